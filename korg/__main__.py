@@ -1,0 +1,3 @@
+from korg.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The signed hash chain: its canonical form, its files, and how anyone checks it."""

@@ -1,0 +1,61 @@
+"""The signed head: the last event that a ledger is known to have held."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from korg.durable import create_file
+from korg.ledger.canonical import canonical
+from korg.ledger.keys import SigningKey, signature_holds
+
+# One disk sector, which a disk writes whole or not at all.
+_RECORD_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Head:
+    ledger_id: str
+    seq: int
+    entry_hash: str
+    sig: str
+
+    @classmethod
+    def sign(cls, key: SigningKey, ledger_id: str, seq: int, entry_hash: str) -> "Head":
+        return cls(ledger_id, seq, entry_hash, key.sign(_message(ledger_id, seq, entry_hash)))
+
+    @classmethod
+    def read(cls, path: Path) -> "Head | None":
+        """None if there is no such file; `ValueError` if it is not a head."""
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=cls)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError as error:
+            raise ValueError(str(error)) from error
+
+    def signed_by(self, signer: object) -> bool:
+        message = _message(self.ledger_id, self.seq, self.entry_hash)
+        return signature_holds(signer, self.sig, message)
+
+    def write(self, path: Path) -> None:
+        """Replace the head in place, without a sync.
+
+        A head may lag, so after a power cut the old one is as good as the new. A rename would
+        cost a second disk flush on every append. Hold the ledger's lock to read or write it.
+        """
+        record = canonical(vars(self)).ljust(_RECORD_BYTES - 1) + b"\n"
+        try:
+            fd = os.open(path, os.O_WRONLY)
+        except FileNotFoundError:
+            create_file(path, record)
+            return
+        try:
+            os.write(fd, record)
+        finally:
+            os.close(fd)
+
+
+def _message(ledger_id: str, seq: int, entry_hash: str) -> bytes:
+    return canonical({"ledger_id": ledger_id, "seq": seq, "entry_hash": entry_hash})

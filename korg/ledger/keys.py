@@ -1,0 +1,64 @@
+"""The Ed25519 signing key, and the check of a signature."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from korg.durable import create_file
+from korg.errors import KorgError
+from korg.home import korg_home
+
+_SEED_BYTES = 32
+_PUBLIC_KEY = re.compile("[0-9a-f]{64}")
+_SIGNATURE = re.compile("[0-9a-f]{128}")
+
+
+def key_path() -> Path:
+    return korg_home() / "issuer.ed25519"
+
+
+class SigningKey:
+    def __init__(self, seed: bytes) -> None:
+        self._key = Ed25519PrivateKey.from_private_bytes(seed)
+        self.public = self._key.public_key().public_bytes_raw().hex()
+
+    @classmethod
+    def load(cls, path: Path) -> "SigningKey":
+        seed = path.read_bytes()
+        if len(seed) != _SEED_BYTES:
+            raise KorgError(
+                f"The signing key {path} has {len(seed)} bytes, not {_SEED_BYTES}.",
+                "Restore it from a backup, or move it away and korg makes a new one.",
+            )
+        return cls(seed)
+
+    @classmethod
+    def load_or_create(cls, path: Path) -> "SigningKey":
+        if not path.exists():
+            create_file(path, os.urandom(_SEED_BYTES))
+        return cls.load(path)
+
+    def sign(self, message: bytes) -> str:
+        return self._key.sign(message).hex()
+
+
+def signature_holds(public: object, signature: object, message: bytes) -> bool:
+    """Whether `signature` signs `message` under `public`. Both must be lowercase hex."""
+    if not (isinstance(public, str) and _PUBLIC_KEY.fullmatch(public)):
+        return False
+    if not (isinstance(signature, str) and _SIGNATURE.fullmatch(signature)):
+        return False
+    try:
+        _public_key(public).verify(bytes.fromhex(signature), message)
+    except InvalidSignature:
+        return False
+    return True
+
+
+@lru_cache(maxsize=16)
+def _public_key(public: str) -> Ed25519PublicKey:
+    return Ed25519PublicKey.from_public_bytes(bytes.fromhex(public))

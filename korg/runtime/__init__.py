@@ -1,0 +1,1 @@
+"""Running agents: providers, the agent loop, checks and campaigns."""

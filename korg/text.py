@@ -1,0 +1,22 @@
+"""Text from agents, models and files, made safe to show."""
+
+import re
+
+# Control codes, bidirectional overrides and lone surrogates: each can make a terminal show
+# something other than what was recorded, or fail to print at all.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with everything but newlines, tabs and visible characters spelled as an escape."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    """`text` as one printable line, cut to `width` characters."""
+    line = printable(text).replace("\n", "\\n").replace("\t", "\\t")
+    return line if width is None or len(line) <= width else line[: width - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Folders and their snapshots. Knows nothing of events."""

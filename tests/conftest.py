@@ -1,0 +1,78 @@
+"""Every test runs in a scratch HOME and KORG_HOME, with none of the user's settings or keys."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.folders import git
+
+settings.register_profile(
+    "korg", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("korg")
+
+INHERITED = ("KORG_", "GIT_", "XDG_", "OPENAI_", "ANTHROPIC_", "GROK_", "OLLAMA_")
+KEPT = ("KORG_TEST_",)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    for name in os.environ:
+        if name.startswith(INHERITED) and not name.startswith(KEPT):
+            monkeypatch.delenv(name)
+    for name in ("FORCE_COLOR", "NO_COLOR", "COLUMNS"):
+        monkeypatch.delenv(name, raising=False)
+    # rustup finds its toolchains through HOME.
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")))
+    scratch = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(scratch))
+    monkeypatch.setenv("KORG_HOME", str(scratch / ".korg"))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    return scratch
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty project folder without git."""
+    path = tmp_path / "project"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def repo(folder):
+    """An empty git repository."""
+    git(folder, "init", "-b", "main")
+    return folder
+
+
+@pytest.fixture
+def korg(folder):
+    """Run the real command, by default in the project folder. `code` is the exit code expected."""
+
+    def run(*args, code=0, cwd=folder, env=None, input=""):
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "korg", *map(str, args)],
+            cwd=cwd,
+            env=os.environ | (env or {}),
+            input=input,
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def public_data():
+    """The public test files of korg 0.1, which are not part of this repository."""
+    if "KORG_TEST_DATA" not in os.environ:
+        pytest.skip("KORG_TEST_DATA does not name the folder of public test files")
+    return Path(os.environ["KORG_TEST_DATA"])
