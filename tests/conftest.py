@@ -31,6 +31,7 @@ def home(tmp_path_factory, monkeypatch):
     scratch = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(scratch))
     monkeypatch.setenv("KORG_HOME", str(scratch / ".korg"))
+    monkeypatch.setenv("KORG_DEBUG", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     return scratch
 

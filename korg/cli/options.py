@@ -1,0 +1,52 @@
+"""Options that every command takes, before or after its name, and options that many share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+@dataclass
+class GlobalOptions:
+    repo: Path | None = None
+    provider: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+
+
+GLOBAL = GlobalOptions()
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")]
+Check = Annotated[
+    str | None,
+    typer.Option(metavar="CMD", help="The command that must pass. Default: detected."),
+]
+
+
+def _remember(parameter: typer.CallbackParam, value: str | None) -> None:
+    if value is not None and parameter.name:
+        setattr(GLOBAL, parameter.name, Path(value) if parameter.name == "repo" else value)
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(
+        metavar=metavar,
+        help=help,
+        callback=_remember,
+        expose_value=False,
+        rich_help_panel="Global options",
+    )
+
+
+def declare_global_options(
+    repo: Annotated[str | None, _option("DIR", "The project. Default: the one you are in.")] = None,
+    provider: Annotated[
+        str | None, _option("NAME", "deterministic, ollama, openai, anthropic or grok.")
+    ] = None,
+    model: Annotated[str | None, _option("NAME", "The provider's model.")] = None,
+    base_url: Annotated[str | None, _option("URL", "Where the provider listens.")] = None,
+) -> None:
+    """Never called: its signature is added to each command, and the values land in `GLOBAL`."""

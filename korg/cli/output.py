@@ -1,0 +1,42 @@
+"""Where commands print. Nothing printed here is read as markup."""
+
+import json
+import sys
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from korg.errors import Refusal
+from korg.text import printable
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def emit_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def notice(message: str) -> None:
+    err.print(Text.assemble(("note: ", "yellow"), printable(message)))
+
+
+def show_error(message: str, hint: str | None = None) -> None:
+    err.print(Text.assemble(("error: ", "bold red"), printable(message)))
+    if hint:
+        err.print(Text.assemble(("hint: ", "cyan"), printable(hint)))
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def agrees(question: str) -> bool:
+    return typer.confirm(printable(question), err=True)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Ask on a terminal about a change that can be undone. Without one, it goes ahead."""
+    if not yes and can_ask() and not agrees(question):
+        raise Refusal("Nothing was changed.")

@@ -1,0 +1,130 @@
+"""The tree of commands. Only the module of the command that runs is imported."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+from typer.main import get_command
+
+from korg import __version__
+from korg.cli.options import declare_global_options
+from korg.errors import KorgError
+
+# Each command and its heading in --help. Its module exports `command`: a function or a Typer.
+COMMANDS = {
+    "demo": "Start here",
+    "status": "Start here",
+    "campaign": "Run",
+    "run-once": "Run",
+    "apply": "Run",
+    "exec": "Run",
+    "log": "Inspect",
+    "show": "Inspect",
+    "diff": "Inspect",
+    "verify": "Inspect",
+    "rewind": "Go back",
+    "redo": "Go back",
+    "projects": "Look after",
+}
+
+HELP = """The flight recorder, undo button and proof for AI coding agents.
+
+\b
+korg demo                           see it work, in a scratch folder
+korg --goal "Fix the failing test"  put korg to work here (see campaign)
+korg log                            see what happened
+korg rewind                         take it back
+"""
+
+_ROOT_FLAGS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
+_CONTEXT = {"help_option_names": ["--help", "-h"]}
+
+
+def _built(function: Callable[..., None], name: str) -> Any:
+    app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
+    # Everything after the name of exec's program belongs to that program.
+    settings = _CONTEXT | {"allow_interspersed_args": name != "exec"}
+    app.command(name, context_settings=settings)(function)
+    return get_command(app)
+
+
+def _with_global_options(command: Any) -> Any:
+    command.params += _built(declare_global_options, "global").params
+    for child in getattr(command, "commands", {}).values():
+        _with_global_options(child)
+    return command
+
+
+def load_command(name: str) -> Any:
+    declared = import_module(f"korg.cli.{name.replace('-', '_')}").command
+    command = get_command(declared) if isinstance(declared, typer.Typer) else _built(declared, name)
+    command.name, command.rich_help_panel = name, COMMANDS[name]
+    return _with_global_options(command)
+
+
+class _Root(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return load_command(cmd_name) if cmd_name in COMMANDS else None
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing and _is_campaign(self._first_word(args)):
+            args = ["campaign", *args]
+        return super().parse_args(ctx, args)
+
+    def _first_word(self, args: list[str]) -> str | None:
+        """The first argument that is neither a global option nor its value."""
+        take_value = {flag for param in self.params for flag in param.opts} - set(_ROOT_FLAGS)
+        words = iter(args)
+        for word in words:
+            if word in take_value:
+                next(words, None)
+            elif word.partition("=")[0] not in take_value:
+                return word
+        return None
+
+
+def _is_campaign(word: str | None) -> bool:
+    """`korg --goal TASK` and `korg TASK` are short for `korg campaign`."""
+    if word is None or word in COMMANDS or word in _ROOT_FLAGS:
+        return False
+    # A task in a script that has no spaces is still a task.
+    if word.startswith("-") or len(word.split()) > 1 or not word.isascii():
+        return True
+    close = get_close_matches(word, COMMANDS, n=1)
+    raise KorgError(
+        f"`{word}` is not a korg command.",
+        f"Did you mean `korg {close[0]}`?"
+        if close
+        else 'See `korg --help`. A task goes in quotes: korg --goal "Fix the failing test"',
+    )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"korg {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    ctx: typer.Context,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    if ctx.invoked_subcommand is None:
+        print(ctx.get_help())
+
+
+def load_root() -> Any:
+    app = typer.Typer(cls=_Root, help=HELP, context_settings=_CONTEXT, rich_markup_mode="markdown")
+    app.callback(invoke_without_command=True)(_root)
+    return _with_global_options(get_command(app))
