@@ -17,8 +17,8 @@ _PUBLIC_KEY = re.compile("[0-9a-f]{64}")
 _SIGNATURE = re.compile("[0-9a-f]{128}")
 
 
-def key_path() -> Path:
-    return korg_home() / "issuer.ed25519"
+def key_path(home: Path | None = None) -> Path:
+    return (home or korg_home()) / "issuer.ed25519"
 
 
 class SigningKey:

@@ -1,0 +1,198 @@
+"""Which folders korg knows, and where each one's store is."""
+
+import json
+import os
+import re
+import shutil
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from korg.durable import Lock, make_folder, replace_file
+from korg.errors import KorgError
+from korg.home import korg_home
+from korg.ledger.events import FORMAT_VERSION
+from korg.ledger.keys import key_path
+from korg.ledger.ledger import Ledger
+
+if TYPE_CHECKING:
+    from korg.workspace.store import Store
+
+_RECORD = "project.json"
+
+
+class Project:
+    """A folder (`root`) and the store that holds its history (`path`)."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name
+        try:
+            record = json.loads((path / _RECORD).read_bytes())
+            self.root = Path(record["root"])
+            self.format_version = int(record["format_version"])
+            # A detached store keeps its history, but is no longer its folder's.
+            self.attached = bool(record["attached"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise KorgError(
+                f"{path / _RECORD} is damaged.",
+                f"Write it again with `korg projects attach {path.name} DIR`.",
+            ) from error
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        if self.format_version > FORMAT_VERSION:
+            raise KorgError(
+                f"A newer korg wrote the store {self.path} (format {self.format_version}).",
+                "Upgrade korg to open it.",
+            )
+        return Ledger(self.path, key_path(self.path.parent.parent))
+
+    @cached_property
+    def store(self) -> "Store":
+        # Importing libgit2 is slow, and commands that only read the ledger do without it.
+        from korg.workspace.store import Store
+
+        return Store(self.path / "snapshots.git")
+
+    @cached_property
+    def lock(self) -> Lock:
+        """Held from a snapshot until its event, so that events and snapshots agree in order."""
+        return Lock(self.path / "snapshots.git")
+
+    def disk_bytes(self) -> int:
+        total = 0
+        for parent, _, names in os.walk(self.path):
+            for name in names:
+                try:
+                    total += os.lstat(os.path.join(parent, name)).st_size
+                except FileNotFoundError:
+                    continue
+        return total
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "ledger" in vars(self):
+            self.ledger.close()
+
+
+def store_paths(home: Path | None = None) -> list[Path]:
+    return sorted(record.parent for record in (home or korg_home()).glob(f"projects/*/{_RECORD}"))
+
+
+def _by_root(home: Path | None) -> dict[Path, Project]:
+    known = {}
+    for path in store_paths(home):
+        try:
+            project = Project(path)
+        except KorgError:
+            # One damaged record must not stop every other project; `korg projects` shows it.
+            continue
+        if project.attached:
+            known[project.root] = project
+    return known
+
+
+def project_root(repo: Path | None, home: Path | None = None) -> Path:
+    """`repo`, else the nearest folder upward that korg knows, else git's top level, else here."""
+    if repo is not None:
+        if not repo.is_dir():
+            raise KorgError(f"{repo} is not a folder.", "Pass the project's folder to --repo.")
+        return repo.resolve()
+    here = Path.cwd()
+    # A home folder that is a git repository of dotfiles does not make all below it one project.
+    upward = [here, *(folder for folder in here.parents if not _too_wide(folder))]
+    known = _by_root(home)
+    roots = [f for f in upward if f in known] or [f for f in upward if (f / ".git").exists()]
+    return roots[0] if roots else here
+
+
+def project_at(root: Path, home: Path | None = None) -> Project | None:
+    return _by_root(home).get(root)
+
+
+def find_project(repo: Path | None) -> Project:
+    """The project of a command that reads. Nothing is created."""
+    root = project_root(repo)
+    project = project_at(root)
+    if project is None or project.ledger.extent() == (0, None):
+        raise KorgError(
+            f"korg has recorded nothing in {root}.",
+            "Start with `korg exec -- CMD` or `korg --goal TASK`; "
+            "if the folder has moved, see `korg projects`.",
+        )
+    return project
+
+
+def open_project(repo: Path | None, home: Path | None = None) -> Project:
+    """The project of a command that records. Its store is made on first use."""
+    from korg.workspace.store import Store
+
+    home = home or korg_home()
+    root = project_root(repo, home)
+    _check_root(root, home)
+    make_folder(home / "projects")
+    with Lock(home / "projects").held():
+        if project := project_at(root, home):
+            return project
+        name = re.sub(r"[^A-Za-z0-9_.]+", "-", root.name).strip("-.")[:40] or "project"
+        path = home / "projects" / f"{name}-{os.urandom(4).hex()}"
+        make_folder(path)
+        Store.create(path / "snapshots.git")
+        # The record comes last: a store without one is not a project.
+        _write_record(path, root, attached=True)
+        return Project(path)
+
+
+def store_named(name: str) -> Path:
+    for path in store_paths():
+        if path.name == name:
+            return path
+    raise KorgError(f"There is no project named {name}.", "`korg projects` lists the names.")
+
+
+def attach(path: Path, root: Path) -> None:
+    home = path.parent.parent
+    _check_root(root, home)
+    with Lock(path.parent).held():
+        other = project_at(root, home)
+        if other and other.path != path:
+            raise KorgError(
+                f"{root} already has the history {other.name}.",
+                f"Run `korg projects detach {other.name}` first; that keeps it.",
+            )
+        _write_record(path, root, attached=True)
+
+
+def detach(project: Project) -> None:
+    _write_record(project.path, project.root, attached=False)
+
+
+def remove(path: Path) -> None:
+    """Erase a store for good. The project's folder is not touched."""
+    with Lock(path).held():
+        (path / _RECORD).unlink()
+        shutil.rmtree(path)
+
+
+def _write_record(path: Path, root: Path, *, attached: bool) -> None:
+    try:
+        version = Project(path).format_version
+    except (KorgError, FileNotFoundError):
+        version = FORMAT_VERSION
+    record = {"format_version": version, "root": str(root), "attached": attached}
+    replace_file(path / _RECORD, json.dumps(record, indent=2).encode() + b"\n")
+
+
+def _too_wide(folder: Path) -> bool:
+    return folder in (Path.home().resolve(), Path(folder.anchor))
+
+
+def _check_root(root: Path, home: Path) -> None:
+    if _too_wide(root) or root.is_relative_to(home):
+        raise KorgError(
+            f"korg will not record {root}: a project cannot be your home folder, / or korg's store.",
+            "Change to the project's folder, or pass --repo DIR.",
+        )

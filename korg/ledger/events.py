@@ -1,0 +1,133 @@
+"""An event as it is read, and a draft of one to be written. docs/ledger-format.md has the types."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from korg.ledger.canonical import Json
+
+FORMAT_VERSION = 1
+
+LEDGER_CREATED = "LedgerCreated"
+SIGNER_CHANGED = "SignerChanged"
+GAP = "Gap"
+TOOL_CALL = "AgentToolCall"
+STEP_STARTED = "StepStarted"
+FILES_CHANGED = "FilesChanged"
+BRANCH_CREATED = "BranchCreated"
+RESTORE_STARTED = "RestoreStarted"
+RESTORE_UNDONE = "RestoreUndone"
+REWIND = "LedgerRewind"
+
+PROMPT = "user_prompt"
+INFERENCE = "llm_inference"
+SESSION_COMPLETE = "session_complete"
+
+# The session of the events that belong to no run: the ledger's own, and edits by nobody.
+NO_SESSION = "korg"
+
+
+@dataclass(frozen=True)
+class Draft:
+    type: str
+    fields: Json
+    session: str = NO_SESSION
+    parent: int | None = None
+    # None is the project's own folder.
+    branch: str | None = None
+    speculative: bool = False
+    # Unique in the session: a repeat is not recorded again.
+    source_id: str | None = None
+    recorded_by: str = "korg:cli"
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+class Event:
+    """A view of one stored envelope, nested or flat. A field of the wrong type reads as absent."""
+
+    __slots__ = ("body", "envelope", "metadata")
+
+    def __init__(self, envelope: Json) -> None:
+        self.envelope = envelope
+        self.body = _object(envelope.get("event")) or envelope
+        self.metadata = _object(envelope.get("metadata")) or envelope
+
+    @property
+    def seq(self) -> int:
+        return _integer(self.envelope.get("seq_id")) or 0
+
+    @property
+    def hash(self) -> str:
+        return _text(self.envelope.get("entry_hash")) or ""
+
+    @property
+    def signer(self) -> str | None:
+        return _text(self.envelope.get("signer"))
+
+    @property
+    def type(self) -> str:
+        return _text(self.body.get("event_type")) or TOOL_CALL
+
+    @property
+    def timestamp(self) -> str | None:
+        return _text(self.body.get("timestamp"))
+
+    @property
+    def parent(self) -> int | None:
+        return _integer(self.metadata.get("triggered_by"))
+
+    @property
+    def branch(self) -> str | None:
+        return _text(self.metadata.get("branch_id"))
+
+    @property
+    def speculative(self) -> bool:
+        return self.metadata.get("speculative") is True
+
+    @property
+    def session(self) -> str:
+        return self.tag("session") or NO_SESSION
+
+    def tag(self, name: str) -> str | None:
+        return _text(_object(self.metadata.get("tags")).get(name))
+
+    @property
+    def agent(self) -> str | None:
+        return _text(self.body.get("source_agent"))
+
+    @property
+    def tool(self) -> str | None:
+        return _text(self.body.get("tool_name"))
+
+    @property
+    def args(self) -> Json:
+        return _object(self.body.get("args"))
+
+    @property
+    def result(self) -> Json:
+        return _object(self.body.get("result"))
+
+    @property
+    def success(self) -> bool:
+        return self.body.get("success") is not False
+
+    @property
+    def started(self) -> int | None:
+        """The seq of the start event that this one closes."""
+        return _integer(self.body.get("started"))
+
+    @property
+    def snapshot(self) -> Json | None:
+        """The state of its branch as this event leaves it, if the event holds one."""
+        return _object(self.body.get("after")) or _object(self.body.get("before")) or None
+
+
+def _object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _integer(value: Any) -> int | None:
+    return value if type(value) is int else None

@@ -1,0 +1,113 @@
+"""A cache that finds events without reading the ledger. Deleting it costs only time."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from korg.ledger.events import STEP_STARTED, Event
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS events (
+    seq INTEGER PRIMARY KEY, offset INTEGER, length INTEGER, hash TEXT, source_id TEXT,
+    started INTEGER, session TEXT, tool TEXT, type TEXT, snapshot_of TEXT, branch TEXT, agent TEXT);
+CREATE INDEX IF NOT EXISTS by_source_id ON events (source_id) WHERE source_id IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_started ON events (started) WHERE started IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_session ON events (session);
+CREATE INDEX IF NOT EXISTS by_tool ON events (tool) WHERE tool IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_type ON events (type);
+CREATE INDEX IF NOT EXISTS by_snapshot_of ON events (snapshot_of) WHERE snapshot_of IS NOT NULL;
+CREATE TABLE IF NOT EXISTS open_steps (seq INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS progress (
+    only INTEGER PRIMARY KEY, inode TEXT, size INTEGER, changed INTEGER, end INTEGER, damage TEXT);
+"""
+
+# What events can be looked up by, the most selective first. `snapshot_of` is the branch of an
+# event that holds a snapshot.
+KEYS = ("source_id", "started", "session", "tool", "type", "snapshot_of", "branch", "agent")
+
+
+class Place(NamedTuple):
+    seq: int
+    offset: int
+    length: int
+    hash: str
+
+
+class Progress(NamedTuple):
+    """The ledger file as it was when last indexed, and how far its good events reach."""
+
+    inode: str = ""
+    size: int = 0
+    changed: int = 0
+    end: int = 0
+    damage: str | None = None
+
+
+class Index:
+    """Hold the ledger's lock for every call. Any call may raise `sqlite3.Error`."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._db = sqlite3.connect(path or ":memory:", check_same_thread=False)
+        try:
+            # No sync per event, yet a power cut leaves the cache merely behind, never wrong.
+            self._db.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; {_SCHEMA}")
+        except sqlite3.Error:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._db:
+            yield
+
+    def clear(self) -> None:
+        self._db.execute("DELETE FROM events")
+        self._db.execute("DELETE FROM open_steps")
+
+    def progress(self) -> Progress:
+        row = self._db.execute("SELECT inode, size, changed, end, damage FROM progress").fetchone()
+        return Progress(*row or ())
+
+    def set_progress(self, progress: Progress) -> None:
+        self._db.execute("REPLACE INTO progress VALUES (1, ?, ?, ?, ?, ?)", progress)
+
+    def add(self, event: Event, offset: int, length: int) -> None:
+        self._db.execute(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *Place(event.seq, offset, length, event.hash),
+                event.tag("source_id"),
+                event.started,
+                event.session,
+                event.tool,
+                event.type,
+                event.branch if event.snapshot else None,
+                event.branch,
+                event.agent,
+            ),
+        )
+        if event.type == STEP_STARTED:
+            self._db.execute("INSERT INTO open_steps VALUES (?)", (event.seq,))
+        elif event.started:
+            self._db.execute("DELETE FROM open_steps WHERE seq = ?", (event.started,))
+
+    def places(
+        self, first: int, last: int, newest_first: bool, limit: int, where: dict[str, str | int]
+    ) -> list[Place]:
+        keys = sorted(where, key=KEYS.index)
+        # A unary plus keeps SQLite from choosing the index of a less selective key.
+        tests = "".join(f" AND {'+' * bool(at)}{key} = ?" for at, key in enumerate(keys))
+        rows = self._db.execute(
+            f"SELECT seq, offset, length, hash FROM events WHERE seq BETWEEN ? AND ?{tests}"
+            f" ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT ?",
+            (first, last, *(where[key] for key in keys), limit),
+        )
+        return [Place(*row) for row in rows]
+
+    def open_steps(self) -> list[int]:
+        return [seq for (seq,) in self._db.execute("SELECT seq FROM open_steps ORDER BY seq")]

@@ -1,0 +1,61 @@
+"""A reversible form for values that not every verifier can hash.
+
+A float, an integer beyond 2^53 - 1 and a string with a lone surrogate each become an object with
+one reserved key. An object that already looks like one of these is wrapped, so nothing is
+ambiguous. docs/ledger-format.md has the table.
+"""
+
+import re
+from typing import Any
+
+from korg.errors import KorgError
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+
+MAX_DEPTH = 60
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_RESERVED = ("_float", "_int", "_str", "_pairs", "_ref")
+
+
+def encode(value: Any, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise KorgError(
+            f"An event cannot nest values more than {MAX_DEPTH} levels deep.",
+            "Flatten the value, or pass it as text.",
+        )
+    if isinstance(value, str):
+        return {"_str": _bytes(value).hex()} if _SURROGATE.search(value) else value
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return value if abs(value) <= MAX_SAFE_INTEGER else {"_int": hex(value)}
+    if isinstance(value, float):
+        return {"_float": repr(value)}
+    if isinstance(value, list | tuple):
+        return [encode(item, depth + 1) for item in value]
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        if any(key in _RESERVED or _SURROGATE.search(key) for key in value):
+            return {"_pairs": encode(list(value.items()), depth + 1)}
+        return {key: encode(item, depth + 1) for key, item in value.items()}
+    raise TypeError(f"{type(value).__name__} is not a JSON value")
+
+
+def decode(value: Any) -> Any:
+    match value:
+        case {"_float": str(text)}:
+            return float(text)
+        case {"_int": str(digits)}:
+            return int(digits, 16)
+        case {"_str": str(digits)}:
+            return bytes.fromhex(digits).decode("utf-8", "surrogatepass")
+        case {"_pairs": list(pairs)}:
+            return dict(decode(pairs))
+        case dict():
+            return {key: decode(item) for key, item in value.items()}
+        case list():
+            return [decode(item) for item in value]
+    return value
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
