@@ -1,0 +1,66 @@
+"""Copying parts of a project into a worktree, so that they point at the worktree."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+# A path starts after anything but a path character, or in `file://`; it ends likewise.
+_PATH_START = r"(?:(?<![\w./-])|(?<=file://)|(?<=\x1b\[\dm)|(?<=\x1b\[\d\dm)|(?<=-[IL]))"
+_PATH_END = r"(?![\w-]|\.\w)"
+
+
+def relocated(text: str, moves: Mapping[Path, Path]) -> str:
+    """`text` with each mention of a moved folder replaced."""
+    if not moves:
+        return text
+    return re.sub(_mention(*moves), lambda found: str(moves[Path(found[1])]), text)
+
+
+def relative(text: str, *folders: Path) -> str:
+    """`text` with the paths in `folders` made relative."""
+    return re.sub(_mention(*folders) + r"(/(?=\S))?", lambda found: "" if found[2] else ".", text)
+
+
+def _mention(*folders: Path) -> str:
+    longest_first = sorted(map(str, folders), key=len, reverse=True)
+    return f"{_PATH_START}({'|'.join(map(re.escape, longest_first))}){_PATH_END}"
+
+
+def make_room(worktree: Path, path: str) -> bool:
+    """Clear `path` for a fresh copy. False if it lies behind a link, or below a file."""
+    place = worktree / path
+    if place.parent.resolve() != place.parent or any(map(Path.is_file, place.parents)):
+        return False
+    place.parent.mkdir(parents=True, exist_ok=True)
+    if place.is_dir() and not place.is_symlink():
+        shutil.rmtree(place)
+    elif os.path.lexists(place):
+        place.unlink()
+    return True
+
+
+def borrow(project: Path, path: str, worktree: Path, seen_at: Path) -> None:
+    """Copy `path` to the worktree, which commands see at `seen_at`.
+
+    A copy, because through a link a workspace package would resolve to the original, and a
+    build would write to it.
+    """
+    source, copy = project / path, worktree / path
+    if not make_room(worktree, path):
+        return
+    if not source.is_dir():
+        if source.exists():
+            shutil.copy2(source, copy)
+        return
+    shutil.copytree(source, copy, symlinks=True, ignore=shutil.ignore_patterns(".cache"))
+    for parent, folders, files in os.walk(copy):
+        for name in (*folders, *files):
+            link = os.path.join(parent, name)
+            if os.path.islink(link):
+                origin = (source / os.path.relpath(parent, copy)).resolve()
+                target = os.path.normpath(origin / os.readlink(link))
+                os.unlink(link)
+                moves = {project: seen_at, source.resolve(): seen_at / path}
+                os.symlink(relocated(target, moves), link)

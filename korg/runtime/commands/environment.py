@@ -1,0 +1,145 @@
+"""What a project needs in order to run, and a snapshot does not hold."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from korg.errors import KorgError
+from korg.runtime.commands.variables import inherited_variables
+
+LITTER = (
+    "__pycache__/",
+    "*.pyc",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    ".hypothesis/",
+    ".tox/",
+    ".nox/",
+    ".coverage",
+    ".coverage.*",
+    "htmlcov/",
+    "*.egg-info/",
+    "node_modules/",
+    ".nyc_output/",
+    ".eslintcache",
+    "*.tsbuildinfo",
+    "npm-debug.log*",
+)
+
+# Ignored files that code cannot run without. Other ignored files stay out of a worktree,
+# because they may be huge or secret.
+_PRODUCTS = (
+    *("*.so", "*.so.[0-9]*", "*.dylib", "*.node", "*.wasm"),
+    *("_version.py", "version.py", "__version__.py", "*.egg-info"),
+    *("*_pb2.py", "*_pb2_grpc.py", "*.pb.go", "generated", "__generated__"),
+    *("Cargo.lock", ".python-version", ".tool-versions"),
+)
+
+
+@dataclass
+class Survey:
+    """Paths relative to the project, the shallowest first."""
+
+    ignored: frozenset[str]
+    virtualenvs: list[str] = field(default_factory=list)
+    node_modules: list[str] = field(default_factory=list)
+    crates: list[str] = field(default_factory=list)
+    products: list[str] = field(default_factory=list)
+    git: list[str] = field(default_factory=list)
+
+    def in_crates(self, name: str) -> list[str]:
+        return [str(PurePosixPath(crate, name)) for crate in self.crates]
+
+    @property
+    def folders(self) -> list[str]:
+        return [*self.virtualenvs, *self.node_modules, *self.in_crates("target")]
+
+
+def environment_folders(project: Path) -> list[str]:
+    """The project's virtualenvs, node_modules and cargo target folders, ignored or not."""
+    return sorted(path for path in survey(project).folders if (project / path).exists())
+
+
+def borrowed_paths(project: Path) -> list[str]:
+    """All that a Runner may put in a worktree of `project`, its environment folders included."""
+    found = survey(project)
+    # Cargo writes a lock file where there is none, and that is no part of anyone's change.
+    locks = [lock for lock in found.in_crates("Cargo.lock") if not (project / lock).exists()]
+    return sorted({*found.folders, *found.products, *locks})
+
+
+def survey(project: Path) -> Survey:
+    found = Survey(_ignored(project))
+    closed = set(found.ignored)
+    for path, entry in walk(project, closed):
+        parent = os.path.dirname(path)
+        if entry.name == ".git":
+            found.git.append(path)
+        elif entry.name == "Cargo.toml":
+            found.crates.append(parent)
+            closed.add(os.path.join(parent, "target"))
+        elif entry.name == "node_modules" and entry.is_dir():
+            found.node_modules.append(path)
+        elif entry.is_dir() and _is_virtualenv(entry.path):
+            found.virtualenvs.append(path)
+            closed.add(path)
+        elif path in found.ignored:
+            found.products += _products(project, PurePosixPath(path))
+    return found
+
+
+def walk(root: Path, closed: Container[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Entries with their relative paths, breadth first. `closed` folders are not entered."""
+    folders = [""]
+    for folder in folders:
+        if folder in closed:
+            continue
+        try:
+            entries = sorted(os.scandir(root / folder), key=lambda entry: entry.name)
+        except OSError:  # Unreadable or just removed: no command could use it either.
+            continue
+        for entry in entries:
+            path = f"{folder}/{entry.name}" if folder else entry.name
+            yield path, entry
+            if entry.is_dir(follow_symlinks=False) and entry.name not in (".git", "node_modules"):
+                folders.append(path)
+
+
+def _is_virtualenv(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+
+
+def _products(project: Path, path: PurePosixPath) -> list[str]:
+    if path.name == "build":  # setuptools keeps a strict editable install here.
+        return [str(path / tree.name) for tree in (project / path).glob("__editable__.*")]
+    in_workspace = len(path.parts) > 1 and (project / path.parent / "package.json").exists()
+    patterns = (*_PRODUCTS, "dist") if in_workspace else _PRODUCTS
+    return [str(path)] if any(fnmatchcase(path.name, pattern) for pattern in patterns) else []
+
+
+def _ignored(project: Path) -> frozenset[str]:
+    """Untracked paths that git ignores. An ignored folder stands for all that is in it."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    done = _git(project, *listing)
+    if done.returncode or done.stdout == b"./\0":
+        with tempfile.TemporaryDirectory(prefix="korg-") as empty:
+            _git(project, "init", "--bare", "--template=", empty)
+            done = _git(project, f"--git-dir={empty}", "--work-tree=.", *listing)
+    return frozenset(path.rstrip("/") for path in os.fsdecode(done.stdout).split("\0") if path)
+
+
+def _git(project: Path, *args: str) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(
+            ["git", "-C", project, "-c", "core.fsmonitor=", *args],
+            env=inherited_variables(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+    except FileNotFoundError as error:
+        raise KorgError("Running commands needs git.", "Install git and try again.") from error

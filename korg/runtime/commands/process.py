@@ -1,0 +1,87 @@
+"""One supervised process: a time limit, a memory limit and bounded output."""
+
+import os
+import selectors
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HEAD_BYTES = 8_000
+TAIL_BYTES = 24_000
+MEMORY_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+
+_SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Ran:
+    # None if the time limit ended the command.
+    exit_code: int | None
+    output: str
+    duration_ms: int
+    timed_out: bool
+
+
+class _Output:
+    """The start and the end of a stream."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        self._dropped += max(0, len(self._kept) - HEAD_BYTES - TAIL_BYTES)
+        del self._kept[HEAD_BYTES:-TAIL_BYTES]
+
+    def text(self) -> str:
+        gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
+        return (self._kept[:HEAD_BYTES] + gap + self._kept[HEAD_BYTES:]).decode(errors="replace")
+
+
+def run_process(
+    argv: Sequence[str], folder: Path, variables: Mapping[str, str], timeout: float
+) -> Ran:
+    """Run `argv`, whose first word is a path. All that it started is dead when this returns."""
+    started = time.monotonic()
+    try:
+        supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", _SUPERVISOR, str(MEMORY_LIMIT), *argv],
+            cwd=folder,
+            env=variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            # A signal to korg's process group must leave the supervisor alive to clean up.
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        return Ran(126, f"korg: cannot start the command: {reason}\n", 0, timed_out=False)
+    output = _Output()
+    with supervisor:  # Leaving closes its input, which ends the command, and waits for that.
+        finished = _collect(supervisor, output, deadline=started + timeout)
+    duration_ms = round((time.monotonic() - started) * 1000)
+    return Ran(
+        supervisor.returncode if finished else None, output.text(), duration_ms, not finished
+    )
+
+
+def _collect(supervisor: subprocess.Popen[bytes], output: _Output, deadline: float) -> bool:
+    """Read until the command ends (True) or the deadline passes (False)."""
+    assert supervisor.stdout
+    with selectors.DefaultSelector() as selector:
+        selector.register(supervisor.stdout, selectors.EVENT_READ)
+        while (left := deadline - time.monotonic()) > 0:
+            ended = supervisor.poll() is not None
+            if selector.select(0 if ended else min(left, _POLL_SECONDS)):
+                if not (chunk := os.read(supervisor.stdout.fileno(), 1 << 16)):
+                    return True
+                output.add(chunk)
+            elif ended:
+                return True
+    return False

@@ -1,0 +1,163 @@
+"""Running shell commands against a worktree, or against the project itself."""
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from korg.errors import KorgError
+from korg.runtime.commands.borrowing import borrow, make_room, relative, relocated
+from korg.runtime.commands.caches import forget_own_crates, fresh_bytecode
+from korg.runtime.commands.environment import survey
+from korg.runtime.commands.process import Ran, run_process
+from korg.runtime.commands.sandbox import sandbox_prefix
+from korg.runtime.commands.variables import inherited_variables
+from korg.runtime.commands.virtualenv import chosen_environment, describe, make_shadow
+
+__all__ = ["Ran", "Runner"]
+
+_BUILT_BY_CARGO = re.compile(r"(?<![\w./-])(?:\./)?target(?=/(?:debug|release)\b)")
+
+
+class Runner:
+    """Runs commands on the code in `folder`, with the environment of `project`.
+
+    Entering puts `borrowed_paths(project)` in a worktree afresh, so whatever the commands of an
+    earlier Runner did to them is gone.
+    """
+
+    def __init__(self, project: Path, folder: Path, *, confine: bool) -> None:
+        self.project = project.resolve()
+        self.folder = folder.resolve()
+        self.confine = confine
+        self._in_place = self.folder == self.project
+        self._project_as_given = project.absolute()
+        # Paths that commands must find elsewhere, because the worktree is not mounted over them.
+        self._moves: dict[Path, Path] = {}
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            scratch = tempfile.TemporaryDirectory(prefix="korg-", ignore_cleanup_errors=True)
+            self._scratch = Path(stack.enter_context(scratch)).resolve()
+            try:
+                self._prepare()
+            except OSError as error:
+                raise KorgError(
+                    f"Cannot set up the project's environment for commands: {error}.",
+                    "Check that it is readable, and that the disk has room.",
+                ) from error
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def run(self, command: str, timeout: float) -> Ran:
+        command = relocated(command, self._moves)
+        if self._in_place and self._found.crates:
+            command = _BUILT_BY_CARGO.sub(lambda _: str(self._target), command)
+        locks = [self.folder / lock for lock in self._found.in_crates("Cargo.lock")]
+        forget_own_crates(self._target, locks)
+        shell = shutil.which("bash") or "/bin/sh"
+        with fresh_bytecode(self.folder, self._closed):
+            argv = [*self._prefix, shell, "-c", command]
+            ran = run_process(argv, self.folder, self._variables, timeout)
+        return replace(ran, output=relative(ran.output, self.folder, self._seen_at))
+
+    def _prepare(self) -> None:
+        for name in ("bin", "tmp", "cache"):
+            (self._scratch / name).mkdir()
+        self._found = found = survey(self.project)
+        self._closed = {*found.ignored, *found.folders}
+        self._variables = inherited_variables()
+        self._seen_at = self.project if self.confine or self._in_place else self._plain_path()
+        self._choose_python()
+        if not self._in_place:
+            self._furnish()
+        self._choose_target()
+        self._variables |= self._own_variables()
+        self._prefix = (
+            sandbox_prefix(self.project, self.folder, found, self._scratch, self._variables)
+            if self.confine
+            else []
+        )
+
+    def _plain_path(self) -> Path:
+        """A path of the folder that can stand unquoted in a command or a `#!` line."""
+        if shlex.quote(str(self.folder)) == str(self.folder):
+            return self.folder
+        (alias := self._scratch / "worktree").symlink_to(self.folder)
+        return alias
+
+    def _choose_python(self) -> None:
+        path = self._variables.get("PATH", os.defpath)
+        self._variables["PATH"] = f"{path}:{self._scratch / 'bin'}"
+        if prefix := chosen_environment(self.project, self._found.virtualenvs):
+            self._activate(prefix)
+        elif not shutil.which("python", path=path) and shutil.which("python3", path=path):
+            (shim := self._scratch / "bin/python").write_text('#!/bin/sh\nexec python3 "$@"\n')
+            shim.chmod(0o755)
+
+    def _activate(self, prefix: Path) -> None:
+        self._variables["PATH"] = f"{prefix / 'bin'}:{self._variables['PATH']}"
+        self._variables.pop("VIRTUAL_ENV", None)
+        if (prefix / "pyvenv.cfg").exists():
+            self._variables["VIRTUAL_ENV"] = str(prefix)
+
+    def _furnish(self) -> None:
+        """Give the worktree what a snapshot lacks. The sandbox mounts the large parts instead."""
+        for path in (*self._found.virtualenvs, *self._found.node_modules):
+            make_room(self.folder, path)
+        for path in self._found.products + ([] if self.confine else self._found.node_modules):
+            borrow(self.project, path, self.folder, self._seen_at)
+        if not self.confine:
+            self._moves = {self.project: self._seen_at, self._project_as_given: self._seen_at}
+            self._shadow_pythons()
+            self._variables = {k: relocated(v, self._moves) for k, v in self._variables.items()}
+
+    def _shadow_pythons(self) -> None:
+        for path in self._found.virtualenvs:
+            python = describe(self.project / path / "bin/python", self.project, self._variables)
+            if python and make_room(self.folder, path):
+                make_shadow(python, self._seen_at / path, self._moves)
+        first = Path(shutil.which("python", path=self._variables["PATH"]) or "python")
+        if first.is_relative_to(self.project):
+            return
+        python = describe(first, self.project, self._variables)
+        if python and python.points_into(self.project):
+            make_shadow(python, shadow := self._scratch / "python", self._moves)
+            self._activate(shadow)
+            if python.is_virtual:
+                self._moves[Path(python.prefix, "bin")] = shadow / "bin"
+
+    def _choose_target(self) -> None:
+        """Cargo never builds in the user's own target folder."""
+        self._target = seen = self._scratch / "cache/target"
+        if self._found.crates and not self._in_place:
+            path = self._found.in_crates("target")[0]
+            self._target, seen = self.folder / path, self._seen_at / path
+        self._variables |= {"CARGO_TARGET_DIR": str(seen), "CARGO_BUILD_BUILD_DIR": str(seen)}
+
+    def _own_variables(self) -> dict[str, str]:
+        cache = self._scratch / "cache"
+        offline = {
+            "CARGO_NET_OFFLINE": "true",
+            "GOCACHE": str(cache / "go"),
+            "UV_CACHE_DIR": str(cache / "uv"),
+            "npm_config_cache": str(cache / "npm"),
+        }
+        return (offline if self.confine else {}) | {
+            "TMPDIR": str(self._scratch / "tmp"),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            # What a command printed before its time ran out is the best clue to why.
+            "PYTHONUNBUFFERED": "1",
+            "NO_COLOR": "1",
+            # `uv run` would reinstall the project, and point the environment at this folder.
+            "UV_NO_SYNC": "1",
+            "npm_config_update_notifier": "false",
+        }

@@ -1,0 +1,107 @@
+"""Runs one command and sees to it that nothing the command started outlives it.
+
+Usage: python -I -S supervisor.py MEMORY_BYTES PROGRAM ARGUMENT...
+
+Standard input is a pipe from korg. It closes when korg gives up or dies, even by SIGKILL.
+This starts once per command, so it imports only a little of the standard library.
+"""
+
+import ctypes
+import os
+import select
+import signal
+import sys
+
+PR_SET_CHILD_SUBREAPER = 36
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+LINUX = sys.platform == "linux"
+
+
+def main(memory_limit: int, argv: list[str]) -> int:
+    if LINUX:
+        # Orphans become our children, so even a daemon in a session of its own can be found.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signalled, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    child = start(argv)
+    try:
+        return wait(child, signalled, memory_limit)
+    finally:
+        kill(-child)
+        while left := descendants():
+            if not [pid for pid in left if kill(pid)]:
+                break
+            os.wait()
+
+
+def start(argv: list[str]) -> int:
+    if child := os.fork():
+        return child
+    try:
+        os.setsid()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        if os.access("/proc/self/oom_score_adj", os.W_OK):
+            # If memory runs out all the same, the kernel picks the command and not the editor.
+            os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+        os.execv(argv[0], argv)
+    except OSError as error:
+        os.write(2, f"korg: cannot start the command: {error.strerror}\n".encode())
+    os._exit(126)
+
+
+def wait(child: int, signalled: int, memory_limit: int) -> int:
+    """The child's exit code as a shell would give it, or that of a kill if it has to stop."""
+    while True:
+        ready = select.select([0, signalled], [], [], 0.2)[0]
+        if 0 in ready or (ready and signal.SIGTERM in os.read(signalled, 4096)):
+            break
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == child:
+                code = os.waitstatus_to_exitcode(ended[1])
+                return code if code >= 0 else 128 - code
+        if sum(map(own_memory, descendants())) > memory_limit:
+            print(f"\nkorg: stopped at its memory limit of {memory_limit >> 20:,} MiB", flush=True)
+            break
+    return 128 + signal.SIGKILL
+
+
+def descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc") if LINUX else ()):
+        if fields := read(f"/proc/{name}/stat").rpartition(b")")[2].split():
+            children.setdefault(int(fields[1]), []).append(int(name))
+    found = [os.getpid()]
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return found[1:]
+
+
+def own_memory(pid: int) -> int:
+    """Resident bytes that no file backs. Address space that is only reserved does not count."""
+    pages = read(f"/proc/{pid}/statm").split()
+    return (int(pages[1]) - int(pages[2])) * PAGE_BYTES if pages else 0
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:  # The process has ended.
+        return b""
+
+
+def kill(pid: int) -> bool:
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
