@@ -1,0 +1,59 @@
+"""A session that records nothing: real tools, a real provider and a budget of steps."""
+
+import time
+
+from korg.runtime.agent.context import relevant_files
+from korg.runtime.agent.loop import Brief, run_agent
+from korg.runtime.agent.persona import load_persona
+from korg.runtime.agent.session import OutOfBudget
+from korg.runtime.agent.tools import Toolbox
+from korg.runtime.commands.runner import Runner
+from tests.support.folders import contents
+
+
+def files_of(root):
+    return sorted(path for path, entry in contents(root).items() if entry[0] != "folder")
+
+
+def toolbox(root, check=None, timeout=60, files=None):
+    runner = Runner(root, root, confine=False)
+    return Toolbox(root, runner, files_of(root) if files is None else files, check, timeout)
+
+
+class PlainSession:
+    def __init__(self, tools, model=None, steps=60, seconds=600):
+        self.tools, self.model, self.steps = tools, model, steps
+        self.deadline = time.monotonic() + seconds
+        self.asked = []  # the messages of each request
+        self.replies = []
+        self.used = []  # (tool, args, outcome)
+
+    def takes_tools(self):
+        return self.model.takes_tools()
+
+    def ask(self, messages, tools):
+        self._spend()
+        self.asked.append(list(messages))
+        self.replies.append(self.model.reply(messages, tools, deadline=self.deadline))
+        return self.replies[-1]
+
+    def use(self, tool, args):
+        self._spend()
+        outcome = self.tools.run(tool, args, self.deadline - time.monotonic())
+        self.used.append((tool, args, outcome))
+        return outcome
+
+    def _spend(self):
+        if self.steps <= 0:
+            raise OutOfBudget("The steps are used up.")
+        self.steps -= 1
+
+
+def build(root, task, model, check, steps=60):
+    """Run the builder in `root`. Returns its stop and its session."""
+    files, tools = files_of(root), toolbox(root, check)
+    before = tools.run("check", {}, 60)
+    shown = relevant_files(root, files, task, "" if before.success else before.result["output"], 5)
+    session = PlainSession(tools, model, steps)
+    session.brief = Brief(task, files, shown, before)
+    return run_agent(load_persona("benjamin"), session.brief, session), session
