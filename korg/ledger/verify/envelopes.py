@@ -1,0 +1,114 @@
+"""What a certificate or a receipt states about its events."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from korg.ledger.canonical import Json, canonical
+from korg.ledger.keys import signature_holds
+from korg.ledger.reading import find_flaw
+from korg.ledger.verify.fields import as_hex, as_integer, as_object, payload
+from korg.ledger.verify.options import Options
+from korg.ledger.verify.verdict import Signer, Verdict
+
+_CERTIFICATE_FORMAT = {"schema": "korgcert@v1", "spec": "korg-ledger@v1"}
+
+
+def summarize(events: list[Json]) -> Json:
+    """The five-key summary of korgcert@v1."""
+    bodies = [payload(event) for event in events]
+    args = [as_object(body.get("args")) for body in bodies]
+    seqs = [seq for event in events if (seq := as_integer(event.get("seq_id"))) is not None]
+    return {
+        "agents": sorted(set(_strings(bodies, "source_agent"))),
+        "by_tool": dict(Counter(_strings(bodies, "tool_name"))),
+        "files": sorted({*_strings(args, "file_path"), *_strings(args, "path")}),
+        "seq_first": min(seqs, default=0),
+        "seq_last": max(seqs, default=0),
+    }
+
+
+def check_certificate(
+    envelope: Json, events: list[Json], options: Options, verdict: Verdict
+) -> None:
+    if flaw := find_flaw(envelope):
+        verdict.fail("signature", f"certificate: {flaw}")
+        return
+    for key, value in _CERTIFICATE_FORMAT.items():
+        if envelope.get(key) != value:
+            verdict.fail("signature", f"certificate: {key} is not {value}")
+    _check_tip(envelope, verdict)
+    _check_summary(envelope, events, verdict)
+    if not isinstance(envelope.get("anchors"), list | None):
+        verdict.fail("anchors", "anchors is not a list")
+    seal = as_object(envelope.get("seal"))
+    sealed = canonical({key: value for key, value in envelope.items() if key != "seal"})
+    if not seal:
+        verdict.fail("signature", "seal is missing")
+    elif seal.get("alg") != "ed25519":
+        verdict.fail("signature", "seal: alg is not ed25519")
+    else:
+        _check_signature("seal", seal, sealed, events, options, verdict)
+
+
+def check_receipt(envelope: Json, events: list[Json], options: Options, verdict: Verdict) -> None:
+    if flaw := find_flaw(envelope):
+        verdict.fail("signature", f"receipt: {flaw}")
+        return
+    if envelope.get("tip") is not None:
+        _check_tip(envelope, verdict)
+    verdict.notes.append("A receipt's claim and summary are neither signed nor checked.")
+    signature, tip = envelope.get("signature"), as_hex(envelope.get("tip"))
+    if signature is None and options.pubkey:
+        verdict.fail("signature", "the receipt is not signed, but a key is pinned")
+    elif signature is None:
+        verdict.notes.append("The receipt is not signed.")
+    elif tip is None:
+        verdict.fail("signature", "signature: the receipt has no tip that it could sign")
+    else:
+        signed = bytes.fromhex(tip)
+        _check_signature("signature", as_object(signature), signed, events, options, verdict)
+
+
+def _strings(objects: Iterable[Json], key: str) -> list[str]:
+    return [each[key] for each in objects if isinstance(each.get(key), str)]
+
+
+def _check_tip(envelope: Json, verdict: Verdict) -> None:
+    verdict.ran("tip")
+    if envelope.get("tip") != verdict.tip:
+        verdict.fail("tip", "tip does not match the last event")
+
+
+def _check_summary(envelope: Json, events: list[Json], verdict: Verdict) -> None:
+    verdict.ran("summary")
+    if as_integer(envelope.get("event_count")) != len(events):
+        verdict.fail("summary", f"event_count does not match the {len(events)} events")
+    # Compared as bytes, where true and 1.0 differ from 1.
+    if canonical(envelope.get("summary")) != canonical(summarize(events)):
+        verdict.fail("summary", "summary does not match the events")
+
+
+def _check_signature(
+    name: Literal["seal", "signature"],
+    signature: Json,
+    message: bytes,
+    events: list[Json],
+    options: Options,
+    verdict: Verdict,
+) -> None:
+    verdict.ran("signature")
+    pubkey, sig = _lowercase(signature.get("pubkey")), _lowercase(signature.get("sig"))
+    if not signature_holds(pubkey, sig, message):
+        verdict.fail("signature", f"{name} does not verify")
+        return
+    if options.pubkey and pubkey != options.pubkey:
+        verdict.fail("signature", f"{name}: signer {pubkey} is not the pinned key")
+    summary = summarize(events)
+    seq_first, seq_last = summary["seq_first"], summary["seq_last"]
+    verdict.signers.append(Signer(pubkey, name, seq_first, seq_last, options.confirms(pubkey)))
+    verdict.end_proven_by = name
+
+
+def _lowercase(value: object) -> str:
+    return value.lower() if isinstance(value, str) else ""

@@ -1,0 +1,27 @@
+"""Fields of untrusted JSON. Each reader gives nothing for a value of the wrong type."""
+
+import re
+
+from korg.ledger.canonical import Json
+
+_HEX_32_BYTES = re.compile("[0-9a-f]{64}")
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_integer(value: object) -> int | None:
+    # To Python, true and 1.0 both equal 1.
+    return value if type(value) is int else None
+
+
+def as_hex(value: object) -> str | None:
+    """A hash or a public key."""
+    return value if isinstance(value, str) and _HEX_32_BYTES.fullmatch(value) else None
+
+
+def payload(event: Json) -> Json:
+    """What happened, from a nested envelope or a flat one."""
+    nested = event.get("event")
+    return nested if isinstance(nested, dict) else event

@@ -1,0 +1,28 @@
+"""What the person who verifies knows from outside the file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from korg.ledger.canonical import Json
+
+
+@dataclass(frozen=True)
+class Options:
+    """Keys and hashes are lowercase hex."""
+
+    hmac_key: bytes | None = None
+    # Must have signed the certificate or receipt, or every event of a journal.
+    pubkey: str | None = None
+    # Must have signed every event.
+    event_pubkey: str | None = None
+    anchors: Sequence[Json] = ()
+    # Must be the hash of the last event.
+    tip: str | None = None
+    # Confirms a signer, but unlike a pin it rules no other out.
+    local_pubkey: str | None = None
+
+    def confirms(self, pubkey: str) -> str | None:
+        """The reason to trust `pubkey`, if there is one."""
+        if pubkey in (self.pubkey, self.event_pubkey):
+            return "pinned"
+        return "this machine's key" if pubkey == self.local_pubkey else None
