@@ -18,5 +18,10 @@ def one_line(text: str, width: int | None = None) -> str:
     return line if width is None or len(line) <= width else line[: width - 1] + "…"
 
 
+def well_formed(text: str) -> str:
+    """`text` with only its lone surrogates spelled as escapes, so that it encodes as UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -193,6 +193,6 @@ def _too_wide(folder: Path) -> bool:
 def _check_root(root: Path, home: Path) -> None:
     if _too_wide(root) or root.is_relative_to(home):
         raise KorgError(
-            f"korg will not record {root}: a project cannot be your home folder, / or korg's store.",
+            f"{root} cannot be a project: korg does not record your home folder, / or itself.",
             "Change to the project's folder, or pass --repo DIR.",
         )

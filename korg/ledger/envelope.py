@@ -7,6 +7,7 @@ from korg.ledger import clock
 from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
 from korg.ledger.events import STEP_STARTED, TOOL_CALL, Draft, Event
 from korg.ledger.keys import SigningKey
+from korg.text import well_formed
 
 _NIL = str(UUID(int=0))
 _NODE_ID = 1
@@ -47,7 +48,7 @@ def _tick(event: Event | None) -> clock.Tick:
 
 def _metadata(draft: Draft, links: Links, tick: clock.Tick) -> Json:
     event_id, parent = str(uuid4()), links.parent
-    source = {"source_id": draft.source_id} if draft.source_id else {}
+    tags = draft.tags | {"session": draft.session, "source_id": draft.source_id}
     return {
         "event_id": event_id,
         "correlation_id": _NIL,
@@ -61,7 +62,7 @@ def _metadata(draft: Draft, links: Links, tick: clock.Tick) -> Json:
         "speculative": draft.speculative,
         "retry_count": draft.fields.get("retry_count", 0),
         "tier": _tier(draft.type),
-        "tags": draft.tags | source | {"session": draft.session},
+        "tags": {name: well_formed(value) for name, value in tags.items() if value},
         "triggered_by": draft.parent,
     }
 

@@ -14,7 +14,7 @@ from korg.errors import KorgError
 from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical, entry_hash, preimage
 from korg.ledger.events import Event
 from korg.ledger.index import Index, Place, Progress
-from korg.text import printable
+from korg.text import well_formed
 
 T = TypeVar("T")
 
@@ -58,8 +58,7 @@ class Journal:
     ) -> Iterator[Event]:
         """Events whose `index.KEYS` have the given values, read a page at a time."""
         first, last = max(after + 1, 0), min(through, MAX_SAFE_INTEGER)
-        # No stored key holds what cannot be printed, and SQLite cannot bind a lone surrogate.
-        where = {k: printable(v) if isinstance(v, str) else v for k, v in where.items()}
+        where = {k: well_formed(v) if isinstance(v, str) else v for k, v in where.items()}
         for page in count():
             # Most callers want only the first event.
             size = _PAGE if page else 1

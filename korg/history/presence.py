@@ -1,0 +1,40 @@
+"""Whether a session's process is alive. A step left open by a dead one is a gap."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from korg.history.projects import Project
+
+
+@contextmanager
+def present(project: Project, session: str) -> Iterator[None]:
+    """The kernel drops the mark when this process dies, however it dies."""
+    path = _mark(project, session)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH)
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(fd)
+
+
+def is_running(project: Project, session: str) -> bool:
+    try:
+        # Probes take turns, or one would mistake another for the session.
+        with project.ledger.lock.held(), open(_mark(project, session), "rb") as mark:
+            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def _mark(project: Project, session: str) -> Path:
+    return project.path / "running" / hashlib.sha256(session.encode()).hexdigest()[:32]

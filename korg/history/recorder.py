@@ -1,0 +1,229 @@
+"""The one door through which history is written: lock, snapshot, redact, append, sign."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from uuid import uuid4
+
+from korg.history.presence import is_running, present
+from korg.history.projects import Project
+from korg.history.states import changes_field, snapshot_of
+from korg.ledger.canonical import Json
+from korg.ledger.events import (
+    BRANCH_CREATED,
+    FILES_CHANGED,
+    GAP,
+    PROMPT,
+    RESTORE_STARTED,
+    STEP_STARTED,
+    TOOL_CALL,
+    Draft,
+    Event,
+)
+from korg.settings import SnapshotSettings
+from korg.workspace.diff import changes
+from korg.workspace.folder import Folder
+from korg.workspace.meta import same_files
+from korg.workspace.snapshot import Snapshot
+
+Progress = Callable[[int, int], None]
+
+USER = "human:user"
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A folder other than the project's own: a worktree."""
+
+    id: str
+    folder: Folder
+
+
+@dataclass(frozen=True)
+class Where:
+    """An event's place in its session: its cause, and its branch unless that is the project's."""
+
+    parent: int | None = None
+    branch: Branch | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+
+    def under(self, parent: Event) -> "Where":
+        return replace(self, parent=parent.seq)
+
+
+@dataclass(frozen=True)
+class Call:
+    agent: str
+    tool: str
+    args: Json
+    where: Where = Where()
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call that may write, between its two events."""
+
+    call: Call
+    start: Event
+
+
+def new_session(kind: str) -> str:
+    return f"{kind}-{os.urandom(4).hex()}"
+
+
+def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
+    return Folder(project.root, project.store, settings, project.path / "cache" / "scan")
+
+
+@contextmanager
+def recording(
+    project: Project, settings: SnapshotSettings, session: str, progress: Progress | None = None
+) -> Iterator["Recorder"]:
+    with present(project, session):
+        yield Recorder(project, project_folder(project, settings), session, progress)
+
+
+class Recorder:
+    """Writes one session's events. Safe from several threads. Open it with `recording`."""
+
+    def __init__(
+        self, project: Project, folder: Folder, session: str, progress: Progress | None
+    ) -> None:
+        self.project = project
+        self.ledger = project.ledger
+        self.folder = folder
+        self.session = session
+        self._progress = progress
+        self._open: set[int] = set()
+
+    def record(self, event_type: str, fields: Json, where: Where) -> Event:
+        branch = where.branch
+        return self.ledger.append(
+            Draft(
+                event_type,
+                fields,
+                self.session,
+                parent=where.parent,
+                branch=branch.id if branch else None,
+                speculative=branch is not None,
+                tags=where.tags,
+            )
+        )
+
+    def call(self, call: Call, result: Json, success: bool = True, duration_ms: int = 0) -> Event:
+        """Record a call that cannot have changed a file."""
+        return self.record(TOOL_CALL, _call_fields(call, result, success, duration_ms), call.where)
+
+    def prompt(self, text: str, details: Json | None = None) -> Event:
+        """Record what the user asked for, with the folder as it was at that moment."""
+        call = Call(USER, PROMPT, {"prompt": text} | (details or {}))
+        with self.project.lock.held():
+            fields = _call_fields(call, {}, True, 0) | {"after": asdict(self.observe())}
+            return self.record(TOOL_CALL, fields, call.where)
+
+    def start(self, call: Call) -> Step:
+        """The lock is not held while the step runs."""
+        with self.project.lock.held():
+            before = self.observe(call.where.branch)
+            # Not the names of a tool call's fields, so that other readers count the step once.
+            fields = {"agent": call.agent, "tool": call.tool, "input": call.args}
+            start = self.record(STEP_STARTED, fields | {"before": asdict(before)}, call.where)
+            self._open.add(start.seq)
+        return Step(call, start)
+
+    def finish(self, step: Step, result: Json, success: bool, duration_ms: int) -> Event:
+        return self._close(step, TOOL_CALL, _call_fields(step.call, result, success, duration_ms))
+
+    def abandon(self, step: Step, reason: str) -> Event:
+        """Close a step whose result will never be known."""
+        return self._close(step, GAP, {"reason": reason})
+
+    def create_branch(self, folder: Folder, fields: Json, where: Where) -> tuple[Branch, Event]:
+        branch = Branch(str(uuid4()), folder)
+        with self.project.lock.held():
+            fields = fields | {"after": asdict(folder.snapshot())}
+            return branch, self.record(BRANCH_CREATED, fields, replace(where, branch=branch))
+
+    def observe(self, branch: Branch | None = None) -> Snapshot:
+        """Snapshot a branch, and record what changed there while no step was running.
+
+        Hold the project's lock until the event that uses the snapshot is recorded.
+        """
+        self.ledger.prepare()
+        now = self._folder(branch).snapshot(None if branch else self._progress)
+        branch_id = branch.id if branch else self.ledger.id
+        self._close_dead_steps(branch_id, now)
+        last = self.ledger.last(snapshot_of=branch_id)
+        if last is None:
+            self.ledger.append(Draft(FILES_CHANGED, {"first": True, "after": asdict(now)}))
+        elif last.type == RESTORE_STARTED:
+            self._gap(last, {"reason": "korg was stopped while it restored files."}, now)
+        elif not self._open_steps(branch_id):
+            then = snapshot_of(last)
+            if then != now and not same_files(self.project.store, then, now):
+                fields = self.difference(then, now)
+                if branch:
+                    self.record(FILES_CHANGED, fields, Where(branch=branch))
+                else:
+                    self.ledger.append(Draft(FILES_CHANGED, fields))
+        return now
+
+    def difference(self, before: Snapshot, after: Snapshot) -> Json:
+        changed = changes(self.project.store, before.tree, after.tree)
+        return {"after": asdict(after), "changes": changes_field(changed)}
+
+    def _folder(self, branch: Branch | None) -> Folder:
+        return branch.folder if branch else self.folder
+
+    def _close(self, step: Step, event_type: str, fields: Json) -> Event:
+        start, where = step.start, step.call.where
+        with self.project.lock.held():
+            after = self._folder(where.branch).snapshot()
+            fields = fields | {"started": start.seq} | self.difference(snapshot_of(start), after)
+            if overlapping := self._overlapping(start):
+                fields["shared_with"] = overlapping
+            event = self.record(event_type, fields, where)
+            self._open.discard(start.seq)
+        return event
+
+    def _open_steps(self, branch_id: str | None) -> list[Event]:
+        return [start for start in self.ledger.open_steps() if start.branch == branch_id]
+
+    def _overlapping(self, start: Event) -> list[int]:
+        """The other steps that could have written to this step's branch while it ran."""
+        seqs = {other.seq for other in self._open_steps(start.branch)}
+        for event in self.ledger.find(snapshot_of=str(start.branch), after=start.seq):
+            if event.started:
+                seqs.add(event.started)
+        return sorted(seqs - {start.seq})
+
+    def _close_dead_steps(self, branch_id: str, now: Snapshot) -> None:
+        for start in self.ledger.open_steps():
+            own = start.session == self.session
+            if start.seq in self._open or (not own and is_running(self.project, start.session)):
+                continue
+            fields = {"reason": "The step's process ended before it did.", "started": start.seq}
+            if start.branch == branch_id:
+                self._gap(start, fields, now)
+            elif start.speculative:
+                self._gap(start, fields, None)
+
+    def _gap(self, start: Event, fields: Json, now: Snapshot | None) -> None:
+        if now:
+            last = self.ledger.last(snapshot_of=str(start.branch)) or start
+            fields = fields | self.difference(snapshot_of(last), now)
+        self.ledger.append(
+            Draft(GAP, fields, start.session, start.seq, start.branch, start.speculative)
+        )
+
+
+def _call_fields(call: Call, result: Json, success: bool, duration_ms: int) -> Json:
+    return {
+        "source_agent": call.agent,
+        "tool_name": call.tool,
+        "args": call.args,
+        "result": result,
+        "success": success,
+        "duration_ms": duration_ms,
+    }

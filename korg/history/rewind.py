@@ -1,0 +1,92 @@
+"""Rewind and redo: put the folder back as it was, as one more event."""
+
+from dataclasses import dataclass
+
+from korg.errors import Refusal
+from korg.history.authors import Author, authors_since
+from korg.history.recorder import Recorder, Where
+from korg.history.restoring import Closing, carry_out
+from korg.history.states import state_at, state_before
+from korg.ledger.events import REWIND, Event
+from korg.ledger.ledger import Ledger
+from korg.workspace.refs import MovedRef, moved_refs
+from korg.workspace.restore import Plan, plan_restore
+from korg.workspace.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Target:
+    # The last event that stays on the live timeline.
+    seq: int
+    snapshot: Snapshot
+    # The event that the user named.
+    named: Event
+    # The rewind that this one takes back.
+    redoes: int | None = None
+
+
+@dataclass(frozen=True)
+class Preview:
+    target: Target
+    plan: Plan
+    # Who changed each path since the target.
+    authors: dict[str, list[Author]]
+    moved_refs: list[MovedRef]
+
+
+def target_after(ledger: Ledger, seq: int) -> Target:
+    named = ledger.event(seq)
+    return Target(seq, state_at(ledger, ledger.id, seq), named)
+
+
+def target_before(ledger: Ledger, seq: int) -> Target:
+    named = ledger.event(seq)
+    return Target(*state_before(ledger, ledger.id, named), named)
+
+
+def redo_target(ledger: Ledger) -> Target:
+    """The moment before the latest rewind that has not been taken back."""
+    redone = set()
+    for event in ledger.find(type=REWIND, newest_first=True):
+        if "redoes" in event.body:
+            redone.add(event.body["redoes"])
+        elif event.seq not in redone:
+            return Target(*state_before(ledger, ledger.id, event), event, redoes=event.seq)
+    raise Refusal("There is no rewind to take back.", "`korg log --all` shows every event.")
+
+
+def preview(recorder: Recorder, target: Target) -> Preview:
+    """What a rewind would do. No event is recorded and no file changes."""
+    with recorder.project.lock.held():
+        return _preview(recorder, target, recorder.folder.snapshot())
+
+
+def rewind(
+    recorder: Recorder, target: Target, approved: Preview | None = None
+) -> tuple[Event, Preview]:
+    """With `approved`, refuse if the folder has changed what the rewind would do since then."""
+    with recorder.project.lock.held():
+        actual = _preview(recorder, target, recorder.observe())
+        plan = actual.plan
+        if approved and (plan.changes, plan.private) != (
+            approved.plan.changes,
+            approved.plan.private,
+        ):
+            raise Refusal(
+                "The folder changed after the preview, so nothing was restored.",
+                "Run the command again.",
+            )
+        fields = {
+            "target_seq_id": target.seq,
+            "invalidated_through": recorder.ledger.prepare().seq,
+            "rewound_by": "korg:cli",
+            "reason": "redo" if target.redoes else "operator rewind",
+        } | ({"redoes": target.redoes} if target.redoes else {})
+        return carry_out(recorder, plan, Closing(REWIND, fields), Where()), actual
+
+
+def _preview(recorder: Recorder, target: Target, present: Snapshot) -> Preview:
+    project = recorder.project
+    plan = plan_restore(recorder.folder, present, target.snapshot)
+    authors = authors_since(project, target.seq, present, {c.path for c in plan.changes})
+    return Preview(target, plan, authors, moved_refs(project.store, target.snapshot, present))
