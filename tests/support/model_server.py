@@ -27,7 +27,8 @@ class Answer:
     ending: str = "whole"
 
     def __add__(self, other):
-        return replace(other, text=self.text + other.text, calls=self.calls + other.calls)
+        text, calls = self.text + other.text, self.calls + other.calls
+        return replace(self, text=text, calls=calls, cut_off=self.cut_off or other.cut_off)
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ def call(name, /, **args):
     return Answer(calls=((name, args),))
 
 
-def calls(*answers):
-    return sum(answers, Answer())
+def calls(first, *more):
+    return sum(more, first)
 
 
 def fail(status, body="scripted failure", headers=None):
@@ -92,12 +93,15 @@ class ModelServer:
 
     `requests` and `headers` hold the chat requests only. With `tools=False` the model has no
     native tool calls, and with `stream=False` the server ignores a request to stream.
+    `models` lists the only names that it knows, and `details` is its answer to /api/show.
     """
 
     def __init__(self, script, tools=True, *, stream=True, context_length=32768, models=None):
         self.script = script if callable(script) else list(script)
-        self.tools, self.stream, self.context_length = tools, stream, context_length
-        self.models = models
+        self.tools, self.stream, self.models = tools, stream, models
+        info = {"general.architecture": "llama", "llama.context_length": context_length}
+        abilities = ["completion", "tools"] if tools else ["completion"]
+        self.details = fail(200, {"capabilities": abilities, "model_info": info})
         self.requests, self.headers = [], []
         self.stopping = threading.Event()
         self._lock = threading.Lock()
@@ -121,7 +125,7 @@ class ModelServer:
         if self.models is not None and request["model"] not in self.models:
             return fail(404, {"error": f"model '{request['model']}' not found"})
         if path == "/api/show":
-            return fail(200, self._details())
+            return self.details
         with self._lock:
             self.requests.append(request)
             self.headers.append(headers)
@@ -130,10 +134,6 @@ class ModelServer:
             if not callable(self.script):
                 return self.script.pop(0) if self.script else fail(400, "The script has run out")
         return self.script(request)
-
-    def _details(self):
-        info = {"general.architecture": "llama", "llama.context_length": self.context_length}
-        return {"capabilities": ["completion", *["tools"] * self.tools], "model_info": info}
 
 
 class _Handler(BaseHTTPRequestHandler):

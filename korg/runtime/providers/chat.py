@@ -1,0 +1,66 @@
+"""What all providers do alike around their own wire format."""
+
+import json
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from korg.runtime.providers.base import Message, Reply, ToolCall, ToolSpec
+from korg.runtime.providers.errors import ToolsUnsupported
+from korg.runtime.providers.transport import Json, Transport
+from korg.settings import PersonaSettings
+
+SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "seed")
+
+
+class ChatModel(ABC):
+    def __init__(self, transport: Transport, persona: PersonaSettings) -> None:
+        self._transport = transport
+        self._server = transport.server
+        self._persona = persona
+        self._tools_refused = False
+        self.provider = self._server.provider
+        self.name = self._server.model
+
+    def takes_tools(self) -> bool:
+        return not self._tools_refused
+
+    def reply(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, deadline: float
+    ) -> Reply:
+        try:
+            return self._transport.retrying(lambda: self._ask(messages, tools, deadline), deadline)
+        except ToolsUnsupported:
+            self._tools_refused = True
+            raise
+
+    @abstractmethod
+    def _ask(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
+    ) -> Reply:
+        """One attempt."""
+
+    def _sampling(self, names: Sequence[str] = SAMPLING) -> Json:
+        """Only what the user set: some models refuse even a default value."""
+        values = {name: getattr(self._persona, name) for name in names}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+def function_tools(tools: Sequence[ToolSpec]) -> Json:
+    """The `tools` field of OpenAI and Ollama, left out when empty as some servers require."""
+    specs = [{"type": "function", "function": vars(tool)} for tool in tools]
+    return {"tools": specs} if specs else {}
+
+
+def tool_call(id: str | None, name: str, arguments: object) -> ToolCall:
+    """A call whose `arguments` came as an object, as JSON text, or not at all."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+    try:
+        parsed = json.loads(text.strip() or "{}")
+    except (ValueError, RecursionError):
+        parsed = None
+    return ToolCall(
+        id or f"call_{uuid.uuid4().hex[:12]}",
+        name,
+        parsed if isinstance(parsed, dict) else {"_raw": text},
+    )

@@ -1,0 +1,152 @@
+"""Ollama's native API. Its OpenAI-compatible one cannot be kept from cutting a long prompt."""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from korg.runtime.providers.base import Message, Reply, ToolSpec
+from korg.runtime.providers.chat import ChatModel, function_tools, tool_call
+from korg.runtime.providers.diagnosis import broken_off
+from korg.runtime.providers.errors import PromptTooLong, ProviderError
+from korg.runtime.providers.transport import Json, Transport
+from korg.settings import PersonaSettings
+
+# Room for several files and a reply. A model's full context can need more memory than its weights.
+DEFAULT_CONTEXT = 16_384
+SHOW_SECONDS = 30
+
+
+class _Details(Struct):
+    capabilities: list[str] | None = None
+    model_info: Json | None = None
+    # The PARAMETER lines of the model's Modelfile.
+    parameters: str = ""
+
+    @property
+    def longest_context(self) -> int | None:
+        info = self.model_info or {}
+        length = info.get(f"{info.get('general.architecture')}.context_length")
+        return length if isinstance(length, int) else None
+
+    @property
+    def usual_context(self) -> int:
+        found = re.search(r"^num_ctx\s+(\d+)$", self.parameters, re.MULTILINE)
+        return int(found[1]) if found else DEFAULT_CONTEXT
+
+
+class _Function(Struct):
+    name: str
+    arguments: Any = None
+
+
+class _Call(Struct):
+    function: _Function
+    id: str | None = None
+
+
+class _Content(Struct, frozen=True):
+    content: str | None = None
+    tool_calls: tuple[_Call, ...] | None = None
+
+
+class _Line(Struct):
+    done: bool
+    model: str = ""
+    message: _Content = _Content()
+    done_reason: str | None = None
+    prompt_eval_count: int | None = None
+    eval_count: int | None = None
+
+
+class Ollama(ChatModel):
+    def __init__(self, transport: Transport, persona: PersonaSettings, num_ctx: int | None) -> None:
+        super().__init__(transport, persona)
+        self._api = self._server.path.removesuffix("/v1").removesuffix("/api") + "/api"
+        self._num_ctx = num_ctx
+        self._details: _Details | None = None
+
+    def takes_tools(self) -> bool:
+        deadline = time.monotonic() + SHOW_SECONDS
+        abilities = self._transport.retrying(lambda: self._show(deadline), deadline).capabilities
+        return super().takes_tools() and (abilities is None or "tools" in abilities)
+
+    def _ask(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
+    ) -> Reply:
+        details = self._show(deadline)
+        wanted = self._num_ctx or details.usual_context
+        context = min(wanted, details.longest_context or wanted)
+        limits = {"num_ctx": context, "num_predict": self._persona.max_tokens}
+        body = {
+            "model": self.name,
+            "messages": [_message(message) for message in messages],
+            **function_tools(tools),
+            "stream": True,
+            # Otherwise Ollama drops the start of a long prompt, or of a context that the reply
+            # has filled, and answers as if nothing were missing.
+            "truncate": False,
+            "shift": False,
+            "options": self._sampling() | limits,
+        }
+        try:
+            lines = self._transport.post(
+                f"{self._api}/chat", self._server.bearer, body, _Line, deadline
+            )
+        except PromptTooLong:
+            raise self._too_long(context, details) from None
+        if not lines or not lines[-1].done:
+            raise broken_off(self._server)
+        # A release that does not know `truncate` cuts the prompt to exactly the context.
+        if lines[-1].prompt_eval_count == context:
+            raise self._too_long(context, details)
+        return self._reply(lines)
+
+    def _reply(self, lines: list[_Line]) -> Reply:
+        last = lines[-1]
+        return Reply(
+            text="".join(line.message.content or "" for line in lines),
+            calls=tuple(
+                tool_call(call.id, call.function.name, call.function.arguments)
+                for line in lines
+                for call in line.message.tool_calls or ()
+            ),
+            model=last.model or self.name,
+            prompt_tokens=last.prompt_eval_count,
+            completion_tokens=last.eval_count,
+            cut_off=last.done_reason == "length",
+        )
+
+    def _show(self, deadline: float) -> _Details:
+        if self._details is None:
+            path, body = f"{self._api}/show", {"model": self.name}
+            try:
+                found = self._transport.post(path, self._server.bearer, body, _Details, deadline)
+            except ProviderError as error:
+                if error.kind != "refused":
+                    raise
+                found = []  # A gateway may pass on chat requests alone.
+            self._details = found[0] if found else _Details()
+        return self._details
+
+    def _too_long(self, context: int, details: _Details) -> PromptTooLong:
+        return PromptTooLong(
+            f"The prompt does not fit the {context:,}-token context of {self.name}.",
+            "Use a model with a larger context."
+            if context == details.longest_context
+            else "Raise `num_ctx` under [ollama] in korg.toml.",
+        )
+
+
+def _message(message: Message) -> Json:
+    wire: Json = {"role": message.role, "content": message.text}
+    if message.calls:
+        wire["tool_calls"] = [
+            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+            for call in message.calls
+        ]
+    if message.role == "tool":
+        wire |= {"tool_name": message.tool, "tool_call_id": message.call_id}
+    return wire

@@ -1,0 +1,167 @@
+"""One HTTP exchange with a model server, over by its deadline, and the retries around it."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+import tenacity
+from httpx_sse import EventSource
+
+from korg.runtime.providers.diagnosis import broken_off, diagnose, unreachable, unreadable
+from korg.runtime.providers.errors import ProviderError
+from korg.runtime.providers.server import Server
+from korg.settings import Resilience
+
+T = TypeVar("T")
+Json = dict[str, Any]
+# Told the error, the number of the attempt that failed (from 1) and the seconds until the next.
+OnRetry = Callable[[ProviderError, int, float], None]
+
+CONNECT_SECONDS = 10
+MAX_REPLY_MB = 64
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+_certificates = cache(httpx.create_ssl_context)
+
+
+class Transport:
+    def __init__(self, server: Server, resilience: Resilience, on_retry: OnRetry) -> None:
+        self.server = server
+        self._resilience = resilience
+        self._on_retry = on_retry
+        self._has_answered = False
+
+    def retrying(self, attempt: Callable[[], T], deadline: float) -> T:
+        """Repeat `attempt` while that can help and the wait ends before `deadline`."""
+        backoff = tenacity.wait_exponential(
+            self._resilience.initial_delay_ms / 1000, max=self._resilience.max_delay_ms / 1000
+        )
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, ProviderError) and error.retryable
+            ),
+            wait=lambda state: max(backoff(state), _error(state).retry_after or 0),
+            stop=lambda state: (
+                state.attempt_number > self._resilience.max_retries
+                or time.monotonic() + state.upcoming_sleep >= deadline
+            ),
+            before_sleep=lambda state: self._on_retry(
+                _error(state), state.attempt_number, state.upcoming_sleep
+            ),
+            reraise=True,
+        )(attempt)
+
+    def post(
+        self, path: str, headers: dict[str, str], body: Json, shape: type[T], deadline: float
+    ) -> list[T]:
+        """The answer's JSON documents: a stream's events, or the one body sent instead."""
+        response = asyncio.run(self._exchange(path, headers, body, deadline))
+        if not response.is_success:
+            raise diagnose(self.server, response.status_code, response.text, _wait(response))
+        try:
+            documents = _documents(response)
+            for document in documents:
+                if document.get("error"):
+                    raise diagnose(self.server, 200, json.dumps(document))
+            return [msgspec.convert(document, shape) for document in documents]
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            if "truncated" in str(error):
+                raise broken_off(self.server) from None
+            raise unreadable(self.server, f"{error}: {response.text}") from None
+
+    async def _exchange(
+        self, path: str, headers: dict[str, str], body: Json, deadline: float
+    ) -> httpx.Response:
+        # httpx only limits each single read, which a server that dribbles never exceeds.
+        # Cancelling a coroutine ends the exchange wherever it is.
+        url = self.server.url.copy_with(path=path)
+        # A lone surrogate (a file name that is not UTF-8) makes servers refuse the JSON.
+        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        headers = headers | {"content-type": "application/json"}
+        try:
+            async with (
+                asyncio.timeout(deadline - time.monotonic()),
+                self._client() as client,
+                client.stream("POST", url, headers=headers, content=content) as response,
+            ):
+                self._has_answered = True
+                return await self._whole(response)
+        except TimeoutError:
+            raise ProviderError(
+                f"The time ran out before the {self.server.provider} server finished its reply.",
+                "Raise `max_seconds` under [policy], or use a faster model.",
+                kind="timeout",
+            ) from None
+        except (httpx.ReadTimeout, httpx.WriteTimeout):
+            raise ProviderError(
+                f"The {self.server.provider} server at {self.server.address} was silent for "
+                f"{self._resilience.timeout_seconds:g} s.",
+                "Raise `timeout_seconds` under [resilience], or use a faster model.",
+                kind="timeout",
+            ) from None
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, OSError) as error:
+            # A server that answered before may be restarting. One that never did is not running.
+            retryable = self._has_answered or self.server.hosted
+            raise unreachable(self.server, error, retryable=retryable) from None
+        except httpx.RequestError:
+            raise broken_off(self.server) from None
+
+    def _client(self) -> httpx.AsyncClient:
+        try:
+            return httpx.AsyncClient(
+                timeout=httpx.Timeout(self._resilience.timeout_seconds, connect=CONNECT_SECONDS),
+                verify=_certificates(),
+                # A proxy cannot reach this machine's loopback, and must not see its prompts.
+                trust_env=self.server.url.host not in LOOPBACK,
+            )
+        except (ImportError, ValueError, httpx.InvalidURL):
+            raise ProviderError(
+                "The proxy that HTTPS_PROXY, HTTP_PROXY or ALL_PROXY names cannot be used.",
+                "Give an http:// proxy, or install `httpx[socks]` beside korg for a SOCKS one.",
+                kind="unreachable",
+            ) from None
+
+    async def _whole(self, response: httpx.Response) -> httpx.Response:
+        content = bytearray()
+        async for piece in response.aiter_bytes():
+            content += piece
+            if len(content) > MAX_REPLY_MB * 2**20:
+                raise unreadable(self.server, f"it is larger than {MAX_REPLY_MB} MB")
+        response.headers.pop("content-encoding", None)
+        return httpx.Response(
+            response.status_code, headers=response.headers, content=bytes(content)
+        )
+
+
+def _documents(response: httpx.Response) -> list[Json]:
+    decoder = msgspec.json.Decoder(Json)
+    if "text/event-stream" not in response.headers.get("content-type", ""):
+        return decoder.decode_lines(response.content)
+    return [
+        {"done": True} if event.data == "[DONE]" else decoder.decode(event.data)
+        for event in EventSource(response).iter_sse()
+        if event.data
+    ]
+
+
+def _wait(response: httpx.Response) -> float | None:
+    """Retry-After, which is either seconds or a date (RFC 9110, 10.2.3)."""
+    value = response.headers.get("retry-after", "")
+    try:
+        if value.replace(".", "", 1).isdecimal():
+            return float(value)
+        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
+
+
+def _error(state: tenacity.RetryCallState) -> ProviderError:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, ProviderError)
+    return error
