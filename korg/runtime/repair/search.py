@@ -1,0 +1,88 @@
+"""Try candidate edits against the real check until one passes."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from korg.runtime.agent.session import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.repair.ranking import Candidate, candidates
+from korg.text import count, one_line
+
+_USE_A_MODEL = "For more than a one-line slip, use a model: `--provider ollama --model NAME`."
+_LEAST_SECONDS = 3
+_PATIENCE = 4
+
+
+def search_repair(
+    task: str, root: Path, files: Sequence[str], check: Outcome, check_ms: int, session: Session
+) -> Stop:
+    """Look for one edit that makes the check pass. `check` is its outcome before any edit."""
+    if check.result["check"] == "passed":
+        detail = "The check passes already, so the repair search has nothing to look for."
+        return Stop("gave_up", detail, hint=f"Add a test that fails. {_USE_A_MODEL}")
+    if check.result["check"] == "unavailable":
+        detail = "No check could be run, so the repair search cannot tell a fix from a bad edit."
+        return Stop("gave_up", detail, hint=f"Name one with `--check CMD`. {_USE_A_MODEL}")
+    hung = bool(check.result.get("timed_out"))
+    queue = _Queue(candidates(task, root, files, check.result["output"], hung), check_ms, hung)
+    tried: set[Candidate] = set()
+    try:
+        for candidate, seconds in queue:
+            outcome = session.use("try_edit", asdict(candidate) | {"timeout_seconds": seconds})
+            tried.add(candidate)
+            if outcome.success:
+                return Stop("finished", _found(candidate, len(tried)))
+            if outcome.result.get("timed_out"):
+                queue.retry(candidate, seconds)
+    except OutOfBudget as spent:
+        return Stop("out_of_budget", f"{_nothing(len(tried))} {spent}", hint=_USE_A_MODEL)
+    return Stop("gave_up", _nothing(len(tried)), hint=_USE_A_MODEL)
+
+
+class _Queue:
+    """Candidates in order, each with a time limit.
+
+    A passing check may take far longer than the failing one did. So limits start short, and a
+    candidate that runs out of time comes back with a longer one: the better its rank, the sooner.
+    """
+
+    def __init__(self, fresh: Iterator[Candidate], check_ms: int, hung: bool) -> None:
+        self._fresh = fresh
+        self._hung = hung
+        # A check that hung took its whole limit, which says nothing of how long a pass takes.
+        self._first = _LEAST_SECONDS + (0 if hung else math.floor(3 * check_ms / 1000))
+        self._longest = math.ceil(check_ms / 1000) if hung else self._first * _PATIENCE**2
+        self._turn = 0
+        self._retries: list[tuple[int, int, Candidate]] = []
+
+    def __iter__(self) -> Iterator[tuple[Candidate, int]]:
+        for candidate in self._fresh:
+            self._turn += 1
+            yield candidate, self._first
+            while self._retries and self._retries[0][0] <= self._turn:
+                yield self._next_retry()
+        # If the check ended before any edit, one that still runs is most likely an endless loop.
+        while self._retries and self._hung:
+            yield self._next_retry()
+
+    def retry(self, candidate: Candidate, seconds: int) -> None:
+        if seconds < self._longest:
+            longer = min(seconds * _PATIENCE, self._longest)
+            heapq.heappush(self._retries, ((self._turn + 8) * _PATIENCE, longer, candidate))
+
+    def _next_retry(self) -> tuple[Candidate, int]:
+        _, seconds, candidate = heapq.heappop(self._retries)
+        self._turn += 1
+        return candidate, seconds
+
+
+def _found(candidate: Candidate, tries: int) -> str:
+    old, new = (one_line(line.strip(), 120) for line in (candidate.old, candidate.new))
+    place = f"{one_line(candidate.path)}:{candidate.line}"
+    return f"Changed `{old}` to `{new}` at {place}, after trying {count(tries, 'edit')}."
+
+
+def _nothing(tries: int) -> str:
+    return f"The repair search tried {count(tries, 'edit')} and found nothing that passes."

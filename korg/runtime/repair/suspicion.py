@@ -1,0 +1,119 @@
+"""How likely each region is to hold the bug.
+
+Nothing is run under coverage. Instead, names stand in for calls: a region that every failing test
+reaches in a few steps, and that few passing tests reach, is the most suspect.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from korg.runtime.repair.clues import Clues
+from korg.runtime.repair.source import NAME, Region, Source
+
+_DECAY = 0.6
+_FAINT = 0.02
+_MOST_TESTS = 300
+_CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "setUp")
+
+
+class _Calls:
+    def __init__(self, regions: Iterable[Region]) -> None:
+        self._named: dict[str, list[tuple[Region, float]]] = defaultdict(list)
+        for region in regions:
+            self._named[region.name].append((region, 1.0))
+            if region.owner:
+                # Naming a class runs its constructor, and operators run its special methods.
+                special = 0.4 if region.name.startswith("__") else 0.1
+                weight = 1.0 if region.name in _CONSTRUCTORS else special
+                self._named[region.owner].append((region, weight))
+
+    def reach(self, names: Mapping[str, float]) -> dict[Region, float]:
+        """How surely code that uses `names` runs each region, from 0 to 1."""
+        reached: dict[Region, float] = {}
+        seen: dict[str, float] = {}
+        while names:
+            seen.update(names)
+            following: dict[str, float] = {}
+            for name, strength in names.items():
+                for region, weight in self._named.get(name, ()) if name else ():
+                    if (sure := strength * weight) > reached.get(region, _FAINT):
+                        reached[region] = sure
+                        onward = sure * (0.9 if region.in_tests else _DECAY)
+                        for other in region.mentions:
+                            if onward > max(seen.get(other, 0), following.get(other, 0)):
+                                following[other] = onward
+            names = following
+        return reached
+
+
+def suspicion(sources: Mapping[str, Source], clues: Clues) -> dict[Region, float]:
+    regions = [region for source in sources.values() for region in source.regions]
+    calls = _Calls(regions)
+    tests = _tests([region for region in regions if region.in_tests], clues)
+    failed = [test for test in tests if clues.failed(test)]
+    passed = [test for test in tests if not clues.failed(test)]
+    by_failed = _total(calls.reach(_uses(t, sources, clues)) for t in failed[:_MOST_TESTS])
+    by_passed = _total(calls.reach(_uses(t, sources, clues)) for t in passed[:_MOST_TESTS])
+    by_frames = calls.reach(
+        {
+            name: 1.0
+            for region in regions
+            if not region.in_tests and clues.frames_in(region)
+            for name in region.mentions
+        }
+    )
+    by_task = calls.reach(dict.fromkeys(clues.task_names, 1.0))
+    test_words = [_words(f"{test.owner} {test.name}") for test in failed]
+
+    def score(region: Region) -> float:
+        failing, passing = by_failed[region], by_passed[region]
+        share = failing / max(1, min(len(failed), _MOST_TESTS))
+        value = share * math.sqrt((failing + 0.1) / (failing + passing + 0.1))
+        value += 0.002 + 0.01 * passing / max(1, len(passed))
+        value += 0.15 * by_frames.get(region, 0) + 0.5 * by_task.get(region, 0)
+        value += 1.0 * bool(clues.frames_in(region))
+        if words := _words(region.name):
+            value *= 1 + 3 * sum(words <= other for other in test_words) / max(1, len(failed))
+        value *= 1.5 if region.name in clues.output_names else 1
+        value *= 3 if region.path.rpartition("/")[2] in clues.task else 1
+        return value / math.pow(len(region.lines), 0.25)
+
+    return {region: score(region) for region in regions if not region.in_tests}
+
+
+def _tests(regions: list[Region], clues: Clues) -> list[Region]:
+    """Test code that no other test code calls, so not the helpers."""
+    called = {name for region in regions for name in region.mentions - {region.name}}
+    return [
+        region
+        for region in regions
+        if (region.name not in called and not region.name.startswith(("__", "setUp", "tearDown")))
+        and (region.name or clues.frames_in(region))
+    ]
+
+
+def _uses(test: Region, sources: Mapping[str, Source], clues: Clues) -> dict[str, float]:
+    """The names in a test. Those on the line that failed count most, those after it least."""
+    frames = clues.frames_in(test)
+    uses = dict.fromkeys([*test.mentions, test.owner], 0.25 if frames else 1.0)
+    lines = sources[test.path].text.lines
+    for frame in frames:
+        before = "\n".join(lines[test.lines.start - 1 : frame + 1])
+        for name in test.mentions.intersection(NAME.findall(before)) | {test.owner}:
+            uses[name] = max(uses[name], 0.7)
+        uses.update(dict.fromkeys(test.mentions.intersection(NAME.findall(lines[frame - 1])), 1.0))
+    return uses
+
+
+def _total(reaches: Iterable[dict[Region, float]]) -> dict[Region, float]:
+    total: dict[Region, float] = defaultdict(float)
+    for reach in reaches:
+        for region, sure in reach.items():
+            total[region] += sure
+    return total
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
