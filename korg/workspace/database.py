@@ -1,0 +1,197 @@
+"""Objects on disk: reads that are checked against their id, and writes that are durable."""
+
+import fcntl
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from korg.durable import sync_folder
+from korg.errors import KorgError
+from korg.workspace.objects import Kind, PackWriter, encode_loose, object_id
+
+if TYPE_CHECKING:
+    import pygit2
+
+# A loose object costs two syncs, and a pack slows every later read a little.
+_MOST_LOOSE = 24
+_MOST_HELD_BYTES = 32 << 20
+_ID = re.compile("[0-9a-f]{40}")
+
+
+class BadObject(KorgError):
+    """An object is missing from the store, or is not what its id says."""
+
+    def __init__(self, oid: str, problem: str) -> None:
+        super().__init__(
+            f"Object {oid} in the snapshot store {problem}.",
+            "Choose another step, or bring the store back from a backup.",
+        )
+
+
+class Reader:
+    """Sees every loose object, and the packs that were there when it first needed one."""
+
+    def __init__(self, objects: Path) -> None:
+        self._objects = str(objects)
+
+    def has(self, oid: str) -> bool:
+        import pygit2
+
+        with suppress(OSError, pygit2.GitError):
+            return self._packs.exists(oid) or os.path.exists(self.loose_path(oid))
+        return False
+
+    def read(self, oid: str, kind: Kind) -> bytes:
+        if not _ID.fullmatch(oid):
+            raise BadObject(repr(oid), "is missing")
+        try:
+            # Loose first: that is where the good copy of a damaged object goes.
+            with open(self.loose_path(oid), "rb") as file:
+                data = zlib.decompress(file.read()).partition(b"\0")[2]
+        except FileNotFoundError:
+            data = self._read_packed(oid)
+        except (OSError, zlib.error) as error:
+            raise BadObject(oid, f"is damaged ({error})") from error
+        if object_id(kind, data) != oid:
+            raise BadObject(oid, f"is damaged, or is not a {kind}")
+        return data
+
+    def loose_path(self, oid: str) -> str:
+        return f"{self._objects}/{oid[:2]}/{oid[2:]}"
+
+    def _read_packed(self, oid: str) -> bytes:
+        import pygit2
+
+        try:
+            return self._packs.read(oid)[1]
+        except KeyError as error:
+            raise BadObject(oid, "is missing") from error
+        except (OSError, ValueError, MemoryError, pygit2.GitError) as error:
+            raise BadObject(oid, f"is damaged ({error})") from error
+
+    @cached_property
+    def _packs(self) -> "pygit2.OdbBackendPack":
+        import pygit2
+
+        return pygit2.OdbBackendPack(self._objects)
+
+
+class Batch:
+    """Objects that become durable together, when the `writing` block ends."""
+
+    def __init__(self, store: Path, cleanup: ExitStack) -> None:
+        self._objects = store / "objects"
+        self._staging = store / "staging"
+        self._cleanup = cleanup
+        self._reader = Reader(self._objects)
+        self._seen: set[str] = set()
+        self._held: dict[str, tuple[Kind, bytes]] = {}
+        self._held_bytes = 0
+        self._pack: PackWriter | None = None
+        self._unsynced: set[Path] = set()
+
+    def add(self, kind: Kind, data: bytes) -> str:
+        oid = object_id(kind, data)
+        if oid not in self._seen:
+            self._seen.add(oid)
+            if self._reader.has(oid):
+                self._confirm(oid, kind, data)
+            else:
+                self._hold(oid, kind, data)
+        return oid
+
+    def _confirm(self, oid: str, kind: Kind, data: bytes) -> None:
+        try:
+            self._reader.read(oid, kind)
+        except BadObject:
+            self._write_loose(oid, kind, data)
+        # Whoever wrote it may not have synced its folder yet.
+        loose = os.path.exists(self._reader.loose_path(oid))
+        self._unsynced.add(self._objects / (oid[:2] if loose else "pack"))
+
+    def _hold(self, oid: str, kind: Kind, data: bytes) -> None:
+        self._held[oid] = kind, data
+        self._held_bytes += len(data)
+        if self._pack is None:
+            if len(self._held) <= _MOST_LOOSE and self._held_bytes <= _MOST_HELD_BYTES:
+                return
+            self._pack = PackWriter(self._cleanup.enter_context(self._staged()))
+        for held, content in self._held.items():
+            self._pack.add(held, *content)
+        self._held.clear()
+
+    def finish(self) -> None:
+        for oid, content in self._held.items():
+            self._write_loose(oid, *content)
+        if self._pack:
+            name, index = self._pack.finish()
+            # The index goes first: alone it is harmless, and safe to sweep.
+            self._write(self._objects / "pack" / f"{name}.idx", index)
+            self._publish(self._pack.file, self._objects / "pack" / f"{name}.pack")
+        if self._unsynced:
+            for folder in (*self._unsynced, self._objects):
+                sync_folder(folder)
+
+    def _write_loose(self, oid: str, kind: Kind, data: bytes) -> None:
+        self._write(Path(self._reader.loose_path(oid)), encode_loose(kind, data))
+
+    def _write(self, path: Path, data: bytes) -> None:
+        with self._staged() as file:
+            file.write(data)
+            self._publish(file, path)
+
+    @contextmanager
+    def _staged(self) -> Iterator[BinaryIO]:
+        temp = self._staging / os.urandom(8).hex()
+        try:
+            with open(temp, "x+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                yield file
+        finally:
+            temp.unlink(missing_ok=True)
+
+    def _publish(self, file: BinaryIO, path: Path) -> None:
+        file.flush()
+        os.fsync(file.fileno())
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        os.replace(file.name, path)
+        self._unsynced.add(path.parent)
+
+
+@contextmanager
+def writing(store: Path) -> Iterator[Batch]:
+    try:
+        with ExitStack() as cleanup:
+            (store / "staging").mkdir(mode=0o700, exist_ok=True)
+            staging = os.open(store / "staging", os.O_RDONLY)
+            cleanup.callback(os.close, staging)
+            # Writers share this lock, so whoever gets it alone sees only what crashes left.
+            with suppress(BlockingIOError):
+                fcntl.flock(staging, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _sweep(store)
+            fcntl.flock(staging, fcntl.LOCK_SH)
+            batch = Batch(store, cleanup)
+            yield batch
+            batch.finish()
+    except OSError as error:
+        raise unwritable(store, error) from error
+
+
+def unwritable(store: Path, error: OSError) -> KorgError:
+    return KorgError(
+        f"Cannot write to the snapshot store {store}: {error.strerror or error}.",
+        "Check its permissions and the free space on its disk.",
+    )
+
+
+def _sweep(store: Path) -> None:
+    if leftovers := list((store / "staging").iterdir()):
+        for index in (store / "objects/pack").glob("*.idx"):
+            if not index.with_suffix(".pack").exists():
+                index.unlink()
+        for leftover in leftovers:
+            leftover.unlink()

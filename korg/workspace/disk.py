@@ -1,0 +1,66 @@
+"""Reading what is at a path, which may turn into anything else at any moment."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from korg.workspace.objects import EXECUTABLE, FILE, LINK
+
+OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+GONE = (FileNotFoundError, NotADirectoryError)
+
+# Mode, size, modified, changed, inode. No program can set the last two at will.
+Stamp = tuple[int, int, int, int, int]
+
+
+class NotStorable(OSError):
+    """What is there cannot go into a snapshot. The argument is the reason."""
+
+
+def stamp(status: os.stat_result) -> Stamp:
+    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def git_mode(mode: int) -> str:
+    return LINK if stat.S_ISLNK(mode) else EXECUTABLE if mode & stat.S_IXUSR else FILE
+
+
+def read_entry(
+    path: str | bytes | Path, folder: int | None = None, limit: int | None = None
+) -> tuple[bytes, os.stat_result]:
+    """A file's bytes or a symlink's target, with its status from just before the read."""
+    status = os.lstat(path, dir_fd=folder)
+    if stat.S_ISLNK(status.st_mode):
+        return os.readlink(os.fsencode(path), dir_fd=folder), status
+    _require_file(status, limit)
+    # With these flags, a FIFO or symlink that was just swapped in cannot hang or mislead us.
+    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        for _ in range(3):
+            status = os.fstat(fd)
+            _require_file(status, limit)
+            with open(fd, "rb", buffering=0, closefd=False) as file:
+                data = file.readall()
+            if stamp(os.fstat(fd)) == stamp(status):
+                break
+            os.lseek(fd, 0, os.SEEK_SET)
+        return data, status
+    finally:
+        os.close(fd)
+
+
+def read_optional(path: str | bytes | Path, *, follow: bool = True) -> bytes:
+    """The bytes of a regular file, or none if there is no such file to read."""
+    with suppress(OSError, ValueError):
+        data, status = read_entry(os.path.realpath(path) if follow else path)
+        if stat.S_ISREG(status.st_mode):
+            return data
+    return b""
+
+
+def _require_file(status: os.stat_result, limit: int | None) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        raise NotStorable("special file")
+    if limit is not None and status.st_size > limit:
+        raise NotStorable("too large")

@@ -1,0 +1,115 @@
+"""Git's object formats: ids, trees, loose files and packs (gitformat-pack, version 2)."""
+
+import hashlib
+import os
+import struct
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import BinaryIO, Literal, NamedTuple
+
+Kind = Literal["commit", "tree", "blob"]
+
+FILE, EXECUTABLE, LINK, FOLDER = "100644", "100755", "120000", "40000"
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+
+_PACK_TYPES = {"commit": 1, "tree": 2, "blob": 3}
+_LARGE_OFFSET = 1 << 31
+
+
+class Entry(NamedTuple):
+    mode: str
+    oid: str
+
+
+def header(kind: Kind, size: int) -> bytes:
+    return f"{kind} {size}\0".encode()
+
+
+def object_id(kind: Kind, data: bytes) -> str:
+    digest = hashlib.sha1(header(kind, len(data)))
+    digest.update(data)
+    return digest.hexdigest()
+
+
+def encode_tree(entries: Mapping[str, tuple[str, str]]) -> bytes:
+    rows = []
+    for name, (mode, oid) in entries.items():
+        raw = os.fsencode(name)
+        order = raw + b"/" if mode == FOLDER else raw
+        rows.append((order, b"%s %s\0%s" % (mode.encode(), raw, bytes.fromhex(oid))))
+    return b"".join(row for _, row in sorted(rows))
+
+
+def decode_tree(data: bytes) -> dict[str, Entry]:
+    """Raises ValueError unless each entry names one thing directly inside the tree."""
+    entries: dict[str, Entry] = {}
+    start = 0
+    while start < len(data):
+        end = data.index(b"\0", start)
+        mode, name = os.fsdecode(data[start:end]).split(" ", 1)
+        if name in ("", ".", "..", ".git") or "/" in name or name in entries:
+            raise ValueError(f"it has an entry named {name!r}")
+        if mode not in (FILE, EXECUTABLE, LINK, FOLDER):
+            raise ValueError(f"it has an entry of mode {mode!r}")
+        start = end + 21
+        entries[name] = Entry(mode, data[end + 1 : start].hex())
+    return entries
+
+
+def encode_loose(kind: Kind, data: bytes) -> bytes:
+    deflate = zlib.compressobj(1)
+    return deflate.compress(header(kind, len(data))) + deflate.compress(data) + deflate.flush()
+
+
+class PackWriter:
+    """Streams objects into a pack without deltas."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self._rows: list[tuple[bytes, int, int]] = []
+        self._offset = file.write(bytes(12))
+
+    def add(self, oid: str, kind: Kind, data: bytes) -> None:
+        head = bytearray([_PACK_TYPES[kind] << 4 | len(data) & 15])
+        size = len(data) >> 4
+        while size:
+            head[-1] |= 128
+            head.append(size & 127)
+            size >>= 7
+        record = head + zlib.compress(data, 1)
+        self._rows.append((bytes.fromhex(oid), zlib.crc32(record), self._offset))
+        self._offset += self.file.write(record)
+
+    def finish(self) -> tuple[str, bytes]:
+        """Complete the pack, and return its name and the bytes of its index."""
+        self.file.seek(0)
+        self.file.write(struct.pack(">4sII", b"PACK", 2, len(self._rows)))
+        self.file.seek(0)
+        digest = hashlib.sha1()
+        while chunk := self.file.read(1 << 20):
+            digest.update(chunk)
+        self.file.write(digest.digest())
+        return f"pack-{digest.hexdigest()}", self._index(digest.digest())
+
+    def _index(self, checksum: bytes) -> bytes:
+        ids, crcs, offsets = zip(*sorted(self._rows), strict=True)
+        firsts = Counter(oid[0] for oid in ids)
+        small: list[int] = []
+        large: list[int] = []
+        for offset in offsets:
+            if offset < _LARGE_OFFSET:
+                small.append(offset)
+            else:
+                small.append(1 << 31 | len(large))
+                large.append(offset)
+        index = b"".join(
+            [
+                struct.pack(">4s257I", b"\xfftOc", 2, *accumulate(firsts[n] for n in range(256))),
+                *ids,
+                struct.pack(f">{2 * len(ids)}I{len(large)}Q", *crcs, *small, *large),
+                checksum,
+            ]
+        )
+        return index + hashlib.sha1(index).digest()

@@ -1,0 +1,149 @@
+"""Putting a folder back to a snapshot: first the whole plan, then the change."""
+
+import os
+from dataclasses import replace
+
+from korg.errors import Refusal
+from korg.workspace.database import BadObject
+from korg.workspace.diff import change_of
+from korg.workspace.folder import Folder
+from korg.workspace.meta import read_meta, write_meta, write_private
+from korg.workspace.objects import Entry
+from korg.workspace.paths import covers, parents
+from korg.workspace.plan import Plan, refusal
+from korg.workspace.planner import Planner
+from korg.workspace.scan import LEFTOVER
+from korg.workspace.snapshot import Snapshot
+from korg.workspace.store import Store
+from korg.workspace.view import View
+from korg.workspace.writer import Writer
+
+__all__ = ["Plan", "plan_restore", "restore"]
+
+_NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+
+
+def plan_restore(
+    folder: Folder, present: Snapshot, target: Snapshot, begun_from: Snapshot | None = None
+) -> Plan:
+    """Changes nothing in the folder. Raises Refusal if the restore cannot be done whole.
+
+    To finish an interrupted restore, pass its `Plan.present` as `begun_from`: what was ignored
+    then stays, though the rule that shielded it may be gone already.
+    """
+    store, rules = folder.store, folder.surroundings().rules
+    try:
+        spared = read_meta(store, begun_from).ignored if begun_from else frozenset()
+        views = View(store, present, rules), View(store, target, rules)
+        with store.batch() as batch:
+            try:
+                planner = Planner(folder, *views, spared)
+                planner.run(batch)
+            except OSError as error:
+                if not str(error.filename).startswith(f"{folder.root}/"):
+                    raise
+                path = os.path.relpath(error.filename, folder.root)
+                raise refusal(path, str(error.strerror), "Check its permissions.") from error
+        return _described(planner, _way_back(store, planner))
+    except BadObject as error:
+        raise Refusal(error.message, error.hint) from error
+
+
+def restore(folder: Folder, plan: Plan) -> None:
+    """Carry out `plan`, durably.
+
+    A Refusal means that nothing was changed. After any other KorgError, or a crash, each file is
+    whole, old or new, and a new plan from a new snapshot finishes or undoes the work.
+    """
+    Writer(folder, plan.work).run()
+
+
+def _way_back(store: Store, planner: Planner) -> Snapshot:
+    """The present, with what else it takes to undo the restore exactly."""
+    present, work, disk = planner.present, planner.work, planner.disk
+    saved = {path: old for path, (old, _) in work.files.items() if old and not present.file(path)}
+    absent = {path for path, (old, _) in work.files.items() if not old and present.hides(path)}
+    absent |= {f"{path}/" for path in work.new_folders if present.hides(path, is_folder=True)}
+    altered = {*work.folder_permissions, *work.old_folders, *saved}
+    folders = {
+        path: permissions
+        for path in altered.union(*map(parents, altered))
+        if (permissions := disk.folder_permissions(path)) is not None
+        and present.folder(path) is None
+        and not path.endswith("__pycache__")
+    }
+    if not (saved or absent or folders):
+        return present.snapshot
+    files = store.edited(present.private.oid, {path: file[:2] for path, file in saved.items()})
+    old = present.meta
+    exceptions = {**old.permissions.exceptions, **folders}
+    exceptions |= {path: file.permissions for path, file in saved.items()}
+    meta = replace(
+        old,
+        permissions=replace(old.permissions, exceptions=exceptions),
+        empty_folders=old.empty_folders.union(folders),
+        absent=frozenset(absent),
+    )
+    with store.batch() as batch:
+        parts = write_private(store, batch, files), write_meta(batch, meta)
+    return Snapshot(present.snapshot.tree, *parts)
+
+
+def _described(planner: Planner, way_back: Snapshot) -> Plan:
+    present, target, work = planner.present, planner.target, planner.work
+    changes, private, adjusted = [], [], []
+    for path, (old, new) in sorted(work.files.items()):
+        before, after = present.tree.file(path), target.tree.file(path)
+        if old and new and Entry(*old[:2]) == Entry(*new[:2]):
+            adjusted.append(path)
+            continue
+        if after or (before and not new):
+            changes.append(change_of(path, before, after))
+        if (old and not before) or (new and not after):
+            private.append(path)
+    # A folder that comes or goes with its files needs no mention of its own.
+    implied = {up for path in work.files for up in parents(path)}
+    implied &= work.new_folders | work.old_folders
+    folders = (work.folder_permissions.keys() | work.old_folders) - implied
+    adjusted += [f"{path}/" for path in folders if not _is_noise(path) or target.folder(path)]
+    adjusted += [path for path in work.litter if not path.endswith(".pyc")]
+    return Plan(
+        way_back,
+        target.snapshot,
+        changes,
+        private,
+        sorted(adjusted),
+        sorted(planner.kept | _newly_left_out(planner)),
+        _vanished(planner),
+        work,
+    )
+
+
+def _newly_left_out(planner: Planner) -> set[str]:
+    target, work = planner.target, planner.work
+    return {
+        path
+        for path in planner.present.left_out
+        if not (_is_noise(path) or covers(target.left_out, path) or _holds(target, path))
+        and path not in work.files
+        and path not in work.litter
+    }
+
+
+def _vanished(planner: Planner) -> list[str]:
+    target = planner.target
+    return sorted(
+        path
+        for path in target.left_out - planner.present.left_out
+        if not (_is_noise(path) or _holds(target, path))
+        and target.meta.skipped.get(path) != LEFTOVER
+        and not os.path.lexists(planner.disk.root / path)
+    )
+
+
+def _holds(view: View, path: str) -> bool:
+    return bool(view.file(path)) or view.folder(path.removesuffix("/")) is not None
+
+
+def _is_noise(path: str) -> bool:
+    return path.endswith(".pyc") or not _NOISE.isdisjoint(path.split("/"))

@@ -1,0 +1,164 @@
+"""korg's own bare object store. It has no refs: the ledger says which objects matter."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from functools import lru_cache
+from pathlib import Path
+
+from korg.durable import create_file, make_folder
+from korg.errors import KorgError
+from korg.workspace.database import BadObject, Batch, Reader, unwritable, writing
+from korg.workspace.objects import EMPTY_TREE, FOLDER, Entry, Kind, decode_tree, encode_tree
+from korg.workspace.paths import parents, split
+
+# A snapshot holds whatever the folder held, also names and .gitmodules files that git distrusts.
+_CONFIG = b"""\
+[core]
+\trepositoryformatversion = 0
+\tbare = true
+[gc]
+\tauto = 0
+\tpruneExpire = never
+[fsck]
+\thasDotgit = ignore
+\tgitmodulesBlob = ignore
+\tgitmodulesName = ignore
+\tgitmodulesPath = ignore
+\tgitmodulesSymlink = ignore
+\tgitmodulesUpdate = ignore
+\tgitmodulesUrl = ignore
+"""
+
+Edits = Mapping[str, tuple[str, str] | None]
+
+
+class Store:
+    """Every id that it hands out is durable. Threads and processes can share it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._reader = self.reader()
+
+    @classmethod
+    def create(cls, path: Path) -> "Store":
+        """Make whatever is missing of a store at `path`."""
+        files = {"config": _CONFIG, "HEAD": b"ref: refs/heads/main\n"}
+        try:
+            make_folder(path / "objects/pack")
+            make_folder(path / "refs")
+            for name, data in files.items():
+                if not (path / name).exists():
+                    create_file(path / name, data)
+        except OSError as error:
+            raise unwritable(path, error) from error
+        return cls(path)
+
+    def salt(self) -> bytes:
+        """Random bytes that only this store knows."""
+        if not (self.path / "salt").exists():
+            create_file(self.path / "salt", os.urandom(32))
+        return (self.path / "salt").read_bytes()
+
+    def reader(self) -> Reader:
+        return Reader(self.path / "objects")
+
+    def inventory(self) -> set[str]:
+        """The files that hold objects. While none of them goes, no object does."""
+        objects = self.path / "objects"
+        return {
+            folder + name
+            for folder in os.listdir(objects)
+            if folder == "pack" or len(folder) == 2
+            for name in os.listdir(f"{objects}/{folder}")
+        }
+
+    def read(self, oid: str, kind: Kind) -> bytes:
+        try:
+            return self._reader.read(oid, kind)
+        except BadObject:
+            self._reader = reader = self.reader()  # It may be in a newer pack.
+            return reader.read(oid, kind)
+
+    def read_blob(self, oid: str) -> bytes:
+        return self.read(oid, "blob")
+
+    def read_tree(self, oid: str) -> Mapping[str, Entry]:
+        try:
+            return {} if oid == EMPTY_TREE else _decoded(self.read(oid, "tree"))
+        except ValueError as error:
+            raise BadObject(oid, f"is not a safe tree: {error}") from error
+
+    def read_file(self, tree: str, path: str) -> bytes | None:
+        entry = Tree(self, tree).file(path)
+        return self.read_blob(entry.oid) if entry else None
+
+    def walk(self, tree: str) -> Iterator[tuple[str, Entry]]:
+        """Every file and folder below `tree`, each folder before what it holds."""
+        pending = [("", tree)]
+        while pending:
+            prefix, oid = pending.pop()
+            for name, entry in self.read_tree(oid).items():
+                yield prefix + name, entry
+                if entry.mode == FOLDER:
+                    pending.append((f"{prefix}{name}/", entry.oid))
+
+    def paths(self, tree: str) -> list[str]:
+        return sorted(path for path, entry in self.walk(tree) if entry.mode != FOLDER)
+
+    def batch(self) -> AbstractContextManager[Batch]:
+        return writing(self.path)
+
+    def write_blob(self, data: bytes) -> str:
+        with self.batch() as batch:
+            return batch.add("blob", data)
+
+    def edited(self, tree: str, entries: Edits) -> str:
+        """`tree` with each path set to a (mode, id), or removed with all below it by None."""
+        before = Tree(self, tree)
+        removed = {path for path, entry in entries.items() if entry is None}
+        edits: dict[str, dict[str, tuple[str, str] | None]] = defaultdict(dict, {"": {}})
+        for path, entry in entries.items():
+            if {"", ".", "..", ".git"} & set(path.split("/")) or "\0" in path:
+                raise KorgError(f"A snapshot cannot hold the path {path!r}.")
+            edits[split(path)[0]][split(path)[1]] = entry
+        folders = {"", *(folder for path in entries for folder in parents(path))}
+        with self.batch() as batch:
+            for folder in sorted(folders, reverse=True):
+                fresh = not removed.isdisjoint([folder, *parents(folder)])
+                merged = {**({} if fresh else before.listing(folder)), **edits[folder]}
+                kept = {name: entry for name, entry in merged.items() if entry}
+                parent, name = split(folder)
+                if folder and kept:
+                    edits[parent][name] = FOLDER, batch.add("tree", encode_tree(kept))
+                elif folder and before.listing(folder):
+                    edits[parent].setdefault(name, None)
+            return batch.add("tree", encode_tree(kept))
+
+
+class Tree:
+    """Looks up paths in one tree, and reads each of its folders at most once."""
+
+    def __init__(self, store: Store, oid: str) -> None:
+        self.oid = oid
+        self._store = store
+        self._listings = {"": store.read_tree(oid)}
+
+    def listing(self, folder: str) -> Mapping[str, Entry]:
+        if folder not in self._listings:
+            for path in (*parents(folder), folder):
+                if path not in self._listings:
+                    parent, name = split(path)
+                    entry = self._listings[parent].get(name)
+                    oid = entry.oid if entry and entry.mode == FOLDER else EMPTY_TREE
+                    self._listings[path] = self._store.read_tree(oid)
+        return self._listings[folder]
+
+    def file(self, path: str) -> Entry | None:
+        parent, name = split(path)
+        entry = self.listing(parent).get(name)
+        return entry if entry and entry.mode != FOLDER else None
+
+
+_decoded = lru_cache(maxsize=256)(decode_tree)
