@@ -1,6 +1,7 @@
 """A session that records nothing: real tools, a real provider and a budget of steps."""
 
 import time
+from contextlib import contextmanager
 
 from korg.runtime.agent.context import relevant_files
 from korg.runtime.agent.loop import Brief, run_agent
@@ -15,9 +16,10 @@ def files_of(root):
     return sorted(path for path, entry in contents(root).items() if entry[0] != "folder")
 
 
+@contextmanager
 def toolbox(root, check=None, timeout=60, files=None):
-    runner = Runner(root, root, confine=False)
-    return Toolbox(root, runner, files_of(root) if files is None else files, check, timeout)
+    with Runner(root, root, confine=False) as runner:
+        yield Toolbox(root, runner, files_of(root) if files is None else files, check, timeout)
 
 
 class PlainSession:
@@ -51,9 +53,10 @@ class PlainSession:
 
 def build(root, task, model, check, steps=60):
     """Run the builder in `root`. Returns its stop and its session."""
-    files, tools = files_of(root), toolbox(root, check)
-    before = tools.run("check", {}, 60)
-    shown = relevant_files(root, files, task, "" if before.success else before.result["output"], 5)
-    session = PlainSession(tools, model, steps)
-    session.brief = Brief(task, files, shown, before)
-    return run_agent(load_persona("benjamin"), session.brief, session), session
+    files = files_of(root)
+    with toolbox(root, check) as tools:
+        before = tools.run("check", {}, 60)
+        failure = "" if before.success else before.result["output"]
+        session = PlainSession(tools, model, steps)
+        session.brief = Brief(task, files, relevant_files(root, files, task, failure, 5), before)
+        return run_agent(load_persona("benjamin"), session.brief, session), session

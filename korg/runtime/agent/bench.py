@@ -66,7 +66,7 @@ class Bench:
         return found
 
     def _read(self, path: str) -> str:
-        text: str = ""
+        pages: list[str] = []
         args: dict[str, Any] = {"path": path}
         for _ in range(MAX_PAGES):
             outcome = self._session.use("read_file", args)
@@ -74,9 +74,9 @@ class Bench:
             if not outcome.success:
                 raise Rejected(page["output"])
             whole = page["start"] == 1 and page["end"] == page["lines"]
-            text += page["output"] if whole else page["output"][: page["length"]]
+            pages.append(page["output"] if whole else page["output"][: page["length"]])
             if page["end"] == page["lines"]:
-                return text
+                return "".join(pages)
             if not page["length"]:
                 break
             args = {"path": path, "start": page["end"] + 1}
