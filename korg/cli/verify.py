@@ -95,7 +95,7 @@ def show_verdict(verdict: Verdict) -> None:
     if verdict.error_count > ERRORS_SHOWN:
         out.print(f"    … and {verdict.error_count - ERRORS_SHOWN} more")
     for signer in verdict.signers:
-        _show_signer(signer)
+        _show_signer(signer, verdict.valid)
     if verdict.valid:
         _show_end(verdict)
     for note in verdict.notes:
@@ -113,10 +113,12 @@ def _hex(flag: str, text: str | None) -> str | None:
     )
 
 
-def _show_signer(signer: Signer) -> None:
+def _show_signer(signer: Signer, valid: bool) -> None:
     first, last = signer.seq_first, signer.seq_last
     seqs = f"seq {first}" if first == last else f"seq {first} to {last}"
-    did = f"{_SIGNED[signer.signed]} {'events' if first is None or last is None else seqs}"
+    # In an invalid file, the range may span an event that this key never signed.
+    verb = _SIGNED[signer.signed] if valid else "appears at"
+    did = f"{verb} {'events' if first is None or last is None else seqs}"
     if signer.confirmed_by:
         _show_fact("signer", f"{signer.pubkey} {did} ({signer.confirmed_by})")
     else:

@@ -5,6 +5,7 @@ them on, so no more than one event of a line file is in memory.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
 from pathlib import Path
 
 from korg.errors import KorgError
@@ -43,7 +44,8 @@ def verify_ledger(
 ) -> Verdict:
     """Verify the first `size` bytes of a project's ledger, and the head read along with `size`."""
     verdict = Verdict("journal")
-    with path.open("rb") as file:
+    # A ledger that was deleted has no size, and fails like an empty one.
+    with path.open("rb") if size else BytesIO() as file:
         entries = _whole_lines(read_lines(file, size), verdict)
         _drain(check_head(_checked(entries, options, options.anchors, verdict), head, verdict))
     return verdict
