@@ -12,7 +12,7 @@ _NO_QUOTA = re.compile(r"insufficient_quota|credit balance|available credits|spe
 _BAD_KEY = re.compile(r"authentication_error|(invalid|incorrect|valid)[ _](x-)?api[ _-]key")
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window|limit)|prompt is too long|maximum prompt length"
-    r"|request[ _]too[ _]large"
+    r"|request[ _]too[ _]large|input token count.*exceeds|reduce the length of the messages"
 )
 _NO_TOOLS = re.compile(
     r"support (tool|function)|enable-auto-tool-choice|--jinja"

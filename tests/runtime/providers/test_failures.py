@@ -44,6 +44,8 @@ def error(message, **fields):
         (400, error("Try increasing it", type="exceed_context_size_error"), "too_long"),
         (400, "This model's maximum prompt length is 131072", "too_long"),
         (429, error("Request too large for m", code="rate_limit_exceeded"), "too_long"),
+        (400, "The input token count (9) exceeds the maximum number of tokens", "too_long"),
+        (400, "Please reduce the length of the messages or completion", "too_long"),
         (413, b"<html>", "too_long"),
         (400, '"auto" tool choice requires --enable-auto-tool-choice', "no_tools"),
         (500, "tools param requires --jinja flag", "no_tools"),
