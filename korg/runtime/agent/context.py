@@ -45,8 +45,6 @@ def relevant_files(
     tests = list(filter(is_test, pointed_at))
     imported = {module for path in pointed_at for module in index.imports(path)}
     scores.update(dict.fromkeys(imported, 4))
-    indirect = {module for path in sorted(imported)[:50] for module in index.imports(path)}
-    scores.update(dict.fromkeys(indirect - imported, 1))
     tested = {path for test in tests for path in index.modules(_subject(test)) if language_of(path)}
     scores.update(dict.fromkeys(tested, 4))
 
@@ -56,6 +54,8 @@ def relevant_files(
     for name, paths in index.definers(sources[:MAX_SCANNED], clues | used).items():
         if len(paths) <= MAX_NAMESAKES:
             scores.update(dict.fromkeys(paths, 5 if name in clues else 1))
+    indirect = {module for path in _ranked(scores)[:MAX_FOLLOWED] for module in index.imports(path)}
+    scores.update(dict.fromkeys(indirect - imported, 1))
 
     # In a project this small, all of the source is relevant.
     rest = sources if len(sources) <= limit else []
