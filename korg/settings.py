@@ -1,6 +1,7 @@
 """Settings: flags, then the environment, then the project's korg.toml, then the user's."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -113,6 +114,14 @@ def load_settings(
                 f"{SETTINGS_FILE} names; pass --base-url if you trust it."
             )
     return msgspec.convert(table | {"notices": notices}, Settings)
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `20m`, `8h` or `2d`."""
+    found = re.fullmatch(r"(\d{1,7}(?:\.\d+)?)([smhd]?)", text.strip().lower())
+    if not found or not float(found[1]):
+        raise KorgError(f"`{text}` is not a length of time.", "Write it as 90s, 20m or 8h.")
+    return float(found[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[found[2]]
 
 
 def _read(path: Path, notices: list[str]) -> Table:

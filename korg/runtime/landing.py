@@ -1,0 +1,55 @@
+"""Bringing a candidate into the user's folder, as uncommitted changes."""
+
+from korg.errors import KorgError, Refusal
+from korg.history.recorder import Recorder, Where
+from korg.history.restoring import Closing, carry_out
+from korg.history.runs import CANDIDATE, LAND
+from korg.history.states import changes_of
+from korg.ledger.events import TOOL_CALL, Event
+from korg.ledger.ledger import Ledger
+from korg.workspace.merge import merge, with_tree
+from korg.workspace.restore import Plan, plan_restore
+from korg.workspace.snapshot import Snapshot
+
+
+def candidate_at(ledger: Ledger, seq: int) -> Event:
+    event = ledger.event(seq)
+    if event.type == CANDIDATE:
+        return event
+    latest = ledger.last(type=CANDIDATE, session=event.session) or ledger.last(type=CANDIDATE)
+    raise KorgError(
+        f"Event {seq} is not a candidate.",
+        f"Try `korg apply {latest.seq}`." if latest else "`korg --goal TASK` makes one.",
+    )
+
+
+def plan_landing(recorder: Recorder, candidate: Event, present: Snapshot) -> Plan:
+    """Merge the candidate with whatever was edited since its run began."""
+    store = recorder.project.store
+    merged = merge(store, candidate.body["base"], present.tree, candidate.body["tree"])
+    if merged.conflicts:
+        raise Refusal(
+            f"The change conflicts with edits made meanwhile in {', '.join(merged.conflicts)}, "
+            "so nothing was changed.",
+            f"`korg show {candidate.seq}` shows it; once those lines are free, "
+            f"`korg apply {candidate.seq}` lands it.",
+        )
+    if merged.tree == present.tree:
+        raise Refusal("The folder already holds this change.")
+    return plan_restore(recorder.folder, present, with_tree(store, present, merged.tree))
+
+
+def land(recorder: Recorder, candidate: Event, agent: str) -> Event:
+    with recorder.project.lock.held():
+        plan = plan_landing(recorder, candidate, recorder.observe())
+        merged = plan.changes != changes_of(recorder.ledger, candidate)
+        fields = {
+            "source_agent": agent,
+            "tool_name": LAND,
+            "args": {"candidate": candidate.seq},
+            "result": {"check": candidate.body["check"], "merged": merged},
+            "success": True,
+            "duration_ms": 0,
+        }
+        cause = candidate.seq if candidate.session == recorder.session else None
+        return carry_out(recorder, plan, Closing(TOOL_CALL, fields), Where(cause))
