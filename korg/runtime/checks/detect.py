@@ -6,11 +6,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from korg.runtime.checks.scripts import MAKEFILES
 from korg.runtime.commands.environment import survey, walk
 from korg.runtime.commands.runner import Runner
 from korg.runtime.commands.sandbox import sandbox_works
-
-MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 _PYTEST = "python -m pytest -q"
 _TEST_FUNCTION = re.compile(r"^[ \t]*(?:async +)?def +test", re.MULTILINE)
