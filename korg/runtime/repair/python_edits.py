@@ -69,8 +69,8 @@ class PythonEdits:
                 yield self._swap((start, start + len(left)), (end - len(right), end), odds)
             case ast.Call(args=parts) | ast.Tuple(elts=parts) if len(parts) <= 6:
                 for (i, one), (j, other) in combinations(enumerate(parts), 2):
-                    if not _is_string(one) and not _is_string(other):
-                        yield self._swap(self._span(one), self._span(other), 0.4 / (j - i) ** 2)
+                    odds = 0.1 if _is_string(one) or _is_string(other) else 0.4
+                    yield self._swap(self._span(one), self._span(other), odds / (j - i) ** 2)
             case ast.IfExp():
                 yield self._swap(self._span(node.body), self._span(node.orelse), 0.3)
 
@@ -92,6 +92,8 @@ class PythonEdits:
         for test in tests:
             if isinstance(test, _MAYBE_NUMBER):
                 yield self._replace(test, "not " + self._code(test), odds)
+            elif isinstance(test, ast.BoolOp):
+                yield self._replace(test, f"not ({self._code(test)})", odds / 3)
 
     def _names(self, node: Node, scope: ast.stmt) -> Iterator[Edit]:
         match node:

@@ -19,7 +19,7 @@ MOST_FILE_BYTES = 500_000
 # Longer lines are generated or minified.
 MOST_LINE_CHARACTERS = 500
 # Far more than any budget can try. It bounds the time spent on ranking.
-_MOST_EDITS = 30_000
+_MOST_EDITS = 10_000
 _LOOP = re.compile(r"\s*(?:while|loop|for *\(|for [^{]*\{)")
 
 
