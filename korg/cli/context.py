@@ -1,0 +1,82 @@
+"""What a command works on: the project, its settings and, to write history, a recorder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from korg.cli.options import GLOBAL
+from korg.cli.output import notice
+from korg.history.projects import Project, find_project, open_project, project_root
+from korg.history.restoring import interrupted_restore
+from korg.ledger.events import REWIND, Event
+from korg.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from korg.history.recorder import Recorder
+
+_notice_once = cache(notice)
+
+
+def settings_for(root: Path, check: str | None = None) -> Settings:
+    settings = load_settings(
+        root, provider=GLOBAL.provider, model=GLOBAL.model, base_url=GLOBAL.base_url, check=check
+    )
+    for message in settings.notices:
+        _notice_once(message)
+    return settings
+
+
+@contextmanager
+def reading(*, recovering: bool = False) -> Iterator[Project]:
+    """The project of a command that reads. Nothing is created.
+
+    One that is `recovering` deals with an interrupted restore itself, and needs no notice of it.
+    """
+    with find_project(GLOBAL.repo) as project:
+        _warn(project, recovering)
+        yield project
+
+
+@contextmanager
+def writing(kind: str, check: str | None = None) -> Iterator[tuple["Recorder", Settings]]:
+    """A new session in the project, whose store is made on first use."""
+    # Bad settings must be refused before a store exists.
+    settings = settings_for(project_root(GLOBAL.repo), check)
+    with open_project(GLOBAL.repo) as project:
+        _warn(project)
+        with session_in(project, kind, settings) as recorder:
+            yield recorder, settings
+
+
+@contextmanager
+def session_in(project: Project, kind: str, settings: Settings) -> Iterator["Recorder"]:
+    # Importing libgit2 is slow, and commands that only read the ledger do without it.
+    from korg.cli.render.progress import SnapshotProgress
+    from korg.history.recorder import new_session, recording
+
+    with (
+        SnapshotProgress() as progress,
+        recording(project, settings.snapshot, new_session(kind), progress) as recorder,
+    ):
+        yield recorder
+
+
+def half_done(intent: Event) -> str:
+    closing = intent.body.get("closing", {})
+    return (
+        f"A {'rewind' if closing.get('type') == REWIND else 'restore'} (event {intent.seq}) was "
+        "interrupted, so the folder may be half restored. "
+        "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it."
+    )
+
+
+def _warn(project: Project, recovering: bool = False) -> None:
+    if damage := project.ledger.damage():
+        _notice_once(
+            f"The ledger is damaged: {damage}. "
+            "korg reads it only up to there and will not write to it; run `korg verify`."
+        )
+    elif not recovering and (intent := interrupted_restore(project)):
+        _notice_once(half_done(intent))

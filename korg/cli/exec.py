@@ -1,0 +1,56 @@
+"""`korg exec`."""
+
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from korg.cli.context import writing
+from korg.cli.output import err, notice, show_error
+from korg.cli.render.words import korg_command, some
+from korg.errors import KorgError
+from korg.history.executing import NOT_FOUND, execute
+from korg.history.projects import Project
+from korg.history.states import changes_of, snapshot_of
+from korg.ledger.events import Event
+from korg.text import count, one_line
+from korg.workspace.meta import same_files
+
+
+def command(
+    argv: Annotated[
+        list[str],
+        typer.Argument(metavar="-- CMD...", help="A program and its arguments. No shell is used."),
+    ],
+) -> None:
+    """Run any command as one step that can be rewound."""
+    if not argv[0]:
+        raise KorgError("The command is empty.", "Name a program: korg exec -- make test")
+    with writing("exec") as (recorder, _):
+        done = execute(recorder, argv)
+        if done.error:
+            in_quotes = done.exit_code == NOT_FOUND and len(argv[0].split()) > 1
+            show_error(
+                f"Cannot run {one_line(argv[0], 80)}: {done.error}.",
+                "For a line of shell, use: korg exec -- sh -c 'LINE'" if in_quotes else None,
+            )
+        if done.newly_skipped:
+            skipped = [f"{path} ({reason})" for path, reason in sorted(done.newly_skipped.items())]
+            notice(f"Not in the snapshot, so no rewind can restore: {some(skipped)}.")
+        err.print(_summary(recorder.project, done.event, done.exit_code))
+    raise typer.Exit(done.exit_code)
+
+
+def _summary(project: Project, event: Event, exit_code: int) -> Text:
+    line = Text.assemble(("korg: ", "dim"), (f"step {event.seq}", "cyan"))
+    if exit_code:
+        line.append(f" (exit {exit_code})", "red")
+    start = project.ledger.event(event.body["started"])
+    if changes := changes_of(project.ledger, event):
+        line.append(f" changed {count(len(changes), 'file')}.")
+    elif same_files(project.store, snapshot_of(start), snapshot_of(event)):
+        return line.append(" changed no recorded file.")
+    else:
+        line.append(" changed private files, modes or folders.")
+    undo = korg_command(f"rewind --before {event.seq}")
+    return line.append(" Undo: ", "dim").append(undo, "bold")

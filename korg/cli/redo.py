@@ -1,0 +1,17 @@
+"""`korg redo`."""
+
+from korg.cli.context import reading
+from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.restoring import Manner, go_to, recover
+from korg.history.restoring import interrupted_restore
+from korg.history.rewind import redo_target
+
+
+def command(dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Take the last rewind back."""
+    manner = Manner(dry_run, yes, as_json)
+    with reading(recovering=True) as project:
+        if intent := interrupted_restore(project):
+            recover(project, intent, manner, finish=False)
+        else:
+            go_to(project, redo_target(project.ledger), "Take back", manner)

@@ -1,0 +1,1 @@
+"""How history looks on a terminal and in a pipe."""

@@ -1,0 +1,120 @@
+"""The log: a causal tree on a terminal, and a plain line for each entry in a pipe."""
+
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from korg.cli.output import out
+from korg.cli.render.causes import causal_rows
+from korg.cli.render.words import changed_paths, local_time
+from korg.history.describe import describe, short_agent
+from korg.history.entries import Entry
+from korg.history.listing import Query, list_entries
+from korg.history.projects import Project
+from korg.ledger import events
+from korg.text import one_line
+
+_ACTION_STYLES = {
+    events.PROMPT: "bold magenta",
+    events.INFERENCE: "blue",
+    events.SESSION_COMPLETE: "bold",
+    events.REWIND: "bold yellow",
+    events.FILES_CHANGED: "italic",
+    events.GAP: "bold red",
+}
+_PATHS_IN_A_PIPE = 200
+
+
+def show_log(project: Project, query: Query | None = None) -> None:
+    """The causal tree, also in a pipe. By default, of the whole live timeline."""
+    show_tree(list(list_entries(project, query or Query())))
+
+
+def show_tree(entries: list[Entry]) -> None:
+    digits = max((len(str(entry.seq)) for entry in entries), default=0)
+    day = session = ""
+    for lines, entry, above in causal_rows(entries):
+        event = entry.event
+        heading = []
+        if (today := local_time(event.timestamp, "%a %d %b %Y")) and today != day:
+            heading.append(day := today)
+        # A session of one step has no use for a heading.
+        if event.session != session and (entry.parent or entry.tool == events.PROMPT):
+            session = event.session
+            if session != events.NO_SESSION:
+                heading.append(f"session {one_line(session, 50)}")
+        if heading:
+            out.print(f"{'':{digits}} ── {' · '.join(heading)}", style="dim")
+        lead = Text.assemble(
+            (f"{entry.seq:>{digits}} ", "cyan"),
+            (f"{local_time(event.timestamp, '%H:%M ')} {lines}", "dim"),
+        )
+        out.print(entry_row(lead, entry, above))
+
+
+def entry_row(
+    lead: Text,
+    entry: Entry,
+    above: Entry | None = None,
+    changes: list[tuple[str, str]] | None = None,
+) -> Text:
+    """One line that fits the terminal: the detail gives way, the marks never do.
+
+    `changes` are shown in place of the entry's own.
+    """
+    told = describe(entry)
+    row = lead.copy()
+    if _names_agent(entry, above):
+        row.append(f"{short_agent(str(entry.agent))}: ", "dim")
+    row.append(told.action, _ACTION_STYLES.get(entry.tool or entry.event.type, "bold"))
+    marks = [Text(mark, "dim") for mark in _marks(entry)]
+    if told.trouble:
+        marks.insert(0, Text(f"✗ {told.trouble}", "red") if entry.failed else Text(told.trouble))
+    if changes := _changes(entry) if changes is None else changes:
+        marks.insert(bool(told.trouble), changed_paths(changes, out.width // 3))
+    tail = Text("").join(Text("  ") + mark for mark in marks)
+    if told.detail:
+        detail = Text(f" {told.detail}")
+        detail.truncate(max(out.width - row.cell_len - tail.cell_len, 2), overflow="ellipsis")
+        row.append(detail)
+    row.append(tail)
+    if entry.abandoned:
+        row.stylize("dim")
+    return row
+
+
+def show_lines(entries: Iterable[Entry]) -> None:
+    """Tab-separated: seq, time, session, agent, cause, description, changes, marks."""
+    for entry in entries:
+        fields = (
+            entry.seq,
+            entry.event.timestamp,
+            entry.event.session,
+            entry.agent,
+            entry.parent,
+            describe(entry),
+            changed_paths(_changes(entry), _PATHS_IN_A_PIPE).plain,
+            ", ".join(_marks(entry)),
+        )
+        print("\t".join(one_line(str(field or "-")) for field in fields))
+
+
+def _names_agent(entry: Entry, above: Entry | None) -> bool:
+    """korg and the user go without saying, and so does an agent that has not changed."""
+    if entry.agent is None or entry.agent.startswith(("korg:", "human:")):
+        return False
+    return above is None or above.agent != entry.agent
+
+
+def _changes(entry: Entry) -> list[tuple[str, str]]:
+    return [(change["status"], change["path"]) for change in entry.changes()]
+
+
+def _marks(entry: Entry) -> list[str]:
+    event = entry.event
+    marks = {
+        "worktree": event.speculative and event.snapshot and event.type != events.BRANCH_CREATED,
+        "shared": event.body.get("shared_with"),
+        "abandoned": entry.abandoned,
+    }
+    return [mark for mark, applies in marks.items() if applies]

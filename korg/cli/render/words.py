@@ -1,0 +1,46 @@
+"""Small pieces that several views share: times, changed paths and bounded lists."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from rich.text import Text
+
+from korg.cli.options import GLOBAL
+from korg.text import count, one_line
+
+_SIGNS = {"added": ("+", "green"), "modified": ("~", "yellow"), "deleted": ("-", "red")}
+
+
+def local_time(timestamp: str | None, form: str) -> str:
+    try:
+        return datetime.fromisoformat(timestamp or "").astimezone().strftime(form)
+    except (ValueError, OverflowError):
+        return ""
+
+
+def changed_paths(changes: Iterable[tuple[str, str]], width: int) -> Text:
+    """Each (status, path) behind its sign, or only their number if they do not fit."""
+    changes = list(changes)
+    named = Text(" ").join(signed(*change) for change in changes[:width])
+    return named if named.cell_len <= width else Text(count(len(changes), "file"), "yellow")
+
+
+def some(names: Sequence[str], shown: int = 5) -> str:
+    listed = ", ".join(one_line(name, 60) for name in names[:shown])
+    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"
+
+
+def korg_command(words: str) -> str:
+    """A command to paste. It names the same project as the one that is running."""
+    repo = f" --repo {shlex.quote(str(GLOBAL.repo))}" if GLOBAL.repo else ""
+    return one_line(f"korg {words}{repo}")
+
+
+def fact(label: str, *value: str | Text | tuple[str, str]) -> Text:
+    return Text.assemble((f"{label:<10}", "dim"), *value)
+
+
+def signed(status: str, path: str) -> Text:
+    sign, style = _SIGNS.get(status, _SIGNS["modified"])
+    return Text(sign + one_line(path), style)

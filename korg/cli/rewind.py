@@ -1,0 +1,82 @@
+"""`korg rewind`."""
+
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from korg.cli.context import reading
+from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.output import can_ask, err, out
+from korg.cli.render.tree import entry_row
+from korg.cli.render.words import local_time
+from korg.cli.restoring import Manner, go_to, recover
+from korg.errors import KorgError, Refusal
+from korg.history.projects import Project
+from korg.history.restoring import interrupted_restore
+from korg.history.rewind import target_after, target_before
+from korg.history.turns import recent_turns
+
+TURNS_SHOWN = 10
+
+
+def command(
+    seq: Annotated[
+        int | None, typer.Option("--seq", "-s", metavar="N", help="To just after step N.")
+    ] = None,
+    before: Annotated[int | None, typer.Option(metavar="N", help="To just before step N.")] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    finish: Annotated[
+        bool, typer.Option("--continue", help="Finish a restore that was interrupted.")
+    ] = False,
+    abort: Annotated[
+        bool, typer.Option("--abort", help="Undo a restore that was interrupted.")
+    ] = False,
+) -> None:
+    """Put the folder back as it was at any step.
+
+    Without a step, pick from the latest prompts and commands. The present is stored first, so
+    `korg redo` takes a rewind back.
+    """
+    if sum((seq is not None, before is not None, finish, abort)) > 1:
+        raise KorgError(
+            "--seq, --before, --continue and --abort do not go together.", "Give one of them."
+        )
+    manner = Manner(dry_run, yes, as_json)
+    with reading(recovering=finish or abort) as project:
+        if finish or abort:
+            intent = interrupted_restore(project)
+            if intent is None:
+                raise Refusal("No restore was interrupted.", "`korg status` shows where you are.")
+            recover(project, intent, manner, finish=finish)
+        elif seq is not None:
+            go_to(project, target_after(project.ledger, seq), "Rewind to after", manner)
+        else:
+            step = _pick(project, manner) if before is None else before
+            go_to(project, target_before(project.ledger, step), "Rewind to before", manner)
+
+
+def _pick(project: Project, manner: Manner) -> int:
+    turns = recent_turns(project, TURNS_SHOWN)
+    hint = "Name one: `korg rewind --before N`, or `--seq N` for just after it."
+    if not turns:
+        raise KorgError(
+            "There is no prompt or command on the live timeline to go back to.",
+            "`korg log --all` shows every step, and `korg redo` takes a rewind back.",
+        )
+    console = err if can_ask() or manner.as_json else out
+    digits = len(str(turns[-1].entry.seq))
+    for turn in turns:
+        when = local_time(turn.entry.event.timestamp, "%d %b %H:%M")
+        lead = Text.assemble((f"{turn.entry.seq:>{digits}} ", "cyan"), (f"{when}  ", "dim"))
+        console.print(entry_row(lead, turn.entry, changes=turn.changes))
+    if not can_ask():
+        raise KorgError("There is no terminal to pick a step on.", hint)
+    listed = [turn.entry.seq for turn in turns]
+    while True:
+        step = typer.prompt("Go back to before which step?", listed[-1], type=int, err=True)
+        if step in listed:
+            return int(step)
+        err.print("Type one of the numbers on the left, or press Ctrl-C.")

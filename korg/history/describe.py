@@ -1,0 +1,100 @@
+"""One short description of each entry, in plain printable text, for every view to share."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from korg.history.entries import Entry
+from korg.ledger import events
+from korg.text import one_line
+
+DETAIL_WIDTH = 200
+
+# The argument that says most about a call, whoever made the tool.
+_TELLING_ARGS = ("command", "cmd", "pattern", "query", "path", "file_path", "url", "description")
+
+
+@dataclass(frozen=True)
+class Description:
+    action: str
+    detail: str = ""
+    # What went wrong, or why there is no result.
+    trouble: str = ""
+
+    def __str__(self) -> str:
+        trouble = f"({self.trouble})" if self.trouble else ""
+        return " ".join(filter(None, (self.action, self.detail, trouble)))
+
+
+def describe(entry: Entry) -> Description:
+    action, detail = _call(entry) if entry.tool else _bookkeeping(entry)
+    return Description(one_line(action, 40), _brief(detail), _trouble(entry))
+
+
+def short_agent(agent: str) -> str:
+    """`agent:benjamin@0.2.0` is `benjamin`."""
+    name = agent.split(":", 1)[-1]
+    return one_line(name.partition("@")[0].partition("#")[0] or agent, 24)
+
+
+def _call(entry: Entry) -> tuple[str, Any]:
+    match entry.tool:
+        case events.PROMPT:
+            return "prompt", entry.arg("prompt")
+        case events.INFERENCE:
+            return "model", entry.result("text") or entry.result("error") or entry.arg("model")
+        case events.SESSION_COMPLETE:
+            return "done", entry.result("summary")
+        case "check":
+            return "check", entry.result("command") or entry.arg("command")
+    told = next(filter(None, map(entry.arg, _TELLING_ARGS)), None)
+    return str(entry.tool), told or entry.read(entry.args)
+
+
+def _bookkeeping(entry: Entry) -> tuple[str, Any]:
+    body = entry.event.body
+    match entry.event.type:
+        case events.LEDGER_CREATED:
+            return "ledger created", None
+        case events.SIGNER_CHANGED:
+            return "new signing key", body.get("signer")
+        case events.FILES_CHANGED:
+            return ("first snapshot" if body.get("first") else "edited outside any step"), None
+        case events.BRANCH_CREATED:
+            return "worktree created", None
+        case events.REWIND if "redoes" in body:
+            return "redo", f"took back rewind {body['redoes']}"
+        case events.REWIND:
+            return "rewind", f"to {body.get('target_seq_id')}"
+        case events.RESTORE_STARTED:
+            return "restore", None
+        case events.RESTORE_UNDONE:
+            return "restore undone", None
+        case events.GAP:
+            return "gap", entry.read(body.get("reason"))
+    return entry.event.type, entry.read(body.get("summary") or body.get("reason"))
+
+
+def _trouble(entry: Entry) -> str:
+    if entry.unclosed == "running":
+        return "running"
+    if entry.unclosed == "rewound":
+        return "its end was rewound"
+    if entry.is_gap:
+        return "gap: never finished" if entry.tool or entry.unclosed else ""
+    if entry.event.success:
+        return ""
+    if entry.result("timed_out"):
+        return "timed out"
+    if entry.result("denied"):
+        return "denied"
+    code = entry.result("exit_code")
+    return f"exit {code}" if type(code) is int and code else "failed"
+
+
+def _brief(value: Any) -> str:
+    if value is None or value == {}:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    lines = (line.strip() for line in text.strip()[: 4 * DETAIL_WIDTH].split("\n"))
+    return one_line(" ↵ ".join(filter(None, lines)), DETAIL_WIDTH)
