@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from korg.cli.output import err, show_error
+from korg.cli.output import err, show_error, stop_writing
 from korg.cli.tree import load_command, load_root
 from korg.errors import KorgError
 
@@ -32,7 +32,11 @@ def _run(load: Callable[[], Any], program: str) -> int:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        return int(load().main(prog_name=program, standalone_mode=False) or 0)
+        code = load().main(prog_name=program, standalone_mode=False)
+        sys.stdout.flush()
+        return int(code or 0)
+    except BrokenPipeError:
+        stop_writing()
     except KorgError as error:
         show_error(error.message, error.hint)
         return error.exit_code

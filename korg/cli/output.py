@@ -1,7 +1,10 @@
 """Where commands print. Nothing printed here is read as markup."""
 
 import json
+import os
+import signal
 import sys
+from typing import NoReturn
 
 import typer
 from rich.console import Console
@@ -10,8 +13,24 @@ from rich.text import Text
 from korg.errors import Refusal
 from korg.text import printable
 
-out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+READER_GONE = 128 + signal.SIGPIPE
+
+
+def stop_writing() -> NoReturn:
+    """End without a word when a reader such as `head` has had enough."""
+    # Python flushes on its way out, and would complain.
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(READER_GONE)
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        stop_writing()
+
+
+out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 
 def emit_json(value: object) -> None:

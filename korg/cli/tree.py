@@ -11,6 +11,7 @@ from typer.main import get_command
 
 from korg import __version__
 from korg.cli.options import declare_global_options
+from korg.cli.output import stop_writing
 from korg.errors import KorgError
 
 # Each command and its heading in --help. Its module exports `command`: a function or a Typer.
@@ -76,6 +77,13 @@ class _Root(TyperGroup):
         if not ctx.resilient_parsing and _is_campaign(self._first_word(args)):
             args = ["campaign", *args]
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # Typer would exit with 1, which means that the answer is no.
+            stop_writing()
 
     def _first_word(self, args: list[str]) -> str | None:
         """The first argument that is neither a global option nor its value."""

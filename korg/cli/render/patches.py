@@ -4,7 +4,7 @@ import sys
 import zlib
 from base64 import b85encode
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from string import ascii_lowercase, ascii_uppercase
 
 from rich.segment import Segment, Segments
@@ -13,6 +13,7 @@ from rich.text import Text
 
 from korg.cli.output import out
 from korg.cli.render.words import signed
+from korg.ledger.canonical import Json
 from korg.text import count, printable
 from korg.workspace.diff import Patch, patch
 from korg.workspace.objects import LINK
@@ -56,6 +57,15 @@ def write_patch(store: Store, changes: Iterable[Change]) -> None:
             found = patch(store, part)
             exact = not found.binary and "\ufffd" not in found.text
             sys.stdout.buffer.write((found.text if exact else _binary(store, part, found)).encode())
+
+
+def changes_json(store: Store, changes: Iterable[Change], *, patches: bool = True) -> list[Json]:
+    described = []
+    for change in changes:
+        found = patch(store, change)
+        counts = {"added": found.added, "removed": found.removed, "binary": found.binary}
+        described.append(asdict(change) | counts | ({"patch": found.text} if patches else {}))
+    return described
 
 
 def _counts(found: Patch) -> Text:

@@ -7,8 +7,10 @@ from datetime import datetime
 from rich.text import Text
 
 from korg.cli.options import GLOBAL
+from korg.cli.output import out
 from korg.text import count, one_line
 
+_LABEL = 10
 _SIGNS = {"added": ("+", "green"), "modified": ("~", "yellow"), "deleted": ("-", "red")}
 
 
@@ -37,8 +39,15 @@ def korg_command(words: str) -> str:
     return one_line(f"korg {words}{repo}")
 
 
-def fact(label: str, *value: str | Text | tuple[str, str]) -> Text:
-    return Text.assemble((f"{label:<10}", "dim"), *value)
+def show_facts(facts: Iterable[tuple[str, str | Text]]) -> None:
+    """Labelled lines. On a terminal, a sentence that is too long wraps under itself."""
+    for label, value in facts:
+        text = Text.assemble(value)
+        wraps = out.is_terminal and " " in text.plain
+        for line in text.wrap(out, max(out.width - _LABEL, 20)) if wraps else [text]:
+            line.rstrip()
+            out.print(Text.assemble((f"{label:<{_LABEL}}", "dim"), line))
+            label = ""
 
 
 def signed(status: str, path: str) -> Text:

@@ -1,0 +1,131 @@
+"""`korg status`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+
+from rich.filesize import decimal
+from rich.text import Text
+
+from korg.cli.context import half_done
+from korg.cli.options import GLOBAL, AsJson
+from korg.cli.output import emit_json, out
+from korg.cli.render.words import korg_command, show_facts, some
+from korg.errors import KorgError
+from korg.history.describe import describe
+from korg.history.listing import Query, newest_entries
+from korg.history.projects import Project, project_at, project_root
+from korg.history.restoring import interrupted_restore
+from korg.history.status import Coverage, Run, coverage, gaps_and_running, last_run
+from korg.ledger.events import REWIND
+from korg.text import count, one_line
+
+
+@dataclass
+class Status:
+    """The keys of `--json`."""
+
+    root: str
+    ledger: str | None = None
+    events: int = 0
+    tip: str | None = None
+    seq: int = 0
+    disk_bytes: int = 0
+    damage: str | None = None
+    interrupted_restore: int | None = None
+    gaps: list[int] = field(default_factory=list)
+    running: list[int] = field(default_factory=list)
+    coverage: Coverage | None = None
+    last_run: Run | None = None
+    next: str = "`korg exec -- CMD` records a command; `korg --goal TASK` puts korg to work."
+
+
+def command(as_json: AsJson = False) -> None:
+    """Show where the project stands, and what to do next."""
+    root = project_root(GLOBAL.repo)
+    status, project = Status(str(root)), project_at(root)
+    latest = None
+    if project:
+        with project:
+            _fill(status, project)
+            if entry := next(newest_entries(project, Query()), None):
+                latest = Text.assemble(
+                    (f"{entry.seq} ", "cyan"), one_line(str(describe(entry)), 64)
+                )
+    if as_json:
+        emit_json(asdict(status))
+    elif status.events or status.damage:
+        show_facts(_facts(status, latest))
+    else:
+        out.print(f"korg has recorded nothing in {one_line(status.root)}.\n{status.next}")
+
+
+def _fill(status: Status, project: Project) -> None:
+    ledger = project.ledger
+    status.ledger, status.disk_bytes = str(ledger.path), project.disk_bytes()
+    status.damage = ledger.damage()
+    if tip := ledger.last():
+        status.events, status.seq, status.tip = tip.seq, tip.seq, tip.hash
+        status.gaps, status.running = gaps_and_running(project)
+        status.last_run = last_run(project)
+        status.next = _advice(
+            status.last_run, rewound=tip.type == REWIND and "redoes" not in tip.body
+        )
+    if intent := interrupted_restore(project):
+        status.interrupted_restore, status.next = intent.seq, half_done(intent)
+    try:
+        status.coverage = coverage(project)
+    except KorgError as error:
+        status.damage = status.damage or error.message.removesuffix(".")
+    if status.damage:
+        status.next = (
+            f"Restore {project.path} from a backup, or run `{korg_command('projects detach')}` "
+            f"to keep it as it is and record afresh. `{korg_command('verify')}` checks the ledger."
+        )
+
+
+def _advice(run: Run | None, *, rewound: bool) -> str:
+    if rewound:
+        return f"`{korg_command('redo')}` takes the rewind back."
+    if run and run.state == "finished" and run.landed:
+        undo = korg_command(f"rewind --before {run.seq}")
+        return f"`{korg_command(f'diff {run.seq}')}` shows what changed; `{undo}` takes it back."
+    if run and run.state == "finished" and run.candidate:
+        look, land = (korg_command(f"{verb} {run.candidate}") for verb in ("show", "apply"))
+        return f"`{look}` shows the candidate; `{land}` lands it."
+    return f"`{korg_command('log')}` shows the steps; `{korg_command('rewind')}` goes back."
+
+
+def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Text]]:
+    yield "project", Text(one_line(status.root), "bold")
+    yield "ledger", one_line(str(status.ledger))
+    yield "", f"{count(status.events, 'event')}, {decimal(status.disk_bytes)} with snapshots"
+    if status.tip:
+        yield "tip", status.tip
+    if status.damage:
+        yield "damaged", Text(one_line(status.damage), "bold red")
+    if latest:
+        yield "latest", latest
+    if status.running:
+        yield "running", f"step {some([str(seq) for seq in status.running])}"
+    if status.gaps:
+        seqs = some([str(seq) for seq in reversed(status.gaps)])
+        yield "gaps", Text(f"{len(status.gaps):,}, at {seqs}", "yellow")
+    else:
+        yield "gaps", "none"
+    if status.coverage:
+        yield from _coverage(status.coverage)
+    if run := status.last_run:
+        yield "last run", Text.assemble((f"{run.seq} ", "cyan"), one_line(run.prompt, 64))
+        check = f", check {run.check}" if run.check else ""
+        yield "", one_line(f"{run.state}{check}" + (f": {run.summary}" if run.summary else ""), 400)
+    yield "next", one_line(status.next)
+
+
+def _coverage(covered: Coverage) -> Iterator[tuple[str, str | Text]]:
+    if covered.private:
+        yield "private", f"{some(covered.private)} (restorable, never shown)"
+    if covered.ignored:
+        yield "ignored", Text(f"not protected: {some(covered.ignored)}", "yellow")
+    if covered.skipped:
+        paths = [f"{path} ({reason})" for path, reason in sorted(covered.skipped.items())]
+        yield "skipped", Text(f"not protected: {some(paths)}", "yellow")

@@ -1,0 +1,35 @@
+"""What differs between two moments, without the private files."""
+
+from collections.abc import Iterable
+
+from korg.history.projects import Project
+from korg.history.states import changes_of, snapshot_of, state_at
+from korg.ledger.events import Event
+from korg.workspace.diff import changes
+from korg.workspace.meta import private_paths
+from korg.workspace.snapshot import Change, Snapshot
+
+
+def state_after(project: Project, seq: int) -> Snapshot:
+    """The folder that the event happened in, which may be a worktree."""
+    ledger = project.ledger
+    return state_at(ledger, ledger.event(seq).branch or ledger.id, seq)
+
+
+def changes_between(project: Project, before: Snapshot, after: Snapshot) -> list[Change]:
+    return _public(project, changes(project.store, before.tree, after.tree), before, after)
+
+
+def changes_by(project: Project, event: Event) -> list[Change]:
+    ledger = project.ledger
+    found = changes_of(ledger, event)
+    if not found:
+        return []
+    before = state_at(ledger, event.branch or ledger.id, event.seq - 1)
+    return _public(project, found, before, snapshot_of(event))
+
+
+def _public(project: Project, found: Iterable[Change], *sides: Snapshot) -> list[Change]:
+    """A file that is private on one side only would otherwise show whole, as added or deleted."""
+    private = {path for side in sides for path in private_paths(project.store, side)}
+    return [change for change in found if change.path not in private]
