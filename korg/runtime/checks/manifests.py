@@ -30,7 +30,7 @@ def with_original_sections(
     """`new` with the test settings of `old`. It is `new` itself if they are the same."""
     try:
         _restored(name, _text(old), _text(old), npm_scripts)
-    except ValueError:  # The user's file was broken, so it set nothing.
+    except (ValueError, TypeError):  # The user's file was broken, so it set nothing.
         old = None
     try:
         restored = _restored(name, _text(old), _text(new), npm_scripts)
@@ -58,7 +58,8 @@ def _restored(name: str, old: str, new: str, npm_scripts: set[str]) -> str | Non
 def _restored_json(old: str, new: str, npm_scripts: set[str]) -> str | None:
     was, now = json.loads(old or "{}"), json.loads(new or "{}")
     scripts = {*npm_scripts, *filter(_NPM_TEST_SCRIPT.fullmatch, _get(was, ["scripts"]) or ())}
-    keys = [*([key] for key in _NPM_KEYS), *(["scripts", name] for name in sorted(scripts))]
+    keys: list[Key] = [[key] for key in _NPM_KEYS]
+    keys += (["scripts", name] for name in sorted(scripts))
     keys = _differing(was, now, keys)
     return json.dumps(_put_back(was, now, keys), indent=2) + "\n" if keys else None
 

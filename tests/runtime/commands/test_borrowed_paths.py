@@ -1,0 +1,80 @@
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from korg.runtime.commands.environment import borrowed_paths, environment_folders
+from korg.runtime.commands.runner import Runner
+from tests.support.folders import commit, contents, git, write
+
+CRATE = {
+    "Cargo.toml": '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n',
+    "src/main.rs": 'fn main() { println!("0"); }\n',
+}
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+def test_environments_are_found_by_their_marks_whether_or_not_they_are_ignored(folder):
+    write(folder, CRATE | {".gitignore": ".venv/\n", "target/debug/app": "", "docs/target/a": ""})
+    write(folder, {".venv/pyvenv.cfg": "", "api/py/pyvenv.cfg": "", "venv/source.py": ""})
+    write(folder, {"web/node_modules/a/node_modules/b/index.js": ""})
+    assert environment_folders(folder) == [".venv", "api/py", "target", "web/node_modules"]
+    assert {"Cargo.lock", "target"} <= set(borrowed_paths(folder))
+
+
+def test_a_tracked_file_is_never_borrowed(repo):
+    write(repo, {"a/_version.py": ""})
+    commit(repo)
+    write(repo, {".gitignore": "_version.py\n", "b/_version.py": "", "b/__init__.py": ""})
+    assert borrowed_paths(repo) == ["b/_version.py"]
+
+
+def test_build_products_are_borrowed_and_other_ignored_files_are_not(folder, worktree, confine):
+    write(folder, {".gitignore": "_version.py\n*.so\n.env\n*.db\n", "app/__init__.py": ""})
+    write(folder, {"app/_version.py": "1", "app/fast.so": "2", ".env": "3", "app/user.db": "4"})
+    with Runner(folder, tree := worktree(), confine=confine) as runner:
+        assert runner.run("cat app/_version.py app/fast.so", 30).output == "12"
+    added = git(tree, "ls-files", "--others").split()
+    assert added == borrowed_paths(folder) == ["app/_version.py", "app/fast.so"]
+
+
+@needs("npm")
+@pytest.mark.parametrize("link", ["relative", "absolute"])
+def test_an_npm_workspace_resolves_to_the_worktree(folder, worktree, confine, link):
+    write(folder, {"package.json": json.dumps({"scripts": {"test": "tool"}})})
+    write(folder, {"packages/lib/index.js": "module.exports = 'original'"})
+    write(folder, {"node_modules/tool/cli.js": "#!/usr/bin/env node\nconsole.log(require('lib'))"})
+    modules = folder / "node_modules"
+    (modules / "tool/cli.js").chmod(0o755)
+    (modules / ".bin").mkdir()
+    (modules / ".bin/tool").symlink_to("../tool/cli.js")
+    (modules / "lib").symlink_to(
+        "../packages/lib" if link == "relative" else folder / "packages/lib"
+    )
+    tree, untouched = worktree(), contents(folder)
+    write(tree, {"packages/lib/index.js": "module.exports = 'edited'"})
+    with Runner(folder, tree, confine=confine) as runner:
+        assert runner.run("npm test --silent", 60).output == "edited\n"
+        runner.run("echo broken > node_modules/tool/cli.js", 30)
+    assert contents(folder) == untouched
+
+
+@needs("cargo")
+@pytest.mark.parametrize("in_place", [False, True], ids=["worktree", "in place"])
+def test_cargo_sees_an_edit_with_an_old_mtime_and_leaves_the_users_target_alone(
+    folder, worktree, confine, in_place
+):
+    write(folder, CRATE)
+    subprocess.run(["cargo", "build", "-q", "--target-dir", "target"], cwd=folder, check=True)
+    tree, untouched = folder if in_place else worktree(), contents(folder / "target")
+    with Runner(folder, tree, confine=confine) as runner:
+        for value in (1, 2):
+            write(tree, {"src/main.rs": CRATE["src/main.rs"].replace("0", str(value))})
+            os.utime(tree / "src/main.rs", (1, 1))
+            assert runner.run("cargo build -q && ./target/debug/app", 120).output == f"{value}\n"
+    assert contents(folder / "target") == untouched
