@@ -20,7 +20,7 @@ def command(
     a: Annotated[int, typer.Argument(metavar="A", help="From just after this step.")],
     b: Annotated[
         int | None,
-        typer.Argument(metavar="[B]", help="To just after this one. Default: the folder now."),
+        typer.Argument(metavar="B", help="To just after this one. Default: the folder now."),
     ] = None,
     stat: Annotated[bool, typer.Option("--stat", help="Only paths and line counts.")] = False,
     as_json: AsJson = False,

@@ -25,7 +25,7 @@ def command(
     file: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[FILE]",
+            metavar="FILE",
             help="A journal, receipt or certificate. Default: the project's ledger.",
         ),
     ] = None,

@@ -15,7 +15,7 @@ from korg.history import projects
 from korg.history.projects import Project, project_at, project_root, store_named, store_paths
 from korg.text import count, one_line
 
-command = typer.Typer(add_completion=False, rich_markup_mode="markdown")
+command = typer.Typer(add_completion=False)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `korg projects`.")]
 
@@ -59,7 +59,7 @@ def list_projects(ctx: typer.Context, as_json: AsJson = False) -> None:
 def attach(
     name: Name,
     folder: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="Default: the project you are in.")
+        Path | None, typer.Argument(metavar="DIR", help="Default: the project you are in.")
     ] = None,
 ) -> None:
     """Give a history to a folder, such as one that has moved."""
@@ -71,7 +71,7 @@ def attach(
 @command.command()
 def detach(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Default: the project you are in.")
+        str | None, typer.Argument(metavar="NAME", help="Default: the project you are in.")
     ] = None,
 ) -> None:
     """Keep a history as it is, and let its folder start a new one."""

@@ -20,6 +20,7 @@ from korg.history.entries import Entry, close_of, entry_of
 from korg.history.projects import Project
 from korg.history.timeline import Timeline
 from korg.ledger.canonical import Json
+from korg.ledger.events import FILES_CHANGED
 from korg.text import one_line, printable
 
 # Fields that have a place of their own in the output.
@@ -91,7 +92,8 @@ def _show(project: Project, entry: Entry) -> None:
 
 def _facts(project: Project, entry: Entry) -> Iterator[tuple[str, str | Text]]:
     event = entry.event
-    yield "who", one_line(f"{entry.agent or 'no agent'}, in session {event.session}")
+    nobody = "no agent" if event.type == FILES_CHANGED else "korg"
+    yield "who", one_line(f"{entry.agent or nobody}, in session {event.session}")
     duration = event.body.get("duration_ms")
     took = f", took {duration / 1000:,.3f} s" if isinstance(duration, int) and duration else ""
     yield "when", local_time(event.timestamp, "%a %d %b %Y %H:%M:%S %Z") + took

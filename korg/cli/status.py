@@ -16,7 +16,7 @@ from korg.history.listing import Query, newest_entries
 from korg.history.projects import Project, project_at, project_root
 from korg.history.restoring import interrupted_restore
 from korg.history.status import Coverage, Run, coverage, gaps_and_running, last_run
-from korg.ledger.events import REWIND
+from korg.ledger.events import REWIND, Event
 from korg.text import count, one_line
 
 
@@ -67,9 +67,7 @@ def _fill(status: Status, project: Project) -> None:
         status.events, status.seq, status.tip = tip.seq, tip.seq, tip.hash
         status.gaps, status.running = gaps_and_running(project)
         status.last_run = last_run(project)
-        status.next = _advice(
-            status.last_run, rewound=tip.type == REWIND and "redoes" not in tip.body
-        )
+        status.next = _advice(status.last_run, tip)
     if intent := interrupted_restore(project):
         status.interrupted_restore, status.next = intent.seq, half_done(intent)
     try:
@@ -83,13 +81,13 @@ def _fill(status: Status, project: Project) -> None:
         )
 
 
-def _advice(run: Run | None, *, rewound: bool) -> str:
-    if rewound:
+def _advice(run: Run | None, tip: Event) -> str:
+    if tip.type == REWIND and "redoes" not in tip.body:
         return f"`{korg_command('redo')}` takes the rewind back."
-    if run and run.state == "finished" and run.landed:
+    if run and run.state == "finished" and run.landed and run.session == tip.session:
         undo = korg_command(f"rewind --before {run.seq}")
         return f"`{korg_command(f'diff {run.seq}')}` shows what changed; `{undo}` takes it back."
-    if run and run.state == "finished" and run.candidate:
+    if run and run.state == "finished" and run.candidate and not run.landed:
         look, land = (korg_command(f"{verb} {run.candidate}") for verb in ("show", "apply"))
         return f"`{look}` shows the candidate; `{land}` lands it."
     return f"`{korg_command('log')}` shows the steps; `{korg_command('rewind')}` goes back."

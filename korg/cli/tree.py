@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 from typer.main import get_command
 
 from korg import __version__
+from korg.cli.help import format_help
 from korg.cli.options import declare_global_options
 from korg.cli.output import stop_writing
 from korg.errors import KorgError
@@ -45,25 +46,29 @@ _CONTEXT = {"help_option_names": ["--help", "-h"]}
 
 
 def _built(function: Callable[..., None], name: str) -> Any:
-    app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
+    app = typer.Typer(add_completion=False)
     # Everything after the name of exec's program belongs to that program.
     settings = _CONTEXT | {"allow_interspersed_args": name != "exec"}
     app.command(name, context_settings=settings)(function)
     return get_command(app)
 
 
-def _with_global_options(command: Any) -> Any:
+def _dressed(command: Any) -> Any:
+    """`command` and its subcommands, with the global options and korg's help."""
+    command.format_help = format_help
     command.params += _built(declare_global_options, "global").params
     for child in getattr(command, "commands", {}).values():
-        _with_global_options(child)
+        _dressed(child)
     return command
 
 
 def load_command(name: str) -> Any:
     declared = import_module(f"korg.cli.{name.replace('-', '_')}").command
-    command = get_command(declared) if isinstance(declared, typer.Typer) else _built(declared, name)
+    command: Any = (
+        get_command(declared) if isinstance(declared, typer.Typer) else _built(declared, name)
+    )
     command.name, command.rich_help_panel = name, COMMANDS[name]
-    return _with_global_options(command)
+    return _dressed(command)
 
 
 class _Root(TyperGroup):
@@ -133,6 +138,6 @@ def _root(
 
 
 def load_root() -> Any:
-    app = typer.Typer(cls=_Root, help=HELP, context_settings=_CONTEXT, rich_markup_mode="markdown")
+    app = typer.Typer(cls=_Root, help=HELP, context_settings=_CONTEXT)
     app.callback(invoke_without_command=True)(_root)
-    return _with_global_options(get_command(app))
+    return _dressed(get_command(app))

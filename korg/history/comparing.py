@@ -1,9 +1,11 @@
 """What differs between two moments, without the private files."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from korg.history.projects import Project
-from korg.history.states import changes_of, snapshot_of, state_at
+from korg.history.runs import CANDIDATE
+from korg.history.states import changes_of, state_at
 from korg.ledger.events import Event
 from korg.workspace.diff import changes
 from korg.workspace.meta import private_paths
@@ -11,9 +13,11 @@ from korg.workspace.snapshot import Change, Snapshot
 
 
 def state_after(project: Project, seq: int) -> Snapshot:
-    """The folder that the event happened in, which may be a worktree."""
+    """The folder that the event happened in, which may be a worktree, or a candidate's files."""
     ledger = project.ledger
-    return state_at(ledger, ledger.event(seq).branch or ledger.id, seq)
+    event = ledger.event(seq)
+    state = state_at(ledger, event.branch or ledger.id, seq)
+    return replace(state, tree=event.body["tree"]) if event.type == CANDIDATE else state
 
 
 def changes_between(project: Project, before: Snapshot, after: Snapshot) -> list[Change]:
@@ -26,7 +30,7 @@ def changes_by(project: Project, event: Event) -> list[Change]:
     if not found:
         return []
     before = state_at(ledger, event.branch or ledger.id, event.seq - 1)
-    return _public(project, found, before, snapshot_of(event))
+    return _public(project, found, before, state_after(project, event.seq))
 
 
 def _public(project: Project, found: Iterable[Change], *sides: Snapshot) -> list[Change]:

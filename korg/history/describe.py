@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from korg.history import runs
 from korg.history.entries import Entry
 from korg.ledger import events
 from korg.text import one_line
@@ -45,6 +46,8 @@ def _call(entry: Entry) -> tuple[str, Any]:
             return "model", entry.result("text") or entry.result("error") or entry.arg("model")
         case events.SESSION_COMPLETE:
             return "done", entry.result("summary")
+        case runs.LAND:
+            return "land", f"candidate {entry.arg('candidate')}"
         case "check":
             return "check", entry.result("command") or entry.arg("command")
     told = next(filter(None, map(entry.arg, _TELLING_ARGS)), None)
@@ -70,9 +73,23 @@ def _bookkeeping(entry: Entry) -> tuple[str, Any]:
             return "restore", None
         case events.RESTORE_UNDONE:
             return "restore undone", None
+        case runs.WORKER_STARTED:
+            return entry.event.tag("persona") or "worker", _job(entry)
+        case runs.WORKER_FINISHED:
+            stop = entry.member(body.get("stop"), "reason") or "finished"
+            return str(stop).replace("_", " "), entry.member(body.get("stop"), "detail")
+        case runs.CANDIDATE:
+            return "candidate", f"check {body.get('check')}"
+        case runs.EFFECT_RETRYING:
+            return "retrying", entry.read(body.get("reason"))
         case events.GAP:
             return "gap", entry.read(body.get("reason"))
     return entry.event.type, entry.read(body.get("summary") or body.get("reason"))
+
+
+def _job(entry: Entry) -> str:
+    measures = entry.member(entry.event.body.get("job"), "type") == "measure"
+    return f"checks the {entry.event.tag('worker') or 'folder'}" if measures else "starts work"
 
 
 def _trouble(entry: Entry) -> str:

@@ -56,10 +56,10 @@ class Entry:
         return self.event.body.get("args", (self.start or self.event).body.get("input"))
 
     def arg(self, name: str) -> Any:
-        return self._member(self.args, name)
+        return self.member(self.args, name)
 
     def result(self, name: str) -> Any:
-        return self._member(self.event.body.get("result"), name)
+        return self.member(self.event.body.get("result"), name)
 
     def changes(self) -> list[Json]:
         """The tracked paths that it changed, each with at least `path` and `status`."""
@@ -84,7 +84,8 @@ class Entry:
                 return f"[{error.message}]"
             return {key: self.read(item) for key, item in value.items()}
 
-    def _member(self, value: Any, name: str) -> Any:
+    def member(self, value: Any, name: str) -> Any:
+        """One member of a stored object, read without the blobs of the others."""
         members = self.read(value) if _is_reference(value) else value
         return self.read(members.get(name)) if isinstance(members, dict) else None
 

@@ -7,6 +7,7 @@ from typing import Literal
 from korg.history.entries import Entry, entry_of
 from korg.history.presence import is_running
 from korg.history.projects import Project
+from korg.history.runs import LAND
 from korg.history.states import snapshot_of
 from korg.history.timeline import Timeline
 from korg.ledger.events import GAP, PROMPT, SESSION_COMPLETE
@@ -55,17 +56,19 @@ def last_run(project: Project) -> Run | None:
     else:
         state = "finished" if end else "interrupted"
     result = Entry(end or prompt, ledger=ledger).result
-    paths = result("paths")
+    paths, candidate = result("paths"), result("candidate")
+    landings = Timeline(ledger).find(tool=LAND, after=prompt.seq)
+    applied = any(landing.args.get("candidate") == candidate for landing in landings)
     return Run(
         prompt.session,
         prompt.seq,
         str(Entry(prompt, ledger=ledger).arg("prompt")),
         state,
         result("summary"),
-        bool(result("landed")),
+        bool(result("landed")) or applied,
         result("check"),
         paths if isinstance(paths, list) else [],
-        result("candidate"),
+        candidate,
     )
 
 

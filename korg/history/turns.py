@@ -39,7 +39,7 @@ def _steps(project: Project, first: Entry) -> Iterator[Entry]:
     yield first
     later = Timeline(ledger).find(after=first.seq, session=first.event.session)
     for event in takewhile(lambda event: not _opens_turn(event), later):
-        if event.branch == ledger.id:
+        if event.branch == ledger.id and event.snapshot:
             yield Entry(event, ledger=ledger)
 
 

@@ -7,6 +7,7 @@ from rich.text import Text
 from korg.cli.output import out
 from korg.cli.render.causes import causal_rows
 from korg.cli.render.words import changed_paths, local_time
+from korg.history import runs
 from korg.history.describe import describe, short_agent
 from korg.history.entries import Entry
 from korg.history.listing import Query, list_entries
@@ -21,6 +22,8 @@ _ACTION_STYLES = {
     events.REWIND: "bold yellow",
     events.FILES_CHANGED: "italic",
     events.GAP: "bold red",
+    events.BRANCH_CREATED: "dim",
+    runs.WORKER_FINISHED: "dim",
 }
 _PATHS_IN_A_PIPE = 200
 
@@ -103,7 +106,11 @@ def _names_agent(entry: Entry, above: Entry | None) -> bool:
     """korg and the user go without saying, and so does an agent that has not changed."""
     if entry.agent is None or entry.agent.startswith(("korg:", "human:")):
         return False
-    return above is None or above.agent != entry.agent
+    return above is None or short_agent(entry.agent) != _actor(above)
+
+
+def _actor(entry: Entry) -> str | None:
+    return short_agent(entry.agent) if entry.agent else entry.event.tag("persona")
 
 
 def _changes(entry: Entry) -> list[tuple[str, str]]:
