@@ -32,7 +32,7 @@ class Folder:
 
     def read(self, path: str, *, write: bool = False) -> TextFile:
         real = self.locate(path, write=write)
-        if not (self.root / real).exists():
+        if not os.path.exists(f"{self.root}/{real}"):
             name = os.path.basename(real)
             similar = [file for file in self.under(".") if os.path.basename(file) == name][:3]
             key = "similar_paths" if similar else "missing"

@@ -1,7 +1,7 @@
 """Which paths the file tools may touch."""
 
 import os
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from korg.runtime.agent.persona import say
 from korg.settings import SETTINGS_FILE
@@ -18,21 +18,23 @@ class Denied(Rejected):
 class Guard:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
+        # Plain strings: a search resolves every file, and pathlib is several times slower.
+        self._prefix = f"{self.root}/"
 
     def resolve(self, path: str, *, write: bool = False) -> str:
         """The project-relative path that `path` really leads to. Raises `Denied`."""
-        real = Path(os.path.realpath(self.root / path))
-        if not real.is_relative_to(self.root):
+        given = os.path.normpath(os.path.join(self._prefix, path)) + "/"
+        real = os.path.realpath(os.path.join(self._prefix, path)) + "/"
+        if not real.startswith(self._prefix):
             raise Denied(say("outside", path=path))
-        relative = real.relative_to(self.root)
-        for name in (PurePath(os.path.relpath(self.root / path, self.root)), relative):
-            if rule := self._rule_against(name, write):
+        for name in (given, real):
+            if rule := self._rule_against(name.removeprefix(self._prefix), write):
                 raise Denied(say(rule, path=path))
-        return str(relative)
+        return real.removeprefix(self._prefix).removesuffix("/") or "."
 
-    def _rule_against(self, path: PurePath, write: bool) -> str | None:
+    def _rule_against(self, path: str, write: bool) -> str | None:
         # Some file systems ignore case.
-        parts = [part.casefold() for part in path.parts]
+        parts = path.casefold().split("/")
         if ".git" in parts:
             return "git"
         if any(part == ".env" or part.startswith(".env.") for part in parts):

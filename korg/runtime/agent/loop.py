@@ -147,17 +147,19 @@ class _Agent:
         elif not notes:
             notes = [say("no_action" if self.talk.native else "no_code")]
         self.setback = notes[0] if notes else "The check still fails."
-        self.answer(reply, "\n".join(notes), verdict)
+        self.answer(reply, "\n".join(notes), verdict, stalled=bool(blocks) and not written)
         return None
 
-    def answer(self, reply: Reply, note: str, verdict: str) -> None:
+    def answer(self, reply: Reply, note: str, verdict: str, *, stalled: bool) -> None:
         if self.talk.native:
             answer = f"{note}\n\n{verdict}".strip()
             self.talk.add(Message("assistant", reply.text or "…"), Message("user", answer))
             return
         # A small model copies its earlier replies and piles damage on damage, so it sees only
         # the present state, and after a few failures the original one.
-        if verdict and self.attempts >= ATTEMPTS:
+        failing = self.check is not None and not self.check.success
+        spent = self.attempts >= ATTEMPTS or (stalled and self.bench.texts() != self.originals)
+        if failing and spent and self.idle < PATIENCE:
             self.start_over()
         self.talk.open(self.bench.texts(), self.check, note)
 

@@ -1,5 +1,6 @@
 """A file as a model sees it, and the way back from that view to its bytes."""
 
+import os
 import re
 import stat
 from codecs import BOM_UTF8
@@ -28,13 +29,14 @@ def split_lines(text: str) -> list[str]:
 class TextFile:
     def __init__(self, root: Path, path: str) -> None:
         """Raises `Rejected` for anything but a text file of a sane size."""
-        status = (root / path).stat()
+        status = os.stat(f"{root}/{path}")
         if not stat.S_ISREG(status.st_mode):
             raise Rejected(say("not_a_file", path=path))
         if status.st_size > MAX_BYTES:
             raise Rejected(say("huge", path=path, limit=MAX_BYTES))
         self.path = path
-        self.data = (root / path).read_bytes()
+        with open(f"{root}/{path}", "rb", buffering=0) as file:
+            self.data = file.read()
         if b"\0" in self.data:
             raise Rejected(say("binary", path=path))
         self._stored = self.data.decode("utf-8-sig", "surrogateescape")

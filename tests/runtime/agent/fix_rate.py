@@ -4,10 +4,11 @@ import os
 import sys
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
 
 from korg.runtime.providers.registry import open_model
-from korg.settings import Endpoint, Settings
+from korg.settings import Endpoint, PersonaSettings, Settings
 from tests.support.folders import write
 from tests.support.sessions import build
 
@@ -44,15 +45,14 @@ def tests_for(module, cases, runner):
 
 
 def attempts(model):
-    for module, source, cases in BUGS:
-        for runner in ("unittest", "pytest"):
-            with tempfile.TemporaryDirectory() as name:
-                tests = tests_for(module, cases, runner)
-                write(name, {f"{module}.py": source, f"test_{module}.py": tests})
-                check = f"{sys.executable} -m {runner}"
-                stop, session = build(Path(name), "Fix the failing test", model, check, STEPS)
-                untouched = Path(name, f"test_{module}.py").read_text() == tests
-                yield f"{module} {runner}", stop.reason == "finished" and untouched, session
+    for (module, source, cases), runner in zip(BUGS, cycle(["unittest", "pytest"])):
+        with tempfile.TemporaryDirectory() as name:
+            tests = tests_for(module, cases, runner)
+            write(name, {f"{module}.py": source, f"test_{module}.py": tests})
+            check = f"{sys.executable} -m {runner}"
+            stop, session = build(Path(name), "Fix the failing test", model, check, STEPS)
+            untouched = Path(name, f"test_{module}.py").read_text() == tests
+            yield f"{module} {runner}", stop.reason == "finished" and untouched, session
 
 
 def live_model():
@@ -60,6 +60,7 @@ def live_model():
         default_llm="ollama",
         default_model=os.environ["KORG_TEST_OLLAMA_MODEL"],
         ollama=Endpoint(base_url=os.environ["KORG_TEST_OLLAMA_URL"]),
+        personas={"benjamin": PersonaSettings(max_tokens=256)},
     )
     return open_model(settings, "benjamin", lambda *_: None)
 

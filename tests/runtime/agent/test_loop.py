@@ -145,6 +145,13 @@ def test_the_same_attempt_over_and_over_is_given_up(run, reply):
     assert len(run.requests) == PATIENCE + 1
 
 
+def test_a_model_that_repeats_its_mistake_is_shown_the_original_again(run):
+    assert run(lambda _: say(fenced(WRONG)), tools=False).reason == "gave_up"
+    assert WRONG in sent(run.requests[1])
+    assert BUGGY in sent(run.requests[2])
+    assert run.source == WRONG
+
+
 def test_new_attempts_go_on_until_the_budget_ends(run):
     numbers = iter(range(10, 99))
     stop = run(lambda _: say(fenced(ADD.replace("a + b", str(next(numbers))))), False, steps=30)
