@@ -1,6 +1,6 @@
 """Seed single bugs into copies of standard-library modules, and let the repair search at them.
 
-    python -m benchmarks.repair_search [--bugs N] [--seed N] [--budget N] [MODULE...]
+    python -m benchmarks.repair_search [--bugs N] [--seed N] [--budget N] [--rank-only] [MODULE...]
 
 All the modules make up one project. The check is the broken module's own CPython test file, and
 the task names nothing. Needs a Python that ships its `test` package.
@@ -17,8 +17,10 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
+from korg.runtime.repair.ranking import candidates
 from korg.runtime.repair.search import search_repair
 from tests.support.sessions import PlainSession, files_of, toolbox
 
@@ -106,45 +108,66 @@ def seed_bug(file, kind, tools, rng):
     return None
 
 
-def trial(modules, module, kind, budget, rng):
+def rank_of_restoration(root, file, original, check, budget):
+    """How soon the exact inverse of the bug is proposed. No candidate is run."""
+    lines = file.read_text().split("\n")
+    broken = {n for n, line in enumerate(original.split("\n"), 1) if line != lines[n - 1]}
+    output, hung = check.result["output"], check.result["timed_out"]
+    proposed = islice(candidates(TASK, root, files_of(root), output, hung), budget)
+    for rank, edit in enumerate(proposed, 1):
+        if edit.path == file.name and edit.line in broken:
+            edited = [*lines[: edit.line - 1], edit.new, *lines[edit.line :]]
+            if same_code("\n".join(edited), original):
+                return "restored exactly", rank
+    return "not fixed", budget
+
+
+def same_code(one, other):
+    return ast.dump(ast.parse(one)) == ast.dump(ast.parse(other))
+
+
+def trial(options, module, kind, rng):
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        copy_project(root, modules)
+        copy_project(root, options.modules)
         file = root / f"{module}.py"
-        original = ast.dump(ast.parse(file.read_text()))
+        original = file.read_text()
         command = f"{sys.executable} -m unittest test_{module}"
         tools = stack.enter_context(toolbox(root, command, CHECK_SECONDS))
         if not tools.run("check", {}, CHECK_SECONDS * 2).success:
             sys.exit(f"The tests of {module} fail before any bug is seeded.")
         if not (seeded := seed_bug(file, kind, tools, rng)):
             return None
-        session = PlainSession(tools, steps=budget)
+        if options.rank_only:
+            return rank_of_restoration(root, file, original, seeded[0], options.budget)
+        session = PlainSession(tools, steps=options.budget)
         stop = search_repair(TASK, root, files_of(root), *seeded, session)
         if stop.reason != "finished":
             return "not fixed", len(session.used)
-        exact = ast.dump(ast.parse(file.read_text())) == original
+        exact = same_code(file.read_text(), original)
         return "restored exactly" if exact else "merely passing", len(session.used)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", default=MODULES)
-    parser.add_argument("--bugs", type=int, default=36)
+    parser.add_argument("--bugs", type=int, default=18)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--budget", type=int, default=200)
+    parser.add_argument("--rank-only", action="store_true", help="rank the edits, run none")
     options = parser.parse_args()
     results = []
     for number in range(options.bugs):
         lap, index = divmod(number, len(options.modules))
         module, kind = options.modules[index], KINDS[(index + lap) % len(KINDS)]
         rng = random.Random(f"{options.seed}/{number}")
-        if result := trial(options.modules, module, kind, options.budget, rng):
+        if result := trial(options, module, kind, rng):
             results.append(result)
             print(f"{module:14}{kind:12}{result[0]:18}{result[1]:4} tries", flush=True)
     for verdict, bugs in Counter(verdict for verdict, _ in results).most_common():
         print(f"{verdict}: {bugs} of {len(results)}")
     if tries := [tries for verdict, tries in results if verdict != "not fixed"]:
-        print(f"median tries to a pass: {statistics.median(tries):g}")
+        print(f"median tries, where fixed: {statistics.median(tries):g}")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ _FUNCTION = re.compile(
     r"""\b(?:fn|function[ ]?\*?|func(?:[ ]*\([^)\n]*\))?)[ ]+(\w+)
     | \b(\w+)[ ]*[=:][ ]*(?:async[ ]*)?(?:function\b|(?:\([^()\n]*\)[^=\n]{0,80}|\w+[ ]*)=>)
     | ^[ \t]*(?:(?:async|static|get|set|public|private|protected)[ ]+)*
-      (?!(?:if|for|while|switch|catch|function|match)\b)(\w+)(?=\([^()\n]*\)(?::[^{;\n]+)?[ ]*\{)
+      (?!(?:if|for|while|switch|catch|function|match)\b)
+      (\w+)(?=[ ]?\([^()\n]*\)(?::[^{;\n]+)?[ ]*\{)
     | \b(?:test|it)(?=\(("+))""",
     re.VERBOSE | re.MULTILINE,
 )

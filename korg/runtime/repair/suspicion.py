@@ -77,6 +77,7 @@ def suspicion(sources: Mapping[str, Source], clues: Clues) -> dict[Region, float
         if words := _words(region.name):
             value *= 1 + 3 * sum(words <= other for other in test_words) / max(1, len(failed))
         value *= 1.5 if region.name in clues.output_names else 1
+        value *= 6 if region.name in clues.task_names else 1
         value *= 3 if region.path.rpartition("/")[2] in clues.task else 1
         return value / math.pow(len(region.lines), 0.25)
 

@@ -95,6 +95,13 @@ def test_starts_where_the_clues_point(folder, task, output, step):
     assert found[0].line == 2 * step + 2
 
 
+def test_starts_at_the_javascript_method_that_the_task_names(folder):
+    methods = "".join(
+        f"  {name} (a, b) {{\n    return a - b\n  }}\n" for name in ("ab", "cd", "ef")
+    )
+    assert propose(folder, {"a.js": f"class A {{\n{methods}}}\n"}, "cd is wrong")[0].line == 6
+
+
 def test_finds_the_imported_file_among_many(folder):
     files = {f"m{n}.py": "x = 1\n" for n in range(MOST_FILES + 10)}
     files["zoo.py"] = "def feed(a, b):\n    return a - b\n"
