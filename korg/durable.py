@@ -77,4 +77,6 @@ class Lock:
                 yield
             finally:
                 self._held = False
+                # Closing is not enough while a forked child has a copy of the descriptor.
+                fcntl.flock(fd, fcntl.LOCK_UN)
                 os.close(fd)

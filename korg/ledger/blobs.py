@@ -52,7 +52,7 @@ class Blobs:
         if len(data) <= INLINE_BYTES:
             return value
         sha256 = self.put(data)
-        payload_refs.append({"sha256": sha256, "size_bytes": len(data), "label": label})
+        payload_refs.append({"sha256": sha256, "size_bytes": len(data), "label": label[:128]})
         reference = {"_ref": f"sha256:{sha256}", "size_bytes": len(data)}
         return reference if is_text else reference | {"json": True}
 

@@ -7,6 +7,7 @@ from korg.ledger import clock
 from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
 from korg.ledger.events import STEP_STARTED, TOOL_CALL, Draft, Event
 from korg.ledger.keys import SigningKey
+from korg.ledger.redaction import redact_text
 from korg.text import well_formed
 
 _NIL = str(UUID(int=0))
@@ -29,7 +30,7 @@ def seal(draft: Draft, body: Json, links: Links, key: SigningKey) -> Event:
     envelope = {
         "schema_version": "1.0",
         "seq_id": previous.seq + 1 if previous else 1,
-        "metadata": _metadata(draft, links, _tick(previous).next(now)),
+        "metadata": _metadata(draft, body, links, _tick(previous).next(now)),
         "event": body | {"event_type": draft.type, "timestamp": clock.rfc3339(now)},
         "signer": key.public,
         "prev_hash": previous.hash if previous else ZERO_HASH,
@@ -46,23 +47,25 @@ def _tick(event: Event | None) -> clock.Tick:
     return clock.Tick(emitted["physical"], emitted["logical"])
 
 
-def _metadata(draft: Draft, links: Links, tick: clock.Tick) -> Json:
+def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
     event_id, parent = str(uuid4()), links.parent
-    tags = draft.tags | {"session": draft.session, "source_id": draft.source_id}
+    # Events are looked up by their session and source id, so those two are kept exactly.
+    tags = {name: redact_text(value) for name, value in draft.tags.items()}
+    tags |= {"session": draft.session, "source_id": draft.source_id or ""}
     return {
         "event_id": event_id,
         "correlation_id": _NIL,
         "campaign_id": _NIL,
         "causation_id": parent.metadata["event_id"] if parent else None,
         "root_event_id": parent.metadata["root_event_id"] if parent else event_id,
-        "actor_id": draft.recorded_by,
+        "actor_id": well_formed(draft.recorded_by),
         "emitted_at": tick._asdict() | {"actor_id": _NODE_ID},
         "branch_id": draft.branch or links.ledger_id,
         "span_id": None,
         "speculative": draft.speculative,
-        "retry_count": draft.fields.get("retry_count", 0),
+        "retry_count": body.get("retry_count", 0),
         "tier": _tier(draft.type),
-        "tags": {name: well_formed(value) for name, value in tags.items() if value},
+        "tags": {well_formed(name): well_formed(value) for name, value in tags.items() if value},
         "triggered_by": draft.parent,
     }
 

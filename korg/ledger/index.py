@@ -12,7 +12,8 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS events (
     seq INTEGER PRIMARY KEY, offset INTEGER, length INTEGER, hash TEXT, source_id TEXT,
     started INTEGER, session TEXT, tool TEXT, type TEXT, snapshot_of TEXT, branch TEXT, agent TEXT);
-CREATE INDEX IF NOT EXISTS by_source_id ON events (source_id) WHERE source_id IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_source_id ON events (source_id, session)
+    WHERE source_id IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_started ON events (started) WHERE started IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_session ON events (session);
 CREATE INDEX IF NOT EXISTS by_tool ON events (tool) WHERE tool IS NOT NULL;
@@ -101,13 +102,21 @@ class Index:
     ) -> list[Place]:
         keys = sorted(where, key=KEYS.index)
         # A unary plus keeps SQLite from choosing the index of a less selective key.
-        tests = "".join(f" AND {'+' * bool(at)}{key} = ?" for at, key in enumerate(keys))
+        indexed = ("source_id", "session") if "source_id" in keys else keys[:1]
+        tests = "".join(f" AND {'+' * (key not in indexed)}{key} = ?" for key in keys)
         rows = self._db.execute(
             f"SELECT seq, offset, length, hash FROM events WHERE seq BETWEEN ? AND ?{tests}"
             f" ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT ?",
             (first, last, *(where[key] for key in keys), limit),
         )
         return [Place(*row) for row in rows]
+
+    def sessions(self, prefix: str) -> list[str]:
+        rows = self._db.execute(
+            "SELECT DISTINCT session FROM events WHERE session BETWEEN ? AND ?",
+            (prefix, prefix + "\U0010ffff"),
+        )
+        return [session for (session,) in rows]
 
     def open_steps(self) -> list[int]:
         return [seq for (seq,) in self._db.execute("SELECT seq FROM open_steps ORDER BY seq")]

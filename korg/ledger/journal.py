@@ -1,34 +1,33 @@
 """The ledger's file of lines: durable appends, and reads through the index."""
 
-import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
-from korg.durable import Lock, create_file
+from korg.durable import Lock, create_file, replace_file
 from korg.errors import KorgError
-from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical, entry_hash, preimage
+from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical
 from korg.ledger.events import Event
-from korg.ledger.index import Index, Place, Progress
+from korg.ledger.index import Index, Progress
+from korg.ledger.lines import (
+    DamagedLedger,
+    append_line,
+    event_at,
+    events_at,
+    index_lines,
+    sync_data,
+)
 from korg.text import well_formed
+
+__all__ = ["DamagedLedger", "Journal"]
 
 T = TypeVar("T")
 
 _PAGE = 256
-_sync_data = getattr(os, "fdatasync", os.fsync)
-
-
-class DamagedLedger(KorgError):
-    def __init__(self, path: Path, damage: str) -> None:
-        super().__init__(
-            f"The ledger {path} is damaged: {damage}.",
-            "korg will not write to it. `korg verify` shows the damage. Restore its folder from a "
-            "backup, or run `korg projects detach` to keep it as it is and record afresh.",
-        )
 
 
 class Journal:
@@ -64,14 +63,14 @@ class Journal:
             size = _PAGE if page else 1
             if first > last:
                 return
-            places = self._places(first, last, newest_first, size, where)
-            yield from self._read(places)
-            if len(places) < size:
+            events = self._page(first, last, newest_first, size, where)
+            yield from events
+            if len(events) < size:
                 return
             if newest_first:
-                last = places[-1].seq - 1
+                last = events[-1].seq - 1
             else:
-                first = places[-1].seq + 1
+                first = events[-1].seq + 1
 
     def last(self, *, through: int = MAX_SAFE_INTEGER, **where: str | int) -> Event | None:
         return next(self.find(after=0, through=through, newest_first=True, **where), None)
@@ -87,67 +86,68 @@ class Journal:
             "Run `korg log --all` to see the events.",
         )
 
+    def sessions(self, prefix: str) -> list[str]:
+        """The names of the sessions that start with `prefix`."""
+        return self._ask(lambda index: index.sessions(well_formed(prefix)))
+
     def open_steps(self) -> list[Event]:
         """Start events that nothing has closed."""
         return [self.event(seq) for seq in self._ask(Index.open_steps)]
 
-    def write(self, event: Event) -> None:
+    def unchanged_since(self, progress: Progress) -> bool:
+        return self._on_disk(progress) == progress
+
+    def write(self, event: Event) -> Progress:
         """Append the next event; it is on disk on return. Hold the lock, with no torn line."""
         line = canonical(event.envelope) + b"\n"
-        if not self.path.exists():
+        if event.seq == 1:
             create_file(self.path, b"")
-        with open(self.path, "a+b") as file:
-            # An editor may have dropped the newline after a whole event.
-            if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
-                file.write(b"\n")
-            offset = file.tell()
-            file.write(line)
-            file.flush()
-            _sync_data(file.fileno())
+        with open(os.open(self.path, os.O_RDWR | os.O_APPEND), "r+b", buffering=0) as file:
+            offset = append_line(file.fileno(), line)
             progress = _progress(os.fstat(file.fileno()), offset + len(line))
         # The event stands whatever becomes of the cache, which the next read brings up to date.
         if self._index:
             with suppress(sqlite3.Error), self._index.transaction():
-                self._index.add(event, offset, len(line))
-                self._index.set_progress(progress)
+                if self._index.progress().end == offset:
+                    self._index.add(event, offset, len(line))
+                    self._index.set_progress(progress)
+        return progress
 
-    def set_aside_torn_line(self) -> Path:
-        """Move what follows the last whole event to a file of its own. Hold the lock."""
+    def sync(self) -> None:
+        """Make durable the lines of a writer that was killed before it could."""
+        with open(self.path, "rb") as file:
+            sync_data(file.fileno())
+
+    def set_aside_torn_line(self, aside: Path) -> None:
+        """Move what follows the last whole event to the end of `aside`. Hold the lock."""
         end = self.progress().end
         with open(self.path, "r+b") as file:
             file.seek(end)
             torn = file.read()
-            aside = self.path.with_name(f"torn-{end}-{entry_hash(torn)[:8]}")
-            create_file(aside, torn)
+            kept = aside.read_bytes() if aside.exists() else b""
+            if not kept.endswith(torn):
+                replace_file(aside, kept + b"\n" + torn if kept else torn)
             file.truncate(end)
             os.fsync(file.fileno())
-        return aside
 
-    def _places(
+    def _page(
         self, first: int, last: int, newest_first: bool, size: int, where: dict[str, str | int]
-    ) -> list[Place]:
-        return self._ask(lambda index: index.places(first, last, newest_first, size, where))
+    ) -> list[Event]:
+        def read(index: Index) -> list[Event]:
+            return events_at(self.path, index.places(first, last, newest_first, size, where))
 
-    def _read(self, places: list[Place]) -> list[Event]:
-        events = []
-        if places:
-            with open(self.path, "rb", buffering=0) as file:
-                for place in places:
-                    event = _event_at(file, place)
-                    if event is None:
-                        raise DamagedLedger(self.path, f"event {place.seq} fails its hash")
-                    events.append(event)
-        return events
+        return self._ask(read)
 
     def _ask(self, question: Callable[[Index], T]) -> T:
         with self.lock.held():
-            # A corrupt cache is made anew; where none can be written, it lives in memory.
+            # A cache that is corrupt, or disagrees with the file, is made anew. Where none can be
+            # written, it lives in memory.
             for _ in range(2):
                 try:
                     if self._index is None:
                         self._index = self._open_index()
                     return question(self._caught_up(self._index))
-                except sqlite3.Error:
+                except (sqlite3.Error, DamagedLedger):
                     self.close()
                     with suppress(OSError):
                         for path in self._index_path.parent.glob(f"{self._index_path.name}*"):
@@ -160,12 +160,15 @@ class Journal:
             self._index_path.parent.mkdir(mode=0o700, exist_ok=True)
         return Index(self._index_path)
 
+    def _on_disk(self, known: Progress) -> Progress:
+        try:
+            return _progress(self.path.stat(), known.end, known.damage)
+        except FileNotFoundError:
+            return Progress()
+
     def _caught_up(self, index: Index) -> Index:
         known = index.progress()
-        try:
-            now = _progress(self.path.stat(), known.end, known.damage)
-        except FileNotFoundError:
-            now = Progress()
+        now = self._on_disk(known)
         if now == known:
             return index
         with index.transaction():
@@ -177,50 +180,14 @@ class Journal:
                 tip = index.places(1, MAX_SAFE_INTEGER, True, 1, {})
                 # Anything but growth is somebody's edit, so the whole chain is checked again.
                 grown = now.inode == known.inode and now.size > known.size and not known.damage
-                if grown and tip and _event_at(file, tip[0]):
-                    end, damage = _index_lines(index, file, known.end, tip[0].seq, tip[0].hash)
+                if grown and tip and event_at(file, tip[0]):
+                    end, damage = index_lines(index, file, known.end, tip[0].seq, tip[0].hash)
                 else:
                     index.clear()
-                    end, damage = _index_lines(index, file, 0, 0, ZERO_HASH)
+                    end, damage = index_lines(index, file, 0, 0, ZERO_HASH)
             index.set_progress(now._replace(end=end, damage=damage))
         return index
 
 
 def _progress(stat: os.stat_result, end: int, damage: str | None = None) -> Progress:
     return Progress(str(stat.st_ino), stat.st_size, stat.st_ctime_ns, end, damage)
-
-
-def _index_lines(
-    index: Index, file: BinaryIO, offset: int, seq: int, prev_hash: str
-) -> tuple[int, str | None]:
-    """Index the lines after event `seq`. Returns where the good ones end, and any damage."""
-    file.seek(offset)
-    for line in file:
-        if line.strip():
-            event = _intact(line)
-            if event is None:
-                torn = not line.endswith(b"\n")
-                return offset, None if torn else f"the line after event {seq} fails its hash"
-            if event.seq != seq + 1 or event.envelope.get("prev_hash") != prev_hash:
-                return offset, f"event {event.seq} does not follow event {seq}"
-            index.add(event, offset, len(line))
-            seq, prev_hash = event.seq, event.hash
-        offset += len(line)
-    return offset, None
-
-
-def _event_at(file: BinaryIO, place: Place) -> Event | None:
-    event = _intact(os.pread(file.fileno(), place.length, place.offset))
-    return event if event and event.hash == place.hash else None
-
-
-def _intact(line: bytes) -> Event | None:
-    try:
-        envelope = json.loads(line)
-        if isinstance(envelope, dict) and envelope.get("entry_hash") == entry_hash(
-            preimage(envelope)
-        ):
-            return Event(envelope)
-    except (ValueError, RecursionError):
-        pass
-    return None

@@ -1,9 +1,10 @@
 """A project's ledger: a journal that only grows, its blobs, and its signed head."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from korg.errors import KorgError
@@ -11,10 +12,28 @@ from korg.ledger import payload
 from korg.ledger.blobs import Blobs
 from korg.ledger.canonical import Json, preimage
 from korg.ledger.envelope import Links, seal
-from korg.ledger.events import FORMAT_VERSION, GAP, LEDGER_CREATED, SIGNER_CHANGED, Draft, Event
+from korg.ledger.events import (
+    FORMAT_VERSION,
+    GAP,
+    LEDGER_CREATED,
+    NO_SESSION,
+    SIGNER_CHANGED,
+    Draft,
+    Event,
+)
 from korg.ledger.head import Head
+from korg.ledger.index import Progress
 from korg.ledger.journal import DamagedLedger, Journal
 from korg.ledger.keys import SigningKey, signature_holds
+from korg.text import well_formed
+
+
+class _Written(NamedTuple):
+    """What an append left behind. While the files still say so, nothing needs checking again."""
+
+    event: Event
+    progress: Progress
+    head: Head
 
 
 class Ledger(Journal):
@@ -23,7 +42,7 @@ class Ledger(Journal):
         self.blobs = Blobs(folder / "blobs")
         self._head_path = folder / "head.json"
         self._key_path = key_path
-        self._own_head: Head | None = None
+        self._written: _Written | None = None
 
     @cached_property
     def id(self) -> str:
@@ -40,54 +59,66 @@ class Ledger(Journal):
     def extent(self) -> tuple[int, Head | ValueError | None]:
         """The file's size and the head at one moment, so that a reader need not stop writers."""
         with self.lock.held():
-            size = self.path.stat().st_size if self.path.exists() else 0
-            try:
-                return size, Head.read(self._head_path)
-            except ValueError as error:
-                return size, error
+            return self.path.stat().st_size if self.path.exists() else 0, self._head()
 
     def damage(self) -> str | None:
         """Why no event may be added, if that is so."""
         with self.lock.held():
-            return self.progress().damage or self._head_damage(self.last())
+            return self.progress().damage or self._head_damage(self._head(), self.last())
 
     def prepare(self) -> Event:
         """Make the ledger ready for an append, or raise `DamagedLedger`. Returns the last event."""
         with self.lock.held():
-            progress, tip = self.progress(), self.last()
-            if damage := progress.damage or self._head_damage(tip):
-                raise DamagedLedger(self.path, damage)
-            # A bad key must stop us before a torn line is moved and left without its note.
-            signer = self._key.public
-            aside = self.set_aside_torn_line() if progress.size > progress.end else None
-            if tip is None:
-                fields = {"ledger_id": str(uuid4()), "format_version": FORMAT_VERSION}
-                tip = self._append_own(LEDGER_CREATED, fields | {"signer": signer}, None)
-            elif not self._head_path.exists() and tip.signer == signer:
-                Head.sign(self._key, self.id, tip.seq, tip.hash).write(self._head_path)
-            if tip.signer != signer:
-                fields = {"previous": tip.signer, "signer": signer}
-                tip = self._append_own(SIGNER_CHANGED, fields, tip)
-            if aside:
-                reason = f"A crash left a torn line, which was moved to {aside.name}."
-                tip = self._append_own(GAP, {"reason": reason}, tip)
-            return tip
+            head, written = self._head(), self._written
+            if written and head == written.head and self.unchanged_since(written.progress):
+                return written.event
+            try:
+                return self._recover(head)
+            except BaseException:
+                self._written = None
+                raise
 
     def append(self, draft: Draft) -> Event:
         """Redact, chain and sign `draft`. On return it is on disk, with the blobs that it names."""
+        if (session := well_formed(draft.session) or NO_SESSION) != draft.session:
+            draft = replace(draft, session=session)
         with self.lock.held():
             tip = self.prepare()
-            if draft.source_id and (
-                known := self.last(source_id=draft.source_id, session=draft.session)
-            ):
+            if draft.source_id and (known := self.last(source_id=draft.source_id, session=session)):
                 return known
             return self._append(draft, tip)
+
+    def _recover(self, head: Head | ValueError | None) -> Event:
+        """Check what others wrote, and finish whatever a crash left undone."""
+        tip, progress = self.last(), self.progress()
+        if damage := progress.damage or self._head_damage(head, tip):
+            raise DamagedLedger(self.path, damage)
+        signer = self._key.public
+        # Named for its place, so that it is still noted after a crash between move and note.
+        aside = self.path.with_name(f"torn-after-{tip.seq if tip else 0}")
+        if progress.size > progress.end:
+            self.set_aside_torn_line(aside)
+        if tip is None:
+            vars(self).pop("id", None)
+            fields = {"ledger_id": str(uuid4()), "format_version": FORMAT_VERSION}
+            tip = self._append_own(LEDGER_CREATED, fields | {"signer": signer}, None)
+        elif tip.signer != signer:
+            tip = self._append_own(SIGNER_CHANGED, {"previous": tip.signer, "signer": signer}, tip)
+        elif not (isinstance(head, Head) and head.seq == tip.seq):
+            self.sync()
+            Head.sign(self._key, self.id, tip.seq, tip.hash).write(self._head_path)
+        if aside.exists():
+            reason = f"A crash left a torn line, which was moved to {aside.name}."
+            tip = self._append_own(GAP, {"reason": reason}, tip)
+        return tip
 
     def _append_own(self, event_type: str, fields: Json, tip: Event | None) -> Event:
         return self._append(Draft(event_type, fields), tip)
 
     def _append(self, draft: Draft, tip: Event | None) -> Event:
-        parent = None if draft.parent is None else self.event(draft.parent)
+        parent = None
+        if draft.parent is not None:
+            parent = tip if tip and tip.seq == draft.parent else self.event(draft.parent)
         if parent and parent.session != draft.session:
             raise KorgError(
                 f"Event {parent.seq} belongs to another session, so it cannot be the cause.",
@@ -99,28 +130,31 @@ class Ledger(Journal):
         )
         body = payload.pack(draft.fields, self.blobs)
         event = seal(draft, body, Links(ledger_id, tip, in_session, parent), self._key)
-        self.write(event)
-        self._own_head = Head.sign(self._key, ledger_id, event.seq, event.hash)
+        progress = self.write(event)
+        head = Head.sign(self._key, ledger_id, event.seq, event.hash)
+        self._written = _Written(event, progress, head)
         if tip is None:
-            self._own_head.write(self._head_path)
+            head.write(self._head_path)
         else:
-            # The event is recorded by now, and a head may lag.
+            # The event is recorded by now. A head may lag, and the next append mends it or fails.
             with suppress(OSError):
-                self._own_head.write(self._head_path)
+                head.write(self._head_path)
         return event
 
-    def _head_damage(self, tip: Event | None) -> str | None:
-        """The head vouches for the chain up to its event. Later lines need their own signatures."""
+    def _head(self) -> Head | ValueError | None:
         try:
-            head = Head.read(self._head_path)
-        except ValueError:
+            return Head.read(self._head_path)
+        except ValueError as error:
+            return error
+
+    def _head_damage(self, head: Head | ValueError | None, tip: Event | None) -> str | None:
+        """The head vouches for the chain up to its event. Later lines need their own signatures."""
+        if isinstance(head, ValueError):
             return "its signed head is unreadable"
         if head is None:
             # A crash can come between the first line and the first head.
             return "its signed head is missing" if tip and tip.seq > 1 else None
-        if tip and head == self._own_head and head.entry_hash == tip.hash:
-            return None
-        named = self.last(through=head.seq)
+        named = tip if tip and tip.seq == head.seq else self.last(through=head.seq)
         if named is None or (named.seq, named.hash) != (head.seq, head.entry_hash):
             return f"it lacks event {head.seq}, which its signed head names"
         if head.ledger_id != self.id or not head.signed_by(named.signer):

@@ -29,9 +29,11 @@ def pack(fields: Json, blobs: Blobs) -> Json:
             packed[name] = _stow_field(
                 values.encode(redact(value, name, redacted)), name, blobs, refs
             )
-    packed["payload_refs"] = refs
     if redacted:
         packed["redacted"] = blobs.stow(values.encode(sorted(redacted)), "redacted", refs)
+    # Each blob is listed once, under the first field that holds it.
+    listed: dict[str, Json] = {}
+    packed["payload_refs"] = [ref for ref in refs if listed.setdefault(ref["sha256"], ref) is ref]
     return packed
 
 

@@ -17,12 +17,16 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _RESERVED = ("_float", "_int", "_str", "_pairs", "_ref")
 
 
-def encode(value: Any, depth: int = 0) -> Any:
+def check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
         raise KorgError(
             f"An event cannot nest values more than {MAX_DEPTH} levels deep.",
             "Flatten the value, or pass it as text.",
         )
+
+
+def encode(value: Any, depth: int = 0) -> Any:
+    check_depth(depth)
     if isinstance(value, str):
         return {"_str": _bytes(value).hex()} if _SURROGATE.search(value) else value
     if value is None or isinstance(value, bool):

@@ -1,0 +1,89 @@
+"""The ledger as bytes: adding a line, and reading lines back with their hashes checked."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from korg.errors import KorgError
+from korg.ledger.canonical import entry_hash, preimage
+from korg.ledger.events import Event
+from korg.ledger.index import Index, Place
+
+sync_data = getattr(os, "fdatasync", os.fsync)
+
+
+class DamagedLedger(KorgError):
+    def __init__(self, path: Path, damage: str) -> None:
+        super().__init__(
+            f"The ledger {path} is damaged: {damage}.",
+            "korg will not write to it. `korg verify` shows the damage. Restore its folder from a "
+            "backup, or run `korg projects detach` to keep it as it is and record afresh.",
+        )
+
+
+def append_line(fd: int, line: bytes) -> int:
+    """Returns the line's offset. On a failure the file is left as it was."""
+    size = os.fstat(fd).st_size
+    # An editor may have dropped the newline after a whole event.
+    lead = b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b""
+    try:
+        rest = lead + line
+        while rest:
+            rest = rest[os.write(fd, rest) :]
+        sync_data(fd)
+    except OSError:
+        # After a failed sync the line may never reach the disk, so nothing may be chained to it.
+        with suppress(OSError):
+            os.ftruncate(fd, size)
+        raise
+    return size + len(lead)
+
+
+def events_at(path: Path, places: list[Place]) -> list[Event]:
+    events = []
+    if places:
+        with open(path, "rb", buffering=0) as file:
+            for place in places:
+                event = event_at(file, place)
+                if event is None:
+                    raise DamagedLedger(path, f"event {place.seq} fails its hash")
+                events.append(event)
+    return events
+
+
+def index_lines(
+    index: Index, file: BinaryIO, offset: int, seq: int, prev_hash: str
+) -> tuple[int, str | None]:
+    """Index the lines after event `seq`. Returns where the good ones end, and any damage."""
+    file.seek(offset)
+    for line in file:
+        if line.strip():
+            event = _intact(line)
+            if event is None:
+                torn = not line.endswith(b"\n")
+                return offset, None if torn else f"the line after event {seq} fails its hash"
+            if event.seq != seq + 1 or event.envelope.get("prev_hash") != prev_hash:
+                return offset, f"event {event.seq} does not follow event {seq}"
+            index.add(event, offset, len(line))
+            seq, prev_hash = event.seq, event.hash
+        offset += len(line)
+    return offset, None
+
+
+def event_at(file: BinaryIO, place: Place) -> Event | None:
+    event = _intact(os.pread(file.fileno(), place.length, place.offset))
+    return event if event and event.hash == place.hash else None
+
+
+def _intact(line: bytes) -> Event | None:
+    try:
+        envelope = json.loads(line)
+        if isinstance(envelope, dict) and envelope.get("entry_hash") == entry_hash(
+            preimage(envelope)
+        ):
+            return Event(envelope)
+    except (ValueError, RecursionError):
+        pass
+    return None

@@ -1,0 +1,128 @@
+"""Secrets that only their name gives away, as in `DB_PASSWORD=...` or `--api-key ...`.
+
+One scan finds the telling words. What follows each is then matched in place, and a match can
+fail only within a bounded distance or at the next quote, so the time is linear in the text.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from korg.ledger.secret_shapes import NOT_A_REFERENCE
+
+# A name must end in the telling word: `max_tokens` and `token_count` are not secrets.
+_WORD = re.compile(
+    r"(?:key(?:[_-]base)?|secret|pass(?:w(?:or)?d|phrase)?|pwd|credentials?|token"
+    r"|auth(?:orization)?|cookie|sig|curl)(?=[\\\"'\]:= \t])"
+)
+_LONGEST_NAME = 48
+
+_SECRET = (
+    r"(?i:(?:api|secret|private|access|signing|master|hmac|encryption|account)[_-]?key(?:[_-]base)?"
+    r"|secret|passw(?:or)?d|passphrase|credentials?"
+    r"|(?:api|auth|access|refresh|bearer|session|private|bot|github|gh|npm|hf)[_-]?token)"
+)
+_VARIABLE = rf"(?:TOKEN|_PASS|_PWD|{_SECRET}(?<=[A-Z]{{2}}))"
+# Often innocent, so the value must also look made by a machine.
+_AMBIGUOUS = r"(?:(?<![A-Za-z_])(?i:token)|_KEY|(?<![A-Za-z])(?i:auth)|[?&](?:key|sig))"
+_FLAG = rf"--[a-z-]{{0,24}}(?:{_SECRET}|token)"
+
+# In JSON that is itself quoted, a quote comes with backslashes.
+_ESCAPES = r"\\{0,7}+"
+_SAYS = _ESCAPES + r"[\"']?\]?(?:: ?\w{1,16} (?==))?[ \t]{0,32}(?::=|=>|[:=])[ \t]{0,32}"
+_END = r"(?=[\s,;)\"'\\]|\Z)"
+_KEYWORDS = (
+    "true|false|null|none|nil|undefined|str|string|bytes|bool|boolean|number|final|secretstr"
+    "|required|optional|include|inherit|omit|same-origin"
+)
+# Not a keyword, a type, a path or the rest of a comparison.
+_LITERAL = (
+    rf"{NOT_A_REFERENCE}(?!(?i:{_KEYWORDS}){_END}|(?:~|\.\.?|/[a-z]{{2,12}}|/Users)/|[=>&),\s])"
+)
+_NOT_CODE = r"(?![A-Za-z_][\w.:]{0,128}+[(\[<]|[A-Za-z_.]{1,128}+[,;)]+(?:\s|\Z))"
+_NOT_A_NAME = rf"(?!(?:[a-z_][a-z0-9]{{0,24}}(?:[._]+[A-Za-z]+\d{{0,3}})+|(?:[A-Z][a-z]+)+){_END})"
+_HAS_DIGIT = r"(?=[^\s\"'\\,;&)]{0,64}\d)"
+_BARE = r"(?P<secret>(?:[^\s\"'\\]|\\[^\snrt\"'\\]){3,}[^\s\"'\\,;)])"
+_LINE_END = r"(?=[ \t]*(?:[\r\n#]|\\{1,8}[nr]|\Z))"
+
+
+def _quoted(character: str, shortest: int) -> str:
+    return (
+        rf"{_ESCAPES}(?P<quote>[\"']){_LITERAL}(?!\+[\w.]+\+[\"'])"
+        rf"(?P<secret>(?:(?!{_ESCAPES}(?P=quote)){character}){{{shortest},}}+)"
+        rf"{_ESCAPES}(?P=quote)"
+    )
+
+
+# The end of a name, and what follows it when it names a secret.
+_RULES = (
+    (
+        "(?i:authorization)",
+        rf"{_SAYS}{_ESCAPES}[\"']?(?i:bearer|basic|token) (?P<secret>[\w.~+/=-]{{8,}})",
+    ),
+    (
+        "(?i:cookie)",
+        rf"{_SAYS}{_ESCAPES}[\"']?[\w.-]{{1,64}}={_LITERAL}(?P<secret>[^\r\n\"'\\]{{8,}})",
+    ),
+    ("curl", rf"[^\n]{{0,200}}? (?:-u|--user) [\"']?[\w.@-]{{0,64}}:{NOT_A_REFERENCE}{_BARE}"),
+    (f"(?:{_VARIABLE}|passphrase)", _SAYS + _quoted(r"[^\n]", 4)),
+    (_SECRET, _SAYS + _quoted(r"\S", 6)),
+    (_FLAG, " " + _quoted(r"[^\n]", 4)),
+    (_FLAG, rf"(?:=| (?![A-Za-z_]{{1,16}}{_END})){_LITERAL}(?!-){_BARE}"),
+    (_VARIABLE, rf"(?:=|: ){_LITERAL}{_NOT_CODE}{_BARE}"),
+    (rf"[?&;](?:\w{{1,24}}_)?{_SECRET}", rf"={_LITERAL}(?P<secret>[^\s\"'\\&;]{{4,}})"),
+    (_SECRET, rf"{_SAYS}{_LITERAL}{_NOT_CODE}{_NOT_A_NAME}{_HAS_DIGIT}(?=\S{{6}}){_BARE}"),
+    # In YAML a password may be a plain word, alone on its line.
+    (
+        _SECRET,
+        rf": {_LITERAL}{_NOT_A_NAME}(?!{_SECRET}{_END})"
+        rf"(?P<secret>[^\s\"'\\,;(\[<]{{6,256}}+){_LINE_END}",
+    ),
+    (
+        _AMBIGUOUS,
+        rf"{_SAYS}{_ESCAPES}[\"']?{_LITERAL}{_NOT_CODE}{_NOT_A_NAME}{_HAS_DIGIT}"
+        r"(?P<secret>[\w+/=%.-]{16,})",
+    ),
+)
+_SECRET_FIELD = re.compile(rf"(?:{_SECRET}|{_VARIABLE}|(?i:authorization|cookie))\Z")
+_SECRET_FLAG = re.compile(_FLAG)
+_IS_LITERAL = re.compile(_LITERAL)
+_IS_AMBIGUOUS = re.compile(rf"{_AMBIGUOUS}\Z")
+
+
+def named_secrets(text: str) -> Iterator[tuple[int, int, str]]:
+    """The start, end and kind of each."""
+    # Unlike `str.lower`, this keeps every character in its place.
+    lowered = text.encode("ascii", "replace").decode().lower()
+    at = 0
+    while word := _WORD.search(lowered, at):
+        at = word.end()
+        if lowered.endswith("[redacted:", 0, word.start()):
+            continue
+        for name, rest in _rules():
+            found = rest.match(text, at) if name.search(text, at - _LONGEST_NAME, at) else None
+            if found:
+                yield *found.span("secret"), "secret"
+                at = found.end()
+                break
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_FIELD.search(name[-_LONGEST_NAME:]) is not None
+
+
+def names_secret(name: str, value: str) -> bool:
+    """Whether `value` is a secret, given that it is the field or variable `name`."""
+    if _IS_AMBIGUOUS.search(name[-_LONGEST_NAME:]) and any(named_secrets(f"token={value[:256]}")):
+        return True
+    return bool(value and is_secret_name(name) and _IS_LITERAL.match(value))
+
+
+def is_secret_flag(argument: str) -> bool:
+    return _SECRET_FLAG.fullmatch(argument) is not None
+
+
+@cache
+def _rules() -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
+    """Compiled on first use, as most events hold no telling word."""
+    return [(re.compile(rf"{name}\Z"), re.compile(rest, re.ASCII)) for name, rest in _RULES]
