@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from korg.history.projects import Project
+from korg.text import well_formed
 
 
 @contextmanager
@@ -15,13 +16,17 @@ def present(project: Project, session: str) -> Iterator[None]:
     """The kernel drops the mark when this process dies, however it dies."""
     path = _mark(project, session)
     path.parent.mkdir(mode=0o700, exist_ok=True)
-    fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
-    try:
+    with project.ledger.lock.held():
+        fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
         fcntl.flock(fd, fcntl.LOCK_SH)
+    try:
         yield
     finally:
-        path.unlink(missing_ok=True)
         os.close(fd)
+        with project.ledger.lock.held():
+            # Another process may share the session.
+            if not is_running(project, session):
+                path.unlink(missing_ok=True)
 
 
 def is_running(project: Project, session: str) -> bool:
@@ -37,4 +42,4 @@ def is_running(project: Project, session: str) -> bool:
 
 
 def _mark(project: Project, session: str) -> Path:
-    return project.path / "running" / hashlib.sha256(session.encode()).hexdigest()[:32]
+    return project.path / "running" / hashlib.sha256(well_formed(session).encode()).hexdigest()[:32]

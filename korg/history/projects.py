@@ -87,7 +87,7 @@ def _by_root(home: Path | None) -> dict[Path, Project]:
     for path in store_paths(home):
         try:
             project = Project(path)
-        except KorgError:
+        except (KorgError, FileNotFoundError):
             # One damaged record must not stop every other project; `korg projects` shows it.
             continue
         if project.attached:
@@ -130,7 +130,7 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
     """The project of a command that records. Its store is made on first use."""
     from korg.workspace.store import Store
 
-    home = home or korg_home()
+    home = home.resolve() if home else korg_home()
     root = project_root(repo, home)
     _check_root(root, home)
     make_folder(home / "projects")

@@ -158,7 +158,8 @@ class Recorder:
         if last is None:
             self.ledger.append(Draft(FILES_CHANGED, {"first": True, "after": asdict(now)}))
         elif last.type == RESTORE_STARTED:
-            self._gap(last, {"reason": "korg was stopped while it restored files."}, now)
+            reason = {"reason": "korg was stopped while it restored files."}
+            self._gap(last, reason | self.difference(snapshot_of(last), now))
         elif not self._open_steps(branch_id):
             then = snapshot_of(last)
             if then != now and not same_files(self.project.store, then, now):
@@ -180,12 +181,14 @@ class Recorder:
         start, where = step.start, step.call.where
         with self.project.lock.held():
             after = self._folder(where.branch).snapshot()
-            fields = fields | {"started": start.seq} | self.difference(snapshot_of(start), after)
-            if overlapping := self._overlapping(start):
-                fields["shared_with"] = overlapping
-            event = self.record(event_type, fields, where)
+            event = self.record(event_type, fields | self._outcome(start, after), where)
             self._open.discard(start.seq)
         return event
+
+    def _outcome(self, start: Event, after: Snapshot) -> Json:
+        fields = {"started": start.seq} | self.difference(snapshot_of(start), after)
+        overlapping = self._overlapping(start)
+        return fields | {"shared_with": overlapping} if overlapping else fields
 
     def _open_steps(self, branch_id: str | None) -> list[Event]:
         return [start for start in self.ledger.open_steps() if start.branch == branch_id]
@@ -203,16 +206,13 @@ class Recorder:
             own = start.session == self.session
             if start.seq in self._open or (not own and is_running(self.project, start.session)):
                 continue
-            fields = {"reason": "The step's process ended before it did.", "started": start.seq}
+            reason = {"reason": "The step's process ended before it did."}
             if start.branch == branch_id:
-                self._gap(start, fields, now)
+                self._gap(start, reason | self._outcome(start, now))
             elif start.speculative:
-                self._gap(start, fields, None)
+                self._gap(start, reason | {"started": start.seq})
 
-    def _gap(self, start: Event, fields: Json, now: Snapshot | None) -> None:
-        if now:
-            last = self.ledger.last(snapshot_of=str(start.branch)) or start
-            fields = fields | self.difference(snapshot_of(last), now)
+    def _gap(self, start: Event, fields: Json) -> None:
         self.ledger.append(
             Draft(GAP, fields, start.session, start.seq, start.branch, start.speculative)
         )

@@ -1,0 +1,14 @@
+import pytest
+
+from korg.history.verification import verify_project
+from tests.history.recordings import session
+
+
+@pytest.fixture
+def recorder(folder):
+    """Whatever a test records with it must verify."""
+    with session(folder) as recorder:
+        yield recorder
+        if recorder.ledger.last():
+            verdict = verify_project(recorder.project)
+            assert verdict.valid, verdict
