@@ -47,7 +47,6 @@ class Bench:
         self._texts = known | {path: text}
 
     def check(self) -> Outcome:
-        self.changed = False
         return self._checked or self.use("check", {})
 
     def text(self, path: str) -> str:

@@ -25,7 +25,9 @@ class Guard:
         """The project-relative path that `path` really leads to. Raises `Denied`."""
         given = os.path.normpath(os.path.join(self._prefix, path)) + "/"
         real = os.path.realpath(os.path.join(self._prefix, path)) + "/"
-        if not real.startswith(self._prefix):
+        # At a symlink loop `realpath` stops resolving, and ".." can then lead past it.
+        settled = os.path.realpath(real) + "/" == real
+        if not (settled and real.startswith(self._prefix)):
             raise Denied(say("outside", path=path))
         for name in (given, real):
             if rule := self._rule_against(name.removeprefix(self._prefix), write):

@@ -61,7 +61,7 @@ class _Agent:
         self.setback = ""
         self.tried: set[str] = set()
         self.idle = self.edits = self.attempts = 0
-        self.edited_by_call = False
+        self.edited_by_call = self.reminded = False
 
     def run(self) -> Stop:
         self.begin(self.session.takes_tools())
@@ -125,7 +125,7 @@ class _Agent:
             return Stop("finished", claim=reply.text)
         self.claim = prose.strip() or self.claim
         # Code in the summary of edits that were made with calls only illustrates them.
-        blocks = [] if self.edited_by_call else blocks
+        blocks = [] if blocks and (self.edited_by_call or self.fixed_by_command()) else blocks
         self.edited_by_call = False
         written, notes = apply_blocks(blocks, self.bench, self.brief.task)
         if written:
@@ -139,16 +139,20 @@ class _Agent:
             # A check that ran before and no longer does has been broken by the change.
             self.check = None if _is_unavailable(check) and not self.first_check else check
             failed = self.check is not None and not check.success
-            if not failed and not notes:
-                return Stop("finished", claim=self.claim)
-            # The change stands, so the model only has to say that it is done.
-            self.bench.changed = not failed
+            if not failed and (not notes or self.reminded):
+                return Stop("finished", " ".join(notes), self.claim)
+            # The change stands, and the model gets one more turn for what was not applied.
+            self.bench.changed = self.reminded = not failed
             verdict = self.talk.verdict(self.check) if failed else ""
         elif not notes:
             notes = [say("no_action" if self.talk.native else "no_code")]
         self.setback = notes[0] if notes else "The check still fails."
         self.answer(reply, "\n".join(notes), verdict, stalled=bool(blocks) and not written)
         return None
+
+    def fixed_by_command(self) -> bool:
+        was_failing = self.check is not None and not self.check.success
+        return was_failing and self.bench.changed and self.bench.check().success
 
     def answer(self, reply: Reply, note: str, verdict: str, *, stalled: bool) -> None:
         if self.talk.native:

@@ -22,6 +22,7 @@ def every_access(path):
         "to_folder/a.txt",
         "to_folder/new.txt",
         "dangling",
+        "loop/../to_folder/new.txt",
         "to_env",
         ".git/config",
         "sub/.GIT/config",
@@ -36,6 +37,7 @@ def test_paths_out_of_bounds_are_refused(tools, folder, path):
     for name, target in (links | {"to_env": ".env"}).items():
         os.symlink(target, folder / name)
     use = tools(dict.fromkeys([".git/config", ".env", ".env.local"], "secret"), check="true")
+    os.symlink("loop", folder / "loop")
     before = contents(folder.parent, skip=())
     for tool, args in every_access(path.format(outside=outside)):
         outcome = use(tool, **args)

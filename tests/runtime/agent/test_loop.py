@@ -128,8 +128,18 @@ def test_a_printed_call_is_made(run, text, tools):
     assert (run([say(text), say("Done.")], tools).reason, run.source) == ("finished", FIXED)
 
 
-def test_a_snippet_in_a_summary_is_not_an_edit(run):
-    stop = run([call("edit_file", **EDIT), say("It was like this.\ncalc.py\n" + fenced(WRONG))])
+def test_a_refused_block_is_reported_though_the_check_passes(run):
+    stop = run(lambda _: say(f"calc.py\n{fenced(FIXED)}.env\n{fenced(ADD)}"), tools=False)
+    assert (stop.reason, len(run.requests), run.source) == ("finished", 2, FIXED)
+    assert "may hold secrets" in sent(run.requests[1])
+    assert "may hold secrets" in stop.detail
+
+
+@pytest.mark.parametrize(
+    "edit", [call("edit_file", **EDIT), call("run", command=f"printf '{FIXED}' > calc.py")]
+)
+def test_a_snippet_in_a_summary_is_not_an_edit(run, edit):
+    stop = run([edit, say("It was like this.\ncalc.py\n" + fenced(WRONG))])
     assert (stop.reason, run.source) == ("finished", FIXED)
 
 
