@@ -5,8 +5,9 @@ fail only within a bounded distance or at the next quote, so the time is linear 
 """
 
 import re
+import string
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
 from korg.ledger.secret_shapes import NOT_A_REFERENCE
 
@@ -16,6 +17,7 @@ _WORD = re.compile(
     r"|auth(?:orization)?|cookie|sig|curl)(?=[\\\"'\]:= \t])"
 )
 _LONGEST_NAME = 48
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
 
 _SECRET = (
     r"(?i:(?:api|secret|private|access|signing|master|hmac|encryption|account)[_-]?key(?:[_-]base)?"
@@ -40,7 +42,13 @@ _LITERAL = (
     rf"{NOT_A_REFERENCE}(?!(?i:{_KEYWORDS}){_END}|(?:~|\.\.?|/[a-z]{{2,12}}|/Users)/|[=>&),\s])"
 )
 _NOT_CODE = r"(?![A-Za-z_][\w.:]{0,128}+[(\[<]|[A-Za-z_.]{1,128}+[,;)]+(?:\s|\Z))"
-_NOT_A_NAME = rf"(?!(?:[a-z_][a-z0-9]{{0,24}}(?:[._]+[A-Za-z]+\d{{0,3}})+|(?:[A-Z][a-z]+)+){_END})"
+_NAMES = (
+    r"[a-z_][a-z0-9]{0,24}(?:[._]+[A-Za-z]+\d{0,3}){1,16}",
+    r"(?:[A-Z][a-z]+){1,16}",
+    r"[\w.]{1,128}(?:Key|Types?)",
+    r"\d{1,8}(?:\.\d{1,8}){1,16}",
+)
+_NOT_A_NAME = rf"(?!(?:{'|'.join(_NAMES)}){_END})"
 _HAS_DIGIT = r"(?=[^\s\"'\\,;&)]{0,64}\d)"
 _BARE = r"(?P<secret>(?:[^\s\"'\\]|\\[^\snrt\"'\\]){3,}[^\s\"'\\,;)])"
 _LINE_END = r"(?=[ \t]*(?:[\r\n#]|\\{1,8}[nr]|\Z))"
@@ -99,9 +107,8 @@ def named_secrets(text: str) -> Iterator[tuple[int, int, str]]:
         at = word.end()
         if lowered.endswith("[redacted:", 0, word.start()):
             continue
-        for name, rest in _rules():
-            found = rest.match(text, at) if name.search(text, at - _LONGEST_NAME, at) else None
-            if found:
+        for rest in _rules_for(_name_ending(text[max(at - _LONGEST_NAME, 0) : at])):
+            if found := rest.match(text, at):
                 yield *found.span("secret"), "secret"
                 at = found.end()
                 break
@@ -113,6 +120,8 @@ def is_secret_name(name: str) -> bool:
 
 def names_secret(name: str, value: str) -> bool:
     """Whether `value` is a secret, given that it is the field or variable `name`."""
+    if not _WORD.search(name[-_LONGEST_NAME:].lower() + "="):
+        return False
     if _IS_AMBIGUOUS.search(name[-_LONGEST_NAME:]) and any(named_secrets(f"token={value[:256]}")):
         return True
     return bool(value and is_secret_name(name) and _IS_LITERAL.match(value))
@@ -122,7 +131,12 @@ def is_secret_flag(argument: str) -> bool:
     return _SECRET_FLAG.fullmatch(argument) is not None
 
 
-@cache
-def _rules() -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
+def _name_ending(text: str) -> str:
+    """The name that `text` ends in, with the character before it."""
+    return text[max(len(text.rstrip(_NAME_CHARACTERS)) - 1, 0) :]
+
+
+@lru_cache(maxsize=1024)
+def _rules_for(name: str) -> list[re.Pattern[str]]:
     """Compiled on first use, as most events hold no telling word."""
-    return [(re.compile(rf"{name}\Z"), re.compile(rest, re.ASCII)) for name, rest in _RULES]
+    return [re.compile(rest, re.ASCII) for end, rest in _RULES if re.search(rf"{end}\Z", name)]

@@ -91,6 +91,7 @@ INNOCENT = [
     'API_KEY = os.environ["API_KEY"]\nTOKEN=get_token()\npassword = form.password',
     "client = Client(api_key=api_key, TOKEN=token, secret=sha256_secret)",
     "def login(password: str, api_key: Optional[str] = None):\n    credentials: Credentials\n",
+    "def sign(private_key: ed25519.Ed25519PrivateKey, n): SERVER_AUTH = '1.3.6.1.5.5.7.3.1'",
     "interface Env {\n  API_KEY: string;\n  password: string\n}",
     'password = getpass("Password: ").strip("x")\nif password == "something": pass',
     'fetch(url, {credentials: "same-origin"})',
