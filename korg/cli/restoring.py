@@ -16,7 +16,7 @@ from korg.cli.render.preview import (
     preview_lines,
 )
 from korg.cli.render.words import korg_command
-from korg.history.entries import Entry, entry_of
+from korg.history.entries import entry_of
 from korg.history.projects import Project
 from korg.history.restoring import finish_restore, undo_restore
 from korg.history.rewind import Target, preview, rewind
@@ -57,8 +57,8 @@ def go_to(project: Project, target: Target, words: str, manner: Manner) -> None:
 
 def recover(project: Project, intent: Event, manner: Manner, *, finish: bool) -> None:
     """Finish or undo a restore that was interrupted."""
-    words = "Finish the interrupted" if finish else "Undo the interrupted"
-    title = heading(f"{words} event", Entry(intent), out.width)
+    verb = "Finish" if finish else "Undo"
+    title = Text(f"{verb} the restore that began at event {intent.seq}", "bold")
     began = snapshot_of(intent)
     goal = Snapshot(**intent.body["target"]) if finish else began
     with session_in(project, "rewind", settings_for(project.root)) as recorder:

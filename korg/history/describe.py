@@ -66,7 +66,7 @@ def _bookkeeping(entry: Entry) -> tuple[str, Any]:
         case events.BRANCH_CREATED:
             return "worktree created", None
         case events.REWIND if "redoes" in body:
-            return "redo", f"took back rewind {body['redoes']}"
+            return "redo", f"of rewind {body['redoes']}"
         case events.REWIND:
             return "rewind", f"to {body.get('target_seq_id')}"
         case events.RESTORE_STARTED:

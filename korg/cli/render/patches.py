@@ -52,11 +52,12 @@ def show_stat(store: Store, changes: Sequence[Change]) -> None:
 
 def write_patch(store: Store, changes: Iterable[Change]) -> None:
     """For a pipe: exact to the byte, so a file that is not UTF-8 text goes as a binary patch."""
-    for change in changes:
-        for part in _parts(change):
+    # Under PYTHONUNBUFFERED, stdout's own binary layer may write only part of what it is given.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:
+        for part in (part for change in changes for part in _parts(change)):
             found = patch(store, part)
             exact = not found.binary and "\ufffd" not in found.text
-            sys.stdout.buffer.write((found.text if exact else _binary(store, part, found)).encode())
+            pipe.write((found.text if exact else _binary(store, part, found)).encode())
 
 
 def changes_json(store: Store, changes: Iterable[Change], *, patches: bool = True) -> list[Json]:

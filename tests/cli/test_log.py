@@ -1,0 +1,132 @@
+import json
+
+import pytest
+
+from korg.history.recorder import Call
+from tests.support.folders import write
+from tests.support.histories import AGENT, call, edit, session
+from tests.support.projects import ledger_path
+from tests.support.terminals import screen
+
+
+def seqs(done):
+    return [int(line.split("\t")[0]) for line in done.stdout.splitlines()]
+
+
+@pytest.fixture
+def history(folder):
+    with session(folder, "run-1") as recorder:
+        prompt = recorder.prompt("Fix it")  # 3
+        first = call(recorder, "llm_inference", result={"text": "Looking."}, under=prompt)
+        call(recorder, "read_file", {"path": "src/a.py"}, under=first)
+        second = call(recorder, "llm_inference", result={"text": "Editing."}, under=first)
+        edit(recorder, {"src/a.py": "new"}, under=second)  # 7 and 8
+        call(recorder, "run", {"command": "make"}, {"exit_code": 2}, second, success=False)
+    with session(folder, "run-2") as recorder:
+        edit(recorder, {"b.py": "new"})  # 10 and 11
+
+
+def test_a_terminal_gets_a_causal_tree(history, folder):
+    lines = screen(folder, "log").splitlines()
+    assert "session run-1" in lines[3]
+    assert [line[:3] + line[10:] for line in lines[4:]] == [
+        " 3 prompt Fix it",
+        " 4 ├ ben: model Looking.",
+        " 5 │ └ read_file src/a.py",
+        " 6 └ ben: model Editing.",
+        " 8   ├ write_file src/a.py  +src/a.py",
+        " 9   └ run make  ✗ exit 2",
+        "11 ben: write_file b.py  +b.py",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], [1, 2, 3, 4, 5, 6, 8, 9, 11]),
+        (["-n", 3], [8, 9, 11]),
+        (["--session", "run-2"], [11]),
+        (["--agent", "human:user"], [3]),
+        (["--tool", "write_file"], [8, 11]),
+        (["--tool", "write_file", "--session", "run-1", "-n", 1], [8]),
+        (["--path", "./src/"], [5, 8]),
+        (["--path", "sr"], []),
+        (["--failed"], [9]),
+    ],
+)
+def test_filters(history, korg, flags, expected):
+    assert seqs(korg("log", *flags)) == expected
+
+
+def test_a_path_counts_from_the_current_folder(history, korg, folder):
+    assert seqs(korg("log", "--path", "a.py", cwd=folder / "src")) == [5, 8]
+
+
+def test_a_session_prefix_must_name_one(history, korg):
+    assert "run-1 or run-2" in korg("log", "--session", "run", code=2).stderr
+    assert "No session" in korg("log", "--session", "other", code=2).stderr
+    assert seqs(korg("log", "--session", "ko")) == [1, 2]
+
+
+def test_json_is_the_stored_lines(history, korg):
+    stored = ledger_path().read_text()
+    assert korg("log", "--json").stdout == stored
+    assert korg("log", "--json", "-n", 2).stdout.splitlines() == stored.splitlines()[-2:]
+
+
+def test_abandoned_events_show_only_with_all(history, korg):
+    korg("rewind", "--seq", 8)
+    assert seqs(korg("log"))[-2:] == [8, 13]
+    lines = korg("log", "--all").stdout.splitlines()
+    assert [line.split()[0] for line in lines if line.endswith("abandoned")] == ["9", "11"]
+
+
+def test_a_long_chain_stays_in_place_and_fits_the_screen(folder):
+    with session(folder) as recorder:
+        last = recorder.prompt("Go")
+        for _ in range(30):
+            last = call(recorder, "llm_inference", result={"text": "long 漢字 " * 300}, under=last)
+            last = call(recorder, "run", {"command": "make"}, under=last)
+    lines = screen(folder, "log", "-n", 100).splitlines()
+    assert len({line.index("model") for line in lines if "model" in line}) == 1
+    assert max(len(line) + line.count("漢") + line.count("字") for line in lines) <= 80
+    assert "latest 50" in screen(folder, "log")
+
+
+def test_overlapping_steps_are_marked_as_shared(korg, folder):
+    with session(folder) as recorder:
+        slow = recorder.start(Call(AGENT, "run", {"command": "slow"}))
+        edit(recorder, {"a": "1"})
+        recorder.finish(slow, {}, True, 1)
+    assert korg("log").stdout.count("\tshared\n") == 2
+
+
+def test_a_file_may_hold_flat_and_odd_events(korg, folder):
+    events = [
+        {"seq_id": 1, "tool_name": "user_prompt", "args": {"prompt": "Hello"}},
+        {"seq_id": 2, "tool_name": "Bash", "args": "text", "result": [1], "triggered_by": 1},
+        {"seq_id": 3, "event": {"event_type": "Novel", "changes": [1, {}], "timestamp": "x"}},
+        {"seq_id": "4", "tool_name": 4, "triggered_by": [], "success": False},
+        {"seq_id": 5, "tool_name": "Self", "triggered_by": 5, "args": {"_ref": "sha256:0"}},
+        {"seq_id": 6, "event": {"event_type": "LedgerRewind"}, "metadata": 7},
+        {},
+    ]
+    write(folder, {"odd.json": json.dumps(events)})
+    assert len(korg("log", "odd.json").stdout.splitlines()) == len(events)
+    assert "└ Bash text" in screen(folder, "log", "odd.json")
+    listed = korg("log", "odd.json", "--json").stdout.splitlines()
+    assert list(map(json.loads, listed)) == events
+
+
+def test_a_copy_of_the_ledger_lists_like_the_ledger(history, korg):
+    assert korg("log", ledger_path()).stdout == korg("log").stdout
+
+
+def test_a_malformed_line_is_named(korg, folder):
+    write(folder, {"bad.jsonl": '{"seq_id":1}\n{"seq_id":2}\n{"seq\n'})
+    assert "line 3" in korg("log", "bad.jsonl", code=2).stderr
+
+
+def test_public_files_are_listed(korg, public_data):
+    for name in ("session.jsonl", "journal.json", "korgcert.json", "signed-receipt.json"):
+        assert seqs(korg("log", public_data / "ledger-v1" / name))
