@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Struct, field
 
 from korg.workspace.disk import Stamp, read_optional
-from korg.workspace.objects import EMPTY_TREE
 from korg.workspace.store import Store
 
 _VERSION = 1
@@ -50,9 +49,6 @@ class Cache(Struct, array_like=True):
         for listing in self.listings.values():
             listing.files = {name: seen for name, seen in listing.files.items() if has(seen.oid)}
             listing.trees = None
-
-
-NO_TREES = EMPTY_TREE, EMPTY_TREE
 
 
 def load_cache(path: Path) -> Cache:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
-from korg.workspace.cache import NO_TREES, Cache, Listing, Seen, load_cache, save_cache
+from korg.workspace.cache import Cache, Listing, Seen, load_cache, save_cache
 from korg.workspace.database import Batch, unwritable
 from korg.workspace.disk import GONE, NotStorable, git_mode, read_entry, stamp
 from korg.workspace.ignore import Include
@@ -23,6 +23,7 @@ from korg.workspace.surroundings import Surroundings, surroundings_of
 Progress = Callable[[int, int], None]
 
 _SECOND = 10**9
+_NO_TREES = EMPTY_TREE, EMPTY_TREE
 
 
 class Folder:
@@ -65,6 +66,12 @@ class Folder:
             parts = write_private(self.store, batch, private), write_meta(batch, meta)
         self._remember(scan)
         return Snapshot(tree, *parts)
+
+    def distrust_store(self) -> None:
+        """Make the next snapshot read every file, which mends damaged copies of them."""
+        self._cache = Cache()
+        if self._cache_file:
+            save_cache(self._cache_file, self._cache)
 
     def _known(self) -> Cache:
         known = self._cache or (load_cache(self._cache_file) if self._cache_file else Cache())
@@ -113,10 +120,10 @@ def _write_trees(scan: Scan, batch: Batch) -> tuple[str, str]:
             _write_tree(listing, batch, private=False),
             _write_tree(listing, batch, private=True),
         )
-        if path and listing.trees != NO_TREES:
+        if path and listing.trees != _NO_TREES:
             parent, slash, name = path[:-1].rpartition(b"/")
             listings[parent + slash].subtrees[name] = listing.trees
-    return listings[b""].trees or NO_TREES
+    return listings[b""].trees or _NO_TREES
 
 
 def _write_tree(listing: Listing, batch: Batch, *, private: bool) -> str:
@@ -136,7 +143,7 @@ def _permissions_and_empty_folders(scan: Scan) -> tuple[Permissions, frozenset[s
     """A folder is part of a snapshot if it leads to a stored file or an empty folder."""
     files: dict[int, list[bytes]] = defaultdict(list)
     groups: dict[tuple[str, int], list[bytes]] = defaultdict(list)
-    empty, leading = [], set()
+    empty, leading, others = [], set(), {}
     for visit in reversed(scan.visits):
         for name, seen in visit.listing.files.items():
             files[seen.stamp[0]].append(visit.path + name)
@@ -147,10 +154,15 @@ def _permissions_and_empty_folders(scan: Scan) -> tuple[Permissions, frozenset[s
         if _is_empty(visit) or visit.listing.files or folder in leading:
             leading.add(folder.rpartition(b"/")[0])
             groups[FOLDER, visit.permissions].append(folder)
+        else:
+            others[os.fsdecode(folder)] = visit.permissions
     for mode, paths in files.items():
         if git_mode(mode) != LINK:
             groups[git_mode(mode), stat.S_IMODE(mode)] = paths
-    return Permissions.of(groups), frozenset(empty)
+    held = Permissions.of(groups)
+    # The other folders keep their permissions when a file is landed in them.
+    unusual = {path: bits for path, bits in others.items() if bits != held.usual[FOLDER]}
+    return Permissions(held.usual, {**held.exceptions, **unusual}), frozenset(empty)
 
 
 def _is_empty(visit: Visit) -> bool:

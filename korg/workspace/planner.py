@@ -85,6 +85,8 @@ class Planner:
                 data, status = read_entry(self.disk.root / path)
             except NotStorable as error:
                 raise refusal(path, f"a {error} is in its place", _MOVE_IT) from error
+            except MemoryError as error:
+                raise refusal(path, "the file there is too large to copy", _MOVE_IT) from error
             batch.add("blob", data)
             found = file_of(data, status)
         known = self.present.file(path)

@@ -8,7 +8,6 @@ from korg.workspace.database import BadObject
 from korg.workspace.diff import change_of
 from korg.workspace.folder import Folder
 from korg.workspace.meta import read_meta, write_meta, write_private
-from korg.workspace.objects import Entry
 from korg.workspace.paths import covers, parents
 from korg.workspace.plan import Plan, refusal
 from korg.workspace.planner import Planner
@@ -46,6 +45,7 @@ def plan_restore(
                 raise refusal(path, str(error.strerror), "Check its permissions.") from error
         return _described(planner, _way_back(store, planner))
     except BadObject as error:
+        folder.distrust_store()
         raise Refusal(error.message, error.hint) from error
 
 
@@ -74,7 +74,9 @@ def _way_back(store: Store, planner: Planner) -> Snapshot:
     }
     if not (saved or absent or folders):
         return present.snapshot
-    files = store.edited(present.private.oid, {path: file[:2] for path, file in saved.items()})
+    files = store.edited(
+        present.private.oid, {path: (file.mode, file.oid) for path, file in saved.items()}
+    )
     old = present.meta
     exceptions = {**old.permissions.exceptions, **folders}
     exceptions |= {path: file.permissions for path, file in saved.items()}
@@ -94,7 +96,7 @@ def _described(planner: Planner, way_back: Snapshot) -> Plan:
     changes, private, adjusted = [], [], []
     for path, (old, new) in sorted(work.files.items()):
         before, after = present.tree.file(path), target.tree.file(path)
-        if old and new and Entry(*old[:2]) == Entry(*new[:2]):
+        if old and new and (old.mode, old.oid) == (new.mode, new.oid):
             adjusted.append(path)
             continue
         if after or (before and not new):

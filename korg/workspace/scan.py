@@ -106,7 +106,7 @@ class Scan:
                     entries[name] = os.lstat(name, dir_fd=fd)
                 except GONE:
                     continue
-            visit.empty = not entries
+            visit.empty = all(map(_TEMP_NAME.fullmatch, entries))
             return entries
         finally:
             os.close(fd)

@@ -11,6 +11,11 @@ from pathlib import Path
 from korg.workspace.disk import read_optional
 from korg.workspace.meta import Refs
 
+_STAY_SPARSE = (
+    *("-c", "core.sparseCheckout=true", "-c", "core.sparseCheckoutCone=true"),
+    *("-c", "index.sparse=true", "-c", "sparse.expectFilesOutsideOfPatterns=true"),
+)
+
 
 @dataclass(frozen=True)
 class Repository:
@@ -54,10 +59,22 @@ class Repository:
             copy = Path(scratch, ".git")
             for index in (self.own / "index", *self.own.glob("sharedindex.*")):
                 shutil.copyfile(index, copy / index.name)
-            objects = {"GIT_OBJECT_DIRECTORY": str(self.common / "objects")}
-            listed = _git("-C", scratch, "ls-files", "-z", **objects)
-            return None if listed is None else listed.split(b"\0")[:-1]
+            # Without the user's objects: git touches those when it expands a sparse index.
+            command = "-C", scratch, *_STAY_SPARSE, "ls-files", "-z", "--stage"
+            listed = _git(*command, "--sparse") or _git(*command)
+            if listed is not None:
+                rows = listed.split(b"\0")[:-1]
+                return sorted(path for row in rows for path in self._expanded(row, scratch))
         return None
+
+    def _expanded(self, row: bytes, scratch: str) -> list[bytes]:
+        """A sparse index has one row for each folder that should not be on disk."""
+        about, _, path = row.partition(b"\t")
+        if not (path.endswith(b"/") and os.path.isdir(self.top / os.fsdecode(path))):
+            return [path]
+        command = "-C", scratch, "ls-tree", "-rz", "--name-only", about.split()[1].decode()
+        listed = _git(*command, GIT_OBJECT_DIRECTORY=str(self.common / "objects")) or b""
+        return [path + name for name in listed.split(b"\0")[:-1]]
 
     def refs(self) -> Refs:
         if os.path.isdir(self.common / "reftable"):

@@ -34,9 +34,10 @@ class Writer:
             raise KorgError(error.message, error.hint) from error
 
     def _check_unchanged(self) -> None:
+        disk = Survey(self._root)
         for path, (old, _) in self._work.files.items():
             try:
-                there = Survey(self._root).is_file(path)
+                there = disk.is_file(path)
                 found = file_of(*read_entry(self._root / path)) if there else None
             except OSError as error:
                 raise changed_meanwhile(path) from error
@@ -96,9 +97,10 @@ class Writer:
 
     def _lock_folders(self) -> None:
         """Give each folder its permissions, and make its new entries durable."""
+        disk = Survey(self._root)
         permissions = self._unlocked | self._work.folder_permissions
         for path in sorted(self._work.touched_folders() | permissions.keys(), reverse=True):
-            if Survey(self._root).is_folder(path):
+            if disk.is_folder(path):
                 with self._opened(path) as fd:
                     if path in permissions:
                         os.fchmod(fd, permissions[path])
