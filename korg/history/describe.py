@@ -77,7 +77,8 @@ def _bookkeeping(entry: Entry) -> tuple[str, Any]:
             return entry.event.tag("persona") or "worker", _job(entry)
         case runs.WORKER_FINISHED:
             stop = entry.member(body.get("stop"), "reason") or "finished"
-            return str(stop).replace("_", " "), entry.member(body.get("stop"), "detail")
+            detail = entry.member(body.get("stop"), "detail")
+            return str(stop).replace("_", " ") + ":" * bool(detail), detail
         case runs.CANDIDATE:
             return "candidate", f"check {body.get('check')}"
         case runs.EFFECT_RETRYING:

@@ -41,7 +41,7 @@ def preview_lines(preview: Preview) -> Iterator[Text]:
         yield Text(f"… and {count(more, 'more git ref')}; --json lists them all.", "dim")
     if preview.target.named.speculative:
         yield Text(
-            f"Event {preview.target.named.seq} lies on another branch, a worktree. "
+            f"Event {preview.target.named.seq} lies on another branch, a worktree.\n"
             "This restores your own folder as it was at that moment.",
             "yellow",
         )
@@ -111,6 +111,8 @@ def _flag(authors: list[Author], own_session: str) -> Text | None:
         return Text("! edited by no agent (you?)", "bold yellow")
     if others := [author for author in authors if author.session != own_session]:
         last = others[-1]
+        if last.agent == "korg:cli":
+            return Text(f"restored by event {last.seq}")
         return Text(f"! another session: {short_agent(str(last.agent))}, step {last.seq}")
     if any(author.shared for author in authors):
         return Text("! changed while another step ran")
