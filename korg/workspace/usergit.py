@@ -59,6 +59,8 @@ class Repository:
             copy = Path(scratch, ".git")
             for index in (self.own / "index", *self.own.glob("sharedindex.*")):
                 shutil.copyfile(index, copy / index.name)
+            (copy / "info").mkdir()
+            (copy / "info/sparse-checkout").write_text("/*\n!/*/\n")
             # Without the user's objects: git touches those when it expands a sparse index.
             command = "-C", scratch, *_STAY_SPARSE, "ls-files", "-z", "--stage"
             listed = _git(*command, "--sparse") or _git(*command)
