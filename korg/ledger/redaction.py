@@ -51,7 +51,7 @@ def redact(value: Any, field: str, redacted: set[str], depth: int = 0) -> Any:
 
 
 def _redact_object(value: dict[Any, Any], field: str, redacted: set[str], depth: int) -> Any:
-    clean = {}
+    clean: dict[Any, Any] = {}
     for key, item in value.items():
         stored = redact(key, field, redacted)
         # Two keys that were secrets keep a member each.
