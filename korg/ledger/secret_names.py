@@ -55,10 +55,10 @@ _LINE_END = r"(?=[ \t]*(?:[\r\n#]|\\{1,8}[nr]|\Z))"
 
 
 def _quoted(character: str, shortest: int) -> str:
+    closing = f"{_ESCAPES}(?P=quote)"
     return (
-        rf"{_ESCAPES}(?P<quote>[\"']){_LITERAL}(?!\+[\w.]+\+[\"'])"
-        rf"(?P<secret>(?:(?!{_ESCAPES}(?P=quote)){character}){{{shortest},}}+)"
-        rf"{_ESCAPES}(?P=quote)"
+        rf"{_ESCAPES}(?P<quote>[\"']){_LITERAL}(?!\+[\w.]+\+[\"']|.{{0,{shortest - 1}}}{closing})"
+        rf"(?P<secret>{character}+?){closing}"
     )
 
 

@@ -1,7 +1,8 @@
 """Secrets that their own form gives away: vendors' tokens, private keys, URL passwords.
 
 Every pattern starts with a literal, and can fail only within a bounded distance or at the next
-such literal, so the time is linear in the text.
+such literal, so the time is linear in the text. Only single characters repeat possessively: Python
+before 3.11.5 mismatches a possessive group.
 """
 
 import re
@@ -49,7 +50,7 @@ _TOKEN_START = re.compile(
 # Without its last line, as in output that was cut off, a key ends where its base64 does.
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:(?:[^-]++|-(?!----(?:BEGIN|END)))*+-----END [A-Z ]{0,32}-----|[A-Za-z0-9+/=\s\\]+)"
+    r"(?:(?:(?!-----BEGIN)[\s\S]){0,65536}?-----END [A-Z ]{0,32}-----|[A-Za-z0-9+/=\s\\]+)"
 )
 _KEY_MATERIAL = re.compile("[A-Za-z0-9+/]{40}")
 _URL_PASSWORD = re.compile(rf"://[^\s/:\"'\[]{{0,128}}+:{NOT_A_REFERENCE}([^\s/\"']{{1,256}})@")
