@@ -26,7 +26,8 @@ def verify_main() -> NoReturn:
 
 def _run(load: Callable[[], Any], program: str) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Scripts match the marks in a verdict, whatever their locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # A closed terminal or a polite kill gets the same clean stop as Ctrl-C.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

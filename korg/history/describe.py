@@ -63,8 +63,6 @@ def _bookkeeping(entry: Entry) -> tuple[str, Any]:
             return "new signing key", body.get("signer")
         case events.FILES_CHANGED:
             return ("first snapshot" if body.get("first") else "edited outside any step"), None
-        case events.BRANCH_CREATED:
-            return "worktree created", None
         case events.REWIND if "redoes" in body:
             return "redo", f"of rewind {body['redoes']}"
         case events.REWIND:

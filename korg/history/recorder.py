@@ -11,7 +11,6 @@ from korg.history.projects import Project
 from korg.history.states import changes_field, snapshot_of
 from korg.ledger.canonical import Json
 from korg.ledger.events import (
-    BRANCH_CREATED,
     FILES_CHANGED,
     GAP,
     PROMPT,
@@ -139,11 +138,14 @@ class Recorder:
         """Close a step whose result will never be known."""
         return self._close(step, GAP, {"reason": reason})
 
-    def create_branch(self, folder: Folder, fields: Json, where: Where) -> tuple[Branch, Event]:
+    def open_branch(
+        self, folder: Folder, event_type: str, fields: Json, where: Where
+    ) -> tuple[Branch, Event]:
+        """Record the first event of a new branch, with its first snapshot."""
         branch = Branch(str(uuid4()), folder)
         with self.project.lock.held():
             fields = fields | {"after": asdict(folder.snapshot())}
-            return branch, self.record(BRANCH_CREATED, fields, replace(where, branch=branch))
+            return branch, self.record(event_type, fields, replace(where, branch=branch))
 
     def observe(self, branch: Branch | None = None) -> Snapshot:
         """Snapshot a branch, and record what changed there while no step was running.

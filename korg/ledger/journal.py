@@ -27,8 +27,6 @@ __all__ = ["DamagedLedger", "Journal"]
 
 T = TypeVar("T")
 
-_PAGE = 256
-
 
 class Journal:
     """Safe from many threads and processes. Reads see every event before any damage."""
@@ -60,7 +58,7 @@ class Journal:
         where = {k: well_formed(v) if isinstance(v, str) else v for k, v in where.items()}
         for page in count():
             # Most callers want only the first event.
-            size = _PAGE if page else 1
+            size = 4 ** min(page, 4)
             if first > last:
                 return
             events = self._page(first, last, newest_first, size, where)

@@ -73,13 +73,15 @@ class Leader:
     def work(self, name: str, persona: str, job: Job, tree: str | None) -> Work:
         """Run one worker: in a worktree of its own that holds `tree`, or with None in place."""
         where = replace(self.where, tags={"worker": name, "persona": persona})
+        fields = {"job": msgspec.to_builtins(job)}
         if tree is None:
-            return self._supervise(persona, job, self.base, where)
+            started = self.recorder.record(WORKER_STARTED, fields, where)
+            return self._supervise(persona, job, self.base, where.under(started))
         folder = self._worktrees.add(name, tree, self.project.root)
         try:
             folder.ignore(self._unwatched)
-            branch, _ = self.recorder.create_branch(folder, {"kind": "worktree"}, where)
-            return self._supervise(persona, job, tree, replace(where, branch=branch))
+            branch, started = self.recorder.open_branch(folder, WORKER_STARTED, fields, where)
+            return self._supervise(persona, job, tree, replace(where, branch=branch).under(started))
         finally:
             self._worktrees.remove(name)
 
@@ -129,8 +131,6 @@ class Leader:
             self.confine,
             self.settings,
         )
-        started = self.recorder.record(WORKER_STARTED, {"job": msgspec.to_builtins(job)}, where)
-        where = where.under(started)
         # Measuring is free: the last check must run even when the builder has spent everything.
         budget = None if isinstance(job, Measure) else self.budget
         scribe = Scribe(self.recorder, assignment, where, budget)

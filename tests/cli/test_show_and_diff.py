@@ -64,7 +64,7 @@ def test_a_worktree_step_is_taken_on_its_own_branch(korg, folder, tmp_path):
     with session(folder) as recorder:
         prompt = recorder.prompt("Try")
         tree = Folder(tmp_path / "tree", recorder.project.store, SnapshotSettings())
-        branch, _ = recorder.create_branch(tree, {}, Where(prompt.seq))
+        branch, _ = recorder.open_branch(tree, "WorkerStarted", {}, Where(prompt.seq))
         step = edit(recorder, {"a": "tried\n"}, prompt, branch)
     assert "-old\n+tried" in korg("diff", prompt.seq, step.seq).stdout
     assert "\tworktree\n" in korg("log").stdout

@@ -111,7 +111,7 @@ def test_a_step_in_a_worktree_is_speculative_and_leaves_the_projects_state(tmp_p
     prompt = recorder.prompt("go")
     write(tmp_path / "worktree", {"a": "1"})
     worktree = Folder(tmp_path / "worktree", recorder.project.store, SnapshotSettings())
-    branch, _ = recorder.create_branch(worktree, {"kind": "worktree"}, Where(prompt.seq))
+    branch, _ = recorder.open_branch(worktree, "WorkerStarted", {}, Where(prompt.seq))
     begun = recorder.start(Call("agent:a", "Edit", {}, Where(prompt.seq, branch)))
     write(worktree.root, {"a": "2"})
     call = recorder.finish(begun, {}, True, 0)

@@ -1,5 +1,6 @@
 """Making folders, and reading them back without any help from korg."""
 
+import hashlib
 import os
 import stat
 import subprocess
@@ -41,3 +42,11 @@ def contents(root, skip=(".git",)):
                 entry = ("folder" if stat.S_ISDIR(mode) else "special", stat.S_IMODE(mode))
             found[str(path.relative_to(root))] = entry
     return found
+
+
+def fingerprints(root):
+    """`contents`, in a form that JSON can hold."""
+    return {
+        path: hashlib.sha256(ascii(entry).encode()).hexdigest()[:16]
+        for path, entry in sorted(contents(root).items())
+    }

@@ -13,11 +13,11 @@ from korg.errors import KorgError
 from korg.history.entries import STARTS, entry_of
 from korg.history.projects import Project
 from korg.history.runs import WORKER_FINISHED, WORKER_STARTED
-from korg.ledger.events import BRANCH_CREATED, SESSION_COMPLETE, Event
+from korg.ledger.events import SESSION_COMPLETE, Event
 from korg.text import one_line
 
 _POLL_SECONDS = 0.1
-_UNSHOWN = (*STARTS, BRANCH_CREATED, WORKER_STARTED, WORKER_FINISHED)
+_UNSHOWN = (*STARTS, WORKER_STARTED, WORKER_FINISHED)
 
 
 @contextmanager

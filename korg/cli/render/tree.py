@@ -22,7 +22,6 @@ _ACTION_STYLES = {
     events.REWIND: "bold yellow",
     events.FILES_CHANGED: "italic",
     events.GAP: "bold red",
-    events.BRANCH_CREATED: "dim",
     runs.WORKER_FINISHED: "dim",
 }
 _PATHS_IN_A_PIPE = 200
@@ -120,7 +119,7 @@ def _changes(entry: Entry) -> list[tuple[str, str]]:
 def _marks(entry: Entry) -> list[str]:
     event = entry.event
     marks = {
-        "worktree": event.speculative and event.snapshot and event.type != events.BRANCH_CREATED,
+        "worktree": event.speculative and event.body.get("changes"),
         "shared": event.body.get("shared_with"),
         "abandoned": entry.abandoned,
     }

@@ -83,9 +83,9 @@ def survey(project: Path) -> Survey:
         elif entry.name == "Cargo.toml":
             found.crates.append(parent)
             closed.add(os.path.join(parent, "target"))
-        elif entry.name == "node_modules" and entry.is_dir():
+        elif entry.name == "node_modules" and os.path.isdir(entry):
             found.node_modules.append(path)
-        elif entry.is_dir() and _is_virtualenv(entry.path):
+        elif os.path.isdir(entry) and _is_virtualenv(entry.path):
             found.virtualenvs.append(path)
             closed.add(path)
         elif path in found.ignored:

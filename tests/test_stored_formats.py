@@ -1,0 +1,29 @@
+"""A store of each format version must open, verify and rewind in every later korg."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from korg.ledger.events import FORMAT_VERSION
+from tests.support.folders import fingerprints
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_an_old_store_opens_verifies_and_rewinds(korg, folder, home, version):
+    with tarfile.open(Path(__file__).parent / f"fixtures/store-format-{version}.tar.gz") as archive:
+        archive.extractall(home / ".korg", filter="data")
+    ledger = home / ".korg/projects/sample/ledger.jsonl"
+    as_stored = ledger.read_bytes()
+    folders = json.loads((home / ".korg/folders.json").read_text())
+
+    korg("projects", "attach", "sample", folder)
+    korg("verify")
+    assert "Fix the failing test" in korg("log", "--all").stdout
+    assert json.loads(korg("status", "--json").stdout)["last_run"]["check"] == "passed"
+    for seq, expected in folders.items():
+        korg("rewind", "--seq", seq)
+        assert fingerprints(folder) == expected, f"seq {seq}"
+    korg("verify")
+    assert ledger.read_bytes().startswith(as_stored)
