@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import count
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,6 +26,8 @@ from korg.text import well_formed
 __all__ = ["DamagedLedger", "Journal"]
 
 T = TypeVar("T")
+
+_PAGE = 256
 
 
 class Journal:
@@ -56,9 +58,8 @@ class Journal:
         """Events whose `index.KEYS` have the given values, read a page at a time."""
         first, last = max(after + 1, 0), min(through, MAX_SAFE_INTEGER)
         where = {k: well_formed(v) if isinstance(v, str) else v for k, v in where.items()}
-        for page in count():
-            # Most callers want only the first event.
-            size = 4 ** min(page, 4)
+        # Most callers want only the first few events.
+        for size in chain((1, 4, 16), repeat(_PAGE)):
             if first > last:
                 return
             events = self._page(first, last, newest_first, size, where)
