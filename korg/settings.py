@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -37,6 +37,8 @@ class PersonaSettings(Struct, frozen=True):
     frequency_penalty: float | None = None
     seed: int | None = None
     max_tokens: Positive = 4096
+    # For each of its workers. The default is in the persona's prompt file.
+    max_steps: Positive | None = None
 
 
 class Resilience(Struct, frozen=True):
@@ -45,6 +47,8 @@ class Resilience(Struct, frozen=True):
     max_delay_ms: Natural = 5000
     # How long a model server may stay silent. A local model on a CPU needs minutes.
     timeout_seconds: Seconds = 300
+    # How long a worker may give no sign of life before it is replaced.
+    silence_seconds: Seconds = 60
 
 
 class SnapshotSettings(Struct, frozen=True):
@@ -58,14 +62,16 @@ class CheckSettings(Struct, frozen=True):
 
 
 class Policy(Struct, frozen=True):
-    max_steps: Positive = 200
+    max_steps: Positive = 2000
     max_tokens: Positive = 1_000_000
     max_seconds: Seconds = 1800
+    sandbox: Literal["auto", "require", "off"] = "auto"
 
 
 class Settings(Struct, frozen=True):
     default_llm: str = "deterministic"
     default_model: str | None = None
+    mode: str = "balanced"
     ollama: Endpoint = Endpoint()
     openai: Endpoint = Endpoint()
     anthropic: Endpoint = Endpoint()

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from korg.history.modes import MODES
+
 
 @dataclass
 class GlobalOptions:
@@ -13,6 +15,7 @@ class GlobalOptions:
     provider: str | None = None
     model: str | None = None
     base_url: str | None = None
+    mode: str | None = None
 
 
 GLOBAL = GlobalOptions()
@@ -44,9 +47,10 @@ def _option(metavar: str, help: str) -> Any:
 def declare_global_options(
     repo: Annotated[str | None, _option("DIR", "The project. Default: the one you are in.")] = None,
     provider: Annotated[
-        str | None, _option("NAME", "deterministic, ollama, openai, anthropic or grok.")
+        str | None, _option("NAME", "deterministic, ollama, openai, anthropic, grok or rotator.")
     ] = None,
     model: Annotated[str | None, _option("NAME", "The provider's model.")] = None,
     base_url: Annotated[str | None, _option("URL", "Where the provider listens.")] = None,
+    mode: Annotated[str | None, _option("NAME", f"A campaign's mode: {', '.join(MODES)}.")] = None,
 ) -> None:
     """Never called: its signature is added to each command, and the values land in `GLOBAL`."""

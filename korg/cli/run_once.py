@@ -6,7 +6,8 @@ import typer
 
 from korg.cli.options import GLOBAL, AsJson, Check
 from korg.cli.output import notice
-from korg.cli.running import Limits, MaxSteps, MaxTime, MaxTokens, leading
+from korg.cli.running import MaxSteps, MaxTime, MaxTokens, conduct, leading, spending
+from korg.runtime.order import Order
 from korg.runtime.sample import copy_sample, sample_for
 
 
@@ -23,9 +24,7 @@ def command(
     It edits the folder that --repo names; `--repo .` is this one. Without --repo it works on a
     scratch copy of a bundled sample. No change, or a failing check, is exit code 1.
     """
-    from korg.cli.render.live import showing_progress
-    from korg.cli.render.report import show_report
-    from korg.runtime.run_once import run_once, succeeded
+    from korg.runtime.run_once import run_once
 
     if GLOBAL.repo is None:
         sample = sample_for(task)
@@ -35,8 +34,6 @@ def command(
             f"Using a scratch copy of the bundled {sample.title()} sample, in {GLOBAL.repo}. "
             "Pass --repo DIR to work on your own code."
         )
-    with leading("run", task, check, Limits(max_steps, max_tokens, max_time)) as leader:
-        with showing_progress(leader.project, leader.recorder.session):
-            report = run_once(leader)
-        show_report(leader, report, succeeded(report), as_json)
-    raise typer.Exit(report.exit_code(succeeded(report)))
+    order = Order(task=task, kind="run-once", mode="instant")
+    with leading(order, check, spending(max_steps, max_tokens, max_time), attended=False) as leader:
+        conduct(leader, run_once, 1, as_json)

@@ -1,53 +1,116 @@
-"""What `campaign` and `run-once` share: budget flags, and starting a leader."""
+"""What the commands that run agents share: their flags, and watching a run to its end."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from msgspec.structs import replace
 
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL
+from korg.cli.output import notice
 from korg.history.projects import project_root
-from korg.settings import Settings, parse_duration
+from korg.runtime.budget import Spending
+from korg.runtime.order import Order
+from korg.settings import parse_duration
 
 if TYPE_CHECKING:
+    from korg.runtime.crew import Crew
     from korg.runtime.leader import Leader
+    from korg.runtime.report import Report
 
+_POLL_SECONDS = 0.1
 _PANEL = "Budget"
 MaxSteps = Annotated[
     int | None,
-    typer.Option(min=1, metavar="N", help="Model calls plus tool calls.", rich_help_panel=_PANEL),
+    typer.Option(
+        min=1, max=10**9, metavar="N", help="Model calls plus tool calls.", rich_help_panel=_PANEL
+    ),
 ]
 MaxTokens = Annotated[
     int | None,
-    typer.Option(min=1, metavar="N", help="Tokens in and out.", rich_help_panel=_PANEL),
+    typer.Option(min=1, max=10**12, metavar="N", help="Tokens in and out.", rich_help_panel=_PANEL),
 ]
 MaxTime = Annotated[
     str | None, typer.Option(metavar="TIME", help="Such as 90s, 20m or 8h.", rich_help_panel=_PANEL)
 ]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs", "-j", min=1, metavar="N", help="Workers at once. Default: the cores, up to 4."
+    ),
+]
 
 
-@dataclass(frozen=True)
-class Limits:
-    steps: int | None
-    tokens: int | None
-    time: str | None
-
-    def over(self, settings: Settings) -> Settings:
-        seconds = None if self.time is None else parse_duration(self.time)
-        given = {"max_steps": self.steps, "max_tokens": self.tokens, "max_seconds": seconds}
-        policy = replace(settings.policy, **{name: v for name, v in given.items() if v})
-        return replace(settings, policy=policy)
+def spending(steps: int | None, tokens: int | None, time: str | None) -> Spending:
+    """Zero for each flag that was not given."""
+    milliseconds = 0 if time is None else max(round(parse_duration(time) * 1000), 1)
+    return Spending(steps or 0, tokens or 0, milliseconds)
 
 
 @contextmanager
-def leading(kind: str, task: str, check: str | None, limits: Limits) -> Iterator["Leader"]:
-    from korg.runtime.leader import Leader, check_request
+def leading(
+    order: Order, check: str | None, limits: Spending, attended: bool
+) -> Iterator["Leader"]:
+    from korg.runtime.leader import Leader, begin, check_order
 
-    settings = limits.over(settings_for(project_root(GLOBAL.repo), check))
-    check_request(task, settings)
-    with writing(kind) as (recorder, _):
-        yield Leader(recorder, settings, task, kind)
+    settings = settings_for(project_root(GLOBAL.repo), check)
+    flags = {"provider": GLOBAL.provider, "model": GLOBAL.model, "base_url": GLOBAL.base_url}
+    order = replace(order, mode=order.mode or GLOBAL.mode or settings.mode, **flags)
+    check_order(order, settings)
+    with writing(order.kind) as (recorder, _):
+        yield Leader(recorder, settings, order, begin(recorder, settings, order, limits), attended)
+
+
+def conduct(
+    leader: "Leader", run: Callable[["Crew"], "Report"], jobs: int | None, as_json: bool
+) -> NoReturn:
+    """The run has a thread of its own, so that Ctrl-C never lands in the middle of a write."""
+    from korg.cli.render.report import show_report
+    from korg.runtime.crew import lead_crew
+
+    if leader.first_unconfined:
+        notice(
+            "Commands and checks run unconfined, with your own rights. Install bubblewrap to confine "
+            'them, or set `sandbox = "require"` under [policy] to refuse.'
+        )
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(lead_crew, leader, run, jobs)
+        try:
+            _watch(leader, future)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            leader.stopping.set()
+    report = future.result()
+    show_report(leader, report, as_json)
+    raise typer.Exit(report.exit_code)
+
+
+def _watch(leader: "Leader", future: Future["Report"]) -> None:
+    from korg.cli.questions import ask
+    from korg.cli.render.live import LiveProgress
+    from korg.history.campaigns import catch_up, run_view
+    from korg.history.decisions import decide, decision_on
+    from korg.history.recorder import USER
+
+    project, progress = leader.project, LiveProgress()
+    view = run_view(project, leader.session, through=leader.started.seq)
+
+    def is_open(question: str) -> bool:
+        return not (future.done() or decision_on(project.ledger, leader.session, question))
+
+    try:
+        over = False
+        while not over:
+            over = bool(wait([future], _POLL_SECONDS).done)
+            progress.show(view, catch_up(project, view))
+            if request := next(iter(view.pending.values()), None):
+                progress.stop()
+                if decision := ask(project, request, partial(is_open, request["question"])):
+                    decide(project.ledger, project.ledger.event(request["seq"]), decision, USER)
+    finally:
+        progress.stop()

@@ -21,6 +21,7 @@ COMMANDS = {
     "status": "Start here",
     "campaign": "Run",
     "run-once": "Run",
+    "resume": "Run",
     "apply": "Run",
     "exec": "Run",
     "log": "Inspect",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from korg.runtime.checks.tests import is_test, original_tests
-from korg.runtime.leader import Work
+from korg.runtime.workers.tape import Use
 from korg.workspace.diff import changes, patch
 from korg.workspace.snapshot import Change
 from korg.workspace.store import Store
@@ -36,15 +36,15 @@ class Attestation:
         return [change.path for change in self.changes]
 
 
-def built_tree(store: Store, base: str, work: Work) -> str:
+def built_tree(store: Store, base: str, left: str, uses: list[Use]) -> str:
     """`base` with the builder's own edits: not what a check left behind, nor anyone else's."""
     written: set[str] = set()
-    for use in work.uses:
+    for use in uses:
         if use.tool == "try_edit":
             written |= use.changed & {use.args["path"]}
         elif use.tool != "check":
             written |= use.changed
-    own = [change for change in changes(store, base, work.tree) if change.path in written]
+    own = [change for change in changes(store, base, left) if change.path in written]
     return store.edited(base, {c.path: _entry(c.after_mode, c.after) for c in own})
 
 

@@ -1,39 +1,98 @@
-"""How many steps, tokens and seconds a run may still spend."""
+"""How many steps, tokens and seconds a run, and each of its workers, may still spend."""
 
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from korg.settings import Policy
+from msgspec import Struct
+
 from korg.text import count
 
 
-class Budget:
+class Spending(Struct, frozen=True):
     """A step is one model call or one tool call. Tokens are those that the server reported."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    steps: int = 0
+    tokens: int = 0
+    milliseconds: int = 0
+
+
+class Budget:
+    def __init__(self, limits: Spending, spent: Spending) -> None:
+        self.limits = limits
         self._lock = threading.Lock()
-        self._began = time.monotonic()
-        self.steps = self.tokens = 0
+        self._began = time.monotonic() - spent.milliseconds / 1000
+        self._pauses = 0
+        self._paused_at = 0.0
+        self.steps, self.tokens = spent.steps, spent.tokens
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._began
+        with self._lock:
+            return (self._paused_at if self._pauses else time.monotonic()) - self._began
 
     def seconds_left(self) -> float:
-        return self._policy.max_seconds - self.seconds
+        return self.limits.milliseconds / 1000 - self.seconds
 
     def spend(self, *, steps: int = 0, tokens: int = 0) -> None:
         with self._lock:
             self.steps += steps
             self.tokens += tokens
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time in which a person is being asked is not the run's."""
+        with self._lock:
+            self._paused_at = self._paused_at if self._pauses else time.monotonic()
+            self._pauses += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._pauses -= 1
+                self._began += 0 if self._pauses else time.monotonic() - self._paused_at
+
+    def out_of_time(self) -> str | None:
+        if self.seconds_left() > 0:
+            return None
+        return f"The budget of {self.limits.milliseconds / 1000:g} s is used up."
+
     def exhausted(self) -> str | None:
-        policy = self._policy
-        if self.steps >= policy.max_steps:
-            return f"The budget of {count(policy.max_steps, 'step')} is used up."
-        if self.tokens >= policy.max_tokens:
-            return f"The budget of {count(policy.max_tokens, 'token')} is used up."
-        if self.seconds_left() <= 0:
-            return f"The budget of {policy.max_seconds:g} s is used up."
-        return None
+        if self.steps >= self.limits.steps:
+            return f"The budget of {count(self.limits.steps, 'step')} is used up."
+        if self.tokens >= self.limits.tokens:
+            return f"The budget of {count(self.limits.tokens, 'token')} is used up."
+        return self.out_of_time()
+
+
+class Allowance:
+    """One worker's share: the run's budget, and its persona's own limit on steps."""
+
+    def __init__(
+        self, budget: Budget, persona: str, steps: int, on_denial: Callable[[str], object]
+    ) -> None:
+        self._budget, self._on_denial = budget, on_denial
+        self._steps_left = steps
+        self._own_limit = f"{persona.title()}'s own budget of {count(steps, 'step')} is used up."
+        self.seconds_left = budget.seconds_left
+
+    def count_taped(self) -> None:
+        """The run paid for a taped call when it was made."""
+        self._steps_left -= 1
+
+    def spend(self, *, steps: int = 0, tokens: int = 0) -> None:
+        self._steps_left -= steps
+        self._budget.spend(steps=steps, tokens=tokens)
+
+    def out_of_time(self) -> str | None:
+        return self._denied(self._budget.out_of_time())
+
+    def exhausted(self) -> str | None:
+        own = self._own_limit if self._steps_left <= 0 else None
+        return self._denied(self._budget.exhausted() or own)
+
+    def _denied(self, reason: str | None) -> str | None:
+        if reason:
+            self._on_denial(reason)
+        return reason

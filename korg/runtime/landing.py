@@ -10,6 +10,7 @@ from korg.ledger.ledger import Ledger
 from korg.workspace.merge import merge, with_tree
 from korg.workspace.restore import Plan, plan_restore
 from korg.workspace.snapshot import Snapshot
+from korg.workspace.store import Store
 
 
 def candidate_at(ledger: Ledger, seq: int) -> Event:
@@ -23,10 +24,9 @@ def candidate_at(ledger: Ledger, seq: int) -> Event:
     )
 
 
-def plan_landing(recorder: Recorder, candidate: Event, present: Snapshot) -> Plan:
-    """Merge the candidate with whatever was edited since its run began."""
-    store = recorder.project.store
-    merged = merge(store, candidate.body["base"], present.tree, candidate.body["tree"])
+def merged_tree(store: Store, candidate: Event, present: str) -> str:
+    """The candidate, merged with whatever was edited since its run began."""
+    merged = merge(store, candidate.body["base"], present, candidate.body["tree"])
     if merged.conflicts:
         raise Refusal(
             f"The change conflicts with edits made meanwhile in {', '.join(merged.conflicts)}, "
@@ -34,9 +34,15 @@ def plan_landing(recorder: Recorder, candidate: Event, present: Snapshot) -> Pla
             f"`korg show {candidate.seq}` shows it; once those lines are free, "
             f"`korg apply {candidate.seq}` lands it.",
         )
-    if merged.tree == present.tree:
+    if merged.tree == present:
         raise Refusal("The folder already holds this change.")
-    return plan_restore(recorder.folder, present, with_tree(store, present, merged.tree))
+    return merged.tree
+
+
+def plan_landing(recorder: Recorder, candidate: Event, present: Snapshot) -> Plan:
+    store = recorder.project.store
+    target = with_tree(store, present, merged_tree(store, candidate, present.tree))
+    return plan_restore(recorder.folder, present, target)
 
 
 def land(recorder: Recorder, candidate: Event, agent: str) -> Event:

@@ -1,145 +1,193 @@
-"""The leader of a run: it starts workers, and alone writes what they do to the ledger."""
+"""The leader of a run: its session, budget and questions. It alone writes the run's events."""
 
-import re
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from typing import Literal
 
 import msgspec
 
 from korg.errors import KorgError
-from korg.history.presence import is_running
+from korg.history.campaigns import run_view
+from korg.history.decisions import Decision, Subject, decision_on
+from korg.history.projects import Project
 from korg.history.recorder import Call, Recorder, Where
-from korg.history.runs import WORKER_FINISHED, WORKER_STARTED
-from korg.history.states import snapshot_of, state_at
+from korg.history.resolver import enter_mode, resolve_mode
+from korg.history.runs import ABORT_REQUESTED, APPROVAL_REQUESTED, RUN_STARTED
+from korg.history.states import snapshot_of
 from korg.ledger.canonical import Json
-from korg.ledger.events import SESSION_COMPLETE
-from korg.runtime.agent.session import Stop
-from korg.runtime.budget import Budget
+from korg.ledger.events import SESSION_COMPLETE, Event
+from korg.runtime.budget import Budget, Spending
 from korg.runtime.checks.detect import detect_check
-from korg.runtime.commands.environment import LITTER, borrowed_paths, environment_folders
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.runtime.commands.environment import environment_folders
+from korg.runtime.commands.sandbox import should_confine
+from korg.runtime.fingerprint import fingerprint
+from korg.runtime.order import Order
 from korg.runtime.providers.registry import describe, open_model
-from korg.runtime.workers.jobs import Job, Measure
-from korg.runtime.workers.process import WorkerProcess
-from korg.runtime.workers.protocol import Assignment
-from korg.runtime.workers.scribe import Scribe, Use
+from korg.runtime.report import Report
+from korg.runtime.workers.jobs import PERSONAS
 from korg.settings import Settings
-from korg.workspace.worktrees import Worktrees
 
 LEADER = "korg:leader"
-BUILDER = "benjamin"
-EVALUATOR = "evaluator"
 
-_SILENCE_SECONDS = 60
+_POLL_SECONDS = 0.1
+
+
+class Stopped(Exception):
+    """The run was told to stop. Whatever it has recorded, a resume goes on from."""
 
 
 @dataclass(frozen=True)
-class Work:
-    """What a worker did, and the tree that it left."""
+class Footing:
+    """What a run stands on. `base` is the tree that its worktrees start from."""
 
-    stop: Stop
-    uses: list[Use]
-    tree: str
-    where: Where
+    prompt: Event
+    base: str
+    check: str | None
+    limits: Spending
+    spent: Spending
 
 
-def check_request(task: str, settings: Settings) -> None:
+def check_order(order: Order, settings: Settings) -> None:
     """Refuse what cannot work before anything is recorded."""
-    if not task.strip():
+    if not order.task.strip():
         raise KorgError("The task is empty.", 'Say what to do: korg --goal "Fix the failing test"')
-    open_model(settings, BUILDER, lambda *_: None)
+    resolve_mode(order.mode)
+    should_confine(settings.policy)
+    for persona in dict.fromkeys(PERSONAS.values()):
+        open_model(settings, persona, lambda *_: None)
+
+
+def without_environment(project: Project, tree: str) -> str:
+    """Workers borrow the project's environment, so it is in no worktree, even if not ignored."""
+    return project.store.edited(tree, dict.fromkeys(environment_folders(project.root)))
+
+
+def begin(recorder: Recorder, settings: Settings, order: Order, given: Spending) -> Footing:
+    """Each part of `given` that is not zero replaces the policy's limit."""
+    root, policy = recorder.project.root, settings.policy
+    check = settings.check.command or detect_check(root)
+    details = msgspec.to_builtins(order)
+    prompt = recorder.prompt(details.pop("task"), details)
+    base = without_environment(recorder.project, snapshot_of(prompt).tree)
+    limits = Spending(
+        given.steps or policy.max_steps,
+        given.tokens or policy.max_tokens,
+        given.milliseconds or round(policy.max_seconds * 1000),
+    )
+    return Footing(prompt, base, check, limits, Spending())
 
 
 class Leader:
-    def __init__(self, recorder: Recorder, settings: Settings, task: str, kind: str) -> None:
-        self.recorder, self.settings, self.task = recorder, settings, task
+    """`attended` says that somebody watches the ledger and will answer questions."""
+
+    def __init__(
+        self, recorder: Recorder, settings: Settings, order: Order, footing: Footing, attended: bool
+    ) -> None:
+        self.recorder, self.settings, self.order = recorder, settings, order
         self.project, self.store = recorder.project, recorder.project.store
-        self.check = settings.check.command or detect_check(self.project.root)
-        self.confine = sandbox_works()
-        self.budget = Budget(settings.policy)
-        provider, model = describe(settings, BUILDER)
-        details = {"kind": kind, "provider": provider, "model": model}
-        self.prompt = recorder.prompt(
-            task, details | {"check": self.check, "confined": self.confine}
-        )
+        self.ledger, self.session = recorder.ledger, recorder.session
+        self.prompt, self.base, self.check = footing.prompt, footing.base, footing.check
+        self.attended = attended
+        self.mode = resolve_mode(order.mode, preview=order.preview, speculative=order.speculative)
+        self.confine = should_confine(settings.policy)
+        self.budget = Budget(footing.limits, footing.spent)
         self.where = Where(self.prompt.seq)
-        # Workers borrow the project's environment, so it is in no worktree, even if not ignored.
-        environment = dict.fromkeys(environment_folders(self.project.root))
-        self.base = self.store.edited(snapshot_of(self.prompt).tree, environment)
+        self.stopping = threading.Event()
+        self._why: Literal["interrupted", "aborted"] = "interrupted"
+        earlier = self.ledger.last(type=RUN_STARTED)
+        # Said once for each project, and again if the sandbox goes away.
+        self.first_unconfined = not self.confine and (earlier is None or earlier.body["confined"])
+        self.started = recorder.record(RUN_STARTED, self._start_fields(footing), self.where)
+        enter_mode(recorder, self.mode, self.where)
 
-    def work(self, name: str, persona: str, job: Job, tree: str | None) -> Work:
-        """Run one worker: in a worktree of its own that holds `tree`, or with None in place."""
-        where = replace(self.where, tags={"worker": name, "persona": persona})
-        fields = {"job": msgspec.to_builtins(job)}
-        if tree is None:
-            started = self.recorder.record(WORKER_STARTED, fields, where)
-            return self._supervise(persona, job, self.base, where.under(started))
-        folder = self._worktrees.add(name, tree, self.project.root)
+    def _start_fields(self, footing: Footing) -> Json:
+        models = {name: describe(self.settings, name) for name in PERSONAS.values()}
+        return {
+            "base": footing.base,
+            "check": footing.check,
+            "confined": self.confine,
+            "attended": self.attended,
+            "limits": msgspec.to_builtins(footing.limits),
+            "personas": {name: {"provider": p, "model": m} for name, (p, m) in models.items()},
+        }
+
+    def note(self, event_type: str, fields: Json, costly: Callable[[], Json] = dict) -> Event:
+        """Record `fields` once: a resume that comes the same way finds the event again.
+
+        `costly` adds what need not, or cannot, be worked out the same way twice.
+        """
+        source_id = fingerprint(event_type, fields)
+        known = self.ledger.last(source_id=source_id, session=self.session)
+        where = replace(self.where, tags={"source_id": source_id})
+        return known or self.recorder.record(event_type, fields | costly(), where)
+
+    def ask(self, subject: Subject, details: Json) -> Decision:
+        """Wait for a decision. One that was made before a resume still stands."""
+        question = fingerprint(subject, details)
+        fields = details | {"subject": subject, "question": question}
+        if not decision_on(self.ledger, self.session, question):
+            self.recorder.record(APPROVAL_REQUESTED, fields, self.where)
+        with self.budget.paused():
+            while not (decision := decision_on(self.ledger, self.session, question)):
+                self.pause()
+        return decision
+
+    def pause(self) -> None:
+        if self.stopping.wait(_POLL_SECONDS):
+            raise Stopped
+
+    def go_on(self) -> None:
+        if self.stopping.is_set():
+            raise Stopped
+
+    def lead(self, run: Callable[[], Report]) -> Report:
+        """However the run ends, its end is recorded."""
         try:
-            folder.ignore(self._unwatched)
-            branch, started = self.recorder.open_branch(folder, WORKER_STARTED, fields, where)
-            return self._supervise(persona, job, tree, replace(where, branch=branch).under(started))
-        finally:
-            self._worktrees.remove(name)
+            with self._following_aborts():
+                report = run()
+        except Stopped:
+            report = self._cut_short(f"The run was {self._why}.", self._why)
+        except KorgError as error:
+            self._complete(replace(self._cut_short(error.message, "broken"), hint=error.hint))
+            raise
+        self._complete(report)
+        return report
 
-    def complete(self, result: Json, success: bool) -> None:
+    def _cut_short(self, summary: str, stop: str) -> Report:
+        best = run_view(self.project, self.session).best
+        return Report(
+            summary,
+            stop=stop,
+            resumable=self.order.kind == "campaign",
+            candidate=best,
+            check_command=self.check,
+        )
+
+    def _complete(self, report: Report) -> None:
         spent = {"steps": self.budget.steps, "tokens": self.budget.tokens}
         call = Call(LEADER, SESSION_COMPLETE, {}, self.where)
-        self.recorder.call(call, result | spent, success, round(self.budget.seconds * 1000))
+        duration_ms = round(self.budget.seconds * 1000)
+        self.recorder.call(call, asdict(report) | spent, report.success, duration_ms)
 
     @contextmanager
-    def leading(self) -> Iterator[None]:
-        """However the run ends, its end is recorded and its worktrees are gone."""
+    def _following_aborts(self) -> Iterator[None]:
+        over = threading.Event()
+
+        def follow() -> None:
+            # The run meets a damaged ledger itself, and reports it.
+            with suppress(KorgError, OSError):
+                while not over.wait(2 * _POLL_SECONDS):
+                    aborts = self.ledger.find(type=ABORT_REQUESTED, after=self.started.seq)
+                    if any(abort.session == self.session for abort in aborts):
+                        self._why = "aborted"
+                        self.stopping.set()
+
+        follower = threading.Thread(target=follow)
+        follower.start()
         try:
             yield
-        except KeyboardInterrupt:
-            self.complete({"summary": "Interrupted.", "landed": False}, False)
-            raise
-        except KorgError as error:
-            self.complete({"summary": error.message, "landed": False}, False)
-            raise
         finally:
-            if "_worktrees" in vars(self):
-                self._worktrees.close()
-
-    @cached_property
-    def _worktrees(self) -> Worktrees:
-        folder = self.project.path / "worktrees"
-        # Every step in a dead run's worktrees is in a snapshot, so they can go.
-        for stale in folder.glob("*"):
-            if not is_running(self.project, stale.name):
-                shutil.rmtree(stale, ignore_errors=True)
-        return Worktrees(folder / self.recorder.session, self.store)
-
-    @cached_property
-    def _unwatched(self) -> list[str]:
-        escaped = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", p) for p in borrowed_paths(self.project.root))
-        return [*LITTER, *(f"/{path}" for path in escaped)]
-
-    def _supervise(self, persona: str, job: Job, tree: str, where: Where) -> Work:
-        branch, ledger = where.branch, self.recorder.ledger
-        assignment = Assignment(
-            persona,
-            job,
-            self.project.root,
-            branch.folder.root if branch else self.project.root,
-            self.store.paths(tree),
-            self.check,
-            self.confine,
-            self.settings,
-        )
-        # Measuring is free: the last check must run even when the builder has spent everything.
-        budget = None if isinstance(job, Measure) else self.budget
-        scribe = Scribe(self.recorder, assignment, where, budget)
-        try:
-            with WorkerProcess(_SILENCE_SECONDS) as process:
-                stop = process.serve(assignment, scribe.answer)
-        except (KeyboardInterrupt, KorgError) as error:
-            scribe.abandon(str(error) or "The run was interrupted.")
-            raise
-        self.recorder.record(WORKER_FINISHED, {"stop": asdict(stop)}, where)
-        left = state_at(ledger, branch.id if branch else ledger.id).tree
-        return Work(stop, scribe.uses, left, where)
+            over.set()
+            follower.join()

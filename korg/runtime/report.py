@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from korg.ledger.canonical import Json
+
+_INTERRUPTED = 130
+
 
 @dataclass(frozen=True)
 class Report:
     summary: str
     hint: str | None = None
+    # Whether the run did what was asked. A preview can succeed and not land.
+    success: bool = False
     landed: bool = False
     check: str = "unavailable"
     check_before: str = "unavailable"
@@ -18,14 +24,23 @@ class Report:
     # The seq that `korg apply` takes, and the seq of the landing.
     candidate: int | None = None
     landing: int | None = None
-    # Why the builder stopped, and what its model said last. A claim is not a finding.
+    # Every candidate, the best first, and what Harper found.
+    ranking: list[Json] = field(default_factory=list)
+    survey: Json | None = None
+    # Why the run stopped, and what the builder's model said last. A claim is not a finding.
     stop: str = "finished"
     stop_detail: str = ""
+    resumable: bool = False
     claim: str = ""
     warnings: list[str] = field(default_factory=list)
 
-    def exit_code(self, success: bool) -> int:
-        """A model that cannot be reached or used is a fault of the set-up, not an answer."""
-        if success:
+    @property
+    def model_unusable(self) -> bool:
+        """A fault of the set-up, rather than an answer."""
+        return self.stop == "model_failed" and not self.paths
+
+    @property
+    def exit_code(self) -> int:
+        if self.success:
             return 0
-        return 2 if self.stop == "model_failed" and not self.paths else 1
+        return _INTERRUPTED if self.stop == "interrupted" else 2 if self.model_unusable else 1

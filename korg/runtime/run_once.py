@@ -1,11 +1,12 @@
 """One builder, in the user's own folder, attested."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from korg.runtime.attestation import attest, built_tree
-from korg.runtime.building import build, findings, measure, verdict
-from korg.runtime.leader import Leader
+from korg.runtime.crew import Crew
+from korg.runtime.measuring import findings, measure, verdict
 from korg.runtime.report import Report
+from korg.runtime.workers.jobs import Build
 
 _SUMMARIES = {
     "passed": "The change is in your folder, and the check passes.",
@@ -14,19 +15,18 @@ _SUMMARIES = {
 }
 
 
-def run_once(leader: Leader) -> Report:
-    with leader.leading():
-        before = measure(leader, "baseline", None)
-        work = build(leader, before, None)
-        tree = built_tree(leader.store, leader.base, work)
-        attestation = attest(leader.store, leader.base, tree, leader.check)
-        report = findings(leader, before, work, attestation)
-        if attestation.changes:
-            check = verdict(measure(leader, "final", None))
-            report = replace(report, summary=_SUMMARIES[check], landed=True, check=check)
-        leader.complete(asdict(report), succeeded(report))
-    return report
-
-
-def succeeded(report: Report) -> bool:
-    return report.landed and report.check != "failed"
+def run_once(crew: Crew) -> Report:
+    leader = crew.leader
+    before = measure(crew, "baseline", None)
+    work = crew.work("benjamin", Build(leader.order.task, before.outcome, before.duration_ms), None)
+    tree = built_tree(leader.store, leader.base, work.tree, work.uses)
+    attestation = attest(leader.store, leader.base, tree, leader.check)
+    report = findings(leader, before, work.stop, attestation)
+    if not attestation.changes:
+        return report
+    check = verdict(measure(crew, "final", None))
+    # A check that ran before and no longer does was broken by the change.
+    if check == "unavailable" != report.check_before:
+        check = "failed"
+    summary = _SUMMARIES[check]
+    return replace(report, summary=summary, success=check != "failed", landed=True, check=check)

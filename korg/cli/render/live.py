@@ -1,52 +1,63 @@
-"""A run's progress on stderr, read from the ledger as it grows."""
+"""A run's progress on stderr: a line for each finished step, and below them who is at work."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
-
-from rich.status import Status
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
 from rich.text import Text
 
 from korg.cli.output import err
 from korg.cli.render.tree import entry_row
-from korg.errors import KorgError
-from korg.history.entries import STARTS, entry_of
-from korg.history.projects import Project
-from korg.history.runs import WORKER_FINISHED, WORKER_STARTED
-from korg.ledger.events import SESSION_COMPLETE, Event
-from korg.text import one_line
+from korg.history import runs
+from korg.history.campaigns import RunView
+from korg.history.entries import STARTS, Entry
+from korg.ledger.events import SESSION_COMPLETE
+from korg.text import count, one_line
 
-_POLL_SECONDS = 0.1
-_UNSHOWN = (*STARTS, WORKER_STARTED, WORKER_FINISHED)
-
-
-@contextmanager
-def showing_progress(project: Project, session: str) -> Iterator[None]:
-    over = threading.Event()
-    with err.status("starting") if err.is_terminal else nullcontext() as status:
-        follower = threading.Thread(target=_follow, args=(project, session, status, over))
-        follower.start()
-        try:
-            yield
-        finally:
-            over.set()
-            follower.join()
+_UNSHOWN = (
+    *STARTS,
+    runs.RUN_STARTED,
+    runs.WORKER_STARTED,
+    runs.LEASE_ACQUIRED,
+    runs.LEASE_RELEASED,
+    runs.APPROVAL_REQUESTED,
+)
 
 
-def _follow(project: Project, session: str, status: Status | None, over: threading.Event) -> None:
-    seq, last_round = 0, False
-    # The run meets the same fault, and reports it.
-    with suppress(KorgError, OSError):
-        while not last_round:
-            last_round = over.wait(_POLL_SECONDS)
-            for event in project.ledger.find(after=seq, session=session):
-                seq = event.seq
-                if status:
-                    status.update(_doing(event))
-                if event.type not in _UNSHOWN and event.tool != SESSION_COMPLETE:
-                    err.print(entry_row(Text(f"{seq:>4} ", "cyan"), entry_of(project, event)))
+class LiveProgress:
+    def __init__(self) -> None:
+        self._live = Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False)
+        self._spinner = Spinner("dots", style="cyan")
+
+    def show(self, view: RunView, entries: list[Entry]) -> None:
+        for entry in filter(_is_news, entries):
+            err.print(entry_row(Text(f"{entry.seq:>4} ", "cyan"), entry))
+        if err.is_terminal:
+            self._live.start()
+            self._live.update(self._at_work(view), refresh=True)
+
+    def stop(self) -> None:
+        self._live.stop()
+
+    def _at_work(self, view: RunView) -> Table:
+        table = Table.grid(padding=(0, 1))
+        for worker in view.workers.values():
+            if worker.state == "working":
+                tokens = f", {count(worker.tokens, 'token')}" if worker.tokens else ""
+                table.add_row(
+                    "  ",
+                    self._spinner,
+                    Text(worker.persona.title(), "bold"),
+                    Text(one_line(f"{worker.name}: {worker.doing or worker.job}", 40)),
+                    Text(count(worker.steps, "step") + tokens, "dim"),
+                )
+        return table
 
 
-def _doing(event: Event) -> Text:
-    tool = event.body.get("tool")
-    return Text(one_line(f"{event.tag('persona') or 'korg'}: {tool or 'working'}", 60), "dim")
+def _is_news(entry: Entry) -> bool:
+    event = entry.event
+    if event.type == runs.WORKER_FINISHED:
+        stop = entry.read(event.body["stop"])
+        return bool(stop["detail"] or stop["reason"] != "finished")
+    if event.type == runs.DRIFT_SCORED:
+        return bool(event.body["flagged"])
+    return event.type not in _UNSHOWN and event.tool != SESSION_COMPLETE

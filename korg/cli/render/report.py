@@ -1,14 +1,16 @@
 """The short report at the end of a run."""
 
-import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 
 from rich.text import Text
 
-from korg.cli.options import GLOBAL
 from korg.cli.output import emit_json, out, show_error
-from korg.cli.render.words import some
-from korg.errors import KorgError
+from korg.cli.render.patches import show_changes
+from korg.cli.render.words import korg_command, some
+from korg.history.campaigns import resume_command
+from korg.history.states import changes_of
+from korg.ledger.canonical import Json
 from korg.runtime.leader import Leader
 from korg.runtime.report import Report
 from korg.text import count, one_line, printable
@@ -16,47 +18,87 @@ from korg.text import count, one_line, printable
 _VERDICT_STYLES = {"passed": "green", "failed": "red", "unavailable": "yellow"}
 
 
-def show_report(leader: Leader, report: Report, success: bool, as_json: bool) -> None:
-    faulty = report.exit_code(success) == KorgError.exit_code
+def show_report(leader: Leader, report: Report, as_json: bool) -> None:
     if as_json:
         emit_json(_as_json(leader, report))
-    elif not faulty:
-        _show(leader, report, success)
-    if faulty:
+    elif not report.model_unusable:
+        _show(leader, report)
+    if report.model_unusable:
         show_error(report.stop_detail, report.hint)
 
 
-def _as_json(leader: Leader, report: Report) -> dict[str, object]:
+def _as_json(leader: Leader, report: Report) -> Json:
     return asdict(report) | {
-        "session": leader.recorder.session,
+        "session": leader.session,
+        "mode": leader.mode.name,
         "files_changed": len(report.paths),
         "root": str(leader.project.root),
-        "ledger": str(leader.recorder.ledger.path),
+        "ledger": str(leader.ledger.path),
         "steps": leader.budget.steps,
         "tokens": leader.budget.tokens,
+        "duration_ms": round(leader.budget.seconds * 1000),
     }
 
 
-def _show(leader: Leader, report: Report, success: bool) -> None:
-    mark, style = ("✓", "bold green") if success else ("✗", "bold red")
+def _show(leader: Leader, report: Report) -> None:
+    if leader.order.preview and report.candidate:
+        show_changes(leader.store, changes_of(leader.ledger, leader.ledger.event(report.candidate)))
+    mark, style = ("✓", "bold green") if report.success else ("✗", "bold red")
     out.print(Text(f"\n{mark} {printable(report.summary)}", style))
+    for label, text in _facts(leader, report):
+        out.print(Text.assemble((f"  {label:<9}", "dim"), text))
+    out.print()
+    for purpose, command in _next_commands(leader, report):
+        out.print(Text.assemble((f"  {purpose:<16}", "dim"), (korg_command(command), "cyan")))
+
+
+def _facts(leader: Leader, report: Report) -> Iterator[tuple[str, str | Text]]:
+    if leader.mode.name == "research" and report.survey:
+        yield from _survey(report.survey)
+    if len(report.ranking) > 1 or leader.mode.name == "research":
+        for place, candidate in enumerate(report.ranking):
+            yield "" if place else "arena", _standing(candidate)
     if report.paths:
         lines = f"+{report.lines_added} -{report.lines_removed}"
-        _fact("changed", f"{count(len(report.paths), 'file')}, {lines}: {some(report.paths)}")
-    _fact("check", _check(report))
+        yield "changed", f"{count(len(report.paths), 'file')}, {lines}: {some(report.paths)}"
+    if report.stop not in ("interrupted", "aborted"):
+        yield "check", _check(report)
     budget = leader.budget
     tokens = f"{count(budget.tokens, 'token')}, " if budget.tokens else ""
-    _fact("spent", f"{count(budget.steps, 'step')}, {tokens}{budget.seconds:.1f} s")
+    yield "spent", f"{count(budget.steps, 'step')}, {tokens}{budget.seconds:.1f} s"
+    if not report.success and report.stop_detail not in report.summary:
+        yield "stopped", one_line(report.stop_detail, 400)
     if report.claim:
-        _fact("claim", Text(f"the model says: {one_line(report.claim, 200)}", "italic"))
+        yield "claim", Text(f"the model says: {one_line(report.claim, 200)}", "italic")
     for warning in report.warnings:
-        _fact("warning", Text(printable(warning), "yellow"))
+        yield "warning", Text(printable(warning), "yellow")
     if report.hint:
-        _fact("hint", printable(report.hint))
-    out.print()
-    repo = f" --repo {shlex.quote(str(GLOBAL.repo))}" if GLOBAL.repo else ""
-    for purpose, command in _next_commands(leader, report):
-        out.print(Text.assemble((f"  {purpose:<16}", "dim"), (printable(command + repo), "cyan")))
+        yield "hint", printable(report.hint)
+
+
+def _survey(survey: Json) -> Iterator[tuple[str, str]]:
+    if survey["files"]:
+        yield "files", some(survey["files"], 10)
+    for risk in survey["risks"]:
+        yield "risk", one_line(risk, 400)
+    if survey["notes"]:
+        yield "notes", printable(survey["notes"])
+
+
+def _standing(candidate: Json) -> Text:
+    measured = [
+        criterion["met"] for criterion in candidate["criteria"] if criterion["met"] is not None
+    ]
+    facts = [f"+{candidate['lines_added']} -{candidate['lines_removed']}"]
+    facts += [f"criteria {sum(measured)}/{len(measured)}"] if measured else []
+    if opinion := candidate["model_opinion"]:
+        facts.append(f"a model's opinion {opinion['score']}/10")
+    return Text.assemble(
+        (f"{candidate['seq']} ", "cyan"),
+        (candidate["check"], _VERDICT_STYLES[candidate["check"]]),
+        f", {', '.join(facts)}  ",
+        (one_line(candidate["approach"], 200), "dim"),
+    )
 
 
 def _check(report: Report) -> Text:
@@ -67,20 +109,17 @@ def _check(report: Report) -> Text:
     return shown.append(f"  {one_line(report.check_command, 100)}", "dim")
 
 
-def _next_commands(leader: Leader, report: Report) -> list[tuple[str, str]]:
-    commands = [("every step", f"korg log --session {leader.recorder.session}")]
-    if report.candidate:
-        commands.append(("the change", f"korg show {report.candidate}"))
-    elif report.landed:
-        commands.append(("the change", f"korg diff {leader.prompt.seq}"))
-    if report.landed:
-        commands.append(
-            ("take it back", f"korg rewind --before {report.landing or leader.prompt.seq}")
+def _next_commands(leader: Leader, report: Report) -> Iterator[tuple[str, str]]:
+    yield "every step", f"log --session {leader.session}"
+    if report.candidate or report.landed:
+        yield (
+            "the change",
+            f"show {report.candidate}" if report.candidate else f"diff {leader.prompt.seq}",
         )
+        yield "run it again", f"replay {leader.session}"
+    if report.landed:
+        yield "take it back", f"rewind --before {report.landing or leader.prompt.seq}"
     elif report.candidate:
-        commands.append(("land it anyway", f"korg apply {report.candidate}"))
-    return commands
-
-
-def _fact(label: str, text: str | Text) -> None:
-    out.print(Text.assemble((f"  {label:<9}", "dim"), text))
+        yield "land it" if report.success else "land it anyway", f"apply {report.candidate}"
+    if report.resumable:
+        yield "go on", resume_command(leader.session, report.stop, report.stop_detail)

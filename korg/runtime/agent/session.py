@@ -1,7 +1,7 @@
 """All that an agent can do to the world. Whatever passes through here is recorded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from korg.runtime.providers.base import Message, Reply, ToolSpec
@@ -23,6 +23,8 @@ class Stop:
     detail: str = ""
     claim: str = ""
     hint: str | None = None
+    # What the agent hands on: the fields of one of the structs in `korg.runtime.plans`.
+    findings: dict[str, Any] = field(default_factory=dict)
 
 
 class OutOfBudget(Exception):

@@ -10,13 +10,15 @@ from korg.runtime.workers.protocol import Assignment
 SHOWN_FILES = 5
 
 
-def perform(assignment: Assignment, session: Session, has_model: bool) -> Stop:
+def perform(assignment: Assignment, session: Session) -> Stop:
+    has_model = assignment.has_model
     match assignment.job:
         case Measure():
             session.use("check", {})
             return Stop("finished")
         case Build() as job:
             return _build(job, assignment, session, has_model)
+    return Stop("gave_up")
 
 
 def _build(job: Build, assignment: Assignment, session: Session, has_model: bool) -> Stop:

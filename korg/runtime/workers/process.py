@@ -1,5 +1,6 @@
 """The leader's hold on one worker subprocess."""
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from korg.runtime.agent.session import Stop
 from korg.runtime.workers.protocol import Assignment, Broken, Done, Heartbeat, Report
 
 _EXIT_SECONDS = 5
+_POLL_SECONDS = 0.1
 
 
 class WorkerLost(KorgError):
@@ -19,8 +21,10 @@ class WorkerLost(KorgError):
 
 
 class WorkerProcess:
-    def __init__(self, silence_seconds: float) -> None:
-        self._silence_seconds = silence_seconds
+    """`watch` is called whenever the leader waits, and ends the wait by raising."""
+
+    def __init__(self, silence_seconds: float, watch: Callable[[], None] = lambda: None) -> None:
+        self._silence_seconds, self._watch = silence_seconds, watch
         self._connection, theirs = Pipe()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
@@ -49,17 +53,13 @@ class WorkerProcess:
                 case report:
                     self._send(answer(report))
 
-    def dismiss(self) -> None:
-        """Tell the worker to stop, from any thread."""
-        assert self._process.stdin
-        self._process.stdin.close()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         """Afterwards the worker is gone, and its folder is at rest."""
-        self.dismiss()
+        assert self._process.stdin
+        self._process.stdin.close()
         try:
             self._process.wait(_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
@@ -75,7 +75,12 @@ class WorkerProcess:
             raise self._died() from None
 
     def _receive(self) -> Report | Done | Broken | Heartbeat:
-        if not self._connection.poll(self._silence_seconds):
+        # Counted in polls, so that a laptop's sleep is not taken for the worker's silence.
+        for _ in range(math.ceil(self._silence_seconds / _POLL_SECONDS)):
+            self._watch()
+            if self._connection.poll(_POLL_SECONDS):
+                break
+        else:
             self._process.kill()
             raise WorkerLost(f"The worker was silent for {self._silence_seconds:g} s.")
         try:

@@ -2,7 +2,8 @@
 
 The worker announces each call before it makes it and reports each result, and waits for the
 leader's word both times. So the leader snapshots a folder that is at rest, and alone decides
-whether a call may happen.
+whether a call may happen. In place of `Go` it may give the result itself: a `Reply`, `Failure` or
+`Outcome` that was recorded earlier, a denial, or that of a service which only it can perform.
 """
 
 from dataclasses import dataclass
@@ -27,6 +28,11 @@ class Assignment:
     check: str | None
     confine: bool
     settings: Settings
+    has_model: bool
+    # Set when recorded replies come first: the model may be out of reach, and must not be asked.
+    takes_tools: bool | None = None
+    # A build cache that was warmed for all workers.
+    cache: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -97,8 +103,16 @@ Report = Asking | Retrying | Answered | Using | Used
 @dataclass(frozen=True)
 class Go:
     seconds_left: float
+    # The folder's paths, if the leader has changed the folder since it last said.
+    files: list[str] | None = None
+    # The arguments to use instead, if the user amended them.
+    args: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
 class Halt:
     reason: str
+
+
+# After `Used`, an `Outcome` replaces the worker's own.
+Word = Go | Halt | Reply | Failure | Outcome | None

@@ -1,20 +1,23 @@
-"""The leader's side of one worker: it allows each call, and records it."""
+"""The leader's side of one worker: it allows each call and records it, or plays it from tape."""
 
 import math
 import time
-from dataclasses import asdict, dataclass, replace
+from collections import deque
+from dataclasses import asdict, replace
 
 from korg import __version__
 from korg.history.recorder import Call, Recorder, Step, Where
-from korg.history.states import changes_of
+from korg.history.states import snapshot_of
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, Event
 from korg.runtime.agent.session import Outcome
 from korg.runtime.agent.tools import WRITING
-from korg.runtime.budget import Budget
+from korg.runtime.budget import Allowance
 from korg.runtime.providers.base import Reply
 from korg.runtime.providers.registry import describe
 from korg.runtime.retries import record_retry
+from korg.runtime.workers.gate import Gate
+from korg.runtime.workers.jobs import Measure
 from korg.runtime.workers.protocol import (
     Answered,
     Asking,
@@ -26,49 +29,56 @@ from korg.runtime.workers.protocol import (
     Retrying,
     Used,
     Using,
+    Word,
 )
+from korg.runtime.workers.services import SERVICES, perform_service, put_tree
+from korg.runtime.workers.tape import CATCH_UP, Answer, Use, tree_after, use_of
 from korg.runtime.workers.transcript import Transcript
-
-
-@dataclass(frozen=True)
-class Use:
-    """A finished tool call."""
-
-    tool: str
-    args: Json
-    outcome: Outcome
-    duration_ms: int
-    changed: frozenset[str]
 
 
 class Scribe:
     def __init__(
-        self, recorder: Recorder, assignment: Assignment, where: Where, budget: Budget | None
+        self,
+        recorder: Recorder,
+        assignment: Assignment,
+        where: Where,
+        allowance: Allowance,
+        gate: Gate,
+        taped: list[Answer | Use],
     ) -> None:
-        self._recorder, self._budget = recorder, budget
+        self._recorder, self._allowance, self._gate = recorder, allowance, gate
+        self._folder = where.branch.folder if where.branch else recorder.folder
         self._agent = f"agent:{assignment.persona}@{__version__}"
         self._provider, self._model = describe(assignment.settings, assignment.persona)
+        self._measuring = isinstance(assignment.job, Measure)
         # A call's cause is the worker's latest inference, or its start if there is none.
         self._where = where
         self._transcript = Transcript()
+        self._taped = deque(taped)
+        # Whether taped steps have changed files that this folder does not show yet.
+        self._behind = False
+        self._new_files: list[str] | None = None
         self._asking = Asking([], [])
         self._call: Call | None = None
         self._step: Step | None = None
         self._since = time.monotonic()
         self.uses: list[Use] = []
 
-    def answer(self, report: Report) -> Go | Halt | None:
+    def answer(self, report: Report) -> Word:
         match report:
             case Asking() | Using():
-                return self._begin(report)
+                return self._play(report) or self._begin(report)
             case Retrying(failure, attempt, delay):
                 failed = self._infer(failure, retried=True)
                 record_retry(self._recorder, self._where, failed.seq, attempt, failure.message)
                 self._since += delay
             case Answered(answer):
                 self._infer(answer)
+                # A call that the deadline cut short is the budget's doing, not the model's.
+                if isinstance(answer, Failure) and (reason := self._allowance.out_of_time()):
+                    return Halt(reason)
             case Used(outcome):
-                self._end(outcome)
+                return self._end(outcome)
         return None
 
     def abandon(self, reason: str) -> None:
@@ -79,18 +89,65 @@ class Scribe:
         elif self._asking.messages:
             self._infer(Failure("abandoned", reason, None), retried=True)
 
-    def _begin(self, call: Asking | Using) -> Go | Halt:
-        if self._budget:
-            if reason := self._budget.exhausted():
-                return Halt(reason)
-            self._budget.spend(steps=1)
-        if isinstance(call, Asking):
-            self._asking = call
-        else:
-            self._call = Call(self._agent, call.tool, call.args, self._where)
-            self._step = self._recorder.start(self._call) if call.tool in WRITING else None
+    def _play(self, call: Asking | Using) -> Reply | Failure | Outcome | None:
+        """A taped call is not made again, so a redacted argument never reaches a file."""
+        taped = self._taped.popleft() if self._taped else None
+        if isinstance(taped, Answer) and isinstance(call, Asking):
+            self._allowance.count_taped()
+            self._transcript.request(call.messages)
+            if isinstance(taped.answer, Reply):
+                self._transcript.reply(taped.answer)
+            return taped.answer
+        if isinstance(taped, Use) and isinstance(call, Using) and taped.tool == call.tool:
+            self._allowance.count_taped()
+            self.uses.append(taped)
+            self._behind |= bool(taped.changed)
+            return taped.outcome
+        self._taped.clear()
+        return None
+
+    def _begin(self, call: Asking | Using) -> Word:
+        # Merging and measuring are free: what was built is judged even when all is spent.
+        free = isinstance(call, Using) and (self._measuring or call.tool in SERVICES)
+        if not free and (reason := self._allowance.exhausted()):
+            return Halt(reason)
+        self._allowance.spend(steps=1)
+        self._catch_up()
+        seconds = math.inf if free else self._allowance.seconds_left()
+        if isinstance(call, Using):
+            return self._begin_use(call, seconds)
+        self._asking = call
         self._lap()
-        return Go(self._budget.seconds_left() if self._budget else math.inf)
+        return Go(seconds)
+
+    def _begin_use(self, call: Using, seconds: float) -> Go | Outcome:
+        admitted = self._gate.admit(call.tool, call.args)
+        args = call.args if isinstance(admitted, Outcome) else admitted
+        self._call = Call(self._agent, call.tool, args, self._where)
+        self._lap()
+        if isinstance(admitted, Outcome):
+            return self._end(admitted)
+        if call.tool in WRITING | SERVICES:
+            self._step = self._recorder.start(self._call)
+            self._lap()
+        if call.tool in SERVICES:
+            outcome = self._end(perform_service(self._folder, call.tool, args))
+            self._note_files()
+            return outcome
+        files, self._new_files = self._new_files, None
+        return Go(seconds, files, args)
+
+    def _catch_up(self) -> None:
+        if self._behind:
+            self._behind, tree = False, tree_after(self.uses, "")
+            step = self._recorder.start(Call("korg:leader", CATCH_UP, {"tree": tree}, self._where))
+            self._lap()
+            put_tree(self._folder, tree)
+            self._recorder.finish(step, {}, True, self._lap())
+            self._note_files()
+
+    def _note_files(self) -> None:
+        self._new_files = self._folder.store.paths(tree_after(self.uses, ""))
 
     def _infer(self, answer: Reply | Failure, retried: bool = False) -> Event:
         args: Json = {"provider": self._provider, "model": self._model}
@@ -99,10 +156,8 @@ class Scribe:
         if isinstance(answer, Reply):
             args |= {"model": answer.model, "prompt_tokens": answer.prompt_tokens}
             result = self._transcript.reply(answer)
-            if self._budget:
-                self._budget.spend(
-                    tokens=(answer.prompt_tokens or 0) + (answer.completion_tokens or 0)
-                )
+            tokens = (answer.prompt_tokens or 0) + (answer.completion_tokens or 0)
+            self._allowance.spend(tokens=tokens)
         else:
             result = {"error": answer.message, "kind": answer.kind, "hint": answer.hint}
             result["retried"] = retried
@@ -113,16 +168,18 @@ class Scribe:
         self._where = replace(self._where, parent=event.seq)
         return event
 
-    def _end(self, outcome: Outcome) -> None:
+    def _end(self, outcome: Outcome) -> Outcome:
         assert self._call
-        call, duration_ms = self._call, self._lap()
-        if self._step:
-            event = self._recorder.finish(self._step, outcome.result, outcome.success, duration_ms)
+        call, step, duration_ms = self._call, self._step, self._lap()
+        if step:
+            if call.tool == "run" and not self._measuring:
+                outcome = self._gate.review(self._folder, snapshot_of(step.start).tree, outcome)
+            event = self._recorder.finish(step, outcome.result, outcome.success, duration_ms)
         else:
             event = self._recorder.call(call, outcome.result, outcome.success, duration_ms)
         self._step = None
-        changed = frozenset(change.path for change in changes_of(self._recorder.ledger, event))
-        self.uses.append(Use(call.tool, call.args, outcome, duration_ms, changed))
+        self.uses.append(use_of(self._recorder.ledger, event, call.args, outcome))
+        return outcome
 
     def _lap(self) -> int:
         began, self._since = self._since, time.monotonic()

@@ -5,20 +5,20 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from multiprocessing.connection import Connection
 from select import select
 from typing import Any
 
 from korg.errors import KorgError
-from korg.runtime.agent.session import Outcome, OutOfBudget
+from korg.runtime.agent.session import Outcome, OutOfBudget, Stop
 from korg.runtime.agent.tools import Toolbox
 from korg.runtime.commands.runner import Runner
 from korg.runtime.providers.base import Message, Model, Reply, ToolSpec
-from korg.runtime.providers.errors import ProviderError
+from korg.runtime.providers.errors import PromptTooLong, ProviderError, ToolsUnsupported
 from korg.runtime.workers.duties import perform
-from korg.runtime.workers.jobs import Measure
 from korg.runtime.workers.protocol import (
     HEARTBEAT_SECONDS,
     Answered,
@@ -34,6 +34,7 @@ from korg.runtime.workers.protocol import (
     Retrying,
     Used,
     Using,
+    Word,
 )
 
 # How long a worker may take to put back a half-tried edit once its leader has gone.
@@ -49,12 +50,9 @@ class _Link:
         with self._sending:
             self._connection.send(message)
 
-    def report(self, report: Report) -> Any:
+    def report(self, report: Report) -> Word:
         self.send(report)
-        return self._connection.recv()
-
-    def leave_for(self, call: Asking | Using) -> Go:
-        word: Go | Halt = self.report(call)
+        word: Word = self._connection.recv()
         if isinstance(word, Halt):
             raise OutOfBudget(word.reason)
         return word
@@ -70,60 +68,77 @@ class _Link:
 
 
 class _ReportingSession:
-    def __init__(self, link: _Link, toolbox: Toolbox, model: Model | None) -> None:
-        self._link, self._toolbox, self._model = link, toolbox, model
+    def __init__(self, link: _Link, assignment: Assignment, toolbox: Toolbox) -> None:
+        self._link, self._assignment, self._toolbox = link, assignment, toolbox
+
+    @cached_property
+    def _model(self) -> Model:
+        from korg.runtime.providers.registry import open_model
+
+        def on_retry(error: ProviderError, attempt: int, delay: float) -> None:
+            self._link.report(Retrying(_failure(error), attempt, delay))
+
+        model = open_model(self._assignment.settings, self._assignment.persona, on_retry)
+        assert model
+        return model
 
     def takes_tools(self) -> bool:
-        assert self._model
-        try:
+        if self._assignment.takes_tools is not None:
+            return self._assignment.takes_tools
+        with self._reporting_failure():
             return self._model.takes_tools()
-        except ProviderError as error:
-            self._link.report(Answered(_failure(error)))
-            raise
 
     def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
-        assert self._model
-        go = self._link.leave_for(Asking(list(messages), list(tools)))
-        try:
-            reply = self._model.reply(messages, tools, deadline=time.monotonic() + go.seconds_left)
-        except ProviderError as error:
-            self._link.report(Answered(_failure(error)))
-            raise
+        word = self._link.report(Asking(list(messages), list(tools)))
+        if isinstance(word, Reply):
+            return word
+        if isinstance(word, Failure):
+            error = PromptTooLong if word.kind == "too_long" else ToolsUnsupported
+            raise error(word.message, word.hint)
+        deadline = time.monotonic() + self._go(word).seconds_left
+        with self._reporting_failure():
+            reply = self._model.reply(messages, tools, deadline=deadline)
         self._link.report(Answered(reply))
         return reply
 
     def use(self, tool: str, args: dict[str, Any]) -> Outcome:
-        go = self._link.leave_for(Using(tool, args))
-        outcome = self._toolbox.run(tool, args, go.seconds_left)
-        self._link.report(Used(outcome))
-        return outcome
+        word = self._link.report(Using(tool, args))
+        if isinstance(word, Outcome):
+            return word
+        go = self._go(word)
+        outcome = self._toolbox.run(tool, go.args or args, go.seconds_left)
+        word = self._link.report(Used(outcome))
+        return word if isinstance(word, Outcome) else outcome
+
+    def _go(self, word: Word) -> Go:
+        assert isinstance(word, Go)
+        if word.files is not None:
+            self._toolbox.know(word.files)
+        return word
+
+    @contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except ProviderError as error:
+            self._link.report(Answered(_failure(error)))
+            raise
 
 
 def _failure(error: ProviderError) -> Failure:
     return Failure(error.kind, error.message, error.hint)
 
 
-def _model(assignment: Assignment, link: _Link) -> Model | None:
-    if isinstance(assignment.job, Measure):
-        return None
-    from korg.runtime.providers.registry import open_model
-
-    def on_retry(error: ProviderError, attempt: int, delay: float) -> None:
-        link.report(Retrying(_failure(error), attempt, delay))
-
-    return open_model(assignment.settings, assignment.persona, on_retry)
-
-
 def _work(assignment: Assignment, link: _Link) -> Done | Broken:
     timeout = assignment.settings.check.timeout_seconds
     try:
-        model = _model(assignment, link)
         with Runner(assignment.project, assignment.folder, confine=assignment.confine) as runner:
             toolbox = Toolbox(
                 assignment.folder, runner, assignment.files, assignment.check, timeout
             )
-            session = _ReportingSession(link, toolbox, model)
-            return Done(perform(assignment, session, model is not None))
+            return Done(perform(assignment, _ReportingSession(link, assignment, toolbox)))
+    except OutOfBudget as error:
+        return Done(Stop("out_of_budget", str(error)))
     except KorgError as error:
         return Broken(error.message, error.hint)
 

@@ -1,0 +1,86 @@
+"""Putting a run's questions to the person at the terminal."""
+
+import sys
+from collections.abc import Callable
+from select import select
+
+from rich.text import Text
+
+from korg.cli.output import err
+from korg.cli.render.patches import show_changes
+from korg.history.decisions import Decision
+from korg.history.projects import Project
+from korg.history.states import changes_of
+from korg.ledger.canonical import Json
+from korg.text import one_line, printable
+
+_POLL_SECONDS = 0.2
+_QUESTIONS = {
+    "plan": ("Run this plan?", "What must also hold?"),
+    "command": ("Let it run?", "Which command instead?"),
+    "landing": ("Land it in your folder?", None),
+}
+
+
+def ask(project: Project, request: Json, still_open: Callable[[], bool]) -> Decision | None:
+    """None if the question was answered elsewhere, or the run ended, before an answer came."""
+    err.print()
+    _show(project, request)
+    question, amend = _QUESTIONS[request["subject"]]
+    choices = "[y]es, [n]o, [a]mend" if amend else "[y]es, [n]o"
+    while (answer := _read(f"{question} {choices}:", still_open)) is not None:
+        if answer.lower() in ("y", "yes"):
+            return Decision("approve")
+        if answer.lower() in ("n", "no"):
+            return Decision("reject")
+        if amend and answer.lower() in ("a", "amend") and (text := _read(amend, still_open)):
+            return Decision("amend", text)
+    return None
+
+
+def _show(project: Project, request: Json) -> None:
+    match request["subject"]:
+        case "plan":
+            _show_plan(request["contract"])
+        case "command":
+            err.print(f"{one_line(request['worker'])} wants to run:", style="bold")
+            err.print(f"  {printable(request['command'])}", style="cyan")
+            err.print(printable(request["reason"]), style="dim")
+        case "landing":
+            candidate = project.ledger.event(request["candidate"])
+            show_changes(project.store, changes_of(project.ledger, candidate))
+            err.print(
+                request["caveat"] or "The check passes.",
+                style="yellow" if request["caveat"] else "green",
+            )
+
+
+def _show_plan(contract: Json) -> None:
+    err.print("The plan", style="bold")
+    for package in contract["packages"]:
+        notes = [
+            f"{label} {', '.join(package[key])}"
+            for key, label in (("files", "in"), ("after", "after"))
+            if package[key]
+        ]
+        notes += [f"$ {package['check']}"] if package["check"] else []
+        _item(f"{package['id']}: {package['task']}", "; ".join(notes))
+    if contract["criteria"]:
+        err.print("Done when", style="bold")
+    for criterion in contract["criteria"]:
+        _item(criterion["text"], criterion["command"] and f"$ {criterion['command']}")
+
+
+def _item(text: str, note: str | None) -> None:
+    err.print(Text.assemble(f"  • {one_line(text)}  ", (one_line(note or ""), "dim")))
+
+
+def _read(prompt: str, still_open: Callable[[], bool]) -> str | None:
+    err.print(f"{prompt} ", style="bold", end="")
+    while still_open():
+        if select([sys.stdin], [], [], _POLL_SECONDS)[0]:
+            if line := sys.stdin.readline():
+                return line.strip()
+            raise KeyboardInterrupt
+    err.print()
+    return None

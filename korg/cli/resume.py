@@ -1,0 +1,66 @@
+"""`korg resume`."""
+
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from korg.cli.context import reading, settings_for
+from korg.cli.options import GLOBAL, AsJson, Check, Yes
+from korg.cli.output import can_ask
+from korg.cli.running import Jobs, MaxSteps, MaxTime, MaxTokens, conduct, spending
+from korg.errors import KorgError
+from korg.ledger.redaction import PLACEHOLDER
+from korg.runtime.order import Order
+
+
+def command(
+    session: Annotated[
+        str | None, typer.Argument(metavar="SESSION", help="Default: the latest run.")
+    ] = None,
+    check: Check = None,
+    yes: Yes = False,
+    jobs: Jobs = None,
+    as_json: AsJson = False,
+    max_steps: MaxSteps = None,
+    max_tokens: MaxTokens = None,
+    max_time: MaxTime = None,
+) -> None:
+    """Go on with a campaign that was stopped, or that ran out of budget.
+
+    No recorded model call or step is made again. A budget flag says how much more it may spend.
+    """
+    from korg.history.recorder import recording
+    from korg.runtime.campaign.rounds import run_campaign
+    from korg.runtime.leader import Leader, check_order
+    from korg.runtime.resuming import footing_of, unfinished
+
+    more = spending(max_steps, max_tokens, max_time)
+    with reading() as project, ExitStack() as stack:
+        # Of two resumes at once, the second finds the run alive.
+        with project.ledger.lock.held():
+            found = unfinished(project, session)
+            _inherit_flags(found.order)
+            settings = settings_for(project.root)
+            check_order(found.order, settings)
+            footing = footing_of(project, found.view, more, check)
+            recorder = stack.enter_context(
+                recording(project, settings.snapshot, found.view.session)
+            )
+        attended = found.view.attended and not yes and can_ask()
+        conduct(
+            Leader(recorder, settings, found.order, footing, attended), run_campaign, jobs, as_json
+        )
+
+
+def _inherit_flags(order: Order) -> None:
+    if GLOBAL.mode not in (None, order.mode):
+        raise KorgError(f"The run's mode is {order.mode}, and stays so.", "Start a new campaign.")
+    if GLOBAL.provider in (None, order.provider):
+        GLOBAL.provider = order.provider
+        GLOBAL.model = GLOBAL.model or order.model
+        GLOBAL.base_url = GLOBAL.base_url or order.base_url
+    if PLACEHOLDER in (GLOBAL.base_url or ""):
+        raise KorgError(
+            "The run's URL held a secret, which was not recorded.", "Give --base-url again."
+        )

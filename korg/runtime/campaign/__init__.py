@@ -1,0 +1,1 @@
+"""A campaign: plan, build in worktrees, measure, and land only what holds up."""

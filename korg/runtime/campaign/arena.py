@@ -1,0 +1,120 @@
+"""The arena: candidates are measured in fresh worktrees, and ranked by what was measured."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from korg.history.modes import Capability
+from korg.history.runs import ARENA, CANDIDATE, DRIFT_SCORED
+from korg.history.states import changes_field
+from korg.ledger.canonical import Json
+from korg.runtime.attestation import Attestation, attest
+from korg.runtime.campaign.building import Attempt
+from korg.runtime.checks.failures import badness
+from korg.runtime.crew import Crew
+from korg.runtime.drift import diff_text, score_drift
+from korg.runtime.leader import Leader
+from korg.runtime.measuring import measure, verdict
+from korg.runtime.plans import Criterion, Opinion
+from korg.runtime.workers.jobs import Measure
+from korg.runtime.workers.tape import Use
+
+
+@dataclass(frozen=True)
+class Candidate:
+    attempt: Attempt
+    attestation: Attestation
+    # The check as the candidate left the tests, and the one that decides: with the user's own
+    # tests put back, unless test changes were allowed.
+    own_check: Use
+    check: Use
+    # Each criterion, and whether its command passed. None where nothing was measured.
+    criteria: list[tuple[Criterion, bool | None]]
+    opinion: Opinion | None
+    drift: Json
+    # Of its event, once that is recorded.
+    seq: int = 0
+
+    @property
+    def unmet(self) -> list[Criterion]:
+        return [criterion for criterion, met in self.criteria if met is False]
+
+    @property
+    def blocked(self) -> bool:
+        return bool(self.attempt.unresolved or self.drift["blocked"])
+
+    @property
+    def flawless(self) -> bool:
+        return self.check.outcome.success and not (self.unmet or self.blocked)
+
+    def standing(self) -> tuple[int | bool, ...]:
+        """Lower is better. An opinion only parts candidates that measure the same."""
+        return (
+            not self.check.outcome.success,
+            not self.own_check.outcome.success,
+            self.blocked,
+            badness(self.check.outcome),
+            len(self.unmet),
+            self.attestation.lines_added + self.attestation.lines_removed,
+            -self.opinion.score if self.opinion else 0,
+        )
+
+    def summary(self) -> Json:
+        return {
+            "name": self.attempt.name,
+            "approach": self.attempt.approach,
+            "check": verdict(self.check),
+            "check_with_own_tests": verdict(self.own_check),
+            "tests_changed": self.attestation.tests_changed,
+            "unresolved": list(self.attempt.unresolved),
+            "criteria": [msgspec.to_builtins(c) | {"met": met} for c, met in self.criteria],
+            "files_changed": len(self.attestation.changes),
+            "lines_added": self.attestation.lines_added,
+            "lines_removed": self.attestation.lines_removed,
+            "model_opinion": msgspec.to_builtins(self.opinion),
+        }
+
+
+def judge(crew: Crew, attempt: Attempt, criteria: tuple[Criterion, ...]) -> Candidate:
+    """A fresh worktree holds only what would land, whatever else the builder left in its own."""
+    leader = crew.leader
+    attestation = attest(leader.store, leader.base, attempt.tree, leader.check)
+    task, diff = leader.order.task, diff_text(leader.store, attestation.changes)
+    swarm = Capability.SWARM in leader.mode.capabilities
+    work = crew.work(attempt.name, Measure(criteria, task, diff if swarm else ""), attempt.tree)
+    own_check = check = work.uses[0]
+    if (
+        own_check.outcome.success
+        and attestation.tests_changed
+        and not leader.order.allow_test_changes
+    ):
+        check = measure(
+            crew, f"{attempt.name}-original-tests", attestation.tree_with_original_tests
+        )
+    runs = iter(work.uses[1:])
+    results = [(c, _met(next(runs)) if c.command else None) for c in criteria]
+    opinion = work.findings(Opinion)
+    drift = leader.note(
+        DRIFT_SCORED,
+        {"subject": "diff", "of": attempt.name, "tree": attempt.tree},
+        lambda: score_drift(task, diff, "diff", leader.settings),
+    )
+    candidate = Candidate(attempt, attestation, own_check, check, results, opinion, drift.body)
+    fields = candidate.summary() | {
+        "base": attestation.base,
+        "tree": attestation.tree,
+        "changes": changes_field(attestation.changes),
+    }
+    return replace(candidate, seq=leader.note(CANDIDATE, fields).seq)
+
+
+def rank(leader: Leader, round_number: int, candidates: list[Candidate]) -> list[Candidate]:
+    """The best first. Of equals, the earlier rival wins, so timing never decides."""
+    ranked = sorted(candidates, key=Candidate.standing)
+    if ranked:
+        leader.note(ARENA, {"round": round_number, "ranking": [each.seq for each in ranked]})
+    return ranked
+
+
+def _met(run: Use) -> bool | None:
+    return None if "denied" in run.outcome.result else run.outcome.success

@@ -1,0 +1,120 @@
+"""One rival's try at a contract: Benjamin builds each package, and Lucas merges them."""
+
+from dataclasses import dataclass
+from functools import partial
+from graphlib import TopologicalSorter
+
+from korg.history.modes import Capability
+from korg.runtime.agent.session import Stop
+from korg.runtime.attestation import built_tree
+from korg.runtime.campaign.situation import Situation
+from korg.runtime.crew import Crew
+from korg.runtime.measuring import measure
+from korg.runtime.plans import Contract, Integration, Package
+from korg.runtime.workers.jobs import Build, Integrate, Part
+
+# The stop that says most about why a try fell short comes first.
+_GRAVITY = ("out_of_budget", "model_failed", "gave_up", "finished")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    name: str
+    approach: str
+    tree: str
+    stop: Stop
+    # Conflicts between packages that Lucas did not resolve.
+    unresolved: tuple[str, ...]
+
+
+def attempt(crew: Crew, situation: Situation, contract: Contract, rival: int) -> Attempt:
+    return _Rival(crew, situation, contract, rival).attempt()
+
+
+class _Rival:
+    def __init__(self, crew: Crew, situation: Situation, contract: Contract, rival: int) -> None:
+        self._crew, self._situation, self._contract, self._rival = crew, situation, contract, rival
+        self._leader = crew.leader
+        self._approach = contract.approaches[rival] if rival < len(contract.approaches) else ""
+        self._parts: dict[str, Part] = {}
+        self._stops: dict[str, Stop] = {}
+        self._unresolved: set[str] = set()
+
+    def attempt(self) -> Attempt:
+        packages = {package.id: package for package in self._contract.packages}
+        order = TopologicalSorter({name: package.after for name, package in packages.items()})
+        order.prepare()
+        while ready := order.get_ready():
+            self._crew.each(self._build, [packages[name] for name in ready])
+            order.done(*ready)
+        if Capability.SWARM in self._leader.mode.capabilities:
+            tree = self._integrate(self._name("lucas"), set(packages))
+        else:
+            [tree] = (part.tree for part in self._parts.values())
+        stops = [stop for _, stop in sorted(self._stops.items())]
+        stop = min(stops, key=lambda stop: _GRAVITY.index(stop.reason))
+        return Attempt(
+            self._name("candidate"), self._approach, tree, stop, tuple(sorted(self._unresolved))
+        )
+
+    def _build(self, package: Package) -> None:
+        now, leader = self._situation, self._leader
+        is_part = len(self._contract.packages) > 1
+        name = partial(self._name, package=package.id if is_part else "")
+        start = self._start_of(package)
+        own_check = package.check if is_part else None
+        check = now.check
+        if own_check or start != now.tree:
+            check = measure(self._crew, name("baseline"), start, own_check)
+        job = Build(
+            leader.order.task,
+            check.outcome,
+            check.duration_ms,
+            package=None if package.task == leader.order.task and not package.files else package,
+            partial=is_part and not own_check,
+            survey=now.survey,
+            criteria=self._contract.criteria,
+            context=now.context,
+            feedback=now.feedback,
+            approach=self._approach,
+            rival=self._rival,
+            rivals=leader.mode.rivals,
+            rollback=Capability.ROLLBACK in leader.mode.capabilities,
+        )
+        work = self._crew.work(name("benjamin"), job, start, own_check)
+        self._stops[name("benjamin")] = work.stop
+        self._parts[package.id] = Part(
+            package, start, built_tree(leader.store, start, work.tree, work.uses)
+        )
+
+    def _start_of(self, package: Package) -> str:
+        match package.after:
+            case ():
+                return self._situation.tree
+            case (only,):
+                return self._parts[only].tree
+        return self._integrate(self._name("lucas", f"for-{package.id}"), self._needed_by(package))
+
+    def _needed_by(self, package: Package) -> set[str]:
+        earlier = (self._needed_by(self._parts[name].package) for name in package.after)
+        return set(package.after).union(*earlier)
+
+    def _integrate(self, name: str, packages: set[str]) -> str:
+        """In the contract's order, so that the result does not depend on who finished first."""
+        parts = tuple(self._parts[p.id] for p in self._contract.packages if p.id in packages)
+        start = self._situation.tree
+        work = self._crew.work(name, Integrate(self._leader.order.task, parts), start)
+        report = work.findings(Integration)
+        if report is None:
+            # Without Lucas's account, no conflict counts as resolved.
+            merges = (use.outcome.result["conflicts"] for use in work.uses if use.tool == "merge")
+            self._unresolved.update(*merges)
+        else:
+            self._unresolved.update(report.unresolved)
+        if work.stop.reason != "finished":
+            self._stops[name] = work.stop
+        return built_tree(self._leader.store, start, work.tree, work.uses)
+
+    def _name(self, worker: str, package: str = "") -> str:
+        rival = "abcdefgh"[self._rival] if self._leader.mode.rivals > 1 else ""
+        return self._situation.name(worker, package, rival)

@@ -1,0 +1,56 @@
+"""What a mode adds to the personas' prompts. It is recorded, so that a resume sees the same."""
+
+from itertools import islice
+
+from korg.history.entries import Entry
+from korg.history.modes import Capability
+from korg.history.runs import CONTEXT_GATHERED
+from korg.ledger.events import PROMPT, SESSION_COMPLETE
+from korg.runtime.agent.persona import say
+from korg.runtime.leader import Leader
+from korg.text import one_line
+
+_EARLIER_RUNS = 8
+
+
+def gather_context(leader: Leader) -> str:
+    gatherers = {
+        Capability.CODE_INDEX: _index_hits,
+        Capability.REPOSITORY_MAP: _repository_map,
+        Capability.EARLIER_RUNS: _earlier_runs,
+    }
+
+    def gathered(kind: Capability) -> str:
+        fields = {"kind": str(kind)}
+        event = leader.note(CONTEXT_GATHERED, fields, lambda: {"text": gatherers[kind](leader)})
+        text: str = leader.ledger.unpack(event.body["text"])
+        return text and say(f"context_{kind}", text=text)
+
+    texts = [gathered(kind) for kind in gatherers if kind in leader.mode.capabilities]
+    return "\n\n".join(filter(None, texts))
+
+
+def _index_hits(leader: Leader) -> str:
+    from korg.runtime.index.context import relevant_code
+
+    return relevant_code(leader.project, leader.base, leader.order.task, leader.settings)
+
+
+def _repository_map(leader: Leader) -> str:
+    from korg.runtime.index.context import repository_map
+
+    return repository_map(leader.project, leader.base, leader.order.task, leader.settings)
+
+
+def _earlier_runs(leader: Leader) -> str:
+    ledger, lines = leader.ledger, []
+    ends = ledger.find(tool=SESSION_COMPLETE, through=leader.prompt.seq, newest_first=True)
+    for end in islice(ends, _EARLIER_RUNS):
+        for prompt in islice(ledger.find(tool=PROMPT, session=end.session), 1):
+            task, result = (
+                Entry(prompt, ledger=ledger).arg("prompt"),
+                Entry(end, ledger=ledger).result,
+            )
+            paths = ", ".join((result("paths") or [])[:10])
+            lines.append(one_line(f"- {one_line(task, 200)} => {result('summary')} {paths}", 600))
+    return "\n".join(reversed(lines))

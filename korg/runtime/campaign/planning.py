@@ -1,0 +1,104 @@
+"""From a task to a contract: Captain proposes, the Evaluator and the user may send it back."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from korg.history.runs import CONTRACT, DRIFT_SCORED
+from korg.runtime.agent.persona import say
+from korg.runtime.campaign.situation import Situation
+from korg.runtime.crew import Crew
+from korg.runtime.drift import plan_text, score_drift
+from korg.runtime.leader import Leader
+from korg.runtime.plans import Contract, Criterion, Package, Review
+from korg.runtime.workers.jobs import Inspect, Plan
+
+DRAFTS = 3
+
+
+class PlanRejected(Exception):
+    pass
+
+
+def as_given(task: str) -> Contract:
+    return Contract((Package("task", task),))
+
+
+def negotiate(crew: Crew, situation: Situation, earlier: Contract | None) -> Contract:
+    """No persona's failure ends the run: without a usable plan, the task stands as given."""
+    feedback = situation.feedback
+    for draft in range(1, DRAFTS + 1):
+        talks = _Talks(crew, situation, draft)
+        contract = talks.propose(earlier, feedback)
+        if contract is None or contract == earlier and draft > 1:
+            break
+        objection = talks.objection(contract)
+        talks.record(contract, "sent_back" if objection else "agreed", objection or "")
+        if not objection:
+            return contract
+        earlier, feedback = contract, (*feedback, objection)
+    contract = as_given(crew.leader.order.task)
+    talks.record(contract, "as_given", "No usable plan was agreed.")
+    return contract
+
+
+def put_to_user(leader: Leader, situation: Situation, contract: Contract) -> Contract:
+    """An amendment is one more criterion, in the user's words. Raises `PlanRejected`."""
+    if not leader.attended:
+        return contract
+    details = {"round": situation.round, "contract": msgspec.to_builtins(contract)}
+    decision = leader.ask("plan", details)
+    if decision.choice == "reject":
+        raise PlanRejected
+    if decision.choice == "amend":
+        added = tuple(Criterion(line) for line in decision.text.split("\n") if line.strip())
+        contract = msgspec.structs.replace(contract, criteria=contract.criteria + added)
+        _record(leader, situation, contract, {"state": "amended", "feedback": decision.text})
+    return contract
+
+
+@dataclass(frozen=True)
+class _Talks:
+    crew: Crew
+    situation: Situation
+    draft: int
+
+    def propose(self, earlier: Contract | None, feedback: tuple[str, ...]) -> Contract | None:
+        leader, now = self.crew.leader, self.situation
+        approaches = leader.mode.rivals if leader.mode.rivals > 1 else 0
+        job = Plan(
+            leader.order.task,
+            now.check.outcome,
+            now.survey,
+            now.context,
+            earlier,
+            feedback,
+            approaches,
+        )
+        return self.crew.work(self._name("captain"), job, now.tree).findings(Contract)
+
+    def objection(self, contract: Contract) -> str | None:
+        leader, now = self.crew.leader, self.situation
+        task, text = leader.order.task, plan_text(contract)
+        fields = {"subject": "plan", "of": self._name("captain"), "text": text}
+        drift = leader.note(
+            DRIFT_SCORED, fields, lambda: score_drift(task, text, "plan", leader.settings)
+        )
+        if drift.body["blocked"]:
+            return say("plan_drifts")
+        job = Inspect(task, now.check.outcome, contract)
+        review = self.crew.work(self._name("review"), job, now.tree).findings(Review)
+        return None if review is None or review.accept else review.feedback or say("plan_refused")
+
+    def record(self, contract: Contract, state: str, feedback: str) -> None:
+        fields = {"draft": self.draft, "state": state, "feedback": feedback}
+        _record(self.crew.leader, self.situation, contract, fields)
+
+    def _name(self, worker: str) -> str:
+        return self.situation.name(worker, self.draft > 1 and self.draft)
+
+
+def _record(
+    leader: Leader, situation: Situation, contract: Contract, fields: dict[str, object]
+) -> None:
+    leader.note(CONTRACT, fields | {"round": situation.round} | msgspec.to_builtins(contract))

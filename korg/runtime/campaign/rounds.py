@@ -1,0 +1,172 @@
+"""The course of a campaign: survey, then rounds of plan, build and judge, then the conclusion."""
+
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+
+from korg.history.modes import Capability
+from korg.history.runs import BREAKER_TRIPPED
+from korg.runtime.agent.failure import essentials
+from korg.runtime.agent.persona import say
+from korg.runtime.attestation import attest
+from korg.runtime.campaign.arena import Candidate, judge, rank
+from korg.runtime.campaign.building import Attempt, attempt
+from korg.runtime.campaign.conclusion import conclude
+from korg.runtime.campaign.context import gather_context
+from korg.runtime.campaign.planning import PlanRejected, as_given, negotiate, put_to_user
+from korg.runtime.campaign.situation import Situation
+from korg.runtime.campaign.warming import measure_baseline
+from korg.runtime.checks.failures import badness
+from korg.runtime.crew import Crew
+from korg.runtime.measuring import findings, verdict
+from korg.runtime.plans import Contract, Survey
+from korg.runtime.report import Report
+from korg.runtime.workers.jobs import Build, Explore
+
+# Rounds in a row that bring no better candidate before the breaker trips.
+PATIENCE = 3
+
+
+def run_campaign(crew: Crew) -> Report:
+    return _Campaign(crew).run()
+
+
+class _Campaign:
+    def __init__(self, crew: Crew) -> None:
+        self.crew, self.leader = crew, crew.leader
+        self.can = crew.leader.mode.capabilities
+        self.baseline = measure_baseline(crew)
+        self.attempts: list[Attempt] = []
+        self.ranking: list[Candidate] = []
+        self.tried: set[str] = {self.leader.base}
+        self.stale_rounds = 0
+        self.repeated = False
+        self.breaker: str | None = None
+
+    def run(self) -> Report:
+        situation, contract = self.survey(), None
+        try:
+            while True:
+                contract = self.plan(situation, contract)
+                self.play(situation, contract)
+                if self.is_over(situation):
+                    break
+                situation = self.next_situation(situation)
+        except PlanRejected:
+            if not self.attempts:
+                check = verdict(self.baseline)
+                summary = "The plan was rejected, so nothing was built."
+                return Report(
+                    summary,
+                    check=check,
+                    check_before=check,
+                    check_command=self.leader.check,
+                    stop="rejected",
+                )
+        report = self.report(situation)
+        return conclude(self.crew, self.ranking[0], report) if self.ranking else report
+
+    def survey(self) -> Situation:
+        leader, context, survey = self.leader, gather_context(self.leader), None
+        if Capability.SWARM in self.can:
+            job = Explore(leader.order.task, self.baseline.outcome, context)
+            survey = self.crew.work("harper", job, leader.base).findings(Survey)
+        return Situation(1, leader.base, self.baseline, survey, context)
+
+    def plan(self, situation: Situation, earlier: Contract | None) -> Contract:
+        if earlier and Capability.REPLANNING not in self.can:
+            return earlier
+        if Capability.SWARM in self.can:
+            contract = negotiate(self.crew, situation, earlier)
+        else:
+            contract = as_given(self.leader.order.task)
+        return put_to_user(self.leader, situation, contract)
+
+    def play(self, situation: Situation, contract: Contract) -> None:
+        crew, rivals = self.crew, range(self.leader.mode.rivals)
+        self.attempts = crew.each(partial(attempt, crew, situation, contract), rivals)
+        # Rivals that built the same thing are measured once.
+        fresh = {each.tree: each for each in reversed(self.attempts) if each.tree not in self.tried}
+        self.tried.update(fresh)
+        in_order = [each for each in self.attempts if fresh.get(each.tree) is each]
+        judged = crew.each(partial(judge, crew, criteria=contract.criteria), in_order)
+        best = self.ranking[:1]
+        self.ranking = rank(self.leader, situation.round, self.ranking + judged)
+        self.stale_rounds = self.stale_rounds + 1 if self.ranking[:1] == best else 0
+        self.repeated = not fresh
+
+    def is_over(self, situation: Situation) -> bool:
+        if self.ranking and (self.ranking[0].flawless or verdict(self.baseline) == "unavailable"):
+            return True
+        cut_short = all(each.stop.reason == "model_failed" for each in self.attempts)
+        if (
+            cut_short
+            or situation.round == self.leader.mode.rounds
+            or self.leader.budget.exhausted()
+        ):
+            return True
+        # A search has no second thoughts: from the same start it finds the same.
+        if self.repeated and (situation.round > 1 or not self.crew.has_model(Build)):
+            self.breaker = "The last round built nothing that had not been tried."
+        elif self.stale_rounds >= PATIENCE:
+            self.breaker = f"{PATIENCE} rounds in a row brought no better candidate."
+        if self.breaker:
+            self.leader.note(BREAKER_TRIPPED, {"round": situation.round, "reason": self.breaker})
+        return self.breaker is not None
+
+    def next_situation(self, situation: Situation) -> Situation:
+        """Build on the best candidate only if it is honest progress."""
+        situation = replace(situation, round=situation.round + 1)
+        if not self.ranking:
+            lesson = say("round_empty", why=self.attempts[0].stop.detail)
+            return replace(situation, feedback=(*situation.feedback, lesson))
+        best = self.ranking[0]
+        progress = best.check.outcome.success or badness(best.check.outcome) < badness(
+            self.baseline.outcome
+        )
+        if progress and not best.blocked and best.check is best.own_check:
+            situation = replace(situation, tree=best.attempt.tree, check=best.check)
+        latest = max(self.ranking, key=lambda each: each.attempt in self.attempts)
+        return replace(situation, feedback=(*situation.feedback, _lesson(latest))[-PATIENCE:])
+
+    def report(self, situation: Situation) -> Report:
+        leader, best = self.leader, next(iter(self.ranking), None)
+        stop = best.attempt.stop if best else self.attempts[0].stop
+        attestation = (
+            best.attestation if best else attest(leader.store, leader.base, leader.base, None)
+        )
+        report = findings(leader, self.baseline, stop, attestation)
+        if not (best and best.check.outcome.success):
+            if exhausted := leader.budget.exhausted():
+                report = replace(
+                    report, stop="out_of_budget", stop_detail=exhausted, resumable=True
+                )
+            elif self.breaker:
+                report = replace(report, stop="going_in_circles", stop_detail=self.breaker)
+            elif stop.reason == "model_failed":
+                report = replace(report, resumable=True)
+        if Capability.CODE_INDEX in self.can and situation.survey and not best:
+            report = replace(report, summary="Research is done, and no approach changed a file.")
+        ranking = [each.summary() | {"seq": each.seq} for each in self.ranking]
+        return replace(report, ranking=ranking, survey=msgspec.to_builtins(situation.survey))
+
+
+def _lesson(candidate: Candidate) -> str:
+    faults = [say("round_unmet", criterion=criterion.text) for criterion in candidate.unmet]
+    if not candidate.check.outcome.success:
+        key = (
+            "round_fails"
+            if candidate.check is candidate.own_check
+            else "round_fails_original_tests"
+        )
+        faults.insert(0, say(key, output=essentials(candidate.check.outcome.result["output"])))
+    if candidate.attempt.unresolved:
+        faults.append(say("round_conflicts", paths=", ".join(candidate.attempt.unresolved)))
+    if candidate.drift["blocked"]:
+        faults.append(say("round_drifts"))
+    if candidate.opinion and candidate.opinion.text:
+        faults.append(say("round_opinion", text=candidate.opinion.text))
+    return say(
+        "round_lesson", paths=", ".join(candidate.attestation.paths), faults="\n".join(faults)
+    )

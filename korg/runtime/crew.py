@@ -1,0 +1,223 @@
+"""Getting work done: by a worker, by another if that one is lost, or from an earlier tape."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+
+from korg.errors import KorgError
+from korg.history.decisions import Decision
+from korg.history.recorder import Where
+from korg.history.runs import BUDGET_EXHAUSTED, EFFECT_HEALED, WORKER_FINISHED, WORKER_STARTED
+from korg.history.states import state_at
+from korg.policy import Rules
+from korg.runtime.agent.persona import load_persona
+from korg.runtime.agent.session import Stop
+from korg.runtime.budget import Allowance
+from korg.runtime.fingerprint import fingerprint
+from korg.runtime.leader import Leader, Stopped
+from korg.runtime.providers.registry import DETERMINISTIC, describe
+from korg.runtime.report import Report
+from korg.runtime.retries import record_retry
+from korg.runtime.workers.gate import Gate
+from korg.runtime.workers.jobs import PERSONAS, Build, Integrate, Job
+from korg.runtime.workers.process import WorkerLost, WorkerProcess
+from korg.runtime.workers.protocol import Assignment
+from korg.runtime.workers.scribe import Scribe
+from korg.runtime.workers.tape import Answer, Tape, Use, read_tapes, tree_after
+from korg.runtime.worksite import Worksite
+from korg.workspace.folder import Folder
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Work:
+    """What came of a job, and the tree that it left."""
+
+    stop: Stop
+    uses: list[Use]
+    tree: str
+
+    def findings(self, shape: type[T]) -> T | None:
+        return msgspec.convert(self.stop.findings, shape) if self.stop.findings else None
+
+
+@dataclass(frozen=True)
+class _Request:
+    name: str
+    job: Job
+    # None is the project's own folder.
+    tree: str | None
+    check: str | None
+    has_model: bool
+
+    @property
+    def persona(self) -> str:
+        return PERSONAS[type(self.job)]
+
+
+def lead_crew(leader: Leader, run: Callable[["Crew"], Report], jobs: int | None) -> Report:
+    def with_crew() -> Report:
+        with Crew(leader, jobs or min(max(os.cpu_count() or 1, 2), 4)) as crew:
+            return run(crew)
+
+    return leader.lead(with_crew)
+
+
+class Crew:
+    """At most `jobs` workers run at once. Safe from several threads."""
+
+    def __init__(self, leader: Leader, jobs: int) -> None:
+        self.leader = leader
+        self.site = Worksite(leader.project, leader.session)
+        # A build cache for all workers, once it is warm.
+        self.cache: Path | None = None
+        self._slots = threading.Semaphore(jobs)
+        self._tapes = read_tapes(leader.ledger, leader.session)
+        self._rules = Rules(leader.settings.policy)
+
+    def __enter__(self) -> Self:
+        for session in self.site.sweep():
+            reason = f"Removed the worktrees that {session} left behind."
+            self.leader.recorder.record(EFFECT_HEALED, {"reason": reason}, self.leader.where)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.site.close()
+
+    def has_model(self, job: type[Job]) -> bool:
+        return describe(self.leader.settings, PERSONAS[job])[0] != DETERMINISTIC
+
+    def work(self, name: str, job: Job, tree: str | None, check: str | None = None) -> Work:
+        """Do `job` in a worktree that holds `tree`, or with None in place.
+
+        `check` stands in for the run's own. The same job on the same tree is the same work, so a
+        resume picks it up where its tape ends.
+        """
+        request = _Request(name, job, tree, check or self.leader.check, self.has_model(type(job)))
+        key = fingerprint(request)
+        tape = self._tapes.get(key)
+        if tape and tape.stop and tree and self._stands(tape):
+            return Work(tape.stop, tape.uses, tree_after(tape.uses, tree))
+        tags = {"worker": name, "persona": request.persona, "work": key}
+        with self._slots:
+            return self._with_retries(request, replace(self.leader.where, tags=tags), tape)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """In parallel. A fault in one stops the rest, and is what the caller sees."""
+
+        def guarded(item: T) -> R:
+            try:
+                return function(item)
+            except BaseException:
+                self.leader.stopping.set()
+                raise
+
+        items = list(items)
+        with ThreadPoolExecutor(len(items) or 1) as pool:
+            futures = [pool.submit(guarded, item) for item in items]
+        for future in futures:
+            if (error := future.exception()) and not isinstance(error, Stopped):
+                raise error
+        return [future.result() for future in futures]
+
+    def _stands(self, tape: Tape) -> bool:
+        """Work that was cut short goes on, unless it was advice that a builder has acted on."""
+        assert tape.stop
+        if tape.stop.reason in ("finished", "gave_up"):
+            return True
+        return not isinstance(tape.job, Build | Integrate) and any(
+            isinstance(later.job, Build)
+            and later.started.seq > tape.started.seq
+            and any(isinstance(call, Answer) for call in later.calls)
+            for later in self._tapes.values()
+        )
+
+    def _with_retries(self, request: _Request, where: Where, tape: Tape | None) -> Work:
+        leader, attempt = self.leader, 0
+        while True:
+            leader.go_on()
+            try:
+                if request.tree is None:
+                    return self._attempt(request, None, where, tape)
+                with self.site.worktree(request.name, request.tree) as folder:
+                    return self._attempt(request, folder, where, tape)
+            except WorkerLost as lost:
+                attempt += 1
+                # In place, a half-made edit cannot be told from the user's own.
+                if request.tree is None or attempt > leader.settings.resilience.max_retries:
+                    raise
+                tape = read_tapes(leader.ledger, leader.session)[where.tags["work"]]
+                record_retry(leader.recorder, where, tape.started.seq, attempt, lost.message)
+
+    def _attempt(
+        self, request: _Request, folder: Folder | None, where: Where, tape: Tape | None
+    ) -> Work:
+        leader, recorder = self.leader, self.leader.recorder
+        fields = {
+            "job": msgspec.to_builtins(request.job),
+            "check": request.check,
+            "has_model": request.has_model,
+        }
+        if folder:
+            branch, started = recorder.open_branch(folder, WORKER_STARTED, fields, where)
+            where = replace(where, branch=branch)
+        else:
+            started = recorder.record(WORKER_STARTED, fields, where)
+        where = where.under(started)
+        assignment = self._assignment(request, folder or recorder.folder, tape)
+        allowance, gate = self._allowance(request, where), self._gate(request, where)
+        scribe = Scribe(recorder, assignment, where, allowance, gate, tape.calls if tape else [])
+        try:
+            with WorkerProcess(leader.settings.resilience.silence_seconds, leader.go_on) as process:
+                stop = process.serve(assignment, scribe.answer)
+        except (Stopped, KorgError) as error:
+            scribe.abandon(str(error) or "The run was stopped.")
+            raise
+        recorder.record(WORKER_FINISHED, {"stop": asdict(stop)}, where)
+        start = request.tree or state_at(leader.ledger, leader.ledger.id).tree
+        return Work(stop, scribe.uses, tree_after(scribe.uses, start))
+
+    def _assignment(self, request: _Request, folder: Folder, tape: Tape | None) -> Assignment:
+        leader = self.leader
+        return Assignment(
+            request.persona,
+            request.job,
+            leader.project.root,
+            folder.root,
+            leader.store.paths(request.tree or leader.base),
+            request.check,
+            leader.confine,
+            leader.settings,
+            request.has_model,
+            tape.takes_tools if tape else None,
+            self.cache,
+        )
+
+    def _allowance(self, request: _Request, where: Where) -> Allowance:
+        leader = self.leader
+        steps = load_persona(request.persona, leader.settings).max_steps
+        return Allowance(
+            leader.budget,
+            request.persona,
+            steps,
+            lambda reason: leader.recorder.record(BUDGET_EXHAUSTED, {"reason": reason}, where),
+        )
+
+    def _gate(self, request: _Request, where: Where) -> Gate:
+        leader = self.leader
+
+        def ask(command: str, reason: str) -> Decision:
+            # The seq makes each question a new one: a yes is for one call.
+            details = {"command": command, "reason": reason, "worker": request.name}
+            return leader.ask("command", details | {"held_at": leader.ledger.prepare().seq})
+
+        foreign = None if request.check == leader.check else request.check
+        return Gate(self._rules, ask if leader.attended else None, foreign)

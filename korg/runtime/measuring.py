@@ -1,0 +1,43 @@
+"""Running the check through the Evaluator, and reporting on a builder's work."""
+
+from korg.runtime.agent.session import Stop
+from korg.runtime.attestation import Attestation, unmet_claim
+from korg.runtime.crew import Crew
+from korg.runtime.leader import Leader
+from korg.runtime.report import Report
+from korg.runtime.workers.jobs import Measure
+from korg.runtime.workers.tape import Use
+
+
+def measure(crew: Crew, name: str, tree: str | None, check: str | None = None) -> Use:
+    return crew.work(name, Measure(), tree, check).uses[0]
+
+
+def verdict(check: Use) -> str:
+    return str(check.outcome.result.get("check", "unavailable"))
+
+
+def findings(leader: Leader, before: Use, stop: Stop, attestation: Attestation) -> Report:
+    """A report as if nothing had come of the work; the caller adds what did."""
+    warnings = []
+    if attestation.tests_changed:
+        warnings.append(f"Tests or test settings changed: {', '.join(attestation.tests_changed)}.")
+    if unmet := unmet_claim(stop.claim, attestation.paths, leader.store.paths(attestation.base)):
+        warnings.append(unmet)
+    if attestation.changes and stop.reason != "finished":
+        warnings.append(f"The builder stopped early. {stop.detail}")
+    return Report(
+        f"No file changed. {stop.detail}".strip(),
+        stop.hint,
+        check=verdict(before),
+        check_before=verdict(before),
+        check_command=leader.check,
+        paths=attestation.paths,
+        lines_added=attestation.lines_added,
+        lines_removed=attestation.lines_removed,
+        tests_changed=attestation.tests_changed,
+        stop=stop.reason,
+        stop_detail=stop.detail,
+        claim=stop.claim,
+        warnings=warnings,
+    )

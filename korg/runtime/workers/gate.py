@@ -1,0 +1,65 @@
+"""The policy at the leader's door. The file tools hold paths to it themselves, before they act."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from korg.history.decisions import Decision
+from korg.ledger.canonical import Json
+from korg.ledger.redaction import PLACEHOLDER
+from korg.policy import Rules
+from korg.runtime.agent.persona import say
+from korg.runtime.agent.session import Outcome
+from korg.runtime.workers.services import put_back
+from korg.workspace.diff import changes
+from korg.workspace.folder import Folder
+
+
+@dataclass
+class Gate:
+    rules: Rules
+    # Puts a command and the rule that holds it to the user. None if nobody can be asked.
+    ask: Callable[[str, str], Decision] | None
+    # The worker's check, if a model wrote it.
+    foreign_check: str | None = None
+
+    def admit(self, tool: str, args: Json) -> Json | Outcome:
+        """The arguments that the call may go ahead with, or its denial."""
+        command = {"run": args.get("command"), "check": self.foreign_check}.get(tool)
+        if tool == "try_edit":
+            command = self.foreign_check
+        if not isinstance(command, str):
+            return args
+        if PLACEHOLDER in command:
+            return denial("The command holds the placeholder of a redacted secret.")
+        ruling = self.rules.command(command)
+        if ruling.verdict == "allow":
+            return args
+        if ruling.verdict == "deny":
+            return denial(ruling.reason)
+        if self.ask is None:
+            return denial(f"{ruling.reason} Nobody could be asked.")
+        decision = self.ask(command, ruling.reason)
+        if decision.choice == "amend" and tool == "run":
+            return args | {"command": decision.text}
+        if decision.choice != "approve":
+            return denial("The user rejected the command.")
+        if command == self.foreign_check:
+            self.foreign_check = None
+        return args
+
+    def review(self, folder: Folder, before: str, outcome: Outcome) -> Outcome:
+        """A command cannot be held to paths beforehand, so what it may not write is put back."""
+        changed = changes(folder.store, before, folder.snapshot().tree)
+        forbidden = [c.path for c in changed if self.rules.against_writing(c.path)]
+        if not forbidden:
+            return outcome
+        put_back(folder, before, forbidden)
+        denied = denial(
+            f"The policy protects {', '.join(forbidden)}, so korg put that back."
+        ).result
+        output = f"{outcome.result['output']}\n{denied['output']}"
+        return Outcome(False, outcome.result | denied | {"output": output, "put_back": forbidden})
+
+
+def denial(reason: str) -> Outcome:
+    return Outcome(False, {"denied": reason, "output": say("denied", reason=reason)})
