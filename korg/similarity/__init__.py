@@ -1,0 +1,1 @@
+"""How alike two texts are: by their words, or by their meaning where a model is installed."""
