@@ -61,7 +61,17 @@ class CheckSettings(Struct, frozen=True):
     timeout_seconds: Seconds = 300
 
 
+class Semantic(Struct, frozen=True):
+    model_dir: str | None = None
+
+
 class Policy(Struct, frozen=True):
+    deny_read: tuple[str, ...] = ()
+    deny_write: tuple[str, ...] = ()
+    deny_commands: tuple[str, ...] = ()
+    ask_commands: tuple[str, ...] = ()
+    drift_threshold: float | None = None
+    block_drift: bool = False
     max_steps: Positive = 2000
     max_tokens: Positive = 1_000_000
     max_seconds: Seconds = 1800
@@ -81,6 +91,7 @@ class Settings(Struct, frozen=True):
     snapshot: SnapshotSettings = SnapshotSettings()
     check: CheckSettings = CheckSettings()
     policy: Policy = Policy()
+    semantic: Semantic = Semantic()
     # What was in a file and has no effect, for the user to hear about.
     notices: tuple[str, ...] = ()
 
@@ -163,7 +174,9 @@ def _environment() -> Table:
         for name in ENDPOINTS
     }
     return _given(
-        {"default_llm": get("KORG_DEFAULT_LLM"), "default_model": get("KORG_MODEL")} | endpoints
+        {"default_llm": get("KORG_DEFAULT_LLM"), "default_model": get("KORG_MODEL")}
+        | {"mode": get("KORG_MODE"), "semantic": {"model_dir": get("KORG_EMBEDDING_MODEL_DIR")}}
+        | endpoints
     )
 
 

@@ -1,0 +1,79 @@
+"""Which paths may be read and written. This looks at names only, and follows no link."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from korg.home import korg_home, user_config_dir
+from korg.settings import SETTINGS_FILE, Policy
+from korg.workspace.patterns import parse
+
+# First in the list, so that the user's `!.env.example` can take a file out again.
+_PRIVATE = ".env*"
+
+
+class PathRules:
+    """A relative path starts at the project's folder, which is `root` if that is given."""
+
+    def __init__(self, policy: Policy, root: Path | None = None) -> None:
+        self._root = f"{root.resolve()}/" if root else None
+        self._korgs_own = tuple(f"{path.resolve()}/" for path in (korg_home(), user_config_dir()))
+        self._unreadable = _Patterns([_PRIVATE, *policy.deny_read])
+        self._unwritable = _Patterns(policy.deny_write)
+
+    def against_reading(self, path: str) -> str | None:
+        """Why `path` may not be read, or None. A folder's path ends in a slash."""
+        if self._is_korgs_own(path):
+            return f"{path} is part of korg's own store or settings."
+        names = self._names(path)
+        if ".git" in names:
+            return f"{path} is git's own data."
+        if self._unreadable.cover(names, path.endswith("/")):
+            return f"The policy keeps {path} private."
+        return None
+
+    def against_writing(self, path: str) -> str | None:
+        """Why `path` may not be changed, or None. What cannot be read cannot be written."""
+        if reason := self.against_reading(path):
+            return reason
+        names = self._names(path)
+        if SETTINGS_FILE in names:
+            return f"{path} holds korg's settings, which only the user changes."
+        if self._unwritable.cover(names, path.endswith("/")):
+            return f"The policy does not let {path} be changed."
+        return None
+
+    def _whole(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self._root or "", path)) + "/"
+
+    def _is_korgs_own(self, path: str) -> bool:
+        whole = self._whole(path)
+        # A worktree may lie in korg's store, and its files are still the project's.
+        inside = self._root and whole.startswith(self._root)
+        return any(
+            whole.startswith(own) and not (inside and (self._root or "").startswith(own))
+            for own in self._korgs_own
+        )
+
+    def _names(self, path: str) -> list[str]:
+        # Some file systems ignore case.
+        relative = self._whole(path).removeprefix(self._root or "").casefold()
+        return [name for name in relative.split("/") if name not in ("", ".")]
+
+
+class _Patterns:
+    def __init__(self, patterns: Iterable[str]) -> None:
+        # To git `./secrets` matches nothing, and nobody who writes it means that.
+        lines = (f"/{p[2:]}" if p.startswith("./") else p for p in patterns)
+        self._patterns = parse(_encoded("\n".join(lines).casefold()))
+
+    def cover(self, names: list[str], is_folder: bool) -> bool:
+        """As in git, no `!` takes back what lies in a folder that is matched."""
+        return any(
+            self._patterns.verdict(_encoded("/".join(names[:end])), is_folder or end < len(names))
+            for end in range(1, len(names) + 1)
+        )
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
