@@ -36,7 +36,11 @@ def command(
             )
         if done.newly_skipped:
             skipped = [f"{path} ({reason})" for path, reason in sorted(done.newly_skipped.items())]
-            notice(f"Not in the snapshot, so no rewind can restore: {some(skipped)}.")
+            notice(f"Not in the snapshot, so changes there go unrecorded: {some(skipped)}.")
+        if done.unrestorable:
+            notice(f"Gone, and in no snapshot, so no rewind restores: {some(done.unrestorable)}")
+        if not recorder.project.root.exists():
+            notice(f"If the folder has moved: korg projects attach {recorder.project.name} DIR")
         err.print(_summary(recorder.project, done.event, done.exit_code))
     raise typer.Exit(done.exit_code)
 
@@ -46,11 +50,14 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
     if exit_code:
         line.append(f" (exit {exit_code})", "red")
     start = project.ledger.event(event.body["started"])
-    if changes := changes_of(project.ledger, event):
+    gone = None if project.root.exists() else project.root
+    if gone:
+        line.append(" moved or deleted the project's folder.")
+    elif changes := changes_of(project.ledger, event):
         line.append(f" changed {count(len(changes), 'file')}.")
     elif same_files(project.store, snapshot_of(start), snapshot_of(event)):
         return line.append(" changed no recorded file.")
     else:
         line.append(" changed private files, modes or folders.")
-    undo = korg_command(f"rewind --before {event.seq}")
+    undo = korg_command(f"rewind --before {event.seq}", gone)
     return line.append(" Undo: ", "dim").append(undo, "bold")

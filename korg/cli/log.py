@@ -15,8 +15,10 @@ from korg.cli.render.tree import show_lines, show_tree
 from korg.errors import KorgError
 from korg.history.entries import Entry
 from korg.history.listing import Query, list_entries, list_foreign, session_named
+from korg.history.projects import current_folder
 from korg.ledger.events import Event
-from korg.ledger.reading import read_events
+from korg.ledger.reading import open_contents
+from korg.text import count, one_line
 
 SHOWN_ON_A_TERMINAL = 50
 
@@ -67,10 +69,7 @@ def command(
     limit = SHOWN_ON_A_TERMINAL + 1 if capped else limit
     query = Query(None, agent, tool, path, failed, abandoned, limit, folded=not as_json)
     if file:
-        if session:
-            sessions = (event.session for event in _events(file))
-            query = replace(query, session=session_named(session, sessions))
-        _show(list_foreign(_events(file), query), as_json, capped)
+        _show_file(file, session, query, as_json, capped)
         return
     with reading() as project:
         if session:
@@ -80,13 +79,41 @@ def command(
         _show(list_entries(project, query), as_json, capped)
 
 
-def _events(file: Path) -> Iterator[Event]:
-    return map(Event, read_events(file))
+class _Readable:
+    """The events of a file, past the lines that cannot be read."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self.skipped = 0
+        self.first_flaw = ""
+
+    def __iter__(self) -> Iterator[Event]:
+        with open_contents(self._file) as contents:
+            for place, event, flaw in contents.entries:
+                if flaw:
+                    self.skipped += 1
+                    self.first_flaw = self.first_flaw or f"{place}: {flaw}"
+                else:
+                    yield Event(event)
+
+
+def _show_file(file: Path, session: str | None, query: Query, as_json: bool, capped: bool) -> None:
+    if session:
+        sessions = (event.session for event in _Readable(file))
+        query = replace(query, session=session_named(session, sessions))
+    events = _Readable(file)
+    _show(list_foreign(events, query), as_json, capped)
+    if events.skipped:
+        raise KorgError(
+            f"The list leaves out {count(events.skipped, 'event')} of {one_line(str(file))} "
+            f"that cannot be read, first at {events.first_flaw}.",
+            "`korg verify FILE` names each problem.",
+        )
 
 
 def _in_project(path: str, root: Path) -> str:
     """A path counts from the current folder, or from the root if that is outside the project."""
-    here = Path.cwd()
+    here = current_folder()
     full = Path(os.path.normpath((here if here.is_relative_to(root) else root) / path))
     if not full.is_relative_to(root):
         raise KorgError(f"{path} is outside the project {root}.", "Name a path inside it.")

@@ -3,7 +3,7 @@
 from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.restoring import Manner, go_to, recover
-from korg.history.restoring import interrupted_restore
+from korg.history.interrupted import interrupted_restore
 from korg.history.rewind import redo_target
 
 

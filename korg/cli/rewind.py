@@ -12,8 +12,8 @@ from korg.cli.render.tree import entry_row
 from korg.cli.render.words import local_time
 from korg.cli.restoring import Manner, go_to, recover
 from korg.errors import KorgError, Refusal
+from korg.history.interrupted import interrupted_restore
 from korg.history.projects import Project
-from korg.history.restoring import interrupted_restore
 from korg.history.rewind import target_after, target_before
 from korg.history.turns import recent_turns
 
@@ -21,6 +21,7 @@ TURNS_SHOWN = 10
 
 
 def command(
+    bare: Annotated[int | None, typer.Argument(hidden=True, metavar="")] = None,
     seq: Annotated[
         int | None, typer.Option("--seq", "-s", metavar="N", help="To just after step N.")
     ] = None,
@@ -40,6 +41,11 @@ def command(
     Without a step, pick from the latest prompts and commands. The present is stored first, so
     `korg redo` takes a rewind back.
     """
+    if bare is not None:
+        raise KorgError(
+            f"Say which side of step {bare} you mean.",
+            f"`korg rewind --before {bare}` takes the step back; `--seq {bare}` keeps it.",
+        )
     if sum((seq is not None, before is not None, finish, abort)) > 1:
         raise KorgError(
             "--seq, --before, --continue and --abort do not go together.", "Give one of them."

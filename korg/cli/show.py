@@ -10,6 +10,7 @@ from rich.text import Text
 from korg.cli.context import reading
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, notice, out
+from korg.cli.render.inference import conversation
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.tree import entry_row
 from korg.cli.render.words import local_time, show_facts
@@ -20,7 +21,7 @@ from korg.history.entries import Entry, close_of, entry_of
 from korg.history.projects import Project
 from korg.history.timeline import Timeline
 from korg.ledger.canonical import Json
-from korg.ledger.events import FILES_CHANGED
+from korg.ledger.events import FILES_CHANGED, INFERENCE
 from korg.text import one_line, printable
 
 # Fields that have a place of their own in the output.
@@ -78,15 +79,15 @@ def _show(project: Project, entry: Entry) -> None:
     out.print(entry_row(Text.assemble((f"{entry.seq} ", "bold cyan")), entry))
     show_facts(_facts(project, entry))
     others = {key: value for key, value in body.items() if key not in _PLACED}
-    for title, value in {
-        "args": entry.args,
-        "result": body.get("result"),
-        "fields": others,
-    }.items():
+    args, result = entry.read(entry.args), entry.read(body.get("result"))
+    sections = {"args": args, "result": result}
+    if entry.tool == INFERENCE and isinstance(args, dict) and isinstance(result, dict):
+        sections = conversation(args, result)
+    for title, value in (sections | {"fields": entry.read(others)}).items():
         if value not in (None, {}):
             out.print()
             out.print(title, style="bold")
-            for line in _lines(entry.read(value), "  "):
+            for line in _lines(value, "  "):
                 out.print(line)
 
 

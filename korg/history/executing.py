@@ -1,5 +1,6 @@
 """Any command as one recorded step."""
 
+import os
 import shlex
 import signal
 import time
@@ -9,13 +10,16 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.passthrough import KEPT_BYTES, Passthrough
+from korg.history.projects import Project, current_folder
 from korg.history.recorder import Call, Recorder
-from korg.history.states import snapshot_of
+from korg.history.states import changes_of, snapshot_of
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.ledger.redaction import redact_text
 from korg.workspace.meta import read_meta
+from korg.workspace.paths import covers
 from korg.workspace.snapshot import Snapshot
+from korg.workspace.vanished import vanished_since
 
 AGENT = "korg:exec"
 TOOL = "exec"
@@ -33,6 +37,8 @@ class Executed:
     error: str | None
     # Paths that no snapshot holds and that were not reported before, each with the reason.
     newly_skipped: dict[str, str]
+    # What the command deleted, and no snapshot holds.
+    unrestorable: list[str]
 
 
 def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
@@ -59,11 +65,23 @@ def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
     known = skipped(snapshot_of(previous)) if previous else {}
     now = skipped(snapshot_of(step.start)) | skipped(snapshot_of(event))
     new = {path: reason for path, reason in now.items() if path not in known}
-    return Executed(event, code, result.get("error"), new)
+    new |= dict.fromkeys(_newly_ignored(recorder.project, event), "now ignored")
+    lost = vanished_since(recorder.folder, snapshot_of(step.start), snapshot_of(event))
+    return Executed(event, code, result.get("error"), new, lost)
+
+
+def _newly_ignored(project: Project, event: Event) -> list[str]:
+    """Files that left the snapshot but not the disk."""
+    ignored = read_meta(project.store, snapshot_of(event)).ignored
+    return [
+        change.path
+        for change in changes_of(project.ledger, event)
+        if covers(ignored, change.path) and os.path.lexists(project.root / change.path)
+    ]
 
 
 def _args(argv: Sequence[str], root: Path) -> Json:
-    here = Path.cwd()
+    here = current_folder()
     # Quoting can hide a secret from redaction, and so can a split such as `--token` `VALUE`.
     command = shlex.join(map(redact_text, argv))
     words = {"argv": list(argv)} if redact_text(command) == command else {}

@@ -95,13 +95,25 @@ def _by_root(home: Path | None) -> dict[Path, Project]:
     return known
 
 
+def current_folder() -> Path:
+    """Once it has been deleted, only the shell still knows its name."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        if os.path.isabs(named := os.environ.get("PWD", "")):
+            return Path(os.path.realpath(named))
+        raise KorgError("The current folder was deleted.", "Change to another one.") from None
+
+
 def project_root(repo: Path | None, home: Path | None = None) -> Path:
     """`repo`, else the nearest folder upward that korg knows, else git's top level, else here."""
     if repo is not None:
-        if not repo.is_dir():
+        root = Path(os.path.realpath(repo if repo.is_absolute() else current_folder() / repo))
+        # A project's history outlives its folder.
+        if not (root.is_dir() or project_at(root, home)):
             raise KorgError(f"{repo} is not a folder.", "Pass the project's folder to --repo.")
-        return repo.resolve()
-    here = Path.cwd()
+        return root
+    here = current_folder()
     # A home folder that is a git repository of dotfiles does not make all below it one project.
     upward = [here, *(folder for folder in here.parents if not _too_wide(folder))]
     known = _by_root(home)
@@ -133,6 +145,11 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
     home = home.resolve() if home else korg_home()
     root = project_root(repo, home)
     _check_root(root, home)
+    if not root.is_dir():
+        raise KorgError(
+            f"The folder {root} is gone.",
+            "`korg rewind` brings back a project's files; if it has moved, see `korg projects`.",
+        )
     make_folder(home / "projects")
     with Lock(home / "projects").held():
         if project := project_at(root, home):

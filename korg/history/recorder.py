@@ -72,7 +72,8 @@ def new_session(kind: str) -> str:
 
 
 def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
-    return Folder(project.root, project.store, settings, project.path / "cache" / "scan")
+    cache = project.path / "cache" / "scan"
+    return Folder(project.root, project.store, settings, cache, restorable=True)
 
 
 @contextmanager

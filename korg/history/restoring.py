@@ -7,13 +7,12 @@ recorded. Rewinds and landings both go this way.
 from dataclasses import asdict, dataclass
 
 from korg.errors import KorgError, Refusal
-from korg.history.projects import Project
+from korg.history.interrupted import interrupted_restore as interrupted_restore
 from korg.history.recorder import Recorder, Where
 from korg.history.states import snapshot_of
 from korg.ledger.canonical import Json
-from korg.ledger.events import RESTORE_STARTED, RESTORE_UNDONE, Event
-from korg.ledger.ledger import Ledger
-from korg.workspace.restore import Plan, plan_restore, restore
+from korg.ledger.events import RESTORE_STARTED, RESTORE_UNDONE, REWIND, Event
+from korg.workspace.restore import Plan, edited_since, plan_restore, restore
 from korg.workspace.snapshot import Snapshot
 
 
@@ -25,11 +24,24 @@ class Closing:
     fields: Json
 
 
+@dataclass(frozen=True)
+class Recovery:
+    plan: Plan
+    # Paths to replace that are as neither end of the restore had them: edits made since.
+    edited: list[str]
+
+
 _UNDONE = Closing(RESTORE_UNDONE, {})
 
 
 def carry_out(recorder: Recorder, plan: Plan, closing: Closing, where: Where) -> Event:
     """Hold the project's lock from before the plan's snapshot. On a failure it is rolled back."""
+    # A rewind replaces a half-restored folder whole. Anything else would build on it.
+    if closing.type != REWIND and (unfinished := interrupted_restore(recorder.project)):
+        raise Refusal(
+            f"The restore at event {unfinished.seq} was interrupted, so nothing was changed.",
+            "First run `korg rewind --continue` or `korg rewind --abort`.",
+        )
     intent = _record_intent(recorder, plan, {"closing": asdict(closing)}, where)
     try:
         restore(recorder.folder, plan)
@@ -43,13 +55,13 @@ def carry_out(recorder: Recorder, plan: Plan, closing: Closing, where: Where) ->
     return _close(recorder, intent, closing, where)
 
 
-def interrupted_restore(project: Project) -> Event | None:
-    """The intent of a rewind or landing that a crash left half done."""
-    if _unclosed_intent(project.ledger) is None:
-        return None
-    # A restore that is still under way holds this lock.
-    with project.lock.held():
-        return _unclosed_intent(project.ledger)
+def plan_recovery(recorder: Recorder, intent: Event, *, finish: bool) -> Recovery:
+    """What finishing or undoing would do. No event is recorded and no file changes."""
+    began, target = snapshot_of(intent), Snapshot(**intent.body["target"])
+    with recorder.project.lock.held():
+        present = recorder.folder.snapshot()
+        plan = plan_restore(recorder.folder, present, target if finish else began, began)
+    return Recovery(plan, edited_since(recorder.folder, plan, (began, target)))
 
 
 def finish_restore(recorder: Recorder, intent: Event) -> Event:
@@ -59,18 +71,6 @@ def finish_restore(recorder: Recorder, intent: Event) -> Event:
 
 def undo_restore(recorder: Recorder, intent: Event) -> Event:
     return _recover(recorder, intent, snapshot_of(intent), _UNDONE)
-
-
-def _unclosed_intent(ledger: Ledger) -> Event | None:
-    """A later restore that was carried through leaves nothing of an earlier one to finish."""
-    for intent in ledger.find(type=RESTORE_STARTED, newest_first=True):
-        origin = ledger.event(intent.body["resumes"]) if "resumes" in intent.body else intent
-        closed = ledger.last(started=origin.seq)
-        if closed is None:
-            return origin
-        if closed.type != RESTORE_UNDONE:
-            break
-    return None
 
 
 def _recover(recorder: Recorder, origin: Event, target: Snapshot, closing: Closing) -> Event:

@@ -42,6 +42,11 @@ def state_at(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> Snapsh
 def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapshot]:
     """The last seq before the step that `event` belongs to, and the branch as the step found it."""
     start = ledger.event(event.started) if event.started else event
+    if start.type == LEDGER_CREATED:
+        raise KorgError(
+            f"Nothing was recorded before event {start.seq}.",
+            f"`korg rewind --seq {start.seq}` gives the folder as korg first saw it.",
+        )
     if start.branch == branch and "before" in start.body:
         return start.seq - 1, snapshot_of(start)
     return start.seq - 1, state_at(ledger, branch, start.seq - 1)

@@ -26,6 +26,15 @@ def git_mode(mode: int) -> str:
     return LINK if stat.S_ISLNK(mode) else EXECUTABLE if mode & stat.S_IXUSR else FILE
 
 
+def is_missing(path: Path) -> bool:
+    """A path that we may not look at is not known to be missing."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
 def read_entry(
     path: str | bytes | Path, folder: int | None = None, limit: int | None = None
 ) -> tuple[bytes, os.stat_result]:

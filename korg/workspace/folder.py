@@ -11,7 +11,7 @@ from korg.home import korg_home
 from korg.settings import SnapshotSettings
 from korg.workspace.cache import Cache, Listing, Seen, load_cache, save_cache
 from korg.workspace.database import Batch, unwritable
-from korg.workspace.disk import GONE, NotStorable, git_mode, read_entry, stamp
+from korg.workspace.disk import GONE, NotStorable, git_mode, is_missing, read_entry, stamp
 from korg.workspace.ignore import Include
 from korg.workspace.meta import Meta, Permissions, write_meta, write_private
 from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, encode_tree
@@ -30,16 +30,27 @@ class Folder:
     """Callers hold the project's lock around a snapshot or a restore."""
 
     def __init__(
-        self, root: Path, store: Store, settings: SnapshotSettings, cache: Path | None = None
+        self,
+        root: Path,
+        store: Store,
+        settings: SnapshotSettings,
+        cache: Path | None = None,
+        *,
+        restorable: bool = False,
     ) -> None:
+        """A `restorable` folder counts as empty while it is deleted. Any other must exist."""
         self.root = root.resolve()
         self.store = store
         self.settings = settings
+        self._restorable = restorable
         self._cache_file = cache
         self._cache: Cache | None = None
 
     def surroundings(self) -> Surroundings:
         return surroundings_of(self.root)
+
+    def is_gone(self) -> bool:
+        return self._restorable and is_missing(self.root)
 
     def barred(self) -> set[str]:
         """korg's own paths that lie in this folder. They are never read or written."""
@@ -50,7 +61,8 @@ class Folder:
         """Store the folder as it is. `progress` hears the files read, and how many there are."""
         known, outside = self._known(), self.surroundings()
         scan = Scan(self.root, Include(self.settings.include), self.barred(), known)
-        scan.walk(outside)
+        if not self.is_gone():
+            scan.walk(outside)
         with self.store.batch() as batch:
             self._read_files(scan, batch, progress)
             tree, private = _write_trees(scan, batch)
@@ -123,7 +135,7 @@ def _write_trees(scan: Scan, batch: Batch) -> tuple[str, str]:
         if path and listing.trees != _NO_TREES:
             parent, slash, name = path[:-1].rpartition(b"/")
             listings[parent + slash].subtrees[name] = listing.trees
-    return listings[b""].trees or _NO_TREES
+    return listings.get(b"", Listing()).trees or _NO_TREES
 
 
 def _write_tree(listing: Listing, batch: Batch, *, private: bool) -> str:

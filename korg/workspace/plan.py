@@ -11,6 +11,9 @@ from korg.workspace.paths import join, split
 from korg.workspace.snapshot import Change, Snapshot
 from korg.workspace.view import File
 
+# How a plan names the folder itself.
+ROOT = "./"
+
 
 @dataclass
 class Work:
@@ -22,6 +25,8 @@ class Work:
     litter: set[str] = field(default_factory=set)
     old_folders: set[str] = field(default_factory=set)
     new_folders: set[str] = field(default_factory=set)
+    # The folder itself is gone, and is made again.
+    new_root: bool = False
     # The permissions to give each folder that is new or has others now.
     folder_permissions: dict[str, int] = field(default_factory=dict)
 
@@ -52,6 +57,9 @@ class Plan:
     @property
     def empty(self) -> bool:
         return not (self.changes or self.private or self.adjusted)
+
+    def deletes(self, path: str) -> bool:
+        return path in self.work.files and self.work.files[path][1] is None
 
 
 def temp_path(path: str) -> str:

@@ -20,7 +20,7 @@ class Planner:
     def __init__(self, folder: Folder, present: View, target: View, spared: frozenset[str]) -> None:
         self.present, self.target = present, target
         self.disk = Survey(folder.root)
-        self.work = Work()
+        self.work = Work(new_root=folder.is_gone())
         self.kept: set[str] = set()
         self._store = folder.store
         self._barred = folder.barred()
@@ -176,6 +176,10 @@ class Planner:
 
     def _check_access(self) -> None:
         """A read-only folder of the user's own is opened up for a moment; no other is."""
+        if self.work.new_root:
+            above = next(folder for folder in self.disk.root.parents if folder.exists())
+            if not os.access(above, os.W_OK):
+                raise refusal("", f"you may not make a folder in {above}", "Check its permissions.")
         touched = self.work.touched_folders()
         for path in touched | self.work.folder_permissions.keys():
             status = self.disk.status(path)

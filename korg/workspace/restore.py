@@ -1,6 +1,7 @@
 """Putting a folder back to a snapshot: first the whole plan, then the change."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 
 from korg.errors import Refusal
@@ -9,17 +10,15 @@ from korg.workspace.diff import change_of
 from korg.workspace.folder import Folder
 from korg.workspace.meta import read_meta, write_meta, write_private
 from korg.workspace.paths import covers, parents
-from korg.workspace.plan import Plan, refusal
+from korg.workspace.plan import ROOT, Plan, refusal
 from korg.workspace.planner import Planner
-from korg.workspace.scan import LEFTOVER
 from korg.workspace.snapshot import Snapshot
 from korg.workspace.store import Store
+from korg.workspace.vanished import is_noise, vanished
 from korg.workspace.view import View
 from korg.workspace.writer import Writer
 
-__all__ = ["Plan", "plan_restore", "restore"]
-
-_NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+__all__ = ["Plan", "edited_since", "plan_restore", "restore"]
 
 
 def plan_restore(
@@ -56,6 +55,17 @@ def restore(folder: Folder, plan: Plan) -> None:
     whole, old or new, and a new plan from a new snapshot finishes or undoes the work.
     """
     Writer(folder, plan.work).run()
+
+
+def edited_since(folder: Folder, plan: Plan, snapshots: Iterable[Snapshot]) -> list[str]:
+    """The files that `plan` replaces or deletes, and that are as none of `snapshots` has them."""
+    rules = folder.surroundings().rules
+    views = [View(folder.store, snapshot, rules) for snapshot in snapshots]
+    return sorted(
+        path
+        for path, (old, _) in plan.work.files.items()
+        if old and all(view.file(path) != old for view in views)
+    )
 
 
 def _way_back(store: Store, planner: Planner) -> Snapshot:
@@ -107,8 +117,10 @@ def _described(planner: Planner, way_back: Snapshot) -> Plan:
     implied = {up for path in work.files for up in parents(path)}
     implied &= work.new_folders | work.old_folders
     folders = (work.folder_permissions.keys() | work.old_folders) - implied
-    adjusted += [f"{path}/" for path in folders if not _is_noise(path) or target.folder(path)]
+    adjusted += [f"{path}/" for path in folders if not is_noise(path) or target.folder(path)]
+    adjusted += [ROOT] if work.new_root else []
     adjusted += [path for path in work.litter if not path.endswith(".pyc")]
+    gone = vanished(planner.disk.root, target.meta, present.meta)
     return Plan(
         way_back,
         target.snapshot,
@@ -116,7 +128,7 @@ def _described(planner: Planner, way_back: Snapshot) -> Plan:
         private,
         sorted(adjusted),
         sorted(planner.kept | _newly_left_out(planner)),
-        _vanished(planner),
+        [path for path in gone if not _holds(target, path)],
         work,
     )
 
@@ -126,26 +138,11 @@ def _newly_left_out(planner: Planner) -> set[str]:
     return {
         path
         for path in planner.present.left_out
-        if not (_is_noise(path) or covers(target.left_out, path) or _holds(target, path))
+        if not (is_noise(path) or covers(target.left_out, path) or _holds(target, path))
         and path not in work.files
         and path not in work.litter
     }
 
 
-def _vanished(planner: Planner) -> list[str]:
-    target = planner.target
-    return sorted(
-        path
-        for path in target.left_out - planner.present.left_out
-        if not (_is_noise(path) or _holds(target, path))
-        and target.meta.skipped.get(path) != LEFTOVER
-        and not os.path.lexists(planner.disk.root / path)
-    )
-
-
 def _holds(view: View, path: str) -> bool:
     return bool(view.file(path)) or view.folder(path.removesuffix("/")) is not None
-
-
-def _is_noise(path: str) -> bool:
-    return path.endswith(".pyc") or not _NOISE.isdisjoint(path.split("/"))

@@ -13,7 +13,7 @@ from korg.workspace.view import File
 class Survey:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._statuses: dict[str, os.stat_result | None] = {"": root.stat()}
+        self._statuses: dict[str, os.stat_result | None] = {}
         self._children: dict[str, list[str]] = {}
 
     def status(self, path: str) -> os.stat_result | None:

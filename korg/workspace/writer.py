@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from korg.durable import sync_folder
 from korg.errors import KorgError, Refusal
 from korg.text import one_line
 from korg.workspace.disk import GONE, OPEN_FOLDER, read_entry
@@ -25,6 +26,8 @@ class Writer:
         self._check_unchanged()
         try:
             try:
+                if self._work.new_root:
+                    self._make_root()
                 self._unlock_folders()
                 self._remove()
                 self._write()
@@ -43,6 +46,14 @@ class Writer:
                 raise changed_meanwhile(path) from error
             if found != old:
                 raise changed_meanwhile(path)
+
+    def _make_root(self) -> None:
+        """No snapshot holds its permissions, and they may have been all that hid its files."""
+        self._root.parent.mkdir(parents=True, exist_ok=True)
+        self._root.mkdir(0o700)
+        with self._opened("") as fd:
+            _take_owner(fd, self._root.parent.stat())
+        sync_folder(self._root.parent)
 
     def _unlock_folders(self) -> None:
         for path in sorted(self._work.touched_folders() - self._work.new_folders - {""}):
@@ -69,6 +80,9 @@ class Writer:
         for path in sorted(self._work.new_folders):
             with self._beside(path) as (fd, name):
                 os.mkdir(name, 0o700, dir_fd=fd)
+                owner = os.fstat(fd)
+            with self._opened(path) as fd:
+                _take_owner(fd, owner)
         # Ignore rules change last, so that they shield what they did for as long as possible.
         for path in sorted(self._work.files, key=lambda path: split(path)[1] == ".gitignore"):
             old, new = self._work.files[path]
@@ -135,11 +149,15 @@ def _stage(folder: int, name: str, data: bytes, permissions: int, owner: os.stat
     with open(fd, "wb") as file:
         file.write(data)
         file.flush()
-        # Under sudo or in a container, the files must not become root's.
-        with suppress(OSError):
-            os.fchown(fd, owner.st_uid, owner.st_gid)
+        _take_owner(fd, owner)
         os.fchmod(fd, permissions)
         os.fsync(fd)
+
+
+def _take_owner(fd: int, owner: os.stat_result) -> None:
+    """Under sudo or in a container, what is restored must not become root's."""
+    with suppress(OSError):
+        os.fchown(fd, owner.st_uid, owner.st_gid)
 
 
 def _expect(old: File | None, folder: int, path: str) -> None:

@@ -138,3 +138,15 @@ def test_a_damaged_ledger_stops_the_command_until_it_is_detached(korg, folder):
     korg("projects", "detach")
     korg("exec", "touch", "ran")
     assert ledger.read_text() == damaged
+
+
+def test_what_no_rewind_can_bring_back_is_named(korg, repo):
+    write(repo, {".gitignore": "data/\n__pycache__/\n", "data/x": "", "__pycache__/a.pyc": ""})
+    said = korg("exec", "--", "rm", "-rf", ".git", "data", "__pycache__").stderr
+    assert "no rewind restores: .git/, data/\n" in said
+
+
+def test_a_file_that_becomes_ignored_is_named(korg, folder):
+    write(folder, {"a": "", "b": ""})
+    said = korg("exec", "--", "sh", "-c", "echo a > .gitignore; rm b").stderr
+    assert "unrecorded: a (now ignored).\n" in said

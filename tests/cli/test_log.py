@@ -122,9 +122,13 @@ def test_a_copy_of_the_ledger_lists_like_the_ledger(history, korg):
     assert korg("log", ledger_path()).stdout == korg("log").stdout
 
 
-def test_a_malformed_line_is_named(korg, folder):
-    write(folder, {"bad.jsonl": '{"seq_id":1}\n{"seq_id":2}\n{"seq\n'})
-    assert "line 3" in korg("log", "bad.jsonl", code=2).stderr
+def test_a_malformed_line_is_named_and_the_rest_is_listed(korg, folder):
+    write(folder, {"bad.jsonl": '{"seq_id":1}\n{"seq_id":2}\n{"seq\n{"seq_id":4}\n[]\n'})
+    done = korg("log", "bad.jsonl", code=2)
+    assert [line[0] for line in done.stdout.splitlines()] == ["1", "2", "4"]
+    assert "2 events" in done.stderr
+    assert "line 3" in done.stderr
+    assert korg("log", "bad.jsonl", "-n", 1, code=2).stdout.startswith("4")
 
 
 def test_public_files_are_listed(korg, public_data):

@@ -154,3 +154,16 @@ def test_bad_requests_are_refused(korg, home):
     shell(korg, "true")
     for flags in (["-s", 99], ["-s", 0], ["-s", 10**30], ["--before", -1], ["-s", 2, "--abort"]):
         assert "hint:" in korg("rewind", *flags, code=2).stderr
+
+
+def test_a_step_without_a_side_is_asked_for_one(korg):
+    seq = shell(korg, "true")
+    assert f"--before {seq}" in korg("rewind", seq, code=2).stderr
+    assert "--seq 1" in korg("rewind", "--before", 1, code=2).stderr
+
+
+def test_a_private_file_that_will_go_is_listed_as_deleted(korg, folder):
+    write(folder, {".gitignore": ".env\n"})
+    seq = shell(korg, "touch .env")
+    line = korg("rewind", "--before", seq).stdout.splitlines()[1]
+    assert line.split() == ["delete", ".env", "private", "file"]

@@ -89,3 +89,15 @@ def test_markup_and_escape_codes_stay_text(folder):
         shown = screen(folder, *args)
         assert r"[/x]\x1b]0;t\x07" in shown
         assert "\x1b" not in unstyled(shown)
+
+
+def test_a_model_call_reads_as_a_conversation(korg, folder):
+    messages = {"10": {"role": "user", "text": "Fix\nit"}, "9": {"role": "system", "text": "Hi"}}
+    tools = [{"name": "read_file", "parameters": {"type": "object"}}]
+    args = {"model": "m", "request": [[0, 10]], "messages": messages, "tools": tools}
+    with session(folder) as recorder:
+        seq = call(recorder, "llm_inference", args, {"text": "Done.", "calls": []}).seq
+    shown = korg("show", seq).stdout
+    assert "  tools: read_file\n\nnew messages\n  9 system: Hi\n  10 user: \n    │ Fix\n" in shown
+    assert shown.endswith("reply\n  text: Done.\n")
+    assert json_of(korg, "show", seq)["args"] == args

@@ -6,8 +6,12 @@ import pytest
 
 from korg.errors import KorgError, Refusal
 from korg.history import restoring
-from korg.history.restoring import finish_restore, interrupted_restore, undo_restore
+from korg.history.interrupted import interrupted_restore
+from korg.history.recorder import Where
+from korg.history.restoring import Closing, carry_out, finish_restore, plan_recovery, undo_restore
 from korg.history.timeline import Timeline
+from korg.ledger.events import TOOL_CALL
+from korg.workspace.restore import plan_restore
 from tests.history.recordings import changed, killed, redo, rewind_to, session, step
 from tests.support.folders import contents, write
 
@@ -145,3 +149,22 @@ def test_a_lost_object_refuses_the_rewind_before_any_change(folder):
     with session(folder) as recorder, pytest.raises(Refusal):
         rewind_to(recorder, call.seq)
     assert contents(folder) == now
+
+
+@pytest.mark.parametrize("finish", [True, False])
+def test_a_recovery_tells_edits_made_since_from_the_restores_own(folder, recorder, story, finish):
+    kill(folder, "between two files", f"rewind_to(r, {story[0]})")
+    write(folder, {"d": "by hand", "notes": "new"})
+    recovery = plan_recovery(recorder, interrupted_restore(recorder.project), finish=finish)
+    assert recovery.edited == ["d", "notes"]
+    assert len(recovery.plan.changes) > 2
+
+
+def test_nothing_lands_on_a_half_restored_folder(folder, recorder, story):
+    kill(folder, "between two files", f"rewind_to(r, {story[0]})")
+    with recorder.project.lock.held():
+        present = recorder.observe()
+        plan = plan_restore(recorder.folder, present, present)
+        with pytest.raises(Refusal, match="was interrupted"):
+            carry_out(recorder, plan, Closing(TOOL_CALL, {}), Where())
+    assert interrupted_restore(recorder.project)

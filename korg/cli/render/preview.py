@@ -12,6 +12,7 @@ from korg.history.entries import Entry
 from korg.history.rewind import Preview
 from korg.ledger.canonical import Json
 from korg.text import count, one_line
+from korg.workspace.plan import ROOT
 from korg.workspace.refs import MovedRef
 from korg.workspace.restore import Plan
 
@@ -25,6 +26,9 @@ _VERBS = {
     "private": ("restore", "yellow"),
     "adjusted": ("adjust", "dim"),
 }
+_PRIVATE = Text("private file", "magenta")
+_ADJUSTED = Text("mode or empty folder", "dim")
+_ROOT = Text('the project\'s folder, open only to you; a shell in it needs: cd "$PWD"', "dim")
 
 
 def heading(words: str, named: Entry, width: int) -> Text:
@@ -52,8 +56,14 @@ def plan_lines(plan: Plan, flags: dict[str, Text]) -> Iterator[Text]:
     # What nobody expects to lose comes first, so that the bound never hides it for the rest.
     if len(rows) > PATHS_SHOWN:
         rows.sort(key=lambda row: (row[2] is None, row[2] is not None and not row[2].style))
-    private = [("private", path, Text("private file", "magenta")) for path in plan.private]
-    adjusted = [("adjusted", path, Text("mode or empty folder", "dim")) for path in plan.adjusted]
+    private = [
+        ("deleted" if plan.deletes(path) else "private", path, flags.get(path, _PRIVATE))
+        for path in plan.private
+    ]
+    adjusted = [
+        ("added", path, _ROOT) if path == ROOT else ("adjusted", path, _ADJUSTED)
+        for path in plan.adjusted
+    ]
     groups: dict[str, Sequence[tuple[str, str, Text | None]]] = {
         "path": rows,
         "private file": private,

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 
 from rich.text import Text
 
@@ -33,9 +34,10 @@ def some(names: Sequence[str], shown: int = 5) -> str:
     return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"
 
 
-def korg_command(words: str) -> str:
-    """A command to paste. It names the same project as the one that is running."""
-    repo = f" --repo {shlex.quote(str(GLOBAL.repo))}" if GLOBAL.repo else ""
+def korg_command(words: str, root: Path | None = None) -> str:
+    """A command to paste. It names `root`, or the same project as the one that is running."""
+    root = root or GLOBAL.repo
+    repo = f" --repo {shlex.quote(str(root))}" if root else ""
     return one_line(f"korg {words}{repo}")
 
 
