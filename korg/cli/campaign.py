@@ -40,8 +40,8 @@ def command(
 ) -> None:
     """Have five personas do a task in worktrees, and land it if the check passes.
 
-    `korg --goal TASK` and `korg TASK` are short for this. On a terminal it asks before the plan runs
-    and before the result lands, as uncommitted changes. Otherwise your folder is untouched, and
+    `korg --goal TASK` and `korg TASK` are short for this. On a terminal it asks before the plan
+    runs and before the result lands, as uncommitted changes. Otherwise your folder is untouched, and
     `korg apply` can still land the best candidate.
     """
     from korg.runtime.campaign.rounds import run_campaign

@@ -74,8 +74,8 @@ def conduct(
 
     if leader.first_unconfined:
         notice(
-            "Commands and checks run unconfined, with your own rights. Install bubblewrap to confine "
-            'them, or set `sandbox = "require"` under [policy] to refuse.'
+            "Commands and checks run unconfined, with your own rights. Install bubblewrap to "
+            'confine them, or set `sandbox = "require"` under [policy] to refuse.'
         )
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(lead_crew, leader, run, jobs)

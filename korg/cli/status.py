@@ -11,6 +11,7 @@ from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command, show_facts, some
 from korg.errors import KorgError
+from korg.history.campaigns import resume_command
 from korg.history.describe import describe
 from korg.history.listing import Query, newest_entries
 from korg.history.projects import Project, project_at, project_root
@@ -87,10 +88,20 @@ def _advice(run: Run | None, tip: Event) -> str:
     if run and run.state == "finished" and run.landed and run.session == tip.session:
         undo = korg_command(f"rewind --before {run.seq}")
         return f"`{korg_command(f'diff {run.seq}')}` shows what changed; `{undo}` takes it back."
-    if run and run.state == "finished" and run.candidate and not run.landed:
-        look, land = (korg_command(f"{verb} {run.candidate}") for verb in ("show", "apply"))
-        return f"`{look}` shows the candidate; `{land}` lands it."
+    if run and run.state in ("finished", "interrupted") and (ways := _ways_on(run)):
+        return " ".join(ways)
     return f"`{korg_command('log')}` shows the steps; `{korg_command('rewind')}` goes back."
+
+
+def _ways_on(run: Run) -> list[str]:
+    ways = []
+    if run.resumable:
+        resume = korg_command(resume_command(run.session, run.stop, run.stop_detail))
+        ways.append(f"`{resume}` goes on.")
+    if run.candidate and not run.landed:
+        look, land = (korg_command(f"{verb} {run.candidate}") for verb in ("show", "apply"))
+        ways.append(f"`{look}` shows the best candidate; `{land}` lands it.")
+    return ways
 
 
 def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Text]]:
@@ -116,6 +127,8 @@ def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Tex
         yield "last run", Text.assemble((f"{run.seq} ", "cyan"), one_line(run.prompt, 64))
         check = f", check {run.check}" if run.check else ""
         yield "", one_line(f"{run.state}{check}" + (f": {run.summary}" if run.summary else ""), 400)
+        if not run.landed and run.stop_detail not in (run.summary or ""):
+            yield "", one_line(run.stop_detail, 400)
     yield "next", one_line(status.next)
 
 

@@ -34,6 +34,7 @@ class RunView:
     seq: int = 0
     last_seq: int = 0
     task: str = ""
+    kind: str | None = None
     mode: str | None = None
     capabilities: list[str] = field(default_factory=list)
     status: Status = "running"
@@ -80,6 +81,7 @@ class RunView:
         event = entry.event
         if event.tool == events.PROMPT and not self.seq:
             self.seq, self.task = event.seq, str(entry.arg("prompt"))
+            self.kind = entry.arg("kind")
         elif event.tool == events.SESSION_COMPLETE:
             self.report = entry.read(event.result)
             stop = entry.result("stop")

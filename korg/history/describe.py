@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from korg.history import runs
+from korg.history.describe_runs import describe_run_event
 from korg.history.entries import Entry
 from korg.ledger import events
 from korg.text import one_line
@@ -12,7 +13,18 @@ from korg.text import one_line
 DETAIL_WIDTH = 200
 
 # The argument that says most about a call, whoever made the tool.
-_TELLING_ARGS = ("command", "cmd", "pattern", "query", "path", "file_path", "url", "description")
+_TELLING_ARGS = (
+    "command",
+    "cmd",
+    "pattern",
+    "query",
+    "path",
+    "file_path",
+    "url",
+    "description",
+    "package",
+    "reason",
+)
 
 
 @dataclass(frozen=True)
@@ -71,24 +83,12 @@ def _bookkeeping(entry: Entry) -> tuple[str, Any]:
             return "restore", None
         case events.RESTORE_UNDONE:
             return "restore undone", None
-        case runs.WORKER_STARTED:
-            return entry.event.tag("persona") or "worker", _job(entry)
-        case runs.WORKER_FINISHED:
-            stop = entry.member(body.get("stop"), "reason") or "finished"
-            detail = entry.member(body.get("stop"), "detail")
-            return str(stop).replace("_", " ") + ":" * bool(detail), detail
-        case runs.CANDIDATE:
-            return "candidate", f"check {body.get('check')}"
-        case runs.EFFECT_RETRYING:
-            return "retrying", entry.read(body.get("reason"))
         case events.GAP:
             return "gap", entry.read(body.get("reason"))
-    return entry.event.type, entry.read(body.get("summary") or body.get("reason"))
-
-
-def _job(entry: Entry) -> str:
-    measures = entry.member(entry.event.body.get("job"), "type") == "measure"
-    return f"checks the {entry.event.tag('worker') or 'folder'}" if measures else "starts work"
+    return describe_run_event(entry) or (
+        entry.event.type,
+        entry.read(body.get("summary") or body.get("reason")),
+    )
 
 
 def _trouble(entry: Entry) -> str:

@@ -1,31 +1,35 @@
 """Where a project stands. Every question goes to the index, so a long ledger costs no more."""
 
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Literal
 
-from korg.history.entries import Entry, entry_of
-from korg.history.presence import is_running
+from korg.history.campaigns import run_view
+from korg.history.entries import entry_of
 from korg.history.projects import Project
-from korg.history.runs import LAND
+from korg.history.runs import LAND, RUN_STARTED
 from korg.history.states import snapshot_of
 from korg.history.timeline import Timeline
-from korg.ledger.events import GAP, PROMPT, SESSION_COMPLETE
+from korg.ledger.events import GAP
 from korg.workspace.meta import private_paths, read_meta
 
 
 @dataclass(frozen=True)
 class Run:
-    """A session that began with a prompt. The fields after `state` come from its last event."""
+    """A session that began with a prompt, and how it stands."""
 
     session: str
     seq: int
     prompt: str
     state: Literal["running", "interrupted", "finished", "rewound"]
     summary: str | None
+    # Why it stopped, as a word and as a sentence.
+    stop: str | None
+    stop_detail: str
+    resumable: bool
     landed: bool
     check: str | None
     paths: list[str]
+    # The best one so far.
     candidate: int | None
 
 
@@ -41,34 +45,35 @@ class Coverage:
 
 def last_run(project: Project) -> Run | None:
     ledger = project.ledger
-    latest = ledger.last(tool=PROMPT)
-    if latest is None:
+    started = ledger.last(type=RUN_STARTED)
+    if started is None:
         return None
-    prompt = next(ledger.find(tool=PROMPT, session=latest.session))
-    ends = ledger.find(tool=SESSION_COMPLETE, newest_first=True)
-    later = takewhile(lambda event: event.seq > latest.seq, ends)
-    end = next((event for event in later if event.session == prompt.session), None)
+    view, timeline = run_view(project, started.session), Timeline(ledger)
+    report = view.report or {}
     state: Literal["running", "interrupted", "finished", "rewound"]
-    if is_running(project, prompt.session) and end is None:
+    if view.status in ("running", "waiting"):
         state = "running"
-    elif not Timeline(ledger).is_live((end or prompt).seq):
+    elif not timeline.is_live(view.last_seq):
         state = "rewound"
     else:
-        state = "finished" if end else "interrupted"
-    result = Entry(end or prompt, ledger=ledger).result
-    paths, candidate = result("paths"), result("candidate")
-    landings = Timeline(ledger).find(tool=LAND, after=prompt.seq)
-    applied = any(landing.args.get("candidate") == candidate for landing in landings)
+        state = "finished" if view.status in ("succeeded", "failed") else "interrupted"
+    landings = timeline.find(tool=LAND, after=view.seq)
+    applied = any(landing.args.get("candidate") == view.best for landing in landings)
+    best = next((each for each in view.candidates if each["seq"] == view.best), {})
+    killed = view.status == "interrupted" and view.report is None
     return Run(
-        prompt.session,
-        prompt.seq,
-        str(Entry(prompt, ledger=ledger).arg("prompt")),
+        view.session,
+        view.seq,
+        view.task,
         state,
-        result("summary"),
-        bool(result("landed")) or applied,
-        result("check"),
-        paths if isinstance(paths, list) else [],
-        candidate,
+        "Its process ended before it did." if killed else report.get("summary"),
+        "interrupted" if killed else report.get("stop"),
+        report.get("stop_detail", ""),
+        report.get("resumable", killed and view.kind == "campaign"),
+        bool(report.get("landed")) or applied,
+        best.get("check", report.get("check")) if state != "finished" else report["check"],
+        report.get("paths", []),
+        view.best,
     )
 
 

@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from korg.runtime.checks.tests import is_test, original_tests
+from korg.history.states import changes_field
+from korg.ledger.canonical import Json
+from korg.runtime.checks.tests import original_tests
 from korg.runtime.workers.tape import Use
 from korg.workspace.diff import changes, patch
 from korg.workspace.snapshot import Change
@@ -27,13 +29,16 @@ class Attestation:
     lines_removed: int
     # Tests and test settings that were there before, and are different now.
     tests_changed: list[str]
-    tests_added: list[str]
     # `tree` with those put back.
     tree_with_original_tests: str
 
     @property
     def paths(self) -> list[str]:
         return [change.path for change in self.changes]
+
+    def candidate_fields(self) -> Json:
+        """What `korg apply` needs of a `Candidate` event, beside its `check`."""
+        return {"base": self.base, "tree": self.tree, "changes": changes_field(self.changes)}
 
 
 def built_tree(store: Store, base: str, left: str, uses: list[Use]) -> str:
@@ -59,7 +64,6 @@ def attest(store: Store, base: str, tree: str, check: str | None) -> Attestation
         path: _entry(by_path[path].before_mode, None if data is None else store.write_blob(data))
         for path, data in originals.items()
     }
-    added = [c.path for c in changed if c.status == "added" and is_test(c.path)]
     return Attestation(
         base,
         tree,
@@ -67,7 +71,6 @@ def attest(store: Store, base: str, tree: str, check: str | None) -> Attestation
         sum(each.added for each in patches),
         sum(each.removed for each in patches),
         sorted(originals),
-        [path for path in added if path not in originals],
         store.edited(tree, entries),
     )
 

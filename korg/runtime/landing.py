@@ -42,7 +42,14 @@ def merged_tree(store: Store, candidate: Event, present: str) -> str:
 def plan_landing(recorder: Recorder, candidate: Event, present: Snapshot) -> Plan:
     store = recorder.project.store
     target = with_tree(store, present, merged_tree(store, candidate, present.tree))
-    return plan_restore(recorder.folder, present, target)
+    plan = plan_restore(recorder.folder, present, target)
+    if plan.private:
+        raise Refusal(
+            f"The change would replace {', '.join(plan.private)}, which git ignores and the builder "
+            "never saw, so nothing was changed.",
+            f"Move that away, and `korg apply {candidate.seq}` lands the change.",
+        )
+    return plan
 
 
 def land(recorder: Recorder, candidate: Event, agent: str) -> Event:

@@ -53,6 +53,11 @@ def check_order(order: Order, settings: Settings) -> None:
     """Refuse what cannot work before anything is recorded."""
     if not order.task.strip():
         raise KorgError("The task is empty.", 'Say what to do: korg --goal "Fix the failing test"')
+    if order.model and not order.provider and describe(settings, "benjamin")[1] is None:
+        raise KorgError(
+            f"No provider is set for the model {order.model}.",
+            "Add one, such as --provider ollama.",
+        )
     resolve_mode(order.mode)
     should_confine(settings.policy)
     for persona in dict.fromkeys(PERSONAS.values()):

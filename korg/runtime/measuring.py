@@ -26,6 +26,11 @@ def findings(leader: Leader, before: Use, stop: Stop, attestation: Attestation) 
         warnings.append(unmet)
     if attestation.changes and stop.reason != "finished":
         warnings.append(f"The builder stopped early. {stop.detail}")
+    if not attestation.changes and not before.outcome.success and leader.check:
+        last_line = before.outcome.result["output"].strip().rpartition("\n")[2]
+        warnings.append(
+            f"The check ends with: {last_line[:200]} (`korg show {before.seq}` has it all)"
+        )
     return Report(
         f"No file changed. {stop.detail}".strip(),
         stop.hint,

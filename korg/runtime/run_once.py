@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+from korg.history.runs import CANDIDATE
 from korg.runtime.attestation import attest, built_tree
+from korg.runtime.checks.counts import weakened
 from korg.runtime.crew import Crew
+from korg.runtime.landing import land
+from korg.runtime.leader import LEADER
 from korg.runtime.measuring import findings, measure, verdict
 from korg.runtime.report import Report
 from korg.runtime.workers.jobs import Build
@@ -18,15 +22,27 @@ _SUMMARIES = {
 def run_once(crew: Crew) -> Report:
     leader = crew.leader
     before = measure(crew, "baseline", None)
-    work = crew.work("benjamin", Build(leader.order.task, before.outcome, before.duration_ms), None)
+    # The search makes wrong edits and takes them back, which could undo an edit of the user's.
+    aside = None if crew.has_model(Build) else leader.base
+    job = Build(leader.order.task, before.outcome, before.duration_ms)
+    work = crew.work("benjamin", job, aside)
     tree = built_tree(leader.store, leader.base, work.tree, work.uses)
     attestation = attest(leader.store, leader.base, tree, leader.check)
     report = findings(leader, before, work.stop, attestation)
     if not attestation.changes:
         return report
-    check = verdict(measure(crew, "final", None))
+    if aside:
+        fields = attestation.candidate_fields() | {"check": verdict(work.uses[-1])}
+        land(leader.recorder, leader.note(CANDIDATE, fields), LEADER)
+    after = measure(crew, "final", None)
     # A check that ran before and no longer does was broken by the change.
-    if check == "unavailable" != report.check_before:
-        check = "failed"
-    summary = _SUMMARIES[check]
-    return replace(report, summary=summary, success=check != "failed", landed=True, check=check)
+    check = "failed" if verdict(after) == "unavailable" != report.check_before else verdict(after)
+    weaker = weakened(before.outcome, after.outcome) if check == "passed" else None
+    return replace(
+        report,
+        summary=_SUMMARIES[check],
+        success=check != "failed",
+        landed=True,
+        check=check,
+        warnings=[*report.warnings, *filter(None, [weaker])],
+    )

@@ -6,10 +6,10 @@ import msgspec
 
 from korg.history.modes import Capability
 from korg.history.runs import ARENA, CANDIDATE, DRIFT_SCORED
-from korg.history.states import changes_field
 from korg.ledger.canonical import Json
 from korg.runtime.attestation import Attestation, attest
 from korg.runtime.campaign.building import Attempt
+from korg.runtime.checks.counts import weakened
 from korg.runtime.checks.failures import badness
 from korg.runtime.crew import Crew
 from korg.runtime.drift import diff_text, score_drift
@@ -32,6 +32,8 @@ class Candidate:
     criteria: list[tuple[Criterion, bool | None]]
     opinion: Opinion | None
     drift: Json
+    # Why a pass proves less than the check did before: fewer tests ran.
+    weakened: str | None
     # Of its event, once that is recorded.
     seq: int = 0
 
@@ -44,13 +46,17 @@ class Candidate:
         return bool(self.attempt.unresolved or self.drift["blocked"])
 
     @property
+    def passes(self) -> bool:
+        return self.check.outcome.success and not self.weakened
+
+    @property
     def flawless(self) -> bool:
-        return self.check.outcome.success and not (self.unmet or self.blocked)
+        return self.passes and not (self.unmet or self.blocked)
 
     def standing(self) -> tuple[int | bool, ...]:
         """Lower is better. An opinion only parts candidates that measure the same."""
         return (
-            not self.check.outcome.success,
+            not self.passes,
             not self.own_check.outcome.success,
             self.blocked,
             badness(self.check.outcome),
@@ -66,6 +72,7 @@ class Candidate:
             "check": verdict(self.check),
             "check_with_own_tests": verdict(self.own_check),
             "tests_changed": self.attestation.tests_changed,
+            "weakened": self.weakened,
             "unresolved": list(self.attempt.unresolved),
             "criteria": [msgspec.to_builtins(c) | {"met": met} for c, met in self.criteria],
             "files_changed": len(self.attestation.changes),
@@ -75,7 +82,9 @@ class Candidate:
         }
 
 
-def judge(crew: Crew, attempt: Attempt, criteria: tuple[Criterion, ...]) -> Candidate:
+def judge(
+    crew: Crew, attempt: Attempt, criteria: tuple[Criterion, ...], baseline: Use
+) -> Candidate:
     """A fresh worktree holds only what would land, whatever else the builder left in its own."""
     leader = crew.leader
     attestation = attest(leader.store, leader.base, attempt.tree, leader.check)
@@ -99,12 +108,12 @@ def judge(crew: Crew, attempt: Attempt, criteria: tuple[Criterion, ...]) -> Cand
         {"subject": "diff", "of": attempt.name, "tree": attempt.tree},
         lambda: score_drift(task, diff, "diff", leader.settings),
     )
-    candidate = Candidate(attempt, attestation, own_check, check, results, opinion, drift.body)
-    fields = candidate.summary() | {
-        "base": attestation.base,
-        "tree": attestation.tree,
-        "changes": changes_field(attestation.changes),
-    }
+    judged_by_count = check.outcome.success and not leader.order.allow_test_changes
+    weaker = weakened(baseline.outcome, check.outcome) if judged_by_count else None
+    candidate = Candidate(
+        attempt, attestation, own_check, check, results, opinion, drift.body, weaker
+    )
+    fields = candidate.summary() | attestation.candidate_fields()
     return replace(candidate, seq=leader.note(CANDIDATE, fields).seq)
 
 

@@ -23,13 +23,16 @@ def conclude(crew: Crew, best: Candidate, report: Report) -> Report:
     warnings = [*report.warnings, *(f"A criterion is not met: {c.text}" for c in best.unmet)]
     if best.drift["flagged"]:
         warnings.append("The change looks unrelated to the task. That is a rough signal: read it.")
+    if report.check_before == "unavailable" and best.passes:
+        warnings.append(
+            "No check could run before, so the change was judged by what it added itself."
+        )
     report = replace(report, check=verdict(best.check), candidate=best.seq, warnings=warnings)
     fault = _fault(best, report)
     if Capability.LANDING not in leader.mode.capabilities:
         what = "Research" if Capability.CODE_INDEX in leader.mode.capabilities else "The preview"
-        success = what == "Research" or not fault
-        summary = f"{what} is done, and your folder is untouched." + (f" {fault}" if fault else "")
-        return replace(report, summary=summary, success=success)
+        summary = f"{what} is done, and your folder is untouched. {fault or _caveat(best)}".strip()
+        return replace(report, summary=summary, success=what == "Research" or not fault)
     if obstacle := fault or _without_leave(leader, best):
         return replace(report, summary=f"Nothing landed. {obstacle}")
     try:
@@ -66,7 +69,9 @@ def _fault(best: Candidate, report: Report) -> str | None:
 def _caveat(best: Candidate) -> str:
     if not best.own_check.outcome.success:
         return "It is unchecked: there is no check to run."
-    return "" if best.check.outcome.success else "The check passes only with the changed tests."
+    if not best.check.outcome.success:
+        return "The check passes only with the changed tests."
+    return best.weakened or ""
 
 
 def _without_leave(leader: Leader, best: Candidate) -> str | None:
@@ -90,15 +95,14 @@ def _land(crew: Crew, best: Candidate) -> int:
             return landing.seq
     candidate = ledger.event(best.seq)
     with _landing_lease(leader):
-        if best.own_check.outcome.success and next(
-            ledger.find(tool=LAND, after=leader.prompt.seq), None
-        ):
+        overtaken = any(ledger.find(tool=LAND, after=leader.prompt.seq))
+        if overtaken and best.own_check.outcome.success:
             with leader.project.lock.held():
                 present = without_environment(leader.project, leader.recorder.observe().tree)
             together = measure(crew, "together", merged_tree(leader.store, candidate, present))
             if not together.outcome.success:
                 raise Refusal(
-                    "Nothing landed. The check fails together with what another run landed meanwhile."
+                    "Nothing landed. The check fails together with what another run has landed."
                 )
         leader.go_on()
         return land(leader.recorder, candidate, LEADER).seq

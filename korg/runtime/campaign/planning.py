@@ -30,7 +30,7 @@ def negotiate(crew: Crew, situation: Situation, earlier: Contract | None) -> Con
     for draft in range(1, DRAFTS + 1):
         talks = _Talks(crew, situation, draft)
         contract = talks.propose(earlier, feedback)
-        if contract is None or contract == earlier and draft > 1:
+        if contract is None or (contract == earlier and draft > 1):
             break
         objection = talks.objection(contract)
         talks.record(contract, "sent_back" if objection else "agreed", objection or "")

@@ -90,7 +90,9 @@ class _Campaign:
         fresh = {each.tree: each for each in reversed(self.attempts) if each.tree not in self.tried}
         self.tried.update(fresh)
         in_order = [each for each in self.attempts if fresh.get(each.tree) is each]
-        judged = crew.each(partial(judge, crew, criteria=contract.criteria), in_order)
+        judged = crew.each(
+            partial(judge, crew, criteria=contract.criteria, baseline=self.baseline), in_order
+        )
         best = self.ranking[:1]
         self.ranking = rank(self.leader, situation.round, self.ranking + judged)
         self.stale_rounds = self.stale_rounds + 1 if self.ranking[:1] == best else 0
@@ -125,7 +127,7 @@ class _Campaign:
         progress = best.check.outcome.success or badness(best.check.outcome) < badness(
             self.baseline.outcome
         )
-        if progress and not best.blocked and best.check is best.own_check:
+        if progress and not (best.blocked or best.weakened) and best.check is best.own_check:
             situation = replace(situation, tree=best.attempt.tree, check=best.check)
         latest = max(self.ranking, key=lambda each: each.attempt in self.attempts)
         return replace(situation, feedback=(*situation.feedback, _lesson(latest))[-PATIENCE:])
@@ -137,7 +139,7 @@ class _Campaign:
             best.attestation if best else attest(leader.store, leader.base, leader.base, None)
         )
         report = findings(leader, self.baseline, stop, attestation)
-        if not (best and best.check.outcome.success):
+        if not (best and best.passes):
             if exhausted := leader.budget.exhausted():
                 report = replace(
                     report, stop="out_of_budget", stop_detail=exhausted, resumable=True
@@ -147,7 +149,8 @@ class _Campaign:
             elif stop.reason == "model_failed":
                 report = replace(report, resumable=True)
         if Capability.CODE_INDEX in self.can and situation.survey and not best:
-            report = replace(report, summary="Research is done, and no approach changed a file.")
+            summary = "Research is done, and no approach changed a file."
+            report = replace(report, summary=summary, success=report.stop != "model_failed")
         ranking = [each.summary() | {"seq": each.seq} for each in self.ranking]
         return replace(report, ranking=ranking, survey=msgspec.to_builtins(situation.survey))
 
@@ -161,6 +164,8 @@ def _lesson(candidate: Candidate) -> str:
             else "round_fails_original_tests"
         )
         faults.insert(0, say(key, output=essentials(candidate.check.outcome.result["output"])))
+    if candidate.weakened:
+        faults.append(candidate.weakened)
     if candidate.attempt.unresolved:
         faults.append(say("round_conflicts", paths=", ".join(candidate.attempt.unresolved)))
     if candidate.drift["blocked"]:
