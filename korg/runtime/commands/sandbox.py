@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from korg.errors import KorgError
 from korg.home import korg_home, user_config_dir
 from korg.runtime.commands.environment import Survey
-from korg.settings import SETTINGS_FILE, load_settings
+from korg.settings import SETTINGS_FILE, Policy, load_settings
 from korg.text import one_line
 
 _ISOLATION = (
@@ -29,6 +29,15 @@ _TOOL_VARIABLES = ("PATH", "PYTHONPATH", "HOME", "RUSTUP_HOME", "CARGO_HOME", "G
 
 # Options of bwrap. The last word is where the mount appears.
 Mount = tuple[str | Path, ...]
+
+
+def should_confine(policy: Policy) -> bool:
+    if policy.sandbox == "require" and not sandbox_works():
+        raise KorgError(
+            "The policy requires a sandbox, and bubblewrap is missing or does not start here.",
+            'Install bubblewrap, or set `sandbox = "auto"` under [policy].',
+        )
+    return policy.sandbox != "off" and sandbox_works()
 
 
 def sandbox_works() -> bool:
