@@ -85,6 +85,8 @@ class Toolbox:
             "command": done.command,
             "exit_code": done.exit_code,
             "timed_out": done.timed_out,
+            "tests": done.tests,
+            "skipped": done.skipped,
             "output": clipped(done.output, MAX_OUTPUT) if done.command else say("no_check"),
         }
         return Outcome(done.verdict == "passed", result)

@@ -1,9 +1,10 @@
 """Running the check, and reading its verdict."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
+from korg.runtime.checks.counts import count_tests
 from korg.runtime.commands.runner import Ran, Runner
 
 Verdict = Literal["passed", "failed", "unavailable"]
@@ -55,22 +56,28 @@ class CheckResult:
     output: str
     duration_ms: int
     timed_out: bool
+    # How many tests really ran, and how many were skipped. None is unknown.
+    tests: int | None = None
+    skipped: int | None = None
 
 
 def run_check(runner: Runner, command: str | None, timeout: float) -> CheckResult:
     if command is None or not command.strip():
         reason = "korg: there is no check to run; name one with --check."
         return CheckResult("unavailable", None, None, reason, 0, timed_out=False)
-    ran = runner.run(command, timeout)
-    verdict, note = _judge(command, ran, timeout)
+    ran = runner.run(command, timeout, pipefail=True)
+    plain = _COLOUR.sub("", ran.output).replace("\r\n", "\n")
+    verdict, note = _judge(command, ran, plain, timeout)
+    counts = count_tests(plain, complete=ran.exit_code == 0 or "&&" not in command)
     output = f"{ran.output.rstrip()}\nkorg: {note}".lstrip() if note else ran.output
-    return CheckResult(verdict, command, ran.exit_code, output, ran.duration_ms, ran.timed_out)
+    return CheckResult(
+        verdict, command, ran.exit_code, output, ran.duration_ms, ran.timed_out, **asdict(counts)
+    )
 
 
-def _judge(command: str, ran: Ran, timeout: float) -> tuple[Verdict, str | None]:
+def _judge(command: str, ran: Ran, output: str, timeout: float) -> tuple[Verdict, str | None]:
     if ran.timed_out:
         return "failed", f"the check was stopped at its time limit of {timeout:g} s."
-    output = _COLOUR.sub("", ran.output).replace("\r\n", "\n")
     if not _SOME_TESTS.search(output):
         if (ran.exit_code == 127 and _NO_PROGRAM.search(output)) or _NOT_INSTALLED.search(output):
             return "unavailable", "the check's program is not installed in this environment."

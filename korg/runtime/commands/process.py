@@ -1,6 +1,7 @@
 """One supervised process: a time limit, a memory limit and bounded output."""
 
 import os
+import re
 import selectors
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 HEAD_BYTES = 8_000
 TAIL_BYTES = 24_000
+GAP = re.compile(r"^\[[\d,]+ bytes left out\]$", re.MULTILINE)
 MEMORY_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))

@@ -57,13 +57,16 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def run(self, command: str, timeout: float) -> Ran:
+    def run(self, command: str, timeout: float, *, pipefail: bool = False) -> Ran:
+        """With `pipefail` a pipeline fails if any part of it does, where the shell can do that."""
         command = relocated(command, self._moves)
         if self._in_place and self._found.crates:
             command = _BUILT_BY_CARGO.sub(lambda _: str(self._target), command)
         locks = [self.folder / lock for lock in self._found.in_crates("Cargo.lock")]
         forget_own_crates(self._target, locks)
         shell = shutil.which("bash") or "/bin/sh"
+        if pipefail:
+            command = f"command set -o pipefail 2>/dev/null; {command}"
         with fresh_bytecode(self.folder, self._closed):
             argv = [*self._prefix, shell, "-c", command]
             ran = run_process(argv, self.folder, self._variables, timeout)

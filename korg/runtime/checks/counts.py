@@ -1,0 +1,111 @@
+"""How many tests a check ran and skipped, as its runner reports them.
+
+The code under test can skip a test or end the process, and the check then passes with the user's
+tests intact. The counts show that.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from korg.runtime.agent.session import Outcome
+from korg.runtime.commands.process import GAP
+
+_NUMBERED = re.compile(r"(\d+) ([a-z]+)")
+_PYTEST = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s\b", re.MULTILINE)
+# What a failing test printed may look like a report.
+_PYTEST_DETAILS = re.compile(r"(?ms)^=+ (?:FAILURES|ERRORS) =+$.*^=+ short test summary info")
+_UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\s+(?:OK|FAILED|NO TESTS RAN)(.*)", re.MULTILINE)
+_CARGO = re.compile(r"^test result: \w+\. (.*)", re.MULTILINE)
+_JEST = re.compile(r"^(?:Tests:| +Tests ) +(\d+ .*)", re.MULTILINE)
+_NODE = re.compile(r"^[#\u2139] (pass|fail|skipped|todo) (\d+)$", re.MULTILINE)
+# Node lists a file that reported no test as if it were one.
+_NODE_FILE = r"^(?:{}) .*\.[cm]?[jt]s(?: \([\d.]+ms\))?$"
+_NODE_FILES = re.compile(_NODE_FILE.format(r"(?:not )?ok \d+ -|[\u2714\u2716]"), re.MULTILINE)
+_GO = re.compile(r"^ *--- (PASS|FAIL|SKIP): ", re.MULTILINE)
+_ENDED_EARLY = re.compile(
+    r"^!+ (?:Interrupted|stopping after)|^ERROR \S+\.py(?: - |$)|unittest\.loader\._FailedTest"
+    r"|^ERROR: setUp(?:Class|Module)|^error: test failed, to rerun|Test suite failed to run"
+    r"|\[build failed\]$|^panic: |" + _NODE_FILE.format(r"not ok \d+ -|\u2716"),
+    re.MULTILINE,
+)
+
+Report = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """None is unknown. `tests` really ran: it leaves out the skipped and expected failures."""
+
+    tests: int | None = None
+    skipped: int | None = None
+
+
+def count_tests(output: str, *, complete: bool = True) -> Counts:
+    """A run that ended early has not seen all the tests that it would skip."""
+    readers = (_pytest, _unittest, _cargo, _jest, _node, _go)
+    reports = [report for read in readers for report in read(output)]
+    # These two report piece by piece, so a gap in the output is a gap in the count.
+    if not reports or (GAP.search(output) and (_CARGO.search(output) or _GO.search(output))):
+        return Counts()
+    tests, skipped = (sum(column) for column in zip(*reports, strict=True))
+    return Counts(max(tests, 0), skipped if complete and not _ENDED_EARLY.search(output) else None)
+
+
+def weakened(before: Outcome, after: Outcome) -> str | None:
+    """A sentence if the check `after` really ran fewer tests than `before`, or skipped more."""
+    was, now = (Counts(o.result.get("tests"), o.result.get("skipped")) for o in (before, after))
+    if was.skipped is not None and now.skipped is not None and now.skipped > was.skipped:
+        return f"The check skipped {_tests(now.skipped)}, and {was.skipped} before the change."
+    if was.tests and now.tests is not None and now.tests < was.tests:
+        return f"The check ran {_tests(now.tests)}, and {was.tests} before the change."
+    # Output that was shortened may have had its report in the gap.
+    silent = after.success and now.tests is None and "left out]" not in after.result["output"]
+    if was.tests and silent:
+        return f"The check reported on no test, and ran {was.tests} before the change."
+    return None
+
+
+def _tests(count: int) -> str:
+    return f"{count} test{'' if count == 1 else 's'}"
+
+
+def _report(summary: str) -> Report:
+    count = Counter({word: int(number) for number, word in _NUMBERED.findall(summary)})
+    ran = count["passed"] + count["failed"] + count["xpassed"]
+    return ran, count["skipped"] + count["xfailed"] + count["ignored"] + count["todo"]
+
+
+def _pytest(output: str) -> Iterator[Report]:
+    output = _PYTEST_DETAILS.sub("", output)
+    if summaries := _PYTEST.findall(output):
+        yield from map(_report, summaries)
+        # A subtest is counted among the tests only while it fails.
+        yield -len(re.findall(r"(?m)^SUBFAIL", output)), 0
+
+
+def _unittest(output: str) -> Iterator[Report]:
+    for total, details in _UNITTEST.findall(output):
+        skipped = sum(map(int, re.findall(r"(?:skipped|expected failures)=(\d+)", details)))
+        yield max(int(total) - skipped, 0), skipped
+
+
+def _cargo(output: str) -> Iterator[Report]:
+    return map(_report, _CARGO.findall(output))
+
+
+def _jest(output: str) -> Iterator[Report]:
+    return map(_report, _JEST.findall(output))
+
+
+def _node(output: str) -> Iterator[Report]:
+    if totals := _NODE.findall(output):
+        for word, number in totals:
+            yield (int(number), 0) if word in ("pass", "fail") else (0, int(number))
+        yield -len(set(_NODE_FILES.findall(output))), 0
+
+
+def _go(output: str) -> Iterator[Report]:
+    if "=== RUN" in output:  # Without -v, go names only the tests that fail.
+        yield from ((0, 1) if word == "SKIP" else (1, 0) for word in _GO.findall(output))
