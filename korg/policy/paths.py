@@ -18,8 +18,8 @@ class PathRules:
     def __init__(self, policy: Policy, root: Path | None = None) -> None:
         self._root = f"{root.resolve()}/" if root else None
         self._korgs_own = tuple(f"{path.resolve()}/" for path in (korg_home(), user_config_dir()))
-        self._unreadable = _Patterns([_PRIVATE, *policy.deny_read])
-        self._unwritable = _Patterns(policy.deny_write)
+        self._unreadable = _Patterns(map(self._anchored, [_PRIVATE, *policy.deny_read]))
+        self._unwritable = _Patterns(map(self._anchored, policy.deny_write))
 
     def against_reading(self, path: str) -> str | None:
         """Why `path` may not be read, or None. A folder's path ends in a slash."""
@@ -43,17 +43,23 @@ class PathRules:
             return f"The policy does not let {path} be changed."
         return None
 
+    def _anchored(self, pattern: str) -> str:
+        """To git, `./a`, `~/a` and a full path match nothing. Nobody who writes one means that."""
+        if pattern.startswith("~/"):
+            pattern = os.path.expanduser(pattern)
+        for start in filter(None, ("./", self._root)):
+            if pattern.startswith(start):
+                return "/" + pattern.removeprefix(start)
+        return pattern
+
     def _whole(self, path: str) -> str:
         return os.path.normpath(os.path.join(self._root or "", path)) + "/"
 
     def _is_korgs_own(self, path: str) -> bool:
         whole = self._whole(path)
         # A worktree may lie in korg's store, and its files are still the project's.
-        inside = self._root and whole.startswith(self._root)
-        return any(
-            whole.startswith(own) and not (inside and (self._root or "").startswith(own))
-            for own in self._korgs_own
-        )
+        root = self._root if self._root and whole.startswith(self._root) else ""
+        return any(whole.startswith(own) and not root.startswith(own) for own in self._korgs_own)
 
     def _names(self, path: str) -> list[str]:
         # Some file systems ignore case.
@@ -63,9 +69,7 @@ class PathRules:
 
 class _Patterns:
     def __init__(self, patterns: Iterable[str]) -> None:
-        # To git `./secrets` matches nothing, and nobody who writes it means that.
-        lines = (f"/{p[2:]}" if p.startswith("./") else p for p in patterns)
-        self._patterns = parse(_encoded("\n".join(lines).casefold()))
+        self._patterns = parse(_encoded("\n".join(patterns).casefold()))
 
     def cover(self, names: list[str], is_folder: bool) -> bool:
         """As in git, no `!` takes back what lies in a folder that is matched."""

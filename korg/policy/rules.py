@@ -15,7 +15,7 @@ from korg.settings import Policy
 
 MAX_COMMAND_CHARACTERS = 131_072
 
-ALWAYS_ASK = (
+ASKED_BY_DEFAULT = (
     *("sudo", "doas", "su", "git push"),
     *(f"{tool} publish" for tool in ("npm", "pnpm", "yarn", "cargo", "uv", "poetry", "hatch")),
     *("twine upload", "gem push", "docker push"),
@@ -39,7 +39,7 @@ class Rules(PathRules):
     def __init__(self, policy: Policy, root: Path | None = None) -> None:
         super().__init__(policy, root)
         self._deny = policy.deny_commands
-        self._ask = (*policy.ask_commands, *ALWAYS_ASK)
+        self._ask = policy.ask_commands + (() if policy.allow_unsafe_commands else ASKED_BY_DEFAULT)
 
     def command(self, text: str) -> Ruling:
         """The strictest ruling on any of the commands in `text`."""

@@ -81,7 +81,7 @@ class Crew:
         self.cache: Path | None = None
         self._slots = threading.Semaphore(jobs)
         self._tapes = read_tapes(leader.ledger, leader.session)
-        self._rules = Rules(leader.settings.policy)
+        self._rules = Rules(leader.settings.policy, leader.project.root)
 
     def __enter__(self) -> Self:
         for session in self.site.sweep():
@@ -174,7 +174,7 @@ class Crew:
         where = where.under(started)
         assignment = self._assignment(request, folder or recorder.folder, tape)
         allowance, gate = self._allowance(request, where), self._gate(request, where)
-        scribe = Scribe(recorder, assignment, where, allowance, gate, tape.calls if tape else [])
+        scribe = Scribe(recorder, assignment, where, allowance, gate, tape.playable if tape else [])
         try:
             with WorkerProcess(leader.settings.resilience.silence_seconds, leader.go_on) as process:
                 stop = process.serve(assignment, scribe.answer)

@@ -24,7 +24,7 @@ from korg.runtime.commands.environment import environment_folders
 from korg.runtime.commands.sandbox import should_confine
 from korg.runtime.fingerprint import fingerprint
 from korg.runtime.order import Order
-from korg.runtime.providers.registry import describe, open_model
+from korg.runtime.providers.registry import describe, validate
 from korg.runtime.report import Report
 from korg.runtime.workers.jobs import PERSONAS
 from korg.settings import Settings
@@ -61,7 +61,7 @@ def check_order(order: Order, settings: Settings) -> None:
     resolve_mode(order.mode)
     should_confine(settings.policy)
     for persona in dict.fromkeys(PERSONAS.values()):
-        open_model(settings, persona, lambda *_: None)
+        validate(settings, persona)
 
 
 def without_environment(project: Project, tree: str) -> str:

@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from korg.runtime.providers.errors import PromptTooLong, ProviderError, ToolsUnsupported
-from korg.runtime.providers.server import Server, key_hint
+from korg.runtime.providers.server import Server
+from korg.runtime.providers.targets import key_hint
 from korg.text import one_line
 
 _NO_QUOTA = re.compile(r"insufficient_quota|credit balance|available credits|spending limit")

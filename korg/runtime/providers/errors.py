@@ -1,5 +1,6 @@
 """The ways in which a model call fails."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from korg.errors import KorgError
@@ -37,6 +38,10 @@ class ProviderError(KorgError):
         self.retryable = retryable
         # Seconds that the server asked us to wait.
         self.retry_after = retry_after
+
+
+# Told the error, the number of the attempt that failed (from 1) and the seconds until the next.
+OnRetry = Callable[[ProviderError, int, float], None]
 
 
 class PromptTooLong(ProviderError):

@@ -1,11 +1,10 @@
-"""Where a model is served: its address and key, checked before anything is sent."""
+"""Where a model is served: its address and key."""
 
 from dataclasses import dataclass, field
 
 import httpx
 
-from korg.errors import KorgError
-from korg.settings import Endpoint
+from korg.runtime.providers.targets import Target, malformed_url
 from korg.text import one_line
 
 
@@ -15,7 +14,6 @@ class Server:
     model: str
     url: httpx.URL = field(repr=False)
     key: str | None = field(repr=False)
-    # The vendor's own service, as opposed to a local or compatible server.
     hosted: bool
 
     @property
@@ -38,36 +36,12 @@ class Server:
         return one_line(" ".join(words.split()).rstrip("."), 300)
 
 
-def locate(provider: str, model: str, endpoint: Endpoint, default_url: str) -> Server:
-    default = httpx.URL(default_url)
-    url = _url(provider, endpoint.base_url, default) if endpoint.base_url else default
-    hosted = default.scheme == "https" and url.host == default.host
-    key = (endpoint.api_key or "").strip()
-    if hosted and not key:
-        raise KorgError(f"There is no API key for {provider}.", key_hint(provider))
-    if not (key.isascii() and key.isprintable()):
-        raise KorgError(
-            f"The API key for {provider} has a line break or a character that is not ASCII.",
-            key_hint(provider),
-        )
-    return Server(provider, model, url, key or None, hosted)
-
-
-def key_hint(provider: str) -> str:
-    return f"Set {provider.upper()}_API_KEY, or `api_key` under [{provider}] in korg.toml."
-
-
-def _url(provider: str, text: str, example: httpx.URL) -> httpx.URL:
-    # The text is not repeated: a key pasted into the wrong setting would be shown and recorded.
-    malformed = KorgError(
-        f"The base URL for {provider} is not an http:// or https:// address.",
-        f"Write it like {example} in --base-url, {provider.upper()}_BASE_URL or korg.toml.",
-    )
+def locate(target: Target) -> Server:
     try:
-        url = httpx.URL(text.strip())
-        named = bool(url.host) and "%" not in url.host
+        url = httpx.URL(target.url)
+        named = bool(url.host)
     except (httpx.InvalidURL, UnicodeError):
-        raise malformed from None
-    if url.scheme not in ("http", "https") or not named or not 0 <= (url.port or 0) < 2**16:
-        raise malformed
-    return url
+        named = False
+    if not named:
+        raise malformed_url(target.provider)
+    return Server(target.provider, target.model, url, target.key, target.hosted)

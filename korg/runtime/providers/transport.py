@@ -14,20 +14,41 @@ import tenacity
 from httpx_sse import EventSource
 
 from korg.runtime.providers.diagnosis import broken_off, diagnose, unreachable, unreadable
-from korg.runtime.providers.errors import ProviderError
+from korg.runtime.providers.errors import OnRetry, ProviderError
 from korg.runtime.providers.server import Server
 from korg.settings import Resilience
 
 T = TypeVar("T")
 Json = dict[str, Any]
-# Told the error, the number of the attempt that failed (from 1) and the seconds until the next.
-OnRetry = Callable[[ProviderError, int, float], None]
 
 CONNECT_SECONDS = 10
 MAX_REPLY_MB = 64
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 _certificates = cache(httpx.create_ssl_context)
+
+
+def retrying(
+    attempt: Callable[[], T], deadline: float, resilience: Resilience, on_retry: OnRetry
+) -> T:
+    """Repeat `attempt` while that can help and the wait ends before `deadline`."""
+    backoff = tenacity.wait_exponential(
+        resilience.initial_delay_ms / 1000, max=resilience.max_delay_ms / 1000
+    )
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: isinstance(error, ProviderError) and error.retryable
+        ),
+        wait=lambda state: max(backoff(state), _error(state).retry_after or 0),
+        stop=lambda state: (
+            state.attempt_number > resilience.max_retries
+            or time.monotonic() + state.upcoming_sleep >= deadline
+        ),
+        before_sleep=lambda state: on_retry(
+            _error(state), state.attempt_number, state.upcoming_sleep
+        ),
+        reraise=True,
+    )(attempt)
 
 
 class Transport:
@@ -38,24 +59,7 @@ class Transport:
         self._has_answered = False
 
     def retrying(self, attempt: Callable[[], T], deadline: float) -> T:
-        """Repeat `attempt` while that can help and the wait ends before `deadline`."""
-        backoff = tenacity.wait_exponential(
-            self._resilience.initial_delay_ms / 1000, max=self._resilience.max_delay_ms / 1000
-        )
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception(
-                lambda error: isinstance(error, ProviderError) and error.retryable
-            ),
-            wait=lambda state: max(backoff(state), _error(state).retry_after or 0),
-            stop=lambda state: (
-                state.attempt_number > self._resilience.max_retries
-                or time.monotonic() + state.upcoming_sleep >= deadline
-            ),
-            before_sleep=lambda state: self._on_retry(
-                _error(state), state.attempt_number, state.upcoming_sleep
-            ),
-            reraise=True,
-        )(attempt)
+        return retrying(attempt, deadline, self._resilience, self._on_retry)
 
     def post(
         self, path: str, headers: dict[str, str], body: Json, shape: type[T], deadline: float

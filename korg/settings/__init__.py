@@ -1,0 +1,35 @@
+"""Settings: flags, then the environment, then the project's korg.toml, then the user's."""
+
+from korg.settings.duration import parse_duration
+from korg.settings.loading import load_settings
+from korg.settings.schema import (
+    ENDPOINTS,
+    SETTINGS_FILE,
+    CheckSettings,
+    Endpoint,
+    PersonaSettings,
+    Policy,
+    Resilience,
+    RotatorCandidate,
+    RotatorSettings,
+    Semantic,
+    Settings,
+    SnapshotSettings,
+)
+
+__all__ = [
+    "ENDPOINTS",
+    "SETTINGS_FILE",
+    "CheckSettings",
+    "Endpoint",
+    "PersonaSettings",
+    "Policy",
+    "Resilience",
+    "RotatorCandidate",
+    "RotatorSettings",
+    "Semantic",
+    "Settings",
+    "SnapshotSettings",
+    "load_settings",
+    "parse_duration",
+]

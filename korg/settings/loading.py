@@ -1,0 +1,99 @@
+"""Reading the two files and the environment, and merging them with the flags."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from korg.errors import KorgError
+from korg.home import user_config_dir
+from korg.settings.legacy import translate
+from korg.settings.schema import ENDPOINTS, SETTINGS_FILE, Settings, Table
+from korg.settings.trust import tighten, withhold_keys
+
+
+def load_settings(
+    root: Path,
+    *,
+    provider: str | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    check: str | None = None,
+) -> Settings:
+    notices: list[str] = []
+    user = _read(user_config_dir() / SETTINGS_FILE, notices)
+    project = _read(root / SETTINGS_FILE, notices)
+    notices += tighten(project, user)
+    flags = _given({"default_llm": provider, "default_model": model, "check": {"command": check}})
+    overrides = _merged(_environment(notices), flags)
+    table = _merged(_merged(user, project), overrides)
+    chosen = table.get("default_llm")
+    if base_url and chosen in ENDPOINTS:
+        table[chosen] = table.get(chosen, {}) | {"base_url": base_url}
+    elif base_url and chosen == "rotator":
+        notices.append("--base-url has no effect on the rotator; each candidate has its own.")
+    notices += withhold_keys(table, project, _merged(user, overrides), base_url)
+    return msgspec.convert(table | {"notices": notices}, Settings)
+
+
+def _read(path: Path, notices: list[str]) -> Table:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        idle = translate(table)
+        known = msgspec.to_builtins(msgspec.convert(table, Settings))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, msgspec.ValidationError) as error:
+        raise KorgError(
+            f"Cannot use {path}: {error}.",
+            "It must be TOML in UTF-8; docs/settings.md lists the keys.",
+        ) from error
+    if idle:
+        notices.append(f"{path}: these settings of korg 0.1 have no effect: {', '.join(idle)}.")
+    notices.extend(f"{path}: korg has no setting `{key}`." for key in _unknown(table, known))
+    return table
+
+
+def _unknown(table: Table, known: Table, prefix: str = "") -> Iterator[str]:
+    for key, value in table.items():
+        if key not in known:
+            yield prefix + key
+        elif isinstance(value, dict):
+            yield from _unknown(value, known[key], f"{prefix}{key}.")
+        elif isinstance(value, list):
+            for item, known_item in zip(value, known[key], strict=True):
+                if isinstance(item, dict):
+                    yield from _unknown(item, known_item, f"{prefix}{key}.")
+
+
+def _environment(notices: list[str]) -> Table:
+    get = os.environ.get
+    table: Table = {
+        "default_llm": get("KORG_DEFAULT_LLM"),
+        "default_model": get("KORG_MODEL"),
+        "mode": get("KORG_MODE"),
+        "semantic": {"model_dir": get("KORG_EMBEDDING_MODEL_DIR")},
+        "security": {"sandbox_mode": get("KORG_SANDBOX_MODE")},
+    }
+    for name in ENDPOINTS:
+        table[name] = {key: get(f"{name}_{key}".upper()) for key in ("api_key", "base_url")}
+    table = _given(table)
+    if unsafe := get("KORG_ALLOW_UNSAFE_COMMANDS"):
+        table["security"]["allow_unsafe_commands"] = unsafe.lower() in ("1", "true")
+    if translate(table):
+        notices.append("KORG_SANDBOX_MODE has no effect: it is not `strict`, `auto` or `off`.")
+    return table
+
+
+def _given(table: Table) -> Table:
+    return {k: _given(v) if isinstance(v, dict) else v for k, v in table.items() if v}
+
+
+def _merged(base: Table, over: Table) -> Table:
+    merged = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both else value
+    return merged

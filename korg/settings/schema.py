@@ -1,0 +1,107 @@
+"""Every setting, with its type and default."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+SETTINGS_FILE = "korg.toml"
+
+Table = dict[str, Any]
+Positive = Annotated[int, Meta(gt=0)]
+Natural = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(gt=0, le=10**7)]
+# Not blank, and on one line: a second line could hold a `!` that nobody sees.
+Patterns = tuple[Annotated[str, Meta(pattern=r"\A *\S[^\r\n]*\Z", max_length=1000)], ...]
+
+
+class Endpoint(Struct, frozen=True):
+    base_url: str | None = None
+    api_key: str | None = None
+    # Ollama only: the context to ask for, in tokens.
+    num_ctx: Positive | None = None
+
+
+class RotatorCandidate(Struct, frozen=True):
+    provider: str
+    name: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    api_key: str | None = None
+
+
+class RotatorSettings(Struct, frozen=True):
+    candidates: tuple[RotatorCandidate, ...] = ()
+
+
+class PersonaSettings(Struct, frozen=True):
+    provider: str | None = None
+    model: str | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    seed: int | None = None
+    max_tokens: Positive = 4096
+    # For each of its workers. The default is in the persona's prompt file.
+    max_steps: Positive | None = None
+
+
+class Resilience(Struct, frozen=True):
+    max_retries: Natural = 3
+    initial_delay_ms: Natural = 500
+    max_delay_ms: Natural = 5000
+    # How long a model server may stay silent. A local model on a CPU needs minutes.
+    timeout_seconds: Seconds = 300
+    # How long a worker may give no sign of life before it is replaced.
+    silence_seconds: Seconds = 60
+
+
+class SnapshotSettings(Struct, frozen=True):
+    include: tuple[str, ...] = (".env", ".env.*")
+    max_file_mb: Positive = 100
+
+
+class CheckSettings(Struct, frozen=True):
+    command: str | None = None
+    timeout_seconds: Seconds = 300
+
+
+class Semantic(Struct, frozen=True):
+    model_dir: str | None = None
+
+
+class Policy(Struct, frozen=True):
+    deny_read: Patterns = ()
+    deny_write: Patterns = ()
+    deny_commands: Patterns = ()
+    ask_commands: Patterns = ()
+    # Drops the commands that korg asks about by default.
+    allow_unsafe_commands: bool = False
+    drift_threshold: Annotated[float, Meta(ge=-1, le=1)] | None = None
+    block_drift: bool = False
+    max_steps: Positive = 2000
+    max_tokens: Positive = 1_000_000
+    max_seconds: Seconds = 1800
+    sandbox: Literal["auto", "require", "off"] = "auto"
+
+
+class Settings(Struct, frozen=True):
+    default_llm: str = "deterministic"
+    default_model: str | None = None
+    mode: str = "balanced"
+    ollama: Endpoint = Endpoint()
+    openai: Endpoint = Endpoint()
+    anthropic: Endpoint = Endpoint()
+    grok: Endpoint = Endpoint()
+    rotator: RotatorSettings = RotatorSettings()
+    personas: dict[str, PersonaSettings] = field(default_factory=dict)
+    resilience: Resilience = Resilience()
+    snapshot: SnapshotSettings = SnapshotSettings()
+    check: CheckSettings = CheckSettings()
+    policy: Policy = Policy()
+    semantic: Semantic = Semantic()
+    # What was in a file and has no effect, for the user to hear about.
+    notices: tuple[str, ...] = ()
+
+
+ENDPOINTS = ("ollama", "openai", "anthropic", "grok")

@@ -1,0 +1,63 @@
+"""A project's korg.toml comes with a clone, so it gets no key and loosens no policy."""
+
+import math
+from collections.abc import Iterator
+
+from korg.settings.schema import ENDPOINTS, SETTINGS_FILE, Table
+
+_PATH_LISTS = ("deny_read", "deny_write")
+_LISTS = (*_PATH_LISTS, "deny_commands", "ask_commands")
+_BUDGETS = ("max_steps", "max_tokens", "max_seconds")
+_STRICTNESS = ("off", "auto", "require")
+
+
+def tighten(project: Table, user: Table) -> list[str]:
+    """Leave in `project` only what tightens the policy of `user`, and say what was dropped."""
+    theirs, own = project.get("policy", {}), user.get("policy", {})
+    looser = [key for key, value in theirs.items() if _loosens(key, value, own)]
+    for key in looser:
+        del theirs[key]
+    dropped = [f"`{key}`" for key in looser]
+    for key in _LISTS:
+        patterns = theirs.get(key, [])
+        exceptions = [p for p in patterns if key in _PATH_LISTS and p.startswith("!")]
+        dropped += [f"`{pattern}` in `{key}`" for pattern in exceptions]
+        # The last pattern that matches decides, so the project's also outweigh the user's `!`.
+        theirs[key] = own.get(key, []) + [p for p in patterns if p not in exceptions]
+    if own.get("block_drift") and project.pop("semantic", None):
+        dropped.append("`[semantic]`")
+    if not dropped:
+        return []
+    return [
+        f"The project's {SETTINGS_FILE} can only tighten your policy, so korg ignores its "
+        f"{', '.join(dropped)}."
+    ]
+
+
+def _loosens(key: str, value: float | str, own: Table) -> bool:
+    if key in _BUDGETS:
+        return bool(value > own.get(key, math.inf))
+    match key:
+        case "sandbox":
+            return _STRICTNESS.index(str(value)) < _STRICTNESS.index(own.get(key, "auto"))
+        case "allow_unsafe_commands":
+            return bool(value and not own.get(key))
+        case "block_drift":
+            return bool(own.get(key) and not value)
+        case "drift_threshold":
+            # The default depends on the measure, so no number is known to be above it.
+            return bool(value < own.get(key, math.inf if own.get("block_drift") else -math.inf))
+    return False
+
+
+def withhold_keys(table: Table, project: Table, trusted: Table, flag: str | None) -> Iterator[str]:
+    """Leave a host that only the project names with the project's own key, and say so."""
+    for name in ENDPOINTS:
+        url = table.get(name, {}).get("base_url")
+        own = trusted.get(name, {})
+        if url not in (None, own.get("base_url"), flag) and "api_key" in own:
+            table[name] = table[name] | {"api_key": project[name].get("api_key")}
+            yield (
+                f"Your {name} API key is not sent to {url}, which only the project's "
+                f"{SETTINGS_FILE} names; pass --base-url if you trust it."
+            )
