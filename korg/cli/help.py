@@ -8,7 +8,7 @@ Row = tuple[str, str]
 
 def format_help(ctx: Any, formatter: Any) -> None:
     command = ctx.command
-    arguments = [param for param in command.params if param.param_type_name == "argument"]
+    arguments = [p for p in command.params if p.param_type_name == "argument" and not p.hidden]
     words = ["[OPTIONS]", *map(_usage, arguments)]
     sections: dict[str, list[Row]] = {"Arguments": [(_name(p), p.help or "") for p in arguments]}
     if hasattr(command, "list_commands"):

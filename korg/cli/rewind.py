@@ -21,7 +21,7 @@ TURNS_SHOWN = 10
 
 
 def command(
-    bare: Annotated[int | None, typer.Argument(hidden=True, metavar="")] = None,
+    bare: Annotated[int | None, typer.Argument(hidden=True)] = None,
     seq: Annotated[
         int | None, typer.Option("--seq", "-s", metavar="N", help="To just after step N.")
     ] = None,

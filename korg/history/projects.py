@@ -102,7 +102,10 @@ def current_folder() -> Path:
     except FileNotFoundError:
         if os.path.isabs(named := os.environ.get("PWD", "")):
             return Path(os.path.realpath(named))
-        raise KorgError("The current folder was deleted.", "Change to another one.") from None
+        raise KorgError(
+            "The current folder was deleted.",
+            "Change to another one, and name the project with --repo DIR.",
+        ) from None
 
 
 def project_root(repo: Path | None, home: Path | None = None) -> Path:

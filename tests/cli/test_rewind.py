@@ -159,6 +159,7 @@ def test_bad_requests_are_refused(korg, home):
 def test_a_step_without_a_side_is_asked_for_one(korg):
     seq = shell(korg, "true")
     assert f"--before {seq}" in korg("rewind", seq, code=2).stderr
+    assert "BARE" not in korg("rewind", "--help").stdout
     assert "--seq 1" in korg("rewind", "--before", 1, code=2).stderr
 
 
