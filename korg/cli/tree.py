@@ -28,6 +28,7 @@ COMMANDS = {
     "show": "Inspect",
     "diff": "Inspect",
     "verify": "Inspect",
+    "replay": "Inspect",
     "rewind": "Go back",
     "redo": "Go back",
     "projects": "Look after",

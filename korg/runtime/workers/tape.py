@@ -3,11 +3,11 @@
 Calls are keyed by their work and their number in it, so the timing between workers is no matter.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from korg.history.runs import WORKER_FINISHED, WORKER_STARTED
+from korg.history.runs import BUDGET_EXHAUSTED, WORKER_FINISHED, WORKER_STARTED
 from korg.history.states import changes_of, snapshot_of
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, TOOL_CALL, Event
@@ -15,12 +15,12 @@ from korg.ledger.ledger import Ledger
 from korg.runtime.agent.session import Outcome, Stop
 from korg.runtime.providers.base import Reply, ToolCall
 from korg.runtime.workers.jobs import Job
-from korg.runtime.workers.protocol import Failure
+from korg.runtime.workers.protocol import Failure, Halt
 
 # The leader's own step, which brings a fresh worktree to where the tape ends.
 CATCH_UP = "catch_up"
 
-# Only these failures steer the loop. After any other it ended, and a resume asks again.
+# Only these failures steer the loop. Any other is a setback, and a resume asks again.
 _STEERING = ("too_long", "no_tools")
 
 
@@ -46,6 +46,14 @@ class Use:
     tree: str | None
 
 
+@dataclass(frozen=True)
+class Setback:
+    """A call that the budget refused, or that the model failed. A worker may go on without it."""
+
+    seq: int
+    word: Halt | Failure
+
+
 @dataclass
 class Tape:
     """One piece of work, over all the workers that attempted it."""
@@ -54,6 +62,18 @@ class Tape:
     job: Job
     calls: list[Answer | Use] = field(default_factory=list)
     stop: Stop | None = None
+    setbacks: list[Setback] = field(default_factory=list)
+    # The tape as it stood each time another worker took over.
+    earlier: list["Tape"] = field(default_factory=list)
+
+    @property
+    def playable(self) -> list[Answer | Use]:
+        """What the next worker is played: it tries again from the first setback."""
+        return [c for c in self.calls if not self.setbacks or c.seq < self.setbacks[0].seq]
+
+    def taken_over(self) -> "Tape":
+        earlier = [*self.earlier, replace(self, earlier=[])]
+        return Tape(self.started, self.job, self.playable, earlier=earlier)
 
     @property
     def uses(self) -> list[Use]:
@@ -75,14 +95,19 @@ def read_tapes(ledger: Ledger, session: str, after: int = 0) -> dict[str, Tape]:
         work = event.tag("work") or ""
         if event.type == WORKER_STARTED:
             job = msgspec.convert(ledger.unpack(event.body["job"]), Job)
-            tapes.setdefault(work, Tape(event, job)).stop = None
+            tapes[work] = tapes[work].taken_over() if work in tapes else Tape(event, job)
         elif work not in tapes:
             continue
         elif event.type == WORKER_FINISHED:
             tapes[work].stop = Stop(**ledger.unpack(event.body["stop"]))
+        elif event.type == BUDGET_EXHAUSTED:
+            tapes[work].setbacks.append(Setback(event.seq, Halt(event.body["reason"])))
         elif event.type == TOOL_CALL and event.tool != CATCH_UP:
             call = _answer(ledger, event) if event.tool == INFERENCE else _use(ledger, event)
-            tapes[work].calls += [call] if call else []
+            if isinstance(call, Setback):
+                tapes[work].setbacks.append(call)
+            elif call:
+                tapes[work].calls.append(call)
     return tapes
 
 
@@ -97,15 +122,17 @@ def _use(ledger: Ledger, event: Event) -> Use:
     return use_of(ledger, event, ledger.unpack(event.args), outcome)
 
 
-def _answer(ledger: Ledger, event: Event) -> Answer | None:
+def _answer(ledger: Ledger, event: Event) -> Answer | Setback | None:
     args, result = event.args, ledger.unpack(event.result)
     answer: Reply | Failure
     if event.success:
         calls = tuple(ToolCall(**call) for call in result["calls"])
         tokens = args["prompt_tokens"], result["completion_tokens"]
         answer = Reply(result["text"], calls, args["model"], *tokens, result["cut_off"])
-    elif result["kind"] in _STEERING and not result["retried"]:
-        answer = Failure(result["kind"], result["error"], result["hint"])
-    else:
+    elif result["retried"]:
         return None
+    else:
+        answer = Failure(result["kind"], result["error"], result["hint"])
+        if answer.kind not in _STEERING:
+            return Setback(event.seq, answer)
     return Answer(event.seq, answer, bool(args["tools"]))

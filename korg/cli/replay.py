@@ -1,0 +1,115 @@
+"""`korg replay`."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from korg.cli.context import reading, settings_for
+from korg.cli.options import AsJson
+from korg.cli.output import emit_json, err, notice, out
+from korg.cli.render.patches import changes_json, show_changes
+from korg.history.projects import Project
+from korg.ledger.canonical import Json
+from korg.runtime.replay.result import Divergence, Result, Trust
+from korg.text import count, one_line
+from korg.workspace.store import Store
+
+if TYPE_CHECKING:
+    from korg.runtime.workers.tape import Tape
+
+
+def command(
+    session: Annotated[
+        str | None, typer.Argument(metavar="SESSION", help="Default: the latest run.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Carry out a run again from its recorded replies, and compare every step.
+
+    Edits and commands really run, in scratch worktrees. It needs no model, records nothing and
+    leaves your folder alone. Exits with 1 at the first step that differs.
+    """
+    from korg.runtime.resuming import run_named
+
+    with reading() as project:
+        result = _replay(project, run_named(project, session))
+        if as_json:
+            emit_json(_as_json(project.store, result))
+        else:
+            _show(project.store, result)
+    raise typer.Exit(1 if result.first_divergence else 0)
+
+
+def _replay(project: Project, session: str) -> Result:
+    """The replay has a thread of its own, so that Ctrl-C never lands in its cleaning up."""
+    from korg.runtime.leader import Stopped
+    from korg.runtime.replay.run import Replay
+
+    stopping = threading.Event()
+
+    def watch() -> None:
+        if stopping.is_set():
+            raise Stopped
+
+    replay = Replay(project, session, settings_for(project.root), watch)
+    if not replay.confine:
+        notice("The run's commands are run again unconfined, with your own rights.")
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(replay.run, _progress).result()
+        finally:
+            stopping.set()
+
+
+def _progress(tape: "Tape", number: int, total: int) -> None:
+    worker = one_line(str(tape.started.tag("worker")))
+    err.print(f"[{number}/{total}] {worker}: {count(len(tape.calls), 'call')}", style="dim")
+
+
+def _as_json(store: Store, result: Result) -> Json:
+    found, divergence = result.first_divergence, None
+    if found:
+        divergence = asdict(found) | {
+            "paths": [change.path for change in found.changes],
+            "changes": changes_json(store, found.changes),
+        }
+    return {
+        "session": result.session,
+        "identical": found is None,
+        "first_divergence": divergence,
+        "steps_reexecuted": len(result.reexecuted),
+        "steps_adopted": len(result.adopted),
+        "replies_fed": len(result.replies),
+        "outcomes_fed": len(result.outcomes),
+        "adopted": [asdict(step) for _, step in sorted(result.adopted.items())],
+        "trusted": [asdict(step) for _, step in sorted(result.trusted.items())],
+    }
+
+
+def _show(store: Store, result: Result) -> None:
+    for label, steps in (("Adopted", result.adopted), ("On trust", result.trusted)):
+        for _, step in sorted(steps.items()):
+            out.print(Text.assemble((label, "yellow"), f" at {_described(step)}"))
+    if found := result.first_divergence:
+        out.print(Text.assemble(("✗ Diverged", "bold red"), f" at {_described(found)}"))
+        if found.changes:
+            out.print("From the recorded files (-) to the replayed ones (+):", style="dim")
+            show_changes(store, found.changes)
+            out.print()
+        out.print(f"`korg show {found.seq}` shows the recorded step.", style="dim")
+    else:
+        caveat = " apart from what is listed above" if result.adopted or result.trusted else ""
+        out.print(Text.assemble(("✓ Identical", "bold green"), f": {result.session}{caveat}."))
+    out.print(
+        f"{count(len(result.reexecuted), 'step')} re-executed, {len(result.adopted):,} adopted, "
+        f"{count(len(result.replies), 'model call')} answered from the record."
+    )
+
+
+def _described(step: Divergence | Trust) -> str:
+    tool = f", {step.tool}" if step.tool else ""
+    return one_line(f"step {step.seq} ({step.worker}{tool}). {step.reason}", 600)

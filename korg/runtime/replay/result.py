@@ -1,0 +1,48 @@
+"""What a replay found."""
+
+from dataclasses import dataclass, field
+
+from korg.workspace.snapshot import Change
+
+
+@dataclass(frozen=True)
+class Divergence:
+    seq: int
+    worker: str
+    # None where no tool call is at fault.
+    tool: str | None
+    reason: str
+    # From the recorded files to the replayed ones.
+    changes: list[Change] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Trust:
+    """Something that replay took from the record, and so did not reproduce."""
+
+    seq: int
+    worker: str
+    tool: str | None
+    reason: str
+
+
+@dataclass
+class Result:
+    session: str
+    first_divergence: Divergence | None = None
+    # Each holds seqs, as a step that two workers went through is still one step.
+    reexecuted: set[int] = field(default_factory=set)
+    replies: set[int] = field(default_factory=set)
+    # Reads and denied calls: they changed nothing, so their outcomes are fed like replies.
+    outcomes: set[int] = field(default_factory=set)
+    adopted: dict[int, Trust] = field(default_factory=dict)
+    # Trees that no step of the run made.
+    trusted: dict[int, Trust] = field(default_factory=dict)
+
+    def matters(self, seq: int) -> bool:
+        """Whether the event could still be the first that differs."""
+        return self.first_divergence is None or seq < self.first_divergence.seq
+
+    def diverge(self, divergence: Divergence) -> None:
+        if self.matters(divergence.seq):
+            self.first_divergence = divergence

@@ -1,0 +1,108 @@
+"""Replaying a run: one piece of work after another, in the order in which they began."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from korg.history.presence import present
+from korg.history.projects import Project
+from korg.history.recorder import new_session
+from korg.ledger.redaction import PLACEHOLDER
+from korg.policy import Rules
+from korg.runtime.commands.sandbox import should_confine
+from korg.runtime.commands.scratch import remove_scratch
+from korg.runtime.replay.lineage import Lineage
+from korg.runtime.replay.player import Player
+from korg.runtime.replay.record import Record
+from korg.runtime.replay.result import Divergence, Result, Trust
+from korg.runtime.replay.stage import Stage
+from korg.runtime.workers.gate import Gate
+from korg.runtime.workers.jobs import PERSONAS
+from korg.runtime.workers.process import WorkerProcess
+from korg.runtime.workers.protocol import Assignment
+from korg.runtime.workers.tape import Tape, read_tapes
+from korg.runtime.worksite import Worksite
+from korg.settings import Settings
+
+# Hears of each tape before it is played, with its number and how many there are.
+Progress = Callable[[Tape, int, int], None]
+
+
+class Replay:
+    """`watch` is called whenever the replay waits for a worker, and ends it by raising."""
+
+    def __init__(
+        self, project: Project, session: str, settings: Settings, watch: Callable[[], None]
+    ) -> None:
+        self._project, self._settings, self._watch = project, settings, watch
+        self._record = Record(project, session)
+        self._rules = Rules(settings.policy, project.root)
+        self._lineage = Lineage(self._record)
+        self._result = Result(session)
+        self._own_session = new_session("replay")
+        self._site = Worksite(project, self._own_session)
+        self.confine = should_confine(settings.policy)
+
+    def run(self, progress: Progress) -> Result:
+        tapes = read_tapes(self._project.ledger, self._record.session).values()
+        with present(self._project, self._own_session):
+            try:
+                for number, tape in enumerate(tapes, 1):
+                    # Work that ran beside a divergence may hold an earlier one.
+                    if self._result.matters(tape.started.seq):
+                        progress(tape, number, len(tapes))
+                        self._replay(tape)
+            finally:
+                remove_scratch(self._site.path)
+                self._site.close()
+        return self._result
+
+    def _replay(self, tape: Tape) -> None:
+        self._account_for_start(tape)
+        versions = [*tape.earlier, tape]
+        # A later worker went through most of an earlier one's calls, and usually through all.
+        apart = [a for a, b in pairwise(versions) if a.calls != b.calls[: len(a.calls)]]
+        for version in (*apart, tape):
+            if version.calls and self._result.matters(version.calls[0].seq):
+                self._play(version)
+        for version in versions:
+            if all(self._result.matters(call.seq) for call in version.calls):
+                self._lineage.add(version)
+
+    def _account_for_start(self, tape: Tape) -> None:
+        if self._lineage.explains(tape):
+            return
+        seq, worker = tape.started.seq, str(tape.started.tag("worker"))
+        if self._lineage.is_merged_with_a_landing(tape):
+            reason = "It starts from a merge with the folder as another run left it."
+        elif any(PLACEHOLDER in (check or "") for check in self._record.checks):
+            reason = "Its first tree depends on the check, which was redacted."
+        else:
+            reason = "It starts from files that nothing in the replay has produced."
+            self._result.diverge(Divergence(seq, worker, None, reason))
+            return
+        self._result.trusted[seq] = Trust(seq, worker, None, reason)
+
+    def _play(self, tape: Tape) -> None:
+        record, started, tree = self._record, tape.started, self._lineage.start_of(tape)
+        check = record.ledger.unpack(started.body["check"])
+        gate = Gate(self._rules, None, None if check in record.checks else check)
+        with self._site.worktree(str(started.tag("worker")), tree) as folder:
+            assignment = Assignment(
+                PERSONAS[type(tape.job)],
+                tape.job,
+                self._project.root,
+                folder.root,
+                record.store.paths(tree if started.speculative else record.base),
+                check,
+                self.confine,
+                self._settings,
+                started.body["has_model"],
+                # Never None, which would have the worker ask the model's server.
+                bool(tape.takes_tools),
+                site=self._site.path,
+            )
+            stage = Stage(record, folder, tree, in_place=not started.speculative)
+            player = Player(record, tape, assignment, stage, gate, self._result)
+            with WorkerProcess(self._settings.resilience.silence_seconds, self._watch) as process:
+                process.serve(assignment, player.answer)
+            player.leave_tape("The worker stops before this call.")
