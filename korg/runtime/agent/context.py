@@ -66,6 +66,15 @@ def relevant_files(
     return chosen
 
 
+def importers(root: Path, files: Sequence[str]) -> dict[str, set[str]]:
+    """For each Python or JavaScript module, the files that import it."""
+    index, found = _Index(root, files), defaultdict(set)
+    for path in [path for path in files if language_of(path)][:MAX_SCANNED]:
+        for module in set(index.imports(path)) - {path}:
+            found[module].add(path)
+    return found
+
+
 def _ranked(scores: Counter[str]) -> list[str]:
     return sorted(scores, key=lambda path: (-scores[path], path))
 

@@ -7,7 +7,11 @@ from importlib.resources import files
 from typing import Any
 
 from korg.errors import KorgError
+from korg.home import user_config_dir
 from korg.runtime.providers.base import ToolSpec
+from korg.settings import PersonaSettings, Settings
+
+NAMES = ("harper", "captain", "benjamin", "lucas", "evaluator")
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,8 @@ class Persona:
     # The system prompt for a model that makes no tool calls.
     plain_prompt: str
     tools: tuple[str, ...]
+    # Model calls and tool calls, for each of its workers.
+    max_steps: int
 
     def tool_specs(self) -> list[ToolSpec]:
         told = _data("tools")
@@ -26,17 +32,40 @@ class Persona:
         ]
 
 
-def load_persona(name: str) -> Persona:
+def load_persona(name: str, settings: Settings) -> Persona:
+    """The user's own prompt file replaces the system prompt, and nothing else."""
+    if name not in NAMES:
+        raise KorgError(f"There is no persona `{name}`.", f"They are: {', '.join(NAMES)}.")
+    data, own = _data(name), _own_prompt(name)
+    if own and not own.startswith(data["identity"]):
+        own = f"{data['identity']}.\n\n{own}"
+    return Persona(
+        name,
+        own or data["prompt"],
+        own or data["plain_prompt"],
+        tuple(data["tools"]),
+        settings.personas.get(name, PersonaSettings()).max_steps or data["max_steps"],
+    )
+
+
+def _own_prompt(name: str) -> str:
+    path = user_config_dir() / "personas" / f"{name}.md"
     try:
-        data = _data(name)
-        return Persona(name, data["prompt"], data["plain_prompt"], tuple(data["tools"]))
-    except (FileNotFoundError, KeyError) as error:
-        raise KorgError(f"There is no persona `{name}`.", "The builder is `benjamin`.") from error
+        return path.read_text("utf-8-sig").strip()
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except (OSError, UnicodeDecodeError) as error:
+        raise KorgError(f"Cannot use {path}: {error}.", "It must be text in UTF-8.") from error
 
 
 def say(key: str, **values: object) -> str:
     template: str = _data("wording")[key]
     return template.format(**values)
+
+
+def built_in_approach(rival: int) -> str:
+    approaches: list[str] = _data("wording")["approaches"]
+    return approaches[rival % len(approaches)]
 
 
 @cache

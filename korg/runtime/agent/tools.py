@@ -35,10 +35,15 @@ class Toolbox:
         check: str | None,
         check_timeout: float,
     ) -> None:
-        self._folder = Folder(root, files)
+        self._open_folder = partial(Folder, root)
+        self._folder = self._open_folder(files)
         self._runner = runner
         self._check_command = check
         self._timeout = check_timeout
+
+    def know(self, files: Sequence[str]) -> None:
+        """The leader has changed the folder, and these are its paths now."""
+        self._folder = self._open_folder(files)
 
     def run(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
         """Never raises for anything that a model can send."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from korg.runtime.agent.session import Outcome, OutOfBudget, Session, Stop
 from korg.runtime.repair.ranking import Candidate, candidates
+from korg.runtime.repair.rivals import share_of
 from korg.text import count, one_line
 
 _USE_A_MODEL = "For more than a one-line slip, use a model: `--provider ollama --model NAME`."
@@ -16,7 +17,13 @@ _PATIENCE = 4
 
 
 def search_repair(
-    task: str, root: Path, files: Sequence[str], check: Outcome, check_ms: int, session: Session
+    task: str,
+    root: Path,
+    files: Sequence[str],
+    check: Outcome,
+    check_ms: int,
+    session: Session,
+    rival: int = 0,
 ) -> Stop:
     """Look for one edit that makes the check pass. `check` is its outcome before any edit."""
     if check.result["check"] == "passed":
@@ -26,7 +33,8 @@ def search_repair(
         detail = "No check could be run, so the repair search cannot tell a fix from a bad edit."
         return Stop("gave_up", detail, hint=f"Name one with `--check CMD`. {_USE_A_MODEL}")
     hung = bool(check.result.get("timed_out"))
-    queue = _Queue(candidates(task, root, files, check.result["output"], hung), check_ms, hung)
+    ranked = candidates(task, root, files, check.result["output"], hung)
+    queue = _Queue(share_of(rival, ranked), check_ms, hung)
     tried: set[Candidate] = set()
     try:
         for candidate, seconds in queue:

@@ -1,0 +1,1 @@
+"""What each persona does with a job, with a model and without."""

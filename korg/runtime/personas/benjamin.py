@@ -1,0 +1,68 @@
+"""Benjamin builds: with a model through the agent loop, without one by the repair search."""
+
+from korg.runtime.agent.context import relevant_files
+from korg.runtime.agent.failure import clipped
+from korg.runtime.agent.persona import built_in_approach, load_persona, say
+from korg.runtime.agent.session import Session, Stop
+from korg.runtime.personas import handover
+from korg.runtime.personas.handover import SHOWN_FILES
+from korg.runtime.workers.jobs import Build
+from korg.runtime.workers.protocol import Assignment
+
+# Characters of each note that a model without tools is shown.
+PLAIN_NOTE = 300
+
+
+def build(job: Build, assignment: Assignment, session: Session) -> Stop:
+    clues = f"{job.task}\n{_package_note(job)}".strip()
+    if assignment.has_model:
+        return _with_model(job, clues, assignment, session)
+
+    from korg.runtime.repair.search import search_repair
+
+    if job.rollback:
+        # One is enough: the search itself puts back each edit that does not pass.
+        session.use("checkpoint", {})
+    root, files = assignment.folder, assignment.files
+    return search_repair(clues, root, files, job.check, job.check_ms, session, job.rival)
+
+
+def _with_model(job: Build, clues: str, assignment: Assignment, session: Session) -> Stop:
+    from korg.runtime.agent.builder import Builder
+    from korg.runtime.agent.loop import Brief
+    from korg.runtime.personas.recovery import Recovering
+
+    files, failure = assignment.files, handover.failure_of(job.check)
+    shown = relevant_files(assignment.folder, files, clues, failure, SHOWN_FILES)
+    named = (*(job.package.files if job.package else ()), *(job.survey.files if job.survey else ()))
+    approach = job.approach or (built_in_approach(job.rival) if job.rivals > 1 else "")
+    advice = [job.context, handover.survey_note(job.survey)]
+    orders = [
+        _package_note(job),
+        handover.criteria_note(job.criteria),
+        say("approach", text=approach) if approach else "",
+        handover.feedback_note(job.feedback),
+    ]
+    # A small model does better on a failure alone than with another small model's view of it.
+    plain = orders if failure and shown else advice + orders
+    brief = Brief(
+        job.task,
+        files,
+        shown,
+        job.check,
+        advice + orders,
+        plain_notes=[clipped(note, PLAIN_NOTE) for note in plain],
+        suggested=[path for path in dict.fromkeys(named) if path in files][:SHOWN_FILES],
+    )
+    persona = load_persona(assignment.persona, assignment.settings)
+    session = Recovering(session, job.check) if job.rollback else session
+    return Builder(persona, brief, session, partial=job.partial).run()
+
+
+def _package_note(job: Build) -> str:
+    if not (package := job.package):
+        return ""
+    lines = [say("package", task=package.task)] if package.task != job.task else []
+    lines += [say("package_files", paths=", ".join(package.files))] if package.files else []
+    lines += [say("package_partial")] if job.partial else []
+    return "\n".join(lines)

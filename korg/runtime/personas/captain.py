@@ -1,0 +1,62 @@
+"""Captain plans the work packages and the criteria."""
+
+from pathlib import PurePosixPath
+
+from korg.runtime.agent.persona import say
+from korg.runtime.agent.session import Session, Stop
+from korg.runtime.checks.failures import UNCOUNTED, badness, failing_tests
+from korg.runtime.checks.narrowing import checks_by_file
+from korg.runtime.personas import handover
+from korg.runtime.personas.contracts import MAX_CRITERIA, MAX_PACKAGES, normalised
+from korg.runtime.plans import Contract, Criterion, Package
+from korg.runtime.repair.rivals import search_approach
+from korg.runtime.workers.jobs import Plan
+from korg.runtime.workers.protocol import Assignment
+from korg.text import count
+
+
+def plan(job: Plan, assignment: Assignment, session: Session) -> Stop:
+    if not assignment.has_model:
+        return _report(_from_failures(job, assignment.files))
+
+    from korg.runtime.agent.loop import Brief
+    from korg.runtime.personas.advice import advise
+    from korg.runtime.personas.answers import read_contract
+
+    notes = [
+        job.context,
+        handover.survey_note(job.survey),
+        handover.plan_note("earlier_plan", job.earlier),
+        handover.feedback_note(job.feedback),
+    ]
+    request = say("ask_contract", packages=MAX_PACKAGES, criteria=MAX_CRITERIA)
+    if job.approaches:
+        request += "\n" + say("ask_approaches", number=job.approaches)
+    shown = job.survey.files[: handover.SHOWN_FILES] if job.survey else ()
+    brief = Brief(job.task, assignment.files, shown, job.check, notes, request)
+    return advise(assignment, brief, session, read_contract, _report)
+
+
+def _report(contract: Contract) -> Stop:
+    criteria = "1 criterion" if len(contract.criteria) == 1 else f"{len(contract.criteria)} criteria"
+    return handover.found(contract, f"{count(len(contract.packages), 'package')}, {criteria}.")
+
+
+def _from_failures(job: Plan, files: list[str]) -> Contract:
+    failing = failing_tests(handover.failure_of(job.check))
+    # A division that has fallen short once is not tried again.
+    may_divide = badness(job.check) < UNCOUNTED and not (job.earlier and job.earlier.packages[1:])
+    command = job.check.result.get("command") or ""
+    checks = checks_by_file(command, failing, files) if may_divide else {}
+    if 1 < len(checks) <= MAX_PACKAGES:
+        packages = [
+            Package(PurePosixPath(path).stem, f"{job.task} (only for {path})", check=check)
+            for path, check in checks.items()
+        ]
+        criteria = [Criterion(f"The tests in {path} pass.", check) for path, check in checks.items()]
+    else:
+        # The check itself shows these, so they need no command.
+        packages = [Package("task", job.task)]
+        criteria = [Criterion(f"{test} passes.") for test in sorted(failing)]
+    approaches = tuple(map(search_approach, range(job.approaches)))
+    return normalised(Contract(tuple(packages), tuple(criteria), approaches))

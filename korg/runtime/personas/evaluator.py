@@ -1,0 +1,95 @@
+"""The Evaluator reviews contracts, and measures candidates."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from korg.runtime.agent.failure import clipped
+from korg.runtime.agent.persona import say
+from korg.runtime.agent.session import Outcome, Session, Stop
+from korg.runtime.personas.handover import bullets, found, plan_note
+from korg.runtime.plans import Criterion, Opinion, Package, Review
+from korg.runtime.workers.jobs import Inspect, Measure
+from korg.runtime.workers.protocol import Assignment
+from korg.text import one_line
+
+MAX_DIFF = 24_000
+
+_CREATES = re.compile(r"\b(?:add|creat|new\b|writ|mov|extract|split|introduc)", re.IGNORECASE)
+
+
+def inspect(job: Inspect, assignment: Assignment, session: Session) -> Stop:
+    defects = list(_defects(job, assignment.files))
+    if not assignment.has_model:
+        return _verdict(Review(not defects, " ".join(defects)))
+
+    from korg.runtime.agent.loop import Brief
+    from korg.runtime.personas.advice import advise
+    from korg.runtime.personas.answers import read_review
+
+    notes = [plan_note("plan", job.contract)]
+    notes += [say("plan_defects", defects=bullets(defects))] if defects else []
+    brief = Brief(job.task, assignment.files, (), job.check, notes, say("ask_review"))
+    return advise(assignment, brief, session, read_review, _verdict)
+
+
+def _verdict(review: Review) -> Stop:
+    sent_back = f"Sent the plan back. {one_line(review.feedback, 160)}".strip()
+    return found(review, "Accepted the plan." if review.accept else sent_back)
+
+
+def _defects(job: Inspect, files: Sequence[str]) -> Iterator[str]:
+    contract, earlier = job.contract, set[str]()
+    folders = {PurePosixPath(), *(up for path in files for up in PurePosixPath(path).parents)}
+    if not contract.packages:
+        yield say("plan_no_packages")
+    for package in contract.packages:
+        if not package.task.strip():
+            yield say("plan_no_task", id=package.id)
+        for other in sorted(set(package.after) - earlier):
+            yield say("plan_unknown_after", id=package.id, other=other)
+        yield from _misplaced(package, folders, job.task)
+        earlier.add(package.id)
+    has_check = job.check.result.get("check") in ("passed", "failed")
+    if not has_check and not any(criterion.command for criterion in contract.criteria):
+        yield say("plan_unmeasured")
+
+
+def _misplaced(package: Package, folders: set[PurePosixPath], task: str) -> Iterator[str]:
+    """A package that creates files may create their folders too, which are added to `folders`."""
+    for path in map(PurePosixPath, package.files):
+        if path.is_absolute() or ".." in path.parts:
+            yield say("plan_outside", id=package.id, path=path)
+        elif _CREATES.search(package.task) or f"{path.parent}/" in task:
+            folders.update(path.parents)
+        elif path.parent not in folders:
+            yield say("plan_no_folder", id=package.id, path=path, folder=path.parent)
+
+
+def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
+    check = session.use("check", {})
+    runs = [session.use("run", {"command": c.command}) if c.command else None for c in job.criteria]
+    ran = [run.success for run in runs if run]
+    detail = f"Check {check.result.get('check', 'unavailable')}"
+    detail += f", {sum(ran)} of {len(ran)} measured criteria met" if ran else ""
+    if not (assignment.has_model and job.diff):
+        return Stop("finished", f"{detail}.")
+
+    from korg.runtime.agent.loop import Brief
+    from korg.runtime.personas.advice import advise
+    from korg.runtime.personas.answers import read_opinion
+
+    def report(opinion: Opinion) -> Stop:
+        return found(opinion, f"{detail}; the model's opinion is {opinion.score} of 10.")
+
+    results = "\n".join(map(_result, job.criteria, runs))
+    notes = [say("change", diff=clipped(job.diff, MAX_DIFF)), results]
+    brief = Brief(job.task, assignment.files, (), check, notes, say("ask_opinion"))
+    stop = advise(assignment, brief, session, read_opinion, report)
+    return stop if stop.findings else Stop("finished", f"{detail}; the model gave no opinion.")
+
+
+def _result(criterion: Criterion, run: Outcome | None) -> str:
+    if run is None or "denied" in run.result:
+        return say("criterion_unmeasured", text=criterion.text)
+    return say("criterion_met" if run.success else "criterion_unmet", text=criterion.text)

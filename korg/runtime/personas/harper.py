@@ -1,0 +1,71 @@
+"""Harper reads the code, and reports the relevant files and the risks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import PurePosixPath
+
+from korg.runtime.agent.context import importers, relevant_files
+from korg.runtime.agent.persona import say
+from korg.runtime.agent.session import Outcome, Session, Stop
+from korg.runtime.agent.source import language_of
+from korg.runtime.checks.failures import BROKEN, badness, failing_tests
+from korg.runtime.checks.tests import is_test
+from korg.runtime.personas.handover import SHOWN_FILES, failure_of, found
+from korg.runtime.plans import Survey
+from korg.runtime.workers.jobs import Explore
+from korg.runtime.workers.protocol import Assignment
+from korg.text import count
+
+MANY_IMPORTERS = 3
+NAMED_TESTS = 5
+# Only in these can korg follow imports, and tests are files of their own.
+_FOLLOWED = ("python", "javascript", "typescript")
+
+
+def explore(job: Explore, assignment: Assignment, session: Session) -> Stop:
+    root, files = assignment.folder, assignment.files
+    relevant = relevant_files(root, files, job.task, failure_of(job.check), SHOWN_FILES)
+    if not assignment.has_model:
+        risks = (*_check_risks(job.check), *_file_risks(relevant, assignment))
+        return _report(Survey(tuple(relevant), risks))
+
+    from korg.runtime.agent.loop import Brief
+    from korg.runtime.personas.advice import advise
+    from korg.runtime.personas.answers import read_survey
+
+    brief = Brief(job.task, files, relevant, job.check, [job.context], say("ask_survey"))
+    return advise(assignment, brief, session, partial(read_survey, files), _report)
+
+
+def _report(survey: Survey) -> Stop:
+    detail = f"{count(len(survey.files), 'file')}, {count(len(survey.risks), 'risk')}."
+    return found(survey, detail)
+
+
+def _check_risks(check: Outcome) -> Iterator[str]:
+    if check.success:
+        yield "The check passes already, so it cannot show that the task is done."
+    elif check.result.get("check") != "failed":
+        yield "There is no check that runs, so nothing would catch a bad change."
+    elif check.result.get("timed_out"):
+        yield "The check runs out of time."
+    elif badness(check) == BROKEN:
+        yield "The tests do not load or build, which may hide other failures."
+    elif tests := failing_tests(check.result["output"]):
+        more = f" and {len(tests) - NAMED_TESTS} more" if len(tests) > NAMED_TESTS else ""
+        yield f"Failing now: {', '.join(tests[:NAMED_TESTS])}{more}."
+    else:
+        yield "The check fails, and its output names no test."
+
+
+def _file_risks(relevant: Sequence[str], assignment: Assignment) -> Iterator[str]:
+    sources = [path for path in relevant if language_of(path) in _FOLLOWED and not is_test(path)]
+    imported_by = importers(assignment.folder, assignment.files) if sources else {}
+    in_test_names = set(re.split(r"[/._-]", "/".join(filter(is_test, assignment.files))))
+    for path in sources:
+        users = imported_by.get(path, set())
+        if (others := sum(not is_test(user) for user in users)) >= MANY_IMPORTERS:
+            yield f"{path} is imported by {others} other source files."
+        if not any(map(is_test, users)) and PurePosixPath(path).stem not in in_test_names:
+            yield f"No test imports {path} or is named for it."

@@ -1,0 +1,96 @@
+"""Lucas merges the packages one by one, and resolves their conflicts."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from korg.runtime.agent.bench import Bench
+from korg.runtime.agent.conflicts import BOTH, OURS, THEIRS, has_conflict, keeping
+from korg.runtime.agent.guard import Rejected
+from korg.runtime.agent.session import OutOfBudget, Session, Stop
+from korg.runtime.personas.handover import found
+from korg.runtime.plans import Integration
+from korg.runtime.workers.jobs import Integrate
+from korg.runtime.workers.protocol import Assignment
+from korg.text import count, one_line
+
+
+def integrate(job: Integrate, assignment: Assignment, session: Session) -> Stop:
+    """Merges cost no budget, so every part is merged and reported whatever else fails."""
+    lucas = _Lucas(job, assignment, session)
+    for number in range(len(job.parts)):
+        lucas.merge(number)
+    return lucas.report()
+
+
+class _Lucas:
+    def __init__(self, job: Integrate, assignment: Assignment, session: Session) -> None:
+        self._job, self._assignment, self._session = job, assignment, session
+        self._conflicts: set[str] = set()
+        self._unresolved: set[str] = set()
+        # Where a second conflict has come on top of an open one, no edit shows that both are met.
+        self._tangled: set[str] = set()
+        self._setback = Stop("gave_up")
+
+    def merge(self, number: int) -> None:
+        part = self._job.parts[number]
+        args = {"package": part.package.id, "base": part.base, "tree": part.tree}
+        conflicts = set(self._session.use("merge", args).result["conflicts"])
+        self._conflicts |= conflicts
+        self._tangled |= conflicts & self._unresolved
+        self._unresolved |= conflicts
+        try:
+            if self._assignment.has_model:
+                self._ask_model(number, self._texts(conflicts))
+            else:
+                # An earlier conflict is tried again: the check may have needed this part.
+                self._try_sides(self._texts(self._unresolved))
+        except OutOfBudget as error:
+            self._setback = Stop("out_of_budget", str(error))
+
+    def report(self) -> Stop:
+        conflicts, unresolved = sorted(self._conflicts), sorted(self._unresolved)
+        detail = f"Merged {count(len(self._job.parts), 'package')}"
+        if unresolved:
+            detail += f"; unresolved: {one_line(', '.join(unresolved), 200)}"
+        elif conflicts:
+            detail += f" and resolved the conflicts in {count(len(conflicts), 'file')}"
+        stop = found(Integration(tuple(conflicts), tuple(unresolved)), f"{detail}.")
+        if not unresolved:
+            return stop
+        detail = f"{stop.detail} {self._setback.detail}".strip()
+        return replace(self._setback, detail=detail, findings=stop.findings)
+
+    def _texts(self, paths: set[str]) -> dict[str, str]:
+        """A file that is binary, or that the earlier side deleted, has no text to resolve."""
+        return Bench(self._session, (), sorted(paths - self._tangled)).texts()
+
+    def _ask_model(self, number: int, texts: dict[str, str]) -> None:
+        if not texts:
+            return
+
+        from korg.runtime.personas.resolving import resolve
+
+        stop, resolved = resolve(self._job, number, texts, self._assignment, self._session)
+        self._unresolved -= resolved
+        if stop.reason != "finished":
+            self._setback = stop
+
+    def _try_sides(self, texts: dict[str, str]) -> None:
+        marked = {path: text for path, text in texts.items() if has_conflict(text)}
+        if not marked:
+            return
+        bench = Bench(self._session, list(marked), ())
+        with suppress(Rejected):
+            for sides in (BOTH, OURS, THEIRS):
+                _write(bench, {path: keeping(sides, text) for path, text in marked.items()})
+                if bench.check().success:
+                    self._unresolved -= set(marked)
+                    return
+        with suppress(Rejected):
+            _write(bench, marked)
+
+
+def _write(bench: Bench, texts: dict[str, str]) -> None:
+    for path, text in texts.items():
+        if bench.text(path) != text:
+            bench.write(path, text)
