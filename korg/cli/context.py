@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from korg.cli.options import GLOBAL
 from korg.cli.output import notice
+from korg.history.interrupted import interrupted_restore
 from korg.history.projects import Project, find_project, open_project, project_root
-from korg.history.restoring import interrupted_restore
 from korg.ledger.events import REWIND, Event
 from korg.settings import Settings, load_settings
 

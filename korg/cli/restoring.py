@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from korg.cli.context import session_in, settings_for
-from korg.cli.output import can_ask, confirm, emit_json, err, out
+from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.preview import (
     heading,
     plan_json,
@@ -16,16 +16,18 @@ from korg.cli.render.preview import (
     preview_lines,
 )
 from korg.cli.render.words import korg_command
+from korg.errors import KorgError, Refusal
 from korg.history.entries import entry_of
 from korg.history.projects import Project
-from korg.history.restoring import finish_restore, undo_restore
+from korg.history.restoring import finish_restore, plan_recovery, undo_restore
 from korg.history.rewind import Target, preview, rewind
 from korg.history.states import snapshot_of
 from korg.ledger.canonical import Json
-from korg.ledger.events import Event
+from korg.ledger.events import RESTORE_STARTED, Event
+from korg.settings import Settings, SnapshotSettings
 from korg.text import count
-from korg.workspace.restore import Plan, plan_restore
-from korg.workspace.snapshot import Snapshot
+from korg.workspace.meta import read_meta
+from korg.workspace.restore import Plan
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Manner:
 def go_to(project: Project, target: Target, words: str, manner: Manner) -> None:
     """`words` lead the preview, as in "Rewind to before"."""
     title = heading(words, entry_of(project, target.named), out.width)
-    with session_in(project, "rewind", settings_for(project.root)) as recorder:
+    with session_in(project, "rewind", _settings(project)) as recorder:
         approved = preview(recorder, target) if manner.asks or manner.dry_run else None
         if approved and manner.asks:
             _ask(approved.plan, [title, *preview_lines(approved)])
@@ -59,18 +61,41 @@ def recover(project: Project, intent: Event, manner: Manner, *, finish: bool) ->
     """Finish or undo a restore that was interrupted."""
     verb = "Finish" if finish else "Undo"
     title = Text(f"{verb} the restore that began at event {intent.seq}", "bold")
-    began = snapshot_of(intent)
-    goal = Snapshot(**intent.body["target"]) if finish else began
-    with session_in(project, "rewind", settings_for(project.root)) as recorder:
-        with project.lock.held():
-            plan = plan_restore(recorder.folder, recorder.folder.snapshot(), goal, began)
-        lines = [title, *plan_lines(plan, {})]
+    carry_on = finish_restore if finish else undo_restore
+    with session_in(project, "rewind", _settings(project)) as recorder:
+        recovery = plan_recovery(recorder, intent, finish=finish)
+        plan, edited = recovery.plan, recovery.edited
+        flags = dict.fromkeys(edited, Text("! edited since the interruption", "bold yellow"))
+        lines = [title, *plan_lines(plan, flags)]
         if manner.asks:
             _ask(plan, lines)
-        carry_on = finish_restore if finish else undo_restore
-        event = None if manner.dry_run else carry_on(recorder, intent)
-    target = event.body.get("target_seq_id") if event else None
-    _report(event, plan, lines, {"target": target} | plan_json(plan), manner, None)
+        with project.lock.held():
+            if (
+                manner.asks
+                and plan_recovery(recorder, intent, finish=finish).plan.work != plan.work
+            ):
+                raise Refusal(
+                    "The folder changed after the preview, so nothing was restored.",
+                    "Run the command again.",
+                )
+            event = None if manner.dry_run else carry_on(recorder, intent)
+            # The latest intent holds the folder with those edits.
+            resumed = project.ledger.last(type=RESTORE_STARTED) if edited else None
+    undo = korg_command(f"rewind --seq {resumed.seq}") if resumed else None
+    report = {"target": event.body.get("target_seq_id") if event else None, "edited": edited}
+    _report(event, plan, lines, report | plan_json(plan), manner, undo)
+
+
+def _settings(project: Project) -> Settings:
+    """The step to take back may be the one that broke korg.toml."""
+    try:
+        return settings_for(project.root)
+    except (KorgError, OSError) as error:
+        notice(f"Going on without the settings files. {error}")
+    last = project.ledger.last(snapshot_of=project.ledger.id)
+    if last is None:
+        return Settings()
+    return Settings(snapshot=SnapshotSettings(read_meta(project.store, snapshot_of(last)).include))
 
 
 def _ask(plan: Plan, lines: Iterable[Text]) -> None:

@@ -13,9 +13,9 @@ from korg.cli.render.words import korg_command, show_facts, some
 from korg.errors import KorgError
 from korg.history.campaigns import resume_command
 from korg.history.describe import describe
+from korg.history.interrupted import interrupted_restore
 from korg.history.listing import Query, newest_entries
 from korg.history.projects import Project, project_at, project_root
-from korg.history.restoring import interrupted_restore
 from korg.history.status import Coverage, Run, coverage, gaps_and_running, last_run
 from korg.ledger.events import REWIND, Event
 from korg.text import count, one_line

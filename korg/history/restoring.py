@@ -7,7 +7,7 @@ recorded. Rewinds and landings both go this way.
 from dataclasses import asdict, dataclass
 
 from korg.errors import KorgError, Refusal
-from korg.history.interrupted import interrupted_restore as interrupted_restore
+from korg.history.interrupted import interrupted_restore
 from korg.history.recorder import Recorder, Where
 from korg.history.states import snapshot_of
 from korg.ledger.canonical import Json

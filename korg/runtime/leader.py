@@ -8,9 +8,10 @@ from typing import Literal
 
 import msgspec
 
-from korg.errors import KorgError
+from korg.errors import KorgError, Refusal
 from korg.history.campaigns import run_view
 from korg.history.decisions import Decision, Subject, decision_on
+from korg.history.interrupted import interrupted_restore
 from korg.history.projects import Project
 from korg.history.recorder import Call, Recorder, Where
 from korg.history.resolver import enter_mode, resolve_mode
@@ -71,6 +72,11 @@ def without_environment(project: Project, tree: str) -> str:
 
 def begin(recorder: Recorder, settings: Settings, order: Order, given: Spending) -> Footing:
     """Each part of `given` that is not zero replaces the policy's limit."""
+    if interrupted_restore(recorder.project):
+        raise Refusal(
+            "The folder is half restored, so no run can start from it.",
+            "Run `korg rewind --continue` or `korg rewind --abort` first.",
+        )
     root, policy = recorder.project.root, settings.policy
     check = settings.check.command or detect_check(root)
     details = msgspec.to_builtins(order)

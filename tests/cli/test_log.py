@@ -134,3 +134,10 @@ def test_a_malformed_line_is_named_and_the_rest_is_listed(korg, folder):
 def test_public_files_are_listed(korg, public_data):
     for name in ("session.jsonl", "journal.json", "korgcert.json", "signed-receipt.json"):
         assert seqs(korg("log", public_data / "ledger-v1" / name))
+
+
+def test_listing_loads_neither_the_recorder_nor_libgit2(history, korg):
+    imports = korg("log", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "korg.history.listing" in imports
+    assert "korg.history.recorder" not in imports
+    assert "pygit2" not in imports

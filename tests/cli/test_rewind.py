@@ -168,3 +168,28 @@ def test_a_private_file_that_will_go_is_listed_as_deleted(korg, folder):
     seq = shell(korg, "touch .env")
     line = korg("rewind", "--before", seq).stdout.splitlines()[1]
     assert line.split() == ["delete", ".env", "private", "file"]
+
+
+def test_a_step_that_breaks_the_settings_can_be_taken_back(korg, folder):
+    write(folder, {"korg.toml": '[snapshot]\ninclude = ["db"]\n', ".gitignore": "db\n", "db": "1"})
+    before = contents(folder)
+    seq = shell(korg, "echo '[[[' | tee korg.toml db")
+    after = contents(folder)
+    assert "korg.toml" in korg("rewind", "--before", seq).stderr
+    assert contents(folder) == before
+    korg("redo")
+    assert contents(folder) == after
+
+
+@pytest.mark.parametrize("recovery", ["--continue", "--abort"])
+def test_edits_made_after_a_crash_are_flagged_and_can_be_had_back(korg, folder, recovery):
+    write(folder, {"a": "old", "b": "old"})
+    seq = shell(korg, "printf new | tee a b")
+    command = [sys.executable, "-c", DIES_BEFORE_B, "rewind", "--before", str(seq)]
+    assert subprocess.run(command, cwd=folder, input=b"").returncode == -signal.SIGKILL
+    write(folder, {"notes": "by hand"})
+    *lines, last = korg("rewind", recovery).stdout.splitlines()
+    assert [line.split()[1] for line in lines if "! edited since" in line] == ["notes"]
+    assert not (folder / "notes").exists()
+    korg(*last.partition("Undo: korg ")[2].split())
+    assert (folder / "notes").read_text() == "by hand"
