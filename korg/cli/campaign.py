@@ -41,8 +41,8 @@ def command(
     """Have five personas do a task in worktrees, and land it if the check passes.
 
     `korg --goal TASK` and `korg TASK` are short for this. On a terminal it asks before the plan
-    runs and before the result lands, as uncommitted changes. Otherwise your folder is untouched, and
-    `korg apply` can still land the best candidate.
+    runs and before the result lands, as uncommitted changes. If nothing lands, your folder is
+    untouched, and `korg apply` can still land the best candidate.
     """
     from korg.runtime.campaign.rounds import run_campaign
 

@@ -45,8 +45,8 @@ def plan_landing(recorder: Recorder, candidate: Event, present: Snapshot) -> Pla
     plan = plan_restore(recorder.folder, present, target)
     if plan.private:
         raise Refusal(
-            f"The change would replace {', '.join(plan.private)}, which git ignores and the builder "
-            "never saw, so nothing was changed.",
+            f"The change would replace {', '.join(plan.private)}, which git ignores and the "
+            "builder never saw, so nothing was changed.",
             f"Move that away, and `korg apply {candidate.seq}` lands the change.",
         )
     return plan

@@ -23,7 +23,8 @@ from tests.support.projects import (
     start_korg,
 )
 
-GOAL = ("--goal", "Fix the failing test")
+# The builder alone; tests/campaign has the swarm.
+GOAL = ("--goal", "Fix the failing test", "--mode", "instant")
 FIX = call("write_file", path="calc.py", content=FIXED)
 
 
@@ -45,7 +46,7 @@ def test_a_fix_lands_uncommitted_verifies_and_can_be_rewound(korg, repo):
     write(repo, CALCULATOR)
     commit(repo)
     users_git = contents(repo / ".git")
-    report = json.loads(korg(*GOAL, "--json").stdout)
+    report = json.loads(korg("--goal", "Fix the failing test", "--json").stdout)
 
     assert (report["landed"], report["check_before"], report["check"]) == (True, "failed", "passed")
     assert (report["files_changed"], report["paths"]) == (1, ["calc.py"])
@@ -207,6 +208,7 @@ def test_a_model_that_cannot_be_used_is_an_error_with_a_hint(goal, korg):
         ("--goal", " "),
         (*GOAL, "--provider", "nonesuch"),
         (*GOAL, "--provider", "ollama"),
+        (*GOAL, "--model", "without-a-provider"),
         (*GOAL, "--max-time", "soon"),
         (*GOAL, "--nonesuch"),
         ("fix",),

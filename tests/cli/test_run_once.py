@@ -16,6 +16,7 @@ from tests.support.projects import (
     TESTS,
     WRONG,
     eventually,
+    processes_of_this_test,
     served_by,
     start_korg,
 )
@@ -80,16 +81,23 @@ def test_a_search_that_finds_nothing_leaves_every_byte_and_suggests_a_model(korg
     assert contents(folder) == before
 
 
-def test_ctrl_c_takes_back_the_edit_that_was_being_tried(korg, folder):
+def test_the_search_never_undoes_an_edit_that_the_user_makes_meanwhile(korg, folder):
     write(folder, CALCULATOR)
-    check = "grep -q 'a - b' calc.py || sleep 600; exit 1"
-    leader = start_korg(folder, *RUN, "--check", check)
-    eventually(lambda: (folder / "calc.py").read_text() not in (BUGGY, ""))
+    leader = start_korg(folder, *RUN, "--check", "grep -q 'a - b' calc.py || sleep 600; exit 1")
+    eventually(lambda: "sleep 600" in processes_of_this_test().values())
+    assert (folder / "calc.py").read_text() == BUGGY
+    write(folder, {"calc.py": "mine"})
     os.killpg(leader.pid, signal.SIGINT)
     leader.communicate()
-    assert leader.returncode == 130
-    assert (folder / "calc.py").read_text() == BUGGY
+    assert (leader.returncode, (folder / "calc.py").read_text()) == (130, "mine")
     korg("verify")
+
+
+def test_a_change_that_stops_the_check_from_running_is_a_failure(run_once):
+    report = run_once(
+        lambda _: call("write_file", path="calc.py", content="import os; os._exit(0)"), code=1
+    )
+    assert report["check"] == "failed"
 
 
 @pytest.mark.parametrize(

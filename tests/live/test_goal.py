@@ -20,15 +20,21 @@ class LargestTest(unittest.TestCase):
 """
 
 
-def test_a_real_model_lands_a_fix_that_verifies_and_rewinds(korg, repo, ollama):
+@pytest.mark.parametrize("mode", ["instant", "balanced"])
+def test_a_real_model_lands_a_fix_that_verifies_replays_and_rewinds(korg, repo, ollama, mode):
     write(repo, {"stats.py": BUGGY, "test_stats.py": TESTS})
     commit(repo)
     model = ("--provider", "ollama", "--model", ollama.model, "--base-url", ollama.url)
-    report = json.loads(korg("--goal", "Fix the failing test", *model, "--json").stdout)
+    report = json.loads(
+        korg("--goal", "Fix the failing test", *model, "--mode", mode, "--json").stdout
+    )
 
     assert (report["landed"], report["check"], report["paths"]) == (True, "passed", ["stats.py"])
     assert any(e["event"]["result"].get("completion_tokens") for e in recorded("llm_inference"))
     assert (repo / "stats.py").read_text() != BUGGY
+    asked = {e["metadata"]["tags"]["persona"] for e in recorded("llm_inference")}
+    assert asked >= ({"benjamin"} if mode == "instant" else {"harper", "captain", "benjamin"})
     korg("verify")
+    assert json.loads(korg("replay", "--json").stdout)["identical"]
     korg("rewind", "--seq", 4)
     assert (repo / "stats.py").read_text() == BUGGY

@@ -75,3 +75,12 @@ def eventually(condition, seconds=90):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return value
+
+
+def fields(kind):
+    """The `event` object of each recorded event of one type or tool."""
+    return [envelope["event"] for envelope in recorded(kind)]
+
+
+def workers():
+    return [envelope["metadata"]["tags"]["worker"] for envelope in recorded("WorkerStarted")]
