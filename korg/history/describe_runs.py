@@ -4,6 +4,7 @@ from typing import Any
 
 from korg.history import runs
 from korg.history.entries import Entry
+from korg.text import count
 
 _JOBS = {
     "explore": "reads the code",
@@ -35,18 +36,22 @@ def describe_run_event(entry: Entry) -> tuple[str, Any] | None:
         case runs.WORKER_FINISHED:
             reason, detail = (entry.member(field("stop"), key) for key in ("reason", "detail"))
             return f"{persona} {str(reason).replace('_', ' ')}{':' * bool(detail)}", detail
+        case runs.CACHE_WARMED:
+            tools = field("cached") if _size(field("cached")) else []
+            warm = f"{' and '.join(map(str, tools))} builds, {field('bytes')} bytes"
+            return "cache", warm if tools else "the check built nothing that workers can share"
         case runs.CONTEXT_GATHERED:
             return "context", field("kind")
         case runs.CONTRACT:
-            sizes = f"{_size(field('packages'))} packages, {_size(field('criteria'))} criteria"
+            sizes = f"{count(_size(field('packages')), 'package')}, criteria: {_size(field('criteria'))}"
             return f"contract {str(field('state')).replace('_', ' ')}:", field("feedback") or sizes
         case runs.CANDIDATE:
             return "candidate", f"check {field('check')}"
         case runs.ARENA:
             return "arena", f"best first: {field('ranking')}"
         case runs.DRIFT_SCORED:
-            verdict = "drifts from the task" if field("flagged") else "fits the task"
-            return str(field("subject")), f"{verdict} ({field('measure')} {field('similarity')}‰)"
+            verdict = "flagged" if field("flagged") else "not flagged"
+            return "drift", f"{field('subject')} {verdict} ({field('measure')})"
         case runs.APPROVAL_REQUESTED:
             return "asks", field("command") or f"about the {field('subject')}"
         case runs.DECISION_MADE:

@@ -60,6 +60,7 @@ def last_run(project: Project) -> Run | None:
     landings = timeline.find(tool=LAND, after=view.seq)
     applied = any(landing.args.get("candidate") == view.best for landing in landings)
     best = next((each for each in view.candidates if each["seq"] == view.best), {})
+    concluded = state == "finished" and report["stop"] != "broken"
     killed = view.status == "interrupted" and view.report is None
     return Run(
         view.session,
@@ -71,7 +72,7 @@ def last_run(project: Project) -> Run | None:
         report.get("stop_detail", ""),
         report.get("resumable", killed and view.kind == "campaign"),
         bool(report.get("landed")) or applied,
-        best.get("check", report.get("check")) if state != "finished" else report["check"],
+        report["check"] if concluded else best.get("check"),
         report.get("paths", []),
         view.best,
     )
