@@ -3,12 +3,14 @@
 import time
 from contextlib import contextmanager
 
+from korg.runtime.agent.brief import Brief
+from korg.runtime.agent.builder import Builder
 from korg.runtime.agent.context import relevant_files
-from korg.runtime.agent.loop import Brief, run_agent
 from korg.runtime.agent.persona import load_persona
 from korg.runtime.agent.session import OutOfBudget
 from korg.runtime.agent.tools import Toolbox
 from korg.runtime.commands.runner import Runner
+from korg.settings import Settings
 from tests.support.folders import contents
 
 
@@ -59,4 +61,4 @@ def build(root, task, model, check, steps=60):
         failure = "" if before.success else before.result["output"]
         session = PlainSession(tools, model, steps)
         session.brief = Brief(task, files, relevant_files(root, files, task, failure, 5), before)
-        return run_agent(load_persona("benjamin"), session.brief, session), session
+        return Builder(load_persona("benjamin", Settings()), session.brief, session).run(), session

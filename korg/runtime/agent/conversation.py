@@ -1,9 +1,9 @@
 """The messages that a model is sent, within the room that it turns out to have."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
+from korg.runtime.agent.brief import Brief
 from korg.runtime.agent.failure import clipped, essentials
 from korg.runtime.agent.persona import Persona, say
 from korg.runtime.agent.reading import outline
@@ -21,9 +21,9 @@ LISTED = 60
 
 
 class Conversation:
-    def __init__(self, persona: Persona, task: str, files: Sequence[str], native: bool) -> None:
+    def __init__(self, persona: Persona, brief: Brief, native: bool) -> None:
         self.native = native
-        self._persona, self._task, self._files = persona, task, sorted(files)
+        self._persona, self._brief, self._task = persona, brief, brief.task
         self._room = ROOM if native else PLAIN_ROOM
         self.open({}, None)
 
@@ -87,14 +87,21 @@ class Conversation:
         return say("plain_failure", output=clipped(essentials(output), self._room // 2))
 
     def _opening(self) -> list[str]:
-        listed = outline(self._files, min(LISTED, self._room // 100))
+        listed = outline(sorted(self._brief.files), min(LISTED, self._room // 100))
         return [
             say("task", task=self._task),
             say("listing", paths=listed) if listed else "",
             *self._shown(list(self._texts)),
             self.verdict(self._check),
+            *self._notes(),
             self._note,
+            self._brief.request,
         ]
+
+    def _notes(self) -> list[str]:
+        brief = self._brief
+        notes = brief.notes if self.native or brief.plain_notes is None else brief.plain_notes
+        return [clipped(note, self._room) for note in notes]
 
     def _plain_opening(self) -> list[str]:
         """A small model works on what it read last, so the likeliest source file goes there."""
@@ -102,12 +109,19 @@ class Conversation:
         sources = [path for path in self._texts if not is_test(path)]
         tests = [path for path in self._texts if is_test(path)]
         shown = self._shown(sources if failure and sources else sources + tests)
-        request = say("plain_change") if "write_file" in self._persona.tools else ""
-        if request and failure and len(shown) == 1 and sources:
+        request = self._brief.plain_request or self._brief.request
+        if not request and failure and len(shown) == 1 and sources:
             whole = len(self._texts[sources[0]]) <= self._room
             key = "plain_fix" if whole else "plain_fix_excerpt"
             request = say(key, path=sources[0], language=language_of(sources[0]))
-        return [say("task", task=self._task), *reversed(shown), failure, self._note, request]
+        return [
+            say("task", task=self._task),
+            *self._notes(),
+            *reversed(shown),
+            failure,
+            self._note,
+            request or say("plain_change"),
+        ]
 
     def _shown(self, paths: list[str]) -> list[str]:
         """The files that fit. The first is shown in any case, in part if need be."""

@@ -81,6 +81,19 @@ def printed_calls(text: str, tools: Collection[str]) -> list[ToolCall]:
     return [call for part in [prose, *texts] for call in _calls_in(part, tools)]
 
 
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
+    """The outermost JSON objects in a reply, fenced or bare, without the model's thinking."""
+    text, decoder, at = _THINKING.sub("", text), json.JSONDecoder(strict=False), 0
+    while start := _OBJECT_START.search(text, at):
+        try:
+            value, at = decoder.raw_decode(text, start.start())
+            yield value
+        except RecursionError:
+            return
+        except ValueError:
+            at = start.end()
+
+
 def _calls_in(text: str, tools: Collection[str]) -> Iterator[ToolCall]:
     # Models put real line breaks in JSON strings.
     decoder, at = json.JSONDecoder(strict=False), 0

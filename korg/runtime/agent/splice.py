@@ -4,6 +4,7 @@ import re
 import textwrap
 
 from korg.runtime.agent import splice_python
+from korg.runtime.agent.conflicts import OURS, THEIRS, has_conflict, keeping
 from korg.runtime.agent.source import DEFINITION, definitions, language_of
 from korg.runtime.agent.textfile import split_lines
 
@@ -23,6 +24,11 @@ def merged(path: str, old: str, code: str, task: str) -> str | None:
     doomed = set(re.findall(r"\w+", " ".join(_REMOVAL.findall(task))))
     if not code.strip():
         return None
+    if has_conflict(old):
+        # A fragment would leave it open which side the rest of the file is to take.
+        sides = (keeping(side, old) for side in (OURS, THEIRS))
+        whole = any(_is_whole(side, code, set()) and not _elides(side, code) for side in sides)
+        return code if whole else None
     if language_of(path) == "python" and splice_python.has_definitions(old):
         new = splice_python.merged(old, textwrap.dedent(code), doomed)
     elif _is_whole(old, code, doomed):

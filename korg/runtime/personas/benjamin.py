@@ -1,5 +1,6 @@
 """Benjamin builds: with a model through the agent loop, without one by the repair search."""
 
+from korg.runtime.agent.brief import Brief
 from korg.runtime.agent.context import relevant_files
 from korg.runtime.agent.failure import clipped
 from korg.runtime.agent.persona import built_in_approach, load_persona, say
@@ -29,7 +30,6 @@ def build(job: Build, assignment: Assignment, session: Session) -> Stop:
 
 def _with_model(job: Build, clues: str, assignment: Assignment, session: Session) -> Stop:
     from korg.runtime.agent.builder import Builder
-    from korg.runtime.agent.loop import Brief
     from korg.runtime.personas.recovery import Recovering
 
     files, failure = assignment.files, handover.failure_of(job.check)

@@ -2,6 +2,7 @@
 
 from pathlib import PurePosixPath
 
+from korg.runtime.agent.brief import Brief
 from korg.runtime.agent.persona import say
 from korg.runtime.agent.session import Session, Stop
 from korg.runtime.checks.failures import UNCOUNTED, badness, failing_tests
@@ -19,7 +20,6 @@ def plan(job: Plan, assignment: Assignment, session: Session) -> Stop:
     if not assignment.has_model:
         return _report(_from_failures(job, assignment.files))
 
-    from korg.runtime.agent.loop import Brief
     from korg.runtime.personas.advice import advise
     from korg.runtime.personas.answers import read_contract
 
@@ -38,7 +38,9 @@ def plan(job: Plan, assignment: Assignment, session: Session) -> Stop:
 
 
 def _report(contract: Contract) -> Stop:
-    criteria = "1 criterion" if len(contract.criteria) == 1 else f"{len(contract.criteria)} criteria"
+    criteria = (
+        "1 criterion" if len(contract.criteria) == 1 else f"{len(contract.criteria)} criteria"
+    )
     return handover.found(contract, f"{count(len(contract.packages), 'package')}, {criteria}.")
 
 
@@ -53,7 +55,9 @@ def _from_failures(job: Plan, files: list[str]) -> Contract:
             Package(PurePosixPath(path).stem, f"{job.task} (only for {path})", check=check)
             for path, check in checks.items()
         ]
-        criteria = [Criterion(f"The tests in {path} pass.", check) for path, check in checks.items()]
+        criteria = [
+            Criterion(f"The tests in {path} pass.", check) for path, check in checks.items()
+        ]
     else:
         # The check itself shows these, so they need no command.
         packages = [Package("task", job.task)]

@@ -48,7 +48,7 @@ def _unique(names: Iterable[str]) -> Sequence[str]:
 
 
 def _in_order(packages: dict[str, Package]) -> tuple[Package, ...]:
-    order = TopologicalSorter[str]({name: () for name in packages})
+    order = TopologicalSorter[str](dict.fromkeys(packages, ()))
     for name, package in packages.items():
         order.add(name, *package.after)
     try:

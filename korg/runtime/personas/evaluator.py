@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
+from korg.runtime.agent.brief import Brief
 from korg.runtime.agent.failure import clipped
 from korg.runtime.agent.persona import say
 from korg.runtime.agent.session import Outcome, Session, Stop
@@ -23,7 +24,6 @@ def inspect(job: Inspect, assignment: Assignment, session: Session) -> Stop:
     if not assignment.has_model:
         return _verdict(Review(not defects, " ".join(defects)))
 
-    from korg.runtime.agent.loop import Brief
     from korg.runtime.personas.advice import advise
     from korg.runtime.personas.answers import read_review
 
@@ -75,7 +75,6 @@ def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
     if not (assignment.has_model and job.diff):
         return Stop("finished", f"{detail}.")
 
-    from korg.runtime.agent.loop import Brief
     from korg.runtime.personas.advice import advise
     from korg.runtime.personas.answers import read_opinion
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 
+from korg.runtime.agent.brief import Brief
 from korg.runtime.agent.context import importers, relevant_files
 from korg.runtime.agent.persona import say
 from korg.runtime.agent.session import Outcome, Session, Stop
@@ -30,7 +31,6 @@ def explore(job: Explore, assignment: Assignment, session: Session) -> Stop:
         risks = (*_check_risks(job.check), *_file_risks(relevant, assignment))
         return _report(Survey(tuple(relevant), risks))
 
-    from korg.runtime.agent.loop import Brief
     from korg.runtime.personas.advice import advise
     from korg.runtime.personas.answers import read_survey
 

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from korg.runtime.agent.loop import PATIENCE, run_agent
+from korg.runtime.agent.builder import Builder
+from korg.runtime.agent.loop import PATIENCE
 from korg.runtime.agent.persona import load_persona
 from korg.runtime.providers.registry import open_model
 from korg.settings import Endpoint, Settings
@@ -238,5 +239,5 @@ def test_the_same_answers_give_the_same_requests_without_any_files(run, folder):
             assert [tool, args] == expected
             return outcome
 
-    assert run_agent(load_persona("benjamin"), recorded.brief, Replay()) == stop
+    assert Builder(load_persona("benjamin", Settings()), recorded.brief, Replay()).run() == stop
     assert stop.reason == "finished"

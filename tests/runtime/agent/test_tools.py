@@ -8,6 +8,7 @@ from korg.runtime.agent import editing
 from korg.runtime.agent.folder import Folder
 from korg.runtime.agent.persona import load_persona
 from korg.runtime.agent.textfile import TextFile
+from korg.settings import Settings
 from tests.support.folders import contents, write
 from tests.support.sessions import toolbox
 
@@ -59,7 +60,9 @@ def test_no_arguments_make_a_file_tool_raise(folder):
     write(folder, {"a.py": "x = 1\n"})
     odd = st.sampled_from(["a.py", "", ".", "x", "\0", "\ud800", "\udce9", "(", "n" * 300, "a.py/"])
     value = odd | st.integers() | st.floats() | st.none() | st.lists(odd)
-    specs = [spec for spec in load_persona("benjamin").tool_specs() if spec.name != "run"]
+    specs = [
+        spec for spec in load_persona("benjamin", Settings()).tool_specs() if spec.name != "run"
+    ]
     with toolbox(folder) as box:
 
         @given(st.data())
@@ -73,7 +76,7 @@ def test_no_arguments_make_a_file_tool_raise(folder):
 
 def test_every_tool_takes_the_arguments_that_models_are_told_of(tools):
     use = tools({"true": "true"})
-    for spec in load_persona("benjamin").tool_specs():
+    for spec in load_persona("benjamin", Settings()).tool_specs():
         told = spec.parameters["properties"]
         args = {name: "true" if told[name]["type"] == "string" else 1 for name in told}
         assert "Wrong arguments" not in use(spec.name, **args).result["output"]
