@@ -1,7 +1,7 @@
 import pytest
 
 from korg.errors import KorgError
-from korg.settings import load_settings, parse_duration
+from korg.settings import Policy, load_settings, parse_duration
 from tests.support.folders import write
 
 USER = ".config/korg/korg.toml"
@@ -57,3 +57,79 @@ def test_durations():
     for text in ("", "0", "-1s", "soon"):
         with pytest.raises(KorgError):
             parse_duration(text)
+
+
+def test_a_project_cannot_loosen_the_policy(folder, home):
+    own = """[policy]
+deny_read = ["keys/", "!.env.example"]
+ask_commands = ["make"]
+max_steps = 10
+max_tokens = 10
+block_drift = true"""
+    theirs = """[policy]
+deny_read = ["!keys/", "*.pem"]
+ask_commands = []
+max_steps = 11
+max_tokens = 9
+max_seconds = 9999
+sandbox = "off"
+block_drift = false
+drift_threshold = -1
+[semantic]
+model_dir = "model"
+[security]
+allow_unsafe_commands = true"""
+    write(home, {USER: own})
+    write(folder, {"korg.toml": theirs})
+    settings = load_settings(folder)
+    assert settings.semantic.model_dir is None
+    assert settings.policy == Policy(
+        deny_read=("keys/", "!.env.example", "*.pem"),
+        ask_commands=("make",),
+        max_steps=10,
+        max_tokens=9,
+        max_seconds=9999,
+        block_drift=True,
+    )
+    [notice] = settings.notices
+    for ignored in ("!keys/", "max_steps", "sandbox", "block_drift", "allow_unsafe_commands"):
+        assert f"`{ignored}`" in notice
+
+
+@pytest.mark.parametrize(
+    "text", ['deny_read = ["a\\n!.env"]', 'deny_commands = [" "]', 'deny_write = "a"']
+)
+def test_a_pattern_is_one_line_in_a_list(folder, text):
+    write(folder, {"korg.toml": f"[policy]\n{text}"})
+    with pytest.raises(KorgError, match=r"policy\.deny_"):
+        load_settings(folder)
+
+
+def test_the_keys_of_korg_0_1_are_read_or_reported(folder, home):
+    old = """[security]
+sandbox_mode = "strict"
+allow_unsafe_commands = true
+[security.policies]
+tokens = {max_campaign_tokens = 500, max_request_tokens = 50}
+paths = {blocked_paths = ["keys"]}"""
+    write(home, {USER: old})
+    settings = load_settings(folder)
+    assert settings.policy == Policy(
+        deny_read=("keys",), allow_unsafe_commands=True, max_tokens=500, sandbox="require"
+    )
+    [notice] = settings.notices
+    assert notice.endswith("no effect: security.policies.tokens.max_request_tokens.")
+
+
+def test_the_environment_sets_mode_sandbox_and_embedding_model(folder, monkeypatch):
+    monkeypatch.setenv("KORG_MODE", "heavy")
+    monkeypatch.setenv("KORG_SANDBOX_MODE", "off")
+    monkeypatch.setenv("KORG_EMBEDDING_MODEL_DIR", "model")
+    found = load_settings(folder)
+    assert (found.mode, found.policy.sandbox, found.semantic.model_dir) == ("heavy", "off", "model")
+
+
+def test_a_mistyped_key_of_a_candidate_is_reported(folder):
+    write(folder, {"korg.toml": "[[rotator.candidates]]\nprovider = 'ollama'\nmodle = 'm'"})
+    [notice] = load_settings(folder).notices
+    assert "`rotator.candidates.modle`" in notice

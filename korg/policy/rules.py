@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -74,7 +75,7 @@ def _named_paths(script: Script) -> Iterator[str]:
     for words in script.commands:
         if words[0] in _PRINTERS:
             continue
-        for before, word in zip(words, words[1:], strict=False):
+        for before, word in pairwise(words):
             option, _, value = word.partition("=")
             if _FILTER.fullmatch(before) or _FILTER.fullmatch(option):
                 continue

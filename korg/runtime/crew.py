@@ -19,6 +19,7 @@ from korg.policy import Rules
 from korg.runtime.agent.persona import load_persona
 from korg.runtime.agent.session import Stop
 from korg.runtime.budget import Allowance
+from korg.runtime.commands.scratch import remove_scratch
 from korg.runtime.fingerprint import fingerprint
 from korg.runtime.leader import Leader, Stopped
 from korg.runtime.providers.registry import DETERMINISTIC, describe
@@ -77,7 +78,7 @@ class Crew:
     def __init__(self, leader: Leader, jobs: int) -> None:
         self.leader = leader
         self.site = Worksite(leader.project, leader.session)
-        # A build cache for all workers, once it is warm.
+        # A build cache for all workers. The worker that finds it missing fills it.
         self.cache: Path | None = None
         self._slots = threading.Semaphore(jobs)
         self._tapes = read_tapes(leader.ledger, leader.session)
@@ -85,11 +86,15 @@ class Crew:
 
     def __enter__(self) -> Self:
         for session in self.site.sweep():
+            remove_scratch(self.site.path.with_name(session))
             reason = f"Removed the worktrees that {session} left behind."
             self.leader.recorder.record(EFFECT_HEALED, {"reason": reason}, self.leader.where)
+        # Even a run without worktrees leaves this mark, by which the next finds its scratch space.
+        self.site.path.mkdir(parents=True)
         return self
 
     def __exit__(self, *_: object) -> None:
+        remove_scratch(self.site.path)
         self.site.close()
 
     def has_model(self, job: type[Job]) -> bool:
@@ -199,6 +204,8 @@ class Crew:
             request.has_model,
             tape.takes_tools if tape else None,
             self.cache,
+            request.check != leader.check,
+            self.site.path,
         )
 
     def _allowance(self, request: _Request, where: Where) -> Allowance:

@@ -6,17 +6,21 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
+from korg.policy import Rules
 from korg.runtime.agent.guard import Denied, Guard, Rejected
 from korg.runtime.agent.persona import say
 from korg.runtime.agent.textfile import TextFile
+from korg.settings import Policy
 
 # A command that makes a folder with more files than this has installed or built something.
 MAX_NEW_FILES = 100
 
 
 class Folder:
-    def __init__(self, root: Path, files: Sequence[str]) -> None:
-        self._guard = Guard(root)
+    def __init__(self, root: Path, files: Sequence[str], rules: Rules | None = None) -> None:
+        """Without `rules`, those of the default policy hold."""
+        self.rules = rules or Rules(Policy())
+        self._guard = Guard(root, self.rules)
         self.root = self._guard.root
         self._files = set(files)
 
@@ -52,13 +56,15 @@ class Folder:
         (self.root / self._guard.resolve(parent, write=True) / name).unlink()
 
     def under(self, path: str) -> list[str]:
-        """The files at or below `path`, sorted."""
+        """The readable files at or below `path`, sorted."""
         real = self._guard.resolve(path)
         prefix = "" if real == "." else real + "/"
         return sorted(
             file
             for file in self._files
-            if (file == real or file.startswith(prefix)) and os.path.lexists(f"{self.root}/{file}")
+            if (file == real or file.startswith(prefix))
+            and os.path.lexists(f"{self.root}/{file}")
+            and not self.rules.against_reading(file)
         )
 
     @contextmanager

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from korg.policy import Rules
 from korg.runtime.agent.persona import say
-from korg.settings import SETTINGS_FILE
 
 
 class Rejected(Exception):
@@ -16,7 +16,8 @@ class Denied(Rejected):
 
 
 class Guard:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, rules: Rules) -> None:
+        self._rules = rules
         self.root = root.resolve()
         # Plain strings: a search resolves every file, and pathlib is several times slower.
         self._prefix = f"{self.root}/"
@@ -29,18 +30,9 @@ class Guard:
         settled = os.path.realpath(real) + "/" == real
         if not (settled and real.startswith(self._prefix)):
             raise Denied(say("outside", path=path))
-        for name in (given, real):
-            if rule := self._rule_against(name.removeprefix(self._prefix), write):
-                raise Denied(say(rule, path=path))
+        against = self._rules.against_writing if write else self._rules.against_reading
+        for name in dict.fromkeys((given, real)):
+            relative = name.removeprefix(self._prefix)
+            if reason := against(relative if os.path.isdir(real) else relative.removesuffix("/")):
+                raise Denied(reason.removesuffix("."))
         return real.removeprefix(self._prefix).removesuffix("/") or "."
-
-    def _rule_against(self, path: str, write: bool) -> str | None:
-        # Some file systems ignore case.
-        parts = path.casefold().split("/")
-        if ".git" in parts:
-            return "git"
-        if any(part == ".env" or part.startswith(".env.") for part in parts):
-            return "private"
-        if write and SETTINGS_FILE in parts:
-            return "settings"
-        return None

@@ -3,6 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import msgspec
 
 from korg.errors import KorgError
+from korg.policy import Rules
 from korg.runtime.agent import editing, reading
 from korg.runtime.agent.failure import clipped
 from korg.runtime.agent.folder import Folder
@@ -34,8 +36,13 @@ class Toolbox:
         files: Sequence[str],
         check: str | None,
         check_timeout: float,
+        rules: Rules | None = None,
+        *,
+        foreign_check: bool = False,
     ) -> None:
-        self._open_folder = partial(Folder, root)
+        """A `foreign_check` was written by a model, and may read no more than its commands."""
+        self._foreign_check = foreign_check
+        self._open_folder = partial(Folder, root, rules=rules)
         self._folder = self._open_folder(files)
         self._runner = runner
         self._check_command = check
@@ -76,7 +83,7 @@ class Toolbox:
         }
 
     def _run(self, seconds: float, command: str) -> Outcome:
-        with self._folder.noting_new_files():
+        with self._folder.noting_new_files(), self._runner.hiding(self._folder.rules):
             ran = self._runner.run(command, seconds)
         output = clipped(ran.output, MAX_OUTPUT).rstrip()
         output = say("timed_out" if ran.timed_out else "exited", output=output, code=ran.exit_code)
@@ -84,7 +91,8 @@ class Toolbox:
         return Outcome(ran.exit_code == 0 and not ran.timed_out, result)
 
     def _check(self, seconds: float) -> Outcome:
-        done = run_check(self._runner, self._check_command, seconds)
+        with self._runner.hiding(self._folder.rules) if self._foreign_check else nullcontext():
+            done = run_check(self._runner, self._check_command, seconds)
         result = {
             "check": done.verdict,
             "command": done.command,

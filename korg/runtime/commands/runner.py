@@ -4,18 +4,23 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from korg.errors import KorgError
+from korg.policy import Rules
 from korg.runtime.commands.borrowing import borrow, make_room, relative, relocated
-from korg.runtime.commands.caches import forget_own_crates, fresh_bytecode
-from korg.runtime.commands.environment import survey
+from korg.runtime.commands.caches import fresh_bytecode
+from korg.runtime.commands.cargo import dependency_builds, forget_own_crates
+from korg.runtime.commands.environment import copied_paths, survey
+from korg.runtime.commands.hiding import hiding_options
 from korg.runtime.commands.process import Ran, run_process
 from korg.runtime.commands.sandbox import sandbox_prefix
+from korg.runtime.commands.scratch import new_scratch
+from korg.runtime.commands.shared_cache import copy_cache, fill_cache
 from korg.runtime.commands.variables import inherited_variables
 from korg.runtime.commands.virtualenv import chosen_environment, describe, make_shadow
 
@@ -28,22 +33,33 @@ class Runner:
     """Runs commands on the code in `folder`, with the environment of `project`.
 
     Entering puts `borrowed_paths(project)` in a worktree afresh, so whatever the commands of an
-    earlier Runner did to them is gone.
+    earlier Runner did to them is gone. `owner` names the scratch space for `remove_scratch`.
+    Builds in a worktree start from `cache`; if that does not exist yet, leaving fills it.
     """
 
-    def __init__(self, project: Path, folder: Path, *, confine: bool) -> None:
+    def __init__(
+        self,
+        project: Path,
+        folder: Path,
+        *,
+        confine: bool,
+        owner: Path | None = None,
+        cache: Path | None = None,
+    ) -> None:
         self.project = project.resolve()
         self.folder = folder.resolve()
         self.confine = confine
         self._in_place = self.folder == self.project
+        self._owner, self._cache = owner, cache
+        self._fills_cache = cache is not None and not cache.exists()
         self._project_as_given = project.absolute()
         # Paths that commands must find elsewhere, because the worktree is not mounted over them.
         self._moves: dict[Path, Path] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            scratch = tempfile.TemporaryDirectory(prefix="korg-", ignore_cleanup_errors=True)
-            self._scratch = Path(stack.enter_context(scratch)).resolve()
+            self._scratch = Path(stack.enter_context(new_scratch(self._owner))).resolve()
+            self._go_cache = self._scratch / "cache/go"
             try:
                 self._prepare()
             except OSError as error:
@@ -54,16 +70,18 @@ class Runner:
             self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+    def __exit__(self, error: object, *_: object) -> None:
+        with self._cleanup, suppress(OSError):  # Without a cache, each worker builds for itself.
+            if self._cache and self._fills_cache and not error:
+                builds = dependency_builds(self._target, self.folder, self._closed)
+                fill_cache(self._cache, self._target, builds, self._go_cache)
 
     def run(self, command: str, timeout: float, *, pipefail: bool = False) -> Ran:
         """With `pipefail` a pipeline fails if any part of it does, where the shell can do that."""
         command = relocated(command, self._moves)
         if self._in_place and self._found.crates:
             command = _BUILT_BY_CARGO.sub(lambda _: str(self._target), command)
-        locks = [self.folder / lock for lock in self._found.in_crates("Cargo.lock")]
-        forget_own_crates(self._target, locks)
+        forget_own_crates(self._target, self.folder, self._closed)
         shell = shutil.which("bash") or "/bin/sh"
         if pipefail:
             command = f"command set -o pipefail 2>/dev/null; {command}"
@@ -71,6 +89,19 @@ class Runner:
             argv = [*self._prefix, shell, "-c", command]
             ran = run_process(argv, self.folder, self._variables, timeout)
         return replace(ran, output=relative(ran.output, self.folder, self._seen_at))
+
+    @contextmanager
+    def hiding(self, rules: Rules) -> Iterator[None]:
+        """Meanwhile a confined command finds empty what `rules` do not let it read."""
+        prefix, blank = self._prefix, self._scratch / "blank"
+        if self.confine:
+            self._prefix = prefix + hiding_options(
+                self.project, self.folder, self._found, rules, blank
+            )
+        try:
+            yield
+        finally:
+            self._prefix = prefix
 
     def _prepare(self) -> None:
         for name in ("bin", "tmp", "cache"):
@@ -83,6 +114,8 @@ class Runner:
         if not self._in_place:
             self._furnish()
         self._choose_target()
+        if self._cache:
+            copy_cache(self._cache, self._target, self._go_cache)
         self._variables |= self._own_variables()
         self._prefix = (
             sandbox_prefix(self.project, self.folder, found, self._scratch, self._variables)
@@ -116,7 +149,8 @@ class Runner:
         """Give the worktree what a snapshot lacks. The sandbox mounts the large parts instead."""
         for path in (*self._found.virtualenvs, *self._found.node_modules):
             make_room(self.folder, path)
-        for path in self._found.products + ([] if self.confine else self._found.node_modules):
+        copied = copied_paths(self.project, self._found)
+        for path in copied + ([] if self.confine else self._found.node_modules):
             borrow(self.project, path, self.folder, self._seen_at)
         if not self.confine:
             self._moves = {self.project: self._seen_at, self._project_as_given: self._seen_at}
@@ -150,7 +184,7 @@ class Runner:
         cache = self._scratch / "cache"
         offline = {
             "CARGO_NET_OFFLINE": "true",
-            "GOCACHE": str(cache / "go"),
+            "GOCACHE": str(self._go_cache),
             "UV_CACHE_DIR": str(cache / "uv"),
             "npm_config_cache": str(cache / "npm"),
         }

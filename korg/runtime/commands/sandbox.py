@@ -116,7 +116,7 @@ def _protected(project: Path, folder: Path, found: Survey, scratch: Path) -> Ite
     paths = [*found.virtualenvs, *found.node_modules]
     if folder == project:
         paths += [*found.git, *found.in_crates("target"), SETTINGS_FILE]
-    elif git := _git_folders(folder):
+    elif git := git_folders(folder):
         # The worktree's own pointer may be relative, which would not hold at the project's path.
         (pointer := scratch / "gitdir").write_bytes(b"gitdir: %s\n" % os.fsencode(git[0]))
         yield "--ro-bind", pointer, project / ".git"
@@ -126,7 +126,7 @@ def _protected(project: Path, folder: Path, found: Survey, scratch: Path) -> Ite
             yield "--ro-bind", project / path, project / path
 
 
-def _git_folders(folder: Path) -> list[Path]:
+def git_folders(folder: Path) -> list[Path]:
     """Where the `.git` file of a linked worktree leads: its own git folder, then the shared one."""
     if not (folder / ".git").is_file():
         return []
@@ -142,7 +142,7 @@ def _git_folders(folder: Path) -> list[Path]:
 def _tools(project: Path, found: Survey, variables: Mapping[str, str]) -> Iterator[Mount]:
     """Bring back, read-only, what the project and its tools need from /tmp and /run."""
     named = [Path(path) for name in _TOOL_VARIABLES for path in variables.get(name, "").split(":")]
-    named += [project, *_git_folders(project), *(project / path for path in found.folders)]
+    named += [project, *git_folders(project), *(project / path for path in found.folders)]
     named += [project / path / "bin" for path in found.virtualenvs]
     named += [path / name for path in named for name in ("python", "python3", "node")]
     needed = {step for path in named if path.is_absolute() for step in _link_chain(path)}

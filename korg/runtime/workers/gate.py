@@ -10,8 +10,9 @@ from korg.policy import Rules
 from korg.runtime.agent.persona import say
 from korg.runtime.agent.session import Outcome
 from korg.runtime.workers.services import put_back
-from korg.workspace.diff import changes
+from korg.workspace.diff import Change, changes
 from korg.workspace.folder import Folder
+from korg.workspace.worktrees import Worktree
 
 
 @dataclass
@@ -47,19 +48,28 @@ class Gate:
             self.foreign_check = None
         return args
 
-    def review(self, folder: Folder, before: str, outcome: Outcome) -> Outcome:
+    def review(self, tool: str, folder: Folder, before: str, outcome: Outcome) -> Outcome:
         """A command cannot be held to paths beforehand, so what it may not write is put back."""
-        changed = changes(folder.store, before, folder.snapshot().tree)
-        forbidden = [c.path for c in changed if self.rules.against_writing(c.path)]
+        # In the user's own folder, a change during their own check may well be theirs.
+        if tool != "run" and not isinstance(folder, Worktree):
+            return outcome
+        forbidden = self._forbidden(changes(folder.store, before, folder.snapshot().tree))
         if not forbidden:
             return outcome
         put_back(folder, before, forbidden)
-        denied = denial(
-            f"The policy protects {', '.join(forbidden)}, so korg put that back."
-        ).result
-        output = f"{outcome.result['output']}\n{denied['output']}"
-        return Outcome(False, outcome.result | denied | {"output": output, "put_back": forbidden})
+        denied = denial(f"The policy protects {', '.join(forbidden)}, so korg put that back.")
+        output = f"{outcome.result['output']}\n{denied.result['output']}"
+        result = outcome.result | denied.result | {"output": output, "put_back": forbidden}
+        return Outcome(outcome.success and tool != "run", result)
+
+    def _forbidden(self, changed: list[Change]) -> list[str]:
+        """With the new name of an unreadable file that was moved."""
+        unreadable = {c.before for c in changed if c.before and self.rules.against_reading(c.path)}
+        return [
+            c.path for c in changed if c.after in unreadable or self.rules.against_writing(c.path)
+        ]
 
 
 def denial(reason: str) -> Outcome:
-    return Outcome(False, {"denied": reason, "output": say("denied", reason=reason)})
+    output = say("denied", reason=reason.removesuffix("."))
+    return Outcome(False, {"denied": reason, "output": output})

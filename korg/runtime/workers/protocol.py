@@ -33,6 +33,10 @@ class Assignment:
     takes_tools: bool | None = None
     # A build cache that was warmed for all workers.
     cache: Path | None = None
+    # Whether a model wrote `check`.
+    foreign_check: bool = False
+    # The run's worksite, after which the worker's scratch space is named.
+    site: Path | None = None
 
 
 @dataclass(frozen=True)

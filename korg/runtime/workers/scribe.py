@@ -172,8 +172,9 @@ class Scribe:
         assert self._call
         call, step, duration_ms = self._call, self._step, self._lap()
         if step:
-            if call.tool == "run" and not self._measuring:
-                outcome = self._gate.review(self._folder, snapshot_of(step.start).tree, outcome)
+            if call.tool in WRITING and not self._measuring:
+                before = snapshot_of(step.start).tree
+                outcome = self._gate.review(call.tool, self._folder, before, outcome)
             event = self._recorder.finish(step, outcome.result, outcome.success, duration_ms)
         else:
             event = self._recorder.call(call, outcome.result, outcome.success, duration_ms)

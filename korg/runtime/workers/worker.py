@@ -7,17 +7,19 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from multiprocessing.connection import Connection
 from select import select
-from typing import Any
+from typing import Any, cast
 
 from korg.errors import KorgError
+from korg.policy import Rules
 from korg.runtime.agent.session import Outcome, OutOfBudget, Stop
 from korg.runtime.agent.tools import Toolbox
 from korg.runtime.commands.runner import Runner
 from korg.runtime.providers.base import Message, Model, Reply, ToolSpec
-from korg.runtime.providers.errors import PromptTooLong, ProviderError, ToolsUnsupported
+from korg.runtime.providers.errors import Kind, PromptTooLong, ProviderError, ToolsUnsupported
 from korg.runtime.workers.duties import perform
 from korg.runtime.workers.protocol import (
     HEARTBEAT_SECONDS,
@@ -93,8 +95,7 @@ class _ReportingSession:
         if isinstance(word, Reply):
             return word
         if isinstance(word, Failure):
-            error = PromptTooLong if word.kind == "too_long" else ToolsUnsupported
-            raise error(word.message, word.hint)
+            raise _error(word)
         deadline = time.monotonic() + self._go(word).seconds_left
         with self._reporting_failure():
             reply = self._model.reply(messages, tools, deadline=deadline)
@@ -129,12 +130,34 @@ def _failure(error: ProviderError) -> Failure:
     return Failure(error.kind, error.message, error.hint)
 
 
+def _error(failure: Failure) -> ProviderError:
+    if steering := {"too_long": PromptTooLong, "no_tools": ToolsUnsupported}.get(failure.kind):
+        return steering(failure.message, failure.hint)
+    return ProviderError(failure.message, failure.hint, kind=cast(Kind, failure.kind))
+
+
 def _work(assignment: Assignment, link: _Link) -> Done | Broken:
     timeout = assignment.settings.check.timeout_seconds
+    rules = Rules(assignment.settings.policy, assignment.project)
+    # Prompts and the repair search start from this list.
+    readable = [path for path in assignment.files if not rules.against_reading(path)]
+    assignment = replace(assignment, files=readable)
     try:
-        with Runner(assignment.project, assignment.folder, confine=assignment.confine) as runner:
+        with Runner(
+            assignment.project,
+            assignment.folder,
+            confine=assignment.confine,
+            owner=assignment.site,
+            cache=assignment.cache,
+        ) as runner:
             toolbox = Toolbox(
-                assignment.folder, runner, assignment.files, assignment.check, timeout
+                assignment.folder,
+                runner,
+                assignment.files,
+                assignment.check,
+                timeout,
+                rules,
+                foreign_check=assignment.foreign_check,
             )
             return Done(perform(assignment, _ReportingSession(link, assignment, toolbox)))
     except OutOfBudget as error:
