@@ -31,6 +31,7 @@ COMMANDS = {
     "replay": "Inspect",
     "rewind": "Go back",
     "redo": "Go back",
+    "index": "Look after",
     "projects": "Look after",
 }
 

@@ -12,7 +12,7 @@ from korg.runtime.campaign.building import Attempt
 from korg.runtime.checks.counts import weakened
 from korg.runtime.checks.failures import badness
 from korg.runtime.crew import Crew
-from korg.runtime.drift import diff_text, score_drift
+from korg.runtime.drift import diff_text, failing_output, score_drift
 from korg.runtime.leader import Leader
 from korg.runtime.measuring import measure, verdict
 from korg.runtime.plans import Criterion, Opinion
@@ -106,7 +106,7 @@ def judge(
     drift = leader.note(
         DRIFT_SCORED,
         {"subject": "diff", "of": attempt.name, "tree": attempt.tree},
-        lambda: score_drift(task, diff, "diff", leader.settings),
+        lambda: score_drift(task, diff, "diff", leader.settings, failing_output(baseline.outcome)),
     )
     judged_by_count = check.outcome.success and not leader.order.allow_test_changes
     weaker = weakened(baseline.outcome, check.outcome) if judged_by_count else None

@@ -8,7 +8,7 @@ from korg.history.runs import CONTRACT, DRIFT_SCORED
 from korg.runtime.agent.persona import say
 from korg.runtime.campaign.situation import Situation
 from korg.runtime.crew import Crew
-from korg.runtime.drift import plan_text, score_drift
+from korg.runtime.drift import failing_output, plan_text, score_drift
 from korg.runtime.leader import Leader
 from korg.runtime.plans import Contract, Criterion, Package, Review
 from korg.runtime.workers.jobs import Inspect, Plan
@@ -80,9 +80,10 @@ class _Talks:
     def objection(self, contract: Contract) -> str | None:
         leader, now = self.crew.leader, self.situation
         task, text = leader.order.task, plan_text(contract)
+        failing = failing_output(now.check.outcome)
         fields = {"subject": "plan", "of": self._name("captain"), "text": text}
         drift = leader.note(
-            DRIFT_SCORED, fields, lambda: score_drift(task, text, "plan", leader.settings)
+            DRIFT_SCORED, fields, lambda: score_drift(task, text, "plan", leader.settings, failing)
         )
         if drift.body["blocked"]:
             return say("plan_drifts")

@@ -1,0 +1,96 @@
+"""`korg index`."""
+
+from typing import Annotated
+
+import typer
+from rich.progress import Progress, TaskID
+from rich.text import Text
+
+from korg.cli.context import settings_for
+from korg.cli.options import GLOBAL, AsJson
+from korg.cli.output import emit_json, err, notice, out
+from korg.cli.render.progress import SnapshotProgress
+from korg.history.projects import open_project, project_root
+from korg.history.recorder import project_folder
+from korg.runtime.index.search import Findings, Hit, consult
+from korg.runtime.leader import without_environment
+from korg.text import count, one_line
+
+_HITS = 10
+_STEPS_PER_LINE = 1000
+
+
+def command(
+    search: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Then list the code that best matches.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build or update the code index that the research mode uses.
+
+    Only files that changed since the last time are read.
+    """
+    settings = settings_for(project_root(GLOBAL.repo))
+    with open_project(GLOBAL.repo) as project:
+        with SnapshotProgress() as progress, project.lock.held():
+            tree = project_folder(project, settings.snapshot).snapshot(progress).tree
+        tree = without_environment(project, tree)
+        with Progress(console=err, transient=True, disable=not err.is_interactive) as bars:
+            findings = consult(project, tree, search or "", settings, _Stages(bars))
+    if findings.rebuilt:
+        notice("The code index was damaged, and has been built again.")
+    if findings.measure.reason:
+        notice(findings.measure.reason)
+    hits = findings.hits[:_HITS]
+    if as_json:
+        found = [{"path": hit.path} | hit.block._asdict() for hit in hits]
+        emit_json(_totals(findings) | ({} if search is None else {"hits": found}))
+        return
+    out.print(_summary(findings))
+    for hit in hits:
+        out.print(_line(hit))
+    if search is not None and not hits:
+        out.print("Nothing matches.")
+
+
+class _Stages:
+    """A bar for each stage on a terminal, else a line now and then."""
+
+    def __init__(self, bars: Progress) -> None:
+        self._bars = bars
+        self._tasks: dict[str, TaskID] = {}
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if stage not in self._tasks:
+            self._tasks[stage] = self._bars.add_task(stage)
+        self._bars.update(self._tasks[stage], completed=done, total=total)
+        if not err.is_interactive and done % _STEPS_PER_LINE == 0:
+            err.print(f"korg: {stage}, {done:,} of {total:,}")
+
+
+def _totals(findings: Findings) -> dict[str, object]:
+    return {
+        "files": len(findings.outline),
+        "read": findings.update.read,
+        "reused": findings.update.reused,
+        "left_out": findings.update.left_out,
+        "definitions": sum(map(len, findings.outline.values())),
+        "measure": findings.measure.name,
+        "reason": findings.measure.reason,
+        "rebuilt": findings.rebuilt,
+    }
+
+
+def _summary(findings: Findings) -> str:
+    update, definitions = findings.update, sum(map(len, findings.outline.values()))
+    left_out = f" Left out as binary, huge or denied: {update.left_out:,}."
+    return (
+        f"Indexed {count(len(findings.outline), 'file')} ({update.read:,} read, "
+        f"{update.reused:,} reused) with {count(definitions, 'definition')}. "
+        f"Measure: {findings.measure.name}.{left_out if update.left_out else ''}"
+    )
+
+
+def _line(hit: Hit) -> Text:
+    name, first, last = hit.block
+    return Text.assemble((one_line(hit.path), "cyan"), f":{first}-{last}", name and f"  {name}")
