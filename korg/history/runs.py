@@ -3,6 +3,7 @@
 RUN_STARTED = "RunStarted"
 WORKER_STARTED = "WorkerStarted"
 WORKER_FINISHED = "WorkerFinished"
+CACHE_WARMED = "CacheWarmed"
 CONTEXT_GATHERED = "ContextGathered"
 CONTRACT = "Contract"
 CANDIDATE = "Candidate"

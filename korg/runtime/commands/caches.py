@@ -1,10 +1,8 @@
-"""Compilers decide by timestamps what is up to date. These keep that from hiding an edit."""
+"""Python decides by timestamps whether bytecode is up to date. This keeps that honest."""
 
 import os
-import shutil
 import struct
-import tomllib
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -51,23 +49,3 @@ def _hides_an_edit(compiled: Path) -> bool:
     # PEP 552: flags, then the source's mtime in seconds and its size. Flag 1 is "never check".
     stamp = struct.pack("<III", 0, int(source.st_mtime) & 0xFFFFFFFF, source.st_size & 0xFFFFFFFF)
     return header == stamp or header.startswith(b"\x01")
-
-
-def forget_own_crates(target: Path, lock_files: Iterable[Path]) -> None:
-    """Have cargo compile the project's crates again. Downloaded ones cannot change, and stay."""
-    packages = [package for lock in lock_files for package in _packages(lock)]
-    downloaded = {name for name, has_source in packages if has_source}
-    downloaded -= {name for name, has_source in packages if not has_source}
-    for pattern in ("*/.fingerprint/*", "*/*/.fingerprint/*"):
-        for fingerprint in target.glob(pattern):
-            inside = fingerprint.resolve() == fingerprint
-            if inside and fingerprint.name.rpartition("-")[0] not in downloaded:
-                shutil.rmtree(fingerprint, ignore_errors=True)
-
-
-def _packages(lock: Path) -> list[tuple[str, bool]]:
-    try:
-        packages = tomllib.loads(lock.read_text(encoding="utf-8-sig"))["package"]
-        return [(package["name"], "source" in package) for package in packages]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []

@@ -9,7 +9,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from korg.errors import KorgError
+from korg.policy import Rules
+from korg.runtime.commands.loose import loose_files
 from korg.runtime.commands.variables import inherited_variables
+from korg.settings import load_settings
+from korg.workspace.ignore import Include
 
 LITTER = (
     "__pycache__/",
@@ -31,8 +35,7 @@ LITTER = (
     "npm-debug.log*",
 )
 
-# Ignored files that code cannot run without. Other ignored files stay out of a worktree,
-# because they may be huge or secret.
+# Ignored files and folders that code cannot run without, borrowed whatever their size.
 _PRODUCTS = (
     *("*.so", "*.so.[0-9]*", "*.dylib", "*.node", "*.wasm"),
     *("_version.py", "version.py", "__version__.py", "*.egg-info"),
@@ -50,6 +53,8 @@ class Survey:
     node_modules: list[str] = field(default_factory=list)
     crates: list[str] = field(default_factory=list)
     products: list[str] = field(default_factory=list)
+    # Whatever else is ignored in a folder that is not.
+    others: list[str] = field(default_factory=list)
     git: list[str] = field(default_factory=list)
 
     def in_crates(self, name: str) -> list[str]:
@@ -70,7 +75,21 @@ def borrowed_paths(project: Path) -> list[str]:
     found = survey(project)
     # Cargo writes a lock file where there is none, and that is no part of anyone's change.
     locks = [lock for lock in found.in_crates("Cargo.lock") if not (project / lock).exists()]
-    return sorted({*found.folders, *found.products, *locks})
+    return sorted({*found.folders, *copied_paths(project, found), *locks})
+
+
+def copied_paths(project: Path, found: Survey) -> list[str]:
+    """The ignored paths that a worktree gets a copy of."""
+    settings = load_settings(project)
+    rules, private = Rules(settings.policy, project), Include(settings.snapshot.include)
+
+    def is_open(path: str) -> bool:
+        folder = (project / path).is_dir()
+        denied = rules.against_reading(path + "/" * folder)
+        return not (denied or private.takes(os.fsencode(path), folder))
+
+    others = (path for path in found.others if not any(map(PurePosixPath(path).match, LITTER)))
+    return [*filter(is_open, found.products), *loose_files(project, filter(is_open, others))]
 
 
 def survey(project: Path) -> Survey:
@@ -89,7 +108,9 @@ def survey(project: Path) -> Survey:
             found.virtualenvs.append(path)
             closed.add(path)
         elif path in found.ignored:
-            found.products += _products(project, PurePosixPath(path))
+            products = _products(project, PurePosixPath(path))
+            found.products += products
+            found.others += [] if products else [path]
     return found
 
 

@@ -136,3 +136,10 @@ def test_running_out_of_time_is_a_failure(folder):
     result = check(folder, "sleep 60", timeout=0.2)
     assert (result.verdict, result.timed_out, result.exit_code) == ("failed", True, None)
     assert "time limit of 0.2 s" in result.output
+
+
+@pytest.mark.parametrize(("total", "verdict"), [("2", "passed"), ("3", "failed")])
+def test_a_pipe_does_not_hide_a_failure(folder, total, verdict):
+    skip_without("bash")
+    write(folder, {"test_a.py": CASE.replace("SUM", total)})
+    assert check(folder, f"{UNITTEST} 2>&1 | tail -20").verdict == verdict

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from korg.runtime.commands import loose
 from korg.runtime.commands.environment import borrowed_paths, environment_folders
 from korg.runtime.commands.runner import Runner
 from tests.support.folders import commit, contents, git, write
@@ -78,3 +79,33 @@ def test_cargo_sees_an_edit_with_an_old_mtime_and_leaves_the_users_target_alone(
             os.utime(tree / "src/main.rs", (1, 1))
             assert runner.run("cargo build -q && ./target/debug/app", 120).output == f"{value}\n"
     assert contents(folder / "target") == untouched
+
+
+def test_small_ignored_files_beside_tracked_ones_are_borrowed(repo, worktree, confine):
+    write(repo, {".gitignore": "*.mo\ntable.json\n", "locale/de.po": "", "app.py": ""})
+    commit(repo)
+    write(repo, {"locale/de.mo": "\0Hallo", "table.json": "[]"})
+    with Runner(repo, worktree(), confine=confine) as runner:
+        assert runner.run("cat locale/de.mo table.json", 30).output == "\0Hallo[]"
+
+
+def test_private_large_and_secret_looking_files_are_not_borrowed(repo):
+    settings = (
+        '[policy]\ndeny_read = ["salaries.csv", "*.so"]\n[snapshot]\ninclude = ["mine.txt"]\n'
+    )
+    write(repo, {"korg.toml": settings, "app/a.py": "", ".tool/a.json": ""})
+    commit(repo)
+    names = ["salaries.csv", "fast.so", "mine.txt", "server.pem", "id_rsa", ".netrc", "a.pyc"]
+    names += ["api_key.txt", "local_settings.py", "out/a.txt", "tokenizer.json"]
+    write(repo, {f"app/{name}": "" for name in names} | {".tool/b.json": ""})
+    write(repo, {"app/config.py": "DB = 'postgres://me:hunter2secret@db/app'\n"})
+    write(repo, {"app/big.bin": "x" * (loose.MAX_FILE_BYTES + 1), ".git/info/exclude": "*\n"})
+    (repo / "app/link").symlink_to("server.pem")
+    assert borrowed_paths(repo) == ["app/tokenizer.json"]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_FILES", 2), ("MAX_BYTES", 25)])
+def test_borrowing_stops_at_its_limits(folder, monkeypatch, limit, value):
+    write(folder, {".gitignore": "*.mo\n"} | {f"{name}.mo": "x" * 10 for name in "abc"})
+    monkeypatch.setattr(loose, limit, value)
+    assert borrowed_paths(folder) == ["a.mo", "b.mo"]
