@@ -14,7 +14,7 @@ from tests.support.model_server import ModelServer, call, calls, fail, messages,
 from tests.support.projects import BUGGY, CALCULATOR, CHECK, FIXED, recorded, served_by
 
 GOAL = ("--goal", "Fix the failing test", "--mode", "instant")
-IN_PLACE = ("run-once", "Fix the failing test")
+IN_PLACE = ("run-once", "Fix the failing test", "--repo", ".")
 FIX = call("write_file", path="calc.py", content=FIXED)
 USER = ".config/korg/korg.toml"
 confined = pytest.mark.skipif(not sandbox_works(), reason="bubblewrap is missing or cannot start")

@@ -55,6 +55,7 @@ class Runner:
         self._project_as_given = project.absolute()
         # Paths that commands must find elsewhere, because the worktree is not mounted over them.
         self._moves: dict[Path, Path] = {}
+        self._prefix: list[str] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:

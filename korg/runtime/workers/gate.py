@@ -10,8 +10,9 @@ from korg.policy import Rules
 from korg.runtime.agent.persona import say
 from korg.runtime.agent.session import Outcome
 from korg.runtime.workers.services import put_back
-from korg.workspace.diff import Change, changes
+from korg.workspace.diff import changes
 from korg.workspace.folder import Folder
+from korg.workspace.snapshot import Change
 from korg.workspace.worktrees import Worktree
 
 

@@ -1,0 +1,40 @@
+"""Each test also runs unconfined, to show that it is the sandbox that hides the made-up secret."""
+
+import pytest
+
+from korg.policy import Rules
+from korg.runtime.agent.tools import Toolbox
+from korg.runtime.commands.runner import Runner
+from korg.settings import Policy
+from tests.support.folders import commit, write
+
+POLICY = Policy(deny_read=("*.pem",))
+
+
+@pytest.mark.parametrize("command", ["cat a/b.pem", "cat link", "git log -p"])
+@pytest.mark.parametrize("in_place", [True, False])
+def test_an_unreadable_file_is_hidden_meanwhile(repo, worktree, confine, in_place, command):
+    write(repo, {"a/b.pem": "vermilion"})
+    (repo / "link").symlink_to("a/b.pem")
+    commit(repo)
+    with Runner(repo, repo if in_place else worktree(), confine=confine) as runner:
+        with runner.hiding(Rules(POLICY)):
+            assert ("vermilion" in runner.run(command, 30).output) == (not confine)
+        assert "vermilion" in runner.run(command, 30).output
+
+
+def test_git_stays_where_it_ignores_all_that_is_hidden(repo, confine):
+    write(repo, {".gitignore": "*.pem\n", "b.pem": "vermilion"})
+    commit(repo)
+    with Runner(repo, repo, confine=confine) as runner, runner.hiding(Rules(POLICY)):
+        output = runner.run("git log --format=%s; cat b.pem", 30).output
+    assert output == "work\n" + "vermilion" * (not confine)
+
+
+@pytest.mark.parametrize("foreign", [True, False])
+def test_a_check_that_a_model_wrote_sees_no_more_than_its_commands(folder, confine, foreign):
+    write(folder, {"b.pem": "vermilion"})
+    with Runner(folder, folder, confine=confine) as runner:
+        tools = Toolbox(folder, runner, [], "cat *", 30, Rules(POLICY), foreign_check=foreign)
+        output = tools.run("check", {}, 30).result["output"]
+    assert ("vermilion" in output) == (not (confine and foreign))
