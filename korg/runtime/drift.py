@@ -33,7 +33,7 @@ _MAX_LINE = 200
 _LEAST_SHARE = 100
 _FILES = " | files: "
 _HEADER = re.compile(r"^=== (?:added|modified|deleted) ", re.MULTILINE)
-_REMARK = re.compile(r"^\[.*|^@@ .*? @@", re.MULTILINE)
+_REMARK = re.compile(r"^[\[\\].*|^@@ .*? @@", re.MULTILINE)
 _FAILED = re.compile(r"^\W*(?:FAIL(?:ED)?|ERROR|not ok|[✕✖●])[: ].*|^.*panicked.*", re.MULTILINE)
 
 

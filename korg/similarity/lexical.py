@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 
 # Chinese and Japanese put no spaces between words, so each pair of characters stands for one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -42,5 +43,11 @@ def terms(text: str) -> list[str]:
 
 def overlap(one: str, other: str) -> float:
     """The cosine of the two sets of terms, from 0 to 1."""
-    ones, others = set(terms(one)), set(terms(other))
+    ones, others = _term_set(one), _term_set(other)
     return len(ones & others) / math.sqrt(len(ones) * len(others) or 1)
+
+
+# One query is held against many texts.
+@lru_cache(maxsize=8)
+def _term_set(text: str) -> frozenset[str]:
+    return frozenset(terms(text))

@@ -1,6 +1,5 @@
 """Which measure of likeness this installation has."""
 
-import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,8 +47,6 @@ def best_measure(model_dir: str | None) -> Measure:
 def _load(model_dir: str | None) -> Measure:
     if find_spec("fastembed") is None:
         return Measure()
-    # Unless it reads this as it loads, onnxruntime reports on its use to its maker.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         from korg.similarity.embedding import MODEL, Embedder, fetch_model
 

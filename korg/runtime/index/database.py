@@ -12,7 +12,6 @@ from korg.similarity.lexical import stems, terms, words
 FILE_NAME = "code-index-1.sqlite"
 
 _SCHEMA = """
-PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS contents (
     id INTEGER PRIMARY KEY, blob TEXT, language TEXT, is_text INTEGER, UNIQUE (blob, language));
 CREATE TABLE IF NOT EXISTS blocks (
