@@ -85,7 +85,8 @@ class Replay:
     def _play(self, tape: Tape) -> None:
         record, started, tree = self._record, tape.started, self._lineage.start_of(tape)
         check = record.ledger.unpack(started.body["check"])
-        gate = Gate(self._rules, None, None if check in record.checks else check)
+        foreign = check not in record.checks
+        gate = Gate(self._rules, None, check if foreign else None)
         with self._site.worktree(str(started.tag("worker")), tree) as folder:
             assignment = Assignment(
                 PERSONAS[type(tape.job)],
@@ -99,6 +100,7 @@ class Replay:
                 started.body["has_model"],
                 # Never None, which would have the worker ask the model's server.
                 bool(tape.takes_tools),
+                foreign_check=foreign,
                 site=self._site.path,
             )
             stage = Stage(record, folder, tree, in_place=not started.speculative)
