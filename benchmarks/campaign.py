@@ -4,7 +4,8 @@
 
 Times the whole `korg --goal` process, each time with a new project and an empty store, and takes
 off the durations that the ledger records for model calls and checks. It does so with a scripted
-model behind a real HTTP server, and with `deterministic`. RUNS defaults to 7.
+model behind a real HTTP server, and with `deterministic`. RUNS defaults to 7, after one
+that is not counted. The sandbox starts inside a check's duration, so the whole time is shown too.
 Exits 1 if either median overhead is over 5 s.
 """
 
@@ -28,6 +29,8 @@ from tests.support.swarm import Swarm
 MAX_SECONDS = 5
 # `try_edit` is one check by the repair search.
 NOT_OURS = (INFERENCE, "check", "try_edit")
+# An installed korg has its bytecode.
+UNSET = ("KORG_", "PYTHONDONTWRITEBYTECODE")
 FIX = [call("edit_file", path="math_utils.py", old="a - b", new="a + b"), say("Done.")]
 
 
@@ -36,7 +39,7 @@ def campaign(*flags: str) -> tuple[float, float, int]:
     with tempfile.TemporaryDirectory() as scratch:
         project, home = Path(scratch, "project"), Path(scratch, "home")
         copy_sample("python", project)
-        variables = {k: v for k, v in os.environ.items() if not k.startswith("KORG_")}
+        variables = {k: v for k, v in os.environ.items() if not k.startswith(UNSET)}
         variables |= {"KORG_HOME": str(home), "XDG_CONFIG_HOME": str(home / "config")}
         goal = ("--goal", "Fix the failing test", "--mode", "balanced", *flags)
         start = time.perf_counter()
@@ -58,6 +61,7 @@ def campaign(*flags: str) -> tuple[float, float, int]:
 
 
 def measure(name: str, runs: int, *flags: str) -> float:
+    campaign(*flags)
     totals, overheads, workers = zip(*(campaign(*flags) for _ in range(runs)), strict=True)
     overhead = statistics.median(overheads)
     print(

@@ -27,7 +27,8 @@ from korg.runtime.report import Report
 from korg.runtime.retries import record_retry
 from korg.runtime.workers.gate import Gate
 from korg.runtime.workers.jobs import PERSONAS, Build, Integrate, Job
-from korg.runtime.workers.process import WorkerLost, WorkerProcess
+from korg.runtime.workers.launcher import Launcher, WorkerLost
+from korg.runtime.workers.process import WorkerProcess
 from korg.runtime.workers.protocol import Assignment
 from korg.runtime.workers.scribe import Scribe
 from korg.runtime.workers.tape import Answer, Tape, Use, read_tapes, tree_after
@@ -83,6 +84,7 @@ class Crew:
         self._slots = threading.Semaphore(jobs)
         self._tapes = read_tapes(leader.ledger, leader.session)
         self._rules = Rules(leader.settings.policy, leader.project.root)
+        self._silence_seconds = leader.settings.resilience.silence_seconds
 
     def __enter__(self) -> Self:
         for session in self.site.sweep():
@@ -91,9 +93,11 @@ class Crew:
             self.leader.recorder.record(EFFECT_HEALED, {"reason": reason}, self.leader.where)
         # Even a run without worktrees leaves this mark, by which the next finds its scratch space.
         self.site.path.mkdir(parents=True)
+        self._launcher = Launcher(self._silence_seconds, http=any(map(self.has_model, PERSONAS)))
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._launcher.close()
         remove_scratch(self.site.path)
         self.site.close()
 
@@ -181,7 +185,7 @@ class Crew:
         allowance, gate = self._allowance(request, where), self._gate(request, where)
         scribe = Scribe(recorder, assignment, where, allowance, gate, tape.playable if tape else [])
         try:
-            with WorkerProcess(leader.settings.resilience.silence_seconds, leader.go_on) as process:
+            with WorkerProcess(self._silence_seconds, leader.go_on, self._launcher) as process:
                 stop = process.serve(assignment, scribe.answer)
         except (Stopped, KorgError) as error:
             scribe.abandon(str(error) or "The run was stopped.")

@@ -82,6 +82,8 @@ class Runner:
         command = relocated(command, self._moves)
         if self._in_place and self._found.crates:
             command = _BUILT_BY_CARGO.sub(lambda _: str(self._target), command)
+        if self._cache:  # Not earlier, as most personas run no command.
+            copy_cache(self._cache, self._target, self._go_cache)
         forget_own_crates(self._target, self.folder, self._closed)
         shell = shutil.which("bash") or "/bin/sh"
         if pipefail:
@@ -115,8 +117,6 @@ class Runner:
         if not self._in_place:
             self._furnish()
         self._choose_target()
-        if self._cache:
-            copy_cache(self._cache, self._target, self._go_cache)
         self._variables |= self._own_variables()
         self._prefix = (
             sandbox_prefix(self.project, self.folder, found, self._scratch, self._variables)

@@ -31,7 +31,10 @@ def copy_cache(cache: Path, target: Path, go_cache: Path) -> None:
     """Copies and not links, so that nothing a worker does reaches the others."""
     for tool, place in ((CARGO, target), (GO, go_cache)):
         if (cache / tool).is_dir() and not os.path.lexists(place) and place.resolve() == place:
-            shutil.copytree(cache / tool, place, symlinks=True)
+            try:
+                shutil.copytree(cache / tool, place, symlinks=True)
+            except OSError:  # No cache costs time, and half of one could fail the check.
+                shutil.rmtree(place, ignore_errors=True)
 
 
 def cache_sizes(cache: Path) -> dict[str, int]:

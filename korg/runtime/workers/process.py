@@ -1,43 +1,50 @@
 """The leader's hold on one worker subprocess."""
 
 import math
-import subprocess
-import sys
+import os
+import signal
+import socket
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from multiprocessing import Pipe
+from multiprocessing.connection import wait
 from typing import Self
 
 from korg.errors import KorgError
 from korg.runtime.agent.session import Stop
+from korg.runtime.workers.launcher import Launcher, WorkerLost, ending
 from korg.runtime.workers.protocol import Assignment, Broken, Done, Heartbeat, Report
 
 _EXIT_SECONDS = 5
 _POLL_SECONDS = 0.1
 
 
-class WorkerLost(KorgError):
-    """The worker died or fell silent."""
-
-
 class WorkerProcess:
-    """`watch` is called whenever the leader waits, and ends the wait by raising."""
+    """`watch` is called whenever the leader waits, and ends the wait by raising.
 
-    def __init__(self, silence_seconds: float, watch: Callable[[], None] = lambda: None) -> None:
+    Workers that share a `launcher` start faster.
+    """
+
+    def __init__(
+        self,
+        silence_seconds: float,
+        watch: Callable[[], None] = lambda: None,
+        launcher: Launcher | None = None,
+    ) -> None:
         self._silence_seconds, self._watch = silence_seconds, watch
-        self._connection, theirs = Pipe()
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        with theirs:
-            self._process = subprocess.Popen(
-                # -P: a project's own `json.py` or `korg/` must not shadow ours.
-                [sys.executable, "-P", "-m", "korg.runtime.workers.worker", str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=self._errors,
-                stderr=self._errors,
-                pass_fds=[theirs.fileno()],
-                # Ctrl-C reaches only the leader, which then stops its workers in order.
-                start_new_session=True,
-            )
+        with ExitStack() as stack:
+            self._launcher = launcher or stack.enter_context(closing(Launcher(silence_seconds)))
+            self._connection, their_connection = Pipe()
+            # The worker's standard input. Each side sees there when the other has gone.
+            self._lifeline, their_lifeline = socket.socketpair()
+            stack.enter_context(self._connection)
+            stack.enter_context(self._lifeline)
+            self._errors = stack.enter_context(tempfile.TemporaryFile())
+            with their_connection, their_lifeline:
+                theirs = their_connection.fileno(), their_lifeline.fileno(), self._errors.fileno()
+                self._pid = self._launcher.start(*theirs)
+            self._cleanup = stack.pop_all()
 
     def serve(self, assignment: Assignment, answer: Callable[[Report], object]) -> Stop:
         """Give the worker its assignment, and answer its reports until it is done."""
@@ -58,15 +65,22 @@ class WorkerProcess:
 
     def __exit__(self, *_: object) -> None:
         """Afterwards the worker is gone, and its folder is at rest."""
-        assert self._process.stdin
-        self._process.stdin.close()
-        try:
-            self._process.wait(_EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-        self._connection.close()
-        self._errors.close()
+        with self._cleanup, suppress(WorkerLost):
+            self._end()
+
+    def _end(self) -> int | None:
+        with suppress(OSError):  # On macOS, once the worker has gone.
+            self._lifeline.shutdown(socket.SHUT_WR)
+        if not wait([self._lifeline], _EXIT_SECONDS):
+            self._kill()
+        return self._launcher.reap(self._pid)
+
+    def _kill(self) -> None:
+        # While the lifeline is open, the pid is still the worker's.
+        if not wait([self._lifeline], 0):
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+            wait([self._lifeline], _EXIT_SECONDS)
 
     def _send(self, message: object) -> None:
         try:
@@ -81,7 +95,7 @@ class WorkerProcess:
             if self._connection.poll(_POLL_SECONDS):
                 break
         else:
-            self._process.kill()
+            self._kill()
             raise WorkerLost(f"The worker was silent for {self._silence_seconds:g} s.")
         try:
             message: Report | Done | Broken | Heartbeat = self._connection.recv()
@@ -90,8 +104,5 @@ class WorkerProcess:
         return message
 
     def _died(self) -> WorkerLost:
-        code = self._process.wait()
-        self._errors.seek(0)
-        last_words = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        return WorkerLost(f"The worker {how}{last_words and ': '}{last_words}.")
+        code = self._end()
+        return WorkerLost(f"The worker {'died' if code is None else ending(code, self._errors)}.")

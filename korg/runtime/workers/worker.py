@@ -1,4 +1,4 @@
-"""The worker's side: `python -m korg.runtime.workers.worker FD`."""
+"""The worker's side: `python -m korg.runtime.workers.worker [MODULE...]` forks each worker."""
 
 import os
 import signal
@@ -21,6 +21,7 @@ from korg.runtime.commands.runner import Runner
 from korg.runtime.providers.base import Message, Model, Reply, ToolSpec
 from korg.runtime.providers.errors import Kind, PromptTooLong, ProviderError, ToolsUnsupported
 from korg.runtime.workers.duties import perform
+from korg.runtime.workers.forking import fork_workers
 from korg.runtime.workers.protocol import (
     HEARTBEAT_SECONDS,
     Answered,
@@ -166,10 +167,10 @@ def _work(assignment: Assignment, link: _Link) -> Done | Broken:
         return Broken(error.message, error.hint)
 
 
-def main() -> None:
+def main(descriptor: int) -> None:
     # A leader that was started in the background ignores SIGINT, and so would we.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    connection = Connection(int(sys.argv[1]))
+    connection = Connection(descriptor)
     os.set_inheritable(connection.fileno(), False)
     link = _Link(connection)
     threading.Thread(target=link.watch_leader, daemon=True).start()
@@ -178,4 +179,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    fork_workers(main, sys.argv[1:])
