@@ -11,9 +11,10 @@ from korg.runtime.checks.tests import is_test
 # unittest can only select, so each passing module that is to run must be named.
 MAX_PASSING_MODULES = 20
 
+_MODULE = r"\S*python[\d.]*(?: -[A-Za-z]+)* -m "
 _ARGUMENTS = r"(?: [^|&;<>#`$\n]*)?"
-_PYTEST = re.compile(rf"(?:\S*python[\d.]* -m |\S*/)?pytest{_ARGUMENTS}")
-_UNITTEST = re.compile(rf"\S*python[\d.]* -m unittest(?!.* -k){_ARGUMENTS}")
+_PYTEST = re.compile(rf"(?:{_MODULE}|\S*/)?pytest{_ARGUMENTS}")
+_UNITTEST = re.compile(rf"{_MODULE}unittest(?!.* -k){_ARGUMENTS}")
 
 
 def checks_by_file(command: str, failing: Sequence[str], files: Sequence[str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ PLAIN_NOTE = 300
 
 
 def build(job: Build, assignment: Assignment, session: Session) -> Stop:
-    clues = f"{job.task}\n{_package_note(job)}".strip()
+    clues = f"{job.task}\n{_package_note(job)}" if _is_one_of_many(job, assignment) else job.task
     if assignment.has_model:
         return _with_model(job, clues, assignment, session)
 
@@ -38,11 +38,12 @@ def _with_model(job: Build, clues: str, assignment: Assignment, session: Session
     approach = job.approach or (built_in_approach(job.rival) if job.rivals > 1 else "")
     advice = [job.context, handover.survey_note(job.survey)]
     orders = [
-        _package_note(job),
         handover.criteria_note(job.criteria),
         say("approach", text=approach) if approach else "",
         handover.feedback_note(job.feedback),
     ]
+    # A sole package only restates the task.
+    (orders if _is_one_of_many(job, assignment) else advice).insert(0, _package_note(job))
     # A small model does better on a failure alone than with another small model's view of it.
     plain = orders if failure and shown else advice + orders
     brief = Brief(
@@ -57,6 +58,12 @@ def _with_model(job: Build, clues: str, assignment: Assignment, session: Session
     persona = load_persona(assignment.persona, assignment.settings)
     session = Recovering(session, job.check) if job.rollback else session
     return Builder(persona, brief, session, partial=job.partial).run()
+
+
+def _is_one_of_many(job: Build, assignment: Assignment) -> bool:
+    """Only then is a package partial, or held to a check of its own."""
+    own_check = job.package.check if job.package else None
+    return job.partial or (own_check is not None and own_check == assignment.check)
 
 
 def _package_note(job: Build) -> str:

@@ -16,7 +16,12 @@ from korg.text import one_line
 
 MAX_DIFF = 24_000
 
-_CREATES = re.compile(r"\b(?:add|creat|new\b|writ|mov|extract|split|introduc)", re.IGNORECASE)
+# "Add" and "write" are also common names of functions, so they count only where a verb stands.
+_CREATES = re.compile(
+    r"\b(?:creat|new\b|extract|introduc)"
+    r"|(?:^|[.,;:] |\b(?:and|then|to) )(?:add|write|move|split|implement|build|put|set up)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def inspect(job: Inspect, assignment: Assignment, session: Session) -> Stop:
