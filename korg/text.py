@@ -23,5 +23,5 @@ def well_formed(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -73,10 +73,12 @@ def conduct(
     from korg.runtime.crew import lead_crew
 
     if leader.first_unconfined:
-        notice(
-            "Commands and checks run unconfined, with your own rights. Install bubblewrap to "
-            'confine them, or set `sandbox = "require"` under [policy] to refuse.'
+        remedy = (
+            'Your policy says `sandbox = "off"`.'
+            if leader.settings.policy.sandbox == "off"
+            else 'bubblewrap confines them, and `[policy] sandbox = "require"` refuses without it.'
         )
+        notice(f"Commands and checks run unconfined, with your own rights. {remedy}")
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(lead_crew, leader, run, jobs)
         try:

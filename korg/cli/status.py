@@ -1,5 +1,6 @@
 """`korg status`."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
@@ -106,6 +107,8 @@ def _ways_on(run: Run) -> list[str]:
 
 def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Text]]:
     yield "project", Text(one_line(status.root), "bold")
+    if not os.path.isdir(status.root):
+        yield "", Text("The folder is gone; `korg rewind` can bring it back.", "yellow")
     yield "ledger", one_line(str(status.ledger))
     yield "", f"{count(status.events, 'event')}, {decimal(status.disk_bytes)} with snapshots"
     if status.tip:

@@ -43,7 +43,8 @@ def describe_run_event(entry: Entry) -> tuple[str, Any] | None:
         case runs.CONTEXT_GATHERED:
             return "context", field("kind")
         case runs.CONTRACT:
-            sizes = f"{count(_size(field('packages')), 'package')}, criteria: {_size(field('criteria'))}"
+            packages, criteria = _size(field("packages")), _size(field("criteria"))
+            sizes = f"{count(packages, 'package')}, {count(criteria, 'criterion', 'criteria')}"
             return f"contract {str(field('state')).replace('_', ' ')}:", field("feedback") or sizes
         case runs.CANDIDATE:
             return "candidate", f"check {field('check')}"

@@ -28,7 +28,7 @@ def test_global_options_go_before_or_after(korg, folder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "offered"), [("korg re", ["rewind", "redo"]), ("korg rewind --be", ["--before"])]
+    ("words", "offered"), [("korg rew", ["rewind"]), ("korg rewind --be", ["--before"])]
 )
 def test_the_shell_can_complete(korg, words, offered):
     env = {"_KORG_COMPLETE": "complete_bash", "COMP_WORDS": words}
