@@ -224,7 +224,7 @@ def test_the_first_divergence_is_the_earliest_among_parallel_workers(record, rep
     assert (found["seq"], found["worker"]) == (seqs("run")[0], builders()[1])
 
 
-def test_a_merge_after_a_failed_model_call_is_replayed(record, replay):
+def test_a_merge_that_went_on_after_a_failed_call_replays_with_its_resume(record, replay):
     packages = answer(packages=[{"id": name, "task": f"{name}-SIDE"} for name in "abc"])
 
     def builder(text):
@@ -232,7 +232,10 @@ def test_a_merge_after_a_failed_model_call_is_replayed(record, replay):
         return writes({"calc.py": FIXED} if name == "c" else {"notes.txt": name})
 
     record(Swarm(captain=packages, benjamin=builder, lucas=fail(400)), *GOAL, code=1)
-    assert replay()["steps_reexecuted"] == len(seqs("StepStarted"))
+    record(Swarm(lucas=writes({"notes.txt": "ab"})), "resume")
+    merged = [merge["event"]["args"]["package"] for merge in recorded("merge")]
+    assert merged == ["a", "b", "c", "c"]
+    assert replay()["steps_reexecuted"] == len(seqs("StepStarted")) - len(seqs("catch_up"))
 
 
 def test_a_deterministic_run_replays(korg, replay):
@@ -364,7 +367,7 @@ def test_a_merge_with_another_landing_is_said_to_be_on_trust(record, replay):
     assert replay()["session"] == other[0]["session"]
 
 
-def test_what_is_missing_from_the_store_is_an_error(record, korg):
+def test_whatever_is_missing_is_an_error(record, korg, folder, tmp_path):
     korg("exec", "--", "true")
     assert "no run" in korg("replay", code=2).stderr
     record([call("write_file", path="calc.py", content=FIXED + "# long\n" * 400), DONE], *INSTANT)
@@ -377,6 +380,8 @@ def test_what_is_missing_from_the_store_is_an_error(record, korg):
         shutil.rmtree(path)
         aside.rename(path)
     assert not worktrees()
+    shutil.rmtree(folder)
+    assert "is gone" in korg("replay", "--repo", folder, cwd=tmp_path, code=2).stderr
 
 
 def test_ctrl_c_leaves_nothing_behind(record, folder, tmp_path, monkeypatch):

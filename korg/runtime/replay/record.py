@@ -21,6 +21,11 @@ class Record:
             raise KorgError("A damaged ledger cannot be replayed.", "`korg verify` says more.")
         if is_running(project, session):
             raise KorgError(f"{session} is still running.", "Replay it once it has stopped.")
+        if not project.root.is_dir():
+            raise KorgError(
+                f"Replay borrows the environment in {project.root}, which is gone.",
+                "`korg rewind` brings the folder back.",
+            )
         starts = list(self.ledger.find(type=RUN_STARTED, session=session))
         self.prompt = next(self.ledger.find(tool=PROMPT, session=session))
         self.base: str = starts[0].body["base"]
