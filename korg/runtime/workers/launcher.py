@@ -68,7 +68,7 @@ class Launcher:
             self._process = subprocess.Popen(
                 # -P: a project's own `json.py` or `korg/` must not shadow ours.
                 [sys.executable, "-P", "-m", "korg.runtime.workers.worker", *self._preload],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=self._errors,
                 stderr=self._errors,
                 # Ctrl-C reaches only the leader, which then stops its workers in order.
