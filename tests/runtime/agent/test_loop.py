@@ -133,7 +133,7 @@ def test_a_refused_block_is_reported_though_the_check_passes(run):
     stop = run(lambda _: say(f"calc.py\n{fenced(FIXED)}.env\n{fenced(ADD)}"), tools=False)
     assert (stop.reason, len(run.requests), run.source) == ("finished", 2, FIXED)
     assert "keeps .env private" in sent(run.requests[1])
-    assert "may hold secrets" in stop.detail
+    assert "keeps .env private" in stop.detail
 
 
 @pytest.mark.parametrize(
