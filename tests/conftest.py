@@ -24,7 +24,7 @@ def home(tmp_path_factory, monkeypatch):
     for name in os.environ:
         if name.startswith(INHERITED) and not name.startswith(KEPT):
             monkeypatch.delenv(name)
-    for name in ("FORCE_COLOR", "NO_COLOR", "COLUMNS"):
+    for name in ("FORCE_COLOR", "NO_COLOR", "COLUMNS", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(name, raising=False)
     # rustup finds its toolchains through HOME.
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")))
