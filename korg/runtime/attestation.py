@@ -47,7 +47,7 @@ def built_tree(store: Store, base: str, left: str, uses: list[Use]) -> str:
     for use in uses:
         if use.tool == "try_edit":
             written |= use.changed & {use.args["path"]}
-        elif use.tool != "check":
+        elif use.tool not in ("check", "rollback"):
             written |= use.changed
     own = [change for change in changes(store, base, left) if change.path in written]
     return store.edited(base, {c.path: _entry(c.after_mode, c.after) for c in own})

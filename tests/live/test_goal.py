@@ -18,11 +18,16 @@ class LargestTest(unittest.TestCase):
         self.assertEqual(largest([1, 5, 3]), 5)
         self.assertEqual(largest([-2, -7]), -2)
 """
+# A model this small rambles, at 30 tokens a second.
+SHORT_REPLIES = "".join(
+    f"[personas.{name}]\nmax_tokens = 256\n"
+    for name in ("harper", "captain", "benjamin", "evaluator")
+)
 
 
 @pytest.mark.parametrize("mode", ["instant", "balanced"])
 def test_a_real_model_lands_a_fix_that_verifies_replays_and_rewinds(korg, repo, ollama, mode):
-    write(repo, {"stats.py": BUGGY, "test_stats.py": TESTS})
+    write(repo, {"stats.py": BUGGY, "test_stats.py": TESTS, "korg.toml": SHORT_REPLIES})
     commit(repo)
     model = ("--provider", "ollama", "--model", ollama.model, "--base-url", ollama.url)
     report = json.loads(
