@@ -229,10 +229,10 @@ def test_a_merge_that_went_on_after_a_failed_call_replays_with_its_resume(record
 
     def builder(text):
         name = next(name for name in "abc" if f"{name}-SIDE" in text)
-        return writes({"calc.py": FIXED} if name == "c" else {"notes.txt": name})
+        return writes({"a": {"calc.py": FIXED}, "b": {"calc.py": WRONG}, "c": {"c.txt": "c"}}[name])
 
     record(Swarm(captain=packages, benjamin=builder, lucas=fail(400)), *GOAL, code=1)
-    record(Swarm(lucas=writes({"notes.txt": "ab"})), "resume")
+    record(Swarm(lucas=writes({"calc.py": FIXED})), "resume")
     merged = [merge["event"]["args"]["package"] for merge in recorded("merge")]
     assert merged == ["a", "b", "c", "c"]
     assert replay()["steps_reexecuted"] == len(seqs("StepStarted")) - len(seqs("catch_up"))
