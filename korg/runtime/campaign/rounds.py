@@ -139,7 +139,7 @@ class _Campaign:
             best.attestation if best else attest(leader.store, leader.base, leader.base, None)
         )
         report = findings(leader, self.baseline, stop, attestation)
-        if not (best and best.passes):
+        if not (best and best.passes and not best.attempt.unresolved):
             if exhausted := leader.budget.exhausted():
                 report = replace(
                     report, stop="out_of_budget", stop_detail=exhausted, resumable=True
