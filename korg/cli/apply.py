@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -7,6 +8,7 @@ from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.words import changed_paths
 from korg.errors import Refusal
+from korg.ledger.canonical import Json
 from korg.text import count
 
 
@@ -31,6 +33,8 @@ def command(
         check = candidate.body["check"]
         if check != "passed":
             notice(f"This candidate's check {'failed' if check == 'failed' else 'could not run'}.")
+        for doubt in _doubts(project.ledger.unpack(candidate.body)):
+            notice(doubt)
         landing = None
         if not dry_run:
             if check == "unavailable" and not (yes or can_ask()):
@@ -49,3 +53,13 @@ def command(
         out.print(
             f"Landed {count(len(paths), 'file')}. Take it back: korg rewind --before {landing}"
         )
+
+
+def _doubts(candidate: Json) -> Iterator[str]:
+    """What kept it from landing, other than its check. A run in place records none of these."""
+    if unresolved := candidate.get("unresolved"):
+        yield f"Conflicts between packages remain in {', '.join(unresolved)}."
+    if candidate.get("unfinished"):
+        yield "The work on this candidate was cut short."
+    if weakened := candidate.get("weakened"):
+        yield weakened

@@ -1,6 +1,7 @@
 """Putting a run's questions to the person at the terminal."""
 
 import sys
+import termios
 from collections.abc import Callable
 from select import select
 
@@ -26,6 +27,8 @@ def ask(project: Project, request: Json, still_open: Callable[[], bool]) -> Deci
     """None if the question was answered elsewhere, or the run ended, before an answer came."""
     err.print()
     _show(project, request)
+    # What was typed before the question was shown is no answer to it.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
     question, amend = _QUESTIONS[request["subject"]]
     choices = "[y]es, [n]o, [a]mend" if amend else "[y]es, [n]o"
     while (answer := _read(f"{question} {choices}:", still_open)) is not None:
@@ -53,6 +56,8 @@ def _show(project: Project, request: Json) -> None:
                 request["caveat"] or "The check passes.",
                 style="yellow" if request["caveat"] else "green",
             )
+            for warning in request["warnings"]:
+                err.print(printable(warning), style="yellow")
 
 
 def _show_plan(contract: Json) -> None:

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from korg.cli.context import reading, settings_for
 from korg.cli.options import GLOBAL, AsJson, Check, Yes
@@ -48,9 +49,8 @@ def command(
                 recording(project, settings.snapshot, found.view.session)
             )
         attended = found.view.attended and not yes and can_ask()
-        conduct(
-            Leader(recorder, settings, found.order, footing, attended), run_campaign, jobs, as_json
-        )
+        order = replace(found.order, unchecked=found.order.unchecked or yes)
+        conduct(Leader(recorder, settings, order, footing, attended), run_campaign, jobs, as_json)
 
 
 def _inherit_flags(order: Order) -> None:

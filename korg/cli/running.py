@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -87,6 +87,10 @@ def conduct(
             pass
         finally:
             leader.stopping.set()
+            # A second Ctrl-C must not close the ledger under a run that is recording its end.
+            while not future.done():
+                with suppress(KeyboardInterrupt):
+                    wait([future])
     report = future.result()
     show_report(leader, report, as_json)
     raise typer.Exit(report.exit_code)

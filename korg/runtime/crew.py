@@ -138,16 +138,21 @@ class Crew:
         return [future.result() for future in futures]
 
     def _stands(self, tape: Tape) -> bool:
-        """Work that was cut short goes on, unless it was advice that a builder has acted on."""
+        """Work that was cut short goes on, unless a builder has acted on it as it was."""
         assert tape.stop
-        if tape.stop.reason in ("finished", "gave_up"):
+        if not tape.stop.cut_short:
             return True
-        return not isinstance(tape.job, Build | Integrate) and any(
-            isinstance(later.job, Build)
-            and later.started.seq > tape.started.seq
-            and any(isinstance(call, Answer) for call in later.calls)
-            for later in self._tapes.values()
-        )
+        own_round, acted = None, []
+        for other in self._tapes.values():
+            if not isinstance(other.job, Build):
+                continue
+            if other.started.seq <= tape.started.seq:
+                own_round = other.job.feedback
+            elif any(isinstance(call, Answer) for call in other.calls):
+                acted.append(other.job.feedback)
+        # Advice is acted on by the next builder, and what was built by the next round.
+        is_advice = not isinstance(tape.job, Build | Integrate)
+        return any(is_advice or feedback != own_round for feedback in acted)
 
     def _with_retries(self, request: _Request, where: Where, tape: Tape | None) -> Work:
         leader, attempt = self.leader, 0

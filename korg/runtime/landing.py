@@ -24,6 +24,11 @@ def candidate_at(ledger: Ledger, seq: int) -> Event:
     )
 
 
+def holds(store: Store, candidate: Event, present: str) -> bool:
+    merged = merge(store, candidate.body["base"], present, candidate.body["tree"])
+    return merged.tree == present and not merged.conflicts
+
+
 def merged_tree(store: Store, candidate: Event, present: str) -> str:
     """The candidate, merged with whatever was edited since its run began."""
     merged = merge(store, candidate.body["base"], present, candidate.body["tree"])

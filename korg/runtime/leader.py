@@ -18,7 +18,7 @@ from korg.history.resolver import enter_mode, resolve_mode
 from korg.history.runs import ABORT_REQUESTED, APPROVAL_REQUESTED, RUN_STARTED
 from korg.history.states import snapshot_of
 from korg.ledger.canonical import Json
-from korg.ledger.events import SESSION_COMPLETE, Event
+from korg.ledger.events import SESSION_COMPLETE, Draft, Event
 from korg.runtime.budget import Budget, Spending
 from korg.runtime.checks.detect import detect_check
 from korg.runtime.commands.environment import environment_folders
@@ -131,14 +131,19 @@ class Leader:
         """
         source_id = fingerprint(event_type, fields)
         known = self.ledger.last(source_id=source_id, session=self.session)
-        where = replace(self.where, tags={"source_id": source_id})
-        return known or self.recorder.record(event_type, fields | costly(), where)
+        return known or self.ledger.append(
+            Draft(event_type, fields | costly(), self.session, self.prompt.seq, source_id=source_id)
+        )
+
+    def decided(self, subject: Subject, details: Json) -> Decision | None:
+        """A decision made before a resume still stands, even if nobody attends now."""
+        return decision_on(self.ledger, self.session, fingerprint(subject, details))
 
     def ask(self, subject: Subject, details: Json) -> Decision:
-        """Wait for a decision. One that was made before a resume still stands."""
+        """Wait for a decision, unless it has been made."""
         question = fingerprint(subject, details)
         fields = details | {"subject": subject, "question": question}
-        if not decision_on(self.ledger, self.session, question):
+        if not self.decided(subject, details):
             self.recorder.record(APPROVAL_REQUESTED, fields, self.where)
         with self.budget.paused():
             while not (decision := decision_on(self.ledger, self.session, question)):

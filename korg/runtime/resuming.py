@@ -11,6 +11,7 @@ from korg.history.projects import Project
 from korg.history.runs import RUN_STARTED
 from korg.ledger.redaction import PLACEHOLDER
 from korg.runtime.budget import Budget, Spending
+from korg.runtime.fingerprint import fingerprint
 from korg.runtime.leader import Footing
 from korg.runtime.order import Order
 
@@ -49,7 +50,12 @@ def footing_of(project: Project, view: RunView, more: Spending, check: str | Non
     ledger = project.ledger
     started = ledger.last(type=RUN_STARTED, session=view.session)
     assert started
-    check = check or ledger.unpack(started.body["check"])
+    recorded = ledger.unpack(started.body["check"])
+    # Work is found again by its check, so with another one all of it would be done anew.
+    if check and fingerprint(check) != fingerprint(recorded):
+        kept = f"is `{recorded}`" if recorded else "is none"
+        raise KorgError(f"The run's check {kept}, and stays so.", "Start a new campaign.")
+    check = check or recorded
     if PLACEHOLDER in (check or ""):
         raise KorgError(
             "The run's check held a secret, which was not recorded.", "Give it again with --check."

@@ -155,3 +155,20 @@ def test_an_ignored_file_is_never_replaced_by_a_landing(campaign, folder):
     swarm = Swarm(benjamin=[call("run", command=": > .gitignore; echo theirs > local.txt"), *FIX])
     campaign(swarm, "--mode", "instant", code=1)
     assert (folder / "local.txt").read_text() == "mine"
+
+
+def test_research_that_runs_out_of_budget_is_not_called_done(campaign):
+    report = campaign(Swarm(), "--mode", "research", "--max-steps", 4, code=1)
+    assert (report["stop"], "is done" in report["summary"]) == ("out_of_budget", False)
+
+
+def test_refused_commands_of_a_plan_neither_guide_a_builder_nor_count_as_met(campaign, folder):
+    write(folder, {"korg.toml": '[policy]\nask_commands = ["touch"]'})
+    checks = {"held": "touch x", "missing": "nonesuch"}
+    packages = [{"id": name, "task": "Fix add", "check": check} for name, check in checks.items()]
+    plan = answer(packages=packages, criteria=[{"text": "HELD", "command": "touch y"}])
+    swarm = Swarm(captain=plan, benjamin=FIX)
+    report = campaign(swarm)
+    assert all("-1 != 5" in text for text in swarm.told("benjamin"))
+    assert any("not measured" in warning and "HELD" in warning for warning in report["warnings"])
+    assert "criteria" not in fields("WorkerFinished")[-1]["stop"]["detail"]

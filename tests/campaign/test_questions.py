@@ -7,7 +7,7 @@ from korg.history.projects import find_project
 from tests.support.folders import contents, write
 from tests.support.model_server import ModelServer, call
 from tests.support.projects import CALCULATOR, CHECK, FIXED, TESTS, WRONG, fields, served_by
-from tests.support.swarm import Swarm, answer, writes
+from tests.support.swarm import AS_GIVEN, Swarm, answer, writes
 from tests.support.terminals import finish, spawn_korg
 
 TASK = "Fix add in calc.py"
@@ -106,3 +106,10 @@ def test_another_process_can_answer_and_ctrl_c_at_a_question_can_be_resumed(conv
     child.sendline("y")
     finish(child)
     assert (folder / "calc.py").read_text() == FIXED
+
+
+def test_a_yes_typed_too_early_lands_nothing_and_the_question_shows_the_warnings(converse, folder):
+    plan = answer(**AS_GIVEN | {"criteria": [{"text": "NEVER", "command": "false"}]})
+    exchanges = [("Run this plan?", "y\ny"), ("A criterion is not met", lambda _: None)]
+    converse(Swarm(captain=plan, benjamin=FIX), [TASK], [*exchanges, ("Land it", "n")], code=1)
+    assert (folder / "calc.py").read_text() != FIXED

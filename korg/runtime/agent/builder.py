@@ -51,13 +51,13 @@ class Builder(Agent):
             self.check = None if is_unavailable(check) and not self.first_check else check
             failed = self.check is not None and not check.success and not self.partial
             if not failed and (not notes or self.reminded):
-                return Stop("finished", " ".join(notes), self.claim)
+                return Stop("finished", _for_user(notes), self.claim, self.hint if notes else None)
             # The change stands, and the model gets one more turn for what was not applied.
             self.bench.changed = self.reminded = not failed
             verdict = self.talk.verdict(self.check) if failed else ""
         elif not notes:
             notes = [say("no_action" if self.talk.native else "no_code")]
-        self.setback = notes[0] if notes else "The check still fails."
+        self.setback = _for_user(notes[:1]) or "The check still fails."
         self.answer(reply, "\n".join(notes), verdict, stalled=bool(blocks) and not written)
         return None
 
@@ -86,3 +86,13 @@ class Builder(Agent):
         self.attempts = 0
         if self.bench.texts().items() >= self.originals.items():
             self.check, self.bench.changed = self.first_check, False
+
+
+def _for_user(notes: list[str]) -> str:
+    """A note to the model says what happened, and then what to do. The user needs the first."""
+    own = {
+        say("no_action"): "Its last reply changed no file.",
+        say("no_code"): "Its last reply had no code to apply.",
+        say("cut_off"): "Its last reply was cut off at the output limit.",
+    }
+    return " ".join(own.get(note) or note.split(". ")[0].rstrip(".") + "." for note in notes)

@@ -32,7 +32,9 @@ class Agent(ABC):
         self.bench = Bench(session, brief.files, brief.shown)
         self.check = None if is_unavailable(brief.check) else brief.check
         self.claim = ""
+        # For the user, if the agent gives up: what went wrong last, and what may help.
         self.setback = ""
+        self.hint: str | None = None
         self.tried: set[str] = set()
         self.idle = self.edits = 0
         self.edited_by_call = False
@@ -56,13 +58,17 @@ class Agent(ABC):
         self.begin(self.session.takes_tools())
         while self.idle < PATIENCE:
             reply = self.ask()
+            self.hint = self.longer_replies() if reply.cut_off else None
             self.idle += 1
             if calls := reply.calls or printed_calls(reply.text, self.persona.tools):
                 self.call(reply, calls)
             elif stop := self.conclude(reply):
                 return stop
         detail = f"The model tried nothing new in {PATIENCE} turns. {self.setback}"
-        return Stop("gave_up", detail.strip(), self.claim)
+        return Stop("gave_up", detail.strip(), self.claim, self.hint)
+
+    def longer_replies(self) -> str:
+        return f"Raise `max_tokens` under `[personas.{self.persona.name}]` in korg.toml."
 
     def begin(self, native: bool) -> None:
         shown, suggested = self.brief.shown, self.brief.suggested

@@ -26,6 +26,11 @@ class Stop:
     # What the agent hands on: the fields of one of the structs in `korg.runtime.plans`.
     findings: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether the agent would have gone on."""
+        return self.reason in ("out_of_budget", "model_failed")
+
 
 class OutOfBudget(Exception):
     """The steps, tokens or time are used up. The message says which."""

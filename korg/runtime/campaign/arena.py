@@ -34,6 +34,8 @@ class Candidate:
     drift: Json
     # Why a pass proves less than the check did before: fewer tests ran.
     weakened: str | None
+    # A builder was cut short, and the check cannot show that the task is done all the same.
+    unfinished: bool = False
     # Of its event, once that is recorded.
     seq: int = 0
 
@@ -51,7 +53,7 @@ class Candidate:
 
     @property
     def flawless(self) -> bool:
-        return self.passes and not (self.unmet or self.blocked)
+        return self.passes and not (self.unmet or self.blocked or self.unfinished)
 
     def standing(self) -> tuple[int | bool, ...]:
         """Lower is better. An opinion only parts candidates that measure the same."""
@@ -59,6 +61,7 @@ class Candidate:
             not self.passes,
             not self.own_check.outcome.success,
             self.blocked,
+            self.passes and self.unfinished,
             badness(self.check.outcome),
             len(self.unmet),
             self.attestation.lines_added + self.attestation.lines_removed,
@@ -73,6 +76,7 @@ class Candidate:
             "check_with_own_tests": verdict(self.own_check),
             "tests_changed": self.attestation.tests_changed,
             "weakened": self.weakened,
+            "unfinished": self.unfinished,
             "unresolved": list(self.attempt.unresolved),
             "criteria": [msgspec.to_builtins(c) | {"met": met} for c, met in self.criteria],
             "files_changed": len(self.attestation.changes),
@@ -110,8 +114,10 @@ def judge(
     )
     judged_by_count = check.outcome.success and not leader.order.allow_test_changes
     weaker = weakened(baseline.outcome, check.outcome) if judged_by_count else None
+    proven = attempt.packages == 1 and verdict(baseline) == "failed" and check.outcome.success
+    unfinished = attempt.stop.cut_short and not proven
     candidate = Candidate(
-        attempt, attestation, own_check, check, results, opinion, drift.body, weaker
+        attempt, attestation, own_check, check, results, opinion, drift.body, weaker, unfinished
     )
     fields = candidate.summary() | attestation.candidate_fields()
     return replace(candidate, seq=leader.note(CANDIDATE, fields).seq)

@@ -15,6 +15,7 @@ from korg.runtime.workers.jobs import Build, Integrate, Part
 
 # The stop that says most about why a try fell short comes first.
 _GRAVITY = ("out_of_budget", "model_failed", "gave_up", "finished")
+_NO_PROGRAM = 127
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Attempt:
     stop: Stop
     # Conflicts between packages that Lucas did not resolve.
     unresolved: tuple[str, ...]
+    packages: int = 1
 
 
 def attempt(crew: Crew, situation: Situation, contract: Contract, rival: int) -> Attempt:
@@ -53,9 +55,8 @@ class _Rival:
             [tree] = (part.tree for part in self._parts.values())
         stops = [stop for _, stop in sorted(self._stops.items())]
         stop = min(stops, key=lambda stop: _GRAVITY.index(stop.reason))
-        return Attempt(
-            self._name("candidate"), self._approach, tree, stop, tuple(sorted(self._unresolved))
-        )
+        name, unresolved = self._name("candidate"), tuple(sorted(self._unresolved))
+        return Attempt(name, self._approach, tree, stop, unresolved, len(packages))
 
     def _build(self, package: Package) -> None:
         now, leader = self._situation, self._leader
@@ -64,8 +65,13 @@ class _Rival:
         start = self._start_of(package)
         own_check = package.check if is_part else None
         check = now.check
-        if own_check or start != now.tree:
+        if own_check:
             check = measure(self._crew, name("baseline"), start, own_check)
+            # A model wrote it. If it is denied or its program is missing, it can guide no builder.
+            if "denied" in check.outcome.result or check.outcome.result["exit_code"] == _NO_PROGRAM:
+                own_check, check = None, now.check
+        if not own_check and start != now.tree:
+            check = measure(self._crew, name("start" if package.check else "baseline"), start)
         job = Build(
             leader.order.task,
             check.outcome,

@@ -10,7 +10,7 @@ from korg.history.resolver import LANDING_LEASE, release, try_acquire
 from korg.history.runs import LAND
 from korg.runtime.campaign.arena import Candidate
 from korg.runtime.crew import Crew
-from korg.runtime.landing import land, merged_tree
+from korg.runtime.landing import holds, land, merged_tree
 from korg.runtime.leader import LEADER, Leader, without_environment
 from korg.runtime.measuring import measure, verdict
 from korg.runtime.report import Report
@@ -20,20 +20,16 @@ _LEASE_MARGIN_SECONDS = 120
 
 def conclude(crew: Crew, best: Candidate, report: Report) -> Report:
     leader = crew.leader
-    warnings = [*report.warnings, *(f"A criterion is not met: {c.text}" for c in best.unmet)]
-    if best.drift["flagged"]:
-        warnings.append("The change looks unrelated to the task. That is a rough signal: read it.")
-    if report.check_before == "unavailable" and best.passes:
-        warnings.append(
-            "No check could run before, so the change was judged by what it added itself."
-        )
+    warnings = [*report.warnings, *_doubts(best, report)]
     report = replace(report, check=verdict(best.check), candidate=best.seq, warnings=warnings)
     fault = _fault(best, report)
     if Capability.LANDING not in leader.mode.capabilities:
         what = "Research" if Capability.CODE_INDEX in leader.mode.capabilities else "The preview"
-        summary = f"{what} is done, and your folder is untouched. {fault or _caveat(best)}".strip()
-        return replace(report, summary=summary, success=what == "Research" or not fault)
-    if obstacle := fault or _without_leave(leader, best):
+        state = "stopped early" if report.resumable else "is done"
+        summary = f"{what} {state}, and your folder is untouched. {fault or _caveat(best)}".strip()
+        success = not report.resumable and (what == "Research" or not fault)
+        return replace(report, summary=summary, success=success)
+    if obstacle := fault or _without_leave(leader, best, warnings):
         return replace(report, summary=f"Nothing landed. {obstacle}")
     try:
         landing = _land(crew, best)
@@ -52,6 +48,18 @@ def conclude(crew: Crew, best: Candidate, report: Report) -> Report:
     )
 
 
+def _doubts(best: Candidate, report: Report) -> Iterator[str]:
+    for criterion, met in best.criteria:
+        if met is False:
+            yield f"A criterion is not met: {criterion.text}"
+        elif met is None and criterion.command:
+            yield f"A criterion was not measured, as its command was refused: {criterion.text}"
+    if best.drift["flagged"]:
+        yield "The change looks unrelated to the task. That is a rough signal: read it."
+    if report.check_before == "unavailable" and best.passes:
+        yield "No check could run before, so the change was judged by what it added itself."
+
+
 def _fault(best: Candidate, report: Report) -> str | None:
     """What no approval within the run can make up for."""
     if best.attempt.unresolved:
@@ -63,6 +71,8 @@ def _fault(best: Candidate, report: Report) -> str | None:
         return "The check fails."
     if own == "unavailable" != report.check_before:
         return "The check no longer runs."
+    if best.unfinished:
+        return "The work was cut short, and the check cannot show that the task is done."
     return None
 
 
@@ -74,10 +84,11 @@ def _caveat(best: Candidate) -> str:
     return best.weakened or ""
 
 
-def _without_leave(leader: Leader, best: Candidate) -> str | None:
+def _without_leave(leader: Leader, best: Candidate, warnings: list[str]) -> str | None:
     caveat = _caveat(best)
-    if leader.attended:
-        decision = leader.ask("landing", {"candidate": best.seq, "caveat": caveat})
+    details = {"candidate": best.seq, "caveat": caveat, "warnings": warnings}
+    if leader.attended or leader.decided("landing", details):
+        decision = leader.ask("landing", details)
         return None if decision.choice == "approve" else "The landing was rejected."
     if not caveat:
         return None
@@ -89,16 +100,17 @@ def _without_leave(leader: Leader, best: Candidate) -> str | None:
 def _land(crew: Crew, best: Candidate) -> int:
     """Campaigns land in turn, and each is checked together with what landed since it began."""
     leader, ledger = crew.leader, crew.leader.ledger
-    # A crash may have come between the landing and the run's last event.
-    for landing in ledger.find(tool=LAND, after=best.seq):
-        if landing.args["candidate"] == best.seq:
-            return landing.seq
     candidate = ledger.event(best.seq)
     with _landing_lease(leader):
+        with leader.project.lock.held():
+            present = without_environment(leader.project, leader.recorder.observe().tree)
+        # Before a resume it may have landed, by this run or by `korg apply`, and been rewound.
+        if holds(leader.store, candidate, present):
+            for landing in ledger.find(tool=LAND, after=best.seq, newest_first=True):
+                if landing.args["candidate"] == best.seq:
+                    return landing.seq
         overtaken = any(ledger.find(tool=LAND, after=leader.prompt.seq))
         if overtaken and best.own_check.outcome.success:
-            with leader.project.lock.held():
-                present = without_environment(leader.project, leader.recorder.observe().tree)
             together = measure(crew, "together", merged_tree(leader.store, candidate, present))
             if not together.outcome.success:
                 raise Refusal(

@@ -44,9 +44,9 @@ def negotiate(crew: Crew, situation: Situation, earlier: Contract | None) -> Con
 
 def put_to_user(leader: Leader, situation: Situation, contract: Contract) -> Contract:
     """An amendment is one more criterion, in the user's words. Raises `PlanRejected`."""
-    if not leader.attended:
-        return contract
     details = {"round": situation.round, "contract": msgspec.to_builtins(contract)}
+    if not (leader.attended or leader.decided("plan", details)):
+        return contract
     decision = leader.ask("plan", details)
     if decision.choice == "reject":
         raise PlanRejected

@@ -86,8 +86,9 @@ class _Campaign:
     def play(self, situation: Situation, contract: Contract) -> None:
         crew, rivals = self.crew, range(self.leader.mode.rivals)
         self.attempts = crew.each(partial(attempt, crew, situation, contract), rivals)
-        # Rivals that built the same thing are measured once.
-        fresh = {each.tree: each for each in reversed(self.attempts) if each.tree not in self.tried}
+        # Rivals that built the same thing are measured once, as the first that finished it.
+        whole_first = sorted(self.attempts, key=lambda each: each.stop.cut_short)
+        fresh = {each.tree: each for each in reversed(whole_first) if each.tree not in self.tried}
         self.tried.update(fresh)
         in_order = [each for each in self.attempts if fresh.get(each.tree) is each]
         judged = crew.each(
@@ -101,9 +102,8 @@ class _Campaign:
     def is_over(self, situation: Situation) -> bool:
         if self.ranking and (self.ranking[0].flawless or verdict(self.baseline) == "unavailable"):
             return True
-        cut_short = all(each.stop.reason == "model_failed" for each in self.attempts)
         if (
-            cut_short
+            self.model_is_down()
             or situation.round == self.leader.mode.rounds
             or self.leader.budget.exhausted()
         ):
@@ -116,6 +116,9 @@ class _Campaign:
         if self.breaker:
             self.leader.note(BREAKER_TRIPPED, {"round": situation.round, "reason": self.breaker})
         return self.breaker is not None
+
+    def model_is_down(self) -> bool:
+        return all(each.stop.reason == "model_failed" for each in self.attempts)
 
     def next_situation(self, situation: Situation) -> Situation:
         """Build on the best candidate only if it is honest progress."""
@@ -139,18 +142,32 @@ class _Campaign:
             best.attestation if best else attest(leader.store, leader.base, leader.base, None)
         )
         report = findings(leader, self.baseline, stop, attestation)
-        if not (best and best.passes and not best.attempt.unresolved):
+        if not (best and best.passes) or best.attempt.unresolved or best.unfinished:
             if exhausted := leader.budget.exhausted():
                 report = replace(
                     report, stop="out_of_budget", stop_detail=exhausted, resumable=True
                 )
             elif self.breaker:
                 report = replace(report, stop="going_in_circles", stop_detail=self.breaker)
+            elif self.model_is_down():
+                # The best candidate may be from an earlier round, which ended otherwise.
+                last = self.attempts[0].stop
+                report = replace(
+                    report,
+                    stop=last.reason,
+                    stop_detail=last.detail,
+                    hint=last.hint,
+                    resumable=True,
+                )
             elif stop.reason == "model_failed":
                 report = replace(report, resumable=True)
-        if Capability.CODE_INDEX in self.can and situation.survey and not best:
+        if (
+            Capability.CODE_INDEX in self.can
+            and situation.survey
+            and not (best or report.resumable)
+        ):
             summary = "Research is done, and no approach changed a file."
-            report = replace(report, summary=summary, success=report.stop != "model_failed")
+            report = replace(report, summary=summary, success=True)
         ranking = [each.summary() | {"seq": each.seq} for each in self.ranking]
         return replace(report, ranking=ranking, survey=msgspec.to_builtins(situation.survey))
 

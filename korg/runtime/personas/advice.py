@@ -58,7 +58,7 @@ class _Adviser(Agent):
             # A model that has run on to its output limit once would take as long again.
             if self.reminded or reply.cut_off:
                 reason = "It was cut off." if reply.cut_off else one_line(str(why), 200)
-                return Stop("gave_up", f"The model gave no usable answer. {reason}")
+                return Stop("gave_up", f"The model gave no usable answer. {reason}", hint=self.hint)
             self.reminded, self.idle = True, 0
             echo = Message("assistant", reply.text[-_ECHOED:] or "…")
             reminder = f"{say('reminder', why=why)}\n\n{self.brief.request}"

@@ -74,7 +74,7 @@ def _misplaced(package: Package, folders: set[PurePosixPath], task: str) -> Iter
 def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
     check = session.use("check", {})
     runs = [session.use("run", {"command": c.command}) if c.command else None for c in job.criteria]
-    ran = [run.success for run in runs if run]
+    ran = [run.success for run in runs if run and "denied" not in run.result]
     detail = f"Check {check.result.get('check', 'unavailable')}"
     detail += f", {sum(ran)} of {len(ran)} measured criteria met" if ran else ""
     if not (assignment.has_model and job.diff):

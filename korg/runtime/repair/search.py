@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +13,8 @@ from korg.runtime.repair.rivals import share_of
 from korg.text import count, one_line
 
 _USE_A_MODEL = "For more than a one-line slip, use a model: `--provider ollama --model NAME`."
+_NO_PACKAGE = re.compile(r"(?:No module named|Cannot find (?:module|package)) '([\w@][\w@/-]*)")
+_NO_FILE = re.compile(r"no such file or directory(?::|, \w+) '([^'\n]+)'", re.IGNORECASE)
 _LEAST_SECONDS = 3
 _PATIENCE = 4
 
@@ -36,17 +39,25 @@ def search_repair(
     ranked = candidates(task, root, files, check.result["output"], hung)
     queue = _Queue(share_of(rival, ranked), check_ms, hung)
     tried: set[Candidate] = set()
+    # Why edits could not be made. They never reached the check, so they are no tries.
+    refusals: list[str] = []
+    hint = _lack(check.result["output"], files) or _USE_A_MODEL
     try:
         for candidate, seconds in queue:
             outcome = session.use("try_edit", asdict(candidate) | {"timeout_seconds": seconds})
+            if "check" not in outcome.result:
+                refusals.append(f"{candidate.path}: {outcome.result['output']}")
+                continue
             tried.add(candidate)
             if outcome.success:
                 return Stop("finished", _found(candidate, len(tried)))
             if outcome.result.get("timed_out"):
                 queue.retry(candidate, seconds)
     except OutOfBudget as spent:
-        return Stop("out_of_budget", f"{_nothing(len(tried))} {spent}", hint=_USE_A_MODEL)
-    return Stop("gave_up", _nothing(len(tried)), hint=_USE_A_MODEL)
+        return Stop("out_of_budget", f"{_nothing(len(tried), refusals)} {spent}", hint=hint)
+    if refusals and not tried:
+        hint = "Check the file's permissions, and `[policy]` in korg.toml."
+    return Stop("gave_up", _nothing(len(tried), refusals), hint=hint)
 
 
 class _Queue:
@@ -92,5 +103,25 @@ def _found(candidate: Candidate, tries: int) -> str:
     return f"Changed `{old}` to `{new}` at {place}, after trying {count(tries, 'edit')}."
 
 
-def _nothing(tries: int) -> str:
-    return f"The repair search tried {count(tries, 'edit')} and found nothing that passes."
+def _nothing(tries: int, refusals: list[str]) -> str:
+    found = f"The repair search tried {count(tries, 'edit')} and found nothing that passes."
+    if not refusals:
+        return found
+    return f"{found} {len(refusals)} more could not be made, as in {one_line(refusals[0], 200)}"
+
+
+def _lack(output: str, files: Sequence[str]) -> str | None:
+    """A hint, if the check wants something that the project does not hold. No model has it."""
+    names = {part.split(".")[0] for path in files for part in path.split("/")}
+    for package in _NO_PACKAGE.findall(output):
+        if package not in names:
+            return (
+                f"The check cannot import `{one_line(package, 80)}`. If that is a package, "
+                "install it in the project's environment."
+            )
+    if missing := _NO_FILE.search(output):
+        return (
+            f"The check cannot find {one_line(missing[1], 200)}. If git ignores that file, it may "
+            "be kept out of korg's worktrees."
+        )
+    return None

@@ -241,3 +241,17 @@ def test_the_same_answers_give_the_same_requests_without_any_files(run, folder):
 
     assert Builder(load_persona("benjamin", Settings()), recorded.brief, Replay()).run() == stop
     assert stop.reason == "finished"
+
+
+@pytest.mark.parametrize(
+    ("reply", "detail", "hint"),
+    [
+        (say("I fixed it."), "Its last reply changed no file.", ""),
+        (say("```python\ndef add(", cut_off=True), "cut off at the output limit.", "max_tokens"),
+        (say(fenced("-a\n+b\n", "diff")), "A diff was not applied.", ""),
+    ],
+)
+def test_the_user_is_not_told_what_the_model_should_do(run, reply, detail, hint):
+    stop = run(lambda _: reply)
+    assert stop.detail.endswith(detail)
+    assert hint in stop.hint if hint else stop.hint is None

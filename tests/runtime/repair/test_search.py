@@ -122,3 +122,26 @@ def test_tries_nothing_without_a_failing_check(folder, check, says):
     assert stop.reason == "gave_up"
     assert says in stop.detail
     assert session.used == []
+
+
+@pytest.mark.parametrize(
+    ("line", "says"),
+    [("import nonesuch", "install it"), ("open('data/big.csv')", "If git ignores")],
+)
+def test_suggests_no_model_when_the_check_lacks_a_package_or_a_file(folder, line, says):
+    stop, _ = search(folder, python(f"{line}\ndef f(a):\n    return a\n", "f(1) == 1"), steps=2)
+    assert says in stop.hint
+    assert "model" not in stop.hint
+
+
+def test_an_edit_that_never_reached_the_check_is_no_try(folder):
+    class ReadOnly:
+        def use(self, tool, args):
+            return Outcome(False, {"output": "`try_edit` failed: Permission denied."})
+
+    (folder / "calc.py").write_text("def f(a, b):\n    return a - b\n")
+    failing = Outcome(False, {"check": "failed", "output": 'File "calc.py", line 2, in f'})
+    stop = search_repair("Fix f", folder, ["calc.py"], failing, 10, ReadOnly())
+    assert "tried 0 edits" in stop.detail
+    assert "calc.py: `try_edit` failed: Permission denied" in stop.detail
+    assert "permissions" in stop.hint
