@@ -18,9 +18,9 @@ class LargestTest(unittest.TestCase):
         self.assertEqual(largest([1, 5, 3]), 5)
         self.assertEqual(largest([-2, -7]), -2)
 """
-# A model this small rambles, at 30 tokens a second.
+# A model this small rambles, at 30 tokens a second, and sampling would make the test a lottery.
 SHORT_REPLIES = "".join(
-    f"[personas.{name}]\nmax_tokens = 256\n"
+    f"[personas.{name}]\nmax_tokens = 256\ntemperature = 0\n"
     for name in ("harper", "captain", "benjamin", "evaluator")
 )
 

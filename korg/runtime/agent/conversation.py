@@ -19,18 +19,23 @@ PLAIN_ROOM = 8_000
 MIN_ROOM = 400
 LISTED = 60
 
+# Asked the same again, a small model answers the same, so each new try is put another way.
+_FIX_REQUESTS = ("plain_fix", "plain_fix_explained", "plain_fix_anew", "plain_fix_one_line")
+
 
 class Conversation:
     def __init__(self, persona: Persona, brief: Brief, native: bool) -> None:
         self.native = native
         self._persona, self._brief, self._task = persona, brief, brief.task
         self._room = ROOM if native else PLAIN_ROOM
+        self._openings = 0
         self.open({}, None)
 
     def open(self, texts: dict[str, str], check: Outcome | None, note: str = "") -> None:
         """Start afresh from these files, the most relevant first, and this check."""
         self._texts, self._check, self._note = texts, check, note
         self._turns: list[list[Message]] = []
+        self._openings += bool(texts)
 
     def add(self, *turn: Message) -> None:
         """A reply and its answers. They are only ever left out together."""
@@ -112,7 +117,11 @@ class Conversation:
         request = self._brief.plain_request or self._brief.request
         if not request and failure and len(shown) == 1 and sources:
             whole = len(self._texts[sources[0]]) <= self._room
-            key = "plain_fix" if whole else "plain_fix_excerpt"
+            key = (
+                _FIX_REQUESTS[(self._openings - 1) % len(_FIX_REQUESTS)]
+                if whole
+                else "plain_fix_excerpt"
+            )
             request = say(key, path=sources[0], language=language_of(sources[0]))
         return [
             say("task", task=self._task),
