@@ -24,6 +24,7 @@ COMMANDS = {
     "resume": "Run",
     "apply": "Run",
     "exec": "Run",
+    "serve": "Watch",
     "log": "Inspect",
     "show": "Inspect",
     "diff": "Inspect",

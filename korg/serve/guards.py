@@ -1,4 +1,4 @@
-"""Who may ask. Any page in the user's browser can send requests to loopback, so that is no proof."""
+"""Who may ask. Loopback is no proof: any page in the user's browser can send to it."""
 
 import hmac
 import re

@@ -1,0 +1,101 @@
+"""The routes that read and add to the ledger itself, in korg 0.1's formats."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from starlette.responses import Response
+
+from korg.board.source import Source
+from korg.history.ingest import Count, OutsideCall, ingest
+from korg.history.projects import open_project
+from korg.ledger.blobs import MissingBlob
+from korg.ledger.canonical import MAX_SAFE_INTEGER, Json, canonical
+from korg.ledger.events import Event
+from korg.ledger.ledger import Ledger
+from korg.serve.replies import HttpError
+from korg.settings import load_settings
+
+Limit = Annotated[int, Meta(ge=1, le=1000)]
+
+_FOUND = "x-korg-journal-trigger-found"
+
+
+class Paging(Struct):
+    triggered_by: Count | None = None
+    after: Count | None = None
+    before: Count = MAX_SAFE_INTEGER
+    limit: Limit = 100
+
+
+class BlobName(Struct):
+    sha256: str
+
+
+class JournalRoutes:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def append(self, given: OutsideCall) -> Json:
+        settings = load_settings(self._source.root).snapshot
+        if project := self._source.find():
+            return {"seq_id": ingest(project, settings, given, "api")}
+        with open_project(self._source.root) as project:
+            return {"seq_id": ingest(project, settings, given, "api")}
+
+    def page(self, given: Paging) -> Response:
+        project, cause = self._source.find(), given.triggered_by
+        events = _page(project.ledger, given) if project else []
+        last = project.ledger.last() if project else None
+        if cause is not None and not (events or (project and _has_children(project.ledger, cause))):
+            raise HttpError(
+                404,
+                f"No event is triggered by {cause}.",
+                "Leave triggered_by out to list every event.",
+                {_FOUND: "false"},
+            )
+        lines = [b"// total events: %d" % (last.seq if last else 0)]
+        lines += [canonical(event.envelope) for event in events]
+        return Response(
+            b"\n".join(lines) + b"\n", headers={_FOUND: "true"}, media_type="application/x-ndjson"
+        )
+
+    def blob(self, given: BlobName) -> Response:
+        name, project = given.sha256, self._source.find()
+        if not re.fullmatch("[0-9a-fA-F]{64}", name):
+            hint = "A blob's name is 64 hex digits."
+            raise HttpError(400, "That is not a SHA-256.", hint, detail=hint, sha256=name)
+        if project is None:
+            raise HttpError(404, "korg has recorded nothing here.", sha256=name)
+        try:
+            data = project.ledger.blobs.get(name.lower())
+        except MissingBlob as error:
+            hint = "An event's payload_refs lists its blobs."
+            raise HttpError(404, error.message, hint, sha256=name) from None
+        return Response(data, media_type="application/octet-stream")
+
+
+def _page(ledger: Ledger, paging: Paging) -> list[Event]:
+    """Oldest first: those right after `after` if it is given, else the latest."""
+    events = _matching(ledger, paging)
+    return sorted(islice(events, paging.limit), key=lambda event: event.seq)
+
+
+def _has_children(ledger: Ledger, seq: int) -> bool:
+    return any(_matching(ledger, Paging(seq, after=0)))
+
+
+def _matching(ledger: Ledger, paging: Paging) -> Iterator[Event]:
+    after, through, backwards = paging.after or 0, paging.before - 1, paging.after is None
+    if paging.triggered_by is None:
+        return ledger.find(after=after, through=through, newest_first=backwards)
+    cause = ledger.last(through=paging.triggered_by)
+    if cause is None:
+        return iter(())
+    # An effect is in its cause's session, which the index knows.
+    later = ledger.find(
+        after=max(after, cause.seq), through=through, newest_first=backwards, session=cause.session
+    )
+    return (event for event in later if event.parent == paging.triggered_by)

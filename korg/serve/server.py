@@ -1,0 +1,50 @@
+"""Listening on loopback until the user stops it."""
+
+import errno
+import logging
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from korg.errors import KorgError
+
+HOST = "127.0.0.1"
+
+# For a client that has stopped reading. Every other stream ends by itself.
+_GRACE_SECONDS = 1
+
+
+def listen(port: int) -> socket.socket:
+    """Connections queue from now on, so the URL can be printed before the server runs."""
+    # asyncio turns off Nagle's delay only on a socket that names its protocol.
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((HOST, port))
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        why = (
+            "is taken" if error.errno == errno.EADDRINUSE else f"is closed to you: {error.strerror}"
+        )
+        raise KorgError(
+            f"Port {port} {why}.", "Choose another with --port; --port 0 picks a free one."
+        ) from None
+    return listener
+
+
+def run(app: ASGIApp, listener: socket.socket) -> None:
+    """Ends by raising the signal that stopped it."""
+    config = uvicorn.Config(
+        app,
+        # A request's line may hold the token.
+        access_log=False,
+        log_level=logging.ERROR,
+        proxy_headers=False,
+        server_header=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,132 @@
+"""korg 0.1's routes for modes and campaigns, with its shapes and statuses."""
+
+from dataclasses import asdict
+from itertools import islice
+from typing import Literal
+from uuid import NAMESPACE_OID, UUID, uuid5
+
+from msgspec import Struct, field
+from starlette.responses import Response
+
+from korg.board.board import Board
+from korg.board.shapes import Question, Swarm
+from korg.board.source import Source
+from korg.errors import KorgError, Refusal
+from korg.history.ingest import Count
+from korg.history.presence import is_running
+from korg.history.runs import MODE_SWITCHED, RUN_STARTED
+from korg.ledger.canonical import Json
+from korg.serve.cockpit import Action
+from korg.serve.replies import HttpError
+
+_SWITCHES_SHOWN = 100
+_CHOICES = {"Approve": "approve", "Force": "approve", "Reject": "reject"}
+_STATUSES = {
+    "idle": "Idle",
+    "running": "Active",
+    "waiting": "Active",
+    "succeeded": "Success",
+    "failed": "Failed",
+    "interrupted": "Aborted",
+    "aborted": "Aborted",
+}
+
+
+class ModeName(Struct):
+    mode: str
+
+
+class Abort(Action):
+    session: str | None = None
+
+
+class Override(Action):
+    criteria: list[str] | None = field(default=None, name="Override")
+    rewind: Count | None = field(default=None, name="Rewind")
+
+
+class SteeringRoutes:
+    def __init__(self, board: Board, source: Source) -> None:
+        self._board, self._source = board, source
+
+    def mode(self, given: ModeName) -> Json:
+        try:
+            self._board.switch_mode(given.mode)
+        except KorgError as error:
+            raise HttpError(400, error.message, error.hint, plan_id=None) from None
+        return {"mode": given.mode, "status": "applied"}
+
+    def capabilities(self) -> Json:
+        found, project = self._board.capabilities(), self._source.find()
+        states: Json = {
+            name: {"type": "Enabled" if enabled else "Disabled"}
+            for name, enabled in found.states.items()
+        }
+        states["cognition_mode"] = {"type": "Mode", "value": found.mode}
+        switches = project.ledger.find(type=MODE_SWITCHED, newest_first=True) if project else ()
+        return {
+            "nodes": {name: {"id": name} for name in states},
+            "active_states": states,
+            "events": [event.envelope for event in islice(switches, _SWITCHES_SHOWN)][::-1],
+            "leases": [asdict(lease) for lease in found.leases],
+        }
+
+    def projection(self) -> Json:
+        project = self._source.find()
+        started = project.ledger.last(type=RUN_STARTED) if project else None
+        swarm = self._counted(started.session) if started else Swarm()
+        last = project.ledger.event(swarm.last_seq) if project and started else None
+        return {
+            # The owner_id of its leases.
+            "campaign_id": str(uuid5(NAMESPACE_OID, started.session) if started else UUID(int=0)),
+            "session": swarm.session,
+            "status": _STATUSES[swarm.status],
+            "current_phase": _phase(swarm),
+            "active_workers": sum(worker.state == "working" for worker in swarm.workers),
+            "retries": swarm.retries,
+            "failures": swarm.failures,
+            "started_at_seq": swarm.seq,
+            "latest_clock": last.metadata["emitted_at"] if last else None,
+        }
+
+    def override(self, given: Literal["Approve", "Reject", "Force"] | Override) -> Response:
+        match given:
+            case str():
+                self._board.decide(self._question().seq, _CHOICES[given])
+            case Override(criteria=list(criteria), rewind=None):
+                self._board.decide(self._question().seq, "amend", "\n".join(criteria))
+            case Override(criteria=None, rewind=int(seq)):
+                self._board.rewind(seq)
+            case _:
+                raise KorgError("Give one of Override and Rewind.", 'For example: {"Rewind": 7}')
+        return Response()
+
+    def abort(self, given: Abort) -> Json:
+        try:
+            return {"status": "aborted", "session_id": self._board.abort(given.session)}
+        except Refusal as error:
+            raise HttpError(404, error.message, error.hint) from None
+
+    def _counted(self, session: str) -> Swarm:
+        while (swarm := self._board.swarm(session)).loading:
+            pass
+        return swarm
+
+    def _question(self) -> Question:
+        """The request names none, so it is answered only when there is no doubt which."""
+        project, waiting = self._source.find(), []
+        if project:
+            for session in {event.session for event in project.ledger.find(type=RUN_STARTED)}:
+                if is_running(project, session):
+                    waiting += self._counted(session).pending
+        if not waiting:
+            raise HttpError(503, "No run waits for an answer.", "/api/swarm lists the questions.")
+        if len(waiting) > 1:
+            seqs = ", ".join(map(str, sorted(question.seq for question in waiting)))
+            raise Refusal(f"Several questions wait: {seqs}.", "Name one with /api/decide.")
+        return waiting[0]
+
+
+def _phase(swarm: Swarm) -> str:
+    jobs = [worker.job for worker in swarm.workers if worker.state == "working"]
+    return jobs[-1] if jobs and swarm.status == "running" else swarm.status
