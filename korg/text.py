@@ -1,6 +1,7 @@
 """Text from agents, models and files, made safe to show."""
 
 import re
+from collections.abc import Sequence
 
 # Control codes, bidirectional overrides and lone surrogates: each can make a terminal show
 # something other than what was recorded, or fail to print at all.
@@ -21,6 +22,11 @@ def one_line(text: str, width: int | None = None) -> str:
 def well_formed(text: str) -> str:
     """`text` with only its lone surrogates spelled as escapes, so that it encodes as UTF-8."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def some(names: Sequence[str], shown: int = 5) -> str:
+    listed = ", ".join(one_line(name, 60) for name in names[:shown])
+    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -1,14 +1,25 @@
 """`korg campaign`, and its short forms `korg --goal TASK` and `korg TASK`."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from korg.cli.options import AsJson, Check
 from korg.cli.output import can_ask
-from korg.cli.running import Jobs, MaxSteps, MaxTime, MaxTokens, conduct, leading, spending
+from korg.cli.running import (
+    Jobs,
+    MaxSteps,
+    MaxTime,
+    MaxTokens,
+    conduct,
+    launch_from_flags,
+    leading,
+    spending,
+)
 from korg.errors import KorgError
-from korg.runtime.order import Order
+
+_PORT = 8080
 
 
 def _flag(name: str, help: str, *short: str) -> Any:
@@ -32,6 +43,12 @@ def command(
     speculative: Annotated[
         bool, _flag("--speculative", "Warm one build cache for all workers.")
     ] = False,
+    tui: Annotated[bool, _flag("--tui", "Watch and steer it in a dashboard.")] = False,
+    web: Annotated[bool, _flag("--web", "Watch and steer it in a browser.")] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help=f"The port of --web. Default: {_PORT}."),
+    ] = None,
     jobs: Jobs = None,
     as_json: AsJson = False,
     max_steps: MaxSteps = None,
@@ -44,18 +61,35 @@ def command(
     runs and before the result lands, as uncommitted changes. If nothing lands, your folder is
     untouched, and `korg apply` can still land the best candidate.
     """
-    from korg.runtime.campaign.rounds import run_campaign
-
     given = [text for text in (task, prompt, goal) if text is not None]
-    if len(given) != 1:
+    if len(given) > 1 or not (given or tui or web):
         raise KorgError("Give one task.", 'For example: korg --goal "Fix the failing test"')
-    order = Order(
-        task=given[0],
+    if tui + web + as_json > 1:
+        raise KorgError("--tui, --web and --json do not go together.", "Give one of them.")
+    if port is not None and not web:
+        raise KorgError("--port is the port of --web.", "Add --web.")
+    launch = replace(
+        launch_from_flags(),
+        check=check,
+        limits=spending(max_steps, max_tokens, max_time),
+        jobs=jobs,
         preview=preview,
         speculative=speculative,
         unchecked=yes,
         allow_test_changes=allow_test_changes,
+        unattended=yes or goal is not None,
     )
-    attended = goal is None and not yes and can_ask()
-    with leading(order, check, spending(max_steps, max_tokens, max_time), attended) as leader:
-        conduct(leader, run_campaign, jobs, as_json)
+    task = next(iter(given), None)
+    if tui:
+        from korg.cli.tui import watch as watch_in_terminal
+
+        watch_in_terminal(launch, task)
+    elif web:
+        from korg.cli.serve import watch as watch_in_browser
+
+        watch_in_browser(launch, task, _PORT if port is None else port)
+    else:
+        from korg.runtime.campaign.rounds import run_campaign
+
+        with leading(launch, given[0], not launch.unattended and can_ask()) as leader:
+            conduct(leader, run_campaign, jobs, as_json)

@@ -7,13 +7,13 @@ from rich.text import Text
 
 from korg.cli.context import writing
 from korg.cli.output import err, notice, show_error
-from korg.cli.render.words import korg_command, some
+from korg.cli.render.words import korg_command
 from korg.errors import KorgError
 from korg.history.executing import NOT_FOUND, execute
 from korg.history.projects import Project
 from korg.history.states import changes_of, snapshot_of
 from korg.ledger.events import Event
-from korg.text import count, one_line
+from korg.text import count, one_line, some
 from korg.workspace.meta import same_files
 
 

@@ -9,18 +9,13 @@ from rich.text import Text
 
 from korg.cli.output import err
 from korg.cli.render.patches import show_changes
-from korg.history.decisions import Decision
+from korg.history.decisions import QUESTIONS, Decision
 from korg.history.projects import Project
 from korg.history.states import changes_of
 from korg.ledger.canonical import Json
 from korg.text import one_line, printable
 
 _POLL_SECONDS = 0.2
-_QUESTIONS = {
-    "plan": ("Run this plan?", "What must also hold?"),
-    "command": ("Let it run?", "Which command instead?"),
-    "landing": ("Land it in your folder?", None),
-}
 
 
 def ask(project: Project, request: Json, still_open: Callable[[], bool]) -> Decision | None:
@@ -29,7 +24,7 @@ def ask(project: Project, request: Json, still_open: Callable[[], bool]) -> Deci
     _show(project, request)
     # What was typed before the question was shown is no answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    question, amend = _QUESTIONS[request["subject"]]
+    question, amend = QUESTIONS[request["subject"]]
     choices = "[y]es, [n]o, [a]mend" if amend else "[y]es, [n]o"
     while (answer := _read(f"{question} {choices}:", still_open)) is not None:
         if answer.lower() in ("y", "yes"):

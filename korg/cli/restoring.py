@@ -11,22 +11,20 @@ from korg.cli.render.preview import (
     heading,
     plan_json,
     plan_lines,
-    plan_paths,
     preview_json,
     preview_lines,
 )
 from korg.cli.render.words import korg_command
-from korg.errors import KorgError, Refusal
+from korg.errors import Refusal
 from korg.history.entries import entry_of
+from korg.history.previews import Remark, plan_paths
 from korg.history.projects import Project
 from korg.history.restoring import finish_restore, plan_recovery, undo_restore
-from korg.history.rewind import Target, preview, rewind
-from korg.history.states import snapshot_of
+from korg.history.rewind import Target, preview, rewind, snapshot_settings
 from korg.ledger.canonical import Json
 from korg.ledger.events import RESTORE_STARTED, Event
-from korg.settings import Settings, SnapshotSettings
+from korg.settings import Settings
 from korg.text import count
-from korg.workspace.meta import read_meta
 from korg.workspace.restore import Plan
 
 
@@ -65,7 +63,7 @@ def recover(project: Project, intent: Event, manner: Manner, *, finish: bool) ->
     with session_in(project, "rewind", _settings(project)) as recorder:
         recovery = plan_recovery(recorder, intent, finish=finish)
         plan, edited = recovery.plan, recovery.edited
-        flags = dict.fromkeys(edited, Text("! edited since the interruption", "bold yellow"))
+        flags = dict.fromkeys(edited, Remark("! edited since the interruption", "alarm"))
         lines = [title, *plan_lines(plan, flags)]
         if manner.asks:
             _ask(plan, lines)
@@ -87,15 +85,10 @@ def recover(project: Project, intent: Event, manner: Manner, *, finish: bool) ->
 
 
 def _settings(project: Project) -> Settings:
-    """The step to take back may be the one that broke korg.toml."""
-    try:
-        return settings_for(project.root)
-    except (KorgError, OSError) as error:
+    snapshot, error = snapshot_settings(project, settings_for)
+    if error:
         notice(f"Going on without the settings files. {error}")
-    last = project.ledger.last(snapshot_of=project.ledger.id)
-    if last is None:
-        return Settings()
-    return Settings(snapshot=SnapshotSettings(read_meta(project.store, snapshot_of(last)).include))
+    return Settings(snapshot=snapshot)
 
 
 def _ask(plan: Plan, lines: Iterable[Text]) -> None:

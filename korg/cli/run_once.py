@@ -1,4 +1,5 @@
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -6,8 +7,15 @@ import typer
 
 from korg.cli.options import GLOBAL, AsJson, Check
 from korg.cli.output import notice
-from korg.cli.running import MaxSteps, MaxTime, MaxTokens, conduct, leading, spending
-from korg.runtime.order import Order
+from korg.cli.running import (
+    MaxSteps,
+    MaxTime,
+    MaxTokens,
+    conduct,
+    launch_from_flags,
+    leading,
+    spending,
+)
 from korg.runtime.sample import copy_sample, sample_for
 
 
@@ -34,6 +42,7 @@ def command(
             f"Using a scratch copy of the bundled {sample.title()} sample, in {GLOBAL.repo}. "
             "Pass --repo DIR to work on your own code."
         )
-    order = Order(task=task, kind="run-once", mode="instant")
-    with leading(order, check, spending(max_steps, max_tokens, max_time), attended=False) as leader:
+    limits = spending(max_steps, max_tokens, max_time)
+    launch = replace(launch_from_flags(), mode="instant", check=check, limits=limits)
+    with leading(launch, task, attended=False, kind="run-once") as leader:
         conduct(leader, run_once, 1, as_json)

@@ -7,14 +7,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
-from msgspec.structs import replace
 
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL
 from korg.cli.output import notice
 from korg.history.projects import project_root
 from korg.runtime.budget import Spending
-from korg.runtime.order import Order
+from korg.runtime.launch import Kind, Launch, lead, order_for, take_lead
 from korg.settings import parse_duration
 
 if TYPE_CHECKING:
@@ -51,18 +50,20 @@ def spending(steps: int | None, tokens: int | None, time: str | None) -> Spendin
     return Spending(steps or 0, tokens or 0, milliseconds)
 
 
+def launch_from_flags() -> Launch:
+    """With the global flags alone."""
+    return Launch(GLOBAL.provider, GLOBAL.model, GLOBAL.base_url, GLOBAL.mode)
+
+
 @contextmanager
 def leading(
-    order: Order, check: str | None, limits: Spending, attended: bool
+    launch: Launch, task: str, attended: bool, kind: Kind = "campaign"
 ) -> Iterator["Leader"]:
-    from korg.runtime.leader import Leader, begin, check_order
-
-    settings = settings_for(project_root(GLOBAL.repo), check)
-    flags = {"provider": GLOBAL.provider, "model": GLOBAL.model, "base_url": GLOBAL.base_url}
-    order = replace(order, mode=order.mode or GLOBAL.mode or settings.mode, **flags)
-    check_order(order, settings)
-    with writing(order.kind) as (recorder, _):
-        yield Leader(recorder, settings, order, begin(recorder, settings, order, limits), attended)
+    root = project_root(GLOBAL.repo)
+    settings = settings_for(root, launch.check)
+    order = order_for(root, launch, settings, task, kind)
+    with writing(kind) as (recorder, _):
+        yield take_lead(recorder, settings, order, launch.limits, attended)
 
 
 def conduct(
@@ -70,7 +71,6 @@ def conduct(
 ) -> NoReturn:
     """The run has a thread of its own, so that Ctrl-C never lands in the middle of a write."""
     from korg.cli.render.report import show_report
-    from korg.runtime.crew import lead_crew
 
     if leader.first_unconfined:
         remedy = (
@@ -80,7 +80,7 @@ def conduct(
         )
         notice(f"Commands and checks run unconfined, with your own rights. {remedy}")
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(lead_crew, leader, run, jobs)
+        future = pool.submit(lead, leader, run, jobs)
         try:
             _watch(leader, future)
         except KeyboardInterrupt:

@@ -10,7 +10,7 @@ from rich.text import Text
 from korg.cli.context import half_done
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
-from korg.cli.render.words import korg_command, show_facts, some
+from korg.cli.render.words import korg_command, show_facts
 from korg.errors import KorgError
 from korg.history.campaigns import resume_command
 from korg.history.describe import describe
@@ -19,7 +19,7 @@ from korg.history.listing import Query, newest_entries
 from korg.history.projects import Project, project_at, project_root
 from korg.history.status import Coverage, Run, coverage, gaps_and_running, last_run
 from korg.ledger.events import REWIND, Event
-from korg.text import count, one_line
+from korg.text import count, one_line, some
 
 
 @dataclass

@@ -84,19 +84,20 @@ class RunView:
             self.kind = entry.arg("kind")
         elif event.tool == events.SESSION_COMPLETE:
             self.report = entry.read(event.result)
-            stop = entry.result("stop")
-            ended: Status = "succeeded" if event.success else "failed"
-            self.status = stop if stop in ("interrupted", "aborted") else ended
+            self.status = ending_of(entry)
             self.stop_workers()
         elif worker := self.workers.get(event.tag("worker") or ""):
-            tokens = tokens_of(entry)
-            worker.steps, worker.tokens = worker.steps + 1, worker.tokens + tokens
-            self.steps, self.tokens = self.steps + 1, self.tokens + tokens
-            worker.doing = ""
-            if event.tool == events.INFERENCE:
-                self.failures += not event.success
-            elif entry.result("denied"):
-                self.denials.append(event.seq)
+            self.count_step(worker, entry)
+
+    def count_step(self, worker: WorkerView, entry: Entry) -> None:
+        tokens = tokens_of(entry)
+        worker.steps, worker.tokens = worker.steps + 1, worker.tokens + tokens
+        self.steps, self.tokens = self.steps + 1, self.tokens + tokens
+        worker.doing = ""
+        if entry.tool == events.INFERENCE:
+            self.failures += not entry.event.success
+        elif entry.result("denied"):
+            self.denials.append(entry.seq)
 
     def _apply_other(self, entry: Entry) -> None:
         event, body = entry.event, entry.event.body
@@ -157,6 +158,13 @@ def run_view(project: Project, session: str, through: int = MAX_SAFE_INTEGER) ->
     view = RunView(session)
     catch_up(project, view, through)
     return view
+
+
+def ending_of(end: Entry) -> Status:
+    stop: Status = end.result("stop")
+    if stop in ("interrupted", "aborted"):
+        return stop
+    return "succeeded" if end.event.success else "failed"
 
 
 def tokens_of(entry: Entry) -> int:

@@ -10,6 +10,13 @@ from korg.ledger.ledger import Ledger
 Subject = Literal["plan", "command", "landing"]
 Choice = Literal["approve", "reject", "amend"]
 
+# For each subject: the question, and what an amendment asks for, if there can be one.
+QUESTIONS: dict[str, tuple[str, str | None]] = {
+    "plan": ("Run this plan?", "What must also hold?"),
+    "command": ("Let it run?", "Which command instead?"),
+    "landing": ("Land it in your folder?", None),
+}
+
 
 @dataclass(frozen=True)
 class Decision:

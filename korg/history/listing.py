@@ -10,6 +10,7 @@ from korg.errors import KorgError
 from korg.history.entries import STARTS, Entry, close_of, entry_of
 from korg.history.projects import Project
 from korg.history.timeline import Timeline
+from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import GAP, Event
 
 
@@ -27,10 +28,13 @@ class Query:
     limit: int | None = None
     # False lists a step's start and close apart, as they are stored.
     folded: bool = True
+    # Only the entries up to this seq.
+    through: int = MAX_SAFE_INTEGER
 
     def matches(self, entry: Entry) -> bool:
         return (
-            self.session in (None, entry.event.session)
+            entry.seq <= self.through
+            and self.session in (None, entry.event.session)
             and self.agent in (None, entry.agent)
             and self.tool in (None, entry.tool)
             and (entry.failed or not self.failed)
@@ -89,7 +93,7 @@ def _candidates(
     wanted = {"session": query.session, "agent": query.agent, "tool": query.tool}
     where = {key: value for key, value in wanted.items() if value is not None}
     source = ledger if query.abandoned else timeline
-    found = source.find(after=0, newest_first=newest_first, **where)  # type: ignore[arg-type]
+    found = source.find(through=query.through, newest_first=newest_first, **where)  # type: ignore[arg-type]
     if query.agent is None and query.tool is None:
         return found
     # The index knows the agent and tool only of a step that has a result.

@@ -1,17 +1,25 @@
 """The one authority on mode, capabilities and leases. It keeps no state but the ledger's."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from uuid import NAMESPACE_OID, uuid5
 
+from korg.errors import Refusal
 from korg.history.modes import DEFAULT_MODE, Capability, Mode, mode_named
 from korg.history.presence import is_running
 from korg.history.projects import Project
 from korg.history.recorder import Recorder, Where
 from korg.history.runs import EFFECT_HEALED, LEASE_ACQUIRED, LEASE_RELEASED, MODE_SWITCHED
-from korg.ledger.events import Event
+from korg.ledger.canonical import Json
+from korg.ledger.events import NO_SESSION, Draft, Event
 
 LANDING_LEASE = "landing"
+
+_CAMPAIGN_LEASE = "campaign:"
+# A campaign may wait for an answer for days. Its lease is meant to lapse with its process.
+_CAMPAIGN_LEASE_SECONDS = 365 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -37,12 +45,50 @@ def latest_mode(project: Project) -> str | None:
 
 def enter_mode(recorder: Recorder, mode: Mode, where: Where) -> None:
     """A campaign keeps the mode that it entered, whatever another one enters later."""
-    fields = {
-        "mode": mode.name,
-        "previous": latest_mode(recorder.project),
-        "capabilities": sorted(map(str, mode.capabilities)),
-    }
-    recorder.record(MODE_SWITCHED, fields, where)
+    recorder.record(MODE_SWITCHED, _switch(recorder.project, mode), where)
+
+
+def switch_mode(project: Project, mode: Mode, by: str) -> Event:
+    """Make `mode` the default of later campaigns."""
+    with project.ledger.lock.held():
+        if session := running_campaign(project):
+            raise Refusal(
+                f"The mode cannot change while {session} holds the campaign lease.",
+                "Wait for its end, or abort it.",
+            )
+        return project.ledger.append(Draft(MODE_SWITCHED, _switch(project, mode) | {"by": by}))
+
+
+def chosen_mode(project: Project) -> str | None:
+    """The last switch that no run made."""
+    switch = project.ledger.last(type=MODE_SWITCHED, session=NO_SESSION)
+    return switch.body["mode"] if switch else None
+
+
+@contextmanager
+def campaign_lease(recorder: Recorder, where: Where) -> Iterator[None]:
+    """Each campaign has its own, so several can run at once."""
+    name = _CAMPAIGN_LEASE + recorder.session
+    _acquire(recorder, name, _CAMPAIGN_LEASE_SECONDS, where)
+    try:
+        yield
+    finally:
+        release(recorder, name, where)
+
+
+def running_campaign(project: Project) -> str | None:
+    """The session of the latest campaign that still holds its lease."""
+    leases = reversed(live_leases(project))
+    return next((each.session for each in leases if each.name.startswith(_CAMPAIGN_LEASE)), None)
+
+
+def live_leases(project: Project) -> list[Lease]:
+    """Those that were neither given back nor have lapsed, oldest first."""
+    ledger = project.ledger
+    taken = {event.body["id"]: event for event in ledger.find(type=LEASE_ACQUIRED)}
+    alive = (name for name, event in taken.items() if is_running(project, event.session))
+    held = (lease_holder(project, name) for name in alive)
+    return [lease for lease in held if lease and lease.expires > time.time()]
 
 
 def lease_holder(project: Project, name: str) -> Lease | None:
@@ -68,13 +114,24 @@ def try_acquire(recorder: Recorder, name: str, seconds: int, where: Where) -> bo
                 return False
             reason = f"Took over the {name} lease, which {held.session} left behind."
             recorder.record(EFFECT_HEALED, {"reason": reason}, where)
-        fields = _names(recorder, name) | {"duration_secs": seconds}
-        recorder.record(LEASE_ACQUIRED, fields, where)
+        _acquire(recorder, name, seconds, where)
     return True
 
 
 def release(recorder: Recorder, name: str, where: Where) -> None:
     recorder.record(LEASE_RELEASED, _names(recorder, name), where)
+
+
+def _acquire(recorder: Recorder, name: str, seconds: int, where: Where) -> None:
+    recorder.record(LEASE_ACQUIRED, _names(recorder, name) | {"duration_secs": seconds}, where)
+
+
+def _switch(project: Project, mode: Mode) -> Json:
+    return {
+        "mode": mode.name,
+        "previous": latest_mode(project),
+        "capabilities": sorted(map(str, mode.capabilities)),
+    }
 
 
 def _names(recorder: Recorder, name: str) -> dict[str, object]:

@@ -1,14 +1,19 @@
 """Rewind and redo: put the folder back as it was, as one more event."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from korg.errors import Refusal
+from korg.errors import KorgError, Refusal
 from korg.history.authors import Author, authors_since
+from korg.history.projects import Project
 from korg.history.recorder import Recorder, Where
 from korg.history.restoring import Closing, carry_out
-from korg.history.states import state_at, state_before
+from korg.history.states import snapshot_of, state_at, state_before
 from korg.ledger.events import REWIND, Event
 from korg.ledger.ledger import Ledger
+from korg.settings import Settings, SnapshotSettings, load_settings
+from korg.workspace.meta import read_meta
 from korg.workspace.refs import MovedRef, moved_refs
 from korg.workspace.restore import Plan, plan_restore
 from korg.workspace.snapshot import Snapshot
@@ -53,6 +58,19 @@ def redo_target(ledger: Ledger) -> Target:
         elif event.seq not in redone:
             return Target(*state_before(ledger, ledger.id, event), event, redoes=event.seq)
     raise Refusal("There is no rewind to take back.", "`korg log --all` shows every event.")
+
+
+def snapshot_settings(
+    project: Project, load: Callable[[Path], Settings] = load_settings
+) -> tuple[SnapshotSettings, Exception | None]:
+    """The step to take back may be the one that broke korg.toml: then the last snapshot's stand."""
+    try:
+        return load(project.root).snapshot, None
+    except (KorgError, OSError) as error:
+        last = project.ledger.last(snapshot_of=project.ledger.id)
+        if last is None:
+            return SnapshotSettings(), error
+        return SnapshotSettings(read_meta(project.store, snapshot_of(last)).include), error
 
 
 def preview(recorder: Recorder, target: Target) -> Preview:

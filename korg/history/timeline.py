@@ -28,10 +28,18 @@ class Timeline:
         return seq >= first
 
     def find(
-        self, *, after: int = 0, newest_first: bool = False, **where: str | int
+        self,
+        *,
+        after: int = 0,
+        through: int = MAX_SAFE_INTEGER,
+        newest_first: bool = False,
+        **where: str | int,
     ) -> Iterator[Event]:
         """Like the ledger's `find`, without the abandoned events."""
         for first, last in reversed(self._spans) if newest_first else self._spans:
             yield from self._ledger.find(
-                after=max(after, first - 1), through=last, newest_first=newest_first, **where
+                after=max(after, first - 1),
+                through=min(through, last),
+                newest_first=newest_first,
+                **where,
             )

@@ -118,5 +118,9 @@ class Index:
         )
         return [session for (session,) in rows]
 
+    def latest_sessions(self, limit: int) -> list[tuple[str, int, int]]:
+        query = "SELECT session, min(seq), max(seq) FROM events GROUP BY session ORDER BY 2 DESC"
+        return self._db.execute(f"{query} LIMIT ?", (limit,)).fetchall()
+
     def open_steps(self) -> list[int]:
         return [seq for (seq,) in self._db.execute("SELECT seq FROM open_steps ORDER BY seq")]

@@ -89,6 +89,10 @@ class Journal:
         """The names of the sessions that start with `prefix`."""
         return self._ask(lambda index: index.sessions(well_formed(prefix)))
 
+    def latest_sessions(self, limit: int) -> list[tuple[str, int, int]]:
+        """The name, first seq and last seq of the sessions that began last, newest first."""
+        return self._ask(lambda index: index.latest_sessions(limit))
+
     def open_steps(self) -> list[Event]:
         """Start events that nothing has closed."""
         return [self.event(seq) for seq in self._ask(Index.open_steps)]

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from korg.cli.output import out
-from korg.cli.render.causes import causal_rows
 from korg.cli.render.words import changed_paths, local_time
 from korg.history import runs
+from korg.history.causes import causal_rows
 from korg.history.describe import describe, short_agent
 from korg.history.entries import Entry
 from korg.history.listing import Query, list_entries

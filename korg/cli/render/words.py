@@ -1,7 +1,7 @@
 """Small pieces that several views share: times, changed paths and bounded lists."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -27,11 +27,6 @@ def changed_paths(changes: Iterable[tuple[str, str]], width: int) -> Text:
     changes = list(changes)
     named = Text(" ").join(signed(*change) for change in changes[:width])
     return named if named.cell_len <= width else Text(count(len(changes), "file"), "yellow")
-
-
-def some(names: Sequence[str], shown: int = 5) -> str:
-    listed = ", ".join(one_line(name, 60) for name in names[:shown])
-    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"
 
 
 def korg_command(words: str, root: Path | None = None) -> str:

@@ -1,0 +1,160 @@
+"""The one object that a dashboard talks to."""
+
+import os
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from korg.board import details, files, rewinding, rows, shapes, steering
+from korg.board.chain import ChainWatch
+from korg.board.leading import Campaigns
+from korg.board.sessions import latest_sessions, stored_name
+from korg.board.source import Source
+from korg.board.swarm import Swarms, no_swarm
+from korg.history.modes import mode_named
+from korg.history.projects import open_project
+from korg.history.recorder import USER
+from korg.history.resolver import switch_mode
+from korg.history.rewind import Target, redo_target, target_after, target_before
+from korg.ledger.canonical import Json
+from korg.ledger.events import PROMPT
+from korg.runtime.launch import Launch
+
+_EVERYTHING = shapes.Filter()
+
+
+class Board:
+    """Safe from several threads. Calls block, and expected failures raise `KorgError`.
+
+    The folder need have no history yet, and reading starts none.
+    """
+
+    def __init__(self, root: Path, launch: Launch | None = None) -> None:
+        self.root = Path(os.path.realpath(root))
+        self.launch = launch or Launch()
+        self._source = Source(self.root)
+        self._swarms = Swarms()
+        self._chain = ChainWatch(self._source)
+        self._campaigns = Campaigns(self.root)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop this board's campaigns, so that `korg resume` can go on, and wait for them."""
+        self._campaigns.close()
+        self._chain.close()
+        self._source.close()
+
+    def tip(self) -> int:
+        """The last readable seq, or 0. Damage to the ledger can make it smaller."""
+        project = self._source.find()
+        last = project.ledger.last() if project else None
+        return last.seq if last else 0
+
+    def events(self, after: int = 0, limit: int = 200) -> list[Json]:
+        """As stored, so their text is not made printable."""
+        project = self._source.find()
+        found = project.ledger.find(after=after) if project else ()
+        return [event.envelope for event in islice(found, max(limit, 0))]
+
+    def rows(
+        self, filter: shapes.Filter = _EVERYTHING, before: int | None = None, limit: int = 200
+    ) -> shapes.Page:
+        project = self._source.find()
+        if project is None:
+            return shapes.Page()
+        session = stored_name(project.ledger, filter.session) if filter.session else None
+        return rows.page(project, replace(filter, session=session), before, limit)
+
+    def sessions(self, limit: int = 50) -> list[shapes.SessionInfo]:
+        project = self._source.find()
+        return latest_sessions(project, max(limit, 0)) if project else []
+
+    def swarm(self, session: str | None = None) -> shapes.Swarm:
+        """Without a session, that of the latest prompt."""
+        project = self._source.find()
+        if project and session:
+            return self._swarms.of(project, stored_name(project.ledger, session))
+        prompt = project.ledger.last(tool=PROMPT) if project else None
+        return self._swarms.of(project, prompt.session) if project and prompt else no_swarm()
+
+    def chain(self) -> shapes.Chain:
+        """Ask again while it is verifying. An edit of the file is noticed at the next call."""
+        return self._chain.state()
+
+    def detail(self, seq: int) -> shapes.Detail:
+        return details.detail(self._source.need(), seq)
+
+    def diff(self, a: int, b: int | None = None) -> shapes.Diff:
+        return files.diff(self._source.need(), a, b)
+
+    def files(self, seq: int) -> shapes.Files:
+        return files.files(self._source.need(), seq)
+
+    def file(self, seq: int, path: str) -> shapes.FileText:
+        return files.file(self._source.need(), seq, path)
+
+    def decide(self, request_seq: int, choice: str, text: str = "", by: str = USER) -> int:
+        """Returns the seq of the decision."""
+        return steering.decide(self._source.need(), request_seq, choice, text, by)
+
+    def abort(self, session: str | None = None, by: str = USER) -> str:
+        """Returns the session that was asked to stop."""
+        return steering.abort(self._source.find(), session, by)
+
+    def preview(self, seq: int, before: bool = False) -> shapes.RewindPreview:
+        words = "Rewind to before" if before else "Rewind to after"
+        return rewinding.preview_of(self._source.need(), self._target(seq, before), words)
+
+    def preview_redo(self) -> shapes.RewindPreview:
+        project = self._source.need()
+        return rewinding.preview_of(project, redo_target(project.ledger), "Take back")
+
+    def rewind(
+        self, seq: int, before: bool = False, fingerprint: str | None = None
+    ) -> shapes.Rewound:
+        return rewinding.go_to(self._source.need(), self._target(seq, before), fingerprint)
+
+    def redo(self, fingerprint: str | None = None) -> shapes.Rewound:
+        project = self._source.need()
+        with project.lock.held():
+            return rewinding.go_to(project, redo_target(project.ledger), fingerprint)
+
+    def start(
+        self,
+        task: str,
+        mode: str | None = None,
+        check: str | None = None,
+        preview: bool = False,
+        attended: bool = True,
+    ) -> str:
+        """Begin a campaign, and return its session. What is given here comes before the flags."""
+        flags = self.launch
+        launch = replace(
+            flags,
+            mode=mode or flags.mode,
+            check=check or flags.check,
+            preview=preview or flags.preview,
+        )
+        return self._campaigns.start(launch, task, attended and not flags.unattended)
+
+    def running(self) -> list[str]:
+        """The sessions that this board leads."""
+        return self._campaigns.running()
+
+    def switch_mode(self, name: str, by: str = USER) -> int:
+        """Returns the seq of the switch. --mode and KORG_MODE still come first."""
+        mode = mode_named(name)
+        with open_project(self.root) as project:
+            return switch_mode(project, mode, by).seq
+
+    def capabilities(self) -> shapes.Capabilities:
+        return steering.capabilities(self._source, self.launch)
+
+    def _target(self, seq: int, before: bool) -> Target:
+        return (target_before if before else target_after)(self._source.need().ledger, seq)

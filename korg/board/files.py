@@ -1,0 +1,90 @@
+"""The files at any moment, and what differs between two. Private files are in neither."""
+
+from collections.abc import Sequence
+
+from korg.board.shapes import Diff, FilePatch, Files, FileText, PathStatus
+from korg.errors import KorgError
+from korg.history.comparing import changes_between, changes_by, state_after
+from korg.history.projects import Project
+from korg.history.recorder import project_folder
+from korg.history.rewind import snapshot_settings
+from korg.text import one_line, printable
+from korg.workspace.diff import patch
+from korg.workspace.snapshot import Change
+
+PATHS_SHOWN = 2000
+PATCHES_SHOWN = 100
+PATCH_CHARACTERS = 60_000
+DIFF_CHARACTERS = 400_000
+FILE_BYTES = 200_000
+
+
+def diff(project: Project, a: int, b: int | None) -> Diff:
+    before = state_after(project, a)
+    if b is None:
+        with project.lock.held():
+            after = project_folder(project, snapshot_settings(project)[0]).snapshot()
+    else:
+        after = state_after(project, b)
+    return Diff(a, b, *patches_of(project, changes_between(project, before, after)))
+
+
+def patches_of(project: Project, changes: Sequence[Change]) -> tuple[list[FilePatch], int]:
+    """As many as fit, and the number of those that do not."""
+    patches: list[FilePatch] = []
+    room = DIFF_CHARACTERS
+    for change in changes[:PATCHES_SHOWN]:
+        patches.append(_patch(project, change))
+        room -= len(patches[-1].text)
+        if room <= 0:
+            break
+    return patches, len(changes) - len(patches)
+
+
+def files(project: Project, seq: int) -> Files:
+    ledger = project.ledger
+    event = ledger.event(seq)
+    # A writer may record calls long before any snapshot. Event 1 stands for a snapshot at 2.
+    if not ledger.last(snapshot_of=event.branch or ledger.id, through=max(seq, 2)):
+        return Files(seq, [])
+    statuses: dict[str, str] = {c.path: c.status for c in changes_by(project, event)}
+    held = project.store.paths(state_after(project, seq).tree)
+    paths = [*statuses, *(path for path in held if path not in statuses)]
+    shown = [PathStatus(one_line(p), statuses.get(p, "")) for p in sorted(paths[:PATHS_SHOWN])]
+    return Files(seq, shown, len(paths) - len(shown), event.speculative)
+
+
+def file(project: Project, seq: int, path: str) -> FileText:
+    """`path` is as `files` shows it."""
+    store, tree = project.store, state_after(project, seq).tree
+    data = store.read_file(tree, path)
+    if data is None and "\\" in path:
+        stored = next((each for each in store.paths(tree) if one_line(each) == path), path)
+        data = store.read_file(tree, stored)
+    if data is None:
+        raise KorgError(f"There is no file {one_line(path, 200)} at event {seq}.")
+    if b"\0" in data[:8000]:
+        return FileText(seq, one_line(path), "", len(data), binary=True)
+    text = _readable(data[:FILE_BYTES].decode(errors="replace"))
+    return FileText(seq, one_line(path), text, len(data), truncated=len(data) > FILE_BYTES)
+
+
+def _patch(project: Project, change: Change) -> FilePatch:
+    found = patch(project.store, change)
+    _, marker, rest = found.text.partition("\n@@")
+    hunks = marker[1:] + rest
+    if not hunks and change.status == "modified" and change.before_mode != change.after_mode:
+        hunks = f"mode {change.before_mode} → {change.after_mode}\n"
+    return FilePatch(
+        one_line(change.path),
+        change.status,
+        found.added,
+        found.removed,
+        found.binary,
+        printable(hunks[:PATCH_CHARACTERS]),
+        len(hunks) > PATCH_CHARACTERS,
+    )
+
+
+def _readable(text: str) -> str:
+    return printable(text.replace("\r\n", "\n"))

@@ -1,0 +1,92 @@
+"""A run's contract, candidates and questions. Any part of an event may be an erased blob."""
+
+from typing import Any
+
+from korg.board.fold import Fold
+from korg.board.shapes import Candidate, Contract, Criterion, Package, PackageState, Question
+from korg.history.decisions import QUESTIONS
+from korg.ledger.canonical import Json
+from korg.text import one_line, printable
+
+
+def contract_of(fold: Fold) -> Contract | None:
+    fields = fold.run.contract
+    return _contract(fields, fold) if fields else None
+
+
+def candidates_of(fold: Fold) -> list[Candidate]:
+    return [
+        Candidate(
+            each["seq"],
+            one_line(each.get("name", "")),
+            one_line(each["check"]),
+            each.get("files_changed", len(_items(each.get("changes")))),
+            each.get("lines_added", 0),
+            each.get("lines_removed", 0),
+            each["seq"] == fold.run.best,
+        )
+        for each in fold.run.candidates
+    ]
+
+
+def best_candidate(fold: Fold) -> Json | None:
+    return next((each for each in fold.run.candidates if each["seq"] == fold.run.best), None)
+
+
+def question_of(request: Json) -> Question:
+    subject, seq = request["subject"], request["seq"]
+    text, amend = QUESTIONS[subject]
+    amend = amend or ""
+    if subject == "plan":
+        proposed = request["contract"] if isinstance(request["contract"], dict) else {}
+        plan = _contract(proposed | {"seq": seq, "round": request["round"], "state": "proposed"})
+        return Question(seq, subject, text, "", amend, plan=plan)
+    if subject == "command":
+        note = one_line(f"{request['worker']}: {request['reason']}")
+        return Question(seq, subject, text, note, amend, command=printable(request["command"]))
+    note = one_line(request["caveat"] or "The check passes.")
+    return Question(seq, subject, text, note, amend, candidate=request["candidate"])
+
+
+def _contract(fields: Json, fold: Fold | None = None) -> Contract:
+    best = best_candidate(fold) if fold else None
+    met = {each["text"]: each["met"] for each in _objects((best or {}).get("criteria"))}
+    packages = [
+        Package(
+            one_line(each["id"]),
+            printable(each["task"]),
+            [one_line(path) for path in _items(each["files"])],
+            [one_line(name) for name in _items(each["after"])],
+            printable(each["check"] or ""),
+            _package_state(each, fold) if fold else "pending",
+        )
+        for each in _objects(fields.get("packages"))
+    ]
+    criteria = [
+        Criterion(printable(each["text"]), printable(each["command"] or ""), met.get(each["text"]))
+        for each in _objects(fields.get("criteria"))
+    ]
+    feedback = printable(fields.get("feedback", ""))
+    return Contract(fields["seq"], fields["round"], fields["state"], feedback, packages, criteria)
+
+
+def _package_state(package: Json, fold: Fold) -> PackageState:
+    # A builder is not told of a package that only repeats the task.
+    is_whole = package["task"] == fold.run.task and not package["files"]
+    name = None if is_whole else package["id"]
+    states = {fold.run.workers[b.worker].state for b in fold.builds.values() if b.package == name}
+    if not states:
+        return "pending"
+    if "working" in states:
+        return "working"
+    if "finished" in states:
+        return "done"
+    return "interrupted" if "interrupted" in states else "failed"
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _objects(value: Any) -> list[Json]:
+    return [item for item in _items(value) if isinstance(item, dict)]

@@ -1,0 +1,79 @@
+"""Rewind and redo, after a preview that the folder must still match."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from korg.board.shapes import RewindPath, RewindPreview, Rewound
+from korg.errors import Refusal
+from korg.history import previews
+from korg.history.describe import describe, short_agent
+from korg.history.entries import entry_of
+from korg.history.interrupted import interrupted_restore
+from korg.history.projects import Project
+from korg.history.recorder import Recorder, new_session, recording
+from korg.history.rewind import Preview, Target, preview, rewind, snapshot_settings
+from korg.text import count, one_line
+
+PATHS_SHOWN = 200
+REFS_SHOWN = 10
+
+
+def preview_of(project: Project, target: Target, words: str) -> RewindPreview:
+    """`words` lead the title, as in "Rewind to before"."""
+    with _recording(project) as recorder:
+        found = preview(recorder, target)
+    groups = previews.listed_paths(found.plan, previews.path_flags(found), PATHS_SHOWN).values()
+    paths = [_path(found, listed) for group in groups for listed in group[:PATHS_SHOWN]]
+    title = f"{words} {target.named.seq}: {describe(entry_of(project, target.named))}"
+    more = sum(map(len, groups)) - len(paths)
+    notes = list(_notes(found))
+    return RewindPreview(
+        target.named.seq, target.seq, title, paths, more, notes, _fingerprint(found)
+    )
+
+
+def go_to(project: Project, target: Target, approved: str | None) -> Rewound:
+    with _recording(project) as recorder, project.lock.held():
+        found = None if approved is None else preview(recorder, target)
+        if found and _fingerprint(found) != approved:
+            raise Refusal(
+                "The folder changed after the preview, so nothing was restored.",
+                "Look at a new preview.",
+            )
+        event, done = rewind(recorder, target, found)
+    return Rewound(event.seq, target.seq, len(previews.plan_paths(done.plan)))
+
+
+@contextmanager
+def _recording(project: Project) -> Iterator[Recorder]:
+    if intent := interrupted_restore(project):
+        raise Refusal(
+            f"The restore that began at event {intent.seq} was interrupted.",
+            "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
+        )
+    with recording(project, snapshot_settings(project)[0], new_session("rewind")) as recorder:
+        yield recorder
+
+
+def _path(found: Preview, listed: previews.Listed) -> RewindPath:
+    authors = found.authors.get(listed.path, [])
+    names = dict.fromkeys(short_agent(a.agent) if a.agent else "no agent" for a in authors)
+    flag = listed.flag.text if listed.flag else ""
+    verb, warning = previews.VERBS[listed.kind], flag.startswith("! ")
+    return RewindPath(one_line(listed.path), verb, list(names), flag.removeprefix("! "), warning)
+
+
+def _notes(found: Preview) -> Iterator[str]:
+    yield from (remark.text for remark in previews.ignored_remarks(found.plan))
+    for ref in found.moved_refs[:REFS_SHOWN]:
+        yield " ".join(remark.text.strip() for remark in previews.ref_remarks(ref))
+    if (more := len(found.moved_refs) - REFS_SHOWN) > 0:
+        yield f"… and {count(more, 'more git ref')}."
+    yield from (remark.text.replace("\n", " ") for remark in previews.branch_remarks(found))
+
+
+def _fingerprint(found: Preview) -> str:
+    target, plan = found.target, found.plan
+    work = target.seq, target.redoes, plan.changes, plan.private, plan.adjusted
+    return hashlib.sha256(ascii(work).encode()).hexdigest()[:24]

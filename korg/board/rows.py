@@ -1,0 +1,101 @@
+"""The ledger stream, a page at a time."""
+
+import time
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+from korg.board.shapes import Filter, Page, PathStatus, Row
+from korg.history.causes import causal_rows
+from korg.history.describe import describe, short_agent
+from korg.history.entries import Entry, close_of
+from korg.history.listing import Query, newest_entries
+from korg.history.projects import Project
+from korg.history.timeline import Timeline
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.text import one_line
+
+CHANGES_SHOWN = 8
+SEARCH_SECONDS = 0.25
+
+
+def page(project: Project, wanted: Filter, before: int | None, limit: int) -> Page:
+    through = MAX_SAFE_INTEGER if before is None else before - 1
+    query = Query(session=wanted.session, abandoned=wanted.abandoned, through=through)
+    searching = bool(wanted.text or wanted.failed or wanted.changes)
+    deadline = time.monotonic() + SEARCH_SECONDS
+    found: list[Entry] = []
+    older = reached = None
+    for entry in newest_entries(project, query):
+        if reached and (len(found) >= limit or (searching and time.monotonic() > deadline)):
+            older = reached
+            break
+        reached = entry.seq
+        if _matches(entry, wanted):
+            found.append(entry)
+    # Most causes are on the page; the ledger is asked for the others.
+    near = {(entry.start or entry.event).seq: entry.seq for entry in found}
+    near |= {entry.seq: entry.seq for entry in found}
+    timeline = None if wanted.abandoned else Timeline(project.ledger)
+    far = cache(partial(row_holding, project, timeline))
+    rows = [
+        row_of(entry, entry.parent and (near.get(entry.parent) or far(entry.parent)), lines)
+        for lines, entry, _ in causal_rows(reversed(found))
+    ]
+    return Page(rows, older)
+
+
+def row_holding(project: Project, timeline: Timeline | None, seq: int) -> int:
+    """The row of a start is that of its close, unless `timeline` has abandoned the close."""
+    close = close_of(project.ledger, project.ledger.event(seq))
+    return close.seq if close and (timeline is None or timeline.is_live(close.seq)) else seq
+
+
+def row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
+    event, described, changes = entry.event, describe(entry), entry.changes()
+    return Row(
+        seq=entry.seq,
+        parent=parent,
+        lines=lines,
+        time=one_line(event.timestamp or "", 40),
+        session=one_line(event.session),
+        agent=short_agent(entry.agent or ""),
+        persona=one_line(event.tag("persona") or "", 24),
+        type=one_line(event.type, 40),
+        tool=one_line(entry.tool or "", 80),
+        action=described.action,
+        detail=described.detail,
+        trouble=described.trouble,
+        failed=entry.failed,
+        changes=[
+            PathStatus(one_line(change["path"]), one_line(change["status"]))
+            for change in changes[:CHANGES_SHOWN]
+        ],
+        abandoned=entry.abandoned,
+        speculative=event.speculative,
+        changed=len(changes),
+        started=entry.start.seq if entry.start else None,
+    )
+
+
+def _matches(entry: Entry, wanted: Filter) -> bool:
+    if (wanted.failed and not entry.failed) or (wanted.changes and not entry.changes()):
+        return False
+    sought = wanted.text.casefold()
+    return not sought or any(sought in text.casefold() for text in _texts(entry))
+
+
+def _texts(entry: Entry) -> Iterator[str]:
+    yield str(describe(entry))
+    yield entry.agent or ""
+    yield from (change["path"] for change in entry.changes())
+    yield from _leaves(entry.read(entry.args))
+    yield from _leaves(entry.read(entry.event.body.get("result")))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None:
+        yield str(value)

@@ -1,0 +1,44 @@
+"""The history that a board reads. It may appear, be replaced or go while the board is open."""
+
+import threading
+from pathlib import Path
+
+from korg.errors import KorgError
+from korg.history.projects import Project, project_at
+
+
+class Source:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._project: Project | None = None
+        self._lock = threading.Lock()
+
+    def find(self) -> Project | None:
+        with self._lock:
+            if self._project is None or not self._still_ours(self._project):
+                self._project = project_at(self.root)
+                if self._project:
+                    # Made here, so that all threads share one ledger and its lock.
+                    self._project.ledger  # noqa: B018
+            return self._project
+
+    def need(self) -> Project:
+        project = self.find()
+        if project is None:
+            raise KorgError(
+                f"korg has recorded nothing in {self.root}.",
+                "Start a campaign, or record a command with `korg exec -- CMD`.",
+            )
+        return project
+
+    def close(self) -> None:
+        if project := self.find():
+            with project.ledger.lock.held():
+                project.ledger.close()
+
+    def _still_ours(self, project: Project) -> bool:
+        try:
+            now = Project(project.path)
+        except (KorgError, OSError):
+            return False
+        return now.attached and now.root == self.root

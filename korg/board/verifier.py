@@ -1,0 +1,154 @@
+"""The checks of `korg verify`, kept open so that each new line costs only itself."""
+
+import hashlib
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
+from io import BytesIO
+from pathlib import Path
+from typing import IO
+
+from korg.board.shapes import Chain
+from korg.history.projects import Project
+from korg.ledger.head import Head
+from korg.ledger.index import Progress
+from korg.ledger.reading import Entry, line_entry, read_lines
+from korg.ledger.verify import Options, Verdict
+from korg.ledger.verify.causality import check_causality
+from korg.ledger.verify.chain import Link, check_chain
+from korg.ledger.verify.signatures import check_signatures
+from korg.ledger.verify.witnesses import check_head
+from korg.text import one_line
+
+PROBLEMS_SHOWN = 20
+
+_CHUNK_BYTES = 2**20
+# An edit can hide behind an append, so a ledger that grew has its checked bytes read again. On a
+# long ledger that is put off until it takes no more than this share of the time.
+_AUDIT_SHARE = 0.05
+_FREE_AUDIT_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A ledger's files at one moment."""
+
+    path: Path
+    progress: Progress
+    tip: int
+    head_text: str
+    head: Head | ValueError | None = field(compare=False)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.progress.size and self.head is None
+
+
+def stamp_of(project: Project) -> Stamp:
+    ledger = project.ledger
+    with ledger.lock.held():
+        tip, (_, head) = ledger.last(), ledger.extent()
+        return Stamp(ledger.path, ledger.progress(), tip.seq if tip else 0, repr(head), head)
+
+
+class Verifier:
+    """For one thread. Once `continues` says no, a new one must take over."""
+
+    def __init__(self) -> None:
+        self._verdict = Verdict("journal")
+        self._waiting: deque[Entry] = deque()
+        self._links = self._checks()
+        self._stamp: Stamp | None = None
+        # The bytes that were checked: how many, their lines, and their digest.
+        self._size, self._lines, self._digest = 0, 0, hashlib.sha256()
+        # The links that the head's check needs.
+        self._first: Link | None = None
+        self._named: Link | None = None
+        self._last: Link | None = None
+        self._audit_at, self._audit_owed = 0.0, False
+
+    def close(self) -> None:
+        self._links.close()
+
+    def seconds_to_audit(self) -> float | None:
+        return max(self._audit_at - time.monotonic(), 0) if self._audit_owed else None
+
+    def continues(self, stamp: Stamp) -> bool:
+        """Whether the file still begins with what was checked, and its head can be judged."""
+        known = self._stamp
+        if known is None:
+            return True
+        now, then = stamp.progress, known.progress
+        if (stamp.path, now.inode) != (known.path, then.inode) or now.size < self._size:
+            return False
+        if isinstance(stamp.head, Head) and stamp.head.seq <= self._verdict.event_count:
+            kept = (link for link in (self._named, self._last) if link)
+            self._named = next((link for link in kept if link.seq == stamp.head.seq), None)
+            if self._named is None:
+                return False
+        self._audit_owed = now.size > then.size and time.monotonic() < self._audit_at
+        return self._audit_owed or self._audit(stamp)
+
+    def advance(self, stamp: Stamp) -> Iterator[None]:
+        """Check the lines that are new in `stamp`, and yield after each."""
+        self._stamp, earlier_lines, start = stamp, self._lines, self._size
+        with _opened(stamp) as file:
+            file.seek(start)
+            for number, line in read_lines(file, stamp.progress.size - start):
+                entry = line_entry(earlier_lines + number, line)
+                # A torn line was never acknowledged. If the head names it, the head's check fails.
+                if not (line.endswith(b"\n") or entry.event):
+                    return
+                # Blank lines are skipped by the reader, but are part of the checked bytes.
+                end = file.tell()
+                if blank := end - len(line) - self._size:
+                    file.seek(self._size)
+                    self._digest.update(file.read(blank))
+                    file.seek(end)
+                self._digest.update(line)
+                self._size, self._lines = end, earlier_lines + number
+                self._check(entry, stamp.head)
+                yield
+
+    def so_far(self) -> Chain:
+        verdict = self._verdict
+        problems = [one_line(error) for error in verdict.errors[:PROBLEMS_SHOWN]]
+        signers = [signer.pubkey for signer in verdict.signers]
+        return Chain("verifying", verdict.event_count, verdict.event_count, problems, signers)
+
+    def conclusion(self, stamp: Stamp) -> Chain:
+        chain, of_head = self.so_far(), Verdict("journal", self._verdict.event_count)
+        links = [link for link in (self._first, self._named, self._last) if link]
+        deque(check_head(links, stamp.head, of_head), maxlen=0)
+        problems = [*chain.problems, *map(one_line, of_head.errors)]
+        # The index holds that seqs have no gap, and so that every earlier cause exists.
+        if not problems and (damage := stamp.progress.damage or (not links and "it has no events")):
+            problems = [one_line(f"The ledger is damaged: {damage}.")]
+        return replace(chain, state="invalid" if problems else "valid", problems=problems)
+
+    def _checks(self) -> Generator[Link, None, None]:
+        verdict = self._verdict
+        links = check_chain(iter(self._waiting.popleft, None), None, verdict)
+        yield from check_signatures(check_causality(links, verdict), Options(), verdict)
+
+    def _check(self, entry: Entry, head: Head | ValueError | None) -> None:
+        self._waiting.append(entry)
+        self._last = link = next(self._links)
+        self._first = self._first or link
+        if isinstance(head, Head) and link.seq == head.seq:
+            self._named = link
+
+    def _audit(self, stamp: Stamp) -> bool:
+        began, digest = time.thread_time(), hashlib.sha256()
+        with _opened(stamp) as file:
+            for offset in range(0, self._size, _CHUNK_BYTES):
+                digest.update(file.read(min(_CHUNK_BYTES, self._size - offset)))
+        cost = time.thread_time() - began
+        self._audit_at = time.monotonic() + cost / _AUDIT_SHARE * (cost > _FREE_AUDIT_SECONDS)
+        return digest.digest() == self._digest.digest()
+
+
+def _opened(stamp: Stamp) -> IO[bytes]:
+    """A ledger that was deleted has no size, and fails like an empty one."""
+    return stamp.path.open("rb") if stamp.progress.size else BytesIO()
