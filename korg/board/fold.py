@@ -83,7 +83,7 @@ class Fold:
     def _apply_milestones(self, span: Span) -> None:
         kinds = [span.find(self.reached, type=kind) for kind in _MILESTONE_TYPES]
         if self.started or next(span.find(self.reached, type=runs.RUN_STARTED), None):
-            kinds += [span.find(self.reached, tool=tool) for tool in (PROMPT, SESSION_COMPLETE)]
+            kinds.append(span.find(self.reached, tool=SESSION_COMPLETE))
         if prompt := next(span.find(self.reached, True, tool=PROMPT), None):
             self.prompt = Entry(prompt, ledger=span.ledger)
         for event in heapq.merge(*kinds, key=lambda event: event.seq):

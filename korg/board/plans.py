@@ -72,7 +72,7 @@ def _contract(fields: Json, fold: Fold | None = None) -> Contract:
 
 def _package_state(package: Json, fold: Fold) -> PackageState:
     # A builder is not told of a package that only repeats the task.
-    is_whole = package["task"] == fold.run.task and not package["files"]
+    is_whole = fold.prompt and package["task"] == fold.prompt.arg("prompt") and not package["files"]
     name = None if is_whole else package["id"]
     states = {fold.run.workers[b.worker].state for b in fold.builds.values() if b.package == name}
     if not states:

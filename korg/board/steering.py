@@ -37,11 +37,11 @@ def decide(project: Project, seq: int, choice: str, text: str, by: str) -> int:
 
 def abort(project: Project | None, session: str | None, by: str) -> str:
     """Without a session, the latest run that is under way."""
-    for start in project.ledger.find(type=RUN_STARTED, newest_first=True) if project else ():
-        assert project
-        if session in (None, start.session) and _is_under_way(project, start.session):
-            decisions.request_abort(project.ledger, start.session, by)
-            return start.session
+    if project:
+        for start in project.ledger.find(type=RUN_STARTED, newest_first=True):
+            if session in (None, start.session) and _is_under_way(project, start.session):
+                decisions.request_abort(project.ledger, start.session, by)
+                return start.session
     raise Refusal(f"{one_line(session, 80)} is not running." if session else "No run is under way.")
 
 

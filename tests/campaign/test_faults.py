@@ -204,6 +204,6 @@ def test_two_campaigns_at_once_do_not_corrupt_each_other(korg, folder, compatibl
         "2" if compatible else "1",
         "2",
     ]
-    leases = [e["event"]["event_type"] for e in recorded() if "Lease" in e["event"]["event_type"]]
+    leases = [e["event"]["event_type"] for e in recorded() if e["event"].get("id") == "landing"]
     assert leases == ["LeaseAcquired", "LeaseReleased"] * 2
     korg("verify")
