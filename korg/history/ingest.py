@@ -45,6 +45,14 @@ class OutsideCall(Struct, frozen=True):
     source_id: Name | None = None
 
 
+class NoSuchCause(KorgError):
+    def __init__(self, seq: int) -> None:
+        super().__init__(
+            f"There is no event {seq}, so it cannot be the cause.",
+            "Give as triggered_by the seq_id that an earlier call returned, or leave it out.",
+        )
+
+
 def ingest(project: Project, settings: SnapshotSettings, call: OutsideCall, door: str) -> int:
     """Record `call` with a snapshot, and return its seq. `door` is how it came, such as `api`.
 
@@ -95,10 +103,7 @@ def _session(project: Project, call: OutsideCall, door: str) -> str:
 def _session_of_parent(project: Project, seq: int) -> str:
     parent = project.ledger.last(through=seq)
     if parent is None or parent.seq != seq:
-        raise KorgError(
-            f"There is no event {seq}, so it cannot be the cause.",
-            "Give as triggered_by the seq_id that an earlier call returned, or leave it out.",
-        )
+        raise NoSuchCause(seq)
     if parent.metadata["actor_id"] == Draft.recorded_by:
         raise Refusal(
             f"Event {seq} is korg's own, and only korg adds to its session.",

@@ -1,5 +1,6 @@
 """Every route, behind the guard. docs/http-api.md describes them."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from starlette.applications import Starlette
@@ -21,6 +22,8 @@ from korg.serve.replies import on_error
 from korg.serve.steering import SteeringRoutes
 from korg.serve.stream import Stream
 
+_Handlers = dict[str, Callable[..., object]]
+
 _PAGES = ("/", "/cockpit", "/dashboard", "/index.html")
 
 
@@ -33,7 +36,7 @@ def make_app(board: Board, source: Source, token: str, open_ingest: bool) -> ASG
 def _api(board: Board, source: Source) -> list[BaseRoute]:
     journal, cockpit = JournalRoutes(source), CockpitRoutes(board)
     steering = SteeringRoutes(board, source)
-    reads = {
+    reads: _Handlers = {
         "/api/journal": journal.page,
         "/api/blob/{sha256}": journal.blob,
         "/api/capabilities": steering.capabilities,
@@ -48,7 +51,7 @@ def _api(board: Board, source: Source) -> list[BaseRoute]:
         "/api/files/{seq}": cockpit.files,
         "/api/file/{seq}": cockpit.file,
     }
-    actions = {
+    actions: _Handlers = {
         INGEST_PATH: journal.append,
         "/api/mode": steering.mode,
         "/api/override": steering.override,

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from korg.board.source import Source
-from korg.history.ingest import Count, OutsideCall, ingest
+from korg.history.ingest import Count, NoSuchCause, OutsideCall, ingest
 from korg.history.projects import open_project
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json, canonical
@@ -42,6 +42,8 @@ class JournalRoutes:
         settings = load_settings(self._source.root).snapshot
         if project := self._source.find():
             return {"seq_id": ingest(project, settings, given, "api")}
+        if given.triggered_by is not None:
+            raise NoSuchCause(given.triggered_by)
         with open_project(self._source.root) as project:
             return {"seq_id": ingest(project, settings, given, "api")}
 

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import signal
 import socket
 
 import uvicorn
@@ -47,4 +48,10 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
         ws="none",
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # Cutting off a client on the way out is no error.
+    logging.getLogger("uvicorn.error").addFilter(lambda _: not server.should_exit)
+    # uvicorn stops cleanly on SIGTERM, and a closed terminal must get the same.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    server.run([listener])
