@@ -1,0 +1,162 @@
+"""How long the dashboards take to open on a long ledger, and to show a new event.
+
+    python benchmarks/dashboards.py [EVENTS [board|tui|cockpit ...]]
+
+The ledger has EVENTS events (default 100,000), all in one session, and its index exists. "Open" is
+from the start of the real command until the newest event shows: in a pseudo-terminal, or in the
+`chromium` on PATH, which is already running. "New event" runs from the moment that another process
+has appended one until it shows, while the chain is still being verified. `board` is the layer below
+both, in this process. Exits 1 if an opening takes over 2 s, or the median new event over 250 ms.
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import count
+from pathlib import Path
+from unittest.mock import patch
+
+import pexpect
+from playwright.sync_api import sync_playwright
+
+from korg.board import Board
+from korg.history.projects import open_project
+from korg.history.recorder import Call, Recorder, Where, recording
+from korg.ledger import lines
+from korg.ledger.events import INFERENCE
+from korg.settings import SnapshotSettings
+
+NEW_EVENTS = 15
+MAX_OPEN_SECONDS = 2.0
+MAX_EVENT_SECONDS = 0.25
+PATIENCE_SECONDS = 60
+
+AGENT = "agent:bench@1"
+KORG = [sys.executable, "-P", "-m", "korg"]
+MARKS = (f"mark{number:04}" for number in count())
+
+# Playwright's own waiting polls, at intervals as long as what is measured.
+UNTIL_SHOWN = """([mark, patience]) => new Promise((shown, failed) => {
+    setTimeout(() => failed(new Error(`${mark} never showed`)), patience);
+    const look = () => document.body.textContent.includes(mark) && requestAnimationFrame(shown);
+    new MutationObserver(look).observe(document, {childList: true, subtree: true});
+    look();
+})"""
+
+# A dashboard that has just been started: when that was, and how to wait until it shows a mark.
+Opened = tuple[float, Callable[[str], object]]
+
+
+def generate(recorder: Recorder, events: int) -> None:
+    with patch.object(lines, "sync_data", lambda _: None):
+        event = recorder.prompt("Make the tests pass")
+        while event.seq < events - 1:
+            asked = Call(AGENT, INFERENCE, {"prompt_tokens": 2000}, Where(event.seq))
+            answer = {"text": "I will run the tests.", "completion_tokens": 20 + event.seq % 50}
+            reply = recorder.call(asked, answer, True, 900)
+            command = {"command": f"pytest -q tests/test_{reply.seq}.py"}
+            result = {"exit_code": 0, "output": "12 passed in 0.31s"}
+            event = recorder.call(Call(AGENT, "Bash", command, Where(reply.seq)), result, True, 310)
+    recorder.ledger.sync()
+
+
+def append_mark(recorder: Recorder) -> str:
+    mark = next(MARKS)
+    recorder.call(Call(AGENT, mark, {}), {})
+    return mark
+
+
+@contextmanager
+def board(root: Path) -> Iterator[Opened]:
+    def wait_for(mark: str) -> None:
+        assert mark in [row.tool for row in opened.rows().rows]
+        opened.sessions(), opened.swarm(), opened.chain()
+
+    began = time.perf_counter()
+    with Board(root) as opened:
+        yield began, wait_for
+
+
+@contextmanager
+def tui(root: Path) -> Iterator[Opened]:
+    began, env = time.perf_counter(), os.environ | {"TERM": "xterm-256color"}
+    child = pexpect.spawn(
+        KORG[0],
+        [*KORG[1:], "tui"],
+        cwd=root,
+        env=env,
+        dimensions=(40, 140),
+        timeout=PATIENCE_SECONDS,
+        maxread=2**16,
+    )
+    with closing(child):
+        yield began, child.expect_exact
+
+
+@contextmanager
+def cockpit(root: Path) -> Iterator[Opened]:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        began, command = time.perf_counter(), [*KORG, "serve", "--port=0", "--no-browser"]
+        with subprocess.Popen(
+            command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as server:
+            try:
+                page.goto(server.stdout.readline().strip())
+                yield (
+                    began,
+                    lambda mark: page.evaluate(UNTIL_SHOWN, [mark, 1000 * PATIENCE_SECONDS]),
+                )
+            finally:
+                server.terminate()
+
+
+def measure(
+    dashboard: Callable[[Path], AbstractContextManager[Opened]], recorder: Recorder
+) -> tuple[float, list[float]]:
+    newest, delays = append_mark(recorder), []
+    with dashboard(recorder.project.root) as (began, wait_for):
+        wait_for(newest)
+        opening = time.perf_counter() - began
+        for number in range(NEW_EVENTS):
+            # Uneven pauses, so that the events do not fall in step with a poll.
+            time.sleep(0.1 + 0.013 * number)
+            mark, began = append_mark(recorder), time.perf_counter()
+            wait_for(mark)
+            delays.append(time.perf_counter() - began)
+    return opening, delays
+
+
+DASHBOARDS = {"board": board, "tui": tui, "cockpit": cockpit}
+
+
+def main(events: int, names: list[str]) -> int:
+    missed = False
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["KORG_HOME"] = f"{scratch}/korg"
+        root = Path(scratch, "project")
+        root.mkdir()
+        with (
+            open_project(root) as project,
+            recording(project, SnapshotSettings(), "long") as writer,
+        ):
+            generate(writer, events)
+            for name in names:
+                opening, delays = measure(DASHBOARDS[name], writer)
+                median = statistics.median(delays)
+                print(
+                    f"{name:8} open {opening:5.2f} s   new event: median {median * 1000:4.0f} ms, "
+                    f"worst of {NEW_EVENTS} {max(delays) * 1000:4.0f} ms"
+                )
+                missed |= opening > MAX_OPEN_SECONDS or median > MAX_EVENT_SECONDS
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 100_000, sys.argv[2:] or list(DASHBOARDS)))
