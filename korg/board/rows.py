@@ -75,6 +75,7 @@ def row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
         speculative=event.speculative,
         changed=len(changes),
         started=entry.start.seq if entry.start else None,
+        worker=one_line(event.tag("worker") or "", 80),
     )
 
 

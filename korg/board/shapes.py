@@ -57,6 +57,8 @@ class Row:
     speculative: bool
     changed: int = 0
     started: int | None = None
+    # Tells apart the workers of one persona. Empty outside a run.
+    worker: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,129 @@
+// The ledger as a causal tree. It follows the tail until the user scrolls up.
+
+import { byId, fill, html } from "./dom.js";
+import { clock, count } from "./format.js";
+import { actor, hue } from "./looks.js";
+import { followTail, holdStill, loadAround, loadOlder, pages } from "./pages.js";
+import { narrow, select, shownSeq, state, watch } from "./state.js";
+
+const TYPING_MS = 150;
+
+const list = byId("rows");
+const scroller = byId("scroller");
+// Elements by their row's JSON: a refresh makes only those that changed.
+let made = new Map();
+// Set while the page of a selected event is on its way.
+let revealing = false;
+let lastTop = 0;
+
+export function startLedger() {
+  let typing;
+  byId("search").addEventListener("input", ({ target }) => {
+    clearTimeout(typing);
+    typing = setTimeout(() => narrow({ text: target.value.trim() }), TYPING_MS);
+  });
+  scroller.addEventListener("scroll", scrolled);
+  new ResizeObserver(() => pages.following && scrollTo(scroller.scrollHeight)).observe(scroller);
+  watch(["rows"], show);
+  watch(["selected"], reveal);
+  watch(["project"], showLatest);
+}
+
+/** The row of `seq`. A step's start is part of the row that closes it. */
+export function rowOf(seq) {
+  return seq ? state.rows.find((row) => row.seq === seq || row.started === seq) : undefined;
+}
+
+export function move(by) {
+  const from = state.rows.indexOf(rowOf(shownSeq()));
+  if (from + by < 0) loadOlder();
+  const row = state.rows[state.selected === null ? from : from + by];
+  if (row) select(row.seq);
+}
+
+export function goToLatest() {
+  select(null);
+  followTail();
+}
+
+function show() {
+  const anchor = list.querySelector(".row");
+  const offset = anchor?.offsetTop;
+  const earlier = made;
+  made = new Map(
+    state.rows.map((row) => {
+      const print = JSON.stringify(row);
+      return [print, earlier.get(print) ?? element(row)];
+    }),
+  );
+  list.replaceChildren(...made.values());
+  byId("older").hidden = pages.older === null;
+  byId("no-rows").hidden = state.rows.length > 0;
+  fill(byId("no-rows"), emptiness());
+  const chosen = mark();
+  if (pages.following) scrollTo(scroller.scrollHeight);
+  else if (revealing && chosen) scrollTo(chosen.offsetTop - scroller.clientHeight / 2);
+  // An older page goes in above, and what was being read stays where it was.
+  else if (anchor && byId(anchor.id)) scrollTo(lastTop + byId(anchor.id).offsetTop - offset);
+  revealing = false;
+  showLatest();
+}
+
+function emptiness() {
+  if (pages.searching) return "Searching…";
+  return state.project.tip ? "No event matches." : "Nothing is recorded yet.";
+}
+
+function element(row) {
+  const trouble = row.failed ? "bad" : "busy";
+  return html(
+    `li.row${row.abandoned ? ".abandoned" : ""}`,
+    // Not on click: a refresh between the press and the release would swallow that.
+    { id: `row-${row.seq}`, role: "option", onpointerdown: () => select(row.seq) },
+    html("span.seq", row.seq),
+    html(`span.who.cut.${hue(row.persona, actor(row))}`, { title: actor(row) }, actor(row)),
+    html("span.tree", { "aria-hidden": "true" }, row.lines),
+    html("span.what.cut.grow.faint", html("span.action", row.action), html("span", row.detail)),
+    row.trouble && html(`span.trouble.cut.toned.small.${trouble}`, row.trouble),
+    row.changed > 0 && html("span.changed.small", `± ${count(row.changed, "file")}`),
+    html("time", clock(row.time)),
+  );
+}
+
+/** Mark the selected row, and return its element if it is loaded. */
+function mark() {
+  const chosen = byId(`row-${rowOf(state.selected)?.seq}`);
+  list.querySelector("[aria-selected]")?.removeAttribute("aria-selected");
+  chosen?.setAttribute("aria-selected", "true");
+  list.setAttribute("aria-activedescendant", chosen?.id ?? "");
+  return chosen;
+}
+
+function reveal() {
+  const chosen = mark();
+  chosen?.scrollIntoView({ block: "nearest" });
+  scrolled();
+  revealing = !chosen && state.selected !== null;
+  if (revealing) loadAround(state.selected);
+}
+
+function scrollTo(top) {
+  scroller.scrollTop = top;
+  lastTop = scroller.scrollTop;
+}
+
+/** Only a change of position counts: `scrollTo` and a pane that shrinks are not the user's doing. */
+function scrolled() {
+  const top = scroller.scrollTop;
+  const atEnd = scroller.scrollHeight - scroller.clientHeight - top < 4;
+  if (top < lastTop && !atEnd) holdStill();
+  if (top > lastTop && atEnd && !pages.following && pages.before === null) followTail();
+  lastTop = top;
+  showLatest();
+}
+
+function showLatest() {
+  const unseen = state.project.tip - pages.seen;
+  byId("latest").hidden = pages.following;
+  fill(byId("latest"), unseen > 0 ? `↓ ${count(unseen, "new event")}` : "↓ Latest");
+}

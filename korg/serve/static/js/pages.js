@@ -1,0 +1,78 @@
+// Which rows are loaded: the live tail, or a stretch of history that holds still while it is read.
+
+import { get } from "./api.js";
+import { feed } from "./feed.js";
+import { state, update, watch } from "./state.js";
+
+const LIMIT = 200;
+
+export const pages = {
+  following: true,
+  // The `before` of the next older page, or null at the start of the ledger.
+  older: null,
+  // The `before` of the newest page that is loaded, or null if that was the tail.
+  before: null,
+  // The ledger's tip when the tail was last read.
+  seen: 0,
+  // Pages have come back empty so far, and older ones remain.
+  searching: false,
+};
+
+// The page to ask for, and the rows that stay below it. A refresh searches `quietly`: the rows
+// on screen stay until it has found theirs.
+let wanted = { before: null, kept: [] };
+
+const rowFeed = feed(load, ({ rows, older }) => {
+  // A search that ran out of time has not yet shown that nothing matches.
+  Object.assign(pages, { older, searching: !rows.length && older !== null });
+  if (pages.searching) {
+    const { quietly } = wanted;
+    ask(older, wanted.kept, quietly);
+    if (quietly) return;
+  }
+  const merged = [...rows, ...wanted.kept];
+  const closed = new Set(merged.map((row) => row.started));
+  update({ rows: merged.filter((row) => !closed.has(row.seq)) });
+});
+
+export function startPages() {
+  watch(["beat"], () => {
+    // A search that is going back through the ledger would otherwise start over at each beat.
+    if (pages.following && !pages.searching) {
+      wanted = { before: null, kept: [], quietly: true };
+      rowFeed.refresh();
+    }
+  });
+  watch(["filter"], followTail);
+}
+
+function load() {
+  return get("rows", { ...state.filter, before: wanted.before, limit: LIMIT });
+}
+
+function ask(before, kept, quietly = false) {
+  wanted = { before, kept, quietly };
+  rowFeed.restart();
+}
+
+export function followTail() {
+  Object.assign(pages, { following: true, before: null });
+  ask(null, []);
+}
+
+export function holdStill() {
+  if (pages.following) Object.assign(pages, { following: false, seen: state.project.tip });
+}
+
+export function loadOlder() {
+  holdStill();
+  if (pages.older !== null) ask(pages.older, state.rows);
+}
+
+/** Load the page that has `seq` near its middle. */
+export function loadAround(seq) {
+  holdStill();
+  const before = seq + LIMIT / 2;
+  pages.before = before > state.project.tip ? null : before;
+  ask(pages.before, []);
+}

@@ -1,0 +1,49 @@
+// Rewind and redo. Each shows the server's preview first, and then asks for exactly that.
+
+import { post } from "./api.js";
+import { ask } from "./ask.js";
+import { html } from "./dom.js";
+import { count } from "./format.js";
+import { goToLatest } from "./ledger.js";
+import { complain, tell } from "./notices.js";
+import { beat } from "./state.js";
+
+export const rewind = (seq, before) => preview("rewind", { seq, before }, "Rewind");
+export const redo = () => preview("redo", {}, "Redo");
+
+async function preview(route, request, verb) {
+  let plan;
+  try {
+    plan = await post(route, { ...request, dry_run: true });
+  } catch (error) {
+    return complain(error);
+  }
+
+  async function act() {
+    // With the fingerprint, the server refuses if the folder has changed since this preview.
+    const done = await post(route, { ...request, dry_run: false, fingerprint: plan.fingerprint });
+    tell(`${verb} done: ${count(done.restored, "path")} restored, recorded as #${done.seq}.`);
+    goToLatest();
+    beat();
+  }
+
+  ask({ title: plan.title, body: consequences(plan), verb, act });
+}
+
+function consequences({ paths, more, notes }) {
+  return [
+    paths.length ? html("ul.listing.block", paths.map(change)) : html("p", "No file changes."),
+    more > 0 && html("p", `And ${count(more, "more path")}.`),
+    notes.map((note) => html("p.toned.warn", note)),
+    html("p.faint", "The present is stored first, so this can be taken back."),
+  ];
+}
+
+function change({ path, verb, authors, flag, warning }) {
+  return html(
+    "li.line",
+    html("span.name", verb),
+    html("code.grow", path),
+    html(warning ? "span.small.toned.warn" : "span.small.faint", flag || authors.join(", ")),
+  );
+}
