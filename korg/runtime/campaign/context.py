@@ -7,7 +7,7 @@ from korg.history.modes import Capability
 from korg.history.runs import CONTEXT_GATHERED
 from korg.ledger.events import PROMPT, SESSION_COMPLETE
 from korg.runtime.agent.persona import say
-from korg.runtime.leader import Leader
+from korg.runtime.leader import LEADER, Leader
 from korg.text import one_line
 
 _EARLIER_RUNS = 8
@@ -44,7 +44,9 @@ def _repository_map(leader: Leader) -> str:
 
 def _earlier_runs(leader: Leader) -> str:
     ledger, lines = leader.ledger, []
-    ends = ledger.find(tool=SESSION_COMPLETE, through=leader.prompt.seq, newest_first=True)
+    ends = ledger.find(
+        tool=SESSION_COMPLETE, agent=LEADER, through=leader.prompt.seq, newest_first=True
+    )
     for end in islice(ends, _EARLIER_RUNS):
         for prompt in islice(ledger.find(tool=PROMPT, session=end.session), 1):
             task, result = (

@@ -1,0 +1,1 @@
+"""Recording other agents: hooks, transcripts, set-up and the proxy."""
