@@ -24,6 +24,7 @@ COMMANDS = {
     "resume": "Run",
     "apply": "Run",
     "exec": "Run",
+    "tui": "Watch",
     "serve": "Watch",
     "log": "Inspect",
     "show": "Inspect",

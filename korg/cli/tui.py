@@ -1,0 +1,99 @@
+"""`korg tui`, and the dashboard of `korg campaign --tui`."""
+
+import asyncio
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+import typer
+
+from korg.cli.context import settings_for
+from korg.cli.options import GLOBAL
+from korg.cli.output import err, out
+from korg.cli.render.words import korg_command
+from korg.cli.running import launch_from_flags
+from korg.errors import KorgError
+from korg.history.projects import project_root
+from korg.runtime.launch import Launch
+from korg.text import one_line
+
+if TYPE_CHECKING:
+    from korg.board.shapes import Swarm
+    from korg.tui.app import KorgApp
+
+_INTERRUPTED = 130
+_EXIT_CODES = {"succeeded": 0, "interrupted": _INTERRUPTED}
+
+
+def command() -> None:
+    """Watch the ledger live in a dashboard, and browse its history.
+
+    It shows whatever writes to this project's ledger. From it you can start a campaign, answer
+    its questions, abort it, rewind and redo. Press ? for the keys.
+    """
+    _show(launch_from_flags(), None, asks=False)
+
+
+def watch(launch: Launch, task: str | None) -> None:
+    """Start `task`, or ask for one. The exit code is that of the run."""
+    if swarm := _show(launch, task, asks=task is None):
+        raise typer.Exit(_EXIT_CODES.get(swarm.status, 1))
+
+
+def _show(launch: Launch, task: str | None, asks: bool) -> "Swarm | None":
+    """Returns the last run that was led from here, once it has stopped."""
+    if not all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
+        raise KorgError(
+            "The dashboard needs a terminal.",
+            "Without one, use `korg log`, `korg serve` or `korg --goal TASK`.",
+        )
+    from korg.board import Board
+    from korg.tui.app import KorgApp
+
+    root = project_root(GLOBAL.repo)
+    if task is not None or asks:
+        settings_for(root, launch.check)
+    with Board(root, launch) as board:
+        # Before the screen is taken, so that a mistake in the flags is an ordinary error.
+        started = None if task is None else board.start(task)
+        app = KorgApp(board, asks=asks)
+        signalled = asyncio.run(_run(app))
+        if board.running():
+            err.print("Stopping the run…", style="dim")
+    swarm = None
+    if session := app.started or started:
+        with Board(root) as board:
+            while (swarm := board.swarm(session)).loading:
+                pass
+        out.print(_standing(swarm))
+    if signalled or app.return_code:
+        raise typer.Exit(_INTERRUPTED if signalled else KorgError.exit_code)
+    return swarm
+
+
+async def _run(app: "KorgApp") -> bool:
+    """Whether a signal ended it. The app leaves by its own way out, which restores the terminal."""
+    signalled = asyncio.Event()
+
+    def leave() -> None:
+        signalled.set()
+        app.exit()
+
+    numbers = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+    loop = asyncio.get_running_loop()
+    for number in numbers:
+        loop.add_signal_handler(number, leave)
+    try:
+        await app.run_async()
+    finally:
+        # From here on the run records its end, which a second signal must not cut short.
+        for number in numbers:
+            loop.remove_signal_handler(number)
+            signal.signal(number, lambda *_: None)
+    return signalled.is_set()
+
+
+def _standing(swarm: "Swarm") -> str:
+    if swarm.status == "interrupted":
+        return f"The run is interrupted. Go on with: {korg_command(f'resume {swarm.session}')}"
+    return one_line(f"{swarm.session} {swarm.status}: {swarm.summary}")

@@ -1,0 +1,1 @@
+"""The dashboard in a terminal. It shows a board, and acts through it."""

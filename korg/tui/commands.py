@@ -1,0 +1,25 @@
+"""Every command, once: the keys, the footer, the palette and the list of keys read this."""
+
+from textual.binding import Binding
+
+
+def _command(key: str, action: str, label: str, help: str, *, show: bool = False) -> Binding:
+    return Binding(key, action, label, show=show, tooltip=help)
+
+
+COMMANDS = [
+    _command("a", "app.answer", "Answer", "Approve, reject or amend what a run asks", show=True),
+    _command("n", "app.new_task", "New task", "Start a campaign", show=True),
+    _command("x", "app.abort", "Abort", "Stop the run that is shown", show=True),
+    _command("slash", "search", "Search", "Find text in the events", show=True),
+    _command("f", "filter", "Filter", "Only file changes, only failures, or all", show=True),
+    _command("s", "sessions", "Session", "Pick the session to show", show=True),
+    _command("b", "abandoned", "Abandoned", "Show or hide what a rewind left behind"),
+    _command("r", "app.rewind", "Rewind", "Preview going back to the selected event", show=True),
+    _command("R", "app.redo", "Redo", "Preview taking the last rewind back"),
+    _command("v", "chain", "Verification", "See what the check of the chain found"),
+    _command("z", "zoom", "Zoom", "Give the whole screen to the focused pane"),
+    _command("t", "app.switch_theme", "Light or dark", "Switch the theme"),
+    _command("question_mark", "keys", "Keys", "List the keys", show=True),
+    _command("q", "app.quit", "Quit", "Leave; it asks first if that stops a run", show=True),
+]

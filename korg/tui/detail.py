@@ -1,0 +1,68 @@
+"""The selected event: its diff, arguments and result."""
+
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Static
+
+from korg.board.shapes import Detail, Row
+from korg.ledger.events import INFERENCE
+from korg.tui.pane import Scroller
+from korg.tui.patches import LINES_SHOWN, patch_lines
+from korg.tui.words import BAD, BLANK, WARN, heading, lines, local_time, muted
+
+_KEY = r"(?m)^[\w.-]+:(?= |$)"
+
+
+class DetailPane(Scroller):
+    BORDER_TITLE = "Event"
+
+    row: Row | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Static(detail_text(None))
+
+    def show(self, row: Row | None, detail: Detail | None, text: Content) -> None:
+        if not (row and self.row and row.seq == self.row.seq):
+            self.scroll_home(animate=False)
+        self.row = row
+        self.border_title = Content(f"Event {row.seq} · {row.action}" if row else "Event")
+        self.border_subtitle = Content(f"hash {detail.hash[:12]}" if detail else "")
+        self.query_one(Static).update(text)
+
+
+def detail_text(detail: Detail | None) -> Content:
+    return lines(_lines(detail)) if detail else muted("No event to show.")
+
+
+def _lines(detail: Detail) -> Iterator[Content]:
+    row = detail.row
+    facts = (
+        row.agent,
+        local_time(row.time, "%d %b %H:%M:%S"),
+        f"{detail.duration_ms:,} ms" if detail.duration_ms else "",
+        f"caused by {row.parent}" if row.parent else "",
+        "in a worktree" if row.speculative else "",
+        "abandoned" if row.abandoned else "",
+    )
+    yield muted(" · ".join(filter(None, facts)))
+    if row.trouble:
+        yield Content.styled(row.trouble, BAD if row.failed else WARN)
+    if detail.redacted:
+        yield Content.styled(f"Redacted: {', '.join(detail.redacted)}", WARN)
+    yield from patch_lines(detail)
+    yield from _section(heading("Arguments" if row.tool else "Fields"), detail.args, row.seq)
+    note = "a model's words, not a finding" if row.tool == INFERENCE else ""
+    yield from _section(heading("Result", note), detail.result, row.seq)
+
+
+def _section(title: Content, text: str, seq: int) -> Iterator[Content]:
+    if not text:
+        return
+    parts = text.rstrip("\n").split("\n")
+    yield BLANK
+    yield title
+    yield Content("\n".join(parts[:LINES_SHOWN])).highlight_regex(_KEY, style="$text-secondary")
+    if len(parts) > LINES_SHOWN:
+        yield Content.styled(f"… `korg show {seq}` has the rest.", WARN)

@@ -1,0 +1,120 @@
+"""The ledger's pane: the stream, what it is narrowed to, and the search box."""
+
+from asyncio import to_thread
+from dataclasses import replace
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Input
+
+from korg.board import Board
+from korg.board.shapes import Filter, Page
+from korg.text import one_line
+from korg.tui.calls import Refresher
+from korg.tui.paging import newest, renewed, with_older
+from korg.tui.stream import Stream
+from korg.tui.words import BUSY, WARN, lines, mark, muted
+
+_START = (
+    ("n", "give korg a task"),
+    ("korg exec -- CMD", "record any command"),
+    ("korg demo", "see it work, with no model"),
+)
+
+
+class LedgerPane(Vertical):
+    ALLOW_MAXIMIZE = True
+
+    def __init__(self, board: Board) -> None:
+        super().__init__()
+        self._board = board
+        self.filter = Filter()
+        self.stream = Stream()
+        self.search = Input(placeholder="Search events; Escape clears", compact=True)
+        self.rows = Refresher(self._load, 0.06)
+        self._shown_for: Filter | None = None
+        self._stale = self._behind = self._wants_older = False
+
+    def compose(self) -> ComposeResult:
+        yield self.stream
+        yield self.search
+
+    def on_mount(self) -> None:
+        self.narrow(self.filter)
+
+    def renew(self) -> None:
+        self._stale = True
+        self.rows.request()
+
+    def narrow(self, wanted: Filter) -> None:
+        self.filter = wanted
+        terms = (
+            "Ledger",
+            wanted.changes and "file changes",
+            wanted.failed and "failures",
+            wanted.abandoned and "with abandoned",
+            wanted.text and f"“{one_line(wanted.text, 20)}”",
+            wanted.session and one_line(wanted.session, 30),
+        )
+        self.border_title = Content(" · ".join(term for term in terms if term))
+        self.renew()
+
+    def open_search(self) -> None:
+        self.search.display = True
+        self.search.focus()
+
+    def close_search(self) -> None:
+        self.search.clear()
+        self.search.display = False
+        self.stream.focus()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self.narrow(replace(self.filter, text=event.value.strip()))
+
+    def on_input_submitted(self) -> None:
+        self.search.display = bool(self.filter.text)
+        self.stream.focus()
+
+    def on_stream_resumed(self) -> None:
+        self.renew()
+
+    def on_stream_nears_start(self) -> None:
+        self._wants_older = True
+        self.rows.request()
+
+    def on_stream_moved(self) -> None:
+        if self.stream.following:
+            self.border_subtitle = mark("running", "following")
+        else:
+            waiting = "newer events wait" if self._behind else "paused"
+            self.border_subtitle = Content.styled(f"{waiting} · End follows", WARN)
+
+    async def _load(self) -> None:
+        wanted, held, following = self.filter, self.stream.page, self.stream.following
+        is_new, stale = wanted != self._shown_for, self._stale
+        self._stale = False
+        page: Page | None = held
+        if is_new or (stale and following):
+            page = await to_thread(newest, self._board, wanted, Page() if is_new else held)
+        elif stale:
+            page = await to_thread(renewed, self._board, wanted, held)
+        if stale:
+            self._behind = page is None
+        page = page or held
+        if self._wants_older and not is_new:
+            page = await to_thread(with_older, self._board, wanted, page)
+        self._wants_older = False
+        if wanted == self.filter:
+            self._shown_for = wanted
+            self.stream.following |= is_new
+            self.stream.show(page, _placeholder(wanted, page))
+
+
+def _placeholder(wanted: Filter, page: Page) -> Content:
+    if page.older is not None:
+        return muted("Searching…")
+    if replace(wanted, abandoned=False) != Filter():
+        return muted("No event matches. Escape shows them all again.")
+    ways = (Content.assemble((f"{keys:<18}", f"bold {BUSY}"), what) for keys, what in _START)
+    return lines([Content("Nothing is recorded here yet.\n"), *ways])

@@ -1,0 +1,54 @@
+"""One line of the ledger's stream."""
+
+from textual.content import Content
+
+from korg.board.shapes import Row
+from korg.history import runs
+from korg.ledger import events
+from korg.text import count
+from korg.tui.words import BAD, BLANK, BUSY, MUTED, WARN, local_time, muted, signed, spread
+
+_ROOMY = 72
+_ACTIONS = {
+    events.PROMPT: "bold $text-accent",
+    events.INFERENCE: BUSY,
+    events.REWIND: f"bold {WARN}",
+    events.GAP: f"bold {BAD}",
+    events.FILES_CHANGED: "italic",
+    runs.APPROVAL_REQUESTED: f"bold {WARN}",
+    runs.WORKER_FINISHED: MUTED,
+}
+
+
+def row_line(row: Row, digits: int, width: int) -> Content:
+    """The description gives way, the marks at the right never do."""
+    roomy = width >= _ROOMY
+    # A persona is named where its worker starts, and a prompt is the user's.
+    names_agent = row.agent and not row.persona and row.tool != events.PROMPT
+    left = Content.assemble(
+        (f"{row.seq:>{digits}} ", MUTED),
+        (f"{local_time(row.time, '%H:%M:%S'):8} " if roomy else "", MUTED),
+        (row.lines, f"{MUTED} 60%"),
+        (f"{row.agent} " if names_agent else "", "$text-secondary"),
+        (row.action, _ACTIONS.get(row.tool or row.type, "bold")),
+        (f" {row.detail}", MUTED if row.tool == events.INFERENCE else ""),
+    )
+    marks = [_trouble(row), _changes(row, width // 3), muted("abandoned" * row.abandoned)]
+    if row.abandoned:
+        left = left.stylize(f"strike {MUTED}", digits + 1)
+    return spread(left, Content(" ").join(filter(None, marks)), width)
+
+
+def _trouble(row: Row) -> Content:
+    if row.failed:
+        return Content.styled(f"✗ {row.trouble}".rstrip(), BAD)
+    return Content.styled(row.trouble, WARN)
+
+
+def _changes(row: Row, width: int) -> Content:
+    if not row.changes:
+        return BLANK
+    named = Content(" ").join(signed(change.status, change.path) for change in row.changes)
+    if named.cell_length <= width and row.changed <= len(row.changes):
+        return named
+    return Content.styled(count(row.changed, "file"), WARN)

@@ -1,0 +1,76 @@
+"""The swarm's pane: each persona's state, the plan, the candidates and how it ended."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.content import Content
+
+from korg.board.shapes import Candidate, Persona, Swarm, Worker
+from korg.text import count
+from korg.tui.pane import Fitted, Scroller
+from korg.tui.plan import plan_lines
+from korg.tui.words import (
+    BLANK,
+    MUTED,
+    hanging,
+    heading,
+    line_counts,
+    mark,
+    muted,
+    short_number,
+    spread,
+)
+
+_ROOMY = 34
+
+
+class SwarmPane(Scroller):
+    BORDER_TITLE = "Swarm"
+
+    def compose(self) -> ComposeResult:
+        yield Fitted()
+
+    def show(self, swarm: Swarm) -> None:
+        self.border_title = Content(f"Swarm · {swarm.mode}" if swarm.mode else "Swarm")
+        spent = [count(swarm.steps, "step")] if swarm.steps else []
+        spent += [f"{short_number(swarm.tokens)} tok"] if swarm.tokens else []
+        self.border_subtitle = "counting…" if swarm.loading else " · ".join(spent)
+        self.query_one(Fitted).show(partial(_lines, swarm))
+
+
+def _lines(swarm: Swarm, width: int) -> Iterator[Content]:
+    members: list[Persona] | list[Worker] = swarm.personas or swarm.workers
+    for member in members:
+        yield _member(member, width)
+    if not members:
+        yield muted("No agent in this session." if swarm.session else "No session yet.")
+    if swarm.contract:
+        yield BLANK
+        yield from plan_lines(swarm.contract, width, whole=width >= _ROOMY)
+    if swarm.candidates:
+        yield BLANK
+        yield heading("Candidates", "by their check")
+        yield from (_candidate(candidate, width) for candidate in swarm.candidates)
+    if swarm.summary:
+        yield BLANK
+        yield heading("Outcome")
+        yield hanging(mark(swarm.status), Content(swarm.summary), width)
+
+
+def _member(member: Persona | Worker, width: int) -> Content:
+    name = member.name.capitalize() if isinstance(member, Persona) else member.name
+    left = Content.assemble(
+        mark(member.state),
+        (f"{name:<9} ", MUTED if member.state == "idle" else "bold"),
+        muted(member.doing if member.state == "working" and member.doing else member.state),
+    )
+    shows_tokens = member.tokens and width >= _ROOMY
+    return spread(left, muted(f"{short_number(member.tokens)} tok" if shows_tokens else ""), width)
+
+
+def _candidate(candidate: Candidate, width: int) -> Content:
+    left = Content.assemble(
+        mark(candidate.check), candidate.name, muted(" best" if candidate.best else "")
+    )
+    return spread(left, line_counts(candidate.lines_added, candidate.lines_removed), width)
