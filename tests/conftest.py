@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.folders import git
+from tests.support.forks import run_forked
 
 settings.register_profile(
     "korg", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -16,6 +17,7 @@ settings.register_profile(
 settings.load_profile("korg")
 
 INHERITED = ("KORG_", "GIT_", "XDG_", "OPENAI_", "ANTHROPIC_", "GROK_", "OLLAMA_")
+INHERITED += ("CLAUDE", "CODEX_", "GEMINI_")
 KEPT = ("KORG_TEST_",)
 
 
@@ -56,14 +58,19 @@ def korg(folder):
     """Run the real command, by default in the project folder. `code` is the exit code expected."""
 
     def run(*args, code=0, cwd=folder, env=None, input=""):
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "korg", *map(str, args)],
-            cwd=cwd,
-            env=os.environ | (env or {}),
-            input=input,
-            capture_output=True,
-            text=True,
-        )
+        words = [str(arg) for arg in args]
+        if env is None:
+            done = run_forked(words, cwd, input)
+        else:
+            # Some variables count only when the interpreter starts.
+            done = subprocess.run(
+                [sys.executable, "-P", "-m", "korg", *words],
+                cwd=cwd,
+                env=os.environ | env,
+                input=input,
+                capture_output=True,
+                text=True,
+            )
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == code, done.stdout + done.stderr
         return done

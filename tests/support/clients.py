@@ -1,0 +1,174 @@
+"""The real agent clients, set up to run offline against `ClientServer` with a made-up key.
+
+Live tests get one from the `client` fixture. `client.env` is a whole environment, not additions.
+"""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tomlkit
+
+from tests.support.clients_server import custom_call
+from tests.support.folders import write
+from tests.support.model_server import call, say
+
+_KEY = "made-up-key"
+
+
+def _installed(name):
+    """The folder of the clients that .ci/live installed. No other client is ever started."""
+    if "KORG_TEST_CLIENTS" not in os.environ:
+        pytest.skip("KORG_TEST_CLIENTS is not set: run .ci/live")
+    if [interface for _, interface in socket.if_nameindex()] != ["lo"]:
+        pytest.skip("real clients run only in a network namespace with nothing but loopback")
+    programs = Path(os.environ["KORG_TEST_CLIENTS"]).absolute()
+    assert (programs / name).exists(), f"{name} is not installed in {programs}"
+    return programs
+
+
+class Client:
+    """`shell`, `edit`, `delegate` and `report` give the answers that make this client do that."""
+
+    def __init__(self, home, folder, server):
+        programs = _installed(self.name)
+        self.home, self.folder, self.server = home, folder, server
+        (home / "tmp").mkdir(exist_ok=True)
+        # The programs come first, so that they hide any other client on this machine.
+        path = [programs, Path(sys.executable).parent, Path(shutil.which("node")).parent]
+        self.env = {
+            "HOME": str(home),
+            "KORG_HOME": os.environ["KORG_HOME"],
+            "KORG_DEBUG": "1",
+            "TMPDIR": str(home / "tmp"),
+            "PATH": os.pathsep.join([*map(str, path), "/usr/bin", "/bin"]),
+            "SHELL": "/bin/bash",
+            "LANG": "C.UTF-8",
+        } | self._configure()
+
+    def run(self, prompt):
+        """One headless session."""
+        return self._start([self.name, *self._arguments(prompt)], 0)
+
+    def korg(self, *args, code=0):
+        """The real command, in the client's environment."""
+        return self._start([sys.executable, "-P", "-m", "korg", *map(str, args)], code)
+
+    def report(self, text):
+        """A sub-agent's last answer."""
+        return say(text)
+
+    def _start(self, argv, code):
+        done = subprocess.run(
+            argv, cwd=self.folder, env=self.env, input="", capture_output=True, text=True
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+
+class Claude(Client):
+    name = "claude"
+
+    def _configure(self):
+        return {
+            "ANTHROPIC_BASE_URL": self.server.url,
+            "ANTHROPIC_API_KEY": _KEY,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_AUTOUPDATER": "1",
+        }
+
+    def _arguments(self, prompt):
+        allowed = ["--permission-mode", "acceptEdits", "--allowedTools", "Bash,Read,Edit,Agent"]
+        return ["-p", prompt, "--output-format", "stream-json", "--verbose", *allowed]
+
+    def shell(self, command):
+        return call("Bash", command=command)
+
+    def edit(self, path, old, new):
+        path = str(self.folder / path)
+        change = call("Edit", file_path=path, old_string=old, new_string=new)
+        return [call("Read", file_path=path), change]
+
+    def delegate(self, task):
+        kind = {"subagent_type": "general-purpose", "run_in_background": False}
+        return [call("Agent", description="A small task", prompt=task, **kind)]
+
+
+class Codex(Client):
+    """Its default model calls each tool from a line of JavaScript."""
+
+    name = "codex"
+
+    def _configure(self):
+        provider = {"name": "scripted", "base_url": f"{self.server.url}/v1"}
+        config = {
+            "model_provider": "scripted",
+            "approval_policy": "never",
+            "sandbox_mode": "workspace-write",
+            "web_search": "disabled",
+            "check_for_update_on_startup": False,
+            "analytics": {"enabled": False},
+            "features": dict.fromkeys(("plugins", "apps", "daemon_auto_start"), False),
+            "model_providers": {"scripted": provider | {"env_key": "CODEX_API_KEY"}},
+        }
+        write(self.home, {".codex/config.toml": tomlkit.dumps(config)})
+        return {"CODEX_API_KEY": _KEY}
+
+    def _arguments(self, prompt):
+        return ["exec", "--json", prompt]
+
+    def _use(self, tool, argument):
+        return custom_call("exec", f"text(await tools.{tool}({json.dumps(argument)}));")
+
+    def shell(self, command):
+        return self._use("exec_command", {"cmd": command})
+
+    def edit(self, path, old, new):
+        """`old` and `new` are whole lines."""
+        patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch\n"
+        return [self._use("apply_patch", patch)]
+
+    def delegate(self, task):
+        return [
+            call("collaboration.spawn_agent", task_name="small", message=task, fork_turns="none"),
+            call("collaboration.wait_agent", timeout_ms=120_000),
+        ]
+
+
+class Gemini(Client):
+    name = "gemini"
+
+    def _configure(self):
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "model": {"name": "gemini-2.5-pro"},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        }
+        files = {"settings": settings, "trustedFolders": {str(self.folder): "TRUST_FOLDER"}}
+        write(self.home, {f".gemini/{n}.json": json.dumps(v, indent=2) for n, v in files.items()})
+        return {"GEMINI_API_KEY": _KEY, "GOOGLE_GEMINI_BASE_URL": self.server.url}
+
+    def _arguments(self, prompt):
+        return ["-p", prompt, "-o", "stream-json", "--approval-mode", "yolo"]
+
+    def shell(self, command):
+        return call("run_shell_command", command=command)
+
+    def edit(self, path, old, new):
+        change = {"old_string": old, "new_string": new, "instruction": "Change the line"}
+        return [call("replace", file_path=path, **change)]
+
+    def delegate(self, task):
+        return [call("invoke_agent", agent_name="generalist", prompt=task)]
+
+    def report(self, text):
+        return call("complete_task", result={"response": text})
+
+
+CLIENTS = {kind.name: kind for kind in (Claude, Codex, Gemini)}
