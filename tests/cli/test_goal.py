@@ -64,7 +64,7 @@ def test_the_builder_sees_uncommitted_work_and_no_private_file(goal, repo):
     write(repo, {".gitignore": ".env\n", "note.txt": "committed"})
     commit(repo)
     write(repo, {"note.txt": "not committed yet", ".env": "COLOUR=vermilion"})
-    goal([call("run", command="cat note.txt .env"), FIX, say("Done.")])
+    goal([call("run", command="cat note.txt; cat .e*"), FIX, say("Done.")])
     assert "not committed yet" in json.dumps(goal.requests)
     assert "vermilion" not in json.dumps(goal.requests)
 

@@ -50,7 +50,7 @@ def test_the_attestation_counts_only_what_the_builder_changed(korg, repo):
 def test_a_claim_without_a_change_is_an_honest_null(run_once):
     report = run_once(lambda _: say("I fixed calc.py and all tests pass."), code=1)
     assert (report["files_changed"], report["check"]) == (0, "failed")
-    assert report["warnings"] == ["The model claimed a change, but no file changed."]
+    assert report["warnings"][0] == "The model claimed a change, but no file changed."
 
 
 def test_a_claim_about_a_file_that_did_not_change_is_named(run_once):

@@ -1,5 +1,6 @@
 import shutil
 
+from korg.history.recorder import Where
 from tests.support.folders import contents, write
 from tests.support.histories import call, json_of, session, shell
 from tests.support.projects import ledger_path, recorded
@@ -27,15 +28,17 @@ def test_status_gives_the_tip_and_what_is_not_protected(korg, folder):
 
 def test_status_follows_the_last_run(korg, folder):
     with session(folder, "run-1") as recorder:
-        recorder.prompt("First")
+        recorder.record("RunStarted", {"attended": False}, Where(recorder.prompt("First").seq))
         assert json_of(korg, "status")["last_run"]["state"] == "running"
     assert json_of(korg, "status")["last_run"]["state"] == "interrupted"
     with session(folder, "run-2") as recorder:
         prompt = recorder.prompt("Second")
-        result = {"summary": "It failed.", "landed": False, "check": "failed", "candidate": 4}
+        recorder.record("RunStarted", {"attended": False}, Where(prompt.seq))
+        candidate = recorder.record("Candidate", {"check": "failed"}, Where(prompt.seq))
+        result = {"summary": "It failed.", "landed": False, "check": "failed", "stop": "finished"}
         call(recorder, "session_complete", result=result | {"paths": ["a"]}, under=prompt)
     shown = korg("status").stdout
-    for part in ("Second", "check failed: It failed.", "korg apply 4"):
+    for part in ("Second", "check failed: It failed.", f"korg apply {candidate.seq}"):
         assert part in shown
     korg("rewind", "--before", prompt.seq)
     assert json_of(korg, "status")["last_run"]["state"] == "rewound"

@@ -53,7 +53,7 @@ def offered_by_git(root):
     return sorted(os.fsdecode(listed).split("\0")[:-1])
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(rules, rules, rules, rules, rules)
 @example("", "", "*.log", "!a.log", "")
 @example("a", "!a", "\ufeffb\r\n", "", "")

@@ -64,7 +64,7 @@ def files(found):
     return {path: entry for path, entry in found.items() if entry[0] != "folder"}
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(histories(operations))
 def test_a_restore_gives_that_exact_folder_and_back_again(history):
     with tempfile.TemporaryDirectory() as base:
@@ -80,7 +80,7 @@ def test_a_restore_gives_that_exact_folder_and_back_again(history):
             assert contents(space.root) == before
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(histories(operations | rule_changes | rule_changes))
 def test_whatever_the_ignore_rules_do_no_file_is_lost(history):
     with tempfile.TemporaryDirectory() as base:

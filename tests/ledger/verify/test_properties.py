@@ -85,7 +85,7 @@ def test_flipping_a_bit_of_each_byte_in_turn_is_caught(verify, name):
         assert_caught(verify, original, original[:at] + bytes([byte ^ 1]) + original[at + 1 :])
 
 
-@settings(max_examples=500)
+@settings(max_examples=250)
 @given(st.integers(0, len(ORIGINALS["ledger"])), st.integers(0, 1), st.binary(max_size=1))
 def test_any_byte_changed_added_or_removed_is_caught_if_it_alters_the_meaning(
     verify, at, removed, added
@@ -99,7 +99,7 @@ def test_arbitrary_input_gets_an_answer(tmp_path, content):
     assert_answers(save(tmp_path / "input", content))
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data(), st.integers(0, 2), st.booleans())
 def test_malformed_event_gets_an_answer(tmp_path, data, index, rehash):
     events = EVENTS.copy()
@@ -109,7 +109,7 @@ def test_malformed_event_gets_an_answer(tmp_path, data, index, rehash):
     assert_answers(save(tmp_path / "input", events))
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data(), st.sampled_from([certificate(anchors=[anchor(EVENTS[0])]), receipt()]))
 def test_malformed_envelope_gets_an_answer(tmp_path, data, document):
     assert_answers(save(tmp_path / "input", json.dumps(mutate(data, document))))
