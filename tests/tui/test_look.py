@@ -1,0 +1,92 @@
+"""Pictures of fixed data. After a change of the look, delete them, run this, and look at them."""
+
+import re
+import time
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from korg.board import shapes
+from korg.tui.app import KorgApp
+from korg.tui.gauges import sparkline
+from tests.support.dashboards import User
+
+PICTURES = Path(__file__).with_name("snapshots")
+
+PROMPT = shapes.Row(
+    *(1, None, "", "2026-01-05T09:30:00Z", "run", "user", "", "AgentToolCall", "user_prompt"),
+    *("prompt", "Fix add", "", False, [], False, False),
+)
+STEP = replace(PROMPT, parent=1, lines="├ ", agent="benjamin", persona="benjamin", tool="run")
+EDIT = replace(STEP, seq=4, lines="└ ", action="edit", detail="calc.py", changed=1)
+ROWS = [
+    PROMPT,
+    replace(STEP, seq=2, action="run", detail="make test", trouble="exit 1", failed=True),
+    replace(STEP, seq=3, action="edit", detail="old.py", abandoned=True),
+    replace(EDIT, changes=[shapes.PathStatus("calc.py", "modified")]),
+]
+HUNK = "@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
+PATCH = shapes.FilePatch("calc.py", "modified", 1, 1, False, HUNK)
+PACKAGE = shapes.Package("fix", "Make add add", ["calc.py"], [], "make test", "working")
+PLAN = shapes.Contract(1, 1, "agreed", "", [PACKAGE], [shapes.Criterion("It adds", "", None)])
+SWARM = shapes.Swarm(
+    *("run", "Fix add", "campaign", "balanced", "waiting"),
+    personas=[shapes.Persona("captain", "done"), shapes.Persona("benjamin", "working", "edit")],
+    contract=PLAN,
+    pending=[shapes.Question(5, "plan", "Run this plan?", "", "What must also hold?", PLAN)],
+    gates=[shapes.Gate("policy", "ok", "confined"), shapes.Gate("evaluator")],
+    tokens_per_second=shapes.Series([shapes.Point(n, 10 * n) for n in range(1, 6)]),
+    progress=shapes.Series([shapes.Point(1, 0), shapes.Point(2, 0.5)]),
+)
+BOARD = SimpleNamespace(
+    root=Path("calculator"),
+    tip=lambda: 4,
+    rows=lambda *_: shapes.Page(ROWS),
+    swarm=lambda _: SWARM,
+    chain=lambda: shapes.Chain("valid", 4, 4),
+    detail=lambda _: shapes.Detail(EDIT, "path: calc.py", "", [], "0123456789ab", 3, [PATCH]),
+)
+
+
+@pytest.fixture
+def utc():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "keys", "last"),
+    [
+        ("small-dark", (80, 24), "", "return a - b"),
+        ("large-light", (160, 48), "t", "return a + b"),
+        ("question", (80, 24), "a", "Approve"),
+    ],
+)
+async def test_the_look_is_as_pictured(utc, name, size, keys, last):
+    app, picture = KorgApp(BOARD), PICTURES / f"{name}.svg"
+
+    def drawn():
+        svg = re.sub(r"@font-face \{.*?\}", "", app.export_screenshot(simplify=True), flags=re.S)
+        return re.sub(r"terminal-\d+", "terminal", svg)
+
+    async with app.run_test(size=size) as pilot:
+        user = User(pilot)
+        await user.sees("Event 4", "4 events verified", "Answer")
+        await user.press(*keys)
+        await user.sees(last)
+        if not picture.exists():
+            await pilot.pause(1)
+            picture.write_text(drawn())
+            pytest.fail(f"{picture.name} is new. Look at it, and run this again.")
+        await user.until(lambda: drawn() == picture.read_text())
+
+
+def test_a_sparkline_keeps_its_scale_and_tells_zero_from_no_data():
+    assert sparkline([1, 0, 0.5, 1], 3, 1) == ["▁▄█"]
+    assert sparkline([0.25, 0.75], 2, 2) == [" ▄", "▄█"]
+    assert sparkline([], 3, 1) == [""]
