@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from korg.history.presence import is_running
+from korg.history.presence import step_is_running
 from korg.history.projects import Project
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
@@ -32,7 +32,9 @@ class Entry:
 
     @property
     def parent(self) -> int | None:
-        return (self.start or self.event).parent
+        # By a call's end, a nearer cause may have been recorded than at its start.
+        called = self.event.tool and self.start and self.start.type == STEP_STARTED
+        return (self.event if called else self.start or self.event).parent
 
     @property
     def agent(self) -> str | None:
@@ -102,7 +104,7 @@ def entry_of(project: Project, event: Event, *, abandoned: bool = False) -> Entr
         start = ledger.event(event.started) if event.started else None
         return Entry(event, start, ledger, abandoned=abandoned)
     # Asked first: a step that closes between the two questions must not look like a gap.
-    running = is_running(project, event.session)
+    running = step_is_running(project, event)
     unclosed: Unclosed = "rewound" if close_of(ledger, event) else "running" if running else "gap"
     return Entry(event, None, ledger, unclosed, abandoned)
 

@@ -3,12 +3,16 @@
 import fcntl
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from korg.history.projects import Project
+from korg.ledger.events import Event
 from korg.text import well_formed
+
+LAPSES_AFTER = "lapses_after_secs"
 
 
 @contextmanager
@@ -39,6 +43,19 @@ def is_running(project: Project, session: str) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+def is_unowned(start: Event) -> bool:
+    """One process began the step, and another is to close it."""
+    return LAPSES_AFTER in start.body
+
+
+def step_is_running(project: Project, start: Event) -> bool:
+    """For a start that nothing has closed."""
+    if not is_unowned(start):
+        return is_running(project, start.session)
+    began = start.metadata["emitted_at"]["physical"] / 1000
+    return bool(time.time() < began + start.body[LAPSES_AFTER])
 
 
 def _mark(project: Project, session: str) -> Path:

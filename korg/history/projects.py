@@ -116,7 +116,10 @@ def project_root(repo: Path | None, home: Path | None = None) -> Path:
         if not (root.is_dir() or project_at(root, home)):
             raise KorgError(f"{repo} is not a folder.", "Pass the project's folder to --repo.")
         return root
-    here = current_folder()
+    return root_around(current_folder(), home)
+
+
+def root_around(here: Path, home: Path | None = None) -> Path:
     # A home folder that is a git repository of dotfiles does not make all below it one project.
     upward = [here, *(folder for folder in here.parents if not _too_wide(folder))]
     known = _by_root(home)
@@ -210,8 +213,12 @@ def _too_wide(folder: Path) -> bool:
     return folder in (Path.home().resolve(), Path(folder.anchor))
 
 
+def may_be_project(root: Path, home: Path) -> bool:
+    return not (_too_wide(root) or root.is_relative_to(home))
+
+
 def _check_root(root: Path, home: Path) -> None:
-    if _too_wide(root) or root.is_relative_to(home):
+    if not may_be_project(root, home):
         raise KorgError(
             f"{root} cannot be a project: korg does not record your home folder, / or itself.",
             "Change to the project's folder, or pass --repo DIR.",

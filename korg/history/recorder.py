@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from uuid import uuid4
 
-from korg.history.presence import is_running, present
+from korg.history.presence import LAPSES_AFTER, present
 from korg.history.projects import Project
-from korg.history.states import changes_field, snapshot_of
+from korg.history.states import snapshot_of
+from korg.history.steps import close_dead_steps, difference, open_steps_of, outcome, record_gap
 from korg.ledger.canonical import Json
 from korg.ledger.events import (
     FILES_CHANGED,
@@ -21,7 +22,6 @@ from korg.ledger.events import (
     Event,
 )
 from korg.settings import SnapshotSettings
-from korg.workspace.diff import changes
 from korg.workspace.folder import Folder
 from korg.workspace.meta import same_files
 from korg.workspace.snapshot import Snapshot
@@ -57,6 +57,8 @@ class Call:
     tool: str
     args: Json
     where: Where = Where()
+    # A call from outside is recorded once, however often it is reported.
+    source_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ def new_session(kind: str) -> str:
     return f"{kind}-{os.urandom(4).hex()}"
 
 
+def start_id(source_id: str) -> str:
+    """The source id of a call's start."""
+    return f"start:{source_id}"
+
+
 def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
     cache = project.path / "cache" / "scan"
     return Folder(project.root, project.store, settings, cache, restorable=True)
@@ -78,26 +85,39 @@ def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
 
 @contextmanager
 def recording(
-    project: Project, settings: SnapshotSettings, session: str, progress: Progress | None = None
+    project: Project,
+    settings: SnapshotSettings,
+    session: str,
+    progress: Progress | None = None,
+    *,
+    recorded_by: str = Draft.recorded_by,
 ) -> Iterator["Recorder"]:
     with present(project, session):
-        yield Recorder(project, project_folder(project, settings), session, progress)
+        yield Recorder(project, project_folder(project, settings), session, progress, recorded_by)
 
 
 class Recorder:
     """Writes one session's events. Safe from several threads. Open it with `recording`."""
 
     def __init__(
-        self, project: Project, folder: Folder, session: str, progress: Progress | None
+        self,
+        project: Project,
+        folder: Folder,
+        session: str,
+        progress: Progress | None,
+        recorded_by: str,
     ) -> None:
         self.project = project
         self.ledger = project.ledger
         self.folder = folder
         self.session = session
         self._progress = progress
+        self._recorded_by = recorded_by
         self._open: set[int] = set()
 
-    def record(self, event_type: str, fields: Json, where: Where) -> Event:
+    def record(
+        self, event_type: str, fields: Json, where: Where, source_id: str | None = None
+    ) -> Event:
         branch = where.branch
         return self.ledger.append(
             Draft(
@@ -107,33 +127,51 @@ class Recorder:
                 parent=where.parent,
                 branch=branch.id if branch else None,
                 speculative=branch is not None,
+                source_id=source_id,
+                recorded_by=self._recorded_by,
                 tags=where.tags,
             )
         )
 
     def call(self, call: Call, result: Json, success: bool = True, duration_ms: int = 0) -> Event:
         """Record a call that cannot have changed a file."""
-        return self.record(TOOL_CALL, _call_fields(call, result, success, duration_ms), call.where)
+        fields = _call_fields(call, result, success, duration_ms)
+        return self.record(TOOL_CALL, fields, call.where, call.source_id)
+
+    def witness(
+        self, call: Call, result: Json, success: bool = True, duration_ms: int = 0
+    ) -> Event:
+        """Record a call with the folder as it is now. No change is credited to the call."""
+        fields = _call_fields(call, result, success, duration_ms)
+        with self.project.lock.held():
+            fields |= {"after": asdict(self.observe())}
+            return self.record(TOOL_CALL, fields, call.where, call.source_id)
 
     def prompt(self, text: str, details: Json | None = None) -> Event:
         """Record what the user asked for, with the folder as it was at that moment."""
-        call = Call(USER, PROMPT, {"prompt": text} | (details or {}))
-        with self.project.lock.held():
-            fields = _call_fields(call, {}, True, 0) | {"after": asdict(self.observe())}
-            return self.record(TOOL_CALL, fields, call.where)
+        return self.witness(Call(USER, PROMPT, {"prompt": text} | (details or {})), {})
 
-    def start(self, call: Call) -> Step:
-        """The lock is not held while the step runs."""
+    def start(self, call: Call, lapses_after: int | None = None) -> Step:
+        """The lock is not held while the step runs.
+
+        A step ends with its process. One that `lapses_after` so many seconds belongs to no
+        process, and any recorder of the session may close it.
+        """
         with self.project.lock.held():
             before = self.observe(call.where.branch)
             # Not the names of a tool call's fields, so that other readers count the step once.
             fields = {"agent": call.agent, "tool": call.tool, "input": call.args}
-            start = self.record(STEP_STARTED, fields | {"before": asdict(before)}, call.where)
+            fields |= {"before": asdict(before)}
+            if lapses_after is not None:
+                fields[LAPSES_AFTER] = lapses_after
+            source_id = call.source_id and start_id(call.source_id)
+            start = self.record(STEP_STARTED, fields, call.where, source_id)
             self._open.add(start.seq)
         return Step(call, start)
 
     def finish(self, step: Step, result: Json, success: bool, duration_ms: int) -> Event:
-        return self._close(step, TOOL_CALL, _call_fields(step.call, result, success, duration_ms))
+        fields = _call_fields(step.call, result, success, duration_ms)
+        return self._close(step, TOOL_CALL, fields, step.call.source_id)
 
     def abandon(self, step: Step, reason: str) -> Event:
         """Close a step whose result will never be known."""
@@ -156,14 +194,14 @@ class Recorder:
         self.ledger.prepare()
         now = self._folder(branch).snapshot(None if branch else self._progress)
         branch_id = branch.id if branch else self.ledger.id
-        self._close_dead_steps(branch_id, now)
+        close_dead_steps(self.project, branch_id, now, self.session, self._open)
         last = self.ledger.last(snapshot_of=branch_id)
         if last is None:
             self.ledger.append(Draft(FILES_CHANGED, {"first": True, "after": asdict(now)}))
         elif last.type == RESTORE_STARTED:
             reason = {"reason": "korg was stopped while it restored files."}
-            self._gap(last, reason | self.difference(snapshot_of(last), now))
-        elif not self._open_steps(branch_id):
+            record_gap(self.ledger, last, reason | self.difference(snapshot_of(last), now))
+        elif not open_steps_of(self.ledger, branch_id):
             then = snapshot_of(last)
             if then != now and not same_files(self.project.store, then, now):
                 fields = self.difference(then, now)
@@ -174,51 +212,21 @@ class Recorder:
         return now
 
     def difference(self, before: Snapshot, after: Snapshot) -> Json:
-        changed = changes(self.project.store, before.tree, after.tree)
-        return {"after": asdict(after), "changes": changes_field(changed)}
+        return difference(self.project, before, after)
 
     def _folder(self, branch: Branch | None) -> Folder:
         return branch.folder if branch else self.folder
 
-    def _close(self, step: Step, event_type: str, fields: Json) -> Event:
+    def _close(
+        self, step: Step, event_type: str, fields: Json, source_id: str | None = None
+    ) -> Event:
         start, where = step.start, step.call.where
         with self.project.lock.held():
             after = self._folder(where.branch).snapshot()
-            event = self.record(event_type, fields | self._outcome(start, after), where)
+            fields = fields | outcome(self.project, start, after)
+            event = self.record(event_type, fields, where, source_id)
             self._open.discard(start.seq)
         return event
-
-    def _outcome(self, start: Event, after: Snapshot) -> Json:
-        fields = {"started": start.seq} | self.difference(snapshot_of(start), after)
-        overlapping = self._overlapping(start)
-        return fields | {"shared_with": overlapping} if overlapping else fields
-
-    def _open_steps(self, branch_id: str | None) -> list[Event]:
-        return [start for start in self.ledger.open_steps() if start.branch == branch_id]
-
-    def _overlapping(self, start: Event) -> list[int]:
-        """The other steps that could have written to this step's branch while it ran."""
-        seqs = {other.seq for other in self._open_steps(start.branch)}
-        for event in self.ledger.find(snapshot_of=str(start.branch), after=start.seq):
-            if event.started:
-                seqs.add(event.started)
-        return sorted(seqs - {start.seq})
-
-    def _close_dead_steps(self, branch_id: str, now: Snapshot) -> None:
-        for start in self.ledger.open_steps():
-            own = start.session == self.session
-            if start.seq in self._open or (not own and is_running(self.project, start.session)):
-                continue
-            reason = {"reason": "The step's process ended before it did."}
-            if start.branch == branch_id:
-                self._gap(start, reason | self._outcome(start, now))
-            elif start.speculative:
-                self._gap(start, reason | {"started": start.seq})
-
-    def _gap(self, start: Event, fields: Json) -> None:
-        self.ledger.append(
-            Draft(GAP, fields, start.session, start.seq, start.branch, start.speculative)
-        )
 
 
 def _call_fields(call: Call, result: Json, success: bool, duration_ms: int) -> Json:

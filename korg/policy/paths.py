@@ -8,17 +8,18 @@ from korg.home import korg_home, user_config_dir
 from korg.settings import SETTINGS_FILE, Policy
 from korg.workspace.patterns import parse
 
-# First in the list, so that the user's `!.env.example` can take a file out again.
-_PRIVATE = ".env*"
-
 
 class PathRules:
     """A relative path starts at the project's folder, which is `root` if that is given."""
 
+    # First in the list, so that the user's `!.env.example` can take a file out again.
+    _private: tuple[str, ...] = (".env*",)
+    _hides_git = True
+
     def __init__(self, policy: Policy, root: Path | None = None) -> None:
         self._root = f"{root.resolve()}/" if root else None
         self._korgs_own = tuple(f"{path.resolve()}/" for path in (korg_home(), user_config_dir()))
-        self._unreadable = _Patterns(map(self._anchored, [_PRIVATE, *policy.deny_read]))
+        self._unreadable = _Patterns(map(self._anchored, [*self._private, *policy.deny_read]))
         self._unwritable = _Patterns(map(self._anchored, policy.deny_write))
 
     def against_reading(self, path: str) -> str | None:
@@ -26,7 +27,7 @@ class PathRules:
         if self._is_korgs_own(path):
             return f"{path} is part of korg's own store or settings."
         names = self._names(path)
-        if ".git" in names:
+        if self._hides_git and ".git" in names:
             return f"{path} is git's own data."
         if self._unreadable.cover(names, path.endswith("/")):
             return f"The policy keeps {path} private."

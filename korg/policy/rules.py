@@ -40,7 +40,8 @@ class Rules(PathRules):
     def __init__(self, policy: Policy, root: Path | None = None) -> None:
         super().__init__(policy, root)
         self._deny = policy.deny_commands
-        self._ask = policy.ask_commands + (() if policy.allow_unsafe_commands else ASKED_BY_DEFAULT)
+        self._ask = policy.ask_commands
+        self._wary = not policy.allow_unsafe_commands
 
     def command(self, text: str) -> Ruling:
         """The strictest ruling on any of the commands in `text`."""
@@ -55,9 +56,13 @@ class Rules(PathRules):
         for path in dict.fromkeys(_named_paths(script)):
             if reason := self.against_reading(_expanded(path)):
                 return Ruling("deny", reason)
-        if pattern := _first_match(self._ask, script):
-            return Ruling("ask", f"The policy asks before `{pattern}`.")
+        if asked := _first_match(self._ask, script) or (self._wary and self._unsafe(script)):
+            return Ruling("ask", f"The policy asks before `{asked}`.")
         return Ruling("allow")
+
+    def _unsafe(self, script: Script) -> str | None:
+        """What `script` does that korg asks about by default."""
+        return _first_match(ASKED_BY_DEFAULT, script)
 
 
 def _first_match(patterns: tuple[str, ...], script: Script) -> str | None:

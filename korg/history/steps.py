@@ -1,0 +1,66 @@
+"""What a step changed and who else could have, and the gaps of steps that never ended."""
+
+from collections.abc import Container
+from dataclasses import asdict
+
+from korg.history.presence import is_unowned, step_is_running
+from korg.history.projects import Project
+from korg.history.states import changes_field, snapshot_of
+from korg.ledger.canonical import Json
+from korg.ledger.events import GAP, Draft, Event
+from korg.ledger.ledger import Ledger
+from korg.workspace.diff import changes
+from korg.workspace.snapshot import Snapshot
+
+
+def difference(project: Project, before: Snapshot, after: Snapshot) -> Json:
+    changed = changes(project.store, before.tree, after.tree)
+    return {"after": asdict(after), "changes": changes_field(changed)}
+
+
+def outcome(project: Project, start: Event, after: Snapshot) -> Json:
+    """The fields of the event that closes `start`."""
+    fields = {"started": start.seq} | difference(project, snapshot_of(start), after)
+    overlapping = _overlapping(project.ledger, start)
+    return fields | {"shared_with": overlapping} if overlapping else fields
+
+
+def open_steps_of(ledger: Ledger, branch_id: str | None) -> list[Event]:
+    return [start for start in ledger.open_steps() if start.branch == branch_id]
+
+
+def close_dead_steps(
+    project: Project, branch_id: str, now: Snapshot, session: str, running: Container[int]
+) -> None:
+    """`running` are the caller's own steps. Its presence says nothing of its session's others."""
+    for start in project.ledger.open_steps():
+        unowned = is_unowned(start)
+        inherited = start.session == session and not unowned
+        if start.seq in running or (not inherited and step_is_running(project, start)):
+            continue
+        reason = {
+            "reason": "The agent never reported the step's end."
+            if unowned
+            else "The step's process ended before it did."
+        }
+        if start.branch == branch_id:
+            record_gap(project.ledger, start, reason | outcome(project, start, now))
+        elif start.speculative:
+            record_gap(project.ledger, start, reason | {"started": start.seq})
+
+
+def record_gap(ledger: Ledger, start: Event, fields: Json) -> None:
+    """In the session of `start`, and through its door, whoever noticed."""
+    door = start.metadata["actor_id"]
+    ledger.append(
+        Draft(GAP, fields, start.session, start.seq, start.branch, start.speculative, None, door)
+    )
+
+
+def _overlapping(ledger: Ledger, start: Event) -> list[int]:
+    """The other steps that could have written to this step's branch while it ran."""
+    seqs = {other.seq for other in open_steps_of(ledger, start.branch)}
+    for event in ledger.find(snapshot_of=str(start.branch), after=start.seq):
+        if event.started:
+            seqs.add(event.started)
+    return sorted(seqs - {start.seq})
