@@ -61,7 +61,10 @@ export function followTail() {
 }
 
 export function holdStill() {
-  if (pages.following) Object.assign(pages, { following: false, seen: state.project.tip });
+  if (!pages.following) return;
+  // The rows may be newer than the last word on the tip.
+  const seen = Math.max(state.project.tip, ...state.rows.map((row) => row.seq));
+  Object.assign(pages, { following: false, seen });
 }
 
 export function loadOlder() {

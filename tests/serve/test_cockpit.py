@@ -1,0 +1,204 @@
+"""The cockpit in real Chromium, against the real server."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from korg.history.recorder import Where
+from tests.support.boards import HOSTILE, captured_session, recorded_campaign, staged
+from tests.support.browsers import CHROMIUM, chromium
+from tests.support.folders import write
+from tests.support.histories import session
+from tests.support.model_server import ModelServer
+from tests.support.projects import (
+    BUGGY,
+    CALCULATOR,
+    CHECK,
+    FIXED,
+    eventually,
+    fields,
+    ledger_path,
+    served_by,
+)
+from tests.support.serving import serving
+from tests.support.swarm import Swarm, writes
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1400, "height": 850}) as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def visit(page):
+    """Open a server's cockpit. A script error, a policy violation or a foreign request fails."""
+    problems = []
+
+    def logged(message):
+        # Chromium logs a policy violation as an error, and also each failed API request.
+        if message.type == "error" and not (
+            visit.failures_expected and message.text.startswith("Failed to load resource")
+        ):
+            problems.append(message.text)
+
+    def visit(served, url=None, failures_expected=False):
+        visit.failures_expected = failures_expected
+        page.on("request", lambda r: r.url.startswith(f"{served.url}/") or problems.append(r.url))
+        page.goto(url or served.page)
+        if url is None:
+            expect(page.locator("#connection")).to_have_text("Live")
+
+    page.on("console", logged)
+    page.on("pageerror", lambda error: problems.append(error.stack))
+    yield visit
+    # The server stops before the page closes, and that breaks its stream.
+    assert [problem for problem in problems if "net::ERR_" not in problem] == []
+
+
+def press(page, name, within="body"):
+    page.locator(within).get_by_role("button", name=name, exact=True).click()
+
+
+def test_a_campaign_is_started_and_approved_then_rewound_and_redone(page, visit, folder):
+    write(folder, CALCULATOR)
+    calc = folder / "calc.py"
+    with (
+        ModelServer(Swarm(benjamin=writes({"calc.py": FIXED}))) as model,
+        serving(folder, *served_by(model)) as served,
+    ):
+        visit(served)
+        expect(page.locator("#gauges").get_by_text("no data")).to_have_count(3)
+        press(page, "New campaign")
+        page.get_by_label("Task").fill("Fix add in calc.py")
+        page.get_by_label("Check command").fill(CHECK[1])
+        press(page, "Start")
+
+        expect(page.locator(".question")).to_contain_text("Make the failing test pass")
+        expect(page).to_have_title(re.compile("Answer needed"))
+        press(page, "Approve")
+        expect(page.locator(".question .patch")).to_contain_text("return a + b")
+        assert calc.read_text() == BUGGY
+        page.keyboard.press("y")
+        expect(page.locator("#run")).to_contain_text("succeeded")
+        expect(page).to_have_title("project · korg")
+        assert calc.read_text() == FIXED
+
+        page.locator(".row").first.click()
+        page.keyboard.press("r")
+        expect(page.locator("#ask")).to_contain_text("calc.py")
+        assert calc.read_text() == FIXED
+        press(page, "Rewind", "#ask")
+        expect(page.locator("#notices")).to_contain_text("Rewind done")
+        assert calc.read_text() == BUGGY
+
+        press(page, "Abandoned")
+        expect(page.locator(".row.abandoned").first).to_be_attached()
+        press(page, "Redo", "header")
+        press(page, "Redo", "#ask")
+        expect(page.locator("#notices")).to_contain_text("Redo done")
+        assert calc.read_text() == FIXED
+
+
+def test_the_graph_the_slider_and_the_palette_lead_to_events(page, visit, folder):
+    seqs = recorded_campaign(folder)
+    with serving(folder) as served:
+        visit(served)
+        expect(page.locator(".lanes")).to_contain_text(re.compile("benjamin-fix.*benjamin-docs"))
+        page.locator(f"#node-{seqs.fix}").click()
+        expect(page.locator(f"#row-{seqs.fix}")).to_have_attribute("aria-selected", "true")
+        expect(page.locator("#event .code .good")).to_have_text("+    return a + b")
+
+        page.locator("#slider").fill(str(seqs.prompt))
+        expect(page.locator("#content")).to_contain_text("`add` returns the sum.")
+        expect(page.locator("#paths code")).to_have_text(["calc.py", "test_calc.py"])
+        press(page, "calc.py", "#paths")
+        expect(page.locator("#content .code.patch")).to_contain_text("return a - b")
+        page.locator("#slider").fill(str(seqs.landing))
+        expect(page.locator("#content .code.patch")).to_contain_text("return a + b")
+
+        page.keyboard.press("Control+k")
+        page.keyboard.type(f"{seqs.failure}\n")
+        expect(page.locator("#event")).to_contain_text("AssertionError: -1 != 5")
+
+
+def test_markup_and_escape_codes_stay_text_and_tampering_shows(page, visit, folder):
+    seqs = captured_session(folder)
+    with serving(folder) as served:
+        visit(served)
+        page.get_by_label("Search the ledger").fill("onerror")
+        expect(page.locator(".row")).to_have_count(1)
+        page.locator(f"#row-{seqs.hostile}").click()
+        expect(page.locator("#event")).to_contain_text(HOSTILE.partition("\x1b")[0] + r"\x1b[31m")
+        assert page.locator("img:not(h1 img)").count() == 0
+        assert "\x1b" not in page.locator("body").text_content()
+
+        expect(page.locator("#chain")).to_contain_text("verified")
+        # The server refuses some reads of a ledger that was edited.
+        visit.failures_expected = True
+        path = ledger_path()
+        path.write_bytes(path.read_bytes().replace(b"make lint", b"make mint"))
+        expect(page.locator("#chain")).to_contain_text("invalid")
+
+
+def test_an_amendment_survives_a_refresh_and_a_run_can_be_aborted(page, visit, folder):
+    with staged(folder) as stage, serving(folder) as served:
+        stage.plan()
+        visit(served)
+        page.get_by_label("Amendment").click()
+        page.keyboard.type("Keep the")
+        expect(page.locator(f"#row-{served.append()}")).to_be_attached()
+        page.keyboard.type(" name\n")
+        expect(page.locator(".question")).to_have_count(0)
+        [decision] = fields("DecisionMade")
+        assert (decision["choice"], decision["text"]) == ("amend", "Keep the name")
+
+        press(page, "Abort…")
+        press(page, "Abort", "#ask")
+        eventually(lambda: fields("AbortRequested"))
+
+
+def test_the_tail_is_followed_until_the_user_scrolls_up(page, visit, folder):
+    with session(folder, "long") as recorder:
+        first, *_ = [recorder.record("Note", {}, Where(None)).seq for _ in range(230)]
+    with serving(folder) as served:
+        visit(served)
+        expect(page.locator(f"#row-{served.append()}")).to_be_in_viewport()
+        page.locator("#scroller").hover()
+        page.mouse.wheel(0, -10_000)
+        press(page, "Load older events")
+        expect(page.locator(f"#row-{first}")).to_be_attached()
+
+        unseen = served.append()
+        expect(page.locator("#latest")).to_contain_text("1 new event")
+        expect(page.locator(f"#row-{unseen}")).to_have_count(0)
+        page.locator("#latest").click()
+        expect(page.locator(f"#row-{unseen}")).to_be_in_viewport()
+
+
+def test_the_token_leaves_the_address_and_a_lost_server_is_found_again(page, visit, folder):
+    captured_session(folder)
+    with serving(folder) as served:
+        visit(served, served.url, failures_expected=True)
+        expect(page.locator("#locked")).to_contain_text("needs a token")
+        page.goto(served.page)
+        expect(page.locator("#connection")).to_have_text("Live")
+        assert page.url == f"{served.url}/"
+
+        page.route("**/api/events*", lambda route: route.abort())
+        page.reload()
+        expect(page.locator("#connection")).to_contain_text("Connection lost")
+        page.unroute("**/api/events*")
+        expect(page.locator("#connection")).to_have_text("Live")
+        expect(page.locator(f"#row-{served.append()}")).to_be_attached()
