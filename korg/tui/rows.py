@@ -24,7 +24,9 @@ def row_line(row: Row, digits: int, width: int) -> Content:
     """The description gives way, the marks at the right never do."""
     roomy = width >= _ROOMY
     # A persona is named where its worker starts, and a prompt is the user's.
-    names_agent = row.agent and not row.persona and row.tool != events.PROMPT
+    names_agent = (
+        row.agent not in ("", row.action) and not row.persona and row.tool != events.PROMPT
+    )
     left = Content.assemble(
         (f"{row.seq:>{digits}} ", MUTED),
         (f"{local_time(row.time, '%H:%M:%S'):8} " if roomy else "", MUTED),

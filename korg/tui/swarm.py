@@ -44,7 +44,7 @@ def _lines(swarm: Swarm, width: int) -> Iterator[Content]:
     for member in members:
         yield _member(member, width)
     if not members:
-        yield muted("No agent in this session." if swarm.session else "No session yet.")
+        yield muted("No agent in this session." if swarm.session else "No prompt yet.")
     if swarm.contract:
         yield BLANK
         yield from plan_lines(swarm.contract, width, whole=width >= _ROOMY)
