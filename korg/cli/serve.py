@@ -46,8 +46,8 @@ def watch(
     """Serve until Ctrl-C, which stops this process's campaigns so that they can be resumed."""
     from korg.board.board import Board
     from korg.board.source import Source
+    from korg.loopback import HOST, listen, run
     from korg.serve.app import make_app
-    from korg.serve.server import HOST, listen, run
 
     root, token = project_root(GLOBAL.repo), secrets.token_urlsafe(32)
     settings_for(root, launch.check)

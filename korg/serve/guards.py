@@ -1,7 +1,6 @@
 """Who may ask. Loopback is no proof: any page in the user's browser can send to it."""
 
 import hmac
-import re
 from dataclasses import dataclass
 from ipaddress import ip_address
 
@@ -9,12 +8,10 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from korg.loopback import OWN_HOST
 from korg.serve.replies import HttpError, failure
 
 INGEST_PATH = "/api/agent/tool-call"
-
-# Any port, so that a tunnel works. It is the name that gives away DNS rebinding.
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -54,7 +51,7 @@ class Guard:
     def _admit(self, request: Request) -> None:
         headers, path = request.headers, request.scope["path"]
         host = headers.get("host", "")
-        if not _OWN_HOST.fullmatch(host):
+        if not OWN_HOST.fullmatch(host):
             raise HttpError(403, "The Host is not this machine.", "Use 127.0.0.1 or localhost.")
         is_api = path.startswith("/api")
         # A link on another site may open the cockpit, which holds no data of its own.

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 import signal
 import socket
 
@@ -11,6 +12,9 @@ from starlette.types import ASGIApp
 from korg.errors import KorgError
 
 HOST = "127.0.0.1"
+
+# Any port, so that a tunnel works. It is the name that gives away DNS rebinding.
+OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 
 # For a client that has stopped reading. Every other stream ends by itself.
 _GRACE_SECONDS = 1
@@ -43,7 +47,9 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
         access_log=False,
         log_level=logging.ERROR,
         proxy_headers=False,
+        # The proxy passes on the upstream's own.
         server_header=False,
+        date_header=False,
         lifespan="off",
         ws="none",
         timeout_graceful_shutdown=_GRACE_SECONDS,
