@@ -26,6 +26,10 @@ COMMANDS = {
     "exec": "Run",
     "tui": "Watch",
     "serve": "Watch",
+    "setup": "Capture",
+    "hook": "Capture",
+    "proxy": "Capture",
+    "sessions": "Inspect",
     "log": "Inspect",
     "show": "Inspect",
     "diff": "Inspect",
@@ -41,6 +45,7 @@ HELP = """The flight recorder, undo button and proof for AI coding agents.
 
 \b
 korg demo                           see it work, in a scratch folder
+korg setup                          record Claude Code, Codex or Gemini CLI
 korg --goal "Fix the failing test"  put korg to work here (see campaign)
 korg log                            see what happened
 korg rewind                         take it back

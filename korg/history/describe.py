@@ -60,6 +60,8 @@ def _call(entry: Entry) -> tuple[str, Any]:
             return "done", entry.result("summary")
         case runs.LAND:
             return "land", f"candidate {entry.arg('candidate')}"
+        case "client" if entry.arg("client"):
+            return str(entry.arg("client")), entry.result("output")
         case "check":
             return "check", entry.result("command") or entry.arg("command")
     told = next(filter(None, map(entry.arg, _TELLING_ARGS)), None)
@@ -99,7 +101,8 @@ def _trouble(entry: Entry) -> str:
     if entry.is_gap:
         return "gap: never finished" if entry.tool or entry.unclosed else ""
     if entry.event.success:
-        return ""
+        unknown = entry.event.result.get("exit_code", 0) is None
+        return "exit code unknown" if unknown else ""
     if entry.result("timed_out"):
         return "timed out"
     if entry.result("denied"):

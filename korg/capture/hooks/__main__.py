@@ -1,0 +1,20 @@
+"""`korg hook CLIENT [--global]` without the command tree, which is slow to load."""
+
+import os
+import sys
+from contextlib import suppress
+
+
+def run(client: str, everywhere: bool) -> None:
+    """Never raises: a client reads exit code 2 as a denial, and shows any other as an error."""
+    with suppress(Exception):
+        payload = sys.stdin.buffer.read()
+        if not os.environ.get("KORG_NO_CAPTURE"):
+            from korg.capture.hooks.handling import handle
+
+            if answer := handle(client, payload, everywhere=everywhere):
+                print(answer, flush=True)
+
+
+if __name__ == "__main__":
+    run("".join(sys.argv[1:2]), "--global" in sys.argv[2:])

@@ -1,0 +1,115 @@
+"""Prompts and tool calls, recorded as hooks report them. Hold the project's lock."""
+
+import time
+from collections.abc import Callable
+
+from korg.capture.hooks.pairing import Pairing, Seen
+from korg.capture.hooks.payloads import Payload, ToolUse
+from korg.capture.hooks.results import Outcome, refusal_of
+from korg.capture.hooks.tools import may_write, recorded_args
+from korg.capture.identity import agent_name
+from korg.history.presence import is_unowned
+from korg.history.recorder import USER, Call, Recorder, Step, Where
+from korg.ledger.events import GAP, INFERENCE, PROMPT, Event
+from korg.policy import Ruling
+
+# Longer than a client lets a command run by default. An end that comes later still closes the
+# step, unless something else was recorded first.
+LAPSE_SECONDS = 30 * 60
+
+# How Claude Code words the prompt that it gives itself when background work ends.
+_MACHINE_MADE = "<task-notification>"
+
+
+class Calls:
+    def __init__(self, recorder: Recorder, client: str, payload: Payload) -> None:
+        self._recorder = recorder
+        self._ledger = recorder.ledger
+        self._payload = payload
+        self._pairing = Pairing(recorder.ledger, recorder.session, payload)
+        self.main_agent = agent_name(client)
+        self.agent = agent_name(client, payload.agent_id)
+
+    def prompt(self) -> None:
+        text, seen = self._payload.prompt, self._pairing.prompt()
+        if not seen.is_new:
+            self._recorder.observe()
+            return
+        self.abandon(lambda agent: agent == self.agent, "The next prompt came first.")
+        by_user = self.agent == self.main_agent and not text.startswith(_MACHINE_MADE)
+        speaker = USER if by_user else self.agent
+        call = Call(speaker, PROMPT, {"prompt": text}, self._where(), seen.source_id)
+        self._recorder.witness(call, {})
+
+    def begin(self, ruling: Ruling) -> None:
+        seen = self._pairing.beginning(self._payload)
+        if not seen.is_new:
+            return
+        call = self._call(self._payload, seen)
+        if ruling.verdict == "deny":
+            self._recorder.call(call, {"denied": ruling.reason}, success=False)
+        elif may_write(self._payload):
+            self._recorder.start(call, LAPSE_SECONDS)
+
+    def end(self, outcome: Outcome) -> None:
+        use, seen = self._payload, self._pairing.ending(self._payload)
+        call, duration_ms = self._call(use, seen), self._duration_ms(seen.start)
+        if seen.end:
+            if may_write(use):
+                self._recorder.observe()
+        elif seen.start and seen.is_open:
+            self._recorder.finish(Step(call, seen.start), *outcome, duration_ms)
+        elif not may_write(use):
+            self._recorder.call(call, *outcome, duration_ms)
+        else:
+            event = self._recorder.witness(call, *outcome, duration_ms)
+            if not seen.start:
+                reason = f"The start of step {event.seq} was not seen, nor what it changed."
+                self._recorder.record(GAP, {"reason": reason}, Where(event.seq))
+
+    def end_batch(self) -> None:
+        """Claude Code reports a call that the user refused nowhere else."""
+        for use in self._payload.tool_calls:
+            seen = self._pairing.ending(use)
+            if seen.start and seen.is_open:
+                step = Step(self._call(use, seen), seen.start)
+                if refusal := refusal_of(use):
+                    self._recorder.finish(step, *refusal, 0)
+                else:
+                    self._abandon(seen.start, "Its batch of calls ended first.")
+
+    def abandon(self, whose: Callable[[str], bool], because: str) -> None:
+        """Turn the open steps of some of this session's agents into gaps."""
+        for start in self._ledger.open_steps():
+            ours = start.session == self._recorder.session and is_unowned(start)
+            if ours and whose(start.body["agent"]):
+                self._abandon(start, because)
+
+    def _abandon(self, start: Event, because: str) -> None:
+        call = Call(start.body["agent"], start.body["tool"], None, Where(start.seq))
+        reason = f"The agent never reported the step's end. {because}"
+        self._recorder.abandon(Step(call, start), reason)
+
+    def _call(self, use: ToolUse, seen: Seen) -> Call:
+        args = recorded_args(use, self._payload.folder, self._recorder.project.root)
+        return Call(self.agent, use.tool_name, args, self._where(), seen.source_id)
+
+    def _where(self) -> Where:
+        """The nearest ancestor that is recorded: the transcript may still lack the model's turn."""
+        wanted = (
+            (self.agent, INFERENCE),
+            (self.agent, PROMPT) if self._payload.agent_id else (USER, PROMPT),
+            (self.main_agent, INFERENCE),
+            (USER, PROMPT),
+        )
+        session = self._recorder.session
+        found = (self._ledger.last(session=session, agent=who, tool=tool) for who, tool in wanted)
+        cause = next(filter(None, found), None)
+        return Where(cause.seq if cause else None, tags=self._pairing.tags)
+
+    def _duration_ms(self, start: Event | None) -> int:
+        if self._payload.duration_ms is not None:
+            return round(self._payload.duration_ms)
+        if start is None:
+            return 0
+        return max(round(1000 * time.time() - start.metadata["emitted_at"]["physical"]), 0)

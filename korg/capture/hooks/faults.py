@@ -1,0 +1,137 @@
+"""A hook's own failures. Each is logged, and becomes a gap once the ledger can take one."""
+
+import hashlib
+import json
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from korg.durable import Lock, make_folder
+from korg.errors import KorgError
+from korg.history.projects import Project
+from korg.home import korg_home
+from korg.ledger.events import GAP, NO_SESSION, Draft
+from korg.ledger.redaction import redact_text
+from korg.text import one_line
+
+DOOR = "korg:hook"
+MAX_LOG_BYTES = 2**18
+MAX_PENDING = 100
+
+
+@dataclass(frozen=True)
+class Fault:
+    time: str
+    session: str
+    message: str
+    # Faults with one id make one gap.
+    id: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Faults:
+    """Those of one hook. `project` and `session` are filled in as they become known."""
+
+    def __init__(self, hook: str) -> None:
+        self.hook = hook
+        self.project: Project | None = None
+        self.session = NO_SESSION
+        self.noted: list[Fault] = []
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.note(f"The {self.hook} hook failed: {explained(error)}")
+
+    def note(self, message: str, *, lasting: bool = False) -> None:
+        """A `lasting` fault meets every hook until it is mended, and is one gap in a session."""
+        message = one_line(redact_text(message), 500)
+        digest = hashlib.sha256(message.encode() if lasting else os.urandom(16)).hexdigest()
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        self.noted.append(Fault(now, self.session, message, f"fault:{digest[:16]}"))
+
+    def settle(self) -> None:
+        """Log these faults, and record a gap for them and for any that still wait."""
+        with suppress(OSError):
+            _log(self.noted, self.project)
+        if self.project is None or not (self.noted or _pending(self.project).exists()):
+            return
+        with suppress(OSError), _logs_lock():
+            _keep(self.project, self.noted)
+        # On a full disk or a damaged ledger they go on waiting.
+        with suppress(KorgError, OSError), _logs_lock():
+            for fault in dict.fromkeys(recent_faults(self.project) + self.noted):
+                fields = {"reason": fault.message, "at": fault.time}
+                self.project.ledger.append(
+                    Draft(GAP, fields, fault.session, source_id=fault.id, recorded_by=DOOR)
+                )
+            if not self.noted:
+                _pending(self.project).unlink(missing_ok=True)
+
+
+def recent_faults(project: Project) -> list[Fault]:
+    """Those since a hook last worked, oldest first."""
+    try:
+        with open(_pending(project), "rb") as file:
+            lines, changed = list(file), os.fstat(file.fileno()).st_mtime
+    except FileNotFoundError:
+        return []
+    faults = []
+    for line in lines:
+        with suppress(ValueError, TypeError):
+            faults.append(Fault(**json.loads(line)))
+    when = datetime.fromtimestamp(changed, UTC).isoformat(timespec="seconds")
+    # A full disk still lets an empty file be made.
+    unsaid = "A hook failed and could not write down why. The disk may have been full."
+    return faults or [Fault(when, NO_SESSION, unsaid, f"fault:{changed}")]
+
+
+def log_path() -> Path:
+    return korg_home() / "logs" / "hooks.log"
+
+
+def explained(error: Exception) -> str:
+    if isinstance(error, KorgError):
+        return error.message
+    if isinstance(error, OSError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(place.filename).name}:{place.lineno})"
+
+
+def _pending(project: Project) -> Path:
+    return log_path().with_name(f"{project.name}.faults")
+
+
+@contextmanager
+def _logs_lock() -> Iterator[None]:
+    make_folder(log_path().parent)
+    with Lock(log_path().parent).held():
+        yield
+
+
+def _log(faults: list[Fault], project: Project | None) -> None:
+    path = log_path()
+    for fault in faults:
+        with _logs_lock():
+            if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
+                path.replace(path.with_suffix(".log.1"))
+            fields = (fault.time, project.name if project else "-", one_line(fault.session, 80))
+            with open(path, "a", encoding="utf-8") as file:
+                print(*fields, fault.message, file=file)
+
+
+def _keep(project: Project, faults: list[Fault]) -> None:
+    known = {(fault.session, fault.id) for fault in recent_faults(project)}
+    for fault in faults:
+        if (fault.session, fault.id) not in known and len(known) < MAX_PENDING:
+            with open(_pending(project), "a") as file:
+                print(json.dumps(asdict(fault)), file=file)

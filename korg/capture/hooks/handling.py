@@ -1,0 +1,91 @@
+"""One delivery of a hook, from the client's JSON to the answer. No fault escapes."""
+
+import json
+from contextlib import nullcontext, suppress
+
+from korg.capture.hooks.faults import Faults, explained
+from korg.capture.hooks.locating import bind, project_for, unbind
+from korg.capture.hooks.payloads import PROBE, Payload, read_payload
+from korg.capture.identity import session_name
+from korg.errors import KorgError
+from korg.history.projects import Project, current_folder, project_at, root_around
+from korg.ledger.events import NO_SESSION
+from korg.settings import Settings, load_settings
+
+
+def handle(client: str, data: bytes, *, everywhere: bool = False) -> str:
+    """Record what `data` reports, and return what to print. `everywhere` is `--global`."""
+    faults, told = Faults(client), ""
+    with faults.caught():
+        try:
+            payload = read_payload(client, data)
+        except KorgError:
+            # A client starts its hooks in the agent's folder.
+            with suppress(KorgError):
+                faults.project = project_for(client, current_folder(), NO_SESSION, False)
+            raise
+        if payload is None:
+            return ""
+        if payload.event == PROBE:
+            return _probe(payload)
+        faults.hook = f"{client} {payload.hook_event_name}"
+        faults.session = session_name(client, payload.session_id)
+        faults.project = project_for(client, payload.folder, faults.session, everywhere)
+        if faults.project:
+            told = _deliver(client, payload, faults.project, faults)
+    with suppress(Exception), faults.project or nullcontext():
+        faults.settle()
+    return told
+
+
+def _deliver(client: str, payload: Payload, project: Project, faults: Faults) -> str:
+    """The ruling comes first, so that a denial holds even if it cannot be recorded."""
+    # A folder that is not recorded never pays for these imports.
+    from korg.capture.hooks.rulings import answer, rule
+    from korg.policy import Ruling
+
+    settings, ruling = _settings(project, faults), Ruling("allow")
+    if payload.event == "PreToolUse":
+        with faults.caught():
+            ruling = rule(client, payload, settings.policy, project.root)
+    with faults.caught():
+        from korg.capture.hooks.session import record
+
+        (unbind if payload.event == "SessionEnd" else bind)(project, faults.session)
+        record(client, payload, ruling, project, settings.snapshot, faults)
+    return answer(client, ruling)
+
+
+def _settings(project: Project, faults: Faults) -> Settings:
+    """The step that broke korg.toml is one that the user will want to take back."""
+    try:
+        return load_settings(project.root)
+    except (KorgError, OSError) as error:
+        faults.note(f"The project's policy was not applied: {explained(error)}", lasting=True)
+    from korg.history.rewind import snapshot_settings
+
+    own = Settings()
+    with suppress(KorgError, OSError):
+        # The store holds no korg.toml, so these are the user's settings alone.
+        own = load_settings(project.path)
+    with suppress(KorgError, OSError):
+        return Settings(policy=own.policy, snapshot=snapshot_settings(project)[0])
+    return own
+
+
+def _probe(payload: Payload) -> str:
+    """Load all that a hook needs and open the store, recording nothing."""
+    try:
+        import korg.capture.hooks.rulings
+        import korg.capture.hooks.session  # noqa: F401
+        from korg.history.status import coverage
+
+        if project := project_at(root_around(payload.folder)):
+            with project:
+                load_settings(project.root)
+                if damage := project.ledger.damage():
+                    raise KorgError(f"The ledger is damaged: {damage}.")
+                coverage(project)
+    except Exception as error:
+        return json.dumps({"korg": explained(error)})
+    return json.dumps({"korg": "ok"})

@@ -1,0 +1,40 @@
+"""Which project a hook records. A session keeps its project when its agent changes folder."""
+
+from pathlib import Path
+
+from korg.capture.enrolment import is_enrolled
+from korg.capture.identity import fingerprint
+from korg.history.projects import Project, may_be_project, open_project, project_at, root_around
+from korg.home import korg_home
+
+_MARKS = "cache/hooked"
+
+
+def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Project | None:
+    """None if the hook is to do nothing."""
+    home = korg_home()
+    for mark in home.glob(f"projects/*/{_MARKS}/{fingerprint(session)}"):
+        kept = Project(mark.parents[2])
+        if kept.attached and (everywhere or is_enrolled(kept, client)):
+            return kept
+    if folder.is_relative_to(home):
+        return None
+    root = root_around(folder)
+    if project := project_at(root):
+        return project if everywhere or is_enrolled(project, client) else None
+    return open_project(root) if everywhere and may_be_project(root, home) else None
+
+
+def bind(project: Project, session: str) -> None:
+    mark = _mark(project, session)
+    if not mark.exists():
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+
+
+def unbind(project: Project, session: str) -> None:
+    _mark(project, session).unlink(missing_ok=True)
+
+
+def _mark(project: Project, session: str) -> Path:
+    return project.path / _MARKS / fingerprint(session)

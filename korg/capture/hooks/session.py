@@ -1,0 +1,89 @@
+"""What each hook event does to its session."""
+
+from functools import partial
+from pathlib import Path
+
+from korg.capture.hooks.calls import Calls
+from korg.capture.hooks.faults import DOOR, Faults, explained
+from korg.capture.hooks.payloads import Payload
+from korg.capture.hooks.results import outcome_of
+from korg.capture.hooks.tools import may_write
+from korg.capture.identity import agent_name
+from korg.history.projects import Project
+from korg.history.recorder import Recorder, project_folder
+from korg.ledger.events import INFERENCE
+from korg.policy import Ruling
+from korg.settings import SnapshotSettings
+
+# A longer transcript that korg has not begun to read waits for the turn's stop.
+CHEAP_TRANSCRIPT_BYTES = 2**20
+
+_STOPS = ("Stop", "SubagentStop", "SessionEnd")
+
+
+def record(
+    client: str,
+    payload: Payload,
+    ruling: Ruling,
+    project: Project,
+    settings: SnapshotSettings,
+    faults: Faults,
+) -> None:
+    recorder = Recorder(project, project_folder(project, settings), faults.session, None, DOOR)
+    calls = Calls(recorder, client, payload)
+    sync = partial(_sync, client, payload, project, faults)
+    match payload.event:
+        case "UserPromptSubmit":
+            sync()
+            act = calls.prompt
+        case "PreToolUse":
+            sync()
+            act = partial(calls.begin, ruling)
+        case "PostToolUse" | "PostToolUseFailure":
+            act = partial(calls.end, outcome_of(client, payload))
+            # Taken from the transcript first, a call with neither id nor start would count twice.
+            if payload.tool_use_id or may_write(payload):
+                sync()
+        case "PostToolBatch":
+            act = calls.end_batch
+        case _:
+            act = partial(_come_to_rest, recorder, calls, client, payload)
+    with project.lock.held():
+        act()
+    if payload.event in _STOPS:
+        sync()
+
+
+def _come_to_rest(recorder: Recorder, calls: Calls, client: str, payload: Payload) -> None:
+    """Close the steps that can no longer end, and snapshot."""
+    if payload.event == "SessionEnd":
+        calls.abandon(lambda _: True, "The session ended first.")
+    elif payload.event == "SessionStart":
+        # Compaction restarts a session in the middle of its work.
+        if payload.source != "compact":
+            calls.abandon(lambda _: True, "The session was started again.")
+    elif payload.event == "Stop" and payload.background_tasks is not None:
+        busy = {agent_name(client, str(task.get("id"))) for task in payload.background_tasks}
+        calls.abandon(lambda agent: agent not in busy, "The turn stopped first.")
+    elif payload.event == "Stop" or payload.agent_id:
+        calls.abandon(lambda agent: agent == calls.agent, "The turn stopped first.")
+    recorder.observe()
+
+
+def _sync(client: str, payload: Payload, project: Project, faults: Faults) -> None:
+    """A transcript that cannot be read costs the model's turns, and never a step."""
+    try:
+        for named in filter(None, (payload.transcript_path, payload.agent_transcript_path)):
+            path = Path(named)
+            if path.is_file() and (payload.event in _STOPS or _is_cheap(path, project, faults)):
+                from korg.capture.importing import sync_transcript
+
+                sync_transcript(project, client, path, final=payload.event == "SessionEnd")
+    except Exception as error:
+        faults.note(f"The transcript was not read: {explained(error)}", lasting=True)
+
+
+def _is_cheap(transcript: Path, project: Project, faults: Faults) -> bool:
+    if transcript.stat().st_size <= CHEAP_TRANSCRIPT_BYTES:
+        return True
+    return project.ledger.last(session=faults.session, tool=INFERENCE) is not None

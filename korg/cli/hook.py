@@ -1,0 +1,24 @@
+"""`korg hook`."""
+
+from typing import Annotated
+
+import typer
+
+from korg.capture.hooks import EVENTS
+from korg.capture.hooks.__main__ import run
+from korg.errors import KorgError
+
+
+def command(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="claude, codex or gemini.")],
+    everywhere: Annotated[
+        bool, typer.Option("--global", help="Record every project, not only those set up.")
+    ] = False,
+) -> None:
+    """Record one hook event of an agent, given as JSON on stdin.
+
+    `korg setup` has the agent call this. A fault is logged and never fails the agent's step.
+    """
+    if agent not in EVENTS:
+        raise KorgError(f"korg has no hook for {agent}.", f"Name one of {', '.join(EVENTS)}.")
+    run(agent, everywhere)
