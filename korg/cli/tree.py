@@ -30,6 +30,7 @@ COMMANDS = {
     "hook": "Capture",
     "proxy": "Capture",
     "sessions": "Inspect",
+    "mcp": "Capture",
     "log": "Inspect",
     "show": "Inspect",
     "diff": "Inspect",

@@ -1,0 +1,1 @@
+"""Passive capture: forward a client's model traffic, and record what it shows."""

@@ -1,0 +1,90 @@
+"""Anthropic's messages."""
+
+from korg.capture.proxy.dialects.shapes import (
+    GrowingCall,
+    Item,
+    Reply,
+    Result,
+    Said,
+    ToolCall,
+    arguments_of,
+    prompts_in,
+    text_of,
+)
+from korg.ledger.canonical import Json
+
+_PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+def history(request: Json) -> list[Item]:
+    items: list[Item] = []
+    for message in request.get("messages") or []:
+        content = message.get("content") or []
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        if message.get("role") == "user":
+            items += map(_result, _of_type(blocks, "tool_result"))
+            items += prompts_in([block for block in blocks if block["type"] != "tool_result"])
+        elif message.get("role") == "assistant":
+            items.append(Said(text_of(_of_type(blocks, "text"))))
+            items += map(_call, _of_type(blocks, "tool_use"))
+    return items
+
+
+def read(reply: Reply, event: Json) -> None:
+    # The calls that the API runs by itself have blocks of another type, and no place here.
+    call = reply.calls.get(event.get("index"))
+    match event.get("type"):
+        case "error":
+            reply.fail(event.get("error"))
+        case "message":
+            _read_message(reply, event)
+            reply.stop = reply.stop or "end_turn"
+        case "message_start":
+            _read_message(reply, event["message"])
+        case "content_block_start" if event["content_block"]["type"] == "tool_use":
+            block = event["content_block"]
+            reply.calls[event["index"]] = GrowingCall(block["id"], block["name"])
+            if block.get("input"):
+                reply.add_call(event["index"], _call(block))
+        case "content_block_delta" if call:
+            call.extend(event["delta"].get("partial_json", ""))
+        case "content_block_delta":
+            reply.text.append(event["delta"].get("text", ""))
+        case "content_block_stop" if call:
+            call.complete = True
+        case "message_delta":
+            reply.stop = event["delta"].get("stop_reason")
+            _read_usage(reply, event.get("usage") or {})
+        case "message_stop":
+            reply.ended = True
+
+
+def _read_message(reply: Reply, message: Json) -> None:
+    reply.id, reply.model = message.get("id"), message.get("model")
+    reply.stop, blocks = message.get("stop_reason"), message.get("content") or []
+    reply.text.append(text_of(_of_type(blocks, "text")))
+    for block in _of_type(blocks, "tool_use"):
+        reply.add_call(block["id"], _call(block))
+    _read_usage(reply, message.get("usage") or {})
+
+
+def _read_usage(reply: Reply, usage: Json) -> None:
+    """The counts only grow, and a later event may leave some of them out."""
+    if usage.get("input_tokens") is not None:
+        counted = sum(usage.get(name) or 0 for name in _PROMPT_COUNTS)
+        reply.prompt_tokens = max(counted, reply.prompt_tokens or 0)
+    # The count with which a stream opens is not the reply's.
+    if reply.stop:
+        reply.completion_tokens = usage.get("output_tokens")
+
+
+def _of_type(blocks: list[Json], kind: str) -> list[Json]:
+    return [block for block in blocks if block["type"] == kind]
+
+
+def _call(block: Json) -> ToolCall:
+    return ToolCall(block["id"], block["name"], arguments_of(block.get("input")))
+
+
+def _result(block: Json) -> Result:
+    return Result(block["tool_use_id"], text_of(block.get("content")), bool(block.get("is_error")))

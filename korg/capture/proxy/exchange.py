@@ -1,0 +1,196 @@
+"""One request and its reply, read as they pass. Nothing here raises into the traffic."""
+
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+
+from korg.capture.identity import inference_id
+from korg.capture.proxy.asking import Ask, Speaker, ask_of, speaker_by_start, speaker_in
+from korg.capture.proxy.decoding import Copy, Documents, Unreadable
+from korg.capture.proxy.dialects import Dialect
+from korg.capture.proxy.dialects.shapes import GrowingCall, Reply, ToolCall, as_object
+from korg.capture.proxy.scribe import Scribe
+from korg.history.recorder import Call, Where
+from korg.ledger.canonical import Json
+from korg.ledger.events import INFERENCE
+
+
+class Exchange:
+    """The public methods are the traffic's. Those named `_write_…` run on the scribe's thread."""
+
+    def __init__(
+        self, scribe: Scribe, dialect: Dialect, headers: Mapping[str, str], body: bytes | None
+    ) -> None:
+        """`body` is None if it was too long to keep."""
+        self._scribe = scribe
+        self._dialect = dialect
+        self._began = time.monotonic()
+        self._reply = Reply()
+        self._status: int | None = None
+        self._documents: Documents | None = None
+        self._started: set[object] = set()
+        self._is_over = False
+        self._job: Future[None] | None = None
+        self._speaker: Speaker | None = None
+        self._ask: Ask | None = None
+        self._cause: int | None = None
+        scribe.submit(partial(self._guarded, partial(self._write_request, headers, body)))
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        self._status = status
+        try:
+            encoding, kind = headers.get("content-encoding", ""), headers.get("content-type", "")
+            self._documents = Documents(encoding, kind)
+        except Unreadable as fault:
+            self._give_up(fault)
+
+    def feed(self, chunk: bytes) -> None:
+        if self._is_over or self._documents is None:
+            return
+        try:
+            for document in self._documents.feed(chunk):
+                if self._is_refused():
+                    self._reply.fail(document.get("error") or document)
+                else:
+                    self._dialect.read(self._reply, document)
+        except Exception as fault:
+            self._give_up(fault)
+            return
+        # A client may hang up or act at the last event, without waiting for the body's end.
+        if self._reply.ended or (self._documents.is_done and self._reply.text):
+            self._reply.ended = True
+            self.end()
+
+    @property
+    def has_unstarted_calls(self) -> bool:
+        """Then the client must not get the latest chunk yet."""
+        return not self._is_over and bool(self._unstarted())
+
+    def start_calls(self) -> None:
+        """Start the complete calls of a reply that goes on, so that the client may have them."""
+        self._submit(partial(self._write_calls, self._take_calls()))
+
+    def end(self, trouble: str | None = None, *, delivered: bool = True) -> None:
+        """Only the first end counts. Calls that are not `delivered` to the client never run."""
+        if self._is_over:
+            return
+        reply = self._reply
+        if self._is_refused():
+            reply.error = reply.error or f"HTTP {self._status}"
+        elif reply == Reply() and not trouble:
+            self._give_up(Unreadable("it is in no known format"))
+            return
+        elif not (reply.stop or reply.ended):
+            reply.error = trouble or "The reply ended before it was complete."
+        calls = self._take_calls() if delivered else []
+        self._is_over = True
+        took = round(1000 * (time.monotonic() - self._began))
+        self._submit(partial(self._write_reply, calls, took))
+
+    async def written(self) -> None:
+        job, self._job = self._job, None
+        if job and not await self._scribe.caught_up(job):
+            late = "The proxy passed on a reply before its snapshot was taken."
+            self._scribe.submit(partial(self._write_gap, late))
+
+    def _is_refused(self) -> bool:
+        return self._status is not None and self._status >= 300
+
+    def _unstarted(self) -> list[object]:
+        reply = self._reply
+        is_whole = reply.ended and not reply.error
+        complete = (key for key, call in reply.calls.items() if call.complete or is_whole)
+        return [key for key in complete if key not in self._started]
+
+    def _take_calls(self) -> list[GrowingCall]:
+        keys = self._unstarted()
+        self._started.update(keys)
+        return [replace(self._reply.calls[key]) for key in keys]
+
+    def _give_up(self, fault: Exception) -> None:
+        if self._is_refused():
+            self.end()
+            return
+        self._is_over = True
+        reason = f"The proxy could not read a reply: {self._scribe.explain(fault)}."
+        self._submit(partial(self._write_gap, reason))
+
+    def _submit(self, job: Callable[[], None]) -> None:
+        self._job = self._scribe.submit(partial(self._guarded, job))
+
+    def _guarded(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as fault:
+            self._write_gap(f"The proxy could not record: {self._scribe.explain(fault)}.")
+
+    def _write_request(self, headers: Mapping[str, str], body: bytes | None) -> None:
+        scribe = self._scribe
+        self._speaker = speaker_in(scribe.keys.scrub(dict(headers)))
+        if self._speaker and scribe.leaves_to_hooks(self._speaker.session):
+            return
+        try:
+            request = scribe.keys.scrub(_parsed(headers, body))
+            items = self._dialect.history(request)
+            speaker = self._speaker or self._continued(request) or speaker_by_start(request, items)
+            self._speaker, ask = speaker, ask_of(request, items, speaker.agent)
+        except Exception as fault:
+            self._write_gap(f"The proxy could not read a request: {scribe.explain(fault)}.")
+            self._speaker = self._speaker or Speaker(scribe.own_session)
+            ask = ask_of({}, [], self._speaker.agent)
+        # Whatever becomes of the request, its reply is recorded.
+        self._ask = ask
+        self._cause = scribe.conversation(self._speaker.session).asked(self._speaker, ask)
+
+    def _continued(self, request: Json) -> Speaker | None:
+        earlier = request.get("previous_response_id")
+        turn = (
+            self._scribe.project.ledger.last(source_id=inference_id(earlier)) if earlier else None
+        )
+        return Speaker(turn.session) if turn else None
+
+    def _write_reply(self, calls: list[GrowingCall], took: int) -> None:
+        if not (self._speaker and self._ask):
+            return
+        reply, scrub = self._reply, self._scribe.keys.scrub
+        args = {"model": reply.model or self._ask.model, "prompt_tokens": reply.prompt_tokens}
+        result = {
+            "text": "".join(reply.text),
+            "calls": [call.name for call in reply.calls.values()] or None,
+            "completion_tokens": reply.completion_tokens,
+            "stop": reply.stop,
+            "error": reply.error,
+            "status": self._status if self._is_refused() else None,
+        }
+        turn = Call(self._speaker.agent, INFERENCE, scrub(_known(args)), Where(self._cause))
+        conversation = self._scribe.conversation(self._speaker.session)
+        self._cause = conversation.replied(turn, scrub(_known(result)), scrub(reply.id), took).seq
+        self._scribe.turns += 1
+        self._write_calls(calls)
+
+    def _write_calls(self, calls: list[GrowingCall]) -> None:
+        if not (self._speaker and self._ask):
+            return
+        conversation = self._scribe.conversation(self._speaker.session)
+        for given in calls:
+            call = ToolCall(**self._scribe.keys.scrub(vars(given.call())))
+            conversation.start(self._speaker, self._ask, call, self._cause)
+
+    def _write_gap(self, reason: str) -> None:
+        self._scribe.gap(reason, self._speaker.session if self._speaker else None, self._cause)
+
+
+def _parsed(headers: Mapping[str, str], body: bytes | None) -> Json:
+    if body is None:
+        raise Unreadable("it is too long")
+    copy = Copy(headers.get("content-encoding", ""))
+    copy.feed(body)
+    if (request := as_object(copy.data)) is None:
+        raise Unreadable("it is not a JSON object")
+    return request
+
+
+def _known(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,57 @@
+"""`korg proxy`."""
+
+from typing import Annotated
+
+import typer
+
+from korg.cli.context import writing
+from korg.cli.output import err, notice
+from korg.errors import KorgError
+from korg.text import count, one_line
+
+DEFAULT_PORT = 8765
+
+
+def command(
+    upstream: Annotated[
+        str,
+        typer.Option(metavar="URL", help="The base URL that your client uses now."),
+    ],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. 0 picks a free one.")
+    ] = DEFAULT_PORT,
+) -> None:
+    """Record any agent, by standing between it and its model.
+
+    It prints a base URL to give to the agent. OpenAI, Anthropic and Ollama traffic passes through
+    unchanged, while prompts, turns, tool calls and snapshots are recorded.
+    """
+    from korg.capture.proxy.admission import upstream_url
+    from korg.capture.proxy.forwarding import Proxy
+    from korg.capture.proxy.scribe import Scribe
+    from korg.loopback import HOST, OWN_HOST, listen
+
+    url = upstream_url(upstream)
+    if url.port == port and OWN_HOST.fullmatch(url.netloc.decode()):
+        raise KorgError("The upstream would be the proxy itself.", "Choose another --port.")
+    with listen(port) as listener, writing("proxy") as (recorder, settings):
+        project = recorder.project
+        # The first snapshot is the slow one, and no request should wait for it.
+        with project.lock.held():
+            recorder.observe()
+        scribe = Scribe(project, settings.snapshot, notice)
+        proxy = Proxy(url, scribe)
+        try:
+            with scribe:
+                path = url.raw_path.decode().rstrip("/")
+                print(f"http://{HOST}:{listener.getsockname()[1]}{path}", flush=True)
+                err.print(
+                    f"Give your agent this base URL. Forwarding to {url.netloc.decode()} and "
+                    f"recording {one_line(str(project.root))}. Ctrl-C stops."
+                )
+                proxy.serve(listener)
+        finally:
+            err.print(
+                f"Recorded {count(scribe.turns, 'model turn')} with {count(scribe.gaps, 'fault')}. "
+                f"Forwarded {count(proxy.unknown, 'other request')} unrecorded."
+            )
