@@ -12,11 +12,13 @@ from korg.board.leading import Campaigns
 from korg.board.sessions import latest_sessions, stored_name
 from korg.board.source import Source
 from korg.board.swarm import Swarms, no_swarm
+from korg.board.turns import urgently
 from korg.history.modes import mode_named
 from korg.history.projects import open_project
 from korg.history.recorder import USER
 from korg.history.resolver import switch_mode
 from korg.history.rewind import Target, redo_target, target_after, target_before
+from korg.history.runs import APPROVAL_REQUESTED
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT
 from korg.runtime.launch import Launch
@@ -69,17 +71,21 @@ class Board:
         if project is None:
             return shapes.Page()
         session = stored_name(project.ledger, filter.session) if filter.session else None
-        return rows.page(project, replace(filter, session=session), before, limit)
+        with urgently():
+            return rows.page(project, replace(filter, session=session), before, limit)
 
     def sessions(self, limit: int = 50) -> list[shapes.SessionInfo]:
         project = self._source.find()
         return latest_sessions(project, max(limit, 0)) if project else []
 
     def swarm(self, session: str | None = None) -> shapes.Swarm:
-        """Without a session, that of the latest prompt."""
+        """Without a session, a run that waits for an answer, or else that of the latest prompt."""
         project = self._source.find()
         if project and session:
             return self._swarms.of(project, stored_name(project.ledger, session))
+        asked = project.ledger.last(type=APPROVAL_REQUESTED) if project else None
+        if project and asked and (asking := self._swarms.of(project, asked.session)).pending:
+            return asking
         prompt = project.ledger.last(tool=PROMPT) if project else None
         return self._swarms.of(project, prompt.session) if project and prompt else no_swarm()
 
