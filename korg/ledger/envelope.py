@@ -27,11 +27,12 @@ class Links:
 def seal(draft: Draft, body: Json, links: Links, key: SigningKey) -> Event:
     now = clock.now()
     previous, in_session = links.previous, links.previous_in_session
+    timestamp = draft.timestamp or clock.rfc3339(now)
     envelope = {
         "schema_version": "1.0",
         "seq_id": previous.seq + 1 if previous else 1,
         "metadata": _metadata(draft, body, links, _tick(previous).next(now)),
-        "event": body | {"event_type": draft.type, "timestamp": clock.rfc3339(now)},
+        "event": body | {"event_type": draft.type, "timestamp": timestamp},
         "signer": key.public,
         "prev_hash": previous.hash if previous else ZERO_HASH,
         "session_prev_hash": in_session.hash if in_session else ZERO_HASH,

@@ -38,6 +38,8 @@ class Draft:
     source_id: str | None = None
     recorded_by: str = "korg:cli"
     tags: dict[str, str] = field(default_factory=dict)
+    # When it happened, in RFC 3339, if that is not now.
+    timestamp: str | None = None
 
 
 class Event:
@@ -108,6 +110,11 @@ class Event:
     @property
     def success(self) -> bool:
         return self.body.get("success") is not False
+
+    @property
+    def imported(self) -> str | None:
+        """The format that it was read from. korg did not see it happen, and took no snapshot."""
+        return _text(self.body.get("imported"))
 
     @property
     def started(self) -> int | None:

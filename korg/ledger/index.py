@@ -111,6 +111,12 @@ class Index:
         )
         return [Place(*row) for row in rows]
 
+    def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
+        marks = ", ".join("?" * len(source_ids))
+        query = "SELECT source_id, seq FROM events INDEXED BY by_source_id"
+        where = f"source_id IN ({marks}) AND source_id IS NOT NULL AND session = ?"
+        return dict(self._db.execute(f"{query} WHERE {where}", (*source_ids, session)))
+
     def sessions(self, prefix: str) -> list[str]:
         rows = self._db.execute(
             "SELECT DISTINCT session FROM events WHERE session BETWEEN ? AND ?",

@@ -85,6 +85,10 @@ class Journal:
             "Run `korg log --all` to see the events.",
         )
 
+    def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
+        """The seq of each of these source ids that is recorded. All must be well formed."""
+        return self._ask(lambda index: index.seqs(session, source_ids))
+
     def sessions(self, prefix: str) -> list[str]:
         """The names of the sessions that start with `prefix`."""
         return self._ask(lambda index: index.sessions(well_formed(prefix)))
@@ -100,19 +104,22 @@ class Journal:
     def unchanged_since(self, progress: Progress) -> bool:
         return self._on_disk(progress) == progress
 
-    def write(self, event: Event) -> Progress:
-        """Append the next event; it is on disk on return. Hold the lock, with no torn line."""
-        line = canonical(event.envelope) + b"\n"
-        if event.seq == 1:
+    def write(self, *events: Event) -> Progress:
+        """Append the next events; they are on disk on return. Hold the lock, with no torn line."""
+        lines = [canonical(event.envelope) + b"\n" for event in events]
+        data = b"".join(lines)
+        if events[0].seq == 1:
             create_file(self.path, b"")
         with open(os.open(self.path, os.O_RDWR | os.O_APPEND), "r+b", buffering=0) as file:
-            offset = append_line(file.fileno(), line)
-            progress = _progress(os.fstat(file.fileno()), offset + len(line))
-        # The event stands whatever becomes of the cache, which the next read brings up to date.
+            offset = append_line(file.fileno(), data)
+            progress = _progress(os.fstat(file.fileno()), offset + len(data))
+        # An event stands whatever becomes of the cache, which the next read brings up to date.
         if self._index:
             with suppress(sqlite3.Error), self._index.transaction():
                 if self._index.progress().end == offset:
-                    self._index.add(event, offset, len(line))
+                    for event, line in zip(events, lines, strict=True):
+                        self._index.add(event, offset, len(line))
+                        offset += len(line)
                     self._index.set_progress(progress)
         return progress
 

@@ -1,22 +1,20 @@
 """A project's ledger: a journal that only grows, its blobs, and its signed head."""
 
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from korg.errors import KorgError
 from korg.ledger import payload
+from korg.ledger.batch import Batch
 from korg.ledger.blobs import Blobs
 from korg.ledger.canonical import Json, preimage
-from korg.ledger.envelope import Links, seal
 from korg.ledger.events import (
     FORMAT_VERSION,
     GAP,
     LEDGER_CREATED,
-    NO_SESSION,
     SIGNER_CHANGED,
     Draft,
     Event,
@@ -25,7 +23,6 @@ from korg.ledger.head import Head
 from korg.ledger.index import Progress
 from korg.ledger.journal import DamagedLedger, Journal
 from korg.ledger.keys import SigningKey, signature_holds
-from korg.text import well_formed
 
 
 class _Written(NamedTuple):
@@ -80,13 +77,21 @@ class Ledger(Journal):
 
     def append(self, draft: Draft) -> Event:
         """Redact, chain and sign `draft`. On return it is on disk, with the blobs that it names."""
-        if (session := well_formed(draft.session) or NO_SESSION) != draft.session:
-            draft = replace(draft, session=session)
+        with self.batch() as batch:
+            return batch.add(draft)
+
+    @contextmanager
+    def batch(self) -> Iterator[Batch]:
+        """Append many events with one sync and one head. They are on disk when the block ends.
+
+        If it raises, none is recorded. A crash can leave the first few. Other writers wait, and
+        inside the block nothing may be appended but through the batch.
+        """
         with self.lock.held():
             tip = self.prepare()
-            if draft.source_id and (known := self.last(source_id=draft.source_id, session=session)):
-                return known
-            return self._append(draft, tip)
+            batch = Batch(self, self.blobs, self._key, self.id, tip)
+            yield batch
+            self._commit(batch)
 
     def _recover(self, head: Head | ValueError | None) -> Event:
         """Check what others wrote, and finish whatever a crash left undone."""
@@ -113,33 +118,23 @@ class Ledger(Journal):
         return tip
 
     def _append_own(self, event_type: str, fields: Json, tip: Event | None) -> Event:
-        return self._append(Draft(event_type, fields), tip)
+        batch = Batch(self, self.blobs, self._key, self.id if tip else fields["ledger_id"], tip)
+        event = batch.add(Draft(event_type, fields))
+        self._commit(batch)
+        return event
 
-    def _append(self, draft: Draft, tip: Event | None) -> Event:
-        parent = None
-        if draft.parent is not None:
-            parent = tip if tip and tip.seq == draft.parent else self.event(draft.parent)
-        if parent and parent.session != draft.session:
-            raise KorgError(
-                f"Event {parent.seq} belongs to another session, so it cannot be the cause.",
-                "Name an earlier event of the same session, or none.",
-            )
-        ledger_id = self.id if tip else draft.fields["ledger_id"]
-        in_session = (
-            tip if tip and tip.session == draft.session else self.last(session=draft.session)
-        )
-        body = payload.pack(draft.fields, self.blobs)
-        event = seal(draft, body, Links(ledger_id, tip, in_session, parent), self._key)
-        progress = self.write(event)
-        head = Head.sign(self._key, ledger_id, event.seq, event.hash)
-        self._written = _Written(event, progress, head)
-        if tip is None:
+    def _commit(self, batch: Batch) -> None:
+        if not batch.events:
+            return
+        progress, tip = self.write(*batch.events), batch.events[-1]
+        head = Head.sign(self._key, batch.ledger_id, tip.seq, tip.hash)
+        self._written = _Written(tip, progress, head)
+        if tip.seq == 1:
             head.write(self._head_path)
         else:
-            # The event is recorded by now. A head may lag, and the next append mends it or fails.
+            # The events are recorded by now. A head may lag, and the next append mends it or fails.
             with suppress(OSError):
                 head.write(self._head_path)
-        return event
 
     def _head(self) -> Head | ValueError | None:
         try:

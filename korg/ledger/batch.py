@@ -1,0 +1,67 @@
+"""Events that are chained and signed, and wait to be written together."""
+
+from dataclasses import replace
+
+from korg.errors import KorgError
+from korg.ledger import payload
+from korg.ledger.blobs import Blobs
+from korg.ledger.envelope import Links, seal
+from korg.ledger.events import NO_SESSION, Draft, Event
+from korg.ledger.journal import Journal
+from korg.ledger.keys import SigningKey
+from korg.text import well_formed
+
+
+class Batch:
+    """Open one with `Ledger.batch`."""
+
+    def __init__(
+        self, journal: Journal, blobs: Blobs, key: SigningKey, ledger_id: str, tip: Event | None
+    ) -> None:
+        self.ledger_id = ledger_id
+        self.events: list[Event] = []
+        self._journal, self._blobs, self._key, self._tip = journal, blobs, key, tip
+        self._by_seq = {tip.seq: tip} if tip else {}
+        self._last_in = {tip.session: tip} if tip else {}
+        # The seq of each session and source id that was looked up or added; None if it is unused.
+        self._sources: dict[tuple[str, str], int | None] = {}
+
+    def look_up(self, session: str, source_ids: list[str]) -> None:
+        """Ask about many source ids at once, which makes `seq_of` and `add` quicker for them."""
+        session, source_ids = well_formed(session), list(map(well_formed, source_ids))
+        recorded = self._journal.seqs(session, source_ids)
+        for source_id in source_ids:
+            self._sources.setdefault((session, source_id), recorded.get(source_id))
+
+    def seq_of(self, session: str, source_id: str) -> int | None:
+        key = well_formed(session), well_formed(source_id)
+        if key not in self._sources:
+            self.look_up(session, [source_id])
+        return self._sources[key]
+
+    def event(self, seq: int) -> Event:
+        return self._by_seq.get(seq) or self._journal.event(seq)
+
+    def add(self, draft: Draft) -> Event:
+        """Redact, chain and sign `draft`. A repeated source id gives the event that has it."""
+        if (session := well_formed(draft.session) or NO_SESSION) != draft.session:
+            draft = replace(draft, session=session)
+        if draft.source_id and (known := self.seq_of(session, draft.source_id)):
+            return self.event(known)
+        in_session = self._last_in.get(session) or self._journal.last(session=session)
+        links = Links(self.ledger_id, self._tip, in_session, self._parent(draft))
+        event = seal(draft, payload.pack(draft.fields, self._blobs), links, self._key)
+        self.events.append(event)
+        self._tip = self._by_seq[event.seq] = self._last_in[session] = event
+        if draft.source_id:
+            self._sources[session, well_formed(draft.source_id)] = event.seq
+        return event
+
+    def _parent(self, draft: Draft) -> Event | None:
+        parent = None if draft.parent is None else self.event(draft.parent)
+        if parent and parent.session != draft.session:
+            raise KorgError(
+                f"Event {parent.seq} belongs to another session, so it cannot be the cause.",
+                "Name an earlier event of the same session, or none.",
+            )
+        return parent
