@@ -26,7 +26,17 @@ from korg.text import one_line, printable
 
 # Fields that have a place of their own in the output.
 _PLACED = frozenset(
-    {"event_type", "timestamp", "source_agent", "tool_name", "agent", "tool", "args", "input"}
+    {
+        "imported",
+        "event_type",
+        "timestamp",
+        "source_agent",
+        "tool_name",
+        "agent",
+        "tool",
+        "args",
+        "input",
+    }
     | {"result", "success", "duration_ms", "started", "shared_with", "redacted", "payload_refs"}
     | {"before", "after", "changes"}
 )
@@ -103,6 +113,8 @@ def _facts(project: Project, entry: Entry) -> Iterator[tuple[str, str | Text]]:
         yield "cause", Text.assemble((f"{entry.parent} ", "cyan"), one_line(str(cause), 60))
     if entry.start:
         yield "started", f"at event {entry.start.seq}"
+    if event.imported:
+        yield "imported", one_line(f"from {event.imported}, with no snapshot")
     if event.speculative:
         yield "where", "in a worktree, not in your folder"
     if shared := entry.read(event.body.get("shared_with")):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from difflib import get_close_matches
 from importlib import import_module
+from keyword import iskeyword
 from typing import Annotated, Any
 
 import typer
@@ -24,6 +25,7 @@ COMMANDS = {
     "resume": "Run",
     "apply": "Run",
     "exec": "Run",
+    "import": "Capture",
     "tui": "Watch",
     "serve": "Watch",
     "setup": "Capture",
@@ -74,7 +76,8 @@ def _dressed(command: Any) -> Any:
 
 
 def load_command(name: str) -> Any:
-    declared = import_module(f"korg.cli.{name.replace('-', '_')}").command
+    module = f"{name}_" if iskeyword(name) else name.replace("-", "_")
+    declared = import_module(f"korg.cli.{module}").command
     command: Any = (
         get_command(declared) if isinstance(declared, typer.Typer) else _built(declared, name)
     )

@@ -105,6 +105,8 @@ def _trouble(entry: Entry) -> str:
         return "exit code unknown" if unknown else ""
     if entry.result("timed_out"):
         return "timed out"
+    if entry.result("unfinished"):
+        return "no result"
     if entry.result("denied"):
         return "denied"
     code = entry.result("exit_code")

@@ -10,7 +10,7 @@ from korg.history.projects import Project
 from korg.history.recorder import Recorder, Where
 from korg.history.restoring import Closing, carry_out
 from korg.history.states import snapshot_of, state_at, state_before
-from korg.ledger.events import REWIND, Event
+from korg.ledger.events import INFERENCE, REWIND, Event
 from korg.ledger.ledger import Ledger
 from korg.settings import Settings, SnapshotSettings, load_settings
 from korg.workspace.meta import read_meta
@@ -40,13 +40,28 @@ class Preview:
 
 
 def target_after(ledger: Ledger, seq: int) -> Target:
-    named = ledger.event(seq)
+    named = _with_state(ledger, seq)
     return Target(seq, state_at(ledger, ledger.id, seq), named)
 
 
 def target_before(ledger: Ledger, seq: int) -> Target:
-    named = ledger.event(seq)
+    named = _with_state(ledger, seq)
     return Target(*state_before(ledger, ledger.id, named), named)
+
+
+def _with_state(ledger: Ledger, seq: int) -> Event:
+    """The snapshots around an imported event show the folder at the import, not at the event."""
+    event = ledger.event(seq)
+    if not event.imported:
+        return event
+    # A model's turn changes no file, so in a session with snapshots it stands between two.
+    hooked = ledger.last(session=event.session, snapshot_of=ledger.id, through=seq)
+    if hooked and event.tool == INFERENCE:
+        return event
+    raise Refusal(
+        f"Event {seq} was imported and has no snapshot, so korg cannot rewind to it.",
+        "`korg rewind` lists the turns that have one. After `korg setup`, new sessions do.",
+    )
 
 
 def redo_target(ledger: Ledger) -> Target:
@@ -80,7 +95,7 @@ def preview(recorder: Recorder, target: Target) -> Preview:
 
 
 def rewind(
-    recorder: Recorder, target: Target, approved: Preview | None = None
+    recorder: Recorder, target: Target, approved: Preview | None = None, by: str = "korg:cli"
 ) -> tuple[Event, Preview]:
     """With `approved`, refuse if the folder has changed what the rewind would do since then."""
     with recorder.project.lock.held():
@@ -97,7 +112,7 @@ def rewind(
         fields = {
             "target_seq_id": target.seq,
             "invalidated_through": recorder.ledger.prepare().seq,
-            "rewound_by": "korg:cli",
+            "rewound_by": by,
             "reason": "redo" if target.redoes else "operator rewind",
         } | ({"redoes": target.redoes} if target.redoes else {})
         return carry_out(recorder, plan, Closing(REWIND, fields), Where()), actual

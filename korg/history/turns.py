@@ -23,6 +23,8 @@ class Turn:
 def recent_turns(project: Project, limit: int) -> list[Turn]:
     """On the live timeline, oldest first."""
     prompts = (e for e in newest_entries(project, Query(tool=PROMPT)) if _opens_turn(e.event))
+    # An imported prompt has no snapshot to go back to.
+    prompts = (entry for entry in prompts if not entry.event.imported)
     commands = newest_entries(project, Query(agent=AGENT, tool=TOOL))
     latest = islice(heapq.merge(prompts, commands, key=lambda e: e.seq, reverse=True), limit)
     return [Turn(entry, _net_changes(_steps(project, entry))) for entry in latest][::-1]

@@ -1,0 +1,62 @@
+"""How far a growing file has been imported. A cache: without it the file is read again."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from korg.capture.identity import fingerprint
+from korg.capture.importing.parser import Mark, Memory
+from korg.history.projects import Project
+
+_CHECKED_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Cursor:
+    offset: int
+    memory: Memory
+    # Lines up to here are read again, but what is unknown in them has been counted.
+    read_to: int
+    # The cursor holds only while the bytes before it, and the ledger's event, are still there.
+    digest: str
+    seq: int
+    entry_hash: str
+
+
+def resume(project: Project, path: Path, file: IO[bytes]) -> Cursor | None:
+    """Leaves `file` where reading goes on."""
+    with suppress(OSError, msgspec.DecodeError):
+        cursor = msgspec.json.decode(_place(project, path).read_bytes(), type=Cursor)
+        event = project.ledger.last(through=cursor.seq)
+        same_ledger = event and event.hash == cursor.entry_hash
+        if same_ledger and _digest(file, cursor.offset) == cursor.digest:
+            return cursor
+    file.seek(0)
+    return None
+
+
+def save(project: Project, path: Path, file: IO[bytes], mark: Mark) -> None:
+    """Everything before `mark` must be in the ledger. Half a cursor reads as none."""
+    if not (tip := project.ledger.last()):
+        return
+    memory = replace(mark.memory, counted=mark.memory.counted[: mark.counted])
+    read_to = file.tell()
+    cursor = Cursor(mark.offset, memory, read_to, _digest(file, mark.offset), tip.seq, tip.hash)
+    place = _place(project, path)
+    with suppress(OSError, UnicodeError):
+        place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        place.write_bytes(msgspec.json.encode(cursor))
+
+
+def _digest(file: IO[bytes], offset: int) -> str:
+    start = file.seek(max(offset - _CHECKED_BYTES, 0))
+    return hashlib.sha256(file.read(offset - start)).hexdigest()
+
+
+def _place(project: Project, path: Path) -> Path:
+    return project.path / "cache" / "import" / fingerprint(os.path.realpath(path))

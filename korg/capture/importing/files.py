@@ -1,0 +1,89 @@
+"""Source files as rows. They are only ever opened for reading."""
+
+import json
+import sys
+import tempfile
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from korg.errors import KorgError
+from korg.ledger.canonical import Json
+from korg.ledger.reading import MAX_JSON_BYTES, open_contents
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+class Unreadable(KorgError):
+    """A source that is skipped. The message is the reason, and follows the file's name."""
+
+
+class Line(NamedTuple):
+    offset: int
+    data: bytes
+    # None if the line is not a JSON object.
+    row: Json | None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise Unreadable(f"it cannot be opened ({error.strerror})") from None
+    with file, unpacked(file) as plain:
+        yield plain
+
+
+@contextmanager
+def unpacked(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    if not file.peek(4).startswith(_ZSTD_MAGIC):  # type: ignore[attr-defined]
+        yield file
+        return
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        with zstd.open(file) as plain:
+            yield cast(IO[bytes], plain)
+    except (zstd.ZstdError, EOFError) as error:
+        raise Unreadable(f"its compressed data is damaged ({error})") from None
+
+
+def lines_of(file: IO[bytes], offset: int = 0) -> Iterator[Line]:
+    """The lines that are not blank. Only `\\n` ends one: other line breaks occur inside strings."""
+    while data := file.readline(MAX_JSON_BYTES + 1):
+        if len(data) > MAX_JSON_BYTES:
+            raise Unreadable(f"it has a line of more than {MAX_JSON_BYTES // 2**20} MiB")
+        if text := data.removeprefix(BOM_UTF8).strip():
+            yield Line(offset, data, _row(text))
+        offset += len(data)
+
+
+def rows_of(path: Path) -> Iterator[Json]:
+    with opened(path) as file:
+        yield from (line.row for line in lines_of(file) if line.row is not None)
+
+
+@contextmanager
+def document(lines: Iterable[Line]) -> Iterator[tuple[Path, Iterator[Line]]]:
+    """A plain copy, which cannot change while it is read twice, and a line for each of its rows."""
+    with tempfile.NamedTemporaryFile(prefix="korg-import-") as copy, ExitStack() as stack:
+        copy.writelines(line.data for line in lines)
+        copy.flush()
+        try:
+            entries = stack.enter_context(open_contents(Path(copy.name))).entries
+        except KorgError as error:
+            raise Unreadable(error.message.replace(copy.name, "it").rstrip(".")) from None
+        yield Path(copy.name), (Line(0, b"\n", entry.event or None) for entry in entries)
+
+
+def _row(text: bytes) -> Json | None:
+    try:
+        row = json.loads(text.decode(errors="surrogateescape"))
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None

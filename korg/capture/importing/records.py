@@ -1,0 +1,77 @@
+"""The few kinds of record that every format is read into."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from korg.ledger.canonical import Json
+from korg.ledger.clock import rfc3339
+
+# What a `copy` follows is the source's own word. The others are linked by their kind.
+Kind = Literal["prompt", "inference", "call", "end", "copy"]
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    kind: Kind
+    session: str
+    agent: str
+    source_id: str
+    tool: str
+    args: Any = field(default_factory=dict)
+    result: Any = field(default_factory=dict)
+    success: bool = True
+    time: datetime | None = None
+    duration_ms: int = 0
+    # The agent that a prompt is for.
+    to: str | None = None
+    # The source id of the inference that asked for a call or a sub-agent.
+    asked_by: str | None = None
+    # The source id of the call that began a sub-agent, or of what a copy follows.
+    cause: str | None = None
+    # A call whose result the source does not hold.
+    unfinished: bool = False
+    tags: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def timestamp(self) -> str | None:
+        return rfc3339(self.time) if self.time else None
+
+    def say(self, name: str, text: Any) -> None:
+        """Add a paragraph to a member of the result."""
+        if text and isinstance(text, str):
+            self.result[name] = f"{self.result[name]}\n{text}" if name in self.result else text
+
+    def used(self, model: Any, prompt_tokens: Any, **tokens: Any) -> None:
+        self.args |= present(model=model, prompt_tokens=prompt_tokens)
+        self.result |= present(**tokens)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    type: str
+
+
+def present(**members: Any) -> Json:
+    return {name: value for name, value in members.items() if value is not None}
+
+
+def moment(text: Any) -> datetime | None:
+    try:
+        parsed = datetime.fromisoformat(text)
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def text_of(content: Any) -> str:
+    """A string, or a list of parts. A part that is not text, such as an image, is only named."""
+    if not isinstance(content, list):
+        return "" if content is None else str(content)
+    return "\n".join(map(_part, content))
+
+
+def _part(part: Any) -> str:
+    if not isinstance(part, dict):
+        return str(part)
+    return str(part["text"] if "text" in part else f"[{part.get('type') or ', '.join(part)}]")

@@ -1,0 +1,161 @@
+"""Records become events here: linked to their causes, each once, a batch at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from korg.capture.identity import start_id
+from korg.capture.importing.counts import Counts
+from korg.capture.importing.parser import USER, Item, Mark
+from korg.capture.importing.records import Record, Unknown
+from korg.errors import KorgError
+from korg.history.runs import LAND
+from korg.ledger.batch import Batch
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, TOOL_CALL, Draft
+from korg.ledger.ledger import DamagedLedger, Ledger
+from korg.text import one_line
+
+DOOR = "korg:import"
+
+# Hooks wait while a batch is written.
+_BATCH = 256
+_NAME_LENGTH = 200
+_KINDS_OF_UNKNOWN = 100
+_SPECIAL_TOOLS = (PROMPT, INFERENCE, SESSION_COMPLETE)
+
+
+class Sink:
+    """Takes the items of one file. Unless `final`, a call that hooks have begun is left to them."""
+
+    def __init__(self, ledger: Ledger, counts: Counts, form: str, *, final: bool) -> None:
+        self.held = 0
+        # The last mark before which everything is recorded.
+        self.mark: Mark | None = None
+        self._ledger, self._counts, self._form, self._final = ledger, counts, form, final
+        self._items: list[Record | Mark] = []
+        # By session and agent: the seq of its latest inference, and of the latest prompt to it.
+        self._inferences: dict[tuple[str, str], int] = {}
+        self._prompts: dict[tuple[str, str], int] = {}
+
+    def take(self, items: Iterable[Item]) -> None:
+        for item in items:
+            if isinstance(item, Unknown):
+                self._unknown(item.type)
+                continue
+            self._items.append(item)
+            if len(self._items) >= _BATCH:
+                self.flush()
+
+    def flush(self) -> None:
+        items, self._items = self._items, []
+        if not items:
+            return
+        source_ids = defaultdict(list)
+        for record in (item for item in items if isinstance(item, Record)):
+            source_ids[record.session] += [record.source_id, start_id(record.source_id)]
+        with self._ledger.batch() as batch:
+            for session, ids in source_ids.items():
+                batch.look_up(session, ids)
+            for item in items:
+                if isinstance(item, Record):
+                    self._record(batch, item)
+                elif not self.held:
+                    self.mark = item
+        self._counts.events += len(batch.events)
+        self._counts.sessions.update(event.session for event in batch.events)
+
+    def _unknown(self, kind: str) -> None:
+        unknown, name = self._counts.unknown, f"{self._form}: {one_line(kind, 60)}"
+        unknown[name if name in unknown or len(unknown) < _KINDS_OF_UNKNOWN else "other"] += 1
+
+    def _record(self, batch: Batch, record: Record) -> None:
+        session = record.session
+        start = batch.seq_of(session, start_id(record.source_id))
+        seq = batch.seq_of(session, record.source_id)
+        if record.unfinished and not seq:
+            # Under an id of its own, so that a result which comes after all is still recorded.
+            record.source_id = f"unfinished:{record.source_id}"
+            record.success, record.result = False, {"unfinished": True}
+            seq = start or batch.seq_of(session, record.source_id)
+        if seq:
+            self._counts.already_recorded += 1
+        elif start and not self._final and not self._ledger.last(started=start):
+            self.held += 1
+        else:
+            seq = self._add(batch, record)
+        if seq and record.kind == "inference":
+            self._inferences[session, record.agent] = seq
+        elif seq and record.to:
+            self._prompts[session, record.to] = seq
+
+    def _add(self, batch: Batch, record: Record) -> int | None:
+        took = record.duration_ms
+        fields = {
+            "source_agent": _foreign(record.agent, record.agent.startswith("korg:")),
+            "tool_name": _foreign(record.tool, _poses(record)),
+            "args": record.args,
+            "result": record.result,
+            "success": record.success,
+            "duration_ms": took if type(took) is int and 0 <= took <= MAX_SAFE_INTEGER else 0,
+            "imported": self._form,
+        }
+        draft = Draft(
+            TOOL_CALL,
+            fields,
+            record.session,
+            self._cause(batch, record),
+            source_id=record.source_id,
+            recorded_by=DOOR,
+            tags=record.tags,
+            timestamp=record.timestamp,
+        )
+        try:
+            return batch.add(draft).seq
+        except DamagedLedger:
+            raise
+        except KorgError:
+            self._unknown("nested too deeply")
+            return None
+
+    def _cause(self, batch: Batch, record: Record) -> int | None:
+        session, agent = record.session, record.to or record.agent
+        if record.asked_by and (seq := batch.seq_of(session, record.asked_by)):
+            return seq
+        if record.kind != "prompt" and record.cause:
+            return batch.seq_of(session, record.cause)
+        if record.kind == "copy":
+            return None
+        for source_id in (record.cause, start_id(record.cause)) if record.cause else ():
+            # A sub-agent and the call that began it have one cause.
+            if call := batch.seq_of(session, source_id):
+                return batch.event(call).parent or call
+        return self._latest(record, agent) or self._latest(record, agent.partition("/")[0])
+
+    def _latest(self, record: Record, agent: str) -> int | None:
+        """The agent's latest inference, or before its first the prompt that it was given.
+
+        A file that is read from the middle, or that shows no prompts, leaves these to the ledger.
+        """
+        key = record.session, agent
+        return (
+            self._inferences.get(key)
+            or self._earlier(record, agent, INFERENCE)
+            or self._prompts.get(key)
+            or self._earlier(record, agent if "/" in agent else USER, PROMPT)
+        )
+
+    def _earlier(self, record: Record, agent: str, tool: str) -> int | None:
+        events = self._ledger.find(
+            session=record.session, tool=tool, agent=agent, newest_first=True
+        )
+        now = record.timestamp
+        return next((e.seq for e in events if not now or str(e.timestamp) <= now), None)
+
+
+def _poses(record: Record) -> bool:
+    return record.tool == LAND or (record.kind == "call" and record.tool in _SPECIAL_TOOLS)
+
+
+def _foreign(name: str, reserved: bool) -> str:
+    """Folds find korg's own work by its names, and the index finds only short ones."""
+    return one_line(f"imported:{name}" if reserved else name, _NAME_LENGTH)
