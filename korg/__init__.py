@@ -1,3 +1,47 @@
-"""korg: the flight recorder, undo button and proof for AI coding agents."""
+"""korg: the flight recorder, undo button and proof for AI coding agents.
+
+What this module exports is the public API, which docs/python.md lists. Every other is internal.
+"""
 
 __version__ = "0.2.0"
+
+__all__ = [
+    "Change",
+    "Event",
+    "KorgError",
+    "Project",
+    "Refusal",
+    "Rewind",
+    "Session",
+    "Step",
+    "Verification",
+    "open_project",
+]
+
+# Every command and hook imports this module, so it imports nothing itself, not even `typing`.
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
+    from korg.api import (
+        Change,
+        Event,
+        KorgError,
+        Project,
+        Refusal,
+        Rewind,
+        Session,
+        Step,
+        Verification,
+        open_project,
+    )
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'korg' has no attribute {name!r}")
+        from korg import api
+
+        return getattr(api, name)
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,7 +1,6 @@
 """Events that another program reports after the fact."""
 
 import hashlib
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, to_builtins
@@ -9,15 +8,14 @@ from msgspec import Meta, Struct, to_builtins
 from korg.errors import KorgError, Refusal
 from korg.history.executing import AGENT as EXEC
 from korg.history.projects import Project
-from korg.history.recorder import new_session, recording
+from korg.history.recorder import Call, Where, new_session, recording
 from korg.history.runs import LAND
 from korg.ledger import values
-from korg.ledger.canonical import MAX_SAFE_INTEGER, Json, canonical
-from korg.ledger.events import TOOL_CALL, Draft
+from korg.ledger.canonical import MAX_SAFE_INTEGER, canonical
 from korg.settings import SnapshotSettings
 
 # Folds find korg's own work by these names, whatever the session.
-_OWN_AGENTS = (EXEC, "korg:leader", "korg:apply", "korg:cli")
+_OWN_AGENTS = (EXEC, "korg:leader", "korg:apply", "korg:cli", "korg:api")
 _OWN_TOOLS = (LAND,)
 
 # Short and printable, so that it stays inline, where the index finds it.
@@ -58,41 +56,37 @@ def ingest(project: Project, settings: SnapshotSettings, call: OutsideCall, door
 
     korg did not see the call run, so what changed since the last snapshot is credited to nobody.
     """
-    fields, ledger = _fields(call), project.ledger
+    check_call(call.source_agent, call.tool_name, call.args, call.result)
     session = _session(project, call, door)
-    with recording(project, settings, session) as recorder, project.lock.held():
-        if call.source_id and (known := ledger.last(source_id=call.source_id, session=session)):
+    seen = Call(
+        call.source_agent, call.tool_name, call.args, Where(call.triggered_by), call.source_id
+    )
+    refs = {"source_refs": to_builtins(call.payload_refs)} if call.payload_refs else {}
+    with (
+        recording(project, settings, session, recorded_by=f"korg:{door}") as recorder,
+        project.lock.held(),
+    ):
+        if call.source_id and (
+            known := project.ledger.last(source_id=call.source_id, session=session)
+        ):
             return known.seq
-        draft = Draft(
-            TOOL_CALL,
-            fields | {"after": asdict(recorder.observe())},
-            session,
-            call.triggered_by,
-            source_id=call.source_id,
-            recorded_by=f"korg:{door}",
-        )
-        return ledger.append(draft).seq
+        return recorder.witness(seen, call.result, call.success, call.duration_ms, refs).seq
 
 
-def _fields(call: OutsideCall) -> Json:
-    if call.source_agent in _OWN_AGENTS or call.tool_name in _OWN_TOOLS:
+def check_call(agent: str, tool: str, *given: Any) -> None:
+    """Refuse what cannot be stored, before a snapshot is recorded for it."""
+    if agent in _OWN_AGENTS or tool in _OWN_TOOLS:
         raise Refusal(
             f"korg keeps the names {', '.join(_OWN_AGENTS + _OWN_TOOLS)} for its own work.",
-            "Use another source_agent or tool_name.",
+            "Give the agent or the tool another name.",
         )
-    names = ("source_agent", "tool_name", "args", "result", "success", "duration_ms")
-    fields = {name: getattr(call, name) for name in names}
-    # What cannot be stored is refused before a snapshot is recorded for it.
-    values.encode(call.args)
-    values.encode(call.result)
-    if call.payload_refs:
-        fields["source_refs"] = to_builtins(call.payload_refs)
-    return fields
+    for value in given:
+        values.encode(value)
 
 
 def _session(project: Project, call: OutsideCall, door: str) -> str:
     if call.triggered_by is not None:
-        return _session_of_parent(project, call.triggered_by)
+        return _session_of_parent(project, call.triggered_by, door)
     if call.source_id is None:
         return new_session(door)
     # A root that is sent again must land in the same session, where its source id is known.
@@ -100,11 +94,12 @@ def _session(project: Project, call: OutsideCall, door: str) -> str:
     return f"{door}-{digest[:16]}"
 
 
-def _session_of_parent(project: Project, seq: int) -> str:
+def _session_of_parent(project: Project, seq: int, door: str) -> str:
     parent = project.ledger.last(through=seq)
     if parent is None or parent.seq != seq:
         raise NoSuchCause(seq)
-    if parent.metadata["actor_id"] == Draft.recorded_by:
+    # In a hook's session, a source id sent first would keep the real call from being recorded.
+    if not parent.session.startswith(f"{door}-"):
         raise Refusal(
             f"Event {seq} is korg's own, and only korg adds to its session.",
             "Leave triggered_by out to start a session of your own.",

@@ -96,7 +96,7 @@ def _flag(authors: list[Author], own_session: str) -> Remark | None:
         return Remark("! edited by no agent (you?)", "alarm")
     if others := [author for author in authors if author.session != own_session]:
         last = others[-1]
-        if last.agent == "korg:cli":
+        if last.agent in ("korg:cli", "korg:api"):
             return Remark(f"restored by event {last.seq}")
         return Remark(f"! another session: {short_agent(str(last.agent))}, step {last.seq}")
     if any(author.shared for author in authors):

@@ -139,10 +139,15 @@ class Recorder:
         return self.record(TOOL_CALL, fields, call.where, call.source_id)
 
     def witness(
-        self, call: Call, result: Json, success: bool = True, duration_ms: int = 0
+        self,
+        call: Call,
+        result: Json,
+        success: bool = True,
+        duration_ms: int = 0,
+        more: Json | None = None,
     ) -> Event:
         """Record a call with the folder as it is now. No change is credited to the call."""
-        fields = _call_fields(call, result, success, duration_ms)
+        fields = _call_fields(call, result, success, duration_ms) | (more or {})
         with self.project.lock.held():
             fields |= {"after": asdict(self.observe())}
             return self.record(TOOL_CALL, fields, call.where, call.source_id)

@@ -1,0 +1,141 @@
+"""Recording one conversation: its prompts, model turns and steps."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import msgspec
+
+from korg.errors import KorgError
+from korg.history.ingest import Count, Name, check_call
+from korg.history.recorder import USER, Call, Recorder, Where
+from korg.ledger import values
+from korg.ledger.canonical import Json
+from korg.ledger.events import INFERENCE, PROMPT
+
+T = TypeVar("T")
+
+
+class Step:
+    """A step under way. Set its `result`, and `success` if it failed without an exception."""
+
+    def __init__(self) -> None:
+        self.success = True
+        self._result: Json = {}
+        self._seq: int | None = None
+
+    @property
+    def result(self) -> dict[str, Any]:
+        return self._result
+
+    @result.setter
+    def result(self, value: Mapping[str, Any]) -> None:
+        self._result = _copied(value)
+
+    @property
+    def seq(self) -> int:
+        """The seq of its end, to rewind to or before."""
+        if self._seq is None:
+            raise KorgError("The step has not ended.", "Read `seq` after its `with` block.")
+        return self._seq
+
+
+class Session:
+    """Get one from `Project.session`. Each event is linked to its cause. Safe from many threads."""
+
+    def __init__(self, recorder: Recorder, agent: str) -> None:
+        self._recorder = recorder
+        self._agent = agent
+        self._ended = False
+        self._lock = threading.Lock()
+        # The seqs of the latest model turn, and of that or the latest prompt.
+        self._turn: int | None = None
+        self._latest: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self._recorder.session
+
+    def prompt(self, text: str) -> int:
+        """Record what the user asked for, with a snapshot. Returns its seq."""
+        args = {"prompt": checked("text", text, str)}
+        with self._lock:
+            call = Call(USER, PROMPT, args, Where(self._turn or self._latest))
+            self._latest = self._open().witness(call, {}).seq
+            return self._latest
+
+    def model_turn(
+        self,
+        model: str,
+        text: str = "",
+        *,
+        prompt_tokens: int | None = None,
+        completion_tokens: int | None = None,
+        duration_ms: int = 0,
+    ) -> int:
+        """Record a model's reply. A count that is not given is left out. Returns its seq."""
+        args = {"model": checked("model", model, str)} | _counts(prompt_tokens=prompt_tokens)
+        result = {"text": checked("text", text, str)} | _counts(completion_tokens=completion_tokens)
+        checked("duration_ms", duration_ms, Count)
+        with self._lock:
+            call = Call(self._agent, INFERENCE, args, Where(self._turn or self._latest))
+            self._turn = self._latest = self._open().call(call, result, True, duration_ms).seq
+            return self._latest
+
+    @contextmanager
+    def step(self, tool: str, args: Mapping[str, Any] | None = None) -> Iterator[Step]:
+        """Snapshot the folder around the block. An exception fails the step, and propagates."""
+        check_call(self._agent, checked("tool", tool, Name))
+        recorder, step = self._open(), Step()
+        started = recorder.start(Call(self._agent, tool, _copied(args or {}), Where(self._latest)))
+        began, failure = time.monotonic(), {}
+        try:
+            yield step
+            # The result may have been filled in place.
+            step.result = step.result
+        except BaseException as error:
+            failure = {"error": f"{type(error).__name__}: {error}"}
+            raise
+        finally:
+            result = _storable(step.result) | failure
+            duration_ms = round(1000 * (time.monotonic() - began))
+            success = bool(step.success) and not failure
+            step._seq = recorder.finish(started, result, success, duration_ms).seq
+
+    def _open(self) -> Recorder:
+        if self._ended:
+            raise KorgError("The session has ended.", "Record inside its `with` block.")
+        return self._recorder
+
+
+def checked(name: str, value: T, kind: Any) -> T:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise KorgError(f"`{name}` is not valid: {error}.") from None
+    return value
+
+
+def _counts(**given: int | None) -> Json:
+    return {name: checked(name, n, Count) for name, n in given.items() if n is not None}
+
+
+def _copied(value: Mapping[str, Any]) -> Json:
+    """The caller's later changes must not reach the record."""
+    try:
+        return dict(values.decode(values.encode({**value})))
+    except TypeError as error:
+        raise KorgError(
+            f"Cannot record this value: {error}.",
+            "Give a dict of strings, numbers, booleans, None, lists and dicts.",
+        ) from None
+
+
+def _storable(result: Json) -> Json:
+    """A step must be closed whatever its result holds."""
+    try:
+        return _copied(result)
+    except KorgError:
+        return {}

@@ -1,0 +1,59 @@
+"""What the API returns. A later version may add fields, so none is positional."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    path: str
+    # `added`, `modified` or `deleted`.
+    status: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One entry of `korg log`. A step is one entry, with the seq of its end."""
+
+    seq: int
+    type: str
+    # RFC 3339, in UTC.
+    timestamp: str
+    session: str
+    # The seq of its cause.
+    parent: int | None
+    agent: str | None
+    tool: str | None
+    args: Any
+    result: Any
+    # None for a step whose end is not on the timeline yet, or no longer. A gap is False.
+    success: bool | None
+    changes: tuple[Change, ...]
+    # A rewind took it off the live timeline.
+    abandoned: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rewind:
+    # The rewind's own event. None for a dry run.
+    seq: int | None
+    # The last event that stays on the live timeline.
+    target: int
+    paths: tuple[str, ...]
+    # What a rewind leaves as it is, such as ignored files and git's refs, in sentences.
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    valid: bool
+    event_count: int
+    # The hash of the last event.
+    tip: str | None
+    errors: tuple[str, ...]
+    # What could not be proved, in sentences.
+    notes: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        """So that `assert project.verify()` can fail."""
+        return self.valid
