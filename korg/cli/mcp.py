@@ -1,0 +1,26 @@
+"""`korg mcp`."""
+
+import signal
+from typing import Annotated
+
+import typer
+
+from korg.cli.options import GLOBAL
+from korg.history.projects import project_root
+
+
+def command(
+    allow_rewind: Annotated[
+        bool, typer.Option("--allow-rewind", help="Let the agent rewind this project's folder.")
+    ] = False,
+) -> None:
+    """Give an agent this project's history, as an MCP server on stdin and stdout.
+
+    The agent starts it. For example: claude mcp add korg -- korg mcp
+    """
+    from korg.serve.mcp.server import serve
+
+    # A clean stop would wait for the thread that reads stdin. What was acknowledged is on disk.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+    serve(project_root(GLOBAL.repo), allow_rewind)

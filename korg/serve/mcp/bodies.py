@@ -1,0 +1,157 @@
+"""What each resource holds, in korg 0.1's shapes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from itertools import islice
+
+from mcp.types import INTERNAL_ERROR
+
+from korg.history.entries import Entry
+from korg.history.ingest import OutsideCall
+from korg.ledger.blobs import MissingBlob
+from korg.ledger.canonical import Json
+from korg.ledger.events import PROMPT, Event
+from korg.ledger.ledger import Ledger
+from korg.serve.mcp import feeds
+from korg.serve.mcp.addresses import Address, refusal
+from korg.serve.mcp.wire import schema_of
+
+MAX_BLOB_BYTES = 10 * 2**20
+PREVIEW_CHARS = 120
+
+_CONVENTION = re.compile("(agent|human|korg|mcp):.+")
+
+
+def recent(ledger: Ledger | None, address: Address) -> Json:
+    return _page(feeds.everything(ledger, address).before(address.cursor), address.limit(50, 500))
+
+
+def agent_recent(ledger: Ledger | None, address: Address) -> Json:
+    page = _page(feeds.of_agent(ledger, address).before(address.cursor), address.limit(50, 500))
+    return page | {"source_agent": address.variable}
+
+
+def session_events(ledger: Ledger | None, address: Address) -> Json:
+    events = feeds.session_events(ledger, address).after(address.cursor)
+    return _page(events, address.limit(50, 500))
+
+
+def session_summary(ledger: Ledger | None, address: Address) -> Json:
+    def row(call: Event) -> Json:
+        refs = call.body["payload_refs"] or call.body.get("source_refs")
+        return call_row(call) | {"has_payload_refs": bool(refs)}
+
+    calls = feeds.session_calls(ledger, address).after(address.cursor)
+    return _page(calls, address.limit(100, 1000), row)
+
+
+def call_row(call: Event) -> Json:
+    return {
+        "seq_id": call.seq,
+        "source_agent": call.agent,
+        "tool_name": call.tool,
+        "triggered_by": call.parent,
+        "success": call.success,
+        "duration_ms": call.body.get("duration_ms"),
+    }
+
+
+def heads(ledger: Ledger | None, address: Address) -> Json:
+    found = [
+        {
+            "seq_id": root.seq,
+            "source_agent": root.agent,
+            "prompt_preview": str(Entry(root, ledger=ledger).arg("prompt") or "")[:PREVIEW_CHARS],
+        }
+        for root in islice(feeds.root_prompts(ledger, address).before(None), address.limit(50, 200))
+    ]
+    return {"heads": found, "count": len(found)}
+
+
+def session(ledger: Ledger | None, address: Address) -> Json:
+    root = last = feeds.event_named(ledger, address)
+    agents: Counter[str | None] = Counter()
+    for last in feeds.session_events(ledger, address).after(None):
+        agents[last.agent] += 1
+    named = sorted(filter(None, agents))
+    return {
+        "root_seq": root.seq,
+        "root_event": root.envelope,
+        "total_events": agents.total(),
+        "agent_count": len(named),
+        "agents": named,
+        "first_seq": root.seq,
+        "last_seq": last.seq,
+        "last_event_at": last.timestamp,
+        "last_event_seq": last.seq,
+        "schema_version": root.envelope["schema_version"],
+    }
+
+
+def event(ledger: Ledger | None, address: Address) -> Json:
+    return feeds.event_named(ledger, address).envelope
+
+
+def integrity(ledger: Ledger | None, address: Address) -> Json:
+    agents: Counter[str] = Counter()
+    versions: Counter[str] = Counter()
+    roots = 0
+    for each in feeds.everything(ledger, address).after(None):
+        versions[each.envelope["schema_version"]] += 1
+        roots += each.tool == PROMPT and each.parent is None
+        if each.agent:
+            agents[each.agent] += 1
+    violations = sorted(agent for agent in agents if not _CONVENTION.fullmatch(agent))
+    return {
+        "sample_size": versions.total(),
+        "sample_note": "The whole ledger, up to any damage.",
+        "total_agents_seen": len(agents),
+        "source_agent_counts": agents,
+        "schema_version_distribution": versions,
+        "root_sessions_in_sample": roots,
+        "actor_convention_violations": violations,
+        "actor_convention_ok": not violations,
+        "note": "These are counts. The tool korg_verify checks hashes and signatures.",
+    }
+
+
+def event_schema(ledger: Ledger | None, address: Address) -> Json:
+    return schema_of(OutsideCall)
+
+
+def spec(ledger: Ledger | None, address: Address) -> str:
+    return files("korg.serve.mcp").joinpath("spec.md").read_text("utf-8")
+
+
+def blob(ledger: Ledger | None, address: Address) -> bytes:
+    name = address.sha256
+    if ledger is None or not ledger.blobs.path(name).exists():
+        raise address.refusal("not_found", f"Blob {name[:12]} is not in the store.")
+    if (size := ledger.blobs.path(name).stat().st_size) > MAX_BLOB_BYTES:
+        raise refusal(
+            address.uri,
+            "blob_too_large",
+            f"The blob is over {MAX_BLOB_BYTES >> 20} MiB. `korg serve` gives it over HTTP.",
+            INTERNAL_ERROR,
+            sha256=name,
+            size_bytes=size,
+            http_url=f"http://127.0.0.1:8080/api/blob/{name}",
+        )
+    try:
+        return ledger.blobs.get(name)
+    except MissingBlob as error:
+        raise address.refusal("not_found", error.message) from None
+
+
+def _page(
+    events: Iterator[Event], limit: int, show: Callable[[Event], Json] = lambda e: e.envelope
+) -> Json:
+    shown = list(islice(events, limit))
+    more = next(events, None) is not None
+    return {
+        "events": [show(each) for each in shown],
+        "next_cursor": shown[-1].seq if more else None,
+        "has_more": more,
+    }

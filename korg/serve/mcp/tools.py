@@ -1,0 +1,163 @@
+"""The tools. Each one's docstring is what the model is told of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from korg.api import Project
+from korg.board.source import Source
+from korg.history.comparing import changes_between, state_after
+from korg.history.ingest import Count, OutsideCall
+from korg.history.interrupted import interrupted_restore
+from korg.history.recorder import project_folder
+from korg.history.status import coverage, gaps_and_running
+from korg.history.verification import verify_project
+from korg.ledger.canonical import Json
+from korg.ledger.events import TOOL_CALL
+from korg.ledger.redaction import redact_text
+from korg.serve.journal import JournalRoutes
+from korg.serve.mcp.bodies import call_row
+from korg.serve.mcp.feeds import Feed
+from korg.settings import load_settings
+from korg.workspace.diff import patch
+from korg.workspace.snapshot import Change
+from korg.workspace.store import Store
+
+LISTED = 100
+PATCH_CHARS = 40_000
+
+
+class Nothing(Struct):
+    pass
+
+
+class Search(Struct):
+    limit: Annotated[int, Meta(ge=1, le=200)] = 20
+    tool_name: str | None = None
+    triggered_by: Count | None = None
+    source_agent: str | None = None
+
+
+class Span(Struct, forbid_unknown_fields=True):
+    from_seq: Count
+    to_seq: Count | None = None
+    path: str | None = None
+
+
+# A misspelt `dry_run` must not become a rewind.
+class Moment(Struct, forbid_unknown_fields=True):
+    seq: Count
+    before: bool = False
+    dry_run: bool = False
+
+
+class Tools:
+    def __init__(self, source: Source, allow_rewind: bool) -> None:
+        self._source = source
+        self.reading: list[Callable[[Any], Json]] = [
+            self.korg_query_events,
+            self.korg_status,
+            self.korg_diff,
+            self.korg_verify,
+        ]
+        self.offered = [self.korg_append_event, *self.reading]
+        if allow_rewind:
+            self.offered.append(self.korg_rewind)
+
+    def korg_append_event(self, given: OutsideCall) -> Json:
+        """Record a call that has happened, with a snapshot of the project's files.
+
+        source_agent is who acted, such as agent:NAME@VERSION. args and result are JSON, usually
+        objects. triggered_by is the seq_id of the cause; leave it out to start a session.
+        """
+        seq = JournalRoutes(self._source).append(given)["seq_id"]
+        return {"seq_id": seq, "message": f"Recorded as event {seq}."}
+
+    def korg_query_events(self, given: Search) -> Json:
+        """List recorded tool calls and prompts, newest first. Every filter must match exactly."""
+        project, cause = self._source.find(), given.triggered_by
+        ledger = project.ledger if project else None
+        where = {"type": TOOL_CALL, "tool": given.tool_name, "agent": given.source_agent}
+        # An effect is in its cause's session, which the index knows.
+        if ledger and cause is not None and (parent := ledger.last(through=cause)):
+            where["session"] = parent.session
+        known = {key: value for key, value in where.items() if value is not None}
+        calls = Feed(ledger, known, lambda call: cause in (None, call.parent)).before(None)
+        events = [
+            call_row(call) | {"schema_version": call.envelope["schema_version"]}
+            for call in islice(calls, given.limit)
+        ]
+        note = "Newest first, with calls that were rewound. korg://local/event/SEQ has one in full."
+        return {"count": len(events), "events": events, "note": note}
+
+    def korg_status(self, given: Nothing) -> Json:
+        """Tell how far the project's history reaches, its gaps, and the paths it cannot restore."""
+        project = self._source.find()
+        tip = project.ledger.last() if project else None
+        status: Json = {
+            "root": str(self._source.root),
+            "events": tip.seq if tip else 0,
+            "tip": tip.hash if tip else None,
+            "damage": project.ledger.damage() if project else None,
+        }
+        if project and tip:
+            gaps, running = gaps_and_running(project)
+            covered, intent = coverage(project), interrupted_restore(project)
+            status |= _listed("gaps", gaps[::-1]) | _listed("running", running)
+            status |= _listed("not_protected", [*covered.ignored, *sorted(covered.skipped)])
+            status["interrupted_restore"] = intent.seq if intent else None
+        return status
+
+    def korg_diff(self, given: Span) -> Json:
+        """Show how the files changed from just after event from_seq to just after to_seq, or now.
+
+        path limits it to one file or folder. A patch that does not fit is null. Secrets are
+        redacted, and private files such as .env are left out.
+        """
+        project = self._source.need()
+        before = state_after(project, given.from_seq)
+        if given.to_seq is None:
+            with project.lock.held():
+                after = project_folder(project, load_settings(project.root).snapshot).snapshot()
+        else:
+            after = state_after(project, given.to_seq)
+        wanted = project.root / (given.path or "")
+        changes = [
+            change
+            for change in changes_between(project, before, after)
+            if (project.root / change.path).is_relative_to(wanted)
+        ]
+        return _listed("changes", changes) | {"changes": _patches(project.store, changes[:LISTED])}
+
+    def korg_verify(self, given: Nothing) -> Json:
+        """Check every hash, link and signature of the project's ledger."""
+        return verify_project(self._source.need()).as_json()
+
+    def korg_rewind(self, given: Moment) -> Json:
+        """Restore all the project's files as they were just after event seq, or before it.
+
+        This also takes back other agents' and the user's later edits, so look with dry_run first.
+        The present is saved: to undo a rewind, rewind to before the seq that it returned.
+        """
+        project = Project(self._source.need())
+        done = project.rewind(given.seq, before=given.before, dry_run=given.dry_run)
+        return asdict(done) | _listed("paths", done.paths) | _listed("notes", done.notes)
+
+
+def _listed(name: str, items: Sequence[object]) -> Json:
+    return {name: items[:LISTED], f"{name}_total": len(items)}
+
+
+def _patches(store: Store, changes: list[Change]) -> list[Json]:
+    """A patch is whole or left out: a cut could take away what marks a secret as one."""
+    room, shown = PATCH_CHARS, []
+    for change in changes:
+        found = patch(store, change)
+        text = redact_text(found.text) if len(found.text) <= room else None
+        room -= len(text or "")
+        lines = {"added": found.added, "removed": found.removed}
+        shown.append({"path": change.path, "status": change.status, **lines, "patch": text})
+    return shown
