@@ -71,6 +71,7 @@ def conduct(
 ) -> NoReturn:
     """The run has a thread of its own, so that Ctrl-C never lands in the middle of a write."""
     from korg.cli.render.report import show_report
+    from korg.runtime.providers.registry import client_of
 
     if leader.first_unconfined:
         remedy = (
@@ -79,6 +80,13 @@ def conduct(
             else 'bubblewrap confines them, and `[policy] sandbox = "require"` refuses without it.'
         )
         notice(f"Commands and checks run unconfined, with your own rights. {remedy}")
+    if client := client_of(leader.settings, "benjamin"):
+        reach = (
+            "has the network and its own credentials, which the usual sandbox withholds"
+            if leader.confine
+            else "runs unconfined, with your own rights"
+        )
+        notice(f"The builder is {client}. It {reach}.")
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(lead, leader, run, jobs)
         try:

@@ -43,6 +43,11 @@ class Rules(PathRules):
         self._ask = policy.ask_commands
         self._wary = not policy.allow_unsafe_commands
 
+    @property
+    def not_allowed(self) -> tuple[str, ...]:
+        """The patterns of the commands that are denied or asked about."""
+        return self._deny + self._ask
+
     def command(self, text: str) -> Ruling:
         """The strictest ruling on any of the commands in `text`."""
         if len(text) > MAX_COMMAND_CHARACTERS:

@@ -88,9 +88,12 @@ class Allowance:
     def out_of_time(self) -> str | None:
         return self._denied(self._budget.out_of_time())
 
+    def used_up(self) -> str | None:
+        return self._budget.exhausted() or (self._own_limit if self._steps_left <= 0 else None)
+
     def exhausted(self) -> str | None:
-        own = self._own_limit if self._steps_left <= 0 else None
-        return self._denied(self._budget.exhausted() or own)
+        """As `used_up`, and the denial is told of."""
+        return self._denied(self.used_up())
 
     def _denied(self, reason: str | None) -> str | None:
         if reason:

@@ -22,7 +22,8 @@ from korg.runtime.budget import Allowance
 from korg.runtime.commands.scratch import remove_scratch
 from korg.runtime.fingerprint import fingerprint
 from korg.runtime.leader import Leader, Stopped
-from korg.runtime.providers.registry import DETERMINISTIC, describe
+from korg.runtime.outside.clients import CLIENT
+from korg.runtime.providers.registry import DETERMINISTIC, client_of, describe
 from korg.runtime.report import Report
 from korg.runtime.retries import record_retry
 from korg.runtime.workers.gate import Gate
@@ -148,7 +149,7 @@ class Crew:
                 continue
             if other.started.seq <= tape.started.seq:
                 own_round = other.job.feedback
-            elif any(isinstance(call, Answer) for call in other.calls):
+            elif any(isinstance(call, Answer) or call.tool == CLIENT for call in other.calls):
                 acted.append(other.job.feedback)
         # Advice is acted on by the next builder, and what was built by the next round.
         is_advice = not isinstance(tape.job, Build | Integrate)
@@ -180,6 +181,8 @@ class Crew:
             "check": request.check,
             "has_model": request.has_model,
         }
+        if client := client_of(leader.settings, request.persona):
+            fields["client"] = client
         if folder:
             branch, started = recorder.open_branch(folder, WORKER_STARTED, fields, where)
             where = replace(where, branch=branch)
@@ -215,6 +218,7 @@ class Crew:
             self.cache,
             request.check != leader.check,
             self.site.path,
+            client_of(leader.settings, request.persona),
         )
 
     def _allowance(self, request: _Request, where: Where) -> Allowance:

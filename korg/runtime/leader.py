@@ -25,7 +25,7 @@ from korg.runtime.commands.environment import environment_folders
 from korg.runtime.commands.sandbox import should_confine
 from korg.runtime.fingerprint import fingerprint
 from korg.runtime.order import Order
-from korg.runtime.providers.registry import describe, validate
+from korg.runtime.providers.registry import client_of, describe, validate
 from korg.runtime.report import Report
 from korg.runtime.workers.jobs import PERSONAS
 from korg.settings import Settings
@@ -54,13 +54,24 @@ def check_order(order: Order, settings: Settings) -> None:
     """Refuse what cannot work before anything is recorded."""
     if not order.task.strip():
         raise KorgError("The task is empty.", 'Say what to do: korg --goal "Fix the failing test"')
-    if order.model and not order.provider and describe(settings, "benjamin")[1] is None:
+    client, model = client_of(settings, "benjamin"), describe(settings, "benjamin")[1]
+    if order.model and not (order.provider or client) and model is None:
         raise KorgError(
             f"No provider is set for the model {order.model}.",
             "Add one, such as --provider ollama.",
         )
+    if order.base_url and client == settings.default_llm:
+        raise KorgError(
+            f"--base-url has no effect on {client}.", "Set the address in its own settings."
+        )
     resolve_mode(order.mode)
-    should_confine(settings.policy)
+    confined = should_confine(settings.policy)
+    if client and order.kind == "run-once" and settings.policy.deny_read and not confined:
+        raise KorgError(
+            f"Without the sandbox, the paths of `deny_read` cannot be hidden from {client} in "
+            "your own folder.",
+            "Use `korg --goal`, which works on a copy, or install bubblewrap.",
+        )
     for persona in dict.fromkeys(PERSONAS.values()):
         validate(settings, persona)
 

@@ -20,9 +20,10 @@ from korg.runtime.agent.persona import say
 from korg.runtime.agent.session import Outcome
 from korg.runtime.checks.run import run_check
 from korg.runtime.commands.runner import Runner
+from korg.runtime.outside.clients import CLIENT
 
 # A check runs the project's code, so it too may change files.
-WRITING = frozenset({"edit_file", "write_file", "delete_file", "run", "check", "try_edit"})
+WRITING = frozenset({"edit_file", "write_file", "delete_file", "run", "check", "try_edit", CLIENT})
 MAX_OUTPUT = 16_000
 
 Tool = Callable[..., Outcome]

@@ -12,7 +12,7 @@ def hiding_options(
     project: Path, folder: Path, found: Survey, rules: Rules, blank: Path
 ) -> list[str]:
     """Options of bwrap, to follow all others, that make each unreadable path empty."""
-    unreadable = list(_unreadable(folder, found, rules))
+    unreadable = list(unreadable_paths(folder, found, rules))
     hidden = {(folder / path).resolve() for path in unreadable if (folder / path).exists()}
     if any(path not in found.ignored for path in unreadable):
         # `git show` would print the file all the same.
@@ -26,7 +26,7 @@ def hiding_options(
     return options
 
 
-def _unreadable(folder: Path, found: Survey, rules: Rules) -> Iterator[str]:
+def unreadable_paths(folder: Path, found: Survey, rules: Rules) -> Iterator[str]:
     # The project's environment stays whole, even a virtualenv that is called `.env`.
     closed = set(found.folders)
     for path, entry in walk(folder, closed):

@@ -6,7 +6,7 @@ import selectors
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,11 +31,13 @@ class Ran:
 class _Output:
     """The start and the end of a stream."""
 
-    def __init__(self) -> None:
+    def __init__(self, hear: Callable[[bytes], None]) -> None:
+        self._hear = hear
         self._kept = bytearray()
         self._dropped = 0
 
     def add(self, chunk: bytes) -> None:
+        self._hear(chunk)
         self._kept += chunk
         self._dropped += max(0, len(self._kept) - HEAD_BYTES - TAIL_BYTES)
         del self._kept[HEAD_BYTES:-TAIL_BYTES]
@@ -46,9 +48,16 @@ class _Output:
 
 
 def run_process(
-    argv: Sequence[str], folder: Path, variables: Mapping[str, str], timeout: float
+    argv: Sequence[str],
+    folder: Path,
+    variables: Mapping[str, str],
+    timeout: float,
+    hear: Callable[[bytes], None] = lambda _: None,
 ) -> Ran:
-    """Run `argv`, whose first word is a path. All that it started is dead when this returns."""
+    """Run `argv`, whose first word is a path. All that it started is dead when this returns.
+
+    `hear` gets all of the output as it comes, and ends the process by raising.
+    """
     started = time.monotonic()
     try:
         supervisor = subprocess.Popen(
@@ -64,7 +73,7 @@ def run_process(
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         return Ran(126, f"korg: cannot start the command: {reason}\n", 0, timed_out=False)
-    output = _Output()
+    output = _Output(hear)
     with supervisor:  # Leaving closes its input, which ends the command, and waits for that.
         finished = _collect(supervisor, output, deadline=started + timeout)
     duration_ms = round((time.monotonic() - started) * 1000)

@@ -16,7 +16,7 @@ from korg.runtime.commands.borrowing import borrow, make_room, relative, relocat
 from korg.runtime.commands.caches import fresh_bytecode
 from korg.runtime.commands.cargo import dependency_builds, forget_own_crates
 from korg.runtime.commands.environment import copied_paths, survey
-from korg.runtime.commands.hiding import hiding_options
+from korg.runtime.commands.hiding import hiding_options, unreadable_paths
 from korg.runtime.commands.process import Ran, run_process
 from korg.runtime.commands.sandbox import sandbox_prefix
 from korg.runtime.commands.scratch import new_scratch
@@ -55,7 +55,7 @@ class Runner:
         self._project_as_given = project.absolute()
         # Paths that commands must find elsewhere, because the worktree is not mounted over them.
         self._moves: dict[Path, Path] = {}
-        self._prefix: list[str] = []
+        self.prefix: list[str] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -89,37 +89,40 @@ class Runner:
         if pipefail:
             command = f"command set -o pipefail 2>/dev/null; {command}"
         with fresh_bytecode(self.folder, self._closed):
-            argv = [*self._prefix, shell, "-c", command]
-            ran = run_process(argv, self.folder, self._variables, timeout)
+            argv = [*self.prefix, shell, "-c", command]
+            ran = run_process(argv, self.folder, self.variables, timeout)
         return replace(ran, output=relative(ran.output, self.folder, self._seen_at))
 
     @contextmanager
     def hiding(self, rules: Rules) -> Iterator[None]:
         """Meanwhile a confined command finds empty what `rules` do not let it read."""
-        prefix, blank = self._prefix, self._scratch / "blank"
+        prefix, blank = self.prefix, self._scratch / "blank"
         if self.confine:
-            self._prefix = prefix + hiding_options(
+            self.prefix = prefix + hiding_options(
                 self.project, self.folder, self._found, rules, blank
             )
         try:
             yield
         finally:
-            self._prefix = prefix
+            self.prefix = prefix
+
+    def unreadable(self, rules: Rules) -> list[str]:
+        return list(unreadable_paths(self.folder, self._found, rules))
 
     def _prepare(self) -> None:
         for name in ("bin", "tmp", "cache"):
             (self._scratch / name).mkdir()
         self._found = found = survey(self.project)
         self._closed = {*found.ignored, *found.folders}
-        self._variables = inherited_variables()
+        self.variables = inherited_variables()
         self._seen_at = self.project if self.confine or self._in_place else self._plain_path()
         self._choose_python()
         if not self._in_place:
             self._furnish()
         self._choose_target()
-        self._variables |= self._own_variables()
-        self._prefix = (
-            sandbox_prefix(self.project, self.folder, found, self._scratch, self._variables)
+        self.variables |= self._own_variables()
+        self.prefix = (
+            sandbox_prefix(self.project, self.folder, found, self._scratch, self.variables)
             if self.confine
             else []
         )
@@ -132,8 +135,8 @@ class Runner:
         return alias
 
     def _choose_python(self) -> None:
-        path = self._variables.get("PATH", os.defpath)
-        self._variables["PATH"] = f"{path}:{self._scratch / 'bin'}"
+        path = self.variables.get("PATH", os.defpath)
+        self.variables["PATH"] = f"{path}:{self._scratch / 'bin'}"
         if prefix := chosen_environment(self.project, self._found.virtualenvs):
             self._activate(prefix)
         elif not shutil.which("python", path=path) and shutil.which("python3", path=path):
@@ -141,10 +144,10 @@ class Runner:
             shim.chmod(0o755)
 
     def _activate(self, prefix: Path) -> None:
-        self._variables["PATH"] = f"{prefix / 'bin'}:{self._variables['PATH']}"
-        self._variables.pop("VIRTUAL_ENV", None)
+        self.variables["PATH"] = f"{prefix / 'bin'}:{self.variables['PATH']}"
+        self.variables.pop("VIRTUAL_ENV", None)
         if (prefix / "pyvenv.cfg").exists():
-            self._variables["VIRTUAL_ENV"] = str(prefix)
+            self.variables["VIRTUAL_ENV"] = str(prefix)
 
     def _furnish(self) -> None:
         """Give the worktree what a snapshot lacks. The sandbox mounts the large parts instead."""
@@ -156,17 +159,17 @@ class Runner:
         if not self.confine:
             self._moves = {self.project: self._seen_at, self._project_as_given: self._seen_at}
             self._shadow_pythons()
-            self._variables = {k: relocated(v, self._moves) for k, v in self._variables.items()}
+            self.variables = {k: relocated(v, self._moves) for k, v in self.variables.items()}
 
     def _shadow_pythons(self) -> None:
         for path in self._found.virtualenvs:
-            python = describe(self.project / path / "bin/python", self.project, self._variables)
+            python = describe(self.project / path / "bin/python", self.project, self.variables)
             if python and make_room(self.folder, path):
                 make_shadow(python, self._seen_at / path, self._moves)
-        first = Path(shutil.which("python", path=self._variables["PATH"]) or "python")
+        first = Path(shutil.which("python", path=self.variables["PATH"]) or "python")
         if first.is_relative_to(self.project):
             return
-        python = describe(first, self.project, self._variables)
+        python = describe(first, self.project, self.variables)
         if python and python.points_into(self.project):
             make_shadow(python, shadow := self._scratch / "python", self._moves)
             self._activate(shadow)
@@ -179,7 +182,7 @@ class Runner:
         if self._found.crates and not self._in_place:
             path = self._found.in_crates("target")[0]
             self._target, seen = self.folder / path, self._seen_at / path
-        self._variables |= {"CARGO_TARGET_DIR": str(seen), "CARGO_BUILD_BUILD_DIR": str(seen)}
+        self.variables |= {"CARGO_TARGET_DIR": str(seen), "CARGO_BUILD_BUILD_DIR": str(seen)}
 
     def _own_variables(self) -> dict[str, str]:
         cache = self._scratch / "cache"

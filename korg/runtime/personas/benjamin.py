@@ -1,4 +1,4 @@
-"""Benjamin builds: with a model through the agent loop, without one by the repair search."""
+"""Benjamin builds: with a model, through an outside agent, or by the repair search."""
 
 from korg.runtime.agent.brief import Brief
 from korg.runtime.agent.context import relevant_files
@@ -16,6 +16,8 @@ PLAIN_NOTE = 300
 
 def build(job: Build, assignment: Assignment, session: Session) -> Stop:
     clues = f"{job.task}\n{_package_note(job)}" if _is_one_of_many(job, assignment) else job.task
+    if assignment.client:
+        return _with_client(job, assignment.client, session)
     if assignment.has_model:
         return _with_model(job, clues, assignment, session)
 
@@ -28,6 +30,15 @@ def build(job: Build, assignment: Assignment, session: Session) -> Stop:
     return search_repair(clues, root, files, job.check, job.check_ms, session, job.rival)
 
 
+def _with_client(job: Build, client: str, session: Session) -> Stop:
+    from korg.runtime.outside.builder import build_outside
+    from korg.runtime.personas.recovery import Recovering
+
+    notes = [_package_note(job), *_advice(job), *_orders(job)]
+    session = Recovering(session, job.check) if job.rollback else session
+    return build_outside(job, notes, client, session)
+
+
 def _with_model(job: Build, clues: str, assignment: Assignment, session: Session) -> Stop:
     from korg.runtime.agent.builder import Builder
     from korg.runtime.personas.recovery import Recovering
@@ -35,13 +46,7 @@ def _with_model(job: Build, clues: str, assignment: Assignment, session: Session
     files, failure = assignment.files, handover.failure_of(job.check)
     shown = relevant_files(assignment.folder, files, clues, failure, SHOWN_FILES)
     named = (*(job.package.files if job.package else ()), *(job.survey.files if job.survey else ()))
-    approach = job.approach or (built_in_approach(job.rival) if job.rivals > 1 else "")
-    advice = [job.context, handover.survey_note(job.survey)]
-    orders = [
-        handover.criteria_note(job.criteria),
-        say("approach", text=approach) if approach else "",
-        handover.feedback_note(job.feedback),
-    ]
+    advice, orders = _advice(job), _orders(job)
     # A sole package only restates the task.
     (orders if _is_one_of_many(job, assignment) else advice).insert(0, _package_note(job))
     # A small model does better on a failure alone than with another small model's view of it.
@@ -58,6 +63,19 @@ def _with_model(job: Build, clues: str, assignment: Assignment, session: Session
     persona = load_persona(assignment.persona, assignment.settings)
     session = Recovering(session, job.check) if job.rollback else session
     return Builder(persona, brief, session, partial=job.partial).run()
+
+
+def _advice(job: Build) -> list[str]:
+    return [job.context, handover.survey_note(job.survey)]
+
+
+def _orders(job: Build) -> list[str]:
+    approach = job.approach or (built_in_approach(job.rival) if job.rivals > 1 else "")
+    return [
+        handover.criteria_note(job.criteria),
+        say("approach", text=approach) if approach else "",
+        handover.feedback_note(job.feedback),
+    ]
 
 
 def _is_one_of_many(job: Build, assignment: Assignment) -> bool:

@@ -8,6 +8,7 @@ from korg.runtime.agent.failure import essentials
 from korg.runtime.agent.persona import say
 from korg.runtime.agent.session import Outcome, OutOfBudget, Session
 from korg.runtime.checks.failures import UNCOUNTED, badness
+from korg.runtime.outside.clients import CLIENT
 from korg.runtime.providers.base import Message, Reply, ToolSpec
 
 
@@ -27,13 +28,14 @@ class Recovering:
     def use(self, tool: str, args: dict[str, Any]) -> Outcome:
         if tool == "check" and self._checked:
             return self._checked
-        if tool not in EDITING and tool != "run":
+        is_command = tool in ("run", CLIENT)
+        if tool not in EDITING and not is_command:
             return self._session.use(tool, args)
         before = self._checkpoint()
         outcome = self._session.use(tool, args)
-        if tool == "run":
+        if is_command:
             self._checked = None
-        changed = self._checkpoint() != before if tool == "run" else outcome.success
+        changed = self._checkpoint() != before if is_command else outcome.success
         return self._kept_or_undone(before, outcome) if changed else outcome
 
     def _checkpoint(self) -> str:

@@ -5,12 +5,13 @@ The HTTP client is slow to import, so only `open_model` loads it.
 
 from msgspec.structs import replace
 
+from korg.runtime.outside.clients import CLIENTS, check_client
 from korg.runtime.providers.base import Model
 from korg.runtime.providers.errors import OnRetry
 from korg.runtime.providers.targets import DETERMINISTIC, ROTATOR, Target, targets
 from korg.settings import PersonaSettings, Settings
 
-__all__ = ["DETERMINISTIC", "describe", "open_model", "validate"]
+__all__ = ["DETERMINISTIC", "client_of", "describe", "open_model", "validate"]
 
 
 def describe(settings: Settings, persona: str) -> tuple[str, str | None]:
@@ -19,10 +20,18 @@ def describe(settings: Settings, persona: str) -> tuple[str, str | None]:
     return provider, None if provider in (DETERMINISTIC, ROTATOR) else model
 
 
+def client_of(settings: Settings, persona: str) -> str | None:
+    """The provider of `persona`, if that is an outside agent."""
+    provider = _choice(settings, persona)[0]
+    return provider if provider in CLIENTS else None
+
+
 def validate(settings: Settings, persona: str) -> None:
     """Raises `KorgError` for settings that `open_model` would refuse."""
     provider, model = _choice(settings, persona)
-    if provider != DETERMINISTIC:
+    if provider in CLIENTS:
+        check_client(provider, persona, settings.policy)
+    elif provider != DETERMINISTIC:
         targets(settings, provider, model)
 
 
@@ -45,7 +54,13 @@ def open_model(settings: Settings, persona: str, on_retry: OnRetry) -> Model | N
 
 def _choice(settings: Settings, persona: str) -> tuple[str, str | None]:
     own = settings.personas.get(persona, PersonaSettings())
-    return own.provider or settings.default_llm, own.model or settings.default_model
+    general = settings.default_llm
+    provider = own.provider or (
+        DETERMINISTIC if general in CLIENTS and persona != "benjamin" else general
+    )
+    # The name of an outside agent's model means nothing to another provider, nor the reverse.
+    apart = general not in (provider, DETERMINISTIC) and CLIENTS.keys() & {general, provider}
+    return provider, own.model or (None if apart else settings.default_model)
 
 
 def _open(target: Target, settings: Settings, persona: str, on_retry: OnRetry) -> Model:

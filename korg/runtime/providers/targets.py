@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from korg.errors import KorgError
+from korg.runtime.outside.clients import CLIENTS
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.text import one_line
 
@@ -32,7 +33,7 @@ class Target:
 def targets(settings: Settings, provider: str, model: str | None) -> list[Target]:
     """The rotator's candidates in order, or else the one target."""
     if provider != ROTATOR:
-        known = [DETERMINISTIC, *DEFAULT_URLS, ROTATOR]
+        known = [DETERMINISTIC, *DEFAULT_URLS, ROTATOR, *CLIENTS]
         return [_target(provider, model, _endpoint(settings, provider, known))]
     if not settings.rotator.candidates:
         raise KorgError(

@@ -102,6 +102,7 @@ class Replay:
                 bool(tape.takes_tools),
                 foreign_check=foreign,
                 site=self._site.path,
+                client=started.body.get("client"),
             )
             stage = Stage(record, folder, tree, in_place=not started.speculative)
             player = Player(record, tape, assignment, stage, gate, self._result)

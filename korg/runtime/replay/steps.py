@@ -4,6 +4,7 @@ from korg.ledger.events import Event
 from korg.ledger.redaction import PLACEHOLDER
 from korg.runtime.agent.session import Outcome
 from korg.runtime.agent.tools import WRITING
+from korg.runtime.outside.clients import CLIENT
 from korg.runtime.workers.gate import Gate
 from korg.runtime.workers.services import SERVICES
 from korg.runtime.workers.tape import Use
@@ -17,6 +18,8 @@ def had_effect(use: Use) -> bool:
 
 
 def reason_to_adopt(use: Use, event: Event, check: str | None, gate: Gate) -> str | None:
+    if use.tool == CLIENT:
+        return "An outside agent made it, and replay does not run one."
     command = check if use.tool in ("check", "try_edit") else None
     if "redacted" in event.body or PLACEHOLDER in repr((use.args, command)):
         return "It has redacted fields."

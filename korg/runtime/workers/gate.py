@@ -54,21 +54,26 @@ class Gate:
         # In the user's own folder, a change during their own check may well be theirs.
         if tool != "run" and not isinstance(folder, Worktree):
             return outcome
-        forbidden = self._forbidden(changes(folder.store, before, folder.snapshot().tree))
+        forbidden = self.forbidden(changes(folder.store, before, folder.snapshot().tree))
         if not forbidden:
             return outcome
         put_back(folder, before, forbidden)
-        denied = denial(f"The policy protects {', '.join(forbidden)}, so korg put that back.")
+        denied = put_back_denial(forbidden)
         output = f"{outcome.result['output']}\n{denied.result['output']}"
-        result = outcome.result | denied.result | {"output": output, "put_back": forbidden}
+        result = outcome.result | denied.result | {"output": output}
         return Outcome(outcome.success and tool != "run", result)
 
-    def _forbidden(self, changed: list[Change]) -> list[str]:
+    def forbidden(self, changed: list[Change]) -> list[str]:
         """With the new name of an unreadable file that was moved."""
         unreadable = {c.before for c in changed if c.before and self.rules.against_reading(c.path)}
         return [
             c.path for c in changed if c.after in unreadable or self.rules.against_writing(c.path)
         ]
+
+
+def put_back_denial(paths: list[str]) -> Outcome:
+    denied = denial(f"The policy protects {', '.join(paths)}, so korg put that back.")
+    return Outcome(False, denied.result | {"put_back": paths})
 
 
 def denial(reason: str) -> Outcome:

@@ -37,6 +37,8 @@ class Assignment:
     foreign_check: bool = False
     # The run's worksite, after which the worker's scratch space is named.
     site: Path | None = None
+    # The provider, if it is an outside agent.
+    client: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,26 @@ class Used:
 
 
 @dataclass(frozen=True)
+class Said:
+    """A model turn of an outside agent, by its own account."""
+
+    text: str
+    model: str | None
+    prompt_tokens: int
+    completion_tokens: int
+
+
+@dataclass(frozen=True)
+class Did:
+    """A tool call of an outside agent, by its own account."""
+
+    tool: str
+    args: dict[str, Any]
+    result: dict[str, Any]
+    success: bool
+
+
+@dataclass(frozen=True)
 class Done:
     stop: Stop
 
@@ -98,7 +120,8 @@ class Broken:
     hint: str | None
 
 
-Report = Asking | Retrying | Answered | Using | Used
+Heard = Said | Did
+Report = Asking | Retrying | Answered | Using | Used | Heard
 
 
 # From the leader.

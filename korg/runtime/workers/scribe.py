@@ -13,27 +13,32 @@ from korg.ledger.events import INFERENCE, Event
 from korg.runtime.agent.session import Outcome
 from korg.runtime.agent.tools import WRITING
 from korg.runtime.budget import Allowance
+from korg.runtime.outside.clients import CLIENT, CLIENTS
+from korg.runtime.outside.witness import Witness
 from korg.runtime.providers.base import Reply
 from korg.runtime.providers.registry import describe
 from korg.runtime.retries import record_retry
-from korg.runtime.workers.gate import Gate
+from korg.runtime.workers.gate import Gate, put_back_denial
 from korg.runtime.workers.jobs import Measure
 from korg.runtime.workers.protocol import (
     Answered,
     Asking,
     Assignment,
+    Did,
     Failure,
     Go,
     Halt,
     Report,
     Retrying,
+    Said,
     Used,
     Using,
     Word,
 )
-from korg.runtime.workers.services import SERVICES, perform_service, put_tree
-from korg.runtime.workers.tape import CATCH_UP, Answer, Use, tree_after, use_of
+from korg.runtime.workers.services import SERVICES, perform_service, put_back, put_tree
+from korg.runtime.workers.tape import ASIDE, CATCH_UP, Answer, Use, tree_after, use_of
 from korg.runtime.workers.transcript import Transcript
+from korg.workspace.diff import changes
 
 
 class Scribe:
@@ -61,6 +66,10 @@ class Scribe:
         self._asking = Asking([], [])
         self._call: Call | None = None
         self._step: Step | None = None
+        self._client = assignment.client
+        self._witness: Witness | None = None
+        # Why the client's last run failed, which is the answer to a wish for another.
+        self._client_failure: Failure | None = None
         self._since = time.monotonic()
         self.uses: list[Use] = []
 
@@ -79,6 +88,12 @@ class Scribe:
                     return Halt(reason)
             case Used(outcome):
                 return self._end(outcome)
+            case Said() | Did():
+                assert self._witness
+                self._witness.record(report)
+                # Not yet a denial on record: that follows the step, whose work a resume keeps.
+                if reason := self._allowance.used_up():
+                    return Halt(reason)
         return None
 
     def abandon(self, reason: str) -> None:
@@ -107,6 +122,8 @@ class Scribe:
         return None
 
     def _begin(self, call: Asking | Using) -> Word:
+        if self._client_failure and isinstance(call, Using) and call.tool == CLIENT:
+            return self._client_failure
         # Merging and measuring are free: what was built is judged even when all is spent.
         free = isinstance(call, Using) and (self._measuring or call.tool in SERVICES)
         if not free and (reason := self._allowance.exhausted()):
@@ -129,6 +146,8 @@ class Scribe:
             return self._end(admitted)
         if call.tool in WRITING | SERVICES:
             self._step = self._recorder.start(self._call)
+            if call.tool == CLIENT and self._client:
+                self._witness = Witness(self._recorder, self._step, self._allowance)
             self._lap()
         if call.tool in SERVICES:
             outcome = self._end(perform_service(self._folder, call.tool, args))
@@ -180,7 +199,23 @@ class Scribe:
             event = self._recorder.call(call, outcome.result, outcome.success, duration_ms)
         self._step = None
         self.uses.append(use_of(self._recorder.ledger, event, call.args, outcome))
+        if step and self._client and call.tool == CLIENT:
+            if failure := outcome.result["failure"]:
+                hint = f"Check that `{CLIENTS[self._client].program}` works by itself."
+                self._client_failure = Failure("refused", failure, hint)
+            if not self._where.branch:
+                self._put_back(snapshot_of(step.start).tree, snapshot_of(event).tree)
         return outcome
+
+    def _put_back(self, before: str, after: str) -> None:
+        """A step of its own: in the user's folder the change may be theirs, and stays on record."""
+        if paths := self._gate.forbidden(changes(self._folder.store, before, after)):
+            where = replace(self._where, tags=self._where.tags | {ASIDE: "put_back"})
+            args = {"path": ", ".join(paths)}
+            step = self._recorder.start(Call("korg:leader", "put_back", args, where))
+            put_back(self._folder, before, paths)
+            event = self._recorder.finish(step, put_back_denial(paths).result, False, self._lap())
+            self.uses[-1] = replace(self.uses[-1], tree=snapshot_of(event).tree)
 
     def _lap(self) -> int:
         began, self._since = self._since, time.monotonic()

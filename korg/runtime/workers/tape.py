@@ -19,6 +19,8 @@ from korg.runtime.workers.protocol import Failure, Halt
 
 # The leader's own step, which brings a fresh worktree to where the tape ends.
 CATCH_UP = "catch_up"
+# The tag of a call that the worker did not make itself, and that is therefore on no tape.
+ASIDE = "aside"
 
 # Only these failures steer the loop. Any other is a setback, and a resume asks again.
 _STEERING = ("too_long", "no_tools")
@@ -102,7 +104,7 @@ def read_tapes(ledger: Ledger, session: str, after: int = 0) -> dict[str, Tape]:
             tapes[work].stop = Stop(**ledger.unpack(event.body["stop"]))
         elif event.type == BUDGET_EXHAUSTED:
             tapes[work].setbacks.append(Setback(event.seq, Halt(event.body["reason"])))
-        elif event.type == TOOL_CALL and event.tool != CATCH_UP:
+        elif event.type == TOOL_CALL and event.tool != CATCH_UP and not event.tag(ASIDE):
             call = _answer(ledger, event) if event.tool == INFERENCE else _use(ledger, event)
             if isinstance(call, Setback):
                 tapes[work].setbacks.append(call)

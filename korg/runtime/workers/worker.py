@@ -18,6 +18,7 @@ from korg.policy import Rules
 from korg.runtime.agent.session import Outcome, OutOfBudget, Stop
 from korg.runtime.agent.tools import Toolbox
 from korg.runtime.commands.runner import Runner
+from korg.runtime.outside.clients import CLIENT
 from korg.runtime.providers.base import Message, Model, Reply, ToolSpec
 from korg.runtime.providers.errors import Kind, PromptTooLong, ProviderError, ToolsUnsupported
 from korg.runtime.workers.duties import perform
@@ -32,6 +33,7 @@ from korg.runtime.workers.protocol import (
     Failure,
     Go,
     Halt,
+    Heard,
     Heartbeat,
     Report,
     Retrying,
@@ -71,8 +73,11 @@ class _Link:
 
 
 class _ReportingSession:
-    def __init__(self, link: _Link, assignment: Assignment, toolbox: Toolbox) -> None:
-        self._link, self._assignment, self._toolbox = link, assignment, toolbox
+    def __init__(
+        self, link: _Link, assignment: Assignment, toolbox: Toolbox, runner: Runner
+    ) -> None:
+        self._link, self._assignment = link, assignment
+        self._toolbox, self._runner = toolbox, runner
 
     @cached_property
     def _model(self) -> Model:
@@ -107,10 +112,25 @@ class _ReportingSession:
         word = self._link.report(Using(tool, args))
         if isinstance(word, Outcome):
             return word
+        if isinstance(word, Failure):
+            raise _error(word)
         go = self._go(word)
-        outcome = self._toolbox.run(tool, go.args or args, go.seconds_left)
+        if tool == CLIENT and self._assignment.client:
+            from korg.runtime.outside.running import ClientRun
+
+            client = ClientRun(self._assignment, self._runner, self._pass_on)
+            outcome = client.run(args["prompt"], go.seconds_left)
+        else:
+            outcome = self._toolbox.run(tool, go.args or args, go.seconds_left)
         word = self._link.report(Used(outcome))
         return word if isinstance(word, Outcome) else outcome
+
+    def _pass_on(self, heard: Heard) -> bool:
+        try:
+            self._link.report(heard)
+        except OutOfBudget:
+            return False
+        return True
 
     def _go(self, word: Word) -> Go:
         assert isinstance(word, Go)
@@ -160,7 +180,8 @@ def _work(assignment: Assignment, link: _Link) -> Done | Broken:
                 rules,
                 foreign_check=assignment.foreign_check,
             )
-            return Done(perform(assignment, _ReportingSession(link, assignment, toolbox)))
+            session = _ReportingSession(link, assignment, toolbox, runner)
+            return Done(perform(assignment, session))
     except OutOfBudget as error:
         return Done(Stop("out_of_budget", str(error)))
     except KorgError as error:

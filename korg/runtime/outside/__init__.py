@@ -1,0 +1,1 @@
+"""Outside agents as the builder: Claude Code, Codex and Gemini CLI, run headless."""
