@@ -10,7 +10,6 @@ both, in this process. Exits 1 if an opening takes over 2 s, or the median new e
 """
 
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -23,14 +22,17 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pexpect
-from playwright.sync_api import sync_playwright
 
 from korg.board import Board
 from korg.history.projects import open_project
 from korg.history.recorder import Call, Recorder, Where, recording
-from korg.ledger import lines
+from korg.ledger import lines, payload
 from korg.ledger.events import INFERENCE
 from korg.settings import SnapshotSettings
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from tests.support.browsers import chromium
 
 NEW_EVENTS = 15
 MAX_OPEN_SECONDS = 2.0
@@ -44,8 +46,14 @@ MARKS = (f"mark{number:04}" for number in count())
 # Playwright's own waiting polls, at intervals as long as what is measured.
 UNTIL_SHOWN = """([mark, patience]) => new Promise((shown, failed) => {
     setTimeout(() => failed(new Error(`${mark} never showed`)), patience);
-    const look = () => document.body.textContent.includes(mark) && requestAnimationFrame(shown);
-    new MutationObserver(look).observe(document, {childList: true, subtree: true});
+    const rows = document.getElementById("rows");
+    const observer = new MutationObserver(look);
+    function look() {
+        if (!rows.textContent.includes(mark)) return;
+        observer.disconnect();
+        requestAnimationFrame(shown);
+    }
+    observer.observe(rows, {childList: true});
     look();
 })"""
 
@@ -54,7 +62,11 @@ Opened = tuple[float, Callable[[str], object]]
 
 
 def generate(recorder: Recorder, events: int) -> None:
-    with patch.object(lines, "sync_data", lambda _: None):
+    """Real signed events. They hold no secret, and need not outlive a crash."""
+    with (
+        patch.object(lines, "sync_data", lambda _: None),
+        patch.object(payload, "redact", lambda value, *_: value),
+    ):
         event = recorder.prompt("Make the tests pass")
         while event.seq < events - 1:
             asked = Call(AGENT, INFERENCE, {"prompt_tokens": 2000}, Where(event.seq))
@@ -101,8 +113,8 @@ def tui(root: Path) -> Iterator[Opened]:
 
 @contextmanager
 def cockpit(root: Path) -> Iterator[Opened]:
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         began, command = time.perf_counter(), [*KORG, "serve", "--port=0", "--no-browser"]
         with subprocess.Popen(
             command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
@@ -146,7 +158,9 @@ def main(events: int, names: list[str]) -> int:
             open_project(root) as project,
             recording(project, SnapshotSettings(), "long") as writer,
         ):
+            began = time.perf_counter()
             generate(writer, events)
+            print(f"{events:,} events, made in {time.perf_counter() - began:.1f} s", flush=True)
             for name in names:
                 opening, delays = measure(DASHBOARDS[name], writer)
                 median = statistics.median(delays)

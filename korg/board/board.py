@@ -21,7 +21,7 @@ from korg.history.rewind import Target, redo_target, target_after, target_before
 from korg.history.runs import APPROVAL_REQUESTED
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT
-from korg.runtime.launch import Launch
+from korg.runtime.launch import Launch, order_for
 
 _EVERYTHING = shapes.Filter()
 
@@ -148,6 +148,10 @@ class Board:
             preview=preview or flags.preview,
         )
         return self._campaigns.start(launch, task, attended and not flags.unattended)
+
+    def check_launch(self) -> None:
+        """Refuse flags with which no campaign could start, before the user has typed a task."""
+        order_for(self.root, self.launch, self.launch.settings(self.root), "any task")
 
     def running(self) -> list[str]:
         """The sessions that this board leads."""

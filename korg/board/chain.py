@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from korg.board.shapes import Chain
 from korg.board.source import Source
+from korg.board.turns import give_way
 from korg.board.verifier import Stamp, Verifier, stamp_of
 from korg.errors import KorgError
 from korg.text import one_line
@@ -83,6 +84,7 @@ class ChainWatch:
             if time.monotonic() > rest_at:
                 self._publish(verifier.so_far(), None)
                 time.sleep(_REST_SECONDS)
+                give_way()
                 rest_at = time.monotonic() + _WORK_SECONDS
         self._publish(verifier.conclusion(stamp), stamp)
 

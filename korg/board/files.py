@@ -17,6 +17,7 @@ PATCHES_SHOWN = 100
 PATCH_CHARACTERS = 60_000
 DIFF_CHARACTERS = 400_000
 FILE_BYTES = 200_000
+LINES_HIGHLIGHTED = 600
 
 
 def diff(project: Project, a: int, b: int | None) -> Diff:
@@ -32,9 +33,10 @@ def diff(project: Project, a: int, b: int | None) -> Diff:
 def patches_of(project: Project, changes: Sequence[Change]) -> tuple[list[FilePatch], int]:
     """As many as fit, and the number of those that do not."""
     patches: list[FilePatch] = []
-    room = DIFF_CHARACTERS
+    room, to_highlight = DIFF_CHARACTERS, LINES_HIGHLIGHTED
     for change in changes[:PATCHES_SHOWN]:
-        patches.append(_patch(project, change))
+        patches.append(_patch(project, change, to_highlight))
+        to_highlight -= len(patches[-1].highlighted)
         room -= len(patches[-1].text)
         if room <= 0:
             break
@@ -69,20 +71,26 @@ def file(project: Project, seq: int, path: str) -> FileText:
     return FileText(seq, one_line(path), text, len(data), truncated=len(data) > FILE_BYTES)
 
 
-def _patch(project: Project, change: Change) -> FilePatch:
+def _patch(project: Project, change: Change, to_highlight: int) -> FilePatch:
+    # Pygments is slow to import, and most events change no file.
+    from korg.board.highlighting import highlighted
+
     found = patch(project.store, change)
     _, marker, rest = found.text.partition("\n@@")
     hunks = marker[1:] + rest
     if not hunks and change.status == "modified" and change.before_mode != change.after_mode:
         hunks = f"mode {change.before_mode} → {change.after_mode}\n"
+    text = printable(hunks[:PATCH_CHARACTERS])
+    lines = text.removesuffix("\n").split("\n") if text else []
     return FilePatch(
         one_line(change.path),
         change.status,
         found.added,
         found.removed,
         found.binary,
-        printable(hunks[:PATCH_CHARACTERS]),
+        text,
         len(hunks) > PATCH_CHARACTERS,
+        highlighted(change.path, lines[:to_highlight]),
     )
 
 

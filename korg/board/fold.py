@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from korg.board.sessions import Span
 from korg.board.shapes import Point
+from korg.board.turns import give_way
 from korg.history import runs
 from korg.history.campaigns import RunView, WorkerView
 from korg.history.entries import Entry
@@ -77,6 +78,7 @@ class Fold:
             if event.type in (TOOL_CALL, STEP_STARTED, GAP):
                 self._count(Entry(event, ledger=ledger))
             self.counted = event.seq
+            give_way()
             if time.monotonic() > deadline:
                 break
 

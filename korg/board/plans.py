@@ -3,7 +3,15 @@
 from typing import Any
 
 from korg.board.fold import Fold
-from korg.board.shapes import Candidate, Contract, Criterion, Package, PackageState, Question
+from korg.board.shapes import (
+    Candidate,
+    Contract,
+    Criterion,
+    Opinion,
+    Package,
+    PackageState,
+    Question,
+)
 from korg.history.decisions import QUESTIONS
 from korg.ledger.canonical import Json
 from korg.text import one_line, printable
@@ -24,6 +32,7 @@ def candidates_of(fold: Fold) -> list[Candidate]:
             each.get("lines_added", 0),
             each.get("lines_removed", 0),
             each["seq"] == fold.run.best,
+            _opinion(each.get("model_opinion")),
         )
         for each in fold.run.candidates
     ]
@@ -46,6 +55,12 @@ def question_of(request: Json) -> Question:
         return Question(seq, subject, text, note, amend, command=printable(request["command"]))
     note = one_line(request["caveat"] or "The check passes.")
     return Question(seq, subject, text, note, amend, candidate=request["candidate"])
+
+
+def _opinion(fields: Any) -> Opinion | None:
+    if not isinstance(fields, dict):
+        return None
+    return Opinion(fields["score"], one_line(fields["text"], 300))
 
 
 def _contract(fields: Json, fold: Fold | None = None) -> Contract:

@@ -9,6 +9,8 @@ PersonaState = Literal["idle", "working", "waiting", "done", "failed", "interrup
 PackageState = Literal["pending", "working", "done", "failed", "interrupted"]
 # `none` is no data.
 GateState = Literal["none", "ok", "waiting", "warning", "blocked"]
+# A kind and its text. The kind is `comment`, `keyword`, `string`, `number`, `name` or empty.
+Piece = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,15 @@ class Contract:
 
 
 @dataclass(frozen=True)
+class Opinion:
+    """What a model thinks of a candidate. It is no measurement, and must be labelled so."""
+
+    # From 0 to 10.
+    score: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Candidate:
     seq: int
     name: str
@@ -142,6 +153,7 @@ class Candidate:
     lines_added: int
     lines_removed: int
     best: bool
+    opinion: Opinion | None = None
 
 
 @dataclass(frozen=True)
@@ -242,6 +254,8 @@ class FilePatch:
     # The hunks of a unified diff, from the first "@@".
     text: str
     truncated: bool = False
+    # The first lines of `text`, each without its first character. Empty for an unknown language.
+    highlighted: list[list[Piece]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ def watch(
         app = make_app(board, source, token, open_ingest)
         if task is not None:
             board.start(task)
+        elif launch != Launch():
+            board.check_launch()
         url = f"http://{HOST}:{listener.getsockname()[1]}/#token={token}"
         print(url, flush=True)
         err.print(f"Serving {one_line(str(root))}. Ctrl-C stops.")

@@ -55,6 +55,8 @@ def _show(launch: Launch, task: str | None, asks: bool) -> "Swarm | None":
         settings_for(root, launch.check)
     with Board(root, launch) as board:
         # Before the screen is taken, so that a mistake in the flags is an ordinary error.
+        if asks:
+            board.check_launch()
         started = None if task is None else board.start(task)
         app = KorgApp(board, asks=asks)
         signalled = asyncio.run(_run(app))

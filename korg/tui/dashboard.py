@@ -31,6 +31,8 @@ from korg.tui.swarm import SwarmPane
 _POLL_SECONDS = 0.05
 # A leader that dies, and a line that is forged, add no event.
 _RECHECK_SECONDS = 1.0
+# Reading a long ledger again after an edit takes a while, and "verified" must not stand meanwhile.
+_VERDICT_SECONDS = 3.0
 
 
 class Dashboard(Screen[None]):
@@ -51,6 +53,7 @@ class Dashboard(Screen[None]):
         self._chains = Refresher(self._load_chain, 0.2)
         self._details = Refresher(self._load_detail, 0.08)
         self._complaints: set[str] = set()
+        self._verified_at = monotonic()
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -65,6 +68,7 @@ class Dashboard(Screen[None]):
         for refresher in (self.ledger.rows, self._swarms, self._chains, self._details):
             self.run_worker(refresher.serve(self._complain))
         self.run_worker(self._follow())
+        self.set_interval(_RECHECK_SECONDS / 2, self._expire_verdict)
 
     def narrow(self, wanted: Filter) -> None:
         self.ledger.narrow(wanted)
@@ -174,8 +178,13 @@ class Dashboard(Screen[None]):
             told = "\n".join(chain.problems[:1])
             self.notify(told, title="The chain is broken", severity="error", markup=False)
         self.chain = self._header.chain = chain
+        self._verified_at = monotonic()
         if chain.state == "verifying":
             self._chains.request()
+
+    def _expire_verdict(self) -> None:
+        if self.chain.state == "valid" and monotonic() > self._verified_at + _VERDICT_SECONDS:
+            self.chain, self._header.chain = Chain("verifying", total=self.chain.total), None
 
     async def _load_detail(self) -> None:
         row = self.ledger.stream.selected

@@ -25,7 +25,8 @@ class Header(Widget):
             BLANK if status == "idle" else mark(status, f"{status}  "),
             muted(one_line(self.swarm.task, 300)),
         )
-        return spread(left, " " + verdict(self.chain) if self.chain else BLANK, self.size.width)
+        right = verdict(self.chain) if self.chain else muted("chain not checked")
+        return spread(left, " " + right, self.size.width)
 
     async def on_click(self) -> None:
         await self.app.run_action("chain", self.screen)

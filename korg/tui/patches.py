@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-from pygments.lexer import Lexer
-from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 from textual.content import Content
 
 from korg.board.shapes import Detail, FilePatch
@@ -14,15 +11,14 @@ from korg.tui.words import BAD, BLANK, GOOD, MUTED, WARN, line_counts, muted, si
 # Laying out more would hold up the keys.
 LINES_SHOWN = 600
 
-_LONGEST_HIGHLIGHTED = 300
 _SIDES = {"+": (GOOD, "on $success 14%"), "-": (BAD, "on $error 14%")}
-_TOKENS = {
-    Comment: MUTED,
-    Keyword: "$text-accent",
-    String: "$text-secondary",
-    Number: WARN,
-    Name.Function: "$text-primary",
-    Name.Class: "$text-primary",
+_KINDS = {
+    "": "",
+    "comment": MUTED,
+    "keyword": "$text-accent",
+    "string": "$text-secondary",
+    "number": WARN,
+    "name": "$text-primary",
 }
 
 
@@ -45,28 +41,12 @@ def patch_lines(detail: Detail) -> Iterator[Content]:
 
 
 def _hunks(patch: FilePatch, hunks: list[str]) -> Iterator[Content]:
-    language = find_lexer_class_for_filename(patch.path) if hunks else None
-    lexer = language(stripnl=False, ensurenl=False) if language else None
-    for line in hunks:
-        sign, code = line[:1], line[1:].expandtabs(4)
+    for number, line in enumerate(hunks):
+        pieces = patch.highlighted[number] if number < len(patch.highlighted) else [("", line[1:])]
+        sign = line[:1]
+        code = Content.assemble(*((text, _KINDS[kind]) for kind, text in pieces)).expand_tabs(4)
         if sign in _SIDES:
             colour, ground = _SIDES[sign]
-            yield Content.assemble((sign, colour), _code(code, lexer)).stylize_before(ground)
+            yield Content.assemble((sign, colour), code).stylize_before(ground)
         else:
-            yield sign + _code(code, lexer) if sign == " " else muted(line)
-
-
-def _code(code: str, lexer: Lexer | None) -> Content:
-    if lexer is None or len(code) > _LONGEST_HIGHLIGHTED:
-        return Content(code)
-    return Content.assemble(
-        *(
-            (
-                text,
-                next(
-                    (style for kind, style in _TOKENS.items() if is_token_subtype(token, kind)), ""
-                ),
-            )
-            for _, token, text in lexer.get_tokens_unprocessed(code)
-        )
-    )
+            yield sign + code if sign == " " else muted(line)

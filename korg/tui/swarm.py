@@ -51,7 +51,11 @@ def _lines(swarm: Swarm, width: int) -> Iterator[Content]:
     if swarm.candidates:
         yield BLANK
         yield heading("Candidates", "by their check")
-        yield from (_candidate(candidate, width) for candidate in swarm.candidates)
+    for candidate in swarm.candidates:
+        yield _candidate(candidate, width)
+        if opinion := candidate.opinion:
+            said = muted(f"a model's opinion: {opinion.score}/10 {opinion.text}")
+            yield hanging(Content("  "), said, width)
     if swarm.summary:
         yield BLANK
         yield heading("Outcome")

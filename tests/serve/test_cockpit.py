@@ -119,9 +119,15 @@ def test_the_graph_the_slider_and_the_palette_lead_to_events(page, visit, folder
         page.locator(f"#node-{seqs.fix}").click()
         expect(page.locator(f"#row-{seqs.fix}")).to_have_attribute("aria-selected", "true")
         expect(page.locator("#event .code .good")).to_have_text("+    return a + b")
+        expect(page.locator("#event .code .good .syntax-keyword")).to_have_text("return")
+        expect(page.locator("#plan")).to_contain_text("A model's opinion: 8/10 Small and clear.")
 
         page.locator("#slider").fill(str(seqs.prompt))
+        press(page, f"From #{seqs.prompt} to the folder now")
         expect(page.locator("#content")).to_contain_text("`add` returns the sum.")
+        # That took a snapshot, which a new event must not repeat.
+        page.route("**/api/diff*", lambda route: route.fulfill(status=500))
+        expect(page.locator("#position")).to_contain_text(f"of {served.append()}")
         expect(page.locator("#paths code")).to_have_text(["calc.py", "test_calc.py"])
         press(page, "calc.py", "#paths")
         expect(page.locator("#content .code.patch")).to_contain_text("return a - b")
@@ -169,11 +175,34 @@ def test_an_amendment_survives_a_refresh_and_a_run_can_be_aborted(page, visit, f
         eventually(lambda: fields("AbortRequested"))
 
 
+def test_a_held_command_is_shown_as_text_and_rejected(page, visit, folder):
+    with staged(folder) as stage, serving(folder) as served:
+        visit(served)
+        request = stage.ask("command", worker="benjamin", command="rm -r <b>", reason="Risky.")
+        expect(page.locator(".question pre")).to_have_text("rm -r <b>")
+        expect(page.locator(".question")).to_contain_text("benjamin: Risky.")
+        press(page, "Reject")
+        expect(page.locator("#gates")).to_contain_text("1 rejected")
+        [decision] = fields("DecisionMade")
+        assert (decision["request"], decision["choice"]) == (request.seq, "reject")
+
+
+def test_the_verdict_does_not_outlive_the_server(page, visit, folder):
+    captured_session(folder)
+    with serving(folder) as served:
+        visit(served, failures_expected=True)
+        expect(page.locator("#chain")).to_contain_text("verified")
+    expect(page.locator("#chain")).to_have_text("Chain not checked")
+
+
 def test_the_tail_is_followed_until_the_user_scrolls_up(page, visit, folder):
     with session(folder, "long") as recorder:
         first, *_ = [recorder.record("Note", {}, Where(None)).seq for _ in range(230)]
     with serving(folder) as served:
         visit(served)
+        expect(page.locator(f"#row-{served.append()}")).to_be_in_viewport()
+        # As when a pane grows for a moment, which moves the list without the user.
+        page.locator("#scroller").evaluate("list => list.scrollBy(0, -16)")
         expect(page.locator(f"#row-{served.append()}")).to_be_in_viewport()
         page.locator("#scroller").hover()
         page.mouse.wheel(0, -10_000)
@@ -185,6 +214,15 @@ def test_the_tail_is_followed_until_the_user_scrolls_up(page, visit, folder):
         expect(page.locator(f"#row-{unseen}")).to_have_count(0)
         page.locator("#latest").click()
         expect(page.locator(f"#row-{unseen}")).to_be_in_viewport()
+
+        page.keyboard.press("Control+k")
+        page.keyboard.type(f"{first}\n")
+        expect(page.locator(f"#row-{first + 150}")).to_have_count(0)
+        press(page, "Load newer events")
+        expect(page.locator(f"#row-{first + 150}")).to_be_attached()
+        press(page, "Load newer events")
+        expect(page.locator(f"#row-{unseen}")).to_be_attached()
+        expect(page.locator("#newer")).to_be_hidden()
 
 
 def test_the_token_leaves_the_address_and_a_lost_server_is_found_again(page, visit, folder):

@@ -140,6 +140,7 @@ class Stage:
             name="candidate",
             check="passed",
             criteria=[criterion | {"met": True} for criterion in PLAN["criteria"]],
+            model_opinion={"score": 8, "text": "Small and clear."},
             files_changed=2,
             lines_added=2,
             lines_removed=1,

@@ -132,3 +132,20 @@ async def test_a_rewind_is_refused_if_the_folder_changed_after_its_preview(folde
         await user.press("y")
         await user.sees("The folder changed")
     assert sorted(path.name for path in folder.iterdir()) == ["mine.txt", "notes.txt"]
+
+
+async def test_a_verdict_that_cannot_be_renewed_is_withdrawn(folder, monkeypatch):
+    def unreadable(_):
+        raise OSError("The disk is gone")
+
+    captured_session(folder)
+    async with watching(folder) as user:
+        await user.sees("events verified")
+        monkeypatch.setattr("korg.board.Board.chain", unreadable)
+        await user.sees("chain not checked")
+
+
+async def test_a_candidate_has_its_opinion_labelled(folder):
+    recorded_campaign(folder)
+    async with watching(folder, size=(160, 60)) as user:
+        await user.sees("a model's opinion: 8/10")

@@ -93,3 +93,10 @@ def test_leaving_restores_the_terminal_and_says_how_to_go_on(folder, how):
 def test_it_needs_a_terminal(korg, home, words):
     assert "needs a terminal" in korg(*words, code=2).stderr
     assert not (home / ".korg/projects").exists()
+
+
+@pytest.mark.parametrize("dashboard", [["--tui"], ["--web", "--port", "0"]])
+def test_a_wrong_flag_is_refused_before_a_task_is_asked_for(folder, dashboard):
+    write(folder, CALCULATOR)
+    child = spawn_korg(folder, "campaign", *dashboard, "--mode", "nope")
+    assert "There is no mode `nope`" in finish(child, 2)

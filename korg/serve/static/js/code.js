@@ -17,11 +17,11 @@ export function patches({ patches: all, more }) {
   return [drawn, more > 0 && html("p.faint", `${count(more, "more file")} not shown.`)];
 }
 
-function patch({ path, status, added, removed, binary, text, truncated }, open) {
+function patch({ path, status, added, removed, binary, text, truncated, highlighted }, open) {
   const body = () =>
     html(
       "div",
-      binary ? html("p.faint", "A binary file.") : hunks(text),
+      binary ? html("p.faint", "A binary file.") : hunks(text, highlighted),
       truncated && html("p.faint", "Cut short. `korg diff` prints all of it."),
     );
   const state = html(`span.toned.small.${tone(status)}`, status);
@@ -32,16 +32,17 @@ function patch({ path, status, added, removed, binary, text, truncated }, open) 
 }
 
 /** A removed line has its old number, and any other its new one. */
-function hunks(text) {
+function hunks(text, highlighted) {
   let [before, after] = [0, 0];
-  const drawn = lines(text).map((line) => {
+  const drawn = lines(text).map((line, i) => {
+    const code = highlighted[i] ? [line[0], highlighted[i].map(piece)] : line;
     const start = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
     if (start) [before, after] = [Number(start[1]), Number(start[2])];
-    if (line.startsWith("-")) return numbered("div.bad", before++, line);
-    if (line.startsWith("+")) return numbered("div.good", after++, line);
+    if (line.startsWith("-")) return numbered("div.bad", before++, code);
+    if (line.startsWith("+")) return numbered("div.good", after++, code);
     if (!line.startsWith(" ")) return html("div.idle", line);
     before++;
-    return numbered("div", after++, line);
+    return numbered("div", after++, code);
   });
   return html("div.code", drawn);
 }
@@ -57,4 +58,5 @@ export function fields(text) {
 }
 
 const lines = (text) => (text ? text.replace(/\n$/, "").split("\n") : []);
+const piece = ([kind, text]) => (kind ? html(`span.syntax-${kind}`, text) : text);
 const numbered = (selector, number, line) => html(selector, { "data-number": number }, line);

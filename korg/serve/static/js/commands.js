@@ -5,7 +5,7 @@ import { byId } from "./dom.js";
 import { goToCause, goToEffect, toggleGraph } from "./graph.js";
 import { explainChain } from "./header.js";
 import { goToLatest, move } from "./ledger.js";
-import { loadOlder, pages } from "./pages.js";
+import { loadNewer, loadOlder, pages } from "./pages.js";
 import { openPalette } from "./palette.js";
 import { control } from "./questions.js";
 import { redo, rewind } from "./rewind.js";
@@ -39,6 +39,7 @@ export const COMMANDS = {
   later: { title: "Step forward in time", keys: ["]"], hint: "later", repeats: true, run: () => stepTime(1) },
   latest: { title: "Follow the latest events", keys: ["G", "End"], hint: "latest", run: goToLatest },
   older: { title: "Load older events", keys: ["o"], run: loadOlder, when: () => pages.older !== null },
+  newer: { title: "Load newer events", keys: ["O"], run: loadNewer, when: () => pages.before !== null },
   search: { title: "Search the ledger", keys: ["/"], hint: "search", run: () => byId("search").focus() },
   session: { title: "Pick a session", keys: ["s"], run: () => byId("session").focus() },
   failed: { title: "Show only failures", keys: ["!"], ...filter("failed") },

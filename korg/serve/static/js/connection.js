@@ -7,7 +7,7 @@ import { beat, update } from "./state.js";
 
 const LOST = "Connection lost, retrying";
 const RETRY_MS = 1000;
-// A leader that dies, or a ledger that is tampered with, writes no event.
+// A leader that dies writes no event.
 const IDLE_MS = 5000;
 
 let idle;

@@ -9,8 +9,10 @@ import { tone } from "./looks.js";
 import { sentences } from "./notices.js";
 import { shownSeq, state, watch } from "./state.js";
 
-// A path, or which diff: `step` or `since`. It holds while the slider moves.
-let view = { diff: "since" };
+// A path, or which diff: `step` or `since`. It holds while the slider moves, except for `since`:
+// that snapshots the folder, which makes writers wait, so it is read only when it is clicked.
+const STEP = { diff: "step" };
+let view = STEP;
 
 const filesFeed = feed(load, show, { rest: 1000, fail: (error) => explain(sentences(error)) });
 
@@ -18,9 +20,10 @@ export function startFiles() {
   const place = byId("files");
   watch(["selected", "tab"], () => {
     place.hidden = state.tab !== "files";
+    if (view.diff === "since") view = STEP;
     if (!place.hidden) filesFeed.restart();
   });
-  watch(["rows", "project"], () => place.hidden || filesFeed.refresh());
+  watch(["rows", "project"], () => place.hidden || view.diff === "since" || filesFeed.refresh());
 }
 
 /** Both halves arrive together, so they are always of the same moment. */
@@ -46,9 +49,10 @@ function show(answer) {
   draw(byId("content"), [files.seq, asked, content], () => [
     html(
       "div.line",
-      choice("button.quiet", { diff: "step" }, asked, `What #${files.seq} changed`),
+      choice("button.quiet", STEP, asked, `What #${files.seq} changed`),
       choice("button.quiet", { diff: "since" }, asked, `From #${files.seq} to the folder now`),
     ),
+    asked.diff === "since" && html("p.faint.small", "As the folder was when you clicked."),
     asked.path ? text(asked.path, content) : changes(content),
   ]);
 }
@@ -82,7 +86,7 @@ function listing({ seq, paths, more, speculative }, asked) {
 
 function changes(diff) {
   if (diff.note) return html("p.problem", diff.note);
-  return diff.patches.length ? patches(diff) : html("p.empty", "No file differs.");
+  return diff.patches.length ? patches(diff) : html("p.empty", diff.row ? "It changed no file." : "No file differs.");
 }
 
 function text(path, file) {

@@ -8,8 +8,14 @@ import { count } from "./format.js";
 import { badge } from "./looks.js";
 import { pickSession, state, update, watch } from "./state.js";
 
+// An edit of the ledger writes no event.
+const RECHECK_MS = 1000;
+// "Verified" must not stand while the server is gone, or is reading an edited ledger again.
+const VERDICT_MS = 3000;
+
 const picker = byId("session");
 let chain = null;
+let expiry;
 
 const projectFeed = feed(() => get("project"), (project) => update({ project }), { rest: 150 });
 const sessionFeed = feed(() => get("sessions"), (sessions) => update({ sessions }), { rest: 700 });
@@ -18,6 +24,7 @@ const chainFeed = feed(() => get("chain"), showChain, { rest: 700 });
 export function startHeader() {
   picker.addEventListener("change", () => pickSession(picker.value || null));
   watch(["beat"], () => [projectFeed, sessionFeed, chainFeed].forEach((each) => each.refresh()));
+  setInterval(() => document.hidden || byId("cockpit").hidden || chainFeed.refresh(), RECHECK_MS);
   watch(["sessions", "filter"], showSessions);
   watch(["project", "sessions", "swarm"], showTitle);
 }
@@ -46,6 +53,13 @@ function showChain(answer) {
   chain = answer;
   fill(byId("chain"), badge(chain.state, chainLabel()));
   if (chain.state === "verifying") chainFeed.refresh();
+  clearTimeout(expiry);
+  if (chain.state === "valid") expiry = setTimeout(expire, VERDICT_MS);
+}
+
+function expire() {
+  chain = null;
+  fill(byId("chain"), badge("idle", "Chain not checked"));
 }
 
 function chainLabel() {

@@ -3,10 +3,11 @@
 import { byId, fill, html } from "./dom.js";
 import { clock, count } from "./format.js";
 import { actor, hue } from "./looks.js";
-import { followTail, holdStill, loadAround, loadOlder, pages } from "./pages.js";
+import { followTail, holdStill, loadAround, loadNewer, loadOlder, pages } from "./pages.js";
 import { narrow, select, shownSeq, state, watch } from "./state.js";
 
 const TYPING_MS = 150;
+const STEERING_MS = 1000;
 
 const list = byId("rows");
 const scroller = byId("scroller");
@@ -15,6 +16,8 @@ let made = new Map();
 // Set while the page of a selected event is on its way.
 let revealing = false;
 let lastTop = 0;
+// Until then, a move of the list is the user's. A pane that changes size moves it too.
+let steeredUntil = 0;
 
 export function startLedger() {
   let typing;
@@ -23,6 +26,12 @@ export function startLedger() {
     typing = setTimeout(() => narrow({ text: target.value.trim() }), TYPING_MS);
   });
   scroller.addEventListener("scroll", scrolled);
+  scroller.addEventListener("wheel", steer, { passive: true });
+  scroller.addEventListener("pointerdown", () => (steeredUntil = Infinity));
+  for (const end of ["pointerup", "pointercancel"]) {
+    addEventListener(end, () => steeredUntil === Infinity && steer());
+  }
+  addEventListener("keydown", ({ key }) => ["PageUp", "Home", " "].includes(key) && steer());
   new ResizeObserver(() => pages.following && scrollTo(scroller.scrollHeight)).observe(scroller);
   watch(["rows"], show);
   watch(["selected"], reveal);
@@ -37,6 +46,7 @@ export function rowOf(seq) {
 export function move(by) {
   const from = state.rows.indexOf(rowOf(shownSeq()));
   if (from + by < 0) loadOlder();
+  if (from + by >= state.rows.length) loadNewer();
   const row = state.rows[state.selected === null ? from : from + by];
   if (row) select(row.seq);
 }
@@ -47,8 +57,8 @@ export function goToLatest() {
 }
 
 function show() {
-  const anchor = list.querySelector(".row");
-  const offset = anchor?.offsetTop;
+  const ends = [list.firstElementChild, list.lastElementChild].filter(Boolean);
+  const anchors = ends.map(({ id, offsetTop }) => ({ id, offsetTop }));
   const earlier = made;
   made = new Map(
     state.rows.map((row) => {
@@ -58,13 +68,15 @@ function show() {
   );
   list.replaceChildren(...made.values());
   byId("older").hidden = pages.older === null;
+  byId("newer").hidden = pages.before === null;
   byId("no-rows").hidden = state.rows.length > 0;
   fill(byId("no-rows"), emptiness());
   const chosen = mark();
+  const anchor = anchors.find(({ id }) => byId(id));
   if (pages.following) scrollTo(scroller.scrollHeight);
   else if (revealing && chosen) scrollTo(chosen.offsetTop - scroller.clientHeight / 2);
-  // An older page goes in above, and what was being read stays where it was.
-  else if (anchor && byId(anchor.id)) scrollTo(lastTop + byId(anchor.id).offsetTop - offset);
+  // Rows come or go above, and what was being read stays where it was.
+  else if (anchor) scrollTo(lastTop + byId(anchor.id).offsetTop - anchor.offsetTop);
   revealing = false;
   showLatest();
 }
@@ -102,6 +114,7 @@ function mark() {
 function reveal() {
   const chosen = mark();
   chosen?.scrollIntoView({ block: "nearest" });
+  if (chosen) steer();
   scrolled();
   revealing = !chosen && state.selected !== null;
   if (revealing) loadAround(state.selected);
@@ -112,11 +125,15 @@ function scrollTo(top) {
   lastTop = scroller.scrollTop;
 }
 
-/** Only a change of position counts: `scrollTo` and a pane that shrinks are not the user's doing. */
+function steer() {
+  steeredUntil = performance.now() + STEERING_MS;
+}
+
 function scrolled() {
   const top = scroller.scrollTop;
   const atEnd = scroller.scrollHeight - scroller.clientHeight - top < 4;
-  if (top < lastTop && !atEnd) holdStill();
+  if (top < lastTop && !atEnd && performance.now() < steeredUntil) holdStill();
+  if (pages.following && !atEnd && top < lastTop) return scrollTo(scroller.scrollHeight);
   if (top > lastTop && atEnd && !pages.following && pages.before === null) followTail();
   lastTop = top;
   showLatest();

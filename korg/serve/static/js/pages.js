@@ -19,10 +19,12 @@ export const pages = {
 };
 
 // The page to ask for, and the rows that stay below it. A refresh searches `quietly`: the rows
-// on screen stay until it has found theirs.
+// on screen stay until it has found theirs. Paging forward goes on until a row is `past` that seq.
 let wanted = { before: null, kept: [] };
 
 const rowFeed = feed(load, ({ rows, older }) => {
+  const { past } = wanted;
+  if (past && pages.before !== null && rows.every((row) => row.seq <= past)) return loadPast(past);
   // A search that ran out of time has not yet shown that nothing matches.
   Object.assign(pages, { older, searching: !rows.length && older !== null });
   if (pages.searching) {
@@ -50,8 +52,8 @@ function load() {
   return get("rows", { ...state.filter, before: wanted.before, limit: LIMIT });
 }
 
-function ask(before, kept, quietly = false) {
-  wanted = { before, kept, quietly };
+function ask(before, kept, quietly = false, past = null) {
+  wanted = { before, kept, quietly, past };
   rowFeed.restart();
 }
 
@@ -72,10 +74,20 @@ export function loadOlder() {
   if (pages.older !== null) ask(pages.older, state.rows);
 }
 
+export function loadNewer() {
+  if (pages.before !== null) loadPast(pages.before - 1);
+}
+
+/** Half a page on, so that the rows which were being read are still there. */
+function loadPast(seq) {
+  loadAround(pages.before, seq);
+}
+
 /** Load the page that has `seq` near its middle. */
-export function loadAround(seq) {
+export function loadAround(seq, past = null) {
   holdStill();
+  const { tip } = state.project;
   const before = seq + LIMIT / 2;
-  pages.before = before > state.project.tip ? null : before;
-  ask(pages.before, []);
+  Object.assign(pages, before > tip ? { before: null, seen: tip } : { before });
+  ask(pages.before, [], false, past);
 }

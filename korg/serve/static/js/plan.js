@@ -9,13 +9,14 @@ const MARKS = { pending: "○", working: "◐", done: "●", failed: "✗", inte
 
 /** `whole` adds everything that approving the contract agrees to, above all its commands. */
 export function plan(contract, whole = false) {
+  const feedback = contract.state === "amended" ? "Feedback" : "A model's opinion";
   return [
     html("ul", contract.packages.map((each) => workPackage(each, whole))),
     contract.criteria.length > 0 && html("ul", contract.criteria.map((each) => criterion(each, whole))),
     html(
       "p.faint.small",
       `Round ${contract.round}, ${words(contract.state)}`,
-      contract.feedback && `. Feedback: ${contract.feedback}`,
+      contract.feedback && `. ${feedback}: ${contract.feedback}`,
     ),
   ];
 }
@@ -45,13 +46,15 @@ export function candidates(all) {
   return all.length > 0 && html("div", html("h3", "Candidates"), all.map(candidate));
 }
 
-function candidate({ seq, name, check, files_changed, lines_added, lines_removed, best }) {
+function candidate({ seq, name, check, files_changed, lines_added, lines_removed, best, opinion }) {
   const title = `${name}: ${count(files_changed, "file")} changed`;
-  return html(
+  const measured = html(
     "button.item",
     { title, "data-key": seq, onclick: () => inspect(seq) },
     html("span.cut.grow", name, best && html("span.faint", " best")),
     lineCounts(lines_added, lines_removed),
     badge(check, check === "unavailable" ? "no check" : check),
   );
+  const said = opinion && `A model's opinion: ${opinion.score}/10 ${opinion.text}`;
+  return [measured, said && html("p.opinion.faint.small", said)];
 }
