@@ -5,6 +5,7 @@ import json
 from itertools import count
 from typing import Any
 
+from korg.ledger.events import start_id as start_id
 from korg.ledger.ledger import Ledger
 
 CLIENTS = ("claude", "codex", "gemini")
@@ -24,11 +25,6 @@ def agent_name(client: str, sub_agent: str | None = None) -> str:
 def call_id(client_id: str) -> str:
     """The source id of the event that ends a call, from the client's `tool_use_id`."""
     return f"call:{client_id}"
-
-
-def start_id(source_id: str) -> str:
-    """The source id of the `StepStarted` of the call with `source_id`."""
-    return f"start:{source_id}"
 
 
 def inference_id(message_id: str) -> str:

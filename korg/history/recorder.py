@@ -20,6 +20,7 @@ from korg.ledger.events import (
     TOOL_CALL,
     Draft,
     Event,
+    start_id,
 )
 from korg.settings import SnapshotSettings
 from korg.workspace.folder import Folder
@@ -71,11 +72,6 @@ class Step:
 
 def new_session(kind: str) -> str:
     return f"{kind}-{os.urandom(4).hex()}"
-
-
-def start_id(source_id: str) -> str:
-    """The source id of a call's start."""
-    return f"start:{source_id}"
 
 
 def project_folder(project: Project, settings: SnapshotSettings) -> Folder:

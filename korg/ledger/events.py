@@ -127,6 +127,11 @@ class Event:
         return _object(self.body.get("after")) or _object(self.body.get("before")) or None
 
 
+def start_id(source_id: str) -> str:
+    """The source id of the `StepStarted` of the call with `source_id`."""
+    return f"start:{source_id}"
+
+
 def _object(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 

@@ -86,7 +86,7 @@ class Calls:
                 self._abandon(start, because)
 
     def _abandon(self, start: Event, because: str) -> None:
-        call = Call(start.body["agent"], start.body["tool"], None, Where(start.seq))
+        call = Call(start.body["agent"], start.body["tool"], {}, Where(start.seq))
         reason = f"The agent never reported the step's end. {because}"
         self._recorder.abandon(Step(call, start), reason)
 

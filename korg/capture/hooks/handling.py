@@ -22,7 +22,7 @@ def handle(client: str, data: bytes, *, everywhere: bool = False) -> str:
         except KorgError:
             # A client starts its hooks in the agent's folder.
             with suppress(KorgError):
-                faults.project = project_for(client, current_folder(), NO_SESSION, False)
+                faults.project = project_for(client, current_folder(), NO_SESSION, everywhere)
             raise
         if payload is None:
             return ""

@@ -17,12 +17,12 @@ def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Pr
         kept = Project(mark.parents[2])
         if kept.attached and (everywhere or is_enrolled(kept, client)):
             return kept
-    if folder.is_relative_to(home):
+    if not may_be_project(folder, home):
         return None
     root = root_around(folder)
     if project := project_at(root):
         return project if everywhere or is_enrolled(project, client) else None
-    return open_project(root) if everywhere and may_be_project(root, home) else None
+    return open_project(root) if everywhere else None
 
 
 def bind(project: Project, session: str) -> None:
