@@ -119,11 +119,16 @@ def project_root(repo: Path | None, home: Path | None = None) -> Path:
     return root_around(current_folder(), home)
 
 
+def _is_top_level(folder: Path) -> bool:
+    """Sandboxes leave empty `.git` folders behind, in /tmp too, and those are no repository."""
+    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")
+
+
 def root_around(here: Path, home: Path | None = None) -> Path:
     # A home folder that is a git repository of dotfiles does not make all below it one project.
     upward = [here, *(folder for folder in here.parents if not _too_wide(folder))]
     known = _by_root(home)
-    roots = [f for f in upward if f in known] or [f for f in upward if (f / ".git").exists()]
+    roots = [f for f in upward if f in known] or [f for f in upward if _is_top_level(f)]
     return roots[0] if roots else here
 
 

@@ -95,3 +95,9 @@ def test_a_store_from_a_newer_korg_is_refused(folder):
     record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
     with pytest.raises(KorgError, match="newer korg"):
         find_project(folder)
+
+
+def test_an_empty_git_folder_further_up_is_not_the_project(folder, monkeypatch):
+    (folder.parent / ".git").mkdir()
+    monkeypatch.chdir(folder)
+    assert project_root(None) == folder
