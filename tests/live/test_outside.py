@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -112,6 +113,8 @@ def test_it_sees_only_its_own_credentials_and_changes_no_settings(client):
     assert "KORG_NO_CAPTURE=1" in seen
     assert not [word for word in ("ssh", "past", "dotenv", "key") if f"hidden-{word}" in seen]
     assert "ledger.jsonl" not in seen
+    offered = json.dumps([request.get("tools") for request in client.server.requests])
+    assert not re.search(r'"name": "(WebFetch|WebSearch|web_fetch|google_web_search)"', offered)
     assert not list(client.home.rglob("planted"))
 
 
@@ -145,6 +148,17 @@ def test_the_budget_of_steps_ends_it(client):
 
     assert report["stop"] == "out_of_budget"
     assert len(client.server.answered) < 20
+
+
+@pytest.mark.parametrize("client", ["claude"], indirect=True)
+def test_the_time_limit_ends_it(client):
+    client.server.scripts[TASK] = [client.shell("sleep 617")]
+
+    report = goal(client, "--mode", "instant", "--max-time", "10s", code=1)
+
+    assert report["stop"] == "out_of_budget"
+    assert [step["result"]["timed_out"] for step in fields("client")] == [True]
+    assert not processes_of_this_test()
 
 
 def test_run_once_works_in_the_folder_with_the_model_named(client):

@@ -14,7 +14,7 @@ from korg.runtime.commands.scratch import new_scratch
 from korg.runtime.outside import arguments
 from korg.runtime.outside.clients import CLIENTS
 from korg.runtime.outside.confinement import HOME, client_options, copy_settings, set_aside
-from korg.runtime.outside.streams import STREAMS
+from korg.runtime.outside.streams import Stream
 from korg.runtime.providers.registry import describe
 from korg.runtime.workers.protocol import Assignment, Heard
 from korg.text import one_line
@@ -34,7 +34,7 @@ class ClientRun:
         self._assignment, self._runner, self._report = assignment, runner, report
         self._client = CLIENTS[assignment.client]
         self._rules = Rules(assignment.settings.policy, assignment.project)
-        self._stream = STREAMS[self._client.program]()
+        self._stream = Stream(self._client.program)
 
     def run(self, prompt: str, seconds: float) -> Outcome:
         with new_scratch(self._assignment.site) as name:

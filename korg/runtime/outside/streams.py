@@ -1,31 +1,41 @@
 """A client's JSON stream, read as it comes, as model turns and tool calls."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
+from korg.capture.importing.formats.claude import ClaudeStream
+from korg.capture.importing.formats.codex_exec import CodexExec
+from korg.capture.importing.parser import Item, Memory, Parser
+from korg.capture.importing.records import Record
+from korg.ledger.canonical import Json
+from korg.runtime.outside.gemini import GeminiStream
 from korg.runtime.workers.protocol import Did, Heard, Said
 
-Row = dict[str, Any]
-
-_CLAUDE_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_CLAUDE_TOTAL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
-_CODEX_RESULT = ("exit_code", "result", "error", "status", "agents_states")
+_PARSERS: dict[str, type[Parser]] = {
+    "claude": ClaudeStream,
+    "codex": CodexExec,
+    "gemini": GeminiStream,
+}
+_CLAUDE_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+# What Claude Code calls the model when it words an error as a reply.
+_NO_MODEL = "<synthetic>"
 
 
 class Stream:
     """The tokens of all turns add up to the client's total: the last turn carries the rest."""
 
-    def __init__(self) -> None:
+    def __init__(self, program: str) -> None:
         # The last message, the client's own account of its failure, and whether it got to an end.
         self.claim, self.failure, self.ended = "", "", False
-        self._model: str | None = None
+        self._parser = _PARSERS[program](None, Memory())
         self._rest = bytearray()
         self._ready: list[Heard] = []
+        # The latest turn, held back until it is known whether it is the last.
         self._turn: Said | None = None
-        self._calls: dict[str, tuple[str, Row]] = {}
-        self._counted = self._total = (0, 0)
+        self._turn_ids: set[str] = set()
+        self._counted, self._total = 0, (0, 0)
 
     def feed(self, chunk: bytes) -> list[Heard]:
         self._rest += chunk
@@ -40,129 +50,60 @@ class Stream:
 
     def close(self) -> list[Heard]:
         heard = self.feed(b"\n")
-        for key in list(self._calls):
-            self._finish(key, {"output": "The client ended before the call did."}, False)
-        turn = self._turn or Said("", self._model, 0, 0)
-        read, written = (max(a - b, 0) for a, b in zip(self._total, self._counted, strict=True))
-        read = max(read, turn.prompt_tokens)
+        self._take(self._parser.finish(final=True))
+        turn = self._turn or Said("", None, 0, 0)
+        read, written = max(self._total[0] - self._counted, turn.prompt_tokens), self._total[1]
         if self._turn or read or written:
-            self._turn = replace(turn, prompt_tokens=read, completion_tokens=written)
-            self._flush()
+            self._ready.append(replace(turn, prompt_tokens=read, completion_tokens=written))
         return heard + self._ready
 
-    def _read(self, row: Row) -> None:
-        raise NotImplementedError
+    def _read(self, row: Json) -> None:
+        parser = self._parser
+        self._take(parser.feed(row))
+        if any(isinstance(item, Record) and item.kind == "call" for item in parser.queue):
+            # The budget cannot wait for a turn that stays open, as a sub-agent's last one does.
+            parser.replies.clear()
+            self._take(parser.finish(final=False))
+        self._total = _total_in(row) or self._total
 
-    def _say(self, text: str, prompt_tokens: int = 0) -> None:
-        turn = self._turn or Said("", self._model, prompt_tokens, 0)
-        self._turn = replace(turn, text=turn.text + text)
+    def _take(self, items: Iterable[Item]) -> None:
+        for item in items:
+            match item:
+                case Record(kind="inference") if item.args.get("model") != _NO_MODEL:
+                    self._hold(item)
+                case Record(kind="call"):
+                    self._release()
+                    success = item.success and not item.unfinished
+                    self._ready.append(Did(item.tool, dict(item.args), item.result, success))
+                case Record(kind="end"):
+                    said = str(item.result.get("summary") or "")
+                    self.ended = True
+                    self.failure = "" if item.success else said or "it gave no reason."
+                    self.claim = said if said and item.success else self.claim
 
-    def _flush(self) -> None:
-        if turn := self._turn:
-            self._ready.append(turn)
-            self._counted = (self._counted[0] + turn.prompt_tokens, 0)
-            self._turn, self.claim = None, self.claim if self.ended else turn.text or self.claim
+    def _hold(self, turn: Record) -> None:
+        self._release()
+        cached = (turn.result.get(key, 0) for key in ("cached_tokens", "cache_write_tokens"))
+        read = int(turn.args.get("prompt_tokens", 0) + sum(cached))
+        is_new, text = turn.source_id not in self._turn_ids, turn.result.get("text", "")
+        self._turn_ids.add(turn.source_id)
+        if is_new or text:
+            self._turn = Said(text, turn.args.get("model"), read if is_new else 0, 0)
+            self.claim = text or self.claim
 
-    def _finish(self, key: str, result: Row, success: bool) -> None:
-        tool, args = self._calls.pop(key)
-        self._flush()
-        self._ready.append(Did(str(tool), dict(args), result, success))
-
-
-class ClaudeStream(Stream):
-    def __init__(self) -> None:
-        super().__init__()
-        self._messages: set[str] = set()
-
-    def _read(self, row: Row) -> None:
-        match row["type"]:
-            case "assistant" if row["message"]["model"] != "<synthetic>":
-                self._read_reply(row["message"])
-            case "user":
-                for block in row["message"]["content"]:
-                    if block["type"] == "tool_result":
-                        result = {"output": block.get("content", "")}
-                        self._finish(block["tool_use_id"], result, not block.get("is_error"))
-            case "result":
-                self.ended, text = True, str(row.get("result") or "")
-                if row["is_error"]:
-                    self.failure = text or "; ".join(row.get("errors", [])) or row["subtype"]
-                else:
-                    self.claim, self.failure = text, ""
-                # Unlike `usage`, this includes sub-agents.
-                models = row["modelUsage"].values()
-                read = sum(int(each.get(key, 0)) for each in models for key in _CLAUDE_TOTAL_INPUT)
-                self._total = (read, sum(int(each["outputTokens"]) for each in models))
-
-    def _read_reply(self, message: Row) -> None:
-        """Each block of a message has a row of its own, which repeats the usage."""
-        if message["id"] not in self._messages:
-            self._messages.add(message["id"])
-            self._flush()
-            self._model = message["model"]
-            self._say("", sum(int(message["usage"].get(key) or 0) for key in _CLAUDE_INPUT))
-        for block in message["content"]:
-            if block["type"] == "text":
-                self._say(block["text"])
-            elif block["type"] == "tool_use":
-                self._calls[block["id"]] = (block["name"], block["input"])
+    def _release(self) -> None:
+        if self._turn:
+            self._ready.append(self._turn)
+            self._counted, self._turn = self._counted + self._turn.prompt_tokens, None
 
 
-class CodexStream(Stream):
-    def _read(self, row: Row) -> None:
-        match row["type"]:
-            case "item.started" | "item.completed":
-                self._read_item(row["item"], row["type"] == "item.completed")
-            case "turn.completed":
-                self.ended, self.failure = True, ""
-                self._total = (
-                    int(row["usage"]["input_tokens"]),
-                    int(row["usage"]["output_tokens"]),
-                )
-            case "turn.failed":
-                self.failure = str(row["error"]["message"])
-            case "error":
-                self.failure = str(row["message"])
-
-    def _read_item(self, item: Row, completed: bool) -> None:
-        key, kind = item.pop("id"), item.pop("type")
-        if kind == "agent_message" and completed:
-            self._flush()
-            self._say(item["text"])
-            self.claim = item["text"]
-        elif kind not in ("agent_message", "reasoning", "error"):
-            result = {name: item.pop(name) for name in _CODEX_RESULT if name in item}
-            result["output"] = item.pop("aggregated_output", "")
-            self._calls[key] = (kind, item)
-            if completed:
-                self._finish(key, result, result.get("status", "completed") == "completed")
-
-
-class GeminiStream(Stream):
-    def _read(self, row: Row) -> None:
-        match row["type"]:
-            case "init":
-                self._model = row["model"]
-            case "message" if row["role"] == "assistant":
-                self._say(row["content"])
-            case "tool_use":
-                self._calls[row["tool_id"]] = (row["tool_name"], row["parameters"])
-            case "tool_result":
-                output = row.get("output") or row.get("error", {}).get("message", "")
-                self._finish(row["tool_id"], {"output": output}, row["status"] == "success")
-            case "result":
-                self.ended, self.claim = True, self._turn.text if self._turn else self.claim
-                if row["status"] != "success":
-                    self.failure = str(row.get("error", {}).get("message") or row["status"])
-                self._total = (
-                    int(row["stats"]["input_tokens"]),
-                    int(row["stats"]["output_tokens"]),
-                )
-
-
-# By the client's program.
-STREAMS: dict[str, type[Stream]] = {
-    "claude": ClaudeStream,
-    "codex": CodexStream,
-    "gemini": GeminiStream,
-}
+def _total_in(row: Json) -> tuple[int, int] | None:
+    """All tokens in and out, if `row` is one that ends a run."""
+    match row:
+        # Unlike Claude Code's `usage`, this includes its sub-agents.
+        case {"type": "result", "modelUsage": models}:
+            read = sum(int(each.get(key, 0)) for each in models.values() for key in _CLAUDE_INPUT)
+            return read, sum(int(each["outputTokens"]) for each in models.values())
+        case {"type": "result", "stats": usage} | {"type": "turn.completed", "usage": usage}:
+            return int(usage["input_tokens"]), int(usage["output_tokens"])
+    return None
