@@ -26,17 +26,8 @@ from korg.text import one_line, printable
 
 # Fields that have a place of their own in the output.
 _PLACED = frozenset(
-    {
-        "imported",
-        "event_type",
-        "timestamp",
-        "source_agent",
-        "tool_name",
-        "agent",
-        "tool",
-        "args",
-        "input",
-    }
+    {"event_type", "timestamp", "source_agent", "tool_name", "agent", "tool", "args", "input"}
+    | {"imported"}
     | {"result", "success", "duration_ms", "started", "shared_with", "redacted", "payload_refs"}
     | {"before", "after", "changes"}
 )

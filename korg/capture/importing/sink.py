@@ -12,7 +12,8 @@ from korg.history.runs import LAND
 from korg.ledger.batch import Batch
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, TOOL_CALL, Draft
-from korg.ledger.ledger import DamagedLedger, Ledger
+from korg.ledger.journal import DamagedLedger
+from korg.ledger.ledger import Ledger
 from korg.text import one_line
 
 DOOR = "korg:import"
@@ -50,7 +51,7 @@ class Sink:
         items, self._items = self._items, []
         if not items:
             return
-        source_ids = defaultdict(list)
+        source_ids: dict[str, list[str]] = defaultdict(list)
         for record in (item for item in items if isinstance(item, Record)):
             source_ids[record.session] += [record.source_id, start_id(record.source_id)]
         with self._ledger.batch() as batch:

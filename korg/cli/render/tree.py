@@ -122,5 +122,6 @@ def _marks(entry: Entry) -> list[str]:
         "worktree": event.speculative and event.body.get("changes"),
         "shared": event.body.get("shared_with"),
         "abandoned": entry.abandoned,
+        "no snapshot": event.imported and event.tool == events.PROMPT,
     }
     return [mark for mark, applies in marks.items() if applies]

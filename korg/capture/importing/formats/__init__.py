@@ -20,7 +20,14 @@ TRANSCRIPTS: dict[str, type[Parser]] = {
     "gemini": GeminiChat,
 }
 
-_FORMATS = (ClaudeStream, *TRANSCRIPTS.values(), CodexExec, CodexFrames, GrokHeavy, OldJournal)
+_FORMATS: tuple[type[Parser], ...] = (
+    ClaudeStream,
+    *TRANSCRIPTS.values(),
+    CodexExec,
+    CodexFrames,
+    GrokHeavy,
+    OldJournal,
+)
 _LINES_SAMPLED = 50
 
 

@@ -54,7 +54,7 @@ class ClaudeTranscript(Parser):
         message, agent = row["message"], agent_name("claude", sub_agent)
         content = message["content"]
         reply = self.reply(agent, message.get("id") or fingerprint(row))
-        if row.get("isApiErrorMessage"):
+        if row.get("isApiErrorMessage") or row.get("is_api_error_message"):
             reply.success, reply.result = False, {"error": text_of(content)}
             self.replies.pop(agent)
             return

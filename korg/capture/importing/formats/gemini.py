@@ -149,7 +149,7 @@ def _result(call: Json) -> Json:
     parts = (
         part["functionResponse"] for part in call.get("result") or [] if "functionResponse" in part
     )
-    response = next(parts, {}).get("response", {})
+    response: Json = next((part["response"] for part in parts), {})
     output = response.get("output")
     # The client adds its line after whatever the command printed.
     codes = _EXIT_CODE.findall(str(output)) if call["name"] == "run_shell_command" else []

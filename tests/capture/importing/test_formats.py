@@ -1,0 +1,177 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from korg.capture.importing.files import Line
+from korg.capture.importing.formats import sniff
+from korg.capture.importing.parser import Memory
+from korg.capture.importing.records import Record
+from korg.history.timeline import Timeline
+from korg.ledger.events import INFERENCE, PROMPT, TOOL_CALL
+from tests.support import transcripts as t
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+META = t.codex_row("session_meta", id="t1")
+
+
+def test_a_sub_agents_edit_appears_once_under_its_parent(project, tmp_path):
+    rows = [t.asks("Go"), t.uses("m1", "u1", "Agent"), t.returns("u1"), t.says("m2", "Done.")]
+    t.write(tmp_path / "all/s1.jsonl", rows)
+    own = {"agentId": "1", "isSidechain": True}
+    rows = [t.asks("Edit", **own), t.uses("m3", "u2", "Edit", **own), t.returns("u2", **own)]
+    sub = t.write(tmp_path / "all/s1/subagents/agent-1.jsonl", rows)
+    sub.with_suffix(".meta.json").write_text('{"toolUseId": "u1"}')
+    counts = t.imported(project, tmp_path / "all")
+    assert (counts.sessions, counts.skipped_files) == ({"claude-s1"}, {})
+    assert t.outline(project)[4:] == [(PROMPT, 1), (INFERENCE, 4), ("Edit", 5)]
+    assert project.ledger.last().agent == "agent:claude-code/1"
+
+
+def test_a_result_between_the_rows_of_one_message_does_not_split_it(project, tmp_path):
+    rows = [t.asks("Go"), t.uses("m1", "u1"), t.returns("u1"), t.uses("m1", "u2"), t.returns("u2")]
+    rows[3]["message"]["usage"] = {"output_tokens": 90}
+    t.imported(project, t.write(tmp_path / "s.jsonl", rows))
+    assert t.outline(project) == [(PROMPT, None), (INFERENCE, 0), ("Bash", 1), ("Bash", 1)]
+    assert t.events(project)[1].result == {"completion_tokens": 90}
+
+
+def test_a_compressed_rollout_is_the_same_as_a_plain_one(project, tmp_path):
+    plain = t.write(tmp_path / "rollout.jsonl", [META, *t.codex_turn()])
+    packed, cut = tmp_path / "rollout.jsonl.zst", tmp_path / "cut.zst"
+    packed.write_bytes(zstd.compress(plain.read_bytes()))
+    cut.write_bytes(packed.read_bytes()[:-9])
+    assert t.imported(project, packed).events == 3
+    assert (project.ledger.last().success, project.ledger.last().result["exit_code"]) == (False, 2)
+    counts = t.imported(project, plain, cut)
+    assert counts.events == 0
+    assert "compressed data is damaged" in counts.skipped_files[str(cut)]
+
+
+def test_a_forked_sub_agent_does_not_repeat_its_parents_history(project, tmp_path):
+    parent = [META, *t.codex_turn()]
+    fork = t.codex_row(
+        "session_meta", id="t2", parent_thread_id="t1", subagent_history_start_ordinal=6
+    )
+    child = [fork, *parent, *t.codex_turn("Shear them", "k2")]
+    t.write(tmp_path / "all/rollout-1-t1.jsonl", parent)
+    t.write(tmp_path / "all/rollout-2-t2.jsonl", [r | {"ordinal": n} for n, r in enumerate(child)])
+    assert t.imported(project, tmp_path / "all").sessions == {"codex-t1"}
+    assert t.outline(project)[3:] == [(PROMPT, 1), (INFERENCE, 3), ("shell", 4)]
+
+
+def test_only_the_key_is_redacted_and_the_source_is_untouched(project, tmp_path):
+    key, commit, opaque = "sk-ant-api03-" + "a1B2" * 20, "9d905d5c" * 5, "gAAAAABp3x_Zq-9Kk" * 30
+    summary = [{"text": f"At {commit} with {key}"}]
+    thought = t.codex_row(
+        "response_item", type="reasoning", summary=summary, encrypted_content=opaque
+    )
+    path = t.write(tmp_path / "rollout.jsonl", [META, thought])
+    before = path.read_bytes(), path.stat().st_mtime_ns
+    t.imported(project, path)
+    assert project.ledger.last().result == {
+        "thinking": f"At {commit} with [REDACTED:token]",
+        "encrypted_content": opaque,
+    }
+    assert (path.read_bytes(), path.stat().st_mtime_ns) == before
+
+
+def test_an_older_gemini_chat_is_one_document(project, tmp_path):
+    header, *messages = t.gemini_chat()
+    (path := tmp_path / "chat.json").write_text(
+        json.dumps(header | {"messages": messages}, indent=2)
+    )
+    t.imported(project, path)
+    assert t.outline(project) == [(PROMPT, None), (INFERENCE, 0), ("read_file", 1)]
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_journals_bookkeeping_cannot_act_as_korgs(project, tmp_path, as_array):
+    t.imported(project, t.write(tmp_path / "s1.jsonl", t.claude_turn()))
+    rewind = {"event_type": "LedgerRewind", "target_seq_id": 1, "after": {"tree": "0"}}
+    rows = [
+        {"seq_id": 1, "source_agent": "korg:leader", "tool_name": "land", "args": {}, "started": 2},
+        {"seq_id": 2, "event": rewind, "metadata": {"triggered_by": 1}},
+    ]
+    path = t.write(tmp_path / "journal", rows)
+    if as_array:
+        path.write_text(json.dumps(rows, indent=2))
+    assert t.imported(project, path).chains == {str(path): "absent"}
+    assert t.outline(project)[4:] == [("imported:land", None), ("korg-0.1:LedgerRewind", 4)]
+    assert t.events(project)[4].agent == "imported:korg:leader"
+    assert {(e.type, e.snapshot, e.started) for e in t.events(project)} == {(TOOL_CALL, None, None)}
+    assert len(list(Timeline(project.ledger).find())) == 7
+
+
+def test_a_file_as_editors_save_it_reads_the_same(project, tmp_path):
+    text = t.lines([t.asks("one\u2028two\x85three"), *t.claude_turn()[1:]])
+    path = tmp_path / "s1.jsonl"
+    path.write_bytes(("\ufeff\n" + text.replace("\n", "\r\n\r\n").rstrip()).encode())
+    counts = t.imported(project, path)
+    assert (counts.events, counts.unknown, counts.waiting.total()) == (4, {}, 0)
+    assert t.events(project)[0].args == {"prompt": "one\u2028two\x85three"}
+
+
+def test_what_is_not_understood_is_counted_and_costs_nothing_else(project, tmp_path):
+    deep = json.loads("[" * 70 + "]" * 70)
+    odd = [{"type": "novel"}, {"type": "user"}, t.uses("m2", "u2", args=deep), t.returns("u2")]
+    path = tmp_path / "s1.jsonl"
+    path.write_text("{broken\n" + t.lines(t.claude_turn() + odd))
+    counts = t.imported(project, path)
+    assert counts.events == 4
+    kinds = ("not a JSON object", "novel", "malformed user", "nested too deeply")
+    assert counts.unknown == {f"claude-transcript: {kind}": 1 for kind in kinds}
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b"", "empty"),
+        (b'{"name": "package"}\n', "no format"),
+        (b"[\n1,\n", "it is not JSON"),
+        (t.lines(t.claude_turn()).encode("utf-16"), "not UTF-8"),
+        (b'{"seq_id": 1, "event": {"event_type": "LedgerCreated"}}\n', "a ledger of this korg"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_another_kind_of_file_is_skipped_with_its_reason(project, tmp_path, data, reason):
+    (path := tmp_path / "file").write_bytes(data)
+    assert reason in t.imported(project, path).skipped_files[str(path)]
+    assert project.ledger.last() is None
+
+
+def places(value):
+    members = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, member in members:
+        yield value, key
+        if isinstance(member, dict | list):
+            yield from places(member)
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from([t.claude_turn(), [META, *t.codex_turn()], t.gemini_chat()]),
+    st.integers(0, 999),
+    st.sampled_from([None, 7, "", [], {}, [1], {"a": 1}]),
+)
+def test_a_value_of_the_wrong_type_never_stops_a_parser(rows, where, wrong):
+    rows = json.loads(json.dumps(rows))
+    form, _ = sniff(Line(0, b"", row) for row in rows)
+    found = [place for row in rows for place in places(row)]
+    holder, key = found[where % len(found)]
+    holder[key] = wrong
+    parser = form(Path("/nowhere/file.jsonl"), Memory())
+    items = [item for row in rows for item in parser.feed(row)] + list(parser.finish(final=True))
+    assert parser.waiting() == 0
+    for item in items:
+        if isinstance(item, Record):
+            assert {
+                type(name) for name in (item.session, item.agent, item.tool, item.source_id)
+            } == {str}

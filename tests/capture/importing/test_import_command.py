@@ -1,0 +1,93 @@
+import hashlib
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from korg.capture.importing.sources import past_sessions
+from korg.errors import Refusal
+from korg.history.rewind import target_after, target_before
+from korg.history.turns import recent_turns
+from korg.ledger.events import FILES_CHANGED, Draft
+from tests.support import transcripts as t
+
+SNAPSHOT = {"after": {"tree": "1" * 40, "private": "2" * 40, "meta": "3" * 40}}
+
+
+def test_an_import_outlives_its_source_and_keeps_its_times(korg, project, tmp_path):
+    path = t.write(tmp_path / "in/s1.jsonl", [*t.claude_turn(), {"type": "\x1b[31mnovel"}])
+    (tmp_path / "in/notes.txt").write_text("Llamas.\n")
+    done = korg("import", path.parent, "--json")
+    report = json.loads(done.stdout)
+    assert (report["sessions"], report["events"], report["skipped"]) == (1, 4, 1)
+    assert "notes.txt: it is in no format" in done.stderr
+    assert "1 of claude-transcript: \\x1b[31mnovel" in done.stderr
+    path.unlink()
+    first = korg("log").stdout.splitlines()[-4]
+    assert "2026-03-04T05:06:07.890000Z" in first
+    assert "Count the llamas" in first
+    assert "no snapshot" in first
+    assert "imported and has no snapshot" in korg("rewind", "--seq", 4, code=1).stderr
+
+
+def test_standard_input_is_imported_or_refused_by_name(korg):
+    assert "Imported 4 events" in korg("import", "-", input=t.lines(t.claude_turn())).stdout
+    assert "Cannot import standard input" in korg("import", "-", input="llamas\n", code=2).stderr
+
+
+def test_follow_records_until_it_is_interrupted(project, tmp_path):
+    (watched := tmp_path / "in").mkdir()
+    command = [sys.executable, "-P", "-m", "korg", "import", "--follow", "--json", watched]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=project.root, **pipes) as process:
+        assert b"following" in process.stderr.readline()
+        t.write(watched / "s1.jsonl", t.claude_turn())
+        assert b"imported 4 events" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert json.load(process.stdout)["events"] == 4
+    assert process.returncode == 0
+
+
+def test_a_pipe_is_recorded_while_it_is_open(project):
+    command = [sys.executable, "-P", "-m", "korg", "import", "-"]
+    with subprocess.Popen(command, cwd=project.root, stdin=subprocess.PIPE, text=True) as process:
+        print(t.lines(t.claude_turn()), file=process.stdin, flush=True)
+        while len(t.events(project)) < 3:
+            assert process.poll() is None
+            time.sleep(0.05)
+    assert len(t.events(project)) == 4
+
+
+def test_all_finds_this_projects_sessions_only(korg, project, home):
+    root, rollouts = project.root, home / ".codex/sessions/2026/03/04"
+    (root / "vendor/.git").mkdir(parents=True)
+    for name, cwd in {"a": root / "src", "b": f"{root}-2", "c": root / "vendor"}.items():
+        t.write(home / f".claude/projects/{name}/s1.jsonl", t.claude_turn(cwd=str(cwd)))
+        meta = t.codex_row("session_meta", id=name, cwd=str(cwd))
+        t.write(rollouts / f"rollout-{name}.jsonl", [meta, *t.codex_turn()])
+    for name, cwd in {"a": root, "b": root.parent}.items():
+        chat = t.gemini_chat(hashlib.sha256(bytes(cwd)).hexdigest())
+        t.write(home / f".gemini/tmp/{name}/chats/session-1.jsonl", chat)
+    assert [str(path.relative_to(home)) for path in past_sessions(root)] == [
+        ".claude/projects/a/s1.jsonl",
+        ".codex/sessions/2026/03/04/rollout-a.jsonl",
+        ".gemini/tmp/a/chats/session-1.jsonl",
+    ]
+    assert json.loads(korg("import", "--all", "--json").stdout)["sessions"] == 3
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+def test_only_a_model_turn_of_a_hooked_session_is_a_rewind_target(project, tmp_path, hooked):
+    ledger = project.ledger
+    ledger.append(Draft(FILES_CHANGED, SNAPSHOT, "claude-s1" if hooked else "korg"))
+    t.imported(project, t.write(tmp_path / "s1.jsonl", t.claude_turn()))
+    prompt, turn, call, _ = t.events(project)
+    for event in (prompt, call) if hooked else (prompt, turn, call):
+        for target in (target_after, target_before):
+            with pytest.raises(Refusal, match="has no snapshot"):
+                target(ledger, event.seq)
+    assert not hooked or target_after(ledger, turn.seq).snapshot.tree == "1" * 40
+    assert recent_turns(project, 5) == []
