@@ -38,6 +38,9 @@ class JournalError(OSError):
 class Journal:
     """Safe from many threads and processes."""
 
+    # The file as it was last checked, without its closing bracket.
+    _unclosed: bytes
+
     def __init__(self, path: Path, lock_path: Path) -> None:
         self._path = path
         if os.environ.get(_HMAC_VARIABLE):
@@ -89,8 +92,7 @@ class Journal:
         return event.seq
 
     def _forget(self) -> None:
-        # The file as it was last checked, without its closing bracket.
-        self._unclosed: bytes = b"["
+        self._unclosed = b"["
         self._events: dict[int, Event] = {}
         self._tip: Event | None = None
         self._last_in_session: Event | None = None

@@ -92,6 +92,19 @@ def test_an_exception_fails_the_step_and_propagates(project, session, folder, er
     assert (folder / "a.txt").read_text() == "one\n"
 
 
+def test_a_step_whose_process_dies_is_a_gap_that_can_be_rewound(project, folder):
+    program = (
+        "import korg, os, sys\n"
+        "with korg.open_project(sys.argv[1]) as p, p.session('agent:a') as s, s.step('rm'):\n"
+        "    (p.root / 'a.txt').unlink(); os._exit(0)"
+    )
+    python("-c", program, folder)
+    gap = list(project.events())[-1]
+    assert (gap.tool, gap.success) == ("rm", False)
+    project.rewind(gap.seq, before=True)
+    assert (folder / "a.txt").read_text() == "one\n"
+
+
 def test_a_result_that_is_not_json_still_closes_its_step(project, session):
     with pytest.raises(korg.KorgError, match="not a JSON value"), session.step("read") as step:
         step.result["path"] = Path()

@@ -83,7 +83,8 @@ class Claude(Client):
         }
 
     def _arguments(self, prompt):
-        allowed = ["--permission-mode", "acceptEdits", "--allowedTools", "Bash,Read,Edit,Agent"]
+        tools = "Bash,Read,Edit,Agent,mcp__korg"
+        allowed = ["--permission-mode", "acceptEdits", "--allowedTools", tools]
         return ["-p", prompt, "--output-format", "stream-json", "--verbose", *allowed]
 
     def shell(self, command):
@@ -93,6 +94,12 @@ class Claude(Client):
         path = str(self.folder / path)
         change = call("Edit", file_path=path, old_string=old, new_string=new)
         return [call("Read", file_path=path), change]
+
+    def add_korg_mcp(self):
+        self._start(["claude", "mcp", "add", "korg", "--", "korg", "mcp"], 0)
+
+    def korg_tool(self, tool, **args):
+        return call(f"mcp__korg__{tool}", **args)
 
     def delegate(self, task):
         kind = {"subagent_type": "general-purpose", "run_in_background": False}
@@ -133,6 +140,17 @@ class Codex(Client):
         patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch\n"
         return [self._use("apply_patch", patch)]
 
+    def add_korg_mcp(self):
+        self._start(["codex", "mcp", "add", "korg", "--", "korg", "mcp"], 0)
+        path = self.home / ".codex" / "config.toml"
+        config = tomlkit.parse(path.read_text())
+        # Otherwise the first turn does not wait for the server to start.
+        config["mcp_servers"]["korg"]["required"] = True
+        path.write_text(tomlkit.dumps(config))
+
+    def korg_tool(self, tool, **args):
+        return self._use(f"mcp__korg__{tool}", args)
+
     def delegate(self, task):
         return [
             call("collaboration.spawn_agent", task_name="small", message=task, fork_turns="none"),
@@ -163,6 +181,12 @@ class Gemini(Client):
     def edit(self, path, old, new):
         change = {"old_string": old, "new_string": new, "instruction": "Change the line"}
         return [call("replace", file_path=path, **change)]
+
+    def add_korg_mcp(self):
+        self._start(["gemini", "mcp", "add", "korg", "korg", "mcp"], 0)
+
+    def korg_tool(self, tool, **args):
+        return call(f"mcp_korg_{tool}", **args)
 
     def delegate(self, task):
         return [call("invoke_agent", agent_name="generalist", prompt=task)]
