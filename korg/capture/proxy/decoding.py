@@ -1,14 +1,18 @@
 """The proxy's own copy of a body: decompressed, bounded, and cut into JSON documents."""
 
+import sys
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, cast
 
 import brotli
-import zstandard
 
 from korg.capture.proxy.dialects.shapes import as_object
 from korg.ledger.canonical import Json
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MAX_BYTES = 64 * 2**20
 
@@ -25,29 +29,36 @@ class Copy:
         self._room = MAX_BYTES
         self.feed = self._decoder(encoding.strip().lower())
 
-    def write(self, decoded: bytes) -> int:
+    def _keep(self, decoded: bytes) -> None:
         self._room -= len(decoded)
         if self._room < 0:
             raise Unreadable(f"it is over {MAX_BYTES // 2**20} MiB")
         self.data += decoded
-        return len(decoded)
 
-    def _decoder(self, encoding: str) -> Callable[[bytes], object]:
+    def _decoder(self, encoding: str) -> Callable[[bytes], None]:
         match encoding:
             case "" | "identity":
-                return self.write
+                return self._keep
             case "gzip" | "deflate":
                 # Takes the header of either.
                 inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-                return lambda raw: self.write(inflater.decompress(raw, self._room + 1))
+                return lambda raw: self._keep(inflater.decompress(raw, self._room + 1))
             case "br":
                 unpacker = brotli.Decompressor()
-                return lambda raw: self.write(
+                return lambda raw: self._keep(
                     unpacker.process(raw, output_buffer_limit=self._room + 1)
                 )
             case "zstd":
-                return zstandard.ZstdDecompressor().stream_writer(cast(IO[bytes], self)).write
+                self._frame = zstd.ZstdDecompressor()
+                return self._frames
         raise Unreadable("its Content-Encoding is unknown")
+
+    def _frames(self, raw: bytes) -> None:
+        while raw:
+            self._keep(self._frame.decompress(raw, self._room + 1))
+            raw = self._frame.unused_data
+            if self._frame.eof:
+                self._frame = zstd.ZstdDecompressor()
 
 
 class Documents:

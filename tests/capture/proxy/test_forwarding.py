@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import brotli
 import pytest
-import zstandard
 
 from korg.capture.proxy import decoding, scribe
 from korg.history.recorder import Recorder
@@ -24,7 +23,7 @@ PACKERS = {
     "gzip": gzip.compress,
     "deflate": zlib.compress,
     "br": brotli.compress,
-    "zstd": zstandard.compress,
+    "zstd": lambda raw: decoding.zstd.compress(raw[:9]) + decoding.zstd.compress(raw[9:]),
 }
 
 
