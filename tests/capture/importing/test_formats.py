@@ -134,6 +134,7 @@ def test_what_is_not_understood_is_counted_and_costs_nothing_else(project, tmp_p
     ("data", "reason"),
     [
         (b"", "empty"),
+        (b"{}\r{}\r", "carriage return"),
         (b'{"name": "package"}\n', "no format"),
         (b"[\n1,\n", "it is not JSON"),
         (t.lines(t.claude_turn()).encode("utf-16"), "not UTF-8"),

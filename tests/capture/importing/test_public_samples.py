@@ -1,4 +1,4 @@
-"""What the real clients wrote. The numbers were counted in the files with jq."""
+"""What the real clients wrote. The numbers were checked against the files with jq."""
 
 import shutil
 from collections import Counter

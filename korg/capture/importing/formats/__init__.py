@@ -45,6 +45,8 @@ def sniff(lines: Iterator[Line]) -> tuple[type[Parser] | None, list[Line]]:
             return form, head
     if head and b"\0" in head[0].data:
         raise Unreadable("it is not UTF-8 text")
+    if head and b"}\r{" in head[0].data:
+        raise Unreadable("its lines end in a carriage return alone")
     raise Unreadable("it is in no format that korg imports" if head else "it is empty")
 
 
