@@ -5,7 +5,6 @@ and the opaque data that agents need back unchanged.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 from korg.ledger.secret_names import is_secret_flag, is_secret_name, named_secrets, names_secret
@@ -17,22 +16,11 @@ __all__ = ["PLACEHOLDER", "is_secret_name", "redact", "redact_text"]
 PLACEHOLDER = "[REDACTED:"
 
 _SHORTEST_TEXT = len("://:x@")
-_LONGEST_NAME = 40
 _HEADERS = ("authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key", "api-key")
 
 
 def redact_text(text: str) -> str:
     """Redacting the result changes nothing more."""
-    return _redact_name(text) if len(text) <= _LONGEST_NAME else _redact_text(text)
-
-
-@lru_cache(maxsize=1024)
-def _redact_name(text: str) -> str:
-    """Keys, and the names of agents and tools, recur in every event."""
-    return _redact_text(text)
-
-
-def _redact_text(text: str) -> str:
     while len(text) >= _SHORTEST_TEXT:
         pieces, done = [], 0
         for start, end, kind in sorted([*shaped_secrets(text), *named_secrets(text)], key=_start):
