@@ -53,7 +53,8 @@ def question_of(request: Json) -> Question:
     if subject == "command":
         note = one_line(f"{request['worker']}: {request['reason']}")
         return Question(seq, subject, text, note, amend, command=printable(request["command"]))
-    note = one_line(request["caveat"] or "The check passes.")
+    warnings = (f"Warning: {each}" for each in _items(request.get("warnings")))
+    note = one_line(" ".join([request["caveat"] or "The check passes.", *warnings]))
     return Question(seq, subject, text, note, amend, candidate=request["candidate"])
 
 

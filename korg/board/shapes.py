@@ -163,7 +163,7 @@ class Question:
     subject: str
     # The question itself, such as "Run this plan?".
     text: str
-    # Why a command is held, or what a landing's check showed.
+    # Why a command is held, or what a landing's check showed and the run warns of.
     note: str
     # What to ask for with `amend`. Empty if this question cannot be amended.
     amend: str

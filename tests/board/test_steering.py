@@ -107,3 +107,10 @@ def test_closing_stops_a_campaign_that_the_command_line_resumes(folder, korg):
 @pytest.mark.parametrize("flags", [("--tui", "--web"), ("--web", "--json"), ("Fix it", "--port=1")])
 def test_dashboard_flags_that_do_not_go_together_are_refused(korg, flags):
     assert "--web" in korg("campaign", *flags, code=2).stderr
+
+
+def test_a_landing_is_asked_with_its_warnings(board, folder):
+    with staged(folder) as stage:
+        stage.ask("landing", candidate=3, caveat="", warnings=["Tests changed."])
+        [question] = board.swarm().pending
+    assert question.note == "The check passes. Warning: Tests changed."

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from korg.board import shapes
+from korg.board.highlighting import highlighted
 from korg.tui.app import KorgApp
 from korg.tui.gauges import sparkline
 from tests.support.dashboards import User
@@ -28,7 +29,8 @@ ROWS = [
     replace(EDIT, changes=[shapes.PathStatus("calc.py", "modified")]),
 ]
 HUNK = "@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
-PATCH = shapes.FilePatch("calc.py", "modified", 1, 1, False, HUNK)
+COLOURS = highlighted("calc.py", HUNK.splitlines())
+PATCH = shapes.FilePatch("calc.py", "modified", 1, 1, False, HUNK, False, COLOURS)
 PACKAGE = shapes.Package("fix", "Make add add", ["calc.py"], [], "make test", "working")
 PLAN = shapes.Contract(1, 1, "agreed", "", [PACKAGE], [shapes.Criterion("It adds", "", None)])
 SWARM = shapes.Swarm(
