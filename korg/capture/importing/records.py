@@ -31,6 +31,8 @@ class Record:
     cause: str | None = None
     # A call whose result the source does not hold.
     unfinished: bool = False
+    # The reason with which korg's hook denied a call inside this one, and so ended it.
+    denial: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
 
     @property

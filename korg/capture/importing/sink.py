@@ -78,6 +78,7 @@ class Sink:
             record.source_id = f"unfinished:{record.source_id}"
             record.success, record.result = False, {"unfinished": True}
             seq = start or batch.seq_of(session, record.source_id)
+        seq = seq or self._denied_by_hook(record)
         if seq:
             self._counts.already_recorded += 1
         elif start and not self._final and not self._ledger.last(started=start):
@@ -88,6 +89,16 @@ class Sink:
             self._inferences[session, record.agent] = seq
         elif seq and record.to:
             self._prompts[session, record.to] = seq
+
+    def _denied_by_hook(self, record: Record) -> int | None:
+        """A denied call has no id in the transcript, which shows only the script around it."""
+        if not record.denial:
+            return None
+        for event in self._ledger.find(session=record.session, newest_first=True):
+            reason = event.result.get("denied")
+            if isinstance(reason, str) and record.denial.startswith(reason.removesuffix(".")):
+                return event.seq
+        return None
 
     def _add(self, batch: Batch, record: Record) -> int | None:
         took = record.duration_ms

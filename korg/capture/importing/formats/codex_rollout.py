@@ -77,6 +77,8 @@ class CodexRollout(Responses):
             # A script's own calls are items. It is recorded only if it failed.
             if call and call.tool == "exec" and "Script failed" not in text_of(item["output"])[:20]:
                 del self.calls[item["call_id"]]
+            elif call and call.tool == "exec":
+                call.denial = text_of(item["output"]).partition("PreToolUse hook: korg: ")[2]
             self.output(item)
         elif item["type"] == "agent_message":
             if self.memory.sub_agent and not self.counts[opening_id(self.memory.sub_agent)]:
