@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from korg.runtime.demo import DemoAgent
 
 _NEXT = (
+    ("korg setup", "record your coding agent"),
     ('korg --goal "Fix the failing test"', "no model needed for a small slip"),
     ("korg --goal TASK --provider ollama --model NAME", "with a local model"),
     ("korg exec -- CMD", "record any command"),

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from rich.filesize import decimal
 from rich.text import Text
 
+from korg.capture.setup.health import Health, hooks_of
 from korg.cli.context import half_done
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
@@ -38,14 +39,18 @@ class Status:
     running: list[int] = field(default_factory=list)
     coverage: Coverage | None = None
     last_run: Run | None = None
-    next: str = "`korg exec -- CMD` records a command; `korg --goal TASK` puts korg to work."
+    hooks: list[Health] = field(default_factory=list)
+    next: str = (
+        "`korg setup` records your coding agent; `korg exec -- CMD` records a command; "
+        "`korg --goal TASK` puts korg to work."
+    )
 
 
 def command(as_json: AsJson = False) -> None:
     """Show where the project stands, and what to do next."""
     root = project_root(GLOBAL.repo)
     status, project = Status(str(root)), project_at(root)
-    latest = None
+    status.hooks, latest = hooks_of(root, project), None
     if project:
         with project:
             _fill(status, project)
@@ -58,7 +63,9 @@ def command(as_json: AsJson = False) -> None:
     elif status.events or status.damage:
         show_facts(_facts(status, latest))
     else:
-        out.print(f"korg has recorded nothing in {one_line(status.root)}.\n{status.next}")
+        out.print(f"korg has recorded nothing in {one_line(status.root)}.")
+        show_facts(_hooks(status.hooks))
+        out.print(status.next)
 
 
 def _fill(status: Status, project: Project) -> None:
@@ -124,6 +131,7 @@ def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Tex
         yield "gaps", Text(f"{len(status.gaps):,}, at {seqs}", "yellow")
     else:
         yield "gaps", "none"
+    yield from _hooks(status.hooks)
     if status.coverage:
         yield from _coverage(status.coverage)
     if run := status.last_run:
@@ -133,6 +141,15 @@ def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Tex
         if not run.landed and run.stop_detail not in (run.summary or ""):
             yield "", one_line(run.stop_detail, 400)
     yield "next", one_line(status.next)
+
+
+def _hooks(hooks: list[Health]) -> Iterator[tuple[str, str | Text]]:
+    for each in hooks:
+        if each.state == "ok":
+            yield "hooks", f"{each.client}: {each.detail}"
+        else:
+            yield "hooks", Text(one_line(f"{each.client}: {each.state}: {each.detail}"), "red")
+            yield "", f"`{korg_command(f'setup {each.client}')}` sets them up again and tries them."
 
 
 def _coverage(covered: Coverage) -> Iterator[tuple[str, str | Text]]:

@@ -117,6 +117,8 @@ class Codex(Client):
             "model_provider": "scripted",
             "approval_policy": "never",
             "sandbox_mode": "workspace-write",
+            # The sandbox leaves an empty .git in each folder that it may write to.
+            "sandbox_workspace_write": {"exclude_slash_tmp": True},
             "web_search": "disabled",
             "check_for_update_on_startup": False,
             "analytics": {"enabled": False},

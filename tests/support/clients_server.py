@@ -4,6 +4,7 @@
 
 A conversation follows the script whose key stands last in what the user or a parent agent wrote.
 Answers are those of `model_server`: `say`, `call` and their sums, or `fail`.
+A function in their place is called for the answer when the client asks for it.
 """
 
 import json
@@ -143,6 +144,7 @@ class ClientServer:
         if not self.scripts.get(phrase):
             return None
         answer, *self.scripts[phrase] = self.scripts[phrase]
+        answer = answer() if callable(answer) else answer
         self.answered.append(answer)
         return answer
 

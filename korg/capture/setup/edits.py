@@ -1,0 +1,76 @@
+"""A change to one of the user's files, which is shown before it is made."""
+
+import os
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import unified_diff
+from pathlib import Path
+
+from korg.durable import replace_file
+from korg.errors import KorgError
+
+BOM = "\ufeff"
+
+
+def read_text(path: Path) -> str | None:
+    """With its BOM and line ends as they are. None if there is no such file."""
+    try:
+        return path.read_bytes().decode()
+    except FileNotFoundError:
+        return None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise unusable(path, f"line {line} is not UTF-8") from error
+    except OSError as error:
+        raise unusable(path, str(error.strerror)) from error
+
+
+def unusable(path: Path, reason: str) -> KorgError:
+    return KorgError(
+        f"Cannot use {path}: {reason}.", "korg left it alone. Mend it, and run `korg setup` again."
+    )
+
+
+def line_end(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def is_blank(text: str) -> bool:
+    return not text.removeprefix(BOM).strip()
+
+
+@dataclass(frozen=True)
+class Edit:
+    """None stands for no file."""
+
+    path: Path
+    before: str | None
+    after: str | None
+
+    def __bool__(self) -> bool:
+        return self.before != self.after
+
+    def diff(self) -> list[str]:
+        before, after = ((text or "").splitlines() for text in (self.before, self.after))
+        # No context: the lines around a change may hold an API key.
+        return list(unified_diff(before, after, n=0, lineterm=""))[2:]
+
+    def apply(self) -> None:
+        """All or nothing. A symlink stays one, and the file keeps its mode and its owner."""
+        if not self:
+            return
+        if read_text(self.path) != self.before:
+            raise KorgError(f"{self.path} has just changed.", "Run `korg setup` again.")
+        target = self.path.resolve()
+        was = None if self.before is None else target.stat()
+        if was and not (was.st_mode & stat.S_IWUSR and os.access(target.parent, os.W_OK)):
+            raise unusable(self.path, "it is read-only")
+        if self.after is None:
+            target.unlink()
+            return
+        replace_file(target, self.after.encode())
+        if was:
+            with suppress(PermissionError):
+                os.chown(target, was.st_uid, was.st_gid)
+            target.chmod(stat.S_IMODE(was.st_mode))

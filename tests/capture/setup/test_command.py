@@ -1,0 +1,126 @@
+import json
+import sys
+import tomllib
+
+import pytest
+
+from korg.capture.hooks.faults import Faults
+from korg.capture.setup.clients import client_named
+from korg.capture.setup.health import hooks_of
+from korg.capture.setup.plans import plan_install
+from korg.history.projects import project_at
+from tests.support.folders import contents, write
+from tests.support.terminals import finish, spawn_korg
+
+
+def report(korg, *args, **options):
+    return json.loads(korg(*args, "--json", **options).stdout)
+
+
+def states(root):
+    return {each.client: each.state for each in hooks_of(root, project_at(root))}
+
+
+def test_agents_are_found_by_program_or_folder(korg, home, programs, monkeypatch):
+    assert "Found none" in korg("setup", code=1).stderr
+    write(home, {"bin/gemini": "", "elsewhere/settings.json": "{}"})
+    (programs / "gemini").chmod(0o755)
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "elsewhere"))
+    before = contents(home)
+    changed = [change["path"] for change in report(korg, "setup", "--dry-run")["changes"]]
+    assert changed == [str(home / "elsewhere/settings.json"), str(home / ".gemini/settings.json")]
+    assert contents(home) == before
+
+
+def test_setup_snapshots_and_offers_to_protect_a_small_database(korg, folder):
+    ignored = ["dev.db", "data/a[1].sqlite3", "node_modules/x/y.db", "py/z.db", "run.log", "big.db"]
+    rules = "*.db\ndata/\nnode_modules/\npy/\n*.log\n"
+    write(folder, dict.fromkeys([*ignored, "py/pyvenv.cfg"], "x") | {".gitignore": rules})
+    with open(folder / "big.db", "wb") as big:
+        big.truncate(2**25)
+    write(folder, {"korg.toml": "# mine\r\n[check]\r\ncommand = 'true'\r\n"})
+    asked = report(korg, "setup", "claude")
+    assert (asked["included"], "dev.db" in asked["unprotected"]) == ([], True)
+
+    done = report(korg, "setup", "claude", "--yes")
+    assert done["included"] == ["data/a[1].sqlite3", "dev.db"]
+    text = (folder / "korg.toml").read_bytes().decode()
+    assert text.startswith("# mine\r\n[check]\r\ncommand = 'true'\r\n")
+    assert tomllib.loads(text)["snapshot"]["include"][:2] == [".env", ".env.*"]
+    for path in done["included"]:
+        (folder / path).unlink()
+    korg("rewind", "--seq", done["snapshot"], "--yes")
+    assert all((folder / path).exists() for path in done["included"])
+
+
+def test_on_a_terminal_the_change_is_shown_before_the_question(folder, home):
+    child = spawn_korg(folder, "setup", "claude")
+    child.expect(r"(?s)PreToolUse.*Change 1 file\?")
+    child.sendline("n")
+    assert "Nothing was changed" in finish(child, code=1)
+    assert sorted(path.name for path in home.iterdir()) == ["bin"]
+
+
+def test_hooks_stay_until_the_last_project_leaves(korg, folder, tmp_path, home):
+    other = tmp_path / "other"
+    other.mkdir()
+    korg("setup", "gemini", cwd=other)
+    korg("setup", "gemini", "--global")
+    assert states(tmp_path) == {"gemini": "ok"}
+    assert report(korg, "setup", "--remove")["still_set_up"] == [str(other)]
+    assert (states(folder), states(other)) == ({}, {"gemini": "ok"})
+    korg("setup", "--remove", cwd=other)
+    assert not (home / ".gemini").exists()
+
+
+def test_only_global_works_outside_a_project(korg, home, folder):
+    assert "--global" in korg("setup", "claude", cwd=home, code=2).stderr
+    assert report(korg, "setup", "claude", "--global", cwd=home)["snapshot"] is None
+    client_named("claude").settings.write_text("{}")
+    assert states(folder) == {"claude": "missing"}
+    korg("setup", "--remove", "--global", cwd=home)
+    assert states(folder) == {}
+
+
+def test_without_its_program_codex_is_reported_untrusted(korg):
+    assert "not on PATH" in korg("setup", "codex", "--yes", code=1).stdout
+    assert report(korg, "status")["hooks"][0]["state"] == "untrusted"
+
+
+def test_a_hook_that_cannot_run_is_no_success(korg, folder, monkeypatch):
+    # It stops the hook's own interpreter, and not the one that is running already.
+    monkeypatch.setenv("PYTHONHOME", str(folder))
+    assert "does not work" in korg("setup", "claude", code=1).stdout
+
+
+def test_status_names_each_way_in_which_recording_stops(korg, folder):
+    korg("setup", "claude")
+    client = client_named("claude")
+    good = json.loads(client.settings.read_text())
+
+    def detail(settings):
+        client.settings.write_text(json.dumps(settings))
+        (health,) = hooks_of(folder, project_at(folder))
+        return f"{health.state}: {health.detail}"
+
+    assert detail(good) == "ok: records this project"
+    assert detail(good | {"disableAllHooks": True}).startswith("failing: `disableAllHooks`")
+    assert detail({"hooks": good["hooks"] | {"Stop": []}}).endswith("no korg hook for Stop")
+    assert detail({}).startswith("missing")
+    assert "claude: missing" in korg("status").stdout
+
+    with project_at(folder) as project:
+        faults = Faults("Stop")
+        faults.project = project
+        faults.note("The disk is full.")
+        faults.settle()
+    assert detail(good) == "failing: 1 fault since a hook last worked: The disk is full."
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "executable", "/gone/python")
+        plan_install(client, None).apply()
+    assert "/gone/python" in hooks_of(folder, project_at(folder))[0].detail
+
+
+def test_a_bare_korg_points_to_setup(korg):
+    assert "korg setup" in korg().stdout

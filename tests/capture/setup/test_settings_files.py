@@ -1,0 +1,168 @@
+import json
+import os
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from korg.capture.hooks import EVENTS
+from korg.capture.setup.clients import client_named
+from korg.capture.setup.entries import empty_places, install, korg_entries, parse, uninstall
+from korg.capture.setup.plans import plan_install, plan_removal
+from korg.errors import KorgError
+from tests.support.folders import contents, write
+
+MINE = {"hooks": [{"type": "command", "command": "notify-send 'héllo // there'"}]}
+SETTINGS = {"theme": "dark", "hooks": {"SessionStart": [MINE], "Other": [MINE]}, "n": 1.50}
+
+FORMS = {
+    "absent": None,
+    "empty": "",
+    "blank": " \r\n",
+    "bare": "{}",
+    "spaced": "{ }\n",
+    "no hooks": '{\n    "theme": "dark"\n}\n',
+    "empty hooks": '{\n  "hooks": { },\n  "theme": "dark"\n}',
+    "empty event": '{"hooks": {"SessionStart": [\n]}}',
+    "one line": json.dumps(SETTINGS, separators=(",", ":"), ensure_ascii=False),
+    "tabs": json.dumps(SETTINGS, indent="\t", ensure_ascii=False) + "\n\n",
+    "crlf": json.dumps(SETTINGS, indent=4).replace("\n", "\r\n"),
+    "repeated key": '{"hooks": {"Other": []}, "hooks": {}}',
+}
+COMMENTED = '// top\r\n{\r\n  "a": 1, /* why */\r\n  "hooks": { // mine\r\n  } // last\r\n}\r\n'
+CASES = [
+    *(pytest.param("claude", text, id=name) for name, text in FORMS.items()),
+    pytest.param("claude", "\ufeff" + FORMS["crlf"], id="bom"),
+    pytest.param("gemini", COMMENTED, id="comments"),
+    pytest.param("gemini", "{ /* nothing yet */ }", id="only a comment"),
+    pytest.param("codex", None, id="codex"),
+]
+
+
+def client_with(name, text):
+    client = client_named(name)
+    if text is not None:
+        write("/", {client.settings: text})
+    return client
+
+
+def text_of(client):
+    return client.settings.read_bytes().decode()
+
+
+def entries_of(client):
+    return korg_entries(client, parse(client, text_of(client)))
+
+
+@pytest.mark.parametrize(("name", "text"), CASES)
+def test_one_entry_for_each_event_and_removal_restores_the_bytes(home, name, text):
+    client = client_with(name, text)
+    before = contents(home, skip=[".korg"])
+    plan_install(client, None).apply()
+    assert plan_install(client, None).edits == []
+    assert sorted(entry.event for entry in entries_of(client)) == sorted(EVENTS[name])
+    timeouts = {entry.fields["timeout"] for entry in entries_of(client)}
+    assert timeouts == {"claude": {60}, "codex": {3, 60}, "gemini": {60_000}}[name]
+    if "\r\n" in (text or ""):
+        assert "\n" not in text_of(client).replace("\r\n", "")
+    remaining = iter(text_of(client))
+    assert all(character in remaining for character in "".join((text or "").split()))
+    plan_removal(client).apply()
+    assert contents(home, skip=[".korg"]) == before
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_any_spacing_and_comments_come_back(data):
+    hooks = st.dictionaries(
+        st.sampled_from(["BeforeTool", "SessionEnd", "Other"]), st.lists(st.just(MINE), max_size=2)
+    )
+    value = data.draw(st.fixed_dictionaries({}, optional={"a": st.just("}"), "hooks": hooks}))
+    gaps = st.sampled_from(["", "", " ", "\n", "\r\n\t", " // c,]\n", "// é\r\n", "/* { */"])
+    parts = json.dumps(value, indent=0, separators=("\n,", "\n:\n")).replace("[]", "[\n]")
+    text = "".join(part + data.draw(gaps) for part in parts.replace("{}", "{\n}").split("\n"))
+    client = client_named("gemini")
+    document = parse(client, text)
+    empty = empty_places(client, document)
+    install(client, document, "python -P -m korg.capture.hooks gemini", empty)
+    assert len(korg_entries(client, document)) == len(EVENTS["gemini"])
+    uninstall(client, document, empty)
+    assert str(document) == text
+
+
+def test_new_lines_follow_the_indentation():
+    client = client_with("claude", FORMS["tabs"])
+    plan_install(client, None).apply()
+    assert '\t\t\t},\n\t\t\t{"hooks": [{"type"' in text_of(client)
+    assert '\n\t\t"PreToolUse": [{"hooks"' in text_of(client)
+
+
+def test_removal_keeps_what_the_user_changed_since():
+    client = client_named("gemini")
+    plan_install(client, None).apply()
+    value = json.loads(text_of(client)) | {"theme": "light"}
+    value["hooks"]["BeforeTool"].append(MINE)
+    value["hooks"]["AfterTool"][0]["hooks"] += MINE["hooks"]
+    client.settings.write_text("// mine\n" + json.dumps(value, indent=2))
+    plan_removal(client).apply()
+    left = {"hooks": {"BeforeTool": [MINE], "AfterTool": [MINE]}, "theme": "light"}
+    assert text_of(client) == "// mine\n" + json.dumps(left, indent=2)
+
+
+def test_a_moved_interpreter_changes_only_the_commands_and_repeats_go(monkeypatch):
+    client = client_named("claude")
+    plan_install(client, None).apply()
+    value = json.loads(text_of(client))
+    value["hooks"]["Stop"][0]["hooks"][0]["timeout"] = 5
+    value["hooks"]["Stop"].append({"hooks": [{"type": "command", "command": "korg hook claude"}]})
+    client.settings.write_text(json.dumps(value))
+    monkeypatch.setattr(sys, "executable", "/new place/python")
+    plan_install(client, None).apply()
+    command = "'/new place/python' -P -m korg.capture.hooks claude"
+    assert [entry.command for entry in entries_of(client)] == [command] * len(EVENTS["claude"])
+    stop = {"type": "command", "command": command, "timeout": 5}
+    assert json.loads(text_of(client))["hooks"]["Stop"] == [{"hooks": [stop]}]
+
+
+def test_a_symlink_and_its_targets_mode_stay(home):
+    client, target = client_named("claude"), home / "dotfiles" / "claude.json"
+    write("/", {target: "{}\n"})
+    target.chmod(0o664)
+    client.settings.parent.mkdir()
+    client.settings.symlink_to(target)
+    plan_install(client, None).apply()
+    assert os.readlink(client.settings) == str(target)
+    assert (target.stat().st_mode & 0o777, "PreToolUse" in target.read_text()) == (0o664, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("claude", '{\n  "a": 1,\n}', r"line [23], column \d"),
+        ("gemini", '// é\n{"a": /* b */ oops}', "line 2, column 15"),
+        ("claude", '{"a": NaN}', "line 1, column 7"),
+        ("claude", b'{\n"a": "\xe9"}', "line 2 is not UTF-8"),
+        ("claude", "[]", "JSON object"),
+        ("claude", '{"hooks": []}', "`hooks` is not an object"),
+        ("claude", '{"hooks": {"Stop": {}}}', "`hooks.Stop` is not a list"),
+        ("claude", "{\n// mine\n}", "line 2 has a comment"),
+        ("gemini", "\ufeff{}", "byte order mark"),
+    ],
+)
+def test_a_file_that_the_client_cannot_read_is_refused(name, text, cause):
+    with pytest.raises(KorgError, match=cause) as caught:
+        plan_install(client_with(name, text), None)
+    assert str(client_named(name).settings) in caught.value.message
+
+
+def test_a_file_that_changed_after_the_preview_or_is_read_only_is_left_alone():
+    client = client_with("claude", "{}")
+    plan = plan_install(client, None)
+    client.settings.write_text('{"a": 1}')
+    with pytest.raises(KorgError, match="just changed"):
+        plan.apply()
+    client.settings.chmod(0o444)
+    with pytest.raises(KorgError, match="read-only"):
+        plan_install(client, None).apply()
+    assert text_of(client) == '{"a": 1}'
