@@ -19,21 +19,20 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import count
 from pathlib import Path
-from unittest.mock import patch
 
 import pexpect
 
 from korg.board import Board
 from korg.history.projects import open_project
-from korg.history.recorder import Call, Recorder, Where, recording
-from korg.ledger import lines, payload
-from korg.ledger.events import INFERENCE
+from korg.history.recorder import Call, Recorder, recording
+from korg.ledger.events import INFERENCE, TOOL_CALL, Draft
 from korg.settings import SnapshotSettings
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.browsers import chromium
 
+BATCH_EVENTS = 1000
 NEW_EVENTS = 15
 MAX_OPEN_SECONDS = 2.0
 MAX_EVENT_SECONDS = 0.25
@@ -62,20 +61,20 @@ Opened = tuple[float, Callable[[str], object]]
 
 
 def generate(recorder: Recorder, events: int) -> None:
-    """Real signed events. They hold no secret, and need not outlive a crash."""
-    with (
-        patch.object(lines, "sync_data", lambda _: None),
-        patch.object(payload, "redact", lambda value, *_: value),
-    ):
-        event = recorder.prompt("Make the tests pass")
-        while event.seq < events - 1:
-            asked = Call(AGENT, INFERENCE, {"prompt_tokens": 2000}, Where(event.seq))
-            answer = {"text": "I will run the tests.", "completion_tokens": 20 + event.seq % 50}
-            reply = recorder.call(asked, answer, True, 900)
-            command = {"command": f"pytest -q tests/test_{reply.seq}.py"}
-            result = {"exit_code": 0, "output": "12 passed in 0.31s"}
-            event = recorder.call(Call(AGENT, "Bash", command, Where(reply.seq)), result, True, 310)
-    recorder.ledger.sync()
+    def call(tool: str, args: dict, result: dict, duration_ms: int, parent: int) -> Draft:
+        fields = {"source_agent": AGENT, "tool_name": tool, "args": args, "result": result}
+        outcome = {"success": True, "duration_ms": duration_ms}
+        return Draft(TOOL_CALL, fields | outcome, recorder.session, parent)
+
+    seq = recorder.prompt("Make the tests pass").seq
+    while seq < events - 1:
+        with recorder.ledger.batch() as batch:
+            while seq < events - 1 and len(batch.events) < BATCH_EVENTS:
+                answer = {"text": "I will run the tests.", "completion_tokens": 20 + seq % 50}
+                seq = batch.add(call(INFERENCE, {"prompt_tokens": 2000}, answer, 900, seq)).seq
+                command = {"command": f"pytest -q tests/test_{seq}.py"}
+                result = {"exit_code": 0, "output": "12 passed in 0.31s"}
+                seq = batch.add(call("Bash", command, result, 310, seq)).seq
 
 
 def append_mark(recorder: Recorder) -> str:

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Comment, Keyword, Name, Number, String
+from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 
 from korg.board.shapes import Piece
 
@@ -34,7 +34,10 @@ def _pieces(line: str, lexer: Lexer) -> list[Piece]:
     if line[:1] not in "+- " or len(code) > _LONGEST_LINE:
         return [("", code)]
     tokens = (
-        (next((kind for family, kind in _KINDS.items() if token in family), ""), text)
+        (
+            next((kind for family, kind in _KINDS.items() if is_token_subtype(token, family)), ""),
+            text,
+        )
         for _, token, text in lexer.get_tokens_unprocessed(f"{code}\n")
     )
     pieces = [
