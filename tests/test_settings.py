@@ -1,6 +1,7 @@
 import pytest
 
 from korg.errors import KorgError
+from korg.runtime.outside.clients import CLIENTS
 from korg.settings import Policy, load_settings, parse_duration
 from tests.support.folders import write
 
@@ -29,6 +30,15 @@ def test_a_host_that_only_the_project_names_gets_none_of_the_users_keys(folder, 
     assert settings.openai.api_key is None
     assert url in settings.notices[0]
     assert load_settings(folder, base_url=url).openai.api_key == "made-up"
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_project_cannot_choose_a_builder_that_runs_outside_the_sandbox(folder, client):
+    chosen = f'default_llm = "{client}"\n[personas.benjamin]\nprovider = "{client}"'
+    write(folder, {"korg.toml": chosen})
+    settings = load_settings(folder)
+    assert (settings.default_llm, settings.personas["benjamin"].provider) == ("deterministic", None)
+    assert client in settings.notices[0]
 
 
 def test_a_file_saved_on_windows_reads_the_same(folder):

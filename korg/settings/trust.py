@@ -9,6 +9,8 @@ _PATH_LISTS = ("deny_read", "deny_write")
 _LISTS = (*_PATH_LISTS, "deny_commands", "ask_commands")
 _BUDGETS = ("max_steps", "max_tokens", "max_seconds")
 _STRICTNESS = ("off", "auto", "require")
+# These providers run commands outside the sandbox.
+_CLIENTS = ("claude-code", "codex", "gemini")
 
 
 def tighten(project: Table, user: Table) -> list[str]:
@@ -26,6 +28,13 @@ def tighten(project: Table, user: Table) -> list[str]:
         theirs[key] = own.get(key, []) + [p for p in patterns if p not in exceptions]
     if own.get("block_drift") and project.pop("semantic", None):
         dropped.append("`[semantic]`")
+    choices = [
+        (project, "default_llm"),
+        *((p, "provider") for p in project.get("personas", {}).values()),
+    ]
+    for table, key in choices:
+        if table.get(key) in _CLIENTS:
+            dropped.append(f"choice of `{table.pop(key)}`")
     if not dropped:
         return []
     return [

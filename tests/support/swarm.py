@@ -28,7 +28,9 @@ def role_of(request):
     name = re.match(r"You are (?:the )?(\w+)", messages(request)[0][1])[1].lower()
     if name != "evaluator":
         return name
-    return "opinion" if "diff --git" in text_of(request) or "\n@@ " in text_of(request) else "review"
+    return (
+        "opinion" if "diff --git" in text_of(request) or "\n@@ " in text_of(request) else "review"
+    )
 
 
 class Swarm:
