@@ -65,7 +65,7 @@ def test_an_override_answers_only_when_one_question_waits(folder, flags):
         sessions = []
         for _ in range(2):
             sessions.append(served.post("/api/campaign", {"task": TASK})["session"])
-            question(served)
+            eventually(lambda: served.get("/api/swarm", session=sessions[-1])["pending"])
         assert "Several" in served.post("/api/override", "Approve", 409)["error"]
         aborted = served.post("/api/campaign/abort", {"session": sessions[1]})
         assert aborted == {"status": "aborted", "session_id": sessions[1]}
