@@ -48,8 +48,8 @@ class Rules(PathRules):
         """The patterns of the commands that are denied or asked about."""
         return self._deny + self._ask
 
-    def command(self, text: str) -> Ruling:
-        """The strictest ruling on any of the commands in `text`."""
+    def command(self, text: str, folder: str = "") -> Ruling:
+        """The strictest ruling on any of the commands in `text`, run in `folder` or the root."""
         if len(text) > MAX_COMMAND_CHARACTERS:
             return Ruling("deny", f"The command is over {MAX_COMMAND_CHARACTERS:,} characters.")
         try:
@@ -58,8 +58,8 @@ class Rules(PathRules):
             return Ruling("deny", "The command is nested too deeply to hold it to the policy.")
         if pattern := _first_match(self._deny, script):
             return Ruling("deny", f"The policy denies `{pattern}`.")
-        for path in dict.fromkeys(_named_paths(script)):
-            if reason := self.against_reading(_expanded(path)):
+        for path in dict.fromkeys(filter(None, _named_paths(script))):
+            if reason := self.against_reading(os.path.join(folder, _expanded(path))):
                 return Ruling("deny", reason)
         if asked := _first_match(self._ask, script) or (self._wary and self._unsafe(script)):
             return Ruling("ask", f"The policy asks before `{asked}`.")

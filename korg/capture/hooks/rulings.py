@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from korg.capture.hooks.payloads import Payload
-from korg.capture.hooks.tools import command_of, paths_read, paths_written
+from korg.capture.hooks.tools import command_folder, command_of, paths_read, paths_written
 from korg.policy import Ruling
 from korg.policy.hooked import HookedRules
 from korg.settings import SETTINGS_FILE, Policy
@@ -36,7 +36,8 @@ def answer(client: str, ruling: Ruling) -> str:
 
 
 def _rulings(payload: Payload, rules: HookedRules, root: Path) -> Iterator[Ruling]:
-    yield rules.command(command_of(payload) or "")
+    folder = f"{command_folder(payload, payload.folder)}/".removeprefix(f"{root}/")
+    yield rules.command(command_of(payload) or "", folder)
     for path in _spellings(paths_read(payload) + paths_written(payload), payload.folder, root):
         if reason := rules.against_reading(path):
             yield Ruling("deny", reason)

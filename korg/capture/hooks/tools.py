@@ -38,6 +38,12 @@ def command_of(use: ToolUse) -> str | None:
     return _command(use) if is_shell(use) else None
 
 
+def command_folder(use: ToolUse, folder: Path) -> Path:
+    """Where a command runs. Gemini's shell tool can name a folder other than the agent's."""
+    named = _arg(use, "dir_path")
+    return Path(os.path.realpath(folder / named)) if _is_path(named) else folder
+
+
 def paths_read(use: ToolUse) -> list[str]:
     return _named(use) if use.tool_name in _READERS else []
 

@@ -67,3 +67,17 @@ def test_paths_are_ruled_in_file_tools_and_patches(folder, home):
         ("Write", {"file_path": ".env"}, None),
     ):
         assert verdict(agent.pre(agent.use(tool, args, cwd=f"{folder}/sub"))) == expected, args
+
+
+def test_a_commands_paths_start_where_it_runs(folder):
+    write(folder, {"korg.toml": '[policy]\ndeny_read = ["/conf/key"]', "conf/key": "1"})
+    agent, gemini = Agent(folder), Agent(folder, "gemini")
+    for command, cwd, expected in (
+        ("cat key", "conf", "deny"),
+        ("cat ../conf/key", "docs", "deny"),
+        ("cat conf/key", "docs", None),
+        ("cat key", ".", None),
+    ):
+        assert verdict(agent.pre(agent.shell(command, cwd=str(folder / cwd)))) == expected, command
+    use = gemini.use("run_shell_command", {"command": "cat key", "dir_path": "conf"})
+    assert gemini.pre(use)["reason"] == "korg: The policy keeps conf/key private."
