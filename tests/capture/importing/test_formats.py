@@ -12,6 +12,7 @@ from korg.capture.importing.parser import Memory
 from korg.capture.importing.records import Record
 from korg.history.timeline import Timeline
 from korg.ledger.events import INFERENCE, PROMPT, TOOL_CALL
+from korg_bridge import Bridge
 from tests.support import transcripts as t
 
 if sys.version_info >= (3, 14):
@@ -108,6 +109,17 @@ def test_a_journals_bookkeeping_cannot_act_as_korgs(project, tmp_path, as_array)
     assert t.events(project)[4].agent == "imported:korg:leader"
     assert {(e.type, e.snapshot, e.started) for e in t.events(project)} == {(TOOL_CALL, None, None)}
     assert len(list(Timeline(project.ledger).find())) == 7
+
+
+def test_a_bridges_values_come_back_as_they_were_given(project, tmp_path):
+    args = {"temperature": 0.5, "big": 2**70, "literal": {"_float": "1"}}
+    Bridge(tmp_path / "journal.json").record_tool_call("agent:a", "tune", args, [0.25], True, 0)
+    t.imported(project, tmp_path / "journal.json")
+    row = {"seq": 1, "tool_name": "x", "args": {"_int": "z"}}
+    t.imported(project, t.write(tmp_path / "odd", [row]))
+    bridged, odd = (e.body for e in t.events(project) if e.tool in ("tune", "x"))
+    assert project.ledger.unpack([bridged["args"], bridged["result"]]) == [args, [0.25]]
+    assert project.ledger.unpack(odd["args"]) == {"_int": "z"}
 
 
 def test_a_file_as_editors_save_it_reads_the_same(project, tmp_path):

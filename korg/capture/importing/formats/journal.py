@@ -2,10 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from korg.capture.identity import fingerprint, session_name
 from korg.capture.importing.parser import Memory, Parser
 from korg.capture.importing.records import moment
+from korg.ledger import values
 from korg.ledger.canonical import Json
 from korg.ledger.events import LEDGER_CREATED, TOOL_CALL, Event
 
@@ -37,7 +39,7 @@ class OldJournal(Parser):
         self.time = moment(event.timestamp)
         if event.type == TOOL_CALL:
             copy = self.record("copy", event.agent or _OLD, source_id, str(event.tool))
-            copy.args, copy.result = event.body.get("args"), event.body.get("result")
+            copy.args, copy.result = (_given(event.body.get(key)) for key in ("args", "result"))
             copy.success, copy.duration_ms = event.success, event.body.get("duration_ms", 0)
         else:
             copy = self.record("copy", _OLD, source_id, f"{_OLD}:{event.type}")
@@ -48,6 +50,14 @@ class OldJournal(Parser):
         copy.tags = {"source_chain": self.chain}
         self._source_ids[event.seq or int(row.get("seq", 0))] = source_id
         self.queue.append(copy)
+
+
+def _given(value: Any) -> Any:
+    """`korg_bridge` stores a float as the ledger does. What only looks like that stays as it is."""
+    try:
+        return values.decode(value)
+    except (ValueError, TypeError, RecursionError):
+        return value
 
 
 def chain_of(path: Path, first: Json) -> str:
