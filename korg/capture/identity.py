@@ -3,10 +3,12 @@
 import hashlib
 import json
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from korg.ledger.events import start_id as start_id
-from korg.ledger.ledger import Ledger
+
+if TYPE_CHECKING:
+    from korg.ledger.ledger import Ledger
 
 CLIENTS = ("claude", "codex", "gemini")
 
@@ -54,7 +56,7 @@ def numbered(key: str, occurrence: int) -> str:
     return f"{key}#{occurrence}"
 
 
-def next_unused(ledger: Ledger, session: str, key: str) -> str:
+def next_unused(ledger: "Ledger", session: str, key: str) -> str:
     """The first source id for `key` that is neither recorded nor begun. Hold the project's lock."""
     ids = (numbered(key, occurrence) for occurrence in count(1))
     return next(

@@ -12,10 +12,9 @@ from korg.durable import Lock, make_folder, replace_file
 from korg.errors import KorgError
 from korg.home import korg_home
 from korg.ledger.events import FORMAT_VERSION
-from korg.ledger.keys import key_path
-from korg.ledger.ledger import Ledger
 
 if TYPE_CHECKING:
+    from korg.ledger.ledger import Ledger
     from korg.workspace.store import Store
 
 _RECORD = "project.json"
@@ -40,7 +39,11 @@ class Project:
             ) from error
 
     @cached_property
-    def ledger(self) -> Ledger:
+    def ledger(self) -> "Ledger":
+        # A hook in a folder that is not recorded only looks projects up.
+        from korg.ledger.keys import key_path
+        from korg.ledger.ledger import Ledger
+
         if self.format_version > FORMAT_VERSION:
             raise KorgError(
                 f"A newer korg wrote the store {self.path} (format {self.format_version}).",

@@ -9,7 +9,11 @@ def run(client: str, everywhere: bool) -> None:
     """Never raises: a client reads exit code 2 as a denial, and shows any other as an error."""
     with suppress(Exception):
         payload = sys.stdin.buffer.read()
-        if not os.environ.get("KORG_NO_CAPTURE"):
+        if os.environ.get("KORG_NO_CAPTURE"):
+            return
+        from korg.capture.hooks.locating import is_elsewhere
+
+        if everywhere or not is_elsewhere(client, payload):
             from korg.capture.hooks.handling import handle
 
             if answer := handle(client, payload, everywhere=everywhere):

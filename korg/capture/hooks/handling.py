@@ -40,7 +40,7 @@ def handle(client: str, data: bytes, *, everywhere: bool = False) -> str:
 
 def _deliver(client: str, payload: Payload, project: Project, faults: Faults) -> str:
     """The ruling comes first, so that a denial holds even if it cannot be recorded."""
-    # A folder that is not recorded never pays for these imports.
+    # Imported here, so that a broken installation is a fault that gets logged.
     from korg.capture.hooks.rulings import answer, rule
     from korg.policy import Ruling
 

@@ -1,13 +1,27 @@
 """Which project a hook records. A session keeps its project when its agent changes folder."""
 
+import json
 from pathlib import Path
 
 from korg.capture.enrolment import is_enrolled
-from korg.capture.identity import fingerprint
+from korg.capture.identity import fingerprint, session_name
 from korg.history.projects import Project, may_be_project, open_project, project_at, root_around
 from korg.home import korg_home
 
 _MARKS = "cache/hooked"
+
+
+def is_elsewhere(client: str, data: bytes) -> bool:
+    """Whether a delivery surely concerns no project that was set up. Most do not, so this is quick.
+
+    A probe names no session. It is left to the full hook, like a fault, which is logged there.
+    """
+    try:
+        fields = json.loads(data)
+        folder, session = Path(fields["cwd"]).resolve(), session_name(client, fields["session_id"])
+        return project_for(client, folder, session, everywhere=False) is None
+    except Exception:
+        return False
 
 
 def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Project | None:

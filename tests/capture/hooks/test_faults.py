@@ -1,4 +1,6 @@
 import errno
+import subprocess
+import sys
 
 import pytest
 
@@ -81,3 +83,11 @@ def test_the_log_is_bounded_and_redacted(monkeypatch):
     logs = [path.read_text() for path in log_path().parent.iterdir()]
     assert 500 < len("".join(logs)) < 1400
     assert "hunter2" not in "".join(logs)
+
+
+def test_a_hook_outside_the_recorded_projects_loads_no_ledger(folder, tmp_path_factory):
+    payload = Agent(folder).payload("Stop", cwd=str(tmp_path_factory.mktemp("elsewhere")))
+    hook = [sys.executable, "-X", "importtime", "-m", "korg.capture.hooks", "claude"]
+    loaded = subprocess.run(hook, input=payload, capture_output=True, check=True).stderr.decode()
+    assert "korg.history.projects" in loaded
+    assert not [name for name in ("korg.ledger.ledger", "msgspec") if name in loaded]
