@@ -51,7 +51,8 @@ def describe_run_event(entry: Entry) -> tuple[str, Any] | None:
         case runs.ARENA:
             return "arena", f"best first: {field('ranking')}"
         case runs.DRIFT_SCORED:
-            verdict = "flagged" if field("flagged") else "not flagged"
+            scored = "not flagged" if field("furthest") is not None else "not scored"
+            verdict = "flagged" if field("flagged") else scored
             return "drift", f"{field('subject')} {verdict} ({field('measure')})"
         case runs.APPROVAL_REQUESTED:
             return "asks", field("command") or f"about the {field('subject')}"
