@@ -198,6 +198,7 @@ class _Setup:
             edit = plan_include(self.root, paths, settings)
             if self._offer(edit, "Protect them too?", edit.apply):
                 self.report.included, ignored = paths, self._snapshot()
+                self.say("They are protected now.")
             else:
                 self.say("They are not protected; --yes makes that change.")
         self.report.unprotected = ignored

@@ -47,6 +47,7 @@ class Edit:
     path: Path
     before: str | None
     after: str | None
+    mode_if_new: int = 0o600
 
     def __bool__(self) -> bool:
         return self.before != self.after
@@ -73,4 +74,4 @@ class Edit:
         if was:
             with suppress(PermissionError):
                 os.chown(target, was.st_uid, was.st_gid)
-            target.chmod(stat.S_IMODE(was.st_mode))
+        target.chmod(stat.S_IMODE(was.st_mode) if was else self.mode_if_new)

@@ -75,6 +75,9 @@ def plan_install(client: Client, everywhere: bool | None) -> Plan:
 
 def plan_removal(client: Client) -> Plan:
     before, receipt = read_text(client.settings), read_receipt(client)
+    if receipt == Receipt() and "korg" not in (before or ""):
+        # A fault in settings that korg never changed must not hold up the other clients.
+        return Plan(client, [], receipt, removes=True)
     settings = parse(client, before)
     edits = [Edit(client.settings, before, before)]
     if korg_entries(client, settings):

@@ -53,7 +53,7 @@ def plan_include(root: Path, paths: list[str], settings: SnapshotSettings) -> Ed
         snapshot["include"].extend("/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path) for path in paths)
 
     before = read_text(root / SETTINGS_FILE)
-    return Edit(root / SETTINGS_FILE, before, tomltext.edited(before or "", extend))
+    return Edit(root / SETTINGS_FILE, before, tomltext.edited(before or "", extend), 0o644)
 
 
 def _files(root: Path, path: str) -> Iterator[str]:

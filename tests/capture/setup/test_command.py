@@ -69,6 +69,7 @@ def test_hooks_stay_until_the_last_project_leaves(korg, folder, tmp_path, home):
     assert states(tmp_path) == {"gemini": "ok"}
     assert report(korg, "setup", "--remove")["still_set_up"] == [str(other)]
     assert (states(folder), states(other)) == ({}, {"gemini": "ok"})
+    write(home, {".claude/settings.json": "{ never set up, and invalid"})
     korg("setup", "--remove", cwd=other)
     assert not (home / ".gemini").exists()
 
