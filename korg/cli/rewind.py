@@ -16,6 +16,7 @@ from korg.history.interrupted import interrupted_restore
 from korg.history.projects import Project
 from korg.history.rewind import target_after, target_before
 from korg.history.turns import recent_turns
+from korg.ledger.events import PROMPT
 
 TURNS_SHOWN = 10
 
@@ -68,6 +69,11 @@ def _pick(project: Project, manner: Manner) -> int:
     turns = recent_turns(project, TURNS_SHOWN)
     hint = "Name one: `korg rewind --before N`, or `--seq N` for just after it."
     if not turns:
+        if (prompt := project.ledger.last(tool=PROMPT)) and prompt.imported:
+            raise KorgError(
+                "Imported sessions have no snapshots, so there is no prompt to go back to.",
+                "After `korg setup`, new sessions have them.",
+            )
         raise KorgError(
             "There is no prompt or command on the live timeline to go back to.",
             "`korg log --all` shows every step, and `korg redo` takes a rewind back.",

@@ -7,10 +7,10 @@ from pathlib import Path
 from korg.errors import KorgError, Refusal
 from korg.history.authors import Author, authors_since
 from korg.history.projects import Project
-from korg.history.recorder import Recorder, Where
+from korg.history.recorder import USER, Recorder, Where
 from korg.history.restoring import Closing, carry_out
 from korg.history.states import snapshot_of, state_at, state_before
-from korg.ledger.events import INFERENCE, REWIND, Event
+from korg.ledger.events import INFERENCE, PROMPT, REWIND, Event
 from korg.ledger.ledger import Ledger
 from korg.settings import Settings, SnapshotSettings, load_settings
 from korg.workspace.meta import read_meta
@@ -52,16 +52,27 @@ def target_before(ledger: Ledger, seq: int) -> Target:
 def _with_state(ledger: Ledger, seq: int) -> Event:
     """The snapshots around an imported event show the folder at the import, not at the event."""
     event = ledger.event(seq)
-    if not event.imported:
-        return event
-    # A model's turn changes no file, so in a session with snapshots it stands between two.
-    hooked = ledger.last(session=event.session, snapshot_of=ledger.id, through=seq)
-    if hooked and event.tool == INFERENCE:
+    if not event.imported or (event.tool == INFERENCE and _is_in_place(ledger, event)):
         return event
     raise Refusal(
         f"Event {seq} was imported and has no snapshot, so korg cannot rewind to it.",
         "`korg rewind` lists the turns that have one. After `korg setup`, new sessions do.",
     )
+
+
+def _is_in_place(ledger: Ledger, turn: Event) -> bool:
+    """Whether hooks watched a model's turn, and it was read before the folder changed again."""
+    hooked = ledger.last(session=turn.session, snapshot_of=ledger.id, through=turn.seq)
+    prompt = ledger.last(session=turn.session, agent=USER, tool=PROMPT, through=turn.seq)
+    if not hooked or (prompt and prompt.imported and prompt.seq > hooked.seq):
+        return False
+    state = state_at(ledger, ledger.id, turn.seq)
+    for holder in ledger.find(snapshot_of=ledger.id, through=turn.seq, newest_first=True):
+        if snapshot_of(holder) != state:
+            return False
+        if str(holder.timestamp) <= str(turn.timestamp):
+            return True
+    return False
 
 
 def redo_target(ledger: Ledger) -> Target:

@@ -4,15 +4,18 @@ import signal
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
 
 import pytest
 
 from korg.capture.importing.sources import past_sessions
 from korg.errors import Refusal
 from korg.history.rewind import target_after, target_before
+from korg.history.states import state_at
 from korg.history.turns import recent_turns
 from korg.ledger.events import FILES_CHANGED, Draft
 from tests.support import transcripts as t
+from tests.support.hooking import Agent
 
 SNAPSHOT = {"after": {"tree": "1" * 40, "private": "2" * 40, "meta": "3" * 40}}
 
@@ -31,6 +34,7 @@ def test_an_import_outlives_its_source_and_keeps_its_times(korg, project, tmp_pa
     assert "Count the llamas" in first
     assert "no snapshot" in first
     assert "imported and has no snapshot" in korg("rewind", "--seq", 4, code=1).stderr
+    assert "Imported sessions have no snapshots" in korg("rewind", code=2).stderr
 
 
 def test_standard_input_is_imported_or_refused_by_name(korg):
@@ -79,15 +83,34 @@ def test_all_finds_this_projects_sessions_only(korg, project, home):
     assert json.loads(korg("import", "--all", "--json").stdout)["sessions"] == 3
 
 
-@pytest.mark.parametrize("hooked", [False, True])
-def test_only_a_model_turn_of_a_hooked_session_is_a_rewind_target(project, tmp_path, hooked):
-    ledger = project.ledger
-    ledger.append(Draft(FILES_CHANGED, SNAPSHOT, "claude-s1" if hooked else "korg"))
+def refused(ledger, event):
+    for target in (target_after, target_before):
+        with pytest.raises(Refusal, match="has no snapshot"):
+            target(ledger, event.seq)
+
+
+@pytest.mark.parametrize("session", ["korg", "claude-s1"])
+def test_what_no_hook_watched_is_no_rewind_target(project, tmp_path, session):
+    project.ledger.append(Draft(FILES_CHANGED, SNAPSHOT, session, timestamp="2026-01-01T00:00:00Z"))
     t.imported(project, t.write(tmp_path / "s1.jsonl", t.claude_turn()))
-    prompt, turn, call, _ = t.events(project)
-    for event in (prompt, call) if hooked else (prompt, turn, call):
-        for target in (target_after, target_before):
-            with pytest.raises(Refusal, match="has no snapshot"):
-                target(ledger, event.seq)
-    assert not hooked or target_after(ledger, turn.seq).snapshot.tree == "1" * 40
+    assert len(t.events(project)) == 4
+    for event in t.events(project):
+        refused(project.ledger, event)
     assert recent_turns(project, 5) == []
+
+
+def test_a_model_turn_is_a_rewind_target_unless_it_was_read_late(project, folder, tmp_path):
+    def says(name):
+        return t.says(name, name, timestamp=datetime.now(UTC).isoformat())
+
+    agent = Agent(folder)
+    agent.prompt()
+    before_the_step = says("m1")
+    agent.step({"a": "1"})
+    after_the_step = says("m2")
+    agent.begin()
+    t.imported(project, t.write(tmp_path / "s1.jsonl", [before_the_step, after_the_step]))
+    late, timely = t.events(project)
+    refused(project.ledger, late)
+    state = state_at(project.ledger, project.ledger.id)
+    assert target_before(project.ledger, timely.seq).snapshot == state
