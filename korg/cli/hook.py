@@ -6,7 +6,7 @@ import typer
 
 from korg.capture.hooks import EVENTS
 from korg.capture.hooks.__main__ import run
-from korg.errors import KorgError
+from korg.errors import Refusal
 
 
 def command(
@@ -20,5 +20,6 @@ def command(
     `korg setup` has the agent call this. A fault is logged and never fails the agent's step.
     """
     if agent not in EVENTS:
-        raise KorgError(f"korg has no hook for {agent}.", f"Name one of {', '.join(EVENTS)}.")
+        # Not exit code 2, with which a mistyped hook would block every prompt and call.
+        raise Refusal(f"korg has no hook for {agent}.", f"Name one of {', '.join(EVENTS)}.")
     run(agent, everywhere)

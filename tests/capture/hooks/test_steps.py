@@ -190,6 +190,10 @@ def test_hook_processes_at_once_make_one_chain(folder, korg):
     korg("verify")
 
 
+def test_a_mistyped_agent_does_not_exit_as_a_denial(korg):
+    assert "Name one of claude" in korg("hook", "claude-code", input="{}", code=1).stderr
+
+
 def test_the_command_answers_a_probe_and_can_be_switched_off(folder, agent, korg):
     probe = json.dumps({"hook_event_name": "KorgProbe", "cwd": os.fspath(folder)})
     assert json.loads(korg("hook", "claude", input=probe).stdout) == {"korg": "ok"}
