@@ -9,6 +9,7 @@ from pathlib import Path
 
 from korg.durable import replace_file
 from korg.errors import KorgError
+from korg.ledger.redaction import redact_text
 
 BOM = "\ufeff"
 
@@ -54,8 +55,8 @@ class Edit:
 
     def diff(self) -> list[str]:
         before, after = ((text or "").splitlines() for text in (self.before, self.after))
-        # No context: the lines around a change may hold an API key.
-        return list(unified_diff(before, after, n=0, lineterm=""))[2:]
+        # Settings hold API keys, also on the line that only gains a comma.
+        return list(map(redact_text, unified_diff(before, after, n=0, lineterm="")))[2:]
 
     def apply(self) -> None:
         """All or nothing. A symlink stays one, and the file keeps its mode and its owner."""

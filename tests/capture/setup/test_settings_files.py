@@ -166,3 +166,12 @@ def test_a_file_that_changed_after_the_preview_or_is_read_only_is_left_alone():
     with pytest.raises(KorgError, match="read-only"):
         plan_install(client, None).apply()
     assert text_of(client) == '{"a": 1}'
+
+
+def test_the_change_that_is_shown_holds_no_api_key():
+    key = "sk-ant-api03-" + "Zq8w" * 12
+    client = client_with("claude", json.dumps({"env": {"ANTHROPIC_API_KEY": key}}))
+    [edit] = plan_install(client, None).edits
+    assert key in edit.after
+    assert key not in str(edit.diff())
+    assert "korg.capture.hooks claude" in str(edit.diff())
