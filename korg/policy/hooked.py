@@ -39,6 +39,8 @@ def _unsafe_command(words: list[str]) -> str | None:
     program, first, *rest = words
     if program == "korg" and first in _KORG_COMMANDS:
         return f"korg {first}"
+    if program == "korg" and first == "setup" and "--remove" in rest:
+        return "korg setup --remove"
     if program == "git" and first in _DESTROYING:
         return _destroying_git(first, rest)
     if program == "rm" and any(map(_is_git_data, words[1:])):

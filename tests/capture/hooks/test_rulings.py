@@ -1,17 +1,21 @@
 import pytest
 
+from korg.history.projects import open_project
 from korg.policy.hooked import HookedRules
 from korg.settings import Policy
+from tests.support import transcripts as t
 from tests.support.folders import write
 from tests.support.hooking import Agent, entries, story
 
 POLICY = '[policy]\ndeny_commands = ["curl"]\ndeny_read = ["secret/"]\ndeny_write = ["*.lock"]'
 
 ASKED = """korg rewind --before 3; korg --repo . redo; python -m korg gc; korg forget 3
+korg setup claude --remove
 git clean -fdx; git -C sub clean -X -f; git stash drop; git stash clear; git branch -D old
 git branch --delete --force old; git reflog expire --all; git gc --prune=now; git push -f
 git push origin +main; git push --force-with-lease; rm -rf .git; sudo rm -r ./sub/.git/"""
-ALLOWED = """korg log; korg rewind --dry-run; git clean -fd; git clean -ndx; git stash pop
+ALLOWED = """korg log; korg setup; korg rewind --dry-run
+git clean -fd; git clean -ndx; git stash pop
 git branch -d merged; git gc; git push -u origin main; git reset --hard; sudo make install
 cat .env; ls .git; rm .git/index.lock; rm .gitignore; npm publish; echo git push -f"""
 
@@ -81,3 +85,17 @@ def test_a_commands_paths_start_where_it_runs(folder):
         assert verdict(agent.pre(agent.shell(command, cwd=str(folder / cwd)))) == expected, command
     use = gemini.use("run_shell_command", {"command": "cat key", "dir_path": "conf"})
     assert gemini.pre(use)["reason"] == "korg: The policy keeps conf/key private."
+
+
+def test_the_script_around_a_denied_codex_call_is_not_a_second_call(folder, tmp_path):
+    write(folder, {"korg.toml": POLICY})
+    agent = Agent(folder, "codex")
+    reason = agent.pre(agent.shell("curl x"))["hookSpecificOutput"]["permissionDecisionReason"]
+    rows = [t.codex_row("session_meta", id="s1", cwd=str(folder))]
+    for call, error in (("k1", f"Command blocked by PreToolUse hook: {reason}"), ("k2", "Typo")):
+        asked = {"type": "custom_tool_call", "name": "exec", "input": call}
+        told = {"type": "custom_tool_call_output", "output": f"Script failed\n{error}"}
+        rows += [t.codex_row("response_item", call_id=call, **each) for each in (asked, told)]
+    with open_project(folder) as project:
+        t.imported(project, t.write(tmp_path / "rollout.jsonl", rows))
+        assert [e.args for e in t.events(project) if e.tool == "exec"] == [{"input": "k2"}]
