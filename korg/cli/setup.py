@@ -69,11 +69,10 @@ def command(
     if as_json:
         emit_json(asdict(setup.report))
     if unwell := [each.client for each in setup.report.hooks if each.state != "ok"]:
-        untrusted = any(each.state == "untrusted" for each in setup.report.hooks)
         raise Refusal(
             f"korg will not record {some(unwell)} yet.",
             "`korg setup codex --yes` has Codex trust the hooks."
-            if untrusted
+            if setup.trust_declined
             else "Mend the cause named above, and run `korg setup` again.",
         )
 
@@ -85,6 +84,7 @@ class _Setup:
         self.root, self.everywhere, self.yes, self.dry_run = root, everywhere, yes, dry_run
         self.report = Report(str(root) if may_be_project(root, korg_home()) else None, dry_run)
         self.console = err if as_json else out
+        self.trust_declined = False
 
     def install(self, clients: list["Client"]) -> None:
         from korg.capture.setup.health import check
@@ -186,7 +186,7 @@ class _Setup:
             return
         for edit in plan.edits:
             self.say("Codex runs a hook, outside its sandbox, only once you trust it.")
-            self._offer(edit, "Trust korg's hooks in Codex?", plan.apply)
+            self.trust_declined = not self._offer(edit, "Trust korg's hooks in Codex?", plan.apply)
 
     def _enrol(self, clients: list["Client"]) -> None:
         from korg.capture.enrolment import enrol

@@ -84,7 +84,9 @@ def test_only_global_works_outside_a_project(korg, home, folder):
 
 
 def test_without_its_program_codex_is_reported_untrusted(korg):
-    assert "not on PATH" in korg("setup", "codex", "--yes", code=1).stdout
+    done = korg("setup", "codex", "--yes", code=1)
+    assert "not on PATH" in done.stdout
+    assert "Mend the cause" in done.stderr
     assert report(korg, "status")["hooks"][0]["state"] == "untrusted"
 
 
