@@ -161,7 +161,7 @@ class Recorder:
         with self.project.lock.held():
             before = self.observe(call.where.branch)
             # Not the names of a tool call's fields, so that other readers count the step once.
-            fields = {"agent": call.agent, "tool": call.tool, "input": call.args}
+            fields: Json = {"agent": call.agent, "tool": call.tool, "input": call.args}
             fields |= {"before": asdict(before)}
             if lapses_after is not None:
                 fields[LAPSES_AFTER] = lapses_after
