@@ -22,7 +22,7 @@ _NOT_INSTALLED = _any_line(
     r"^error: no such (?:sub)?command",
     r"^error: rustup could not choose a version",
     r"^npm (?:ERR!|error) Missing script",
-    r"^\S*make: \*\*\* No rule to make target .(?:test|check).\.",
+    r"^\S*make(?:\[\d+\])?: \*\*\* No rule to make target .(?:test|check).\.",
 )
 _NO_TESTS = _any_line(
     r"^=* ?no tests ran in ",  # pytest
@@ -34,7 +34,7 @@ _NO_TESTS = _any_line(
     r"\[no test files\]$|\[no tests to run\]$|^no packages to test",  # go
     r"^[#\u2139] pass 0$",  # node
     r"^No tests found|^No test files found|^ +0 passing|^Error: no test specified",
-    r"^\S*make: (?:Nothing to be done for .(?:test|check).|.(?:test|check). is up to date)",
+    r"^\S*make(?:\[\d+\])?: (?:Nothing to be done for .(?:test|check).|.(?:test|check). is up to)",
 )
 _SOME_TESTS = _any_line(
     r"\b[1-9]\d* (?:passed|failed|xfailed|xpassed|passing|failing|errors?)\b",

@@ -8,8 +8,11 @@ _SECRET = re.compile(
     r"|(?:^|_)(?:AUTH|PASS|PAT|DSN)(?:_|$)|_PWD$",
     re.IGNORECASE,
 )
-# Each would send a tool to files outside the folder that is being tested.
-_MISLEADING = re.compile(r"GIT_|(?:PWD|OLDPWD|CDPATH|PYTHONPYCACHEPREFIX)$")
+# Each would send a tool to files outside the folder that is being tested, or, when make
+# started korg, give the check that make's flags.
+_MISLEADING = re.compile(
+    r"GIT_|(?:PWD|OLDPWD|CDPATH|PYTHONPYCACHEPREFIX|MAKELEVEL|M(?:AKE)?FLAGS)$"
+)
 
 
 def inherited_variables() -> dict[str, str]:
