@@ -47,7 +47,12 @@ def _option(metavar: str, help: str) -> Any:
 def declare_global_options(
     repo: Annotated[str | None, _option("DIR", "The project. Default: the one you are in.")] = None,
     provider: Annotated[
-        str | None, _option("NAME", "Such as ollama, openai, anthropic, claude-code or codex.")
+        str | None,
+        _option(
+            "NAME",
+            "deterministic (no model), ollama, openai, anthropic, grok, rotator, "
+            "claude-code, codex or gemini.",
+        ),
     ] = None,
     model: Annotated[str | None, _option("NAME", "The provider's model.")] = None,
     base_url: Annotated[str | None, _option("URL", "Where the provider listens.")] = None,
