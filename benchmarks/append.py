@@ -17,13 +17,13 @@ from collections.abc import Callable
 from contextlib import closing
 from itertools import count
 from pathlib import Path
-from unittest.mock import patch
 
 from korg.ledger import lines
 from korg.ledger.events import TOOL_CALL, Draft
 from korg.ledger.ledger import Ledger
 
 SHORT = 10
+BATCH = 2000
 ROUNDS = 30
 APPENDS_PER_ROUND = 10
 MAX_GROWTH = 1.2
@@ -50,10 +50,11 @@ def opened(folder: Path) -> closing[Ledger]:
 
 def generate(folder: Path, events: int) -> Path:
     folder.mkdir()
-    with opened(folder) as ledger, patch.object(lines, "sync_data", lambda _: None):
-        while ledger.append(draft()).seq < events:
-            pass
-        ledger.sync()
+    with opened(folder) as ledger:
+        for done in range(1, events, BATCH):
+            with ledger.batch() as batch:
+                for _ in range(min(BATCH, events - done)):
+                    batch.add(draft())
     return folder
 
 
