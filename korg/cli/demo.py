@@ -72,7 +72,7 @@ def _right_fix(agent: "DemoAgent") -> Event:
 
 
 def _forgery(agent: "DemoAgent", edit: Event) -> None:
-    from korg.cli.verify import show_verdict
+    from korg.cli.render.verdict import show_verdict
     from korg.history.verification import verify_project
 
     project = agent.recorder.project

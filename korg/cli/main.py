@@ -24,6 +24,10 @@ def verify_main() -> NoReturn:
     sys.exit(_run(lambda: load_command("verify"), "korg-verify"))
 
 
+def seal_main() -> NoReturn:
+    sys.exit(_run(lambda: load_command("seal"), "korg-seal"))
+
+
 def _run(load: Callable[[], Any], program: str) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Scripts match the marks in a verdict, whatever their locale.

@@ -30,10 +30,12 @@ COMMANDS = {
     "show": "Inspect",
     "diff": "Inspect",
     "sessions": "Inspect",
-    "verify": "Inspect",
     "replay": "Inspect",
     "rewind": "Go back",
     "redo": "Go back",
+    "verify": "Prove",
+    "seal": "Prove",
+    "export": "Prove",
     "tui": "Watch",
     "serve": "Watch",
     "import": "Capture",
@@ -69,7 +71,10 @@ def _built(function: Callable[..., None], name: str) -> Any:
 def _dressed(command: Any) -> Any:
     """`command` and its subcommands, with the global options and korg's help."""
     command.format_help = format_help
-    command.params += _built(declare_global_options, "global").params
+    # `seal anchor` has a --repo of its own, as in korg 0.1.
+    taken = {flag for param in command.params for flag in param.opts}
+    shared = _built(declare_global_options, "global").params
+    command.params += [param for param in shared if taken.isdisjoint(param.opts)]
     for child in getattr(command, "commands", {}).values():
         _dressed(child)
     return command

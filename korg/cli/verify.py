@@ -5,27 +5,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
+from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
-from korg.history.projects import find_project
+from korg.history.projects import current_folder, find_project
 from korg.history.verification import verify_project
-from korg.ledger.verify import Options, Signer, Verdict, read_anchors, verify_file
+from korg.ledger.verify import Options, read_anchors, verify_file
 from korg.ledger.verify.fields import as_hex
 from korg.text import one_line
-
-ERRORS_SHOWN = 8
-
-_WITNESSES = {
-    "tip": "the given tip",
-    "anchor": "an anchor",
-    "head": "the signed head",
-    "seal": "the seal",
-    "signature": "the signed tip",
-}
-_SIGNED = {"events": "signed", "seal": "sealed", "signature": "signed the tip of"}
 
 
 def command(
@@ -57,23 +46,48 @@ def command(
     tip: Annotated[
         str | None, typer.Option(metavar="HASH", help="The hash that the last event must have.")
     ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="BASE..HEAD", help="The git diff that the certificate must cover."),
+    ] = None,
+    tsa_root: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PEM", help="A root to check time stamps against. May be repeated."),
+    ] = None,
+    web: Annotated[bool, typer.Option("--web", help="Open the verifier in a browser.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the project's ledger, or any journal, receipt or certificate."""
+    if web:
+        if file or key or pubkey or pin_event_pubkey or anchors or tip or against or tsa_root:
+            raise KorgError(
+                "--web checks nothing by itself.", "Give it alone, and drop the file on the page."
+            )
+        _open_page(as_json)
+        return
+    if file is None and against is not None:
+        raise KorgError(
+            "--against needs a certificate.", "Make one with `korg seal mint --against BASE..HEAD`."
+        )
     if file is None and key:
         raise KorgError("A project's ledger has no HMAC key.", "Drop --key, or name a file.")
     hmac_key = os.environ.get("KORG_LEDGER_HMAC_KEY", "") if key is None else key
     options = Options(
         hmac_key=os.fsencode(hmac_key) or None,
-        pubkey=_hex("--pubkey", pubkey),
-        event_pubkey=_hex("--pin-event-pubkey", pin_event_pubkey),
+        pubkey=hex_option("--pubkey", pubkey),
+        event_pubkey=hex_option("--pin-event-pubkey", pin_event_pubkey),
         anchors=read_anchors(anchors) if anchors else (),
-        tip=_hex("--tip", tip),
+        tsa_roots=[root.read_bytes() for root in tsa_root or ()],
+        tip=hex_option("--tip", tip),
     )
     if file is None:
         verdict = verify_project(find_project(GLOBAL.repo), options)
     else:
         verdict = verify_file(Path("/dev/stdin") if str(file) == "-" else file, options)
+        if against is not None:
+            from korg.history.proof.against import check_against
+
+            check_against(verdict, GLOBAL.repo or current_folder(), against, file)
     if as_json:
         emit_json(verdict.as_json())
     else:
@@ -82,56 +96,23 @@ def command(
         raise typer.Exit(1)
 
 
-def show_verdict(verdict: Verdict) -> None:
-    # Scripts match the first line and the problems, so their counts are plain digits.
-    if verdict.valid:
-        facts = f" — {verdict.event_count} events, hash-chain + DAG intact"
-        out.print(Text.assemble((f"✓ {verdict.kind} VALID", "bold green"), facts))
+def _open_page(as_json: bool) -> None:
+    from korg.serve.verifier import open_verifier
+
+    page = open_verifier()
+    if as_json:
+        emit_json({"page": str(page)})
     else:
-        facts = f" — {verdict.error_count} problem(s):"
-        out.print(Text.assemble((f"✗ {verdict.kind} INVALID", "bold red"), facts))
-    for error in verdict.errors[:ERRORS_SHOWN]:
-        out.print(f"    - {one_line(error)}")
-    if verdict.error_count > ERRORS_SHOWN:
-        out.print(f"    … and {verdict.error_count - ERRORS_SHOWN} more")
-    for signer in verdict.signers:
-        _show_signer(signer, verdict.valid)
-    if verdict.valid:
-        _show_end(verdict)
-    for note in verdict.notes:
-        _show_fact("note", one_line(note))
+        out.print(f"Drop a journal or certificate on {page.as_uri()}")
+        out.print("The page works offline, and you can pass the file on.")
 
 
-def _hex(flag: str, text: str | None) -> str | None:
+def hex_option(flag: str, text: str | None) -> str | None:
     if text is None:
         return None
-    if value := as_hex(text.strip().lower()):
+    if value := ashex_option(text.strip().lower()):
         return value
     raise KorgError(
         f'{flag} takes 64 hex digits, not "{one_line(text, 80)}".',
         "Give the whole value itself, not the name of a file that holds it.",
     )
-
-
-def _show_signer(signer: Signer, valid: bool) -> None:
-    first, last = signer.seq_first, signer.seq_last
-    seqs = f"seq {first}" if first == last else f"seq {first} to {last}"
-    # In an invalid file, the range may span an event that this key never signed.
-    verb = _SIGNED[signer.signed] if valid else "appears at"
-    did = f"{verb} {'events' if first is None or last is None else seqs}"
-    if signer.confirmed_by:
-        _show_fact("signer", f"{signer.pubkey} {did} ({signer.confirmed_by})")
-    else:
-        _show_fact("signer", f"{signer.pubkey} {did}", " (unconfirmed: nobody pinned this key)")
-
-
-def _show_end(verdict: Verdict) -> None:
-    _show_fact("tip", str(verdict.tip))
-    if verdict.end_proven_by:
-        _show_fact("end", f"matches {_WITNESSES[verdict.end_proven_by]}")
-    else:
-        _show_fact("end", "", "unproven: later events could have been cut off; check with --tip")
-
-
-def _show_fact(label: str, text: str, warning: str = "") -> None:
-    out.print(Text.assemble((f"  {label:<7}", "dim"), text, (warning, "yellow")))

@@ -16,6 +16,8 @@ class Options:
     # Must have signed every event.
     event_pubkey: str | None = None
     anchors: Sequence[Json] = ()
+    # PEM files of the authorities whose time stamps count.
+    tsa_roots: Sequence[bytes] = ()
     # Must be the hash of the last event.
     tip: str | None = None
     # Confirms a signer, but unlike a pin it rules no other out.

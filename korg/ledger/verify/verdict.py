@@ -8,7 +8,19 @@ from korg.ledger.reading import Kind
 
 MAX_ERRORS_KEPT = 100
 
-Check = Literal["chain", "dag", "tip", "signature", "event_sigs", "anchors", "summary", "head"]
+Check = Literal[
+    "chain",
+    "dag",
+    "tip",
+    "signature",
+    "event_sigs",
+    "anchors",
+    "summary",
+    "head",
+    "excerpt",
+    "attestation",
+    "against",
+]
 
 
 @dataclass
@@ -35,6 +47,15 @@ class Verdict:
     # What vouches for the last event, so that events cut off the end would have been noticed.
     end_proven_by: Literal["tip", "anchor", "head", "seal", "signature"] | None = None
     notes: list[str] = field(default_factory=list)
+    # What each anchor was found to prove.
+    anchors: list[Json] = field(default_factory=list)
+    # The rest is about certificates. `envelope` is one without its events, as it was read.
+    envelope: Json | None = None
+    claim: str | None = None
+    excerpt: Json | None = None
+    attestation: Json | None = None
+    change: Json | None = None
+    against: Json | None = None
 
     @property
     def valid(self) -> bool:
@@ -65,4 +86,10 @@ class Verdict:
             "error_count": self.error_count,
             "errors": self.errors,
             "notes": self.notes,
+            "anchors": self.anchors,
+            "claim": self.claim,
+            "excerpt": self.excerpt,
+            "attestation": self.attestation,
+            "change": self.change,
+            "against": self.against,
         }

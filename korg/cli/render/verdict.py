@@ -1,0 +1,65 @@
+"""A verdict, for people."""
+
+from rich.text import Text
+
+from korg.cli.output import out
+from korg.cli.render.against import show_against
+from korg.cli.render.anchors import show_anchors
+from korg.cli.render.certificate import show_certificate
+from korg.cli.render.facts import show_fact
+from korg.ledger.verify import Signer, Verdict
+from korg.text import one_line
+
+ERRORS_SHOWN = 8
+
+_WITNESSES = {
+    "tip": "the given tip",
+    "anchor": "an anchor",
+    "head": "the signed head",
+    "seal": "the seal",
+    "signature": "the signed tip",
+}
+_SIGNED = {"events": "signed", "seal": "sealed", "signature": "signed the tip of"}
+
+
+def show_verdict(verdict: Verdict) -> None:
+    # Scripts match the first line and the problems, so their counts are plain digits.
+    if verdict.valid:
+        facts = f" — {verdict.event_count} events, hash-chain + DAG intact"
+        out.print(Text.assemble((f"✓ {verdict.kind} VALID", "bold green"), facts))
+    else:
+        facts = f" — {verdict.error_count} problem(s):"
+        out.print(Text.assemble((f"✗ {verdict.kind} INVALID", "bold red"), facts))
+    for error in verdict.errors[:ERRORS_SHOWN]:
+        out.print(f"    - {one_line(error)}")
+    if verdict.error_count > ERRORS_SHOWN:
+        out.print(f"    … and {verdict.error_count - ERRORS_SHOWN} more")
+    for signer in verdict.signers:
+        _show_signer(signer, verdict.valid)
+    if verdict.valid:
+        _show_end(verdict)
+    show_anchors(verdict)
+    show_certificate(verdict)
+    show_against(verdict)
+    for note in verdict.notes:
+        show_fact("note", one_line(note))
+
+
+def _show_signer(signer: Signer, valid: bool) -> None:
+    first, last = signer.seq_first, signer.seq_last
+    seqs = f"seq {first}" if first == last else f"seq {first} to {last}"
+    # In an invalid file, the range may span an event that this key never signed.
+    verb = _SIGNED[signer.signed] if valid else "appears at"
+    did = f"{verb} {'events' if first is None or last is None else seqs}"
+    if signer.confirmed_by:
+        show_fact("signer", f"{signer.pubkey} {did} ({signer.confirmed_by})")
+    else:
+        show_fact("signer", f"{signer.pubkey} {did}", " (unconfirmed: nobody pinned this key)")
+
+
+def _show_end(verdict: Verdict) -> None:
+    show_fact("tip", str(verdict.tip))
+    if verdict.end_proven_by:
+        show_fact("end", f"matches {_WITNESSES[verdict.end_proven_by]}")
+    else:
+        show_fact("end", "", "unproven: later events could have been cut off; check with --tip")
