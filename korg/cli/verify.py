@@ -110,7 +110,7 @@ def _open_page(as_json: bool) -> None:
 def hex_option(flag: str, text: str | None) -> str | None:
     if text is None:
         return None
-    if value := ashex_option(text.strip().lower()):
+    if value := as_hex(text.strip().lower()):
         return value
     raise KorgError(
         f'{flag} takes 64 hex digits, not "{one_line(text, 80)}".',
