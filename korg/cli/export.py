@@ -1,0 +1,135 @@
+"""`korg export`."""
+
+import shlex
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+from rich.text import Text
+
+from korg.cli.context import reading
+from korg.cli.options import AsJson
+from korg.cli.output import emit_json, notice, out, show_error
+from korg.errors import KorgError
+from korg.history import exporting
+from korg.history.listing import session_named
+from korg.history.projects import Project
+from korg.history.verification import verify_project
+from korg.ledger.canonical import Json
+from korg.ledger.verify import Verdict
+from korg.text import count, one_line
+
+# Each form's default name, and how to ask for it.
+_FORMS = {
+    "ledger": (Path("korg-ledger.jsonl"), "Drop --html and --blobs"),
+    "archive": (Path("korg-ledger.zip"), "Use --blobs"),
+    "report": (Path("korg-report.html"), "Use --html"),
+}
+
+
+def command(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FILE]",
+            help="Default: korg-ledger.jsonl, korg-ledger.zip or korg-report.html.",
+        ),
+    ] = None,
+    blobs: Annotated[
+        bool, typer.Option("--blobs", help="Write a zip file that also has the long values.")
+    ] = False,
+    html: Annotated[bool, typer.Option("--html", help="Write a report to read.")] = False,
+    session: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --html: only this session.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the project's ledger to a file, or an HTML report of it."""
+    if html and blobs:
+        raise KorgError("--html and --blobs ask for different files.", "Give one of them.")
+    if session is not None and not html:
+        raise KorgError(
+            "A ledger with only one session would not verify.",
+            "Add --html for a report of it, or seal it with `korg seal mint --session NAME`.",
+        )
+    form = "report" if html else "archive" if blobs else "ledger"
+    path = _target(file, form)
+    with reading() as project, exporting.whole_file(path, overwrite=force) as target:
+        facts, verdict = (
+            _report(project, session, target) if html else _ledger(project, blobs, target)
+        )
+    if as_json:
+        checked = {"valid": verdict.valid, "errors": verdict.errors}
+        emit_json({"path": str(path.absolute()), "form": form} | facts | checked)
+    else:
+        _show(path, form, facts, verdict.valid)
+    if not verdict.valid:
+        show_error(
+            f"The export was written, but the ledger does not verify: {verdict.errors[0]}.",
+            "`korg verify` lists the problems.",
+        )
+        raise typer.Exit(1)
+
+
+def _target(file: Path | None, form: str) -> Path:
+    if file is None:
+        return _FORMS[form][0]
+    if str(file) == "-":
+        raise KorgError("An export goes to a file, not to stdout.", "Name the file to write.")
+    for other, (default, how) in _FORMS.items():
+        if other != form and file.suffix.lower() == default.suffix:
+            raise KorgError(
+                f"{file} would not be a {default.suffix} file.", f"{how}, or give another name."
+            )
+    return file
+
+
+def _ledger(project: Project, blobs: bool, target: IO[bytes]) -> tuple[Json, Verdict]:
+    copy = (exporting.archive_ledger if blobs else exporting.copy_ledger)(project.ledger, target)
+    facts = {
+        "event_count": copy.events,
+        "tip": copy.tip,
+        "blobs": len(copy.blobs) - len(copy.missing) if blobs else 0,
+        "missing_blobs": copy.missing,
+        "holds": exporting.ARCHIVE_HOLDS if blobs else exporting.LEDGER_HOLDS,
+    }
+    # Verified afterwards, so that the verdict covers every line of the copy.
+    return facts, verify_project(project)
+
+
+def _report(project: Project, prefix: str | None, target: IO[bytes]) -> tuple[Json, Verdict]:
+    # Only a report needs libgit2, which is slow to import.
+    from korg.serve.report.contents import gather
+    from korg.serve.report.page import HOLDS, render
+
+    session = None if prefix is None else session_named(prefix, project.ledger.sessions(prefix))
+    contents = gather(project, session)
+    target.write(render(project, contents).encode())
+    facts = {
+        "session": session,
+        "entries": len(contents.entries),
+        "left_out": contents.left_out,
+        "tip": contents.tip.hash,
+        "holds": HOLDS,
+    }
+    return facts, contents.verdict
+
+
+def _show(path: Path, form: str, facts: Json, valid: bool) -> None:
+    if form == "report":
+        amount = count(facts["entries"], "entry", "entries")
+    else:
+        amount = count(facts["event_count"], "event")
+        amount += f" and {count(facts['blobs'], 'blob')}" if form == "archive" else ""
+    out.print(Text.assemble("Wrote ", (one_line(str(path)), "bold"), f": {amount}."))
+    out.print(Text.assemble(("Private: ", "yellow"), f"it holds {facts['holds']}"))
+    if valid and form != "report":
+        name = one_line(shlex.quote(str(path)))
+        check = f"unzip -p {name} ledger.jsonl | korg verify -"
+        check = check if form == "archive" else f"korg verify {name}"
+        out.print(f"Check it with: {check} --tip {facts['tip']}")
+    if missing := facts.get("missing_blobs"):
+        notice(f"Left out {count(len(missing), 'blob')} that the store lacks or holds damaged.")
+    if left_out := facts.get("left_out"):
+        notice(f"Left out {count(left_out, 'earlier entry', 'earlier entries')}; try --session.")

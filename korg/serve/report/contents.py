@@ -1,0 +1,67 @@
+"""What a report covers: the entries up to one event, however the ledger grows meanwhile."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from korg.errors import KorgError
+from korg.history.entries import Entry, close_of, entry_of
+from korg.history.projects import Project
+from korg.history.states import snapshot_of
+from korg.history.timeline import Timeline
+from korg.history.verification import verify_project
+from korg.ledger.events import Event
+from korg.ledger.verify import Verdict
+from korg.workspace.meta import private_paths
+
+MAX_ENTRIES = 5000
+
+
+@dataclass(frozen=True)
+class Contents:
+    session: str | None
+    tip: Event
+    verdict: Verdict
+    entries: list[Entry]
+    # The number of earlier entries that did not fit.
+    left_out: int
+    # Each path that any snapshot held as a private file.
+    private: frozenset[str]
+
+    def names_private_file(self, entry: Entry) -> bool:
+        """Agents spell a path in many ways, so the file's name is enough."""
+        paths = entry.arg("path"), entry.arg("file_path")
+        names = {PurePosixPath(path).name for path in paths if isinstance(path, str)}
+        return any(PurePosixPath(path).name in names for path in self.private)
+
+
+def gather(project: Project, session: str | None) -> Contents:
+    ledger = project.ledger
+    with ledger.lock.held():
+        tip, timeline = ledger.last(), Timeline(ledger)
+    if tip is None:
+        raise KorgError("No event of the ledger can be read.", "Run `korg verify`.")
+    latest: deque[Event] = deque(maxlen=MAX_ENTRIES)
+    holders: dict[str, Event] = {}
+    total = 0
+    for event in ledger.find(through=tip.seq):
+        if event.snapshot:
+            holders[event.snapshot["private"]] = event
+        if session in (None, event.session):
+            close = close_of(ledger, event)
+            if close is None or close.seq > tip.seq:
+                latest.append(event)
+                total += 1
+    entries = [_entry(project, timeline, event) for event in latest]
+    private = frozenset(
+        path
+        for each in holders.values()
+        for path in private_paths(project.store, snapshot_of(each))
+    )
+    return Contents(session, tip, verify_project(project), entries, total - len(entries), private)
+
+
+def _entry(project: Project, timeline: Timeline, event: Event) -> Entry:
+    entry = entry_of(project, event, abandoned=not timeline.is_live(event.seq))
+    # A start is listed only if it was open at the tip, so any close has come since.
+    return replace(entry, unclosed="running") if entry.unclosed == "rewound" else entry

@@ -1,0 +1,60 @@
+"""Pages that are one file: they look like the cockpit, and their policy lets them load nothing."""
+
+import hashlib
+from base64 import b64encode
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import NamedTuple
+
+STATIC = Path(__file__).with_name("static")
+
+_SHARED_STYLES = [STATIC / f"css/{name}.css" for name in ("theme", "panes", "standalone")]
+
+_DOCUMENT = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<link rel="icon" href="data:image/svg+xml;base64,{icon}">
+<style>{style}</style>
+</head>
+<body>
+<header class="line">{logo}<h1>{title}</h1></header>
+{body}
+{scripts}
+</body>
+</html>
+"""
+
+
+class Page(NamedTuple):
+    html: str
+    policy: str
+
+
+def assemble(title: str, body: str, stylesheet: Path, scripts: Sequence[str] = ()) -> Page:
+    """`body` is markup. No style or script but the given ones can take effect in it."""
+    style = "".join(path.read_text("utf-8") for path in (*_SHARED_STYLES, stylesheet))
+    allowed = " ".join(map(_hash_source, scripts)) or "'none'"
+    policy = (
+        f"default-src 'none'; script-src {allowed}; style-src {_hash_source(style)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    logo = (STATIC / "icon.svg").read_bytes()
+    html = _DOCUMENT.format(
+        policy=policy,
+        title=escape(title),
+        icon=b64encode(logo).decode(),
+        style=style,
+        logo=logo.decode(),
+        body=body,
+        scripts="\n".join(f'<script type="module">{script}</script>' for script in scripts),
+    )
+    return Page(html, policy)
+
+
+def _hash_source(text: str) -> str:
+    return f"'sha256-{b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
