@@ -1,0 +1,588 @@
+// A verifier of korg-ledger@v1 journals, receipts and korgcert@v1 certificates, for Node 20+ and
+// browsers with Web Crypto. It shares no code with korg's own; docs/verify.md gives the rules of both.
+
+const ZERO_HASH = "0".repeat(64);
+const MAX_BYTES = 128 * 1024 * 1024;
+const MAX_EVENT_DEPTH = 128;
+const MAX_DOCUMENT_DEPTH = 512;
+const MAX_SIGNERS = 1000;
+const MAX_PROBLEMS = 100;
+const ORIGIN_KEYS = ["entry_hash", "event_sig", "prev_hash", "session_prev_hash", "signer"];
+
+/** The input is not JSON, or is past a limit. */
+class Unreadable extends Error {}
+/** The input may be valid, but cannot be judged here. */
+class Unsupported extends Error {}
+
+// ---- Strict JSON ----
+// JSON.parse hides repeated keys and the difference between 1 and 1.0, and both decide a verdict.
+// Objects are read as Maps, so that no key is special.
+
+/** A number with a fraction or an exponent, which never equals an integer. */
+class Float {
+  constructor(text) {
+    this.text = text;
+    this.value = Number(text);
+  }
+}
+
+/** What stands in for a value that the format forbids. */
+class Forbidden {
+  constructor(reason) {
+    this.reason = reason;
+  }
+}
+
+const SPACE = /[ \t\r\n]*/y;
+const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y;
+const WORD = /true|false|null|NaN|-?Infinity/y;
+const WORDS = new Map([["true", true], ["false", false], ["null", null]]);
+
+function parse(text) {
+  let at = 0;
+
+  function fail() {
+    throw new Unreadable(`not valid JSON at character ${at + 1}`);
+  }
+
+  function match(pattern) {
+    pattern.lastIndex = at;
+    const found = pattern.exec(text)?.[0] ?? "";
+    at += found.length;
+    return found;
+  }
+
+  function take(mark) {
+    match(SPACE);
+    if (text[at] !== mark) return false;
+    at += 1;
+    return true;
+  }
+
+  function restOfString() {
+    const start = at - 1;
+    while (at < text.length && text[at] !== '"') at += text[at] === "\\" ? 2 : 1;
+    try {
+      return JSON.parse(text.slice(start, ++at));
+    } catch {
+      return fail();
+    }
+  }
+
+  function eachUntil(closing, depth, readItem) {
+    if (depth > MAX_DOCUMENT_DEPTH) throw new Unreadable("nested too deeply");
+    if (take(closing)) return;
+    do readItem();
+    while (take(","));
+    if (!take(closing)) fail();
+  }
+
+  function restOfObject(depth) {
+    const object = new Map();
+    eachUntil("}", depth, () => {
+      const key = take('"') ? restOfString() : fail();
+      const item = take(":") ? value(depth + 1) : fail();
+      if (object.has(key)) object.repeated = key;
+      object.set(key, item);
+    });
+    return object;
+  }
+
+  function value(depth) {
+    if (take('"')) return restOfString();
+    if (take("{")) return restOfObject(depth);
+    if (take("[")) {
+      const items = [];
+      eachUntil("]", depth, () => items.push(value(depth + 1)));
+      return items;
+    }
+    const word = match(WORD);
+    if (word) return WORDS.has(word) ? WORDS.get(word) : new Forbidden(`${word} is not allowed`);
+    return number(match(NUMBER) || fail());
+  }
+
+  const document = value(1);
+  match(SPACE);
+  return at === text.length ? document : fail();
+}
+
+function number(text) {
+  const value = Number(text);
+  if (/[.eE]/.test(text)) return Number.isFinite(value) ? new Float(text) : new Forbidden("a float is infinite");
+  return Number.isSafeInteger(value) ? value : new Forbidden("an integer is outside ±(2^53−1)");
+}
+
+const isObject = (value) => value instanceof Map;
+const isString = (value) => typeof value === "string";
+const isInteger = (value) => typeof value === "number";
+
+/** The value at a path of keys, or null. */
+function get(value, ...keys) {
+  return keys.reduce((inner, key) => (isObject(inner) ? inner.get(key) ?? null : null), value);
+}
+
+function without(object, ...keys) {
+  return new Map([...object].filter(([key]) => !keys.includes(key)));
+}
+
+/** Why the format forbids this value, or null. */
+function flawIn(value, levels = MAX_EVENT_DEPTH) {
+  if (value instanceof Forbidden) return value.reason;
+  if (!isObject(value) && !Array.isArray(value)) return null;
+  if (levels === 0) return `nested more than ${MAX_EVENT_DEPTH} levels deep`;
+  if (value.repeated !== undefined) return `the key ${brief(value.repeated)} appears twice`;
+  for (const item of value.values()) {
+    const flaw = flawIn(item, levels - 1);
+    if (flaw) return flaw;
+  }
+  return null;
+}
+
+function plain(value) {
+  if (isObject(value)) return Object.fromEntries([...value].map(([key, item]) => [key, plain(item)]));
+  if (Array.isArray(value)) return value.map(plain);
+  if (value instanceof Forbidden) return null;
+  return value instanceof Float ? value.value : value;
+}
+
+const brief = (text) => quote(text.slice(0, 64));
+
+// ---- Canonical bytes ----
+
+/** JavaScript's own order is by UTF-16 unit, which puts emoji before U+E000. */
+function byCodePoint(left, right) {
+  for (let at = 0; at < left.length && at < right.length; at += 1) {
+    const difference = left.codePointAt(at) - right.codePointAt(at);
+    if (difference) return difference;
+  }
+  return left.length - right.length;
+}
+
+function quote(text) {
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(text).replace(/[^ -~]/g, escape);
+}
+
+/** A float as Python writes it. Both languages choose the shortest digits that read back the same. */
+function spell({ text, value }) {
+  // ECMAScript lets an engine ignore what follows the 20th digit.
+  if (text.replace(/[eE].*|[-.]/g, "").replace(/^0+/, "").length > 20) {
+    throw new Unsupported("a float has more than 20 digits, which JavaScript need not read exactly");
+  }
+  const [digits, power] = value.toExponential().split("e");
+  if (power < -4 || power >= 16) return `${digits}e${power[0]}${power.slice(1).padStart(2, "0")}`;
+  if (Object.is(value, -0)) return "-0.0";
+  return Number.isInteger(value) ? `${value}.0` : `${value}`;
+}
+
+function canonical(value) {
+  if (isString(value)) return quote(value);
+  if (value instanceof Float) return spell(value);
+  if (Array.isArray(value)) return `[${value.map(canonical).join(",")}]`;
+  if (!isObject(value)) return String(value);
+  const members = [...value.keys()].sort(byCodePoint).map((key) => `${quote(key)}:${canonical(value.get(key))}`);
+  return `{${members.join(",")}}`;
+}
+
+const utf8 = (text) => new TextEncoder().encode(text);
+const preimageOf = (event) => utf8(canonical(without(event, "entry_hash", "event_sig")));
+
+// ---- Hashes and signatures ----
+
+const isHex = (text, bytes) => isString(text) && text.length === 2 * bytes && /^[0-9a-f]*$/.test(text);
+const fromHex = (text) => Uint8Array.from(text.match(/../g), (pair) => parseInt(pair, 16));
+const toHex = (bytes) => Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
+/** A function from a preimage to its `entry_hash`. */
+async function hasher(key) {
+  if (!key) return async (bytes) => toHex(await crypto.subtle.digest("SHA-256", bytes));
+  const secret = await crypto.subtle.importKey("raw", utf8(key), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
+  return async (bytes) => toHex(await crypto.subtle.sign("HMAC", secret, bytes));
+}
+
+const PRIME = 2n ** 255n - 19n;
+const ORDER_8 = 0x7a03ac9277fdc74ec6cc392cfa53202a0f67100d760b3cba4fd84d3d706a17c7n;
+const SMALL_ORDER = [0n, 1n, PRIME - 1n, ORDER_8, PRIME - ORDER_8];
+
+/** Anyone can sign for a key of small order, and libraries differ on those and on unreduced ones. */
+function isWeak(pubkey) {
+  const y = BigInt(`0x${toHex(fromHex(pubkey).reverse())}`) % 2n ** 255n;
+  return y >= PRIME || SMALL_ORDER.includes(y);
+}
+
+async function signatureHolds(pubkey, signature, message) {
+  if (!isHex(pubkey, 32) || !isHex(signature, 64) || isWeak(pubkey)) return false;
+  try {
+    const key = await crypto.subtle.importKey("raw", fromHex(pubkey), "Ed25519", false, ["verify"]);
+    return await crypto.subtle.verify("Ed25519", key, fromHex(signature), message);
+  } catch (error) {
+    if (error.name === "DataError") return false;
+    throw new Unsupported("this browser cannot check Ed25519 signatures");
+  }
+}
+
+// ---- Files ----
+
+function decode(bytes) {
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    throw new Unreadable("not UTF-8");
+  }
+}
+
+function parseOrForbid(bytes) {
+  try {
+    return parse(decode(bytes));
+  } catch (error) {
+    if (error instanceof Unreadable) return new Forbidden(error.message);
+    throw error;
+  }
+}
+
+const isBlank = (byte) => byte === 0x20 || byte === 0x09 || byte === 0x0d || byte === 0x0a;
+
+function* linesOf(bytes) {
+  for (let start = 0, end; start < bytes.length; start = end + 1) {
+    end = bytes.indexOf(0x0a, start);
+    if (end < 0) end = bytes.length;
+    const line = bytes.subarray(start, end);
+    if (!line.every(isBlank)) yield line;
+  }
+}
+
+/** The one JSON value in a file, or else a list with the value of each line. */
+function read(file) {
+  if (file.length > MAX_BYTES) throw new Unreadable("larger than 128 MiB");
+  const bytes = file[0] === 0xef && file[1] === 0xbb && file[2] === 0xbf ? file.subarray(3) : file;
+  const whole = parseOrForbid(bytes);
+  if (isObject(whole) || Array.isArray(whole)) return whole;
+  const lines = Array.from(linesOf(bytes), parseOrForbid);
+  if (lines.length && !isObject(lines[0])) throw new Unreadable(whole.reason ?? "not a JSON object or array");
+  return lines;
+}
+
+function kindOf(document) {
+  if (!isObject(document)) return "journal";
+  const schema = get(document, "schema");
+  if (isString(schema) && schema.startsWith("korgex-receipt")) return "receipt";
+  if (schema === "korgcert@v1") return "korgcert";
+  if (!document.has("events")) return "journal";
+  return document.has("seal") ? "korgcert" : "receipt";
+}
+
+// ---- The verdict ----
+
+class Findings {
+  kind = null;
+  events = [];
+  envelope = null;
+  problems = [];
+  signers = [];
+  notChecked = new Set();
+  endProvenBy = null;
+
+  get tip() {
+    const hash = get(this.events.at(-1), "entry_hash");
+    return isString(hash) ? hash : null;
+  }
+
+  /** Record a problem of the event at `index`, or of the whole file. */
+  fail(check, message, index = null) {
+    if (this.problems.length === MAX_PROBLEMS) return;
+    this.problems.push({ index, seq: seqOf(this.events[index]), check, message });
+  }
+
+  credit(pubkey, signed, confirmed) {
+    const last = this.signers.at(-1);
+    if (last?.pubkey === pubkey && last.signed === signed) return;
+    if (this.signers.length === MAX_SIGNERS) throw new Unreadable("more than 1,000 signers in turn");
+    this.signers.push({ pubkey, signed, confirmed });
+  }
+}
+
+// ---- Events ----
+
+function seqOf(event) {
+  const seq = get(event, "seq_id");
+  return isInteger(seq) ? seq : null;
+}
+
+const bodyOf = (event) => (isObject(get(event, "event")) ? event.get("event") : event);
+const sessionOf = (event) => get(event, "metadata", "tags", "session");
+
+/** Returns each event's preimage, or null where it has none. Stored hashes carry on, so one edit is one problem. */
+async function checkChain(found, key) {
+  const hash = await hasher(key);
+  const preimages = [];
+  let previous = ZERO_HASH;
+  if (!found.events.length) found.fail("chain", "the file holds no events");
+  for (const [index, event] of found.events.entries()) {
+    const fail = (message) => found.fail("chain", message, index);
+    const flaw = flawIn(event) ?? (isObject(event) ? null : "not a JSON object");
+    const preimage = flaw ? null : preimageOf(event);
+    const stored = get(event, "entry_hash");
+    if (flaw) fail(flaw);
+    else if (stored !== (await hash(preimage))) fail("entry_hash mismatch (content was tampered)");
+    if (isObject(event) && previous !== null && get(event, "prev_hash") !== previous) {
+      fail("prev_hash does not name the event before (one was removed, added or moved)");
+    }
+    previous = isString(stored) ? stored : null;
+    preimages.push(preimage);
+  }
+  return preimages;
+}
+
+function checkSessions(found, events, check) {
+  const tips = new Map();
+  events.forEach((event, index) => {
+    if (!isObject(event)) return;
+    const session = sessionOf(event);
+    if (event.has("session_prev_hash") && event.get("session_prev_hash") !== (tips.get(session) ?? ZERO_HASH)) {
+      found.fail(check, "session_prev_hash does not name the session's event before", index);
+    }
+    tips.set(session, get(event, "entry_hash"));
+  });
+}
+
+function checkCausality(found) {
+  const all = new Set(found.events.map(seqOf));
+  const seen = new Set();
+  found.events.forEach((event, index) => {
+    if (!isObject(event)) return;
+    const fail = (message) => found.fail("dag", message, index);
+    const seq = seqOf(event);
+    if (seq === null) return fail("seq_id is not an integer");
+    if (seen.has(seq)) fail("seq_id appears twice");
+    seen.add(seq);
+    for (const cause of [get(event, "triggered_by"), get(event, "metadata", "triggered_by")]) {
+      if (cause !== null && !(isInteger(cause) && cause < seq && all.has(cause))) {
+        fail("triggered_by does not name an earlier event");
+      }
+    }
+  });
+}
+
+async function checkEventSignatures(found, preimages, pins) {
+  let current = null;
+  for (const [index, event] of found.events.entries()) {
+    if (!preimages[index]) continue;
+    const fail = (message) => found.fail("event_sigs", message, index);
+    const named = get(event, "signer");
+    if (current !== null && named !== current) {
+      if (named === null) fail("names no signer, though earlier events do");
+      else if (get(bodyOf(event), "event_type") !== "SignerChanged") fail("the signer changes without a SignerChanged event");
+    }
+    current = named ?? current;
+    const signer = named ?? pins[0] ?? null;
+    if (signer === null) {
+      if (event.has("event_sig")) found.notChecked.add("Signatures of events that name no signer: pin a key to check them.");
+    } else if (await signatureHolds(signer, get(event, "event_sig"), preimages[index])) {
+      found.credit(signer, "events", pins.includes(signer));
+      if (pins.some((pin) => pin !== signer)) fail("not signed by the pinned key");
+    } else {
+      fail("event_sig is missing or wrong");
+    }
+  }
+}
+
+// ---- Excerpts ----
+
+/** The event as it stood in its ledger, or null. */
+function originalOf(event) {
+  const origin = get(event, "korg_origin");
+  if (!isObject(origin) || origin.size !== ORIGIN_KEYS.length) return null;
+  if (!ORIGIN_KEYS.every((key) => isString(origin.get(key))) || flawIn(event)) return null;
+  return new Map([...without(event, "korg_origin"), ...origin]);
+}
+
+async function checkExcerpt(found, pin) {
+  const hash = await hasher(null);
+  const originals = found.events.map(originalOf);
+  for (const [index, event] of originals.entries()) {
+    const fail = (message) => found.fail("excerpt", message, index);
+    if (!event) {
+      fail("korg_origin is missing or malformed");
+      continue;
+    }
+    const [preimage, signer, before] = [preimageOf(event), event.get("signer"), originals[index - 1]];
+    if (event.get("entry_hash") !== (await hash(preimage))) fail("the original event does not have its hash");
+    if (await signatureHolds(signer, event.get("event_sig"), preimage)) found.credit(signer, "events", signer === pin);
+    else fail("the original event's signature is wrong");
+    if (pin && signer !== pin) fail("the original event is not signed by the pinned key");
+    if (!before) continue;
+    if (seqOf(event) <= seqOf(before)) fail("seq_ids do not rise");
+    if (seqOf(event) === seqOf(before) + 1 && event.get("prev_hash") !== before.get("entry_hash")) {
+      fail("the original prev_hash does not name the event before");
+    }
+  }
+  checkSessions(found, originals, "excerpt");
+  const sessions = [...new Set(found.events.map(sessionOf))];
+  const listed = get(found.envelope, "excerpt", "sessions");
+  if (!sessions.every(isString) || canonical(sessions.sort(byCodePoint)) !== canonical(listed)) {
+    found.fail("excerpt", "the events' sessions are not those that the excerpt lists");
+  }
+  if (!isString(get(found.envelope, "excerpt", "ledger_id"))) found.fail("excerpt", "the excerpt names no ledger");
+  found.notChecked.add("Whether a session went on after its last event here: an excerpt's links cannot show that.");
+}
+
+// ---- Receipts and certificates ----
+
+function summarize(events) {
+  const [agents, tools, files] = [new Set(), new Map(), new Set()];
+  for (const body of events.map(bodyOf)) {
+    const tool = get(body, "tool_name");
+    if (isString(tool)) tools.set(tool, (tools.get(tool) ?? 0) + 1);
+    agents.add(get(body, "source_agent"));
+    files.add(get(body, "args", "file_path")).add(get(body, "args", "path"));
+  }
+  const sorted = (values) => [...values].filter(isString).sort(byCodePoint);
+  const seqs = events.map(seqOf).filter(isInteger).sort((left, right) => left - right);
+  const [first, last] = [seqs.at(0) ?? 0, seqs.at(-1) ?? 0];
+  return new Map(Object.entries({ agents: sorted(agents), by_tool: tools, files: sorted(files), seq_first: first, seq_last: last }));
+}
+
+/** Check the envelope's `seal` or `signature`, which signs `message`. */
+async function checkEnvelopeSignature(found, name, message, pin) {
+  const [pubkey, sig] = ["pubkey", "sig"].map((key) => get(found.envelope, name, key));
+  if (!message || !(await signatureHolds(pubkey, sig, message))) {
+    return found.fail("signature", `the ${name} is missing or wrong`);
+  }
+  found.credit(pubkey, name, pubkey === pin);
+  found.endProvenBy ??= name;
+  if (pin && pubkey !== pin) found.fail("signature", `the ${name} is not by the pinned key`);
+}
+
+async function checkReceipt(found, pubkey) {
+  const tip = get(found.envelope, "tip");
+  if (tip !== null && tip !== found.tip) found.fail("tip", "tip is not the last event's hash");
+  if (pubkey || get(found.envelope, "signature") !== null) {
+    await checkEnvelopeSignature(found, "signature", isHex(tip, 32) && fromHex(tip), pubkey);
+  }
+  found.notChecked.add("A receipt's claim and its own summary: nothing signs them.");
+}
+
+async function checkCertificate(found, pubkey) {
+  const field = (...keys) => get(found.envelope, ...keys);
+  if (field("schema") !== "korgcert@v1") found.fail("signature", "the schema is not korgcert@v1");
+  if (field("tip") !== found.tip) found.fail("tip", "tip is not the last event's hash");
+  if (field("event_count") !== found.events.length) found.fail("tip", "event_count is not the number of events");
+  if (canonical(field("summary")) !== canonical(summarize(found.events))) {
+    found.fail("summary", "the summary does not match the events");
+  }
+  if (field("anchors") !== null) checkAnchors(found, field("anchors"));
+  if (field("seal") !== null && field("seal", "alg") !== "ed25519") found.fail("signature", "the seal's alg is not ed25519");
+  await checkEnvelopeSignature(found, "seal", utf8(canonical(without(found.envelope, "seal"))), pubkey);
+  found.notChecked.add("The claim: it is the signer's own prose.");
+  if (found.envelope.has("attestation")) found.notChecked.add("The attestation is sealed, but only korg verify recomputes it from the events.");
+  if (found.envelope.has("change")) found.notChecked.add("The certified change is sealed, but only korg verify --against compares it with git.");
+}
+
+function checkAnchors(found, anchors) {
+  if (!Array.isArray(anchors)) return found.fail("anchors", "anchors is not a list");
+  const places = new Map(found.events.map((event, index) => [seqOf(event), index]));
+  for (const anchor of anchors) {
+    const [seq, hash, kind] = [seqOf(anchor), get(anchor, "entry_hash"), get(anchor, "anchor_kind")];
+    const index = seq === null ? undefined : places.get(seq);
+    if (index === undefined) found.fail("anchors", "an anchor names no event that is here");
+    else if (hash !== get(found.events[index], "entry_hash")) found.fail("anchors", "does not match its anchor", index);
+    else if (index === found.events.length - 1) found.endProvenBy ??= "anchor";
+    found.notChecked.add(
+      kind === "rfc3161"
+        ? "Time-stamp tokens: only their anchors' hashes were matched. korg verify --tsa-root checks them."
+        : "Whether an anchor was published, in git or elsewhere: only its hash was matched.",
+    );
+  }
+}
+
+// ---- Putting it together ----
+
+function hexOption(name, text) {
+  if (!text) return null;
+  if (!isHex(text.trim().toLowerCase(), 32)) throw new Unreadable(`${name} is not 64 hex digits`);
+  return text.trim().toLowerCase();
+}
+
+function readAnchors(anchors) {
+  const document = read(Array.isArray(anchors) ? utf8(JSON.stringify(anchors)) : anchors);
+  const flaw = flawIn(document);
+  if (flaw) throw new Unreadable(`the anchors cannot be read: ${flaw}`);
+  return isObject(document) ? [document] : document;
+}
+
+function open(found, document) {
+  found.kind = kindOf(document);
+  if (found.kind === "journal") {
+    found.events = isObject(document) ? [document] : document;
+    return;
+  }
+  const events = get(document, "events");
+  found.events = Array.isArray(events) ? events : [];
+  found.envelope = Object.assign(without(document, "events"), { repeated: document.repeated });
+  const flaw = flawIn(found.envelope);
+  if (flaw) found.fail("chain", flaw);
+}
+
+async function check(found, bytes, options) {
+  if (!globalThis.crypto?.subtle) throw new Unsupported("this browser offers no Web Crypto here");
+  const [pubkey, eventPubkey, tip] = ["pubkey", "eventPubkey", "tip"].map((name) => hexOption(name, options[name]));
+  open(found, read(bytes));
+  const isExcerpt = found.kind === "korgcert" && found.envelope.has("excerpt");
+  const pins = [found.kind === "journal" && pubkey, !isExcerpt && eventPubkey].filter(Boolean);
+
+  const preimages = await checkChain(found, options.key);
+  checkSessions(found, found.events, "chain");
+  checkCausality(found);
+  await checkEventSignatures(found, preimages, pins);
+  if (tip && tip !== found.tip) found.fail("tip", "the last event does not have the expected hash");
+  if (tip) found.endProvenBy = "tip";
+  if (options.anchors) checkAnchors(found, readAnchors(options.anchors));
+
+  if (isExcerpt) await checkExcerpt(found, eventPubkey);
+  else if (found.kind === "korgcert") {
+    const index = found.events.findIndex((event) => isObject(event) && event.has("korg_origin"));
+    if (index >= 0) found.fail("excerpt", "has korg_origin, but the certificate is no excerpt", index);
+  }
+  if (found.kind === "receipt") await checkReceipt(found, pubkey);
+  if (found.kind === "korgcert") await checkCertificate(found, pubkey);
+}
+
+/**
+ * Verify the bytes of a journal, receipt or certificate. The promise never rejects.
+ *
+ * `pubkey`, `eventPubkey` and `tip` are pins in hex, `key` is an HMAC key as text, and `anchors` is a
+ * list of anchors or the bytes of an anchors file.
+ *
+ * `status` is "valid", "invalid", "unreadable" (not JSON, or past a limit) or "unsupported" (no
+ * Ed25519, or a float of more than 20 digits); the last two have their reason as the one problem.
+ * `problems` holds the first 100, each with the `index` of its event in `events`, or null. An entry
+ * of `events` that is no JSON object is given as an empty one. `summary` is recomputed.
+ */
+export async function verify(bytes, options = {}) {
+  const found = new Findings();
+  let status;
+  try {
+    await check(found, bytes, options);
+    status = found.problems.length ? "invalid" : "valid";
+  } catch (error) {
+    // What stops the engine itself, such as a lack of memory, says nothing about the file.
+    status = error instanceof Unreadable ? "unreadable" : "unsupported";
+    found.problems = [{ index: null, seq: null, check: "input", message: error.message }];
+    found.signers = [];
+  }
+  const claim = get(found.envelope, "claim");
+  return {
+    status,
+    kind: found.kind,
+    eventCount: found.events.length,
+    tip: found.tip,
+    problems: found.problems,
+    signers: found.signers,
+    summary: plain(summarize(found.events)),
+    claim: isString(claim) ? claim : null,
+    excerpt: found.kind === "korgcert" ? plain(get(found.envelope, "excerpt")) : null,
+    endProvenBy: status === "valid" ? found.endProvenBy : null,
+    notChecked: [...found.notChecked],
+    events: found.events.map((event) => (isObject(event) ? plain(event) : {})),
+  };
+}
