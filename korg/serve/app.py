@@ -1,12 +1,11 @@
 """Every route, behind the guard. docs/http-api.md describes them."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -19,8 +18,10 @@ from korg.serve.guards import INGEST_PATH, Guard
 from korg.serve.inputs import endpoint
 from korg.serve.journal import JournalRoutes
 from korg.serve.replies import on_error
+from korg.serve.standalone import STATIC
 from korg.serve.steering import SteeringRoutes
 from korg.serve.stream import Stream
+from korg.serve.verifier import verifier_page
 
 _Handlers = dict[str, Callable[..., object]]
 
@@ -69,9 +70,17 @@ def _api(board: Board, source: Source) -> list[BaseRoute]:
 
 
 def _pages() -> list[BaseRoute]:
-    static = StaticFiles(directory=Path(__file__).with_name("static"))
+    static = StaticFiles(directory=STATIC)
 
     async def index(request: Request) -> Response:
         return await static.get_response("index.html", request.scope)
 
-    return [*(Route(path, index) for path in _PAGES), Mount("/static", static)]
+    pages = [Route(path, index) for path in _PAGES]
+    return [*pages, Route("/verify", _verifier), Mount("/static", static)]
+
+
+def _verifier(_: Request) -> Response:
+    html, policy = verifier_page()
+    # A page's own policy cannot forbid framing.
+    headers = {"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"}
+    return HTMLResponse(html, headers=headers)

@@ -1,0 +1,57 @@
+// Takes a file and the pins, and verifies again whenever one of them changes.
+
+import { byId } from "../static/js/dom.js";
+import { showStatus, showVerdict } from "./verdict.js";
+
+const MAX_MIB = 128;
+const PINS = { pubkey: "pinned key", tip: "expected tip" };
+
+let chosen = null;
+// Only the latest check may show its verdict, whichever ends first.
+let latest = 0;
+
+async function check(file = chosen) {
+  if (!file) return;
+  chosen = file;
+  const turn = ++latest;
+  showStatus("idle", "Checking…", file.name);
+  try {
+    const options = pins();
+    if (file.size > MAX_MIB * 2 ** 20) throw new Error(`It is larger than ${MAX_MIB} MiB. Use korg verify.`);
+    const verdict = await globalThis.verify(new Uint8Array(await file.arrayBuffer()), options);
+    if (turn === latest) showVerdict(file.name, verdict);
+  } catch (error) {
+    if (turn === latest) showStatus("warn", "Not checked", file.name, error.message);
+  }
+}
+
+function pins() {
+  const given = {};
+  for (const [id, name] of Object.entries(PINS)) {
+    const value = byId(id).value.trim().toLowerCase();
+    if (/^[0-9a-f]{64}$/.test(value)) given[id] = value;
+    else if (value) throw new Error(`The ${name} must be 64 hex digits.`);
+  }
+  return given;
+}
+
+for (const id of Object.keys(PINS)) byId(id).addEventListener("input", () => check());
+
+byId("file").addEventListener("change", ({ target }) => {
+  check(target.files[0]);
+  // Picking the same file again must read it again.
+  target.value = "";
+});
+
+// The whole page takes a drop, or the browser would open the file in its place.
+const dragging = (on) => document.body.classList.toggle("dragging", on);
+addEventListener("dragleave", () => dragging(false));
+addEventListener("dragover", (drag) => {
+  drag.preventDefault();
+  dragging(true);
+});
+addEventListener("drop", (drop) => {
+  drop.preventDefault();
+  dragging(false);
+  check(drop.dataTransfer.files[0]);
+});
