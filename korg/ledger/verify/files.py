@@ -4,14 +4,16 @@ Each check is a generator that takes the links of the chain, reports to the verd
 them on, so no more than one event of a line file is in memory.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
-from korg.ledger.reading import Entry, line_entry, open_contents, read_events, read_lines
+from korg.ledger.reading import Contents, Entry, line_entry, open_contents, read_events, read_lines
 from korg.ledger.verify.causality import check_causality
 from korg.ledger.verify.chain import Link, check_chain
 from korg.ledger.verify.envelopes import check_certificate, check_receipt
@@ -27,15 +29,27 @@ NO_OPTIONS = Options()
 def verify_file(path: Path, options: Options = NO_OPTIONS) -> Verdict:
     """Verify a journal, a receipt or a certificate."""
     with open_contents(path) as contents:
-        verdict = Verdict(contents.kind)
-        embedded = contents.envelope.get("anchors") if contents.kind == "korgcert" else None
-        anchors = [*options.anchors, *(embedded if isinstance(embedded, list) else [])]
-        links = _checked(contents.entries, options, anchors, verdict)
-        if contents.kind == "journal":
-            _drain(links)
-        else:
-            check = check_certificate if contents.kind == "korgcert" else check_receipt
-            check(contents.envelope, [link.event for link in links], options, verdict)
+        return verify_contents(contents, options)
+
+
+def verify_document(document: Json, options: Options = NO_OPTIONS) -> Verdict:
+    """Verify a certificate that is not saved yet. It passes through a file's reader and limits."""
+    with NamedTemporaryFile("w", encoding="ascii", prefix="korg-certificate-") as file:
+        file.write(json.dumps(document))
+        file.flush()
+        return verify_file(Path(file.name), options)
+
+
+def verify_contents(contents: Contents, options: Options = NO_OPTIONS) -> Verdict:
+    verdict = Verdict(contents.kind)
+    embedded = contents.envelope.get("anchors") if contents.kind == "korgcert" else None
+    anchors = [*options.anchors, *(embedded if isinstance(embedded, list) else [])]
+    links = _checked(contents.entries, options, anchors, verdict)
+    if contents.kind == "journal":
+        _drain(links)
+    else:
+        check = check_certificate if contents.kind == "korgcert" else check_receipt
+        check(contents.envelope, [link.event for link in links], options, verdict)
     return verdict
 
 
