@@ -5,6 +5,7 @@ const ZERO_HASH = "0".repeat(64);
 const MAX_BYTES = 128 * 1024 * 1024;
 const MAX_EVENT_DEPTH = 128;
 const MAX_DOCUMENT_DEPTH = 512;
+const MAX_EVENTS = 1_000_000;
 const MAX_SIGNERS = 1000;
 const MAX_PROBLEMS = 100;
 const ORIGIN_KEYS = ["entry_hash", "event_sig", "prev_hash", "session_prev_hash", "signer"];
@@ -189,6 +190,7 @@ const preimageOf = (event) => utf8(canonical(without(event, "entry_hash", "event
 
 // ---- Hashes and signatures ----
 
+const lowercase = (text) => (isString(text) ? text.toLowerCase() : null);
 const isHex = (text, bytes) => isString(text) && text.length === 2 * bytes && /^[0-9a-f]*$/.test(text);
 const fromHex = (text) => Uint8Array.from(text.match(/../g), (pair) => parseInt(pair, 16));
 const toHex = (bytes) => Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -204,14 +206,15 @@ const PRIME = 2n ** 255n - 19n;
 const ORDER_8 = 0x7a03ac9277fdc74ec6cc392cfa53202a0f67100d760b3cba4fd84d3d706a17c7n;
 const SMALL_ORDER = [0n, 1n, PRIME - 1n, ORDER_8, PRIME - ORDER_8];
 
-/** Anyone can sign for a key of small order, and libraries differ on those and on unreduced ones. */
+/** Anyone can sign for a key of small order. Browsers differ on those, and on unreduced ones. */
 function isWeak(pubkey) {
   const y = BigInt(`0x${toHex(fromHex(pubkey).reverse())}`) % 2n ** 255n;
   return y >= PRIME || SMALL_ORDER.includes(y);
 }
 
 async function signatureHolds(pubkey, signature, message) {
-  if (!isHex(pubkey, 32) || !isHex(signature, 64) || isWeak(pubkey)) return false;
+  if (!isHex(pubkey, 32) || !isHex(signature, 64)) return false;
+  if (isWeak(pubkey)) throw new Unsupported("a key is of small order or not canonical, so its signatures prove nothing");
   try {
     const key = await crypto.subtle.importKey("raw", fromHex(pubkey), "Ed25519", false, ["verify"]);
     return await crypto.subtle.verify("Ed25519", key, fromHex(signature), message);
@@ -223,9 +226,10 @@ async function signatureHolds(pubkey, signature, message) {
 
 // ---- Files ----
 
+/** Drops a byte order mark. */
 function decode(bytes) {
   try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch {
     throw new Unreadable("not UTF-8");
   }
@@ -240,26 +244,42 @@ function parseOrForbid(bytes) {
   }
 }
 
-const isBlank = (byte) => byte === 0x20 || byte === 0x09 || byte === 0x0d || byte === 0x0a;
+function isBlank(line) {
+  const hasMark = line[0] === 0xef && line[1] === 0xbb && line[2] === 0xbf;
+  return line.subarray(hasMark ? 3 : 0).every((byte) => byte === 0x20 || (byte >= 0x09 && byte <= 0x0d));
+}
 
-function* linesOf(bytes) {
-  for (let start = 0, end; start < bytes.length; start = end + 1) {
+function linesOf(bytes) {
+  const lines = [];
+  for (let start = 0, end; start < bytes.length && lines.length <= MAX_EVENTS; start = end + 1) {
     end = bytes.indexOf(0x0a, start);
     if (end < 0) end = bytes.length;
     const line = bytes.subarray(start, end);
-    if (!line.every(isBlank)) yield line;
+    if (!isBlank(line)) lines.push(line);
   }
+  return lines;
 }
 
-/** The one JSON value in a file, or else a list with the value of each line. */
-function read(file) {
-  if (file.length > MAX_BYTES) throw new Unreadable("larger than 128 MiB");
-  const bytes = file[0] === 0xef && file[1] === 0xbb && file[2] === 0xbf ? file.subarray(3) : file;
-  const whole = parseOrForbid(bytes);
-  if (isObject(whole) || Array.isArray(whole)) return whole;
-  const lines = Array.from(linesOf(bytes), parseOrForbid);
-  if (lines.length && !isObject(lines[0])) throw new Unreadable(whole.reason ?? "not a JSON object or array");
-  return lines;
+/** Within one document, a line that is a whole object is never the first, the last or next to another. */
+function holdsLines(lines) {
+  if (lines.length <= 1) return lines.length === 0;
+  const whole = lines.slice(0, 8).map((line) => parseOrForbid(line)?.size > 0);
+  return [...whole, lines.length < 8].some((is, at) => is && (at === 0 || whole[at - 1]));
+}
+
+/** A list with the value of each line, or else the one object or array in the file. */
+function read(bytes) {
+  if (bytes.length > MAX_BYTES) throw new Unreadable("larger than 128 MiB");
+  const lines = linesOf(bytes);
+  if (holdsLines(lines)) return limited(lines).map(parseOrForbid);
+  const document = parse(decode(bytes));
+  if (isObject(document) || Array.isArray(document)) return document;
+  throw new Unreadable("neither a JSON object nor an array");
+}
+
+function limited(events) {
+  if (events.length > MAX_EVENTS) throw new Unreadable("more than 1,000,000 events");
+  return events;
 }
 
 function kindOf(document) {
@@ -284,13 +304,13 @@ class Findings {
 
   get tip() {
     const hash = get(this.events.at(-1), "entry_hash");
-    return isString(hash) ? hash : null;
+    return isHex(hash, 32) ? hash : null;
   }
 
   /** Record a problem of the event at `index`, or of the whole file. */
-  fail(check, message, index = null) {
+  fail(check, message, index = null, seq = seqOf(this.events[index])) {
     if (this.problems.length === MAX_PROBLEMS) return;
-    this.problems.push({ index, seq: seqOf(this.events[index]), check, message });
+    this.problems.push({ index, seq, check, message });
   }
 
   credit(pubkey, signed, confirmed) {
@@ -311,7 +331,10 @@ function seqOf(event) {
 const bodyOf = (event) => (isObject(get(event, "event")) ? event.get("event") : event);
 const sessionOf = (event) => get(event, "metadata", "tags", "session");
 
-/** Returns each event's preimage, or null where it has none. Stored hashes carry on, so one edit is one problem. */
+/**
+ * Returns each event's preimage, or null where the event does not have its hash. Nothing more is
+ * held against such an event, and its stored hash carries on, so that one edit gives one problem.
+ */
 async function checkChain(found, key) {
   const hash = await hasher(key);
   const preimages = [];
@@ -322,13 +345,13 @@ async function checkChain(found, key) {
     const flaw = flawIn(event) ?? (isObject(event) ? null : "not a JSON object");
     const preimage = flaw ? null : preimageOf(event);
     const stored = get(event, "entry_hash");
-    if (flaw) fail(flaw);
-    else if (stored !== (await hash(preimage))) fail("entry_hash mismatch (content was tampered)");
-    if (isObject(event) && previous !== null && get(event, "prev_hash") !== previous) {
+    const intact = !flaw && stored === (await hash(preimage));
+    if (!intact) fail(flaw ?? "entry_hash mismatch (content was tampered)");
+    if (!flaw && stored !== null && previous !== null && get(event, "prev_hash") !== previous) {
       fail("prev_hash does not name the event before (one was removed, added or moved)");
     }
-    previous = isString(stored) ? stored : null;
-    preimages.push(preimage);
+    previous = isHex(stored, 32) ? stored : null;
+    preimages.push(intact ? preimage : null);
   }
   return preimages;
 }
@@ -336,8 +359,8 @@ async function checkChain(found, key) {
 function checkSessions(found, events, check) {
   const tips = new Map();
   events.forEach((event, index) => {
-    if (!isObject(event)) return;
     const session = sessionOf(event);
+    if (!isString(session)) return;
     if (event.has("session_prev_hash") && event.get("session_prev_hash") !== (tips.get(session) ?? ZERO_HASH)) {
       found.fail(check, "session_prev_hash does not name the session's event before", index);
     }
@@ -345,37 +368,51 @@ function checkSessions(found, events, check) {
   });
 }
 
-function checkCausality(found) {
+function checkCausality(found, preimages) {
   const all = new Set(found.events.map(seqOf));
   const seen = new Set();
   found.events.forEach((event, index) => {
-    if (!isObject(event)) return;
     const fail = (message) => found.fail("dag", message, index);
     const seq = seqOf(event);
-    if (seq === null) return fail("seq_id is not an integer");
-    if (seen.has(seq)) fail("seq_id appears twice");
+    if (seq !== null && seen.has(seq)) fail("seq_id appears twice");
     seen.add(seq);
+    if (!preimages[index]) return;
+    if (seq === null && event.has("seq_id")) fail("seq_id is not an integer");
     for (const cause of [get(event, "triggered_by"), get(event, "metadata", "triggered_by")]) {
-      if (cause !== null && !(isInteger(cause) && cause < seq && all.has(cause))) {
+      if (cause !== null && !(isInteger(cause) && seq !== null && cause < seq && all.has(cause))) {
         fail("triggered_by does not name an earlier event");
       }
     }
   });
 }
 
+/** Why this event may not follow one signed by `current`, or null. */
+function successionFlaw(event, current) {
+  const [named, body] = [get(event, "signer"), bodyOf(event)];
+  const type = get(body, "event_type");
+  if ((type === "LedgerCreated" || type === "SignerChanged") && get(body, "signer") !== named) {
+    return `${type} is not signed by the key that it announces`;
+  }
+  if (current === null) return null;
+  if (named === null) return "names no signer, though an earlier event does";
+  if (type === "SignerChanged") return get(body, "previous") === current ? null : "SignerChanged names the wrong old key";
+  return named === current ? null : "the signer changes without a SignerChanged event";
+}
+
 async function checkEventSignatures(found, preimages, pins) {
   let current = null;
   for (const [index, event] of found.events.entries()) {
-    if (!preimages[index]) continue;
-    const fail = (message) => found.fail("event_sigs", message, index);
-    const named = get(event, "signer");
-    if (current !== null && named !== current) {
-      if (named === null) fail("names no signer, though earlier events do");
-      else if (get(bodyOf(event), "event_type") !== "SignerChanged") fail("the signer changes without a SignerChanged event");
+    if (!preimages[index]) {
+      current = null;
+      continue;
     }
-    current = named ?? current;
+    const fail = (message) => found.fail("event_sigs", message, index);
+    const [named, flaw] = [get(event, "signer"), successionFlaw(event, current)];
+    if (isHex(named, 32)) current = named;
     const signer = named ?? pins[0] ?? null;
-    if (signer === null) {
+    if (flaw) {
+      fail(flaw);
+    } else if (signer === null) {
       if (event.has("event_sig")) found.notChecked.add("Signatures of events that name no signer: pin a key to check them.");
     } else if (await signatureHolds(signer, get(event, "event_sig"), preimages[index])) {
       found.credit(signer, "events", pins.includes(signer));
@@ -426,6 +463,11 @@ async function checkExcerpt(found, pin) {
   found.notChecked.add("Whether a session went on after its last event here: an excerpt's links cannot show that.");
 }
 
+function checkNoOrigins(found) {
+  const index = found.events.findIndex((event) => isObject(event) && event.has("korg_origin"));
+  if (index >= 0) found.fail("excerpt", "has korg_origin, but the certificate is no excerpt", index);
+}
+
 // ---- Receipts and certificates ----
 
 function summarize(events) {
@@ -444,12 +486,12 @@ function summarize(events) {
 
 /** Check the envelope's `seal` or `signature`, which signs `message`. */
 async function checkEnvelopeSignature(found, name, message, pin) {
-  const [pubkey, sig] = ["pubkey", "sig"].map((key) => get(found.envelope, name, key));
+  const [pubkey, sig] = ["pubkey", "sig"].map((key) => lowercase(get(found.envelope, name, key)));
   if (!message || !(await signatureHolds(pubkey, sig, message))) {
     return found.fail("signature", `the ${name} is missing or wrong`);
   }
   found.credit(pubkey, name, pubkey === pin);
-  found.endProvenBy ??= name;
+  found.endProvenBy = name;
   if (pin && pubkey !== pin) found.fail("signature", `the ${name} is not by the pinned key`);
 }
 
@@ -465,12 +507,12 @@ async function checkReceipt(found, pubkey) {
 async function checkCertificate(found, pubkey) {
   const field = (...keys) => get(found.envelope, ...keys);
   if (field("schema") !== "korgcert@v1") found.fail("signature", "the schema is not korgcert@v1");
+  if (field("spec") !== "korg-ledger@v1") found.fail("signature", "the spec is not korg-ledger@v1");
   if (field("tip") !== found.tip) found.fail("tip", "tip is not the last event's hash");
-  if (field("event_count") !== found.events.length) found.fail("tip", "event_count is not the number of events");
+  if (field("event_count") !== found.events.length) found.fail("summary", "event_count is not the number of events");
   if (canonical(field("summary")) !== canonical(summarize(found.events))) {
     found.fail("summary", "the summary does not match the events");
   }
-  if (field("anchors") !== null) checkAnchors(found, field("anchors"));
   if (field("seal") !== null && field("seal", "alg") !== "ed25519") found.fail("signature", "the seal's alg is not ed25519");
   await checkEnvelopeSignature(found, "seal", utf8(canonical(without(found.envelope, "seal"))), pubkey);
   found.notChecked.add("The claim: it is the signer's own prose.");
@@ -480,11 +522,12 @@ async function checkCertificate(found, pubkey) {
 
 function checkAnchors(found, anchors) {
   if (!Array.isArray(anchors)) return found.fail("anchors", "anchors is not a list");
-  const places = new Map(found.events.map((event, index) => [seqOf(event), index]));
+  const places = new Map(found.events.map((event, index) => [seqOf(event), index]).reverse());
   for (const anchor of anchors) {
     const [seq, hash, kind] = [seqOf(anchor), get(anchor, "entry_hash"), get(anchor, "anchor_kind")];
-    const index = seq === null ? undefined : places.get(seq);
-    if (index === undefined) found.fail("anchors", "an anchor names no event that is here");
+    const index = places.get(seq);
+    if (seq === null || !isHex(hash, 32)) found.fail("anchors", "an anchor lacks its seq_id or entry_hash");
+    else if (!places.has(seq)) found.fail("anchors", "is anchored but missing (events were cut off)", null, seq);
     else if (hash !== get(found.events[index], "entry_hash")) found.fail("anchors", "does not match its anchor", index);
     else if (index === found.events.length - 1) found.endProvenBy ??= "anchor";
     found.notChecked.add(
@@ -505,22 +548,20 @@ function hexOption(name, text) {
 
 function readAnchors(anchors) {
   const document = read(Array.isArray(anchors) ? utf8(JSON.stringify(anchors)) : anchors);
-  const flaw = flawIn(document);
-  if (flaw) throw new Unreadable(`the anchors cannot be read: ${flaw}`);
-  return isObject(document) ? [document] : document;
+  const list = isObject(document) ? [document] : document;
+  if (!list.length || !list.every(isObject) || flawIn(list)) throw new Unreadable("the anchors cannot be read");
+  return list;
 }
 
 function open(found, document) {
   found.kind = kindOf(document);
   if (found.kind === "journal") {
-    found.events = isObject(document) ? [document] : document;
+    found.events = isObject(document) ? [document] : limited(document);
     return;
   }
   const events = get(document, "events");
-  found.events = Array.isArray(events) ? events : [];
+  found.events = Array.isArray(events) ? limited(events) : [];
   found.envelope = Object.assign(without(document, "events"), { repeated: document.repeated });
-  const flaw = flawIn(found.envelope);
-  if (flaw) found.fail("chain", flaw);
 }
 
 async function check(found, bytes, options) {
@@ -531,20 +572,21 @@ async function check(found, bytes, options) {
   const pins = [found.kind === "journal" && pubkey, !isExcerpt && eventPubkey].filter(Boolean);
 
   const preimages = await checkChain(found, options.key);
-  checkSessions(found, found.events, "chain");
-  checkCausality(found);
+  if (!found.problems.length) checkSessions(found, found.events, "chain");
+  checkCausality(found, preimages);
   await checkEventSignatures(found, preimages, pins);
   if (tip && tip !== found.tip) found.fail("tip", "the last event does not have the expected hash");
   if (tip) found.endProvenBy = "tip";
-  if (options.anchors) checkAnchors(found, readAnchors(options.anchors));
+  if (options.anchors?.length) checkAnchors(found, readAnchors(options.anchors));
+  if (found.kind === "korgcert") checkAnchors(found, get(found.envelope, "anchors") ?? []);
 
-  if (isExcerpt) await checkExcerpt(found, eventPubkey);
-  else if (found.kind === "korgcert") {
-    const index = found.events.findIndex((event) => isObject(event) && event.has("korg_origin"));
-    if (index >= 0) found.fail("excerpt", "has korg_origin, but the certificate is no excerpt", index);
-  }
+  const flaw = flawIn(found.envelope);
+  if (flaw) return found.fail("signature", flaw);
   if (found.kind === "receipt") await checkReceipt(found, pubkey);
-  if (found.kind === "korgcert") await checkCertificate(found, pubkey);
+  if (found.kind === "korgcert") {
+    await (isExcerpt ? checkExcerpt(found, eventPubkey) : checkNoOrigins(found));
+    await checkCertificate(found, pubkey);
+  }
 }
 
 /**
@@ -554,7 +596,7 @@ async function check(found, bytes, options) {
  * list of anchors or the bytes of an anchors file.
  *
  * `status` is "valid", "invalid", "unreadable" (not JSON, or past a limit) or "unsupported" (no
- * Ed25519, or a float of more than 20 digits); the last two have their reason as the one problem.
+ * Ed25519, a weak key, or a float of more than 20 digits); the last two give why as the one problem.
  * `problems` holds the first 100, each with the `index` of its event in `events`, or null. An entry
  * of `events` that is no JSON object is given as an empty one. `summary` is recomputed.
  */
