@@ -123,3 +123,5 @@ def _next_commands(leader: Leader, report: Report) -> Iterator[tuple[str, str]]:
         yield "land it" if report.success else "land it anyway", f"apply {report.candidate}"
     if report.resumable:
         yield "go on", resume_command(leader.session, report.stop, report.stop_detail)
+    if report.landed:
+        yield "seal it", f"seal mint --session {leader.session} -o korgcert.json"

@@ -1,0 +1,161 @@
+"""What a certificate says, for the one who checks it and the one who issues it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.text import Text
+
+from korg.cli.output import err, notice, out
+from korg.cli.render.facts import show_fact
+from korg.ledger.canonical import Json
+from korg.ledger.certificates.paths import AGENT, NO_AGENT, path_of
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
+from korg.ledger.verify import Verdict
+from korg.text import count, one_line, some
+
+_SHOWN = 10
+
+_LANDINGS = {
+    "landing": "the check of the change that landed",
+    "merged landing": "the check of the change, before it was merged with other edits",
+}
+
+
+def show_certificate(verdict: Verdict) -> None:
+    """What an invalid certificate says is not worth repeating."""
+    if not (verdict.valid and verdict.envelope):
+        return
+    if excerpt := verdict.excerpt:
+        sessions, ledger = some(excerpt["sessions"]), one_line(excerpt["ledger_id"], 40)
+        show_fact("scope", f"an excerpt: only {sessions}, of ledger {ledger}")
+    _heading("Checked here")
+    show_fact("events", "are the ones that were sealed, and the summary follows from them")
+    if excerpt:
+        show_fact(
+            "origin",
+            "each keeps its own signature, and none is missing before a session's last",
+            "; that a session ended there is unproven",
+        )
+    if verdict.attestation:
+        show_fact("facts", "the files, checks and gaps below follow from the events")
+    _heading("The signer reports (not checked here)")
+    show_fact("claim", one_line(verdict.claim or "none", 1000))
+    if abandoned := _abandoned(excerpt):
+        show_fact("undone", "", abandoned)
+    if verdict.attestation:
+        _show_attestation(verdict.attestation)
+
+
+def show_minted(certificate: Json, path: Path | None) -> None:
+    """On stderr, because stdout may be the certificate."""
+    excerpt, attestation = certificate.get("excerpt"), certificate["attestation"]
+    events = count(certificate["event_count"], "event")
+    of = f" of {some(excerpt['sessions'])}" if excerpt else ""
+    where = f" in {one_line(str(path))}" if path else ""
+    err.print(Text.assemble(("✓ sealed", "bold green"), f" {events}{of}{where}"))
+    facts = {
+        "key": certificate["seal"]["pubkey"],
+        "tip": one_line(str(certificate["tip"]), 64),
+        "files": f"{len(attestation['paths']):,} recorded as changed",
+    }
+    for label, text in facts.items():
+        err.print(Text.assemble((f"  {label:<6} ", "dim"), text))
+    if abandoned := _abandoned(excerpt):
+        notice(f"The certificate reports that {abandoned}.")
+    if unread := attestation["not_captured"]["unread_changes"]:
+        notice(f"The changes of {count(len(unread), 'event')} could not be read, and are left out.")
+    notice(_private_text(certificate["summary"]["by_tool"]))
+
+
+def _private_text(by_tool: dict[str, int]) -> str:
+    calls = Counter(by_tool)
+    prompts, turns = calls.pop(PROMPT, 0), calls.pop(INFERENCE, 0)
+    calls.pop(SESSION_COMPLETE, None)
+    return (
+        f"It holds private text, unencrypted: {count(prompts, 'prompt')}, "
+        f"{count(turns, 'model turn')} and {count(calls.total(), 'tool call')}, with file names, "
+        "commands, output and pieces of files. Read it before you share it."
+    )
+
+
+def _heading(text: str) -> None:
+    out.print(Text(f"\n{text}", "bold"))
+
+
+def _abandoned(excerpt: Json | None) -> str | None:
+    seqs = (excerpt or {}).get("abandoned")
+    if not (isinstance(seqs, list) and seqs):
+        return None
+    return f"a rewind abandoned {len(seqs):,} of its events, so their work was taken back"
+
+
+def _show_attestation(attestation: Json) -> None:
+    paths = attestation["paths"]
+    show_fact("files", f"{len(paths):,} recorded as changed")
+    for entry in paths[:_SHOWN]:
+        show_fact("", f"{_status(entry):<9} {one_line(path_of(entry['path']), 200)}", _by(entry))
+    if len(paths) > _SHOWN:
+        show_fact("", f"… and {len(paths) - _SHOWN:,} more; --json lists them")
+    _show_checks(attestation["checks"], paths)
+    if tests := attestation["tests_changed"]:
+        show_fact("tests", "", f"changed: {some([path_of(path) for path in tests])}")
+    elif paths:
+        show_fact("tests", "none of those files is named like a test")
+    for label, noun, key in (("rewind", "restore", "rewinds"), ("denied", "call", "denials")):
+        if found := attestation[key]:
+            show_fact(label, f"{count(len(found), noun)}: {_seqs([each['seq'] for each in found])}")
+    for place, text in enumerate(_not_captured(attestation["not_captured"])):
+        show_fact("" if place else "gaps", "", text)
+
+
+def _status(entry: Json) -> str:
+    if (entry["before"], entry["before_mode"]) == (entry["after"], entry["after_mode"]):
+        return "put back"
+    return "added" if not entry["before"] else "modified" if entry["after"] else "deleted"
+
+
+def _by(entry: Json) -> str:
+    if entry["by"] == AGENT:
+        return ""
+    return " (by no agent)" if entry["by"] == NO_AGENT else " (not by one agent's steps alone)"
+
+
+def _show_checks(checks: list[Json], paths: list[Json]) -> None:
+    if not checks:
+        show_fact("check", "", "none was recorded")
+        return
+    last = ([check for check in checks if not check["speculative"]] or checks)[-1]
+    what = _LANDINGS.get(last["kind"]) or one_line(last["command"] or "the check", 100)
+    where = " in a worktree" if last["speculative"] else ""
+    results = Counter(check["result"] for check in checks)
+    tally = ", ".join(f"{number} {result}" for result, number in results.items())
+    stale = any(entry["steps"][-1]["seq"] > last["seq"] for entry in paths)
+    show_fact(
+        "check",
+        f"{last['result']}{where} at seq {last['seq']}: {what}",
+        "; files changed after it" if stale else "",
+    )
+    if len(checks) > 1:
+        show_fact("", f"in all: {tally}")
+
+
+def _not_captured(missing: Json) -> Iterator[str]:
+    of_events = {
+        "not captured": [gap["seq"] for gap in missing["gaps"]],
+        "begun and never ended": missing["open_steps"],
+        "imported, so with no snapshot": missing["imported_calls"],
+        "changes that cannot be read": missing["unread_changes"],
+        "secrets removed": missing["redacted"],
+    }
+    yield from (f"{what}: {_seqs(seqs)}" for what, seqs in of_events.items() if seqs)
+    if sessions := missing["sessions_without_snapshot"]:
+        yield f"no snapshot, so changes to files are unknown: {some(sessions)}"
+    if sessions := missing["sessions_without_end"]:
+        yield f"no recorded end: {some(sessions)}"
+    if blobs := missing["blobs_left_out"]:
+        yield f"{count(blobs, 'long value')} left out, and named only by hash"
+
+
+def _seqs(seqs: list[int]) -> str:
+    return f"seq {some([str(seq) for seq in seqs])}"

@@ -1,0 +1,1 @@
+"""Proof for other people, made from the history of a project."""

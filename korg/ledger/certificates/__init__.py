@@ -1,0 +1,1 @@
+"""What korg adds to korgcert@v1, as pure functions. docs/certificates.md has the format."""

@@ -1,0 +1,127 @@
+"""What a certificate's events add up to. Version 1 is frozen, because verifiers recompute it.
+
+The events are untrusted: a field of the wrong type reads as absent, and nothing here raises.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from korg.ledger import values
+from korg.ledger.canonical import Json
+from korg.ledger.certificates.checks import check_of, is_test_path
+from korg.ledger.certificates.paths import changed_paths, path_of
+from korg.ledger.events import (
+    GAP,
+    INFERENCE,
+    PROMPT,
+    RESTORE_STARTED,
+    REWIND,
+    SESSION_COMPLETE,
+    STEP_STARTED,
+    TOOL_CALL,
+    Event,
+)
+
+VERSION = 1
+
+
+def attest(events: list[Json], blobs: Mapping[str, str]) -> Json:
+    read = [Event(event) for event in events]
+    paths, unread = changed_paths(read, blobs)
+    return {
+        "version": VERSION,
+        "paths": paths,
+        "checks": [check for event in read if (check := check_of(event))],
+        "tests_changed": _tests_changed(read, paths),
+        "rewinds": list(_rewinds(read)),
+        "denials": [
+            {"seq": event.seq, "tool": event.tool, "reason": _text(event.result["denied"])}
+            for event in read
+            if event.type == TOOL_CALL and not event.success and "denied" in event.result
+        ],
+        "not_captured": _not_captured(read, blobs) | {"unread_changes": unread},
+    }
+
+
+def _tests_changed(events: list[Event], paths: list[Json]) -> list[object]:
+    # A run also finds what no name gives away, such as tests inside a Rust source file.
+    reported = {
+        path
+        for event in events
+        if event.tool == SESSION_COMPLETE
+        for path in _list(event.result.get("tests_changed"))
+        if isinstance(path, str)
+    }
+    changed = (
+        path_of(entry["path"])
+        for entry in paths
+        if (entry["before"], entry["before_mode"]) != (entry["after"], entry["after_mode"])
+    )
+    return [values.encode(path) for path in changed if is_test_path(path) or path in reported]
+
+
+def _rewinds(events: list[Event]) -> Iterator[Json]:
+    restores = {event.seq for event in events if event.type == RESTORE_STARTED}
+    for event in events:
+        if event.type != TOOL_CALL and (event.type == REWIND or event.started in restores):
+            kind = event.type
+        elif event.type == TOOL_CALL and event.tool == "rollback" and event.success:
+            kind = "rollback"
+        else:
+            continue
+        target = event.body.get("target_seq_id")
+        yield {
+            "seq": event.seq,
+            "kind": kind,
+            "target": target if type(target) is int else None,
+            "speculative": event.speculative,
+        }
+
+
+def _not_captured(events: list[Event], blobs: Mapping[str, str]) -> Json:
+    closed = {event.started for event in events}
+    last_calls = {each.session: each for each in events if each.type in (TOOL_CALL, STEP_STARTED)}
+    with_snapshot = {event.session for event in events if event.snapshot}
+    named_blobs = {
+        reference["sha256"]
+        for event in events
+        for reference in _list(event.body.get("payload_refs"))
+        if isinstance(reference, dict) and isinstance(reference.get("sha256"), str)
+    }
+    return {
+        "gaps": [
+            {"seq": event.seq, "reason": _text(event.body.get("reason"))}
+            for event in events
+            if event.type == GAP
+        ],
+        "open_steps": [
+            event.seq
+            for event in events
+            if event.type in (STEP_STARTED, RESTORE_STARTED)
+            and "resumes" not in event.body
+            and event.seq not in closed
+        ],
+        "imported_calls": [
+            event.seq
+            for event in events
+            if event.imported and event.tool not in (PROMPT, INFERENCE, SESSION_COMPLETE)
+        ],
+        "sessions_without_snapshot": sorted(last_calls.keys() - with_snapshot),
+        "sessions_without_end": sorted(
+            name for name, last in last_calls.items() if not _ends(last)
+        ),
+        "redacted": [event.seq for event in events if "redacted" in event.body],
+        "blobs_left_out": len(named_blobs - blobs.keys()),
+    }
+
+
+def _ends(call: Event) -> bool:
+    """A session of `korg exec` is its one call."""
+    return call.tool == SESSION_COMPLETE or (call.agent, call.tool) == ("korg:exec", "exec")
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _list(value: object) -> list[object]:
+    return value if isinstance(value, list) else []

@@ -1,0 +1,133 @@
+"""The attestation's `paths`: what became of each file in the project's own folder."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from korg.ledger import values
+from korg.ledger.canonical import Json
+from korg.ledger.events import TOOL_CALL, Event
+
+AGENT = "agent"
+SHARED = "shared"
+NO_AGENT = "no agent"
+MIXED = "mixed"
+
+# Many events can name one blob, so the size of a file does not bound the work.
+MAX_CHANGES = 500_000
+
+_REFERENCE = re.compile("sha256:([0-9a-f]{64})")
+_BLOB_ID = re.compile("[0-9a-f]{40}")
+_MODE = re.compile("[0-7]{6}")
+
+
+class _Side(NamedTuple):
+    blob: str | None
+    mode: str | None
+
+
+class _Change(NamedTuple):
+    path: str
+    before: _Side
+    after: _Side
+
+
+def changes_blob(event: Event) -> str | None:
+    """The hash of the blob that `paths` needs for this event, if any."""
+    changes = event.body.get("changes")
+    if event.speculative or not isinstance(changes, dict):
+        return None
+    reference = changes.get("_ref")
+    found = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
+    return found[1] if found else None
+
+
+def changed_paths(
+    events: Iterable[Event], blobs: Mapping[str, str]
+) -> tuple[list[Json], list[int]]:
+    """The entries, and the seqs of the events whose changes could not be read."""
+    stored = {sha256: _from_blob(text) for sha256, text in blobs.items()}
+    steps: dict[str, list[tuple[Event, _Change]]] = defaultdict(list)
+    unread, room = [], MAX_CHANGES
+    for event in events:
+        if event.speculative or "changes" not in event.body:
+            continue
+        sha256 = changes_blob(event)
+        changes = stored.get(sha256) if sha256 else _changes(event.body["changes"])
+        if changes is None or len(changes) > room:
+            unread.append(event.seq)
+            continue
+        room -= len(changes)
+        for change in changes:
+            steps[change.path].append((event, change))
+    return [_entry(path, steps[path]) for path in sorted(steps)], unread
+
+
+def path_of(stored: Any) -> str:
+    """A path from its safe form. Raises `ValueError` for anything else."""
+    match stored:
+        case str():
+            return stored
+        case {"_str": str(digits)}:
+            return bytes.fromhex(digits).decode("utf-8", "surrogatepass")
+    raise ValueError("not a path")
+
+
+def _entry(path: str, steps: list[tuple[Event, _Change]]) -> Json:
+    changes = [change for _, change in steps]
+    makers = {_maker(event) for event, _ in steps}
+    unbroken = all(a.after == b.before for a, b in pairwise(changes))
+    before, after = changes[0].before, changes[-1].after
+    return {
+        "path": values.encode(path),
+        "before": before.blob,
+        "after": after.blob,
+        "before_mode": before.mode,
+        "after_mode": after.mode,
+        "by": AGENT
+        if makers == {AGENT} and unbroken
+        else NO_AGENT
+        if makers == {NO_AGENT}
+        else MIXED,
+        "steps": [
+            {"seq": e.seq, "before": c.before.blob, "after": c.after.blob, "by": _maker(e)}
+            for e, c in steps
+        ],
+    }
+
+
+def _maker(event: Event) -> str:
+    if event.type != TOOL_CALL:
+        return NO_AGENT
+    return SHARED if "shared_with" in event.body else AGENT
+
+
+def _from_blob(text: str) -> list[_Change] | None:
+    try:
+        return _changes(json.loads(text))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _changes(listed: object) -> list[_Change] | None:
+    if not (isinstance(listed, list) and all(isinstance(each, dict) for each in listed)):
+        return None
+    try:
+        return [
+            _Change(path_of(each.get("path")), _side(each, "before"), _side(each, "after"))
+            for each in listed
+        ]
+    except ValueError:
+        return None
+
+
+def _side(change: Json, name: str) -> _Side:
+    match change.get(name), change.get(f"{name}_mode"):
+        case None, None:
+            return _Side(None, None)
+        case str(blob), str(mode) if _BLOB_ID.fullmatch(blob) and _MODE.fullmatch(mode):
+            return _Side(blob, mode)
+    raise ValueError("not a side of a change")
