@@ -1,0 +1,144 @@
+"""`korg verify --against`: is a git diff exactly the change that a certificate covers?"""
+
+import json
+from pathlib import Path
+
+from korg.errors import KorgError
+from korg.ledger.canonical import Json
+from korg.ledger.certificates.change import SIDES, attested_paths, label
+from korg.ledger.certificates.paths import path_of
+from korg.ledger.verify import Verdict
+from korg.ledger.verify.fields import as_object
+from korg.workspace.objects import EXECUTABLE, FILE, LINK, object_id
+from korg.workspace.paths import parents
+from korg.workspace.snapshot import Change
+from korg.workspace.span import SUBMODULE, Span, read_span
+
+MATCHES = "matches"
+
+_IN_GIT = {"before": "the merge base", "after": "the head"}
+_KINDS = {FILE: "a plain file", EXECUTABLE: "an executable", LINK: "a symlink", None: "absent"}
+
+
+def check_against(verdict: Verdict, folder: Path, span: str, certificate_path: Path) -> None:
+    if verdict.kind != "korgcert":
+        raise KorgError(
+            f"--against needs a certificate, and this is a {verdict.kind}.",
+            "Make one with `korg seal mint --against BASE..HEAD`.",
+        )
+    resolved = read_span(folder, span)
+    if not verdict.valid:
+        verdict.notes.append("The diff was not compared, as the certificate is invalid.")
+        return
+    if verdict.attestation is None:
+        verdict.fail("against", "the certificate attests no files, so it covers no diff")
+        return
+    verdict.ran("against")
+    diff = {change.path: change for change in resolved.changes()}
+    if verdict.change:
+        project = path_of(verdict.change["folder"])
+        certified = {path_of(file["path"]): file for file in verdict.change["files"]}
+    else:
+        project = _project_folder(verdict.attestation, resolved.folder_of(folder), diff)
+        certified = _net_change(verdict.attestation, project)
+    left_out = _committed_certificate(resolved, diff, certificate_path)
+    files = _compare(resolved, diff, certified, left_out)
+    for file in files:
+        if file["status"] != MATCHES:
+            verdict.fail("against", f"{file['status']}: {file['path']} ({file['detail']})")
+    verdict.against = {
+        "merge_base": resolved.base,
+        "head": resolved.head,
+        "folder": project,
+        "left_out": left_out,
+        "files": files,
+    }
+
+
+def _project_folder(attestation: Json, here: str, diff: dict[str, Change]) -> str:
+    """Only `change` says where the project lies. Without it, that is here or above."""
+    folders = [here, *reversed(parents(here)), ""]
+    return max(folders, key=lambda folder: len(attested_paths(attestation, folder).keys() & diff))
+
+
+def _net_change(attestation: Json, folder: str) -> dict[str, Json]:
+    return {
+        path: entry | {"by": label(entry, entry)}
+        for path, entry in attested_paths(attestation, folder).items()
+        if (entry["before"], entry["before_mode"]) != (entry["after"], entry["after_mode"])
+    }
+
+
+def _committed_certificate(span: Span, diff: dict[str, Change], certificate: Path) -> str | None:
+    """Its path, if the diff puts these very bytes there, over nothing or an older certificate."""
+    change = diff.get(span.path_of(certificate) or "")
+    if not (change and change.after and change.after_mode == FILE and certificate.is_file()):
+        return None
+    data = certificate.read_bytes()
+    if change.after not in (object_id("blob", d) for d in (data, data.replace(b"\r\n", b"\n"))):
+        return None
+    if change.before is None:
+        return change.path
+    if change.before_mode != FILE:
+        return None
+    return (
+        change.path if _is_certificate(dict(span.blobs([change.before]))[change.before]) else None
+    )
+
+
+def _is_certificate(data: bytes) -> bool:
+    try:
+        return as_object(json.loads(data)).get("schema") == "korgcert@v1"
+    except (ValueError, RecursionError):
+        return False
+
+
+def _compare(
+    span: Span, diff: dict[str, Change], certified: dict[str, Json], left_out: str | None
+) -> list[Json]:
+    crlf = span.crlf_ids(
+        oid
+        for path in diff.keys() & certified.keys()
+        for side, (oid, mode) in _sides(diff[path]).items()
+        if oid and oid != certified[path][side] and mode in (FILE, EXECUTABLE)
+    )
+    return [
+        {"path": path, "by": certified[path]["by"] if path in certified else None}
+        | _outcome(diff.get(path), certified.get(path), crlf)
+        for path in sorted({*diff, *certified})
+        if path != left_out
+    ]
+
+
+def _outcome(change: Change | None, file: Json | None, crlf: dict[str, str]) -> Json:
+    if change is None:
+        return _problem("missing", "certified, but not in the diff")
+    if SUBMODULE in (change.before_mode, change.after_mode):
+        return _problem("submodule", "a submodule's pointer cannot be certified")
+    if file is None:
+        return _problem("extra", f"{change.status} in the diff, but not certified")
+    faults, converted = [], False
+    for side, (oid, mode) in _sides(change).items():
+        if mode != (expected := file[f"{side}_mode"]):
+            kind = _KINDS.get(mode, mode)
+            faults.append(
+                f"{kind} in {_IN_GIT[side]}, certified as {_KINDS.get(expected, 'other')}"
+            )
+        elif oid == file[side]:
+            continue
+        elif oid in crlf and crlf[oid] == file[side] and mode != LINK:
+            converted = True
+        else:
+            faults.append(f"other contents in {_IN_GIT[side]}")
+    if faults:
+        return _problem("differs", "; ".join(faults))
+    return {"status": MATCHES, "detail": None, "converted": converted}
+
+
+def _problem(status: str, detail: str) -> Json:
+    return {"status": status, "detail": detail, "converted": False}
+
+
+def _sides(change: Change) -> dict[str, tuple[str | None, str | None]]:
+    states = (change.before, change.before_mode), (change.after, change.after_mode)
+    return dict(zip(SIDES, states, strict=True))

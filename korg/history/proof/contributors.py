@@ -1,0 +1,139 @@
+"""The sessions that contributed to a git diff, and the `change` that certifies it."""
+
+from collections import defaultdict
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from korg.errors import Refusal
+from korg.history.projects import Project
+from korg.history.proof.lineage import Edit, contributors
+from korg.history.states import changes_of
+from korg.ledger.canonical import Json
+from korg.ledger.certificates.change import VERSION, attested_paths, in_repository, label
+from korg.ledger.events import STEP_STARTED, TOOL_CALL, Event
+from korg.ledger.ledger import Ledger
+from korg.ledger.values import encode
+from korg.text import one_line, some
+from korg.workspace.objects import LINK
+from korg.workspace.snapshot import Change
+from korg.workspace.span import SUBMODULE, Span, read_span
+
+
+@dataclass(frozen=True)
+class Covering:
+    sessions: list[str]
+    span: Span
+    # The project's place in the repository.
+    folder: str
+    files: list[Change]
+
+    def change(self, attestation: Json) -> Json:
+        attested = attested_paths(attestation, self.folder)
+        files = []
+        for file in self.files:
+            sides = {"before": file.before, "before_mode": file.before_mode}
+            sides |= {"after": file.after, "after_mode": file.after_mode}
+            by = label(sides, attested.get(file.path))
+            files.append({"path": encode(file.path), **sides, "by": by})
+        return {
+            "version": VERSION,
+            "base": self.span.base,
+            "head": self.span.head,
+            "folder": encode(self.folder),
+            "files": files,
+        }
+
+
+def cover(project: Project, span: str, leave_out: Path | None) -> Covering:
+    """`leave_out` is where the certificate will be written."""
+    resolved = read_span(project.root, span)
+    own_path = leave_out and resolved.path_of(leave_out)
+    files = [file for file in resolved.changes() if file.path != own_path]
+    _check_certifiable(files, one_line(span, 80))
+    folder = resolved.folder_of(project.root)
+    edits = _edits(project.ledger, folder, {file.path for file in files})
+    files = _as_recorded(files, edits, resolved)
+    sessions: set[str] = set()
+    for file in files:
+        own = _after_base(file, edits[file.path], resolved)
+        sessions |= contributors(
+            own, (file.before, file.before_mode), (file.after, file.after_mode)
+        )
+    if not sessions:
+        raise Refusal(
+            f"No recorded session contributed to {one_line(span, 80)}.",
+            "`korg log FILE` shows what korg recorded of a file.",
+        )
+    return Covering(sorted(sessions), resolved, folder, files)
+
+
+def _check_certifiable(files: list[Change], span: str) -> None:
+    if not files:
+        raise Refusal(
+            f"{span} changes no file.", "Commit the work first: --against compares commits."
+        )
+    if pointers := [f.path for f in files if SUBMODULE in (f.before_mode, f.after_mode)]:
+        raise Refusal(
+            f"A submodule's pointer cannot be certified: {some(pointers)}.",
+            "korg records files, not commits. Move the pointer in a pull request of its own.",
+        )
+
+
+def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list[Edit]]:
+    edits = defaultdict(list)
+    for event in ledger.find(snapshot_of=ledger.id):
+        changes = [c for c in changes_of(ledger, event) if in_repository(folder, c.path) in paths]
+        sessions = _sessions_behind(ledger, event) if changes else frozenset()
+        for change in changes:
+            sides = (change.before, change.before_mode), (change.after, change.after_mode)
+            edits[in_repository(folder, change.path)].append(Edit(*sides, sessions))
+    return edits
+
+
+def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:
+    """Also of a step that never ended, and of the steps that ran beside it."""
+    seqs = [seq for seq in (event.started, *event.body.get("shared_with", [])) if seq]
+    steps = {start.session for start in map(ledger.event, seqs) if start.type == STEP_STARTED}
+    return frozenset(steps | {event.session} if event.type == TOOL_CALL else steps)
+
+
+def _as_recorded(files: list[Change], edits: dict[str, list[Edit]], span: Span) -> list[Change]:
+    """With the id of its CRLF form for each side that korg saw only in that form."""
+    seen = {file.path: _ids(edits[file.path]) for file in files if edits[file.path]}
+    unseen = {
+        (file.path, oid)
+        for file in files
+        for oid, mode in ((file.before, file.before_mode), (file.after, file.after_mode))
+        if file.path in seen and oid and oid not in seen[file.path] and mode != LINK
+    }
+    crlf = span.crlf_ids(oid for _, oid in unseen)
+    recorded: dict[tuple[str, str | None], str] = {
+        (path, oid): crlf[oid] for path, oid in unseen if oid in crlf and crlf[oid] in seen[path]
+    }
+    converted = (
+        replace(
+            file,
+            before=recorded.get((file.path, file.before), file.before),
+            after=recorded.get((file.path, file.after), file.after),
+        )
+        for file in files
+    )
+    # A commit may change nothing but the line ends, and must still be a change.
+    return [
+        new if new.before != new.after else old for new, old in zip(converted, files, strict=True)
+    ]
+
+
+def _after_base(file: Change, edits: list[Edit], span: Span) -> list[Edit]:
+    """If korg never saw the base's version, git's history tells which edits went into it."""
+    if not edits or file.before in _ids(edits):
+        return edits
+    earlier = span.earlier_ids(file.path)
+    earlier |= set(span.crlf_ids(earlier).values())
+    committed = [n for n, edit in enumerate(edits, 1) if edit.after[0] in earlier - {file.after}]
+    return edits[max(committed, default=0) :]
+
+
+def _ids(edits: list[Edit]) -> set[str | None]:
+    return {oid for edit in edits for oid, _ in (edit.before, edit.after)}
