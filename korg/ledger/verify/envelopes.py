@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from typing import Literal
 
 from korg.ledger.canonical import Json, canonical
+from korg.ledger.certificates import change
 from korg.ledger.keys import signature_holds
 from korg.ledger.reading import find_flaw
+from korg.ledger.verify.attestations import check_attestation
+from korg.ledger.verify.excerpts import check_excerpt
 from korg.ledger.verify.fields import as_hex, as_integer, as_object, payload
 from korg.ledger.verify.options import Options
 from korg.ledger.verify.verdict import Signer, Verdict
 
-_CERTIFICATE_FORMAT = {"schema": "korgcert@v1", "spec": "korg-ledger@v1"}
+CERTIFICATE_FORMAT: Json = {"schema": "korgcert@v1", "spec": "korg-ledger@v1"}
 
 
 def summarize(events: list[Json]) -> Json:
@@ -34,11 +37,16 @@ def check_certificate(
     if flaw := find_flaw(envelope):
         verdict.fail("signature", f"certificate: {flaw}")
         return
-    for key, value in _CERTIFICATE_FORMAT.items():
+    verdict.envelope = envelope
+    verdict.claim = claim if isinstance(claim := envelope.get("claim"), str) else None
+    for key, value in CERTIFICATE_FORMAT.items():
         if envelope.get(key) != value:
             verdict.fail("signature", f"certificate: {key} is not {value}")
     _check_tip(envelope, verdict)
     _check_summary(envelope, events, verdict)
+    check_excerpt(envelope, events, options, verdict)
+    check_attestation(envelope, events, verdict)
+    change.check_change(envelope, verdict)
     if not isinstance(envelope.get("anchors"), list | None):
         verdict.fail("anchors", "anchors is not a list")
     seal = as_object(envelope.get("seal"))
