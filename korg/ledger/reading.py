@@ -19,9 +19,12 @@ from korg.text import one_line
 
 MAX_JSON_BYTES = 128 * 2**20
 MAX_DEPTH = 128
+# Two hashes make an event too long for this many sound ones to fit in a document.
+MAX_DOCUMENT_EVENTS = 1_000_000
 
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _LINES_SAMPLED = 8
+_USE_LINES = "A journal of any length can be read with one event a line: jq -c '.[]' FILE"
 
 Kind = Literal["journal", "receipt", "korgcert"]
 
@@ -194,6 +197,11 @@ def _document_contents(document: Json | list[Any]) -> Contents:
 
 
 def _array_entries(values: list[Any]) -> list[Entry]:
+    if len(values) > MAX_DOCUMENT_EVENTS:
+        raise KorgError(
+            f"The file lists more than {MAX_DOCUMENT_EVENTS:,} events, the limit for one document.",
+            _USE_LINES,
+        )
     return [_entry(f"event {number}", value) for number, value in enumerate(values, 1)]
 
 
@@ -208,7 +216,4 @@ def _kind(document: Json) -> Kind:
 
 
 def _too_large(what: str) -> KorgError:
-    return KorgError(
-        f"{what} is larger than {MAX_JSON_BYTES // 2**20} MiB.",
-        "A journal of any length can be read with one event a line: jq -c '.[]' FILE",
-    )
+    return KorgError(f"{what} is larger than {MAX_JSON_BYTES // 2**20} MiB.", _USE_LINES)

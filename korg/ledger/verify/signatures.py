@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
+from korg.ledger.certificates.excerpts import ORIGIN
 from korg.ledger.keys import signature_holds
 from korg.ledger.verify.chain import Link
 from korg.ledger.verify.fields import as_hex, payload
@@ -21,6 +22,10 @@ def check_signatures(links: Iterable[Link], options: Options, verdict: Verdict) 
     previous: str | None = None
     unsigned = unchecked = 0
     for link in links:
+        if verdict.kind == "korgcert" and ORIGIN in link.event:
+            # The excerpt's check covers the original's signature, or fails if there is no excerpt.
+            yield link
+            continue
         named = link.event.get("signer")
         signer = named if named is not None else next(iter(pins), None)
         if not link.intact:

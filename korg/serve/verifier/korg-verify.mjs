@@ -298,6 +298,7 @@ class Findings {
   events = [];
   envelope = null;
   problems = [];
+  pinned = [];
   signers = [];
   notChecked = new Set();
   endProvenBy = null;
@@ -313,11 +314,11 @@ class Findings {
     this.problems.push({ index, seq, check, message });
   }
 
-  credit(pubkey, signed, confirmed) {
+  credit(pubkey, signed) {
     const last = this.signers.at(-1);
     if (last?.pubkey === pubkey && last.signed === signed) return;
     if (this.signers.length === MAX_SIGNERS) throw new Unreadable("more than 1,000 signers in turn");
-    this.signers.push({ pubkey, signed, confirmed });
+    this.signers.push({ pubkey, signed, confirmed: this.pinned.includes(pubkey) });
   }
 }
 
@@ -402,6 +403,8 @@ function successionFlaw(event, current) {
 async function checkEventSignatures(found, preimages, pins) {
   let current = null;
   for (const [index, event] of found.events.entries()) {
+    // The excerpt's check covers the original's signature.
+    if (found.kind === "korgcert" && isObject(event) && event.has("korg_origin")) continue;
     if (!preimages[index]) {
       current = null;
       continue;
@@ -415,8 +418,8 @@ async function checkEventSignatures(found, preimages, pins) {
     } else if (signer === null) {
       if (event.has("event_sig")) found.notChecked.add("Signatures of events that name no signer: pin a key to check them.");
     } else if (await signatureHolds(signer, get(event, "event_sig"), preimages[index])) {
-      found.credit(signer, "events", pins.includes(signer));
       if (pins.some((pin) => pin !== signer)) fail("not signed by the pinned key");
+      else found.credit(signer, "events");
     } else {
       fail("event_sig is missing or wrong");
     }
@@ -429,31 +432,39 @@ async function checkEventSignatures(found, preimages, pins) {
 function originalOf(event) {
   const origin = get(event, "korg_origin");
   if (!isObject(origin) || origin.size !== ORIGIN_KEYS.length) return null;
-  if (!ORIGIN_KEYS.every((key) => isString(origin.get(key))) || flawIn(event)) return null;
-  return new Map([...without(event, "korg_origin"), ...origin]);
+  if (!ORIGIN_KEYS.every((key) => isString(origin.get(key)))) return null;
+  const rest = without(event, "korg_origin", "prev_hash", "entry_hash");
+  return ORIGIN_KEYS.some((key) => rest.has(key)) ? null : new Map([...rest, ...origin]);
 }
 
-async function checkExcerpt(found, pin) {
+async function checkOriginals(found, pin) {
   const hash = await hasher(null);
-  const originals = found.events.map(originalOf);
-  for (const [index, event] of originals.entries()) {
+  const originals = [];
+  for (const [index, event] of found.events.map(originalOf).entries()) {
     const fail = (message) => found.fail("excerpt", message, index);
     if (!event) {
       fail("korg_origin is missing or malformed");
-      continue;
+      break;
     }
-    const [preimage, signer, before] = [preimageOf(event), event.get("signer"), originals[index - 1]];
+    const [preimage, signer, before] = [preimageOf(event), event.get("signer"), originals.at(-1)];
     if (event.get("entry_hash") !== (await hash(preimage))) fail("the original event does not have its hash");
-    if (await signatureHolds(signer, event.get("event_sig"), preimage)) found.credit(signer, "events", signer === pin);
-    else fail("the original event's signature is wrong");
-    if (pin && signer !== pin) fail("the original event is not signed by the pinned key");
-    if (!before) continue;
-    if (seqOf(event) <= seqOf(before)) fail("seq_ids do not rise");
-    if (seqOf(event) === seqOf(before) + 1 && event.get("prev_hash") !== before.get("entry_hash")) {
+    else if (!(await signatureHolds(signer, event.get("event_sig"), preimage))) fail("the original signature is wrong");
+    else if (pin && signer !== pin) fail("the original event is not signed by the pinned key");
+    else found.credit(signer, "events");
+    const step = (seqOf(event) ?? 0) - (seqOf(before) ?? 0);
+    if (step <= 0) fail("seq_id does not rise");
+    if (before && step === 1 && event.get("prev_hash") !== before.get("entry_hash")) {
       fail("the original prev_hash does not name the event before");
     }
+    originals.push(event);
   }
   checkSessions(found, originals, "excerpt");
+}
+
+async function checkExcerpt(found, pin) {
+  // Damage to the fresh chain has been reported, and would only be found again.
+  if (found.problems.some((problem) => problem.check === "chain")) return;
+  await checkOriginals(found, pin);
   const sessions = [...new Set(found.events.map(sessionOf))];
   const listed = get(found.envelope, "excerpt", "sessions");
   if (!sessions.every(isString) || canonical(sessions.sort(byCodePoint)) !== canonical(listed)) {
@@ -464,8 +475,9 @@ async function checkExcerpt(found, pin) {
 }
 
 function checkNoOrigins(found) {
-  const index = found.events.findIndex((event) => isObject(event) && event.has("korg_origin"));
-  if (index >= 0) found.fail("excerpt", "has korg_origin, but the certificate is no excerpt", index);
+  if (found.events.some((event) => isObject(event) && event.has("korg_origin"))) {
+    found.fail("excerpt", "events have korg_origin, but the certificate names no excerpt");
+  }
 }
 
 // ---- Receipts and certificates ----
@@ -490,7 +502,7 @@ async function checkEnvelopeSignature(found, name, message, pin) {
   if (!message || !(await signatureHolds(pubkey, sig, message))) {
     return found.fail("signature", `the ${name} is missing or wrong`);
   }
-  found.credit(pubkey, name, pubkey === pin);
+  found.credit(pubkey, name);
   found.endProvenBy = name;
   if (pin && pubkey !== pin) found.fail("signature", `the ${name} is not by the pinned key`);
 }
@@ -520,6 +532,15 @@ async function checkCertificate(found, pubkey) {
   if (found.envelope.has("change")) found.notChecked.add("The certified change is sealed, but only korg verify --against compares it with git.");
 }
 
+// ---- Hashes kept elsewhere ----
+
+function checkTip(found, tip) {
+  const index = found.events.findLastIndex((event) => get(event, "entry_hash") === tip);
+  if (found.tip === tip) found.endProvenBy = "tip";
+  else if (index >= 0) found.fail("tip", "has the given tip's hash, but more events follow it", index);
+  else found.fail("tip", "no event has the given tip's hash (events were cut off or rewritten)");
+}
+
 function checkAnchors(found, anchors) {
   if (!Array.isArray(anchors)) return found.fail("anchors", "anchors is not a list");
   const places = new Map(found.events.map((event, index) => [seqOf(event), index]).reverse());
@@ -547,7 +568,8 @@ function hexOption(name, text) {
 }
 
 function readAnchors(anchors) {
-  const document = read(Array.isArray(anchors) ? utf8(JSON.stringify(anchors)) : anchors);
+  if (Array.isArray(anchors)) return parse(JSON.stringify(anchors));
+  const document = read(anchors);
   const list = isObject(document) ? [document] : document;
   if (!list.length || !list.every(isObject) || flawIn(list)) throw new Unreadable("the anchors cannot be read");
   return list;
@@ -567,24 +589,24 @@ function open(found, document) {
 async function check(found, bytes, options) {
   if (!globalThis.crypto?.subtle) throw new Unsupported("this browser offers no Web Crypto here");
   const [pubkey, eventPubkey, tip] = ["pubkey", "eventPubkey", "tip"].map((name) => hexOption(name, options[name]));
+  found.pinned = [pubkey, eventPubkey];
   open(found, read(bytes));
-  const isExcerpt = found.kind === "korgcert" && found.envelope.has("excerpt");
-  const pins = [found.kind === "journal" && pubkey, !isExcerpt && eventPubkey].filter(Boolean);
+  // In a receipt or certificate, `pubkey` pins its own signature, not those of its events.
+  const pins = [found.kind === "journal" && pubkey, eventPubkey].filter(Boolean);
 
   const preimages = await checkChain(found, options.key);
   if (!found.problems.length) checkSessions(found, found.events, "chain");
   checkCausality(found, preimages);
   await checkEventSignatures(found, preimages, pins);
-  if (tip && tip !== found.tip) found.fail("tip", "the last event does not have the expected hash");
-  if (tip) found.endProvenBy = "tip";
-  if (options.anchors?.length) checkAnchors(found, readAnchors(options.anchors));
+  if (tip) checkTip(found, tip);
+  checkAnchors(found, readAnchors(options.anchors ?? []));
   if (found.kind === "korgcert") checkAnchors(found, get(found.envelope, "anchors") ?? []);
 
   const flaw = flawIn(found.envelope);
   if (flaw) return found.fail("signature", flaw);
   if (found.kind === "receipt") await checkReceipt(found, pubkey);
   if (found.kind === "korgcert") {
-    await (isExcerpt ? checkExcerpt(found, eventPubkey) : checkNoOrigins(found));
+    await (found.envelope.has("excerpt") ? checkExcerpt(found, eventPubkey) : checkNoOrigins(found));
     await checkCertificate(found, pubkey);
   }
 }
