@@ -14,13 +14,14 @@ from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.reading import Contents, Entry, line_entry, open_contents, read_events, read_lines
+from korg.ledger.verify.anchors import check_anchors
 from korg.ledger.verify.causality import check_causality
 from korg.ledger.verify.chain import Link, check_chain
 from korg.ledger.verify.envelopes import check_certificate, check_receipt
 from korg.ledger.verify.options import Options
 from korg.ledger.verify.signatures import check_signatures
 from korg.ledger.verify.verdict import Verdict
-from korg.ledger.verify.witnesses import check_anchors, check_head, check_tip
+from korg.ledger.verify.witnesses import check_head, check_tip
 from korg.text import count
 
 NO_OPTIONS = Options()
@@ -78,8 +79,8 @@ def _checked(
     links = check_chain(entries, options.hmac_key, verdict)
     links = check_causality(links, verdict)
     links = check_signatures(links, options, verdict)
-    if anchors:
-        links = check_anchors(links, anchors, verdict)
+    if anchors or options.tsa_roots:
+        links = check_anchors(links, anchors, options.tsa_roots, verdict)
     if options.tip:
         links = check_tip(links, options.tip, verdict)
     return links

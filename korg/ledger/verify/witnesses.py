@@ -1,13 +1,12 @@
 """Hashes kept outside the chain. Only they can show that its last events were cut off."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from korg.ledger.head import Head
 from korg.ledger.verify.chain import Link
-from korg.ledger.verify.fields import as_hex, as_integer, as_object, payload
+from korg.ledger.verify.fields import payload
 from korg.ledger.verify.verdict import Verdict
-from korg.text import count, one_line
+from korg.text import one_line
 
 
 def check_tip(links: Iterable[Link], tip: str, verdict: Verdict) -> Iterator[Link]:
@@ -23,33 +22,6 @@ def check_tip(links: Iterable[Link], tip: str, verdict: Verdict) -> Iterator[Lin
         verdict.fail("tip", f"{found}: has the given tip's hash, but more events follow it")
     else:
         verdict.fail("tip", "no event has the given tip's hash (events were cut off or rewritten)")
-
-
-def check_anchors(
-    links: Iterable[Link], anchors: Sequence[object], verdict: Verdict
-) -> Iterator[Link]:
-    verdict.ran("anchors")
-    awaited: dict[int, set[str]] = defaultdict(set)
-    for number, anchor in enumerate(map(as_object, anchors), 1):
-        seq, anchored = as_integer(anchor.get("seq_id")), as_hex(anchor.get("entry_hash"))
-        if seq is None or anchored is None:
-            verdict.fail("anchors", f"anchor {number}: needs a seq_id and an entry_hash")
-        else:
-            awaited[seq].add(anchored)
-    hashes = None
-    for link in links:
-        hashes = None if link.seq is None else awaited.pop(link.seq, None)
-        if hashes and hashes != {link.stored_hash}:
-            verdict.fail("anchors", f"{link.name}: entry_hash differs from its anchor")
-        yield link
-    for seq in awaited:
-        verdict.fail("anchors", f"seq {seq}: is anchored but missing (events were cut off)")
-    if hashes:
-        verdict.end_proven_by = "anchor"
-    verdict.notes.append(
-        f"Compared {count(len(anchors), 'anchor')} with the events. "
-        "Whether they were really published is not checked."
-    )
 
 
 def check_head(

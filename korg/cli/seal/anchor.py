@@ -1,0 +1,142 @@
+"""`korg seal anchor`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from korg.cli.options import GLOBAL, AsJson
+from korg.cli.output import emit_json, err, notice, out
+from korg.errors import KorgError
+from korg.history.projects import find_project
+from korg.history.proof import anchoring
+from korg.ledger.anchors import GIT_TIP
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.keys import key_path
+from korg.text import one_line
+
+
+def command(
+    certificate: Annotated[
+        Path | None,
+        typer.Argument(metavar="[CERT]", help="A certificate. Default: the project's ledger."),
+    ] = None,
+    print_only: Annotated[
+        bool, typer.Option("--print", help="Only print the line to commit, with the event's hash.")
+    ] = False,
+    repo: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="A git remote, a ./path, or owner/name on GitHub."),
+    ] = None,
+    commit: Annotated[
+        str | None, typer.Option(metavar="SHA", help="The commit there that adds the hash.")
+    ] = None,
+    tsa: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="An RFC 3161 authority to ask. It is sent only a hash."),
+    ] = None,
+    tsa_root: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PEM", help="A root that the new time stamp must verify against."),
+    ] = None,
+    seq: Annotated[
+        int | None, typer.Option(metavar="N", help="The event to anchor. Default: the last.")
+    ] = None,
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The key that sealed CERT. Default: this machine's."),
+    ] = None,
+    target: Annotated[
+        Path | None,
+        typer.Option(
+            "--out",
+            "-o",
+            metavar="FILE",
+            help="Where to write CERT (default: in place), or a copy of the ledger's anchors.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tie a certificate or the project's ledger to a git commit or a trusted time."""
+    if seq is not None and not 0 <= seq <= MAX_SAFE_INTEGER:
+        raise KorgError(f"No event has the number {seq}.")
+    if print_only:
+        if any(flag is not None for flag in (repo, commit, tsa, tsa_root or None, key, target)):
+            raise KorgError("--print adds no anchor.", "Give it with only CERT and --seq.")
+        _print_point(certificate, seq)
+        return
+    witnesses = _witnesses(repo, commit, tsa, tsa_root or [])
+    asked = repo is not None or tsa is not None
+    if not asked and (certificate or target is None):
+        raise KorgError(
+            "An anchor needs --tsa URL, or --repo URL and --commit SHA.",
+            "For the hash to commit, run this command with --print.",
+        )
+    if certificate:
+        target = target or certificate
+        done = anchoring.anchor_certificate(certificate, seq, witnesses, key or key_path(), target)
+    elif key:
+        raise KorgError("A ledger's anchors are not signed.", "Drop --key, or name a certificate.")
+    else:
+        with find_project(GLOBAL.repo) as project:
+            done = anchoring.anchor_ledger(project, seq, witnesses, target)
+    if as_json:
+        emit_json(done.point._asdict() | {"added": done.added, "file": target and str(target)})
+    else:
+        if asked:
+            _show(done, certificate and target)
+        if target and not certificate:
+            out.print(f"Copied the ledger's anchors to {one_line(str(target))}.")
+    if target is None:
+        notice(
+            "Whoever rewrites the store can delete the anchors in it. Take a copy with "
+            "`korg seal anchor -o FILE`, keep it elsewhere, and check it with "
+            "`korg verify --anchors FILE`."
+        )
+
+
+def _witnesses(
+    repo: str | None, commit: str | None, tsa: str | None, roots: list[Path]
+) -> anchoring.Witnesses:
+    if (repo is None) != (commit is None):
+        raise KorgError(
+            "--repo and --commit go together.",
+            "Here --repo is a git remote. Name another project with `korg --repo DIR seal anchor`.",
+        )
+    if roots and tsa is None:
+        raise KorgError("--tsa-root needs --tsa.", "`korg verify --tsa-root` checks older stamps.")
+    proof = None if repo is None or commit is None else anchoring.git_proof(repo, commit)
+    return anchoring.Witnesses(proof, tsa, [root.read_bytes() for root in roots])
+
+
+def _print_point(certificate: Path | None, seq: int | None) -> None:
+    if certificate:
+        point = anchoring.certificate_point(anchoring.valid_certificate(certificate)[0], seq)
+    else:
+        with find_project(GLOBAL.repo) as project:
+            point = anchoring.ledger_point(project, seq)
+    out.print(json.dumps(point._asdict()))
+    err.print("Add this line to a file, commit and push it, then run:")
+    err.print(f"  {_command('anchor', certificate)} --seq {point.seq_id} --repo URL --commit SHA")
+
+
+def _show(done: anchoring.Anchored, certificate: Path | None) -> None:
+    seq, entry_hash = done.point
+    if not done.added:
+        out.print(f"Seq {seq} has this anchor already; nothing was added.")
+        return
+    out.print(f"Anchored seq {seq}, whose hash is {entry_hash}.")
+    for anchor in done.added:
+        if anchor["anchor_kind"] == GIT_TIP:
+            out.print(f"To confirm that the commit adds it: {_command('resolve', certificate)}")
+        else:
+            out.print(f"To check its time stamp: {_command('verify', certificate)} --tsa-root PEM")
+    if certificate:
+        out.print(f"Sealed {one_line(str(certificate))} again.")
+
+
+def _command(name: str, certificate: Path | None) -> str:
+    words = ["korg", name] if name == "verify" else ["korg", "seal", name]
+    return one_line(shlex.join([*words, str(certificate)] if certificate else words))

@@ -1,0 +1,178 @@
+"""Add anchors to a certificate or to a project's ledger. Either is verified first."""
+
+import json
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from korg.durable import replace_file
+from korg.errors import KorgError, Refusal
+from korg.history.projects import Project
+from korg.history.verification import anchors_path, verify_project
+from korg.ledger.anchors import GIT_TIP, RFC3161
+from korg.ledger.anchors.files import add_anchors, load_anchors
+from korg.ledger.anchors.remotes import commit_of, is_path, remote_of
+from korg.ledger.canonical import Json
+from korg.ledger.certificates.sealing import seal
+from korg.ledger.keys import SigningKey
+from korg.ledger.reading import open_contents
+from korg.ledger.verify import Options, Verdict, verify_contents, verify_document
+from korg.ledger.verify.fields import as_integer, as_object
+from korg.text import one_line
+
+
+class Point(NamedTuple):
+    """The event to anchor."""
+
+    seq_id: int
+    entry_hash: str
+
+
+class Anchored(NamedTuple):
+    point: Point
+    added: list[Json]
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    """Who is to witness a hash: a commit, a time-stamping authority, or both."""
+
+    git_proof: Json | None = None
+    tsa: str | None = None
+    tsa_roots: Sequence[bytes] = ()
+
+    def new_anchors(self, point: Point, earlier: Sequence[Json]) -> list[Json]:
+        """A witness that has seen this event is not asked again."""
+        seen = [as_object(a.get("anchor_proof")) for a in earlier if a["seq_id"] == point.seq_id]
+        proofs = {}
+        if self.git_proof and self.git_proof not in seen:
+            proofs[GIT_TIP] = self.git_proof
+        if self.tsa is not None:
+            # Slow to import, and only a time stamp needs it.
+            from korg.ledger.anchors.authority import public_name, request_token
+
+            name = public_name(self.tsa)
+            if not any(proof.get("tsa") == name for proof in seen):
+                token = request_token(self.tsa, point.entry_hash, self.tsa_roots)
+                proofs[RFC3161] = {"tsa": name, "token": token.text}
+        return [
+            point._asdict() | {"anchor_kind": kind, "anchor_proof": proof}
+            for kind, proof in proofs.items()
+        ]
+
+
+def git_proof(repo: str, commit: str) -> Json:
+    """A path is made absolute, so that it means the same from any folder."""
+    remote = remote_of(repo)
+    return {"repo": remote if is_path(repo) else repo, "commit": commit_of(commit)}
+
+
+def require_valid(verdict: Verdict, subject: str) -> Verdict:
+    if not verdict.valid:
+        raise Refusal(
+            f"{subject} is invalid: {one_line(verdict.errors[0])}.",
+            "Nothing was done. `korg verify` shows the problems.",
+        )
+    return verdict
+
+
+def valid_certificate(path: Path, anchors: Sequence[Json] = ()) -> tuple[Json, Verdict]:
+    """Read once, so that what is verified is what gets signed."""
+    with open_contents(path) as contents:
+        if contents.kind != "korgcert":
+            raise KorgError(
+                f"{path} is a {contents.kind}, not a certificate.",
+                "Make one with `korg seal mint`, or name no file to use the project's ledger.",
+            )
+        verdict = require_valid(verify_contents(contents, Options(anchors=anchors)), str(path))
+        return contents.envelope | {"events": [entry.event for entry in contents.entries]}, verdict
+
+
+def certificate_point(certificate: Json, seq: int | None) -> Point:
+    for event in reversed(certificate["events"]):
+        if (found := as_integer(event.get("seq_id"))) is not None and seq in (None, found):
+            return Point(found, event["entry_hash"])
+    raise KorgError(f"The certificate holds no event {seq}.", "Without --seq, its last is taken.")
+
+
+def ledger_point(project: Project, seq: int | None, anchors: Sequence[Json] = ()) -> Point:
+    # Taken first, so that the verification covers it even if writers go on.
+    last = project.ledger.last()
+    require_valid(verify_project(project, Options(anchors=anchors)), "The ledger")
+    if last is None or (seq is not None and seq > last.seq):
+        raise KorgError(f"The ledger holds no event {seq or 1}.", "`korg log` lists its events.")
+    event = last if seq is None else project.ledger.event(seq)
+    return Point(event.seq, event.hash)
+
+
+def anchor_certificate(
+    path: Path, seq: int | None, witnesses: Witnesses, key_file: Path, out: Path
+) -> Anchored:
+    certificate, _ = valid_certificate(path)
+    key = _sealing_key(certificate, key_file)
+    if out.exists() and not out.samefile(path):
+        _require_replaceable(out)
+    if not (out.is_file() or (out.parent.is_dir() and not out.exists())):
+        raise KorgError(f"Cannot save a certificate as {out}.", "Name a file with -o.")
+    point, earlier = certificate_point(certificate, seq), certificate.get("anchors") or []
+    added = witnesses.new_anchors(point, earlier)
+    if added:
+        certificate = seal(certificate | {"anchors": [*earlier, *added]}, key)
+        require_valid(verify_document(certificate), "The anchored certificate")
+    if added or out != path:
+        mode = stat.S_IMODE((out if out.exists() else path).stat().st_mode)
+        replace_file(out.resolve(), json.dumps(certificate, indent=2).encode() + b"\n")
+        out.chmod(mode)
+    return Anchored(point, added)
+
+
+def anchor_ledger(
+    project: Project, seq: int | None, witnesses: Witnesses, copy: Path | None
+) -> Anchored:
+    """`copy` gains all the store's anchors. The ledger must match those that it holds already."""
+    store = anchors_path(project)
+    point = ledger_point(project, seq, _earlier_copy(copy) if copy else ())
+    added = witnesses.new_anchors(point, load_anchors(store))
+    if added:
+        with project.ledger.lock.held():
+            add_anchors(store, added)
+    if copy:
+        if not (stored := load_anchors(store)):
+            raise KorgError("The ledger has no anchors to copy.", "Add one with --tsa or --repo.")
+        add_anchors(copy.resolve(), stored)
+    return Anchored(point, added)
+
+
+def _earlier_copy(copy: Path) -> list[Json]:
+    if not copy.parent.is_dir():
+        raise KorgError(f"There is no folder {copy.parent}.")
+    anchors = load_anchors(copy)
+    # An event has a seq_id and an entry_hash too.
+    if any("prev_hash" in anchor or "entry_hash" not in anchor for anchor in anchors):
+        raise KorgError(f"{copy} holds something other than anchors.", "Name another file.")
+    return anchors
+
+
+def _require_replaceable(out: Path) -> None:
+    if out.is_file() and out.stat().st_size:
+        try:
+            with open_contents(out) as contents:
+                if contents.kind == "korgcert":
+                    return
+        except KorgError:
+            pass
+        raise KorgError(f"{out} exists and is not a certificate.", "Name another file with -o.")
+
+
+def _sealing_key(certificate: Json, key_file: Path) -> SigningKey:
+    """Signing with another key would put its name under somebody else's claim."""
+    sealer = certificate["seal"]["pubkey"].lower()
+    key = SigningKey.load(key_file) if key_file.exists() else None
+    if key is None or key.public != sealer:
+        raise Refusal(
+            f"The certificate is sealed by {sealer}, and {key_file} does not hold that key.",
+            "Only its issuer can add an anchor. Name the issuer's key with --key.",
+        )
+    return key

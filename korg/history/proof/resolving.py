@@ -1,0 +1,88 @@
+"""Confirm that the commit of a git-tip anchor introduces its hash."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from korg.errors import KorgError
+from korg.history.proof.mirror import Mirror
+from korg.ledger.anchors import GIT_TIP
+from korg.ledger.anchors.remotes import commit_of, remote_of
+from korg.ledger.canonical import Json
+
+MAX_REMOTES = 20
+
+
+@dataclass
+class Resolution:
+    seq_id: int
+    entry_hash: str
+    repo: str | None
+    commit: str | None
+    witnessed: bool = False
+    problem: str | None = None
+    path: str | None = None
+    # Whoever commits chooses it.
+    unproven_date: str | None = None
+
+
+def resolve(
+    anchors: Sequence[Json], timeout: float, announce: Callable[[str], None]
+) -> list[Resolution]:
+    """`anchors` are a verdict's. Each remote is announced, then fetched once."""
+    resolutions = [
+        Resolution(anchor["seq_id"], anchor["entry_hash"], anchor["repo"], anchor["commit"])
+        for anchor in anchors
+        if anchor["kind"] == GIT_TIP
+    ]
+    by_remote = defaultdict(list)
+    for resolution in resolutions:
+        try:
+            resolution.commit = commit_of(resolution.commit)
+            by_remote[remote_of(resolution.repo)].append(resolution)
+        except KorgError as error:
+            resolution.problem = error.message
+    if len(by_remote) > MAX_REMOTES:
+        raise KorgError(f"The anchors name more than {MAX_REMOTES} repositories, korg's limit.")
+    for remote, waiting in by_remote.items():
+        announce(remote)
+        with TemporaryDirectory(prefix="korg-resolve-") as folder:
+            _resolve_in(Mirror(Path(folder), timeout), remote, waiting)
+    return resolutions
+
+
+def _resolve_in(mirror: Mirror, remote: str, waiting: list[Resolution]) -> None:
+    try:
+        mirror.fetch(remote, sha256=any(len(each.commit or "") == 64 for each in waiting))
+        history = mirror.history()
+        for resolution in waiting:
+            resolution.problem = _examine(mirror, history, resolution)
+            resolution.witnessed = resolution.problem is None
+    except KorgError as error:
+        for resolution in waiting:
+            if not resolution.witnessed:
+                resolution.problem = resolution.problem or error.message
+
+
+def _examine(mirror: Mirror, history: dict[str, list[str]], resolution: Resolution) -> str | None:
+    """A hash that is in a commit's files and in no parent's is on a line that the commit adds.
+
+    The commit must be on a branch or under a tag: a host may also serve, by their ids, commits
+    of forks and ones that nobody ever saw.
+    """
+    commits = [each for each in history if each.startswith(str(resolution.commit))]
+    if not commits:
+        return "No branch or tag of the repository leads to this commit."
+    if len(commits) > 1:
+        return "Several commits start with these digits."
+    [commit] = commits
+    path = mirror.file_holding(commit, resolution.entry_hash)
+    if path is None:
+        return "No text file of this commit holds the hash."
+    for parent in history[commit]:
+        if mirror.file_holding(parent, resolution.entry_hash):
+            return f"The commit does not introduce the hash: its parent {parent[:12]} holds it."
+    resolution.path, resolution.unproven_date = path, mirror.date(commit)
+    return None

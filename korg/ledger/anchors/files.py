@@ -1,0 +1,28 @@
+"""A side file of anchors, one a line: the one in a project's store, or a copy of it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from korg.durable import replace_file
+from korg.errors import KorgError
+from korg.ledger.canonical import Json, canonical
+from korg.ledger.reading import read_events
+
+
+def load_anchors(path: Path) -> list[Json]:
+    """A file that is not there yet holds none."""
+    if not path.exists():
+        return []
+    if not path.is_file():
+        raise KorgError(f"{path} is not a regular file.")
+    return list(read_events(path))
+
+
+def add_anchors(path: Path, anchors: Iterable[Json]) -> None:
+    """Whatever the file held stays in it."""
+    kept = distinct([*load_anchors(path), *anchors])
+    replace_file(path, b"".join(canonical(anchor) + b"\n" for anchor in kept))
+
+
+def distinct(anchors: Iterable[Json]) -> list[Json]:
+    return list({canonical(anchor): anchor for anchor in anchors}.values())

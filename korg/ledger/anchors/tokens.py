@@ -1,0 +1,124 @@
+"""RFC 3161 time-stamp tokens, read and checked offline. Every flaw is a `BadToken`."""
+
+import base64
+import hashlib
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from cryptography import x509
+from rfc3161_client import VerificationError, VerifierBuilder, decode_timestamp_response
+
+from korg.errors import KorgError
+from korg.ledger.anchors import der
+
+MAX_TOKEN_BYTES = 64 * 2**10
+
+_SHA256 = "2.16.840.1.101.3.4.2.1"
+_GRANTED, _GRANTED_WITH_CHANGES = b"\x02\x01\x00", b"\x02\x01\x01"
+_SET, _CERTIFICATES = 0x31, 0xA0
+
+
+class BadToken(Exception):
+    """Its text completes a sentence that starts with "the time stamp"."""
+
+
+class Token:
+    """What a token states. Nothing in it is to be believed before `authority_under` returns."""
+
+    def __init__(self, encoded: bytes) -> None:
+        if len(encoded) > MAX_TOKEN_BYTES:
+            raise BadToken(f"is larger than {MAX_TOKEN_BYTES // 2**10} KiB")
+        self.text = base64.b64encode(encoded).decode()
+        with _parsing():
+            # The library reads whole replies only.
+            reply = [der.joined(der.SEQUENCE, [_GRANTED]), _with_sorted_sets(encoded)]
+            self._reply = decode_timestamp_response(der.joined(der.SEQUENCE, reply))
+            stated = self._reply.tst_info
+            self.time = stated.gen_time
+            self.nonce = stated.nonce
+            imprint = stated.message_imprint
+            self._imprint = (imprint.hash_algorithm.dotted_string, imprint.message)
+
+    @classmethod
+    def from_text(cls, text: object) -> "Token":
+        if not isinstance(text, str):
+            raise BadToken("is missing")
+        with _parsing():
+            return cls(base64.b64decode(text, validate=True))
+
+    @classmethod
+    def from_reply(cls, reply: bytes) -> "Token":
+        with _parsing():
+            status, *rest = der.parts(reply)
+            if der.parts(status)[0] not in (_GRANTED, _GRANTED_WITH_CHANGES):
+                raise BadToken("was refused")
+            [token] = rest
+        return cls(token)
+
+    def require_hash(self, entry_hash: str) -> None:
+        if self._imprint != (_SHA256, hashlib.sha256(stamped(entry_hash)).digest()):
+            raise BadToken("is for another hash")
+
+    def authority_under(self, roots: Sequence[x509.Certificate]) -> str:
+        """Who signed it, with a certificate that led to one of `roots` at the stamped time."""
+        with _parsing():
+            try:
+                VerifierBuilder(roots=list(roots)).build().verify(self._reply, self._imprint[1])
+            except VerificationError:
+                raise BadToken(
+                    "is not signed by an authority that the given roots vouched for at its time"
+                ) from None
+            signed = self._reply.signed_data
+            [signer] = signed.signer_infos
+            # The list is unsigned, so a second match could be a forged name.
+            [name] = {
+                each.subject.rfc4514_string()
+                for each in map(x509.load_der_x509_certificate, signed.certificates)
+                if (each.issuer, each.serial_number) == (signer.issuer, signer.serial_number)
+            }
+            return name
+
+
+def stamped(entry_hash: str) -> bytes:
+    """The message whose SHA-256 an authority signs: the hash's 64 hex digits."""
+    return entry_hash.encode()
+
+
+def load_roots(files: Sequence[bytes]) -> list[x509.Certificate]:
+    try:
+        return [root for pem in files for root in x509.load_pem_x509_certificates(pem)]
+    except (ValueError, x509.InvalidVersion):
+        raise KorgError(
+            "A --tsa-root file holds no PEM certificate that korg can read.",
+            "Convert a DER file with: openssl x509 -inform der -in FILE",
+        ) from None
+
+
+def _with_sorted_sets(token: bytes) -> bytes:
+    """Authorities list their certificates in any order, and the library insists on DER's.
+
+    The signature does not cover that order.
+    """
+    content_type, wrapper = der.parts(token)
+    [signed_data] = der.parts(wrapper)
+    fields = [
+        der.joined(field[0], sorted(der.parts(field)))
+        if field[0] in (_SET, _CERTIFICATES)
+        else field
+        for field in der.parts(signed_data)
+    ]
+    wrapper = der.joined(wrapper[0], [der.joined(signed_data[0], fields)])
+    return der.joined(token[0], [content_type, wrapper])
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    """The parsers raise errors of many types, and a Rust panic is not even an `Exception`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (BadToken, KeyboardInterrupt):
+        raise
+    except BaseException:
+        raise BadToken("is malformed") from None
