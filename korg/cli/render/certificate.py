@@ -118,7 +118,11 @@ def _status(entry: Json) -> str:
 def _by(entry: Json) -> str:
     if entry["by"] == AGENT:
         return ""
-    return " (by no agent)" if entry["by"] == NO_AGENT else " (not by one agent's steps alone)"
+    return (
+        " (by no agent)"
+        if entry["by"] == NO_AGENT
+        else " (partly by no agent, or beside another step)"
+    )
 
 
 def _show_checks(checks: list[Json], paths: list[Json]) -> None:

@@ -38,7 +38,7 @@ class _Change(NamedTuple):
 def changes_blob(event: Event) -> str | None:
     """The hash of the blob that `paths` needs for this event, if any."""
     changes = event.body.get("changes")
-    if event.speculative or not isinstance(changes, dict):
+    if not (_changed_the_project(event) and isinstance(changes, dict)):
         return None
     reference = changes.get("_ref")
     found = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
@@ -53,7 +53,7 @@ def changed_paths(
     steps: dict[str, list[tuple[Event, _Change]]] = defaultdict(list)
     unread, room = [], MAX_CHANGES
     for event in events:
-        if event.speculative or "changes" not in event.body:
+        if not _changed_the_project(event):
             continue
         sha256 = changes_blob(event)
         changes = stored.get(sha256) if sha256 else _changes(event.body["changes"])
@@ -74,6 +74,11 @@ def path_of(stored: Any) -> str:
         case {"_str": str(digits)}:
             return bytes.fromhex(digits).decode("utf-8", "surrogatepass")
     raise ValueError("not a path")
+
+
+def _changed_the_project(event: Event) -> bool:
+    """A candidate has `changes` too, but no snapshot: it only proposes them."""
+    return not event.speculative and "changes" in event.body and "after" in event.body
 
 
 def _entry(path: str, steps: list[tuple[Event, _Change]]) -> Json:
