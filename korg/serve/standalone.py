@@ -2,7 +2,6 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +23,7 @@ _DOCUMENT = """<!doctype html>
 <body>
 <header class="line">{logo}<h1>{title}</h1></header>
 {body}
-{scripts}
+{script}
 </body>
 </html>
 """
@@ -35,14 +34,16 @@ class Page(NamedTuple):
     policy: str
 
 
-def assemble(title: str, body: str, stylesheet: Path, scripts: Sequence[str] = ()) -> Page:
+def assemble(title: str, body: str, stylesheet: Path, script: str = "") -> Page:
     """`body` is markup. No style or script but the given ones can take effect in it."""
     style = "".join(path.read_text("utf-8") for path in (*_SHARED_STYLES, stylesheet))
-    allowed = " ".join(map(_hash_source, scripts)) or "'none'"
     policy = (
-        f"default-src 'none'; script-src {allowed}; style-src {_hash_source(style)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+        f"default-src 'none'; style-src {_hash_source(style)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
     )
+    if script:
+        # A worker made from a blob inherits this policy.
+        policy += f"; script-src {_hash_source(script)}; worker-src blob:"
     logo = (STATIC / "icon.svg").read_bytes()
     html = _DOCUMENT.format(
         policy=policy,
@@ -51,7 +52,7 @@ def assemble(title: str, body: str, stylesheet: Path, scripts: Sequence[str] = (
         style=style,
         logo=logo.decode(),
         body=body,
-        scripts="\n".join(f'<script type="module">{script}</script>' for script in scripts),
+        script=script and f'<script type="module">{script}</script>',
     )
     return Page(html, policy)
 

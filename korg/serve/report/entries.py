@@ -9,7 +9,7 @@ from korg.history.comparing import changes_by
 from korg.history.describe import describe, short_agent
 from korg.history.entries import Entry
 from korg.history.projects import Project
-from korg.ledger.events import PROMPT
+from korg.ledger.events import FILES_CHANGED, PROMPT
 from korg.serve.report.contents import Contents
 from korg.serve.report.diffs import diffs
 from korg.serve.report.markup import Child, tag
@@ -26,30 +26,34 @@ def headline(contents: Contents, entry: Entry) -> list[Child]:
     said = describe(entry)
     detail = "a private file" if contents.names_private_file(entry) else said.detail
     check = entry.result("check") if entry.tool == "check" else None
-    return [
-        tag("span.what", tag("b", said.action), " ", detail),
-        _badge("good" if check == "passed" else "warn", check if isinstance(check, str) else ""),
-        _badge("bad" if entry.failed else "idle", said.trouble),
+    changed = len(entry.changes())
+    badges = tag(
+        "span.badges",
+        _badge("good" if check == "passed" else "bad", check if isinstance(check, str) else ""),
+        _badge("bad" if entry.failed else "idle", said.trouble if said.trouble != check else ""),
+        _badge("busy", count(changed, "file") if changed else ""),
         _badge("idle", "worktree" * entry.event.speculative),
         _badge("warn", "abandoned" * entry.abandoned),
-    ]
+    )
+    return [tag("span.what", tag("b", said.action), " ", detail), badges]
 
 
 def card(project: Project, contents: Contents, entry: Entry, *, detailed: bool) -> Element:
-    changed = len(entry.changes())
+    nobody = "no agent" if entry.event.type == FILES_CHANGED else "korg"
     line = tag(
         "summary",
         tag("span.seq", str(entry.seq)),
-        tag("span.agent.faint.cut", short_agent(entry.agent) if entry.agent else "no agent"),
+        tag("span.agent.faint.cut", short_agent(entry.agent) if entry.agent else nobody),
         *headline(contents, entry),
-        _badge("busy", count(changed, "file") if changed else ""),
     )
     details = (
         [*_fields(contents, entry), *_diffs(project, contents, entry)]
         if detailed
         else [tag("p.faint", "The report has no room for the details of this entry.")]
     )
-    opened = entry.tool == PROMPT or (changed and not entry.event.speculative)
+    opened = entry.tool == PROMPT or (
+        entry.changes() and entry.event.snapshot and not entry.event.speculative
+    )
     body = tag("div.stack", tag("p.faint.small", *_circumstances(entry)), *details)
     state = {"open": ""} if opened and detailed else {}
     return tag("details.step", line, body, id=f"seq-{entry.seq}", **state)

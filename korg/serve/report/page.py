@@ -17,8 +17,9 @@ from korg.text import count, one_line
 
 HOLDS = (
     "prompts, model replies, commands, results, file paths, diffs of your files, and whatever "
-    "a command printed. Private files (`[snapshot] include`) and secrets of known shapes are left "
-    "out; other secrets, or a private file that a command printed or copied, may remain."
+    "a command printed. Private files (such as an ignored .env) and secrets of known shapes are left "
+    "out; other secrets may remain, and so may private text that a command or a model turn "
+    "repeated."
 )
 DETAIL_BYTES = 20 * 2**20
 

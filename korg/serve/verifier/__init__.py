@@ -16,15 +16,14 @@ _MODULES = [
     STATIC / "js/dom.js",
     *(_HERE / f"{name}.js" for name in ("values", "timeline", "verdict", "main")),
 ]
-_IMPORT = re.compile(r"^import .*;\n", re.MULTILINE)
+_MODULE_SYNTAX = re.compile(r"^(import .*;\n|export )", re.MULTILINE)
 
 
 def verifier_page() -> Page:
-    """A page on disk cannot import, so its modules become one, and the verifier's a global."""
-    verifier = (_HERE / "korg-verify.mjs").read_text("utf-8") + "\nglobalThis.verify = verify;\n"
-    page = "".join(_IMPORT.sub("", path.read_text("utf-8")) for path in _MODULES)
+    worker = _joined(_HERE / "korg-verify.mjs", _HERE / "worker.js")
     body = (_HERE / "body.html").read_text("utf-8")
-    return assemble("korg verifier", body, _HERE / "verifier.css", [verifier, page])
+    body += f'<script id="worker" type="text/plain">"use strict";\n{worker}</script>'
+    return assemble("korg verifier", body, _HERE / "verifier.css", _joined(*_MODULES))
 
 
 def open_verifier() -> Path:
@@ -41,3 +40,8 @@ def open_verifier() -> Path:
             start_new_session=True,
         )
     return path
+
+
+def _joined(*modules: Path) -> str:
+    """A page on disk cannot import, so its modules become one script."""
+    return "".join(_MODULE_SYNTAX.sub("", path.read_text("utf-8")) for path in modules)

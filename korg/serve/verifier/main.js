@@ -5,23 +5,28 @@ import { showStatus, showVerdict } from "./verdict.js";
 
 const MAX_MIB = 128;
 const PINS = { pubkey: "pinned key", tip: "expected tip" };
+const WORKER = URL.createObjectURL(new Blob([byId("worker").textContent], { type: "text/javascript" }));
 
 let chosen = null;
-// Only the latest check may show its verdict, whichever ends first.
-let latest = 0;
+let worker = null;
 
 async function check(file = chosen) {
   if (!file) return;
   chosen = file;
-  const turn = ++latest;
+  worker?.terminate();
+  const own = (worker = new Worker(WORKER));
+  // Only the latest check may show its outcome.
+  const fail = (reason) => own === worker && showStatus("warn", "Not checked", file.name, reason);
+  own.onmessage = ({ data }) => own === worker && showVerdict(file.name, data);
+  own.onerror = own.onmessageerror = () => fail("The browser stopped the check. Use korg verify.");
   showStatus("idle", "Checking…", file.name);
   try {
     const options = pins();
     if (file.size > MAX_MIB * 2 ** 20) throw new Error(`It is larger than ${MAX_MIB} MiB. Use korg verify.`);
-    const verdict = await globalThis.verify(new Uint8Array(await file.arrayBuffer()), options);
-    if (turn === latest) showVerdict(file.name, verdict);
+    const bytes = await file.arrayBuffer();
+    own.postMessage({ bytes, options }, [bytes]);
   } catch (error) {
-    if (turn === latest) showStatus("warn", "Not checked", file.name, error.message);
+    fail(error.message);
   }
 }
 

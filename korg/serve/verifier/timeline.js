@@ -10,7 +10,7 @@ const TELLING_ARGS = ["prompt", "command", "cmd", "pattern", "query", "path", "f
 const timeline = { events: [], problems: [], at: 0, top: 0 };
 
 export function showTimeline(events, problems) {
-  const placed = problems.filter(({ index }) => Number.isInteger(index) && index < events.length);
+  const placed = problems.filter(({ index }) => index !== null);
   Object.assign(timeline, { events, problems: placed.sort((a, b) => a.index - b.index), top: 0 });
   byId("timeline").hidden = !events.length;
   byId("slider").max = events.length - 1;
@@ -31,14 +31,15 @@ function select(index) {
     timeline.top = Math.max(0, Math.min(centred, events.length - ROWS));
   }
   const shown = events.slice(timeline.top, timeline.top + ROWS);
-  fill(byId("rows"), shown.map((event, offset) => eventRow(record(event), timeline.top + offset)));
+  fill(byId("rows"), shown.map((event, offset) => eventRow(event, timeline.top + offset)));
   byId("rows").setAttribute("aria-activedescendant", `row-${at}`);
   byId("slider").value = at;
   fill(byId("position"), `${(at + 1).toLocaleString("en")} of ${events.length.toLocaleString("en")}`);
   fill(
     byId("event"),
     problemsAt(at).map(({ message }) => html("p.problem", text(message, 1000))),
-    html("pre.block", text(events[at], EVENT_CHARACTERS, 2)),
+    // What happened comes before its hashes.
+    html("pre.block", text({ event: undefined, ...events[at] }, EVENT_CHARACTERS, 2)),
   );
 }
 

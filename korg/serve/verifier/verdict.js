@@ -8,6 +8,10 @@ const PROBLEMS_SHOWN = 8;
 const KINDS = { korgcert: "certificate", receipt: "receipt", journal: "journal" };
 const SIGNED = { events: "signed events", seal: "sealed the certificate", signature: "signed the tip" };
 const WITNESSES = { tip: "the expected tip", anchor: "an anchor", seal: "the seal", signature: "the signed tip" };
+const NEVER_CHECKED = [
+  "Whether the events are true, and tell all that happened.",
+  "Long values that the events keep in blobs.",
+];
 
 /** A state with no findings: work in progress, or why there is no verdict. */
 export function showStatus(tone, outcome, ...lines) {
@@ -27,7 +31,7 @@ export function showVerdict(name, verdict) {
   const about = `${name} · ${counted(verdict.eventCount, "event")}`;
   if (status === "valid") banner("good", `✓ Valid ${kind}`, html("p", about), caveat(verdict));
   else banner("bad", `✗ Invalid ${kind}`, html("p", about), problemList(verdict));
-  const unchecked = html("ul.points", verdict.notChecked.map((line) => html("li", text(line, 1000))));
+  const unchecked = html("ul.points", [...verdict.notChecked, ...NEVER_CHECKED].map((line) => html("li", text(line, 1000))));
   fill(
     byId("findings"),
     status === "valid" && card("Who vouches for it", facts(vouching(verdict))),
@@ -49,11 +53,11 @@ function caveat({ signers }) {
   return html("p.warn.toned", `${why}, so anyone could have made this file. Pin a key that you trust.`);
 }
 
-function problemList({ problems, events }) {
-  const items = problems.slice(0, PROBLEMS_SHOWN).map(({ index, message }) => {
-    const shown = Number.isInteger(index) && index < events.length;
-    const link = shown && html("button.link", { onclick: () => reveal(index) }, "Show the event");
-    return html("li", text(message, 1000), " ", link);
+function problemList({ problems }) {
+  const items = problems.slice(0, PROBLEMS_SHOWN).map(({ index, seq, message }) => {
+    const place = seq === null ? index !== null && `event ${index + 1}` : `seq ${seq}`;
+    const link = index === null ? place : html("button.link", { onclick: () => reveal(index) }, place);
+    return html("li", link, place && ": ", text(message, 1000));
   });
   return html("ul.points", items, problems.length > PROBLEMS_SHOWN && html("li", "… and more"));
 }
@@ -67,19 +71,21 @@ function vouching({ kind, signers, claim, excerpt, tip, endProvenBy }) {
   return [
     ["Signer", signers.length ? signers.map(signerLine) : "none"],
     claim && ["Claim", html("blockquote", text(claim, 4000)), html("p.faint.small", whose)],
-    excerpt && ["Excerpt", `Only ${listed(sessions)}, of the ledger ${text(ledger)}.`],
+    excerpt && ["Excerpt", `Only the events of ${listed(sessions)}, from what the issuer names as ledger ${text(ledger)}.`],
     ["Tip", html("code", text(tip))],
     ["End", end],
   ];
 }
 
-function signerLine({ pubkey, signed, confirmed }) {
-  const trust = confirmed ? html("span.badge.good", "pinned") : html("span.badge.warn", "unconfirmed");
+function signerLine({ pubkey, signed }, _, signers) {
+  // A pin of the seal's key also confirms that key where it signed events.
+  const pinned = signers.some((signer) => signer.confirmed && signer.pubkey === pubkey);
+  const trust = pinned ? html("span.badge.good", "pinned") : html("span.badge.warn", "unconfirmed");
   return html("p", html("code", text(pubkey)), ` ${SIGNED[signed]} `, trust);
 }
 
 function summaryCard(summary) {
-  const tools = Object.entries(summary.by_tool).map(([tool, calls]) => `${text(tool)} × ${calls}`);
+  const tools = Object.entries(summary.by_tool).map(([tool, calls]) => `${text(tool)} (${calls})`);
   const pairs = [
     ["Agents", listed(summary.agents)],
     ["Tools", listed(tools)],
