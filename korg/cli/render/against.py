@@ -1,5 +1,8 @@
 """The certified change, and how a git diff compared with it."""
 
+from rich.text import Text
+
+from korg.cli.output import out
 from korg.cli.render.facts import show_fact
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.paths import AGENT, MIXED, NO_AGENT, path_of
@@ -11,11 +14,12 @@ _WARNINGS = {NO_AGENT: "NO AGENT made this change", MIXED: "MIXED, not an agent'
 
 def show_against(verdict: Verdict) -> None:
     if verdict.against:
+        out.print(Text("\nThe diff (checked here)", "bold"))
         _show_comparison(verdict.against)
     elif verdict.change and verdict.valid:
+        out.print(Text("\nThe diff that the signer names (not compared with git)", "bold"))
         files = verdict.change["files"]
-        covers = f"certified: {count(len(files), 'file')}"
-        show_fact("diff", covers, " (not compared with git; do that with --against BASE..HEAD)")
+        show_fact("diff", f"{count(len(files), 'file')}; compare them with --against BASE..HEAD")
         _show_labels(files)
 
 
@@ -24,10 +28,10 @@ def _show_comparison(against: Json) -> None:
     matching = [file for file in against["files"] if file["status"] == "matches"]
     problems = [file for file in against["files"] if file["status"] != "matches"]
     if problems:
-        show_fact("diff", f"{span} ", "is NOT the certified change (checked here)")
+        show_fact("diff", f"{span} ", "is NOT the certified change")
     else:
         files = count(len(matching), "file")
-        show_fact("diff", f"{span} is exactly the certified change, {files} (checked here)")
+        show_fact("diff", f"{span} is exactly the certified change, {files}")
     for file in problems:
         show_fact("", "", f"{file['status']}: {one_line(file['path'])} ({file['detail']})")
     if against["folder"]:
@@ -45,7 +49,15 @@ def _show_labels(files: list[Json]) -> None:
         return
     by_agents = sum(file["by"] == AGENT for file in files)
     show_fact("by", f"agents alone: {by_agents:,} of {count(len(files), 'file')}")
-    for by, warning in _WARNINGS.items():
-        for file in files:
-            if file["by"] == by:
-                show_fact("", "", f"! {warning}: {one_line(path_of(file['path']))}")
+    for warning in label_warnings(files):
+        out.print(Text(f"  ! {warning}", "bold yellow"))
+
+
+def label_warnings(files: list[Json]) -> list[str]:
+    """A line for each file that is not the work of agents alone."""
+    return [
+        f"{warning}: {one_line(path_of(file['path']))}"
+        for by, warning in _WARNINGS.items()
+        for file in files
+        if file["by"] == by
+    ]

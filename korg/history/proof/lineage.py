@@ -1,6 +1,7 @@
 """Which recorded edits of one file lead from its state in the base to its state in the head."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 # A blob id and a mode; both are None where there is no file.
@@ -14,8 +15,12 @@ class Edit(NamedTuple):
     sessions: frozenset[str]
 
 
-# Each state on the way, with the sessions of the edit that led to it.
-_Lineage = dict[State, frozenset[str]]
+@dataclass(frozen=True, eq=False)
+class _Lineage:
+    """The edit that made a state, and how the state that it started from was made."""
+
+    edit: Edit
+    earlier: "_Lineage | None"
 
 
 def contributors(edits: Sequence[Edit], base: State, head: State) -> set[str]:
@@ -24,17 +29,34 @@ def contributors(edits: Sequence[Edit], base: State, head: State) -> set[str]:
     Contents decide, not the live timeline: git also abandons work, and a commit outlives a rewind.
     Where no edit led to `head`, it was made from the latest state after recording ended.
     """
+    if not edits:
+        return set()
+    base, head = _as_seen(base, edits), _as_seen(head, edits)
     start = next((n for n, edit in enumerate(edits) if base in (edit.before, edit.after)), 0)
-    lineages: dict[State, _Lineage] = {base: {}}
+    lineages: dict[State, _Lineage | None] = {base: None}
     left_by: dict[State, frozenset[str]] = {}
     for edit in edits[start:]:
-        so_far = lineages.setdefault(edit.before, {})
-        # A redo, a checkout, an undo or a stash that is popped only brings earlier work back.
+        so_far = lineages.setdefault(edit.before, None)
+        # A redo, a checkout, a stash that is popped or an undo only brings earlier work back.
         returns = edit.after in lineages and (
-            not edit.sessions or edit.after in so_far or left_by.get(edit.after) == edit.sessions
+            not edit.sessions
+            or left_by.get(edit.after) == edit.sessions
+            or any(earlier.after == edit.after for earlier in _edits_of(so_far))
         )
         if edit.after != base and not returns:
-            lineages[edit.after] = so_far | {edit.after: edit.sessions}
+            lineages[edit.after] = _Lineage(edit, so_far)
         left_by[edit.before] = edit.sessions
-    end = head if head in lineages or not edits else edits[-1].after
-    return set().union(*lineages.get(end, {}).values())
+    lineage = lineages[head if head in lineages else edits[-1].after]
+    return {session for edit in _edits_of(lineage) for session in edit.sessions}
+
+
+def _as_seen(state: State, edits: Sequence[Edit]) -> State:
+    """Where git is told to ignore modes, it stores another than the file has."""
+    seen = [side for edit in edits for side in (edit.before, edit.after) if side[0] == state[0]]
+    return state if state in seen or not seen else seen[0]
+
+
+def _edits_of(lineage: _Lineage | None) -> Iterator[Edit]:
+    while lineage:
+        yield lineage.edit
+        lineage = lineage.earlier
