@@ -7,6 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from korg.cli.render.verdict import show_verdict
+from korg.history.projects import open_project
 from korg.history.proof.minting import certify, latest_session
 from korg.ledger.canonical import ZERO_HASH, entry_hash, preimage
 from korg.ledger.certificates.sealing import certificate_of, issue, seal
@@ -15,6 +16,7 @@ from korg.ledger.verify import Options, verify_document
 from tests.history.recordings import rewind_to
 from tests.support.folders import git
 from tests.support.histories import call, edit, session
+from tests.support.hooking import Agent
 
 MANY = {f"many/{number}.txt": f"{number}" for number in range(25)}
 
@@ -152,3 +154,18 @@ def test_work_that_another_session_rewound_is_reported_without_that_session(fold
     assert "rewind-1" not in json.dumps(certificate)
     # A name that is not UTF-8 must not keep other verifiers from reading the certificate.
     assert json.dumps(certificate, ensure_ascii=False).encode()
+
+
+def test_a_hooked_session_is_attested_with_its_test_run_and_its_open_step(folder):
+    agent = Agent(folder)
+    agent.prompt()
+    agent.step({"a.py": "one\n"})
+    agent.post(agent.begin(command="pytest -q"), {"stdout": "1 passed"})
+    agent.begin()
+    with open_project(folder) as project:
+        found = certify(project, [latest_session(project)])["attestation"]
+    assert [(each["path"], each["by"]) for each in found["paths"]] == [("a.py", "agent")]
+    assert [(each["command"], each["result"]) for each in found["checks"]] == [
+        ("pytest -q", "passed")
+    ]
+    assert len(found["not_captured"]["open_steps"]) == 1
