@@ -16,10 +16,9 @@ from korg.serve.standalone import assemble
 from korg.text import count, one_line
 
 HOLDS = (
-    "prompts, model replies, commands, results, file paths, diffs of your files, and whatever "
-    "a command printed. Private files (such as an ignored .env) and secrets of known shapes are left "
-    "out; other secrets may remain, and so may private text that a command or a model turn "
-    "repeated."
+    "prompts, model replies, commands, results, file paths and diffs of your files. Private files "
+    "(such as an ignored .env) and secrets of known shapes are left out. Other secrets may remain, "
+    "and so may text of a private file that a command or a model turn repeated."
 )
 DETAIL_BYTES = 20 * 2**20
 
