@@ -332,13 +332,22 @@ function seqOf(event) {
 const bodyOf = (event) => (isObject(get(event, "event")) ? event.get("event") : event);
 const sessionOf = (event) => get(event, "metadata", "tags", "session");
 
+const SESSION_BROKEN = "session_prev_hash does not name the session's event before";
+
+/** Whether the event continues its session's own chain. `tips` keeps each session's last hash. */
+function continuesSession(event, session, tips) {
+  const expected = tips.get(session) ?? ZERO_HASH;
+  tips.set(session, event.get("entry_hash"));
+  return !event.has("session_prev_hash") || event.get("session_prev_hash") === expected;
+}
+
 /**
  * Returns each event's preimage, or null where the event does not have its hash. Nothing more is
  * held against such an event, and its stored hash carries on, so that one edit gives one problem.
  */
 async function checkChain(found, key) {
   const hash = await hasher(key);
-  const preimages = [];
+  const [preimages, sessionTips] = [[], new Map()];
   let previous = ZERO_HASH;
   if (!found.events.length) found.fail("chain", "the file holds no events");
   for (const [index, event] of found.events.entries()) {
@@ -351,22 +360,14 @@ async function checkChain(found, key) {
     if (!flaw && stored !== null && previous !== null && get(event, "prev_hash") !== previous) {
       fail("prev_hash does not name the event before (one was removed, added or moved)");
     }
+    const session = sessionOf(event);
+    if (!found.problems.length && isString(session) && !continuesSession(event, session, sessionTips)) {
+      fail(SESSION_BROKEN);
+    }
     previous = isHex(stored, 32) ? stored : null;
     preimages.push(intact ? preimage : null);
   }
   return preimages;
-}
-
-function checkSessions(found, events, check) {
-  const tips = new Map();
-  events.forEach((event, index) => {
-    const session = sessionOf(event);
-    if (!isString(session)) return;
-    if (event.has("session_prev_hash") && event.get("session_prev_hash") !== (tips.get(session) ?? ZERO_HASH)) {
-      found.fail(check, "session_prev_hash does not name the session's event before", index);
-    }
-    tips.set(session, get(event, "entry_hash"));
-  });
 }
 
 function checkCausality(found, preimages) {
@@ -439,26 +440,24 @@ function originalOf(event) {
 
 async function checkOriginals(found, pin) {
   const hash = await hasher(null);
-  const originals = [];
+  const sessionTips = new Map();
+  let before = null;
   for (const [index, event] of found.events.map(originalOf).entries()) {
     const fail = (message) => found.fail("excerpt", message, index);
-    if (!event) {
-      fail("korg_origin is missing or malformed");
-      break;
-    }
-    const [preimage, signer, before] = [preimageOf(event), event.get("signer"), originals.at(-1)];
+    if (!event) return fail("korg_origin is missing or malformed");
+    const [preimage, signer, session] = [preimageOf(event), event.get("signer"), sessionOf(event)];
     if (event.get("entry_hash") !== (await hash(preimage))) fail("the original event does not have its hash");
     else if (!(await signatureHolds(signer, event.get("event_sig"), preimage))) fail("the original signature is wrong");
     else if (pin && signer !== pin) fail("the original event is not signed by the pinned key");
     else found.credit(signer, "events");
+    if (!continuesSession(event, (isString(session) && session) || "korg", sessionTips)) fail(SESSION_BROKEN);
     const step = (seqOf(event) ?? 0) - (seqOf(before) ?? 0);
     if (step <= 0) fail("seq_id does not rise");
     if (before && step === 1 && event.get("prev_hash") !== before.get("entry_hash")) {
       fail("the original prev_hash does not name the event before");
     }
-    originals.push(event);
+    before = event;
   }
-  checkSessions(found, originals, "excerpt");
 }
 
 async function checkExcerpt(found, pin) {
@@ -595,7 +594,6 @@ async function check(found, bytes, options) {
   const pins = [found.kind === "journal" && pubkey, eventPubkey].filter(Boolean);
 
   const preimages = await checkChain(found, options.key);
-  if (!found.problems.length) checkSessions(found, found.events, "chain");
   checkCausality(found, preimages);
   await checkEventSignatures(found, preimages, pins);
   if (tip) checkTip(found, tip);
