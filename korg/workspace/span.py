@@ -156,7 +156,8 @@ def _changes(listed: bytes) -> Iterator[Change]:
 
 def _ask(repository: Repository, *args: str, given: bytes = b"", may_say_no: bool = False) -> bytes:
     done = _run(repository, *args, given=given)
-    if done.returncode and not (may_say_no and done.returncode == 1):
+    said_no = may_say_no and (done.returncode == 1 or not done.stderr)
+    if done.returncode and not said_no:
         reason = one_line(os.fsdecode(done.stderr).strip().rpartition("\n")[2], 200)
         raise KorgError(
             f"git cannot read {repository.top} ({reason}).",

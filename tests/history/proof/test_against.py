@@ -203,6 +203,7 @@ def test_what_cannot_be_compared_is_an_error(certified, tmp_path):
         "nope..HEAD": 'no commit "nope"',
         "--all..HEAD": 'no commit "--all"',
         "^main..HEAD": "no commit",
+        "main@{9}..HEAD": "no commit",
         "apart..HEAD": "no commit in common",
     }.items():
         with pytest.raises(KorgError, match=message) as raised:
