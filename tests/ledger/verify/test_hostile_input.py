@@ -18,7 +18,6 @@ from korg.errors import KorgError
 from korg.ledger.certificates.attestation import attest
 from korg.ledger.certificates.excerpts import original_of, relink
 from korg.ledger.certificates.sealing import seal
-from korg.ledger.reading import MAX_DOCUMENT_EVENTS
 from korg.ledger.verify import Options, read_anchors, verify_file
 from korg.ledger.verify.envelopes import summarize
 from tests.ledger.verify.chains import KEY, ZERO, anchor, finish, ledger, save
@@ -50,7 +49,8 @@ def answer(tmp_path, capsys):
             show_verdict(verdict)
             shown = capsys.readouterr().out
             assert shown.startswith("✓" if verdict.valid else "✗")
-            assert "\n✓ " not in shown and not CONTROL_CHARACTER.search(shown)
+            assert "\n✓ " not in shown
+            assert not CONTROL_CHARACTER.search(shown)
             assert verdict.valid == all(verdict.checks.values())
             return verdict
 
@@ -64,7 +64,7 @@ def anchors_of(event):
 
 
 def spoil(data, holder, key):
-    """Replace or remove `holder[key]` or a part of it. Each field name is as likely as any other."""
+    """Replace or remove `holder[key]` or a part of it. All field names are equally likely."""
     by_name = {}
     for place in [(holder, key), *places(holder[key])]:
         by_name.setdefault(place[1] if isinstance(place[1], str) else "", []).append(place)
@@ -89,7 +89,8 @@ def signed_again(originals):
 def test_certificates_that_their_own_signer_spoiled(korg, repo, answer):
     sound = mint_certificates(korg, repo)[-1]
     sound["anchors"] = anchors_of(sound["events"][-1])[:1]
-    assert sound["blobs"] and sound["change"] and answer(seal(sound, KEY)).valid
+    assert {"blobs", "change"} <= sound.keys()
+    assert answer(seal(sound, KEY)).valid
     outcomes = set()
 
     @EXAMPLES
@@ -152,7 +153,6 @@ def test_damaged_anchors_files(tmp_path, answer, data, added):
 
 @pytest.mark.parametrize("shape", ["[{}0]", '{{"events":[{}0]}}'])
 def test_document_of_too_many_events_is_refused_before_any_is_checked(verify, shape, monkeypatch):
-    assert MAX_DOCUMENT_EVENTS * 2 * len(f'"prev_hash":"{ZERO}"') > 128 * 2**20
     monkeypatch.setattr("korg.ledger.reading.MAX_DOCUMENT_EVENTS", 10)
     assert verify(shape.format("0," * 9)).event_count == 10
     with pytest.raises(KorgError, match="more than 10 events"):

@@ -135,4 +135,5 @@ def test_runner_has_the_flags_and_exit_codes_of_korg_verify(tmp_path):
     assert run(journal, "--pin-event-pubkey", OTHER_KEY.public).returncode == 1
     assert run(journal, "--anchors", save(tmp_path / "empty", "")).returncode == 2
     done = run(journal, "--wrong")
-    assert done.returncode == 2 and "Usage:" in done.stderr
+    assert done.returncode == 2
+    assert "Usage:" in done.stderr
