@@ -1,6 +1,5 @@
 """Add anchors to a certificate or to a project's ledger. Either is verified first."""
 
-import json
 import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from korg.durable import replace_file
 from korg.errors import KorgError, Refusal
 from korg.history.projects import Project
+from korg.history.proof.minting import certificate_bytes
 from korg.history.verification import anchors_path, verify_project
 from korg.ledger.anchors import GIT_TIP, RFC3161
 from korg.ledger.anchors.files import add_anchors, load_anchors
@@ -94,7 +94,7 @@ def certificate_point(certificate: Json, seq: int | None) -> Point:
     for event in reversed(certificate["events"]):
         if (found := as_integer(event.get("seq_id"))) is not None and seq in (None, found):
             return Point(found, event["entry_hash"])
-    raise KorgError(f"The certificate holds no event {seq}.", "Without --seq, its last is taken.")
+    raise KorgError(f"The certificate holds no event {'with a seq_id' if seq is None else seq}.")
 
 
 def ledger_point(project: Project, seq: int | None, anchors: Sequence[Json] = ()) -> Point:
@@ -123,7 +123,7 @@ def anchor_certificate(
         require_valid(verify_document(certificate), "The anchored certificate")
     if added or out != path:
         mode = stat.S_IMODE((out if out.exists() else path).stat().st_mode)
-        replace_file(out.resolve(), json.dumps(certificate, indent=2).encode() + b"\n")
+        replace_file(out.resolve(), certificate_bytes(certificate))
         out.chmod(mode)
     return Anchored(point, added)
 
