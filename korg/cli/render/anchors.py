@@ -27,5 +27,6 @@ def _described(anchor: Json) -> tuple[str, str]:
     if anchor["kind"] == RFC3161:
         return f"is stamped {anchor['stated_time']}", " (time unchecked: give --tsa-root PEM)"
     if anchor["kind"] == GIT_TIP and anchor["repo"] and anchor["commit"]:
-        return f"matches, and names commit {anchor['commit'][:12]} of {anchor['repo']}", ""
+        named = f"matches, and names commit {anchor['commit'][:12]} of {anchor['repo']}"
+        return named, " (commit unchecked)"
     return "matches", " (only the hash was compared)"
