@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 import time
 from collections.abc import Callable
 from email.utils import parsedate_to_datetime
@@ -25,7 +26,12 @@ CONNECT_SECONDS = 10
 MAX_REPLY_MB = 64
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
-_certificates = cache(httpx.create_ssl_context)
+
+@cache
+def _certificates(scheme: str) -> ssl.SSLContext:
+    """The roots are slow to load. Plain HTTP needs none, and gets a context that trusts nobody."""
+    plain = scheme == "http"
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx.create_ssl_context()
 
 
 def retrying(
@@ -120,7 +126,7 @@ class Transport:
         try:
             return httpx.AsyncClient(
                 timeout=httpx.Timeout(self._resilience.timeout_seconds, connect=CONNECT_SECONDS),
-                verify=_certificates(),
+                verify=_certificates(self.server.url.scheme),
                 # A proxy cannot reach this machine's loopback, and must not see its prompts.
                 trust_env=self.server.url.host not in LOOPBACK,
             )

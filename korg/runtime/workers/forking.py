@@ -3,6 +3,7 @@
 Its standard input is a socket to the leader, and it ends when that closes.
 """
 
+import gc
 import importlib
 import os
 import socket
@@ -23,6 +24,8 @@ def fork_workers(work: Callable[[int], None], preload: Sequence[str]) -> None:
         while (message := socket.recv_fds(control, MESSAGE_BYTES, 3))[0]:
             request, descriptors = message[:2]
             if request == START:
+                # A worker's garbage collector would copy every page that it inherits.
+                gc.freeze()
                 pid = os.fork() or _become_worker(work, *descriptors)
                 for descriptor in descriptors:
                     os.close(descriptor)
@@ -30,7 +33,8 @@ def fork_workers(work: Callable[[int], None], preload: Sequence[str]) -> None:
             else:
                 control.sendall(_reap(int(request.removeprefix(REAP))))
             for module in preload:
-                importlib.import_module(module)
+                with suppress(ImportError):  # A library may have renamed a module of its own.
+                    importlib.import_module(module)
 
 
 def _reap(pid: int) -> bytes:

@@ -14,7 +14,13 @@ from typing import IO
 from korg.errors import KorgError
 from korg.runtime.workers.forking import MESSAGE_BYTES, REAP, START
 
-_HTTP_CLIENT = ("korg.runtime.providers.transport", "httpcore", "anyio.abc")
+_FOR_MODELS = (
+    *(f"korg.runtime.personas.{name}" for name in ("advice", "answers", "recovery")),
+    "korg.runtime.agent.builder",
+    *(f"korg.runtime.providers.{name}" for name in ("registry", "anthropic", "ollama", "openai")),
+    # httpx imports these at its first request.
+    *("httpcore", "anyio._backends._asyncio", "encodings.idna"),
+)
 
 
 class WorkerLost(KorgError):
@@ -36,7 +42,7 @@ class Launcher:
         """`http` says that workers will call a model."""
         self._silence_seconds = silence_seconds
         # On macOS these load system frameworks, after which a fork is not safe.
-        self._preload = _HTTP_CLIENT if http and sys.platform == "linux" else ()
+        self._preload = _FOR_MODELS if http and sys.platform == "linux" else ()
         self._lock = threading.Lock()
         self._open()
 
