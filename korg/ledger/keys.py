@@ -15,6 +15,9 @@ from korg.home import korg_home
 _SEED_BYTES = 32
 _PUBLIC_KEY = re.compile("[0-9a-f]{64}")
 _SIGNATURE = re.compile("[0-9a-f]{128}")
+_PRIME = 2**255 - 19
+_ORDER_8 = 0x7A03AC9277FDC74EC6CC392CFA53202A0F67100D760B3CBA4FD84D3D706A17C7
+_SMALL_ORDER = (0, 1, _PRIME - 1, _ORDER_8, _PRIME - _ORDER_8)
 
 
 def key_path(home: Path | None = None) -> Path:
@@ -52,13 +55,19 @@ def signature_holds(public: object, signature: object, message: bytes) -> bool:
         return False
     if not (isinstance(signature, str) and _SIGNATURE.fullmatch(signature)):
         return False
+    key = _public_key(public)
+    if key is None:
+        return False
     try:
-        _public_key(public).verify(bytes.fromhex(signature), message)
+        key.verify(bytes.fromhex(signature), message)
     except InvalidSignature:
         return False
     return True
 
 
 @lru_cache(maxsize=16)
-def _public_key(public: str) -> Ed25519PublicKey:
-    return Ed25519PublicKey.from_public_bytes(bytes.fromhex(public))
+def _public_key(public: str) -> Ed25519PublicKey | None:
+    """None for a key of small order, for which anyone can sign, and for an unreduced one."""
+    raw = bytes.fromhex(public)
+    y = int.from_bytes(raw, "little") % 2**255
+    return None if y >= _PRIME or y in _SMALL_ORDER else Ed25519PublicKey.from_public_bytes(raw)

@@ -213,8 +213,7 @@ function isWeak(pubkey) {
 }
 
 async function signatureHolds(pubkey, signature, message) {
-  if (!isHex(pubkey, 32) || !isHex(signature, 64)) return false;
-  if (isWeak(pubkey)) throw new Unsupported("a key is of small order or not canonical, so its signatures prove nothing");
+  if (!isHex(pubkey, 32) || !isHex(signature, 64) || isWeak(pubkey)) return false;
   try {
     const key = await crypto.subtle.importKey("raw", fromHex(pubkey), "Ed25519", false, ["verify"]);
     return await crypto.subtle.verify("Ed25519", key, fromHex(signature), message);
@@ -616,7 +615,7 @@ async function check(found, bytes, options) {
  * list of anchors or the bytes of an anchors file.
  *
  * `status` is "valid", "invalid", "unreadable" (not JSON, or past a limit) or "unsupported" (no
- * Ed25519, a weak key, or a float of more than 20 digits); the last two give why as the one problem.
+ * Ed25519, or a float of more than 20 digits); the last two give why as the one problem.
  * `problems` holds the first 100, each with the `index` of its event in `events`, or null. An entry
  * of `events` that is no JSON object is given as an empty one. `summary` is recomputed.
  */

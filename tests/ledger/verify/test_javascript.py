@@ -85,7 +85,7 @@ def test_both_verifiers_agree_on_all_that_both_support(tmp_path, korg, repo):
     for seed, specimen, verdict in zip(SEEDS, specimens, verdicts, strict=True):
         expected, failed = python_view(save(tmp_path / "input", specimen.data), specimen.options)
         if verdict["status"] == "unsupported":
-            assert re.search("small order|20 digits", verdict["problems"][0]["message"]), seed
+            assert re.search("20 digits", verdict["problems"][0]["message"]), seed
         elif failed and failed.isdisjoint(SHARED_CHECKS) and verdict["status"] == "valid":
             assert re.search("attestation|change", " ".join(verdict["notChecked"])), seed
         else:
@@ -113,9 +113,14 @@ def test_conformance_vectors(public_data):
 
 def test_what_cannot_be_judged_is_unsupported_and_never_valid():
     long_float = lines(chain({"cost": 0.1})).replace("0.1", "0.1" + "0" * 30 + "1")
-    weak_seal = json.dumps(certificate(Forger()))
-    verdicts = judge((long_float.encode(), {}), (weak_seal.encode(), {}))
-    assert [each["status"] for each in verdicts] == ["unsupported"] * 2
+    assert [each["status"] for each in judge((long_float.encode(), {}))] == ["unsupported"]
+
+
+def test_seal_that_anyone_could_make_is_invalid_in_both(tmp_path):
+    path = tmp_path / "forged.json"
+    path.write_text(json.dumps(certificate(Forger())))
+    assert verify_file(path).errors == ["seal does not verify"]
+    assert [each["status"] for each in judge((path.read_bytes(), {}))] == ["invalid"]
 
 
 def test_engine_without_ed25519_judges_only_unsigned_files():
