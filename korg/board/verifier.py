@@ -5,21 +5,26 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
 from typing import IO
 
 from korg.board.shapes import Chain
 from korg.history.projects import Project
+from korg.history.verification import anchors_path, stored_anchors
+from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.index import Progress
 from korg.ledger.reading import Entry, line_entry, read_lines
 from korg.ledger.verify import Options, Verdict
+from korg.ledger.verify.anchors import check_anchors, cut_off
 from korg.ledger.verify.causality import check_causality
 from korg.ledger.verify.chain import Link, check_chain
 from korg.ledger.verify.signatures import check_signatures
 from korg.ledger.verify.witnesses import check_head
 from korg.text import one_line
+from korg.workspace import disk
 
 PROBLEMS_SHOWN = 20
 
@@ -39,17 +44,30 @@ class Stamp:
     tip: int
     head_text: str
     head: Head | ValueError | None = field(compare=False)
+    anchors: list[Json]
+    anchors_damage: str | None
 
     @property
     def is_empty(self) -> bool:
-        return not self.progress.size and self.head is None
+        return not self.progress.size and self.head is None and not self.anchors
 
 
 def stamp_of(project: Project) -> Stamp:
-    ledger = project.ledger
+    ledger, path = project.ledger, anchors_path(project)
+    # Read before the extent, so that no anchor names an event past it.
+    try:
+        anchors = _anchors_at(path, disk.stamp(path.stat()))
+    except FileNotFoundError:
+        anchors = [], None
     with ledger.lock.held():
         tip, (_, head) = ledger.last(), ledger.extent()
-        return Stamp(ledger.path, ledger.progress(), tip.seq if tip else 0, repr(head), head)
+        seq = tip.seq if tip else 0
+        return Stamp(ledger.path, ledger.progress(), seq, repr(head), head, *anchors)
+
+
+@lru_cache(maxsize=1)
+def _anchors_at(path: Path, _version: disk.Stamp) -> tuple[list[Json], str | None]:
+    return stored_anchors(path)
 
 
 class Verifier:
@@ -81,6 +99,8 @@ class Verifier:
             return True
         now, then = stamp.progress, known.progress
         if (stamp.path, now.inode) != (known.path, then.inode) or now.size < self._size:
+            return False
+        if stamp.anchors != known.anchors:
             return False
         if isinstance(stamp.head, Head) and stamp.head.seq <= self._verdict.event_count:
             kept = (link for link in (self._named, self._last) if link)
@@ -122,6 +142,10 @@ class Verifier:
         links = [link for link in (self._first, self._named, self._last) if link]
         deque(check_head(links, stamp.head, of_head), maxlen=0)
         problems = [*chain.problems, *map(one_line, of_head.errors)]
+        anchored = {anchor["seq_id"] for anchor in self._verdict.anchors}
+        problems += [cut_off(seq) for seq in sorted(anchored) if not 0 < seq <= chain.checked]
+        if stamp.anchors_damage:
+            problems.append(one_line(stamp.anchors_damage))
         # The index holds that seqs have no gap, and so that every earlier cause exists.
         if not problems and (damage := stamp.progress.damage or (not links and "it has no events")):
             problems = [one_line(f"The ledger is damaged: {damage}.")]
@@ -130,7 +154,8 @@ class Verifier:
     def _checks(self) -> Generator[Link, None, None]:
         verdict = self._verdict
         links = check_chain(iter(self._waiting.popleft, None), None, verdict)
-        yield from check_signatures(check_causality(links, verdict), Options(), verdict)
+        links = check_signatures(check_causality(links, verdict), Options(), verdict)
+        yield from check_anchors(links, self._stamp.anchors if self._stamp else (), (), verdict)
 
     def _check(self, entry: Entry, head: Head | ValueError | None) -> None:
         self._waiting.append(entry)

@@ -12,9 +12,18 @@ from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
 from korg.history.projects import current_folder, find_project
 from korg.history.verification import verify_project
-from korg.ledger.verify import Options, read_anchors, verify_file
+from korg.ledger.verify import Options, Verdict, read_anchors, verify_file
 from korg.ledger.verify.fields import as_hex
 from korg.text import one_line
+
+Against = Annotated[
+    str | None,
+    typer.Option(metavar="BASE..HEAD", help="The git diff that the certificate must cover."),
+]
+TsaRoots = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PEM", help="A root to check time stamps against. May be repeated."),
+]
 
 
 def command(
@@ -46,14 +55,8 @@ def command(
     tip: Annotated[
         str | None, typer.Option(metavar="HASH", help="The hash that the last event must have.")
     ] = None,
-    against: Annotated[
-        str | None,
-        typer.Option(metavar="BASE..HEAD", help="The git diff that the certificate must cover."),
-    ] = None,
-    tsa_root: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="PEM", help="A root to check time stamps against. May be repeated."),
-    ] = None,
+    against: Against = None,
+    tsa_root: TsaRoots = None,
     web: Annotated[bool, typer.Option("--web", help="Open the verifier in a browser.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -84,10 +87,15 @@ def command(
         verdict = verify_project(find_project(GLOBAL.repo), options)
     else:
         verdict = verify_file(Path("/dev/stdin") if str(file) == "-" else file, options)
-        if against is not None:
-            from korg.history.proof.against import check_against
+    conclude(verdict, file, against, as_json)
 
-            check_against(verdict, GLOBAL.repo or current_folder(), against, file)
+
+def conclude(verdict: Verdict, file: Path | None, against: str | None, as_json: bool) -> None:
+    """Compare the diff if one is named, print the verdict, and exit by it."""
+    if file is not None and against is not None:
+        from korg.history.proof.against import check_against
+
+        check_against(verdict, GLOBAL.repo or current_folder(), against, file)
     if as_json:
         emit_json(verdict.as_json())
     else:

@@ -7,8 +7,11 @@ from pathlib import Path
 from rich.text import Text
 
 from korg.cli.output import err, notice, out
+from korg.cli.render.against import label_warnings
 from korg.cli.render.facts import show_fact
 from korg.ledger.canonical import Json
+from korg.ledger.certificates.change import attested_paths, in_repository
+from korg.ledger.certificates.checks import is_test_path
 from korg.ledger.certificates.paths import AGENT, NO_AGENT, path_of
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
 from korg.ledger.verify import Verdict
@@ -44,7 +47,7 @@ def show_certificate(verdict: Verdict) -> None:
     if abandoned := _abandoned(excerpt):
         show_fact("undone", "", abandoned)
     if verdict.attestation:
-        _show_attestation(verdict.attestation)
+        _show_attestation(verdict.attestation, verdict.change)
 
 
 def show_minted(certificate: Json, path: Path | None) -> None:
@@ -59,8 +62,14 @@ def show_minted(certificate: Json, path: Path | None) -> None:
         "tip": one_line(str(certificate["tip"]), 64),
         "files": f"{len(attestation['paths']):,} recorded as changed",
     }
+    diff = certificate["change"]["files"] if "change" in certificate else []
+    if diff:
+        by_agents = sum(file["by"] == AGENT for file in diff)
+        facts["diff"] = f"{count(len(diff), 'file')}, {by_agents:,} by agents alone"
     for label, text in facts.items():
         err.print(Text.assemble((f"  {label:<6} ", "dim"), text))
+    for warning in label_warnings(diff):
+        err.print(Text(f"  ! {warning}", "bold yellow"))
     if abandoned := _abandoned(excerpt):
         notice(f"The certificate reports that {abandoned}.")
     if unread := attestation["not_captured"]["unread_changes"]:
@@ -90,7 +99,7 @@ def _abandoned(excerpt: Json | None) -> str | None:
     return f"a rewind abandoned {len(seqs):,} of its events, so their work was taken back"
 
 
-def _show_attestation(attestation: Json) -> None:
+def _show_attestation(attestation: Json, change: Json | None) -> None:
     paths = attestation["paths"]
     show_fact("files", f"{len(paths):,} recorded as changed")
     for entry in paths[:_SHOWN]:
@@ -98,8 +107,15 @@ def _show_attestation(attestation: Json) -> None:
     if len(paths) > _SHOWN:
         show_fact("", f"… and {len(paths) - _SHOWN:,} more; --json lists them")
     _show_checks(attestation["checks"], paths)
-    if tests := attestation["tests_changed"]:
-        show_fact("tests", "", f"changed: {some([path_of(path) for path in tests])}")
+    if change and attestation["checks"] and (others := _other_versions(attestation, change)):
+        show_fact("", "", f"may not cover the diff, which has other versions of: {some(others)}")
+    tests = {path_of(path) for path in attestation["tests_changed"]}
+    if change:
+        # The diff can hold an edit that no event does, or one that a later event took back.
+        named = {in_repository(path_of(change["folder"]), path) for path in tests}
+        tests |= set(filter(is_test_path, (path_of(f["path"]) for f in change["files"]))) - named
+    if tests:
+        show_fact("tests", "", f"changed: {some(sorted(tests))}")
     elif paths:
         show_fact("tests", "none of those files is named like a test")
     for label, noun, key in (("rewind", "restore", "rewinds"), ("denied", "call", "denials")):
@@ -107,6 +123,13 @@ def _show_attestation(attestation: Json) -> None:
             show_fact(label, f"{count(len(found), noun)}: {_seqs([each['seq'] for each in found])}")
     for place, text in enumerate(_not_captured(attestation["not_captured"])):
         show_fact("" if place else "gaps", "", text)
+
+
+def _other_versions(attestation: Json, change: Json) -> list[str]:
+    """The diff's files that do not end as the events left them."""
+    attested = attested_paths(attestation, path_of(change["folder"]))
+    ends = {path_of(file["path"]): file["after"] for file in change["files"]}
+    return [p for p, end in ends.items() if p not in attested or attested[p]["after"] != end]
 
 
 def _status(entry: Json) -> str:

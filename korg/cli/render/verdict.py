@@ -39,10 +39,11 @@ def show_verdict(verdict: Verdict) -> None:
     if verdict.valid:
         _show_end(verdict)
     show_anchors(verdict)
-    show_certificate(verdict)
-    show_against(verdict)
+    # The notes are the verifier's, so they must not stand among the signer's reports.
     for note in verdict.notes:
         show_fact("note", one_line(note))
+    show_certificate(verdict)
+    show_against(verdict)
 
 
 def _show_signer(signer: Signer, valid: bool) -> None:

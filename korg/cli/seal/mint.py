@@ -16,6 +16,7 @@ from korg.history.listing import session_named
 from korg.history.presence import is_running
 from korg.history.projects import Project, find_project
 from korg.history.proof import minting
+from korg.history.runs import LAND
 from korg.history.verification import verify_project
 from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
@@ -112,7 +113,15 @@ def _of_project(project: Project, session: str | None, span: str | None, out: Pa
         certificate = minting.certify(project, [named])
     else:
         certificate = minting.certify(project, [minting.latest_session(project)])
-    for name in certificate["excerpt"]["sessions"]:
+    sealed = certificate["excerpt"]["sessions"]
+    landings = (each for name in sealed for each in project.ledger.find(session=name, tool=LAND))
+    for run in {minting.applied_from(project.ledger, each) for each in landings}:
+        if run and run not in sealed:
+            notice(
+                f"This holds only the landing. The work and its checks are in {one_line(run)}: "
+                "commit the change, and seal both with --against BASE..HEAD."
+            )
+    for name in sealed:
         if is_running(project, name):
             notice(f"{one_line(name)} is still running, and is sealed as far as it has come.")
     # Someone without the key can rewrite the ledger under a key of their own, and it verifies.

@@ -6,9 +6,7 @@ from typing import Annotated
 import typer
 
 from korg.cli.options import AsJson
-from korg.cli.output import emit_json
-from korg.cli.render.verdict import show_verdict
-from korg.cli.verify import hex_option
+from korg.cli.verify import Against, TsaRoots, conclude, hex_option
 from korg.errors import KorgError
 from korg.ledger.verify import Options, verify_file
 
@@ -20,18 +18,16 @@ def command(
     pin: Annotated[
         str | None, typer.Option(metavar="HEX", help="The key that must have sealed it.")
     ] = None,
+    against: Against = None,
+    tsa_root: TsaRoots = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a certificate and print its claim. `korg verify` can check more."""
     path = Path("/dev/stdin") if str(certificate) == "-" else certificate
-    verdict = verify_file(path, Options(pubkey=hex_option("--pin", pin)))
+    roots = [root.read_bytes() for root in tsa_root or ()]
+    verdict = verify_file(path, Options(pubkey=hex_option("--pin", pin), tsa_roots=roots))
     if verdict.kind != "korgcert":
         raise KorgError(
             f"{certificate} is not a certificate.", "`korg verify` checks journals and receipts."
         )
-    if as_json:
-        emit_json(verdict.as_json())
-    else:
-        show_verdict(verdict)
-    if not verdict.valid:
-        raise typer.Exit(1)
+    conclude(verdict, certificate, against, as_json)

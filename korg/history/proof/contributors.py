@@ -8,6 +8,7 @@ from pathlib import Path
 from korg.errors import Refusal
 from korg.history.projects import Project
 from korg.history.proof.lineage import Edit, contributors
+from korg.history.proof.minting import applied_from
 from korg.history.states import changes_of
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.change import VERSION, attested_paths, in_repository, label
@@ -92,9 +93,11 @@ def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list
 
 
 def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:
-    """Also of a step that never ended, and of the steps that ran beside it."""
+    """Also of a step that never ended, of those that ran beside it, and of an applied run."""
     seqs = [seq for seq in (event.started, *event.body.get("shared_with", [])) if seq]
     steps = {start.session for start in map(ledger.event, seqs) if start.type == STEP_STARTED}
+    if run := applied_from(ledger, event):
+        steps.add(run)
     return frozenset(steps | {event.session} if event.type == TOOL_CALL else steps)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.projects import Project
+from korg.history.runs import LAND
 from korg.history.timeline import Timeline
 from korg.ledger.blobs import Blobs, MissingBlob
 from korg.ledger.canonical import Json
@@ -15,6 +16,7 @@ from korg.ledger.certificates.excerpts import relink
 from korg.ledger.certificates.paths import changes_blob
 from korg.ledger.certificates.sealing import certificate_of
 from korg.ledger.events import NO_SESSION, STEP_STARTED, TOOL_CALL, Event
+from korg.ledger.ledger import Ledger
 from korg.ledger.reading import MAX_JSON_BYTES, Contents, Entry, open_contents
 from korg.ledger.verify import Verdict, verify_contents
 
@@ -31,6 +33,14 @@ def latest_session(project: Project) -> str:
         "The project has no session to seal.",
         "Record one with `korg exec -- CMD` or `korg --goal TASK`.",
     )
+
+
+def applied_from(ledger: Ledger, event: Event) -> str | None:
+    """For the landing of a `korg apply`, the session that built and checked the candidate."""
+    seq = event.args.get("candidate")
+    if (event.agent, event.tool) != ("korg:apply", LAND) or type(seq) is not int:
+        return None
+    return ledger.event(seq).session
 
 
 def certify(project: Project, sessions: Iterable[str]) -> Json:

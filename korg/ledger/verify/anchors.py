@@ -36,7 +36,7 @@ def check_anchors(
             verdict.fail("anchors", f"{link.name}: entry_hash differs from its anchor")
         yield link
     for seq in awaited:
-        verdict.fail("anchors", f"seq {seq}: is anchored but missing (events were cut off)")
+        verdict.fail("anchors", cut_off(seq))
     if findings:
         verdict.end_proven_by = "anchor"
     if any(finding["kind"] == GIT_TIP for finding in verdict.anchors):
@@ -44,6 +44,10 @@ def check_anchors(
             "Whether a commit really publishes its anchor's hash is not checked; "
             "`korg seal resolve` does that."
         )
+
+
+def cut_off(seq: int) -> str:
+    return f"seq {seq}: is anchored but missing (events were cut off)"
 
 
 def _finding(anchor: Json) -> Json:

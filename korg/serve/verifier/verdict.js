@@ -89,7 +89,7 @@ function summaryCard(summary) {
   const pairs = [
     ["Agents", listed(summary.agents)],
     ["Tools", listed(tools)],
-    ["Files", listed(summary.files)],
+    ["Files", listed(summary.files), html("p.faint.small", "Only those that a call names. A command can change others.")],
     ["Seqs", `${summary.seq_first} to ${summary.seq_last}`],
   ];
   return card("Summary, recomputed from the events", facts(pairs));
