@@ -1,5 +1,6 @@
 """Every test runs in a scratch HOME and KORG_HOME, with none of the user's settings or keys."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.folders import git
-from tests.support.forks import run_forked
+from tests.support.forks import can_fork, run_forked
 
 settings.register_profile(
     "korg", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -19,6 +20,13 @@ settings.load_profile("korg")
 INHERITED = ("KORG_", "GIT_", "XDG_", "OPENAI_", "ANTHROPIC_", "GROK_", "OLLAMA_")
 INHERITED += ("CLAUDE", "CODEX_", "GEMINI_")
 KEPT = ("KORG_TEST_",)
+
+# With the whole product imported, each full collection of garbage walks a very large heap.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +42,8 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(scratch))
     monkeypatch.setenv("KORG_HOME", str(scratch / ".korg"))
     monkeypatch.setenv("KORG_DEBUG", "1")
+    # A project's pytest would load this suite's plugins, which takes longer than its tests.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     return scratch
 
@@ -59,8 +69,8 @@ def korg(folder):
 
     def run(*args, code=0, cwd=folder, env=None, input=""):
         words = [str(arg) for arg in args]
-        if env is None:
-            done = run_forked(words, cwd, input)
+        if env is None or (env and can_fork(env)):
+            done = run_forked(words, cwd, input, env)
         else:
             # Some variables count only when the interpreter starts.
             done = subprocess.run(

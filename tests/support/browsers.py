@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-CHROMIUM = shutil.which("chromium")
+# The headless shell is the same engine without the browser's own interface, and far cheaper.
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 
 _FLAGS = [
     "--disable-background-networking",

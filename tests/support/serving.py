@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from tests.support.projects import start_korg
+from tests.support.forks import Forked
 
 
 class Served:
@@ -45,7 +45,7 @@ def tool_call(**fields):
 
 @contextmanager
 def serving(folder, *flags, command=("serve", "--no-browser")):
-    process = start_korg(folder, *command, "--port", "0", *flags)
+    process = Forked([*command, "--port", "0", *flags], folder)
     try:
         line = process.stdout.readline()
         printed = re.search(r"(http://127\.0\.0\.1:\d+)/#token=(\S+)", line)

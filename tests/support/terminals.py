@@ -3,14 +3,46 @@
 import os
 import re
 import sys
+import termios
 
 import pexpect
+from ptyprocess import PtyProcess
+
+from tests.support.forks import Fork, can_fork
 
 _STYLE = re.compile(r"\x1b\[[0-9;]*m")
 
 
+class _OnTerminal(PtyProcess):
+    """A fork is not our child, so its parent tells how it ended."""
+
+    def __init__(self, words, cwd, env, dimensions):
+        ours, theirs = os.openpty()
+        termios.tcsetwinsize(theirs, dimensions)
+        self._fork = Fork(words, cwd, env, [theirs] * 3)
+        os.close(theirs)
+        super().__init__(self._fork.pid, ours)
+
+    def wait(self):
+        code, self.terminated = self._fork.wait(), True
+        self.exitstatus, self.signalstatus = (code, None) if code >= 0 else (None, -code)
+        return self.exitstatus
+
+    def isalive(self):
+        if self.flag_eof or self._fork.poll() is not None:
+            self.wait()
+        return not self.terminated
+
+
+class _ForkedSpawn(pexpect.spawn):
+    def _spawnpty(self, args, *, cwd, env, dimensions, **_):
+        return _OnTerminal(map(os.fsdecode, args[3:]), cwd, env, dimensions)
+
+
 def spawn_korg(folder, *args, env=None):
-    return pexpect.spawn(
+    """As with the `korg` fixture, `env={}` asks for a fresh interpreter."""
+    forked = env is None or (env and can_fork(env))
+    return (_ForkedSpawn if forked else pexpect.spawn)(
         sys.executable,
         ["-P", "-m", "korg", *map(str, args)],
         cwd=folder,

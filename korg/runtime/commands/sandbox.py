@@ -144,10 +144,11 @@ def _tools(project: Path, found: Survey, variables: Mapping[str, str]) -> Iterat
     named = [Path(path) for name in _TOOL_VARIABLES for path in variables.get(name, "").split(":")]
     named += [project, *git_folders(project), *(project / path for path in found.folders)]
     named += [project / path / "bin" for path in found.virtualenvs]
+    named = [path for path in set(named) if path.is_absolute() and os.path.exists(path)]
     named += [path / name for path in named for name in ("python", "python3", "node")]
-    needed = {step for path in named if path.is_absolute() for step in _link_chain(path)}
-    places = {Path(*path.parts[:3]) for path in needed if Path("/tmp") in path.parents}
-    places |= {path for path in needed if Path("/run") in path.parents and path.is_dir()}
+    needed = {step for path in named for step in _link_chain(path)}
+    places = {Path(*path.parts[:3]) for path in needed if str(path).startswith("/tmp/")}
+    places |= {path for path in needed if str(path).startswith("/run/") and path.is_dir()}
     yield from (("--ro-bind", path, path) for path in sorted(places))
 
 

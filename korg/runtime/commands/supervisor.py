@@ -31,9 +31,7 @@ def main(memory_limit: int, argv: list[str]) -> int:
         return wait(child, signalled, memory_limit)
     finally:
         kill(-child)
-        while left := descendants():
-            if not [pid for pid in left if kill(pid)]:
-                break
+        while has_children() and [pid for pid in descendants() if kill(pid)]:
             os.wait()
 
 
@@ -70,6 +68,16 @@ def wait(child: int, signalled: int, memory_limit: int) -> int:
     return 128 + signal.SIGKILL
 
 
+def has_children() -> bool:
+    """Much quicker than `descendants`, which reads about every process on the machine."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
 def descendants() -> list[int]:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc") if LINUX else ()):
@@ -104,4 +112,4 @@ def kill(pid: int) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
+    os._exit(main(int(sys.argv[1]), sys.argv[2:]))

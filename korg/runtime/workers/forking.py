@@ -20,6 +20,8 @@ MESSAGE_BYTES = 64
 def fork_workers(work: Callable[[int], None], preload: Sequence[str]) -> None:
     """`work` gets the worker's connection. The modules load while the first worker is busy."""
     control = socket.socket(fileno=0)
+    # httpx does without its own command line, which is half of its import.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     with suppress(ConnectionError):
         while (message := socket.recv_fds(control, MESSAGE_BYTES, 3))[0]:
             request, descriptors = message[:2]

@@ -14,7 +14,7 @@ from typing import IO
 from korg.errors import KorgError
 from korg.runtime.workers.forking import MESSAGE_BYTES, REAP, START
 
-_FOR_MODELS = (
+FOR_MODELS = (
     *(f"korg.runtime.personas.{name}" for name in ("advice", "answers", "recovery")),
     "korg.runtime.agent.builder",
     *(f"korg.runtime.providers.{name}" for name in ("registry", "anthropic", "ollama", "openai")),
@@ -42,7 +42,7 @@ class Launcher:
         """`http` says that workers will call a model."""
         self._silence_seconds = silence_seconds
         # On macOS these load system frameworks, after which a fork is not safe.
-        self._preload = _FOR_MODELS if http and sys.platform == "linux" else ()
+        self._preload = FOR_MODELS if http and sys.platform == "linux" else ()
         self._lock = threading.Lock()
         self._open()
 
