@@ -1,0 +1,11 @@
+"""The types of the events that time travel records. docs/ledger-format.md has their fields."""
+
+STEP_UNDONE = "StepUndone"
+PATHS_RESTORED = "PathsRestored"
+CHECKPOINT_CREATED = "CheckpointCreated"
+CHECKPOINT_DELETED = "CheckpointDeleted"
+FORKED = "Forked"
+FORK_CREATED = "ForkCreated"
+FORK_DISCARDED = "ForkDiscarded"
+SNAPSHOTS_DROPPED = "SnapshotsDropped"
+FORGOTTEN = "Forgotten"
