@@ -90,7 +90,10 @@ def test_an_install_outside_any_virtualenv_imports_the_worktree(
     install(Path(site), folder / "src", "pth")
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     monkeypatch.delenv("CONDA_PREFIX", raising=False)
-    monkeypatch.setenv("PATH", f"{sys.base_prefix}/bin:{os.environ['PATH']}")
+    (programs := home / "bin").mkdir()
+    for name in ("python", "python3"):
+        (programs / name).symlink_to(Path(sys.executable).resolve())
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
     with Runner(folder, edited(worktree), confine=confine) as runner:
         assert runner.run(f"python3 {SHOW}", 30).output == "edited\n"
 
