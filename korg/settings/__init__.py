@@ -15,6 +15,7 @@ from korg.settings.schema import (
     Semantic,
     Settings,
     SnapshotSettings,
+    StoreSettings,
 )
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "Semantic",
     "Settings",
     "SnapshotSettings",
+    "StoreSettings",
     "load_settings",
     "parse_duration",
 ]

@@ -11,7 +11,7 @@ from korg.errors import KorgError
 from korg.home import user_config_dir
 from korg.settings.legacy import translate
 from korg.settings.schema import ENDPOINTS, SETTINGS_FILE, Settings, Table
-from korg.settings.trust import tighten, withhold_keys
+from korg.settings.trust import tighten, withhold_keys, withhold_limits
 
 
 def load_settings(
@@ -25,7 +25,7 @@ def load_settings(
     notices: list[str] = []
     user = _read(user_config_dir() / SETTINGS_FILE, notices)
     project = _read(root / SETTINGS_FILE, notices)
-    notices += tighten(project, user)
+    notices += tighten(project, user) + withhold_limits(project)
     flags = _given({"default_llm": provider, "default_model": model, "check": {"command": check}})
     overrides = _merged(_environment(notices), flags)
     table = _merged(_merged(user, project), overrides)

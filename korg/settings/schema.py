@@ -59,6 +59,16 @@ class Resilience(Struct, frozen=True):
 class SnapshotSettings(Struct, frozen=True):
     include: tuple[str, ...] = (".env", ".env.*")
     max_file_mb: Positive = 100
+    max_scan_seconds: Seconds | None = None
+
+
+class StoreSettings(Struct, frozen=True):
+    """Sizes are in MiB, for one project's history."""
+
+    warn_mb: Positive = 2048
+    max_mb: Positive | None = None
+    min_free_mb: Natural = 256
+    keep_days: Positive | None = None
 
 
 class CheckSettings(Struct, frozen=True):
@@ -97,6 +107,7 @@ class Settings(Struct, frozen=True):
     personas: dict[str, PersonaSettings] = field(default_factory=dict)
     resilience: Resilience = Resilience()
     snapshot: SnapshotSettings = SnapshotSettings()
+    store: StoreSettings = StoreSettings()
     check: CheckSettings = CheckSettings()
     policy: Policy = Policy()
     semantic: Semantic = Semantic()

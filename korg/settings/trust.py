@@ -1,4 +1,6 @@
-"""A project's korg.toml comes with a clone, so it gets no key and loosens no policy."""
+"""A project's korg.toml comes with a clone, so it gets no key, loosens no policy and sets
+no limit on history.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,6 +13,12 @@ _BUDGETS = ("max_steps", "max_tokens", "max_seconds")
 _STRICTNESS = ("off", "auto", "require")
 # These providers run commands outside the sandbox.
 _CLIENTS = ("claude-code", "codex", "gemini")
+_LIMITS = (
+    ("store", "max_mb"),
+    ("store", "min_free_mb"),
+    ("store", "keep_days"),
+    ("snapshot", "max_scan_seconds"),
+)
 
 
 def tighten(project: Table, user: Table) -> list[str]:
@@ -57,6 +65,19 @@ def _loosens(key: str, value: float | str, own: Table) -> bool:
             # The default depends on the measure, so no number is known to be above it.
             return bool(value < own.get(key, math.inf if own.get("block_drift") else -math.inf))
     return False
+
+
+def withhold_limits(project: Table) -> list[str]:
+    """Take out of `project` what would drop history or stop snapshots, and say so."""
+    dropped = [f"`{key}`" for table, key in _LIMITS if key in project.get(table, {})]
+    for table, key in _LIMITS:
+        project.get(table, {}).pop(key, None)
+    if not dropped:
+        return []
+    return [
+        f"Only your own {SETTINGS_FILE} can limit history, so korg ignores the project's "
+        f"{', '.join(dropped)}."
+    ]
 
 
 def withhold_keys(table: Table, project: Table, trusted: Table, flag: str | None) -> Iterator[str]:
