@@ -1,0 +1,41 @@
+"""The file that another was before it was moved."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from korg.history.blame.lines import likeness
+from korg.history.blame.places import Place
+from korg.ledger.canonical import Json
+from korg.workspace.database import BadObject
+from korg.workspace.store import Store
+
+_LEAST_LIKENESS = 0.5
+
+
+def renamed_from(store: Store, change: Json, others: list[Json]) -> Json | None:
+    """Among changes made together, the one whose old version became `change`'s new one."""
+    name = change["path"].rpartition("/")[2]
+    # Of files with the same bytes, the one with the same name was the one moved here.
+    others = sorted(others, key=lambda other: other["path"].rpartition("/")[2] != name)
+    if same := next((other for other in others if other["before"] == change["after"]), None):
+        return same
+    deleted = [other for other in others if other["after"] is None]
+    if change["before"] or not deleted:
+        return None
+    data = store.read_blob(change["after"])
+    scores = [likeness(data, store.read_blob(other["before"])) for other in deleted]
+    return deleted[scores.index(max(scores))] if max(scores) >= _LEAST_LIKENESS else None
+
+
+def moved_apart(
+    place: Place, oid: str, deleted_later: Mapping[str, str]
+) -> tuple[Place, str] | None:
+    """Where a file added just after `place` lay, if another step deleted the same bytes."""
+    with suppress(BadObject):
+        if oid in deleted_later and place.blob(deleted_later[oid]) == oid:
+            return place, deleted_later[oid]
+    for event, changes in place.history():
+        for change in changes:
+            if change["before"] == oid and change["after"] is None:
+                return Place.before(place.project, event), change["path"]
+    return None
