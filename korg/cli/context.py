@@ -60,6 +60,7 @@ def session_in(project: Project, kind: str, settings: Settings) -> Iterator["Rec
         SnapshotProgress() as progress,
         recording(project, settings.snapshot, new_session(kind), progress) as recorder,
     ):
+        recorder.warn = notice
         yield recorder
 
 

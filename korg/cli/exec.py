@@ -10,6 +10,7 @@ from korg.cli.output import err, notice, show_error
 from korg.cli.render.words import korg_command
 from korg.errors import KorgError
 from korg.history.executing import NOT_FOUND, execute
+from korg.history.pauses import NO_SNAPSHOT
 from korg.history.projects import Project
 from korg.history.states import changes_of, snapshot_of
 from korg.ledger.events import Event
@@ -51,7 +52,11 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
         line.append(f" (exit {exit_code})", "red")
     start = project.ledger.event(event.body["started"])
     gone = None if project.root.exists() else project.root
-    if gone:
+    if reason := event.body.get(NO_SNAPSHOT):
+        line.append(f" has no snapshot, so what it changed is unknown. {reason}", "yellow")
+        if not start.snapshot:
+            return line
+    elif gone:
         line.append(" moved or deleted the project's folder.")
     elif changes := changes_of(project.ledger, event):
         line.append(f" changed {count(len(changes), 'file')}.")

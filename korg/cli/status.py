@@ -17,7 +17,9 @@ from korg.history.campaigns import resume_command
 from korg.history.describe import describe
 from korg.history.interrupted import interrupted_restore
 from korg.history.listing import Query, newest_entries
+from korg.history.pauses import PAUSED, pause_at
 from korg.history.projects import Project, project_at, project_root
+from korg.history.space import settings_of, size_warning
 from korg.history.status import Coverage, Run, coverage, gaps_and_running, last_run
 from korg.ledger.events import REWIND, Event
 from korg.text import count, one_line, some
@@ -33,6 +35,9 @@ class Status:
     tip: str | None = None
     seq: int = 0
     disk_bytes: int = 0
+    size_warning: str | None = None
+    # Why korg takes no snapshots, and what to do about it.
+    paused: str | None = None
     damage: str | None = None
     interrupted_restore: int | None = None
     gaps: list[int] = field(default_factory=list)
@@ -71,10 +76,13 @@ def command(as_json: AsJson = False) -> None:
 def _fill(status: Status, project: Project) -> None:
     ledger = project.ledger
     status.ledger, status.disk_bytes = str(ledger.path), project.disk_bytes()
+    status.size_warning = size_warning(status.disk_bytes, settings_of(project).store)
     status.damage = ledger.damage()
     if tip := ledger.last():
         status.events, status.seq, status.tip = tip.seq, tip.seq, tip.hash
         status.gaps, status.running = gaps_and_running(project)
+        if pause := pause_at(ledger):
+            status.paused = f"{pause.body['reason']} {pause.body[PAUSED]}"
         status.last_run = last_run(project)
         status.next = _advice(status.last_run, tip)
     if intent := interrupted_restore(project):
@@ -118,6 +126,10 @@ def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Tex
         yield "", Text("The folder is gone; `korg rewind` can bring it back.", "yellow")
     yield "ledger", one_line(str(status.ledger))
     yield "", f"{count(status.events, 'event')}, {decimal(status.disk_bytes)} with snapshots"
+    if status.size_warning:
+        yield "", Text(status.size_warning, "yellow")
+    if status.paused:
+        yield "snapshots", Text(one_line(f"stopped. {status.paused}"), "bold red")
     if status.tip:
         yield "tip", status.tip
     if status.damage:

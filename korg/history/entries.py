@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from korg.history.pauses import NO_SNAPSHOT
 from korg.history.presence import step_is_running
 from korg.history.projects import Project
 from korg.ledger.blobs import MissingBlob
@@ -47,6 +48,11 @@ class Entry:
     @property
     def is_gap(self) -> bool:
         return self.event.type == GAP or self.unclosed == "gap"
+
+    @property
+    def no_snapshot(self) -> bool:
+        """It was recorded in a pause, so an empty `changes` does not mean that nothing changed."""
+        return NO_SNAPSHOT in self.event.body
 
     @property
     def failed(self) -> bool:

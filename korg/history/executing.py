@@ -10,6 +10,7 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.passthrough import KEPT_BYTES, Passthrough
+from korg.history.pauses import NO_SNAPSHOT
 from korg.history.projects import Project, current_folder
 from korg.history.recorder import Call, Recorder
 from korg.history.states import changes_of, snapshot_of
@@ -58,6 +59,8 @@ def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
                 f"The command ran and exited with {code}, but its end was not recorded: {error}",
                 f"Once that is mended, `korg rewind --before {step.start.seq}` takes it back.",
             ) from error
+    if NO_SNAPSHOT in event.body:
+        return Executed(event, code, result.get("error"), {}, [])
 
     def skipped(snapshot: Snapshot) -> dict[str, str]:
         return dict(read_meta(recorder.project.store, snapshot).skipped)

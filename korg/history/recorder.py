@@ -1,15 +1,29 @@
 """The one door through which history is written: lock, snapshot, redact, append, sign."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from uuid import uuid4
 
+from korg.errors import Refusal
+from korg.history.pauses import NO_SNAPSHOT, PAUSED, pause_at, pause_between
 from korg.history.presence import LAPSES_AFTER, present
 from korg.history.projects import Project
+from korg.history.space import LimitedFolder, due_warning, scan_cache, settings_of, within_limits
 from korg.history.states import snapshot_of
-from korg.history.steps import close_dead_steps, difference, open_steps_of, outcome, record_gap
+from korg.history.steps import (
+    close_dead_steps,
+    credit_nobody,
+    differ,
+    difference,
+    open_steps_of,
+    outcome,
+    record_gap,
+    why_unknown,
+)
 from korg.ledger.canonical import Json
 from korg.ledger.events import (
     FILES_CHANGED,
@@ -23,8 +37,8 @@ from korg.ledger.events import (
     start_id,
 )
 from korg.settings import SnapshotSettings
+from korg.workspace.budget import OverBudget
 from korg.workspace.folder import Folder
-from korg.workspace.meta import same_files
 from korg.workspace.snapshot import Snapshot
 
 Progress = Callable[[int, int], None]
@@ -75,8 +89,8 @@ def new_session(kind: str) -> str:
 
 
 def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
-    cache = project.path / "cache" / "scan"
-    return Folder(project.root, project.store, settings, cache, restorable=True)
+    """For a look at the present that records nothing. Its snapshot may raise `OverBudget`."""
+    return LimitedFolder(project, settings)
 
 
 @contextmanager
@@ -89,7 +103,10 @@ def recording(
     recorded_by: str = Draft.recorded_by,
 ) -> Iterator["Recorder"]:
     with present(project, session):
-        yield Recorder(project, project_folder(project, settings), session, progress, recorded_by)
+        recorder = Recorder(project, settings, session, progress, recorded_by)
+        yield recorder
+    if project.ledger.last(session=session):
+        recorder.rest()
 
 
 class Recorder:
@@ -98,14 +115,17 @@ class Recorder:
     def __init__(
         self,
         project: Project,
-        folder: Folder,
+        settings: SnapshotSettings,
         session: str,
         progress: Progress | None,
         recorded_by: str,
     ) -> None:
         self.project = project
         self.ledger = project.ledger
-        self.folder = folder
+        self.folder = Folder(
+            project.root, project.store, settings, scan_cache(project), restorable=True
+        )
+        self.warn: Callable[[str], None] = _to_stderr
         self.session = session
         self._progress = progress
         self._recorded_by = recorded_by
@@ -145,12 +165,24 @@ class Recorder:
         """Record a call with the folder as it is now. No change is credited to the call."""
         fields = _call_fields(call, result, success, duration_ms) | (more or {})
         with self.project.lock.held():
-            fields |= {"after": asdict(self.observe())}
+            fields |= self.look()
             return self.record(TOOL_CALL, fields, call.where, call.source_id)
 
     def prompt(self, text: str, details: Json | None = None) -> Event:
-        """Record what the user asked for, with the folder as it was at that moment."""
-        return self.witness(Call(USER, PROMPT, {"prompt": text} | (details or {})), {})
+        """Record what the user asked for, with the folder as it was at that moment.
+
+        A run cannot do without that snapshot, so it is refused if there is no room for one.
+        """
+        call = Call(USER, PROMPT, {"prompt": text} | (details or {}))
+        with self.project.lock.held():
+            self.ledger.prepare()
+            try:
+                now = self._account(None, self._limited(None))
+            except OverBudget as limit:
+                message = f"A run needs snapshots, so this one did not start. {limit.message}"
+                raise Refusal(message, limit.hint) from None
+            fields = _call_fields(call, {}, True, 0) | {"after": asdict(now)}
+            return self.record(TOOL_CALL, fields, call.where)
 
     def start(self, call: Call, lapses_after: int | None = None) -> Step:
         """The lock is not held while the step runs.
@@ -159,10 +191,10 @@ class Recorder:
         process, and any recorder of the session may close it.
         """
         with self.project.lock.held():
-            before = self.observe(call.where.branch)
+            before = self.look("before", call.where.branch)
             # Not the names of a tool call's fields, so that other readers count the step once.
             fields: Json = {"agent": call.agent, "tool": call.tool, "input": call.args}
-            fields |= {"before": asdict(before)}
+            fields |= before
             if lapses_after is not None:
                 fields[LAPSES_AFTER] = lapses_after
             source_id = call.source_id and start_id(call.source_id)
@@ -184,33 +216,31 @@ class Recorder:
         """Record the first event of a new branch, with its first snapshot."""
         branch = Branch(str(uuid4()), folder)
         with self.project.lock.held():
-            fields = fields | {"after": asdict(folder.snapshot())}
+            fields = fields | {"after": asdict(self._limited(branch))}
             return branch, self.record(event_type, fields, replace(where, branch=branch))
 
     def observe(self, branch: Branch | None = None) -> Snapshot:
         """Snapshot a branch, and record what changed there while no step was running.
 
+        No limit applies, as a restore must store the present on any disk; `look` keeps to them.
         Hold the project's lock until the event that uses the snapshot is recorded.
         """
         self.ledger.prepare()
-        now = self._folder(branch).snapshot(None if branch else self._progress)
-        branch_id = branch.id if branch else self.ledger.id
-        close_dead_steps(self.project, branch_id, now, self.session, self._open)
-        last = self.ledger.last(snapshot_of=branch_id)
-        if last is None:
-            self.ledger.append(Draft(FILES_CHANGED, {"first": True, "after": asdict(now)}))
-        elif last.type == RESTORE_STARTED:
-            reason = {"reason": "korg was stopped while it restored files."}
-            record_gap(self.ledger, last, reason | self.difference(snapshot_of(last), now))
-        elif not open_steps_of(self.ledger, branch_id):
-            then = snapshot_of(last)
-            if then != now and not same_files(self.project.store, then, now):
-                fields = self.difference(then, now)
-                if branch:
-                    self.record(FILES_CHANGED, fields, Where(branch=branch))
-                else:
-                    self.ledger.append(Draft(FILES_CHANGED, fields))
-        return now
+        return self._account(branch, self._folder(branch).snapshot(self._progress_of(branch)))
+
+    def look(self, field: str = "after", branch: Branch | None = None) -> Json:
+        """`observe` within the limits. Returns the snapshot as `field`, or why there is none."""
+        self.ledger.prepare()
+        now = self._attempt(branch)
+        if isinstance(now, str):
+            return {NO_SNAPSHOT: now}
+        return {field: asdict(self._account(branch, now))}
+
+    def rest(self) -> None:
+        """Look after the store, when a turn or the session ends. Do not hold the project's lock."""
+        settings = settings_of(self.project)
+        if warning := due_warning(self.project, settings.store):
+            self.warn(warning)
 
     def difference(self, before: Snapshot, after: Snapshot) -> Json:
         return difference(self.project, before, after)
@@ -218,16 +248,71 @@ class Recorder:
     def _folder(self, branch: Branch | None) -> Folder:
         return branch.folder if branch else self.folder
 
+    def _progress_of(self, branch: Branch | None) -> Progress | None:
+        return None if branch else self._progress
+
+    def _limited(self, branch: Branch | None, seconds: float | None = None) -> Snapshot:
+        take = partial(self._folder(branch).snapshot, self._progress_of(branch))
+        return within_limits(self.project, take, seconds)
+
+    def _attempt(self, branch: Branch | None) -> Snapshot | str:
+        """A snapshot, or why there is none. Work in a worktree cannot go on without one."""
+        if branch:
+            return self._limited(branch)
+        try:
+            return self._limited(None, self.folder.settings.max_scan_seconds)
+        except OverBudget as limit:
+            self._pause(limit)
+            return limit.message
+
+    def _pause(self, limit: OverBudget) -> None:
+        """Once in each session, as a certificate holds only its own sessions' events."""
+        # A session of `korg exec` is one step, and a certificate names it if it has no snapshot.
+        bare = self.session.startswith("exec-") and not self.ledger.last(
+            session=self.session, snapshot_of=self.ledger.id
+        )
+        if not pause_at(self.ledger, session=None if bare else self.session):
+            self.record(GAP, {"reason": limit.message, PAUSED: limit.hint}, Where())
+            self.warn(
+                f"Snapshots have stopped; events are still recorded. {limit.message} {limit.hint}"
+            )
+
+    def _account(self, branch: Branch | None, now: Snapshot) -> Snapshot:
+        branch_id = branch.id if branch else self.ledger.id
+        close_dead_steps(self.project, branch_id, now, self.session, self._open)
+        last = self.ledger.last(snapshot_of=branch_id)
+        if last and last.type == RESTORE_STARTED:
+            reason = {"reason": "korg was stopped while it restored files."}
+            record_gap(self.ledger, last, reason | self.difference(snapshot_of(last), now))
+        elif last and branch:
+            then = snapshot_of(last)
+            if not open_steps_of(self.ledger, branch_id) and differ(self.project, then, now):
+                self.record(FILES_CHANGED, self.difference(then, now), Where(branch=branch))
+        elif not last or all(
+            why_unknown(self.ledger, start) for start in open_steps_of(self.ledger, branch_id)
+        ):
+            credit_nobody(self.project, now)
+        return now
+
     def _close(
         self, step: Step, event_type: str, fields: Json, source_id: str | None = None
     ) -> Event:
         start, where = step.start, step.call.where
         with self.project.lock.held():
-            after = self._folder(where.branch).snapshot()
-            fields = fields | outcome(self.project, start, after)
+            after = self._attempt(where.branch)
+            if isinstance(after, str):
+                fields = fields | {"started": start.seq, NO_SNAPSHOT: after}
+            else:
+                if not start.snapshot and not pause_between(self.ledger, 0, session=self.session):
+                    self.record(GAP, {"reason": start.body[NO_SNAPSHOT]}, Where(start.seq))
+                fields = fields | outcome(self.project, start, after)
             event = self.record(event_type, fields, where, source_id)
             self._open.discard(start.seq)
         return event
+
+
+def _to_stderr(message: str) -> None:
+    print(f"korg: {message}", file=sys.stderr)
 
 
 def _call_fields(call: Call, result: Json, success: bool, duration_ms: int) -> Json:

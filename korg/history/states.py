@@ -2,7 +2,8 @@
 
 from dataclasses import asdict
 
-from korg.errors import KorgError
+from korg.errors import KorgError, Refusal
+from korg.history.pauses import NO_SNAPSHOT, PAUSED, pause_between
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.events import LEDGER_CREATED, Event
 from korg.ledger.ledger import Ledger
@@ -10,20 +11,50 @@ from korg.workspace.snapshot import Change, Snapshot
 
 
 def snapshot_of(event: Event) -> Snapshot:
+    if not event.snapshot and NO_SNAPSHOT in event.body:
+        raise Refusal(
+            f"Event {event.seq} has no snapshot. {event.body[NO_SNAPSHOT]}",
+            "`korg status` shows whether korg takes snapshots again.",
+        )
     assert event.snapshot, f"event {event.seq} holds no snapshot"
     return Snapshot(**event.snapshot)
 
 
 def changes_of(ledger: Ledger, event: Event) -> list[Change]:
+    """The changes credited to it. `require_changes` tells none from unknown."""
     return [Change(**change) for change in ledger.unpack(event.body.get("changes", []))]
+
+
+def require_changes(event: Event) -> None:
+    if NO_SNAPSHOT in event.body:
+        raise Refusal(
+            f"korg does not know what step {event.seq} changed. {event.body[NO_SNAPSHOT]}",
+            "`korg rewind` can go back to a step before the gap; `korg log` shows them.",
+        )
 
 
 def changes_field(changes: list[Change]) -> list[Json]:
     return [asdict(change) for change in changes]
 
 
-def state_at(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> Snapshot:
-    """The branch's latest snapshot at or before `seq`."""
+def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
+    """The branch as it was at `seq`, or its latest snapshot. In a pause the former is unknown."""
+    if seq is None:
+        return last_snapshot(ledger, branch)
+    if branch == ledger.id:
+        holder = ledger.last(snapshot_of=branch, through=seq)
+        if pause := pause_between(ledger, holder.seq if holder else 0, seq):
+            raise Refusal(
+                f"korg was taking no snapshots at event {seq}. {pause.body['reason']}",
+                f"The last one before that is at event {holder.seq}."
+                if holder
+                else pause.body[PAUSED],
+            )
+    return last_snapshot(ledger, branch, seq)
+
+
+def last_snapshot(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> Snapshot:
+    """The branch's latest snapshot at or before `seq`, whatever has happened since."""
     holder = ledger.last(snapshot_of=branch, through=seq)
     if holder:
         return snapshot_of(holder)
@@ -47,6 +78,6 @@ def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapsh
             f"Nothing was recorded before event {start.seq}.",
             f"`korg rewind --seq {start.seq}` gives the folder as korg first saw it.",
         )
-    if start.branch == branch and "before" in start.body:
+    if start.branch == branch and ("before" in start.body or NO_SNAPSHOT in start.body):
         return start.seq - 1, snapshot_of(start)
     return start.seq - 1, state_at(ledger, branch, start.seq - 1)

@@ -3,13 +3,15 @@
 from collections.abc import Container
 from dataclasses import asdict
 
+from korg.history.pauses import NO_SNAPSHOT, pause_between
 from korg.history.presence import is_unowned, step_is_running
 from korg.history.projects import Project
 from korg.history.states import changes_field, snapshot_of
 from korg.ledger.canonical import Json
-from korg.ledger.events import GAP, Draft, Event
+from korg.ledger.events import FILES_CHANGED, GAP, Draft, Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.diff import changes
+from korg.workspace.meta import same_files
 from korg.workspace.snapshot import Snapshot
 
 
@@ -19,10 +21,37 @@ def difference(project: Project, before: Snapshot, after: Snapshot) -> Json:
 
 
 def outcome(project: Project, start: Event, after: Snapshot) -> Json:
-    """The fields of the event that closes `start`."""
+    """The fields of the event that closes `start`. One that met a pause is credited nothing."""
+    if reason := why_unknown(project.ledger, start):
+        credit_nobody(project, after)
+        return {"started": start.seq, "after": asdict(after), NO_SNAPSHOT: reason}
     fields = {"started": start.seq} | difference(project, snapshot_of(start), after)
     overlapping = _overlapping(project.ledger, start)
     return fields | {"shared_with": overlapping} if overlapping else fields
+
+
+def why_unknown(ledger: Ledger, start: Event) -> str | None:
+    """Why the changes of the step that is still open cannot be known, if that is so."""
+    if NO_SNAPSHOT in start.body:
+        return str(start.body[NO_SNAPSHOT])
+    pause = None if start.speculative else pause_between(ledger, start.seq)
+    return pause.body["reason"] if pause else None
+
+
+def credit_nobody(project: Project, now: Snapshot) -> None:
+    """Record what changed in the project's folder since its last snapshot, and end any pause."""
+    ledger = project.ledger
+    last = ledger.last(snapshot_of=ledger.id)
+    pause = pause_between(ledger, last.seq if last else 0)
+    fields: Json = {"ends_gap": pause.seq} if pause else {}
+    if last is None:
+        ledger.append(Draft(FILES_CHANGED, fields | {"first": True, "after": asdict(now)}))
+    elif pause or differ(project, snapshot_of(last), now):
+        ledger.append(Draft(FILES_CHANGED, fields | difference(project, snapshot_of(last), now)))
+
+
+def differ(project: Project, then: Snapshot, now: Snapshot) -> bool:
+    return then != now and not same_files(project.store, then, now)
 
 
 def open_steps_of(ledger: Ledger, branch_id: str | None) -> list[Event]:

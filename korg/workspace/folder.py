@@ -3,18 +3,20 @@
 import os
 import stat
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
+from korg.workspace.budget import Budget
 from korg.workspace.cache import Cache, Listing, Seen, load_cache, save_cache
 from korg.workspace.database import Batch, unwritable
 from korg.workspace.disk import GONE, NotStorable, git_mode, is_missing, read_entry, stamp
 from korg.workspace.ignore import Include
 from korg.workspace.meta import Meta, Permissions, write_meta, write_private
-from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, encode_tree
+from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, encode_tree, object_id
 from korg.workspace.scan import Scan, Visit
 from korg.workspace.snapshot import Snapshot
 from korg.workspace.store import Store
@@ -24,6 +26,10 @@ Progress = Callable[[int, int], None]
 
 _SECOND = 10**9
 _NO_TREES = EMPTY_TREE, EMPTY_TREE
+# What a budget sets aside beyond the files' contents: for each one's rows in a tree, a pack's
+# index and the cache, and for the trees above them, the meta part and the snapshot's event.
+_BYTES_PER_FILE = 512
+_BYTES_PER_SNAPSHOT = 64 << 10
 
 
 class Folder:
@@ -57,14 +63,17 @@ class Folder:
         own = (path.resolve() for path in (korg_home(), self.store.path, self._cache_file) if path)
         return {str(path.relative_to(self.root)) for path in own if self.root in path.parents}
 
-    def snapshot(self, progress: Progress | None = None) -> Snapshot:
+    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
         """Store the folder as it is. `progress` hears the files read, and how many there are."""
+        budget = budget or Budget()
+        budget.spend(_BYTES_PER_SNAPSHOT)
         known, outside = self._known(), self.surroundings()
         scan = Scan(self.root, Include(self.settings.include), self.barred(), known)
         if not self.is_gone():
-            scan.walk(outside)
+            scan.walk(outside, budget)
+        self._charge(scan, budget)
         with self.store.batch() as batch:
-            self._read_files(scan, batch, progress)
+            self._read_files(scan, batch, progress, budget)
             tree, private = _write_trees(scan, batch)
             if tree == EMPTY_TREE:
                 batch.add("tree", b"")
@@ -99,10 +108,33 @@ class Folder:
         if self._cache_file and self._cache != scan.known:
             save_cache(self._cache_file, self._cache)
 
-    def _read_files(self, scan: Scan, batch: Batch, progress: Progress | None) -> None:
+    def _charge(self, scan: Scan, budget: Budget) -> None:
+        """Raises before anything is written. Files are weighed only if their sizes do not fit."""
+        paths = [visit.path + name for visit in scan.visits for name, *_ in visit.unread]
+        # Deflating makes random bytes a little longer.
+        most = scan.unread_bytes + scan.unread_bytes // 1000 + len(paths) * _BYTES_PER_FILE
+        if budget.spent + most <= budget.room:
+            budget.spend(most)
+            return
+        stored, seen = self.store.reader(), set()
+        for path in paths:
+            budget.check_time()
+            try:
+                data, _ = read_entry(scan.root + path, limit=self.settings.max_file_mb << 20)
+            except OSError:
+                continue
+            oid = object_id("blob", data)
+            is_new = oid not in seen and not stored.has(oid)
+            seen.add(oid)
+            budget.spend(_BYTES_PER_FILE + (len(zlib.compress(data, 1)) if is_new else 0))
+
+    def _read_files(
+        self, scan: Scan, batch: Batch, progress: Progress | None, budget: Budget
+    ) -> None:
         limit = self.settings.max_file_mb << 20
         unread = [(visit, *file) for visit in scan.visits for file in visit.unread]
         for done, (visit, name, private, matched) in enumerate(unread, 1):
+            budget.check_time()
             path, now = visit.path + name, time.time_ns()
             try:
                 data, status = read_entry(scan.root + path, limit=limit)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from korg.durable import TEMP_PREFIX
 from korg.errors import KorgError
+from korg.workspace.budget import Budget
 from korg.workspace.cache import Cache, Listing
 from korg.workspace.disk import GONE, OPEN_FOLDER, read_optional, stamp
 from korg.workspace.ignore import Include, Rules
@@ -44,10 +45,11 @@ class Scan:
         self.ignored: list[bytes] = []
         self.skipped: dict[bytes, str] = {}
         self.indexes: dict[bytes, tuple[bytes, bytes]] = {}
+        self.unread_bytes = 0
         self._include = include
         self._barred = {os.fsencode(path) for path in barred}
 
-    def walk(self, outside: Surroundings) -> None:
+    def walk(self, outside: Surroundings, budget: Budget | None = None) -> None:
         tracked = outside.tracked
         if repository := outside.repository:
             prefix = self.root.removeprefix(os.fsencode(repository.top).rstrip(b"/") + b"/")
@@ -68,6 +70,8 @@ class Scan:
                     ) from error
                 if not isinstance(error, GONE):
                     self.skipped[visit.path] = "unreadable"
+            if budget:
+                budget.check_time()
 
     def _enter(self, visit: Visit) -> list[Visit]:
         entries = self._list(visit)
@@ -92,6 +96,7 @@ class Scan:
                     files[name] = seen
                 else:
                     visit.unread.append((name, *choice))
+                    self.unread_bytes += status.st_size
         self.visits.append(visit)
         return inner
 

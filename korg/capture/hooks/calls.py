@@ -33,7 +33,7 @@ class Calls:
     def prompt(self) -> None:
         text, seen = self._payload.prompt, self._pairing.prompt()
         if not seen.is_new:
-            self._recorder.observe()
+            self._recorder.look()
             return
         self.abandon(lambda agent: agent == self.agent, "The next prompt came first.")
         by_user = self.agent == self.main_agent and not text.startswith(_MACHINE_MADE)
@@ -56,7 +56,7 @@ class Calls:
         call, duration_ms = self._call(use, seen), self._duration_ms(seen.start)
         if seen.end:
             if may_write(use):
-                self._recorder.observe()
+                self._recorder.look()
         elif seen.start and seen.is_open:
             self._recorder.finish(Step(call, seen.start), *outcome, duration_ms)
         elif not may_write(use):

@@ -3,6 +3,8 @@
 import json
 from contextlib import nullcontext, suppress
 
+from msgspec.structs import replace
+
 from korg.capture.hooks.faults import Faults, explained
 from korg.capture.hooks.locating import bind, project_for, unbind
 from korg.capture.hooks.payloads import PROBE, Payload, read_payload
@@ -69,7 +71,10 @@ def _settings(project: Project, faults: Faults) -> Settings:
         # The store holds no korg.toml, so these are the user's settings alone.
         own = load_settings(project.path)
     with suppress(KorgError, OSError):
-        return Settings(policy=own.policy, snapshot=snapshot_settings(project)[0])
+        snapshot = replace(
+            snapshot_settings(project)[0], max_scan_seconds=own.snapshot.max_scan_seconds
+        )
+        return Settings(policy=own.policy, snapshot=snapshot)
     return own
 
 

@@ -10,7 +10,7 @@ from korg.capture.hooks.results import outcome_of
 from korg.capture.hooks.tools import may_write
 from korg.capture.identity import agent_name
 from korg.history.projects import Project
-from korg.history.recorder import Recorder, project_folder
+from korg.history.recorder import Recorder
 from korg.ledger.events import INFERENCE
 from korg.policy import Ruling
 from korg.settings import SnapshotSettings
@@ -29,7 +29,7 @@ def record(
     settings: SnapshotSettings,
     faults: Faults,
 ) -> None:
-    recorder = Recorder(project, project_folder(project, settings), faults.session, None, DOOR)
+    recorder = Recorder(project, settings, faults.session, None, DOOR)
     calls = Calls(recorder, client, payload)
     sync = partial(_sync, client, payload, project, faults)
     match payload.event:
@@ -52,6 +52,8 @@ def record(
         act()
     if payload.event in _STOPS:
         sync()
+    if payload.event in ("Stop", "SessionEnd"):
+        recorder.rest()
 
 
 def _come_to_rest(recorder: Recorder, calls: Calls, client: str, payload: Payload) -> None:
@@ -67,7 +69,7 @@ def _come_to_rest(recorder: Recorder, calls: Calls, client: str, payload: Payloa
         calls.abandon(lambda agent: agent not in busy, "The turn stopped first.")
     elif payload.event == "Stop" or payload.agent_id:
         calls.abandon(lambda agent: agent == calls.agent, "The turn stopped first.")
-    recorder.observe()
+    recorder.look()
 
 
 def _sync(client: str, payload: Payload, project: Project, faults: Faults) -> None:

@@ -1,0 +1,133 @@
+"""The limits on a project's store: the size to warn at, the cap and the free-space floor."""
+
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from korg.errors import KorgError
+from korg.history.projects import Project
+from korg.settings import Settings, SnapshotSettings, StoreSettings, load_settings
+from korg.workspace.budget import Budget, OverBudget
+from korg.workspace.folder import Folder, Progress
+from korg.workspace.snapshot import Snapshot
+
+_MEASURE_EVERY_SECONDS = 600
+_WARN_EVERY_SECONDS = 3600
+
+
+class LimitedFolder(Folder):
+    """A project's folder, whose snapshots keep to the floor and the cap."""
+
+    def __init__(self, project: Project, settings: SnapshotSettings) -> None:
+        super().__init__(
+            project.root, project.store, settings, scan_cache(project), restorable=True
+        )
+        self._project = project
+
+    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
+        return within_limits(self._project, partial(super().snapshot, progress))
+
+
+def scan_cache(project: Project) -> Path:
+    return project.path / "cache" / "scan"
+
+
+def settings_of(project: Project) -> Settings:
+    """Read here so that no door can leave the limits out, and no broken project file lift them."""
+    # The store holds no korg.toml, so the second are the user's settings alone.
+    for root in (project.root, project.path):
+        with suppress(KorgError, OSError):
+            return load_settings(root)
+    return Settings()
+
+
+def within_limits(
+    project: Project, take: Callable[[Budget], Snapshot], seconds: float | None = None
+) -> Snapshot:
+    """The snapshot that `take` makes, or `OverBudget`. Hold the project's lock."""
+    limits, tally = settings_of(project).store, _Tally(project)
+    budget = _budget(project, limits, tally.size, seconds)
+    try:
+        snapshot = take(budget)
+    except OverBudget:
+        # A tally errs on the high side, so only a measurement may stop a snapshot at the cap.
+        if limits.max_mb is None or budget.spent <= budget.room or tally.size <= tally.measure():
+            raise
+        budget = _budget(project, limits, tally.size, seconds)
+        snapshot = take(budget)
+    tally.add(budget.spent)
+    return snapshot
+
+
+def size_warning(size: int, limits: StoreSettings) -> str | None:
+    if size < limits.warn_mb << 20:
+        return None
+    return (
+        f"This project's history takes {size >> 20:,} MiB ([store] warn_mb = {limits.warn_mb}). "
+        "`korg gc` packs it, and `korg gc --older-than 30d` also drops old snapshots."
+    )
+
+
+def due_warning(project: Project, limits: StoreSettings) -> str | None:
+    """The size warning, at most once an hour."""
+    tally, stamp = _Tally(project), project.path / "cache" / "warned"
+    if not size_warning(tally.size, limits):
+        return None
+    with suppress(OSError):
+        if 0 <= time.time() - stamp.stat().st_mtime < _WARN_EVERY_SECONDS:
+            return None
+    if warning := size_warning(tally.measure(), limits):
+        with suppress(OSError):
+            stamp.touch(mode=0o600)
+    return warning
+
+
+def _budget(project: Project, limits: StoreSettings, size: int, seconds: float | None) -> Budget:
+    budget = Budget(shutil.disk_usage(project.path).free - (limits.min_free_mb << 20))
+    budget.too_large = (
+        f"A snapshot would leave less than {limits.min_free_mb:,} MiB free on the store's disk.",
+        "Free some space (`korg gc` may), or lower [store] min_free_mb in your own korg.toml.",
+    )
+    if limits.max_mb and (room := (limits.max_mb << 20) - size) < budget.room:
+        budget.room = room
+        budget.too_large = (
+            f"A snapshot would take the store past its cap of {limits.max_mb:,} MiB.",
+            "Run `korg gc --older-than 7d`, or raise [store] max_mb in your own korg.toml.",
+        )
+    if seconds:
+        budget.deadline = time.monotonic() + seconds
+        budget.too_slow = (
+            f"A snapshot would take more than {seconds:g} s.",
+            "Ignore large folders, or raise [snapshot] max_scan_seconds in your own korg.toml.",
+        )
+    return budget
+
+
+class _Tally:
+    """The store's size when last measured, plus what snapshots have added since. A cache."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._path = project.path / "cache" / "size"
+        self.size = self._measured = 0
+        with suppress(OSError, ValueError):
+            self.size, self._measured = map(int, self._path.read_text().split())
+        if not 0 <= time.time() - self._measured < _MEASURE_EVERY_SECONDS:
+            self.measure()
+
+    def measure(self) -> int:
+        self.size, self._measured = self._project.disk_bytes(), int(time.time())
+        self.add(0)
+        return self.size
+
+    def add(self, size: int) -> None:
+        self.size += size
+        with suppress(OSError):
+            self._path.parent.mkdir(mode=0o700, exist_ok=True)
+            self._path.touch(mode=0o600)
+            # In place: some file systems flush a file that is truncated and written again.
+            with open(self._path, "r+") as file:
+                file.write(f"{self.size:20} {self._measured:20}")

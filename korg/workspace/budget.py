@@ -1,0 +1,32 @@
+"""How long a snapshot may take and how much it may add to the store."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from korg.errors import Refusal
+
+
+class OverBudget(Refusal):
+    """The snapshot was not taken, and the store is as it was."""
+
+
+@dataclass
+class Budget:
+    room: float = math.inf
+    # On the clock of `time.monotonic`.
+    deadline: float = math.inf
+    # The message and the hint for each way to exceed it.
+    too_large: tuple[str, str] = ("", "")
+    too_slow: tuple[str, str] = ("", "")
+    # The bytes that the snapshot added, erring on the high side.
+    spent: int = 0
+
+    def check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OverBudget(*self.too_slow)
+
+    def spend(self, size: int) -> None:
+        self.spent += size
+        if self.spent > self.room:
+            raise OverBudget(*self.too_large)
