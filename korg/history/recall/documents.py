@@ -1,0 +1,112 @@
+"""What is searched of an event."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from korg.ledger import values
+from korg.ledger.blobs import Blobs, MissingBlob
+from korg.ledger.events import INFERENCE, PROMPT, STEP_STARTED, TOOL_CALL, Event
+from korg.text import well_formed
+
+FIELD_CHARS = 200_000
+MAX_BLOB_BYTES = 16 * 2**20
+GIST_CHARS = 600
+
+_PART_CHARS = 300
+_TELLING_ARGS = ("file_path", "command", "description", "query", "pattern", "url")
+
+
+class Document(NamedTuple):
+    seq: int
+    session: str
+    agent: str
+    tool: str
+    timestamp: str | None
+    # The event in brief, as korg 0.1 indexed it. Meaning and substrings are looked for here.
+    gist: str
+
+
+def read_document(event: Event, blobs: Blobs) -> tuple[Document, str] | None:
+    """A call or a step's start, and all its text. A blob that is missing adds nothing."""
+    body = event.body
+    if event.type == STEP_STARTED:
+        agent, tool, args = body["agent"], body["tool"], body.get("input")
+    elif event.type == TOOL_CALL:
+        agent, tool, args = event.agent, event.tool, body.get("args")
+    else:
+        return None
+    # A request to a model repeats the prompts and results that have events of their own.
+    args = None if tool == INFERENCE else _read(args, blobs)
+    result = _read(body.get("result"), blobs)
+    paths = [_member(change, "path") for change in _read(body.get("changes"), blobs) or ()]
+    said = _said(tool, args, result)
+    fields = [said] if tool == PROMPT and said else [args, result, paths]
+    document = document_of(event, agent, tool, args, result)
+    return document, well_formed("\n".join(filter(None, map(_text, fields))))
+
+
+def document_of(event: Event, agent: object, tool: object, args: Any, result: Any) -> Document:
+    said = _said(tool, args, result)
+    gist = _brief(tool, args, result) if said is None else _text(said)
+    return Document(
+        event.seq,
+        well_formed(event.session),
+        well_formed(str(agent or "")),
+        well_formed(str(tool or "")),
+        event.timestamp and well_formed(event.timestamp),
+        well_formed(gist.strip()[:GIST_CHARS]).replace("\0", " "),
+    )
+
+
+def _said(tool: object, args: Any, result: Any) -> Any:
+    """The words of a prompt or a reply. Any other call has None."""
+    if tool == PROMPT:
+        return _member(args, "prompt") or _member(args, "text") or ""
+    return (_member(result, "text") or "") if tool == INFERENCE else None
+
+
+def _brief(tool: object, args: Any, result: Any) -> str:
+    named = [f"{key}={value}" for key in _TELLING_ARGS if (value := _member(args, key))]
+    if args and not named:
+        named = [json.dumps(args, ensure_ascii=False)[:_PART_CHARS]]
+    output = _text(_member(result, "output") or _member(result, "text"))
+    return " ".join([str(tool), *named, output[:_PART_CHARS]])
+
+
+def _member(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else None
+
+
+def _text(value: Any) -> str:
+    return "\n".join(_strings(value))[:FIELD_CHARS]
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _read(value: Any, blobs: Blobs) -> Any:
+    return values.decode(_inflated(value, blobs))
+
+
+def _inflated(value: Any, blobs: Blobs) -> Any:
+    if isinstance(value, list):
+        return [_inflated(item, blobs) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "_ref" not in value:
+        return {key: _inflated(item, blobs) for key, item in value.items()}
+    if value["size_bytes"] > MAX_BLOB_BYTES:
+        return ""
+    try:
+        data = blobs.get(value["_ref"].removeprefix("sha256:"))
+    except MissingBlob:
+        return ""
+    if value.get("json"):
+        return _inflated(json.loads(data), blobs)
+    return data.decode(errors="replace")[:FIELD_CHARS]

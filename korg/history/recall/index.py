@@ -1,0 +1,112 @@
+"""The SQLite database of one ledger's documents, their words and their vectors."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from korg.history.recall import words
+from korg.history.recall.documents import Document
+from korg.history.recall.query import Query
+from korg.text import well_formed
+
+# Ranking costs time for each match, so only the newest ones compete.
+RANKED = 5000
+
+_SCHEMA = """
+PRAGMA synchronous=NORMAL; PRAGMA temp_store=MEMORY;
+CREATE TABLE IF NOT EXISTS documents (id INTEGER PRIMARY KEY,
+    seq INTEGER, session TEXT, agent TEXT, tool TEXT, timestamp TEXT, gist TEXT);
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+    text, content='', tokenize='porter unicode61 remove_diacritics 2');
+CREATE TABLE IF NOT EXISTS vectors (id INTEGER PRIMARY KEY, vector BLOB);
+CREATE TABLE IF NOT EXISTS tip (only INTEGER PRIMARY KEY, seq INTEGER, hash TEXT);
+"""
+_WANTED = """(:session = '' OR substr(session, 1, length(:session)) = :session)
+    AND (:tools = '[]' OR tool IN (SELECT value FROM json_each(:tools)))"""
+_UNEMBEDDED = (
+    f"FROM documents WHERE id NOT IN (SELECT id FROM vectors) AND gist != '' AND {_WANTED}"
+)
+
+# The seq and hash of the last event that was indexed.
+Tip = tuple[int, str]
+EMPTY: Tip = (0, "")
+
+
+class Index:
+    """For one thread at a time. What is changed is lost unless `commit` follows."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._db = sqlite3.connect(path or ":memory:", check_same_thread=False)
+        try:
+            self._db.executescript(_SCHEMA)
+        except sqlite3.Error:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def commit(self) -> None:
+        self._db.commit()
+
+    def clear(self) -> None:
+        self._db.execute("INSERT INTO words (words) VALUES ('delete-all')")
+        for table in ("documents", "vectors", "tip"):
+            self._db.execute(f"DELETE FROM {table}")
+
+    def tip(self) -> Tip:
+        return self._db.execute("SELECT seq, hash FROM tip").fetchone() or EMPTY
+
+    def set_tip(self, tip: Tip) -> None:
+        self._db.execute("REPLACE INTO tip VALUES (1, ?, ?)", tip)
+
+    def add(self, key: int, document: Document, text: str) -> None:
+        self._db.execute("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)", (key, *document))
+        if text:
+            insert = "INSERT INTO words (rowid, text) VALUES (?, ?)"
+            self._db.execute(insert, (key, words.indexed(text)))
+
+    def hide(self, keys: Iterable[int]) -> None:
+        self._db.executemany("DELETE FROM documents WHERE id = ?", ((key,) for key in keys))
+
+    def document(self, key: int) -> Document:
+        row = self._db.execute("SELECT * FROM documents WHERE id = ?", (key,)).fetchone()
+        return Document(*row[1:])
+
+    def by_words(self, query: Query) -> list[tuple[int, float]]:
+        """The newest matches, each with its BM25."""
+        if not (expression := words.expression(well_formed(query.text))):
+            return []
+        return self._db.execute(
+            "SELECT id, -bm25(words) FROM words CROSS JOIN documents ON id = words.rowid"
+            f" WHERE words MATCH :match AND {_WANTED} ORDER BY words.rowid DESC LIMIT {RANKED}",
+            _filters(query) | {"match": expression},
+        ).fetchall()
+
+    def gists(self, query: Query) -> Iterator[tuple[int, str]]:
+        return self._db.execute(f"SELECT id, gist FROM documents WHERE {_WANTED}", _filters(query))
+
+    def unembedded(self, query: Query) -> list[int]:
+        """Newest first."""
+        rows = self._db.execute(f"SELECT id {_UNEMBEDDED} ORDER BY id DESC", _filters(query))
+        return [key for (key,) in rows]
+
+    def gists_of(self, keys: list[int]) -> dict[int, str]:
+        select = "SELECT id, gist FROM documents WHERE id IN (SELECT value FROM json_each(?))"
+        return dict(self._db.execute(select, (json.dumps(keys),)))
+
+    def add_vectors(self, vectors: Iterable[tuple[int, bytes]]) -> None:
+        self._db.executemany("REPLACE INTO vectors VALUES (?, ?)", vectors)
+
+    def vectors(self, query: Query) -> Iterator[dict[int, bytes]]:
+        """A page at a time."""
+        select = f"SELECT id, vector FROM vectors JOIN documents USING (id) WHERE {_WANTED}"
+        rows = self._db.execute(select, _filters(query))
+        while page := rows.fetchmany(4096):
+            yield dict(page)
+
+
+def _filters(query: Query) -> dict[str, str]:
+    tools = json.dumps([well_formed(tool) for tool in query.tools])
+    return {"session": well_formed(query.session), "tools": tools}
