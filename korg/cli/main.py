@@ -17,18 +17,18 @@ INTERRUPTED = 130
 
 
 def main() -> NoReturn:
-    sys.exit(_run(load_root, "korg"))
+    sys.exit(run(load_root, "korg"))
 
 
 def verify_main() -> NoReturn:
-    sys.exit(_run(lambda: load_command("verify"), "korg-verify"))
+    sys.exit(run(lambda: load_command("verify"), "korg-verify"))
 
 
 def seal_main() -> NoReturn:
-    sys.exit(_run(lambda: load_command("seal"), "korg-seal"))
+    sys.exit(run(lambda: load_command("seal"), "korg-seal"))
 
 
-def _run(load: Callable[[], Any], program: str) -> int:
+def run(load: Callable[[], Any], program: str) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Scripts match the marks in a verdict, whatever their locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

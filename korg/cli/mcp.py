@@ -20,7 +20,11 @@ def command(
     """
     from korg.serve.mcp.server import serve
 
+    die_on_signals()
+    serve(project_root(GLOBAL.repo), allow_rewind)
+
+
+def die_on_signals() -> None:
     # A clean stop would wait for the thread that reads stdin. What was acknowledged is on disk.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
-    serve(project_root(GLOBAL.repo), allow_rewind)

@@ -33,7 +33,7 @@ class Agent:
         self.client = client
 
     async def call(self, tool, **args):
-        result = await self.client.call_tool(f"korg_{tool}", args)
+        result = await self.client.call_tool(tool if tool == "recall" else f"korg_{tool}", args)
         (block,) = result.content
         assert result.is_error == block.text.startswith("Error: ")
         return block.text if result.is_error else json.loads(block.text)
@@ -100,7 +100,7 @@ async def an_empty_folder_is_served_and_left_alone(agent):
     )
     tools = {tool.name: tool for tool in (await client.list_tools()).tools}
     names = ("append_event", "query_events", "status", "diff", "verify")
-    assert set(tools) == {f"korg_{name}" for name in names}
+    assert set(tools) == {f"korg_{name}" for name in names} | {"recall"}
     assert (await refused(agent.call("rewind", seq=1))).code == -32601
     fixed = (await client.list_resources()).resources
     assert (len(fixed), len((await client.list_resource_templates()).resource_templates)) == (5, 6)
@@ -120,6 +120,7 @@ async def an_empty_folder_is_served_and_left_alone(agent):
         (await agent.call("query_events"))["count"] == (await agent.call("status"))["events"] == 0
     )
     assert "recorded nothing" in await agent.call("verify")
+    assert (await agent.call("recall", query="anything"))["hits"] == []
     assert "no event 7" in await agent.append(triggered_by=7)
     assert store_paths() == []
 

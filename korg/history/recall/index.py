@@ -24,9 +24,7 @@ CREATE TABLE IF NOT EXISTS tip (only INTEGER PRIMARY KEY, seq INTEGER, hash TEXT
 """
 _WANTED = """(:session = '' OR substr(session, 1, length(:session)) = :session)
     AND (:tools = '[]' OR tool IN (SELECT value FROM json_each(:tools)))"""
-_UNEMBEDDED = (
-    f"FROM documents WHERE id NOT IN (SELECT id FROM vectors) AND gist != '' AND {_WANTED}"
-)
+_UNEMBEDDED = f"id NOT IN (SELECT id FROM vectors) AND gist != '' AND {_WANTED}"
 
 # The seq and hash of the last event that was indexed.
 Tip = tuple[int, str]
@@ -89,8 +87,8 @@ class Index:
 
     def unembedded(self, query: Query) -> list[int]:
         """Newest first."""
-        rows = self._db.execute(f"SELECT id {_UNEMBEDDED} ORDER BY id DESC", _filters(query))
-        return [key for (key,) in rows]
+        select = f"SELECT id FROM documents WHERE {_UNEMBEDDED} ORDER BY id DESC"
+        return [key for (key,) in self._db.execute(select, _filters(query))]
 
     def gists_of(self, keys: list[int]) -> dict[int, str]:
         select = "SELECT id, gist FROM documents WHERE id IN (SELECT value FROM json_each(?))"

@@ -12,6 +12,9 @@ from korg.board.source import Source
 from korg.history.comparing import changes_between, state_after
 from korg.history.ingest import Count, OutsideCall
 from korg.history.interrupted import interrupted_restore
+from korg.history.recall.classic import PATIENCE_SECS, Question
+from korg.history.recall.projects import recall
+from korg.history.recall.ranking import Search
 from korg.history.recorder import project_folder
 from korg.history.status import coverage, gaps_and_running
 from korg.history.verification import verify_project
@@ -34,7 +37,7 @@ class Nothing(Struct):
     pass
 
 
-class Search(Struct):
+class Filters(Struct):
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
     tool_name: str | None = None
     triggered_by: Count | None = None
@@ -62,6 +65,7 @@ class Tools:
             self.korg_status,
             self.korg_diff,
             self.korg_verify,
+            self.recall,
         ]
         self.offered = [self.korg_append_event, *self.reading]
         if allow_rewind:
@@ -76,7 +80,7 @@ class Tools:
         seq = JournalRoutes(self._source).append(given)["seq_id"]
         return {"seq_id": seq, "message": f"Recorded as event {seq}."}
 
-    def korg_query_events(self, given: Search) -> Json:
+    def korg_query_events(self, given: Filters) -> Json:
         """List recorded tool calls and prompts, newest first. Every filter must match exactly."""
         project, cause = self._source.find(), given.triggered_by
         ledger = project.ledger if project else None
@@ -135,6 +139,17 @@ class Tools:
     def korg_verify(self, given: Nothing) -> Json:
         """Check every hash, link and signature of the project's ledger."""
         return verify_project(self._source.need()).as_json()
+
+    def recall(self, given: Question) -> Json:
+        """Search this project's earlier prompts, replies, commands and their results.
+
+        Give a few words that must all occur. tool_filter lists tool names, such as user_prompt.
+        A hit that is abandoned was taken back by a rewind. korg://local/event/SEQ has one in full.
+        """
+        model_dir = load_settings(self._source.root).semantic.model_dir
+        search = Search(given.as_query(), model_dir, PATIENCE_SECS)
+        project = self._source.find()
+        return asdict(recall(project, search) if project else search.answer(()))
 
     def korg_rewind(self, given: Moment) -> Json:
         """Restore all the project's files as they were just after event seq, or before it.

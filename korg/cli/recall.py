@@ -1,0 +1,88 @@
+"""`korg recall`."""
+
+import time
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from korg.cli.context import reading, settings_for
+from korg.cli.options import AsJson
+from korg.cli.output import emit_json, err, notice, out
+from korg.errors import KorgError
+from korg.history.recall.projects import recall, recall_everywhere
+from korg.history.recall.query import Hit, Mode, Query
+from korg.history.recall.ranking import Search
+from korg.home import korg_home
+from korg.text import one_line
+
+_REPORT_SECS = 2
+
+
+def command(
+    words: Annotated[
+        list[str], typer.Argument(metavar="QUERY...", help="Words that must all occur.")
+    ],
+    everywhere: Annotated[bool, typer.Option("--all", help="Search every project.")] = False,
+    session: Annotated[
+        str, typer.Option(metavar="NAME", help="The sessions whose name starts so.")
+    ] = "",
+    tool: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="One tool, such as user_prompt. Repeatable."),
+    ] = None,
+    limit: Annotated[
+        int,
+        typer.Option("--limit", "-n", metavar="N", min=1, max=1000, help="Show the best N."),
+    ] = 10,
+    mode: Annotated[
+        Mode, typer.Option(help="auto is by words, and by meaning with the `semantic` extra.")
+    ] = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Search prompts, replies, commands and results."""
+    query = Query(" ".join(words), limit, mode, session, tuple(tool or ()))
+    if everywhere:
+        model_dir = settings_for(korg_home()).semantic.model_dir
+        answer = recall_everywhere(Search(query, model_dir, progress=_Report()))
+    else:
+        with reading() as project:
+            if session and not project.ledger.sessions(session):
+                raise KorgError(f"No session starts with {session}.", "See `korg sessions`.")
+            model_dir = settings_for(project.root).semantic.model_dir
+            answer = recall(project, Search(query, model_dir, progress=_Report()))
+    if as_json:
+        emit_json(asdict(answer))
+        return
+    for hit in answer.hits:
+        _show(hit, everywhere)
+    if not answer.hits:
+        err.print("No event matches.")
+    for note in answer.notes:
+        notice(note)
+
+
+class _Report:
+    """Silent while the work is quick."""
+
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def __call__(self, doing: str, done: int, total: int) -> None:
+        if time.monotonic() - self._last > _REPORT_SECS:
+            self._last = time.monotonic()
+            err.print(f"{doing}: {done:,} of {total:,} events. Ctrl-C keeps what is done.")
+
+
+def _show(hit: Hit, with_project: bool) -> None:
+    about = [(hit.timestamp or "")[:10], hit.agent, hit.session, with_project and hit.project]
+    out.print(
+        Text.assemble(
+            (str(hit.seq), "bold cyan"),
+            (f"  {one_line(hit.tool, 60)}", "bold"),
+            ("  abandoned" * hit.abandoned, "yellow"),
+            ("".join(f"  {one_line(each)}" for each in about if each), "dim"),
+            f"\n    {hit.snippet}",
+        )
+    )

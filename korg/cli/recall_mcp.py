@@ -1,0 +1,107 @@
+"""`korg-recall-mcp`, with korg 0.1's flags."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any, Literal, NoReturn
+
+import typer
+from typer.main import get_command
+
+from korg import __version__
+from korg.cli.help import format_help
+from korg.cli.main import INTERRUPTED, run
+from korg.cli.mcp import die_on_signals
+from korg.cli.output import emit_json, notice
+from korg.history.recall.classic import DESCRIPTION, ClassicMode, Memory, Question
+from korg.history.recall.query import LEAST_COSINE
+from korg.ledger.canonical import Json
+from korg.serve.mcp.wire import schema_of
+
+PROGRAM = "korg-recall-mcp"
+
+
+def main() -> NoReturn:
+    sys.exit(run(_load, PROGRAM))
+
+
+def _load() -> Any:
+    app = typer.Typer(add_completion=False)
+    app.command(context_settings={"help_option_names": ["--help", "-h"]})(command)
+    built: Any = get_command(app)
+    built.format_help = format_help
+    return built
+
+
+def command(
+    word: Annotated[
+        Literal["recall"] | None, typer.Argument(metavar="[recall]", help="Ignored.")
+    ] = None,
+    ledger: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH",
+            help="A ledger file, or a folder of *.jsonl. Repeatable. "
+            "Default: ~/.korg/sessions if it exists, else all of korg's projects.",
+        ),
+    ] = None,
+    query: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Search once instead of serving.")
+    ] = None,
+    top_n: Annotated[
+        int, typer.Option(metavar="N", min=1, max=50, help="With --query: how many matches.")
+    ] = 5,
+    min_score: Annotated[
+        float, typer.Option(metavar="X", help="With --query: the least cosine of a match.")
+    ] = LEAST_COSINE,
+    mode: Annotated[ClassicMode, typer.Option(help="With --query: how to match.")] = "auto",
+    introspect: Annotated[
+        bool, typer.Option("--introspect", help="Describe this program as JSON.")
+    ] = False,
+) -> None:
+    """Let an agent search earlier sessions, as an MCP server on stdin and stdout."""
+    if introspect:
+        emit_json(_description())
+        return
+    paths = [path.expanduser() for path in ledger or ()]
+    for path in paths:
+        if not path.exists():
+            notice(f"{path} does not exist.")
+    with closing(Memory(paths)) as memory:
+        if query is not None:
+            print(memory.ask(Question(query, top_n, min_score, mode)))
+            return
+        from korg.serve.mcp.recall_server import serve_recall
+
+        die_on_signals()
+        serve_recall(memory)
+
+
+def _description() -> Json:
+    schema = schema_of(Question)
+    # A caller turns each property into a flag, and this one has none.
+    del schema["properties"]["tool_filter"]
+    recall = {
+        "command_id": "recall",
+        "name": "recall",
+        "description": DESCRIPTION,
+        "surfaces": ["cli", "mcp"],
+        "input_schema": schema,
+        "capabilities": {
+            "output_mode": "text",
+            "side_effects": "fs_read",
+            "requires_project": False,
+            "long_running": False,
+            "stateful": False,
+            "reads_stdin": False,
+            "supports_output_path": False,
+        },
+    }
+    return {
+        "schema": "korg:introspect@v1",
+        "binary": PROGRAM,
+        "version": __version__,
+        "callables_declared": True,
+        "callables": [recall],
+        "exit_codes": {"0": "success", "2": "usage or input error", INTERRUPTED: "interrupted"},
+    }
