@@ -4,10 +4,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 
-from korg.errors import KorgError, Refusal
+from korg.errors import Refusal
 from korg.history.blame.credits import Credit
 from korg.history.blame.lines import Sought
-from korg.history.blame.places import Place
 from korg.history.blame.versions import Version, version_at, version_now
 from korg.history.blame.walk import Trail, Walk
 from korg.history.forks import project_with_ledger

@@ -6,8 +6,9 @@ from korg.history import runs, travel
 from korg.history.blame.credits import is_landing
 from korg.history.blame.places import Place, blob_in
 from korg.history.projects import Project
+from korg.ledger import events
 from korg.ledger.canonical import Json
-from korg.ledger.events import RESTORE_UNDONE, Event
+from korg.ledger.events import Event
 
 # The project that has a ledger, while its store exists.
 Opener = Callable[[str], Project | None]
@@ -25,7 +26,7 @@ def sources(project: Project, event: Event, path: str, opener: Opener) -> list[P
         case travel.STEP_UNDONE:
             undone = sorted(ledger.unpack(event.body["undoes"]))
             return [Place.before(project, ledger.event(seq)) for seq in undone]
-        case RESTORE_UNDONE:
+        case events.RESTORE_UNDONE:
             return [Place.before(project, event)]
     if is_landing(event):
         if "fork" in event.args:
@@ -67,12 +68,20 @@ def _makers(project: Project, user: Event, tree: str, path: str, worker: str | N
     run = next(ledger.find(session=user.session, type=runs.RUN_STARTED, through=user.seq), None)
     if run and blob_in(project, run.body["base"], path) == oid:
         return [Place(project, ledger.id, run.seq)]
-    # Rivals can write the same bytes, so the named worker and the exact tree go first.
+    # Rivals can write the same bytes, so the worker's own team and the exact tree go first.
     makers = sorted(
         _steps_to(project, user, path, oid),
-        key=lambda step: (step.tag("worker") != worker, step.body["after"]["tree"] != tree),
+        key=lambda step: (
+            _team(step.tag("worker")) != _team(worker),
+            step.body["after"]["tree"] != tree,
+        ),
     )
     return [Place.after(project, step) for step in makers[:1]]
+
+
+def _team(worker: str | None) -> str:
+    """The end of a worker's or a candidate's name, which gives its round and rival."""
+    return (worker or "").rpartition("-")[2]
 
 
 def _steps_to(project: Project, user: Event, path: str, oid: str | None) -> Iterator[Event]:

@@ -1,7 +1,6 @@
 """The version of a file that is blamed, or the reason why there is none."""
 
 import os
-import stat
 from dataclasses import dataclass, field, replace
 
 from korg.errors import KorgError, Refusal

@@ -82,11 +82,13 @@ class Walk:
                 return
             places = sources(project, event, path, self._opener)
             if places is not None:
-                return self._restored(event, Trail(trail.place, path, sought), change, places)
+                self._restored(event, replace(trail, sought=sought), change, places)
+                return
             if len(changes) > 1 or not (change["before"] and change["after"]):
                 before, credit = replace(trail.place, seq=event.seq - 1), self._credit(project)
                 change = change | {"after": sought.oid}
-                return self.arrive(before, sought, change, changes, credit.of(event))
+                self.arrive(before, sought, change, changes, credit.of(event))
+                return
             sought, written = _split(project, change["before"], sought)
             if written:
                 self._settle(written, self._credit(project).of(event))

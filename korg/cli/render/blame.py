@@ -1,0 +1,93 @@
+"""A file with who wrote each line, and below it each prompt once."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle, groupby
+
+from rich.segment import Segment, Segments
+from rich.style import Style
+from rich.text import Text
+
+from korg.cli.output import out
+from korg.history.blame import Line
+from korg.history.describe import short_agent
+from korg.text import count, one_line, printable, some
+
+# For each origin but a step: its word beside a line, and what that means.
+NOBODY = {
+    "before": ("before", "from before recording began"),
+    "outside": ("outside", "changed outside any step"),
+    "unrecorded": ("new", "not recorded yet"),
+    "gap": ("gap", "changed while recording had a gap"),
+    "shared": ("shared", "changed while steps overlapped, so any of them may have done it"),
+    "fork": ("fork", "applied from a fork whose store is gone"),
+    "unknown": ("unknown", "a version that would tell was dropped, forgotten or never recorded"),
+}
+
+_COLOURS = ("cyan", "green", "magenta", "yellow", "blue")
+_DIM = Style(dim=True)
+_PROMPT_CHARS = 300
+
+
+def show_blame(lines: Sequence[Line]) -> None:
+    causes: dict[str, list[Line]] = {}
+    for line in sorted(lines, key=lambda line: (line.timestamp or "", line.seq or 0)):
+        if line.origin == "step":
+            causes.setdefault(_cause(line), []).append(line)
+    colours = dict(zip(causes, cycle(_COLOURS)))
+    ledgers = dict.fromkeys(line.ledger for line in lines if line.ledger)
+    marks = {ledger: f"{_letters(number)}:" for number, ledger in enumerate(ledgers)}
+    out.print(Segments(_rows(lines, colours, marks)), end="")
+    out.print()
+    for cause, written in causes.items():
+        _show_cause(cause, written, colours[cause], marks)
+    for origin, (word, meaning) in NOBODY.items():
+        if any(line.origin == origin for line in lines):
+            out.print(f"{word}: {meaning}", style="dim")
+    for ledger, mark in marks.items():
+        out.print(f"{mark} events of the ledger {one_line(ledger)}", style="dim")
+
+
+def _rows(
+    lines: Sequence[Line], colours: dict[str, str], marks: dict[str, str]
+) -> Iterator[Segment]:
+    """On a terminal a run of lines is labelled once. In a pipe each is, for grep."""
+    seqs = max(len(_seq(line, marks)) for line in lines)
+    names, numbers = max(len(_who(line)) for line in lines), len(str(len(lines)))
+    for (seq, who), run in groupby(lines, key=lambda line: (_seq(line, marks), _who(line))):
+        label = f"{seq:>{seqs}} {who:<{names}}" if seqs else f"{who:<{names}}"
+        for line in run:
+            colour = colours[_cause(line)] if line.origin == "step" else "dim"
+            yield Segment(label, Style.parse(colour))
+            yield Segment(f" {line.line:>{numbers}} │", _DIM)
+            yield Segment(f" {printable(line.text).expandtabs(4)}\n" if line.text else "\n")
+            label = " " * len(label) if out.is_terminal else label
+
+
+def _show_cause(cause: str, written: list[Line], colour: str, marks: dict[str, str]) -> None:
+    seqs = some(list(dict.fromkeys(_seq(line, marks) for line in written)))
+    agents = ", ".join(dict.fromkeys(map(_who, written)))
+    out.print(
+        Text.assemble((f"{seqs} {agents}", colour), (f"  {count(len(written), 'line')}", "dim"))
+    )
+    text = Text(one_line(" ".join(cause.split()), _PROMPT_CHARS))
+    for row in text.wrap(out, max(out.width - 2, 20)) if out.is_terminal else [text]:
+        row.rstrip()
+        out.print(Text.assemble("  ", row))
+
+
+def _cause(line: Line) -> str:
+    return line.prompt or line.action or ""
+
+
+def _seq(line: Line, marks: dict[str, str]) -> str:
+    return f"{marks.get(line.ledger or '', '')}{line.seq or ''}"
+
+
+def _who(line: Line) -> str:
+    if line.origin == "step":
+        return one_line(short_agent(line.agent or "korg"), 12)
+    return NOBODY[line.origin][0]
+
+
+def _letters(number: int) -> str:
+    return chr(ord("a") + number % 26) * (number // 26 + 1)
