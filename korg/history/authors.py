@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from korg.history.projects import Project
 from korg.history.states import changes_of, state_at
 from korg.history.timeline import Timeline
+from korg.history.travel import PATHS_RESTORED, STEP_UNDONE
 from korg.ledger.events import REWIND, Event
 from korg.workspace.diff import changes
 from korg.workspace.snapshot import Snapshot
+
+_RESTORES = {REWIND: "rewind", STEP_UNDONE: "undo", PATHS_RESTORED: "path restore"}
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,15 @@ class Author:
     seq: int | None
     # Another step ran in the folder at the same time, so the edit may be that one's.
     shared: bool = False
+    # `rewind`, `undo` or `path restore`, where korg put the file back.
+    restore: str | None = None
 
 
 def author_of(event: Event) -> Author:
-    agent = event.body["rewound_by"] if event.type == REWIND else event.agent
-    return Author(agent, event.session if agent else None, event.seq, "shared_with" in event.body)
+    body, restore = event.body, _RESTORES.get(event.type)
+    agent = body.get("rewound_by", body.get("by")) if restore else event.agent
+    session = event.session if agent else None
+    return Author(agent, session, event.seq, "shared_with" in body, restore)
 
 
 def authors_since(

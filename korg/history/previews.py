@@ -1,4 +1,4 @@
-"""What a rewind would do, in plain words for every view to share."""
+"""What a rewind or an undo would do, in plain words for every view to share."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from korg.history.authors import Author
 from korg.history.describe import short_agent
 from korg.history.rewind import Preview
+from korg.history.undo import UndoPreview
 from korg.text import one_line, some
 from korg.workspace.plan import ROOT, Plan
 from korg.workspace.refs import MovedRef
@@ -32,6 +33,7 @@ class Listed(NamedTuple):
     flag: Remark | None
 
 
+_SHARED = "! changed while another step ran"
 _PRIVATE = Remark("private file", "private")
 _ADJUSTED = Remark("mode or empty folder", "aside")
 _ROOT = Remark('the project\'s folder, open only to you; a shell in it needs: cd "$PWD"', "aside")
@@ -62,6 +64,20 @@ def path_flags(preview: Preview) -> dict[str, Remark]:
     own = preview.target.named.session
     flags = {path: _flag(authors, own) for path, authors in preview.authors.items()}
     return {path: flag for path, flag in flags.items() if flag}
+
+
+def undo_flags(preview: UndoPreview) -> dict[str, Remark]:
+    flags = dict.fromkeys(preview.merged, Remark("later edits stay", "aside"))
+    return flags | dict.fromkeys(preview.shared_paths, Remark(_SHARED, "alarm"))
+
+
+def shared_remarks(preview: UndoPreview) -> Iterator[Remark]:
+    if others := [str(seq) for seq in preview.shared_with]:
+        steps = "Step" if len(others) == 1 else "Steps"
+        text = (
+            f"{steps} {some(others)} ran at the same time, and may have made some of the changes."
+        )
+        yield Remark(text, "warning")
 
 
 def ignored_remarks(plan: Plan) -> Iterator[Remark]:
@@ -96,11 +112,13 @@ def _flag(authors: list[Author], own_session: str) -> Remark | None:
         return Remark("! edited by no agent (you?)", "alarm")
     if others := [author for author in authors if author.session != own_session]:
         last = others[-1]
-        if last.agent in ("korg:cli", "korg:api"):
+        if last.restore == "undo":
+            return Remark(f"changed by the undo at event {last.seq}")
+        if last.restore:
             return Remark(f"restored by event {last.seq}")
         return Remark(f"! another session: {short_agent(str(last.agent))}, step {last.seq}")
     if any(author.shared for author in authors):
-        return Remark("! changed while another step ran")
+        return Remark(_SHARED)
     return None
 
 

@@ -100,8 +100,19 @@ def lease_holder(project: Project, name: str) -> Lease | None:
     returns = ledger.find(type=LEASE_RELEASED, after=taken.seq)
     if any((e.body["id"], e.session) == (name, taken.session) for e in returns):
         return None
-    since = taken.metadata["emitted_at"]["physical"] / 1000
-    return Lease(name, taken.session, since + taken.body["duration_secs"])
+    return _lease(taken)
+
+
+def leases_at(project: Project, seq: int) -> list[Lease]:
+    """Those that were neither given back nor past their time at that event."""
+    ledger = project.ledger
+    taken = {event.body["id"]: event for event in ledger.find(type=LEASE_ACQUIRED, through=seq)}
+    for event in ledger.find(type=LEASE_RELEASED, through=seq):
+        held = taken.get(event.body["id"])
+        if held and held.seq < event.seq and held.session == event.session:
+            del taken[event.body["id"]]
+    then = _seconds(ledger.event(seq))
+    return [lease for lease in map(_lease, taken.values()) if lease.expires > then]
 
 
 def try_acquire(recorder: Recorder, name: str, seconds: int, where: Where) -> bool:
@@ -120,6 +131,14 @@ def try_acquire(recorder: Recorder, name: str, seconds: int, where: Where) -> bo
 
 def release(recorder: Recorder, name: str, where: Where) -> None:
     recorder.record(LEASE_RELEASED, _names(recorder, name), where)
+
+
+def _lease(taken: Event) -> Lease:
+    return Lease(taken.body["id"], taken.session, _seconds(taken) + taken.body["duration_secs"])
+
+
+def _seconds(event: Event) -> float:
+    return float(event.metadata["emitted_at"]["physical"] / 1000)
 
 
 def _acquire(recorder: Recorder, name: str, seconds: int, where: Where) -> None:

@@ -1,7 +1,7 @@
 """Changing the user's folder so that a crash at any point can be finished or undone.
 
 The present is stored, then the intent is recorded, then files change, then the closing event is
-recorded. Rewinds and landings both go this way.
+recorded. Rewinds, undos and landings all go this way.
 """
 
 from dataclasses import asdict, dataclass
@@ -53,6 +53,14 @@ def carry_out(recorder: Recorder, plan: Plan, closing: Closing, where: Where) ->
         _resume(recorder, intent, recorder.folder.snapshot(), plan.present, _UNDONE)
         raise
     return _close(recorder, intent, closing, where)
+
+
+def require_approved(plan: Plan, approved: Plan) -> None:
+    if (plan.changes, plan.private) != (approved.changes, approved.private):
+        raise Refusal(
+            "The folder changed after the preview, so nothing was restored.",
+            "Run the command again.",
+        )
 
 
 def plan_recovery(recorder: Recorder, intent: Event, *, finish: bool) -> Recovery:

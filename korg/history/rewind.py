@@ -6,9 +6,10 @@ from pathlib import Path
 
 from korg.errors import KorgError, Refusal
 from korg.history.authors import Author, authors_since
+from korg.history.dropped import require_snapshot
 from korg.history.projects import Project
 from korg.history.recorder import USER, Recorder, Where
-from korg.history.restoring import Closing, carry_out
+from korg.history.restoring import Closing, carry_out, require_approved
 from korg.history.states import snapshot_of, state_at, state_before
 from korg.ledger.events import INFERENCE, PROMPT, REWIND, Event
 from korg.ledger.ledger import Ledger
@@ -28,6 +29,8 @@ class Target:
     named: Event
     # The rewind that this one takes back.
     redoes: int | None = None
+    # The checkpoint that the user named.
+    checkpoint: str | None = None
 
 
 @dataclass(frozen=True)
@@ -77,13 +80,19 @@ def _is_in_place(ledger: Ledger, turn: Event) -> bool:
 
 def redo_target(ledger: Ledger) -> Target:
     """The moment before the latest rewind that has not been taken back."""
+    if event := standing_rewind(ledger):
+        return Target(*state_before(ledger, ledger.id, event), event, redoes=event.seq)
+    raise Refusal("There is no rewind or undo to take back.", "`korg log --all` shows every event.")
+
+
+def standing_rewind(ledger: Ledger) -> Event | None:
     redone = set()
     for event in ledger.find(type=REWIND, newest_first=True):
         if "redoes" in event.body:
             redone.add(event.body["redoes"])
         elif event.seq not in redone:
-            return Target(*state_before(ledger, ledger.id, event), event, redoes=event.seq)
-    raise Refusal("There is no rewind to take back.", "`korg log --all` shows every event.")
+            return event
+    return None
 
 
 def snapshot_settings(
@@ -112,25 +121,21 @@ def rewind(
     with recorder.project.lock.held():
         actual = _preview(recorder, target, recorder.observe())
         plan = actual.plan
-        if approved and (plan.changes, plan.private) != (
-            approved.plan.changes,
-            approved.plan.private,
-        ):
-            raise Refusal(
-                "The folder changed after the preview, so nothing was restored.",
-                "Run the command again.",
-            )
+        if approved:
+            require_approved(plan, approved.plan)
         fields = {
             "target_seq_id": target.seq,
             "invalidated_through": recorder.ledger.prepare().seq,
             "rewound_by": by,
             "reason": "redo" if target.redoes else "operator rewind",
         } | ({"redoes": target.redoes} if target.redoes else {})
+        fields |= {"checkpoint": target.checkpoint} if target.checkpoint else {}
         return carry_out(recorder, plan, Closing(REWIND, fields), Where()), actual
 
 
 def _preview(recorder: Recorder, target: Target, present: Snapshot) -> Preview:
     project = recorder.project
+    require_snapshot(project, target.seq, target.snapshot)
     plan = plan_restore(recorder.folder, present, target.snapshot)
     authors = authors_since(project, target.seq, present, {c.path for c in plan.changes})
     return Preview(target, plan, authors, moved_refs(project.store, target.snapshot, present))

@@ -28,7 +28,7 @@ def merge(store: Store, base: str, ours: str, theirs: str) -> Merged:
         if our == old:
             edits[change.path] = their
         elif our != their:
-            edits[change.path], clean = _merge_file(store, old, our, their)
+            edits[change.path], clean = merge_file(store, old, our, their)
             if not clean:
                 conflicts.add(change.path)
     # A path cannot be a file on one side and a folder on the other.
@@ -39,7 +39,7 @@ def merge(store: Store, base: str, ours: str, theirs: str) -> Merged:
     return Merged(tree, sorted(conflicts | clashes))
 
 
-def _merge_file(
+def merge_file(
     store: Store, old: Entry | None, our: Entry | None, their: Entry | None
 ) -> tuple[Entry | None, bool]:
     if not (our and their) or LINK in (our.mode, their.mode, old and old.mode):

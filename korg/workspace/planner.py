@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 
 from korg.workspace.database import Batch
-from korg.workspace.diff import changes
 from korg.workspace.disk import NotStorable, read_entry
 from korg.workspace.folder import Folder
 from korg.workspace.paths import covers, join, parents, split
 from korg.workspace.plan import Work, changed_meanwhile, refusal, temp_path
+from korg.workspace.revision import differing
 from korg.workspace.scan import LEFTOVER
 from korg.workspace.survey import Survey, file_of
 from korg.workspace.view import File, View
@@ -28,7 +28,7 @@ class Planner:
 
     def run(self, batch: Batch) -> None:
         """Fill in `work`. The bytes of each file that it replaces or removes go into `batch`."""
-        paths = self._differing()
+        paths = differing(self._store, self.present, self.target)
         folders = {up for path in paths for up in parents(path)} | paths
         for path in sorted(paths):
             self._plan_file(path, batch)
@@ -42,20 +42,6 @@ class Planner:
                 self._store.read_blob(wanted.oid)
                 self._clear_folder(path)
         self._check_access()
-
-    def _differing(self) -> set[str]:
-        """Each file and folder that may differ, found without listing what is the same."""
-        now, then = self.present, self.target
-        trees = (now.tree.oid, then.tree.oid), (now.private.oid, then.private.oid)
-        paths = {change.path for pair in trees for change in changes(self._store, *pair)}
-        paths |= now.meta.empty_folders ^ then.meta.empty_folders
-        paths |= {path.removesuffix("/") for path in then.meta.absent}
-        old, new = now.meta.permissions, then.meta.permissions
-        paths |= {path for path, _ in old.exceptions.items() ^ new.exceptions.items()}
-        if old.usual != new.usual:
-            paths |= {path for _, tree in trees for path, _ in self._store.walk(tree)}
-            paths |= then.meta.empty_folders
-        return paths
 
     def _plan_file(self, path: str, batch: Batch) -> None:
         known, wanted = self.present.file(path), self.target.file(path)
