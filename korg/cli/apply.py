@@ -1,30 +1,90 @@
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from korg.cli.context import reading, session_in, settings_for
-from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
-from korg.cli.render.words import changed_paths
-from korg.errors import Refusal
+from korg.cli.render.words import changed_paths, korg_command
+from korg.errors import KorgError, Refusal
+from korg.history.checkpoints import seq_named
+from korg.history.origins import fork_origin, open_fork, parent_of
+from korg.history.projects import Project, project_at, project_root
 from korg.ledger.canonical import Json
-from korg.text import count
+from korg.text import count, one_line
 
 
 def command(
-    seq: Annotated[int, typer.Argument(metavar="SEQ", help="A candidate that a run kept.")],
+    what: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="SEQ|DIR",
+            help="A candidate that a run kept, or a fork. Default: the fork you are in.",
+        ),
+    ] = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Land a kept candidate, merged with what you have edited since.
+    """Land a kept candidate or a fork's changes, merged with what you have edited since.
 
     On a conflict nothing changes. A candidate that no check could run on needs a yes.
     """
+    if what is not None and what.isdecimal():
+        _apply_candidate(what, yes, dry_run, as_json)
+        return
+    if what is None:
+        with reading() as project:
+            if not fork_origin(project):
+                raise KorgError(
+                    "Name a candidate or a fork to apply.",
+                    "`korg status` and `korg fork --list` show them.",
+                )
+        what = str(project.root)
+    with open_fork(Path(what)) as fork:
+        _apply_fork(fork, yes, dry_run, as_json)
+
+
+def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
+    from korg.history.fork_work import land_fork, plan_fork_landing
+
+    parent, here = parent_of(fork), project_root(GLOBAL.repo)
+    if not (parent and parent.attached and parent.root.is_dir()):
+        raise KorgError(
+            f"The project that {fork.root} was forked from is gone or detached.",
+            "If its folder has moved, see `korg projects`.",
+        )
+    if here not in (parent.root, fork.root) and (GLOBAL.repo or project_at(here)):
+        raise KorgError(
+            f"{fork.root} is a fork of {parent.root}, not of this project.",
+            "Apply it from either of those folders.",
+        )
+    with parent, session_in(parent, "apply", settings_for(parent.root)) as recorder:
+        plan, landing = plan_fork_landing(recorder, fork), None
+        for change in plan.changes:
+            err.print(" ", changed_paths([(change.status, change.path)], 4096))
+        if not dry_run:
+            confirm(f"Land it in {parent.root}?", yes=yes)
+            landing = land_fork(recorder, fork, plan).seq
+    paths = [change.path for change in plan.changes]
+    files = f"{count(len(paths), 'file')} in {one_line(str(parent.root))}"
+    if as_json:
+        facts = {"seq": landing, "fork": fork.ledger.id, "root": str(parent.root)}
+        emit_json(facts | {"landed": not dry_run, "files_changed": len(paths), "paths": paths})
+    elif dry_run:
+        out.print(f"Would change {files}.")
+    else:
+        back = korg_command(f"undo {landing}", None if here == parent.root else parent.root)
+        out.print(f"Landed {files}; no check was run. Take it back: {back}")
+
+
+def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None:
     from korg.runtime.landing import candidate_at, land, plan_landing
 
     with reading() as project, session_in(project, "apply", settings_for(project.root)) as recorder:
+        seq = seq_named(project, word)
         candidate = candidate_at(project.ledger, seq)
         with project.lock.held():
             plan = plan_landing(recorder, candidate, recorder.folder.snapshot())

@@ -8,10 +8,13 @@ import typer
 from korg.cli.options import AsJson, Check
 from korg.cli.output import can_ask
 from korg.cli.running import (
+    AllowTestChanges,
     Jobs,
     MaxSteps,
     MaxTime,
     MaxTokens,
+    Preview,
+    Speculative,
     conduct,
     launch_from_flags,
     leading,
@@ -33,16 +36,12 @@ def command(
         str | None, typer.Option(metavar="TASK", help="The same, unattended: it never asks.")
     ] = None,
     check: Check = None,
-    preview: Annotated[bool, _flag("--preview", "Show the diff, and land nothing.")] = False,
+    preview: Preview = False,
     yes: Annotated[
         bool, _flag("--yes", "Do not ask, and land even with no check to run.", "-y")
     ] = False,
-    allow_test_changes: Annotated[
-        bool, _flag("--allow-test-changes", "Land even if only the changed tests pass.")
-    ] = False,
-    speculative: Annotated[
-        bool, _flag("--speculative", "Warm one build cache for all workers.")
-    ] = False,
+    allow_test_changes: AllowTestChanges = False,
+    speculative: Speculative = False,
     tui: Annotated[bool, _flag("--tui", "Watch and steer it in a dashboard.")] = False,
     web: Annotated[bool, _flag("--web", "Watch and steer it in a browser.")] = False,
     port: Annotated[

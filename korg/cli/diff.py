@@ -1,5 +1,8 @@
 """`korg diff`."""
 
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,17 +12,36 @@ from korg.cli.options import AsJson
 from korg.cli.output import emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes, show_stat, write_patch
 from korg.cli.render.progress import SnapshotProgress
-from korg.history.comparing import changes_between, state_after
+from korg.errors import KorgError
+from korg.history.checkpoints import seq_named
+from korg.history.comparing import changes_in, state_after
+from korg.history.dropped import require_snapshot
+from korg.history.fork_work import present_of
+from korg.history.origins import fork_origin, open_fork
 from korg.history.projects import Project
 from korg.history.recorder import project_folder
-from korg.text import count
+from korg.text import count, one_line
 from korg.workspace.snapshot import Snapshot
+from korg.workspace.transfer import Joined
+
+
+@dataclass(frozen=True)
+class _Side:
+    project: Project
+    snapshot: Snapshot
+    # A seq, a folder, "base", or None for the project's own folder now.
+    name: int | str | None
 
 
 def command(
-    a: Annotated[int, typer.Argument(metavar="A", help="From just after this step.")],
+    a: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="A", help="From just after this step. In a fork, default: its base."
+        ),
+    ] = None,
     b: Annotated[
-        int | None,
+        str | None,
         typer.Argument(metavar="B", help="To just after this one. Default: the folder now."),
     ] = None,
     stat: Annotated[bool, typer.Option("--stat", help="Only paths and line counts.")] = False,
@@ -27,28 +49,62 @@ def command(
 ) -> None:
     """Compare the files at two steps, or at one step and now.
 
-    In a pipe it writes a patch that `git apply` accepts.
+    A checkpoint or a fork's folder can stand for a step. `korg diff DIR` goes from this folder to
+    the fork. In a pipe it writes a patch that `git apply` accepts.
     """
     with reading() as project:
-        before = state_after(project, a)
-        after = _present(project) if b is None else state_after(project, b)
-        store, changes = project.store, changes_between(project, before, after)
+        before, after = _sides(project, a, b)
+        store = before.project.store
+        if after.project.path != before.project.path:
+            store = Joined(store, after.project.store)
+        changes = changes_in(store, before.snapshot, after.snapshot)
         if as_json:
             found = changes_json(store, changes, patches=not stat)
-            emit_json({"from": a, "to": b, "paths": [c.path for c in changes], "changes": found})
+            span = {"from": before.name, "to": after.name}
+            emit_json(span | {"paths": [c.path for c in changes], "changes": found})
         elif not changes:
             err.print("No file differs.")
         elif stat:
             show_stat(store, changes)
         elif out.is_terminal:
-            span = f"from {a} to {'now' if b is None else b}"
-            out.print(f"{count(len(changes), 'file')} changed {span}", style="dim")
+            words = one_line(f"from {before.name or 'now'} to {after.name or 'now'}")
+            out.print(f"{count(len(changes), 'file')} changed {words}", style="dim")
             show_changes(store, changes)
         else:
             write_patch(store, changes)
 
 
-def _present(project: Project) -> Snapshot:
+def _sides(project: Project, a: str | None, b: str | None) -> tuple[_Side, _Side]:
+    first = None if a is None else _side(project, a)
+    if first and b is not None:
+        return first, _side(project, b)
+    if first and isinstance(first.name, int):
+        return first, _now(project)
+    if first and first.project.path != project.path:
+        return _now(project), first
+    if not (origin := fork_origin(project)):
+        raise KorgError("Name a step to compare with.", "For example: korg diff 12")
+    now = _now(project)
+    return _Side(project, replace(now.snapshot, tree=origin.base), "base"), now
+
+
+def _side(project: Project, word: str) -> _Side:
+    """A checkpoint wins over a folder of the same name, which `./` picks out."""
+    try:
+        seq = seq_named(project, word)
+    except KorgError:
+        if "/" not in word and not os.path.isdir(word):
+            raise
+        with open_fork(Path(word)) as fork:
+            return _Side(fork, present_of(fork), str(fork.root))
+    state = state_after(project, seq)
+    require_snapshot(project, seq, state)
+    return _Side(project, state, seq)
+
+
+def _now(project: Project) -> _Side:
+    if fork_origin(project) and project.root.is_dir():
+        return _Side(project, present_of(project), None)
     folder = project_folder(project, settings_for(project.root).snapshot)
     with SnapshotProgress() as progress, project.lock.held():
-        return folder.snapshot(progress)
+        return _Side(project, folder.snapshot(progress), None)

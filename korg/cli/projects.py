@@ -10,8 +10,10 @@ from rich.text import Text
 
 from korg.cli.options import GLOBAL, AsJson, Yes
 from korg.cli.output import agrees, can_ask, emit_json, out
+from korg.cli.render.forks import origin_words
 from korg.errors import KorgError, Refusal
 from korg.history import projects
+from korg.history.origins import fork_state
 from korg.history.projects import Project, project_at, project_root, store_named, store_paths
 from korg.text import count, one_line
 
@@ -35,6 +37,7 @@ class Listed:
     events: int | None = None
     disk_bytes: int | None = None
     problem: str | None = None
+    origin: str | None = None
 
 
 @command.callback(invoke_without_command=True)
@@ -104,6 +107,10 @@ def _listed(store: Path) -> Listed:
             attached = "attached" if project.root.is_dir() else "missing"
             listed.state = attached if project.attached else "detached"
             tip, damage = project.ledger.last(), project.ledger.damage()
+            if origin := origin_words(project):
+                listed.origin = origin
+                if fork_state(project) == "discarded":
+                    listed.state = "discarded"
             listed.events = tip.seq if tip else 0
             listed.problem = f"The ledger is damaged: {damage}." if damage else None
     except KorgError as error:
@@ -120,5 +127,7 @@ def _show(listed: Listed) -> None:
     out.print(line)
     if listed.root:
         out.print(f"  {one_line(listed.root)}")
+    if listed.origin:
+        out.print(f"  {listed.origin}", style="dim")
     if listed.problem:
         out.print(f"  {one_line(listed.problem)}", style="red")

@@ -36,6 +36,13 @@ MaxTokens = Annotated[
 MaxTime = Annotated[
     str | None, typer.Option(metavar="TIME", help="Such as 90s, 20m or 8h.", rich_help_panel=_PANEL)
 ]
+Preview = Annotated[bool, typer.Option("--preview", help="Show the diff, and land nothing.")]
+AllowTestChanges = Annotated[
+    bool, typer.Option("--allow-test-changes", help="Land even if only the changed tests pass.")
+]
+Speculative = Annotated[
+    bool, typer.Option("--speculative", help="Warm one build cache for all workers.")
+]
 Jobs = Annotated[
     int | None,
     typer.Option(

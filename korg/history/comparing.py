@@ -10,6 +10,7 @@ from korg.ledger.events import Event
 from korg.workspace.diff import changes
 from korg.workspace.meta import private_paths
 from korg.workspace.snapshot import Change, Snapshot
+from korg.workspace.store import Store
 
 
 def state_after(project: Project, seq: int) -> Snapshot:
@@ -21,7 +22,11 @@ def state_after(project: Project, seq: int) -> Snapshot:
 
 
 def changes_between(project: Project, before: Snapshot, after: Snapshot) -> list[Change]:
-    return _public(project, changes(project.store, before.tree, after.tree), before, after)
+    return changes_in(project.store, before, after)
+
+
+def changes_in(store: Store, before: Snapshot, after: Snapshot) -> list[Change]:
+    return _public(store, changes(store, before.tree, after.tree), before, after)
 
 
 def changes_by(project: Project, event: Event) -> list[Change]:
@@ -30,10 +35,10 @@ def changes_by(project: Project, event: Event) -> list[Change]:
     if not found:
         return []
     before = state_at(ledger, event.branch or ledger.id, event.seq - 1)
-    return _public(project, found, before, state_after(project, event.seq))
+    return _public(project.store, found, before, state_after(project, event.seq))
 
 
-def _public(project: Project, found: Iterable[Change], *sides: Snapshot) -> list[Change]:
+def _public(store: Store, found: Iterable[Change], *sides: Snapshot) -> list[Change]:
     """A file that is private on one side only would otherwise show whole, as added or deleted."""
-    private = {path for side in sides for path in private_paths(project.store, side)}
+    private = {path for side in sides for path in private_paths(store, side)}
     return [change for change in found if change.path not in private]

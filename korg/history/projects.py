@@ -26,6 +26,7 @@ class Project:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.name = path.name
+        self.home = path.parent.parent
         try:
             record = json.loads((path / _RECORD).read_bytes())
             self.root = Path(record["root"])
@@ -49,7 +50,7 @@ class Project:
                 f"A newer korg wrote the store {self.path} (format {self.format_version}).",
                 "Upgrade korg to open it.",
             )
-        return Ledger(self.path, key_path(self.path.parent.parent))
+        return Ledger(self.path, key_path(self.home))
 
     @cached_property
     def store(self) -> "Store":
@@ -154,8 +155,6 @@ def find_project(repo: Path | None) -> Project:
 
 def open_project(repo: Path | None, home: Path | None = None) -> Project:
     """The project of a command that records. Its store is made on first use."""
-    from korg.workspace.store import Store
-
     home = home.resolve() if home else korg_home()
     root = project_root(repo, home)
     _check_root(root, home)
@@ -166,15 +165,19 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
         )
     make_folder(home / "projects")
     with Lock(home / "projects").held():
-        if project := project_at(root, home):
-            return project
-        name = re.sub(r"[^A-Za-z0-9_.]+", "-", root.name).strip("-.")[:40] or "project"
-        path = home / "projects" / f"{name}-{os.urandom(4).hex()}"
-        make_folder(path)
-        Store.create(path / "snapshots.git")
-        # The record comes last: a store without one is not a project.
-        _write_record(path, root, attached=True)
-        return Project(path)
+        return project_at(root, home) or new_project(root, home, attached=True)
+
+
+def new_project(root: Path, home: Path, *, attached: bool) -> Project:
+    from korg.workspace.store import Store
+
+    name = re.sub(r"[^A-Za-z0-9_.]+", "-", root.name).strip("-.")[:40] or "project"
+    path = home / "projects" / f"{name}-{os.urandom(4).hex()}"
+    make_folder(path)
+    Store.create(path / "snapshots.git")
+    # The record comes last: a store without one is not a project.
+    _write_record(path, root, attached=attached)
+    return Project(path)
 
 
 def store_named(name: str) -> Path:

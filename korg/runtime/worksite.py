@@ -9,6 +9,7 @@ from pathlib import Path
 from korg.history.presence import is_running
 from korg.history.projects import Project
 from korg.runtime.commands.environment import LITTER, borrowed_paths
+from korg.runtime.commands.lending import lender_of
 from korg.workspace.checkout import remove_all
 from korg.workspace.worktrees import Worktree, Worktrees
 
@@ -45,5 +46,7 @@ class Worksite:
 
     @cached_property
     def _unwatched(self) -> list[str]:
-        escaped = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", p) for p in borrowed_paths(self._project.root))
+        root = self._project.root
+        borrowed = {path for place in {root, lender_of(root)} for path in borrowed_paths(place)}
+        escaped = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in sorted(borrowed))
         return [*LITTER, *(f"/{path}" for path in escaped)]

@@ -17,6 +17,7 @@ from korg.runtime.commands.caches import fresh_bytecode
 from korg.runtime.commands.cargo import dependency_builds, forget_own_crates
 from korg.runtime.commands.environment import copied_paths, survey
 from korg.runtime.commands.hiding import hiding_options, unreadable_paths
+from korg.runtime.commands.lending import lender_of
 from korg.runtime.commands.process import Ran, run_process
 from korg.runtime.commands.sandbox import sandbox_prefix
 from korg.runtime.commands.scratch import new_scratch
@@ -35,6 +36,7 @@ class Runner:
     Entering puts `borrowed_paths(project)` in a worktree afresh, so whatever the commands of an
     earlier Runner did to them is gone. `owner` names the scratch space for `remove_scratch`.
     Builds in a worktree start from `cache`; if that does not exist yet, leaving fills it.
+    A fork without an environment gets its parent's, and its worktree stands in for the parent.
     """
 
     def __init__(
@@ -46,10 +48,11 @@ class Runner:
         owner: Path | None = None,
         cache: Path | None = None,
     ) -> None:
-        self.project = project.resolve()
-        self.folder = folder.resolve()
+        self._own, self.folder = project.resolve(), folder.resolve()
+        self._lender = lender_of(self._own)
         self.confine = confine
-        self._in_place = self.folder == self.project
+        self._in_place = self.folder == self._own
+        self.project = self._own if self._in_place else self._lender
         self._owner, self._cache = owner, cache
         self._fills_cache = cache is not None and not cache.exists()
         self._project_as_given = project.absolute()
@@ -119,13 +122,16 @@ class Runner:
         self._choose_python()
         if not self._in_place:
             self._furnish()
+        lent = self._lend_python() if self._in_place and self._lender != self._own else []
         self._choose_target()
         self.variables |= self._own_variables()
-        self.prefix = (
-            sandbox_prefix(self.project, self.folder, found, self._scratch, self.variables)
-            if self.confine
-            else []
-        )
+        if self.confine:
+            # The sandbox shows what PATH leads to, even in /tmp.
+            tools = self.variables | {"PATH": ":".join([self.variables["PATH"], *lent])}
+            self.prefix = sandbox_prefix(self.project, self.folder, found, self._scratch, tools)
+            if self.project != self._own:
+                # The worktree covers the parent, so the fork's own files need another cover.
+                self.prefix += ["--tmpfs", str(self._own), "--remount-ro", str(self._own)]
 
     def _plain_path(self) -> Path:
         """A path of the folder that can stand unquoted in a command or a `#!` line."""
@@ -154,10 +160,15 @@ class Runner:
         for path in (*self._found.virtualenvs, *self._found.node_modules):
             make_room(self.folder, path)
         copied = copied_paths(self.project, self._found)
+        if self.project != self._own:
+            self._moves = {self._own: self._seen_at}
+            copied = [path for path in copied if not os.path.lexists(self._own / path)]
+            for path in copied_paths(self._own, survey(self._own)):
+                borrow(self._own, path, self.folder, self._seen_at)
         for path in copied + ([] if self.confine else self._found.node_modules):
             borrow(self.project, path, self.folder, self._seen_at)
         if not self.confine:
-            self._moves = {self.project: self._seen_at, self._project_as_given: self._seen_at}
+            self._moves |= {self.project: self._seen_at, self._project_as_given: self._seen_at}
             self._shadow_pythons()
             self.variables = {k: relocated(v, self._moves) for k, v in self.variables.items()}
 
@@ -175,6 +186,18 @@ class Runner:
             self._activate(shadow)
             if python.is_virtual:
                 self._moves[Path(python.prefix, "bin")] = shadow / "bin"
+
+    def _lend_python(self) -> list[str]:
+        """For a fork's own folder, where nothing may be put. Returns where the packages are."""
+        prefix = chosen_environment(self._lender, survey(self._lender).virtualenvs)
+        python = describe(prefix / "bin/python" if prefix else "python", self._own, self.variables)
+        if not (python and (prefix or python.points_into(self._lender))):
+            return []
+        # The environment itself stays where it is, though it may lie in the parent.
+        moves = {self._lender: self._own, Path(python.prefix): Path(python.prefix)}
+        make_shadow(python, shadow := self._scratch / "python", moves)
+        self._activate(shadow)
+        return python.sites
 
     def _choose_target(self) -> None:
         """Cargo never builds in the user's own target folder."""

@@ -1,0 +1,182 @@
+"""`korg fork`."""
+
+import os
+from dataclasses import replace
+from itertools import count as numbers
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from korg.capture.enrolment import enrol, enrolled_clients
+from korg.cli.context import reading, session_in, settings_for
+from korg.cli.options import GLOBAL, AsJson, Check, DryRun
+from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
+from korg.cli.render.forks import show_forks, show_left_out, show_next
+from korg.cli.render.words import korg_command
+from korg.cli.running import (
+    AllowTestChanges,
+    Jobs,
+    MaxSteps,
+    MaxTime,
+    MaxTokens,
+    Preview,
+    Speculative,
+    conduct,
+    launch_from_flags,
+    leading,
+    spending,
+)
+from korg.errors import KorgError, Refusal
+from korg.history.checkpoints import seq_named
+from korg.history.origins import open_fork
+from korg.history.projects import open_project, project_at, project_root
+from korg.runtime.launch import Launch, order_for
+from korg.settings import Settings
+from korg.text import one_line, some
+
+
+def command(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="DIR", help="New or empty. Default: one beside the project."),
+    ] = None,
+    seq: Annotated[
+        str | None, typer.Option(metavar="N", help="A step or a checkpoint. Default: now.")
+    ] = None,
+    goal: Annotated[
+        str | None, typer.Option(metavar="TASK", help="Run a campaign in the new fork.")
+    ] = None,
+    listing: Annotated[bool, typer.Option("--list", help="List this project's forks.")] = False,
+    discard: Annotated[
+        bool, typer.Option("--discard", help="Remove the fork DIR. Its history stays.")
+    ] = False,
+    yes: Annotated[
+        bool,
+        typer.Option(
+            "--yes", "-y", help="Erase a fork's ignored files; with --goal, land with no check."
+        ),
+    ] = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    check: Check = None,
+    preview: Preview = False,
+    allow_test_changes: AllowTestChanges = False,
+    speculative: Speculative = False,
+    jobs: Jobs = None,
+    max_steps: MaxSteps = None,
+    max_tokens: MaxTokens = None,
+    max_time: MaxTime = None,
+) -> None:
+    """Make a new folder as this one was at a step, to try another future there.
+
+    Every command works in it. `korg diff DIR` compares, and `korg apply DIR` brings its changes
+    back. Ignored files, `.env` and `.git` are not copied.
+    """
+    if listing + discard + (seq is not None or goal is not None) > 1 or (listing and folder):
+        raise KorgError("--list, --discard and making a fork do not go together.", "Give one.")
+    flags = check, preview, allow_test_changes, speculative, jobs, max_steps, max_tokens, max_time
+    if goal is None and any(flags):
+        raise KorgError("A campaign's flags need a task.", "Add --goal TASK.")
+    if listing:
+        with reading() as project:
+            show_forks(project, as_json)
+    elif discard:
+        _discard(folder, yes, dry_run, as_json)
+    elif goal is None:
+        if made := _make(seq, folder, dry_run, as_json):
+            show_next(made)
+    else:
+        launch = replace(
+            launch_from_flags(),
+            check=check,
+            limits=spending(max_steps, max_tokens, max_time),
+            jobs=jobs,
+            preview=preview,
+            speculative=speculative,
+            unchecked=yes,
+            allow_test_changes=allow_test_changes,
+            unattended=True,
+        )
+        root = project_root(GLOBAL.repo)
+        order_for(root, launch, settings_for(root, check), goal)
+        if made := _make(seq, folder, dry_run, as_json and dry_run, quiet=as_json):
+            _try(goal, launch, made, as_json)
+
+
+def _make(
+    word: str | None, folder: Path | None, dry_run: bool, as_json: bool, quiet: bool = False
+) -> Path | None:
+    """The fork's folder, unless nothing more is to be said."""
+    from korg.history.forks import check_place, fork_from, left_out, source_at, source_of
+    from korg.history.rewind import snapshot_settings
+
+    # Forking the present may be a project's first use.
+    with reading() if word is not None or dry_run else open_project(GLOBAL.repo) as project:
+        root = folder.resolve() if folder else _beside(project.root)
+        check_place(root, project.home)
+        seq, fork = None if word is None else seq_named(project, word), None
+        if dry_run:
+            latest = next(
+                project.ledger.find(snapshot_of=project.ledger.id, newest_first=True), None
+            )
+            source = source_at(project, seq if seq is not None else latest.seq if latest else 1)
+        else:
+            settings = Settings(snapshot=snapshot_settings(project, settings_for)[0])
+            with session_in(project, "fork", settings) as recorder:
+                source = source_of(recorder, seq)
+                with fork_from(recorder, source, root) as made:
+                    fork = made.ledger.id
+                    for client in enrolled_clients(project):
+                        enrol(made, client)
+        private, ignored = left_out(project, source)
+    if as_json:
+        facts = {"root": str(root), "fork": fork, "target": source.event.seq, "dry_run": dry_run}
+        emit_json(facts | {"private": private, "ignored": ignored})
+        return None
+    verb = "Would fork" if dry_run else "Forked"
+    (err if quiet else out).print(f"{verb} event {source.event.seq} into {one_line(str(root))}.")
+    show_left_out(private, ignored)
+    return None if dry_run else root
+
+
+def _beside(root: Path) -> Path:
+    names = (root.with_name(f"{root.name}-fork-{number}") for number in numbers(1))
+    return next(path for path in names if not (os.path.lexists(path) or project_at(path)))
+
+
+def _try(goal: str, launch: Launch, root: Path, as_json: bool) -> None:
+    from korg.runtime.campaign.rounds import run_campaign
+
+    given, GLOBAL.repo = GLOBAL.repo, root
+    try:
+        with leading(launch, goal, attended=False) as leader:
+            conduct(leader, run_campaign, launch.jobs, as_json)
+    finally:
+        GLOBAL.repo = given
+        if not as_json:
+            show_next(root)
+
+
+def _discard(folder: Path | None, yes: bool, dry_run: bool, as_json: bool) -> None:
+    from korg.history.discarding import discard_fork, unstored_paths
+
+    if folder is None:
+        raise KorgError("--discard needs the fork's folder.", "`korg fork --list` shows them.")
+    with open_fork(folder) as fork:
+        name, unstored, event = one_line(str(fork.root)), unstored_paths(fork), None
+        asks = can_ask() and not (yes or dry_run)
+        if unstored and (yes or asks or dry_run):
+            notice(f"No snapshot holds these, so nothing can bring them back: {some(unstored, 20)}")
+        if asks and not agrees(f"Remove {name}? Its other files are stored first."):
+            raise Refusal("Nothing was changed.")
+        if not dry_run:
+            event = discard_fork(fork, unstored if yes or asks else ())
+    if as_json:
+        facts = {"root": str(fork.root), "seq": event.seq if event else None, "dry_run": dry_run}
+        emit_json(facts | {"erased": unstored})
+    elif event:
+        back = korg_command(f"rewind --seq {event.seq}", fork.root)
+        out.print(f"Discarded {name}. Bring it back: {back}")
+    else:
+        out.print(f"Would remove {name}.")

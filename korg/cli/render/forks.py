@@ -1,0 +1,56 @@
+"""Forks: what one lacks, what to do with it, and the list of them."""
+
+import shlex
+from pathlib import Path
+
+from rich.text import Text
+
+from korg.cli.output import emit_json, notice, out
+from korg.cli.render.words import korg_command
+from korg.history.origins import fork_origin, fork_state, forks_of, parent_of
+from korg.history.projects import Project
+from korg.text import one_line, some
+
+
+def show_left_out(private: list[str], ignored: list[str]) -> None:
+    if private:
+        notice(f"Private files are not copied to a fork: {some(private)}")
+    if ignored:
+        notice(f"No snapshot holds these, so the fork lacks them: {some(ignored)}")
+
+
+def show_next(root: Path) -> None:
+    folder = shlex.quote(str(root))
+    out.print()
+    for purpose, words in (
+        ("compare", f"diff {folder}"),
+        ("bring it back", f"apply {folder}"),
+        ("discard it", f"fork --discard {folder}"),
+    ):
+        out.print(Text.assemble((f"  {purpose:<16}", "dim"), (korg_command(words), "cyan")))
+
+
+def origin_words(project: Project) -> str | None:
+    """Such as "fork of /home/me/app at event 12"."""
+    origin, parent = fork_origin(project), parent_of(project)
+    if origin is None:
+        return None
+    name = one_line(str(parent.root)) if parent else "a history that is not on this machine"
+    return f"fork of {name} at event {origin.seq}"
+
+
+def show_forks(project: Project, as_json: bool) -> None:
+    rows = []
+    for fork, origin in forks_of(project):
+        with fork:
+            facts = {"name": fork.name, "root": str(fork.root), "fork": fork.ledger.id}
+            rows.append(facts | {"target": origin.seq, "state": fork_state(fork)})
+    if as_json:
+        emit_json(rows)
+        return
+    for row in rows:
+        state = {"discarded": "  discarded", "missing": "  folder missing"}.get(str(row["state"]))
+        at = f"  from event {row['target']}"
+        out.print(Text.assemble(one_line(str(row["root"])), (at, "dim"), (state or "", "yellow")))
+    if not rows:
+        out.print("This project has no fork. Make one: korg fork --seq N DIR")
