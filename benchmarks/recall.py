@@ -33,7 +33,8 @@ QUERIES = {
     "a rare word": Query("quetzal", mode="words"),
     "a word in every event": Query("the", mode="words"),
     "three common words": Query(f"the {WORDS[0]} {WORDS[1]}", mode="words"),
-    "that word, in the oldest session": Query("the", mode="words", session="run-0-"),
+    "the common word, in the oldest session": Query("the", mode="words", session="run-0-"),
+    "the common word, in one tool": Query("the", mode="words", tools=("Bash",)),
     "one Chinese character": Query("的", mode="words"),
     "a Chinese word": Query("数据库", mode="words"),
 }
@@ -76,7 +77,7 @@ def main(events: int, scratch: Path) -> bool:
     for name, query in QUERIES.items():
         runs = [timed(project.path, query) for _ in range(7)]
         wall, cpu = map(statistics.median, zip(*runs, strict=True))
-        print(f"{name:34}{wall:7.1f} ms ({cpu:.1f} ms of CPU)")
+        print(f"{name:40}{wall:7.1f} ms ({cpu:.1f} ms of CPU)")
         slowest = max(slowest, wall)
     return slowest <= TARGET_MS
 

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from korg.history.recall.cache import index_folder
 from tests.support.folders import write
+from tests.support.histories import call, session
 from tests.support.model_server import ModelServer
 from tests.support.projects import CALCULATOR, CHECK, FIXED, recorded, served_by
 from tests.support.swarm import Swarm, writes
@@ -89,3 +91,20 @@ print(json.dumps(list(ThreadPoolExecutor(4).map(score, ["cat pet ", "tax law "] 
     assert len(set(measures)) == 1
     assert scores[:2] == scores[2:]
     assert scores[0] > scores[1] + 0.1
+
+
+def test_recall_finds_an_event_by_its_meaning_and_keeps_its_vectors(python, folder):
+    def recall(*args):
+        answer = json.loads(python(*KORG, "recall", *args, "--json"))
+        return answer["mode"], [hit["seq"] for hit in answer["hits"]]
+
+    with session(folder) as recorder:
+        photo, _, exact = (
+            call(recorder, "user_prompt", {"prompt": prompt}).seq
+            for prompt in ("Remove the user's photo", "Total the invoices", "delete a picture")
+        )
+        assert recall("delete a picture") == ("words+semantic", [exact, photo])
+        index = index_folder(recorder.project) / "index-1.sqlite"
+        written = index.stat().st_mtime_ns
+        assert recall("erase an image", "--mode", "semantic") == ("semantic", [exact, photo])
+        assert index.stat().st_mtime_ns == written

@@ -13,6 +13,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 
 import korg
 from korg.history.projects import find_project, store_paths
+from korg.history.recall import erase_recall_index
 from tests.support.folders import write
 
 COMMAND = [sys.executable, "-P", "-m", "korg", "mcp"]
@@ -90,6 +91,20 @@ async def test_a_client_of_0_1_finds_its_tools_resources_and_errors(folder):
         await sessions_page_through_the_whole_ledger(agent, folder, root)
         await blobs_come_as_text_or_base64(agent, folder)
         await subscribers_hear_only_of_their_own_news(agent, folder, root, heard)
+        await recall_finds_a_blob_until_it_is_erased(agent, folder)
+
+
+async def recall_finds_a_blob_until_it_is_erased(agent, folder):
+    seq = await agent.append("Bash", result={"output": "quokka " + "filler " * 200})
+    (hit,) = (await agent.call("recall", query="quokka", tool_filter=["Bash"]))["hits"]
+    assert (hit["seq"], hit["snippet"][:13]) == (seq, "quokka filler")
+    assert "empty" in await agent.call("recall", query=" ")
+    with find_project(folder) as project:
+        (ref,) = project.ledger.event(seq).body["payload_refs"]
+        project.ledger.blobs.path(ref["sha256"]).unlink()
+        erase_recall_index(project)
+    assert (await agent.call("recall", query="quokka"))["hits"] == []
+    assert not any(b"quokka" in file.read_bytes() for file in project.path.glob("cache/recall/*"))
 
 
 async def an_empty_folder_is_served_and_left_alone(agent):

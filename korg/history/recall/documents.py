@@ -91,7 +91,11 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _read(value: Any, blobs: Blobs) -> Any:
-    return values.decode(_inflated(value, blobs))
+    try:
+        return values.decode(_inflated(value, blobs))
+    # The missing blob was part of a safe form.
+    except ValueError:
+        return None
 
 
 def _inflated(value: Any, blobs: Blobs) -> Any:

@@ -17,12 +17,13 @@ _SCHEMA = """
 PRAGMA synchronous=NORMAL; PRAGMA temp_store=MEMORY;
 CREATE TABLE IF NOT EXISTS documents (id INTEGER PRIMARY KEY,
     seq INTEGER, session TEXT, agent TEXT, tool TEXT, timestamp TEXT, gist TEXT);
+CREATE INDEX IF NOT EXISTS by_filters ON documents (session, tool);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
     text, content='', tokenize='porter unicode61 remove_diacritics 2');
 CREATE TABLE IF NOT EXISTS vectors (id INTEGER PRIMARY KEY, vector BLOB);
 CREATE TABLE IF NOT EXISTS tip (only INTEGER PRIMARY KEY, seq INTEGER, hash TEXT);
 """
-_WANTED = """(:session = '' OR substr(session, 1, length(:session)) = :session)
+_WANTED = """session BETWEEN :session AND :session || char(0x10ffff)
     AND (:tools = '[]' OR tool IN (SELECT value FROM json_each(:tools)))"""
 _UNEMBEDDED = f"id NOT IN (SELECT id FROM vectors) AND gist != '' AND {_WANTED}"
 
@@ -76,9 +77,12 @@ class Index:
         """The newest matches, each with its BM25."""
         if not (expression := words.expression(well_formed(query.text))):
             return []
+        # Listing what passes the filters first spares a look-up for each match that does not.
+        listed = f"AND +words.rowid IN (SELECT id FROM documents WHERE {_WANTED})"
+        narrowed = listed if query.session or query.tools else ""
         return self._db.execute(
             "SELECT id, -bm25(words) FROM words CROSS JOIN documents ON id = words.rowid"
-            f" WHERE words MATCH :match AND {_WANTED} ORDER BY words.rowid DESC LIMIT {RANKED}",
+            f" WHERE words MATCH :match {narrowed} ORDER BY words.rowid DESC LIMIT {RANKED}",
             _filters(query) | {"match": expression},
         ).fetchall()
 

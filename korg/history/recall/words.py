@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from korg.text import one_line
+from korg.text import one_line, printable
 
 SNIPPET_CHARS = 200
 
@@ -12,7 +12,6 @@ SNIPPET_CHARS = 200
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
 _RUN = re.compile(f"[{_UNSPACED}]+")
 _HUMP = re.compile("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_HUMPED = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+?[A-Z][A-Za-z0-9]*")
 _TERM = re.compile(f'"[^"]*"|[{_UNSPACED}]+|[^\\s"{_UNSPACED}]+')
 _WORD = re.compile(r"[^\W_]+")
 _HASH = re.compile("[0-9a-f]{7,}")
@@ -20,10 +19,10 @@ _LEAD = 40
 
 
 def indexed(text: str) -> str:
-    """`parseDate` is there as its parts and also whole, so that `github` finds `GitHub`."""
+    """A line with `parseDate` is there twice: as it is, and with the name in its parts."""
     text = _spaced(_normal(text))
-    whole = [name for name in _HUMPED.findall(text) if _HUMP.search(name)]
-    return " ".join([_HUMP.sub(" ", text), *whole]) if whole else text
+    humped = [line for line in text.split("\n") if not line.islower() and _HUMP.search(line)]
+    return "\n".join([text, *(_HUMP.sub(" ", line) for line in humped)])
 
 
 def expression(query: str) -> str:
@@ -33,7 +32,7 @@ def expression(query: str) -> str:
 
 def snippet(text: str, query: str) -> str:
     """One line from around the place where most of the query's terms are near each other."""
-    text = " ".join(text.split())
+    text = printable(" ".join(text.split()))
     patterns = [_pattern(term) for term in _terms(query)]
     starts = [found.start() for pattern in patterns if (found := pattern.search(text))]
 
