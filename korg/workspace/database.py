@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from korg.durable import sync_folder
 from korg.errors import KorgError
-from korg.workspace.objects import Kind, PackWriter, encode_loose, object_id
+from korg.workspace.objects import PACK_TYPES, Kind, PackWriter, encode_loose, object_id
+from korg.workspace.recent import note
 
 if TYPE_CHECKING:
     import pygit2
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 _MOST_LOOSE = 24
 _MOST_HELD_BYTES = 32 << 20
 _ID = re.compile("[0-9a-f]{40}")
+_KINDS: dict[bytes | int, Kind] = {
+    key: kind for kind, number in PACK_TYPES.items() for key in (kind.encode(), number)
+}
 
 
 class BadObject(KorgError):
@@ -31,6 +35,12 @@ class BadObject(KorgError):
             f"Object {oid} in the snapshot store {problem}.",
             "Choose another step, or bring the store back from a backup.",
         )
+
+
+def of_kind(oid: str, kind: Kind, loaded: tuple[Kind, bytes]) -> bytes:
+    if loaded[0] != kind:
+        raise BadObject(oid, f"is not a {kind}")
+    return loaded[1]
 
 
 class Reader:
@@ -47,28 +57,33 @@ class Reader:
         return False
 
     def read(self, oid: str, kind: Kind) -> bytes:
+        return of_kind(oid, kind, self.load(oid))
+
+    def load(self, oid: str) -> tuple[Kind, bytes]:
         if not _ID.fullmatch(oid):
             raise BadObject(repr(oid), "is missing")
         try:
             # Loose first: that is where the good copy of a damaged object goes.
             with open(self.loose_path(oid), "rb") as file:
-                data = zlib.decompress(file.read()).partition(b"\0")[2]
+                head, _, data = zlib.decompress(file.read()).partition(b"\0")
+            kind = _KINDS.get(head.partition(b" ")[0])
         except FileNotFoundError:
-            data = self._read_packed(oid)
+            number, data = self._read_packed(oid)
+            kind = _KINDS.get(number)
         except (OSError, zlib.error) as error:
             raise BadObject(oid, f"is damaged ({error})") from error
-        if object_id(kind, data) != oid:
-            raise BadObject(oid, f"is damaged, or is not a {kind}")
-        return data
+        if kind is None or object_id(kind, data) != oid:
+            raise BadObject(oid, "is damaged")
+        return kind, data
 
     def loose_path(self, oid: str) -> str:
         return f"{self._objects}/{oid[:2]}/{oid[2:]}"
 
-    def _read_packed(self, oid: str) -> bytes:
+    def _read_packed(self, oid: str) -> tuple[int, bytes]:
         import pygit2
 
         try:
-            return self._packs.read(oid)[1]
+            return self._packs.read(oid)
         except KeyError as error:
             raise BadObject(oid, "is missing") from error
         except (OSError, ValueError, MemoryError, pygit2.GitError) as error:
@@ -136,6 +151,7 @@ class Batch:
         if self._unsynced:
             for folder in (*self._unsynced, self._objects):
                 sync_folder(folder)
+            note(self._objects.parent, self._seen)
 
     def _write_loose(self, oid: str, kind: Kind, data: bytes) -> None:
         self._write(Path(self._reader.loose_path(oid)), encode_loose(kind, data))
@@ -166,19 +182,39 @@ class Batch:
 def writing(store: Path) -> Iterator[Batch]:
     try:
         with ExitStack() as cleanup:
-            (store / "staging").mkdir(mode=0o700, exist_ok=True)
-            staging = os.open(store / "staging", os.O_RDONLY)
-            cleanup.callback(os.close, staging)
+            staging = cleanup.enter_context(_staging(store))
             # Writers share this lock, so whoever gets it alone sees only what crashes left.
             with suppress(BlockingIOError):
                 fcntl.flock(staging, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _sweep(store)
+                if any((store / "staging").iterdir()):
+                    _sweep(store)
             fcntl.flock(staging, fcntl.LOCK_SH)
             batch = Batch(store, cleanup)
             yield batch
             batch.finish()
     except OSError as error:
         raise unwritable(store, error) from error
+
+
+@contextmanager
+def no_writers(store: Path) -> Iterator[None]:
+    """Wait for the open batches, and keep new ones waiting. Not inside a batch, nor nested."""
+    with _staging(store) as staging:
+        fcntl.flock(staging, fcntl.LOCK_EX)
+        _sweep(store)
+        yield
+
+
+@contextmanager
+def _staging(store: Path) -> Iterator[int]:
+    (store / "staging").mkdir(mode=0o700, exist_ok=True)
+    staging = os.open(store / "staging", os.O_RDONLY)
+    try:
+        yield staging
+    finally:
+        # Closing is not enough while a forked child has a copy of the descriptor.
+        fcntl.flock(staging, fcntl.LOCK_UN)
+        os.close(staging)
 
 
 def unwritable(store: Path, error: OSError) -> KorgError:
@@ -189,9 +225,8 @@ def unwritable(store: Path, error: OSError) -> KorgError:
 
 
 def _sweep(store: Path) -> None:
-    if leftovers := list((store / "staging").iterdir()):
-        for index in (store / "objects/pack").glob("*.idx"):
-            if not index.with_suffix(".pack").exists():
-                index.unlink()
-        for leftover in leftovers:
-            leftover.unlink()
+    for index in (store / "objects/pack").glob("*.idx"):
+        if not index.with_suffix(".pack").exists():
+            index.unlink()
+    for leftover in list((store / "staging").iterdir()):
+        leftover.unlink()

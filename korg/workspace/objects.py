@@ -14,7 +14,8 @@ Kind = Literal["commit", "tree", "blob"]
 FILE, EXECUTABLE, LINK, FOLDER = "100644", "100755", "120000", "40000"
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
-_PACK_TYPES = {"commit": 1, "tree": 2, "blob": 3}
+PACK_TYPES: dict[Kind, int] = {"commit": 1, "tree": 2, "blob": 3}
+_OFFSET_DELTA = 6
 _LARGE_OFFSET = 1 << 31
 
 
@@ -64,21 +65,38 @@ def encode_loose(kind: Kind, data: bytes) -> bytes:
 
 
 class PackWriter:
-    """Streams objects into a pack without deltas."""
+    """Streams objects into a pack, compressed at zlib's `level`."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, level: int = 1) -> None:
         self.file = file
+        self._level = level
         self._rows: list[tuple[bytes, int, int]] = []
         self._offset = file.write(bytes(12))
 
     def add(self, oid: str, kind: Kind, data: bytes) -> None:
-        head = bytearray([_PACK_TYPES[kind] << 4 | len(data) & 15])
+        self._add(oid, PACK_TYPES[kind], b"", data)
+
+    def add_delta(self, oid: str, delta: bytes) -> None:
+        """Add an object as a delta of the one that was added last."""
+        distance = self._offset - self._rows[-1][2]
+        base = [distance & 127]
+        while distance := distance >> 7:
+            distance -= 1
+            base.append(distance & 127 | 128)
+        self._add(oid, _OFFSET_DELTA, bytes(reversed(base)), delta)
+
+    def size(self) -> int:
+        """The bytes that the pack and its index will take."""
+        return self._offset + 28 * len(self._rows) + 1092 if self._rows else 0
+
+    def _add(self, oid: str, pack_type: int, base: bytes, data: bytes) -> None:
+        head = bytearray([pack_type << 4 | len(data) & 15])
         size = len(data) >> 4
         while size:
             head[-1] |= 128
             head.append(size & 127)
             size >>= 7
-        record = head + zlib.compress(data, 1)
+        record = head + base + zlib.compress(data, self._level)
         self._rows.append((bytes.fromhex(oid), zlib.crc32(record), self._offset))
         self._offset += self.file.write(record)
 

@@ -3,13 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from pathlib import Path
 
 from korg.durable import create_file, make_folder
 from korg.errors import KorgError
-from korg.workspace.database import BadObject, Batch, Reader, unwritable, writing
+from korg.workspace.database import BadObject, Batch, Reader, of_kind, unwritable, writing
 from korg.workspace.objects import EMPTY_TREE, FOLDER, Entry, Kind, decode_tree, encode_tree
 from korg.workspace.paths import parents, split
 
@@ -67,19 +67,32 @@ class Store:
     def inventory(self) -> set[str]:
         """The files that hold objects. While none of them goes, no object does."""
         objects = self.path / "objects"
-        return {
-            folder + name
-            for folder in os.listdir(objects)
-            if folder == "pack" or len(folder) == 2
-            for name in os.listdir(f"{objects}/{folder}")
-        }
+        names: set[str] = set()
+        for folder in os.listdir(objects):
+            if folder == "pack" or len(folder) == 2:
+                # gc removes the folders that it empties.
+                with suppress(FileNotFoundError):
+                    names.update(folder + name for name in os.listdir(f"{objects}/{folder}"))
+        return names
 
     def read(self, oid: str, kind: Kind) -> bytes:
-        try:
-            return self._reader.read(oid, kind)
-        except BadObject:
-            self._reader = reader = self.reader()  # It may be in a newer pack.
-            return reader.read(oid, kind)
+        return of_kind(oid, kind, self.load(oid))
+
+    def load(self, oid: str) -> tuple[Kind, bytes]:
+        with suppress(BadObject):
+            return self._reader.load(oid)
+        # It may be in a newer pack, and gc may move it again while that is looked for.
+        while True:
+            packs = self._packs()
+            self._reader = reader = self.reader()
+            try:
+                return reader.load(oid)
+            except BadObject:
+                if self._packs() == packs:
+                    raise
+
+    def _packs(self) -> set[Path]:
+        return set((self.path / "objects/pack").glob("*"))
 
     def read_blob(self, oid: str) -> bytes:
         return self.read(oid, "blob")
