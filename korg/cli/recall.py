@@ -37,7 +37,8 @@ def command(
         typer.Option("--limit", "-n", metavar="N", min=1, max=1000, help="Show the best N."),
     ] = 10,
     mode: Annotated[
-        Mode, typer.Option(help="auto is by words, and by meaning with the `semantic` extra.")
+        Mode,
+        typer.Option(help="words, semantic, substring, or auto: by words, and meaning if it can."),
     ] = "auto",
     as_json: AsJson = False,
 ) -> None:

@@ -54,7 +54,9 @@ def command(
     min_score: Annotated[
         float, typer.Option(metavar="X", help="With --query: the least cosine of a match.")
     ] = LEAST_COSINE,
-    mode: Annotated[ClassicMode, typer.Option(help="With --query: how to match.")] = "auto",
+    mode: Annotated[
+        ClassicMode, typer.Option(help="With --query: auto, semantic or substring.")
+    ] = "auto",
     introspect: Annotated[
         bool, typer.Option("--introspect", help="Describe this program as JSON.")
     ] = False,

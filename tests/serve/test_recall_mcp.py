@@ -46,7 +46,13 @@ async def test_a_client_of_0_1_gets_its_schema_text_and_errors(tmp_path):
         defaults = {
             key: each.get("default") for key, each in tool.input_schema["properties"].items()
         }
-        assert defaults == dict(query=None, top_n=5, min_score=0.3, mode="auto", tool_filter=None)
+        assert defaults == {
+            "query": None,
+            "top_n": 5,
+            "min_score": 0.3,
+            "mode": "auto",
+            "tool_filter": None,
+        }
         assert await recall("LLAMA") == (
             "[recall · substring] 1 match(es):\n"
             "  · seq=1 score=0.99 agent=a@1 tool=user_prompt :: Count llamas"

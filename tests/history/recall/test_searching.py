@@ -64,7 +64,8 @@ def test_hits_are_ranked_filtered_and_shown_near_their_words(recorder, folder):
         long = call(other, "Bash", {"command": "ls"}, {"output": f"{PADDING}walrus\x1b[2J"})
     hits = ask(project, "walrus").hits
     assert [hit.seq for hit in hits] == [prompt, reply.seq, long.seq]
-    assert hits[2].snippet.startswith("…") and hits[2].snippet.endswith("filler walrus\\x1b[2J")
+    assert hits[2].snippet.startswith("…")
+    assert hits[2].snippet.endswith("filler walrus\\x1b[2J")
     assert seqs(project, "walrus", limit=1) == [prompt]
     assert seqs(project, "walrus", tools=("llm_inference",)) == [reply.seq]
     assert seqs(project, "walrus", session="lat") == [long.seq]
@@ -109,8 +110,10 @@ def test_secrets_and_erased_blobs_leave_no_trace(recorder):
     project = recorder.project
     result = {"output": f"okapi {PADDING}", "error": f"tapir {TOKEN} {PADDING}"}
     event = call(recorder, "Bash", {"command": f"echo {TOKEN}"}, result)
-    assert seqs(project, "okapi") == [event.seq] and b"okapi" in index_bytes(project)
-    assert seqs(project, TOKEN) == [] and b"a1b2" not in index_bytes(project).lower()
+    assert seqs(project, "okapi") == [event.seq]
+    assert b"okapi" in index_bytes(project)
+    assert seqs(project, TOKEN) == []
+    assert b"a1b2" not in index_bytes(project).lower()
     blob = project.ledger.blobs.path(event.result["output"]["_ref"].removeprefix("sha256:"))
     aside = blob.rename(project.root.parent / "aside")
     with project.ledger.lock.held():
@@ -175,7 +178,8 @@ def test_a_replaced_ledger_is_noticed_and_all_projects_are_searched(tmp_path):
         assert (seqs(project, "otter"), seqs(project, "badger")) == ([], [seq])
     (stores[1] / "project.json").write_text("{")
     answer = recall_everywhere(Search(Query("sleeps", mode="words"), None))
-    assert len(answer.hits) == 1 and "was not searched" in answer.notes[0]
+    assert len(answer.hits) == 1
+    assert "was not searched" in answer.notes[0]
 
 
 def test_searches_and_erasures_can_overlap(recorder, korg, monkeypatch):
@@ -199,7 +203,8 @@ def test_searches_and_erasures_can_overlap(recorder, korg, monkeypatch):
 def test_the_command_shows_hits_and_explains_refusals(recorder, korg, tmp_path):
     seq = say(recorder, "feed the [bold]yak")
     shown = korg("recall", "yak", "feed", "--all", cwd=tmp_path).stdout
-    assert shown.startswith(f"{seq}  user_prompt") and "feed the [bold]yak" in shown
+    assert shown.startswith(f"{seq}  user_prompt")
+    assert "feed the [bold]yak" in shown
     assert "No session starts" in korg("recall", "yak", "--session", "zz", code=2).stderr
     with pytest.raises(KorgError, match="`semantic` extra"):
         ask(recorder.project, "yak", mode="semantic")
