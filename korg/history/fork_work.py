@@ -1,9 +1,9 @@
 """The work in a fork: reading it, and landing it in the parent."""
 
 import os
-from dataclasses import replace
 
 from korg.errors import Refusal
+from korg.history.fork_folder import ForkFolder
 from korg.history.forks import session_of
 from korg.history.interrupted import interrupted_restore
 from korg.history.origins import base_of, reference
@@ -17,34 +17,23 @@ from korg.history.travel import STEP_UNDONE
 from korg.ledger.events import TOOL_CALL, Event
 from korg.ledger.ledger import Ledger
 from korg.text import some
-from korg.workspace.folder import Folder
 from korg.workspace.merge import merge, with_tree
 from korg.workspace.meta import read_meta
 from korg.workspace.paths import covers, parents
 from korg.workspace.restore import Plan, plan_restore
 from korg.workspace.snapshot import Snapshot
 from korg.workspace.store import Tree
-from korg.workspace.surroundings import Surroundings
 from korg.workspace.transfer import Joined, copy_objects
-
-
-class _ForkFolder(Folder):
-    """Without the parent's git, a tracked file that an ignore rule matches would look deleted."""
-
-    def __init__(self, fork: Project) -> None:
-        cache = fork.path / "cache" / "fork-scan"
-        super().__init__(fork.root, fork.store, snapshot_settings(fork)[0], cache)
-        self._given = fork.store.paths(base_of(fork))
-
-    def surroundings(self) -> Surroundings:
-        outside = super().surroundings()
-        return replace(outside, tracked=outside.tracked.plus(sorted(map(os.fsencode, self._given))))
 
 
 def present_of(fork: Project) -> Snapshot:
     """The fork's files now. No event is recorded."""
     with fork.lock.held():
-        return _ForkFolder(fork).snapshot()
+        # A deleted folder would read as the deletion of every file.
+        if not fork.root.is_dir():
+            raise Refusal(f"The fork {fork.root} is gone.", "`korg rewind` brings its files back.")
+        cache = fork.path / "cache" / "fork-scan"
+        return ForkFolder(fork, snapshot_settings(fork)[0], cache).snapshot()
 
 
 def plan_fork_landing(recorder: Recorder, fork: Project) -> Plan:

@@ -1,0 +1,173 @@
+import os
+
+import pytest
+
+from korg.errors import KorgError, Refusal
+from korg.history import forks
+from korg.history.discarding import discard_fork, unstored_paths
+from korg.history.fork_work import land_fork, plan_fork_landing
+from korg.history.forks import create_fork, fork_origin, project_with_ledger, session_of
+from korg.history.origins import fork_state, forks_of, open_fork
+from korg.history.projects import store_paths
+from korg.history.recorder import Where
+from korg.history.runs import CANDIDATE, RUN_STARTED
+from korg.history.states import snapshot_of
+from korg.history.undo import undo
+from korg.history.verification import verify_project
+from korg.workspace.folder import Folder
+from korg.workspace.objects import FILE, object_id
+from tests.history.recordings import SHELL, changed, rewind_to, step
+from tests.support.folders import contents, git, write
+
+LINES = "1\n2\n3\n4\n5\n6\n7\n"
+
+
+@pytest.fixture
+def fork(recorder, tmp_path):
+    step(recorder, {"a": LINES, "b": "b", ".gitignore": "data/\n.env\n"})
+    with create_fork(recorder.project, None, tmp_path / "try") as made:
+        yield made
+        assert verify_project(made).valid
+
+
+def test_a_fork_is_the_folder_as_it_was_without_its_private_files(recorder, folder, tmp_path):
+    write(folder, {"src/run": "#!", "key": "k", ".gitignore": ".env\n"})
+    (folder / "src/run").chmod(0o750)
+    (folder / "key").chmod(0o600)
+    (folder / "empty/inner").mkdir(parents=True, mode=0o700)
+    (folder / "link").symlink_to("key")
+    then, expected = step(recorder, {".env": "SECRET"}), contents(folder, skip=[".env"])
+    step(recorder, {"key": "later"})
+    with create_fork(recorder.project, then.seq, tmp_path / "deep/try") as fork:
+        assert contents(fork.root) == expected
+        assert not fork.store.reader().has(object_id("blob", b"SECRET"))
+        origin = fork_origin(fork)
+        assert (origin.seq, origin.entry_hash) == (then.seq, then.hash)
+        assert project_with_ledger(origin.ledger_id).root == folder
+        assert recorder.ledger.last().body["fork"] == fork.ledger.id
+    assert fork_origin(recorder.project) is None
+
+
+@pytest.mark.parametrize("place", ["project/inside", "full", "full/file", "project"])
+def test_a_bad_place_is_refused_and_left_alone(recorder, tmp_path, place):
+    step(recorder, {"a": "a"})
+    write(tmp_path, {"full/file": "mine"})
+    before = contents(tmp_path)
+    with pytest.raises(KorgError):
+        create_fork(recorder.project, None, tmp_path / place)
+    assert (contents(tmp_path), len(store_paths())) == (before, 1)
+
+
+@pytest.mark.parametrize("at", ["copy_objects", "reference", "Where"])
+def test_an_interruption_leaves_no_half_fork(recorder, tmp_path, monkeypatch, at):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    step(recorder, {"d/a": "a"})
+    before = contents(tmp_path)
+    monkeypatch.setattr(forks, at, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        create_fork(recorder.project, None, tmp_path / "new/try")
+    assert (contents(tmp_path), len(store_paths())) == (before, 1)
+
+
+def test_applying_merges_and_later_brings_only_what_is_new(recorder, fork, folder):
+    write(fork.root, {"a": LINES.replace("1", "one"), "new": "n"})
+    (fork.root / "b").unlink()
+    step(recorder, {"a": LINES.replace("7", "seven")})
+    first = land_fork(recorder, fork)
+    assert changed(recorder, first) == {"a": "modified", "b": "deleted", "new": "added"}
+    assert first.args["fork"]["entry_hash"] == fork.ledger.last().hash
+    with pytest.raises(Refusal, match=f"since event {first.seq} applied it"):
+        land_fork(recorder, fork)
+    write(fork.root, {"a": LINES.replace("1", "uno")})
+    step(recorder, remove=["new"])
+    assert changed(recorder, land_fork(recorder, fork)) == {"a": "modified"}
+    assert (folder / "a").read_text() == LINES.replace("1", "uno").replace("7", "seven")
+
+
+@pytest.mark.parametrize("how", ["undo", "rewind"])
+def test_what_was_taken_back_can_be_applied_again(recorder, fork, folder, how):
+    write(fork.root, {"b": "changed"})
+    landing = land_fork(recorder, fork)
+    undo(recorder, [landing.seq]) if how == "undo" else rewind_to(recorder, landing.started - 1)
+    assert (folder / "b").read_text() == "b"
+    land_fork(recorder, fork)
+    assert (folder / "b").read_text() == "changed"
+
+
+def test_a_conflict_or_a_stale_preview_changes_nothing(recorder, fork, folder):
+    write(fork.root, {"new": "n"})
+    approved = plan_fork_landing(recorder, fork)
+    write(fork.root, {"b": "theirs"})
+    with pytest.raises(Refusal, match="after the preview"):
+        land_fork(recorder, fork, approved)
+    write(folder, {"b": "ours"})
+    before = contents(folder)
+    with pytest.raises(Refusal, match="conflicts with edits in b"):
+        land_fork(recorder, fork)
+    assert contents(folder) == before
+
+
+def test_the_parents_git_says_what_is_tracked_and_ignored(recorder, repo, tmp_path):
+    write(repo, {".gitignore": ".env*\n*.lock\n", ".env.example": "A=", "x.lock": "1"})
+    git(repo, "add", "--force", ".")
+    write(repo, {".git/info/exclude": "notes\n"})
+    with create_fork(recorder.project, None, tmp_path / "try") as fork:
+        write(fork.root, {".env.example": "B=", ".env": "SECRET", "notes": "mine"})
+        assert changed(recorder, land_fork(recorder, fork)) == {".env.example": "modified"}
+    assert not recorder.project.store.reader().has(object_id("blob", b"SECRET"))
+
+
+@pytest.mark.parametrize("kind", ["worktree", "candidate"])
+def test_a_personas_work_comes_with_the_fork_and_is_applied(recorder, folder, tmp_path, kind):
+    store, base = recorder.project.store, snapshot_of(step(recorder, {"a": "old"})).tree
+    recorder.record(RUN_STARTED, {"base": base}, Where())
+    if kind == "worktree":
+        write(tmp_path / "tree", {"a": "built"})
+        worktree = Folder(tmp_path / "tree", store, recorder.folder.settings)
+        event = recorder.open_branch(worktree, "WorkerStarted", {}, Where())[1]
+    else:
+        tree = store.edited(base, {"a": (FILE, store.write_blob(b"built"))})
+        event = recorder.record(CANDIDATE, {"base": base, "tree": tree}, Where())
+    with create_fork(recorder.project, event.seq, tmp_path / "try") as fork:
+        assert (fork.root / "a").read_text() == "built"
+        land_fork(recorder, fork)
+    assert (folder / "a").read_text() == "built"
+
+
+def test_a_discarded_fork_comes_back_with_a_rewind(recorder, fork):
+    write(fork.root, {"b": "unrecorded", ".env": "mine"})
+    before = contents(fork.root)
+    event = discard_fork(fork)
+    assert os.listdir(fork.root.parent) == ["project"]
+    assert [fork_state(each) for each, _ in forks_of(recorder.project)] == ["discarded"]
+    with session_of(fork, "rewind") as inside:
+        rewind_to(inside, event.seq)
+    assert (contents(fork.root), fork_state(fork)) == (before, "open")
+
+
+def test_discarding_spares_unstored_files_and_running_steps(fork):
+    write(fork.root, {"data/x": "x", ".git/note": "y"})
+    with pytest.raises(Refusal, match=r"No snapshot holds .git/, data/"):
+        discard_fork(fork)
+    with session_of(fork, "exec") as inside:
+        inside.start(SHELL)
+        with pytest.raises(Refusal, match="still running"):
+            discard_fork(fork, unstored_paths(fork))
+    assert (fork.root / "data/x").exists()
+    discard_fork(fork, unstored_paths(fork))
+    assert not fork.root.exists()
+
+
+def test_only_a_forks_own_folder_counts_as_one(recorder, fork, folder):
+    (fork.root / "sub").mkdir()
+    for other in (folder, fork.root / "sub", folder.parent):
+        with pytest.raises(KorgError, match="is not a fork"):
+            open_fork(other)
+    discard_fork(fork)
+    fork.root.mkdir()
+    with pytest.raises(Refusal, match="was discarded"):
+        open_fork(fork.root)
+    with create_fork(recorder.project, None, fork.root) as again:
+        assert open_fork(fork.root).path == again.path != fork.path
