@@ -9,7 +9,7 @@ from korg.history.blame.credits import Credit
 from korg.history.blame.lines import Sought
 from korg.history.blame.versions import Version, version_at, version_now
 from korg.history.blame.walk import Trail, Walk
-from korg.history.forks import project_with_ledger
+from korg.history.origins import project_with_ledger
 from korg.history.projects import Project
 from korg.text import one_line
 from korg.workspace.database import BadObject
@@ -51,7 +51,7 @@ def _credits(project: Project, path: str, version: Version, sought: Sought) -> d
         def opener(ledger_id: str) -> Project | None:
             if ledger_id == project.ledger.id:
                 return project
-            other = project_with_ledger(ledger_id)
+            other = project_with_ledger(ledger_id, project.home)
             return other and opened.enter_context(other)
 
         walk = Walk(project, opener)

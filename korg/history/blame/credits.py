@@ -39,10 +39,10 @@ class Credits:
         self._prompts: dict[str, list[Event]] = {}
 
     def of(self, event: Event) -> Credit:
+        if event.type == GAP or "ends_gap" in event.body:
+            return self.nobody("gap", event)
         if event.type == FILES_CHANGED:
             return self.nobody("outside", event)
-        if event.type == GAP:
-            return self.nobody("gap", event)
         if "shared_with" in event.body:
             return self.nobody("shared", event)
         return Credit(

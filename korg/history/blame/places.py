@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from korg.history.projects import Project
-from korg.history.states import snapshot_of, state_at
+from korg.history.states import last_snapshot, snapshot_of
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.events import REWIND, Event
@@ -31,7 +31,7 @@ class Place:
         return replace(cls.after(project, event), seq=event.started or event.seq - 1)
 
     def snapshot(self) -> Snapshot:
-        return state_at(self.project.ledger, self.branch, self.seq)
+        return last_snapshot(self.project.ledger, self.branch, self.seq)
 
     def blob(self, path: str) -> str | None:
         return blob_in(self.project, self.snapshot().tree, path)
@@ -50,10 +50,10 @@ class Place:
                     through = event.body["target_seq_id"]
                     break
                 if event.body.get("changes"):
-                    yield event, self._changes(event)
+                    yield event, self.changes_of(event)
 
-    def _changes(self, event: Event) -> list[Json]:
-        listed = event.body["changes"]
+    def changes_of(self, event: Event) -> list[Json]:
+        listed = event.body.get("changes", [])
         # Unpacking is the slow part of a long history, and plain paths need none.
         if isinstance(listed, list) and all(isinstance(c.get("path"), str) for c in listed):
             return listed

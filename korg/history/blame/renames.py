@@ -5,7 +5,9 @@ from contextlib import suppress
 
 from korg.history.blame.lines import likeness
 from korg.history.blame.places import Place
+from korg.history.projects import Project
 from korg.ledger.canonical import Json
+from korg.ledger.events import Event
 from korg.workspace.database import BadObject
 from korg.workspace.store import Store
 
@@ -25,6 +27,17 @@ def renamed_from(store: Store, change: Json, others: list[Json]) -> Json | None:
     data = store.read_blob(change["after"])
     scores = [likeness(data, store.read_blob(other["before"])) for other in deleted]
     return deleted[scores.index(max(scores))] if max(scores) >= _LEAST_LIKENESS else None
+
+
+def former_name(project: Project, step: Event, undo: Event, path: str) -> str:
+    """What `path` was called at `step`, as an undo takes back an edit of a file moved since."""
+    now = Place.after(project, undo)
+    changed = [change for change in now.changes_of(step) if change["before"]]
+    if any(change["path"] == path for change in changed):
+        return path
+    gone = [change | {"after": None} for change in changed if not now.blob(change["path"])]
+    old = renamed_from(project.store, {"path": path, "before": None, "after": now.blob(path)}, gone)
+    return old["path"] if old else path
 
 
 def moved_apart(

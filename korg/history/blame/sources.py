@@ -1,10 +1,12 @@
 """Where korg took the lines that it put in a folder: it restores and merges, and writes none."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from korg.history import runs, travel
 from korg.history.blame.credits import is_landing
 from korg.history.blame.places import Place, blob_in
+from korg.history.blame.renames import former_name
 from korg.history.projects import Project
 from korg.ledger import events
 from korg.ledger.canonical import Json
@@ -13,21 +15,27 @@ from korg.ledger.events import Event
 # The project that has a ledger, while its store exists.
 Opener = Callable[[str], Project | None]
 
+# A folder at one moment, and the file's path there.
+Source = tuple[Place, str]
+
 # A worker's tools whose `tree` argument is put, or merged, into its folder.
 _TREE_TOOLS = ("merge", "rollback", "catch_up")
 
 
-def sources(project: Project, event: Event, path: str, opener: Opener) -> list[Place] | None:
+def sources(project: Project, event: Event, path: str, opener: Opener) -> list[Source] | None:
     """None if the event wrote its lines itself."""
     ledger = project.ledger
     match event.type:
         case travel.PATHS_RESTORED:
-            return [Place(project, ledger.id, event.body["target_seq_id"])]
+            return [(Place(project, ledger.id, event.body["target_seq_id"]), path)]
         case travel.STEP_UNDONE:
-            undone = sorted(ledger.unpack(event.body["undoes"]))
-            return [Place.before(project, ledger.event(seq)) for seq in undone]
+            undone = map(ledger.event, ledger.unpack(event.body["undoes"]))
+            return [
+                (Place.before(project, step), former_name(project, step, event, path))
+                for step in undone
+            ]
         case events.RESTORE_UNDONE:
-            return [Place.before(project, event)]
+            return [(Place.before(project, event), path)]
     if is_landing(event):
         if "fork" in event.args:
             return _linked(event.args["fork"], path, opener)
@@ -36,11 +44,11 @@ def sources(project: Project, event: Event, path: str, opener: Opener) -> list[P
         return _makers(project, event, event.args["tree"], path, event.tag("worker"))
     if event.tag("aside") == "put_back":
         client = ledger.last(session=event.session, tool="client", through=event.seq)
-        return [Place.before(project, client)] if client else []
+        return [(Place.before(project, client), path)] if client else []
     return None
 
 
-def beginnings(project: Project, first: Event, path: str, opener: Opener) -> list[Place]:
+def beginnings(project: Project, first: Event, path: str, opener: Opener) -> list[Source]:
     """Where the first snapshot of a branch came from, if korg made that folder."""
     if first.branch != project.ledger.id:
         return _makers(project, first, first.body["after"]["tree"], path, first.tag("worker"))
@@ -48,7 +56,7 @@ def beginnings(project: Project, first: Event, path: str, opener: Opener) -> lis
     return _linked(forked.body["parent"], path, opener) if forked else []
 
 
-def _linked(link: Json, path: str, opener: Opener) -> list[Place]:
+def _linked(link: Json, path: str, opener: Opener) -> list[Source]:
     other = opener(link["ledger_id"])
     event = other and other.ledger.last(through=link["seq"])
     if not other or not event or event.hash != link["entry_hash"]:
@@ -56,18 +64,20 @@ def _linked(link: Json, path: str, opener: Opener) -> list[Place]:
     return _at(other, event, path)
 
 
-def _at(project: Project, event: Event, path: str) -> list[Place]:
+def _at(project: Project, event: Event, path: str) -> list[Source]:
     if event.type == runs.CANDIDATE:
         return _makers(project, event, event.body["tree"], path, event.body.get("name"))
-    return [Place.after(project, event)]
+    return [(Place.after(project, event), path)]
 
 
-def _makers(project: Project, user: Event, tree: str, path: str, worker: str | None) -> list[Place]:
+def _makers(
+    project: Project, user: Event, tree: str, path: str, worker: str | None
+) -> list[Source]:
     """Where, in the run of the event `user`, the version that `tree` has of `path` came about."""
     ledger, oid = project.ledger, blob_in(project, tree, path)
     run = next(ledger.find(session=user.session, type=runs.RUN_STARTED, through=user.seq), None)
     if run and blob_in(project, run.body["base"], path) == oid:
-        return [Place(project, ledger.id, run.seq)]
+        return [(Place(project, ledger.id, run.seq), path)]
     # Rivals can write the same bytes, so the worker's own team and the exact tree go first.
     makers = sorted(
         _steps_to(project, user, path, oid),
@@ -76,12 +86,13 @@ def _makers(project: Project, user: Event, tree: str, path: str, worker: str | N
             step.body["after"]["tree"] != tree,
         ),
     )
-    return [Place.after(project, step) for step in makers[:1]]
+    return [(Place.after(project, step), path) for step in makers[:1]]
 
 
 def _team(worker: str | None) -> str:
     """The end of a worker's or a candidate's name, which gives its round and rival."""
-    return (worker or "").rpartition("-")[2]
+    ending = re.search(r"(-[a-h])?(-r\d+)?$", worker or "")
+    return ending[0] if ending else ""
 
 
 def _steps_to(project: Project, user: Event, path: str, oid: str | None) -> Iterator[Event]:

@@ -8,7 +8,7 @@ from korg.history.blame.credits import Credit, Credits, is_landing
 from korg.history.blame.lines import Sought
 from korg.history.blame.places import Place
 from korg.history.blame.renames import moved_apart, renamed_from
-from korg.history.blame.sources import Opener, beginnings, sources
+from korg.history.blame.sources import Opener, Source, beginnings, sources
 from korg.history.projects import Project
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
@@ -96,12 +96,12 @@ class Walk:
                 return
         self._begin(replace(trail, sought=sought))
 
-    def _restored(self, event: Event, trail: Trail, change: Json, places: list[Place]) -> None:
+    def _restored(self, event: Event, trail: Trail, change: Json, places: list[Source]) -> None:
         project, path, sought = trail.place.project, trail.path, trail.sought
         # A path restore replaces the file whole. All else keeps the lines that were there.
         if event.type != travel.PATHS_RESTORED:
             sought = self._send(Place.before(project, event), path, change["before"], sought)
-        sought = self._seek(places, path, sought)
+        sought = self._seek(places, sought)
         if is_landing(event) and "fork" in event.args and not places:
             self._settle(sought, self._credit(project).nobody("fork", event))
 
@@ -109,12 +109,12 @@ class Walk:
         project, first = trail.place.project, trail.place.first()
         sought, _ = _split(project, Place.after(project, first).blob(trail.path), trail.sought)
         if places := beginnings(project, first, trail.path, self._opener):
-            self._seek(places, trail.path, sought)
+            self._seek(places, sought)
         elif first.branch == project.ledger.id:
             self._settle(sought, BEFORE)
 
-    def _seek(self, places: list[Place], path: str, sought: Sought) -> Sought:
-        for place in places:
+    def _seek(self, places: list[Source], sought: Sought) -> Sought:
+        for place, path in places:
             if sought:
                 sought = self._send(place, path, place.blob(path), sought)
         return sought

@@ -1,0 +1,84 @@
+import json
+import signal
+import sysconfig
+import venv
+
+from tests.history.recordings import session, step
+from tests.support.folders import contents, write
+from tests.support.model_server import ModelServer, call, say
+from tests.support.projects import (
+    CALCULATOR,
+    FIXED,
+    eventually,
+    ledger_path,
+    served_by,
+    start_korg,
+)
+
+
+def test_blame_shows_each_prompt_once_and_no_escape_code(korg, folder):
+    write(folder, {"src/a": "old\n"})
+    with session(folder) as recorder:
+        recorder.prompt("Paint [/it] \x1b[2J")
+        one = step(recorder, {"src/a": "\x1b[31mred\nold\n"}).seq
+        two = step(recorder, {"src/a": "\x1b[31mred\nold\nend"}).seq
+    assert korg("blame", "a", cwd=folder / "src").stdout.splitlines() == [
+        f"{one} test   1 │ \\x1b[31mred",
+        "  before 2 │ old",
+        f"{two} test   3 │ end",
+        "",
+        f"{one}, {two} test  2 lines",
+        "  Paint [/it] \\x1b[2J",
+        "before: from before recording began",
+    ]
+    lines = json.loads(korg("blame", "src/a", "--seq", one, "--json").stdout)
+    assert [(line["line"], line["seq"]) for line in lines] == [(1, one), (2, None)]
+
+
+def test_a_landed_line_is_the_personas_and_has_the_goal(korg, folder):
+    write(folder, CALCULATOR)
+    with ModelServer([call("write_file", path="calc.py", content=FIXED), say("Done.")]) as server:
+        check = ("--check", "grep -q + calc.py")
+        korg("--goal", "Fix the sum", "--mode", "instant", *served_by(server), *check)
+    *others, last = json.loads(korg("blame", "calc.py", "--json").stdout)
+    assert {line["origin"] for line in others} == {"before"}
+    assert (last["prompt"], last["action"]) == ("Fix the sum", "write_file calc.py")
+    assert last["agent"].startswith("agent:benjamin")
+
+
+def test_bisect_tests_old_code_through_an_editable_install(korg, folder):
+    venv.create(folder / ".venv", symlinks=True)
+    packages = sysconfig.get_path("purelib", "venv", {"base": folder / ".venv"})
+    write(packages, {"calc.pth": f"{folder / 'src'}\n"})
+    write(folder, {".gitignore": ".venv\n", "src/calc.py": "x = 1\n"})
+    with session(folder) as recorder:
+        recorder.prompt("Tidy up")
+        broke = step(recorder, {"src/calc.py": "x = 2\n"}).seq
+        step(recorder, {"notes": "later"})
+    before, events = contents(folder), ledger_path().read_bytes()
+    shown = korg("bisect", "--", "python", "-c", "import calc; assert calc.x == 1").stdout
+    for part in (f"Step {broke} broke it", "Tidy up", "-x = 1\n+x = 2", f"korg undo {broke}"):
+        assert part in shown
+    assert (contents(folder), ledger_path().read_bytes()) == (before, events)
+
+
+def test_bisect_offers_no_undo_of_an_edit_by_nobody(korg, folder):
+    write(folder, {"sub/a": "ok"})
+    with session(folder) as recorder:
+        step(recorder)
+        write(folder, {"sub/a": "no"})
+        edit = step(recorder).started - 1
+    found = json.loads(korg("bisect", "--json", "grep", "ok", "a", cwd=folder / "sub").stdout)
+    assert (found["seq"], found["origin"], found["undo"]) == (edit, "outside", None)
+
+
+def test_ctrl_c_leaves_the_folder_alone_and_no_scratch(folder):
+    with session(folder) as recorder:
+        step(recorder, {"a": "1"})
+    before, worktrees = contents(folder), recorder.project.path / "worktrees"
+    process = start_korg(folder, "bisect", "--", "sh", "-c", "mv a began; sleep 60")
+    eventually(lambda: any(worktrees.glob("*/trees/bisect/began")))
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=30)
+    assert process.returncode == 130
+    assert (contents(folder), list(worktrees.iterdir())) == (before, [])
