@@ -17,6 +17,7 @@ from korg.history.campaigns import resume_command
 from korg.history.describe import describe
 from korg.history.interrupted import interrupted_restore
 from korg.history.listing import Query, newest_entries
+from korg.history.origins import Origin, fork_origin, project_with_ledger
 from korg.history.pauses import PAUSED, pause_at
 from korg.history.projects import Project, project_at, project_root
 from korg.history.space import settings_of, size_warning
@@ -30,6 +31,7 @@ class Status:
     """The keys of `--json`."""
 
     root: str
+    fork_of: Origin | None = None
     ledger: str | None = None
     events: int = 0
     tip: str | None = None
@@ -83,6 +85,7 @@ def _fill(status: Status, project: Project) -> None:
         status.gaps, status.running = gaps_and_running(project)
         if pause := pause_at(ledger):
             status.paused = f"{pause.body['reason']} {pause.body[PAUSED]}"
+        status.fork_of = fork_origin(project)
         status.last_run = last_run(project)
         status.next = _advice(status.last_run, tip)
     if intent := interrupted_restore(project):
@@ -124,6 +127,8 @@ def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Tex
     yield "project", Text(one_line(status.root), "bold")
     if not os.path.isdir(status.root):
         yield "", Text("The folder is gone; `korg rewind` can bring it back.", "yellow")
+    if origin := status.fork_of:
+        yield "fork", f"of {_parent(origin)} at its event {origin.seq}"
     yield "ledger", one_line(str(status.ledger))
     yield "", f"{count(status.events, 'event')}, {decimal(status.disk_bytes)} with snapshots"
     if status.size_warning:
@@ -153,6 +158,13 @@ def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Tex
         if not run.landed and run.stop_detail not in (run.summary or ""):
             yield "", one_line(run.stop_detail, 400)
     yield "next", one_line(status.next)
+
+
+def _parent(origin: Origin) -> str:
+    if parent := project_with_ledger(origin.ledger_id):
+        with parent:
+            return one_line(str(parent.root))
+    return "a project that korg no longer has"
 
 
 def _hooks(hooks: list[Health]) -> Iterator[tuple[str, str | Text]]:

@@ -9,7 +9,7 @@ from functools import partial
 from uuid import uuid4
 
 from korg.errors import Refusal
-from korg.history.pauses import NO_SNAPSHOT, PAUSED, pause_at, pause_between
+from korg.history.pauses import NO_SNAPSHOT, PAUSED, pause_at
 from korg.history.presence import LAPSES_AFTER, present
 from korg.history.projects import Project
 from korg.history.space import LimitedFolder, due_warning, scan_cache, settings_of, within_limits
@@ -24,6 +24,7 @@ from korg.history.steps import (
     record_gap,
     why_unknown,
 )
+from korg.history.upkeep import after_recording
 from korg.ledger.canonical import Json
 from korg.ledger.events import (
     FILES_CHANGED,
@@ -241,6 +242,7 @@ class Recorder:
         settings = settings_of(self.project)
         if warning := due_warning(self.project, settings.store):
             self.warn(warning)
+        after_recording(self.project, settings)
 
     def difference(self, before: Snapshot, after: Snapshot) -> Json:
         return difference(self.project, before, after)
@@ -303,8 +305,6 @@ class Recorder:
             if isinstance(after, str):
                 fields = fields | {"started": start.seq, NO_SNAPSHOT: after}
             else:
-                if not start.snapshot and not pause_between(self.ledger, 0, session=self.session):
-                    self.record(GAP, {"reason": start.body[NO_SNAPSHOT]}, Where(start.seq))
                 fields = fields | outcome(self.project, start, after)
             event = self.record(event_type, fields, where, source_id)
             self._open.discard(start.seq)

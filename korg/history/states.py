@@ -21,16 +21,8 @@ def snapshot_of(event: Event) -> Snapshot:
 
 
 def changes_of(ledger: Ledger, event: Event) -> list[Change]:
-    """The changes credited to it. `require_changes` tells none from unknown."""
+    """The changes credited to it. With `NO_SNAPSHOT` that is none, whatever it did."""
     return [Change(**change) for change in ledger.unpack(event.body.get("changes", []))]
-
-
-def require_changes(event: Event) -> None:
-    if NO_SNAPSHOT in event.body:
-        raise Refusal(
-            f"korg does not know what step {event.seq} changed. {event.body[NO_SNAPSHOT]}",
-            "`korg rewind` can go back to a step before the gap; `korg log` shows them.",
-        )
 
 
 def changes_field(changes: list[Change]) -> list[Json]:

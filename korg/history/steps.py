@@ -24,7 +24,7 @@ def outcome(project: Project, start: Event, after: Snapshot) -> Json:
     """The fields of the event that closes `start`. One that met a pause is credited nothing."""
     if reason := why_unknown(project.ledger, start):
         credit_nobody(project, after)
-        return {"started": start.seq, "after": asdict(after), NO_SNAPSHOT: reason}
+        return {"started": start.seq, NO_SNAPSHOT: reason}
     fields = {"started": start.seq} | difference(project, snapshot_of(start), after)
     overlapping = _overlapping(project.ledger, start)
     return fields | {"shared_with": overlapping} if overlapping else fields
@@ -89,7 +89,7 @@ def record_gap(ledger: Ledger, start: Event, fields: Json) -> None:
 def _overlapping(ledger: Ledger, start: Event) -> list[int]:
     """The other steps that could have written to this step's branch while it ran."""
     seqs = {other.seq for other in open_steps_of(ledger, start.branch)}
-    for event in ledger.find(snapshot_of=str(start.branch), after=start.seq):
-        if event.started:
+    for event in ledger.find(branch=str(start.branch), after=start.seq):
+        if event.started and (event.snapshot or NO_SNAPSHOT in event.body):
             seqs.add(event.started)
     return sorted(seqs - {start.seq})

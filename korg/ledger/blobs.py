@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from korg.durable import replace_file
+from korg.durable import create_file, replace_file, sync_folder
 from korg.errors import KorgError
 from korg.ledger.canonical import Json, canonical
 
@@ -40,10 +40,26 @@ class Blobs:
         try:
             data = self.path(sha256).read_bytes()
         except FileNotFoundError:
+            if self.is_forgotten(sha256):
+                hint = "`korg forget` erased it for good."
+                raise MissingBlob(f"Blob {sha256[:12]} was forgotten.", hint) from None
             raise MissingBlob(f"Blob {sha256[:12]} is not in the store.", hint) from None
         if hashlib.sha256(data).hexdigest() != sha256:
             raise MissingBlob(f"Blob {sha256[:12]} does not match its hash.", hint)
         return data
+
+    def erase(self, sha256: str) -> None:
+        """A mark stays, so that a reader can tell this from damage."""
+        create_file(self._mark(sha256), b"")
+        if (path := self.path(sha256)).exists():
+            path.unlink()
+            sync_folder(path.parent)
+
+    def is_forgotten(self, sha256: str) -> bool:
+        return self._mark(sha256).exists()
+
+    def _mark(self, sha256: str) -> Path:
+        return self._folder.with_name("forgotten") / sha256
 
     def stow(self, value: Any, label: str, payload_refs: list[Json]) -> Any:
         """`value` itself if it is small, else a reference, which `payload_refs` gains too."""

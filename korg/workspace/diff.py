@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from korg.workspace.erased import is_marked
 from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, Entry
 from korg.workspace.snapshot import Change
 from korg.workspace.store import Store
@@ -20,6 +21,8 @@ class Patch:
     added: int
     removed: int
     binary: bool
+    # One side was erased, so `text` only says so.
+    forgotten: bool = False
 
 
 def changes(store: Store, before_tree: str, after_tree: str) -> list[Change]:
@@ -50,13 +53,20 @@ def _file_and_tree(entry: Entry | None) -> tuple[Entry | None, str]:
     return (None, entry.oid) if entry and entry.mode == FOLDER else (entry, EMPTY_TREE)
 
 
+def is_forgotten(store: Store, oid: str | None) -> bool:
+    """A later snapshot may have stored it again."""
+    return oid is not None and is_marked(store.path, oid) and not store.reader().has(oid)
+
+
 def patch(store: Store, change: Change) -> Patch:
     import pygit2
 
-    if change.status == "modified" and (change.before_mode == LINK) != (change.after_mode == LINK):
-        return _type_change(store, change)
     a, b = _quoted(f"a/{change.path}"), _quoted(f"b/{change.path}")
     text = f"diff --git {a} {b}\n{_mode_lines(change)}"
+    if is_forgotten(store, change.before) or is_forgotten(store, change.after):
+        return Patch(f"{text}@@ a version of this file was forgotten @@\n", 0, 0, False, True)
+    if change.status == "modified" and (change.before_mode == LINK) != (change.after_mode == LINK):
+        return _type_change(store, change)
     old, new = (store.read_blob(oid) if oid else b"" for oid in (change.before, change.after))
     if old == new:
         return Patch(text, 0, 0, binary=False)

@@ -11,11 +11,11 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from korg.cli.output import out
+from korg.cli.output import notice, out
 from korg.cli.render.words import signed
 from korg.ledger.canonical import Json
-from korg.text import count, printable
-from korg.workspace.diff import Patch, patch
+from korg.text import count, one_line, printable
+from korg.workspace.diff import Patch, is_forgotten, patch
 from korg.workspace.objects import LINK
 from korg.workspace.snapshot import Change
 from korg.workspace.store import Store
@@ -54,7 +54,7 @@ def write_patch(store: Store, changes: Iterable[Change]) -> None:
     """For a pipe: exact to the byte, so a file that is not UTF-8 text goes as a binary patch."""
     # Under PYTHONUNBUFFERED, stdout's own binary layer may write only part of what it is given.
     with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:
-        for part in (part for change in changes for part in _parts(change)):
+        for part in (part for change in _whole(store, changes) for part in _parts(change)):
             found = patch(store, part)
             exact = not found.binary and "\ufffd" not in found.text
             pipe.write((found.text if exact else _binary(store, part, found)).encode())
@@ -65,11 +65,22 @@ def changes_json(store: Store, changes: Iterable[Change], *, patches: bool = Tru
     for change in changes:
         found = patch(store, change)
         counts = {"added": found.added, "removed": found.removed, "binary": found.binary}
+        counts |= {"forgotten": True} if found.forgotten else {}
         described.append(asdict(change) | counts | ({"patch": found.text} if patches else {}))
     return described
 
 
+def _whole(store: Store, changes: Iterable[Change]) -> Iterator[Change]:
+    for change in changes:
+        if is_forgotten(store, change.before) or is_forgotten(store, change.after):
+            notice(f"The patch lacks {one_line(change.path)}: a version of it was forgotten.")
+        else:
+            yield change
+
+
 def _counts(found: Patch) -> Text:
+    if found.forgotten:
+        return Text("forgotten", "yellow")
     if found.binary:
         return Text("binary", "dim")
     return Text.assemble((f"+{found.added}", "green"), " ", (f"-{found.removed}", "red"))

@@ -1,0 +1,128 @@
+"""`korg forget`."""
+
+import os
+import re
+import sys
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from korg.cli.context import reading
+from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
+from korg.errors import KorgError, Refusal
+from korg.history.checkpoints import seq_named
+from korg.history.erasing import erase_copies, forget
+from korg.history.leaks import Leak, leak_of_id, leak_of_path, leak_of_text
+from korg.history.projects import Project, current_folder
+from korg.history.versions import Versions
+from korg.text import count, one_line, some
+
+_ID = re.compile("(?:sha256:)?([0-9a-f]{8,64})")
+_LISTED = 20
+
+
+def command(
+    what: Annotated[
+        str | None,
+        typer.Argument(metavar="PATH|ID", help="A file, a file version's id or a blob's hash."),
+    ] = None,
+    seq: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Only the file as it was after this step. Default: all."),
+    ] = None,
+    text: Annotated[
+        bool, typer.Option("--text", help="Read the secret from stdin or a prompt, and find it.")
+    ] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a leaked file version or blob from the store and its indexes, for good."""
+    if bool(what) == text or (text and seq):
+        raise KorgError(
+            "Name what leaked in one way.",
+            "korg forget PATH [--seq N], korg forget ID, or korg forget --text.",
+        )
+    with reading() as project:
+        leak = _named(project, what, seq) if what else leak_of_text(project, _secret())
+        if leak.in_folder:
+            notice(
+                f"The folder still holds it, so the next snapshot will store it again: "
+                f"{some(leak.in_folder)}. Take it out there first."
+            )
+        for line in _preview(leak):
+            (err if as_json else out).print(line)
+        recorded = None if dry_run else _erase(project, leak, yes)
+    if as_json:
+        facts = {key: value for key, value in vars(leak).items() if key != "unpublished"}
+        emit_json({"seq": recorded, "dry_run": dry_run} | facts)
+    elif recorded:
+        out.print(f"Erased, and recorded as event {recorded}. Replace the secret all the same.")
+
+
+def _named(project: Project, what: str, seq: str | None) -> Leak:
+    path = _in_project(project.root, what)
+    as_id = None if seq else _ID.fullmatch(what.lower())
+    if as_id and not any(path in paths for paths in Versions(project).paths.values()):
+        return leak_of_id(project, as_id[1])
+    return leak_of_path(project, path, seq_named(project, seq) if seq else None)
+
+
+def _in_project(root: Path, name: str) -> str:
+    here = current_folder()
+    path = Path(os.path.normpath((here if here.is_relative_to(root) else root) / name))
+    return os.path.relpath(path.parent.resolve() / path.name, root)
+
+
+def _secret() -> bytes:
+    if sys.stdin.isatty():
+        return os.fsencode(typer.prompt("The secret (not shown)", hide_input=True, err=True))
+    return sys.stdin.buffer.read().removeprefix(BOM_UTF8)
+
+
+def _erase(project: Project, leak: Leak, yes: bool) -> int | None:
+    if not (leak.objects or leak.blobs):
+        # An interrupted run may have got as far as the indexes.
+        erase_copies(project)
+        return None
+    if not yes and not can_ask():
+        raise Refusal("This cannot be undone, so nothing was erased.", "Confirm it with --yes.")
+    if not yes and not agrees("Erase for good? No rewind can bring it back."):
+        raise Refusal("Nothing was erased.")
+    try:
+        return forget(project, leak).seq
+    except KeyboardInterrupt:
+        notice("Some copies may remain. Run the same command again to finish.")
+        raise
+
+
+def _preview(leak: Leak) -> Iterator[str]:
+    rows = [
+        f"file {oid[:12]}  {some(paths) or '(in no step)'}" for oid, paths in leak.objects.items()
+    ]
+    rows += [f"blob {name[:12]}  {_events(seqs)}" for name, seqs in leak.blobs.items()]
+    if rows:
+        versions, blobs = count(len(leak.objects), "file version"), count(len(leak.blobs), "blob")
+        yield f"To erase: {versions} and {blobs}"
+        yield from (f"  {row}" for row in rows[:_LISTED])
+        if rows[_LISTED:]:
+            yield f"  and {len(rows) - _LISTED:,} more; --json lists all"
+    else:
+        yield "No stored file version or blob holds it."
+    if leak.events:
+        yield f"Stays in the text of {_events(leak.events)}: erasing that would break the chain."
+    if leak.in_names:
+        yield f"Stays in the name of a file or branch, in {count(leak.in_names, 'object')}."
+    for path in leak.in_store:
+        yield f"Stays in {one_line(path)}, which you can delete when no run needs it."
+    for root in leak.projects:
+        yield f"A fork or other project has a copy; run this there too: {one_line(root)}"
+
+
+def _events(seqs: list[int]) -> str:
+    listed = some([str(seq) for seq in seqs], _LISTED)
+    return f"event{'s' * (len(seqs) > 1)} {listed}" if seqs else "(in no event)"
