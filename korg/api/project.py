@@ -1,7 +1,7 @@
 """A folder and its history."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -10,11 +10,12 @@ from korg.api.session import Session, checked
 from korg.api.values import Change, Event, Rewind, Verification
 from korg.errors import KorgError, Refusal
 from korg.history import previews, projects
+from korg.history.checkpoints import create_checkpoint, seq_named, target_named
 from korg.history.entries import Entry
 from korg.history.ingest import Name, check_call
 from korg.history.interrupted import interrupted_restore
 from korg.history.listing import Query, list_entries
-from korg.history.recorder import new_session, recording
+from korg.history.recorder import Recorder, new_session, recording
 from korg.history.rewind import (
     Preview,
     Target,
@@ -22,12 +23,10 @@ from korg.history.rewind import (
     redo_target,
     rewind,
     snapshot_settings,
-    target_after,
-    target_before,
 )
+from korg.history.undo import plan_undo, undo, undo_to_redo
 from korg.history.verification import verify_project
 from korg.ledger.events import PROMPT
-from korg.ledger.ledger import Ledger
 from korg.settings import load_settings
 
 _DOOR = "korg:api"
@@ -68,14 +67,28 @@ class Project:
         if damage := self._ledger.damage():
             raise KorgError(f"The ledger is damaged: {damage}.", "Run `korg verify`.")
 
-    def rewind(self, seq: int, *, before: bool = False, dry_run: bool = False) -> Rewind:
+    def rewind(self, seq: int | str, *, before: bool = False, dry_run: bool = False) -> Rewind:
         """Restore the folder as it was just after event `seq`, or just `before` it."""
-        aim = target_before if before else target_after
-        return self._go(lambda ledger: aim(ledger, checked("seq", seq, int)), dry_run)
+        with self._restoring("rewind") as recorder:
+            return _go(recorder, target_named(self._project, _word(seq), before=before), dry_run)
+
+    def undo(self, seq: int | str, *, dry_run: bool = False) -> Rewind:
+        """Reverse one step and leave later work alone. A conflict is a `Refusal`."""
+        with self._restoring("undo") as recorder:
+            return _undo(recorder, seq_named(self._project, _word(seq)), dry_run)
 
     def redo(self, *, dry_run: bool = False) -> Rewind:
-        """Take the last rewind back."""
-        return self._go(redo_target, dry_run)
+        """Take the last rewind or undo back."""
+        with self._restoring("rewind") as recorder:
+            if later := undo_to_redo(self._ledger):
+                return _undo(recorder, later.seq, dry_run, redo=True)
+            return _go(recorder, redo_target(self._ledger), dry_run)
+
+    def checkpoint(self, name: str) -> int:
+        """Name the present, and return the seq that the name stands for."""
+        with self._restoring("checkpoint") as recorder:
+            event = create_checkpoint(recorder, checked("name", name, str))
+        return int(event.body["target_seq_id"])
 
     def verify(self) -> Verification:
         """Check every hash, link and signature of the ledger, and its signed head."""
@@ -98,11 +111,12 @@ class Project:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _go(self, aim: Callable[[Ledger], Target], dry_run: bool) -> Rewind:
+    @contextmanager
+    def _restoring(self, kind: str) -> Iterator[Recorder]:
         project = self._project
         settings, _ = snapshot_settings(project)
         with (
-            recording(project, settings, new_session("rewind"), recorded_by=_DOOR) as recorder,
+            recording(project, settings, new_session(kind), recorded_by=_DOOR) as recorder,
             project.lock.held(),
         ):
             if intent := interrupted_restore(project):
@@ -110,10 +124,30 @@ class Project:
                     f"The restore that began at event {intent.seq} was interrupted.",
                     "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
                 )
-            if dry_run:
-                return _rewind(None, preview(recorder, aim(self._ledger)))
-            event, done = rewind(recorder, aim(self._ledger), by=_DOOR)
-            return _rewind(event.seq, done)
+            yield recorder
+
+
+def _word(seq: int | str) -> str:
+    return seq if isinstance(seq, str) else str(checked("seq", seq, int))
+
+
+def _go(recorder: Recorder, target: Target, dry_run: bool) -> Rewind:
+    if dry_run:
+        return _rewind(None, preview(recorder, target))
+    event, done = rewind(recorder, target, by=_DOOR)
+    return _rewind(event.seq, done)
+
+
+def _undo(recorder: Recorder, seq: int, dry_run: bool, *, redo: bool = False) -> Rewind:
+    shown = plan_undo(recorder, [seq])
+    event = None if dry_run else undo(recorder, [seq], shown, _DOOR, redo=redo)
+    remarks = *previews.ignored_remarks(shown.plan), *previews.shared_remarks(shown)
+    return Rewind(
+        seq=event.seq if event else None,
+        target=shown.steps[0].seq,
+        paths=tuple(previews.plan_paths(shown.plan)),
+        notes=tuple(remark.text for remark in remarks),
+    )
 
 
 def _event(entry: Entry) -> Event:

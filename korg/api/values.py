@@ -35,9 +35,9 @@ class Event:
 
 @dataclass(frozen=True, kw_only=True)
 class Rewind:
-    # The rewind's own event. None for a dry run.
+    # The event of the rewind or undo itself. None for a dry run.
     seq: int | None
-    # The last event that stays on the live timeline.
+    # The last event that stays on the live timeline. For an undo, the step that it reverses.
     target: int
     paths: tuple[str, ...]
     # What a rewind leaves as it is, such as ignored files and git's refs, in sentences.

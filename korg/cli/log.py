@@ -1,7 +1,6 @@
 """`korg log`."""
 
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +10,11 @@ import typer
 
 from korg.cli.context import reading
 from korg.cli.output import err, out
+from korg.cli.paths import in_project
 from korg.cli.render.tree import show_lines, show_tree
 from korg.errors import KorgError
 from korg.history.entries import Entry
 from korg.history.listing import Query, list_entries, list_foreign, session_named
-from korg.history.projects import current_folder
 from korg.ledger.events import Event
 from korg.ledger.reading import open_contents
 from korg.text import count, one_line
@@ -75,7 +74,7 @@ def command(
         if session:
             query = replace(query, session=session_named(session, project.ledger.sessions(session)))
         if path:
-            query = replace(query, path=_in_project(path, project.root))
+            query = replace(query, path=in_project(path, project.root))
         _show(list_entries(project, query), as_json, capped)
 
 
@@ -109,15 +108,6 @@ def _show_file(file: Path, session: str | None, query: Query, as_json: bool, cap
             f"that cannot be read, first at {events.first_flaw}.",
             "`korg verify FILE` names each problem.",
         )
-
-
-def _in_project(path: str, root: Path) -> str:
-    """A path counts from the current folder, or from the root if that is outside the project."""
-    here = current_folder()
-    full = Path(os.path.normpath((here if here.is_relative_to(root) else root) / path))
-    if not full.is_relative_to(root):
-        raise KorgError(f"{path} is outside the project {root}.", "Name a path inside it.")
-    return str(full.relative_to(root))
 
 
 def _show(entries: Iterator[Entry], as_json: bool, capped: bool) -> None:

@@ -1,7 +1,8 @@
-"""What `korg rewind` and `korg redo` share: preview, ask, restore and report."""
+"""What the commands that go back share: preview, ask, restore and report."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
 
 from rich.text import Text
 
@@ -13,18 +14,23 @@ from korg.cli.render.preview import (
     plan_lines,
     preview_json,
     preview_lines,
+    projections_text,
 )
 from korg.cli.render.words import korg_command
 from korg.errors import Refusal
+from korg.history.checkpoints import checkpoint_named
 from korg.history.entries import entry_of
+from korg.history.path_rewind import preview_paths, rewind_paths
 from korg.history.previews import Remark, plan_paths
+from korg.history.projections import projections_of
 from korg.history.projects import Project
+from korg.history.recorder import Recorder
 from korg.history.restoring import finish_restore, plan_recovery, undo_restore
 from korg.history.rewind import Target, preview, rewind, snapshot_settings
 from korg.ledger.canonical import Json
 from korg.ledger.events import RESTORE_STARTED, Event
 from korg.settings import Settings
-from korg.text import count
+from korg.text import count, one_line
 from korg.workspace.restore import Plan
 
 
@@ -41,18 +47,39 @@ class Manner:
 
 def go_to(project: Project, target: Target, words: str, manner: Manner) -> None:
     """`words` lead the preview, as in "Rewind to before"."""
-    title = heading(words, entry_of(project, target.named), out.width)
-    with session_in(project, "rewind", _settings(project)) as recorder:
+    title = [heading(words, entry_of(project, target.named), out.width)]
+    more: Json = {}
+    if name := target.checkpoint:
+        then = projections_of(project, checkpoint_named(project, name))
+        more = {"checkpoint": name} | asdict(then)
+        text = ": ".join(filter(None, (f"Checkpoint {one_line(name)}", projections_text(then))))
+        title.append(Text(text, "dim"))
+    with restoring_session(project, "rewind") as recorder:
         approved = preview(recorder, target) if manner.asks or manner.dry_run else None
         if approved and manner.asks:
-            _ask(approved.plan, [title, *preview_lines(approved)])
+            ask(approved.plan, [*title, *preview_lines(approved)])
         if approved and manner.dry_run:
             event, done = None, approved
         else:
             event, done = rewind(recorder, target, approved)
-    report = {"target": target.seq} | preview_json(done)
+    facts = {"target": target.seq} | preview_json(done)
     undo = None if target.redoes else korg_command("redo")
-    _report(event, done.plan, [title, *preview_lines(done)], report, manner, undo)
+    report(event, done.plan, [*title, *preview_lines(done)], facts | more, manner, undo)
+
+
+def put_back(
+    project: Project, target: Target, paths: Sequence[str], words: str, manner: Manner
+) -> None:
+    """Like `go_to`, for only some paths."""
+    title = heading(words, entry_of(project, target.named), out.width)
+    with restoring_session(project, "rewind") as recorder:
+        shown = preview_paths(recorder, target, paths)
+        lines = [title, *preview_lines(shown)]
+        if manner.asks:
+            ask(shown.plan, lines)
+        event = None if manner.dry_run else rewind_paths(recorder, target, paths, shown)[0]
+    undo = korg_command(f"undo {event.seq}") if event else None
+    report(event, shown.plan, lines, {"target": target.seq} | preview_json(shown), manner, undo)
 
 
 def recover(project: Project, intent: Event, manner: Manner, *, finish: bool) -> None:
@@ -60,13 +87,13 @@ def recover(project: Project, intent: Event, manner: Manner, *, finish: bool) ->
     verb = "Finish" if finish else "Undo"
     title = Text(f"{verb} the restore that began at event {intent.seq}", "bold")
     carry_on = finish_restore if finish else undo_restore
-    with session_in(project, "rewind", _settings(project)) as recorder:
+    with restoring_session(project, "rewind") as recorder:
         recovery = plan_recovery(recorder, intent, finish=finish)
         plan, edited = recovery.plan, recovery.edited
         flags = dict.fromkeys(edited, Remark("! edited since the interruption", "alarm"))
         lines = [title, *plan_lines(plan, flags)]
         if manner.asks:
-            _ask(plan, lines)
+            ask(plan, lines)
         with project.lock.held():
             if (
                 manner.asks
@@ -80,18 +107,18 @@ def recover(project: Project, intent: Event, manner: Manner, *, finish: bool) ->
             # The latest intent holds the folder with those edits.
             resumed = project.ledger.last(type=RESTORE_STARTED) if edited else None
     undo = korg_command(f"rewind --seq {resumed.seq}") if resumed else None
-    report = {"target": event.body.get("target_seq_id") if event else None, "edited": edited}
-    _report(event, plan, lines, report | plan_json(plan), manner, undo)
+    facts = {"target": event.body.get("target_seq_id") if event else None, "edited": edited}
+    report(event, plan, lines, facts | plan_json(plan), manner, undo)
 
 
-def _settings(project: Project) -> Settings:
+def restoring_session(project: Project, kind: str) -> AbstractContextManager[Recorder]:
     snapshot, error = snapshot_settings(project, settings_for)
     if error:
         notice(f"Going on without the settings files. {error}")
-    return Settings(snapshot=snapshot)
+    return session_in(project, kind, Settings(snapshot=snapshot))
 
 
-def _ask(plan: Plan, lines: Iterable[Text]) -> None:
+def ask(plan: Plan, lines: Iterable[Text]) -> None:
     for line in lines:
         err.print(line)
     paths = count(len(plan_paths(plan)), "path")
@@ -99,16 +126,16 @@ def _ask(plan: Plan, lines: Iterable[Text]) -> None:
     confirm(f"{question} The present is stored first.", yes=False)
 
 
-def _report(
+def report(
     event: Event | None,
     plan: Plan,
     lines: list[Text],
-    report: Json,
+    facts: Json,
     manner: Manner,
     undo: str | None,
 ) -> None:
     if manner.as_json:
-        emit_json({"seq": event.seq if event else None, "dry_run": manner.dry_run} | report)
+        emit_json({"seq": event.seq if event else None, "dry_run": manner.dry_run} | facts)
         return
     for line in [] if manner.asks else lines:
         out.print(line)

@@ -8,13 +8,14 @@ from rich.text import Text
 from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import can_ask, err, out
+from korg.cli.paths import in_project
 from korg.cli.render.tree import entry_row
 from korg.cli.render.words import local_time
-from korg.cli.restoring import Manner, go_to, recover
+from korg.cli.restoring import Manner, go_to, put_back, recover
 from korg.errors import KorgError, Refusal
+from korg.history.checkpoints import target_named
 from korg.history.interrupted import interrupted_restore
 from korg.history.projects import Project
-from korg.history.rewind import target_after, target_before
 from korg.history.turns import recent_turns
 from korg.ledger.events import PROMPT
 
@@ -22,11 +23,15 @@ TURNS_SHOWN = 10
 
 
 def command(
-    bare: Annotated[int | None, typer.Argument(hidden=True)] = None,
-    seq: Annotated[
-        int | None, typer.Option("--seq", "-s", metavar="N", help="To just after step N.")
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- PATH...]", help="Restore only these files or folders."),
     ] = None,
-    before: Annotated[int | None, typer.Option(metavar="N", help="To just before step N.")] = None,
+    seq: Annotated[
+        str | None,
+        typer.Option("--seq", "-s", metavar="N", help="To just after step N, or to a checkpoint."),
+    ] = None,
+    before: Annotated[str | None, typer.Option(metavar="N", help="To just before step N.")] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -40,13 +45,10 @@ def command(
     """Put the folder back as it was at any step.
 
     Without a step, pick from the latest prompts and commands. The present is stored first, so
-    `korg redo` takes a rewind back.
+    `korg redo` takes a rewind back. With paths, only those change and no step is abandoned.
     """
-    if bare is not None:
-        raise KorgError(
-            f"Say which side of step {bare} you mean.",
-            f"`korg rewind --before {bare}` takes the step back; `--seq {bare}` keeps it.",
-        )
+    if paths and seq is None and before is None:
+        raise _no_step(paths[0])
     if sum((seq is not None, before is not None, finish, abort)) > 1:
         raise KorgError(
             "--seq, --before, --continue and --abort do not go together.", "Give one of them."
@@ -58,11 +60,28 @@ def command(
             if intent is None:
                 raise Refusal("No restore was interrupted.", "`korg status` shows where you are.")
             recover(project, intent, manner, finish=finish)
-        elif seq is not None:
-            go_to(project, target_after(project.ledger, seq), "Rewind to after", manner)
+            return
+        step = seq if seq is not None else before
+        step = str(_pick(project, manner)) if step is None else step
+        target = target_named(project, step, before=seq is None)
+        side = "before" if seq is None else "after"
+        if paths:
+            named = [in_project(path, project.root) for path in paths]
+            put_back(project, target, named, f"Restore paths to {side}", manner)
         else:
-            step = _pick(project, manner) if before is None else before
-            go_to(project, target_before(project.ledger, step), "Rewind to before", manner)
+            go_to(project, target, f"Rewind to {side}", manner)
+
+
+def _no_step(word: str) -> KorgError:
+    if word.isdigit():
+        return KorgError(
+            f"Say which side of step {word} you mean.",
+            f"`korg rewind --before {word}` takes the step back; `--seq {word}` keeps it.",
+        )
+    return KorgError(
+        "Say which step to go back to.",
+        "`korg rewind --seq N -- PATH...` restores paths; `korg rewind --seq NAME` a checkpoint.",
+    )
 
 
 def _pick(project: Project, manner: Manner) -> int:

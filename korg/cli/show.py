@@ -14,14 +14,17 @@ from korg.cli.render.inference import conversation
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.tree import entry_row
 from korg.cli.render.words import local_time, show_facts
-from korg.errors import KorgError
+from korg.errors import KorgError, Refusal
+from korg.history.checkpoints import seq_named
 from korg.history.comparing import changes_by
 from korg.history.describe import describe
+from korg.history.dropped import require_snapshot
 from korg.history.entries import Entry, close_of, entry_of
 from korg.history.projects import Project
+from korg.history.states import snapshot_of, state_before
 from korg.history.timeline import Timeline
 from korg.ledger.canonical import Json
-from korg.ledger.events import FILES_CHANGED, INFERENCE
+from korg.ledger.events import FILES_CHANGED, INFERENCE, Event
 from korg.text import one_line, printable
 
 # Fields that have a place of their own in the output.
@@ -34,13 +37,15 @@ _PLACED = frozenset(
 
 
 def command(
-    seq: Annotated[int, typer.Argument(metavar="SEQ", help="A number from `korg log`.")],
+    seq: Annotated[
+        str, typer.Argument(metavar="SEQ", help="A number from `korg log`, or a checkpoint's name.")
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Show one step: who did what and why, with its result and its diff."""
     with reading() as project:
         ledger = project.ledger
-        named = ledger.event(seq)
+        named = ledger.event(seq_named(project, seq))
         event = close_of(ledger, named) or named
         entry = entry_of(project, event, abandoned=not Timeline(ledger).is_live(event.seq))
         if not as_json:
@@ -53,9 +58,23 @@ def command(
             else:
                 show_changes(project.store, changes)
         except KorgError as error:
-            notice(f"The diff cannot be shown. {error.message}")
+            notice(f"The diff cannot be shown. {_cause(project, event, error).message}")
         if as_json:
             emit_json(_as_json(entry) | {"changes": found})
+
+
+def _cause(project: Project, event: Event, error: KorgError) -> KorgError:
+    """Whatever of a diff is still stored is shown, so this is asked only once it has failed."""
+    ledger = project.ledger
+    try:
+        if event.snapshot:
+            require_snapshot(project, event.seq, snapshot_of(event))
+            require_snapshot(project, *state_before(ledger, event.branch or ledger.id, event))
+    except Refusal as reason:
+        return reason
+    except KorgError:
+        pass
+    return error
 
 
 def _as_json(entry: Entry) -> Json:

@@ -40,7 +40,7 @@ class Conflicted(Refusal):
         super().__init__(
             f"The undo conflicts with later work in {count(len(paths), 'path')} "
             f"({some(paths, 3)}), so nothing was changed.",
-            f"Take the later work back first, or give it up: `korg rewind --before {first} -- PATH`.",
+            f"Undo the later work first, or give it up: `korg rewind --before {first} -- PATH`.",
         )
         self.conflicts = conflicts
 

@@ -104,7 +104,7 @@ class Reversal:
             self.kept.add(path)
             return None
         now = self._now(path)
-        if now == left or now == found:
+        if now in (left, found):
             result = found
         elif not (found and left and now):
             reason = "deleted" if not now else "changed" if left else "made again"

@@ -1,4 +1,4 @@
-"""What a rewind would do, or did. However many paths there are, it fits on a screen or two."""
+"""What a rewind or undo would do, or did. However many paths, it fits on a screen or two."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -16,10 +16,14 @@ from korg.history.previews import (
     path_flags,
     plan_paths,
     ref_remarks,
+    shared_remarks,
+    undo_flags,
 )
+from korg.history.projections import Projections
 from korg.history.rewind import Preview
+from korg.history.undo import UndoPreview
 from korg.ledger.canonical import Json
-from korg.text import count, one_line
+from korg.text import count, one_line, some
 from korg.workspace.restore import Plan
 
 PATHS_SHOWN = 20
@@ -42,6 +46,20 @@ def preview_lines(preview: Preview) -> Iterator[Text]:
     if (more := len(preview.moved_refs) - REFS_SHOWN) > 0:
         yield Text(f"… and {count(more, 'more git ref')}; --json lists them all.", "dim")
     yield from map(_styled, branch_remarks(preview))
+
+
+def undo_lines(preview: UndoPreview) -> Iterator[Text]:
+    yield from plan_lines(preview.plan, undo_flags(preview))
+    yield from map(_styled, shared_remarks(preview))
+
+
+def projections_text(then: Projections) -> str:
+    parts = [f"mode {then.mode}"] if then.mode else []
+    if run := then.run:
+        parts.append(f"{run.session} {run.status} after {count(run.steps, 'step')}")
+    if then.leases:
+        parts.append(f"leases held then: {some([lease.name for lease in then.leases])}")
+    return one_line("; ".join(parts))
 
 
 def plan_lines(plan: Plan, flags: dict[str, Remark]) -> Iterator[Text]:

@@ -1,0 +1,125 @@
+"""`korg checkpoints`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from korg.cli.context import reading, writing
+from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.output import emit_json, out
+from korg.cli.render.preview import projections_text
+from korg.cli.render.words import korg_command, local_time
+from korg.cli.restoring import Manner, go_to, restoring_session
+from korg.history.checkpoints import (
+    check_name,
+    checkpoint_target,
+    create_checkpoint,
+    delete_checkpoint,
+    list_checkpoints,
+    seq_named,
+)
+from korg.history.describe import describe
+from korg.history.entries import entry_of
+from korg.history.projections import projections_of
+from korg.history.timeline import Timeline
+from korg.history.travel import CHECKPOINT_CREATED
+from korg.ledger.events import Event
+from korg.text import one_line
+
+command = typer.Typer(add_completion=False)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The checkpoint's name.")]
+
+
+@command.callback(invoke_without_command=True)
+def checkpoints(ctx: typer.Context, as_json: AsJson = False) -> None:
+    """Name a moment, list the names, or go back to one.
+
+    A name works wherever a seq does, and its snapshot is never dropped.
+    """
+    if not ctx.invoked_subcommand:
+        list_all(as_json)
+
+
+@command.command()
+def create(
+    name: Name,
+    seq: Annotated[
+        str | None,
+        typer.Option("--seq", "-s", metavar="N", help="Just after step N. Default: the present."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give a name to the present, or to an earlier step."""
+    check_name(name)
+    if seq is None:
+        with writing("checkpoint") as (recorder, _):
+            event = create_checkpoint(recorder, name)
+    else:
+        with reading() as project, restoring_session(project, "checkpoint") as recorder:
+            event = create_checkpoint(recorder, name, seq_named(project, seq))
+    report_change(event, as_json)
+
+
+@command.command("list")
+def list_all(as_json: AsJson = False) -> None:
+    """List the checkpoints, oldest first, with the mode, leases and run at each."""
+    with reading() as project:
+        timeline = Timeline(project.ledger)
+        found = [(each, projections_of(project, each)) for each in list_checkpoints(project)]
+        if as_json:
+            emit_json(
+                [
+                    {"name": each.name, "seq": each.seq, "event": each.event.seq}
+                    | {"created": each.event.timestamp, "abandoned": not timeline.is_live(each.seq)}
+                    | asdict(then)
+                    for each, then in found
+                ]
+            )
+            return
+        if not found:
+            out.print(f"No checkpoints yet. Make one: {korg_command('checkpoints create NAME')}")
+        width = max((len(each.name) for each, _ in found), default=0)
+        digits = max((len(str(each.seq)) for each, _ in found), default=0)
+        for each, then in found:
+            step = describe(entry_of(project, project.ledger.event(each.seq)))
+            line = Text.assemble(
+                (one_line(each.name).ljust(width), "bold"),
+                (f"  {each.seq:>{digits}}", "cyan"),
+                (f"  {local_time(each.event.timestamp, '%d %b %H:%M')}  ", "dim"),
+                one_line(str(step), 50),
+                ("" if timeline.is_live(each.seq) else "  abandoned", "yellow"),
+            )
+            out.print(line.append(f"  {text}", "dim") if (text := projections_text(then)) else line)
+
+
+@command.command()
+def restore(name: Name, dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Rewind to a checkpoint. `korg redo` takes that back."""
+    with reading() as project:
+        target = checkpoint_target(project, name)
+        go_to(project, target, "Rewind to after", Manner(dry_run, yes, as_json))
+
+
+@command.command()
+def delete(name: Name, as_json: AsJson = False) -> None:
+    """Free a name. No file changes, and `korg gc` may drop its snapshot from then on."""
+    with reading() as project, restoring_session(project, "checkpoint") as recorder:
+        report_change(delete_checkpoint(recorder, name), as_json)
+
+
+def report_change(event: Event, as_json: bool) -> None:
+    name, target = event.body["name"], event.body["target_seq_id"]
+    created = event.type == CHECKPOINT_CREATED
+    if as_json:
+        emit_json({"seq": event.seq, "name": name, "target": target, "deleted": not created})
+        return
+    if created:
+        text, way = f"Checkpoint {name} names event {target}", f"checkpoints restore {name}"
+    else:
+        text, way = f"Deleted the checkpoint {name}", f"undo {event.seq}"
+    lead = " Go back to it: " if created else " Undo: "
+    done = one_line(f"{text} (event {event.seq}).")
+    out.print(Text.assemble(("✓ ", "green"), done, (lead, "dim"), (korg_command(way), "bold")))

@@ -1,0 +1,20 @@
+"""Paths as the user types them."""
+
+import os
+from pathlib import Path
+
+from korg.errors import KorgError
+from korg.history.projects import current_folder
+
+
+def in_project(path: str, root: Path) -> str:
+    """A path counts from the current folder, or from the root if that is outside the project."""
+    if not path:
+        raise KorgError("The path is empty.", "Name a file or folder; `.` is the current one.")
+    here = current_folder()
+    full = Path(os.path.normpath((here if here.is_relative_to(root) else root) / path))
+    # The way to the project may lead through a symlink. Inside it, none is followed.
+    for top in reversed([full, *full.parents]):
+        if top == root or Path(os.path.realpath(top)) == root:
+            return str(full.relative_to(top))
+    raise KorgError(f"{path} is outside the project {root}.", "Name a path inside it.")
