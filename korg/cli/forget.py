@@ -115,6 +115,8 @@ def _preview(leak: Leak) -> Iterator[str]:
         yield "No stored file version or blob holds it."
     if leak.events:
         yield f"Stays in the text of {_events(leak.events)}: erasing that would break the chain."
+    if leak.in_blobs:
+        yield f"Stays inside a long value of {_events(leak.in_blobs)}; --text erases that too."
     if leak.in_names:
         yield f"Stays in the name of a file or branch, in {count(leak.in_names, 'object')}."
     for path in leak.in_store:

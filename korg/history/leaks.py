@@ -41,9 +41,12 @@ class Leak:
     unpublished: set[str]
     # The blobs to erase, each with the events that name it.
     blobs: dict[str, list[int]]
-    # What will still hold it: events, files in the folder, other files in the store, the number
-    # of objects that have it in a name, and the folders of other projects, such as forks.
+    # The events whose own text holds it, which cannot be erased.
     events: list[int]
+    # The events with a blob that holds it among other text.
+    in_blobs: list[int]
+    # What else will still hold it: files in the folder, other files in the store, the number of
+    # objects that have it in a name, and the folders of other projects, such as forks.
     in_folder: list[str]
     in_store: list[str]
     in_names: int
@@ -142,15 +145,17 @@ def _leak(
 
     settings = settings_of(project).snapshot
     events = {e.seq for e in project.ledger.find() if _holds(canonical(e.body), needles)}
+    in_blobs: set[int] = set()
     for name, data in _blobs(project):
         if name not in blobs and _holds(data, needles):
-            events.update(versions.blobs.get(name, []))
+            (events if name in versions.needed else in_blobs).update(versions.blobs.get(name, []))
     folder = Folder(project.root, project.store, settings, restorable=True)
     return Leak(
         {oid: sorted(versions.paths.get(oid, ())) for oid in sorted(oids)},
         oids - versions.published,
         {name: versions.blobs.get(name, []) for name in sorted(blobs)},
         sorted(events),
+        sorted(in_blobs),
         sorted(path for path in _present(folder) if holds(project.root / path)),
         sorted(str(path) for path in _loose_ends(project) if holds(path)),
         in_names,

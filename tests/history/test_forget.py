@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from korg.cli.render.patches import write_patch
 from korg.errors import KorgError, Refusal
 from korg.history import erasing
 from korg.history.entries import entry_of
@@ -36,7 +37,7 @@ def holders(project):
     )
 
 
-def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, folder, korg):
+def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, folder, korg, capfd):
     project = recorder.project
     packed = {f"f{n}": str(n) for n in range(30)} | {"a.py": CODE, ".gitignore": ".env\n"}
     first = step(recorder, packed)
@@ -62,7 +63,8 @@ def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, fold
     assert private not in project.ledger.path.read_text()
     assert "forgotten" in entry_of(project, output).result("output")
     assert "forgotten" in korg("show", first.seq).stdout
-    assert "forgotten" in korg("diff", first.seq, last.seq).stderr
+    write_patch(project.store, changes_of(project.ledger, last))
+    assert "The patch lacks a.py" in capfd.readouterr().err
     assert "korg forget" in korg("rewind", "--seq", first.seq, code=1).stderr
     assert project.store.read_file(first.snapshot["tree"], "f7") == b"7"
 
@@ -100,6 +102,8 @@ def test_what_cannot_be_erased_is_named(recorder, tmp_path):
         step(other)
     leak = leak_of_text(recorder.project, f'"{SECRET}"'.encode())
     assert (leak.events, leak.in_folder) == ([event.seq], ["a"])
+    long = recorder.call(SHELL, {"output": f'"{SECRET}"' + " words" * 300})
+    assert leak_of_path(recorder.project, "a", None).in_blobs == [long.seq]
     assert leak.projects == [str(other.project.root)]
     with pytest.raises(KorgError, match="too much"):
         leak_of_text(recorder.project, b"  \n")
@@ -113,9 +117,11 @@ def test_running_it_again_finishes_an_interrupted_one(recorder, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patched:
         patched.setattr(erasing, "repack", interrupt)
-        forget(project, leak_of_path(project, "a.py", None))
-    assert forgotten(project.ledger)[0] and holders(project) == {"objects"}
+        with pytest.raises(KeyboardInterrupt):
+            forget(project, leak_of_path(project, "a.py", None))
+    assert forgotten(project.ledger)[0]
+    assert holders(project) == {"objects"}
     forget(project, leak_of_path(project, "a.py", None))
     assert holders(project) == set()

@@ -47,7 +47,8 @@ def test_steps_below_the_floor_share_one_gap_and_cannot_be_rewound_to(recorder, 
     ledger = recorder.ledger
     (gap,) = ledger.find(type=GAP)
     assert capsys.readouterr().err.count("Snapshots have stopped") == 1
-    assert all(NO_SNAPSHOT in e.body and "changes" not in e.body for e in blind)
+    assert all(NO_SNAPSHOT in e.body
+    assert "changes" not in e.body for e in blind)
     for target in (target_after, target_before):
         with pytest.raises(Refusal, match="MiB free"):
             target(ledger, blind[1].seq)
@@ -77,7 +78,8 @@ def test_what_changed_in_a_pause_is_credited_to_nobody(recorder):
     for begun in (spanning, begun_blind):
         write(recorder.project.root, {"c": str(begun.start.seq)})
         end = recorder.finish(begun, {}, True, 0)
-        assert NO_SNAPSHOT in end.body and not changed(recorder, end)
+        assert NO_SNAPSHOT in end.body
+        assert not changed(recorder, end)
         tree = target_after(recorder.ledger, end.seq).snapshot.tree
         assert recorder.project.store.read_file(tree, "c") == str(begun.start.seq).encode()
 
@@ -128,7 +130,8 @@ def test_commands_below_the_floor(korg, folder):
     for name in "ab":
         assert "has no snapshot" in korg("exec", "--", "touch", name).stderr
     status = json.loads(korg("status", "--json").stdout)
-    assert len(status["gaps"]) == 1 and "min_free_mb" in status["paused"]
+    assert len(status["gaps"]) == 1
+    assert "min_free_mb" in status["paused"]
     assert "did not start" in korg("--goal", "Fix it", "--check", "false", code=1).stderr
 
 
@@ -145,5 +148,6 @@ def test_a_small_disk_is_not_filled(folder, tmp_path):
         df -k --output=avail {disk}"""
     env = os.environ | {"KORG_HOME": str(disk / "korg")}
     done = subprocess.run([*unshare, script], cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0 and "less than 4 MiB free" in done.stderr, done.stderr
+    assert done.returncode == 0
+    assert "less than 4 MiB free" in done.stderr, done.stderr
     assert int(done.stdout.split()[-1]) > 4096
