@@ -47,8 +47,7 @@ def test_steps_below_the_floor_share_one_gap_and_cannot_be_rewound_to(recorder, 
     ledger = recorder.ledger
     (gap,) = ledger.find(type=GAP)
     assert capsys.readouterr().err.count("Snapshots have stopped") == 1
-    assert all(NO_SNAPSHOT in e.body
-    assert "changes" not in e.body for e in blind)
+    assert all(NO_SNAPSHOT in e.body and "changes" not in e.body for e in blind)
     for target in (target_after, target_before):
         with pytest.raises(Refusal, match="MiB free"):
             target(ledger, blind[1].seq)
