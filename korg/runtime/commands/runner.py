@@ -177,27 +177,18 @@ class Runner:
             python = describe(self.project / path / "bin/python", self.project, self.variables)
             if python and make_room(self.folder, path):
                 make_shadow(python, self._seen_at / path, self._moves)
-        first = Path(shutil.which("python", path=self.variables["PATH"]) or "python")
-        if first.is_relative_to(self.project):
-            return
-        python = describe(first, self.project, self.variables)
-        if python and python.points_into(self.project):
-            make_shadow(python, shadow := self._scratch / "python", self._moves)
-            self._activate(shadow)
-            if python.is_virtual:
-                self._moves[Path(python.prefix, "bin")] = shadow / "bin"
-
-    def _lend_python(self) -> list[str]:
-        """For a fork's own folder, where nothing may be put. Returns where the packages are."""
-        prefix = chosen_environment(self._lender, survey(self._lender).virtualenvs)
-        python = describe(prefix / "bin/python" if prefix else "python", self._own, self.variables)
-        if not (python and (prefix or python.points_into(self._lender))):
-            return []
-        # The environment itself stays where it is, though it may lie in the parent.
-        moves = {self._lender: self._own, Path(python.prefix): Path(python.prefix)}
-        make_shadow(python, shadow := self._scratch / "python", moves)
-        self._activate(shadow)
-        return python.sites
+        # Debian has only `python3`, and elsewhere the two may differ.
+        found = (shutil.which(name, path=self.variables["PATH"]) for name in ("python", "python3"))
+        for program in map(Path, filter(None, found)):
+            if program.is_relative_to(self.project):
+                return
+            python = describe(program, self.project, self.variables)
+            if python and python.points_into(self.project):
+                make_shadow(python, shadow := self._scratch / "python", self._moves)
+                self._activate(shadow)
+                if python.is_virtual:
+                    self._moves[Path(python.prefix, "bin")] = shadow / "bin"
+                return
 
     def _choose_target(self) -> None:
         """Cargo never builds in the user's own target folder."""

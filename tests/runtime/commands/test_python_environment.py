@@ -91,8 +91,8 @@ def test_an_install_outside_any_virtualenv_imports_the_worktree(
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     monkeypatch.delenv("CONDA_PREFIX", raising=False)
     (programs := home / "bin").mkdir()
-    for name in ("python", "python3"):
-        (programs / name).symlink_to(Path(sys.executable).resolve())
+    (programs / "python3").symlink_to(Path(sys.executable).resolve())
+    (programs / "python").symlink_to(shutil.which("false"))
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
     with Runner(folder, edited(worktree), confine=confine) as runner:
         assert runner.run(f"python3 {SHOW}", 30).output == "edited\n"
