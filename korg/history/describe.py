@@ -58,6 +58,8 @@ def _call(entry: Entry) -> tuple[str, Any]:
             return "model", entry.result("text") or entry.result("error") or entry.arg("model")
         case events.SESSION_COMPLETE:
             return "done", entry.result("summary")
+        case runs.LAND if entry.arg("fork"):
+            return "land", "a fork's work"
         case runs.LAND:
             return "land", f"candidate {entry.arg('candidate')}"
         case "client" if entry.arg("client"):

@@ -14,6 +14,7 @@ from korg.history.runs import CANDIDATE, RUN_STARTED
 from korg.history.states import snapshot_of
 from korg.history.undo import undo
 from korg.history.verification import verify_project
+from korg.ledger.certificates.attestation import attest
 from korg.workspace.folder import Folder
 from korg.workspace.objects import FILE, object_id
 from tests.history.recordings import SHELL, changed, rewind_to, step
@@ -171,3 +172,10 @@ def test_only_a_forks_own_folder_counts_as_one(recorder, fork, folder):
         open_fork(fork.root)
     with create_fork(recorder.project, None, fork.root) as again:
         assert open_fork(fork.root).path == again.path != fork.path
+
+
+def test_a_certificate_does_not_call_a_forks_edits_an_agents(recorder, fork):
+    write(fork.root, {"by_hand.txt": "mine\n"})
+    landing = land_fork(recorder, fork)
+    (entry,) = attest([landing.envelope], {})["paths"]
+    assert (entry["path"], entry["by"], entry["steps"][0]["by"]) == ("by_hand.txt", "mixed", "fork")

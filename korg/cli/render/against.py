@@ -9,7 +9,10 @@ from korg.ledger.certificates.paths import AGENT, MIXED, NO_AGENT, path_of
 from korg.ledger.verify import Verdict
 from korg.text import count, one_line
 
-_WARNINGS = {NO_AGENT: "NO AGENT made this change", MIXED: "MIXED, not an agent's work alone"}
+_WARNINGS = {
+    NO_AGENT: "NO AGENT made this change",
+    MIXED: "MIXED, not shown to be an agent's work alone",
+}
 
 
 def show_against(verdict: Verdict) -> None:

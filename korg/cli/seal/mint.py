@@ -114,7 +114,9 @@ def _of_project(project: Project, session: str | None, span: str | None, out: Pa
     else:
         certificate = minting.certify(project, [minting.latest_session(project)])
     sealed = certificate["excerpt"]["sessions"]
-    landings = (each for name in sealed for each in project.ledger.find(session=name, tool=LAND))
+    landings = [each for name in sealed for each in project.ledger.find(session=name, tool=LAND)]
+    if any("fork" in landing.args for landing in landings):
+        notice("Of a fork's work this holds only the landing. Mint in the fork for its steps.")
     for run in {minting.applied_from(project.ledger, each) for each in landings}:
         if run and run not in sealed:
             notice(

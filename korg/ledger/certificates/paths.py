@@ -13,6 +13,7 @@ from korg.ledger.events import TOOL_CALL, Event
 
 AGENT = "agent"
 SHARED = "shared"
+FORK = "fork"
 NO_AGENT = "no agent"
 MIXED = "mixed"
 
@@ -107,6 +108,9 @@ def _entry(path: str, steps: list[tuple[Event, _Change]]) -> Json:
 def _maker(event: Event) -> str:
     if event.type != TOOL_CALL:
         return NO_AGENT
+    # A fork has its own ledger, so these events do not show who edited it.
+    if event.tool == "land" and "fork" in event.args:
+        return FORK
     return SHARED if "shared_with" in event.body else AGENT
 
 

@@ -107,7 +107,7 @@ def _land(crew: Crew, best: Candidate) -> int:
         # Before a resume it may have landed, by this run or by `korg apply`, and been rewound.
         if holds(leader.store, candidate, present):
             for landing in ledger.find(tool=LAND, after=best.seq, newest_first=True):
-                if landing.args["candidate"] == best.seq:
+                if landing.args.get("candidate") == best.seq:
                     return landing.seq
         overtaken = any(ledger.find(tool=LAND, after=leader.prompt.seq))
         if overtaken and best.own_check.outcome.success:

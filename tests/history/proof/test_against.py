@@ -37,7 +37,7 @@ def test_a_stranger_checks_the_diff_in_a_clone_without_a_store(repo, korg, tmp_p
     assert "is exactly the certified change, 3 files" in shown
     assert "agents alone: 1 of 3 files" in shown
     assert "! NO AGENT made this change: hand\\x1b[2J" in shown
-    assert "! MIXED, not an agent's work alone: b" in shown
+    assert "! MIXED, not shown to be an agent's work alone: b" in shown
     assert f"left out: {NAME}" in shown
     assert not (tmp_path / "none").exists()
 
