@@ -48,7 +48,7 @@ def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, fold
     write(folder, {"a.py": CODE + "# in no step\n"})
     recorder.folder.snapshot()
     write(folder, {"a.py": "clean\n", ".env": "X=\n"})
-    last = step(recorder)
+    step(recorder)
     assert holders(project) == {"objects", "blobs", "cache"}
 
     assert "--yes" in korg("forget", "--text", input=SECRET, code=1).stderr
@@ -63,7 +63,7 @@ def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, fold
     assert private not in project.ledger.path.read_text()
     assert "forgotten" in entry_of(project, output).result("output")
     assert "forgotten" in korg("show", first.seq).stdout
-    write_patch(project.store, changes_of(project.ledger, last))
+    write_patch(project.store, changes_of(project.ledger, first))
     assert "The patch lacks a.py" in capfd.readouterr().err
     assert "korg forget" in korg("rewind", "--seq", first.seq, code=1).stderr
     assert project.store.read_file(first.snapshot["tree"], "f7") == b"7"
