@@ -6,13 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from korg.board import details, files, rewinding, rows, shapes, steering
+from korg.board import blaming, details, files, marks, rewinding, rows, shapes, steering, undoing
 from korg.board.chain import ChainWatch
 from korg.board.leading import Campaigns
 from korg.board.sessions import latest_sessions, stored_name
 from korg.board.source import Source
 from korg.board.swarm import Swarms, no_swarm
 from korg.board.turns import urgently
+from korg.history.checkpoints import checkpoint_target
 from korg.history.modes import mode_named
 from korg.history.projects import open_project
 from korg.history.recorder import USER
@@ -22,6 +23,7 @@ from korg.history.runs import APPROVAL_REQUESTED
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT
 from korg.runtime.launch import Launch, order_for
+from korg.text import one_line
 
 _EVERYTHING = shapes.Filter()
 
@@ -105,6 +107,14 @@ class Board:
     def file(self, seq: int, path: str) -> shapes.FileText:
         return files.file(self._source.need(), seq, path)
 
+    def blame(self, seq: int, path: str) -> shapes.Blame:
+        return blaming.blame_of(self._source.need(), seq, path)
+
+    def checkpoints(self) -> list[shapes.CheckpointInfo]:
+        """By the seq that they name."""
+        project = self._source.find()
+        return marks.checkpoints(project) if project else []
+
     def decide(self, request_seq: int, choice: str, text: str = "", by: str = USER) -> int:
         """Returns the seq of the decision."""
         return steering.decide(self._source.need(), request_seq, choice, text, by)
@@ -119,6 +129,8 @@ class Board:
 
     def preview_redo(self) -> shapes.RewindPreview:
         project = self._source.need()
+        if steps := undoing.steps_to_redo(project):
+            return undoing.preview_of(project, steps)
         return rewinding.preview_of(project, redo_target(project.ledger), "Take back")
 
     def rewind(
@@ -129,7 +141,36 @@ class Board:
     def redo(self, fingerprint: str | None = None) -> shapes.Rewound:
         project = self._source.need()
         with project.lock.held():
+            if steps := undoing.steps_to_redo(project):
+                return undoing.take_back(project, steps, fingerprint)
             return rewinding.go_to(project, redo_target(project.ledger), fingerprint)
+
+    def preview_undo(self, seq: int, session: bool = False) -> shapes.RewindPreview:
+        """With `session`, of every step in that event's session."""
+        project = self._source.need()
+        return undoing.preview_of(project, undoing.steps_at(project, seq, session))
+
+    def undo(
+        self, seq: int, session: bool = False, fingerprint: str | None = None
+    ) -> shapes.Rewound:
+        project = self._source.need()
+        return undoing.take_back(project, undoing.steps_at(project, seq, session), fingerprint)
+
+    def checkpoint(self, name: str, seq: int) -> shapes.CheckpointInfo:
+        return marks.checkpoint(self._source.need(), name, seq)
+
+    def preview_checkpoint(self, name: str) -> shapes.RewindPreview:
+        project = self._source.need()
+        target = checkpoint_target(project, name)
+        return rewinding.preview_of(project, target, f"Restore {one_line(name)}, at")
+
+    def restore_checkpoint(self, name: str, fingerprint: str | None = None) -> shapes.Rewound:
+        project = self._source.need()
+        return rewinding.go_to(project, checkpoint_target(project, name), fingerprint)
+
+    def fork(self, seq: int, folder: str) -> shapes.Forked:
+        """A relative `folder` starts in the project."""
+        return marks.fork(self._source.need(), seq, folder)
 
     def start(
         self,

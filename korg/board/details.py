@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from korg.board.files import patches_of
+from korg.board.files import patches_by
 from korg.board.rows import row_holding, row_of
 from korg.board.shapes import Detail
 from korg.errors import KorgError
-from korg.history.comparing import changes_by
 from korg.history.entries import close_of, entry_of
 from korg.history.projects import Project
 from korg.history.timeline import Timeline
@@ -30,7 +29,7 @@ def detail(project: Project, seq: int) -> Detail:
     args = entry.args if entry.tool else {k: v for k, v in body.items() if k not in _PLUMBING}
     redacted, duration = entry.read(body.get("redacted", [])), body.get("duration_ms")
     try:
-        (patches, more), note = patches_of(project, changes_by(project, event)), ""
+        (patches, more), note = patches_by(project, event), ""
     except KorgError as error:
         patches, more, note = [], 0, one_line(f"The diff cannot be shown. {error.message}")
     cause = entry.parent and row_holding(

@@ -1,14 +1,18 @@
 """The files at any moment, and what differs between two. Private files are in neither."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from korg.board.shapes import Diff, FilePatch, Files, FileText, PathStatus
 from korg.errors import KorgError
 from korg.history.comparing import changes_between, changes_by, state_after
+from korg.history.dropped import require_snapshot
 from korg.history.projects import Project
 from korg.history.recorder import project_folder
 from korg.history.rewind import snapshot_settings
+from korg.ledger.events import Event
 from korg.text import one_line, printable
+from korg.workspace.database import BadObject
 from korg.workspace.diff import patch
 from korg.workspace.snapshot import Change
 
@@ -20,6 +24,25 @@ FILE_BYTES = 200_000
 LINES_HIGHLIGHTED = 600
 
 
+@contextmanager
+def explaining(project: Project, *seqs: int) -> Iterator[None]:
+    """Say why an object is missing, if it was dropped or forgotten at one of `seqs`.
+
+    Asked only then, so that one forgotten file does not hide the rest of its snapshot.
+    """
+    try:
+        yield
+    except BadObject:
+        for seq in seqs:
+            require_snapshot(project, seq, state_after(project, seq))
+        raise
+
+
+def patches_by(project: Project, event: Event) -> tuple[list[FilePatch], int]:
+    with explaining(project, event.seq, event.seq - 1):
+        return patches_of(project, changes_by(project, event))
+
+
 def diff(project: Project, a: int, b: int | None) -> Diff:
     before = state_after(project, a)
     if b is None:
@@ -27,7 +50,8 @@ def diff(project: Project, a: int, b: int | None) -> Diff:
             after = project_folder(project, snapshot_settings(project)[0]).snapshot()
     else:
         after = state_after(project, b)
-    return Diff(a, b, *patches_of(project, changes_between(project, before, after)))
+    with explaining(project, a, b or a):
+        return Diff(a, b, *patches_of(project, changes_between(project, before, after)))
 
 
 def patches_of(project: Project, changes: Sequence[Change]) -> tuple[list[FilePatch], int]:
@@ -49,8 +73,9 @@ def files(project: Project, seq: int) -> Files:
     # A writer may record calls long before any snapshot. Event 1 stands for a snapshot at 2.
     if not ledger.last(snapshot_of=event.branch or ledger.id, through=max(seq, 2)):
         return Files(seq, [])
-    statuses: dict[str, str] = {c.path: c.status for c in changes_by(project, event)}
-    held = project.store.paths(state_after(project, seq).tree)
+    with explaining(project, seq, seq - 1):
+        statuses: dict[str, str] = {c.path: c.status for c in changes_by(project, event)}
+        held = project.store.paths(state_after(project, seq).tree)
     paths = [*statuses, *(path for path in held if path not in statuses)]
     shown = [PathStatus(one_line(p), statuses.get(p, "")) for p in sorted(paths[:PATHS_SHOWN])]
     return Files(seq, shown, len(paths) - len(shown), event.speculative)
@@ -58,17 +83,23 @@ def files(project: Project, seq: int) -> Files:
 
 def file(project: Project, seq: int, path: str) -> FileText:
     """`path` is as `files` shows it."""
-    store, tree = project.store, state_after(project, seq).tree
-    data = store.read_file(tree, path)
-    if data is None and "\\" in path:
-        stored = next((each for each in store.paths(tree) if one_line(each) == path), path)
-        data = store.read_file(tree, stored)
+    with explaining(project, seq):
+        tree = state_after(project, seq).tree
+        data = project.store.read_file(tree, stored_path(project, seq, path))
     if data is None:
         raise KorgError(f"There is no file {one_line(path, 200)} at event {seq}.")
     if b"\0" in data[:8000]:
         return FileText(seq, one_line(path), "", len(data), binary=True)
     text = _readable(data[:FILE_BYTES].decode(errors="replace"))
     return FileText(seq, one_line(path), text, len(data), truncated=len(data) > FILE_BYTES)
+
+
+def stored_path(project: Project, seq: int, shown: str) -> str:
+    """The path that `files` shows as `shown`, with its control codes spelled out."""
+    if "\\" not in shown:
+        return shown
+    paths = project.store.paths(state_after(project, seq).tree)
+    return shown if shown in paths else next((p for p in paths if one_line(p) == shown), shown)
 
 
 def _patch(project: Project, change: Change, to_highlight: int) -> FilePatch:

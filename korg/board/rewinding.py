@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from korg.board.shapes import RewindPath, RewindPreview, Rewound
 from korg.errors import Refusal
 from korg.history import previews
+from korg.history.authors import Author
 from korg.history.describe import describe, short_agent
 from korg.history.entries import entry_of
 from korg.history.interrupted import interrupted_restore
 from korg.history.projects import Project
 from korg.history.recorder import Recorder, new_session, recording
 from korg.history.rewind import Preview, Target, preview, rewind, snapshot_settings
+from korg.ledger.events import Event
 from korg.text import count, one_line
+from korg.workspace.plan import Plan
 
 PATHS_SHOWN = 200
 REFS_SHOWN = 10
@@ -21,43 +24,61 @@ REFS_SHOWN = 10
 
 def preview_of(project: Project, target: Target, words: str) -> RewindPreview:
     """`words` lead the title, as in "Rewind to before"."""
-    with _recording(project) as recorder:
+    with restoring(project, "rewind") as recorder:
         found = preview(recorder, target)
-    groups = previews.listed_paths(found.plan, previews.path_flags(found), PATHS_SHOWN).values()
-    paths = [_path(found, listed) for group in groups for listed in group[:PATHS_SHOWN]]
-    title = f"{words} {target.named.seq}: {describe(entry_of(project, target.named))}"
-    more = sum(map(len, groups)) - len(paths)
-    notes = list(_notes(found))
+    paths, more = paths_of(found.plan, previews.path_flags(found), found.authors)
+    heading, notes = title(project, words, target.named), list(_notes(found))
     return RewindPreview(
-        target.named.seq, target.seq, title, paths, more, notes, _fingerprint(found)
+        target.named.seq, target.seq, heading, paths, more, notes, _fingerprint(found)
     )
 
 
 def go_to(project: Project, target: Target, approved: str | None) -> Rewound:
-    with _recording(project) as recorder, project.lock.held():
+    with restoring(project, "rewind") as recorder, project.lock.held():
         found = None if approved is None else preview(recorder, target)
         if found and _fingerprint(found) != approved:
-            raise Refusal(
-                "The folder changed after the preview, so nothing was restored.",
-                "Look at a new preview.",
-            )
+            raise outdated()
         event, done = rewind(recorder, target, found)
     return Rewound(event.seq, target.seq, len(previews.plan_paths(done.plan)))
 
 
 @contextmanager
-def _recording(project: Project) -> Iterator[Recorder]:
+def restoring(project: Project, kind: str) -> Iterator[Recorder]:
     if intent := interrupted_restore(project):
         raise Refusal(
             f"The restore that began at event {intent.seq} was interrupted.",
             "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
         )
-    with recording(project, snapshot_settings(project)[0], new_session("rewind")) as recorder:
+    with recording(project, snapshot_settings(project)[0], new_session(kind)) as recorder:
         yield recorder
 
 
-def _path(found: Preview, listed: previews.Listed) -> RewindPath:
-    authors = found.authors.get(listed.path, [])
+def outdated() -> Refusal:
+    return Refusal(
+        "The folder changed after the preview, so nothing was restored.", "Look at a new preview."
+    )
+
+
+def title(project: Project, words: str, event: Event) -> str:
+    return f"{words} {event.seq}: {describe(entry_of(project, event))}"
+
+
+def paths_of(
+    plan: Plan, flags: dict[str, previews.Remark], authors: dict[str, list[Author]]
+) -> tuple[list[RewindPath], int]:
+    """As many as are shown, and the number of the others."""
+    groups = previews.listed_paths(plan, flags, PATHS_SHOWN).values()
+    shown = (listed for group in groups for listed in group[:PATHS_SHOWN])
+    paths = [_path(listed, authors.get(listed.path, [])) for listed in shown]
+    return paths, sum(map(len, groups)) - len(paths)
+
+
+def digest(plan: Plan, *aim: object) -> str:
+    work = aim, plan.changes, plan.private, plan.adjusted
+    return hashlib.sha256(ascii(work).encode()).hexdigest()[:24]
+
+
+def _path(listed: previews.Listed, authors: list[Author]) -> RewindPath:
     names = dict.fromkeys(short_agent(a.agent) if a.agent else "no agent" for a in authors)
     flag = listed.flag.text if listed.flag else ""
     verb, warning = previews.VERBS[listed.kind], flag.startswith("! ")
@@ -74,6 +95,4 @@ def _notes(found: Preview) -> Iterator[str]:
 
 
 def _fingerprint(found: Preview) -> str:
-    target, plan = found.target, found.plan
-    work = target.seq, target.redoes, plan.changes, plan.private, plan.adjusted
-    return hashlib.sha256(ascii(work).encode()).hexdigest()[:24]
+    return digest(found.plan, found.target.seq, found.target.redoes)

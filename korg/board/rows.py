@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 from korg.board.shapes import Filter, Page, PathStatus, Row
 from korg.history.causes import causal_rows
+from korg.history.checkpoints import list_checkpoints
 from korg.history.describe import describe, short_agent
 from korg.history.entries import Entry, close_of
 from korg.history.listing import Query, newest_entries
@@ -42,7 +44,7 @@ def page(project: Project, wanted: Filter, before: int | None, limit: int) -> Pa
         row_of(entry, entry.parent and (near.get(entry.parent) or far(entry.parent)), lines)
         for lines, entry, _ in causal_rows(reversed(found))
     ]
-    return Page(rows, older)
+    return Page(_with_checkpoints(project, rows), older)
 
 
 def row_holding(project: Project, timeline: Timeline | None, seq: int) -> int:
@@ -77,6 +79,15 @@ def row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
         started=entry.start.seq if entry.start else None,
         worker=one_line(event.tag("worker") or "", 80),
     )
+
+
+def _with_checkpoints(project: Project, rows: list[Row]) -> list[Row]:
+    at = {row.started: i for i, row in enumerate(rows)} | {row.seq: i for i, row in enumerate(rows)}
+    for checkpoint in list_checkpoints(project):
+        if (i := at.get(checkpoint.seq)) is not None:
+            names = [*rows[i].checkpoints, one_line(checkpoint.name)]
+            rows[i] = replace(rows[i], checkpoints=names)
+    return rows
 
 
 def _matches(entry: Entry, wanted: Filter) -> bool:

@@ -61,6 +61,8 @@ class Row:
     started: int | None = None
     # Tells apart the workers of one persona. Empty outside a run.
     worker: str = ""
+    # The names of the checkpoints at this event.
+    checkpoints: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -318,7 +320,8 @@ class RewindPath:
 
 @dataclass(frozen=True)
 class RewindPreview:
-    # The event that was named, and the last that stays on the live timeline.
+    # The event that was named, and the last that stays on the live timeline. An undo
+    # abandons nothing, and has the named one for both.
     seq: int
     target: int
     title: str
@@ -327,14 +330,54 @@ class RewindPreview:
     notes: list[str]
     # Pass it on, and the rewind is refused if it would no longer do just this.
     fingerprint: str
+    # An undo that has any will be refused. Then `paths` is empty, and `more` counts these.
+    conflicts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Rewound:
-    # The rewind's own event.
+    # The rewind's or undo's own event.
     seq: int
     target: int
     restored: int
+
+
+@dataclass(frozen=True)
+class CheckpointInfo:
+    name: str
+    # The event that it names, and what happened there.
+    seq: int
+    title: str
+    # When it was made.
+    time: str
+
+
+@dataclass(frozen=True)
+class Forked:
+    seq: int
+    # The absolute path.
+    folder: str
+
+
+@dataclass(frozen=True)
+class BlameLine:
+    line: int
+    text: str
+    # The event that wrote it, or None if this ledger has none.
+    seq: int | None
+    # The agent or, without `by_agent`, a word for why there is none.
+    who: str
+    by_agent: bool
+    # The prompt, or what is known instead.
+    why: str
+
+
+@dataclass(frozen=True)
+class Blame:
+    seq: int
+    path: str
+    lines: list[BlameLine]
+    more: int = 0
 
 
 @dataclass(frozen=True)

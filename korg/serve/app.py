@@ -51,6 +51,8 @@ def _api(board: Board, source: Source) -> list[BaseRoute]:
         "/api/diff": cockpit.diff,
         "/api/files/{seq}": cockpit.files,
         "/api/file/{seq}": cockpit.file,
+        "/api/blame/{seq}": cockpit.blame,
+        "/api/checkpoints": cockpit.checkpoints,
     }
     actions: _Handlers = {
         INGEST_PATH: journal.append,
@@ -61,6 +63,10 @@ def _api(board: Board, source: Source) -> list[BaseRoute]:
         "/api/decide": cockpit.decide,
         "/api/rewind": cockpit.rewind,
         "/api/redo": cockpit.redo,
+        "/api/undo": cockpit.undo,
+        "/api/checkpoints": cockpit.checkpoint,
+        "/api/checkpoints/restore": cockpit.restore,
+        "/api/fork": cockpit.fork,
     }
     return [
         Route("/api/events", Stream(source).events),

@@ -60,6 +60,25 @@ class Rewind(Redo):
     before: bool = False
 
 
+class Undo(Redo):
+    seq: Count
+    session: bool = False
+
+
+class Restore(Redo):
+    name: str
+
+
+class Checkpoint(Action):
+    name: str
+    seq: Count
+
+
+class Fork(Action):
+    seq: Count
+    folder: str
+
+
 class Campaign(Action):
     task: str
     mode: str | None = None
@@ -107,6 +126,12 @@ class CockpitRoutes:
     def file(self, given: FileAtSeq) -> Json:
         return asdict(self._board.file(given.seq, given.path))
 
+    def blame(self, given: FileAtSeq) -> Json:
+        return asdict(self._board.blame(given.seq, given.path))
+
+    def checkpoints(self) -> list[Json]:
+        return [asdict(checkpoint) for checkpoint in self._board.checkpoints()]
+
     def decide(self, given: Answer) -> Json:
         return {"seq": self._board.decide(given.request, given.choice, given.text)}
 
@@ -119,6 +144,22 @@ class CockpitRoutes:
         if given.dry_run:
             return asdict(self._board.preview_redo())
         return asdict(self._board.redo(given.fingerprint))
+
+    def undo(self, given: Undo) -> Json:
+        if given.dry_run:
+            return asdict(self._board.preview_undo(given.seq, given.session))
+        return asdict(self._board.undo(given.seq, given.session, given.fingerprint))
+
+    def checkpoint(self, given: Checkpoint) -> Json:
+        return asdict(self._board.checkpoint(given.name, given.seq))
+
+    def restore(self, given: Restore) -> Json:
+        if given.dry_run:
+            return asdict(self._board.preview_checkpoint(given.name))
+        return asdict(self._board.restore_checkpoint(given.name, given.fingerprint))
+
+    def fork(self, given: Fork) -> Json:
+        return asdict(self._board.fork(given.seq, given.folder))
 
     def campaign(self, given: Campaign) -> Json:
         start = self._board.start

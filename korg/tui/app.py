@@ -10,17 +10,16 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from korg.board import Board
-from korg.board.shapes import Rewound
-from korg.text import count, one_line
-from korg.tui.calls import EXPECTED, explain, report
+from korg.text import one_line
+from korg.tui.calls import EXPECTED, ask_until_done, report
 from korg.tui.commands import COMMANDS
 from korg.tui.dashboard import Dashboard
 from korg.tui.dialogs.confirm import Confirm
 from korg.tui.dialogs.prompt import Prompt
 from korg.tui.dialogs.question import QuestionDialog
-from korg.tui.dialogs.rewind import RewindDialog
 from korg.tui.patches import patch_lines
 from korg.tui.themes import DARK, LIGHT
+from korg.tui.travel import Travel
 from korg.tui.words import BLANK, lines
 
 _TASK_NOTE = "The personas work in worktrees. Your folder changes only when their result lands."
@@ -40,6 +39,7 @@ class KorgApp(App[None]):
         super().__init__()
         self._board, self._asks = board, asks
         self.dashboard = Dashboard(board, board.root.name)
+        self._travel = Travel(self, board, self.dashboard.ledger)
         # The last campaign that was started from here.
         self.started: str | None = None
         self._acting = self._quitting = False
@@ -82,10 +82,25 @@ class KorgApp(App[None]):
         self._act(self._abort)
 
     def action_rewind(self) -> None:
-        self._act(self._rewind)
+        self._act(self._travel.rewind)
 
     def action_redo(self) -> None:
-        self._act(self._redo)
+        self._act(self._travel.redo)
+
+    def action_undo(self) -> None:
+        self._act(partial(self._travel.undo, session=False))
+
+    def action_undo_session(self) -> None:
+        self._act(partial(self._travel.undo, session=True))
+
+    def action_checkpoints(self) -> None:
+        self._act(self._travel.checkpoints)
+
+    def action_fork(self) -> None:
+        self._act(self._travel.fork)
+
+    def action_blame(self) -> None:
+        self._act(self._travel.blame)
 
     async def action_quit(self) -> None:
         if not self._quitting:
@@ -108,15 +123,10 @@ class KorgApp(App[None]):
             self.run_worker(act())
 
     async def _new_task(self) -> None:
-        note, typed = _TASK_NOTE, ""
-        while task := await self.push_screen_wait(Prompt("What should korg do?", note, typed)):
-            try:
-                self.started = await to_thread(self._board.start, task)
-            except EXPECTED as error:
-                note, typed = explain(error), task
-            else:
-                self.dashboard.show_newest()
-                return
+        title = "What should korg do?"
+        if started := await ask_until_done(self, title, _TASK_NOTE, "Send", self._board.start):
+            self.started = started
+            self.dashboard.show_newest()
 
     async def _answer(self) -> None:
         if not self.dashboard.swarm.pending:
@@ -138,31 +148,6 @@ class KorgApp(App[None]):
         text = f"{one_line(swarm.task, 200)}\n\nIts workers stop. What they did stays recorded."
         if await self.push_screen_wait(Confirm("Abort this run?", text, "Abort")):
             await to_thread(self._board.abort, swarm.session)
-
-    async def _rewind(self) -> None:
-        row, before = self.dashboard.ledger.stream.selected, False
-        if row is None:
-            self.notify("Select an event to go back to.")
-            return
-        while True:
-            preview = await to_thread(self._board.preview, row.seq, before)
-            dialog = RewindDialog(preview, "before" if before else "after")
-            if (choice := await self.push_screen_wait(dialog)) != "turn":
-                break
-            before = not before
-        if choice:
-            done = await to_thread(self._board.rewind, row.seq, before, preview.fingerprint)
-            self._restored(done, "R takes it back.")
-
-    async def _redo(self) -> None:
-        preview = await to_thread(self._board.preview_redo)
-        if await self.push_screen_wait(RewindDialog(preview, None)):
-            done = await to_thread(self._board.redo, preview.fingerprint)
-            self._restored(done, "The rewind is taken back.")
-
-    def _restored(self, done: Rewound, hint: str) -> None:
-        self.notify(f"Restored {count(done.restored, 'path')}. {hint}")
-        self.dashboard.ledger.stream.action_follow()
 
     async def _quit(self) -> None:
         leads = await to_thread(self._board.running)

@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 from textual.app import App
 
 from korg.errors import KorgError
 from korg.text import printable
+from korg.tui.dialogs.prompt import Prompt
+
+T = TypeVar("T")
 
 EXPECTED = (KorgError, OSError)
 
@@ -21,6 +24,19 @@ def explain(error: Exception) -> str:
 
 def report(app: App[Any], error: Exception) -> None:
     app.notify(explain(error), severity="error", timeout=10, markup=False)
+
+
+async def ask_until_done(
+    app: App[Any], title: str, note: str, verb: str, use: Callable[[str], T]
+) -> T | None:
+    """Ask for a line, and `use` it. If that fails, say why and ask again with what was typed."""
+    prompt = Prompt(title, note, verb)
+    while typed := await app.push_screen_wait(prompt):
+        try:
+            return await asyncio.to_thread(use, typed)
+        except EXPECTED as error:
+            prompt = Prompt(title, explain(error), verb, typed)
+    return None
 
 
 class Refresher:

@@ -16,10 +16,20 @@ COMMANDS = [
     _command("s", "sessions", "Session", "Pick the session to show", show=True),
     _command("b", "abandoned", "Abandoned", "Show or hide what a rewind left behind"),
     _command("r", "app.rewind", "Rewind", "Preview going back to the selected event", show=True),
-    _command("R", "app.redo", "Redo", "Preview taking the last rewind back"),
+    _command("R", "app.redo", "Redo", "Preview taking the last rewind or undo back"),
+    _command("u", "app.undo", "Undo", "Preview reversing only the selected step", show=True),
+    _command(
+        "U", "app.undo_session", "Undo session", "Preview reversing every step of its session"
+    ),
+    _command("C", "app.checkpoints", "Checkpoints", "Name this event, or restore one", show=True),
+    _command("F", "app.fork", "Fork", "Make a new folder as it was at this event", show=True),
+    _command("B", "app.blame", "Blame", "See which event wrote each line of a file", show=True),
     _command("v", "chain", "Verification", "See what the check of the chain found"),
     _command("z", "zoom", "Zoom", "Give the whole screen to the focused pane"),
     _command("t", "app.switch_theme", "Light or dark", "Switch the theme"),
     _command("question_mark", "keys", "Keys", "List the keys", show=True),
     _command("q", "app.quit", "Quit", "Leave; it asks first if that stops a run", show=True),
 ]
+
+# A narrow footer has no room for these.
+WIDE_ONLY = {"sessions", "app.checkpoints", "app.fork", "app.blame"}

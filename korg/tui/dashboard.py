@@ -7,7 +7,7 @@ from time import monotonic
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import ActiveBinding, Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.widgets import Footer
@@ -16,7 +16,7 @@ from korg.board import Board
 from korg.board.shapes import Chain, Filter, Swarm
 from korg.tui.banner import Banner
 from korg.tui.calls import EXPECTED, Refresher, explain, report
-from korg.tui.commands import COMMANDS
+from korg.tui.commands import COMMANDS, WIDE_ONLY
 from korg.tui.detail import DetailPane, detail_text
 from korg.tui.dialogs.chain import ChainDialog
 from korg.tui.dialogs.keys import KeysDialog
@@ -28,6 +28,7 @@ from korg.tui.header import Header
 from korg.tui.ledger import LedgerPane
 from korg.tui.swarm import SwarmPane
 
+_WIDE = 120
 _POLL_SECONDS = 0.05
 # A leader that dies, and a line that is forged, add no event.
 _RECHECK_SECONDS = 1.0
@@ -37,7 +38,7 @@ _VERDICT_SECONDS = 3.0
 
 class Dashboard(Screen[None]):
     AUTO_FOCUS = "Stream"
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_WIDE, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-low"), (38, "-tall")]  # noqa: RUF012
     ALLOW_IN_MAXIMIZED_VIEW = "Header, Banner, Footer"
     BINDINGS: ClassVar[list[BindingType]] = [*COMMANDS, Binding("escape", "back", show=False)]
@@ -69,6 +70,16 @@ class Dashboard(Screen[None]):
             self.run_worker(refresher.serve(self._complain))
         self.run_worker(self._follow())
         self.set_interval(_RECHECK_SECONDS / 2, self._expire_verdict)
+
+    @property
+    def active_bindings(self) -> dict[str, ActiveBinding]:
+        """What the footer shows."""
+        hidden = WIDE_ONLY if self.app.size.width < _WIDE else set()
+        active = super().active_bindings
+        return {key: each for key, each in active.items() if each.binding.action not in hidden}
+
+    def on_resize(self) -> None:
+        self.refresh_bindings()
 
     def narrow(self, wanted: Filter) -> None:
         self.ledger.narrow(wanted)

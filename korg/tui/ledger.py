@@ -9,10 +9,10 @@ from textual.content import Content
 from textual.widgets import Input
 
 from korg.board import Board
-from korg.board.shapes import Filter, Page
+from korg.board.shapes import Filter, Page, Row
 from korg.text import one_line
 from korg.tui.calls import Refresher
-from korg.tui.paging import newest, renewed, with_older
+from korg.tui.paging import around, newest, renewed, with_older
 from korg.tui.stream import Stream
 from korg.tui.words import BUSY, WARN, lines, mark, muted
 
@@ -34,6 +34,7 @@ class LedgerPane(Vertical):
         self.search = Input(placeholder="Search events; Escape clears", compact=True)
         self.rows = Refresher(self._load, 0.06)
         self._shown_for: Filter | None = None
+        self._sought: int | None = None
         self._stale = self._behind = self._wants_older = False
 
     def compose(self) -> ComposeResult:
@@ -59,6 +60,13 @@ class LedgerPane(Vertical):
         )
         self.border_title = Content(" · ".join(term for term in terms if term))
         self.renew()
+
+    def reveal(self, row: Row) -> None:
+        """Select `row`, however old it is and whatever the filter hid."""
+        self._sought = row.seq
+        with self.search.prevent(Input.Changed):
+            self.close_search()
+        self.narrow(Filter(abandoned=row.abandoned))
 
     def open_search(self) -> None:
         self.search.display = True
@@ -91,6 +99,18 @@ class LedgerPane(Vertical):
             self.border_subtitle = Content.styled(f"{waiting} · End follows", WARN)
 
     async def _load(self) -> None:
+        sought, self._sought = self._sought, None
+        await (self._load_around(sought) if sought else self._load_pages())
+
+    async def _load_around(self, seq: int) -> None:
+        wanted = self.filter
+        page = await to_thread(around, self._board, wanted, seq)
+        self._shown_for = wanted
+        self.stream.show_at(page, seq)
+        # The newer rows join it, if they are few enough.
+        self.renew()
+
+    async def _load_pages(self) -> None:
         wanted, held, following = self.filter, self.stream.page, self.stream.following
         is_new, stale = wanted != self._shown_for, self._stale
         self._stale = False

@@ -16,6 +16,10 @@ def with_older(board: Board, wanted: Filter, held: Page) -> Page:
     return Page(page.rows + held.rows, page.older)
 
 
+def around(board: Board, wanted: Filter, seq: int) -> Page:
+    return board.rows(wanted, seq + PAGE_ROWS // 2, PAGE_ROWS)
+
+
 def newest(board: Board, wanted: Filter, held: Page) -> Page:
     """For following. What a long search has already found further back is kept."""
     page = board.rows(wanted, None, PAGE_ROWS)

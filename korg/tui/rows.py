@@ -6,7 +6,7 @@ from korg.board.shapes import Row
 from korg.history import runs
 from korg.ledger import events
 from korg.text import count
-from korg.tui.words import BAD, BLANK, BUSY, MUTED, WARN, local_time, muted, signed, spread
+from korg.tui.words import BAD, BLANK, BUSY, MUTED, WARN, flag, local_time, muted, signed, spread
 
 _ROOMY = 72
 _ACTIONS = {
@@ -35,7 +35,8 @@ def row_line(row: Row, digits: int, width: int) -> Content:
         (row.action, _ACTIONS.get(row.tool or row.type, "bold")),
         (f" {row.detail}", MUTED if row.tool == events.INFERENCE else ""),
     )
-    marks = [_trouble(row), _changes(row, width // 3), muted("abandoned" * row.abandoned)]
+    names = Content(" ").join(map(flag, row.checkpoints)).truncate(width // 3, ellipsis=True)
+    marks = [names, _trouble(row), _changes(row, width // 3), muted("abandoned" * row.abandoned)]
     if row.abandoned:
         left = left.stylize(f"strike {MUTED}", digits + 1)
     return spread(left, Content(" ").join(filter(None, marks)), width)

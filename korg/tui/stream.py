@@ -69,6 +69,11 @@ class Stream(ScrollView, can_focus=True):
             self.scroll_to(y=self._cursor - line, animate=False, immediate=True)
             self._moved()
 
+    def show_at(self, page: Page, seq: int) -> None:
+        self.following = False
+        self.show(page, BLANK)
+        self._select(_nearest(page.rows, seq))
+
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
         rows, style = self.page.rows, self.visual_style

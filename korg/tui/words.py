@@ -36,6 +36,10 @@ def muted(text: str) -> Content:
     return Content.styled(text, MUTED)
 
 
+def flag(name: str) -> Content:
+    return Content.styled(f"◆ {name}", "bold $text-accent")
+
+
 def heading(text: str, note: str = "") -> Content:
     return Content.assemble((text, f"bold {BUSY}"), (f"  {note}" if note else "", MUTED))
 

@@ -23,6 +23,7 @@ from tests.support.projects import (
 )
 from tests.support.serving import serving
 from tests.support.swarm import Swarm, writes
+from tests.support.travels import FIRST, SECOND, THIRD, edited_poem, poem
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
 
@@ -240,3 +241,47 @@ def test_the_token_leaves_the_address_and_a_lost_server_is_found_again(page, vis
         page.unroute("**/api/events*")
         expect(page.locator("#connection")).to_have_text("Live")
         expect(page.locator(f"#row-{served.append()}")).to_be_attached()
+
+
+def test_a_blamed_line_leads_to_its_step_which_is_named_forked_undone_and_restored(
+    page, visit, folder
+):
+    seqs, file, dialog = edited_poem(folder), folder / "poem.txt", page.locator("#ask")
+    with serving(folder) as served:
+        visit(served, failures_expected=True)
+        page.locator(f"#row-{seqs.first}").click()
+        page.keyboard.press("u")
+        expect(dialog).to_contain_text("It cannot be undone")
+        expect(dialog.get_by_role("button")).to_have_text(["Close"])
+        press(page, "Close", "#ask")
+
+        page.locator(f"#row-{seqs.third}").click()
+        page.keyboard.press("B")
+        expect(page.locator(".blame")).to_contain_text("Polish [/x] the <b>poem")
+        assert page.locator("img:not(h1 img), .blame b").count() == 0
+        page.locator(".blame").get_by_text("onerror").click()
+        expect(page.locator("#event .headline")).to_contain_text(f"#{seqs.second} ")
+
+        press(page, "Checkpoints…")
+        dialog.get_by_role("textbox").fill("tidy")
+        page.keyboard.press("Enter")
+        expect(page.locator(f"#row-{seqs.second} .checkpoint")).to_have_text("tidy")
+        expect(page.locator("#marks")).to_have_text("tidy")
+
+        press(page, "Fork…")
+        page.keyboard.type(".\n")
+        expect(dialog.get_by_role("alert")).not_to_be_empty()
+        page.keyboard.type("./other\n")
+        expect(page.locator("#notices")).to_contain_text("Forked")
+        assert (folder.parent / "other/poem.txt").read_text() == poem(FIRST, SECOND)
+
+        press(page, "Undo…")
+        press(page, "Undo", "#ask")
+        expect(page.locator("#notices")).to_contain_text("Undo done")
+        assert file.read_text() == poem(THIRD)
+
+        page.keyboard.press("C")
+        press(page, "Restore tidy", "#ask")
+        press(page, "Restore", "#ask")
+        expect(page.locator("#notices")).to_contain_text("Restore done")
+        assert file.read_text() == poem(FIRST, SECOND)

@@ -28,7 +28,7 @@ def nothing_is_stored():
 
 
 def test_every_route_needs_the_token_and_korgs_own_page(folder):
-    assert len(ROUTES) == 22
+    assert len(ROUTES) == 28
     with serving(folder) as served:
         for method, route, name in ROUTES:
             path = route + "1" * bool(name)

@@ -1,4 +1,4 @@
-"""Asking for one line: a task, or an amendment."""
+"""Asking for one line: a task, an amendment, a name or a folder."""
 
 from textual.app import ComposeResult
 from textual.widgets import Input, Static
@@ -8,14 +8,14 @@ from korg.tui.words import muted
 
 
 class Prompt(Dialog[str]):
-    def __init__(self, title: str, note: str, value: str = "") -> None:
+    def __init__(self, title: str, note: str, verb: str = "Send", value: str = "") -> None:
         super().__init__(title)
-        self._note, self._value = note, value
+        self._note, self._verb, self._value = note, verb, value
 
     def body(self) -> ComposeResult:
         yield Static(muted(self._note))
         yield Input(self._value, select_on_focus=False)
-        yield buttons(("enter", "Send", "send"), ("esc", "Cancel", "close"))
+        yield buttons(("enter", self._verb, "send"), ("esc", "Cancel", "close"))
 
     def on_input_submitted(self) -> None:
         self.action_send()

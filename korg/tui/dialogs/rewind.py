@@ -1,4 +1,4 @@
-"""What a rewind or a redo would do to the folder, before it does."""
+"""What a rewind, a redo or an undo would do to the folder, before it does."""
 
 from collections.abc import Iterator
 from typing import ClassVar, Literal
@@ -10,15 +10,13 @@ from textual.content import Content
 from korg.board.shapes import RewindPreview
 from korg.text import count
 from korg.tui.dialogs.dialog import Dialog, buttons, page
-from korg.tui.words import BAD, BLANK, GOOD, MUTED, WARN, muted
-
-Side = Literal["after", "before"]
+from korg.tui.words import BAD, BLANK, GOOD, MUTED, WARN, hanging, muted
 
 _VERBS = {"bring back": GOOD, "delete": BAD, "adjust": MUTED}
 
 
 class RewindDialog(Dialog[Literal["go", "turn"]]):
-    """`side` is None for a redo. `turn` asks for the other side of the step."""
+    """`turn` is the label of the other side of the step. With conflicts, it can only be closed."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "go"),
@@ -26,15 +24,19 @@ class RewindDialog(Dialog[Literal["go", "turn"]]):
         Binding("b", "turn"),
     ]
 
-    def __init__(self, preview: RewindPreview, side: Side | None) -> None:
-        super().__init__(f"Rewind to just {side} {preview.seq}?" if side else "Redo?")
-        self.preview, self._side = preview, side
+    def __init__(self, title: str, preview: RewindPreview, verb: str, turn: str = "") -> None:
+        super().__init__("It cannot be undone" if preview.conflicts else title)
+        self.preview, self._verb, self._turn = preview, verb, turn
+        self.set_class(bool(preview.conflicts), "-refused")
 
     def body(self) -> ComposeResult:
-        yield page(self._lines)
-        other = "Before it instead" if self._side == "after" else "After it instead"
-        choices = [("y", "Rewind", "go"), ("b", other, "turn")]
-        yield buttons(*choices if self._side else [("y", "Redo", "go")], ("esc", "Cancel", "close"))
+        if self.preview.conflicts:
+            yield page(self._conflicts)
+            yield buttons(("esc", "Close", "close"))
+        else:
+            yield page(self._lines)
+            turn = [("b", self._turn, "turn")] if self._turn else []
+            yield buttons(("y", self._verb, "go"), *turn, ("esc", "Cancel", "close"))
 
     def _lines(self, width: int) -> Iterator[Content]:
         preview = self.preview
@@ -54,9 +56,21 @@ class RewindDialog(Dialog[Literal["go", "turn"]]):
         yield from (Content.styled(note, WARN) for note in preview.notes)
         yield muted("The present is stored first, so this can be taken back.")
 
+    def _conflicts(self, width: int) -> Iterator[Content]:
+        preview = self.preview
+        yield Content.styled(preview.title, "bold")
+        yield BLANK
+        for conflict in preview.conflicts:
+            yield hanging(Content.styled("conflict   ", BAD), Content(conflict), width)
+        if preview.more:
+            yield muted(f"… and {count(preview.more, 'more conflict')}")
+        yield BLANK
+        yield from (muted(note) for note in preview.notes)
+
     def action_go(self) -> None:
-        self.answer("go")
+        if not self.preview.conflicts:
+            self.answer("go")
 
     def action_turn(self) -> None:
-        if self._side:
+        if self._turn:
             self.answer("turn")

@@ -26,5 +26,17 @@ export function ask({ title, body, verb, act }) {
   const actions = html("div.actions.line", cancel, confirm);
   fill(dialog, html("div.stack", html("h1", { id: "ask-title" }, title), body, problem, actions));
   dialog.showModal();
-  cancel.focus();
+  const input = dialog.querySelector("input");
+  input?.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    confirm.click();
+  });
+  (input ?? cancel).focus();
+}
+
+/** A line to type, for a dialog's body. It gets the focus, and Enter in it confirms. */
+export function field(title, placeholder) {
+  const input = html("input", { type: "text", placeholder, spellcheck: "false" });
+  return { label: html("label", title, input), value: () => input.value.trim() };
 }

@@ -1,14 +1,17 @@
 // Everything the user can do, listed once. Buttons, keys, the footer and the palette all read this.
 
 import { abort, newCampaign } from "./campaign.js";
+import { openCheckpoints } from "./checkpoints.js";
 import { byId } from "./dom.js";
+import { toggleBlame } from "./files.js";
+import { fork } from "./fork.js";
 import { goToCause, goToEffect, toggleGraph } from "./graph.js";
 import { explainChain } from "./header.js";
 import { goToLatest, move } from "./ledger.js";
 import { loadNewer, loadOlder, pages } from "./pages.js";
 import { openPalette } from "./palette.js";
 import { control } from "./questions.js";
-import { redo, rewind } from "./rewind.js";
+import { redo, rewind, undo } from "./rewind.js";
 import { stepTime } from "./slider.js";
 import { narrow, shownSeq, state, update } from "./state.js";
 import { canAbort } from "./swarm.js";
@@ -49,7 +52,12 @@ export const COMMANDS = {
   files: { title: "Show the files", keys: ["f"], ...tab("files") },
   rewind: { title: "Rewind to just after this event", keys: ["r"], hint: "rewind", run: () => rewind(shownSeq(), false), when: shownSeq },
   rewindBefore: { title: "Rewind to just before this event", keys: ["b"], run: () => rewind(shownSeq(), true), when: shownSeq },
-  redo: { title: "Redo: take the last rewind back", keys: ["R"], hint: "redo", run: redo },
+  redo: { title: "Redo: take the last rewind or undo back", keys: ["R"], hint: "redo", run: redo },
+  undo: { title: "Undo only this step", keys: ["u"], hint: "undo", run: () => undo(shownSeq(), false), when: shownSeq },
+  undoSession: { title: "Undo this event's session", keys: ["U"], run: () => undo(shownSeq(), true), when: shownSeq },
+  checkpoints: { title: "Checkpoints: create or restore one", keys: ["C"], hint: "checkpoints", run: () => openCheckpoints(shownSeq()), when: shownSeq },
+  fork: { title: "Fork at this event into a new folder", keys: ["F"], hint: "fork", run: () => fork(shownSeq()), when: shownSeq },
+  blame: { title: "Blame: which event wrote each line of a file", keys: ["B"], hint: "blame", run: toggleBlame, when: shownSeq },
   chain: { title: "Show the chain's verification", keys: ["v"], run: explainChain },
   graph: { title: "Show or hide the graph", keys: ["g"], hint: "graph", run: toggleGraph },
   theme: { title: "Switch between light and dark", keys: ["t"], run: toggleTheme },

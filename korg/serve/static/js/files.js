@@ -1,18 +1,21 @@
 // The inspector's second tab: the files as they were at one seq, and a diff or one file's text.
 
 import { get } from "./api.js";
+import { blamed } from "./blame.js";
 import { patches, source } from "./code.js";
 import { byId, draw, html } from "./dom.js";
 import { feed } from "./feed.js";
 import { count } from "./format.js";
 import { tone } from "./looks.js";
 import { sentences } from "./notices.js";
-import { shownSeq, state, watch } from "./state.js";
+import { shownSeq, state, update, watch } from "./state.js";
 
 // A path, or which diff: `step` or `since`. It holds while the slider moves, except for `since`:
 // that snapshots the folder, which makes writers wait, so it is read only when it is clicked.
 const STEP = { diff: "step" };
 let view = STEP;
+// Whether a file is shown with the events that wrote it.
+let blames = false;
 
 const filesFeed = feed(load, show, { rest: 1000, fail: (error) => explain(sentences(error)) });
 
@@ -26,34 +29,51 @@ export function startFiles() {
   watch(["rows", "project"], () => place.hidden || view.diff === "since" || filesFeed.refresh());
 }
 
+export function toggleBlame() {
+  blames = state.tab !== "files" || !blames;
+  if (view.diff) view = STEP;
+  if (state.tab === "files") filesFeed.restart();
+  else update({ tab: "files" });
+}
+
 /** Both halves arrive together, so they are always of the same moment. */
 async function load() {
   const seq = shownSeq();
   if (!seq) return null;
-  const asked = view;
+  const [wanted, blame] = [view, blames];
   const files = await get(`files/${seq}`);
-  return { files, asked, content: await content(files, asked) };
+  const asked = blame && !wanted.path ? likeliest(files) : wanted;
+  // One file that is refused must not hide the others.
+  const refused = (error) => ({ note: sentences(error) });
+  return { files, asked, blame, content: await content(files, asked, blame).catch(refused) };
 }
 
-async function content({ seq, paths, more }, { path, diff }) {
+/** The first file that the step wrote, else the first of all. */
+function likeliest({ paths }) {
+  const there = paths.filter(({ status }) => status !== "deleted");
+  const found = there.find(({ status }) => status) ?? there[0];
+  return found ? { path: found.path } : STEP;
+}
+
+async function content({ seq, paths, more }, { path, diff }, blame) {
   if (diff === "step") return get(`detail/${seq}`);
   if (diff === "since") return get("diff", { from: seq });
   const there = more || paths.some((each) => each.path === path && each.status !== "deleted");
-  return there ? get(`file/${seq}`, { path }) : null;
+  return there ? get(`${blame ? "blame" : "file"}/${seq}`, { path }) : null;
 }
 
 function show(answer) {
   if (!answer) return explain("There are no files to show yet.");
-  const { files, asked, content } = answer;
+  const { files, asked, blame, content } = answer;
   draw(byId("paths"), [files, asked], () => listing(files, asked));
-  draw(byId("content"), [files.seq, asked, content], () => [
+  draw(byId("content"), [files.seq, asked, blame, content], () => [
     html(
       "div.line",
       choice("button.quiet", STEP, asked, `What #${files.seq} changed`),
       choice("button.quiet", { diff: "since" }, asked, `From #${files.seq} to the folder now`),
     ),
     asked.diff === "since" && html("p.faint.small", "As the folder was when you clicked."),
-    asked.path ? text(asked.path, content) : changes(content),
+    asked.path ? text(asked.path, content, blame) : changes(content),
   ]);
 }
 
@@ -66,6 +86,7 @@ function choice(selector, offered, asked, ...label) {
   const key = JSON.stringify(offered);
   const onclick = () => {
     view = offered;
+    blames &&= Boolean(offered.path);
     filesFeed.restart();
   };
   const pressed = String(key === JSON.stringify(asked));
@@ -89,11 +110,16 @@ function changes(diff) {
   return diff.patches.length ? patches(diff) : html("p.empty", diff.row ? "It changed no file." : "No file differs.");
 }
 
-function text(path, file) {
+function text(path, file, blame) {
   if (!file) return html("p.empty", `${path} does not exist at this point.`);
+  const size = file.size !== undefined && html("span.faint.small", ` ${count(file.size, "byte")}`);
+  const toggle = { "data-key": "blame", "data-command": "blame", "aria-pressed": String(blame) };
   return [
-    html("p", html("code", path), html("span.faint.small", ` ${count(file.size, "byte")}`)),
-    file.binary ? html("p.faint", "A binary file.") : source(file.text),
-    file.truncated && html("p.faint", "Cut short."),
+    html("div.line", html("p.grow.wraps", html("code", path), size), html("button.quiet", toggle, "Blame")),
+    file.note ? html("p.problem", file.note) : blame ? blamed(file) : plain(file),
   ];
+}
+
+function plain({ binary, text, truncated }) {
+  return [binary ? html("p.faint", "A binary file.") : source(text), truncated && html("p.faint", "Cut short.")];
 }

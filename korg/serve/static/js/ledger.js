@@ -96,6 +96,7 @@ function element(row) {
     html(`span.who.cut.${hue(row.persona, actor(row))}`, { title: actor(row) }, actor(row)),
     html("span.tree", { "aria-hidden": "true" }, row.lines),
     html("span.what.cut.grow.faint", html("span.action", row.action), html("span", row.detail)),
+    row.checkpoints.map((name) => html("span.badge.checkpoint.cut", { title: `Checkpoint ${name}` }, name)),
     row.trouble && html(`span.trouble.cut.toned.small.${trouble}`, row.trouble),
     row.changed > 0 && html("span.changed.small", `± ${count(row.changed, "file")}`),
     html("time", clock(row.time)),

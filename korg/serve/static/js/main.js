@@ -2,6 +2,7 @@
 
 import { takeToken } from "./api.js";
 import { startCampaignForm } from "./campaign.js";
+import { startCheckpoints } from "./checkpoints.js";
 import { connect } from "./connection.js";
 import { startControls } from "./controls.js";
 import { startEvent } from "./event.js";
@@ -30,6 +31,7 @@ startHeader();
 startEvent();
 startFiles();
 startSlider();
+startCheckpoints();
 startCampaignForm();
 // Last, because which commands are offered depends on what the panes have drawn.
 startControls();

@@ -1,4 +1,4 @@
-// Rewind and redo. Each shows the server's preview first, and then asks for exactly that.
+// Rewind, redo and undo. Each shows the server's preview first, and then asks for exactly that.
 
 import { post } from "./api.js";
 import { ask } from "./ask.js";
@@ -10,6 +10,8 @@ import { beat } from "./state.js";
 
 export const rewind = (seq, before) => preview("rewind", { seq, before }, "Rewind");
 export const redo = () => preview("redo", {}, "Redo");
+export const undo = (seq, session) => preview("undo", { seq, session }, "Undo");
+export const restore = (name) => preview("checkpoints/restore", { name }, "Restore");
 
 async function preview(route, request, verb) {
   let plan;
@@ -27,7 +29,8 @@ async function preview(route, request, verb) {
     beat();
   }
 
-  ask({ title: plan.title, body: consequences(plan), verb, act });
+  if (plan.conflicts.length) ask({ title: plan.title, body: obstacles(plan) });
+  else ask({ title: plan.title, body: consequences(plan), verb, act });
 }
 
 function consequences({ paths, more, notes }) {
@@ -46,4 +49,13 @@ function change({ path, verb, authors, flag, warning }) {
     html("code.grow", path),
     html(warning ? "span.small.toned.warn" : "span.small.faint", flag || authors.join(", ")),
   );
+}
+
+function obstacles({ conflicts, more, notes }) {
+  return [
+    html("p.problem", `It cannot be undone: ${count(conflicts.length + more, "conflict")}.`),
+    html("ul.listing.block.stack", conflicts.map((conflict) => html("li", conflict))),
+    more > 0 && html("p", `And ${count(more, "more conflict")}.`),
+    notes.map((note) => html("p.faint", note)),
+  ];
 }

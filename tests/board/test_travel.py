@@ -1,0 +1,69 @@
+"""Undo, checkpoints, fork and blame, as both dashboards get them."""
+
+from pathlib import Path
+
+import pytest
+
+from korg.board import Board
+from korg.errors import KorgError, Refusal
+from tests.support.folders import contents, write
+from tests.support.travels import FIRST, SECOND, THIRD, edited_poem, poem
+
+
+def test_an_undo_does_only_what_its_preview_showed_and_redo_takes_it_back(board, folder):
+    seqs, file = edited_poem(folder), folder / "poem.txt"
+    stale = board.preview_undo(seqs.third, session=True)
+    assert [(p.verb, p.path) for p in stale.paths] == [
+        ("delete", "notes.txt"),
+        ("revert", "poem.txt"),
+    ]
+    mine = (5, "mine")
+    write(folder, {"poem.txt": poem(THIRD, SECOND, mine)})
+    before = contents(folder)
+    with pytest.raises(Refusal, match="changed after the preview"):
+        board.undo(seqs.third, True, stale.fingerprint)
+    assert contents(folder) == before
+
+    fresh = board.preview_undo(seqs.third, session=True)
+    assert board.undo(seqs.third, True, fresh.fingerprint).restored == 2
+    assert file.read_text() == poem(FIRST, SECOND, mine)
+    board.redo(board.preview_redo().fingerprint)
+    assert contents(folder) == before
+
+
+def test_a_conflict_says_where_and_changes_nothing(board, folder):
+    seqs = edited_poem(folder)
+    before, tip = contents(folder), board.tip()
+    preview = board.preview_undo(seqs.first)
+    [conflict] = preview.conflicts
+    assert conflict.startswith("poem.txt, line 2")
+    assert f"event {seqs.third}" in conflict
+    for fingerprint in (preview.fingerprint, None):
+        with pytest.raises(Refusal, match="conflicts"):
+            board.undo(seqs.first, fingerprint=fingerprint)
+    assert (contents(folder), board.tip()) == (before, tip)
+
+
+def test_a_fork_needs_a_new_folder_outside_the_project(board, folder, home):
+    seqs = edited_poem(folder)
+    before, tip = contents(folder), board.tip()
+    for wrong in ("", " ", ".", "inside", "..", "../a\0b", "../\ud800"):
+        with pytest.raises(KorgError):
+            board.fork(seqs.first, wrong)
+    assert (contents(folder), board.tip()) == (before, tip)
+    assert board.fork(seqs.first, "~/other").folder == str((home / "other").resolve())
+    assert (home / "other/poem.txt").read_text() == poem(FIRST)
+
+
+def test_blame_leads_only_to_events_of_this_ledger(board, folder):
+    seqs = edited_poem(folder)
+    lines = board.blame(seqs.third, "poem.txt").lines
+    assert [(line.line, line.seq, line.why) for line in lines if line.by_agent] == [
+        (2, seqs.third, "Shout"),
+        (8, seqs.second, "Polish [/x] the <b>poem"),
+    ]
+    assert r"\x1b[31m" in lines[7].text
+    with Board(Path(board.fork(seqs.third, "../other").folder)) as fork:
+        line = fork.blame(fork.tip(), "poem.txt").lines[1]
+    assert line.seq is None
+    assert line.why.startswith(f"Event {seqs.third} in the history of")
