@@ -37,7 +37,7 @@ def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
     if erased != reach.missing and (drop := _drop_of(ledger, seq)):
         raise Refusal(
             f"The snapshot at event {seq} was dropped by `korg gc` (event {drop.seq}).",
-            f"Snapshots from event {_dropped_through(ledger)} on are kept, as are checkpoints.",
+            f"Snapshots from event {dropped_through(ledger)} on are kept, as are checkpoints.",
         )
     if erased:
         raise Refusal(
@@ -51,6 +51,12 @@ def dropped_seqs(ledger: Ledger) -> set[int]:
     """The events that no longer keep objects in the store."""
     drops = ledger.find(type=SNAPSHOTS_DROPPED)
     return {seq for drop in drops for span in _spans(ledger, drop) for seq in span}
+
+
+def dropped_through(ledger: Ledger) -> int:
+    """From this event on, no snapshot was dropped."""
+    drops = ledger.find(type=SNAPSHOTS_DROPPED)
+    return max((int(drop.body["through_seq_id"]) for drop in drops), default=0)
 
 
 def as_ranges(seqs: Iterable[int]) -> list[list[int]]:
@@ -70,7 +76,3 @@ def _drop_of(ledger: Ledger, seq: int) -> Event | None:
     drops = [d for d in ledger.find(type=SNAPSHOTS_DROPPED) if seq <= d.body["through_seq_id"]]
     exact = (drop for drop in drops if any(seq in span for span in _spans(ledger, drop)))
     return next(exact, drops[-1] if drops else None)
-
-
-def _dropped_through(ledger: Ledger) -> int:
-    return max(int(drop.body["through_seq_id"]) for drop in ledger.find(type=SNAPSHOTS_DROPPED))

@@ -11,6 +11,7 @@ from korg.durable import Lock
 from korg.errors import KorgError
 from korg.history import leftovers
 from korg.history.dropped import dropped_seqs
+from korg.history.forgetting import forgotten, veil
 from korg.history.projects import Project
 from korg.history.retention import Drop, in_use
 from korg.history.roots import Roots
@@ -52,8 +53,11 @@ def live_objects(project: Project) -> set[str]:
     if problems := roots.problems():
         raise KorgError(problems[0], "Bring the store back from a backup; `korg gc` lists all.")
     live = set(roots.reach.paths)
+    erased = live & forgotten(ledger)[0]
     for event in ledger.find(type=FORGOTTEN):
-        if stored := live.intersection(ledger.unpack(event.body["objects"])):
+        body = ledger.unpack(event.body)
+        named = {*body["objects"], *body.get("veiled", [])}
+        if stored := {oid for oid in erased if named & {oid, veil(project.store.path, oid)}}:
             later = Roots(project, given_up)
             later.read_through = event.seq
             later.catch_up()

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from korg.history.dropped import as_ranges, dropped_seqs
+from korg.history.dropped import as_ranges, dropped_seqs, dropped_through
 from korg.history.interrupted import interrupted_restore
 from korg.history.presence import is_running, step_is_running
 from korg.history.projects import Project
@@ -50,13 +50,15 @@ def plan_drop(project: Project, older_than: float, by: str) -> Drop | None:
         if event.metadata["emitted_at"]["physical"] >= cutoff:
             break
         through = event.seq
-        if event.snapshot:
-            held[through] = _ids(event.snapshot)
+        if snapshot := event.snapshot or event.body.get("pins") or event.body.get("kept"):
+            held[through] = _ids(snapshot)
     if not held:
         return None
     seqs = set(range(1, through + 1)) - dropped_seqs(ledger) - in_use(project, through)
     last = ledger.last(snapshot_of=ledger.id, through=through)
-    drop = Drop(older_than, by, through, last.snapshot if last else None, frozenset(seqs), held)
+    # A drop that reached further has kept a later state, and this one may be gone.
+    kept = last.snapshot if last and through >= dropped_through(ledger) else None
+    drop = Drop(older_than, by, through, kept, frozenset(seqs), held)
     return drop if drop.snapshots else None
 
 

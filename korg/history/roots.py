@@ -11,6 +11,7 @@ from dataclasses import fields
 
 from korg.history.forgetting import forgotten
 from korg.history.projects import Project
+from korg.history.space import scan_cache
 from korg.history.travel import FORGOTTEN
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event
@@ -41,8 +42,10 @@ class Roots:
         self._lost_blobs: dict[str, str] = {}
 
     def catch_up(self) -> None:
+        # The tip comes first, so that every pack that these events need is seen.
+        tip = self._ledger.last()
         self.reach.refresh()
-        for event in self._ledger.find(after=self.read_through):
+        for event in self._ledger.find(after=self.read_through, through=tip.seq if tip else 0):
             self.blobs.update(found for found in _hex_in(event) if len(found) == 64)
             if event.seq not in self._given_up and event.type != FORGOTTEN:
                 self.add(event)
@@ -53,7 +56,7 @@ class Roots:
 
     def add(self, event: Event) -> None:
         # Where a snapshot is known to be one, its absence is damage.
-        for name in ("before", "after", "target", "pins"):
+        for name in ("before", "after", "target", "pins", "kept"):
             if isinstance(value := event.body.get(name), dict) and value.keys() == set(_PARTS):
                 for part in _PARTS:
                     self.reach.add_tree(value[part], f"{part}/".encode())
@@ -67,7 +70,7 @@ class Roots:
     def add_unnamed(self, handed_out: set[str]) -> None:
         """Keep what an event may be about to name: ids in use, and those that a scan may reuse."""
         self.reach.refresh()
-        top = load_cache(self._project.path / "cache" / "scan").listings.get(b"")
+        top = load_cache(scan_cache(self._project)).listings.get(b"")
         for oid in (*((top and top.trees) or ()), *sorted(handed_out)):
             self.reach.add_if_stored(oid)
 

@@ -46,7 +46,9 @@ def repack(store: Store, keep: Container[str]) -> None:
 def repacking(store: Store) -> Iterator["Repacking"]:
     folder = store.path / "packing" / os.urandom(8).hex()
     try:
-        make_folder(folder / "pack")
+        # Not between another's publishing and removing, or erased objects could be copied back.
+        with no_writers(store.path):
+            make_folder(folder / "pack")
         yield Repacking(store, folder)
     except OSError as error:
         raise unwritable(store.path, error) from error

@@ -64,7 +64,8 @@ class Reach:
 
     def likeliest_deltas(self) -> list[str]:
         """The versions of each path together. The newest comes first, as it is read most."""
-        return sorted(reversed(self.paths), key=lambda oid: _place(self.paths[oid]))
+        newest_first = list(self.paths)[::-1]
+        return sorted(newest_first, key=lambda oid: _place(self.paths[oid]))
 
     def _has(self, oid: str) -> bool:
         return oid in self._stored or self._reader.has(oid)
