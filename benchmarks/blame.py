@@ -20,6 +20,7 @@ from pathlib import Path
 
 from korg.history.projects import open_project
 from korg.history.recorder import Call, Recorder, recording
+from korg.ledger.events import Draft
 from korg.settings import SnapshotSettings
 
 LINES = 1000
@@ -31,6 +32,19 @@ def edit(recorder: Recorder, name: str, text: str) -> int:
     step = recorder.start(Call("agent:bench@1", "Edit", {"file_path": name}))
     (recorder.project.root / name).write_text(text)
     return recorder.finish(step, {}, True, 0).seq
+
+
+def add_others(recorder: Recorder, steps: int) -> int:
+    """Record two steps that take turns, and append copies of their events, which is quicker."""
+    ledger = recorder.ledger
+    edit(recorder, "other.py", "even")
+    ends = [ledger.event(edit(recorder, "other.py", text)) for text in ("odd", "even")]
+    pairs = [(ledger.event(end.body["started"]), end) for end in ends]
+    with ledger.batch() as batch:
+        for start, end in pairs * (steps // 2):
+            begun = batch.add(Draft(start.type, start.body, recorder.session))
+            batch.add(Draft(end.type, end.body | {"started": begun.seq}, recorder.session))
+    return ledger.prepare().seq
 
 
 def timed(folder: Path, label: str, expected: list[int | None]) -> float:
@@ -57,11 +71,11 @@ def main(edits: int = 500, others: int = 5000) -> int:
         with open_project(folder) as project, recording(project, SnapshotSettings(), "b") as rec:
             for number in range(edits):
                 rec.prompt(f"Make change {number}")
-                lines[at := chance.randrange(1, LINES)] = f"value_{at} = changed({number})\n"
+                at = chance.randrange(1, LINES)
+                lines[at] = f"value_{at} = changed({number})\n"
                 seqs[at] = edit(rec, "big.py", "".join(lines))
             alone = timed(folder, f"{edits:,} edits", seqs)
-            for number in range(others):
-                last = edit(rec, "other.py", f"other = {number}\n")
+            last = add_others(rec, others)
             among = timed(folder, f"among {last:,} events", seqs)
     return int(max(alone, among) >= LIMIT_SECONDS)
 

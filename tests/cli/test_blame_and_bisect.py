@@ -5,7 +5,7 @@ import venv
 
 from tests.history.recordings import session, step
 from tests.support.folders import contents, write
-from tests.support.model_server import ModelServer, call, say
+from tests.support.model_server import ModelServer
 from tests.support.projects import (
     CALCULATOR,
     FIXED,
@@ -14,6 +14,7 @@ from tests.support.projects import (
     served_by,
     start_korg,
 )
+from tests.support.swarm import Swarm, writes
 
 
 def test_blame_shows_each_prompt_once_and_no_escape_code(korg, folder):
@@ -35,11 +36,11 @@ def test_blame_shows_each_prompt_once_and_no_escape_code(korg, folder):
     assert [(line["line"], line["seq"]) for line in lines] == [(1, one), (2, None)]
 
 
-def test_a_landed_line_is_the_personas_and_has_the_goal(korg, folder):
+def test_a_merged_and_landed_line_is_the_personas_and_has_the_goal(korg, folder):
     write(folder, CALCULATOR)
-    with ModelServer([call("write_file", path="calc.py", content=FIXED), say("Done.")]) as server:
+    with ModelServer(Swarm(benjamin=writes({"calc.py": FIXED}))) as server:
         check = ("--check", "grep -q + calc.py")
-        korg("--goal", "Fix the sum", "--mode", "instant", *served_by(server), *check)
+        korg("--goal", "Fix the sum", *served_by(server), *check)
     *others, last = json.loads(korg("blame", "calc.py", "--json").stdout)
     assert {line["origin"] for line in others} == {"before"}
     assert (last["prompt"], last["action"]) == ("Fix the sum", "write_file calc.py")

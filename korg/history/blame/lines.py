@@ -1,6 +1,8 @@
 """Following lines from one version of a file to another."""
 
+from bisect import bisect_left
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -35,14 +37,33 @@ class Sought:
         """The lines that another version has too, as they lie there, and the rest."""
         text = plain(data)
         found, rest = self.numbers.copy(), [0] * len(self.numbers)
-        patch = pygit2.Patch.create_from(text, self.text, flag=_FORCE_TEXT, context_lines=0)
+        skipped, old, new = _middles(text, self.text)
+        patch = pygit2.Patch.create_from(old, new, flag=_FORCE_TEXT, context_lines=0)
         for hunk in reversed(patch.hunks):
             # A hunk that adds nothing names the line before its place.
-            start = hunk.new_start - bool(hunk.new_lines)
+            start = skipped + hunk.new_start - bool(hunk.new_lines)
             added = slice(start, start + hunk.new_lines)
             rest[added] = self.numbers[added]
             found[added] = [0] * hunk.old_lines
         return Sought(oid, text, found), Sought(self.oid, self.text, rest)
+
+
+def _middles(a: bytes, b: bytes) -> tuple[int, bytes, bytes]:
+    """How many lines both begin with, and each without the lines that both begin or end with.
+
+    Most edits are small, and a diff of the whole file would take most of blame's time.
+    """
+    head = _longest(a, b, lambda size: a[:size] == b[:size])
+    head = a.rfind(b"\n", 0, head) + 1
+    skipped, a, b = a.count(b"\n", 0, head), a[head:], b[head:]
+    tail = _longest(a, b, lambda size: a[-size:] == b[-size:])
+    # The first newline of the shared end may close lines that differ.
+    tail = len(a[len(a) - tail :].partition(b"\n")[2])
+    return skipped, a[: len(a) - tail], b[: len(b) - tail]
+
+
+def _longest(a: bytes, b: bytes, shared: Callable[[int], bool]) -> int:
+    return bisect_left(range(1, min(len(a), len(b)) + 1), True, key=lambda size: not shared(size))
 
 
 def likeness(a: bytes, b: bytes) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from korg.history.blame.outline import outlines
 from korg.history.projects import Project
 from korg.history.states import last_snapshot, snapshot_of
 from korg.ledger.blobs import MissingBlob
@@ -39,26 +40,23 @@ class Place:
     def first(self) -> Event:
         return next(self.project.ledger.find(snapshot_of=self.branch))
 
-    def history(self) -> Iterator[tuple[Event, list[Json]]]:
-        """Each event that changed files, newest first. A rewind leads straight to its target."""
-        through = self.seq
-        while through:
-            find = self.project.ledger.find
-            holders, through = find(snapshot_of=self.branch, through=through, newest_first=True), 0
-            for event in holders:
-                if event.type == REWIND:
-                    through = event.body["target_seq_id"]
-                    break
-                if event.body.get("changes"):
-                    yield event, self.changes_of(event)
+    def history(self) -> Iterator[tuple[int, list[Json]]]:
+        """Each seq with its changes, newest first. A rewind leads straight to its target."""
+        ledger, through = self.project.ledger, self.seq
+        for outline in reversed(outlines(ledger, self.branch)):
+            seq, body = outline.seq_id, outline.event
+            if seq > through:
+                continue
+            if body.event_type == REWIND:
+                through = body.target_seq_id
+            elif _is_plain(body.changes):
+                yield seq, body.changes
+            else:
+                yield seq, self.changes_of(ledger.event(seq))
 
     def changes_of(self, event: Event) -> list[Json]:
-        listed = event.body.get("changes", [])
-        # Unpacking is the slow part of a long history, and plain paths need none.
-        if isinstance(listed, list) and all(isinstance(c.get("path"), str) for c in listed):
-            return listed
         try:
-            return list(self.project.ledger.unpack(listed))
+            return list(self.project.ledger.unpack(event.body.get("changes", [])))
         except MissingBlob:
             trees = Place.before(self.project, event).snapshot().tree, snapshot_of(event).tree
             return [vars(change) for change in changes(self.project.store, *trees)]
@@ -67,3 +65,8 @@ class Place:
 def blob_in(project: Project, tree: str, path: str) -> str | None:
     entry = Tree(project.store, tree).file(path)
     return entry.oid if entry else None
+
+
+def _is_plain(stored: object) -> bool:
+    """Whether a list of changes needs no unpacking."""
+    return isinstance(stored, list) and all(isinstance(each.get("path"), str) for each in stored)

@@ -47,8 +47,8 @@ def moved_apart(
     with suppress(BadObject):
         if oid in deleted_later and place.blob(deleted_later[oid]) == oid:
             return place, deleted_later[oid]
-    for event, changes in place.history():
+    for seq, changes in place.history():
         for change in changes:
             if change["before"] == oid and change["after"] is None:
-                return Place.before(place.project, event), change["path"]
+                return Place.before(place.project, place.project.ledger.event(seq)), change["path"]
     return None

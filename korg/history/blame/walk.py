@@ -66,7 +66,7 @@ class Walk:
 
     def _follow(self, trail: Trail) -> None:
         project, path, sought = trail.place.project, trail.path, trail.sought
-        for event, changes in trail.place.history():
+        for seq, changes in trail.place.history():
             change = None
             for each in changes:
                 if each["path"] == path:
@@ -75,6 +75,7 @@ class Walk:
                     self._deleted[each["before"]] = each["path"]
             if change is None:
                 continue
+            event = project.ledger.event(seq)
             # Overlapping steps report the same edits, so their versions need not line up.
             if change["after"] != sought.oid and "shared_with" not in event.body:
                 sought, _ = _split(project, change["after"], sought)
@@ -82,7 +83,8 @@ class Walk:
                 return
             places = sources(project, event, path, self._opener)
             if places is not None:
-                self._restored(event, replace(trail, sought=sought), change, places)
+                old = renamed_from(project.store, change | {"after": sought.oid}, changes) or change
+                self._restored(event, replace(trail, sought=sought), old, places)
                 return
             if len(changes) > 1 or not (change["before"] and change["after"]):
                 before, credit = replace(trail.place, seq=event.seq - 1), self._credit(project)
@@ -96,11 +98,11 @@ class Walk:
                 return
         self._begin(replace(trail, sought=sought))
 
-    def _restored(self, event: Event, trail: Trail, change: Json, places: list[Source]) -> None:
-        project, path, sought = trail.place.project, trail.path, trail.sought
+    def _restored(self, event: Event, trail: Trail, old: Json, places: list[Source]) -> None:
+        project, sought = trail.place.project, trail.sought
         # A path restore replaces the file whole. All else keeps the lines that were there.
         if event.type != travel.PATHS_RESTORED:
-            sought = self._send(Place.before(project, event), path, change["before"], sought)
+            sought = self._send(Place.before(project, event), old["path"], old["before"], sought)
         sought = self._seek(places, sought)
         if is_landing(event) and "fork" in event.args and not places:
             self._settle(sought, self._credit(project).nobody("fork", event))
