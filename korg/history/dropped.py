@@ -43,7 +43,7 @@ def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
         raise Refusal(
             f"The snapshot at event {seq} is incomplete: `korg forget` erased a file of it "
             f"({some(sorted(oid[:12] for oid in erased))}).",
-            "Choose another event, or restore other paths with `korg rewind --seq N -- PATH...`.",
+            "Choose an event from before that version was written, or after it was replaced.",
         )
 
 

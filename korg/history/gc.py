@@ -68,7 +68,7 @@ def live_objects(project: Project) -> set[str]:
 def estimate(project: Project, drop: Drop | None = None) -> Collected:
     """What `collect` would come to. Nothing is changed."""
     store = project.store.path
-    before = leftovers.blocks_of([project.path])
+    before = _size(project)
     survey = _Survey(project, drop, *holdings(store / "objects"))
     while (size := packed_size(survey.roots.store, survey.to_copy()))[1]:
         survey.roots.reach.damaged |= size[1]
@@ -86,7 +86,7 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
     """Stopped at any point, it has lost nothing but what a recorded drop gave up."""
     store = project.store
     with Lock(store.path / "objects").held():
-        before = leftovers.blocks_of([project.path])
+        before = _size(project)
         # These come first, as they make room without needing any.
         leftovers.sweep_dead_files(project)
         with project.lock.held():
@@ -102,7 +102,7 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
         if not (problems := survey.problems()):
             _sweep_blobs(project, survey.roots)
         dropped = survey.drop.snapshots if survey.drop and seq else 0
-        after = leftovers.blocks_of([project.path])
+        after = _size(project)
         return Collected(before, after, dropped, seq, problems, survey.has_room)
 
 
@@ -152,6 +152,12 @@ class _Survey:
         held = dict.fromkeys(oid for old in self.replaced() for oid in old.oids if oid in needed)
         ordered = [oid for oid in self.roots.reach.likeliest_deltas() if oid in held]
         return list(dict.fromkeys([*ordered, *held]))
+
+
+def _size(project: Project) -> int:
+    # The ledger's index has more files while it is open, so it is open for every measurement.
+    project.ledger.last()
+    return leftovers.blocks_of([project.path])
 
 
 def _catch_up(project: Project, roots: Roots) -> int:
