@@ -3,6 +3,8 @@ import pytest
 from korg.history.verification import verify_project
 from tests.history.recordings import session
 
+pytest.register_assert_rewrite("tests.history.worlds", "tests.history.world_travels")
+
 
 @pytest.fixture
 def recorder(folder):
