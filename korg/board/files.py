@@ -1,7 +1,7 @@
 """The files at any moment, and what differs between two. Private files are in neither."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from korg.board.shapes import Diff, FilePatch, Files, FileText, PathStatus
 from korg.errors import KorgError
@@ -73,8 +73,11 @@ def files(project: Project, seq: int) -> Files:
     # A writer may record calls long before any snapshot. Event 1 stands for a snapshot at 2.
     if not ledger.last(snapshot_of=event.branch or ledger.id, through=max(seq, 2)):
         return Files(seq, [])
-    with explaining(project, seq, seq - 1):
-        statuses: dict[str, str] = {c.path: c.status for c in changes_by(project, event)}
+    statuses: dict[str, str] = {}
+    # The snapshot before a checkpoint may be dropped, while its own is whole.
+    with suppress(BadObject):
+        statuses = {c.path: c.status for c in changes_by(project, event)}
+    with explaining(project, seq):
         held = project.store.paths(state_after(project, seq).tree)
     paths = [*statuses, *(path for path in held if path not in statuses)]
     shown = [PathStatus(one_line(p), statuses.get(p, "")) for p in sorted(paths[:PATHS_SHOWN])]

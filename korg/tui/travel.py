@@ -18,7 +18,8 @@ from korg.tui.ledger import LedgerPane
 
 _NAME_NOTE = "A name works wherever a seq does, and its snapshot is never dropped."
 _FOLDER_NOTE = (
-    "A new folder for the files as they were then. A relative path starts in the project."
+    "A new folder for the files as they were then, without the ignored ones. "
+    "A relative path, such as ../another-try, starts in the project."
 )
 
 

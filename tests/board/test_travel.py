@@ -6,6 +6,11 @@ import pytest
 
 from korg.board import Board
 from korg.errors import KorgError, Refusal
+from korg.history.erasing import forget
+from korg.history.gc import collect
+from korg.history.leaks import leak_of_path
+from korg.history.projects import open_project
+from korg.history.retention import plan_drop
 from tests.support.folders import contents, write
 from tests.support.travels import FIRST, SECOND, THIRD, edited_poem, poem
 
@@ -67,3 +72,24 @@ def test_blame_leads_only_to_events_of_this_ledger(board, folder):
         line = fork.blame(fork.tip(), "poem.txt").lines[1]
     assert line.seq is None
     assert line.why.startswith(f"Event {seqs.third} in the history of")
+
+
+def test_a_view_says_that_its_file_was_forgotten_or_its_snapshot_dropped(board, folder):
+    seqs = edited_poem(folder)
+    board.checkpoint("kept", seqs.third)
+    with open_project(folder) as project:
+        forget(project, leak_of_path(project, "poem.txt", seqs.first))
+    for view in (board.file, board.blame):
+        with pytest.raises(Refusal, match="korg forget"):
+            view(seqs.first, "poem.txt")
+    assert [each.path for each in board.files(seqs.first).paths] == ["poem.txt"]
+    assert "forgotten" in board.detail(seqs.first).patches[0].text
+
+    with open_project(folder) as project:
+        collect(project, plan_drop(project, 0, "korg:cli"))
+    for view in (board.files, board.diff, board.preview):
+        with pytest.raises(Refusal, match="dropped"):
+            view(seqs.first)
+    assert "dropped" in board.detail(seqs.third).note
+    assert board.file(seqs.third, "notes.txt").text == "louder\n"
+    assert [each.path for each in board.files(seqs.third).paths] == ["notes.txt", "poem.txt"]

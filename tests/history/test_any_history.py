@@ -18,6 +18,17 @@ from tests.support.folders import contents, git
 SEEDS = int(os.environ.get("KORG_TEST_SEEDS", 4))
 
 
+def rewind_unless_dropped(world, seq):
+    before = contents(world.root)
+    try:
+        return rewind(world, seq)
+    except Refusal as refusal:
+        said = refusal.message
+    assert "dropped" in said
+    assert contents(world.root) == before
+    return world.catch_up()
+
+
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_rewind_to_any_seq_is_exact_and_redo_returns_the_present(folder, recorder, seed):
     if seed % 2:
@@ -45,12 +56,6 @@ def test_time_travel_loses_no_state_until_gc_is_asked_to_drop_it(folder, recorde
     assert collect(recorder.project, plan_drop(recorder.project, 0, "korg:cli")).dropped
     world.catch_up()
     for seq in world.dice.sample(distinct, 3):
-        before = contents(folder)
-        try:
-            rewind(world, seq)
-        except Refusal as refusal:
-            assert "dropped" in refusal.message
-            assert contents(folder) == before
-            world.catch_up()
+        rewind_unless_dropped(world, seq)
     for name in world.checkpoints:
         restore_checkpoint(world, name)

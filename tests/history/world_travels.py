@@ -47,11 +47,14 @@ def undo_any_step(world):
             assert (contents(world.root), world.recorder.ledger.last().seq) == (before, tip)
             continue
         was, after = files(before), contents(world.root)
-        for path in {*found, *left, *was, *files(after)}:
-            if found.get(path) == left.get(path):
+        touched = {path for path in {*found, *left} if found.get(path) != left.get(path)}
+        if all(was.get(path) == left.get(path) for path in touched):
+            others = {path: entry for path, entry in was.items() if path not in touched}
+            assert files(after) == others | {path: found[path] for path in touched & found.keys()}
+        else:
+            # Later edits are merged and renames followed, so only the step's bystanders are known.
+            for path in found.keys() - touched:
                 assert files(after).get(path) == was.get(path), path
-            elif was.get(path) == left.get(path):
-                assert files(after).get(path) == found.get(path), path
         world.restored(event, before, after)
         undone(world, [event.seq], before)
 

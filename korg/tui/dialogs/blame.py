@@ -29,8 +29,9 @@ class BlameDialog(Dialog[int]):
 
     def body(self) -> ComposeResult:
         blame = self._blame
-        digits = len(str(blame.seq)), len(str(len(blame.lines)))
-        yield _Lines(*(_line(line, *digits) for line in blame.lines), compact=True)
+        who = min(max((len(line.who) for line in blame.lines), default=0), _WHO_CELLS)
+        widths = len(str(blame.seq)), who, len(str(len(blame.lines)))
+        yield _Lines(*(_line(line, *widths) for line in blame.lines), compact=True)
         if blame.more:
             rest = f"… `korg blame` has {count(blame.more, 'more line')}."
             yield Static(Content.styled(rest, WARN))
@@ -38,7 +39,8 @@ class BlameDialog(Dialog[int]):
         yield buttons(("enter", "Go to its event", "pick"), ("esc", "Close", "close"))
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
-        self._about.update(muted(self._blame.lines[event.option_index].why))
+        line = self._blame.lines[event.option_index]
+        self._about.update(muted(f"{line.who}: " * line.by_agent) + line.why)
 
     def on_option_list_option_selected(self) -> None:
         self.action_pick()
@@ -49,11 +51,11 @@ class BlameDialog(Dialog[int]):
             self.answer(seq)
 
 
-def _line(line: BlameLine, seq_digits: int, line_digits: int) -> Content:
+def _line(line: BlameLine, seq_digits: int, who_cells: int, line_digits: int) -> Content:
     who = Content.styled(line.who, "$text-secondary" if line.by_agent else f"italic {MUTED}")
     return Content.assemble(
         (f"{line.seq or '':>{seq_digits}} ", MUTED),
-        who.truncate(_WHO_CELLS, ellipsis=True, pad=True),
+        who.truncate(who_cells, ellipsis=True, pad=True),
         (f" {line.line:>{line_digits}} │ ", MUTED),
         Content(line.text).expand_tabs(4),
     )

@@ -34,4 +34,4 @@ class CheckpointsDialog(Dialog[str]):
 
 def _line(info: CheckpointInfo, width: int) -> Content:
     when = local_time(info.time, "%d %b %H:%M")
-    return flag(info.name.ljust(width)) + muted(f"  {when}  event {info.seq}  ") + info.title
+    return flag(info.name.ljust(width)) + muted(f"  {when}  event {info.seq:<5} ") + info.title

@@ -15,6 +15,6 @@ export function fork(seq) {
     beat();
   }
 
-  const note = "It gets the files as they were then, and a history of its own. A relative path starts in the project.";
+  const note = "It gets the files as they were then, without the ignored ones, and a history of its own. A relative path starts in the project.";
   ask({ title: `Fork at #${seq}`, body: [html("p.faint", note), folder.label], verb: "Fork", act });
 }
