@@ -38,7 +38,7 @@ def command(
         project = recorder.project
         # The first snapshot is the slow one, and no request should wait for it.
         with project.lock.held():
-            recorder.observe()
+            recorder.look()
         scribe = Scribe(project, settings.snapshot, notice)
         proxy = Proxy(url, scribe)
         try:

@@ -11,6 +11,7 @@ from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
 from korg.errors import KorgError, Refusal
+from korg.history.pauses import NO_SNAPSHOT
 from korg.history.projects import may_be_project, project_at, project_root
 from korg.home import korg_home
 from korg.ledger.canonical import Json
@@ -202,19 +203,22 @@ class _Setup:
             else:
                 self.say("They are not protected; --yes makes that change.")
         self.report.unprotected = ignored
-        self.say(f"Took a snapshot of {self.root}.")
+        if ignored is not None:
+            self.say(f"Took a snapshot of {self.root}.")
         if ignored:
             self.say(f"Ignored and not protected: {some(ignored)}")
         if project := project_at(self.root):
             for client in clients:
                 enrol(project, client.name)
 
-    def _snapshot(self) -> list[str]:
-        """The ignored paths that it does not protect."""
+    def _snapshot(self) -> list[str] | None:
+        """The ignored paths that it does not protect, or None if there is no room for one."""
         from korg.history.status import coverage
 
         with writing("setup") as (recorder, _), recorder.project.lock.held():
-            recorder.observe()
+            if reason := recorder.look().get(NO_SNAPSHOT):
+                self.say(f"Took no snapshot. {reason}")
+                return None
             holder = recorder.ledger.last(snapshot_of=recorder.ledger.id)
             self.report.snapshot = holder.seq if holder else None
             return coverage(recorder.project).ignored

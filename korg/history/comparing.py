@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from korg.history.projects import Project
 from korg.history.runs import CANDIDATE
-from korg.history.states import changes_of, state_at
+from korg.history.states import changes_of, last_snapshot, state_at
 from korg.ledger.events import Event
 from korg.workspace.diff import changes
 from korg.workspace.meta import private_paths
@@ -34,7 +34,7 @@ def changes_by(project: Project, event: Event) -> list[Change]:
     found = changes_of(ledger, event)
     if not found:
         return []
-    before = state_at(ledger, event.branch or ledger.id, event.seq - 1)
+    before = last_snapshot(ledger, event.branch or ledger.id, event.seq - 1)
     return _public(project.store, found, before, state_after(project, event.seq))
 
 

@@ -100,6 +100,8 @@ def _trouble(entry: Entry) -> str:
         return "running"
     if entry.unclosed == "rewound":
         return "its end was rewound"
+    if entry.no_snapshot and not entry.is_gap:
+        return "no snapshot" if entry.event.success else "failed, no snapshot"
     if entry.is_gap:
         return "gap: never finished" if entry.tool or entry.unclosed else ""
     if entry.event.success:

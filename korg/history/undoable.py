@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from korg.errors import Refusal
 from korg.history.entries import STARTS, close_of
+from korg.history.pauses import NO_SNAPSHOT
 from korg.history.presence import step_is_running
 from korg.history.projects import Project
 from korg.history.runs import CANDIDATE, LAND
@@ -41,8 +42,9 @@ def steps_of_session(project: Project, session: str) -> list[int]:
     undone = undone_steps(ledger)
     return [
         event.seq
-        for event in Timeline(ledger).find(session=session, snapshot_of=ledger.id)
+        for event in Timeline(ledger).find(session=session, branch=ledger.id)
         if event.seq not in undone
+        and (event.snapshot or NO_SNAPSHOT in event.body)
         and (event.started or (event.type in STARTS and not close_of(ledger, event)))
     ]
 
@@ -119,6 +121,11 @@ def _require_change(project: Project, step: Event) -> None:
         )
     if step.type in STARTS and step_is_running(project, step):
         raise Refusal(f"Step {seq} is still running.", "Wait for its end, or stop it.")
+    if reason := step.body.get(NO_SNAPSHOT):
+        raise Refusal(
+            f"korg does not know what step {seq} changed. {reason}",
+            "`korg rewind` can go back to a step before the gap; `korg log` shows them.",
+        )
     if step.type not in STARTS and not (step.snapshot and "changes" in step.body):
         raise Refusal(
             f"Event {seq} changed no file, so there is nothing to undo.",

@@ -1,7 +1,7 @@
 """Writing one session: prompts, model turns, and a step for each tool call."""
 
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from korg.capture.identity import (
     call_id,
@@ -64,7 +64,7 @@ class Conversation:
     def gap(self, reason: str, cause: int | None) -> None:
         """With a snapshot, since what was missed may be a call that is about to run."""
         with self._recorder.project.lock.held():
-            fields = {"reason": reason, "after": asdict(self._recorder.observe())}
+            fields = {"reason": reason} | self._recorder.look()
             self._recorder.record(GAP, fields, Where(cause))
 
     def abandon_stale(self) -> None:
