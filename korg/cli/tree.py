@@ -30,9 +30,15 @@ COMMANDS = {
     "show": "Inspect",
     "diff": "Inspect",
     "sessions": "Inspect",
+    "blame": "Inspect",
+    "bisect": "Inspect",
+    "recall": "Inspect",
     "replay": "Inspect",
+    "undo": "Go back",
     "rewind": "Go back",
     "redo": "Go back",
+    "checkpoints": "Go back",
+    "fork": "Go back",
     "verify": "Prove",
     "seal": "Prove",
     "export": "Prove",
@@ -43,6 +49,8 @@ COMMANDS = {
     "mcp": "Capture",
     "hook": "Capture",
     "projects": "Look after",
+    "gc": "Look after",
+    "forget": "Look after",
     "index": "Look after",
 }
 
@@ -62,8 +70,8 @@ _CONTEXT = {"help_option_names": ["--help", "-h"]}
 
 def _built(function: Callable[..., None], name: str) -> Any:
     app = typer.Typer(add_completion=False)
-    # Everything after the name of exec's program belongs to that program.
-    settings = _CONTEXT | {"allow_interspersed_args": name != "exec"}
+    # Everything after the name of a program to run belongs to that program.
+    settings = _CONTEXT | {"allow_interspersed_args": name not in ("exec", "bisect")}
     app.command(name, context_settings=settings)(function)
     return get_command(app)
 
