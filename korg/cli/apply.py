@@ -110,9 +110,7 @@ def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None
     elif dry_run:
         out.print(f"Would change {count(len(paths), 'file')}.")
     else:
-        out.print(
-            f"Landed {count(len(paths), 'file')}. Take it back: korg rewind --before {landing}"
-        )
+        out.print(f"Landed {count(len(paths), 'file')}. Take it back: korg undo {landing}")
 
 
 def _doubts(candidate: Json) -> Iterator[str]:

@@ -15,8 +15,8 @@ from korg.cli.render.progress import SnapshotProgress
 from korg.errors import KorgError
 from korg.history.checkpoints import seq_named
 from korg.history.comparing import changes_in, state_after
-from korg.history.dropped import require_snapshot
 from korg.history.fork_work import present_of
+from korg.history.incomplete import require_undropped
 from korg.history.origins import fork_origin, open_fork
 from korg.history.projects import Project
 from korg.history.recorder import project_folder
@@ -98,7 +98,7 @@ def _side(project: Project, word: str) -> _Side:
         with open_fork(Path(word)) as fork:
             return _Side(fork, present_of(fork), str(fork.root))
     state = state_after(project, seq)
-    require_snapshot(project, seq, state)
+    require_undropped(project, seq, state)
     return _Side(project, state, seq)
 
 

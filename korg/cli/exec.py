@@ -64,5 +64,6 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
         return line.append(" changed no recorded file.")
     else:
         line.append(" changed private files, modes or folders.")
-    undo = korg_command(f"rewind --before {event.seq}", gone)
+    # An undo needs to know what the step changed, and a folder to merge into.
+    undo = korg_command(f"{'rewind --before' if gone or reason else 'undo'} {event.seq}", gone)
     return line.append(" Undo: ", "dim").append(undo, "bold")

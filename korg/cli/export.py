@@ -90,8 +90,9 @@ def _ledger(project: Project, blobs: bool, target: IO[bytes]) -> tuple[Json, Ver
     facts = {
         "event_count": copy.events,
         "tip": copy.tip,
-        "blobs": len(copy.blobs) - len(copy.missing) if blobs else 0,
+        "blobs": len(copy.blobs) - len(copy.missing) - len(copy.forgotten) if blobs else 0,
         "missing_blobs": copy.missing,
+        "forgotten_blobs": copy.forgotten,
         "holds": exporting.ARCHIVE_HOLDS if blobs else exporting.LEDGER_HOLDS,
     }
     # Verified afterwards, so that the verdict covers every line of the copy.
@@ -131,5 +132,7 @@ def _show(path: Path, form: str, facts: Json, valid: bool) -> None:
         out.print(f"Check it with: {check} --tip {facts['tip']}")
     if missing := facts.get("missing_blobs"):
         notice(f"Left out {count(len(missing), 'blob')} that the store lacks or holds damaged.")
+    if erased := facts.get("forgotten_blobs"):
+        notice(f"Left out {count(len(erased), 'blob')} that `korg forget` erased.")
     if left_out := facts.get("left_out"):
         notice(f"Left out {count(left_out, 'earlier entry', 'earlier entries')}; try --session.")

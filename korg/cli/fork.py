@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from korg.capture.enrolment import enrol, enrolled_clients
 from korg.cli.context import reading, session_in, settings_for
 from korg.cli.options import GLOBAL, AsJson, Check, DryRun
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
@@ -127,8 +126,6 @@ def _make(
                 source = source_of(recorder, seq)
                 with fork_from(recorder, source, root) as made:
                     fork = made.ledger.id
-                    for client in enrolled_clients(project):
-                        enrol(made, client)
         private, ignored = left_out(project, source)
     if as_json:
         facts = {"root": str(root), "fork": fork, "target": source.event.seq, "dry_run": dry_run}

@@ -113,8 +113,8 @@ class _Setup:
             self.say("Start a new session. `korg log` shows its steps; `korg rewind` goes back.")
 
     def remove(self, clients: list["Client"]) -> None:
-        from korg.capture.enrolment import withdraw
         from korg.capture.setup.plans import plan_withdrawal
+        from korg.history.enrolment import withdraw
 
         withdrawals = [plan_withdrawal(c, None if self.everywhere else self.root) for c in clients]
         withdrawals = [each for each in withdrawals if each.has_effect()]
@@ -190,8 +190,8 @@ class _Setup:
             self.trust_declined = not self._offer(edit, "Trust korg's hooks in Codex?", plan.apply)
 
     def _enrol(self, clients: list["Client"]) -> None:
-        from korg.capture.enrolment import enrol
         from korg.capture.setup.protecting import plan_include, worth_protecting
+        from korg.history.enrolment import enrol
 
         ignored, settings = self._snapshot(), settings_for(self.root).snapshot
         if paths := worth_protecting(self.root, ignored, settings):

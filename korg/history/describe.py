@@ -6,6 +6,7 @@ from typing import Any
 
 from korg.history import runs
 from korg.history.describe_runs import describe_run_event
+from korg.history.describe_travel import describe_travel_event
 from korg.history.entries import Entry
 from korg.ledger import events
 from korg.text import one_line
@@ -81,6 +82,8 @@ def _bookkeeping(entry: Entry) -> tuple[str, Any]:
             return ("first snapshot" if body.get("first") else "edited outside any step"), None
         case events.REWIND if "redoes" in body:
             return "redo", f"of rewind {body['redoes']}"
+        case events.REWIND if "checkpoint" in body:
+            return "rewind", f"to {body['checkpoint']} ({body.get('target_seq_id')})"
         case events.REWIND:
             return "rewind", f"to {body.get('target_seq_id')}"
         case events.RESTORE_STARTED:
@@ -89,9 +92,13 @@ def _bookkeeping(entry: Entry) -> tuple[str, Any]:
             return "restore undone", None
         case events.GAP:
             return "gap", entry.read(body.get("reason"))
-    return describe_run_event(entry) or (
-        entry.event.type,
-        entry.read(body.get("summary") or body.get("reason")),
+    return (
+        describe_run_event(entry)
+        or describe_travel_event(entry)
+        or (
+            entry.event.type,
+            entry.read(body.get("summary") or body.get("reason")),
+        )
     )
 
 

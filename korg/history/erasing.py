@@ -8,7 +8,7 @@ from korg.history.forgetting import veil
 from korg.history.leaks import Leak
 from korg.history.projects import Project
 from korg.history.recall import erase_recall_index
-from korg.history.space import scan_cache
+from korg.history.space import forget_size, fork_scan_cache, scan_cache
 from korg.history.travel import FORGOTTEN
 from korg.ledger.events import Draft, Event
 from korg.workspace.erased import mark_erased
@@ -37,12 +37,14 @@ def forget(project: Project, leak: Leak, by: str = "korg:cli") -> Event:
             "by": by,
         }
         event = ledger.append(Draft(FORGOTTEN, fields, recorded_by=by))
-        scan_cache(project).unlink(missing_ok=True)
+        for cache in (scan_cache(project), fork_scan_cache(project)):
+            cache.unlink(missing_ok=True)
         with ledger.lock.held():
             for name in leak.blobs:
                 ledger.blobs.erase(name)
         if leak.objects:
             repack(store, _AllBut(frozenset(leak.objects)))
+        forget_size(project)
     # Last, or a search meanwhile would index the leak again.
     erase_copies(project)
     return event

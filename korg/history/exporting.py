@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -11,6 +11,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from korg.durable import TEMP_PREFIX, sync_folder
 from korg.errors import KorgError
+from korg.history.forgetting import forgotten
 from korg.home import korg_home
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json, canonical
@@ -34,9 +35,11 @@ class Copy:
     head: Head | None
     events: int = 0
     tip: str | None = None
-    # The hashes of the blobs that its events name, and of those among them that the store lacks.
+    # The hashes of the blobs that its events name, and of those among them that the store lacks,
+    # by damage or because `korg forget` erased them.
     blobs: set[str] = field(default_factory=set)
     missing: list[str] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)
 
 
 def copy_ledger(ledger: Ledger, target: IO[bytes]) -> Copy:
@@ -61,12 +64,16 @@ def archive_ledger(ledger: Ledger, target: IO[bytes]) -> Copy:
             copy = copy_ledger(ledger, member)
         if copy.head:
             archive.writestr("head.json", canonical(vars(copy.head)) + b"\n")
+        erased: set[str] = set()
+        # The list of what was forgotten may itself be a missing blob.
+        with suppress(MissingBlob):
+            erased = forgotten(ledger)[1]
         for sha256 in sorted(copy.blobs):
             name = ledger.blobs.path(sha256).relative_to(ledger.path.parent)
             try:
                 archive.writestr(str(name), ledger.blobs.get(sha256))
             except MissingBlob:
-                copy.missing.append(sha256)
+                (copy.forgotten if sha256 in erased else copy.missing).append(sha256)
     return copy
 
 

@@ -11,6 +11,7 @@ from korg.durable import Lock
 from korg.errors import KorgError, Refusal
 from korg.history import projects
 from korg.history.dropped import require_snapshot
+from korg.history.enrolment import enrol, enrolled_clients
 from korg.history.origins import fork_origin, project_with_ledger, reference
 from korg.history.projects import Project, may_be_project, project_at
 from korg.history.recorder import Recorder, Where, new_session, recording
@@ -119,6 +120,8 @@ def new_fork(parent: Project, source: Source, folder: Path) -> Iterator[Project]
         undoing.callback(projects.remove, fork.path)
         undoing.callback(fork.ledger.close)
         _fill(parent, source, fork)
+        for client in enrolled_clients(parent):
+            enrol(fork, client)
         if former:
             undoing.callback(projects.attach, former.path, root)
             projects.detach(former)

@@ -8,14 +8,13 @@ import shutil
 from dataclasses import dataclass, replace
 
 from korg.durable import Lock
-from korg.errors import KorgError
 from korg.history import leftovers
 from korg.history.dropped import dropped_seqs
-from korg.history.forgetting import forgotten, veil
 from korg.history.projects import Project
 from korg.history.retention import Drop, in_use
 from korg.history.roots import Roots
-from korg.history.travel import FORGOTTEN, SNAPSHOTS_DROPPED
+from korg.history.space import forget_size
+from korg.history.travel import SNAPSHOTS_DROPPED
 from korg.ledger.events import Draft
 from korg.workspace import recent
 from korg.workspace.database import no_writers
@@ -40,29 +39,6 @@ class Collected:
     problems: list[str]
     # False if the disk had no room for a new pack.
     packed: bool
-
-
-def live_objects(project: Project) -> set[str]:
-    """The stored objects that events or running sessions need, less what was dropped or forgotten.
-
-    A forgotten version that was recorded again is needed. Damage raises: it hides what is needed.
-    """
-    ledger, given_up = project.ledger, dropped_seqs(project.ledger)
-    roots = Roots(project, given_up)
-    _catch_up(project, roots)
-    if problems := roots.problems():
-        raise KorgError(problems[0], "Bring the store back from a backup; `korg gc` lists all.")
-    live = set(roots.reach.paths)
-    erased = live & forgotten(ledger)[0]
-    for event in ledger.find(type=FORGOTTEN):
-        body = ledger.unpack(event.body)
-        named = {*body["objects"], *body.get("veiled", [])}
-        if stored := {oid for oid in erased if named & {oid, veil(project.store.path, oid)}}:
-            later = Roots(project, given_up)
-            later.read_through = event.seq
-            later.catch_up()
-            live -= stored - later.reach.paths.keys()
-    return live
 
 
 def estimate(project: Project, drop: Drop | None = None) -> Collected:
@@ -102,6 +78,7 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
         if not (problems := survey.problems()):
             _sweep_blobs(project, survey.roots)
         dropped = survey.drop.snapshots if survey.drop and seq else 0
+        forget_size(project)
         after = _size(project)
         return Collected(before, after, dropped, seq, problems, survey.has_room)
 
@@ -117,6 +94,7 @@ class _Survey:
         self.roots = Roots(project, given_up, {oid for old in found for oid in old.oids})
         since = leftovers.running_since(project)
         self.roots.catch_up()
+        self.roots.add_merge_bases()
         for part, tree in ((drop and drop.kept) or {}).items():
             self.roots.reach.add_tree(tree, f"{part}/".encode())
         self.roots.add_unnamed(recent.handed_out(project.store.path, since))
@@ -164,6 +142,7 @@ def _catch_up(project: Project, roots: Roots) -> int:
     """Sessions come before events: one that ends in between has recorded what it needs."""
     since = leftovers.running_since(project)
     roots.catch_up()
+    roots.add_merge_bases()
     roots.add_unnamed(recent.handed_out(project.store.path, since))
     return since
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from korg.errors import KorgError, Refusal
 from korg.history.comparing import state_after
+from korg.history.origins import fork_origin
 from korg.history.projects import Project, store_paths
 from korg.history.space import settings_of
 from korg.history.versions import Versions
@@ -159,7 +160,7 @@ def _leak(
         sorted(path for path in _present(folder) if holds(project.root / path)),
         sorted(str(path) for path in _loose_ends(project) if holds(path)),
         in_names,
-        sorted(_others_with(project, oids, blobs)),
+        sorted(_others_with(project, oids, blobs, needles)),
     )
 
 
@@ -207,15 +208,31 @@ def _loose_ends(project: Project) -> Iterator[Path]:
     """Files that are not korg's to erase: work in worktrees, and evidence of faults."""
     yield from project.path.glob("torn-after-*")
     yield from project.path.glob("worktrees/**/*")
+    yield from project.path.glob("trash/**/*")
     yield from project.path.parent.parent.glob("logs/*")
 
 
-def _others_with(project: Project, oids: set[str], blobs: set[str]) -> Iterator[str]:
+def _others_with(
+    project: Project, oids: set[str], blobs: set[str], needles: set[bytes]
+) -> Iterator[str]:
     for path in store_paths(project.path.parent.parent):
         # One damaged store must not keep a secret in this one.
         with suppress(KorgError, OSError), Project(path) as other:
             if path != project.path and (
                 any(map(other.store.reader().has, oids))
                 or any(other.ledger.blobs.path(name).exists() for name in blobs)
+                or (_is_kin(project, other) and _has_text(other, needles))
             ):
                 yield str(other.root)
+
+
+def _is_kin(one: Project, other: Project) -> bool:
+    """A fork or its parent may hold the secret in a version that the other never had."""
+    pairs = (fork_origin(one), other), (fork_origin(other), one)
+    return any(origin and origin.ledger_id == parent.ledger.id for origin, parent in pairs)
+
+
+def _has_text(project: Project, needles: set[bytes]) -> bool:
+    stored = (_content(project, oid) or b"" for oid in _stored(project))
+    blobs = (data for _, data in _blobs(project))
+    return any(_holds(data, needles) for source in (stored, blobs) for data in source)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from korg.errors import KorgError, Refusal
 from korg.history.authors import authors_since
-from korg.history.dropped import require_snapshot
+from korg.history.incomplete import require_undropped, require_unforgotten
 from korg.history.recorder import Recorder, Where
 from korg.history.restoring import Closing, carry_out, require_approved
 from korg.history.rewind import Preview, Target
@@ -46,7 +46,7 @@ def _preview(
     recorder: Recorder, target: Target, paths: Sequence[str], present: Snapshot
 ) -> Preview:
     project, rules = recorder.project, recorder.folder.surroundings().rules
-    require_snapshot(project, target.seq, target.snapshot)
+    require_undropped(project, target.seq, target.snapshot)
     now, then = (View(project.store, each, rules) for each in (present, target.snapshot))
     for path in paths:
         _require_held(path, now, then, target.seq)
@@ -61,6 +61,7 @@ def _preview(
     if clashes := revision.clashes():
         problem = "a file and a folder need the same name"
         raise refusal(clashes[0], problem, "Name the path that is in the way too, or move it.")
+    require_unforgotten(project, revision.files)
     plan = plan_restore(recorder.folder, present, revision.snapshot())
     gone = [p for p in then.left_out - now.left_out if not (project.root / p).exists()]
     plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)))

@@ -4,94 +4,42 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from dataclasses import asdict, replace
 from uuid import uuid4
 
 from korg.errors import Refusal
-from korg.history.pauses import NO_SNAPSHOT, PAUSED, pause_at
+from korg.history.calls import Branch, Call, Step, Where, call_fields
+from korg.history.observing import Observer
+from korg.history.pauses import NO_SNAPSHOT
 from korg.history.presence import LAPSES_AFTER, present
 from korg.history.projects import Project
-from korg.history.space import LimitedFolder, due_warning, scan_cache, settings_of, within_limits
-from korg.history.states import snapshot_of
-from korg.history.steps import (
-    close_dead_steps,
-    credit_nobody,
-    differ,
-    difference,
-    open_steps_of,
-    outcome,
-    record_gap,
-    why_unknown,
-)
+from korg.history.space import due_warning, project_folder, scan_cache, settings_of
+from korg.history.steps import difference, outcome
 from korg.history.upkeep import after_recording
 from korg.ledger.canonical import Json
-from korg.ledger.events import (
-    FILES_CHANGED,
-    GAP,
-    PROMPT,
-    RESTORE_STARTED,
-    STEP_STARTED,
-    TOOL_CALL,
-    Draft,
-    Event,
-    start_id,
-)
+from korg.ledger.events import GAP, PROMPT, STEP_STARTED, TOOL_CALL, Draft, Event, start_id
 from korg.settings import SnapshotSettings
 from korg.workspace.budget import OverBudget
-from korg.workspace.folder import Folder
+from korg.workspace.folder import Folder, Progress
 from korg.workspace.snapshot import Snapshot
 
-Progress = Callable[[int, int], None]
+__all__ = [
+    "USER",
+    "Branch",
+    "Call",
+    "Recorder",
+    "Step",
+    "Where",
+    "new_session",
+    "project_folder",
+    "recording",
+]
 
 USER = "human:user"
 
 
-@dataclass(frozen=True)
-class Branch:
-    """A folder other than the project's own: a worktree."""
-
-    id: str
-    folder: Folder
-
-
-@dataclass(frozen=True)
-class Where:
-    """An event's place in its session: its cause, and its branch unless that is the project's."""
-
-    parent: int | None = None
-    branch: Branch | None = None
-    tags: dict[str, str] = field(default_factory=dict)
-
-    def under(self, parent: Event) -> "Where":
-        return replace(self, parent=parent.seq)
-
-
-@dataclass(frozen=True)
-class Call:
-    agent: str
-    tool: str
-    args: Json
-    where: Where = Where()
-    # A call from outside is recorded once, however often it is reported.
-    source_id: str | None = None
-
-
-@dataclass(frozen=True)
-class Step:
-    """A call that may write, between its two events."""
-
-    call: Call
-    start: Event
-
-
 def new_session(kind: str) -> str:
     return f"{kind}-{os.urandom(4).hex()}"
-
-
-def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
-    """For a look at the present that records nothing. Its snapshot may raise `OverBudget`."""
-    return LimitedFolder(project, settings)
 
 
 @contextmanager
@@ -128,9 +76,11 @@ class Recorder:
         )
         self.warn: Callable[[str], None] = _to_stderr
         self.session = session
-        self._progress = progress
         self._recorded_by = recorded_by
-        self._open: set[int] = set()
+        # Callers may replace `warn` later.
+        self._observer = Observer(
+            project, self.folder, session, progress, self.record, lambda text: self.warn(text)
+        )
 
     def record(
         self, event_type: str, fields: Json, where: Where, source_id: str | None = None
@@ -152,7 +102,7 @@ class Recorder:
 
     def call(self, call: Call, result: Json, success: bool = True, duration_ms: int = 0) -> Event:
         """Record a call that cannot have changed a file."""
-        fields = _call_fields(call, result, success, duration_ms)
+        fields = call_fields(call, result, success, duration_ms)
         return self.record(TOOL_CALL, fields, call.where, call.source_id)
 
     def witness(
@@ -164,7 +114,7 @@ class Recorder:
         more: Json | None = None,
     ) -> Event:
         """Record a call with the folder as it is now. No change is credited to the call."""
-        fields = _call_fields(call, result, success, duration_ms) | (more or {})
+        fields = call_fields(call, result, success, duration_ms) | (more or {})
         with self.project.lock.held():
             fields |= self.look()
             return self.record(TOOL_CALL, fields, call.where, call.source_id)
@@ -178,11 +128,11 @@ class Recorder:
         with self.project.lock.held():
             self.ledger.prepare()
             try:
-                now = self._account(None, self._limited(None))
+                now = self._observer.account(None, self._observer.limited(None))
             except OverBudget as limit:
                 message = f"A run needs snapshots, so this one did not start. {limit.message}"
                 raise Refusal(message, limit.hint) from None
-            fields = _call_fields(call, {}, True, 0) | {"after": asdict(now)}
+            fields = call_fields(call, {}, True, 0) | {"after": asdict(now)}
             return self.record(TOOL_CALL, fields, call.where)
 
     def start(self, call: Call, lapses_after: int | None = None) -> Step:
@@ -200,11 +150,11 @@ class Recorder:
                 fields[LAPSES_AFTER] = lapses_after
             source_id = call.source_id and start_id(call.source_id)
             start = self.record(STEP_STARTED, fields, call.where, source_id)
-            self._open.add(start.seq)
+            self._observer.open_steps.add(start.seq)
         return Step(call, start)
 
     def finish(self, step: Step, result: Json, success: bool, duration_ms: int) -> Event:
-        fields = _call_fields(step.call, result, success, duration_ms)
+        fields = call_fields(step.call, result, success, duration_ms)
         return self._close(step, TOOL_CALL, fields, step.call.source_id)
 
     def abandon(self, step: Step, reason: str) -> Event:
@@ -217,7 +167,7 @@ class Recorder:
         """Record the first event of a new branch, with its first snapshot."""
         branch = Branch(str(uuid4()), folder)
         with self.project.lock.held():
-            fields = fields | {"after": asdict(self._limited(branch))}
+            fields = fields | {"after": asdict(self._observer.limited(branch))}
             return branch, self.record(event_type, fields, replace(where, branch=branch))
 
     def observe(self, branch: Branch | None = None) -> Snapshot:
@@ -227,15 +177,15 @@ class Recorder:
         Hold the project's lock until the event that uses the snapshot is recorded.
         """
         self.ledger.prepare()
-        return self._account(branch, self._folder(branch).snapshot(self._progress_of(branch)))
+        return self._observer.account(branch, self._observer.take(branch))
 
     def look(self, field: str = "after", branch: Branch | None = None) -> Json:
         """`observe` within the limits. Returns the snapshot as `field`, or why there is none."""
         self.ledger.prepare()
-        now = self._attempt(branch)
+        now = self._observer.attempt(branch)
         if isinstance(now, str):
             return {NO_SNAPSHOT: now}
-        return {field: asdict(self._account(branch, now))}
+        return {field: asdict(self._observer.account(branch, now))}
 
     def rest(self) -> None:
         """Look after the store, when a turn or the session ends. Do not hold the project's lock."""
@@ -247,80 +197,20 @@ class Recorder:
     def difference(self, before: Snapshot, after: Snapshot) -> Json:
         return difference(self.project, before, after)
 
-    def _folder(self, branch: Branch | None) -> Folder:
-        return branch.folder if branch else self.folder
-
-    def _progress_of(self, branch: Branch | None) -> Progress | None:
-        return None if branch else self._progress
-
-    def _limited(self, branch: Branch | None, seconds: float | None = None) -> Snapshot:
-        take = partial(self._folder(branch).snapshot, self._progress_of(branch))
-        return within_limits(self.project, take, seconds)
-
-    def _attempt(self, branch: Branch | None) -> Snapshot | str:
-        """A snapshot, or why there is none. Work in a worktree cannot go on without one."""
-        if branch:
-            return self._limited(branch)
-        try:
-            return self._limited(None, self.folder.settings.max_scan_seconds)
-        except OverBudget as limit:
-            self._pause(limit)
-            return limit.message
-
-    def _pause(self, limit: OverBudget) -> None:
-        """Once in each session, as a certificate holds only its own sessions' events."""
-        # A session of `korg exec` is one step, and a certificate names it if it has no snapshot.
-        bare = self.session.startswith("exec-") and not self.ledger.last(
-            session=self.session, snapshot_of=self.ledger.id
-        )
-        if not pause_at(self.ledger, session=None if bare else self.session):
-            self.record(GAP, {"reason": limit.message, PAUSED: limit.hint}, Where())
-            self.warn(
-                f"Snapshots have stopped; events are still recorded. {limit.message} {limit.hint}"
-            )
-
-    def _account(self, branch: Branch | None, now: Snapshot) -> Snapshot:
-        branch_id = branch.id if branch else self.ledger.id
-        close_dead_steps(self.project, branch_id, now, self.session, self._open)
-        last = self.ledger.last(snapshot_of=branch_id)
-        if last and last.type == RESTORE_STARTED:
-            reason = {"reason": "korg was stopped while it restored files."}
-            record_gap(self.ledger, last, reason | self.difference(snapshot_of(last), now))
-        elif last and branch:
-            then = snapshot_of(last)
-            if not open_steps_of(self.ledger, branch_id) and differ(self.project, then, now):
-                self.record(FILES_CHANGED, self.difference(then, now), Where(branch=branch))
-        elif not last or all(
-            why_unknown(self.ledger, start) for start in open_steps_of(self.ledger, branch_id)
-        ):
-            credit_nobody(self.project, now)
-        return now
-
     def _close(
         self, step: Step, event_type: str, fields: Json, source_id: str | None = None
     ) -> Event:
         start, where = step.start, step.call.where
         with self.project.lock.held():
-            after = self._attempt(where.branch)
+            after = self._observer.attempt(where.branch)
             if isinstance(after, str):
                 fields = fields | {"started": start.seq, NO_SNAPSHOT: after}
             else:
                 fields = fields | outcome(self.project, start, after)
             event = self.record(event_type, fields, where, source_id)
-            self._open.discard(start.seq)
+            self._observer.open_steps.discard(start.seq)
         return event
 
 
 def _to_stderr(message: str) -> None:
     print(f"korg: {message}", file=sys.stderr)
-
-
-def _call_fields(call: Call, result: Json, success: bool, duration_ms: int) -> Json:
-    return {
-        "source_agent": call.agent,
-        "tool_name": call.tool,
-        "args": call.args,
-        "result": result,
-        "success": success,
-        "duration_ms": duration_ms,
-    }

@@ -10,6 +10,7 @@ from collections.abc import Container
 from dataclasses import fields
 
 from korg.history.forgetting import forgotten
+from korg.history.merge_bases import merge_bases
 from korg.history.projects import Project
 from korg.history.space import scan_cache
 from korg.history.travel import FORGOTTEN
@@ -40,6 +41,7 @@ class Roots:
         self.read_through = 0
         self._searched: set[str] = set()
         self._lost_blobs: dict[str, str] = {}
+        self._never_stored: set[str] = set()
 
     def catch_up(self) -> None:
         # The tip comes first, so that every pack that these events need is seen.
@@ -67,17 +69,25 @@ class Roots:
             if len(found) == 40:
                 self.reach.add_if_stored(found)
 
+    def add_merge_bases(self) -> None:
+        """They stay at any age, as the fork cannot be applied without them."""
+        for tree in merge_bases(self._project):
+            self.reach.add_if_stored(tree)
+
     def add_unnamed(self, handed_out: set[str]) -> None:
         """Keep what an event may be about to name: ids in use, and those that a scan may reuse."""
         self.reach.refresh()
         top = load_cache(scan_cache(self._project)).listings.get(b"")
+        missing = set(self.reach.missing)
         for oid in (*((top and top.trees) or ()), *sorted(handed_out)):
             self.reach.add_if_stored(oid)
+        # A refused merge with a fork leaves trees whose files are only in the fork's store.
+        self._never_stored |= self.reach.missing - missing
 
     def problems(self) -> list[str]:
         """What is missing or damaged, other than by `korg forget`."""
         objects, blobs = forgotten(self._ledger)
-        missing = sorted(self.reach.missing - objects)
+        missing = sorted(self.reach.missing - objects - self._never_stored)
         return [
             *(f"Object {oid} in the snapshot store is missing." for oid in missing),
             *(error.message for error in self.reach.damaged.values()),

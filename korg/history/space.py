@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from korg.errors import KorgError
+from korg.history.fork_folder import ForkFolder
+from korg.history.origins import fork_origin
 from korg.history.projects import Project
 from korg.settings import Settings, SnapshotSettings, StoreSettings, load_settings
 from korg.workspace.budget import Budget, OverBudget
@@ -15,24 +17,46 @@ from korg.workspace.folder import Folder, Progress
 from korg.workspace.snapshot import Snapshot
 
 _MEASURE_EVERY_SECONDS = 600
+_MEASURE_AT_CAP_SECONDS = 60
 _WARN_EVERY_SECONDS = 3600
+_TALLY = "cache/size"
 
 
-class LimitedFolder(Folder):
-    """A project's folder, whose snapshots keep to the floor and the cap."""
+class _Limited(Folder):
+    """Its snapshots keep to the project's floor and cap."""
 
-    def __init__(self, project: Project, settings: SnapshotSettings) -> None:
-        super().__init__(
-            project.root, project.store, settings, scan_cache(project), restorable=True
-        )
-        self._project = project
+    project: Project
 
     def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
-        return within_limits(self._project, partial(super().snapshot, progress))
+        return within_limits(self.project, partial(super().snapshot, progress))
+
+
+class _LimitedFork(_Limited, ForkFolder):
+    pass
+
+
+def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
+    """For a look at the present that records nothing. Its snapshot may raise `OverBudget`."""
+    folder = (
+        _LimitedFork(project, settings, fork_scan_cache(project))
+        if fork_origin(project)
+        else _Limited(project.root, project.store, settings, scan_cache(project), restorable=True)
+    )
+    folder.project = project
+    return folder
 
 
 def scan_cache(project: Project) -> Path:
     return project.path / "cache" / "scan"
+
+
+def fork_scan_cache(project: Project) -> Path:
+    return project.path / "cache" / "fork-scan"
+
+
+def forget_size(project: Project) -> None:
+    """Call it when the store has shrunk, so that snapshots resume at once."""
+    (project.path / _TALLY).unlink(missing_ok=True)
 
 
 def settings_of(project: Project) -> Settings:
@@ -54,7 +78,7 @@ def within_limits(
         snapshot = take(budget)
     except OverBudget:
         # A tally errs on the high side, so only a measurement may stop a snapshot at the cap.
-        if limits.max_mb is None or budget.spent <= budget.room or tally.size <= tally.measure():
+        if limits.max_mb is None or budget.spent <= budget.room or not tally.was_too_high():
             raise
         budget = _budget(project, limits, tally.size, seconds)
         snapshot = take(budget)
@@ -111,23 +135,31 @@ class _Tally:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._path = project.path / "cache" / "size"
-        self.size = self._measured = 0
+        self._path = project.path / _TALLY
+        self.size = self._added = self._measured = 0
         with suppress(OSError, ValueError):
-            self.size, self._measured = map(int, self._path.read_text().split())
+            self.size, self._added, self._measured = map(int, self._path.read_text().split())
         if not 0 <= time.time() - self._measured < _MEASURE_EVERY_SECONDS:
             self.measure()
 
+    def was_too_high(self) -> bool:
+        """Steps at the cap add no snapshot, and must not each walk the store."""
+        if not self._added and time.time() - self._measured < _MEASURE_AT_CAP_SECONDS:
+            return False
+        return self.size > self.measure()
+
     def measure(self) -> int:
+        self._added = 0
         self.size, self._measured = self._project.disk_bytes(), int(time.time())
         self.add(0)
         return self.size
 
     def add(self, size: int) -> None:
         self.size += size
+        self._added += size
         with suppress(OSError):
             self._path.parent.mkdir(mode=0o700, exist_ok=True)
             self._path.touch(mode=0o600)
             # In place: some file systems flush a file that is truncated and written again.
             with open(self._path, "r+") as file:
-                file.write(f"{self.size:20} {self._measured:20}")
+                file.write(f"{self.size:20} {self._added:20} {self._measured:20}")

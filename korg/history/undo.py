@@ -5,20 +5,22 @@ from dataclasses import dataclass, replace
 
 from korg.errors import Refusal
 from korg.history.conflicts import Conflicted, explained
-from korg.history.dropped import require_snapshot
+from korg.history.incomplete import require_undropped, require_unforgotten
 from korg.history.recorder import Recorder, Where
 from korg.history.restoring import Closing, carry_out, require_approved
 from korg.history.rewind import standing_rewind
 from korg.history.states import changes_of
 from korg.history.travel import STEP_UNDONE
-from korg.history.undoable import standing_undo, step_at, steps_of_session, undoables
+from korg.history.undoable import Undoable, standing_undo, step_at, steps_of_session, undoables
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.text import some
 from korg.workspace.restore import Plan, plan_restore
 from korg.workspace.reversal import Clash, Reversal
+from korg.workspace.revision import differing
 from korg.workspace.snapshot import Snapshot
+from korg.workspace.view import View
 
 __all__ = ["UndoPreview", "plan_undo", "steps_of_session", "undo", "undo_to_redo"]
 
@@ -89,8 +91,9 @@ def _preview(recorder: Recorder, seqs: Sequence[int], present: Snapshot) -> Undo
     changed = [each for each in undoables(project, steps, present) if each.before != each.after]
     reversal = Reversal(recorder.folder, present)
     for each in reversed(changed):
-        require_snapshot(project, each.first - (each.first == each.last), each.before)
-        require_snapshot(project, each.last, each.after)
+        require_undropped(project, each.first - (each.first == each.last), each.before)
+        require_undropped(project, each.last, each.after)
+        _require_versions(recorder, each)
         if clashes := reversal.take_back(each.before, each.after, each.aim):
             raise Conflicted(explained(project, clashes, each.last, present, own), each.first)
     if clashes := [Clash(path, _IN_THE_WAY) for path in reversal.revision.clashes()]:
@@ -102,6 +105,15 @@ def _preview(recorder: Recorder, seqs: Sequence[int], present: Snapshot) -> Undo
     if plan.empty:
         raise _nothing_to_undo(steps, plan)
     return UndoPreview(steps, plan, sorted(reversal.merged), *_shared(project.ledger, steps, plan))
+
+
+def _require_versions(recorder: Recorder, step: Undoable) -> None:
+    """A merge reads both versions of each file that the step changed."""
+    project, rules = recorder.project, recorder.folder.surroundings().rules
+    views = [View(project.store, side, rules) for side in (step.before, step.after)]
+    paths = [p for p in differing(project.store, *views) if views[0].file(p) != views[1].file(p)]
+    for view in views:
+        require_unforgotten(project, {path: view.file(path) for path in paths})
 
 
 def _shared(ledger: Ledger, steps: list[Event], plan: Plan) -> tuple[list[int], list[str]]:

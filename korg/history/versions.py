@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 
+from korg.history.merge_bases import merge_bases
 from korg.history.projects import Project
 from korg.history.runs import CANDIDATE
 from korg.history.travel import FORGOTTEN, SNAPSHOTS_DROPPED
@@ -34,6 +35,8 @@ class Versions:
         for event in project.ledger.find():
             self._add_blobs(event)
             self._add_snapshots(event)
+        for tree in merge_bases(project):
+            self._walk(tree)
 
     def _add_blobs(self, event: Event) -> None:
         for reference in event.body.get("payload_refs", []):

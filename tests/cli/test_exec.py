@@ -22,7 +22,7 @@ def test_a_command_is_one_step_with_its_input_environment_and_folder(korg, folde
     done = korg("--repo", folder, "exec", "sh", "-c", line, **how)
     assert (folder / "web/a b").read_text() == "typed"
     assert done.stdout == "out\n"
-    assert done.stderr.startswith("err\nkorg: step 4 (exit 3) changed 1 file. Undo: korg rewind")
+    assert done.stderr.startswith("err\nkorg: step 4 (exit 3) changed 1 file. Undo: korg undo 4")
     assert f"--before 4 --repo {folder}" in done.stderr
     event = step()
     assert (event["source_agent"], event["success"]) == ("korg:exec", False)

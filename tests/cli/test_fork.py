@@ -1,6 +1,6 @@
 import json
 
-from korg.capture.enrolment import enrol, is_enrolled
+from korg.history.enrolment import enrol, is_enrolled
 from korg.history.projects import project_at
 from tests.history.recordings import session, step
 from tests.support.folders import write

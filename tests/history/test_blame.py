@@ -6,8 +6,10 @@ import pytest
 
 from korg.errors import KorgError
 from korg.history.blame import blame
+from korg.history.erasing import forget
 from korg.history.fork_work import land_fork
 from korg.history.forks import create_fork
+from korg.history.leaks import leak_of_path
 from korg.history.path_rewind import rewind_paths
 from korg.history.recorder import Call
 from korg.history.rewind import target_after
@@ -176,3 +178,15 @@ def test_in_any_history_a_line_is_its_first_writers(recorder, folder, seed):
         for file in folder.iterdir():
             expected = [writers[line] for line in file.read_text().split()]
             assert seqs(recorder, file.name) == expected, (turn, action)
+
+
+def test_after_a_forget_only_the_lines_behind_it_are_unknown(recorder):
+    step(recorder, {"a": "1\n"})
+    leaked = step(recorder, {"a": "1\nsecret\n"}).seq
+    step(recorder, {"a": "1\n2\n"})
+    last = step(recorder, {"a": "1\n2\n3\n"}).seq
+    forget(recorder.project, leak_of_path(recorder.project, "a", leaked))
+    with session(recorder.project.root) as afresh:
+        assert seqs(afresh) == ["unknown", "unknown", last]
+        with pytest.raises(KorgError, match="korg forget"):
+            seqs(afresh, seq=leaked)

@@ -5,6 +5,7 @@ import pytest
 from korg.errors import KorgError, Refusal
 from korg.history import forks
 from korg.history.discarding import discard_fork, unstored_paths
+from korg.history.enrolment import enrol, enrolled_clients
 from korg.history.fork_work import land_fork, plan_fork_landing
 from korg.history.forks import create_fork, fork_origin, project_with_ledger, session_of
 from korg.history.origins import fork_state, forks_of, open_fork
@@ -179,3 +180,9 @@ def test_a_certificate_does_not_call_a_forks_edits_an_agents(recorder, fork):
     landing = land_fork(recorder, fork)
     (entry,) = attest([landing.envelope], {})["paths"]
     assert (entry["path"], entry["by"], entry["steps"][0]["by"]) == ("by_hand.txt", "mixed", "fork")
+
+
+def test_the_parents_agents_are_recorded_in_a_fork(recorder, tmp_path):
+    enrol(recorder.project, "claude")
+    with create_fork(recorder.project, None, tmp_path / "try") as fork:
+        assert enrolled_clients(fork) == ["claude"]

@@ -12,16 +12,18 @@ from types import SimpleNamespace
 
 import pytest
 
+from korg.cli import gc as command
 from korg.errors import KorgError, Refusal
-from korg.history import upkeep
+from korg.history import gc, upkeep
 from korg.history.dropped import require_snapshot
-from korg.history.gc import collect, estimate, live_objects
+from korg.history.gc import collect, estimate
 from korg.history.projects import open_project
 from korg.history.recorder import Where
 from korg.history.retention import plan_drop
 from korg.history.states import snapshot_of
 from korg.history.travel import CHECKPOINT_CREATED, CHECKPOINT_DELETED, FORGOTTEN
 from korg.history.verification import verify_project
+from korg.home import korg_home
 from korg.ledger.events import RESTORE_STARTED, Draft
 from korg.settings import Settings, StoreSettings
 from korg.workspace.objects import EMPTY_TREE, FILE, FOLDER, object_id
@@ -202,16 +204,15 @@ def test_a_ledger_that_lost_its_end_stops_gc(project):
     assert project.store.inventory() == before
 
 
-def test_a_forgotten_version_is_no_damage_and_is_live_once_recorded_again(project, steps, folder):
+def test_a_forgotten_version_is_no_damage_and_is_kept_once_recorded_again(project, steps, folder):
     project.ledger.append(Draft(FORGOTTEN, {"objects": [blob(1)], "blobs": []}))
-    assert live_objects(project) & {blob(0), blob(1)} == {blob(0)}
     loose(project, blob(1)).unlink()
     assert collect(project).problems == []
     with pytest.raises(Refusal, match="korg forget"):
         require_snapshot(project, steps[1].seq, snapshot_of(steps[1]))
     record(folder, [1, 2])
     collect(project)
-    assert blob(1) in live_objects(project)
+    assert has(project, blob(1))
 
 
 def test_without_room_for_a_pack_only_garbage_goes(project, steps, monkeypatch):
@@ -323,3 +324,28 @@ def test_the_command_previews_asks_for_a_yes_and_passes_over_damage(project, kor
     assert by_name[project.name]["snapshots_dropped"] == 4
     assert by_name[other.name]["problems"]
     assert done["bytes_freed"] > 0
+
+
+def test_keep_days_drops_what_is_older_without_asking(project, steps, monkeypatch):
+    (korg_home() / "korg.toml").write_text("[store]\nkeep_days = 2\n")
+    now = time.time()
+    for days, dropped in ((1, 0), (3, 4)):
+        monkeypatch.setattr(time, "time", lambda days=days: now + days * 86400)
+        assert upkeep._is_due(project, 2) == bool(dropped)
+        assert command._look_after(project.path, None, False, False).snapshots_dropped == dropped
+    assert project.ledger.last().body["by"] == "keep_days"
+    assert not has(project, blob(0))
+    read_whole(project, steps[3:])
+
+
+def test_a_large_pack_is_left_alone_until_it_holds_garbage(project, folder, monkeypatch):
+    monkeypatch.setattr(gc, "_SETTLED_BYTES", 1000)
+    collect(project)
+    (large,) = project.store.path.glob("objects/pack/*.pack")
+    (last,) = record(folder, [4])
+    collect(project)
+    assert large.exists()
+    assert len(project.store.inventory()) == 4
+    collect(project, everything_old(project))
+    assert not large.exists()
+    read_whole(project, [last])

@@ -3,8 +3,8 @@
 import json
 from itertools import count
 
-from korg.capture.enrolment import enrol
 from korg.capture.hooks.handling import handle
+from korg.history.enrolment import enrol
 from korg.history.listing import Query, list_entries
 from korg.history.projects import open_project
 from tests.support.folders import write

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from korg.capture.enrolment import is_enrolled
 from korg.capture.identity import fingerprint, session_name
+from korg.history.enrolment import is_enrolled
 from korg.history.projects import Project, may_be_project, open_project, project_at, root_around
 from korg.home import korg_home
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from korg.capture.enrolment import is_enrolled
 from korg.capture.hooks import EVENTS
 from korg.capture.hooks.faults import recent_faults
 from korg.capture.setup.clients import Client, known_clients
@@ -18,6 +17,7 @@ from korg.capture.setup.entries import Entry, korg_entries, parse, require_reada
 from korg.capture.setup.receipts import read_receipt
 from korg.capture.setup.trust import Trust
 from korg.errors import KorgError
+from korg.history.enrolment import is_enrolled
 from korg.history.projects import Project
 from korg.text import count, some
 

@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from korg.capture.enrolment import is_enrolled
 from korg.capture.setup.clients import Client
 from korg.capture.setup.edits import Edit, is_blank, read_text
 from korg.capture.setup.entries import (
@@ -21,6 +20,7 @@ from korg.capture.setup.jsontext import JsonText
 from korg.capture.setup.receipts import Receipt, drop_receipt, read_receipt, write_receipt
 from korg.capture.setup.trust import Trust
 from korg.errors import KorgError
+from korg.history.enrolment import is_enrolled
 from korg.history.projects import Project, store_paths
 
 

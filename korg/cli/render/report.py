@@ -118,7 +118,7 @@ def _next_commands(leader: Leader, report: Report) -> Iterator[tuple[str, str]]:
         )
         yield "run it again", f"replay {leader.session}"
     if report.landed:
-        yield "take it back", f"rewind --before {report.landing or leader.prompt.seq}"
+        yield "take it back", f"undo {report.landing or f'--session {leader.session}'}"
     elif report.candidate:
         yield "land it" if report.success else "land it anyway", f"apply {report.candidate}"
     if report.resumable:

@@ -1,19 +1,17 @@
 """Following lines from one version of a file to another."""
 
-from bisect import bisect_left
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-import pygit2
-
-_FORCE_TEXT = pygit2.enums.DiffOption.FORCE_TEXT
-
 
 def plain(data: bytes) -> bytes:
     """Whoever changes only how lines end has not written them."""
-    text = data.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+    text = data.removeprefix(BOM_UTF8)
+    # Looking for one byte is many times quicker than for two.
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n")
     return text + b"\n" if text and not text.endswith(b"\n") else text
 
 
@@ -38,14 +36,24 @@ class Sought:
         text = plain(data)
         found, rest = self.numbers.copy(), [0] * len(self.numbers)
         skipped, old, new = _middles(text, self.text)
-        patch = pygit2.Patch.create_from(old, new, flag=_FORCE_TEXT, context_lines=0)
-        for hunk in reversed(patch.hunks):
-            # A hunk that adds nothing names the line before its place.
-            start = skipped + hunk.new_start - bool(hunk.new_lines)
-            added = slice(start, start + hunk.new_lines)
+        for start, removed, written in reversed(_hunks(old, new)):
+            added = slice(skipped + start, skipped + start + written)
             rest[added] = self.numbers[added]
-            found[added] = [0] * hunk.old_lines
+            found[added] = [0] * removed
         return Sought(oid, text, found), Sought(self.oid, self.text, rest)
+
+
+def _hunks(old: bytes, new: bytes) -> list[tuple[int, int, int]]:
+    """For each, the lines of `new` before it, and how many lines it removes and adds."""
+    if set(old.split(b"\n")[:-1]).isdisjoint(new.split(b"\n")[:-1]):
+        return [(0, old.count(b"\n"), new.count(b"\n"))]
+    # Slow to import, and many edits need no diff.
+    import pygit2
+
+    flag = pygit2.enums.DiffOption.FORCE_TEXT
+    hunks = pygit2.Patch.create_from(old, new, flag=flag, context_lines=0).hunks
+    # A hunk that adds nothing names the line before its place.
+    return [(h.new_start - bool(h.new_lines), h.old_lines, h.new_lines) for h in hunks]
 
 
 def _middles(a: bytes, b: bytes) -> tuple[int, bytes, bytes]:
@@ -53,17 +61,22 @@ def _middles(a: bytes, b: bytes) -> tuple[int, bytes, bytes]:
 
     Most edits are small, and a diff of the whole file would take most of blame's time.
     """
-    head = _longest(a, b, lambda size: a[:size] == b[:size])
+    head = _longest(a, b, lambda low, high: a[low:high] == b[low:high])
     head = a.rfind(b"\n", 0, head) + 1
     skipped, a, b = a.count(b"\n", 0, head), a[head:], b[head:]
-    tail = _longest(a, b, lambda size: a[-size:] == b[-size:])
+    tail = _longest(a, b, lambda low, high: a[-high : -low or None] == b[-high : -low or None])
     # The first newline of the shared end may close lines that differ.
     tail = len(a[len(a) - tail :].partition(b"\n")[2])
     return skipped, a[: len(a) - tail], b[: len(b) - tail]
 
 
-def _longest(a: bytes, b: bytes, shared: Callable[[int], bool]) -> int:
-    return bisect_left(range(1, min(len(a), len(b)) + 1), True, key=lambda size: not shared(size))
+def _longest(a: bytes, b: bytes, shared: Callable[[int, int], bool]) -> int:
+    """A binary search that never compares again what it knows to be shared."""
+    low, high = 0, min(len(a), len(b))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if shared(low, middle) else (low, middle - 1)
+    return low
 
 
 def likeness(a: bytes, b: bytes) -> float:

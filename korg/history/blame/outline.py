@@ -17,7 +17,7 @@ from korg.ledger.ledger import Ledger
 from korg.ledger.reading import read_lines
 
 
-class Body(msgspec.Struct):
+class Body(msgspec.Struct, gc=False):
     event_type: str
     # As stored: a list, or the reference to a blob that holds one.
     changes: Any = None
