@@ -2,7 +2,7 @@
 
 from korg.board.files import explaining, stored_path
 from korg.board.shapes import Blame, BlameLine
-from korg.history.blame import Line, blame
+from korg.history.blame import NOBODY, Line, blame
 from korg.history.describe import short_agent
 from korg.history.projects import Project
 from korg.text import one_line, printable
@@ -10,16 +10,6 @@ from korg.text import one_line, printable
 LINES_SHOWN = 2000
 LINE_CHARACTERS = 500
 PROMPT_CHARACTERS = 300
-
-_NOBODY = {
-    "before": "From before recording began.",
-    "outside": "Changed outside any step.",
-    "unrecorded": "Not recorded yet.",
-    "gap": "Changed while recording had a gap.",
-    "shared": "Changed while steps overlapped, so any of them may have done it.",
-    "fork": "Applied from a fork whose store is gone.",
-    "unknown": "A version that would tell was dropped, forgotten or never recorded.",
-}
 
 
 def blame_of(project: Project, seq: int, path: str) -> Blame:
@@ -33,7 +23,8 @@ def _line(line: Line) -> BlameLine:
     text = printable(line.text[:LINE_CHARACTERS]) + "…" * (len(line.text) > LINE_CHARACTERS)
     by_agent = line.origin == "step"
     who = short_agent(line.agent or "korg") if by_agent else line.origin
-    why = _NOBODY.get(line.origin) or one_line(line.prompt or line.action or "", PROMPT_CHARACTERS)
+    cause = one_line(line.prompt or line.action or "", PROMPT_CHARACTERS)
+    why = cause if by_agent else f"{NOBODY[line.origin].capitalize()}."
     if line.ledger:
         # Its seq would lead to an unrelated event of this ledger.
         why = f"Event {line.seq} in the history of a fork or of its parent. {why}"

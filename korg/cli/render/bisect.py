@@ -3,10 +3,9 @@
 from rich.text import Text
 
 from korg.cli.output import err, out
-from korg.cli.render.blame import NOBODY
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.words import korg_command, show_facts
-from korg.history.blame.credits import Credit, Credits
+from korg.history.blame.credits import NOBODY, Credit, Credits
 from korg.history.comparing import changes_between
 from korg.history.describe import short_agent
 from korg.history.projects import Project
@@ -48,7 +47,7 @@ def show_bisection(project: Project, found: Bisection) -> None:
         ("agent", credit.agent and short_agent(credit.agent)),
         ("prompt", credit.prompt and one_line(" ".join(credit.prompt.split()), 1000)),
         ("step", credit.action),
-        ("origin", None if credit.origin == "step" else NOBODY[credit.origin][1]),
+        ("origin", NOBODY.get(credit.origin)),
         *(("" if row else "output", one_line(line, 200)) for row, line in enumerate(ending)),
     ]
     show_facts((label, value) for label, value in facts if value)

@@ -8,20 +8,9 @@ from rich.style import Style
 from rich.text import Text
 
 from korg.cli.output import out
-from korg.history.blame import Line
+from korg.history.blame import NOBODY, Line
 from korg.history.describe import short_agent
 from korg.text import count, one_line, printable, some
-
-# For each origin but a step: its word beside a line, and what that means.
-NOBODY = {
-    "before": ("before", "from before recording began"),
-    "outside": ("outside", "changed outside any step"),
-    "unrecorded": ("new", "not recorded yet"),
-    "gap": ("gap", "changed while recording had a gap"),
-    "shared": ("shared", "changed while steps overlapped, so any of them may have done it"),
-    "fork": ("fork", "applied from a fork whose store is gone"),
-    "unknown": ("unknown", "a version that would tell was dropped, forgotten or never recorded"),
-}
 
 _COLOURS = ("cyan", "green", "magenta", "yellow", "blue")
 _DIM = Style(dim=True)
@@ -40,9 +29,9 @@ def show_blame(lines: Sequence[Line]) -> None:
     out.print()
     for cause, written in causes.items():
         _show_cause(cause, written, colours[cause], marks)
-    for origin, (word, meaning) in NOBODY.items():
+    for origin, meaning in NOBODY.items():
         if any(line.origin == origin for line in lines):
-            out.print(f"{word}: {meaning}", style="dim")
+            out.print(f"{_word(origin)}: {meaning}", style="dim")
     for ledger, mark in marks.items():
         out.print(f"{mark} events of the ledger {one_line(ledger)}", style="dim")
 
@@ -86,7 +75,11 @@ def _seq(line: Line, marks: dict[str, str]) -> str:
 def _who(line: Line) -> str:
     if line.origin == "step":
         return one_line(short_agent(line.agent or "korg"), 12)
-    return NOBODY[line.origin][0]
+    return _word(line.origin)
+
+
+def _word(origin: str) -> str:
+    return "new" if origin == "unrecorded" else origin
 
 
 def _letters(number: int) -> str:

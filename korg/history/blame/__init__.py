@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from korg.errors import Refusal
-from korg.history.blame.credits import Credit
+from korg.history.blame.credits import NOBODY, Credit
 from korg.history.blame.lines import Sought
 from korg.history.blame.versions import Version, version_at, version_now
 from korg.history.blame.walk import Trail, Walk
@@ -14,7 +14,7 @@ from korg.history.projects import Project
 from korg.text import one_line
 from korg.workspace.database import BadObject
 
-__all__ = ["Credit", "Line", "blame"]
+__all__ = ["NOBODY", "Credit", "Line", "blame"]
 
 _UNKNOWN = Credit(origin="unknown")
 _UNRECORDED = Credit(origin="unrecorded")

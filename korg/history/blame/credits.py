@@ -13,6 +13,17 @@ from korg.ledger.ledger import Ledger
 
 Origin = Literal["step", "before", "outside", "unrecorded", "gap", "shared", "fork", "unknown"]
 
+# What each origin but a step means.
+NOBODY = {
+    "before": "from before recording began",
+    "outside": "changed outside any step",
+    "unrecorded": "not recorded yet",
+    "gap": "changed while recording had a gap",
+    "shared": "changed while steps overlapped, so any of them may have done it",
+    "fork": "applied from a fork whose store is gone",
+    "unknown": "a version that would tell was dropped, forgotten or never recorded",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Credit:
