@@ -190,6 +190,18 @@ class Runner:
                     self._moves[Path(python.prefix, "bin")] = shadow / "bin"
                 return
 
+    def _lend_python(self) -> list[str]:
+        """For a fork's own folder, where nothing may be put. Returns where the packages are."""
+        prefix = chosen_environment(self._lender, survey(self._lender).virtualenvs)
+        python = describe(prefix / "bin/python" if prefix else "python", self._own, self.variables)
+        if not (python and (prefix or python.points_into(self._lender))):
+            return []
+        # The environment itself stays where it is, though it may lie in the parent.
+        moves = {self._lender: self._own, Path(python.prefix): Path(python.prefix)}
+        make_shadow(python, shadow := self._scratch / "python", moves)
+        self._activate(shadow)
+        return python.sites
+
     def _choose_target(self) -> None:
         """Cargo never builds in the user's own target folder."""
         self._target = seen = self._scratch / "cache/target"
