@@ -19,6 +19,7 @@ from korg.ledger.ledger import Ledger
 from korg.text import some
 from korg.workspace.merge import merge, with_tree
 from korg.workspace.meta import read_meta
+from korg.workspace.moves import follow_moves
 from korg.workspace.paths import covers, parents
 from korg.workspace.restore import Plan, plan_restore
 from korg.workspace.snapshot import Snapshot
@@ -76,7 +77,9 @@ def _plan(recorder: Recorder, fork: Project, work: Snapshot, present: Snapshot) 
     if theirs == base:
         since = f"event {earlier.seq} applied it" if earlier else "it was made"
         raise Refusal(f"No file in the fork has changed since {since}.")
-    merged = merge(both, base, present.tree, theirs)
+    base, theirs = follow_moves(both, base, present.tree, theirs)
+    base, ours = follow_moves(both, base, theirs, present.tree)
+    merged = merge(both, base, ours, theirs)
     if merged.conflicts:
         raise Refusal(
             f"The fork conflicts with edits in {some(merged.conflicts, 20)}, "

@@ -4,6 +4,7 @@ import pytest
 
 from korg.errors import KorgError, Refusal
 from korg.history import forks
+from korg.history.blame import blame
 from korg.history.discarding import discard_fork, unstored_paths
 from korg.history.enrolment import enrol, enrolled_clients
 from korg.history.fork_work import land_fork, plan_fork_landing
@@ -86,6 +87,32 @@ def test_applying_merges_and_later_brings_only_what_is_new(recorder, fork, folde
     step(recorder, remove=["new"])
     assert changed(recorder, land_fork(recorder, fork)) == {"a": "modified"}
     assert (folder / "a").read_text() == LINES.replace("1", "uno").replace("7", "seven")
+
+
+@pytest.mark.parametrize("mover", ["parent", "fork"])
+def test_an_edit_follows_a_file_that_the_other_side_renamed(recorder, fork, folder, mover):
+    def change(side, recorder, old, new):
+        name = "d/moved" if side == mover else "a"
+        return step(recorder, {name: LINES.replace(old, new)}, remove={"a"} - {name}).seq
+
+    ours = change("parent", recorder, "1", "one")
+    with session_of(fork, "test") as inside:
+        theirs = change("fork", inside, "7", "seven")
+    land_fork(recorder, fork)
+    assert (folder / "d/moved").read_text() == LINES.replace("1", "one").replace("7", "seven")
+    assert not (folder / "a").exists()
+    first, *_, last = blame(recorder.project, "d/moved")
+    assert (first.ledger, first.seq, last.ledger, last.seq) == (None, ours, fork.ledger.id, theirs)
+
+
+@pytest.mark.parametrize("old, new", [("", {}), (LINES, {"moved": "the fork's own"})])
+def test_no_edit_goes_to_a_file_that_may_be_another(recorder, folder, tmp_path, old, new):
+    step(recorder, {"a": old})
+    with create_fork(recorder.project, None, tmp_path / "try") as fork:
+        write(fork.root, {"a": old + "more\n"} | new)
+        step(recorder, {"moved": old}, remove=["a"])
+        with pytest.raises(Refusal, match="conflicts with edits in a"):
+            land_fork(recorder, fork)
 
 
 @pytest.mark.parametrize("how", ["undo", "rewind"])

@@ -8,8 +8,10 @@ from korg.history.blame.places import Place
 from korg.history.projects import Project
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
+from korg.workspace import diff
 from korg.workspace.database import BadObject
 from korg.workspace.store import Store
+from korg.workspace.transfer import Joined
 
 _LEAST_LIKENESS = 0.5
 
@@ -37,6 +39,17 @@ def former_name(project: Project, step: Event, undo: Event, path: str) -> str:
         return path
     gone = [change | {"after": None} for change in changed if not now.blob(change["path"])]
     old = renamed_from(project.store, {"path": path, "before": None, "after": now.blob(path)}, gone)
+    return old["path"] if old else path
+
+
+def name_at(fork: Place, now: Place, path: str) -> str:
+    """What a fork calls `path`, as applying it carries its edits to a file that has moved."""
+    if fork.blob(path):
+        return path
+    both = Joined(now.project.store, fork.project.store)
+    differences = diff.changes(both, fork.snapshot().tree, now.snapshot().tree)
+    gone = [vars(change) for change in differences if not change.after]
+    old = renamed_from(both, {"path": path, "before": None, "after": now.blob(path)}, gone)
     return old["path"] if old else path
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from korg.history import runs, travel
 from korg.history.blame.credits import is_landing
 from korg.history.blame.places import Place, blob_in
-from korg.history.blame.renames import former_name
+from korg.history.blame.renames import former_name, name_at
 from korg.history.projects import Project
 from korg.ledger import events
 from korg.ledger.canonical import Json
@@ -38,7 +38,9 @@ def sources(project: Project, event: Event, path: str, opener: Opener) -> list[S
             return [(Place.before(project, event), path)]
     if is_landing(event):
         if "fork" in event.args:
-            return _linked(event.args["fork"], path, opener)
+            now = Place.after(project, event)
+            linked = _linked(event.args["fork"], path, opener)
+            return [(place, name_at(place, now, name)) for place, name in linked]
         return _at(project, ledger.event(event.args["candidate"]), path)
     if event.tag("worker") and event.tool in _TREE_TOOLS and "tree" in event.args:
         return _makers(project, event, event.args["tree"], path, event.tag("worker"))
