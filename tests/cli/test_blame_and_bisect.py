@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import sysconfig
 import venv
@@ -36,15 +37,17 @@ def test_blame_shows_each_prompt_once_and_no_escape_code(korg, folder):
     assert [(line["line"], line["seq"]) for line in lines] == [(1, one), (2, None)]
 
 
-def test_a_merged_and_landed_line_is_the_personas_and_has_the_goal(korg, folder):
+def test_a_landed_line_is_the_personas_and_the_landing_can_be_undone(korg, folder):
     write(folder, CALCULATOR)
     with ModelServer(Swarm(benjamin=writes({"calc.py": FIXED}))) as server:
         check = ("--check", "grep -q + calc.py")
-        korg("--goal", "Fix the sum", *served_by(server), *check)
+        report = korg("--goal", "Fix the sum", *served_by(server), *check)
     *others, last = json.loads(korg("blame", "calc.py", "--json").stdout)
     assert {line["origin"] for line in others} == {"before"}
     assert (last["prompt"], last["action"]) == ("Fix the sum", "write_file calc.py")
     assert last["agent"].startswith("agent:benjamin")
+    korg("undo", re.search(r"korg undo (\d+)", report.stdout)[1])
+    assert (folder / "calc.py").read_text() == CALCULATOR["calc.py"]
 
 
 def test_bisect_tests_old_code_through_an_editable_install(korg, folder):

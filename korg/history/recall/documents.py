@@ -41,7 +41,7 @@ def read_document(event: Event, blobs: Blobs) -> tuple[Document, str] | None:
     result = _read(body.get("result"), blobs)
     paths = [_member(change, "path") for change in _read(body.get("changes"), blobs) or ()]
     said = _said(tool, args, result)
-    fields = [said] if tool == PROMPT and said else [args, result, paths]
+    fields = [said] if tool == PROMPT and said else [_once(agent, args), result, paths]
     document = document_of(event, agent, tool, args, result)
     return document, well_formed("\n".join(filter(None, map(_text, fields))))
 
@@ -57,6 +57,11 @@ def document_of(event: Event, agent: object, tool: object, args: Any, result: An
         event.timestamp and well_formed(event.timestamp),
         well_formed(gist.strip()[:GIST_CHARS]).replace("\0", " "),
     )
+
+
+def _once(agent: object, args: Any) -> Any:
+    """`korg exec` records its command as a line and as words, and a snippet would show both."""
+    return _member(args, "command") if agent == "korg:exec" else args
 
 
 def _said(tool: object, args: Any, result: Any) -> Any:

@@ -208,3 +208,9 @@ def test_the_command_shows_hits_and_explains_refusals(recorder, korg, tmp_path):
     assert "No session starts" in korg("recall", "yak", "--session", "zz", code=2).stderr
     with pytest.raises(KorgError, match="`semantic` extra"):
         ask(recorder.project, "yak", mode="semantic")
+
+
+def test_a_snippet_shows_a_command_once(korg):
+    korg("exec", "--", "true", "okapi")
+    (hit,) = json_of(korg, "recall", "okapi", "--mode", "words")["hits"]
+    assert hit["snippet"] == "true okapi"
