@@ -159,7 +159,7 @@ def _present(recorder: "Recorder", name: str) -> int:
     """The seq of an event at which the folder is exactly as it is now."""
     from korg.history.recorder import USER, Call
 
-    ledger, now = recorder.ledger, recorder.observe()
+    ledger, now = recorder.ledger, recorder.observe_or_refuse("No checkpoint was made.")
     last = next(e for e in ledger.find(newest_first=True) if e.type not in CHECKPOINT_EVENTS)
     # No event holds the present while a step is running, or after only git's refs have moved.
     if last.imported or last.speculative or state_at(ledger, ledger.id) != now:

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from korg.durable import Lock
@@ -17,6 +18,7 @@ from korg.history.projects import Project, may_be_project, project_at
 from korg.history.recorder import Recorder, Where, new_session, recording
 from korg.history.rewind import snapshot_settings, target_after
 from korg.history.runs import CANDIDATE, RUN_STARTED
+from korg.history.space import within_limits
 from korg.history.states import state_at
 from korg.history.travel import FORK_CREATED, FORKED
 from korg.ledger.events import Event
@@ -63,7 +65,7 @@ def source_of(recorder: Recorder, seq: int | None) -> Source:
     if recorder.folder.is_gone():
         raise KorgError(f"The folder {recorder.folder.root} is gone.", "Name a step with --seq N.")
     with recorder.project.lock.held():
-        now = recorder.observe()
+        now = recorder.observe_or_refuse("No fork was made.")
         event = next(recorder.ledger.find(snapshot_of=recorder.ledger.id, newest_first=True))
     return Source(event, now, now.tree, now.tree)
 
@@ -171,7 +173,8 @@ def _remove_if_empty(folder: Path) -> None:
 def _fill(parent: Project, source: Source, fork: Project) -> None:
     store, then = fork.store, source.snapshot
     with parent.lock.held():
-        copy_objects(parent.store, store, [then.tree, source.tree, source.base])
+        trees = [then.tree, source.tree, source.base]
+        within_limits(fork, partial(copy_objects, parent.store, store, trees))
         meta, private = read_meta(parent.store, then), set(private_paths(parent.store, then))
     exceptions = {p: bits for p, bits in meta.permissions.exceptions.items() if p not in private}
     kept = Meta(

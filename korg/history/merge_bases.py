@@ -20,9 +20,13 @@ def merge_bases(project: Project) -> list[str]:
         calls = [{"args": e.args, "result": e.result} for e in parent.ledger.find(tool=LAND)]
         if intent := interrupted_restore(parent):
             calls.append(parent.ledger.unpack(intent.body["closing"])["fields"])
-    landed = (
-        call["result"]["tree"]
-        for call in calls
-        if call.get("args", {}).get("fork", {}).get("ledger_id") == project.ledger.id
-    )
-    return [origin.base, *landed]
+    trees = [origin.base]
+    for call in calls:
+        # An agent may have a tool of the same name, with any arguments.
+        match call:
+            case {
+                "args": {"fork": {"ledger_id": project.ledger.id}},
+                "result": {"tree": str(tree)},
+            }:
+                trees.append(tree)
+    return trees

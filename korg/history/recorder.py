@@ -126,12 +126,7 @@ class Recorder:
         """
         call = Call(USER, PROMPT, {"prompt": text} | (details or {}))
         with self.project.lock.held():
-            self.ledger.prepare()
-            try:
-                now = self._observer.account(None, self._observer.limited(None))
-            except OverBudget as limit:
-                message = f"A run needs snapshots, so this one did not start. {limit.message}"
-                raise Refusal(message, limit.hint) from None
+            now = self.observe_or_refuse("A run needs snapshots, so this one did not start.")
             fields = call_fields(call, {}, True, 0) | {"after": asdict(now)}
             return self.record(TOOL_CALL, fields, call.where)
 
@@ -178,6 +173,14 @@ class Recorder:
         """
         self.ledger.prepare()
         return self._observer.account(branch, self._observer.take(branch))
+
+    def observe_or_refuse(self, refusal: str) -> Snapshot:
+        """`observe` within the floor and the cap, for what cannot do without a snapshot."""
+        self.ledger.prepare()
+        try:
+            return self._observer.account(None, self._observer.limited(None))
+        except OverBudget as limit:
+            raise Refusal(f"{refusal} {limit.message}", limit.hint) from None
 
     def look(self, field: str = "after", branch: Branch | None = None) -> Json:
         """`observe` within the limits. Returns the snapshot as `field`, or why there is none."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from korg.errors import KorgError
 from korg.history.fork_folder import ForkFolder
@@ -20,6 +21,8 @@ _MEASURE_EVERY_SECONDS = 600
 _MEASURE_AT_CAP_SECONDS = 60
 _WARN_EVERY_SECONDS = 3600
 _TALLY = "cache/size"
+
+_T = TypeVar("_T")
 
 
 class _Limited(Folder):
@@ -69,21 +72,21 @@ def settings_of(project: Project) -> Settings:
 
 
 def within_limits(
-    project: Project, take: Callable[[Budget], Snapshot], seconds: float | None = None
-) -> Snapshot:
-    """The snapshot that `take` makes, or `OverBudget`. Hold the project's lock."""
+    project: Project, take: Callable[[Budget], _T], seconds: float | None = None
+) -> _T:
+    """The snapshot that `take` makes or copies, or `OverBudget`. Hold the project's lock."""
     limits, tally = settings_of(project).store, _Tally(project)
     budget = _budget(project, limits, tally.size, seconds)
     try:
-        snapshot = take(budget)
+        taken = take(budget)
     except OverBudget:
         # A tally errs on the high side, so only a measurement may stop a snapshot at the cap.
         if limits.max_mb is None or budget.spent <= budget.room or not tally.was_too_high():
             raise
         budget = _budget(project, limits, tally.size, seconds)
-        snapshot = take(budget)
+        taken = take(budget)
     tally.add(budget.spent)
-    return snapshot
+    return taken
 
 
 def size_warning(size: int, limits: StoreSettings) -> str | None:

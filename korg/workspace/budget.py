@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from korg.errors import Refusal
 
+# Set aside beyond a file's content, for its rows in a tree, a pack's index and the cache.
+BYTES_PER_FILE = 512
+
 
 class OverBudget(Refusal):
     """The snapshot was not taken, and the store is as it was."""

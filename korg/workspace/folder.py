@@ -10,7 +10,7 @@ from pathlib import Path
 
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
-from korg.workspace.budget import Budget
+from korg.workspace.budget import BYTES_PER_FILE, Budget
 from korg.workspace.cache import Cache, Listing, Seen, load_cache, save_cache
 from korg.workspace.database import Batch, unwritable
 from korg.workspace.disk import GONE, NotStorable, git_mode, is_missing, read_entry, stamp
@@ -26,9 +26,7 @@ Progress = Callable[[int, int], None]
 
 _SECOND = 10**9
 _NO_TREES = EMPTY_TREE, EMPTY_TREE
-# What a budget sets aside beyond the files' contents: for each one's rows in a tree, a pack's
-# index and the cache, and for the trees above them, the meta part and the snapshot's event.
-_BYTES_PER_FILE = 512
+# What a budget sets aside for the trees above the files, the meta part and the snapshot's event.
 _BYTES_PER_SNAPSHOT = 64 << 10
 
 
@@ -112,7 +110,7 @@ class Folder:
         """Raises before anything is written. Files are weighed only if their sizes do not fit."""
         paths = [visit.path + name for visit in scan.visits for name, *_ in visit.unread]
         # Deflating makes random bytes a little longer.
-        most = scan.unread_bytes + scan.unread_bytes // 1000 + len(paths) * _BYTES_PER_FILE
+        most = scan.unread_bytes + scan.unread_bytes // 1000 + len(paths) * BYTES_PER_FILE
         if budget.spent + most <= budget.room:
             budget.spend(most)
             return
@@ -126,7 +124,7 @@ class Folder:
             oid = object_id("blob", data)
             is_new = oid not in seen and not stored.has(oid)
             seen.add(oid)
-            budget.spend(_BYTES_PER_FILE + (len(zlib.compress(data, 1)) if is_new else 0))
+            budget.spend(BYTES_PER_FILE + (len(zlib.compress(data, 1)) if is_new else 0))
 
     def _read_files(
         self, scan: Scan, batch: Batch, progress: Progress | None, budget: Budget

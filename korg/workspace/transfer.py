@@ -1,13 +1,17 @@
 """Objects across two stores."""
 
+import zlib
 from collections.abc import Iterable
 
+from korg.workspace.budget import BYTES_PER_FILE, Budget
 from korg.workspace.database import BadObject
 from korg.workspace.objects import EMPTY_TREE, FOLDER, Kind
 from korg.workspace.store import Store
 
 
-def copy_objects(source: Store, target: Store, trees: Iterable[str]) -> None:
+def copy_objects(
+    source: Store, target: Store, trees: Iterable[str], budget: Budget | None = None
+) -> None:
     """Give `target` the trees and all below them, durably. Hold both projects' locks."""
     pending, seen, held = list(set(trees)), set(), target.reader()
     with target.batch() as batch:
@@ -21,7 +25,10 @@ def copy_objects(source: Store, target: Store, trees: Iterable[str]) -> None:
                 if mode == FOLDER:
                     pending.append(oid)
                 elif not held.has(oid):
-                    batch.add("blob", source.read_blob(oid))
+                    data = source.read_blob(oid)
+                    if budget:
+                        budget.spend(BYTES_PER_FILE + len(zlib.compress(data, 1)))
+                    batch.add("blob", data)
 
 
 class Joined(Store):

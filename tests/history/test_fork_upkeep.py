@@ -17,9 +17,9 @@ from korg.history.gc import collect
 from korg.history.interrupted import interrupted_restore
 from korg.history.leaks import leak_of_text
 from korg.history.projects import Project
-from korg.history.recorder import project_folder
+from korg.history.recorder import Call, project_folder
 from korg.history.retention import plan_drop
-from korg.home import korg_home
+from korg.home import user_config_dir
 from korg.settings import SnapshotSettings
 from tests.history.recordings import SHELL, step
 from tests.support.folders import write
@@ -65,6 +65,11 @@ def test_a_refused_landing_leaves_nothing_that_gc_takes_for_damage(recorder, for
     assert collect(recorder.project).problems == []
 
 
+def test_an_agents_own_tool_named_land_does_not_stop_a_forks_gc(recorder, fork):
+    recorder.call(Call("agent", "land", {"fork": "upstream"}), {})
+    assert collect(fork).problems == []
+
+
 def test_forget_names_a_fork_that_has_the_secret_in_another_version(recorder, fork):
     edit(fork, {"a": "key = plumtreeorchard\n"})
     assert leak_of_text(recorder.project, b"plumtreeorchard").projects == [str(fork.root)]
@@ -86,7 +91,7 @@ def test_an_export_tells_a_forgotten_blob_from_a_missing_one(recorder):
 
 def test_steps_do_not_measure_the_store_even_at_the_cap(recorder, monkeypatch):
     step(recorder)
-    (korg_home() / "korg.toml").write_text("[store]\nmax_mb = 1\n")
+    write(user_config_dir(), {"korg.toml": "[store]\nmax_mb = 1\n"})
     walks = []
     monkeypatch.setattr(Project, "disk_bytes", lambda _: walks.append(1) or 2 << 20)
     (recorder.project.root / "big").write_bytes(os.urandom(1 << 20))

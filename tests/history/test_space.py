@@ -9,7 +9,10 @@ import sys
 import pytest
 
 from korg.errors import Refusal
+from korg.history.checkpoints import create_checkpoint
+from korg.history.forks import create_fork
 from korg.history.pauses import NO_SNAPSHOT, pause_at
+from korg.history.projects import store_paths
 from korg.history.proof.minting import certify
 from korg.history.rewind import rewind, target_after, target_before
 from korg.history.space import due_warning
@@ -132,6 +135,22 @@ def test_commands_below_the_floor(korg, folder):
     assert len(status["gaps"]) == 1
     assert "min_free_mb" in status["paused"]
     assert "did not start" in korg("--goal", "Fix it", "--check", "false", code=1).stderr
+
+
+def test_checkpoints_and_forks_store_nothing_below_the_floor(recorder, folder, tmp_path):
+    project, good = recorder.project, step(recorder, {"a": "1"})
+    limit(HIGH_FLOOR)
+    write(folder, {"a": "2"})
+    files = project.store.inventory()
+    with pytest.raises(Refusal, match=r"No checkpoint.*MiB free"):
+        create_checkpoint(recorder, "now")
+    for seq in (None, good.seq):
+        with pytest.raises(Refusal, match="MiB free"):
+            create_fork(project, seq, tmp_path / "try")
+    assert project.store.inventory() == files
+    assert list(store_paths()) == [project.path]
+    assert not (tmp_path / "try").exists()
+    assert create_checkpoint(recorder, "then", good.seq).body["target_seq_id"] == good.seq
 
 
 def test_a_small_disk_is_not_filled(folder, tmp_path):
