@@ -70,9 +70,16 @@ def command(
 
 
 def _age(text: str) -> float:
-    if not text.strip()[-1:].isalpha():
-        raise KorgError(f"`{one_line(text)}` is no age, as it has no unit.", "Write 30d or 12h.")
-    return parse_duration(text)
+    shown, unit, hint = one_line(text), text.strip()[-1:].lower(), "Write 30d, 12h or 90s."
+    if not unit.isalpha():
+        raise KorgError(f"`{shown}` is no age, as it has no unit.", hint)
+    # Backup tools read `6m` as months. Taken for minutes, it would drop nearly everything.
+    if unit == "m":
+        raise KorgError(f"`{shown}` could mean minutes or months.", hint)
+    try:
+        return parse_duration(text)
+    except KorgError:
+        raise KorgError(f"`{shown}` is no age.", hint) from None
 
 
 def _own_store() -> Path:

@@ -43,7 +43,8 @@ def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
         raise Refusal(
             f"The snapshot at event {seq} is incomplete: `korg forget` erased a file of it "
             f"({some(sorted(oid[:12] for oid in erased))}).",
-            "Choose an event from before that version was written, or after it was replaced.",
+            "Choose an event from before that version was written, or after it was replaced. "
+            f"`korg rewind --seq {seq} -- PATH...` still restores its other files.",
         )
 
 

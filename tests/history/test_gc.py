@@ -316,6 +316,8 @@ def test_the_command_previews_asks_for_a_yes_and_passes_over_damage(project, kor
     old, files = ("--older-than", "0.001s"), project.store.inventory()
     assert "--yes" in korg("gc", *old, code=1).stderr
     assert "no unit" in korg("gc", "--older-than", "30", "--yes", code=2).stderr
+    assert "minutes or months" in korg("gc", "--older-than", "6M", "--yes", code=2).stderr
+    assert "30d" in korg("gc", "--older-than", "4w", "--yes", code=2).stderr
     shown = korg("gc", "--all", *old, "--dry-run", code=1).stdout
     assert all(words in shown for words in ("would drop 4 snapshots", "estimate", "damaged"))
     assert project.store.inventory() == files
