@@ -116,7 +116,8 @@ def _last_landing(ledger: Ledger, fork: Project) -> Event | None:
         if undo.seq not in undone:
             undone.update(ledger.unpack(undo.body["undoes"]))
     for landing in timeline.find(tool=LAND, newest_first=True):
-        ours = landing.args.get("fork", {}).get("ledger_id") == fork.ledger.id
+        named = landing.args.get("fork")
+        ours = isinstance(named, dict) and named.get("ledger_id") == fork.ledger.id
         if ours and landing.seq not in undone:
             return landing
     return None

@@ -20,12 +20,12 @@ def merge_bases(project: Project) -> list[str]:
         calls = [{"args": e.args, "result": e.result} for e in parent.ledger.find(tool=LAND)]
         if intent := interrupted_restore(parent):
             calls.append(parent.ledger.unpack(intent.body["closing"])["fields"])
-    trees = [origin.base]
+    trees, own = [origin.base], project.ledger
     for call in calls:
         # An agent may have a tool of the same name, with any arguments.
         match call:
             case {
-                "args": {"fork": {"ledger_id": project.ledger.id}},
+                "args": {"fork": {"ledger_id": own.id}},
                 "result": {"tree": str(tree)},
             }:
                 trees.append(tree)

@@ -42,9 +42,10 @@ def test_a_fork_lands_again_after_its_snapshots_are_dropped(recorder, fork, monk
     edit(fork, {"a": "2\n"})
     write(recorder.project.root, {"b": "mine\n"})
     if crashed:
-        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        with monkeypatch.context() as patch:
             patch.setattr(restoring, "restore", lambda *_: sys.exit())
-            land_fork(recorder, fork)
+            with pytest.raises(SystemExit):
+                land_fork(recorder, fork)
     else:
         land_fork(recorder, fork)
     edit(fork, {"a": "3\n"})
@@ -65,9 +66,12 @@ def test_a_refused_landing_leaves_nothing_that_gc_takes_for_damage(recorder, for
     assert collect(recorder.project).problems == []
 
 
-def test_an_agents_own_tool_named_land_does_not_stop_a_forks_gc(recorder, fork):
+def test_an_agents_own_tool_named_land_is_not_taken_for_a_landing(recorder, fork):
     recorder.call(Call("agent", "land", {"fork": "upstream"}), {})
     assert collect(fork).problems == []
+    edit(fork, {"a": "2\n"})
+    land_fork(recorder, fork)
+    assert (recorder.project.root / "a").read_text() == "2\n"
 
 
 def test_forget_names_a_fork_that_has_the_secret_in_another_version(recorder, fork):
