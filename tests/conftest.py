@@ -18,7 +18,7 @@ settings.register_profile(
 settings.load_profile("korg")
 
 INHERITED = ("KORG_", "GIT_", "XDG_", "OPENAI_", "ANTHROPIC_", "GROK_", "OLLAMA_")
-INHERITED += ("CLAUDE", "CODEX_", "GEMINI_")
+INHERITED += ("CLAUDE", "CODEX_", "GEMINI_", "PYTEST_ADDOPTS")
 KEPT = ("KORG_TEST_",)
 
 # With the whole product imported, each full collection of garbage walks a very large heap.
