@@ -105,7 +105,7 @@ def test_an_edit_follows_a_file_that_the_other_side_renamed(recorder, fork, fold
     assert (first.ledger, first.seq, last.ledger, last.seq) == (None, ours, fork.ledger.id, theirs)
 
 
-@pytest.mark.parametrize("old, new", [("", {}), (LINES, {"moved": "the fork's own"})])
+@pytest.mark.parametrize(("old", "new"), [("", {}), (LINES, {"moved": "the fork's own"})])
 def test_no_edit_goes_to_a_file_that_may_be_another(recorder, folder, tmp_path, old, new):
     step(recorder, {"a": old})
     with create_fork(recorder.project, None, tmp_path / "try") as fork:
