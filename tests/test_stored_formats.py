@@ -1,7 +1,7 @@
 """A store of each format version must open, verify and rewind in every later korg."""
 
 import json
-import tarfile
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,8 +12,9 @@ from tests.support.folders import fingerprints
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_an_old_store_opens_verifies_and_rewinds(korg, folder, home, version):
-    with tarfile.open(Path(__file__).parent / f"fixtures/store-format-{version}.tar.gz") as archive:
-        archive.extractall(home / ".korg", filter="data")
+    archive = Path(__file__).parent / f"fixtures/store-format-{version}.tar.gz"
+    (home / ".korg").mkdir()
+    subprocess.run(["tar", "--no-same-owner", "-xzf", archive], cwd=home / ".korg", check=True)
     ledger = home / ".korg/projects/sample/ledger.jsonl"
     as_stored = ledger.read_bytes()
     folders = json.loads((home / ".korg/folders.json").read_text())

@@ -23,7 +23,7 @@ def test_a_command_is_one_step_with_its_input_environment_and_folder(korg, folde
     assert (folder / "web/a b").read_text() == "typed"
     assert done.stdout == "out\n"
     assert done.stderr.startswith("err\nkorg: step 4 (exit 3) changed 1 file. Undo: korg undo 4")
-    assert f"--before 4 --repo {folder}" in done.stderr
+    assert f"korg undo 4 --repo {folder}" in done.stderr
     event = step()
     assert (event["source_agent"], event["success"]) == ("korg:exec", False)
     assert event["args"] == {"argv": ["sh", "-c", line], "command": f"sh -c '{line}'", "cwd": "web"}
@@ -64,7 +64,7 @@ def test_the_command_keeps_the_terminal_and_ctrl_c_closes_the_step(folder):
     child.sendline("made")
     child.expect("ready")
     child.sendintr()
-    assert "--before 4" in finish(child, 130)
+    assert "korg undo 4" in finish(child, 130)
     assert [change["path"] for change in step()["changes"]] == ["made"]
     assert "output" not in step()["result"]
 

@@ -14,12 +14,12 @@ def test_help_lists_every_command_and_fits_the_screen(korg):
     shown = korg("--help").stdout
     assert re.findall(r"^  ([a-z][a-z-]*) ", shown, re.MULTILINE) == list(COMMANDS)
     assert max(map(len, shown.splitlines())) <= 80
-    assert korg("diff", "-h").stdout.startswith("Usage: korg diff [OPTIONS] A [B]\n")
+    assert korg("diff", "-h").stdout.startswith("Usage: korg diff [OPTIONS] [A] [B]\n")
 
 
 def test_a_mistyped_command_gets_a_suggestion(korg):
     assert "korg rewind" in korg("rewnd", code=2).stderr
-    assert "korg show --help" in korg("show", "four", code=2).stderr
+    assert "korg show --help" in korg("show", code=2).stderr
 
 
 def test_global_options_go_before_or_after(korg, folder, tmp_path):

@@ -23,13 +23,14 @@ from korg.history.retention import plan_drop
 from korg.history.states import snapshot_of
 from korg.history.travel import CHECKPOINT_CREATED, CHECKPOINT_DELETED, FORGOTTEN
 from korg.history.verification import verify_project
-from korg.home import korg_home
+from korg.home import user_config_dir
 from korg.ledger.events import RESTORE_STARTED, Draft
 from korg.settings import Settings, StoreSettings
 from korg.workspace.objects import EMPTY_TREE, FILE, FOLDER, object_id
 from korg.workspace.packing import Repacking
 from korg.workspace.store import Store
 from tests.history.recordings import PRELUDE, SHELL, rewind_to, session, step
+from tests.support.folders import write
 
 
 def text(n):
@@ -329,7 +330,7 @@ def test_the_command_previews_asks_for_a_yes_and_passes_over_damage(project, kor
 
 
 def test_keep_days_drops_what_is_older_without_asking(project, steps, monkeypatch):
-    (korg_home() / "korg.toml").write_text("[store]\nkeep_days = 2\n")
+    write(user_config_dir(), {"korg.toml": "[store]\nkeep_days = 2\n"})
     now = time.time()
     for days, dropped in ((1, 0), (3, 4)):
         monkeypatch.setattr(time, "time", lambda days=days: now + days * 86400)
@@ -341,7 +342,8 @@ def test_keep_days_drops_what_is_older_without_asking(project, steps, monkeypatc
 
 
 def test_a_large_pack_is_left_alone_until_it_holds_garbage(project, folder, monkeypatch):
-    monkeypatch.setattr(gc, "_SETTLED_BYTES", 1000)
+    monkeypatch.setattr(gc, "_SETTLED_BYTES", 50_000)
+    record(folder, range(10, 20))
     collect(project)
     (large,) = project.store.path.glob("objects/pack/*.pack")
     (last,) = record(folder, [4])
