@@ -194,7 +194,7 @@ class _Setup:
         from korg.history.enrolment import enrol
 
         ignored, settings = self._snapshot(), settings_for(self.root).snapshot
-        if paths := worth_protecting(self.root, ignored, settings):
+        if paths := worth_protecting(self.root, ignored or [], settings):
             self.say(f"Ignored, so a rewind would not bring them back: {some(paths, 20)}", "yellow")
             edit = plan_include(self.root, paths, settings)
             if self._offer(edit, "Protect them too?", edit.apply):
@@ -202,7 +202,7 @@ class _Setup:
                 self.say("They are protected now.")
             else:
                 self.say("They are not protected; --yes makes that change.")
-        self.report.unprotected = ignored
+        self.report.unprotected = ignored or []
         if ignored is not None:
             self.say(f"Took a snapshot of {self.root}.")
         if ignored:
