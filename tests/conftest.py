@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,9 @@ settings.load_profile("korg")
 INHERITED = ("KORG_", "GIT_", "XDG_", "OPENAI_", "ANTHROPIC_", "GROK_", "OLLAMA_")
 INHERITED += ("CLAUDE", "CODEX_", "GEMINI_", "PYTEST_ADDOPTS")
 KEPT = ("KORG_TEST_",)
+
+# A suite started with `&` ignores SIGINT, and so would each korg that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # With the whole product imported, each full collection of garbage walks a very large heap.
 gc.set_threshold(50_000)
