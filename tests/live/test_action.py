@@ -49,6 +49,8 @@ def test_the_action_installs_korg_and_verifies(repo, tmp_path):
     mint(repo)
     runner = {"GITHUB_ACTION_PATH": str(ROOT), "RUNNER_TEMP": str(tmp_path)}
     env = os.environ | action_inputs(repo) | runner | {"KORG_ACTION_PYTHON": sys.executable}
+    if wheels := os.environ.get("KORG_TEST_WHEELS"):
+        env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels}
     done = subprocess.run(["sh", ROOT / "action/run.sh"], cwd=repo, env=env, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "is the certified change" in Path(env["GITHUB_STEP_SUMMARY"]).read_text()
