@@ -1,0 +1,1 @@
+"""`python -m benchmarks` measures korg beside its baselines. See docs/performance.md."""
