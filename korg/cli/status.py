@@ -11,7 +11,7 @@ from korg.capture.setup.health import Health, hooks_of
 from korg.cli.context import half_done
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
-from korg.cli.render.words import korg_command, show_facts
+from korg.cli.render.words import korg_command, local_time, show_facts
 from korg.errors import KorgError
 from korg.history.campaigns import resume_command
 from korg.history.describe import describe
@@ -20,7 +20,7 @@ from korg.history.listing import Query, newest_entries
 from korg.history.origins import Origin, fork_origin, project_with_ledger
 from korg.history.pauses import PAUSED, pause_at
 from korg.history.projects import Project, project_at, project_root
-from korg.history.space import settings_of, size_warning
+from korg.history.size import settings_of, size_at_a_glance, size_warning
 from korg.history.status import Coverage, Run, coverage, gaps_and_running, last_run
 from korg.ledger.events import REWIND, Event
 from korg.text import count, one_line, some
@@ -37,6 +37,8 @@ class Status:
     tip: str | None = None
     seq: int = 0
     disk_bytes: int = 0
+    # Only for a store of too many files to measure now: when it last was.
+    disk_measured: str | None = None
     size_warning: str | None = None
     # Why korg takes no snapshots, and what to do about it.
     paused: str | None = None
@@ -77,7 +79,8 @@ def command(as_json: AsJson = False) -> None:
 
 def _fill(status: Status, project: Project) -> None:
     ledger = project.ledger
-    status.ledger, status.disk_bytes = str(ledger.path), project.disk_bytes()
+    status.ledger = str(ledger.path)
+    status.disk_bytes, status.disk_measured = size_at_a_glance(project)
     status.size_warning = size_warning(status.disk_bytes, settings_of(project).store)
     status.damage = ledger.damage()
     if tip := ledger.last():
@@ -130,7 +133,10 @@ def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Tex
     if origin := status.fork_of:
         yield "fork", f"of {_parent(origin)} at its event {origin.seq}"
     yield "ledger", one_line(str(status.ledger))
-    yield "", f"{count(status.events, 'event')}, {decimal(status.disk_bytes)} with snapshots"
+    size = f"{decimal(status.disk_bytes)} with snapshots"
+    if status.disk_measured:
+        size = f"about {size} (measured {local_time(status.disk_measured, '%d %b %H:%M')})"
+    yield "", f"{count(status.events, 'event')}, {size}"
     if status.size_warning:
         yield "", Text(status.size_warning, "yellow")
     if status.paused:

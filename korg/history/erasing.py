@@ -8,7 +8,8 @@ from korg.history.forgetting import veil
 from korg.history.leaks import Leak
 from korg.history.projects import Project
 from korg.history.recall import erase_recall_index
-from korg.history.space import forget_size, fork_scan_cache, scan_cache
+from korg.history.size import forget_size
+from korg.history.space import fork_scan_cache, scan_cache
 from korg.history.travel import FORGOTTEN
 from korg.ledger.events import Draft, Event
 from korg.workspace.erased import mark_erased

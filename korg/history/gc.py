@@ -13,7 +13,7 @@ from korg.history.dropped import dropped_seqs
 from korg.history.projects import Project
 from korg.history.retention import Drop, in_use
 from korg.history.roots import Roots
-from korg.history.space import forget_size
+from korg.history.size import forget_size
 from korg.history.travel import SNAPSHOTS_DROPPED
 from korg.ledger.events import Draft
 from korg.workspace import recent

@@ -12,7 +12,7 @@ from korg.errors import KorgError, Refusal
 from korg.history.comparing import state_after
 from korg.history.origins import fork_origin
 from korg.history.projects import Project, store_paths
-from korg.history.space import settings_of
+from korg.history.size import settings_of
 from korg.history.versions import Versions
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -65,14 +67,20 @@ class Project:
         return Lock(self.path / "snapshots.git")
 
     def disk_bytes(self) -> int:
-        total = 0
-        for parent, _, names in os.walk(self.path):
-            for name in names:
-                try:
-                    total += os.lstat(os.path.join(parent, name)).st_size
-                except FileNotFoundError:
-                    continue
-        return total
+        return sum(self.file_sizes())
+
+    def file_sizes(self) -> Iterator[int]:
+        """One by one: a caller that stops early has not listed a large folder to its end."""
+        folders = [str(self.path)]
+        while folders:
+            # gc removes files and folders meanwhile.
+            with suppress(OSError), os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                        continue
+                    with suppress(FileNotFoundError):
+                        yield entry.stat(follow_symlinks=False).st_size
 
     def __enter__(self) -> Self:
         return self

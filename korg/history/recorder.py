@@ -13,7 +13,8 @@ from korg.history.observing import Observer
 from korg.history.pauses import NO_SNAPSHOT
 from korg.history.presence import LAPSES_AFTER, present
 from korg.history.projects import Project
-from korg.history.space import due_warning, project_folder, scan_cache, settings_of
+from korg.history.size import settings_of
+from korg.history.space import due_warning, project_folder, scan_cache
 from korg.history.steps import difference, outcome
 from korg.history.upkeep import after_recording
 from korg.ledger.canonical import Json

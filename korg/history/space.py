@@ -8,19 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from korg.errors import KorgError
 from korg.history.fork_folder import ForkFolder
 from korg.history.origins import fork_origin
 from korg.history.projects import Project
-from korg.settings import Settings, SnapshotSettings, StoreSettings, load_settings
+from korg.history.size import Tally, settings_of, size_warning
+from korg.settings import SnapshotSettings, StoreSettings
 from korg.workspace.budget import Budget, OverBudget
 from korg.workspace.folder import Folder, Progress
 from korg.workspace.snapshot import Snapshot
 
-_MEASURE_EVERY_SECONDS = 600
-_MEASURE_AT_CAP_SECONDS = 60
 _WARN_EVERY_SECONDS = 3600
-_TALLY = "cache/size"
 
 _T = TypeVar("_T")
 
@@ -57,25 +54,11 @@ def fork_scan_cache(project: Project) -> Path:
     return project.path / "cache" / "fork-scan"
 
 
-def forget_size(project: Project) -> None:
-    """Call it when the store has shrunk, so that snapshots resume at once."""
-    (project.path / _TALLY).unlink(missing_ok=True)
-
-
-def settings_of(project: Project) -> Settings:
-    """Read here so that no door can leave the limits out, and no broken project file lift them."""
-    # The store holds no korg.toml, so the second are the user's settings alone.
-    for root in (project.root, project.path):
-        with suppress(KorgError, OSError):
-            return load_settings(root)
-    return Settings()
-
-
 def within_limits(
     project: Project, take: Callable[[Budget], _T], seconds: float | None = None
 ) -> _T:
     """The snapshot that `take` makes or copies, or `OverBudget`. Hold the project's lock."""
-    limits, tally = settings_of(project).store, _Tally(project)
+    limits, tally = settings_of(project).store, Tally(project)
     budget = _budget(project, limits, tally.size, seconds)
     try:
         taken = take(budget)
@@ -89,18 +72,9 @@ def within_limits(
     return taken
 
 
-def size_warning(size: int, limits: StoreSettings) -> str | None:
-    if size < limits.warn_mb << 20:
-        return None
-    return (
-        f"This project's history takes {size >> 20:,} MiB ([store] warn_mb = {limits.warn_mb}). "
-        "`korg gc` packs it, and `korg gc --older-than 30d` also drops old snapshots."
-    )
-
-
 def due_warning(project: Project, limits: StoreSettings) -> str | None:
     """The size warning, at most once an hour."""
-    tally, stamp = _Tally(project), project.path / "cache" / "warned"
+    tally, stamp = Tally(project), project.path / "cache" / "warned"
     if not size_warning(tally.size, limits):
         return None
     with suppress(OSError):
@@ -131,38 +105,3 @@ def _budget(project: Project, limits: StoreSettings, size: int, seconds: float |
             "Ignore large folders, or raise [snapshot] max_scan_seconds in your own korg.toml.",
         )
     return budget
-
-
-class _Tally:
-    """The store's size when last measured, plus what snapshots have added since. A cache."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._path = project.path / _TALLY
-        self.size = self._added = self._measured = 0
-        with suppress(OSError, ValueError):
-            self.size, self._added, self._measured = map(int, self._path.read_text().split())
-        if not 0 <= time.time() - self._measured < _MEASURE_EVERY_SECONDS:
-            self.measure()
-
-    def was_too_high(self) -> bool:
-        """Steps at the cap add no snapshot, and must not each walk the store."""
-        if not self._added and time.time() - self._measured < _MEASURE_AT_CAP_SECONDS:
-            return False
-        return self.size > self.measure()
-
-    def measure(self) -> int:
-        self._added = 0
-        self.size, self._measured = self._project.disk_bytes(), int(time.time())
-        self.add(0)
-        return self.size
-
-    def add(self, size: int) -> None:
-        self.size += size
-        self._added += size
-        with suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, exist_ok=True)
-            self._path.touch(mode=0o600)
-            # In place: some file systems flush a file that is truncated and written again.
-            with open(self._path, "r+") as file:
-                file.write(f"{self.size:20} {self._added:20} {self._measured:20}")
