@@ -1,16 +1,20 @@
 """Where a project stands. Every question goes to the index, so a long ledger costs no more."""
 
+import time
 from dataclasses import dataclass
 from typing import Literal
 
 from korg.history.campaigns import run_view
-from korg.history.entries import entry_of
+from korg.history.presence import is_running, step_is_running
 from korg.history.projects import Project
 from korg.history.runs import LAND, RUN_STARTED
 from korg.history.states import snapshot_of
 from korg.history.timeline import Timeline
 from korg.ledger.events import GAP
 from korg.workspace.meta import private_paths, read_meta
+
+# A step that belongs to no process has lapsed by then.
+_LONGEST_LAPSE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -80,10 +84,20 @@ def last_run(project: Project) -> Run | None:
 
 def gaps_and_running(project: Project) -> tuple[list[int], list[int]]:
     """The seqs of what korg could not capture, and of the steps that are running now."""
-    unclosed = [entry_of(project, start) for start in project.ledger.open_steps()]
-    gaps = [event.seq for event in project.ledger.find(type=GAP)]
-    gaps += [entry.seq for entry in unclosed if entry.is_gap]
-    return sorted(gaps), [entry.seq for entry in unclosed if entry.unclosed == "running"]
+    ledger, running = project.ledger, []
+    # No step can close meanwhile, and so look like a gap.
+    with ledger.lock.held():
+        unclosed, recent = ledger.sessions_of_open_steps(), True
+        alive = {session for session in set(unclosed.values()) if is_running(project, session)}
+        # Gaps pile up over the years, so only a step that may be running is read.
+        for seq, session in reversed(unclosed.items()):
+            if recent or session in alive:
+                start = ledger.event(seq)
+                age = time.time() - start.metadata["emitted_at"]["physical"] / 1000
+                recent = age < _LONGEST_LAPSE_SECONDS
+                if step_is_running(project, start):
+                    running.append(seq)
+        return sorted({*ledger.seqs_of_type(GAP), *unclosed} - {*running}), running[::-1]
 
 
 def coverage(project: Project) -> Coverage:

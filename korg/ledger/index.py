@@ -128,5 +128,13 @@ class Index:
         query = "SELECT session, min(seq), max(seq) FROM events GROUP BY session ORDER BY 2 DESC"
         return self._db.execute(f"{query} LIMIT ?", (limit,)).fetchall()
 
+    def seqs_of_type(self, event_type: str) -> list[int]:
+        query = "SELECT seq FROM events WHERE type = ? ORDER BY seq"
+        return [seq for (seq,) in self._db.execute(query, (event_type,))]
+
+    def sessions_of_open_steps(self) -> dict[int, str]:
+        query = "SELECT seq, session FROM open_steps CROSS JOIN events USING (seq) ORDER BY seq"
+        return dict(self._db.execute(query))
+
     def open_steps(self) -> list[int]:
         return [seq for (seq,) in self._db.execute("SELECT seq FROM open_steps ORDER BY seq")]

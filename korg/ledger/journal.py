@@ -97,6 +97,14 @@ class Journal:
         """The name, first seq and last seq of the sessions that began last, newest first."""
         return self._ask(lambda index: index.latest_sessions(limit))
 
+    def seqs_of_type(self, event_type: str) -> list[int]:
+        """From the index alone: no event is read."""
+        return self._ask(lambda index: index.seqs_of_type(event_type))
+
+    def sessions_of_open_steps(self) -> dict[int, str]:
+        """By the seq of each start, oldest first. From the index alone."""
+        return self._ask(Index.sessions_of_open_steps)
+
     def open_steps(self) -> list[Event]:
         """Start events that nothing has closed."""
         return [self.event(seq) for seq in self._ask(Index.open_steps)]

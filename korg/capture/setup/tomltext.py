@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from korg.capture.setup.edits import BOM, line_end, unusable
 
 
@@ -20,6 +18,9 @@ def load(path: Path, text: str | None) -> dict[str, Any]:
 
 def edited(text: str, change: Callable[[Any], object]) -> str:
     """`change` gets the document, which it treats as a dict."""
+    # `korg status` only reads, and does without this slow import.
+    import tomlkit
+
     document = tomlkit.parse(text.removeprefix(BOM))
     change(document)
     result = tomlkit.dumps(document)
