@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test torture lint docs bench
 
 demo: .venv/.installed
 	$(BIN)/korg demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
+
+torture: SEED ?= $(shell date +%s)
+torture: .venv/.installed-dev
+	KORG_TEST_TORTURE=1 KORG_TEST_SEED=$(SEED) $(BIN)/pytest -n auto --dist worksteal --timeout 1800 tests/faults
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

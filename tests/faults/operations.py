@@ -1,0 +1,234 @@
+"""The work that faults hit. Each sets its scene, runs, and knows what must hold afterwards.
+
+`run` acknowledges what korg said was done. `check` gets those acknowledgements, and goes on to
+use the project as a user would next.
+"""
+
+import json
+from collections import Counter
+
+import korg
+from korg.cli.output import show_error
+from korg.history.enrolment import enrol
+from korg.history.projects import open_project
+from tests.faults.scenes import AGENT, files_to_store, stored_files
+from tests.faults.victims import command
+from tests.support import transcripts
+from tests.support.folders import contents, write
+
+# More than fit loose, so that they are written as a pack.
+MANY = {f"many/{n}.txt": f"one of many: {n}\n" for n in range(30)}
+UNSAVED = {"src/0.txt": "typed by hand\n", "notes/new.txt": "in no snapshot yet\n"}
+
+
+class Operation:
+    def __init__(self, scene):
+        self.scene, self.folder = scene, scene.folder
+        self.prepare()
+
+    def prepare(self):
+        self.scene.step({"src/1.txt": "edited\n"})
+        write(self.folder, UNSAVED)
+
+    def run(self, acknowledge):
+        code, printed = command(*self.words, "--json", "--repo", self.folder)
+        if code == 0:
+            acknowledge(json.loads(printed))
+        return code
+
+    def judge(self, outcome, dice):
+        assert outcome.acknowledged or outcome.code != 0
+        self.scene.check_history()
+        self.check(outcome.acknowledged, dice)
+        self.assert_stored(self.scene.step({"next.txt": "the next step\n"}))
+        self.scene.check_history()
+
+    def assert_untouched(self):
+        assert contents(self.folder) == self.scene.files
+
+    def assert_stored(self, seq):
+        snapshot = self.scene.events()[seq]["after"]
+        assert stored_files(self.folder, snapshot) == files_to_store(self.folder)
+
+
+class ThroughApi(Operation):
+    def run(self, acknowledge):
+        """The API may raise what its manual names, and nothing else."""
+        try:
+            with korg.open_project(self.folder) as project, project.session(AGENT) as session:
+                self.use(session, acknowledge)
+        except (korg.KorgError, OSError) as error:
+            show_error(str(error))
+            return 2
+        return 0
+
+
+class Append(ThroughApi):
+    def use(self, session, acknowledge):
+        # The long one goes into a blob.
+        for number, length in enumerate((1, 2000, 1)):
+            acknowledge([session.model_turn(f"model-{number}", "x" * length), f"model-{number}"])
+
+    def check(self, acknowledged, dice):
+        self.assert_untouched()
+        events = self.scene.events()
+        for seq, model in acknowledged:
+            assert events[seq]["args"]["model"] == model
+
+
+class Snapshot(ThroughApi):
+    def prepare(self):
+        super().prepare()
+        write(self.folder, MANY)
+
+    def use(self, session, acknowledge):
+        acknowledge(session.prompt("Go."))
+
+    def check(self, acknowledged, dice):
+        self.assert_untouched()
+        for seq in acknowledged:
+            self.assert_stored(seq)
+
+
+class FirstUse(Snapshot):
+    """There is no key, no store and no ledger yet."""
+
+    def prepare(self):
+        pass
+
+
+class Hook(Operation):
+    """It acknowledges nothing, and must not stop its agent."""
+
+    def prepare(self):
+        super().prepare()
+        with open_project(self.folder) as project:
+            enrol(project, "claude")
+        assert hook(self.folder, "PreToolUse") == (0, "")
+        write(self.folder, {"src/2.txt": "by the agent\n"})
+
+    def run(self, acknowledge):
+        assert hook(self.folder, "PostToolUse") == (0, "")
+        acknowledge("the agent goes on")
+        return 0
+
+    def check(self, acknowledged, dice):
+        self.assert_untouched()
+        assert hook(self.folder, "Stop") == (0, "")
+        events = self.scene.events().values()
+        closed = [event for event in events if event.get("tool_name") == "Bash"]
+        assert len(closed) == 1 or any(event["event_type"] == "Gap" for event in events)
+
+
+class Restore(Operation):
+    """From `scene.files` to `target`. `back` gives the command that reverses it."""
+
+    def check(self, acknowledged, dice):
+        scene, now = self.scene, contents(self.folder)
+        for path in scene.files.keys() | self.target.keys():
+            ends = scene.files.get(path), self.target.get(path)
+            if ends[0] == ends[1] or all(end and end[0] == "file" for end in ends):
+                assert now.get(path) in ends, path
+        events = scene.events()
+        intents = [seq for seq, body in events.items() if body["event_type"] == "RestoreStarted"]
+        for answer in acknowledged:
+            assert now == self.target
+            assert events[answer["seq"]]["started"] == intents[0]
+        if intents and not any(body.get("started") == intents[0] for body in events.values()):
+            finish = dice.random() < 0.5
+            scene.korg("rewind", "--continue" if finish else "--abort", "--yes")
+            assert contents(self.folder) == (self.target if finish else scene.files)
+        if contents(self.folder) == scene.files:
+            scene.korg(*self.words)
+        assert contents(self.folder) == self.target
+        scene.korg(*self.back(), "--yes")
+        self.assert_untouched()
+
+    def change(self, folder):
+        """A change of each kind: bytes, a new folder, a removal, a mode, a link, a file's type."""
+        for name in ("src/2.txt", "src/3.txt"):
+            (folder / name).unlink()
+        write(folder, {"src/1.txt": "other\n", "src/3.txt/inner": "deep\n", "bin/run": "#!\n"})
+        (folder / "bin/run").chmod(0o755)
+        (folder / "link").symlink_to("src/1.txt")
+
+
+class Rewind(Restore):
+    def prepare(self):
+        self.words = "rewind", "--seq", self.scene.step({"src/1.txt": "edited\n"}), "--yes"
+        self.target = contents(self.folder)
+        self.change(self.folder)
+        self.scene.step({})
+        write(self.folder, UNSAVED)
+
+    def back(self):
+        return ["redo"]
+
+
+class Landing(Restore):
+    def prepare(self):
+        fork = self.scene.place / "fork"
+        self.scene.korg("fork", fork)
+        self.change(fork)
+        write(self.folder, UNSAVED)
+        self.words = "apply", fork, "--yes"
+        kept = {path: entry for path, entry in contents(self.folder).items() if path != "src/2.txt"}
+        changed = ("src/1.txt", "src/3.txt", "src/3.txt/inner", "bin", "bin/run", "link")
+        self.target = kept | {path: contents(fork)[path] for path in changed}
+
+    def back(self):
+        return ["undo", max(seq for seq, body in self.scene.events().items() if "started" in body)]
+
+
+class Import(Operation):
+    CALLS = 12
+
+    def prepare(self):
+        super().prepare()
+        rows = [transcripts.asks("Count the llamas")]
+        for n in range(self.CALLS):
+            rows.append(transcripts.uses(f"m{n}", f"u{n}", args={"command": f"count {n}"}))
+            rows.append(transcripts.returns(f"u{n}", f"{n} llamas " * (1 if n % 6 else 300)))
+        rows.append(transcripts.says("end", "Twelve."))
+        self.words = "import", transcripts.write(self.scene.place / "agent/s1.jsonl", rows)
+
+    def check(self, acknowledged, dice):
+        self.assert_untouched()
+        if not acknowledged:
+            self.scene.korg(*self.words)
+        calls = (body for body in self.scene.events().values() if body.get("tool_name") == "Bash")
+        commands = Counter(body["args"]["command"] for body in calls)
+        assert commands == {f"count {n}": 1 for n in range(self.CALLS)}
+
+
+class Gc(Operation):
+    words = ("gc",)
+
+    def prepare(self):
+        self.scene.step(MANY)
+        super().prepare()
+        with open_project(self.folder) as project:
+            project.store.write_blob(b"named by no event")
+
+    def run(self, acknowledge):
+        """It reports a failure among its results."""
+        code, printed = command("gc", "--json", "--repo", self.folder)
+        for problem in json.loads(printed)["projects"][0]["problems"] if printed else ():
+            show_error(problem)
+        if code == 0:
+            acknowledge("collected")
+        return code
+
+    def check(self, acknowledged, dice):
+        self.assert_untouched()
+        self.scene.korg("gc")
+        assert self.scene.leftovers() == []
+
+
+def hook(folder, event):
+    call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "u1"}
+    payload = {"session_id": "s1", "cwd": str(folder), "hook_event_name": event, **call}
+    return command("hook", "claude", stdin=json.dumps(payload | {"tool_response": ""}).encode())
+
+
+OPERATIONS = (Append, Snapshot, FirstUse, Hook, Rewind, Landing, Import, Gc)

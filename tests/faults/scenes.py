@@ -1,0 +1,114 @@
+"""A project with a history, work that is in no snapshot yet, and what must hold of it always."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import korg
+from korg.history.projects import find_project
+from korg.workspace.objects import FOLDER
+from tests.faults.victims import succeeds
+from tests.support.folders import commit, contents, git, write
+
+AGENT = "agent:test@1"
+# With the usual floor, korg would stop taking snapshots long before a small disk is full.
+SETTINGS = {".config/korg/korg.toml": "[store]\nmin_free_mb = 0\n"}
+
+
+class Scene:
+    """All that a fault can touch is in `place`: the project's folder, its fork and korg's home."""
+
+    def __init__(self, place, monkeypatch):
+        self.place, self.folder, self.home = place, place / "project", place / "korg"
+        self.folder.mkdir(parents=True)
+        self.home.mkdir(exist_ok=True)
+        write(Path.home(), SETTINGS)
+        monkeypatch.setenv("KORG_HOME", str(self.home))
+        monkeypatch.chdir(place)
+        write(self.folder, {".gitignore": "data/\n", "data/ignored": "in no snapshot"})
+        write(self.folder, {f"src/{n}.txt": f"file {n}\n" * 20 for n in range(4)})
+        git(self.folder, "init", "-b", "main", "--template=")
+        commit(self.folder)
+
+    def korg(self, *words):
+        return succeeds(*words, "--repo", self.folder)
+
+    def step(self, files, remove=()):
+        with (
+            korg.open_project(self.folder) as project,
+            project.session(AGENT) as session,
+            session.step("edit") as step,
+        ):
+            write(self.folder, files)
+            for name in remove:
+                (self.folder / name).unlink()
+        return step.seq
+
+    def save(self, copy):
+        self._copy = copy
+        shutil.copytree(self.place, copy, symlinks=True)
+        self.files, self._ledger = contents(self.folder), self.ledger_bytes()
+        self._git = contents(self.folder / ".git")
+
+    def reset(self):
+        for old in self.place.iterdir():
+            for path in old.iterdir():
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        shutil.copytree(self._copy, self.place, symlinks=True, dirs_exist_ok=True)
+        # A copied ledger is indexed anew, which is not the work to be hit.
+        if self._ledger:
+            with find_project(self.folder) as project:
+                project.ledger.last()
+
+    def ledger_bytes(self):
+        for record in self.home.glob("projects/*/project.json"):
+            path = record.with_name("ledger.jsonl")
+            if json.loads(record.read_bytes())["root"] == str(self.folder) and path.exists():
+                return path.read_bytes()
+        return b""
+
+    def events(self):
+        """The body of each event by its seq, read without korg."""
+        envelopes = map(json.loads, self.ledger_bytes().split(b"\n")[:-1])
+        return {envelope["seq_id"]: envelope["event"] for envelope in envelopes}
+
+    def check_history(self):
+        """No event is gone, the ledger verifies, all that it names reads back, git is as it was."""
+        assert self.ledger_bytes().startswith(self._ledger)
+        assert contents(self.folder / ".git") == self._git
+        if self.events():
+            check_store(self.folder)
+
+    def leftovers(self):
+        found = (os.path.join(at, n) for at, _, names in os.walk(self.place) for n in names)
+        return [path for path in found if "/.korg-tmp-" in path or "/staging/" in path]
+
+
+def check_store(folder):
+    with korg.open_project(folder) as project:
+        verdict = project.verify()
+        assert verdict.valid, verdict.errors
+    with find_project(folder) as project:
+        bodies = [project.ledger.unpack(event.body) for event in project.ledger.find()]
+        named = (body.get(field) for body in bodies for field in ("before", "after", "target"))
+        trees = {tree for snapshot in named if snapshot for tree in snapshot.values()}
+        entries = {entry for tree in trees for _, entry in project.store.walk(tree)}
+        for oid in {entry.oid for entry in entries if entry.mode != FOLDER}:
+            project.store.read_blob(oid)
+
+
+def stored_files(folder, snapshot):
+    with find_project(folder) as project:
+        tree = snapshot["tree"]
+        entries = (pair for pair in project.store.walk(tree) if pair[1].mode != FOLDER)
+        return {path: project.store.read_blob(entry.oid) for path, entry in entries}
+
+
+def files_to_store(folder):
+    """What a snapshot must hold, read without korg: each file's bytes and each link's target."""
+    return {
+        path: os.fsencode(entry[-1])
+        for path, entry in contents(folder, skip=(".git", "data")).items()
+        if entry[0] in ("file", "link")
+    }
