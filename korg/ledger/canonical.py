@@ -3,20 +3,38 @@
 import hashlib
 import hmac
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+import orjson
 
 Json = dict[str, Any]
 
 ZERO_HASH = "0" * 64
 MAX_SAFE_INTEGER = 2**53 - 1
 
+# With these, orjson sorts keys by code point and refuses an integer beyond the safe ones.
+SORTED_AND_SAFE = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
+
+_SCALARS = frozenset({str, int, bool, type(None)})
+
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
 
 def canonical(value: object) -> bytes:
-    """Sorted keys, no spaces, ASCII only."""
+    """Sorted keys, no spaces, ASCII only. `json` defines it; orjson writes what it writes alike."""
+    try:
+        compact = orjson.dumps(value, option=SORTED_AND_SAFE)
+        if needs_no_escapes(compact) and _written_alike((value,)):
+            return compact
+    except orjson.JSONEncodeError:
+        pass
     return _encode(value).encode("ascii")
+
+
+def needs_no_escapes(compact: bytes) -> bool:
+    """Whether orjson's output is free of the characters that only `json` escapes."""
+    return compact.isascii() and 0x7F not in compact
 
 
 def preimage(event: Mapping[str, Any]) -> bytes:
@@ -27,3 +45,16 @@ def entry_hash(preimage: bytes, hmac_key: bytes | None = None) -> str:
     if hmac_key is None:
         return hashlib.sha256(preimage).hexdigest()
     return hmac.new(hmac_key, preimage, "sha256").hexdigest()
+
+
+def _written_alike(values: Iterable[Any]) -> bool:
+    """orjson spells some floats otherwise, writes NaN as null, and takes more types than `json`."""
+    for value in values:
+        kind = type(value)
+        if kind not in _SCALARS and not (
+            _written_alike(value.values())
+            if kind is dict
+            else kind is list and _written_alike(value)
+        ):
+            return False
+    return True
