@@ -2,10 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import takewhile
 
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import REWIND, Event
 from korg.ledger.ledger import Ledger
+
+# Its first and last seq, and the target of the rewind that begins it, if one does.
+_Span = tuple[int, int, int | None]
 
 
 class Timeline:
@@ -17,15 +21,14 @@ class Timeline:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        spans, last = [], MAX_SAFE_INTEGER
-        while rewind := ledger.last(type=REWIND, through=last):
-            spans.append((rewind.seq, last))
-            last = rewind.body["target_seq_id"]
-        self._spans = [(1, last), *reversed(spans)]
+        # The live stretches, newest first, as far back as was needed.
+        self._spans = [self._span_to(MAX_SAFE_INTEGER)]
 
     def is_live(self, seq: int) -> bool:
-        first, _ = self._spans[bisect_left(self._spans, seq, key=lambda span: span[1])]
-        return seq >= first
+        while seq < self._spans[-1][0] and self._walk_back():
+            pass
+        at = bisect_left(self._spans, -seq, key=lambda span: -span[0])
+        return at < len(self._spans) and seq <= self._spans[at][1]
 
     def find(
         self,
@@ -36,10 +39,27 @@ class Timeline:
         **where: str | int,
     ) -> Iterator[Event]:
         """Like the ledger's `find`, without the abandoned events."""
-        for first, last in reversed(self._spans) if newest_first else self._spans:
+        spans = takewhile(lambda span: span[1] > after, self._newest_spans())
+        for first, last, _ in spans if newest_first else reversed(list(spans)):
             yield from self._ledger.find(
                 after=max(after, first - 1),
                 through=min(through, last),
                 newest_first=newest_first,
                 **where,
             )
+
+    def _newest_spans(self) -> Iterator[_Span]:
+        at = 0
+        while at < len(self._spans) or self._walk_back():
+            yield self._spans[at]
+            at += 1
+
+    def _walk_back(self) -> bool:
+        """False once the first event is reached."""
+        if (target := self._spans[-1][2]) is not None:
+            self._spans.append(self._span_to(target))
+        return target is not None
+
+    def _span_to(self, last: int) -> _Span:
+        rewind = self._ledger.last(type=REWIND, through=last)
+        return (rewind.seq, last, rewind.body["target_seq_id"]) if rewind else (1, last, None)
