@@ -69,10 +69,12 @@ class Recorder:
         session: str,
         progress: Progress | None,
         recorded_by: str,
+        folder: Folder | None = None,
     ) -> None:
+        """`folder` is the project's own, from a caller that keeps it for many recorders."""
         self.project = project
         self.ledger = project.ledger
-        self.folder = Folder(
+        self.folder = folder or Folder(
             project.root, project.store, settings, scan_cache(project), restorable=True
         )
         self.warn: Callable[[str], None] = _to_stderr

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 
-def run(client: str, everywhere: bool) -> None:
+def run(client: str, everywhere: bool, delivery: str | None = None) -> None:
     """Never raises: a client reads exit code 2 as a denial, and shows any other as an error."""
     with suppress(Exception):
         payload = sys.stdin.buffer.read()
@@ -16,9 +16,10 @@ def run(client: str, everywhere: bool) -> None:
         if everywhere or not is_elsewhere(client, payload):
             from korg.capture.hooks.handling import handle
 
-            if answer := handle(client, payload, everywhere=everywhere):
+            if answer := handle(client, payload, everywhere=everywhere, delivery=delivery):
                 print(answer, flush=True)
 
 
 if __name__ == "__main__":
-    run("".join(sys.argv[1:2]), "--global" in sys.argv[2:])
+    options = dict(word.partition("=")[::2] for word in sys.argv[2:])
+    run("".join(sys.argv[1:2]), "--global" in options, options.get("--delivery"))

@@ -38,8 +38,10 @@ class Fault:
 class Faults:
     """Those of one hook. `project` and `session` are filled in as they become known."""
 
-    def __init__(self, hook: str) -> None:
+    def __init__(self, hook: str, *, raising: bool = False) -> None:
+        """`raising` is for a caller that has another way to record, and catches nothing."""
         self.hook = hook
+        self._raising = raising
         self.project: Project | None = None
         self.session = NO_SESSION
         self.noted: list[Fault] = []
@@ -49,6 +51,8 @@ class Faults:
         try:
             yield
         except Exception as error:
+            if self._raising:
+                raise
             self.note(f"The {self.hook} hook failed: {explained(error)}")
 
     def note(self, message: str, *, lasting: bool = False) -> None:

@@ -1,7 +1,9 @@
 """One delivery of a hook, from the client's JSON to the answer. No fault escapes."""
 
 import json
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,15 +14,23 @@ from korg.capture.identity import session_name
 from korg.errors import KorgError
 from korg.history.projects import Project, current_folder, project_at, root_around
 from korg.ledger.events import NO_SESSION
-from korg.settings import Settings, load_settings
+from korg.settings import Settings, SnapshotSettings, load_settings
+
+if TYPE_CHECKING:
+    from korg.workspace.folder import Folder
 
 
-def handle(client: str, data: bytes, *, everywhere: bool = False) -> str:
-    """Record what `data` reports, and return what to print. `everywhere` is `--global`."""
-    faults, told = Faults(client), ""
+def handle(
+    client: str, data: bytes, *, everywhere: bool = False, delivery: str | None = None
+) -> str:
+    """Record what `data` reports, and return what to print. `everywhere` is `--global`.
+
+    A `delivery` id comes from a client that would have liked a resident, so one is started.
+    """
+    faults, told, goes_on = Faults(client), "", False
     with faults.caught():
         try:
-            payload = read_payload(client, data)
+            payload = read_payload(client, data, delivery)
         except KorgError:
             # A client starts its hooks in the agent's folder.
             with suppress(KorgError):
@@ -34,13 +44,25 @@ def handle(client: str, data: bytes, *, everywhere: bool = False) -> str:
         faults.session = session_name(client, payload.session_id)
         faults.project = project_for(client, payload.folder, faults.session, everywhere)
         if faults.project:
-            told = _deliver(client, payload, faults.project, faults)
+            told = deliver(client, payload, faults.project, faults)
+            goes_on = payload.event != "SessionEnd"
     with suppress(Exception), faults.project or nullcontext():
         faults.settle()
+    if delivery and goes_on and faults.project:
+        with suppress(Exception):
+            from korg.capture.resident.starting import start
+
+            start(faults.project)
     return told
 
 
-def _deliver(client: str, payload: Payload, project: Project, faults: Faults) -> str:
+def deliver(
+    client: str,
+    payload: Payload,
+    project: Project,
+    faults: Faults,
+    kept_folder: "Callable[[SnapshotSettings], Folder | None] | None" = None,
+) -> str:
     """The ruling comes first, so that a denial holds even if it cannot be recorded."""
     # Imported here, so that a broken installation is a fault that gets logged.
     from korg.capture.hooks.rulings import answer, rule
@@ -54,7 +76,8 @@ def _deliver(client: str, payload: Payload, project: Project, faults: Faults) ->
         from korg.capture.hooks.session import record
 
         (unbind if payload.event == "SessionEnd" else bind)(project, faults.session)
-        record(client, payload, ruling, project, settings.snapshot, faults)
+        folder = kept_folder(settings.snapshot) if kept_folder else None
+        record(client, payload, ruling, project, settings.snapshot, faults, folder)
     return answer(client, ruling)
 
 

@@ -56,8 +56,8 @@ class Payload(ToolUse, frozen=True, kw_only=True, dict=True):
         return Path(self.cwd).resolve()
 
 
-def read_payload(client: str, data: bytes) -> Payload | None:
-    """None for an event that korg has no use for."""
+def read_payload(client: str, data: bytes, delivery: str | None = None) -> Payload | None:
+    """None for an event that korg has no use for. `delivery` is the same on a second attempt."""
     if client not in EVENTS:
         raise KorgError(f"korg has no hook for {client!r}.")
     try:
@@ -72,4 +72,9 @@ def read_payload(client: str, data: bytes) -> Payload | None:
         raise KorgError("The input names no session.")
     if "ToolUse" in payload.event and not payload.tool_name:
         raise KorgError("The input names no tool.")
+    has_id = payload.timestamp or payload.tool_use_id
+    if payload.event == "UserPromptSubmit":
+        has_id = has_id or payload.prompt_id or payload.turn_id
+    if delivery and not has_id and payload.event != "PostToolBatch":
+        return msgspec.structs.replace(payload, timestamp=delivery)
     return payload

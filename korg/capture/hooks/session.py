@@ -14,6 +14,7 @@ from korg.history.recorder import Recorder
 from korg.ledger.events import INFERENCE
 from korg.policy import Ruling
 from korg.settings import SnapshotSettings
+from korg.workspace.folder import Folder
 
 # A longer transcript that korg has not begun to read waits for the turn's stop.
 CHEAP_TRANSCRIPT_BYTES = 2**20
@@ -28,8 +29,9 @@ def record(
     project: Project,
     settings: SnapshotSettings,
     faults: Faults,
+    folder: Folder | None,
 ) -> None:
-    recorder = Recorder(project, settings, faults.session, None, DOOR)
+    recorder = Recorder(project, settings, faults.session, None, DOOR, folder)
     calls = Calls(recorder, client, payload)
     sync = partial(_sync, client, payload, project, faults)
     match payload.event:

@@ -13,11 +13,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from korg.capture.hooks import EVENTS
+from korg.capture.resident import client as resident_client
 from korg.capture.setup.clients import Client
 from korg.capture.setup.edits import is_blank, line_end, unusable
 from korg.capture.setup.jsontext import JsonText, Place
 
-_MODULE = ["-P", "-m", "korg.capture.hooks"]
+# Not a script's path: where that is gone Python exits with 2, which would deny every call.
+_CLIENT = [
+    "-S",
+    "-I",
+    "-c",
+    "import sys; sys.path.append(sys.argv[1]); import client; client.main()",
+]
+_FOLDER = os.path.dirname(resident_client.__file__)
 
 
 @dataclass(frozen=True)
@@ -46,12 +54,19 @@ class Entry:
         except ValueError:
             return False
         by_hand = os.path.basename(program) == "korg" and words == ["hook", client.name]
-        return by_hand or words == [*_MODULE, client.name]
+        installed = words[:-2] == _CLIENT and words[-1] == client.name
+        return by_hand or installed or words == [*resident_client.DIRECT, client.name]
 
 
 def hook_command(client: Client, everywhere: bool) -> str:
     # Not resolved: a virtualenv's interpreter is a symlink to one that has no korg.
-    return shlex.join([sys.executable, *_MODULE, client.name, *["--global"] * everywhere])
+    program = [sys.executable, *_CLIENT, _FOLDER]
+    return shlex.join([*program, client.name, *["--global"] * everywhere])
+
+
+def is_of_this_installation(command: str) -> bool:
+    program, *words = shlex.split(command)
+    return program == sys.executable and (words[: len(_CLIENT)] != _CLIENT or _FOLDER in words)
 
 
 def parse(client: Client, text: str | None) -> JsonText:

@@ -2,9 +2,7 @@
 
 import json
 import os
-import shlex
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +11,13 @@ from korg.capture.hooks import EVENTS
 from korg.capture.hooks.faults import recent_faults
 from korg.capture.setup.clients import Client, known_clients
 from korg.capture.setup.edits import read_text
-from korg.capture.setup.entries import Entry, korg_entries, parse, require_readable
+from korg.capture.setup.entries import (
+    Entry,
+    is_of_this_installation,
+    korg_entries,
+    parse,
+    require_readable,
+)
 from korg.capture.setup.receipts import read_receipt
 from korg.capture.setup.trust import Trust
 from korg.errors import KorgError
@@ -63,7 +67,7 @@ def _judge(client: Client, root: Path, probing: bool) -> tuple[State, str]:
         return "missing", f"{client.settings} has no korg hook for {some(absent)}"
     require_readable(client, settings)
     for command in {entry.command for entry in entries}:
-        if probing or shlex.split(command)[0] != sys.executable:
+        if probing or not is_of_this_installation(command):
             _probe(command, root)
     if switch := _switched_off(client, settings.value, entries):
         return "failing", f"`{switch}` in {client.settings} switches them off"

@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 
 from korg.capture.hooks import EVENTS
 from korg.capture.setup.clients import client_named
-from korg.capture.setup.entries import empty_places, install, korg_entries, parse, uninstall
+from korg.capture.setup.entries import (
+    empty_places,
+    hook_command,
+    install,
+    korg_entries,
+    parse,
+    uninstall,
+)
 from korg.capture.setup.plans import plan_install, plan_removal
 from korg.errors import KorgError
 from tests.support.folders import contents, write
@@ -116,10 +123,15 @@ def test_a_moved_interpreter_changes_only_the_commands_and_repeats_go(monkeypatc
     value = json.loads(text_of(client))
     value["hooks"]["Stop"][0]["hooks"][0]["timeout"] = 5
     value["hooks"]["Stop"].append({"hooks": [{"type": "command", "command": "korg hook claude"}]})
+    earlier = {"PreToolUse": "/old/python -P -m korg.capture.hooks claude"}
+    earlier["PostToolUse"] = hook_command(client, False).replace("/korg/capture", "/old/capture")
+    for event, command in earlier.items():
+        value["hooks"][event][0]["hooks"][0]["command"] = command
     client.settings.write_text(json.dumps(value))
     monkeypatch.setattr(sys, "executable", "/new place/python")
     plan_install(client, None).apply()
-    command = "'/new place/python' -P -m korg.capture.hooks claude"
+    command = hook_command(client, everywhere=False)
+    assert command.startswith("'/new place/python' -S -I ")
     assert [entry.command for entry in entries_of(client)] == [command] * len(EVENTS["claude"])
     stop = {"type": "command", "command": command, "timeout": 5}
     assert json.loads(text_of(client))["hooks"]["Stop"] == [{"hooks": [stop]}]
@@ -174,4 +186,4 @@ def test_the_change_that_is_shown_holds_no_api_key():
     [edit] = plan_install(client, None).edits
     assert key in edit.after
     assert key not in str(edit.diff())
-    assert "korg.capture.hooks claude" in str(edit.diff())
+    assert "capture/resident claude" in str(edit.diff())

@@ -1,0 +1,146 @@
+"""One hook, as a whole process: the command that `korg setup` installs, run through `sh -c`.
+
+The timed hook is Claude Code's PostToolUse for a shell call that changed one file, with a
+transcript that grows. Its PreToolUse, and a prompt, which scans fully, are timed beside it.
+"""
+
+import json
+import os
+import random
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from uuid import uuid4
+
+from benchmarks.folders import git, make_folder
+from benchmarks.harness import KORG, Row, duration, inputs, run, scratch
+from korg.capture.resident import resident_pid
+from korg.history.projects import find_project
+
+FILES, FEW_FILES = 50_000, 500
+ROUNDS, PROMPTS = 31, 3
+
+
+class Session:
+    """An agent at work in a folder that is set up for it."""
+
+    def __init__(self, files: int, work: Path) -> None:
+        self.folder = inputs(f"hook-{files}", lambda path: make_folder(path, files))
+        self.times: dict[str, list[float]] = defaultdict(list)
+        self._paths = [path for path in git(self.folder, "ls-files").split() if ".py" in path]
+        self._id, self._random = str(uuid4()), random.Random(files)
+        self._transcript, self._index = work / f"{self._id}.jsonl", work / f"{files}.index"
+        self._objects = work / f"{files}.objects"
+        self._objects.mkdir()
+        self._index.write_bytes((self.folder / ".git/index").read_bytes())
+        run(KORG, "setup", "claude", cwd=self.folder)
+        settings = json.loads(Path("~/.claude/settings.json").expanduser().read_bytes())
+        self._command = settings["hooks"]["PostToolUse"][0]["hooks"][0]["command"]
+
+    def __enter__(self) -> "Session":
+        self.hook("SessionStart")
+        deadline = time.monotonic() + 30
+        while not self.pid():
+            assert time.monotonic() < deadline, "no resident started"
+            time.sleep(0.05)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if pid := self.pid():
+            os.kill(pid, signal.SIGKILL)
+
+    def pid(self) -> int | None:
+        return resident_pid(find_project(self.folder))
+
+    def hook(self, event: str, **fields: object) -> None:
+        fields |= {"hook_event_name": event, "session_id": self._id, "cwd": str(self.folder)}
+        payload = json.dumps(fields | {"transcript_path": str(self._transcript)}).encode()
+        began = time.perf_counter()
+        run("sh", "-c", self._command, cwd=self.folder, stdin=payload)
+        self.times[event].append(time.perf_counter() - began)
+
+    def step(self) -> None:
+        path, call = self._random.choice(self._paths), f"toolu_{uuid4().hex}"
+        args = {"command": f"echo '# {call}' >> {path}"}
+        use = {"tool_name": "Bash", "tool_input": args, "tool_use_id": call}
+        self._say("assistant", {"type": "tool_use", "id": call, "name": "Bash", "input": args})
+        self.hook("PreToolUse", **use)
+        run("sh", "-c", args["command"], cwd=self.folder)
+        self.hook("PostToolUse", **use, tool_response={"stdout": "", "stderr": ""})
+        self._say("user", {"type": "tool_result", "tool_use_id": call, "content": ""})
+        with find_project(self.folder) as project:
+            event = project.ledger.last(session=f"claude-{self._id}", tool="Bash")
+            assert event
+            assert [change["path"] for change in event.body["changes"]] == [path]
+
+    def baseline(self) -> None:
+        """It finds the one file that the last step changed."""
+        private = {
+            "GIT_INDEX_FILE": str(self._index),
+            "GIT_OBJECT_DIRECTORY": str(self._objects),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(self.folder / ".git/objects"),
+        }
+        began = time.perf_counter()
+        git(self.folder, "add", "-A", **private)
+        git(self.folder, "write-tree", **private)
+        self.times["git"].append(time.perf_counter() - began)
+
+    def bare_start(self) -> None:
+        began = time.perf_counter()
+        subprocess.run(["sh", "-c", '"$0" -S -I -c pass', sys.executable], check=True)
+        self.times["python"].append(time.perf_counter() - began)
+
+    def median(self, what: str) -> float:
+        return statistics.median(self.times[what][1:])
+
+    def _say(self, role: str, block: dict[str, object]) -> None:
+        usage = {"input_tokens": 900, "output_tokens": 40}
+        message = {"id": f"msg_{uuid4().hex}", "role": role, "content": [block], "usage": usage}
+        row = {"type": role, "uuid": str(uuid4()), "sessionId": self._id, "message": message}
+        with open(self._transcript, "a") as file:
+            print(json.dumps(row | {"cwd": str(self.folder)}), file=file)
+
+
+def rows(scale: float) -> Iterator[Row]:
+    files = max(round(FILES * scale), FEW_FILES + 1)
+    with scratch() as work, ExitStack() as stack:
+        large, small = (stack.enter_context(Session(n, work)) for n in (files, FEW_FILES))
+        for session in (large, small) * (PROMPTS + 1):
+            session.hook("UserPromptSubmit", prompt="Go on.", prompt_id=str(uuid4()))
+        for _ in range(ROUNDS + 1):
+            large.step()
+            small.step()
+            large.baseline()
+            large.bare_start()
+    base = large.median("git")
+    baseline = (
+        f"`git add -A` + `git write-tree` {duration(base)}; "
+        f"`python -S -I` {duration(large.median('python'))}"
+    )
+    for event, work_done in (
+        ("PostToolUse", "after a shell call that changed one file"),
+        ("PreToolUse", "before a shell call"),
+    ):
+        took, few = large.median(event), small.median(event)
+        yield Row(
+            f"One hook {work_done}, whole process, {files:,} files",
+            f"{duration(took)}, {took / base:.2f}x; "
+            f"{took / few:.2f}x its {duration(few)} on {FEW_FILES} files",
+            baseline,
+            f"at most 0.25x, and 1.5x its time on {FEW_FILES} files",
+            took <= 0.25 * base and took <= 1.5 * few,
+        )
+    took = large.median("UserPromptSubmit")
+    yield Row(
+        f"One hook at a prompt, which scans all {files:,} files",
+        f"{duration(took)}, {took / base:.1f}x",
+        baseline,
+        "",
+        None,
+    )

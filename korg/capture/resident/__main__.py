@@ -1,0 +1,13 @@
+"""`python -m korg.capture.resident STORE`, as `starting.start` runs it."""
+
+import sys
+from pathlib import Path
+
+from korg.capture.resident.installation import Installation
+
+if __name__ == "__main__":
+    installation = Installation()
+
+    from korg.capture.resident.server import run
+
+    run(Path(sys.argv[1]), installation)

@@ -1,0 +1,135 @@
+"""The hook that `korg setup` installs. It asks the resident, or else becomes the direct hook.
+
+It runs under `python -S -I`, outside the package, and imports only what is written in C: `os`,
+`socket` and `json` would double its time. Its arguments are its folder, then those of the hook.
+"""
+
+import marshal
+import posix
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import _socket
+
+DIRECT = ("-P", "-m", "korg.capture.hooks")
+DELIVERY = "--delivery="
+SOCKETS = "resident"
+
+# A resident that uses no processor time from one look to the next is stuck, or waits for something
+# that the direct hook can wait for as well. The last look leaves that hook time to deny a call.
+_SECONDS_BETWEEN_LOOKS = 1.5
+_LOOKS = 30
+_SIGKILL = 9
+
+
+def main() -> None:
+    # With this id, the direct hook knows what a resident recorded before it died.
+    delivery = posix.urandom(8).hex()
+    words = sys.argv[2:]
+    if is_wanted(posix.environ):
+        _try_resident(words, delivery)
+        words.append(DELIVERY + delivery)
+    posix.execv(sys.executable, [sys.executable, *DIRECT, *words])
+
+
+def is_wanted(environment: dict[bytes, bytes]) -> bool:
+    off = environment.get(b"KORG_RESIDENT") == b"0" or environment.get(b"KORG_NO_CAPTURE")
+    return sys.platform == "linux" and not off
+
+
+def link_name() -> str:
+    """Of the link from the current folder to its resident. That resident checks the guess."""
+    here = posix.stat(".")
+    return f"{here.st_dev}-{here.st_ino}"
+
+
+def connect(folder: bytes, name: str) -> "tuple[_socket.socket, int]":
+    """A connection to a process of this user, and its pid. Raises `OSError`."""
+    import _socket
+
+    # A socket's address holds 107 bytes, and the folder's path may be longer.
+    fd = posix.open(folder, posix.O_PATH)
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.settimeout(_SECONDS_BETWEEN_LOOKS)
+        connection.connect(f"/proc/self/fd/{fd}/{name}")
+        return connection, peer_of(connection)
+    except OSError:
+        connection.close()
+        raise
+    finally:
+        posix.close(fd)
+
+
+def peer_of(connection: "_socket.socket") -> int:
+    """Only this user's processes count, and only those to which a path means the same file."""
+    import _socket
+
+    peer = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    pid, uid, _ = memoryview(peer).cast("I")
+    mounts = posix.readlink("/proc/self/ns/mnt")
+    if uid != posix.geteuid() or posix.readlink(f"/proc/{pid}/ns/mnt") != mounts:
+        raise PermissionError
+    return pid
+
+
+def _try_resident(words: list[str], delivery: str) -> None:
+    """Exits if it answers. Otherwise the payload is still to be read from stdin."""
+    home = posix.environ.get(b"KORG_HOME") or b"~/.korg"
+    if home.startswith(b"~/"):
+        home = posix.environ.get(b"HOME", b"") + home[1:]
+    try:
+        folder = posix.getcwdb()
+        connection, pid = connect(home + b"/" + SOCKETS.encode(), link_name())
+    except OSError:
+        return
+    payload = sys.stdin.buffer.read()
+    posix.umask(umask := posix.umask(0))
+    caller = (sys.executable, __file__), sys.getfilesystemencoding()
+    request = (*caller, posix.environ, folder, umask, words, delivery, payload)
+    try:
+        answer, warnings = marshal.loads(_exchange(connection, pid, marshal.dumps(request)))
+    except (OSError, EOFError, ValueError, TypeError):
+        connection.close()
+        _unread(payload)
+        return
+    try:
+        for stream, data in ((sys.stdout, answer), (sys.stderr, warnings)):
+            stream.buffer.write(data)
+            stream.flush()
+    finally:
+        posix._exit(0)
+
+
+def _exchange(connection: "_socket.socket", pid: int, request: bytes) -> bytes:
+    unsent, reply, used = memoryview(request), b"", None
+    for _ in range(_LOOKS):
+        try:
+            while unsent:
+                unsent = unsent[connection.send(unsent) :]
+            connection.shutdown(1)
+            while data := connection.recv(1 << 16):
+                reply += data
+            return reply
+        except TimeoutError:
+            with open(f"/proc/{pid}/stat", "rb") as status:
+                before, used = used, status.read().rpartition(b")")[2].split()[11:15]
+            if used == before:
+                break
+    # It may hold the project's lock, and must not come back to this request later.
+    posix.kill(pid, _SIGKILL)
+    raise TimeoutError
+
+
+def _unread(payload: bytes) -> None:
+    """Through a pipe, as it is not redacted yet and the disk may be full."""
+    output, feed = posix.pipe()
+    if posix.fork() == 0:
+        try:
+            posix.close(output)
+            with open(feed, "wb") as pipe:
+                pipe.write(payload)
+        finally:
+            posix._exit(0)
+    posix.dup2(output, 0)

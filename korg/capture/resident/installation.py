@@ -1,0 +1,36 @@
+"""Whether the code that a resident has loaded is still the code that is installed."""
+
+import os
+import sys
+from pathlib import Path
+
+import korg
+from korg.capture.resident import client
+
+
+class Installation:
+    """Make it before the code is imported, so that an upgrade in between is noticed."""
+
+    def __init__(self) -> None:
+        self._stamps = {str(path): stamp(path) for path in Path(korg.__file__).parent.rglob("*.py")}
+        self._modules = 0
+        self._loaded: list[str] = []
+
+    def is_current(self, caller: tuple[str, str]) -> bool:
+        """`caller` is a client's interpreter and file."""
+        if self._modules != len(sys.modules):
+            self._modules = len(sys.modules)
+            files = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
+            self._loaded = [path for path in self._stamps if path in files]
+        return caller == (sys.executable, client.__file__) and all(
+            stamp(path) == self._stamps[path] for path in self._loaded
+        )
+
+
+def stamp(path: Path | str) -> tuple[int, int] | None:
+    """Changes when the file is written, replaced or removed."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns

@@ -1,0 +1,109 @@
+"""The resident's life: it takes one hook at a time, and ends when it is idle, stale or orphaned."""
+
+import gc
+import marshal
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from korg.capture.hooks.faults import Faults
+from korg.capture.resident.client import peer_of
+from korg.capture.resident.installation import Installation
+from korg.capture.resident.kept import Kept
+from korg.capture.resident.listener import Listener, listening
+from korg.capture.resident.requests import Handler, Request
+from korg.history.projects import Project
+
+IDLE_SECONDS = 900
+
+_TICK_SECONDS = 1
+_SECONDS_BETWEEN_DRAINS = 0.05
+
+
+def run(store: Path, installation: Installation) -> None:
+    """Its own failure is logged, and is no gap: the direct hook records in its place."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    faults = Faults("resident")
+    with faults.caught():
+        # Loaded before it listens, so that no hook waits for them.
+        import pygit2  # noqa: F401
+
+        import korg.capture.hooks.rulings
+        import korg.capture.hooks.session
+        import korg.capture.importing  # noqa: F401
+
+        gc.freeze()
+        idle_seconds = float(os.environ.get("KORG_RESIDENT_IDLE_SECONDS") or IDLE_SECONDS)
+        with listening(Project(store)) as listener:
+            _Server(store, listener, installation).serve(idle_seconds)
+    if store.exists():
+        faults.settle()
+
+
+class _Server:
+    def __init__(self, store: Path, listener: Listener, installation: Installation) -> None:
+        self._store, self._listener, self._installation = store, listener, installation
+        self._kept = Kept()
+        self._handler = Handler(store, self._kept)
+        self._last_used = time.monotonic()
+        self._is_stale = False
+
+    def serve(self, idle_seconds: float) -> None:
+        try:
+            while self._is_needed(idle_seconds):
+                if self._has_caller(min(idle_seconds, _TICK_SECONDS)):
+                    with self._listener.accept()[0] as connection:
+                        self._take(connection)
+        finally:
+            self._kept.drop()
+
+    def _is_needed(self, idle_seconds: float) -> bool:
+        is_idle = time.monotonic() - self._last_used > idle_seconds
+        has_home = self._listener.is_reachable() and self._store.exists()
+        return has_home and not (is_idle or self._is_stale)
+
+    def _has_caller(self, seconds: float) -> bool:
+        """Meanwhile it keeps the watcher's queue from overflowing."""
+        folder = self._kept.folder
+        sources = [self._listener, folder] if folder else [self._listener]
+        ready = select.select(sources, [], [], seconds)[0]
+        if folder and ready == [folder]:
+            folder.drain()
+            ready = select.select([self._listener], [], [], _SECONDS_BETWEEN_DRAINS)[0]
+        return self._listener in ready
+
+    def _take(self, connection: socket.socket) -> None:
+        """A client that gets no reply runs the direct hook."""
+        try:
+            peer_of(connection)
+            connection.settimeout(_TICK_SECONDS)
+            with connection.makefile("rb") as stream:
+                fields = marshal.loads(stream.read())
+        except (OSError, EOFError, ValueError):
+            return
+        # The caller comes first in every version of the request.
+        self._is_stale = not self._installation.is_current(fields[0])
+        if self._is_stale or _has_left(connection):
+            return
+        try:
+            reply = self._handler.reply(Request(*fields))
+        except Exception:
+            # If the fault is not in what was kept, the direct hook meets it too, and reports it.
+            self._kept.drop()
+            return
+        if reply:
+            self._last_used = time.monotonic()
+            with suppress(OSError):
+                connection.sendall(marshal.dumps(reply))
+
+
+def _has_left(connection: socket.socket) -> bool:
+    """The agent has moved on from a hook that it killed, so a snapshot now would mislead."""
+    poll = select.poll()
+    poll.register(connection, select.POLLHUP)
+    return bool(poll.poll(0))
