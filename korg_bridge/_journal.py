@@ -4,7 +4,6 @@ import json
 import os
 import stat
 from codecs import BOM_UTF8
-from collections import deque
 from contextlib import suppress
 from itertools import dropwhile
 from pathlib import Path
@@ -19,8 +18,8 @@ from korg.ledger.events import SIGNER_CHANGED, TOOL_CALL, Draft, Event
 from korg.ledger.keys import SigningKey, key_path, signature_holds
 from korg.ledger.reading import MAX_JSON_BYTES, Entry, open_contents
 from korg.ledger.verify import Options, Verdict
-from korg.ledger.verify.chain import check_chain
-from korg.ledger.verify.signatures import check_signatures
+from korg.ledger.verify.chain import Chain
+from korg.ledger.verify.signatures import Signatures
 
 _HMAC_VARIABLE = "KORG_LEDGER_HMAC_KEY"
 _NIL = str(UUID(int=0))
@@ -145,7 +144,10 @@ class Journal:
         # korg 0.1 began without hashes. The chain of such a journal starts with its first one.
         if chained := list(dropwhile(_is_unchained, entries)):
             verdict = Verdict("journal")
-            deque(check_signatures(check_chain(chained, None, verdict), Options(), verdict), 0)
+            chain, signatures = Chain(None, verdict), Signatures(Options(), verdict)
+            for entry in chained:
+                signatures.check(chain.check(entry))
+            chain.finish()
             if not verdict.valid:
                 keyed = any("HMAC" in note for note in verdict.notes)
                 raise self._refusal(

@@ -19,9 +19,8 @@ from korg.ledger.index import Progress
 from korg.ledger.reading import Entry, line_entry, read_lines
 from korg.ledger.verify import Options, Verdict
 from korg.ledger.verify.anchors import check_anchors, cut_off
-from korg.ledger.verify.causality import check_causality
-from korg.ledger.verify.chain import Link, check_chain
-from korg.ledger.verify.signatures import check_signatures
+from korg.ledger.verify.chain import Link
+from korg.ledger.verify.links import check_links
 from korg.ledger.verify.witnesses import check_head
 from korg.text import one_line
 from korg.workspace import disk
@@ -153,8 +152,7 @@ class Verifier:
 
     def _checks(self) -> Generator[Link, None, None]:
         verdict = self._verdict
-        links = check_chain(iter(self._waiting.popleft, None), None, verdict)
-        links = check_signatures(check_causality(links, verdict), Options(), verdict)
+        links = check_links(iter(self._waiting.popleft, None), Options(), verdict)
         yield from check_anchors(links, self._stamp.anchors if self._stamp else (), (), verdict)
 
     def _check(self, entry: Entry, head: Head | ValueError | None) -> None:

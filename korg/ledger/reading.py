@@ -15,10 +15,10 @@ from typing import IO, Any, Literal, NamedTuple
 
 from korg.errors import KorgError
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
+from korg.ledger.parsing import MAX_DEPTH, flawless_event
 from korg.text import one_line
 
 MAX_JSON_BYTES = 128 * 2**20
-MAX_DEPTH = 128
 # Two hashes make an event too long for this many sound ones to fit in a document.
 MAX_DOCUMENT_EVENTS = 1_000_000
 
@@ -44,6 +44,8 @@ class Contents:
     kind: Kind
     entries: Iterable[Entry]
     envelope: Json
+    # The open file, if it has one event a line.
+    line_file: IO[bytes] | None = None
 
 
 def read_events(path: Path) -> Iterator[Json]:
@@ -62,14 +64,16 @@ def open_contents(path: Path) -> Iterator[Contents]:
         holds_lines = _holds_lines(file)
         file.seek(0)
         if holds_lines:
-            yield Contents("journal", (line_entry(*line) for line in read_lines(file)), {})
+            yield Contents("journal", (line_entry(*line) for line in read_lines(file)), {}, file)
         else:
             yield _document_contents(_read_document(file, path))
 
 
-def read_lines(file: IO[bytes], size: float = math.inf) -> Iterator[tuple[int, bytes]]:
-    """The lines within the first `size` bytes that are not blank, with their numbers."""
-    for number in count(1):
+def read_lines(
+    file: IO[bytes], size: float = math.inf, first: int = 1
+) -> Iterator[tuple[int, bytes]]:
+    """The lines within the next `size` bytes that are not blank, with their numbers."""
+    for number in count(first):
         line = file.readline(int(min(size, MAX_JSON_BYTES + 1)))
         if not line:
             return
@@ -82,6 +86,8 @@ def read_lines(file: IO[bytes], size: float = math.inf) -> Iterator[tuple[int, b
 
 def line_entry(number: int, line: bytes) -> Entry:
     place = f"line {number}"
+    if (event := flawless_event(line)) is not None:
+        return Entry(place, event, None)
     try:
         return _entry(place, _parse(line.rstrip(b"\r\n")))
     except json.JSONDecodeError as error:

@@ -1,28 +1,35 @@
-"""Read a file once, and pass its events through the checks.
+"""Read a file, and pass its events through the checks.
 
-Each check is a generator that takes the links of the chain, reports to the verdict and hands
-them on, so no more than one event of a line file is in memory.
+Each check takes the links of the chain, reports to the verdict and hands them on, so the memory
+that a line file needs does not grow with its length.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from io import BytesIO
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import IO
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.reading import Contents, Entry, line_entry, open_contents, read_events, read_lines
 from korg.ledger.verify.anchors import check_anchors
-from korg.ledger.verify.causality import check_causality
-from korg.ledger.verify.chain import Link, check_chain
+from korg.ledger.verify.chain import Link
 from korg.ledger.verify.envelopes import check_certificate, check_receipt
+from korg.ledger.verify.fields import as_integer, as_object
+from korg.ledger.verify.links import Shortcut, check_links
 from korg.ledger.verify.options import Options
-from korg.ledger.verify.signatures import check_signatures
+from korg.ledger.verify.shares import scanning
+from korg.ledger.verify.stretches import Rules, Stretch
 from korg.ledger.verify.verdict import Verdict
 from korg.ledger.verify.witnesses import check_head, check_tip
 from korg.text import count
+
+Lines = Iterable[tuple[int, bytes]]
 
 NO_OPTIONS = Options()
 
@@ -30,7 +37,13 @@ NO_OPTIONS = Options()
 def verify_file(path: Path, options: Options = NO_OPTIONS) -> Verdict:
     """Verify a journal, a receipt or a certificate."""
     with open_contents(path) as contents:
-        return verify_contents(contents, options)
+        if (file := contents.line_file) is None:
+            return verify_contents(contents, options)
+        verdict = Verdict("journal")
+        with scanning(file.fileno(), os.fstat(file.fileno()).st_size, _rules(options)) as stretches:
+            parts = _parts(file, math.inf, stretches, _entries)
+            _drain(_checked(parts, options, options.anchors, verdict))
+        return verdict
 
 
 def verify_document(document: Json, options: Options = NO_OPTIONS) -> Verdict:
@@ -60,9 +73,11 @@ def verify_ledger(
     """Verify the first `size` bytes of a project's ledger, and the head read along with `size`."""
     verdict = Verdict("journal")
     # A ledger that was deleted has no size, and fails like an empty one.
-    with path.open("rb") if size else BytesIO() as file:
-        entries = _whole_lines(read_lines(file, size), verdict)
-        _drain(check_head(_checked(entries, options, options.anchors, verdict), head, verdict))
+    with open(path if size else os.devnull, "rb") as file:
+        rules = _rules(options, head.seq if isinstance(head, Head) else None)
+        with scanning(file.fileno(), size, rules) as stretches:
+            parts = _parts(file, size, stretches, partial(_whole_lines, verdict=verdict))
+            _drain(check_head(_checked(parts, options, options.anchors, verdict), head, verdict))
     return verdict
 
 
@@ -73,12 +88,36 @@ def read_anchors(path: Path) -> list[Json]:
     return anchors
 
 
+def _rules(options: Options, head_seq: int | None = None) -> Rules:
+    seqs = [head_seq, *(as_integer(as_object(anchor).get("seq_id")) for anchor in options.anchors)]
+    named = frozenset(seq for seq in seqs if seq is not None)
+    return Rules(options.hmac_key, options.event_pins("journal"), named, options.tip)
+
+
+def _parts(
+    file: IO[bytes],
+    size: float,
+    stretches: Iterable[Stretch],
+    parse: Callable[[Lines], Iterator[Entry]],
+) -> Iterator[Entry | Shortcut]:
+    """Every line within `size` bytes: the stretches, and an entry for each line between them."""
+
+    def entries(start: int, end: float, number: int) -> Iterator[Entry]:
+        file.seek(start)
+        yield from parse(read_lines(file, end - start, number))
+
+    offset, number = 0, 1
+    for stretch in stretches:
+        yield from entries(offset, stretch.start, number)
+        yield Shortcut(stretch, entries(stretch.start, stretch.end, stretch.first_line))
+        offset, number = stretch.end, stretch.last_line + 1
+    yield from entries(offset, size, number)
+
+
 def _checked(
-    entries: Iterable[Entry], options: Options, anchors: Sequence[object], verdict: Verdict
+    parts: Iterable[Entry | Shortcut], options: Options, anchors: Sequence[object], verdict: Verdict
 ) -> Iterator[Link]:
-    links = check_chain(entries, options.hmac_key, verdict)
-    links = check_causality(links, verdict)
-    links = check_signatures(links, options, verdict)
+    links: Iterator[Link] = check_links(parts, options, verdict)
     if anchors or options.tsa_roots:
         links = check_anchors(links, anchors, options.tsa_roots, verdict)
     if options.tip:
@@ -91,7 +130,11 @@ def _drain(links: Iterable[Link]) -> None:
         pass
 
 
-def _whole_lines(lines: Iterable[tuple[int, bytes]], verdict: Verdict) -> Iterator[Entry]:
+def _entries(lines: Lines) -> Iterator[Entry]:
+    return (line_entry(*line) for line in lines)
+
+
+def _whole_lines(lines: Lines, verdict: Verdict) -> Iterator[Entry]:
     """A torn line was never acknowledged. If the head names it, the head's check fails."""
     for number, line in lines:
         entry = line_entry(number, line)

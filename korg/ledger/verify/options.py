@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from korg.ledger.canonical import Json
+from korg.ledger.reading import Kind
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Options:
     tip: str | None = None
     # Confirms a signer, but unlike a pin it rules no other out.
     local_pubkey: str | None = None
+
+    def event_pins(self, kind: Kind) -> tuple[str, ...]:
+        # A certificate's or receipt's `pubkey` pins its own signature, not those of its events.
+        wanted = (self.event_pubkey, self.pubkey if kind == "journal" else None)
+        return tuple(pin for pin in wanted if pin)
 
     def confirms(self, pubkey: str) -> str | None:
         """The reason to trust `pubkey`, if there is one."""

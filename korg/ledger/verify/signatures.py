@@ -1,7 +1,5 @@
 """Each event's signature, and the succession of signers."""
 
-from collections.abc import Iterable, Iterator
-
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.excerpts import ORIGIN
@@ -9,61 +7,88 @@ from korg.ledger.keys import signature_holds
 from korg.ledger.verify.chain import Link
 from korg.ledger.verify.fields import as_hex, payload
 from korg.ledger.verify.options import Options
+from korg.ledger.verify.stretches import Stretch
 from korg.ledger.verify.verdict import Signer, Verdict
 from korg.text import count
 
 MAX_SIGNERS = 1000
 
 
-def check_signatures(links: Iterable[Link], options: Options, verdict: Verdict) -> Iterator[Link]:
-    # A certificate's or receipt's `pubkey` pins its own signature, not those of its events.
-    wanted = (options.event_pubkey, options.pubkey if verdict.kind == "journal" else None)
-    pins = [pin for pin in wanted if pin]
-    previous: str | None = None
-    unsigned = unchecked = 0
-    for link in links:
-        if verdict.kind == "korgcert" and ORIGIN in link.event:
+class Signatures:
+    def __init__(self, options: Options, verdict: Verdict) -> None:
+        self._options, self._verdict = options, verdict
+        self._pins = options.event_pins(verdict.kind)
+        self._previous: str | None = None
+        self._unsigned = self._unchecked = 0
+
+    def check(self, link: Link) -> None:
+        if self._verdict.kind == "korgcert" and ORIGIN in link.event:
             # The excerpt's check covers the original's signature, or fails if there is no excerpt.
-            yield link
-            continue
+            return
         named = link.event.get("signer")
-        signer = named if named is not None else next(iter(pins), None)
+        signer = named if named is not None else next(iter(self._pins), None)
         if not link.intact:
             # Its signer is not to be believed, and one edit gives one problem.
-            previous = None
+            self._previous = None
             if signer is not None and not _signed_by(link, signer):
-                verdict.checks["event_sigs"] = False
-        elif error := _succession_error(link.event, previous) or _error(link, signer, pins):
-            verdict.fail("event_sigs", f"{link.name}: {error}")
+                self._verdict.checks["event_sigs"] = False
+            return
+        error = _succession_error(link.event, self._previous) or _error(link, signer, self._pins)
+        if error:
+            self._verdict.fail("event_sigs", f"{link.name}: {error}")
         elif signer is not None:
-            verdict.ran("event_sigs")
-            _credit(signer, link.seq, options, verdict)
+            self._credit(signer, link.seq, link.seq)
         elif link.event.get("event_sig") is None:
-            unsigned += 1
+            self._unsigned += 1
         else:
-            unchecked += 1
-        if link.intact:
-            previous = as_hex(named) or previous
-        yield link
-    if not verdict.valid:
-        return
-    if unchecked:
-        verdict.notes.append(
-            f"Not checked: {count(unchecked, 'signature')} of events that name no signer. "
-            "Give the key with --pin-event-pubkey."
-        )
-    if unsigned and verdict.kind == "journal":
-        verdict.notes.append(
-            f"No signature on {count(unsigned, 'event')}."
-            + ("" if verdict.signers or options.hmac_key else " Anyone can write such a chain.")
-        )
+            self._unchecked += 1
+        self._previous = as_hex(named) or self._previous
+
+    def admits(self, stretch: Stretch) -> bool:
+        return self._previous in (None, stretch.signer)
+
+    def take(self, stretch: Stretch) -> None:
+        self._previous = stretch.signer
+        if signer := stretch.signer or next(iter(self._pins), None):
+            self._credit(signer, stretch.first_seq, stretch.last_seq)
+        else:
+            self._unchecked += stretch.signed
+            self._unsigned += len(stretch.seqs) - stretch.signed
+
+    def finish(self) -> None:
+        verdict = self._verdict
+        if not verdict.valid:
+            return
+        if self._unchecked:
+            verdict.notes.append(
+                f"Not checked: {count(self._unchecked, 'signature')} of events that name no "
+                "signer. Give the key with --pin-event-pubkey."
+            )
+        if self._unsigned and verdict.kind == "journal":
+            vouched = verdict.signers or self._options.hmac_key
+            verdict.notes.append(
+                f"No signature on {count(self._unsigned, 'event')}."
+                + ("" if vouched else " Anyone can write such a chain.")
+            )
+
+    def _credit(self, pubkey: str, first: int | None, last: int | None) -> None:
+        self._verdict.ran("event_sigs")
+        signers = self._verdict.signers
+        if signers and signers[-1].pubkey == pubkey:
+            signers[-1].seq_last = last
+        elif len(signers) < MAX_SIGNERS:
+            signers.append(Signer(pubkey, "events", first, last, self._options.confirms(pubkey)))
+        else:
+            raise KorgError(
+                f"The file has more than {MAX_SIGNERS:,} signers in turn, korg's limit."
+            )
 
 
 def _signed_by(link: Link, signer: object) -> bool:
     return signature_holds(signer, link.event.get("event_sig"), link.preimage)
 
 
-def _error(link: Link, signer: object, pins: list[str]) -> str | None:
+def _error(link: Link, signer: object, pins: tuple[str, ...]) -> str | None:
     if signer is None:
         return None
     if as_hex(signer) is None:
@@ -87,12 +112,3 @@ def _succession_error(event: Json, previous: str | None) -> str | None:
     if previous and signer != previous:
         return "the signer changes without a SignerChanged event"
     return None
-
-
-def _credit(pubkey: str, seq: int | None, options: Options, verdict: Verdict) -> None:
-    if verdict.signers and verdict.signers[-1].pubkey == pubkey:
-        verdict.signers[-1].seq_last = seq
-    elif len(verdict.signers) < MAX_SIGNERS:
-        verdict.signers.append(Signer(pubkey, "events", seq, seq, options.confirms(pubkey)))
-    else:
-        raise KorgError(f"The file has more than {MAX_SIGNERS:,} signers in turn, korg's limit.")
