@@ -20,7 +20,9 @@ def running_since(project: Project) -> int:
     """When the oldest running session began, in nanoseconds; or now."""
     with project.ledger.lock.held():
         began = [mark.stat().st_mtime_ns for mark in _marks(project) if _is_held(mark)]
-        return min(began, default=time.time_ns())
+        now = time.time_ns()
+        # A session from the future means that the clock was set back, and no time can be trusted.
+        return min(began, default=now) if max(began, default=now) <= now else 0
 
 
 def dead_files(project: Project) -> list[Path]:

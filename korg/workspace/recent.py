@@ -12,11 +12,14 @@ from pathlib import Path
 from korg.durable import replace_file
 
 _LINE = re.compile(rb"^(\d+)((?: [0-9a-f]{40})+)", re.MULTILINE)
+_CLOCK_OFFSET = time.time_ns() - time.monotonic_ns()
 
 
 def note(store: Path, oids: Iterable[str]) -> None:
     """One write, so that lines do not mix. It begins a line, as a crash may have torn the last."""
-    line = f"\n{time.time_ns()} {' '.join(oids)}".encode()
+    # If the clock is set back, a line must still not seem older than the session that wrote it.
+    now = max(time.time_ns(), _CLOCK_OFFSET + time.monotonic_ns())
+    line = f"\n{now} {' '.join(oids)}".encode()
     with open(os.open(store / "recent", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as f:
         f.write(line)
 
