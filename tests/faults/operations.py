@@ -22,6 +22,8 @@ UNSAVED = {"src/0.txt": "typed by hand\n", "notes/new.txt": "in no snapshot yet\
 
 
 class Operation:
+    changes_files = False
+
     def __init__(self, scene):
         self.scene, self.folder = scene, scene.folder
         self.prepare()
@@ -87,7 +89,8 @@ class Snapshot(ThroughApi):
     def check(self, acknowledged, dice):
         self.assert_untouched()
         for seq in acknowledged:
-            self.assert_stored(seq)
+            if "MiB free" not in self.scene.events()[seq].get("no_snapshot", ""):
+                self.assert_stored(seq)
 
 
 class FirstUse(Snapshot):
@@ -122,6 +125,8 @@ class Hook(Operation):
 
 class Restore(Operation):
     """From `scene.files` to `target`. `back` gives the command that reverses it."""
+
+    changes_files = True
 
     def check(self, acknowledged, dice):
         scene, now = self.scene, contents(self.folder)

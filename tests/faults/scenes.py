@@ -1,5 +1,6 @@
 """A project with a history, work that is in no snapshot yet, and what must hold of it always."""
 
+import gc
 import json
 import os
 import shutil
@@ -34,15 +35,13 @@ class Scene:
     def korg(self, *words):
         return succeeds(*words, "--repo", self.folder)
 
-    def step(self, files, remove=()):
+    def step(self, files):
         with (
             korg.open_project(self.folder) as project,
             project.session(AGENT) as session,
             session.step("edit") as step,
         ):
             write(self.folder, files)
-            for name in remove:
-                (self.folder / name).unlink()
         return step.seq
 
     def save(self, copy):
@@ -52,9 +51,12 @@ class Scene:
         self._git = contents(self.folder / ".git")
 
     def reset(self):
+        # No database that this process has dropped may still be open when it forks.
+        gc.collect()
         for old in self.place.iterdir():
-            for path in old.iterdir():
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            # korg's home may be a mount point.
+            for path in old.iterdir() if old == self.home else [old]:
+                remove(path)
         shutil.copytree(self._copy, self.place, symlinks=True, dirs_exist_ok=True)
         # A copied ledger is indexed anew, which is not the work to be hit.
         if self._ledger:
@@ -83,6 +85,13 @@ class Scene:
     def leftovers(self):
         found = (os.path.join(at, n) for at, _, names in os.walk(self.place) for n in names)
         return [path for path in found if "/.korg-tmp-" in path or "/staging/" in path]
+
+
+def remove(path):
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def check_store(folder):

@@ -26,12 +26,9 @@ def test_a_failed_write_loses_nothing(operation, scene, dice, tally, tmp_path):
         for write in writes if LONG else dice.sample(writes, 1):
             scene.reset()
             outcome, calls = traced(operation.run, log, fault(write))
-            try:
+            with outcome.explaining(f"{name} at {write.line}"):
                 outcome.assert_clear()
                 operation.judge(outcome, dice)
-            except Exception as error:
-                error.add_note(f"With {name} at {write.line}\n{outcome}")
-                raise
             hits += any("(INJECTED)" in call for call in calls)
             errors += outcome.code != 0
     assert hits

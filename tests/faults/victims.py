@@ -7,7 +7,7 @@ import os
 import sys
 import time
 import traceback
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from signal import SIGKILL
 from unittest.mock import patch
@@ -26,6 +26,14 @@ class Outcome:
     stderr: str
     # From its first lock to the end of the work. None if it did not get there.
     seconds: float | None
+
+    @contextmanager
+    def explaining(self, fault):
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"After {fault}\n{self}")
+            raise
 
     def assert_clear(self):
         """A success, or an error that says what went wrong."""
