@@ -1,109 +1,97 @@
-"""The cost of one durable, signed append, to a short ledger and a long one, beside a bare write.
+"""One durable, signed append, to a short ledger and a long one, beside a bare write and sync.
 
-    python benchmarks/append.py [EVENTS [FOLDER]]
-
-EVENTS is the long ledger's size (default 1,000,000, about 1.5 GB). FOLDER picks the disk (default:
-the temporary folder). The three kinds of write take turns, so that each meets the same load.
-"reopened" also opens and closes the ledger, as a process that records one event does.
-Exits 1 if an append to the long ledger costs over 1.2 times one to the short ledger.
+Each figure is the mean of a round of appends, so it includes their share of the index's upkeep.
+A hook also looks events up between its appends, which brings the index up to date each time.
 """
 
 import os
-import statistics
-import sys
-import tempfile
-import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Iterator
 from itertools import count
-from pathlib import Path
 
-from korg.ledger import lines
-from korg.ledger.events import TOOL_CALL, Draft
+from benchmarks.harness import Row, duration, in_turns, scratch
+from benchmarks.ledgers import AGENT, cached_project, long_ledger
+from korg.history.projects import open_project
+from korg.ledger.backlog import MOST_EVENTS
+from korg.ledger.canonical import canonical
+from korg.ledger.events import INFERENCE, TOOL_CALL, Draft, Event
 from korg.ledger.ledger import Ledger
+from korg.ledger.lines import sync_data
 
-SHORT = 10
-BATCH = 2000
-ROUNDS = 30
-APPENDS_PER_ROUND = 10
-MAX_GROWTH = 1.2
-
-NUMBERS = count()
+SHORT, LONG = 1000, 1_000_000
+APPENDS_PER_ROUND = MOST_EVENTS
+ROUNDS = 21
+MAX_COST, MAX_GROWTH = 3, 1.2
 
 
-def draft() -> Draft:
-    n = next(NUMBERS)
-    fields = {
-        "source_agent": "agent:bench@1",
-        "tool_name": "Bash",
-        "args": {"command": f"pytest -q tests/test_{n}.py"},
-        "result": {"exit_code": 0, "output": "12 passed in 0.31s"},
-        "success": True,
-        "duration_ms": 310,
-    }
-    return Draft(TOOL_CALL, fields, session=f"session-{n // 1000}", source_id=f"call-{n}")
+class Agent:
+    """Replies and calls by turns, each with a source id, and caused by the one before."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._numbers = ledger, count()
+        self._session = f"claude-{os.urandom(16).hex()}"
+        self.last: Event | None = None
+
+    def append(self) -> None:
+        number = next(self._numbers)
+        if number % 2:
+            tool, args = "Bash", {"command": f"pytest -q tests/test_{number}.py"}
+            result = {"exit_code": 0, "output": "12 passed in 0.31s"}
+        else:
+            tool, args = INFERENCE, {"model": "claude-sonnet-4-5"}
+            result = {"text": f"Now I run test file {number + 1}.", "completion_tokens": 96}
+        fields = {"source_agent": AGENT, "tool_name": tool, "args": args, "result": result}
+        fields |= {"success": True, "duration_ms": 310}
+        parent, source_id = self.last and self.last.seq, f"call:{os.urandom(12).hex()}"
+        self.last = self._ledger.append(
+            Draft(TOOL_CALL, fields, self._session, parent, source_id=source_id)
+        )
+
+    def round(self) -> None:
+        for _ in range(APPENDS_PER_ROUND):
+            self.append()
+
+    def round_with_look_ups(self) -> None:
+        for _ in range(APPENDS_PER_ROUND):
+            self.append()
+            self._ledger.open_steps()
 
 
-def opened(folder: Path) -> closing[Ledger]:
-    return closing(Ledger(folder, folder.parent / "key"))
+def rows(scale: float) -> Iterator[Row]:
+    events = max(round(LONG * scale), SHORT)
+    with scratch() as root, cached_project(events) as long, open_project(root) as short:
+        long_ledger(short, SHORT)
+        on_short, on_long = Agent(short.ledger), Agent(long.ledger)
+        on_long.append()
+        line = canonical(on_long.last.envelope) + b"\n"
+        with open(root / "bare", "ab", buffering=0) as file:
 
+            def bare_round() -> None:
+                for _ in range(APPENDS_PER_ROUND):
+                    file.write(line)
+                    sync_data(file.fileno())
 
-def generate(folder: Path, events: int) -> Path:
-    folder.mkdir()
-    with opened(folder) as ledger:
-        for done in range(1, events, BATCH):
-            with ledger.batch() as batch:
-                for _ in range(min(BATCH, events - done)):
-                    batch.add(draft())
-    return folder
-
-
-def timed(action: Callable[[], object], times: int) -> list[float]:
-    seconds = []
-    for _ in range(times):
-        start = time.perf_counter()
-        action()
-        seconds.append(time.perf_counter() - start)
-    return seconds
-
-
-def append_once(folder: Path) -> None:
-    with opened(folder) as ledger:
-        ledger.append(draft())
-
-
-def measure(folder: Path) -> tuple[list[float], list[float]]:
-    reopened = timed(lambda: append_once(folder), 1)
-    with opened(folder) as ledger:
-        ledger.append(draft())
-        return timed(lambda: ledger.append(draft()), APPENDS_PER_ROUND), reopened
-
-
-def bare(path: Path, line: bytes) -> list[float]:
-    with open(path, "ab", buffering=0) as file:
-        fd = file.fileno()
-        return timed(lambda: (os.write(fd, line), lines.sync_data(fd)), APPENDS_PER_ROUND)
-
-
-def main(events: int, parent: str | None) -> int:
-    names = [f"append at {size:,}{how}" for size in (SHORT, events) for how in ("", ", reopened")]
-    samples: dict[str, list[float]] = {name: [] for name in ("write + fdatasync", *names)}
-    with tempfile.TemporaryDirectory(dir=parent) as scratch:
-        long = generate(Path(scratch, "long"), events)
-        for number in range(ROUNDS):
-            short = generate(Path(scratch, f"short-{number}"), SHORT)
-            line = (short / "ledger.jsonl").read_bytes().splitlines(keepends=True)[-1]
-            taken = bare(Path(scratch, "bare"), line), *measure(short), *measure(long)
-            for seconds, more in zip(samples.values(), taken, strict=True):
-                seconds += more
-    medians = {name: statistics.median(seconds) for name, seconds in samples.items()}
-    for name, median in medians.items():
-        print(f"{name:34} {median * 1000:7.3f} ms  {median / medians['write + fdatasync']:5.1f}x")
-    growth = medians[names[2]] / medians[names[0]]
-    print(f"Medians. The long ledger costs {growth:.2f} times the short one.")
-    return int(growth > MAX_GROWTH)
-
-
-if __name__ == "__main__":
-    size, folder = (*sys.argv[1:], None, None)[:2]
-    sys.exit(main(int(size or 1_000_000), folder))
+            works = bare_round, on_short.round, on_long.round, on_long.round_with_look_ups
+            taken = in_turns(*works, runs=ROUNDS)
+    bare, few, many, looking = (seconds / APPENDS_PER_ROUND for seconds in taken)
+    baseline = f"`write` + `fdatasync`: {duration(bare)}"
+    yield Row(
+        f"One durable, signed append, at {SHORT:,} events",
+        f"{duration(few)}, {few / bare:.2f}x",
+        baseline,
+        f"at most {MAX_COST}x",
+        few <= MAX_COST * bare,
+    )
+    yield Row(
+        f"The same at {events:,} events",
+        f"{duration(many)}, {many / few:.2f}x",
+        f"at {SHORT:,} events: {duration(few)}",
+        f"at most {MAX_GROWTH}x",
+        many <= MAX_GROWTH * few,
+    )
+    yield Row(
+        "The same with a look-up after each, as in a hook",
+        f"{duration(looking)}, {looking / bare:.2f}x",
+        baseline,
+        "",
+        None,
+    )

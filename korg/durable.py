@@ -3,19 +3,19 @@
 import fcntl
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 TEMP_PREFIX = ".korg-tmp-"
 
+_FEW_FILES = 3
+_SYNCS_AT_ONCE = 8
+
 
 def sync_folder(folder: Path) -> None:
-    fd = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
+    _sync_each([folder])
 
 
 def make_folder(folder: Path) -> None:
@@ -32,6 +32,33 @@ def replace_file(path: Path, data: bytes) -> None:
         os.replace(temp, path)
 
 
+def replace_files(files: Mapping[Path, bytes]) -> None:
+    """`replace_file` for each. Syncs that wait together share the disk's flushes."""
+    if len(files) <= _FEW_FILES:
+        for path, data in files.items():
+            replace_file(path, data)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    folders = {path.parent for path in files}
+    for folder in folders:
+        make_folder(folder)
+    temps = {path: _temp_for(path) for path in files}
+    try:
+        for path, temp in temps.items():
+            with _create(temp) as file:
+                file.write(files[path])
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+            list(pool.map(_sync_each, _shares(temps.values())))
+            for path in files:
+                os.replace(temps[path], path)
+                del temps[path]
+            list(pool.map(_sync_each, _shares(folders)))
+    finally:
+        for temp in temps.values():
+            temp.unlink(missing_ok=True)
+
+
 def create_file(path: Path, data: bytes) -> None:
     """Like `replace_file`, but a file that exists wins, also in a race."""
     with _staged(path, data) as temp, suppress(FileExistsError):
@@ -41,9 +68,9 @@ def create_file(path: Path, data: bytes) -> None:
 @contextmanager
 def _staged(path: Path, data: bytes) -> Iterator[Path]:
     make_folder(path.parent)
-    temp = path.with_name(TEMP_PREFIX + os.urandom(8).hex())
+    temp = _temp_for(path)
     try:
-        with open(os.open(temp, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with _create(temp) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -53,6 +80,28 @@ def _staged(path: Path, data: bytes) -> Iterator[Path]:
         temp.unlink(missing_ok=True)
 
 
+def _temp_for(path: Path) -> Path:
+    return path.with_name(TEMP_PREFIX + os.urandom(8).hex())
+
+
+def _create(path: Path) -> BinaryIO:
+    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+
+
+def _shares(paths: Iterable[Path]) -> list[list[Path]]:
+    listed = list(paths)
+    return [listed[start::_SYNCS_AT_ONCE] for start in range(_SYNCS_AT_ONCE)]
+
+
+def _sync_each(paths: list[Path]) -> None:
+    for path in paths:
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(fd)
+        finally:
+            os.close(fd)
+
+
 class Lock:
     """A re-entrant lock on an existing file or folder, across threads and processes.
 
@@ -60,23 +109,31 @@ class Lock:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path = os.fspath(path)
         self._threads = threading.RLock()
-        self._held = False
+        self._depth, self._fd = 0, -1
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._threads:
-            if self._held:
-                yield
-                return
-            fd = os.open(self._path, os.O_RDONLY)
-            try:
-                fcntl.flock(fd, fcntl.LOCK_EX)
-                self._held = True
-                yield
-            finally:
-                self._held = False
+    def held(self) -> AbstractContextManager[None]:
+        return self
+
+    def __enter__(self) -> None:
+        self._threads.acquire()
+        try:
+            self._depth += 1
+            if self._depth == 1:
+                self._fd = os.open(self._path, os.O_RDONLY)
+                fcntl.flock(self._fd, fcntl.LOCK_EX)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._depth -= 1
+            if not self._depth and self._fd >= 0:
+                fd, self._fd = self._fd, -1
                 # Closing is not enough while a forked child has a copy of the descriptor.
                 fcntl.flock(fd, fcntl.LOCK_UN)
                 os.close(fd)
+        finally:
+            self._threads.release()

@@ -4,25 +4,41 @@ from dataclasses import replace
 
 from korg.errors import KorgError
 from korg.ledger import payload
-from korg.ledger.blobs import Blobs
 from korg.ledger.envelope import Links, seal
 from korg.ledger.events import NO_SESSION, Draft, Event
 from korg.ledger.journal import Journal
 from korg.ledger.keys import SigningKey
 from korg.text import well_formed
 
+_MOST_RECENT = 256
+
+
+class Recent:
+    """The events that new ones link to. It holds for as long as nobody else writes."""
+
+    def __init__(self, tip: Event | None) -> None:
+        self.tip: Event | None = None
+        self.by_seq: dict[int, Event] = {}
+        self.last_in: dict[str, Event] = {}
+        if tip:
+            self.add(tip, tip.session)
+
+    def add(self, event: Event, session: str) -> None:
+        self.tip = self.by_seq[event.seq] = self.last_in[session] = event
+
+    def bounded(self) -> "Recent":
+        return self if len(self.by_seq) <= _MOST_RECENT else Recent(self.tip)
+
 
 class Batch:
     """Open one with `Ledger.batch`."""
 
-    def __init__(
-        self, journal: Journal, blobs: Blobs, key: SigningKey, ledger_id: str, tip: Event | None
-    ) -> None:
-        self.ledger_id = ledger_id
+    def __init__(self, journal: Journal, key: SigningKey, ledger_id: str, recent: Recent) -> None:
+        self.ledger_id, self.recent = ledger_id, recent
         self.events: list[Event] = []
-        self._journal, self._blobs, self._key, self._tip = journal, blobs, key, tip
-        self._by_seq = {tip.seq: tip} if tip else {}
-        self._last_in = {tip.session: tip} if tip else {}
+        # By hash: the large values of those events.
+        self.blobs: dict[str, bytes] = {}
+        self._journal, self._key = journal, key
         # The seq of each session and source id that was looked up or added; None if it is unused.
         self._sources: dict[tuple[str, str], int | None] = {}
 
@@ -34,13 +50,16 @@ class Batch:
             self._sources.setdefault((session, source_id), recorded.get(source_id))
 
     def seq_of(self, session: str, source_id: str) -> int | None:
-        key = well_formed(session), well_formed(source_id)
-        if key not in self._sources:
-            self.look_up(session, [source_id])
+        if (key := (session, source_id)) not in self._sources:
+            key = well_formed(session), well_formed(source_id)
+            if key not in self._sources:
+                self.look_up(session, [source_id])
         return self._sources[key]
 
     def event(self, seq: int) -> Event:
-        return self._by_seq.get(seq) or self._journal.event(seq)
+        if seq not in self.recent.by_seq:
+            self.recent.by_seq[seq] = self._journal.event(seq)
+        return self.recent.by_seq[seq]
 
     def add(self, draft: Draft) -> Event:
         """Redact, chain and sign `draft`. A repeated source id gives the event that has it."""
@@ -48,11 +67,13 @@ class Batch:
             draft = replace(draft, session=session)
         if draft.source_id and (known := self.seq_of(session, draft.source_id)):
             return self.event(known)
-        in_session = self._last_in.get(session) or self._journal.last(session=session)
-        links = Links(self.ledger_id, self._tip, in_session, self._parent(draft))
-        event = seal(draft, payload.pack(draft.fields, self._blobs), links, self._key)
+        in_session = self.recent.last_in.get(session) or self._journal.last(session=session)
+        links = Links(self.ledger_id, self.recent.tip, in_session, self._parent(draft))
+        body, blobs = payload.pack(draft.fields)
+        event = seal(draft, body, links, self._key)
         self.events.append(event)
-        self._tip = self._by_seq[event.seq] = self._last_in[session] = event
+        self.blobs |= blobs
+        self.recent.add(event, session)
         if draft.source_id:
             self._sources[session, well_formed(draft.source_id)] = event.seq
         return event

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from korg.durable import create_file, replace_file, sync_folder
+from korg.durable import create_file, replace_files, sync_folder
 from korg.errors import KorgError
-from korg.ledger.canonical import Json, canonical
 
 INLINE_BYTES = 1024
 
@@ -24,16 +25,27 @@ class Blobs:
         self._folder = folder
 
     def path(self, sha256: str) -> Path:
-        return self._folder / sha256[:2] / sha256
+        return self._folder.joinpath(sha256[:2], sha256)
 
     def put(self, data: bytes) -> str:
-        """Store `data` durably. Writing it again mends a damaged copy."""
         sha256 = hashlib.sha256(data).hexdigest()
-        try:
-            self.get(sha256)
-        except MissingBlob:
-            replace_file(self.path(sha256), data)
+        self.put_all({sha256: data})
         return sha256
+
+    def put_all(self, blobs: Mapping[str, bytes]) -> None:
+        """Store each durably, under its hash. Writing one again mends a damaged copy."""
+        missing, found_in = {}, set()
+        for sha256, data in blobs.items():
+            path = self.path(sha256)
+            with suppress(FileNotFoundError):
+                if path.read_bytes() == data:
+                    found_in.add(path.parent)
+                    continue
+            missing[path] = data
+        replace_files(missing)
+        # Its writer may have been killed before the name was on disk.
+        for folder in found_in:
+            sync_folder(folder)
 
     def get(self, sha256: str) -> bytes:
         hint = "The chain is not affected; restore the blobs folder from a backup to read it."
@@ -60,17 +72,6 @@ class Blobs:
 
     def _mark(self, sha256: str) -> Path:
         return self._folder.with_name("forgotten") / sha256
-
-    def stow(self, value: Any, label: str, payload_refs: list[Json]) -> Any:
-        """`value` itself if it is small, else a reference, which `payload_refs` gains too."""
-        is_text = isinstance(value, str)
-        data = value.encode() if is_text else canonical(value)
-        if len(data) <= INLINE_BYTES:
-            return value
-        sha256 = self.put(data)
-        payload_refs.append({"sha256": sha256, "size_bytes": len(data), "label": label[:128]})
-        reference = {"_ref": f"sha256:{sha256}", "size_bytes": len(data)}
-        return reference if is_text else reference | {"json": True}
 
     def inflate(self, value: Any) -> Any:
         """`value` with each reference replaced by what it points to."""

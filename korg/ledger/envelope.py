@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from uuid import UUID, uuid4
 
 from korg.ledger import clock
-from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
+from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash
 from korg.ledger.events import STEP_STARTED, TOOL_CALL, Draft, Event
 from korg.ledger.keys import SigningKey
 from korg.ledger.redaction import redact_text
@@ -37,7 +37,7 @@ def seal(draft: Draft, body: Json, links: Links, key: SigningKey) -> Event:
         "prev_hash": previous.hash if previous else ZERO_HASH,
         "session_prev_hash": in_session.hash if in_session else ZERO_HASH,
     }
-    signed = preimage(envelope)
+    signed = canonical(envelope)
     return Event(envelope | {"entry_hash": entry_hash(signed), "event_sig": key.sign(signed)})
 
 

@@ -39,13 +39,17 @@ class Head:
         message = _message(self.ledger_id, self.seq, self.entry_hash)
         return signature_holds(signer, self.sig, message)
 
+    @property
+    def record(self) -> bytes:
+        return canonical(vars(self)).ljust(_RECORD_BYTES - 1) + b"\n"
+
     def write(self, path: Path) -> None:
         """Replace the head in place, without a sync.
 
         A head may lag, so after a power cut the old one is as good as the new. A rename would
         cost a second disk flush on every append. Hold the ledger's lock to read or write it.
         """
-        record = canonical(vars(self)).ljust(_RECORD_BYTES - 1) + b"\n"
+        record = self.record
         try:
             fd = os.open(path, os.O_WRONLY)
         except FileNotFoundError:
@@ -55,6 +59,18 @@ class Head:
             os.write(fd, record)
         finally:
             os.close(fd)
+
+
+def read_record(path: Path) -> bytes | None:
+    """Enough of the file to tell whether it is still a head's `record`."""
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return None
+    try:
+        return os.read(fd, _RECORD_BYTES + 1)
+    finally:
+        os.close(fd)
 
 
 def _message(ledger_id: str, seq: int, entry_hash: str) -> bytes:

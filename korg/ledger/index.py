@@ -36,6 +36,41 @@ class Place(NamedTuple):
     hash: str
 
 
+class Row(NamedTuple):
+    """The columns of `events`."""
+
+    seq: int
+    offset: int
+    length: int
+    hash: str
+    source_id: str | None
+    started: int | None
+    session: str
+    tool: str | None
+    type: str
+    snapshot_of: str | None
+    branch: str | None
+    agent: str | None
+
+
+def row_of(event: Event, offset: int, length: int) -> Row:
+    branch = event.branch
+    return Row(
+        event.seq,
+        offset,
+        length,
+        event.hash,
+        event.tag("source_id"),
+        event.started,
+        event.session,
+        event.tool,
+        event.type,
+        branch if event.snapshot else None,
+        branch,
+        event.agent,
+    )
+
+
 class Progress(NamedTuple):
     """The ledger file as it was when last indexed, and how far its good events reach."""
 
@@ -77,25 +112,13 @@ class Index:
     def set_progress(self, progress: Progress) -> None:
         self._db.execute("REPLACE INTO progress VALUES (1, ?, ?, ?, ?, ?)", progress)
 
-    def add(self, event: Event, offset: int, length: int) -> None:
-        self._db.execute(
-            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *Place(event.seq, offset, length, event.hash),
-                event.tag("source_id"),
-                event.started,
-                event.session,
-                event.tool,
-                event.type,
-                event.branch if event.snapshot else None,
-                event.branch,
-                event.agent,
-            ),
-        )
-        if event.type == STEP_STARTED:
-            self._db.execute("INSERT INTO open_steps VALUES (?)", (event.seq,))
-        elif event.started:
-            self._db.execute("DELETE FROM open_steps WHERE seq = ?", (event.started,))
+    def add(self, rows: list[Row]) -> None:
+        self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        for row in rows:
+            if row.type == STEP_STARTED:
+                self._db.execute("INSERT INTO open_steps VALUES (?)", (row.seq,))
+            elif row.started:
+                self._db.execute("DELETE FROM open_steps WHERE seq = ?", (row.started,))
 
     def places(
         self, first: int, last: int, newest_first: bool, limit: int, where: dict[str, str | int]

@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from korg.durable import Lock, create_file, replace_file
 from korg.errors import KorgError
+from korg.ledger.backlog import MOST_EVENTS, Backlog, edited_since_stamp, write_stamp
 from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical
 from korg.ledger.events import Event
-from korg.ledger.index import Index, Progress
+from korg.ledger.index import Index, Progress, Row, row_of
 from korg.ledger.lines import (
     DamagedLedger,
     append_line,
@@ -38,8 +39,15 @@ class Journal:
         self.lock = Lock(folder)
         self._index_path = folder / "cache" / "index-1.sqlite"
         self._index: Index | None = None
+        self._backlog: Backlog | None = None
+        # How the last append left the file. While the index lags, this tells appends from edits.
+        self._stamp_path = f"{self._index_path}-stamp"
 
     def close(self) -> None:
+        if self._backlog:
+            with suppress(OSError, sqlite3.Error), self.lock.held():
+                self._settle()
+        self._backlog = None
         if self._index:
             self._index.close()
             self._index = None
@@ -87,7 +95,14 @@ class Journal:
 
     def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
         """The seq of each of these source ids that is recorded. All must be well formed."""
-        return self._ask(lambda index: index.seqs(session, source_ids))
+        with self.lock.held():
+            backlog = self._backlog
+            if self._index and backlog and self.unchanged_since(backlog.progress):
+                try:
+                    return self._index.seqs(session, source_ids) | backlog.seqs(session, source_ids)
+                except sqlite3.Error:
+                    self._backlog = None
+            return self._ask(lambda index: index.seqs(session, source_ids))
 
     def sessions(self, prefix: str) -> list[str]:
         """The names of the sessions that start with `prefix`."""
@@ -118,17 +133,20 @@ class Journal:
         data = b"".join(lines)
         if events[0].seq == 1:
             create_file(self.path, b"")
-        with open(os.open(self.path, os.O_RDWR | os.O_APPEND), "r+b", buffering=0) as file:
-            offset = append_line(file.fileno(), data)
-            progress = _progress(os.fstat(file.fileno()), offset + len(data))
+        fd = os.open(self.path, os.O_RDWR | os.O_APPEND)
+        try:
+            stat = os.fstat(fd)
+            offset = append_line(fd, stat.st_size, data)
+            progress = _progress(os.fstat(fd), offset + len(data))
+        finally:
+            os.close(fd)
+        rows = []
+        for event, line in zip(events, lines, strict=True):
+            rows.append(row_of(event, offset, len(line)))
+            offset += len(line)
         # An event stands whatever becomes of the cache, which the next read brings up to date.
-        if self._index:
-            with suppress(sqlite3.Error), self._index.transaction():
-                if self._index.progress().end == offset:
-                    for event, line in zip(events, lines, strict=True):
-                        self._index.add(event, offset, len(line))
-                        offset += len(line)
-                    self._index.set_progress(progress)
+        with suppress(sqlite3.Error):
+            self._index_later(rows, _progress(stat, stat.st_size), progress)
         return progress
 
     def sync(self) -> None:
@@ -148,6 +166,23 @@ class Journal:
             file.truncate(end)
             os.fsync(file.fileno())
 
+    def _index_later(self, rows: list[Row], before: Progress, after: Progress) -> None:
+        backlog, self._backlog = self._backlog, None
+        stamped = write_stamp(self._stamp_path, after)
+        if not (backlog and backlog.progress == before):
+            if not (self._index and self._index.progress() == before):
+                return
+            backlog = Backlog(before)
+        backlog.add(rows, after)
+        self._backlog = backlog
+        if not stamped or len(backlog.rows) >= MOST_EVENTS:
+            self._settle()
+
+    def _settle(self) -> None:
+        backlog, self._backlog = self._backlog, None
+        if backlog and self._index:
+            backlog.settle(self._index)
+
     def _page(
         self, first: int, last: int, newest_first: bool, size: int, where: dict[str, str | int]
     ) -> list[Event]:
@@ -164,6 +199,7 @@ class Journal:
                 try:
                     if self._index is None:
                         self._index = self._open_index()
+                    self._settle()
                     return question(self._caught_up(self._index))
                 except (sqlite3.Error, DamagedLedger):
                     self.close()
@@ -198,7 +234,12 @@ class Journal:
                 tip = index.places(1, MAX_SAFE_INTEGER, True, 1, {})
                 # Anything but growth is somebody's edit, so the whole chain is checked again.
                 grown = now.inode == known.inode and now.size > known.size and not known.damage
-                if grown and tip and event_at(file, tip[0]):
+                if (
+                    grown
+                    and not edited_since_stamp(self._stamp_path, now)
+                    and tip
+                    and event_at(file, tip[0])
+                ):
                     end, damage = index_lines(index, file, known.end, tip[0].seq, tip[0].hash)
                 else:
                     index.clear()

@@ -1,14 +1,14 @@
 """A project's ledger: a journal that only grows, its blobs, and its signed head."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from korg.ledger import payload
-from korg.ledger.batch import Batch
+from korg.ledger.batch import Batch, Recent
 from korg.ledger.blobs import Blobs
 from korg.ledger.canonical import Json, preimage
 from korg.ledger.events import (
@@ -19,18 +19,18 @@ from korg.ledger.events import (
     Draft,
     Event,
 )
-from korg.ledger.head import Head
+from korg.ledger.head import Head, read_record
 from korg.ledger.index import Progress
 from korg.ledger.journal import DamagedLedger, Journal
 from korg.ledger.keys import SigningKey, signature_holds
 
 
-class _Written(NamedTuple):
-    """What an append left behind. While the files still say so, nothing needs checking again."""
+class _Ready(NamedTuple):
+    """A ledger that was fit for an append. While the files still say so, it needs no new check."""
 
-    event: Event
+    recent: Recent
     progress: Progress
-    head: Head
+    head: bytes
 
 
 class Ledger(Journal):
@@ -39,7 +39,7 @@ class Ledger(Journal):
         self.blobs = Blobs(folder / "blobs")
         self._head_path = folder / "head.json"
         self._key_path = key_path
-        self._written: _Written | None = None
+        self._ready: _Ready | None = None
 
     @cached_property
     def id(self) -> str:
@@ -66,14 +66,9 @@ class Ledger(Journal):
     def prepare(self) -> Event:
         """Make the ledger ready for an append, or raise `DamagedLedger`. Returns the last event."""
         with self.lock.held():
-            head, written = self._head(), self._written
-            if written and head == written.head and self.unchanged_since(written.progress):
-                return written.event
-            try:
-                return self._recover(head)
-            except BaseException:
-                self._written = None
-                raise
+            self._ready = self._take_ready()
+            assert self._ready.recent.tip
+            return self._ready.recent.tip
 
     def append(self, draft: Draft) -> Event:
         """Redact, chain and sign `draft`. On return it is on disk, with the blobs that it names."""
@@ -88,12 +83,27 @@ class Ledger(Journal):
         inside the block nothing may be appended but through the batch.
         """
         with self.lock.held():
-            tip = self.prepare()
-            batch = Batch(self, self.blobs, self._key, self.id, tip)
+            ready = self._take_ready()
+            batch = Batch(self, self._key, self.id, ready.recent)
             yield batch
-            self._commit(batch)
+            self._ready = (
+                self._commit(batch)
+                if batch.events
+                else ready._replace(recent=batch.recent.bounded())
+            )
 
-    def _recover(self, head: Head | ValueError | None) -> Event:
+    def _take_ready(self) -> _Ready:
+        """Nothing is remembered until the caller puts it back, so a failure forgets it all."""
+        ready, self._ready = self._ready, None
+        if (
+            ready
+            and ready.head == read_record(self._head_path)
+            and self.unchanged_since(ready.progress)
+        ):
+            return ready
+        return self._recover(self._head())
+
+    def _recover(self, head: Head | ValueError | None) -> _Ready:
         """Check what others wrote, and finish whatever a crash left undone."""
         tip, progress = self.last(), self.progress()
         if damage := progress.damage or self._head_damage(head, tip):
@@ -101,40 +111,43 @@ class Ledger(Journal):
         signer = self._key.public
         # Named for its place, so that it is still noted after a crash between move and note.
         aside = self.path.with_name(f"torn-after-{tip.seq if tip else 0}")
-        if progress.size > progress.end:
+        if torn := progress.size > progress.end:
             self.set_aside_torn_line(aside)
         if tip is None:
             vars(self).pop("id", None)
             fields = {"ledger_id": str(uuid4()), "format_version": FORMAT_VERSION}
-            tip = self._append_own(LEDGER_CREATED, fields | {"signer": signer}, None)
+            ready = self._append_own(LEDGER_CREATED, fields | {"signer": signer}, None)
         elif tip.signer != signer:
-            tip = self._append_own(SIGNER_CHANGED, {"previous": tip.signer, "signer": signer}, tip)
-        elif not (isinstance(head, Head) and head.seq == tip.seq):
-            self.sync()
-            Head.sign(self._key, self.id, tip.seq, tip.hash).write(self._head_path)
+            fields = {"previous": tip.signer, "signer": signer}
+            ready = self._append_own(SIGNER_CHANGED, fields, tip)
+        else:
+            if not (isinstance(head, Head) and head.seq == tip.seq):
+                self.sync()
+                head = Head.sign(self._key, self.id, tip.seq, tip.hash)
+                head.write(self._head_path)
+            ready = _Ready(Recent(tip), self.progress() if torn else progress, head.record)
         if aside.exists():
             reason = f"A crash left a torn line, which was moved to {aside.name}."
-            tip = self._append_own(GAP, {"reason": reason}, tip)
-        return tip
+            ready = self._append_own(GAP, {"reason": reason}, ready.recent.tip)
+        return ready
 
-    def _append_own(self, event_type: str, fields: Json, tip: Event | None) -> Event:
-        batch = Batch(self, self.blobs, self._key, self.id if tip else fields["ledger_id"], tip)
-        event = batch.add(Draft(event_type, fields))
-        self._commit(batch)
-        return event
+    def _append_own(self, event_type: str, fields: Json, tip: Event | None) -> _Ready:
+        batch = Batch(self, self._key, self.id if tip else fields["ledger_id"], Recent(tip))
+        batch.add(Draft(event_type, fields))
+        return self._commit(batch)
 
-    def _commit(self, batch: Batch) -> None:
-        if not batch.events:
-            return
+    def _commit(self, batch: Batch) -> _Ready:
+        if batch.blobs:
+            self.blobs.put_all(batch.blobs)
         progress, tip = self.write(*batch.events), batch.events[-1]
         head = Head.sign(self._key, batch.ledger_id, tip.seq, tip.hash)
-        self._written = _Written(tip, progress, head)
-        if tip.seq == 1:
+        try:
             head.write(self._head_path)
-        else:
+        except OSError:
             # The events are recorded by now. A head may lag, and the next append mends it or fails.
-            with suppress(OSError):
-                head.write(self._head_path)
+            if tip.seq == 1:
+                raise
+        return _Ready(batch.recent.bounded(), progress, head.record)
 
     def _head(self) -> Head | ValueError | None:
         try:

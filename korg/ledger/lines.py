@@ -9,7 +9,7 @@ from typing import BinaryIO
 from korg.errors import KorgError
 from korg.ledger.canonical import entry_hash, preimage
 from korg.ledger.events import Event
-from korg.ledger.index import Index, Place
+from korg.ledger.index import Index, Place, row_of
 
 sync_data = getattr(os, "fdatasync", os.fsync)
 
@@ -23,9 +23,8 @@ class DamagedLedger(KorgError):
         )
 
 
-def append_line(fd: int, line: bytes) -> int:
-    """Returns the line's offset. On a failure the file is left as it was."""
-    size = os.fstat(fd).st_size
+def append_line(fd: int, size: int, line: bytes) -> int:
+    """Returns the line's offset. On a failure the file is left as it was, with that `size`."""
     # An editor may have dropped the newline after a whole event.
     lead = b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b""
     try:
@@ -66,7 +65,7 @@ def index_lines(
                 return offset, None if torn else f"the line after event {seq} fails its hash"
             if event.seq != seq + 1 or event.envelope.get("prev_hash") != prev_hash:
                 return offset, f"event {event.seq} does not follow event {seq}"
-            index.add(event, offset, len(line))
+            index.add([row_of(event, offset, len(line))])
             seq, prev_hash = event.seq, event.hash
         offset += len(line)
     return offset, None

@@ -1,11 +1,12 @@
 """From an event's fields to what is hashed, and back: redaction, safe values and blobs."""
 
+import hashlib
 from typing import Any
 
 from korg.ledger import values
-from korg.ledger.blobs import Blobs
+from korg.ledger.blobs import INLINE_BYTES, Blobs
 from korg.ledger.canonical import Json, canonical
-from korg.ledger.redaction import redact
+from korg.ledger.redaction import may_hold_secret, redact
 
 INLINE_CHANGES = 20
 
@@ -13,28 +14,22 @@ _PATH_KEYS = ("path", "file_path")
 _INLINE_OBJECT_BYTES = 32 * 1024
 
 
-def pack(fields: Json, blobs: Blobs) -> Json:
-    """The stored form of `fields`. Every blob that it points to is durable on return."""
+def pack(fields: Json) -> tuple[Json, dict[str, bytes]]:
+    """The stored form of `fields`, and by hash the blobs that must be stored before it."""
     redacted: set[str] = set()
-    refs: list[Json] = []
-    packed = {}
+    stowed, packed, suspect = _Stowed(), {}, may_hold_secret(fields)
     for name, value in fields.items():
         if name == "changes":
             # Paths and ids are matched against snapshots, so they are kept exactly.
             changes = values.encode(value)
-            packed[name] = (
-                changes if len(value) <= INLINE_CHANGES else blobs.stow(changes, name, refs)
-            )
+            packed[name] = changes if len(value) <= INLINE_CHANGES else stowed.whole(changes, name)
         else:
-            packed[name] = _stow_field(
-                values.encode(redact(value, name, redacted)), name, blobs, refs
-            )
+            clean = redact(value, name, redacted) if suspect else value
+            packed[name] = stowed.field(values.encode(clean), name)
     if redacted:
-        packed["redacted"] = blobs.stow(values.encode(sorted(redacted)), "redacted", refs)
-    # Each blob is listed once, under the first field that holds it.
-    listed: dict[str, Json] = {}
-    packed["payload_refs"] = [ref for ref in refs if listed.setdefault(ref["sha256"], ref) is ref]
-    return packed
+        packed["redacted"] = stowed.whole(values.encode(sorted(redacted)), "redacted")
+    packed["payload_refs"] = stowed.refs
+    return packed, stowed.blobs
 
 
 def unpack(value: Any, blobs: Blobs) -> Any:
@@ -42,24 +37,45 @@ def unpack(value: Any, blobs: Blobs) -> Any:
     return values.decode(blobs.inflate(value))
 
 
-def _stow_field(value: Any, name: str, blobs: Blobs, refs: list[Json]) -> Any:
-    """An object such as `args` stays inline, so that its small members can be read at a glance."""
-    if not isinstance(value, dict):
-        return _stow(value, name, blobs, refs)
-    members = {
-        key: item if key in _PATH_KEYS else _stow(item, f"{name}.{key}", blobs, refs)
-        for key, item in value.items()
-    }
-    inline = len(canonical(members)) <= _INLINE_OBJECT_BYTES
-    return members if inline else blobs.stow(members, name, refs)
+class _Stowed:
+    """The blobs of one event. Each is listed once, under the first field that holds it."""
 
+    def __init__(self) -> None:
+        self.blobs: dict[str, bytes] = {}
+        self.refs: list[Json] = []
 
-def _stow(value: Any, label: str, blobs: Blobs, refs: list[Json]) -> Any:
-    """Innermost first, so that a long text is one blob however many values repeat it."""
-    if isinstance(value, dict):
-        value = {key: _stow(item, label, blobs, refs) for key, item in value.items()}
-    elif isinstance(value, list):
-        value = [_stow(item, label, blobs, refs) for item in value]
-    elif not isinstance(value, str):
-        return value
-    return blobs.stow(value, label, refs)
+    def field(self, value: Any, name: str) -> Any:
+        """An object such as `args` stays inline, so that its small members can be read at once."""
+        if not isinstance(value, dict):
+            return self._parts(value, name)
+        if len(canonical(value)) <= INLINE_BYTES:
+            return value
+        members = {
+            key: item if key in _PATH_KEYS else self._parts(item, f"{name}.{key}")
+            for key, item in value.items()
+        }
+        inline = len(canonical(members)) <= _INLINE_OBJECT_BYTES
+        return members if inline else self.whole(members, name)
+
+    def whole(self, value: Any, label: str) -> Any:
+        """`value` itself if it is small, else a reference."""
+        is_text = isinstance(value, str)
+        data = value.encode() if is_text else canonical(value)
+        if len(data) <= INLINE_BYTES:
+            return value
+        sha256 = hashlib.sha256(data).hexdigest()
+        if sha256 not in self.blobs:
+            self.blobs[sha256] = data
+            self.refs.append({"sha256": sha256, "size_bytes": len(data), "label": label[:128]})
+        reference = {"_ref": f"sha256:{sha256}", "size_bytes": len(data)}
+        return reference if is_text else reference | {"json": True}
+
+    def _parts(self, value: Any, label: str) -> Any:
+        """Innermost first, so that a long text is one blob however many values repeat it."""
+        if isinstance(value, dict):
+            value = {key: self._parts(item, label) for key, item in value.items()}
+        elif isinstance(value, list):
+            value = [self._parts(item, label) for item in value]
+        elif not isinstance(value, str):
+            return value
+        return self.whole(value, label)

@@ -7,21 +7,44 @@ and the opaque data that agents need back unchanged.
 from collections.abc import Sequence
 from typing import Any
 
-from korg.ledger.secret_names import is_secret_flag, is_secret_name, named_secrets, names_secret
-from korg.ledger.secret_shapes import shaped_secrets
+import orjson
+
+from korg.ledger.secret_hints import as_ascii, hints_at
+from korg.ledger.secret_names import (
+    NAME_HINT,
+    is_secret_flag,
+    is_secret_name,
+    named_secrets,
+    names_secret,
+)
+from korg.ledger.secret_shapes import SHAPE_HINT, shaped_secrets
 from korg.ledger.values import check_depth
 
-__all__ = ["PLACEHOLDER", "is_secret_name", "redact", "redact_text"]
+__all__ = ["PLACEHOLDER", "is_secret_name", "may_hold_secret", "redact", "redact_text"]
 
 PLACEHOLDER = "[REDACTED:"
 
 _SHORTEST_TEXT = len("://:x@")
 _HEADERS = ("authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key", "api-key")
+_HINT = f"{SHAPE_HINT}|{NAME_HINT}"
+# Outside ASCII, these are the only letters that a name's pattern takes for ASCII ones.
+_HINT_IN_JSON = f"{_HINT}|[\u0130\u0131\u017f\u212a]"
+
+
+def may_hold_secret(value: Any) -> bool:
+    """False only if `redact` would change nothing.
+
+    JSON keeps each hint whole, and puts a quote after each name, which makes a hint of that too.
+    """
+    try:
+        return hints_at(_HINT_IN_JSON, orjson.dumps(value))
+    except orjson.JSONEncodeError:
+        return True
 
 
 def redact_text(text: str) -> str:
     """Redacting the result changes nothing more."""
-    while len(text) >= _SHORTEST_TEXT:
+    while len(text) >= _SHORTEST_TEXT and hints_at(_HINT, as_ascii(text)):
         pieces, done = [], 0
         for start, end, kind in sorted([*shaped_secrets(text), *named_secrets(text)], key=_start):
             if start >= done:

@@ -9,13 +9,17 @@ import string
 from collections.abc import Iterator
 from functools import lru_cache
 
+from korg.ledger.secret_hints import as_ascii
 from korg.ledger.secret_shapes import NOT_A_REFERENCE
 
 # A name must end in the telling word: `max_tokens` and `token_count` are not secrets.
-_WORD = re.compile(
+_WORDS = (
     r"(?:key(?:[_-]base)?|secret|pass(?:w(?:or)?d|phrase)?|pwd|credentials?|token"
-    r"|auth(?:orization)?|cookie|sig|curl)(?=[\\\"'\]:= \t])"
+    r"|auth(?:orization)?|cookie|sig|curl)"
 )
+_AFTER_WORD = r"[\\\"'\]:= \t]"
+_WORD = re.compile(f"{_WORDS}(?={_AFTER_WORD})")
+NAME_HINT = f"(?i:{_WORDS}){_AFTER_WORD}"
 _LONGEST_NAME = 48
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
 
@@ -101,7 +105,7 @@ _IS_AMBIGUOUS = re.compile(rf"{_AMBIGUOUS}\Z")
 def named_secrets(text: str) -> Iterator[tuple[int, int, str]]:
     """The start, end and kind of each."""
     # Unlike `str.lower`, this keeps every character in its place.
-    lowered = text.encode("ascii", "replace").decode().lower()
+    lowered = as_ascii(text).decode().lower()
     at = 0
     while word := _WORD.search(lowered, at):
         at = word.end()

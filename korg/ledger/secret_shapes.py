@@ -8,6 +8,8 @@ before 3.11.5 mismatches a possessive group.
 import re
 from collections.abc import Iterator
 
+from korg.ledger.secret_hints import as_ascii, hints_at
+
 # `$KEY`, `{key}`, `<key>`, `%s` and a placeholder point to a secret and are not one.
 NOT_A_REFERENCE = r"(?![$<{%\[(*`])"
 
@@ -41,6 +43,10 @@ _TOKENS = (
     r"eyJ[\w-]{8,512}+\.eyJ[\w-]{8,}+\.[\w-]{8,}",
 )
 _TOKEN = re.compile("|".join(_TOKENS), re.ASCII)
+# The fixed start of each pattern: characters and classes of letters, none of them repeated.
+_START = re.compile(r"(?:(?:[\w-]|\\\.|\[[A-Za-z]+\])(?![?*+{]))*")
+_TOKEN_HINT = "|".join(found[0] for found in map(_START.match, _TOKENS) if found)
+SHAPE_HINT = f"{_TOKEN_HINT}|-----BEGIN|://"
 # Not in the middle of a word or of base64; but after an escape, a percent code or a colour code.
 _TOKEN_START = re.compile(
     r"(?<![A-Za-z0-9])(?<![\w-][_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})"
@@ -61,7 +67,7 @@ def shaped_secrets(text: str) -> Iterator[tuple[int, int, str]]:
     for found in _PRIVATE_KEY.finditer(text):
         if _KEY_MATERIAL.search(found[0]):
             yield *found.span(), "private-key"
-    for found in _TOKEN.finditer(text):
+    for found in _TOKEN.finditer(text) if hints_at(_TOKEN_HINT, as_ascii(text)) else ():
         if _TOKEN_START.match(text, found.start()):
             yield *found.span(), "token"
     for found in _URL_PASSWORD.finditer(text):

@@ -14,7 +14,7 @@ from korg.ledger.canonical import MAX_SAFE_INTEGER
 MAX_DEPTH = 60
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_RESERVED = ("_float", "_int", "_str", "_pairs", "_ref")
+_RESERVED = frozenset({"_float", "_int", "_str", "_pairs", "_ref"})
 
 
 def check_depth(depth: int) -> None:
@@ -28,19 +28,22 @@ def check_depth(depth: int) -> None:
 def encode(value: Any, depth: int = 0) -> Any:
     check_depth(depth)
     if isinstance(value, str):
-        return {"_str": _bytes(value).hex()} if _SURROGATE.search(value) else value
+        safe = value.isascii() or not _SURROGATE.search(value)
+        return value if safe else {"_str": _bytes(value).hex()}
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int):
         return value if abs(value) <= MAX_SAFE_INTEGER else {"_int": hex(value)}
     if isinstance(value, float):
         return {"_float": repr(value)}
-    if isinstance(value, list | tuple):
-        return [encode(item, depth + 1) for item in value]
-    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        if any(key in _RESERVED or _SURROGATE.search(key) for key in value):
+    if isinstance(value, dict):
+        # Raises the `TypeError` for a key that is not a string.
+        keys = "".join(value)
+        if not _RESERVED.isdisjoint(value) or (not keys.isascii() and _SURROGATE.search(keys)):
             return {"_pairs": encode(list(value.items()), depth + 1)}
         return {key: encode(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [encode(item, depth + 1) for item in value]
     raise TypeError(f"{type(value).__name__} is not a JSON value")
 
 
