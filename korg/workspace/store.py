@@ -64,6 +64,10 @@ class Store:
     def reader(self) -> Reader:
         return Reader(self.path / "objects")
 
+    def release(self) -> None:
+        """Close the packs. One that is held open stays on disk after gc or forget deletes it."""
+        self._reader = self.reader()
+
     def inventory(self) -> set[str]:
         """The files that hold objects. While none of them goes, no object does."""
         objects = self.path / "objects"

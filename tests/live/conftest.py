@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.clients import CLIENTS
 from tests.support.clients_server import ClientServer
+from tests.support.residents import stop_residents
 
 
 class Ollama(NamedTuple):
@@ -25,3 +26,4 @@ def client(request, home, repo):
     """Each real agent client in turn, offline, in `repo`. Fill `client.server.scripts`."""
     with ClientServer() as server:
         yield CLIENTS[request.param](home, repo, server)
+    stop_residents()

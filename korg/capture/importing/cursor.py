@@ -50,6 +50,8 @@ def save(project: Project, path: Path, file: IO[bytes], mark: Mark) -> None:
     place = _place(project, path)
     with suppress(OSError, UnicodeError):
         place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Some file systems flush a file that is truncated and written again.
+        place.unlink(missing_ok=True)
         place.write_bytes(msgspec.json.encode(cursor))
 
 

@@ -45,6 +45,13 @@ class Kept:
             self.folder.rescan()
         return self.folder
 
+    def rest(self) -> None:
+        """Call it after a reply: nobody waits for this."""
+        if self._project:
+            self._project.store.release()
+            # Any question brings the ledger's index up to date.
+            self._project.ledger.progress()
+
     def drop(self) -> None:
         project, self._project = self._project, None
         self._drop_folder()

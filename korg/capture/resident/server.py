@@ -59,6 +59,7 @@ class _Server:
                 if self._has_caller(min(idle_seconds, _TICK_SECONDS)):
                     with self._listener.accept()[0] as connection:
                         self._take(connection)
+                    self._kept.rest()
         finally:
             self._kept.drop()
 

@@ -1,0 +1,84 @@
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+
+import korg
+from korg.capture.resident import resident_pid
+from korg.capture.resident.starting import start
+from korg.capture.setup.clients import client_named
+from korg.capture.setup.entries import hook_command
+from korg.history.projects import project_at
+from tests.support.hooking import Agent
+from tests.support.residents import stop_residents, until
+
+PACKAGE = Path(korg.__file__).parent
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """A copy of korg that tests may upgrade. Its direct hook says on stderr that it ran."""
+    copy = shutil.copytree(PACKAGE, tmp_path_factory.mktemp("installed") / "korg")
+    with open(copy / "capture/hooks/__main__.py", "a") as file:
+        file.write('    print("direct", end="", file=sys.stderr)\n')
+    return copy
+
+
+@pytest.fixture
+def hooked(installed, monkeypatch):
+    """Makes agents that run the installed command, each hook as a process."""
+    if sys.platform != "linux":
+        pytest.skip("the resident runs only on Linux")
+    monkeypatch.delenv("KORG_RESIDENT")
+    monkeypatch.setenv("PYTHONPATH", str(installed.parent))
+
+    class Hooked(Agent):
+        def __init__(self, folder, client="claude"):
+            super().__init__(folder, client)
+            command = shlex.split(hook_command(client_named(client), everywhere=False))
+            self.command = [word.replace(str(PACKAGE), str(installed)) for word in command]
+            self.direct = 0
+
+        def launch(self, event, **fields):
+            pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+            process = subprocess.Popen(self.command, cwd=self.folder, **pipes)
+            with process.stdin as stdin:
+                stdin.write(self.payload(event, **fields))
+            process.stdin = None
+            return process
+
+        def finish(self, process):
+            told, self.said = process.communicate(timeout=60)
+            assert process.returncode == 0, self.said
+            self.direct += self.said.endswith(b"direct")
+            return json.loads(told) if told else None
+
+        def send(self, event, **fields):
+            return self.finish(self.launch(event, **fields))
+
+        def pid(self):
+            return resident_pid(project_at(self.folder))
+
+        def warm(self):
+            with chdir(self.folder):
+                start(project_at(self.folder))
+            until(self.pid)
+            return self
+
+        def wait_until_blocked(self):
+            waiting = f"-> FLOCK ADVISORY WRITE {self.pid()} "
+            until(lambda: waiting in " ".join(Path("/proc/locks").read_text().split()))
+
+    yield Hooked
+    stop_residents()
+
+
+@pytest.fixture
+def agent(hooked, repo):
+    """Its resident is running."""
+    return hooked(repo).warm()

@@ -1,0 +1,147 @@
+"""When a resident starts and ends, and who can reach it."""
+
+import marshal
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from korg.capture.resident.sockets import socket_path
+from korg.history.projects import project_at
+from korg.runtime.commands.environment import survey
+from korg.runtime.commands.sandbox import sandbox_prefix, sandbox_works
+from tests.support.hooking import entries, story
+from tests.support.residents import residents, until
+
+
+def test_racing_hooks_start_one_resident_under_a_long_home(hooked, repo, home, monkeypatch):
+    monkeypatch.setenv("KORG_HOME", str(home / ("long " * 40)))
+    agent = hooked(repo)
+    for hook in [agent.launch("PreToolUse", **agent.shell()) for _ in range(3)]:
+        agent.finish(hook)
+    pid = until(agent.pid)
+    assert residents() == [pid]
+    assert (os.readlink(f"/proc/{pid}/cwd"), os.getsid(pid)) == ("/", pid)
+    agent.direct = 0
+    for hook in [agent.launch("PreToolUse", **agent.shell()) for _ in range(8)]:
+        agent.finish(hook)
+    with project_at(repo) as project:
+        assert (len(project.ledger.open_steps()), agent.direct) == (11, 0)
+    assert os.readlink(f"/proc/{pid}/cwd") == "/"
+
+
+def test_switched_off_it_is_neither_asked_nor_started(agent, monkeypatch):
+    monkeypatch.setenv("KORG_RESIDENT", "0")
+    agent.prompt()
+    assert agent.direct == 1
+    os.kill(agent.pid(), signal.SIGTERM)
+    until(lambda: not residents())
+    agent.prompt()
+    assert (story(agent.folder), residents()) == (["user_prompt"] * 2, [])
+
+
+def test_it_ends_when_idle_and_leaves_nothing(hooked, repo, monkeypatch):
+    monkeypatch.setenv("KORG_RESIDENT_IDLE_SECONDS", "1")
+    hooked(repo).warm()
+    until(lambda: not residents())
+    assert not list(socket_path(project_at(repo)).parent.iterdir())
+
+
+def test_it_ends_with_its_store(agent, korg):
+    agent.step({"a": ""})
+    store = project_at(agent.folder).path
+    korg("projects", "remove", store.name, "--yes")
+    until(lambda: not residents())
+    assert not store.exists()
+
+
+def test_an_upgrade_replaces_it(agent, installed):
+    pid, rulings = agent.pid(), installed / "capture/hooks/rulings.py"
+    source = rulings.read_text()
+    rulings.write_text(source.replace('f"korg: ', 'f"new korg: '))
+    try:
+        assert "new korg" in str(agent.pre(agent.shell("git clean -fdx")))
+        assert until(agent.pid) != pid
+        assert "new korg" in str(agent.pre(agent.shell("git clean -fdx")))
+        assert (agent.direct, len(residents())) == (1, 1)
+    finally:
+        rulings.write_text(source)
+
+
+def test_a_hook_whose_korg_is_gone_denies_nothing(hooked, repo):
+    *program, folder, client = hooked(repo).command
+    done = subprocess.run([*program, f"{folder}-gone", client], input=b"", capture_output=True)
+    assert done.returncode == 1
+
+
+def test_a_hook_that_was_killed_while_it_waited_is_not_recorded(agent):
+    with project_at(agent.folder).lock.held():
+        first = agent.launch("UserPromptSubmit", prompt="First")
+        agent.wait_until_blocked()
+        with socket.socket(socket.AF_UNIX) as gone:
+            connect(gone, agent)
+            gone.sendall(request(agent, "Second"))
+    agent.finish(first)
+    agent.prompt("Third")
+    assert [entry.arg("prompt") for entry in entries(agent.folder)[2:]] == ["First", "Third"]
+
+
+def connect(connection, agent):
+    fd = os.open(socket_path(project_at(agent.folder)), os.O_PATH)
+    try:
+        connection.connect(f"/proc/self/fd/{fd}")
+    finally:
+        os.close(fd)
+
+
+def request(agent, prompt):
+    caller = (sys.executable, f"{agent.command[-2]}/client.py"), "utf-8", dict(os.environb)
+    payload = agent.payload("UserPromptSubmit", prompt=prompt)
+    return marshal.dumps((*caller, bytes(agent.folder), 0o22, ["claude"], prompt, payload))
+
+
+def test_only_the_user_is_answered(agent):
+    path = socket_path(project_at(agent.folder))
+    assert [each.stat().st_mode & 0o777 for each in (path.parent, path)] == [0o700, 0o600]
+    if os.geteuid():
+        pytest.skip("only root can be another user")
+    path.chmod(0o666)
+    fd = os.open(path, os.O_PATH)
+    for uid in (65534, 0):
+        with socket.socket(socket.AF_UNIX) as connection, suppress(ConnectionError):
+            os.seteuid(uid)
+            try:
+                connection.connect(f"/proc/self/fd/{fd}")
+            finally:
+                os.seteuid(0)
+            connection.sendall(request(agent, f"By {uid}"))
+            connection.shutdown(socket.SHUT_WR)
+            connection.recv(100)
+    os.close(fd)
+    assert [entry.arg("prompt") for entry in entries(agent.folder)[2:]] == ["By 0"]
+
+
+def test_the_sandbox_does_not_reach_it(agent, tmp_path_factory):
+    if not sandbox_works():
+        pytest.skip("bubblewrap does not start here")
+    scratch, folder = tmp_path_factory.mktemp("scratch"), agent.folder
+    for name in ("tmp", "cache"):
+        (scratch / name).mkdir()
+    prefix = sandbox_prefix(folder, folder, survey(folder), scratch, os.environ)
+    path = socket_path(project_at(folder))
+    look = ["sh", "-c", 'test -d "$HOME" && echo home; test -S "$0" && echo socket', path]
+    assert subprocess.run(look, capture_output=True).stdout == b"home\nsocket\n"
+    assert subprocess.run([*prefix, *look], capture_output=True).stdout == b"home\n"
+
+
+def test_a_hook_that_sees_other_mounts_records_for_itself(agent):
+    if not sandbox_works():
+        pytest.skip("bubblewrap does not start here")
+    agent.command[:0] = [shutil.which("bwrap"), "--dev-bind", "/", "/"]
+    agent.prompt()
+    assert (story(agent.folder), agent.direct) == (["user_prompt"], 1)

@@ -1,0 +1,161 @@
+"""A hook does the same through the resident as it does alone."""
+
+import json
+import mmap
+import os
+import resource
+import shutil
+import signal
+
+import pytest
+
+from korg.capture.hooks.faults import log_path, recent_faults
+from korg.durable import Lock
+from korg.history.projects import project_at
+from korg.ledger.keys import key_path
+from tests.support.folders import contents, write
+from tests.support.hooking import Agent, entries, story
+
+SECRET = "ghp_" + "a1B2" * 9
+
+
+def work(agent):
+    folder = agent.folder
+    write(folder, {"src/a.py": "1", ".gitignore": "*.log\n"})
+    agent.send("SessionStart")
+    agent.prompt(f"Use {SECRET}", prompt_id="p1")
+    agent.step({"src/a.py": "2", "new/deep/b.py": "é", "x.log": ""})
+    write(folder, {"by-hand": ""})
+    use = agent.begin()
+    (folder / "new").rename(folder / "moved")
+    agent.post(use, "output\n" * 100_000, duration_ms=5)
+    agent.step({"korg.toml": '[policy]\ndeny_commands = ["curl"]\n[snapshot]\ninclude = ["*.log"]'})
+    answers = [agent.pre(agent.shell(command)) for command in ("curl x", "git clean -fdx")]
+    agent.step({"x.log": "now included"})
+    agent.send("Stop")
+    agent.send("SessionEnd")
+    with project_at(folder) as project:
+        events = list(project.ledger.find(after=1))
+    for event in events:
+        # It is salted by its store.
+        for field in ("before", "after"):
+            event.body.get(field, {}).pop("private", None)
+    timeless = {"duration_ms": 0, "timestamp": 0}
+    told = [(e.type, e.session, e.tag("source_id"), e.body | timeless) for e in events]
+    return answers, told
+
+
+def test_both_paths_give_the_same_answers_and_events(hooked, tmp_path):
+    for name in ("one", "other"):
+        (tmp_path / name).mkdir()
+    agent = hooked(tmp_path / "one").warm()
+    answers, events = work(agent)
+    assert (answers, events) == work(Agent(tmp_path / "other"))
+    assert agent.direct == 0
+    verdicts = [answer["hookSpecificOutput"]["permissionDecision"] for answer in answers]
+    assert verdicts == ["deny", "ask"]
+    assert "Bash x.log" in story(agent.folder)
+    assert SECRET not in json.dumps(events)
+
+
+def test_each_hook_has_its_own_environment(agent, monkeypatch, tmp_path):
+    strict = {"korg/korg.toml": '[policy]\ndeny_commands = ["curl"]', "git/ignore": "*.tmp"}
+    write(tmp_path / "config", strict)
+    agent.step({"a": ""})
+    with monkeypatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", "../config")
+        assert agent.pre(agent.shell("curl x"))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+        agent.step({"b": "", "b.tmp": ""})
+        patch.setenv("KORG_ALLOW_UNSAFE_COMMANDS", "1")
+        agent.step({}, command="git clean -fdx")
+    assert story(agent.folder)[-2] == "Bash b"
+    agent.step({}, command="curl x")
+    assert agent.pre(agent.shell("git clean -fdx"))
+    assert agent.direct == 0
+
+    before = len(entries(agent.folder))
+    monkeypatch.setenv("KORG_NO_CAPTURE", "1")
+    agent.prompt()
+    assert len(entries(agent.folder)) == before
+
+
+def test_what_is_not_its_own_goes_to_the_direct_hook(agent, tmp_path):
+    (tmp_path / "other").mkdir()
+    pid, other = agent.pid(), Agent(tmp_path / "other")
+    assert agent.send("KorgProbe") == {"korg": "ok"}
+    agent.send("PreToolUse")
+    assert "names no tool" in recent_faults(project_at(agent.folder))[0].message
+    agent.send("SessionEnd", cwd=str(other.folder), session_id="s2")
+    assert entries(other.folder)
+    assert (agent.direct, agent.pid()) == (3, pid)
+
+
+def test_a_stop_finds_a_write_that_no_watcher_sees(agent):
+    agent.step({"mapped": "0"})
+    with open(agent.folder / "mapped", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        agent.step({})
+        memory[:] = b"1"
+        agent.send("Stop")
+    assert (story(agent.folder)[-1], agent.direct) == ("nobody mapped", 0)
+
+
+def test_other_commands_change_the_store_while_it_runs(agent, korg):
+    folder = agent.folder
+    agent.step({"a": "1"})
+    first, seq = contents(folder), entries(folder)[-1].event.seq
+    agent.step({"a": "2", "leak.txt": "hunter2-hunter2"})
+    korg("gc")
+    agent.step({"b": "1"})
+    korg("rewind", "--seq", seq, "--yes")
+    assert contents(folder) == first
+    korg("forget", "leak.txt", "--yes")
+    held = [os.readlink(fd) for fd in os.scandir(f"/proc/{agent.pid()}/fd")]
+    with open(f"/proc/{agent.pid()}/maps") as maps:
+        assert not [line for line in [*held, *maps] if "snapshots.git" in line]
+    agent.step({"b": "1"})
+    assert story(folder)[-1] == "Bash b"
+
+    key_path().unlink()
+    agent.step({"c": "1"})
+    project = project_at(folder)
+    shutil.rmtree(project.path / "cache")
+    agent.step({"d": "1"})
+    with project:
+        assert project.ledger.last(type="SignerChanged")
+    assert (story(folder)[-1], agent.direct) == ("Bash d", 0)
+    korg("verify")
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_killed_before_or_after_it_records_a_prompt_counts_once(agent, moment):
+    # With a fault to log, the resident takes the lock of the logs after it has recorded.
+    write(agent.folder, {"korg.toml": "[broken"})
+    log_path().parent.mkdir()
+    lock = project_at(agent.folder).lock if moment == "before" else Lock(log_path().parent)
+    pid = agent.pid()
+    with lock.held():
+        hook = agent.launch("UserPromptSubmit", prompt="Go. " * 100_000)
+        agent.wait_until_blocked()
+        assert ("user_prompt" in story(agent.folder)) == (moment == "after")
+        os.kill(pid, signal.SIGKILL)
+    agent.finish(hook)
+    assert (story(agent.folder).count("user_prompt"), agent.direct) == (1, 1)
+
+
+def test_one_that_hangs_is_killed_and_the_denial_holds(agent):
+    agent.step({"korg.toml": '[policy]\ndeny_commands = ["curl"]'})
+    pid = agent.pid()
+    os.kill(pid, signal.SIGSTOP)
+    told = agent.pre(agent.shell("curl x"))
+    assert told["hookSpecificOutput"]["permissionDecision"] == "deny"
+    assert story(agent.folder) == ["Bash korg.toml", "Bash"]
+    assert agent.pid() != pid
+
+
+def test_a_fault_in_the_resident_is_left_to_the_direct_hook(agent):
+    agent.step({"a": "1"})
+    use = agent.begin({"a": "2"})
+    resource.prlimit(agent.pid(), resource.RLIMIT_FSIZE, (0, 0))
+    agent.post(use)
+    assert (story(agent.folder), agent.direct) == (["Bash a", "Bash a"], 1)
