@@ -41,8 +41,12 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     folders = {path.parent for path in files}
+    parents = {folder.parent for folder in folders}
+    for parent in parents:
+        make_folder(parent)
     for folder in folders:
-        make_folder(folder)
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, exist_ok=True)
     temps = {path: _temp_for(path) for path in files}
     try:
         for path, temp in temps.items():
@@ -53,7 +57,7 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
             for path in files:
                 os.replace(temps[path], path)
                 del temps[path]
-            list(pool.map(_sync_each, _shares(folders)))
+            list(pool.map(_sync_each, _shares(folders | parents)))
     finally:
         for temp in temps.values():
             temp.unlink(missing_ok=True)

@@ -1,9 +1,10 @@
-"""Events that are chained and signed, and wait to be written together."""
+"""Events that are chained, and wait to be signed and written together."""
 
 from dataclasses import replace
 
 from korg.errors import KorgError
 from korg.ledger import payload
+from korg.ledger.blobs import Blobs
 from korg.ledger.envelope import Links, seal
 from korg.ledger.events import NO_SESSION, Draft, Event
 from korg.ledger.journal import Journal
@@ -11,6 +12,8 @@ from korg.ledger.keys import SigningKey
 from korg.text import well_formed
 
 _MOST_RECENT = 256
+_WORTH_THREADS = 64
+_SIGNERS = 2
 
 
 class Recent:
@@ -36,8 +39,9 @@ class Batch:
     def __init__(self, journal: Journal, key: SigningKey, ledger_id: str, recent: Recent) -> None:
         self.ledger_id, self.recent = ledger_id, recent
         self.events: list[Event] = []
+        self._unsigned: list[tuple[Event, bytes]] = []
         # By hash: the large values of those events.
-        self.blobs: dict[str, bytes] = {}
+        self._blobs: dict[str, bytes] = {}
         self._journal, self._key = journal, key
         # The seq of each session and source id that was looked up or added; None if it is unused.
         self._sources: dict[tuple[str, str], int | None] = {}
@@ -62,7 +66,7 @@ class Batch:
         return self.recent.by_seq[seq]
 
     def add(self, draft: Draft) -> Event:
-        """Redact, chain and sign `draft`. A repeated source id gives the event that has it."""
+        """Redact and chain `draft`. A repeated source id gives the event that has it."""
         if (session := well_formed(draft.session) or NO_SESSION) != draft.session:
             draft = replace(draft, session=session)
         if draft.source_id and (known := self.seq_of(session, draft.source_id)):
@@ -70,13 +74,34 @@ class Batch:
         in_session = self.recent.last_in.get(session) or self._journal.last(session=session)
         links = Links(self.ledger_id, self.recent.tip, in_session, self._parent(draft))
         body, blobs = payload.pack(draft.fields)
-        event = seal(draft, body, links, self._key)
+        event, preimage = seal(draft, body, links, self._key.public)
+        self._unsigned.append((event, preimage))
         self.events.append(event)
-        self.blobs |= blobs
+        self._blobs |= blobs
         self.recent.add(event, session)
         if draft.source_id:
             self._sources[session, well_formed(draft.source_id)] = event.seq
         return event
+
+    def finish(self, blobs: Blobs) -> None:
+        """Sign the events, and store their blobs durably."""
+        if len(self._unsigned) < _WORTH_THREADS:
+            self._sign(self._unsigned)
+            if self._blobs:
+                blobs.put_all(self._blobs)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        # Signing needs no interpreter lock, so it goes on while the disk works.
+        with ThreadPoolExecutor(_SIGNERS) as pool:
+            shares = (self._unsigned[start::_SIGNERS] for start in range(_SIGNERS))
+            signing = pool.map(self._sign, shares)
+            blobs.put_all(self._blobs)
+            list(signing)
+
+    def _sign(self, unsigned: list[tuple[Event, bytes]]) -> None:
+        for event, preimage in unsigned:
+            event.envelope["event_sig"] = self._key.sign(preimage)
 
     def _parent(self, draft: Draft) -> Event | None:
         parent = None if draft.parent is None else self.event(draft.parent)

@@ -1,21 +1,20 @@
-"""The signed envelope around an event's fields."""
+"""The envelope around an event's fields."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from korg.ledger import clock
-from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash
+from korg.ledger.canonical import ZERO_HASH, Json, entry_hash
 from korg.ledger.events import STEP_STARTED, TOOL_CALL, Draft, Event
-from korg.ledger.keys import SigningKey
 from korg.ledger.redaction import redact_text
+from korg.ledger.values import written
 from korg.text import well_formed
 
 _NIL = str(UUID(int=0))
 _NODE_ID = 1
 
 
-@dataclass(frozen=True)
-class Links:
+class Links(NamedTuple):
     """What a new event is tied to."""
 
     ledger_id: str
@@ -24,7 +23,8 @@ class Links:
     parent: Event | None
 
 
-def seal(draft: Draft, body: Json, links: Links, key: SigningKey) -> Event:
+def seal(draft: Draft, body: Json, links: Links, signer: str) -> tuple[Event, bytes]:
+    """The event, which still lacks its `event_sig`, and the bytes to sign for that."""
     now = clock.now()
     previous, in_session = links.previous, links.previous_in_session
     timestamp = draft.timestamp or clock.rfc3339(now)
@@ -33,12 +33,13 @@ def seal(draft: Draft, body: Json, links: Links, key: SigningKey) -> Event:
         "seq_id": previous.seq + 1 if previous else 1,
         "metadata": _metadata(draft, body, links, _tick(previous).next(now)),
         "event": body | {"event_type": draft.type, "timestamp": timestamp},
-        "signer": key.public,
+        "signer": signer,
         "prev_hash": previous.hash if previous else ZERO_HASH,
         "session_prev_hash": in_session.hash if in_session else ZERO_HASH,
     }
-    signed = canonical(envelope)
-    return Event(envelope | {"entry_hash": entry_hash(signed), "event_sig": key.sign(signed)})
+    preimage = written(envelope)
+    envelope["entry_hash"] = entry_hash(preimage)
+    return Event(envelope), preimage
 
 
 def _tick(event: Event | None) -> clock.Tick:
@@ -51,8 +52,14 @@ def _tick(event: Event | None) -> clock.Tick:
 def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
     event_id, parent = str(uuid4()), links.parent
     # Events are looked up by their session and source id, so those two are kept exactly.
-    tags = {name: redact_text(value) for name, value in draft.tags.items()}
-    tags |= {"session": draft.session, "source_id": draft.source_id or ""}
+    tags = {
+        well_formed(name): well_formed(redact_text(value))
+        for name, value in draft.tags.items()
+        if value and name != "source_id"
+    }
+    tags["session"] = draft.session
+    if draft.source_id:
+        tags["source_id"] = well_formed(draft.source_id)
     return {
         "event_id": event_id,
         "correlation_id": _NIL,
@@ -60,13 +67,13 @@ def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
         "causation_id": parent.metadata["event_id"] if parent else None,
         "root_event_id": parent.metadata["root_event_id"] if parent else event_id,
         "actor_id": well_formed(draft.recorded_by),
-        "emitted_at": tick._asdict() | {"actor_id": _NODE_ID},
+        "emitted_at": {"physical": tick.physical, "logical": tick.logical, "actor_id": _NODE_ID},
         "branch_id": draft.branch or links.ledger_id,
         "span_id": None,
         "speculative": draft.speculative,
         "retry_count": body.get("retry_count", 0),
         "tier": _tier(draft.type),
-        "tags": {well_formed(name): well_formed(value) for name, value in tags.items() if value},
+        "tags": tags,
         "triggered_by": draft.parent,
     }
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -39,9 +40,10 @@ class Head:
         message = _message(self.ledger_id, self.seq, self.entry_hash)
         return signature_holds(signer, self.sig, message)
 
-    @property
+    @cached_property
     def record(self) -> bytes:
-        return canonical(vars(self)).ljust(_RECORD_BYTES - 1) + b"\n"
+        fields = {"ledger_id": self.ledger_id, "seq": self.seq, "entry_hash": self.entry_hash}
+        return canonical(fields | {"sig": self.sig}).ljust(_RECORD_BYTES - 1) + b"\n"
 
     def write(self, path: Path) -> None:
         """Replace the head in place, without a sync.

@@ -12,7 +12,9 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS events (
     seq INTEGER PRIMARY KEY, offset INTEGER, length INTEGER, hash TEXT, source_id TEXT,
     started INTEGER, session TEXT, tool TEXT, type TEXT, snapshot_of TEXT, branch TEXT, agent TEXT);
-CREATE INDEX IF NOT EXISTS by_source_id ON events (source_id, session)
+-- Source ids are random. With the session first, appends touch few pages however long the ledger.
+DROP INDEX IF EXISTS by_source_id;
+CREATE INDEX IF NOT EXISTS by_source ON events (session, source_id)
     WHERE source_id IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_started ON events (started) WHERE started IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_session ON events (session);
@@ -22,6 +24,14 @@ CREATE INDEX IF NOT EXISTS by_snapshot_of ON events (snapshot_of) WHERE snapshot
 CREATE TABLE IF NOT EXISTS open_steps (seq INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS progress (
     only INTEGER PRIMARY KEY, inode TEXT, size INTEGER, changed INTEGER, end INTEGER, damage TEXT);
+"""
+
+# Every session's name, in one seek each.
+_SESSIONS = """
+WITH RECURSIVE names(name) AS (
+    SELECT min(session) FROM events UNION ALL
+    SELECT (SELECT min(session) FROM events WHERE session > name) FROM names WHERE name NOTNULL)
+SELECT name FROM names
 """
 
 # What events can be looked up by, the most selective first. `snapshot_of` is the branch of an
@@ -127,8 +137,11 @@ class Index:
         # A unary plus keeps SQLite from choosing the index of a less selective key.
         indexed = ("source_id", "session") if "source_id" in keys else keys[:1]
         tests = "".join(f" AND {'+' * (key not in indexed)}{key} = ?" for key in keys)
+        if "source_id" in keys and "session" not in keys:
+            tests += f" AND session IN ({_SESSIONS})"
+        table = "events INDEXED BY by_source" if "source_id" in keys else "events"
         rows = self._db.execute(
-            f"SELECT seq, offset, length, hash FROM events WHERE seq BETWEEN ? AND ?{tests}"
+            f"SELECT seq, offset, length, hash FROM {table} WHERE seq BETWEEN ? AND ?{tests}"
             f" ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT ?",
             (first, last, *(where[key] for key in keys), limit),
         )
@@ -136,7 +149,7 @@ class Index:
 
     def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
         marks = ", ".join("?" * len(source_ids))
-        query = "SELECT source_id, seq FROM events INDEXED BY by_source_id"
+        query = "SELECT source_id, seq FROM events INDEXED BY by_source"
         where = f"source_id IN ({marks}) AND source_id IS NOT NULL AND session = ?"
         return dict(self._db.execute(f"{query} WHERE {where}", (*source_ids, session)))
 

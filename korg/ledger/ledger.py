@@ -77,7 +77,7 @@ class Ledger(Journal):
 
     @contextmanager
     def batch(self) -> Iterator[Batch]:
-        """Append many events with one sync and one head. They are on disk when the block ends.
+        """Append many events with one sync and one head. The block's end signs and writes them.
 
         If it raises, none is recorded. A crash can leave the first few. Other writers wait, and
         inside the block nothing may be appended but through the batch.
@@ -137,8 +137,7 @@ class Ledger(Journal):
         return self._commit(batch)
 
     def _commit(self, batch: Batch) -> _Ready:
-        if batch.blobs:
-            self.blobs.put_all(batch.blobs)
+        batch.finish(self.blobs)
         progress, tip = self.write(*batch.events), batch.events[-1]
         head = Head.sign(self._key, batch.ledger_id, tip.seq, tip.hash)
         try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from korg.ledger import values
 from korg.ledger.blobs import INLINE_BYTES, Blobs
-from korg.ledger.canonical import Json, canonical
+from korg.ledger.canonical import Json
 from korg.ledger.redaction import may_hold_secret, redact
 
 INLINE_CHANGES = 20
@@ -17,15 +17,15 @@ _INLINE_OBJECT_BYTES = 32 * 1024
 def pack(fields: Json) -> tuple[Json, dict[str, bytes]]:
     """The stored form of `fields`, and by hash the blobs that must be stored before it."""
     redacted: set[str] = set()
-    stowed, packed, suspect = _Stowed(), {}, may_hold_secret(fields)
-    for name, value in fields.items():
-        if name == "changes":
-            # Paths and ids are matched against snapshots, so they are kept exactly.
-            changes = values.encode(value)
-            packed[name] = changes if len(value) <= INLINE_CHANGES else stowed.whole(changes, name)
-        else:
-            clean = redact(value, name, redacted) if suspect else value
-            packed[name] = stowed.field(values.encode(clean), name)
+    if may_hold_secret(fields):
+        # Paths and ids are matched against snapshots, so they are kept exactly.
+        fields = {
+            name: value if name == "changes" else redact(value, name, redacted)
+            for name, value in fields.items()
+        }
+    packed, stowed = {name: values.encode(value) for name, value in fields.items()}, _Stowed()
+    if len(values.written(packed)) > INLINE_BYTES:
+        packed = {name: stowed.field(value, name) for name, value in packed.items()}
     if redacted:
         packed["redacted"] = stowed.whole(values.encode(sorted(redacted)), "redacted")
     packed["payload_refs"] = stowed.refs
@@ -46,21 +46,23 @@ class _Stowed:
 
     def field(self, value: Any, name: str) -> Any:
         """An object such as `args` stays inline, so that its small members can be read at once."""
+        if name == "changes":
+            return value if len(value) <= INLINE_CHANGES else self.whole(value, name)
         if not isinstance(value, dict):
             return self._parts(value, name)
-        if len(canonical(value)) <= INLINE_BYTES:
+        if len(values.written(value)) <= INLINE_BYTES:
             return value
         members = {
             key: item if key in _PATH_KEYS else self._parts(item, f"{name}.{key}")
             for key, item in value.items()
         }
-        inline = len(canonical(members)) <= _INLINE_OBJECT_BYTES
+        inline = len(values.written(members)) <= _INLINE_OBJECT_BYTES
         return members if inline else self.whole(members, name)
 
     def whole(self, value: Any, label: str) -> Any:
         """`value` itself if it is small, else a reference."""
         is_text = isinstance(value, str)
-        data = value.encode() if is_text else canonical(value)
+        data = value.encode() if is_text else values.written(value)
         if len(data) <= INLINE_BYTES:
             return value
         sha256 = hashlib.sha256(data).hexdigest()

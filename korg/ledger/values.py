@@ -8,8 +8,10 @@ ambiguous. docs/ledger-format.md has the table.
 import re
 from typing import Any
 
+import orjson
+
 from korg.errors import KorgError
-from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.canonical import MAX_SAFE_INTEGER, SORTED_AND_SAFE, canonical, needs_no_escapes
 
 MAX_DEPTH = 60
 
@@ -45,6 +47,15 @@ def encode(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [encode(item, depth + 1) for item in value]
     raise TypeError(f"{type(value).__name__} is not a JSON value")
+
+
+def written(value: Any) -> bytes:
+    """The canonical form of what `encode` gave. As that holds no float, none is looked for."""
+    try:
+        compact = orjson.dumps(value, option=SORTED_AND_SAFE)
+    except orjson.JSONEncodeError:
+        return canonical(value)
+    return compact if needs_no_escapes(compact) else canonical(value)
 
 
 def decode(value: Any) -> Any:

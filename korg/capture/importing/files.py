@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
+import msgspec
+
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.reading import MAX_JSON_BYTES, open_contents
@@ -83,7 +85,15 @@ def document(lines: Iterable[Line]) -> Iterator[tuple[Path, Iterator[Line]]]:
 
 def _row(text: bytes) -> Json | None:
     try:
-        row = json.loads(text.decode(errors="surrogateescape"))
+        row = _parse(text)
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None
+
+
+def _parse(text: bytes) -> object:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError):
+        # Clients also write NaN, half an emoji, and bytes that are not UTF-8.
+        return json.loads(text.decode(errors="surrogateescape"))

@@ -14,7 +14,7 @@ from korg.capture.importing.files import Line, Unreadable, document, lines_of, o
 from korg.capture.importing.formats import TRANSCRIPTS, sniff
 from korg.capture.importing.formats.gemini import GeminiChat, main_chats
 from korg.capture.importing.formats.journal import OldJournal, chain_of
-from korg.capture.importing.parser import Mark, Memory, Parser
+from korg.capture.importing.parser import Item, Mark, Memory, Parser
 from korg.capture.importing.records import Unknown
 from korg.capture.importing.sink import Sink
 from korg.history.projects import Project
@@ -131,12 +131,13 @@ class Importer:
                 # The rest of this line may be arriving, and must not be read as the next.
                 torn = 1
                 break
+            items: Iterable[Item]
             items = [Unknown("not a JSON object")] if row is None else parser.feed(row, offset)
             if row and parser.recognises(row):
                 self._refuse_repeat(parser)
-            sink.take(
-                item for item in items if offset >= counted_to or not isinstance(item, Unknown)
-            )
+            if offset < counted_to:
+                items = (item for item in items if not isinstance(item, Unknown))
+            sink.take(items, len(data))
             self.progress(name, offset)
         sink.take(parser.finish(final=final))
         sink.flush()

@@ -19,7 +19,8 @@ from korg.text import one_line
 DOOR = "korg:import"
 
 # Hooks wait while a batch is written.
-_BATCH = 256
+_BATCH = 1024
+_BATCH_BYTES = 2 * 2**20
 _NAME_LENGTH = 200
 _KINDS_OF_UNKNOWN = 100
 _SPECIAL_TOOLS = (PROMPT, INFERENCE, SESSION_COMPLETE)
@@ -34,21 +35,24 @@ class Sink:
         self.mark: Mark | None = None
         self._ledger, self._counts, self._form, self._final = ledger, counts, form, final
         self._items: list[Record | Mark] = []
+        self._bytes = 0
         # By session and agent: the seq of its latest inference, and of the latest prompt to it.
         self._inferences: dict[tuple[str, str], int] = {}
         self._prompts: dict[tuple[str, str], int] = {}
 
-    def take(self, items: Iterable[Item]) -> None:
+    def take(self, items: Iterable[Item], size: int = 0) -> None:
+        """`size` is that of the source which they were read from."""
+        self._bytes += size
         for item in items:
             if isinstance(item, Unknown):
                 self._unknown(item.type)
                 continue
             self._items.append(item)
-            if len(self._items) >= _BATCH:
+            if len(self._items) >= _BATCH or self._bytes >= _BATCH_BYTES:
                 self.flush()
 
     def flush(self) -> None:
-        items, self._items = self._items, []
+        items, self._items, self._bytes = self._items, [], 0
         if not items:
             return
         source_ids: dict[str, list[str]] = defaultdict(list)
