@@ -57,12 +57,15 @@ def command(
     ] = None,
     against: Against = None,
     tsa_root: TsaRoots = None,
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Also read and hash every blob and snapshot.")
+    ] = False,
     web: Annotated[bool, typer.Option("--web", help="Open the verifier in a browser.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the project's ledger, or any journal, receipt or certificate."""
     if web:
-        if file or key or pubkey or pin_event_pubkey or anchors or tip or against or tsa_root:
+        if any((file, key, pubkey, pin_event_pubkey, anchors, tip, against, tsa_root, deep)):
             raise KorgError(
                 "--web checks nothing by itself.", "Give it alone, and drop the file on the page."
             )
@@ -71,6 +74,11 @@ def command(
     if file is None and against is not None:
         raise KorgError(
             "--against needs a certificate.", "Make one with `korg seal mint --against BASE..HEAD`."
+        )
+    if file is not None and deep:
+        raise KorgError(
+            "--deep checks a project's store, and a file on its own has none.",
+            "Drop the file's name and run it in the project, or name that with --repo.",
         )
     if file is None and key:
         raise KorgError("A project's ledger has no HMAC key.", "Drop --key, or name a file.")
@@ -84,7 +92,12 @@ def command(
         tip=hex_option("--tip", tip),
     )
     if file is None:
-        verdict = verify_project(find_project(GLOBAL.repo), options)
+        project = find_project(GLOBAL.repo)
+        verdict = verify_project(project, options)
+        if deep:
+            from korg.history.inspection import inspect_store
+
+            inspect_store(project, verdict)
     else:
         verdict = verify_file(Path("/dev/stdin") if str(file) == "-" else file, options)
     conclude(verdict, file, against, as_json)

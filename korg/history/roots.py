@@ -48,7 +48,7 @@ class Roots:
         tip = self._ledger.last()
         self.reach.refresh()
         for event in self._ledger.find(after=self.read_through, through=tip.seq if tip else 0):
-            self.blobs.update(found for found in _hex_in(event) if len(found) == 64)
+            self.blobs.update(found for found in hex_in(event) if len(found) == 64)
             if event.seq not in self._given_up and event.type != FORGOTTEN:
                 self.add(event)
             self.read_through = event.seq
@@ -58,11 +58,10 @@ class Roots:
 
     def add(self, event: Event) -> None:
         # Where a snapshot is known to be one, its absence is damage.
-        for name in ("before", "after", "target", "pins", "kept"):
-            if isinstance(value := event.body.get(name), dict) and value.keys() == set(_PARTS):
-                for part in _PARTS:
-                    self.reach.add_tree(value[part], f"{part}/".encode())
-        named = _hex_in(event)
+        for parts in snapshots_in(event).values():
+            for part, tree in parts.items():
+                self.reach.add_tree(tree, f"{part}/".encode())
+        named = hex_in(event)
         for reference in event.body.get("payload_refs", []):
             named += self._hex_in_blob(reference["sha256"])
         for found in named:
@@ -99,11 +98,24 @@ class Roots:
             return []
         self._searched.add(sha256)
         try:
-            return [found.decode() for found in _HEX.findall(self._ledger.blobs.get(sha256))]
+            return hex_in_bytes(self._ledger.blobs.get(sha256))
         except MissingBlob as error:
             self._lost_blobs[sha256] = error.message
             return []
 
 
-def _hex_in(event: Event) -> list[str]:
-    return [found.decode() for found in _HEX.findall(json.dumps(event.body).encode())]
+def snapshots_in(event: Event) -> dict[str, dict[str, str]]:
+    """The tree of each part, by the field that holds the snapshot."""
+    return {
+        name: {part: value[part] for part in _PARTS}
+        for name in ("before", "after", "target", "pins", "kept")
+        if isinstance(value := event.body.get(name), dict) and value.keys() == set(_PARTS)
+    }
+
+
+def hex_in(event: Event) -> list[str]:
+    return hex_in_bytes(json.dumps(event.body).encode())
+
+
+def hex_in_bytes(data: bytes) -> list[str]:
+    return [found.decode() for found in _HEX.findall(data)]

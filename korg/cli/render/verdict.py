@@ -1,5 +1,6 @@
 """A verdict, for people."""
 
+from rich.filesize import decimal
 from rich.text import Text
 
 from korg.cli.output import out
@@ -7,8 +8,9 @@ from korg.cli.render.against import show_against
 from korg.cli.render.anchors import show_anchors
 from korg.cli.render.certificate import show_certificate
 from korg.cli.render.facts import show_fact
+from korg.ledger.canonical import Json
 from korg.ledger.verify import Signer, Verdict
-from korg.text import one_line
+from korg.text import count, one_line
 
 ERRORS_SHOWN = 8
 
@@ -38,6 +40,8 @@ def show_verdict(verdict: Verdict) -> None:
         _show_signer(signer, verdict.valid)
     if verdict.valid:
         _show_end(verdict)
+    if verdict.store:
+        _show_store(verdict.store)
     show_anchors(verdict)
     # The notes are the verifier's, so they must not stand among the signer's reports.
     for note in verdict.notes:
@@ -56,6 +60,20 @@ def _show_signer(signer: Signer, valid: bool) -> None:
         show_fact("signer", f"{signer.pubkey} {did} ({signer.confirmed_by})")
     else:
         show_fact("signer", f"{signer.pubkey} {did}", " (unconfirmed: nobody pinned this key)")
+
+
+def _show_store(store: Json) -> None:
+    objects = f"{count(store['objects'], 'object')} of {count(store['snapshots'], 'snapshot')}"
+    whole = f"{objects} and {count(store['blobs'], 'blob')} match their hashes"
+    lost = f"; {store['lost']:,} missing or damaged" if store["lost"] else ""
+    show_fact("store", f"{whole} ({decimal(store['bytes'])})", lost)
+    if dropped := store["dropped_snapshots"]:
+        show_fact("gone", f"{count(dropped, 'snapshot')} dropped by `korg gc`, which is no damage")
+    if forgotten := store["forgotten"]:
+        erased = count(forgotten, "file version or blob", "file versions or blobs")
+        show_fact("gone", f"{erased} erased by `korg forget`, which is no damage")
+    for remedy in store["mend"]:
+        show_fact("mend", one_line(remedy))
 
 
 def _show_end(verdict: Verdict) -> None:

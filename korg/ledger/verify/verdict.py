@@ -20,6 +20,7 @@ Check = Literal[
     "excerpt",
     "attestation",
     "against",
+    "store",
 ]
 
 
@@ -49,6 +50,8 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
     # What each anchor was found to prove.
     anchors: list[Json] = field(default_factory=list)
+    # What was found of the blobs and snapshots of a project, if they were read.
+    store: Json | None = None
     # The rest is about certificates. `envelope` is one without its events, as it was read.
     envelope: Json | None = None
     claim: str | None = None
@@ -87,6 +90,7 @@ class Verdict:
             "errors": self.errors,
             "notes": self.notes,
             "anchors": self.anchors,
+            "store": self.store,
             "claim": self.claim,
             "excerpt": self.excerpt,
             "attestation": self.attestation,
