@@ -5,6 +5,7 @@ It reads the caller's own descriptor. It ends at its next write once nobody read
 also keeps it from running far ahead.
 """
 
+import fcntl
 import os
 import pickle
 import subprocess
@@ -45,10 +46,12 @@ def scanning(fd: int, size: int, rules: Rules) -> Iterator[Iterator[Stretch]]:
     """The stretches within the first `size` bytes, in order. No child outlives the block."""
     offsets = range(0, size, CHUNK_BYTES)
     processes = max(min(cores(), MAX_PROCESSES, size // SHARE_BYTES), 1)
-    own, *others = (
-        Share(fd, size, offsets[turn::processes], CHUNK_BYTES, rules) for turn in range(processes)
-    )
     with ExitStack() as stack:
+        # In a program whose stdin is closed, `fd` may be a number that a child needs for a pipe.
+        stack.callback(os.close, fd := fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3))
+        own, *others = (
+            Share(fd, size, offsets[n::processes], CHUNK_BYTES, rules) for n in range(processes)
+        )
         scans = [own.scan(), *(stack.enter_context(_child(share)) for share in others)]
         yield _numbered(next(scan) for _, scan in zip(offsets, cycle(scans)))
 

@@ -6,7 +6,7 @@ from random import Random
 
 from korg.ledger.events import Event
 from korg.ledger.keys import SigningKey
-from korg.ledger.reading import MAX_DEPTH
+from korg.ledger.parsing import MAX_DEPTH
 from korg.ledger.verify.envelopes import summarize
 from tests.ledger.verify.chains import KEY, OTHER_KEY, ZERO, anchor, chain, dumps, finish, lines
 
