@@ -71,12 +71,12 @@ class _Server:
     def _has_caller(self, seconds: float) -> bool:
         """Meanwhile it keeps the watcher's queue from overflowing."""
         folder = self._kept.folder
-        sources = [self._listener, folder] if folder else [self._listener]
-        ready = select.select(sources, [], [], seconds)[0]
-        if folder and ready == [folder]:
+        callers, changes = [self._listener.fileno()], [folder.fileno()] if folder else []
+        ready = select.select(callers + changes, [], [], seconds)[0]
+        if folder and ready == changes:
             folder.drain()
-            ready = select.select([self._listener], [], [], _SECONDS_BETWEEN_DRAINS)[0]
-        return self._listener in ready
+            ready = select.select(callers, [], [], _SECONDS_BETWEEN_DRAINS)[0]
+        return callers[0] in ready
 
     def _take(self, connection: socket.socket) -> None:
         """A client that gets no reply runs the direct hook."""

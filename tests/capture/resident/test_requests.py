@@ -36,10 +36,11 @@ def work(agent):
     agent.send("SessionEnd")
     with project_at(folder) as project:
         events = list(project.ledger.find(after=1))
-    for event in events:
-        # It is salted by its store.
-        for field in ("before", "after"):
-            event.body.get(field, {}).pop("private", None)
+    # Private parts are salted by their store, so they are compared by their order of appearance.
+    numbers = {}
+    for snapshot in filter(None, (e.body.get(key) for e in events for key in ("before", "after"))):
+        snapshot["private"] = numbers.setdefault(snapshot["private"], len(numbers))
+    assert len(numbers) == 3
     timeless = {"duration_ms": 0, "timestamp": 0}
     told = [(e.type, e.session, e.tag("source_id"), e.body | timeless) for e in events]
     return answers, told
@@ -54,7 +55,7 @@ def test_both_paths_give_the_same_answers_and_events(hooked, tmp_path):
     assert agent.direct == 0
     verdicts = [answer["hookSpecificOutput"]["permissionDecision"] for answer in answers]
     assert verdicts == ["deny", "ask"]
-    assert "Bash x.log" in story(agent.folder)
+    assert "nobody by-hand" in story(agent.folder)
     assert SECRET not in json.dumps(events)
 
 
