@@ -11,7 +11,7 @@ import korg
 from korg.cli.output import show_error
 from korg.history.enrolment import enrol
 from korg.history.projects import open_project
-from tests.faults.scenes import AGENT, files_to_store, stored_files
+from tests.faults.scenes import AGENT, files_to_store, stored_files, unreadable_in
 from tests.faults.victims import command
 from tests.support import transcripts
 from tests.support.folders import contents, write
@@ -48,9 +48,10 @@ class Operation:
     def assert_untouched(self):
         assert contents(self.folder) == self.scene.files
 
-    def assert_stored(self, seq):
-        snapshot = self.scene.events()[seq]["after"]
-        assert stored_files(self.folder, snapshot) == files_to_store(self.folder)
+    def assert_stored(self, seq, but=()):
+        files = files_to_store(self.folder)
+        wanted = {path: data for path, data in files.items() if not path.startswith(but)}
+        assert stored_files(self.folder, self.scene.events()[seq]["after"]) == wanted
 
 
 class ThroughApi(Operation):
@@ -89,8 +90,9 @@ class Snapshot(ThroughApi):
     def check(self, acknowledged, dice):
         self.assert_untouched()
         for seq in acknowledged:
-            if "MiB free" not in self.scene.events()[seq].get("no_snapshot", ""):
-                self.assert_stored(seq)
+            body = self.scene.events()[seq]
+            if "MiB free" not in body.get("no_snapshot", ""):
+                self.assert_stored(seq, but=unreadable_in(self.folder, body["after"]))
 
 
 class FirstUse(Snapshot):
@@ -136,6 +138,15 @@ class Restore(Operation):
                 assert now.get(path) in ends, path
         events = scene.events()
         intents = [seq for seq, body in events.items() if body["event_type"] == "RestoreStarted"]
+        if intents:
+            before = events[intents[0]]["before"]
+            stored = stored_files(self.folder, before)
+            for path, entry in scene.files.items():
+                if entry[0] == "file" and now.get(path) != entry:
+                    assert stored[path] == entry[-1], path
+            # What korg could not read it leaves alone, so the folder is at neither end.
+            if unreadable_in(self.folder, before):
+                return
         for answer in acknowledged:
             assert now == self.target
             assert events[answer["seq"]]["started"] == intents[0]

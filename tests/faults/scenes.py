@@ -8,7 +8,9 @@ from pathlib import Path
 
 import korg
 from korg.history.projects import find_project
+from korg.workspace.meta import read_meta
 from korg.workspace.objects import FOLDER
+from korg.workspace.snapshot import Snapshot
 from tests.faults.victims import succeeds
 from tests.support.folders import commit, contents, git, write
 
@@ -112,6 +114,13 @@ def stored_files(folder, snapshot):
         tree = snapshot["tree"]
         entries = (pair for pair in project.store.walk(tree) if pair[1].mode != FOLDER)
         return {path: project.store.read_blob(entry.oid) for path, entry in entries}
+
+
+def unreadable_in(folder, snapshot):
+    """The files and folders that a snapshot says it could not read."""
+    with find_project(folder) as project:
+        skipped = read_meta(project.store, Snapshot(**snapshot)).skipped
+    return tuple(path for path, reason in skipped.items() if reason == "unreadable")
 
 
 def files_to_store(folder):

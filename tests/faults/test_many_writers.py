@@ -2,24 +2,32 @@
 
 import json
 import os
+import shlex
+import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import pairwise
 
+import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 import korg
+from korg.capture.resident import resident_pid
+from korg.capture.resident.starting import start
+from korg.capture.setup.clients import client_named
+from korg.capture.setup.entries import hook_command
 from korg.history.enrolment import enrol
-from korg.history.projects import open_project
+from korg.history.projects import open_project, project_at
 from tests.faults.scale import scaled
 from tests.faults.scenes import AGENT, check_store
 from tests.faults.victims import Victim
 from tests.support.folders import write
 from tests.support.forks import run_forked
 from tests.support.projects import recorded
+from tests.support.residents import stop_residents, until
 from tests.support.serving import serving, tool_call
 
 EACH = 4
@@ -39,17 +47,29 @@ def through_api(folder, writer, acknowledge):
     return 0
 
 
-def through_hooks(folder, writer):
+def through_hooks(folder, writer, hook):
     """A hook does not say which seq its event got."""
     for mark in marks("hook", writer):
         call = {"tool_name": "Bash", "tool_input": {"command": "make", "mark": mark}}
         call |= {"tool_use_id": mark, "session_id": f"s{writer}", "cwd": str(folder)}
         for event in ("PreToolUse", "PostToolUse"):
             payload = json.dumps(call | {"hook_event_name": event, "tool_response": ""})
-            done = run_forked(["hook", "claude"], folder, payload)
+            done = hook(folder, payload)
             assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
             write(folder, {f"hook-{writer}": mark})
     return [(mark, None) for mark in marks("hook", writer)]
+
+
+def direct_hook(folder, payload):
+    return run_forked(["hook", "claude"], folder, payload)
+
+
+def resident_hook(folder, payload):
+    command = shlex.split(hook_command(client_named("claude"), everywhere=False))
+    env = os.environ | {"KORG_RESIDENT": "1"}
+    return subprocess.run(
+        command, cwd=folder, env=env, input=payload, capture_output=True, text=True
+    )
 
 
 def through_http(served, writer):
@@ -72,10 +92,26 @@ def mcp_client(folder):
     return Client(server, read_timeout_seconds=200)
 
 
-def test_all_doors_share_one_gapless_chain(scene, tally):
-    folder = scene.folder
-    with open_project(folder) as project:
+@pytest.fixture
+def resident(scene, monkeypatch):
+    """The project is set up for hooks. On Linux this gives the pid of its resident recorder."""
+    with open_project(scene.folder) as project:
         enrol(project, "claude")
+    if sys.platform != "linux":
+        yield None
+        return
+    with monkeypatch.context() as patch:
+        patch.delenv("KORG_RESIDENT")
+        patch.chdir(scene.folder)
+        start(project)
+    try:
+        yield until(lambda: resident_pid(project))
+    finally:
+        stop_residents()
+
+
+def test_all_doors_share_one_gapless_chain(scene, resident, tally):
+    folder = scene.folder
     programs = [
         Victim(lambda acknowledge, writer=writer: through_api(folder, writer, acknowledge))
         for writer in range(EACH)
@@ -90,7 +126,8 @@ def test_all_doors_share_one_gapless_chain(scene, tally):
         ]
         pool, jobs = stack.enter_context(ThreadPoolExecutor(4 * EACH)), []
         for writer, program in enumerate(programs):
-            jobs.append(pool.submit(through_hooks, folder, writer))
+            hook = resident_hook if resident and writer % 2 else direct_hook
+            jobs.append(pool.submit(through_hooks, folder, writer, hook))
             jobs.append(pool.submit(through_mcp, portal, clients[writer % len(clients)], writer))
             jobs.append(pool.submit(through_http, served, writer))
             jobs.append(pool.submit(lambda p=program: p.start().outcome().acknowledged))
@@ -109,4 +146,5 @@ def test_all_doors_share_one_gapless_chain(scene, tally):
     turns = sum(one != other for one, other in pairwise(writers))
     assert turns >= 4 * EACH, "the writers ran one after another"
     check_store(folder)
+    assert resident_pid(project_at(folder)) == resident
     tally(f"{len(chain)} events; the writer changed {turns} times")

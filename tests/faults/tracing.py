@@ -16,18 +16,22 @@ _WRITES = (
     *("mkdir", "mkdirat", "rename", "renameat", "renameat2", "link", "linkat", "symlink"),
     *("symlinkat", "unlink", "unlinkat", "rmdir", "chmod", "fchmod", "fchmodat", "utimensat"),
 )
-_OPEN = "openat"
+_READS = ("openat", "read", "pread64", "getdents64")
 _FREEING = ("unlink", "unlinkat", "rmdir")
 _PR_SET_PTRACER = 0x59616D61
 
 
 @dataclass(frozen=True)
-class Write:
-    """One call that changes the disk. `earlier` counts the calls before it, by name."""
+class Call:
+    """One system call. `earlier` counts the calls before it, by name."""
 
     name: str
     earlier: Counter
     line: str
+
+    @property
+    def writes(self):
+        return self.name in _WRITES or bool(re.search("O_WRONLY|O_RDWR|O_CREAT", self.line))
 
     def failing(self, error):
         return [f"{self.name}:error={error}:when={self.earlier[self.name] + 1}"]
@@ -42,7 +46,7 @@ class Write:
 def traced(work, log, faults=()):
     """The outcome of `work`, and its calls as strace wrote them."""
     victim = Victim(work, _let_parent_trace)
-    calls = ",".join(f"?{name}" for name in (*_WRITES, _OPEN))
+    calls = ",".join(f"?{name}" for name in (*_WRITES, *_READS))
     options = [f"--trace={calls}", *(f"--inject={fault}" for fault in faults), "-y", "-s0"]
     command = ["strace", *options, "-o", log, "-p", str(victim.pid)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
@@ -54,16 +58,15 @@ def traced(work, log, faults=()):
     return outcome, log.read_text().splitlines()
 
 
-def writes_in(lines, place):
-    """The calls that changed something below `place`."""
-    counts, writes = Counter(), []
+def calls_in(lines, place):
+    """The calls that succeeded on something below `place`."""
+    counts, calls = Counter(), []
     for line in lines:
         name = line.partition("(")[0]
-        changes = name in _WRITES or re.search("O_WRONLY|O_RDWR|O_CREAT", line)
-        if changes and f"{place}/" in line and " = -1 " not in line:
-            writes.append(Write(name, counts.copy(), line))
+        if f"{place}/" in line and " = -1 " not in line:
+            calls.append(Call(name, counts.copy(), line))
         counts[name] += 1
-    return writes
+    return calls
 
 
 def _let_parent_trace():

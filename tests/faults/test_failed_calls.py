@@ -1,0 +1,51 @@
+"""Each system call that changes the disk fails in turn, and so do some that read it."""
+
+import shutil
+
+import pytest
+
+from tests.faults.scale import scaled
+from tests.faults.tracing import calls_in, traced
+
+pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+
+
+@pytest.fixture
+def fail(operation, scene, dice, tally, tmp_path):
+    def each(fault, among, most):
+        log = tmp_path / "calls"
+        scene.reset()
+        calls = calls_in(traced(operation.run, log)[1], scene.place)
+        calls = list(filter(among, calls))
+        chosen = dice.sample(calls, min(most or len(calls), len(calls)))
+        hits = errors = 0
+        for call in chosen:
+            scene.reset()
+            outcome, lines = traced(operation.run, log, fault(call))
+            injected = [line for line in lines if "(INJECTED)" in line]
+            with outcome.explaining(injected[:1]):
+                outcome.assert_clear()
+                operation.judge(outcome, dice)
+            hits += bool(injected)
+            errors += outcome.code != 0
+        # Runs differ a little, as ids and times do, so one may end before its fault is due.
+        assert hits > len(chosen) // 2 or len(chosen) == 1
+        tally(f"{hits} faults in {len(calls)} calls; {errors} ended in an error")
+
+    return each
+
+
+def test_an_io_error_in_a_write(fail):
+    fail(lambda call: call.failing("EIO"), lambda call: call.writes, scaled(1, None))
+
+
+@pytest.mark.parametrize("error", ["ENOSPC", "EROFS"])
+def test_a_disk_that_turns_full_or_read_only(fail, error):
+    def changes(call):
+        return call.writes and call.name != "fsync"
+
+    fail(lambda call: call.failing_from_here(error), changes, scaled(1, None))
+
+
+def test_an_io_error_in_a_read(fail):
+    fail(lambda call: call.failing("EIO"), lambda call: not call.writes, scaled(1, 50))
