@@ -48,6 +48,7 @@ COMMANDS = {
     "proxy": "Capture",
     "mcp": "Capture",
     "hook": "Capture",
+    "doctor": "Look after",
     "projects": "Look after",
     "gc": "Look after",
     "forget": "Look after",

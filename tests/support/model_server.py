@@ -11,6 +11,7 @@ import json
 import threading
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 from tests.support.model_formats import FORMATS
 
@@ -94,6 +95,7 @@ class ModelServer:
     `requests` and `headers` hold the chat requests only. With `tools=False` the model has no
     native tool calls, and with `stream=False` the server ignores a request to stream.
     `models` lists the only names that it knows, and `details` is its answer to /api/show.
+    `listing` is its answer to GET /v1/models, and `look_ups` has the headers of each GET.
     """
 
     def __init__(self, script, tools=True, *, stream=True, context_length=32768, models=None):
@@ -102,7 +104,8 @@ class ModelServer:
         info = {"general.architecture": "llama", "llama.context_length": context_length}
         abilities = ["completion", "tools"] if tools else ["completion"]
         self.details = fail(200, {"capabilities": abilities, "model_info": info})
-        self.requests, self.headers = [], []
+        self.listing = fail(200, {"data": [{"id": name} for name in models or ()]})
+        self.requests, self.headers, self.look_ups = [], [], []
         self.stopping = threading.Event()
         self._lock = threading.Lock()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -118,6 +121,14 @@ class ModelServer:
         self.stopping.set()
         self._http.shutdown()
         self._http.server_close()
+
+    def look_up(self, path, headers):
+        self.look_ups.append(headers)
+        if path == "/v1/models":
+            return self.listing
+        if (name := unquote(path.removeprefix("/v1/models/"))) in (self.models or ()):
+            return fail(200, {"id": name})
+        return fail(404, {"error": {"type": "not_found_error", "message": f"model: {name}"}})
 
     def answer(self, path, request, headers):
         if path != "/api/show" and path not in FORMATS:
@@ -139,6 +150,10 @@ class ModelServer:
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def do_GET(self):
+        self.close_connection = True
+        self._send(self.server.model.look_up(self.path, dict(self.headers)))
 
     def do_POST(self):
         self.close_connection = True

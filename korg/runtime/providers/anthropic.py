@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
 from msgspec import Struct, field
 
 from korg.runtime.providers.base import Message, Reply, ToolSpec
-from korg.runtime.providers.chat import ChatModel, tool_call
+from korg.runtime.providers.chat import ChatModel, ListedModel, tool_call
 from korg.runtime.providers.diagnosis import broken_off, declined, unreadable
 from korg.runtime.providers.transport import Json
 
@@ -59,6 +60,19 @@ class _Event(_Message):
 
 
 class Anthropic(ChatModel):
+    @property
+    def _api(self) -> str:
+        return self._server.path.removesuffix("/v1") + "/v1"
+
+    @property
+    def _headers(self) -> dict[str, str]:
+        key = self._server.key
+        return {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
+
+    def look_up(self, deadline: float) -> None:
+        path = f"{self._api}/models/{quote(self.name, safe='')}"
+        self._transport.get(path, self._headers, ListedModel, deadline)
+
     def _ask(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
     ) -> Reply:
@@ -76,11 +90,8 @@ class Anthropic(ChatModel):
                 {"name": t.name, "description": t.description, "input_schema": t.parameters}
                 for t in tools
             ]
-        headers = {"anthropic-version": API_VERSION}
-        if self._server.key:
-            headers["x-api-key"] = self._server.key
-        path = self._server.path.removesuffix("/v1") + "/v1/messages"
-        return self._reply(self._transport.post(path, headers, body, _Event, deadline))
+        path = f"{self._api}/messages"
+        return self._reply(self._transport.post(path, self._headers, body, _Event, deadline))
 
     def _reply(self, events: list[_Event]) -> Reply:
         if events and not events[0].type:

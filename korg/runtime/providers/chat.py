@@ -5,12 +5,18 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from korg.runtime.providers.base import Message, Reply, ToolCall, ToolSpec
 from korg.runtime.providers.errors import ToolsUnsupported
 from korg.runtime.providers.transport import Json, Transport
 from korg.settings import PersonaSettings
 
 SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "seed")
+
+
+class ListedModel(Struct):
+    id: str
 
 
 class ChatModel(ABC):
@@ -33,6 +39,10 @@ class ChatModel(ABC):
         except ToolsUnsupported:
             self._tools_refused = True
             raise
+
+    @abstractmethod
+    def look_up(self, deadline: float) -> None:
+        """Ask whether the server has the model, which is free. Raises `ProviderError` if not."""
 
     @abstractmethod
     def _ask(

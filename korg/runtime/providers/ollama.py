@@ -73,6 +73,10 @@ class Ollama(ChatModel):
         abilities = self._transport.retrying(lambda: self._show(deadline), deadline).capabilities
         return super().takes_tools() and (abilities is None or "tools" in abilities)
 
+    def look_up(self, deadline: float) -> None:
+        path, body = f"{self._api}/show", {"model": self.name}
+        self._transport.post(path, self._server.bearer, body, _Details, deadline)
+
     def _ask(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
     ) -> Reply:

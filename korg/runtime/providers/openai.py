@@ -2,17 +2,20 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from msgspec import Struct
 
 from korg.runtime.providers.base import Message, Reply, ToolCall, ToolSpec
-from korg.runtime.providers.chat import ChatModel, function_tools, tool_call
+from korg.runtime.providers.chat import ChatModel, ListedModel, function_tools, tool_call
 from korg.runtime.providers.diagnosis import broken_off, declined, unreadable
 from korg.runtime.providers.errors import ProviderError
 from korg.runtime.providers.transport import Json, Transport
 from korg.settings import PersonaSettings
+from korg.text import some
 
 ROUTE = "/chat/completions"
 
@@ -54,6 +57,10 @@ class _Chunk(Struct):
     done: bool = False
 
 
+class _Models(Struct):
+    data: list[ListedModel] | None
+
+
 @dataclass
 class _Draft:
     id: str | None
@@ -71,6 +78,25 @@ class OpenAI(ChatModel):
             "max_completion_tokens" if own else "max_tokens": persona.max_tokens,
             "stream_options": {"include_usage": True},
         }
+
+    def look_up(self, deadline: float) -> None:
+        path, headers = self._path.removesuffix(ROUTE) + "/models", self._server.bearer
+        listed = self._transport.get(path, headers, _Models, deadline).data or []
+        names = [model.id for model in listed]
+        if self.name in names or f"{self.name}:latest" in names:
+            return
+        # An alias may work without being listed.
+        with suppress(ProviderError):
+            self._transport.get(
+                f"{path}/{quote(self.name, safe='')}", headers, ListedModel, deadline
+            )
+            return
+        raise ProviderError(
+            f"The {self.provider} server at {self._server.address} lists no model `{self.name}`.",
+            f"Pass --model with one that it has: {self._server.quote(some(names)) or 'none'}.",
+            # A server with one model may answer to any name.
+            kind="refused" if len(names) == 1 else "missing_model",
+        )
 
     def _ask(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float

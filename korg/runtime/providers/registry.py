@@ -1,7 +1,10 @@
-"""From settings to a persona's model. Nothing here uses the network.
+"""From settings to a persona's model. Only `look_up` uses the network.
 
-The HTTP client is slow to import, so only `open_model` loads it.
+The HTTP client is slow to import, so it is loaded only when a model is opened.
 """
+
+import time
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,7 +14,18 @@ from korg.runtime.providers.errors import OnRetry
 from korg.runtime.providers.targets import DETERMINISTIC, ROTATOR, Target, targets
 from korg.settings import PersonaSettings, Settings
 
-__all__ = ["DETERMINISTIC", "client_of", "describe", "open_model", "validate"]
+if TYPE_CHECKING:
+    from korg.runtime.providers.chat import ChatModel
+
+__all__ = [
+    "DETERMINISTIC",
+    "client_of",
+    "describe",
+    "look_up",
+    "open_model",
+    "targets_of",
+    "validate",
+]
 
 
 def describe(settings: Settings, persona: str) -> tuple[str, str | None]:
@@ -52,6 +66,16 @@ def open_model(settings: Settings, persona: str, on_retry: OnRetry) -> Model | N
     return Rotator(endpoints, settings.resilience, on_retry)
 
 
+def targets_of(settings: Settings, persona: str) -> list[Target]:
+    """For a persona whose provider is a server, or the rotator."""
+    return targets(settings, *_choice(settings, persona))
+
+
+def look_up(target: Target, seconds: float) -> None:
+    """Ask the server once whether it has the model. Raises `ProviderError` unless it says so."""
+    _open(target, Settings(), "", lambda *_: None).look_up(time.monotonic() + seconds)
+
+
 def _choice(settings: Settings, persona: str) -> tuple[str, str | None]:
     own = settings.personas.get(persona, PersonaSettings())
     general = settings.default_llm
@@ -63,7 +87,7 @@ def _choice(settings: Settings, persona: str) -> tuple[str, str | None]:
     return provider, own.model or (None if apart else settings.default_model)
 
 
-def _open(target: Target, settings: Settings, persona: str, on_retry: OnRetry) -> Model:
+def _open(target: Target, settings: Settings, persona: str, on_retry: OnRetry) -> "ChatModel":
     from korg.runtime.providers.anthropic import Anthropic
     from korg.runtime.providers.ollama import Ollama
     from korg.runtime.providers.openai import OpenAI

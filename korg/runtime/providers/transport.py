@@ -71,7 +71,15 @@ class Transport:
         self, path: str, headers: dict[str, str], body: Json, shape: type[T], deadline: float
     ) -> list[T]:
         """The answer's JSON documents: a stream's events, or the one body sent instead."""
-        response = asyncio.run(self._exchange(path, headers, body, deadline))
+        return self._answer(asyncio.run(self._exchange(path, headers, body, deadline)), shape)
+
+    def get(self, path: str, headers: dict[str, str], shape: type[T], deadline: float) -> T:
+        found = self._answer(asyncio.run(self._exchange(path, headers, None, deadline)), shape)
+        if not found:
+            raise unreadable(self.server, "it is empty")
+        return found[0]
+
+    def _answer(self, response: httpx.Response, shape: type[T]) -> list[T]:
         if not response.is_success:
             raise diagnose(self.server, response.status_code, response.text, _wait(response))
         try:
@@ -86,19 +94,21 @@ class Transport:
             raise unreadable(self.server, f"{error}: {response.text}") from None
 
     async def _exchange(
-        self, path: str, headers: dict[str, str], body: Json, deadline: float
+        self, path: str, headers: dict[str, str], body: Json | None, deadline: float
     ) -> httpx.Response:
         # httpx only limits each single read, which a server that dribbles never exceeds.
         # Cancelling a coroutine ends the exchange wherever it is.
         url = self.server.url.copy_with(path=path)
-        # A lone surrogate (a file name that is not UTF-8) makes servers refuse the JSON.
-        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        headers = headers | {"content-type": "application/json"}
+        method, content = "GET", None
+        if body is not None:
+            # A lone surrogate (a file name that is not UTF-8) makes servers refuse the JSON.
+            method, content = "POST", json.dumps(body, ensure_ascii=False).encode(errors="replace")
+            headers = headers | {"content-type": "application/json"}
         try:
             async with (
                 asyncio.timeout(deadline - time.monotonic()),
                 self._client() as client,
-                client.stream("POST", url, headers=headers, content=content) as response,
+                client.stream(method, url, headers=headers, content=content) as response,
             ):
                 self._has_answered = True
                 return await self._whole(response)

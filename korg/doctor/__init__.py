@@ -1,0 +1,56 @@
+"""Checking that korg can do its work here. No check changes anything but caches."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from korg.doctor import hooks, key, provider, store, tools
+from korg.doctor.findings import Finding, Result, findings
+from korg.errors import KorgError
+from korg.history.projects import Project
+from korg.history.resolver import resolve_mode
+from korg.history.size import settings_of
+from korg.settings import Settings
+
+__all__ = ["Finding", "examine"]
+
+
+def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -> Iterator[Finding]:
+    """Each finding as it is made. `project` is None where korg has recorded nothing."""
+    yield from findings("settings", "files", partial(_settings, load))
+    try:
+        settings = load()
+    except (KorgError, OSError):
+        settings = None
+    limits = (settings_of(project) if project else settings or Settings()).store
+    yield from findings("store", "projects", store.records)
+    yield from findings("store", "writable", partial(store.writable, project))
+    yield from findings("store", "space", partial(store.space, project, limits))
+    if project:
+        for check in (store.chain, store.snapshot, store.restore, store.pause):
+            yield from findings("store", check.__name__, partial(check, project))
+    yield from findings("key", "file", partial(key.file, project))
+    if project:
+        yield from findings("key", "signer", partial(key.signer, project))
+    yield from findings("hooks", "clients", partial(hooks.clients, root, project))
+    if project:
+        for check in (hooks.faults, hooks.resident, hooks.watches):
+            yield from findings("hooks", check.__name__, partial(check, project))
+    yield from findings("git", "program", tools.git)
+    yield from findings("git", "index", partial(tools.git_index, root))
+    if settings:
+        yield from findings("sandbox", "trial", partial(tools.sandbox, settings.policy))
+        yield from findings("provider", "models", partial(provider.models, settings))
+    else:
+        unchecked = "Not checked, as the settings cannot be read.", "Mend them first."
+        yield Finding("sandbox", "trial", "warning", *unchecked)
+        yield Finding("provider", "models", "warning", *unchecked)
+
+
+def _settings(load: Callable[[], Settings]) -> Iterator[Result]:
+    settings = load()
+    resolve_mode(settings.mode)
+    for notice in settings.notices:
+        yield Result("warning", notice, "Correct or remove it; docs/settings.md lists the keys.")
+    if not settings.notices:
+        yield Result("ok", "They are valid.")

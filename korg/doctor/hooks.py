@@ -1,0 +1,81 @@
+"""Checks that other agents are recorded, and quickly."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from korg.capture.hooks.faults import log_path, recent_faults
+from korg.capture.resident import resident_pid
+from korg.capture.resident.sockets import socket_path
+from korg.capture.setup.clients import known_clients
+from korg.capture.setup.health import check, hooks_of
+from korg.doctor.findings import Result
+from korg.doctor.store import latest_holder
+from korg.history.projects import Project
+from korg.history.states import snapshot_of
+from korg.text import count
+from korg.workspace.objects import FOLDER
+
+WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
+
+
+def clients(root: Path, project: Project | None) -> Iterator[Result]:
+    """Each hook is run, as its client would run it."""
+    meant = {health.client for health in hooks_of(root, project)}
+    present = [each for each in known_clients() if each.name in meant or each.is_installed()]
+    for client in present:
+        mend = f"Run `korg setup {client.name}` in the project."
+        if client.name not in meant:
+            yield Result("warning", f"{client.title} is installed, and not recorded here.", mend)
+        elif (health := check(client, root, probing=True)).state == "ok":
+            yield Result("ok", f"{client.title}: the hook answers, and {health.detail}.")
+        else:
+            yield Result("broken", f"{client.title}: {health.detail}.", mend)
+    if not present:
+        yield Result("ok", "None of Claude Code, Codex and Gemini CLI is installed.")
+
+
+def faults(project: Project) -> Iterator[Result]:
+    if found := recent_faults(project):
+        yield Result(
+            "broken",
+            f"{count(len(found), 'fault')} since a hook last worked: {found[-1]}",
+            f"Mend that cause; the next hook that works clears this. {log_path()} has each fault.",
+        )
+    else:
+        yield Result("ok", "No hook has failed since one last worked.")
+
+
+def resident(project: Project) -> Iterator[Result]:
+    sockets = socket_path(project).parent
+    if pid := resident_pid(project):
+        yield Result("ok", f"The resident recorder runs as process {pid}.")
+    elif sys.platform != "linux" or os.environ.get("KORG_RESIDENT") == "0":
+        yield Result("ok", "The resident recorder is off, so each hook scans the folder.")
+    elif os.path.lexists(sockets) and not (sockets.is_dir() and os.access(sockets, os.W_OK)):
+        yield Result(
+            "warning",
+            f"No resident recorder can listen in {sockets}, so each hook scans the folder.",
+            "Remove it; korg makes it again.",
+        )
+    else:
+        yield Result("ok", "No resident recorder runs; the next hook starts one.")
+
+
+def watches(project: Project) -> Iterator[Result]:
+    """The resident needs one for each folder."""
+    if not (WATCH_LIMIT.exists() and (holder := latest_holder(project))):
+        return
+    limit, entries = int(WATCH_LIMIT.read_text()), project.store.walk(snapshot_of(holder).tree)
+    folders = 1 + sum(entry.mode == FOLDER for _, entry in entries)
+    # Editors and other projects draw on the same limit.
+    if folders > limit // 2:
+        yield Result(
+            "warning",
+            f"The project has {count(folders, 'folder')}, and all your programs share {limit:,} "
+            "inotify watches. With none left, each hook scans the folder.",
+            f"Run `sudo sysctl fs.inotify.max_user_watches={limit + 2 * folders}`.",
+        )
+    else:
+        yield Result("ok", f"The inotify limit of {limit:,} covers {count(folders, 'folder')}.")

@@ -1,0 +1,70 @@
+"""Checks that each persona's model is there. Nothing is generated, so nothing is charged."""
+
+import os
+from collections.abc import Iterator
+
+from korg.doctor.findings import Result, failure
+from korg.errors import KorgError
+from korg.runtime.outside.clients import CLIENTS
+from korg.runtime.providers.errors import ProviderError
+from korg.runtime.providers.registry import DETERMINISTIC, describe, look_up, targets_of, validate
+from korg.runtime.providers.server import locate
+from korg.runtime.providers.targets import ROTATOR, Target
+from korg.runtime.workers.jobs import PERSONAS
+from korg.settings import Settings
+
+ANSWER_SECONDS = 10
+# The server is there, and a call may well work.
+_UNSURE = ("refused", "rate_limited", "overloaded")
+
+
+def models(settings: Settings) -> Iterator[Result]:
+    asked: dict[Target, Result] = {}
+    personas = dict.fromkeys(PERSONAS.values())
+    results = (result for persona in personas for result in _persona(settings, persona, asked))
+    yield from dict.fromkeys(results)
+
+
+def _persona(settings: Settings, persona: str, asked: dict[Target, Result]) -> list[Result]:
+    provider, _ = describe(settings, persona)
+    try:
+        validate(settings, persona)
+    except KorgError as error:
+        return [failure(error)]
+    if provider == DETERMINISTIC:
+        return [Result("ok", "`deterministic` needs no model.")]
+    if client := CLIENTS.get(provider):
+        return [Result("ok", f"{client.title} is at {client.locate()}; its login is not checked.")]
+    targets = targets_of(settings, persona)
+    for target in targets:
+        if target not in asked:
+            asked[target] = _ask(target)
+    results = [asked[target] for target in targets]
+    if provider == ROTATOR and any(result.state == "ok" for result in results):
+        # It passes over the candidates that fail.
+        return [each._replace(state="warning") if each.mend else each for each in results]
+    return results
+
+
+def _ask(target: Target) -> Result:
+    try:
+        who = f"The {target.provider} server at {locate(target).address}"
+    except KorgError as error:
+        return failure(error)
+    try:
+        look_up(target, ANSWER_SECONDS)
+    except ProviderError as error:
+        if error.kind == "timeout":
+            mend = "See whether it is stuck, or check its address."
+            return Result("broken", f"{who} gave no answer in {ANSWER_SECONDS:g} s.", mend)
+        if error.kind in _UNSURE:
+            unsure = f"Could not confirm the model `{target.model}`. {error.message}"
+            return Result("warning", unsure, error.hint)
+        return failure(error)
+    return Result("ok", f"{who} has the model `{target.model}`{_key_source(target)}.")
+
+
+def _key_source(target: Target) -> str:
+    variable = f"{target.provider.upper()}_API_KEY"
+    inherited = target.key == os.environ.get(variable, "").strip()
+    return f"; the key is from {variable if inherited else 'korg.toml'}" if target.key else ""

@@ -1,0 +1,159 @@
+"""Checks of where history is kept."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import astuple
+from pathlib import Path
+
+from korg.doctor.findings import Result, failure
+from korg.errors import KorgError
+from korg.history.forgetting import forgotten
+from korg.history.interrupted import interrupted_restore
+from korg.history.pauses import PAUSED, pause_at
+from korg.history.projects import Project, store_paths
+from korg.history.size import size_at_a_glance, size_warning
+from korg.history.space import scan_cache
+from korg.history.states import snapshot_of
+from korg.history.verification import verify_project
+from korg.home import korg_home
+from korg.ledger.events import Event
+from korg.settings import StoreSettings
+from korg.text import count, some
+from korg.workspace.database import BadObject
+from korg.workspace.reach import Reach
+
+# Every signature of a longer ledger would take more than a few seconds.
+VERIFIED_EVENTS = 20_000
+
+
+def records() -> Iterator[Result]:
+    """A store with a damaged record is nobody's, so its folder would be recorded afresh."""
+    paths, damaged = store_paths(), False
+    for path in paths:
+        try:
+            Project(path)
+        except KorgError as error:
+            damaged = True
+            yield failure(error)
+    if not damaged:
+        yield Result("ok", f"{korg_home()} holds {count(len(paths), 'project')}.")
+
+
+def writable(project: Project | None) -> Iterator[Result]:
+    top, below = korg_home() / "projects", [""]
+    if project:
+        top, below = project.path, ["", "blobs", "snapshots.git/objects"]
+    for folder in dict.fromkeys(_existing(top / name) for name in below):
+        try:
+            with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+                file.write(b"korg")
+                os.fsync(file.fileno())
+        except OSError as error:
+            mend = "Make it a folder that you can write to, or point KORG_HOME at another place."
+            yield Result("broken", f"Cannot write in {folder}: {error.strerror}.", mend)
+            return
+    for path in (project.ledger.path, project.path / "head.json") if project else ():
+        if path.exists():
+            os.close(os.open(path, os.O_WRONLY))
+    yield Result("ok", f"{top} can be written.")
+
+
+def space(project: Project | None, limits: StoreSettings) -> Iterator[Result]:
+    free = shutil.disk_usage(_existing(project.path if project else korg_home())).free >> 20
+    size = size_at_a_glance(project)[0] if project else 0
+    if free < limits.min_free_mb:
+        yield Result(
+            "broken",
+            f"The disk has {free:,} MiB free, and snapshots stop below {limits.min_free_mb:,}.",
+            "Free some space (`korg gc` may), or lower [store] min_free_mb in your own korg.toml.",
+        )
+    elif limits.max_mb and size >> 20 >= limits.max_mb:
+        yield Result(
+            "broken",
+            f"The store has reached its cap of {limits.max_mb:,} MiB, where snapshots stop.",
+            "Run `korg gc --older-than 7d`, or raise [store] max_mb in your own korg.toml.",
+        )
+    elif warning := size_warning(size, limits):
+        yield Result("warning", warning, "Run `korg gc`, or raise [store] warn_mb.")
+    else:
+        yield Result("ok", f"The disk has {free:,} MiB free.")
+
+
+def chain(project: Project) -> Iterator[Result]:
+    damage, tip = project.ledger.damage(), project.ledger.last()
+    whole = tip and tip.seq <= VERIFIED_EVENTS
+    if whole and not damage:
+        damage = next(iter(verify_project(project).errors), None)
+    if damage:
+        yield Result(
+            "broken",
+            f"The ledger is damaged: {damage}.",
+            f"`korg verify` shows the damage. Restore {project.path} from a backup, or run "
+            "`korg projects detach` to keep it as it is and record afresh.",
+        )
+    elif tip is None:
+        yield Result("ok", "The ledger has no events yet.")
+    elif whole:
+        yield Result("ok", f"The chain of {count(tip.seq, 'event')} and its signed head verify.")
+    else:
+        yield Result("ok", f"The signed head holds. `korg verify` checks all {tip.seq:,} events.")
+
+
+def snapshot(project: Project) -> Iterator[Result]:
+    """Reads every object of the latest snapshot, and so checks its hash."""
+    if (holder := latest_holder(project)) is None:
+        return
+    reach = Reach(project.store)
+    for tree in astuple(snapshot_of(holder)):
+        reach.add_tree(tree, b"")
+    lost = [oid[:12] for oid in sorted(reach.missing - forgotten(project.ledger)[0])]
+    for oid, path in reach.paths.items():
+        try:
+            project.store.load(oid)
+        except BadObject:
+            lost.append(os.fsdecode(path) or oid[:12])
+    if lost:
+        yield Result(
+            "broken",
+            f"The snapshot at event {holder.seq} has missing or damaged objects: {some(lost)}.",
+            f"Restore {project.store.path} from a backup. Or delete {scan_cache(project)} and run "
+            "`korg exec -- true`, which stores the present files again. "
+            "`korg verify --deep` checks the older snapshots.",
+        )
+    else:
+        yield Result("ok", f"The latest snapshot, at event {holder.seq}, reads back whole.")
+
+
+def restore(project: Project) -> Iterator[Result]:
+    if intent := interrupted_restore(project):
+        yield Result(
+            "broken",
+            f"The restore at event {intent.seq} was interrupted; the folder may be half restored.",
+            "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
+        )
+    else:
+        yield Result("ok", "No rewind or landing is half done.")
+
+
+def pause(project: Project) -> Iterator[Result]:
+    if project.ledger.last() and (gap := pause_at(project.ledger)):
+        yield Result(
+            "broken",
+            f"Snapshots stopped at event {gap.seq}. {gap.body['reason']}",
+            f"{gap.body[PAUSED]} They resume with the next step.",
+        )
+    else:
+        yield Result("ok", "Snapshots have not been stopped.")
+
+
+def latest_holder(project: Project) -> Event | None:
+    """The event with the folder's latest snapshot."""
+    ledger = project.ledger
+    return ledger.last(snapshot_of=ledger.id) if ledger.last() else None
+
+
+def _existing(path: Path) -> Path:
+    """Where korg would begin to make `path`."""
+    return next(place for place in (path, *path.parents) if os.path.lexists(place))

@@ -1,0 +1,80 @@
+"""Checks of the programs that korg runs: git and bubblewrap."""
+
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from korg.doctor.findings import Result, State
+from korg.errors import KorgError
+from korg.runtime.commands.runner import Runner
+from korg.settings import Policy
+from korg.text import one_line
+from korg.workspace.usergit import Repository
+
+_SECONDS = 30
+_INSTALL_SANDBOX = "Install bubblewrap, and check that this system allows user namespaces."
+
+
+def git() -> Iterator[Result]:
+    mend = "Install git: runs, checks and bisect need it."
+    if (program := shutil.which("git")) is None:
+        yield Result("broken", "There is no git on PATH.", mend)
+        return
+    done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        yield Result("broken", f"{program} fails: {one_line(done.stderr.strip(), 200)}.", mend)
+    else:
+        yield Result("ok", f"{program} is {done.stdout.strip()}.")
+
+
+def git_index(root: Path) -> Iterator[Result]:
+    if (repository := Repository.around(root)) is None:
+        return
+    index = repository.own / "index"
+    if repository.tracked() is None:
+        yield Result(
+            "broken",
+            f"{index} cannot be read, so snapshots miss tracked files that an ignore rule matches.",
+            "Move it away and run `git reset`, which builds it again with nothing staged.",
+        )
+    else:
+        yield Result("ok", "The repository's index can be read.")
+
+
+def sandbox(policy: Policy) -> Iterator[Result]:
+    if policy.sandbox == "off":
+        mend = 'Set `sandbox = "auto"` under [policy].'
+        yield Result(
+            "warning", "It is switched off, so the commands of a run are unconfined.", mend
+        )
+        return
+    state: State = "broken" if policy.sandbox == "require" else "warning"
+    then = "Runs are refused." if state == "broken" else "The commands of a run are unconfined."
+    if shutil.which("bwrap") is None:
+        yield Result(state, f"bubblewrap is not installed. {then}", _INSTALL_SANDBOX)
+        return
+    try:
+        flaw = _trial()
+    except KorgError as error:
+        yield Result(state, f"{error.message} {then}", error.hint)
+        return
+    if flaw:
+        mend = f"Check that {shutil.which('bwrap')} is the real bubblewrap, or install it again."
+        yield Result("broken", f"A confined command {flaw}.", mend)
+    else:
+        yield Result("ok", "A confined command ran, and could not write outside its folder.")
+
+
+def _trial() -> str | None:
+    """Confine a command as a run does, in a scratch folder. Returns what went wrong."""
+    with tempfile.TemporaryDirectory(prefix="korg-") as scratch:
+        folder, outside = Path(scratch, "project"), Path(scratch, "outside")
+        folder.mkdir()
+        with Runner(folder, folder, confine=True) as runner:
+            ran = runner.run(f"touch {shlex.quote(str(outside))}; touch inside", _SECONDS)
+        if not (folder / "inside").exists():
+            return f"could not write in its own folder: {one_line(ran.output.strip(), 200)}"
+        return "wrote outside its folder" if outside.exists() else None
