@@ -8,20 +8,7 @@ from pathlib import Path
 _FILES_PER_FOLDER = 20
 _FOLDERS_PER_FOLDER = 8
 _IGNORED = "__pycache__/\n*.py[cod]\n*.log\n/build/\n/dist/\nnode_modules/\n.venv/\n.env\n"
-_WORDS = [
-    "value",
-    "result",
-    "items",
-    "config",
-    "path",
-    "name",
-    "count",
-    "request",
-    "handler",
-    "index",
-    "error",
-    "state",
-]
+_WORDS = ["value", "result", "items", "config", "path", "name", "request", "handler", "error"]
 
 
 def git(folder: Path, *args: str, **variables: str) -> str:

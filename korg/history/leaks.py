@@ -201,7 +201,7 @@ def _present(folder: Folder) -> list[str]:
     scan = Scan(folder.root, Include(folder.settings.include), folder.barred(), Cache())
     if not folder.is_gone():
         scan.walk(folder.surroundings())
-    return [os.fsdecode(visit.path + name) for visit in scan.visits for name, *_ in visit.unread]
+    return list(map(os.fsdecode, scan.unread()))
 
 
 def _loose_ends(project: Project) -> Iterator[Path]:

@@ -47,12 +47,14 @@ def carry_out(recorder: Recorder, plan: Plan, closing: Closing, where: Where) ->
         restore(recorder.folder, plan)
     except Refusal:
         # korg changed nothing, and a rollback would only revert the edit that caused the refusal.
-        _close(recorder, intent, _UNDONE, where)
+        _close(recorder, intent, recorder.folder.snapshot(), _UNDONE, where)
         raise
     except (KorgError, OSError, KeyboardInterrupt):
         _resume(recorder, intent, recorder.folder.snapshot(), plan.present, _UNDONE)
         raise
-    return _close(recorder, intent, closing, where)
+    altered = plan.work.touched_folders() | plan.work.folder_permissions.keys()
+    after = recorder.folder.snapshot_after(plan.present, altered)
+    return _close(recorder, intent, after, closing, where)
 
 
 def require_approved(plan: Plan, approved: Plan) -> None:
@@ -99,7 +101,7 @@ def _resume(
     plan = plan_restore(recorder.folder, present, target, begun_from=snapshot_of(origin))
     _record_intent(recorder, plan, {"resumes": origin.seq}, where)
     restore(recorder.folder, plan)
-    return _close(recorder, origin, closing, where)
+    return _close(recorder, origin, recorder.folder.snapshot(), closing, where)
 
 
 def _record_intent(recorder: Recorder, plan: Plan, fields: Json, where: Where) -> Event:
@@ -107,9 +109,11 @@ def _record_intent(recorder: Recorder, plan: Plan, fields: Json, where: Where) -
     return recorder.record(RESTORE_STARTED, fields | snapshots, where)
 
 
-def _close(recorder: Recorder, origin: Event, closing: Closing, where: Where) -> Event:
+def _close(
+    recorder: Recorder, origin: Event, after: Snapshot, closing: Closing, where: Where
+) -> Event:
     """Its changes are those of the whole restore, however many attempts that took."""
-    difference = recorder.difference(snapshot_of(origin), recorder.folder.snapshot())
+    difference = recorder.difference(snapshot_of(origin), after)
     return recorder.record(
         closing.type, closing.fields | difference | {"started": origin.seq}, where
     )

@@ -1,6 +1,9 @@
 """What the last scan saw, so that the next reads only what changed. Safe to delete or damage."""
 
+import hashlib
 import zlib
+from collections import Counter
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +13,10 @@ from msgspec import Struct, field
 from korg.workspace.disk import Stamp, read_optional
 from korg.workspace.store import Store
 
-_VERSION = 1
+_VERSION = 2
+
+# A folder's ids in the tree and among the private files.
+Trees = tuple[str, str]
 
 
 class Seen(Struct, array_like=True, gc=False):
@@ -25,14 +31,40 @@ class Seen(Struct, array_like=True, gc=False):
     settled: bool
 
 
-class Listing(Struct, array_like=True):
+_encode = msgspec.msgpack.Encoder().encode
+_decode_files = msgspec.msgpack.Decoder(dict[bytes, Seen]).decode
+
+
+class Listing(Struct, array_like=True, frozen=True, gc=False):
     """What one folder holds directly, and the trees made of that."""
 
     rules: bytes = b""
-    files: dict[bytes, Seen] = field(default_factory=dict)
-    # For each subfolder and for this one: its ids in the tree and among the private files.
-    subtrees: dict[bytes, tuple[str, str]] = field(default_factory=dict)
-    trees: tuple[str, str] | None = None
+    # Its files stay encoded, as a scan that finds them unchanged needs only the next three fields.
+    encoded: bytes = _encode({})
+    # The files that need no other look while their stamps hold, joined by NUL, and those stamps.
+    plain: bytes = b""
+    stamps: bytes = b""
+    # How many of the files have each `st_mode`.
+    modes: dict[int, int] = field(default_factory=dict)
+    subtrees: dict[bytes, Trees] = field(default_factory=dict)
+    trees: Trees | None = None
+
+    @classmethod
+    def of(cls, rules: bytes, files: dict[bytes, Seen], linked: Container[bytes]) -> "Listing":
+        plain = {
+            name: seen.stamp
+            for name, seen in files.items()
+            if seen.settled and not seen.matched and name not in linked
+        }
+        modes = dict(Counter([seen.stamp[0] for seen in files.values()]))
+        return cls(rules, _encode(files), b"\0".join(plain), digest(list(plain.values())), modes)
+
+    def files(self) -> dict[bytes, Seen]:
+        return _decode_files(self.encoded)
+
+
+def digest(stamps: list[Stamp]) -> bytes:
+    return hashlib.sha1(_encode(stamps)).digest()
 
 
 class Cache(Struct, array_like=True):
@@ -41,14 +73,15 @@ class Cache(Struct, array_like=True):
     indexes: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)
     inventory: set[str] = field(default_factory=set)
 
-    def forget_lost(self, store: Store) -> None:
-        """Drop each id that the store no longer has."""
-        if self.inventory <= store.inventory():
+    def forget_lost(self, store: Store, inventory: set[str]) -> None:
+        """Drop each id that the store, whose inventory this is, no longer has."""
+        if self.inventory <= inventory:
             return
         has = store.reader().has
-        for listing in self.listings.values():
-            listing.files = {name: seen for name, seen in listing.files.items() if has(seen.oid)}
-            listing.trees = None
+        for path, listing in self.listings.items():
+            files = {name: seen for name, seen in listing.files().items() if has(seen.oid)}
+            # No rules are b"", so the next scan looks at each file.
+            self.listings[path] = Listing(encoded=_encode(files))
 
 
 def load_cache(path: Path) -> Cache:

@@ -104,21 +104,27 @@ class Batch:
         self._staging = store / "staging"
         self._cleanup = cleanup
         self._reader = Reader(self._objects)
-        self._seen: set[str] = set()
+        self.added: set[str] = set()
+        self._reused: set[str] = set()
         self._held: dict[str, tuple[Kind, bytes]] = {}
         self._held_bytes = 0
         self._pack: PackWriter | None = None
         self._unsynced: set[Path] = set()
 
-    def add(self, kind: Kind, data: bytes) -> str:
+    def add(self, kind: Kind, data: bytes, stored: str | None = None) -> str:
+        """`stored` is an id that the caller knows to be in the store, durably."""
         oid = object_id(kind, data)
-        if oid not in self._seen:
-            self._seen.add(oid)
+        if oid != stored and oid not in self.added:
+            self.added.add(oid)
             if self._reader.has(oid):
                 self._confirm(oid, kind, data)
             else:
                 self._hold(oid, kind, data)
         return oid
+
+    def reuse(self, *oids: str) -> None:
+        """Hand out ids of an earlier batch again, so that gc spares them."""
+        self._reused.update(oids)
 
     def _confirm(self, oid: str, kind: Kind, data: bytes) -> None:
         try:
@@ -151,7 +157,8 @@ class Batch:
         if self._unsynced:
             for folder in (*self._unsynced, self._objects):
                 sync_folder(folder)
-            note(self._objects.parent, self._seen)
+        if self.added or self._reused:
+            note(self._objects.parent, self.added | self._reused)
 
     def _write_loose(self, oid: str, kind: Kind, data: bytes) -> None:
         self._write(Path(self._reader.loose_path(oid)), encode_loose(kind, data))

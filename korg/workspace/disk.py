@@ -22,6 +22,12 @@ def stamp(status: os.stat_result) -> Stamp:
     return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
+def stamp_at(path: bytes | Path) -> Stamp | None:
+    with suppress(OSError):
+        return stamp(os.stat(path))
+    return None
+
+
 def git_mode(mode: int) -> str:
     return LINK if stat.S_ISLNK(mode) else EXECUTABLE if mode & stat.S_IXUSR else FILE
 
@@ -59,12 +65,17 @@ def read_entry(
         os.close(fd)
 
 
-def read_optional(path: str | bytes | Path, *, follow: bool = True) -> bytes:
-    """The bytes of a regular file, or none if there is no such file to read."""
+def read_optional(path: str | bytes | Path, *, follow: bool = True, last: int = 0) -> bytes:
+    """The bytes of a regular file, or its `last` ones, or none if there is no such file to read."""
     with suppress(OSError, ValueError):
-        data, status = read_entry(os.path.realpath(path) if follow else path)
-        if stat.S_ISREG(status.st_mode):
-            return data
+        _require_file(os.stat(path, follow_symlinks=follow), None)
+        flags = os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW)
+        with open(path, "rb", buffering=0, opener=lambda name, _: os.open(name, flags)) as file:
+            status = os.fstat(file.fileno())
+            _require_file(status, None)
+            if last:
+                file.seek(max(0, status.st_size - last))
+            return file.readall()
     return b""
 
 

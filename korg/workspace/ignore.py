@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from korg.workspace.patterns import Patterns, parse
 
@@ -15,7 +15,7 @@ class Rules:
     # Where the project lies in its repository: b"" or, say, b"packages/web/".
     prefix: bytes = b""
     # Strongest first, each with the length of its folder's path in the repository.
-    layers: tuple[tuple[int, Patterns], ...] = ()
+    layers: tuple[tuple[int, Patterns], ...] = field(default=(), compare=False)
     # Equal digests give equal answers.
     digest: bytes = b""
 

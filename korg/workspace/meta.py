@@ -1,7 +1,6 @@
 """The `meta` and `private` parts of a snapshot. docs/snapshots.md gives their format."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -10,28 +9,15 @@ from korg.workspace.objects import EMPTY_TREE, EXECUTABLE, FILE, FOLDER, encode_
 from korg.workspace.snapshot import Snapshot
 from korg.workspace.store import Store
 
-_DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
+DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
 
 
 @dataclass(frozen=True)
 class Permissions:
     """The usual permissions for each git mode, and the paths that have others."""
 
-    usual: Mapping[str, int] = field(default_factory=_DEFAULT_PERMISSIONS.copy)
+    usual: Mapping[str, int] = field(default_factory=DEFAULT_PERMISSIONS.copy)
     exceptions: Mapping[str, int] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, groups: Mapping[tuple[str, int], list[bytes]]) -> "Permissions":
-        """From the paths that have each git mode and permissions."""
-        sizes = Counter({key: len(groups[key]) for key in sorted(groups)})
-        usual = _DEFAULT_PERMISSIONS | dict(key for key, _ in reversed(sizes.most_common()))
-        exceptions = {
-            os.fsdecode(path): bits
-            for (mode, bits), paths in groups.items()
-            if bits != usual[mode]
-            for path in paths
-        }
-        return cls(usual, exceptions)
 
     def at(self, path: str, mode: str) -> int:
         """0 for a symlink, which has none of its own."""
@@ -104,7 +90,7 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
         meta = Meta(
             frozenset(records("ignored")),
             pairs("skipped"),
-            Permissions(_DEFAULT_PERMISSIONS | octal("usual-permissions"), octal("permissions")),
+            Permissions(DEFAULT_PERMISSIONS | octal("usual-permissions"), octal("permissions")),
             frozenset(records("empty-folders")),
             Refs(head, branches, tuple(stash.split())),
             tuple(records("include")),

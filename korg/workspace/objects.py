@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping
 from itertools import accumulate
-from typing import BinaryIO, Literal, NamedTuple
+from typing import AnyStr, BinaryIO, Literal, NamedTuple
 
 Kind = Literal["commit", "tree", "blob"]
 
@@ -34,7 +34,7 @@ def object_id(kind: Kind, data: bytes) -> str:
     return digest.hexdigest()
 
 
-def encode_tree(entries: Mapping[str, tuple[str, str]]) -> bytes:
+def encode_tree(entries: Mapping[AnyStr, tuple[str, str]]) -> bytes:
     rows = []
     for name, (mode, oid) in entries.items():
         raw = os.fsencode(name)

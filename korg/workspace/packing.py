@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -111,6 +112,8 @@ class Repacking:
         """Call it after `publish`, while no writer runs."""
         folders = set()
         with self._unless_overtaken():
+            # A new era of the store, on a finer clock than the disk's own.
+            os.utime(self._folder.parent, ns=(time.time_ns(),) * 2)
             for old in replaced:
                 # A pack is named for its bytes, so the new one may be the old one.
                 if os.path.basename(old.path).removesuffix(".pack") not in self._new:

@@ -3,172 +3,235 @@
 import os
 import re
 import stat
-from collections.abc import Set
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Container, Iterable, Set
 from pathlib import Path
 
 from korg.durable import TEMP_PREFIX
 from korg.errors import KorgError
 from korg.workspace.budget import Budget
-from korg.workspace.cache import Cache, Listing
+from korg.workspace.cache import Cache, Seen, digest
 from korg.workspace.disk import GONE, OPEN_FOLDER, read_optional, stamp
-from korg.workspace.ignore import Include, Rules
-from korg.workspace.surroundings import Surroundings, Tracked
+from korg.workspace.ignore import Include
+from korg.workspace.indexes import Indexes
+from korg.workspace.surroundings import Surroundings
 from korg.workspace.usergit import Repository
+from korg.workspace.visit import NO_LISTING, Given, Visit
 
 LEFTOVER = "left by an interrupted restore"
+UNREADABLE = "unreadable"
 _TEMP_NAME = re.compile(re.escape(TEMP_PREFIX.encode()) + b"[0-9a-f]{16}")
 
 
-@dataclass
-class Visit:
-    """One folder that the scan enters. `path` is b"" or ends in a slash."""
-
-    path: bytes
-    rules: Rules
-    tracked: Tracked
-    # An ignored folder, entered only for the tracked or included files inside.
-    ignored: bool = False
-    permissions: int = 0
-    empty: bool = False
-    listing: Listing = field(default_factory=Listing)
-    # Files to read: name, whether private, whether an ignore rule matches.
-    unread: list[tuple[bytes, bool, bool]] = field(default_factory=list)
-
-
 class Scan:
-    def __init__(self, root: Path, include: Include, barred: Set[str], known: Cache) -> None:
+    """The first walk enters every folder. A later one enters those that may have changed."""
+
+    def __init__(
+        self,
+        root: Path,
+        include: Include,
+        barred: Set[str],
+        known: Cache,
+        entering: Callable[[bytes], None] | None = None,
+    ) -> None:
+        """`entering` hears each folder's path before the folder is listed."""
         self.root = os.fsencode(root) + b"/"
         self.known = known
-        self.visits: list[Visit] = []  # Each folder comes before those inside it.
-        self.ignored: list[bytes] = []
+        self.indexes = Indexes(self.root, known.indexes)
+        self.visits: dict[bytes, Visit] = {}
+        self.restless: set[bytes] = set()
+        # The rest is of the latest walk alone.
+        self.entered: dict[bytes, Visit] = {}
+        self.left: list[bytes] = []
         self.skipped: dict[bytes, str] = {}
-        self.indexes: dict[bytes, tuple[bytes, bytes]] = {}
         self.unread_bytes = 0
+        # Whether a hard link came or went, so that a file in any other folder may have changed.
+        self.relinked = False
         self._include = include
         self._barred = {os.fsencode(path) for path in barred}
+        self._entering = entering
 
-    def walk(self, outside: Surroundings, budget: Budget | None = None) -> None:
+    def walk(
+        self,
+        outside: Surroundings,
+        budget: Budget | None = None,
+        changed: Iterable[bytes] = (),
+        replaced: Container[bytes] = (),
+    ) -> None:
+        """`changed` folders have entries that changed. A `replaced` one is another folder now."""
+        self.entered, self.left, self.skipped = {}, [], {}
+        self.unread_bytes, self.relinked = 0, False
         tracked = outside.tracked
-        if repository := outside.repository:
-            prefix = self.root.removeprefix(os.fsencode(repository.top).rstrip(b"/") + b"/")
-            paths = self._index(repository, b"")
-            if prefix:
-                paths = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
-            tracked = tracked.plus(paths)
-        pending = [Visit(b"", outside.rules, tracked)]
+        if outside.repository:
+            tracked = tracked.plus(self._index(outside.repository, b"", self.skipped))
+        given = Given(outside.rules, tracked)
+        if b"" not in self.visits or self.visits[b""].given != given:
+            self._descend(b"", given, replaced, budget)
+        for path in sorted({*changed, *self.restless}):
+            if path in self.visits and path not in self.entered:
+                self._descend(path, self.visits[path].given, replaced, budget)
+
+    def unread(self) -> list[bytes]:
+        """The files that the latest walk could not vouch for."""
+        return [visit.path + name for visit in self.entered.values() for name, *_ in visit.unread]
+
+    def _descend(
+        self, path: bytes, given: Given, replaced: Container[bytes], budget: Budget | None
+    ) -> None:
+        pending, visits = [(path, given)], self.visits
         while pending:
-            visit = pending.pop()
-            try:
-                pending += self._enter(visit)
-            except OSError as error:
-                if not visit.path:
-                    raise KorgError(
-                        f"Cannot read the folder {os.fsdecode(self.root)}: {error.strerror}.",
-                        "Check that it exists and that you may read it.",
-                    ) from error
-                if not isinstance(error, GONE):
-                    self.skipped[visit.path] = "unreadable"
+            path, given = pending.pop()
+            old, visit = visits.get(path), self._visit(path, given)
+            visits[path] = self.entered[path] = visit
+            if visit.linked != (old.linked if old else frozenset()):
+                self.relinked = True
+            for inner in old.inner if old else ():
+                if inner in replaced or inner not in visit.inner:
+                    self._leave(inner)
+            for inner, given in visit.inner.items():
+                if inner not in visits or visits[inner].given != given:
+                    pending.append((inner, given))
             if budget:
                 budget.check_time()
 
-    def _enter(self, visit: Visit) -> list[Visit]:
-        entries = self._list(visit)
-        if not visit.ignored:
-            self._add_rules(visit, entries.keys())
-        elif visit.empty:
-            self.ignored.append(visit.path)
-        before = self.known.listings.get(visit.path) or Listing()
-        visit.listing.rules = b"ignored" if visit.ignored else b"rules" + visit.rules.digest
-        same_rules = visit.listing.rules == before.rules
-        files, inner = visit.listing.files, []
-        for name, status in entries.items():
-            seen = before.files.get(name)
-            if seen and not (seen.settled and seen.stamp == stamp(status)):
-                seen = None
-            if seen and same_rules and not seen.matched:
-                files[name] = seen
-            elif stat.S_ISDIR(status.st_mode):
-                inner += self._folder(visit, name)
-            elif choice := self._file(visit, name):
-                if seen and (seen.private, seen.matched) == choice:
-                    files[name] = seen
-                else:
-                    visit.unread.append((name, *choice))
-                    self.unread_bytes += status.st_size
-        self.visits.append(visit)
-        return inner
+    def _leave(self, path: bytes) -> None:
+        pending = [path]
+        while pending:
+            visit = self.visits.pop(pending.pop())
+            self.left.append(visit.path)
+            self.restless.discard(visit.path)
+            pending += visit.inner
 
-    def _list(self, visit: Visit) -> dict[bytes, os.stat_result]:
-        folder = self.root + visit.path[:-1]
-        fd = os.open(folder, OPEN_FOLDER)
+    def _visit(self, path: bytes, given: Given) -> Visit:
+        if self._entering:
+            self._entering(path)
+        visit = Visit(path, given, self.known.listings.get(path, NO_LISTING))
         try:
-            visit.permissions = stat.S_IMODE(os.fstat(fd).st_mode)
-            entries = {}
-            for name in os.listdir(folder):
-                try:
-                    entries[name] = os.lstat(name, dir_fd=fd)
-                except GONE:
-                    continue
-            visit.empty = all(map(_TEMP_NAME.fullmatch, entries))
-            return entries
-        finally:
-            os.close(fd)
+            fd = os.open(self.root + path[:-1], OPEN_FOLDER)
+            try:
+                self._enter(visit, fd)
+            finally:
+                os.close(fd)
+        except OSError as error:
+            if not path:
+                raise KorgError(
+                    f"Cannot read the folder {os.fsdecode(self.root)}: {error.strerror}.",
+                    "Check that it exists and that you may read it.",
+                ) from error
+            visit = Visit(path, given, restless=True)
+            if not isinstance(error, GONE):
+                visit.skipped[path] = UNREADABLE
+        if visit.restless:
+            self.restless.add(path)
+        else:
+            self.restless.discard(path)
+        return visit
 
-    def _add_rules(self, visit: Visit, names: Set[bytes]) -> None:
-        folder = self.root + visit.path
-        if visit.path and b".git" in names and (inner := Repository.at(Path(os.fsdecode(folder)))):
-            visit.rules = visit.rules.plus(visit.path, inner.excludes())
-            own = [visit.path + path for path in self._index(inner, visit.path)]
-            visit.tracked = visit.tracked.plus(own)
+    def _enter(self, visit: Visit, fd: int) -> None:
+        visit.permissions = stat.S_IMODE(os.fstat(fd).st_mode)
+        names = os.listdir(self.root + visit.path)
+        visit.empty = all(map(_TEMP_NAME.fullmatch, names))
+        here, before = visit.given, visit.listing
+        if not here.ignored:
+            here = self._with_own_rules(visit, names)
+        elif visit.empty:
+            visit.ignored.append(visit.path)
+        visit.rules = b"ignored" if here.ignored else b"rules" + here.rules.digest
+        same_rules = visit.rules == before.rules
+        plain = _unchanged(visit, fd) if same_rules else set()
+        # A disk that ignores case still finds a file under the name that it had.
+        if not plain.issubset(names):
+            plain = set()
+        others = {}
+        for name in names:
+            if name in plain:
+                continue
+            try:
+                status = os.lstat(name, dir_fd=fd)
+            except GONE:
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                self._folder(visit, here, name)
+            else:
+                others[name] = status
+        chosen = {name: choice for name in others if (choice := self._file(visit, here, name))}
+        if linked := [name for name, status in others.items() if status.st_nlink > 1]:
+            visit.linked = frozenset(linked)
+        if same_rules and not chosen and len(plain) == sum(before.modes.values()):
+            return
+        old = before.files()
+        files: dict[bytes, Seen] = {name: old[name] for name in names if name in plain}
+        for name, choice in chosen.items():
+            seen = old.get(name)
+            found = stamp(others[name]), *choice
+            if seen and seen.settled and (seen.stamp, seen.private, seen.matched) == found:
+                files[name] = seen
+            else:
+                visit.unread.append((name, *choice, seen.oid if seen else None))
+                self.unread_bytes += others[name].st_size
+        visit.files = files
+
+    def _with_own_rules(self, visit: Visit, names: Collection[bytes]) -> Given:
+        here, path = visit.given, visit.path
+        if path and b".git" in names:
+            visit.restless = True
+            if inner := Repository.at(Path(os.fsdecode(self.root + path))):
+                tracked = here.tracked.plus(self._index(inner, path, visit.skipped))
+                here = Given(here.rules.plus(path, inner.excludes()), tracked)
         if b".gitignore" in names:
-            text = read_optional(folder + b".gitignore", follow=False)
-            visit.rules = visit.rules.plus(visit.path, text)
+            text = read_optional(self.root + path + b".gitignore", follow=False)
+            here = Given(here.rules.plus(path, text), here.tracked)
+        return here
 
-    def _folder(self, visit: Visit, name: bytes) -> list[Visit]:
+    def _folder(self, visit: Visit, here: Given, name: bytes) -> None:
         path = visit.path + name
         if path == b".git":
-            return []
+            return
         if name != b".git" and path not in self._barred:
-            if not (visit.ignored or visit.rules.ignores(path, is_folder=True)):
-                return [Visit(path + b"/", visit.rules, visit.tracked)]
-            if visit.tracked.has(path) and os.path.lexists(self.root + path + b"/.git"):
-                return [Visit(path + b"/", visit.rules, visit.tracked)]  # A submodule.
-            if visit.tracked.has_below(path) or self._include.enters(path):
-                return [Visit(path + b"/", visit.rules, visit.tracked, ignored=True)]
-        self.ignored.append(path + b"/")
-        return []
+            if not (here.ignored or here.rules.ignores(path, is_folder=True)):
+                visit.inner[path + b"/"] = here
+                return
+            if here.tracked.has(path):
+                visit.restless = True
+                if os.path.lexists(self.root + path + b"/.git"):  # A submodule.
+                    visit.inner[path + b"/"] = here._replace(ignored=False)
+                    return
+            if here.tracked.has_below(path) or self._include.enters(path):
+                visit.inner[path + b"/"] = here._replace(ignored=True)
+                return
+        visit.ignored.append(path + b"/")
 
-    def _file(self, visit: Visit, name: bytes) -> tuple[bool, bool] | None:
+    def _file(self, visit: Visit, here: Given, name: bytes) -> tuple[bool, bool] | None:
         """Whether it is private and whether a rule matches it; None if it is left out."""
         path = visit.path + name
         if path == b".git":
             return None
         if _TEMP_NAME.fullmatch(name):
-            self.skipped[path] = LEFTOVER
+            visit.skipped[path] = LEFTOVER
             return None
         if name != b".git" and path not in self._barred:
-            matched = visit.ignored or visit.rules.ignores(path, is_folder=False)
-            if not matched or visit.tracked.has(path):
+            matched = here.ignored or here.rules.ignores(path, is_folder=False)
+            if not matched or here.tracked.has(path):
                 return False, matched
             if self._include.takes(path):
                 return True, True
-        self.ignored.append(path)
+        visit.ignored.append(path)
         return None
 
-    def _index(self, repository: Repository, folder: bytes) -> list[bytes]:
-        index = os.fsencode(repository.own / "index")
-        state = b""
-        with suppress(OSError):
-            # An index ends in its own checksum.
-            state = repr(stamp(os.stat(index))).encode() + read_optional(index)[-32:]
-        known_state, joined = self.known.indexes.get(index, (b"", b""))
-        if state != known_state:
-            paths = repository.tracked()
-            if paths is None:
-                self.skipped[folder + b".git/index"] = "unreadable"
-                return []
-            joined = b"\0".join(paths)
-        self.indexes[index] = state, joined
-        return joined.split(b"\0") if joined else []
+    def _index(
+        self, repository: Repository, folder: bytes, skipped: dict[bytes, str]
+    ) -> list[bytes]:
+        paths = self.indexes.paths(repository)
+        if paths is None:
+            skipped[folder + b".git/index"] = UNREADABLE
+        return paths or []
+
+
+def _unchanged(visit: Visit, fd: int) -> set[bytes]:
+    """The plain files of the last scan if all are as they were, or else none of them."""
+    before, lstat = visit.listing, os.lstat
+    names = before.plain.split(b"\0") if before.plain else []
+    try:
+        stamps = [stamp(lstat(name, dir_fd=fd)) for name in names]
+    except GONE:
+        return set()
+    return set(names) if digest(stamps) == before.stamps else set()

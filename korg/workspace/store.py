@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from korg.durable import create_file, make_folder
 from korg.errors import KorgError
 from korg.workspace.database import BadObject, Batch, Reader, of_kind, unwritable, writing
+from korg.workspace.disk import Stamp, stamp_at
 from korg.workspace.objects import EMPTY_TREE, FOLDER, Entry, Kind, decode_tree, encode_tree
 from korg.workspace.paths import parents, split
 
@@ -78,6 +79,15 @@ class Store:
                 with suppress(FileNotFoundError):
                     names.update(folder + name for name in os.listdir(f"{objects}/{folder}"))
         return names
+
+    def inventory_of(self, oids: Iterable[str]) -> set[str]:
+        """The part of the inventory that can hold `oids`."""
+        packs = {"pack" + name for name in os.listdir(self.path / "objects/pack")}
+        return packs.union(oid for oid in oids if os.path.exists(self._reader.loose_path(oid)))
+
+    def era(self) -> tuple[bytes, Stamp | None]:
+        """It changes whenever korg removes an object. Ask inside a batch, when none can go."""
+        return self.salt(), stamp_at(self.path / "packing")
 
     def read(self, oid: str, kind: Kind) -> bytes:
         return of_kind(oid, kind, self.load(oid))

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from korg.workspace.disk import read_optional
+from korg.workspace.excludes import GlobalExcludes
 from korg.workspace.ignore import Rules
 from korg.workspace.meta import Refs
-from korg.workspace.usergit import Repository, global_excludes
+from korg.workspace.usergit import Repository
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class Surroundings:
         return self.repository.refs() if self.repository else Refs()
 
 
-def surroundings_of(root: Path) -> Surroundings:
+def surroundings_of(root: Path, excludes: GlobalExcludes | None = None) -> Surroundings:
     repository = Repository.around(root)
-    plain = Rules().plus(b"", global_excludes(repository))
+    plain = Rules().plus(b"", (excludes or GlobalExcludes()).read(repository))
     if repository is None:
         return Surroundings(plain)
     rules = plain.plus(b"", repository.excludes())

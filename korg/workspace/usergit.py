@@ -55,7 +55,7 @@ class Repository:
         """Only git reads split, sparse and SHA-256 indexes. It gets a copy, without settings."""
         sha256 = b"sha256" in read_optional(self.common / "config").lower().split()
         with suppress(OSError), tempfile.TemporaryDirectory(prefix="korg-") as scratch:
-            _git("init", "--template=", *["--object-format=sha256"] * sha256, scratch)
+            ask_git("init", "--template=", *["--object-format=sha256"] * sha256, scratch)
             copy = Path(scratch, ".git")
             for index in (self.own / "index", *self.own.glob("sharedindex.*")):
                 shutil.copyfile(index, copy / index.name)
@@ -63,7 +63,7 @@ class Repository:
             (copy / "info/sparse-checkout").write_text("/*\n!/*/\n")
             # Without the user's objects: git touches those when it expands a sparse index.
             command = "-C", scratch, *_STAY_SPARSE, "ls-files", "-z", "--stage"
-            listed = _git(*command, "--sparse") or _git(*command)
+            listed = ask_git(*command, "--sparse") or ask_git(*command)
             if listed is not None:
                 rows = listed.split(b"\0")[:-1]
                 return sorted(path for row in rows for path in self._expanded(row, scratch))
@@ -75,7 +75,7 @@ class Repository:
         if not (path.endswith(b"/") and os.path.isdir(self.top / os.fsdecode(path))):
             return [path]
         command = "-C", scratch, "ls-tree", "-rz", "--name-only", about.split()[1].decode()
-        listed = _git(*command, GIT_OBJECT_DIRECTORY=str(self.common / "objects")) or b""
+        listed = ask_git(*command, GIT_OBJECT_DIRECTORY=str(self.common / "objects")) or b""
         return [path + name for name in listed.split(b"\0")[:-1]]
 
     def refs(self) -> Refs:
@@ -100,24 +100,14 @@ class Repository:
 
     def _refs_by_git(self) -> Refs:
         def ask(*args: str) -> bytes:
-            return _git(f"--git-dir={self.own}", *args) or b""
+            return ask_git(f"--git-dir={self.own}", *args) or b""
 
         head = ask("symbolic-ref", "HEAD") or ask("rev-parse", "HEAD")
         stash = ask("rev-list", "--walk-reflogs", "refs/stash", "--").decode().split()
         return Refs(os.fsdecode(head).strip() or None, _branches(ask("show-ref")), tuple(stash))
 
 
-def global_excludes(repository: Repository | None) -> bytes:
-    """The file that `core.excludesFile` names, or git's default for it."""
-    where = f"--git-dir={repository.own if repository else os.devnull}"
-    named = _git(where, "config", "--null", "--path", "core.excludesFile")
-    if named is None:
-        config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-        return read_optional(Path(config, "git/ignore"))
-    return read_optional(Path(repository.top if repository else "/", os.fsdecode(named[:-1])))
-
-
-def _git(*args: str, **variables: str) -> bytes | None:
+def ask_git(*args: str, **variables: str) -> bytes | None:
     """What git prints, or None if it fails or is not installed."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     with suppress(OSError, subprocess.SubprocessError):

@@ -94,8 +94,8 @@ def test_ignored_folders_are_never_entered(space, monkeypatch):
     write(
         space.root, {".gitignore": "big/\n.env", "big/.env": "", ".env/bin/python": "", "s/a": ""}
     )
-    entered, listed = [], Scan._list
-    monkeypatch.setattr(Scan, "_list", lambda s, v: entered.append(v.path) or listed(s, v))
+    entered, listed = [], Scan._enter
+    monkeypatch.setattr(Scan, "_enter", lambda s, v, fd: entered.append(v.path) or listed(s, v, fd))
     assert space.meta().ignored == {"big/", ".env/"}
     assert entered == [b"", b"s/"]
 

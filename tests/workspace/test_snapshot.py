@@ -6,7 +6,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
-from korg.workspace import disk, folder, scan
+from korg.workspace import disk, scan, storing
 from korg.workspace.meta import read_meta, same_files
 from tests.support.folders import git, write
 from tests.workspace.support import Space, files_of, loose_file
@@ -130,7 +130,7 @@ def test_a_rewrite_within_one_clock_tick_is_seen(space, monkeypatch):
     write(space.root, {"a": "one"})
     tick = (space.root / "a").stat().st_ctime_ns
     monkeypatch.setattr(time, "time_ns", lambda: tick)
-    for module in (scan, folder):
+    for module in (scan, storing):
         monkeypatch.setattr(module, "stamp", lambda s: (*disk.stamp(s)[:2], tick, tick, s.st_ino))
     space.snapshot()
     assert space.store.read_file(space.snapshot({"a": "two"}).tree, "a") == b"two"
