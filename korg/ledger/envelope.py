@@ -24,7 +24,10 @@ class Links(NamedTuple):
 
 
 def seal(draft: Draft, body: Json, links: Links, signer: str) -> tuple[Event, bytes]:
-    """The event, which still lacks its `event_sig`, and the bytes to sign for that."""
+    """The event, which still lacks its `event_sig`, and the bytes to sign for that.
+
+    `body` holds only what `values.encode` gives.
+    """
     now = clock.now()
     previous, in_session = links.previous, links.previous_in_session
     timestamp = draft.timestamp or clock.rfc3339(now)
