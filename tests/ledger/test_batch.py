@@ -1,5 +1,7 @@
 import errno
+import os
 from contextlib import closing
+from itertools import count
 
 import pytest
 
@@ -68,3 +70,46 @@ def test_a_ledger_that_lost_the_end_of_a_batch_takes_no_more(ledger):
     ledger.path.write_bytes(b"".join(ledger.path.read_bytes().splitlines(True)[:-1]))
     with pytest.raises(DamagedLedger):
         add_chain(ledger)
+
+
+def add_many_with_blobs(ledger):
+    with ledger.batch() as batch:
+        for n in range(70):
+            batch.add(call({"text": f"{n % 10} " * 1000}))
+
+
+def test_a_large_batchs_blobs_and_their_names_are_synced_before_its_lines(
+    ledger, store, monkeypatch
+):
+    ledger.prepare()
+    done, rename = [], os.replace
+    monkeypatch.setattr(os, "fsync", lambda fd: done.append(os.fstat(fd).st_ino))
+    monkeypatch.setattr(os, "replace", lambda old, new: (rename(old, new), done.append(new)))
+    monkeypatch.setattr(lines, "sync_data", lambda fd: done.append("lines"))
+    add_many_with_blobs(ledger)
+    blobs = list(store.glob("blobs/*/*"))
+    assert (len(blobs), len(checked(store)), done[-1]) == (10, 71, "lines")
+    for blob in blobs:
+        before, after = done[: done.index(blob)], done[done.index(blob) :]
+        assert blob.stat().st_ino in before
+        assert {folder.stat().st_ino for folder in blob.parents[:2]} <= set(after)
+
+
+@pytest.mark.parametrize(("name", "number"), [("fsync", 4), ("replace", 4), ("fsync", 14)])
+def test_a_large_batch_whose_blobs_fail_records_nothing(ledger, store, name, number):
+    ledger.prepare()
+    calls, real = count(), getattr(os, name)
+
+    def faulty(*args):
+        if next(calls) == number:
+            raise OSError(errno.EIO, "Input/output error")
+        return real(*args)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, name, faulty)
+        with pytest.raises(OSError, match="Input/output"):
+            add_many_with_blobs(ledger)
+    assert len(checked(store)) == 1
+    assert not list(store.rglob(".korg-tmp-*"))
+    add_many_with_blobs(ledger)
+    assert len([ledger.unpack(event.body) for event in ledger.find()]) == 71
