@@ -85,8 +85,8 @@ class Cache(Struct, array_like=True):
 
 
 def load_cache(path: Path) -> Cache:
-    data = memoryview(read_optional(path))
-    with suppress(msgspec.DecodeError):
+    with suppress(OSError, msgspec.DecodeError):
+        data = memoryview(read_optional(path))
         if data[:4] == _checksum(data[4:]):
             return msgspec.msgpack.decode(data[4:], type=Cache)
     return Cache()

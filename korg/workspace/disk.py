@@ -1,8 +1,10 @@
 """Reading what is at a path, which may turn into anything else at any moment."""
 
+import errno
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from korg.workspace.objects import EXECUTABLE, FILE, LINK
@@ -41,6 +43,19 @@ def is_missing(path: Path) -> bool:
     return False
 
 
+@contextmanager
+def open_below(root: bytes | Path, folder: str | bytes) -> Iterator[int]:
+    """No link is followed on the way, so one that was just swapped in cannot lead out of `root`."""
+    fd = os.open(root, OPEN_FOLDER)
+    try:
+        for name in filter(None, os.fsencode(folder).split(b"/")):
+            fd, outer = os.open(name, OPEN_FOLDER, dir_fd=fd), fd
+            os.close(outer)
+        yield fd
+    finally:
+        os.close(fd)
+
+
 def read_entry(
     path: str | bytes | Path, folder: int | None = None, limit: int | None = None
 ) -> tuple[bytes, os.stat_result]:
@@ -67,7 +82,7 @@ def read_entry(
 
 def read_optional(path: str | bytes | Path, *, follow: bool = True, last: int = 0) -> bytes:
     """The bytes of a regular file, or its `last` ones, or none if there is no such file to read."""
-    with suppress(OSError, ValueError):
+    try:
         _require_file(os.stat(path, follow_symlinks=follow), None)
         flags = os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW)
         with open(path, "rb", buffering=0, opener=lambda name, _: os.open(name, flags)) as file:
@@ -76,7 +91,11 @@ def read_optional(path: str | bytes | Path, *, follow: bool = True, last: int = 
             if last:
                 file.seek(max(0, status.st_size - last))
             return file.readall()
-    return b""
+    except (OSError, ValueError) as error:
+        # Ignore rules that a failing disk withholds must not pass for none: they shield secrets.
+        if isinstance(error, OSError) and error.errno == errno.EIO:
+            raise
+        return b""
 
 
 def _require_file(status: os.stat_result, limit: int | None) -> None:

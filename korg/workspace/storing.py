@@ -4,13 +4,14 @@ import os
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from msgspec.structs import replace
 
 from korg.workspace.budget import BYTES_PER_FILE, Budget
 from korg.workspace.cache import Listing, Seen, Trees
 from korg.workspace.database import Batch, Reader
-from korg.workspace.disk import GONE, NotStorable, git_mode, read_entry, stamp
+from korg.workspace.disk import GONE, NotStorable, git_mode, open_below, read_entry, stamp
 from korg.workspace.objects import EMPTY_TREE, FOLDER, encode_tree, object_id
 from korg.workspace.scan import UNREADABLE, Scan
 from korg.workspace.visit import Visit, above
@@ -46,24 +47,29 @@ def store_files(
     scan: Scan, batch: Batch, limit: int, progress: Progress | None, budget: Budget
 ) -> None:
     unread = [(visit, *file) for visit in scan.entered.values() for file in visit.unread]
-    for done, (visit, name, private, matched, had) in enumerate(unread, 1):
-        budget.check_time()
-        path, now = visit.path + name, time.time_ns()
-        try:
-            data, status = read_entry(scan.root + path, limit=limit)
-        except GONE:
-            pass
-        except NotStorable as error:
-            visit.skipped[path] = str(error)
-        except OSError:
-            visit.skipped[path] = UNREADABLE
-            scan.restless.add(visit.path)
-        else:
-            assert visit.files is not None
-            oid, settled = batch.add("blob", data, had), _settled(status, now)
-            visit.files[name] = Seen(stamp(status), oid, private, matched, settled)
-        if progress:
-            progress(done, len(unread))
+    opened = None
+    with ExitStack() as held:
+        for done, (visit, name, private, matched, had) in enumerate(unread, 1):
+            budget.check_time()
+            path, now = visit.path + name, time.time_ns()
+            try:
+                if opened is not visit:
+                    held.close()
+                    folder, opened = held.enter_context(open_below(scan.root, visit.path)), visit
+                data, status = read_entry(name, folder, limit)
+            except GONE:
+                pass
+            except NotStorable as error:
+                visit.skipped[path] = str(error)
+            except OSError:
+                visit.skipped[path] = UNREADABLE
+                scan.restless.add(visit.path)
+            else:
+                assert visit.files is not None
+                oid, settled = batch.add("blob", data, had), _settled(status, now)
+                visit.files[name] = Seen(stamp(status), oid, private, matched, settled)
+            if progress:
+                progress(done, len(unread))
 
 
 def _settled(status: os.stat_result, now: int) -> bool:

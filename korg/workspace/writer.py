@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from korg.durable import sync_folder
 from korg.errors import KorgError, Refusal
 from korg.text import one_line
-from korg.workspace.disk import GONE, OPEN_FOLDER, read_entry
+from korg.workspace.disk import GONE, open_below, read_entry
 from korg.workspace.folder import Folder
 from korg.workspace.objects import LINK
 from korg.workspace.paths import split
@@ -129,14 +129,8 @@ class Writer:
     @contextmanager
     def _opened(self, folder: str, about: str | None = None) -> Iterator[int]:
         try:
-            fd = os.open(self._root, OPEN_FOLDER)
-            try:
-                for name in filter(None, folder.split("/")):
-                    fd, outer = os.open(name, OPEN_FOLDER, dir_fd=fd), fd
-                    os.close(outer)
+            with open_below(self._root, folder) as fd:
                 yield fd
-            finally:
-                os.close(fd)
         except OSError as error:
             raise KorgError(
                 f"Cannot restore {one_line(about or folder or '.')}: {error.strerror or error}.",

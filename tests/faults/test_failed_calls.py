@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.faults.operations import FirstUse
 from tests.faults.scale import scaled
 from tests.faults.tracing import calls_in, traced
 
@@ -49,3 +50,14 @@ def test_a_disk_that_turns_full_or_read_only(fail, error):
 
 def test_an_io_error_in_a_read(fail):
     fail(lambda call: call.failing("EIO"), lambda call: not call.writes, scaled(1, 50))
+
+
+def test_ignore_rules_that_cannot_be_read_do_not_pass_for_none(scene, tmp_path):
+    operation, log = FirstUse(scene), tmp_path / "calls"
+    scene.save(tmp_path / "saved")
+    calls = calls_in(traced(operation.run, log)[1], scene.place)
+    read = next(call for call in calls if call.name == "read" and "/.gitignore" in call.line)
+    scene.reset()
+    outcome = traced(operation.run, log, read.failing("EIO"))[0]
+    assert (outcome.code, outcome.acknowledged) == (2, [])
+    assert "Input/output error" in outcome.stderr
