@@ -63,7 +63,8 @@ class Journal(Specimen):
             at = self.randrange(13)
             lines[at : at + 2] = self.choices(lines[at : at + 2], k=self.randrange(4))
         ending = self.choice([b"\n"] * 5 + [b"\r\n", b"\n\n", b"\n \n"])
-        self.data = ending.join(lines) + self.choice([ending] * 4 + [b"", b'\n{"torn'])
+        lead = self.choice([b"", b"", b"\n", b"\xef\xbb\xbf"])
+        self.data = lead + ending.join(lines) + self.choice([ending] * 4 + [b"", b'\n{"torn'])
         named = self.choice([self.events[-1], self.choice(self.events)])
         self.head = Head.sign(KEY, LEDGER_ID, self.randint(12, 15), named["entry_hash"])
         self.options = Options(
