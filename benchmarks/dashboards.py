@@ -1,19 +1,14 @@
 """How long the dashboards take to open on a long ledger, and to show a new event.
 
-    python benchmarks/dashboards.py [EVENTS [board|tui|cockpit ...]]
-
-The ledger has EVENTS events (default 100,000), all in one session, and its index exists. "Open" is
+The ledger has 100,000 events, all in one session, and its index exists. An opening is timed once,
 from the start of the real command until the newest event shows: in a pseudo-terminal, or in the
-`chromium` on PATH, which is already running. "New event" runs from the moment that another process
-has appended one until it shows, while the chain is still being verified. `board` is the layer below
-both, in this process. Exits 1 if an opening takes over 2 s, or the median new event over 250 ms.
+`chromium` on PATH, which is already running. Each of 15 new events is timed from the moment that
+another process has appended it until it shows, while the chain is still being verified.
 """
 
 import os
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -22,16 +17,14 @@ from pathlib import Path
 
 import pexpect
 
-from korg.board import Board
+from benchmarks.harness import KORG, Row, duration, scratch
 from korg.history.projects import open_project
 from korg.history.recorder import Call, Recorder, recording
 from korg.ledger.events import INFERENCE, TOOL_CALL, Draft
 from korg.settings import SnapshotSettings
+from tests.support.browsers import CHROMIUM, chromium
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-from tests.support.browsers import chromium
-
+EVENTS = 100_000
 BATCH_EVENTS = 1000
 NEW_EVENTS = 15
 MAX_OPEN_SECONDS = 2.0
@@ -39,7 +32,6 @@ MAX_EVENT_SECONDS = 0.25
 PATIENCE_SECONDS = 60
 
 AGENT = "agent:bench@1"
-KORG = [sys.executable, "-P", "-m", "korg"]
 MARKS = (f"mark{number:04}" for number in count())
 
 # Playwright's own waiting polls, at intervals as long as what is measured.
@@ -84,22 +76,11 @@ def append_mark(recorder: Recorder) -> str:
 
 
 @contextmanager
-def board(root: Path) -> Iterator[Opened]:
-    def wait_for(mark: str) -> None:
-        assert mark in [row.tool for row in opened.rows().rows]
-        opened.sessions(), opened.swarm(), opened.chain()
-
-    began = time.perf_counter()
-    with Board(root) as opened:
-        yield began, wait_for
-
-
-@contextmanager
 def tui(root: Path) -> Iterator[Opened]:
     began, env = time.perf_counter(), os.environ | {"TERM": "xterm-256color"}
     child = pexpect.spawn(
-        KORG[0],
-        [*KORG[1:], "tui"],
+        KORG,
+        ["tui"],
         cwd=root,
         env=env,
         dimensions=(40, 140),
@@ -114,7 +95,7 @@ def tui(root: Path) -> Iterator[Opened]:
 def cockpit(root: Path) -> Iterator[Opened]:
     with chromium() as browser:
         page = browser.new_page()
-        began, command = time.perf_counter(), [*KORG, "serve", "--port=0", "--no-browser"]
+        began, command = time.perf_counter(), [KORG, "serve", "--port=0", "--no-browser"]
         with subprocess.Popen(
             command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         ) as server:
@@ -144,32 +125,24 @@ def measure(
     return opening, delays
 
 
-DASHBOARDS = {"board": board, "tui": tui, "cockpit": cockpit}
-
-
-def main(events: int, names: list[str]) -> int:
-    missed = False
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["KORG_HOME"] = f"{scratch}/korg"
-        root = Path(scratch, "project")
-        root.mkdir()
-        with (
-            open_project(root) as project,
-            recording(project, SnapshotSettings(), "long") as writer,
-        ):
-            began = time.perf_counter()
-            generate(writer, events)
-            print(f"{events:,} events, made in {time.perf_counter() - began:.1f} s", flush=True)
-            for name in names:
-                opening, delays = measure(DASHBOARDS[name], writer)
-                median = statistics.median(delays)
-                print(
-                    f"{name:8} open {opening:5.2f} s   new event: median {median * 1000:4.0f} ms, "
-                    f"worst of {NEW_EVENTS} {max(delays) * 1000:4.0f} ms"
-                )
-                missed |= opening > MAX_OPEN_SECONDS or median > MAX_EVENT_SECONDS
-    return int(missed)
-
-
-if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 100_000, sys.argv[2:] or list(DASHBOARDS)))
+def rows(scale: float) -> Iterator[Row]:
+    events = int(EVENTS * scale)
+    target = f"{MAX_OPEN_SECONDS:g} s, and {duration(MAX_EVENT_SECONDS)} at worst"
+    with (
+        scratch() as root,
+        open_project(root) as project,
+        recording(project, SnapshotSettings(), "long") as writer,
+    ):
+        generate(writer, events)
+        for name, dashboard in (("TUI", tui), ("cockpit", cockpit)):
+            work = f"The {name} on {events:,} events"
+            if dashboard is cockpit and not CHROMIUM:
+                yield Row(work, "Not measured: there is no `chromium` on PATH", "", target, None)
+                continue
+            opening, delays = measure(dashboard, writer)
+            result = (
+                f"Opens in {duration(opening)}. A new event shows in "
+                f"{duration(statistics.median(delays))}, at worst {duration(max(delays))}"
+            )
+            met = opening <= MAX_OPEN_SECONDS and max(delays) <= MAX_EVENT_SECONDS
+            yield Row(work, result, "", target, met)
