@@ -161,8 +161,11 @@ class Index:
         return [session for (session,) in rows]
 
     def latest_sessions(self, limit: int) -> list[tuple[str, int, int]]:
-        query = "SELECT session, min(seq), max(seq) FROM events GROUP BY session ORDER BY 2 DESC"
-        return self._db.execute(f"{query} LIMIT ?", (limit,)).fetchall()
+        first, last = (
+            f"(SELECT {f}(seq) FROM events WHERE session = name)" for f in ("min", "max")
+        )
+        query = f"SELECT name, {first}, {last} FROM ({_SESSIONS}) WHERE name NOTNULL"
+        return self._db.execute(f"{query} ORDER BY 2 DESC LIMIT ?", (limit,)).fetchall()
 
     def seqs_of_type(self, event_type: str) -> list[int]:
         query = "SELECT seq FROM events WHERE type = ? ORDER BY seq"
