@@ -21,7 +21,7 @@ def one_line(text: str, width: int | None = None) -> str:
 
 def well_formed(text: str) -> str:
     """`text` with only its lone surrogates spelled as escapes, so that it encodes as UTF-8."""
-    return text.encode(errors="backslashreplace").decode()
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def some(names: Sequence[str], shown: int = 5) -> str:

@@ -12,6 +12,8 @@ INLINE_CHANGES = 20
 
 _PATH_KEYS = ("path", "file_path")
 _INLINE_OBJECT_BYTES = 32 * 1024
+# A character has four bytes at most.
+_SURELY_INLINE = INLINE_BYTES // 4
 
 
 def pack(fields: Json) -> tuple[Json, dict[str, bytes]]:
@@ -20,10 +22,12 @@ def pack(fields: Json) -> tuple[Json, dict[str, bytes]]:
     if may_hold_secret(fields):
         # Paths and ids are matched against snapshots, so they are kept exactly.
         fields = {
-            name: value if name == "changes" else redact(value, name, redacted)
+            name: redact(value, name, redacted)
+            if name != "changes" and may_hold_secret(value)
+            else value
             for name, value in fields.items()
         }
-    packed, stowed = {name: values.encode(value) for name, value in fields.items()}, _Stowed()
+    packed, stowed = values.encode_members(fields, 0), _Stowed()
     if len(values.written(packed)) > INLINE_BYTES:
         packed = {name: stowed.field(value, name) for name, value in packed.items()}
     if redacted:
@@ -50,8 +54,6 @@ class _Stowed:
             return value if len(value) <= INLINE_CHANGES else self.whole(value, name)
         if not isinstance(value, dict):
             return self._parts(value, name)
-        if len(values.written(value)) <= INLINE_BYTES:
-            return value
         members = {
             key: item if key in _PATH_KEYS else self._parts(item, f"{name}.{key}")
             for key, item in value.items()
@@ -78,6 +80,6 @@ class _Stowed:
             value = {key: self._parts(item, label) for key, item in value.items()}
         elif isinstance(value, list):
             value = [self._parts(item, label) for item in value]
-        elif not isinstance(value, str):
+        elif not isinstance(value, str) or len(value) <= _SURELY_INLINE:
             return value
         return self.whole(value, label)

@@ -11,7 +11,13 @@ from typing import Any
 import orjson
 
 from korg.errors import KorgError
-from korg.ledger.canonical import MAX_SAFE_INTEGER, SORTED_AND_SAFE, canonical, needs_no_escapes
+from korg.ledger.canonical import (
+    MAX_SAFE_INTEGER,
+    SORTED_AND_SAFE,
+    Json,
+    canonical,
+    needs_no_escapes,
+)
 
 MAX_DEPTH = 60
 
@@ -43,10 +49,25 @@ def encode(value: Any, depth: int = 0) -> Any:
         keys = "".join(value)
         if not _RESERVED.isdisjoint(value) or (not keys.isascii() and _SURROGATE.search(keys)):
             return {"_pairs": encode(list(value.items()), depth + 1)}
-        return {key: encode(item, depth + 1) for key, item in value.items()}
+        return encode_members(value, depth + 1)
     if isinstance(value, list | tuple):
         return [encode(item, depth + 1) for item in value]
     raise TypeError(f"{type(value).__name__} is not a JSON value")
+
+
+def encode_members(members: Json, depth: int) -> Json:
+    """`encode` for each value at that depth, without a call for the usual ones."""
+    encoded = dict(members)
+    for key, item in members.items():
+        kind = type(item)
+        usual = (
+            item.isascii()
+            if kind is str
+            else kind is bool or (kind is int and abs(item) <= MAX_SAFE_INTEGER)
+        )
+        if not usual or depth > MAX_DEPTH:
+            encoded[key] = encode(item, depth)
+    return encoded
 
 
 def written(value: Any) -> bytes:
