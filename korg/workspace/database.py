@@ -4,11 +4,11 @@ import fcntl
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from korg.durable import sync_folder
 from korg.errors import KorgError
@@ -25,6 +25,9 @@ _ID = re.compile("[0-9a-f]{40}")
 _KINDS: dict[bytes | int, Kind] = {
     key: kind for kind, number in PACK_TYPES.items() for key in (kind.encode(), number)
 }
+
+# `map`, or a thread pool's: syncs that wait together share the disk's flushes.
+Each = Callable[[Callable[[Any], None], Iterable[Any]], Iterable[None]]
 
 
 class BadObject(KorgError):
@@ -99,7 +102,8 @@ class Reader:
 class Batch:
     """Objects that become durable together, when the `writing` block ends."""
 
-    def __init__(self, store: Path, cleanup: ExitStack) -> None:
+    def __init__(self, store: Path, cleanup: ExitStack, each: Each) -> None:
+        self._each = each
         self._objects = store / "objects"
         self._staging = store / "staging"
         self._cleanup = cleanup
@@ -130,7 +134,7 @@ class Batch:
         try:
             self._reader.read(oid, kind)
         except BadObject:
-            self._write_loose(oid, kind, data)
+            self._write_loose({oid: (kind, data)})
         # Whoever wrote it may not have synced its folder yet.
         loose = os.path.exists(self._reader.loose_path(oid))
         self._unsynced.add(self._objects / (oid[:2] if loose else "pack"))
@@ -147,26 +151,27 @@ class Batch:
         self._held.clear()
 
     def finish(self) -> None:
-        for oid, content in self._held.items():
-            self._write_loose(oid, *content)
+        self._write_loose(self._held)
         if self._pack:
             name, index = self._pack.finish()
             # The index goes first: alone it is harmless, and safe to sweep.
-            self._write(self._objects / "pack" / f"{name}.idx", index)
-            self._publish(self._pack.file, self._objects / "pack" / f"{name}.pack")
+            self._write({self._objects / "pack" / f"{name}.idx": index})
+            self._publish({self._objects / "pack" / f"{name}.pack": self._pack.file})
         if self._unsynced:
-            for folder in (*self._unsynced, self._objects):
-                sync_folder(folder)
+            list(self._each(sync_folder, (*self._unsynced, self._objects)))
         if self.added or self._reused:
             note(self._objects.parent, self.added | self._reused)
 
-    def _write_loose(self, oid: str, kind: Kind, data: bytes) -> None:
-        self._write(Path(self._reader.loose_path(oid)), encode_loose(kind, data))
+    def _write_loose(self, objects: dict[str, tuple[Kind, bytes]]) -> None:
+        place = self._reader.loose_path
+        self._write({Path(place(oid)): encode_loose(*content) for oid, content in objects.items()})
 
-    def _write(self, path: Path, data: bytes) -> None:
-        with self._staged() as file:
-            file.write(data)
-            self._publish(file, path)
+    def _write(self, contents: dict[Path, bytes]) -> None:
+        with ExitStack() as staged:
+            files = {path: staged.enter_context(self._staged()) for path in contents}
+            for path, file in files.items():
+                file.write(contents[path])
+            self._publish(files)
 
     @contextmanager
     def _staged(self) -> Iterator[BinaryIO]:
@@ -177,16 +182,18 @@ class Batch:
         finally:
             temp.unlink(missing_ok=True)
 
-    def _publish(self, file: BinaryIO, path: Path) -> None:
-        file.flush()
-        os.fsync(file.fileno())
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        os.replace(file.name, path)
-        self._unsynced.add(path.parent)
+    def _publish(self, files: dict[Path, BinaryIO]) -> None:
+        for file in files.values():
+            file.flush()
+        list(self._each(os.fsync, [file.fileno() for file in files.values()]))
+        for path, file in files.items():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            os.replace(file.name, path)
+            self._unsynced.add(path.parent)
 
 
 @contextmanager
-def writing(store: Path) -> Iterator[Batch]:
+def writing(store: Path, each: Each = map) -> Iterator[Batch]:
     try:
         with ExitStack() as cleanup:
             staging = cleanup.enter_context(_staging(store))
@@ -196,7 +203,7 @@ def writing(store: Path) -> Iterator[Batch]:
                 if any((store / "staging").iterdir()):
                     _sweep(store)
             fcntl.flock(staging, fcntl.LOCK_SH)
-            batch = Batch(store, cleanup)
+            batch = Batch(store, cleanup, each)
             yield batch
             batch.finish()
     except OSError as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from korg.durable import create_file, make_folder
 from korg.errors import KorgError
-from korg.workspace.database import BadObject, Batch, Reader, of_kind, unwritable, writing
+from korg.workspace.database import BadObject, Batch, Each, Reader, of_kind, unwritable, writing
 from korg.workspace.disk import Stamp, stamp_at
 from korg.workspace.objects import EMPTY_TREE, FOLDER, Entry, Kind, decode_tree, encode_tree
 from korg.workspace.paths import parents, split
@@ -40,6 +40,8 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # A process that stays can afford threads for its syncs.
+        self.syncing: Each = map
         self._reader = self.reader()
 
     @classmethod
@@ -135,7 +137,7 @@ class Store:
         return sorted(path for path, entry in self.walk(tree) if entry.mode != FOLDER)
 
     def batch(self) -> AbstractContextManager[Batch]:
-        return writing(self.path)
+        return writing(self.path, self.syncing)
 
     def write_blob(self, data: bytes) -> str:
         with self.batch() as batch:

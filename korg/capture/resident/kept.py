@@ -1,6 +1,7 @@
 """What a resident keeps between hooks: the open ledger and the watched folder."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from korg.capture.resident.installation import stamp
@@ -12,6 +13,7 @@ from korg.workspace.watched import WatchedFolder
 
 # These say which git runs, and which of the user's ignore rules it finds.
 _GIT_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME")
+_SYNCS_AT_ONCE = 8
 
 
 class Kept:
@@ -19,6 +21,7 @@ class Kept:
         self.folder: WatchedFolder | None = None
         self._project: Project | None = None
         self._basis: object = None
+        self._threads = ThreadPoolExecutor(_SYNCS_AT_ONCE)
         self._git_variables: list[str | None] = []
 
     def project(self, found: Project) -> Project:
@@ -27,6 +30,7 @@ class Kept:
         if self._project is None or basis != self._basis:
             self.drop()
             self._project, self._basis = found, basis
+            found.store.syncing = self._threads.map
         return self._project
 
     def watched(self, project: Project, settings: SnapshotSettings) -> WatchedFolder | None:
