@@ -1,5 +1,7 @@
 """The programs' entry points, and the one place where an error becomes an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -29,6 +31,9 @@ def seal_main() -> NoReturn:
 
 
 def run(load: Callable[[], Any], program: str) -> int:
+    # Modules are no garbage, and searching them for some, also at exit, took a fifth of `status`.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Scripts match the marks in a verdict, whatever their locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
