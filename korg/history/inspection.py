@@ -190,8 +190,9 @@ def _remedies(project: Project, kinds: set[Kind]) -> Iterator[str]:
         yield f"Copy each lost blob from a backup of {project.path / 'blobs'}."
     if kinds - {"blob"}:
         yield (
-            f"Copy a backup of {project.store.path / 'objects'} over that folder, and keep the "
-            "files that are newer. Until then, a rewind that needs a lost object is refused."
+            f"In {project.store.path / 'objects'}, move away each damaged object that has a file "
+            "of its own (ab/cd… for the id abcd…). Then copy in the files of a backup of that "
+            "folder, replacing those of the same name and deleting none."
         )
     if "file" in kinds:
         yield (

@@ -109,7 +109,9 @@ def test_the_command_names_the_first_event_and_path_and_its_remedy_works(project
     assert deep(project).valid
 
 
-def test_a_damaged_pack_and_a_deleted_store_are_found(project):
+def test_a_damaged_pack_and_a_deleted_store_are_found_and_a_backup_mends_them(project, tmp_path):
+    objects = project.store.path / "objects"
+    backup = shutil.copytree(objects, tmp_path / "backup")
     collect(project)
     assert deep(project).valid
     (pack,) = project.store.path.glob("objects/pack/*.pack")
@@ -117,6 +119,8 @@ def test_a_damaged_pack_and_a_deleted_store_are_found(project):
     pack.unlink()
     pack.write_bytes(data[:20] + bytes(len(data) - 40) + data[-20:])
     assert {loss["state"] for loss in deep(project).store["losses"]} == {"damaged"}
+    shutil.copytree(backup, objects, dirs_exist_ok=True)
+    assert deep(project).valid
     shutil.rmtree(project.store.path)
     assert {loss["state"] for loss in deep(project).store["losses"]} == {"missing"}
 
