@@ -1,12 +1,14 @@
 """Another process rewrites, removes and replaces paths while korg scans them."""
 
 import os
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from itertools import count, takewhile
 
-import korg
+import pytest
+
 from tests.faults.scale import scaled
-from tests.faults.scenes import AGENT, check_store, files_to_store, remove, stored_files
+from tests.faults.scenes import check_store, files_to_store, remove, stored_files
 from tests.faults.victims import Victim
 from tests.history.recordings import session
 from tests.support.folders import write
@@ -42,33 +44,45 @@ def churn(root, outside, stop, dice):
     return 0
 
 
-def test_paths_may_change_vanish_or_change_type_during_a_scan(scene, dice, tally):
-    outside, stop = scene.place / "outside", scene.place / "stop"
+@contextmanager
+def churning(root, outside, dice):
+    stop = outside.with_name("stop")
     write(outside, dict.fromkeys(NAMES, OUTSIDE))
-    steady = files_to_store(scene.folder)
-    (root := scene.folder / "churn").mkdir()
+    root.mkdir()
     meddler = Victim(lambda _: churn(root, outside, stop, dice)).start()
     try:
-        with korg.open_project(scene.folder) as project, project.session(AGENT) as agent:
-            seqs = [agent.prompt("Look.") for _ in range(scaled(60, 1500))]
-            stop.touch()
-            os.waitid(os.P_PID, meddler.pid, os.WEXITED | os.WNOWAIT)
-            last = agent.prompt("Look at the folder at rest.")
+        yield
     finally:
         stop.touch()
         assert meddler.outcome().code == 0
-    events = scene.events()
-    assert stored_files(scene.folder, events[last]["after"]) == files_to_store(scene.folder)
-    snapshots = {events[seq]["after"]["tree"]: events[seq]["after"] for seq in seqs}
-    assert len(snapshots) > 1
-    for snapshot in snapshots.values():
-        files = stored_files(scene.folder, snapshot)
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_paths_may_change_vanish_or_change_type_during_a_scan(scene, dice, tally, watched):
+    outside, steady = scene.place / "outside", files_to_store(scene.folder)
+    with session(scene.folder) as recorder, ExitStack() as stack:
+        recorder.observe()
+        take = recorder.observe
+        if watched:
+            pytest.importorskip("inotify_simple")
+            from korg.workspace.watched import WatchedFolder
+
+            folder = WatchedFolder(scene.folder, recorder.project.store, recorder.folder.settings)
+            take = stack.enter_context(closing(folder)).snapshot
+        scans, snapshots = 0, set()
+        with churning(scene.folder / "churn", outside, dice):
+            while len(snapshots) < scaled(20, 250):
+                scans += 1
+                snapshots.add(take())
+        assert stored_files(scene.folder, asdict(take())) == files_to_store(scene.folder)
+    for snapshot in snapshots:
+        files = stored_files(scene.folder, asdict(snapshot))
         assert steady.items() <= files.items()
         for path in files.keys() - steady.keys():
             whole = files[path].startswith(path[-1].encode()) and files[path].endswith(b"end")
             assert whole or files[path] == bytes(outside), (path, files[path])
     check_store(scene.folder)
-    tally(f"{len(seqs)} scans saw {len(snapshots)} different trees")
+    tally(f"{scans} scans gave {len(snapshots)} different snapshots")
 
 
 def test_a_folder_that_turns_into_a_link_does_not_lead_outside(scene):
