@@ -123,8 +123,8 @@ def _logs_lock() -> Iterator[None]:
 
 
 def _log(faults: list[Fault], project: Project | None) -> None:
-    path = log_path()
     for fault in faults:
+        path = log_path()
         with _logs_lock():
             if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
                 path.replace(path.with_suffix(".log.1"))

@@ -40,12 +40,14 @@ def resume(project: Project, path: Path, file: IO[bytes]) -> Cursor | None:
     return None
 
 
-def save(project: Project, path: Path, file: IO[bytes], mark: Mark) -> None:
+def save(project: Project, path: Path, file: IO[bytes], mark: Mark, was: Cursor | None) -> None:
     """Everything before `mark` must be in the ledger. Half a cursor reads as none."""
-    if not (tip := project.ledger.last()):
-        return
     memory = replace(mark.memory, counted=mark.memory.counted[: mark.counted])
     read_to = file.tell()
+    if was and (was.offset, was.read_to) == (mark.offset, read_to):
+        return
+    if not (tip := project.ledger.last()):
+        return
     cursor = Cursor(mark.offset, memory, read_to, _digest(file, mark.offset), tip.seq, tip.hash)
     place = _place(project, path)
     with suppress(OSError, UnicodeError):

@@ -91,7 +91,7 @@ class Importer:
             counted_to = place.read_to if place else 0
             self._feed(str(path), lines, parser, sink, final=final, counted_to=counted_to)
             if self._resuming:
-                cursor.save(self._project, path, file, sink.mark or start)
+                cursor.save(self._project, path, file, sink.mark or start, place)
         for companion, known in parser.companions():
             try:
                 self.transcript(companion, form, known)
