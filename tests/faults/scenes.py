@@ -8,7 +8,7 @@ from pathlib import Path
 
 import korg
 from korg.history.projects import find_project
-from korg.workspace.meta import read_meta
+from korg.workspace.meta import private_files, read_meta
 from korg.workspace.objects import FOLDER
 from korg.workspace.snapshot import Snapshot
 from tests.faults.victims import succeeds
@@ -111,9 +111,10 @@ def check_store(folder):
 
 def stored_files(folder, snapshot):
     with find_project(folder) as project:
-        tree = snapshot["tree"]
-        entries = (pair for pair in project.store.walk(tree) if pair[1].mode != FOLDER)
-        return {path: project.store.read_blob(entry.oid) for path, entry in entries}
+        store = project.store
+        trees = snapshot["tree"], private_files(store, Snapshot(**snapshot))
+        entries = (pair for tree in trees for pair in store.walk(tree) if pair[1].mode != FOLDER)
+        return {path: store.read_blob(entry.oid) for path, entry in entries}
 
 
 def unreadable_in(folder, snapshot):
