@@ -62,11 +62,15 @@ function show() {
   const earlier = made;
   made = new Map(
     state.rows.map((row) => {
-      const print = JSON.stringify(row);
-      return [print, earlier.get(print) ?? element(row)];
+      // The tree is drawn from the page's oldest row, so one new event can shift every line.
+      const print = JSON.stringify({ ...row, lines: null, parent: null });
+      const item = earlier.get(print) ?? element(row);
+      const tree = item.querySelector(".tree");
+      if (tree.textContent !== row.lines) tree.textContent = row.lines;
+      return [print, item];
     }),
   );
-  list.replaceChildren(...made.values());
+  arrange([...made.values()]);
   byId("older").hidden = pages.older === null;
   byId("newer").hidden = pages.before === null;
   byId("no-rows").hidden = state.rows.length > 0;
@@ -79,6 +83,17 @@ function show() {
   else if (anchor) scrollTo(lastTop + byId(anchor.id).offsetTop - anchor.offsetTop);
   revealing = false;
   showLatest();
+}
+
+/** Rows that stay are not touched: the browser would style, lay out and paint each one again. */
+function arrange(elements) {
+  const staying = new Set(elements);
+  for (const child of [...list.children]) if (!staying.has(child)) child.remove();
+  let next = list.firstElementChild;
+  for (const element of elements) {
+    if (element === next) next = next.nextElementSibling;
+    else list.insertBefore(element, next);
+  }
 }
 
 function emptiness() {
