@@ -20,7 +20,8 @@ from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash, preima
 
 EVENTS = 200_000
 SIGNED_EVENTS = 100_000
-AWKWARD_EVENTS = 50_000
+# Enough that the smaller file, too, is shared among all the processes that korg will start.
+AWKWARD_EVENTS = 60_000
 MAX_MB = 150
 MAX_GROWTH_MB = 10
 

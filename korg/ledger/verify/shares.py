@@ -21,8 +21,8 @@ from korg.ledger.verify.stretches import Rules, Stretch, find_stretches
 CHUNK_BYTES = 2**20
 # Less than this is checked before a child has started.
 SHARE_BYTES = 4 * 2**20
-# Each costs memory.
-MAX_PROCESSES = 4
+# With one more, the memory of all together could pass 150 MB.
+MAX_PROCESSES = 3
 
 Found = tuple[list[Stretch], int]
 
