@@ -59,6 +59,9 @@ class Listing(Struct, array_like=True, frozen=True, gc=False):
         modes = dict(Counter([seen.stamp[0] for seen in files.values()]))
         return cls(rules, _encode(files), b"\0".join(plain), digest(list(plain.values())), modes)
 
+    def plain_names(self) -> list[bytes]:
+        return self.plain.split(b"\0") if self.plain else []
+
     def files(self) -> dict[bytes, Seen]:
         return _decode_files(self.encoded)
 

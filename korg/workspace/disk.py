@@ -3,8 +3,9 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 
 from korg.workspace.objects import EXECUTABLE, FILE, LINK
@@ -20,8 +21,9 @@ class NotStorable(OSError):
     """What is there cannot go into a snapshot. The argument is the reason."""
 
 
-def stamp(status: os.stat_result) -> Stamp:
-    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+stamp: Callable[[os.stat_result], Stamp] = attrgetter(
+    "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
+)
 
 
 def stamp_at(path: bytes | Path) -> Stamp | None:
@@ -70,8 +72,10 @@ def read_entry(
         for _ in range(3):
             status = os.fstat(fd)
             _require_file(status, limit)
-            with open(fd, "rb", buffering=0, closefd=False) as file:
-                data = file.readall()
+            data = os.read(fd, status.st_size + 1)
+            if len(data) != status.st_size:
+                with open(fd, "rb", buffering=0, closefd=False) as file:
+                    data += file.readall()
             if stamp(os.fstat(fd)) == stamp(status):
                 break
             os.lseek(fd, 0, os.SEEK_SET)

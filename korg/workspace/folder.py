@@ -1,7 +1,7 @@
 """A folder on disk, and taking its snapshot."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -106,8 +106,9 @@ class Folder:
         self._cache, self._picture = Cache(), None
         self._save()
 
-    def _entering(self, path: bytes) -> None:
-        """Hears each folder just before it is listed."""
+    def _watcher(self) -> Callable[[bytes], None] | None:
+        """What hears each folder just before it is listed."""
+        return None
 
     def _take(
         self, changes: Changes | None, progress: Progress | None, budget: Budget | None
@@ -126,7 +127,7 @@ class Folder:
             if picture is None or picture.scan.relinked:
                 self._excludes.forget()
                 outside, include = self.surroundings(), Include(self.settings.include)
-                scan = Scan(self.root, include, barred, self._known(), self._entering)
+                scan = Scan(self.root, include, barred, self._known(), self._watcher())
                 picture = _Picture(scan, premises)
                 if not gone:
                     scan.walk(outside, budget)

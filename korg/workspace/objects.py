@@ -64,6 +64,14 @@ def encode_loose(kind: Kind, data: bytes) -> bytes:
     return deflate.compress(header(kind, len(data))) + deflate.compress(data) + deflate.flush()
 
 
+def _deflated(data: bytes, level: int) -> bytes:
+    """For a small file, clearing tables of the usual size takes longer than compressing it."""
+    if len(data) >= 1 << 12:
+        return zlib.compress(data, level)
+    deflate = zlib.compressobj(level, wbits=12, memLevel=6)
+    return deflate.compress(data) + deflate.flush()
+
+
 class PackWriter:
     """Streams objects into a pack, compressed at zlib's `level`."""
 
@@ -96,7 +104,7 @@ class PackWriter:
             head[-1] |= 128
             head.append(size & 127)
             size >>= 7
-        record = head + base + zlib.compress(data, self._level)
+        record = head + base + _deflated(data, self._level)
         self._rows.append((bytes.fromhex(oid), zlib.crc32(record), self._offset))
         self._offset += self.file.write(record)
 

@@ -74,11 +74,12 @@ class Patterns:
 
     def verdict(self, path: bytes, is_folder: bool) -> bool | None:
         """True if `path` is matched, False if a `!` takes it back, None if nothing applies."""
+        (by_name, name_numbers), (by_path, path_numbers) = self._matchers[is_folder]
         last = -1
-        subjects = path.rpartition(b"/")[2], path
-        for (regex, numbers), subject in zip(self._matchers[is_folder], subjects, strict=True):
-            if found := regex.match(subject):
-                last = max(last, numbers[(found.lastindex or 0) - 1])
+        if found := by_name.match(path, path.rfind(b"/") + 1):
+            last = name_numbers[(found.lastindex or 0) - 1]
+        if found := by_path.match(path):
+            last = max(last, path_numbers[(found.lastindex or 0) - 1])
         return None if last < 0 else not self.patterns[last].negated
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from korg.durable import TEMP_PREFIX
 from korg.errors import KorgError
 from korg.workspace.budget import Budget
-from korg.workspace.cache import Cache, Seen, digest
+from korg.workspace.cache import Cache
 from korg.workspace.disk import GONE, OPEN_FOLDER, read_optional, stamp
 from korg.workspace.ignore import Include
 from korg.workspace.indexes import Indexes
+from korg.workspace.stamps import checked_aside, stamps_hold
 from korg.workspace.surroundings import Surroundings
 from korg.workspace.usergit import Repository
 from korg.workspace.visit import NO_LISTING, Given, Visit
@@ -43,12 +44,13 @@ class Scan:
         self.entered: dict[bytes, Visit] = {}
         self.left: list[bytes] = []
         self.skipped: dict[bytes, str] = {}
-        self.unread_bytes = 0
         # Whether a hard link came or went, so that a file in any other folder may have changed.
         self.relinked = False
         self._include = include
         self._barred = {os.fsencode(path) for path in barred}
         self._entering = entering
+        # While a child checks the stamps, the walk takes them to hold.
+        self._trusting = False
 
     def walk(
         self,
@@ -58,13 +60,15 @@ class Scan:
         replaced: Container[bytes] = (),
     ) -> None:
         """`changed` folders have entries that changed. A `replaced` one is another folder now."""
-        self.entered, self.left, self.skipped = {}, [], {}
-        self.unread_bytes, self.relinked = 0, False
+        budget = budget or Budget()
+        self.entered, self.left, self.skipped, self.relinked = {}, [], {}, False
         tracked = outside.tracked
         if outside.repository:
             tracked = tracked.plus(self._index(outside.repository, b"", self.skipped))
         given = Given(outside.rules, tracked)
-        if b"" not in self.visits or self.visits[b""].given != given:
+        if b"" not in self.visits:
+            self._walk_all(given, budget)
+        elif self.visits[b""].given != given:
             self._descend(b"", given, replaced, budget)
         for path in sorted({*changed, *self.restless}):
             if path in self.visits and path not in self.entered:
@@ -74,8 +78,20 @@ class Scan:
         """The files that the latest walk could not vouch for."""
         return [visit.path + name for visit in self.entered.values() for name, *_ in visit.unread]
 
+    def _walk_all(self, given: Given, budget: Budget) -> None:
+        # A watch vouches only for what was looked at after it was set.
+        listings = {} if self._entering else self.known.listings
+        with checked_aside(self.root, listings, budget) as answer:
+            self._trusting = answer is not None
+            self._descend(b"", given, (), budget)
+            self._trusting = False
+            changed = answer() if answer else []
+        for path in sorted(changed):
+            if path in self.visits:
+                self._descend(path, self.visits[path].given, (), budget)
+
     def _descend(
-        self, path: bytes, given: Given, replaced: Container[bytes], budget: Budget | None
+        self, path: bytes, given: Given, replaced: Container[bytes], budget: Budget
     ) -> None:
         pending, visits = [(path, given)], self.visits
         while pending:
@@ -90,13 +106,13 @@ class Scan:
             for inner, given in visit.inner.items():
                 if inner not in visits or visits[inner].given != given:
                     pending.append((inner, given))
-            if budget:
-                budget.check_time()
+            budget.check_time()
 
     def _leave(self, path: bytes) -> None:
         pending = [path]
         while pending:
             visit = self.visits.pop(pending.pop())
+            self.entered.pop(visit.path, None)
             self.left.append(visit.path)
             self.restless.discard(visit.path)
             pending += visit.inner
@@ -137,38 +153,47 @@ class Scan:
             visit.ignored.append(visit.path)
         visit.rules = b"ignored" if here.ignored else b"rules" + here.rules.digest
         same_rules = visit.rules == before.rules
-        plain = _unchanged(visit, fd) if same_rules else set()
+        holds = same_rules and (self._trusting or stamps_hold(before, fd))
+        plain = set(before.plain_names() if holds else ())
+        rest = [name for name in names if name not in plain]
         # A disk that ignores case still finds a file under the name that it had.
-        if not plain.issubset(names):
-            plain = set()
-        others = {}
-        for name in names:
-            if name in plain:
-                continue
+        if len(rest) + len(plain) != len(names):
+            rest, plain = names, set()
+        chosen, linked = {}, []
+        for name in rest:
             try:
                 status = os.lstat(name, dir_fd=fd)
             except GONE:
                 continue
             if stat.S_ISDIR(status.st_mode):
                 self._folder(visit, here, name)
-            else:
-                others[name] = status
-        chosen = {name: choice for name in others if (choice := self._file(visit, here, name))}
-        if linked := [name for name, status in others.items() if status.st_nlink > 1]:
+                continue
+            if status.st_nlink > 1:
+                linked.append(name)
+            if choice := self._file(visit, here, name):
+                chosen[name] = status, choice
+        if linked:
             visit.linked = frozenset(linked)
-        if same_rules and not chosen and len(plain) == sum(before.modes.values()):
-            return
-        old = before.files()
-        files: dict[bytes, Seen] = {name: old[name] for name in names if name in plain}
-        for name, choice in chosen.items():
+        if chosen or not same_rules or len(plain) != sum(before.modes.values()):
+            self._sort_out(visit, plain, chosen)
+
+    def _sort_out(
+        self,
+        visit: Visit,
+        plain: Set[bytes],
+        chosen: dict[bytes, tuple[os.stat_result, tuple[bool, bool]]],
+    ) -> None:
+        """Which of the files to store are as the last scan saw them, and which must be read."""
+        old = visit.listing.files()
+        visit.files = {name: seen for name, seen in old.items() if name in plain}
+        for name, (status, choice) in chosen.items():
             seen = old.get(name)
-            found = stamp(others[name]), *choice
-            if seen and seen.settled and (seen.stamp, seen.private, seen.matched) == found:
-                files[name] = seen
+            same = seen and (seen.stamp, seen.private, seen.matched) == (stamp(status), *choice)
+            if seen and same and seen.settled:
+                visit.files[name] = seen
             else:
                 visit.unread.append((name, *choice, seen.oid if seen else None))
-                self.unread_bytes += others[name].st_size
-        visit.files = files
+                visit.unread_bytes += status.st_size
 
     def _with_own_rules(self, visit: Visit, names: Collection[bytes]) -> Given:
         here, path = visit.given, visit.path
@@ -224,14 +249,3 @@ class Scan:
         if paths is None:
             skipped[folder + b".git/index"] = UNREADABLE
         return paths or []
-
-
-def _unchanged(visit: Visit, fd: int) -> set[bytes]:
-    """The plain files of the last scan if all are as they were, or else none of them."""
-    before, lstat = visit.listing, os.lstat
-    names = before.plain.split(b"\0") if before.plain else []
-    try:
-        stamps = [stamp(lstat(name, dir_fd=fd)) for name in names]
-    except GONE:
-        return set()
-    return set(names) if digest(stamps) == before.stamps else set()

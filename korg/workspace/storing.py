@@ -24,9 +24,9 @@ _SECOND = 10**9
 
 def charge(scan: Scan, stored: Reader, limit: int, budget: Budget) -> None:
     """Raises before anything is written. Files are weighed only if their sizes do not fit."""
-    paths = scan.unread()
+    paths, size = scan.unread(), sum(visit.unread_bytes for visit in scan.entered.values())
     # Deflating makes random bytes a little longer.
-    most = scan.unread_bytes + scan.unread_bytes // 1000 + len(paths) * BYTES_PER_FILE
+    most = size + size // 1000 + len(paths) * BYTES_PER_FILE
     if budget.spent + most <= budget.room:
         budget.spend(most)
         return

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from korg.workspace.disk import read_optional
+from korg.workspace.index_format import index_paths
 from korg.workspace.meta import Refs
 
 _STAY_SPARSE = (
@@ -42,18 +43,14 @@ class Repository:
 
     def tracked(self) -> list[bytes] | None:
         """The paths in the index, in order, or None if it cannot be read."""
-        import pygit2
-
         if not os.path.isfile(self.own / "index"):
             return []
-        try:
-            return sorted(os.fsencode(entry.path) for entry in pygit2.Index(self.own / "index"))
-        except (pygit2.GitError, OSError, ValueError):
-            return self._tracked_by_git()
-
-    def _tracked_by_git(self) -> list[bytes] | None:
-        """Only git reads split, sparse and SHA-256 indexes. It gets a copy, without settings."""
         sha256 = b"sha256" in read_optional(self.common / "config").lower().split()
+        paths = None if sha256 else index_paths(read_optional(self.own / "index"))
+        return self._tracked_by_git(sha256) if paths is None else paths
+
+    def _tracked_by_git(self, sha256: bool) -> list[bytes] | None:
+        """Only git reads split, sparse and SHA-256 indexes. It gets a copy, without settings."""
         with suppress(OSError), tempfile.TemporaryDirectory(prefix="korg-") as scratch:
             ask_git("init", "--template=", *["--object-format=sha256"] * sha256, scratch)
             copy = Path(scratch, ".git")

@@ -40,6 +40,7 @@ class Visit(Struct, gc=False):
     files: dict[bytes, Seen] | None = None
     # Files to read: name, whether private, whether an ignore rule matches, the id that it had.
     unread: list[tuple[bytes, bool, bool, str | None]] = field(default_factory=list)
+    unread_bytes: int = 0
     # The names of files that have another hard link.
     linked: frozenset[bytes] = frozenset()
     # The folders in it that are entered.

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -104,6 +104,9 @@ class WatchedFolder(Folder):
             elif raw in visits[path].linked:  # Its other names get no event.
                 return False
         return True
+
+    def _watcher(self) -> Callable[[bytes], None]:
+        return self._entering
 
     def _entering(self, path: bytes) -> None:
         try:

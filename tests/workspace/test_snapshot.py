@@ -6,7 +6,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
-from korg.workspace import disk, scan, storing
+from korg.workspace import disk, scan, stamps, storing
 from korg.workspace.meta import read_meta, same_files
 from tests.support.folders import git, write
 from tests.workspace.support import Space, files_of, loose_file
@@ -130,7 +130,7 @@ def test_a_rewrite_within_one_clock_tick_is_seen(space, monkeypatch):
     write(space.root, {"a": "one"})
     tick = (space.root / "a").stat().st_ctime_ns
     monkeypatch.setattr(time, "time_ns", lambda: tick)
-    for module in (scan, storing):
+    for module in (scan, stamps, storing):
         monkeypatch.setattr(module, "stamp", lambda s: (*disk.stamp(s)[:2], tick, tick, s.st_ino))
     space.snapshot()
     assert space.store.read_file(space.snapshot({"a": "two"}).tree, "a") == b"two"
@@ -175,3 +175,31 @@ def test_equal_private_files_get_different_ids_in_different_stores(tmp_path):
     first, second = (Space(tmp_path / name).snapshot(files) for name in "ab")
     assert first.tree == second.tree
     assert first.private != second.private
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+@pytest.mark.parametrize("child", ["answers", "dies", "cannot start"])
+def test_a_child_that_checks_the_stamps_misses_no_change(space, monkeypatch, child):
+    def fork():
+        forks.append(child)
+        if child == "cannot start":
+            raise BlockingIOError
+        pid = real_fork()
+        if pid == 0 and child == "dies":
+            os._exit(1)
+        return pid
+
+    forks, real_fork = [], os.fork
+    files = dict.fromkeys(["top", "a/x", "a/y", "b/turns", "c/d/same", "e/gone"], b"1")
+    write(space.root, files)
+    settle()
+    space.snapshot()
+    for path in ("b/turns", "e/gone"):
+        (space.root / path).unlink()
+        del files[path]
+    edits = {"top": b"2", "a/x": b"2", "b/turns/inside": b"2"}
+    monkeypatch.setattr(stamps, "_WORTH_A_FORK", 0)
+    monkeypatch.setattr(stamps.threading, "active_count", lambda: 1)
+    monkeypatch.setattr(os, "fork", fork)
+    assert files_of(space.store, space.snapshot(edits).tree) == files | edits
+    assert forks == [child]

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from korg.workspace.index_format import index_paths
 from korg.workspace.refs import MovedRef, moved_refs
 from tests.support.folders import commit, contents, git, write
 from tests.workspace.support import Space, killed_at
@@ -194,3 +195,20 @@ def test_a_deleted_git_folder_is_named(repo, space):
     then = space.snapshot()
     shutil.rmtree(repo / ".git")
     assert moved_refs(space.store, then, space.snapshot()) == [MovedRef(".git", "main", None, None)]
+
+
+@pytest.mark.parametrize("version", "234")
+def test_an_index_gives_the_paths_that_git_lists(repo, space, version):
+    names = ["n" * length for length in range(1, 10)] + ["d" * 200 + "/" + "e" * 200, "é \n"]
+    write(space.root, dict.fromkeys([*names, "later"], ""))
+    git(space.root, "add", *names)
+    git(space.root, "commit", "-m", "work")
+    if version != "2":
+        git(space.root, "add", "--intent-to-add", "later")
+    git(space.root, "update-index", "--index-version", version)
+    data = (space.root / ".git/index").read_bytes()
+    listed = git(space.root, "ls-files", "-z").encode().split(b"\0")[:-1]
+    assert data[7] == int(version)
+    assert index_paths(data) == index_paths(data[:-20] + bytes(20)) == listed
+    assert index_paths(data.replace(b"ddd", b"dde")) is None
+    assert index_paths(data[:200] + bytes(20)) is None
