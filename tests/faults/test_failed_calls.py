@@ -55,6 +55,9 @@ def test_an_io_error_in_a_read(fail):
 def test_ignore_rules_that_cannot_be_read_do_not_pass_for_none(scene, tmp_path):
     operation, log = FirstUse(scene), tmp_path / "calls"
     scene.save(tmp_path / "saved")
+    # Imports read too, and would shift the count of calls.
+    operation.run(print)
+    scene.reset()
     calls = calls_in(traced(operation.run, log)[1], scene.place)
     read = next(call for call in calls if call.name == "read" and "/.gitignore" in call.line)
     scene.reset()
