@@ -52,8 +52,7 @@ def carry_out(recorder: Recorder, plan: Plan, closing: Closing, where: Where) ->
     except (KorgError, OSError, KeyboardInterrupt):
         _resume(recorder, intent, recorder.folder.snapshot(), plan.present, _UNDONE)
         raise
-    altered = plan.work.touched_folders() | plan.work.folder_permissions.keys()
-    after = recorder.folder.snapshot_after(plan.present, altered)
+    after = recorder.folder.snapshot_after(plan.present, plan.work.altered_folders())
     return _close(recorder, intent, after, closing, where)
 
 

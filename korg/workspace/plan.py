@@ -35,6 +35,10 @@ class Work:
         paths = (*self.files, *self.litter, *self.old_folders, *self.new_folders)
         return {split(path)[0] for path in paths}
 
+    def altered_folders(self) -> set[str]:
+        """Those, and the folders that get other permissions."""
+        return self.touched_folders() | self.folder_permissions.keys()
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -166,8 +166,7 @@ class Planner:
             above = next(folder for folder in self.disk.root.parents if folder.exists())
             if not os.access(above, os.W_OK):
                 raise refusal("", f"you may not make a folder in {above}", "Check its permissions.")
-        touched = self.work.touched_folders()
-        for path in touched | self.work.folder_permissions.keys():
+        for path in self.work.altered_folders():
             status = self.disk.status(path)
             if status is None or path in self.work.new_folders:
                 continue

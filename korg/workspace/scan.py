@@ -16,7 +16,7 @@ from korg.workspace.indexes import Indexes
 from korg.workspace.stamps import checked_aside, stamps_hold
 from korg.workspace.surroundings import Surroundings
 from korg.workspace.usergit import Repository
-from korg.workspace.visit import NO_LISTING, Given, Visit
+from korg.workspace.visit import NO_LISTING, Given, Visit, above
 
 LEFTOVER = "left by an interrupted restore"
 UNREADABLE = "unreadable"
@@ -49,6 +49,9 @@ class Scan:
         self._include = include
         self._barred = {os.fsencode(path) for path in barred}
         self._entering = entering
+        # The paths in the project's index, and the copy of them that every visit shares.
+        self._listed: list[bytes] = []
+        self._tracked: list[bytes] = []
         # While a child checks the stamps, the walk takes them to hold.
         self._trusting = False
 
@@ -62,21 +65,32 @@ class Scan:
         """`changed` folders have entries that changed. A `replaced` one is another folder now."""
         budget = budget or Budget()
         self.entered, self.left, self.skipped, self.relinked = {}, [], {}, False
-        tracked = outside.tracked
-        if outside.repository:
-            tracked = tracked.plus(self._index(outside.repository, b"", self.skipped))
-        given = Given(outside.rules, tracked)
+        listed = self._index(outside.repository, b"", self.skipped) if outside.repository else []
+        retracked = self._track(listed)
+        given = Given(outside.rules, outside.tracked.plus(self._tracked))
         if b"" not in self.visits:
             self._walk_all(given, budget)
         elif self.visits[b""].given != given:
             self._descend(b"", given, replaced, budget)
-        for path in sorted({*changed, *self.restless}):
+        for path in sorted({*changed, *retracked, *self.restless}):
             if path in self.visits and path not in self.entered:
                 self._descend(path, self.visits[path].given, replaced, budget)
 
     def unread(self) -> list[bytes]:
         """The files that the latest walk could not vouch for."""
         return [visit.path + name for visit in self.entered.values() for name, *_ in visit.unread]
+
+    def _track(self, listed: list[bytes]) -> set[bytes]:
+        """Returns the folders on the way to each path that git began or ceased to track."""
+        if listed is self._listed:
+            return set()
+        differing = set(listed) ^ set(self._tracked) if self.visits else ()
+        self._listed, self._tracked[:] = listed, listed
+        folders: set[bytes] = set()
+        for path in differing:
+            while path and (path := above(path)) not in folders:
+                folders.add(path)
+        return folders
 
     def _walk_all(self, given: Given, budget: Budget) -> None:
         # A watch vouches only for what was looked at after it was set.

@@ -50,5 +50,5 @@ class Visit(Struct, gc=False):
 
 
 def above(path: bytes) -> bytes:
-    """The path of the visit that holds the folder at `path`."""
+    """The path of the visit that holds the file or folder at `path`."""
     return path[: path.rfind(b"/", 0, -1) + 1]

@@ -41,6 +41,13 @@ class Space:
     def plan(self, target, **options):
         return plan_restore(self.folder, self.snapshot(), target, **options)
 
+    def restore_and_close(self, target):
+        """With the snapshot that closes the restore, which enters only what it altered."""
+        folder = self.folder
+        plan = plan_restore(folder, folder.snapshot(), target)
+        restore(folder, plan)
+        return plan, folder.snapshot_after(plan.present, plan.work.altered_folders())
+
     def restore(self, target, **options):
         plan = self.plan(target, **options)
         restore(self.folder, plan)

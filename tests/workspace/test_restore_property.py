@@ -72,10 +72,10 @@ def test_a_restore_gives_that_exact_folder_and_back_again(history):
         states = list(record(space, history))
         for snapshot, expected in states:
             before = contents(space.root)
-            plan = space.restore(snapshot)
+            plan, closing = space.restore_and_close(snapshot)
             assert contents(space.root) == expected
             assert plan.empty == (before == expected)
-            assert space.snapshot() == snapshot
+            assert space.snapshot() == closing == snapshot
             space.restore(plan.present)
             assert contents(space.root) == before
 
@@ -88,11 +88,12 @@ def test_whatever_the_ignore_rules_do_no_file_is_lost(history):
         for snapshot, expected in list(record(space, history)):
             before = contents(space.root)
             try:
-                plan = space.restore(snapshot)
+                plan, closing = space.restore_and_close(snapshot)
             except Refusal as refusal:
                 assert "no copy" in refusal.message  # noqa: PT017
                 assert contents(space.root) == before
                 continue
+            assert closing == space.snapshot()
             after = contents(space.root)
             for path in space.store.paths(snapshot.tree) + private_paths(space.store, snapshot):
                 assert after[path] == expected[path]

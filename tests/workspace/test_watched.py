@@ -220,6 +220,18 @@ def test_one_edit_lists_one_folder_and_asks_git_nothing(repo, space, watch, monk
     assert len(watched.listed) == 11
 
 
+def test_tracking_an_ignored_file_lists_only_the_way_to_it(repo, space, watch):
+    write(space.root, {".gitignore": "build", "a/build/c/x": "1", "a/b/y": "", "other/z": ""})
+    commit(space.root)
+    watched = watch(space)
+    git(space.root, "add", "-f", "a/build/c/x")
+    assert space.store.read_file(check(watched).tree, "a/build/c/x") == b"1"
+    assert watched.listed == ["", "a/", "a/build/", "a/build/c/"]
+    git(space.root, "rm", "--cached", "a/build/c/x")
+    assert space.store.read_file(check(watched).tree, "a/build/c/x") is None
+    assert watched.listed == ["", "a/"]
+
+
 def test_an_overflow_brings_a_full_scan(space, watch):
     write(space.root, {"noisy/a": "", "noisy/b": "", "quiet/c": "old"})
     watched = watch(space)
