@@ -232,6 +232,25 @@ def test_tracking_an_ignored_file_lists_only_the_way_to_it(repo, space, watch):
     assert watched.listed == ["", "a/"]
 
 
+def test_a_nested_repository_is_asked_each_time(space, watch):
+    write(space.root, {"sub/d/x": "1"})
+    git(space.root / "sub", "init")
+    watched = watch(space)
+    write(space.root, {"sub/.git/info/exclude": "x"})
+    assert space.store.paths(check(watched).tree) == []
+    git(space.root / "sub", "add", "-f", "d/x")
+    assert space.store.paths(check(watched).tree) == ["sub/d/x"]
+
+
+def test_new_usual_permissions_make_exceptions_of_untouched_files(space, watch):
+    write(space.root, {"a/x": "", "b/y": "", "b/z": ""})
+    watched = watch(space)
+    for name in "yz":
+        (space.root / "b" / name).chmod(0o400)
+    assert list(read_meta(space.store, check(watched)).permissions.exceptions) == ["a/x"]
+    assert watched.listed == ["b/"]
+
+
 def test_an_overflow_brings_a_full_scan(space, watch):
     write(space.root, {"noisy/a": "", "noisy/b": "", "quiet/c": "old"})
     watched = watch(space)
