@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # A loose object costs two syncs, and a pack slows every later read a little.
 _MOST_LOOSE = 24
 _MOST_HELD_BYTES = 32 << 20
+_BUFFER = 1 << 16
 _ID = re.compile("[0-9a-f]{40}")
 _KINDS: dict[bytes | int, Kind] = {
     key: kind for kind, number in PACK_TYPES.items() for key in (kind.encode(), number)
@@ -120,7 +121,7 @@ class Batch:
         oid = object_id(kind, data)
         if oid != stored and oid not in self.added:
             self.added.add(oid)
-            if self._reader.has(oid):
+            if not self._into_empty_store and self._reader.has(oid):
                 self._confirm(oid, kind, data)
             else:
                 self._hold(oid, kind, data)
@@ -129,6 +130,13 @@ class Batch:
     def reuse(self, *oids: str) -> None:
         """Hand out ids of an earlier batch again, so that gc spares them."""
         self._reused.update(oids)
+
+    @cached_property
+    def _into_empty_store(self) -> bool:
+        """Then nothing need be looked up. An object that another writer adds too is held twice."""
+        with os.scandir(self._objects) as entries:
+            only_packs = all(entry.name == "pack" for entry in entries)
+        return only_packs and not any(self._objects.glob("pack/*"))
 
     def _confirm(self, oid: str, kind: Kind, data: bytes) -> None:
         try:
@@ -140,12 +148,14 @@ class Batch:
         self._unsynced.add(self._objects / (oid[:2] if loose else "pack"))
 
     def _hold(self, oid: str, kind: Kind, data: bytes) -> None:
+        if self._pack:
+            self._pack.add(oid, kind, data)
+            return
         self._held[oid] = kind, data
         self._held_bytes += len(data)
-        if self._pack is None:
-            if len(self._held) <= _MOST_LOOSE and self._held_bytes <= _MOST_HELD_BYTES:
-                return
-            self._pack = PackWriter(self._cleanup.enter_context(self._staged()))
+        if len(self._held) <= _MOST_LOOSE and self._held_bytes <= _MOST_HELD_BYTES:
+            return
+        self._pack = PackWriter(self._cleanup.enter_context(self._staged()))
         for held, content in self._held.items():
             self._pack.add(held, *content)
         self._held.clear()
@@ -177,7 +187,7 @@ class Batch:
     def _staged(self) -> Iterator[BinaryIO]:
         temp = self._staging / os.urandom(8).hex()
         try:
-            with open(temp, "x+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            with open(temp, "x+b", _BUFFER, opener=partial(os.open, mode=0o600)) as file:
                 yield file
         finally:
             temp.unlink(missing_ok=True)

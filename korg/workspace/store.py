@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -31,6 +31,8 @@ _CONFIG = b"""\
 \tgitmodulesUpdate = ignore
 \tgitmodulesUrl = ignore
 """
+
+_MOST_ASKED_SINGLY = 1000
 
 Edits = Mapping[str, tuple[str, str] | None]
 
@@ -82,8 +84,10 @@ class Store:
                     names.update(folder + name for name in os.listdir(f"{objects}/{folder}"))
         return names
 
-    def inventory_of(self, oids: Iterable[str]) -> set[str]:
-        """The part of the inventory that can hold `oids`."""
+    def inventory_of(self, oids: Collection[str]) -> set[str]:
+        """At least the part of the inventory that can hold `oids`."""
+        if len(oids) > _MOST_ASKED_SINGLY:
+            return self.inventory()
         packs = {"pack" + name for name in os.listdir(self.path / "objects/pack")}
         return packs.union(oid for oid in oids if os.path.exists(self._reader.loose_path(oid)))
 
