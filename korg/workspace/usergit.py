@@ -1,6 +1,7 @@
 """The user's git, read only. Nothing here writes, locks or runs what a repository configures."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from korg.workspace.disk import read_optional
 from korg.workspace.index_format import index_paths
 from korg.workspace.meta import Refs
 
+_SHA256 = re.compile(rb'(?:^|\])\s*objectformat\s*=\s*"?sha256', re.IGNORECASE | re.MULTILINE)
 _STAY_SPARSE = (
     *("-c", "core.sparseCheckout=true", "-c", "core.sparseCheckoutCone=true"),
     *("-c", "index.sparse=true", "-c", "sparse.expectFilesOutsideOfPatterns=true"),
@@ -45,7 +47,7 @@ class Repository:
         """The paths in the index, in order, or None if it cannot be read."""
         if not os.path.isfile(self.own / "index"):
             return []
-        sha256 = b"sha256" in read_optional(self.common / "config").lower().split()
+        sha256 = bool(_SHA256.search(read_optional(self.common / "config")))
         paths = None if sha256 else index_paths(read_optional(self.own / "index"))
         return self._tracked_by_git(sha256) if paths is None else paths
 

@@ -83,6 +83,19 @@ def test_newer_repository_formats_are_read(space, option):
     assert "a.log" in space.paths()
 
 
+@pytest.mark.parametrize("hashing", ["sha1", "sha256"])
+def test_the_hash_is_told_by_its_setting_however_spaced(space, hashing):
+    git(space.root, "init", f"--object-format={hashing}")
+    write(space.root, {"a.log": ""})
+    commit(space.root)
+    config = space.root / ".git/config"
+    config.write_text(
+        config.read_text().replace(" = ", "=") + "# Not yet sha256\n" * (hashing == "sha1")
+    )
+    space.snapshot({".gitignore": "*.log"})
+    assert space.paths() == [".gitignore", "a.log"]
+
+
 def test_an_unreadable_index_is_reported(repo, space):
     space.snapshot({".git/index": "junk", "a": ""})
     assert space.meta().skipped == {".git/index": "unreadable"}
