@@ -17,6 +17,8 @@ class Client:
     second: int = 1
     reads_comments: bool = False
     reads_bom: bool = False
+    # Whether it takes the shell's 127, for a program that is gone, as a denial.
+    denies_on_127: bool = False
 
     def is_installed(self) -> bool:
         return self.settings.parent.is_dir() or shutil.which(self.name) is not None
@@ -29,7 +31,9 @@ def known_clients() -> list[Client]:
     return [
         Client("claude", "Claude Code", claude, reads_bom=True),
         Client("codex", "Codex", codex),
-        Client("gemini", "Gemini CLI", gemini, second=1000, reads_comments=True),
+        Client(
+            "gemini", "Gemini CLI", gemini, second=1000, reads_comments=True, denies_on_127=True
+        ),
     ]
 
 

@@ -50,7 +50,7 @@ class Entry:
 
     def is_korgs(self, client: Client) -> bool:
         try:
-            program, *words = shlex.split(self.command.removesuffix(" --global"))
+            program, *words = _words(self.command.removesuffix(" --global"))
         except ValueError:
             return False
         by_hand = os.path.basename(program) == "korg" and words == ["hook", client.name]
@@ -61,12 +61,27 @@ class Entry:
 def hook_command(client: Client, everywhere: bool) -> str:
     # Not resolved: a virtualenv's interpreter is a symlink to one that has no korg.
     program = [sys.executable, *_CLIENT, _FOLDER]
-    return shlex.join([*program, client.name, *["--global"] * everywhere])
+    command = shlex.join([*program, client.name, *["--global"] * everywhere])
+    if client.denies_on_127:
+        # With `exec`, the process that the client kills at a timeout is the hook itself.
+        return f"test -x {shlex.quote(sys.executable)} && exec {command}"
+    return command
 
 
 def is_of_this_installation(command: str) -> bool:
-    program, *words = shlex.split(command)
+    program, *words = _words(command)
     return program == sys.executable and (words[: len(_CLIENT)] != _CLIENT or _FOLDER in words)
+
+
+def missing_interpreter(command: str) -> str | None:
+    program = _words(command)[0]
+    return program if os.path.isabs(program) and not os.path.exists(program) else None
+
+
+def _words(command: str) -> list[str]:
+    """Those of the hook itself, without the check that its interpreter exists."""
+    words = shlex.split(command)
+    return words[5:] if words[:2] + words[3:5] == ["test", "-x", "&&", "exec"] else words
 
 
 def parse(client: Client, text: str | None) -> JsonText:

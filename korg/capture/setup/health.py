@@ -15,6 +15,7 @@ from korg.capture.setup.entries import (
     Entry,
     is_of_this_installation,
     korg_entries,
+    missing_interpreter,
     parse,
     require_readable,
 )
@@ -117,4 +118,6 @@ def _probe(command: str, root: Path) -> None:
         raise KorgError(f"`{command}` gave no answer in {_PROBE_SECONDS} seconds") from error
     if done.returncode or done.stdout.strip() != json.dumps({"korg": "ok"}):
         said = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]
+        if not said and (program := missing_interpreter(command)):
+            said = f"{program} is gone"
         raise KorgError(f"`{command}` does not work: {said or 'it gave no answer'}")

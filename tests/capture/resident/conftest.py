@@ -41,6 +41,7 @@ def hooked(installed, monkeypatch):
         def __init__(self, folder, client="claude"):
             super().__init__(folder, client)
             command = shlex.split(hook_command(client_named(client), everywhere=False))
+            command = command[command.index("-S") - 1 :]
             self.command = [word.replace(str(PACKAGE), str(installed)) for word in command]
             self.direct = 0
 

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -16,6 +17,7 @@ from korg.capture.setup.entries import (
     parse,
     uninstall,
 )
+from korg.capture.setup.health import check
 from korg.capture.setup.plans import plan_install, plan_removal
 from korg.errors import KorgError
 from tests.support.folders import contents, write
@@ -135,6 +137,20 @@ def test_a_moved_interpreter_changes_only_the_commands_and_repeats_go(monkeypatc
     assert [entry.command for entry in entries_of(client)] == [command] * len(EVENTS["claude"])
     stop = {"type": "command", "command": command, "timeout": 5}
     assert json.loads(text_of(client))["hooks"]["Stop"] == [{"hooks": [stop]}]
+
+
+def test_gemini_is_not_blocked_once_korgs_environment_is_gone(tmp_path, monkeypatch):
+    client = client_named("gemini")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", "/gone for good/python")
+        plan_install(client, None).apply()
+    (command,) = {entry.command for entry in entries_of(client)}
+    # It denies on any exit code above 1.
+    assert subprocess.run(command, shell=True).returncode == 1
+    assert check(client, tmp_path, probing=False).detail.endswith("for good/python is gone")
+    plan_install(client, None).apply()
+    assert len(entries_of(client)) == len(EVENTS["gemini"])
+    assert check(client, tmp_path, probing=True).state == "ok"
 
 
 def test_a_symlink_and_its_targets_mode_stay(home):
