@@ -120,6 +120,18 @@ class Lock:
     def held(self) -> AbstractContextManager[None]:
         return self
 
+    def is_taken(self) -> bool:
+        """Whether anyone holds it at this moment, the caller included."""
+        fd = os.open(self._path, os.O_RDONLY)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(fd, fcntl.LOCK_UN)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(fd)
+        return False
+
     def __enter__(self) -> None:
         self._threads.acquire()
         try:

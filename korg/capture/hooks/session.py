@@ -38,6 +38,12 @@ def record(
         case "UserPromptSubmit":
             sync()
             act = calls.prompt
+        case "PreToolUse" if ruling.verdict == "deny" and project.lock.is_taken():
+            # A long rewind would outlast the client's timeout, and the call would then run.
+            # A denial has no snapshot, and does without the transcript's latest turn.
+            with project.ledger.lock.held():
+                calls.begin(ruling)
+            return
         case "PreToolUse":
             sync()
             act = partial(calls.begin, ruling)

@@ -154,6 +154,16 @@ def test_one_that_hangs_is_killed_and_the_denial_holds(agent):
     assert agent.pid() != pid
 
 
+@pytest.mark.parametrize("client", ["claude", "gemini"])
+def test_a_denial_does_not_wait_for_the_lock_of_a_rewind(hooked, repo, client):
+    agent = hooked(repo, client).warm()
+    agent.step({"korg.toml": '[policy]\ndeny_commands = ["curl"]'})
+    with project_at(repo).lock.held():
+        assert "deny" in str(agent.pre(agent.shell("curl x")))
+        assert entries(repo)[-1].event.body["result"].keys() == {"denied"}
+    assert agent.direct == 0
+
+
 def test_a_fault_in_the_resident_is_left_to_the_direct_hook(agent):
     agent.step({"a": "1"})
     use = agent.begin({"a": "2"})
