@@ -1,6 +1,7 @@
 """The signed head: the last event that a ledger is known to have held."""
 
 import os
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,7 +31,7 @@ class Head:
     def read(cls, path: Path) -> "Head | None":
         """None if there is no such file; `ValueError` if it is not a head."""
         try:
-            return msgspec.json.decode(path.read_bytes(), type=cls)
+            return msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=cls)
         except FileNotFoundError:
             return None
         except msgspec.DecodeError as error:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -58,7 +59,7 @@ def index_lines(
     """Index the lines after event `seq`. Returns where the good ones end, and any damage."""
     file.seek(offset)
     for line in file:
-        if line.strip():
+        if line.removeprefix(BOM_UTF8).strip():
             event = _intact(line)
             if event is None:
                 torn = not line.endswith(b"\n")
