@@ -6,6 +6,7 @@ once: before any look-up, and when it closes. Any other process indexes them fro
 
 import os
 import struct
+from pathlib import Path
 
 from korg.ledger.index import Index, Progress, Row
 
@@ -51,13 +52,17 @@ def write_stamp(path: str, progress: Progress) -> bool:
         return False
 
 
-def edited_since_stamp(path: str, now: Progress) -> bool:
-    """Whether the file has changed other than by growing, which a lagging index cannot tell."""
+def edited_since_stamp(path: str, ledger: Path, now: Progress) -> bool:
+    """Whether the file has changed other than by appends, which a lagging index cannot tell."""
     try:
         with open(path, "rb") as file:
             inode, size, changed = _STAMP.unpack(file.read())
     except (OSError, struct.error):
         return False
-    return (
-        str(inode) == now.inode and now.size <= size and (now.size, now.changed) != (size, changed)
-    )
+    if str(inode) != now.inode:
+        return False
+    if now.size <= size:
+        return (now.size, now.changed) != (size, changed)
+    # A writer that was killed before its stamp leaves an event. An editor leaves a blank line.
+    with open(ledger, "rb") as file:
+        return os.pread(file.fileno(), 1, size) != b"{"

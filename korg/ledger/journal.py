@@ -146,7 +146,7 @@ class Journal:
             rows.append(row_of(event, offset, len(line)))
             offset += len(line)
         # An event stands whatever becomes of the cache, which the next read brings up to date.
-        with suppress(sqlite3.Error):
+        with suppress(OSError, sqlite3.Error):
             self._index_later(rows, _progress(stat, stat.st_size), progress)
         return progress
 
@@ -169,11 +169,14 @@ class Journal:
 
     def _index_later(self, rows: list[Row], before: Progress, after: Progress) -> None:
         backlog, self._backlog = self._backlog, None
-        stamped = write_stamp(self._stamp_path, after)
         if not (backlog and backlog.progress == before):
             if not (self._index and self._index.progress() == before):
+                # An edit since the last append must still show, so that stamp matches no file.
+                edited = edited_since_stamp(self._stamp_path, self.path, before)
+                write_stamp(self._stamp_path, after._replace(changed=0) if edited else after)
                 return
             backlog = Backlog(before)
+        stamped = write_stamp(self._stamp_path, after)
         backlog.add(rows, after)
         self._backlog = backlog
         if not stamped or len(backlog.rows) >= MOST_EVENTS:
@@ -237,7 +240,7 @@ class Journal:
                 grown = now.inode == known.inode and now.size > known.size and not known.damage
                 if (
                     grown
-                    and not edited_since_stamp(self._stamp_path, now)
+                    and not edited_since_stamp(self._stamp_path, self.path, now)
                     and tip
                     and event_at(file, tip[0])
                 ):

@@ -66,9 +66,7 @@ def test_an_edit_to_an_indexed_event_is_noticed_while_the_index_lags(
         path.mkdir()
     ledger.append(call())
     assert indexed(store) == (3 if stamp == "written" else 4)
-    # The file's change time moves in ticks.
-    time.sleep(0.02)
-    ledger.path.write_bytes(ledger.path.read_bytes().replace(b'"two"', b'"owt"'))
+    edit_in_place(ledger)
     with (
         closing(ledger if noticed_by == "same" else open_ledger(store)) as writer,
         pytest.raises(DamagedLedger, match="after event 1 "),
@@ -104,3 +102,29 @@ def test_an_index_from_before_source_ids_were_kept_by_session_still_serves(ledge
     with closing(open_ledger(store)) as reopened:
         assert reopened.append(call(session="a", source_id="x")).hash == first.hash
         assert reopened.last(source_id="x").hash == first.hash
+
+
+def edit_in_place(ledger, ending=b""):
+    # The file's change time moves in ticks.
+    time.sleep(0.02)
+    ledger.path.write_bytes(ledger.path.read_bytes().replace(b'"two"', b'"owt"') + ending)
+
+
+def test_an_edit_that_also_adds_a_blank_line_is_not_taken_for_an_append(ledger):
+    ledger.append(call({"word": "two"}))
+    ledger.append(call())
+    ledger.last()
+    edit_in_place(ledger, b"\n")
+    with pytest.raises(DamagedLedger, match="after event 1 "):
+        ledger.append(call())
+
+
+def test_an_append_does_not_cover_up_an_edit_made_during_its_batch(ledger, store):
+    ledger.append(call({"word": "two"}))
+    ledger.append(call())
+    ledger.last()
+    with ledger.batch() as batch:
+        batch.add(call())
+        edit_in_place(ledger)
+    with closing(open_ledger(store)) as other:
+        assert "after event 1 " in other.damage()
