@@ -14,7 +14,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import cycle
+from pathlib import Path
 
+import korg
 from korg.errors import KorgError
 from korg.ledger.verify.stretches import Rules, Stretch, find_stretches
 
@@ -78,8 +80,7 @@ def _child(share: Share) -> Iterator[Iterator[Found]]:
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         pass_fds=[share.fd],
-        # A program may have found korg on a path of its own making.
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        env=os.environ | {"PYTHONPATH": _import_path()},
     )
     with process:
         try:
@@ -91,6 +92,16 @@ def _child(share: Share) -> Iterator[Iterator[Found]]:
         finally:
             process.kill()
             process.wait()
+
+
+def _import_path() -> str:
+    """A program may have found korg on a path of its own making.
+
+    Relative entries are left out: by now they may lead into the folder that is being verified.
+    """
+    entries = [entry for entry in map(str, sys.path) if os.path.isabs(entry)]
+    own = str(Path(korg.__file__).parents[1])
+    return os.pathsep.join(entries if own in entries else [own, *entries])
 
 
 def _answers(process: "subprocess.Popen[bytes]") -> Iterator[Found]:

@@ -63,6 +63,17 @@ def test_threads_that_each_have_children_get_the_verdicts_of_one_process(tmp_pat
     assert processes_of_this_test() == {}
 
 
+def test_a_child_imports_nothing_from_the_current_folder(tmp_path, split, monkeypatch):
+    path, started = save(tmp_path / "input", flat(100)), split(2)
+    for name in ("json.py", "pickle.py", "korg.py"):
+        (tmp_path / name).write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    # As under `python -c`, or in a notebook.
+    monkeypatch.setattr(sys, "path", ["", ".", *sys.path])
+    assert verify_file(path).valid
+    assert len(started) == 1
+
+
 def test_a_child_that_dies_leaves_no_verdict_and_no_process(tmp_path, split, monkeypatch):
     path, started, take = save(tmp_path / "input", flat(100)), split(3), Chain.take
     # More chunks than a pipe holds answers, so the child cannot have finished.
