@@ -59,6 +59,7 @@ def inspect_store(project: Project, verdict: Verdict) -> None:
             inspection.add(event)
     if inspection.events != verdict.event_count:
         verdict.fail("store", f"korg can read only the first {inspection.events} events")
+    _require_permission(project, inspection.losses)
     # Read last: `korg forget` records its event before it erases.
     erased = _forgotten(project, inspection.losses)
     losses = [
@@ -173,6 +174,21 @@ class _Inspection:
     ) -> None:
         state: Literal["missing", "damaged"] = "damaged" if there else "missing"
         self.losses.append(Loss(kind, name, state, event.seq, field, path))
+
+
+def _require_permission(project: Project, losses: list[Loss]) -> None:
+    """What this user may not read is not lost, so that raises and gives no verdict."""
+    blobs, reader = project.ledger.blobs, project.store.reader()
+    paths = [(blobs.path if loss.kind == "blob" else reader.loose_path)(loss.id) for loss in losses]
+    if any(loss.kind != "blob" for loss in losses):
+        packs = project.store.path / "objects/pack"
+        paths += [packs, *packs.glob("*")]
+    for path in paths:
+        try:
+            os.close(os.open(path, os.O_RDONLY))
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                raise
 
 
 def _forgotten(project: Project, losses: list[Loss]) -> set[str]:

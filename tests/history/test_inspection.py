@@ -1,6 +1,8 @@
 """`korg verify --deep` finds every lost blob and object, and takes nothing else for damage."""
 
+import errno
 import json
+import os
 import shutil
 import threading
 import time
@@ -170,3 +172,33 @@ def test_the_store_is_not_judged_by_a_damaged_chain_or_for_a_file(project, korg)
     assert not verdict.valid
     assert verdict.store is None
     assert "were not checked" in verdict.notes[-1]
+
+
+@pytest.mark.parametrize("name", ["ledger.jsonl", "head.json"])
+@pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"\xef\xbb\xbf\r\n"])
+def test_a_store_saved_by_an_editor_verifies_and_takes_events(project, folder, name, start):
+    clean, path = deep(project).as_json(), project.path / name
+    path.write_bytes(start + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    assert deep(project).as_json() == clean
+    with session(folder) as recorder:
+        step(recorder, {"src/a.py": "four"})
+    assert deep(project).valid
+
+
+@pytest.mark.parametrize("closed", ["blobs/*/*", "snapshots.git/objects/pack/*.pack"])
+def test_what_may_not_be_read_is_not_called_lost(project, closed):
+    collect(project)
+    path = next(project.path.glob(closed))
+    real_open = os.open
+
+    def refusing(name, *args, **kwargs):
+        if str(name) == str(path):
+            raise PermissionError(errno.EACCES, "Permission denied", name)
+        return real_open(name, *args, **kwargs)
+
+    # Root reads any file, so it is emptied for the readers and refused to whoever asks why.
+    path.write_bytes(b"")
+    assert not deep(project).valid
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(PermissionError):
+        patch.setattr(os, "open", refusing)
+        deep(project)
