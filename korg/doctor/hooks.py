@@ -15,6 +15,7 @@ from korg.doctor.store import latest_holder
 from korg.history.projects import Project
 from korg.history.states import snapshot_of
 from korg.text import count
+from korg.workspace.database import BadObject
 from korg.workspace.objects import FOLDER
 
 WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
@@ -68,7 +69,11 @@ def watches(project: Project) -> Iterator[Result]:
     if not (WATCH_LIMIT.exists() and (holder := latest_holder(project))):
         return
     limit, entries = int(WATCH_LIMIT.read_text()), project.store.walk(snapshot_of(holder).tree)
-    folders = 1 + sum(entry.mode == FOLDER for _, entry in entries)
+    try:
+        folders = 1 + sum(entry.mode == FOLDER for _, entry in entries)
+    except BadObject:
+        # The check of the snapshot reports it, with a mend that works.
+        return
     # Editors and other projects draw on the same limit.
     if folders > limit // 2:
         yield Result(

@@ -1,6 +1,7 @@
 """Checks of where history is kept."""
 
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -115,11 +116,13 @@ def snapshot(project: Project) -> Iterator[Result]:
         except BadObject:
             lost.append(os.fsdecode(path) or oid[:12])
     if lost:
+        packs = project.store.path / "objects/pack"
+        remake = "" if packs.is_dir() else f"run `mkdir -p {shlex.quote(str(packs))}`, "
         yield Result(
             "broken",
             f"The snapshot at event {holder.seq} has missing or damaged objects: {some(lost)}.",
-            f"Restore {project.store.path} from a backup. Or delete {scan_cache(project)} and run "
-            "`korg exec -- true`, which stores the present files again. "
+            f"Restore {project.store.path} from a backup. Or {remake}delete {scan_cache(project)} "
+            "and run `korg exec -- true`, which stores the present files again. "
             "`korg verify --deep` checks the older snapshots.",
         )
     else:

@@ -10,6 +10,7 @@ from korg.history.states import changes_field, snapshot_of
 from korg.ledger.canonical import Json
 from korg.ledger.events import FILES_CHANGED, GAP, Draft, Event
 from korg.ledger.ledger import Ledger
+from korg.workspace.database import BadObject
 from korg.workspace.diff import changes
 from korg.workspace.meta import same_files
 from korg.workspace.snapshot import Snapshot
@@ -46,8 +47,15 @@ def credit_nobody(project: Project, now: Snapshot) -> None:
     fields: Json = {"ends_gap": pause.seq} if pause else {}
     if last is None:
         ledger.append(Draft(FILES_CHANGED, fields | {"first": True, "after": asdict(now)}))
-    elif pause or differ(project, snapshot_of(last), now):
-        ledger.append(Draft(FILES_CHANGED, fields | difference(project, snapshot_of(last), now)))
+        return
+    then = snapshot_of(last)
+    try:
+        if pause or differ(project, then, now):
+            ledger.append(Draft(FILES_CHANGED, fields | difference(project, then, now)))
+    except BadObject as error:
+        # Otherwise one lost tree would stop all recording for good.
+        reason = f"What changed since event {last.seq} is unknown. {error.message}"
+        ledger.append(Draft(GAP, fields | {"reason": reason, "after": asdict(now)}))
 
 
 def differ(project: Project, then: Snapshot, now: Snapshot) -> bool:
@@ -73,7 +81,11 @@ def close_dead_steps(
             else "The step's process ended before it did."
         }
         if start.branch == branch_id:
-            record_gap(project.ledger, start, reason | outcome(project, start, now))
+            try:
+                fields = outcome(project, start, now)
+            except BadObject as error:
+                fields = {"started": start.seq, NO_SNAPSHOT: error.message}
+            record_gap(project.ledger, start, reason | fields)
         elif start.speculative:
             record_gap(project.ledger, start, reason | {"started": start.seq})
 

@@ -1,9 +1,11 @@
 import json
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import pytest
 
@@ -99,6 +101,23 @@ def test_a_lost_or_damaged_object_and_its_mend(found, korg, store, left):
     (store / "cache/scan").unlink()
     korg("exec", "--", "true")
     found("store snapshot", "ok")
+
+
+@pytest.mark.parametrize("gone", ["snapshots.git", "snapshots.git/objects"])
+def test_a_deleted_snapshot_store_is_one_finding_and_its_mend_works(korg, store, folder, gone):
+    if gone.endswith("objects"):
+        korg("exec", "--", "sh", "-c", "kill -9 $PPID", code=-signal.SIGKILL)
+    shutil.rmtree(store / gone)
+    write(folder, {"src/a.py": "edited since\n"})
+    checks = json_of(korg, "doctor", code=1)["checks"]
+    [mend] = [each["mend"] for each in checks if each["state"] == "broken"]
+    Path(shlex.split(mend.split("`")[1])[-1]).mkdir(parents=True)
+    (store / "cache/scan").unlink()
+    korg("exec", "--", "sh", "-c", "echo two > src/a.py")
+    korg("doctor")
+    assert "is unknown" in korg("log", "--all").stdout
+    korg("undo", str(len((store / "ledger.jsonl").read_bytes().splitlines())))
+    assert (folder / "src/a.py").read_text() == "edited since\n"
 
 
 def test_an_interrupted_rewind(found, korg, folder):
