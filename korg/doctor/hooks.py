@@ -32,6 +32,11 @@ def clients(root: Path, project: Project | None) -> Iterator[Result]:
         elif (health := check(client, root, probing=True)).state == "ok":
             yield Result("ok", f"{client.title}: the hook answers, and {health.detail}.")
         else:
+            if health.state == "failing":
+                mend = (
+                    "Change the setting, or mend the fault, that is named here. "
+                    f"If korg was moved or installed again, run `korg setup {client.name}`."
+                )
             yield Result("broken", f"{client.title}: {health.detail}.", mend)
     if not present:
         yield Result("ok", "None of Claude Code, Codex and Gemini CLI is installed.")

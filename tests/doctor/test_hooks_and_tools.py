@@ -29,7 +29,8 @@ def test_hooks_that_are_absent_working_and_switched_off(found, korg, home):
     assert "the hook answers" in found("hooks clients", "ok")
     path = home / ".claude/settings.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"disableAllHooks": True}))
-    assert "disableAllHooks" in found("hooks clients", "broken")
+    assert "disableAllHooks" in (said := found("hooks clients", "broken"))
+    assert "Change the setting" in said
     path.unlink()
     assert "are not in" in found("hooks clients", "broken")
 

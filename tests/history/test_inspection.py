@@ -186,7 +186,7 @@ def test_a_store_saved_by_an_editor_verifies_and_takes_events(project, folder, n
 
 
 @pytest.mark.parametrize("closed", ["blobs/*/*", "snapshots.git/objects/pack/*.pack"])
-def test_what_may_not_be_read_is_not_called_lost(project, closed):
+def test_what_may_not_be_read_is_not_called_lost(project, closed, monkeypatch):
     collect(project)
     path = next(project.path.glob(closed))
     real_open = os.open
@@ -199,6 +199,6 @@ def test_what_may_not_be_read_is_not_called_lost(project, closed):
     # Root reads any file, so it is emptied for the readers and refused to whoever asks why.
     path.write_bytes(b"")
     assert not deep(project).valid
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(PermissionError):
-        patch.setattr(os, "open", refusing)
+    monkeypatch.setattr(os, "open", refusing)
+    with pytest.raises(PermissionError):
         deep(project)
