@@ -62,7 +62,9 @@ korg demo                           see it work, in a scratch folder
 korg setup                          record Claude Code, Codex or Gemini CLI
 korg --goal "Fix the failing test"  put korg to work here (see campaign)
 korg log                            see what happened
-korg rewind                         take it back
+korg undo 7                         take one step back, and keep the rest
+korg rewind                         go back to before a prompt
+korg verify                         check that the record is unchanged
 """
 
 _ROOT_FLAGS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
