@@ -1,7 +1,7 @@
 """Who wrote each line of a file."""
 
 from korg.board.files import explaining, stored_path
-from korg.board.shapes import Blame, BlameLine
+from korg.board.shapes.contents import Blame, BlameLine
 from korg.history.blame import NOBODY, Line, blame
 from korg.history.describe import short_agent
 from korg.history.projects import Project

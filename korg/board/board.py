@@ -6,10 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from korg.board import blaming, details, files, marks, rewinding, rows, shapes, steering, undoing
+from korg.board import blaming, details, files, marks, rewinding, rows, steering, undoing
 from korg.board.chain import ChainWatch
 from korg.board.leading import Campaigns
 from korg.board.sessions import latest_sessions, stored_name
+from korg.board.shapes.contents import Blame, Detail, Diff, Files, FileText
+from korg.board.shapes.ledger import Chain, Filter, Page, SessionInfo
+from korg.board.shapes.swarm import Capabilities, Swarm
+from korg.board.shapes.travel import CheckpointInfo, Forked, RewindPreview, Rewound
 from korg.board.source import Source
 from korg.board.swarm import Swarms, no_swarm
 from korg.board.turns import urgently
@@ -25,7 +29,7 @@ from korg.ledger.events import PROMPT
 from korg.runtime.launch import Launch, order_for
 from korg.text import one_line
 
-_EVERYTHING = shapes.Filter()
+_EVERYTHING = Filter()
 
 
 class Board:
@@ -67,20 +71,20 @@ class Board:
         return [event.envelope for event in islice(found, max(limit, 0))]
 
     def rows(
-        self, filter: shapes.Filter = _EVERYTHING, before: int | None = None, limit: int = 200
-    ) -> shapes.Page:
+        self, filter: Filter = _EVERYTHING, before: int | None = None, limit: int = 200
+    ) -> Page:
         project = self._source.find()
         if project is None:
-            return shapes.Page()
+            return Page()
         session = stored_name(project.ledger, filter.session) if filter.session else None
         with urgently():
             return rows.page(project, replace(filter, session=session), before, limit)
 
-    def sessions(self, limit: int = 50) -> list[shapes.SessionInfo]:
+    def sessions(self, limit: int = 50) -> list[SessionInfo]:
         project = self._source.find()
         return latest_sessions(project, max(limit, 0)) if project else []
 
-    def swarm(self, session: str | None = None) -> shapes.Swarm:
+    def swarm(self, session: str | None = None) -> Swarm:
         """Without a session, a run that waits for an answer, or else that of the latest prompt."""
         project = self._source.find()
         if project and session:
@@ -91,26 +95,26 @@ class Board:
         prompt = project.ledger.last(tool=PROMPT) if project else None
         return self._swarms.of(project, prompt.session) if project and prompt else no_swarm()
 
-    def chain(self) -> shapes.Chain:
+    def chain(self) -> Chain:
         """Ask again while it is verifying. An edit of the file is noticed at the next call."""
         return self._chain.state()
 
-    def detail(self, seq: int) -> shapes.Detail:
+    def detail(self, seq: int) -> Detail:
         return details.detail(self._source.need(), seq)
 
-    def diff(self, a: int, b: int | None = None) -> shapes.Diff:
+    def diff(self, a: int, b: int | None = None) -> Diff:
         return files.diff(self._source.need(), a, b)
 
-    def files(self, seq: int) -> shapes.Files:
+    def files(self, seq: int) -> Files:
         return files.files(self._source.need(), seq)
 
-    def file(self, seq: int, path: str) -> shapes.FileText:
+    def file(self, seq: int, path: str) -> FileText:
         return files.file(self._source.need(), seq, path)
 
-    def blame(self, seq: int, path: str) -> shapes.Blame:
+    def blame(self, seq: int, path: str) -> Blame:
         return blaming.blame_of(self._source.need(), seq, path)
 
-    def checkpoints(self) -> list[shapes.CheckpointInfo]:
+    def checkpoints(self) -> list[CheckpointInfo]:
         """By the seq that they name."""
         project = self._source.find()
         return marks.checkpoints(project) if project else []
@@ -123,52 +127,48 @@ class Board:
         """Returns the session that was asked to stop."""
         return steering.abort(self._source.find(), session, by)
 
-    def preview(self, seq: int, before: bool = False) -> shapes.RewindPreview:
+    def preview(self, seq: int, before: bool = False) -> RewindPreview:
         words = "Rewind to before" if before else "Rewind to after"
         return rewinding.preview_of(self._source.need(), self._target(seq, before), words)
 
-    def preview_redo(self) -> shapes.RewindPreview:
+    def preview_redo(self) -> RewindPreview:
         project = self._source.need()
         if steps := undoing.steps_to_redo(project):
             return undoing.preview_of(project, steps)
         return rewinding.preview_of(project, redo_target(project.ledger), "Take back")
 
-    def rewind(
-        self, seq: int, before: bool = False, fingerprint: str | None = None
-    ) -> shapes.Rewound:
+    def rewind(self, seq: int, before: bool = False, fingerprint: str | None = None) -> Rewound:
         return rewinding.go_to(self._source.need(), self._target(seq, before), fingerprint)
 
-    def redo(self, fingerprint: str | None = None) -> shapes.Rewound:
+    def redo(self, fingerprint: str | None = None) -> Rewound:
         project = self._source.need()
         with project.lock.held():
             if steps := undoing.steps_to_redo(project):
                 return undoing.take_back(project, steps, fingerprint)
             return rewinding.go_to(project, redo_target(project.ledger), fingerprint)
 
-    def preview_undo(self, seq: int, session: bool = False) -> shapes.RewindPreview:
+    def preview_undo(self, seq: int, session: bool = False) -> RewindPreview:
         """With `session`, of every step in that event's session."""
         project = self._source.need()
         return undoing.preview_of(project, undoing.steps_at(project, seq, session))
 
-    def undo(
-        self, seq: int, session: bool = False, fingerprint: str | None = None
-    ) -> shapes.Rewound:
+    def undo(self, seq: int, session: bool = False, fingerprint: str | None = None) -> Rewound:
         project = self._source.need()
         return undoing.take_back(project, undoing.steps_at(project, seq, session), fingerprint)
 
-    def checkpoint(self, name: str, seq: int) -> shapes.CheckpointInfo:
+    def checkpoint(self, name: str, seq: int) -> CheckpointInfo:
         return marks.checkpoint(self._source.need(), name, seq)
 
-    def preview_checkpoint(self, name: str) -> shapes.RewindPreview:
+    def preview_checkpoint(self, name: str) -> RewindPreview:
         project = self._source.need()
         target = checkpoint_target(project, name)
         return rewinding.preview_of(project, target, f"Restore {one_line(name)}, at")
 
-    def restore_checkpoint(self, name: str, fingerprint: str | None = None) -> shapes.Rewound:
+    def restore_checkpoint(self, name: str, fingerprint: str | None = None) -> Rewound:
         project = self._source.need()
         return rewinding.go_to(project, checkpoint_target(project, name), fingerprint)
 
-    def fork(self, seq: int, folder: str) -> shapes.Forked:
+    def fork(self, seq: int, folder: str) -> Forked:
         """A relative `folder` starts in the project."""
         return marks.fork(self._source.need(), seq, folder)
 
@@ -204,7 +204,7 @@ class Board:
         with open_project(self.root) as project:
             return switch_mode(project, mode, by).seq
 
-    def capabilities(self) -> shapes.Capabilities:
+    def capabilities(self) -> Capabilities:
         return steering.capabilities(self._source, self.launch)
 
     def _target(self, seq: int, before: bool) -> Target:

@@ -4,7 +4,7 @@ import threading
 import time
 from dataclasses import replace
 
-from korg.board.shapes import Chain
+from korg.board.shapes.ledger import Chain
 from korg.board.source import Source
 from korg.board.turns import give_way
 from korg.board.verifier import Stamp, Verifier, stamp_of

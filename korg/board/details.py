@@ -6,7 +6,7 @@ from typing import Any
 
 from korg.board.files import patches_by
 from korg.board.rows import row_holding, row_of
-from korg.board.shapes import Detail
+from korg.board.shapes.contents import Detail
 from korg.errors import KorgError
 from korg.history.entries import close_of, entry_of
 from korg.history.projects import Project

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from korg.board.shapes import Diff, FilePatch, Files, FileText, PathStatus
+from korg.board.shapes.contents import Diff, FilePatch, Files, FileText
+from korg.board.shapes.ledger import PathStatus
 from korg.errors import KorgError
 from korg.history.comparing import changes_between, changes_by, state_after
 from korg.history.dropped import require_snapshot

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from korg.board.sessions import Span
-from korg.board.shapes import Point
+from korg.board.shapes.swarm import Point
 from korg.board.turns import give_way
 from korg.history import runs
 from korg.history.campaigns import RunView, WorkerView

@@ -2,7 +2,7 @@
 
 from korg.board.fold import POINTS_KEPT, Fold
 from korg.board.plans import best_candidate
-from korg.board.shapes import Gate, GateState, Point, Series
+from korg.board.shapes.swarm import Gate, GateState, Point, Series
 from korg.ledger.canonical import Json
 from korg.text import count, one_line
 

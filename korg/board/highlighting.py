@@ -6,7 +6,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 
-from korg.board.shapes import Piece
+from korg.board.shapes.contents import Piece
 
 # Some lexers take far longer than a line's length would suggest.
 _LONGEST_LINE = 300

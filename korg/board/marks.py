@@ -2,7 +2,7 @@
 
 import os
 
-from korg.board.shapes import CheckpointInfo, Forked
+from korg.board.shapes.travel import CheckpointInfo, Forked
 from korg.errors import KorgError
 from korg.history.checkpoints import (
     Checkpoint,

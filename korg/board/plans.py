@@ -3,7 +3,7 @@
 from typing import Any
 
 from korg.board.fold import Fold
-from korg.board.shapes import (
+from korg.board.shapes.swarm import (
     Candidate,
     Contract,
     Criterion,

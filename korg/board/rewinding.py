@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from korg.board.shapes import RewindPath, RewindPreview, Rewound
+from korg.board.shapes.travel import RewindPath, RewindPreview, Rewound
 from korg.errors import Refusal
 from korg.history import previews
 from korg.history.authors import Author

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from korg.board.shapes import Filter, Page, PathStatus, Row
+from korg.board.shapes.ledger import Filter, Page, PathStatus, Row
 from korg.history.causes import causal_rows
 from korg.history.checkpoints import list_checkpoints
 from korg.history.describe import describe, short_agent

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from korg.board.shapes import SessionInfo, Status
+from korg.board.shapes.ledger import SessionInfo, Status
 from korg.history.campaigns import ending_of
 from korg.history.decisions import decision_on
 from korg.history.describe import describe

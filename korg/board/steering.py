@@ -3,7 +3,7 @@
 from typing import cast, get_args
 
 from korg.board.sessions import status_of
-from korg.board.shapes import Capabilities, LeaseInfo
+from korg.board.shapes.swarm import Capabilities, LeaseInfo
 from korg.board.source import Source
 from korg.errors import KorgError, Refusal
 from korg.history import decisions

@@ -8,7 +8,8 @@ from korg.board.fold import Fold
 from korg.board.gates import GATES, drift_series, gates_of
 from korg.board.plans import candidates_of, contract_of, question_of
 from korg.board.sessions import Span, span_of, status_of
-from korg.board.shapes import Gate, Persona, PersonaState, Series, Status, Swarm, Worker
+from korg.board.shapes.ledger import Status
+from korg.board.shapes.swarm import Gate, Persona, PersonaState, Series, Swarm, Worker
 from korg.history.campaigns import WorkerView
 from korg.history.describe import describe, short_agent
 from korg.history.entries import Entry

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from korg.board import rewinding
-from korg.board.shapes import RewindPreview, Rewound
+from korg.board.shapes.travel import RewindPreview, Rewound
 from korg.history import previews
 from korg.history.conflicts import Conflicted
 from korg.history.projects import Project

@@ -10,7 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO
 
-from korg.board.shapes import Chain
+from korg.board.shapes.ledger import Chain
 from korg.history.projects import Project
 from korg.history.verification import anchors_path, stored_anchors
 from korg.ledger.canonical import Json

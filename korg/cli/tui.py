@@ -18,7 +18,7 @@ from korg.runtime.launch import Launch
 from korg.text import one_line
 
 if TYPE_CHECKING:
-    from korg.board.shapes import Swarm
+    from korg.board.shapes.swarm import Swarm
     from korg.tui.app import KorgApp
 
 _INTERRUPTED = 130

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from msgspec import Struct, field
 
 from korg.board.board import Board
-from korg.board.shapes import Filter
+from korg.board.shapes.ledger import Filter
 from korg.history.ingest import Count
 from korg.ledger.canonical import Json
 from korg.serve.journal import Limit

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from starlette.responses import Response
 
 from korg.board.board import Board
-from korg.board.shapes import Question, Swarm
+from korg.board.shapes.swarm import Question, Swarm
 from korg.board.source import Source
 from korg.errors import KorgError, Refusal
 from korg.history.ingest import Count

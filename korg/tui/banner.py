@@ -4,7 +4,7 @@ from textual.content import Content
 from textual.reactive import reactive
 from textual.widget import Widget
 
-from korg.board.shapes import Question
+from korg.board.shapes.swarm import Question
 from korg.text import one_line
 from korg.tui.words import BLANK, spread
 

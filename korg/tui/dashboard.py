@@ -13,7 +13,8 @@ from textual.screen import Screen
 from textual.widgets import Footer
 
 from korg.board import Board
-from korg.board.shapes import Chain, Filter, Swarm
+from korg.board.shapes.ledger import Chain, Filter
+from korg.board.shapes.swarm import Swarm
 from korg.tui.banner import Banner
 from korg.tui.calls import EXPECTED, Refresher, explain, report
 from korg.tui.commands import COMMANDS, WIDE_ONLY

@@ -6,7 +6,8 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Static
 
-from korg.board.shapes import Detail, Row
+from korg.board.shapes.contents import Detail
+from korg.board.shapes.ledger import Row
 from korg.ledger.events import INFERENCE
 from korg.tui.pane import Scroller
 from korg.tui.patches import LINES_SHOWN, patch_lines

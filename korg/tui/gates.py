@@ -6,7 +6,7 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from korg.board.shapes import Gate
+from korg.board.shapes.swarm import Gate
 from korg.tui.pane import Fitted, Scroller
 from korg.tui.words import hanging, mark, muted
 

@@ -6,7 +6,7 @@ from textual.content import Content
 from textual.reactive import reactive
 from textual.widget import Widget
 
-from korg.board.shapes import Series, Swarm
+from korg.board.shapes.swarm import Series, Swarm
 from korg.tui.words import BLANK, BUSY, GOOD, WARN, lines, muted, short_number, spread
 
 _BARS = " ▁▂▃▄▅▆▇█"

@@ -4,7 +4,8 @@ from textual.content import Content
 from textual.reactive import reactive
 from textual.widget import Widget
 
-from korg.board.shapes import Chain, Swarm
+from korg.board.shapes.ledger import Chain
+from korg.board.shapes.swarm import Swarm
 from korg.text import count, one_line
 from korg.tui.words import BAD, BLANK, BUSY, mark, muted, spread
 

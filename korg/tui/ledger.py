@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.widgets import Input
 
 from korg.board import Board
-from korg.board.shapes import Filter, Page, Row
+from korg.board.shapes.ledger import Filter, Page, Row
 from korg.text import one_line
 from korg.tui.calls import Refresher
 from korg.tui.paging import around, newest, renewed, with_older

@@ -1,7 +1,7 @@
 """Which rows the stream holds: the newest page, and as many older ones as were asked for."""
 
 from korg.board import Board
-from korg.board.shapes import Filter, Page
+from korg.board.shapes.ledger import Filter, Page
 
 PAGE_ROWS = 120
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
-from korg.board.shapes import Detail, FilePatch
+from korg.board.shapes.contents import Detail, FilePatch
 from korg.text import count
 from korg.tui.words import BAD, BLANK, GOOD, MUTED, WARN, line_counts, muted, signed
 

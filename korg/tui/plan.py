@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
-from korg.board.shapes import Contract
+from korg.board.shapes.swarm import Contract
 from korg.tui.words import BLANK, MUTED, hanging, heading, mark, muted
 
 _MET = {True: "passed", False: "failed", None: "none"}

@@ -2,7 +2,7 @@
 
 from textual.content import Content
 
-from korg.board.shapes import Row
+from korg.board.shapes.ledger import Row
 from korg.history import runs
 from korg.ledger import events
 from korg.text import count

@@ -11,7 +11,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
-from korg.board.shapes import Page, Row
+from korg.board.shapes.ledger import Page, Row
 from korg.tui.rows import row_line
 from korg.tui.words import BLANK
 

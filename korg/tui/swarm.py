@@ -6,7 +6,7 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from korg.board.shapes import Candidate, Persona, Swarm, Worker
+from korg.board.shapes.swarm import Candidate, Persona, Swarm, Worker
 from korg.text import count
 from korg.tui.pane import Fitted, Scroller
 from korg.tui.plan import plan_lines

@@ -6,7 +6,8 @@ from typing import Any
 from textual.app import App
 
 from korg.board import Board
-from korg.board.shapes import Rewound, Row
+from korg.board.shapes.ledger import Row
+from korg.board.shapes.travel import Rewound
 from korg.errors import KorgError
 from korg.text import count
 from korg.tui.calls import ask_until_done

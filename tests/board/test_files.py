@@ -1,7 +1,7 @@
 import pytest
 
 from korg.board import details, files
-from korg.board.shapes import Filter, PathStatus
+from korg.board.shapes.ledger import Filter, PathStatus
 from korg.errors import KorgError, Refusal
 from tests.support.boards import captured_session, recorded_campaign
 from tests.support.folders import write

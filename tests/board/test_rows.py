@@ -4,7 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from korg.board import rows
-from korg.board.shapes import Filter, Page
+from korg.board.shapes.ledger import Filter, Page
 from korg.errors import KorgError
 from korg.history.projects import detach, project_at
 from korg.history.recorder import Call, Where

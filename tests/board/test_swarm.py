@@ -1,5 +1,5 @@
 from korg.board import Board, fold
-from korg.board.shapes import Series
+from korg.board.shapes.swarm import Series
 from tests.support.boards import PLAN, captured_session, recorded_campaign, staged
 
 

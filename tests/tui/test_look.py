@@ -8,15 +8,27 @@ from types import SimpleNamespace
 
 import pytest
 
-from korg.board import shapes
 from korg.board.highlighting import highlighted
+from korg.board.shapes.contents import Detail, FilePatch
+from korg.board.shapes.ledger import Chain, Page, PathStatus, Row
+from korg.board.shapes.swarm import (
+    Contract,
+    Criterion,
+    Gate,
+    Package,
+    Persona,
+    Point,
+    Question,
+    Series,
+    Swarm,
+)
 from korg.tui.app import KorgApp
 from korg.tui.gauges import sparkline
 from tests.support.dashboards import User
 
 PICTURES = Path(__file__).with_name("snapshots")
 
-PROMPT = shapes.Row(
+PROMPT = Row(
     *(1, None, "", "2026-01-05T09:30:00Z", "run", "user", "", "AgentToolCall", "user_prompt"),
     *("prompt", "Fix add", "", False, [], False, False),
 )
@@ -26,29 +38,29 @@ ROWS = [
     PROMPT,
     replace(STEP, seq=2, action="run", detail="make test", trouble="exit 1", failed=True),
     replace(STEP, seq=3, action="edit", detail="old.py", abandoned=True),
-    replace(EDIT, changes=[shapes.PathStatus("calc.py", "modified")]),
+    replace(EDIT, changes=[PathStatus("calc.py", "modified")]),
 ]
 HUNK = "@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
 COLOURS = highlighted("calc.py", HUNK.splitlines())
-PATCH = shapes.FilePatch("calc.py", "modified", 1, 1, False, HUNK, False, COLOURS)
-PACKAGE = shapes.Package("fix", "Make add add", ["calc.py"], [], "make test", "working")
-PLAN = shapes.Contract(1, 1, "agreed", "", [PACKAGE], [shapes.Criterion("It adds", "", None)])
-SWARM = shapes.Swarm(
+PATCH = FilePatch("calc.py", "modified", 1, 1, False, HUNK, False, COLOURS)
+PACKAGE = Package("fix", "Make add add", ["calc.py"], [], "make test", "working")
+PLAN = Contract(1, 1, "agreed", "", [PACKAGE], [Criterion("It adds", "", None)])
+SWARM = Swarm(
     *("run", "Fix add", "campaign", "balanced", "waiting"),
-    personas=[shapes.Persona("captain", "done"), shapes.Persona("benjamin", "working", "edit")],
+    personas=[Persona("captain", "done"), Persona("benjamin", "working", "edit")],
     contract=PLAN,
-    pending=[shapes.Question(5, "plan", "Run this plan?", "", "What must also hold?", PLAN)],
-    gates=[shapes.Gate("policy", "ok", "confined"), shapes.Gate("evaluator")],
-    tokens_per_second=shapes.Series([shapes.Point(n, 10 * n) for n in range(1, 6)]),
-    progress=shapes.Series([shapes.Point(1, 0), shapes.Point(2, 0.5)]),
+    pending=[Question(5, "plan", "Run this plan?", "", "What must also hold?", PLAN)],
+    gates=[Gate("policy", "ok", "confined"), Gate("evaluator")],
+    tokens_per_second=Series([Point(n, 10 * n) for n in range(1, 6)]),
+    progress=Series([Point(1, 0), Point(2, 0.5)]),
 )
 BOARD = SimpleNamespace(
     root=Path("calculator"),
     tip=lambda: 4,
-    rows=lambda *_: shapes.Page(ROWS),
+    rows=lambda *_: Page(ROWS),
     swarm=lambda _: SWARM,
-    chain=lambda: shapes.Chain("valid", 4, 4),
-    detail=lambda _: shapes.Detail(EDIT, "path: calc.py", "", [], "0123456789ab", 3, [PATCH]),
+    chain=lambda: Chain("valid", 4, 4),
+    detail=lambda _: Detail(EDIT, "path: calc.py", "", [], "0123456789ab", 3, [PATCH]),
 )
 
 

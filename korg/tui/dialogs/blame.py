@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from korg.board.shapes import Blame, BlameLine
+from korg.board.shapes.contents import Blame, BlameLine
 from korg.text import count
 from korg.tui.dialogs.dialog import Dialog, buttons
 from korg.tui.words import MUTED, WARN, muted

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from textual.app import ComposeResult
 from textual.content import Content
 
-from korg.board.shapes import Chain
+from korg.board.shapes.ledger import Chain
 from korg.tui.dialogs.dialog import Dialog, buttons, page
 from korg.tui.header import verdict
 from korg.tui.words import BLANK, hanging, heading, mark, muted

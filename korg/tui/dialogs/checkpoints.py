@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import OptionList
 
-from korg.board.shapes import CheckpointInfo
+from korg.board.shapes.travel import CheckpointInfo
 from korg.tui.dialogs.dialog import Dialog, buttons
 from korg.tui.words import BUSY, flag, local_time, muted
 

@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input, OptionList
 
-from korg.board.shapes import Files
+from korg.board.shapes.contents import Files
 from korg.tui.dialogs.dialog import Dialog, buttons
 from korg.tui.words import signed
 

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from korg.board.shapes import Question
+from korg.board.shapes.swarm import Question
 from korg.history.decisions import Choice
 from korg.tui.dialogs.dialog import Dialog, buttons, page
 from korg.tui.plan import plan_lines

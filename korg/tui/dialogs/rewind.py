@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from korg.board.shapes import RewindPreview
+from korg.board.shapes.travel import RewindPreview
 from korg.text import count
 from korg.tui.dialogs.dialog import Dialog, buttons, page
 from korg.tui.words import BAD, BLANK, GOOD, MUTED, WARN, hanging, muted

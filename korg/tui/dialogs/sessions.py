@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import OptionList
 
-from korg.board.shapes import SessionInfo
+from korg.board.shapes.ledger import SessionInfo
 from korg.tui.dialogs.dialog import Dialog, buttons
 from korg.tui.words import local_time, mark, muted
 
