@@ -17,7 +17,7 @@ from korg.history.size import forget_size
 from korg.history.travel import SNAPSHOTS_DROPPED
 from korg.ledger.events import Draft
 from korg.workspace import recent
-from korg.workspace.database import no_writers
+from korg.workspace.batch import no_writers
 from korg.workspace.holdings import Holding, holdings
 from korg.workspace.packing import Repacking, discard_unfinished, packed_size, repacking
 

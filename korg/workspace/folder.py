@@ -7,10 +7,10 @@ from pathlib import Path
 
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
+from korg.workspace.batch import Batch
 from korg.workspace.budget import Budget
 from korg.workspace.cache import Cache, load_cache, save_cache
 from korg.workspace.census import Census
-from korg.workspace.database import Batch
 from korg.workspace.disk import Stamp, is_missing, stamp_at
 from korg.workspace.excludes import GlobalExcludes
 from korg.workspace.ignore import Include

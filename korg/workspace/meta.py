@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from korg.workspace.database import BadObject, Batch
+from korg.workspace.batch import Batch
+from korg.workspace.database import BadObject
 from korg.workspace.objects import EMPTY_TREE, EXECUTABLE, FILE, FOLDER, encode_tree
 from korg.workspace.snapshot import Snapshot
 from korg.workspace.store import Store

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from korg.durable import make_folder, replace_file, sync_folder
 from korg.errors import KorgError, Refusal
-from korg.workspace.database import BadObject, Reader, no_writers, unwritable
+from korg.workspace.batch import no_writers, unwritable
+from korg.workspace.database import BadObject, Reader
 from korg.workspace.deltas import delta
 from korg.workspace.holdings import Holding, holdings
 from korg.workspace.objects import PackWriter

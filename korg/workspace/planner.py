@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from korg.workspace.database import Batch
+from korg.workspace.batch import Batch
 from korg.workspace.disk import NotStorable, read_entry
 from korg.workspace.folder import Folder
 from korg.workspace.paths import covers, join, parents, split

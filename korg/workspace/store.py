@@ -9,7 +9,8 @@ from pathlib import Path
 
 from korg.durable import create_file, make_folder
 from korg.errors import KorgError
-from korg.workspace.database import BadObject, Batch, Each, Reader, of_kind, unwritable, writing
+from korg.workspace.batch import Batch, Each, unwritable, writing
+from korg.workspace.database import BadObject, Reader, of_kind
 from korg.workspace.disk import Stamp, stamp_at
 from korg.workspace.objects import EMPTY_TREE, FOLDER, Entry, Kind, decode_tree, encode_tree
 from korg.workspace.paths import parents, split

@@ -8,9 +8,10 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
+from korg.workspace.batch import Batch
 from korg.workspace.budget import BYTES_PER_FILE, Budget
 from korg.workspace.cache import Listing, Seen, Trees
-from korg.workspace.database import Batch, Reader
+from korg.workspace.database import Reader
 from korg.workspace.disk import GONE, NotStorable, git_mode, open_below, read_entry, stamp
 from korg.workspace.objects import EMPTY_TREE, FOLDER, encode_tree, object_id
 from korg.workspace.scan import UNREADABLE, Scan

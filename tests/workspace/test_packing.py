@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from korg.errors import Refusal
-from korg.workspace.database import BadObject, no_writers
+from korg.workspace.batch import no_writers
+from korg.workspace.database import BadObject
 from korg.workspace.objects import EMPTY_TREE, FILE
 from korg.workspace.packing import repack, repacking
 from korg.workspace.store import Store
