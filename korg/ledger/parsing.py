@@ -1,4 +1,4 @@
-"""A quick parser for the lines that are beyond doubt. `reading` judges all others."""
+"""A quick parser for the lines that are beyond doubt. `flaws` judges all others."""
 
 import re
 from typing import NoReturn

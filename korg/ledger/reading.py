@@ -5,7 +5,6 @@ import math
 import shutil
 import tempfile
 from codecs import BOM_UTF8
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,15 +13,14 @@ from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
 from korg.errors import KorgError
-from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
-from korg.ledger.parsing import MAX_DEPTH, flawless_event
-from korg.text import one_line
+from korg.ledger.canonical import Json
+from korg.ledger.flaws import find_flaw, parse
+from korg.ledger.parsing import flawless_event
 
 MAX_JSON_BYTES = 128 * 2**20
 # Two hashes make an event too long for this many sound ones to fit in a document.
 MAX_DOCUMENT_EVENTS = 1_000_000
 
-_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _LINES_SAMPLED = 8
 _USE_LINES = "A journal of any length can be read with one event a line: jq -c '.[]' FILE"
 
@@ -89,62 +87,11 @@ def line_entry(number: int, line: bytes) -> Entry:
     if (event := flawless_event(line)) is not None:
         return Entry(place, event, None)
     try:
-        return _entry(place, _parse(line.rstrip(b"\r\n")))
+        return _entry(place, parse(line.rstrip(b"\r\n")))
     except json.JSONDecodeError as error:
         return Entry(place, {}, f"not JSON ({error.msg}: column {error.colno})")
     except ValueError as error:
         return Entry(place, {}, str(error))
-
-
-def find_flaw(value: object, depth: int = 1) -> str | None:
-    """Why parsed JSON has no canonical form that all readers agree on, if it has none."""
-    if isinstance(value, str):
-        return None
-    if isinstance(value, int):
-        return "an integer is outside ±(2^53-1)" if abs(value) > MAX_SAFE_INTEGER else None
-    if isinstance(value, float):
-        return None if math.isfinite(value) else "a number is NaN, infinite or too large"
-    if isinstance(value, _RepeatedKey):
-        return f'the key "{one_line(value.key, 40)}" appears twice in one object'
-    if isinstance(value, dict | list):
-        if depth > MAX_DEPTH:
-            return _TOO_DEEP
-        for child in value.values() if isinstance(value, dict) else value:
-            if flaw := find_flaw(child, depth + 1):
-                return flaw
-    return None
-
-
-class _RepeatedKey(Json):
-    """An object that gave `key` twice. Parsing goes on, so that the event can be named."""
-
-    key: str
-
-
-def _object(pairs: list[tuple[str, Any]]) -> Json:
-    value = dict(pairs)
-    if len(value) == len(pairs):
-        return value
-    repeated = _RepeatedKey(value)
-    repeated.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-    return repeated
-
-
-def _integer(digits: str) -> float:
-    # `int` refuses thousands of digits, which would hide the event that holds them.
-    return int(digits) if len(digits) < 100 else math.inf
-
-
-_decode = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer).decode
-
-
-def _parse(data: bytes) -> object:
-    try:
-        return _decode(data.removeprefix(BOM_UTF8).decode())
-    except UnicodeDecodeError:
-        raise ValueError("not UTF-8 text") from None
-    except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
 
 
 def _entry(place: str, value: object) -> Entry:
@@ -182,7 +129,7 @@ def _read_document(file: IO[bytes], path: Path) -> Json | list[Any]:
         raise _too_large(f"{path} is not JSON Lines, and")
     hint = "korg reads UTF-8 files with one event a line, one JSON array, a receipt or certificate."
     try:
-        document = _parse(data)
+        document = parse(data)
     except json.JSONDecodeError as error:
         raise KorgError(f"{path} is not JSON ({error}).", hint) from None
     except ValueError as error:

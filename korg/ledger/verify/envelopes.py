@@ -6,8 +6,8 @@ from typing import Literal
 
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.certificates import change
+from korg.ledger.flaws import find_flaw
 from korg.ledger.keys import signature_holds
-from korg.ledger.reading import find_flaw
 from korg.ledger.verify.attestations import check_attestation
 from korg.ledger.verify.excerpts import check_excerpt
 from korg.ledger.verify.fields import as_hex, as_integer, as_object, payload
