@@ -4,6 +4,7 @@ from korg.board.fold import POINTS_KEPT, Fold
 from korg.board.plans import best_candidate
 from korg.board.shapes.swarm import Gate, GateState, Point, Series
 from korg.ledger.canonical import Json
+from korg.ledger.untrusted import as_list
 from korg.text import count, one_line
 
 GATES = ("policy", "approvals", "evaluator", "drift")
@@ -64,7 +65,7 @@ def _verdict(candidate: Json) -> tuple[GateState, str]:
         return "blocked", "conflicts remain"
     if candidate.get("weakened"):
         return "warning", "check passed, with fewer tests"
-    listed = criteria if isinstance(criteria, list) else []
+    listed = as_list(criteria)
     if unmet := sum(isinstance(each, dict) and each["met"] is False for each in listed):
         return "warning", f"check passed, {count(unmet, 'criterion', 'criteria')} unmet"
     return "ok", "check passed"

@@ -14,6 +14,7 @@ from korg.board.shapes.swarm import (
 )
 from korg.history.decisions import QUESTIONS
 from korg.ledger.canonical import Json
+from korg.ledger.untrusted import as_list
 from korg.text import one_line, printable
 
 
@@ -28,7 +29,7 @@ def candidates_of(fold: Fold) -> list[Candidate]:
             each["seq"],
             one_line(each.get("name", "")),
             one_line(each["check"]),
-            each.get("files_changed", len(_items(each.get("changes")))),
+            each.get("files_changed", len(as_list(each.get("changes")))),
             each.get("lines_added", 0),
             each.get("lines_removed", 0),
             each["seq"] == fold.run.best,
@@ -53,7 +54,7 @@ def question_of(request: Json) -> Question:
     if subject == "command":
         note = one_line(f"{request['worker']}: {request['reason']}")
         return Question(seq, subject, text, note, amend, command=printable(request["command"]))
-    warnings = (f"Warning: {each}" for each in _items(request.get("warnings")))
+    warnings = (f"Warning: {each}" for each in as_list(request.get("warnings")))
     note = one_line(" ".join([request["caveat"] or "The check passes.", *warnings]))
     return Question(seq, subject, text, note, amend, candidate=request["candidate"])
 
@@ -71,8 +72,8 @@ def _contract(fields: Json, fold: Fold | None = None) -> Contract:
         Package(
             one_line(each["id"]),
             printable(each["task"]),
-            [one_line(path) for path in _items(each["files"])],
-            [one_line(name) for name in _items(each["after"])],
+            [one_line(path) for path in as_list(each["files"])],
+            [one_line(name) for name in as_list(each["after"])],
             printable(each["check"] or ""),
             _package_state(each, fold) if fold else "pending",
         )
@@ -100,9 +101,5 @@ def _package_state(package: Json, fold: Fold) -> PackageState:
     return "interrupted" if "interrupted" in states else "failed"
 
 
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _objects(value: Any) -> list[Json]:
-    return [item for item in _items(value) if isinstance(item, dict)]
+    return [item for item in as_list(value) if isinstance(item, dict)]

@@ -10,6 +10,7 @@ from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.events import GAP, RESTORE_STARTED, STEP_STARTED, Event
 from korg.ledger.ledger import Ledger
+from korg.ledger.untrusted import as_list
 
 STARTS = (STEP_STARTED, RESTORE_STARTED)
 
@@ -74,7 +75,7 @@ class Entry:
         changes = self.read(self.event.body.get("changes"))
         return [
             change
-            for change in (changes if isinstance(changes, list) else [])
+            for change in as_list(changes)
             if isinstance(change, dict)
             and all(isinstance(change.get(key), str) for key in ("path", "status"))
         ]

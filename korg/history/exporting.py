@@ -19,7 +19,8 @@ from korg.ledger.events import Event
 from korg.ledger.head import Head
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import line_entry, read_lines
-from korg.ledger.verify.fields import as_hex, as_object
+from korg.ledger.untrusted import as_list, as_object
+from korg.ledger.verify.fields import as_hex
 
 _HOLDS = (
     "every session's prompts, model replies, commands, results and file paths, {long}, and "
@@ -106,7 +107,6 @@ def _check_target(path: Path, overwrite: bool) -> None:
 
 
 def _blobs_of(envelope: Json) -> Iterator[str]:
-    references = Event(envelope).body.get("payload_refs")
-    for reference in references if isinstance(references, list) else []:
+    for reference in as_list(Event(envelope).body.get("payload_refs")):
         if sha256 := as_hex(as_object(reference).get("sha256")):
             yield sha256

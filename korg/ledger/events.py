@@ -1,9 +1,9 @@
 """An event as it is read, and a draft of one to be written. docs/ledger-format.md has the types."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from korg.ledger.canonical import Json
+from korg.ledger.untrusted import as_integer, as_object, as_text
 
 FORMAT_VERSION = 1
 
@@ -49,36 +49,36 @@ class Event:
 
     def __init__(self, envelope: Json) -> None:
         self.envelope = envelope
-        self.body = _object(envelope.get("event")) or envelope
-        self.metadata = _object(envelope.get("metadata")) or envelope
+        self.body = as_object(envelope.get("event")) or envelope
+        self.metadata = as_object(envelope.get("metadata")) or envelope
 
     @property
     def seq(self) -> int:
-        return _integer(self.envelope.get("seq_id")) or 0
+        return as_integer(self.envelope.get("seq_id")) or 0
 
     @property
     def hash(self) -> str:
-        return _text(self.envelope.get("entry_hash")) or ""
+        return as_text(self.envelope.get("entry_hash")) or ""
 
     @property
     def signer(self) -> str | None:
-        return _text(self.envelope.get("signer"))
+        return as_text(self.envelope.get("signer"))
 
     @property
     def type(self) -> str:
-        return _text(self.body.get("event_type")) or TOOL_CALL
+        return as_text(self.body.get("event_type")) or TOOL_CALL
 
     @property
     def timestamp(self) -> str | None:
-        return _text(self.body.get("timestamp"))
+        return as_text(self.body.get("timestamp"))
 
     @property
     def parent(self) -> int | None:
-        return _integer(self.metadata.get("triggered_by"))
+        return as_integer(self.metadata.get("triggered_by"))
 
     @property
     def branch(self) -> str | None:
-        return _text(self.metadata.get("branch_id"))
+        return as_text(self.metadata.get("branch_id"))
 
     @property
     def speculative(self) -> bool:
@@ -89,23 +89,23 @@ class Event:
         return self.tag("session") or NO_SESSION
 
     def tag(self, name: str) -> str | None:
-        return _text(_object(self.metadata.get("tags")).get(name))
+        return as_text(as_object(self.metadata.get("tags")).get(name))
 
     @property
     def agent(self) -> str | None:
-        return _text(self.body.get("source_agent"))
+        return as_text(self.body.get("source_agent"))
 
     @property
     def tool(self) -> str | None:
-        return _text(self.body.get("tool_name"))
+        return as_text(self.body.get("tool_name"))
 
     @property
     def args(self) -> Json:
-        return _object(self.body.get("args"))
+        return as_object(self.body.get("args"))
 
     @property
     def result(self) -> Json:
-        return _object(self.body.get("result"))
+        return as_object(self.body.get("result"))
 
     @property
     def success(self) -> bool:
@@ -114,31 +114,19 @@ class Event:
     @property
     def imported(self) -> str | None:
         """The format that it was read from. korg did not see it happen, and took no snapshot."""
-        return _text(self.body.get("imported"))
+        return as_text(self.body.get("imported"))
 
     @property
     def started(self) -> int | None:
         """The seq of the start event that this one closes."""
-        return _integer(self.body.get("started"))
+        return as_integer(self.body.get("started"))
 
     @property
     def snapshot(self) -> Json | None:
         """The state of its branch as this event leaves it, if the event holds one."""
-        return _object(self.body.get("after")) or _object(self.body.get("before")) or None
+        return as_object(self.body.get("after")) or as_object(self.body.get("before")) or None
 
 
 def start_id(source_id: str) -> str:
     """The source id of the `StepStarted` of the call with `source_id`."""
     return f"start:{source_id}"
-
-
-def _object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) else None
-
-
-def _integer(value: Any) -> int | None:
-    return value if type(value) is int else None

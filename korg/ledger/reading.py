@@ -16,6 +16,7 @@ from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.flaws import find_flaw, parse
 from korg.ledger.parsing import flawless_event
+from korg.ledger.untrusted import as_list
 
 MAX_JSON_BYTES = 128 * 2**20
 # Two hashes make an event too long for this many sound ones to fit in a document.
@@ -146,7 +147,7 @@ def _document_contents(document: Json | list[Any]) -> Contents:
     if kind == "journal":
         return Contents(kind, _array_entries([document]), {})
     events = document.pop("events", None)
-    return Contents(kind, _array_entries(events if isinstance(events, list) else []), document)
+    return Contents(kind, _array_entries(as_list(events)), document)
 
 
 def _array_entries(values: list[Any]) -> list[Entry]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from korg.capture.hooks.payloads import ToolUse
+from korg.ledger.untrusted import as_list
 
 PATH_ARGS = ("path", "file_path", "notebook_path", "dir_path")
 
@@ -88,7 +89,7 @@ def _command(use: ToolUse) -> str:
 
 def _named(use: ToolUse) -> list[str]:
     several = _arg(use, "include") if use.tool_name == "read_many_files" else None
-    named = [_arg(use, name) for name in PATH_ARGS] + (several if isinstance(several, list) else [])
+    named = [_arg(use, name) for name in PATH_ARGS] + as_list(several)
     return list(filter(_is_path, named))
 
 

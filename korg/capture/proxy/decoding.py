@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import brotli
 
-from korg.capture.proxy.dialects.shapes import as_object
+from korg.capture.proxy.dialects.shapes import parsed_object
 from korg.ledger.canonical import Json
 
 if sys.version_info >= (3, 14):
@@ -77,7 +77,9 @@ class Documents:
             *lines, rest[:] = rest.split(b"\n")
             for line in lines:
                 yield from self._line(line.removeprefix(b"data:").strip())
-        if rest[-64:].rstrip().endswith(b"}") and (last := as_object(rest.removeprefix(b"data:"))):
+        if rest[-64:].rstrip().endswith(b"}") and (
+            last := parsed_object(rest.removeprefix(b"data:"))
+        ):
             rest.clear()
             self.is_done = self.is_done or not self._by_line
             yield last
@@ -86,6 +88,6 @@ class Documents:
         if line == b"[DONE]":
             self.is_done = True
         elif line.startswith(b"{"):
-            if (document := as_object(line)) is None:
+            if (document := parsed_object(line)) is None:
                 raise Unreadable("one of its events is not JSON")
             yield document

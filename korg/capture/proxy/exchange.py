@@ -10,7 +10,7 @@ from korg.capture.identity import inference_id
 from korg.capture.proxy.asking import Ask, Speaker, ask_of, speaker_by_start, speaker_in
 from korg.capture.proxy.decoding import Copy, Documents, Unreadable
 from korg.capture.proxy.dialects import Dialect
-from korg.capture.proxy.dialects.shapes import GrowingCall, Reply, ToolCall, as_object
+from korg.capture.proxy.dialects.shapes import GrowingCall, Reply, ToolCall, parsed_object
 from korg.capture.proxy.scribe import Scribe
 from korg.history.recorder import Call, Where
 from korg.ledger.canonical import Json
@@ -187,7 +187,7 @@ def _parsed(headers: Mapping[str, str], body: bytes | None) -> Json:
         raise Unreadable("it is too long")
     copy = Copy(headers.get("content-encoding", ""))
     copy.feed(body)
-    if (request := as_object(copy.data)) is None:
+    if (request := parsed_object(copy.data)) is None:
         raise Unreadable("it is not a JSON object")
     return request
 

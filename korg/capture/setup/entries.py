@@ -17,6 +17,7 @@ from korg.capture.resident import client as resident_client
 from korg.capture.setup.clients import Client
 from korg.capture.setup.edits import is_blank, line_end, unusable
 from korg.capture.setup.jsontext import JsonText, Place
+from korg.ledger.untrusted import as_list
 
 # Not a script's path: where that is gone Python exits with 2, which would deny every call.
 _CLIENT = [
@@ -194,7 +195,7 @@ def _timeout(client: Client, event: str) -> int:
 
 
 def _objects(items: Any) -> list[tuple[int, dict[str, Any]]]:
-    numbered = enumerate(items if isinstance(items, list) else [])
+    numbered = enumerate(as_list(items))
     return [(number, item) for number, item in numbered if isinstance(item, dict)]
 
 

@@ -7,8 +7,8 @@ from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.change import SIDES, attested_paths, label
 from korg.ledger.certificates.paths import path_of
+from korg.ledger.untrusted import as_object
 from korg.ledger.verify import Verdict
-from korg.ledger.verify.fields import as_object
 from korg.workspace.objects import EXECUTABLE, FILE, LINK, object_id
 from korg.workspace.paths import parents
 from korg.workspace.snapshot import Change

@@ -18,8 +18,8 @@ from korg.ledger.canonical import Json
 from korg.ledger.certificates.sealing import seal
 from korg.ledger.keys import SigningKey
 from korg.ledger.reading import open_contents
+from korg.ledger.untrusted import as_integer, as_object
 from korg.ledger.verify import Options, Verdict, verify_contents, verify_document
-from korg.ledger.verify.fields import as_integer, as_object
 from korg.text import one_line
 
 

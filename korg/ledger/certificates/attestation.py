@@ -20,6 +20,7 @@ from korg.ledger.events import (
     TOOL_CALL,
     Event,
 )
+from korg.ledger.untrusted import as_integer, as_list, as_text
 
 VERSION = 1
 
@@ -34,7 +35,7 @@ def attest(events: list[Json], blobs: Mapping[str, str]) -> Json:
         "tests_changed": _tests_changed(read, paths),
         "rewinds": list(_rewinds(read)),
         "denials": [
-            {"seq": event.seq, "tool": event.tool, "reason": _text(event.result["denied"])}
+            {"seq": event.seq, "tool": event.tool, "reason": as_text(event.result["denied"])}
             for event in read
             if event.type == TOOL_CALL and not event.success and "denied" in event.result
         ],
@@ -48,7 +49,7 @@ def _tests_changed(events: list[Event], paths: list[Json]) -> list[object]:
         path
         for event in events
         if event.tool == SESSION_COMPLETE
-        for path in _list(event.result.get("tests_changed"))
+        for path in as_list(event.result.get("tests_changed"))
         if isinstance(path, str)
     }
     changed = (
@@ -68,11 +69,10 @@ def _rewinds(events: list[Event]) -> Iterator[Json]:
             kind = "rollback"
         else:
             continue
-        target = event.body.get("target_seq_id")
         yield {
             "seq": event.seq,
             "kind": kind,
-            "target": target if type(target) is int else None,
+            "target": as_integer(event.body.get("target_seq_id")),
             "speculative": event.speculative,
         }
 
@@ -84,12 +84,12 @@ def _not_captured(events: list[Event], blobs: Mapping[str, str]) -> Json:
     named_blobs = {
         reference["sha256"]
         for event in events
-        for reference in _list(event.body.get("payload_refs"))
+        for reference in as_list(event.body.get("payload_refs"))
         if isinstance(reference, dict) and isinstance(reference.get("sha256"), str)
     }
     return {
         "gaps": [
-            {"seq": event.seq, "reason": _text(event.body.get("reason"))}
+            {"seq": event.seq, "reason": as_text(event.body.get("reason"))}
             for event in events
             if event.type == GAP
         ],
@@ -117,11 +117,3 @@ def _not_captured(events: list[Event], blobs: Mapping[str, str]) -> Json:
 def _ends(call: Event) -> bool:
     """A session of `korg exec` is its one call."""
     return call.tool == SESSION_COMPLETE or (call.agent, call.tool) == ("korg:exec", "exec")
-
-
-def _text(value: object) -> str | None:
-    return value if isinstance(value, str) else None
-
-
-def _list(value: object) -> list[object]:
-    return value if isinstance(value, list) else []

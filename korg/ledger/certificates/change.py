@@ -7,7 +7,7 @@ import re
 
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.paths import AGENT, MIXED, NO_AGENT, path_of
-from korg.ledger.verify.fields import as_integer, as_object
+from korg.ledger.untrusted import as_integer, as_object
 from korg.ledger.verify.verdict import Verdict
 
 VERSION = 1

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from korg.ledger.anchors import GIT_TIP, RFC3161
 from korg.ledger.canonical import Json
+from korg.ledger.untrusted import as_integer, as_object, as_text
 from korg.ledger.verify.chain import Link
-from korg.ledger.verify.fields import as_hex, as_integer, as_object
+from korg.ledger.verify.fields import as_hex
 from korg.ledger.verify.verdict import Verdict
 
 
@@ -51,7 +52,7 @@ def cut_off(seq: int) -> str:
 
 
 def _finding(anchor: Json) -> Json:
-    kind, proof = _text(anchor.get("anchor_kind")), as_object(anchor.get("anchor_proof"))
+    kind, proof = as_text(anchor.get("anchor_kind")), as_object(anchor.get("anchor_proof"))
     finding = {
         "seq_id": as_integer(anchor.get("seq_id")),
         "entry_hash": as_hex(anchor.get("entry_hash")),
@@ -59,7 +60,10 @@ def _finding(anchor: Json) -> Json:
         "matches": False,
     }
     if kind == GIT_TIP:
-        return finding | {"repo": _text(proof.get("repo")), "commit": _text(proof.get("commit"))}
+        return finding | {
+            "repo": as_text(proof.get("repo")),
+            "commit": as_text(proof.get("commit")),
+        }
     if kind == RFC3161:
         return finding | {"stated_time": None, "trusted_time": None, "authority": None}
     return finding
@@ -85,7 +89,3 @@ def _check_stamps(
                 finding["trusted_time"] = finding["stated_time"]
         except BadToken as flaw:
             verdict.fail("anchors", f"seq {finding['seq_id']}: the time stamp {flaw}")
-
-
-def _text(value: object) -> str | None:
-    return value if isinstance(value, str) else None

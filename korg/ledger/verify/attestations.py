@@ -4,7 +4,7 @@ import hashlib
 
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.certificates.attestation import VERSION, attest
-from korg.ledger.verify.fields import as_integer, as_object
+from korg.ledger.untrusted import as_integer, as_object
 from korg.ledger.verify.verdict import Verdict
 from korg.text import some
 

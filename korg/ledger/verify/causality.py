@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager
 
 from korg.errors import KorgError
 from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical
+from korg.ledger.untrusted import as_integer, as_object
 from korg.ledger.verify.chain import Link
-from korg.ledger.verify.fields import as_integer, as_object
 from korg.ledger.verify.stretches import Stretch
 from korg.ledger.verify.verdict import Verdict
 

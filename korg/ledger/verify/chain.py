@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
 from korg.ledger.reading import Entry
-from korg.ledger.verify.fields import as_hex, as_integer
+from korg.ledger.untrusted import as_integer
+from korg.ledger.verify.fields import as_hex
 from korg.ledger.verify.stretches import Stretch
 from korg.ledger.verify.verdict import Verdict
 

@@ -8,9 +8,10 @@ from korg.ledger.canonical import Json, canonical
 from korg.ledger.certificates import change
 from korg.ledger.flaws import find_flaw
 from korg.ledger.keys import signature_holds
+from korg.ledger.untrusted import as_integer, as_object
 from korg.ledger.verify.attestations import check_attestation
 from korg.ledger.verify.excerpts import check_excerpt
-from korg.ledger.verify.fields import as_hex, as_integer, as_object, payload
+from korg.ledger.verify.fields import as_hex, payload
 from korg.ledger.verify.options import Options
 from korg.ledger.verify.verdict import Signer, Verdict
 

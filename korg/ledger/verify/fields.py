@@ -1,19 +1,10 @@
-"""Fields of untrusted JSON. Each reader gives nothing for a value of the wrong type."""
+"""The hashes, keys and payload of an event that is not trusted yet."""
 
 import re
 
 from korg.ledger.canonical import Json
 
 _HEX_32_BYTES = re.compile("[0-9a-f]{64}")
-
-
-def as_object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def as_integer(value: object) -> int | None:
-    # To Python, true and 1.0 both equal 1.
-    return value if type(value) is int else None
 
 
 def as_hex(value: object) -> str | None:

@@ -17,10 +17,10 @@ from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.reading import Contents, Entry, line_entry, open_contents, read_events, read_lines
+from korg.ledger.untrusted import as_integer, as_list, as_object
 from korg.ledger.verify.anchors import check_anchors
 from korg.ledger.verify.chain import Link
 from korg.ledger.verify.envelopes import check_certificate, check_receipt
-from korg.ledger.verify.fields import as_integer, as_object
 from korg.ledger.verify.links import Shortcut, check_links
 from korg.ledger.verify.options import Options
 from korg.ledger.verify.shares import scanning
@@ -57,7 +57,7 @@ def verify_document(document: Json, options: Options = NO_OPTIONS) -> Verdict:
 def verify_contents(contents: Contents, options: Options = NO_OPTIONS) -> Verdict:
     verdict = Verdict(contents.kind)
     embedded = contents.envelope.get("anchors") if contents.kind == "korgcert" else None
-    anchors = [*options.anchors, *(embedded if isinstance(embedded, list) else [])]
+    anchors = [*options.anchors, *as_list(embedded)]
     links = _checked(contents.entries, options, anchors, verdict)
     if contents.kind == "journal":
         _drain(links)

@@ -7,6 +7,7 @@ from korg.capture.identity import agent_name, fingerprint, opening_id, prompt_ke
 from korg.capture.importing.parser import USER, Memory, Parser
 from korg.capture.importing.records import Record, moment, present, text_of
 from korg.ledger.canonical import Json
+from korg.ledger.untrusted import as_list
 
 _MAIN = agent_name("claude")
 _MESSAGES = ("user", "assistant")
@@ -83,7 +84,7 @@ class ClaudeTranscript(Parser):
 
     def _user(self, row: Json, sub_agent: str | None) -> None:
         content = row["message"]["content"]
-        blocks = content if isinstance(content, list) else []
+        blocks = as_list(content)
         results = [block for block in blocks if block.get("type") == "tool_result"]
         for block in results:
             output = {"output": text_of(block.get("content"))}

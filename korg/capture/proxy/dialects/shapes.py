@@ -57,7 +57,7 @@ class GrowingCall:
     def extend(self, piece: str) -> None:
         """Some clients run a call as soon as its arguments parse."""
         self.arguments += piece
-        if piece.rstrip().endswith("}") and as_object(self.arguments) is not None:
+        if piece.rstrip().endswith("}") and parsed_object(self.arguments) is not None:
             self.complete = True
 
     def call(self) -> ToolCall:
@@ -87,7 +87,7 @@ class Reply:
         self.ended = True
 
 
-def as_object(text: str | bytes | bytearray) -> Json | None:
+def parsed_object(text: str | bytes | bytearray) -> Json | None:
     try:
         value = json.loads(text)
     except ValueError:
@@ -99,7 +99,7 @@ def arguments_of(value: Any) -> Json:
     """From an object, from JSON text, or from the free text that a custom tool takes."""
     if isinstance(value, dict) or not value:
         return value or {}
-    parsed = as_object(value) if isinstance(value, str) else None
+    parsed = parsed_object(value) if isinstance(value, str) else None
     return {"input": value} if parsed is None else parsed
 
 
