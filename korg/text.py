@@ -1,11 +1,13 @@
-"""Text from agents, models and files, made safe to show."""
+"""Text from agents, models and files, made safe to show; counts, lists and times in words."""
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 
 # Control codes, bidirectional overrides and lone surrogates: each can make a terminal show
 # something other than what was recorded, or fail to print at all.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def printable(text: str) -> str:
@@ -24,6 +26,11 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def without_colour(output: str) -> str:
+    """A command's output as it would be in a plain file with Unix line ends."""
+    return _COLOUR.sub("", output).replace("\r\n", "\n")
+
+
 def some(names: Sequence[str], shown: int = 5) -> str:
     listed = ", ".join(one_line(name, 60) for name in names[:shown])
     return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"
@@ -31,3 +38,10 @@ def some(names: Sequence[str], shown: int = 5) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def local_time(timestamp: str | None, form: str) -> str:
+    try:
+        return datetime.fromisoformat(timestamp or "").astimezone().strftime(form)
+    except (ValueError, OverflowError):
+        return ""

@@ -10,7 +10,7 @@ from korg.cli.context import reading, writing
 from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import emit_json, out
 from korg.cli.render.preview import projections_text
-from korg.cli.render.words import korg_command, local_time
+from korg.cli.render.words import korg_command
 from korg.cli.restoring import Manner, go_to, restoring_session
 from korg.history.checkpoints import (
     check_name,
@@ -26,7 +26,7 @@ from korg.history.projections import projections_of
 from korg.history.timeline import Timeline
 from korg.history.travel import CHECKPOINT_CREATED
 from korg.ledger.events import Event
-from korg.text import one_line
+from korg.text import local_time, one_line
 
 command = typer.Typer(add_completion=False)
 

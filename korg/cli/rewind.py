@@ -10,7 +10,6 @@ from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import can_ask, err, out
 from korg.cli.paths import in_project
 from korg.cli.render.tree import entry_row
-from korg.cli.render.words import local_time
 from korg.cli.restoring import Manner, go_to, put_back, recover
 from korg.errors import KorgError, Refusal
 from korg.history.checkpoints import target_named
@@ -18,6 +17,7 @@ from korg.history.interrupted import interrupted_restore
 from korg.history.projects import Project
 from korg.history.turns import recent_turns
 from korg.ledger.events import PROMPT
+from korg.text import local_time
 
 TURNS_SHOWN = 10
 

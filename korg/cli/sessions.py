@@ -9,10 +9,10 @@ from rich.text import Text
 from korg.cli.context import reading
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, out
-from korg.cli.render.words import korg_command, local_time
+from korg.cli.render.words import korg_command
 from korg.history.describe import short_agent
 from korg.history.sessions import Session, latest_sessions
-from korg.text import count, one_line
+from korg.text import count, local_time, one_line
 
 
 def command(

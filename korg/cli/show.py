@@ -13,7 +13,7 @@ from korg.cli.output import emit_json, notice, out
 from korg.cli.render.inference import conversation
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.tree import entry_row
-from korg.cli.render.words import local_time, show_facts
+from korg.cli.render.words import show_facts
 from korg.errors import KorgError, Refusal
 from korg.history.checkpoints import seq_named
 from korg.history.comparing import changes_by
@@ -25,7 +25,7 @@ from korg.history.states import snapshot_of, state_before
 from korg.history.timeline import Timeline
 from korg.ledger.canonical import Json
 from korg.ledger.events import FILES_CHANGED, INFERENCE, Event
-from korg.text import one_line, printable
+from korg.text import local_time, one_line, printable
 
 # Fields that have a place of their own in the output.
 _PLACED = frozenset(

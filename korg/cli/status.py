@@ -11,7 +11,7 @@ from korg.capture.setup.health import Health, hooks_of
 from korg.cli.context import half_done
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
-from korg.cli.render.words import korg_command, local_time, show_facts
+from korg.cli.render.words import korg_command, show_facts
 from korg.errors import KorgError
 from korg.history.campaigns import resume_command
 from korg.history.describe import describe
@@ -23,7 +23,7 @@ from korg.history.projects import Project, project_at, project_root
 from korg.history.size import settings_of, size_at_a_glance, size_warning
 from korg.history.status import Coverage, Run, coverage, gaps_and_running, last_run
 from korg.ledger.events import REWIND, Event
-from korg.text import count, one_line, some
+from korg.text import count, local_time, one_line, some
 
 
 @dataclass

@@ -9,9 +9,10 @@ from textual.widgets import Static
 from korg.board.shapes.contents import Detail
 from korg.board.shapes.ledger import Row
 from korg.ledger.events import INFERENCE
+from korg.text import local_time
 from korg.tui.pane import Scroller
 from korg.tui.patches import LINES_SHOWN, patch_lines
-from korg.tui.words import BAD, BLANK, WARN, heading, lines, local_time, muted
+from korg.tui.words import BAD, BLANK, WARN, heading, lines, muted
 
 _KEY = r"(?m)^[\w.-]+:(?= |$)"
 

@@ -5,8 +5,8 @@ from textual.content import Content
 from korg.board.shapes.ledger import Row
 from korg.history import runs
 from korg.ledger import events
-from korg.text import count
-from korg.tui.words import BAD, BLANK, BUSY, MUTED, WARN, flag, local_time, muted, signed, spread
+from korg.text import count, local_time
+from korg.tui.words import BAD, BLANK, BUSY, MUTED, WARN, flag, muted, signed, spread
 
 _ROOMY = 72
 _ACTIONS = {

@@ -4,7 +4,6 @@ All of it is `Content`, which Textual never reads as markup. A bare `str` given 
 """
 
 from collections.abc import Iterable
-from datetime import datetime
 
 from textual.content import Content
 
@@ -62,13 +61,6 @@ def short_number(number: float) -> str:
         if number >= size:
             return f"{number / size:.1f}{suffix}"
     return f"{number:.1f}" if number < 10 and number % 1 else f"{number:.0f}"
-
-
-def local_time(timestamp: str, form: str) -> str:
-    try:
-        return datetime.fromisoformat(timestamp).astimezone().strftime(form)
-    except (ValueError, OverflowError):
-        return ""
 
 
 def spread(left: Content, right: Content, width: int) -> Content:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from korg.cli.output import out
-from korg.cli.render.words import changed_paths, local_time
+from korg.cli.render.words import changed_paths
 from korg.history import runs
 from korg.history.causes import causal_rows
 from korg.history.describe import describe, short_agent
@@ -13,7 +13,7 @@ from korg.history.entries import Entry
 from korg.history.listing import Query, list_entries
 from korg.history.projects import Project
 from korg.ledger import events
-from korg.text import one_line
+from korg.text import local_time, one_line
 
 _ACTION_STYLES = {
     events.PROMPT: "bold magenta",

@@ -1,8 +1,7 @@
-"""Small pieces that several views share: times, changed paths and bounded lists."""
+"""Small pieces that several views share: changed paths, commands to paste and labelled lines."""
 
 import shlex
 from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
 
 from rich.text import Text
@@ -13,13 +12,6 @@ from korg.text import count, one_line
 
 _LABEL = 10
 _SIGNS = {"added": ("+", "green"), "modified": ("~", "yellow"), "deleted": ("-", "red")}
-
-
-def local_time(timestamp: str | None, form: str) -> str:
-    try:
-        return datetime.fromisoformat(timestamp or "").astimezone().strftime(form)
-    except (ValueError, OverflowError):
-        return ""
 
 
 def changed_paths(changes: Iterable[tuple[str, str]], width: int) -> Text:

@@ -3,11 +3,11 @@
 import re
 
 from korg.runtime.agent.persona import say
+from korg.text import without_colour
 
 MAX_LINES = 8
 MAX_WIDTH = 200
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ESSENTIAL = re.compile(
     r"""^[>E]\s                                     # pytest: the statement and what it gave
     | ^\s*(self\.)?assert
@@ -30,6 +30,6 @@ def clipped(text: str, limit: int) -> str:
 
 def essentials(output: str) -> str:
     """The few lines that say what failed; the last lines where none is recognised."""
-    lines = [line[:MAX_WIDTH] for line in _COLOUR.sub("", output).splitlines() if line.strip()]
+    lines = [line[:MAX_WIDTH] for line in without_colour(output).splitlines() if line.strip()]
     picked = [re.sub(r"^[>E]\s", "", line).strip() for line in lines if _ESSENTIAL.search(line)]
     return "\n".join(list(dict.fromkeys(filter(None, picked)))[:MAX_LINES] or lines[-MAX_LINES:])

@@ -3,12 +3,12 @@
 import re
 
 from korg.runtime.agent.session import Outcome
+from korg.text import without_colour
 
 # A failure in which no test can be counted, and one in which the tests did not get to run.
 UNCOUNTED = 1_000_000
 BROKEN = 2_000_000
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNITTEST = re.compile(r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+) \(([\w.]+)\)", re.MULTILINE)
 _TIMING = r"(?: \([\d.]+ ?m?s\))?"
 # The first that finds anything counts: a test's own output may quote another runner's.
@@ -49,7 +49,7 @@ _NOT_LOADED = re.compile(r"^(?:Syntax|Indentation|Import|ModuleNotFound)Error\b"
 
 def failing_tests(output: str) -> list[str]:
     """Each once, in the runner's own notation and order, and without timings."""
-    output = _plain(output)
+    output = without_colour(output)
     # Before Python 3.11, the brackets hold only the class.
     names = [
         place if place.endswith(f".{name}") else f"{place}.{name}"
@@ -65,13 +65,9 @@ def badness(outcome: Outcome) -> int:
     if outcome.success:
         return 0
     result = outcome.result
-    output = _plain(result.get("output", ""))
+    output = without_colour(result.get("output", ""))
     if result.get("check") != "failed" or result.get("timed_out") or _NOT_RUN.search(output):
         return BROKEN
     total = sum(int(n[:6]) for found in _TOTALS.findall(output) for n in found if n)
     counted = max(total, len(failing_tests(output)))
     return counted or (BROKEN if _NOT_LOADED.search(output) else UNCOUNTED)
-
-
-def _plain(output: str) -> str:
-    return _COLOUR.sub("", output).replace("\r\n", "\n")

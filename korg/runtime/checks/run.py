@@ -6,6 +6,7 @@ from typing import Literal
 
 from korg.runtime.checks.counts import count_tests
 from korg.runtime.commands.runner import Ran, Runner
+from korg.text import without_colour
 
 Verdict = Literal["passed", "failed", "unavailable"]
 
@@ -14,7 +15,6 @@ def _any_line(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.MULTILINE)
 
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NO_PROGRAM = _any_line(r"not found$", r"No such file or directory$")
 _NOT_INSTALLED = _any_line(
     r"^\S*make.*\] Error 127$",
@@ -66,7 +66,7 @@ def run_check(runner: Runner, command: str | None, timeout: float) -> CheckResul
         reason = "korg: there is no check to run; name one with --check."
         return CheckResult("unavailable", None, None, reason, 0, timed_out=False)
     ran = runner.run(command, timeout, pipefail=True)
-    plain = _COLOUR.sub("", ran.output).replace("\r\n", "\n")
+    plain = without_colour(ran.output)
     verdict, note = _judge(command, ran, plain, timeout)
     counts = count_tests(plain, complete=ran.exit_code == 0 or "&&" not in command)
     output = f"{ran.output.rstrip()}\nkorg: {note}".lstrip() if note else ran.output

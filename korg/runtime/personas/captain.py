@@ -38,9 +38,7 @@ def plan(job: Plan, assignment: Assignment, session: Session) -> Stop:
 
 
 def _report(contract: Contract) -> Stop:
-    criteria = (
-        "1 criterion" if len(contract.criteria) == 1 else f"{len(contract.criteria)} criteria"
-    )
+    criteria = count(len(contract.criteria), "criterion", "criteria")
     return handover.found(contract, f"{count(len(contract.packages), 'package')}, {criteria}.")
 
 

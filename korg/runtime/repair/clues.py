@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from korg.runtime.repair.source import NAME, Region
+from korg.text import without_colour
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FRAME = re.compile(r"""File "([^"\n]+)", line (\d+)|(?<![^\s("'])([^\s("']+\.\w{1,3}):(\d+)""")
 _VERDICT = re.compile(r"FAIL|ERROR|not ok|panicked|[✕✖●]|^_+ .* _+$")
 
 
 class Clues:
     def __init__(self, task: str, output: str, paths: Iterable[str]) -> None:
-        output = _COLOUR.sub("", output)
+        output = without_colour(output)
         self.task = task
         self.task_names = set(NAME.findall(task))
         self.output_names = set(NAME.findall(output))

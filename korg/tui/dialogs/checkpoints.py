@@ -5,8 +5,9 @@ from textual.content import Content
 from textual.widgets import OptionList
 
 from korg.board.shapes.travel import CheckpointInfo
+from korg.text import local_time
 from korg.tui.dialogs.dialog import Dialog, buttons
-from korg.tui.words import BUSY, flag, local_time, muted
+from korg.tui.words import BUSY, flag, muted
 
 NEW = ""
 

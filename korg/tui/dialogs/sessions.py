@@ -5,8 +5,9 @@ from textual.content import Content
 from textual.widgets import OptionList
 
 from korg.board.shapes.ledger import SessionInfo
+from korg.text import local_time
 from korg.tui.dialogs.dialog import Dialog, buttons
-from korg.tui.words import local_time, mark, muted
+from korg.tui.words import mark, muted
 
 ALL = ""
 
