@@ -60,9 +60,7 @@ class Board:
 
     def tip(self) -> int:
         """The last readable seq, or 0. Damage to the ledger can make it smaller."""
-        project = self._source.find()
-        last = project.ledger.last() if project else None
-        return last.seq if last else 0
+        return self._source.tip()
 
     def events(self, after: int = 0, limit: int = 200) -> list[Json]:
         """As stored, so their text is not made printable."""

@@ -31,6 +31,11 @@ class Source:
             )
         return project
 
+    def tip(self) -> int:
+        project = self.find()
+        last = project.ledger.last() if project else None
+        return last.seq if last else 0
+
     def close(self) -> None:
         if project := self.find():
             with project.ledger.lock.held():

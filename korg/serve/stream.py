@@ -41,7 +41,7 @@ class Stream:
         # A browser that reconnects sends its first URL again, so the header wins.
         if last := request.headers.get("last-event-id"):
             after = converted({"after": last}, Cursor, strict=False).after
-        tip = await run_in_threadpool(self._tip)
+        tip = await run_in_threadpool(self._source.tip)
         if after is not None and after > tip:
             raise HttpError(
                 400,
@@ -50,11 +50,6 @@ class Stream:
             )
         frames = self._follow(tip if after is None else after)
         return EventSourceResponse(frames, ping=KEEP_ALIVE_SECONDS, sep="\n")
-
-    def _tip(self) -> int:
-        project = self._source.find()
-        last = project.ledger.last() if project else None
-        return last.seq if last else 0
 
     async def _follow(self, after: int) -> AsyncIterator[bytes]:
         while (project := await run_in_threadpool(self._source.find)) is None:
