@@ -3,7 +3,7 @@
 import fcntl
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -28,8 +28,9 @@ def make_folder(folder: Path) -> None:
 
 def replace_file(path: Path, data: bytes) -> None:
     """Afterwards `path` holds `data`; after a crash it holds that or what it held before."""
-    with _staged(path, data) as temp:
-        os.replace(temp, path)
+    make_folder(path.parent)
+    with staged(path, os.replace) as file:
+        file.write(data)
 
 
 def replace_files(files: Mapping[Path, bytes]) -> None:
@@ -47,7 +48,7 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
     for folder in folders:
         if not folder.is_dir():
             folder.mkdir(mode=0o700, exist_ok=True)
-    temps = {path: _temp_for(path) for path in files}
+    temps = {path: temp_for(path) for path in files}
     try:
         for path, temp in temps.items():
             with _create(temp) as file:
@@ -65,26 +66,32 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
 
 def create_file(path: Path, data: bytes) -> None:
     """Like `replace_file`, but a file that exists wins, also in a race."""
-    with _staged(path, data) as temp, suppress(FileExistsError):
-        os.link(temp, path)
+    make_folder(path.parent)
+    with staged(path, _link_unless_there) as file:
+        file.write(data)
 
 
 @contextmanager
-def _staged(path: Path, data: bytes) -> Iterator[Path]:
-    make_folder(path.parent)
-    temp = _temp_for(path)
+def staged(path: Path, publish: Callable[[Path, Path], None]) -> Iterator[BinaryIO]:
+    """A private file beside `path`. Once it is written and synced, `publish` gives it that name."""
+    temp = temp_for(path)
     try:
         with _create(temp) as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
-        yield temp
+        publish(temp, path)
         sync_folder(path.parent)
     finally:
         temp.unlink(missing_ok=True)
 
 
-def _temp_for(path: Path) -> Path:
+def _link_unless_there(temp: Path, path: Path) -> None:
+    with suppress(FileExistsError):
+        os.link(temp, path)
+
+
+def temp_for(path: Path) -> Path:
     return path.with_name(TEMP_PREFIX + os.urandom(8).hex())
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 
-from korg.durable import TEMP_PREFIX
+from korg.durable import temp_for
 from korg.errors import Refusal
 from korg.history.forks import session_of
 from korg.history.origins import parent_of
@@ -37,7 +37,7 @@ def discard_fork(fork: Project, erasing: Collection[str] = ()) -> Event:
                 "Move out what you need, and pass --yes to erase the rest.",
             )
         # Moved whole, so that an interruption leaves no part that could pass for the fork.
-        doomed = fork.root.rename(fork.root.with_name(TEMP_PREFIX + os.urandom(8).hex()))
+        doomed = fork.root.rename(temp_for(fork.root))
         try:
             event = recorder.record(FORK_DISCARDED, fields, Where())
         except BaseException:

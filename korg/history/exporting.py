@@ -1,7 +1,6 @@
 """Copies of a project's ledger as it stood at one moment, made while writers go on."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from korg.durable import TEMP_PREFIX, sync_folder
+from korg.durable import staged
 from korg.errors import KorgError
 from korg.history.forgetting import forgotten
 from korg.home import korg_home
@@ -82,17 +81,9 @@ def archive_ledger(ledger: Ledger, target: IO[bytes]) -> Copy:
 def whole_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
     """`path` appears, for this user's eyes only, once the block has written all of it."""
     _check_target(path, overwrite)
-    fd, temp = tempfile.mkstemp(prefix=TEMP_PREFIX, dir=path.parent)
-    try:
-        with open(fd, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(fd)
-        # Unlike a rename, a link fails if the file has appeared meanwhile.
-        (os.replace if overwrite else os.link)(temp, path)
-        sync_folder(path.parent)
-    finally:
-        Path(temp).unlink(missing_ok=True)
+    # Unlike a rename, a link fails if the file has appeared meanwhile.
+    with staged(path, os.replace if overwrite else os.link) as file:
+        yield file
 
 
 def _check_target(path: Path, overwrite: bool) -> None:
