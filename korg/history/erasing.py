@@ -15,6 +15,8 @@ from korg.ledger.events import Draft, Event
 from korg.workspace.erased import mark_erased
 from korg.workspace.packing import discard_unfinished, repack
 
+_BY = "korg:cli"
+
 
 @dataclass(frozen=True)
 class _AllBut:
@@ -24,7 +26,7 @@ class _AllBut:
         return oid not in self.oids
 
 
-def forget(project: Project, leak: Leak, by: str = "korg:cli") -> Event:
+def forget(project: Project, leak: Leak) -> Event:
     """After an interruption, find the leak again and call this again."""
     store, ledger = project.store, project.ledger
     with project.lock.held():
@@ -35,9 +37,9 @@ def forget(project: Project, leak: Leak, by: str = "korg:cli") -> Event:
             "objects": sorted(leak.objects.keys() - leak.unpublished),
             "veiled": sorted(veil(store.path, oid) for oid in leak.unpublished),
             "blobs": sorted(leak.blobs),
-            "by": by,
+            "by": _BY,
         }
-        event = ledger.append(Draft(FORGOTTEN, fields, recorded_by=by))
+        event = ledger.append(Draft(FORGOTTEN, fields, recorded_by=_BY))
         for cache in (scan_cache(project), fork_scan_cache(project)):
             cache.unlink(missing_ok=True)
         with ledger.lock.held():

@@ -31,14 +31,13 @@ def rewind_paths(
     target: Target,
     paths: Sequence[str],
     approved: Preview | None = None,
-    by: str = "korg:cli",
 ) -> tuple[Event, Preview]:
     """Refuses if no path differs, or if the folder has changed what `approved` would do."""
     with recorder.project.lock.held():
         actual = _preview(recorder, target, paths, recorder.observe())
         if approved:
             require_approved(actual.plan, approved.plan)
-        fields = {"target_seq_id": target.seq, "paths": sorted(set(paths)), "by": by}
+        fields = {"target_seq_id": target.seq, "paths": sorted(set(paths)), "by": "korg:cli"}
         return carry_out(recorder, actual.plan, Closing(PATHS_RESTORED, fields), Where()), actual
 
 

@@ -27,9 +27,9 @@ _ACTION_STYLES = {
 _PATHS_IN_A_PIPE = 200
 
 
-def show_log(project: Project, query: Query | None = None) -> None:
-    """The causal tree, also in a pipe. By default, of the whole live timeline."""
-    show_tree(list(list_entries(project, query or Query())))
+def show_log(project: Project) -> None:
+    """The causal tree of the whole live timeline, also in a pipe."""
+    show_tree(list(list_entries(project, Query())))
 
 
 def show_tree(entries: list[Entry]) -> None:
