@@ -1,5 +1,4 @@
 import json
-import shutil
 import signal
 
 import pytest
@@ -9,6 +8,7 @@ from korg.ledger.payload import unpack
 from korg.runtime.commands.sandbox import sandbox_works
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, call, hang, say
+from tests.support.programs import needs
 from tests.support.projects import (
     CALCULATOR,
     CHECK,
@@ -25,10 +25,6 @@ MANIFEST = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n[lib]\n
 APP = "#[test] fn sums() { assert_eq!(inner::add(outer::two(), 3), 5); }\n"
 ADD = "pub fn add(a: u8, b: u8) -> u8 { a + b }\n"
 FIX = writes({"inner/src/lib.rs": ADD})
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 @pytest.fixture

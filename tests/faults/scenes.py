@@ -12,7 +12,7 @@ from korg.workspace.meta import private_files, read_meta
 from korg.workspace.objects import FOLDER
 from korg.workspace.snapshot import Snapshot
 from tests.faults.victims import succeeds
-from tests.support.folders import commit, contents, git, write
+from tests.support.folders import commit, contents, git, remove, write
 
 AGENT = "agent:test@1"
 # With the usual floor, korg would stop taking snapshots long before a small disk is full.
@@ -87,13 +87,6 @@ class Scene:
     def leftovers(self):
         found = (os.path.join(at, n) for at, _, names in os.walk(self.place) for n in names)
         return [path for path in found if "/.korg-tmp-" in path or "/staging/" in path]
-
-
-def remove(path):
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def check_store(folder):

@@ -8,10 +8,10 @@ from itertools import count, takewhile
 import pytest
 
 from tests.faults.scale import scaled
-from tests.faults.scenes import check_store, files_to_store, remove, stored_files
+from tests.faults.scenes import check_store, files_to_store, stored_files
 from tests.faults.victims import Victim
 from tests.history.recordings import session
-from tests.support.folders import write
+from tests.support.folders import remove, write
 
 OUTSIDE = b"a link leads here, out of the project"
 NAMES = ("a", "b", "c")

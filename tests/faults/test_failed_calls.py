@@ -1,14 +1,13 @@
 """Each system call that changes the disk fails in turn, and so do some that read it."""
 
-import shutil
-
 import pytest
 
 from tests.faults.operations import FirstUse
 from tests.faults.scale import scaled
 from tests.faults.tracing import calls_in, traced
+from tests.support.programs import needs
 
-pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+pytestmark = needs("strace")
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from korg.history.rewind import rewind, target_after
 from korg.history.undo import steps_of_session, undo
 from korg.history.verification import verify_project
 from tests.history.recordings import session
-from tests.history.worlds import clear, edit_by_hand, run_step
-from tests.support.folders import contents
+from tests.history.worlds import edit_by_hand, run_step
+from tests.support.folders import contents, remove
 
 JOURNAL = "journal"
 
@@ -147,7 +147,7 @@ def write_journal(world):
     lines, line = journal_lines(world) or [], fresh_name(world, "line") + "\n"
     lines.insert(world.dice.randint(0, len(lines)), line)
     if len(lines) == 1:
-        clear(world.root / JOURNAL)
+        remove(world.root / JOURNAL)
     world.authors[line] = run_step(
         world, lambda _: (world.root / JOURNAL).write_text("".join(lines))
     )

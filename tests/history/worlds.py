@@ -2,10 +2,9 @@
 
 import os
 import random
-import shutil
 
 from tests.history.recordings import SHELL, redo, rewind_to
-from tests.support.folders import contents
+from tests.support.folders import contents, remove
 
 NAMES = ["a", "b", "A", "sp ace", "é\n", "bad\udcff", ".env"]
 DATA = [b"", b"one\n", b"two\n", b"one\r\n", b"\0\xff"]
@@ -43,7 +42,7 @@ class World:
         """A path with nothing at it, whatever was there."""
         parent = self.dice.choice([self.root, self.existing("folder") or self.root])
         path = parent / self.dice.choice(NAMES)
-        clear(path)
+        remove(path)
         return path
 
     def restored(self, event, before, expected):
@@ -51,13 +50,6 @@ class World:
         self.saw(before, event.seq - 1)
         self.saw(expected, event.seq)
         self.steps[event.seq] = before, expected
-
-
-def clear(path):
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def create(world):
@@ -81,7 +73,7 @@ def link(world):
 
 def delete(world):
     if path := world.existing("file", "link", "folder"):
-        clear(path)
+        remove(path)
 
 
 def rename(world):

@@ -10,11 +10,8 @@ from korg.capture.setup.health import hooks_of
 from korg.capture.setup.plans import plan_install
 from korg.history.projects import project_at
 from tests.support.folders import contents, write
+from tests.support.histories import json_of
 from tests.support.terminals import finish, spawn_korg
-
-
-def report(korg, *args, **options):
-    return json.loads(korg(*args, "--json", **options).stdout)
 
 
 def states(root):
@@ -27,7 +24,7 @@ def test_agents_are_found_by_program_or_folder(korg, home, programs, monkeypatch
     (programs / "gemini").chmod(0o755)
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "elsewhere"))
     before = contents(home)
-    changed = [change["path"] for change in report(korg, "setup", "--dry-run")["changes"]]
+    changed = [change["path"] for change in json_of(korg, "setup", "--dry-run")["changes"]]
     assert changed == [str(home / "elsewhere/settings.json"), str(home / ".gemini/settings.json")]
     assert contents(home) == before
 
@@ -39,10 +36,10 @@ def test_setup_snapshots_and_offers_to_protect_a_small_database(korg, folder):
     with open(folder / "big.db", "wb") as big:
         big.truncate(2**25)
     write(folder, {"korg.toml": "# mine\r\n[check]\r\ncommand = 'true'\r\n"})
-    asked = report(korg, "setup", "claude")
+    asked = json_of(korg, "setup", "claude")
     assert (asked["included"], "dev.db" in asked["unprotected"]) == ([], True)
 
-    done = report(korg, "setup", "claude", "--yes")
+    done = json_of(korg, "setup", "claude", "--yes")
     assert done["included"] == ["data/a[1].sqlite3", "dev.db"]
     text = (folder / "korg.toml").read_bytes().decode()
     assert text.startswith("# mine\r\n[check]\r\ncommand = 'true'\r\n")
@@ -67,7 +64,7 @@ def test_hooks_stay_until_the_last_project_leaves(korg, folder, tmp_path, home):
     korg("setup", "gemini", cwd=other)
     korg("setup", "gemini", "--global")
     assert states(tmp_path) == {"gemini": "ok"}
-    assert report(korg, "setup", "--remove")["still_set_up"] == [str(other)]
+    assert json_of(korg, "setup", "--remove")["still_set_up"] == [str(other)]
     assert (states(folder), states(other)) == ({}, {"gemini": "ok"})
     write(home, {".claude/settings.json": "{ never set up, and invalid"})
     korg("setup", "--remove", cwd=other)
@@ -76,7 +73,7 @@ def test_hooks_stay_until_the_last_project_leaves(korg, folder, tmp_path, home):
 
 def test_only_global_works_outside_a_project(korg, home, folder):
     assert "--global" in korg("setup", "claude", cwd=home, code=2).stderr
-    assert report(korg, "setup", "claude", "--global", cwd=home)["snapshot"] is None
+    assert json_of(korg, "setup", "claude", "--global", cwd=home)["snapshot"] is None
     client_named("claude").settings.write_text("{}")
     assert states(folder) == {"claude": "missing"}
     korg("setup", "--remove", "--global", cwd=home)
@@ -87,7 +84,7 @@ def test_without_its_program_codex_is_reported_untrusted(korg):
     done = korg("setup", "codex", "--yes", code=1)
     assert "not on PATH" in done.stdout
     assert "Mend the cause" in done.stderr
-    assert report(korg, "status")["hooks"][0]["state"] == "untrusted"
+    assert json_of(korg, "status")["hooks"][0]["state"] == "untrusted"
 
 
 def test_a_hook_that_cannot_run_is_no_success(korg, folder, monkeypatch):

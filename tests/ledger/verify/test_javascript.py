@@ -6,14 +6,11 @@ KORG_TEST_SEEDS=START:STOP compares them on another range of specimens.
 import json
 import os
 import re
-import shutil
 import subprocess
 from base64 import b64encode
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-
-import pytest
 
 import korg.serve
 from korg.errors import KorgError
@@ -22,8 +19,9 @@ from korg.ledger.verify import Options, read_anchors, verify_file
 from tests.ledger.verify.chains import OTHER_KEY, anchor, certificate, chain, ledger, lines, save
 from tests.ledger.verify.minted import mint_certificates
 from tests.ledger.verify.specimens import Forger, Specimen
+from tests.support.programs import needs
 
-pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
+pytestmark = needs("node")
 
 RUNNER = Path(korg.serve.__file__).with_name("verifier") / "run.mjs"
 SEEDS = range(*map(int, os.environ.get("KORG_TEST_SEEDS", "0:1000").split(":")))

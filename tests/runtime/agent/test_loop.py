@@ -11,6 +11,7 @@ from korg.settings import Endpoint, Settings
 from tests.support.folders import contents, write
 from tests.support.model_server import ModelServer, call, fail, messages, say
 from tests.support.sessions import build
+from tests.support.swarm import text_of
 
 ADD = "def add(a, b):\n    return a + b\n"
 BUGGY = ADD.replace("+", "-") + "\n\ndef one():\n    return 1\n"
@@ -23,10 +24,6 @@ TOO_LONG = fail(400, {"error": "the input length exceeds the context length"})
 
 def fenced(code, info="python"):
     return f"```{info}\n{code}```\n"
-
-
-def sent(request):
-    return "\n".join(text for _, text in messages(request))
 
 
 @pytest.fixture
@@ -53,7 +50,7 @@ def test_the_model_sees_the_failure_and_tries_again(run):
     right = call("edit_file", **EDIT | {"old": "a * b"})
     stop = run([call("search", pattern="def add"), wrong, say("Done."), right, say("Now it adds.")])
     assert (stop.reason, stop.claim, run.source) == ("finished", "Now it adds.", FIXED)
-    first = sent(run.requests[0])
+    first = text_of(run.requests[0])
     assert all(part in first for part in ("Fix the failing test", BUGGY, TEST, "Error: -1"))
     assert messages(run.requests[1])[-1] == ("tool", "calc.py:1: def add(a, b):")
     assert "AssertionError: 6" in messages(run.requests[3])[-1][1]
@@ -98,7 +95,7 @@ def test_a_fenced_reply_is_applied(run, folder, reply):
 def test_a_reply_that_cannot_be_applied_is_rejected_openly(run, folder, reply, said):
     before = contents(folder.parent)
     assert run(lambda _: reply, tools=False).reason == "gave_up"
-    assert said in sent(run.requests[1])
+    assert said in text_of(run.requests[1])
     assert contents(folder.parent) == before
 
 
@@ -132,7 +129,7 @@ def test_a_printed_call_is_made(run, text, tools):
 def test_a_refused_block_is_reported_though_the_check_passes(run):
     stop = run(lambda _: say(f"calc.py\n{fenced(FIXED)}.env\n{fenced(ADD)}"), tools=False)
     assert (stop.reason, len(run.requests), run.source) == ("finished", 2, FIXED)
-    assert "keeps .env private" in sent(run.requests[1])
+    assert "keeps .env private" in text_of(run.requests[1])
     assert "keeps .env private" in stop.detail
 
 
@@ -158,8 +155,8 @@ def test_the_same_attempt_over_and_over_is_given_up(run, reply):
 
 def test_a_model_that_repeats_its_mistake_is_shown_the_original_again(run):
     assert run(lambda _: say(fenced(WRONG)), tools=False).reason == "gave_up"
-    assert WRONG in sent(run.requests[1])
-    assert BUGGY in sent(run.requests[2])
+    assert WRONG in text_of(run.requests[1])
+    assert BUGGY in text_of(run.requests[2])
     assert run.source == WRONG
 
 
@@ -168,7 +165,7 @@ def test_new_attempts_go_on_until_the_budget_ends(run):
     stop = run(lambda _: say(fenced(ADD.replace("a + b", str(next(numbers))))), False, steps=30)
     assert (stop.reason, stop.detail) == ("out_of_budget", "The steps are used up.")
     assert max(map(len, map(sent, run.requests))) < 500
-    assert BUGGY in sent(run.requests[2])
+    assert BUGGY in text_of(run.requests[2])
 
 
 @pytest.mark.parametrize("check", ["true", None])
@@ -194,16 +191,16 @@ def test_older_turns_go_first_when_the_prompt_is_too_long(run):
     assert run([*looks, TOO_LONG, call("edit_file", **EDIT), say("Ok")]).reason == "finished"
     assert "first" not in json.dumps(run.requests[3]["messages"])
     assert "second" in json.dumps(run.requests[3]["messages"])
-    assert BUGGY in sent(run.requests[3])
+    assert BUGGY in text_of(run.requests[3])
 
 
 def test_a_long_file_is_shown_in_part_and_edited_in_part(run, folder):
     filler = "".join(f"def f{n}():\n    return {n}\n\n\n" for n in range(1000))
     write(folder, {"calc.py": filler + BUGGY + "\n\n" + filler.replace("def f", "def g")})
     expected = (folder / "calc.py").read_text().replace("a - b", "a + b")
-    stop = run(lambda r: TOO_LONG if len(sent(r)) > 1500 else say(fenced(ADD)), tools=False)
+    stop = run(lambda r: TOO_LONG if len(text_of(r)) > 1500 else say(fenced(ADD)), tools=False)
     assert (stop.reason, run.source) == ("finished", expected)
-    assert BUGGY in sent(run.requests[-1])
+    assert BUGGY in text_of(run.requests[-1])
 
 
 def test_a_prompt_that_can_never_fit_stops_the_run(run):

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from korg.runtime.agent.session import Outcome
@@ -7,6 +5,7 @@ from korg.runtime.agent.tools import Toolbox
 from korg.runtime.checks.counts import Counts, count_tests, weakened
 from korg.runtime.commands.runner import Runner
 from tests.support.folders import write
+from tests.support.programs import skip_without
 
 UNITTEST, PYTEST = "python -m unittest", "python -m pytest -q"
 PYTHON = {
@@ -47,8 +46,7 @@ GO = {
 
 
 def check(folder, files, command):
-    if not shutil.which(program := command.split()[0]):
-        pytest.skip(f"{program} is not installed")
+    skip_without(command)
     write(folder, files)
     with Runner(folder, folder, confine=False) as runner:
         return Toolbox(folder, runner, [], command, 300).run("check", {}, 300)

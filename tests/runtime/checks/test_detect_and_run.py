@@ -1,5 +1,4 @@
 import json
-import shutil
 import venv
 
 import pytest
@@ -9,6 +8,7 @@ from korg.runtime.checks.run import run_check
 from korg.runtime.commands.runner import Runner
 from korg.runtime.commands.sandbox import sandbox_works
 from tests.support.folders import write
+from tests.support.programs import skip_without
 
 BARE = "def test_sum():\n    assert 1 + 1 == SUM\n"
 CASE = "import unittest\nclass T(unittest.TestCase):\n    def test_sum(self):\n"
@@ -24,11 +24,6 @@ UNITTEST, PYTEST = "python -m unittest", "python -m pytest -q"
 def check(folder, command, timeout=120):
     with Runner(folder, folder, confine=sandbox_works()) as runner:
         return run_check(runner, command, timeout)
-
-
-def skip_without(command):
-    if not shutil.which(program := command.split()[0]):
-        pytest.skip(f"{program} is not installed")
 
 
 def detects_and_judges(folder, files, command):

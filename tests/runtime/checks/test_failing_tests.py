@@ -1,11 +1,10 @@
-import shutil
-
 import pytest
 
 from korg.runtime.agent.session import Outcome
 from korg.runtime.checks.failures import BROKEN, UNCOUNTED, badness, failing_tests
 from tests.support.duties import UNITTEST, unit_test
 from tests.support.folders import write
+from tests.support.programs import skip_without
 from tests.support.sessions import toolbox
 
 PYTHON = {"test_a.py": unit_test("math", "0", "1", "1 / 0")}
@@ -50,8 +49,7 @@ def failed(output):
     ],
 )
 def test_real_runners_are_counted_and_a_broken_build_is_worse(folder, command, files, names):
-    if not shutil.which(program := command.split()[0]):
-        pytest.skip(f"{program} is not installed")
+    skip_without(command)
     write(folder, files)
     outcome = check(folder, command)
     assert (sorted(failing_tests(outcome.result["output"])), badness(outcome)) == (names, 2)

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -9,15 +8,12 @@ from korg.runtime.commands import loose
 from korg.runtime.commands.environment import borrowed_paths, environment_folders
 from korg.runtime.commands.runner import Runner
 from tests.support.folders import commit, contents, git, write
+from tests.support.programs import needs
 
 CRATE = {
     "Cargo.toml": '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n',
     "src/main.rs": 'fn main() { println!("0"); }\n',
 }
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 def test_environments_are_found_by_their_marks_whether_or_not_they_are_ignored(folder):

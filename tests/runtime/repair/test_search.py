@@ -1,12 +1,12 @@
 """The search against real checks."""
 
-import shutil
 import time
 
 import pytest
 
 from korg.runtime.agent.session import Outcome
 from korg.runtime.repair.search import search_repair
+from tests.support.programs import needs
 from tests.support.sessions import PlainSession, files_of, toolbox
 
 PYTHON = "python test_calc.py"
@@ -52,7 +52,7 @@ def test_keeps_bom_crlf_form_feeds_and_other_scripts(folder):
     assert (folder / "calc.py").read_bytes() == source.replace("- b", "+ b").encode()
 
 
-@pytest.mark.skipif(not shutil.which("cargo"), reason="cargo is not installed")
+@needs("cargo")
 def test_fixes_rust(folder):
     source = (
         "pub fn add(a: i32, b: i32) -> i32 {\n    a - b\n}\n\n#[cfg(test)]\nmod tests {\n"
@@ -65,7 +65,7 @@ def test_fixes_rust(folder):
     assert (folder / "src/lib.rs").read_text() == source.replace("a - b", "a + b")
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
+@needs("node")
 def test_fixes_javascript(folder):
     source = "exports.half = (n) => n / 2;\nexports.isAdult = (age) => age > 18;\n"
     test = (
