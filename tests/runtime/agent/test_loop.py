@@ -164,7 +164,7 @@ def test_new_attempts_go_on_until_the_budget_ends(run):
     numbers = iter(range(10, 99))
     stop = run(lambda _: say(fenced(ADD.replace("a + b", str(next(numbers))))), False, steps=30)
     assert (stop.reason, stop.detail) == ("out_of_budget", "The steps are used up.")
-    assert max(map(len, map(sent, run.requests))) < 500
+    assert max(map(len, map(text_of, run.requests))) < 500
     assert BUGGY in text_of(run.requests[2])
 
 
