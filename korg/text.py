@@ -27,8 +27,7 @@ def well_formed(text: str) -> str:
 
 
 def without_colour(output: str) -> str:
-    """A command's output as it would be in a plain file with Unix line ends."""
-    return _COLOUR.sub("", output).replace("\r\n", "\n")
+    return _COLOUR.sub("", output)
 
 
 def some(names: Sequence[str], shown: int = 5) -> str:

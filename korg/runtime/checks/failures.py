@@ -49,7 +49,7 @@ _NOT_LOADED = re.compile(r"^(?:Syntax|Indentation|Import|ModuleNotFound)Error\b"
 
 def failing_tests(output: str) -> list[str]:
     """Each once, in the runner's own notation and order, and without timings."""
-    output = without_colour(output)
+    output = without_colour(output).replace("\r\n", "\n")
     # Before Python 3.11, the brackets hold only the class.
     names = [
         place if place.endswith(f".{name}") else f"{place}.{name}"
@@ -65,7 +65,7 @@ def badness(outcome: Outcome) -> int:
     if outcome.success:
         return 0
     result = outcome.result
-    output = without_colour(result.get("output", ""))
+    output = without_colour(result.get("output", "")).replace("\r\n", "\n")
     if result.get("check") != "failed" or result.get("timed_out") or _NOT_RUN.search(output):
         return BROKEN
     total = sum(int(n[:6]) for found in _TOTALS.findall(output) for n in found if n)

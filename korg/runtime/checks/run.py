@@ -66,7 +66,7 @@ def run_check(runner: Runner, command: str | None, timeout: float) -> CheckResul
         reason = "korg: there is no check to run; name one with --check."
         return CheckResult("unavailable", None, None, reason, 0, timed_out=False)
     ran = runner.run(command, timeout, pipefail=True)
-    plain = without_colour(ran.output)
+    plain = without_colour(ran.output).replace("\r\n", "\n")
     verdict, note = _judge(command, ran, plain, timeout)
     counts = count_tests(plain, complete=ran.exit_code == 0 or "&&" not in command)
     output = f"{ran.output.rstrip()}\nkorg: {note}".lstrip() if note else ran.output
