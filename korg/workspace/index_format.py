@@ -1,4 +1,4 @@
-"""The paths in a git index (gitformat-index). libgit2's Python objects take ten times as long."""
+"""The paths in a git index (gitformat-index). libgit2's Python objects take far longer."""
 
 import hashlib
 import struct
