@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from korg.cli.options import GLOBAL
 from korg.cli.output import notice
+from korg.errors import KorgError
 from korg.history.interrupted import interrupted_restore
+from korg.history.moves import attach_command, left_behind, moved_from
 from korg.history.projects import Project, find_project, open_project, project_root
 from korg.ledger.events import REWIND, Event
 from korg.settings import Settings, load_settings
@@ -34,9 +36,31 @@ def reading(*, recovering: bool = False) -> Iterator[Project]:
 
     One that is `recovering` deals with an interrupted restore itself, and needs no notice of it.
     """
-    with find_project(GLOBAL.repo) as project:
+    try:
+        project = find_project(GLOBAL.repo)
+    except KorgError:
+        notice_move(project_root(GLOBAL.repo))
+        raise
+    with project:
         _warn(project, recovering)
         yield project
+
+
+def opened() -> Project:
+    """The project, whose store is made on first use."""
+    former = left_behind(project_root(GLOBAL.repo))
+    project = open_project(GLOBAL.repo)
+    if former:
+        notice(
+            f"{moved_from(former)} A new one starts here. To go on with the old one instead: "
+            f"korg projects detach {project.name} && {attach_command(former, project.root)}"
+        )
+    return project
+
+
+def notice_move(root: Path) -> None:
+    if former := left_behind(root):
+        notice(f"{moved_from(former)} To go on with it: {attach_command(former, root)}")
 
 
 @contextmanager
@@ -44,7 +68,7 @@ def writing(kind: str, check: str | None = None) -> Iterator[tuple["Recorder", S
     """A new session in the project, whose store is made on first use."""
     # Bad settings must be refused before a store exists.
     settings = settings_for(project_root(GLOBAL.repo), check)
-    with open_project(GLOBAL.repo) as project:
+    with opened() as project:
         _warn(project)
         with session_in(project, kind, settings) as recorder:
             yield recorder, settings

@@ -6,11 +6,11 @@ import typer
 from rich.progress import Progress, TaskID
 from rich.text import Text
 
-from korg.cli.context import settings_for
+from korg.cli.context import opened, settings_for
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.progress import SnapshotProgress
-from korg.history.projects import open_project, project_root
+from korg.history.projects import project_root
 from korg.history.recorder import project_folder
 from korg.runtime.index.search import Findings, Hit, consult
 from korg.runtime.leader import without_environment
@@ -31,7 +31,7 @@ def command(
     Only files that changed since the last time are read.
     """
     settings = settings_for(project_root(GLOBAL.repo))
-    with open_project(GLOBAL.repo) as project:
+    with opened() as project:
         with SnapshotProgress() as progress, project.lock.held():
             tree = project_folder(project, settings.snapshot).snapshot(progress).tree
         tree = without_environment(project, tree)

@@ -24,6 +24,7 @@ def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -
         settings = None
     limits = (settings_of(project) if project else settings or Settings()).store
     yield from findings("store", "projects", store.records)
+    yield from findings("store", "moved", partial(store.moved, root))
     yield from findings("store", "writable", partial(store.writable, project))
     yield from findings("store", "space", partial(store.space, project, limits))
     if project:

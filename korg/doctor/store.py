@@ -12,6 +12,7 @@ from korg.doctor.findings import Result, failure
 from korg.errors import KorgError
 from korg.history.forgetting import forgotten
 from korg.history.interrupted import interrupted_restore
+from korg.history.moves import attach_command, left_behind, moved_from
 from korg.history.pauses import PAUSED, pause_at
 from korg.history.projects import Project, store_paths
 from korg.history.size import size_at_a_glance, size_warning
@@ -40,6 +41,11 @@ def records() -> Iterator[Result]:
             yield failure(error)
     if not damaged:
         yield Result("ok", f"{korg_home()} holds {count(len(paths), 'project')}.")
+
+
+def moved(root: Path) -> Iterator[Result]:
+    if former := left_behind(root):
+        yield Result("warning", moved_from(former), f"Run `{attach_command(former, root)}`.")
 
 
 def writable(project: Project | None) -> Iterator[Result]:

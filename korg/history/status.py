@@ -107,4 +107,6 @@ def coverage(project: Project) -> Coverage:
         return Coverage([], [], {})
     snapshot = snapshot_of(holder)
     meta, private = read_meta(project.store, snapshot), private_paths(project.store, snapshot)
-    return Coverage(private, sorted(meta.ignored.difference(private)), dict(meta.skipped))
+    # Only the first few are shown, and those near the top say the most.
+    ignored = sorted(meta.ignored.difference(private), key=lambda p: (p.rstrip("/").count("/"), p))
+    return Coverage(private, ignored, dict(meta.skipped))

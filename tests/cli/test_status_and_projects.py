@@ -1,3 +1,4 @@
+import shlex
 import shutil
 
 from korg.history.recorder import Where
@@ -26,6 +27,12 @@ def test_status_gives_the_tip_and_what_is_not_protected(korg, folder):
     assert "not protected: 0.o, 1.o, 10.o, 11.o, 12.o and 45 more" in korg("status").stdout
 
 
+def test_status_names_ignored_paths_near_the_top_first(korg, folder):
+    write(folder, {".gitignore": "*.o\n", "a/kept": "", "a/deep.o": "", "top.o": ""})
+    shell(korg, "true")
+    assert "not protected: top.o, a/deep.o" in korg("status").stdout
+
+
 def test_status_follows_the_last_run(korg, folder):
     with session(folder, "run-1") as recorder:
         recorder.record("RunStarted", {"attended": False}, Where(recorder.prompt("First").seq))
@@ -52,6 +59,29 @@ def test_a_moved_folder_is_attached_again(korg, folder, tmp_path):
     korg("projects", "attach", listed["name"], cwd=moved)
     korg("rewind", "--before", seq, cwd=moved)
     assert contents(moved) == {}
+
+
+def test_a_moved_folder_is_told_where_its_history_is(korg, folder, tmp_path):
+    seq = shell(korg, "touch a b")
+    moved = shutil.move(folder, tmp_path / "moved here")
+    for command, code in (("log", 2), ("doctor", 0)):
+        said = korg(command, cwd=moved, code=code)
+        assert f"may have moved from {folder}," in said.stdout + said.stderr
+    said = korg("exec", "true", cwd=moved).stderr
+    assert "A new one starts here" in said
+    for command in said.partition("instead: ")[2].splitlines()[0].split(" && "):
+        korg(*shlex.split(command)[1:], cwd=moved)
+    assert "may have moved" not in korg("rewind", "--before", seq, cwd=moved).stderr
+    assert contents(moved) == {}
+
+
+def test_a_copy_or_a_stranger_is_not_taken_for_a_moved_folder(korg, folder, tmp_path):
+    shell(korg, "touch a b")
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    assert "may have moved" not in korg("log", cwd=copy, code=2).stderr
+    shutil.rmtree(folder)
+    (copy / "b").unlink()
+    assert "may have moved" not in korg("exec", "true", cwd=copy).stderr
 
 
 def test_detached_and_damaged_records_are_listed_and_mended(korg, folder):
