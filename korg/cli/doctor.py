@@ -31,6 +31,9 @@ def command(as_json: AsJson = False) -> None:
     with project or nullcontext():
         for finding in examine(root, project, partial(load_settings, root, **flags)):
             if not as_json:
+                # One cause can stop many checks. A reader needs it once.
+                if any(each.detail == finding.detail for each in found):
+                    continue
                 _show(finding, labelled=not found or found[-1].area != finding.area)
             found.append(finding)
     broken, warnings = (sum(f.state == state for f in found) for state in ("broken", "warning"))

@@ -35,6 +35,16 @@ def test_hooks_that_are_absent_working_and_switched_off(found, korg, home):
     assert "are not in" in found("hooks clients", "broken")
 
 
+def test_a_hook_that_answers_with_a_fault_is_named_without_its_command(found, korg, store):
+    korg("setup", "claude")
+    (store / "ledger.jsonl").unlink()
+    (store / "ledger.jsonl").mkdir()
+    said = found("hooks clients", "broken")
+    assert said.startswith("Claude Code: the hook does not work: ")
+    assert "ledger.jsonl" in said
+    assert sys.executable not in said
+
+
 def test_a_recent_fault(found, store):
     faults = Faults("Stop")
     with Project(store) as faults.project:

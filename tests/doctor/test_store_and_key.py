@@ -162,3 +162,13 @@ def test_a_key_that_is_lost_replaced_or_cut(found, store, folder):
     with session(folder) as recorder:
         edit(recorder, {"b": ""})
     found("key signer", "ok")
+
+
+def test_a_cause_that_stops_many_checks_is_shown_once(korg, store):
+    (store / "ledger.jsonl").unlink()
+    (store / "ledger.jsonl").mkdir()
+    checks = json.loads(korg("doctor", "--json", code=1).stdout)["checks"]
+    causes = [each["detail"] for each in checks if each["state"] == "broken"]
+    assert len(set(causes)) < len(causes)
+    shown = korg("doctor", code=1).stdout
+    assert [shown.count(cause) for cause in causes] == [1] * len(causes)

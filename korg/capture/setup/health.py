@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -117,6 +118,10 @@ def _probe(command: str, root: Path) -> None:
     except subprocess.TimeoutExpired as error:
         raise KorgError(f"`{command}` gave no answer in {_PROBE_SECONDS} seconds") from error
     if done.returncode or done.stdout.strip() != json.dumps({"korg": "ok"}):
+        with suppress(ValueError, KeyError, TypeError):
+            # korg itself answered, so its command line is not at fault.
+            if (fault := json.loads(done.stdout)["korg"]) != "ok":
+                raise KorgError(f"the hook does not work: {fault}")
         said = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]
         if not said and (program := missing_interpreter(command)):
             said = f"{program} is gone"
