@@ -11,7 +11,7 @@ from typing import Literal
 from korg.ledger.canonical import Json
 from korg.runtime.agent.failure import essentials
 from korg.runtime.agent.session import Outcome
-from korg.runtime.plans import Contract
+from korg.runtime.plans import Contract, without_only_for
 from korg.settings import Settings
 from korg.similarity.lexical import terms
 from korg.similarity.measure import Measure, best_measure
@@ -97,13 +97,18 @@ def least_alike(
     """
     goals = [goal[:_MAX_GOAL] for goal in (task, _named_in(failing)) if terms(goal)]
     parts = text.split("\n") if subject == "plan" else _HEADER.split(_REMARK.sub("", text))
-    # A package that repeats the task cannot stray from it, whichever files it expects to touch.
-    parts = [task if part.partition(_FILES)[0] == _flat(task) else part for part in parts]
+    parts = [task if _repeats(part, task) else part for part in parts]
     parts = [part[:_MAX_GOAL] for part in parts if terms(part)]
     if not (goals and parts):
         return 0, None
     cosine, part = min(zip(measure.closest(parts, goals), parts, strict=True))
     return max(round(1000 * cosine), 0), one_line(part.partition("\n")[0], _MAX_LINE)
+
+
+def _repeats(part: str, task: str) -> bool:
+    """A package that repeats the task cannot stray from it, whichever files it takes."""
+    said = part.partition(_FILES)[0]
+    return _flat(task) in (said, without_only_for(said))
 
 
 def _named_in(output: str) -> str:

@@ -1,5 +1,7 @@
 """What the personas hand to each other. Each is the `findings` of one worker's stop."""
 
+import re
+
 from msgspec import Struct
 
 
@@ -57,3 +59,12 @@ class Integration(Struct, frozen=True):
 
     conflicts: tuple[str, ...] = ()
     unresolved: tuple[str, ...] = ()
+
+
+def only_for(task: str, path: str) -> str:
+    """The task of a package that takes one test file."""
+    return f"{task} (only for {path})"
+
+
+def without_only_for(task: str) -> str:
+    return re.sub(r" \(only for \S+\)$", "", task)

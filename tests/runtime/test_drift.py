@@ -6,7 +6,7 @@ import pytest
 
 from korg.runtime.agent.session import Outcome
 from korg.runtime.drift import MAX_DIFF, diff_text, failing_output, plan_text, score_drift
-from korg.runtime.plans import Contract, Package
+from korg.runtime.plans import Contract, Package, only_for
 from korg.settings import Policy, Semantic, Settings
 from korg.workspace.diff import changes
 from korg.workspace.objects import EMPTY_TREE, FILE
@@ -65,6 +65,14 @@ def test_a_plan_is_flagged_for_its_stray_package_and_not_for_repeating_the_task(
     )
     assert not repeated["flagged"]
     assert (stray["blocked"], stray["furthest"]) == (True, "Show a banner")
+
+
+def test_a_plan_that_divides_the_task_by_test_file_is_not_flagged():
+    task = "Fix the failing test"
+    divided = only_for(task, "tests/test_rr.py")
+    for said, flagged in ((divided, False), (f"{divided} and show a banner", True)):
+        text = plan_text(Contract((Package("a", said),)))
+        assert score_drift(task, text, "plan", lexical(), FAILING)["flagged"] is flagged
 
 
 @pytest.mark.parametrize(("threshold", "flagged"), [(0, False), (0.5, False), (0.501, True)])

@@ -9,7 +9,7 @@ from korg.runtime.checks.failures import UNCOUNTED, badness, failing_tests
 from korg.runtime.checks.narrowing import checks_by_file
 from korg.runtime.personas import handover
 from korg.runtime.personas.contracts import MAX_CRITERIA, MAX_PACKAGES, normalised
-from korg.runtime.plans import Contract, Criterion, Package
+from korg.runtime.plans import Contract, Criterion, Package, only_for
 from korg.runtime.repair.rivals import search_approach
 from korg.runtime.workers.jobs import Plan
 from korg.runtime.workers.protocol import Assignment
@@ -50,7 +50,7 @@ def _from_failures(job: Plan, files: list[str]) -> Contract:
     checks = checks_by_file(command, failing, files) if may_divide else {}
     if 1 < len(checks) <= MAX_PACKAGES:
         packages = [
-            Package(PurePosixPath(path).stem, f"{job.task} (only for {path})", check=check)
+            Package(PurePosixPath(path).stem, only_for(job.task, path), check=check)
             for path, check in checks.items()
         ]
         criteria = [
