@@ -1,5 +1,6 @@
 """`korg blame`."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -9,8 +10,10 @@ from korg.cli.options import AsJson
 from korg.cli.output import emit_json, err
 from korg.cli.paths import in_project
 from korg.cli.render.blame import show_blame
+from korg.errors import KorgError
 from korg.history.blame import blame
 from korg.history.checkpoints import seq_named
+from korg.text import count
 
 
 def command(
@@ -19,15 +22,32 @@ def command(
         str | None,
         typer.Option(metavar="N", help="As it was after this event or checkpoint. Default: now."),
     ] = None,
+    span: Annotated[
+        str | None,
+        typer.Option("--lines", "-L", metavar="N[,M]", help="Only line N, or lines N to M."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the step, agent and prompt that wrote each line of a file."""
     with reading() as project:
         at = None if seq is None else seq_named(project, seq)
         lines = blame(project, in_project(file, project.root), at)
+        if span is not None:
+            lines = lines[_within(span, len(lines))]
         if as_json:
             emit_json([{"line": line.line, "seq": line.seq} | vars(line) for line in lines])
         elif lines:
             show_blame(lines)
         else:
             err.print("The file is empty.")
+
+
+def _within(span: str, length: int) -> slice:
+    found = re.fullmatch(r"([0-9]{1,9})(?:[,:-]([0-9]{1,9}))?", span)
+    first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+    if not 1 <= first <= min(last, length):
+        raise KorgError(
+            f"`{span}` names no line of the file, which has {count(length, 'line')}.",
+            "Give a line or a range, such as -L 7 or -L 7,20.",
+        )
+    return slice(first - 1, last)

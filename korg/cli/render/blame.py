@@ -41,7 +41,7 @@ def _rows(
 ) -> Iterator[Segment]:
     """On a terminal a run of lines is labelled once. In a pipe each is, for grep."""
     seqs = max(len(_seq(line, marks)) for line in lines)
-    names, numbers = max(len(_who(line)) for line in lines), len(str(len(lines)))
+    names, numbers = max(len(_who(line)) for line in lines), len(str(lines[-1].line))
     for (seq, who), run in groupby(lines, key=lambda line: (_seq(line, marks), _who(line))):
         label = f"{seq:>{seqs}} {who:<{names}}" if seqs else f"{who:<{names}}"
         for line in run:
