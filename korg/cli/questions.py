@@ -63,16 +63,23 @@ def _show_plan(contract: Json) -> None:
             for key, label in (("files", "in"), ("after", "after"))
             if package[key]
         ]
-        notes += [f"$ {package['check']}"] if package["check"] else []
-        _item(f"{package['id']}: {package['task']}", "; ".join(notes))
+        _item(f"{package['id']}: {package['task']}", "; ".join(notes), package["check"])
     if contract["criteria"]:
         err.print("Done when", style="bold")
+    shown = {
+        package["check"]: package["id"] for package in contract["packages"] if package["check"]
+    }
     for criterion in contract["criteria"]:
-        _item(criterion["text"], criterion["command"] and f"$ {criterion['command']}")
+        if package := shown.get(criterion["command"]):
+            _item(criterion["text"], f"the check of {package}", None)
+        else:
+            _item(criterion["text"], "", criterion["command"])
 
 
-def _item(text: str, note: str | None) -> None:
-    err.print(Text.assemble(f"  • {one_line(text)}  ", (one_line(note or ""), "dim")))
+def _item(text: str, note: str, command: str | None) -> None:
+    err.print(Text.assemble(f"  • {one_line(text)}  ", (one_line(note), "dim")))
+    if command:
+        err.print(Text(f"    $ {one_line(command)}", "dim"))
 
 
 def _read(prompt: str, still_open: Callable[[], bool]) -> str | None:

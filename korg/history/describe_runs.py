@@ -33,6 +33,8 @@ def describe_run_event(entry: Entry) -> tuple[str, Any] | None:
         case runs.WORKER_STARTED:
             job = _JOBS.get(str(entry.member(field("job"), "type")), "starts work")
             return persona, job if worker == persona else f"{job} ({worker})"
+        case runs.WORKER_PLACED:
+            return persona, f"works at {field('address')}"
         case runs.WORKER_FINISHED:
             reason, detail = (entry.member(field("stop"), key) for key in ("reason", "detail"))
             return f"{persona} {str(reason).replace('_', ' ')}{':' * bool(detail)}", detail
@@ -49,7 +51,12 @@ def describe_run_event(entry: Entry) -> tuple[str, Any] | None:
         case runs.CANDIDATE:
             return "candidate", f"check {field('check')}"
         case runs.ARENA:
-            return "arena", f"best first: {field('ranking')}"
+            ranking = field("ranking") if _size(field("ranking")) else []
+            order = ", the best first:" if ranking[1:] else ":"
+            return (
+                "arena",
+                f"{count(len(ranking), 'candidate')}{order} {', '.join(map(str, ranking))}",
+            )
         case runs.DRIFT_SCORED:
             scored = "not flagged" if field("furthest") is not None else "not scored"
             verdict = "flagged" if field("flagged") else scored

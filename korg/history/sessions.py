@@ -63,6 +63,9 @@ def _add(session: Session, entry: Entry) -> None:
         session.agent = session.agent or entry.agent
     if entry.tool == PROMPT:
         session.prompt = session.prompt or describe(entry).detail
+        # Of five personas, the first to take a step does not stand for the rest.
+        if entry.arg("kind") == "campaign":
+            session.agent = session.agent or "korg"
     elif entry.tool == INFERENCE:
         if (tokens := _tokens(entry)) is not None:
             session.tokens = (session.tokens or 0) + tokens

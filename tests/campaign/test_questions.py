@@ -2,6 +2,7 @@
 
 import pytest
 
+from korg.cli.questions import _show_plan
 from korg.history.decisions import Decision, decide
 from korg.history.projects import find_project
 from tests.support.folders import contents, write
@@ -46,6 +47,20 @@ def test_it_asks_before_the_plan_and_the_landing_and_takes_an_amendment(converse
     assert "KEEP-IT-SHORT" in swarm.told("benjamin")[0]
     assert [decision["choice"] for decision in fields("DecisionMade")] == ["amend", "approve"]
     assert (folder / "calc.py").read_text() == FIXED
+
+
+def test_the_plan_shows_each_command_once_on_a_line_of_its_own(capsys):
+    package = {"id": "p", "task": "Do it", "files": ["a"], "after": [], "check": "make p"}
+    criteria = [{"text": "P", "command": "make p"}, {"text": "Q", "command": "make q"}]
+    _show_plan({"packages": [package], "criteria": criteria})
+    assert [line.rstrip() for line in capsys.readouterr().err.splitlines()][1:] == [
+        "  • p: Do it  in a",
+        "    $ make p",
+        "Done when",
+        "  • P  the check of p",
+        "  • Q",
+        "    $ make q",
+    ]
 
 
 @pytest.mark.parametrize("answers", [["n"], ["y", "n"]])

@@ -37,6 +37,22 @@ def test_blame_shows_each_prompt_once_and_no_escape_code(korg, folder):
     assert [(line["line"], line["seq"]) for line in lines] == [(1, one), (2, None)]
 
 
+def test_blame_shows_only_the_lines_asked_for(korg, folder):
+    write(folder, {"a": "old\n" * 9})
+    with session(folder) as recorder:
+        seq = step(recorder, {"a": "old\n" * 9 + "new\nend\n"}).seq
+    assert korg("blame", "a", "-L", "9,10").stdout.splitlines()[:3] == [
+        "  before  9 │ old",
+        f"{seq} test   10 │ new",
+        "",
+    ]
+    for span, numbers in (("10", [10]), ("10,99", [10, 11])):
+        lines = json.loads(korg("blame", "a", "-L", span, "--json").stdout)
+        assert [line["line"] for line in lines] == numbers
+    for span in ("0", "12", "3,2", "x"):
+        assert "which has 11 lines" in korg("blame", "a", "-L", span, code=2).stderr
+
+
 def test_a_landed_line_is_the_personas_and_the_landing_can_be_undone(korg, folder):
     write(folder, CALCULATOR)
     with ModelServer(Swarm(benjamin=writes({"calc.py": FIXED}))) as server:
@@ -46,6 +62,8 @@ def test_a_landed_line_is_the_personas_and_the_landing_can_be_undone(korg, folde
     assert {line["origin"] for line in others} == {"before"}
     assert (last["prompt"], last["action"]) == ("Fix the sum", "write_file calc.py")
     assert last["agent"].startswith("agent:benjamin")
+    assert " · korg · " in korg("sessions").stdout
+    assert re.search(r"arena 1 candidate: \d+\n", report.stderr)
     korg("undo", re.search(r"korg undo (\d+)", report.stdout)[1])
     assert (folder / "calc.py").read_text() == CALCULATOR["calc.py"]
 

@@ -43,11 +43,12 @@ class LiveProgress:
         for worker in view.workers.values():
             if worker.state == "working":
                 tokens = f", {count(worker.tokens, 'token')}" if worker.tokens else ""
+                who = "" if worker.name == worker.persona else f"{worker.name}: "
                 table.add_row(
                     "  ",
                     self._spinner,
                     Text(worker.persona.title(), "bold"),
-                    Text(one_line(f"{worker.name}: {worker.doing or worker.job}", 40)),
+                    Text(one_line(f"{who}{worker.doing or worker.job}", 40)),
                     Text(count(worker.steps, "step") + tokens, "dim"),
                 )
         return table
