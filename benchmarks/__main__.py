@@ -23,6 +23,7 @@ NAMES = (
     "blame",
     "recall",
     "campaign",
+    "cluster",
     "dashboards",
 )
 

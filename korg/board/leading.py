@@ -81,4 +81,4 @@ class Campaigns:
                 self._leaders[session] = leader
                 if self._closed:
                     leader.stopping.set()
-            lead(leader, run, launch.jobs)
+            lead(leader, run, launch.jobs, launch.cluster)

@@ -9,6 +9,7 @@ from korg.cli.options import AsJson, Check
 from korg.cli.output import can_ask
 from korg.cli.running import (
     AllowTestChanges,
+    Cluster,
     Jobs,
     MaxSteps,
     MaxTime,
@@ -49,6 +50,7 @@ def command(
         typer.Option(min=0, max=65535, metavar="N", help=f"The port of --web. Default: {_PORT}."),
     ] = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     max_steps: MaxSteps = None,
     max_tokens: MaxTokens = None,
@@ -72,6 +74,7 @@ def command(
         check=check,
         limits=spending(max_steps, max_tokens, max_time),
         jobs=jobs,
+        cluster=cluster,
         preview=preview,
         speculative=speculative,
         unchecked=yes,
@@ -91,4 +94,4 @@ def command(
         from korg.runtime.campaign.rounds import run_campaign
 
         with leading(launch, given[0], not launch.unattended and can_ask()) as leader:
-            conduct(leader, run_campaign, jobs, as_json)
+            conduct(leader, run_campaign, jobs, as_json, cluster)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from korg.cli.context import reading, settings_for
 from korg.cli.options import GLOBAL, AsJson, Check, Yes
 from korg.cli.output import can_ask
-from korg.cli.running import Jobs, MaxSteps, MaxTime, MaxTokens, conduct, spending
+from korg.cli.running import Cluster, Jobs, MaxSteps, MaxTime, MaxTokens, conduct, spending
 from korg.errors import KorgError
 from korg.ledger.redaction import PLACEHOLDER
 from korg.runtime.order import Order
@@ -22,6 +22,7 @@ def command(
     check: Check = None,
     yes: Yes = False,
     jobs: Jobs = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     max_steps: MaxSteps = None,
     max_tokens: MaxTokens = None,
@@ -50,7 +51,8 @@ def command(
             )
         attended = found.view.attended and not yes and can_ask()
         order = replace(found.order, unchecked=found.order.unchecked or yes)
-        conduct(Leader(recorder, settings, order, footing, attended), run_campaign, jobs, as_json)
+        leader = Leader(recorder, settings, order, footing, attended)
+        conduct(leader, run_campaign, jobs, as_json, cluster)
 
 
 def _inherit_flags(order: Order) -> None:

@@ -1,9 +1,11 @@
 """What the commands that run agents share: their flags, and watching a run to its end."""
 
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -11,6 +13,7 @@ import typer
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL
 from korg.cli.output import notice
+from korg.errors import KorgError
 from korg.history.projects import project_root
 from korg.runtime.budget import Spending
 from korg.runtime.launch import Kind, Launch, lead, order_for, take_lead
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.1
 _PANEL = "Budget"
+_SCHEDULER = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}")
 MaxSteps = Annotated[
     int | None,
     typer.Option(
@@ -51,6 +55,27 @@ Jobs = Annotated[
 ]
 
 
+def _usable_cluster(address: str | None) -> str | None:
+    if address is not None and not find_spec("distributed"):
+        raise KorgError("--cluster needs Dask.", "Install it: pip install 'korg-cli[cluster]'")
+    if address not in (None, "local") and not _SCHEDULER.fullmatch(address or ""):
+        raise KorgError(
+            "--cluster takes the address of a Dask scheduler, or `local`.",
+            "For example: --cluster tls://scheduler:8786",
+        )
+    return address
+
+
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        callback=_usable_cluster,
+        help="Run the workers on this Dask scheduler; `local` starts one.",
+    ),
+]
+
+
 def spending(steps: int | None, tokens: int | None, time: str | None) -> Spending:
     """Zero for each flag that was not given."""
     milliseconds = 0 if time is None else max(round(parse_duration(time) * 1000), 1)
@@ -74,7 +99,11 @@ def leading(
 
 
 def conduct(
-    leader: "Leader", run: Callable[["Crew"], "Report"], jobs: int | None, as_json: bool
+    leader: "Leader",
+    run: Callable[["Crew"], "Report"],
+    jobs: int | None,
+    as_json: bool,
+    cluster: str | None = None,
 ) -> NoReturn:
     """The run has a thread of its own, so that Ctrl-C never lands in the middle of a write."""
     from korg.cli.render.report import show_report
@@ -95,7 +124,7 @@ def conduct(
         )
         notice(f"The builder is {client}. It {reach}.")
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(lead, leader, run, jobs)
+        future = pool.submit(lead, leader, run, jobs, cluster)
         try:
             _watch(leader, future)
         except KeyboardInterrupt:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from korg.ledger.canonical import Json
+from korg.ledger.clock import Heard
 from korg.ledger.events import Event
 from korg.workspace.folder import Folder
 
@@ -22,6 +23,8 @@ class Where:
     parent: int | None = None
     branch: Branch | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    # Of the remote worker whose events these are.
+    clock: Heard | None = None
 
     def under(self, parent: Event) -> "Where":
         return replace(self, parent=parent.seq)

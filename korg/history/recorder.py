@@ -100,6 +100,7 @@ class Recorder:
                 source_id=source_id,
                 recorded_by=self._recorded_by,
                 tags=where.tags,
+                heard=where.clock.tick if where.clock else None,
             )
         )
 

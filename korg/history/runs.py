@@ -2,6 +2,7 @@
 
 RUN_STARTED = "RunStarted"
 WORKER_STARTED = "WorkerStarted"
+WORKER_PLACED = "WorkerPlaced"
 WORKER_FINISHED = "WorkerFinished"
 CACHE_WARMED = "CacheWarmed"
 CONTEXT_GATHERED = "ContextGathered"

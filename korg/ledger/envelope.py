@@ -34,7 +34,7 @@ def seal(draft: Draft, body: Json, links: Links, signer: str) -> tuple[Event, by
     envelope = {
         "schema_version": "1.0",
         "seq_id": previous.seq + 1 if previous else 1,
-        "metadata": _metadata(draft, body, links, _tick(previous).next(now)),
+        "metadata": _metadata(draft, body, links, _tick(previous).merge(draft.heard, now)),
         "event": body | {"event_type": draft.type, "timestamp": timestamp},
         "signer": signer,
         "prev_hash": previous.hash if previous else ZERO_HASH,
@@ -63,6 +63,8 @@ def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
     tags["session"] = draft.session
     if draft.source_id:
         tags["source_id"] = well_formed(draft.source_id)
+    if draft.heard:
+        tags["worker_clock"] = f"{draft.heard.physical}.{draft.heard.logical}"
     return {
         "event_id": event_id,
         "correlation_id": _NIL,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from korg.ledger.canonical import Json
+from korg.ledger.clock import Tick
 from korg.ledger.untrusted import as_integer, as_object, as_text
 
 FORMAT_VERSION = 1
@@ -40,6 +41,8 @@ class Draft:
     tags: dict[str, str] = field(default_factory=dict)
     # When it happened, in RFC 3339, if that is not now.
     timestamp: str | None = None
+    # The clock of the remote worker that reported it.
+    heard: Tick | None = None
 
 
 class Event:

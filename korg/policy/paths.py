@@ -19,8 +19,8 @@ class PathRules:
     def __init__(self, policy: Policy, root: Path | None = None) -> None:
         self._root = f"{root.resolve()}/" if root else None
         self._korgs_own = tuple(f"{path.resolve()}/" for path in (korg_home(), user_config_dir()))
-        self._unreadable = _Patterns(map(self._anchored, [*self._private, *policy.deny_read]))
-        self._unwritable = _Patterns(map(self._anchored, policy.deny_write))
+        self._unreadable = _Patterns(map(self.anchored, [*self._private, *policy.deny_read]))
+        self._unwritable = _Patterns(map(self.anchored, policy.deny_write))
 
     def against_reading(self, path: str) -> str | None:
         """Why `path` may not be read, or None. A folder's path ends in a slash."""
@@ -44,7 +44,7 @@ class PathRules:
             return f"The policy does not let {path} be changed."
         return None
 
-    def _anchored(self, pattern: str) -> str:
+    def anchored(self, pattern: str) -> str:
         """To git, `./a`, `~/a` and a full path match nothing. Nobody who writes one means that."""
         if pattern.startswith("~/"):
             pattern = os.path.expanduser(pattern)

@@ -4,9 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
 
@@ -15,6 +16,7 @@ from korg.history.decisions import Decision
 from korg.history.recorder import Where
 from korg.history.runs import BUDGET_EXHAUSTED, EFFECT_HEALED, WORKER_FINISHED, WORKER_STARTED
 from korg.history.states import state_at
+from korg.ledger.clock import Heard
 from korg.policy import Rules
 from korg.runtime.agent.persona import load_persona
 from korg.runtime.agent.session import Stop
@@ -27,14 +29,18 @@ from korg.runtime.providers.registry import DETERMINISTIC, client_of, describe
 from korg.runtime.report import Report
 from korg.runtime.retries import record_retry
 from korg.runtime.workers.gate import Gate
-from korg.runtime.workers.jobs import PERSONAS, Build, Integrate, Job
+from korg.runtime.workers.jobs import PERSONAS, Build, Integrate, Job, Measure
 from korg.runtime.workers.launcher import Launcher, WorkerLost
 from korg.runtime.workers.process import WorkerProcess
-from korg.runtime.workers.protocol import Assignment
+from korg.runtime.workers.protocol import Assignment, Worker
 from korg.runtime.workers.scribe import Scribe
 from korg.runtime.workers.tape import Answer, Tape, Use, read_tapes, tree_after
 from korg.runtime.worksite import Worksite
 from korg.workspace.folder import Folder
+from korg.workspace.worktrees import Worktree
+
+if TYPE_CHECKING:
+    from korg.runtime.cluster.connection import Cluster
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -65,10 +71,26 @@ class _Request:
     def persona(self) -> str:
         return PERSONAS[type(self.job)]
 
+    @property
+    def may_travel(self) -> bool:
+        """What decides a landing is measured on the leader's own machine."""
+        return self.tree is not None and not isinstance(self.job, Measure)
 
-def lead_crew(leader: Leader, run: Callable[["Crew"], Report], jobs: int | None) -> Report:
+
+def lead_crew(
+    leader: Leader, run: Callable[["Crew"], Report], jobs: int | None, address: str | None = None
+) -> Report:
+    """`address` is that of a cluster, or `local`."""
+
     def with_crew() -> Report:
-        with Crew(leader, jobs or min(max(os.cpu_count() or 1, 2), 4)) as crew:
+        here = jobs or min(max(os.cpu_count() or 1, 2), 4)
+        with ExitStack() as stack:
+            crew = stack.enter_context(Crew(leader, here))
+            if address:
+                from korg.runtime.cluster.connection import connect
+
+                cluster = stack.enter_context(connect(leader, address, here))
+                crew.join(cluster, jobs or sum(cluster.workers().values()))
             return run(crew)
 
     return leader.lead(with_crew)
@@ -83,6 +105,8 @@ class Crew:
         # A build cache for all workers. The worker that finds it missing fills it.
         self.cache: Path | None = None
         self._slots = threading.Semaphore(jobs)
+        self._cluster: Cluster | None = None
+        self._remote_slots = self._slots
         self._tapes = read_tapes(leader.ledger, leader.session)
         self._rules = Rules(leader.settings.policy, leader.project.root)
         self._silence_seconds = leader.settings.resilience.silence_seconds
@@ -102,6 +126,10 @@ class Crew:
         remove_scratch(self.site.path)
         self.site.close()
 
+    def join(self, cluster: "Cluster", jobs: int) -> None:
+        """From now on work goes to `cluster`, up to `jobs` at once."""
+        self._cluster, self._remote_slots = cluster, threading.Semaphore(jobs)
+
     def has_model(self, job: type[Job]) -> bool:
         return describe(self.leader.settings, PERSONAS[job])[0] != DETERMINISTIC
 
@@ -117,7 +145,7 @@ class Crew:
         if tape and tape.stop and tree and self._stands(tape):
             return Work(tape.stop, tape.uses, tree_after(tape.uses, tree))
         tags = {"worker": name, "persona": request.persona, "work": key}
-        with self._slots:
+        with self._remote_slots if request.may_travel else self._slots:
             return self._with_retries(request, replace(self.leader.where, tags=tags), tape)
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -188,19 +216,28 @@ class Crew:
             where = replace(where, branch=branch)
         else:
             started = recorder.record(WORKER_STARTED, fields, where)
-        where = where.under(started)
+        where = replace(where.under(started), clock=Heard())
         assignment = self._assignment(request, folder or recorder.folder, tape)
         allowance, gate = self._allowance(request, where), self._gate(request, where)
         scribe = Scribe(recorder, assignment, where, allowance, gate, tape.playable if tape else [])
         try:
-            with WorkerProcess(self._silence_seconds, leader.go_on, self._launcher) as process:
-                stop = process.serve(assignment, scribe.answer)
+            with self._worker(request, folder, where) as worker:
+                stop = worker.serve(assignment, scribe.answer)
         except (Stopped, KorgError) as error:
             scribe.abandon(str(error) or "The run was stopped.")
             raise
         recorder.record(WORKER_FINISHED, {"stop": asdict(stop)}, where)
         start = request.tree or state_at(leader.ledger, leader.ledger.id).tree
         return Work(stop, scribe.uses, tree_after(scribe.uses, start))
+
+    def _worker(
+        self, request: _Request, folder: Folder | None, where: Where
+    ) -> AbstractContextManager[Worker]:
+        if self._cluster and request.may_travel and isinstance(folder, Worktree):
+            from korg.runtime.cluster.remote import RemoteWorker
+
+            return RemoteWorker(self._cluster, folder, where)
+        return WorkerProcess(self._silence_seconds, self.leader.go_on, self._launcher)
 
     def _assignment(self, request: _Request, folder: Folder, tape: Tape | None) -> Assignment:
         leader = self.leader

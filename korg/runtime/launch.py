@@ -35,6 +35,8 @@ class Launch:
     # Zero for each limit that was not given.
     limits: Spending = field(default_factory=Spending)
     jobs: int | None = None
+    # The address of a Dask scheduler, or `local`.
+    cluster: str | None = None
     preview: bool = False
     speculative: bool = False
     unchecked: bool = False
@@ -90,7 +92,12 @@ def take_lead(
     return Leader(recorder, settings, order, begin(recorder, settings, order, limits), attended)
 
 
-def lead(leader: "Leader", run: Callable[["Crew"], "Report"], jobs: int | None) -> "Report":
+def lead(
+    leader: "Leader",
+    run: Callable[["Crew"], "Report"],
+    jobs: int | None,
+    cluster: str | None = None,
+) -> "Report":
     """Do the run to its recorded end. A campaign holds its lease meanwhile."""
     from korg.history.resolver import campaign_lease
     from korg.runtime.crew import lead_crew
@@ -99,4 +106,4 @@ def lead(leader: "Leader", run: Callable[["Crew"], "Report"], jobs: int | None) 
         with campaign_lease(leader.recorder, leader.where):
             return run(crew)
 
-    return lead_crew(leader, leased if leader.order.kind == "campaign" else run, jobs)
+    return lead_crew(leader, leased if leader.order.kind == "campaign" else run, jobs, cluster)

@@ -46,7 +46,11 @@ class Worksite:
 
     @cached_property
     def _unwatched(self) -> list[str]:
-        root = self._project.root
-        borrowed = {path for place in {root, lender_of(root)} for path in borrowed_paths(place)}
-        escaped = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in sorted(borrowed))
-        return [*LITTER, *(f"/{path}" for path in escaped)]
+        return unwatched(self._project.root)
+
+
+def unwatched(root: Path) -> list[str]:
+    """Ignore patterns for what commands leave in a worktree of `root`, and for what it borrows."""
+    borrowed = {path for place in {root, lender_of(root)} for path in borrowed_paths(place)}
+    escaped = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in sorted(borrowed))
+    return [*LITTER, *(f"/{path}" for path in escaped)]

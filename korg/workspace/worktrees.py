@@ -12,6 +12,7 @@ from korg.errors import KorgError
 from korg.settings import SnapshotSettings
 from korg.workspace.checkout import check_out, prepare_repository, remove_all
 from korg.workspace.folder import Folder
+from korg.workspace.ignore import Rules
 from korg.workspace.merge import with_tree
 from korg.workspace.restore import plan_restore, restore
 from korg.workspace.store import Store
@@ -29,6 +30,10 @@ class Worktree(Folder):
 
     def surroundings(self) -> Surroundings:
         return self._outside
+
+    def obey(self, rules: Rules) -> None:
+        """Take the ignore rules of a project on another machine, in place of this one's."""
+        self._outside = replace(self._outside, rules=rules)
 
     def ignore(self, patterns: Iterable[str]) -> None:
         """Ignore more untracked paths, as lines in the project's info/exclude would."""

@@ -6,9 +6,10 @@ whether a call may happen. In place of `Go` it may give the result itself: a `Re
 `Outcome` that was recorded earlier, a denial, or that of a service which only it can perform.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from korg.runtime.agent.session import Outcome, Stop
 from korg.runtime.providers.base import Message, Reply, ToolSpec
@@ -143,3 +144,10 @@ class Halt:
 
 # After `Used`, an `Outcome` replaces the worker's own.
 Word = Go | Halt | Reply | Failure | Outcome | None
+
+
+class Worker(Protocol):
+    """A subprocess of the leader, or one on a cluster."""
+
+    def serve(self, assignment: Assignment, answer: Callable[[Report], Word]) -> Stop:
+        """Answer its reports until it is done. Raises `WorkerLost` if another may take over."""

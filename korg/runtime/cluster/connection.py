@@ -1,0 +1,164 @@
+"""A run's connection to a Dask cluster."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pkgutil import resolve_name
+from typing import TypeVar
+from uuid import uuid4
+
+from distributed import Client, Future
+
+from korg import __version__
+from korg.errors import KorgError
+from korg.runtime.cluster.channel import Closed
+from korg.runtime.cluster.host import Host, forget_run
+from korg.runtime.cluster.local import local_cluster
+from korg.runtime.cluster.mirror import Base
+from korg.runtime.leader import Leader, Stopped
+from korg.text import one_line
+from korg.workspace.ignore import Include
+
+T = TypeVar("T")
+
+LOCAL = "local"
+_POLL_SECONDS = 0.1
+_CONNECT_SECONDS = 10
+_CLOSE_SECONDS = 5
+_SLOWEST_BYTES_PER_SECOND = 100_000
+_TLS_HINT = "For tls://, set Dask's `distributed.comm.tls` settings; docs/cluster.md shows how."
+
+
+def within(seconds: float, call: Callable[[], T], watch: Callable[[], None] = lambda: None) -> T:
+    """Most of Dask's calls wait for a frozen peer for ever. Raises TimeoutError."""
+    outcome: futures.Future[T] = futures.Future()
+
+    def make() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=make, daemon=True).start()
+    for _ in range(round(seconds / _POLL_SECONDS) + 1):
+        if futures.wait([outcome], _POLL_SECONDS).done:
+            return outcome.result()
+        watch()
+    raise TimeoutError(f"no answer in {seconds:.0f} s")
+
+
+@contextmanager
+def connect(leader: Leader, address: str, local_workers: int) -> Iterator["Cluster"]:
+    # Dask logs with tracebacks what korg reports in a sentence.
+    for name in ("distributed", "tornado"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    with ExitStack() as stack:
+        target: object = address
+        if address == LOCAL:
+            host = Host(leader.project.root, leader.settings)
+            target = stack.enter_context(local_cluster(local_workers, host))
+        seconds = min(_CONNECT_SECONDS, leader.settings.resilience.silence_seconds)
+        try:
+            opening = partial(Client, target, timeout=seconds, set_as_default=False)
+            client = within(2 * seconds + 1, opening, leader.go_on)
+        except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
+            raise KorgError(
+                f"Cannot connect to a Dask scheduler at {address}: {_cause(error)}",
+                f"Check the address, and that `dask scheduler` runs there. {_TLS_HINT}",
+            ) from None
+        cluster = Cluster(leader, client, address)
+        stack.callback(cluster.close)
+        cluster.check_versions()
+        yield cluster
+
+
+class Cluster:
+    """Safe from several threads."""
+
+    def __init__(self, leader: Leader, client: Client, address: str) -> None:
+        self.leader, self.client, self._address = leader, client, address
+        self.base = Base(leader.store, leader.base, Include(leader.settings.snapshot.include))
+        # Workers that were lost once get work only if there is no other.
+        self.suspects: set[str] = set()
+        self._run = uuid4().hex
+        self._patience = leader.settings.resilience.silence_seconds
+        self._warned: set[str] = set()
+
+    def reach(self, call: Callable[[], T], size: int = 0) -> T:
+        """Make a call to the scheduler, which sends `size` bytes."""
+        try:
+            seconds = self._patience + size / _SLOWEST_BYTES_PER_SECOND
+            return within(seconds, call, self.leader.go_on)
+        except (Stopped, Closed):
+            raise
+        except Exception as error:  # A client that has lost its scheduler fails in many ways.
+            raise KorgError(
+                f"The cluster at {self._address} does not answer: {_cause(error)}",
+                "`korg resume` goes on, with or without --cluster.",
+            ) from None
+
+    def workers(self) -> dict[str, int]:
+        """The threads of each. It waits a while for the first, as a cluster may be starting."""
+        for _ in range(round(self._patience / _POLL_SECONDS / 5) + 1):
+            threads: dict[str, int] = self.reach(self.client.nthreads)
+            if threads:
+                return threads
+            self.warn_once(f"Waiting up to {self._patience:g} s for a worker to join the cluster.")
+            self.leader.stopping.wait(5 * _POLL_SECONDS)
+            self.leader.go_on()
+        raise KorgError(
+            f"The cluster at {self._address} has no workers.",
+            f"Start one with `dask worker {self._address}`, then `korg resume --cluster` goes on.",
+        )
+
+    def check_versions(self) -> None:
+        """The question needs no korg to be understood. A scheduler loads each task, too."""
+        question = resolve_name, "korg:__version__"
+
+        def ask() -> dict[str, object]:
+            answers = self.client.run(*question, on_error="return")
+            found = {f"The worker at {address}": answer for address, answer in answers.items()}
+            try:
+                return found | {"The scheduler": self.client.run_on_scheduler(*question)}
+            except ImportError as error:
+                return found | {"The scheduler": error}
+
+        self.workers()
+        for who, answer in self.reach(ask).items():
+            # A worker that has just left cannot be reached, and gets no work.
+            if answer != __version__ and not isinstance(answer, OSError):
+                has = f"korg {one_line(answer, 40)}" if isinstance(answer, str) else "no korg"
+                raise KorgError(
+                    f"{one_line(who, 100)} has {has}, and this is korg {__version__}.",
+                    f"Install it there: pip install 'korg-cli[cluster]=={__version__}'",
+                )
+
+    def submit(
+        self, function: Callable[[str, str, str], None], key: str, version: str
+    ) -> "Future[None]":
+        sound = sorted(set(self.workers()) - self.suspects) if self.suspects else []
+        wishes = {"workers": sound, "allow_other_workers": True} if sound else {}
+        submit = partial(self.client.submit, function, self._run, key, version, key=key, **wishes)
+        future: Future[None] = self.reach(submit)
+        return future
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.leader.recorder.warn(text)
+
+    def close(self) -> None:
+        """A cluster that does not answer must not hide how the run ended."""
+        forget = partial(self.client.run, forget_run, self._run, on_error="ignore")
+        for step in (forget, self.client.close):
+            with suppress(Exception):
+                within(_CLOSE_SECONDS, step)
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return f"{one_line(str(error) or type(error).__name__, 200).removesuffix('.')}."

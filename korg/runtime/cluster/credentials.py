@@ -1,0 +1,63 @@
+"""Settings travel without secrets, and a worker adds its own."""
+
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from korg.ledger.redaction import redact_text
+from korg.policy.paths import PathRules
+from korg.runtime.providers.targets import DEFAULT_URLS
+from korg.settings import Endpoint, RotatorCandidate, Settings
+from korg.settings.schema import ENDPOINTS, RotatorSettings
+
+Place = TypeVar("Place", Endpoint, RotatorCandidate)
+
+
+def for_travel(settings: Settings, root: Path) -> Settings:
+    """The policy's paths become relative, as the project lies elsewhere on a worker."""
+
+    def anchored(patterns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(PathRules(settings.policy, root).anchored, patterns))
+
+    policy = settings.policy
+    return replace(
+        settings,
+        **{name: _bare(getattr(settings, name)) for name in ENDPOINTS},
+        rotator=RotatorSettings(tuple(map(_bare, settings.rotator.candidates))),
+        policy=replace(
+            policy, deny_read=anchored(policy.deny_read), deny_write=anchored(policy.deny_write)
+        ),
+        notices=(),
+    )
+
+
+def with_own_keys(given: Settings, own: Settings) -> Settings:
+    """A worker's key goes only to the address that the worker has for it."""
+
+    def endpoint(name: str) -> Endpoint:
+        theirs: Endpoint = getattr(given, name)
+        ours: Endpoint = getattr(own, name)
+        if ours.base_url or (theirs.base_url or "").rstrip("/") in ("", DEFAULT_URLS[name]):
+            return replace(theirs, base_url=ours.base_url, api_key=ours.api_key)
+        return theirs
+
+    known = {_bare(candidate): candidate for candidate in own.rotator.candidates}
+    candidates = tuple(known.get(each, each) for each in given.rotator.candidates)
+    endpoints = {name: endpoint(name) for name in ENDPOINTS}
+    return replace(given, **endpoints, rotator=RotatorSettings(candidates))
+
+
+def _bare(place: Place) -> Place:
+    return replace(place, api_key=None, base_url=place.base_url and _plain_url(place.base_url))
+
+
+def _plain_url(url: str) -> str | None:
+    try:
+        parts = urlsplit(url.strip())
+    except ValueError:  # No persona uses it, or the run would have been refused.
+        return None
+    if not parts.netloc:
+        return None
+    return redact_text(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")

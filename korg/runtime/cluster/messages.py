@@ -1,0 +1,93 @@
+"""What a task on a Dask worker and its leader say, around the words of `workers.protocol`.
+
+The leader's messages are pickled, like any Dask task. A task's are JSON, checked against types.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
+
+import msgspec
+
+from korg.ledger.clock import Tick
+from korg.runtime.cluster.exchange import Parcel
+from korg.runtime.providers.base import Reply
+from korg.runtime.workers.protocol import (
+    Answered,
+    Assignment,
+    Broken,
+    Done,
+    Failure,
+    Heartbeat,
+    Report,
+    Word,
+)
+from korg.workspace.ignore import Rules
+
+# From the leader.
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Only one run of a task gets it, however often Dask starts that task."""
+
+    assignment: Assignment
+    base: str
+    # What the worktree holds, on top of the base.
+    start: Parcel
+    ignore: Rules
+
+
+@dataclass(frozen=True)
+class Response:
+    word: Word
+    # The folder, if the leader has changed it.
+    parcel: Parcel | None
+
+
+# From the task.
+
+
+@dataclass(frozen=True)
+class Placed:
+    address: Annotated[str, msgspec.Meta(max_length=300)]
+    confined: bool
+
+
+@dataclass(frozen=True)
+class NeedsBase:
+    pass
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Another try may do better."""
+
+    reason: str
+
+
+Message = Report | Placed | NeedsBase | Heartbeat | Done | Broken | Lost
+
+# msgspec cannot tell two dataclasses apart, so an answer travels under its own name.
+_TYPES = {kind.__name__: kind for kind in (*get_args(Message), Reply, Failure)}
+del _TYPES[Answered.__name__]
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**48)]
+_Header = tuple[str, dict[str, Any], tuple[_Count, _Count], str | None]
+
+
+def encode(message: Message, tick: Tick, parcel: Parcel | None = None) -> bytes:
+    body = message.answer if isinstance(message, Answered) else message
+    header = type(body).__name__, msgspec.to_builtins(body), tick, parcel and parcel.tree
+    return b"%s\n%s" % (json.dumps(header).encode(), parcel.pack if parcel else b"")
+
+
+def decode(data: bytes) -> tuple[Message, Tick, Parcel | None]:
+    """Raises ValueError."""
+    line, _, pack = data.partition(b"\n")
+    try:
+        name, fields, tick, tree = msgspec.convert(json.loads(line), _Header)
+        body = msgspec.convert(fields, _TYPES[name])
+    except (KeyError, RecursionError, msgspec.ValidationError) as error:
+        raise ValueError(str(error)) from None
+    message = Answered(body) if isinstance(body, Reply | Failure) else body
+    return message, Tick(*tick), None if tree is None else Parcel(tree, pack)

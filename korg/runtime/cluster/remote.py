@@ -1,0 +1,190 @@
+"""The leader's hold on one worker that runs on a cluster."""
+
+import pickle
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Self
+from uuid import uuid4
+
+from distributed import Future
+
+from korg import __version__
+from korg.errors import KorgError
+from korg.history.recorder import Where
+from korg.history.runs import WORKER_PLACED
+from korg.ledger import clock
+from korg.runtime.agent.session import Stop
+from korg.runtime.cluster import task
+from korg.runtime.cluster.channel import Channel, Closed
+from korg.runtime.cluster.connection import Cluster, within
+from korg.runtime.cluster.credentials import for_travel
+from korg.runtime.cluster.exchange import BadParcel, Parcel
+from korg.runtime.cluster.messages import Lost, Message, NeedsBase, Placed, Response, Ticket, decode
+from korg.runtime.cluster.mirror import Mirror
+from korg.runtime.outside.clients import CLIENT
+from korg.runtime.workers.launcher import WorkerLost
+from korg.runtime.workers.protocol import (
+    Assignment,
+    Broken,
+    Did,
+    Done,
+    Go,
+    Heartbeat,
+    Report,
+    Said,
+    Used,
+    Using,
+    Word,
+)
+from korg.text import one_line
+from korg.workspace.worktrees import Worktree
+
+_POLL_SECONDS = 0.1
+_POLLS_PER_ROLL_CALL = 20
+_EXIT_SECONDS = 8
+
+
+class RemoteWorker:
+    """`folder` follows the remote one, step by step. `where.clock` follows its clock."""
+
+    def __init__(self, cluster: Cluster, folder: Worktree, where: Where) -> None:
+        self._cluster, self._leader, self._where = cluster, cluster.leader, where
+        self._mirror = Mirror(folder, cluster.base)
+        self._name = f"korg-{uuid4().hex}"
+        self._address: str | None = None
+        self._tick = clock.Tick()
+        self._responsive = True
+        self._future: Future[None] | None = None
+        # The tool that the worker has leave to use.
+        self._using: str | None = None
+
+    def __enter__(self) -> Self:
+        cluster = self._cluster
+        self._channel = cluster.reach(lambda: Channel(cluster.client, self._name, "leader"))
+        self._channel.listen()
+
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Afterwards the task has ended, unless its machine is out of reach."""
+        with suppress(Exception):
+            within(2 * _EXIT_SECONDS, self._end)
+
+    def serve(self, assignment: Assignment, answer: Callable[[Report], Word]) -> Stop:
+        try:
+            self._submit(assignment)
+            while True:
+                message, parcel = self._receive()
+                match message:
+                    case Done(stop) if not self._using:
+                        return stop
+                    case Broken(text, hint):
+                        raise KorgError(f"{self._who}: {text}", hint)
+                    case Lost(reason):
+                        raise self._lost(f"failed. {one_line(reason, 300).removesuffix('.')}")
+                    case Placed():
+                        self._place(message, assignment)
+                    case NeedsBase():
+                        self._send(self._cluster.base.parcel)
+                    case Heartbeat():
+                        pass
+                    case _:
+                        self._send(self._respond(message, parcel, answer))
+        except Closed as closed:
+            raise self._lost(str(closed)) from None
+        except BadParcel as error:
+            raise self._lost(f"sent files that were refused: {error}") from None
+
+    def _submit(self, assignment: Assignment) -> None:
+        settings = for_travel(assignment.settings, assignment.project)
+        assignment = replace(assignment, settings=settings, cache=None)
+        start, rules = self._mirror.outgoing(), self._mirror.folder.surroundings().rules
+        assert start
+        ticket = pickle.dumps(Ticket(assignment, self._cluster.base.tree, start, rules))
+        self._cluster.reach(lambda: self._channel.offer(ticket))
+        self._future = self._cluster.submit(task.work, self._name, __version__)
+
+    def _respond(
+        self, report: Message, parcel: Parcel | None, answer: Callable[[Report], Word]
+    ) -> Response:
+        if isinstance(report, Said | Did):
+            in_turn = self._using == CLIENT
+        else:
+            in_turn = isinstance(report, Used) == (self._using is not None)
+        if not (in_turn and isinstance(report, Report)):
+            raise self._lost("spoke out of turn")
+        if isinstance(report, Used):
+            self._using = None
+            if parcel:
+                self._mirror.take(parcel)
+        word = answer(report)
+        if isinstance(report, Using) and isinstance(word, Go):
+            self._using = report.tool
+        # An outside agent goes on writing while it reports.
+        return Response(word, None if isinstance(report, Said | Did) else self._mirror.outgoing())
+
+    def _place(self, placed: Placed, assignment: Assignment) -> None:
+        self._address = placed.address
+        skew = self._tick.ahead_of(clock.now())
+        fields = {"address": placed.address, "confined": placed.confined, "skew_ms": skew}
+        self._leader.recorder.record(WORKER_PLACED, fields, self._where)
+        if assignment.confine and not placed.confined:
+            self._cluster.warn_once(f"{self._who} has no sandbox, so its commands run unconfined.")
+        if abs(skew) > clock.MAX_SKEW_MS:
+            way = "ahead" if skew > 0 else "behind"
+            self._cluster.warn_once(f"{self._who} has a clock that is far {way}; it is not used.")
+
+    def _send(self, message: object) -> None:
+        data = pickle.dumps(message)
+        self._cluster.reach(lambda: self._channel.send(data), len(data))
+
+    def _receive(self) -> tuple[Message, Parcel | None]:
+        silence, polls = self._leader.settings.resilience.silence_seconds, 0
+        self._leader.go_on()
+        while (data := self._channel.receive(_POLL_SECONDS)) is None:
+            self._leader.go_on()
+            polls += 1
+            if self._future and self._future.status in ("error", "cancelled"):
+                raise self._lost("was given up by the scheduler")
+            # A task that has not begun waits its turn, for as long as there are workers.
+            if polls % _POLLS_PER_ROLL_CALL == 0:
+                present = self._cluster.workers()
+                if self._address and self._address not in present:
+                    self._responsive = False
+                    raise self._lost("left the cluster")
+            if self._address and polls * _POLL_SECONDS > silence:
+                self._responsive = False
+                raise self._lost(f"was silent for {silence:g} s")
+        try:
+            message, tick, parcel = decode(data)
+        except ValueError as error:
+            raise self._lost(f"sent what korg cannot read: {one_line(str(error), 100)}") from None
+        assert self._where.clock
+        self._where.clock.tick = self._tick = tick
+        return message, parcel
+
+    def _end(self) -> None:
+        try:
+            begun = not self._channel.claim()
+            self._channel.send(None)
+            if self._future and begun and self._responsive:
+                self._channel.await_end(_EXIT_SECONDS)
+                # Until the scheduler knows, it would put the next task behind another.
+                deadline = time.monotonic() + 1
+                while not self._future.done() and time.monotonic() < deadline:
+                    time.sleep(0.005)
+        finally:
+            if self._future:
+                self._future.release()
+            self._channel.close()
+
+    @property
+    def _who(self) -> str:
+        return f"The worker at {one_line(self._address, 80)}" if self._address else "A worker"
+
+    def _lost(self, how: str) -> WorkerLost:
+        if self._address:
+            self._cluster.suspects.add(self._address)
+        return WorkerLost(f"{self._who} {how}.")

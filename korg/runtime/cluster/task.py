@@ -1,0 +1,180 @@
+"""The task on a Dask worker: it keeps an ordinary worker, and passes on what that says."""
+
+import pickle
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from distributed import get_client, get_worker
+
+import korg
+from korg.errors import KorgError
+from korg.ledger import clock
+from korg.runtime.agent.session import Stop
+from korg.runtime.agent.tools import WRITING
+from korg.runtime.cluster.channel import Channel, Closed
+from korg.runtime.cluster.credentials import with_own_keys
+from korg.runtime.cluster.exchange import Exchange, Parcel
+from korg.runtime.cluster.host import host_of, run_folder, store_with_base
+from korg.runtime.cluster.messages import Lost, Message, NeedsBase, Placed, Response, Ticket, encode
+from korg.runtime.commands.sandbox import should_confine
+from korg.runtime.commands.scratch import remove_scratch
+from korg.runtime.providers.registry import validate
+from korg.runtime.workers.launcher import Launcher, WorkerLost
+from korg.runtime.workers.process import WorkerProcess
+from korg.runtime.workers.protocol import (
+    HEARTBEAT_SECONDS,
+    Broken,
+    Done,
+    Heartbeat,
+    Report,
+    Used,
+    Using,
+    Word,
+)
+from korg.runtime.worksite import unwatched
+from korg.workspace.checkout import remove_all
+from korg.workspace.worktrees import Worktree, Worktrees, reset
+
+_POLL_SECONDS = 0.1
+
+
+def work(run: str, name: str, version: str) -> None:
+    """Dask starts a task again if its worker dies. That run finds no ticket, and only says so."""
+    with closing(Channel(get_client(), name, "task")) as channel, suppress(Closed):
+        if ticket := channel.claim():
+            channel.listen()
+            link = _Link(channel, name)
+            with link.beating():
+                last_word = _attempt(link, run, version, ticket)
+            link.send(last_word)
+        channel.send(None)
+
+
+def _attempt(link: "_Link", run: str, version: str, ticket: bytes) -> Message:
+    try:
+        if version != korg.__version__:
+            raise KorgError(
+                f"It has korg {korg.__version__}, and the leader {version}.",
+                "Install the leader's version there.",
+            )
+        return Done(_serve(link, run, pickle.loads(ticket)))
+    except WorkerLost as lost:
+        return Lost(lost.message)
+    except KorgError as error:
+        return Broken(error.message, error.hint)
+    except Exception as error:
+        return Lost(f"The task failed: {type(error).__name__}: {error}")
+
+
+def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
+    given, worker = ticket.assignment, get_worker()
+    confine = should_confine(given.settings.policy)
+    link.send(Placed(worker.address, confine))
+    with ExitStack() as stack:
+        shared = stack.enter_context(run_folder(worker, run))
+        site = Path(tempfile.mkdtemp(dir=shared))
+        stack.callback(remove_all, site)
+        stack.callback(remove_scratch, site)
+        (site / "project").mkdir()
+        host = host_of(worker, site / "project")
+        settings = with_own_keys(given.settings, host.settings)
+        validate(settings, given.persona)
+        store = store_with_base(shared, ticket.base, lambda: link.ask(NeedsBase()))
+        exchange = Exchange(store)
+        exchange.assume(ticket.base)
+        exchange.unpack(ticket.start)
+        folder = Worktrees(site, store).add(given.folder.name, ticket.start.tree, host.project)
+        folder.obey(ticket.ignore)
+        folder.ignore(unwatched(host.project))
+        assignment = replace(
+            given,
+            project=host.project,
+            folder=folder.root,
+            confine=confine,
+            settings=settings,
+            site=site,
+        )
+        silence = settings.resilience.silence_seconds
+        with WorkerProcess(silence, link.watch, _launcher(silence)) as process:
+            return process.serve(assignment, _Relay(link, folder, exchange).answer)
+
+
+@cache
+def _launcher(silence_seconds: float) -> Launcher:
+    """Its process ends with the Dask worker's."""
+    return Launcher(silence_seconds, http=True)
+
+
+class _Relay:
+    """The worker waits for each word, so its folder is at rest whenever it is read or changed."""
+
+    def __init__(self, link: "_Link", folder: Worktree, exchange: Exchange) -> None:
+        self._link, self._folder, self._exchange = link, folder, exchange
+        self._writing = False
+
+    def answer(self, report: Report) -> Word:
+        parcel = None
+        if isinstance(report, Using):
+            self._writing = report.tool in WRITING
+        elif isinstance(report, Used) and self._writing:
+            parcel = self._exchange.pack(self._folder.snapshot().tree)
+        response: Response = self._link.ask(report, parcel)
+        if response.parcel:
+            self._exchange.unpack(response.parcel)
+            reset(self._folder, response.parcel.tree)
+        return response.word
+
+
+class _Link:
+    def __init__(self, channel: Channel, key: str) -> None:
+        self._channel, self._key, self._worker = channel, key, get_worker()
+        self._tick = clock.Tick()
+        self._sending = threading.Lock()
+        self._waiting = False
+
+    def send(self, message: Message, parcel: Parcel | None = None) -> None:
+        with self._sending:
+            self._tick = self._tick.next(clock.now())
+            self._channel.send(encode(message, self._tick, parcel))
+
+    def ask(self, message: Message, parcel: Parcel | None = None) -> Any:
+        """The leader may take days, as it may be asking its user."""
+        self.send(message, parcel)
+        self._waiting = True
+        while (data := self._channel.receive(_POLL_SECONDS)) is None:
+            self._check_wanted()
+        self._waiting = False
+        return pickle.loads(data)
+
+    def watch(self) -> None:
+        """The leader speaks only when asked, or to end the channel."""
+        self._channel.receive(0)
+        self._check_wanted()
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        over = threading.Event()
+
+        def beat() -> None:
+            with suppress(Closed):
+                while not over.wait(HEARTBEAT_SECONDS):
+                    if not self._waiting:
+                        self.send(Heartbeat())
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
+
+    def _check_wanted(self) -> None:
+        """Dask cancels the tasks of a client that has died, but cannot stop their threads."""
+        task = self._worker.state.tasks.get(self._key)
+        if task is None or task.state != "executing":
+            raise Closed("was cancelled")
