@@ -46,4 +46,4 @@ class Source:
             now = Project(project.path)
         except (KorgError, OSError):
             return False
-        return now.attached and now.root == self.root
+        return (now.attached or now.pulled) and now.root == self.root

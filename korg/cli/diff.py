@@ -103,7 +103,7 @@ def _side(project: Project, word: str) -> _Side:
 
 
 def _now(project: Project) -> _Side:
-    if fork_origin(project) and project.root.is_dir():
+    if fork_origin(project) and project.root.is_dir() and not project.pulled:
         return _Side(project, present_of(project), None)
     folder = project_folder(project, settings_for(project.root).snapshot)
     with SnapshotProgress() as progress, project.lock.held():

@@ -107,19 +107,24 @@ def _make(
     word: str | None, folder: Path | None, dry_run: bool, as_json: bool, quiet: bool = False
 ) -> Path | None:
     """The fork's folder, unless nothing more is to be said."""
-    from korg.history.forks import check_place, fork_from, left_out, source_at, source_of
+    from korg.history.forks import check_place, fork_from, left_out, new_fork, source_at, source_of
     from korg.history.rewind import snapshot_settings
 
     # Forking the present may be a project's first use.
-    with reading() if word is not None or dry_run else open_project(GLOBAL.repo) as project:
+    known = project_at(project_root(GLOBAL.repo))
+    reads = word is not None or dry_run or (known and known.pulled)
+    with reading() if reads else open_project(GLOBAL.repo) as project:
+        if project.pulled and folder is None:
+            raise KorgError("A fork of a pulled history needs a folder.", "Name one: ../theirs")
         root = folder.resolve() if folder else _beside(project.root)
         check_place(root, project.home)
         seq, fork = None if word is None else seq_named(project, word), None
         if dry_run:
-            latest = next(
-                project.ledger.find(snapshot_of=project.ledger.id, newest_first=True), None
-            )
-            source = source_at(project, seq if seq is not None else latest.seq if latest else 1)
+            source = source_at(project, seq)
+        elif project.pulled:
+            source = source_at(project, seq)
+            with new_fork(project, source, root) as made:
+                fork = made.ledger.id
         else:
             settings = Settings(snapshot=snapshot_settings(project, settings_for)[0])
             with session_in(project, "fork", settings) as recorder:

@@ -84,6 +84,7 @@ def _age(text: str) -> float:
 
 def _own_store() -> Path:
     with find_project(GLOBAL.repo) as project:
+        project.ledger.require_own()
         return project.path
 
 
@@ -93,7 +94,8 @@ def _look_after(path: Path, age: float | None, asks: bool, dry_run: bool) -> Out
         with Project(path) as project:
             outcome.root = str(project.root)
             # Its first snapshot may be on the way, as a fork's is.
-            if project.ledger.extent() == (0, None):
+            # A pulled history stays as its owner pushed it.
+            if project.ledger.extent() == (0, None) or project.pulled:
                 return outcome
             drop = plan_drop(project, age, "korg:cli") if age else _by_setting(project)
             if drop and asks and not agrees(_question(project, drop)):

@@ -24,6 +24,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `korg pro
 _HINTS = {
     "missing": "If a folder has moved: korg projects attach NAME DIR",
     "detached": "To use a detached history again: korg projects attach NAME DIR",
+    "pulled": "To read a pulled history: korg log --repo NAME",
     "damaged": "To write a damaged record again: korg projects attach NAME DIR",
 }
 
@@ -106,10 +107,12 @@ def _listed(store: Path) -> Listed:
             listed.root, listed.disk_bytes = str(project.root), project.disk_bytes()
             attached = "attached" if project.root.is_dir() else "missing"
             listed.state = attached if project.attached else "detached"
+            if project.pulled:
+                listed.state, listed.root = "pulled", None
             tip, damage = project.ledger.last(), project.ledger.damage()
             if origin := origin_words(project):
                 listed.origin = origin
-                if fork_state(project) == "discarded":
+                if fork_state(project) == "discarded" and not project.pulled:
                     listed.state = "discarded"
             listed.events = tip.seq if tip else 0
             listed.problem = f"The ledger is damaged: {damage}." if damage else None

@@ -97,7 +97,12 @@ def _fill(status: Status, project: Project) -> None:
         status.coverage = coverage(project)
     except KorgError as error:
         status.damage = status.damage or error.message.removesuffix(".")
-    if status.damage:
+    if project.pulled:
+        status.next = (
+            f"This is a pulled history. `{korg_command('log')}` shows the steps; "
+            f"`korg sync restore {project.name}` puts its files in your folder."
+        )
+    elif status.damage:
         status.next = (
             f"Restore {project.path} from a backup, or run `{korg_command('projects detach')}` "
             f"to keep it as it is and record afresh. `{korg_command('verify')}` checks the ledger."

@@ -42,6 +42,7 @@ COMMANDS = {
     "verify": "Prove",
     "seal": "Prove",
     "export": "Prove",
+    "sync": "Prove",
     "tui": "Watch",
     "serve": "Watch",
     "import": "Capture",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from korg.durable import TEMP_PREFIX, Lock
 from korg.history.forgetting import veil
 from korg.history.leaks import Leak
-from korg.history.projects import Project
+from korg.history.projects import Project, discard_remote_copies
 from korg.history.recall import erase_recall_index
 from korg.history.size import forget_size
 from korg.history.space import fork_scan_cache, scan_cache
@@ -62,6 +62,7 @@ def erase_copies(project: Project) -> None:
             for leftover in project.path.glob(f"blobs/??/{TEMP_PREFIX}*"):
                 leftover.unlink()
     erase_recall_index(project)
+    discard_remote_copies(project.home)
     if (cursors := project.path / "cache" / "import").exists():
         shutil.rmtree(cursors)
     if (code_index := project.path / "cache" / "code-index").exists():

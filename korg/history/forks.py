@@ -31,6 +31,7 @@ from korg.workspace.restore import plan_restore, restore
 from korg.workspace.snapshot import Snapshot
 from korg.workspace.transfer import copy_objects
 from korg.workspace.vanished import is_noise
+from korg.workspace.withheld import is_withheld
 
 __all__ = ["create_fork", "fork_origin", "project_with_ledger"]
 
@@ -45,10 +46,15 @@ class Source:
     tree: str
     # For a worktree or a candidate, what its run began with, so that its work is applied too.
     base: str
+    # In a pulled history, the files that its push left out.
+    withheld: tuple[str, ...] = ()
 
 
 def create_fork(project: Project, seq: int | None, folder: Path) -> Project:
     """Fork at `seq`, or as the folder is now, and record that in the project."""
+    if project.pulled:
+        with new_fork(project, source_at(project, seq), folder) as fork:
+            return fork
     with session_of(project, "fork") as recorder:
         return fork_from(recorder, source_of(recorder, seq), folder)
 
@@ -70,8 +76,12 @@ def source_of(recorder: Recorder, seq: int | None) -> Source:
     return Source(event, now, now.tree, now.tree)
 
 
-def source_at(project: Project, seq: int) -> Source:
+def source_at(project: Project, seq: int | None) -> Source:
+    """Without `seq`, the latest snapshot of the project's own folder."""
     ledger = project.ledger
+    if seq is None:
+        latest = ledger.last(snapshot_of=ledger.id)
+        seq = latest.seq if latest else 1
     event = ledger.event(seq)
     if event.imported:
         try:
@@ -88,14 +98,26 @@ def source_at(project: Project, seq: int) -> Source:
     ):
         base = run.body["base"]
     require_snapshot(project, seq, replace(state, tree=tree))
-    return Source(event, state, tree, base)
+    if not project.pulled:
+        return Source(event, state, tree, base)
+    withheld = {each: _withheld_in(project, each) for each in (state.tree, tree, base)}
+    whole = {
+        each: project.store.edited(each, dict.fromkeys(paths)) for each, paths in withheld.items()
+    }
+    state = replace(state, tree=whole[state.tree])
+    return Source(event, state, whole[tree], whole[base], tuple(withheld[tree]))
+
+
+def _withheld_in(project: Project, tree: str) -> list[str]:
+    store = project.store
+    return sorted(path for path, entry in store.walk(tree) if is_withheld(store.path, entry.oid))
 
 
 def left_out(project: Project, source: Source) -> tuple[list[str], list[str]]:
     """The private files, and the paths that the snapshot ignored or skipped. No fork has them."""
     meta = read_meta(project.store, source.snapshot)
     unstored = {*meta.ignored, *meta.skipped, *[".git/"] * bool(meta.refs.head)}
-    return private_paths(project.store, source.snapshot), sorted(
+    return [*private_paths(project.store, source.snapshot), *source.withheld], sorted(
         path for path in unstored if not is_noise(path)
     )
 
@@ -177,8 +199,12 @@ def _fill(parent: Project, source: Source, fork: Project) -> None:
         within_limits(fork, partial(copy_objects, parent.store, store, trees))
         meta, private = read_meta(parent.store, then), set(private_paths(parent.store, then))
     exceptions = {p: bits for p, bits in meta.permissions.exceptions.items() if p not in private}
+    usual = meta.permissions.usual
+    if parent.pulled:
+        # Another machine's word must not make a file here run as its owner.
+        usual, exceptions = ({k: n & 0o777 for k, n in t.items()} for t in (usual, exceptions))
     kept = Meta(
-        permissions=replace(meta.permissions, exceptions=exceptions),
+        permissions=replace(meta.permissions, usual=usual, exceptions=exceptions),
         empty_folders=meta.empty_folders,
     )
     with store.batch() as batch:

@@ -22,11 +22,12 @@ from korg.workspace.erased import marked
 from korg.workspace.objects import EMPTY_TREE
 from korg.workspace.reach import Reach
 from korg.workspace.store import Store
+from korg.workspace.withheld import is_withheld
 
 Kind = Literal["blob", "file", "tree", "object"]
 
 # Fields that hold the id of one tree of files.
-_TREE_FIELDS = {CANDIDATE: ("base", "tree"), RUN_STARTED: ("base",), FORKED: ("base",)}
+TREE_FIELDS = {CANDIDATE: ("base", "tree"), RUN_STARTED: ("base",), FORKED: ("base",)}
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,10 @@ def inspect_store(project: Project, verdict: Verdict) -> None:
     _require_permission(project, inspection.losses)
     # Read last: `korg forget` records its event before it erases.
     erased = _forgotten(project, inspection.losses)
+    withheld = {loss.id for loss in inspection.losses if _is_withheld(project, loss)} - erased
+    excused = erased | withheld
     losses = [
-        loss for loss in inspection.losses if loss.id not in erased or loss.state != "missing"
+        loss for loss in inspection.losses if loss.id not in excused or loss.state != "missing"
     ]
     for loss in losses:
         verdict.fail("store", loss.describe())
@@ -73,7 +76,8 @@ def inspect_store(project: Project, verdict: Verdict) -> None:
         "blobs": inspection.blobs,
         "bytes": inspection.bytes,
         "dropped_snapshots": len(inspection.dropped - inspection.snapshots),
-        "forgotten": len(inspection.losses) - len(losses),
+        "forgotten": len(inspection.losses) - len(losses) - len(withheld),
+        **({"withheld": len(withheld)} if project.pulled else {}),
         "lost": len(losses),
         "losses": [asdict(loss) for loss in losses[:MAX_ERRORS_KEPT]],
         "mend": list(_remedies(project, {loss.kind for loss in losses})),
@@ -114,7 +118,7 @@ class _Inspection:
                 self.snapshots.add(tuple(parts.values()))
                 for part, tree in parts.items():
                     self._tree(event, f"{name}.{part}", tree)
-            for name in _TREE_FIELDS.get(event.type, ()):
+            for name in TREE_FIELDS.get(event.type, ()):
                 self._tree(event, name, event.body[name])
             for oid in (*hex_in(event), *named):
                 if len(oid) == 40:
@@ -174,6 +178,12 @@ class _Inspection:
     ) -> None:
         state: Literal["missing", "damaged"] = "damaged" if there else "missing"
         self.losses.append(Loss(kind, name, state, event.seq, field, path))
+
+
+def _is_withheld(project: Project, loss: Loss) -> bool:
+    if loss.kind == "blob":
+        return loss.state == "missing" and project.ledger.blobs.is_withheld(loss.id)
+    return loss.state == "missing" and is_withheld(project.store.path, loss.id)
 
 
 def _require_permission(project: Project, losses: list[Loss]) -> None:

@@ -56,7 +56,7 @@ def parent_of(project: Project) -> Project | None:
 
 def forks_of(project: Project) -> list[tuple[Project, Origin]]:
     """Oldest first, the discarded ones too."""
-    origins = ((other, fork_origin(other)) for other in _readable(project.home))
+    origins = ((other, fork_origin(other)) for other in _readable(project.home) if not other.pulled)
     found = [(fork, at) for fork, at in origins if at and at.ledger_id == project.ledger.id]
     return sorted(found, key=lambda pair: str(pair[0].ledger.event(1).timestamp))
 
@@ -72,7 +72,7 @@ def fork_state(fork: Project) -> ForkState:
 def open_fork(folder: Path) -> Project:
     """The fork whose own folder is `folder`. Raises unless it is there to work on."""
     fork = project_at(folder.resolve())
-    if fork is None or fork_origin(fork) is None:
+    if fork is None or fork.pulled or fork_origin(fork) is None:
         raise KorgError(f"{folder} is not a fork.", "`korg fork --list` shows this project's.")
     if (state := fork_state(fork)) != "open":
         last = _discard(fork) if state == "discarded" else fork.ledger.last()

@@ -18,6 +18,7 @@ LAPSES_AFTER = "lapses_after_secs"
 @contextmanager
 def present(project: Project, session: str) -> Iterator[None]:
     """The kernel drops the mark when this process dies, however it dies."""
+    project.ledger.require_own()
     path = _mark(project, session)
     path.parent.mkdir(mode=0o700, exist_ok=True)
     with project.ledger.lock.held():

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from korg.workspace.store import Store
 
 _RECORD = "project.json"
+# What a pulled history has beside that, and where sync keeps its copies of remotes.
+PULL_RECORD = "pulled.json"
+REMOTES = "sync"
 
 
 class Project:
@@ -31,7 +34,7 @@ class Project:
         self.home = path.parent.parent
         try:
             record = json.loads((path / _RECORD).read_bytes())
-            self.root = Path(record["root"])
+            self.root = path if self.pulled else Path(record["root"])
             self.format_version = int(record["format_version"])
             # A detached store keeps its history, but is no longer its folder's.
             self.attached = bool(record["attached"])
@@ -40,6 +43,11 @@ class Project:
                 f"{path / _RECORD} is damaged.",
                 f"Write it again with `korg projects attach {path.name} DIR`.",
             ) from error
+
+    @cached_property
+    def pulled(self) -> bool:
+        """Another machine's history. It is only read, and its `root` is its store."""
+        return _is_pulled(self.path)
 
     @cached_property
     def ledger(self) -> "Ledger":
@@ -52,7 +60,7 @@ class Project:
                 f"A newer korg wrote the store {self.path} (format {self.format_version}).",
                 "Upgrade korg to open it.",
             )
-        return Ledger(self.path, key_path(self.home))
+        return Ledger(self.path, None if self.pulled else key_path(self.home))
 
     @cached_property
     def store(self) -> "Store":
@@ -94,6 +102,10 @@ def store_paths(home: Path | None = None) -> list[Path]:
     return sorted(record.parent for record in (home or korg_home()).glob(f"projects/*/{_RECORD}"))
 
 
+def _is_pulled(path: Path) -> bool:
+    return os.path.exists(path / PULL_RECORD)
+
+
 def _by_root(home: Path | None) -> dict[Path, Project]:
     known = {}
     for path in store_paths(home):
@@ -102,7 +114,7 @@ def _by_root(home: Path | None) -> dict[Path, Project]:
         except (KorgError, FileNotFoundError):
             # One damaged record must not stop every other project; `korg projects` shows it.
             continue
-        if project.attached:
+        if project.attached or project.pulled:
             known[project.root] = project
     return known
 
@@ -126,6 +138,8 @@ def project_root(repo: Path | None, home: Path | None = None) -> Path:
         root = Path(os.path.realpath(repo if repo.is_absolute() else current_folder() / repo))
         # A project's history outlives its folder.
         if not (root.is_dir() or project_at(root, home)):
+            if _is_pulled(named := (home or korg_home()) / "projects" / repo):
+                return named
             raise KorgError(f"{repo} is not a folder.", "Pass the project's folder to --repo.")
         return root
     return root_around(current_folder(), home)
@@ -165,6 +179,7 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
     """The project of a command that records. Its store is made on first use."""
     home = home.resolve() if home else korg_home()
     root = project_root(repo, home)
+    _require_own(root)
     _check_root(root, home)
     if not root.is_dir():
         raise KorgError(
@@ -179,13 +194,16 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
 def new_project(root: Path, home: Path, *, attached: bool) -> Project:
     from korg.workspace.store import Store
 
-    name = re.sub(r"[^A-Za-z0-9_.]+", "-", root.name).strip("-.")[:40] or "project"
-    path = home / "projects" / f"{name}-{os.urandom(4).hex()}"
+    path = home / "projects" / f"{plain_name(root.name)}-{os.urandom(4).hex()}"
     make_folder(path)
     Store.create(path / "snapshots.git")
     # The record comes last: a store without one is not a project.
-    _write_record(path, root, attached=attached)
+    write_record(path, root, attached=attached)
     return Project(path)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", name).strip("-.")[:40] or "project"
 
 
 def store_named(name: str) -> Path:
@@ -197,6 +215,7 @@ def store_named(name: str) -> Path:
 
 def attach(path: Path, root: Path) -> None:
     home = path.parent.parent
+    _require_own(path)
     _check_root(root, home)
     with Lock(path.parent).held():
         other = project_at(root, home)
@@ -205,11 +224,11 @@ def attach(path: Path, root: Path) -> None:
                 f"{root} already has the history {other.name}.",
                 f"Run `korg projects detach {other.name}` first; that keeps it.",
             )
-        _write_record(path, root, attached=True)
+        write_record(path, root, attached=True)
 
 
 def detach(project: Project) -> None:
-    _write_record(project.path, project.root, attached=False)
+    write_record(project.path, project.root, attached=False)
 
 
 def remove(path: Path) -> None:
@@ -217,9 +236,25 @@ def remove(path: Path) -> None:
     with Lock(path).held():
         (path / _RECORD).unlink()
         shutil.rmtree(path)
+    discard_remote_copies(path.parent.parent)
 
 
-def _write_record(path: Path, root: Path, *, attached: bool) -> None:
+def discard_remote_copies(home: Path) -> None:
+    """They hold whatever was pushed or pulled. The next sync fetches what it needs again."""
+    if (folder := home / REMOTES).is_dir():
+        with Lock(folder).held():
+            for copy in list(folder.iterdir()):
+                shutil.rmtree(copy)
+
+
+def _require_own(path: Path) -> None:
+    if _is_pulled(path):
+        from korg.ledger.ledger import Ledger
+
+        Ledger(path, None).require_own()
+
+
+def write_record(path: Path, root: Path, *, attached: bool) -> None:
     try:
         version = Project(path).format_version
     except (KorgError, FileNotFoundError):

@@ -12,6 +12,7 @@ from korg.history.fork_folder import ForkFolder
 from korg.history.origins import fork_origin
 from korg.history.projects import Project
 from korg.history.size import Tally, settings_of, size_warning
+from korg.history.states import state_at
 from korg.settings import SnapshotSettings, StoreSettings
 from korg.workspace.budget import Budget, OverBudget
 from korg.workspace.folder import Folder, Progress
@@ -35,10 +36,19 @@ class _LimitedFork(_Limited, ForkFolder):
     pass
 
 
+class _Pulled(_Limited):
+    """A pulled history has no folder here, so its present is its last snapshot."""
+
+    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
+        return state_at(self.project.ledger, self.project.ledger.id)
+
+
 def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
     """For a look at the present that records nothing. Its snapshot may raise `OverBudget`."""
     folder = (
-        _LimitedFork(project, settings, fork_scan_cache(project))
+        _Pulled(project.root, project.store, settings)
+        if project.pulled
+        else _LimitedFork(project, settings, fork_scan_cache(project))
         if fork_origin(project)
         else _Limited(project.root, project.store, settings, scan_cache(project), restorable=True)
     )

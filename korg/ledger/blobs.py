@@ -55,6 +55,9 @@ class Blobs:
             if self.is_forgotten(sha256):
                 hint = "`korg forget` erased it for good."
                 raise MissingBlob(f"Blob {sha256[:12]} was forgotten.", hint) from None
+            if self.is_withheld(sha256):
+                hint = "Only the machine that pushed this history has it."
+                raise MissingBlob(f"Blob {sha256[:12]} was withheld.", hint) from None
             raise MissingBlob(f"Blob {sha256[:12]} is not in the store.", hint) from None
         if hashlib.sha256(data).hexdigest() != sha256:
             raise MissingBlob(f"Blob {sha256[:12]} does not match its hash.", hint)
@@ -69,6 +72,13 @@ class Blobs:
 
     def is_forgotten(self, sha256: str) -> bool:
         return self._mark(sha256).exists()
+
+    def mark_withheld(self, sha256: str) -> None:
+        """In a pulled history: the push left it out on purpose."""
+        create_file(self._folder.with_name("withheld") / sha256, b"")
+
+    def is_withheld(self, sha256: str) -> bool:
+        return (self._folder.with_name("withheld") / sha256).exists()
 
     def _mark(self, sha256: str) -> Path:
         return self._folder.with_name("forgotten") / sha256

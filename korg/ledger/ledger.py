@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+from korg.errors import Refusal
 from korg.ledger import payload
 from korg.ledger.batch import Batch, Recent
 from korg.ledger.blobs import Blobs
@@ -34,7 +35,8 @@ class _Ready(NamedTuple):
 
 
 class Ledger(Journal):
-    def __init__(self, folder: Path, key_path: Path) -> None:
+    def __init__(self, folder: Path, key_path: Path | None) -> None:
+        """Without `key_path` it is a copy of someone else's ledger, and refuses every append."""
         super().__init__(folder)
         self.blobs = Blobs(folder / "blobs")
         self._head_path = folder / "head.json"
@@ -48,7 +50,17 @@ class Ledger(Journal):
 
     @cached_property
     def _key(self) -> SigningKey:
+        assert self._key_path
         return SigningKey.load_or_create(self._key_path)
+
+    def require_own(self) -> None:
+        if self._key_path is None:
+            name = self.path.parent.name
+            raise Refusal(
+                f"{name} is a pulled history, and nothing can be recorded in it.",
+                f"`korg fork --repo {name} DIR` gives its files a folder and a history of their "
+                f"own; `korg sync restore {name}` puts them in yours.",
+            )
 
     def unpack(self, value: Any) -> Any:
         return payload.unpack(value, self.blobs)
@@ -94,6 +106,7 @@ class Ledger(Journal):
 
     def _take_ready(self) -> _Ready:
         """Nothing is remembered until the caller puts it back, so a failure forgets it all."""
+        self.require_own()
         ready, self._ready = self._ready, None
         if (
             ready

@@ -9,6 +9,9 @@ from korg.workspace.erased import is_marked
 from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, Entry
 from korg.workspace.snapshot import Change
 from korg.workspace.store import Store
+from korg.workspace.withheld import is_withheld
+
+Absence = Literal["forgotten", "withheld"]
 
 _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 
@@ -22,7 +25,7 @@ class Patch:
     removed: int
     binary: bool
     # One side was erased, so `text` only says so.
-    forgotten: bool = False
+    absent: Absence | None = None
 
 
 def changes(store: Store, before_tree: str, after_tree: str) -> list[Change]:
@@ -58,13 +61,21 @@ def is_forgotten(store: Store, oid: str | None) -> bool:
     return oid is not None and is_marked(store.path, oid) and not store.reader().has(oid)
 
 
+def absence(store: Store, change: Change) -> Absence | None:
+    """Why the store rightly lacks a side of the change, if it does."""
+    sides = [oid for oid in (change.before, change.after) if oid]
+    if any(is_forgotten(store, oid) for oid in sides):
+        return "forgotten"
+    return "withheld" if any(is_withheld(store.path, oid) for oid in sides) else None
+
+
 def patch(store: Store, change: Change) -> Patch:
     import pygit2
 
     a, b = _quoted(f"a/{change.path}"), _quoted(f"b/{change.path}")
     text = f"diff --git {a} {b}\n{_mode_lines(change)}"
-    if is_forgotten(store, change.before) or is_forgotten(store, change.after):
-        return Patch(f"{text}@@ a version of this file was forgotten @@\n", 0, 0, False, True)
+    if why := absence(store, change):
+        return Patch(f"{text}@@ a version of this file was {why} @@\n", 0, 0, False, why)
     if change.status == "modified" and (change.before_mode == LINK) != (change.after_mode == LINK):
         return _type_change(store, change)
     old, new = (store.read_blob(oid) if oid else b"" for oid in (change.before, change.after))

@@ -9,6 +9,7 @@ from korg.workspace.database import BadObject
 from korg.workspace.objects import EMPTY_TREE, EXECUTABLE, FILE, FOLDER, encode_tree
 from korg.workspace.snapshot import Snapshot
 from korg.workspace.store import Store
+from korg.workspace.withheld import is_withheld
 
 DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
 
@@ -121,6 +122,8 @@ def write_private(store: Store, batch: Batch, files: str) -> str:
 
 def private_files(store: Store, snapshot: Snapshot) -> str:
     """The id of the tree of private files. It is not salted, so it must not be published."""
+    if is_withheld(store.path, snapshot.private):
+        return EMPTY_TREE
     entry = store.read_tree(snapshot.private).get("files")
     return entry.oid if entry else EMPTY_TREE
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from korg.durable import make_folder, replace_file, sync_folder
 from korg.errors import KorgError, Refusal
@@ -146,6 +147,15 @@ class Repacking:
             raise Refusal(
                 "Another korg repacked the snapshot store meanwhile.", "Run the command again."
             ) from error
+
+
+def write_pack(store: Store, oids: Collection[str], file: BinaryIO) -> None:
+    """A pack that needs no other object, or nothing if there are no `oids`."""
+    if oids:
+        pack = PackWriter(file, _LEVEL)
+        for damage in _fill(pack, store, oids).values():
+            raise damage
+        pack.finish()
 
 
 def packed_size(store: Store, oids: Collection[str]) -> tuple[int, dict[str, BadObject]]:

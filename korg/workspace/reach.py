@@ -6,6 +6,7 @@ from collections.abc import Container
 from korg.workspace.database import BadObject
 from korg.workspace.objects import EMPTY_TREE
 from korg.workspace.store import Store
+from korg.workspace.withheld import is_withheld
 
 _ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
 
@@ -76,7 +77,7 @@ class Reach:
         # A writer may have put it in a pack since the reader looked.
         if self._has(oid) or self._store.reader().has(oid):
             self.paths[oid] = path
-        elif oid != EMPTY_TREE:
+        elif oid != EMPTY_TREE and not is_withheld(self._store.path, oid):
             self.missing.add(oid)
         return oid in self.paths
 

@@ -2,6 +2,7 @@ import pytest
 
 from korg.history.verification import verify_project
 from tests.history.recordings import session
+from tests.support.machines import Machine, bare
 
 pytest.register_assert_rewrite("tests.history.worlds", "tests.history.world_travels")
 
@@ -14,3 +15,18 @@ def recorder(folder):
         if recorder.ledger.last():
             verdict = verify_project(recorder.project)
             assert verdict.valid, verdict
+
+
+@pytest.fixture
+def remote(tmp_path):
+    return bare(tmp_path / "remote.git")
+
+
+@pytest.fixture
+def ann(tmp_path, remote, korg):
+    return Machine(tmp_path / "ann", remote, korg, {"app.py": "one\n", ".gitignore": ".env\n"})
+
+
+@pytest.fixture
+def bob(tmp_path, remote, korg):
+    return Machine(tmp_path / "bob", remote, korg, {"mine.txt": "mine\n"})

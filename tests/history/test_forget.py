@@ -75,7 +75,7 @@ def test_a_path_names_one_version_or_all(recorder):
     step(recorder, {"key": ""})
     assert len(leak_of_path(project, "key", None).objects) == 2
     forget(project, leak_of_path(project, "key", one.seq))
-    assert patch(project.store, changes_of(project.ledger, one)[0]).forgotten
+    assert patch(project.store, changes_of(project.ledger, one)[0]).absent == "forgotten"
     assert project.store.read_file(two.snapshot["tree"], "key") == f"{SECRET}2\n".encode()
     with pytest.raises(KorgError, match="No snapshot holds"):
         leak_of_path(project, "other", None)

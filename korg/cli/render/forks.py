@@ -5,10 +5,11 @@ from pathlib import Path
 
 from rich.text import Text
 
+from korg.cli.options import GLOBAL
 from korg.cli.output import emit_json, notice, out
 from korg.cli.render.words import korg_command
 from korg.history.origins import fork_origin, fork_state, forks_of, parent_of
-from korg.history.projects import Project
+from korg.history.projects import Project, project_at, project_root
 from korg.text import one_line, some
 
 
@@ -22,11 +23,11 @@ def show_left_out(private: list[str], ignored: list[str]) -> None:
 def show_next(root: Path) -> None:
     folder = shlex.quote(str(root))
     out.print()
-    for purpose, words in (
-        ("compare", f"diff {folder}"),
-        ("bring it back", f"apply {folder}"),
-        ("discard it", f"fork --discard {folder}"),
-    ):
+    steps = {"compare": "diff", "bring it back": "apply", "discard it": "fork --discard"}
+    if (parent := project_at(project_root(GLOBAL.repo))) and parent.pulled:
+        del steps["bring it back"]
+    for purpose, verb in steps.items():
+        words = f"{verb} {folder}"
         out.print(Text.assemble((f"  {purpose:<16}", "dim"), (korg_command(words), "cyan")))
 
 
@@ -35,7 +36,9 @@ def origin_words(project: Project) -> str | None:
     origin, parent = fork_origin(project), parent_of(project)
     if origin is None:
         return None
-    name = one_line(str(parent.root)) if parent else "a history that is not on this machine"
+    name = "a history that is not on this machine"
+    if parent:
+        name = one_line(parent.name if parent.pulled else str(parent.root))
     return f"fork of {name} at event {origin.seq}"
 
 

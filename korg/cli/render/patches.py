@@ -15,7 +15,7 @@ from korg.cli.output import notice, out
 from korg.cli.render.words import signed
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable
-from korg.workspace.diff import Patch, is_forgotten, patch
+from korg.workspace.diff import Patch, absence, patch
 from korg.workspace.objects import LINK
 from korg.workspace.snapshot import Change
 from korg.workspace.store import Store
@@ -65,22 +65,22 @@ def changes_json(store: Store, changes: Iterable[Change], *, patches: bool = Tru
     for change in changes:
         found = patch(store, change)
         counts = {"added": found.added, "removed": found.removed, "binary": found.binary}
-        counts |= {"forgotten": True} if found.forgotten else {}
+        counts |= {found.absent: True} if found.absent else {}
         described.append(asdict(change) | counts | ({"patch": found.text} if patches else {}))
     return described
 
 
 def _whole(store: Store, changes: Iterable[Change]) -> Iterator[Change]:
     for change in changes:
-        if is_forgotten(store, change.before) or is_forgotten(store, change.after):
-            notice(f"The patch lacks {one_line(change.path)}: a version of it was forgotten.")
+        if why := absence(store, change):
+            notice(f"The patch lacks {one_line(change.path)}: a version of it was {why}.")
         else:
             yield change
 
 
 def _counts(found: Patch) -> Text:
-    if found.forgotten:
-        return Text("forgotten", "yellow")
+    if found.absent:
+        return Text(found.absent, "yellow")
     if found.binary:
         return Text("binary", "dim")
     return Text.assemble((f"+{found.added}", "green"), " ", (f"-{found.removed}", "red"))

@@ -72,6 +72,9 @@ def _show_store(store: Json) -> None:
     if forgotten := store["forgotten"]:
         erased = count(forgotten, "file version or blob", "file versions or blobs")
         show_fact("gone", f"{erased} erased by `korg forget`, which is no damage")
+    if withheld := store.get("withheld"):
+        kept = count(withheld, "private part, file or blob", "private parts, files or blobs")
+        show_fact("gone", f"{kept} withheld by the push, which is no damage")
     for remedy in store["mend"]:
         show_fact("mend", one_line(remedy))
 

@@ -9,7 +9,7 @@ import pygit2
 from korg.ledger.redaction import redact_text
 from korg.serve.report.markup import tag
 from korg.text import count, one_line
-from korg.workspace.diff import is_forgotten
+from korg.workspace.diff import absence
 from korg.workspace.snapshot import Change
 from korg.workspace.store import Store
 
@@ -31,8 +31,8 @@ def diffs(store: Store, changes: list[Change]) -> Iterator[Element]:
 
 
 def _diff(store: Store, change: Change) -> Iterator[Element]:
-    if is_forgotten(store, change.before) or is_forgotten(store, change.after):
-        yield _note("A version of this file was forgotten.")
+    if why := absence(store, change):
+        yield _note(f"A version of this file was {why}.")
         return
     sides = [store.read_blob(oid) if oid else b"" for oid in (change.before, change.after)]
     if change.status == "modified" and change.before_mode != change.after_mode:

@@ -1,0 +1,152 @@
+"""`korg sync`."""
+
+import shlex
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from korg.cli.context import reading, writing
+from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
+from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
+from korg.cli.render.words import korg_command
+from korg.errors import KorgError, Refusal
+from korg.history.projects import Project, project_root, store_named
+from korg.home import korg_home
+from korg.text import count, one_line, some
+
+if TYPE_CHECKING:
+    from korg.history.sync.push import Push
+
+command = typer.Typer(
+    add_completion=False, help="Share histories with other machines, through any git remote."
+)
+
+RemoteName = Annotated[
+    str, typer.Argument(metavar="REMOTE", help="A git remote's name, a URL or a path.")
+]
+Timeout = Annotated[
+    int, typer.Option(min=1, max=86400, metavar="SECONDS", help="For each git command.")
+]
+
+_TIMEOUT = 900
+
+
+@command.command()
+def push(
+    remote: RemoteName,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    timeout: Timeout = _TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Send what is new in this project's history.
+
+    The first push says what will leave the machine, and asks. The contents of `.env` and other
+    private files never leave.
+    """
+    from korg.cli.render.sync import push_json, show_outgoing, show_pushed
+    from korg.history.sync.addresses import address_of
+    from korg.history.sync.push import plan_push, send
+    from korg.history.sync.remote import opened
+    from korg.ledger.redaction import redact_text
+
+    with reading() as project:
+        project.ledger.require_own()
+        address, size = address_of(remote, project.root, pushing=True), None
+        where = one_line(redact_text(address))
+        with opened(project.home, address, timeout) as copy:
+            plan = plan_push(project, copy)
+        if plan.sending and (dry_run or not plan.after):
+            show_outgoing(plan, where, out if dry_run and not as_json else err)
+        if plan.sending and not dry_run:
+            _consent(plan, yes)
+            with opened(project.home, address, timeout) as copy:
+                size = send(project, copy, plan)
+    if as_json:
+        emit_json({"remote": where, "dry_run": dry_run, "bytes": size} | push_json(plan))
+    elif not plan.sending:
+        out.print(f"{where} already has all {count(plan.head.seq, 'event')}.")
+    elif size is None:
+        out.print("Dry run: nothing was pushed.")
+    else:
+        show_pushed(plan, where, size, shlex.quote(one_line(redact_text(remote))))
+
+
+def _consent(plan: "Push", yes: bool) -> None:
+    if plan.after or yes:
+        return
+    if not can_ask():
+        raise Refusal("A push cannot be taken back, so the first one needs a yes.", "Pass --yes.")
+    if not agrees("Push it? Later pushes to this remote will not ask."):
+        raise Refusal("Nothing was pushed.")
+
+
+@command.command()
+def pull(
+    remote: RemoteName,
+    pubkey: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEX", help="Accept only histories by this key. May be repeated."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
+    timeout: Timeout = _TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch and verify the histories on a remote, and keep each beside yours, read only.
+
+    No file of your project changes. Read one with `--repo NAME`, as in `korg log --repo NAME`.
+    """
+    from korg.cli.render.sync import show_pulled
+    from korg.cli.verify import hex_option
+    from korg.history.sync import pull as pulling
+    from korg.history.sync.addresses import address_of
+    from korg.history.sync.remote import opened
+
+    pins = [pin for text in pubkey or () if (pin := hex_option("--pubkey", text))]
+    address = address_of(remote, project_root(GLOBAL.repo), pushing=False)
+    with opened(korg_home(), address, timeout) as copy:
+        results = pulling.pull(korg_home(), copy, pins)
+    if as_json:
+        emit_json({"histories": [asdict(result) for result in results]})
+    else:
+        show_pulled(results, pinned=bool(pins))
+    if any(result.state == "refused" for result in results):
+        raise typer.Exit(1)
+
+
+@command.command()
+def restore(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A pulled history.")],
+    seq: Annotated[
+        str | None,
+        typer.Option("--seq", "-s", metavar="N", help="A step or a checkpoint. Default: its last."),
+    ] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give this folder the files of a pulled history, as one step that `korg undo` takes back."""
+    from korg.cli.render.preview import plan_json, plan_lines
+    from korg.cli.restoring import Manner, ask, report
+    from korg.history.checkpoints import seq_named
+    from korg.history.forks import source_at
+    from korg.history.sync.restoring import preview_restore, restore_pulled
+
+    manner = Manner(dry_run, yes, as_json)
+    with Project(store_named(name)) as pulled:
+        if not pulled.pulled:
+            raise KorgError(f"{name} is not a pulled history.", "`korg rewind` restores your own.")
+        source = source_at(pulled, None if seq is None else seq_named(pulled, seq))
+        if source.withheld:
+            notice(f"The push withheld these, so yours stay as they are: {some(source.withheld)}")
+        with writing("sync") as (recorder, _):
+            plan = preview_restore(recorder, pulled, source)
+            title = Text(f"Restore event {source.event.seq} of {name}", "bold")
+            lines = [title, *plan_lines(plan, {})]
+            if manner.asks:
+                ask(plan, lines)
+            event = None if dry_run else restore_pulled(recorder, pulled, source, plan)
+    facts = {"target": source.event.seq, "withheld": source.withheld} | plan_json(plan)
+    report(event, plan, lines, facts, manner, korg_command(f"undo {event.seq}") if event else None)

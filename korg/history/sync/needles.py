@@ -1,0 +1,66 @@
+"""The texts by which a private file is recognised elsewhere: its lines, and its telling values."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator
+
+_SHORTEST_SECRET = 6
+_SHORTEST_LINE = 8
+# Longer texts are known by their pieces, so that one that was cut off is still found.
+_PIECE = 48
+# The bytes of one line that the `base64` program prints.
+_ENCODED_LINE = 57
+
+_TEXT_IN_BINARY = re.compile(rb"[ -~]{12,}")
+_SETTING = re.compile(
+    rb"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*[=:][ \t]*("[^"]*"|'[^']*'|[^#]*(?:(?<=\S)#[^#]*)*)"""
+)
+_SECRET_NAME = re.compile(
+    rb"(?i)(?:key|secret|token|pass(?:w(?:or)?d|phrase)?|pwd|credentials?|salt|auth|dsn)\d*$"
+)
+_URL_PASSWORD = re.compile(rb"://[^/:@\s]*:([^/@\s]{6,})@")
+# Not a word, a number, a short path or a host: `development` and `localhost:3000` tell nothing.
+_TELLING = re.compile(rb"(?=.*[A-Za-z])(?=.*\d)[^/:]{8,}|[^/:]{16,}|.{40,}")
+
+
+def needles_in(content: bytes) -> Iterator[tuple[bytes, bool]]:
+    """Each text, and whether its name says that it is a secret."""
+    binary = b"\0" in content[:8000]
+    text = content.removeprefix(b"\xef\xbb\xbf")
+    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        binary, text = False, content.decode("utf-16", "replace").encode()
+    for line in _TEXT_IN_BINARY.findall(text) if binary else map(bytes.strip, text.splitlines()):
+        if len(line) >= _SHORTEST_LINE:
+            yield from _pieces(line, secret=False)
+        for name, written in _SETTING.findall(line):
+            value = written.strip().removesuffix(b",").strip(b"\"'")
+            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
+                yield from _pieces(value, secret=True)
+            elif _TELLING.fullmatch(value):
+                yield from _pieces(value, secret=False)
+        for password in _URL_PASSWORD.findall(line):
+            yield from _pieces(password, secret=True)
+    if len(content) >= 12 and not binary:
+        yield base64.b64encode(content[: min(len(content) // 3 * 3, _ENCODED_LINE)]), False
+
+
+def spellings(needle: bytes) -> set[bytes]:
+    """As it is, inside a JSON string, and inside JSON that is itself in a string."""
+    found = {needle}
+    for _ in range(2):
+        texts = [each.decode(errors="ignore") for each in found]
+        found |= {
+            json.dumps(text, ensure_ascii=escaped)[1:-1].encode()
+            for text in texts
+            for escaped in (False, True)
+        }
+    return {each for each in found if len(each) >= _SHORTEST_SECRET}
+
+
+def _pieces(text: bytes, *, secret: bool) -> Iterator[tuple[bytes, bool]]:
+    for start in {*range(0, len(text) - _PIECE, _PIECE), max(len(text) - _PIECE, 0)}:
+        piece = text[start : start + _PIECE]
+        # A rule of dashes in a comment is in every tool's output.
+        if secret or len(set(piece)) > 3:
+            yield piece, secret

@@ -1,0 +1,148 @@
+"""Finding the contents of `[snapshot] include` files in what is about to leave the machine."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+from korg.errors import Refusal
+from korg.history.projects import Project
+from korg.history.roots import snapshots_in
+from korg.history.size import settings_of
+from korg.history.space import project_folder
+from korg.history.sync.needles import needles_in, spellings
+from korg.history.versions import Versions
+from korg.ledger.canonical import canonical
+from korg.ledger.events import Event
+from korg.text import one_line
+from korg.workspace.database import BadObject
+from korg.workspace.ignore import Include
+from korg.workspace.meta import private_files, read_meta
+from korg.workspace.objects import EMPTY_TREE, FOLDER, object_id
+from korg.workspace.snapshot import Snapshot
+
+MOST_NEEDLES = 1_000_000
+
+_EMPTY_FILE = object_id("blob", b"")
+_TEMPLATES = (".example", ".sample", ".template", ".dist")
+_WORD = re.compile(rb"[\w./-]+")
+
+
+class Privacy:
+    """Knows every version of every such file that the store or the folder still has.
+
+    A file counts by its path alone: a `.env` that git does not ignore is private here too.
+    """
+
+    def __init__(self, project: Project) -> None:
+        self._project, self._store = project, project.store
+        settings = settings_of(project).snapshot
+        with project.lock.held():
+            present = project_folder(project, settings).snapshot()
+        snapshots = [
+            Snapshot(**parts)
+            for event in project.ledger.find()
+            for parts in snapshots_in(event).values()
+        ]
+        self._includes = [Include(each) for each in self._patterns([*snapshots, present])]
+        self.takes = cache(self._takes)
+        self._is_whole = cache(self._holds_private_files)
+        paths = Versions(project).paths
+        for tree in (present.tree, private_files(self._store, present)):
+            for path, entry in self._store.walk(tree):
+                if entry.mode != FOLDER:
+                    paths[entry.oid].add(path)
+        named = {oid: sorted(filter(self.takes, held)) for oid, held in paths.items()}
+        # The paths that each version had.
+        self.versions = {oid: held for oid, held in named.items() if held and oid != _EMPTY_FILE}
+        self._lost: set[str] = set()
+        sources = self._needles(snapshots)
+        spelled = {each: path for needle, path in sources.items() for each in spellings(needle)}
+        self._sources, self._finder = list(spelled.values()), _finder(spelled)
+
+    def found_in(self, data: bytes) -> str | None:
+        """The path of a private file of which `data` holds some text."""
+        found = self._finder.find_matches_as_indexes(data)
+        return self._sources[found[0][0]] if found else None
+
+    def lost_file_named_by(self, event: Event) -> str | None:
+        """A private file that the call names, if the version that it may quote is gone."""
+        given = event.body.get("input") or event.body.get("args")
+        if not given:
+            return None
+        words = (os.fsdecode(word).lstrip("/") for word in _WORD.findall(canonical(given)))
+        named = next((word for word in words if word and self.takes(word)), None)
+        if named is None:
+            return None
+        ledger = self._project.ledger
+        around = (
+            ledger.last(snapshot_of=event.branch or ledger.id, through=seq)
+            for seq in (event.seq, event.started or event.seq)
+        )
+        parts = (Snapshot(**each.snapshot) for each in around if each and each.snapshot)
+        return None if all(map(self._is_whole, parts)) else named
+
+    def _holds_private_files(self, snapshot: Snapshot) -> bool:
+        """Where git ignored none of them, they are in the snapshot's tree."""
+        try:
+            private = private_files(self._store, snapshot)
+            tree = snapshot.tree if private == EMPTY_TREE else private
+            walked = [entry.oid for _, entry in self._store.walk(tree)]
+        except BadObject:
+            return False
+        return self._lost.isdisjoint(walked)
+
+    def _takes(self, path: str) -> bool:
+        return any(include.takes(os.fsencode(path)) for include in self._includes)
+
+    def _patterns(self, snapshots: list[Snapshot]) -> set[tuple[str, ...]]:
+        found = set()
+        for snapshot in {each.meta: each for each in snapshots}.values():
+            # gc may have dropped it.
+            with suppress(BadObject):
+                found.add(read_meta(self._store, snapshot).include)
+        return found
+
+    def _needles(self, snapshots: list[Snapshot]) -> dict[bytes, str]:
+        """Text that a template has, or that the project had from the start, is not private."""
+        secret: dict[bytes, str] = {}
+        plain: dict[bytes, str] = {}
+        templates = []
+        for oid, paths in self.versions.items():
+            try:
+                content = self._store.read_blob(oid)
+            except BadObject:
+                self._lost.add(oid)
+                continue
+            if any(path.endswith(_TEMPLATES) for path in paths):
+                templates.append(content)
+            real = [path for path in paths if not path.endswith(_TEMPLATES)]
+            for needle, is_secret in needles_in(content) if real else ():
+                (secret if is_secret else plain)[needle] = real[0]
+                if len(secret) + len(plain) > MOST_NEEDLES:
+                    raise Refusal(
+                        f"With {one_line(real[0])}, the private files have more than "
+                        f"{MOST_NEEDLES:,} lines and values, too many to look for.",
+                        "Take it out of [snapshot] include, and `korg forget` its versions.",
+                    )
+        if plain:
+            listed, finder = list(plain), _finder(plain)
+            for data in (*templates, *self._first_files(snapshots)):
+                for index, _, _ in finder.find_matches_as_indexes(data, overlapping=True):
+                    plain.pop(listed[index], None)
+        return plain | secret
+
+    def _first_files(self, snapshots: list[Snapshot]) -> Iterator[bytes]:
+        reader = self._store.reader()
+        first = next((each.tree for each in snapshots if reader.has(each.tree)), None)
+        for _, entry in self._store.walk(first) if first else ():
+            if entry.mode != FOLDER and entry.oid not in self.versions:
+                with suppress(BadObject):
+                    yield self._store.read_blob(entry.oid)
+
+
+def _finder(needles: Iterable[bytes]) -> BytesAhoCorasick:
+    return BytesAhoCorasick(list(needles), matchkind=MatchKind.Standard)

@@ -1,0 +1,106 @@
+"""A git remote, and korg's own copy of the histories on it."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from korg.durable import Lock, make_folder
+from korg.errors import KorgError, Refusal
+from korg.history.bare_git import BareGit
+from korg.history.projects import REMOTES
+from korg.history.sync.parcels import PART_BYTES, Parcel, read_parcels
+from korg.workspace.store import Store
+
+MOST_HISTORIES = 1000
+PREFIX = "refs/korg/"
+
+# A ledger's id. A copy of that ledger that went its own way adds the start of an event's hash.
+_REF = re.compile(
+    rf"{PREFIX}[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}(?:_[0-9a-f]{{12}})?"
+)
+_UNREACHED = (
+    "korg runs git without a terminal. Check that `git ls-remote` reaches the remote without "
+    "asking for a password, and run the command again."
+)
+
+
+class Remote:
+    def __init__(self, address: str, folder: Path, timeout: float) -> None:
+        self._address = address
+        self.timeout = timeout
+        self.store = Store.create(folder / "copy.git")
+        # Emptied before and after each use.
+        self.scratch = folder / "scratch"
+
+    def refs(self, ledger_id: str = "") -> list[str]:
+        listed = self._reach("ls-remote", "--refs", "--", self._address, f"{PREFIX}{ledger_id}*")
+        refs = sorted(filter(_REF.fullmatch, listed.split()))
+        if len(refs) > MOST_HISTORIES:
+            raise KorgError(f"The remote holds more than {MOST_HISTORIES:,} histories, the limit.")
+        return refs
+
+    def fetch(self, refs: Collection[str]) -> dict[str, str]:
+        """The commit of each. The copy follows a ref that was forced, so readers must check."""
+        if not refs:
+            return {}
+        flags = "--quiet", "--no-tags", "--no-recurse-submodules"
+        self._reach("fetch", *flags, "--", self._address, *(f"+{ref}:{ref}" for ref in refs))
+        rows = self._git("for-each-ref", "--format=%(refname) %(objectname)").splitlines()
+        commits = dict(row.split() for row in rows)
+        return {ref: commits[ref] for ref in refs}
+
+    def parcels(self, commit: str) -> list[Parcel]:
+        """No file is read before its size is known to be bearable."""
+        try:
+            sizes = self._git("ls-tree", "-r", "-l", commit)
+        except KorgError as error:
+            raise Refusal(f"It is not a korg history: {error.message}") from error
+        for row in sizes.splitlines():
+            size = row.split()[3]
+            if not size.isdigit() or int(size) > PART_BYTES:
+                raise Refusal(f"It holds a file of more than {PART_BYTES >> 20} MiB, the limit.")
+        return read_parcels(self.store, commit)
+
+    def push(self, ref: str, commit: str) -> None:
+        """Only ever a fast-forward."""
+        flags = "--quiet", "--no-verify", "--no-signed", "--no-follow-tags"
+        try:
+            self._git(
+                "push", *flags, "--recurse-submodules=no", "--", self._address, f"{commit}:{ref}"
+            )
+        except KorgError as error:
+            hint = f"Check that you may write to {PREFIX}* there, and run the command again."
+            raise KorgError(error.message, hint) from error
+        # So that the next fetch does not bring it back.
+        self._git("update-ref", ref, commit)
+
+    def _reach(self, *args: str) -> str:
+        try:
+            return self._git(*args)
+        except KorgError as error:
+            raise KorgError(error.message, error.hint or _UNREACHED) from error
+
+    def _git(self, *args: str) -> str:
+        return BareGit(self.store.path, self.timeout).run(*args)
+
+
+@contextmanager
+def opened(home: Path, address: str, timeout: float) -> Iterator[Remote]:
+    """One sync at a time on a machine, so whatever is in the way was left by a killed one."""
+    make_folder(home / REMOTES)
+    with Lock(home / REMOTES).held():
+        folder = home / REMOTES / hashlib.sha256(os.fsencode(address)).hexdigest()[:16]
+        remote = Remote(address, folder, timeout)
+        for pattern in ("*.lock", "refs/korg/*.lock", "objects/pack/tmp_*"):
+            for leftover in list(remote.store.path.glob(pattern)):
+                leftover.unlink(missing_ok=True)
+        shutil.rmtree(remote.scratch, ignore_errors=True)
+        make_folder(remote.scratch)
+        try:
+            yield remote
+        finally:
+            shutil.rmtree(remote.scratch, ignore_errors=True)

@@ -1,0 +1,63 @@
+"""Putting the files of a pulled history in the user's own folder, as a step that can be undone."""
+
+from korg.errors import Refusal
+from korg.history.forks import Source
+from korg.history.origins import reference
+from korg.history.projects import Project
+from korg.history.recorder import Recorder, Where
+from korg.history.restoring import Closing, carry_out, require_approved
+from korg.ledger.events import TOOL_CALL, Event
+from korg.text import some
+from korg.workspace.merge import with_tree
+from korg.workspace.paths import parents
+from korg.workspace.restore import Plan, plan_restore
+from korg.workspace.snapshot import Snapshot
+from korg.workspace.store import Tree
+from korg.workspace.transfer import copy_objects
+
+
+def preview_restore(recorder: Recorder, pulled: Project, source: Source) -> Plan:
+    """No event is recorded and no file changes."""
+    with recorder.project.lock.held():
+        return _plan(recorder, pulled, source, recorder.folder.snapshot())
+
+
+def restore_pulled(recorder: Recorder, pulled: Project, source: Source, approved: Plan) -> Event:
+    with recorder.project.lock.held():
+        plan = _plan(recorder, pulled, source, recorder.observe())
+        require_approved(plan, approved)
+        fields = {
+            "source_agent": "korg:sync",
+            "tool_name": "sync_restore",
+            "args": {
+                "description": f"{pulled.name} as at {source.event.seq}",
+                "from": reference(pulled, source.event),
+            },
+            "result": {},
+            "success": True,
+            "duration_ms": 0,
+        }
+        return carry_out(recorder, plan, Closing(TOOL_CALL, fields), Where())
+
+
+def _plan(recorder: Recorder, pulled: Project, source: Source, present: Snapshot) -> Plan:
+    store = recorder.project.store
+    copy_objects(pulled.store, store, [source.tree])
+    ours, theirs = Tree(store, present.tree), Tree(store, source.tree)
+    # A file that was withheld was not deleted, so the user's own version stays.
+    kept = {
+        path: entry
+        for path in source.withheld
+        if (entry := ours.file(path)) and not any(map(theirs.file, parents(path)))
+    }
+    target = with_tree(store, present, store.edited(source.tree, kept))
+    plan = plan_restore(recorder.folder, present, target)
+    if plan.private:
+        raise Refusal(
+            f"That would replace {some(plan.private)}, which this folder ignores, "
+            "so nothing was changed.",
+            "Move that away, and run the command again.",
+        )
+    if plan.empty:
+        raise Refusal(f"The folder already has the files of event {source.event.seq}.")
+    return plan

@@ -1,0 +1,87 @@
+"""The contents of `[snapshot] include` files reach no object of the remote."""
+
+import base64
+import json
+import random
+
+import pytest
+
+from korg.errors import Refusal
+from korg.history.forks import create_fork
+from korg.history.sync.needles import needles_in, spellings
+from korg.ledger.canonical import canonical
+from tests.support.folders import git, write
+from tests.support.machines import everything_in
+
+VALUE = "ultramarine-77"
+ENV = f"NODE_ENV=development\nCOLOUR={VALUE}\n"
+
+
+@pytest.mark.parametrize("ignored", [True, False])
+def test_copies_and_long_output_are_withheld(ann, bob, remote, tmp_path, ignored):
+    write(ann.folder, {".env": ENV, ".gitignore": ".env\n" * ignored})
+    ann.say("-" * 2000 + ENV)
+    ann.edit({"copy.txt": ENV, "config.py": f"colour = '{VALUE}'\n", "app.py": "public text\n"})
+    ann.edit({".env": "COLOUR=vermilion-88\n"})
+    ann.say("harmless " * 200)
+    sending = ann.push().sending
+    ann.edit({"later.txt": "it was vermilion-88\n"})
+    ann.push()
+    everything = everything_in(remote, tmp_path / "inner.git")
+    assert b"public text" in everything
+    assert b"harmless harmless" in everything
+    with ann.project() as project:
+        salt = project.store.salt()
+    for secret in (VALUE.encode(), b"vermilion-88", b"NODE_ENV", salt):
+        assert secret not in everything
+    assert len(sending.withheld_blobs) == 1
+    bob.pull()
+    create_fork(bob.pulled()[0], None, tmp_path / "fork")
+    assert sorted(each.name for each in (tmp_path / "fork").iterdir()) == [".gitignore", "app.py"]
+
+
+@pytest.mark.parametrize(
+    "line", ["cat .env", "cut -d= -f2 .env", "base64 .env", "echo SHADE=vermilion-88 >> .env"]
+)
+def test_an_event_that_quotes_one_stops_the_push(ann, remote, line):
+    write(ann.folder, {".env": ENV})
+    ann.korg("exec", "--", "sh", "-c", line)
+    with pytest.raises(Refusal, match=r"Text of \.env is in event"):
+        ann.push()
+    assert git(remote, "count-objects").startswith("0 objects")
+
+
+def test_forgetting_the_file_does_not_let_the_event_out(ann):
+    write(ann.folder, {".env": ENV})
+    ann.say(ENV, command="cat ./.env")
+    (ann.folder / ".env").unlink()
+    ann.korg("forget", ".env", "--yes")
+    with pytest.raises(Refusal, match="cannot tell"):
+        ann.push()
+
+
+def test_a_file_that_no_snapshot_has_seen_yet_counts(ann):
+    ann.say(f"use {VALUE}")
+    write(ann.folder, {".env": ENV})
+    with pytest.raises(Refusal, match="Text of"):
+        ann.push()
+
+
+def test_redacted_secrets_and_common_words_do_not_stop_it(ann):
+    write(ann.folder, {"run.sh": "NODE_ENV=development node .\n"})
+    write(ann.folder, {".env": "NODE_ENV=development\nHOST=localhost\nAPI_KEY=a1b2c3d4e5\n"})
+    ann.say("NODE_ENV=development on localhost, API_KEY=a1b2c3d4e5")
+    assert not ann.push().sending.withheld_files
+
+
+def test_a_value_is_found_however_the_file_was_saved_and_quoted():
+    dice = random.Random(9)
+    for _ in range(200):
+        value = "x7" + "".join(dice.choices("abcXYZ019é\\_-+", k=dice.randint(8, 120)))
+        line = dice.choice(["A={}", "export A='{}'", 'A = "{}" # why', '"a": "{}",', "a: {}"])
+        text = f"B=1{dice.choice([chr(10), chr(13) + chr(10)])}{line.format(value)}\n"
+        content = text.encode(dice.choice(["utf-8", "utf-8-sig", "utf-16"]))
+        known = {each for needle, _ in needles_in(content) for each in spellings(needle)}
+        quoted = value.encode(), canonical(value), canonical(json.dumps(value))
+        for data in (*quoted, base64.b64encode(content)):
+            assert any(needle in data for needle in known), (text, data)
