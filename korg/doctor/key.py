@@ -17,7 +17,7 @@ _RESTORE = (
 def file(project: Project | None) -> Iterator[Result]:
     path = key_path()
     if not path.exists():
-        if project and project.ledger.last():
+        if project and not project.pulled and project.ledger.last():
             yield Result("broken", f"The signing key {path} is missing.", _RESTORE)
         else:
             yield Result("ok", "There is none yet; korg makes one on first use.")
@@ -31,7 +31,7 @@ def file(project: Project | None) -> Iterator[Result]:
 
 
 def signer(project: Project) -> Iterator[Result]:
-    if key_path().exists() and (tip := project.ledger.last()):
+    if not project.pulled and key_path().exists() and (tip := project.ledger.last()):
         if SigningKey.load(key_path()).public == tip.signer:
             yield Result("ok", "It signed the latest event.")
         else:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import time
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.folders import contents, git, write
 from tests.support.forks import Forked
 from tests.support.histories import json_of
 from tests.support.machines import Machine, bare
+from tests.support.terminals import finish, spawn_korg
 
 
 def test_a_teammate_verifies_reads_forks_and_restores(ann, bob, remote):
@@ -228,3 +230,22 @@ def test_remotes_by_name_and_those_that_are_refused(ann, remote, tmp_path):
     pushed = json.loads(ann.korg("sync", "push", "origin", "--yes", "--json").stdout)
     assert pushed["ref"] in git(remote, "for-each-ref")
     assert contents(ann.folder / ".git") == before
+
+
+def test_the_first_push_asks_on_a_terminal(ann, remote):
+    ann.edit({"app.py": "two\n"})
+    for answer, code in (("n", 1), ("y", 0)):
+        child = spawn_korg(ann.folder, "sync", "push", remote, env=ann.env)
+        child.expect("(?s)will leave the machine.*Push it")
+        child.sendline(answer)
+        finish(child, code)
+        assert bool(git(remote, "for-each-ref")) == (answer == "y")
+
+
+def test_a_host_that_refuses_or_never_answers(ann):
+    with socket.socket() as host:
+        host.bind(("127.0.0.1", 0))
+        url = f"git://127.0.0.1:{host.getsockname()[1]}/x.git"
+        assert "unable to connect" in ann.korg("sync", "pull", url, code=2).stderr
+        host.listen()
+        assert "out of time" in ann.korg("sync", "pull", url, "--timeout", 1, code=2).stderr

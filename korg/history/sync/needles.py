@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator
+from enum import IntEnum
 
 _SHORTEST_SECRET = 6
 _SHORTEST_LINE = 8
@@ -24,25 +25,36 @@ _URL_PASSWORD = re.compile(rb"://[^/:@\s]*:([^/@\s]{6,})@")
 _TELLING = re.compile(rb"(?=.*[A-Za-z])(?=.*\d)[^/:]{8,}|[^/:]{16,}|.{40,}")
 
 
-def needles_in(content: bytes) -> Iterator[tuple[bytes, bool]]:
-    """Each text, and whether its name says that it is a secret."""
+class Rank(IntEnum):
+    """How surely a text is private."""
+
+    # A setting or a comment, such as `NODE_ENV=development`, which any file might have.
+    LINE = 1
+    VALUE = 2
+    # Its name says so.
+    SECRET = 3
+
+
+def needles_in(content: bytes) -> Iterator[tuple[bytes, Rank]]:
     binary = b"\0" in content[:8000]
     text = content.removeprefix(b"\xef\xbb\xbf")
     if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
         binary, text = False, content.decode("utf-16", "replace").encode()
     for line in _TEXT_IN_BINARY.findall(text) if binary else map(bytes.strip, text.splitlines()):
+        settings = _SETTING.findall(line)
         if len(line) >= _SHORTEST_LINE:
-            yield from _pieces(line, secret=False)
-        for name, written in _SETTING.findall(line):
+            usual = binary or settings or line.startswith(b"#")
+            yield from _pieces(line, Rank.LINE if usual else Rank.VALUE)
+        for name, written in settings:
             value = written.strip().removesuffix(b",").strip(b"\"'")
             if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
-                yield from _pieces(value, secret=True)
+                yield from _pieces(value, Rank.SECRET)
             elif _TELLING.fullmatch(value):
-                yield from _pieces(value, secret=False)
+                yield from _pieces(value, Rank.VALUE)
         for password in _URL_PASSWORD.findall(line):
-            yield from _pieces(password, secret=True)
+            yield from _pieces(password, Rank.SECRET)
     if len(content) >= 12 and not binary:
-        yield base64.b64encode(content[: min(len(content) // 3 * 3, _ENCODED_LINE)]), False
+        yield base64.b64encode(content[: min(len(content) // 3 * 3, _ENCODED_LINE)]), Rank.VALUE
 
 
 def spellings(needle: bytes) -> set[bytes]:
@@ -58,9 +70,9 @@ def spellings(needle: bytes) -> set[bytes]:
     return {each for each in found if len(each) >= _SHORTEST_SECRET}
 
 
-def _pieces(text: bytes, *, secret: bool) -> Iterator[tuple[bytes, bool]]:
+def _pieces(text: bytes, rank: Rank) -> Iterator[tuple[bytes, Rank]]:
     for start in {*range(0, len(text) - _PIECE, _PIECE), max(len(text) - _PIECE, 0)}:
         piece = text[start : start + _PIECE]
         # A rule of dashes in a comment is in every tool's output.
-        if secret or len(set(piece)) > 3:
-            yield piece, secret
+        if rank is Rank.SECRET or len(set(piece)) > 3:
+            yield piece, rank

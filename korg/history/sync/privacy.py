@@ -13,7 +13,7 @@ from korg.history.projects import Project
 from korg.history.roots import snapshots_in
 from korg.history.size import settings_of
 from korg.history.space import project_folder
-from korg.history.sync.needles import needles_in, spellings
+from korg.history.sync.needles import Rank, needles_in, spellings
 from korg.history.versions import Versions
 from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
@@ -107,9 +107,8 @@ class Privacy:
         return found
 
     def _needles(self, snapshots: list[Snapshot]) -> dict[bytes, str]:
-        """Text that a template has, or that the project had from the start, is not private."""
-        secret: dict[bytes, str] = {}
-        plain: dict[bytes, str] = {}
+        """Each with its file. A template, or the project as it began, shows some to be public."""
+        ranked: dict[Rank, dict[bytes, str]] = {rank: {} for rank in Rank}
         templates = []
         for oid, paths in self.versions.items():
             try:
@@ -120,28 +119,32 @@ class Privacy:
             if any(path.endswith(_TEMPLATES) for path in paths):
                 templates.append(content)
             real = [path for path in paths if not path.endswith(_TEMPLATES)]
-            for needle, is_secret in needles_in(content) if real else ():
-                (secret if is_secret else plain)[needle] = real[0]
-                if len(secret) + len(plain) > MOST_NEEDLES:
+            for needle, rank in needles_in(content) if real else ():
+                ranked[rank][needle] = real[0]
+                if sum(map(len, ranked.values())) > MOST_NEEDLES:
                     raise Refusal(
                         f"With {one_line(real[0])}, the private files have more than "
                         f"{MOST_NEEDLES:,} lines and values, too many to look for.",
                         "Take it out of [snapshot] include, and `korg forget` its versions.",
                     )
-        if plain:
-            listed, finder = list(plain), _finder(plain)
-            for data in (*templates, *self._first_files(snapshots)):
-                for index, _, _ in finder.find_matches_as_indexes(data, overlapping=True):
-                    plain.pop(listed[index], None)
-        return plain | secret
+        lines = _absent_from(self._first_files(snapshots), ranked[Rank.LINE])
+        return _absent_from(templates, lines | ranked[Rank.VALUE]) | ranked[Rank.SECRET]
 
     def _first_files(self, snapshots: list[Snapshot]) -> Iterator[bytes]:
-        reader = self._store.reader()
-        first = next((each.tree for each in snapshots if reader.has(each.tree)), None)
-        for _, entry in self._store.walk(first) if first else ():
+        """None once that snapshot is dropped: a later one may hold what a step copied."""
+        kept = snapshots and self._store.reader().has(snapshots[0].tree)
+        for _, entry in self._store.walk(snapshots[0].tree) if kept else ():
             if entry.mode != FOLDER and entry.oid not in self.versions:
                 with suppress(BadObject):
                     yield self._store.read_blob(entry.oid)
+
+
+def _absent_from(texts: Iterable[bytes], needles: dict[bytes, str]) -> dict[bytes, str]:
+    listed, finder, left = list(needles), _finder(needles), dict(needles)
+    for data in texts if needles else ():
+        for index, _, _ in finder.find_matches_as_indexes(data, overlapping=True):
+            left.pop(listed[index], None)
+    return left
 
 
 def _finder(needles: Iterable[bytes]) -> BytesAhoCorasick:
