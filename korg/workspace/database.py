@@ -23,10 +23,10 @@ _KINDS: dict[bytes | int, Kind] = {
 class BadObject(KorgError):
     """An object is missing from the store, or is not what its id says."""
 
-    def __init__(self, oid: str, problem: str) -> None:
+    def __init__(self, oid: str, problem: str, hint: str | None = None) -> None:
         super().__init__(
             f"Object {oid} in the snapshot store {problem}.",
-            "Choose another step, or bring the store back from a backup.",
+            hint or "Choose another step, or bring the store back from a backup.",
         )
 
 

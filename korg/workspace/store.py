@@ -14,6 +14,7 @@ from korg.workspace.database import BadObject, Reader, of_kind
 from korg.workspace.disk import Stamp, stamp_at
 from korg.workspace.objects import EMPTY_TREE, FOLDER, Entry, Kind, decode_tree, encode_tree
 from korg.workspace.paths import parents, split
+from korg.workspace.withheld import is_withheld
 
 # A snapshot holds whatever the folder held, also names and .gitmodules files that git distrusts.
 _CONFIG = b"""\
@@ -109,6 +110,9 @@ class Store:
             try:
                 return reader.load(oid)
             except BadObject:
+                if is_withheld(self.path, oid):
+                    hint = "Only the machine that pushed this history has it."
+                    raise BadObject(oid, "was withheld", hint) from None
                 if self._packs() == packs:
                     raise
 

@@ -18,6 +18,7 @@ from tests.support.folders import contents, git, write
 from tests.support.forks import Forked
 from tests.support.histories import json_of
 from tests.support.machines import Machine, bare
+from tests.support.serving import serving
 from tests.support.terminals import finish, spawn_korg
 
 
@@ -249,3 +250,19 @@ def test_a_host_that_refuses_or_never_answers(ann):
         assert "unable to connect" in ann.korg("sync", "pull", url, code=2).stderr
         host.listen()
         assert "out of time" in ann.korg("sync", "pull", url, "--timeout", 1, code=2).stderr
+
+
+def test_the_cockpit_browses_a_pulled_history_with_withheld_parts(ann, bob, monkeypatch):
+    write(ann.folder, {".env": "COLOUR=ultramarine-77\n"})
+    step = ann.edit({"app.py": "two\n", "copy.txt": "ultramarine-77\n"})
+    printed = ann.say("-" * 2000 + "ultramarine-77")
+    ann.push()
+    name = bob.pull()[0].name
+    assert "withheld" in bob.korg("show", printed, "--repo", name).stdout
+    monkeypatch.setenv("KORG_HOME", str(bob.home))
+    with serving(bob.folder, "--repo", name) as served:
+        assert "withheld" in str(served.get(f"/api/detail/{printed}"))
+        assert "withheld" in str(served.get("/api/diff", **{"from": 2, "to": step}))
+        assert "copy.txt" in str(served.get(f"/api/files/{step}"))
+        assert "two" in str(served.get(f"/api/blame/{step}", path="app.py"))
+        assert "withheld" in str(served.get(f"/api/file/{step}", 400, path="copy.txt"))
