@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from korg.cli.context import reading, session_in, settings_for
+from korg.cli.context import opened, reading, session_in, settings_for
 from korg.cli.options import GLOBAL, AsJson, Check, DryRun
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.cli.render.forks import show_forks, show_left_out, show_next
@@ -29,7 +29,7 @@ from korg.cli.running import (
 from korg.errors import KorgError, Refusal
 from korg.history.checkpoints import seq_named
 from korg.history.origins import open_fork
-from korg.history.projects import open_project, project_at, project_root
+from korg.history.projects import project_at, project_root
 from korg.runtime.launch import Launch, order_for
 from korg.settings import Settings
 from korg.text import one_line, some
@@ -113,7 +113,7 @@ def _make(
     # Forking the present may be a project's first use.
     known = project_at(project_root(GLOBAL.repo))
     reads = word is not None or dry_run or (known and known.pulled)
-    with reading() if reads else open_project(GLOBAL.repo) as project:
+    with reading() if reads else opened() as project:
         if project.pulled and folder is None:
             raise KorgError("A fork of a pulled history needs a folder.", "Name one: ../theirs")
         root = folder.resolve() if folder else _beside(project.root)

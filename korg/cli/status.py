@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from korg.capture.setup.health import Health, hooks_of
-from korg.cli.context import half_done
+from korg.cli.context import half_done, notice_move
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command, show_facts
@@ -73,6 +73,7 @@ def command(as_json: AsJson = False) -> None:
         show_facts(_facts(status, latest))
     else:
         out.print(f"korg has recorded nothing in {one_line(status.root)}.")
+        notice_move(root)
         show_facts(_hooks(status.hooks))
         out.print(status.next)
 

@@ -140,7 +140,7 @@ def _is_campaign(word: str | None) -> bool:
     # A task in a script that has no spaces is still a task.
     if word.startswith("-") or len(word.split()) > 1 or not word.isascii():
         return True
-    close = get_close_matches(word, COMMANDS, n=1)
+    close = get_close_matches(word, [*COMMANDS, "--help", "--version"], n=1)
     raise KorgError(
         f"`{word}` is not a korg command.",
         f"Did you mean `korg {close[0]}`?"

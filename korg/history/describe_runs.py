@@ -53,10 +53,8 @@ def describe_run_event(entry: Entry) -> tuple[str, Any] | None:
         case runs.ARENA:
             ranking = field("ranking") if _size(field("ranking")) else []
             order = ", the best first:" if ranking[1:] else ":"
-            return (
-                "arena",
-                f"{count(len(ranking), 'candidate')}{order} {', '.join(map(str, ranking))}",
-            )
+            seqs = ", ".join(map(str, ranking))
+            return "arena", f"{count(len(ranking), 'candidate')}{order} {seqs}"
         case runs.DRIFT_SCORED:
             scored = "not flagged" if field("furthest") is not None else "not scored"
             verdict = "flagged" if field("flagged") else scored

@@ -19,6 +19,7 @@ def test_help_lists_every_command_and_fits_the_screen(korg):
 
 def test_a_mistyped_command_gets_a_suggestion(korg):
     assert "korg rewind" in korg("rewnd", code=2).stderr
+    assert "mean `korg --version`" in korg("version", code=2).stderr
     assert "korg show --help" in korg("show", code=2).stderr
 
 

@@ -64,7 +64,7 @@ def test_a_moved_folder_is_attached_again(korg, folder, tmp_path):
 def test_a_moved_folder_is_told_where_its_history_is(korg, folder, tmp_path):
     seq = shell(korg, "touch a b")
     moved = shutil.move(folder, tmp_path / "moved here")
-    for command, code in (("log", 2), ("doctor", 0)):
+    for command, code in (("status", 0), ("log", 2), ("doctor", 0)):
         said = korg(command, cwd=moved, code=code)
         assert f"may have moved from {folder}," in said.stdout + said.stderr
     said = korg("exec", "true", cwd=moved).stderr
