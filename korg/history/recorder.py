@@ -1,4 +1,4 @@
-"""The one door through which history is written: lock, snapshot, redact, append, sign."""
+"""Writes a session's steps: lock, snapshot, redact, append, sign."""
 
 import os
 import sys

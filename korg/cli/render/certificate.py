@@ -179,7 +179,7 @@ def _not_captured(missing: Json) -> Iterator[str]:
     if sessions := missing["sessions_without_snapshot"]:
         yield f"no snapshot, so changes to files are unknown: {some(sessions)}"
     if sessions := missing["sessions_without_end"]:
-        yield f"no recorded end: {some(sessions)}"
+        yield f"no recorded end, so the session may go on after this: {some(sessions)}"
     if blobs := missing["blobs_left_out"]:
         yield f"{count(blobs, 'long value')} left out, and named only by hash"
 
