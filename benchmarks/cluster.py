@@ -4,7 +4,7 @@ The scheduler and the workers are processes on loopback, with one thread and a f
 up before the clock starts. The run is one round of `heavy` with eight rivals, which no mode has, so
 it is led from this process. A builder makes two model calls, and the model takes DELAY seconds over
 each; the other personas are answered at once. Timed is the span in the ledger from the first
-builder's start to the last candidate's record, which includes merging and the leader's eight checks.
+builder's start to the last candidate's record, which includes merging and the leader's checks.
 The whole run, from connecting to landing, is shown too. Each size runs once.
 """
 
@@ -27,7 +27,7 @@ from tests.support.projects import CALCULATOR, CHECK, FIXED
 from tests.support.swarm import Swarm, writes
 
 CANDIDATES = 8
-DELAY = 3.5
+DELAY = 3
 SPEED_UP = 3
 
 

@@ -201,7 +201,7 @@ def test_a_frozen_worker_is_given_up_and_adds_nothing_when_it_wakes(run, machine
             frozen[0].send_signal(signal.SIGCONT)
         return [APPEND, *FIX]
 
-    write(folder, {"korg.toml": "[resilience]\nsilence_seconds = 4"})
+    write(folder, {"korg.toml": "[resilience]\nsilence_seconds = 5"})
     run(Swarm(benjamin=benjamin), *INSTANT)
     assert ["silent" in retry["reason"] for retry in fields("EffectRetrying")] == [True]
     assert (folder / "notes.txt").read_text() == "second\n"
@@ -337,8 +337,8 @@ def _tls(folder, name, *roles):
     return own | {f"{prefix}CA_FILE": str(folder / "ca.pem")}
 
 
-def test_tls_admits_only_a_certified_leader_and_no_workers_is_an_error(korg, folder, tmp_path):
-    write(folder, CALCULATOR | {"korg.toml": "[resilience]\nsilence_seconds = 1"})
+def test_a_cluster_under_tls_from_its_empty_start_to_its_death(korg, folder, tmp_path):
+    write(folder, CALCULATOR | {"korg.toml": "[resilience]\nsilence_seconds = 3"})
     for name in ("ca", "stranger"):
         _certificate(tmp_path, name, "-addext", "keyUsage=keyCertSign,digitalSignature")
     _certificate(tmp_path, "member", "-CA", "ca.pem", "-CAkey", "ca.key")
@@ -352,7 +352,10 @@ def test_tls_admits_only_a_certified_leader_and_no_workers_is_an_error(korg, fol
         assert "Cannot connect" in korg(*words, env=stranger, code=2).stderr
         assert "has no workers" in korg(*words, env=member, code=2).stderr
         machines.add_workers(1)
-        (folder / "korg.toml").write_text("")
         korg(*words, env=member)
-    assert (folder / "calc.py").read_text() == FIXED
+        assert (folder / "calc.py").read_text() == FIXED
+        server.script = lambda _: machines.scheduler.kill() or hang()
+        errors = korg(*words, env=member, code=2).stderr
+    assert "does not answer" in errors
+    assert "distributed" not in errors
     assert _places()[0][1].startswith("tls://")

@@ -21,7 +21,8 @@ class Machines:
     def __init__(self, top, protocol="tcp", variables=None):
         self.top, self._variables = top, variables or {}
         self._processes, self.workers = [], {}
-        self.address = self._start("scheduler", protocol).stdout.readline().strip()
+        self.scheduler = self._start("scheduler", protocol)
+        self.address = self.scheduler.stdout.readline().strip()
         assert self.address, (top / "scheduler/log").read_text()
 
     def __enter__(self):

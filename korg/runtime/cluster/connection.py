@@ -53,7 +53,7 @@ def within(seconds: float, call: Callable[[], T], watch: Callable[[], None] = la
 @contextmanager
 def connect(leader: Leader, address: str, local_workers: int) -> Iterator["Cluster"]:
     # Dask logs with tracebacks what korg reports in a sentence.
-    for name in ("distributed", "tornado"):
+    for name in ("distributed", "distributed.client", "tornado.application"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     with ExitStack() as stack:
         target: object = address
@@ -95,8 +95,9 @@ class Cluster:
         except (Stopped, Closed):
             raise
         except Exception as error:  # A client that has lost its scheduler fails in many ways.
+            why = _cause(error) if self.client.status == "running" else "the connection is lost."
             raise KorgError(
-                f"The cluster at {self._address} does not answer: {_cause(error)}",
+                f"The cluster at {self._address} does not answer: {why}",
                 "`korg resume` goes on, with or without --cluster.",
             ) from None
 
