@@ -169,7 +169,7 @@ def test_a_message_arrives_as_it_was_sent(message):
     "data", [b"\x80\x04K\x01.", b'["Ticket",{},[0,0],null]', b'["Heartbeat",{},[0,-1],null]']
 )
 def test_what_is_no_message_is_refused(data):
-    with pytest.raises(ValueError, match="decode|Ticket|>= 0"):
+    with pytest.raises(ValueError, match=r"decode|Ticket|>= 0"):
         decode(data)
 
 
