@@ -96,9 +96,9 @@ def show_pulled(results: list[Pulled], pinned: bool) -> None:
     usable = [each for each in results if each.state not in ("own", "refused")]
     if usable:
         out.print()
-        name = max(usable, key=lambda each: each.new_events).name
+        busiest = max(usable, key=lambda each: each.new_events)
         for purpose, words in _NEXT.items():
-            _show_step(purpose, words.format(name))
+            _show_step(purpose, words.format(busiest.name))
 
 
 def _show_step(purpose: str, words: str) -> None:

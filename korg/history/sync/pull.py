@@ -84,7 +84,8 @@ def _pull(
         result.state, result.name, result.events = "own", own, last.head.seq
         return
     record = _record(path, result.ref) if path else None
-    result.name, result.signers = path and path.name, record.signers if record else []
+    if path and record:
+        result.name, result.signers = path.name, record.signers
     if record and record.manifest == last.digest:
         _require_pinned(record.signers, pins)
         result.state, result.events = "unchanged", last.head.seq

@@ -1,5 +1,7 @@
 """Putting the files of a pulled history in the user's own folder, as a step that can be undone."""
 
+import os
+
 from korg.errors import Refusal
 from korg.history.forks import Source
 from korg.history.origins import reference
@@ -8,7 +10,9 @@ from korg.history.recorder import Recorder, Where
 from korg.history.restoring import Closing, carry_out, require_approved
 from korg.ledger.events import TOOL_CALL, Event
 from korg.text import some
+from korg.workspace.ignore import Include
 from korg.workspace.merge import with_tree
+from korg.workspace.meta import read_meta
 from korg.workspace.paths import parents
 from korg.workspace.restore import Plan, plan_restore
 from korg.workspace.snapshot import Snapshot
@@ -44,17 +48,20 @@ def _plan(recorder: Recorder, pulled: Project, source: Source, present: Snapshot
     store = recorder.project.store
     copy_objects(pulled.store, store, [source.tree])
     ours, theirs = Tree(store, present.tree), Tree(store, source.tree)
+    # Those that git does not ignore are in the tree, and are the user's own all the same.
+    include = Include(read_meta(store, present).include)
+    private = [path for path in store.paths(present.tree) if include.takes(os.fsencode(path))]
     # A file that was withheld was not deleted, so the user's own version stays.
     kept = {
         path: entry
-        for path in source.withheld
+        for path in (*source.withheld, *private)
         if (entry := ours.file(path)) and not any(map(theirs.file, parents(path)))
     }
     target = with_tree(store, present, store.edited(source.tree, kept))
     plan = plan_restore(recorder.folder, present, target)
-    if plan.private:
+    if replaced := [*plan.private, *(path for path in private if path not in kept)]:
         raise Refusal(
-            f"That would replace {some(plan.private)}, which this folder ignores, "
+            f"That would replace {some(replaced)}, which this folder ignores or keeps private, "
             "so nothing was changed.",
             "Move that away, and run the command again.",
         )
