@@ -74,6 +74,51 @@ def test_redacted_secrets_and_common_words_do_not_stop_it(ann):
     assert not ann.push().sending.withheld_files
 
 
+ORDINARY = (
+    "# Database\nDB_PASSWORD=postgres\n\nDEBUG=true\nexport PORT=3000\n"
+    'API_URL="http://localhost:3000"\nOPENAI_API_KEY=\n'
+)
+
+
+@pytest.mark.parametrize("saved", [ORDINARY, "\ufeff" + ORDINARY.replace("\n", "\r\n")])
+def test_commonplace_settings_stop_a_push_only_as_the_file_has_them(ann, saved):
+    write(ann.folder, {".env": saved})
+    ann.say("postgres is up", command="export PORT=3000; DEBUG=true OPENAI_API_KEY= npm test")
+    ann.edit({"README.md": '# Database\nSet API_URL="http://localhost:3000" for postgres.\n'})
+    assert not ann.push().sending.withheld_files
+    ann.say("DEBUG=true\nexport PORT=3000")
+    with pytest.raises(Refusal, match="Text of"):
+        ann.push()
+
+
+@pytest.mark.parametrize("target", ["../shared.txt", "settings.txt"])
+def test_the_file_behind_a_private_symlink_is_private(ann, remote, tmp_path, target):
+    (ann.folder / target).write_text(ENV)
+    (ann.folder / ".env").symlink_to(target)
+    ann.say(f".env -> {target}")
+    ann.edit({"copy.txt": ENV})
+    ann.push()
+    assert VALUE.encode() not in everything_in(remote, tmp_path / "inner.git")
+    ann.say(ENV)
+    with pytest.raises(Refusal, match=r"Text of \.env"):
+        ann.push()
+
+
+def test_a_restore_keeps_private_files_that_git_does_not_ignore(ann, bob):
+    ann.edit({"lib": "a file\n"})
+    ann.push()
+    bob.pull()
+    mine = {".env": "A=1\n", "api/.env.local": "B=2\n", "lib/.env": "C=3\n"}
+    write(bob.folder, mine | {".gitignore": ""})
+    restore = "sync", "restore", bob.pulled()[0].name, "--yes"
+    assert "replace lib/.env" in bob.korg(*restore, code=1).stderr
+    (bob.folder / "lib/.env").unlink()
+    del mine["lib/.env"]
+    bob.korg(*restore)
+    assert (bob.folder / "lib").read_text() == "a file\n"
+    assert {path: (bob.folder / path).read_text() for path in mine} == mine
+
+
 def test_a_value_is_found_however_the_file_was_saved_and_quoted():
     dice = random.Random(9)
     for _ in range(200):

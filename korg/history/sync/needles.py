@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import filterfalse, pairwise
 
 _SHORTEST_SECRET = 6
 _SHORTEST_LINE = 8
@@ -23,6 +24,19 @@ _SECRET_NAME = re.compile(
 _URL_PASSWORD = re.compile(rb"://[^/:@\s]*:([^/@\s]{6,})@")
 # Not a word, a number, a short path or a host: `development` and `localhost:3000` tell nothing.
 _TELLING = re.compile(rb"(?=.*[A-Za-z])(?=.*\d)[^/:]{8,}|[^/:]{16,}|.{40,}")
+# What any command line or README has: a switch, a port, a local address, no value, or a heading.
+_COMMONPLACE = re.compile(
+    rb"""(?x)(?:export\ +)?(?:
+        \w+\ *=\ *["']?(?i:|[01]|true|false|yes|no|on|off|dev|development|production|test|local
+            |debug|info|warn|warning|error
+            |(?:[a-z]+://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::\d+)?(?:/(?:api|v?\d))*/?)["']?
+        |(?:\w+_)?PORT\ *=\ *["']?\d{1,5}["']?
+    )|\#+\ [A-Z][A-Za-z]*(?:\ [A-Za-z]+){0,2}"""
+)
+# Stand-ins for a password, which are also everyday words. Their lines are still searched for.
+_STOCK = re.compile(
+    rb"(?i)password|secret|postgres|changeme|example|development|testing|enabled|disabled"
+)
 
 
 class Rank(IntEnum):
@@ -40,18 +54,23 @@ def needles_in(content: bytes) -> Iterator[tuple[bytes, Rank]]:
     text = content.removeprefix(b"\xef\xbb\xbf")
     if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
         binary, text = False, content.decode("utf-16", "replace").encode()
-    for line in _TEXT_IN_BINARY.findall(text) if binary else map(bytes.strip, text.splitlines()):
+    lines = _TEXT_IN_BINARY.findall(text) if binary else map(bytes.strip, text.splitlines())
+    if not binary:
+        yield from _commonplace_in_context(text)
+    for line in filterfalse(_COMMONPLACE.fullmatch, lines):
         settings = _SETTING.findall(line)
         if len(line) >= _SHORTEST_LINE:
             usual = binary or settings or line.startswith(b"#")
             yield from _pieces(line, Rank.LINE if usual else Rank.VALUE)
         for name, written in settings:
             value = written.strip().removesuffix(b",").strip(b"\"'")
+            if _STOCK.fullmatch(value):
+                continue
             if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
                 yield from _pieces(value, Rank.SECRET)
             elif _TELLING.fullmatch(value):
                 yield from _pieces(value, Rank.VALUE)
-        for password in _URL_PASSWORD.findall(line):
+        for password in filterfalse(_STOCK.fullmatch, _URL_PASSWORD.findall(line)):
             yield from _pieces(password, Rank.SECRET)
     if len(content) >= 12 and not binary:
         yield base64.b64encode(content[: min(len(content) // 3 * 3, _ENCODED_LINE)]), Rank.VALUE
@@ -68,6 +87,20 @@ def spellings(needle: bytes) -> set[bytes]:
             for escaped in (False, True)
         }
     return {each for each in found if len(each) >= _SHORTEST_SECRET}
+
+
+def _commonplace_in_context(text: bytes) -> Iterator[tuple[bytes, Rank]]:
+    """Such a line tells of the file only beside its neighbour, or as all of the file."""
+    lines = list(re.finditer(rb"\S(?:[^\r\n]*\S)?", text))
+    if len(text) > _SHORTEST_LINE and text.endswith(b"\n") and _COMMONPLACE.fullmatch(text.strip()):
+        yield text, Rank.LINE
+    for first, second in pairwise(lines):
+        if _COMMONPLACE.fullmatch(first[0]) or _COMMONPLACE.fullmatch(second[0]):
+            start = max(first.start(), first.end() - _PIECE)
+            both = text[start : min(second.end(), second.start() + _PIECE)]
+            # A terminal, or an editor, may have changed the line ends.
+            for ending in (b"\n", b"\r\n"):
+                yield re.sub(rb"\r?\n", ending, both), Rank.LINE
 
 
 def _pieces(text: bytes, rank: Rank) -> Iterator[tuple[bytes, Rank]]:

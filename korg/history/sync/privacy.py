@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
@@ -21,7 +22,7 @@ from korg.text import one_line
 from korg.workspace.database import BadObject
 from korg.workspace.ignore import Include
 from korg.workspace.meta import private_files, read_meta
-from korg.workspace.objects import EMPTY_TREE, FOLDER, object_id
+from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, object_id
 from korg.workspace.snapshot import Snapshot
 
 MOST_NEEDLES = 1_000_000
@@ -48,13 +49,22 @@ class Privacy:
             for parts in snapshots_in(event).values()
         ]
         self._includes = [Include(each) for each in self._patterns([*snapshots, present])]
-        self.takes = cache(self._takes)
         self._is_whole = cache(self._holds_private_files)
         paths = Versions(project).paths
+        # What a private symlink shows is private, and no snapshot need hold it.
+        self._targets: set[str] = set()
+        self._linked: dict[str, bytes] = {}
         for tree in (present.tree, private_files(self._store, present)):
             for path, entry in self._store.walk(tree):
                 if entry.mode != FOLDER:
                     paths[entry.oid].add(path)
+                if entry.mode == LINK and self._takes(path):
+                    # The link's own text is a path, which `ls -l` prints.
+                    self._linked[entry.oid] = b""
+                    if content := self._follow(project.root / path, settings.max_file_mb):
+                        self._linked[oid := object_id("blob", content)] = content
+                        paths[oid].add(path)
+        self.takes = cache(lambda path: path in self._targets or self._takes(path))
         named = {oid: sorted(filter(self.takes, held)) for oid, held in paths.items()}
         # The paths that each version had.
         self.versions = {oid: held for oid, held in named.items() if held and oid != _EMPTY_FILE}
@@ -74,7 +84,8 @@ class Privacy:
         if not given:
             return None
         words = (os.fsdecode(word).lstrip("/") for word in _WORD.findall(canonical(given)))
-        named = next((word for word in words if word and self.takes(word)), None)
+        real = (word for word in words if word and not word.endswith(_TEMPLATES))
+        named = next(filter(self.takes, real), None)
         if named is None:
             return None
         ledger = self._project.ledger
@@ -84,6 +95,15 @@ class Privacy:
         )
         parts = (Snapshot(**each.snapshot) for each in around if each and each.snapshot)
         return None if all(map(self._is_whole, parts)) else named
+
+    def _follow(self, link: Path, most_mb: float) -> bytes:
+        """The file that it leads to, whose other versions in the project become private too."""
+        target = Path(os.path.realpath(link))
+        with suppress(OSError):
+            if target.is_file() and target.stat().st_size <= most_mb * (1 << 20):
+                self._targets.add(os.path.relpath(target, self._project.root))
+                return target.read_bytes()
+        return b""
 
     def _holds_private_files(self, snapshot: Snapshot) -> bool:
         """Where git ignored none of them, they are in the snapshot's tree."""
@@ -112,7 +132,7 @@ class Privacy:
         templates = []
         for oid, paths in self.versions.items():
             try:
-                content = self._store.read_blob(oid)
+                content = self._linked[oid] if oid in self._linked else self._store.read_blob(oid)
             except BadObject:
                 self._lost.add(oid)
                 continue
