@@ -57,7 +57,7 @@ Jobs = Annotated[
 
 def _usable_cluster(address: str | None) -> str | None:
     if address is not None and not find_spec("distributed"):
-        raise KorgError("--cluster needs Dask.", "Install it: pip install 'korg-cli[cluster]'")
+        raise KorgError("--cluster needs Dask.", "In korg's clone, run: pip install '.[cluster]'")
     if address not in (None, "local") and not _SCHEDULER.fullmatch(address or ""):
         raise KorgError(
             "--cluster takes the address of a Dask scheduler, or `local`.",

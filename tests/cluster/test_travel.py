@@ -209,4 +209,4 @@ def test_without_dask_only_the_cluster_is_refused(folder):
     command = [sys.executable, "-c", script, "--goal", "Fix it", "--cluster", "local"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 2
-    assert "pip install 'korg-cli[cluster]'" in done.stderr
+    assert "pip install '.[cluster]'" in done.stderr

@@ -42,7 +42,7 @@ class Search:
         if query.mode == "semantic" and not self.embedder:
             raise KorgError(
                 measure.reason or "Searching by meaning needs the `semantic` extra.",
-                "Install korg[semantic] and its model, or choose another mode.",
+                "In korg's clone, run `pip install '.[semantic]'`, or choose another mode.",
             )
         self.notes = [measure.reason] if measure.reason else []
         self.deadline = time.monotonic() + patience

@@ -63,12 +63,10 @@ class Token:
     def authority_under(self, roots: Sequence[x509.Certificate]) -> str:
         """Who signed it, with a certificate that led to one of `roots` at the stamped time."""
         with _parsing():
-            try:
-                VerifierBuilder(roots=list(roots)).build().verify(self._reply, self._imprint[1])
-            except VerificationError:
+            if not any(map(self._leads_to, _selections(roots))):
                 raise BadToken(
                     "is not signed by an authority that the given roots vouched for at its time"
-                ) from None
+                )
             signed = self._reply.signed_data
             [signer] = signed.signer_infos
             # The list is unsigned, so a second match could be a forged name.
@@ -78,6 +76,22 @@ class Token:
                 if (each.issuer, each.serial_number) == (signer.issuer, signer.serial_number)
             }
             return name
+
+    def _leads_to(self, roots: list[x509.Certificate]) -> bool:
+        try:
+            VerifierBuilder(roots=roots).build().verify(self._reply, self._imprint[1])
+        except VerificationError:
+            return False
+        return True
+
+
+def _selections(roots: Sequence[x509.Certificate]) -> Iterator[list[x509.Certificate]]:
+    """OpenSSL may try only one of several roots that share a name, so each of those gets a turn."""
+    yield list(roots)
+    for root in roots:
+        others = [other for other in roots if other.subject != root.subject]
+        if len(others) + 1 < len(roots):
+            yield [root, *others]
 
 
 def stamped(entry_hash: str) -> bytes:

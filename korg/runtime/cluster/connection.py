@@ -134,7 +134,7 @@ class Cluster:
                 has = f"korg {one_line(answer, 40)}" if isinstance(answer, str) else "no korg"
                 raise KorgError(
                     f"{one_line(who, 100)} has {has}, and this is korg {__version__}.",
-                    f"Install it there: pip install 'korg-cli[cluster]=={__version__}'",
+                    f"There, in a clone of korg {__version__}, run: pip install '.[cluster]'",
                 )
 
     def submit(

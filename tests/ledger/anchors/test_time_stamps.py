@@ -48,6 +48,14 @@ def test_time_is_trusted_only_under_a_given_root(stamped, tmp_path):
     assert error.startswith("seq 3: the time stamp is not signed by an authority")
 
 
+def test_the_right_root_is_found_among_its_namesakes(stamped, tmp_path):
+    authority, token = stamped
+    namesakes = [Authority(tmp_path).pem for _ in range(8)]
+    for roots in ([*namesakes, authority.pem], [authority.pem, *namesakes]):
+        assert verify(token, *roots).errors == []
+    assert verify(token, *namesakes).errors
+
+
 def test_token_for_another_hash_is_invalid_without_roots(stamped):
     assert verify(stamped[0].token(ZERO)).errors == ["seq 3: the time stamp is for another hash"]
 
