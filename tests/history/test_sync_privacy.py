@@ -20,6 +20,7 @@ ENV = f"NODE_ENV=development\nCOLOUR={VALUE}\n"
 @pytest.mark.parametrize("ignored", [True, False])
 def test_copies_and_long_output_are_withheld(ann, bob, remote, tmp_path, ignored):
     write(ann.folder, {".env": ENV, ".gitignore": ".env\n" * ignored, "old.txt": f"{VALUE}\n"})
+    (ann.folder / "wide.txt").write_text(ENV, encoding="utf-16")
     ann.say("-" * 2000 + ENV)
     ann.edit({"copy.txt": ENV, "config.py": f"colour = '{VALUE}'\n", "app.py": "public text\n"})
     ann.edit({".env": "COLOUR=vermilion-88\n"})

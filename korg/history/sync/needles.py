@@ -13,6 +13,7 @@ _SHORTEST_LINE = 8
 _PIECE = 48
 # The bytes of one line that the `base64` program prints.
 _ENCODED_LINE = 57
+_UTF16 = b"\xff\xfe", b"\xfe\xff"
 
 _TEXT_IN_BINARY = re.compile(rb"[ -~]{12,}")
 _SETTING = re.compile(
@@ -50,10 +51,8 @@ class Rank(IntEnum):
 
 
 def needles_in(content: bytes) -> Iterator[tuple[bytes, Rank]]:
-    binary = b"\0" in content[:8000]
-    text = content.removeprefix(b"\xef\xbb\xbf")
-    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        binary, text = False, content.decode("utf-16", "replace").encode()
+    binary = b"\0" in content[:8000] and not content.startswith(_UTF16)
+    text = as_utf8(content).removeprefix(b"\xef\xbb\xbf")
     lines = _TEXT_IN_BINARY.findall(text) if binary else map(bytes.strip, text.splitlines())
     if not binary:
         yield from _commonplace_in_context(text)
@@ -74,6 +73,10 @@ def needles_in(content: bytes) -> Iterator[tuple[bytes, Rank]]:
             yield from _pieces(password, Rank.SECRET)
     if len(content) >= 12 and not binary:
         yield base64.b64encode(content[: min(len(content) // 3 * 3, _ENCODED_LINE)]), Rank.VALUE
+
+
+def as_utf8(data: bytes) -> bytes:
+    return data.decode("utf-16", "replace").encode() if data.startswith(_UTF16) else data
 
 
 def spellings(needle: bytes) -> set[bytes]:

@@ -16,7 +16,7 @@ from korg.text import one_line, some
 
 _AFRESH = (
     "`korg projects detach` keeps this history here and starts one that can be pushed. If the "
-    "text is harmless and its name is not a secret's, put that line in .env.example instead."
+    "text is harmless and its name is not a secret's, put its lines in .env.example instead."
 )
 
 

@@ -14,7 +14,7 @@ from korg.history.projects import Project
 from korg.history.roots import snapshots_in
 from korg.history.size import settings_of
 from korg.history.space import project_folder
-from korg.history.sync.needles import Rank, needles_in, spellings
+from korg.history.sync.needles import Rank, as_utf8, needles_in, spellings
 from korg.history.versions import Versions
 from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
@@ -75,7 +75,9 @@ class Privacy:
 
     def found_in(self, data: bytes) -> str | None:
         """The path of a private file of which `data` holds some text."""
-        found = self._finder.find_matches_as_indexes(data)
+        # As it is too: other bytes may follow a byte order mark.
+        search = self._finder.find_matches_as_indexes
+        found = search(data) or (search(text) if (text := as_utf8(data)) is not data else [])
         return self._sources[found[0][0]] if found else None
 
     def lost_file_named_by(self, event: Event) -> str | None:
