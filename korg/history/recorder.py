@@ -169,14 +169,14 @@ class Recorder:
             fields = fields | {"after": asdict(self._observer.limited(branch))}
             return branch, self.record(event_type, fields, replace(where, branch=branch))
 
-    def observe(self, branch: Branch | None = None) -> Snapshot:
-        """Snapshot a branch, and record what changed there while no step was running.
+    def observe(self) -> Snapshot:
+        """Snapshot the project, and record what changed there while no step was running.
 
         No limit applies, as a restore must store the present on any disk; `look` keeps to them.
         Hold the project's lock until the event that uses the snapshot is recorded.
         """
         self.ledger.prepare()
-        return self._observer.account(branch, self._observer.take(branch))
+        return self._observer.account(None, self._observer.take(None))
 
     def observe_or_refuse(self, refusal: str) -> Snapshot:
         """`observe` within the floor and the cap, for what cannot do without a snapshot."""

@@ -90,10 +90,10 @@ def tree_after(uses: list[Use], start: str) -> str:
     return next((use.tree for use in reversed(uses) if use.tree), start)
 
 
-def read_tapes(ledger: Ledger, session: str, after: int = 0) -> dict[str, Tape]:
+def read_tapes(ledger: Ledger, session: str) -> dict[str, Tape]:
     """By the `work` tag, in the order in which the work began."""
     tapes: dict[str, Tape] = {}
-    for event in ledger.find(session=session, after=after):
+    for event in ledger.find(session=session):
         work = event.tag("work") or ""
         if event.type == WORKER_STARTED:
             job = msgspec.convert(ledger.unpack(event.body["job"]), Job)
