@@ -1,11 +1,16 @@
 import os
+import re
 import signal
 from contextlib import closing
 
 import pytest
 
+from korg.errors import KorgError
+from korg.runtime.workers.jobs import Build
 from korg.runtime.workers.launcher import Launcher, WorkerLost
 from korg.runtime.workers.process import WorkerProcess
+from korg.runtime.workers.protocol import Assignment
+from korg.settings import Settings
 from tests.support.projects import eventually, processes_of_this_test
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/proc/self"), reason="needs /proc")
@@ -22,6 +27,16 @@ def test_a_crash_is_reported_with_its_code_and_last_words():
     with WorkerProcess(60) as process:
         assert "The worker exited with code 1: AttributeError" in crash(process)
     assert not processes_of_this_test()
+
+
+def test_a_bug_in_a_job_is_named_and_is_no_lost_worker(folder):
+    # No check's outcome is None.
+    job = Build("Fix it", None, 0)
+    assignment = Assignment("benjamin", job, folder, folder, [], "false", False, Settings(), False)
+    with WorkerProcess(60) as process, pytest.raises(KorgError) as broken:
+        process.serve(assignment, lambda _: None)
+    assert not isinstance(broken.value, WorkerLost)
+    assert re.fullmatch(r"korg has a bug: AttributeError.*, at \w+\.py:\d+\.", broken.value.message)
 
 
 def test_a_killed_worker_takes_no_other_with_it():

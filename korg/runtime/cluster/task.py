@@ -19,7 +19,7 @@ from korg.runtime.agent.session import Stop
 from korg.runtime.agent.tools import WRITING
 from korg.runtime.cluster.channel import Channel, Closed
 from korg.runtime.cluster.credentials import with_own_keys
-from korg.runtime.cluster.exchange import Exchange, Parcel
+from korg.runtime.cluster.exchange import BadParcel, Exchange, Parcel
 from korg.runtime.cluster.host import host_of, run_folder, store_with_base
 from korg.runtime.cluster.messages import Lost, Message, NeedsBase, Placed, Response, Ticket, encode
 from korg.runtime.commands.sandbox import should_confine
@@ -68,8 +68,10 @@ def _attempt(link: "_Link", run: str, version: str, ticket: bytes) -> Message:
         return Lost(lost.message)
     except KorgError as error:
         return Broken(error.message, error.hint)
-    except Exception as error:
+    except (Closed, BadParcel, OSError, MemoryError) as error:
         return Lost(f"The task failed: {type(error).__name__}: {error}")
+    except Exception as error:
+        return Broken.by_bug(error)
 
 
 def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:

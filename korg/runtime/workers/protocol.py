@@ -6,6 +6,7 @@ whether a call may happen. In place of `Go` it may give the result itself: a `Re
 `Outcome` that was recorded earlier, a denial, or that of a service which only it can perform.
 """
 
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,6 +120,13 @@ class Broken:
 
     message: str
     hint: str | None
+
+    @classmethod
+    def by_bug(cls, error: Exception) -> "Broken":
+        """It names the place, as the traceback stays in another process."""
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(last.filename).name}:{last.lineno}"
+        return cls(f"korg has a bug: {error!r}, at {place}.", "Please report this message.")
 
 
 Heard = Said | Did

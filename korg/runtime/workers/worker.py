@@ -186,6 +186,10 @@ def _work(assignment: Assignment, link: _Link) -> Done | Broken:
         return Done(Stop("out_of_budget", str(error)))
     except KorgError as error:
         return Broken(error.message, error.hint)
+    except (EOFError, OSError, MemoryError):
+        raise  # The leader has gone, or the machine is at fault, and another try may do better.
+    except Exception as error:
+        return Broken.by_bug(error)
 
 
 def main(descriptor: int) -> None:
