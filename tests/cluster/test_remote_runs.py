@@ -20,7 +20,7 @@ from korg.runtime.cluster.exchange import Parcel, _read_pack
 from tests.support.clusters import Machines
 from tests.support.folders import git, write
 from tests.support.forks import Forked
-from tests.support.model_server import ModelServer, call, hang
+from tests.support.model_server import ModelServer, call, fail, hang
 from tests.support.projects import (
     BUGGY,
     CALCULATOR,
@@ -188,6 +188,38 @@ def test_a_killed_workers_package_is_retried_elsewhere_and_the_run_replays(
     machines.traffic()
     korg("replay")
     assert machines.traffic() == []
+
+
+def test_a_step_that_moves_a_private_file_is_taken_back_and_the_model_is_told(korg, run, folder):
+    private = {"korg.toml": '[snapshot]\ninclude = ["keys.json"]', "conf/keys.json": "{}"}
+    write(folder, private | {"conf/a": "a"})
+    swarm = Swarm(benjamin=[call("run", command="mv conf etc"), call("run", command="ls"), *FIX])
+    assert json.loads(run(swarm, *INSTANT).stdout)["paths"] == ["calc.py"]
+    assert {name: (folder / name).read_text() for name in private} == private
+    moved, listed = (event["result"]["output"] for event in fields("run"))
+    assert "empty stand-in for the private conf/keys.json" in moved
+    assert "conf" in listed.split()
+    assert "etc" not in listed.split()
+    korg("replay")
+
+
+def test_no_prompt_quotes_a_private_file_or_a_key_that_the_check_prints(run, machines, folder):
+    settings = '[snapshot]\ninclude = ["hidden.py"]\n[grok]\napi_key = "key-in-settings"\n'
+    write(folder, {"korg.toml": settings, "hidden.py": "def add_in_calc_quietly():\n    pass\n"})
+    check = "echo printed: $(tail -1 korg.toml | cut -c11-); python -m unittest"
+    swarm = Swarm(harper=fail(400), captain=fail(400), benjamin=fail(400))
+    run(swarm, *GOAL, "--check", check, "--mode", "research", code=2)
+    assert 'printed: "[REDACTED:secret]"' in swarm.told("harper")[0]
+    assert "calc.py:1-2 add" in swarm.told("harper")[0]
+    sent = b"".join(_with_packs_opened(data) for _, data in machines.traffic())
+    assert [s for s in (b"key-in-settings", b"add_in_calc_quietly") if s in sent] == []
+
+
+def test_a_bug_in_a_task_is_named_and_not_retried(run, patched):
+    patched("korg.runtime.cluster.task.with_own_keys", lambda *_: 1 / 0)
+    done = run(Swarm(benjamin=FIX), *INSTANT, code=2)
+    assert "korg has a bug: ZeroDivisionError" in done.stdout + done.stderr
+    assert fields("EffectRetrying") == []
 
 
 def test_a_frozen_worker_is_given_up_and_adds_nothing_when_it_wakes(run, machines, folder):

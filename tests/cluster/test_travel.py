@@ -137,8 +137,22 @@ def test_a_pack_with_any_byte_changed_is_refused_or_still_right(stores):
     assert refused > 150
 
 
-@pytest.mark.parametrize("theirs", [{"a": b"2"}, {"a": b"2", ".env": b"overwritten"}])
-def test_a_worker_can_neither_see_nor_change_a_private_file(stores, tmp_path, folder, theirs):
+@pytest.mark.parametrize(
+    ("theirs", "touched"),
+    [
+        ({".env": b""}, []),
+        ({".env": b"", "new/__init__.py": b""}, []),
+        ({}, [".env"]),
+        ({".env": b"overwritten"}, [".env"]),
+        ({".env/inside": b"x"}, [".env"]),
+        ({"moved": b""}, [".env"]),
+        ({".env": b"", "copy/.env": b""}, [".env"]),
+        ({".env": b"", ".env.old": b""}, [".env"]),
+    ],
+)
+def test_a_worker_can_neither_see_nor_change_a_private_file(
+    stores, tmp_path, folder, theirs, touched
+):
     store, remote = next(stores), next(stores)
     tree = tree_of(store, {"a": b"1", ".env": b"secret"})
     base = Base(store, tree, Include([".env"]))
@@ -146,10 +160,11 @@ def test_a_worker_can_neither_see_nor_change_a_private_file(stores, tmp_path, fo
     (far := Exchange(remote)).unpack(base.parcel)
     assert mirror.outgoing() == (base.tree, b"")
     assert remote.read_file(base.tree, ".env") == b""
-    mirror.take(far.pack(tree_of(remote, theirs)))
-    assert [(mirror.folder.root / name).read_text() for name in ("a", ".env")] == ["2", "secret"]
-    far.unpack(back := mirror.outgoing())
-    assert remote.read_file(back.tree, ".env") == b""
+    theirs = theirs | {"a": b"2"}
+    assert mirror.take(far.pack(tree_of(remote, theirs))) == touched
+    kept = tree if touched else tree_of(store, theirs | {".env": b"secret"})
+    assert mirror.folder.snapshot().tree == kept
+    assert mirror.outgoing() == ((base.tree, b"") if touched else None)
 
 
 @pytest.mark.parametrize(

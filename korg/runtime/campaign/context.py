@@ -8,7 +8,9 @@ from korg.history.runs import CONTEXT_GATHERED
 from korg.ledger.events import PROMPT, SESSION_COMPLETE
 from korg.runtime.agent.persona import say
 from korg.runtime.leader import LEADER, Leader
+from korg.runtime.private_files import blanked, private_files
 from korg.text import one_line
+from korg.workspace.ignore import Include
 
 _EARLIER_RUNS = 8
 
@@ -33,13 +35,19 @@ def gather_context(leader: Leader) -> str:
 def _index_hits(leader: Leader) -> str:
     from korg.runtime.index.context import relevant_code
 
-    return relevant_code(leader.project, leader.base, leader.order.task, leader.settings)
+    return relevant_code(leader.project, _public(leader), leader.order.task, leader.settings)
 
 
 def _repository_map(leader: Leader) -> str:
     from korg.runtime.index.context import repository_map
 
-    return repository_map(leader.project, leader.base, leader.order.task, leader.settings)
+    return repository_map(leader.project, _public(leader), leader.order.task, leader.settings)
+
+
+def _public(leader: Leader) -> str:
+    """In every run, as one that began here may be resumed on a cluster."""
+    store, include = leader.store, Include(leader.settings.snapshot.include)
+    return blanked(store, leader.base, private_files(store, leader.base, include))
 
 
 def _earlier_runs(leader: Leader) -> str:

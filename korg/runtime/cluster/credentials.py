@@ -1,4 +1,4 @@
-"""Settings travel without secrets, and a worker adds its own."""
+"""Settings and jobs travel without secrets, and a worker adds its own."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -6,13 +6,18 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from korg.ledger.redaction import redact_text
+from korg.ledger.redaction import PLACEHOLDER, redact_text
 from korg.policy.paths import PathRules
+from korg.runtime.agent.session import Outcome
 from korg.runtime.providers.targets import DEFAULT_URLS
+from korg.runtime.workers.jobs import Build, Explore, Inspect, Job, Plan
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.settings.schema import ENDPOINTS, RotatorSettings
 
 Place = TypeVar("Place", Endpoint, RotatorCandidate)
+
+# A shorter key is a dummy for a local server, such as `x` or `ollama`.
+_SHORTEST_KEY = 8
 
 
 def for_travel(settings: Settings, root: Path) -> Settings:
@@ -31,6 +36,24 @@ def for_travel(settings: Settings, root: Path) -> Settings:
         ),
         notices=(),
     )
+
+
+def job_for_travel(job: Job, settings: Settings) -> Job:
+    """A job quotes checks that ran on the leader, where they could print its secrets."""
+    places = [*(getattr(settings, name) for name in ENDPOINTS), *settings.rotator.candidates]
+    keys = {key for place in places if len(key := place.api_key or "") >= _SHORTEST_KEY}
+
+    def clean(text: str) -> str:
+        for key in sorted(keys, key=len, reverse=True):
+            text = text.replace(key, f"{PLACEHOLDER}secret]")
+        return redact_text(text)
+
+    if isinstance(job, Plan | Build):
+        job = replace(job, feedback=tuple(map(clean, job.feedback)))
+    if isinstance(job, Explore | Plan | Inspect | Build):
+        result = job.check.result | {"output": clean(job.check.result["output"])}
+        job = replace(job, check=Outcome(job.check.success, result))
+    return job
 
 
 def with_own_keys(given: Settings, own: Settings) -> Settings:

@@ -1,13 +1,13 @@
 """The leader's copy of a remote worker's folder. The ledger's snapshots are taken of this."""
 
-import os
-from collections.abc import Container
 from functools import cached_property
+from os.path import basename
 
 from korg.runtime.cluster.exchange import Exchange, Parcel
-from korg.settings.schema import SETTINGS_FILE
+from korg.runtime.private_files import blanked, private_files
+from korg.workspace.diff import changes
 from korg.workspace.ignore import Include
-from korg.workspace.objects import FILE, FOLDER, Entry
+from korg.workspace.objects import Entry, object_id
 from korg.workspace.store import Store
 from korg.workspace.worktrees import Worktree, reset
 
@@ -17,7 +17,7 @@ class Base:
 
     def __init__(self, store: Store, tree: str, private: Include) -> None:
         self._store, self.private = store, private
-        self.tree = _blanked(store, tree, _withheld(store, tree, private, ()))
+        self.tree = blanked(store, tree, private_files(store, tree, private, ()))
         exchange = Exchange(store)
         exchange.assume(self.tree)
         self.objects = exchange.shared
@@ -42,35 +42,35 @@ class Mirror:
         """What makes the worker's folder like this one, if they differ."""
         if (tree := self.folder.snapshot().tree) == self._ours:
             return None
-        self._withheld = _withheld(self._store, tree, self._private, self._exchange.shared)
-        self._ours, shown = tree, _blanked(self._store, tree, self._withheld)
+        self._withheld = private_files(self._store, tree, self._private, self._exchange.shared)
+        self._ours, shown = tree, blanked(self._store, tree, self._withheld)
         if shown == self._theirs:
             return None
         self._theirs = shown
         return self._exchange.pack(shown)
 
-    def take(self, parcel: Parcel) -> None:
-        """A worker cannot change a file that it was not shown. Raises `BadParcel`."""
-        if parcel.tree != self._theirs:
-            self._exchange.unpack(parcel)
+    def take(self, parcel: Parcel) -> list[str]:
+        """A worker cannot change a file that it was not shown. Raises `BadParcel`.
+
+        If it did, or copied one, nothing is taken, as half of a move is wrong as well. Then the
+        result names those files, and `outgoing` takes the worker's folder back.
+        """
+        if parcel.tree == self._theirs:
+            return []
+        self._exchange.unpack(parcel)
+        if not (touched := self._touched(parcel.tree)):
             reset(self.folder, self._store.edited(parcel.tree, self._withheld))
-            self._ours, self._theirs = None, parcel.tree
+        self._ours, self._theirs = None, parcel.tree
+        return touched
 
-
-def _withheld(store: Store, tree: str, private: Include, sent: Container[str]) -> dict[str, Entry]:
-    def is_private(path: str, entry: Entry) -> bool:
-        if os.path.basename(path) == SETTINGS_FILE and b"api_key" in store.read_blob(entry.oid):
-            return True
-        return private.takes(os.fsencode(path))
-
-    return {
-        path: entry
-        for path, entry in store.walk(tree)
-        if entry.mode != FOLDER and entry.oid not in sent and is_private(path, entry)
-    }
-
-
-def _blanked(store: Store, tree: str, withheld: dict[str, Entry]) -> str:
-    if not withheld:
-        return tree
-    return store.edited(tree, dict.fromkeys(withheld, (FILE, store.write_blob(b""))))
+    def _touched(self, tree: str) -> list[str]:
+        assert self._theirs
+        empty, touched = object_id("blob", b""), set()
+        for change in changes(self._store, self._theirs, tree):
+            if change.path in self._withheld:
+                touched.add(change.path)
+            elif change.after == empty:
+                # A copy is known by its name: `backup/keys.json`, or `keys.json.old`.
+                name = basename(change.path)
+                touched |= {path for path in self._withheld if name.startswith(basename(path))}
+        return sorted(touched)

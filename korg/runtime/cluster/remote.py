@@ -15,15 +15,16 @@ from korg.errors import KorgError
 from korg.history.recorder import Where
 from korg.history.runs import WORKER_PLACED
 from korg.ledger import clock
-from korg.runtime.agent.session import Stop
+from korg.runtime.agent.session import Outcome, Stop
 from korg.runtime.cluster import task
 from korg.runtime.cluster.channel import Channel, Closed
 from korg.runtime.cluster.connection import Cluster, within
-from korg.runtime.cluster.credentials import for_travel
+from korg.runtime.cluster.credentials import for_travel, job_for_travel
 from korg.runtime.cluster.exchange import BadParcel, Parcel
 from korg.runtime.cluster.messages import Lost, Message, NeedsBase, Placed, Response, Ticket, decode
 from korg.runtime.cluster.mirror import Mirror
 from korg.runtime.outside.clients import CLIENT
+from korg.runtime.workers.gate import denial
 from korg.runtime.workers.launcher import WorkerLost
 from korg.runtime.workers.protocol import (
     Assignment,
@@ -64,7 +65,6 @@ class RemoteWorker:
         cluster = self._cluster
         self._channel = cluster.reach(lambda: Channel(cluster.client, self._name, "leader"))
         self._channel.listen()
-
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -99,7 +99,8 @@ class RemoteWorker:
 
     def _submit(self, assignment: Assignment) -> None:
         settings = for_travel(assignment.settings, assignment.project)
-        assignment = replace(assignment, settings=settings, cache=None)
+        job = job_for_travel(assignment.job, assignment.settings)
+        assignment = replace(assignment, job=job, settings=settings, cache=None)
         start, rules = self._mirror.outgoing(), self._mirror.folder.surroundings().rules
         assert start
         ticket = pickle.dumps(Ticket(assignment, self._cluster.base.tree, start, rules))
@@ -116,9 +117,9 @@ class RemoteWorker:
         if not (in_turn and isinstance(report, Report)):
             raise self._lost("spoke out of turn")
         if isinstance(report, Used):
-            self._using = None
-            if parcel:
-                self._mirror.take(parcel)
+            tool, self._using = self._using, None
+            if parcel and (touched := self._mirror.take(parcel)):
+                report = Used(_taken_back(tool, report.outcome, touched))
         word = answer(report)
         if isinstance(report, Using) and isinstance(word, Go):
             self._using = report.tool
@@ -188,3 +189,14 @@ class RemoteWorker:
         if self._address:
             self._cluster.suspects.add(self._address)
         return WorkerLost(f"{self._who} {how}.")
+
+
+def _taken_back(tool: str | None, outcome: Outcome, private: list[str]) -> Outcome:
+    """A check keeps its verdict, as what it writes is beside the point."""
+    denied = denial(
+        f"This machine has only an empty stand-in for the private {', '.join(private)}, which"
+        " cannot be changed, moved or copied. korg put back all that this step changed."
+    )
+    output = f"{outcome.result.get('output', '')}\n{denied.result['output']}"
+    success = outcome.success and tool in ("check", "try_edit")
+    return Outcome(success, outcome.result | denied.result | {"output": output})
