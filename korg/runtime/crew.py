@@ -89,7 +89,7 @@ def lead_crew(
             if address:
                 from korg.runtime.cluster.connection import connect
 
-                cluster = stack.enter_context(connect(leader, address, here))
+                cluster = stack.enter_context(connect(leader, address, here, crew.site.path))
                 crew.join(cluster, jobs or sum(cluster.workers().values()))
             return run(crew)
 

@@ -6,6 +6,7 @@ import pickle
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from collections import Counter
@@ -17,6 +18,7 @@ from distributed import Client
 
 from korg.ledger.keys import key_path
 from korg.runtime.cluster.exchange import Parcel, _read_pack
+from korg.runtime.commands.scratch import _prefix
 from tests.support.clusters import Machines
 from tests.support.folders import git, write
 from tests.support.forks import Forked
@@ -28,6 +30,7 @@ from tests.support.projects import (
     FIXED,
     eventually,
     fields,
+    ledger_path,
     recorded,
     served_by,
 )
@@ -330,9 +333,12 @@ def test_a_worker_needs_the_same_korg(run, machines, patched, target, value, sai
 
 def test_an_unreachable_scheduler_is_named_and_a_resume_goes_on_in_a_local_cluster(korg, folder):
     write(folder, CALCULATOR | {"korg.toml": "[resilience]\nsilence_seconds = 1"})
-    listening = []
+    listening, swept = [], []
 
     def benjamin(_):
+        # As the next run would find it, were this one killed.
+        [site] = ledger_path().parent.glob("worktrees/*")
+        swept[:] = Path(tempfile.gettempdir()).glob(f"{_prefix(site)}*/dask-scratch-space/*")
         connections = psutil.Process(leader.pid).net_connections()
         listening[:] = [each.laddr.ip for each in connections if each.status == "LISTEN"]
         return FIX
@@ -350,6 +356,12 @@ def test_an_unreachable_scheduler_is_named_and_a_resume_goes_on_in_a_local_clust
     assert (folder / "calc.py").read_text() == FIXED
     # The scheduler and two workers, and no web server.
     assert listening == ["127.0.0.1"] * 3
+    assert sorted(p.name.split("-")[0] for p in swept if "." not in p.name) == [
+        "scheduler",
+        "worker",
+        "worker",
+    ]
+    assert not any(path.exists() for path in swept)
     assert _places()[0][1].startswith("tls://127.0.0.1:")
 
 

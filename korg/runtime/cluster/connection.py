@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent import futures
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TypeVar
 from uuid import uuid4
@@ -51,7 +52,7 @@ def within(seconds: float, call: Callable[[], T], watch: Callable[[], None] = la
 
 
 @contextmanager
-def connect(leader: Leader, address: str, local_workers: int) -> Iterator["Cluster"]:
+def connect(leader: Leader, address: str, local_workers: int, site: Path) -> Iterator["Cluster"]:
     # Dask logs with tracebacks what korg reports in a sentence.
     for name in ("distributed", "distributed.client", "tornado.application"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
@@ -59,7 +60,7 @@ def connect(leader: Leader, address: str, local_workers: int) -> Iterator["Clust
         target: object = address
         if address == LOCAL:
             host = Host(leader.project.root, leader.settings)
-            target = stack.enter_context(local_cluster(local_workers, host))
+            target = stack.enter_context(local_cluster(local_workers, host, site))
         seconds = min(_CONNECT_SECONDS, leader.settings.resilience.silence_seconds)
         try:
             opening = partial(Client, target, timeout=seconds, set_as_default=False)

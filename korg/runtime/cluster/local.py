@@ -1,21 +1,25 @@
 """`--cluster local`: a scheduler and workers in the leader's own process, so they end with it."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+import dask.config
 from distributed import LocalCluster
 
 from korg.runtime.cluster.host import OWN_WORKERS, Host
+from korg.runtime.commands.scratch import new_scratch
 
 _ANY_PORT = "127.0.0.1:0"
 
 
 @contextmanager
-def local_cluster(workers: int, host: Host) -> Iterator[LocalCluster]:
+def local_cluster(workers: int, host: Host, site: Path) -> Iterator[LocalCluster]:
     """Whoever reaches a scheduler can run code, so even on loopback it wants a throwaway key."""
     with (
-        tempfile.TemporaryDirectory(prefix="korg-cluster-", ignore_cleanup_errors=True) as folder,
+        # It holds a copy of the code. If this run is killed, the next finds it by `site`.
+        new_scratch(site) as folder,
+        dask.config.set(temporary_directory=folder),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -24,7 +28,6 @@ def local_cluster(workers: int, host: Host) -> Iterator[LocalCluster]:
             protocol="tls://",
             security=True,
             memory_limit=0,
-            local_directory=folder,
             silence_logs=False,
             dashboard_address=None,
             worker_dashboard_address=None,
