@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import re2  # type: ignore[import-untyped]
+import re2
 
 from korg.runtime.agent.folder import Folder
 from korg.runtime.agent.guard import Rejected

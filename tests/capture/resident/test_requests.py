@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -111,7 +112,11 @@ def test_other_commands_change_the_store_while_it_runs(agent, korg):
     korg("rewind", "--seq", seq, "--yes")
     assert contents(folder) == first
     korg("forget", "leak.txt", "--yes")
-    held = [os.readlink(fd) for fd in os.scandir(f"/proc/{agent.pid()}/fd")]
+    held = []
+    for fd in list(os.scandir(f"/proc/{agent.pid()}/fd")):
+        # The connection that asked for the pid is being closed.
+        with suppress(FileNotFoundError):
+            held.append(os.readlink(fd))
     with open(f"/proc/{agent.pid()}/maps") as maps:
         assert not [line for line in [*held, *maps] if "snapshots.git" in line]
     agent.step({"b": "1"})
