@@ -45,13 +45,14 @@ class _Pulled(_Limited):
 
 def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
     """For a look at the present that records nothing. Its snapshot may raise `OverBudget`."""
-    folder = (
-        _Pulled(project.root, project.store, settings)
-        if project.pulled
-        else _LimitedFork(project, settings, fork_scan_cache(project))
-        if fork_origin(project)
-        else _Limited(project.root, project.store, settings, scan_cache(project), restorable=True)
-    )
+    folder: _Limited
+    if project.pulled:
+        folder = _Pulled(project.root, project.store, settings)
+    elif fork_origin(project):
+        folder = _LimitedFork(project, settings, fork_scan_cache(project))
+    else:
+        cache = scan_cache(project)
+        folder = _Limited(project.root, project.store, settings, cache, restorable=True)
     folder.project = project
     return folder
 

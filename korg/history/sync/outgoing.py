@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from korg.errors import Refusal
 from korg.history.dropped import dropped_seqs
@@ -97,7 +98,7 @@ def _add_objects(
     found: Outgoing,
 ) -> None:
     paths = set()
-    for oid, path in sorted((needs.trees | needs.files).items(), key=_by_path):
+    for oid, path in sorted((needs.trees | needs.files).items(), key=itemgetter(1)):
         if oid in settled:
             continue
         is_file = oid in needs.files and oid not in needs.bookkeeping
@@ -123,10 +124,6 @@ def _add_objects(
             found.size += len(data)
             paths.update([path] * is_file)
     found.paths = sorted(paths)
-
-
-def _by_path(item: tuple[str, str]) -> str:
-    return item[1]
 
 
 def _paths(by_seq: dict[int, str]) -> str:

@@ -8,7 +8,7 @@ from korg.history.runs import CONTEXT_GATHERED
 from korg.ledger.events import PROMPT, SESSION_COMPLETE
 from korg.runtime.agent.persona import say
 from korg.runtime.leader import LEADER, Leader
-from korg.runtime.private_files import blanked, private_files
+from korg.runtime.withholding import blanked, withheld_files
 from korg.text import one_line
 from korg.workspace.ignore import Include
 
@@ -47,7 +47,7 @@ def _repository_map(leader: Leader) -> str:
 def _public(leader: Leader) -> str:
     """In every run, as one that began here may be resumed on a cluster."""
     store, include = leader.store, Include(leader.settings.snapshot.include)
-    return blanked(store, leader.base, private_files(store, leader.base, include))
+    return blanked(store, leader.base, withheld_files(store, leader.base, include))
 
 
 def _earlier_runs(leader: Leader) -> str:

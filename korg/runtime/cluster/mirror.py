@@ -4,7 +4,7 @@ from functools import cached_property
 from os.path import basename
 
 from korg.runtime.cluster.exchange import Exchange, Parcel
-from korg.runtime.private_files import blanked, private_files
+from korg.runtime.withholding import blanked, withheld_files
 from korg.workspace.diff import changes
 from korg.workspace.ignore import Include
 from korg.workspace.objects import Entry, object_id
@@ -17,7 +17,7 @@ class Base:
 
     def __init__(self, store: Store, tree: str, private: Include) -> None:
         self._store, self.private = store, private
-        self.tree = blanked(store, tree, private_files(store, tree, private, ()))
+        self.tree = blanked(store, tree, withheld_files(store, tree, private, ()))
         exchange = Exchange(store)
         exchange.assume(self.tree)
         self.objects = exchange.shared
@@ -42,7 +42,7 @@ class Mirror:
         """What makes the worker's folder like this one, if they differ."""
         if (tree := self.folder.snapshot().tree) == self._ours:
             return None
-        self._withheld = private_files(self._store, tree, self._private, self._exchange.shared)
+        self._withheld = withheld_files(self._store, tree, self._private, self._exchange.shared)
         self._ours, shown = tree, blanked(self._store, tree, self._withheld)
         if shown == self._theirs:
             return None

@@ -9,7 +9,7 @@ from korg.workspace.objects import FILE, FOLDER, Entry
 from korg.workspace.store import Store
 
 
-def private_files(
+def withheld_files(
     store: Store, tree: str, include: Include, known: Container[str] = ()
 ) -> dict[str, Entry]:
     """By path. A file whose id is `known` to the other machine is no secret there."""
