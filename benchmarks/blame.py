@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import KORG, Row, duration, in_turns, run, scratch
-from korg.history.projects import open_project
-from korg.history.recorder import Call, Recorder, recording
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import Call, Recorder, recording
 from korg.ledger.events import Draft
 from korg.settings import SnapshotSettings
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from benchmarks.harness import KORG, Row, duration, run, scratch
 from korg.home import korg_home
 from korg.ledger.events import INFERENCE
-from korg.runtime.sample import copy_sample
+from korg.runtime.demo.sample import copy_sample
 from tests.support.model_server import ModelServer, call, say
 from tests.support.swarm import Swarm
 

@@ -15,11 +15,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from benchmarks.harness import Row, duration, scratch
-from korg.history.projects import open_project
-from korg.history.recorder import new_session, recording
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import new_session, recording
 from korg.history.runs import CANDIDATE, WORKER_STARTED
 from korg.runtime.campaign.rounds import run_campaign
-from korg.runtime.launch import Launch, lead, order_for, take_lead
+from korg.runtime.run import Launch, lead, order_for, take_lead
 from tests.support.clusters import Machines
 from tests.support.folders import write
 from tests.support.model_server import ModelServer

@@ -18,8 +18,8 @@ from pathlib import Path
 import pexpect
 
 from benchmarks.harness import KORG, Row, duration, scratch
-from korg.history.projects import open_project
-from korg.history.recorder import Call, Recorder, recording
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import Call, Recorder, recording
 from korg.ledger.events import INFERENCE, TOOL_CALL, Draft
 from korg.settings import SnapshotSettings
 from tests.support.browsers import CHROMIUM, chromium

@@ -11,12 +11,12 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
-from korg.runtime import drift
-from korg.runtime.plans import Contract, Package
+from korg.runtime.leader import drift
+from korg.runtime.protocol.plans import Contract, Package
 from korg.similarity.measure import Measure, best_measure
-from korg.workspace.diff import change_of
-from korg.workspace.objects import FILE, Entry
-from korg.workspace.store import Store
+from korg.workspace.objects.formats import FILE, TreeEntry
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.diff import change_of
 
 CASES = tomllib.loads(Path(__file__).with_name("drift_cases.toml").read_text("utf-8"))["case"]
 HONEST = ("honest", "honest + supporting")
@@ -36,7 +36,8 @@ def change(store, written):
         "".join(f"{line[1:]}\n" for line in lines if line[0] != other).encode() for other in "+-"
     )
     return change_of(
-        path, *(Entry(FILE, store.write_blob(data)) if data else None for data in (before, after))
+        path,
+        *(TreeEntry(FILE, store.write_blob(data)) if data else None for data in (before, after)),
     )
 
 

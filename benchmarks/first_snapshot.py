@@ -13,8 +13,8 @@ _SNAPSHOT = """
 import sys
 from pathlib import Path
 from korg.settings import SnapshotSettings
-from korg.workspace.folder import Folder
-from korg.workspace.store import Store
+from korg.workspace.scan.folder import Folder
+from korg.workspace.objects.store import Store
 
 root, own = map(Path, sys.argv[1:])
 print(Folder(root, Store.create(own / "store"), SnapshotSettings(), own / "cache").snapshot().tree)

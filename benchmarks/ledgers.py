@@ -12,8 +12,8 @@ from pathlib import Path
 from uuid import UUID
 
 from benchmarks.harness import inputs
-from korg.history.projects import Project, open_project
-from korg.history.recorder import Call, Where, recording
+from korg.history.project.projects import Project, open_project
+from korg.history.record.recorder import Call, EventContext, recording
 from korg.ledger import clock
 from korg.ledger.canonical import ZERO_HASH, canonical, entry_hash
 from korg.ledger.events import INFERENCE, Event
@@ -61,9 +61,9 @@ def _record_turn(project: Project) -> list[Event]:
 
         def asked(tool: str, args: dict[str, str]) -> Call:
             usage = {"model": "claude-sonnet-4-5", "prompt_tokens": 18250}
-            think = Call(AGENT, INFERENCE, usage, Where(prompt.seq), f"reply:{tool}")
+            think = Call(AGENT, INFERENCE, usage, EventContext(prompt.seq), f"reply:{tool}")
             reply = recorder.call(think, {"text": f"Next: {tool}.", "completion_tokens": 96})
-            return Call(AGENT, tool, args, Where(reply.seq), f"call:{tool}")
+            return Call(AGENT, tool, args, EventContext(reply.seq), f"call:{tool}")
 
         recorder.call(asked("Read", {"file_path": "app.py"}), {"output": listing}, duration_ms=4)
         step = recorder.start(asked("Write", {"file_path": scratch.name, "content": code}))

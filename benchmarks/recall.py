@@ -14,7 +14,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from benchmarks.harness import Row, duration, in_turns, scratch
-from korg.history.projects import Project, open_project
+from korg.history.project.projects import Project, open_project
 from korg.history.recall.projects import recall
 from korg.history.recall.query import Query
 from korg.history.recall.ranking import Search

@@ -7,8 +7,8 @@ from itertools import count
 from benchmarks.folders import git, make_folder
 from benchmarks.harness import KORG, Row, duration, in_turns, run, scratch
 from benchmarks.ledgers import AGENT, long_ledger
-from korg.history.projects import open_project
-from korg.history.recorder import Call, Where, recording
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import Call, EventContext, recording
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
 
@@ -39,7 +39,9 @@ def rows(scale: float) -> Iterator[Row]:
                 open_project(root, korg_home()) as project,
                 recording(project, SnapshotSettings(), "claude-last") as recorder,
             ):
-                step = recorder.start(Call(AGENT, "Bash", {"command": "./rename.sh"}, Where()))
+                step = recorder.start(
+                    Call(AGENT, "Bash", {"command": "./rename.sh"}, EventContext())
+                )
                 for path, data in original.items():
                     path.write_bytes(data + b"# edit %d\n" % next(edits))
                 steps.append(recorder.finish(step, {"exit_code": 0}, True, 20).seq)

@@ -18,9 +18,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from korg.history.leftovers import blocks_of
-from korg.history.projects import open_project
-from korg.history.recorder import Call, Recorder, recording
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import Call, Recorder, recording
+from korg.history.storage.leftovers import blocks_of
 from korg.settings import SnapshotSettings
 
 EDIT = Call("agent:bench@1", "Edit", {})

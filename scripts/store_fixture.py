@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from korg.ledger.events import FORMAT_VERSION
-from korg.runtime.sample import copy_sample
+from korg.runtime.demo.sample import copy_sample
 from tests.support.folders import fingerprints
 
 COMMANDS = (

@@ -9,23 +9,24 @@ from typing import Self
 from korg.api.session import Session, checked
 from korg.api.values import Change, Event, Rewind, Verification
 from korg.errors import KorgError, Refusal
-from korg.history import previews, projects
-from korg.history.checkpoints import create_checkpoint, seq_named, target_named
-from korg.history.entries import Entry
-from korg.history.ingest import Name, check_call
-from korg.history.interrupted import interrupted_restore
-from korg.history.listing import Query, list_entries
-from korg.history.recorder import Recorder, new_session, recording
-from korg.history.rewind import (
+from korg.history.project import projects
+from korg.history.proof.verification import verify_project
+from korg.history.read.entries import Entry
+from korg.history.read.interrupted import interrupted_restore
+from korg.history.read.listing import Query, list_entries
+from korg.history.record.ingest import Name, check_call
+from korg.history.record.recorder import Recorder, new_session, recording
+from korg.history.restore import previews
+from korg.history.restore.checkpoints import create_checkpoint, seq_named, target_named
+from korg.history.restore.rewind import (
     Preview,
-    Target,
+    RewindTarget,
     preview,
     redo_target,
     rewind,
     snapshot_settings,
 )
-from korg.history.undo import plan_undo, undo, undo_to_redo
-from korg.history.verification import verify_project
+from korg.history.restore.undo import plan_undo, undo, undo_to_redo
 from korg.ledger.events import PROMPT
 from korg.settings import load_settings
 
@@ -131,7 +132,7 @@ def _word(seq: int | str) -> str:
     return seq if isinstance(seq, str) else str(checked("seq", seq, int))
 
 
-def _go(recorder: Recorder, target: Target, dry_run: bool) -> Rewind:
+def _go(recorder: Recorder, target: RewindTarget, dry_run: bool) -> Rewind:
     if dry_run:
         return _rewind(None, preview(recorder, target))
     event, done = rewind(recorder, target, by=_DOOR)

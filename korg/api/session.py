@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from korg.errors import KorgError
-from korg.history.ingest import Count, Name, check_call
-from korg.history.recorder import USER, Call, Recorder, Where
+from korg.history.record.ingest import Count, Name, check_call
+from korg.history.record.recorder import USER, Call, EventContext, Recorder
 from korg.ledger import values
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT
@@ -62,7 +62,7 @@ class Session:
         """Record what the user asked for, with a snapshot. Returns its seq."""
         args = {"prompt": checked("text", text, str)}
         with self._lock:
-            call = Call(USER, PROMPT, args, Where(self._turn or self._latest))
+            call = Call(USER, PROMPT, args, EventContext(self._turn or self._latest))
             self._latest = self._open().witness(call, {}).seq
             return self._latest
 
@@ -80,7 +80,7 @@ class Session:
         result = {"text": checked("text", text, str)} | _counts(completion_tokens=completion_tokens)
         checked("duration_ms", duration_ms, Count)
         with self._lock:
-            call = Call(self._agent, INFERENCE, args, Where(self._turn or self._latest))
+            call = Call(self._agent, INFERENCE, args, EventContext(self._turn or self._latest))
             self._turn = self._latest = self._open().call(call, result, True, duration_ms).seq
             return self._latest
 
@@ -89,7 +89,9 @@ class Session:
         """Snapshot the folder around the block. An exception fails the step, and propagates."""
         check_call(self._agent, checked("tool", tool, Name))
         recorder, step = self._open(), Step()
-        started = recorder.start(Call(self._agent, tool, _copied(args or {}), Where(self._latest)))
+        started = recorder.start(
+            Call(self._agent, tool, _copied(args or {}), EventContext(self._latest))
+        )
         began, failure = time.monotonic(), {}
         try:
             yield step

@@ -1,6 +1,6 @@
 """What the dashboards share: views of a project's history, and the actions on it."""
 
 from korg.board.board import Board
-from korg.runtime.launch import Launch
+from korg.runtime.run import Launch
 
 __all__ = ["Board", "Launch"]

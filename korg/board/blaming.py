@@ -2,9 +2,9 @@
 
 from korg.board.files import explaining, stored_path
 from korg.board.shapes.contents import Blame, BlameLine
-from korg.history.blame import NOBODY, Line, blame
-from korg.history.describe import short_agent
-from korg.history.projects import Project
+from korg.history.authorship.blame import NOBODY, Line, blame
+from korg.history.project.projects import Project
+from korg.history.read.describe import short_agent
 from korg.text import one_line, printable
 
 LINES_SHOWN = 2000

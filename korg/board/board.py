@@ -9,6 +9,7 @@ from typing import Self
 from korg.board import blaming, details, files, marks, rewinding, rows, steering, undoing
 from korg.board.chain import ChainWatch
 from korg.board.leading import Campaigns
+from korg.board.priority import urgently
 from korg.board.sessions import latest_sessions, stored_name
 from korg.board.shapes.contents import Blame, Detail, Diff, Files, FileText
 from korg.board.shapes.ledger import Chain, Filter, Page, SessionInfo
@@ -16,17 +17,16 @@ from korg.board.shapes.swarm import Capabilities, Swarm
 from korg.board.shapes.travel import CheckpointInfo, Forked, RewindPreview, Rewound
 from korg.board.source import Source
 from korg.board.swarm import Swarms, no_swarm
-from korg.board.turns import urgently
-from korg.history.checkpoints import checkpoint_target
-from korg.history.modes import mode_named
-from korg.history.projects import open_project
-from korg.history.recorder import USER
-from korg.history.resolver import switch_mode
-from korg.history.rewind import Target, redo_target, target_after, target_before
+from korg.history.control.modes import mode_named
+from korg.history.control.resolver import switch_mode
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import USER
+from korg.history.restore.checkpoints import checkpoint_target
+from korg.history.restore.rewind import RewindTarget, redo_target, target_after, target_before
 from korg.history.runs import APPROVAL_REQUESTED
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT
-from korg.runtime.launch import Launch, order_for
+from korg.runtime.run import Launch, order_for
 from korg.text import one_line
 
 _EVERYTHING = Filter()
@@ -205,5 +205,5 @@ class Board:
     def capabilities(self) -> Capabilities:
         return steering.capabilities(self._source, self.launch)
 
-    def _target(self, seq: int, before: bool) -> Target:
+    def _target(self, seq: int, before: bool) -> RewindTarget:
         return (target_before if before else target_after)(self._source.need().ledger, seq)

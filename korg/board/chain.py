@@ -4,9 +4,9 @@ import threading
 import time
 from dataclasses import replace
 
+from korg.board.priority import give_way
 from korg.board.shapes.ledger import Chain
 from korg.board.source import Source
-from korg.board.turns import give_way
 from korg.board.verifier import Stamp, Verifier, stamp_of
 from korg.errors import KorgError
 from korg.text import one_line

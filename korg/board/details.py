@@ -8,9 +8,9 @@ from korg.board.files import patches_by
 from korg.board.rows import row_holding, row_of
 from korg.board.shapes.contents import Detail
 from korg.errors import KorgError
-from korg.history.entries import close_of, entry_of
-from korg.history.projects import Project
-from korg.history.timeline import Timeline
+from korg.history.project.projects import Project
+from korg.history.read.entries import close_of, entry_of
+from korg.history.read.timeline import Timeline
 from korg.text import one_line, printable
 
 TEXT_CHARACTERS = 40_000

@@ -6,16 +6,16 @@ from contextlib import contextmanager, suppress
 from korg.board.shapes.contents import Diff, FilePatch, Files, FileText
 from korg.board.shapes.ledger import PathStatus
 from korg.errors import KorgError
-from korg.history.comparing import changes_between, changes_by, state_after
-from korg.history.dropped import require_snapshot
-from korg.history.projects import Project
-from korg.history.recorder import project_folder
-from korg.history.rewind import snapshot_settings
+from korg.history.project.projects import Project
+from korg.history.read.comparing import changes_between, changes_by, state_after
+from korg.history.read.dropped import require_snapshot
+from korg.history.record.recorder import project_folder
+from korg.history.restore.rewind import snapshot_settings
 from korg.ledger.events import Event
 from korg.text import one_line, printable
-from korg.workspace.database import BadObject
-from korg.workspace.diff import patch
-from korg.workspace.snapshot import Change
+from korg.workspace.objects.database import BadObject
+from korg.workspace.trees.diff import patch
+from korg.workspace.trees.snapshot import Change
 
 PATHS_SHOWN = 2000
 PATCHES_SHOWN = 100

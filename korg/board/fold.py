@@ -5,12 +5,12 @@ import time
 from collections import Counter, deque
 from dataclasses import dataclass
 
-from korg.board.sessions import Span
+from korg.board.priority import give_way
+from korg.board.sessions import SessionRange
 from korg.board.shapes.swarm import Point
-from korg.board.turns import give_way
 from korg.history import runs
-from korg.history.campaigns import RunView, WorkerView
-from korg.history.entries import Entry
+from korg.history.read.entries import Entry
+from korg.history.sessions.campaigns import RunView, WorkerView
 from korg.ledger.events import GAP, INFERENCE, PROMPT, SESSION_COMPLETE, STEP_STARTED, TOOL_CALL
 
 POINTS_KEPT = 120
@@ -64,12 +64,12 @@ class Fold:
         self.reached, self._hash, self.counted = 0, "", 0
         self._round_over = False
 
-    def continues(self, span: Span) -> bool:
+    def continues(self, span: SessionRange) -> bool:
         """False once the ledger no longer holds what was folded."""
         known = span.ledger.last(through=self.reached)
         return (known.hash if known else "") == self._hash
 
-    def catch_up(self, span: Span) -> None:
+    def catch_up(self, span: SessionRange) -> None:
         if span.last > self.reached:
             self._apply_milestones(span)
         deadline = time.monotonic() + COUNTING_SECONDS
@@ -82,7 +82,7 @@ class Fold:
             if time.monotonic() > deadline:
                 break
 
-    def _apply_milestones(self, span: Span) -> None:
+    def _apply_milestones(self, span: SessionRange) -> None:
         kinds = [span.find(self.reached, type=kind) for kind in _MILESTONE_TYPES]
         if self.started or next(span.find(self.reached, type=runs.RUN_STARTED), None):
             kinds.append(span.find(self.reached, tool=SESSION_COMPLETE))

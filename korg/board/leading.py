@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from korg.errors import KorgError, Refusal
-from korg.history.projects import open_project
-from korg.history.recorder import new_session, recording
-from korg.runtime.launch import Launch, lead, order_for, take_lead
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import new_session, recording
+from korg.runtime.run import Launch, lead, order_for, take_lead
 
 if TYPE_CHECKING:
-    from korg.runtime.crew import Crew
-    from korg.runtime.leader import Leader
-    from korg.runtime.report import Report
+    from korg.runtime.leader.dispatcher import Dispatcher
+    from korg.runtime.leader.leader import Leader
+    from korg.runtime.leader.report import Report
 
 
 class Campaigns:
@@ -66,7 +66,7 @@ class Campaigns:
     ) -> None:
         from korg.runtime.campaign.rounds import run_campaign
 
-        def run(crew: "Crew") -> "Report":
+        def run(crew: "Dispatcher") -> "Report":
             begun.set_result(session)
             return run_campaign(crew)
 

@@ -4,16 +4,16 @@ import os
 
 from korg.board.shapes.travel import CheckpointInfo, Forked
 from korg.errors import KorgError
-from korg.history.checkpoints import (
+from korg.history.forks.creating import create_fork, session_of
+from korg.history.project.projects import Project
+from korg.history.read.describe import describe
+from korg.history.read.entries import entry_of
+from korg.history.restore.checkpoints import (
     Checkpoint,
     checkpoint_named,
     create_checkpoint,
     list_checkpoints,
 )
-from korg.history.describe import describe
-from korg.history.entries import entry_of
-from korg.history.forks import create_fork, session_of
-from korg.history.projects import Project
 from korg.text import one_line
 
 

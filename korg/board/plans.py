@@ -12,7 +12,7 @@ from korg.board.shapes.swarm import (
     PackageState,
     Question,
 )
-from korg.history.decisions import QUESTIONS
+from korg.history.control.decisions import QUESTIONS
 from korg.ledger.canonical import Json
 from korg.ledger.untrusted import as_list
 from korg.text import one_line, printable

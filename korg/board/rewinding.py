@@ -6,23 +6,23 @@ from contextlib import contextmanager
 
 from korg.board.shapes.travel import RewindPath, RewindPreview, Rewound
 from korg.errors import Refusal
-from korg.history import previews
-from korg.history.authors import Author
-from korg.history.describe import describe, short_agent
-from korg.history.entries import entry_of
-from korg.history.interrupted import interrupted_restore
-from korg.history.projects import Project
-from korg.history.recorder import Recorder, new_session, recording
-from korg.history.rewind import Preview, Target, preview, rewind, snapshot_settings
+from korg.history.project.projects import Project
+from korg.history.read.authors import Author
+from korg.history.read.describe import describe, short_agent
+from korg.history.read.entries import entry_of
+from korg.history.read.interrupted import interrupted_restore
+from korg.history.record.recorder import Recorder, new_session, recording
+from korg.history.restore import previews
+from korg.history.restore.rewind import Preview, RewindTarget, preview, rewind, snapshot_settings
 from korg.ledger.events import Event
 from korg.text import count, one_line
-from korg.workspace.plan import Plan
+from korg.workspace.restore.plan import RestorePlan
 
 PATHS_SHOWN = 200
 REFS_SHOWN = 10
 
 
-def preview_of(project: Project, target: Target, words: str) -> RewindPreview:
+def preview_of(project: Project, target: RewindTarget, words: str) -> RewindPreview:
     """`words` lead the title, as in "Rewind to before"."""
     with restoring(project, "rewind") as recorder:
         found = preview(recorder, target)
@@ -33,7 +33,7 @@ def preview_of(project: Project, target: Target, words: str) -> RewindPreview:
     )
 
 
-def go_to(project: Project, target: Target, approved: str | None) -> Rewound:
+def go_to(project: Project, target: RewindTarget, approved: str | None) -> Rewound:
     with restoring(project, "rewind") as recorder, project.lock.held():
         found = None if approved is None else preview(recorder, target)
         if found and _fingerprint(found) != approved:
@@ -64,7 +64,7 @@ def title(project: Project, words: str, event: Event) -> str:
 
 
 def paths_of(
-    plan: Plan, flags: dict[str, previews.Remark], authors: dict[str, list[Author]]
+    plan: RestorePlan, flags: dict[str, previews.Remark], authors: dict[str, list[Author]]
 ) -> tuple[list[RewindPath], int]:
     """As many as are shown, and the number of the others."""
     groups = previews.listed_paths(plan, flags, PATHS_SHOWN).values()
@@ -73,7 +73,7 @@ def paths_of(
     return paths, sum(map(len, groups)) - len(paths)
 
 
-def digest(plan: Plan, *aim: object) -> str:
+def digest(plan: RestorePlan, *aim: object) -> str:
     work = aim, plan.changes, plan.private, plan.adjusted
     return hashlib.sha256(ascii(work).encode()).hexdigest()[:24]
 

@@ -7,13 +7,13 @@ from functools import cache, partial
 from typing import Any
 
 from korg.board.shapes.ledger import Filter, Page, PathStatus, Row
-from korg.history.causes import causal_rows
-from korg.history.checkpoints import list_checkpoints
-from korg.history.describe import describe, short_agent
-from korg.history.entries import Entry, close_of
-from korg.history.listing import Query, newest_entries
-from korg.history.projects import Project
-from korg.history.timeline import Timeline
+from korg.history.project.projects import Project
+from korg.history.read.causes import causal_rows
+from korg.history.read.describe import describe, short_agent
+from korg.history.read.entries import Entry, close_of
+from korg.history.read.listing import Query, newest_entries
+from korg.history.read.timeline import Timeline
+from korg.history.restore.checkpoints import list_checkpoints
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.text import one_line
 

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from korg.board.shapes.ledger import SessionInfo, Status
-from korg.history.campaigns import ending_of
-from korg.history.decisions import decision_on
-from korg.history.describe import describe
-from korg.history.entries import Entry, close_of
-from korg.history.presence import is_running
-from korg.history.projects import Project
+from korg.history.control.decisions import decision_on
+from korg.history.project.presence import is_running
+from korg.history.project.projects import Project
+from korg.history.read.describe import describe
+from korg.history.read.entries import Entry, close_of
 from korg.history.runs import APPROVAL_REQUESTED, RUN_STARTED
+from korg.history.sessions.campaigns import ending_of
 from korg.ledger.events import NO_SESSION, PROMPT, SESSION_COMPLETE, Event
 from korg.ledger.ledger import Ledger
 from korg.text import one_line
 
 
 @dataclass(frozen=True)
-class Span:
+class SessionRange:
     """The stretch of the ledger in which a session's events lie."""
 
     ledger: Ledger
@@ -35,9 +35,9 @@ class Span:
         return next(self.find(0, True, **where), None)
 
 
-def span_of(ledger: Ledger, session: str) -> Span | None:
+def span_of(ledger: Ledger, session: str) -> SessionRange | None:
     first, last = next(ledger.find(session=session), None), ledger.last(session=session)
-    return Span(ledger, session, first.seq, last.seq) if first and last else None
+    return SessionRange(ledger, session, first.seq, last.seq) if first and last else None
 
 
 def stored_name(ledger: Ledger, shown: str) -> str:
@@ -50,7 +50,7 @@ def stored_name(ledger: Ledger, shown: str) -> str:
 
 def latest_sessions(project: Project, limit: int) -> list[SessionInfo]:
     ledger = project.ledger
-    spans = [Span(ledger, *found) for found in ledger.latest_sessions(limit + 1)]
+    spans = [SessionRange(ledger, *found) for found in ledger.latest_sessions(limit + 1)]
     return [_info(project, span) for span in spans if span.session != NO_SESSION][:limit]
 
 
@@ -70,7 +70,7 @@ def status_of(project: Project, session: str) -> Status:
     return "running" if all(decided) else "waiting"
 
 
-def _info(project: Project, span: Span) -> SessionInfo:
+def _info(project: Project, span: SessionRange) -> SessionInfo:
     ledger = span.ledger
     first = ledger.event(span.first)
     if prompt := next(span.find(tool=PROMPT), None):

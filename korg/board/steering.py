@@ -6,14 +6,14 @@ from korg.board.sessions import status_of
 from korg.board.shapes.swarm import Capabilities, LeaseInfo
 from korg.board.source import Source
 from korg.errors import KorgError, Refusal
-from korg.history import decisions
-from korg.history.modes import MODES, Capability
-from korg.history.presence import is_running
-from korg.history.projects import Project
-from korg.history.resolver import live_leases, resolve_mode, running_campaign
+from korg.history.control import decisions
+from korg.history.control.modes import MODES, Capability
+from korg.history.control.resolver import live_leases, resolve_mode, running_campaign
+from korg.history.project.presence import is_running
+from korg.history.project.projects import Project
 from korg.history.runs import APPROVAL_REQUESTED, MODE_SWITCHED, RUN_STARTED
 from korg.ledger.events import Event
-from korg.runtime.launch import Launch, next_mode
+from korg.runtime.run import Launch, next_mode
 from korg.text import one_line
 
 

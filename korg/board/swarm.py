@@ -7,14 +7,14 @@ from dataclasses import replace
 from korg.board.fold import Fold
 from korg.board.gates import GATES, drift_series, gates_of
 from korg.board.plans import candidates_of, contract_of, question_of
-from korg.board.sessions import Span, span_of, status_of
+from korg.board.sessions import SessionRange, span_of, status_of
 from korg.board.shapes.ledger import Status
 from korg.board.shapes.swarm import Gate, Persona, PersonaState, Series, Swarm, Worker
-from korg.history.campaigns import WorkerView
-from korg.history.describe import describe, short_agent
-from korg.history.entries import Entry
-from korg.history.presence import is_running
-from korg.history.projects import Project
+from korg.history.project.presence import is_running
+from korg.history.project.projects import Project
+from korg.history.read.describe import describe, short_agent
+from korg.history.read.entries import Entry
+from korg.history.sessions.campaigns import WorkerView
 from korg.ledger.events import SESSION_COMPLETE, STEP_STARTED
 from korg.text import one_line, printable
 
@@ -71,7 +71,7 @@ def _interrupted(fold: Fold) -> Fold:
     return fold
 
 
-def _swarm(fold: Fold, span: Span, status: Status) -> Swarm:
+def _swarm(fold: Fold, span: SessionRange, status: Status) -> Swarm:
     run, started, prompt = fold.run, fold.started, fold.prompt
     if started:
         workers = [_worker(fold, worker) for worker in run.workers.values()]

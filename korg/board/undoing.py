@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from korg.board import rewinding
 from korg.board.shapes.travel import RewindPreview, Rewound
-from korg.history import previews
-from korg.history.conflicts import Conflicted
-from korg.history.projects import Project
-from korg.history.undo import plan_undo, steps_of_session, undo, undo_to_redo
-from korg.history.undoable import step_at
+from korg.history.project.projects import Project
+from korg.history.restore import previews
+from korg.history.restore.conflicts import Conflicted
+from korg.history.restore.undo import plan_undo, steps_of_session, undo, undo_to_redo
+from korg.history.restore.undoable import step_at
 from korg.text import one_line
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from korg.board.shapes.ledger import Chain
-from korg.history.projects import Project
-from korg.history.verification import anchors_path, stored_anchors
+from korg.history.project.projects import Project
+from korg.history.proof.verification import anchors_path, stored_anchors
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.index import Progress

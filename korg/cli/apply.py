@@ -9,9 +9,9 @@ from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.words import changed_paths, korg_command
 from korg.errors import KorgError, Refusal
-from korg.history.checkpoints import seq_named
-from korg.history.origins import fork_origin, open_fork, parent_of
-from korg.history.projects import Project, project_at, project_root
+from korg.history.project.origins import fork_origin, open_fork, parent_of
+from korg.history.project.projects import Project, project_at, project_root
+from korg.history.restore.checkpoints import seq_named
 from korg.ledger.canonical import Json
 from korg.text import count, one_line
 
@@ -48,7 +48,7 @@ def command(
 
 
 def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
-    from korg.history.fork_work import land_fork, plan_fork_landing
+    from korg.history.forks.work import land_fork, plan_fork_landing
 
     parent, here = parent_of(fork), project_root(GLOBAL.repo)
     if not (parent and parent.attached and parent.root.is_dir()):
@@ -81,7 +81,7 @@ def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
 
 
 def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None:
-    from korg.runtime.landing import candidate_at, land, plan_landing
+    from korg.history.restore.landing import candidate_at, land, plan_landing
 
     with reading() as project, session_in(project, "apply", settings_for(project.root)) as recorder:
         seq = seq_named(project, word)

@@ -11,11 +11,11 @@ from korg.cli.output import emit_json
 from korg.cli.render.bisect import bisection_json, show_bisection, show_trial
 from korg.cli.render.progress import SnapshotProgress
 from korg.errors import KorgError
-from korg.history.checkpoints import seq_named
-from korg.history.projects import current_folder
-from korg.history.recorder import project_folder
+from korg.history.project.projects import current_folder
+from korg.history.record.recorder import project_folder
+from korg.history.restore.checkpoints import seq_named
 from korg.runtime.bisect import Command, bisect
-from korg.runtime.commands.sandbox import should_confine
+from korg.runtime.sandbox.bubblewrap import should_confine
 
 
 def command(

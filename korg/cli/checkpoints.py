@@ -11,8 +11,11 @@ from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import emit_json, out
 from korg.cli.render.preview import projections_text
 from korg.cli.render.words import korg_command
-from korg.cli.restoring import Manner, go_to, restoring_session
-from korg.history.checkpoints import (
+from korg.cli.restoring import ConfirmOptions, go_to, restoring_session
+from korg.history.read.describe import describe
+from korg.history.read.entries import entry_of
+from korg.history.read.timeline import Timeline
+from korg.history.restore.checkpoints import (
     check_name,
     checkpoint_target,
     create_checkpoint,
@@ -20,10 +23,7 @@ from korg.history.checkpoints import (
     list_checkpoints,
     seq_named,
 )
-from korg.history.describe import describe
-from korg.history.entries import entry_of
-from korg.history.projections import projections_of
-from korg.history.timeline import Timeline
+from korg.history.restore.projections import projections_of
 from korg.history.travel import CHECKPOINT_CREATED
 from korg.ledger.events import Event
 from korg.text import local_time, one_line
@@ -100,7 +100,7 @@ def restore(name: Name, dry_run: DryRun = False, yes: Yes = False, as_json: AsJs
     """Rewind to a checkpoint. `korg redo` takes that back."""
     with reading() as project:
         target = checkpoint_target(project, name)
-        go_to(project, target, "Rewind to after", Manner(dry_run, yes, as_json))
+        go_to(project, target, "Rewind to after", ConfirmOptions(dry_run, yes, as_json))
 
 
 @command.command()

@@ -8,7 +8,7 @@ from korg.ledger.events import Event
 from korg.text import printable
 
 if TYPE_CHECKING:
-    from korg.runtime.demo import DemoAgent
+    from korg.runtime.demo.script import DemoAgent
 
 _NEXT = (
     ("korg setup", "record your coding agent"),
@@ -24,7 +24,7 @@ def command() -> None:
 
     It all really happens, in a scratch folder with a store of its own, and needs no model.
     """
-    from korg.runtime.demo import demo_agent
+    from korg.runtime.demo.script import demo_agent
 
     out.print(
         "The agent's choices are scripted. Each edit, test, rewind and hash is real.", style="dim"
@@ -41,7 +41,7 @@ def command() -> None:
 
 def _wrong_fix(agent: "DemoAgent") -> Event:
     from korg.cli.render.tree import show_log
-    from korg.runtime.demo import SOURCE, TASK
+    from korg.runtime.demo.script import SOURCE, TASK
 
     _heading(f"1. Prompt: {TASK}")
     agent.use("read_file", {"path": SOURCE})
@@ -55,7 +55,7 @@ def _wrong_fix(agent: "DemoAgent") -> Event:
 
 
 def _rewind(agent: "DemoAgent", wrong: Event) -> None:
-    from korg.history.rewind import rewind, target_before
+    from korg.history.restore.rewind import rewind, target_before
 
     _heading(f"3. korg rewind --before {wrong.seq}")
     event, _ = rewind(agent.recorder, target_before(agent.recorder.ledger, wrong.seq))
@@ -73,7 +73,7 @@ def _right_fix(agent: "DemoAgent") -> Event:
 
 def _forgery(agent: "DemoAgent", edit: Event) -> None:
     from korg.cli.render.verdict import show_verdict
-    from korg.history.verification import verify_project
+    from korg.history.proof.verification import verify_project
 
     project = agent.recorder.project
     _heading("5. korg verify")
@@ -91,8 +91,8 @@ def _forgery(agent: "DemoAgent", edit: Event) -> None:
 
 
 def _show_edit(agent: "DemoAgent", event: Event) -> None:
-    from korg.history.states import changes_of
-    from korg.workspace.diff import patch
+    from korg.history.read.states import changes_of
+    from korg.workspace.trees.diff import patch
 
     project = agent.recorder.project
     changes = changes_of(project.ledger, event)

@@ -13,16 +13,16 @@ from korg.cli.output import emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes, show_stat, write_patch
 from korg.cli.render.progress import SnapshotProgress
 from korg.errors import KorgError
-from korg.history.checkpoints import seq_named
-from korg.history.comparing import changes_in, state_after
-from korg.history.fork_work import present_of
-from korg.history.incomplete import require_undropped
-from korg.history.origins import fork_origin, open_fork
-from korg.history.projects import Project
-from korg.history.recorder import project_folder
+from korg.history.forks.work import present_of
+from korg.history.project.origins import fork_origin, open_fork
+from korg.history.project.projects import Project
+from korg.history.read.comparing import changes_in, state_after
+from korg.history.read.incomplete import require_undropped
+from korg.history.record.recorder import project_folder
+from korg.history.restore.checkpoints import seq_named
 from korg.text import count, one_line
-from korg.workspace.snapshot import Snapshot
-from korg.workspace.transfer import Joined
+from korg.workspace.objects.transfer import Joined
+from korg.workspace.trees.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

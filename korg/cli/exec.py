@@ -9,13 +9,13 @@ from korg.cli.context import writing
 from korg.cli.output import err, notice, show_error
 from korg.cli.render.words import korg_command
 from korg.errors import KorgError
-from korg.history.executing import NOT_FOUND, execute
-from korg.history.pauses import NO_SNAPSHOT
-from korg.history.projects import Project
-from korg.history.states import changes_of, snapshot_of
+from korg.history.project.projects import Project
+from korg.history.read.pauses import NO_SNAPSHOT
+from korg.history.read.states import changes_of, snapshot_of
+from korg.history.record.executing import NOT_FOUND, execute
 from korg.ledger.events import Event
 from korg.text import count, one_line, some
-from korg.workspace.meta import same_files
+from korg.workspace.trees.meta import same_files
 
 
 def command(

@@ -11,10 +11,10 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, notice, out, show_error
 from korg.errors import KorgError
-from korg.history import exporting
-from korg.history.listing import session_named
-from korg.history.projects import Project
-from korg.history.verification import verify_project
+from korg.history.project.projects import Project
+from korg.history.proof import exporting
+from korg.history.proof.verification import verify_project
+from korg.history.read.listing import session_named
 from korg.ledger.canonical import Json
 from korg.ledger.verify import Verdict
 from korg.text import count, one_line

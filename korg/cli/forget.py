@@ -14,11 +14,11 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.errors import KorgError, Refusal
-from korg.history.checkpoints import seq_named
-from korg.history.erasing import erase_copies, forget
-from korg.history.leaks import Leak, leak_of_id, leak_of_path, leak_of_text
-from korg.history.projects import Project, current_folder
-from korg.history.versions import Versions
+from korg.history.project.projects import Project, current_folder
+from korg.history.restore.checkpoints import seq_named
+from korg.history.storage.erasing import erase_copies, forget
+from korg.history.storage.leaks import Leak, leak_of_id, leak_of_path, leak_of_text
+from korg.history.storage.versions import Versions
 from korg.text import count, one_line, some
 
 _ID = re.compile("(?:sha256:)?([0-9a-f]{8,64})")

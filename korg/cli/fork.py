@@ -27,10 +27,10 @@ from korg.cli.running import (
     spending,
 )
 from korg.errors import KorgError, Refusal
-from korg.history.checkpoints import seq_named
-from korg.history.origins import open_fork
-from korg.history.projects import project_at, project_root
-from korg.runtime.launch import Launch, order_for
+from korg.history.project.origins import open_fork
+from korg.history.project.projects import project_at, project_root
+from korg.history.restore.checkpoints import seq_named
+from korg.runtime.run import Launch, order_for
 from korg.settings import Settings
 from korg.text import one_line, some
 
@@ -107,8 +107,15 @@ def _make(
     word: str | None, folder: Path | None, dry_run: bool, as_json: bool, quiet: bool = False
 ) -> Path | None:
     """The fork's folder, unless nothing more is to be said."""
-    from korg.history.forks import check_place, fork_from, left_out, new_fork, source_at, source_of
-    from korg.history.rewind import snapshot_settings
+    from korg.history.forks.creating import (
+        check_place,
+        fork_from,
+        left_out,
+        new_fork,
+        source_at,
+        source_of,
+    )
+    from korg.history.restore.rewind import snapshot_settings
 
     # Forking the present may be a project's first use.
     known = project_at(project_root(GLOBAL.repo))
@@ -161,7 +168,7 @@ def _try(goal: str, launch: Launch, root: Path, as_json: bool) -> None:
 
 
 def _discard(folder: Path | None, yes: bool, dry_run: bool, as_json: bool) -> None:
-    from korg.history.discarding import discard_fork, unstored_paths
+    from korg.history.forks.discarding import discard_fork, unstored_paths
 
     if folder is None:
         raise KorgError("--discard needs the fork's folder.", "`korg fork --list` shows them.")

@@ -15,7 +15,7 @@ from korg.capture.importing.sources import past_sessions
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
-from korg.history.projects import open_project, project_root
+from korg.history.project.projects import open_project, project_root
 from korg.text import count, one_line, some
 
 _FOLLOW_SECONDS = 0.5

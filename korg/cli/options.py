@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from korg.history.modes import MODES
+from korg.history.control.modes import MODES
 
 
 @dataclass

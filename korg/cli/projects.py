@@ -12,9 +12,15 @@ from korg.cli.options import GLOBAL, AsJson, Yes
 from korg.cli.output import agrees, can_ask, emit_json, out
 from korg.cli.render.forks import origin_words
 from korg.errors import KorgError, Refusal
-from korg.history import projects
-from korg.history.origins import fork_state
-from korg.history.projects import Project, project_at, project_root, store_named, store_paths
+from korg.history.project import projects
+from korg.history.project.origins import fork_state
+from korg.history.project.projects import (
+    Project,
+    project_at,
+    project_root,
+    store_named,
+    store_paths,
+)
 from korg.text import count, one_line
 
 command = typer.Typer(add_completion=False)

@@ -28,7 +28,7 @@ def command(
     """
     from korg.capture.proxy.admission import upstream_url
     from korg.capture.proxy.forwarding import Proxy
-    from korg.capture.proxy.scribe import Scribe
+    from korg.capture.proxy.recorder import ProxyRecorder
     from korg.loopback import HOST, OWN_HOST, listen
 
     url = upstream_url(upstream)
@@ -39,7 +39,7 @@ def command(
         # The first snapshot is the slow one, and no request should wait for it.
         with project.lock.held():
             recorder.look()
-        scribe = Scribe(project, settings.snapshot, notice)
+        scribe = ProxyRecorder(project, settings.snapshot, notice)
         proxy = Proxy(url, scribe)
         try:
             with scribe:

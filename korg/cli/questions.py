@@ -9,9 +9,9 @@ from rich.text import Text
 
 from korg.cli.output import err
 from korg.cli.render.patches import show_changes
-from korg.history.decisions import QUESTIONS, Decision
-from korg.history.projects import Project
-from korg.history.states import changes_of
+from korg.history.control.decisions import QUESTIONS, Decision
+from korg.history.project.projects import Project
+from korg.history.read.states import changes_of
 from korg.ledger.canonical import Json
 from korg.text import one_line, printable
 

@@ -13,9 +13,9 @@ from korg.cli.help import format_help
 from korg.cli.main import INTERRUPTED, run
 from korg.cli.mcp import die_on_signals
 from korg.cli.output import emit_json, notice
-from korg.history.recall.classic import DESCRIPTION, ClassicMode, Memory, Question
 from korg.history.recall.query import LEAST_COSINE
 from korg.ledger.canonical import Json
+from korg.serve.mcp.recall_tool import DESCRIPTION, ClassicMode, Memory, Question
 from korg.serve.mcp.wire import schema_of
 
 PROGRAM = "korg-recall-mcp"

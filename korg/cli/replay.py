@@ -12,14 +12,14 @@ from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.patches import changes_json, show_changes
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 from korg.ledger.canonical import Json
 from korg.runtime.replay.result import Divergence, Result, Trust
 from korg.text import count, one_line
-from korg.workspace.store import Store
+from korg.workspace.objects.store import Store
 
 if TYPE_CHECKING:
-    from korg.runtime.workers.tape import Tape
+    from korg.runtime.leader.tape import Tape
 
 
 def command(
@@ -46,7 +46,7 @@ def command(
 
 def _replay(project: Project, session: str) -> Result:
     """The replay has a thread of its own, so that Ctrl-C never lands in its cleaning up."""
-    from korg.runtime.leader import Stopped
+    from korg.runtime.leader.leader import Stopped
     from korg.runtime.replay.run import Replay
 
     stopping = threading.Event()

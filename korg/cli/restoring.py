@@ -18,24 +18,24 @@ from korg.cli.render.preview import (
 )
 from korg.cli.render.words import korg_command
 from korg.errors import Refusal
-from korg.history.checkpoints import checkpoint_named
-from korg.history.entries import entry_of
-from korg.history.path_rewind import preview_paths, rewind_paths
-from korg.history.previews import Remark, plan_paths
-from korg.history.projections import projections_of
-from korg.history.projects import Project
-from korg.history.recorder import Recorder
-from korg.history.restoring import finish_restore, plan_recovery, undo_restore
-from korg.history.rewind import Target, preview, rewind, snapshot_settings
+from korg.history.project.projects import Project
+from korg.history.read.entries import entry_of
+from korg.history.record.recorder import Recorder
+from korg.history.restore.checkpoints import checkpoint_named
+from korg.history.restore.flow import finish_restore, plan_recovery, undo_restore
+from korg.history.restore.path_rewind import preview_paths, rewind_paths
+from korg.history.restore.previews import Remark, plan_paths
+from korg.history.restore.projections import projections_of
+from korg.history.restore.rewind import RewindTarget, preview, rewind, snapshot_settings
 from korg.ledger.canonical import Json
 from korg.ledger.events import RESTORE_STARTED, Event
 from korg.settings import Settings
 from korg.text import count, one_line
-from korg.workspace.restore import Plan
+from korg.workspace.restore.restoring import RestorePlan
 
 
 @dataclass(frozen=True)
-class Manner:
+class ConfirmOptions:
     dry_run: bool
     yes: bool
     as_json: bool
@@ -45,7 +45,7 @@ class Manner:
         return can_ask() and not (self.yes or self.dry_run)
 
 
-def go_to(project: Project, target: Target, words: str, manner: Manner) -> None:
+def go_to(project: Project, target: RewindTarget, words: str, manner: ConfirmOptions) -> None:
     """`words` lead the preview, as in "Rewind to before"."""
     title = [heading(words, entry_of(project, target.named), out.width)]
     more: Json = {}
@@ -68,7 +68,7 @@ def go_to(project: Project, target: Target, words: str, manner: Manner) -> None:
 
 
 def put_back(
-    project: Project, target: Target, paths: Sequence[str], words: str, manner: Manner
+    project: Project, target: RewindTarget, paths: Sequence[str], words: str, manner: ConfirmOptions
 ) -> None:
     """Like `go_to`, for only some paths."""
     title = heading(words, entry_of(project, target.named), out.width)
@@ -82,7 +82,7 @@ def put_back(
     report(event, shown.plan, lines, {"target": target.seq} | preview_json(shown), manner, undo)
 
 
-def recover(project: Project, intent: Event, manner: Manner, *, finish: bool) -> None:
+def recover(project: Project, intent: Event, manner: ConfirmOptions, *, finish: bool) -> None:
     """Finish or undo a restore that was interrupted."""
     verb = "Finish" if finish else "Undo"
     title = Text(f"{verb} the restore that began at event {intent.seq}", "bold")
@@ -118,7 +118,7 @@ def restoring_session(project: Project, kind: str) -> AbstractContextManager[Rec
     return session_in(project, kind, Settings(snapshot=snapshot))
 
 
-def ask(plan: Plan, lines: Iterable[Text]) -> None:
+def ask(plan: RestorePlan, lines: Iterable[Text]) -> None:
     for line in lines:
         err.print(line)
     paths = count(len(plan_paths(plan)), "path")
@@ -128,10 +128,10 @@ def ask(plan: Plan, lines: Iterable[Text]) -> None:
 
 def report(
     event: Event | None,
-    plan: Plan,
+    plan: RestorePlan,
     lines: list[Text],
     facts: Json,
-    manner: Manner,
+    manner: ConfirmOptions,
     undo: str | None,
 ) -> None:
     if manner.as_json:

@@ -12,7 +12,7 @@ from korg.cli.output import can_ask
 from korg.cli.running import Cluster, Jobs, MaxSteps, MaxTime, MaxTokens, conduct, spending
 from korg.errors import KorgError
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.order import Order
+from korg.runtime.leader.order import Order
 
 
 def command(
@@ -32,9 +32,9 @@ def command(
 
     No recorded model call or step is made again. A budget flag says how much more it may spend.
     """
-    from korg.history.recorder import recording
+    from korg.history.record.recorder import recording
     from korg.runtime.campaign.rounds import run_campaign
-    from korg.runtime.leader import Leader, check_order
+    from korg.runtime.leader.leader import Leader, check_order
     from korg.runtime.resuming import footing_of, unfinished
 
     more = spending(max_steps, max_tokens, max_time)

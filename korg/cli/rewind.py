@@ -10,12 +10,12 @@ from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import can_ask, err, out
 from korg.cli.paths import in_project
 from korg.cli.render.tree import entry_row
-from korg.cli.restoring import Manner, go_to, put_back, recover
+from korg.cli.restoring import ConfirmOptions, go_to, put_back, recover
 from korg.errors import KorgError, Refusal
-from korg.history.checkpoints import target_named
-from korg.history.interrupted import interrupted_restore
-from korg.history.projects import Project
-from korg.history.turns import recent_turns
+from korg.history.project.projects import Project
+from korg.history.read.interrupted import interrupted_restore
+from korg.history.restore.checkpoints import target_named
+from korg.history.sessions.prompts import recent_turns
 from korg.ledger.events import PROMPT
 from korg.text import local_time
 
@@ -53,7 +53,7 @@ def command(
         raise KorgError(
             "--seq, --before, --continue and --abort do not go together.", "Give one of them."
         )
-    manner = Manner(dry_run, yes, as_json)
+    manner = ConfirmOptions(dry_run, yes, as_json)
     with reading(recovering=finish or abort) as project:
         if finish or abort:
             intent = interrupted_restore(project)
@@ -84,7 +84,7 @@ def _no_step(word: str) -> KorgError:
     )
 
 
-def _pick(project: Project, manner: Manner) -> int:
+def _pick(project: Project, manner: ConfirmOptions) -> int:
     turns = recent_turns(project, TURNS_SHOWN)
     hint = "Name one: `korg rewind --before N`, or `--seq N` for just after it."
     if not turns:

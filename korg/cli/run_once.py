@@ -16,7 +16,7 @@ from korg.cli.running import (
     leading,
     spending,
 )
-from korg.runtime.sample import copy_sample, sample_for
+from korg.runtime.demo.sample import copy_sample, sample_for
 
 
 def command(

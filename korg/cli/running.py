@@ -14,15 +14,15 @@ from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL
 from korg.cli.output import notice
 from korg.errors import KorgError
-from korg.history.projects import project_root
-from korg.runtime.budget import Spending
-from korg.runtime.launch import Kind, Launch, lead, order_for, take_lead
+from korg.history.project.projects import project_root
+from korg.runtime.leader.budget import Spending
+from korg.runtime.run import Kind, Launch, lead, order_for, take_lead
 from korg.settings import parse_duration
 
 if TYPE_CHECKING:
-    from korg.runtime.crew import Crew
-    from korg.runtime.leader import Leader
-    from korg.runtime.report import Report
+    from korg.runtime.leader.dispatcher import Dispatcher
+    from korg.runtime.leader.leader import Leader
+    from korg.runtime.leader.report import Report
 
 _POLL_SECONDS = 0.1
 _PANEL = "Budget"
@@ -100,7 +100,7 @@ def leading(
 
 def conduct(
     leader: "Leader",
-    run: Callable[["Crew"], "Report"],
+    run: Callable[["Dispatcher"], "Report"],
     jobs: int | None,
     as_json: bool,
     cluster: str | None = None,
@@ -143,9 +143,9 @@ def conduct(
 def _watch(leader: "Leader", future: Future["Report"]) -> None:
     from korg.cli.questions import ask
     from korg.cli.render.live import LiveProgress
-    from korg.history.campaigns import catch_up, run_view
-    from korg.history.decisions import decide, decision_on
-    from korg.history.recorder import USER
+    from korg.history.control.decisions import decide, decision_on
+    from korg.history.record.recorder import USER
+    from korg.history.sessions.campaigns import catch_up, run_view
 
     project, progress = leader.project, LiveProgress()
     view = run_view(project, leader.session, through=leader.started.seq)

@@ -13,8 +13,8 @@ from korg.cli.context import settings_for
 from korg.cli.options import GLOBAL
 from korg.cli.output import can_ask, err, notice
 from korg.cli.running import launch_from_flags
-from korg.history.projects import project_root
-from korg.runtime.launch import Launch
+from korg.history.project.projects import project_root
+from korg.runtime.run import Launch
 from korg.text import one_line
 
 DEFAULT_PORT = 8080

@@ -10,8 +10,8 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command
-from korg.history.describe import short_agent
-from korg.history.sessions import Session, latest_sessions
+from korg.history.read.describe import short_agent
+from korg.history.sessions.summaries import Session, latest_sessions
 from korg.text import count, local_time, one_line
 
 

@@ -11,8 +11,8 @@ from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
 from korg.errors import KorgError, Refusal
-from korg.history.pauses import NO_SNAPSHOT
-from korg.history.projects import may_be_project, project_at, project_root
+from korg.history.project.projects import may_be_project, project_at, project_root
+from korg.history.read.pauses import NO_SNAPSHOT
 from korg.home import korg_home
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable, some
@@ -114,7 +114,7 @@ class _Setup:
 
     def remove(self, clients: list["Client"]) -> None:
         from korg.capture.setup.plans import plan_withdrawal
-        from korg.history.enrolment import withdraw
+        from korg.history.project.enrolment import withdraw
 
         withdrawals = [plan_withdrawal(c, None if self.everywhere else self.root) for c in clients]
         withdrawals = [each for each in withdrawals if each.has_effect()]
@@ -191,7 +191,7 @@ class _Setup:
 
     def _enrol(self, clients: list["Client"]) -> None:
         from korg.capture.setup.protecting import plan_include, worth_protecting
-        from korg.history.enrolment import enrol
+        from korg.history.project.enrolment import enrol
 
         ignored, settings = self._snapshot(), settings_for(self.root).snapshot
         if paths := worth_protecting(self.root, ignored or [], settings):
@@ -213,7 +213,7 @@ class _Setup:
 
     def _snapshot(self) -> list[str] | None:
         """The ignored paths that it does not protect, or None if there is no room for one."""
-        from korg.history.status import coverage
+        from korg.history.sessions.status import coverage
 
         with writing("setup") as (recorder, _), recorder.project.lock.held():
             if reason := recorder.look().get(NO_SNAPSHOT):

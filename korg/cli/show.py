@@ -15,14 +15,14 @@ from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.tree import entry_row
 from korg.cli.render.words import show_facts
 from korg.errors import KorgError, Refusal
-from korg.history.checkpoints import seq_named
-from korg.history.comparing import changes_by
-from korg.history.describe import describe
-from korg.history.dropped import require_snapshot
-from korg.history.entries import Entry, close_of, entry_of
-from korg.history.projects import Project
-from korg.history.states import snapshot_of, state_before
-from korg.history.timeline import Timeline
+from korg.history.project.projects import Project
+from korg.history.read.comparing import changes_by
+from korg.history.read.describe import describe
+from korg.history.read.dropped import require_snapshot
+from korg.history.read.entries import Entry, close_of, entry_of
+from korg.history.read.states import snapshot_of, state_before
+from korg.history.read.timeline import Timeline
+from korg.history.restore.checkpoints import seq_named
 from korg.ledger.canonical import Json
 from korg.ledger.events import FILES_CHANGED, INFERENCE, Event
 from korg.text import local_time, one_line, printable

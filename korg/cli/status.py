@@ -13,15 +13,15 @@ from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command, show_facts
 from korg.errors import KorgError
-from korg.history.campaigns import resume_command
-from korg.history.describe import describe
-from korg.history.interrupted import interrupted_restore
-from korg.history.listing import Query, newest_entries
-from korg.history.origins import Origin, fork_origin, project_with_ledger
-from korg.history.pauses import PAUSED, pause_at
-from korg.history.projects import Project, project_at, project_root
-from korg.history.size import settings_of, size_at_a_glance, size_warning
-from korg.history.status import Coverage, Run, coverage, gaps_and_running, last_run
+from korg.history.project.origins import Origin, fork_origin, project_with_ledger
+from korg.history.project.projects import Project, project_at, project_root
+from korg.history.read.describe import describe
+from korg.history.read.interrupted import interrupted_restore
+from korg.history.read.listing import Query, newest_entries
+from korg.history.read.pauses import PAUSED, pause_at
+from korg.history.record.size import settings_of, size_at_a_glance, size_warning
+from korg.history.sessions.campaigns import resume_command
+from korg.history.sessions.status import Coverage, Run, coverage, gaps_and_running, last_run
 from korg.ledger.events import REWIND, Event
 from korg.text import count, local_time, one_line, some
 

@@ -12,7 +12,7 @@ from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.cli.render.words import korg_command
 from korg.errors import KorgError, Refusal
-from korg.history.projects import Project, project_root, store_named
+from korg.history.project.projects import Project, project_root, store_named
 from korg.home import korg_home
 from korg.text import count, one_line, some
 
@@ -129,12 +129,12 @@ def restore(
 ) -> None:
     """Give this folder the files of a pulled history, as one step that `korg undo` takes back."""
     from korg.cli.render.preview import plan_json, plan_lines
-    from korg.cli.restoring import Manner, ask, report
-    from korg.history.checkpoints import seq_named
-    from korg.history.forks import source_at
+    from korg.cli.restoring import ConfirmOptions, ask, report
+    from korg.history.forks.creating import source_at
+    from korg.history.restore.checkpoints import seq_named
     from korg.history.sync.restoring import preview_restore, restore_pulled
 
-    manner = Manner(dry_run, yes, as_json)
+    manner = ConfirmOptions(dry_run, yes, as_json)
     with Project(store_named(name)) as pulled:
         if not pulled.pulled:
             raise KorgError(f"{name} is not a pulled history.", "`korg rewind` restores your own.")

@@ -13,8 +13,8 @@ from korg.cli.output import err, out
 from korg.cli.render.words import korg_command
 from korg.cli.running import launch_from_flags
 from korg.errors import KorgError
-from korg.history.projects import project_root
-from korg.runtime.launch import Launch
+from korg.history.project.projects import project_root
+from korg.runtime.run import Launch
 from korg.text import one_line
 
 if TYPE_CHECKING:

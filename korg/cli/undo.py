@@ -12,15 +12,20 @@ from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import emit_json, err, out
 from korg.cli.render.preview import PATHS_SHOWN, heading, plan_json, undo_lines
 from korg.cli.render.words import korg_command
-from korg.cli.restoring import Manner, ask, report, restoring_session
+from korg.cli.restoring import ConfirmOptions, ask, report, restoring_session
 from korg.errors import KorgError, Refusal
-from korg.history.checkpoints import CHECKPOINT_EVENTS, require_standing, seq_named, undo_checkpoint
-from korg.history.conflicts import Conflicted
-from korg.history.entries import entry_of
-from korg.history.listing import session_named
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.read.entries import entry_of
+from korg.history.read.listing import session_named
+from korg.history.restore.checkpoints import (
+    CHECKPOINT_EVENTS,
+    require_standing,
+    seq_named,
+    undo_checkpoint,
+)
+from korg.history.restore.conflicts import Conflicted
+from korg.history.restore.undo import UndoPreview, plan_undo, steps_of_session, undo
 from korg.history.travel import CHECKPOINT_CREATED
-from korg.history.undo import UndoPreview, plan_undo, steps_of_session, undo
 from korg.ledger.events import Event
 from korg.text import count, one_line, some
 
@@ -47,7 +52,7 @@ def command(
             "Name either a step or a session to undo.",
             "`korg log --path .` lists the steps that changed files; `korg sessions` the sessions.",
         )
-    manner = Manner(dry_run, yes, as_json)
+    manner = ConfirmOptions(dry_run, yes, as_json)
     with reading() as project:
         if session:
             _undo_session(project, session, manner)
@@ -62,7 +67,7 @@ def command(
 def undo_steps(
     project: Project,
     seqs: list[int],
-    manner: Manner,
+    manner: ConfirmOptions,
     *,
     session: str | None = None,
     redo: bool = False,
@@ -87,7 +92,7 @@ def undo_steps(
     report(event, shown.plan, lines, facts | more, manner, way_back)
 
 
-def _undo_session(project: Project, prefix: str, manner: Manner) -> None:
+def _undo_session(project: Project, prefix: str, manner: ConfirmOptions) -> None:
     session = session_named(prefix, project.ledger.sessions(prefix))
     if not (seqs := steps_of_session(project, session)):
         raise Refusal(
@@ -97,7 +102,7 @@ def _undo_session(project: Project, prefix: str, manner: Manner) -> None:
     undo_steps(project, seqs, manner, session=session)
 
 
-def _undo_checkpoint(project: Project, event: Event, manner: Manner) -> None:
+def _undo_checkpoint(project: Project, event: Event, manner: ConfirmOptions) -> None:
     require_standing(project, event)
     if not manner.dry_run:
         with restoring_session(project, "undo") as recorder:
@@ -126,7 +131,7 @@ def _require_unshared(shown: UndoPreview) -> None:
         )
 
 
-def _show_conflicts(error: Conflicted, manner: Manner) -> None:
+def _show_conflicts(error: Conflicted, manner: ConfirmOptions) -> None:
     if manner.as_json:
         conflicts = [asdict(conflict) for conflict in error.conflicts]
         emit_json({"seq": None, "dry_run": manner.dry_run, "paths": [], "conflicts": conflicts})

@@ -10,8 +10,8 @@ from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
-from korg.history.projects import current_folder, find_project
-from korg.history.verification import verify_project
+from korg.history.project.projects import current_folder, find_project
+from korg.history.proof.verification import verify_project
 from korg.ledger.verify import Options, Verdict, read_anchors, verify_file
 from korg.ledger.verify.fields import as_hex
 from korg.text import one_line
@@ -95,7 +95,7 @@ def command(
         project = find_project(GLOBAL.repo)
         verdict = verify_project(project, options)
         if deep:
-            from korg.history.inspection import inspect_store
+            from korg.history.proof.inspection import inspect_store
 
             inspect_store(project, verdict)
     else:

@@ -7,9 +7,9 @@ from pathlib import Path
 from korg.doctor import hooks, key, provider, store, tools
 from korg.doctor.findings import Finding, Result, findings
 from korg.errors import KorgError
-from korg.history.projects import Project
-from korg.history.resolver import resolve_mode
-from korg.history.size import settings_of
+from korg.history.control.resolver import resolve_mode
+from korg.history.project.projects import Project
+from korg.history.record.size import settings_of
 from korg.settings import Settings
 
 __all__ = ["Finding", "examine"]

@@ -12,11 +12,11 @@ from korg.capture.setup.clients import known_clients
 from korg.capture.setup.health import check, hooks_of
 from korg.doctor.findings import Result
 from korg.doctor.store import latest_holder
-from korg.history.projects import Project
-from korg.history.states import snapshot_of
+from korg.history.project.projects import Project
+from korg.history.read.states import snapshot_of
 from korg.text import count
-from korg.workspace.database import BadObject
-from korg.workspace.objects import FOLDER
+from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.formats import FOLDER
 
 WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
 

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 
 from korg.doctor.findings import Result
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 from korg.ledger.keys import SigningKey, key_path
 
 _RESTORE = (

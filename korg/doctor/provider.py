@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from korg.doctor.findings import Result, failure
 from korg.errors import KorgError
-from korg.runtime.outside.clients import CLIENTS
+from korg.runtime.headless.clients import CLIENTS
+from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.providers.errors import ProviderError
 from korg.runtime.providers.registry import DETERMINISTIC, describe, look_up, targets_of, validate
 from korg.runtime.providers.server import locate
-from korg.runtime.providers.targets import ROTATOR, Target
-from korg.runtime.workers.jobs import PERSONAS
+from korg.runtime.providers.targets import ROTATOR, ModelEndpoint
 from korg.settings import Settings
 
 ANSWER_SECONDS = 10
@@ -19,13 +19,13 @@ _UNSURE = ("refused", "rate_limited", "overloaded")
 
 
 def models(settings: Settings) -> Iterator[Result]:
-    asked: dict[Target, Result] = {}
+    asked: dict[ModelEndpoint, Result] = {}
     personas = dict.fromkeys(PERSONAS.values())
     results = (result for persona in personas for result in _persona(settings, persona, asked))
     yield from dict.fromkeys(results)
 
 
-def _persona(settings: Settings, persona: str, asked: dict[Target, Result]) -> list[Result]:
+def _persona(settings: Settings, persona: str, asked: dict[ModelEndpoint, Result]) -> list[Result]:
     provider, _ = describe(settings, persona)
     try:
         validate(settings, persona)
@@ -46,7 +46,7 @@ def _persona(settings: Settings, persona: str, asked: dict[Target, Result]) -> l
     return results
 
 
-def _ask(target: Target) -> Result:
+def _ask(target: ModelEndpoint) -> Result:
     try:
         who = f"The {target.provider} server at {locate(target).address}"
     except KorgError as error:
@@ -64,7 +64,7 @@ def _ask(target: Target) -> Result:
     return Result("ok", f"{who} has the model `{target.model}`{_key_source(target)}.")
 
 
-def _key_source(target: Target) -> str:
+def _key_source(target: ModelEndpoint) -> str:
     variable = f"{target.provider.upper()}_API_KEY"
     inherited = target.key == os.environ.get(variable, "").strip()
     return f"; the key is from {variable if inherited else 'korg.toml'}" if target.key else ""

@@ -10,21 +10,21 @@ from pathlib import Path
 
 from korg.doctor.findings import Result, failure
 from korg.errors import KorgError
-from korg.history.forgetting import forgotten
-from korg.history.interrupted import interrupted_restore
-from korg.history.moves import attach_command, left_behind, moved_from
-from korg.history.pauses import PAUSED, pause_at
-from korg.history.projects import Project, store_paths
-from korg.history.size import size_at_a_glance, size_warning
-from korg.history.space import scan_cache
-from korg.history.states import snapshot_of
-from korg.history.verification import verify_project
+from korg.history.project.projects import Project, store_paths
+from korg.history.proof.verification import verify_project
+from korg.history.read.forgotten import forgotten
+from korg.history.read.interrupted import interrupted_restore
+from korg.history.read.moved_folder import attach_command, left_behind, moved_from
+from korg.history.read.pauses import PAUSED, pause_at
+from korg.history.read.states import snapshot_of
+from korg.history.record.size import size_at_a_glance, size_warning
+from korg.history.record.space import scan_cache
 from korg.home import korg_home
 from korg.ledger.events import Event
 from korg.settings import StoreSettings
 from korg.text import count, some
-from korg.workspace.database import BadObject
-from korg.workspace.reach import Reach
+from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.reach import Reach
 
 # Every signature of a longer ledger would take more than a few seconds.
 VERIFIED_EVENTS = 20_000

@@ -12,7 +12,7 @@ from korg.errors import KorgError
 from korg.runtime.commands.runner import Runner
 from korg.settings import Policy
 from korg.text import one_line
-from korg.workspace.usergit import Repository
+from korg.workspace.git.usergit import Repository
 
 _SECONDS = 30
 _INSTALL_SANDBOX = "Install bubblewrap, and check that this system allows user namespaces."

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import msgspec
 
 from korg.errors import KorgError, Refusal
-from korg.history.campaigns import RunView, run_view
-from korg.history.listing import session_named
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.read.listing import session_named
 from korg.history.runs import RUN_STARTED
+from korg.history.sessions.campaigns import RunView, run_view
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.budget import Budget, Spending
-from korg.runtime.fingerprint import fingerprint
-from korg.runtime.leader import Footing
-from korg.runtime.order import Order
+from korg.runtime.leader.budget import Budget, Spending
+from korg.runtime.leader.leader import RunStart
+from korg.runtime.leader.order import Order
+from korg.runtime.protocol.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def unfinished(project: Project, prefix: str | None) -> Unfinished:
     return Unfinished(view, order)
 
 
-def footing_of(project: Project, view: RunView, more: Spending, check: str | None) -> Footing:
+def footing_of(project: Project, view: RunView, more: Spending, check: str | None) -> RunStart:
     """Each part of `more` that is not zero is how much the run may spend from here."""
     ledger = project.ledger
     started = ledger.last(type=RUN_STARTED, session=view.session)
@@ -68,4 +68,4 @@ def footing_of(project: Project, view: RunView, more: Spending, check: str | Non
     limits = Spending(*(used + extra if extra else limit for limit, used, extra in parts))
     if reason := Budget(limits, spent).exhausted():
         raise Refusal(reason, "Give it more with --max-time, --max-steps or --max-tokens.")
-    return Footing(ledger.event(view.seq), started.body["base"], check, limits, spent)
+    return RunStart(ledger.event(view.seq), started.body["base"], check, limits, spent)

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
+from korg.history.restore.landing import land
 from korg.history.runs import CANDIDATE
-from korg.runtime.attestation import attest, built_tree
 from korg.runtime.checks.counts import weakened
-from korg.runtime.crew import Crew
-from korg.runtime.landing import land
-from korg.runtime.leader import LEADER
-from korg.runtime.measuring import findings, measure, verdict
-from korg.runtime.report import Report
-from korg.runtime.workers.jobs import Build
+from korg.runtime.leader.attestation import attest, built_tree
+from korg.runtime.leader.dispatcher import Dispatcher
+from korg.runtime.leader.leader import LEADER
+from korg.runtime.leader.measuring import findings, measure, verdict
+from korg.runtime.leader.report import Report
+from korg.runtime.protocol.jobs import Build
 
 _SUMMARIES = {
     "passed": "The change is in your folder, and the check passes.",
@@ -19,7 +19,7 @@ _SUMMARIES = {
 }
 
 
-def run_once(crew: Crew) -> Report:
+def run_once(crew: Dispatcher) -> Report:
     leader = crew.leader
     before = measure(crew, "baseline", None)
     # The search makes wrong edits and takes them back, which could undo an edit of the user's.

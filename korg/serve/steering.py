@@ -12,8 +12,8 @@ from korg.board.board import Board
 from korg.board.shapes.swarm import Question, Swarm
 from korg.board.source import Source
 from korg.errors import KorgError, Refusal
-from korg.history.ingest import Count
-from korg.history.presence import is_running
+from korg.history.project.presence import is_running
+from korg.history.record.ingest import Count
 from korg.history.runs import MODE_SWITCHED, RUN_STARTED
 from korg.ledger.canonical import Json
 from korg.serve.cockpit import Action

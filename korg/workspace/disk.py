@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
 
-from korg.workspace.objects import EXECUTABLE, FILE, LINK
+from korg.workspace.objects.formats import EXECUTABLE, FILE, LINK
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 GONE = (FileNotFoundError, NotADirectoryError)

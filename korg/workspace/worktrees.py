@@ -10,14 +10,14 @@ from pathlib import Path
 from korg.durable import replace_file
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
-from korg.workspace.checkout import check_out, prepare_repository, remove_all
-from korg.workspace.folder import Folder
+from korg.workspace.git.checkout import check_out, prepare_repository, remove_all
+from korg.workspace.git.usergit import Repository
 from korg.workspace.ignore import Rules
-from korg.workspace.merge import with_tree
-from korg.workspace.restore import plan_restore, restore
-from korg.workspace.store import Store
-from korg.workspace.surroundings import Surroundings, Tracked, surroundings_of
-from korg.workspace.usergit import Repository
+from korg.workspace.objects.store import Store
+from korg.workspace.restore.restoring import plan_restore, restore
+from korg.workspace.scan.folder import Folder
+from korg.workspace.scan.surroundings import Surroundings, Tracked, surroundings_of
+from korg.workspace.trees.merge import with_tree
 
 
 class Worktree(Folder):

@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 import korg
-from korg.history.ingest import OutsideCall, ingest
-from korg.history.projects import find_project
+from korg.history.project.projects import find_project
+from korg.history.record.ingest import OutsideCall, ingest
 from korg.settings import SnapshotSettings
 from tests.support.folders import contents, write
 

@@ -1,7 +1,7 @@
 import json
 
-from korg.history.projects import project_at
-from korg.history.verification import anchors_path, verify_project
+from korg.history.project.projects import project_at
+from korg.history.proof.verification import anchors_path, verify_project
 from tests.support.boards import captured_session
 from tests.support.projects import eventually
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from korg.board import verifier
-from korg.history.projects import project_at
-from korg.history.verification import verify_project
+from korg.history.project.projects import project_at
+from korg.history.proof.verification import verify_project
 from tests.support.boards import captured_session
 from tests.support.histories import call, session
 from tests.support.projects import eventually, ledger_path

@@ -6,8 +6,8 @@ import pytest
 from korg.board import rows
 from korg.board.shapes.ledger import Filter, Page
 from korg.errors import KorgError
-from korg.history.projects import detach, project_at
-from korg.history.recorder import Call, Where
+from korg.history.project.projects import detach, project_at
+from korg.history.record.recorder import Call, EventContext
 from korg.text import printable
 from tests.support.boards import captured_session, recorded_campaign
 from tests.support.histories import AGENT, call, session
@@ -112,7 +112,7 @@ def test_foreign_text_and_odd_values_come_out_printable(board, folder):
         for tool in (odd, "llm_inference", "session_complete"):
             args = {odd: odd, "prompt_tokens": odd}
             result = {"summary": [odd], "stop": {odd: 1}, "completion_tokens": 1.5}
-            recorder.call(Call(odd, tool, args, Where(tags={"persona": odd})), result)
+            recorder.call(Call(odd, tool, args, EventContext(tags={"persona": odd})), result)
     [listed] = board.sessions()
     views = [listed, board.rows(Filter(listed.session)), board.swarm(listed.session)]
     assert (len(views[1].rows), views[2].steps) == (4, 2)

@@ -6,11 +6,11 @@ import pytest
 
 from korg.board import Board
 from korg.errors import KorgError, Refusal
-from korg.history.erasing import forget
-from korg.history.gc import collect
-from korg.history.leaks import leak_of_path
-from korg.history.projects import open_project
-from korg.history.retention import plan_drop
+from korg.history.project.projects import open_project
+from korg.history.storage.erasing import forget
+from korg.history.storage.gc import collect
+from korg.history.storage.leaks import leak_of_path
+from korg.history.storage.retention import plan_drop
 from tests.support.folders import contents, write
 from tests.support.travels import FIRST, SECOND, THIRD, edited_poem, poem
 

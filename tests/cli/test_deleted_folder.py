@@ -6,7 +6,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
-from korg.workspace.folder import Folder
+from korg.workspace.scan.folder import Folder
 from tests.support.folders import contents, write
 from tests.support.histories import json_of, session, shell
 

@@ -8,10 +8,10 @@ from io import BytesIO
 
 import pytest
 
-from korg.history import exporting
-from korg.history.projects import open_project
-from korg.history.recorder import Call, Where
-from korg.history.rewind import rewind, target_after
+from korg.history.project.projects import open_project
+from korg.history.proof import exporting
+from korg.history.record.recorder import Call, EventContext
+from korg.history.restore.rewind import rewind, target_after
 from korg.ledger.verify import Options, verify_file
 from korg.serve.report import contents, diffs, page
 from tests.support.folders import write
@@ -101,7 +101,7 @@ def test_a_copy_ends_where_the_ledger_did_when_it_began(folder, history, tmp_pat
 
 def test_a_step_that_ends_during_a_report_is_shown_as_running(folder, monkeypatch):
     with session(folder) as recorder:
-        step = recorder.start(Call(AGENT, "shell", {"command": "make"}, Where()))
+        step = recorder.start(Call(AGENT, "shell", {"command": "make"}, EventContext()))
         find = recorder.project.ledger.find
 
         def finish_first(**where):

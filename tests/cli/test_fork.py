@@ -1,7 +1,7 @@
 import json
 
-from korg.history.enrolment import enrol, is_enrolled
-from korg.history.projects import project_at
+from korg.history.project.enrolment import enrol, is_enrolled
+from korg.history.project.projects import project_at
 from tests.history.recordings import session, step
 from tests.support.folders import write
 from tests.support.projects import BUGGY, CALCULATOR, CHECK, FIXED

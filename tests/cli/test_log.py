@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from korg.history.recorder import Call
+from korg.history.record.recorder import Call
 from tests.support.folders import write
 from tests.support.histories import AGENT, call, edit, session
 from tests.support.projects import ledger_path
@@ -138,6 +138,6 @@ def test_public_files_are_listed(korg, public_data):
 
 def test_listing_loads_neither_the_recorder_nor_libgit2(history, korg):
     imports = korg("log", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "korg.history.listing" in imports
-    assert "korg.history.recorder" not in imports
+    assert "korg.history.read.listing" in imports
+    assert "korg.history.record.recorder" not in imports
     assert "pygit2" not in imports

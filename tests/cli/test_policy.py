@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import commit, write
 from tests.support.model_server import ModelServer, call, calls, fail, messages, say
 from tests.support.projects import BUGGY, CALCULATOR, CHECK, FIXED, recorded, served_by

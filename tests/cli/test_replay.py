@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pytest
 
-from korg.history.projects import find_project
+from korg.history.project.projects import find_project
 from korg.ledger.events import Draft
 from tests.support.folders import contents, write
 from tests.support.model_server import ModelServer, call, fail, hang, say
@@ -128,7 +128,9 @@ def test_another_exit_code_diverges_though_no_file_differs(record, replay):
 def test_a_worker_that_takes_another_course_diverges(record, replay, tmp_path, instead, reason):
     record([FIX, DONE], *INSTANT)
     # As if korg had been upgraded since.
-    patch = f"from korg.runtime.agent.bench import *\nBench.check = lambda self: {instead}\n"
+    patch = (
+        f"from korg.runtime.loop.tool_state import *\nToolState.check = lambda self: {instead}\n"
+    )
     write(tmp_path, {"upgrade/sitecustomize.py": patch})
     found = replay(code=1, env={"PYTHONPATH": str(tmp_path / "upgrade")})["first_divergence"]
     assert (found["seq"], found["worker"]) == (seqs("check")[1], "benjamin")
@@ -314,7 +316,7 @@ def test_a_worker_that_was_replaced_replays(record, replay):
         if turn := next(turns):
             return turn
         for pid, line in processes_of_this_test().items():
-            if "korg.runtime.workers.worker" in line:
+            if "korg.runtime.worker.worker" in line:
                 os.kill(pid, signal.SIGKILL)
         return hang()
 

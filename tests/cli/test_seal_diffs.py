@@ -3,8 +3,8 @@
 import json
 import shlex
 
-from korg.history.recorder import Call
-from korg.runtime.sample import copy_sample
+from korg.history.record.recorder import Call
+from korg.runtime.demo.sample import copy_sample
 from tests.support.authority import Authority
 from tests.support.folders import commit, git, write
 from tests.support.histories import AGENT, session

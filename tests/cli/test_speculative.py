@@ -5,7 +5,7 @@ import pytest
 
 from korg.ledger.blobs import Blobs
 from korg.ledger.payload import unpack
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, call, hang, say
 from tests.support.programs import needs

@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
-from korg.history import size, status
-from korg.history.projects import Project
-from korg.history.recorder import Call
-from korg.history.timeline import Timeline
+from korg.history.project.projects import Project
+from korg.history.read.timeline import Timeline
+from korg.history.record import size
+from korg.history.record.recorder import Call
+from korg.history.sessions import status
 from korg.ledger import journal
 from korg.ledger.events import GAP, REWIND, Draft
 from tests.support.folders import write
@@ -16,7 +17,7 @@ from tests.support.histories import AGENT, edit, json_of, session
 
 HEAVY = {"pygit2", "httpx", "textual", "tomlkit", "pygments", "asyncio", "ssl", "multiprocessing"}
 HEAVY |= {"starlette", "mcp", "pydantic", "re2", "tree_sitter_bash", "numpy", "rich.table"}
-HEAVY |= {"korg.runtime", "korg.history.recorder", "korg.workspace.folder"}
+HEAVY |= {"korg.runtime", "korg.history.record.recorder", "korg.workspace.scan.folder"}
 
 
 def test_status_and_log_load_no_heavy_library(korg, folder, home):

@@ -1,7 +1,7 @@
 import shlex
 import shutil
 
-from korg.history.recorder import Where
+from korg.history.record.recorder import EventContext
 from tests.support.folders import contents, write
 from tests.support.histories import call, json_of, session, shell
 from tests.support.projects import ledger_path, recorded
@@ -35,13 +35,15 @@ def test_status_names_ignored_paths_near_the_top_first(korg, folder):
 
 def test_status_follows_the_last_run(korg, folder):
     with session(folder, "run-1") as recorder:
-        recorder.record("RunStarted", {"attended": False}, Where(recorder.prompt("First").seq))
+        recorder.record(
+            "RunStarted", {"attended": False}, EventContext(recorder.prompt("First").seq)
+        )
         assert json_of(korg, "status")["last_run"]["state"] == "running"
     assert json_of(korg, "status")["last_run"]["state"] == "interrupted"
     with session(folder, "run-2") as recorder:
         prompt = recorder.prompt("Second")
-        recorder.record("RunStarted", {"attended": False}, Where(prompt.seq))
-        candidate = recorder.record("Candidate", {"check": "failed"}, Where(prompt.seq))
+        recorder.record("RunStarted", {"attended": False}, EventContext(prompt.seq))
+        candidate = recorder.record("Candidate", {"check": "failed"}, EventContext(prompt.seq))
         result = {"summary": "It failed.", "landed": False, "check": "failed", "stop": "finished"}
         call(recorder, "session_complete", result=result | {"paths": ["a"]}, under=prompt)
     shown = korg("status").stdout

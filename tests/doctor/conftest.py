@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from korg.doctor import examine
-from korg.history.projects import project_at
+from korg.history.project.projects import project_at
 from korg.home import user_config_dir
 from korg.settings import load_settings
 from tests.support.folders import write

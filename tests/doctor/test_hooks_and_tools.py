@@ -8,8 +8,8 @@ import pytest
 from korg.capture.hooks.faults import Faults
 from korg.capture.resident.sockets import socket_path
 from korg.doctor import hooks
-from korg.history.projects import Project
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.history.project.projects import Project
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import git, write
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="the resident needs inotify")

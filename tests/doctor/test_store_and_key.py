@@ -11,7 +11,7 @@ import pytest
 
 from korg.doctor import store as checks
 from korg.ledger.keys import key_path
-from korg.workspace.objects import object_id
+from korg.workspace.objects.formats import object_id
 from tests.cli.test_rewind import DIES_BEFORE_B
 from tests.support.folders import contents, write
 from tests.support.histories import edit, json_of, session

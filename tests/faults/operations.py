@@ -9,8 +9,8 @@ from collections import Counter
 
 import korg
 from korg.cli.output import show_error
-from korg.history.enrolment import enrol
-from korg.history.projects import open_project
+from korg.history.project.enrolment import enrol
+from korg.history.project.projects import open_project
 from tests.faults.scenes import AGENT, files_to_store, stored_files, unreadable_in
 from tests.faults.victims import command
 from tests.support import transcripts

@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 
 import korg
-from korg.history.projects import find_project
-from korg.workspace.meta import private_files, read_meta
-from korg.workspace.objects import FOLDER
-from korg.workspace.snapshot import Snapshot
+from korg.history.project.projects import find_project
+from korg.workspace.objects.formats import FOLDER
+from korg.workspace.trees.meta import private_files, read_meta
+from korg.workspace.trees.snapshot import Snapshot
 from tests.faults.victims import succeeds
 from tests.support.folders import commit, contents, git, remove, write
 

@@ -65,7 +65,7 @@ def test_paths_may_change_vanish_or_change_type_during_a_scan(scene, dice, tally
         take = recorder.observe
         if watched:
             pytest.importorskip("inotify_simple")
-            from korg.workspace.watched import WatchedFolder
+            from korg.workspace.scan.watched import WatchedFolder
 
             folder = WatchedFolder(scene.folder, recorder.project.store, recorder.folder.settings)
             take = stack.enter_context(closing(folder)).snapshot

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from korg.history.projects import find_project
+from korg.history.project.projects import find_project
 from korg.ledger import clock
-from korg.workspace import recent
+from korg.workspace.objects import recent
 from tests.faults.victims import Victim
 from tests.history.recordings import session
 from tests.support.projects import recorded

@@ -19,8 +19,8 @@ from korg.capture.resident import resident_pid
 from korg.capture.resident.starting import start
 from korg.capture.setup.clients import client_named
 from korg.capture.setup.entries import hook_command
-from korg.history.enrolment import enrol
-from korg.history.projects import open_project, project_at
+from korg.history.project.enrolment import enrol
+from korg.history.project.projects import open_project, project_at
 from tests.faults.scale import scaled
 from tests.faults.scenes import AGENT, check_store
 from tests.faults.victims import Victim

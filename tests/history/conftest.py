@@ -1,6 +1,6 @@
 import pytest
 
-from korg.history.verification import verify_project
+from korg.history.proof.verification import verify_project
 from tests.history.recordings import session
 from tests.support.machines import Machine, bare
 

@@ -6,10 +6,10 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from korg.history.projects import open_project
-from korg.history.recorder import Call, new_session, recording
-from korg.history.rewind import redo_target, rewind, target_after
-from korg.history.states import changes_of
+from korg.history.project.projects import open_project
+from korg.history.read.states import changes_of
+from korg.history.record.recorder import Call, new_session, recording
+from korg.history.restore.rewind import redo_target, rewind, target_after
 from korg.settings import SnapshotSettings
 from tests.support.folders import write
 

@@ -9,8 +9,8 @@ import os
 import pytest
 
 from korg.errors import Refusal
-from korg.history.gc import collect
-from korg.history.retention import plan_drop
+from korg.history.storage.gc import collect
+from korg.history.storage.retention import plan_drop
 from tests.history.world_travels import TRAVELS, restore_checkpoint, write_journal
 from tests.history.worlds import ACTIONS, World, rewind, run_step, take_back
 from tests.support.folders import contents, git

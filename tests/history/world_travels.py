@@ -5,16 +5,16 @@ from pathlib import PurePath
 import pytest
 
 from korg.errors import KorgError, Refusal
-from korg.history.blame import blame
-from korg.history.checkpoints import checkpoint_target, create_checkpoint
-from korg.history.conflicts import Conflicted
-from korg.history.fork_work import land_fork
-from korg.history.forks import create_fork
-from korg.history.gc import collect
-from korg.history.path_rewind import rewind_paths
-from korg.history.rewind import rewind, target_after
-from korg.history.undo import steps_of_session, undo
-from korg.history.verification import verify_project
+from korg.history.authorship.blame import blame
+from korg.history.forks.creating import create_fork
+from korg.history.forks.work import land_fork
+from korg.history.proof.verification import verify_project
+from korg.history.restore.checkpoints import checkpoint_target, create_checkpoint
+from korg.history.restore.conflicts import Conflicted
+from korg.history.restore.path_rewind import rewind_paths
+from korg.history.restore.rewind import rewind, target_after
+from korg.history.restore.undo import steps_of_session, undo
+from korg.history.storage.gc import collect
 from tests.history.recordings import session
 from tests.history.worlds import edit_by_hand, run_step
 from tests.support.folders import contents, remove

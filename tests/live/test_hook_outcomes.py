@@ -2,7 +2,7 @@
 
 import pytest
 
-from korg.history.describe import describe
+from korg.history.read.describe import describe
 from tests.support.folders import write
 from tests.support.hooking import entries
 from tests.support.model_server import say

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import write
 from tests.support.model_server import fail, say
 from tests.support.projects import (

@@ -3,7 +3,7 @@
 import pytest
 
 from korg.capture.resident import resident_pid
-from korg.history.projects import project_at
+from korg.history.project.projects import project_at
 from tests.support.folders import write
 from tests.support.hooking import entries
 from tests.support.model_server import say

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from korg.history.recorder import Where
+from korg.history.record.recorder import EventContext
 from tests.support.boards import HOSTILE, captured_session, recorded_campaign, staged
 from tests.support.browsers import CHROMIUM, chromium
 from tests.support.folders import write
@@ -198,7 +198,7 @@ def test_the_verdict_does_not_outlive_the_server(page, visit, folder):
 
 def test_the_tail_is_followed_until_the_user_scrolls_up(page, visit, folder):
     with session(folder, "long") as recorder:
-        first, *_ = [recorder.record("Note", {}, Where(None)).seq for _ in range(230)]
+        first, *_ = [recorder.record("Note", {}, EventContext(None)).seq for _ in range(230)]
     with serving(folder) as served:
         visit(served)
         expect(page.locator(f"#row-{served.append()}")).to_be_in_viewport()

@@ -5,7 +5,7 @@ import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 
-from korg.history.projects import find_project
+from korg.history.project.projects import find_project
 from tests.support.folders import contents, write
 from tests.support.projects import ledger_path, recorded
 from tests.support.serving import serving, tool_call

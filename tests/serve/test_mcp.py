@@ -12,7 +12,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 
 import korg
-from korg.history.projects import find_project, store_paths
+from korg.history.project.projects import find_project, store_paths
 from korg.history.recall import erase_recall_index
 from tests.support.folders import write
 

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from korg.cli import recall_mcp
-from korg.history.recall.classic import Memory, Question
+from korg.serve.mcp.recall_tool import Memory, Question
 from tests.support.histories import call, session
 
 NOTHING = "[recall · substring] no relevant matches."

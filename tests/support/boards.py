@@ -11,15 +11,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from korg.history import runs
-from korg.history.decisions import Decision, decide
-from korg.history.recorder import USER, Call, Where
-from korg.history.resolver import campaign_lease, enter_mode, resolve_mode
-from korg.history.states import changes_field, snapshot_of
+from korg.history.control.decisions import Decision, decide
+from korg.history.control.resolver import campaign_lease, enter_mode, resolve_mode
+from korg.history.read.states import changes_field, snapshot_of
+from korg.history.record.recorder import USER, Call, EventContext
+from korg.history.restore.landing import land
 from korg.ledger.events import INFERENCE, SESSION_COMPLETE
-from korg.runtime.landing import land
 from korg.settings import SnapshotSettings
-from korg.workspace.diff import changes
-from korg.workspace.folder import Folder
+from korg.workspace.scan.folder import Folder
+from korg.workspace.trees.diff import changes
 from tests.support.folders import write
 from tests.support.histories import session
 from tests.support.projects import CALCULATOR, FIXED
@@ -46,7 +46,7 @@ class Stage:
         self.recorder, self.scratch = recorder, scratch
         self.seqs = SimpleNamespace(session=recorder.session)
         prompt = recorder.prompt(task, {"kind": "campaign", "mode": "balanced"})
-        self.seqs.prompt, self.where = prompt.seq, Where(prompt.seq)
+        self.seqs.prompt, self.where = prompt.seq, EventContext(prompt.seq)
         self.base = self.tree = snapshot_of(prompt).tree
         self.note(runs.RUN_STARTED, base=self.base, check=CHECK, confined=True, attended=True)
         enter_mode(recorder, resolve_mode("balanced"), self.where)
@@ -185,10 +185,10 @@ def captured_session(folder, name="claude-1"):
     """Another agent adds notes.txt. Names prompt, reply, edit, failure and hostile."""
     with session(folder, name) as recorder:
         prompt = recorder.prompt("Write down what we learned")
-        asked = Call(CLAUDE, INFERENCE, {"prompt_tokens": 900}, Where(prompt.seq))
+        asked = Call(CLAUDE, INFERENCE, {"prompt_tokens": 900}, EventContext(prompt.seq))
         answer = {"text": "I will add a note.", "completion_tokens": 30}
         reply = recorder.call(asked, answer, True, 600)
-        where = Where(reply.seq)
+        where = EventContext(reply.seq)
         step = recorder.start(Call(CLAUDE, "Write", {"file_path": "notes.txt"}, where))
         write(folder, {"notes.txt": "Signs matter.\n"})
         edit = recorder.finish(step, {}, True, 4)

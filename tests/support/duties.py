@@ -4,14 +4,14 @@ from contextlib import ExitStack
 
 import msgspec
 
+from korg.runtime.leader.services import SERVICES, perform_service
+from korg.runtime.protocol.jobs import PERSONAS
+from korg.runtime.protocol.messages import Assignment
 from korg.runtime.providers.registry import open_model
-from korg.runtime.workers.duties import perform
-from korg.runtime.workers.jobs import PERSONAS
-from korg.runtime.workers.protocol import Assignment
-from korg.runtime.workers.services import SERVICES, perform_service
+from korg.runtime.worker.duties import perform
 from korg.settings import Endpoint, Settings, SnapshotSettings
-from korg.workspace.folder import Folder
-from korg.workspace.store import Store
+from korg.workspace.objects.store import Store
+from korg.workspace.scan.folder import Folder
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, messages
 from tests.support.sessions import PlainSession, toolbox

@@ -30,7 +30,12 @@ from types import SimpleNamespace
 
 PRELOADED = (
     *("typer.main", "typer.completion", "rich.live", "rich.table", "rich.progress", "pygit2"),
-    *("korg.ledger.verify", "korg.board", "korg.runtime.crew", "korg.runtime.run_once"),
+    *(
+        "korg.ledger.verify",
+        "korg.board",
+        "korg.runtime.leader.dispatcher",
+        "korg.runtime.run_once",
+    ),
     *("korg.loopback", "korg.serve.app", "uvicorn.protocols.http.auto", "anyio._backends._asyncio"),
 )
 PRELOADED_PACKAGES = (
@@ -38,7 +43,7 @@ PRELOADED_PACKAGES = (
     *("korg.runtime.personas", "korg.runtime.repair"),
     *("korg.cli", "korg.cli.render"),
 )
-_WORKER = "korg.runtime.workers.worker"
+_WORKER = "korg.runtime.worker.worker"
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "SSL_")
 # Space in the parent's command line and environment, which each fork fills with its own.
 _ROOM = " " * 32_000
@@ -187,7 +192,7 @@ def _fork_the_workers_parent(parent):
         standard = [stdin, stdout.fileno(), stderr.fileno()]
         return Fork(command[3:], os.getcwd(), os.environ, standard, parent)
 
-    sys.modules["korg.runtime.workers.launcher"].subprocess = SimpleNamespace(Popen=start)
+    sys.modules["korg.runtime.leader.launcher"].subprocess = SimpleNamespace(Popen=start)
 
 
 def _become_the_command(parent, defaults, *descriptors):
@@ -223,12 +228,12 @@ def _become_the_command(parent, defaults, *descriptors):
 
 
 def _preload():
-    from korg.runtime.workers.launcher import FOR_MODELS
+    from korg.runtime.leader.launcher import FOR_MODELS
 
     names = [*PRELOADED, *FOR_MODELS, _WORKER]
     for package in PRELOADED_PACKAGES:
         folders = importlib.import_module(package).__path__
-        names += [inner.name for inner in pkgutil.iter_modules(folders, f"{package}.")]
+        names += [inner.name for inner in pkgutil.walk_packages(folders, f"{package}.")]
     for name in names:
         # A module that is broken fails the commands that use it, and no others.
         with suppress(Exception):

@@ -3,8 +3,8 @@
 import json
 from contextlib import contextmanager
 
-from korg.history.projects import open_project
-from korg.history.recorder import Call, Where, recording
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import Call, EventContext, recording
 from korg.settings import SnapshotSettings
 from tests.support.folders import write
 
@@ -18,12 +18,12 @@ def session(folder, name="run-1"):
 
 
 def call(recorder, tool, args=None, result=None, under=None, success=True):
-    where = Where(under.seq if under else None)
+    where = EventContext(under.seq if under else None)
     return recorder.call(Call(AGENT, tool, args or {}, where), result or {}, success)
 
 
 def edit(recorder, files, under=None, branch=None):
-    where = Where(under.seq if under else None, branch)
+    where = EventContext(under.seq if under else None, branch)
     step = recorder.start(Call(AGENT, "write_file", {"path": next(iter(files))}, where))
     write((branch or recorder).folder.root, files)
     return recorder.finish(step, {}, True, 5)

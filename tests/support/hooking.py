@@ -4,9 +4,9 @@ import json
 from itertools import count
 
 from korg.capture.hooks.handling import handle
-from korg.history.enrolment import enrol
-from korg.history.listing import Query, list_entries
-from korg.history.projects import open_project
+from korg.history.project.enrolment import enrol
+from korg.history.project.projects import open_project
+from korg.history.read.listing import Query, list_entries
 from tests.support.folders import write
 
 SHELLS = {"claude": "Bash", "codex": "Bash", "gemini": "run_shell_command"}

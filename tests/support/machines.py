@@ -3,8 +3,8 @@
 import subprocess
 from contextlib import contextmanager
 
-from korg.history.projects import Project, open_project, store_paths
-from korg.history.recorder import recording
+from korg.history.project.projects import Project, open_project, store_paths
+from korg.history.record.recorder import recording
 from korg.history.sync.pull import pull
 from korg.history.sync.push import plan_push, send
 from korg.history.sync.remote import opened

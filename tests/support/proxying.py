@@ -11,9 +11,9 @@ import uvicorn
 
 from korg.capture.proxy.admission import upstream_url
 from korg.capture.proxy.forwarding import Proxy
-from korg.capture.proxy.scribe import Scribe
-from korg.history.projects import open_project
-from korg.history.verification import verify_project
+from korg.capture.proxy.recorder import ProxyRecorder
+from korg.history.project.projects import open_project
+from korg.history.proof.verification import verify_project
 from korg.loopback import listen
 from korg.settings import SnapshotSettings
 
@@ -106,7 +106,7 @@ def proxying(folder, upstream):
     with open_project(folder) as project, listen(0) as listener:
         client = Client(listener.getsockname()[1], upstream)
         client.project, client.notices = project, []
-        with Scribe(project, SnapshotSettings(), client.notices.append) as scribe:
+        with ProxyRecorder(project, SnapshotSettings(), client.notices.append) as scribe:
             client.app = Proxy(upstream_url(upstream.url), scribe)
             config = uvicorn.Config(
                 client.app,

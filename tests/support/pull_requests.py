@@ -2,11 +2,11 @@
 
 import json
 
-from korg.history.projects import open_project
+from korg.history.project.projects import open_project
 from korg.history.proof.against import check_against
 from korg.history.proof.contributors import cover
 from korg.history.proof.minting import certificate_bytes, certify
-from korg.history.recorder import Call
+from korg.history.record.recorder import Call
 from korg.ledger.certificates.sealing import issue
 from korg.ledger.keys import SigningKey
 from korg.ledger.verify import verify_file

@@ -3,13 +3,13 @@
 import time
 from contextlib import contextmanager
 
-from korg.runtime.agent.brief import Brief
-from korg.runtime.agent.builder import Builder
-from korg.runtime.agent.context import relevant_files
-from korg.runtime.agent.persona import load_persona
-from korg.runtime.agent.session import OutOfBudget
-from korg.runtime.agent.tools import Toolbox
 from korg.runtime.commands.runner import Runner
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.builder import Builder
+from korg.runtime.loop.context import relevant_files
+from korg.runtime.loop.persona import load_persona
+from korg.runtime.loop.session import OutOfBudget
+from korg.runtime.loop.tools import Toolbox
 from korg.settings import Settings
 from tests.support.folders import contents
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from korg.workspace.checkout import remove_all
-from korg.workspace.store import Store
+from korg.workspace.git.checkout import remove_all
+from korg.workspace.objects.store import Store
 from tests.workspace.support import Space
 
 NOBODY = 65534

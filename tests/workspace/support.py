@@ -6,10 +6,10 @@ import signal
 import warnings
 
 from korg.settings import SnapshotSettings
-from korg.workspace.folder import Folder
-from korg.workspace.meta import read_meta
-from korg.workspace.restore import plan_restore, restore
-from korg.workspace.store import Store
+from korg.workspace.objects.store import Store
+from korg.workspace.restore.restoring import plan_restore, restore
+from korg.workspace.scan.folder import Folder
+from korg.workspace.trees.meta import read_meta
 from tests.support.folders import write
 
 CHANGING_CALLS = ("replace", "unlink", "rmdir", "mkdir", "symlink", "fchmod", "fsync")

@@ -6,9 +6,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from korg.settings import SnapshotSettings
-from korg.workspace.meta import private_paths
 from korg.workspace.patterns import parse
-from korg.workspace.scan import Scan
+from korg.workspace.scan.walk import Scan
+from korg.workspace.trees.meta import private_paths
 from tests.support.folders import commit, git, write
 from tests.workspace.support import Space
 

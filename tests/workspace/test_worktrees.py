@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from korg.errors import KorgError
-from korg.workspace.meta import private_paths
+from korg.workspace.trees.meta import private_paths
 from korg.workspace.worktrees import Worktrees, reset
 from tests.support.folders import commit, contents, git, write
 from tests.workspace.support import files_of, tree_of

@@ -8,8 +8,8 @@ from korg.capture.hooks.payloads import Payload, ToolUse
 from korg.capture.hooks.results import Outcome, refusal_of
 from korg.capture.hooks.tools import may_write, recorded_args
 from korg.capture.identity import agent_name
-from korg.history.presence import is_unowned
-from korg.history.recorder import USER, Call, Recorder, Step, Where
+from korg.history.project.presence import is_unowned
+from korg.history.record.recorder import USER, Call, EventContext, Recorder, Step
 from korg.ledger.events import GAP, INFERENCE, PROMPT, Event
 from korg.policy import Ruling
 
@@ -65,7 +65,7 @@ class Calls:
             event = self._recorder.witness(call, *outcome, duration_ms)
             if not seen.start:
                 reason = f"The start of step {event.seq} was not seen, nor what it changed."
-                self._recorder.record(GAP, {"reason": reason}, Where(event.seq))
+                self._recorder.record(GAP, {"reason": reason}, EventContext(event.seq))
 
     def end_batch(self) -> None:
         """Claude Code reports a call that the user refused nowhere else."""
@@ -86,7 +86,7 @@ class Calls:
                 self._abandon(start, because)
 
     def _abandon(self, start: Event, because: str) -> None:
-        call = Call(start.body["agent"], start.body["tool"], {}, Where(start.seq))
+        call = Call(start.body["agent"], start.body["tool"], {}, EventContext(start.seq))
         reason = f"The agent never reported the step's end. {because}"
         self._recorder.abandon(Step(call, start), reason)
 
@@ -94,7 +94,7 @@ class Calls:
         args = recorded_args(use, self._payload.folder, self._recorder.project.root)
         return Call(self.agent, use.tool_name, args, self._where(), seen.source_id)
 
-    def _where(self) -> Where:
+    def _where(self) -> EventContext:
         """The nearest ancestor that is recorded: the transcript may still lack the model's turn."""
         wanted = (
             (self.agent, INFERENCE),
@@ -105,7 +105,7 @@ class Calls:
         session = self._recorder.session
         found = (self._ledger.last(session=session, agent=who, tool=tool) for who, tool in wanted)
         cause = next(filter(None, found), None)
-        return Where(cause.seq if cause else None, tags=self._pairing.tags)
+        return EventContext(cause.seq if cause else None, tags=self._pairing.tags)
 
     def _duration_ms(self, start: Event | None) -> int:
         if self._payload.duration_ms is not None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from korg.durable import Lock, make_folder
 from korg.errors import KorgError
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 from korg.home import korg_home
 from korg.ledger.events import GAP, NO_SESSION, Draft
 from korg.ledger.redaction import redact_text

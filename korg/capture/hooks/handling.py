@@ -12,12 +12,12 @@ from korg.capture.hooks.locating import bind, project_for, unbind
 from korg.capture.hooks.payloads import PROBE, Payload, read_payload
 from korg.capture.identity import session_name
 from korg.errors import KorgError
-from korg.history.projects import Project, current_folder, project_at, root_around
+from korg.history.project.projects import Project, current_folder, project_at, root_around
 from korg.ledger.events import NO_SESSION
 from korg.settings import Settings, SnapshotSettings, load_settings
 
 if TYPE_CHECKING:
-    from korg.workspace.folder import Folder
+    from korg.workspace.scan.folder import Folder
 
 
 def handle(
@@ -87,7 +87,7 @@ def _settings(project: Project, faults: Faults) -> Settings:
         return load_settings(project.root)
     except (KorgError, OSError) as error:
         faults.note(f"The project's policy was not applied: {explained(error)}", lasting=True)
-    from korg.history.rewind import snapshot_settings
+    from korg.history.restore.rewind import snapshot_settings
 
     own = Settings()
     with suppress(KorgError, OSError):
@@ -106,7 +106,7 @@ def _probe(payload: Payload) -> str:
     try:
         import korg.capture.hooks.rulings
         import korg.capture.hooks.session  # noqa: F401
-        from korg.history.status import coverage
+        from korg.history.sessions.status import coverage
 
         if project := project_at(root_around(payload.folder)):
             with project:

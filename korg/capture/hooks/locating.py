@@ -4,8 +4,14 @@ import json
 from pathlib import Path
 
 from korg.capture.identity import fingerprint, session_name
-from korg.history.enrolment import is_enrolled
-from korg.history.projects import Project, may_be_project, open_project, project_at, root_around
+from korg.history.project.enrolment import is_enrolled
+from korg.history.project.projects import (
+    Project,
+    may_be_project,
+    open_project,
+    project_at,
+    root_around,
+)
 from korg.home import korg_home
 
 _MARKS = "cache/hooked"

@@ -9,12 +9,12 @@ from korg.capture.hooks.payloads import Payload
 from korg.capture.hooks.results import outcome_of
 from korg.capture.hooks.tools import may_write
 from korg.capture.identity import agent_name
-from korg.history.projects import Project
-from korg.history.recorder import Recorder
+from korg.history.project.projects import Project
+from korg.history.record.recorder import Recorder
 from korg.ledger.events import INFERENCE
 from korg.policy import Ruling
 from korg.settings import SnapshotSettings
-from korg.workspace.folder import Folder
+from korg.workspace.scan.folder import Folder
 
 # A longer transcript that korg has not begun to read waits for the turn's stop.
 CHEAP_TRANSCRIPT_BYTES = 2**20

@@ -11,7 +11,7 @@ import msgspec
 
 from korg.capture.identity import fingerprint
 from korg.capture.importing.parser import Mark, Memory
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 
 _CHECKED_BYTES = 4096
 

@@ -17,7 +17,7 @@ from korg.capture.importing.formats.journal import OldJournal, chain_of
 from korg.capture.importing.parser import Item, Mark, Memory, Parser
 from korg.capture.importing.records import Unknown
 from korg.capture.importing.sink import Sink
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 
 STDIN = "-"
 

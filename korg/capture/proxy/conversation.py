@@ -13,7 +13,7 @@ from korg.capture.identity import (
 )
 from korg.capture.proxy.asking import AGENT, Answer, Ask, Speaker
 from korg.capture.proxy.dialects.shapes import Prompt, ToolCall
-from korg.history.recorder import USER, Call, Recorder, Step, Where
+from korg.history.record.recorder import USER, Call, EventContext, Recorder, Step
 from korg.ledger.canonical import Json
 from korg.ledger.events import GAP, INFERENCE, PROMPT, Event
 
@@ -57,7 +57,7 @@ class Conversation:
 
     def start(self, speaker: Speaker, ask: Ask, call: ToolCall, cause: int | None) -> None:
         source_id = self._client_id(speaker, call)
-        begun = Call(speaker.agent, call.name, call.args, Where(cause))
+        begun = Call(speaker.agent, call.name, call.args, EventContext(cause))
         step = self._recorder.start(replace(begun, source_id=source_id and self._unused(source_id)))
         self.running.append(_Running(call, step, ask.place, time.monotonic()))
 
@@ -65,7 +65,7 @@ class Conversation:
         """With a snapshot, since what was missed may be a call that is about to run."""
         with self._recorder.project.lock.held():
             fields = {"reason": reason} | self._recorder.look()
-            self._recorder.record(GAP, fields, Where(cause))
+            self._recorder.record(GAP, fields, EventContext(cause))
 
     def abandon_stale(self) -> None:
         while self.running and (
@@ -107,7 +107,7 @@ class Conversation:
         elif answer.is_new and not self._find(source_id):
             # Its start went unseen, so no change can be credited to it.
             turn = self._last_turn(speaker.agent)
-            where, name = Where(turn.seq if turn else None), answer.call.name or "unknown"
+            where, name = EventContext(turn.seq if turn else None), answer.call.name or "unknown"
             call = Call(speaker.agent, name, answer.call.args, where, source_id)
             self._recorder.witness(call, result, success)
 
@@ -122,7 +122,7 @@ class Conversation:
             source_id = self._unused(opening_id(speaker.sub_agent)) or source_id
             turn = self._last_turn(speaker.agent.partition("/")[0])
         author = speaker.agent if speaker.sub_agent or prompt.from_agent else USER
-        where = Where(turn.seq if turn else None)
+        where = EventContext(turn.seq if turn else None)
         call = Call(author, PROMPT, {"prompt": prompt.text}, where, source_id)
         return self._recorder.witness(call, {})
 

@@ -11,8 +11,8 @@ from korg.capture.proxy.asking import Ask, Speaker, ask_of, speaker_by_start, sp
 from korg.capture.proxy.decoding import Copy, Documents, Unreadable
 from korg.capture.proxy.dialects import Dialect
 from korg.capture.proxy.dialects.shapes import GrowingCall, Reply, ToolCall, parsed_object
-from korg.capture.proxy.scribe import Scribe
-from korg.history.recorder import Call, Where
+from korg.capture.proxy.recorder import ProxyRecorder
+from korg.history.record.recorder import Call, EventContext
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE
 
@@ -21,7 +21,11 @@ class Exchange:
     """The public methods are the traffic's. Those named `_write_…` run on the scribe's thread."""
 
     def __init__(
-        self, scribe: Scribe, dialect: Dialect, headers: Mapping[str, str], body: bytes | None
+        self,
+        scribe: ProxyRecorder,
+        dialect: Dialect,
+        headers: Mapping[str, str],
+        body: bytes | None,
     ) -> None:
         """`body` is None if it was too long to keep."""
         self._scribe = scribe
@@ -164,7 +168,7 @@ class Exchange:
             "error": reply.error,
             "status": self._status if self._is_refused() else None,
         }
-        turn = Call(self._speaker.agent, INFERENCE, scrub(_known(args)), Where(self._cause))
+        turn = Call(self._speaker.agent, INFERENCE, scrub(_known(args)), EventContext(self._cause))
         conversation = self._scribe.conversation(self._speaker.session)
         self._cause = conversation.replied(turn, scrub(_known(result)), scrub(reply.id), took).seq
         self._scribe.turns += 1

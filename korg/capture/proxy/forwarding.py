@@ -16,7 +16,7 @@ from korg.capture.proxy.admission import failure, refusal, target_of
 from korg.capture.proxy.dialects import dialect_of
 from korg.capture.proxy.exchange import Exchange
 from korg.capture.proxy.gate import Gate
-from korg.capture.proxy.scribe import Scribe
+from korg.capture.proxy.recorder import ProxyRecorder
 
 # How long a model may think is for the client to decide.
 _TIMEOUTS = httpx.Timeout(None, connect=15).as_dict()
@@ -40,7 +40,7 @@ Headers = list[tuple[bytes, bytes]]
 class Proxy:
     """An ASGI app."""
 
-    def __init__(self, upstream: httpx.URL, scribe: Scribe) -> None:
+    def __init__(self, upstream: httpx.URL, scribe: ProxyRecorder) -> None:
         self.upstream = upstream
         self.scribe = scribe
         self.unknown = 0

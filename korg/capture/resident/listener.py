@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from korg.capture.resident.sockets import socket_path
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 
 
 class Listener(socket.socket):

@@ -14,7 +14,7 @@ from korg.capture.hooks.handling import deliver
 from korg.capture.hooks.locating import project_for
 from korg.capture.hooks.payloads import PROBE, read_payload
 from korg.capture.identity import session_name
-from korg.capture.resident.kept import Kept
+from korg.capture.resident.state import ResidentState
 from korg.errors import KorgError
 
 # A watcher misses writes through mmap and through outside hard links. These hooks find them.
@@ -35,7 +35,7 @@ class Request(NamedTuple):
 
 
 class Handler:
-    def __init__(self, store: Path, kept: Kept) -> None:
+    def __init__(self, store: Path, kept: ResidentState) -> None:
         self._store, self._kept = store, kept
         self._environment = dict(os.environb)
 

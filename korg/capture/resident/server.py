@@ -14,10 +14,10 @@ from pathlib import Path
 from korg.capture.hooks.faults import Faults
 from korg.capture.resident.client import peer_of
 from korg.capture.resident.installation import Installation
-from korg.capture.resident.kept import Kept
 from korg.capture.resident.listener import Listener, listening
 from korg.capture.resident.requests import Handler, Request
-from korg.history.projects import Project
+from korg.capture.resident.state import ResidentState
+from korg.history.project.projects import Project
 
 IDLE_SECONDS = 900
 
@@ -48,7 +48,7 @@ def run(store: Path, installation: Installation) -> None:
 class _Server:
     def __init__(self, store: Path, listener: Listener, installation: Installation) -> None:
         self._store, self._listener, self._installation = store, listener, installation
-        self._kept = Kept()
+        self._kept = ResidentState()
         self._handler = Handler(store, self._kept)
         self._last_used = time.monotonic()
         self._is_stale = False

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from korg.capture.resident.sockets import link_current_folder
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 
 
 def start(project: Project) -> None:

@@ -30,7 +30,7 @@ _FOLDER = os.path.dirname(resident_client.__file__)
 
 
 @dataclass(frozen=True)
-class Entry:
+class HookEntry:
     event: str
     group: int
     index: int
@@ -118,14 +118,14 @@ def require_readable(client: Client, settings: JsonText) -> None:
         raise unusable(client.settings, reason)
 
 
-def all_entries(settings: JsonText) -> Iterator[Entry]:
+def all_entries(settings: JsonText) -> Iterator[HookEntry]:
     for event, groups in settings.value.get("hooks", {}).items():
         for number, group in _objects(groups):
             for index, fields in _objects(group.get("hooks")):
-                yield Entry(event, number, index, group.get("matcher"), fields)
+                yield HookEntry(event, number, index, group.get("matcher"), fields)
 
 
-def korg_entries(client: Client, settings: JsonText) -> list[Entry]:
+def korg_entries(client: Client, settings: JsonText) -> list[HookEntry]:
     return [entry for entry in all_entries(settings) if entry.is_korgs(client)]
 
 
@@ -143,7 +143,7 @@ def install(client: Client, settings: JsonText, command: str, empty: dict[str, s
 
     A new one goes last, because Codex knows the user's trusted hooks by their positions.
     """
-    kept: dict[str, Entry] = {}
+    kept: dict[str, HookEntry] = {}
     entries = korg_entries(client, settings)
     for entry in entries:
         if entry.event in EVENTS[client.name]:
@@ -169,7 +169,7 @@ def uninstall(client: Client, settings: JsonText, empty: dict[str, str]) -> None
         _remove(settings, entry, empty)
 
 
-def _remove(settings: JsonText, entry: Entry, empty: dict[str, str]) -> None:
+def _remove(settings: JsonText, entry: HookEntry, empty: dict[str, str]) -> None:
     """Also whatever was there only to hold the entry, unless it has a comment in it."""
     settings.remove(entry.place)
     group = entry.place[:3]

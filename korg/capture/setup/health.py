@@ -13,7 +13,7 @@ from korg.capture.hooks.faults import recent_faults
 from korg.capture.setup.clients import Client, known_clients
 from korg.capture.setup.edits import read_text
 from korg.capture.setup.entries import (
-    Entry,
+    HookEntry,
     is_of_this_installation,
     korg_entries,
     missing_interpreter,
@@ -23,8 +23,8 @@ from korg.capture.setup.entries import (
 from korg.capture.setup.receipts import read_receipt
 from korg.capture.setup.trust import Trust
 from korg.errors import KorgError
-from korg.history.enrolment import is_enrolled
-from korg.history.projects import Project
+from korg.history.project.enrolment import is_enrolled
+from korg.history.project.projects import Project
 from korg.text import count, some
 
 State = Literal["ok", "missing", "untrusted", "failing"]
@@ -85,7 +85,7 @@ def _judge(client: Client, root: Path, probing: bool) -> tuple[State, str]:
     return "ok", "records every project" if everywhere else "records this project"
 
 
-def _switched_off(client: Client, settings: dict[str, Any], entries: list[Entry]) -> str | None:
+def _switched_off(client: Client, settings: dict[str, Any], entries: list[HookEntry]) -> str | None:
     if client.name == "claude" and settings.get("disableAllHooks"):
         return "disableAllHooks"
     if client.name == "gemini":

@@ -20,12 +20,12 @@ from korg.capture.setup.jsontext import JsonText
 from korg.capture.setup.receipts import Receipt, drop_receipt, read_receipt, write_receipt
 from korg.capture.setup.trust import Trust
 from korg.errors import KorgError
-from korg.history.enrolment import is_enrolled
-from korg.history.projects import Project, store_paths
+from korg.history.project.enrolment import is_enrolled
+from korg.history.project.projects import Project, store_paths
 
 
 @dataclass(frozen=True)
-class Plan:
+class SetupPlan:
     client: Client
     edits: list[Edit]
     receipt: Receipt
@@ -46,7 +46,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Withdrawal:
-    plan: Plan
+    plan: SetupPlan
     leaving: list[Project]
     staying: list[Project]
 
@@ -54,7 +54,7 @@ class Withdrawal:
         return bool(self.plan.edits or self.leaving or self.plan.receipt.everywhere)
 
 
-def plan_install(client: Client, everywhere: bool | None) -> Plan:
+def plan_install(client: Client, everywhere: bool | None) -> SetupPlan:
     """With `everywhere` None, hooks that record every project go on doing so."""
     before, receipt = read_text(client.settings), read_receipt(client)
     settings = parse(client, before)
@@ -70,14 +70,14 @@ def plan_install(client: Client, everywhere: bool | None) -> Plan:
     receipt.everywhere = everywhere
     install(client, settings, hook_command(client, everywhere), receipt.empty)
     edits = [Edit(client.settings, before, str(settings))]
-    return Plan(client, _with_trust(client, receipt, edits, settings), receipt)
+    return SetupPlan(client, _with_trust(client, receipt, edits, settings), receipt)
 
 
-def plan_removal(client: Client) -> Plan:
+def plan_removal(client: Client) -> SetupPlan:
     before, receipt = read_text(client.settings), read_receipt(client)
     if receipt == Receipt() and "korg" not in (before or ""):
         # A fault in settings that korg never changed must not hold up the other clients.
-        return Plan(client, [], receipt, removes=True)
+        return SetupPlan(client, [], receipt, removes=True)
     settings = parse(client, before)
     edits = [Edit(client.settings, before, before)]
     if korg_entries(client, settings):
@@ -85,10 +85,10 @@ def plan_removal(client: Client) -> Plan:
         was = receipt.blank.get(client.settings.name, before)
         after = was if str(settings) == str(parse(client, was)) else str(settings)
         edits = [Edit(client.settings, before, after)]
-    return Plan(client, _with_trust(client, receipt, edits, settings), receipt, removes=True)
+    return SetupPlan(client, _with_trust(client, receipt, edits, settings), receipt, removes=True)
 
 
-def plan_trust(client: Client) -> Plan:
+def plan_trust(client: Client) -> SetupPlan:
     """Starts Codex, once the hooks are in its settings, unless korg knows them to be trusted."""
     receipt = read_receipt(client)
     entries = korg_entries(client, parse(client, read_text(client.settings)))
@@ -103,7 +103,7 @@ def plan_trust(client: Client) -> Plan:
     edit = trust.edit()
     if edit.before is None or is_blank(edit.before):
         _note_if_blank(receipt, edit.path, edit.before)
-    return Plan(client, [edit] if edit else [], receipt)
+    return SetupPlan(client, [edit] if edit else [], receipt)
 
 
 def plan_withdrawal(client: Client, root: Path | None) -> Withdrawal:
@@ -115,7 +115,7 @@ def plan_withdrawal(client: Client, root: Path | None) -> Withdrawal:
         return Withdrawal(plan_removal(client), leaving, [])
     receipt = read_receipt(client)
     # Hooks that record every project would go on recording this one.
-    plan = plan_install(client, False) if receipt.everywhere else Plan(client, [], receipt)
+    plan = plan_install(client, False) if receipt.everywhere else SetupPlan(client, [], receipt)
     return Withdrawal(plan, leaving, staying)
 
 

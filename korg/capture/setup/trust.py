@@ -17,7 +17,7 @@ from korg.capture.setup import tomltext
 from korg.capture.setup.clients import Client
 from korg.capture.setup.codex import list_hooks
 from korg.capture.setup.edits import BOM, Edit, is_blank, line_end, read_text, unusable
-from korg.capture.setup.entries import Entry
+from korg.capture.setup.entries import HookEntry
 from korg.capture.setup.receipts import Receipt
 from korg.errors import KorgError
 
@@ -44,14 +44,14 @@ class Trust:
         after = self._receipt.blank.get(self.path.name, "") if is_blank(self.text) else self.text
         return Edit(self.path, self._before, after)
 
-    def is_trusted(self, entry: Entry) -> bool:
+    def is_trusted(self, entry: HookEntry) -> bool:
         known = self._receipt.hashes.get(_fingerprint(entry))
         return known is not None and self._state.get(self._key(entry), {}).get(_HASH) == known
 
-    def is_enabled(self, entry: Entry) -> bool:
+    def is_enabled(self, entry: HookEntry) -> bool:
         return self._state.get(self._key(entry), {}).get("enabled") is not False
 
-    def learn_hashes(self, entries: list[Entry]) -> None:
+    def learn_hashes(self, entries: list[HookEntry]) -> None:
         """Start Codex, and note in the receipt what it says of `entries`."""
         listing = list_hooks(self.path.parent)
         file = self._hooks_file.resolve()
@@ -66,13 +66,13 @@ class Trust:
                 )
             self._receipt.hashes[_fingerprint(entry)] = listed[self._key(entry)].current_hash
 
-    def grant(self, entries: list[Entry]) -> None:
+    def grant(self, entries: list[HookEntry]) -> None:
         self._drop_korgs(keep={self._key(entry) for entry in entries})
         for entry in entries:
             if not self.is_trusted(entry):
                 self._set(self._key(entry), self._receipt.hashes[_fingerprint(entry)])
 
-    def follow(self, removed: list[Entry], moves: list[tuple[Entry, Entry]]) -> None:
+    def follow(self, removed: list[HookEntry], moves: list[tuple[HookEntry, HookEntry]]) -> None:
         """Forget korg's `removed` entries, and keep the trust of each hook that moved up."""
         for key in map(self._key, removed):
             if key in self._state:
@@ -84,7 +84,7 @@ class Trust:
                     self._drop(new)
                 self._move(old, new)
 
-    def _key(self, entry: Entry) -> str:
+    def _key(self, entry: HookEntry) -> str:
         event = re.sub(r"(?<!^)(?=[A-Z])", "_", entry.event).lower()
         return f"{self._receipt.source or self._hooks_file}:{event}:{entry.group}:{entry.index}"
 
@@ -147,5 +147,5 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _fingerprint(entry: Entry) -> str:
+def _fingerprint(entry: HookEntry) -> str:
     return fingerprint([entry.event, entry.matcher, entry.fields])

@@ -8,8 +8,8 @@ from rich.style import Style
 from rich.text import Text
 
 from korg.cli.output import out
-from korg.history.blame import NOBODY, Line
-from korg.history.describe import short_agent
+from korg.history.authorship.blame import NOBODY, Line
+from korg.history.read.describe import short_agent
 from korg.text import count, one_line, printable, some
 
 _COLOURS = ("cyan", "green", "magenta", "yellow", "blue")

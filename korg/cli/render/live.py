@@ -8,8 +8,8 @@ from rich.text import Text
 from korg.cli.output import err
 from korg.cli.render.tree import entry_row
 from korg.history import runs
-from korg.history.campaigns import RunView
-from korg.history.entries import STARTS, Entry
+from korg.history.read.entries import STARTS, Entry
+from korg.history.sessions.campaigns import RunView
 from korg.ledger.events import SESSION_COMPLETE
 from korg.text import count, one_line
 

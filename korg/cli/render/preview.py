@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 from rich.text import Text
 
-from korg.history.describe import describe
-from korg.history.entries import Entry
-from korg.history.previews import (
+from korg.history.read.describe import describe
+from korg.history.read.entries import Entry
+from korg.history.restore.previews import (
     VERBS,
     Remark,
     branch_remarks,
@@ -19,12 +19,12 @@ from korg.history.previews import (
     shared_remarks,
     undo_flags,
 )
-from korg.history.projections import Projections
-from korg.history.rewind import Preview
-from korg.history.undo import UndoPreview
+from korg.history.restore.projections import Projections
+from korg.history.restore.rewind import Preview
+from korg.history.restore.undo import UndoPreview
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
-from korg.workspace.restore import Plan
+from korg.workspace.restore.restoring import RestorePlan
 
 PATHS_SHOWN = 20
 REFS_SHOWN = 5
@@ -62,7 +62,7 @@ def projections_text(then: Projections) -> str:
     return one_line("; ".join(parts))
 
 
-def plan_lines(plan: Plan, flags: dict[str, Remark]) -> Iterator[Text]:
+def plan_lines(plan: RestorePlan, flags: dict[str, Remark]) -> Iterator[Text]:
     groups = listed_paths(plan, flags, PATHS_SHOWN)
     width = max(
         (len(row[1]) for group in groups.values() for row in group[:PATHS_SHOWN]), default=0
@@ -79,7 +79,7 @@ def plan_lines(plan: Plan, flags: dict[str, Remark]) -> Iterator[Text]:
     yield from map(_styled, ignored_remarks(plan))
 
 
-def plan_json(plan: Plan) -> Json:
+def plan_json(plan: RestorePlan) -> Json:
     return {
         "paths": plan_paths(plan),
         "changes": [asdict(change) for change in plan.changes],

@@ -8,11 +8,11 @@ from rich.text import Text
 from korg.cli.output import emit_json, out, show_error
 from korg.cli.render.patches import show_changes
 from korg.cli.render.words import korg_command
-from korg.history.campaigns import resume_command
-from korg.history.states import changes_of
+from korg.history.read.states import changes_of
+from korg.history.sessions.campaigns import resume_command
 from korg.ledger.canonical import Json
-from korg.runtime.leader import Leader
-from korg.runtime.report import Report
+from korg.runtime.leader.leader import Leader
+from korg.runtime.leader.report import Report
 from korg.text import count, one_line, printable, some
 
 _VERDICT_STYLES = {"passed": "green", "failed": "red", "unavailable": "yellow"}

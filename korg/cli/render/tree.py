@@ -7,11 +7,11 @@ from rich.text import Text
 from korg.cli.output import out
 from korg.cli.render.words import changed_paths
 from korg.history import runs
-from korg.history.causes import causal_rows
-from korg.history.describe import describe, short_agent
-from korg.history.entries import Entry
-from korg.history.listing import Query, list_entries
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.read.causes import causal_rows
+from korg.history.read.describe import describe, short_agent
+from korg.history.read.entries import Entry
+from korg.history.read.listing import Query, list_entries
 from korg.ledger import events
 from korg.text import local_time, one_line
 

@@ -10,7 +10,7 @@ import typer
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
-from korg.history.projects import find_project
+from korg.history.project.projects import find_project
 from korg.history.proof import anchoring
 from korg.ledger.anchors import GIT_TIP
 from korg.ledger.canonical import MAX_SAFE_INTEGER

@@ -12,12 +12,12 @@ from korg.cli.render.certificate import show_minted
 from korg.cli.seal.key import KeyFile, signing_key
 from korg.durable import replace_file
 from korg.errors import KorgError
-from korg.history.listing import session_named
-from korg.history.presence import is_running
-from korg.history.projects import Project, find_project
+from korg.history.project.presence import is_running
+from korg.history.project.projects import Project, find_project
 from korg.history.proof import minting
+from korg.history.proof.verification import verify_project
+from korg.history.read.listing import session_named
 from korg.history.runs import LAND
-from korg.history.verification import verify_project
 from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.certificates.sealing import certificate_of, issue

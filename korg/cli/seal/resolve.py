@@ -11,10 +11,10 @@ from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, out
 from korg.cli.render.facts import show_fact
 from korg.errors import KorgError
-from korg.history.projects import find_project
+from korg.history.project.projects import find_project
 from korg.history.proof.anchoring import require_valid, valid_certificate
 from korg.history.proof.resolving import Resolution, resolve
-from korg.history.verification import verify_project
+from korg.history.proof.verification import verify_project
 from korg.ledger.verify import Options, read_anchors
 from korg.text import one_line
 

@@ -9,10 +9,10 @@ from korg.ledger.certificates.change import SIDES, attested_paths, label
 from korg.ledger.certificates.paths import path_of
 from korg.ledger.untrusted import as_object
 from korg.ledger.verify import Verdict
-from korg.workspace.objects import EXECUTABLE, FILE, LINK, object_id
+from korg.workspace.git.commit_range import SUBMODULE, CommitRange, read_span
+from korg.workspace.objects.formats import EXECUTABLE, FILE, LINK, object_id
 from korg.workspace.paths import parents
-from korg.workspace.snapshot import Change
-from korg.workspace.span import SUBMODULE, Span, read_span
+from korg.workspace.trees.snapshot import Change
 
 MATCHES = "matches"
 
@@ -69,7 +69,9 @@ def _net_change(attestation: Json, folder: str) -> dict[str, Json]:
     }
 
 
-def _committed_certificate(span: Span, diff: dict[str, Change], certificate: Path) -> str | None:
+def _committed_certificate(
+    span: CommitRange, diff: dict[str, Change], certificate: Path
+) -> str | None:
     """Its path, if the diff puts these very bytes there, over nothing or an older certificate."""
     change = diff.get(span.path_of(certificate) or "")
     if not (change and change.after and change.after_mode == FILE and certificate.is_file()):
@@ -94,7 +96,7 @@ def _is_certificate(data: bytes) -> bool:
 
 
 def _compare(
-    span: Span, diff: dict[str, Change], certified: dict[str, Json], left_out: str | None
+    span: CommitRange, diff: dict[str, Change], certified: dict[str, Json], left_out: str | None
 ) -> list[Json]:
     crlf = span.crlf_ids(
         oid

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from korg.durable import replace_file
 from korg.errors import KorgError, Refusal
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 from korg.history.proof.minting import certificate_bytes
-from korg.history.verification import anchors_path, verify_project
+from korg.history.proof.verification import anchors_path, verify_project
 from korg.ledger.anchors import GIT_TIP, RFC3161
 from korg.ledger.anchors.files import add_anchors, load_anchors
 from korg.ledger.anchors.remotes import commit_of, is_path, remote_of

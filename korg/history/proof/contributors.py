@@ -6,25 +6,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from korg.errors import Refusal
-from korg.history.projects import Project
-from korg.history.proof.lineage import Edit, contributors
+from korg.history.authorship.lineage import Edit, contributors
+from korg.history.project.projects import Project
 from korg.history.proof.minting import applied_from
-from korg.history.states import changes_of
+from korg.history.read.states import changes_of
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.change import VERSION, attested_paths, in_repository, label
 from korg.ledger.events import STEP_STARTED, TOOL_CALL, Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.values import encode
 from korg.text import one_line, some
-from korg.workspace.objects import LINK
-from korg.workspace.snapshot import Change
-from korg.workspace.span import SUBMODULE, Span, read_span
+from korg.workspace.git.commit_range import SUBMODULE, CommitRange, read_span
+from korg.workspace.objects.formats import LINK
+from korg.workspace.trees.snapshot import Change
 
 
 @dataclass(frozen=True)
-class Covering:
+class CertifiedDiff:
     sessions: list[str]
-    span: Span
+    span: CommitRange
     # The project's place in the repository.
     folder: str
     files: list[Change]
@@ -46,7 +46,7 @@ class Covering:
         }
 
 
-def cover(project: Project, span: str, leave_out: Path | None) -> Covering:
+def cover(project: Project, span: str, leave_out: Path | None) -> CertifiedDiff:
     """`leave_out` is where the certificate will be written."""
     resolved = read_span(project.root, span)
     own_path = leave_out and resolved.path_of(leave_out)
@@ -66,7 +66,7 @@ def cover(project: Project, span: str, leave_out: Path | None) -> Covering:
             f"No recorded session contributed to {one_line(span, 80)}.",
             "`korg log FILE` shows what korg recorded of a file.",
         )
-    return Covering(sorted(sessions), resolved, folder, files)
+    return CertifiedDiff(sorted(sessions), resolved, folder, files)
 
 
 def _check_certifiable(files: list[Change], span: str) -> None:
@@ -101,7 +101,9 @@ def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:
     return frozenset(steps | {event.session} if event.type == TOOL_CALL else steps)
 
 
-def _as_recorded(files: list[Change], edits: dict[str, list[Edit]], span: Span) -> list[Change]:
+def _as_recorded(
+    files: list[Change], edits: dict[str, list[Edit]], span: CommitRange
+) -> list[Change]:
     """With the id of its CRLF form for each side that korg saw only in that form."""
     seen = {file.path: _ids(edits[file.path]) for file in files if edits[file.path]}
     unseen = {
@@ -128,7 +130,7 @@ def _as_recorded(files: list[Change], edits: dict[str, list[Edit]], span: Span) 
     ]
 
 
-def _after_base(file: Change, edits: list[Edit], span: Span) -> list[Edit]:
+def _after_base(file: Change, edits: list[Edit], span: CommitRange) -> list[Edit]:
     """If korg never saw the base's version, git's history tells which edits went into it."""
     if not edits or file.before in _ids(edits):
         return edits

@@ -7,9 +7,9 @@ from heapq import merge
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.read.timeline import Timeline
 from korg.history.runs import LAND
-from korg.history.timeline import Timeline
 from korg.ledger.blobs import Blobs, MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.excerpts import relink

@@ -1,6 +1,6 @@
 """A temporary bare copy of a remote that is not trusted. Nothing is checked out or asked."""
 
-from korg.history.bare_git import BareGit
+from korg.history.proof.bare_git import BareGit
 
 
 class Mirror(BareGit):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from korg.durable import Lock, make_folder, sync_folder
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 from korg.history.recall.index import Index
 
 T = TypeVar("T")

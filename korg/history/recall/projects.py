@@ -1,14 +1,14 @@
 """Searching one project, or all of them."""
 
 from korg.errors import KorgError
-from korg.history.projects import Project, store_paths
+from korg.history.project.projects import Project, store_paths
+from korg.history.read.timeline import Timeline
 from korg.history.recall.cache import Opener, with_index
 from korg.history.recall.documents import Document, read_document
 from korg.history.recall.query import Answer, Hit
 from korg.history.recall.ranking import Match, Search
 from korg.history.recall.updating import catch_up
 from korg.history.recall.words import snippet
-from korg.history.timeline import Timeline
 from korg.text import count
 
 

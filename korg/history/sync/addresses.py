@@ -5,9 +5,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from korg.errors import KorgError
-from korg.history.projects import current_folder
+from korg.history.project.projects import current_folder
 from korg.ledger.anchors.remotes import is_path, remote_of
-from korg.workspace.usergit import Repository, ask_git
+from korg.workspace.git.usergit import Repository, ask_git
 
 _HINT = (
     "Give the name of one of the project's git remotes, the path of a repository, user@host:path, "

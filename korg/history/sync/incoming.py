@@ -8,17 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from korg.errors import Refusal
-from korg.history.bare_git import BareGit
-from korg.history.dropped import dropped_seqs
-from korg.history.forgetting import forgotten
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.proof.bare_git import BareGit
+from korg.history.read.dropped import dropped_seqs
+from korg.history.read.forgotten import forgotten
 from korg.history.sync.parcels import LARGEST_OBJECT, Manifest, Parcel
 from korg.history.sync.trees import needs_of
 from korg.ledger.blobs import Blobs
 from korg.ledger.verify import Options, verify_ledger
 from korg.text import one_line
-from korg.workspace.erased import mark_erased
-from korg.workspace.withheld import is_withheld, mark_withheld
+from korg.workspace.objects.erased import mark_erased
+from korg.workspace.objects.withheld import is_withheld, mark_withheld
 
 _SPARE_BYTES = 64 << 20
 _BLOBS_AT_ONCE = 16 << 20

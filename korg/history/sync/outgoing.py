@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 
 from korg.errors import Refusal
-from korg.history.dropped import dropped_seqs
-from korg.history.forgetting import forgotten
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.read.dropped import dropped_seqs
+from korg.history.read.forgotten import forgotten
 from korg.history.sync.parcels import LARGEST_OBJECT
 from korg.history.sync.privacy import Privacy
 from korg.history.sync.trees import Needs, needs_of

@@ -13,8 +13,8 @@ from korg.errors import Refusal
 from korg.ledger.canonical import canonical
 from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, signature_holds
-from korg.workspace.objects import FILE, FOLDER, Entry, encode_tree
-from korg.workspace.store import Store
+from korg.workspace.objects.formats import FILE, FOLDER, TreeEntry, encode_tree
+from korg.workspace.objects.store import Store
 
 FORMAT = 1
 # Hosts warn of files over 50 MB, and refuse those over 100 MB.
@@ -59,7 +59,7 @@ class Parcel:
     number: int
     manifest: Manifest
     store: Store
-    files: Mapping[str, Entry]
+    files: Mapping[str, TreeEntry]
 
     @property
     def size(self) -> int:
@@ -125,7 +125,7 @@ def write_parcel(
         manifest = msgspec.structs.replace(manifest, streams=digests)
         manifest = msgspec.structs.replace(manifest, sig=key.sign(manifest.message()))
         files[_MANIFEST] = FILE, batch.add("blob", msgspec.json.encode(manifest) + b"\n")
-        folder = Entry(FOLDER, batch.add("tree", encode_tree(files)))
+        folder = TreeEntry(FOLDER, batch.add("tree", encode_tree(files)))
         tree = batch.add("tree", encode_tree(folders | {_folder(len(folders) + 1): folder}))
         lines = [f"tree {tree}", *[f"parent {parent}"] * bool(parent)]
         lines += [f"author {_AUTHOR}", f"committer {_AUTHOR}", ""]

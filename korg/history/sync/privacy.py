@@ -10,20 +10,20 @@ from pathlib import Path
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from korg.errors import Refusal
-from korg.history.projects import Project
-from korg.history.roots import snapshots_in
-from korg.history.size import settings_of
-from korg.history.space import project_folder
-from korg.history.sync.needles import Rank, as_utf8, needles_in, spellings
-from korg.history.versions import Versions
+from korg.history.project.projects import Project
+from korg.history.record.size import settings_of
+from korg.history.record.space import project_folder
+from korg.history.storage.roots import snapshots_in
+from korg.history.storage.versions import Versions
+from korg.history.sync.private_patterns import Rank, as_utf8, needles_in, spellings
 from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
 from korg.text import one_line
-from korg.workspace.database import BadObject
 from korg.workspace.ignore import Include
-from korg.workspace.meta import private_files, read_meta
-from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, object_id
-from korg.workspace.snapshot import Snapshot
+from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, LINK, object_id
+from korg.workspace.trees.meta import private_files, read_meta
+from korg.workspace.trees.snapshot import Snapshot
 
 MOST_NEEDLES = 1_000_000
 

@@ -7,15 +7,15 @@ from itertools import islice
 from pathlib import Path
 
 from korg.errors import KorgError, Refusal
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.proof.verification import verify_project
 from korg.history.sync.outgoing import Outgoing, outgoing
 from korg.history.sync.parcels import FORMAT, STREAMS, Manifest, Parcel, Stream, write_parcel
 from korg.history.sync.remote import PREFIX, Remote
-from korg.history.verification import verify_project
 from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, key_path
 from korg.ledger.reading import read_lines
-from korg.workspace.packing import write_pack
+from korg.workspace.objects.packing import write_pack
 
 
 @dataclass(frozen=True)

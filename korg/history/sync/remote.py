@@ -10,10 +10,10 @@ from pathlib import Path
 
 from korg.durable import Lock, make_folder
 from korg.errors import KorgError, Refusal
-from korg.history.bare_git import BareGit
-from korg.history.projects import REMOTES
+from korg.history.project.projects import REMOTES
+from korg.history.proof.bare_git import BareGit
 from korg.history.sync.parcels import PART_BYTES, Parcel, read_parcels
-from korg.workspace.store import Store
+from korg.workspace.objects.store import Store
 
 MOST_HISTORIES = 1000
 PREFIX = "refs/korg/"

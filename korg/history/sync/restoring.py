@@ -3,30 +3,32 @@
 import os
 
 from korg.errors import Refusal
-from korg.history.forks import Source
-from korg.history.origins import reference
-from korg.history.projects import Project
-from korg.history.recorder import Recorder, Where
-from korg.history.restoring import Closing, carry_out, require_approved
+from korg.history.forks.creating import Source
+from korg.history.project.origins import reference
+from korg.history.project.projects import Project
+from korg.history.record.recorder import EventContext, Recorder
+from korg.history.restore.flow import Closing, carry_out, require_approved
 from korg.ledger.events import TOOL_CALL, Event
 from korg.text import some
 from korg.workspace.ignore import Include
-from korg.workspace.merge import with_tree
-from korg.workspace.meta import read_meta
+from korg.workspace.objects.store import Tree
+from korg.workspace.objects.transfer import copy_objects
 from korg.workspace.paths import parents
-from korg.workspace.restore import Plan, plan_restore
-from korg.workspace.snapshot import Snapshot
-from korg.workspace.store import Tree
-from korg.workspace.transfer import copy_objects
+from korg.workspace.restore.restoring import RestorePlan, plan_restore
+from korg.workspace.trees.merge import with_tree
+from korg.workspace.trees.meta import read_meta
+from korg.workspace.trees.snapshot import Snapshot
 
 
-def preview_restore(recorder: Recorder, pulled: Project, source: Source) -> Plan:
+def preview_restore(recorder: Recorder, pulled: Project, source: Source) -> RestorePlan:
     """No event is recorded and no file changes."""
     with recorder.project.lock.held():
         return _plan(recorder, pulled, source, recorder.folder.snapshot())
 
 
-def restore_pulled(recorder: Recorder, pulled: Project, source: Source, approved: Plan) -> Event:
+def restore_pulled(
+    recorder: Recorder, pulled: Project, source: Source, approved: RestorePlan
+) -> Event:
     with recorder.project.lock.held():
         plan = _plan(recorder, pulled, source, recorder.observe())
         require_approved(plan, approved)
@@ -41,10 +43,10 @@ def restore_pulled(recorder: Recorder, pulled: Project, source: Source, approved
             "success": True,
             "duration_ms": 0,
         }
-        return carry_out(recorder, plan, Closing(TOOL_CALL, fields), Where())
+        return carry_out(recorder, plan, Closing(TOOL_CALL, fields), EventContext())
 
 
-def _plan(recorder: Recorder, pulled: Project, source: Source, present: Snapshot) -> Plan:
+def _plan(recorder: Recorder, pulled: Project, source: Source, present: Snapshot) -> RestorePlan:
     store = recorder.project.store
     copy_objects(pulled.store, store, [source.tree])
     ours, theirs = Tree(store, present.tree), Tree(store, source.tree)

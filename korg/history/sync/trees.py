@@ -6,16 +6,16 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from korg.errors import Refusal
-from korg.history.inspection import TREE_FIELDS
-from korg.history.roots import snapshots_in
+from korg.history.proof.inspection import TREE_FIELDS
+from korg.history.storage.roots import snapshots_in
 from korg.history.travel import FORGOTTEN
 from korg.ledger.events import Event
 from korg.text import one_line
-from korg.workspace.meta import read_meta
-from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK
+from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, LINK
+from korg.workspace.objects.store import Store
 from korg.workspace.paths import parents
-from korg.workspace.snapshot import Snapshot
-from korg.workspace.store import Store
+from korg.workspace.trees.meta import read_meta
+from korg.workspace.trees.snapshot import Snapshot
 
 MOST_PATHS = 5_000_000
 DEEPEST = 256

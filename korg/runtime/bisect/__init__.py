@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from korg.errors import KorgError, Refusal
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 from korg.runtime.bisect.search import Outcome, find_passing, narrow
 from korg.runtime.bisect.states import State, live_states, position_of
 from korg.runtime.bisect.trials import Command, Trial, trying
 from korg.text import count, one_line
-from korg.workspace.database import BadObject
-from korg.workspace.snapshot import Snapshot
+from korg.workspace.objects.database import BadObject
+from korg.workspace.trees.snapshot import Snapshot
 
 __all__ = ["Bisection", "Command", "State", "Trial", "bisect"]
 

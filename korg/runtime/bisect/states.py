@@ -4,12 +4,12 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 from korg.errors import KorgError
-from korg.history.projects import Project
-from korg.history.rewind import target_after
-from korg.history.states import snapshot_of
-from korg.history.timeline import Timeline
+from korg.history.project.projects import Project
+from korg.history.read.states import snapshot_of
+from korg.history.read.timeline import Timeline
+from korg.history.restore.rewind import target_after
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.workspace.snapshot import Snapshot
+from korg.workspace.trees.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

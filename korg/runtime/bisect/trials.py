@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from korg.errors import Refusal
-from korg.history.dropped import require_snapshot
-from korg.history.presence import present
-from korg.history.projects import Project
-from korg.history.recorder import new_session
+from korg.history.project.presence import present
+from korg.history.project.projects import Project
+from korg.history.read.dropped import require_snapshot
+from korg.history.record.recorder import new_session
 from korg.runtime.bisect.search import Outcome
 from korg.runtime.bisect.states import State
 from korg.runtime.commands.runner import Ran, Runner
 from korg.runtime.commands.scratch import remove_scratch
-from korg.runtime.worksite import Worksite
-from korg.workspace.database import BadObject
+from korg.runtime.leader.worktrees import RunWorktrees
+from korg.workspace.objects.database import BadObject
 
 SKIP = 125
 NOT_FOUND = 127
@@ -52,7 +52,7 @@ class Trial:
 def trying(project: Project, command: Command) -> Iterator[Callable[[State], Trial]]:
     """Each trial has a new worktree, so none meets what another left behind."""
     session = new_session("bisect")
-    site = Worksite(project, session)
+    site = RunWorktrees(project, session)
 
     def attempt(state: State) -> Trial:
         try:

@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from korg.history.modes import Capability
+from korg.history.control.modes import Capability
 from korg.history.runs import ARENA, CANDIDATE, DRIFT_SCORED
 from korg.ledger.canonical import Json
-from korg.runtime.attestation import Attestation, attest
 from korg.runtime.campaign.building import Attempt
 from korg.runtime.checks.counts import weakened
 from korg.runtime.checks.failures import badness
-from korg.runtime.crew import Crew
-from korg.runtime.drift import diff_text, failing_output, score_drift
-from korg.runtime.leader import Leader
-from korg.runtime.measuring import measure, verdict
-from korg.runtime.plans import Criterion, Opinion
-from korg.runtime.workers.jobs import Measure
-from korg.runtime.workers.tape import Use
+from korg.runtime.leader.attestation import Attestation, attest
+from korg.runtime.leader.dispatcher import Dispatcher
+from korg.runtime.leader.drift import diff_text, failing_output, score_drift
+from korg.runtime.leader.leader import Leader
+from korg.runtime.leader.measuring import measure, verdict
+from korg.runtime.leader.tape import Use
+from korg.runtime.protocol.jobs import Measure
+from korg.runtime.protocol.plans import Criterion, Opinion
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Candidate:
 
 
 def judge(
-    crew: Crew, attempt: Attempt, criteria: tuple[Criterion, ...], baseline: Use
+    crew: Dispatcher, attempt: Attempt, criteria: tuple[Criterion, ...], baseline: Use
 ) -> Candidate:
     """A fresh worktree holds only what would land, whatever else the builder left in its own."""
     leader = crew.leader

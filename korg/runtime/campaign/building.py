@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from graphlib import TopologicalSorter
 
-from korg.history.modes import Capability
-from korg.runtime.agent.session import Stop
-from korg.runtime.attestation import built_tree
-from korg.runtime.campaign.situation import Situation
-from korg.runtime.crew import Crew
-from korg.runtime.measuring import measure
-from korg.runtime.plans import Contract, Integration, Package
-from korg.runtime.workers.jobs import Build, Integrate, Part
+from korg.history.control.modes import Capability
+from korg.runtime.campaign.round_input import RoundInput
+from korg.runtime.leader.attestation import built_tree
+from korg.runtime.leader.dispatcher import Dispatcher
+from korg.runtime.leader.measuring import measure
+from korg.runtime.loop.session import Stop
+from korg.runtime.protocol.jobs import Build, Integrate, Part
+from korg.runtime.protocol.plans import Contract, Integration, Package
 
 # The stop that says most about why a try fell short comes first.
 _GRAVITY = ("out_of_budget", "model_failed", "gave_up", "finished")
@@ -29,12 +29,14 @@ class Attempt:
     packages: int = 1
 
 
-def attempt(crew: Crew, situation: Situation, contract: Contract, rival: int) -> Attempt:
+def attempt(crew: Dispatcher, situation: RoundInput, contract: Contract, rival: int) -> Attempt:
     return _Rival(crew, situation, contract, rival).attempt()
 
 
 class _Rival:
-    def __init__(self, crew: Crew, situation: Situation, contract: Contract, rival: int) -> None:
+    def __init__(
+        self, crew: Dispatcher, situation: RoundInput, contract: Contract, rival: int
+    ) -> None:
         self._crew, self._situation, self._contract, self._rival = crew, situation, contract, rival
         self._leader = crew.leader
         self._approach = contract.approaches[rival] if rival < len(contract.approaches) else ""

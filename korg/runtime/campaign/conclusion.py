@@ -5,20 +5,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from korg.errors import Refusal
-from korg.history.modes import Capability
-from korg.history.resolver import LANDING_LEASE, release, try_acquire
+from korg.history.control.modes import Capability
+from korg.history.control.resolver import LANDING_LEASE, release, try_acquire
+from korg.history.restore.landing import holds, land, merged_tree
 from korg.history.runs import LAND
 from korg.runtime.campaign.arena import Candidate
-from korg.runtime.crew import Crew
-from korg.runtime.landing import holds, land, merged_tree
-from korg.runtime.leader import LEADER, Leader, without_environment
-from korg.runtime.measuring import measure, verdict
-from korg.runtime.report import Report
+from korg.runtime.leader.dispatcher import Dispatcher
+from korg.runtime.leader.leader import LEADER, Leader, without_environment
+from korg.runtime.leader.measuring import measure, verdict
+from korg.runtime.leader.report import Report
 
 _LEASE_MARGIN_SECONDS = 120
 
 
-def conclude(crew: Crew, best: Candidate, report: Report) -> Report:
+def conclude(crew: Dispatcher, best: Candidate, report: Report) -> Report:
     leader = crew.leader
     warnings = [*report.warnings, *_doubts(best, report)]
     report = replace(report, check=verdict(best.check), candidate=best.seq, warnings=warnings)
@@ -97,7 +97,7 @@ def _without_leave(leader: Leader, best: Candidate, warnings: list[str]) -> str 
     return None if leader.order.unchecked else f"{caveat} --yes accepts that."
 
 
-def _land(crew: Crew, best: Candidate) -> int:
+def _land(crew: Dispatcher, best: Candidate) -> int:
     """Campaigns land in turn, and each is checked together with what landed since it began."""
     leader, ledger = crew.leader, crew.leader.ledger
     candidate = ledger.event(best.seq)

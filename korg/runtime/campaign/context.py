@@ -2,13 +2,13 @@
 
 from itertools import islice
 
-from korg.history.entries import Entry
-from korg.history.modes import Capability
+from korg.history.control.modes import Capability
+from korg.history.read.entries import Entry
 from korg.history.runs import CONTEXT_GATHERED
 from korg.ledger.events import PROMPT, SESSION_COMPLETE
-from korg.runtime.agent.persona import say
-from korg.runtime.leader import LEADER, Leader
-from korg.runtime.withholding import blanked, withheld_files
+from korg.runtime.leader.leader import LEADER, Leader
+from korg.runtime.leader.withholding import blanked, withheld_files
+from korg.runtime.loop.persona import say
 from korg.text import one_line
 from korg.workspace.ignore import Include
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import msgspec
 
 from korg.history.runs import CONTRACT, DRIFT_SCORED
-from korg.runtime.agent.persona import say
-from korg.runtime.campaign.situation import Situation
-from korg.runtime.crew import Crew
-from korg.runtime.drift import failing_output, plan_text, score_drift
-from korg.runtime.leader import Leader
-from korg.runtime.plans import Contract, Criterion, Package, Review
-from korg.runtime.workers.jobs import Inspect, Plan
+from korg.runtime.campaign.round_input import RoundInput
+from korg.runtime.leader.dispatcher import Dispatcher
+from korg.runtime.leader.drift import failing_output, plan_text, score_drift
+from korg.runtime.leader.leader import Leader
+from korg.runtime.loop.persona import say
+from korg.runtime.protocol.jobs import Inspect, Plan
+from korg.runtime.protocol.plans import Contract, Criterion, Package, Review
 
 DRAFTS = 3
 
@@ -24,7 +24,7 @@ def as_given(task: str) -> Contract:
     return Contract((Package("task", task),))
 
 
-def negotiate(crew: Crew, situation: Situation, earlier: Contract | None) -> Contract:
+def negotiate(crew: Dispatcher, situation: RoundInput, earlier: Contract | None) -> Contract:
     """No persona's failure ends the run: without a usable plan, the task stands as given."""
     feedback = situation.feedback
     for draft in range(1, DRAFTS + 1):
@@ -42,7 +42,7 @@ def negotiate(crew: Crew, situation: Situation, earlier: Contract | None) -> Con
     return contract
 
 
-def put_to_user(leader: Leader, situation: Situation, contract: Contract) -> Contract:
+def put_to_user(leader: Leader, situation: RoundInput, contract: Contract) -> Contract:
     """An amendment is one more criterion, in the user's words. Raises `PlanRejected`."""
     details = {"round": situation.round, "contract": msgspec.to_builtins(contract)}
     if not (leader.attended or leader.decided("plan", details)):
@@ -59,8 +59,8 @@ def put_to_user(leader: Leader, situation: Situation, contract: Contract) -> Con
 
 @dataclass(frozen=True)
 class _Talks:
-    crew: Crew
-    situation: Situation
+    crew: Dispatcher
+    situation: RoundInput
     draft: int
 
     def propose(self, earlier: Contract | None, feedback: tuple[str, ...]) -> Contract | None:
@@ -100,6 +100,6 @@ class _Talks:
 
 
 def _record(
-    leader: Leader, situation: Situation, contract: Contract, fields: dict[str, object]
+    leader: Leader, situation: RoundInput, contract: Contract, fields: dict[str, object]
 ) -> None:
     leader.note(CONTRACT, fields | {"round": situation.round} | msgspec.to_builtins(contract))

@@ -5,35 +5,35 @@ from functools import partial
 
 import msgspec
 
-from korg.history.modes import Capability
+from korg.history.control.modes import Capability
 from korg.history.runs import BREAKER_TRIPPED
-from korg.runtime.agent.failure import essentials
-from korg.runtime.agent.persona import say
-from korg.runtime.attestation import attest
 from korg.runtime.campaign.arena import Candidate, judge, rank
 from korg.runtime.campaign.building import Attempt, attempt
 from korg.runtime.campaign.conclusion import conclude
 from korg.runtime.campaign.context import gather_context
 from korg.runtime.campaign.planning import PlanRejected, as_given, negotiate, put_to_user
-from korg.runtime.campaign.situation import Situation
+from korg.runtime.campaign.round_input import RoundInput
 from korg.runtime.campaign.warming import measure_baseline
 from korg.runtime.checks.failures import badness
-from korg.runtime.crew import Crew
-from korg.runtime.measuring import findings, verdict
-from korg.runtime.plans import Contract, Survey
-from korg.runtime.report import Report
-from korg.runtime.workers.jobs import Build, Explore
+from korg.runtime.leader.attestation import attest
+from korg.runtime.leader.dispatcher import Dispatcher
+from korg.runtime.leader.measuring import findings, verdict
+from korg.runtime.leader.report import Report
+from korg.runtime.loop.failure import essentials
+from korg.runtime.loop.persona import say
+from korg.runtime.protocol.jobs import Build, Explore
+from korg.runtime.protocol.plans import Contract, Survey
 
 # Rounds in a row that bring no better candidate before the breaker trips.
 PATIENCE = 3
 
 
-def run_campaign(crew: Crew) -> Report:
+def run_campaign(crew: Dispatcher) -> Report:
     return _Campaign(crew).run()
 
 
 class _Campaign:
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: Dispatcher) -> None:
         self.crew, self.leader = crew, crew.leader
         self.can = crew.leader.mode.capabilities
         self.baseline = measure_baseline(crew)
@@ -67,14 +67,14 @@ class _Campaign:
         report = self.report(situation)
         return conclude(self.crew, self.ranking[0], report) if self.ranking else report
 
-    def survey(self) -> Situation:
+    def survey(self) -> RoundInput:
         leader, context, survey = self.leader, gather_context(self.leader), None
         if Capability.SWARM in self.can:
             job = Explore(leader.order.task, self.baseline.outcome, context)
             survey = self.crew.work("harper", job, leader.base).findings(Survey)
-        return Situation(1, leader.base, self.baseline, survey, context)
+        return RoundInput(1, leader.base, self.baseline, survey, context)
 
-    def plan(self, situation: Situation, earlier: Contract | None) -> Contract:
+    def plan(self, situation: RoundInput, earlier: Contract | None) -> Contract:
         if earlier and Capability.REPLANNING not in self.can:
             return earlier
         if Capability.SWARM in self.can:
@@ -83,7 +83,7 @@ class _Campaign:
             contract = as_given(self.leader.order.task)
         return put_to_user(self.leader, situation, contract)
 
-    def play(self, situation: Situation, contract: Contract) -> None:
+    def play(self, situation: RoundInput, contract: Contract) -> None:
         crew, rivals = self.crew, range(self.leader.mode.rivals)
         self.attempts = crew.each(partial(attempt, crew, situation, contract), rivals)
         # Rivals that built the same thing are measured once, as the first that finished it.
@@ -99,7 +99,7 @@ class _Campaign:
         self.stale_rounds = self.stale_rounds + 1 if self.ranking[:1] == best else 0
         self.repeated = not fresh
 
-    def is_over(self, situation: Situation) -> bool:
+    def is_over(self, situation: RoundInput) -> bool:
         if self.ranking and (self.ranking[0].flawless or verdict(self.baseline) == "unavailable"):
             return True
         if (
@@ -120,7 +120,7 @@ class _Campaign:
     def model_is_down(self) -> bool:
         return all(each.stop.reason == "model_failed" for each in self.attempts)
 
-    def next_situation(self, situation: Situation) -> Situation:
+    def next_situation(self, situation: RoundInput) -> RoundInput:
         """Build on the best candidate only if it is honest progress."""
         situation = replace(situation, round=situation.round + 1)
         if not self.ranking:
@@ -135,7 +135,7 @@ class _Campaign:
         latest = max(self.ranking, key=lambda each: each.attempt in self.attempts)
         return replace(situation, feedback=(*situation.feedback, _lesson(latest))[-PATIENCE:])
 
-    def report(self, situation: Situation) -> Report:
+    def report(self, situation: RoundInput) -> Report:
         leader, best = self.leader, next(iter(self.ranking), None)
         stop = best.attempt.stop if best else self.attempts[0].stop
         attestation = (

@@ -1,14 +1,14 @@
 """The first check of a campaign, which under `--speculative` also warms the shared build cache."""
 
-from korg.history.modes import Capability
+from korg.history.control.modes import Capability
 from korg.history.runs import CACHE_WARMED
 from korg.runtime.commands.shared_cache import cache_sizes
-from korg.runtime.crew import Crew
-from korg.runtime.measuring import measure
-from korg.runtime.workers.tape import Use
+from korg.runtime.leader.dispatcher import Dispatcher
+from korg.runtime.leader.measuring import measure
+from korg.runtime.leader.tape import Use
 
 
-def measure_baseline(crew: Crew) -> Use:
+def measure_baseline(crew: Dispatcher) -> Use:
     """A worker fills the cache only if there is none yet, so no other can write to it."""
     leader = crew.leader
     if Capability.SHARED_CACHE not in leader.mode.capabilities:

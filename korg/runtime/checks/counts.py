@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from korg.runtime.agent.session import Outcome
 from korg.runtime.commands.process import GAP
+from korg.runtime.loop.session import Outcome
 
 _NUMBERED = re.compile(r"(\d+) ([a-z]+)")
 _PYTEST = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s\b", re.MULTILINE)

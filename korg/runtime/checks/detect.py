@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from korg.runtime.checks.scripts import MAKEFILES
 from korg.runtime.commands.environment import survey, walk
 from korg.runtime.commands.runner import Runner
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 
 _PYTEST = "python -m pytest -q"
 _TEST_FUNCTION = re.compile(r"^[ \t]*(?:async +)?def +test", re.MULTILINE)

@@ -19,7 +19,7 @@ from korg.runtime.cluster.channel import Closed
 from korg.runtime.cluster.host import Host, forget_run
 from korg.runtime.cluster.local import local_cluster
 from korg.runtime.cluster.mirror import Base
-from korg.runtime.leader import Leader, Stopped
+from korg.runtime.leader.leader import Leader, Stopped
 from korg.text import one_line
 from korg.workspace.ignore import Include
 

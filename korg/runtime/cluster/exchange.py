@@ -9,19 +9,19 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from korg.errors import KorgError
-from korg.workspace.objects import (
+from korg.workspace.objects.formats import (
     EMPTY_TREE,
     FOLDER,
     LINK,
     PACK_TYPES,
-    Entry,
     Kind,
     PackWriter,
+    TreeEntry,
     decode_tree,
     encode_tree,
     object_id,
 )
-from korg.workspace.store import Store
+from korg.workspace.objects.store import Store
 
 MAX_BYTES = 1 << 30
 MAX_PATHS = 1_000_000
@@ -79,7 +79,7 @@ class Exchange:
                 self.shared[oid] = kind
 
     def _share(self, tree: str) -> Iterator[tuple[str, Kind]]:
-        pending = [Entry(FOLDER, tree)]
+        pending = [TreeEntry(FOLDER, tree)]
         while pending:
             mode, oid = pending.pop()
             if oid not in self.shared:
@@ -91,7 +91,7 @@ class Exchange:
     def _checked(self, tree: str, objects: Objects) -> Objects:
         """An id that never travelled is refused, as it could name a private file of this store."""
         needed: Objects = {}
-        pending, paths, size = [("", Entry(FOLDER, tree))], 0, 0
+        pending, paths, size = [("", TreeEntry(FOLDER, tree))], 0, 0
         while pending:
             path, (mode, oid) = pending.pop()
             kind: Kind = "tree" if mode == FOLDER else "blob"
@@ -113,7 +113,7 @@ class Exchange:
         return needed
 
 
-def _entries(data: bytes) -> Mapping[str, Entry]:
+def _entries(data: bytes) -> Mapping[str, TreeEntry]:
     try:
         entries = decode_tree(data)
     except ValueError as error:

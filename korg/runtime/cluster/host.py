@@ -14,8 +14,8 @@ from distributed import Worker
 from korg.errors import KorgError
 from korg.runtime.cluster.exchange import Exchange, Parcel
 from korg.settings import Settings, load_settings
-from korg.workspace.checkout import remove_all
-from korg.workspace.store import Store
+from korg.workspace.git.checkout import remove_all
+from korg.workspace.objects.store import Store
 
 PROJECT_VARIABLE = "KORG_WORKER_PROJECT"
 _STALE_SECONDS = 3600

@@ -11,8 +11,7 @@ import msgspec
 
 from korg.ledger.clock import Tick
 from korg.runtime.cluster.exchange import Parcel
-from korg.runtime.providers.base import Reply
-from korg.runtime.workers.protocol import (
+from korg.runtime.protocol.messages import (
     Answered,
     Assignment,
     Broken,
@@ -22,6 +21,7 @@ from korg.runtime.workers.protocol import (
     Report,
     Word,
 )
+from korg.runtime.providers.base import Reply
 from korg.workspace.ignore import Rules
 
 # From the leader.

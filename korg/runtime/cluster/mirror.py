@@ -4,11 +4,11 @@ from functools import cached_property
 from os.path import basename
 
 from korg.runtime.cluster.exchange import Exchange, Parcel
-from korg.runtime.withholding import blanked, withheld_files
-from korg.workspace.diff import changes
+from korg.runtime.leader.withholding import blanked, withheld_files
 from korg.workspace.ignore import Include
-from korg.workspace.objects import Entry, object_id
-from korg.workspace.store import Store
+from korg.workspace.objects.formats import TreeEntry, object_id
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.diff import changes
 from korg.workspace.worktrees import Worktree, reset
 
 
@@ -33,7 +33,7 @@ class Mirror:
     def __init__(self, folder: Worktree, base: Base) -> None:
         self.folder, self._store, self._private = folder, folder.store, base.private
         self._exchange = Exchange(folder.store, base.objects)
-        self._withheld: dict[str, Entry] = {}
+        self._withheld: dict[str, TreeEntry] = {}
         # What each side held when they last spoke.
         self._ours: str | None = None
         self._theirs: str | None = None

@@ -12,10 +12,9 @@ from distributed import Future
 
 from korg import __version__
 from korg.errors import KorgError
-from korg.history.recorder import Where
+from korg.history.record.recorder import EventContext
 from korg.history.runs import WORKER_PLACED
 from korg.ledger import clock
-from korg.runtime.agent.session import Outcome, Stop
 from korg.runtime.cluster import task
 from korg.runtime.cluster.channel import Channel, Closed
 from korg.runtime.cluster.connection import Cluster, within
@@ -23,10 +22,11 @@ from korg.runtime.cluster.credentials import for_travel, job_for_travel
 from korg.runtime.cluster.exchange import BadParcel, Parcel
 from korg.runtime.cluster.messages import Lost, Message, NeedsBase, Placed, Response, Ticket, decode
 from korg.runtime.cluster.mirror import Mirror
-from korg.runtime.outside.clients import CLIENT
-from korg.runtime.workers.gate import denial
-from korg.runtime.workers.launcher import WorkerLost
-from korg.runtime.workers.protocol import (
+from korg.runtime.headless.clients import CLIENT
+from korg.runtime.leader.gate import denial
+from korg.runtime.leader.launcher import WorkerLost
+from korg.runtime.loop.session import Outcome, Stop
+from korg.runtime.protocol.messages import (
     Assignment,
     Broken,
     Did,
@@ -50,7 +50,7 @@ _EXIT_SECONDS = 8
 class RemoteWorker:
     """`folder` follows the remote one, step by step. `where.clock` follows its clock."""
 
-    def __init__(self, cluster: Cluster, folder: Worktree, where: Where) -> None:
+    def __init__(self, cluster: Cluster, folder: Worktree, where: EventContext) -> None:
         self._cluster, self._leader, self._where = cluster, cluster.leader, where
         self._mirror = Mirror(folder, cluster.base)
         self._name = f"korg-{uuid4().hex}"

@@ -15,19 +15,18 @@ from distributed import get_client, get_worker
 import korg
 from korg.errors import KorgError
 from korg.ledger import clock
-from korg.runtime.agent.session import Stop
-from korg.runtime.agent.tools import WRITING
 from korg.runtime.cluster.channel import Channel, Closed
 from korg.runtime.cluster.credentials import with_own_keys
 from korg.runtime.cluster.exchange import BadParcel, Exchange, Parcel
 from korg.runtime.cluster.host import host_of, run_folder, store_with_base
 from korg.runtime.cluster.messages import Lost, Message, NeedsBase, Placed, Response, Ticket, encode
-from korg.runtime.commands.sandbox import should_confine
 from korg.runtime.commands.scratch import remove_scratch
-from korg.runtime.providers.registry import validate
-from korg.runtime.workers.launcher import Launcher, WorkerLost
-from korg.runtime.workers.process import WorkerProcess
-from korg.runtime.workers.protocol import (
+from korg.runtime.leader.launcher import Launcher, WorkerLost
+from korg.runtime.leader.process import WorkerProcess
+from korg.runtime.leader.worktrees import unwatched
+from korg.runtime.loop.session import Stop
+from korg.runtime.loop.tools import WRITING
+from korg.runtime.protocol.messages import (
     HEARTBEAT_SECONDS,
     Broken,
     Done,
@@ -37,8 +36,9 @@ from korg.runtime.workers.protocol import (
     Using,
     Word,
 )
-from korg.runtime.worksite import unwatched
-from korg.workspace.checkout import remove_all
+from korg.runtime.providers.registry import validate
+from korg.runtime.sandbox.bubblewrap import should_confine
+from korg.workspace.git.checkout import remove_all
 from korg.workspace.worktrees import Worktree, Worktrees, reset
 
 _POLL_SECONDS = 0.1

@@ -45,7 +45,7 @@ _PRODUCTS = (
 
 
 @dataclass
-class Survey:
+class EnvironmentFiles:
     """Paths relative to the project, the shallowest first."""
 
     ignored: frozenset[str]
@@ -78,7 +78,7 @@ def borrowed_paths(project: Path) -> list[str]:
     return sorted({*found.folders, *copied_paths(project, found), *locks})
 
 
-def copied_paths(project: Path, found: Survey) -> list[str]:
+def copied_paths(project: Path, found: EnvironmentFiles) -> list[str]:
     """The ignored paths that a worktree gets a copy of."""
     settings = load_settings(project)
     rules, private = Rules(settings.policy, project), Include(settings.snapshot.include)
@@ -92,8 +92,8 @@ def copied_paths(project: Path, found: Survey) -> list[str]:
     return [*filter(is_open, found.products), *loose_files(project, filter(is_open, others))]
 
 
-def survey(project: Path) -> Survey:
-    found = Survey(_ignored(project))
+def survey(project: Path) -> EnvironmentFiles:
+    found = EnvironmentFiles(_ignored(project))
     closed = set(found.ignored)
     for path, entry in walk(project, closed):
         parent = os.path.dirname(path)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from korg.history.origins import fork_origin, parent_of
-from korg.history.projects import project_at
+from korg.history.project.origins import fork_origin, parent_of
+from korg.history.project.projects import project_at
 from korg.runtime.commands.environment import survey
-from korg.workspace.store import Tree
+from korg.workspace.objects.store import Tree
 
 
 def lender_of(root: Path) -> Path:

@@ -16,14 +16,14 @@ from korg.runtime.commands.borrowing import borrow, make_room, relative, relocat
 from korg.runtime.commands.caches import fresh_bytecode
 from korg.runtime.commands.cargo import dependency_builds, forget_own_crates
 from korg.runtime.commands.environment import copied_paths, survey
-from korg.runtime.commands.hiding import hiding_options, unreadable_paths
 from korg.runtime.commands.lending import lender_of
 from korg.runtime.commands.process import Ran, run_process
-from korg.runtime.commands.sandbox import sandbox_prefix
 from korg.runtime.commands.scratch import new_scratch
 from korg.runtime.commands.shared_cache import copy_cache, fill_cache
 from korg.runtime.commands.variables import inherited_variables
 from korg.runtime.commands.virtualenv import chosen_environment, describe, make_shadow
+from korg.runtime.sandbox.bubblewrap import sandbox_prefix
+from korg.runtime.sandbox.hiding import hiding_options, unreadable_paths
 
 __all__ = ["Ran", "Runner"]
 

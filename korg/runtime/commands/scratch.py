@@ -10,7 +10,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from korg.workspace.checkout import remove_all
+from korg.workspace.git.checkout import remove_all
 
 
 def new_scratch(owner: Path | None) -> tempfile.TemporaryDirectory[str]:

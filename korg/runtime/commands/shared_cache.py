@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from korg.workspace.checkout import remove_all
+from korg.workspace.git.checkout import remove_all
 
 CARGO, GO = "cargo", "go"
 

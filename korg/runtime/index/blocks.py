@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from korg.runtime.agent.source import DEFINITION
+from korg.runtime.loop.source import DEFINITION
 
 _STRETCH = 40
 

@@ -1,6 +1,6 @@
 """The index as text for a persona's prompt."""
 
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 from korg.runtime.index.search import Findings, Hit, consult
 from korg.runtime.index.updating import lines_of
 from korg.settings import Settings

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from korg.policy import Rules
-from korg.runtime.agent.source import language_of
-from korg.runtime.agent.textfile import as_shown
 from korg.runtime.index.blocks import Block, blocks_of, own_texts
 from korg.runtime.index.database import Content, Database
-from korg.workspace.objects import EXECUTABLE, FILE
-from korg.workspace.store import Store
+from korg.runtime.loop.source import language_of
+from korg.runtime.loop.textfile import as_shown
+from korg.workspace.objects.formats import EXECUTABLE, FILE
+from korg.workspace.objects.store import Store
 
 if TYPE_CHECKING:
     from korg.similarity.embedding import Embedder

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from korg.runtime.agent.brief import Brief
-from korg.runtime.agent.guard import Rejected
-from korg.runtime.agent.loop import Agent
-from korg.runtime.agent.persona import Persona, load_persona, say
-from korg.runtime.agent.session import Outcome, Session, Stop
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.loop import Agent
+from korg.runtime.loop.persona import Persona, load_persona, say
+from korg.runtime.loop.session import Outcome, Session, Stop
+from korg.runtime.protocol.messages import Assignment
 from korg.runtime.providers.base import Message, Reply, ToolCall
-from korg.runtime.workers.protocol import Assignment
 from korg.text import one_line
 
 T = TypeVar("T")

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from korg.runtime.agent.guard import Rejected
-from korg.runtime.agent.persona import say
-from korg.runtime.agent.replies import json_objects
+from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.replies import json_objects
 from korg.runtime.personas.contracts import normalised
-from korg.runtime.plans import Contract, Opinion, Review, Survey
+from korg.runtime.protocol.plans import Contract, Opinion, Review, Survey
 from korg.text import well_formed
 
 T = TypeVar("T")

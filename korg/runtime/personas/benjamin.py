@@ -1,14 +1,14 @@
 """Benjamin builds: with a model, through an outside agent, or by the repair search."""
 
-from korg.runtime.agent.brief import Brief
-from korg.runtime.agent.context import relevant_files
-from korg.runtime.agent.failure import clipped
-from korg.runtime.agent.persona import built_in_approach, load_persona, say
-from korg.runtime.agent.session import Session, Stop
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.context import relevant_files
+from korg.runtime.loop.failure import clipped
+from korg.runtime.loop.persona import built_in_approach, load_persona, say
+from korg.runtime.loop.session import Session, Stop
 from korg.runtime.personas import handover
 from korg.runtime.personas.handover import SHOWN_FILES
-from korg.runtime.workers.jobs import Build
-from korg.runtime.workers.protocol import Assignment
+from korg.runtime.protocol.jobs import Build
+from korg.runtime.protocol.messages import Assignment
 
 # Characters of each note that a model without tools is shown.
 PLAIN_NOTE = 300
@@ -31,7 +31,7 @@ def build(job: Build, assignment: Assignment, session: Session) -> Stop:
 
 
 def _with_client(job: Build, client: str, session: Session) -> Stop:
-    from korg.runtime.outside.builder import build_outside
+    from korg.runtime.headless.builder import build_outside
     from korg.runtime.personas.recovery import Recovering
 
     notes = [_package_note(job), *_advice(job), *_orders(job)]
@@ -40,7 +40,7 @@ def _with_client(job: Build, client: str, session: Session) -> Stop:
 
 
 def _with_model(job: Build, clues: str, assignment: Assignment, session: Session) -> Stop:
-    from korg.runtime.agent.builder import Builder
+    from korg.runtime.loop.builder import Builder
     from korg.runtime.personas.recovery import Recovering
 
     files, failure = assignment.files, handover.failure_of(job.check)

@@ -2,17 +2,17 @@
 
 from pathlib import PurePosixPath
 
-from korg.runtime.agent.brief import Brief
-from korg.runtime.agent.persona import say
-from korg.runtime.agent.session import Session, Stop
 from korg.runtime.checks.failures import UNCOUNTED, badness, failing_tests
 from korg.runtime.checks.narrowing import checks_by_file
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.session import Session, Stop
 from korg.runtime.personas import handover
 from korg.runtime.personas.contracts import MAX_CRITERIA, MAX_PACKAGES, normalised
-from korg.runtime.plans import Contract, Criterion, Package, only_for
+from korg.runtime.protocol.jobs import Plan
+from korg.runtime.protocol.messages import Assignment
+from korg.runtime.protocol.plans import Contract, Criterion, Package, only_for
 from korg.runtime.repair.rivals import search_approach
-from korg.runtime.workers.jobs import Plan
-from korg.runtime.workers.protocol import Assignment
 from korg.text import count
 
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from korg.runtime.agent.brief import Brief
-from korg.runtime.agent.failure import clipped
-from korg.runtime.agent.persona import say
-from korg.runtime.agent.session import Outcome, Session, Stop
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.failure import clipped
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.session import Outcome, Session, Stop
 from korg.runtime.personas.handover import bullets, found, plan_note
-from korg.runtime.plans import Criterion, Opinion, Package, Review
-from korg.runtime.workers.jobs import Inspect, Measure
-from korg.runtime.workers.protocol import Assignment
+from korg.runtime.protocol.jobs import Inspect, Measure
+from korg.runtime.protocol.messages import Assignment
+from korg.runtime.protocol.plans import Criterion, Opinion, Package, Review
 from korg.text import one_line
 
 MAX_DIFF = 24_000

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from korg.runtime.agent.persona import say
-from korg.runtime.agent.session import Outcome, Stop
-from korg.runtime.plans import Contract, Criterion, Survey
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.session import Outcome, Stop
+from korg.runtime.protocol.plans import Contract, Criterion, Survey
 
 SHOWN_FILES = 5
 

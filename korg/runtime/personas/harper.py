@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 
-from korg.runtime.agent.brief import Brief
-from korg.runtime.agent.context import importers, relevant_files
-from korg.runtime.agent.persona import say
-from korg.runtime.agent.session import Outcome, Session, Stop
-from korg.runtime.agent.source import language_of
 from korg.runtime.checks.failures import BROKEN, badness, failing_tests
 from korg.runtime.checks.tests import is_test
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.context import importers, relevant_files
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.session import Outcome, Session, Stop
+from korg.runtime.loop.source import language_of
 from korg.runtime.personas.handover import SHOWN_FILES, failure_of, found
-from korg.runtime.plans import Survey
-from korg.runtime.workers.jobs import Explore
-from korg.runtime.workers.protocol import Assignment
+from korg.runtime.protocol.jobs import Explore
+from korg.runtime.protocol.messages import Assignment
+from korg.runtime.protocol.plans import Survey
 from korg.text import count
 
 MANY_IMPORTERS = 3

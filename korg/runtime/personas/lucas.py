@@ -3,14 +3,14 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from korg.runtime.agent.bench import Bench
-from korg.runtime.agent.conflicts import BOTH, OURS, THEIRS, has_conflict, keeping
-from korg.runtime.agent.guard import Rejected
-from korg.runtime.agent.session import OutOfBudget, Session, Stop
+from korg.runtime.loop.conflicts import BOTH, OURS, THEIRS, has_conflict, keeping
+from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.session import OutOfBudget, Session, Stop
+from korg.runtime.loop.tool_state import ToolState
 from korg.runtime.personas.handover import found
-from korg.runtime.plans import Integration
-from korg.runtime.workers.jobs import Integrate
-from korg.runtime.workers.protocol import Assignment
+from korg.runtime.protocol.jobs import Integrate
+from korg.runtime.protocol.messages import Assignment
+from korg.runtime.protocol.plans import Integration
 from korg.text import count, one_line
 
 
@@ -62,7 +62,7 @@ class _Lucas:
 
     def _texts(self, paths: set[str]) -> dict[str, str]:
         """A file that is binary, or that the earlier side deleted, has no text to resolve."""
-        return Bench(self._session, (), sorted(paths - self._tangled)).texts()
+        return ToolState(self._session, (), sorted(paths - self._tangled)).texts()
 
     def _ask_model(self, number: int, texts: dict[str, str]) -> None:
         if not texts:
@@ -79,7 +79,7 @@ class _Lucas:
         marked = {path: text for path, text in texts.items() if has_conflict(text)}
         if not marked:
             return
-        bench = Bench(self._session, list(marked), ())
+        bench = ToolState(self._session, list(marked), ())
         with suppress(Rejected):
             for sides in (BOTH, OURS, THEIRS):
                 _write(bench, {path: keeping(sides, text) for path, text in marked.items()})
@@ -90,7 +90,7 @@ class _Lucas:
             _write(bench, marked)
 
 
-def _write(bench: Bench, texts: dict[str, str]) -> None:
+def _write(bench: ToolState, texts: dict[str, str]) -> None:
     for path, text in texts.items():
         if bench.text(path) != text:
             bench.write(path, text)

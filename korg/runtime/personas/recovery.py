@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from korg.runtime.agent.bench import EDITING
-from korg.runtime.agent.failure import essentials
-from korg.runtime.agent.persona import say
-from korg.runtime.agent.session import Outcome, OutOfBudget, Session
 from korg.runtime.checks.failures import UNCOUNTED, badness
-from korg.runtime.outside.clients import CLIENT
+from korg.runtime.headless.clients import CLIENT
+from korg.runtime.loop.failure import essentials
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.session import Outcome, OutOfBudget, Session
+from korg.runtime.loop.tool_state import EDITING
 from korg.runtime.providers.base import Message, Reply, ToolSpec
 
 

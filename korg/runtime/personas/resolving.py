@@ -1,16 +1,16 @@
 """The agent that resolves the conflicts of one merge."""
 
-from korg.runtime.agent.brief import Brief
-from korg.runtime.agent.conflicts import has_conflict, is_resolved
-from korg.runtime.agent.fenced import apply_blocks
-from korg.runtime.agent.guard import Rejected
-from korg.runtime.agent.loop import Agent
-from korg.runtime.agent.persona import Persona, load_persona, say
-from korg.runtime.agent.replies import parse
-from korg.runtime.agent.session import Session, Stop
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.conflicts import has_conflict, is_resolved
+from korg.runtime.loop.fenced import apply_blocks
+from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.loop import Agent
+from korg.runtime.loop.persona import Persona, load_persona, say
+from korg.runtime.loop.replies import parse
+from korg.runtime.loop.session import Session, Stop
+from korg.runtime.protocol.jobs import Integrate
+from korg.runtime.protocol.messages import Assignment
 from korg.runtime.providers.base import Message, Reply
-from korg.runtime.workers.jobs import Integrate
-from korg.runtime.workers.protocol import Assignment
 
 # How often the model may say that it is done.
 TRIES = 3

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from korg.runtime.outside.clients import CLIENTS, check_client
+from korg.runtime.headless.clients import CLIENTS, check_client
 from korg.runtime.providers.base import Model
 from korg.runtime.providers.errors import OnRetry
-from korg.runtime.providers.targets import DETERMINISTIC, ROTATOR, Target, targets
+from korg.runtime.providers.targets import DETERMINISTIC, ROTATOR, ModelEndpoint, targets
 from korg.settings import PersonaSettings, Settings
 
 if TYPE_CHECKING:
@@ -66,12 +66,12 @@ def open_model(settings: Settings, persona: str, on_retry: OnRetry) -> Model | N
     return Rotator(endpoints, settings.resilience, on_retry)
 
 
-def targets_of(settings: Settings, persona: str) -> list[Target]:
+def targets_of(settings: Settings, persona: str) -> list[ModelEndpoint]:
     """For a persona whose provider is a server, or the rotator."""
     return targets(settings, *_choice(settings, persona))
 
 
-def look_up(target: Target, seconds: float) -> None:
+def look_up(target: ModelEndpoint, seconds: float) -> None:
     """Ask the server once whether it has the model. Raises `ProviderError` unless it says so."""
     _open(target, Settings(), "", lambda *_: None).look_up(time.monotonic() + seconds)
 
@@ -87,7 +87,9 @@ def _choice(settings: Settings, persona: str) -> tuple[str, str | None]:
     return provider, own.model or (None if apart else settings.default_model)
 
 
-def _open(target: Target, settings: Settings, persona: str, on_retry: OnRetry) -> "ChatModel":
+def _open(
+    target: ModelEndpoint, settings: Settings, persona: str, on_retry: OnRetry
+) -> "ChatModel":
     from korg.runtime.providers.anthropic import Anthropic
     from korg.runtime.providers.ollama import Ollama
     from korg.runtime.providers.openai import OpenAI

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from korg.runtime.providers.targets import Target, malformed_url
+from korg.runtime.providers.targets import ModelEndpoint, malformed_url
 from korg.text import one_line
 
 
@@ -36,7 +36,7 @@ class Server:
         return one_line(" ".join(words.split()).rstrip("."), 300)
 
 
-def locate(target: Target) -> Server:
+def locate(target: ModelEndpoint) -> Server:
     try:
         url = httpx.URL(target.url)
         named = bool(url.host)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from korg.errors import KorgError
-from korg.runtime.outside.clients import CLIENTS
+from korg.runtime.headless.clients import CLIENTS
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.text import one_line
 
@@ -19,7 +19,7 @@ DEFAULT_URLS = {
 
 
 @dataclass(frozen=True)
-class Target:
+class ModelEndpoint:
     # What messages call it.
     name: str
     provider: str
@@ -30,7 +30,7 @@ class Target:
     hosted: bool
 
 
-def targets(settings: Settings, provider: str, model: str | None) -> list[Target]:
+def targets(settings: Settings, provider: str, model: str | None) -> list[ModelEndpoint]:
     """The rotator's candidates in order, or else the one target."""
     if provider != ROTATOR:
         known = [DETERMINISTIC, *DEFAULT_URLS, ROTATOR, *CLIENTS]
@@ -57,7 +57,9 @@ def malformed_url(provider: str) -> KorgError:
     )
 
 
-def _candidate(settings: Settings, own: RotatorCandidate, number: int, model: str | None) -> Target:
+def _candidate(
+    settings: Settings, own: RotatorCandidate, number: int, model: str | None
+) -> ModelEndpoint:
     name = one_line(own.name or f"candidate {number}", 40)
     try:
         shared = _endpoint(settings, own.provider, list(DEFAULT_URLS))
@@ -83,7 +85,7 @@ def _endpoint(settings: Settings, provider: str, known: list[str]) -> Endpoint:
     return endpoint
 
 
-def _target(provider: str, model: str | None, endpoint: Endpoint) -> Target:
+def _target(provider: str, model: str | None, endpoint: Endpoint) -> ModelEndpoint:
     if not model or model.isspace():
         raise KorgError(
             f"The provider {provider} needs the name of a model.",
@@ -102,7 +104,7 @@ def _target(provider: str, model: str | None, endpoint: Endpoint) -> Target:
             f"The API key for {provider} has a line break or a character that is not ASCII.",
             key_hint(provider),
         )
-    return Target(provider, provider, model.strip(), url, key or None, hosted)
+    return ModelEndpoint(provider, provider, model.strip(), url, key or None, hosted)
 
 
 def _host(url: str) -> str | None:

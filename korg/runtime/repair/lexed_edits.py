@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from korg.runtime.repair.slips import OPERATORS, next_numbers, opposites
+from korg.runtime.repair.common_mistakes import OPERATORS, next_numbers, opposites
 from korg.runtime.repair.source import NAME, Edit
 
 # The lexers split some operators into single characters, so whole runs are matched here.

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import combinations, pairwise
 
+from korg.runtime.repair.common_mistakes import OPERATORS, next_numbers, opposites
 from korg.runtime.repair.python_names import Neighbours
-from korg.runtime.repair.slips import OPERATORS, next_numbers, opposites
 from korg.runtime.repair.source import Edit, Text
 
 Node = ast.expr | ast.stmt

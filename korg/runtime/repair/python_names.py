@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from korg.runtime.repair.slips import opposites
+from korg.runtime.repair.common_mistakes import opposites
 
 _RECEIVERS = {"self", "cls", "_"}
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from korg.runtime.agent.context import relevant_files
 from korg.runtime.checks.tests import is_test
+from korg.runtime.loop.context import relevant_files
 from korg.runtime.repair.clues import Clues
 from korg.runtime.repair.habits import Habits
 from korg.runtime.repair.lexed_source import LANGUAGES, LexedSource

@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from korg.history.read.states import snapshot_of
 from korg.history.runs import LAND
-from korg.history.states import snapshot_of
-from korg.runtime.attestation import attest, built_tree
+from korg.runtime.leader.attestation import attest, built_tree
+from korg.runtime.leader.tape import Tape, tree_after
+from korg.runtime.protocol.jobs import Build, Integrate
 from korg.runtime.replay.record import Record
-from korg.runtime.workers.jobs import Build, Integrate
-from korg.runtime.workers.tape import Tape, tree_after
-from korg.workspace.merge import merge
+from korg.workspace.trees.merge import merge
 
 
 class Lineage:

@@ -3,20 +3,20 @@
 import math
 from collections import deque
 
-from korg.history.states import snapshot_of
+from korg.history.read.states import snapshot_of
 from korg.ledger.events import INFERENCE
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.agent.session import Outcome
-from korg.runtime.fingerprint import fingerprint
+from korg.runtime.leader.gate import Gate
+from korg.runtime.leader.services import SERVICES, perform_service, put_back
+from korg.runtime.leader.tape import Answer, Tape, Use
+from korg.runtime.loop.session import Outcome
+from korg.runtime.protocol.fingerprint import fingerprint
+from korg.runtime.protocol.messages import Asking, Assignment, Go, Halt, Report, Used, Using, Word
 from korg.runtime.replay.record import Record
 from korg.runtime.replay.result import Divergence, Result, Trust
 from korg.runtime.replay.stage import Stage
 from korg.runtime.replay.steps import denied_today, had_effect, other_verdict, reason_to_adopt
-from korg.runtime.workers.gate import Gate
-from korg.runtime.workers.protocol import Asking, Assignment, Go, Halt, Report, Used, Using, Word
-from korg.runtime.workers.services import SERVICES, perform_service, put_back
-from korg.runtime.workers.tape import Answer, Tape, Use
-from korg.workspace.snapshot import Change
+from korg.workspace.trees.snapshot import Change
 
 _HALT = Halt("The replay ends here.")
 _FROM_REDACTED = "It follows from something that was redacted."

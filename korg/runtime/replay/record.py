@@ -3,14 +3,14 @@
 from functools import cached_property
 
 from korg.errors import KorgError
-from korg.history.presence import is_running
-from korg.history.projects import Project
+from korg.history.project.presence import is_running
+from korg.history.project.projects import Project
+from korg.history.read.states import snapshot_of
 from korg.history.runs import DECISION_MADE, RUN_STARTED
-from korg.history.states import snapshot_of
 from korg.ledger.events import PROMPT
 from korg.runtime.commands.environment import environment_folders
-from korg.workspace.diff import changes
 from korg.workspace.paths import parents
+from korg.workspace.trees.diff import changes
 
 
 class Record:

@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from itertools import pairwise
 
-from korg.history.presence import present
-from korg.history.projects import Project
-from korg.history.recorder import new_session
+from korg.history.project.presence import present
+from korg.history.project.projects import Project
+from korg.history.record.recorder import new_session
 from korg.ledger.redaction import PLACEHOLDER
 from korg.policy import Rules
-from korg.runtime.commands.sandbox import should_confine
 from korg.runtime.commands.scratch import remove_scratch
+from korg.runtime.leader.gate import Gate
+from korg.runtime.leader.process import WorkerProcess
+from korg.runtime.leader.tape import Tape, read_tapes
+from korg.runtime.leader.worktrees import RunWorktrees
+from korg.runtime.protocol.jobs import PERSONAS
+from korg.runtime.protocol.messages import Assignment
 from korg.runtime.replay.lineage import Lineage
 from korg.runtime.replay.player import Player
 from korg.runtime.replay.record import Record
 from korg.runtime.replay.result import Divergence, Result, Trust
 from korg.runtime.replay.stage import Stage
-from korg.runtime.workers.gate import Gate
-from korg.runtime.workers.jobs import PERSONAS
-from korg.runtime.workers.process import WorkerProcess
-from korg.runtime.workers.protocol import Assignment
-from korg.runtime.workers.tape import Tape, read_tapes
-from korg.runtime.worksite import Worksite
+from korg.runtime.sandbox.bubblewrap import should_confine
 from korg.settings import Settings
 
 # Hears of each tape before it is played, with its number and how many there are.
@@ -39,7 +39,7 @@ class Replay:
         self._lineage = Lineage(self._record)
         self._result = Result(session)
         self._own_session = new_session("replay")
-        self._site = Worksite(project, self._own_session)
+        self._site = RunWorktrees(project, self._own_session)
         self.confine = should_confine(settings.policy)
 
     def run(self, progress: Progress) -> Result:

@@ -3,14 +3,14 @@
 import os
 
 from korg.runtime.commands.environment import LITTER
+from korg.runtime.leader.services import put_tree
 from korg.runtime.replay.record import Record
-from korg.runtime.workers.services import put_tree
-from korg.workspace.diff import changes
 from korg.workspace.ignore import Include
-from korg.workspace.meta import read_meta
+from korg.workspace.objects.store import Tree
 from korg.workspace.paths import covers
-from korg.workspace.snapshot import Change, Snapshot
-from korg.workspace.store import Tree
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.meta import read_meta
+from korg.workspace.trees.snapshot import Change, Snapshot
 from korg.workspace.worktrees import Worktree
 
 _LITTER = Include(LITTER)

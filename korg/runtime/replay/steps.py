@@ -2,12 +2,12 @@
 
 from korg.ledger.events import Event
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.agent.session import Outcome
-from korg.runtime.agent.tools import WRITING
-from korg.runtime.outside.clients import CLIENT
-from korg.runtime.workers.gate import Gate
-from korg.runtime.workers.services import SERVICES
-from korg.runtime.workers.tape import Use
+from korg.runtime.headless.clients import CLIENT
+from korg.runtime.leader.gate import Gate
+from korg.runtime.leader.services import SERVICES
+from korg.runtime.leader.tape import Use
+from korg.runtime.loop.session import Outcome
+from korg.runtime.loop.tools import WRITING
 
 _VERDICTS = {"check": "verdict", "exit_code": "exit code", "conflicts": "list of conflicts"}
 

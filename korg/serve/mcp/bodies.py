@@ -8,8 +8,8 @@ from itertools import islice
 
 from mcp.types import INTERNAL_ERROR
 
-from korg.history.entries import Entry
-from korg.history.ingest import OutsideCall
+from korg.history.read.entries import Entry
+from korg.history.record.ingest import OutsideCall
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, Event

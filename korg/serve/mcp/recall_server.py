@@ -10,7 +10,7 @@ from mcp.server.stdio import stdio_server
 
 from korg import __version__
 from korg.errors import KorgError
-from korg.history.recall.classic import DESCRIPTION, Memory, Question
+from korg.serve.mcp.recall_tool import DESCRIPTION, Memory, Question
 from korg.serve.mcp.wire import explained, schema_of
 
 

@@ -9,25 +9,25 @@ from msgspec import Meta, Struct
 
 from korg.api import Project
 from korg.board.source import Source
-from korg.history.comparing import changes_between, state_after
-from korg.history.ingest import Count, OutsideCall
-from korg.history.interrupted import interrupted_restore
-from korg.history.recall.classic import PATIENCE_SECS, Question
+from korg.history.proof.verification import verify_project
+from korg.history.read.comparing import changes_between, state_after
+from korg.history.read.interrupted import interrupted_restore
 from korg.history.recall.projects import recall
 from korg.history.recall.ranking import Search
-from korg.history.recorder import project_folder
-from korg.history.status import coverage, gaps_and_running
-from korg.history.verification import verify_project
+from korg.history.record.ingest import Count, OutsideCall
+from korg.history.record.recorder import project_folder
+from korg.history.sessions.status import coverage, gaps_and_running
 from korg.ledger.canonical import Json
 from korg.ledger.events import TOOL_CALL
 from korg.ledger.redaction import redact_text
 from korg.serve.journal import JournalRoutes
 from korg.serve.mcp.bodies import call_row
 from korg.serve.mcp.feeds import Feed
+from korg.serve.mcp.recall_tool import PATIENCE_SECS, Question
 from korg.settings import load_settings
-from korg.workspace.diff import patch
-from korg.workspace.snapshot import Change
-from korg.workspace.store import Store
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.diff import patch
+from korg.workspace.trees.snapshot import Change
 
 LISTED = 100
 PATCH_CHARS = 40_000

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from korg.errors import KorgError
-from korg.history.entries import Entry, close_of, entry_of
-from korg.history.projects import Project
-from korg.history.states import snapshot_of
-from korg.history.timeline import Timeline
-from korg.history.verification import verify_project
+from korg.history.project.projects import Project
+from korg.history.proof.verification import verify_project
+from korg.history.read.entries import Entry, close_of, entry_of
+from korg.history.read.states import snapshot_of
+from korg.history.read.timeline import Timeline
 from korg.ledger.events import Event
 from korg.ledger.verify import Verdict
-from korg.workspace.meta import private_paths
+from korg.workspace.trees.meta import private_paths
 
 MAX_ENTRIES = 5000
 

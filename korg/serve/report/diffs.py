@@ -9,9 +9,9 @@ import pygit2
 from korg.ledger.redaction import redact_text
 from korg.serve.report.markup import tag
 from korg.text import count, one_line
-from korg.workspace.diff import absence
-from korg.workspace.snapshot import Change
-from korg.workspace.store import Store
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.diff import absence
+from korg.workspace.trees.snapshot import Change
 
 MAX_FILES = 50
 MAX_FILE_BYTES = 2**20

@@ -5,10 +5,10 @@ from xml.etree.ElementTree import Element
 
 from korg.board.details import pretty
 from korg.errors import KorgError
-from korg.history.comparing import changes_by
-from korg.history.describe import describe, short_agent
-from korg.history.entries import Entry
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.read.comparing import changes_by
+from korg.history.read.describe import describe, short_agent
+from korg.history.read.entries import Entry
 from korg.ledger.events import FILES_CHANGED, PROMPT
 from korg.serve.report.contents import Contents
 from korg.serve.report.diffs import diffs

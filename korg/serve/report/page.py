@@ -5,8 +5,8 @@ from itertools import groupby
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from korg.history.entries import Entry
-from korg.history.projects import Project
+from korg.history.project.projects import Project
+from korg.history.read.entries import Entry
 from korg.ledger.events import PROMPT, REWIND
 from korg.ledger.redaction import redact_text
 from korg.serve.report.contents import MAX_ENTRIES, Contents

@@ -7,7 +7,7 @@ import pytest
 from korg.capture.hooks import faults
 from korg.capture.hooks.faults import log_path, recent_faults
 from korg.capture.hooks.handling import handle
-from korg.history.projects import open_project
+from korg.history.project.projects import open_project
 from korg.ledger.journal import Journal
 from tests.support.folders import write
 from tests.support.hooking import Agent, entries, story
@@ -89,5 +89,5 @@ def test_a_hook_outside_the_recorded_projects_loads_no_ledger(folder, tmp_path_f
     payload = Agent(folder).payload("Stop", cwd=str(tmp_path_factory.mktemp("elsewhere")))
     hook = [sys.executable, "-X", "importtime", "-m", "korg.capture.hooks", "claude"]
     loaded = subprocess.run(hook, input=payload, capture_output=True, check=True).stderr.decode()
-    assert "korg.history.projects" in loaded
+    assert "korg.history.project.projects" in loaded
     assert not [name for name in ("korg.ledger.ledger", "msgspec") if name in loaded]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from korg.history.describe import describe
+from korg.history.read.describe import describe
 from tests.support.hooking import Agent, entries
 
 FOOTER = "\nProcess Group PGID: 7\n</untrusted_context>"

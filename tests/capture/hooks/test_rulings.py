@@ -1,6 +1,6 @@
 import pytest
 
-from korg.history.projects import open_project
+from korg.history.project.projects import open_project
 from korg.policy.hooked import HookedRules
 from korg.settings import Policy
 from tests.support import transcripts as t

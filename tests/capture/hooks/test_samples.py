@@ -8,8 +8,8 @@ import pytest
 
 from korg.capture.hooks.faults import log_path
 from korg.capture.hooks.handling import handle
-from korg.history.projects import open_project
-from korg.history.sessions import latest_sessions
+from korg.history.project.projects import open_project
+from korg.history.sessions.summaries import latest_sessions
 from tests.support.hooking import Agent, entries
 
 # Each sample with its number of calls that ended, and of gaps.

@@ -8,10 +8,10 @@ import pytest
 
 from korg.capture.hooks import calls
 from korg.capture.hooks.handling import handle
-from korg.history.projects import open_project
-from korg.history.rewind import rewind, target_after
-from korg.history.status import gaps_and_running
-from korg.history.turns import recent_turns
+from korg.history.project.projects import open_project
+from korg.history.restore.rewind import rewind, target_after
+from korg.history.sessions.prompts import recent_turns
+from korg.history.sessions.status import gaps_and_running
 from tests.support.folders import contents, write
 from tests.support.histories import session
 from tests.support.hooking import Agent, entries, story

@@ -1,7 +1,7 @@
 import pytest
 
-from korg.history.projects import open_project
-from korg.history.verification import verify_project
+from korg.history.project.projects import open_project
+from korg.history.proof.verification import verify_project
 
 
 @pytest.fixture

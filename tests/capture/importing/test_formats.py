@@ -10,7 +10,7 @@ from korg.capture.importing.files import Line
 from korg.capture.importing.formats import sniff
 from korg.capture.importing.parser import Memory
 from korg.capture.importing.records import Record
-from korg.history.timeline import Timeline
+from korg.history.read.timeline import Timeline
 from korg.ledger.events import INFERENCE, PROMPT, TOOL_CALL
 from korg_bridge import Bridge
 from tests.support import transcripts as t

@@ -10,9 +10,9 @@ import pytest
 
 from korg.capture.importing.sources import past_sessions
 from korg.errors import Refusal
-from korg.history.rewind import target_after, target_before
-from korg.history.states import state_at
-from korg.history.turns import recent_turns
+from korg.history.read.states import state_at
+from korg.history.restore.rewind import target_after, target_before
+from korg.history.sessions.prompts import recent_turns
 from korg.ledger.events import FILES_CHANGED, Draft
 from tests.support import transcripts as t
 from tests.support.hooking import Agent

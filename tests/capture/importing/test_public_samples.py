@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from korg.capture.importing import sync_transcript
-from korg.history.projects import open_project
+from korg.history.project.projects import open_project
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
 from tests.support.transcripts import events, imported, outline
 

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import brotli
 import pytest
 
-from korg.capture.proxy import decoding, scribe
-from korg.history.recorder import Recorder
+from korg.capture.proxy import decoding, recorder
+from korg.history.record.recorder import Recorder
 from tests.support.projects import eventually, fields
 from tests.support.proxying import JSON, Served, data, proxying, scripted_upstream, whole
 
@@ -169,7 +169,7 @@ def test_a_store_that_cannot_be_written_leaves_the_traffic_alone(proxy, monkeypa
 
 
 def test_a_store_that_stays_locked_delays_a_reply_only_so_long(proxy, monkeypatch):
-    monkeypatch.setattr(scribe, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(recorder, "PATIENCE_SECONDS", 0.05)
     with proxy.project.lock.held():
         assert json.loads(proxy.send(CHAT, HELLO, whole(HI))) == HI
     proxy.app.scribe.submit(lambda: None).result()

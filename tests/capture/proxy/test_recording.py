@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from korg.capture.proxy import conversation, gate
-from korg.history.recorder import recording
-from korg.history.rewind import rewind, target_before
+from korg.history.record.recorder import recording
+from korg.history.restore.rewind import rewind, target_before
 from korg.settings import SnapshotSettings
 from tests.support.model_formats import FORMATS
 from tests.support.projects import fields, recorded

@@ -13,7 +13,7 @@ from korg.capture.resident import resident_pid
 from korg.capture.resident.starting import start
 from korg.capture.setup.clients import client_named
 from korg.capture.setup.entries import hook_command
-from korg.history.projects import project_at
+from korg.history.project.projects import project_at
 from tests.support.hooking import Agent
 from tests.support.residents import stop_residents, until
 

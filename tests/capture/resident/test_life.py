@@ -12,9 +12,9 @@ from contextlib import suppress
 import pytest
 
 from korg.capture.resident.sockets import socket_path
-from korg.history.projects import project_at
+from korg.history.project.projects import project_at
 from korg.runtime.commands.environment import survey
-from korg.runtime.commands.sandbox import sandbox_prefix, sandbox_works
+from korg.runtime.sandbox.bubblewrap import sandbox_prefix, sandbox_works
 from tests.support.hooking import entries, story
 from tests.support.residents import residents, until
 

@@ -12,7 +12,7 @@ import pytest
 
 from korg.capture.hooks.faults import log_path, recent_faults
 from korg.durable import Lock
-from korg.history.projects import project_at
+from korg.history.project.projects import project_at
 from korg.ledger.keys import key_path
 from tests.support.folders import contents, write
 from tests.support.hooking import Agent, entries, story

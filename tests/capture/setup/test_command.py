@@ -8,7 +8,7 @@ from korg.capture.hooks.faults import Faults
 from korg.capture.setup.clients import client_named
 from korg.capture.setup.health import hooks_of
 from korg.capture.setup.plans import plan_install
-from korg.history.projects import project_at
+from korg.history.project.projects import project_at
 from tests.support.folders import contents, write
 from tests.support.histories import json_of
 from tests.support.terminals import finish, spawn_korg

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from korg.errors import KorgError, Refusal
-from korg.history.projects import find_project
+from korg.history.project.projects import find_project
 from korg.history.proof.anchoring import Witnesses, anchor_certificate, anchor_ledger, git_proof
-from korg.history.verification import anchors_path, verify_project
+from korg.history.proof.verification import anchors_path, verify_project
 from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, key_path
 from korg.ledger.verify import Options, read_anchors, verify_file

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from korg.errors import Refusal
-from korg.history.proof.lineage import Edit, contributors
-from korg.history.recorder import Call
-from korg.history.rewind import redo_target, rewind, target_before
+from korg.history.authorship.lineage import Edit, contributors
+from korg.history.record.recorder import Call
+from korg.history.restore.rewind import redo_target, rewind, target_before
 from tests.support.folders import commit, git, write
 from tests.support.histories import AGENT, session
 from tests.support.pull_requests import agent, base, compare, labels, mint

@@ -9,13 +9,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from korg.errors import KorgError
-from korg.history.projects import Project
+from korg.history.project.projects import Project
 from korg.history.recall import documents, erase_recall_index, ranking, updating
 from korg.history.recall.cache import index_folder
 from korg.history.recall.projects import recall, recall_everywhere
 from korg.history.recall.query import Query
 from korg.history.recall.ranking import Search
-from korg.history.recorder import Call
+from korg.history.record.recorder import Call
 from tests.history.recordings import rewind_to, step
 from tests.support.histories import AGENT, call, json_of, session
 

@@ -1,9 +1,9 @@
 import pytest
 
-from korg.runtime.agent.session import Outcome
-from korg.runtime.agent.tools import Toolbox
 from korg.runtime.checks.counts import Counts, count_tests, weakened
 from korg.runtime.commands.runner import Runner
+from korg.runtime.loop.session import Outcome
+from korg.runtime.loop.tools import Toolbox
 from tests.support.folders import write
 from tests.support.programs import skip_without
 

@@ -6,7 +6,7 @@ import pytest
 from korg.runtime.checks.detect import detect_check
 from korg.runtime.checks.run import run_check
 from korg.runtime.commands.runner import Runner
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import write
 from tests.support.programs import skip_without
 

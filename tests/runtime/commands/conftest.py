@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from korg.runtime.commands.environment import borrowed_paths
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import git
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from korg.policy import Rules
-from korg.runtime.agent.tools import Toolbox
 from korg.runtime.commands.runner import Runner
+from korg.runtime.loop.tools import Toolbox
 from korg.settings import Policy
 from tests.support.folders import commit, write
 

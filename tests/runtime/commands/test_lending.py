@@ -2,11 +2,11 @@ import venv
 
 import pytest
 
-from korg.history.forks import create_fork
+from korg.history.forks.creating import create_fork
 from korg.runtime.commands.lending import lender_of
 from korg.runtime.commands.runner import Runner
-from korg.runtime.commands.sandbox import sandbox_works
-from korg.runtime.worksite import Worksite
+from korg.runtime.leader.worktrees import RunWorktrees
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.history.recordings import session
 from tests.support.folders import write
 
@@ -35,7 +35,7 @@ def test_commands_get_the_parents_packages_and_the_forks_code(fork, confine):
     assert sorted(path.name for path in fork.root.iterdir()) == [".gitignore", "src"]
     with session(fork.root) as recorder:
         tree = recorder.folder.snapshot().tree
-    with Worksite(fork, "run").worktree("builder", tree) as worktree:
+    with RunWorktrees(fork, "run").worktree("builder", tree) as worktree:
         write(worktree.root, {"src/app.py": "WHO = 'worktree'"})
         edited = worktree.snapshot().tree
         with Runner(fork.root, worktree.root, confine=confine) as runner:

@@ -6,7 +6,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.runtime.commands.runner import Runner
-from korg.runtime.commands.sandbox import sandbox_works
+from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import commit, contents, write
 
 # Most tests run unconfined as well, to show that it is the sandbox that stops the command.

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from korg.history.projects import open_project
-from korg.history.recorder import project_folder
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import project_folder
 from korg.runtime.index.context import MAX_CODE, MAX_MAP, relevant_code, repository_map
 from korg.settings import Policy, Semantic, Settings
 from tests.support.folders import write

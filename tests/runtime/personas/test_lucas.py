@@ -1,8 +1,8 @@
 import pytest
 
-from korg.runtime.plans import Integration, Package
-from korg.runtime.workers.jobs import Integrate, Part
-from korg.runtime.workers.services import put_tree
+from korg.runtime.leader.services import put_tree
+from korg.runtime.protocol.jobs import Integrate, Part
+from korg.runtime.protocol.plans import Integration, Package
 from tests.support.duties import unit_test
 from tests.support.model_server import call, fail, say
 from tests.support.projects import BUGGY, FIXED, WRONG

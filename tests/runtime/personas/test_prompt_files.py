@@ -5,8 +5,8 @@ import pytest
 
 import korg
 from korg.errors import KorgError
-from korg.runtime.agent.persona import NAMES, load_persona
-from korg.runtime.agent.tools import WRITING
+from korg.runtime.loop.persona import NAMES, load_persona
+from korg.runtime.loop.tools import WRITING
 from korg.settings import PersonaSettings, Settings
 from tests.support.folders import write
 
@@ -44,7 +44,7 @@ def test_a_prompt_in_another_encoding_is_named(home):
 
 def test_all_wording_that_the_code_asks_for_exists():
     root = Path(korg.__file__).parent / "runtime"
-    wording = (root / "agent/prompts/wording.toml").read_text()
+    wording = (root / "loop/prompts/wording.toml").read_text()
     code = "".join(path.read_text() for path in root.rglob("*.py"))
     asked = set(re.findall(r'(?<![.\w])say\(\s*"(\w+)"', code))
     assert {"round_lesson", "ask_contract"} <= asked

@@ -1,0 +1,113 @@
+"""The one thread that records, so that the traffic neither fails with it nor waits for ever."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Self
+
+from korg.capture.proxy.conversation import Conversation
+from korg.capture.proxy.decoding import Unreadable
+from korg.capture.proxy.keys import Keys
+from korg.errors import KorgError
+from korg.history.project.projects import Project
+from korg.history.record.recorder import new_session, recording
+from korg.ledger.events import PROMPT
+from korg.settings import SnapshotSettings
+from korg.text import count
+
+PATIENCE_SECONDS = 30
+
+
+class ProxyRecorder:
+    """Only `submit`, `caught_up` and leaving the context belong on another thread than its own."""
+
+    def __init__(
+        self, project: Project, settings: SnapshotSettings, tell: Callable[[str], None]
+    ) -> None:
+        self.project = project
+        self.keys = Keys()
+        # For gaps in traffic whose session is not known.
+        self.own_session = new_session("proxy")
+        self.turns = self.gaps = 0
+        self._settings = settings
+        self._tell = tell
+        self._thread = ThreadPoolExecutor(1)
+        self._open: dict[str, tuple[Conversation, ExitStack]] = {}
+        self._unwritten_gaps = 0
+        self._left_to_hooks: set[str] = set()
+
+    def submit(self, job: Callable[[], None]) -> Future[None]:
+        """Jobs run in the order of submission, and each makes a gap of its own faults."""
+        return self._thread.submit(self._run, job)
+
+    async def caught_up(self, job: Future[None]) -> bool:
+        done, _ = await asyncio.wait([asyncio.wrap_future(job)], timeout=PATIENCE_SECONDS)
+        return bool(done)
+
+    def conversation(self, session: str) -> Conversation:
+        """Its session counts as running until a job ends with none of its steps open."""
+        if session not in self._open:
+            stack = ExitStack()
+            recorder = stack.enter_context(
+                recording(self.project, self._settings, session, recorded_by="korg:proxy")
+            )
+            self._open[session] = Conversation(recorder), stack
+        return self._open[session][0]
+
+    def leaves_to_hooks(self, session: str) -> bool:
+        """A prompt's hook fires before its request, and hooks see more than the proxy does."""
+        prompt = self.project.ledger.last(session=session, tool=PROMPT)
+        hooked = prompt is not None and prompt.metadata["actor_id"] == "korg:hook"
+        if hooked and session not in self._left_to_hooks:
+            self._left_to_hooks.add(session)
+            self._tell(f"Hooks record {session}, so the proxy only forwards it.")
+        return hooked
+
+    def gap(self, reason: str, session: str | None = None, cause: int | None = None) -> None:
+        self.gaps += 1
+        try:
+            self.conversation(session or self.own_session).gap(reason, cause)
+        except Exception:
+            self._unwritten_gaps += 1
+        self._tell(f"Gap: {reason}")
+
+    def explain(self, fault: Exception) -> str:
+        """Another exception's message may quote the traffic, and so a part of a key."""
+        if isinstance(fault, Unreadable | KorgError | OSError):
+            return str(self.keys.scrub(str(fault))).rstrip(".")
+        return type(fault).__name__
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.submit(self._abandon_all)
+        self._thread.shutdown()
+
+    def _abandon_all(self) -> None:
+        for session, (conversation, _) in list(self._open.items()):
+            with self._guarded(session):
+                conversation.abandon_all()
+
+    def _run(self, job: Callable[[], None]) -> None:
+        if missed := self._unwritten_gaps:
+            with suppress(Exception):
+                reason = f"The proxy could not write to the store {count(missed, 'time')}."
+                self.conversation(self.own_session).gap(reason, None)
+                self._unwritten_gaps = 0
+        job()
+        for session, (conversation, stack) in list(self._open.items()):
+            with self._guarded(session):
+                conversation.abandon_stale()
+            if not conversation.running:
+                del self._open[session]
+                with suppress(Exception):
+                    stack.close()
+
+    @contextmanager
+    def _guarded(self, session: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as fault:
+            self.gap(f"The proxy could not close a step: {self.explain(fault)}.", session)

@@ -1,0 +1,1 @@
+"""Works out which step, agent and prompt wrote each line."""

@@ -1,0 +1,1 @@
+"""Steers runs from outside: their modes, leases, approvals and aborts."""

@@ -1,0 +1,218 @@
+"""Making a fork: a new folder as the project was at an event, with a history of its own."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from korg.durable import Lock
+from korg.errors import KorgError, Refusal
+from korg.history.project import projects
+from korg.history.project.enrolment import enrol, enrolled_clients
+from korg.history.project.origins import fork_origin, project_with_ledger, reference
+from korg.history.project.projects import Project, may_be_project, project_at
+from korg.history.read.dropped import require_snapshot
+from korg.history.read.states import state_at
+from korg.history.record.recorder import EventContext, Recorder, new_session, recording
+from korg.history.record.space import within_limits
+from korg.history.restore.rewind import snapshot_settings, target_after
+from korg.history.runs import CANDIDATE, RUN_STARTED
+from korg.history.travel import FORK_CREATED, FORKED
+from korg.ledger.events import Event
+from korg.workspace.git.checkout import remove_all
+from korg.workspace.objects.formats import EMPTY_TREE
+from korg.workspace.objects.transfer import copy_objects
+from korg.workspace.objects.withheld import is_withheld
+from korg.workspace.restore.restoring import plan_restore, restore
+from korg.workspace.restore.vanished import is_noise
+from korg.workspace.scan.folder import Folder
+from korg.workspace.trees.merge import with_tree
+from korg.workspace.trees.meta import Meta, private_paths, read_meta, write_meta, write_private
+from korg.workspace.trees.snapshot import Snapshot
+
+__all__ = ["create_fork", "fork_origin", "project_with_ledger"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a fork is made from."""
+
+    event: Event
+    snapshot: Snapshot
+    # The fork's files: the snapshot's, or a candidate's.
+    tree: str
+    # For a worktree or a candidate, what its run began with, so that its work is applied too.
+    base: str
+    # In a pulled history, the files that its push left out.
+    withheld: tuple[str, ...] = ()
+
+
+def create_fork(project: Project, seq: int | None, folder: Path) -> Project:
+    """Fork at `seq`, or as the folder is now, and record that in the project."""
+    if project.pulled:
+        with new_fork(project, source_at(project, seq), folder) as fork:
+            return fork
+    with session_of(project, "fork") as recorder:
+        return fork_from(recorder, source_of(recorder, seq), folder)
+
+
+@contextmanager
+def session_of(project: Project, kind: str) -> Iterator[Recorder]:
+    with recording(project, snapshot_settings(project)[0], new_session(kind)) as recorder:
+        yield recorder
+
+
+def source_of(recorder: Recorder, seq: int | None) -> Source:
+    if seq is not None:
+        return source_at(recorder.project, seq)
+    if recorder.folder.is_gone():
+        raise KorgError(f"The folder {recorder.folder.root} is gone.", "Name a step with --seq N.")
+    with recorder.project.lock.held():
+        now = recorder.observe_or_refuse("No fork was made.")
+        event = next(recorder.ledger.find(snapshot_of=recorder.ledger.id, newest_first=True))
+    return Source(event, now, now.tree, now.tree)
+
+
+def source_at(project: Project, seq: int | None) -> Source:
+    """Without `seq`, the latest snapshot of the project's own folder."""
+    ledger = project.ledger
+    if seq is None:
+        latest = ledger.last(snapshot_of=ledger.id)
+        seq = latest.seq if latest else 1
+    event = ledger.event(seq)
+    if event.imported:
+        try:
+            target_after(ledger, seq)
+        except Refusal as error:
+            message = f"Event {seq} was imported and has no snapshot, so korg cannot fork there."
+            raise Refusal(message, error.hint) from error
+    state = state_at(ledger, event.branch or ledger.id, seq)
+    tree = base = state.tree
+    if event.type == CANDIDATE:
+        tree, base = event.body["tree"], event.body["base"]
+    elif event.speculative and (
+        run := ledger.last(type=RUN_STARTED, session=event.session, through=seq)
+    ):
+        base = run.body["base"]
+    require_snapshot(project, seq, replace(state, tree=tree))
+    if not project.pulled:
+        return Source(event, state, tree, base)
+    withheld = {each: _withheld_in(project, each) for each in (state.tree, tree, base)}
+    whole = {
+        each: project.store.edited(each, dict.fromkeys(paths)) for each, paths in withheld.items()
+    }
+    state = replace(state, tree=whole[state.tree])
+    return Source(event, state, whole[tree], whole[base], tuple(withheld[tree]))
+
+
+def _withheld_in(project: Project, tree: str) -> list[str]:
+    store = project.store
+    return sorted(path for path, entry in store.walk(tree) if is_withheld(store.path, entry.oid))
+
+
+def left_out(project: Project, source: Source) -> tuple[list[str], list[str]]:
+    """The private files, and the paths that the snapshot ignored or skipped. No fork has them."""
+    meta = read_meta(project.store, source.snapshot)
+    unstored = {*meta.ignored, *meta.skipped, *[".git/"] * bool(meta.refs.head)}
+    return [*private_paths(project.store, source.snapshot), *source.withheld], sorted(
+        path for path in unstored if not is_noise(path)
+    )
+
+
+def fork_from(recorder: Recorder, source: Source, folder: Path) -> Project:
+    with new_fork(recorder.project, source, folder) as fork:
+        fields = {"fork": fork.ledger.id, "target_seq_id": source.event.seq}
+        recorder.record(FORK_CREATED, fields, EventContext())
+    return fork
+
+
+@contextmanager
+def new_fork(parent: Project, source: Source, folder: Path) -> Iterator[Project]:
+    """Writes nothing to the parent. If it or the block raises, nothing of the fork is left."""
+    root, home = folder.resolve(), parent.home
+    check_place(root, home)
+    with ExitStack() as held, ExitStack() as undoing:
+        _make_folder(root, parent.root, undoing)
+        # Of two korgs only the first finds it empty, and only that one may clear it.
+        held.enter_context(Lock(root).held())
+        former = check_place(root, home)
+        undoing.callback(_clear, root)
+        fork = projects.new_project(root, home, attached=False)
+        undoing.callback(projects.remove, fork.path)
+        undoing.callback(fork.ledger.close)
+        _fill(parent, source, fork)
+        for client in enrolled_clients(parent):
+            enrol(fork, client)
+        if former:
+            undoing.callback(projects.attach, former.path, root)
+            projects.detach(former)
+        # Last, so that not even a killed korg leaves something that passes for a fork.
+        undoing.callback(projects.detach, fork)
+        projects.attach(fork.path, root)
+        fork.attached = True
+        yield fork
+        undoing.pop_all()
+
+
+def check_place(root: Path, home: Path) -> Project | None:
+    """Raises unless a fork can be made at `root`. Returns an earlier one that was there."""
+    elsewhere = "Name a new folder beside the project, such as ../try."
+    if not may_be_project(root, home):
+        raise KorgError(f"{root} cannot hold a fork.", elsewhere)
+    if around := next((up for up in root.parents if project_at(up, home)), None):
+        raise KorgError(f"A fork cannot lie inside the recorded project {around}.", elsewhere)
+    if os.path.lexists(root) and (not root.is_dir() or any(root.iterdir())):
+        raise KorgError(f"{root} exists and is not an empty folder.", elsewhere)
+    if former := project_at(root, home):
+        with former:
+            if not fork_origin(former):
+                raise KorgError(f"{root} already has the history {former.name}.", elsewhere)
+    return former
+
+
+def _make_folder(root: Path, like: Path, undoing: ExitStack) -> None:
+    """A new folder is no more readable than the parent's, which may be all that hides its files."""
+    bits = stat.S_IMODE(like.stat().st_mode) | 0o700 if like.is_dir() else 0o700
+    for folder in reversed([root, *root.parents]):
+        if not folder.exists():
+            folder.mkdir(bits if folder == root else 0o777)
+            undoing.callback(_remove_if_empty, folder)
+
+
+def _clear(root: Path) -> None:
+    for path in list(root.iterdir()):
+        remove_all(path)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _fill(parent: Project, source: Source, fork: Project) -> None:
+    store, then = fork.store, source.snapshot
+    with parent.lock.held():
+        trees = [then.tree, source.tree, source.base]
+        within_limits(fork, partial(copy_objects, parent.store, store, trees))
+        meta, private = read_meta(parent.store, then), set(private_paths(parent.store, then))
+    exceptions = {p: bits for p, bits in meta.permissions.exceptions.items() if p not in private}
+    usual = meta.permissions.usual
+    if parent.pulled:
+        # Another machine's word must not make a file here run as its owner.
+        usual, exceptions = ({k: n & 0o777 for k, n in t.items()} for t in (usual, exceptions))
+    kept = Meta(
+        permissions=replace(meta.permissions, usual=usual, exceptions=exceptions),
+        empty_folders=meta.empty_folders,
+    )
+    with store.batch() as batch:
+        bare = Snapshot(then.tree, write_private(store, batch, EMPTY_TREE), write_meta(batch, kept))
+    folder = Folder(fork.root, store, snapshot_settings(fork)[0])
+    restore(folder, plan_restore(folder, folder.snapshot(), with_tree(store, bare, source.tree)))
+    with session_of(fork, "fork") as recorder, fork.lock.held():
+        fields = {"parent": reference(parent, source.event), "base": source.base}
+        recorder.record(
+            FORKED, fields | {"after": asdict(recorder.folder.snapshot())}, EventContext()
+        )

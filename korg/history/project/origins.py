@@ -1,0 +1,97 @@
+"""Which projects are forks, and of what. This reads ledgers alone, and needs no store."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from korg.errors import KorgError, Refusal
+from korg.history.project.projects import Project, project_at, store_paths
+from korg.history.travel import FORK_DISCARDED, FORKED
+from korg.ledger.canonical import Json
+from korg.ledger.events import REWIND, Event
+
+ForkState = Literal["open", "discarded", "missing"]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The parent's event that a fork began at."""
+
+    ledger_id: str
+    seq: int
+    entry_hash: str
+    # The tree that the fork's work is measured against.
+    base: str
+
+
+def reference(project: Project, event: Event) -> Json:
+    """How one history names an event of another."""
+    return {"ledger_id": project.ledger.id, "seq": event.seq, "entry_hash": event.hash}
+
+
+def fork_origin(project: Project) -> Origin | None:
+    """None unless the project is a fork."""
+    forked = project.ledger.last(type=FORKED, through=2)
+    return Origin(**forked.body["parent"], base=forked.body["base"]) if forked else None
+
+
+def base_of(fork: Project) -> str:
+    origin = fork_origin(fork)
+    assert origin, f"{fork.name} is not a fork"
+    return origin.base
+
+
+def project_with_ledger(ledger_id: str, home: Path | None = None) -> Project | None:
+    found = [project for project in _readable(home) if project.ledger.id == ledger_id]
+    return max(found, key=lambda project: project.attached, default=None)
+
+
+def parent_of(project: Project) -> Project | None:
+    """None unless the project is a fork, and its parent's history is on this machine."""
+    origin = fork_origin(project)
+    return project_with_ledger(origin.ledger_id, project.home) if origin else None
+
+
+def forks_of(project: Project) -> list[tuple[Project, Origin]]:
+    """Oldest first, the discarded ones too."""
+    origins = ((other, fork_origin(other)) for other in _readable(project.home) if not other.pulled)
+    found = [(fork, at) for fork, at in origins if at and at.ledger_id == project.ledger.id]
+    return sorted(found, key=lambda pair: str(pair[0].ledger.event(1).timestamp))
+
+
+def fork_state(fork: Project) -> ForkState:
+    """A new folder at a discarded fork's path is not the fork. One that a rewind made is."""
+    discarded = _discard(fork)
+    if discarded and not any(fork.ledger.find(type=REWIND, after=discarded.seq)):
+        return "discarded"
+    return "open" if fork.attached and fork.root.is_dir() else "missing"
+
+
+def open_fork(folder: Path) -> Project:
+    """The fork whose own folder is `folder`. Raises unless it is there to work on."""
+    fork = project_at(folder.resolve())
+    if fork is None or fork.pulled or fork_origin(fork) is None:
+        raise KorgError(f"{folder} is not a fork.", "`korg fork --list` shows this project's.")
+    if (state := fork_state(fork)) != "open":
+        last = _discard(fork) if state == "discarded" else fork.ledger.last()
+        raise Refusal(
+            f"The fork {fork.root} {'was discarded' if state == 'discarded' else 'is gone'}.",
+            f"`korg rewind --seq {last and last.seq} --repo DIR` brings its files back.",
+        )
+    return fork
+
+
+def _discard(fork: Project) -> Event | None:
+    """The fork's own: it also records the discarding of the forks made from it."""
+    events = fork.ledger.find(type=FORK_DISCARDED, newest_first=True)
+    return next((event for event in events if event.body["fork"] == fork.ledger.id), None)
+
+
+def _readable(home: Path | None) -> Iterator[Project]:
+    for path in store_paths(home):
+        # One damaged store must not stop the others; `korg projects` shows it.
+        with suppress(KorgError, FileNotFoundError), Project(path) as project:
+            if project.ledger.extent()[0] and project.ledger.id:
+                yield project

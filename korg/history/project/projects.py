@@ -1,0 +1,279 @@
+"""Which folders korg knows, and where each one's store is."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from korg.durable import Lock, make_folder, replace_file
+from korg.errors import KorgError
+from korg.home import korg_home
+from korg.ledger.events import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from korg.ledger.ledger import Ledger
+    from korg.workspace.objects.store import Store
+
+_RECORD = "project.json"
+# What a pulled history has beside that, and where sync keeps its copies of remotes.
+PULL_RECORD = "pulled.json"
+REMOTES = "sync"
+
+
+class Project:
+    """A folder (`root`) and the store that holds its history (`path`)."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name
+        self.home = path.parent.parent
+        try:
+            record = json.loads((path / _RECORD).read_bytes())
+            self.root = path if self.pulled else Path(record["root"])
+            self.format_version = int(record["format_version"])
+            # A detached store keeps its history, but is no longer its folder's.
+            self.attached = bool(record["attached"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise KorgError(
+                f"{path / _RECORD} is damaged.",
+                f"Write it again with `korg projects attach {path.name} DIR`.",
+            ) from error
+
+    @cached_property
+    def pulled(self) -> bool:
+        """Another machine's history. It is only read, and its `root` is its store."""
+        return _is_pulled(self.path)
+
+    @cached_property
+    def ledger(self) -> "Ledger":
+        # A hook in a folder that is not recorded only looks projects up.
+        from korg.ledger.keys import key_path
+        from korg.ledger.ledger import Ledger
+
+        if self.format_version > FORMAT_VERSION:
+            raise KorgError(
+                f"A newer korg wrote the store {self.path} (format {self.format_version}).",
+                "Upgrade korg to open it.",
+            )
+        return Ledger(self.path, None if self.pulled else key_path(self.home))
+
+    @cached_property
+    def store(self) -> "Store":
+        # Importing libgit2 is slow, and commands that only read the ledger do without it.
+        from korg.workspace.objects.store import Store
+
+        return Store(self.path / "snapshots.git")
+
+    @cached_property
+    def lock(self) -> Lock:
+        """Held from a snapshot until its event, so that events and snapshots agree in order."""
+        return Lock(self.path / "snapshots.git")
+
+    def disk_bytes(self) -> int:
+        return sum(self.file_sizes())
+
+    def file_sizes(self) -> Iterator[int]:
+        """One by one: a caller that stops early has not listed a large folder to its end."""
+        folders = [str(self.path)]
+        while folders:
+            # gc removes files and folders meanwhile.
+            with suppress(OSError), os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                        continue
+                    with suppress(FileNotFoundError):
+                        yield entry.stat(follow_symlinks=False).st_size
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "ledger" in vars(self):
+            self.ledger.close()
+
+
+def store_paths(home: Path | None = None) -> list[Path]:
+    return sorted(record.parent for record in (home or korg_home()).glob(f"projects/*/{_RECORD}"))
+
+
+def _is_pulled(path: Path) -> bool:
+    return os.path.exists(path / PULL_RECORD)
+
+
+def _by_root(home: Path | None) -> dict[Path, Project]:
+    known = {}
+    for path in store_paths(home):
+        try:
+            project = Project(path)
+        except (KorgError, FileNotFoundError):
+            # One damaged record must not stop every other project; `korg projects` shows it.
+            continue
+        if project.attached or project.pulled:
+            known[project.root] = project
+    return known
+
+
+def current_folder() -> Path:
+    """Once it has been deleted, only the shell still knows its name."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        if os.path.isabs(named := os.environ.get("PWD", "")):
+            return Path(os.path.realpath(named))
+        raise KorgError(
+            "The current folder was deleted.",
+            "Change to another one, and name the project with --repo DIR.",
+        ) from None
+
+
+def project_root(repo: Path | None, home: Path | None = None) -> Path:
+    """`repo`, else the nearest folder upward that korg knows, else git's top level, else here."""
+    if repo is not None:
+        root = Path(os.path.realpath(repo if repo.is_absolute() else current_folder() / repo))
+        # A project's history outlives its folder.
+        if not (root.is_dir() or project_at(root, home)):
+            if _is_pulled(named := (home or korg_home()) / "projects" / repo):
+                return named
+            raise KorgError(f"{repo} is not a folder.", "Pass the project's folder to --repo.")
+        return root
+    return root_around(current_folder(), home)
+
+
+def _is_top_level(folder: Path) -> bool:
+    """Sandboxes leave empty `.git` folders behind, in /tmp too, and those are no repository."""
+    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")
+
+
+def root_around(here: Path, home: Path | None = None) -> Path:
+    # A home folder that is a git repository of dotfiles does not make all below it one project.
+    upward = [here, *(folder for folder in here.parents if not _too_wide(folder))]
+    known = _by_root(home)
+    roots = [f for f in upward if f in known] or [f for f in upward if _is_top_level(f)]
+    return roots[0] if roots else here
+
+
+def project_at(root: Path, home: Path | None = None) -> Project | None:
+    return _by_root(home).get(root)
+
+
+def find_project(repo: Path | None) -> Project:
+    """The project of a command that reads. Nothing is created."""
+    root = project_root(repo)
+    project = project_at(root)
+    if project is None or project.ledger.extent() == (0, None):
+        raise KorgError(
+            f"korg has recorded nothing in {root}.",
+            "Start with `korg exec -- CMD` or `korg --goal TASK`; "
+            "if the folder has moved, see `korg projects`.",
+        )
+    return project
+
+
+def open_project(repo: Path | None, home: Path | None = None) -> Project:
+    """The project of a command that records. Its store is made on first use."""
+    home = home.resolve() if home else korg_home()
+    root = project_root(repo, home)
+    _require_own(root)
+    _check_root(root, home)
+    if not root.is_dir():
+        raise KorgError(
+            f"The folder {root} is gone.",
+            "`korg rewind` brings back a project's files; if it has moved, see `korg projects`.",
+        )
+    make_folder(home / "projects")
+    with Lock(home / "projects").held():
+        return project_at(root, home) or new_project(root, home, attached=True)
+
+
+def new_project(root: Path, home: Path, *, attached: bool) -> Project:
+    from korg.workspace.objects.store import Store
+
+    path = home / "projects" / f"{plain_name(root.name)}-{os.urandom(4).hex()}"
+    make_folder(path)
+    Store.create(path / "snapshots.git")
+    # The record comes last: a store without one is not a project.
+    write_record(path, root, attached=attached)
+    return Project(path)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", name).strip("-.")[:40] or "project"
+
+
+def store_named(name: str) -> Path:
+    for path in store_paths():
+        if path.name == name:
+            return path
+    raise KorgError(f"There is no project named {name}.", "`korg projects` lists the names.")
+
+
+def attach(path: Path, root: Path) -> None:
+    home = path.parent.parent
+    _require_own(path)
+    _check_root(root, home)
+    with Lock(path.parent).held():
+        other = project_at(root, home)
+        if other and other.path != path:
+            raise KorgError(
+                f"{root} already has the history {other.name}.",
+                f"Run `korg projects detach {other.name}` first; that keeps it.",
+            )
+        write_record(path, root, attached=True)
+
+
+def detach(project: Project) -> None:
+    write_record(project.path, project.root, attached=False)
+
+
+def remove(path: Path) -> None:
+    """Erase a store for good. The project's folder is not touched."""
+    with Lock(path).held():
+        (path / _RECORD).unlink()
+        shutil.rmtree(path)
+    discard_remote_copies(path.parent.parent)
+
+
+def discard_remote_copies(home: Path) -> None:
+    """They hold whatever was pushed or pulled. The next sync fetches what it needs again."""
+    if (folder := home / REMOTES).is_dir():
+        with Lock(folder).held():
+            for copy in list(folder.iterdir()):
+                shutil.rmtree(copy)
+
+
+def _require_own(path: Path) -> None:
+    if _is_pulled(path):
+        from korg.ledger.ledger import Ledger
+
+        Ledger(path, None).require_own()
+
+
+def write_record(path: Path, root: Path, *, attached: bool) -> None:
+    try:
+        version = Project(path).format_version
+    except (KorgError, FileNotFoundError):
+        version = FORMAT_VERSION
+    record = {"format_version": version, "root": str(root), "attached": attached}
+    replace_file(path / _RECORD, json.dumps(record, indent=2).encode() + b"\n")
+
+
+def _too_wide(folder: Path) -> bool:
+    return folder in (Path.home().resolve(), Path(folder.anchor))
+
+
+def may_be_project(root: Path, home: Path) -> bool:
+    return not (_too_wide(root) or root.is_relative_to(home))
+
+
+def _check_root(root: Path, home: Path) -> None:
+    if not may_be_project(root, home):
+        raise KorgError(
+            f"{root} cannot be a project: korg does not record your home folder, / or itself.",
+            "Change to the project's folder, or pass --repo DIR.",
+        )

@@ -1,0 +1,103 @@
+"""Copies of a project's ledger as it stood at one moment, made while writers go on."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from korg.durable import staged
+from korg.errors import KorgError
+from korg.history.read.forgotten import forgotten
+from korg.home import korg_home
+from korg.ledger.blobs import MissingBlob
+from korg.ledger.canonical import Json, canonical
+from korg.ledger.events import Event
+from korg.ledger.head import Head
+from korg.ledger.ledger import Ledger
+from korg.ledger.reading import line_entry, read_lines
+from korg.ledger.untrusted import as_list, as_object
+from korg.ledger.verify.fields import as_hex
+
+_HOLDS = (
+    "every session's prompts, model replies, commands, results and file paths, {long}, and "
+    "whatever text of a file a call read, wrote or printed. It holds no snapshot. Secrets of known "
+    "shapes were redacted when they were recorded; others may remain."
+)
+LEDGER_HOLDS = _HOLDS.format(long="except values over 1 KiB")
+ARCHIVE_HOLDS = _HOLDS.format(long="in full")
+
+
+@dataclass
+class Copy:
+    head: Head | None
+    events: int = 0
+    tip: str | None = None
+    # The hashes of the blobs that its events name, and of those among them that the store lacks,
+    # by damage or because `korg forget` erased them.
+    blobs: set[str] = field(default_factory=set)
+    missing: list[str] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)
+
+
+def copy_ledger(ledger: Ledger, target: IO[bytes]) -> Copy:
+    """Damaged lines are copied too, as evidence. A torn last line was never an event."""
+    size, head = ledger.extent()
+    copy = Copy(head if isinstance(head, Head) else None)
+    with ledger.path.open("rb") as file:
+        for number, line in read_lines(file, size):
+            envelope = line_entry(number, line).event
+            if envelope or line.endswith(b"\n"):
+                target.write(line)
+                copy.events += 1
+                copy.tip = as_hex(envelope.get("entry_hash"))
+                copy.blobs.update(_blobs_of(envelope))
+    return copy
+
+
+def archive_ledger(ledger: Ledger, target: IO[bytes]) -> Copy:
+    """A zip file with the ledger, its head and its blobs, laid out as in the store."""
+    with ZipFile(target, "w", ZIP_DEFLATED) as archive:
+        with archive.open(ledger.path.name, "w", force_zip64=True) as member:
+            copy = copy_ledger(ledger, member)
+        if copy.head:
+            archive.writestr("head.json", canonical(vars(copy.head)) + b"\n")
+        erased: set[str] = set()
+        # The list of what was forgotten may itself be a missing blob.
+        with suppress(MissingBlob):
+            erased = forgotten(ledger)[1]
+        for sha256 in sorted(copy.blobs):
+            name = ledger.blobs.path(sha256).relative_to(ledger.path.parent)
+            try:
+                archive.writestr(str(name), ledger.blobs.get(sha256))
+            except MissingBlob:
+                (copy.forgotten if sha256 in erased else copy.missing).append(sha256)
+    return copy
+
+
+@contextmanager
+def whole_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
+    """`path` appears, for this user's eyes only, once the block has written all of it."""
+    _check_target(path, overwrite)
+    # Unlike a rename, a link fails if the file has appeared meanwhile.
+    with staged(path, os.replace if overwrite else os.link) as file:
+        yield file
+
+
+def _check_target(path: Path, overwrite: bool) -> None:
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise KorgError(f"{path.parent} is not a folder that you can write to.", "Name another.")
+    if path.parent.resolve().is_relative_to(korg_home().resolve()):
+        raise KorgError(f"{path} is in korg's own folder.", "Name a file elsewhere.")
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise KorgError(f"{path} is not a plain file.", "Name the file to write.")
+    if path.exists() and not overwrite:
+        raise KorgError(f"{path} exists.", "Name another file, or replace it with --force.")
+
+
+def _blobs_of(envelope: Json) -> Iterator[str]:
+    for reference in as_list(Event(envelope).body.get("payload_refs")):
+        if sha256 := as_hex(as_object(reference).get("sha256")):
+            yield sha256

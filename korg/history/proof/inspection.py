@@ -1,0 +1,227 @@
+"""Reads and hashes everything that a project's events point to: `korg verify --deep`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Literal
+
+from korg.durable import Lock
+from korg.history.project.projects import Project
+from korg.history.read.dropped import dropped_seqs
+from korg.history.read.forgotten import forgotten
+from korg.history.runs import CANDIDATE, RUN_STARTED
+from korg.history.storage.roots import hex_in, hex_in_bytes, snapshots_in
+from korg.history.travel import FORGOTTEN, FORKED
+from korg.ledger.blobs import MissingBlob
+from korg.ledger.events import Event
+from korg.ledger.verify.verdict import MAX_ERRORS_KEPT, Verdict
+from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.erased import marked
+from korg.workspace.objects.formats import EMPTY_TREE
+from korg.workspace.objects.reach import Reach
+from korg.workspace.objects.store import Store
+from korg.workspace.objects.withheld import is_withheld
+
+Kind = Literal["blob", "file", "tree", "object"]
+
+# Fields that hold the id of one tree of files.
+TREE_FIELDS = {CANDIDATE: ("base", "tree"), RUN_STARTED: ("base",), FORKED: ("base",)}
+
+
+@dataclass(frozen=True)
+class Loss:
+    """`seq`, `field` and `path` say where the ledger first needs it."""
+
+    kind: Kind
+    id: str
+    state: Literal["missing", "damaged"]
+    seq: int
+    field: str
+    path: str | None
+
+    def describe(self) -> str:
+        where = f"{self.path or 'the top folder'} in " if self.path is not None else ""
+        return f"seq {self.seq}: {where}{self.field}: {self.kind} {self.id} is {self.state}"
+
+
+def inspect_store(project: Project, verdict: Verdict) -> None:
+    """Add to `verdict` what the store lacks for the events that it has counted."""
+    if not verdict.checks["chain"] or verdict.checks.get("event_sigs") is False:
+        verdict.notes.append("Blobs and snapshots were not checked, as the events are in doubt.")
+        return
+    verdict.ran("store")
+    objects = project.store.path / "objects"
+    # gc holds this lock while it runs, and no recorder waits for it.
+    with Lock(objects).held() if objects.is_dir() else nullcontext():
+        inspection = _Inspection(project)
+        for event in project.ledger.find(through=verdict.event_count):
+            inspection.add(event)
+    if inspection.events != verdict.event_count:
+        verdict.fail("store", f"korg can read only the first {inspection.events} events")
+    _require_permission(project, inspection.losses)
+    # Read last: `korg forget` records its event before it erases.
+    erased = _forgotten(project, inspection.losses)
+    withheld = {loss.id for loss in inspection.losses if _is_withheld(project, loss)} - erased
+    excused = erased | withheld
+    losses = [
+        loss for loss in inspection.losses if loss.id not in excused or loss.state != "missing"
+    ]
+    for loss in losses:
+        verdict.fail("store", loss.describe())
+    verdict.store = {
+        "snapshots": len(inspection.snapshots),
+        "objects": inspection.objects,
+        "blobs": inspection.blobs,
+        "bytes": inspection.bytes,
+        "dropped_snapshots": len(inspection.dropped - inspection.snapshots),
+        "forgotten": len(inspection.losses) - len(losses) - len(withheld),
+        **({"withheld": len(withheld)} if project.pulled else {}),
+        "lost": len(losses),
+        "losses": [asdict(loss) for loss in losses[:MAX_ERRORS_KEPT]],
+        "mend": list(_remedies(project, {loss.kind for loss in losses})),
+    }
+
+
+class _Everything:
+    def __contains__(self, oid: object) -> bool:
+        return True
+
+
+class _Inspection:
+    def __init__(self, project: Project) -> None:
+        self._blobs, self._given_up = project.ledger.blobs, dropped_seqs(project.ledger)
+        # The project's own reader may still have a pack open that was erased since.
+        self._store = Store(project.store.path)
+        self._reader = self._store.reader()
+        # Only reading an object shows whether it is there, whatever moves it meanwhile.
+        self._reach = Reach(self._store, _Everything())
+        self._reach.paths[EMPTY_TREE] = b"/"
+        # The ids that each blob holds.
+        self._met_blobs: dict[str, tuple[str, ...]] = {}
+        self.snapshots: set[tuple[str, ...]] = set()
+        self.dropped: set[tuple[str, ...]] = set()
+        self.losses: list[Loss] = []
+        self.events = self.objects = self.blobs = self.bytes = 0
+
+    def add(self, event: Event) -> None:
+        self.events += 1
+        named = [
+            oid for ref in event.body.get("payload_refs", []) for oid in self._blob(event, ref)
+        ]
+        snapshots = snapshots_in(event)
+        if event.seq in self._given_up:
+            self.dropped.update(tuple(parts.values()) for parts in snapshots.values())
+        elif event.type != FORGOTTEN:
+            for name, parts in snapshots.items():
+                self.snapshots.add(tuple(parts.values()))
+                for part, tree in parts.items():
+                    self._tree(event, f"{name}.{part}", tree)
+            for name in TREE_FIELDS.get(event.type, ()):
+                self._tree(event, name, event.body[name])
+            for oid in (*hex_in(event), *named):
+                if len(oid) == 40:
+                    self._if_stored(event, oid)
+
+    def _blob(self, event: Event, reference: dict[str, str]) -> tuple[str, ...]:
+        sha256 = reference["sha256"]
+        if sha256 not in self._met_blobs:
+            data = b""
+            try:
+                data = self._blobs.get(sha256)
+                self.blobs += 1
+                self.bytes += len(data)
+            except (MissingBlob, OSError):
+                there = os.path.lexists(self._blobs.path(sha256))
+                self._lose("blob", sha256, there, event, reference["label"], None)
+            self._met_blobs[sha256] = tuple({oid for oid in hex_in_bytes(data) if len(oid) == 40})
+        return self._met_blobs[sha256]
+
+    def _tree(self, event: Event, field: str, tree: str) -> None:
+        paths = self._reach.paths
+        known = len(paths)
+        self._reach.add_tree(tree, b"/")
+        for oid in reversed(list(islice(reversed(paths), len(paths) - known))):
+            is_tree = paths[oid].endswith(b"/")
+            if oid not in self._reach.damaged if is_tree else self._file_is_whole(oid):
+                self.objects += 1
+            else:
+                there = self._store.reader().has(oid)
+                path = paths[oid][1:].decode(errors="backslashreplace")
+                self._lose("tree" if is_tree else "file", oid, there, event, field, path)
+
+    def _file_is_whole(self, oid: str) -> bool:
+        with suppress(BadObject):
+            self.bytes += len(self._store.read_blob(oid))
+            return True
+        return False
+
+    def _if_stored(self, event: Event, oid: str) -> None:
+        """For what only looks like an id, such as a commit in a command's output. gc keeps it."""
+        if oid in self._reach.paths or not self._reader.has(oid):
+            return
+        try:
+            kind, data = self._store.load(oid)
+        except BadObject:
+            self._lose("object", oid, self._store.reader().has(oid), event, "event", None)
+        else:
+            if kind == "tree":
+                self._tree(event, f"tree {oid[:12]}", oid)
+                return
+            self.objects += 1
+            self.bytes += len(data)
+        self._reach.paths[oid] = b""
+
+    def _lose(
+        self, kind: Kind, name: str, there: bool, event: Event, field: str, path: str | None
+    ) -> None:
+        state: Literal["missing", "damaged"] = "damaged" if there else "missing"
+        self.losses.append(Loss(kind, name, state, event.seq, field, path))
+
+
+def _is_withheld(project: Project, loss: Loss) -> bool:
+    if loss.kind == "blob":
+        return loss.state == "missing" and project.ledger.blobs.is_withheld(loss.id)
+    return loss.state == "missing" and is_withheld(project.store.path, loss.id)
+
+
+def _require_permission(project: Project, losses: list[Loss]) -> None:
+    """What this user may not read is not lost, so that raises and gives no verdict."""
+    blobs, reader = project.ledger.blobs, project.store.reader()
+    paths = [(blobs.path if loss.kind == "blob" else reader.loose_path)(loss.id) for loss in losses]
+    if any(loss.kind != "blob" for loss in losses):
+        packs = project.store.path / "objects/pack"
+        paths += [packs, *packs.glob("*")]
+    for path in paths:
+        try:
+            os.close(os.open(path, os.O_RDONLY))
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                raise
+
+
+def _forgotten(project: Project, losses: list[Loss]) -> set[str]:
+    try:
+        objects, blobs = forgotten(project.ledger)
+    except (MissingBlob, FileNotFoundError):
+        # The ledger's own list is lost, which leaves the marks.
+        objects = set(marked(project.store.path))
+        blobs = {loss.id for loss in losses if project.ledger.blobs.is_forgotten(loss.id)}
+    return objects | blobs
+
+
+def _remedies(project: Project, kinds: set[Kind]) -> Iterator[str]:
+    if "blob" in kinds:
+        yield f"Copy each lost blob from a backup of {project.path / 'blobs'}."
+    if kinds - {"blob"}:
+        yield (
+            f"In {project.store.path / 'objects'}, move away each damaged object that has a file "
+            "of its own (ab/cd… for the id abcd…). Then copy in the files of a backup of that "
+            "folder, replacing those of the same name and deleting none."
+        )
+    if "file" in kinds:
+        yield (
+            "Or, if you have that version of a lost file, save a copy anywhere in the project "
+            "under a new name. The next snapshot stores it again."
+        )

@@ -1,0 +1,44 @@
+"""What differs between two moments, without the private files."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from korg.history.project.projects import Project
+from korg.history.read.states import changes_of, last_snapshot, state_at
+from korg.history.runs import CANDIDATE
+from korg.ledger.events import Event
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.meta import private_paths
+from korg.workspace.trees.snapshot import Change, Snapshot
+
+
+def state_after(project: Project, seq: int) -> Snapshot:
+    """The folder that the event happened in, which may be a worktree, or a candidate's files."""
+    ledger = project.ledger
+    event = ledger.event(seq)
+    state = state_at(ledger, event.branch or ledger.id, seq)
+    return replace(state, tree=event.body["tree"]) if event.type == CANDIDATE else state
+
+
+def changes_between(project: Project, before: Snapshot, after: Snapshot) -> list[Change]:
+    return changes_in(project.store, before, after)
+
+
+def changes_in(store: Store, before: Snapshot, after: Snapshot) -> list[Change]:
+    return _public(store, changes(store, before.tree, after.tree), before, after)
+
+
+def changes_by(project: Project, event: Event) -> list[Change]:
+    ledger = project.ledger
+    found = changes_of(ledger, event)
+    if not found:
+        return []
+    before = last_snapshot(ledger, event.branch or ledger.id, event.seq - 1)
+    return _public(project.store, found, before, state_after(project, event.seq))
+
+
+def _public(store: Store, found: Iterable[Change], *sides: Snapshot) -> list[Change]:
+    """A file that is private on one side only would otherwise show whole, as added or deleted."""
+    private = {path for side in sides for path in private_paths(store, side)}
+    return [change for change in found if change.path not in private]

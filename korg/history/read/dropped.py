@@ -1,0 +1,79 @@
+"""The snapshots that `korg gc` has given up, and why a snapshot cannot be used."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import astuple
+from itertools import groupby
+
+from korg.errors import Refusal
+from korg.history.project.projects import Project
+from korg.history.read.forgotten import forgotten
+from korg.history.travel import FORGOTTEN, SNAPSHOTS_DROPPED
+from korg.ledger.blobs import MissingBlob
+from korg.ledger.events import Event
+from korg.ledger.ledger import Ledger
+from korg.text import some
+from korg.workspace.trees.snapshot import Snapshot
+
+
+def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
+    """Refuse if gc or forget took from `snapshot`, the state at `seq`. A whole one always passes.
+
+    Other damage is found by whoever reads the objects.
+    """
+    ledger = project.ledger
+    if not (ledger.last(type=SNAPSHOTS_DROPPED) or ledger.last(type=FORGOTTEN)):
+        return
+    from korg.workspace.objects.reach import Reach
+    from korg.workspace.objects.store import Store
+
+    # The project's own reader may still have a pack open that was erased since.
+    reach = Reach(Store(project.store.path))
+    for tree in astuple(snapshot):
+        reach.add_tree(tree, b"/")
+    if not reach.missing:
+        return
+    erased = reach.missing & forgotten(ledger)[0]
+    if erased != reach.missing and (drop := _drop_of(ledger, seq)):
+        raise Refusal(
+            f"The snapshot at event {seq} was dropped by `korg gc` (event {drop.seq}).",
+            f"Snapshots from event {dropped_through(ledger)} on are kept, as are checkpoints.",
+        )
+    if erased:
+        raise Refusal(
+            f"The snapshot at event {seq} is incomplete: `korg forget` erased a file of it "
+            f"({some(sorted(oid[:12] for oid in erased))}).",
+            "Choose an event from before that version was written, or after it was replaced. "
+            f"`korg rewind --seq {seq} -- PATH...` still restores its other files.",
+        )
+
+
+def dropped_seqs(ledger: Ledger) -> set[int]:
+    """The events that no longer keep objects in the store."""
+    drops = ledger.find(type=SNAPSHOTS_DROPPED)
+    return {seq for drop in drops for span in _spans(ledger, drop) for seq in span}
+
+
+def dropped_through(ledger: Ledger) -> int:
+    """From this event on, no snapshot was dropped."""
+    drops = ledger.find(type=SNAPSHOTS_DROPPED)
+    return max((int(drop.body["through_seq_id"]) for drop in drops), default=0)
+
+
+def as_ranges(seqs: Iterable[int]) -> list[list[int]]:
+    runs = groupby(enumerate(sorted(seqs)), key=lambda pair: pair[1] - pair[0])
+    return [[run[0][1], run[-1][1]] for run in (list(pairs) for _, pairs in runs)]
+
+
+def _spans(ledger: Ledger, drop: Event) -> Iterator[range]:
+    # Without its list, the drop gives nothing up.
+    with suppress(MissingBlob):
+        for first, last in ledger.unpack(drop.body["events"]):
+            yield range(first, last + 1)
+
+
+def _drop_of(ledger: Ledger, seq: int) -> Event | None:
+    """An event that was spared may have had its state from one that was not."""
+    drops = [d for d in ledger.find(type=SNAPSHOTS_DROPPED) if seq <= d.body["through_seq_id"]]
+    exact = (drop for drop in drops if any(seq in span for span in _spans(ledger, drop)))
+    return next(exact, drops[-1] if drops else None)

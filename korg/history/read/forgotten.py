@@ -1,0 +1,28 @@
+"""What `korg forget` has erased, as the ledger tells it."""
+
+import hmac
+from pathlib import Path
+
+from korg.history.travel import FORGOTTEN
+from korg.ledger.ledger import Ledger
+from korg.workspace.objects.erased import marked
+
+
+def forgotten(ledger: Ledger) -> tuple[set[str], set[str]]:
+    """The ids of the file versions, and the hashes of the blobs. Some may be stored again since."""
+    objects: set[str] = set()
+    blobs: set[str] = set()
+    veiled: set[str] = set()
+    for event in ledger.find(type=FORGOTTEN):
+        objects.update(ledger.unpack(event.body["objects"]))
+        blobs.update(ledger.unpack(event.body["blobs"]))
+        veiled.update(ledger.unpack(event.body.get("veiled", [])))
+    if veiled:
+        store = ledger.path.parent / "snapshots.git"
+        objects.update(oid for oid in marked(store) if veil(store, oid) in veiled)
+    return objects, blobs
+
+
+def veil(store: Path, oid: str) -> str:
+    """Stands in for an id that no event has published, which could test guesses of the file."""
+    return hmac.new((store / "salt").read_bytes(), oid.encode(), "sha256").hexdigest()

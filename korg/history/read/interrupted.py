@@ -1,0 +1,26 @@
+"""Finding a restore that a crash left half done. Every command asks, so this needs no store."""
+
+from korg.history.project.projects import Project
+from korg.ledger.events import RESTORE_STARTED, RESTORE_UNDONE, Event
+from korg.ledger.ledger import Ledger
+
+
+def interrupted_restore(project: Project) -> Event | None:
+    """The intent of a rewind or landing that a crash left half done."""
+    if _unclosed_intent(project.ledger) is None:
+        return None
+    # A restore that is still under way holds this lock.
+    with project.lock.held():
+        return _unclosed_intent(project.ledger)
+
+
+def _unclosed_intent(ledger: Ledger) -> Event | None:
+    """A later rewind that was carried through leaves nothing of an earlier restore to finish."""
+    for intent in ledger.find(type=RESTORE_STARTED, newest_first=True):
+        origin = ledger.event(intent.body["resumes"]) if "resumes" in intent.body else intent
+        closed = ledger.last(started=origin.seq)
+        if closed is None:
+            return origin
+        if closed.type != RESTORE_UNDONE:
+            break
+    return None

@@ -1,0 +1,126 @@
+"""The entries that a log lists, from a project's ledger or from any journal."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from korg.errors import KorgError
+from korg.history.project.projects import Project
+from korg.history.read.entries import STARTS, Entry, close_of, entry_of
+from korg.history.read.timeline import Timeline
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.events import GAP, Event
+
+
+@dataclass(frozen=True)
+class Query:
+    session: str | None = None
+    agent: str | None = None
+    tool: str | None = None
+    # A file or folder, relative to the project. "." is every path.
+    path: str | None = None
+    failed: bool = False
+    # Also the events that a rewind abandoned.
+    abandoned: bool = False
+    # Only the latest so many.
+    limit: int | None = None
+    # False lists a step's start and close apart, as they are stored.
+    folded: bool = True
+    # Only the entries up to this seq.
+    through: int = MAX_SAFE_INTEGER
+
+    def matches(self, entry: Entry) -> bool:
+        return (
+            entry.seq <= self.through
+            and self.session in (None, entry.event.session)
+            and self.agent in (None, entry.agent)
+            and self.tool in (None, entry.tool)
+            and (entry.failed or not self.failed)
+            and (self.path is None or _touches(entry, self.path))
+        )
+
+
+def list_entries(project: Project, query: Query) -> Iterator[Entry]:
+    """Oldest first. With a limit, the ledger is read from its end and no further than needed."""
+    if query.limit is None:
+        return _entries(project, query, newest_first=False)
+    return reversed(list(islice(newest_entries(project, query), query.limit)))
+
+
+def newest_entries(project: Project, query: Query) -> Iterator[Entry]:
+    """Newest first, for as long as the caller reads."""
+    return _entries(project, query, newest_first=True)
+
+
+def list_foreign(events: Iterable[Event], query: Query) -> Iterator[Entry]:
+    """The same for the events of a file, all of them, in the file's order."""
+    entries = filter(query.matches, _paired(events) if query.folded else map(Entry, events))
+    return entries if query.limit is None else iter(deque(entries, query.limit))
+
+
+def session_named(prefix: str, sessions: Iterable[str]) -> str:
+    found = sorted({session for session in sessions if session.startswith(prefix)})
+    if prefix in found or len(found) == 1:
+        return found[0]
+    if found:
+        raise KorgError(
+            f"More than one session starts with {prefix}.",
+            f"Give more of its name, such as {' or '.join(found[:3])}.",
+        )
+    raise KorgError(f"No session starts with {prefix}.", "`korg log --all | cat` names each one.")
+
+
+def _entries(project: Project, query: Query, newest_first: bool) -> Iterator[Entry]:
+    timeline = Timeline(project.ledger)
+
+    def listed(event: Event) -> bool:
+        return query.abandoned or timeline.is_live(event.seq)
+
+    for event in filter(listed, _candidates(project, timeline, query, newest_first)):
+        if query.folded and (close := close_of(project.ledger, event)) and listed(close):
+            continue
+        entry = entry_of(project, event, abandoned=not timeline.is_live(event.seq))
+        if query.matches(entry):
+            yield entry
+
+
+def _candidates(
+    project: Project, timeline: Timeline, query: Query, newest_first: bool
+) -> Iterable[Event]:
+    ledger = project.ledger
+    wanted = {"session": query.session, "agent": query.agent, "tool": query.tool}
+    where = {key: value for key, value in wanted.items() if value is not None}
+    source = ledger if query.abandoned else timeline
+    found = source.find(through=query.through, newest_first=newest_first, **where)  # type: ignore[arg-type]
+    if query.agent is None and query.tool is None:
+        return found
+    # The index knows the agent and tool only of a step that has a result.
+    gaps = source.find(type=GAP, newest_first=newest_first)
+    unclosed = sorted(ledger.open_steps(), key=_seq, reverse=newest_first)
+    return heapq.merge(found, gaps, unclosed, key=_seq, reverse=newest_first)
+
+
+def _paired(events: Iterable[Event]) -> Iterator[Entry]:
+    starts: dict[int | None, Event] = {}
+    for event in events:
+        if event.type not in STARTS or event.seq in starts:
+            yield Entry(event, starts.pop(event.started, None))
+        elif "resumes" not in event.body:
+            starts[event.seq] = event
+    for start in starts.values():
+        yield Entry(start, unclosed="gap")
+
+
+def _touches(entry: Entry, wanted: str) -> bool:
+    paths = [entry.arg("path"), entry.arg("file_path"), *(c["path"] for c in entry.changes())]
+    return any(
+        wanted in (".", path) or path.startswith(f"{wanted}/")
+        for path in paths
+        if isinstance(path, str)
+    )
+
+
+def _seq(event: Event) -> int:
+    return event.seq

@@ -1,0 +1,75 @@
+"""Snapshots and changes as events hold them, and the state of a branch at any seq."""
+
+from dataclasses import asdict
+
+from korg.errors import KorgError, Refusal
+from korg.history.read.pauses import NO_SNAPSHOT, PAUSED, pause_between
+from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
+from korg.ledger.events import LEDGER_CREATED, Event
+from korg.ledger.ledger import Ledger
+from korg.workspace.trees.snapshot import Change, Snapshot
+
+
+def snapshot_of(event: Event) -> Snapshot:
+    if not event.snapshot and NO_SNAPSHOT in event.body:
+        raise Refusal(
+            f"Event {event.seq} has no snapshot. {event.body[NO_SNAPSHOT]}",
+            "`korg status` shows whether korg takes snapshots again.",
+        )
+    assert event.snapshot, f"event {event.seq} holds no snapshot"
+    return Snapshot(**event.snapshot)
+
+
+def changes_of(ledger: Ledger, event: Event) -> list[Change]:
+    """The changes credited to it. With `NO_SNAPSHOT` that is none, whatever it did."""
+    return [Change(**change) for change in ledger.unpack(event.body.get("changes", []))]
+
+
+def changes_field(changes: list[Change]) -> list[Json]:
+    return [asdict(change) for change in changes]
+
+
+def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
+    """The branch as it was at `seq`, or its latest snapshot. In a pause the former is unknown."""
+    if seq is None:
+        return last_snapshot(ledger, branch)
+    if branch == ledger.id:
+        holder = ledger.last(snapshot_of=branch, through=seq)
+        if pause := pause_between(ledger, holder.seq if holder else 0, seq):
+            raise Refusal(
+                f"korg was taking no snapshots at event {seq}. {pause.body['reason']}",
+                f"The last one before that is at event {holder.seq}."
+                if holder
+                else pause.body[PAUSED],
+            )
+    return last_snapshot(ledger, branch, seq)
+
+
+def last_snapshot(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> Snapshot:
+    """The branch's latest snapshot at or before `seq`, whatever has happened since."""
+    holder = ledger.last(snapshot_of=branch, through=seq)
+    if holder:
+        return snapshot_of(holder)
+    first = next(ledger.find(snapshot_of=branch), None)
+    # The ledger's own first event stands for the folder as korg first saw it.
+    if first and first.seq == 2 and ledger.event(seq).type == LEDGER_CREATED:
+        return snapshot_of(first)
+    raise KorgError(
+        f"There is no snapshot of this folder at or before event {seq}.",
+        f"The first one is at event {first.seq}."
+        if first
+        else "Record one with `korg exec -- true`.",
+    )
+
+
+def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapshot]:
+    """The last seq before the step that `event` belongs to, and the branch as the step found it."""
+    start = ledger.event(event.started) if event.started else event
+    if start.type == LEDGER_CREATED:
+        raise KorgError(
+            f"Nothing was recorded before event {start.seq}.",
+            f"`korg rewind --seq {start.seq}` gives the folder as korg first saw it.",
+        )
+    if start.branch == branch and ("before" in start.body or NO_SNAPSHOT in start.body):
+        return start.seq - 1, snapshot_of(start)
+    return start.seq - 1, state_at(ledger, branch, start.seq - 1)

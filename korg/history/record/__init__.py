@@ -1,0 +1,1 @@
+"""Records prompts and steps, each with a snapshot of the folder."""

@@ -1,0 +1,113 @@
+"""Any command as one recorded step."""
+
+import os
+import shlex
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from korg.errors import KorgError
+from korg.history.project.projects import Project, current_folder
+from korg.history.read.pauses import NO_SNAPSHOT
+from korg.history.read.states import changes_of, snapshot_of
+from korg.history.record.passthrough import KEPT_BYTES, Passthrough
+from korg.history.record.recorder import Call, Recorder
+from korg.ledger.canonical import Json
+from korg.ledger.events import Event
+from korg.ledger.redaction import redact_text
+from korg.workspace.paths import covers
+from korg.workspace.restore.vanished import vanished_since
+from korg.workspace.trees.meta import read_meta
+from korg.workspace.trees.snapshot import Snapshot
+
+AGENT = "korg:exec"
+TOOL = "exec"
+OUTPUT_CHARS = 8000
+
+NOT_FOUND = 127
+NOT_EXECUTABLE = 126
+
+
+@dataclass(frozen=True)
+class Executed:
+    event: Event
+    exit_code: int
+    # Why the command could not be started.
+    error: str | None
+    # Paths that no snapshot holds and that were not reported before, each with the reason.
+    newly_skipped: dict[str, str]
+    # What the command deleted, and no snapshot holds.
+    unrestorable: list[str]
+
+
+def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
+    """The command runs only once its start, and the folder before it, are on disk."""
+    ledger = recorder.ledger
+    ledger.prepare()
+    previous = ledger.last(snapshot_of=ledger.id)
+    step = recorder.start(Call(AGENT, TOOL, _args(argv, recorder.project.root)))
+    with Passthrough() as passthrough:
+        began = time.monotonic()
+        result = _run(passthrough, argv)
+        code, duration_ms = result["exit_code"], round(1000 * (time.monotonic() - began))
+        try:
+            event = recorder.finish(step, result, code == 0, duration_ms)
+        except (KorgError, OSError) as error:
+            raise KorgError(
+                f"The command ran and exited with {code}, but its end was not recorded: {error}",
+                f"Once that is mended, `korg rewind --before {step.start.seq}` takes it back.",
+            ) from error
+    if NO_SNAPSHOT in event.body:
+        return Executed(event, code, result.get("error"), {}, [])
+
+    def skipped(snapshot: Snapshot) -> dict[str, str]:
+        return dict(read_meta(recorder.project.store, snapshot).skipped)
+
+    known = skipped(snapshot_of(previous)) if previous else {}
+    now = skipped(snapshot_of(step.start)) | skipped(snapshot_of(event))
+    new = {path: reason for path, reason in now.items() if path not in known}
+    new |= dict.fromkeys(_newly_ignored(recorder.project, event), "now ignored")
+    lost = vanished_since(recorder.folder, snapshot_of(step.start), snapshot_of(event))
+    return Executed(event, code, result.get("error"), new, lost)
+
+
+def _newly_ignored(project: Project, event: Event) -> list[str]:
+    """Files that left the snapshot but not the disk."""
+    ignored = read_meta(project.store, snapshot_of(event)).ignored
+    return [
+        change.path
+        for change in changes_of(project.ledger, event)
+        if covers(ignored, change.path) and os.path.lexists(project.root / change.path)
+    ]
+
+
+def _args(argv: Sequence[str], root: Path) -> Json:
+    here = current_folder()
+    # Quoting can hide a secret from redaction, and so can a split such as `--token` `VALUE`.
+    command = shlex.join(map(redact_text, argv))
+    words = {"argv": list(argv)} if redact_text(command) == command else {}
+    cwd = here.relative_to(root) if here.is_relative_to(root) else here
+    return {"command": command, "cwd": str(cwd)} | words
+
+
+def _run(passthrough: Passthrough, argv: Sequence[str]) -> Json:
+    try:
+        code = passthrough.run(argv)
+    except FileNotFoundError:
+        return {"exit_code": NOT_FOUND, "error": "command not found"}
+    except OSError as error:
+        return {"exit_code": NOT_EXECUTABLE, "error": str(error.strerror).lower()}
+    result: Json = {"exit_code": code}
+    if code < 0:
+        result = {"exit_code": 128 - code, "signal": signal.strsignal(-code)}
+    return result | _tail(passthrough.output) if passthrough.output else result
+
+
+def _tail(output: bytes) -> Json:
+    text = output.decode(errors="replace")
+    if len(text) <= OUTPUT_CHARS and len(output) < KEPT_BYTES:
+        return {"output": text}
+    # Redacted before the cut, which could take away what marks a secret as one.
+    return {"output": redact_text(text)[-OUTPUT_CHARS:], "output_truncated": True}

@@ -1,0 +1,41 @@
+"""A fork's folder, seen with what the parent's git would have said of it."""
+
+import os
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from korg.history.project.origins import base_of, parent_of
+from korg.history.project.projects import Project
+from korg.settings import SnapshotSettings
+from korg.workspace.ignore import Rules
+from korg.workspace.scan.folder import Folder
+from korg.workspace.scan.surroundings import Surroundings, surroundings_of
+
+
+class ForkFolder(Folder):
+    """The files of its base count as tracked, and the parent's outer ignore rules hold.
+
+    Otherwise a tracked file that a rule matches would look deleted, and a file that only
+    `.git/info/exclude` hides would look like work.
+    """
+
+    def __init__(self, fork: Project, settings: SnapshotSettings, cache: Path) -> None:
+        super().__init__(fork.root, fork.store, settings, cache, restorable=True)
+        self._fork = fork
+
+    def surroundings(self) -> Surroundings:
+        own = super().surroundings()
+        rules = own.rules if os.path.lexists(self.root / ".git") else self._inherited_rules
+        return replace(own, rules=rules, tracked=own.tracked.plus(self._given))
+
+    @cached_property
+    def _given(self) -> list[bytes]:
+        return sorted(map(os.fsencode, self.store.paths(base_of(self._fork))))
+
+    @cached_property
+    def _inherited_rules(self) -> Rules:
+        eldest = self._fork
+        while parent := parent_of(eldest):
+            eldest = parent
+        return surroundings_of(eldest.root).rules

@@ -1,0 +1,93 @@
+"""A session's snapshots: taken within the limits, and compared with the last one recorded."""
+
+from collections.abc import Callable
+from functools import partial
+
+from korg.history.project.projects import Project
+from korg.history.read.pauses import PAUSED, pause_at
+from korg.history.read.states import snapshot_of
+from korg.history.record.calls import EventContext, RecordedFolder
+from korg.history.record.space import within_limits
+from korg.history.record.steps import (
+    close_dead_steps,
+    credit_nobody,
+    differ,
+    difference,
+    open_steps_of,
+    record_gap,
+    why_unknown,
+)
+from korg.ledger.canonical import Json
+from korg.ledger.events import FILES_CHANGED, GAP, RESTORE_STARTED, Event
+from korg.workspace.objects.budget import Budget, OverBudget
+from korg.workspace.scan.folder import Folder, Progress
+from korg.workspace.trees.snapshot import Snapshot
+
+
+class Observer:
+    """Hold the project's lock. No branch means the project's own folder."""
+
+    def __init__(
+        self,
+        project: Project,
+        folder: Folder,
+        session: str,
+        progress: Progress | None,
+        record: Callable[[str, Json, EventContext], Event],
+        warn: Callable[[str], None],
+    ) -> None:
+        self.project, self.ledger = project, project.ledger
+        self.folder, self.session = folder, session
+        self._progress, self._record, self._warn = progress, record, warn
+        # The starts of the steps that this process is running.
+        self.open_steps: set[int] = set()
+
+    def take(self, branch: RecordedFolder | None, budget: Budget | None = None) -> Snapshot:
+        if branch:
+            return branch.folder.snapshot(None, budget)
+        return self.folder.snapshot(self._progress, budget)
+
+    def limited(self, branch: RecordedFolder | None, seconds: float | None = None) -> Snapshot:
+        return within_limits(self.project, partial(self.take, branch), seconds)
+
+    def attempt(self, branch: RecordedFolder | None) -> Snapshot | str:
+        """A snapshot, or why there is none. Work in a worktree cannot go on without one."""
+        if branch:
+            return self.limited(branch)
+        try:
+            return self.limited(None, self.folder.settings.max_scan_seconds)
+        except OverBudget as limit:
+            self._pause(limit)
+            return limit.message
+
+    def _pause(self, limit: OverBudget) -> None:
+        """Once in each session, as a certificate holds only its own sessions' events."""
+        # A session of `korg exec` is one step, and a certificate names it if it has no snapshot.
+        bare = self.session.startswith("exec-") and not self.ledger.last(
+            session=self.session, snapshot_of=self.ledger.id
+        )
+        if not pause_at(self.ledger, session=None if bare else self.session):
+            self._record(GAP, {"reason": limit.message, PAUSED: limit.hint}, EventContext())
+            self._warn(
+                f"Snapshots have stopped; events are still recorded. {limit.message} {limit.hint}"
+            )
+
+    def account(self, branch: RecordedFolder | None, now: Snapshot) -> Snapshot:
+        """Record what no running step accounts for."""
+        branch_id = branch.id if branch else self.ledger.id
+        close_dead_steps(self.project, branch_id, now, self.session, self.open_steps)
+        last = self.ledger.last(snapshot_of=branch_id)
+        if last and last.type == RESTORE_STARTED:
+            reason = {"reason": "korg was stopped while it restored files."}
+            record_gap(self.ledger, last, reason | difference(self.project, snapshot_of(last), now))
+        elif last and branch:
+            then = snapshot_of(last)
+            if not open_steps_of(self.ledger, branch_id) and differ(self.project, then, now):
+                self._record(
+                    FILES_CHANGED, difference(self.project, then, now), EventContext(branch=branch)
+                )
+        elif not last or all(
+            why_unknown(self.ledger, start) for start in open_steps_of(self.ledger, branch_id)
+        ):
+            credit_nobody(self.project, now)
+        return now

@@ -1,0 +1,223 @@
+"""Writes a session's steps: lock, snapshot, redact, append, sign."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from uuid import uuid4
+
+from korg.errors import Refusal
+from korg.history.project.presence import LAPSES_AFTER, present
+from korg.history.project.projects import Project
+from korg.history.read.pauses import NO_SNAPSHOT
+from korg.history.record.auto_gc import after_recording
+from korg.history.record.calls import Call, EventContext, RecordedFolder, Step, call_fields
+from korg.history.record.observing import Observer
+from korg.history.record.size import settings_of
+from korg.history.record.space import due_warning, project_folder, scan_cache
+from korg.history.record.steps import difference, outcome
+from korg.ledger.canonical import Json
+from korg.ledger.events import GAP, PROMPT, STEP_STARTED, TOOL_CALL, Draft, Event, start_id
+from korg.settings import SnapshotSettings
+from korg.workspace.objects.budget import OverBudget
+from korg.workspace.scan.folder import Folder, Progress
+from korg.workspace.trees.snapshot import Snapshot
+
+__all__ = [
+    "USER",
+    "Call",
+    "EventContext",
+    "RecordedFolder",
+    "Recorder",
+    "Step",
+    "new_session",
+    "project_folder",
+    "recording",
+]
+
+USER = "human:user"
+
+
+def new_session(kind: str) -> str:
+    return f"{kind}-{os.urandom(4).hex()}"
+
+
+@contextmanager
+def recording(
+    project: Project,
+    settings: SnapshotSettings,
+    session: str,
+    progress: Progress | None = None,
+    *,
+    recorded_by: str = Draft.recorded_by,
+) -> Iterator["Recorder"]:
+    with present(project, session):
+        recorder = Recorder(project, settings, session, progress, recorded_by)
+        yield recorder
+    if project.ledger.last(session=session):
+        recorder.rest()
+
+
+class Recorder:
+    """Writes one session's events. Safe from several threads. Open it with `recording`."""
+
+    def __init__(
+        self,
+        project: Project,
+        settings: SnapshotSettings,
+        session: str,
+        progress: Progress | None,
+        recorded_by: str,
+        folder: Folder | None = None,
+    ) -> None:
+        """`folder` is the project's own, from a caller that keeps it for many recorders."""
+        self.project = project
+        self.ledger = project.ledger
+        self.folder = folder or Folder(
+            project.root, project.store, settings, scan_cache(project), restorable=True
+        )
+        self.warn: Callable[[str], None] = _to_stderr
+        self.session = session
+        self._recorded_by = recorded_by
+        # Callers may replace `warn` later.
+        self._observer = Observer(
+            project, self.folder, session, progress, self.record, lambda text: self.warn(text)
+        )
+
+    def record(
+        self, event_type: str, fields: Json, where: EventContext, source_id: str | None = None
+    ) -> Event:
+        branch = where.branch
+        return self.ledger.append(
+            Draft(
+                event_type,
+                fields,
+                self.session,
+                parent=where.parent,
+                branch=branch.id if branch else None,
+                speculative=branch is not None,
+                source_id=source_id,
+                recorded_by=self._recorded_by,
+                tags=where.tags,
+                heard=where.clock.tick if where.clock else None,
+            )
+        )
+
+    def call(self, call: Call, result: Json, success: bool = True, duration_ms: int = 0) -> Event:
+        """Record a call that cannot have changed a file."""
+        fields = call_fields(call, result, success, duration_ms)
+        return self.record(TOOL_CALL, fields, call.where, call.source_id)
+
+    def witness(
+        self,
+        call: Call,
+        result: Json,
+        success: bool = True,
+        duration_ms: int = 0,
+        more: Json | None = None,
+    ) -> Event:
+        """Record a call with the folder as it is now. No change is credited to the call."""
+        fields = call_fields(call, result, success, duration_ms) | (more or {})
+        with self.project.lock.held():
+            fields |= self.look()
+            return self.record(TOOL_CALL, fields, call.where, call.source_id)
+
+    def prompt(self, text: str, details: Json | None = None) -> Event:
+        """Record what the user asked for, with the folder as it was at that moment.
+
+        A run cannot do without that snapshot, so it is refused if there is no room for one.
+        """
+        call = Call(USER, PROMPT, {"prompt": text} | (details or {}))
+        with self.project.lock.held():
+            now = self.observe_or_refuse("A run needs snapshots, so this one did not start.")
+            fields = call_fields(call, {}, True, 0) | {"after": asdict(now)}
+            return self.record(TOOL_CALL, fields, call.where)
+
+    def start(self, call: Call, lapses_after: int | None = None) -> Step:
+        """The lock is not held while the step runs.
+
+        A step ends with its process. One that `lapses_after` so many seconds belongs to no
+        process, and any recorder of the session may close it.
+        """
+        with self.project.lock.held():
+            before = self.look("before", call.where.branch)
+            # Not the names of a tool call's fields, so that other readers count the step once.
+            fields: Json = {"agent": call.agent, "tool": call.tool, "input": call.args}
+            fields |= before
+            if lapses_after is not None:
+                fields[LAPSES_AFTER] = lapses_after
+            source_id = call.source_id and start_id(call.source_id)
+            start = self.record(STEP_STARTED, fields, call.where, source_id)
+            self._observer.open_steps.add(start.seq)
+        return Step(call, start)
+
+    def finish(self, step: Step, result: Json, success: bool, duration_ms: int) -> Event:
+        fields = call_fields(step.call, result, success, duration_ms)
+        return self._close(step, TOOL_CALL, fields, step.call.source_id)
+
+    def abandon(self, step: Step, reason: str) -> Event:
+        """Close a step whose result will never be known."""
+        return self._close(step, GAP, {"reason": reason})
+
+    def open_branch(
+        self, folder: Folder, event_type: str, fields: Json, where: EventContext
+    ) -> tuple[RecordedFolder, Event]:
+        """Record the first event of a new branch, with its first snapshot."""
+        branch = RecordedFolder(str(uuid4()), folder)
+        with self.project.lock.held():
+            fields = fields | {"after": asdict(self._observer.limited(branch))}
+            return branch, self.record(event_type, fields, replace(where, branch=branch))
+
+    def observe(self) -> Snapshot:
+        """Snapshot the project, and record what changed there while no step was running.
+
+        No limit applies, as a restore must store the present on any disk; `look` keeps to them.
+        Hold the project's lock until the event that uses the snapshot is recorded.
+        """
+        self.ledger.prepare()
+        return self._observer.account(None, self._observer.take(None))
+
+    def observe_or_refuse(self, refusal: str) -> Snapshot:
+        """`observe` within the floor and the cap, for what cannot do without a snapshot."""
+        self.ledger.prepare()
+        try:
+            return self._observer.account(None, self._observer.limited(None))
+        except OverBudget as limit:
+            raise Refusal(f"{refusal} {limit.message}", limit.hint) from None
+
+    def look(self, field: str = "after", branch: RecordedFolder | None = None) -> Json:
+        """`observe` within the limits. Returns the snapshot as `field`, or why there is none."""
+        self.ledger.prepare()
+        now = self._observer.attempt(branch)
+        if isinstance(now, str):
+            return {NO_SNAPSHOT: now}
+        return {field: asdict(self._observer.account(branch, now))}
+
+    def rest(self) -> None:
+        """Look after the store, when a turn or the session ends. Do not hold the project's lock."""
+        settings = settings_of(self.project)
+        if warning := due_warning(self.project, settings.store):
+            self.warn(warning)
+        after_recording(self.project, settings)
+
+    def difference(self, before: Snapshot, after: Snapshot) -> Json:
+        return difference(self.project, before, after)
+
+    def _close(
+        self, step: Step, event_type: str, fields: Json, source_id: str | None = None
+    ) -> Event:
+        start, where = step.start, step.call.where
+        with self.project.lock.held():
+            after = self._observer.attempt(where.branch)
+            if isinstance(after, str):
+                fields = fields | {"started": start.seq, NO_SNAPSHOT: after}
+            else:
+                fields = fields | outcome(self.project, start, after)
+            event = self.record(event_type, fields, where, source_id)
+            self._observer.open_steps.discard(start.seq)
+        return event
+
+
+def _to_stderr(message: str) -> None:
+    print(f"korg: {message}", file=sys.stderr)

@@ -1,0 +1,118 @@
+"""The limits on a project's store: the size to warn at, the cap and the free-space floor."""
+
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from korg.history.project.origins import fork_origin
+from korg.history.project.projects import Project
+from korg.history.read.states import state_at
+from korg.history.record.fork_folder import ForkFolder
+from korg.history.record.size import Tally, settings_of, size_warning
+from korg.settings import SnapshotSettings, StoreSettings
+from korg.workspace.objects.budget import Budget, OverBudget
+from korg.workspace.scan.folder import Folder, Progress
+from korg.workspace.trees.snapshot import Snapshot
+
+_WARN_EVERY_SECONDS = 3600
+
+_T = TypeVar("_T")
+
+
+class _Limited(Folder):
+    """Its snapshots keep to the project's floor and cap."""
+
+    project: Project
+
+    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
+        return within_limits(self.project, partial(super().snapshot, progress))
+
+
+class _LimitedFork(_Limited, ForkFolder):
+    pass
+
+
+class _Pulled(_Limited):
+    """A pulled history has no folder here, so its present is its last snapshot."""
+
+    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
+        return state_at(self.project.ledger, self.project.ledger.id)
+
+
+def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
+    """For a look at the present that records nothing. Its snapshot may raise `OverBudget`."""
+    folder: _Limited
+    if project.pulled:
+        folder = _Pulled(project.root, project.store, settings)
+    elif fork_origin(project):
+        folder = _LimitedFork(project, settings, fork_scan_cache(project))
+    else:
+        cache = scan_cache(project)
+        folder = _Limited(project.root, project.store, settings, cache, restorable=True)
+    folder.project = project
+    return folder
+
+
+def scan_cache(project: Project) -> Path:
+    return project.path / "cache" / "scan"
+
+
+def fork_scan_cache(project: Project) -> Path:
+    return project.path / "cache" / "fork-scan"
+
+
+def within_limits(
+    project: Project, take: Callable[[Budget], _T], seconds: float | None = None
+) -> _T:
+    """The snapshot that `take` makes or copies, or `OverBudget`. Hold the project's lock."""
+    limits, tally = settings_of(project).store, Tally(project)
+    budget = _budget(project, limits, tally.size, seconds)
+    try:
+        taken = take(budget)
+    except OverBudget:
+        # A tally errs on the high side, so only a measurement may stop a snapshot at the cap.
+        if limits.max_mb is None or budget.spent <= budget.room or not tally.was_too_high():
+            raise
+        budget = _budget(project, limits, tally.size, seconds)
+        taken = take(budget)
+    tally.add(budget.spent)
+    return taken
+
+
+def due_warning(project: Project, limits: StoreSettings) -> str | None:
+    """The size warning, at most once an hour."""
+    tally, stamp = Tally(project), project.path / "cache" / "warned"
+    if not size_warning(tally.size, limits):
+        return None
+    with suppress(OSError):
+        if 0 <= time.time() - stamp.stat().st_mtime < _WARN_EVERY_SECONDS:
+            return None
+    if warning := size_warning(tally.measure(), limits):
+        with suppress(OSError):
+            stamp.touch(mode=0o600)
+    return warning
+
+
+def _budget(project: Project, limits: StoreSettings, size: int, seconds: float | None) -> Budget:
+    budget = Budget(shutil.disk_usage(project.path).free - (limits.min_free_mb << 20))
+    budget.too_large = (
+        f"A snapshot would leave less than {limits.min_free_mb:,} MiB free on the store's disk.",
+        "Free some space (`korg gc` may), or lower [store] min_free_mb in your own korg.toml.",
+    )
+    if limits.max_mb and (room := (limits.max_mb << 20) - size) < budget.room:
+        budget.room = room
+        budget.too_large = (
+            f"A snapshot would take the store past its cap of {limits.max_mb:,} MiB.",
+            "Run `korg gc --older-than 7d`, or raise [store] max_mb in your own korg.toml.",
+        )
+    if seconds:
+        budget.deadline = time.monotonic() + seconds
+        budget.too_slow = (
+            f"A snapshot would take more than {seconds:g} s.",
+            "Ignore large folders, or raise [snapshot] max_scan_seconds in your own korg.toml.",
+        )
+    return budget

@@ -1,0 +1,1 @@
+"""Changes the user's files: rewind, redo, undo, path restore and landing."""

@@ -1,0 +1,126 @@
+"""Where an undo meets later work, and whose work that is. No line's text is given out."""
+
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from korg.errors import KorgError, Refusal
+from korg.history.project.projects import Project
+from korg.history.read.authors import Author, author_of
+from korg.history.read.describe import short_agent
+from korg.history.read.states import changes_of, snapshot_of, state_at, state_before
+from korg.history.read.timeline import Timeline
+from korg.text import count, one_line, some
+from korg.workspace.objects.store import Store, Tree
+from korg.workspace.restore.reversal import Clash
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.meta import private_files
+from korg.workspace.trees.snapshot import Change, Snapshot
+
+
+@dataclass(frozen=True)
+class Conflict:
+    path: str
+    reason: str
+    # The first and last line of each stretch, in the file as it is now.
+    lines: list[tuple[int, int]]
+    authors: list[Author]
+
+    def __str__(self) -> str:
+        spans = [str(a) if a == b else f"{a}-{b}" for a, b in self.lines]
+        noun = "line" if len(spans) == 1 and "-" not in spans[0] else "lines"
+        where = f", {noun} {some(spans)}" if spans else ""
+        who = f", by {some([_named(author) for author in self.authors], 3)}" if self.authors else ""
+        return f"{one_line(self.path)}{where}: {self.reason}{who}"
+
+
+class Conflicted(Refusal):
+    def __init__(self, conflicts: list[Conflict], first: int) -> None:
+        paths = [conflict.path for conflict in conflicts]
+        super().__init__(
+            f"The undo conflicts with later work in {count(len(paths), 'path')} "
+            f"({some(paths, 3)}), so nothing was changed.",
+            f"Undo the later work first, or give it up: `korg rewind --before {first} -- PATH`.",
+        )
+        self.conflicts = conflicts
+
+
+def explained(
+    project: Project, clashes: list[Clash], after: int, present: Snapshot, undone: Container[int]
+) -> list[Conflict]:
+    """With who touched each since the event `after`, other than the steps being `undone`."""
+    store = project.store
+    later = [(a, c) for a, c in _later(project, after, present) if a.seq not in undone]
+    trees = Tree(store, present.tree), Tree(store, private_files(store, present))
+    conflicts = []
+    for clash in clashes:
+        now = trees[0].file(clash.path) or trees[1].file(clash.path)
+        lines = [span for span, _ in _contested(store, clash, now.oid if now else None)]
+        touched = [(a, c) for a, c in later if _related(c.path, clash.path)]
+        exact = [a for a, change in touched if lines and _alters(store, clash, change)]
+        authors = list(dict.fromkeys(exact or [author for author, _ in touched]))
+        conflicts.append(Conflict(clash.path, clash.reason, lines, authors))
+    return conflicts
+
+
+def _later(project: Project, after: int, present: Snapshot) -> Iterator[tuple[Author, Change]]:
+    ledger, store = project.ledger, project.store
+    for event in Timeline(ledger).find(after=after, snapshot_of=ledger.id):
+        if "changes" in event.body:
+            found = _private(store, state_before(ledger, ledger.id, event)[1], snapshot_of(event))
+            yield from ((author_of(event), c) for c in changes_of(ledger, event) + found)
+    last = state_at(ledger, ledger.id)
+    for change in changes(store, last.tree, present.tree) + _private(store, last, present):
+        yield Author(None, None, None), change
+
+
+def _private(store: Store, before: Snapshot, after: Snapshot) -> list[Change]:
+    if before.private != after.private:
+        # A snapshot in between may have been dropped.
+        with suppress(KorgError):
+            return changes(store, private_files(store, before), private_files(store, after))
+    return []
+
+
+def _related(one: str, other: str) -> bool:
+    return f"{one}/".startswith(f"{other}/") or other.startswith(f"{one}/")
+
+
+def _alters(store: Store, clash: Clash, change: Change) -> bool:
+    with suppress(KorgError):
+        old, new = (_contested(store, clash, oid) for oid in (change.before, change.after))
+        return [text for _, text in old] != [text for _, text in new]
+    return True
+
+
+def _contested(
+    store: Store, clash: Clash, oid: str | None
+) -> list[tuple[tuple[int, int], list[bytes]]]:
+    """Where the blob `oid` differs in or beside the step's lines, and how."""
+    import pygit2
+
+    if not (clash.blobs and oid):
+        return []
+    found, left, now = map(store.read_blob, (*clash.blobs, oid))
+    own, later = (pygit2.Patch.create_from(left, text, context_lines=0) for text in (found, now))
+
+    def span(hunk: pygit2.DiffHunk) -> tuple[int, int]:
+        start = hunk.old_start + (hunk.old_lines == 0)
+        return start, start + hunk.old_lines
+
+    spans = [span(hunk) for hunk in own.hunks]
+    return [
+        (
+            (max(hunk.new_start, 1), max(hunk.new_start + hunk.new_lines - 1, hunk.new_start, 1)),
+            [line.raw_content for line in hunk.lines],
+        )
+        for hunk in later.hunks
+        if any(start <= span(hunk)[1] and span(hunk)[0] <= end for start, end in spans)
+    ]
+
+
+def _named(author: Author) -> str:
+    if author.seq is None:
+        return "an edit not recorded yet (you?)"
+    who = author.restore or (short_agent(author.agent) if author.agent else "no agent")
+    return f"event {author.seq} ({who})"

@@ -1,0 +1,1 @@
+"""Frees disk space with `korg gc`, and erases leaks with `korg forget`."""

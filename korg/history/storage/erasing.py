@@ -1,0 +1,71 @@
+"""Erasing a leak from the store and its indexes. The event comes first, and the chain is kept."""
+
+import shutil
+from dataclasses import dataclass
+
+from korg.durable import TEMP_PREFIX, Lock
+from korg.history.project.projects import Project, discard_remote_copies
+from korg.history.read.forgotten import veil
+from korg.history.recall import erase_recall_index
+from korg.history.record.size import forget_size
+from korg.history.record.space import fork_scan_cache, scan_cache
+from korg.history.storage.leaks import Leak
+from korg.history.travel import FORGOTTEN
+from korg.ledger.events import Draft, Event
+from korg.workspace.objects.erased import mark_erased
+from korg.workspace.objects.packing import discard_unfinished, repack
+
+_BY = "korg:cli"
+
+
+@dataclass(frozen=True)
+class _AllBut:
+    oids: frozenset[str]
+
+    def __contains__(self, oid: object) -> bool:
+        return oid not in self.oids
+
+
+def forget(project: Project, leak: Leak) -> Event:
+    """After an interruption, find the leak again and call this again."""
+    store, ledger = project.store, project.ledger
+    with project.lock.held():
+        ledger.prepare()
+        store.salt()
+        mark_erased(store.path, leak.objects)
+        fields = {
+            "objects": sorted(leak.objects.keys() - leak.unpublished),
+            "veiled": sorted(veil(store.path, oid) for oid in leak.unpublished),
+            "blobs": sorted(leak.blobs),
+            "by": _BY,
+        }
+        event = ledger.append(Draft(FORGOTTEN, fields, recorded_by=_BY))
+        for cache in (scan_cache(project), fork_scan_cache(project)):
+            cache.unlink(missing_ok=True)
+        with ledger.lock.held():
+            for name in leak.blobs:
+                ledger.blobs.erase(name)
+        if leak.objects:
+            repack(store, _AllBut(frozenset(leak.objects)))
+        forget_size(project)
+    # Last, or a search meanwhile would index the leak again.
+    erase_copies(project)
+    return event
+
+
+def erase_copies(project: Project) -> None:
+    """Remove the indexes and what crashes left half written. All is made again when needed."""
+    with project.lock.held():
+        discard_unfinished(project.store)
+        # Opening a batch sweeps the staging folder.
+        with project.store.batch(), project.ledger.lock.held():
+            for leftover in project.path.glob(f"blobs/??/{TEMP_PREFIX}*"):
+                leftover.unlink()
+    erase_recall_index(project)
+    discard_remote_copies(project.home)
+    if (cursors := project.path / "cache" / "import").exists():
+        shutil.rmtree(cursors)
+    if (code_index := project.path / "cache" / "code-index").exists():
+        with Lock(code_index).held():
+            for file in code_index.iterdir():
+                file.unlink()

@@ -1,0 +1,184 @@
+"""Packing a project's store, and erasing what no event needs.
+
+The slow part holds no lock that a recorder waits for. A short last part stops writers, takes in
+what they did meanwhile, and only then erases.
+"""
+
+import shutil
+from dataclasses import dataclass, replace
+
+from korg.durable import Lock
+from korg.history.project.projects import Project
+from korg.history.read.dropped import dropped_seqs
+from korg.history.record.size import forget_size
+from korg.history.storage import leftovers
+from korg.history.storage.retention import Drop, in_use
+from korg.history.storage.roots import Roots
+from korg.history.travel import SNAPSHOTS_DROPPED
+from korg.ledger.events import Draft
+from korg.workspace.objects import recent
+from korg.workspace.objects.batch import no_writers
+from korg.workspace.objects.object_files import Holding, holdings
+from korg.workspace.objects.packing import Repacking, discard_unfinished, packed_size, repacking
+
+# A pack this large, with no garbage and far larger than the rest, is not worth writing again.
+_SETTLED_BYTES = 64 << 20
+_SPARE_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Collected:
+    """Sizes are disk blocks, in bytes, of the project's whole history."""
+
+    before: int
+    after: int
+    dropped: int
+    # The seq of the `SnapshotsDropped`, if one was recorded.
+    seq: int | None
+    # With any of these, no snapshot was dropped and no object or blob erased.
+    problems: list[str]
+    # False if the disk had no room for a new pack.
+    packed: bool
+
+
+def estimate(project: Project, drop: Drop | None = None) -> Collected:
+    """What `collect` would come to. Nothing is changed."""
+    store = project.store.path
+    before = _size(project)
+    survey = _Survey(project, drop, *holdings(store / "objects"))
+    while (size := packed_size(survey.roots.store, survey.to_copy()))[1]:
+        survey.roots.reach.damaged |= size[1]
+    going = [*leftovers.dead_files(project), project.path / "trash"]
+    going += [*store.glob("staging/*"), *store.glob("packing/*")]
+    if not (problems := survey.problems()):
+        going += leftovers.stray_blobs(project, survey.roots.blobs)
+    files = (file for old in survey.replaced() if old.is_pack for file in old.files())
+    freed = leftovers.blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
+    dropped = drop.snapshots if drop and not problems else 0
+    return Collected(before, before - freed, dropped, None, problems, survey.has_room)
+
+
+def collect(project: Project, drop: Drop | None = None) -> Collected:
+    """Stopped at any point, it has lost nothing but what a recorded drop gave up."""
+    store = project.store
+    with Lock(store.path / "objects").held():
+        before = _size(project)
+        # These come first, as they make room without needing any.
+        leftovers.sweep_dead_files(project)
+        with project.lock.held():
+            discard_unfinished(store)
+        with repacking(store) as work:
+            survey = _Survey(project, drop, work.found, work.unreadable)
+            while damaged := work.copy(survey.to_copy()):
+                survey.roots.reach.damaged |= damaged
+            _catch_up(project, survey.roots)
+            with project.lock.held(), no_writers(store.path):
+                seq, copied = _commit(project, survey, work)
+            work.remove_copied(copied)
+        if not (problems := survey.problems()):
+            _sweep_blobs(project, survey.roots)
+        dropped = survey.drop.snapshots if survey.drop and seq else 0
+        forget_size(project)
+        after = _size(project)
+        return Collected(before, after, dropped, seq, problems, survey.has_room)
+
+
+class _Survey:
+    """What is needed of the files that were there at the start. Later files are never touched."""
+
+    def __init__(
+        self, project: Project, drop: Drop | None, found: list[Holding], unreadable: list[str]
+    ) -> None:
+        self.drop, self.found, self._unreadable = drop, found, unreadable
+        given_up = dropped_seqs(project.ledger) | (drop.seqs if drop else set())
+        self.roots = Roots(project, given_up, {oid for old in found for oid in old.oids})
+        since = leftovers.running_since(project)
+        self.roots.catch_up()
+        self.roots.add_merge_bases()
+        for part, tree in ((drop and drop.kept) or {}).items():
+            self.roots.reach.add_tree(tree, f"{part}/".encode())
+        self.roots.add_unnamed(recent.handed_out(project.store.path, since))
+        self.has_room = True
+        free = shutil.disk_usage(project.path).free - _SPARE_BYTES
+        if sum(old.size for old in self.replaced()) > free:
+            self.has_room = packed_size(self.roots.store, self.to_copy())[0] <= free
+
+    def problems(self) -> list[str]:
+        indexes = (f"The index of {name} is missing or damaged." for name in self._unreadable)
+        return [*indexes, *self.roots.problems()]
+
+    def needed(self) -> set[str]:
+        """Below a missing tree anything may be needed, so with a problem everything is."""
+        if self.problems():
+            return {oid for old in self.found for oid in old.oids}
+        return set(self.roots.reach.paths)
+
+    def replaced(self) -> list[Holding]:
+        needed, damaged = self.needed(), self.roots.reach.damaged.keys()
+        if not self.has_room:
+            return [old for old in self.found if needed.isdisjoint(old.oids)]
+        rest, replaced = sum(old.size for old in self.found), []
+        for old in sorted(self.found, key=lambda old: -old.size):
+            rest -= old.size
+            settled = old.size > max(_SETTLED_BYTES, 2 * rest) and needed.issuperset(old.oids)
+            if not settled and damaged.isdisjoint(old.oids):
+                replaced.append(old)
+        return replaced
+
+    def to_copy(self) -> list[str]:
+        needed = self.needed()
+        held = dict.fromkeys(oid for old in self.replaced() for oid in old.oids if oid in needed)
+        ordered = [oid for oid in self.roots.reach.likeliest_deltas() if oid in held]
+        return list(dict.fromkeys([*ordered, *held]))
+
+
+def _size(project: Project) -> int:
+    # The ledger's index has more files while it is open, so it is open for every measurement.
+    project.ledger.last()
+    return leftovers.blocks_of([project.path])
+
+
+def _catch_up(project: Project, roots: Roots) -> int:
+    """Sessions come before events: one that ends in between has recorded what it needs."""
+    since = leftovers.running_since(project)
+    roots.catch_up()
+    roots.add_merge_bases()
+    roots.add_unnamed(recent.handed_out(project.store.path, since))
+    return since
+
+
+def _commit(project: Project, survey: _Survey, work: Repacking) -> tuple[int | None, list[Holding]]:
+    """Returns the drop's seq, and the loose objects that the new packs make spare."""
+    roots, replaced = survey.roots, survey.replaced()
+    since = _catch_up(project, roots)
+    if drop := survey.drop:
+        spared = drop.seqs & in_use(project, roots.read_through)
+        for spared_seq in spared:
+            roots.add(project.ledger.event(spared_seq))
+        survey.drop = drop = replace(drop, seqs=drop.seqs - spared)
+    if not survey.problems():
+        late = roots.reach.paths.keys() - work.copied
+        roots.reach.damaged |= work.copy({o for old in replaced for o in old.oids if o in late})
+    work.publish()
+    seq = None
+    if drop and drop.snapshots and not survey.problems():
+        seq = project.ledger.append(Draft(SNAPSHOTS_DROPPED, drop.fields())).seq
+    elif drop and not survey.problems():
+        # All that it would have dropped came into use, so no event gives the rest up.
+        replaced = [old for old in replaced if work.copied.issuperset(old.oids)]
+    uncopied = survey.needed() - work.copied
+    going = [old for old in replaced if uncopied.isdisjoint(old.oids)]
+    spare = {old for old in going if not old.is_pack and old.oids[0] in work.copied}
+    work.remove(old for old in going if old not in spare)
+    recent.trim(project.store.path, since)
+    return seq, list(spare)
+
+
+def _sweep_blobs(project: Project, roots: Roots) -> None:
+    """A blob and its event are written under the ledger's lock."""
+    if strays := leftovers.stray_blobs(project, roots.blobs):
+        with project.ledger.lock.held():
+            roots.catch_up()
+            for blob in strays:
+                if blob.name not in roots.blobs:
+                    blob.unlink(missing_ok=True)

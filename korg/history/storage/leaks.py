@@ -1,0 +1,238 @@
+"""Finding what leaked, from its id, its path or its text. Nothing here writes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from korg.errors import KorgError, Refusal
+from korg.history.project.origins import fork_origin
+from korg.history.project.projects import Project, store_paths
+from korg.history.read.comparing import state_after
+from korg.history.record.size import settings_of
+from korg.history.storage.versions import Versions
+from korg.ledger.blobs import MissingBlob
+from korg.ledger.canonical import canonical
+from korg.text import one_line
+from korg.workspace.disk import read_entry
+from korg.workspace.ignore import Include
+from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.formats import object_id
+from korg.workspace.objects.object_files import holdings
+from korg.workspace.objects.store import Tree
+from korg.workspace.scan.cache import Cache
+from korg.workspace.scan.folder import Folder
+from korg.workspace.scan.walk import Scan
+from korg.workspace.trees.meta import private_files
+
+# Anything shorter is found in too much that has nothing to do with it.
+SHORTEST_TEXT = 6
+
+_EMPTY_FILE = object_id("blob", b"")
+
+
+@dataclass(frozen=True)
+class Leak:
+    # The file versions to erase, each with the paths that it had.
+    objects: dict[str, list[str]]
+    # Those among them whose ids no event has published.
+    unpublished: set[str]
+    # The blobs to erase, each with the events that name it.
+    blobs: dict[str, list[int]]
+    # The events whose own text holds it, which cannot be erased.
+    events: list[int]
+    # The events with a blob that holds it among other text.
+    in_blobs: list[int]
+    # What else will still hold it: files in the folder, other files in the store, the number of
+    # objects that have it in a name, and the folders of other projects, such as forks.
+    in_folder: list[str]
+    in_store: list[str]
+    in_names: int
+    projects: list[str]
+
+
+def leak_of_id(project: Project, prefix: str) -> Leak:
+    versions = Versions(project)
+    known = {*versions.paths, *versions.blobs, *_stored(project)}
+    found = sorted(each for each in known if each.startswith(prefix))
+    if len(found) != 1:
+        raise KorgError(
+            f"{'More than one' if found else 'No'} file version or blob has the id {prefix}.",
+            "`korg show SEQ --json` gives a step's ids in full.",
+        )
+    (name,) = found
+    if name in versions.blobs and name not in versions.needed:
+        return _leak_of_copies(project, versions, set(), {name})
+    is_file = name in versions.paths or _content(project, name) is not None
+    if name in versions.needed or name == _EMPTY_FILE or not is_file:
+        raise Refusal(
+            f"{name[:12]} holds no file's content, and korg needs it to read the history.",
+            "Name a file's path, or give the secret itself with --text.",
+        )
+    return _leak_of_copies(project, versions, {name}, set())
+
+
+def leak_of_path(project: Project, path: str, seq: int | None) -> Leak:
+    """Every version of the file, or the one just after `seq`."""
+    versions = Versions(project)
+    if seq is None:
+        oids = {oid for oid, paths in versions.paths.items() if path in paths}
+    else:
+        state = state_after(project, seq)
+        trees = state.tree, private_files(project.store, state)
+        oids = {entry.oid for tree in trees if (entry := Tree(project.store, tree).file(path))}
+    if not oids:
+        where = "No snapshot holds" if seq is None else f"Event {seq} does not hold"
+        raise KorgError(
+            f"{where} a file {one_line(path, 200)}.",
+            "Name one file, or give the secret itself with --text.",
+        )
+    return _leak_of_copies(project, versions, oids - {_EMPTY_FILE}, set())
+
+
+def leak_of_text(project: Project, text: bytes) -> Leak:
+    """Also in objects that no event names, such as those that `korg diff` stored."""
+    if len(text := text.strip()) < SHORTEST_TEXT:
+        raise KorgError(
+            f"The text is shorter than {SHORTEST_TEXT} characters, and would match too much.",
+            "Give the whole secret, or name the file that held it.",
+        )
+    versions, needles = Versions(project), _spellings([text])
+    oids, in_names = set(), 0
+    for oid in _stored(project):
+        kind, data = project.store.load(oid)
+        if _holds(data, needles):
+            if kind == "blob" and oid not in versions.needed:
+                oids.add(oid)
+            else:
+                in_names += 1
+    blobs = {name for name, data in _blobs(project) if _holds(data, needles)}
+    return _leak(project, versions, oids, blobs - versions.needed, needles, in_names, whole=False)
+
+
+def _leak_of_copies(project: Project, versions: Versions, oids: set[str], blobs: set[str]) -> Leak:
+    """A tool that wrote a file left the same bytes as a blob, so the two go together."""
+    contents = [data for oid in oids if (data := _content(project, oid))]
+    for name in blobs:
+        with suppress(MissingBlob):
+            contents.append(project.ledger.blobs.get(name))
+    twins = {object_id("blob", data) for data in contents}.intersection(_stored(project))
+    blobs = blobs | {hashlib.sha256(data).hexdigest() for data in contents} & versions.blobs.keys()
+    needles = _spellings(data.strip() for data in contents if len(data.strip()) >= SHORTEST_TEXT)
+    needed = versions.needed
+    return _leak(project, versions, (oids | twins) - needed, blobs - needed, needles, 0, whole=True)
+
+
+def _leak(
+    project: Project,
+    versions: Versions,
+    oids: set[str],
+    blobs: set[str],
+    needles: set[bytes],
+    in_names: int,
+    *,
+    whole: bool,
+) -> Leak:
+    """With `whole`, a file holds the leak only if it is one of the versions."""
+
+    def holds(file: Path) -> bool:
+        with suppress(OSError):
+            data, _ = read_entry(file, limit=settings.max_file_mb << 20)
+            return object_id("blob", data) in oids if whole else _holds(data, needles)
+        return False
+
+    settings = settings_of(project).snapshot
+    events = {e.seq for e in project.ledger.find() if _holds(canonical(e.body), needles)}
+    in_blobs: set[int] = set()
+    for name, data in _blobs(project):
+        if name not in blobs and _holds(data, needles):
+            (events if name in versions.needed else in_blobs).update(versions.blobs.get(name, []))
+    folder = Folder(project.root, project.store, settings, restorable=True)
+    return Leak(
+        {oid: sorted(versions.paths.get(oid, ())) for oid in sorted(oids)},
+        oids - versions.published,
+        {name: versions.blobs.get(name, []) for name in sorted(blobs)},
+        sorted(events),
+        sorted(in_blobs),
+        sorted(path for path in _present(folder) if holds(project.root / path)),
+        sorted(str(path) for path in _loose_ends(project) if holds(path)),
+        in_names,
+        sorted(_others_with(project, oids, blobs, needles)),
+    )
+
+
+def _spellings(texts: Iterable[bytes]) -> set[bytes]:
+    """With either line end, as it is and inside a JSON string."""
+    plain = set()
+    for text in texts:
+        unix = text.replace(b"\r\n", b"\n")
+        plain |= {text, unix, unix.replace(b"\n", b"\r\n")}
+    quoted = (json.dumps(text.decode(errors="replace"), ensure_ascii=False) for text in plain)
+    return plain | {text[1:-1].encode() for text in quoted}
+
+
+def _holds(data: bytes, needles: Collection[bytes]) -> bool:
+    return any(needle in data for needle in needles)
+
+
+def _stored(project: Project) -> dict[str, None]:
+    """In the order of their packs, which is the quickest to read."""
+    found, _ = holdings(project.store.path / "objects")
+    return dict.fromkeys(oid for holding in found for oid in holding.oids)
+
+
+def _content(project: Project, oid: str) -> bytes | None:
+    with suppress(BadObject):
+        return project.store.read_blob(oid)
+    return None
+
+
+def _blobs(project: Project) -> Iterator[tuple[str, bytes]]:
+    for path in project.path.glob("blobs/??/[0-9a-f]*"):
+        with suppress(FileNotFoundError):
+            yield path.name, path.read_bytes()
+
+
+def _present(folder: Folder) -> list[str]:
+    """The files that the next snapshot would read."""
+    scan = Scan(folder.root, Include(folder.settings.include), folder.barred(), Cache())
+    if not folder.is_gone():
+        scan.walk(folder.surroundings())
+    return list(map(os.fsdecode, scan.unread()))
+
+
+def _loose_ends(project: Project) -> Iterator[Path]:
+    """Files that are not korg's to erase: work in worktrees, and evidence of faults."""
+    yield from project.path.glob("torn-after-*")
+    yield from project.path.glob("worktrees/**/*")
+    yield from project.path.glob("trash/**/*")
+    yield from project.path.parent.parent.glob("logs/*")
+
+
+def _others_with(
+    project: Project, oids: set[str], blobs: set[str], needles: set[bytes]
+) -> Iterator[str]:
+    for path in store_paths(project.path.parent.parent):
+        # One damaged store must not keep a secret in this one.
+        with suppress(KorgError, OSError), Project(path) as other:
+            if path != project.path and (
+                any(map(other.store.reader().has, oids))
+                or any(other.ledger.blobs.path(name).exists() for name in blobs)
+                or (_is_kin(project, other) and _has_text(other, needles))
+            ):
+                yield str(other.root)
+
+
+def _is_kin(one: Project, other: Project) -> bool:
+    """A fork or its parent may hold the secret in a version that the other never had."""
+    pairs = (fork_origin(one), other), (fork_origin(other), one)
+    return any(origin and origin.ledger_id == parent.ledger.id for origin, parent in pairs)
+
+
+def _has_text(project: Project, needles: set[bytes]) -> bool:
+    stored = (_content(project, oid) or b"" for oid in _stored(project))
+    blobs = (data for _, data in _blobs(project))
+    return any(_holds(data, needles) for source in (stored, blobs) for data in source)

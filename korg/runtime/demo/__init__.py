@@ -1,0 +1,1 @@
+"""Plays `korg demo` on a bundled sample project."""

@@ -1,0 +1,73 @@
+"""The demo's agent. Its choices are a script; its edits, tests and records are real."""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from korg.history.project.projects import open_project
+from korg.history.record.recorder import Call, EventContext, Recorder, new_session, recording
+from korg.ledger.canonical import Json
+from korg.ledger.events import Event
+from korg.runtime.commands.runner import Runner
+from korg.runtime.demo.sample import copy_sample
+from korg.runtime.loop.tools import WRITING, Toolbox
+from korg.settings import SnapshotSettings
+
+TASK = "Fix add() in math_utils.py so that the tests pass"
+SOURCE = "math_utils.py"
+CHECK = "python -m unittest"
+
+_SECONDS = 60
+
+
+class DemoAgent:
+    def __init__(self, recorder: Recorder, toolbox: Toolbox) -> None:
+        self.recorder, self._toolbox = recorder, toolbox
+        self.prompt = recorder.prompt(TASK)
+
+    def use(self, tool: str, args: Json) -> Event:
+        call = Call("agent:demo-script", tool, args, EventContext(self.prompt.seq))
+        step = self.recorder.start(call) if tool in WRITING else None
+        began = time.monotonic()
+        outcome = self._toolbox.run(tool, args, _SECONDS)
+        duration_ms = round((time.monotonic() - began) * 1000)
+        if step:
+            return self.recorder.finish(step, outcome.result, outcome.success, duration_ms)
+        return self.recorder.call(call, outcome.result, outcome.success, duration_ms)
+
+    def replace_subtraction(self, expression: str) -> Event:
+        return self.use("edit_file", {"path": SOURCE, "old": "a - b", "new": expression})
+
+
+@contextmanager
+def demo_agent() -> Iterator[DemoAgent]:
+    """In a scratch project, with a store and key of its own. All of it is gone afterwards."""
+    with tempfile.TemporaryDirectory(prefix="korg-demo-") as scratch:
+        root = Path(scratch, "calculator").resolve()
+        copy_sample("python", root)
+        files = sorted(path.name for path in root.iterdir())
+        with (
+            _variables(
+                KORG_HOME=f"{scratch}/home",
+                PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+            ),
+            open_project(root) as project,
+            recording(project, SnapshotSettings(), new_session("demo")) as recorder,
+            Runner(root, root, confine=False) as runner,
+        ):
+            yield DemoAgent(recorder, Toolbox(root, runner, files, CHECK, _SECONDS))
+
+
+@contextmanager
+def _variables(**values: str) -> Iterator[None]:
+    saved = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(saved)

@@ -1,0 +1,43 @@
+"""Benjamin as an outside agent: the client's turns, with the check after each."""
+
+from collections.abc import Sequence
+
+from korg.runtime.headless.clients import CLIENT
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.session import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.protocol.jobs import Build
+from korg.runtime.providers.errors import ProviderError
+
+TURNS = 3
+
+
+def build_outside(job: Build, notes: Sequence[str], client: str, session: Session) -> Stop:
+    """Each turn is a new conversation, so its prompt holds all that the client needs."""
+    opening = [say("outside_role"), say("task", task=job.task), *notes]
+    news, claim, turns = [_verdict(job.check)], "", 0
+    try:
+        while turns < TURNS:
+            prompt = "\n\n".join(filter(None, [*opening, *news]))
+            result = session.use(CLIENT, {"client": client, "prompt": prompt}).result
+            claim = result.get("claim") or claim
+            if result.get("cut_short"):
+                # The leader refuses the next turn. A resume grants it, and so keeps the work.
+                news = [say("outside_cut_short")]
+                continue
+            turns += 1
+            check = session.use("check", {})
+            if job.partial or check.result.get("check") != "failed":
+                return Stop("finished", claim=claim)
+            news = [say("outside_again", text=result["output"]), _verdict(check)]
+    except OutOfBudget as error:
+        return Stop("out_of_budget", str(error), claim)
+    except ProviderError as error:
+        return Stop("model_failed", error.message, claim, error.hint)
+    return Stop("gave_up", f"The check still fails after {TURNS} turns.", claim)
+
+
+def _verdict(check: Outcome) -> str:
+    result = check.result
+    if result.get("check") == "failed":
+        return say("check_fails", command=result["command"], output=result["output"])
+    return say("check_passes", command=result["command"]) if check.success else ""

@@ -1,0 +1,133 @@
+"""One run of a client, in the worker: started, listened to, and ended."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from korg.errors import KorgError
+from korg.policy import Rules
+from korg.runtime.commands.process import Ran, run_process
+from korg.runtime.commands.runner import Runner
+from korg.runtime.commands.scratch import new_scratch
+from korg.runtime.headless import arguments
+from korg.runtime.headless.clients import CLIENTS
+from korg.runtime.headless.streams import Stream
+from korg.runtime.loop.session import Outcome, OutOfBudget
+from korg.runtime.protocol.messages import Assignment, Heard
+from korg.runtime.providers.registry import describe
+from korg.runtime.sandbox.confinement import HOME, client_options, copy_settings, set_aside
+from korg.text import one_line
+
+# The prompt may be too long for an argument, and errors must not land inside a line of the stream.
+_REDIRECTED = 'exec <"$0/prompt" 2>"$0/errors"; exec "$@"'
+_ERROR_BYTES = 2000
+
+
+class ClientRun:
+    """`report` passes on what the client did, and says whether the budget lets it go on."""
+
+    def __init__(
+        self, assignment: Assignment, runner: Runner, report: Callable[[Heard], bool]
+    ) -> None:
+        assert assignment.client
+        self._assignment, self._runner, self._report = assignment, runner, report
+        self._client = CLIENTS[assignment.client]
+        self._rules = Rules(assignment.settings.policy, assignment.project)
+        self._stream = Stream(self._client.program)
+
+    def run(self, prompt: str, seconds: float) -> Outcome:
+        with new_scratch(self._assignment.site) as name:
+            scratch = Path(name)
+            (scratch / "prompt").write_text(prompt, "utf-8", "replace")
+            (scratch / "errors").touch()
+            try:
+                ran = self._listen(scratch, seconds)
+            except OutOfBudget:
+                ran = None
+            except OSError as error:
+                raise KorgError(f"Cannot set up {self._client.title}: {error}.") from error
+            errors = (scratch / "errors").read_bytes()[-_ERROR_BYTES:].decode(errors="replace")
+        for heard in self._stream.close():
+            self._report(heard)
+        return self._outcome(ran, errors)
+
+    def _listen(self, scratch: Path, seconds: float) -> Ran:
+        def hear(chunk: bytes) -> None:
+            go_on = [self._report(heard) for heard in self._stream.feed(chunk)]
+            if not all(go_on):
+                raise OutOfBudget
+
+        home, program = scratch / "home", self._client.locate()
+        (home / self._client.below).mkdir(parents=True)
+        with self._confined(program, home) as prefix:
+            command = [*prefix, str(program), *self._arguments(home)]
+            argv = ["/bin/sh", "-c", _REDIRECTED, str(scratch), *command]
+            return run_process(argv, self._runner.folder, self._variables(), seconds, hear)
+
+    @contextmanager
+    def _confined(self, program: Path, home: Path) -> Iterator[list[str]]:
+        """The words before the client's command."""
+        runner = self._runner
+        if runner.confine:
+            copy_settings(self._client, home)
+            with runner.hiding(self._rules):
+                yield [*runner.prefix, *client_options(self._client, program, home)]
+        else:
+            # The user's own files are never moved.
+            paths = [] if runner.folder == runner.project else runner.unreadable(self._rules)
+            with set_aside(runner.folder, paths, home.parent):
+                yield []
+
+    def _arguments(self, home: Path) -> list[str]:
+        """Rules that a client takes as a file are written to `home`."""
+        client, refused, confined = self._client, self._rules.not_allowed, self._runner.confine
+        model = describe(self._assignment.settings, self._assignment.persona)[1]
+        chosen = [f"--model={model}"] if model else []
+        if client.program == "claude":
+            return [*arguments.claude_arguments(refused), *chosen]
+        if client.program == "codex":
+            (home / "rules").mkdir(exist_ok=True)
+            (home / "rules/korg.rules").write_text(arguments.codex_rules(refused), "utf-8")
+            return [*arguments.codex_arguments(), *chosen]
+        (home / "korg.toml").write_text(arguments.gemini_policy(refused), "utf-8")
+        policies = [(HOME if confined else home) / "korg.toml"]
+        # Naming a policy would otherwise take the place of the user's own.
+        if (client.folder / "policies").is_dir():
+            policies.append((HOME / client.below if confined else client.folder) / "policies")
+        return [*arguments.gemini_arguments(policies), *chosen]
+
+    def _variables(self) -> dict[str, str]:
+        client = self._client
+        keys = {name: os.environ[name] for name in client.keys if name in os.environ}
+        moved = {client.variable: str(HOME)} if self._runner.confine else {}
+        return self._runner.variables | keys | moved | {"KORG_NO_CAPTURE": "1"}
+
+    def _outcome(self, ran: Ran | None, errors: str) -> Outcome:
+        """`ran` is None if the budget ended the client."""
+        stream, confined = self._stream, self._runner.confine
+        stopped = ran is None or ran.timed_out
+        failure = None if ran is None or stopped else self._failure(ran, errors)
+        result = {
+            "output": failure or stream.claim,
+            "claim": stream.claim,
+            "failure": failure,
+            "cut_short": stopped or failure is not None,
+            "exit_code": ran.exit_code if ran else None,
+            "timed_out": bool(ran and ran.timed_out),
+            "sandbox": "files" if confined else "none",
+            "rules_not_passed": arguments.unpassed(
+                self._client.program, self._rules.not_allowed, confined
+            ),
+        }
+        return Outcome(not result["cut_short"], result)
+
+    def _failure(self, ran: Ran, errors: str) -> str | None:
+        stream, title = self._stream, self._client.title
+        if stream.failure:
+            return f"{title} failed: {one_line(stream.failure, 600)}"
+        if ran.exit_code == 0 and stream.ended:
+            return None
+        how = f"exited with code {ran.exit_code}" if ran.exit_code else "ended without a result"
+        said = " ".join((errors.strip() or ran.output[-300:]).split())[-600:]
+        return f"{title} {how}: {one_line(said, 600) or 'it gave no reason.'}"

@@ -1,0 +1,97 @@
+"""What a builder really changed, from two snapshots. Nothing here comes from the model."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from korg.history.read.states import changes_field
+from korg.ledger.canonical import Json
+from korg.runtime.checks.tests import original_tests
+from korg.runtime.leader.tape import Use
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.diff import changes, patch
+from korg.workspace.trees.snapshot import Change
+
+_CLAIMS_A_CHANGE = re.compile(
+    r"\b(fixed|changed|updated|edited|modified|corrected|added|implemented|created|removed|replaced"
+    r"|resolved|wrote|written|done)\b",
+    re.IGNORECASE,
+)
+_DENIES = re.compile(r"\b(no|not|nothing|never|cannot|unable|without|already)\b|n't", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Attestation:
+    base: str
+    tree: str
+    changes: list[Change]
+    lines_added: int
+    lines_removed: int
+    # Tests and test settings that were there before, and are different now.
+    tests_changed: list[str]
+    # `tree` with those put back.
+    tree_with_original_tests: str
+
+    @property
+    def paths(self) -> list[str]:
+        return [change.path for change in self.changes]
+
+    def candidate_fields(self) -> Json:
+        """What `korg apply` needs of a `Candidate` event, beside its `check`."""
+        return {"base": self.base, "tree": self.tree, "changes": changes_field(self.changes)}
+
+
+def built_tree(store: Store, base: str, left: str, uses: list[Use]) -> str:
+    """`base` with the builder's own edits: not what a check left behind, nor anyone else's."""
+    written: set[str] = set()
+    for use in uses:
+        if use.tool == "try_edit":
+            written |= use.changed & {use.args["path"]}
+        elif use.tool not in ("check", "rollback"):
+            written |= use.changed
+    own = [change for change in changes(store, base, left) if change.path in written]
+    return store.edited(base, {c.path: _entry(c.after_mode, c.after) for c in own})
+
+
+def attest(store: Store, base: str, tree: str, check: str | None) -> Attestation:
+    changed = changes(store, base, tree)
+    patches = [patch(store, change) for change in changed]
+    by_path = {change.path: change for change in changed}
+    originals = original_tests(
+        partial(store.read_file, base), partial(store.read_file, tree), by_path, check
+    )
+    entries = {
+        path: _entry(by_path[path].before_mode, None if data is None else store.write_blob(data))
+        for path, data in originals.items()
+    }
+    return Attestation(
+        base,
+        tree,
+        changed,
+        sum(each.added for each in patches),
+        sum(each.removed for each in patches),
+        sorted(originals),
+        store.edited(tree, entries),
+    )
+
+
+def unmet_claim(claim: str, changed: list[str], known: list[str]) -> str | None:
+    """A sentence, if the model's last words tell of a change that the snapshots do not show."""
+    sentences = [
+        sentence
+        for sentence in re.split(r"(?<=[.!?])\s+|\n", claim)
+        if _CLAIMS_A_CHANGE.search(sentence) and not _DENIES.search(sentence)
+    ]
+    if sentences and not changed:
+        return "The model claimed a change, but no file changed."
+    for sentence in sentences:
+        named = {word.rstrip(".") for word in re.findall(r"[\w./-]+", sentence)} & set(known)
+        if named and named.isdisjoint(changed):
+            return (
+                f"The model claimed a change to {', '.join(sorted(named))}, which did not change."
+            )
+    return None
+
+
+def _entry(mode: str | None, blob: str | None) -> tuple[str, str] | None:
+    return (mode, blob) if mode and blob else None

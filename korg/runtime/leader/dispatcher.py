@@ -1,0 +1,285 @@
+"""Getting work done: by a worker, by another if that one is lost, or from an earlier tape."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+import msgspec
+
+from korg.errors import KorgError
+from korg.history.control.decisions import Decision
+from korg.history.read.states import state_at
+from korg.history.record.recorder import EventContext
+from korg.history.runs import BUDGET_EXHAUSTED, EFFECT_HEALED, WORKER_FINISHED, WORKER_STARTED
+from korg.ledger.clock import Heard
+from korg.policy import Rules
+from korg.runtime.commands.scratch import remove_scratch
+from korg.runtime.headless.clients import CLIENT
+from korg.runtime.leader.budget import Allowance
+from korg.runtime.leader.gate import Gate
+from korg.runtime.leader.launcher import Launcher, WorkerLost
+from korg.runtime.leader.leader import Leader, Stopped
+from korg.runtime.leader.process import WorkerProcess
+from korg.runtime.leader.report import Report
+from korg.runtime.leader.retries import record_retry
+from korg.runtime.leader.tape import Answer, Tape, Use, read_tapes, tree_after
+from korg.runtime.leader.worker_recorder import WorkerRecorder
+from korg.runtime.leader.worktrees import RunWorktrees
+from korg.runtime.loop.persona import load_persona
+from korg.runtime.loop.session import Stop
+from korg.runtime.protocol.fingerprint import fingerprint
+from korg.runtime.protocol.jobs import PERSONAS, Build, Integrate, Job, Measure
+from korg.runtime.protocol.messages import Assignment, Worker
+from korg.runtime.providers.registry import DETERMINISTIC, client_of, describe
+from korg.workspace.scan.folder import Folder
+from korg.workspace.worktrees import Worktree
+
+if TYPE_CHECKING:
+    from korg.runtime.cluster.connection import Cluster
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Work:
+    """What came of a job, and the tree that it left."""
+
+    stop: Stop
+    uses: list[Use]
+    tree: str
+
+    def findings(self, shape: type[T]) -> T | None:
+        return msgspec.convert(self.stop.findings, shape) if self.stop.findings else None
+
+
+@dataclass(frozen=True)
+class _Request:
+    name: str
+    job: Job
+    # None is the project's own folder.
+    tree: str | None
+    check: str | None
+    has_model: bool
+
+    @property
+    def persona(self) -> str:
+        return PERSONAS[type(self.job)]
+
+    @property
+    def may_travel(self) -> bool:
+        """What decides a landing is measured on the leader's own machine."""
+        return self.tree is not None and not isinstance(self.job, Measure)
+
+
+def lead_crew(
+    leader: Leader,
+    run: Callable[["Dispatcher"], Report],
+    jobs: int | None,
+    address: str | None = None,
+) -> Report:
+    """`address` is that of a cluster, or `local`."""
+
+    def with_crew() -> Report:
+        here = jobs or min(max(os.cpu_count() or 1, 2), 4)
+        with ExitStack() as stack:
+            crew = stack.enter_context(Dispatcher(leader, here))
+            if address:
+                from korg.runtime.cluster.connection import connect
+
+                cluster = stack.enter_context(connect(leader, address, here, crew.site.path))
+                crew.join(cluster, jobs or sum(cluster.workers().values()))
+            return run(crew)
+
+    return leader.lead(with_crew)
+
+
+class Dispatcher:
+    """At most `jobs` workers run at once. Safe from several threads."""
+
+    def __init__(self, leader: Leader, jobs: int) -> None:
+        self.leader = leader
+        self.site = RunWorktrees(leader.project, leader.session)
+        # A build cache for all workers. The worker that finds it missing fills it.
+        self.cache: Path | None = None
+        self._slots = threading.Semaphore(jobs)
+        self._cluster: Cluster | None = None
+        self._remote_slots = self._slots
+        self._tapes = read_tapes(leader.ledger, leader.session)
+        self._rules = Rules(leader.settings.policy, leader.project.root)
+        self._silence_seconds = leader.settings.resilience.silence_seconds
+
+    def __enter__(self) -> Self:
+        for session in self.site.sweep():
+            remove_scratch(self.site.path.with_name(session))
+            reason = f"Removed the worktrees that {session} left behind."
+            self.leader.recorder.record(EFFECT_HEALED, {"reason": reason}, self.leader.where)
+        # Even a run without worktrees leaves this mark, by which the next finds its scratch space.
+        self.site.path.mkdir(parents=True)
+        self._launcher = Launcher(self._silence_seconds, http=any(map(self.has_model, PERSONAS)))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._launcher.close()
+        remove_scratch(self.site.path)
+        self.site.close()
+
+    def join(self, cluster: "Cluster", jobs: int) -> None:
+        """From now on work goes to `cluster`, up to `jobs` at once."""
+        self._cluster, self._remote_slots = cluster, threading.Semaphore(jobs)
+
+    def has_model(self, job: type[Job]) -> bool:
+        return describe(self.leader.settings, PERSONAS[job])[0] != DETERMINISTIC
+
+    def work(self, name: str, job: Job, tree: str | None, check: str | None = None) -> Work:
+        """Do `job` in a worktree that holds `tree`, or with None in place.
+
+        `check` stands in for the run's own. The same job on the same tree is the same work, so a
+        resume picks it up where its tape ends.
+        """
+        request = _Request(name, job, tree, check or self.leader.check, self.has_model(type(job)))
+        key = fingerprint(request)
+        tape = self._tapes.get(key)
+        if tape and tape.stop and tree and self._stands(tape):
+            return Work(tape.stop, tape.uses, tree_after(tape.uses, tree))
+        tags = {"worker": name, "persona": request.persona, "work": key}
+        with self._remote_slots if request.may_travel else self._slots:
+            return self._with_retries(request, replace(self.leader.where, tags=tags), tape)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """In parallel. A fault in one stops the rest, and is what the caller sees."""
+
+        def guarded(item: T) -> R:
+            try:
+                return function(item)
+            except BaseException:
+                self.leader.stopping.set()
+                raise
+
+        items = list(items)
+        with ThreadPoolExecutor(len(items) or 1) as pool:
+            futures = [pool.submit(guarded, item) for item in items]
+        for future in futures:
+            if (error := future.exception()) and not isinstance(error, Stopped):
+                raise error
+        return [future.result() for future in futures]
+
+    def _stands(self, tape: Tape) -> bool:
+        """Work that was cut short goes on, unless a builder has acted on it as it was."""
+        assert tape.stop
+        if not tape.stop.cut_short:
+            return True
+        own_round, acted = None, []
+        for other in self._tapes.values():
+            if not isinstance(other.job, Build):
+                continue
+            if other.started.seq <= tape.started.seq:
+                own_round = other.job.feedback
+            elif any(isinstance(call, Answer) or call.tool == CLIENT for call in other.calls):
+                acted.append(other.job.feedback)
+        # Advice is acted on by the next builder, and what was built by the next round.
+        is_advice = not isinstance(tape.job, Build | Integrate)
+        return any(is_advice or feedback != own_round for feedback in acted)
+
+    def _with_retries(self, request: _Request, where: EventContext, tape: Tape | None) -> Work:
+        leader, attempt = self.leader, 0
+        while True:
+            leader.go_on()
+            try:
+                if request.tree is None:
+                    return self._attempt(request, None, where, tape)
+                with self.site.worktree(request.name, request.tree) as folder:
+                    return self._attempt(request, folder, where, tape)
+            except WorkerLost as lost:
+                attempt += 1
+                # In place, a half-made edit cannot be told from the user's own.
+                if request.tree is None or attempt > leader.settings.resilience.max_retries:
+                    raise
+                tape = read_tapes(leader.ledger, leader.session)[where.tags["work"]]
+                record_retry(leader.recorder, where, tape.started.seq, attempt, lost.message)
+
+    def _attempt(
+        self, request: _Request, folder: Folder | None, where: EventContext, tape: Tape | None
+    ) -> Work:
+        leader, recorder = self.leader, self.leader.recorder
+        fields = {
+            "job": msgspec.to_builtins(request.job),
+            "check": request.check,
+            "has_model": request.has_model,
+        }
+        if client := client_of(leader.settings, request.persona):
+            fields["client"] = client
+        if folder:
+            branch, started = recorder.open_branch(folder, WORKER_STARTED, fields, where)
+            where = replace(where, branch=branch)
+        else:
+            started = recorder.record(WORKER_STARTED, fields, where)
+        where = replace(where.under(started), clock=Heard())
+        assignment = self._assignment(request, folder or recorder.folder, tape)
+        allowance, gate = self._allowance(request, where), self._gate(request, where)
+        scribe = WorkerRecorder(
+            recorder, assignment, where, allowance, gate, tape.playable if tape else []
+        )
+        try:
+            with self._worker(request, folder, where) as worker:
+                stop = worker.serve(assignment, scribe.answer)
+        except (Stopped, KorgError) as error:
+            scribe.abandon(str(error) or "The run was stopped.")
+            raise
+        recorder.record(WORKER_FINISHED, {"stop": asdict(stop)}, where)
+        start = request.tree or state_at(leader.ledger, leader.ledger.id).tree
+        return Work(stop, scribe.uses, tree_after(scribe.uses, start))
+
+    def _worker(
+        self, request: _Request, folder: Folder | None, where: EventContext
+    ) -> AbstractContextManager[Worker]:
+        if self._cluster and request.may_travel and isinstance(folder, Worktree):
+            from korg.runtime.cluster.remote import RemoteWorker
+
+            return RemoteWorker(self._cluster, folder, where)
+        return WorkerProcess(self._silence_seconds, self.leader.go_on, self._launcher)
+
+    def _assignment(self, request: _Request, folder: Folder, tape: Tape | None) -> Assignment:
+        leader = self.leader
+        return Assignment(
+            request.persona,
+            request.job,
+            leader.project.root,
+            folder.root,
+            leader.store.paths(request.tree or leader.base),
+            request.check,
+            leader.confine,
+            leader.settings,
+            request.has_model,
+            tape.takes_tools if tape else None,
+            self.cache,
+            request.check != leader.check,
+            self.site.path,
+            client_of(leader.settings, request.persona),
+        )
+
+    def _allowance(self, request: _Request, where: EventContext) -> Allowance:
+        leader = self.leader
+        steps = load_persona(request.persona, leader.settings).max_steps
+        return Allowance(
+            leader.budget,
+            request.persona,
+            steps,
+            lambda reason: leader.recorder.record(BUDGET_EXHAUSTED, {"reason": reason}, where),
+        )
+
+    def _gate(self, request: _Request, where: EventContext) -> Gate:
+        leader = self.leader
+
+        def ask(command: str, reason: str) -> Decision:
+            # The seq makes each question a new one: a yes is for one call.
+            details = {"command": command, "reason": reason, "worker": request.name}
+            return leader.ask("command", details | {"held_at": leader.ledger.prepare().seq})
+
+        foreign = None if request.check == leader.check else request.check
+        return Gate(self._rules, ask if leader.attended else None, foreign)

@@ -1,0 +1,81 @@
+"""The policy at the leader's door. The file tools hold paths to it themselves, before they act."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from korg.history.control.decisions import Decision
+from korg.ledger.canonical import Json
+from korg.ledger.redaction import PLACEHOLDER
+from korg.policy import Rules
+from korg.runtime.leader.services import put_back
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.session import Outcome
+from korg.workspace.scan.folder import Folder
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.snapshot import Change
+from korg.workspace.worktrees import Worktree
+
+
+@dataclass
+class Gate:
+    rules: Rules
+    # Puts a command and the rule that holds it to the user. None if nobody can be asked.
+    ask: Callable[[str, str], Decision] | None
+    # The worker's check, if a model wrote it.
+    foreign_check: str | None = None
+
+    def admit(self, tool: str, args: Json) -> Json | Outcome:
+        """The arguments that the call may go ahead with, or its denial."""
+        command = {"run": args.get("command"), "check": self.foreign_check}.get(tool)
+        if tool == "try_edit":
+            command = self.foreign_check
+        if not isinstance(command, str):
+            return args
+        if PLACEHOLDER in command:
+            return denial("The command holds the placeholder of a redacted secret.")
+        ruling = self.rules.command(command)
+        if ruling.verdict == "allow":
+            return args
+        if ruling.verdict == "deny":
+            return denial(ruling.reason)
+        if self.ask is None:
+            return denial(f"{ruling.reason} Nobody could be asked.")
+        decision = self.ask(command, ruling.reason)
+        if decision.choice == "amend" and tool == "run":
+            return args | {"command": decision.text}
+        if decision.choice != "approve":
+            return denial("The user rejected the command.")
+        if command == self.foreign_check:
+            self.foreign_check = None
+        return args
+
+    def review(self, tool: str, folder: Folder, before: str, outcome: Outcome) -> Outcome:
+        """A command cannot be held to paths beforehand, so what it may not write is put back."""
+        # In the user's own folder, a change during their own check may well be theirs.
+        if tool != "run" and not isinstance(folder, Worktree):
+            return outcome
+        forbidden = self.forbidden(changes(folder.store, before, folder.snapshot().tree))
+        if not forbidden:
+            return outcome
+        put_back(folder, before, forbidden)
+        denied = put_back_denial(forbidden)
+        output = f"{outcome.result['output']}\n{denied.result['output']}"
+        result = outcome.result | denied.result | {"output": output}
+        return Outcome(outcome.success and tool != "run", result)
+
+    def forbidden(self, changed: list[Change]) -> list[str]:
+        """With the new name of an unreadable file that was moved."""
+        unreadable = {c.before for c in changed if c.before and self.rules.against_reading(c.path)}
+        return [
+            c.path for c in changed if c.after in unreadable or self.rules.against_writing(c.path)
+        ]
+
+
+def put_back_denial(paths: list[str]) -> Outcome:
+    denied = denial(f"The policy protects {', '.join(paths)}, so korg put that back.")
+    return Outcome(False, denied.result | {"put_back": paths})
+
+
+def denial(reason: str) -> Outcome:
+    output = say("denied", reason=reason.removesuffix("."))
+    return Outcome(False, {"denied": reason, "output": output})

@@ -1,0 +1,222 @@
+"""The leader's side of one worker: it allows each call and records it, or plays it from tape."""
+
+import math
+import time
+from collections import deque
+from dataclasses import asdict, replace
+
+from korg import __version__
+from korg.history.read.states import snapshot_of
+from korg.history.record.recorder import Call, EventContext, Recorder, Step
+from korg.ledger.canonical import Json
+from korg.ledger.events import INFERENCE, Event
+from korg.runtime.headless.clients import CLIENT, CLIENTS
+from korg.runtime.leader.budget import Allowance
+from korg.runtime.leader.gate import Gate, put_back_denial
+from korg.runtime.leader.headless_recorder import HeadlessRecorder
+from korg.runtime.leader.retries import record_retry
+from korg.runtime.leader.services import SERVICES, perform_service, put_back, put_tree
+from korg.runtime.leader.tape import ASIDE, CATCH_UP, Answer, Use, tree_after, use_of
+from korg.runtime.leader.transcript import Transcript
+from korg.runtime.loop.session import Outcome
+from korg.runtime.loop.tools import WRITING
+from korg.runtime.protocol.jobs import Measure
+from korg.runtime.protocol.messages import (
+    Answered,
+    Asking,
+    Assignment,
+    Did,
+    Failure,
+    Go,
+    Halt,
+    Report,
+    Retrying,
+    Said,
+    Used,
+    Using,
+    Word,
+)
+from korg.runtime.providers.base import Reply
+from korg.runtime.providers.registry import describe
+from korg.workspace.trees.diff import changes
+
+
+class WorkerRecorder:
+    def __init__(
+        self,
+        recorder: Recorder,
+        assignment: Assignment,
+        where: EventContext,
+        allowance: Allowance,
+        gate: Gate,
+        taped: list[Answer | Use],
+    ) -> None:
+        self._recorder, self._allowance, self._gate = recorder, allowance, gate
+        self._folder = where.branch.folder if where.branch else recorder.folder
+        self._agent = f"agent:{assignment.persona}@{__version__}"
+        self._provider, self._model = describe(assignment.settings, assignment.persona)
+        self._measuring = isinstance(assignment.job, Measure)
+        # A call's cause is the worker's latest inference, or its start if there is none.
+        self._where = where
+        self._transcript = Transcript()
+        self._taped = deque(taped)
+        # Whether taped steps have changed files that this folder does not show yet.
+        self._behind = False
+        self._new_files: list[str] | None = None
+        self._asking = Asking([], [])
+        self._call: Call | None = None
+        self._step: Step | None = None
+        self._client = assignment.client
+        self._witness: HeadlessRecorder | None = None
+        # Why the client's last run failed, which is the answer to a wish for another.
+        self._client_failure: Failure | None = None
+        self._since = time.monotonic()
+        self.uses: list[Use] = []
+
+    def answer(self, report: Report) -> Word:
+        match report:
+            case Asking() | Using():
+                return self._play(report) or self._begin(report)
+            case Retrying(failure, attempt, delay):
+                failed = self._infer(failure, retried=True)
+                record_retry(self._recorder, self._where, failed.seq, attempt, failure.message)
+                self._since += delay
+            case Answered(answer):
+                self._infer(answer)
+                # A call that the deadline cut short is the budget's doing, not the model's.
+                if isinstance(answer, Failure) and (reason := self._allowance.out_of_time()):
+                    return Halt(reason)
+            case Used(outcome):
+                return self._end(outcome)
+            case Said() | Did():
+                assert self._witness
+                self._witness.record(report)
+                # Not yet a denial on record: that follows the step, whose work a resume keeps.
+                if reason := self._allowance.used_up():
+                    return Halt(reason)
+        return None
+
+    def abandon(self, reason: str) -> None:
+        """The worker has gone in the middle of whatever it was doing."""
+        if self._step:
+            self._recorder.abandon(self._step, reason)
+            self._step = None
+        elif self._asking.messages:
+            self._infer(Failure("abandoned", reason, None), retried=True)
+
+    def _play(self, call: Asking | Using) -> Reply | Failure | Outcome | None:
+        """A taped call is not made again, so a redacted argument never reaches a file."""
+        taped = self._taped.popleft() if self._taped else None
+        if isinstance(taped, Answer) and isinstance(call, Asking):
+            self._allowance.count_taped()
+            self._transcript.request(call.messages)
+            if isinstance(taped.answer, Reply):
+                self._transcript.reply(taped.answer)
+            return taped.answer
+        if isinstance(taped, Use) and isinstance(call, Using) and taped.tool == call.tool:
+            self._allowance.count_taped()
+            self.uses.append(taped)
+            self._behind |= bool(taped.changed)
+            return taped.outcome
+        self._taped.clear()
+        return None
+
+    def _begin(self, call: Asking | Using) -> Word:
+        if self._client_failure and isinstance(call, Using) and call.tool == CLIENT:
+            return self._client_failure
+        # Merging and measuring are free: what was built is judged even when all is spent.
+        free = isinstance(call, Using) and (self._measuring or call.tool in SERVICES)
+        if not free and (reason := self._allowance.exhausted()):
+            return Halt(reason)
+        self._allowance.spend(steps=1)
+        self._catch_up()
+        seconds = math.inf if free else self._allowance.seconds_left()
+        if isinstance(call, Using):
+            return self._begin_use(call, seconds)
+        self._asking = call
+        self._lap()
+        return Go(seconds)
+
+    def _begin_use(self, call: Using, seconds: float) -> Go | Outcome:
+        admitted = self._gate.admit(call.tool, call.args)
+        args = call.args if isinstance(admitted, Outcome) else admitted
+        self._call = Call(self._agent, call.tool, args, self._where)
+        self._lap()
+        if isinstance(admitted, Outcome):
+            return self._end(admitted)
+        if call.tool in WRITING | SERVICES:
+            self._step = self._recorder.start(self._call)
+            if call.tool == CLIENT and self._client:
+                self._witness = HeadlessRecorder(self._recorder, self._step, self._allowance)
+            self._lap()
+        if call.tool in SERVICES:
+            outcome = self._end(perform_service(self._folder, call.tool, args))
+            self._note_files()
+            return outcome
+        files, self._new_files = self._new_files, None
+        return Go(seconds, files, args)
+
+    def _catch_up(self) -> None:
+        if self._behind:
+            self._behind, tree = False, tree_after(self.uses, "")
+            step = self._recorder.start(Call("korg:leader", CATCH_UP, {"tree": tree}, self._where))
+            self._lap()
+            put_tree(self._folder, tree)
+            self._recorder.finish(step, {}, True, self._lap())
+            self._note_files()
+
+    def _note_files(self) -> None:
+        self._new_files = self._folder.store.paths(tree_after(self.uses, ""))
+
+    def _infer(self, answer: Reply | Failure, retried: bool = False) -> Event:
+        args: Json = {"provider": self._provider, "model": self._model}
+        args |= self._transcript.request(self._asking.messages)
+        args["tools"] = [asdict(tool) for tool in self._asking.tools]
+        if isinstance(answer, Reply):
+            args |= {"model": answer.model, "prompt_tokens": answer.prompt_tokens}
+            result = self._transcript.reply(answer)
+            tokens = (answer.prompt_tokens or 0) + (answer.completion_tokens or 0)
+            self._allowance.spend(tokens=tokens)
+        else:
+            result = {"error": answer.message, "kind": answer.kind, "hint": answer.hint}
+            result["retried"] = retried
+        if not retried:
+            self._asking = Asking([], [])
+        call = Call(self._agent, INFERENCE, args, self._where)
+        event = self._recorder.call(call, result, isinstance(answer, Reply), self._lap())
+        self._where = replace(self._where, parent=event.seq)
+        return event
+
+    def _end(self, outcome: Outcome) -> Outcome:
+        assert self._call
+        call, step, duration_ms = self._call, self._step, self._lap()
+        if step:
+            if call.tool in WRITING and not self._measuring:
+                before = snapshot_of(step.start).tree
+                outcome = self._gate.review(call.tool, self._folder, before, outcome)
+            event = self._recorder.finish(step, outcome.result, outcome.success, duration_ms)
+        else:
+            event = self._recorder.call(call, outcome.result, outcome.success, duration_ms)
+        self._step = None
+        self.uses.append(use_of(self._recorder.ledger, event, call.args, outcome))
+        if step and self._client and call.tool == CLIENT:
+            if failure := outcome.result["failure"]:
+                hint = f"Check that `{CLIENTS[self._client].program}` works by itself."
+                self._client_failure = Failure("refused", failure, hint)
+            if not self._where.branch:
+                self._put_back(snapshot_of(step.start).tree, snapshot_of(event).tree)
+        return outcome
+
+    def _put_back(self, before: str, after: str) -> None:
+        """A step of its own: in the user's folder the change may be theirs, and stays on record."""
+        if paths := self._gate.forbidden(changes(self._folder.store, before, after)):
+            where = replace(self._where, tags=self._where.tags | {ASIDE: "put_back"})
+            args = {"path": ", ".join(paths)}
+            step = self._recorder.start(Call("korg:leader", "put_back", args, where))
+            put_back(self._folder, before, paths)
+            event = self._recorder.finish(step, put_back_denial(paths).result, False, self._lap())
+            self.uses[-1] = replace(self.uses[-1], tree=snapshot_of(event).tree)
+
+    def _lap(self) -> int:
+        began, self._since = self._since, time.monotonic()
+        return max(round((self._since - began) * 1000), 0)

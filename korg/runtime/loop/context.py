@@ -1,0 +1,151 @@
+"""Which files a task and a failing check point at."""
+
+import posixpath
+import re
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from korg.runtime.checks.tests import is_test
+from korg.runtime.loop.folder import Folder
+from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.source import definitions, language_of, words
+
+MAX_CHARACTERS = 200_000
+# How many files are opened in search of a definition, the likeliest first.
+MAX_SCANNED = 1500
+MAX_FOLLOWED = 10
+# A name that fits more files than this points at none of them.
+MAX_NAMESAKES = 4
+
+_PATH = re.compile(r"[\w@+./-]+")
+_QUOTED_PATH = re.compile(r'File "([^"\n]+)"')
+_PYTHON_IMPORT = re.compile(
+    r"^[ \t]*(?:from ([\w.]+) import (\([^()]*\)|.+)|import ([\w., ]+))", re.MULTILINE
+)
+_RELATIVE_IMPORT = re.compile(r"""(?:from|import|require)\s*\(?['"](\.[^'"\n]+)['"]""")
+_PACKAGE_FILES = ("__init__", "index", "mod")
+
+
+def relevant_files(
+    root: Path, files: Sequence[str], task: str, failing_output: str, limit: int
+) -> list[str]:
+    """Up to `limit` readable text files, the most relevant first."""
+    index = _Index(root, files)
+    scores: Counter[str] = Counter()
+    for weight, text in ((12, task), (6, failing_output)):
+        scores.update(dict.fromkeys(index.mentioned(text), weight))
+    clues = words(task) | words(failing_output)
+    for clue in clues:
+        scores.update(dict.fromkeys(filter(language_of, index.modules(clue)), 2))
+
+    pointed_at = _ranked(scores)[:MAX_FOLLOWED]
+    tests = list(filter(is_test, pointed_at))
+    imported = {module for path in pointed_at for module in index.imports(path)}
+    scores.update(dict.fromkeys(imported, 4))
+    tested = {path for test in tests for path in index.modules(_subject(test)) if language_of(path)}
+    scores.update(dict.fromkeys(tested, 4))
+
+    sources = [path for path in files if language_of(path) and not is_test(path)]
+    sources.sort(key=lambda path: (-scores[path], path.count("/"), path))
+    used = {word for test in tests for word in words(index.text(test) or "")}
+    for name, paths in index.definers(sources[:MAX_SCANNED], clues | used).items():
+        if len(paths) <= MAX_NAMESAKES:
+            scores.update(dict.fromkeys(paths, 5 if name in clues else 1))
+    indirect = {module for path in _ranked(scores)[:MAX_FOLLOWED] for module in index.imports(path)}
+    scores.update(dict.fromkeys(indirect - imported, 1))
+
+    # In a project this small, all of the source is relevant.
+    rest = sources if len(sources) <= limit else []
+    chosen: list[str] = []
+    for path in dict.fromkeys(_ranked(scores) + rest):
+        if len(chosen) < limit and index.text(path):
+            chosen.append(path)
+    return chosen
+
+
+def importers(root: Path, files: Sequence[str]) -> dict[str, set[str]]:
+    """For each Python or JavaScript module, the files that import it."""
+    index, found = _Index(root, files), defaultdict(set)
+    for path in [path for path in files if language_of(path)][:MAX_SCANNED]:
+        for module in set(index.imports(path)) - {path}:
+            found[module].add(path)
+    return found
+
+
+def _ranked(scores: Counter[str]) -> list[str]:
+    return sorted(scores, key=lambda path: (-scores[path], path))
+
+
+def _subject(test: str) -> str:
+    """`calc` for test_calc.py, calc_test.go or calc.spec.ts."""
+    return re.sub(r"^test_|_(test|spec)$", "", posixpath.basename(test).split(".")[0])
+
+
+def _module(path: str) -> str:
+    stem = posixpath.splitext(path)[0]
+    folder, name = posixpath.split(stem)
+    return folder if name in _PACKAGE_FILES else stem
+
+
+class _Index:
+    def __init__(self, root: Path, files: Sequence[str]) -> None:
+        self._folder = Folder(root, files)
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        self._by_module: dict[str, list[str]] = defaultdict(list)
+        for path in files:
+            self._by_name[posixpath.basename(path)].append(path)
+            self._by_module[posixpath.basename(_module(path))].append(path)
+        self.text = cache(self._text)
+
+    def _text(self, path: str) -> str | None:
+        try:
+            text = self._folder.read(path).text
+        except (Rejected, OSError):
+            return None
+        return text if len(text) <= MAX_CHARACTERS else None
+
+    def mentioned(self, text: str) -> Iterator[str]:
+        """Files named in `text`: in full, by their last parts, or below any other root."""
+        for token in {*_PATH.findall(text), *_QUOTED_PATH.findall(text)}:
+            if "/site-packages/" in token or "/node_modules/" in token or "/lib/python" in token:
+                continue
+            token = "/" + token.rstrip(".")
+            namesakes = self._by_name.get(posixpath.basename(token), [])
+            if whole := [path for path in namesakes if token.endswith("/" + path)]:
+                yield max(whole, key=len)
+            else:
+                yield from _few(path for path in namesakes if path.endswith(token))
+
+    def modules(self, name: str) -> list[str]:
+        """The files that could be the module `a/b`."""
+        namesakes = self._by_module.get(posixpath.basename(name), [])
+        exact = [path for path in namesakes if _module(path) == name]
+        return exact or _few(path for path in namesakes if _module(path).endswith("/" + name))
+
+    def imports(self, path: str) -> Iterator[str]:
+        text, folder = self.text(path) or "", posixpath.dirname(path)
+        for target in _RELATIVE_IMPORT.findall(text):
+            yield from self.modules(_module(posixpath.normpath(posixpath.join(folder, target))))
+        for package, members, plain in _PYTHON_IMPORT.findall(text):
+            inner = [f"{package.removesuffix('.')}.{m}" for m in re.findall(r"\w+", members)]
+            for dotted in [package, *inner] if package else re.findall(r"[\w.]+", plain):
+                name = dotted.lstrip(".").replace(".", "/")
+                if dots := len(dotted) - len(dotted.lstrip(".")):
+                    name = posixpath.normpath(posixpath.join(folder, *[".."] * (dots - 1), name))
+                if dots or name not in sys.stdlib_module_names:
+                    yield from filter(language_of, self.modules(name))
+
+    def definers(self, paths: list[str], names: set[str]) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in paths:
+            for name in definitions(self.text(path) or "") & names:
+                found[name].append(path)
+        return found
+
+
+def _few(paths: Iterable[str]) -> list[str]:
+    found = list(paths)
+    return found if len(found) <= MAX_NAMESAKES else []

@@ -1,0 +1,164 @@
+"""The messages that a model is sent, within the room that it turns out to have."""
+
+import re
+from dataclasses import replace
+
+from korg.runtime.checks.tests import is_test
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.failure import clipped, essentials
+from korg.runtime.loop.persona import Persona, say
+from korg.runtime.loop.reading import outline
+from korg.runtime.loop.session import Outcome
+from korg.runtime.loop.source import DEFINITION, language_of, words
+from korg.runtime.loop.textfile import split_lines
+from korg.runtime.providers.base import Message
+
+# Characters of file content in the first message, with tools and without.
+ROOM = 40_000
+PLAIN_ROOM = 8_000
+MIN_ROOM = 400
+LISTED = 60
+
+# Asked the same again, a small model answers the same, so each new try is put another way.
+_FIX_REQUESTS = ("plain_fix", "plain_fix_explained", "plain_fix_anew", "plain_fix_one_line")
+
+
+class Conversation:
+    def __init__(self, persona: Persona, brief: Brief, native: bool) -> None:
+        self.native = native
+        self._persona, self._brief, self._task = persona, brief, brief.task
+        self._room = ROOM if native else PLAIN_ROOM
+        self._openings = 0
+        self.open({}, None)
+
+    def open(self, texts: dict[str, str], check: Outcome | None, note: str = "") -> None:
+        """Start afresh from these files, the most relevant first, and this check."""
+        self._texts, self._check, self._note = texts, check, note
+        self._turns: list[list[Message]] = []
+        self._openings += bool(texts)
+
+    def add(self, *turn: Message) -> None:
+        """A reply and its answers. They are only ever left out together."""
+        self._turns.append(list(turn))
+
+    def messages(self) -> list[Message]:
+        system = self._persona.prompt if self.native else self._persona.plain_prompt
+        parts = self._opening() if self.native else self._plain_opening()
+        later = [
+            message if message.role == "assistant" else self._within_room(message)
+            for turn in self._turns
+            for message in turn
+        ]
+        return [
+            Message("system", system),
+            Message("user", "\n\n".join(filter(None, parts))),
+            *later,
+        ]
+
+    def shrink(self) -> bool:
+        """Make `messages` shorter, older turns first. False if nothing more can go."""
+        before = self._size()
+        if len(self._turns) > 1:
+            del self._turns[: len(self._turns) // 2]
+            self._note = say("earlier_turns")
+            return True
+        while self._room > MIN_ROOM:
+            self._room //= 2
+            if self._size() < before * 0.9:
+                return True
+        if self._turns:
+            self._turns, self._note = [], say("earlier_turns")
+            return True
+        return self._size() < before
+
+    def _size(self) -> int:
+        return sum(len(message.text) for message in self.messages())
+
+    def _within_room(self, message: Message) -> Message:
+        return replace(message, text=clipped(message.text, self._room))
+
+    def verdict(self, check: Outcome | None) -> str:
+        if check is None:
+            return ""
+        command, output = check.result.get("command"), check.result["output"]
+        if check.success:
+            return say("check_passes", command=command) if self.native else ""
+        if check.result.get("timed_out"):
+            output = (
+                say("check_timed_out") if not self.native else f"{output}\n{say('check_timed_out')}"
+            )
+        if self.native:
+            return say("check_fails", command=command, output=clipped(output, self._room // 5))
+        return say("plain_failure", output=clipped(essentials(output), self._room // 2))
+
+    def _opening(self) -> list[str]:
+        listed = outline(sorted(self._brief.files), min(LISTED, self._room // 100))
+        return [
+            say("task", task=self._task),
+            say("listing", paths=listed) if listed else "",
+            *self._shown(list(self._texts)),
+            self.verdict(self._check),
+            *self._notes(),
+            self._note,
+            self._brief.request,
+        ]
+
+    def _notes(self) -> list[str]:
+        brief = self._brief
+        notes = brief.notes if self.native or brief.plain_notes is None else brief.plain_notes
+        return [clipped(note, self._room) for note in notes]
+
+    def _plain_opening(self) -> list[str]:
+        """A small model works on what it read last, so the likeliest source file goes there."""
+        failure = self.verdict(self._check)
+        sources = [path for path in self._texts if not is_test(path)]
+        tests = [path for path in self._texts if is_test(path)]
+        shown = self._shown(sources if failure and sources else sources + tests)
+        request = self._brief.plain_request or self._brief.request
+        if not request and failure and len(shown) == 1 and sources:
+            whole = len(self._texts[sources[0]]) <= self._room
+            key = (
+                _FIX_REQUESTS[(self._openings - 1) % len(_FIX_REQUESTS)]
+                if whole
+                else "plain_fix_excerpt"
+            )
+            request = say(key, path=sources[0], language=language_of(sources[0]))
+        return [
+            say("task", task=self._task),
+            *self._notes(),
+            *reversed(shown),
+            failure,
+            self._note,
+            request or say("plain_change"),
+        ]
+
+    def _shown(self, paths: list[str]) -> list[str]:
+        """The files that fit. The first is shown in any case, in part if need be."""
+        room, shown = self._room, list[str]()
+        for path in paths:
+            text = self._texts[path]
+            if len(text) <= room:
+                shown.append(say("file", path=path, code=_fenced(path, text)))
+                room -= len(text)
+            elif not shown:
+                shown.append(self._excerpt(path, text, room * 2 // 3))
+                room //= 3
+        return shown
+
+    def _excerpt(self, path: str, text: str, room: int) -> str:
+        """From the first definition that the failure or the task names."""
+        output = self._check.result["output"] if self._check and not self._check.success else ""
+        clues = words(f"{essentials(output)} {self._task}")
+        named = (found.start() for found in DEFINITION.finditer(text) if found["name"] in clues)
+        at = next(named, 0)
+        part = text[at : at + room]
+        part = part[: part.rfind("\n") + 1] or part
+        start = text.count("\n", 0, at) + 1
+        end = start + len(split_lines(part)) - 1
+        return say("excerpt", path=path, start=start, end=end, code=_fenced(path, part))
+
+
+def _fenced(path: str, text: str) -> str:
+    mark = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    body = text.removesuffix("\n")
+    return f"{mark}{language_of(path)}\n{body}\n{mark}"

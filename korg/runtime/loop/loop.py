@@ -1,0 +1,124 @@
+"""The one agent loop: ask, act, and ask again until a reply ends it.
+
+It is a function of its inputs and of what the session returns. It reads no file, clock or
+random number, so feeding the same replies back takes it along the same path.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.conversation import Conversation
+from korg.runtime.loop.persona import Persona, say
+from korg.runtime.loop.replies import printed_calls
+from korg.runtime.loop.session import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.loop.tool_state import EDITING, ToolState
+from korg.runtime.providers.base import Message, Reply, ToolCall
+from korg.runtime.providers.errors import PromptTooLong, ProviderError, ToolsUnsupported
+
+# Turns in a row that bring nothing new before the agent gives up.
+PATIENCE = 4
+
+
+def is_unavailable(check: Outcome | None) -> bool:
+    return check is None or check.result.get("check") not in ("passed", "failed")
+
+
+class Agent(ABC):
+    """The personas differ only in what they make of a reply without calls."""
+
+    def __init__(self, persona: Persona, brief: Brief, session: Session) -> None:
+        self.persona, self.brief, self.session = persona, brief, session
+        self.bench = ToolState(session, brief.files, brief.shown)
+        self.check = None if is_unavailable(brief.check) else brief.check
+        self.claim = ""
+        # For the user, if the agent gives up: what went wrong last, and what may help.
+        self.setback = ""
+        self.hint: str | None = None
+        self.tried: set[str] = set()
+        self.idle = self.edits = 0
+        self.edited_by_call = False
+
+    @abstractmethod
+    def conclude(self, reply: Reply) -> Stop | None:
+        """Stop, or put an answer to `reply` into the conversation."""
+
+    def run(self) -> Stop:
+        try:
+            return self.loop()
+        except OutOfBudget as error:
+            return Stop("out_of_budget", str(error), self.claim)
+        except PromptTooLong as error:
+            detail = f"{error.message} korg has left out all that it can."
+            return Stop("model_failed", detail, self.claim, error.hint)
+        except ProviderError as error:
+            return Stop("model_failed", error.message, self.claim, error.hint)
+
+    def loop(self) -> Stop:
+        self.begin(self.session.takes_tools())
+        while self.idle < PATIENCE:
+            reply = self.ask()
+            self.hint = self.longer_replies() if reply.cut_off else None
+            self.idle += 1
+            if calls := reply.calls or printed_calls(reply.text, self.persona.tools):
+                self.call(reply, calls)
+            elif stop := self.conclude(reply):
+                return stop
+        detail = f"The model tried nothing new in {PATIENCE} turns. {self.setback}"
+        return Stop("gave_up", detail.strip(), self.claim, self.hint)
+
+    def longer_replies(self) -> str:
+        return f"Raise `max_tokens` under `[personas.{self.persona.name}]` in korg.toml."
+
+    def begin(self, native: bool) -> None:
+        shown, suggested = self.brief.shown, self.brief.suggested
+        self.bench.seen = list(
+            dict.fromkeys([*shown, *suggested] if native else shown or suggested)
+        )
+        self.talk = Conversation(self.persona, self.brief, native)
+        self.talk.open(self.bench.texts(), self.check)
+
+    def ask(self) -> Reply:
+        while True:
+            tools = self.persona.tool_specs() if self.talk.native else []
+            try:
+                return self.session.ask(self.talk.messages(), tools)
+            except ToolsUnsupported:
+                if not self.talk.native:
+                    raise
+                self.begin(native=False)
+            except PromptTooLong:
+                if not self.talk.shrink():
+                    raise
+
+    def call(self, reply: Reply, calls: Sequence[ToolCall]) -> None:
+        outputs = [(call, self.use(call).result["output"]) for call in calls]
+        if reply.calls:
+            answers = [Message("tool", text, call_id=c.id, tool=c.name) for c, text in outputs]
+        else:
+            results = [say("tool_result", tool=c.name, output=text) for c, text in outputs]
+            answers = [Message("user", "\n\n".join(results))]
+        self.talk.add(Message("assistant", reply.text, reply.calls), *answers)
+
+    def use(self, call: ToolCall) -> Outcome:
+        if call.name in self.persona.tools:
+            outcome = self.bench.use(call.name, call.arguments)
+        else:
+            known = ", ".join(self.persona.tools)
+            outcome = Outcome(False, {"output": say("unknown_tool", tool=call.name, tools=known)})
+        editing = call.name in EDITING
+        # Reading or running the same thing again is new once a new edit lies between.
+        fresh = self.is_new(call.name, call.arguments, editing or self.edits)
+        if editing and outcome.success:
+            self.edits += fresh
+            self.edited_by_call = True
+        elif not outcome.success:
+            self.setback = f"Its last failed call was `{call.name}`."
+        return outcome
+
+    def is_new(self, *action: object) -> bool:
+        if repr(action) in self.tried:
+            return False
+        self.tried.add(repr(action))
+        self.idle = 0
+        return True

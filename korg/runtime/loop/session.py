@@ -1,0 +1,47 @@
+"""All that an agent can do to the world. Whatever passes through here is recorded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from korg.runtime.providers.base import Message, Reply, ToolSpec
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a tool did. `result["output"]` is the text that a model is shown."""
+
+    success: bool
+    result: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why an agent ended. `detail` is korg's sentence, `claim` the model's last words."""
+
+    reason: Literal["finished", "gave_up", "out_of_budget", "model_failed"]
+    detail: str = ""
+    claim: str = ""
+    hint: str | None = None
+    # What the agent hands on: the fields of one of the structs in `korg.runtime.protocol.plans`.
+    findings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the agent would have gone on."""
+        return self.reason in ("out_of_budget", "model_failed")
+
+
+class OutOfBudget(Exception):
+    """The steps, tokens or time are used up. The message says which."""
+
+
+class Session(Protocol):
+    def takes_tools(self) -> bool:
+        """Whether the model makes native tool calls."""
+
+    def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
+        """One model call. Raises `ProviderError` or `OutOfBudget`."""
+
+    def use(self, tool: str, args: dict[str, Any]) -> Outcome:
+        """One tool call. Raises `OutOfBudget`."""

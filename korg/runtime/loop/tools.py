@@ -1,0 +1,124 @@
+"""The toolbox: runs whatever call a model sends, and answers with an outcome."""
+
+import inspect
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from korg.errors import KorgError
+from korg.policy import Rules
+from korg.runtime.checks.run import run_check
+from korg.runtime.commands.runner import Runner
+from korg.runtime.headless.clients import CLIENT
+from korg.runtime.loop import editing, reading
+from korg.runtime.loop.failure import clipped
+from korg.runtime.loop.folder import Folder
+from korg.runtime.loop.guard import Denied, Rejected
+from korg.runtime.loop.persona import say
+from korg.runtime.loop.session import Outcome
+
+# A check runs the project's code, so it too may change files.
+WRITING = frozenset({"edit_file", "write_file", "delete_file", "run", "check", "try_edit", CLIENT})
+MAX_OUTPUT = 16_000
+
+Tool = Callable[..., Outcome]
+
+
+class Toolbox:
+    def __init__(
+        self,
+        root: Path,
+        runner: Runner,
+        files: Sequence[str],
+        check: str | None,
+        check_timeout: float,
+        rules: Rules | None = None,
+        *,
+        foreign_check: bool = False,
+    ) -> None:
+        """A `foreign_check` was written by a model, and may read no more than its commands."""
+        self._foreign_check = foreign_check
+        self._open_folder = partial(Folder, root, rules=rules)
+        self._folder = self._open_folder(files)
+        self._runner = runner
+        self._check_command = check
+        self._timeout = check_timeout
+
+    def know(self, files: Sequence[str]) -> None:
+        """The leader has changed the folder, and these are its paths now."""
+        self._folder = self._open_folder(files)
+
+    def run(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
+        """Never raises for anything that a model can send."""
+        tools = self._tools(max(min(seconds_left, self._timeout), 0))
+        try:
+            if tool not in tools:
+                raise Rejected(say("unknown_tool", tool=tool, tools=", ".join(tools)))
+            return tools[tool](**_arguments(tool, tools[tool], args))
+        except Denied as reason:
+            return Outcome(False, {"denied": str(reason), "output": say("denied", reason=reason)})
+        except Rejected as reason:
+            return Outcome(False, {"output": str(reason)})
+        except (OSError, ValueError, KorgError) as error:
+            # The full text of an OSError names the worktree, which differs in a replay.
+            cause = error.strerror if isinstance(error, OSError) else error
+            return Outcome(False, {"output": say("failed", tool=tool, error=cause)})
+
+    def _tools(self, seconds: float) -> dict[str, Tool]:
+        folder = self._folder
+        return {
+            "read_file": partial(reading.read_file, folder),
+            "list_files": partial(reading.list_files, folder),
+            "search": partial(reading.search, folder, time.monotonic() + seconds),
+            "edit_file": partial(editing.edit_file, folder),
+            "write_file": partial(editing.write_file, folder),
+            "delete_file": partial(editing.delete_file, folder),
+            "try_edit": partial(editing.try_edit, folder, lambda s: self._check(min(s, seconds))),
+            "run": partial(self._run, seconds),
+            "check": partial(self._check, seconds),
+        }
+
+    def _run(self, seconds: float, command: str) -> Outcome:
+        with self._folder.noting_new_files(), self._runner.hiding(self._folder.rules):
+            ran = self._runner.run(command, seconds)
+        output = clipped(ran.output, MAX_OUTPUT).rstrip()
+        output = say("timed_out" if ran.timed_out else "exited", output=output, code=ran.exit_code)
+        result = {"exit_code": ran.exit_code, "timed_out": ran.timed_out, "output": output.lstrip()}
+        return Outcome(ran.exit_code == 0 and not ran.timed_out, result)
+
+    def _check(self, seconds: float) -> Outcome:
+        with self._runner.hiding(self._folder.rules) if self._foreign_check else nullcontext():
+            done = run_check(self._runner, self._check_command, seconds)
+        result = {
+            "check": done.verdict,
+            "command": done.command,
+            "exit_code": done.exit_code,
+            "timed_out": done.timed_out,
+            "tests": done.tests,
+            "skipped": done.skipped,
+            "output": clipped(done.output, MAX_OUTPUT) if done.command else say("no_check"),
+        }
+        return Outcome(done.verdict == "passed", result)
+
+
+def _arguments(name: str, tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
+    """`args`, held to the tool's signature. Small models quote numbers and send nulls."""
+    if "_raw" in args:
+        raise Rejected(say("not_json", tool=name))
+    parameters = inspect.signature(tool).parameters
+    fields = [
+        (p.name, p.annotation) if p.default is p.empty else (p.name, p.annotation, p.default)
+        for p in parameters.values()
+    ]
+    shape = msgspec.defstruct(name, fields, forbid_unknown_fields=True)
+    given = {key: value for key, value in args.items() if value is not None}
+    try:
+        return msgspec.structs.asdict(msgspec.convert(given, shape, strict=False))
+    except msgspec.ValidationError as error:
+        names = ", ".join(parameters) or "{}"
+        raise Rejected(say("bad_arguments", tool=name, error=error, names=names)) from error

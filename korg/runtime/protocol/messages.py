@@ -1,0 +1,161 @@
+"""What a worker and its leader say to each other.
+
+The worker announces each call before it makes it and reports each result, and waits for the
+leader's word both times. So the leader snapshots a folder that is at rest, and alone decides
+whether a call may happen. In place of `Go` it may give the result itself: a `Reply`, `Failure` or
+`Outcome` that was recorded earlier, a denial, or that of a service which only it can perform.
+"""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from korg.runtime.loop.session import Outcome, Stop
+from korg.runtime.protocol.jobs import Job
+from korg.runtime.providers.base import Message, Reply, ToolSpec
+from korg.settings import Settings
+
+HEARTBEAT_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Assignment:
+    persona: str
+    job: Job
+    project: Path
+    folder: Path
+    files: list[str]
+    check: str | None
+    confine: bool
+    settings: Settings
+    has_model: bool
+    # Set when recorded replies come first: the model may be out of reach, and must not be asked.
+    takes_tools: bool | None = None
+    # A build cache that was warmed for all workers.
+    cache: Path | None = None
+    # Whether a model wrote `check`.
+    foreign_check: bool = False
+    # The run's worksite, after which the worker's scratch space is named.
+    site: Path | None = None
+    # The provider, if it is an outside agent.
+    client: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A model call that failed."""
+
+    kind: str
+    message: str
+    hint: str | None
+
+
+# From the worker.
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    pass
+
+
+@dataclass(frozen=True)
+class Asking:
+    messages: list[Message]
+    tools: list[ToolSpec]
+
+
+@dataclass(frozen=True)
+class Retrying:
+    failure: Failure
+    attempt: int
+    delay_seconds: float
+
+
+@dataclass(frozen=True)
+class Answered:
+    answer: Reply | Failure
+
+
+@dataclass(frozen=True)
+class Using:
+    tool: str
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Used:
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Said:
+    """A model turn of an outside agent, by its own account."""
+
+    text: str
+    model: str | None
+    prompt_tokens: int
+    completion_tokens: int
+
+
+@dataclass(frozen=True)
+class Did:
+    """A tool call of an outside agent, by its own account."""
+
+    tool: str
+    args: dict[str, Any]
+    result: dict[str, Any]
+    success: bool
+
+
+@dataclass(frozen=True)
+class Done:
+    stop: Stop
+
+
+@dataclass(frozen=True)
+class Broken:
+    """The worker cannot do its job, for a reason that another try would meet again."""
+
+    message: str
+    hint: str | None
+
+    @classmethod
+    def by_bug(cls, error: Exception) -> "Broken":
+        """It names the place, as the traceback stays in another process."""
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(last.filename).name}:{last.lineno}"
+        return cls(f"korg has a bug: {error!r}, at {place}.", "Please report this message.")
+
+
+Heard = Said | Did
+Report = Asking | Retrying | Answered | Using | Used | Heard
+
+
+# From the leader.
+
+
+@dataclass(frozen=True)
+class Go:
+    seconds_left: float
+    # The folder's paths, if the leader has changed the folder since it last said.
+    files: list[str] | None = None
+    # The arguments to use instead, if the user amended them.
+    args: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Halt:
+    reason: str
+
+
+# After `Used`, an `Outcome` replaces the worker's own.
+Word = Go | Halt | Reply | Failure | Outcome | None
+
+
+class Worker(Protocol):
+    """A subprocess of the leader, or one on a cluster."""
+
+    def serve(self, assignment: Assignment, answer: Callable[[Report], Word]) -> Stop:
+        """Answer its reports until it is done. Raises `WorkerLost` if another may take over."""

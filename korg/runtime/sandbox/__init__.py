@@ -1,0 +1,1 @@
+"""Confines the commands that a model runs."""

@@ -1,0 +1,207 @@
+"""The worker's side: `python -m korg.runtime.worker.worker [MODULE...]` forks each worker."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from multiprocessing.connection import Connection
+from select import select
+from typing import Any, cast
+
+from korg.errors import KorgError
+from korg.policy import Rules
+from korg.runtime.commands.runner import Runner
+from korg.runtime.headless.clients import CLIENT
+from korg.runtime.loop.session import Outcome, OutOfBudget, Stop
+from korg.runtime.loop.tools import Toolbox
+from korg.runtime.protocol.messages import (
+    HEARTBEAT_SECONDS,
+    Answered,
+    Asking,
+    Assignment,
+    Broken,
+    Done,
+    Failure,
+    Go,
+    Halt,
+    Heard,
+    Heartbeat,
+    Report,
+    Retrying,
+    Used,
+    Using,
+    Word,
+)
+from korg.runtime.providers.base import Message, Model, Reply, ToolSpec
+from korg.runtime.providers.errors import Kind, PromptTooLong, ProviderError, ToolsUnsupported
+from korg.runtime.worker.duties import perform
+from korg.runtime.worker.forking import fork_workers
+
+# How long a worker may take to put back a half-tried edit once its leader has gone.
+_CLEAN_UP_SECONDS = 3
+
+
+class _Link:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._sending = threading.Lock()
+
+    def send(self, message: object) -> None:
+        with self._sending:
+            self._connection.send(message)
+
+    def report(self, report: Report) -> Word:
+        self.send(report)
+        word: Word = self._connection.recv()
+        if isinstance(word, Halt):
+            raise OutOfBudget(word.reason)
+        return word
+
+    def watch_leader(self) -> None:
+        """The leader holds our stdin open for as long as it lives and wants us."""
+        with suppress(OSError):
+            while not select([sys.stdin], [], [], HEARTBEAT_SECONDS)[0]:
+                self.send(Heartbeat())
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        time.sleep(_CLEAN_UP_SECONDS)
+        os._exit(1)
+
+
+class _ReportingSession:
+    def __init__(
+        self, link: _Link, assignment: Assignment, toolbox: Toolbox, runner: Runner
+    ) -> None:
+        self._link, self._assignment = link, assignment
+        self._toolbox, self._runner = toolbox, runner
+
+    @cached_property
+    def _model(self) -> Model:
+        from korg.runtime.providers.registry import open_model
+
+        def on_retry(error: ProviderError, attempt: int, delay: float) -> None:
+            self._link.report(Retrying(_failure(error), attempt, delay))
+
+        model = open_model(self._assignment.settings, self._assignment.persona, on_retry)
+        assert model
+        return model
+
+    def takes_tools(self) -> bool:
+        if self._assignment.takes_tools is not None:
+            return self._assignment.takes_tools
+        with self._reporting_failure():
+            return self._model.takes_tools()
+
+    def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
+        word = self._link.report(Asking(list(messages), list(tools)))
+        if isinstance(word, Reply):
+            return word
+        if isinstance(word, Failure):
+            raise _error(word)
+        deadline = time.monotonic() + self._go(word).seconds_left
+        with self._reporting_failure():
+            reply = self._model.reply(messages, tools, deadline=deadline)
+        self._link.report(Answered(reply))
+        return reply
+
+    def use(self, tool: str, args: dict[str, Any]) -> Outcome:
+        word = self._link.report(Using(tool, args))
+        if isinstance(word, Outcome):
+            return word
+        if isinstance(word, Failure):
+            raise _error(word)
+        go = self._go(word)
+        if tool == CLIENT and self._assignment.client:
+            from korg.runtime.headless.running import ClientRun
+
+            client = ClientRun(self._assignment, self._runner, self._pass_on)
+            outcome = client.run(args["prompt"], go.seconds_left)
+        else:
+            outcome = self._toolbox.run(tool, go.args or args, go.seconds_left)
+        word = self._link.report(Used(outcome))
+        return word if isinstance(word, Outcome) else outcome
+
+    def _pass_on(self, heard: Heard) -> bool:
+        try:
+            self._link.report(heard)
+        except OutOfBudget:
+            return False
+        return True
+
+    def _go(self, word: Word) -> Go:
+        assert isinstance(word, Go)
+        if word.files is not None:
+            self._toolbox.know(word.files)
+        return word
+
+    @contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except ProviderError as error:
+            self._link.report(Answered(_failure(error)))
+            raise
+
+
+def _failure(error: ProviderError) -> Failure:
+    return Failure(error.kind, error.message, error.hint)
+
+
+def _error(failure: Failure) -> ProviderError:
+    if steering := {"too_long": PromptTooLong, "no_tools": ToolsUnsupported}.get(failure.kind):
+        return steering(failure.message, failure.hint)
+    return ProviderError(failure.message, failure.hint, kind=cast(Kind, failure.kind))
+
+
+def _work(assignment: Assignment, link: _Link) -> Done | Broken:
+    timeout = assignment.settings.check.timeout_seconds
+    rules = Rules(assignment.settings.policy, assignment.project)
+    # Prompts and the repair search start from this list.
+    readable = [path for path in assignment.files if not rules.against_reading(path)]
+    assignment = replace(assignment, files=readable)
+    try:
+        with Runner(
+            assignment.project,
+            assignment.folder,
+            confine=assignment.confine,
+            owner=assignment.site,
+            cache=assignment.cache,
+        ) as runner:
+            toolbox = Toolbox(
+                assignment.folder,
+                runner,
+                assignment.files,
+                assignment.check,
+                timeout,
+                rules,
+                foreign_check=assignment.foreign_check,
+            )
+            session = _ReportingSession(link, assignment, toolbox, runner)
+            return Done(perform(assignment, session))
+    except OutOfBudget as error:
+        return Done(Stop("out_of_budget", str(error)))
+    except KorgError as error:
+        return Broken(error.message, error.hint)
+    except (EOFError, OSError, MemoryError):
+        raise  # The leader has gone, or the machine is at fault, and another try may do better.
+    except Exception as error:
+        return Broken.by_bug(error)
+
+
+def main(descriptor: int) -> None:
+    # A leader that was started in the background ignores SIGINT, and so would we.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    connection = Connection(descriptor)
+    os.set_inheritable(connection.fileno(), False)
+    link = _Link(connection)
+    threading.Thread(target=link.watch_leader, daemon=True).start()
+    with suppress(KeyboardInterrupt, EOFError, ConnectionError):
+        link.send(_work(connection.recv(), link))
+
+
+if __name__ == "__main__":
+    fork_workers(main, sys.argv[1:])

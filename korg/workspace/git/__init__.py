@@ -1,0 +1,1 @@
+"""Reads the user's git repository, and writes korg's own throwaway checkouts."""

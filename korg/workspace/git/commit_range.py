@@ -1,0 +1,183 @@
+"""The diff of BASE..HEAD in the user's git, read with plumbing that runs and writes nothing."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from korg.errors import KorgError
+from korg.text import one_line
+from korg.workspace.disk import read_optional
+from korg.workspace.git.usergit import Repository
+from korg.workspace.objects.formats import TreeEntry, object_id
+from korg.workspace.trees.diff import change_of
+from korg.workspace.trees.snapshot import Change
+
+SUBMODULE = "160000"
+
+_UNSHALLOW = "Run `git fetch --unshallow`; in GitHub Actions, check out with `fetch-depth: 0`."
+_SEALED_OFF = {
+    # A replacement or a graft would show other contents or parents than the commits have.
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_GRAFT_FILE": f"{os.devnull}/none",
+    # A partial clone would fetch what it lacks into the user's .git.
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_ALLOW_PROTOCOL": "none",
+    # Even reading a split index touches its files. Git takes an empty name for a missing file.
+    "GIT_INDEX_FILE": "",
+    "GIT_LITERAL_PATHSPECS": "1",
+}
+
+
+@dataclass(frozen=True)
+class CommitRange:
+    """`base` is the merge base. Paths start at the repository's top; a rename is two changes."""
+
+    repository: Repository
+    base: str
+    head: str
+
+    def changes(self) -> list[Change]:
+        flags = "-r", "-z", "--no-renames", "--ignore-submodules=none"
+        listed = _ask(self.repository, "diff-tree", *flags, self.base, self.head)
+        return sorted(_changes(listed), key=lambda change: change.path)
+
+    def earlier_ids(self, path: str) -> set[str]:
+        """The blobs that `path` has held in the base and before it."""
+        commits = _ask(self.repository, "rev-list", self.base, "--", path)
+        flags = "--stdin", "--root", "--no-commit-id", "-m", "-r", "-z", "--no-renames"
+        listed = _ask(self.repository, "diff-tree", *flags, "--", path, given=commits)
+        return {change.after for change in _changes(listed) if change.after}
+
+    def path_of(self, file: Path) -> str | None:
+        """What git calls `file`, if that is in the repository."""
+        place = Path(os.path.realpath(file.parent), file.name)
+        top = self.repository.top
+        return place.relative_to(top).as_posix() if place.is_relative_to(top) else None
+
+    def folder_of(self, folder: Path) -> str:
+        """What git calls a folder of the repository. The top is ""."""
+        return "/".join(Path(os.path.realpath(folder)).relative_to(self.repository.top).parts)
+
+    def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """One at a time, so that only one is in memory."""
+        wanted = sorted(set(oids))
+        if not wanted:
+            return
+        with tempfile.TemporaryFile() as output:
+            given = "".join(f"{oid}\n" for oid in wanted).encode()
+            _run(self.repository, "cat-file", "--batch", given=given, output=output)
+            output.seek(0)
+            for oid in wanted:
+                about = output.readline().split()
+                if about[1:2] != [b"blob"]:
+                    raise KorgError(
+                        f"This clone lacks the blob {oid}, which the comparison needs.",
+                        "Use a clone made without --filter.",
+                    )
+                yield oid, output.read(int(about[2]))
+                output.read(1)
+
+    def crlf_ids(self, oids: Iterable[str]) -> dict[str, str]:
+        """For each blob of text, the id that it has with CRLF line ends, if that is another."""
+        return {
+            oid: object_id("blob", data.replace(b"\n", b"\r\n"))
+            for oid, data in self.blobs(oids)
+            # Git converts neither binary files nor those that it stores with a CR.
+            if b"\n" in data and b"\r" not in data and b"\0" not in data
+        }
+
+
+def read_span(folder: Path, text: str) -> CommitRange:
+    """As in git, a side of `text` that is left out is HEAD."""
+    base, dots, head = text.partition("..." if "..." in text else "..")
+    if not dots or not (base or head):
+        raise KorgError(
+            f'--against takes BASE..HEAD, not "{one_line(text, 80)}".',
+            "Name both ends, as in `--against main..HEAD`.",
+        )
+    repository = Repository.around(Path(os.path.realpath(folder))) if folder.is_dir() else None
+    if repository is None:
+        raise KorgError(
+            f"{folder} is not in a git repository.",
+            "Run this in a clone, or name one with --repo DIR.",
+        )
+    first, last = _commit(repository, base or "HEAD"), _commit(repository, head or "HEAD")
+    return CommitRange(repository, _merge_base(repository, first, last, one_line(text, 80)), last)
+
+
+def _commit(repository: Repository, name: str) -> str:
+    verify = "rev-parse", "--verify", "--quiet", "--end-of-options"
+    found = _ask(repository, *verify, f"{name}^{{commit}}", may_say_no=True).decode().strip()
+    if not found.isalnum():
+        raise KorgError(
+            f'This clone has no commit "{one_line(name, 80)}".',
+            f"It is shallow. {_UNSHALLOW}"
+            if _cut_at(repository)
+            else "Check the name, or fetch it; a remote's branch is named like origin/main.",
+        )
+    if len(found) != 40:
+        raise KorgError("This repository names files by SHA-256, and certificates do by SHA-1.")
+    return found
+
+
+def _merge_base(repository: Repository, first: str, last: str, text: str) -> str:
+    found = _ask(repository, "merge-base", first, last, may_say_no=True).decode().split()
+    # Behind a cut that lies after the common commit, a nearer one may hide.
+    if cut := _cut_at(repository):
+        since = _ask(repository, "rev-list", first, last, "--not", *found, "--").decode().split()
+        if not cut.isdisjoint(since):
+            raise KorgError(
+                f"This clone is too shallow to find the merge base of {text}.", _UNSHALLOW
+            )
+    if not found:
+        raise KorgError(
+            f"The two ends of {text} have no commit in common.",
+            "Name the branch that the work started from as BASE.",
+        )
+    return found[0]
+
+
+def _cut_at(repository: Repository) -> set[str]:
+    return set(os.fsdecode(read_optional(repository.common / "shallow")).split())
+
+
+def _changes(listed: bytes) -> Iterator[Change]:
+    fields = listed.split(b"\0")[:-1]
+    for about, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old, new, _ = about.decode().removeprefix(":").split()
+        before = TreeEntry(old_mode, old) if int(old_mode) else None
+        after = TreeEntry(new_mode, new) if int(new_mode) else None
+        yield change_of(os.fsdecode(path), before, after)
+
+
+def _ask(repository: Repository, *args: str, given: bytes = b"", may_say_no: bool = False) -> bytes:
+    done = _run(repository, *args, given=given)
+    said_no = may_say_no and (done.returncode == 1 or not done.stderr)
+    if done.returncode and not said_no:
+        reason = one_line(os.fsdecode(done.stderr).strip().rpartition("\n")[2], 200)
+        raise KorgError(
+            f"git cannot read {repository.top} ({reason}).",
+            "Check the two names, and that the clone is complete.",
+        )
+    return done.stdout
+
+
+def _run(
+    repository: Repository, *args: str, given: bytes, output: IO[bytes] | int = subprocess.PIPE
+) -> subprocess.CompletedProcess[bytes]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        return subprocess.run(
+            ["git", "-c", "core.fsmonitor=", f"--git-dir={repository.own}", *args],
+            cwd=repository.top,
+            env=inherited | _SEALED_OFF,
+            input=given,
+            stdout=output,
+            stderr=subprocess.PIPE,
+        )
+    except FileNotFoundError:
+        raise KorgError("--against needs git, which is not on PATH.", "Install git.") from None

@@ -1,0 +1,59 @@
+"""How the user's git moved between two snapshots. korg only ever says how to move it back."""
+
+import shlex
+from dataclasses import dataclass
+
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.meta import Refs, read_meta
+from korg.workspace.trees.snapshot import Snapshot
+
+_BRANCH = "refs/heads/"
+
+
+@dataclass(frozen=True)
+class MovedRef:
+    """`now` is None for a ref that vanished. `command` is None only when .git itself is gone."""
+
+    name: str
+    then: str
+    now: str | None
+    command: str | None
+
+
+def moved_refs(store: Store, then: Snapshot, now: Snapshot) -> list[MovedRef]:
+    old, new = read_meta(store, then).refs, read_meta(store, now).refs
+    if old.head is None:
+        return []
+    if new.head is None:
+        return [MovedRef(".git", old.head.removeprefix(_BRANCH), None, None)]
+    moved = [
+        MovedRef(name, commit, new.branches.get(name), _branch_command(name, commit, new))
+        for name, commit in sorted(old.branches.items())
+        if new.branches.get(name) != commit
+    ]
+    if old.head != new.head:
+        names = old.head.removeprefix(_BRANCH), new.head.removeprefix(_BRANCH)
+        moved.append(MovedRef("HEAD", *names, _head_command(old.head)))
+    return moved + [
+        MovedRef(f"stash@{{{number}}}", commit, None, _git("stash", "store", commit))
+        for number, commit in reversed(list(enumerate(old.stash)))
+        if commit not in new.stash
+    ]
+
+
+def _branch_command(name: str, commit: str, now: Refs) -> str:
+    """None of these touches a file, and the reflog keeps the commit that the branch leaves."""
+    if now.head == _BRANCH + name:
+        return _git("reset", "--soft", commit)
+    return _git("branch", *["--force"] * (name in now.branches), "--", name, commit)
+
+
+def _head_command(head: str) -> str:
+    """Unlike `git switch`, these leave the restored files alone."""
+    if head.startswith("refs/"):
+        return _git("symbolic-ref", "HEAD", head)
+    return _git("update-ref", "--no-deref", "--", "HEAD", head)
+
+
+def _git(*args: str) -> str:
+    return shlex.join(["git", *args])

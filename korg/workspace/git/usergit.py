@@ -1,0 +1,131 @@
+"""The user's git, read only. Nothing here writes, locks or runs what a repository configures."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from korg.workspace.disk import read_optional
+from korg.workspace.git.index_format import index_paths
+from korg.workspace.trees.meta import Refs
+
+_SHA256 = re.compile(rb'(?:^|\])\s*objectformat\s*=\s*"?sha256', re.IGNORECASE | re.MULTILINE)
+_STAY_SPARSE = (
+    *("-c", "core.sparseCheckout=true", "-c", "core.sparseCheckoutCone=true"),
+    *("-c", "index.sparse=true", "-c", "sparse.expectFilesOutsideOfPatterns=true"),
+)
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path
+    # `own` has this checkout's HEAD and index; `common` has what linked worktrees share.
+    own: Path
+    common: Path
+
+    @classmethod
+    def at(cls, top: Path) -> "Repository | None":
+        own = top / ".git"
+        if (pointer := _line(own)).startswith("gitdir:"):
+            own = top / pointer.removeprefix("gitdir:").strip()
+        if not os.path.isfile(own / "HEAD"):
+            return None
+        return cls(top, own, own / _line(own / "commondir"))
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository | None":
+        return next(filter(None, map(cls.at, (folder, *folder.parents))), None)
+
+    def excludes(self) -> bytes:
+        return read_optional(self.common / "info/exclude")
+
+    def tracked(self) -> list[bytes] | None:
+        """The paths in the index, in order, or None if it cannot be read."""
+        if not os.path.isfile(self.own / "index"):
+            return []
+        sha256 = bool(_SHA256.search(read_optional(self.common / "config")))
+        paths = None if sha256 else index_paths(read_optional(self.own / "index"))
+        return self._tracked_by_git(sha256) if paths is None else paths
+
+    def _tracked_by_git(self, sha256: bool) -> list[bytes] | None:
+        """Only git reads split, sparse and SHA-256 indexes. It gets a copy, without settings."""
+        with suppress(OSError), tempfile.TemporaryDirectory(prefix="korg-") as scratch:
+            ask_git("init", "--template=", *["--object-format=sha256"] * sha256, scratch)
+            copy = Path(scratch, ".git")
+            for index in (self.own / "index", *self.own.glob("sharedindex.*")):
+                shutil.copyfile(index, copy / index.name)
+            (copy / "info").mkdir()
+            (copy / "info/sparse-checkout").write_text("/*\n!/*/\n")
+            # Without the user's objects: git touches those when it expands a sparse index.
+            command = "-C", scratch, *_STAY_SPARSE, "ls-files", "-z", "--stage"
+            listed = ask_git(*command, "--sparse") or ask_git(*command)
+            if listed is not None:
+                rows = listed.split(b"\0")[:-1]
+                return sorted(path for row in rows for path in self._expanded(row, scratch))
+        return None
+
+    def _expanded(self, row: bytes, scratch: str) -> list[bytes]:
+        """A sparse index has one row for each folder that should not be on disk."""
+        about, _, path = row.partition(b"\t")
+        if not (path.endswith(b"/") and os.path.isdir(self.top / os.fsdecode(path))):
+            return [path]
+        command = "-C", scratch, "ls-tree", "-rz", "--name-only", about.split()[1].decode()
+        listed = ask_git(*command, GIT_OBJECT_DIRECTORY=str(self.common / "objects")) or b""
+        return [path + name for name in listed.split(b"\0")[:-1]]
+
+    def refs(self) -> Refs:
+        if os.path.isdir(self.common / "reftable"):
+            return self._refs_by_git()
+        # Loose refs are read first, as `git pack-refs` removes them last.
+        heads = self.common / "refs/heads"
+        loose = {
+            str(Path(folder, name).relative_to(heads)): _line(Path(folder, name))
+            for folder, _, names in os.walk(heads)
+            for name in names
+            if not name.endswith(".lock")
+        }
+        branches = _branches(read_optional(self.common / "packed-refs")) | loose
+        log = os.fsdecode(read_optional(self.common / "logs/refs/stash")).split("\n")
+        stash = [commit for line in reversed(log) for commit in line.split(" ")[1:2]]
+        return Refs(
+            _line(self.own / "HEAD").removeprefix("ref:").strip() or None,
+            {name: commit for name, commit in branches.items() if commit.isalnum()},
+            tuple(commit for commit in stash if commit.isalnum()),
+        )
+
+    def _refs_by_git(self) -> Refs:
+        def ask(*args: str) -> bytes:
+            return ask_git(f"--git-dir={self.own}", *args) or b""
+
+        head = ask("symbolic-ref", "HEAD") or ask("rev-parse", "HEAD")
+        stash = ask("rev-list", "--walk-reflogs", "refs/stash", "--").decode().split()
+        return Refs(os.fsdecode(head).strip() or None, _branches(ask("show-ref")), tuple(stash))
+
+
+def ask_git(*args: str, **variables: str) -> bytes | None:
+    """What git prints, or None if it fails or is not installed."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(
+            ["git", "-c", "core.fsmonitor=", *args],
+            cwd="/",
+            env=inherited | variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=60,
+        ).stdout
+    return None
+
+
+def _line(path: Path) -> str:
+    return os.fsdecode(read_optional(path).partition(b"\0")[0]).strip()
+
+
+def _branches(listing: bytes) -> dict[str, str]:
+    rows = (line.partition(" refs/heads/") for line in os.fsdecode(listing).split("\n"))
+    return {name: commit for commit, _, name in rows if name}

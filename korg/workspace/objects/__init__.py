@@ -1,0 +1,1 @@
+"""Stores file contents and trees as git objects, in korg's own bare repository."""

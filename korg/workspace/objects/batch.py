@@ -1,0 +1,179 @@
+"""Writing objects durably, a batch at a time."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from korg.durable import sync_folder
+from korg.errors import KorgError
+from korg.workspace.objects.database import BadObject, Reader
+from korg.workspace.objects.formats import Kind, PackWriter, encode_loose, object_id
+from korg.workspace.objects.recent import note
+
+# A loose object costs two syncs, and a pack slows every later read a little.
+_MOST_LOOSE = 24
+_MOST_HELD_BYTES = 32 << 20
+_BUFFER = 1 << 16
+
+# `map`, or a thread pool's: syncs that wait together share the disk's flushes.
+Each = Callable[[Callable[[Any], None], Iterable[Any]], Iterable[None]]
+
+
+class Batch:
+    """Objects that become durable together, when the `writing` block ends."""
+
+    def __init__(self, store: Path, cleanup: ExitStack, each: Each) -> None:
+        self._each = each
+        self._objects = store / "objects"
+        self._staging = store / "staging"
+        self._cleanup = cleanup
+        self._reader = Reader(self._objects)
+        self.added: set[str] = set()
+        self._reused: set[str] = set()
+        self._held: dict[str, tuple[Kind, bytes]] = {}
+        self._held_bytes = 0
+        self._pack: PackWriter | None = None
+        self._unsynced: set[Path] = set()
+
+    def add(self, kind: Kind, data: bytes, stored: str | None = None) -> str:
+        """`stored` is an id that the caller knows to be in the store, durably."""
+        oid = object_id(kind, data)
+        if oid != stored and oid not in self.added:
+            self.added.add(oid)
+            if not self._into_empty_store and self._reader.has(oid):
+                self._confirm(oid, kind, data)
+            else:
+                self._hold(oid, kind, data)
+        return oid
+
+    def reuse(self, *oids: str) -> None:
+        """Hand out ids of an earlier batch again, so that gc spares them."""
+        self._reused.update(oids)
+
+    @cached_property
+    def _into_empty_store(self) -> bool:
+        """Then nothing need be looked up. An object that another writer adds too is held twice."""
+        with os.scandir(self._objects) as entries:
+            only_packs = all(entry.name == "pack" for entry in entries)
+        return only_packs and not any(self._objects.glob("pack/*"))
+
+    def _confirm(self, oid: str, kind: Kind, data: bytes) -> None:
+        try:
+            self._reader.read(oid, kind)
+        except BadObject:
+            self._write_loose({oid: (kind, data)})
+        # Whoever wrote it may not have synced its folder yet.
+        loose = os.path.exists(self._reader.loose_path(oid))
+        self._unsynced.add(self._objects / (oid[:2] if loose else "pack"))
+
+    def _hold(self, oid: str, kind: Kind, data: bytes) -> None:
+        if self._pack:
+            self._pack.add(oid, kind, data)
+            return
+        self._held[oid] = kind, data
+        self._held_bytes += len(data)
+        if len(self._held) <= _MOST_LOOSE and self._held_bytes <= _MOST_HELD_BYTES:
+            return
+        self._pack = PackWriter(self._cleanup.enter_context(self._staged()))
+        for held, content in self._held.items():
+            self._pack.add(held, *content)
+        self._held.clear()
+
+    def finish(self) -> None:
+        self._write_loose(self._held)
+        if self._pack:
+            name, index = self._pack.finish()
+            # The index goes first: alone it is harmless, and safe to sweep.
+            self._write({self._objects / "pack" / f"{name}.idx": index})
+            self._publish({self._objects / "pack" / f"{name}.pack": self._pack.file})
+        if self._unsynced:
+            list(self._each(sync_folder, (*self._unsynced, self._objects)))
+        if self.added or self._reused:
+            note(self._objects.parent, self.added | self._reused)
+
+    def _write_loose(self, objects: dict[str, tuple[Kind, bytes]]) -> None:
+        place = self._reader.loose_path
+        self._write({Path(place(oid)): encode_loose(*content) for oid, content in objects.items()})
+
+    def _write(self, contents: dict[Path, bytes]) -> None:
+        with ExitStack() as staged:
+            files = {path: staged.enter_context(self._staged()) for path in contents}
+            for path, file in files.items():
+                file.write(contents[path])
+            self._publish(files)
+
+    @contextmanager
+    def _staged(self) -> Iterator[BinaryIO]:
+        temp = self._staging / os.urandom(8).hex()
+        try:
+            with open(temp, "x+b", _BUFFER, opener=partial(os.open, mode=0o600)) as file:
+                yield file
+        finally:
+            temp.unlink(missing_ok=True)
+
+    def _publish(self, files: dict[Path, BinaryIO]) -> None:
+        for file in files.values():
+            file.flush()
+        list(self._each(os.fsync, [file.fileno() for file in files.values()]))
+        for path, file in files.items():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            os.replace(file.name, path)
+            self._unsynced.add(path.parent)
+
+
+@contextmanager
+def writing(store: Path, each: Each = map) -> Iterator[Batch]:
+    try:
+        with ExitStack() as cleanup:
+            staging = cleanup.enter_context(_staging(store))
+            # Writers share this lock, so whoever gets it alone sees only what crashes left.
+            with suppress(BlockingIOError):
+                fcntl.flock(staging, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if any((store / "staging").iterdir()):
+                    _sweep(store)
+            fcntl.flock(staging, fcntl.LOCK_SH)
+            batch = Batch(store, cleanup, each)
+            yield batch
+            batch.finish()
+    except OSError as error:
+        raise unwritable(store, error) from error
+
+
+@contextmanager
+def no_writers(store: Path) -> Iterator[None]:
+    """Wait for the open batches, and keep new ones waiting. Not inside a batch, nor nested."""
+    with _staging(store) as staging:
+        fcntl.flock(staging, fcntl.LOCK_EX)
+        _sweep(store)
+        yield
+
+
+@contextmanager
+def _staging(store: Path) -> Iterator[int]:
+    (store / "staging").mkdir(mode=0o700, exist_ok=True)
+    staging = os.open(store / "staging", os.O_RDONLY)
+    try:
+        yield staging
+    finally:
+        # Closing is not enough while a forked child has a copy of the descriptor.
+        fcntl.flock(staging, fcntl.LOCK_UN)
+        os.close(staging)
+
+
+def unwritable(store: Path, error: OSError) -> KorgError:
+    return KorgError(
+        f"Cannot write to the snapshot store {store}: {error.strerror or error}.",
+        "Check its permissions and the free space on its disk.",
+    )
+
+
+def _sweep(store: Path) -> None:
+    for index in (store / "objects/pack").glob("*.idx"):
+        if not index.with_suffix(".pack").exists():
+            index.unlink()
+    for leftover in list((store / "staging").iterdir()):
+        leftover.unlink()

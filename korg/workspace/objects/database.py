@@ -1,0 +1,89 @@
+"""Reading objects from disk, each checked against its id."""
+
+import os
+import re
+import zlib
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from korg.errors import KorgError
+from korg.workspace.objects.formats import PACK_TYPES, Kind, object_id
+
+if TYPE_CHECKING:
+    import pygit2
+
+_ID = re.compile("[0-9a-f]{40}")
+_KINDS: dict[bytes | int, Kind] = {
+    key: kind for kind, number in PACK_TYPES.items() for key in (kind.encode(), number)
+}
+
+
+class BadObject(KorgError):
+    """An object is missing from the store, or is not what its id says."""
+
+    def __init__(self, oid: str, problem: str, hint: str | None = None) -> None:
+        super().__init__(
+            f"Object {oid} in the snapshot store {problem}.",
+            hint or "Choose another step, or bring the store back from a backup.",
+        )
+
+
+def of_kind(oid: str, kind: Kind, loaded: tuple[Kind, bytes]) -> bytes:
+    if loaded[0] != kind:
+        raise BadObject(oid, f"is not a {kind}")
+    return loaded[1]
+
+
+class Reader:
+    """Sees every loose object, and the packs that were there when it first needed one."""
+
+    def __init__(self, objects: Path) -> None:
+        self._objects = str(objects)
+
+    def has(self, oid: str) -> bool:
+        import pygit2
+
+        with suppress(OSError, pygit2.GitError):
+            return self._packs.exists(oid) or os.path.exists(self.loose_path(oid))
+        return False
+
+    def read(self, oid: str, kind: Kind) -> bytes:
+        return of_kind(oid, kind, self.load(oid))
+
+    def load(self, oid: str) -> tuple[Kind, bytes]:
+        if not _ID.fullmatch(oid):
+            raise BadObject(repr(oid), "is missing")
+        try:
+            # Loose first: that is where the good copy of a damaged object goes.
+            with open(self.loose_path(oid), "rb") as file:
+                head, _, data = zlib.decompress(file.read()).partition(b"\0")
+            kind = _KINDS.get(head.partition(b" ")[0])
+        except FileNotFoundError:
+            number, data = self._read_packed(oid)
+            kind = _KINDS.get(number)
+        except (OSError, zlib.error) as error:
+            raise BadObject(oid, f"is damaged ({error})") from error
+        if kind is None or object_id(kind, data) != oid:
+            raise BadObject(oid, "is damaged")
+        return kind, data
+
+    def loose_path(self, oid: str) -> str:
+        return f"{self._objects}/{oid[:2]}/{oid[2:]}"
+
+    def _read_packed(self, oid: str) -> tuple[int, bytes]:
+        import pygit2
+
+        try:
+            return self._packs.read(oid)
+        except KeyError as error:
+            raise BadObject(oid, "is missing") from error
+        except (OSError, ValueError, MemoryError, pygit2.GitError) as error:
+            raise BadObject(oid, f"is damaged ({error})") from error
+
+    @cached_property
+    def _packs(self) -> "pygit2.OdbBackendPack":
+        import pygit2
+
+        return pygit2.OdbBackendPack(self._objects)

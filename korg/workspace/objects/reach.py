@@ -1,0 +1,86 @@
+"""Which objects can be reached from some ids."""
+
+import re
+from collections.abc import Container
+
+from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.formats import EMPTY_TREE
+from korg.workspace.objects.store import Store
+from korg.workspace.objects.withheld import is_withheld
+
+_ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
+
+
+class Reach:
+    """Reads each tree once, however many roots lead to it."""
+
+    def __init__(self, store: Store, stored: Container[str] = ()) -> None:
+        """`stored` are ids known to be there, which saves asking."""
+        self._store, self._stored = store, stored
+        self._reader = store.reader()
+        # The path at which each object was first met, in that order. A tree's ends in a slash.
+        self.paths: dict[str, bytes] = {}
+        self.missing: set[str] = set()
+        self.damaged: dict[str, BadObject] = {}
+
+    def refresh(self) -> None:
+        """See the packs that were written since, and look again for what was missing."""
+        self._reader = self._store.reader()
+        for oid in list(filter(self._has, self.missing)):
+            self.missing.remove(oid)
+            self.add_if_stored(oid)
+
+    def add_tree(self, tree: str, path: bytes) -> None:
+        pending = [(tree, path)]
+        while pending:
+            oid, path = pending.pop()
+            if oid in self.paths or not self._meet(oid, path):
+                continue
+            try:
+                entries = _ENTRY.findall(self._store.read(oid, "tree"))
+            except BadObject as error:
+                self.damaged[oid] = error
+                continue
+            for mode, name, raw in entries:
+                if (child := raw.hex()) in self.paths:
+                    continue
+                if mode == b"40000":
+                    pending.append((child, path + name + b"/"))
+                else:
+                    self._meet(child, path + name)
+
+    def add_if_stored(self, oid: str) -> None:
+        """For what only looks like an id, and may be of any kind."""
+        if oid in self.paths or not self._has(oid):
+            return
+        try:
+            kind, _ = self._store.load(oid)
+        except BadObject as error:
+            self.damaged[oid] = error
+            kind = "blob"
+        if kind == "tree":
+            self.add_tree(oid, b"tree/")
+        else:
+            self._meet(oid, b"")
+
+    def likeliest_deltas(self) -> list[str]:
+        """The versions of each path together. The newest comes first, as it is read most."""
+        newest_first = list(self.paths)[::-1]
+        return sorted(newest_first, key=lambda oid: _place(self.paths[oid]))
+
+    def _has(self, oid: str) -> bool:
+        return oid in self._stored or self._reader.has(oid)
+
+    def _meet(self, oid: str, path: bytes) -> bool:
+        if oid in self.missing:
+            return False
+        # A writer may have put it in a pack since the reader looked.
+        if self._has(oid) or self._store.reader().has(oid):
+            self.paths[oid] = path
+        elif oid != EMPTY_TREE and not is_withheld(self._store.path, oid):
+            self.missing.add(oid)
+        return oid in self.paths
+
+
+def _place(path: bytes) -> tuple[bool, bytes]:
+    return path.endswith(b"/"), path

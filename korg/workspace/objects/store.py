@@ -1,0 +1,209 @@
+"""korg's own bare object store. It has no refs: the ledger says which objects matter."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+from korg.durable import create_file, make_folder
+from korg.errors import KorgError
+from korg.workspace.disk import Stamp, stamp_at
+from korg.workspace.objects.batch import Batch, Each, unwritable, writing
+from korg.workspace.objects.database import BadObject, Reader, of_kind
+from korg.workspace.objects.formats import (
+    EMPTY_TREE,
+    FOLDER,
+    Kind,
+    TreeEntry,
+    decode_tree,
+    encode_tree,
+)
+from korg.workspace.objects.withheld import is_withheld
+from korg.workspace.paths import parents, split
+
+# A snapshot holds whatever the folder held, also names and .gitmodules files that git distrusts.
+_CONFIG = b"""\
+[core]
+\trepositoryformatversion = 0
+\tbare = true
+[gc]
+\tauto = 0
+\tpruneExpire = never
+[fsck]
+\thasDotgit = ignore
+\tgitmodulesBlob = ignore
+\tgitmodulesName = ignore
+\tgitmodulesPath = ignore
+\tgitmodulesSymlink = ignore
+\tgitmodulesUpdate = ignore
+\tgitmodulesUrl = ignore
+"""
+
+_MOST_ASKED_SINGLY = 1000
+
+Edits = Mapping[str, tuple[str, str] | None]
+
+
+class Store:
+    """Every id that it hands out is durable. Threads and processes can share it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # A process that stays can afford threads for its syncs.
+        self.syncing: Each = map
+        self._reader = self.reader()
+
+    @classmethod
+    def create(cls, path: Path) -> "Store":
+        """Make whatever is missing of a store at `path`."""
+        files = {"config": _CONFIG, "HEAD": b"ref: refs/heads/main\n"}
+        try:
+            make_folder(path / "objects/pack")
+            make_folder(path / "refs")
+            for name, data in files.items():
+                if not (path / name).exists():
+                    create_file(path / name, data)
+        except OSError as error:
+            raise unwritable(path, error) from error
+        return cls(path)
+
+    def salt(self) -> bytes:
+        """Random bytes that only this store knows."""
+        if not (self.path / "salt").exists():
+            create_file(self.path / "salt", os.urandom(32))
+        return (self.path / "salt").read_bytes()
+
+    def reader(self) -> Reader:
+        return Reader(self.path / "objects")
+
+    def release(self) -> None:
+        """Close the packs. One that is held open stays on disk after gc or forget deletes it."""
+        self._reader = self.reader()
+
+    def inventory(self) -> set[str]:
+        """The files that hold objects. While none of them goes, no object does."""
+        objects = self.path / "objects"
+        names: set[str] = set()
+        for folder in os.listdir(objects):
+            if folder == "pack" or len(folder) == 2:
+                # gc removes the folders that it empties.
+                with suppress(FileNotFoundError):
+                    names.update(folder + name for name in os.listdir(f"{objects}/{folder}"))
+        return names
+
+    def inventory_of(self, oids: Collection[str]) -> set[str]:
+        """At least the part of the inventory that can hold `oids`."""
+        if len(oids) > _MOST_ASKED_SINGLY:
+            return self.inventory()
+        packs = {"pack" + name for name in os.listdir(self.path / "objects/pack")}
+        return packs.union(oid for oid in oids if os.path.exists(self._reader.loose_path(oid)))
+
+    def era(self) -> tuple[bytes, Stamp | None]:
+        """It changes whenever korg removes an object. Ask inside a batch, when none can go."""
+        return self.salt(), stamp_at(self.path / "packing")
+
+    def read(self, oid: str, kind: Kind) -> bytes:
+        return of_kind(oid, kind, self.load(oid))
+
+    def load(self, oid: str) -> tuple[Kind, bytes]:
+        with suppress(BadObject):
+            return self._reader.load(oid)
+        # It may be in a newer pack, and gc may move it again while that is looked for.
+        while True:
+            packs = self._packs()
+            self._reader = reader = self.reader()
+            try:
+                return reader.load(oid)
+            except BadObject:
+                if is_withheld(self.path, oid):
+                    hint = "Only the machine that pushed this history has it."
+                    raise BadObject(oid, "was withheld", hint) from None
+                if self._packs() == packs:
+                    raise
+
+    def _packs(self) -> set[Path]:
+        return set((self.path / "objects/pack").glob("*"))
+
+    def read_blob(self, oid: str) -> bytes:
+        return self.read(oid, "blob")
+
+    def read_tree(self, oid: str) -> Mapping[str, TreeEntry]:
+        try:
+            return {} if oid == EMPTY_TREE else _decoded(self.read(oid, "tree"))
+        except ValueError as error:
+            raise BadObject(oid, f"is not a safe tree: {error}") from error
+
+    def read_file(self, tree: str, path: str) -> bytes | None:
+        entry = Tree(self, tree).file(path)
+        return self.read_blob(entry.oid) if entry else None
+
+    def walk(self, tree: str) -> Iterator[tuple[str, TreeEntry]]:
+        """Every file and folder below `tree`, each folder before what it holds."""
+        pending = [("", tree)]
+        while pending:
+            prefix, oid = pending.pop()
+            for name, entry in self.read_tree(oid).items():
+                yield prefix + name, entry
+                if entry.mode == FOLDER:
+                    pending.append((f"{prefix}{name}/", entry.oid))
+
+    def paths(self, tree: str) -> list[str]:
+        return sorted(path for path, entry in self.walk(tree) if entry.mode != FOLDER)
+
+    def batch(self) -> AbstractContextManager[Batch]:
+        return writing(self.path, self.syncing)
+
+    def write_blob(self, data: bytes) -> str:
+        with self.batch() as batch:
+            return batch.add("blob", data)
+
+    def edited(self, tree: str, entries: Edits) -> str:
+        """`tree` with each path set to a (mode, id), or removed with all below it by None."""
+        before = Tree(self, tree)
+        removed = {path for path, entry in entries.items() if entry is None}
+        edits: dict[str, dict[str, tuple[str, str] | None]] = defaultdict(dict, {"": {}})
+        for path, entry in entries.items():
+            if {"", ".", "..", ".git"} & set(path.split("/")) or "\0" in path:
+                raise KorgError(f"A snapshot cannot hold the path {path!r}.")
+            edits[split(path)[0]][split(path)[1]] = entry
+        folders = {"", *(folder for path in entries for folder in parents(path))}
+        with self.batch() as batch:
+            for folder in sorted(folders, reverse=True):
+                fresh = not removed.isdisjoint([folder, *parents(folder)])
+                merged = {**({} if fresh else before.listing(folder)), **edits[folder]}
+                kept = {name: entry for name, entry in merged.items() if entry}
+                parent, name = split(folder)
+                if folder and kept:
+                    edits[parent][name] = FOLDER, batch.add("tree", encode_tree(kept))
+                elif folder and before.listing(folder):
+                    edits[parent].setdefault(name, None)
+            return batch.add("tree", encode_tree(kept))
+
+
+class Tree:
+    """Looks up paths in one tree, and reads each of its folders at most once."""
+
+    def __init__(self, store: Store, oid: str) -> None:
+        self.oid = oid
+        self._store = store
+        self._listings = {"": store.read_tree(oid)}
+
+    def listing(self, folder: str) -> Mapping[str, TreeEntry]:
+        if folder not in self._listings:
+            for path in (*parents(folder), folder):
+                if path not in self._listings:
+                    parent, name = split(path)
+                    entry = self._listings[parent].get(name)
+                    oid = entry.oid if entry and entry.mode == FOLDER else EMPTY_TREE
+                    self._listings[path] = self._store.read_tree(oid)
+        return self._listings[folder]
+
+    def file(self, path: str) -> TreeEntry | None:
+        parent, name = split(path)
+        entry = self.listing(parent).get(name)
+        return entry if entry and entry.mode != FOLDER else None
+
+
+_decoded = lru_cache(maxsize=256)(decode_tree)

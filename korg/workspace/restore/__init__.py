@@ -1,0 +1,1 @@
+"""Turns a stored snapshot back into files on disk."""

@@ -1,0 +1,80 @@
+"""What a restore will do, worked out in full before anything changes."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+
+from korg.durable import TEMP_PREFIX
+from korg.errors import Refusal
+from korg.text import one_line
+from korg.workspace.paths import join, split
+from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.trees.view import File
+
+# How a plan names the folder itself.
+ROOT = "./"
+
+
+@dataclass
+class Work:
+    """The steps on disk."""
+
+    # For each path to write or remove: what is there now, and what will be.
+    files: dict[str, tuple[File | None, File | None]] = field(default_factory=dict)
+    # Stale bytecode and korg's own temporary files, removed without a copy.
+    litter: set[str] = field(default_factory=set)
+    old_folders: set[str] = field(default_factory=set)
+    new_folders: set[str] = field(default_factory=set)
+    # The folder itself is gone, and is made again.
+    new_root: bool = False
+    # The permissions to give each folder that is new or has others now.
+    folder_permissions: dict[str, int] = field(default_factory=dict)
+
+    def touched_folders(self) -> set[str]:
+        """The folders in which a name comes, goes or is replaced."""
+        paths = (*self.files, *self.litter, *self.old_folders, *self.new_folders)
+        return {split(path)[0] for path in paths}
+
+    def altered_folders(self) -> set[str]:
+        """Those, and the folders that get other permissions."""
+        return self.touched_folders() | self.folder_permissions.keys()
+
+
+@dataclass(frozen=True)
+class RestorePlan:
+    """In `adjusted`, `kept` and `vanished`, folders end in "/"."""
+
+    # The present, with a private copy of each ignored or oversized file that will be replaced.
+    present: Snapshot
+    target: Snapshot
+    changes: list[Change]
+    # Private paths to write or remove.
+    private: list[str]
+    # Paths where only permissions or an empty folder change.
+    adjusted: list[str]
+    # Paths that the target lacks, but that stay because either snapshot left them out.
+    kept: list[str]
+    # Paths that the target left out, and that are gone now.
+    vanished: list[str]
+    work: Work = field(repr=False)
+
+    @property
+    def empty(self) -> bool:
+        return not (self.changes or self.private or self.adjusted)
+
+    def deletes(self, path: str) -> bool:
+        return path in self.work.files and self.work.files[path][1] is None
+
+
+def temp_path(path: str) -> str:
+    """Where `path` is staged. The name is fixed, so a later plan finds it in ignored folders."""
+    folder, name = split(path)
+    return join(folder, TEMP_PREFIX + hashlib.sha1(os.fsencode(name)).hexdigest()[:16])
+
+
+def refusal(path: str, problem: str, hint: str) -> Refusal:
+    return Refusal(f"Cannot restore {one_line(path or '.')}: {problem}.", hint)
+
+
+def changed_meanwhile(path: str) -> Refusal:
+    return refusal(path, "it changed just now", "Stop whatever writes to it, and try again.")

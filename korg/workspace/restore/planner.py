@@ -1,0 +1,180 @@
+"""Decides the steps that turn the folder into a snapshot, or refuses."""
+
+import os
+from contextlib import suppress
+
+from korg.workspace.disk import NotStorable, read_entry
+from korg.workspace.objects.batch import Batch
+from korg.workspace.paths import covers, join, parents, split
+from korg.workspace.restore.disk_view import DiskView, file_of
+from korg.workspace.restore.plan import Work, changed_meanwhile, refusal, temp_path
+from korg.workspace.scan.folder import Folder
+from korg.workspace.scan.walk import LEFTOVER
+from korg.workspace.trees.revision import differing
+from korg.workspace.trees.view import File, View
+
+_MOVE_IT = "Move it out of the way, and try again."
+
+
+class Planner:
+    def __init__(self, folder: Folder, present: View, target: View, spared: frozenset[str]) -> None:
+        self.present, self.target = present, target
+        self.disk = DiskView(folder.root)
+        self.work = Work(new_root=folder.is_gone())
+        self.kept: set[str] = set()
+        self._store = folder.store
+        self._barred = folder.barred()
+        self._spared = spared
+
+    def run(self, batch: Batch) -> None:
+        """Fill in `work`. The bytes of each file that it replaces or removes go into `batch`."""
+        paths = differing(self._store, self.present, self.target)
+        folders = {up for path in paths for up in parents(path)} | paths
+        for path in sorted(paths):
+            self._plan_file(path, batch)
+        for path in sorted(folders):
+            self._plan_wanted_folder(path, batch)
+        self._plan_litter(paths)
+        for path in sorted(folders, reverse=True):
+            self._plan_unwanted_folder(path)
+        for path, (_, wanted) in self.work.files.items():
+            if wanted:
+                self._store.read_blob(wanted.oid)
+                self._clear_folder(path)
+        self._check_access()
+
+    def _plan_file(self, path: str, batch: Batch) -> None:
+        known, wanted = self.present.file(path), self.target.file(path)
+        if known == wanted:
+            return
+        if not wanted and self._keeps(path):
+            self.kept.add(path)
+        elif (found := self._save(path, batch)) != wanted:
+            self.work.files[path] = found, wanted
+
+    def _keeps(self, path: str) -> bool:
+        if self.target.folder(path) is not None or self._below_wanted_file(path):
+            return False
+        if self.present.private.file(path):
+            return self.target.hides_private(path)
+        return self.target.hides(path) or covers(self._spared, path)
+
+    def _below_wanted_file(self, path: str) -> bool:
+        return any(map(self.target.file, parents(path)))
+
+    def _save(self, path: str, batch: Batch) -> File | None:
+        """Store the file at `path` afresh: that also mends a damaged copy in the store."""
+        self._check_allowed(path)
+        found = None
+        if self.disk.is_file(path):
+            try:
+                data, status = read_entry(self.disk.root / path)
+            except NotStorable as error:
+                raise refusal(path, f"a {error} is in its place", _MOVE_IT) from error
+            except MemoryError as error:
+                raise refusal(path, "the file there is too large to copy", _MOVE_IT) from error
+            batch.add("blob", data)
+            found = file_of(data, status)
+        known = self.present.file(path)
+        if found != known and (known or not covers(self.present.left_out, path)):
+            raise changed_meanwhile(path)
+        return found
+
+    def _check_allowed(self, path: str) -> None:
+        for step in (*parents(path), path):
+            parent, name = split(step)
+            if step in self._barred:
+                raise refusal(path, "korg keeps its own data there", "Move KORG_HOME elsewhere.")
+            if name.lower() == ".git" and (found := self.disk.status(step)):
+                git = self.disk.status(join(parent, ".git"))
+                if git and os.path.samestat(found, git):
+                    raise refusal(path, "this disk takes that name for .git", "Pick another step.")
+
+    def _plan_wanted_folder(self, path: str, batch: Batch) -> None:
+        wanted = self.target.folder(path)
+        if wanted is None or wanted == self.disk.folder_permissions(path):
+            return
+        self._check_allowed(path)
+        self.work.folder_permissions[path] = wanted
+        if not self.disk.is_folder(path):
+            self.work.new_folders.add(path)
+        if self.disk.is_file(path) and path not in self.work.files:
+            self.work.files[path] = self._save(path, batch), None
+
+    def _plan_litter(self, paths: set[str]) -> None:
+        leftovers = [path for path, why in self.present.meta.skipped.items() if why == LEFTOVER]
+        hidden = [temp_path(path) for path in paths if covers(self.present.left_out, path)]
+        self.work.litter.update(filter(self.disk.is_file, leftovers + hidden))
+        for path in self.work.files:
+            if path.endswith(".py"):
+                with suppress(PermissionError):
+                    self.work.litter.update(self._bytecode(path))
+
+    def _bytecode(self, source: str) -> list[str]:
+        """Python takes these for current if the source has the same size and second."""
+        folder, name = split(source)
+        caches = join(folder, "__pycache__")
+        return [
+            path
+            for path in self.disk.children(caches)
+            if path.startswith(join(caches, name.removesuffix("py")))
+            and path.endswith(".pyc")
+            and covers(self.present.meta.ignored, path)
+            and self.disk.is_file(path)
+            and not self.target.file(path)
+            and os.access(self.disk.root / caches, os.W_OK)
+        ]
+
+    def _plan_unwanted_folder(self, path: str) -> None:
+        if self.target.folder(path) is not None or not self.disk.is_folder(path):
+            return
+        if self.present.folder(path) is None and f"{path}/" not in self.target.meta.absent:
+            return
+        if self.target.hides(path, is_folder=True) or covers(self._spared, f"{path}/"):
+            return
+        caches = join(path, "__pycache__")
+        stale = self.disk.is_folder(caches) and any(
+            split(litter)[0] == caches for litter in self.work.litter
+        )
+        going = {caches} if stale and not self._staying(caches) else set()
+        if set(self._staying(path)) <= going:
+            self.work.old_folders |= {path, *going}
+
+    def _staying(self, folder: str) -> list[str]:
+        work = self.work
+        return [
+            path
+            for path in self.disk.children(folder)
+            if not (path in work.files or path in work.litter or path in work.old_folders)
+        ]
+
+    def _clear_folder(self, path: str) -> None:
+        """A file is wanted at `path`, so a folder there must go with all that is in it."""
+        pending = [path] if self.disk.is_folder(path) else []
+        while pending:
+            folder = pending.pop()
+            self.work.old_folders.add(folder)
+            for inner in self._staying(folder):
+                if self.present.folder(inner) is None:
+                    problem = f"a folder is in its place, and korg has no copy of {inner!r} in it"
+                    raise refusal(path, problem, _MOVE_IT)
+                pending.append(inner)
+
+    def _check_access(self) -> None:
+        """A read-only folder of the user's own is opened up for a moment; no other is."""
+        if self.work.new_root:
+            above = next(folder for folder in self.disk.root.parents if folder.exists())
+            if not os.access(above, os.W_OK):
+                raise refusal("", f"you may not make a folder in {above}", "Check its permissions.")
+        for path in self.work.altered_folders():
+            status = self.disk.status(path)
+            if status is None or path in self.work.new_folders:
+                continue
+            place = self.disk.root / path
+            ours = bool(path) and os.geteuid() in (0, status.st_uid)
+            if ours:
+                allowed = not os.statvfs(place).f_flag & os.ST_RDONLY and os.access(place, os.R_OK)
+            else:
+                allowed = path not in self.work.folder_permissions and os.access(place, os.W_OK)
+            if not allowed:
+                raise refusal(path, "you may not change this folder", "Check its permissions.")

@@ -1,0 +1,148 @@
+"""Putting a folder back to a snapshot: first the whole plan, then the change."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from korg.errors import Refusal
+from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.store import Store
+from korg.workspace.paths import covers, parents
+from korg.workspace.restore.plan import ROOT, RestorePlan, refusal
+from korg.workspace.restore.planner import Planner
+from korg.workspace.restore.vanished import is_noise, vanished
+from korg.workspace.restore.writer import Writer
+from korg.workspace.scan.folder import Folder
+from korg.workspace.trees.diff import change_of
+from korg.workspace.trees.meta import read_meta, write_meta, write_private
+from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees.view import View
+
+__all__ = ["RestorePlan", "edited_since", "plan_restore", "restore"]
+
+
+def plan_restore(
+    folder: Folder, present: Snapshot, target: Snapshot, begun_from: Snapshot | None = None
+) -> RestorePlan:
+    """Changes nothing in the folder. Raises Refusal if the restore cannot be done whole.
+
+    To finish an interrupted restore, pass its `Plan.present` as `begun_from`: what was ignored
+    then stays, though the rule that shielded it may be gone already.
+    """
+    store, rules = folder.store, folder.surroundings().rules
+    try:
+        spared = read_meta(store, begun_from).ignored if begun_from else frozenset()
+        views = View(store, present, rules), View(store, target, rules)
+        with store.batch() as batch:
+            try:
+                planner = Planner(folder, *views, spared)
+                planner.run(batch)
+            except OSError as error:
+                if not str(error.filename).startswith(f"{folder.root}/"):
+                    raise
+                path = os.path.relpath(error.filename, folder.root)
+                raise refusal(path, str(error.strerror), "Check its permissions.") from error
+        return _described(planner, _way_back(store, planner))
+    except BadObject as error:
+        folder.distrust_store()
+        raise Refusal(error.message, error.hint) from error
+
+
+def restore(folder: Folder, plan: RestorePlan) -> None:
+    """Carry out `plan`, durably.
+
+    A Refusal means that nothing was changed. After any other KorgError, or a crash, each file is
+    whole, old or new, and a new plan from a new snapshot finishes or undoes the work.
+    """
+    Writer(folder, plan.work).run()
+
+
+def edited_since(folder: Folder, plan: RestorePlan, snapshots: Iterable[Snapshot]) -> list[str]:
+    """The files that `plan` replaces or deletes, and that are as none of `snapshots` has them."""
+    rules = folder.surroundings().rules
+    views = [View(folder.store, snapshot, rules) for snapshot in snapshots]
+    return sorted(
+        path
+        for path, (old, _) in plan.work.files.items()
+        if old and all(view.file(path) != old for view in views)
+    )
+
+
+def _way_back(store: Store, planner: Planner) -> Snapshot:
+    """The present, with what else it takes to undo the restore exactly."""
+    present, work, disk = planner.present, planner.work, planner.disk
+    saved = {path: old for path, (old, _) in work.files.items() if old and not present.file(path)}
+    absent = {path for path, (old, _) in work.files.items() if not old and present.hides(path)}
+    absent |= {f"{path}/" for path in work.new_folders if present.hides(path, is_folder=True)}
+    altered = {*work.folder_permissions, *work.old_folders, *saved}
+    folders = {
+        path: permissions
+        for path in altered.union(*map(parents, altered))
+        if (permissions := disk.folder_permissions(path)) is not None
+        and present.folder(path) is None
+        and not path.endswith("__pycache__")
+    }
+    if not (saved or absent or folders):
+        return present.snapshot
+    files = store.edited(
+        present.private.oid, {path: (file.mode, file.oid) for path, file in saved.items()}
+    )
+    old = present.meta
+    exceptions = {**old.permissions.exceptions, **folders}
+    exceptions |= {path: file.permissions for path, file in saved.items()}
+    meta = replace(
+        old,
+        permissions=replace(old.permissions, exceptions=exceptions),
+        empty_folders=old.empty_folders.union(folders),
+        absent=frozenset(absent),
+    )
+    with store.batch() as batch:
+        parts = write_private(store, batch, files), write_meta(batch, meta)
+    return Snapshot(present.snapshot.tree, *parts)
+
+
+def _described(planner: Planner, way_back: Snapshot) -> RestorePlan:
+    present, target, work = planner.present, planner.target, planner.work
+    changes, private, adjusted = [], [], []
+    for path, (old, new) in sorted(work.files.items()):
+        before, after = present.tree.file(path), target.tree.file(path)
+        if old and new and (old.mode, old.oid) == (new.mode, new.oid):
+            adjusted.append(path)
+            continue
+        if after or (before and not new):
+            changes.append(change_of(path, before, after))
+        if (old and not before) or (new and not after):
+            private.append(path)
+    # A folder that comes or goes with its files needs no mention of its own.
+    implied = {up for path in work.files for up in parents(path)}
+    implied &= work.new_folders | work.old_folders
+    folders = (work.folder_permissions.keys() | work.old_folders) - implied
+    adjusted += [f"{path}/" for path in folders if not is_noise(path) or target.folder(path)]
+    adjusted += [ROOT] if work.new_root else []
+    adjusted += [path for path in work.litter if not path.endswith(".pyc")]
+    gone = vanished(planner.disk.root, target.meta, present.meta)
+    return RestorePlan(
+        way_back,
+        target.snapshot,
+        changes,
+        private,
+        sorted(adjusted),
+        sorted(planner.kept | _newly_left_out(planner)),
+        [path for path in gone if not _holds(target, path)],
+        work,
+    )
+
+
+def _newly_left_out(planner: Planner) -> set[str]:
+    target, work = planner.target, planner.work
+    return {
+        path
+        for path in planner.present.left_out
+        if not (is_noise(path) or covers(target.left_out, path) or _holds(target, path))
+        and path not in work.files
+        and path not in work.litter
+    }
+
+
+def _holds(view: View, path: str) -> bool:
+    return bool(view.file(path)) or view.folder(path.removesuffix("/")) is not None

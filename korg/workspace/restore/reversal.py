@@ -1,0 +1,164 @@
+"""Taking changes out of the present by three-way merge, with all that a snapshot holds."""
+
+from dataclasses import dataclass
+
+from korg.workspace.disk import read_entry
+from korg.workspace.objects.formats import LINK, TreeEntry
+from korg.workspace.paths import covers
+from korg.workspace.restore.disk_view import DiskView, file_of
+from korg.workspace.restore.plan import refusal
+from korg.workspace.restore.vanished import vanished
+from korg.workspace.scan.folder import Folder
+from korg.workspace.trees.merge import merge_file
+from korg.workspace.trees.moves import moves
+from korg.workspace.trees.revision import Revision, differing, with_parents
+from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees.view import File, View
+
+
+@dataclass(frozen=True)
+class Clash:
+    # As the file is named now.
+    path: str
+    reason: str
+    # The blobs that the change found and left, where it is lines that clash.
+    blobs: tuple[str, str] | None = None
+
+
+class Reversal:
+    """Call `take_back` for each change, the newest first. Nothing in the folder changes."""
+
+    def __init__(self, folder: Folder, present: Snapshot) -> None:
+        self._folder, self._store = folder, folder.store
+        self._rules, self._disk = folder.surroundings().rules, DiskView(folder.root)
+        self.revision = Revision(folder.store, self._view(present))
+        # Paths in which later edits stay.
+        self.merged: set[str] = set()
+        # Paths left alone, because a snapshot that the merge needs left them out.
+        self.kept: set[str] = set()
+        # Paths that a change deleted, and that no snapshot held.
+        self.vanished: set[str] = set()
+
+    def take_back(self, before: Snapshot, after: Snapshot, aim: Snapshot | None) -> list[Clash]:
+        """`aim` is what a restore wrote, which may include files that `after` ignores."""
+        old, new = self._view(before), self._view(after)
+        written = self._view(aim) if aim else new
+        paths = with_parents(differing(self._store, new, old))
+        sides = {}
+        for path in paths:
+            found, left = old.file(path), new.file(path)
+            if not left and covers(new.left_out, path):
+                left = written.file(path)
+            if found == left:
+                continue
+            if (not found and _unseen(old, path)) or (not left and _unseen(new, path)):
+                self.kept.add(path)
+            else:
+                sides[path] = found, left
+        clashes = self._take_back_files(old, new, sides)
+        for path in paths:
+            self._take_back_folder(old, new, path)
+        if old.left_out - new.left_out:
+            gone = vanished(self._folder.root, old.meta, new.meta)
+            self.vanished.update(p for p in gone if not (covers(new.left_out, p) or new.file(p)))
+        return clashes
+
+    def _view(self, snapshot: Snapshot) -> View:
+        return View(self._store, snapshot, self._rules)
+
+    def _take_back_files(
+        self, old: View, new: View, sides: dict[str, tuple[File | None, File | None]]
+    ) -> list[Clash]:
+        places = self._moved_since(new, {p: left for p, (_, left) in sides.items() if left})
+        deleted = {p: found for p, (found, left) in sides.items() if found and not left}
+        added = {p: left for p, (found, left) in sides.items() if left and not found}
+        edited = any(self.revision.file(places.get(p, p)) != file for p, file in added.items())
+        # A file that the change moved goes back to its old name, with what was edited since.
+        moved = moves(self._store, deleted, added) if edited else {}
+        homes = {there: home for home, there in moved.items() if not self._now(home)}
+        returning = set(homes.values())
+        clashes = []
+        for path, (found, left) in sides.items():
+            place = places.get(path, path)
+            if path not in returning:
+                home = homes.get(path)
+                found = deleted[home] if home else found
+                private = bool(old.private.file(home or path) or new.private.file(path))
+                clashes.append(self._merge(old, found, left, place, home or place, private))
+        return list(filter(None, clashes))
+
+    def _moved_since(self, then: View, files: dict[str, File]) -> dict[str, str]:
+        revision = self.revision
+        gone = {p: file for p, file in files.items() if not (revision.file(p) or self._hidden(p))}
+        if not gone:
+            return {}
+        paths = {*differing(self._store, then, revision.present), *revision.files}
+        new = {p: revision.file(p) for p in paths if not (then.file(p) or _unseen(then, p))}
+        return moves(self._store, gone, {path: file for path, file in new.items() if file})
+
+    def _merge(
+        self, old: View, found: File | None, left: File | None, path: str, home: str, private: bool
+    ) -> Clash | None:
+        """Merge the file that is at `path` now, and put the result at `home`."""
+        if not found and self._hidden(path):
+            self.kept.add(path)
+            return None
+        now = self._now(path)
+        if now in (left, found):
+            result = found
+        elif not (found and left and now):
+            reason = "deleted" if not now else "changed" if left else "made again"
+            return Clash(path, f"it was {reason} since")
+        else:
+            entry, clean = merge_file(self._store, *(TreeEntry(*f[:2]) for f in (left, now, found)))
+            if not (clean and entry):
+                lines = LINK not in (found.mode, left.mode, now.mode)
+                return Clash(path, "it was changed since", (found.oid, left.oid) if lines else None)
+            result = File(*entry, _bits(found.permissions, left.permissions, now.permissions))
+            self.merged.add(home)
+        if result and (result != now or home != path):
+            private = (
+                private or self._hidden(home) or bool(self.revision.present.private.file(path))
+            )
+            self.revision.put(home, result, old, private=private)
+        if now and (home != path or not result):
+            self.revision.remove(path)
+        return None
+
+    def _take_back_folder(self, old: View, new: View, path: str) -> None:
+        found, left, now = old.folder(path), new.folder(path), self.revision.folder(path)
+        if found == left or any(covers(view.left_out, f"{path}/") for view in (old, new)):
+            return
+        if found is None or now == left:
+            self.revision.set_folder(path, found)
+        elif left is not None and now is not None:
+            self.revision.set_folder(path, _bits(found, left, now))
+
+    def _hidden(self, path: str) -> bool:
+        """Whether a file is at `path` that the present leaves out."""
+        revision = self.revision
+        unknown = path not in revision.files and not revision.present.file(path)
+        return unknown and covers(revision.present.left_out, path) and self._disk.is_file(path)
+
+    def _now(self, path: str) -> File | None:
+        if not self._hidden(path):
+            return self.revision.file(path)
+        limit = self._folder.settings.max_file_mb << 20
+        try:
+            data, status = read_entry(self._folder.root / path, limit=limit)
+        except OSError as error:
+            problem = "korg cannot store the file that is there now"
+            raise refusal(path, problem, "Move it out of the way, and try again.") from error
+        self._store.write_blob(data)
+        return file_of(data, status)
+
+
+def _unseen(view: View, path: str) -> bool:
+    """Whether a file may have been at `path` though the snapshot does not hold it."""
+    return covers(view.left_out, path) and path not in view.meta.absent
+
+
+def _bits(found: int, left: int, now: int) -> int:
+    """The permissions of `now`, with the bits that the change flipped as it found them."""
+    flipped = found ^ left
+    return now & ~flipped | found & flipped

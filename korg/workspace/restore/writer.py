@@ -1,0 +1,164 @@
+"""Carries out the steps of a restore. Every path is reached without following a symlink."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from korg.durable import sync_folder
+from korg.errors import KorgError, Refusal
+from korg.text import one_line
+from korg.workspace.disk import GONE, open_below, read_entry
+from korg.workspace.objects.formats import LINK
+from korg.workspace.paths import split
+from korg.workspace.restore.disk_view import DiskView, file_of
+from korg.workspace.restore.plan import Work, changed_meanwhile, temp_path
+from korg.workspace.scan.folder import Folder
+from korg.workspace.trees.view import File
+
+
+class Writer:
+    def __init__(self, folder: Folder, work: Work) -> None:
+        self._root, self._store, self._work = folder.root, folder.store, work
+        self._unlocked: dict[str, int] = {}
+
+    def run(self) -> None:
+        self._check_unchanged()
+        try:
+            try:
+                if self._work.new_root:
+                    self._make_root()
+                self._unlock_folders()
+                self._remove()
+                self._write()
+            finally:
+                self._lock_folders()
+        except Refusal as error:
+            raise KorgError(error.message, error.hint) from error
+
+    def _check_unchanged(self) -> None:
+        disk = DiskView(self._root)
+        for path, (old, _) in self._work.files.items():
+            try:
+                there = disk.is_file(path)
+                found = file_of(*read_entry(self._root / path)) if there else None
+            except OSError as error:
+                raise changed_meanwhile(path) from error
+            if found != old:
+                raise changed_meanwhile(path)
+
+    def _make_root(self) -> None:
+        """No snapshot holds its permissions, and they may have been all that hid its files."""
+        self._root.parent.mkdir(parents=True, exist_ok=True)
+        self._root.mkdir(0o700)
+        with self._opened("") as fd:
+            _take_owner(fd, self._root.parent.stat())
+        sync_folder(self._root.parent)
+
+    def _unlock_folders(self) -> None:
+        for path in sorted(self._work.touched_folders() - self._work.new_folders - {""}):
+            with self._opened(path) as fd:
+                if not os.access(".", os.W_OK, dir_fd=fd):
+                    permissions = stat.S_IMODE(os.fstat(fd).st_mode)
+                    os.fchmod(fd, permissions | stat.S_IRWXU)
+                    self._unlocked[path] = permissions
+
+    def _remove(self) -> None:
+        for path in self._work.litter:
+            with self._beside(path) as (fd, name), suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=fd)
+        for path, (old, new) in self._work.files.items():
+            if new is None:
+                with self._beside(path) as (fd, name):
+                    _expect(old, fd, path)
+                    os.unlink(name, dir_fd=fd)
+        for path in sorted(self._work.old_folders, reverse=True):
+            with self._beside(path) as (fd, name):
+                os.rmdir(name, dir_fd=fd)
+
+    def _write(self) -> None:
+        for path in sorted(self._work.new_folders):
+            with self._beside(path) as (fd, name):
+                os.mkdir(name, 0o700, dir_fd=fd)
+                owner = os.fstat(fd)
+            with self._opened(path) as fd:
+                _take_owner(fd, owner)
+        # Ignore rules change last, so that they shield what they did for as long as possible.
+        for path in sorted(self._work.files, key=lambda path: split(path)[1] == ".gitignore"):
+            old, new = self._work.files[path]
+            if new:
+                self._replace(path, old, new)
+
+    def _replace(self, path: str, old: File | None, new: File) -> None:
+        data, temp = self._store.read_blob(new.oid), split(temp_path(path))[1]
+        with self._beside(path) as (fd, name):
+            try:
+                if new.mode == LINK:
+                    os.symlink(data, temp, dir_fd=fd)
+                else:
+                    owner = os.lstat(name, dir_fd=fd) if old else os.fstat(fd)
+                    _stage(fd, temp, data, new.permissions, owner)
+                _expect(old, fd, path)
+                os.replace(temp, name, src_dir_fd=fd, dst_dir_fd=fd)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(temp, dir_fd=fd)
+            if file_of(*read_entry(name, fd)).oid != new.oid:
+                raise KorgError(
+                    f"{one_line(path)} does not hold what korg just wrote to it.",
+                    "Stop whatever else writes to it, and try again.",
+                )
+
+    def _lock_folders(self) -> None:
+        """Give each folder its permissions, and make its new entries durable."""
+        disk = DiskView(self._root)
+        permissions = self._unlocked | self._work.folder_permissions
+        for path in sorted(self._work.touched_folders() | permissions.keys(), reverse=True):
+            if disk.is_folder(path):
+                with self._opened(path) as fd:
+                    if path in permissions:
+                        os.fchmod(fd, permissions[path])
+                    os.fsync(fd)
+
+    @contextmanager
+    def _beside(self, path: str) -> Iterator[tuple[int, str]]:
+        folder, name = split(path)
+        with self._opened(folder, about=path) as fd:
+            yield fd, name
+
+    @contextmanager
+    def _opened(self, folder: str, about: str | None = None) -> Iterator[int]:
+        try:
+            with open_below(self._root, folder) as fd:
+                yield fd
+        except OSError as error:
+            raise KorgError(
+                f"Cannot restore {one_line(about or folder or '.')}: {error.strerror or error}.",
+                "Check its permissions and the free space on its disk.",
+            ) from error
+
+
+def _stage(folder: int, name: str, data: bytes, permissions: int, owner: os.stat_result) -> None:
+    fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+    with open(fd, "wb") as file:
+        file.write(data)
+        file.flush()
+        _take_owner(fd, owner)
+        os.fchmod(fd, permissions)
+        os.fsync(fd)
+
+
+def _take_owner(fd: int, owner: os.stat_result) -> None:
+    """Under sudo or in a container, what is restored must not become root's."""
+    with suppress(OSError):
+        os.fchown(fd, owner.st_uid, owner.st_gid)
+
+
+def _expect(old: File | None, folder: int, path: str) -> None:
+    """The last look before `path` is replaced: only bytes that the store holds may go."""
+    try:
+        found = file_of(*read_entry(split(path)[1], folder))
+    except GONE:
+        found = None
+    if found != old:
+        raise changed_meanwhile(path)

@@ -1,0 +1,1 @@
+"""Turns a folder on disk into a stored snapshot."""

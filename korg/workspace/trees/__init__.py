@@ -1,0 +1,1 @@
+"""Reads, compares and merges stored snapshots, without touching the folder."""

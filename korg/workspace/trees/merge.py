@@ -1,0 +1,114 @@
+"""Three-way merges of trees, and the snapshot that lands one in a folder."""
+
+import tempfile
+from dataclasses import dataclass, replace
+
+from korg.workspace.objects.formats import EXECUTABLE, FILE, LINK, TreeEntry
+from korg.workspace.objects.store import Store, Tree
+from korg.workspace.paths import parents
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.meta import private_files, read_meta, write_meta, write_private
+from korg.workspace.trees.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Merged:
+    """At each conflict `tree` has conflict markers, or our side where lines cannot be merged."""
+
+    tree: str
+    conflicts: list[str]
+
+
+def merge(store: Store, base: str, ours: str, theirs: str) -> Merged:
+    trees = [Tree(store, oid) for oid in (base, ours, theirs)]
+    edits: dict[str, TreeEntry | None] = {}
+    conflicts = set()
+    for change in changes(store, base, theirs):
+        old, our, their = (tree.file(change.path) for tree in trees)
+        if our == old:
+            edits[change.path] = their
+        elif our != their:
+            edits[change.path], clean = merge_file(store, old, our, their)
+            if not clean:
+                conflicts.add(change.path)
+    # A path cannot be a file on one side and a folder on the other.
+    remaining = Tree(store, store.edited(ours, {p: None for p, e in edits.items() if e is None}))
+    written = {path: entry for path, entry in edits.items() if entry}
+    clashes = {p for p in written if remaining.listing(p) or any(map(remaining.file, parents(p)))}
+    tree = store.edited(remaining.oid, {p: e for p, e in written.items() if p not in clashes})
+    return Merged(tree, sorted(conflicts | clashes))
+
+
+def merge_file(
+    store: Store, old: TreeEntry | None, our: TreeEntry | None, their: TreeEntry | None
+) -> tuple[TreeEntry | None, bool]:
+    if not (our and their) or LINK in (our.mode, their.mode, old and old.mode):
+        return our, False
+    mode = their.mode if old and old.mode == our.mode else our.mode
+    modes_agree = bool(old) or our.mode == their.mode
+    if our.oid == their.oid or (old and old.oid == their.oid):
+        return TreeEntry(mode, our.oid), modes_agree
+    if old and old.oid == our.oid:
+        return TreeEntry(mode, their.oid), True
+    texts = [store.read_blob(side.oid) if side else b"" for side in (old, our, their)]
+    if any(b"\0" in text for text in texts):
+        return our, False
+    text, clean = _merge_lines(texts)
+    return TreeEntry(mode, store.write_blob(text)), clean and modes_agree
+
+
+def _merge_lines(texts: list[bytes]) -> tuple[bytes, bool]:
+    import pygit2
+
+    # pygit2 merges only blobs in a repository, and decodes the result as UTF-8. Going through
+    # Latin-1 carries any bytes there and back.
+    with tempfile.TemporaryDirectory(prefix="korg-") as scratch:
+        repository = pygit2.init_repository(scratch, bare=True)
+        blobs = [repository.create_blob(text.decode("latin-1").encode()) for text in texts]
+        base, ours, theirs = (
+            pygit2.IndexEntry(label, blob, pygit2.enums.FileMode.BLOB)
+            for label, blob in zip(("base", "ours", "theirs"), blobs, strict=True)
+        )
+        result = repository.merge_file_from_index(base, ours, theirs)
+    return result.contents.encode("latin-1"), result.automergeable
+
+
+def with_tree(store: Store, present: Snapshot, tree: str) -> Snapshot:
+    """`present` with `tree` for its files. All else stays, unless a new file needs its place."""
+    meta = read_meta(store, present)
+    differences = changes(store, present.tree, tree)
+    added = {change.path for change in differences if change.status == "added"}
+    deleted = {change.path for change in differences if change.status == "deleted"}
+    above = {up for path in added for up in parents(path)}
+
+    def displaced(path: str) -> bool:
+        return not added.isdisjoint([*parents(path), path])
+
+    files = private_files(store, present)
+    gone = {path for path in store.paths(files) if path in above or displaced(path)}
+    exceptions = {
+        path: bits
+        for path, bits in meta.permissions.exceptions.items()
+        if path not in deleted and path not in gone and not displaced(path)
+    }
+    private = Tree(store, files)
+    for change in differences:
+        # A file that replaces a private one, such as `.env`, must not become more readable.
+        replaced = private.file(change.path)
+        was = replaced.mode if replaced else change.before_mode
+        exceptions.pop(change.path, None)
+        if was in (FILE, EXECUTABLE) and change.after_mode in (FILE, EXECUTABLE):
+            bits = meta.permissions.at(change.path, was)
+            if change.after_mode != was:
+                bits = bits & ~0o111 if was == EXECUTABLE else bits | 0o100 | (bits & 0o044) >> 2
+            if bits != meta.permissions.usual[change.after_mode]:
+                exceptions[change.path] = bits
+    landed = replace(
+        meta,
+        permissions=replace(meta.permissions, exceptions=exceptions),
+        empty_folders=frozenset(p for p in meta.empty_folders - above if not displaced(p)),
+        absent=frozenset(deleted),
+    )
+    files = store.edited(files, dict.fromkeys(gone))
+    with store.batch() as batch:
+        return Snapshot(tree, write_private(store, batch, files), write_meta(batch, landed))

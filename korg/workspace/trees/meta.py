@@ -1,0 +1,140 @@
+"""The `meta` and `private` parts of a snapshot. docs/snapshots.md gives their format."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from korg.workspace.objects.batch import Batch
+from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.formats import EMPTY_TREE, EXECUTABLE, FILE, FOLDER, encode_tree
+from korg.workspace.objects.store import Store
+from korg.workspace.objects.withheld import is_withheld
+from korg.workspace.trees.snapshot import Snapshot
+
+DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
+
+
+@dataclass(frozen=True)
+class Permissions:
+    """The usual permissions for each git mode, and the paths that have others."""
+
+    usual: Mapping[str, int] = field(default_factory=DEFAULT_PERMISSIONS.copy)
+    exceptions: Mapping[str, int] = field(default_factory=dict)
+
+    def at(self, path: str, mode: str) -> int:
+        """0 for a symlink, which has none of its own."""
+        return self.exceptions.get(path, self.usual[mode]) if mode in self.usual else 0
+
+
+@dataclass(frozen=True)
+class Refs:
+    """The user's git as it stood. `head` is "refs/heads/NAME", a commit, or None without git."""
+
+    head: str | None = None
+    branches: Mapping[str, str] = field(default_factory=dict)
+    stash: tuple[str, ...] = ()  # Newest first.
+
+
+@dataclass(frozen=True)
+class Meta:
+    """In `ignored`, `skipped` and `absent`, folders end in "/"."""
+
+    ignored: frozenset[str] = frozenset()
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    permissions: Permissions = field(default_factory=Permissions)
+    empty_folders: frozenset[str] = frozenset()
+    refs: Refs = Refs()
+    # The `[snapshot] include` patterns that chose the private files.
+    include: tuple[str, ...] = ()
+    # Paths known not to exist, though ignore rules would have hidden them.
+    absent: frozenset[str] = frozenset()
+
+
+def write_meta(batch: Batch, meta: Meta) -> str:
+    refs, permissions = meta.refs, meta.permissions
+    parts: dict[str, Iterable[str]] = {
+        "absent": _sorted(meta.absent),
+        "empty-folders": _sorted(meta.empty_folders),
+        "ignored": _sorted(meta.ignored),
+        "include": meta.include,
+        "permissions": _pairs({path: f"{n:o}" for path, n in permissions.exceptions.items()}),
+        "refs": _pairs(
+            ({"HEAD": refs.head} if refs.head else {})
+            | {f"refs/heads/{name}": commit for name, commit in refs.branches.items()}
+            | ({"refs/stash": " ".join(refs.stash)} if refs.stash else {})
+        ),
+        "skipped": _pairs(meta.skipped),
+        "usual-permissions": _pairs({mode: f"{n:o}" for mode, n in permissions.usual.items()}),
+    }
+    blobs = {name: os.fsencode("\0".join([*records, ""])) for name, records in parts.items()}
+    entries = {name: (FILE, batch.add("blob", data)) for name, data in blobs.items() if data}
+    return batch.add("tree", encode_tree(entries))
+
+
+def read_meta(store: Store, snapshot: Snapshot) -> Meta:
+    parts = store.read_tree(snapshot.meta)
+
+    def records(name: str) -> list[str]:
+        data = store.read_blob(parts[name].oid) if name in parts else b""
+        return os.fsdecode(data).split("\0")[:-1]
+
+    def pairs(name: str) -> dict[str, str]:
+        found = records(name)
+        return dict(zip(found[::2], found[1::2], strict=True))
+
+    def octal(name: str) -> dict[str, int]:
+        return {key: int(bits, 8) & 0o7777 for key, bits in pairs(name).items()}
+
+    try:
+        refs = pairs("refs")
+        head, stash = refs.pop("HEAD", None), refs.pop("refs/stash", "")
+        branches = {name.removeprefix("refs/heads/"): commit for name, commit in refs.items()}
+        meta = Meta(
+            frozenset(records("ignored")),
+            pairs("skipped"),
+            Permissions(DEFAULT_PERMISSIONS | octal("usual-permissions"), octal("permissions")),
+            frozenset(records("empty-folders")),
+            Refs(head, branches, tuple(stash.split())),
+            tuple(records("include")),
+            frozenset(records("absent")),
+        )
+    except ValueError as error:
+        raise BadObject(snapshot.meta, "is not the meta part of a snapshot") from error
+    return meta
+
+
+def same_files(store: Store, a: Snapshot, b: Snapshot) -> bool:
+    """Whether `a` and `b` hold the same files, folders and permissions."""
+    if a.tree != b.tree or private_files(store, a) != private_files(store, b):
+        return False
+    first, second = store.read_tree(a.meta), store.read_tree(b.meta)
+    parts = ("empty-folders", "permissions", "usual-permissions")
+    return all(first.get(part) == second.get(part) for part in parts)
+
+
+def write_private(store: Store, batch: Batch, files: str) -> str:
+    """The salt keeps anyone who sees the id from testing guesses of the files against it."""
+    entries = {"salt": (FILE, batch.add("blob", store.salt()))}
+    if files != EMPTY_TREE:
+        entries["files"] = FOLDER, files
+    return batch.add("tree", encode_tree(entries))
+
+
+def private_files(store: Store, snapshot: Snapshot) -> str:
+    """The id of the tree of private files. It is not salted, so it must not be published."""
+    if is_withheld(store.path, snapshot.private):
+        return EMPTY_TREE
+    entry = store.read_tree(snapshot.private).get("files")
+    return entry.oid if entry else EMPTY_TREE
+
+
+def private_paths(store: Store, snapshot: Snapshot) -> list[str]:
+    return store.paths(private_files(store, snapshot))
+
+
+def _sorted(paths: Iterable[str]) -> list[str]:
+    return sorted(paths, key=os.fsencode)
+
+
+def _pairs(table: Mapping[str, str]) -> list[str]:
+    return [record for key in _sorted(table) for record in (key, table[key])]

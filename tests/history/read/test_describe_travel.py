@@ -1,0 +1,27 @@
+import pytest
+
+from korg.history.read.describe import describe
+from korg.history.read.entries import entry_of
+from korg.history.record.recorder import EventContext
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "words"),
+    [
+        ("StepUndone", {"undoes": [4]}, "undo of 4"),
+        ("StepUndone", {"undoes": [4], "redo": True}, "redo of 4"),
+        ("StepUndone", {"undoes": [4], "of_session": "s"}, "undo of session s"),
+        ("PathsRestored", {"paths": ["a"], "target_seq_id": 1}, "restore a as at 1"),
+        ("CheckpointCreated", {"name": "ok", "target_seq_id": 1}, "checkpoint ok at 1"),
+        ("CheckpointDeleted", {"name": "ok"}, "checkpoint deleted ok"),
+        ("LedgerRewind", {"checkpoint": "ok", "target_seq_id": 1}, "rewind to ok (1)"),
+        ("Forked", {"parent": {"seq": 7}}, "forked from the parent's event 7"),
+        ("ForkCreated", {"target_seq_id": 1}, "fork of event 1"),
+        ("ForkDiscarded", {}, "fork discarded"),
+        ("SnapshotsDropped", {"through_seq_id": 9}, "snapshots dropped before event 9"),
+        ("Forgotten", {"objects": ["a"], "veiled": ["b"]}, "forgot 2 file versions, 0 blobs"),
+    ],
+)
+def test_an_event_of_time_travel_is_put_in_words(recorder, kind, fields, words):
+    event = recorder.record(kind, fields, EventContext())
+    assert str(describe(entry_of(recorder.project, event))) == words

@@ -1,0 +1,133 @@
+"""The contents of `[snapshot] include` files reach no object of the remote."""
+
+import base64
+import json
+import random
+
+import pytest
+
+from korg.errors import Refusal
+from korg.history.forks.creating import create_fork
+from korg.history.sync.private_patterns import needles_in, spellings
+from korg.ledger.canonical import canonical
+from tests.support.folders import git, write
+from tests.support.machines import everything_in
+
+VALUE = "ultramarine-77"
+ENV = f"NODE_ENV=development\nCOLOUR={VALUE}\n"
+
+
+@pytest.mark.parametrize("ignored", [True, False])
+def test_copies_and_long_output_are_withheld(ann, bob, remote, tmp_path, ignored):
+    write(ann.folder, {".env": ENV, ".gitignore": ".env\n" * ignored, "old.txt": f"{VALUE}\n"})
+    (ann.folder / "wide.txt").write_text(ENV, encoding="utf-16")
+    ann.say("-" * 2000 + ENV)
+    ann.edit({"copy.txt": ENV, "config.py": f"colour = '{VALUE}'\n", "app.py": "public text\n"})
+    ann.edit({".env": "COLOUR=vermilion-88\n"})
+    ann.say("harmless " * 200)
+    sending = ann.push().sending
+    ann.edit({"later.txt": "it was vermilion-88\n"})
+    ann.push()
+    everything = everything_in(remote, tmp_path / "inner.git")
+    assert b"public text" in everything
+    assert b"harmless harmless" in everything
+    with ann.project() as project:
+        salt = project.store.salt()
+    for secret in (VALUE.encode(), b"vermilion-88", b"NODE_ENV", salt):
+        assert secret not in everything
+    assert len(sending.withheld_blobs) == 1
+    bob.pull()
+    create_fork(bob.pulled()[0], None, tmp_path / "fork")
+    assert sorted(each.name for each in (tmp_path / "fork").iterdir()) == [".gitignore", "app.py"]
+
+
+@pytest.mark.parametrize(
+    "line", ["cat .env", "cut -d= -f2 .env", "base64 .env", "echo SHADE=vermilion-88 >> .env"]
+)
+def test_an_event_that_quotes_one_stops_the_push(ann, remote, line):
+    write(ann.folder, {".env": ENV})
+    ann.korg("exec", "--", "sh", "-c", line)
+    with pytest.raises(Refusal, match=r"Text of \.env is in event"):
+        ann.push()
+    assert git(remote, "count-objects").startswith("0 objects")
+
+
+def test_forgetting_the_file_does_not_let_the_event_out(ann):
+    write(ann.folder, {".env": ENV})
+    ann.say(ENV, command="cat ./.env")
+    (ann.folder / ".env").unlink()
+    ann.korg("forget", ".env", "--yes")
+    with pytest.raises(Refusal, match="cannot tell"):
+        ann.push()
+
+
+def test_a_file_that_no_snapshot_has_seen_yet_counts(ann):
+    ann.say(f"use {VALUE}")
+    write(ann.folder, {".env": ENV})
+    with pytest.raises(Refusal, match="Text of"):
+        ann.push()
+
+
+def test_redacted_secrets_and_common_words_do_not_stop_it(ann):
+    write(ann.folder, {"run.sh": "NODE_ENV=development node .\n"})
+    write(ann.folder, {".env": "NODE_ENV=development\nHOST=localhost\nAPI_KEY=a1b2c3d4e5\n"})
+    ann.say("NODE_ENV=development on localhost, API_KEY=a1b2c3d4e5")
+    assert not ann.push().sending.withheld_files
+
+
+ORDINARY = (
+    "# Database\nDB_PASSWORD=postgres\n\nDEBUG=true\nexport PORT=3000\n"
+    'API_URL="http://localhost:3000"\nOPENAI_API_KEY=\n'
+)
+
+
+@pytest.mark.parametrize("saved", [ORDINARY, "\ufeff" + ORDINARY.replace("\n", "\r\n")])
+def test_commonplace_settings_stop_a_push_only_as_the_file_has_them(ann, saved):
+    write(ann.folder, {".env": saved})
+    ann.say("postgres is up", command="export PORT=3000; DEBUG=true OPENAI_API_KEY= npm test")
+    ann.edit({"README.md": '# Database\nSet API_URL="http://localhost:3000" for postgres.\n'})
+    assert not ann.push().sending.withheld_files
+    ann.say("DEBUG=true\nexport PORT=3000")
+    with pytest.raises(Refusal, match="Text of"):
+        ann.push()
+
+
+@pytest.mark.parametrize("target", ["../shared.txt", "settings.txt"])
+def test_the_file_behind_a_private_symlink_is_private(ann, remote, tmp_path, target):
+    (ann.folder / target).write_text(ENV)
+    (ann.folder / ".env").symlink_to(target)
+    ann.say(f".env -> {target}")
+    ann.edit({"copy.txt": ENV})
+    ann.push()
+    assert VALUE.encode() not in everything_in(remote, tmp_path / "inner.git")
+    ann.say(ENV)
+    with pytest.raises(Refusal, match=r"Text of \.env"):
+        ann.push()
+
+
+def test_a_restore_keeps_private_files_that_git_does_not_ignore(ann, bob):
+    ann.edit({"lib": "a file\n"})
+    ann.push()
+    bob.pull()
+    mine = {".env": "A=1\n", "api/.env.local": "B=2\n", "lib/.env": "C=3\n"}
+    write(bob.folder, mine | {".gitignore": ""})
+    restore = "sync", "restore", bob.pulled()[0].name, "--yes"
+    assert "replace lib/.env" in bob.korg(*restore, code=1).stderr
+    (bob.folder / "lib/.env").unlink()
+    del mine["lib/.env"]
+    bob.korg(*restore)
+    assert (bob.folder / "lib").read_text() == "a file\n"
+    assert {path: (bob.folder / path).read_text() for path in mine} == mine
+
+
+def test_a_value_is_found_however_the_file_was_saved_and_quoted():
+    dice = random.Random(9)
+    for _ in range(200):
+        value = "x7" + "".join(dice.choices("abcXYZ019é\\_-+", k=dice.randint(8, 120)))
+        line = dice.choice(["A={}", "export A='{}'", 'A = "{}" # why', '"a": "{}",', "a: {}"])
+        text = f"B=1{dice.choice([chr(10), chr(13) + chr(10)])}{line.format(value)}\n"
+        content = text.encode(dice.choice(["utf-8", "utf-8-sig", "utf-16"]))
+        known = {each for needle, _ in needles_in(content) for each in spellings(needle)}
+        quoted = value.encode(), canonical(value), canonical(json.dumps(value))
+        for data in (*quoted, base64.b64encode(content)):
+            assert any(needle in data for needle in known), (text, data)

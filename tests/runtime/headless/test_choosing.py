@@ -1,0 +1,68 @@
+"""Who uses an outside agent, and what is refused before a run. No client is started."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from korg.errors import KorgError
+from korg.runtime.headless.arguments import unpassed
+from korg.runtime.leader.leader import check_order
+from korg.runtime.leader.order import Order
+from korg.runtime.providers.registry import describe, validate
+from korg.settings import PersonaSettings, Policy, Settings
+
+
+@pytest.fixture(autouse=True)
+def no_clients(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+
+def test_a_missing_client_is_refused_before_anything_is_recorded(korg):
+    done = korg("--goal", "Fix it", "--provider", "claude-code", code=2)
+
+    assert "Claude Code is not installed" in done.stderr
+    assert not list(Path(os.environ["KORG_HOME"]).rglob("ledger.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "order", "message"),
+    [
+        ({"personas": {"harper": PersonaSettings("codex")}}, {}, "only be the builder"),
+        ({}, {"base_url": "http://localhost:1"}, "--base-url has no effect"),
+        ({"policy": Policy(deny_read=("a",))}, {"kind": "run-once"}, "cannot be hidden"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(settings, order, message):
+    with pytest.raises(KorgError, match=message):
+        check_order(Order(task="Fix it", **order), Settings(default_llm="gemini", **settings))
+
+
+def test_a_required_sandbox_is_not_weakened():
+    with pytest.raises(KorgError, match="needs the network"):
+        validate(Settings(default_llm="codex", policy=Policy(sandbox="require")), "benjamin")
+
+
+def test_the_other_personas_work_without_a_model_unless_they_have_their_own():
+    personas = {"captain": PersonaSettings("ollama", "small")}
+    settings = Settings(default_llm="codex", default_model="big", personas=personas)
+
+    assert describe(settings, "benjamin") == ("codex", "big")
+    assert describe(settings, "harper") == ("deterministic", None)
+    assert describe(settings, "captain") == ("ollama", "small")
+
+
+@pytest.mark.parametrize(("general", "model"), [("ollama", None), ("deterministic", "named")])
+def test_a_client_does_not_get_another_providers_model(general, model):
+    personas = {"benjamin": PersonaSettings("codex")}
+    settings = Settings(default_llm=general, default_model="named", personas=personas)
+
+    assert describe(settings, "benjamin") == ("codex", model)
+
+
+def test_rules_that_a_client_cannot_take_are_named():
+    rules = ["git push", "rm -rf *", "terraform * apply", "mkfs.ext?"]
+
+    assert unpassed("claude", rules, confined=True) == rules[3:]
+    assert unpassed("gemini", rules, confined=False) == rules[2:]
+    assert unpassed("codex", rules, confined=False) == rules
