@@ -1,0 +1,109 @@
+"""The events that record calls, steps and what changed in a folder."""
+
+from functools import cached_property
+from typing import Any
+
+from msgspec import field
+
+from korg.history.events.fields import AnyFields, Body, Fields
+from korg.history.events.tools import ToolArgs, ToolResult
+from korg.history.events.usage import Usage
+from korg.ledger.events import INFERENCE
+from korg.ledger.untrusted import as_object
+from korg.workspace.trees.snapshot import Change, Snapshot
+
+
+class Closing(Body, frozen=True, kw_only=True):
+    """The base of the events that can end a step or a restore, and say what changed."""
+
+    # The seq of the `StepStarted` or `RestoreStarted` that this closes.
+    started: int | None = None
+    after: Snapshot | None = None
+    changes: list[Change] | None = None
+    # Why `after` and `changes` are missing.
+    no_snapshot: str | None = None
+    # The starts of whatever else ran in the folder meanwhile, and may have made the changes.
+    shared_with: list[int] | None = None
+
+
+class ToolCallBody(Body, frozen=True):
+    """The base of a call's start and its end, which gives typed views of the arguments."""
+
+    def args_as(self, kind: type[AnyFields]) -> AnyFields:
+        return self._member_as("args", kind)
+
+    @cached_property
+    def tool_args(self) -> ToolArgs:
+        return self.args_as(ToolArgs)
+
+
+class StepStarted(ToolCallBody, frozen=True):
+    """A call that may write begins."""
+
+    # Not stored under the names of a call's fields, so that other readers count the step once.
+    agent: str
+    tool: str
+    args: Any = field(name="input")
+    before: Snapshot | None = None
+    no_snapshot: str | None = None
+    # No process owns the step, and it is a gap after this time.
+    lapses_after_secs: int | None = None
+
+
+class BlobReference(Fields, frozen=True):
+    """A blob that an event lists."""
+
+    sha256: str
+    size_bytes: int
+    label: str
+
+
+class AgentToolCall(Closing, ToolCallBody, frozen=True):
+    """A call ended. Prompts, model replies and the end of a run are calls too."""
+
+    agent: str = field(name="source_agent")
+    tool: str = field(name="tool_name")
+    # Any JSON, or a class of `tools` when writing. Reading one of these reads all of its blobs.
+    args: Any
+    result: Any
+    success: bool = True
+    duration_ms: int = 0
+    # The format that it was read from. korg did not see it happen.
+    imported: str | None = None
+    # The blobs that an outside client named, which korg does not hold.
+    source_refs: list[BlobReference] | None = None
+
+    def result_as(self, kind: type[AnyFields]) -> AnyFields:
+        return self._member_as("result", kind)
+
+    @cached_property
+    def tool_result(self) -> ToolResult:
+        return self.result_as(ToolResult)
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens of a model call. Any other call reports none."""
+        members, reader = self._stored()
+        if members.get("tool_name") != INFERENCE:
+            return Usage()
+        args, result = reader.top(members.get("args")), reader.top(members.get("result"))
+        return Usage.from_fields(as_object(args), as_object(result), self.imported)
+
+
+class FilesChanged(Closing, frozen=True):
+    """Files changed outside any step, or the first snapshot was taken."""
+
+    first: bool | None = None
+    # The seq of the `Gap` that began the pause which this snapshot ends.
+    ends_gap: int | None = None
+
+
+class Gap(Closing, frozen=True):
+    """Something was not captured."""
+
+    reason: str
+    # When a hook failed.
+    at: str | None = None
+    # Snapshots have stopped. This is a sentence on what would end the pause.
+    paused_until: str | None = None
+    ends_gap: int | None = None

@@ -1,0 +1,177 @@
+"""The `args` and `result` of tool calls: those of korg's own tools, and what any call may have."""
+
+from typing import Any
+
+from msgspec import UNSET, UnsetType, field
+
+from korg.history.events.fields import Fields, Seq
+
+LAND = "land"
+SYNC_RESTORE = "sync_restore"
+EXEC = "exec"
+CHECK = "check"
+
+_MAIN_ARGUMENTS = (
+    "command",
+    "cmd",
+    "pattern",
+    "query",
+    "path",
+    "file_path",
+    "url",
+    "description",
+    "package",
+    "reason",
+)
+
+
+class ToolArgs(Fields, frozen=True):
+    """The arguments that many tools have, whoever made the tool."""
+
+    # Text or a list of words.
+    command: Any = None
+    path: str | None = None
+    file_path: str | None = None
+    description: str | None = None
+
+    def main_argument(self) -> Any:
+        """The argument that says most about the call, or None."""
+        members, reader = self._stored()
+        given = (reader.whole(members[name]) for name in _MAIN_ARGUMENTS if name in members)
+        return next(filter(None, given), None)
+
+
+class ToolResult(Fields, frozen=True):
+    """What the result of any call may have. It is the whole result of `exec` and of a denial."""
+
+    # Usually text.
+    output: Any = None
+    output_truncated: bool | None = None
+    error: Any = None
+    # None means that a command ran, and its exit code is not known.
+    exit_code: int | UnsetType | None = UNSET
+    signal: str | None = None
+    timed_out: bool | None = None
+    # The source of an import has no result for the call.
+    unfinished: bool | None = None
+    # Why the policy refused the call, and the paths that korg then restored.
+    denied: str | None = None
+    put_back: list[str] | None = None
+
+
+class CheckResult(ToolResult, frozen=True):
+    """The result of `check`, the project's tests."""
+
+    # `passed`, `failed` or `unavailable`. None if the call was denied.
+    check: str | None = None
+    command: str | UnsetType | None = UNSET
+    # How many tests ran, and how many were skipped.
+    tests: int | UnsetType | None = UNSET
+    skipped: int | UnsetType | None = UNSET
+
+
+class ExecArgs(Fields, frozen=True):
+    """The arguments of `exec`, a command that `korg exec` ran."""
+
+    command: str
+    cwd: str
+    # Left out if the words would show a secret.
+    argv: list[str] | None = None
+
+
+class PromptArgs(Fields, frozen=True):
+    """The arguments of `user_prompt`. In a run they also hold its flags, which `convert` gives."""
+
+    prompt: str
+    # `campaign` or `run-once`, if the prompt starts a run.
+    kind: str | None = None
+
+
+class InferenceArgs(Fields, frozen=True):
+    """The arguments of `llm_inference`, a model call. Its tokens are the call's `usage`."""
+
+    model: str | None = None
+    provider: str | None = None
+    # In a run: the messages sent, as inclusive ranges of their numbers, and the new ones by number.
+    request: list[list[int]] | None = None
+    messages: dict[str, Any] | None = None
+    tools: list[Any] | None = None
+
+
+class InferenceResult(Fields, frozen=True):
+    """The result of `llm_inference`: the model's reply, or why there is none."""
+
+    text: str | None = None
+    thinking: str | None = None
+    # In a run, objects with `id`, `name` and `args`. From the proxy, the tools' names.
+    calls: list[Any] | None = None
+    # The reply's number among the worker's messages.
+    message: int | None = None
+    cut_off: bool | None = None
+    error: Any = None
+    # The kind of failure, and whether the worker asked again.
+    kind: str | None = None
+    retried: bool | None = None
+    hint: str | UnsetType | None = UNSET
+
+
+class SessionResult(Fields, frozen=True):
+    """The result of `session_complete`. In a run it is the report, which `convert` gives whole."""
+
+    summary: str | None = None
+    hint: str | None = None
+    stop: str | None = None
+    stop_detail: str | None = None
+    resumable: bool | None = None
+    landed: bool | None = None
+    check: str | None = None
+    check_command: str | None = None
+    paths: list[str] | None = None
+    candidate: int | None = None
+    warnings: list[str] | None = None
+    steps: int | None = None
+    tokens: int | None = None
+
+
+class EventReference(Fields, frozen=True):
+    """How one history names an event of another."""
+
+    ledger_id: str
+    seq: Seq
+    entry_hash: str
+
+
+class LandArgs(Fields, frozen=True):
+    """The arguments of `land`: the seq of a candidate, or the latest event of a fork."""
+
+    candidate: int | None = None
+    fork: EventReference | None = None
+
+
+class LandResult(Fields, frozen=True):
+    """The result of `land`. A candidate gives `check` and `merged`, and a fork its `tree`."""
+
+    check: str | None = None
+    merged: bool | None = None
+    tree: str | None = None
+
+
+class SyncRestoreArgs(Fields, frozen=True):
+    """The arguments of `sync_restore`, a restore from a pulled history."""
+
+    description: str
+    source: EventReference | None = field(name="from")
+
+
+class TreeArgs(Fields, frozen=True):
+    """The arguments of `merge`, `rollback` and `catch_up`, which bring a tree into a worktree."""
+
+    tree: str | None = None
+    base: str | None = None
+
+
+class ClientArgs(Fields, frozen=True):
+    """The arguments of `client`, one turn of an outside agent in a run."""
+
+    client: str
+    prompt: str
