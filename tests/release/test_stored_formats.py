@@ -2,17 +2,17 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from korg.ledger.events import FORMAT_VERSION
+from tests.release.pinned import FIXTURES
 from tests.support.folders import fingerprints
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_an_old_store_opens_verifies_and_rewinds(korg, folder, home, version):
-    archive = Path(__file__).parent / f"fixtures/store-format-{version}.tar.gz"
+    archive = FIXTURES / f"store-format-{version}.tar.gz"
     (home / ".korg").mkdir()
     subprocess.run(["tar", "--no-same-owner", "-xzf", archive], cwd=home / ".korg", check=True)
     ledger = home / ".korg/projects/sample/ledger.jsonl"
