@@ -2,10 +2,21 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from tests.release.pinned import RELEASES, envelopes, unpack
+
+
+def keep_index_valid(store):
+    """korg rebuilds the index of a copied ledger, but a user who upgrades keeps the old rows."""
+    ledger = (store / "ledger.jsonl").stat()
+    with closing(sqlite3.connect(store / "cache/index-1.sqlite")) as index, index:
+        update = "UPDATE progress SET inode = ?, changed = ?"
+        index.execute(update, (str(ledger.st_ino), ledger.st_ctime_ns))
+    (store / "cache/index-1.sqlite-stamp").unlink()
 
 
 class Unpacked:
@@ -20,6 +31,7 @@ class Unpacked:
             shutil.copytree(top / "home", home, symlinks=True, dirs_exist_ok=True)
             [self.store] = home.glob(".korg/projects/app-*")
             self.stored = envelopes(self.store)
+            keep_index_valid(self.store)
             korg("projects", "attach", self.store.name, folder)
 
     def json(self, *args, **how):

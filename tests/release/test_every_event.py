@@ -44,6 +44,9 @@ def test_it_reads_as_it_did(old, korg, caches):
     assert log == [old.stored[seq - 1] for seq in old.expected["log"]]
     for command, expected in old.expected["printed"].items():
         assert as_far_as(expected, old.json(*command.split())) == expected, command
+    # Counts of steps and tokens are no stored format.
+    sessions = [(each["session"], each["seq"]) for each in old.json("sessions")]
+    assert sessions == [(each["session"], each["seq"]) for each in old.expected["sessions"]]
     assert "Count the llamas" in korg("log", "--all").stdout
     assert "llamas" in korg("recall", "llamas").stdout
     assert not old.added()
