@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from korg.errors import KorgError
+from korg.history.events import Actor, Usage
 from korg.history.record.ingest import Count, Name, check_call
-from korg.history.record.recorder import USER, Call, EventContext, Recorder
+from korg.history.record.recorder import Call, EventContext, Recorder
 from korg.ledger import values
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT
@@ -62,7 +63,7 @@ class Session:
         """Record what the user asked for, with a snapshot. Returns its seq."""
         args = {"prompt": checked("text", text, str)}
         with self._lock:
-            call = Call(USER, PROMPT, args, EventContext(self._turn or self._latest))
+            call = Call(Actor.USER, PROMPT, args, EventContext(self._turn or self._latest))
             self._latest = self._open().witness(call, {}).seq
             return self._latest
 
@@ -76,8 +77,12 @@ class Session:
         duration_ms: int = 0,
     ) -> int:
         """Record a model's reply. A count that is not given is left out. Returns its seq."""
-        args = {"model": checked("model", model, str)} | _counts(prompt_tokens=prompt_tokens)
-        result = {"text": checked("text", text, str)} | _counts(completion_tokens=completion_tokens)
+        usage = Usage(
+            input=checked("prompt_tokens", prompt_tokens, Count | None),
+            output=checked("completion_tokens", completion_tokens, Count | None),
+        )
+        args = {"model": checked("model", model, str)} | usage.args()
+        result = {"text": checked("text", text, str)} | usage.result()
         checked("duration_ms", duration_ms, Count)
         with self._lock:
             call = Call(self._agent, INFERENCE, args, EventContext(self._turn or self._latest))
@@ -118,10 +123,6 @@ def checked(name: str, value: T, kind: Any) -> T:
     except msgspec.ValidationError as error:
         raise KorgError(f"`{name}` is not valid: {error}.") from None
     return value
-
-
-def _counts(**given: int | None) -> Json:
-    return {name: checked(name, n, Count) for name, n in given.items() if n is not None}
 
 
 def _copied(value: Mapping[str, Any]) -> Json:

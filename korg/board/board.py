@@ -19,8 +19,8 @@ from korg.board.source import Source
 from korg.board.swarm import Swarms, no_swarm
 from korg.history.control.modes import mode_named
 from korg.history.control.resolver import switch_mode
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import USER
 from korg.history.restore.checkpoints import checkpoint_target
 from korg.history.restore.rewind import RewindTarget, redo_target, target_after, target_before
 from korg.history.runs import APPROVAL_REQUESTED
@@ -117,11 +117,11 @@ class Board:
         project = self._source.find()
         return marks.checkpoints(project) if project else []
 
-    def decide(self, request_seq: int, choice: str, text: str = "", by: str = USER) -> int:
+    def decide(self, request_seq: int, choice: str, text: str = "", by: Actor = Actor.USER) -> int:
         """Returns the seq of the decision."""
         return steering.decide(self._source.need(), request_seq, choice, text, by)
 
-    def abort(self, session: str | None = None, by: str = USER) -> str:
+    def abort(self, session: str | None = None, by: Actor = Actor.USER) -> str:
         """Returns the session that was asked to stop."""
         return steering.abort(self._source.find(), session, by)
 
@@ -196,7 +196,7 @@ class Board:
         """The sessions that this board leads."""
         return self._campaigns.running()
 
-    def switch_mode(self, name: str, by: str = USER) -> int:
+    def switch_mode(self, name: str, by: Actor = Actor.USER) -> int:
         """Returns the seq of the switch. --mode and KORG_MODE still come first."""
         mode = mode_named(name)
         with open_project(self.root) as project:

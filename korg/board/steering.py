@@ -9,6 +9,7 @@ from korg.errors import KorgError, Refusal
 from korg.history.control import decisions
 from korg.history.control.modes import MODES, Capability
 from korg.history.control.resolver import live_leases, resolve_mode, running_campaign
+from korg.history.events import Actor, Choice
 from korg.history.project.presence import is_running
 from korg.history.project.projects import Project
 from korg.history.runs import APPROVAL_REQUESTED, MODE_SWITCHED, RUN_STARTED
@@ -17,8 +18,8 @@ from korg.runtime.run import Launch, next_mode
 from korg.text import one_line
 
 
-def decide(project: Project, seq: int, choice: str, text: str, by: str) -> int:
-    if choice not in get_args(decisions.Choice):
+def decide(project: Project, seq: int, choice: str, text: str, by: Actor) -> int:
+    if choice not in get_args(Choice):
         raise KorgError(f"`{one_line(choice, 40)}` is no answer.", "Approve, reject or amend.")
     ledger = project.ledger
     with ledger.lock.held():
@@ -31,11 +32,11 @@ def decide(project: Project, seq: int, choice: str, text: str, by: str) -> int:
             raise KorgError("A landing cannot be amended.", "Approve or reject it.")
         if choice == "amend" and not text.strip():
             raise KorgError("The amendment is empty.", "Say what should be different.")
-        decision = decisions.Decision(cast(decisions.Choice, choice), text)
+        decision = decisions.Decision(cast(Choice, choice), text)
         return decisions.decide(ledger, request, decision, by).seq
 
 
-def abort(project: Project | None, session: str | None, by: str) -> str:
+def abort(project: Project | None, session: str | None, by: Actor) -> str:
     """Without a session, the latest run that is under way."""
     if project:
         for start in project.ledger.find(type=RUN_STARTED, newest_first=True):

@@ -10,8 +10,7 @@ from korg.cli.output import err, notice, show_error
 from korg.cli.render.words import korg_command
 from korg.errors import KorgError
 from korg.history.project.projects import Project
-from korg.history.read.pauses import NO_SNAPSHOT
-from korg.history.read.states import changes_of, snapshot_of
+from korg.history.read.states import changes_of, snapshot_of, why_no_snapshot
 from korg.history.record.executing import NOT_FOUND, execute
 from korg.ledger.events import Event
 from korg.text import count, one_line, some
@@ -50,11 +49,11 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
     line = Text.assemble(("korg: ", "dim"), (f"step {event.seq}", "cyan"))
     if exit_code:
         line.append(f" (exit {exit_code})", "red")
-    start = project.ledger.event(event.body["started"])
+    start = project.ledger.event(event.started or event.seq)
     gone = None if project.root.exists() else project.root
-    if reason := event.body.get(NO_SNAPSHOT):
+    if reason := why_no_snapshot(event):
         line.append(f" has no snapshot, so what it changed is unknown. {reason}", "yellow")
-        if not start.snapshot:
+        if not start.has_snapshot:
             return line
     elif gone:
         line.append(" moved or deleted the project's folder.")

@@ -12,7 +12,6 @@ from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
 from korg.errors import KorgError, Refusal
 from korg.history.project.projects import may_be_project, project_at, project_root
-from korg.history.read.pauses import NO_SNAPSHOT
 from korg.home import korg_home
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable, some
@@ -216,7 +215,7 @@ class _Setup:
         from korg.history.sessions.status import coverage
 
         with writing("setup") as (recorder, _), recorder.project.lock.held():
-            if reason := recorder.look().get(NO_SNAPSHOT):
+            if reason := recorder.look():
                 self.say(f"Took no snapshot. {reason}")
                 return None
             holder = recorder.ledger.last(snapshot_of=recorder.ledger.id)

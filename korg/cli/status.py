@@ -18,7 +18,7 @@ from korg.history.project.projects import Project, project_at, project_root
 from korg.history.read.describe import describe
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.listing import Query, newest_entries
-from korg.history.read.pauses import PAUSED, pause_at
+from korg.history.read.pauses import pause_at
 from korg.history.record.size import settings_of, size_at_a_glance, size_warning
 from korg.history.sessions.campaigns import resume_command
 from korg.history.sessions.status import Coverage, Run, coverage, gaps_and_running, last_run
@@ -88,7 +88,7 @@ def _fill(status: Status, project: Project) -> None:
         status.events, status.seq, status.tip = tip.seq, tip.seq, tip.hash
         status.gaps, status.running = gaps_and_running(project)
         if pause := pause_at(ledger):
-            status.paused = f"{pause.body['reason']} {pause.body[PAUSED]}"
+            status.paused = f"{pause.reason} {pause.paused_until}"
         status.fork_of = fork_origin(project)
         status.last_run = last_run(project)
         status.next = _advice(status.last_run, tip)

@@ -15,7 +15,7 @@ from korg.history.proof.verification import verify_project
 from korg.history.read.forgotten import forgotten
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.moved_folder import attach_command, left_behind, moved_from
-from korg.history.read.pauses import PAUSED, pause_at
+from korg.history.read.pauses import pause_at
 from korg.history.read.states import snapshot_of
 from korg.history.record.size import size_at_a_glance, size_warning
 from korg.history.record.space import scan_cache
@@ -150,8 +150,8 @@ def pause(project: Project) -> Iterator[Result]:
     if project.ledger.last() and (gap := pause_at(project.ledger)):
         yield Result(
             "broken",
-            f"Snapshots stopped at event {gap.seq}. {gap.body['reason']}",
-            f"{gap.body[PAUSED]} They resume with the next step.",
+            f"Snapshots stopped at event {gap.event.seq}. {gap.reason}",
+            f"{gap.paused_until} They resume with the next step.",
         )
     else:
         yield Result("ok", "Snapshots have not been stopped.")

@@ -88,6 +88,24 @@ class Event:
         return self.metadata.get("speculative") is True
 
     @property
+    def id(self) -> str | None:
+        return as_text(self.metadata.get("event_id"))
+
+    @property
+    def root_id(self) -> str | None:
+        """The id of the first event in its chain of causes."""
+        return as_text(self.metadata.get("root_event_id"))
+
+    @property
+    def recorded_by(self) -> str:
+        return as_text(self.metadata.get("actor_id")) or ""
+
+    @property
+    def recorded_ms(self) -> int:
+        """When korg recorded it, in epoch milliseconds. Along a ledger it never decreases."""
+        return as_integer(as_object(self.metadata.get("emitted_at")).get("physical")) or 0
+
+    @property
     def session(self) -> str:
         return self.tag("session") or NO_SESSION
 
@@ -123,6 +141,10 @@ class Event:
     def started(self) -> int | None:
         """The seq of the start event that this one closes."""
         return as_integer(self.body.get("started"))
+
+    @property
+    def has_snapshot(self) -> bool:
+        return bool(as_object(self.body.get("after")) or as_object(self.body.get("before")))
 
     @property
     def snapshot(self) -> Json | None:

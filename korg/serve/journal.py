@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from korg.board.source import Source
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
 from korg.history.record.ingest import Count, NoSuchCause, OutsideCall, ingest
 from korg.ledger.blobs import MissingBlob
@@ -41,11 +42,11 @@ class JournalRoutes:
     def append(self, given: OutsideCall) -> Json:
         settings = load_settings(self._source.root).snapshot
         if project := self._source.find():
-            return {"seq_id": ingest(project, settings, given, "api")}
+            return {"seq_id": ingest(project, settings, given, Actor.API)}
         if given.triggered_by is not None:
             raise NoSuchCause(given.triggered_by)
         with open_project(self._source.root) as project:
-            return {"seq_id": ingest(project, settings, given, "api")}
+            return {"seq_id": ingest(project, settings, given, Actor.API)}
 
     def page(self, given: Paging) -> Response:
         project, cause = self._source.find(), given.triggered_by

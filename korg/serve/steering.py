@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from itertools import islice
 from typing import Literal
-from uuid import NAMESPACE_OID, UUID, uuid5
+from uuid import UUID
 
 from msgspec import Struct, field
 from starlette.responses import Response
@@ -12,9 +12,10 @@ from korg.board.board import Board
 from korg.board.shapes.swarm import Question, Swarm
 from korg.board.source import Source
 from korg.errors import KorgError, Refusal
+from korg.history.control.resolver import owner_id
+from korg.history.events import ModeSwitched, RunStarted
 from korg.history.project.presence import is_running
 from korg.history.record.ingest import Count
-from korg.history.runs import MODE_SWITCHED, RUN_STARTED
 from korg.ledger.canonical import Json
 from korg.serve.cockpit import Action
 from korg.serve.replies import HttpError
@@ -63,7 +64,7 @@ class SteeringRoutes:
             for name, enabled in found.states.items()
         }
         states["cognition_mode"] = {"type": "Mode", "value": found.mode}
-        switches = project.ledger.find(type=MODE_SWITCHED, newest_first=True) if project else ()
+        switches = project.ledger.find(type=ModeSwitched.TYPE, newest_first=True) if project else ()
         return {
             "nodes": {name: {"id": name} for name in states},
             "active_states": states,
@@ -73,12 +74,11 @@ class SteeringRoutes:
 
     def projection(self) -> Json:
         project = self._source.find()
-        started = project.ledger.last(type=RUN_STARTED) if project else None
+        started = project.ledger.last(type=RunStarted.TYPE) if project else None
         swarm = self._counted(started.session) if started else Swarm()
         last = project.ledger.event(swarm.last_seq) if project and started else None
         return {
-            # The owner_id of its leases.
-            "campaign_id": str(uuid5(NAMESPACE_OID, started.session) if started else UUID(int=0)),
+            "campaign_id": owner_id(started.session) if started else str(UUID(int=0)),
             "session": swarm.session,
             "status": _STATUSES[swarm.status],
             "current_phase": _phase(swarm),
@@ -116,7 +116,7 @@ class SteeringRoutes:
         """The request names none, so it is answered only when there is no doubt which."""
         project, waiting = self._source.find(), []
         if project:
-            for session in {event.session for event in project.ledger.find(type=RUN_STARTED)}:
+            for session in {event.session for event in project.ledger.find(type=RunStarted.TYPE)}:
                 if is_running(project, session):
                     waiting += self._counted(session).pending
         if not waiting:

@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 import korg
+from korg.history.events import Actor
 from korg.history.project.projects import find_project
 from korg.history.record.ingest import OutsideCall, ingest
 from korg.settings import SnapshotSettings
@@ -174,7 +175,7 @@ def test_an_append_from_outside_cannot_join_the_session(session, folder):
     call = {"source_agent": "a", "tool_name": "t", "args": {}, "result": {}, "success": True}
     call |= {"duration_ms": 0, "triggered_by": session.prompt("go")}
     with find_project(folder) as stored, pytest.raises(korg.Refusal):
-        ingest(stored, SnapshotSettings(), msgspec.convert(call, OutsideCall), "api")
+        ingest(stored, SnapshotSettings(), msgspec.convert(call, OutsideCall), Actor.API)
 
 
 def test_tampering_fails_verification_and_reading(project, session, folder):

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 
+from korg.history.events import WorkerStarted
 from korg.history.record.recorder import EventContext
 from korg.settings import SnapshotSettings
 from korg.workspace.scan.folder import Folder
@@ -64,7 +65,7 @@ def test_a_worktree_step_is_taken_on_its_own_branch(korg, folder, tmp_path):
     with session(folder) as recorder:
         prompt = recorder.prompt("Try")
         tree = Folder(tmp_path / "tree", recorder.project.store, SnapshotSettings())
-        branch, _ = recorder.open_branch(tree, "WorkerStarted", {}, EventContext(prompt.seq))
+        branch, _ = recorder.open_branch(tree, WorkerStarted.like({}), EventContext(prompt.seq))
         step = edit(recorder, {"a": "tried\n"}, prompt, branch)
     assert "-old\n+tried" in korg("diff", prompt.seq, step.seq).stdout
     assert "\tworktree\n" in korg("log").stdout

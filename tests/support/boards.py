@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from korg.history import runs
 from korg.history.control.decisions import Decision, decide
 from korg.history.control.resolver import campaign_lease, enter_mode, resolve_mode
+from korg.history.events import WorkerStarted
 from korg.history.read.states import changes_field, snapshot_of
 from korg.history.record.recorder import USER, Call, EventContext
 from korg.history.restore.landing import land
@@ -63,7 +64,7 @@ class Stage:
             store, root = self.recorder.project.store, self.scratch / name
             write(root, {p: store.read_file(self.tree, p).decode() for p in store.paths(self.tree)})
             folder = Folder(root, store, SnapshotSettings(), self.scratch / f"{name}.scan")
-            branch, started = self.recorder.open_branch(folder, runs.WORKER_STARTED, fields, where)
+            branch, started = self.recorder.open_branch(folder, WorkerStarted.like(fields), where)
             where = replace(where, branch=branch)
         else:
             started = self.recorder.record(runs.WORKER_STARTED, fields, where)

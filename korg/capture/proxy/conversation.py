@@ -13,9 +13,10 @@ from korg.capture.identity import (
 )
 from korg.capture.proxy.asking import AGENT, Answer, Ask, Speaker
 from korg.capture.proxy.dialects.shapes import Prompt, ToolCall
+from korg.history.events import Gap
 from korg.history.record.recorder import USER, Call, EventContext, Recorder, Step
 from korg.ledger.canonical import Json
-from korg.ledger.events import GAP, INFERENCE, PROMPT, Event
+from korg.ledger.events import INFERENCE, PROMPT, Event
 
 # While a step is open, edits by anyone else count as its own, so none stays open for ever.
 LAPSE_SECONDS = 3600
@@ -64,8 +65,7 @@ class Conversation:
     def gap(self, reason: str, cause: int | None) -> None:
         """With a snapshot, since what was missed may be a call that is about to run."""
         with self._recorder.project.lock.held():
-            fields = {"reason": reason} | self._recorder.look()
-            self._recorder.record(GAP, fields, EventContext(cause))
+            self._recorder.record_with_snapshot(Gap(reason), EventContext(cause))
 
     def abandon_stale(self) -> None:
         while self.running and (

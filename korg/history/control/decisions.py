@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from korg.history.runs import ABORT_REQUESTED, DECISION_MADE
-from korg.ledger.events import Draft, Event
+from korg.history.events import AbortRequested, Actor, ApprovalRequested, Choice, DecisionMade
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 
 Subject = Literal["plan", "command", "landing"]
-Choice = Literal["approve", "reject", "amend"]
 
 # For each subject: the question, and what an amendment asks for, if there can be one.
 QUESTIONS: dict[str, tuple[str, str | None]] = {
@@ -25,23 +24,21 @@ class Decision:
     text: str = ""
 
 
-def decide(ledger: Ledger, request: Event, decision: Decision, by: str) -> Event:
+def decide(ledger: Ledger, request: Event, decision: Decision, by: Actor) -> Event:
     """The first answer to a question stands; a later one returns that event."""
-    fields = {"request": request.seq, "choice": decision.choice, "text": decision.text, "by": by}
-    source_id = _source_id(request.body["question"])
-    return ledger.append(
-        Draft(DECISION_MADE, fields, request.session, request.seq, source_id=source_id)
-    )
+    body = DecisionMade(request.seq, decision.choice, decision.text, by)
+    source_id = _source_id(ApprovalRequested.of(request, ledger).question)
+    return ledger.append(body.to_draft(request.session, request.seq, source_id=source_id))
 
 
 def decision_on(ledger: Ledger, session: str, question: str) -> Decision | None:
-    event = ledger.last(source_id=_source_id(question), session=session)
-    return Decision(event.body["choice"], ledger.unpack(event.body["text"])) if event else None
+    made = DecisionMade.last(ledger, source_id=_source_id(question), session=session)
+    return Decision(made.choice, made.text) if made else None
 
 
-def request_abort(ledger: Ledger, session: str, by: str) -> Event:
+def request_abort(ledger: Ledger, session: str, by: Actor) -> Event:
     prompt = next(ledger.find(session=session))
-    return ledger.append(Draft(ABORT_REQUESTED, {"by": by}, session, prompt.seq))
+    return ledger.append(AbortRequested(by).to_draft(session, prompt.seq))
 
 
 def _source_id(question: str) -> str:

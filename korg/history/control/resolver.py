@@ -6,14 +6,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from uuid import NAMESPACE_OID, uuid5
 
+from msgspec import UNSET, UnsetType
+
 from korg.errors import Refusal
 from korg.history.control.modes import DEFAULT_MODE, Capability, Mode, mode_named
+from korg.history.events import Actor, EffectHealed, LeaseAcquired, LeaseReleased, ModeSwitched
 from korg.history.project.presence import is_running
 from korg.history.project.projects import Project
 from korg.history.record.recorder import EventContext, Recorder
-from korg.history.runs import EFFECT_HEALED, LEASE_ACQUIRED, LEASE_RELEASED, MODE_SWITCHED
-from korg.ledger.canonical import Json
-from korg.ledger.events import NO_SESSION, Draft, Event
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.events import NO_SESSION, Event
 
 LANDING_LEASE = "landing"
 
@@ -39,16 +41,16 @@ def resolve_mode(name: str | None, *, preview: bool = False, speculative: bool =
 
 
 def latest_mode(project: Project) -> str | None:
-    switch = project.ledger.last(type=MODE_SWITCHED)
-    return switch.body["mode"] if switch else None
+    switch = ModeSwitched.last(project.ledger)
+    return switch.mode if switch else None
 
 
 def enter_mode(recorder: Recorder, mode: Mode, where: EventContext) -> None:
     """A campaign keeps the mode that it entered, whatever another one enters later."""
-    recorder.record(MODE_SWITCHED, _switch(recorder.project, mode), where)
+    recorder.record(_switch(recorder.project, mode, UNSET), where)
 
 
-def switch_mode(project: Project, mode: Mode, by: str) -> Event:
+def switch_mode(project: Project, mode: Mode, by: Actor) -> Event:
     """Make `mode` the default of later campaigns."""
     with project.ledger.lock.held():
         if session := running_campaign(project):
@@ -56,13 +58,13 @@ def switch_mode(project: Project, mode: Mode, by: str) -> Event:
                 f"The mode cannot change while {session} holds the campaign lease.",
                 "Wait for its end, or abort it.",
             )
-        return project.ledger.append(Draft(MODE_SWITCHED, _switch(project, mode) | {"by": by}))
+        return project.ledger.append(_switch(project, mode, by).to_draft())
 
 
 def chosen_mode(project: Project) -> str | None:
     """The last switch that no run made."""
-    switch = project.ledger.last(type=MODE_SWITCHED, session=NO_SESSION)
-    return switch.body["mode"] if switch else None
+    switch = ModeSwitched.last(project.ledger, session=NO_SESSION)
+    return switch.mode if switch else None
 
 
 @contextmanager
@@ -83,80 +85,58 @@ def running_campaign(project: Project) -> str | None:
 
 
 def live_leases(project: Project) -> list[Lease]:
-    """Those that were neither given back nor have lapsed, oldest first."""
-    ledger = project.ledger
-    taken = {event.body["id"]: event for event in ledger.find(type=LEASE_ACQUIRED)}
-    alive = (name for name, event in taken.items() if is_running(project, event.session))
-    held = (lease_holder(project, name) for name in alive)
-    return [lease for lease in held if lease and lease.expires > time.time()]
-
-
-def lease_holder(project: Project, name: str) -> Lease | None:
-    """The lease as last taken, unless it was given back. It may have lapsed."""
-    ledger = project.ledger
-    taken = _latest(project, LEASE_ACQUIRED, name, after=0)
-    if taken is None:
-        return None
-    returns = ledger.find(type=LEASE_RELEASED, after=taken.seq)
-    if any((e.body["id"], e.session) == (name, taken.session) for e in returns):
-        return None
-    return _lease(taken)
+    """The leases that were neither given back nor have lapsed, oldest first."""
+    now = time.time()
+    held = _held_leases(project, MAX_SAFE_INTEGER).values()
+    return [lease for lease in held if lease.expires > now and is_running(project, lease.session)]
 
 
 def leases_at(project: Project, seq: int) -> list[Lease]:
-    """Those that were neither given back nor past their time at that event."""
-    ledger = project.ledger
-    taken = {event.body["id"]: event for event in ledger.find(type=LEASE_ACQUIRED, through=seq)}
-    for event in ledger.find(type=LEASE_RELEASED, through=seq):
-        held = taken.get(event.body["id"])
-        if held and held.seq < event.seq and held.session == event.session:
-            del taken[event.body["id"]]
-    then = _seconds(ledger.event(seq))
-    return [lease for lease in map(_lease, taken.values()) if lease.expires > then]
+    """The leases that were neither given back nor past their time at that event."""
+    then = project.ledger.event(seq).recorded_ms / 1000
+    return [lease for lease in _held_leases(project, seq).values() if lease.expires > then]
 
 
 def try_acquire(recorder: Recorder, name: str, seconds: int, where: EventContext) -> bool:
     """A lease lapses when its time is up or its holder dies, and is then taken over openly."""
     project = recorder.project
     with project.ledger.lock.held():
-        held = lease_holder(project, name)
+        held = _held_leases(project, MAX_SAFE_INTEGER).get(name)
         if held and held.session != recorder.session:
             if held.expires > time.time() and is_running(project, held.session):
                 return False
             reason = f"Took over the {name} lease, which {held.session} left behind."
-            recorder.record(EFFECT_HEALED, {"reason": reason}, where)
+            recorder.record(EffectHealed(reason), where)
         _acquire(recorder, name, seconds, where)
     return True
 
 
 def release(recorder: Recorder, name: str, where: EventContext) -> None:
-    recorder.record(LEASE_RELEASED, _names(recorder, name), where)
+    recorder.record(LeaseReleased(name, owner_id(recorder.session)), where)
 
 
-def _lease(taken: Event) -> Lease:
-    return Lease(taken.body["id"], taken.session, _seconds(taken) + taken.body["duration_secs"])
+def owner_id(session: str) -> str:
+    """The UUID by which leases, and korg 0.1's routes, name a session."""
+    return str(uuid5(NAMESPACE_OID, session))
 
 
-def _seconds(event: Event) -> float:
-    return float(event.metadata["emitted_at"]["physical"] / 1000)
-
-
-def _acquire(recorder: Recorder, name: str, seconds: int, where: EventContext) -> None:
-    recorder.record(LEASE_ACQUIRED, _names(recorder, name) | {"duration_secs": seconds}, where)
-
-
-def _switch(project: Project, mode: Mode) -> Json:
+def _held_leases(project: Project, through: int) -> dict[str, Lease]:
+    """By name, each lease as last taken up to that seq, unless it was given back."""
+    ledger = project.ledger
+    taken = {each.id: each for each in LeaseAcquired.find(ledger, through=through)}
+    for released in LeaseReleased.find(ledger, through=through):
+        held, event = taken.get(released.id), released.event
+        if held and held.event.seq < event.seq and held.event.session == event.session:
+            del taken[released.id]
     return {
-        "mode": mode.name,
-        "previous": latest_mode(project),
-        "capabilities": sorted(map(str, mode.capabilities)),
+        name: Lease(name, each.event.session, each.event.recorded_ms / 1000 + each.duration_secs)
+        for name, each in taken.items()
     }
 
 
-def _names(recorder: Recorder, name: str) -> dict[str, object]:
-    return {"id": name, "owner_id": str(uuid5(NAMESPACE_OID, recorder.session))}
+def _acquire(recorder: Recorder, name: str, seconds: int, where: EventContext) -> None:
+    recorder.record(LeaseAcquired(name, owner_id(recorder.session), seconds), where)
 
 
-def _latest(project: Project, event_type: str, name: str, after: int) -> Event | None:
-    events = project.ledger.find(type=event_type, after=after, newest_first=True)
-    return next((event for event in events if event.body["id"] == name), None)
+def _switch(project: Project, mode: Mode, by: Actor | UnsetType) -> ModeSwitched:
+    return ModeSwitched(mode.name, latest_mode(project), sorted(map(str, mode.capabilities)), by)

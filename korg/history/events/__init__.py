@@ -25,6 +25,7 @@ from korg.history.events.runs import (
     BudgetExhausted,
     CacheWarmed,
     Candidate,
+    Choice,
     ContextGathered,
     Contract,
     DecisionMade,

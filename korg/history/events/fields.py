@@ -31,7 +31,7 @@ from korg.history.events.actors import Actor
 from korg.history.events.stored import ValueReader
 from korg.ledger import values
 from korg.ledger.canonical import Json
-from korg.ledger.events import Event
+from korg.ledger.events import NO_SESSION, Draft, Event
 from korg.workspace.trees.snapshot import Change, Snapshot
 
 if TYPE_CHECKING:
@@ -126,6 +126,10 @@ class Body(Fields, frozen=True):
 
     def fields(self) -> Json:
         return {key: item for key, item in super().fields().items() if key not in _ENVELOPE_KEYS}
+
+    def to_draft(self, session: str = NO_SESSION, parent: int | None = None, **more: Any) -> Draft:
+        """What `Ledger.append` takes. `more` are the draft's other fields."""
+        return Draft(self.TYPE, self.fields(), session, parent, **more)
 
     @classmethod
     def of(cls, event: Event, ledger: "Ledger | None") -> Self:

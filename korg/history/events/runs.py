@@ -1,12 +1,14 @@
 """The events of a run: its workers, plans, candidates, questions and leases."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType, field
 
 from korg.history.events.actors import Actor
 from korg.history.events.fields import Body, Fields, Seq
 from korg.workspace.trees.snapshot import Change, Snapshot
+
+Choice = Literal["approve", "reject", "amend"]
 
 
 class RunLimits(Fields, frozen=True):
@@ -226,7 +228,7 @@ class DecisionMade(Body, frozen=True):
     """Somebody chose to `approve`, `reject` or `amend` a request."""
 
     request: Seq
-    choice: str
+    choice: Choice
     text: str
     by: Actor
 

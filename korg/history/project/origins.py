@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from korg.errors import KorgError, Refusal
+from korg.history.events import ForkDiscarded, Forked
 from korg.history.project.projects import Project, project_at, store_paths
-from korg.history.travel import FORK_DISCARDED, FORKED
 from korg.ledger.canonical import Json
 from korg.ledger.events import REWIND, Event
 
@@ -33,8 +33,9 @@ def reference(project: Project, event: Event) -> Json:
 
 def fork_origin(project: Project) -> Origin | None:
     """None unless the project is a fork."""
-    forked = project.ledger.last(type=FORKED, through=2)
-    return Origin(**forked.body["parent"], base=forked.body["base"]) if forked else None
+    if not (forked := Forked.last(project.ledger, through=2)):
+        return None
+    return Origin(forked.parent.ledger_id, forked.parent.seq, forked.parent.entry_hash, forked.base)
 
 
 def base_of(fork: Project) -> str:
@@ -84,9 +85,9 @@ def open_fork(folder: Path) -> Project:
 
 
 def _discard(fork: Project) -> Event | None:
-    """The fork's own: it also records the discarding of the forks made from it."""
-    events = fork.ledger.find(type=FORK_DISCARDED, newest_first=True)
-    return next((event for event in events if event.body["fork"] == fork.ledger.id), None)
+    """The event that discarded this fork. Its ledger also has those of forks made from it."""
+    discards = ForkDiscarded.find(fork.ledger, newest_first=True)
+    return next((each.event for each in discards if each.fork == fork.ledger.id), None)
 
 
 def _readable(home: Path | None) -> Iterator[Project]:

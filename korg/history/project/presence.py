@@ -8,16 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from korg.history.events import StepStarted
 from korg.history.project.projects import Project
 from korg.ledger.events import Event
 from korg.text import well_formed
 
-LAPSES_AFTER = "lapses_after_secs"
-
 
 @contextmanager
 def present(project: Project, session: str) -> Iterator[None]:
-    """The kernel drops the mark when this process dies, however it dies."""
+    """Mark the session as running. The kernel drops the mark when this process dies."""
     project.ledger.require_own()
     path = _mark(project, session)
     path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -47,16 +46,19 @@ def is_running(project: Project, session: str) -> bool:
 
 
 def is_unowned(start: Event) -> bool:
-    """One process began the step, and another is to close it."""
-    return LAPSES_AFTER in start.body
+    """Whether one process began the step and another is to close it, as with hooks."""
+    return _lapses_after(start) is not None
 
 
 def step_is_running(project: Project, start: Event) -> bool:
-    """For a start that nothing has closed."""
-    if not is_unowned(start):
+    """Whether a step or restore that nothing has closed may still be under way."""
+    if (seconds := _lapses_after(start)) is None:
         return is_running(project, start.session)
-    began = start.metadata["emitted_at"]["physical"] / 1000
-    return bool(time.time() < began + start.body[LAPSES_AFTER])
+    return time.time() < start.recorded_ms / 1000 + seconds
+
+
+def _lapses_after(start: Event) -> int | None:
+    return StepStarted.of(start, None).lapses_after_secs if start.type == StepStarted.TYPE else None
 
 
 def _mark(project: Project, session: str) -> Path:

@@ -3,15 +3,20 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
+from korg.history.events import AnyEvent, LedgerRewind, PathsRestored, StepUndone
 from korg.history.project.projects import Project
 from korg.history.read.states import changes_of, state_at
 from korg.history.read.timeline import Timeline
-from korg.history.travel import PATHS_RESTORED, STEP_UNDONE
-from korg.ledger.events import REWIND, Event
+from korg.ledger.events import Event
+from korg.ledger.ledger import Ledger
 from korg.workspace.trees.diff import changes
 from korg.workspace.trees.snapshot import Snapshot
 
-_RESTORES = {REWIND: "rewind", STEP_UNDONE: "undo", PATHS_RESTORED: "path restore"}
+_RESTORES = {
+    LedgerRewind.TYPE: "rewind",
+    StepUndone.TYPE: "undo",
+    PathsRestored.TYPE: "path restore",
+}
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,11 @@ class Author:
     restore: str | None = None
 
 
-def author_of(event: Event) -> Author:
-    body, restore = event.body, _RESTORES.get(event.type)
-    agent = body.get("rewound_by", body.get("by")) if restore else event.agent
+def author_of(ledger: Ledger, event: Event) -> Author:
+    body, restore = AnyEvent.of(event, ledger), _RESTORES.get(event.type)
+    agent = body.rewound_by or body.by if restore else event.agent
     session = event.session if agent else None
-    return Author(agent, session, event.seq, "shared_with" in body, restore)
+    return Author(agent, session, event.seq, bool(body.shared_with), restore)
 
 
 def authors_since(
@@ -43,7 +48,7 @@ def authors_since(
     for event in Timeline(ledger).find(after=seq, snapshot_of=ledger.id):
         for change in changes_of(ledger, event):
             if change.path in paths:
-                authors.setdefault(change.path, []).append(author_of(event))
+                authors.setdefault(change.path, []).append(author_of(ledger, event))
     for change in changes(project.store, state_at(ledger, ledger.id).tree, present.tree):
         if change.path in paths:
             authors.setdefault(change.path, []).append(Author(None, None, None))

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from korg.history.events import Candidate
 from korg.history.project.projects import Project
 from korg.history.read.states import changes_of, last_snapshot, state_at
-from korg.history.runs import CANDIDATE
 from korg.ledger.events import Event
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.diff import changes
@@ -18,7 +18,9 @@ def state_after(project: Project, seq: int) -> Snapshot:
     ledger = project.ledger
     event = ledger.event(seq)
     state = state_at(ledger, event.branch or ledger.id, seq)
-    return replace(state, tree=event.body["tree"]) if event.type == CANDIDATE else state
+    if event.type == Candidate.TYPE:
+        return replace(state, tree=Candidate.of(event, ledger).tree)
+    return state
 
 
 def changes_between(project: Project, before: Snapshot, after: Snapshot) -> list[Change]:

@@ -6,11 +6,10 @@ from dataclasses import astuple
 from itertools import groupby
 
 from korg.errors import Refusal
+from korg.history.events import Forgotten, SnapshotsDropped
 from korg.history.project.projects import Project
 from korg.history.read.forgotten import forgotten
-from korg.history.travel import FORGOTTEN, SNAPSHOTS_DROPPED
 from korg.ledger.blobs import MissingBlob
-from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.text import some
 from korg.workspace.trees.snapshot import Snapshot
@@ -22,7 +21,7 @@ def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
     Other damage is found by whoever reads the objects.
     """
     ledger = project.ledger
-    if not (ledger.last(type=SNAPSHOTS_DROPPED) or ledger.last(type=FORGOTTEN)):
+    if not (ledger.last(type=SnapshotsDropped.TYPE) or ledger.last(type=Forgotten.TYPE)):
         return
     from korg.workspace.objects.reach import Reach
     from korg.workspace.objects.store import Store
@@ -36,7 +35,7 @@ def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
     erased = reach.missing & forgotten(ledger)[0]
     if erased != reach.missing and (drop := _drop_of(ledger, seq)):
         raise Refusal(
-            f"The snapshot at event {seq} was dropped by `korg gc` (event {drop.seq}).",
+            f"The snapshot at event {seq} was dropped by `korg gc` (event {drop.event.seq}).",
             f"Snapshots from event {dropped_through(ledger)} on are kept, as are checkpoints.",
         )
     if erased:
@@ -50,14 +49,12 @@ def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
 
 def dropped_seqs(ledger: Ledger) -> set[int]:
     """The events that no longer keep objects in the store."""
-    drops = ledger.find(type=SNAPSHOTS_DROPPED)
-    return {seq for drop in drops for span in _spans(ledger, drop) for seq in span}
+    return {seq for drop in SnapshotsDropped.find(ledger) for span in _spans(drop) for seq in span}
 
 
 def dropped_through(ledger: Ledger) -> int:
     """From this event on, no snapshot was dropped."""
-    drops = ledger.find(type=SNAPSHOTS_DROPPED)
-    return max((int(drop.body["through_seq_id"]) for drop in drops), default=0)
+    return max((drop.through_seq_id for drop in SnapshotsDropped.find(ledger)), default=0)
 
 
 def as_ranges(seqs: Iterable[int]) -> list[list[int]]:
@@ -65,15 +62,15 @@ def as_ranges(seqs: Iterable[int]) -> list[list[int]]:
     return [[run[0][1], run[-1][1]] for run in (list(pairs) for _, pairs in runs)]
 
 
-def _spans(ledger: Ledger, drop: Event) -> Iterator[range]:
+def _spans(drop: SnapshotsDropped) -> Iterator[range]:
     # Without its list, the drop gives nothing up.
     with suppress(MissingBlob):
-        for first, last in ledger.unpack(drop.body["events"]):
+        for first, last in drop.events:
             yield range(first, last + 1)
 
 
-def _drop_of(ledger: Ledger, seq: int) -> Event | None:
+def _drop_of(ledger: Ledger, seq: int) -> SnapshotsDropped | None:
     """An event that was spared may have had its state from one that was not."""
-    drops = [d for d in ledger.find(type=SNAPSHOTS_DROPPED) if seq <= d.body["through_seq_id"]]
-    exact = (drop for drop in drops if any(seq in span for span in _spans(ledger, drop)))
+    drops = [drop for drop in SnapshotsDropped.find(ledger) if seq <= drop.through_seq_id]
+    exact = (drop for drop in drops if any(seq in span for span in _spans(drop)))
     return next(exact, drops[-1] if drops else None)

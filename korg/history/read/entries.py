@@ -1,16 +1,18 @@
 """History as people read it: a step's start and close are one entry."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
+from korg.history.events import AgentToolCall, AnyEvent, Body, RestoreStarted, StepStarted, body_of
 from korg.history.project.presence import step_is_running
 from korg.history.project.projects import Project
-from korg.history.read.pauses import NO_SNAPSHOT
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.events import GAP, RESTORE_STARTED, STEP_STARTED, Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.untrusted import as_list
+from korg.workspace.trees.snapshot import Change
 
 STARTS = (STEP_STARTED, RESTORE_STARTED)
 
@@ -38,13 +40,28 @@ class Entry:
         called = self.event.tool and self.start and self.start.type == STEP_STARTED
         return (self.event if called else self.start or self.event).parent
 
+    @cached_property
+    def body(self) -> Body:
+        return body_of(self.event, self.ledger)
+
+    @cached_property
+    def call(self) -> AgentToolCall | StepStarted | None:
+        """The call that this entry is about. For a step that never ended, that is its start."""
+        body = self.body if self.event.tool or not self.start else body_of(self.start, self.ledger)
+        return body if isinstance(body, AgentToolCall | StepStarted) else None
+
     @property
     def agent(self) -> str | None:
-        return self.event.agent or self._begun("agent")
+        return self.event.agent or (self.call and self.call.agent) or None
 
     @property
     def tool(self) -> str | None:
-        return self.event.tool or self._begun("tool")
+        return self.event.tool or (self.call and self.call.tool) or None
+
+    @cached_property
+    def changed_files(self) -> list[Change]:
+        """The tracked files that it changed."""
+        return self.body.read_as(AnyEvent).changes or []
 
     @property
     def is_gap(self) -> bool:
@@ -53,12 +70,13 @@ class Entry:
     @property
     def no_snapshot(self) -> bool:
         """It was recorded in a pause, so an empty `changes` does not mean that nothing changed."""
-        return NO_SNAPSHOT in self.event.body
+        return self.body.read_as(AnyEvent).no_snapshot is not None
 
     @property
     def failed(self) -> bool:
         return self.is_gap or not self.event.success
 
+    # TEMPORARY from here to the end of the class: use `call`, `body` and `changed_files`.
     @property
     def args(self) -> Any:
         """As stored: `read` brings back what is in blobs."""
@@ -98,11 +116,6 @@ class Entry:
         members = self.read(value) if _is_reference(value) else value
         return self.read(members.get(name)) if isinstance(members, dict) else None
 
-    def _begun(self, name: str) -> str | None:
-        start = self.start or self.event
-        value = start.body.get(name)
-        return value if start.type == STEP_STARTED and isinstance(value, str) else None
-
 
 def entry_of(project: Project, event: Event, *, abandoned: bool = False) -> Entry:
     """`event` with its start. A start is taken to stand alone, and says why."""
@@ -120,7 +133,13 @@ def close_of(ledger: Ledger, event: Event) -> Event | None:
     """The event that closes `event`, if that is a start."""
     if event.type not in STARTS:
         return None
-    return ledger.last(started=event.body.get("resumes", event.seq))
+    return ledger.last(started=resumed_by(event) or event.seq)
+
+
+def resumed_by(start: Event) -> int | None:
+    """The seq of the interrupted restore that `start` finishes or takes back, if it does."""
+    body = body_of(start) if start.type == RESTORE_STARTED else None
+    return body.resumes if isinstance(body, RestoreStarted) else None
 
 
 def _is_reference(value: Any) -> bool:

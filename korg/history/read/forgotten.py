@@ -3,7 +3,7 @@
 import hmac
 from pathlib import Path
 
-from korg.history.travel import FORGOTTEN
+from korg.history.events import Forgotten
 from korg.ledger.ledger import Ledger
 from korg.workspace.objects.erased import marked
 
@@ -13,10 +13,10 @@ def forgotten(ledger: Ledger) -> tuple[set[str], set[str]]:
     objects: set[str] = set()
     blobs: set[str] = set()
     veiled: set[str] = set()
-    for event in ledger.find(type=FORGOTTEN):
-        objects.update(ledger.unpack(event.body["objects"]))
-        blobs.update(ledger.unpack(event.body["blobs"]))
-        veiled.update(ledger.unpack(event.body.get("veiled", [])))
+    for erased in Forgotten.find(ledger):
+        objects.update(erased.objects)
+        blobs.update(erased.blobs)
+        veiled.update(erased.veiled)
     if veiled:
         store = ledger.path.parent / "snapshots.git"
         objects.update(oid for oid in marked(store) if veil(store, oid) in veiled)

@@ -1,7 +1,8 @@
 """Finding a restore that a crash left half done. Every command asks, so this needs no store."""
 
+from korg.history.events import RestoreStarted
 from korg.history.project.projects import Project
-from korg.ledger.events import RESTORE_STARTED, RESTORE_UNDONE, Event
+from korg.ledger.events import RESTORE_UNDONE, Event
 from korg.ledger.ledger import Ledger
 
 
@@ -16,8 +17,8 @@ def interrupted_restore(project: Project) -> Event | None:
 
 def _unclosed_intent(ledger: Ledger) -> Event | None:
     """A later rewind that was carried through leaves nothing of an earlier restore to finish."""
-    for intent in ledger.find(type=RESTORE_STARTED, newest_first=True):
-        origin = ledger.event(intent.body["resumes"]) if "resumes" in intent.body else intent
+    for intent in RestoreStarted.find(ledger, newest_first=True):
+        origin = ledger.event(intent.resumes) if intent.resumes else intent.event
         closed = ledger.last(started=origin.seq)
         if closed is None:
             return origin

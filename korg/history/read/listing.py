@@ -8,7 +8,7 @@ from itertools import islice
 
 from korg.errors import KorgError
 from korg.history.project.projects import Project
-from korg.history.read.entries import STARTS, Entry, close_of, entry_of
+from korg.history.read.entries import STARTS, Entry, close_of, entry_of, resumed_by
 from korg.history.read.timeline import Timeline
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import GAP, Event
@@ -107,19 +107,17 @@ def _paired(events: Iterable[Event]) -> Iterator[Entry]:
     for event in events:
         if event.type not in STARTS or event.seq in starts:
             yield Entry(event, starts.pop(event.started, None))
-        elif "resumes" not in event.body:
+        elif not resumed_by(event):
             starts[event.seq] = event
     for start in starts.values():
         yield Entry(start, unclosed="gap")
 
 
 def _touches(entry: Entry, wanted: str) -> bool:
-    paths = [entry.arg("path"), entry.arg("file_path"), *(c["path"] for c in entry.changes())]
-    return any(
-        wanted in (".", path) or path.startswith(f"{wanted}/")
-        for path in paths
-        if isinstance(path, str)
-    )
+    paths: list[str | None] = [change.path for change in entry.changed_files]
+    if entry.call:
+        paths += [entry.call.tool_args.path, entry.call.tool_args.file_path]
+    return any(wanted in (".", path) or path.startswith(f"{wanted}/") for path in paths if path)
 
 
 def _seq(event: Event) -> int:

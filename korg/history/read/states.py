@@ -3,7 +3,8 @@
 from dataclasses import asdict
 
 from korg.errors import KorgError, Refusal
-from korg.history.read.pauses import NO_SNAPSHOT, PAUSED, pause_between
+from korg.history.events import AnyEvent
+from korg.history.read.pauses import pause_between
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.events import LEDGER_CREATED, Event
 from korg.ledger.ledger import Ledger
@@ -11,20 +12,28 @@ from korg.workspace.trees.snapshot import Change, Snapshot
 
 
 def snapshot_of(event: Event) -> Snapshot:
-    if not event.snapshot and NO_SNAPSHOT in event.body:
-        raise Refusal(
-            f"Event {event.seq} has no snapshot. {event.body[NO_SNAPSHOT]}",
-            "`korg status` shows whether korg takes snapshots again.",
-        )
-    assert event.snapshot, f"event {event.seq} holds no snapshot"
-    return Snapshot(**event.snapshot)
+    """The folder as the event leaves it. Refuses if korg was taking no snapshots then."""
+    body = AnyEvent.of(event, None)
+    if snapshot := body.after or body.before:
+        return snapshot
+    assert body.no_snapshot is not None, f"event {event.seq} holds no snapshot"
+    raise Refusal(
+        f"Event {event.seq} has no snapshot. {body.no_snapshot}",
+        "`korg status` shows whether korg takes snapshots again.",
+    )
+
+
+def why_no_snapshot(event: Event) -> str | None:
+    """Why the event lacks the snapshot that it should have, if it does."""
+    return AnyEvent.of(event, None).no_snapshot
 
 
 def changes_of(ledger: Ledger, event: Event) -> list[Change]:
-    """The changes credited to it. With `NO_SNAPSHOT` that is none, whatever it did."""
-    return [Change(**change) for change in ledger.unpack(event.body.get("changes", []))]
+    """The changes credited to the event. One without a snapshot has none, whatever it did."""
+    return AnyEvent.of(event, ledger).changes or []
 
 
+# TEMPORARY
 def changes_field(changes: list[Change]) -> list[Json]:
     return [asdict(change) for change in changes]
 
@@ -37,10 +46,10 @@ def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
         holder = ledger.last(snapshot_of=branch, through=seq)
         if pause := pause_between(ledger, holder.seq if holder else 0, seq):
             raise Refusal(
-                f"korg was taking no snapshots at event {seq}. {pause.body['reason']}",
+                f"korg was taking no snapshots at event {seq}. {pause.reason}",
                 f"The last one before that is at event {holder.seq}."
                 if holder
-                else pause.body[PAUSED],
+                else pause.paused_until,
             )
     return last_snapshot(ledger, branch, seq)
 
@@ -70,6 +79,7 @@ def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapsh
             f"Nothing was recorded before event {start.seq}.",
             f"`korg rewind --seq {start.seq}` gives the folder as korg first saw it.",
         )
-    if start.branch == branch and ("before" in start.body or NO_SNAPSHOT in start.body):
+    body = AnyEvent.of(start, ledger)
+    if start.branch == branch and (body.before or body.no_snapshot is not None):
         return start.seq - 1, snapshot_of(start)
     return start.seq - 1, state_at(ledger, branch, start.seq - 1)

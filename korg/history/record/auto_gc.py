@@ -37,8 +37,8 @@ def _is_due(project: Project, keep_days: int | None) -> bool:
         return True
     if keep_days is None or abs(rested) < _DAY:
         return False
-    began = project.ledger.event(1).metadata["emitted_at"]["physical"] / 1000
-    return bool(time.time() - began > keep_days * _DAY)
+    began = project.ledger.event(1).recorded_ms / 1000
+    return time.time() - began > keep_days * _DAY
 
 
 def _start(project: Project) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from korg.history.events import AgentToolCall, Fields
 from korg.ledger.canonical import Json
 from korg.ledger.clock import Heard
 from korg.ledger.events import Event
@@ -39,6 +40,10 @@ class Call:
     # A call from outside is recorded once, however often it is reported.
     source_id: str | None = None
 
+    def ended(self, result: Json | Fields, success: bool, duration_ms: int) -> AgentToolCall:
+        """The body of the event that records this call's end."""
+        return AgentToolCall(self.agent, self.tool, self.args, result, success, duration_ms)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -46,14 +51,3 @@ class Step:
 
     call: Call
     start: Event
-
-
-def call_fields(call: Call, result: Json, success: bool, duration_ms: int) -> Json:
-    return {
-        "source_agent": call.agent,
-        "tool_name": call.tool,
-        "args": call.args,
-        "result": result,
-        "success": success,
-        "duration_ms": duration_ms,
-    }

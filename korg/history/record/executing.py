@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from korg.errors import KorgError
+from korg.history.events import EXEC, Actor, ExecArgs, ToolResult
 from korg.history.project.projects import Project, current_folder
-from korg.history.read.pauses import NO_SNAPSHOT
 from korg.history.read.states import changes_of, snapshot_of
 from korg.history.record.passthrough import KEPT_BYTES, Passthrough
 from korg.history.record.recorder import Call, Recorder
-from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.ledger.redaction import redact_text
 from korg.workspace.paths import covers
@@ -22,8 +21,8 @@ from korg.workspace.restore.vanished import vanished_since
 from korg.workspace.trees.meta import read_meta
 from korg.workspace.trees.snapshot import Snapshot
 
-AGENT = "korg:exec"
-TOOL = "exec"
+AGENT = Actor.EXEC  # TEMPORARY
+TOOL = EXEC  # TEMPORARY
 OUTPUT_CHARS = 8000
 
 NOT_FOUND = 127
@@ -47,11 +46,11 @@ def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
     ledger = recorder.ledger
     ledger.prepare()
     previous = ledger.last(snapshot_of=ledger.id)
-    step = recorder.start(Call(AGENT, TOOL, _args(argv, recorder.project.root)))
+    step = recorder.start(Call(Actor.EXEC, EXEC, _args(argv, recorder.project.root).fields()))
     with Passthrough() as passthrough:
         began = time.monotonic()
-        result = _run(passthrough, argv)
-        code, duration_ms = result["exit_code"], round(1000 * (time.monotonic() - began))
+        code, result = _run(passthrough, argv)
+        duration_ms = round(1000 * (time.monotonic() - began))
         try:
             event = recorder.finish(step, result, code == 0, duration_ms)
         except (KorgError, OSError) as error:
@@ -59,8 +58,8 @@ def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
                 f"The command ran and exited with {code}, but its end was not recorded: {error}",
                 f"Once that is mended, `korg rewind --before {step.start.seq}` takes it back.",
             ) from error
-    if NO_SNAPSHOT in event.body:
-        return Executed(event, code, result.get("error"), {}, [])
+    if not event.has_snapshot:
+        return Executed(event, code, result.error, {}, [])
 
     def skipped(snapshot: Snapshot) -> dict[str, str]:
         return dict(read_meta(recorder.project.store, snapshot).skipped)
@@ -70,7 +69,7 @@ def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
     new = {path: reason for path, reason in now.items() if path not in known}
     new |= dict.fromkeys(_newly_ignored(recorder.project, event), "now ignored")
     lost = vanished_since(recorder.folder, snapshot_of(step.start), snapshot_of(event))
-    return Executed(event, code, result.get("error"), new, lost)
+    return Executed(event, code, result.error, new, lost)
 
 
 def _newly_ignored(project: Project, event: Event) -> list[str]:
@@ -83,31 +82,33 @@ def _newly_ignored(project: Project, event: Event) -> list[str]:
     ]
 
 
-def _args(argv: Sequence[str], root: Path) -> Json:
+def _args(argv: Sequence[str], root: Path) -> ExecArgs:
     here = current_folder()
     # Quoting can hide a secret from redaction, and so can a split such as `--token` `VALUE`.
     command = shlex.join(map(redact_text, argv))
-    words = {"argv": list(argv)} if redact_text(command) == command else {}
+    words = list(argv) if redact_text(command) == command else None
     cwd = here.relative_to(root) if here.is_relative_to(root) else here
-    return {"command": command, "cwd": str(cwd)} | words
+    return ExecArgs(command, str(cwd), words)
 
 
-def _run(passthrough: Passthrough, argv: Sequence[str]) -> Json:
+def _run(passthrough: Passthrough, argv: Sequence[str]) -> tuple[int, ToolResult]:
+    """The exit code as a shell would give it, and the result to record."""
     try:
         code = passthrough.run(argv)
     except FileNotFoundError:
-        return {"exit_code": NOT_FOUND, "error": "command not found"}
+        return NOT_FOUND, ToolResult(exit_code=NOT_FOUND, error="command not found")
     except OSError as error:
-        return {"exit_code": NOT_EXECUTABLE, "error": str(error.strerror).lower()}
-    result: Json = {"exit_code": code}
+        reason = str(error.strerror).lower()
+        return NOT_EXECUTABLE, ToolResult(exit_code=NOT_EXECUTABLE, error=reason)
+    result = _tail(passthrough.output) if passthrough.output else ToolResult()
     if code < 0:
-        result = {"exit_code": 128 - code, "signal": signal.strsignal(-code)}
-    return result | _tail(passthrough.output) if passthrough.output else result
+        code, result = 128 - code, result.replace(signal=signal.strsignal(-code))
+    return code, result.replace(exit_code=code)
 
 
-def _tail(output: bytes) -> Json:
+def _tail(output: bytes) -> ToolResult:
     text = output.decode(errors="replace")
     if len(text) <= OUTPUT_CHARS and len(output) < KEPT_BYTES:
-        return {"output": text}
+        return ToolResult(text)
     # Redacted before the cut, which could take away what marks a secret as one.
-    return {"output": redact_text(text)[-OUTPUT_CHARS:], "output_truncated": True}
+    return ToolResult(redact_text(text)[-OUTPUT_CHARS:], output_truncated=True)

@@ -3,20 +3,25 @@
 import hashlib
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, to_builtins
+from msgspec import Meta, Struct
 
 from korg.errors import KorgError, Refusal
+from korg.history.events import (
+    LAND,
+    RESERVED_AGENTS,
+    SYNC_RESTORE,
+    Actor,
+    AgentToolCall,
+    BlobReference,
+)
 from korg.history.project.projects import Project
-from korg.history.record.executing import AGENT as EXEC
-from korg.history.record.recorder import Call, EventContext, new_session, recording
-from korg.history.runs import LAND
+from korg.history.record.recorder import EventContext, new_session, recording
 from korg.ledger import values
 from korg.ledger.canonical import MAX_SAFE_INTEGER, canonical
 from korg.settings import SnapshotSettings
 
-# Folds find korg's own work by these names, whatever the session.
-_OWN_AGENTS = (EXEC, "korg:leader", "korg:apply", "korg:cli", "korg:api")
-_OWN_TOOLS = (LAND,)
+# Readers find korg's own restores by these names, whatever the session.
+_OWN_TOOLS = (LAND, SYNC_RESTORE)
 
 # Short and printable, so that it stays inline, where the index finds it.
 Name = Annotated[str, Meta(max_length=200, pattern=r"\A[^\x00-\x1f\x7f-\x9f\ud800-\udfff]+\Z")]
@@ -51,59 +56,62 @@ class NoSuchCause(KorgError):
         )
 
 
-def ingest(project: Project, settings: SnapshotSettings, call: OutsideCall, door: str) -> int:
-    """Record `call` with a snapshot, and return its seq. `door` is how it came, such as `api`.
+def ingest(project: Project, settings: SnapshotSettings, call: OutsideCall, by: Actor) -> int:
+    """Record `call` with a snapshot, and return its seq. `by` is how it came to korg.
 
     korg did not see the call run, so what changed since the last snapshot is credited to nobody.
     """
     check_call(call.source_agent, call.tool_name, call.args, call.result)
-    session = _session(project, call, door)
-    seen = Call(
+    session = _session(project, call, by.removeprefix("korg:"))
+    refs = [BlobReference.like(ref) for ref in call.payload_refs or ()]
+    body = AgentToolCall(
         call.source_agent,
         call.tool_name,
         call.args,
-        EventContext(call.triggered_by),
-        call.source_id,
+        call.result,
+        call.success,
+        call.duration_ms,
+        source_refs=refs or None,
     )
-    refs = {"source_refs": to_builtins(call.payload_refs)} if call.payload_refs else {}
     with (
-        recording(project, settings, session, recorded_by=f"korg:{door}") as recorder,
+        recording(project, settings, session, recorded_by=by) as recorder,
         project.lock.held(),
     ):
         if call.source_id and (
             known := project.ledger.last(source_id=call.source_id, session=session)
         ):
             return known.seq
-        return recorder.witness(seen, call.result, call.success, call.duration_ms, refs).seq
+        where = EventContext(call.triggered_by)
+        return recorder.record_with_snapshot(body, where, call.source_id).seq
 
 
 def check_call(agent: str, tool: str, *given: Any) -> None:
     """Refuse what cannot be stored, before a snapshot is recorded for it."""
-    if agent in _OWN_AGENTS or tool in _OWN_TOOLS:
+    if agent in RESERVED_AGENTS or tool in _OWN_TOOLS:
         raise Refusal(
-            f"korg keeps the names {', '.join(_OWN_AGENTS + _OWN_TOOLS)} for its own work.",
+            f"korg keeps the names {', '.join(RESERVED_AGENTS + _OWN_TOOLS)} for its own work.",
             "Give the agent or the tool another name.",
         )
     for value in given:
         values.encode(value)
 
 
-def _session(project: Project, call: OutsideCall, door: str) -> str:
+def _session(project: Project, call: OutsideCall, kind: str) -> str:
     if call.triggered_by is not None:
-        return _session_of_parent(project, call.triggered_by, door)
+        return _session_of_parent(project, call.triggered_by, kind)
     if call.source_id is None:
-        return new_session(door)
+        return new_session(kind)
     # A root that is sent again must land in the same session, where its source id is known.
     digest = hashlib.sha256(canonical([call.source_agent, call.source_id])).hexdigest()
-    return f"{door}-{digest[:16]}"
+    return f"{kind}-{digest[:16]}"
 
 
-def _session_of_parent(project: Project, seq: int, door: str) -> str:
+def _session_of_parent(project: Project, seq: int, kind: str) -> str:
     parent = project.ledger.last(through=seq)
     if parent is None or parent.seq != seq:
         raise NoSuchCause(seq)
     # In a hook's session, a source id sent first would keep the real call from being recorded.
-    if not parent.session.startswith(f"{door}-"):
+    if not parent.session.startswith(f"{kind}-"):
         raise Refusal(
             f"Event {seq} is korg's own, and only korg adds to its session.",
             "Leave triggered_by out to start a session of your own.",

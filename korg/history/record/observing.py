@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from korg.history.events import Body, FilesChanged, Gap
 from korg.history.project.projects import Project
-from korg.history.read.pauses import PAUSED, pause_at
+from korg.history.read.pauses import pause_at
 from korg.history.read.states import snapshot_of
 from korg.history.record.calls import EventContext, RecordedFolder
 from korg.history.record.space import within_limits
@@ -12,13 +13,12 @@ from korg.history.record.steps import (
     close_dead_steps,
     credit_nobody,
     differ,
-    difference,
     open_steps_of,
     record_gap,
     why_unknown,
+    with_changes,
 )
-from korg.ledger.canonical import Json
-from korg.ledger.events import FILES_CHANGED, GAP, RESTORE_STARTED, Event
+from korg.ledger.events import RESTORE_STARTED, Event
 from korg.workspace.objects.budget import Budget, OverBudget
 from korg.workspace.scan.folder import Folder, Progress
 from korg.workspace.trees.snapshot import Snapshot
@@ -33,7 +33,7 @@ class Observer:
         folder: Folder,
         session: str,
         progress: Progress | None,
-        record: Callable[[str, Json, EventContext], Event],
+        record: Callable[[Body, EventContext], Event],
         warn: Callable[[str], None],
     ) -> None:
         self.project, self.ledger = project, project.ledger
@@ -67,7 +67,7 @@ class Observer:
             session=self.session, snapshot_of=self.ledger.id
         )
         if not pause_at(self.ledger, session=None if bare else self.session):
-            self._record(GAP, {"reason": limit.message, PAUSED: limit.hint}, EventContext())
+            self._record(Gap(limit.message, paused_until=limit.hint), EventContext())
             self._warn(
                 f"Snapshots have stopped; events are still recorded. {limit.message} {limit.hint}"
             )
@@ -78,14 +78,13 @@ class Observer:
         close_dead_steps(self.project, branch_id, now, self.session, self.open_steps)
         last = self.ledger.last(snapshot_of=branch_id)
         if last and last.type == RESTORE_STARTED:
-            reason = {"reason": "korg was stopped while it restored files."}
-            record_gap(self.ledger, last, reason | difference(self.project, snapshot_of(last), now))
+            gap = Gap("korg was stopped while it restored files.")
+            record_gap(self.ledger, last, with_changes(self.project, gap, snapshot_of(last), now))
         elif last and branch:
             then = snapshot_of(last)
             if not open_steps_of(self.ledger, branch_id) and differ(self.project, then, now):
-                self._record(
-                    FILES_CHANGED, difference(self.project, then, now), EventContext(branch=branch)
-                )
+                changed = with_changes(self.project, FilesChanged(), then, now)
+                self._record(changed, EventContext(branch=branch))
         elif not last or all(
             why_unknown(self.ledger, start) for start in open_steps_of(self.ledger, branch_id)
         ):

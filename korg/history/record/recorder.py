@@ -4,21 +4,31 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
+from typing import Any
 from uuid import uuid4
 
 from korg.errors import Refusal
-from korg.history.project.presence import LAPSES_AFTER, present
+from korg.history.events import (
+    Actor,
+    AgentToolCall,
+    Body,
+    Closing,
+    Fields,
+    Gap,
+    StepStarted,
+    WorkerStarted,
+)
+from korg.history.project.presence import present
 from korg.history.project.projects import Project
-from korg.history.read.pauses import NO_SNAPSHOT
 from korg.history.record.auto_gc import after_recording
-from korg.history.record.calls import Call, EventContext, RecordedFolder, Step, call_fields
+from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
 from korg.history.record.observing import Observer
 from korg.history.record.size import settings_of
 from korg.history.record.space import due_warning, project_folder, scan_cache
-from korg.history.record.steps import difference, outcome
+from korg.history.record.steps import with_changes, with_outcome
 from korg.ledger.canonical import Json
-from korg.ledger.events import GAP, PROMPT, STEP_STARTED, TOOL_CALL, Draft, Event, start_id
+from korg.ledger.events import PROMPT, Draft, Event, start_id
 from korg.settings import SnapshotSettings
 from korg.workspace.objects.budget import OverBudget
 from korg.workspace.scan.folder import Folder, Progress
@@ -36,7 +46,7 @@ __all__ = [
     "recording",
 ]
 
-USER = "human:user"
+USER = Actor.USER  # TEMPORARY
 
 
 def new_session(kind: str) -> str:
@@ -85,7 +95,18 @@ class Recorder:
             project, self.folder, session, progress, self.record, lambda text: self.warn(text)
         )
 
-    def record(
+    def record(self, *given: Any, **named: Any) -> Event:  # TEMPORARY: `_record` takes its name
+        if isinstance(given[0], str):
+            kind, fields, where, *rest = given
+            return self._append(kind, fields, where, *rest, **named)
+        return self._record(*given, **named)
+
+    def _record(
+        self, body: Body, where: EventContext = EventContext(), source_id: str | None = None
+    ) -> Event:
+        return self._append(body.TYPE, body.fields(), where, source_id)
+
+    def _append(
         self, event_type: str, fields: Json, where: EventContext, source_id: str | None = None
     ) -> Event:
         branch = where.branch
@@ -104,70 +125,66 @@ class Recorder:
             )
         )
 
-    def call(self, call: Call, result: Json, success: bool = True, duration_ms: int = 0) -> Event:
+    def record_with_snapshot(
+        self, body: Closing, where: EventContext, source_id: str | None = None
+    ) -> Event:
+        """Record `body` with the folder as it is now. No change is credited to it."""
+        with self.project.lock.held():
+            after, reason = self._try_snapshot(None)
+            return self.record(body.replace(after=after, no_snapshot=reason), where, source_id)
+
+    def call(
+        self, call: Call, result: Json | Fields, success: bool = True, duration_ms: int = 0
+    ) -> Event:
         """Record a call that cannot have changed a file."""
-        fields = call_fields(call, result, success, duration_ms)
-        return self.record(TOOL_CALL, fields, call.where, call.source_id)
+        return self.record(call.ended(result, success, duration_ms), call.where, call.source_id)
 
     def witness(
-        self,
-        call: Call,
-        result: Json,
-        success: bool = True,
-        duration_ms: int = 0,
-        more: Json | None = None,
+        self, call: Call, result: Json | Fields, success: bool = True, duration_ms: int = 0
     ) -> Event:
         """Record a call with the folder as it is now. No change is credited to the call."""
-        fields = call_fields(call, result, success, duration_ms) | (more or {})
-        with self.project.lock.held():
-            fields |= self.look()
-            return self.record(TOOL_CALL, fields, call.where, call.source_id)
+        body = call.ended(result, success, duration_ms)
+        return self.record_with_snapshot(body, call.where, call.source_id)
 
     def prompt(self, text: str, details: Json | None = None) -> Event:
         """Record what the user asked for, with the folder as it was at that moment.
 
         A run cannot do without that snapshot, so it is refused if there is no room for one.
         """
-        call = Call(USER, PROMPT, {"prompt": text} | (details or {}))
+        args = {"prompt": text} | (details or {})
         with self.project.lock.held():
             now = self.observe_or_refuse("A run needs snapshots, so this one did not start.")
-            fields = call_fields(call, {}, True, 0) | {"after": asdict(now)}
-            return self.record(TOOL_CALL, fields, call.where)
+            return self.record(AgentToolCall(Actor.USER, PROMPT, args, {}, after=now))
 
     def start(self, call: Call, lapses_after: int | None = None) -> Step:
-        """The lock is not held while the step runs.
+        """Record that a call which may write begins. The lock is not held while it runs.
 
         A step ends with its process. One that `lapses_after` so many seconds belongs to no
         process, and any recorder of the session may close it.
         """
         with self.project.lock.held():
-            before = self.look("before", call.where.branch)
-            # Not the names of a tool call's fields, so that other readers count the step once.
-            fields: Json = {"agent": call.agent, "tool": call.tool, "input": call.args}
-            fields |= before
-            if lapses_after is not None:
-                fields[LAPSES_AFTER] = lapses_after
-            source_id = call.source_id and start_id(call.source_id)
-            start = self.record(STEP_STARTED, fields, call.where, source_id)
+            before, reason = self._try_snapshot(call.where.branch)
+            body = StepStarted(call.agent, call.tool, call.args, before, reason, lapses_after)
+            start = self.record(body, call.where, call.source_id and start_id(call.source_id))
             self._observer.open_steps.add(start.seq)
         return Step(call, start)
 
-    def finish(self, step: Step, result: Json, success: bool, duration_ms: int) -> Event:
-        fields = call_fields(step.call, result, success, duration_ms)
-        return self._close(step, TOOL_CALL, fields, step.call.source_id)
+    def finish(self, step: Step, result: Json | Fields, success: bool, duration_ms: int) -> Event:
+        """Close a step with its result and the files that it changed."""
+        return self._close(step, step.call.ended(result, success, duration_ms), step.call.source_id)
 
     def abandon(self, step: Step, reason: str) -> Event:
         """Close a step whose result will never be known."""
-        return self._close(step, GAP, {"reason": reason})
+        return self._close(step, Gap(reason))
 
     def open_branch(
-        self, folder: Folder, event_type: str, fields: Json, where: EventContext
+        self, folder: Folder, started: WorkerStarted, where: EventContext
     ) -> tuple[RecordedFolder, Event]:
-        """Record the first event of a new branch, with its first snapshot."""
+        """Record the first event of a worker's worktree, with its first snapshot."""
         branch = RecordedFolder(str(uuid4()), folder)
         with self.project.lock.held():
-            fields = fields | {"after": asdict(self._observer.limited(branch))}
-            return branch, self.record(event_type, fields, replace(where, branch=branch))
+            started = started.replace(after=self._observer.limited(branch))
+            return branch, self.record(started, replace(where, branch=branch))
 
     def observe(self) -> Snapshot:
         """Snapshot the project, and record what changed there while no step was running.
@@ -186,13 +203,9 @@ class Recorder:
         except OverBudget as limit:
             raise Refusal(f"{refusal} {limit.message}", limit.hint) from None
 
-    def look(self, field: str = "after", branch: RecordedFolder | None = None) -> Json:
-        """`observe` within the limits. Returns the snapshot as `field`, or why there is none."""
-        self.ledger.prepare()
-        now = self._observer.attempt(branch)
-        if isinstance(now, str):
-            return {NO_SNAPSHOT: now}
-        return {field: asdict(self._observer.account(branch, now))}
+    def look(self) -> str | None:
+        """`observe` within the limits. Returns why no snapshot was taken, if none was."""
+        return self._try_snapshot(None)[1]
 
     def rest(self) -> None:
         """Look after the store, when a turn or the session ends. Do not hold the project's lock."""
@@ -201,20 +214,24 @@ class Recorder:
             self.warn(warning)
         after_recording(self.project, settings)
 
-    def difference(self, before: Snapshot, after: Snapshot) -> Json:
-        return difference(self.project, before, after)
+    def difference(self, before: Snapshot, after: Snapshot) -> Json:  # TEMPORARY: `with_changes`
+        return with_changes(self.project, Closing(), before, after).fields()
 
-    def _close(
-        self, step: Step, event_type: str, fields: Json, source_id: str | None = None
-    ) -> Event:
+    def _try_snapshot(self, branch: RecordedFolder | None) -> tuple[Snapshot | None, str | None]:
+        """A snapshot within the limits, or else the reason why there is none."""
+        self.ledger.prepare()
+        now = self._observer.attempt(branch)
+        return (None, now) if isinstance(now, str) else (self._observer.account(branch, now), None)
+
+    def _close(self, step: Step, body: Closing, source_id: str | None = None) -> Event:
         start, where = step.start, step.call.where
         with self.project.lock.held():
             after = self._observer.attempt(where.branch)
             if isinstance(after, str):
-                fields = fields | {"started": start.seq, NO_SNAPSHOT: after}
+                body = body.replace(started=start.seq, no_snapshot=after)
             else:
-                fields = fields | outcome(self.project, start, after)
-            event = self.record(event_type, fields, where, source_id)
+                body = with_outcome(self.project, body, start, after)
+            event = self.record(body, where, source_id)
             self._observer.open_steps.discard(start.seq)
         return event
 

@@ -1,42 +1,45 @@
 """What a step changed and who else could have, and the gaps of steps that never ended."""
 
 from collections.abc import Container
-from dataclasses import asdict
+from typing import TypeVar
 
+from korg.history.events import Closing, FilesChanged, Gap
 from korg.history.project.presence import is_unowned, step_is_running
 from korg.history.project.projects import Project
-from korg.history.read.pauses import NO_SNAPSHOT, pause_between
-from korg.history.read.states import changes_field, snapshot_of
-from korg.ledger.canonical import Json
-from korg.ledger.events import FILES_CHANGED, GAP, Draft, Event
+from korg.history.read.pauses import pause_between
+from korg.history.read.states import snapshot_of, why_no_snapshot
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.objects.database import BadObject
 from korg.workspace.trees.diff import changes
 from korg.workspace.trees.meta import same_files
 from korg.workspace.trees.snapshot import Snapshot
 
-
-def difference(project: Project, before: Snapshot, after: Snapshot) -> Json:
-    changed = changes(project.store, before.tree, after.tree)
-    return {"after": asdict(after), "changes": changes_field(changed)}
+AnyClosing = TypeVar("AnyClosing", bound=Closing)
 
 
-def outcome(project: Project, start: Event, after: Snapshot) -> Json:
-    """The fields of the event that closes `start`. One that met a pause is credited nothing."""
+def with_changes(
+    project: Project, body: AnyClosing, before: Snapshot, after: Snapshot
+) -> AnyClosing:
+    """`body` with the snapshot `after`, and with what changed since `before`."""
+    return body.replace(after=after, changes=changes(project.store, before.tree, after.tree))
+
+
+def with_outcome(project: Project, body: AnyClosing, start: Event, after: Snapshot) -> AnyClosing:
+    """`body` as the close of the step `start`. A step that met a pause is credited nothing."""
     if reason := why_unknown(project.ledger, start):
         credit_nobody(project, after)
-        return {"started": start.seq, NO_SNAPSHOT: reason}
-    fields = {"started": start.seq} | difference(project, snapshot_of(start), after)
-    overlapping = _overlapping(project.ledger, start)
-    return fields | {"shared_with": overlapping} if overlapping else fields
+        return body.replace(started=start.seq, no_snapshot=reason)
+    body = body.replace(started=start.seq, shared_with=_overlapping(project.ledger, start) or None)
+    return with_changes(project, body, snapshot_of(start), after)
 
 
 def why_unknown(ledger: Ledger, start: Event) -> str | None:
     """Why the changes of the step that is still open cannot be known, if that is so."""
-    if NO_SNAPSHOT in start.body:
-        return str(start.body[NO_SNAPSHOT])
+    if reason := why_no_snapshot(start):
+        return reason
     pause = None if start.speculative else pause_between(ledger, start.seq)
-    return pause.body["reason"] if pause else None
+    return pause.reason if pause else None
 
 
 def credit_nobody(project: Project, now: Snapshot) -> None:
@@ -44,18 +47,19 @@ def credit_nobody(project: Project, now: Snapshot) -> None:
     ledger = project.ledger
     last = ledger.last(snapshot_of=ledger.id)
     pause = pause_between(ledger, last.seq if last else 0)
-    fields: Json = {"ends_gap": pause.seq} if pause else {}
+    ends_gap = pause.event.seq if pause else None
     if last is None:
-        ledger.append(Draft(FILES_CHANGED, fields | {"first": True, "after": asdict(now)}))
+        ledger.append(FilesChanged(first=True, ends_gap=ends_gap, after=now).to_draft())
         return
     then = snapshot_of(last)
     try:
         if pause or differ(project, then, now):
-            ledger.append(Draft(FILES_CHANGED, fields | difference(project, then, now)))
+            changed = with_changes(project, FilesChanged(ends_gap=ends_gap), then, now)
+            ledger.append(changed.to_draft())
     except BadObject as error:
         # Otherwise one lost tree would stop all recording for good.
         reason = f"What changed since event {last.seq} is unknown. {error.message}"
-        ledger.append(Draft(GAP, fields | {"reason": reason, "after": asdict(now)}))
+        ledger.append(Gap(reason, ends_gap=ends_gap, after=now).to_draft())
 
 
 def differ(project: Project, then: Snapshot, now: Snapshot) -> bool:
@@ -69,32 +73,40 @@ def open_steps_of(ledger: Ledger, branch_id: str | None) -> list[Event]:
 def close_dead_steps(
     project: Project, branch_id: str, now: Snapshot, session: str, running: Container[int]
 ) -> None:
-    """`running` are the caller's own steps. Its presence says nothing of its session's others."""
+    """Close as gaps the open steps that can no longer end. `running` are the caller's own.
+
+    The caller's session is running, but a step that an earlier process of it left open is not.
+    """
     for start in project.ledger.open_steps():
         unowned = is_unowned(start)
         inherited = start.session == session and not unowned
         if start.seq in running or (not inherited and step_is_running(project, start)):
             continue
-        reason = {
-            "reason": "The agent never reported the step's end."
+        gap = Gap(
+            "The agent never reported the step's end."
             if unowned
-            else "The step's process ended before it did."
-        }
+            else "The step's process ended before it did.",
+            started=start.seq,
+        )
         if start.branch == branch_id:
             try:
-                fields = outcome(project, start, now)
+                gap = with_outcome(project, gap, start, now)
             except BadObject as error:
-                fields = {"started": start.seq, NO_SNAPSHOT: error.message}
-            record_gap(project.ledger, start, reason | fields)
-        elif start.speculative:
-            record_gap(project.ledger, start, reason | {"started": start.seq})
+                gap = gap.replace(no_snapshot=error.message)
+        if start.branch == branch_id or start.speculative:
+            record_gap(project.ledger, start, gap)
 
 
-def record_gap(ledger: Ledger, start: Event, fields: Json) -> None:
-    """In the session of `start`, and through its door, whoever noticed."""
-    door = start.metadata["actor_id"]
+def record_gap(ledger: Ledger, start: Event, gap: Gap) -> None:
+    """Record `gap` in the session of `start` and under its recorder's name, whoever noticed."""
     ledger.append(
-        Draft(GAP, fields, start.session, start.seq, start.branch, start.speculative, None, door)
+        gap.to_draft(
+            start.session,
+            start.seq,
+            branch=start.branch,
+            speculative=start.speculative,
+            recorded_by=start.recorded_by,
+        )
     )
 
 
@@ -102,6 +114,6 @@ def _overlapping(ledger: Ledger, start: Event) -> list[int]:
     """The other steps that could have written to this step's branch while it ran."""
     seqs = {other.seq for other in open_steps_of(ledger, start.branch)}
     for event in ledger.find(branch=str(start.branch), after=start.seq):
-        if event.started and (event.snapshot or NO_SNAPSHOT in event.body):
+        if event.started and (event.has_snapshot or why_no_snapshot(event)):
             seqs.add(event.started)
     return sorted(seqs - {start.seq})

@@ -68,7 +68,7 @@ def _later(project: Project, after: int, present: Snapshot) -> Iterator[tuple[Au
     for event in Timeline(ledger).find(after=after, snapshot_of=ledger.id):
         if "changes" in event.body:
             found = _private(store, state_before(ledger, ledger.id, event)[1], snapshot_of(event))
-            yield from ((author_of(event), c) for c in changes_of(ledger, event) + found)
+            yield from ((author_of(ledger, event), c) for c in changes_of(ledger, event) + found)
     last = state_at(ledger, ledger.id)
     for change in changes(store, last.tree, present.tree) + _private(store, last, present):
         yield Author(None, None, None), change

@@ -13,6 +13,7 @@ import msgspec
 
 from korg.errors import KorgError
 from korg.history.control.decisions import Decision
+from korg.history.events import WorkerStarted
 from korg.history.read.states import state_at
 from korg.history.record.recorder import EventContext
 from korg.history.runs import BUDGET_EXHAUSTED, EFFECT_HEALED, WORKER_FINISHED, WORKER_STARTED
@@ -215,7 +216,7 @@ class Dispatcher:
         if client := client_of(leader.settings, request.persona):
             fields["client"] = client
         if folder:
-            branch, started = recorder.open_branch(folder, WORKER_STARTED, fields, where)
+            branch, started = recorder.open_branch(folder, WorkerStarted.like(fields), where)
             where = replace(where, branch=branch)
         else:
             started = recorder.record(WORKER_STARTED, fields, where)

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from korg.board.shapes.swarm import Question
-from korg.history.control.decisions import Choice
+from korg.history.events import Choice
 from korg.tui.dialogs.dialog import Dialog, buttons, page
 from korg.tui.plan import plan_lines
 from korg.tui.words import BLANK

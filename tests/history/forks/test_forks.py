@@ -4,6 +4,7 @@ import pytest
 
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.blame import blame
+from korg.history.events import WorkerStarted
 from korg.history.forks import creating
 from korg.history.forks.creating import create_fork, fork_origin, project_with_ledger, session_of
 from korg.history.forks.discarding import discard_fork, unstored_paths
@@ -155,7 +156,7 @@ def test_a_personas_work_comes_with_the_fork_and_is_applied(recorder, folder, tm
     if kind == "worktree":
         write(tmp_path / "tree", {"a": "built"})
         worktree = Folder(tmp_path / "tree", store, recorder.folder.settings)
-        event = recorder.open_branch(worktree, "WorkerStarted", {}, EventContext())[1]
+        event = recorder.open_branch(worktree, WorkerStarted.like({}), EventContext())[1]
     else:
         tree = store.edited(base, {"a": (FILE, store.write_blob(b"built"))})
         event = recorder.record(CANDIDATE, {"base": base, "tree": tree}, EventContext())

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from korg.errors import KorgError
+from korg.history.events import WorkerStarted
 from korg.history.project.presence import is_running, present
 from korg.history.read.authors import Author, author_of
 from korg.history.read.states import state_at
@@ -23,7 +24,7 @@ def test_a_step_is_a_start_and_a_call_with_its_changes(folder, recorder):
     types = [event["event"]["event_type"] for event in checked(recorder.project.path)]
     assert types == ["LedgerCreated", "FilesChanged", "StepStarted", "AgentToolCall"]
     assert changed(recorder, call) == {"old": "deleted", "new": "added", "edited": "modified"}
-    assert author_of(call) == Author(SHELL.agent, recorder.session, 4)
+    assert author_of(recorder.ledger, call) == Author(SHELL.agent, recorder.session, 4)
     assert (call.started, recorder.ledger.open_steps()) == (3, [])
 
 
@@ -33,7 +34,7 @@ def test_an_edit_outside_any_step_goes_to_nobody(folder, recorder):
     call = step(recorder, {"a": "2"})
     between = recorder.ledger.event(call.started - 1)
     assert changed(recorder, between) == {"mine": "added"}
-    assert author_of(between) == Author(None, None, between.seq)
+    assert author_of(recorder.ledger, between) == Author(None, None, between.seq)
     assert changed(recorder, call) == {"a": "modified"}
 
 
@@ -46,7 +47,7 @@ def test_overlapping_steps_are_shared_and_later_ones_are_not(folder, recorder):
     assert inner.body["shared_with"] == [outer.start.seq]
     assert last.body["shared_with"] == [inner.started]
     assert changed(recorder, inner) == {"b": "added"}
-    assert not author_of(step(recorder, {"c": "3"})).shared
+    assert not author_of(recorder.ledger, step(recorder, {"c": "3"})).shared
 
 
 def test_steps_from_many_threads_leave_no_gap_and_miss_no_file(recorder):
@@ -55,7 +56,7 @@ def test_steps_from_many_threads_leave_no_gap_and_miss_no_file(recorder):
     for n, call in enumerate(calls):
         paths = changed(recorder, call)
         assert f"f{n}" in paths
-        assert len(paths) == 1 or author_of(call).shared
+        assert len(paths) == 1 or author_of(recorder.ledger, call).shared
     assert recorder.ledger.last(type="Gap") is None
 
 
@@ -77,7 +78,7 @@ with session(folder) as recorder:
     assert (gap.started, gap.session) == (start.seq, start.session)
     assert changed(recorder, gap) == {"early": "added", "late": "added"}
     assert changed(recorder, call) == {"next": "added"}
-    assert not author_of(call).shared
+    assert not author_of(recorder.ledger, call).shared
 
 
 def test_a_session_runs_until_its_last_process_leaves(recorder):
@@ -111,7 +112,7 @@ def test_a_step_in_a_worktree_is_speculative_and_leaves_the_projects_state(tmp_p
     prompt = recorder.prompt("go")
     write(tmp_path / "worktree", {"a": "1"})
     worktree = Folder(tmp_path / "worktree", recorder.project.store, SnapshotSettings())
-    branch, _ = recorder.open_branch(worktree, "WorkerStarted", {}, EventContext(prompt.seq))
+    branch, _ = recorder.open_branch(worktree, WorkerStarted.like({}), EventContext(prompt.seq))
     begun = recorder.start(Call("agent:a", "Edit", {}, EventContext(prompt.seq, branch)))
     write(worktree.root, {"a": "2"})
     call = recorder.finish(begun, {}, True, 0)

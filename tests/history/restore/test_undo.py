@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from korg.errors import KorgError, Refusal
+from korg.history.events import WorkerStarted
 from korg.history.read.timeline import Timeline
 from korg.history.record.recorder import Call, EventContext
 from korg.history.restore.conflicts import Conflicted
@@ -159,7 +160,7 @@ def test_rewinds_and_outside_edits_are_undone_and_other_events_get_an_answer(fol
 
 
 def test_a_step_in_a_worktree_points_at_its_landing(recorder):
-    branch, opened = recorder.open_branch(recorder.folder, "WorkerStarted", {}, EventContext())
+    branch, opened = recorder.open_branch(recorder.folder, WorkerStarted.like({}), EventContext())
     candidate = recorder.record("Candidate", {}, EventContext(branch=branch))
     landing = recorder.call(Call("korg:leader", "land", {"candidate": candidate.seq}), {})
     with pytest.raises(Refusal, match="worktree") as caught:
