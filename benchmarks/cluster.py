@@ -19,7 +19,7 @@ from korg.history.project.projects import open_project
 from korg.history.record.recorder import new_session, recording
 from korg.history.runs import CANDIDATE, WORKER_STARTED
 from korg.runtime.campaign.rounds import run_campaign
-from korg.runtime.run import Launch, lead, order_for, take_lead
+from korg.runtime.run import Launch, lead, order_for, start_run
 from tests.support.clusters import Machines
 from tests.support.folders import write
 from tests.support.model_server import ModelServer
@@ -54,7 +54,7 @@ def campaign(workers: int, delay: float) -> tuple[float, float]:
             recording(project, settings.snapshot, new_session("campaign")) as recorder,
         ):
             start = time.perf_counter()
-            leader = take_lead(recorder, settings, order, launch.limits, attended=False)
+            leader = start_run(recorder, settings, order, launch.limits, attended=False)
             leader.mode = replace(leader.mode, rivals=CANDIDATES, rounds=1)
             report = lead(leader, run_campaign, None, machines.address)
             whole = time.perf_counter() - start

@@ -11,8 +11,8 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
-from korg.runtime.leader import drift
-from korg.runtime.protocol.plans import Contract, Package
+from korg.runtime.campaign import drift
+from korg.runtime.protocol.jobs import Contract, Package
 from korg.similarity.measure import Measure, best_measure
 from korg.workspace.objects.formats import FILE, TreeEntry
 from korg.workspace.objects.store import Store
@@ -98,7 +98,7 @@ def main():
         measures = dict.fromkeys([Measure(), best])
         same = [report(store, each, subject) for each in measures for subject in ("plan", "diff")]
     if not all(same):
-        sys.exit("korg/runtime/drift.py holds other thresholds than these.")
+        sys.exit("korg/runtime/campaign/drift.py holds other thresholds than these.")
 
 
 if __name__ == "__main__":

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from korg.errors import KorgError, Refusal
 from korg.history.project.projects import open_project
 from korg.history.record.recorder import new_session, recording
-from korg.runtime.run import Launch, lead, order_for, take_lead
+from korg.runtime.run import Launch, lead, order_for, start_run
 
 if TYPE_CHECKING:
     from korg.runtime.leader.dispatcher import Dispatcher
     from korg.runtime.leader.leader import Leader
-    from korg.runtime.leader.report import Report
+    from korg.runtime.leader.report import RunReport
 
 
 class Campaigns:
@@ -66,7 +66,7 @@ class Campaigns:
     ) -> None:
         from korg.runtime.campaign.rounds import run_campaign
 
-        def run(crew: "Dispatcher") -> "Report":
+        def run(crew: "Dispatcher") -> "RunReport":
             begun.set_result(session)
             return run_campaign(crew)
 
@@ -76,7 +76,7 @@ class Campaigns:
             open_project(self._root) as project,
             recording(project, settings.snapshot, session) as recorder,
         ):
-            leader = take_lead(recorder, settings, order, launch.limits, attended)
+            leader = start_run(recorder, settings, order, launch.limits, attended)
             with self._lock:
                 self._leaders[session] = leader
                 if self._closed:

@@ -14,7 +14,8 @@ from korg.errors import KorgError
 from korg.history.project.projects import current_folder
 from korg.history.record.recorder import project_folder
 from korg.history.restore.checkpoints import seq_named
-from korg.runtime.bisect import Command, bisect
+from korg.runtime.bisect.search import bisect
+from korg.runtime.bisect.trials import TrialCommand
 from korg.runtime.sandbox.bubblewrap import should_confine
 
 
@@ -46,7 +47,7 @@ def command(
     with reading() as project:
         settings, here = settings_for(project.root), current_folder()
         ends = [None if word is None else seq_named(project, word) for word in (good, bad)]
-        tested = Command(
+        tested = TrialCommand(
             argv,
             timeout or settings.check.timeout_seconds,
             should_confine(settings.policy),

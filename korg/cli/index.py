@@ -12,7 +12,7 @@ from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.progress import SnapshotProgress
 from korg.history.project.projects import project_root
 from korg.history.record.recorder import project_folder
-from korg.runtime.index.search import Findings, Hit, consult
+from korg.runtime.index.search import CodeHit, IndexSearch, search_index
 from korg.runtime.leader.leader import without_environment
 from korg.text import count, one_line
 
@@ -36,7 +36,7 @@ def command(
             tree = project_folder(project, settings.snapshot).snapshot(progress).tree
         tree = without_environment(project, tree)
         with Progress(console=err, transient=True, disable=not err.is_interactive) as bars:
-            findings = consult(project, tree, search or "", settings, _Stages(bars))
+            findings = search_index(project, tree, search or "", settings, _Stages(bars))
     if findings.rebuilt:
         notice("The code index was damaged, and has been built again.")
     if findings.measure.reason:
@@ -68,7 +68,7 @@ class _Stages:
             err.print(f"korg: {stage}, {done:,} of {total:,}")
 
 
-def _totals(findings: Findings) -> dict[str, object]:
+def _totals(findings: IndexSearch) -> dict[str, object]:
     return {
         "files": len(findings.outline),
         "read": findings.update.read,
@@ -81,7 +81,7 @@ def _totals(findings: Findings) -> dict[str, object]:
     }
 
 
-def _summary(findings: Findings) -> str:
+def _summary(findings: IndexSearch) -> str:
     update, definitions = findings.update, sum(map(len, findings.outline.values()))
     left_out = f" Left out as binary, huge or denied: {update.left_out:,}."
     return (
@@ -91,6 +91,6 @@ def _summary(findings: Findings) -> str:
     )
 
 
-def _line(hit: Hit) -> Text:
+def _line(hit: CodeHit) -> Text:
     name, first, last = hit.block
     return Text.assemble((one_line(hit.path), "cyan"), f":{first}-{last}", name and f"  {name}")

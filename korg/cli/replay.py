@@ -14,7 +14,7 @@ from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.history.project.projects import Project
 from korg.ledger.canonical import Json
-from korg.runtime.replay.result import Divergence, Result, Trust
+from korg.runtime.replay.result import Divergence, ReplayResult, TakenOnTrust
 from korg.text import count, one_line
 from korg.workspace.objects.store import Store
 
@@ -44,7 +44,7 @@ def command(
     raise typer.Exit(1 if result.first_divergence else 0)
 
 
-def _replay(project: Project, session: str) -> Result:
+def _replay(project: Project, session: str) -> ReplayResult:
     """The replay has a thread of its own, so that Ctrl-C never lands in its cleaning up."""
     from korg.runtime.leader.leader import Stopped
     from korg.runtime.replay.run import Replay
@@ -70,7 +70,7 @@ def _progress(tape: "Tape", number: int, total: int) -> None:
     err.print(f"[{number}/{total}] {worker}: {count(len(tape.calls), 'call')}", style="dim")
 
 
-def _as_json(store: Store, result: Result) -> Json:
+def _as_json(store: Store, result: ReplayResult) -> Json:
     found, divergence = result.first_divergence, None
     if found:
         divergence = asdict(found) | {
@@ -90,7 +90,7 @@ def _as_json(store: Store, result: Result) -> Json:
     }
 
 
-def _show(store: Store, result: Result) -> None:
+def _show(store: Store, result: ReplayResult) -> None:
     for label, steps in (("Adopted", result.adopted), ("On trust", result.trusted)):
         for _, step in sorted(steps.items()):
             out.print(Text.assemble((label, "yellow"), f" at {_described(step)}"))
@@ -110,6 +110,6 @@ def _show(store: Store, result: Result) -> None:
     )
 
 
-def _described(step: Divergence | Trust) -> str:
+def _described(step: Divergence | TakenOnTrust) -> str:
     tool = f", {step.tool}" if step.tool else ""
     return one_line(f"step {step.seq} ({step.worker}{tool}). {step.reason}", 600)

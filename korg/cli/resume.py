@@ -12,7 +12,7 @@ from korg.cli.output import can_ask
 from korg.cli.running import Cluster, Jobs, MaxSteps, MaxTime, MaxTokens, conduct, spending
 from korg.errors import KorgError
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.leader.order import Order
+from korg.runtime.leader.leader import Order
 
 
 def command(
@@ -45,13 +45,13 @@ def command(
             _inherit_flags(found.order)
             settings = settings_for(project.root)
             check_order(found.order, settings)
-            footing = footing_of(project, found.view, more, check)
+            start = footing_of(project, found.view, more, check)
             recorder = stack.enter_context(
                 recording(project, settings.snapshot, found.view.session)
             )
         attended = found.view.attended and not yes and can_ask()
         order = replace(found.order, unchecked=found.order.unchecked or yes)
-        leader = Leader(recorder, settings, order, footing, attended)
+        leader = Leader(recorder, settings, order, start, attended)
         conduct(leader, run_campaign, jobs, as_json, cluster)
 
 

@@ -16,13 +16,13 @@ from korg.cli.output import notice
 from korg.errors import KorgError
 from korg.history.project.projects import project_root
 from korg.runtime.leader.budget import Spending
-from korg.runtime.run import Kind, Launch, lead, order_for, take_lead
+from korg.runtime.run import Launch, RunKind, lead, order_for, start_run
 from korg.settings import parse_duration
 
 if TYPE_CHECKING:
     from korg.runtime.leader.dispatcher import Dispatcher
     from korg.runtime.leader.leader import Leader
-    from korg.runtime.leader.report import Report
+    from korg.runtime.leader.report import RunReport
 
 _POLL_SECONDS = 0.1
 _PANEL = "Budget"
@@ -89,18 +89,18 @@ def launch_from_flags() -> Launch:
 
 @contextmanager
 def leading(
-    launch: Launch, task: str, attended: bool, kind: Kind = "campaign"
+    launch: Launch, task: str, attended: bool, kind: RunKind = "campaign"
 ) -> Iterator["Leader"]:
     root = project_root(GLOBAL.repo)
     settings = settings_for(root, launch.check)
     order = order_for(root, launch, settings, task, kind)
     with writing(kind) as (recorder, _):
-        yield take_lead(recorder, settings, order, launch.limits, attended)
+        yield start_run(recorder, settings, order, launch.limits, attended)
 
 
 def conduct(
     leader: "Leader",
-    run: Callable[["Dispatcher"], "Report"],
+    run: Callable[["Dispatcher"], "RunReport"],
     jobs: int | None,
     as_json: bool,
     cluster: str | None = None,
@@ -140,7 +140,7 @@ def conduct(
     raise typer.Exit(report.exit_code)
 
 
-def _watch(leader: "Leader", future: Future["Report"]) -> None:
+def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
     from korg.cli.questions import ask
     from korg.cli.render.live import LiveProgress
     from korg.history.control.decisions import decide, decision_on

@@ -7,7 +7,7 @@ from korg.doctor.findings import Result, failure
 from korg.errors import KorgError
 from korg.runtime.headless.clients import CLIENTS
 from korg.runtime.protocol.jobs import PERSONAS
-from korg.runtime.providers.errors import ProviderError
+from korg.runtime.providers.base import ProviderError
 from korg.runtime.providers.registry import DETERMINISTIC, describe, look_up, targets_of, validate
 from korg.runtime.providers.server import locate
 from korg.runtime.providers.targets import ROTATOR, ModelEndpoint

@@ -10,10 +10,9 @@ from korg.history.read.listing import session_named
 from korg.history.runs import RUN_STARTED
 from korg.history.sessions.campaigns import RunView, run_view
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.leader.budget import Budget, Spending
-from korg.runtime.leader.leader import RunStart
-from korg.runtime.leader.order import Order
-from korg.runtime.protocol.fingerprint import fingerprint
+from korg.runtime.leader.budget import RunBudget, Spending
+from korg.runtime.leader.leader import Order, RunStart
+from korg.runtime.leader.tape import fingerprint
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,6 @@ def footing_of(project: Project, view: RunView, more: Spending, check: str | Non
         strict=True,
     )
     limits = Spending(*(used + extra if extra else limit for limit, used, extra in parts))
-    if reason := Budget(limits, spent).exhausted():
+    if reason := RunBudget(limits, spent).exhausted():
         raise Refusal(reason, "Give it more with --max-time, --max-steps or --max-tokens.")
     return RunStart(ledger.event(view.seq), started.body["base"], check, limits, spent)

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Literal
 
 from korg.history.project.projects import project_at
 from korg.runtime.leader.budget import Spending
-from korg.runtime.leader.order import Order
+from korg.runtime.leader.leader import Order
 from korg.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from korg.history.record.recorder import Recorder
     from korg.runtime.leader.dispatcher import Dispatcher
     from korg.runtime.leader.leader import Leader
-    from korg.runtime.leader.report import Report
+    from korg.runtime.leader.report import RunReport
 
-Kind = Literal["campaign", "run-once"]
+RunKind = Literal["campaign", "run-once"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def next_mode(root: Path, launch: Launch, settings: Settings) -> str:
 
 
 def order_for(
-    root: Path, launch: Launch, settings: Settings, task: str, kind: Kind = "campaign"
+    root: Path, launch: Launch, settings: Settings, task: str, kind: RunKind = "campaign"
 ) -> Order:
     """Refuses what cannot work, before anything is recorded."""
     from korg.runtime.leader.leader import check_order
@@ -84,7 +84,7 @@ def order_for(
     return order
 
 
-def take_lead(
+def start_run(
     recorder: "Recorder", settings: Settings, order: Order, limits: Spending, attended: bool
 ) -> "Leader":
     from korg.runtime.leader.leader import Leader, begin
@@ -94,16 +94,16 @@ def take_lead(
 
 def lead(
     leader: "Leader",
-    run: Callable[["Dispatcher"], "Report"],
+    run: Callable[["Dispatcher"], "RunReport"],
     jobs: int | None,
     cluster: str | None = None,
-) -> "Report":
+) -> "RunReport":
     """Do the run to its recorded end. A campaign holds its lease meanwhile."""
     from korg.history.control.resolver import campaign_lease
     from korg.runtime.leader.dispatcher import lead_crew
 
-    def leased(crew: "Dispatcher") -> "Report":
+    def leased(dispatcher: "Dispatcher") -> "RunReport":
         with campaign_lease(leader.recorder, leader.where):
-            return run(crew)
+            return run(dispatcher)
 
     return lead_crew(leader, leased if leader.order.kind == "campaign" else run, jobs, cluster)

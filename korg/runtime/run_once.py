@@ -9,7 +9,7 @@ from korg.runtime.leader.attestation import attest, built_tree
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.leader import LEADER
 from korg.runtime.leader.measuring import findings, measure, verdict
-from korg.runtime.leader.report import Report
+from korg.runtime.leader.report import RunReport
 from korg.runtime.protocol.jobs import Build
 
 _SUMMARIES = {
@@ -19,13 +19,13 @@ _SUMMARIES = {
 }
 
 
-def run_once(crew: Dispatcher) -> Report:
-    leader = crew.leader
-    before = measure(crew, "baseline", None)
+def run_once(dispatcher: Dispatcher) -> RunReport:
+    leader = dispatcher.leader
+    before = measure(dispatcher, "baseline", None)
     # The search makes wrong edits and takes them back, which could undo an edit of the user's.
-    aside = None if crew.has_model(Build) else leader.base
+    aside = None if dispatcher.has_model(Build) else leader.base
     job = Build(leader.order.task, before.outcome, before.duration_ms)
-    work = crew.work("benjamin", job, aside)
+    work = dispatcher.work("benjamin", job, aside)
     tree = built_tree(leader.store, leader.base, work.tree, work.uses)
     attestation = attest(leader.store, leader.base, tree, leader.check)
     report = findings(leader, before, work.stop, attestation)
@@ -34,7 +34,7 @@ def run_once(crew: Dispatcher) -> Report:
     if aside:
         fields = attestation.candidate_fields() | {"check": verdict(work.uses[-1])}
         land(leader.recorder, leader.note(CANDIDATE, fields), LEADER)
-    after = measure(crew, "final", None)
+    after = measure(dispatcher, "final", None)
     # A check that ran before and no longer does was broken by the change.
     check = "failed" if verdict(after) == "unavailable" != report.check_before else verdict(after)
     weaker = weakened(before.outcome, after.outcome) if check == "passed" else None

@@ -4,8 +4,13 @@ import time
 
 import pytest
 
-from korg.runtime.providers.base import Message, ToolSpec
-from korg.runtime.providers.errors import PromptTooLong, ProviderError, ToolsUnsupported
+from korg.runtime.providers.base import (
+    Message,
+    PromptTooLong,
+    ProviderError,
+    ToolSpec,
+    ToolsUnsupported,
+)
 from korg.runtime.providers.registry import open_model
 from korg.settings import Endpoint, PersonaSettings, Settings
 

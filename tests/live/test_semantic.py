@@ -69,7 +69,7 @@ def test_without_its_model_the_measure_is_lexical_and_says_why(
         write(tmp_path, {"onnx/model.onnx": "not a model"})
     monkeypatch.setenv("KORG_EMBEDDING_MODEL_DIR", "" if "download" in model else str(tmp_path))
     script = """import json, pathlib
-from korg.runtime.leader.drift import score_drift
+from korg.runtime.campaign.drift import score_drift
 from korg.settings import load_settings
 print(json.dumps(score_drift("parse dates", "parse money", "plan", load_settings(pathlib.Path()))))
 """

@@ -4,11 +4,11 @@ from contextlib import ExitStack
 
 import msgspec
 
-from korg.runtime.leader.services import SERVICES, perform_service
+from korg.runtime.leader.worktrees import SERVICES, perform_service
 from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.providers.registry import open_model
-from korg.runtime.worker.duties import perform
+from korg.runtime.worker.worker import perform
 from korg.settings import Endpoint, Settings, SnapshotSettings
 from korg.workspace.objects.store import Store
 from korg.workspace.scan.folder import Folder

@@ -192,7 +192,7 @@ def _fork_the_workers_parent(parent):
         standard = [stdin, stdout.fileno(), stderr.fileno()]
         return Fork(command[3:], os.getcwd(), os.environ, standard, parent)
 
-    sys.modules["korg.runtime.leader.launcher"].subprocess = SimpleNamespace(Popen=start)
+    sys.modules["korg.runtime.worker.process"].subprocess = SimpleNamespace(Popen=start)
 
 
 def _become_the_command(parent, defaults, *descriptors):
@@ -228,7 +228,7 @@ def _become_the_command(parent, defaults, *descriptors):
 
 
 def _preload():
-    from korg.runtime.leader.launcher import FOR_MODELS
+    from korg.runtime.worker.process import FOR_MODELS
 
     names = [*PRELOADED, *FOR_MODELS, _WORKER]
     for package in PRELOADED_PACKAGES:

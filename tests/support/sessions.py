@@ -4,12 +4,12 @@ import time
 from contextlib import contextmanager
 
 from korg.runtime.commands.runner import Runner
-from korg.runtime.loop.brief import Brief
 from korg.runtime.loop.builder import Builder
 from korg.runtime.loop.context import relevant_files
+from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.persona import load_persona
-from korg.runtime.loop.session import OutOfBudget
 from korg.runtime.loop.tools import Toolbox
+from korg.runtime.protocol.session import OutOfBudget
 from korg.settings import Settings
 from tests.support.folders import contents
 

@@ -10,7 +10,8 @@ from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_between
 from korg.history.read.describe import short_agent
 from korg.ledger.canonical import Json
-from korg.runtime.bisect import Bisection, State, Trial
+from korg.runtime.bisect.search import Bisection
+from korg.runtime.bisect.trials import FolderState, Trial
 from korg.text import count, one_line, some
 from korg.workspace.trees.snapshot import Change
 
@@ -110,5 +111,5 @@ def _undo(credit: Credit) -> str | None:
     return korg_command(f"undo {credit.seq}") if credit.origin == "step" else None
 
 
-def _name(state: State) -> str:
+def _name(state: FolderState) -> str:
     return str(state.seq or "now")

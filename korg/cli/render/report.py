@@ -12,13 +12,13 @@ from korg.history.read.states import changes_of
 from korg.history.sessions.campaigns import resume_command
 from korg.ledger.canonical import Json
 from korg.runtime.leader.leader import Leader
-from korg.runtime.leader.report import Report
+from korg.runtime.leader.report import RunReport
 from korg.text import count, one_line, printable, some
 
 _VERDICT_STYLES = {"passed": "green", "failed": "red", "unavailable": "yellow"}
 
 
-def show_report(leader: Leader, report: Report, as_json: bool) -> None:
+def show_report(leader: Leader, report: RunReport, as_json: bool) -> None:
     if as_json:
         emit_json(_as_json(leader, report))
     elif not report.model_unusable:
@@ -27,7 +27,7 @@ def show_report(leader: Leader, report: Report, as_json: bool) -> None:
         show_error(report.stop_detail, report.hint)
 
 
-def _as_json(leader: Leader, report: Report) -> Json:
+def _as_json(leader: Leader, report: RunReport) -> Json:
     return asdict(report) | {
         "session": leader.session,
         "mode": leader.mode.name,
@@ -40,7 +40,7 @@ def _as_json(leader: Leader, report: Report) -> Json:
     }
 
 
-def _show(leader: Leader, report: Report) -> None:
+def _show(leader: Leader, report: RunReport) -> None:
     if leader.order.preview and report.candidate:
         show_changes(leader.store, changes_of(leader.ledger, leader.ledger.event(report.candidate)))
     mark, style = ("✓", "bold green") if report.success else ("✗", "bold red")
@@ -52,7 +52,7 @@ def _show(leader: Leader, report: Report) -> None:
         out.print(Text.assemble((f"  {purpose:<16}", "dim"), (korg_command(command), "cyan")))
 
 
-def _facts(leader: Leader, report: Report) -> Iterator[tuple[str, str | Text]]:
+def _facts(leader: Leader, report: RunReport) -> Iterator[tuple[str, str | Text]]:
     if leader.mode.name == "research" and report.survey:
         yield from _survey(report.survey)
     if len(report.ranking) > 1 or leader.mode.name == "research":
@@ -101,7 +101,7 @@ def _standing(candidate: Json) -> Text:
     )
 
 
-def _check(report: Report) -> Text:
+def _check(report: RunReport) -> Text:
     if report.check_command is None:
         return Text("unavailable: none was found; set one with --check CMD", "yellow")
     verdicts = [report.check_before, *([report.check] if report.paths else [])]
@@ -109,7 +109,7 @@ def _check(report: Report) -> Text:
     return shown.append(f"  {one_line(report.check_command, 100)}", "dim")
 
 
-def _next_commands(leader: Leader, report: Report) -> Iterator[tuple[str, str]]:
+def _next_commands(leader: Leader, report: RunReport) -> Iterator[tuple[str, str]]:
     yield "every step", f"log --session {leader.session}"
     if report.candidate or report.landed:
         yield (

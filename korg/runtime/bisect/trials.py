@@ -1,29 +1,70 @@
-"""Running the command on one state, away from the user's folder."""
+"""Lists the states that the project's folder went through, and runs a command on one of them."""
 
 import os
 import shlex
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Literal
 
-from korg.errors import Refusal
+from korg.errors import KorgError, Refusal
 from korg.history.project.presence import present
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
+from korg.history.read.states import snapshot_of
+from korg.history.read.timeline import Timeline
 from korg.history.record.recorder import new_session
-from korg.runtime.bisect.search import Outcome
-from korg.runtime.bisect.states import State
-from korg.runtime.commands.runner import Ran, Runner
+from korg.history.restore.rewind import target_after
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.runtime.commands.process import Ran
+from korg.runtime.commands.runner import Runner
 from korg.runtime.commands.scratch import remove_scratch
 from korg.runtime.leader.worktrees import RunWorktrees
 from korg.workspace.objects.database import BadObject
+from korg.workspace.trees.snapshot import Snapshot
 
+# "skipped" is the command's own answer; a "dropped" state has no whole snapshot to run it in.
+TrialOutcome = Literal["passed", "failed", "skipped", "dropped"]
 SKIP = 125
 NOT_FOUND = 127
 
 
 @dataclass(frozen=True)
-class Command:
+class FolderState:
+    # The event that left the files so. None for edits that are not recorded yet.
+    seq: int | None
+    snapshot: Snapshot
+
+
+def live_states(project: Project, present: Snapshot) -> list[FolderState]:
+    """Oldest first, each with other files than the one before."""
+    states: list[FolderState] = []
+    for event in Timeline(project.ledger).find(snapshot_of=project.ledger.id):
+        # A snapshot without changes of its own may show a step half done.
+        ends_a_change = "changes" in event.body
+        if not states or (ends_a_change and snapshot_of(event).tree != states[-1].snapshot.tree):
+            states.append(FolderState(event.seq, snapshot_of(event)))
+    if not states:
+        raise KorgError("Nothing is recorded here yet.", "Start with `korg exec -- true`.")
+    if present.tree != states[-1].snapshot.tree:
+        states.append(FolderState(None, present))
+    return states
+
+
+def position_of(project: Project, states: list[FolderState], seq: int) -> int:
+    """Which of `states` the folder was in just after `seq`."""
+    target_after(project.ledger, seq)
+    if not Timeline(project.ledger).is_live(seq):
+        raise KorgError(
+            f"A rewind abandoned event {seq}, and bisect searches only the live timeline.",
+            "`korg log` lists the live events.",
+        )
+    return max(bisect_right(states, seq, key=lambda state: state.seq or MAX_SAFE_INTEGER) - 1, 0)
+
+
+@dataclass(frozen=True)
+class TrialCommand:
     argv: Sequence[str]
     timeout: float
     confine: bool
@@ -40,8 +81,8 @@ class Command:
 
 @dataclass(frozen=True)
 class Trial:
-    state: State
-    outcome: Outcome
+    state: FolderState
+    outcome: TrialOutcome
     ran: Ran | None = None
     # Why it was not run.
     reason: str | None = None
@@ -49,22 +90,22 @@ class Trial:
 
 
 @contextmanager
-def trying(project: Project, command: Command) -> Iterator[Callable[[State], Trial]]:
+def trying(project: Project, command: TrialCommand) -> Iterator[Callable[[FolderState], Trial]]:
     """Each trial has a new worktree, so none meets what another left behind."""
     session = new_session("bisect")
-    site = RunWorktrees(project, session)
+    worktrees = RunWorktrees(project, session)
 
-    def attempt(state: State) -> Trial:
+    def attempt(state: FolderState) -> Trial:
         try:
             if state.seq:
                 require_snapshot(project, state.seq, state.snapshot)
-            with site.worktree("bisect", state.snapshot.tree) as worktree:
+            with worktrees.worktree("bisect", state.snapshot.tree) as worktree:
                 runner = Runner(
                     project.root,
                     worktree.root,
                     confine=command.confine,
-                    owner=site.path,
-                    cache=site.path / "cache",
+                    owner=worktrees.path,
+                    cache=worktrees.path / "cache",
                 )
                 with runner:
                     return _run(runner, command, state)
@@ -75,11 +116,11 @@ def trying(project: Project, command: Command) -> Iterator[Callable[[State], Tri
         try:
             yield attempt
         finally:
-            site.close()
-            remove_scratch(site.path)
+            worktrees.close()
+            remove_scratch(worktrees.path)
 
 
-def _run(runner: Runner, command: Command, state: State) -> Trial:
+def _run(runner: Runner, command: TrialCommand, state: FolderState) -> Trial:
     ran = runner.run(command.line(), command.timeout)
     if ran.exit_code in (0, SKIP):
         return Trial(state, "skipped" if ran.exit_code else "passed", ran)

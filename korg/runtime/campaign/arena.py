@@ -8,26 +8,25 @@ from korg.history.control.modes import Capability
 from korg.history.runs import ARENA, CANDIDATE, DRIFT_SCORED
 from korg.ledger.canonical import Json
 from korg.runtime.campaign.building import Attempt
+from korg.runtime.campaign.drift import diff_text, failing_output, score_drift
 from korg.runtime.checks.counts import weakened
 from korg.runtime.checks.failures import badness
 from korg.runtime.leader.attestation import Attestation, attest
 from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.drift import diff_text, failing_output, score_drift
 from korg.runtime.leader.leader import Leader
 from korg.runtime.leader.measuring import measure, verdict
-from korg.runtime.leader.tape import Use
-from korg.runtime.protocol.jobs import Measure
-from korg.runtime.protocol.plans import Criterion, Opinion
+from korg.runtime.leader.tape import ToolUse
+from korg.runtime.protocol.jobs import Criterion, Measure, Opinion
 
 
 @dataclass(frozen=True)
-class Candidate:
+class MeasuredCandidate:
     attempt: Attempt
     attestation: Attestation
     # The check as the candidate left the tests, and the one that decides: with the user's own
     # tests put back, unless test changes were allowed.
-    own_check: Use
-    check: Use
+    own_check: ToolUse
+    check: ToolUse
     # Each criterion, and whether its command passed. None where nothing was measured.
     criteria: list[tuple[Criterion, bool | None]]
     opinion: Opinion | None
@@ -55,7 +54,7 @@ class Candidate:
     def flawless(self) -> bool:
         return self.passes and not (self.unmet or self.blocked or self.unfinished)
 
-    def standing(self) -> tuple[int | bool, ...]:
+    def sort_key(self) -> tuple[int | bool, ...]:
         """Lower is better. An opinion only parts candidates that measure the same."""
         return (
             not self.passes,
@@ -87,14 +86,16 @@ class Candidate:
 
 
 def judge(
-    crew: Dispatcher, attempt: Attempt, criteria: tuple[Criterion, ...], baseline: Use
-) -> Candidate:
+    dispatcher: Dispatcher, attempt: Attempt, criteria: tuple[Criterion, ...], baseline: ToolUse
+) -> MeasuredCandidate:
     """A fresh worktree holds only what would land, whatever else the builder left in its own."""
-    leader = crew.leader
+    leader = dispatcher.leader
     attestation = attest(leader.store, leader.base, attempt.tree, leader.check)
     task, diff = leader.order.task, diff_text(leader.store, attestation.changes)
     swarm = Capability.SWARM in leader.mode.capabilities
-    work = crew.work(attempt.name, Measure(criteria, task, diff if swarm else ""), attempt.tree)
+    work = dispatcher.work(
+        attempt.name, Measure(criteria, task, diff if swarm else ""), attempt.tree
+    )
     own_check = check = work.uses[0]
     if (
         own_check.outcome.success
@@ -102,7 +103,7 @@ def judge(
         and not leader.order.allow_test_changes
     ):
         check = measure(
-            crew, f"{attempt.name}-original-tests", attestation.tree_with_original_tests
+            dispatcher, f"{attempt.name}-original-tests", attestation.tree_with_original_tests
         )
     runs = iter(work.uses[1:])
     results = [(c, _met(next(runs)) if c.command else None) for c in criteria]
@@ -116,20 +117,22 @@ def judge(
     weaker = weakened(baseline.outcome, check.outcome) if judged_by_count else None
     proven = attempt.packages == 1 and verdict(baseline) == "failed" and check.outcome.success
     unfinished = attempt.stop.cut_short and not proven
-    candidate = Candidate(
+    candidate = MeasuredCandidate(
         attempt, attestation, own_check, check, results, opinion, drift.body, weaker, unfinished
     )
     fields = candidate.summary() | attestation.candidate_fields()
     return replace(candidate, seq=leader.note(CANDIDATE, fields).seq)
 
 
-def rank(leader: Leader, round_number: int, candidates: list[Candidate]) -> list[Candidate]:
+def rank(
+    leader: Leader, round_number: int, candidates: list[MeasuredCandidate]
+) -> list[MeasuredCandidate]:
     """The best first. Of equals, the earlier rival wins, so timing never decides."""
-    ranked = sorted(candidates, key=Candidate.standing)
+    ranked = sorted(candidates, key=MeasuredCandidate.sort_key)
     if ranked:
         leader.note(ARENA, {"round": round_number, "ranking": [each.seq for each in ranked]})
     return ranked
 
 
-def _met(run: Use) -> bool | None:
+def _met(run: ToolUse) -> bool | None:
     return None if "denied" in run.outcome.result else run.outcome.success

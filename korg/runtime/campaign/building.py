@@ -5,16 +5,15 @@ from functools import partial
 from graphlib import TopologicalSorter
 
 from korg.history.control.modes import Capability
-from korg.runtime.campaign.round_input import RoundInput
+from korg.runtime.campaign.planning import RoundInput
 from korg.runtime.leader.attestation import built_tree
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.measuring import measure
-from korg.runtime.loop.session import Stop
-from korg.runtime.protocol.jobs import Build, Integrate, Part
-from korg.runtime.protocol.plans import Contract, Integration, Package
+from korg.runtime.protocol.jobs import Build, Contract, Integrate, Integration, Package, Part
+from korg.runtime.protocol.session import Stop
 
 # The stop that says most about why a try fell short comes first.
-_GRAVITY = ("out_of_budget", "model_failed", "gave_up", "finished")
+_SEVERITY = ("out_of_budget", "model_failed", "gave_up", "finished")
 _NO_PROGRAM = 127
 
 
@@ -29,16 +28,21 @@ class Attempt:
     packages: int = 1
 
 
-def attempt(crew: Dispatcher, situation: RoundInput, contract: Contract, rival: int) -> Attempt:
-    return _Rival(crew, situation, contract, rival).attempt()
+def attempt(dispatcher: Dispatcher, given: RoundInput, contract: Contract, rival: int) -> Attempt:
+    return _Rival(dispatcher, given, contract, rival).attempt()
 
 
 class _Rival:
     def __init__(
-        self, crew: Dispatcher, situation: RoundInput, contract: Contract, rival: int
+        self, dispatcher: Dispatcher, given: RoundInput, contract: Contract, rival: int
     ) -> None:
-        self._crew, self._situation, self._contract, self._rival = crew, situation, contract, rival
-        self._leader = crew.leader
+        self._dispatcher, self._given, self._contract, self._rival = (
+            dispatcher,
+            given,
+            contract,
+            rival,
+        )
+        self._leader = dispatcher.leader
         self._approach = contract.approaches[rival] if rival < len(contract.approaches) else ""
         self._parts: dict[str, Part] = {}
         self._stops: dict[str, Stop] = {}
@@ -49,31 +53,31 @@ class _Rival:
         order = TopologicalSorter({name: package.after for name, package in packages.items()})
         order.prepare()
         while ready := order.get_ready():
-            self._crew.each(self._build, [packages[name] for name in ready])
+            self._dispatcher.each(self._build, [packages[name] for name in ready])
             order.done(*ready)
         if Capability.SWARM in self._leader.mode.capabilities:
             tree = self._integrate(self._name("lucas"), set(packages))
         else:
             [tree] = (part.tree for part in self._parts.values())
         stops = [stop for _, stop in sorted(self._stops.items())]
-        stop = min(stops, key=lambda stop: _GRAVITY.index(stop.reason))
+        stop = min(stops, key=lambda stop: _SEVERITY.index(stop.reason))
         name, unresolved = self._name("candidate"), tuple(sorted(self._unresolved))
         return Attempt(name, self._approach, tree, stop, unresolved, len(packages))
 
     def _build(self, package: Package) -> None:
-        now, leader = self._situation, self._leader
+        now, leader = self._given, self._leader
         is_part = len(self._contract.packages) > 1
         name = partial(self._name, package=package.id if is_part else "")
         start = self._start_of(package)
         own_check = package.check if is_part else None
         check = now.check
         if own_check:
-            check = measure(self._crew, name("baseline"), start, own_check)
+            check = measure(self._dispatcher, name("baseline"), start, own_check)
             # A model wrote it. If it is denied or its program is missing, it can guide no builder.
             if "denied" in check.outcome.result or check.outcome.result["exit_code"] == _NO_PROGRAM:
                 own_check, check = None, now.check
         if not own_check and start != now.tree:
-            check = measure(self._crew, name("start" if package.check else "baseline"), start)
+            check = measure(self._dispatcher, name("start" if package.check else "baseline"), start)
         job = Build(
             leader.order.task,
             check.outcome,
@@ -89,7 +93,7 @@ class _Rival:
             rivals=leader.mode.rivals,
             rollback=Capability.ROLLBACK in leader.mode.capabilities,
         )
-        work = self._crew.work(name("benjamin"), job, start, own_check)
+        work = self._dispatcher.work(name("benjamin"), job, start, own_check)
         self._stops[name("benjamin")] = work.stop
         self._parts[package.id] = Part(
             package, start, built_tree(leader.store, start, work.tree, work.uses)
@@ -98,7 +102,7 @@ class _Rival:
     def _start_of(self, package: Package) -> str:
         match package.after:
             case ():
-                return self._situation.tree
+                return self._given.tree
             case (only,):
                 return self._parts[only].tree
         return self._integrate(self._name("lucas", f"for-{package.id}"), self._needed_by(package))
@@ -110,8 +114,8 @@ class _Rival:
     def _integrate(self, name: str, packages: set[str]) -> str:
         """In the contract's order, so that the result does not depend on who finished first."""
         parts = tuple(self._parts[p.id] for p in self._contract.packages if p.id in packages)
-        start = self._situation.tree
-        work = self._crew.work(name, Integrate(self._leader.order.task, parts), start)
+        start = self._given.tree
+        work = self._dispatcher.work(name, Integrate(self._leader.order.task, parts), start)
         report = work.findings(Integration)
         if report is None:
             # Without Lucas's account, no conflict counts as resolved.
@@ -125,4 +129,4 @@ class _Rival:
 
     def _name(self, worker: str, package: str = "") -> str:
         rival = "abcdefgh"[self._rival] if self._leader.mode.rivals > 1 else ""
-        return self._situation.name(worker, package, rival)
+        return self._given.name(worker, package, rival)

@@ -9,18 +9,18 @@ from korg.history.control.modes import Capability
 from korg.history.control.resolver import LANDING_LEASE, release, try_acquire
 from korg.history.restore.landing import holds, land, merged_tree
 from korg.history.runs import LAND
-from korg.runtime.campaign.arena import Candidate
+from korg.runtime.campaign.arena import MeasuredCandidate
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.leader import LEADER, Leader, without_environment
 from korg.runtime.leader.measuring import measure, verdict
-from korg.runtime.leader.report import Report
+from korg.runtime.leader.report import RunReport
 
 _LEASE_MARGIN_SECONDS = 120
 
 
-def conclude(crew: Dispatcher, best: Candidate, report: Report) -> Report:
-    leader = crew.leader
-    warnings = [*report.warnings, *_doubts(best, report)]
+def conclude(dispatcher: Dispatcher, best: MeasuredCandidate, report: RunReport) -> RunReport:
+    leader = dispatcher.leader
+    warnings = [*report.warnings, *_warnings(best, report)]
     report = replace(report, check=verdict(best.check), candidate=best.seq, warnings=warnings)
     fault = _fault(best, report)
     if Capability.LANDING not in leader.mode.capabilities:
@@ -29,10 +29,10 @@ def conclude(crew: Dispatcher, best: Candidate, report: Report) -> Report:
         summary = f"{what} {state}, and your folder is untouched. {fault or _caveat(best)}".strip()
         success = not report.resumable and (what == "Research" or not fault)
         return replace(report, summary=summary, success=success)
-    if obstacle := fault or _without_leave(leader, best, warnings):
+    if obstacle := fault or _not_approved(leader, best, warnings):
         return replace(report, summary=f"Nothing landed. {obstacle}")
     try:
-        landing = _land(crew, best)
+        landing = _land(dispatcher, best)
     except Refusal as refusal:
         return replace(report, summary=refusal.message, hint=refusal.hint)
     caveat = _caveat(best)
@@ -48,7 +48,7 @@ def conclude(crew: Dispatcher, best: Candidate, report: Report) -> Report:
     )
 
 
-def _doubts(best: Candidate, report: Report) -> Iterator[str]:
+def _warnings(best: MeasuredCandidate, report: RunReport) -> Iterator[str]:
     for criterion, met in best.criteria:
         if met is False:
             yield f"A criterion is not met: {criterion.text}"
@@ -60,7 +60,7 @@ def _doubts(best: Candidate, report: Report) -> Iterator[str]:
         yield "No check could run before, so the change was judged by what it added itself."
 
 
-def _fault(best: Candidate, report: Report) -> str | None:
+def _fault(best: MeasuredCandidate, report: RunReport) -> str | None:
     """What no approval within the run can make up for."""
     if best.attempt.unresolved:
         return f"Conflicts between packages remain in {', '.join(best.attempt.unresolved)}."
@@ -76,7 +76,7 @@ def _fault(best: Candidate, report: Report) -> str | None:
     return None
 
 
-def _caveat(best: Candidate) -> str:
+def _caveat(best: MeasuredCandidate) -> str:
     if not best.own_check.outcome.success:
         return "It is unchecked: there is no check to run."
     if not best.check.outcome.success:
@@ -84,7 +84,7 @@ def _caveat(best: Candidate) -> str:
     return best.weakened or ""
 
 
-def _without_leave(leader: Leader, best: Candidate, warnings: list[str]) -> str | None:
+def _not_approved(leader: Leader, best: MeasuredCandidate, warnings: list[str]) -> str | None:
     caveat = _caveat(best)
     details = {"candidate": best.seq, "caveat": caveat, "warnings": warnings}
     if leader.attended or leader.decided("landing", details):
@@ -97,9 +97,9 @@ def _without_leave(leader: Leader, best: Candidate, warnings: list[str]) -> str 
     return None if leader.order.unchecked else f"{caveat} --yes accepts that."
 
 
-def _land(crew: Dispatcher, best: Candidate) -> int:
+def _land(dispatcher: Dispatcher, best: MeasuredCandidate) -> int:
     """Campaigns land in turn, and each is checked together with what landed since it began."""
-    leader, ledger = crew.leader, crew.leader.ledger
+    leader, ledger = dispatcher.leader, dispatcher.leader.ledger
     candidate = ledger.event(best.seq)
     with _landing_lease(leader):
         with leader.project.lock.held():
@@ -111,12 +111,14 @@ def _land(crew: Dispatcher, best: Candidate) -> int:
                     return landing.seq
         overtaken = any(ledger.find(tool=LAND, after=leader.prompt.seq))
         if overtaken and best.own_check.outcome.success:
-            together = measure(crew, "together", merged_tree(leader.store, candidate, present))
+            together = measure(
+                dispatcher, "together", merged_tree(leader.store, candidate, present)
+            )
             if not together.outcome.success:
                 raise Refusal(
                     "Nothing landed. The check fails together with what another run has landed."
                 )
-        leader.go_on()
+        leader.raise_if_stopped()
         return land(leader.recorder, candidate, LEADER).seq
 
 

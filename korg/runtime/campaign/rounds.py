@@ -7,135 +7,138 @@ import msgspec
 
 from korg.history.control.modes import Capability
 from korg.history.runs import BREAKER_TRIPPED
-from korg.runtime.campaign.arena import Candidate, judge, rank
+from korg.runtime.campaign.arena import MeasuredCandidate, judge, rank
 from korg.runtime.campaign.building import Attempt, attempt
 from korg.runtime.campaign.conclusion import conclude
-from korg.runtime.campaign.context import gather_context
-from korg.runtime.campaign.planning import PlanRejected, as_given, negotiate, put_to_user
-from korg.runtime.campaign.round_input import RoundInput
-from korg.runtime.campaign.warming import measure_baseline
+from korg.runtime.campaign.planning import (
+    PlanRejected,
+    RoundInput,
+    as_given,
+    negotiate,
+    put_to_user,
+)
+from korg.runtime.campaign.preparation import gather_context, measure_baseline
 from korg.runtime.checks.failures import badness
 from korg.runtime.leader.attestation import attest
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.measuring import findings, verdict
-from korg.runtime.leader.report import Report
-from korg.runtime.loop.failure import essentials
+from korg.runtime.leader.report import RunReport
+from korg.runtime.loop.clipping import essentials
 from korg.runtime.loop.persona import say
-from korg.runtime.protocol.jobs import Build, Explore
-from korg.runtime.protocol.plans import Contract, Survey
+from korg.runtime.protocol.jobs import Build, Contract, Explore, Survey
 
 # Rounds in a row that bring no better candidate before the breaker trips.
 PATIENCE = 3
 
 
-def run_campaign(crew: Dispatcher) -> Report:
-    return _Campaign(crew).run()
+def run_campaign(dispatcher: Dispatcher) -> RunReport:
+    return _Campaign(dispatcher).run()
 
 
 class _Campaign:
-    def __init__(self, crew: Dispatcher) -> None:
-        self.crew, self.leader = crew, crew.leader
-        self.can = crew.leader.mode.capabilities
-        self.baseline = measure_baseline(crew)
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher, self.leader = dispatcher, dispatcher.leader
+        self.can = dispatcher.leader.mode.capabilities
+        self.baseline = measure_baseline(dispatcher)
         self.attempts: list[Attempt] = []
-        self.ranking: list[Candidate] = []
+        self.ranking: list[MeasuredCandidate] = []
         self.tried: set[str] = {self.leader.base}
         self.stale_rounds = 0
         self.repeated = False
         self.breaker: str | None = None
 
-    def run(self) -> Report:
-        situation, contract = self.survey(), None
+    def run(self) -> RunReport:
+        given, contract = self.survey(), None
         try:
             while True:
-                contract = self.plan(situation, contract)
-                self.play(situation, contract)
-                if self.is_over(situation):
+                contract = self.plan(given, contract)
+                self.build_and_rank(given, contract)
+                if self.is_over(given):
                     break
-                situation = self.next_situation(situation)
+                given = self.next_input(given)
         except PlanRejected:
             if not self.attempts:
                 check = verdict(self.baseline)
                 summary = "The plan was rejected, so nothing was built."
-                return Report(
+                return RunReport(
                     summary,
                     check=check,
                     check_before=check,
                     check_command=self.leader.check,
                     stop="rejected",
                 )
-        report = self.report(situation)
-        return conclude(self.crew, self.ranking[0], report) if self.ranking else report
+        report = self.report(given)
+        return conclude(self.dispatcher, self.ranking[0], report) if self.ranking else report
 
     def survey(self) -> RoundInput:
         leader, context, survey = self.leader, gather_context(self.leader), None
         if Capability.SWARM in self.can:
             job = Explore(leader.order.task, self.baseline.outcome, context)
-            survey = self.crew.work("harper", job, leader.base).findings(Survey)
+            survey = self.dispatcher.work("harper", job, leader.base).findings(Survey)
         return RoundInput(1, leader.base, self.baseline, survey, context)
 
-    def plan(self, situation: RoundInput, earlier: Contract | None) -> Contract:
+    def plan(self, given: RoundInput, earlier: Contract | None) -> Contract:
         if earlier and Capability.REPLANNING not in self.can:
             return earlier
         if Capability.SWARM in self.can:
-            contract = negotiate(self.crew, situation, earlier)
+            contract = negotiate(self.dispatcher, given, earlier)
         else:
             contract = as_given(self.leader.order.task)
-        return put_to_user(self.leader, situation, contract)
+        return put_to_user(self.leader, given, contract)
 
-    def play(self, situation: RoundInput, contract: Contract) -> None:
-        crew, rivals = self.crew, range(self.leader.mode.rivals)
-        self.attempts = crew.each(partial(attempt, crew, situation, contract), rivals)
+    def build_and_rank(self, given: RoundInput, contract: Contract) -> None:
+        dispatcher, rivals = self.dispatcher, range(self.leader.mode.rivals)
+        self.attempts = dispatcher.each(partial(attempt, dispatcher, given, contract), rivals)
         # Rivals that built the same thing are measured once, as the first that finished it.
         whole_first = sorted(self.attempts, key=lambda each: each.stop.cut_short)
         fresh = {each.tree: each for each in reversed(whole_first) if each.tree not in self.tried}
         self.tried.update(fresh)
         in_order = [each for each in self.attempts if fresh.get(each.tree) is each]
-        judged = crew.each(
-            partial(judge, crew, criteria=contract.criteria, baseline=self.baseline), in_order
+        judged = dispatcher.each(
+            partial(judge, dispatcher, criteria=contract.criteria, baseline=self.baseline), in_order
         )
         best = self.ranking[:1]
-        self.ranking = rank(self.leader, situation.round, self.ranking + judged)
+        self.ranking = rank(self.leader, given.round, self.ranking + judged)
         self.stale_rounds = self.stale_rounds + 1 if self.ranking[:1] == best else 0
         self.repeated = not fresh
 
-    def is_over(self, situation: RoundInput) -> bool:
+    def is_over(self, given: RoundInput) -> bool:
         if self.ranking and (self.ranking[0].flawless or verdict(self.baseline) == "unavailable"):
             return True
         if (
             self.model_is_down()
-            or situation.round == self.leader.mode.rounds
+            or given.round == self.leader.mode.rounds
             or self.leader.budget.exhausted()
         ):
             return True
         # A search has no second thoughts: from the same start it finds the same.
-        if self.repeated and (situation.round > 1 or not self.crew.has_model(Build)):
+        if self.repeated and (given.round > 1 or not self.dispatcher.has_model(Build)):
             self.breaker = "The last round built nothing that had not been tried."
         elif self.stale_rounds >= PATIENCE:
             self.breaker = f"{PATIENCE} rounds in a row brought no better candidate."
         if self.breaker:
-            self.leader.note(BREAKER_TRIPPED, {"round": situation.round, "reason": self.breaker})
+            self.leader.note(BREAKER_TRIPPED, {"round": given.round, "reason": self.breaker})
         return self.breaker is not None
 
     def model_is_down(self) -> bool:
         return all(each.stop.reason == "model_failed" for each in self.attempts)
 
-    def next_situation(self, situation: RoundInput) -> RoundInput:
+    def next_input(self, given: RoundInput) -> RoundInput:
         """Build on the best candidate only if it is honest progress."""
-        situation = replace(situation, round=situation.round + 1)
+        given = replace(given, round=given.round + 1)
         if not self.ranking:
-            lesson = say("round_empty", why=self.attempts[0].stop.detail)
-            return replace(situation, feedback=(*situation.feedback, lesson))
+            feedback = say("round_empty", why=self.attempts[0].stop.detail)
+            return replace(given, feedback=(*given.feedback, feedback))
         best = self.ranking[0]
         progress = best.check.outcome.success or badness(best.check.outcome) < badness(
             self.baseline.outcome
         )
         if progress and not (best.blocked or best.weakened) and best.check is best.own_check:
-            situation = replace(situation, tree=best.attempt.tree, check=best.check)
+            given = replace(given, tree=best.attempt.tree, check=best.check)
         latest = max(self.ranking, key=lambda each: each.attempt in self.attempts)
-        return replace(situation, feedback=(*situation.feedback, _lesson(latest))[-PATIENCE:])
+        return replace(given, feedback=(*given.feedback, _feedback_on(latest))[-PATIENCE:])
 
-    def report(self, situation: RoundInput) -> Report:
+    def report(self, given: RoundInput) -> RunReport:
         leader, best = self.leader, next(iter(self.ranking), None)
         stop = best.attempt.stop if best else self.attempts[0].stop
         attestation = (
@@ -161,18 +164,14 @@ class _Campaign:
                 )
             elif stop.reason == "model_failed":
                 report = replace(report, resumable=True)
-        if (
-            Capability.CODE_INDEX in self.can
-            and situation.survey
-            and not (best or report.resumable)
-        ):
+        if Capability.CODE_INDEX in self.can and given.survey and not (best or report.resumable):
             summary = "Research is done, and no approach changed a file."
             report = replace(report, summary=summary, success=True)
         ranking = [each.summary() | {"seq": each.seq} for each in self.ranking]
-        return replace(report, ranking=ranking, survey=msgspec.to_builtins(situation.survey))
+        return replace(report, ranking=ranking, survey=msgspec.to_builtins(given.survey))
 
 
-def _lesson(candidate: Candidate) -> str:
+def _feedback_on(candidate: MeasuredCandidate) -> str:
     faults = [say("round_unmet", criterion=criterion.text) for criterion in candidate.unmet]
     if not candidate.check.outcome.success:
         key = (

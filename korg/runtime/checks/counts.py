@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from korg.runtime.commands.process import GAP
-from korg.runtime.loop.session import Outcome
+from korg.runtime.protocol.session import Outcome
 
 _NUMBERED = re.compile(r"(\d+) ([a-z]+)")
 _PYTEST = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s\b", re.MULTILINE)
@@ -31,31 +31,35 @@ _ENDED_EARLY = re.compile(
     re.MULTILINE,
 )
 
-Report = tuple[int, int]
+_Tally = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Counts:
+class CheckCounts:
     """None is unknown. `tests` really ran: it leaves out the skipped and expected failures."""
 
     tests: int | None = None
     skipped: int | None = None
 
 
-def count_tests(output: str, *, complete: bool = True) -> Counts:
+def count_tests(output: str, *, complete: bool = True) -> CheckCounts:
     """A run that ended early has not seen all the tests that it would skip."""
     readers = (_pytest, _unittest, _cargo, _jest, _node, _go)
     reports = [report for read in readers for report in read(output)]
     # These two report piece by piece, so a gap in the output is a gap in the count.
     if not reports or (GAP.search(output) and (_CARGO.search(output) or _GO.search(output))):
-        return Counts()
+        return CheckCounts()
     tests, skipped = (sum(column) for column in zip(*reports, strict=True))
-    return Counts(max(tests, 0), skipped if complete and not _ENDED_EARLY.search(output) else None)
+    return CheckCounts(
+        max(tests, 0), skipped if complete and not _ENDED_EARLY.search(output) else None
+    )
 
 
 def weakened(before: Outcome, after: Outcome) -> str | None:
     """A sentence if the check `after` really ran fewer tests than `before`, or skipped more."""
-    was, now = (Counts(o.result.get("tests"), o.result.get("skipped")) for o in (before, after))
+    was, now = (
+        CheckCounts(o.result.get("tests"), o.result.get("skipped")) for o in (before, after)
+    )
     if was.skipped is not None and now.skipped is not None and now.skipped > was.skipped:
         return f"The check skipped {_tests(now.skipped)}, and {was.skipped} before the change."
     if was.tests and now.tests is not None and now.tests < was.tests:
@@ -71,13 +75,13 @@ def _tests(count: int) -> str:
     return f"{count} test{'' if count == 1 else 's'}"
 
 
-def _report(summary: str) -> Report:
+def _report(summary: str) -> _Tally:
     count = Counter({word: int(number) for number, word in _NUMBERED.findall(summary)})
     ran = count["passed"] + count["failed"] + count["xpassed"]
     return ran, count["skipped"] + count["xfailed"] + count["ignored"] + count["todo"]
 
 
-def _pytest(output: str) -> Iterator[Report]:
+def _pytest(output: str) -> Iterator[_Tally]:
     output = _PYTEST_DETAILS.sub("", output)
     if summaries := _PYTEST.findall(output):
         yield from map(_report, summaries)
@@ -85,27 +89,27 @@ def _pytest(output: str) -> Iterator[Report]:
         yield -len(re.findall(r"(?m)^SUBFAIL", output)), 0
 
 
-def _unittest(output: str) -> Iterator[Report]:
+def _unittest(output: str) -> Iterator[_Tally]:
     for total, details in _UNITTEST.findall(output):
         skipped = sum(map(int, re.findall(r"(?:skipped|expected failures)=(\d+)", details)))
         yield max(int(total) - skipped, 0), skipped
 
 
-def _cargo(output: str) -> Iterator[Report]:
+def _cargo(output: str) -> Iterator[_Tally]:
     return map(_report, _CARGO.findall(output))
 
 
-def _jest(output: str) -> Iterator[Report]:
+def _jest(output: str) -> Iterator[_Tally]:
     return map(_report, _JEST.findall(output))
 
 
-def _node(output: str) -> Iterator[Report]:
+def _node(output: str) -> Iterator[_Tally]:
     if totals := _NODE.findall(output):
         for word, number in totals:
             yield (int(number), 0) if word in ("pass", "fail") else (0, int(number))
         yield -len(set(_NODE_FILES.findall(output))), 0
 
 
-def _go(output: str) -> Iterator[Report]:
+def _go(output: str) -> Iterator[_Tally]:
     if "=== RUN" in output:  # Without -v, go names only the tests that fail.
         yield from ((0, 1) if word == "SKIP" else (1, 0) for word in _GO.findall(output))

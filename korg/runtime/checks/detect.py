@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from korg.runtime.checks.scripts import MAKEFILES
-from korg.runtime.commands.environment import survey, walk
 from korg.runtime.commands.runner import Runner
+from korg.runtime.environment.files import environment_files, walk
 from korg.runtime.sandbox.bubblewrap import sandbox_works
 
 _PYTEST = "python -m pytest -q"
@@ -20,7 +20,7 @@ _RUST_TEST = re.compile(r"#\[(?:\w+::)*(?:rs)?test\b|^\s*//[/!] *```", re.MULTIL
 
 def detect_check(root: Path) -> str | None:
     """A command that would run tests in `root`. A manifest at the top decides between several."""
-    found = survey(root)
+    found = environment_files(root)
     entries = walk(root, {*found.ignored, *found.folders})
     files = [
         PurePosixPath(path)

@@ -2,7 +2,7 @@
 
 import re
 
-from korg.runtime.loop.session import Outcome
+from korg.runtime.protocol.session import Outcome
 from korg.text import without_colour
 
 # A failure in which no test can be counted, and one in which the tests did not get to run.

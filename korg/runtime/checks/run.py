@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from korg.runtime.checks.counts import count_tests
-from korg.runtime.commands.runner import Ran, Runner
+from korg.runtime.commands.process import Ran
+from korg.runtime.commands.runner import Runner
 from korg.text import without_colour
 
 Verdict = Literal["passed", "failed", "unavailable"]
@@ -49,7 +50,7 @@ _REPORTS = re.compile(r"(?:\S*python[\d.]* -m (?:pytest|unittest)|\S*pytest)(?: 
 
 
 @dataclass(frozen=True)
-class CheckResult:
+class CheckRun:
     verdict: Verdict
     command: str | None
     exit_code: int | None
@@ -61,16 +62,16 @@ class CheckResult:
     skipped: int | None = None
 
 
-def run_check(runner: Runner, command: str | None, timeout: float) -> CheckResult:
+def run_check(runner: Runner, command: str | None, timeout: float) -> CheckRun:
     if command is None or not command.strip():
         reason = "korg: there is no check to run; name one with --check."
-        return CheckResult("unavailable", None, None, reason, 0, timed_out=False)
+        return CheckRun("unavailable", None, None, reason, 0, timed_out=False)
     ran = runner.run(command, timeout, pipefail=True)
     plain = without_colour(ran.output).replace("\r\n", "\n")
     verdict, note = _judge(command, ran, plain, timeout)
     counts = count_tests(plain, complete=ran.exit_code == 0 or "&&" not in command)
     output = f"{ran.output.rstrip()}\nkorg: {note}".lstrip() if note else ran.output
-    return CheckResult(
+    return CheckRun(
         verdict, command, ran.exit_code, output, ran.duration_ms, ran.timed_out, **asdict(counts)
     )
 

@@ -16,9 +16,8 @@ from distributed import Client, Future
 from korg import __version__
 from korg.errors import KorgError
 from korg.runtime.cluster.channel import Closed
-from korg.runtime.cluster.host import Host, forget_run
-from korg.runtime.cluster.local import local_cluster
-from korg.runtime.cluster.mirror import Base
+from korg.runtime.cluster.host import Host, forget_run, local_cluster
+from korg.runtime.cluster.mirror import BaseTree
 from korg.runtime.leader.leader import Leader, Stopped
 from korg.text import one_line
 from korg.workspace.ignore import Include
@@ -64,7 +63,7 @@ def connect(leader: Leader, address: str, local_workers: int, site: Path) -> Ite
         seconds = min(_CONNECT_SECONDS, leader.settings.resilience.silence_seconds)
         try:
             opening = partial(Client, target, timeout=seconds, set_as_default=False)
-            client = within(2 * seconds + 1, opening, leader.go_on)
+            client = within(2 * seconds + 1, opening, leader.raise_if_stopped)
         except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
             raise KorgError(
                 f"Cannot connect to a Dask scheduler at {address}: {_cause(error)}",
@@ -81,7 +80,7 @@ class Cluster:
 
     def __init__(self, leader: Leader, client: Client, address: str) -> None:
         self.leader, self.client, self._address = leader, client, address
-        self.base = Base(leader.store, leader.base, Include(leader.settings.snapshot.include))
+        self.base = BaseTree(leader.store, leader.base, Include(leader.settings.snapshot.include))
         # Workers that were lost once get work only if there is no other.
         self.suspects: set[str] = set()
         self._run = uuid4().hex
@@ -92,7 +91,7 @@ class Cluster:
         """Make a call to the scheduler, which sends `size` bytes."""
         try:
             seconds = self._patience + size / _SLOWEST_BYTES_PER_SECOND
-            return within(seconds, call, self.leader.go_on)
+            return within(seconds, call, self.leader.raise_if_stopped)
         except (Stopped, Closed):
             raise
         except Exception as error:  # A client that has lost its scheduler fails in many ways.
@@ -110,7 +109,7 @@ class Cluster:
                 return threads
             self.warn_once(f"Waiting up to {self._patience:g} s for a worker to join the cluster.")
             self.leader.stopping.wait(5 * _POLL_SECONDS)
-            self.leader.go_on()
+            self.leader.raise_if_stopped()
         raise KorgError(
             f"The cluster at {self._address} has no workers.",
             f"Start one with `dask worker {self._address}`, then `korg resume --cluster` goes on.",

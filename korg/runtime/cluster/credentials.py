@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from korg.ledger.redaction import PLACEHOLDER, redact_text
 from korg.policy.paths import PathRules
-from korg.runtime.loop.session import Outcome
 from korg.runtime.protocol.jobs import Build, Explore, Inspect, Job, Plan
+from korg.runtime.protocol.session import Outcome
 from korg.runtime.providers.targets import DEFAULT_URLS
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.settings.schema import ENDPOINTS, RotatorSettings

@@ -32,23 +32,23 @@ _CHUNK = 1 << 14
 Objects = dict[str, tuple[Kind, bytes]]
 
 
-class Parcel(NamedTuple):
+class TreePack(NamedTuple):
     tree: str
     pack: bytes
 
 
-class BadParcel(Exception):
+class BadPack(Exception):
     """The message says what is wrong with it."""
 
 
-class Exchange:
+class TreeExchange:
     """One end. `shared` holds the objects that both ends have."""
 
     def __init__(self, store: Store, shared: Mapping[str, Kind] | None = None) -> None:
         self._store = store
         self.shared: dict[str, Kind] = {EMPTY_TREE: "tree", **(shared or {})}
 
-    def pack(self, tree: str) -> Parcel:
+    def pack(self, tree: str) -> TreePack:
         file, size = io.BytesIO(), 0
         writer = PackWriter(file)
         for oid, kind in self._share(tree):
@@ -60,19 +60,19 @@ class Exchange:
                 )
             writer.add(oid, kind, data)
         if not writer.size():
-            return Parcel(tree, b"")
+            return TreePack(tree, b"")
         writer.finish()
-        return Parcel(tree, file.getvalue())
+        return TreePack(tree, file.getvalue())
 
     def assume(self, tree: str) -> None:
         """Both ends have `tree` already."""
         for _ in self._share(tree):
             pass
 
-    def unpack(self, parcel: Parcel) -> None:
+    def unpack(self, packed: TreePack) -> None:
         """Nothing is stored unless the whole tree is sound, and then only what it holds."""
-        objects = _read_pack(parcel.pack) if parcel.pack else {}
-        needed = self._checked(parcel.tree, objects)
+        objects = _read_pack(packed.pack) if packed.pack else {}
+        needed = self._checked(packed.tree, objects)
         with self._store.batch() as batch:
             for oid, (kind, data) in needed.items():
                 batch.add(kind, data)
@@ -99,17 +99,17 @@ class Exchange:
                 needed[oid] = objects[oid]
                 size += len(objects[oid][1])
             elif self.shared.get(oid) != kind:
-                raise BadParcel(f"it lacks the {kind} of {path or '.'!r}")
+                raise BadPack(f"it lacks the {kind} of {path or '.'!r}")
             if mode == LINK:
                 target = needed[oid][1] if oid in needed else self._store.read_blob(oid)
                 if not 0 < len(target) <= _MAX_PATH or b"\0" in target:
-                    raise BadParcel(f"the link {path!r} has no valid target")
+                    raise BadPack(f"the link {path!r} has no valid target")
             elif mode == FOLDER:
                 entries = _entries(needed[oid][1]) if oid in needed else self._store.read_tree(oid)
                 pending += ((os.path.join(path, name), entry) for name, entry in entries.items())
                 paths += len(entries)
             if paths > MAX_PATHS or size > MAX_BYTES or len(os.fsencode(path)) > _MAX_PATH:
-                raise BadParcel("its tree is too large or too deep")
+                raise BadPack("its tree is too large or too deep")
         return needed
 
 
@@ -117,13 +117,13 @@ def _entries(data: bytes) -> Mapping[str, TreeEntry]:
     try:
         entries = decode_tree(data)
     except ValueError as error:
-        raise BadParcel(f"a tree is not safe, as {error}") from None
+        raise BadPack(f"a tree is not safe, as {error}") from None
     for name in entries:
         # Where the disk ignores case, `.GIT` is `.git`.
         if name.casefold() == ".git" or len(os.fsencode(name)) > _MAX_NAME:
-            raise BadParcel(f"a tree is not safe, as it has an entry named {name[:40]!r}")
+            raise BadPack(f"a tree is not safe, as it has an entry named {name[:40]!r}")
     if encode_tree(entries) != data:
-        raise BadParcel("a tree is not in git's order")
+        raise BadPack("a tree is not in git's order")
     return entries
 
 
@@ -131,7 +131,7 @@ def _read_pack(pack: bytes) -> Objects:
     """As `Exchange.pack` writes it: without deltas. Ids are computed, never believed."""
     body = memoryview(pack)[:-20]
     if hashlib.sha1(body).digest() != pack[-20:] or pack[:8] != b"PACK\0\0\0\2":
-        raise BadParcel("the pack is damaged")
+        raise BadPack("the pack is damaged")
     objects: Objects = {}
     at, room = 12, MAX_BYTES
     try:
@@ -141,11 +141,11 @@ def _read_pack(pack: bytes) -> Objects:
                 at += 1
                 size, shift = size | (body[at] & 127) << shift, shift + 7
             if (room := room - size) < 0:
-                raise BadParcel("the pack is too large")
+                raise BadPack("the pack is too large")
             data, at = _inflate(body, at + 1, size)
             objects[object_id(kind, data)] = kind, data
     except (LookupError, struct.error, zlib.error):
-        raise BadParcel("the pack is damaged") from None
+        raise BadPack("the pack is damaged") from None
     return objects
 
 
@@ -156,5 +156,5 @@ def _inflate(body: memoryview, at: int, size: int) -> tuple[bytes, int]:
         data += stream.decompress(chunk, size + 1 - len(data))
         at += len(chunk)
     if not stream.eof or len(data) != size:
-        raise BadParcel("the pack is damaged")
+        raise BadPack("the pack is damaged")
     return bytes(data), at - len(stream.unused_data)

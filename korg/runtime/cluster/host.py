@@ -1,4 +1,7 @@
-"""What a Dask worker's machine gives korg's tasks: a project's environment, keys and room."""
+"""Gives a task a project's environment, keys and disk space on the Dask worker's machine.
+
+With `--cluster local`, the scheduler and workers run in the leader's process, and end with it.
+"""
 
 import asyncio
 import fcntl
@@ -9,16 +12,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from distributed import Worker
+import dask.config
+from distributed import LocalCluster, Worker
 
 from korg.errors import KorgError
-from korg.runtime.cluster.exchange import Exchange, Parcel
+from korg.runtime.cluster.exchange import TreeExchange, TreePack
+from korg.runtime.commands.scratch import new_scratch
 from korg.settings import Settings, load_settings
 from korg.workspace.git.checkout import remove_all
 from korg.workspace.objects.store import Store
 
 PROJECT_VARIABLE = "KORG_WORKER_PROJECT"
 _STALE_SECONDS = 3600
+_ANY_PORT = "127.0.0.1:0"
 
 
 @dataclass(frozen=True)
@@ -59,13 +65,13 @@ def run_folder(worker: Worker, run: str) -> Iterator[Path]:
         yield top / run
 
 
-def store_with_base(folder: Path, base: str, fetch: Callable[[], Parcel]) -> Store:
+def store_with_base(folder: Path, base: str, fetch: Callable[[], TreePack]) -> Store:
     """Of a worker's tasks only the first fetches the base, and the others wait for it."""
     (path := folder / "store").mkdir(exist_ok=True)
     with _locked(path, fcntl.LOCK_EX):
         store = Store.create(path)
         if not (folder / base).exists():
-            Exchange(store).unpack(fetch())
+            TreeExchange(store).unpack(fetch())
             (folder / base).touch()
     return store
 
@@ -83,3 +89,36 @@ def _locked(folder: Path, how: int) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def local_cluster(workers: int, host: Host, site: Path) -> Iterator[LocalCluster]:
+    """Whoever reaches a scheduler can run code, so even on loopback it wants a throwaway key."""
+    with (
+        # It holds a copy of the code. If this run is killed, the next finds it by `site`.
+        new_scratch(site) as folder,
+        dask.config.set(temporary_directory=folder),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=False,
+            host="127.0.0.1",
+            protocol="tls://",
+            security=True,
+            memory_limit=0,
+            silence_logs=False,
+            dashboard_address=None,
+            worker_dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": _ANY_PORT},
+        ) as cluster,
+    ):
+        # Each serves status pages, even without a dashboard.
+        for server in (cluster.scheduler, *cluster.workers.values()):
+            cluster.loop.add_callback(server.http_server.stop)
+        addresses = [worker.address for worker in cluster.workers.values()]
+        OWN_WORKERS.update(dict.fromkeys(addresses, host))
+        try:
+            yield cluster
+        finally:
+            for address in addresses:
+                del OWN_WORKERS[address]

@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 
 from korg.ledger.clock import Tick
-from korg.runtime.cluster.exchange import Parcel
+from korg.runtime.cluster.exchange import TreePack
 from korg.runtime.protocol.messages import (
     Answered,
     Assignment,
@@ -18,8 +18,8 @@ from korg.runtime.protocol.messages import (
     Done,
     Failure,
     Heartbeat,
-    Report,
-    Word,
+    LeaderMessage,
+    WorkerMessage,
 )
 from korg.runtime.providers.base import Reply
 from korg.workspace.ignore import Rules
@@ -34,15 +34,15 @@ class Ticket:
     assignment: Assignment
     base: str
     # What the worktree holds, on top of the base.
-    start: Parcel
+    start: TreePack
     ignore: Rules
 
 
 @dataclass(frozen=True)
 class Response:
-    word: Word
+    word: LeaderMessage
     # The folder, if the leader has changed it.
-    parcel: Parcel | None
+    packed: TreePack | None
 
 
 # From the task.
@@ -66,22 +66,22 @@ class Lost:
     reason: str
 
 
-Message = Report | Placed | NeedsBase | Heartbeat | Done | Broken | Lost
+TaskMessage = WorkerMessage | Placed | NeedsBase | Heartbeat | Done | Broken | Lost
 
 # msgspec cannot tell two dataclasses apart, so an answer travels under its own name.
-_TYPES = {kind.__name__: kind for kind in (*get_args(Message), Reply, Failure)}
+_TYPES = {kind.__name__: kind for kind in (*get_args(TaskMessage), Reply, Failure)}
 del _TYPES[Answered.__name__]
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**48)]
 _Header = tuple[str, dict[str, Any], tuple[_Count, _Count], str | None]
 
 
-def encode(message: Message, tick: Tick, parcel: Parcel | None = None) -> bytes:
+def encode(message: TaskMessage, tick: Tick, packed: TreePack | None = None) -> bytes:
     body = message.answer if isinstance(message, Answered) else message
-    header = type(body).__name__, msgspec.to_builtins(body), tick, parcel and parcel.tree
-    return b"%s\n%s" % (json.dumps(header).encode(), parcel.pack if parcel else b"")
+    header = type(body).__name__, msgspec.to_builtins(body), tick, packed and packed.tree
+    return b"%s\n%s" % (json.dumps(header).encode(), packed.pack if packed else b"")
 
 
-def decode(data: bytes) -> tuple[Message, Tick, Parcel | None]:
+def decode(data: bytes) -> tuple[TaskMessage, Tick, TreePack | None]:
     """Raises ValueError."""
     line, _, pack = data.partition(b"\n")
     try:
@@ -90,4 +90,4 @@ def decode(data: bytes) -> tuple[Message, Tick, Parcel | None]:
     except (KeyError, RecursionError, msgspec.ValidationError) as error:
         raise ValueError(str(error)) from None
     message = Answered(body) if isinstance(body, Reply | Failure) else body
-    return message, Tick(*tick), None if tree is None else Parcel(tree, pack)
+    return message, Tick(*tick), None if tree is None else TreePack(tree, pack)

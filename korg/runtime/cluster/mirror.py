@@ -1,44 +1,73 @@
-"""The leader's copy of a remote worker's folder. The ledger's snapshots are taken of this."""
+"""Keeps the leader's copy of a remote worker's folder, and keeps private files from that worker.
 
+The ledger's snapshots are taken of this copy.
+"""
+
+import os
+from collections.abc import Container
 from functools import cached_property
 from os.path import basename
 
-from korg.runtime.cluster.exchange import Exchange, Parcel
-from korg.runtime.leader.withholding import blanked, withheld_files
+from korg.runtime.cluster.exchange import TreeExchange, TreePack
+from korg.settings.schema import SETTINGS_FILE
 from korg.workspace.ignore import Include
-from korg.workspace.objects.formats import TreeEntry, object_id
+from korg.workspace.objects.formats import FILE, FOLDER, TreeEntry, object_id
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.diff import changes
 from korg.workspace.worktrees import Worktree, reset
 
 
-class Base:
+def withheld_files(
+    store: Store, tree: str, include: Include, known: Container[str] = ()
+) -> dict[str, TreeEntry]:
+    """By path. A file whose id is `known` to the other machine is no secret there."""
+
+    def is_private(path: str, entry: TreeEntry) -> bool:
+        if os.path.basename(path) == SETTINGS_FILE and b"api_key" in store.read_blob(entry.oid):
+            return True
+        return include.takes(os.fsencode(path))
+
+    return {
+        path: entry
+        for path, entry in store.walk(tree)
+        if entry.mode != FOLDER and entry.oid not in known and is_private(path, entry)
+    }
+
+
+def blanked(store: Store, tree: str, files: dict[str, TreeEntry]) -> str:
+    """`tree` with an empty file in place of each of `files`."""
+    if not files:
+        return tree
+    return store.edited(tree, dict.fromkeys(files, (FILE, store.write_blob(b""))))
+
+
+class BaseTree:
     """The tree that a run starts from, as workers may see it."""
 
     def __init__(self, store: Store, tree: str, private: Include) -> None:
         self._store, self.private = store, private
         self.tree = blanked(store, tree, withheld_files(store, tree, private, ()))
-        exchange = Exchange(store)
+        exchange = TreeExchange(store)
         exchange.assume(self.tree)
         self.objects = exchange.shared
 
     @cached_property
-    def parcel(self) -> Parcel:
-        return Exchange(self._store).pack(self.tree)
+    def packed(self) -> TreePack:
+        return TreeExchange(self._store).pack(self.tree)
 
 
-class Mirror:
+class RemoteFolder:
     """A private file that git does not ignore is in the tree. A worker gets an empty one."""
 
-    def __init__(self, folder: Worktree, base: Base) -> None:
+    def __init__(self, folder: Worktree, base: BaseTree) -> None:
         self.folder, self._store, self._private = folder, folder.store, base.private
-        self._exchange = Exchange(folder.store, base.objects)
+        self._exchange = TreeExchange(folder.store, base.objects)
         self._withheld: dict[str, TreeEntry] = {}
         # What each side held when they last spoke.
         self._ours: str | None = None
         self._theirs: str | None = None
 
-    def outgoing(self) -> Parcel | None:
+    def outgoing(self) -> TreePack | None:
         """What makes the worker's folder like this one, if they differ."""
         if (tree := self.folder.snapshot().tree) == self._ours:
             return None
@@ -49,18 +78,18 @@ class Mirror:
         self._theirs = shown
         return self._exchange.pack(shown)
 
-    def take(self, parcel: Parcel) -> list[str]:
+    def take(self, packed: TreePack) -> list[str]:
         """A worker cannot change a file that it was not shown. Raises `BadParcel`.
 
         If it did, or copied one, nothing is taken, as half of a move is wrong as well. Then the
         result names those files, and `outgoing` takes the worker's folder back.
         """
-        if parcel.tree == self._theirs:
+        if packed.tree == self._theirs:
             return []
-        self._exchange.unpack(parcel)
-        if not (touched := self._touched(parcel.tree)):
-            reset(self.folder, self._store.edited(parcel.tree, self._withheld))
-        self._ours, self._theirs = None, parcel.tree
+        self._exchange.unpack(packed)
+        if not (touched := self._touched(packed.tree)):
+            reset(self.folder, self._store.edited(packed.tree, self._withheld))
+        self._ours, self._theirs = None, packed.tree
         return touched
 
     def _touched(self, tree: str) -> list[str]:

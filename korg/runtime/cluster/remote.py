@@ -19,13 +19,19 @@ from korg.runtime.cluster import task
 from korg.runtime.cluster.channel import Channel, Closed
 from korg.runtime.cluster.connection import Cluster, within
 from korg.runtime.cluster.credentials import for_travel, job_for_travel
-from korg.runtime.cluster.exchange import BadParcel, Parcel
-from korg.runtime.cluster.messages import Lost, Message, NeedsBase, Placed, Response, Ticket, decode
-from korg.runtime.cluster.mirror import Mirror
+from korg.runtime.cluster.exchange import BadPack, TreePack
+from korg.runtime.cluster.messages import (
+    Lost,
+    NeedsBase,
+    Placed,
+    Response,
+    TaskMessage,
+    Ticket,
+    decode,
+)
+from korg.runtime.cluster.mirror import RemoteFolder
 from korg.runtime.headless.clients import CLIENT
 from korg.runtime.leader.gate import denial
-from korg.runtime.leader.launcher import WorkerLost
-from korg.runtime.loop.session import Outcome, Stop
 from korg.runtime.protocol.messages import (
     Assignment,
     Broken,
@@ -33,12 +39,14 @@ from korg.runtime.protocol.messages import (
     Done,
     Go,
     Heartbeat,
-    Report,
+    LeaderMessage,
     Said,
     Used,
     Using,
-    Word,
+    WorkerMessage,
 )
+from korg.runtime.protocol.session import Outcome, Stop
+from korg.runtime.worker.process import WorkerLost
 from korg.text import one_line
 from korg.workspace.worktrees import Worktree
 
@@ -52,7 +60,7 @@ class RemoteWorker:
 
     def __init__(self, cluster: Cluster, folder: Worktree, where: EventContext) -> None:
         self._cluster, self._leader, self._where = cluster, cluster.leader, where
-        self._mirror = Mirror(folder, cluster.base)
+        self._mirror = RemoteFolder(folder, cluster.base)
         self._name = f"korg-{uuid4().hex}"
         self._address: str | None = None
         self._tick = clock.Tick()
@@ -72,11 +80,13 @@ class RemoteWorker:
         with suppress(Exception):
             within(2 * _EXIT_SECONDS, self._end)
 
-    def serve(self, assignment: Assignment, answer: Callable[[Report], Word]) -> Stop:
+    def serve(
+        self, assignment: Assignment, answer: Callable[[WorkerMessage], LeaderMessage]
+    ) -> Stop:
         try:
             self._submit(assignment)
             while True:
-                message, parcel = self._receive()
+                message, packed = self._receive()
                 match message:
                     case Done(stop) if not self._using:
                         return stop
@@ -87,14 +97,14 @@ class RemoteWorker:
                     case Placed():
                         self._place(message, assignment)
                     case NeedsBase():
-                        self._send(self._cluster.base.parcel)
+                        self._send(self._cluster.base.packed)
                     case Heartbeat():
                         pass
                     case _:
-                        self._send(self._respond(message, parcel, answer))
+                        self._send(self._respond(message, packed, answer))
         except Closed as closed:
             raise self._lost(str(closed)) from None
-        except BadParcel as error:
+        except BadPack as error:
             raise self._lost(f"sent files that were refused: {error}") from None
 
     def _submit(self, assignment: Assignment) -> None:
@@ -108,17 +118,20 @@ class RemoteWorker:
         self._future = self._cluster.submit(task.work, self._name, __version__)
 
     def _respond(
-        self, report: Message, parcel: Parcel | None, answer: Callable[[Report], Word]
+        self,
+        report: TaskMessage,
+        packed: TreePack | None,
+        answer: Callable[[WorkerMessage], LeaderMessage],
     ) -> Response:
         if isinstance(report, Said | Did):
             in_turn = self._using == CLIENT
         else:
             in_turn = isinstance(report, Used) == (self._using is not None)
-        if not (in_turn and isinstance(report, Report)):
+        if not (in_turn and isinstance(report, WorkerMessage)):
             raise self._lost("spoke out of turn")
         if isinstance(report, Used):
             tool, self._using = self._using, None
-            if parcel and (touched := self._mirror.take(parcel)):
+            if packed and (touched := self._mirror.take(packed)):
                 report = Used(_taken_back(tool, report.outcome, touched))
         word = answer(report)
         if isinstance(report, Using) and isinstance(word, Go):
@@ -141,11 +154,11 @@ class RemoteWorker:
         data = pickle.dumps(message)
         self._cluster.reach(lambda: self._channel.send(data), len(data))
 
-    def _receive(self) -> tuple[Message, Parcel | None]:
+    def _receive(self) -> tuple[TaskMessage, TreePack | None]:
         silence, polls = self._leader.settings.resilience.silence_seconds, 0
-        self._leader.go_on()
+        self._leader.raise_if_stopped()
         while (data := self._channel.receive(_POLL_SECONDS)) is None:
-            self._leader.go_on()
+            self._leader.raise_if_stopped()
             polls += 1
             if self._future and self._future.status in ("error", "cancelled"):
                 raise self._lost("was given up by the scheduler")
@@ -159,12 +172,12 @@ class RemoteWorker:
                 self._responsive = False
                 raise self._lost(f"was silent for {silence:g} s")
         try:
-            message, tick, parcel = decode(data)
+            message, tick, packed = decode(data)
         except ValueError as error:
             raise self._lost(f"sent what korg cannot read: {one_line(str(error), 100)}") from None
         assert self._where.clock
         self._where.clock.tick = self._tick = tick
-        return message, parcel
+        return message, packed
 
     def _end(self) -> None:
         try:

@@ -17,27 +17,34 @@ from korg.errors import KorgError
 from korg.ledger import clock
 from korg.runtime.cluster.channel import Channel, Closed
 from korg.runtime.cluster.credentials import with_own_keys
-from korg.runtime.cluster.exchange import BadParcel, Exchange, Parcel
+from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
 from korg.runtime.cluster.host import host_of, run_folder, store_with_base
-from korg.runtime.cluster.messages import Lost, Message, NeedsBase, Placed, Response, Ticket, encode
+from korg.runtime.cluster.messages import (
+    Lost,
+    NeedsBase,
+    Placed,
+    Response,
+    TaskMessage,
+    Ticket,
+    encode,
+)
 from korg.runtime.commands.scratch import remove_scratch
-from korg.runtime.leader.launcher import Launcher, WorkerLost
-from korg.runtime.leader.process import WorkerProcess
 from korg.runtime.leader.worktrees import unwatched
-from korg.runtime.loop.session import Stop
 from korg.runtime.loop.tools import WRITING
 from korg.runtime.protocol.messages import (
     HEARTBEAT_SECONDS,
     Broken,
     Done,
     Heartbeat,
-    Report,
+    LeaderMessage,
     Used,
     Using,
-    Word,
+    WorkerMessage,
 )
+from korg.runtime.protocol.session import Stop
 from korg.runtime.providers.registry import validate
 from korg.runtime.sandbox.bubblewrap import should_confine
+from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
 from korg.workspace.git.checkout import remove_all
 from korg.workspace.worktrees import Worktree, Worktrees, reset
 
@@ -50,13 +57,13 @@ def work(run: str, name: str, version: str) -> None:
         if ticket := channel.claim():
             channel.listen()
             link = _Link(channel, name)
-            with link.beating():
-                last_word = _attempt(link, run, version, ticket)
-            link.send(last_word)
+            with link.sending_heartbeats():
+                ending = _attempt(link, run, version, ticket)
+            link.send(ending)
         channel.send(None)
 
 
-def _attempt(link: "_Link", run: str, version: str, ticket: bytes) -> Message:
+def _attempt(link: "_Link", run: str, version: str, ticket: bytes) -> TaskMessage:
     try:
         if version != korg.__version__:
             raise KorgError(
@@ -68,7 +75,7 @@ def _attempt(link: "_Link", run: str, version: str, ticket: bytes) -> Message:
         return Lost(lost.message)
     except KorgError as error:
         return Broken(error.message, error.hint)
-    except (Closed, BadParcel, OSError, MemoryError) as error:
+    except (Closed, BadPack, OSError, MemoryError) as error:
         return Lost(f"The task failed: {type(error).__name__}: {error}")
     except Exception as error:
         return Broken.by_bug(error)
@@ -88,7 +95,7 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
         settings = with_own_keys(given.settings, host.settings)
         validate(settings, given.persona)
         store = store_with_base(shared, ticket.base, lambda: link.ask(NeedsBase()))
-        exchange = Exchange(store)
+        exchange = TreeExchange(store)
         exchange.assume(ticket.base)
         exchange.unpack(ticket.start)
         folder = Worktrees(site, store).add(given.folder.name, ticket.start.tree, host.project)
@@ -116,20 +123,20 @@ def _launcher(silence_seconds: float) -> Launcher:
 class _Relay:
     """The worker waits for each word, so its folder is at rest whenever it is read or changed."""
 
-    def __init__(self, link: "_Link", folder: Worktree, exchange: Exchange) -> None:
+    def __init__(self, link: "_Link", folder: Worktree, exchange: TreeExchange) -> None:
         self._link, self._folder, self._exchange = link, folder, exchange
         self._writing = False
 
-    def answer(self, report: Report) -> Word:
-        parcel = None
+    def answer(self, report: WorkerMessage) -> LeaderMessage:
+        packed = None
         if isinstance(report, Using):
             self._writing = report.tool in WRITING
         elif isinstance(report, Used) and self._writing:
-            parcel = self._exchange.pack(self._folder.snapshot().tree)
-        response: Response = self._link.ask(report, parcel)
-        if response.parcel:
-            self._exchange.unpack(response.parcel)
-            reset(self._folder, response.parcel.tree)
+            packed = self._exchange.pack(self._folder.snapshot().tree)
+        response: Response = self._link.ask(report, packed)
+        if response.packed:
+            self._exchange.unpack(response.packed)
+            reset(self._folder, response.packed.tree)
         return response.word
 
 
@@ -140,14 +147,14 @@ class _Link:
         self._sending = threading.Lock()
         self._waiting = False
 
-    def send(self, message: Message, parcel: Parcel | None = None) -> None:
+    def send(self, message: TaskMessage, packed: TreePack | None = None) -> None:
         with self._sending:
             self._tick = self._tick.next(clock.now())
-            self._channel.send(encode(message, self._tick, parcel))
+            self._channel.send(encode(message, self._tick, packed))
 
-    def ask(self, message: Message, parcel: Parcel | None = None) -> Any:
+    def ask(self, message: TaskMessage, packed: TreePack | None = None) -> Any:
         """The leader may take days, as it may be asking its user."""
-        self.send(message, parcel)
+        self.send(message, packed)
         self._waiting = True
         while (data := self._channel.receive(_POLL_SECONDS)) is None:
             self._check_wanted()
@@ -160,7 +167,7 @@ class _Link:
         self._check_wanted()
 
     @contextmanager
-    def beating(self) -> Iterator[None]:
+    def sending_heartbeats(self) -> Iterator[None]:
         over = threading.Event()
 
         def beat() -> None:

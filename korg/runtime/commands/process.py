@@ -31,13 +31,13 @@ class Ran:
 class _Output:
     """The start and the end of a stream."""
 
-    def __init__(self, hear: Callable[[bytes], None]) -> None:
-        self._hear = hear
+    def __init__(self, on_output: Callable[[bytes], None]) -> None:
+        self._on_output = on_output
         self._kept = bytearray()
         self._dropped = 0
 
     def add(self, chunk: bytes) -> None:
-        self._hear(chunk)
+        self._on_output(chunk)
         self._kept += chunk
         self._dropped += max(0, len(self._kept) - HEAD_BYTES - TAIL_BYTES)
         del self._kept[HEAD_BYTES:-TAIL_BYTES]
@@ -52,7 +52,7 @@ def run_process(
     folder: Path,
     variables: Mapping[str, str],
     timeout: float,
-    hear: Callable[[bytes], None] = lambda _: None,
+    on_output: Callable[[bytes], None] = lambda _: None,
 ) -> Ran:
     """Run `argv`, whose first word is a path. All that it started is dead when this returns.
 
@@ -73,7 +73,7 @@ def run_process(
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         return Ran(126, f"korg: cannot start the command: {reason}\n", 0, timed_out=False)
-    output = _Output(hear)
+    output = _Output(on_output)
     with supervisor:  # Leaving closes its input, which ends the command, and waits for that.
         finished = _collect(supervisor, output, deadline=started + timeout)
     duration_ms = round((time.monotonic() - started) * 1000)

@@ -12,20 +12,19 @@ from typing import Self
 
 from korg.errors import KorgError
 from korg.policy import Rules
-from korg.runtime.commands.borrowing import borrow, make_room, relative, relocated
-from korg.runtime.commands.caches import fresh_bytecode
-from korg.runtime.commands.cargo import dependency_builds, forget_own_crates
-from korg.runtime.commands.environment import copied_paths, survey
-from korg.runtime.commands.lending import lender_of
 from korg.runtime.commands.process import Ran, run_process
 from korg.runtime.commands.scratch import new_scratch
-from korg.runtime.commands.shared_cache import copy_cache, fill_cache
-from korg.runtime.commands.variables import inherited_variables
-from korg.runtime.commands.virtualenv import chosen_environment, describe, make_shadow
-from korg.runtime.sandbox.bubblewrap import sandbox_prefix
-from korg.runtime.sandbox.hiding import hiding_options, unreadable_paths
-
-__all__ = ["Ran", "Runner"]
+from korg.runtime.environment.borrowing import borrow, lender_of, make_room, relative, relocated
+from korg.runtime.environment.caches import (
+    copy_cache,
+    dependency_builds,
+    fill_cache,
+    forget_own_crates,
+    fresh_bytecode,
+)
+from korg.runtime.environment.files import copied_paths, environment_files, inherited_variables
+from korg.runtime.environment.virtualenv import chosen_environment, describe_python, make_shadow
+from korg.runtime.sandbox.bubblewrap import hiding_options, sandbox_prefix, unreadable_paths
 
 _BUILT_BY_CARGO = re.compile(r"(?<![\w./-])(?:\./)?target(?=/(?:debug|release)\b)")
 
@@ -115,13 +114,13 @@ class Runner:
     def _prepare(self) -> None:
         for name in ("bin", "tmp", "cache"):
             (self._scratch / name).mkdir()
-        self._found = found = survey(self.project)
+        self._found = found = environment_files(self.project)
         self._closed = {*found.ignored, *found.folders}
         self.variables = inherited_variables()
         self._seen_at = self.project if self.confine or self._in_place else self._plain_path()
         self._choose_python()
         if not self._in_place:
-            self._furnish()
+            self._lend_environment()
         lent = self._lend_python() if self._in_place and self._lender != self._own else []
         self._choose_target()
         self.variables |= self._own_variables()
@@ -155,7 +154,7 @@ class Runner:
         if (prefix / "pyvenv.cfg").exists():
             self.variables["VIRTUAL_ENV"] = str(prefix)
 
-    def _furnish(self) -> None:
+    def _lend_environment(self) -> None:
         """Give the worktree what a snapshot lacks. The sandbox mounts the large parts instead."""
         for path in (*self._found.virtualenvs, *self._found.node_modules):
             make_room(self.folder, path)
@@ -163,7 +162,7 @@ class Runner:
         if self.project != self._own:
             self._moves = {self._own: self._seen_at}
             copied = [path for path in copied if not os.path.lexists(self._own / path)]
-            for path in copied_paths(self._own, survey(self._own)):
+            for path in copied_paths(self._own, environment_files(self._own)):
                 borrow(self._own, path, self.folder, self._seen_at)
         for path in copied + ([] if self.confine else self._found.node_modules):
             borrow(self.project, path, self.folder, self._seen_at)
@@ -174,7 +173,9 @@ class Runner:
 
     def _shadow_pythons(self) -> None:
         for path in self._found.virtualenvs:
-            python = describe(self.project / path / "bin/python", self.project, self.variables)
+            python = describe_python(
+                self.project / path / "bin/python", self.project, self.variables
+            )
             if python and make_room(self.folder, path):
                 make_shadow(python, self._seen_at / path, self._moves)
         # Debian has only `python3`, and elsewhere the two may differ.
@@ -182,7 +183,7 @@ class Runner:
         for program in map(Path, filter(None, found)):
             if program.is_relative_to(self.project):
                 return
-            python = describe(program, self.project, self.variables)
+            python = describe_python(program, self.project, self.variables)
             if python and python.points_into(self.project):
                 make_shadow(python, shadow := self._scratch / "python", self._moves)
                 self._activate(shadow)
@@ -192,8 +193,10 @@ class Runner:
 
     def _lend_python(self) -> list[str]:
         """For a fork's own folder, where nothing may be put. Returns where the packages are."""
-        prefix = chosen_environment(self._lender, survey(self._lender).virtualenvs)
-        python = describe(prefix / "bin/python" if prefix else "python", self._own, self.variables)
+        prefix = chosen_environment(self._lender, environment_files(self._lender).virtualenvs)
+        python = describe_python(
+            prefix / "bin/python" if prefix else "python", self._own, self.variables
+        )
         if not (python and (prefix or python.points_into(self._lender))):
             return []
         # The environment itself stays where it is, though it may lie in the parent.

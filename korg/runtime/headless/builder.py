@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from korg.runtime.headless.clients import CLIENT
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome, OutOfBudget, Session, Stop
 from korg.runtime.protocol.jobs import Build
-from korg.runtime.providers.errors import ProviderError
+from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.providers.base import ProviderError
 
 TURNS = 3
 

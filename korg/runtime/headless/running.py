@@ -13,8 +13,8 @@ from korg.runtime.commands.scratch import new_scratch
 from korg.runtime.headless import arguments
 from korg.runtime.headless.clients import CLIENTS
 from korg.runtime.headless.streams import Stream
-from korg.runtime.loop.session import Outcome, OutOfBudget
 from korg.runtime.protocol.messages import Assignment, Heard
+from korg.runtime.protocol.session import Outcome, OutOfBudget
 from korg.runtime.providers.registry import describe
 from korg.runtime.sandbox.confinement import HOME, client_options, copy_settings, set_aside
 from korg.text import one_line

@@ -10,7 +10,7 @@ from korg.runtime.loop.source import DEFINITION
 _STRETCH = 40
 
 
-class Block(NamedTuple):
+class CodeBlock(NamedTuple):
     # Empty for a stretch between definitions.
     name: str
     # Both lines belong to it, and the file's first is 1.
@@ -18,13 +18,13 @@ class Block(NamedTuple):
     last: int
 
 
-def blocks_of(lines: list[str], language: str) -> list[Block]:
+def blocks_of(lines: list[str], language: str) -> list[CodeBlock]:
     """In the file's order. A class comes before its methods, and spans them."""
     named = _definitions(lines, language)
     return sorted([*named, *_stretches(lines, named)], key=lambda block: (block.first, -block.last))
 
 
-def own_texts(lines: list[str], blocks: list[Block]) -> list[str]:
+def own_texts(lines: list[str], blocks: list[CodeBlock]) -> list[str]:
     """Each block's lines without those of the blocks inside it."""
     owners = {at: block for block in blocks for at in range(block.first - 1, block.last)}
     return [
@@ -33,7 +33,7 @@ def own_texts(lines: list[str], blocks: list[Block]) -> list[str]:
     ]
 
 
-def _definitions(lines: list[str], language: str) -> list[Block]:
+def _definitions(lines: list[str], language: str) -> list[CodeBlock]:
     if language == "python":
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -43,19 +43,19 @@ def _definitions(lines: list[str], language: str) -> list[Block]:
     return list(_indented(lines)) if language else []
 
 
-def _parsed(body: list[ast.stmt], owner: str) -> Iterator[Block]:
+def _parsed(body: list[ast.stmt], owner: str) -> Iterator[CodeBlock]:
     for node in body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-            yield Block(owner + node.name, first, node.end_lineno or first)
+            yield CodeBlock(owner + node.name, first, node.end_lineno or first)
             if isinstance(node, ast.ClassDef):
                 yield from _parsed(node.body, f"{owner}{node.name}.")
 
 
-def _indented(lines: list[str]) -> Iterator[Block]:
+def _indented(lines: list[str]) -> Iterator[CodeBlock]:
     for at, line in enumerate(lines):
         if found := DEFINITION.match(line):
-            yield Block(found["name"], at + 1, _end(lines, at, len(found["indent"])) + 1)
+            yield CodeBlock(found["name"], at + 1, _end(lines, at, len(found["indent"])) + 1)
 
 
 def _end(lines: list[str], start: int, indent: int) -> int:
@@ -72,15 +72,15 @@ def _end(lines: list[str], start: int, indent: int) -> int:
     return last
 
 
-def _stretches(lines: list[str], named: list[Block]) -> Iterator[Block]:
+def _stretches(lines: list[str], named: list[CodeBlock]) -> Iterator[CodeBlock]:
     """They keep constants, prose and definitions that were not recognised searchable."""
     taken = {number for block in named for number in range(block.first, block.last + 1)}
     first = last = 0
     for number, line in enumerate(lines, 1):
         if first and (number in taken or number - first >= _STRETCH):
-            yield Block("", first, last)
+            yield CodeBlock("", first, last)
             first = 0
         if number not in taken and line.strip():
             first, last = first or number, number
     if first:
-        yield Block("", first, last)
+        yield CodeBlock("", first, last)

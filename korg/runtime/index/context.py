@@ -1,7 +1,7 @@
 """The index as text for a persona's prompt."""
 
 from korg.history.project.projects import Project
-from korg.runtime.index.search import Findings, Hit, consult
+from korg.runtime.index.search import CodeHit, IndexSearch, search_index
 from korg.runtime.index.updating import lines_of
 from korg.settings import Settings
 from korg.text import count, one_line
@@ -18,7 +18,7 @@ _MOST_EMBEDDED = 2000
 
 def relevant_code(project: Project, tree: str, task: str, settings: Settings) -> str:
     """The blocks that best match `task`, or "" if none does."""
-    shown: list[Hit] = []
+    shown: list[CodeHit] = []
     text = ""
     for hit in _consult(project, tree, task, settings).hits:
         if any(_overlap(hit, other) for other in shown):
@@ -54,16 +54,16 @@ def repository_map(project: Project, tree: str, task: str, settings: Settings) -
     return "\n".join([*(line for lines in folders.values() for line in lines), *rest])
 
 
-def _consult(project: Project, tree: str, task: str, settings: Settings) -> Findings:
-    return consult(project, tree, task, settings, most_embedded=_MOST_EMBEDDED)
+def _consult(project: Project, tree: str, task: str, settings: Settings) -> IndexSearch:
+    return search_index(project, tree, task, settings, most_embedded=_MOST_EMBEDDED)
 
 
-def _overlap(one: Hit, other: Hit) -> bool:
+def _overlap(one: CodeHit, other: CodeHit) -> bool:
     a, b = one.block, other.block
     return one.blob == other.blob and a.first <= b.last and b.first <= a.last
 
 
-def _excerpt(project: Project, hit: Hit) -> str:
+def _excerpt(project: Project, hit: CodeHit) -> str:
     name, first, last = hit.block
     code = "\n".join(lines_of(project.store.read_blob(hit.blob))[first - 1 : last])
     if len(code) > _MAX_BLOCK:

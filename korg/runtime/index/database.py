@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from korg.runtime.index.blocks import Block
+from korg.runtime.index.blocks import CodeBlock
 from korg.similarity.lexical import stems, terms, words
 
 # Raise the number when the tables, the blocks, their terms or the embedding model change.
@@ -52,7 +52,7 @@ class Database:
         rows = self._db.execute("SELECT blob, language, is_text FROM contents")
         return {Content(blob, language): bool(is_text) for blob, language, is_text in rows}
 
-    def add(self, content: Content, blocks: Iterable[tuple[Block, str]] | None) -> None:
+    def add(self, content: Content, blocks: Iterable[tuple[CodeBlock, str]] | None) -> None:
         run = self._db.execute
         row = run("INSERT INTO contents VALUES (NULL, ?, ?, ?)", (*content, blocks is not None))
         for block, text in blocks or ():
@@ -69,12 +69,12 @@ class Database:
         run("DELETE FROM blocks WHERE content = ?", row)
         run("DELETE FROM contents WHERE id = ?", row)
 
-    def blocks(self) -> dict[int, tuple[Content, Block]]:
+    def blocks(self) -> dict[int, tuple[Content, CodeBlock]]:
         rows = self._db.execute(
             "SELECT blocks.id, blob, language, name, first, last "
             "FROM blocks JOIN contents ON contents.id = content ORDER BY blocks.id"
         )
-        return {row[0]: (Content(*row[1:3]), Block(*row[3:])) for row in rows}
+        return {row[0]: (Content(*row[1:3]), CodeBlock(*row[3:])) for row in rows}
 
     def matches(self, query: str) -> dict[int, float]:
         """BM25 scores. Only letters and digits of `query` reach FTS5, and those in quotes."""

@@ -10,7 +10,7 @@ from korg.durable import Lock, make_folder
 from korg.errors import KorgError
 from korg.history.project.projects import Project
 from korg.policy import Rules
-from korg.runtime.index.blocks import Block
+from korg.runtime.index.blocks import CodeBlock
 from korg.runtime.index.database import FILE_NAME, Database
 from korg.runtime.index.updating import Progress, Update, embed, update
 from korg.settings import Settings
@@ -22,36 +22,36 @@ _LEAST_COSINE = 0.25
 _MOST_QUERY_WORDS = 1000
 
 
-class Hit(NamedTuple):
+class CodeHit(NamedTuple):
     path: str
     blob: str
-    block: Block
+    block: CodeBlock
 
 
 @dataclass(frozen=True)
-class Findings:
+class IndexSearch:
     update: Update
     measure: Measure
     # The definitions in each indexed file.
-    outline: dict[str, list[Block]]
+    outline: dict[str, list[CodeBlock]]
     # The best first.
-    hits: list[Hit]
+    hits: list[CodeHit]
     rebuilt: bool
 
 
-def consult(
+def search_index(
     project: Project,
     tree: str,
     query: str,
     settings: Settings,
     progress: Progress = lambda *_: None,
     most_embedded: int | None = None,
-) -> Findings:
+) -> IndexSearch:
     """`most_embedded` bounds the new vectors. A block without one is still found by its words."""
     folder, rules = project.path / "cache" / "code-index", Rules(settings.policy, project.root)
     measure = best_measure(settings.semantic.model_dir)
 
-    def attempt(rebuilt: bool) -> Findings:
+    def attempt(rebuilt: bool) -> IndexSearch:
         with closing(Database(folder / FILE_NAME)) as database:
             updated = update(database, project.store, tree, rules, progress)
             if measure.embedder:
@@ -77,10 +77,10 @@ def consult(
 
 def _findings(
     database: Database, updated: Update, measure: Measure, query: str, rebuilt: bool
-) -> Findings:
+) -> IndexSearch:
     query = " ".join(words(query)[:_MOST_QUERY_WORDS])
     scores = _scores(database, measure, query)
-    outline: dict[str, list[Block]] = {p: [] for paths in updated.paths.values() for p in paths}
+    outline: dict[str, list[CodeBlock]] = {p: [] for paths in updated.paths.values() for p in paths}
     named = {path: overlap(path, query) for path in outline}
     ranked = []
     for row, (content, block) in database.blocks().items():
@@ -88,8 +88,8 @@ def _findings(
             if block.name:
                 outline[path].append(block)
             if score := scores.get(row, 0) + named[path] / 2:
-                ranked.append((-score, Hit(path, content.blob, block)))
-    return Findings(updated, measure, outline, [hit for _, hit in sorted(ranked)], rebuilt)
+                ranked.append((-score, CodeHit(path, content.blob, block)))
+    return IndexSearch(updated, measure, outline, [hit for _, hit in sorted(ranked)], rebuilt)
 
 
 def _scores(database: Database, measure: Measure, query: str) -> dict[int, float]:

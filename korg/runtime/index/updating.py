@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from korg.policy import Rules
-from korg.runtime.index.blocks import Block, blocks_of, own_texts
+from korg.runtime.index.blocks import CodeBlock, blocks_of, own_texts
 from korg.runtime.index.database import Content, Database
+from korg.runtime.loop.folder import as_shown
 from korg.runtime.loop.source import language_of
-from korg.runtime.loop.textfile import as_shown
 from korg.workspace.objects.formats import EXECUTABLE, FILE
 from korg.workspace.objects.store import Store
 
@@ -71,7 +71,7 @@ def embed(database: Database, embedder: "Embedder", most: int | None, progress: 
     database.commit()
 
 
-def _blocks(data: bytes, language: str) -> list[tuple[Block, str]] | None:
+def _blocks(data: bytes, language: str) -> list[tuple[CodeBlock, str]] | None:
     if len(data) > MAX_BYTES or b"\0" in data:
         return None
     lines = lines_of(data)

@@ -7,7 +7,7 @@ from functools import partial
 from korg.history.read.states import changes_field
 from korg.ledger.canonical import Json
 from korg.runtime.checks.tests import original_tests
-from korg.runtime.leader.tape import Use
+from korg.runtime.leader.tape import ToolUse
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.diff import changes, patch
 from korg.workspace.trees.snapshot import Change
@@ -41,7 +41,7 @@ class Attestation:
         return {"base": self.base, "tree": self.tree, "changes": changes_field(self.changes)}
 
 
-def built_tree(store: Store, base: str, left: str, uses: list[Use]) -> str:
+def built_tree(store: Store, base: str, left: str, uses: list[ToolUse]) -> str:
     """`base` with the builder's own edits: not what a check left behind, nor anyone else's."""
     written: set[str] = set()
     for use in uses:

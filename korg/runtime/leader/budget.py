@@ -18,7 +18,7 @@ class Spending(Struct, frozen=True):
     milliseconds: int = 0
 
 
-class Budget:
+class RunBudget:
     def __init__(self, limits: Spending, spent: Spending) -> None:
         self.limits = limits
         self._lock = threading.Lock()
@@ -70,7 +70,7 @@ class Allowance:
     """One worker's share: the run's budget, and its persona's own limit on steps."""
 
     def __init__(
-        self, budget: Budget, persona: str, steps: int, on_denial: Callable[[str], object]
+        self, budget: RunBudget, persona: str, steps: int, on_denial: Callable[[str], object]
     ) -> None:
         self._budget, self._on_denial = budget, on_denial
         self._steps_left = steps

@@ -22,21 +22,18 @@ from korg.policy import Rules
 from korg.runtime.commands.scratch import remove_scratch
 from korg.runtime.headless.clients import CLIENT
 from korg.runtime.leader.budget import Allowance
-from korg.runtime.leader.gate import Gate
-from korg.runtime.leader.launcher import Launcher, WorkerLost
+from korg.runtime.leader.gate import PolicyGate
 from korg.runtime.leader.leader import Leader, Stopped
-from korg.runtime.leader.process import WorkerProcess
-from korg.runtime.leader.report import Report
-from korg.runtime.leader.retries import record_retry
-from korg.runtime.leader.tape import Answer, Tape, Use, read_tapes, tree_after
-from korg.runtime.leader.worker_recorder import WorkerRecorder
+from korg.runtime.leader.report import RunReport
+from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint, read_tapes, tree_after
+from korg.runtime.leader.worker_recorder import WorkerRecorder, record_retry
 from korg.runtime.leader.worktrees import RunWorktrees
 from korg.runtime.loop.persona import load_persona
-from korg.runtime.loop.session import Stop
-from korg.runtime.protocol.fingerprint import fingerprint
 from korg.runtime.protocol.jobs import PERSONAS, Build, Integrate, Job, Measure
 from korg.runtime.protocol.messages import Assignment, Worker
+from korg.runtime.protocol.session import Stop
 from korg.runtime.providers.registry import DETERMINISTIC, client_of, describe
+from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
 from korg.workspace.scan.folder import Folder
 from korg.workspace.worktrees import Worktree
 
@@ -48,11 +45,11 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkResult:
     """What came of a job, and the tree that it left."""
 
     stop: Stop
-    uses: list[Use]
+    uses: list[ToolUse]
     tree: str
 
     def findings(self, shape: type[T]) -> T | None:
@@ -73,29 +70,31 @@ class _Request:
         return PERSONAS[type(self.job)]
 
     @property
-    def may_travel(self) -> bool:
+    def may_run_remotely(self) -> bool:
         """What decides a landing is measured on the leader's own machine."""
         return self.tree is not None and not isinstance(self.job, Measure)
 
 
 def lead_crew(
     leader: Leader,
-    run: Callable[["Dispatcher"], Report],
+    run: Callable[["Dispatcher"], RunReport],
     jobs: int | None,
     address: str | None = None,
-) -> Report:
+) -> RunReport:
     """`address` is that of a cluster, or `local`."""
 
-    def with_crew() -> Report:
+    def with_crew() -> RunReport:
         here = jobs or min(max(os.cpu_count() or 1, 2), 4)
         with ExitStack() as stack:
-            crew = stack.enter_context(Dispatcher(leader, here))
+            dispatcher = stack.enter_context(Dispatcher(leader, here))
             if address:
                 from korg.runtime.cluster.connection import connect
 
-                cluster = stack.enter_context(connect(leader, address, here, crew.site.path))
-                crew.join(cluster, jobs or sum(cluster.workers().values()))
-            return run(crew)
+                cluster = stack.enter_context(
+                    connect(leader, address, here, dispatcher.worktrees.path)
+                )
+                dispatcher.join(cluster, jobs or sum(cluster.workers().values()))
+            return run(dispatcher)
 
     return leader.lead(with_crew)
 
@@ -105,7 +104,7 @@ class Dispatcher:
 
     def __init__(self, leader: Leader, jobs: int) -> None:
         self.leader = leader
-        self.site = RunWorktrees(leader.project, leader.session)
+        self.worktrees = RunWorktrees(leader.project, leader.session)
         # A build cache for all workers. The worker that finds it missing fills it.
         self.cache: Path | None = None
         self._slots = threading.Semaphore(jobs)
@@ -116,19 +115,19 @@ class Dispatcher:
         self._silence_seconds = leader.settings.resilience.silence_seconds
 
     def __enter__(self) -> Self:
-        for session in self.site.sweep():
-            remove_scratch(self.site.path.with_name(session))
+        for session in self.worktrees.sweep():
+            remove_scratch(self.worktrees.path.with_name(session))
             reason = f"Removed the worktrees that {session} left behind."
             self.leader.recorder.record(EFFECT_HEALED, {"reason": reason}, self.leader.where)
         # Even a run without worktrees leaves this mark, by which the next finds its scratch space.
-        self.site.path.mkdir(parents=True)
+        self.worktrees.path.mkdir(parents=True)
         self._launcher = Launcher(self._silence_seconds, http=any(map(self.has_model, PERSONAS)))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._launcher.close()
-        remove_scratch(self.site.path)
-        self.site.close()
+        remove_scratch(self.worktrees.path)
+        self.worktrees.close()
 
     def join(self, cluster: "Cluster", jobs: int) -> None:
         """From now on work goes to `cluster`, up to `jobs` at once."""
@@ -137,7 +136,7 @@ class Dispatcher:
     def has_model(self, job: type[Job]) -> bool:
         return describe(self.leader.settings, PERSONAS[job])[0] != DETERMINISTIC
 
-    def work(self, name: str, job: Job, tree: str | None, check: str | None = None) -> Work:
+    def work(self, name: str, job: Job, tree: str | None, check: str | None = None) -> WorkResult:
         """Do `job` in a worktree that holds `tree`, or with None in place.
 
         `check` stands in for the run's own. The same job on the same tree is the same work, so a
@@ -146,10 +145,10 @@ class Dispatcher:
         request = _Request(name, job, tree, check or self.leader.check, self.has_model(type(job)))
         key = fingerprint(request)
         tape = self._tapes.get(key)
-        if tape and tape.stop and tree and self._stands(tape):
-            return Work(tape.stop, tape.uses, tree_after(tape.uses, tree))
+        if tape and tape.stop and tree and self._is_final(tape):
+            return WorkResult(tape.stop, tape.uses, tree_after(tape.uses, tree))
         tags = {"worker": name, "persona": request.persona, "work": key}
-        with self._remote_slots if request.may_travel else self._slots:
+        with self._remote_slots if request.may_run_remotely else self._slots:
             return self._with_retries(request, replace(self.leader.where, tags=tags), tape)
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -170,7 +169,7 @@ class Dispatcher:
                 raise error
         return [future.result() for future in futures]
 
-    def _stands(self, tape: Tape) -> bool:
+    def _is_final(self, tape: Tape) -> bool:
         """Work that was cut short goes on, unless a builder has acted on it as it was."""
         assert tape.stop
         if not tape.stop.cut_short:
@@ -181,20 +180,22 @@ class Dispatcher:
                 continue
             if other.started.seq <= tape.started.seq:
                 own_round = other.job.feedback
-            elif any(isinstance(call, Answer) or call.tool == CLIENT for call in other.calls):
+            elif any(isinstance(call, ModelAnswer) or call.tool == CLIENT for call in other.calls):
                 acted.append(other.job.feedback)
         # Advice is acted on by the next builder, and what was built by the next round.
         is_advice = not isinstance(tape.job, Build | Integrate)
         return any(is_advice or feedback != own_round for feedback in acted)
 
-    def _with_retries(self, request: _Request, where: EventContext, tape: Tape | None) -> Work:
+    def _with_retries(
+        self, request: _Request, where: EventContext, tape: Tape | None
+    ) -> WorkResult:
         leader, attempt = self.leader, 0
         while True:
-            leader.go_on()
+            leader.raise_if_stopped()
             try:
                 if request.tree is None:
                     return self._attempt(request, None, where, tape)
-                with self.site.worktree(request.name, request.tree) as folder:
+                with self.worktrees.worktree(request.name, request.tree) as folder:
                     return self._attempt(request, folder, where, tape)
             except WorkerLost as lost:
                 attempt += 1
@@ -206,7 +207,7 @@ class Dispatcher:
 
     def _attempt(
         self, request: _Request, folder: Folder | None, where: EventContext, tape: Tape | None
-    ) -> Work:
+    ) -> WorkResult:
         leader, recorder = self.leader, self.leader.recorder
         fields = {
             "job": msgspec.to_builtins(request.job),
@@ -223,27 +224,27 @@ class Dispatcher:
         where = replace(where.under(started), clock=Heard())
         assignment = self._assignment(request, folder or recorder.folder, tape)
         allowance, gate = self._allowance(request, where), self._gate(request, where)
-        scribe = WorkerRecorder(
+        calls = WorkerRecorder(
             recorder, assignment, where, allowance, gate, tape.playable if tape else []
         )
         try:
             with self._worker(request, folder, where) as worker:
-                stop = worker.serve(assignment, scribe.answer)
+                stop = worker.serve(assignment, calls.answer)
         except (Stopped, KorgError) as error:
-            scribe.abandon(str(error) or "The run was stopped.")
+            calls.abandon(str(error) or "The run was stopped.")
             raise
         recorder.record(WORKER_FINISHED, {"stop": asdict(stop)}, where)
         start = request.tree or state_at(leader.ledger, leader.ledger.id).tree
-        return Work(stop, scribe.uses, tree_after(scribe.uses, start))
+        return WorkResult(stop, calls.uses, tree_after(calls.uses, start))
 
     def _worker(
         self, request: _Request, folder: Folder | None, where: EventContext
     ) -> AbstractContextManager[Worker]:
-        if self._cluster and request.may_travel and isinstance(folder, Worktree):
+        if self._cluster and request.may_run_remotely and isinstance(folder, Worktree):
             from korg.runtime.cluster.remote import RemoteWorker
 
             return RemoteWorker(self._cluster, folder, where)
-        return WorkerProcess(self._silence_seconds, self.leader.go_on, self._launcher)
+        return WorkerProcess(self._silence_seconds, self.leader.raise_if_stopped, self._launcher)
 
     def _assignment(self, request: _Request, folder: Folder, tape: Tape | None) -> Assignment:
         leader = self.leader
@@ -260,7 +261,7 @@ class Dispatcher:
             tape.takes_tools if tape else None,
             self.cache,
             request.check != leader.check,
-            self.site.path,
+            self.worktrees.path,
             client_of(leader.settings, request.persona),
         )
 
@@ -274,7 +275,7 @@ class Dispatcher:
             lambda reason: leader.recorder.record(BUDGET_EXHAUSTED, {"reason": reason}, where),
         )
 
-    def _gate(self, request: _Request, where: EventContext) -> Gate:
+    def _gate(self, request: _Request, where: EventContext) -> PolicyGate:
         leader = self.leader
 
         def ask(command: str, reason: str) -> Decision:
@@ -283,4 +284,4 @@ class Dispatcher:
             return leader.ask("command", details | {"held_at": leader.ledger.prepare().seq})
 
         foreign = None if request.check == leader.check else request.check
-        return Gate(self._rules, ask if leader.attended else None, foreign)
+        return PolicyGate(self._rules, ask if leader.attended else None, foreign)

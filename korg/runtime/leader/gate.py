@@ -7,9 +7,9 @@ from korg.history.control.decisions import Decision
 from korg.ledger.canonical import Json
 from korg.ledger.redaction import PLACEHOLDER
 from korg.policy import Rules
-from korg.runtime.leader.services import put_back
+from korg.runtime.leader.worktrees import put_back
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome
+from korg.runtime.protocol.session import Outcome
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.diff import changes
 from korg.workspace.trees.snapshot import Change
@@ -17,7 +17,7 @@ from korg.workspace.worktrees import Worktree
 
 
 @dataclass
-class Gate:
+class PolicyGate:
     rules: Rules
     # Puts a command and the rule that holds it to the user. None if nobody can be asked.
     ask: Callable[[str, str], Decision] | None

@@ -1,4 +1,4 @@
-"""The leader of a run: its session, budget and questions. It alone writes the run's events."""
+"""The leader holds a run's session, budget and questions, and alone writes its events."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from korg.errors import KorgError, Refusal
 from korg.history.control.decisions import Decision, Subject, decision_on
@@ -20,11 +21,10 @@ from korg.history.sessions.campaigns import run_view
 from korg.ledger.canonical import Json
 from korg.ledger.events import SESSION_COMPLETE, Draft, Event
 from korg.runtime.checks.detect import detect_check
-from korg.runtime.commands.environment import environment_folders
-from korg.runtime.leader.budget import Budget, Spending
-from korg.runtime.leader.order import Order
-from korg.runtime.leader.report import Report
-from korg.runtime.protocol.fingerprint import fingerprint
+from korg.runtime.environment.files import environment_folders
+from korg.runtime.leader.budget import RunBudget, Spending
+from korg.runtime.leader.report import RunReport
+from korg.runtime.leader.tape import fingerprint
 from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.providers.registry import client_of, describe, validate
 from korg.runtime.sandbox.bubblewrap import should_confine
@@ -33,6 +33,22 @@ from korg.settings import Settings
 LEADER = "korg:leader"
 
 _POLL_SECONDS = 0.1
+
+
+class Order(Struct, frozen=True, kw_only=True):
+    task: str
+    kind: Literal["campaign", "run-once"] = "campaign"
+    mode: str | None = None
+    preview: bool = False
+    speculative: bool = False
+    # Land even when there is no check to run.
+    unchecked: bool = False
+    # Land even when the check passes only with the changed tests.
+    allow_test_changes: bool = False
+    # The --provider, --model and --base-url flags.
+    provider: str | None = None
+    model: str | None = None
+    base_url: str | None = None
 
 
 class Stopped(Exception):
@@ -109,34 +125,34 @@ class Leader:
         recorder: Recorder,
         settings: Settings,
         order: Order,
-        footing: RunStart,
+        start: RunStart,
         attended: bool,
     ) -> None:
         self.recorder, self.settings, self.order = recorder, settings, order
         self.project, self.store = recorder.project, recorder.project.store
         self.ledger, self.session = recorder.ledger, recorder.session
-        self.prompt, self.base, self.check = footing.prompt, footing.base, footing.check
+        self.prompt, self.base, self.check = start.prompt, start.base, start.check
         self.attended = attended
         self.mode = resolve_mode(order.mode, preview=order.preview, speculative=order.speculative)
         self.confine = should_confine(settings.policy)
-        self.budget = Budget(footing.limits, footing.spent)
+        self.budget = RunBudget(start.limits, start.spent)
         self.where = EventContext(self.prompt.seq)
         self.stopping = threading.Event()
         self._why: Literal["interrupted", "aborted"] = "interrupted"
         earlier = self.ledger.last(type=RUN_STARTED)
         # Said once for each project, and again if the sandbox goes away.
         self.first_unconfined = not self.confine and (earlier is None or earlier.body["confined"])
-        self.started = recorder.record(RUN_STARTED, self._start_fields(footing), self.where)
+        self.started = recorder.record(RUN_STARTED, self._start_fields(start), self.where)
         enter_mode(recorder, self.mode, self.where)
 
-    def _start_fields(self, footing: RunStart) -> Json:
+    def _start_fields(self, start: RunStart) -> Json:
         models = {name: describe(self.settings, name) for name in PERSONAS.values()}
         return {
-            "base": footing.base,
-            "check": footing.check,
+            "base": start.base,
+            "check": start.check,
             "confined": self.confine,
             "attended": self.attended,
-            "limits": msgspec.to_builtins(footing.limits),
+            "limits": msgspec.to_builtins(start.limits),
             "personas": {name: {"provider": p, "model": m} for name, (p, m) in models.items()},
         }
 
@@ -170,11 +186,11 @@ class Leader:
         if self.stopping.wait(_POLL_SECONDS):
             raise Stopped
 
-    def go_on(self) -> None:
+    def raise_if_stopped(self) -> None:
         if self.stopping.is_set():
             raise Stopped
 
-    def lead(self, run: Callable[[], Report]) -> Report:
+    def lead(self, run: Callable[[], RunReport]) -> RunReport:
         """However the run ends, its end is recorded."""
         try:
             with self._following_aborts():
@@ -187,9 +203,9 @@ class Leader:
         self._complete(report)
         return report
 
-    def _cut_short(self, summary: str, stop: str) -> Report:
+    def _cut_short(self, summary: str, stop: str) -> RunReport:
         best = run_view(self.project, self.session).best
-        return Report(
+        return RunReport(
             summary,
             stop=stop,
             resumable=self.order.kind == "campaign",
@@ -197,7 +213,7 @@ class Leader:
             check_command=self.check,
         )
 
-    def _complete(self, report: Report) -> None:
+    def _complete(self, report: RunReport) -> None:
         spent = {"steps": self.budget.steps, "tokens": self.budget.tokens}
         call = Call(LEADER, SESSION_COMPLETE, {}, self.where)
         duration_ms = round(self.budget.seconds * 1000)

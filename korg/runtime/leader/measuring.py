@@ -3,21 +3,23 @@
 from korg.runtime.leader.attestation import Attestation, unmet_claim
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.leader import Leader
-from korg.runtime.leader.report import Report
-from korg.runtime.leader.tape import Use
-from korg.runtime.loop.session import Stop
+from korg.runtime.leader.report import RunReport
+from korg.runtime.leader.tape import ToolUse
 from korg.runtime.protocol.jobs import Measure
+from korg.runtime.protocol.session import Stop
 
 
-def measure(crew: Dispatcher, name: str, tree: str | None, check: str | None = None) -> Use:
-    return crew.work(name, Measure(), tree, check).uses[0]
+def measure(
+    dispatcher: Dispatcher, name: str, tree: str | None, check: str | None = None
+) -> ToolUse:
+    return dispatcher.work(name, Measure(), tree, check).uses[0]
 
 
-def verdict(check: Use) -> str:
+def verdict(check: ToolUse) -> str:
     return str(check.outcome.result.get("check", "unavailable"))
 
 
-def findings(leader: Leader, before: Use, stop: Stop, attestation: Attestation) -> Report:
+def findings(leader: Leader, before: ToolUse, stop: Stop, attestation: Attestation) -> RunReport:
     """A report as if nothing had come of the work; the caller adds what did."""
     warnings = []
     if attestation.tests_changed:
@@ -31,7 +33,7 @@ def findings(leader: Leader, before: Use, stop: Stop, attestation: Attestation) 
         warnings.append(
             f"The check ends with: {last_line[:200]} (`korg show {before.seq}` has it all)"
         )
-    return Report(
+    return RunReport(
         f"No file changed. {stop.detail}".strip(),
         stop.hint,
         check=verdict(before),

@@ -8,7 +8,7 @@ _INTERRUPTED = 130
 
 
 @dataclass(frozen=True)
-class Report:
+class RunReport:
     summary: str
     hint: str | None = None
     # Whether the run did what was asked. A preview can succeed and not land.

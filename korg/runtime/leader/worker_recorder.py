@@ -1,24 +1,31 @@
-"""The leader's side of one worker: it allows each call and records it, or plays it from tape."""
+"""Allows and records each call of one worker, or answers it from the worker's tape."""
 
 import math
 import time
 from collections import deque
 from dataclasses import asdict, replace
+from uuid import UUID
 
 from korg import __version__
+from korg.capture.identity import agent_name
 from korg.history.read.states import snapshot_of
 from korg.history.record.recorder import Call, EventContext, Recorder, Step
+from korg.history.runs import EFFECT_RETRYING
 from korg.ledger.canonical import Json
-from korg.ledger.events import INFERENCE, Event
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 from korg.runtime.headless.clients import CLIENT, CLIENTS
 from korg.runtime.leader.budget import Allowance
-from korg.runtime.leader.gate import Gate, put_back_denial
-from korg.runtime.leader.headless_recorder import HeadlessRecorder
-from korg.runtime.leader.retries import record_retry
-from korg.runtime.leader.services import SERVICES, perform_service, put_back, put_tree
-from korg.runtime.leader.tape import ASIDE, CATCH_UP, Answer, Use, tree_after, use_of
-from korg.runtime.leader.transcript import Transcript
-from korg.runtime.loop.session import Outcome
+from korg.runtime.leader.gate import PolicyGate, put_back_denial
+from korg.runtime.leader.tape import (
+    ASIDE,
+    CATCH_UP,
+    ModelAnswer,
+    ToolUse,
+    Transcript,
+    tree_after,
+    use_of,
+)
+from korg.runtime.leader.worktrees import SERVICES, perform_service, put_back, put_tree
 from korg.runtime.loop.tools import WRITING
 from korg.runtime.protocol.jobs import Measure
 from korg.runtime.protocol.messages import (
@@ -29,16 +36,21 @@ from korg.runtime.protocol.messages import (
     Failure,
     Go,
     Halt,
-    Report,
+    Heard,
+    LeaderMessage,
     Retrying,
     Said,
     Used,
     Using,
-    Word,
+    WorkerMessage,
 )
+from korg.runtime.protocol.session import Outcome
 from korg.runtime.providers.base import Reply
 from korg.runtime.providers.registry import describe
 from korg.workspace.trees.diff import changes
+
+# A model chooses the names of its calls, and these would be taken for events of the run.
+_RESERVED = (INFERENCE, PROMPT, SESSION_COMPLETE)
 
 
 class WorkerRecorder:
@@ -48,8 +60,8 @@ class WorkerRecorder:
         assignment: Assignment,
         where: EventContext,
         allowance: Allowance,
-        gate: Gate,
-        taped: list[Answer | Use],
+        gate: PolicyGate,
+        taped: list[ModelAnswer | ToolUse],
     ) -> None:
         self._recorder, self._allowance, self._gate = recorder, allowance, gate
         self._folder = where.branch.folder if where.branch else recorder.folder
@@ -67,13 +79,13 @@ class WorkerRecorder:
         self._call: Call | None = None
         self._step: Step | None = None
         self._client = assignment.client
-        self._witness: HeadlessRecorder | None = None
+        self._headless: HeadlessRecorder | None = None
         # Why the client's last run failed, which is the answer to a wish for another.
         self._client_failure: Failure | None = None
         self._since = time.monotonic()
-        self.uses: list[Use] = []
+        self.uses: list[ToolUse] = []
 
-    def answer(self, report: Report) -> Word:
+    def answer(self, report: WorkerMessage) -> LeaderMessage:
         match report:
             case Asking() | Using():
                 return self._play(report) or self._begin(report)
@@ -89,8 +101,8 @@ class WorkerRecorder:
             case Used(outcome):
                 return self._end(outcome)
             case Said() | Did():
-                assert self._witness
-                self._witness.record(report)
+                assert self._headless
+                self._headless.record(report)
                 # Not yet a denial on record: that follows the step, whose work a resume keeps.
                 if reason := self._allowance.used_up():
                     return Halt(reason)
@@ -107,13 +119,13 @@ class WorkerRecorder:
     def _play(self, call: Asking | Using) -> Reply | Failure | Outcome | None:
         """A taped call is not made again, so a redacted argument never reaches a file."""
         taped = self._taped.popleft() if self._taped else None
-        if isinstance(taped, Answer) and isinstance(call, Asking):
+        if isinstance(taped, ModelAnswer) and isinstance(call, Asking):
             self._allowance.count_taped()
             self._transcript.request(call.messages)
             if isinstance(taped.answer, Reply):
                 self._transcript.reply(taped.answer)
             return taped.answer
-        if isinstance(taped, Use) and isinstance(call, Using) and taped.tool == call.tool:
+        if isinstance(taped, ToolUse) and isinstance(call, Using) and taped.tool == call.tool:
             self._allowance.count_taped()
             self.uses.append(taped)
             self._behind |= bool(taped.changed)
@@ -121,7 +133,7 @@ class WorkerRecorder:
         self._taped.clear()
         return None
 
-    def _begin(self, call: Asking | Using) -> Word:
+    def _begin(self, call: Asking | Using) -> LeaderMessage:
         if self._client_failure and isinstance(call, Using) and call.tool == CLIENT:
             return self._client_failure
         # Merging and measuring are free: what was built is judged even when all is spent.
@@ -147,7 +159,7 @@ class WorkerRecorder:
         if call.tool in WRITING | SERVICES:
             self._step = self._recorder.start(self._call)
             if call.tool == CLIENT and self._client:
-                self._witness = HeadlessRecorder(self._recorder, self._step, self._allowance)
+                self._headless = HeadlessRecorder(self._recorder, self._step, self._allowance)
             self._lap()
         if call.tool in SERVICES:
             outcome = self._end(perform_service(self._folder, call.tool, args))
@@ -220,3 +232,43 @@ class WorkerRecorder:
     def _lap(self) -> int:
         began, self._since = self._since, time.monotonic()
         return max(round((self._since - began) * 1000), 0)
+
+
+class HeadlessRecorder:
+    """For one step of a client. A call's cause is the latest turn, or else the step's start."""
+
+    def __init__(self, recorder: Recorder, step: Step, allowance: Allowance) -> None:
+        self._recorder, self._allowance = recorder, allowance
+        self._provider = step.call.args["client"]
+        self._agent = agent_name(CLIENTS[self._provider].program)
+        where = step.call.where.under(step.start)
+        self._where = replace(where, tags=where.tags | {ASIDE: "reported"})
+
+    def record(self, heard: Heard) -> None:
+        self._allowance.spend(steps=1)
+        if not isinstance(heard, Said):
+            tool = f"{self._provider}:{heard.tool}" if heard.tool in _RESERVED else heard.tool
+            call = Call(self._agent, tool, heard.args, self._where)
+            self._recorder.call(call, heard.result, heard.success)
+            return
+        self._allowance.spend(tokens=heard.prompt_tokens + heard.completion_tokens)
+        args = {"provider": self._provider, "model": heard.model}
+        call = Call(
+            self._agent, INFERENCE, args | {"prompt_tokens": heard.prompt_tokens}, self._where
+        )
+        result = {"text": heard.text, "completion_tokens": heard.completion_tokens}
+        self._where = self._where.under(self._recorder.call(call, result))
+
+
+def record_retry(
+    recorder: Recorder, where: EventContext, effect: int, attempt: int, reason: str
+) -> None:
+    """`effect` is the seq of the event whose work is tried again."""
+    fields = {
+        "plan_id": str(UUID(int=0)),
+        "step_target": where.tags.get("worker", "leader"),
+        "effect_id": effect,
+        "retry_count": attempt,
+        "reason": reason,
+    }
+    recorder.record(EFFECT_RETRYING, fields, where)

@@ -1,4 +1,4 @@
-"""Where a run's worktrees are, and what is left out of their snapshots."""
+"""Makes and removes a run's worktrees, and puts trees into the folder where a worker works."""
 
 import re
 from collections.abc import Iterator
@@ -8,10 +8,21 @@ from pathlib import Path
 
 from korg.history.project.presence import is_running
 from korg.history.project.projects import Project
-from korg.runtime.commands.environment import LITTER, borrowed_paths
-from korg.runtime.commands.lending import lender_of
+from korg.ledger.canonical import Json
+from korg.runtime.environment.borrowing import lender_of
+from korg.runtime.environment.files import LITTER, borrowed_paths
+from korg.runtime.protocol.session import Outcome
 from korg.workspace.git.checkout import remove_all
-from korg.workspace.worktrees import Worktree, Worktrees
+from korg.workspace.restore.restoring import plan_restore, restore
+from korg.workspace.scan.folder import Folder
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.merge import merge, with_tree
+from korg.workspace.worktrees import Worktree, Worktrees, reset
+
+# checkpoint {}            -> result["tree"]
+# rollback {tree, reason}
+# merge {package, base, tree} -> result["conflicts"]; each has markers if its lines could be merged
+SERVICES = frozenset({"checkpoint", "rollback", "merge"})
 
 
 class RunWorktrees:
@@ -54,3 +65,35 @@ def unwatched(root: Path) -> list[str]:
     borrowed = {path for place in {root, lender_of(root)} for path in borrowed_paths(place)}
     escaped = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in sorted(borrowed))
     return [*LITTER, *(f"/{path}" for path in escaped)]
+
+
+def perform_service(folder: Folder, tool: str, args: Json) -> Outcome:
+    present = folder.snapshot().tree
+    if tool == "checkpoint":
+        return Outcome(True, {"tree": present, "output": ""})
+    if tool == "rollback":
+        put_tree(folder, args["tree"])
+        return Outcome(True, {"output": args["reason"]})
+    merged = merge(folder.store, args["base"], present, args["tree"])
+    put_tree(folder, merged.tree)
+    result = {"conflicts": merged.conflicts, "output": "\n".join(merged.conflicts)}
+    return Outcome(not merged.conflicts, result)
+
+
+def put_tree(folder: Folder, tree: str) -> None:
+    if isinstance(folder, Worktree):
+        reset(folder, tree)
+    else:
+        present = folder.snapshot()
+        restore(folder, plan_restore(folder, present, with_tree(folder.store, present, tree)))
+
+
+def put_back(folder: Folder, before: str, paths: list[str]) -> None:
+    """Give `paths` the contents that they have in the tree `before`."""
+    store, present = folder.store, folder.snapshot().tree
+    originals = {
+        c.path: (c.before_mode, c.before) if c.before_mode and c.before else None
+        for c in changes(store, before, present)
+        if c.path in paths
+    }
+    put_tree(folder, store.edited(present, originals))

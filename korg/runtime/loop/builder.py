@@ -2,20 +2,20 @@
 
 from contextlib import suppress
 
-from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.fenced import apply_blocks
-from korg.runtime.loop.guard import Rejected
-from korg.runtime.loop.loop import PATIENCE, Agent, is_unavailable
+from korg.runtime.loop.folder import Rejected
+from korg.runtime.loop.loop import PATIENCE, AgentLoop, is_unavailable
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.replies import parse
-from korg.runtime.loop.session import Session, Stop
+from korg.runtime.protocol.session import Session, Stop
 from korg.runtime.providers.base import Message, Reply
 
 # Failed attempts after which a model without tools starts again from the original files.
 ATTEMPTS = 2
 
 
-class Builder(Agent):
+class Builder(AgentLoop):
     """With `partial`, others build the rest, so a failing check does not keep it going."""
 
     def __init__(
@@ -29,7 +29,7 @@ class Builder(Agent):
 
     def begin(self, native: bool) -> None:
         super().begin(native)
-        self.originals = self.bench.texts()
+        self.originals = self.tools.texts()
 
     def conclude(self, reply: Reply) -> Stop | None:
         """Apply the reply's code, run the check, and stop or answer."""
@@ -38,54 +38,54 @@ class Builder(Agent):
         # Code in the summary of edits that were made with calls only illustrates them.
         blocks = [] if blocks and (self.edited_by_call or self.fixed_by_command()) else blocks
         self.edited_by_call = False
-        written, notes = apply_blocks(blocks, self.bench, self.brief.task)
+        written, notes = apply_blocks(blocks, self.tools, self.brief.task)
         if written:
             self.attempts += self.is_new(written)
         if reply.cut_off and not written and say("cut_off") not in notes:
             notes.append(say("cut_off"))
 
         verdict = ""
-        if self.bench.changed:
-            check = self.bench.check()
+        if self.tools.changed:
+            check = self.tools.check()
             # A check that ran before and no longer does has been broken by the change.
             self.check = None if is_unavailable(check) and not self.first_check else check
             failed = self.check is not None and not check.success and not self.partial
             if not failed and (not notes or self.reminded):
                 return Stop("finished", _for_user(notes), self.claim, self.hint if notes else None)
             # The change stands, and the model gets one more turn for what was not applied.
-            self.bench.changed = self.reminded = not failed
-            verdict = self.talk.verdict(self.check) if failed else ""
+            self.tools.changed = self.reminded = not failed
+            verdict = self.conversation.verdict(self.check) if failed else ""
         elif not notes:
-            notes = [say("no_action" if self.talk.native else "no_code")]
-        self.setback = _for_user(notes[:1]) or "The check still fails."
+            notes = [say("no_action" if self.conversation.native else "no_code")]
+        self.last_failure = _for_user(notes[:1]) or "The check still fails."
         self.answer(reply, "\n".join(notes), verdict, stalled=bool(blocks) and not written)
         return None
 
     def fixed_by_command(self) -> bool:
         was_failing = self.check is not None and not self.check.success
-        return was_failing and self.bench.changed and self.bench.check().success
+        return was_failing and self.tools.changed and self.tools.check().success
 
     def answer(self, reply: Reply, note: str, verdict: str, *, stalled: bool) -> None:
-        if self.talk.native:
+        if self.conversation.native:
             answer = f"{note}\n\n{verdict}".strip()
-            self.talk.add(Message("assistant", reply.text or "…"), Message("user", answer))
+            self.conversation.add(Message("assistant", reply.text or "…"), Message("user", answer))
             return
         # A small model copies its earlier replies and piles damage on damage, so it sees only
         # the present state, and after a few failures the original one.
         failing = self.check is not None and not self.check.success
-        spent = self.attempts >= ATTEMPTS or (stalled and self.bench.texts() != self.originals)
+        spent = self.attempts >= ATTEMPTS or (stalled and self.tools.texts() != self.originals)
         if failing and spent and self.idle < PATIENCE:
             self.start_over()
-        self.talk.open(self.bench.texts(), self.check, note)
+        self.conversation.open(self.tools.texts(), self.check, note)
 
     def start_over(self) -> None:
-        for path, text in self.bench.texts().items():
+        for path, text in self.tools.texts().items():
             if text != self.originals.get(path, text):
                 with suppress(Rejected):
-                    self.bench.write(path, self.originals[path])
+                    self.tools.write(path, self.originals[path])
         self.attempts = 0
-        if self.bench.texts().items() >= self.originals.items():
-            self.check, self.bench.changed = self.first_check, False
+        if self.tools.texts().items() >= self.originals.items():
+            self.check, self.tools.changed = self.first_check, False
 
 
 def _for_user(notes: list[str]) -> str:

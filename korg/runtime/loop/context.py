@@ -9,8 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from korg.runtime.checks.tests import is_test
-from korg.runtime.loop.folder import Folder
-from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.folder import Rejected, ToolFolder
 from korg.runtime.loop.source import definitions, language_of, words
 
 MAX_CHARACTERS = 200_000
@@ -92,7 +91,7 @@ def _module(path: str) -> str:
 
 class _Index:
     def __init__(self, root: Path, files: Sequence[str]) -> None:
-        self._folder = Folder(root, files)
+        self._folder = ToolFolder(root, files)
         self._by_name: dict[str, list[str]] = defaultdict(list)
         self._by_module: dict[str, list[str]] = defaultdict(list)
         for path in files:

@@ -1,16 +1,16 @@
-"""The messages that a model is sent, within the room that it turns out to have."""
+"""Builds the messages that a model is sent, and shortens them if its context is too small."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from korg.runtime.checks.tests import is_test
-from korg.runtime.loop.brief import Brief
-from korg.runtime.loop.failure import clipped, essentials
+from korg.runtime.loop.clipping import clipped, essentials
+from korg.runtime.loop.folder import split_lines
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.reading import outline
-from korg.runtime.loop.session import Outcome
 from korg.runtime.loop.source import DEFINITION, language_of, words
-from korg.runtime.loop.textfile import split_lines
+from korg.runtime.protocol.session import Outcome
 from korg.runtime.providers.base import Message
 
 # Characters of file content in the first message, with tools and without.
@@ -21,6 +21,25 @@ LISTED = 60
 
 # Asked the same again, a small model answers the same, so each new try is put another way.
 _FIX_REQUESTS = ("plain_fix", "plain_fix_explained", "plain_fix_anew", "plain_fix_one_line")
+
+
+@dataclass(frozen=True)
+class Brief:
+    task: str
+    files: Sequence[str]
+    # The relevant files, the most relevant first.
+    shown: Sequence[str]
+    # The outcome of the `check` tool before any change.
+    check: Outcome | None
+    # What others hand on, a paragraph each.
+    notes: Sequence[str] = ()
+    # The closing words, if something other than a change is wanted.
+    request: str = ""
+    # In place of `notes` and `request`, for a model that makes no tool calls.
+    plain_notes: Sequence[str] | None = None
+    plain_request: str = ""
+    # Files that another model picked. Without tools, they are shown only if nothing else is.
+    suggested: Sequence[str] = ()
 
 
 class Conversation:

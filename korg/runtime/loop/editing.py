@@ -5,16 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from difflib import get_close_matches
 
-from korg.runtime.loop.folder import Folder
-from korg.runtime.loop.guard import Denied, Rejected
+from korg.runtime.loop.folder import Denied, Rejected, TextFile, ToolFolder, as_shown, split_lines
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome
-from korg.runtime.loop.textfile import TextFile, as_shown, split_lines
+from korg.runtime.protocol.session import Outcome
 
 _PLACEHOLDER = re.compile(r"\[REDACTED:[^\]\n]{0,80}")
 
 
-def edit_file(folder: Folder, path: str, old: str, new: str) -> Outcome:
+def edit_file(folder: ToolFolder, path: str, old: str, new: str) -> Outcome:
     file = folder.read(path, write=True)
     old = as_shown(old)
     if not old:
@@ -28,7 +26,7 @@ def edit_file(folder: Folder, path: str, old: str, new: str) -> Outcome:
     return _save(folder, file, file.text.replace(old, as_shown(new)))
 
 
-def write_file(folder: Folder, path: str, content: str) -> Outcome:
+def write_file(folder: ToolFolder, path: str, content: str) -> Outcome:
     real = folder.locate(path, write=True)
     if (folder.root / real).exists():
         return _save(folder, folder.read(real), as_shown(content))
@@ -37,13 +35,13 @@ def write_file(folder: Folder, path: str, content: str) -> Outcome:
     return Outcome(True, {"output": say("written", path=real)})
 
 
-def delete_file(folder: Folder, path: str) -> Outcome:
+def delete_file(folder: ToolFolder, path: str) -> Outcome:
     folder.delete(path)
     return Outcome(True, {"output": say("deleted", path=path)})
 
 
 def try_edit(
-    folder: Folder,
+    folder: ToolFolder,
     check: Callable[[float], Outcome],
     path: str,
     line: int,
@@ -70,7 +68,7 @@ def try_edit(
             folder.write(folder.locate(file.path, write=True), file.data)
 
 
-def _save(folder: Folder, file: TextFile, text: str) -> Outcome:
+def _save(folder: ToolFolder, file: TextFile, text: str) -> Outcome:
     folder.write(file.path, _bytes_for(file, text))
     return Outcome(True, {"output": say("written", path=file.path)})
 

@@ -5,7 +5,7 @@ import re
 from difflib import SequenceMatcher
 
 from korg.runtime.checks.tests import is_test
-from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.persona import say
 from korg.runtime.loop.replies import PATH, Block
 from korg.runtime.loop.source import definitions, language_of
@@ -17,22 +17,22 @@ _DIFF = re.compile(r"^(?:@@ .* @@|<{7} SEARCH)", re.MULTILINE)
 
 
 def apply_blocks(
-    blocks: list[Block], bench: ToolState, task: str
+    blocks: list[Block], tools: ToolState, task: str
 ) -> tuple[dict[str, str], list[str]]:
     """Returns the files written, with their text, and why any block was not applied."""
     planned: dict[str, str] = {}
     written, unplaced, refusals = {}, list[str](), list[str]()
     for block in blocks:
         try:
-            if path := _target(block, bench):
-                planned[path] = _new_text(block, path, planned, bench, task)
+            if path := _target(block, tools):
+                planned[path] = _new_text(block, path, planned, tools, task)
         except Rejected as reason:
             (refusals if block.label else unplaced).append(str(reason))
-    unchanged = [p for p in planned if p in bench.files and planned[p] == bench.text(p)]
+    unchanged = [p for p in planned if p in tools.files and planned[p] == tools.text(p)]
     for path in planned:
         try:
             if path not in unchanged:
-                bench.write(path, planned[path])
+                tools.write(path, planned[path])
                 written[path] = planned[path]
         except Rejected as reason:
             refusals.append(str(reason))
@@ -42,10 +42,10 @@ def apply_blocks(
     return written, list(dict.fromkeys(refusals))
 
 
-def _new_text(block: Block, path: str, planned: dict[str, str], bench: ToolState, task: str) -> str:
-    if path not in bench.files:
+def _new_text(block: Block, path: str, planned: dict[str, str], tools: ToolState, task: str) -> str:
+    if path not in tools.files:
         return block.code
-    present = bench.text(path)
+    present = tools.text(path)
     old = planned.get(path, present)
     text = merged(path, old, block.code, task) if old.strip() else block.code
     if text is None:
@@ -54,7 +54,7 @@ def _new_text(block: Block, path: str, planned: dict[str, str], bench: ToolState
     return old if text.strip() == present.strip() else text
 
 
-def _target(block: Block, bench: ToolState) -> str | None:
+def _target(block: Block, tools: ToolState) -> str | None:
     """The file that `block` is for, or None if it is not code. Raises `Rejected` when in doubt."""
     if not block.closed:
         raise Rejected(say("cut_off"))
@@ -62,27 +62,27 @@ def _target(block: Block, bench: ToolState) -> str | None:
     if not is_patch_file and (block.language in ("diff", "patch") or _DIFF.search(block.code)):
         raise Rejected(say("diff"))
     if block.label:
-        return _named(block.label, bench)
+        return _named(block.label, tools)
     if block.language in _TRANSCRIPTS:
         return None
-    return _inferred(block, bench)
+    return _inferred(block, tools)
 
 
-def _named(label: str, bench: ToolState) -> str:
+def _named(label: str, tools: ToolState) -> str:
     path = posixpath.normpath(label)
-    if path in bench.files:
+    if path in tools.files:
         return path
-    longer = [seen for seen in bench.seen if seen.endswith("/" + path)]
+    longer = [seen for seen in tools.seen if seen.endswith("/" + path)]
     if len(longer) > 1:
         raise Rejected(say("unnamed"))
     return longer[0] if longer else path
 
 
-def _inferred(block: Block, bench: ToolState) -> str:
+def _inferred(block: Block, tools: ToolState) -> str:
     """A test is never inferred: a model that is asked to fix code often just repeats the test."""
-    texts, names = bench.texts(), definitions(block.code)
+    texts, names = tools.texts(), definitions(block.code)
     fitting = [path for path, text in texts.items() if _fits(block, names, path, text)]
-    mentioned = [_named(path, bench) for path in re.findall(PATH, block.lead)]
+    mentioned = [_named(path, tools) for path in re.findall(PATH, block.lead)]
     if len(fitting) > 1:
         complete = [path for path in fitting if names and names <= definitions(texts[path])]
         fitting = [path for path in fitting if path in mentioned] or complete

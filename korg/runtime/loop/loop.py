@@ -7,14 +7,19 @@ random number, so feeding the same replies back takes it along the same path.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from korg.runtime.loop.brief import Brief
-from korg.runtime.loop.conversation import Conversation
+from korg.runtime.loop.conversation import Brief, Conversation
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.replies import printed_calls
-from korg.runtime.loop.session import Outcome, OutOfBudget, Session, Stop
 from korg.runtime.loop.tool_state import EDITING, ToolState
-from korg.runtime.providers.base import Message, Reply, ToolCall
-from korg.runtime.providers.errors import PromptTooLong, ProviderError, ToolsUnsupported
+from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.providers.base import (
+    Message,
+    PromptTooLong,
+    ProviderError,
+    Reply,
+    ToolCall,
+    ToolsUnsupported,
+)
 
 # Turns in a row that bring nothing new before the agent gives up.
 PATIENCE = 4
@@ -24,16 +29,16 @@ def is_unavailable(check: Outcome | None) -> bool:
     return check is None or check.result.get("check") not in ("passed", "failed")
 
 
-class Agent(ABC):
+class AgentLoop(ABC):
     """The personas differ only in what they make of a reply without calls."""
 
     def __init__(self, persona: Persona, brief: Brief, session: Session) -> None:
         self.persona, self.brief, self.session = persona, brief, session
-        self.bench = ToolState(session, brief.files, brief.shown)
+        self.tools = ToolState(session, brief.files, brief.shown)
         self.check = None if is_unavailable(brief.check) else brief.check
         self.claim = ""
         # For the user, if the agent gives up: what went wrong last, and what may help.
-        self.setback = ""
+        self.last_failure = ""
         self.hint: str | None = None
         self.tried: set[str] = set()
         self.idle = self.edits = 0
@@ -64,7 +69,7 @@ class Agent(ABC):
                 self.call(reply, calls)
             elif stop := self.conclude(reply):
                 return stop
-        detail = f"The model tried nothing new in {PATIENCE} turns. {self.setback}"
+        detail = f"The model tried nothing new in {PATIENCE} turns. {self.last_failure}"
         return Stop("gave_up", detail.strip(), self.claim, self.hint)
 
     def longer_replies(self) -> str:
@@ -72,23 +77,23 @@ class Agent(ABC):
 
     def begin(self, native: bool) -> None:
         shown, suggested = self.brief.shown, self.brief.suggested
-        self.bench.seen = list(
+        self.tools.seen = list(
             dict.fromkeys([*shown, *suggested] if native else shown or suggested)
         )
-        self.talk = Conversation(self.persona, self.brief, native)
-        self.talk.open(self.bench.texts(), self.check)
+        self.conversation = Conversation(self.persona, self.brief, native)
+        self.conversation.open(self.tools.texts(), self.check)
 
     def ask(self) -> Reply:
         while True:
-            tools = self.persona.tool_specs() if self.talk.native else []
+            tools = self.persona.tool_specs() if self.conversation.native else []
             try:
-                return self.session.ask(self.talk.messages(), tools)
+                return self.session.ask(self.conversation.messages(), tools)
             except ToolsUnsupported:
-                if not self.talk.native:
+                if not self.conversation.native:
                     raise
                 self.begin(native=False)
             except PromptTooLong:
-                if not self.talk.shrink():
+                if not self.conversation.shrink():
                     raise
 
     def call(self, reply: Reply, calls: Sequence[ToolCall]) -> None:
@@ -98,11 +103,11 @@ class Agent(ABC):
         else:
             results = [say("tool_result", tool=c.name, output=text) for c, text in outputs]
             answers = [Message("user", "\n\n".join(results))]
-        self.talk.add(Message("assistant", reply.text, reply.calls), *answers)
+        self.conversation.add(Message("assistant", reply.text, reply.calls), *answers)
 
     def use(self, call: ToolCall) -> Outcome:
         if call.name in self.persona.tools:
-            outcome = self.bench.use(call.name, call.arguments)
+            outcome = self.tools.use(call.name, call.arguments)
         else:
             known = ", ".join(self.persona.tools)
             outcome = Outcome(False, {"output": say("unknown_tool", tool=call.name, tools=known)})
@@ -113,7 +118,7 @@ class Agent(ABC):
             self.edits += fresh
             self.edited_by_call = True
         elif not outcome.success:
-            self.setback = f"Its last failed call was `{call.name}`."
+            self.last_failure = f"Its last failed call was `{call.name}`."
         return outcome
 
     def is_new(self, *action: object) -> bool:

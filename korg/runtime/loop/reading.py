@@ -9,11 +9,9 @@ from typing import Any
 
 import re2
 
-from korg.runtime.loop.folder import Folder
-from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.folder import Rejected, ToolFolder, split_lines
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome
-from korg.runtime.loop.textfile import split_lines
+from korg.runtime.protocol.session import Outcome
 from korg.text import printable
 
 MAX_READ = 24_000
@@ -23,7 +21,7 @@ MAX_MATCH_WIDTH = 200
 MAX_PATTERN = 1000
 
 
-def read_file(folder: Folder, path: str, start: int = 1, end: int | None = None) -> Outcome:
+def read_file(folder: ToolFolder, path: str, start: int = 1, end: int | None = None) -> Outcome:
     """The first `length` characters of the output are the file's; a note may follow."""
     file = folder.read(path)
     lines = split_lines(file.text)
@@ -41,7 +39,7 @@ def read_file(folder: Folder, path: str, start: int = 1, end: int | None = None)
     return Outcome(True, {"output": output, "length": len(text)} | span)
 
 
-def list_files(folder: Folder, path: str = ".") -> Outcome:
+def list_files(folder: ToolFolder, path: str = ".") -> Outcome:
     files = folder.under(path)
     if not files:
         raise Rejected(say("no_files", path=path))
@@ -61,7 +59,7 @@ def outline(files: list[str], limit: int) -> str:
     return printable("\n".join(entries[:limit] + more))
 
 
-def search(folder: Folder, deadline: float, pattern: str, path: str = ".") -> Outcome:
+def search(folder: ToolFolder, deadline: float, pattern: str, path: str = ".") -> Outcome:
     if not 0 < len(pattern) <= MAX_PATTERN:
         raise Rejected(say("bad_pattern", limit=MAX_PATTERN))
     matcher = _matcher(pattern)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from korg.runtime.loop.textfile import as_shown, split_lines
+from korg.runtime.loop.folder import as_shown, split_lines
 from korg.runtime.providers.base import ToolCall
 
 _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<mark>`{3,}|~{3,})(?P<info>[^`\n]*)\n?")

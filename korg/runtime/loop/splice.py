@@ -4,9 +4,16 @@ import re
 import textwrap
 
 from korg.runtime.loop import splice_python
-from korg.runtime.loop.conflicts import OURS, THEIRS, has_conflict, keeping
-from korg.runtime.loop.source import DEFINITION, definitions, language_of
-from korg.runtime.loop.textfile import split_lines
+from korg.runtime.loop.folder import split_lines
+from korg.runtime.loop.source import (
+    DEFINITION,
+    OURS,
+    THEIRS,
+    definitions,
+    has_conflict,
+    keeping,
+    language_of,
+)
 
 _ELISION = re.compile(
     r"^\s*(?:\.\.\.\s*$|(?:#|//|/\*|<!--)\s*(?:\.\.\.|…"
@@ -21,7 +28,7 @@ def merged(path: str, old: str, code: str, task: str) -> str | None:
 
     A definition that `code` leaves out stays, unless the task asks to remove or rename it.
     """
-    doomed = set(re.findall(r"\w+", " ".join(_REMOVAL.findall(task))))
+    removable = set(re.findall(r"\w+", " ".join(_REMOVAL.findall(task))))
     if not code.strip():
         return None
     if has_conflict(old):
@@ -30,8 +37,8 @@ def merged(path: str, old: str, code: str, task: str) -> str | None:
         whole = any(_is_whole(side, code, set()) and not _elides(side, code) for side in sides)
         return code if whole else None
     if language_of(path) == "python" and splice_python.has_definitions(old):
-        new = splice_python.merged(old, textwrap.dedent(code), doomed)
-    elif _is_whole(old, code, doomed):
+        new = splice_python.merged(old, textwrap.dedent(code), removable)
+    elif _is_whole(old, code, removable):
         new = code
     else:
         new = _with_blocks_replaced(old, code)
@@ -47,10 +54,10 @@ def _elides(old: str, new: str) -> bool:
     return len(_filled(new)) <= len(_filled(old)) and any(map(_ELISION.match, added))
 
 
-def _is_whole(old: str, code: str, doomed: set[str]) -> bool:
+def _is_whole(old: str, code: str, removable: set[str]) -> bool:
     missing = definitions(old) - definitions(code)
     if missing:
-        return missing <= doomed
+        return missing <= removable
     was, now = _filled(old), _filled(code)
     if len(now) >= len(was):
         return True

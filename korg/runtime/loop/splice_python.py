@@ -6,8 +6,8 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 
+from korg.runtime.loop.folder import split_lines
 from korg.runtime.loop.source import words
-from korg.runtime.loop.textfile import split_lines
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -21,11 +21,11 @@ def has_definitions(text: str) -> bool:
     return bool(tree and any(isinstance(node, (*_FUNCTIONS, ast.ClassDef)) for node in tree.body))
 
 
-def merged(old: str, code: str, doomed: set[str]) -> str | None:
+def merged(old: str, code: str, removable: set[str]) -> str | None:
     was, now = _parsed(old), _parsed(code)
     if was is None or now is None:
         return None
-    if _is_whole(was, now, doomed, words(code)) and (code[0] == "#" or old[0] != "#"):
+    if _is_whole(was, now, removable, words(code)) and (code[0] == "#" or old[0] != "#"):
         return code
     lines, source = split_lines(old.removesuffix("\n") + "\n"), split_lines(code)
     try:
@@ -58,22 +58,22 @@ def _name(node: ast.stmt) -> str | None:
     return None
 
 
-def _contents(body: list[ast.stmt], doomed: set[str], prefix: str = "") -> Counter[str]:
+def _contents(body: list[ast.stmt], removable: set[str], prefix: str = "") -> Counter[str]:
     """The definitions in `body` by name, and its other statements by kind."""
     found: Counter[str] = Counter()
     for node in body:
-        if _name(node) not in doomed and not isinstance(node, (*_IMPORTS, ast.Pass)):
+        if _name(node) not in removable and not isinstance(node, (*_IMPORTS, ast.Pass)):
             docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
             found[prefix + (_name(node) or f"<{'doc' if docstring else type(node).__name__}>")] += 1
             if isinstance(node, ast.ClassDef):
-                found += _contents(node.body, doomed, f"{prefix}{node.name}.")
+                found += _contents(node.body, removable, f"{prefix}{node.name}.")
     return found
 
 
-def _is_whole(was: ast.Module, now: ast.Module, doomed: set[str], used: set[str]) -> bool:
-    if _contents(was.body, doomed) - _contents(now.body, set()):
+def _is_whole(was: ast.Module, now: ast.Module, removable: set[str], used: set[str]) -> bool:
+    if _contents(was.body, removable) - _contents(now.body, set()):
         return False
-    lost = _imported(was) - _imported(now) - {_name(node) for node in now.body} - doomed
+    lost = _imported(was) - _imported(now) - {_name(node) for node in now.body} - removable
     # Code with no imports at all may just have left them out, even those that it does not use.
     return not lost & used and not (lost and not _imported(now))
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome, Session
+from korg.runtime.protocol.session import Outcome, Session
 
 EDITING = frozenset({"edit_file", "write_file", "delete_file"})
 MAX_PAGES = 10

@@ -16,11 +16,10 @@ from korg.runtime.checks.run import run_check
 from korg.runtime.commands.runner import Runner
 from korg.runtime.headless.clients import CLIENT
 from korg.runtime.loop import editing, reading
-from korg.runtime.loop.failure import clipped
-from korg.runtime.loop.folder import Folder
-from korg.runtime.loop.guard import Denied, Rejected
+from korg.runtime.loop.clipping import clipped
+from korg.runtime.loop.folder import Denied, Rejected, ToolFolder
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome
+from korg.runtime.protocol.session import Outcome
 
 # A check runs the project's code, so it too may change files.
 WRITING = frozenset({"edit_file", "write_file", "delete_file", "run", "check", "try_edit", CLIENT})
@@ -43,7 +42,7 @@ class Toolbox:
     ) -> None:
         """A `foreign_check` was written by a model, and may read no more than its commands."""
         self._foreign_check = foreign_check
-        self._open_folder = partial(Folder, root, rules=rules)
+        self._open_folder = partial(ToolFolder, root, rules=rules)
         self._folder = self._open_folder(files)
         self._runner = runner
         self._check_command = check

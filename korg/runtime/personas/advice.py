@@ -1,16 +1,26 @@
-"""The agent that only looks, and ends with one JSON object."""
+"""Runs a persona that only reads and ends with one JSON object, and parses that object.
 
-from collections.abc import Callable
-from typing import TypeVar
+Each `read_` function repairs what it can in a reply, and otherwise raises `Rejected`.
+"""
 
-from korg.runtime.loop.brief import Brief
-from korg.runtime.loop.guard import Rejected
-from korg.runtime.loop.loop import Agent
+import posixpath
+import re
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import msgspec
+
+from korg.runtime.loop.conversation import Brief
+from korg.runtime.loop.folder import Rejected
+from korg.runtime.loop.loop import AgentLoop
 from korg.runtime.loop.persona import Persona, load_persona, say
-from korg.runtime.loop.session import Outcome, Session, Stop
+from korg.runtime.loop.replies import json_objects
+from korg.runtime.personas.contracts import normalised
+from korg.runtime.protocol.jobs import Contract, Opinion, Review, Survey
 from korg.runtime.protocol.messages import Assignment
+from korg.runtime.protocol.session import Outcome, Session, Stop
 from korg.runtime.providers.base import Message, Reply, ToolCall
-from korg.text import one_line
+from korg.text import one_line, well_formed
 
 T = TypeVar("T")
 
@@ -18,6 +28,11 @@ T = TypeVar("T")
 _RESERVE = 4
 # A small model goes on with a long, useless reply that it is shown again.
 _ECHOED = 600
+
+MAX_FILES = 12
+MAX_RISKS = 8
+MAX_TEXT = 4000
+_DEPTH = 6
 
 
 def advise(
@@ -32,7 +47,7 @@ def advise(
     return _Adviser(persona, brief, session, lambda text: report(read(text))).run()
 
 
-class _Adviser(Agent):
+class _Adviser(AgentLoop):
     def __init__(
         self, persona: Persona, brief: Brief, session: Session, accept: Callable[[str], Stop]
     ) -> None:
@@ -62,5 +77,81 @@ class _Adviser(Agent):
             self.reminded, self.idle = True, 0
             echo = Message("assistant", reply.text[-_ECHOED:] or "…")
             reminder = f"{say('reminder', why=why)}\n\n{self.brief.request}"
-            self.talk.add(echo, Message("user", reminder))
+            self.conversation.add(echo, Message("user", reminder))
             return None
+
+
+def read_survey(files: Collection[str], reply: str) -> Survey:
+    survey = _converted(_listed(_answer(reply, "files", "ask_survey"), "files", "risks"), Survey)
+    named = dict.fromkeys(map(posixpath.normpath, survey.files))
+    existing = tuple(path for path in named if path in files)
+    if named and not existing:
+        raise Rejected(say("no_survey"))
+    return Survey(existing[:MAX_FILES], survey.risks[:MAX_RISKS], survey.notes)
+
+
+def read_contract(reply: str) -> Contract:
+    fields = _answer(reply, "packages", "ask_contract", packages=0, criteria=0)
+    fields = _listed(fields, "packages", "criteria", "approaches")
+    fields["packages"] = [_package(each, n) for n, each in enumerate(fields["packages"], 1)]
+    fields["criteria"] = [
+        {"text": each} if isinstance(each, str) else each for each in fields["criteria"]
+    ]
+    return normalised(_converted(fields, Contract))
+
+
+def read_review(reply: str) -> Review:
+    return _converted(_answer(reply, "accept", "ask_review"), Review)
+
+
+def read_opinion(reply: str) -> Opinion:
+    fields = _answer(reply, "score", "ask_opinion")
+    score = _converted(fields["score"], float)
+    if not 0 <= score <= 10:
+        raise Rejected(say("bad_field", error="`score` is not from 0 to 10"))
+    return _converted(fields | {"score": round(score)}, Opinion)
+
+
+def _package(given: object, number: int) -> dict[str, Any]:
+    fields = _listed(given if isinstance(given, dict) else {"task": given}, "files", "after")
+    ids = {"id": str(fields.get("id", number)), "after": list(map(str, fields["after"]))}
+    return {"task": ""} | fields | ids
+
+
+def _answer(reply: str, field: str, request: str, **values: object) -> dict[str, Any]:
+    """The last object with `field`, as a model may think aloud before it answers."""
+    objects = [each for each in json_objects(reply) if field in each]
+    if not objects:
+        raise Rejected(say("no_object", field=field))
+    # Models often drop the brackets from what they copy. A single word may be meant, though.
+    example = re.findall(r"<[^<>]+>", say(request, **values))
+    placeholders = {*example, *(each[1:-1] for each in example if " " in each)}
+    fields: dict[str, Any] = _tidied(objects[-1], placeholders, _DEPTH)
+    return {field: None} | fields
+
+
+def _tidied(value: Any, placeholders: set[str], depth: int) -> Any:
+    """Without nulls and blanks, which models send for what they mean to leave out."""
+    if isinstance(value, str):
+        if value.strip(" .").lower() in placeholders:
+            raise Rejected(say("copied"))
+        return well_formed(value).strip()[:MAX_TEXT] or None
+    if isinstance(value, list) and depth:
+        items = (_tidied(item, placeholders, depth - 1) for item in value)
+        return [item for item in items if item is not None]
+    if isinstance(value, dict) and depth:
+        pairs = ((key, _tidied(item, placeholders, depth - 1)) for key, item in value.items())
+        return {key: item for key, item in pairs if item is not None}
+    return value
+
+
+def _listed(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    values = {name: fields.get(name) or [] for name in names}
+    return fields | {k: v if isinstance(v, list) else [v] for k, v in values.items()}
+
+
+def _converted(fields: object, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(fields, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Rejected(say("bad_field", error=error)) from error

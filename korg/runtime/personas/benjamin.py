@@ -1,14 +1,14 @@
 """Benjamin builds: with a model, through an outside agent, or by the repair search."""
 
-from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.clipping import clipped
 from korg.runtime.loop.context import relevant_files
-from korg.runtime.loop.failure import clipped
+from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.persona import built_in_approach, load_persona, say
-from korg.runtime.loop.session import Session, Stop
 from korg.runtime.personas import handover
 from korg.runtime.personas.handover import SHOWN_FILES
 from korg.runtime.protocol.jobs import Build
 from korg.runtime.protocol.messages import Assignment
+from korg.runtime.protocol.session import Session, Stop
 
 # Characters of each note that a model without tools is shown.
 PLAIN_NOTE = 300
@@ -32,16 +32,16 @@ def build(job: Build, assignment: Assignment, session: Session) -> Stop:
 
 def _with_client(job: Build, client: str, session: Session) -> Stop:
     from korg.runtime.headless.builder import build_outside
-    from korg.runtime.personas.recovery import Recovering
+    from korg.runtime.personas.recovery import RollbackSession
 
     notes = [_package_note(job), *_advice(job), *_orders(job)]
-    session = Recovering(session, job.check) if job.rollback else session
+    session = RollbackSession(session, job.check) if job.rollback else session
     return build_outside(job, notes, client, session)
 
 
 def _with_model(job: Build, clues: str, assignment: Assignment, session: Session) -> Stop:
     from korg.runtime.loop.builder import Builder
-    from korg.runtime.personas.recovery import Recovering
+    from korg.runtime.personas.recovery import RollbackSession
 
     files, failure = assignment.files, handover.failure_of(job.check)
     shown = relevant_files(assignment.folder, files, clues, failure, SHOWN_FILES)
@@ -61,7 +61,7 @@ def _with_model(job: Build, clues: str, assignment: Assignment, session: Session
         suggested=[path for path in dict.fromkeys(named) if path in files][:SHOWN_FILES],
     )
     persona = load_persona(assignment.persona, assignment.settings)
-    session = Recovering(session, job.check) if job.rollback else session
+    session = RollbackSession(session, job.check) if job.rollback else session
     return Builder(persona, brief, session, partial=job.partial).run()
 
 

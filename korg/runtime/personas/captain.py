@@ -4,14 +4,13 @@ from pathlib import PurePosixPath
 
 from korg.runtime.checks.failures import UNCOUNTED, badness, failing_tests
 from korg.runtime.checks.narrowing import checks_by_file
-from korg.runtime.loop.brief import Brief
+from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Session, Stop
 from korg.runtime.personas import handover
 from korg.runtime.personas.contracts import MAX_CRITERIA, MAX_PACKAGES, normalised
-from korg.runtime.protocol.jobs import Plan
+from korg.runtime.protocol.jobs import Contract, Criterion, Package, Plan, only_for
 from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.plans import Contract, Criterion, Package, only_for
+from korg.runtime.protocol.session import Session, Stop
 from korg.runtime.repair.rivals import search_approach
 from korg.text import count
 
@@ -20,8 +19,7 @@ def plan(job: Plan, assignment: Assignment, session: Session) -> Stop:
     if not assignment.has_model:
         return _report(_from_failures(job, assignment.files))
 
-    from korg.runtime.personas.advice import advise
-    from korg.runtime.personas.answers import read_contract
+    from korg.runtime.personas.advice import advise, read_contract
 
     notes = [
         job.context,

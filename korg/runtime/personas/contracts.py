@@ -6,9 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
-from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.persona import say
-from korg.runtime.protocol.plans import Contract, Package
+from korg.runtime.protocol.jobs import Contract, Package
 
 MAX_PACKAGES = 8
 MAX_CRITERIA = 12

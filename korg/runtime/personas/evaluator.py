@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from korg.runtime.loop.brief import Brief
-from korg.runtime.loop.failure import clipped
+from korg.runtime.loop.clipping import clipped
+from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome, Session, Stop
 from korg.runtime.personas.handover import bullets, found, plan_note
-from korg.runtime.protocol.jobs import Inspect, Measure
+from korg.runtime.protocol.jobs import Criterion, Inspect, Measure, Opinion, Package, Review
 from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.plans import Criterion, Opinion, Package, Review
+from korg.runtime.protocol.session import Outcome, Session, Stop
 from korg.text import one_line
 
 MAX_DIFF = 24_000
@@ -29,8 +28,7 @@ def inspect(job: Inspect, assignment: Assignment, session: Session) -> Stop:
     if not assignment.has_model:
         return _verdict(Review(not defects, " ".join(defects)))
 
-    from korg.runtime.personas.advice import advise
-    from korg.runtime.personas.answers import read_review
+    from korg.runtime.personas.advice import advise, read_review
 
     notes = [plan_note("plan", job.contract)]
     notes += [say("plan_defects", defects=bullets(defects))] if defects else []
@@ -80,8 +78,7 @@ def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
     if not (assignment.has_model and job.diff):
         return Stop("finished", f"{detail}.")
 
-    from korg.runtime.personas.advice import advise
-    from korg.runtime.personas.answers import read_opinion
+    from korg.runtime.personas.advice import advise, read_opinion
 
     def report(opinion: Opinion) -> Stop:
         return found(opinion, f"{detail}; the model's opinion is {opinion.score} of 10.")

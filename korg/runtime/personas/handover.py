@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome, Stop
-from korg.runtime.protocol.plans import Contract, Criterion, Survey
+from korg.runtime.protocol.jobs import Contract, Criterion, Survey
+from korg.runtime.protocol.session import Outcome, Stop
 
 SHOWN_FILES = 5
 

@@ -7,15 +7,14 @@ from pathlib import PurePosixPath
 
 from korg.runtime.checks.failures import BROKEN, badness, failing_tests
 from korg.runtime.checks.tests import is_test
-from korg.runtime.loop.brief import Brief
 from korg.runtime.loop.context import importers, relevant_files
+from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome, Session, Stop
 from korg.runtime.loop.source import language_of
 from korg.runtime.personas.handover import SHOWN_FILES, failure_of, found
-from korg.runtime.protocol.jobs import Explore
+from korg.runtime.protocol.jobs import Explore, Survey
 from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.plans import Survey
+from korg.runtime.protocol.session import Outcome, Session, Stop
 from korg.text import count
 
 MANY_IMPORTERS = 3
@@ -31,8 +30,7 @@ def explore(job: Explore, assignment: Assignment, session: Session) -> Stop:
         risks = (*_check_risks(job.check), *_file_risks(relevant, assignment))
         return _report(Survey(tuple(relevant), risks))
 
-    from korg.runtime.personas.advice import advise
-    from korg.runtime.personas.answers import read_survey
+    from korg.runtime.personas.advice import advise, read_survey
 
     brief = Brief(job.task, files, relevant, job.check, [job.context], say("ask_survey"))
     return advise(assignment, brief, session, partial(read_survey, files), _report)

@@ -3,14 +3,13 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from korg.runtime.loop.conflicts import BOTH, OURS, THEIRS, has_conflict, keeping
-from korg.runtime.loop.guard import Rejected
-from korg.runtime.loop.session import OutOfBudget, Session, Stop
+from korg.runtime.loop.folder import Rejected
+from korg.runtime.loop.source import BOTH, OURS, THEIRS, has_conflict, keeping
 from korg.runtime.loop.tool_state import ToolState
 from korg.runtime.personas.handover import found
-from korg.runtime.protocol.jobs import Integrate
+from korg.runtime.protocol.jobs import Integrate, Integration
 from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.plans import Integration
+from korg.runtime.protocol.session import OutOfBudget, Session, Stop
 from korg.text import count, one_line
 
 
@@ -29,7 +28,7 @@ class _Lucas:
         self._unresolved: set[str] = set()
         # Where a second conflict has come on top of an open one, no edit shows that both are met.
         self._tangled: set[str] = set()
-        self._setback = Stop("gave_up")
+        self._failure = Stop("gave_up")
 
     def merge(self, number: int) -> None:
         part = self._job.parts[number]
@@ -45,7 +44,7 @@ class _Lucas:
                 # An earlier conflict is tried again: the check may have needed this part.
                 self._try_sides(self._texts(self._unresolved))
         except OutOfBudget as error:
-            self._setback = Stop("out_of_budget", str(error))
+            self._failure = Stop("out_of_budget", str(error))
 
     def report(self) -> Stop:
         conflicts, unresolved = sorted(self._conflicts), sorted(self._unresolved)
@@ -57,8 +56,8 @@ class _Lucas:
         stop = found(Integration(tuple(conflicts), tuple(unresolved)), f"{detail}.")
         if not unresolved:
             return stop
-        detail = f"{stop.detail} {self._setback.detail}".strip()
-        return replace(self._setback, detail=detail, findings=stop.findings)
+        detail = f"{stop.detail} {self._failure.detail}".strip()
+        return replace(self._failure, detail=detail, findings=stop.findings)
 
     def _texts(self, paths: set[str]) -> dict[str, str]:
         """A file that is binary, or that the earlier side deleted, has no text to resolve."""
@@ -73,24 +72,24 @@ class _Lucas:
         stop, resolved = resolve(self._job, number, texts, self._assignment, self._session)
         self._unresolved -= resolved
         if stop.reason != "finished":
-            self._setback = stop
+            self._failure = stop
 
     def _try_sides(self, texts: dict[str, str]) -> None:
         marked = {path: text for path, text in texts.items() if has_conflict(text)}
         if not marked:
             return
-        bench = ToolState(self._session, list(marked), ())
+        tools = ToolState(self._session, list(marked), ())
         with suppress(Rejected):
             for sides in (BOTH, OURS, THEIRS):
-                _write(bench, {path: keeping(sides, text) for path, text in marked.items()})
-                if bench.check().success:
+                _write(tools, {path: keeping(sides, text) for path, text in marked.items()})
+                if tools.check().success:
                     self._unresolved -= set(marked)
                     return
         with suppress(Rejected):
-            _write(bench, marked)
+            _write(tools, marked)
 
 
-def _write(bench: ToolState, texts: dict[str, str]) -> None:
+def _write(tools: ToolState, texts: dict[str, str]) -> None:
     for path, text in texts.items():
-        if bench.text(path) != text:
-            bench.write(path, text)
+        if tools.text(path) != text:
+            tools.write(path, text)

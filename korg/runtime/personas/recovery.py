@@ -5,14 +5,14 @@ from typing import Any
 
 from korg.runtime.checks.failures import UNCOUNTED, badness
 from korg.runtime.headless.clients import CLIENT
-from korg.runtime.loop.failure import essentials
+from korg.runtime.loop.clipping import essentials
 from korg.runtime.loop.persona import say
-from korg.runtime.loop.session import Outcome, OutOfBudget, Session
 from korg.runtime.loop.tool_state import EDITING
+from korg.runtime.protocol.session import Outcome, OutOfBudget, Session
 from korg.runtime.providers.base import Message, Reply, ToolSpec
 
 
-class Recovering:
+class RollbackSession:
     def __init__(self, session: Session, check: Outcome) -> None:
         self._session = session
         self._badness = badness(check)

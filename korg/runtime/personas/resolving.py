@@ -1,15 +1,15 @@
 """The agent that resolves the conflicts of one merge."""
 
-from korg.runtime.loop.brief import Brief
-from korg.runtime.loop.conflicts import has_conflict, is_resolved
+from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.fenced import apply_blocks
-from korg.runtime.loop.guard import Rejected
-from korg.runtime.loop.loop import Agent
+from korg.runtime.loop.folder import Rejected
+from korg.runtime.loop.loop import AgentLoop
 from korg.runtime.loop.persona import Persona, load_persona, say
 from korg.runtime.loop.replies import parse
-from korg.runtime.loop.session import Session, Stop
+from korg.runtime.loop.source import has_conflict, is_resolved
 from korg.runtime.protocol.jobs import Integrate
 from korg.runtime.protocol.messages import Assignment
+from korg.runtime.protocol.session import Session, Stop
 from korg.runtime.providers.base import Message, Reply
 
 # How often the model may say that it is done.
@@ -36,7 +36,7 @@ def resolve(
     return stop, set(texts).difference(resolver.still_open())
 
 
-class _Resolver(Agent):
+class _Resolver(AgentLoop):
     def __init__(
         self, persona: Persona, brief: Brief, session: Session, conflicted: dict[str, str]
     ) -> None:
@@ -47,17 +47,17 @@ class _Resolver(Agent):
     def conclude(self, reply: Reply) -> Stop | None:
         # Code in the summary of a finished job only illustrates it.
         blocks = parse(reply.text)[1] if self.still_open() else []
-        _, notes = apply_blocks(blocks, self.bench, "")
+        _, notes = apply_blocks(blocks, self.tools, "")
         if not (paths := self.still_open()):
             return Stop("finished")
         self.tries += 1
         if self.tries == TRIES:
             return Stop("gave_up", f"The model left conflicts after {TRIES} tries.")
         note = "\n".join([*notes, say("conflicts_remain", paths=", ".join(paths))])
-        if self.talk.native:
-            self.talk.add(Message("assistant", reply.text or "…"), Message("user", note))
+        if self.conversation.native:
+            self.conversation.add(Message("assistant", reply.text or "…"), Message("user", note))
         else:
-            self.talk.open(self.bench.texts(), None, note)
+            self.conversation.open(self.tools.texts(), None, note)
         return None
 
     def still_open(self) -> list[str]:
@@ -65,11 +65,11 @@ class _Resolver(Agent):
 
     def is_dealt_with(self, path: str) -> bool:
         before = self.conflicted[path]
-        if path not in self.bench.files:
+        if path not in self.tools.files:
             # Deleting takes the side that deleted it. With markers, it would drop both sides.
             return not has_conflict(before)
         try:
-            text = self.bench.text(path)
+            text = self.tools.text(path)
         except Rejected:
             return False
         return text != before and is_resolved(before, text)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from korg.runtime.loop.session import Outcome, Stop
 from korg.runtime.protocol.jobs import Job
+from korg.runtime.protocol.session import Outcome, Stop
 from korg.runtime.providers.base import Message, Reply, ToolSpec
 from korg.settings import Settings
 
@@ -130,7 +130,7 @@ class Broken:
 
 
 Heard = Said | Did
-Report = Asking | Retrying | Answered | Using | Used | Heard
+WorkerMessage = Asking | Retrying | Answered | Using | Used | Heard
 
 
 # From the leader.
@@ -151,11 +151,13 @@ class Halt:
 
 
 # After `Used`, an `Outcome` replaces the worker's own.
-Word = Go | Halt | Reply | Failure | Outcome | None
+LeaderMessage = Go | Halt | Reply | Failure | Outcome | None
 
 
 class Worker(Protocol):
     """A subprocess of the leader, or one on a cluster."""
 
-    def serve(self, assignment: Assignment, answer: Callable[[Report], Word]) -> Stop:
+    def serve(
+        self, assignment: Assignment, answer: Callable[[WorkerMessage], LeaderMessage]
+    ) -> Stop:
         """Answer its reports until it is done. Raises `WorkerLost` if another may take over."""

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from korg.runtime.providers.base import Message, Reply, ToolSpec
 from korg.runtime.providers.chat import ChatModel, ListedModel, tool_call
-from korg.runtime.providers.diagnosis import broken_off, declined, unreadable
+from korg.runtime.providers.server import broken_off, declined, unreadable
 from korg.runtime.providers.transport import Json
 
 API_VERSION = "2023-06-01"

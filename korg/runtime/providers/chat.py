@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from korg.runtime.providers.base import Message, Reply, ToolCall, ToolSpec
-from korg.runtime.providers.errors import ToolsUnsupported
+from korg.runtime.providers.base import Message, Reply, ToolCall, ToolSpec, ToolsUnsupported
 from korg.runtime.providers.transport import Json, Transport
 from korg.settings import PersonaSettings
 

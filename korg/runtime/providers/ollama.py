@@ -7,10 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from korg.runtime.providers.base import Message, Reply, ToolSpec
+from korg.runtime.providers.base import Message, PromptTooLong, ProviderError, Reply, ToolSpec
 from korg.runtime.providers.chat import ChatModel, function_tools, tool_call
-from korg.runtime.providers.diagnosis import broken_off
-from korg.runtime.providers.errors import PromptTooLong, ProviderError
+from korg.runtime.providers.server import broken_off
 from korg.runtime.providers.transport import Json, Transport
 from korg.settings import PersonaSettings
 

@@ -9,10 +9,9 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from korg.runtime.providers.base import Message, Reply, ToolCall, ToolSpec
+from korg.runtime.providers.base import Message, ProviderError, Reply, ToolCall, ToolSpec
 from korg.runtime.providers.chat import ChatModel, ListedModel, function_tools, tool_call
-from korg.runtime.providers.diagnosis import broken_off, declined, unreadable
-from korg.runtime.providers.errors import ProviderError
+from korg.runtime.providers.server import broken_off, declined, unreadable
 from korg.runtime.providers.transport import Json, Transport
 from korg.settings import PersonaSettings
 from korg.text import some

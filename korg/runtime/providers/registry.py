@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from korg.runtime.headless.clients import CLIENTS, check_client
-from korg.runtime.providers.base import Model
-from korg.runtime.providers.errors import OnRetry
+from korg.runtime.providers.base import Model, OnRetry
 from korg.runtime.providers.targets import DETERMINISTIC, ROTATOR, ModelEndpoint, targets
 from korg.settings import PersonaSettings, Settings
 

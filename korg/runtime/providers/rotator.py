@@ -5,8 +5,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from korg.runtime.providers.base import Message, Model, Reply, ToolSpec
-from korg.runtime.providers.errors import OnRetry, PromptTooLong, ProviderError, ToolsUnsupported
+from korg.runtime.providers.base import (
+    Message,
+    Model,
+    OnRetry,
+    PromptTooLong,
+    ProviderError,
+    Reply,
+    ToolSpec,
+    ToolsUnsupported,
+)
 from korg.runtime.providers.targets import ROTATOR
 from korg.runtime.providers.transport import retrying
 from korg.settings import Resilience

@@ -1,11 +1,37 @@
-"""Where a model is served: its address and key."""
+"""Holds a model server's address and key, and turns its failures into errors with hints.
 
+Servers agree on neither statuses nor wording, so a diagnosis looks at both.
+"""
+
+import json
+import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import httpx
 
-from korg.runtime.providers.targets import ModelEndpoint, malformed_url
+from korg.runtime.providers.base import PromptTooLong, ProviderError, ToolsUnsupported
+from korg.runtime.providers.targets import ModelEndpoint, key_hint, malformed_url
 from korg.text import one_line
+
+_NO_QUOTA = re.compile(r"insufficient_quota|credit balance|available credits|spending limit")
+_BAD_KEY = re.compile(r"authentication_error|(invalid|incorrect|valid)[ _](x-)?api[ _-]key")
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window|limit)|prompt is too long|maximum prompt length"
+    r"|request[ _]too[ _]large|input token count.*exceeds|reduce the length of the messages"
+)
+_NO_TOOLS = re.compile(
+    r"support (tool|function)|enable-auto-tool-choice|--jinja"
+    r"|(tools?|tool use|(tool|function) calling)\W+((is|are) )?(not |un)supported"
+    r"|(unsupported|unknown|unrecognized|extra_forbidden).{0,40}\btools\b(?![.\[])"
+)
+_NO_MODEL = re.compile(
+    r"model_not_found|\bmodel\b.{0,200}(not found|not exist)|(unknown|invalid|valid) model"
+    r"|not_found_error.*\bmodel\b"
+)
+_RATE_LIMIT = re.compile(r"rate[ _]limit")
+_CANNOT_LOAD = re.compile(r"more system memory|out of memory|(unable|failed) to load model")
+_PASSING = re.compile(r"overloaded|api_error|server_error")
 
 
 @dataclass(frozen=True)
@@ -45,3 +71,126 @@ def locate(target: ModelEndpoint) -> Server:
     if not named:
         raise malformed_url(target.provider)
     return Server(target.provider, target.model, url, target.key, target.hosted)
+
+
+def diagnose(server: Server, status: int, body: str, wait: float | None = None) -> ProviderError:
+    """The error for a response with `status`, which is 200 for an error inside a stream."""
+    body = body[:10_000]
+    text, name = body.lower(), one_line(server.model)
+    who = f"The {server.provider} server at {server.address}"
+    said = server.quote(_words(body)) or "no reason given"
+    detail = said if status == 200 else f"HTTP {status}: {said}"
+
+    if status == 402 or _NO_QUOTA.search(text):
+        return ProviderError(
+            f"{who} says that the account's quota or credit is used up ({detail}).",
+            "Add credit or raise the limit with the provider, or use another --provider.",
+            kind="out_of_quota",
+        )
+    if status == 401 or _BAD_KEY.search(text):
+        # Not quoted: vendors repeat a part of the key here.
+        problem = "rejected the API key" if server.key else "needs an API key"
+        return ProviderError(f"{who} {problem}.", key_hint(server.provider), kind="bad_key")
+    if status == 413 or _TOO_LONG.search(text):
+        return PromptTooLong(
+            f"The request is too long for {name} ({detail}).",
+            "Use a model with a larger context, or lower the persona's `max_tokens`.",
+        )
+    if status == 429 or _RATE_LIMIT.search(text):
+        return ProviderError(
+            f"{who} is limiting the rate of requests ({detail}).",
+            f"Try again in {f'{wait:,.0f} s' if wait else 'a minute'}, "
+            "or raise `max_retries` under [resilience].",
+            kind="rate_limited",
+            retryable=True,
+            retry_after=wait,
+        )
+    if _NO_TOOLS.search(text):
+        return ToolsUnsupported(
+            f"{who} does not take tool calls for {name} ({detail}).",
+            "Turn on tool calls in the server, or use a model that has them.",
+        )
+    if status < 500 and _NO_MODEL.search(text):
+        pull = f"Run `ollama pull {name}`, or pick one from `ollama list`."
+        return ProviderError(
+            f"{who} has no model `{name}`.",
+            pull if server.provider == "ollama" else "Check --model against the server's list.",
+            kind="missing_model",
+        )
+    if _CANNOT_LOAD.search(text):
+        return ProviderError(
+            f"{who} cannot load {name} ({detail}).",
+            "Use a smaller model or context (`num_ctx` under [ollama]), or free some memory.",
+            kind="refused",
+        )
+    if status in (200, 408) or (status >= 500 and status != 501) or _PASSING.search(text):
+        return ProviderError(
+            f"{who} is overloaded or failing ({detail}).",
+            "Try again later; the server's log or status page may say more.",
+            kind="overloaded",
+            retryable=True,
+            retry_after=wait,
+        )
+    return ProviderError(f"{who} refused the request ({detail}).", _hint(status), kind="refused")
+
+
+def unreachable(server: Server, cause: Exception, *, retryable: bool) -> ProviderError:
+    if server.hosted:
+        hint = "Check your network connection and proxy settings."
+    elif server.provider == "ollama":
+        hint = "Start it with `ollama serve`, or give its address with --base-url."
+    else:
+        hint = "Start the server, or check --base-url."
+    reason = server.quote(str(cause)) or "no answer"
+    return ProviderError(
+        f"Cannot reach the {server.provider} server at {server.address} ({reason}).",
+        hint,
+        kind="unreachable",
+        retryable=retryable,
+    )
+
+
+def broken_off(server: Server) -> ProviderError:
+    return ProviderError(
+        f"The reply from the {server.provider} server at {server.address} broke off unfinished.",
+        "Try again; if it keeps happening, see whether the server is crashing or out of memory.",
+        kind="cut_off",
+        retryable=True,
+    )
+
+
+def unreadable(server: Server, reason: str) -> ProviderError:
+    return ProviderError(
+        f"The answer from {server.address} is not a reply in the {server.provider} format "
+        f"({server.quote(reason)}).",
+        "Check that --base-url and --provider belong together.",
+        kind="bad_reply",
+    )
+
+
+def declined(server: Server) -> ProviderError:
+    return ProviderError(
+        f"The {server.provider} server's content filter stopped the reply.",
+        "Reword the task, or use another model.",
+        kind="refused",
+    )
+
+
+def _hint(status: int) -> str:
+    if status == 403:
+        return "Check that the API key may use this model."
+    if status in (400, 422):
+        return "Check --model and the sampling settings under [personas]."
+    return "Check that --base-url and --provider belong together; redirects are not followed."
+
+
+def _words(body: str) -> str:
+    """The sentence in an error body, wherever its server nests it."""
+    try:
+        found: Any = json.loads(body)
+    except (ValueError, RecursionError):
+        return body
+    for key in ("error", "message", "detail"):
+        if isinstance(found, dict):
+            found = found.get(key) or found
+    return found if isinstance(found, str) else body

@@ -14,9 +14,8 @@ import msgspec
 import tenacity
 from httpx_sse import EventSource
 
-from korg.runtime.providers.diagnosis import broken_off, diagnose, unreachable, unreadable
-from korg.runtime.providers.errors import OnRetry, ProviderError
-from korg.runtime.providers.server import Server
+from korg.runtime.providers.base import OnRetry, ProviderError
+from korg.runtime.providers.server import Server, broken_off, diagnose, unreachable, unreadable
 from korg.settings import Resilience
 
 T = TypeVar("T")

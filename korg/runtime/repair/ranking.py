@@ -1,18 +1,18 @@
-"""Every candidate edit to a project, the likeliest first."""
+"""Lists every one-line edit to a project, the likeliest fix first."""
 
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from korg.runtime.checks.tests import is_test
 from korg.runtime.loop.context import relevant_files
-from korg.runtime.repair.clues import Clues
-from korg.runtime.repair.habits import Habits
 from korg.runtime.repair.lexed_source import LANGUAGES, LexedSource
 from korg.runtime.repair.python_source import PythonSource
-from korg.runtime.repair.source import Edit, Region, Source, Text
-from korg.runtime.repair.suspicion import suspicion
+from korg.runtime.repair.source import Edit, Region, SourceFile, Text
+from korg.runtime.repair.suspicion import Clues, suspicion
 
 MOST_FILES = 150
 MOST_FILE_BYTES = 500_000
@@ -21,10 +21,12 @@ MOST_LINE_CHARACTERS = 500
 # Far more than any budget can try. It bounds the time spent on ranking.
 _MOST_EDITS = 10_000
 _LOOP = re.compile(r"\s*(?:while|loop|for *\(|for [^{]*\{)")
+_WORD = re.compile(r"\w+|[-+*/%&|^<>=!]+|\S")
+_ORDER = 4
 
 
 @dataclass(frozen=True)
-class Candidate:
+class LineEdit:
     path: str
     line: int
     old: str
@@ -33,14 +35,14 @@ class Candidate:
 
 def candidates(
     task: str, root: Path, files: Sequence[str], output: str, timed_out: bool
-) -> Iterator[Candidate]:
+) -> Iterator[LineEdit]:
     """The same project, task and output always give the same order."""
     sources = _read(root, files, task, output)
     clues = Clues(task, output, sources)
     suspects = suspicion(sources, clues)
     paths = {region.path for region in suspects}
     habits = Habits(line for path in paths for line in sources[path].text.lines)
-    scored: list[tuple[float, Candidate, Edit]] = []
+    scored: list[tuple[float, LineEdit, Edit]] = []
     for region in sorted(suspects, key=lambda region: -suspects[region]):
         if len(scored) > _MOST_EDITS:
             break
@@ -59,12 +61,12 @@ def candidates(
             yield candidate
 
 
-def _read(root: Path, files: Sequence[str], task: str, output: str) -> dict[str, Source]:
+def _read(root: Path, files: Sequence[str], task: str, output: str) -> dict[str, SourceFile]:
     paths = sorted(path for path in files if PurePosixPath(path).suffix in (".py", *LANGUAGES))
     if len(paths) > MOST_FILES:
         relevant = relevant_files(root, paths, task, output, MOST_FILES)
         paths = list(dict.fromkeys([*relevant, *paths]))[:MOST_FILES]
-    sources: dict[str, Source] = {}
+    sources: dict[str, SourceFile] = {}
     for path in paths:
         file = root / path
         try:
@@ -91,10 +93,39 @@ def _pointed_at(region: Region, text: Text, clues: Clues, timed_out: bool) -> di
     return weights | dict.fromkeys(frames, 5.0)
 
 
-def _candidate(path: str, text: Text, edit: Edit) -> Candidate | None:
+def _candidate(path: str, text: Text, edit: Edit) -> LineEdit | None:
     line = text.line_at(edit.start)
     old, start = text.lines[line - 1], text.start_of(line)
     if edit.end > start + len(old) or len(old) > MOST_LINE_CHARACTERS:
         return None
     new = old[: edit.start - start] + edit.new + old[edit.end - start :]
-    return None if new == old else Candidate(path, line, old, new)
+    return None if new == old else LineEdit(path, line, old, new)
+
+
+class Habits:
+    """Counts of every run of up to four words in the project's lines."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._counts = Counter(run for line in lines for run in _runs(line))
+
+    def favour(self, old: str, new: str) -> float:
+        """Above 1 if the runs that `new` brings are commoner than those it takes from `old`."""
+        before, after = _runs(old), _runs(new)
+        # The line under suspicion is no evidence for itself.
+        own = Counter(before)
+
+        def familiar(runs: set[tuple[str, ...]]) -> float:
+            seen = [math.log1p(min(max(self._counts[run] - own[run], 0), 4)) for run in runs]
+            return math.fsum(seen) / (len(seen) + 1)
+
+        gain = familiar(set(after) - set(before)) - familiar(set(before) - set(after))
+        return math.exp(2.0 * gain)
+
+
+def _runs(line: str) -> list[tuple[str, ...]]:
+    words = ["", *_WORD.findall(line), ""]
+    return [
+        tuple(words[start : start + size])
+        for size in range(2, _ORDER + 1)
+        for start in range(len(words) - size + 1)
+    ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from korg.runtime.repair.ranking import Candidate
+    from korg.runtime.repair.ranking import LineEdit
 
 _ANY = "Try the likeliest edits of any kind."
 _OPERATORS = "Try other operators and conditions."
@@ -21,7 +21,7 @@ def search_approach(rival: int) -> str:
     return _KINDS[(rival - 1) % len(_KINDS)] if rival else _ANY
 
 
-def share_of(rival: int, ranked: Iterator["Candidate"]) -> Iterator["Candidate"]:
+def share_of(rival: int, ranked: Iterator["LineEdit"]) -> Iterator["LineEdit"]:
     """Where the code offers no edit of a rival's kind, it takes the others."""
     approach, others, found = search_approach(rival), [], False
     for candidate in ranked:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from korg.runtime.loop.session import Outcome, OutOfBudget, Session, Stop
-from korg.runtime.repair.ranking import Candidate, candidates
+from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.repair.ranking import LineEdit, candidates
 from korg.runtime.repair.rivals import share_of
 from korg.text import count, one_line
 
@@ -38,7 +38,7 @@ def search_repair(
     hung = bool(check.result.get("timed_out"))
     ranked = candidates(task, root, files, check.result["output"], hung)
     queue = _Queue(share_of(rival, ranked), check_ms, hung)
-    tried: set[Candidate] = set()
+    tried: set[LineEdit] = set()
     # Why edits could not be made. They never reached the check, so they are no tries.
     refusals: list[str] = []
     hint = _lack(check.result["output"], files) or _USE_A_MODEL
@@ -67,16 +67,16 @@ class _Queue:
     candidate that runs out of time comes back with a longer one: the better its rank, the sooner.
     """
 
-    def __init__(self, fresh: Iterator[Candidate], check_ms: int, hung: bool) -> None:
+    def __init__(self, fresh: Iterator[LineEdit], check_ms: int, hung: bool) -> None:
         self._fresh = fresh
         self._hung = hung
         # A check that hung took its whole limit, which says nothing of how long a pass takes.
         self._first = _LEAST_SECONDS + (0 if hung else math.floor(3 * check_ms / 1000))
         self._longest = math.ceil(check_ms / 1000) if hung else self._first * _PATIENCE**2
         self._turn = 0
-        self._retries: list[tuple[int, int, Candidate]] = []
+        self._retries: list[tuple[int, int, LineEdit]] = []
 
-    def __iter__(self) -> Iterator[tuple[Candidate, int]]:
+    def __iter__(self) -> Iterator[tuple[LineEdit, int]]:
         for candidate in self._fresh:
             self._turn += 1
             yield candidate, self._first
@@ -86,18 +86,18 @@ class _Queue:
         while self._retries and self._hung:
             yield self._next_retry()
 
-    def retry(self, candidate: Candidate, seconds: int) -> None:
+    def retry(self, candidate: LineEdit, seconds: int) -> None:
         if seconds < self._longest:
             longer = min(seconds * _PATIENCE, self._longest)
             heapq.heappush(self._retries, ((self._turn + 8) * _PATIENCE, longer, candidate))
 
-    def _next_retry(self) -> tuple[Candidate, int]:
+    def _next_retry(self) -> tuple[LineEdit, int]:
         _, seconds, candidate = heapq.heappop(self._retries)
         self._turn += 1
         return candidate, seconds
 
 
-def _found(candidate: Candidate, tries: int) -> str:
+def _found(candidate: LineEdit, tries: int) -> str:
     old, new = (one_line(line.strip(), 120) for line in (candidate.old, candidate.new))
     place = f"{one_line(candidate.path)}:{candidate.line}"
     return f"Changed `{old}` to `{new}` at {place}, after trying {count(tries, 'edit')}."

@@ -51,7 +51,7 @@ class Region:
     in_tests: bool
 
 
-class Source(Protocol):
+class SourceFile(Protocol):
     text: Text
     regions: list[Region]
 

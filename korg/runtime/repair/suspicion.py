@@ -1,4 +1,4 @@
-"""How likely each region is to hold the bug.
+"""Scores how likely each region of code is to hold the bug, from the task and the check's output.
 
 Nothing is run under coverage. Instead, names stand in for calls: a region that every failing test
 reaches in a few steps, and that few passing tests reach, is the most suspect.
@@ -8,14 +8,54 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
 
-from korg.runtime.repair.clues import Clues
-from korg.runtime.repair.source import NAME, Region, Source
+from korg.runtime.repair.source import NAME, Region, SourceFile
+from korg.text import without_colour
 
+_FRAME = re.compile(r"""File "([^"\n]+)", line (\d+)|(?<![^\s("'])([^\s("']+\.\w{1,3}):(\d+)""")
+_VERDICT = re.compile(r"FAIL|ERROR|not ok|panicked|[✕✖●]|^_+ .* _+$")
 _DECAY = 0.6
 _FAINT = 0.02
 _MOST_TESTS = 300
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "setUp")
+
+
+class Clues:
+    def __init__(self, task: str, output: str, paths: Iterable[str]) -> None:
+        output = without_colour(output)
+        self.task = task
+        self.task_names = set(NAME.findall(task))
+        self.output_names = set(NAME.findall(output))
+        self.frames = _frames(f"{task}\n{output}", paths)
+        self._verdicts = "\n".join(filter(_VERDICT.search, output.split("\n")))
+        self._verdict_names = set(NAME.findall(self._verdicts))
+
+    def frames_in(self, region: Region) -> list[int]:
+        return [line for line in self.frames.get(region.path, ()) if line in region.lines]
+
+    def failed(self, test: Region) -> bool:
+        if " " in test.name:
+            return test.name in self._verdicts or bool(self.frames_in(test))
+        # Test classes often share method names, and a base class may go unnamed.
+        named = test.name in self._verdict_names and (
+            not test.owner or test.owner in self._verdict_names
+        )
+        return named or bool(self.frames_in(test))
+
+
+def _frames(output: str, paths: Iterable[str]) -> dict[str, list[int]]:
+    """The lines of each project file that `output` cites, from whatever folder it ran in."""
+    by_name = defaultdict(list)
+    for path in paths:
+        by_name[PurePosixPath(path).name].append(path)
+    frames = defaultdict(set)
+    for found in _FRAME.finditer(output):
+        cited, line = found[1] or found[3], found[2] or found[4]
+        for path in by_name[PurePosixPath(cited).name]:
+            if f"/{cited}".endswith(f"/{path}") or path.endswith(f"/{cited}"):
+                frames[path].add(int(line[:9]))
+    return {path: sorted(lines) for path, lines in frames.items()}
 
 
 class _Calls:
@@ -48,7 +88,7 @@ class _Calls:
         return reached
 
 
-def suspicion(sources: Mapping[str, Source], clues: Clues) -> dict[Region, float]:
+def suspicion(sources: Mapping[str, SourceFile], clues: Clues) -> dict[Region, float]:
     regions = [region for source in sources.values() for region in source.regions]
     calls = _Calls(regions)
     tests = _tests([region for region in regions if region.in_tests], clues)
@@ -95,7 +135,7 @@ def _tests(regions: list[Region], clues: Clues) -> list[Region]:
     ]
 
 
-def _uses(test: Region, sources: Mapping[str, Source], clues: Clues) -> dict[str, float]:
+def _uses(test: Region, sources: Mapping[str, SourceFile], clues: Clues) -> dict[str, float]:
     """The names in a test. Those on the line that failed count most, those after it least."""
     frames = clues.frames_in(test)
     uses = dict.fromkeys([*test.mentions, test.owner], 0.25 if frames else 1.0)

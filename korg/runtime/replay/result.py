@@ -17,7 +17,7 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class Trust:
+class TakenOnTrust:
     """Something that replay took from the record, and so did not reproduce."""
 
     seq: int
@@ -27,7 +27,7 @@ class Trust:
 
 
 @dataclass
-class Result:
+class ReplayResult:
     session: str
     first_divergence: Divergence | None = None
     # Each holds seqs, as a step that two workers went through is still one step.
@@ -35,9 +35,9 @@ class Result:
     replies: set[int] = field(default_factory=set)
     # Reads and denied calls: they changed nothing, so their outcomes are fed like replies.
     outcomes: set[int] = field(default_factory=set)
-    adopted: dict[int, Trust] = field(default_factory=dict)
+    adopted: dict[int, TakenOnTrust] = field(default_factory=dict)
     # Trees that no step of the run made.
-    trusted: dict[int, Trust] = field(default_factory=dict)
+    trusted: dict[int, TakenOnTrust] = field(default_factory=dict)
 
     def matters(self, seq: int) -> bool:
         """Whether the event could still be the first that differs."""

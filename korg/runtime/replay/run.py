@@ -9,18 +9,17 @@ from korg.history.record.recorder import new_session
 from korg.ledger.redaction import PLACEHOLDER
 from korg.policy import Rules
 from korg.runtime.commands.scratch import remove_scratch
-from korg.runtime.leader.gate import Gate
-from korg.runtime.leader.process import WorkerProcess
+from korg.runtime.leader.gate import PolicyGate
 from korg.runtime.leader.tape import Tape, read_tapes
 from korg.runtime.leader.worktrees import RunWorktrees
 from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.protocol.messages import Assignment
-from korg.runtime.replay.lineage import Lineage
 from korg.runtime.replay.player import Player
-from korg.runtime.replay.record import Record
-from korg.runtime.replay.result import Divergence, Result, Trust
-from korg.runtime.replay.stage import Stage
+from korg.runtime.replay.recorded import RecordedRun, ReproducedTrees
+from korg.runtime.replay.result import Divergence, ReplayResult, TakenOnTrust
+from korg.runtime.replay.worktree import ReplayWorktree
 from korg.runtime.sandbox.bubblewrap import should_confine
+from korg.runtime.worker.process import WorkerProcess
 from korg.settings import Settings
 
 # Hears of each tape before it is played, with its number and how many there are.
@@ -34,16 +33,16 @@ class Replay:
         self, project: Project, session: str, settings: Settings, watch: Callable[[], None]
     ) -> None:
         self._project, self._settings, self._watch = project, settings, watch
-        self._record = Record(project, session)
+        self._run = RecordedRun(project, session)
         self._rules = Rules(settings.policy, project.root)
-        self._lineage = Lineage(self._record)
-        self._result = Result(session)
+        self._trees = ReproducedTrees(self._run)
+        self._result = ReplayResult(session)
         self._own_session = new_session("replay")
-        self._site = RunWorktrees(project, self._own_session)
+        self._worktrees = RunWorktrees(project, self._own_session)
         self.confine = should_confine(settings.policy)
 
-    def run(self, progress: Progress) -> Result:
-        tapes = read_tapes(self._project.ledger, self._record.session).values()
+    def run(self, progress: Progress) -> ReplayResult:
+        tapes = read_tapes(self._project.ledger, self._run.session).values()
         with present(self._project, self._own_session):
             try:
                 for number, tape in enumerate(tapes, 1):
@@ -52,8 +51,8 @@ class Replay:
                         progress(tape, number, len(tapes))
                         self._replay(tape)
             finally:
-                remove_scratch(self._site.path)
-                self._site.close()
+                remove_scratch(self._worktrees.path)
+                self._worktrees.close()
         return self._result
 
     def _replay(self, tape: Tape) -> None:
@@ -66,34 +65,34 @@ class Replay:
                 self._play(version)
         for version in versions:
             if all(self._result.matters(call.seq) for call in version.calls):
-                self._lineage.add(version)
+                self._trees.add(version)
 
     def _account_for_start(self, tape: Tape) -> None:
-        if self._lineage.explains(tape):
+        if self._trees.explains(tape):
             return
         seq, worker = tape.started.seq, str(tape.started.tag("worker"))
-        if self._lineage.is_merged_with_a_landing(tape):
+        if self._trees.is_merged_with_a_landing(tape):
             reason = "It starts from a merge with the folder as another run left it."
-        elif any(PLACEHOLDER in (check or "") for check in self._record.checks):
+        elif any(PLACEHOLDER in (check or "") for check in self._run.checks):
             reason = "Its first tree depends on the check, which was redacted."
         else:
             reason = "It starts from files that nothing in the replay has produced."
             self._result.diverge(Divergence(seq, worker, None, reason))
             return
-        self._result.trusted[seq] = Trust(seq, worker, None, reason)
+        self._result.trusted[seq] = TakenOnTrust(seq, worker, None, reason)
 
     def _play(self, tape: Tape) -> None:
-        record, started, tree = self._record, tape.started, self._lineage.start_of(tape)
-        check = record.ledger.unpack(started.body["check"])
-        foreign = check not in record.checks
-        gate = Gate(self._rules, None, check if foreign else None)
-        with self._site.worktree(str(started.tag("worker")), tree) as folder:
+        run, started, tree = self._run, tape.started, self._trees.start_of(tape)
+        check = run.ledger.unpack(started.body["check"])
+        foreign = check not in run.checks
+        gate = PolicyGate(self._rules, None, check if foreign else None)
+        with self._worktrees.worktree(str(started.tag("worker")), tree) as folder:
             assignment = Assignment(
                 PERSONAS[type(tape.job)],
                 tape.job,
                 self._project.root,
                 folder.root,
-                record.store.paths(tree if started.speculative else record.base),
+                run.store.paths(tree if started.speculative else run.base),
                 check,
                 self.confine,
                 self._settings,
@@ -101,11 +100,11 @@ class Replay:
                 # Never None, which would have the worker ask the model's server.
                 bool(tape.takes_tools),
                 foreign_check=foreign,
-                site=self._site.path,
+                site=self._worktrees.path,
                 client=started.body.get("client"),
             )
-            stage = Stage(record, folder, tree, in_place=not started.speculative)
-            player = Player(record, tape, assignment, stage, gate, self._result)
+            worktree = ReplayWorktree(run, folder, tree, in_place=not started.speculative)
+            player = Player(run, tape, assignment, worktree, gate, self._result)
             with WorkerProcess(self._settings.resilience.silence_seconds, self._watch) as process:
                 process.serve(assignment, player.answer)
             player.leave_tape("The worker stops before this call.")

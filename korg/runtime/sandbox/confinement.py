@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from korg.runtime.commands.borrowing import make_room
+from korg.runtime.environment.borrowing import make_room
 from korg.runtime.headless.clients import CLIENTS, Client
 
 # Where a confined client finds its settings.

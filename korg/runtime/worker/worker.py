@@ -1,4 +1,8 @@
-"""The worker's side: `python -m korg.runtime.worker.worker [MODULE...]` forks each worker."""
+"""Does one job in a subprocess, and reports each call to the leader.
+
+`python -m korg.runtime.worker.worker [MODULE...]` is the process that forks each worker. It imports
+every persona, so that no worker has to.
+"""
 
 import os
 import signal
@@ -17,8 +21,13 @@ from korg.errors import KorgError
 from korg.policy import Rules
 from korg.runtime.commands.runner import Runner
 from korg.runtime.headless.clients import CLIENT
-from korg.runtime.loop.session import Outcome, OutOfBudget, Stop
 from korg.runtime.loop.tools import Toolbox
+from korg.runtime.personas.benjamin import build
+from korg.runtime.personas.captain import plan
+from korg.runtime.personas.evaluator import inspect, measure
+from korg.runtime.personas.harper import explore
+from korg.runtime.personas.lucas import integrate
+from korg.runtime.protocol.jobs import Build, Explore, Inspect, Integrate, Measure, Plan
 from korg.runtime.protocol.messages import (
     HEARTBEAT_SECONDS,
     Answered,
@@ -31,19 +40,43 @@ from korg.runtime.protocol.messages import (
     Halt,
     Heard,
     Heartbeat,
-    Report,
+    LeaderMessage,
     Retrying,
     Used,
     Using,
-    Word,
+    WorkerMessage,
 )
-from korg.runtime.providers.base import Message, Model, Reply, ToolSpec
-from korg.runtime.providers.errors import Kind, PromptTooLong, ProviderError, ToolsUnsupported
-from korg.runtime.worker.duties import perform
+from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.providers.base import (
+    FailureKind,
+    Message,
+    Model,
+    PromptTooLong,
+    ProviderError,
+    Reply,
+    ToolSpec,
+    ToolsUnsupported,
+)
 from korg.runtime.worker.forking import fork_workers
 
 # How long a worker may take to put back a half-tried edit once its leader has gone.
 _CLEAN_UP_SECONDS = 3
+
+
+def perform(assignment: Assignment, session: Session) -> Stop:
+    match job := assignment.job:
+        case Explore():
+            return explore(job, assignment, session)
+        case Plan():
+            return plan(job, assignment, session)
+        case Inspect():
+            return inspect(job, assignment, session)
+        case Build():
+            return build(job, assignment, session)
+        case Integrate():
+            return integrate(job, assignment, session)
+        case Measure():
+            return measure(job, assignment, session)
 
 
 class _Link:
@@ -55,9 +88,9 @@ class _Link:
         with self._sending:
             self._connection.send(message)
 
-    def report(self, report: Report) -> Word:
+    def report(self, report: WorkerMessage) -> LeaderMessage:
         self.send(report)
-        word: Word = self._connection.recv()
+        word: LeaderMessage = self._connection.recv()
         if isinstance(word, Halt):
             raise OutOfBudget(word.reason)
         return word
@@ -132,7 +165,7 @@ class _ReportingSession:
             return False
         return True
 
-    def _go(self, word: Word) -> Go:
+    def _go(self, word: LeaderMessage) -> Go:
         assert isinstance(word, Go)
         if word.files is not None:
             self._toolbox.know(word.files)
@@ -154,7 +187,7 @@ def _failure(error: ProviderError) -> Failure:
 def _error(failure: Failure) -> ProviderError:
     if steering := {"too_long": PromptTooLong, "no_tools": ToolsUnsupported}.get(failure.kind):
         return steering(failure.message, failure.hint)
-    return ProviderError(failure.message, failure.hint, kind=cast(Kind, failure.kind))
+    return ProviderError(failure.message, failure.hint, kind=cast(FailureKind, failure.kind))
 
 
 def _work(assignment: Assignment, link: _Link) -> Done | Broken:

@@ -13,7 +13,7 @@ import pytest
 
 from korg.capture.resident.sockets import socket_path
 from korg.history.project.projects import project_at
-from korg.runtime.commands.environment import survey
+from korg.runtime.environment.files import environment_files
 from korg.runtime.sandbox.bubblewrap import sandbox_prefix, sandbox_works
 from tests.support.hooking import entries, story
 from tests.support.residents import residents, until
@@ -132,7 +132,7 @@ def test_the_sandbox_does_not_reach_it(agent, tmp_path_factory):
     scratch, folder = tmp_path_factory.mktemp("scratch"), agent.folder
     for name in ("tmp", "cache"):
         (scratch / name).mkdir()
-    prefix = sandbox_prefix(folder, folder, survey(folder), scratch, os.environ)
+    prefix = sandbox_prefix(folder, folder, environment_files(folder), scratch, os.environ)
     path = socket_path(project_at(folder))
     look = ["sh", "-c", 'test -d "$HOME" && echo home; test -S "$0" && echo socket', path]
     assert subprocess.run(look, capture_output=True).stdout == b"home\nsocket\n"

@@ -4,8 +4,8 @@ import pytest
 
 from korg.errors import KorgError, Refusal
 from korg.history.read.states import changes_of
-from korg.runtime.bisect import Command, bisect
-from korg.runtime.bisect.search import find_passing, narrow
+from korg.runtime.bisect.search import bisect, find_passing, narrow
+from korg.runtime.bisect.trials import TrialCommand
 from tests.history.recordings import rewind_to, session, step
 from tests.support.folders import contents, write
 
@@ -17,7 +17,7 @@ def recorder(folder):
 
 
 def suspects(recorder, *argv, timeout=30, **options):
-    command = Command(argv, timeout, confine=False)
+    command = TrialCommand(argv, timeout, confine=False)
     found = bisect(recorder.project, recorder.folder.snapshot(), command, **options)
     return [state.seq for state in found.suspects]
 

@@ -1,9 +1,9 @@
 import pytest
 
-from korg.runtime.checks.counts import Counts, count_tests, weakened
+from korg.runtime.checks.counts import CheckCounts, count_tests, weakened
 from korg.runtime.commands.runner import Runner
-from korg.runtime.loop.session import Outcome
 from korg.runtime.loop.tools import Toolbox
+from korg.runtime.protocol.session import Outcome
 from tests.support.folders import write
 from tests.support.programs import skip_without
 
@@ -97,12 +97,12 @@ def test_skips_that_a_broken_import_had_hidden_are_no_weakening(folder, command)
 @pytest.mark.parametrize(
     ("output", "counts"),
     [
-        ("Tests:       1 failed, 2 skipped, 1 todo, 4 passed, 8 total\n", Counts(5, 3)),
-        (" Test Files  1 passed (1)\n      Tests  3 passed | 1 skipped (4)\n", Counts(3, 1)),
-        ("=== 2 passed, 1 xpassed, 3 warnings in 61.20s (0:01:01) ===\n", Counts(3, 0)),
-        ("--- FAIL: TestTwo (0.00s)\nFAIL\n", Counts()),
-        ("[9,000 bytes left out]\ntest result: ok. 4 passed; 0 failed; 0 ignored\n", Counts()),
-        ("All is well.\n", Counts()),
+        ("Tests:       1 failed, 2 skipped, 1 todo, 4 passed, 8 total\n", CheckCounts(5, 3)),
+        (" Test Files  1 passed (1)\n      Tests  3 passed | 1 skipped (4)\n", CheckCounts(3, 1)),
+        ("=== 2 passed, 1 xpassed, 3 warnings in 61.20s (0:01:01) ===\n", CheckCounts(3, 0)),
+        ("--- FAIL: TestTwo (0.00s)\nFAIL\n", CheckCounts()),
+        ("[9,000 bytes left out]\ntest result: ok. 4 passed; 0 failed; 0 ignored\n", CheckCounts()),
+        ("All is well.\n", CheckCounts()),
     ],
 )
 def test_counts_are_read_or_unknown(output, counts):

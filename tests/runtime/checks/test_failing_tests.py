@@ -1,7 +1,7 @@
 import pytest
 
 from korg.runtime.checks.failures import BROKEN, UNCOUNTED, badness, failing_tests
-from korg.runtime.loop.session import Outcome
+from korg.runtime.protocol.session import Outcome
 from tests.support.duties import UNITTEST, unit_test
 from tests.support.folders import write
 from tests.support.programs import skip_without

@@ -17,7 +17,7 @@ import pytest
 from distributed import Client
 
 from korg.ledger.keys import key_path
-from korg.runtime.cluster.exchange import Parcel, _read_pack
+from korg.runtime.cluster.exchange import TreePack, _read_pack
 from korg.runtime.commands.scratch import _prefix
 from tests.support.clusters import Machines
 from tests.support.folders import git, write
@@ -106,7 +106,7 @@ def _with_packs_opened(data):
     else:
         sent = pickle.loads(data)
         pack = (
-            sent if isinstance(sent, Parcel) else getattr(sent, "start", None) or sent.parcel
+            sent if isinstance(sent, TreePack) else getattr(sent, "start", None) or sent.packed
         ).pack
     return data + b"".join(content for _, content in _read_pack(pack).values())
 
@@ -287,9 +287,9 @@ def test_a_tree_that_reaches_outside_is_refused(run, folder, patched):
         writer.add(object_id("blob", b"x"), "blob", b"x")
         writer.add(object_id("tree", tree), "tree", tree)
         writer.finish()
-        return Parcel(object_id("tree", tree), writer.file.getvalue())
+        return TreePack(object_id("tree", tree), writer.file.getvalue())
 
-    patched("korg.runtime.cluster.exchange.Exchange.pack", pack)
+    patched("korg.runtime.cluster.exchange.TreeExchange.pack", pack)
     write(folder, {"korg.toml": "[resilience]\nmax_retries = 1"})
     done = run(Swarm(benjamin=FIX), *INSTANT, code=2)
     assert "sent files that were refused" in done.stderr

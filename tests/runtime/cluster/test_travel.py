@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from korg.ledger.clock import Tick
 from korg.runtime.cluster import exchange
 from korg.runtime.cluster.credentials import for_travel, with_own_keys
-from korg.runtime.cluster.exchange import BadParcel, Exchange, Parcel
+from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
 from korg.runtime.cluster.messages import decode, encode
-from korg.runtime.cluster.mirror import Base, Mirror
-from korg.runtime.loop.session import Outcome
+from korg.runtime.cluster.mirror import BaseTree, RemoteFolder
 from korg.runtime.protocol.messages import Answered, Failure, Used
+from korg.runtime.protocol.session import Outcome
 from korg.runtime.providers.base import Reply, ToolCall
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.settings.schema import Policy, RotatorSettings
@@ -56,7 +56,7 @@ def parcel_of(*trees, blob=b"x"):
     for kind, data in [("blob", blob), *(("tree", tree) for tree in trees)]:
         writer.add(object_id(kind, data), kind, data)
     writer.finish()
-    return Parcel(object_id("tree", trees[-1]), writer.file.getvalue())
+    return TreePack(object_id("tree", trees[-1]), writer.file.getvalue())
 
 
 def doubling(levels):
@@ -72,7 +72,7 @@ FILES = st.dictionaries(st.sampled_from(["a", "b/c", "b/d/e", "\udcff"]), st.bin
 @settings(max_examples=15)
 @given(turns=st.lists(FILES, max_size=4))
 def test_trees_pass_back_and_forth_and_nothing_travels_twice(stores, turns):
-    ends = [(store, Exchange(store)) for store in itertools.islice(stores, 2)]
+    ends = [(store, TreeExchange(store)) for store in itertools.islice(stores, 2)]
     for files in turns:
         (source, sender), (target, receiver) = ends
         receiver.unpack(sender.pack(tree := tree_of(source, files)))
@@ -83,10 +83,10 @@ def test_trees_pass_back_and_forth_and_nothing_travels_twice(stores, turns):
 
 def test_git_reads_the_pack(stores, repo):
     store, large = next(stores), os.urandom(100_000)
-    parcel = Exchange(store).pack(tree_of(store, {"a/b": large, "c": b""}))
+    parcel = TreeExchange(store).pack(tree_of(store, {"a/b": large, "c": b""}))
     subprocess.run(["git", "unpack-objects", "--strict"], input=parcel.pack, cwd=repo, check=True)
     assert git(repo, "ls-tree", "-r", "--name-only", parcel.tree).split() == ["a/b", "c"]
-    Exchange(other := next(stores)).unpack(parcel)
+    TreeExchange(other := next(stores)).unpack(parcel)
     assert other.read_file(parcel.tree, "a/b") == large
 
 
@@ -105,8 +105,8 @@ def test_git_reads_the_pack(stores, repo):
         (parcel_of(encode_tree({"a": (LINK, object_id("blob", b"\0"))}), blob=b"\0"), "target"),
         (parcel_of(*doubling(60)), "too large"),
         (parcel_of(encode_tree({"a": (FILE, BLOB)}), blob=bytes(2 << 20)), "too large"),
-        (Parcel("../x", b""), "lacks"),
-        (Parcel(EMPTY_TREE, b"PACK"), "damaged"),
+        (TreePack("../x", b""), "lacks"),
+        (TreePack(EMPTY_TREE, b"PACK"), "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -116,8 +116,8 @@ def test_a_bad_parcel_is_refused_and_stores_nothing(stores, monkeypatch, parcel,
     store = next(stores)
     store.write_blob(b"private")
     before = store.inventory()
-    with pytest.raises(BadParcel, match=why):
-        Exchange(store).unpack(parcel)
+    with pytest.raises(BadPack, match=why):
+        TreeExchange(store).unpack(parcel)
     assert store.inventory() == before
 
 
@@ -126,11 +126,11 @@ def test_a_pack_with_any_byte_changed_is_refused_or_still_right(stores):
     refused = 0
     for at, flip in itertools.product(range(len(pack) - 20), (1, 0x40, 0x80)):
         body = pack[:at] + bytes([pack[at] ^ flip]) + pack[at + 1 : -20]
-        with pytest.raises(BadParcel):
-            Exchange(store).unpack(Parcel(tree, body + pack[-20:]))
+        with pytest.raises(BadPack):
+            TreeExchange(store).unpack(TreePack(tree, body + pack[-20:]))
         try:
-            Exchange(store).unpack(Parcel(tree, body + hashlib.sha1(body).digest()))
-        except BadParcel:
+            TreeExchange(store).unpack(TreePack(tree, body + hashlib.sha1(body).digest()))
+        except BadPack:
             refused += 1
         else:
             assert store.read_file(tree, "a") == b"x"
@@ -155,9 +155,9 @@ def test_a_worker_can_neither_see_nor_change_a_private_file(
 ):
     store, remote = next(stores), next(stores)
     tree = tree_of(store, {"a": b"1", ".env": b"secret"})
-    base = Base(store, tree, Include([".env"]))
-    mirror = Mirror(Worktrees(tmp_path / "site", store).add("w", tree, folder), base)
-    (far := Exchange(remote)).unpack(base.parcel)
+    base = BaseTree(store, tree, Include([".env"]))
+    mirror = RemoteFolder(Worktrees(tmp_path / "site", store).add("w", tree, folder), base)
+    (far := TreeExchange(remote)).unpack(base.packed)
     assert mirror.outgoing() == (base.tree, b"")
     assert remote.read_file(base.tree, ".env") == b""
     theirs = theirs | {"a": b"2"}
@@ -176,7 +176,7 @@ def test_a_worker_can_neither_see_nor_change_a_private_file(
     ],
 )
 def test_a_message_arrives_as_it_was_sent(message):
-    sent = message, Tick(5, 1), Parcel(EMPTY_TREE, b"\n\xff")
+    sent = message, Tick(5, 1), TreePack(EMPTY_TREE, b"\n\xff")
     assert decode(encode(*sent)) == sent
 
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from korg.runtime.commands.environment import borrowed_paths
+from korg.runtime.environment.files import borrowed_paths
 from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import git
 

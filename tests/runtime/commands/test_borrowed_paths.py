@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from korg.runtime.commands import loose
-from korg.runtime.commands.environment import borrowed_paths, environment_folders
 from korg.runtime.commands.runner import Runner
+from korg.runtime.environment import files
+from korg.runtime.environment.files import borrowed_paths, environment_folders
 from tests.support.folders import commit, contents, git, write
 from tests.support.programs import needs
 
@@ -95,13 +95,13 @@ def test_private_large_and_secret_looking_files_are_not_borrowed(repo):
     names += ["api_key.txt", "local_settings.py", "out/a.txt", "tokenizer.json"]
     write(repo, {f"app/{name}": "" for name in names} | {".tool/b.json": ""})
     write(repo, {"app/config.py": "DB = 'postgres://me:hunter2secret@db/app'\n"})
-    write(repo, {"app/big.bin": "x" * (loose.MAX_FILE_BYTES + 1), ".git/info/exclude": "*\n"})
+    write(repo, {"app/big.bin": "x" * (files.MAX_LOOSE_FILE_BYTES + 1), ".git/info/exclude": "*\n"})
     (repo / "app/link").symlink_to("server.pem")
     assert borrowed_paths(repo) == ["app/tokenizer.json"]
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_FILES", 2), ("MAX_BYTES", 25)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_LOOSE_FILES", 2), ("MAX_LOOSE_BYTES", 25)])
 def test_borrowing_stops_at_its_limits(folder, monkeypatch, limit, value):
     write(folder, {".gitignore": "*.mo\n"} | {f"{name}.mo": "x" * 10 for name in "abc"})
-    monkeypatch.setattr(loose, limit, value)
+    monkeypatch.setattr(files, limit, value)
     assert borrowed_paths(folder) == ["a.mo", "b.mo"]

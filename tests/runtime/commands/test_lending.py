@@ -3,8 +3,8 @@ import venv
 import pytest
 
 from korg.history.forks.creating import create_fork
-from korg.runtime.commands.lending import lender_of
 from korg.runtime.commands.runner import Runner
+from korg.runtime.environment.borrowing import lender_of
 from korg.runtime.leader.worktrees import RunWorktrees
 from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.history.recordings import session

@@ -7,8 +7,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.runtime.headless.arguments import unpassed
-from korg.runtime.leader.leader import check_order
-from korg.runtime.leader.order import Order
+from korg.runtime.leader.leader import Order, check_order
 from korg.runtime.providers.registry import describe, validate
 from korg.settings import PersonaSettings, Policy, Settings
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from korg.runtime.leader.drift import MAX_DIFF, diff_text, failing_output, plan_text, score_drift
-from korg.runtime.loop.session import Outcome
-from korg.runtime.protocol.plans import Contract, Package, only_for
+from korg.runtime.campaign.drift import MAX_DIFF, diff_text, failing_output, plan_text, score_drift
+from korg.runtime.protocol.jobs import Contract, Package, only_for
+from korg.runtime.protocol.session import Outcome
 from korg.settings import Policy, Semantic, Settings
 from korg.workspace.objects.formats import EMPTY_TREE, FILE
 from korg.workspace.objects.store import Store

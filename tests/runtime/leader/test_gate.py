@@ -2,7 +2,7 @@ import pytest
 
 from korg.history.control.decisions import Decision
 from korg.policy import Rules
-from korg.runtime.leader.gate import Gate
+from korg.runtime.leader.gate import PolicyGate
 from korg.settings import Policy
 
 RULES = Rules(Policy(deny_commands=("false",), ask_commands=("date",)))
@@ -12,15 +12,15 @@ RULES = Rules(Policy(deny_commands=("false",), ask_commands=("date",)))
     ("decision", "command"), [(Decision("approve"), "date"), (Decision("amend", "true"), "true")]
 )
 def test_the_user_decides_what_runs(decision, command):
-    gate = Gate(RULES, lambda *_: decision)
+    gate = PolicyGate(RULES, lambda *_: decision)
     assert gate.admit("run", {"command": "date"}) == {"command": command}
 
 
 def test_a_rejected_command_is_denied():
-    outcome = Gate(RULES, lambda *_: Decision("reject")).admit("run", {"command": "date"})
+    outcome = PolicyGate(RULES, lambda *_: Decision("reject")).admit("run", {"command": "date"})
     assert outcome.result["denied"] == "The user rejected the command."
 
 
 def test_no_yes_outweighs_a_denial_even_for_a_check_that_a_model_wrote():
-    gate = Gate(RULES, lambda *_: Decision("approve"), foreign_check="date; false")
+    gate = PolicyGate(RULES, lambda *_: Decision("approve"), foreign_check="date; false")
     assert gate.admit("check", {}).result["denied"] == "The policy denies `false`."

@@ -6,10 +6,9 @@ from contextlib import closing
 import pytest
 
 from korg.errors import KorgError
-from korg.runtime.leader.launcher import Launcher, WorkerLost
-from korg.runtime.leader.process import WorkerProcess
 from korg.runtime.protocol.jobs import Build
 from korg.runtime.protocol.messages import Assignment
+from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
 from korg.settings import Settings
 from tests.support.projects import eventually, processes_of_this_test
 

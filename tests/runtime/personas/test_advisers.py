@@ -1,7 +1,17 @@
 import pytest
 
-from korg.runtime.protocol.jobs import Explore, Inspect, Measure, Plan
-from korg.runtime.protocol.plans import Contract, Criterion, Opinion, Package, Review, Survey
+from korg.runtime.protocol.jobs import (
+    Contract,
+    Criterion,
+    Explore,
+    Inspect,
+    Measure,
+    Opinion,
+    Package,
+    Plan,
+    Review,
+    Survey,
+)
 from tests.support.duties import UNITTEST, unit_test
 from tests.support.model_server import call, fail, say
 from tests.support.projects import BUGGY, FIXED

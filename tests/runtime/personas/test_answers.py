@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from korg.runtime.loop.guard import Rejected
+from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.persona import say
-from korg.runtime.personas.answers import read_contract, read_opinion, read_review, read_survey
-from korg.runtime.protocol.plans import Contract, Criterion, Opinion, Package, Review, Survey
+from korg.runtime.personas.advice import read_contract, read_opinion, read_review, read_survey
+from korg.runtime.protocol.jobs import Contract, Criterion, Opinion, Package, Review, Survey
 
 READERS = {
     "ask_survey": partial(read_survey, ["a.py"]),

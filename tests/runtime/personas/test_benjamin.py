@@ -1,5 +1,4 @@
-from korg.runtime.protocol.jobs import Build
-from korg.runtime.protocol.plans import Criterion, Package, Survey
+from korg.runtime.protocol.jobs import Build, Criterion, Package, Survey
 from tests.support.duties import unit_test
 from tests.support.model_server import call, say
 from tests.support.projects import BUGGY, FIXED, WRONG

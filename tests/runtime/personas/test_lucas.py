@@ -1,8 +1,7 @@
 import pytest
 
-from korg.runtime.leader.services import put_tree
-from korg.runtime.protocol.jobs import Integrate, Part
-from korg.runtime.protocol.plans import Integration, Package
+from korg.runtime.leader.worktrees import put_tree
+from korg.runtime.protocol.jobs import Integrate, Integration, Package, Part
 from tests.support.duties import unit_test
 from tests.support.model_server import call, fail, say
 from tests.support.projects import BUGGY, FIXED, WRONG

@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import pytest
 
-from korg.runtime.providers.errors import PromptTooLong, ProviderError
+from korg.runtime.providers.base import PromptTooLong, ProviderError
 from tests.support.model_server import ModelServer, broken_stream, dribble, fail, hang, say
 
 KEY = "sk-test-0123456789abcdef"

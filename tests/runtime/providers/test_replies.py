@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from korg.runtime.providers.base import Message, ToolCall, ToolSpec
-from korg.runtime.providers.errors import ToolsUnsupported
+from korg.runtime.providers.base import Message, ToolCall, ToolSpec, ToolsUnsupported
 from tests.support.model_server import ModelServer, call, fail, messages, say
 
 READ = ToolSpec("read", "Read a file.", {"type": "object", "properties": {}})

@@ -6,8 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from korg.errors import KorgError
-from korg.runtime.providers.base import ToolSpec
-from korg.runtime.providers.errors import PromptTooLong, ProviderError, ToolsUnsupported
+from korg.runtime.providers.base import PromptTooLong, ProviderError, ToolSpec, ToolsUnsupported
 from korg.runtime.providers.registry import open_model, validate
 from korg.settings import load_settings
 from tests.support.folders import write

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from korg.runtime.providers.base import Message, ToolCall, ToolSpec
-from korg.runtime.providers.errors import PromptTooLong, ProviderError
+from korg.runtime.providers.base import Message, PromptTooLong, ProviderError, ToolCall, ToolSpec
 from tests.support.model_server import ModelServer, fail, say
 
 SAMPLING = {"temperature": 0.0, "seed": 3, "max_tokens": 99}

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from korg.runtime.loop.session import Outcome
+from korg.runtime.protocol.session import Outcome
 from korg.runtime.repair.search import search_repair
 from tests.support.programs import needs
 from tests.support.sessions import PlainSession, files_of, toolbox

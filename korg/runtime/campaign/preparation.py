@@ -1,18 +1,40 @@
-"""What a mode adds to the personas' prompts. It is recorded, so that a resume sees the same."""
+"""Runs a campaign's first check, and gathers the text that its mode adds to the prompts."""
 
 from itertools import islice
 
 from korg.history.control.modes import Capability
 from korg.history.read.entries import Entry
-from korg.history.runs import CONTEXT_GATHERED
+from korg.history.runs import CACHE_WARMED, CONTEXT_GATHERED
 from korg.ledger.events import PROMPT, SESSION_COMPLETE
+from korg.runtime.cluster.mirror import blanked, withheld_files
+from korg.runtime.environment.caches import cache_sizes
+from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.leader import LEADER, Leader
-from korg.runtime.leader.withholding import blanked, withheld_files
+from korg.runtime.leader.measuring import measure
+from korg.runtime.leader.tape import ToolUse
 from korg.runtime.loop.persona import say
 from korg.text import one_line
 from korg.workspace.ignore import Include
 
 _EARLIER_RUNS = 8
+
+
+def measure_baseline(dispatcher: Dispatcher) -> ToolUse:
+    """A worker fills the cache only if there is none yet, so no other can write to it."""
+    leader = dispatcher.leader
+    if Capability.SHARED_CACHE not in leader.mode.capabilities:
+        return measure(dispatcher, "baseline", leader.base)
+    dispatcher.cache = cache = dispatcher.worktrees.path / "cache"
+    baseline = measure(dispatcher, "baseline", leader.base)
+    earlier = leader.ledger.last(type=CACHE_WARMED, session=leader.session)
+    # A resume takes the baseline from its tape, and the cache went with the earlier worktrees.
+    if not cache.exists() and (earlier is None or earlier.body["cached"]):
+        measure(dispatcher, f"warming-{leader.started.seq}", leader.base)
+    sizes = cache_sizes(cache)
+    dispatcher.cache = cache if sizes else None
+    fields = {"cached": list(sizes), "bytes": sum(sizes.values())}
+    leader.recorder.record(CACHE_WARMED, fields, leader.where)
+    return baseline
 
 
 def gather_context(leader: Leader) -> str:

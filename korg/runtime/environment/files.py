@@ -1,17 +1,22 @@
-"""What a project needs in order to run, and a snapshot does not hold."""
+"""Finds what a project needs in order to run, and a snapshot does not hold.
+
+That is its installed dependencies, some of its ignored files, and environment variables.
+"""
 
 import os
+import re
+import stat
 import subprocess
 import tempfile
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from korg.errors import KorgError
+from korg.ledger.redaction import redact_text
 from korg.policy import Rules
-from korg.runtime.commands.loose import loose_files
-from korg.runtime.commands.variables import inherited_variables
 from korg.settings import load_settings
 from korg.workspace.ignore import Include
 
@@ -42,6 +47,30 @@ _PRODUCTS = (
     *("*_pb2.py", "*_pb2_grpc.py", "*.pb.go", "generated", "__generated__"),
     *("Cargo.lock", ".python-version", ".tool-versions"),
 )
+MAX_LOOSE_FILE_BYTES = 1 << 20
+MAX_LOOSE_BYTES = 16 << 20
+MAX_LOOSE_FILES = 2_000
+
+_CREDENTIALS = (
+    *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
+    *("*.gpg", "*.asc", "*.age", "*.ovpn", "*.env", "*.tfvars*", "*.tfstate*", "id_*"),
+    *("*kubeconfig*", "*service?account*", "*.local", "*.local.*", "local[._]*"),
+)
+_SECRET_WORD = re.compile(
+    r"secret|credential|passw|(?<![a-z])(?:(?:api)?key|token|auth|cookie|private)s?(?![a-z])"
+)
+# The user's data, and leftovers that could stand in for source.
+_UNWANTED = (".*", "*.db", "*.db-*", "*.sqlite*", "*.log", "*.pyc", "*~", "*.bak", "*.orig")
+_SECRET = re.compile(
+    r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?:_|$)"
+    r"|(?:^|_)(?:AUTH|PASS|PAT|DSN)(?:_|$)|_PWD$",
+    re.IGNORECASE,
+)
+# Each would send a tool to files outside the folder that is being tested, or, when make
+# started korg, give the check that make's flags.
+_MISLEADING = re.compile(
+    r"GIT_|(?:PWD|OLDPWD|CDPATH|PYTHONPYCACHEPREFIX|MAKELEVEL|M(?:AKE)?FLAGS)$"
+)
 
 
 @dataclass
@@ -67,12 +96,12 @@ class EnvironmentFiles:
 
 def environment_folders(project: Path) -> list[str]:
     """The project's virtualenvs, node_modules and cargo target folders, ignored or not."""
-    return sorted(path for path in survey(project).folders if (project / path).exists())
+    return sorted(path for path in environment_files(project).folders if (project / path).exists())
 
 
 def borrowed_paths(project: Path) -> list[str]:
     """All that a Runner may put in a worktree of `project`, its environment folders included."""
-    found = survey(project)
+    found = environment_files(project)
     # Cargo writes a lock file where there is none, and that is no part of anyone's change.
     locks = [lock for lock in found.in_crates("Cargo.lock") if not (project / lock).exists()]
     return sorted({*found.folders, *copied_paths(project, found), *locks})
@@ -92,7 +121,7 @@ def copied_paths(project: Path, found: EnvironmentFiles) -> list[str]:
     return [*filter(is_open, found.products), *loose_files(project, filter(is_open, others))]
 
 
-def survey(project: Path) -> EnvironmentFiles:
+def environment_files(project: Path) -> EnvironmentFiles:
     found = EnvironmentFiles(_ignored(project))
     closed = set(found.ignored)
     for path, entry in walk(project, closed):
@@ -164,3 +193,45 @@ def _git(project: Path, *args: str) -> subprocess.CompletedProcess[bytes]:
         )
     except FileNotFoundError as error:
         raise KorgError("Running commands needs git.", "Install git and try again.") from error
+
+
+def loose_files(project: Path, ignored: Iterable[str]) -> list[str]:
+    """Those of `ignored` that are fit to copy into a worktree, in order, up to the limits."""
+    chosen, room = [], MAX_LOOSE_BYTES
+    for path, size in islice(_small_files(project, ignored), MAX_LOOSE_FILES):
+        if (room := room - size) < 0:
+            break
+        if not _holds_a_secret(project / path):
+            chosen.append(path)
+    return chosen
+
+
+def _small_files(project: Path, paths: Iterable[str]) -> Iterator[tuple[str, int]]:
+    for path in paths:
+        name = os.path.basename(path).casefold()
+        unwanted = any(fnmatchcase(name, pattern) for pattern in (*_CREDENTIALS, *_UNWANTED))
+        # Hidden folders hold the settings of the user's tools.
+        if unwanted or _SECRET_WORD.search(name) or "/." in f"/{path}":
+            continue
+        try:
+            status = (project / path).lstat()
+        except OSError:
+            continue
+        if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_LOOSE_FILE_BYTES:
+            yield path, status.st_size
+
+
+def _holds_a_secret(path: Path) -> bool:
+    try:
+        text = path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return True
+    return "\0" not in text and redact_text(text) != text
+
+
+def inherited_variables() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not _SECRET.search(name) and not _MISLEADING.match(name)
+    }

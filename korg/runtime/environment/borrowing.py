@@ -1,4 +1,4 @@
-"""Copying parts of a project into a worktree, so that they point at the worktree."""
+"""Copies parts of a project's environment into a worktree, and points them at the worktree."""
 
 import os
 import re
@@ -6,9 +6,30 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from korg.history.project.origins import fork_origin, parent_of
+from korg.history.project.projects import project_at
+from korg.runtime.environment.files import environment_files
+from korg.workspace.objects.store import Tree
+
 # A path starts after anything but a path character, or in `file://`; it ends likewise.
 _PATH_START = r"(?:(?<![\w./-])|(?<=file://)|(?<=\x1b\[\dm)|(?<=\x1b\[\d\dm)|(?<=-[IL]))"
 _PATH_END = r"(?![\w-]|\.\w)"
+
+
+def lender_of(root: Path) -> Path:
+    """The project at `root`, or for a fork without an environment, its parent's lender."""
+    project = project_at(root)
+    if project is None or not project.ledger.path.exists():
+        return root
+    with project:
+        origin, parent = fork_origin(project), parent_of(project)
+        if not (origin and parent and parent.root.is_dir()) or parent.root == root:
+            return root
+        found, base = environment_files(root), Tree(project.store, origin.base)
+        # One that came with the snapshot is a copy, and still points at the parent's code.
+        if not all(map(base.listing, (*found.virtualenvs, *found.node_modules))):
+            return root
+    return lender_of(parent.root) if parent.attached else parent.root
 
 
 def relocated(text: str, moves: Mapping[Path, Path]) -> str:

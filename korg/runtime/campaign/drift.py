@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from korg.ledger.canonical import Json
-from korg.runtime.loop.failure import essentials
-from korg.runtime.loop.session import Outcome
-from korg.runtime.protocol.plans import Contract, without_only_for
+from korg.runtime.loop.clipping import essentials
+from korg.runtime.protocol.jobs import Contract, without_only_for
+from korg.runtime.protocol.session import Outcome
 from korg.settings import Settings
 from korg.similarity.lexical import terms
 from korg.similarity.measure import Measure, best_measure

@@ -23,7 +23,7 @@ class Stop:
     detail: str = ""
     claim: str = ""
     hint: str | None = None
-    # What the agent hands on: the fields of one of the structs in `korg.runtime.protocol.plans`.
+    # What the agent hands on: the fields of one of the structs in `korg.runtime.protocol.jobs`.
     findings: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from korg.runtime.commands.borrowing import relocated
+from korg.runtime.environment.borrowing import relocated
 
 _DESCRIBE = """
 import sys
@@ -61,7 +61,9 @@ def chosen_environment(project: Path, virtualenvs: Sequence[str]) -> Path | None
     return next((prefix for prefix in prefixes if (prefix / "bin/python").exists()), None)
 
 
-def describe(python: Path | str, project: Path, variables: Mapping[str, str]) -> Interpreter | None:
+def describe_python(
+    python: Path | str, project: Path, variables: Mapping[str, str]
+) -> Interpreter | None:
     """What `python` says of itself, or None if it is missing or does not start."""
     try:
         done = subprocess.run(

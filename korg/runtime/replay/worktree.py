@@ -2,9 +2,9 @@
 
 import os
 
-from korg.runtime.commands.environment import LITTER
-from korg.runtime.leader.services import put_tree
-from korg.runtime.replay.record import Record
+from korg.runtime.environment.files import LITTER
+from korg.runtime.leader.worktrees import put_tree
+from korg.runtime.replay.recorded import RecordedRun
 from korg.workspace.ignore import Include
 from korg.workspace.objects.store import Tree
 from korg.workspace.paths import covers
@@ -16,12 +16,12 @@ from korg.workspace.worktrees import Worktree
 _LITTER = Include(LITTER)
 
 
-class Stage:
-    def __init__(self, record: Record, folder: Worktree, tree: str, in_place: bool) -> None:
+class ReplayWorktree:
+    def __init__(self, run: RecordedRun, folder: Worktree, tree: str, in_place: bool) -> None:
         self.folder = folder
         # The recorded tree that the folder stands for.
         self.tree = tree
-        self._record, self._store, self._in_place = record, record.store, in_place
+        self._run, self._store, self._in_place = run, run.store, in_place
 
     def adopt(self, recorded: Snapshot) -> bool:
         """Give the folder the recorded files. Says whether that changed any."""
@@ -34,7 +34,7 @@ class Stage:
 
     def compare(self, recorded: Snapshot) -> list[Change]:
         """How the folder differs. A path that one side did not look at cannot differ."""
-        with self._record.project.lock.held():
+        with self._run.project.lock.held():
             replayed = self.folder.snapshot()
         self.tree = self._comparable(recorded)
         unseen = {"added": self._unseen(recorded), "deleted": self._unseen(replayed)}
@@ -50,11 +50,11 @@ class Stage:
         return (
             self._in_place
             and _LITTER.takes(os.fsencode(path))
-            and not Tree(self._store, self._record.base).file(path)
+            and not Tree(self._store, self._run.base).file(path)
         )
 
     def _comparable(self, recorded: Snapshot) -> str:
-        return self._record.without_environment(recorded.tree) if self._in_place else recorded.tree
+        return self._run.without_environment(recorded.tree) if self._in_place else recorded.tree
 
     def _unseen(self, snapshot: Snapshot) -> set[str]:
         meta = read_meta(self._store, snapshot)

@@ -1,0 +1,111 @@
+"""Reads what replay needs of a recorded run, and tracks which of its trees were reproduced."""
+
+from functools import cached_property, partial
+
+from korg.errors import KorgError
+from korg.history.project.presence import is_running
+from korg.history.project.projects import Project
+from korg.history.read.states import snapshot_of
+from korg.history.runs import DECISION_MADE, LAND, RUN_STARTED
+from korg.ledger.events import PROMPT
+from korg.runtime.environment.files import environment_folders
+from korg.runtime.leader.attestation import attest, built_tree
+from korg.runtime.leader.tape import Tape, tree_after
+from korg.runtime.protocol.jobs import Build, Integrate
+from korg.workspace.paths import parents
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.merge import merge
+
+
+class RecordedRun:
+    def __init__(self, project: Project, session: str) -> None:
+        self.project, self.session = project, session
+        self.ledger, self.store = project.ledger, project.store
+        if self.ledger.damage():
+            raise KorgError("A damaged ledger cannot be replayed.", "`korg verify` says more.")
+        if is_running(project, session):
+            raise KorgError(f"{session} is still running.", "Replay it once it has stopped.")
+        if not project.root.is_dir():
+            raise KorgError(
+                f"Replay borrows the environment in {project.root}, which is gone.",
+                "`korg rewind` brings the folder back.",
+            )
+        starts = list(self.ledger.find(type=RUN_STARTED, session=session))
+        self.prompt = next(self.ledger.find(tool=PROMPT, session=session))
+        self.base: str = starts[0].body["base"]
+        # A resume may have named another.
+        self.checks: set[str | None] = {self.ledger.unpack(e.body["check"]) for e in starts}
+
+    @cached_property
+    def amendments(self) -> set[str]:
+        """The commands that the user gave in place of a worker's."""
+        decisions = self.ledger.find(type=DECISION_MADE, session=self.session)
+        return {
+            self.ledger.unpack(e.body["text"]) for e in decisions if e.body["choice"] == "amend"
+        }
+
+    def is_redacted(self, seq: int) -> bool:
+        return "redacted" in self.ledger.event(seq).body
+
+    def without_environment(self, tree: str) -> str:
+        """A tree of the project's own folder, as a worktree would hold it."""
+        return self.store.edited(tree, dict.fromkeys(self._environment))
+
+    @cached_property
+    def _environment(self) -> set[str]:
+        """The environment folders of today, and those that the run left out of its base."""
+        kept = {folder for path in self.store.paths(self.base) for folder in parents(path)}
+        left_out = changes(self.store, snapshot_of(self.prompt).tree, self.base)
+        then = {
+            next(path for path in (*parents(change.path), change.path) if path not in kept)
+            for change in left_out
+        }
+        return then | (set(environment_folders(self.project.root)) - kept)
+
+
+class ReproducedTrees:
+    def __init__(self, run: RecordedRun) -> None:
+        self._run, self._store = run, run.store
+        self._built = {run.base}
+        # Where the last worker that ran in place left the project's folder.
+        self._in_place = run.base
+
+    def start_of(self, tape: Tape) -> str:
+        return snapshot_of(tape.started).tree if tape.started.speculative else self._in_place
+
+    def add(self, tape: Tape) -> None:
+        """Only for a tape whose every step was reproduced or adopted."""
+        start = self.start_of(tape)
+        left = tree_after(tape.uses, start)
+        if not tape.started.speculative:
+            self._in_place = self._run.without_environment(left)
+        elif isinstance(tape.job, Build | Integrate):
+            self._built.add(built_tree(self._store, start, left, tape.uses))
+
+    def explains(self, tape: Tape) -> bool:
+        """Whether all the trees that the work was given are replay's own."""
+        if not tape.started.speculative:
+            return True
+        parts = tape.job.parts if isinstance(tape.job, Integrate) else ()
+        given = {self.start_of(tape), *(tree for p in parts for tree in (p.base, p.tree))}
+        return all(tree in self._built or self._has_original_tests(tree) for tree in given)
+
+    def is_merged_with_a_landing(self, tape: Tape) -> bool:
+        """Whether it starts from a built tree, merged with the folder as another run left it."""
+        run, start = self._run, self.start_of(tape)
+        meanwhile = partial(run.ledger.find, after=run.prompt.seq, through=tape.started.seq)
+        if not next(meanwhile(tool=LAND), None):
+            return False
+        folders = meanwhile(snapshot_of=run.ledger.id, newest_first=True)
+        return any(
+            merge(self._store, run.base, present, built).tree == start
+            for present in (run.without_environment(snapshot_of(e).tree) for e in folders)
+            for built in self._built
+        )
+
+    def _has_original_tests(self, tree: str) -> bool:
+        return any(
+            attest(self._store, self._run.base, built, check).tree_with_original_tests == tree
+            for built in self._built
+            for check in self._run.checks
+        )
