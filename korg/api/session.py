@@ -1,4 +1,4 @@
-"""Recording one conversation: its prompts, model turns and steps."""
+"""The Python API for recording one conversation: its prompts, model replies and steps."""
 
 import threading
 import time

@@ -1,4 +1,4 @@
-"""What a command works on: the project, its settings and, to write history, a recorder."""
+"""Opens what a command works on: the project, its settings and, for writing, a recorder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

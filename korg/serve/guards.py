@@ -1,4 +1,4 @@
-"""Who may ask. Loopback is no proof: any page in the user's browser can send to it."""
+"""Refuses requests without the token. Loopback is not enough, as any web page can send to it."""
 
 import hmac
 from dataclasses import dataclass

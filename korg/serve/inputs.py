@@ -1,4 +1,4 @@
-"""A request's body and parameters, within limits and as typed values."""
+"""Parses a request's body and parameters into typed values, within size limits."""
 
 import json
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""The routes that read and add to the ledger itself, in korg 0.1's formats."""
+"""The HTTP routes that read and append to the ledger itself, in korg 0.1's formats."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What the server sends: JSON, and every failure as `{error, hint}`."""
+"""Formats the server's replies as JSON, and every failure as `{error, hint}`."""
 
 import json
 from collections.abc import Mapping

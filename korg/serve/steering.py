@@ -1,4 +1,4 @@
-"""korg 0.1's routes for modes and campaigns, with its shapes and statuses."""
+"""The HTTP routes that switch modes and steer campaigns, in korg 0.1's formats."""
 
 from dataclasses import asdict
 from itertools import islice
@@ -54,7 +54,7 @@ class SteeringRoutes:
         try:
             self._board.switch_mode(given.mode)
         except KorgError as error:
-            raise HttpError(400, error.message, error.hint, plan_id=None) from None
+            raise HttpError(400, error.message, error.hint) from None
         return {"mode": given.mode, "status": "applied"}
 
     def capabilities(self) -> Json:
@@ -63,7 +63,6 @@ class SteeringRoutes:
             name: {"type": "Enabled" if enabled else "Disabled"}
             for name, enabled in found.states.items()
         }
-        states["cognition_mode"] = {"type": "Mode", "value": found.mode}
         switches = project.ledger.find(type=ModeSwitched.TYPE, newest_first=True) if project else ()
         return {
             "nodes": {name: {"id": name} for name in states},

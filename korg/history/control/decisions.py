@@ -1,4 +1,4 @@
-"""Approvals and aborts. They are events that a leader follows, so any process can give them."""
+"""Records approvals and aborts. A run's leader follows the ledger, so any process can give one."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -25,7 +25,7 @@ class Decision:
 
 
 def decide(ledger: Ledger, request: Event, decision: Decision, by: Actor) -> Event:
-    """The first answer to a question stands; a later one returns that event."""
+    """Record the answer to a question. The first one stands, and a later one returns its event."""
     body = DecisionMade(request.seq, decision.choice, decision.text, by)
     source_id = _source_id(ApprovalRequested.of(request, ledger).question)
     return ledger.append(body.to_draft(request.session, request.seq, source_id=source_id))

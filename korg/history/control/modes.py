@@ -1,4 +1,4 @@
-"""The modes of a campaign, as data. docs/campaigns.md has the same table in words."""
+"""Defines the modes of a campaign, and the capabilities that each one has."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""The one authority on mode, capabilities and leases. It keeps no state but the ledger's."""
+"""Decides a run's mode and hands out leases. All of its state is in the ledger."""
 
 import time
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ def latest_mode(project: Project) -> str | None:
 
 
 def enter_mode(recorder: Recorder, mode: Mode, where: EventContext) -> None:
-    """A campaign keeps the mode that it entered, whatever another one enters later."""
+    """Record the mode of a campaign, which it keeps whatever another one enters later."""
     recorder.record(_switch(recorder.project, mode, UNSET), where)
 
 
@@ -62,14 +62,14 @@ def switch_mode(project: Project, mode: Mode, by: Actor) -> Event:
 
 
 def chosen_mode(project: Project) -> str | None:
-    """The last switch that no run made."""
+    """The mode that the user last chose as the default of campaigns."""
     switch = ModeSwitched.last(project.ledger, session=NO_SESSION)
     return switch.mode if switch else None
 
 
 @contextmanager
 def campaign_lease(recorder: Recorder, where: EventContext) -> Iterator[None]:
-    """Each campaign has its own, so several can run at once."""
+    """Hold a lease while a campaign runs. Each has its own, so several can run at once."""
     name = _CAMPAIGN_LEASE + recorder.session
     _acquire(recorder, name, _CAMPAIGN_LEASE_SECONDS, where)
     try:
@@ -98,7 +98,7 @@ def leases_at(project: Project, seq: int) -> list[Lease]:
 
 
 def try_acquire(recorder: Recorder, name: str, seconds: int, where: EventContext) -> bool:
-    """A lease lapses when its time is up or its holder dies, and is then taken over openly."""
+    """Take the lease unless another run holds it. One that has lapsed is taken over."""
     project = recorder.project
     with project.ledger.lock.held():
         held = _held_leases(project, MAX_SAFE_INTEGER).get(name)

@@ -1,4 +1,4 @@
-"""Which clients' hooks record a project: one empty file each, in the project's store."""
+"""Keeps track of which agents' hooks record a project, as one empty file each in its store."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Which projects are forks, and of what. This reads ledgers alone, and needs no store."""
+"""Tells which projects are forks, and of which parent. It reads ledgers, and no snapshots."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,7 +32,7 @@ def reference(project: Project, event: Event) -> Json:
 
 
 def fork_origin(project: Project) -> Origin | None:
-    """None unless the project is a fork."""
+    """Where the project was forked from, or None if it is not a fork."""
     if not (forked := Forked.last(project.ledger, through=2)):
         return None
     return Origin(forked.parent.ledger_id, forked.parent.seq, forked.parent.entry_hash, forked.base)
@@ -50,20 +50,20 @@ def project_with_ledger(ledger_id: str, home: Path | None = None) -> Project | N
 
 
 def parent_of(project: Project) -> Project | None:
-    """None unless the project is a fork, and its parent's history is on this machine."""
+    """The project that this one was forked from, if its history is on this machine."""
     origin = fork_origin(project)
     return project_with_ledger(origin.ledger_id, project.home) if origin else None
 
 
 def forks_of(project: Project) -> list[tuple[Project, Origin]]:
-    """Oldest first, the discarded ones too."""
+    """The forks made from this project, oldest first and with the discarded ones."""
     origins = ((other, fork_origin(other)) for other in _readable(project.home) if not other.pulled)
     found = [(fork, at) for fork, at in origins if at and at.ledger_id == project.ledger.id]
     return sorted(found, key=lambda pair: str(pair[0].ledger.event(1).timestamp))
 
 
 def fork_state(fork: Project) -> ForkState:
-    """A new folder at a discarded fork's path is not the fork. One that a rewind made is."""
+    """Whether the fork can be worked on. A discarded one opens again only through a rewind."""
     discarded = _discard(fork)
     if discarded and not any(fork.ledger.find(type=REWIND, after=discarded.seq)):
         return "discarded"

@@ -1,4 +1,4 @@
-"""Whether a session's process is alive. A step left open by a dead one is a gap."""
+"""Tells whether a session's process is alive. A step that a dead one left open is a gap."""
 
 import fcntl
 import hashlib

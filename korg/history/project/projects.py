@@ -1,4 +1,4 @@
-"""Which folders korg knows, and where each one's store is."""
+"""Finds, creates and removes projects. A project is a folder and the store of its history."""
 
 import json
 import os
@@ -46,7 +46,7 @@ class Project:
 
     @cached_property
     def pulled(self) -> bool:
-        """Another machine's history. It is only read, and its `root` is its store."""
+        """Whether it is another machine's history, which is read-only and has no folder here."""
         return _is_pulled(self.path)
 
     @cached_property
@@ -78,7 +78,7 @@ class Project:
         return sum(self.file_sizes())
 
     def file_sizes(self) -> Iterator[int]:
-        """One by one: a caller that stops early has not listed a large folder to its end."""
+        """The size of each file in the store, found lazily so that a caller can stop early."""
         folders = [str(self.path)]
         while folders:
             # gc removes files and folders meanwhile.
@@ -120,7 +120,7 @@ def _by_root(home: Path | None) -> dict[Path, Project]:
 
 
 def current_folder() -> Path:
-    """Once it has been deleted, only the shell still knows its name."""
+    """The working directory. If it was deleted, the name that the shell knew it by."""
     try:
         return Path.cwd()
     except FileNotFoundError:
@@ -146,7 +146,7 @@ def project_root(repo: Path | None, home: Path | None = None) -> Path:
 
 
 def _is_top_level(folder: Path) -> bool:
-    """Sandboxes leave empty `.git` folders behind, in /tmp too, and those are no repository."""
+    """Whether `folder` is a git repository's top. An empty `.git`, as sandboxes leave, is not."""
     return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")
 
 
@@ -240,7 +240,7 @@ def remove(path: Path) -> None:
 
 
 def discard_remote_copies(home: Path) -> None:
-    """They hold whatever was pushed or pulled. The next sync fetches what it needs again."""
+    """Delete sync's copies of remotes, which hold whatever was pushed or pulled."""
     if (folder := home / REMOTES).is_dir():
         with Lock(folder).held():
             for copy in list(folder.iterdir()):

@@ -1,4 +1,4 @@
-"""Who changed which path of the project's folder."""
+"""Finds the steps that changed each file since some event, for the preview of a restore."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _RESTORES = {
 
 @dataclass(frozen=True)
 class Author:
-    """`agent` is None for an edit outside any step, and `seq` for one not recorded yet."""
+    """Who changed a file. An edit outside any step has no `agent`, an unrecorded one no `seq`."""
 
     agent: str | None
     session: str | None
@@ -42,7 +42,7 @@ def author_of(ledger: Ledger, event: Event) -> Author:
 def authors_since(
     project: Project, seq: int, present: Snapshot, paths: Container[str]
 ) -> dict[str, list[Author]]:
-    """For each of `paths`, oldest first, along the live timeline and up to the present."""
+    """Who changed each of `paths` between `seq` and now, oldest first, on the live timeline."""
     ledger = project.ledger
     authors: dict[str, list[Author]] = {}
     for event in Timeline(ledger).find(after=seq, snapshot_of=ledger.id):

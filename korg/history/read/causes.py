@@ -1,4 +1,4 @@
-"""Entries laid out as a causal tree that keeps the order of time between its roots."""
+"""Lays entries out as the tree that `korg log` prints, each under the entry that caused it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

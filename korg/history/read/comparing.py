@@ -1,4 +1,4 @@
-"""What differs between two moments, without the private files."""
+"""Lists the files that differ between two snapshots. Private files are left out."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,7 +14,7 @@ from korg.workspace.trees.snapshot import Change, Snapshot
 
 
 def state_after(project: Project, seq: int) -> Snapshot:
-    """The folder that the event happened in, which may be a worktree, or a candidate's files."""
+    """The files after an event: of the folder that it happened in, or those of a candidate."""
     ledger = project.ledger
     event = ledger.event(seq)
     state = state_at(ledger, event.branch or ledger.id, seq)
@@ -41,6 +41,6 @@ def changes_by(project: Project, event: Event) -> list[Change]:
 
 
 def _public(store: Store, found: Iterable[Change], *sides: Snapshot) -> list[Change]:
-    """A file that is private on one side only would otherwise show whole, as added or deleted."""
+    """Drop the files that are private on either side, which would show whole in a diff."""
     private = {path for side in sides for path in private_paths(store, side)}
     return [change for change in found if change.path not in private]

@@ -70,7 +70,7 @@ def _spans(drop: SnapshotsDropped) -> Iterator[range]:
 
 
 def _drop_of(ledger: Ledger, seq: int) -> SnapshotsDropped | None:
-    """An event that was spared may have had its state from one that was not."""
+    """The drop that took the state at `seq`, which an earlier event may have held."""
     drops = [drop for drop in SnapshotsDropped.find(ledger) if seq <= drop.through_seq_id]
     exact = (drop for drop in drops if any(seq in span for span in _spans(drop)))
     return next(exact, drops[-1] if drops else None)

@@ -1,4 +1,4 @@
-"""History as people read it: a step's start and close are one entry."""
+"""Pairs the event that starts a step with the one that closes it. Logs list these entries."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -118,7 +118,7 @@ class Entry:
 
 
 def entry_of(project: Project, event: Event, *, abandoned: bool = False) -> Entry:
-    """`event` with its start. A start is taken to stand alone, and says why."""
+    """The entry for `event`. Given a start, it is an unclosed entry that says why it is so."""
     ledger = project.ledger
     if event.type not in STARTS:
         start = ledger.event(event.started) if event.started else None

@@ -1,4 +1,4 @@
-"""Finding a restore that a crash left half done. Every command asks, so this needs no store."""
+"""Finds a restore that a crash left half done. Every command asks, so it reads no snapshot."""
 
 from korg.history.events import RestoreStarted
 from korg.history.project.projects import Project

@@ -1,4 +1,4 @@
-"""The entries that a log lists, from a project's ledger or from any journal."""
+"""Lists and filters the entries of a project's ledger, or of any journal file."""
 
 import heapq
 from collections import deque
@@ -16,6 +16,8 @@ from korg.ledger.events import GAP, Event
 
 @dataclass(frozen=True)
 class Query:
+    """Which entries to list."""
+
     session: str | None = None
     agent: str | None = None
     tool: str | None = None
@@ -43,19 +45,19 @@ class Query:
 
 
 def list_entries(project: Project, query: Query) -> Iterator[Entry]:
-    """Oldest first. With a limit, the ledger is read from its end and no further than needed."""
+    """The matching entries, oldest first. With a limit, only the ledger's end is read."""
     if query.limit is None:
         return _entries(project, query, newest_first=False)
     return reversed(list(islice(newest_entries(project, query), query.limit)))
 
 
 def newest_entries(project: Project, query: Query) -> Iterator[Entry]:
-    """Newest first, for as long as the caller reads."""
+    """The matching entries, newest first, read only as far as the caller goes."""
     return _entries(project, query, newest_first=True)
 
 
 def list_foreign(events: Iterable[Event], query: Query) -> Iterator[Entry]:
-    """The same for the events of a file, all of them, in the file's order."""
+    """The matching entries of a journal file, in the file's order."""
     entries = filter(query.matches, _paired(events) if query.folded else map(Entry, events))
     return entries if query.limit is None else iter(deque(entries, query.limit))
 

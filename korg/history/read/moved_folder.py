@@ -1,4 +1,4 @@
-"""The history that a folder may have left behind when it was moved."""
+"""Finds the history that a folder left behind when it was moved or renamed."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""A pause is a time without snapshots. A `Gap` begins it, and the next snapshot ends it."""
+"""Finds pauses: times without snapshots. A `Gap` begins one, and the next snapshot ends it."""
 
 from korg.history.events import Gap
 from korg.ledger.canonical import MAX_SAFE_INTEGER

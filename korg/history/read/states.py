@@ -1,4 +1,4 @@
-"""Snapshots and changes as events hold them, and the state of a branch at any seq."""
+"""Finds the snapshot of a folder at any event, and the changes credited to an event."""
 
 from dataclasses import asdict
 

@@ -1,4 +1,4 @@
-"""The live timeline: the events that no rewind has abandoned."""
+"""Tells which events are on the live timeline, which means that no rewind has abandoned them."""
 
 from bisect import bisect_left
 from collections.abc import Iterator

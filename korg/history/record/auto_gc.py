@@ -1,4 +1,4 @@
-"""Starting `korg gc` in the background when a store has grown or aged enough."""
+"""Starts `korg gc` in the background when a store has grown or aged enough."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ _HOUR, _DAY = 3600, 86400
 
 
 def after_recording(project: Project, settings: Settings) -> None:
-    """Call it at a prompt or a session's end. It never waits for gc, and never fails."""
+    """Start gc if it is due. This never waits for gc, and never fails."""
     with suppress(OSError, KorgError):
         if _is_due(project, settings.store.keep_days):
             _start(project)

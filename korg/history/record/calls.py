@@ -1,4 +1,4 @@
-"""What a recorder is told of a call, and of its place in a session."""
+"""Describes a call to the recorder: who made it, in which folder, and what caused it."""
 
 from dataclasses import dataclass, field, replace
 

@@ -1,4 +1,4 @@
-"""Any command as one recorded step."""
+"""Runs a command as one recorded step, for `korg exec`."""
 
 import os
 import shlex
@@ -42,7 +42,7 @@ class Executed:
 
 
 def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
-    """The command runs only once its start, and the folder before it, are on disk."""
+    """Run `argv` as a step. It starts only once the snapshot before it is on disk."""
     ledger = recorder.ledger
     ledger.prepare()
     previous = ledger.last(snapshot_of=ledger.id)

@@ -1,4 +1,4 @@
-"""A fork's folder, seen with what the parent's git would have said of it."""
+"""Scans a fork's folder with the tracked files and ignore rules of its parent."""
 
 import os
 from dataclasses import replace
@@ -14,7 +14,7 @@ from korg.workspace.scan.surroundings import Surroundings, surroundings_of
 
 
 class ForkFolder(Folder):
-    """The files of its base count as tracked, and the parent's outer ignore rules hold.
+    """A fork's folder: the files that it began with count as tracked, under its parent's rules.
 
     Otherwise a tracked file that a rule matches would look deleted, and a file that only
     `.git/info/exclude` hides would look like work.

@@ -1,4 +1,4 @@
-"""Events that another program reports after the fact."""
+"""Records a tool call that another program reports after it has ended."""
 
 import hashlib
 from typing import Annotated, Any

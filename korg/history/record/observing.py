@@ -1,4 +1,4 @@
-"""A session's snapshots: taken within the limits, and compared with the last one recorded."""
+"""Takes a session's snapshots, and records the changes that no step accounts for."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,7 +25,10 @@ from korg.workspace.trees.snapshot import Snapshot
 
 
 class Observer:
-    """Hold the project's lock. No branch means the project's own folder."""
+    """Takes snapshots for a recorder. Callers hold the project's lock.
+
+    A `branch` of None means the project's own folder.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class Observer:
             return limit.message
 
     def _pause(self, limit: OverBudget) -> None:
-        """Once in each session, as a certificate holds only its own sessions' events."""
+        """Record that snapshots have stopped. Each session needs its own for its certificate."""
         # A session of `korg exec` is one step, and a certificate names it if it has no snapshot.
         bare = self.session.startswith("exec-") and not self.ledger.last(
             session=self.session, snapshot_of=self.ledger.id

@@ -1,4 +1,4 @@
-"""Run a user's command as their shell would: same terminal, input, environment and signals."""
+"""Runs a user's command as their shell would: same terminal, input, environment and signals."""
 
 import os
 import select

@@ -1,4 +1,4 @@
-"""Writes a session's steps: lock, snapshot, redact, append, sign."""
+"""Writes a session's events to the ledger, with a snapshot before and after each step."""
 
 import os
 import sys

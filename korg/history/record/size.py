@@ -1,4 +1,4 @@
-"""How large a project's store is, without a walk over it each time that someone asks."""
+"""Keeps a running total of a store's size, so that a snapshot need not measure the store."""
 
 import time
 from contextlib import suppress
@@ -26,12 +26,12 @@ def size_at_a_glance(project: Project) -> tuple[int, str | None]:
 
 
 def forget_size(project: Project) -> None:
-    """Call it when the store has shrunk, so that snapshots resume at once."""
+    """Discard the running total after the store has shrunk, so that snapshots resume at once."""
     (project.path / _TALLY).unlink(missing_ok=True)
 
 
 def settings_of(project: Project) -> Settings:
-    """Read here so that no door can leave the limits out, and no broken project file lift them."""
+    """The project's settings, or the user's alone if the project's file is broken."""
     # The store holds no korg.toml, so the second are the user's settings alone.
     for root in (project.root, project.path):
         with suppress(KorgError, OSError):
@@ -62,7 +62,7 @@ class Tally:
             self.measure()
 
     def was_too_high(self) -> bool:
-        """Steps at the cap add no snapshot, and must not each walk the store."""
+        """Measure again, unless that was just done, and tell whether the store is smaller."""
         if not self._added and time.time() - self.measured < _MEASURE_AT_CAP_SECONDS:
             return False
         return self.size > self.measure()

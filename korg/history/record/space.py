@@ -1,4 +1,4 @@
-"""The limits on a project's store: the size to warn at, the cap and the free-space floor."""
+"""Holds snapshots to the store's limits: its size cap and the disk space to leave free."""
 
 import shutil
 import time
@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 
 
 class _Limited(Folder):
-    """Its snapshots keep to the project's floor and cap."""
+    """A folder whose snapshots keep to the store's limits."""
 
     project: Project
 
@@ -44,7 +44,7 @@ class _Pulled(_Limited):
 
 
 def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
-    """For a look at the present that records nothing. Its snapshot may raise `OverBudget`."""
+    """The project's folder, for a snapshot that is not recorded. That may raise `OverBudget`."""
     folder: _Limited
     if project.pulled:
         folder = _Pulled(project.root, project.store, settings)

@@ -1,4 +1,4 @@
-"""What a step changed and who else could have, and the gaps of steps that never ended."""
+"""Works out what a step changed, and closes as gaps the steps that never ended."""
 
 from collections.abc import Container
 from typing import TypeVar
