@@ -17,8 +17,9 @@ from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
 from korg.history.proof.against import check_against
 from korg.ledger.certificates.paths import AGENT
-from korg.ledger.verify import Options, Verdict, verify_file
-from korg.ledger.verify.fields import as_hex
+from korg.ledger.untrusted import as_hex
+from korg.ledger.verify.files import verify_file
+from korg.ledger.verify.verdict import Options, Verdict
 from korg.text import count, printable
 
 # GitHub drops a step's summary that is larger than 1 MiB.

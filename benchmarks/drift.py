@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from korg.runtime.campaign import drift
 from korg.runtime.protocol.jobs import Contract, Package
-from korg.similarity.measure import Measure, best_measure
+from korg.similarity.measure import SimilarityMeasure, best_measure
 from korg.workspace.objects.formats import FILE, TreeEntry
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.diff import change_of
@@ -95,7 +95,7 @@ def main():
         print(best.reason or "Without the `semantic` extra, only the lexical measure is run.")
     with tempfile.TemporaryDirectory() as scratch:
         store = Store.create(Path(scratch) / "store")
-        measures = dict.fromkeys([Measure(), best])
+        measures = dict.fromkeys([SimilarityMeasure(), best])
         same = [report(store, each, subject) for each in measures for subject in ("plan", "diff")]
     if not all(same):
         sys.exit("korg/runtime/campaign/drift.py holds other thresholds than these.")

@@ -15,9 +15,8 @@ from pathlib import Path
 
 from benchmarks.harness import Row, duration, in_turns, scratch
 from korg.history.project.projects import Project, open_project
-from korg.history.recall.projects import recall
-from korg.history.recall.query import Query
-from korg.history.recall.ranking import Search
+from korg.history.recall.query import RecallQuery
+from korg.history.recall.searching import Search, recall
 from korg.ledger.events import INFERENCE, PROMPT, TOOL_CALL, Draft
 
 EVENTS = 100_000
@@ -27,13 +26,13 @@ WORDS = ["".join(RANDOM.choices("etaoinshrdlcum", k=RANDOM.randint(3, 9))) for _
 WEIGHTS = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 CHINESE = ["修复数据库连接的超时问题", "给登录页面的表单添加测试", "更新数据迁移的文档"]
 QUERIES = {
-    "a rare word": Query("quetzal", mode="words"),
-    "a word in every event": Query("the", mode="words"),
-    "three common words": Query(f"the {WORDS[0]} {WORDS[1]}", mode="words"),
-    "the common word, in the oldest session": Query("the", mode="words", session="run-0-"),
-    "the common word, in one tool": Query("the", mode="words", tools=("Bash",)),
-    "one Chinese character": Query("的", mode="words"),
-    "a Chinese word": Query("数据库", mode="words"),
+    "a rare word": RecallQuery("quetzal", mode="words"),
+    "a word in every event": RecallQuery("the", mode="words"),
+    "three common words": RecallQuery(f"the {WORDS[0]} {WORDS[1]}", mode="words"),
+    "the common word, in the oldest session": RecallQuery("the", mode="words", session="run-0-"),
+    "the common word, in one tool": RecallQuery("the", mode="words", tools=("Bash",)),
+    "one Chinese character": RecallQuery("的", mode="words"),
+    "a Chinese word": RecallQuery("数据库", mode="words"),
 }
 
 
@@ -50,7 +49,7 @@ def draft(n: int) -> Draft:
     return Draft(TOOL_CALL, fields | {"success": True, "duration_ms": 1}, f"run-{n // 1000}-a")
 
 
-def search(store: Path, query: Query) -> None:
+def search(store: Path, query: RecallQuery) -> None:
     with Project(store) as project:
         assert recall(project, Search(query, None)).hits
 

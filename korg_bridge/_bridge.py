@@ -12,7 +12,7 @@ from korg.ledger import values
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT
 from korg.ledger.redaction import redact
-from korg_bridge._journal import Journal
+from korg_bridge._journal import ArrayJournal
 
 
 class Bridge:
@@ -28,7 +28,7 @@ class Bridge:
         """The two snapshot arguments are accepted for korg 0.1's programs, and have no effect."""
         # Resolved, so that a link stays a link and every name for the journal has the same lock.
         path = Path(journal_path).resolve()
-        self._journal = Journal(path, Path(lock_path or path.with_suffix(".lock")).resolve())
+        self._journal = ArrayJournal(path, Path(lock_path or path.with_suffix(".lock")).resolve())
 
     def record_user_prompt(self, prompt: str) -> int:
         args = {"prompt": _text("prompt", prompt)}

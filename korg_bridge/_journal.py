@@ -16,10 +16,10 @@ from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
 from korg.ledger.envelope import Links, seal
 from korg.ledger.events import SIGNER_CHANGED, TOOL_CALL, Draft, Event
 from korg.ledger.keys import SigningKey, key_path, signature_holds
-from korg.ledger.reading import MAX_JSON_BYTES, Entry, open_contents
-from korg.ledger.verify import Options, Verdict
-from korg.ledger.verify.chain import Chain
+from korg.ledger.reading import MAX_JSON_BYTES, FileEntry, open_contents
+from korg.ledger.verify.chain import ChainCheck
 from korg.ledger.verify.signatures import Signatures
+from korg.ledger.verify.verdict import Options, Verdict
 
 _HMAC_VARIABLE = "KORG_LEDGER_HMAC_KEY"
 _NIL = str(UUID(int=0))
@@ -34,7 +34,7 @@ class JournalError(OSError):
     """The journal cannot be continued. It was left as it is."""
 
 
-class Journal:
+class ArrayJournal:
     """Safe from many threads and processes."""
 
     # The file as it was last checked, without its closing bracket.
@@ -146,7 +146,7 @@ class Journal:
         # korg 0.1 began without hashes. The chain of such a journal starts with its first one.
         if chained := list(dropwhile(_is_unchained, entries)):
             verdict = Verdict("journal")
-            chain, signatures = Chain(None, verdict), Signatures(Options(), verdict)
+            chain, signatures = ChainCheck(None, verdict), Signatures(Options(), verdict)
             for entry in chained:
                 signatures.check(chain.check(entry))
             chain.finish()
@@ -169,7 +169,7 @@ class Journal:
         )
 
 
-def _is_unchained(entry: Entry) -> bool:
+def _is_unchained(entry: FileEntry) -> bool:
     return not (entry.flaw or entry.event.get("entry_hash"))
 
 

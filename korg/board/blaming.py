@@ -2,7 +2,8 @@
 
 from korg.board.files import explaining, stored_path
 from korg.board.shapes.contents import Blame, BlameLine
-from korg.history.authorship.blame import NOBODY, Line, blame
+from korg.history.authorship.blaming import BlamedLine, blame
+from korg.history.authorship.credits import NOBODY
 from korg.history.project.projects import Project
 from korg.history.read.describe import short_agent
 from korg.text import one_line, printable
@@ -19,7 +20,7 @@ def blame_of(project: Project, seq: int, path: str) -> Blame:
     return Blame(seq, one_line(path), shown, len(lines) - len(shown))
 
 
-def _line(line: Line) -> BlameLine:
+def _line(line: BlamedLine) -> BlameLine:
     text = printable(line.text[:LINE_CHARACTERS]) + "…" * (len(line.text) > LINE_CHARACTERS)
     by_agent = line.origin == "step"
     who = short_agent(line.agent or "korg") if by_agent else line.origin

@@ -16,12 +16,11 @@ from korg.history.proof.verification import anchors_path, stored_anchors
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.index import Progress
-from korg.ledger.reading import Entry, line_entry, read_lines
-from korg.ledger.verify import Options, Verdict
-from korg.ledger.verify.anchors import check_anchors, cut_off
+from korg.ledger.reading import FileEntry, line_entry, read_lines
 from korg.ledger.verify.chain import Link
-from korg.ledger.verify.links import check_links
-from korg.ledger.verify.witnesses import check_head
+from korg.ledger.verify.files import check_links
+from korg.ledger.verify.verdict import Options, Verdict
+from korg.ledger.verify.witnesses import check_anchors, check_head, cut_off
 from korg.text import one_line
 from korg.workspace import disk
 
@@ -74,7 +73,7 @@ class Verifier:
 
     def __init__(self) -> None:
         self._verdict = Verdict("journal")
-        self._waiting: deque[Entry] = deque()
+        self._waiting: deque[FileEntry] = deque()
         self._links = self._checks()
         self._stamp: Stamp | None = None
         # The bytes that were checked: how many, their lines, and their digest.
@@ -155,7 +154,7 @@ class Verifier:
         links = check_links(iter(self._waiting.popleft, None), Options(), verdict)
         yield from check_anchors(links, self._stamp.anchors if self._stamp else (), (), verdict)
 
-    def _check(self, entry: Entry, head: Head | ValueError | None) -> None:
+    def _check(self, entry: FileEntry, head: Head | ValueError | None) -> None:
         self._waiting.append(entry)
         self._last = link = next(self._links)
         self._first = self._first or link

@@ -21,7 +21,7 @@ from korg.history.read.incomplete import require_undropped
 from korg.history.record.recorder import project_folder
 from korg.history.restore.checkpoints import seq_named
 from korg.text import count, one_line
-from korg.workspace.objects.transfer import Joined
+from korg.workspace.objects.transfer import JoinedStore
 from korg.workspace.trees.snapshot import Snapshot
 
 
@@ -56,7 +56,7 @@ def command(
         before, after = _sides(project, a, b)
         store = before.project.store
         if after.project.path != before.project.path:
-            store = Joined(store, after.project.store)
+            store = JoinedStore(store, after.project.store)
         changes = changes_in(store, before.snapshot, after.snapshot)
         if as_json:
             found = changes_json(store, changes, patches=not stat)

@@ -16,7 +16,7 @@ from korg.history.proof import exporting
 from korg.history.proof.verification import verify_project
 from korg.history.read.listing import session_named
 from korg.ledger.canonical import Json
-from korg.ledger.verify import Verdict
+from korg.ledger.verify.verdict import Verdict
 from korg.text import count, one_line
 
 # Each form's default name, and how to ask for it.

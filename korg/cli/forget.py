@@ -18,7 +18,7 @@ from korg.history.project.projects import Project, current_folder
 from korg.history.restore.checkpoints import seq_named
 from korg.history.storage.erasing import erase_copies, forget
 from korg.history.storage.leaks import Leak, leak_of_id, leak_of_path, leak_of_text
-from korg.history.storage.versions import Versions
+from korg.history.storage.roots import FileVersions
 from korg.text import count, one_line, some
 
 _ID = re.compile("(?:sha256:)?([0-9a-f]{8,64})")
@@ -67,7 +67,7 @@ def command(
 def _named(project: Project, what: str, seq: str | None) -> Leak:
     path = _in_project(project.root, what)
     as_id = None if seq else _ID.fullmatch(what.lower())
-    if as_id and not any(path in paths for paths in Versions(project).paths.values()):
+    if as_id and not any(path in paths for paths in FileVersions(project).paths.values()):
         return leak_of_id(project, as_id[1])
     return leak_of_path(project, path, seq_named(project, seq) if seq else None)
 

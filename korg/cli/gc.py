@@ -15,7 +15,7 @@ from korg.errors import KorgError, Refusal
 from korg.history.project.projects import Project, find_project, store_paths
 from korg.history.storage.gc import collect, estimate
 from korg.history.storage.retention import Drop, plan_drop
-from korg.settings.duration import parse_duration
+from korg.settings.loading import parse_duration
 from korg.text import count, one_line
 
 _SHOWN_PROBLEMS = 5

@@ -11,9 +11,8 @@ from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
-from korg.history.recall.projects import recall, recall_everywhere
-from korg.history.recall.query import Hit, Mode, Query
-from korg.history.recall.ranking import Search
+from korg.history.recall.query import Mode, RecallHit, RecallQuery
+from korg.history.recall.searching import Search, recall, recall_everywhere
 from korg.home import korg_home
 from korg.text import one_line
 
@@ -43,7 +42,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Search prompts, replies, commands and results."""
-    query = Query(" ".join(words), limit, mode, session, tuple(tool or ()))
+    query = RecallQuery(" ".join(words), limit, mode, session, tuple(tool or ()))
     if everywhere:
         model_dir = settings_for(korg_home()).semantic.model_dir
         answer = recall_everywhere(Search(query, model_dir, progress=_Report()))
@@ -76,7 +75,7 @@ class _Report:
             err.print(f"{doing}: {done:,} of {total:,} events. Ctrl-C keeps what is done.")
 
 
-def _show(hit: Hit, with_project: bool) -> None:
+def _show(hit: RecallHit, with_project: bool) -> None:
     about = [(hit.timestamp or "")[:10], hit.agent, hit.session, with_project and hit.project]
     out.print(
         Text.assemble(

@@ -47,22 +47,21 @@ def push(
     private files never leave.
     """
     from korg.cli.render.sync import push_json, show_outgoing, show_pushed
-    from korg.history.sync.addresses import address_of
     from korg.history.sync.push import plan_push, send
-    from korg.history.sync.remote import opened
+    from korg.history.sync.remote import address_of, open_remote
     from korg.ledger.redaction import redact_text
 
     with reading() as project:
         project.ledger.require_own()
         address, size = address_of(remote, project.root, pushing=True), None
         where = one_line(redact_text(address))
-        with opened(project.home, address, timeout) as copy:
+        with open_remote(project.home, address, timeout) as copy:
             plan = plan_push(project, copy)
         if plan.sending and (dry_run or not plan.after):
             show_outgoing(plan, where, out if dry_run and not as_json else err)
         if plan.sending and not dry_run:
             _consent(plan, yes)
-            with opened(project.home, address, timeout) as copy:
+            with open_remote(project.home, address, timeout) as copy:
                 size = send(project, copy, plan)
     if as_json:
         emit_json({"remote": where, "dry_run": dry_run, "bytes": size} | push_json(plan))
@@ -90,7 +89,6 @@ def pull(
         list[str] | None,
         typer.Option(metavar="HEX", help="Accept only histories by this key. May be repeated."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
     timeout: Timeout = _TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
@@ -100,14 +98,13 @@ def pull(
     """
     from korg.cli.render.sync import show_pulled
     from korg.cli.verify import hex_option
-    from korg.history.sync import pull as pulling
-    from korg.history.sync.addresses import address_of
-    from korg.history.sync.remote import opened
+    from korg.history.sync.pull import pull_histories
+    from korg.history.sync.remote import address_of, open_remote
 
     pins = [pin for text in pubkey or () if (pin := hex_option("--pubkey", text))]
     address = address_of(remote, project_root(GLOBAL.repo), pushing=False)
-    with opened(korg_home(), address, timeout) as copy:
-        results = pulling.pull(korg_home(), copy, pins)
+    with open_remote(korg_home(), address, timeout) as copy:
+        results = pull_histories(korg_home(), copy, pins)
     if as_json:
         emit_json({"histories": [asdict(result) for result in results]})
     else:

@@ -12,8 +12,9 @@ from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
 from korg.history.project.projects import current_folder, find_project
 from korg.history.proof.verification import verify_project
-from korg.ledger.verify import Options, Verdict, read_anchors, verify_file
-from korg.ledger.verify.fields import as_hex
+from korg.ledger.untrusted import as_hex
+from korg.ledger.verify.files import read_anchors, verify_file
+from korg.ledger.verify.verdict import Options, Verdict
 from korg.text import one_line
 
 Against = Annotated[

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from korg.doctor import hooks, key, provider, store, tools
+from korg.doctor import hooks, provider, store, tools
 from korg.doctor.findings import Finding, Result, findings
 from korg.errors import KorgError
 from korg.history.control.resolver import resolve_mode
@@ -30,9 +30,9 @@ def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -
     if project:
         for check in (store.chain, store.snapshot, store.restore, store.pause):
             yield from findings("store", check.__name__, partial(check, project))
-    yield from findings("key", "file", partial(key.file, project))
+    yield from findings("key", "file", partial(store.key_file, project))
     if project:
-        yield from findings("key", "signer", partial(key.signer, project))
+        yield from findings("key", "signer", partial(store.signer, project))
     yield from findings("hooks", "clients", partial(hooks.clients, root, project))
     if project:
         for check in (hooks.faults, hooks.resident, hooks.watches):

@@ -1,8 +1,9 @@
-"""Checks of where history is kept."""
+"""Checks the project's store and the signing key."""
 
 import os
 import shlex
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from dataclasses import astuple
@@ -21,6 +22,7 @@ from korg.history.record.size import size_at_a_glance, size_warning
 from korg.history.record.space import scan_cache
 from korg.home import korg_home
 from korg.ledger.events import Event
+from korg.ledger.keys import SigningKey, key_path
 from korg.settings import StoreSettings
 from korg.text import count, some
 from korg.workspace.objects.database import BadObject
@@ -28,6 +30,10 @@ from korg.workspace.objects.reach import Reach
 
 # Every signature of a longer ledger would take more than a few seconds.
 VERIFIED_EVENTS = 20_000
+_RESTORE_KEY = (
+    "Restore the old key from a backup. Or go on: the next recorded step notes the change of "
+    "signer, and whoever pinned the old key needs the new one (`korg seal key`)."
+)
 
 
 def records() -> Iterator[Result]:
@@ -166,3 +172,28 @@ def latest_holder(project: Project) -> Event | None:
 def _existing(path: Path) -> Path:
     """Where korg would begin to make `path`."""
     return next(place for place in (path, *path.parents) if os.path.lexists(place))
+
+
+def key_file(project: Project | None) -> Iterator[Result]:
+    path = key_path()
+    if not path.exists():
+        if project and not project.pulled and project.ledger.last():
+            yield Result("broken", f"The signing key {path} is missing.", _RESTORE_KEY)
+        else:
+            yield Result("ok", "There is none yet; korg makes one on first use.")
+        return
+    SigningKey.load(path)
+    if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
+        mend = f"Run `chmod 600 {shlex.quote(str(path))}`."
+        yield Result("broken", f"{path} is open to other users (mode {mode:o}).", mend)
+    else:
+        yield Result("ok", f"{path} is yours alone.")
+
+
+def signer(project: Project) -> Iterator[Result]:
+    if not project.pulled and key_path().exists() and (tip := project.ledger.last()):
+        if SigningKey.load(key_path()).public == tip.signer:
+            yield Result("ok", "It signed the latest event.")
+        else:
+            detail = f"Another key ({str(tip.signer)[:16]}…) signed the latest event."
+            yield Result("broken", detail, _RESTORE_KEY)

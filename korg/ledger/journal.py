@@ -25,8 +25,6 @@ from korg.ledger.lines import (
 from korg.ledger.values import written
 from korg.text import well_formed
 
-__all__ = ["DamagedLedger", "Journal"]
-
 T = TypeVar("T")
 
 _PAGE = 256

@@ -22,8 +22,9 @@ from korg.ledger.events import (
 )
 from korg.ledger.head import Head, read_record
 from korg.ledger.index import Progress
-from korg.ledger.journal import DamagedLedger, Journal
+from korg.ledger.journal import Journal
 from korg.ledger.keys import SigningKey, signature_holds
+from korg.ledger.lines import DamagedLedger
 
 
 class _Ready(NamedTuple):

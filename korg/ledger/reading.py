@@ -14,8 +14,7 @@ from typing import IO, Any, Literal, NamedTuple
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
-from korg.ledger.flaws import find_flaw, parse
-from korg.ledger.parsing import flawless_event
+from korg.ledger.parsing import find_flaw, flawless_event, parse
 from korg.ledger.untrusted import as_list
 
 MAX_JSON_BYTES = 128 * 2**20
@@ -28,7 +27,7 @@ _USE_LINES = "A journal of any length can be read with one event a line: jq -c '
 Kind = Literal["journal", "receipt", "korgcert"]
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     """What stands where an event should. `event` is empty if no object could be read there."""
 
     place: str
@@ -37,11 +36,11 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contents:
+class FileContents:
     """`envelope` is what a receipt or certificate holds beside its events."""
 
     kind: Kind
-    entries: Iterable[Entry]
+    entries: Iterable[FileEntry]
     envelope: Json
     # The open file, if it has one event a line.
     line_file: IO[bytes] | None = None
@@ -57,13 +56,15 @@ def read_events(path: Path) -> Iterator[Json]:
 
 
 @contextmanager
-def open_contents(path: Path) -> Iterator[Contents]:
+def open_contents(path: Path) -> Iterator[FileContents]:
     """A line file is streamed. Any other is one JSON document, read whole."""
     with _open_seekable(path) as file:
         holds_lines = _holds_lines(file)
         file.seek(0)
         if holds_lines:
-            yield Contents("journal", (line_entry(*line) for line in read_lines(file)), {}, file)
+            yield FileContents(
+                "journal", (line_entry(*line) for line in read_lines(file)), {}, file
+            )
         else:
             yield _document_contents(_read_document(file, path))
 
@@ -83,22 +84,22 @@ def read_lines(
             yield number, line
 
 
-def line_entry(number: int, line: bytes) -> Entry:
+def line_entry(number: int, line: bytes) -> FileEntry:
     place = f"line {number}"
     if (event := flawless_event(line)) is not None:
-        return Entry(place, event, None)
+        return FileEntry(place, event, None)
     try:
         return _entry(place, parse(line.rstrip(b"\r\n")))
     except json.JSONDecodeError as error:
-        return Entry(place, {}, f"not JSON ({error.msg}: column {error.colno})")
+        return FileEntry(place, {}, f"not JSON ({error.msg}: column {error.colno})")
     except ValueError as error:
-        return Entry(place, {}, str(error))
+        return FileEntry(place, {}, str(error))
 
 
-def _entry(place: str, value: object) -> Entry:
+def _entry(place: str, value: object) -> FileEntry:
     if isinstance(value, dict):
-        return Entry(place, value, find_flaw(value))
-    return Entry(place, {}, "not a JSON object")
+        return FileEntry(place, value, find_flaw(value))
+    return FileEntry(place, {}, "not a JSON object")
 
 
 @contextmanager
@@ -140,17 +141,17 @@ def _read_document(file: IO[bytes], path: Path) -> Json | list[Any]:
     return document
 
 
-def _document_contents(document: Json | list[Any]) -> Contents:
+def _document_contents(document: Json | list[Any]) -> FileContents:
     if isinstance(document, list):
-        return Contents("journal", _array_entries(document), {})
+        return FileContents("journal", _array_entries(document), {})
     kind = _kind(document)
     if kind == "journal":
-        return Contents(kind, _array_entries([document]), {})
+        return FileContents(kind, _array_entries([document]), {})
     events = document.pop("events", None)
-    return Contents(kind, _array_entries(as_list(events)), document)
+    return FileContents(kind, _array_entries(as_list(events)), document)
 
 
-def _array_entries(values: list[Any]) -> list[Entry]:
+def _array_entries(values: list[Any]) -> list[FileEntry]:
     if len(values) > MAX_DOCUMENT_EVENTS:
         raise KorgError(
             f"The file lists more than {MAX_DOCUMENT_EVENTS:,} events, the limit for one document.",

@@ -9,18 +9,14 @@ from typing import Any
 
 import orjson
 
-from korg.ledger.secret_hints import as_ascii, hints_at
 from korg.ledger.secret_names import (
     NAME_HINT,
     is_secret_flag,
-    is_secret_name,
     named_secrets,
     names_secret,
 )
-from korg.ledger.secret_shapes import SHAPE_HINT, shaped_secrets
+from korg.ledger.secret_shapes import SHAPE_HINT, as_ascii, hints_at, shaped_secrets
 from korg.ledger.values import check_depth
-
-__all__ = ["PLACEHOLDER", "is_secret_name", "may_hold_secret", "redact", "redact_text"]
 
 PLACEHOLDER = "[REDACTED:"
 

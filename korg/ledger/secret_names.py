@@ -9,8 +9,7 @@ import string
 from collections.abc import Iterator
 from functools import lru_cache
 
-from korg.ledger.secret_hints import as_ascii
-from korg.ledger.secret_shapes import NOT_A_REFERENCE
+from korg.ledger.secret_shapes import NOT_A_REFERENCE, as_ascii
 
 # A name must end in the telling word: `max_tokens` and `token_count` are not secrets.
 _WORDS = (

@@ -7,8 +7,8 @@ before 3.11.5 mismatches a possessive group.
 
 import re
 from collections.abc import Iterator
-
-from korg.ledger.secret_hints import as_ascii, hints_at
+from functools import cache
+from typing import Any
 
 # `$KEY`, `{key}`, `<key>`, `%s` and a placeholder point to a secret and are not one.
 NOT_A_REFERENCE = r"(?![$<{%\[(*`])"
@@ -72,3 +72,20 @@ def shaped_secrets(text: str) -> Iterator[tuple[int, int, str]]:
             yield *found.span(), "token"
     for found in _URL_PASSWORD.finditer(text):
         yield *found.span(1), "password"
+
+
+def hints_at(hint: str, data: bytes) -> bool:
+    return _compiled(hint).search(data) is not None
+
+
+def as_ascii(text: str) -> bytes:
+    """Every character keeps its place. No hint holds one that is replaced."""
+    return text.encode("ascii", "replace")
+
+
+@cache
+def _compiled(hint: str) -> Any:
+    # Commands that only read the ledger do without it.
+    import re2
+
+    return re2.compile(hint.encode())

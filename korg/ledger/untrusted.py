@@ -1,8 +1,11 @@
 """Members of untrusted JSON. Each reader gives nothing for a value of the wrong type."""
 
+import re
 from typing import Any
 
 from korg.ledger.canonical import Json
+
+_HEX_32_BYTES = re.compile("[0-9a-f]{64}")
 
 
 def as_object(value: object) -> Json:
@@ -20,3 +23,14 @@ def as_text(value: object) -> str | None:
 
 def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def as_hex(value: object) -> str | None:
+    """A hash or a public key."""
+    return value if isinstance(value, str) and _HEX_32_BYTES.fullmatch(value) else None
+
+
+def payload(event: Json) -> Json:
+    """What happened, from a nested envelope or a flat one."""
+    nested = event.get("event")
+    return nested if isinstance(nested, dict) else event

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from korg.home import korg_home, user_config_dir
 from korg.settings import SETTINGS_FILE, Policy
-from korg.workspace.patterns import parse
+from korg.workspace.ignore import parse_patterns
 
 
 class PathRules:
@@ -70,7 +70,7 @@ class PathRules:
 
 class _Patterns:
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._patterns = parse(_encoded("\n".join(patterns).casefold()))
+        self._patterns = parse_patterns(_encoded("\n".join(patterns).casefold()))
 
     def cover(self, names: list[str], is_folder: bool) -> bool:
         """As in git, no `!` takes back what lies in a folder that is matched."""

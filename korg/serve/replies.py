@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from korg.errors import KorgError, Refusal
-from korg.ledger.journal import DamagedLedger
+from korg.ledger.lines import DamagedLedger
 
 
 class Reply(JSONResponse):

@@ -1,7 +1,6 @@
 """Settings: flags, then the environment, then the project's korg.toml, then the user's."""
 
-from korg.settings.duration import parse_duration
-from korg.settings.loading import load_settings
+from korg.settings.loading import load_settings, parse_duration
 from korg.settings.schema import (
     ENDPOINTS,
     SETTINGS_FILE,

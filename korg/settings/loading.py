@@ -1,6 +1,7 @@
-"""Reading the two files and the environment, and merging them with the flags."""
+"""Merges the two settings files, the environment and the flags, and reads lengths of time."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -97,3 +98,11 @@ def _merged(base: Table, over: Table) -> Table:
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _merged(base[key], value) if both else value
     return merged
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `20m`, `8h` or `2d`."""
+    found = re.fullmatch(r"(\d{1,7}(?:\.\d+)?)([smhd]?)", text.strip().lower())
+    if not found or not float(found[1]):
+        raise KorgError(f"`{text}` is not a length of time.", "Write it as 90s, 20m or 8h.")
+    return float(found[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[found[2]]

@@ -21,7 +21,7 @@ _loading = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Measure:
+class SimilarityMeasure:
     name: str = LEXICAL
     embedder: "Embedder | None" = None
     # Why the measure is lexical although the `semantic` extra is installed.
@@ -37,22 +37,24 @@ class Measure:
         return [max(self.embedder.cosines(vector, theirs)) for vector in mine]
 
 
-def best_measure(model_dir: str | None) -> Measure:
+def best_measure(model_dir: str | None) -> SimilarityMeasure:
     """The model is loaded once. It is downloaded only where no `model_dir` is given."""
     with _loading:
         return _load(model_dir)
 
 
 @cache
-def _load(model_dir: str | None) -> Measure:
+def _load(model_dir: str | None) -> SimilarityMeasure:
     if find_spec("fastembed") is None:
-        return Measure()
+        return SimilarityMeasure()
     try:
         from korg.similarity.embedding import MODEL, Embedder, fetch_model
 
         if model_dir:
-            return Measure(MODEL, Embedder(Path(model_dir).expanduser()))
-        return Measure(MODEL, Embedder(fetch_model(korg_home() / "models" / MODEL)))
+            return SimilarityMeasure(MODEL, Embedder(Path(model_dir).expanduser()))
+        return SimilarityMeasure(MODEL, Embedder(fetch_model(korg_home() / "models" / MODEL)))
     # onnxruntime and tokenizers raise errors that have no narrower base.
     except Exception as error:
-        return Measure(reason=f"The embedding model cannot be loaded: {one_line(str(error), 300)}")
+        return SimilarityMeasure(
+            reason=f"The embedding model cannot be loaded: {one_line(str(error), 300)}"
+        )

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
 
-from korg.workspace.objects.formats import EXECUTABLE, FILE, LINK
-
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 GONE = (FileNotFoundError, NotADirectoryError)
 
@@ -30,10 +28,6 @@ def stamp_at(path: bytes | Path) -> Stamp | None:
     with suppress(OSError):
         return stamp(os.stat(path))
     return None
-
-
-def git_mode(mode: int) -> str:
-    return LINK if stat.S_ISLNK(mode) else EXECUTABLE if mode & stat.S_IXUSR else FILE
 
 
 def is_missing(path: Path) -> bool:

@@ -1,15 +1,152 @@
-"""Which paths are ignored, and which of those are stored as private all the same."""
+"""Matches paths against gitignore(5) patterns and `[snapshot] include`, as bytes like git does."""
 
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-from korg.workspace.patterns import Patterns, parse
+_NEVER = b"(?!)"
+_TOKEN = re.compile(
+    rb"\\.|\*+|\[[!^]?+(?>\[:[^\]]*:\]|\\.|.)(?>\[:[^\]]*:\]|\\.|[^\]])*+\]|.", re.DOTALL
+)
+_SET_ITEM = re.compile(rb"\[:([^\]]*):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
+_TRAILING_SPACES = re.compile(rb"(\\.)| +\Z", re.DOTALL)
+_CLASSES = {
+    b"alnum": rb"0-9A-Za-z",
+    b"alpha": rb"A-Za-z",
+    b"blank": rb" \t",
+    b"cntrl": rb"\x00-\x1f\x7f",
+    b"digit": rb"0-9",
+    b"graph": rb"\x21-\x7e",
+    b"lower": rb"a-z",
+    b"print": rb"\x20-\x7e",
+    b"punct": rb"\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e",
+    b"space": rb" \t\n\r",
+    b"upper": rb"A-Z",
+    b"xdigit": rb"0-9A-Fa-f",
+}
 
 
 @dataclass(frozen=True)
-class Rules:
+class Pattern:
+    # A regex for each part between slashes; None for `**`.
+    parts: tuple[bytes | None, ...]
+    negated: bool
+    folders_only: bool
+    anchored: bool
+
+    def regex(self) -> bytes:
+        *folders, last = self.parts
+        leading = (b"(?:[^/]+/)*" if part is None else part + b"/" for part in folders)
+        return b"".join(leading) + (b".+" if last is None else last)
+
+    def reaches_into(self, folder: bytes) -> bool:
+        """Whether the pattern spells out a way to something below `folder`."""
+        if self.negated or not self.anchored or self.parts[0] is None:
+            return False
+        names = folder.split(b"/")
+        for part, name in zip(self.parts, names, strict=False):
+            if part is None:
+                return True
+            if not re.fullmatch(part, name):
+                return False
+        return len(self.parts) > len(names)
+
+
+class Patterns:
+    """One file of patterns, in which the last that matches decides."""
+
+    def __init__(self, patterns: list[Pattern]) -> None:
+        self.patterns = patterns
+        self._matchers = {
+            is_folder: [self._matcher(is_folder, anchored) for anchored in (False, True)]
+            for is_folder in (False, True)
+        }
+
+    def _matcher(self, is_folder: bool, anchored: bool) -> tuple[re.Pattern[bytes], list[int]]:
+        chosen = [
+            number
+            for number, pattern in reversed(list(enumerate(self.patterns)))
+            if pattern.anchored == anchored and (is_folder or not pattern.folders_only)
+        ]
+        # The empty group comes last in each branch, so a branch that fails costs little.
+        regex = b"|".join(self.patterns[number].regex() + rb"\Z()" for number in chosen)
+        return re.compile(regex or _NEVER, re.DOTALL), chosen
+
+    def verdict(self, path: bytes, is_folder: bool) -> bool | None:
+        """True if `path` is matched, False if a `!` takes it back, None if nothing applies."""
+        (by_name, name_numbers), (by_path, path_numbers) = self._matchers[is_folder]
+        last = -1
+        if found := by_name.match(path, path.rfind(b"/") + 1):
+            last = name_numbers[(found.lastindex or 0) - 1]
+        if found := by_path.match(path):
+            last = max(last, path_numbers[(found.lastindex or 0) - 1])
+        return None if last < 0 else not self.patterns[last].negated
+
+
+@lru_cache(maxsize=1024)
+def parse_patterns(text: bytes) -> Patterns:
+    lines = (line.removesuffix(b"\r") for line in text.removeprefix(b"\xef\xbb\xbf").split(b"\n"))
+    trimmed = (_TRAILING_SPACES.sub(rb"\1", line.partition(b"\0")[0]) for line in lines)
+    return Patterns([_pattern(line) for line in trimmed if line and not line.startswith(b"#")])
+
+
+def _pattern(line: bytes) -> Pattern:
+    glob = line.removeprefix(b"!").removesuffix(b"/")
+    anchored = b"/" in glob
+    groups: list[list[bytes]] = [[]]
+    for token in _TOKEN.findall(glob.removeprefix(b"/")):
+        if token in (b"/", b"\\/"):
+            groups.append([])
+        else:
+            groups[-1].append(token)
+    parts: list[bytes | None] = []
+    for tokens in groups:
+        if not (anchored and len(tokens) == 1 and tokens[0].startswith(b"**")):
+            parts.append(_name_regex(tokens))
+        elif parts[-1:] != [None]:
+            parts.append(None)
+    return Pattern(tuple(parts), line.startswith(b"!"), line.endswith(b"/"), anchored)
+
+
+def _name_regex(tokens: list[bytes]) -> bytes:
+    runs = [b""]
+    for token in tokens:
+        if token.startswith(b"*"):
+            runs.append(b"")
+        else:
+            runs[-1] += _byte_regex(token)
+    if len(runs) == 1:
+        return runs[0]
+    # Between two stars the first fit is as good as any, so matching never backtracks there.
+    middle = b"".join(b"(?>[^/]*?%s)" % run for run in runs[1:-1])
+    return runs[0] + middle + b"[^/]*" + runs[-1]
+
+
+def _byte_regex(token: bytes) -> bytes:
+    if token == b"?":
+        return b"[^/]"
+    if token in (b"[", b"\\"):  # Left open: git matches nothing.
+        return _NEVER
+    if not token.startswith(b"["):
+        return re.escape(token[-1:])
+    negated = token[1] in b"!^"
+    members = b""
+    for item in _SET_ITEM.finditer(token[1 + negated : -1]):
+        name, low, high = item.groups()
+        if name is None:
+            members += rb"\x%02x-\x%02x" % (low[0], max(low, high or low)[0])
+        elif name in _CLASSES:
+            members += _CLASSES[name]
+        else:
+            return _NEVER
+    return b"(?!/)[%s%s]" % (b"^" * negated, members)
+
+
+@dataclass(frozen=True)
+class IgnoreRules:
     """The ignore files that apply in one folder. Paths are relative to the project."""
 
     # Where the project lies in its repository: b"" or, say, b"packages/web/".
@@ -19,17 +156,17 @@ class Rules:
     # Equal digests give equal answers.
     digest: bytes = b""
 
-    def plus(self, folder: bytes, text: bytes) -> "Rules":
+    def plus(self, folder: bytes, text: bytes) -> "IgnoreRules":
         """With a stronger file on top. `folder` is b"" or ends in a slash."""
         if not text:
             return self
         start = len(self.prefix + folder)
         digest = hashlib.sha1(b"%d %s %s" % (start, self.digest.hex().encode(), text)).digest()
-        return Rules(self.prefix, ((start, parse(text)), *self.layers), digest)
+        return IgnoreRules(self.prefix, ((start, parse_patterns(text)), *self.layers), digest)
 
-    def inside(self, folder: bytes) -> "Rules":
+    def inside(self, folder: bytes) -> "IgnoreRules":
         """The same rules, for a project at `folder`."""
-        return Rules(self.prefix + folder, self.layers, self.digest + folder)
+        return IgnoreRules(self.prefix + folder, self.layers, self.digest + folder)
 
     def ignores(self, path: bytes, is_folder: bool) -> bool:
         """Whether a rule ignores `path` itself, whatever holds for the folders above it."""
@@ -44,7 +181,7 @@ class Include:
     """The `[snapshot] include` patterns."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._files = parse(os.fsencode("\n".join(patterns)))
+        self._files = parse_patterns(os.fsencode("\n".join(patterns)))
         # Only a pattern with a slash takes a whole folder: `.env` is also a name for virtualenvs.
         self._folders = Patterns([p for p in self._files.patterns if p.anchored or p.folders_only])
 

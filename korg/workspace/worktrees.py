@@ -12,12 +12,12 @@ from korg.errors import KorgError
 from korg.settings import SnapshotSettings
 from korg.workspace.git.checkout import check_out, prepare_repository, remove_all
 from korg.workspace.git.usergit import Repository
-from korg.workspace.ignore import Rules
+from korg.workspace.ignore import IgnoreRules
 from korg.workspace.objects.store import Store
 from korg.workspace.restore.restoring import plan_restore, restore
 from korg.workspace.scan.folder import Folder
 from korg.workspace.scan.surroundings import Surroundings, Tracked, surroundings_of
-from korg.workspace.trees.merge import with_tree
+from korg.workspace.trees.merging import with_tree
 
 
 class Worktree(Folder):
@@ -31,7 +31,7 @@ class Worktree(Folder):
     def surroundings(self) -> Surroundings:
         return self._outside
 
-    def obey(self, rules: Rules) -> None:
+    def obey(self, rules: IgnoreRules) -> None:
         """Take the ignore rules of a project on another machine, in place of this one's."""
         self._outside = replace(self._outside, rules=rules)
 

@@ -8,7 +8,7 @@ import pytest
 import korg_bridge
 from korg.ledger.canonical import ZERO_HASH, entry_hash, preimage
 from korg.ledger.keys import key_path
-from korg.ledger.verify import verify_file
+from korg.ledger.verify.files import verify_file
 from korg_bridge import Bridge, CausalityError, JournalError
 
 TOKEN = "ghp_" + "a1B2" * 9

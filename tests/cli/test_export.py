@@ -12,7 +12,8 @@ from korg.history.project.projects import open_project
 from korg.history.proof import exporting
 from korg.history.record.recorder import Call, EventContext
 from korg.history.restore.rewind import rewind, target_after
-from korg.ledger.verify import Options, verify_file
+from korg.ledger.verify.files import verify_file
+from korg.ledger.verify.verdict import Options
 from korg.serve.report import contents, diffs, page
 from tests.support.folders import write
 from tests.support.histories import AGENT, call, edit, json_of, session

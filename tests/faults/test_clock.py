@@ -7,7 +7,7 @@ import pytest
 
 from korg.history.project.projects import find_project
 from korg.ledger import clock
-from korg.workspace.objects import recent
+from korg.workspace.objects import batch
 from tests.faults.victims import Victim
 from tests.history.recordings import session
 from tests.support.projects import recorded
@@ -54,7 +54,7 @@ def test_gc_spares_what_a_session_stored_after_a_jump(scene, set_back, monkeypat
     with session(scene.folder) as recorder:
         set_back(DAY)
         if "worker" in case:
-            monkeypatch.setattr(recent, "_CLOCK_OFFSET", time.time_ns() - time.monotonic_ns())
+            monkeypatch.setattr(batch, "_CLOCK_OFFSET", time.time_ns() - time.monotonic_ns())
         unnamed = recorder.project.store.write_blob(b"no event names it yet")
         set_back(DAY if "worker" in case else 0)
         scene.korg("gc")

@@ -5,7 +5,7 @@ from pathlib import PurePath
 import pytest
 
 from korg.errors import KorgError, Refusal
-from korg.history.authorship.blame import blame
+from korg.history.authorship.blaming import blame
 from korg.history.forks.creating import create_fork
 from korg.history.forks.work import land_fork
 from korg.history.proof.verification import verify_project

@@ -10,7 +10,7 @@ import pytest
 from korg.ledger import journal
 from korg.ledger.backlog import MOST_EVENTS
 from korg.ledger.canonical import ZERO_HASH
-from korg.ledger.journal import DamagedLedger
+from korg.ledger.lines import DamagedLedger
 from tests.ledger.stores import call, checked, open_ledger
 
 

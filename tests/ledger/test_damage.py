@@ -12,7 +12,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.ledger.canonical import canonical, entry_hash, preimage
-from korg.ledger.journal import DamagedLedger
+from korg.ledger.lines import DamagedLedger
 from tests.ledger.stores import call, checked, open_ledger, stored_bytes
 
 

@@ -5,7 +5,8 @@ import pytest
 
 from korg.errors import KorgError
 from korg.ledger import clock, journal
-from korg.ledger.verify import Options, verify_file
+from korg.ledger.verify.files import verify_file
+from korg.ledger.verify.verdict import Options
 from tests.ledger.stores import ZERO, call, checked, open_ledger
 
 

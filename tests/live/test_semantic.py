@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from korg.history.recall.cache import index_folder
+from korg.history.recall.index import index_folder
 from tests.support.folders import write
 from tests.support.histories import call, session
 from tests.support.model_server import ModelServer

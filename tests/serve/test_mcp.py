@@ -13,7 +13,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 
 import korg
 from korg.history.project.projects import find_project, store_paths
-from korg.history.recall import erase_recall_index
+from korg.history.recall.index import erase_recall_index
 from tests.support.folders import write
 
 COMMAND = [sys.executable, "-P", "-m", "korg", "mcp"]

@@ -31,7 +31,7 @@ from types import SimpleNamespace
 PRELOADED = (
     *("typer.main", "typer.completion", "rich.live", "rich.table", "rich.progress", "pygit2"),
     *(
-        "korg.ledger.verify",
+        "korg.ledger.verify.files",
         "korg.board",
         "korg.runtime.leader.dispatcher",
         "korg.runtime.run_once",

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from korg.history.project.projects import Project, open_project, store_paths
 from korg.history.record.recorder import recording
-from korg.history.sync.pull import pull
+from korg.history.sync.pull import pull_histories
 from korg.history.sync.push import plan_push, send
-from korg.history.sync.remote import opened
+from korg.history.sync.remote import open_remote
 from korg.settings import SnapshotSettings
 from tests.support.folders import git, write
 from tests.support.histories import call, edit
@@ -41,15 +41,15 @@ class Machine:
             return call(recorder, "shell", args, {"output": output}).seq
 
     def push(self):
-        with self.project() as project, opened(self.home, str(self.remote), 60) as copy:
+        with self.project() as project, open_remote(self.home, str(self.remote), 60) as copy:
             plan = plan_push(project, copy)
             if plan.sending:
                 send(project, copy, plan)
         return plan
 
     def pull(self, *pins):
-        with opened(self.home, str(self.remote), 60) as copy:
-            return pull(self.home, copy, pins)
+        with open_remote(self.home, str(self.remote), 60) as copy:
+            return pull_histories(self.home, copy, pins)
 
     def pulled(self):
         return [each for each in map(Project, store_paths(self.home)) if each.pulled]

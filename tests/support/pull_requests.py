@@ -4,12 +4,12 @@ import json
 
 from korg.history.project.projects import open_project
 from korg.history.proof.against import check_against
-from korg.history.proof.contributors import cover
+from korg.history.proof.contributors import certified_diff
 from korg.history.proof.minting import certificate_bytes, certify
 from korg.history.record.recorder import Call
 from korg.ledger.certificates.sealing import issue
 from korg.ledger.keys import SigningKey
-from korg.ledger.verify import verify_file
+from korg.ledger.verify.files import verify_file
 from tests.support.folders import commit, git, write
 from tests.support.histories import AGENT, session
 
@@ -35,7 +35,7 @@ def agent(project, name, work):
 def mint(folder, *, sessions=None, claim="Done."):
     """Of the diff, or with `sessions` of those alone. It is written to the folder."""
     with open_project(folder) as project:
-        covering = None if sessions else cover(project, SPAN, folder / NAME)
+        covering = None if sessions else certified_diff(project, SPAN, folder / NAME)
         certificate = certify(project, sessions or covering.sessions)
     if covering:
         certificate["change"] = covering.change(certificate["attestation"])

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from korg.settings import SnapshotSettings
-from korg.workspace.patterns import parse
+from korg.workspace.ignore import parse_patterns
 from korg.workspace.scan.walk import Scan
 from korg.workspace.trees.meta import private_paths
 from tests.support.folders import commit, git, write
@@ -69,7 +69,7 @@ def test_the_tree_holds_what_git_would_offer(repo, space, home, user, exclude, t
 
 
 def test_many_stars_do_not_take_forever():
-    assert parse(b"*a" * 40 + b"*b").verdict(b"a" * 250, is_folder=False) is None
+    assert parse_patterns(b"*a" * 40 + b"*b").verdict(b"a" * 250, is_folder=False) is None
 
 
 def test_rules_apply_without_git(space, home):

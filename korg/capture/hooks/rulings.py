@@ -8,7 +8,7 @@ from pathlib import Path
 from korg.capture.hooks.payloads import Payload
 from korg.capture.hooks.tools import command_folder, command_of, paths_read, paths_written
 from korg.policy import Ruling
-from korg.policy.hooked import HookedRules
+from korg.policy.rules import HookedRules
 from korg.settings import SETTINGS_FILE, Policy
 
 

@@ -12,8 +12,8 @@ from korg.history.runs import LAND
 from korg.ledger.batch import Batch
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, TOOL_CALL, Draft
-from korg.ledger.journal import DamagedLedger
 from korg.ledger.ledger import Ledger
+from korg.ledger.lines import DamagedLedger
 from korg.text import one_line
 
 DOOR = "korg:import"

@@ -8,7 +8,8 @@ from rich.style import Style
 from rich.text import Text
 
 from korg.cli.output import out
-from korg.history.authorship.blame import NOBODY, Line
+from korg.history.authorship.blaming import BlamedLine
+from korg.history.authorship.credits import NOBODY
 from korg.history.read.describe import short_agent
 from korg.text import count, one_line, printable, some
 
@@ -17,8 +18,8 @@ _DIM = Style(dim=True)
 _PROMPT_CHARS = 300
 
 
-def show_blame(lines: Sequence[Line]) -> None:
-    causes: dict[str, list[Line]] = {}
+def show_blame(lines: Sequence[BlamedLine]) -> None:
+    causes: dict[str, list[BlamedLine]] = {}
     for line in sorted(lines, key=lambda line: (line.timestamp or "", line.seq or 0)):
         if line.origin == "step":
             causes.setdefault(_cause(line), []).append(line)
@@ -37,7 +38,7 @@ def show_blame(lines: Sequence[Line]) -> None:
 
 
 def _rows(
-    lines: Sequence[Line], colours: dict[str, str], marks: dict[str, str]
+    lines: Sequence[BlamedLine], colours: dict[str, str], marks: dict[str, str]
 ) -> Iterator[Segment]:
     """On a terminal a run of lines is labelled once. In a pipe each is, for grep."""
     seqs = max(len(_seq(line, marks)) for line in lines)
@@ -52,7 +53,7 @@ def _rows(
             label = " " * len(label) if out.is_terminal else label
 
 
-def _show_cause(cause: str, written: list[Line], colour: str, marks: dict[str, str]) -> None:
+def _show_cause(cause: str, written: list[BlamedLine], colour: str, marks: dict[str, str]) -> None:
     seqs = some(list(dict.fromkeys(_seq(line, marks) for line in written)))
     agents = ", ".join(dict.fromkeys(map(_who, written)))
     out.print(
@@ -64,15 +65,15 @@ def _show_cause(cause: str, written: list[Line], colour: str, marks: dict[str, s
         out.print(Text.assemble("  ", row))
 
 
-def _cause(line: Line) -> str:
+def _cause(line: BlamedLine) -> str:
     return line.prompt or line.action or ""
 
 
-def _seq(line: Line, marks: dict[str, str]) -> str:
+def _seq(line: BlamedLine, marks: dict[str, str]) -> str:
     return f"{marks.get(line.ledger or '', '')}{line.seq or ''}"
 
 
-def _who(line: Line) -> str:
+def _who(line: BlamedLine) -> str:
     if line.origin == "step":
         return one_line(short_agent(line.agent or "korg"), 12)
     return _word(line.origin)

@@ -1,4 +1,4 @@
-"""What a certificate says, for the one who checks it and the one who issues it."""
+"""Prints what a certificate says, and how a git diff compares with it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,14 +7,13 @@ from pathlib import Path
 from rich.text import Text
 
 from korg.cli.output import err, notice, out
-from korg.cli.render.against import label_warnings
-from korg.cli.render.facts import show_fact
+from korg.cli.render.words import show_fact
 from korg.ledger.canonical import Json
+from korg.ledger.certificates.attestation import is_test_path
 from korg.ledger.certificates.change import attested_paths, in_repository
-from korg.ledger.certificates.checks import is_test_path
-from korg.ledger.certificates.paths import AGENT, NO_AGENT, path_of
+from korg.ledger.certificates.paths import AGENT, MIXED, NO_AGENT, path_of
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
-from korg.ledger.verify import Verdict
+from korg.ledger.verify.verdict import Verdict
 from korg.text import count, one_line, some
 
 _SHOWN = 10
@@ -22,6 +21,10 @@ _SHOWN = 10
 _LANDINGS = {
     "landing": "the check of the change that landed",
     "merged landing": "the check of the change, before it was merged with other edits",
+}
+_WARNINGS = {
+    NO_AGENT: "NO AGENT made this change",
+    MIXED: "MIXED, not shown to be an agent's work alone",
 }
 
 
@@ -186,3 +189,54 @@ def _not_captured(missing: Json) -> Iterator[str]:
 
 def _seqs(seqs: list[int]) -> str:
     return f"seq {some([str(seq) for seq in seqs])}"
+
+
+def show_against(verdict: Verdict) -> None:
+    if verdict.against:
+        out.print(Text("\nThe diff (checked here)", "bold"))
+        _show_comparison(verdict.against)
+    elif verdict.change and verdict.valid:
+        out.print(Text("\nThe diff that the signer names (not compared with git)", "bold"))
+        files = verdict.change["files"]
+        show_fact("diff", f"{count(len(files), 'file')}; compare them with --against BASE..HEAD")
+        _show_labels(files)
+
+
+def _show_comparison(against: Json) -> None:
+    span = f"{against['merge_base'][:12]}..{against['head'][:12]}"
+    matching = [file for file in against["files"] if file["status"] == "matches"]
+    problems = [file for file in against["files"] if file["status"] != "matches"]
+    if problems:
+        show_fact("diff", f"{span} ", "is NOT the certified change")
+    else:
+        files = count(len(matching), "file")
+        show_fact("diff", f"{span} is exactly the certified change, {files}")
+    for file in problems:
+        show_fact("", "", f"{file['status']}: {one_line(file['path'])} ({file['detail']})")
+    if against["folder"]:
+        show_fact("", f"the project is the folder {one_line(against['folder'])}")
+    if against["left_out"]:
+        show_fact("", f"left out: {one_line(against['left_out'])}, which is this certificate")
+    for file in matching:
+        if file["converted"]:
+            show_fact("", f"matches only with LF read as CRLF: {one_line(file['path'])}")
+    _show_labels(matching)
+
+
+def _show_labels(files: list[Json]) -> None:
+    if not files:
+        return
+    by_agents = sum(file["by"] == AGENT for file in files)
+    show_fact("by", f"agents alone: {by_agents:,} of {count(len(files), 'file')}")
+    for warning in label_warnings(files):
+        out.print(Text(f"  ! {warning}", "bold yellow"))
+
+
+def label_warnings(files: list[Json]) -> list[str]:
+    """A line for each file that is not the work of agents alone."""
+    return [
+        f"{warning}: {one_line(path_of(file['path']))}"
+        for by, warning in _WARNINGS.items()
+        for file in files
+        if file["by"] == by
+    ]

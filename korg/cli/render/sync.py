@@ -5,9 +5,8 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from korg.cli.output import notice, out
-from korg.history.sync.outgoing import Outgoing
 from korg.history.sync.pull import Pulled
-from korg.history.sync.push import Push
+from korg.history.sync.push import Outgoing, Push
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
 

@@ -42,3 +42,7 @@ def show_facts(facts: Iterable[tuple[str, str | Text]]) -> None:
 def signed(status: str, path: str) -> Text:
     sign, style = _SIGNS.get(status, _SIGNS["modified"])
     return Text(sign + one_line(path), style)
+
+
+def show_fact(label: str, text: str, warning: str = "") -> None:
+    out.print(Text.assemble((f"  {label:<6} ", "dim"), text, (warning, "yellow")))

@@ -12,7 +12,7 @@ from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
 from korg.history.project.projects import find_project
 from korg.history.proof import anchoring
-from korg.ledger.anchors import GIT_TIP
+from korg.ledger.anchors.files import GIT_TIP
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.keys import key_path
 from korg.text import one_line

@@ -21,7 +21,7 @@ from korg.history.runs import LAND
 from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.certificates.sealing import certificate_of, issue
-from korg.ledger.verify import verify_document
+from korg.ledger.verify.files import verify_document
 from korg.text import count, one_line
 
 
@@ -103,9 +103,9 @@ def _of_project(project: Project, session: str | None, span: str | None, out: Pa
     verdict = verify_project(project)
     minting.require_valid(verdict, "The ledger", "`korg verify` lists every problem.")
     if span is not None:
-        from korg.history.proof.contributors import cover
+        from korg.history.proof.contributors import certified_diff
 
-        covering = cover(project, span, out)
+        covering = certified_diff(project, span, out)
         certificate = minting.certify(project, covering.sessions)
         certificate["change"] = covering.change(certificate["attestation"])
     elif session is not None:

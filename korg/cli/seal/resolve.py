@@ -9,13 +9,14 @@ from rich.text import Text
 
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, out
-from korg.cli.render.facts import show_fact
+from korg.cli.render.words import show_fact
 from korg.errors import KorgError
 from korg.history.project.projects import find_project
 from korg.history.proof.anchoring import require_valid, valid_certificate
-from korg.history.proof.resolving import Resolution, resolve
+from korg.history.proof.resolving import Resolution, resolve_anchors
 from korg.history.proof.verification import verify_project
-from korg.ledger.verify import Options, read_anchors
+from korg.ledger.verify.files import read_anchors
+from korg.ledger.verify.verdict import Options
 from korg.text import one_line
 
 
@@ -39,7 +40,7 @@ def command(
     else:
         with find_project(GLOBAL.repo) as project:
             verdict = require_valid(verify_project(project, Options(anchors=given)), "The ledger")
-    resolutions = resolve(verdict.anchors, timeout, _announce)
+    resolutions = resolve_anchors(verdict.anchors, timeout, _announce)
     if not resolutions:
         raise KorgError(
             f"{certificate or 'The ledger'} has no git-tip anchors.",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 State = tuple[str | None, str | None]
 
 
-class Edit(NamedTuple):
+class FileEdit(NamedTuple):
     before: State
     after: State
     # Whose steps made it, or may have. Empty for a rewind and for an edit outside any step.
@@ -19,11 +19,11 @@ class Edit(NamedTuple):
 class _Lineage:
     """The edit that made a state, and how the state that it started from was made."""
 
-    edit: Edit
+    edit: FileEdit
     earlier: "_Lineage | None"
 
 
-def contributors(edits: Sequence[Edit], base: State, head: State) -> set[str]:
+def contributors(edits: Sequence[FileEdit], base: State, head: State) -> set[str]:
     """`edits` are all of the file's, oldest first, the abandoned ones too.
 
     Contents decide, not the live timeline: git also abandons work, and a commit outlives a rewind.
@@ -50,13 +50,13 @@ def contributors(edits: Sequence[Edit], base: State, head: State) -> set[str]:
     return {session for edit in _edits_of(lineage) for session in edit.sessions}
 
 
-def _as_seen(state: State, edits: Sequence[Edit]) -> State:
+def _as_seen(state: State, edits: Sequence[FileEdit]) -> State:
     """Where git is told to ignore modes, it stores another than the file has."""
     seen = [side for edit in edits for side in (edit.before, edit.after) if side[0] == state[0]]
     return state if state in seen or not seen else seen[0]
 
 
-def _edits_of(lineage: _Lineage | None) -> Iterator[Edit]:
+def _edits_of(lineage: _Lineage | None) -> Iterator[FileEdit]:
     while lineage:
         yield lineage.edit
         lineage = lineage.earlier

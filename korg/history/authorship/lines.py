@@ -16,7 +16,7 @@ def plain(data: bytes) -> bytes:
 
 
 @dataclass(frozen=True)
-class Sought:
+class TracedLines:
     """A version of the file. `numbers` has each line's number in the blamed one, or 0."""
 
     oid: str
@@ -31,7 +31,7 @@ class Sought:
     def __bool__(self) -> bool:
         return any(self.numbers)
 
-    def split(self, oid: str, data: bytes) -> tuple["Sought", "Sought"]:
+    def split(self, oid: str, data: bytes) -> tuple["TracedLines", "TracedLines"]:
         """The lines that another version has too, as they lie there, and the rest."""
         text = plain(data)
         found, rest = self.numbers.copy(), [0] * len(self.numbers)
@@ -40,7 +40,7 @@ class Sought:
             added = slice(skipped + start, skipped + start + written)
             rest[added] = self.numbers[added]
             found[added] = [0] * removed
-        return Sought(oid, text, found), Sought(self.oid, self.text, rest)
+        return TracedLines(oid, text, found), TracedLines(self.oid, self.text, rest)
 
 
 def _hunks(old: bytes, new: bytes) -> list[tuple[int, int, int]]:

@@ -5,10 +5,16 @@ from dataclasses import dataclass, replace
 
 from korg.history import travel
 from korg.history.authorship.credits import Credit, Credits, is_landing
-from korg.history.authorship.lines import Sought
-from korg.history.authorship.places import Place
-from korg.history.authorship.renames import moved_apart, renamed_from
-from korg.history.authorship.sources import Opener, Source, beginnings, sources
+from korg.history.authorship.lines import TracedLines
+from korg.history.authorship.places import FolderAt
+from korg.history.authorship.sources import (
+    Opener,
+    Source,
+    beginnings,
+    moved_apart,
+    renamed_from,
+    sources,
+)
 from korg.history.project.projects import Project
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
@@ -23,9 +29,9 @@ BEFORE = Credit(origin="before")
 class Trail:
     """Lines that `path` had at `place`."""
 
-    place: Place
+    place: FolderAt
     path: str
-    sought: Sought
+    sought: TracedLines
 
 
 class Walk:
@@ -50,7 +56,12 @@ class Walk:
         return self._found
 
     def arrive(
-        self, place: Place, sought: Sought, change: Json, changes: list[Json], credit: Credit
+        self,
+        place: FolderAt,
+        sought: TracedLines,
+        change: Json,
+        changes: list[Json],
+        credit: Credit,
     ) -> None:
         """Account for a change made just after `place`, which wrote whatever is new in it."""
         store = place.project.store
@@ -102,33 +113,35 @@ class Walk:
         project, sought = trail.place.project, trail.sought
         # A path restore replaces the file whole. All else keeps the lines that were there.
         if event.type != travel.PATHS_RESTORED:
-            sought = self._send(Place.before(project, event), old["path"], old["before"], sought)
+            sought = self._send(FolderAt.before(project, event), old["path"], old["before"], sought)
         sought = self._seek(places, sought)
         if is_landing(event) and "fork" in event.args and not places:
             self._settle(sought, self._credit(project).nobody("fork", event))
 
     def _begin(self, trail: Trail) -> None:
         project, first = trail.place.project, trail.place.first()
-        sought, _ = _split(project, Place.after(project, first).blob(trail.path), trail.sought)
+        sought, _ = _split(project, FolderAt.after(project, first).blob(trail.path), trail.sought)
         if places := beginnings(project, first, trail.path, self._opener):
             self._seek(places, sought)
         elif first.branch == project.ledger.id:
             self._settle(sought, BEFORE)
 
-    def _seek(self, places: list[Source], sought: Sought) -> Sought:
+    def _seek(self, places: list[Source], sought: TracedLines) -> TracedLines:
         for place, path in places:
             if sought:
                 sought = self._send(place, path, place.blob(path), sought)
         return sought
 
-    def _send(self, place: Place, path: str, oid: str | None, sought: Sought) -> Sought:
+    def _send(
+        self, place: FolderAt, path: str, oid: str | None, sought: TracedLines
+    ) -> TracedLines:
         """Follow from `place` the lines that the version `oid` has. Returns the others."""
         there, rest = _split(place.project, oid, sought)
         if there:
             self.add(Trail(place, path, there))
         return rest
 
-    def _settle(self, sought: Sought, credit: Credit) -> None:
+    def _settle(self, sought: TracedLines, credit: Credit) -> None:
         self._found |= dict.fromkeys(filter(None, sought.numbers), credit)
 
     def _credit(self, project: Project) -> Credits:
@@ -137,13 +150,15 @@ class Walk:
         return self._credits[project]
 
 
-def _split(project: Project, oid: str | None, sought: Sought) -> tuple[Sought, Sought]:
+def _split(
+    project: Project, oid: str | None, sought: TracedLines
+) -> tuple[TracedLines, TracedLines]:
     if oid == sought.oid:
         return sought, replace(sought, numbers=[0] * len(sought.numbers))
     return sought.split(oid or "", project.store.read_blob(oid) if oid else b"")
 
 
-def _was_unwatched(place: Place, path: str) -> bool:
+def _was_unwatched(place: FolderAt, path: str) -> bool:
     """A step that only changed the ignore rules did not write the files that came into view."""
     store, snapshot = place.project.store, place.snapshot()
     meta = read_meta(store, snapshot)

@@ -24,12 +24,12 @@ from korg.history.travel import FORK_CREATED, FORKED
 from korg.ledger.events import Event
 from korg.workspace.git.checkout import remove_all
 from korg.workspace.objects.formats import EMPTY_TREE
+from korg.workspace.objects.marks import is_withheld
 from korg.workspace.objects.transfer import copy_objects
-from korg.workspace.objects.withheld import is_withheld
 from korg.workspace.restore.restoring import plan_restore, restore
 from korg.workspace.restore.vanished import is_noise
 from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.merge import with_tree
+from korg.workspace.trees.merging import with_tree
 from korg.workspace.trees.meta import Meta, private_paths, read_meta, write_meta, write_private
 from korg.workspace.trees.snapshot import Snapshot
 

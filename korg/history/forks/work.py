@@ -18,12 +18,11 @@ from korg.ledger.events import TOOL_CALL, Event
 from korg.ledger.ledger import Ledger
 from korg.text import some
 from korg.workspace.objects.store import Tree
-from korg.workspace.objects.transfer import Joined, copy_objects
+from korg.workspace.objects.transfer import JoinedStore, copy_objects
 from korg.workspace.paths import covers, parents
 from korg.workspace.restore.restoring import RestorePlan, plan_restore
-from korg.workspace.trees.merge import merge, with_tree
+from korg.workspace.trees.merging import follow_moves, merge, with_tree
 from korg.workspace.trees.meta import read_meta
-from korg.workspace.trees.moves import follow_moves
 from korg.workspace.trees.snapshot import Snapshot
 
 
@@ -72,7 +71,10 @@ def _plan(recorder: Recorder, fork: Project, work: Snapshot, present: Snapshot) 
             "Run `korg rewind --continue` or `korg rewind --abort` there first.",
         )
     store, earlier = recorder.project.store, _last_landing(recorder.ledger, fork)
-    base, both = earlier.result["tree"] if earlier else base_of(fork), Joined(store, fork.store)
+    base, both = (
+        earlier.result["tree"] if earlier else base_of(fork),
+        JoinedStore(store, fork.store),
+    )
     theirs = _with_unread(fork, work, base)
     if theirs == base:
         since = f"event {earlier.seq} applied it" if earlier else "it was made"

@@ -8,8 +8,8 @@ from korg.ledger.canonical import Json
 from korg.ledger.certificates.change import SIDES, attested_paths, label
 from korg.ledger.certificates.paths import path_of
 from korg.ledger.untrusted import as_object
-from korg.ledger.verify import Verdict
-from korg.workspace.git.commit_range import SUBMODULE, CommitRange, read_span
+from korg.ledger.verify.verdict import Verdict
+from korg.workspace.git.commit_range import SUBMODULE, CommitRange, read_commit_range
 from korg.workspace.objects.formats import EXECUTABLE, FILE, LINK, object_id
 from korg.workspace.paths import parents
 from korg.workspace.trees.snapshot import Change
@@ -26,7 +26,7 @@ def check_against(verdict: Verdict, folder: Path, span: str, certificate_path: P
             f"--against needs a certificate, and this is a {verdict.kind}.",
             "Make one with `korg seal mint --against BASE..HEAD`.",
         )
-    resolved = read_span(folder, span)
+    resolved = read_commit_range(folder, span)
     if not verdict.valid:
         verdict.notes.append("The diff was not compared, as the certificate is invalid.")
         return

@@ -11,19 +11,19 @@ from korg.errors import KorgError, Refusal
 from korg.history.project.projects import Project
 from korg.history.proof.minting import certificate_bytes
 from korg.history.proof.verification import anchors_path, verify_project
-from korg.ledger.anchors import GIT_TIP, RFC3161
-from korg.ledger.anchors.files import add_anchors, load_anchors
+from korg.ledger.anchors.files import GIT_TIP, RFC3161, add_anchors, load_anchors
 from korg.ledger.anchors.remotes import commit_of, is_path, remote_of
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.sealing import seal
 from korg.ledger.keys import SigningKey
 from korg.ledger.reading import open_contents
 from korg.ledger.untrusted import as_integer, as_object
-from korg.ledger.verify import Options, Verdict, verify_contents, verify_document
+from korg.ledger.verify.files import verify_contents, verify_document
+from korg.ledger.verify.verdict import Options, Verdict
 from korg.text import one_line
 
 
-class Point(NamedTuple):
+class AnchorPoint(NamedTuple):
     """The event to anchor."""
 
     seq_id: int
@@ -31,7 +31,7 @@ class Point(NamedTuple):
 
 
 class Anchored(NamedTuple):
-    point: Point
+    point: AnchorPoint
     added: list[Json]
 
 
@@ -43,7 +43,7 @@ class Witnesses:
     tsa: str | None = None
     tsa_roots: Sequence[bytes] = ()
 
-    def new_anchors(self, point: Point, earlier: Sequence[Json]) -> list[Json]:
+    def new_anchors(self, point: AnchorPoint, earlier: Sequence[Json]) -> list[Json]:
         """A witness that has seen this event is not asked again."""
         seen = [as_object(a.get("anchor_proof")) for a in earlier if a["seq_id"] == point.seq_id]
         proofs = {}
@@ -90,21 +90,21 @@ def valid_certificate(path: Path, anchors: Sequence[Json] = ()) -> tuple[Json, V
         return contents.envelope | {"events": [entry.event for entry in contents.entries]}, verdict
 
 
-def certificate_point(certificate: Json, seq: int | None) -> Point:
+def certificate_point(certificate: Json, seq: int | None) -> AnchorPoint:
     for event in reversed(certificate["events"]):
         if (found := as_integer(event.get("seq_id"))) is not None and seq in (None, found):
-            return Point(found, event["entry_hash"])
+            return AnchorPoint(found, event["entry_hash"])
     raise KorgError(f"The certificate holds no event {'with a seq_id' if seq is None else seq}.")
 
 
-def ledger_point(project: Project, seq: int | None, anchors: Sequence[Json] = ()) -> Point:
+def ledger_point(project: Project, seq: int | None, anchors: Sequence[Json] = ()) -> AnchorPoint:
     # Taken first, so that the verification covers it even if writers go on.
     last = project.ledger.last()
     require_valid(verify_project(project, Options(anchors=anchors)), "The ledger")
     if last is None or (seq is not None and seq > last.seq):
         raise KorgError(f"The ledger holds no event {seq or 1}.", "`korg log` lists its events.")
     event = last if seq is None else project.ledger.event(seq)
-    return Point(event.seq, event.hash)
+    return AnchorPoint(event.seq, event.hash)
 
 
 def anchor_certificate(

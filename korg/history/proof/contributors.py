@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from korg.errors import Refusal
-from korg.history.authorship.lineage import Edit, contributors
+from korg.history.authorship.lineage import FileEdit, contributors
 from korg.history.project.projects import Project
 from korg.history.proof.minting import applied_from
 from korg.history.read.states import changes_of
@@ -16,7 +16,7 @@ from korg.ledger.events import STEP_STARTED, TOOL_CALL, Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.values import encode
 from korg.text import one_line, some
-from korg.workspace.git.commit_range import SUBMODULE, CommitRange, read_span
+from korg.workspace.git.commit_range import SUBMODULE, CommitRange, read_commit_range
 from korg.workspace.objects.formats import LINK
 from korg.workspace.trees.snapshot import Change
 
@@ -46,9 +46,9 @@ class CertifiedDiff:
         }
 
 
-def cover(project: Project, span: str, leave_out: Path | None) -> CertifiedDiff:
+def certified_diff(project: Project, span: str, leave_out: Path | None) -> CertifiedDiff:
     """`leave_out` is where the certificate will be written."""
-    resolved = read_span(project.root, span)
+    resolved = read_commit_range(project.root, span)
     own_path = leave_out and resolved.path_of(leave_out)
     files = [file for file in resolved.changes() if file.path != own_path]
     _check_certifiable(files, one_line(span, 80))
@@ -81,14 +81,14 @@ def _check_certifiable(files: list[Change], span: str) -> None:
         )
 
 
-def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list[Edit]]:
+def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list[FileEdit]]:
     edits = defaultdict(list)
     for event in ledger.find(snapshot_of=ledger.id):
         changes = [c for c in changes_of(ledger, event) if in_repository(folder, c.path) in paths]
         sessions = _sessions_behind(ledger, event) if changes else frozenset()
         for change in changes:
             sides = (change.before, change.before_mode), (change.after, change.after_mode)
-            edits[in_repository(folder, change.path)].append(Edit(*sides, sessions))
+            edits[in_repository(folder, change.path)].append(FileEdit(*sides, sessions))
     return edits
 
 
@@ -102,7 +102,7 @@ def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:
 
 
 def _as_recorded(
-    files: list[Change], edits: dict[str, list[Edit]], span: CommitRange
+    files: list[Change], edits: dict[str, list[FileEdit]], span: CommitRange
 ) -> list[Change]:
     """With the id of its CRLF form for each side that korg saw only in that form."""
     seen = {file.path: _ids(edits[file.path]) for file in files if edits[file.path]}
@@ -130,7 +130,7 @@ def _as_recorded(
     ]
 
 
-def _after_base(file: Change, edits: list[Edit], span: CommitRange) -> list[Edit]:
+def _after_base(file: Change, edits: list[FileEdit], span: CommitRange) -> list[FileEdit]:
     """If korg never saw the base's version, git's history tells which edits went into it."""
     if not edits or file.before in _ids(edits):
         return edits
@@ -140,5 +140,5 @@ def _after_base(file: Change, edits: list[Edit], span: CommitRange) -> list[Edit
     return edits[max(committed, default=0) :]
 
 
-def _ids(edits: list[Edit]) -> set[str | None]:
+def _ids(edits: list[FileEdit]) -> set[str | None]:
     return {oid for edit in edits for oid, _ in (edit.before, edit.after)}

@@ -18,8 +18,7 @@ from korg.ledger.events import Event
 from korg.ledger.head import Head
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import line_entry, read_lines
-from korg.ledger.untrusted import as_list, as_object
-from korg.ledger.verify.fields import as_hex
+from korg.ledger.untrusted import as_hex, as_list, as_object
 
 _HOLDS = (
     "every session's prompts, model replies, commands, results and file paths, {long}, and "
@@ -31,7 +30,7 @@ ARCHIVE_HOLDS = _HOLDS.format(long="in full")
 
 
 @dataclass
-class Copy:
+class LedgerCopy:
     head: Head | None
     events: int = 0
     tip: str | None = None
@@ -42,10 +41,10 @@ class Copy:
     forgotten: list[str] = field(default_factory=list)
 
 
-def copy_ledger(ledger: Ledger, target: IO[bytes]) -> Copy:
+def copy_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
     """Damaged lines are copied too, as evidence. A torn last line was never an event."""
     size, head = ledger.extent()
-    copy = Copy(head if isinstance(head, Head) else None)
+    copy = LedgerCopy(head if isinstance(head, Head) else None)
     with ledger.path.open("rb") as file:
         for number, line in read_lines(file, size):
             envelope = line_entry(number, line).event
@@ -57,7 +56,7 @@ def copy_ledger(ledger: Ledger, target: IO[bytes]) -> Copy:
     return copy
 
 
-def archive_ledger(ledger: Ledger, target: IO[bytes]) -> Copy:
+def archive_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
     """A zip file with the ledger, its head and its blobs, laid out as in the store."""
     with ZipFile(target, "w", ZIP_DEFLATED) as archive:
         with archive.open(ledger.path.name, "w", force_zip64=True) as member:

@@ -18,11 +18,10 @@ from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event
 from korg.ledger.verify.verdict import MAX_ERRORS_KEPT, Verdict
 from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.erased import marked
 from korg.workspace.objects.formats import EMPTY_TREE
+from korg.workspace.objects.marks import erased_ids, is_withheld
 from korg.workspace.objects.reach import Reach
 from korg.workspace.objects.store import Store
-from korg.workspace.objects.withheld import is_withheld
 
 Kind = Literal["blob", "file", "tree", "object"]
 
@@ -206,7 +205,7 @@ def _forgotten(project: Project, losses: list[Loss]) -> set[str]:
         objects, blobs = forgotten(project.ledger)
     except (MissingBlob, FileNotFoundError):
         # The ledger's own list is lost, which leaves the marks.
-        objects = set(marked(project.store.path))
+        objects = set(erased_ids(project.store.path))
         blobs = {loss.id for loss in losses if project.ledger.blobs.is_forgotten(loss.id)}
     return objects | blobs
 

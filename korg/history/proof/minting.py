@@ -12,13 +12,13 @@ from korg.history.read.timeline import Timeline
 from korg.history.runs import LAND
 from korg.ledger.blobs import Blobs, MissingBlob
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.excerpts import relink
 from korg.ledger.certificates.paths import changes_blob
-from korg.ledger.certificates.sealing import certificate_of
+from korg.ledger.certificates.sealing import certificate_of, relink
 from korg.ledger.events import NO_SESSION, STEP_STARTED, TOOL_CALL, Event
 from korg.ledger.ledger import Ledger
-from korg.ledger.reading import MAX_JSON_BYTES, Contents, Entry, open_contents
-from korg.ledger.verify import Verdict, verify_contents
+from korg.ledger.reading import MAX_JSON_BYTES, FileContents, FileEntry, open_contents
+from korg.ledger.verify.files import verify_contents
+from korg.ledger.verify.verdict import Verdict
 
 _HOUSEKEEPING = ("rewind-", "setup-", "replay-")
 
@@ -78,8 +78,8 @@ def read_journal(path: Path) -> list[Json]:
 
 
 def verify_events(events: list[Json]) -> Verdict:
-    entries = (Entry(f"event {number}", event, None) for number, event in enumerate(events, 1))
-    return verify_contents(Contents("journal", entries, {}))
+    entries = (FileEntry(f"event {number}", event, None) for number, event in enumerate(events, 1))
+    return verify_contents(FileContents("journal", entries, {}))
 
 
 def require_valid(verdict: Verdict, what: str, hint: str) -> None:

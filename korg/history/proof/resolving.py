@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from korg.errors import KorgError
-from korg.history.proof.mirror import Mirror
-from korg.ledger.anchors import GIT_TIP
+from korg.history.proof.bare_git import BareGit
+from korg.ledger.anchors.files import GIT_TIP
 from korg.ledger.anchors.remotes import commit_of, remote_of
 from korg.ledger.canonical import Json
 
@@ -28,7 +28,27 @@ class Resolution:
     unproven_date: str | None = None
 
 
-def resolve(
+class _RemoteCopy(BareGit):
+    def fetch(self, remote: str, *, sha256: bool) -> None:
+        object_format = "sha256" if sha256 else "sha1"
+        self.run("init", "--bare", "--template=", f"--object-format={object_format}")
+        refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        self.run("fetch", "--quiet", "--no-recurse-submodules", "--", remote, *refs)
+
+    def history(self) -> dict[str, list[str]]:
+        """The parents of each commit that a branch or tag leads to."""
+        lines = self.run("rev-list", "--parents", "--all").splitlines()
+        return {commit: parents for commit, *parents in map(str.split, lines)}
+
+    def file_holding(self, commit: str, text: str) -> str | None:
+        found = self.run("grep", "--no-color", "-lzIF", "-e", text, commit, "--", allowed=1)
+        return found.split("\0")[0].removeprefix(f"{commit}:") or None
+
+    def date(self, commit: str) -> str:
+        return self.run("rev-list", "-1", "--format=%cI", commit, "--").split("\n")[1]
+
+
+def resolve_anchors(
     anchors: Sequence[Json], timeout: float, announce: Callable[[str], None]
 ) -> list[Resolution]:
     """`anchors` are a verdict's. Each remote is announced, then fetched once."""
@@ -49,11 +69,11 @@ def resolve(
     for remote, waiting in by_remote.items():
         announce(remote)
         with TemporaryDirectory(prefix="korg-resolve-") as folder:
-            _resolve_in(Mirror(Path(folder), timeout), remote, waiting)
+            _resolve_in(_RemoteCopy(Path(folder), timeout), remote, waiting)
     return resolutions
 
 
-def _resolve_in(mirror: Mirror, remote: str, waiting: list[Resolution]) -> None:
+def _resolve_in(mirror: _RemoteCopy, remote: str, waiting: list[Resolution]) -> None:
     try:
         mirror.fetch(remote, sha256=any(len(each.commit or "") == 64 for each in waiting))
         history = mirror.history()
@@ -66,7 +86,9 @@ def _resolve_in(mirror: Mirror, remote: str, waiting: list[Resolution]) -> None:
                 resolution.problem = resolution.problem or error.message
 
 
-def _examine(mirror: Mirror, history: dict[str, list[str]], resolution: Resolution) -> str | None:
+def _examine(
+    mirror: _RemoteCopy, history: dict[str, list[str]], resolution: Resolution
+) -> str | None:
     """A hash that is in a commit's files and in no parent's is on a line that the commit adds.
 
     The commit must be on a branch or under a tag: a host may also serve, by their ids, commits

@@ -8,7 +8,8 @@ from korg.history.project.projects import Project
 from korg.ledger.anchors.files import distinct, load_anchors
 from korg.ledger.canonical import Json
 from korg.ledger.keys import SigningKey, key_path
-from korg.ledger.verify import Options, Verdict, verify_ledger
+from korg.ledger.verify.files import verify_ledger
+from korg.ledger.verify.verdict import Options, Verdict
 
 
 def anchors_path(project: Project) -> Path:

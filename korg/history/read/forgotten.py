@@ -5,7 +5,7 @@ from pathlib import Path
 
 from korg.history.events import Forgotten
 from korg.ledger.ledger import Ledger
-from korg.workspace.objects.erased import marked
+from korg.workspace.objects.marks import erased_ids
 
 
 def forgotten(ledger: Ledger) -> tuple[set[str], set[str]]:
@@ -19,7 +19,7 @@ def forgotten(ledger: Ledger) -> tuple[set[str], set[str]]:
         veiled.update(erased.veiled)
     if veiled:
         store = ledger.path.parent / "snapshots.git"
-        objects.update(oid for oid in marked(store) if veil(store, oid) in veiled)
+        objects.update(oid for oid in erased_ids(store) if veil(store, oid) in veiled)
     return objects, blobs
 
 

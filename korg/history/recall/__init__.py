@@ -1,5 +1,1 @@
-"""Searching what was said and done. docs/recall.md says what is found."""
-
-from korg.history.recall.cache import erase_recall_index
-
-__all__ = ["erase_recall_index"]
+"""Searches the prompts, replies, commands and results that were recorded."""

@@ -1,13 +1,22 @@
-"""The SQLite database of one ledger's documents, their words and their vectors."""
+"""The SQLite index of one ledger's documents, their words and their vectors.
+
+One on disk is open only while its folder is locked, so erasing it leaves no copy behind a file
+descriptor. Whoever holds that lock must not wait for the ledger's, which an eraser may hold.
+"""
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
+from korg.durable import Lock, make_folder, sync_folder
+from korg.history.project.projects import Project
 from korg.history.recall import words
 from korg.history.recall.documents import Document
-from korg.history.recall.query import Query
+from korg.history.recall.query import RecallQuery
 from korg.text import well_formed
 
 # Ranking costs time for each match, so only the newest ones compete.
@@ -30,9 +39,14 @@ _UNEMBEDDED = f"id NOT IN (SELECT id FROM vectors) AND gist != '' AND {_WANTED}"
 # The seq and hash of the last event that was indexed.
 Tip = tuple[int, str]
 EMPTY: Tip = (0, "")
+T = TypeVar("T")
+Opener = Callable[[], AbstractContextManager["RecallIndex"]]
+
+# Damage that SQLite does not notice shows as rows of the wrong shape.
+_FAULTS = (sqlite3.Error, OSError, TypeError, ValueError)
 
 
-class Index:
+class RecallIndex:
     """For one thread at a time. What is changed is lost unless `commit` follows."""
 
     def __init__(self, path: Path | None) -> None:
@@ -73,7 +87,7 @@ class Index:
         row = self._db.execute("SELECT * FROM documents WHERE id = ?", (key,)).fetchone()
         return Document(*row[1:])
 
-    def by_words(self, query: Query) -> list[tuple[int, float]]:
+    def by_words(self, query: RecallQuery) -> list[tuple[int, float]]:
         """The newest matches, each with its BM25."""
         if not (expression := words.expression(well_formed(query.text))):
             return []
@@ -86,10 +100,10 @@ class Index:
             _filters(query) | {"match": expression},
         ).fetchall()
 
-    def gists(self, query: Query) -> Iterator[tuple[int, str]]:
+    def gists(self, query: RecallQuery) -> Iterator[tuple[int, str]]:
         return self._db.execute(f"SELECT id, gist FROM documents WHERE {_WANTED}", _filters(query))
 
-    def unembedded(self, query: Query) -> list[int]:
+    def unembedded(self, query: RecallQuery) -> list[int]:
         """Newest first."""
         select = f"SELECT id FROM documents WHERE {_UNEMBEDDED} ORDER BY id DESC"
         return [key for (key,) in self._db.execute(select, _filters(query))]
@@ -101,7 +115,7 @@ class Index:
     def add_vectors(self, vectors: Iterable[tuple[int, bytes]]) -> None:
         self._db.executemany("REPLACE INTO vectors VALUES (?, ?)", vectors)
 
-    def vectors(self, query: Query) -> Iterator[dict[int, bytes]]:
+    def vectors(self, query: RecallQuery) -> Iterator[dict[int, bytes]]:
         """A page at a time."""
         select = f"SELECT id, vector FROM vectors JOIN documents USING (id) WHERE {_WANTED}"
         rows = self._db.execute(select, _filters(query))
@@ -109,6 +123,39 @@ class Index:
             yield dict(page)
 
 
-def _filters(query: Query) -> dict[str, str]:
+def _filters(query: RecallQuery) -> dict[str, str]:
     tools = json.dumps([well_formed(tool) for tool in query.tools])
     return {"session": well_formed(query.session), "tools": tools}
+
+
+def index_folder(project: Project) -> Path:
+    return project.path / "cache" / "recall"
+
+
+def erase_recall_index(project: Project) -> None:
+    """Call it once the blobs are gone: the next search indexes whatever is there."""
+    folder = index_folder(project)
+    if folder.is_dir():
+        with Lock(folder).held():
+            for file in folder.iterdir():
+                file.unlink()
+            sync_folder(folder)
+
+
+def with_index(project: Project, work: Callable[[Opener], T]) -> T:
+    """A damaged index is made anew. Where none can be written, one in memory serves this once."""
+    for _ in range(2):
+        try:
+            return work(partial(_opened, index_folder(project)))
+        except _FAULTS:
+            with suppress(OSError):
+                erase_recall_index(project)
+    with closing(RecallIndex(None)) as index:
+        return work(lambda: nullcontext(index))
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[RecallIndex]:
+    make_folder(folder)
+    with Lock(folder).held(), closing(RecallIndex(folder / "index-1.sqlite")) as index:
+        yield index

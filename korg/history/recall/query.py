@@ -15,7 +15,7 @@ LEAST_COSINE = 0.3
 
 
 @dataclass(frozen=True)
-class Query:
+class RecallQuery:
     text: str
     limit: int = 10
     mode: Mode = "auto"
@@ -34,7 +34,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Hit:
+class RecallHit:
     seq: int
     score: float
     session: str
@@ -48,9 +48,9 @@ class Hit:
 
 
 @dataclass
-class Answer:
+class RecallAnswer:
     # How it was searched: `words`, `semantic`, `substring`, or `words+semantic`.
     mode: str
-    hits: list[Hit] = field(default_factory=list)
+    hits: list[RecallHit] = field(default_factory=list)
     # What the search did not cover.
     notes: list[str] = field(default_factory=list)

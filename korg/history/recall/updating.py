@@ -4,10 +4,9 @@ import time
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from korg.history.recall.cache import Opener
 from korg.history.recall.documents import read_document
-from korg.history.recall.index import EMPTY, Index
-from korg.history.recall.query import Progress, Query
+from korg.history.recall.index import EMPTY, Opener, RecallIndex
+from korg.history.recall.query import Progress, RecallQuery
 from korg.ledger.events import TOOL_CALL, Event
 from korg.ledger.ledger import Ledger
 
@@ -44,7 +43,7 @@ def catch_up(opened: Opener, ledger: Ledger, deadline: float, progress: Progress
             return goal - events[-1].seq
 
 
-def _add(index: Index, ledger: Ledger, events: list[Event]) -> None:
+def _add(index: RecallIndex, ledger: Ledger, events: list[Event]) -> None:
     # A step's start stands for it only until its call is recorded.
     closed = {event.started for event in events if event.type == TOOL_CALL and event.started}
     index.hide(closed)
@@ -56,7 +55,7 @@ def _add(index: Index, ledger: Ledger, events: list[Event]) -> None:
 
 
 def embed(
-    opened: Opener, embedder: "Embedder", query: Query, deadline: float, progress: Progress
+    opened: Opener, embedder: "Embedder", query: RecallQuery, deadline: float, progress: Progress
 ) -> int:
     """Embed what `query` can find, newest first. Returns how many are left at the `deadline`."""
     with opened() as index:

@@ -8,7 +8,7 @@ from pathlib import Path
 from korg.history.project.origins import base_of, parent_of
 from korg.history.project.projects import Project
 from korg.settings import SnapshotSettings
-from korg.workspace.ignore import Rules
+from korg.workspace.ignore import IgnoreRules
 from korg.workspace.scan.folder import Folder
 from korg.workspace.scan.surroundings import Surroundings, surroundings_of
 
@@ -34,7 +34,7 @@ class ForkFolder(Folder):
         return sorted(map(os.fsencode, self.store.paths(base_of(self._fork))))
 
     @cached_property
-    def _inherited_rules(self) -> Rules:
+    def _inherited_rules(self) -> IgnoreRules:
         eldest = self._fork
         while parent := parent_of(eldest):
             eldest = parent

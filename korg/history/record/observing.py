@@ -19,8 +19,9 @@ from korg.history.record.steps import (
     with_changes,
 )
 from korg.ledger.events import RESTORE_STARTED, Event
-from korg.workspace.objects.budget import Budget, OverBudget
-from korg.workspace.scan.folder import Folder, Progress
+from korg.workspace.objects.budget import OverBudget, SnapshotBudget
+from korg.workspace.scan.folder import Folder
+from korg.workspace.scan.storing import Progress
 from korg.workspace.trees.snapshot import Snapshot
 
 
@@ -45,7 +46,7 @@ class Observer:
         # The starts of the steps that this process is running.
         self.open_steps: set[int] = set()
 
-    def take(self, branch: RecordedFolder | None, budget: Budget | None = None) -> Snapshot:
+    def take(self, branch: RecordedFolder | None, budget: SnapshotBudget | None = None) -> Snapshot:
         if branch:
             return branch.folder.snapshot(None, budget)
         return self.folder.snapshot(self._progress, budget)

@@ -31,7 +31,8 @@ from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, Draft, Event, start_id
 from korg.settings import SnapshotSettings
 from korg.workspace.objects.budget import OverBudget
-from korg.workspace.scan.folder import Folder, Progress
+from korg.workspace.scan.folder import Folder
+from korg.workspace.scan.storing import Progress
 from korg.workspace.trees.snapshot import Snapshot
 
 __all__ = [

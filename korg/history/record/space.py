@@ -14,8 +14,9 @@ from korg.history.read.states import state_at
 from korg.history.record.fork_folder import ForkFolder
 from korg.history.record.size import Tally, settings_of, size_warning
 from korg.settings import SnapshotSettings, StoreSettings
-from korg.workspace.objects.budget import Budget, OverBudget
-from korg.workspace.scan.folder import Folder, Progress
+from korg.workspace.objects.budget import OverBudget, SnapshotBudget
+from korg.workspace.scan.folder import Folder
+from korg.workspace.scan.storing import Progress
 from korg.workspace.trees.snapshot import Snapshot
 
 _WARN_EVERY_SECONDS = 3600
@@ -28,7 +29,9 @@ class _Limited(Folder):
 
     project: Project
 
-    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
+    def snapshot(
+        self, progress: Progress | None = None, budget: SnapshotBudget | None = None
+    ) -> Snapshot:
         return within_limits(self.project, partial(super().snapshot, progress))
 
 
@@ -39,7 +42,9 @@ class _LimitedFork(_Limited, ForkFolder):
 class _Pulled(_Limited):
     """A pulled history has no folder here, so its present is its last snapshot."""
 
-    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
+    def snapshot(
+        self, progress: Progress | None = None, budget: SnapshotBudget | None = None
+    ) -> Snapshot:
         return state_at(self.project.ledger, self.project.ledger.id)
 
 
@@ -66,7 +71,7 @@ def fork_scan_cache(project: Project) -> Path:
 
 
 def within_limits(
-    project: Project, take: Callable[[Budget], _T], seconds: float | None = None
+    project: Project, take: Callable[[SnapshotBudget], _T], seconds: float | None = None
 ) -> _T:
     """The snapshot that `take` makes or copies, or `OverBudget`. Hold the project's lock."""
     limits, tally = settings_of(project).store, Tally(project)
@@ -97,8 +102,10 @@ def due_warning(project: Project, limits: StoreSettings) -> str | None:
     return warning
 
 
-def _budget(project: Project, limits: StoreSettings, size: int, seconds: float | None) -> Budget:
-    budget = Budget(shutil.disk_usage(project.path).free - (limits.min_free_mb << 20))
+def _budget(
+    project: Project, limits: StoreSettings, size: int, seconds: float | None
+) -> SnapshotBudget:
+    budget = SnapshotBudget(shutil.disk_usage(project.path).free - (limits.min_free_mb << 20))
     budget.too_large = (
         f"A snapshot would leave less than {limits.min_free_mb:,} MiB free on the store's disk.",
         "Free some space (`korg gc` may), or lower [store] min_free_mb in your own korg.toml.",

@@ -9,7 +9,7 @@ from korg.ledger.events import TOOL_CALL, Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.objects.store import Store
 from korg.workspace.restore.restoring import RestorePlan, plan_restore
-from korg.workspace.trees.merge import merge, with_tree
+from korg.workspace.trees.merging import merge, with_tree
 from korg.workspace.trees.snapshot import Snapshot
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from korg.durable import TEMP_PREFIX, Lock
 from korg.history.project.projects import Project, discard_remote_copies
 from korg.history.read.forgotten import veil
-from korg.history.recall import erase_recall_index
+from korg.history.recall.index import erase_recall_index
 from korg.history.record.size import forget_size
 from korg.history.record.space import fork_scan_cache, scan_cache
 from korg.history.storage.leaks import Leak
 from korg.history.travel import FORGOTTEN
 from korg.ledger.events import Draft, Event
-from korg.workspace.objects.erased import mark_erased
+from korg.workspace.objects.marks import mark_erased
 from korg.workspace.objects.packing import discard_unfinished, repack
 
 _BY = "korg:cli"

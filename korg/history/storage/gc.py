@@ -16,9 +16,8 @@ from korg.history.storage.retention import Drop, in_use
 from korg.history.storage.roots import Roots
 from korg.history.travel import SNAPSHOTS_DROPPED
 from korg.ledger.events import Draft
-from korg.workspace.objects import recent
-from korg.workspace.objects.batch import no_writers
-from korg.workspace.objects.object_files import Holding, holdings
+from korg.workspace.objects.batch import no_writers, recent_ids, trim_recent
+from korg.workspace.objects.database import ObjectFile, object_files
 from korg.workspace.objects.packing import Repacking, discard_unfinished, packed_size, repacking
 
 # A pack this large, with no garbage and far larger than the rest, is not worth writing again.
@@ -45,7 +44,7 @@ def estimate(project: Project, drop: Drop | None = None) -> Collected:
     """What `collect` would come to. Nothing is changed."""
     store = project.store.path
     before = _size(project)
-    survey = _Survey(project, drop, *holdings(store / "objects"))
+    survey = _Plan(project, drop, *object_files(store / "objects"))
     while (size := packed_size(survey.roots.store, survey.to_copy()))[1]:
         survey.roots.reach.damaged |= size[1]
     going = [*leftovers.dead_files(project), project.path / "trash"]
@@ -68,7 +67,7 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
         with project.lock.held():
             discard_unfinished(store)
         with repacking(store) as work:
-            survey = _Survey(project, drop, work.found, work.unreadable)
+            survey = _Plan(project, drop, work.found, work.unreadable)
             while damaged := work.copy(survey.to_copy()):
                 survey.roots.reach.damaged |= damaged
             _catch_up(project, survey.roots)
@@ -83,11 +82,11 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
         return Collected(before, after, dropped, seq, problems, survey.has_room)
 
 
-class _Survey:
+class _Plan:
     """What is needed of the files that were there at the start. Later files are never touched."""
 
     def __init__(
-        self, project: Project, drop: Drop | None, found: list[Holding], unreadable: list[str]
+        self, project: Project, drop: Drop | None, found: list[ObjectFile], unreadable: list[str]
     ) -> None:
         self.drop, self.found, self._unreadable = drop, found, unreadable
         given_up = dropped_seqs(project.ledger) | (drop.seqs if drop else set())
@@ -97,7 +96,7 @@ class _Survey:
         self.roots.add_merge_bases()
         for part, tree in ((drop and drop.kept) or {}).items():
             self.roots.reach.add_tree(tree, f"{part}/".encode())
-        self.roots.add_unnamed(recent.handed_out(project.store.path, since))
+        self.roots.add_unnamed(recent_ids(project.store.path, since))
         self.has_room = True
         free = shutil.disk_usage(project.path).free - _SPARE_BYTES
         if sum(old.size for old in self.replaced()) > free:
@@ -113,7 +112,7 @@ class _Survey:
             return {oid for old in self.found for oid in old.oids}
         return set(self.roots.reach.paths)
 
-    def replaced(self) -> list[Holding]:
+    def replaced(self) -> list[ObjectFile]:
         needed, damaged = self.needed(), self.roots.reach.damaged.keys()
         if not self.has_room:
             return [old for old in self.found if needed.isdisjoint(old.oids)]
@@ -143,11 +142,13 @@ def _catch_up(project: Project, roots: Roots) -> int:
     since = leftovers.running_since(project)
     roots.catch_up()
     roots.add_merge_bases()
-    roots.add_unnamed(recent.handed_out(project.store.path, since))
+    roots.add_unnamed(recent_ids(project.store.path, since))
     return since
 
 
-def _commit(project: Project, survey: _Survey, work: Repacking) -> tuple[int | None, list[Holding]]:
+def _commit(
+    project: Project, survey: _Plan, work: Repacking
+) -> tuple[int | None, list[ObjectFile]]:
     """Returns the drop's seq, and the loose objects that the new packs make spare."""
     roots, replaced = survey.roots, survey.replaced()
     since = _catch_up(project, roots)
@@ -170,7 +171,7 @@ def _commit(project: Project, survey: _Survey, work: Repacking) -> tuple[int | N
     going = [old for old in replaced if uncopied.isdisjoint(old.oids)]
     spare = {old for old in going if not old.is_pack and old.oids[0] in work.copied}
     work.remove(old for old in going if old not in spare)
-    recent.trim(project.store.path, since)
+    trim_recent(project.store.path, since)
     return seq, list(spare)
 
 

@@ -13,15 +13,14 @@ from korg.history.project.origins import fork_origin
 from korg.history.project.projects import Project, store_paths
 from korg.history.read.comparing import state_after
 from korg.history.record.size import settings_of
-from korg.history.storage.versions import Versions
+from korg.history.storage.roots import FileVersions
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical
 from korg.text import one_line
 from korg.workspace.disk import read_entry
 from korg.workspace.ignore import Include
-from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.database import BadObject, object_files
 from korg.workspace.objects.formats import object_id
-from korg.workspace.objects.object_files import holdings
 from korg.workspace.objects.store import Tree
 from korg.workspace.scan.cache import Cache
 from korg.workspace.scan.folder import Folder
@@ -55,7 +54,7 @@ class Leak:
 
 
 def leak_of_id(project: Project, prefix: str) -> Leak:
-    versions = Versions(project)
+    versions = FileVersions(project)
     known = {*versions.paths, *versions.blobs, *_stored(project)}
     found = sorted(each for each in known if each.startswith(prefix))
     if len(found) != 1:
@@ -77,7 +76,7 @@ def leak_of_id(project: Project, prefix: str) -> Leak:
 
 def leak_of_path(project: Project, path: str, seq: int | None) -> Leak:
     """Every version of the file, or the one just after `seq`."""
-    versions = Versions(project)
+    versions = FileVersions(project)
     if seq is None:
         oids = {oid for oid, paths in versions.paths.items() if path in paths}
     else:
@@ -100,7 +99,7 @@ def leak_of_text(project: Project, text: bytes) -> Leak:
             f"The text is shorter than {SHORTEST_TEXT} characters, and would match too much.",
             "Give the whole secret, or name the file that held it.",
         )
-    versions, needles = Versions(project), _spellings([text])
+    versions, needles = FileVersions(project), _spellings([text])
     oids, in_names = set(), 0
     for oid in _stored(project):
         kind, data = project.store.load(oid)
@@ -113,7 +112,9 @@ def leak_of_text(project: Project, text: bytes) -> Leak:
     return _leak(project, versions, oids, blobs - versions.needed, needles, in_names, whole=False)
 
 
-def _leak_of_copies(project: Project, versions: Versions, oids: set[str], blobs: set[str]) -> Leak:
+def _leak_of_copies(
+    project: Project, versions: FileVersions, oids: set[str], blobs: set[str]
+) -> Leak:
     """A tool that wrote a file left the same bytes as a blob, so the two go together."""
     contents = [data for oid in oids if (data := _content(project, oid))]
     for name in blobs:
@@ -128,7 +129,7 @@ def _leak_of_copies(project: Project, versions: Versions, oids: set[str], blobs:
 
 def _leak(
     project: Project,
-    versions: Versions,
+    versions: FileVersions,
     oids: set[str],
     blobs: set[str],
     needles: set[bytes],
@@ -180,7 +181,7 @@ def _holds(data: bytes, needles: Collection[bytes]) -> bool:
 
 def _stored(project: Project) -> dict[str, None]:
     """In the order of their packs, which is the quickest to read."""
-    found, _ = holdings(project.store.path / "objects")
+    found, _ = object_files(project.store.path / "objects")
     return dict.fromkeys(oid for holding in found for oid in holding.oids)
 
 

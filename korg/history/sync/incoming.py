@@ -12,13 +12,13 @@ from korg.history.project.projects import Project
 from korg.history.proof.bare_git import BareGit
 from korg.history.read.dropped import dropped_seqs
 from korg.history.read.forgotten import forgotten
-from korg.history.sync.parcels import LARGEST_OBJECT, Manifest, Parcel
+from korg.history.sync.parcels import LARGEST_OBJECT, Manifest, PushParcel
 from korg.history.sync.trees import needs_of
 from korg.ledger.blobs import Blobs
-from korg.ledger.verify import Options, verify_ledger
+from korg.ledger.verify.files import verify_ledger
+from korg.ledger.verify.verdict import Options
 from korg.text import one_line
-from korg.workspace.objects.erased import mark_erased
-from korg.workspace.objects.withheld import is_withheld, mark_withheld
+from korg.workspace.objects.marks import is_withheld, mark_erased, mark_withheld
 
 _SPARE_BYTES = 64 << 20
 _BLOBS_AT_ONCE = 16 << 20
@@ -26,7 +26,7 @@ _ID = re.compile("[0-9a-f]{40}")
 _HASH = re.compile("[0-9a-f]{64}")
 
 
-def unpack(parcels: Collection[Parcel], folder: Path, timeout: float) -> set[str]:
+def unpack(parcels: Collection[PushParcel], folder: Path, timeout: float) -> set[str]:
     """Add them to the store in `folder`. Returns the ids that they withhold."""
     if 2 * sum(parcel.size for parcel in parcels) + _SPARE_BYTES > shutil.disk_usage(folder).free:
         raise Refusal("It is larger than the free space on this disk.")
@@ -93,7 +93,7 @@ def _files(store: Path, timeout: float) -> set[str]:
     return {oid for oid, kind, _ in rows if kind == "blob"}
 
 
-def _unpack_blobs(parcel: Parcel, folder: Path) -> None:
+def _unpack_blobs(parcel: PushParcel, folder: Path) -> None:
     """Each is stored under the hash of its own bytes, so no name comes from the remote."""
     blobs, held, size = Blobs(folder / "blobs"), {}, 0
     with TemporaryFile(dir=folder) as file:

@@ -55,7 +55,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PushParcel:
     number: int
     manifest: Manifest
     store: Store
@@ -85,7 +85,7 @@ class Parcel:
             yield found[2].decode(), found[1] == b"sent"
 
 
-def read_parcels(store: Store, commit: str) -> list[Parcel]:
+def read_parcels(store: Store, commit: str) -> list[PushParcel]:
     """Oldest first. Each is signed by the key that it names, and follows the one before."""
     folders, parcels, previous = store.read_tree(_tree_of(store, commit)), [], None
     for number in range(1, max(len(folders), 1) + 1):
@@ -98,7 +98,7 @@ def read_parcels(store: Store, commit: str) -> list[Parcel]:
             raise Refusal(f"The manifest of push {number} has a wrong signature.")
         if manifest.previous != previous:
             raise Refusal(f"Push {number} does not follow the one before it.")
-        parcels.append(Parcel(number, manifest, store, files))
+        parcels.append(PushParcel(number, manifest, store, files))
         previous = manifest.digest
     return parcels
 

@@ -13,8 +13,7 @@ from korg.errors import Refusal
 from korg.history.project.projects import Project
 from korg.history.record.size import settings_of
 from korg.history.record.space import project_folder
-from korg.history.storage.roots import snapshots_in
-from korg.history.storage.versions import Versions
+from korg.history.storage.roots import FileVersions, snapshots_in
 from korg.history.sync.private_patterns import Rank, as_utf8, needles_in, spellings
 from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
@@ -50,7 +49,7 @@ class Privacy:
         ]
         self._includes = [Include(each) for each in self._patterns([*snapshots, present])]
         self._is_whole = cache(self._holds_private_files)
-        paths = Versions(project).paths
+        paths = FileVersions(project).paths
         # What a private symlink shows is private, and no snapshot need hold it.
         self._targets: set[str] = set()
         self._linked: dict[str, bytes] = {}

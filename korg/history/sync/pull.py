@@ -21,7 +21,7 @@ from korg.history.project.projects import (
     write_record,
 )
 from korg.history.sync.incoming import check_ledger, check_store, unpack
-from korg.history.sync.parcels import Manifest, Parcel
+from korg.history.sync.parcels import Manifest, PushParcel
 from korg.history.sync.push import is_part_of
 from korg.history.sync.remote import PREFIX, Remote
 from korg.workspace.objects.store import Store
@@ -60,7 +60,7 @@ class Pulled:
     hint: str | None = None
 
 
-def pull(home: Path, remote: Remote, pins: Collection[str] = ()) -> list[Pulled]:
+def pull_histories(home: Path, remote: Remote, pins: Collection[str] = ()) -> list[Pulled]:
     """One history that is refused stops no other. With `pins`, only those keys may have signed."""
     results = []
     for ref, commit in remote.fetch(remote.refs()).items():
@@ -79,7 +79,7 @@ def pull(home: Path, remote: Remote, pins: Collection[str] = ()) -> list[Pulled]
 
 
 def _pull(
-    home: Path, remote: Remote, parcels: list[Parcel], pins: Collection[str], result: Pulled
+    home: Path, remote: Remote, parcels: list[PushParcel], pins: Collection[str], result: Pulled
 ) -> None:
     last = parcels[-1].manifest
     if last.head.ledger_id != result.ref.removeprefix(PREFIX).partition("_")[0]:
@@ -138,7 +138,9 @@ def _record(path: Path, ref: str) -> _Record:
     raise Refusal(f"{path.name} is in its place, and is no earlier pull of it.", _start_over(path))
 
 
-def _stage(folder: Path, path: Path | None, record: _Record | None, parcels: list[Parcel]) -> int:
+def _stage(
+    folder: Path, path: Path | None, record: _Record | None, parcels: list[PushParcel]
+) -> int:
     """Make a store with what earlier pulls brought. Returns how many pushes it has already."""
     make_folder(folder)
     Store.create(folder / "snapshots.git").salt()

@@ -1,4 +1,4 @@
-"""A git remote, and korg's own copy of the histories on it."""
+"""Finds a git remote's address, and keeps korg's own copy of the histories on it."""
 
 import hashlib
 import os
@@ -7,12 +7,15 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 from korg.durable import Lock, make_folder
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import REMOTES
+from korg.history.project.projects import REMOTES, current_folder
 from korg.history.proof.bare_git import BareGit
-from korg.history.sync.parcels import PART_BYTES, Parcel, read_parcels
+from korg.history.sync.parcels import PART_BYTES, PushParcel, read_parcels
+from korg.ledger.anchors.remotes import is_path, remote_of
+from korg.workspace.git.usergit import Repository, ask_git
 from korg.workspace.objects.store import Store
 
 MOST_HISTORIES = 1000
@@ -25,6 +28,10 @@ _REF = re.compile(
 _UNREACHED = (
     "korg runs git without a terminal. Check that `git ls-remote` reaches the remote without "
     "asking for a password, and run the command again."
+)
+_ADDRESS_HINT = (
+    "Give the name of one of the project's git remotes, the path of a repository, user@host:path, "
+    "or an https, http, ssh, git or file URL without credentials."
 )
 
 
@@ -53,7 +60,7 @@ class Remote:
         commits = dict(row.split() for row in rows)
         return {ref: commits[ref] for ref in refs}
 
-    def parcels(self, commit: str) -> list[Parcel]:
+    def parcels(self, commit: str) -> list[PushParcel]:
         """No file is read before its size is known to be bearable."""
         try:
             sizes = self._git("ls-tree", "-r", "-l", commit)
@@ -89,7 +96,7 @@ class Remote:
 
 
 @contextmanager
-def opened(home: Path, address: str, timeout: float) -> Iterator[Remote]:
+def open_remote(home: Path, address: str, timeout: float) -> Iterator[Remote]:
     """One sync at a time on a machine, so whatever is in the way was left by a killed one."""
     make_folder(home / REMOTES)
     with Lock(home / REMOTES).held():
@@ -104,3 +111,56 @@ def opened(home: Path, address: str, timeout: float) -> Iterator[Remote]:
             yield remote
         finally:
             shutil.rmtree(remote.scratch, ignore_errors=True)
+
+
+def address_of(word: str, root: Path, *, pushing: bool) -> str:
+    """Never an option, and never the project's own repository."""
+    repository = Repository.around(root)
+    if not word or word.startswith("-") or not word.isprintable():
+        raise KorgError(
+            "A remote cannot be empty, start with - or hold a control code.", _ADDRESS_HINT
+        )
+    if repository and (url := _configured(repository, word, pushing)):
+        address = url if ":" in url and not is_path(url) else str(repository.top / url)
+    elif is_path(word) or os.path.isdir(word):
+        address = str(current_folder() / word)
+    else:
+        address = _typed_url(word)
+    if address.startswith("-"):
+        raise KorgError(f"The URL of the remote {word} starts with -.", _ADDRESS_HINT)
+    if address.startswith("/"):
+        address = os.path.realpath(address)
+    if pushing and repository and _is_own(address, repository):
+        raise KorgError(
+            "That is the project's own repository, and korg never writes to it.",
+            "Make another with `git init --bare DIR`.",
+        )
+    return address
+
+
+def _configured(repository: Repository, name: str, pushing: bool) -> str | None:
+    config = str(repository.common / "config")
+    for key in ["pushurl"] * pushing + ["url"]:
+        if url := ask_git("config", "--file", config, "--includes", f"remote.{name}.{key}"):
+            return os.path.expanduser(os.fsdecode(url).strip())
+    return None
+
+
+def _typed_url(word: str) -> str:
+    # Not quoted, as it may hold a password.
+    unknown = KorgError(
+        "That is no remote of this project, no folder and no usable URL.", _ADDRESS_HINT
+    )
+    # Anchors take owner/name for GitHub. Here a mistyped path must not become a host.
+    if ":" not in word:
+        raise unknown
+    try:
+        return remote_of(word)
+    except KorgError:
+        raise unknown from None
+
+
+def _is_own(address: str, repository: Repository) -> bool:
+    path = unquote(address[7:]) if address.startswith("file://") else address
+    own = map(os.path.realpath, (repository.top, repository.own, repository.common))
+    return path.startswith("/") and os.path.realpath(path) in own

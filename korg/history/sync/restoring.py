@@ -15,7 +15,7 @@ from korg.workspace.objects.store import Tree
 from korg.workspace.objects.transfer import copy_objects
 from korg.workspace.paths import parents
 from korg.workspace.restore.restoring import RestorePlan, plan_restore
-from korg.workspace.trees.merge import with_tree
+from korg.workspace.trees.merging import with_tree
 from korg.workspace.trees.meta import read_meta
 from korg.workspace.trees.snapshot import Snapshot
 

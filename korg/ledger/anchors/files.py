@@ -8,6 +8,9 @@ from korg.errors import KorgError
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.reading import read_events
 
+GIT_TIP = "git-tip"
+RFC3161 = "rfc3161"
+
 
 def load_anchors(path: Path) -> list[Json]:
     """A file that is not there yet holds none."""

@@ -10,13 +10,13 @@ from cryptography import x509
 from rfc3161_client import VerificationError, VerifierBuilder, decode_timestamp_response
 
 from korg.errors import KorgError
-from korg.ledger.anchors import der
 
 MAX_TOKEN_BYTES = 64 * 2**10
 
 _SHA256 = "2.16.840.1.101.3.4.2.1"
 _GRANTED, _GRANTED_WITH_CHANGES = b"\x02\x01\x00", b"\x02\x01\x01"
 _SET, _CERTIFICATES = 0x31, 0xA0
+_SEQUENCE = 0x30
 
 
 class BadToken(Exception):
@@ -32,8 +32,8 @@ class Token:
         self.text = base64.b64encode(encoded).decode()
         with _parsing():
             # The library reads whole replies only.
-            reply = [der.joined(der.SEQUENCE, [_GRANTED]), _with_sorted_sets(encoded)]
-            self._reply = decode_timestamp_response(der.joined(der.SEQUENCE, reply))
+            reply = [_der_joined(_SEQUENCE, [_GRANTED]), _with_sorted_sets(encoded)]
+            self._reply = decode_timestamp_response(_der_joined(_SEQUENCE, reply))
             stated = self._reply.tst_info
             self.time = stated.gen_time
             self.nonce = stated.nonce
@@ -50,8 +50,8 @@ class Token:
     @classmethod
     def from_reply(cls, reply: bytes) -> "Token":
         with _parsing():
-            status, *rest = der.parts(reply)
-            if der.parts(status)[0] not in (_GRANTED, _GRANTED_WITH_CHANGES):
+            status, *rest = _der_parts(reply)
+            if _der_parts(status)[0] not in (_GRANTED, _GRANTED_WITH_CHANGES):
                 raise BadToken("was refused")
             [token] = rest
         return cls(token)
@@ -114,16 +114,16 @@ def _with_sorted_sets(token: bytes) -> bytes:
 
     The signature does not cover that order.
     """
-    content_type, wrapper = der.parts(token)
-    [signed_data] = der.parts(wrapper)
+    content_type, wrapper = _der_parts(token)
+    [signed_data] = _der_parts(wrapper)
     fields = [
-        der.joined(field[0], sorted(der.parts(field)))
+        _der_joined(field[0], sorted(_der_parts(field)))
         if field[0] in (_SET, _CERTIFICATES)
         else field
-        for field in der.parts(signed_data)
+        for field in _der_parts(signed_data)
     ]
-    wrapper = der.joined(wrapper[0], [der.joined(signed_data[0], fields)])
-    return der.joined(token[0], [content_type, wrapper])
+    wrapper = _der_joined(wrapper[0], [_der_joined(signed_data[0], fields)])
+    return _der_joined(token[0], [content_type, wrapper])
 
 
 @contextmanager
@@ -136,3 +136,36 @@ def _parsing() -> Iterator[None]:
         raise
     except BaseException:
         raise BadToken("is malformed") from None
+
+
+def _der_parts(value: bytes) -> list[bytes]:
+    """The encoded values inside an encoded value. `ValueError` if it is not made of values."""
+    at, end = _der_span(value, 0)
+    if end != len(value):
+        raise ValueError("bytes follow the value")
+    found = []
+    while at < end:
+        _, stop = _der_span(value, at)
+        found.append(value[at:stop])
+        at = stop
+    return found
+
+
+def _der_joined(tag: int, values: list[bytes]) -> bytes:
+    body = b"".join(values)
+    if len(body) < 0x80:
+        return bytes([tag, len(body)]) + body
+    length = len(body).to_bytes((len(body).bit_length() + 7) // 8, "big")
+    return bytes([tag, 0x80 + len(length)]) + length + body
+
+
+def _der_span(data: bytes, at: int) -> tuple[int, int]:
+    """Where the contents of the value at `at` start and end."""
+    _, length = data[at : at + 2]
+    start = at + 2
+    if length >= 0x80:
+        start += length - 0x80
+        length = int.from_bytes(data[at + 2 : start], "big")
+    if start + length > len(data):
+        raise ValueError("a value is cut off")
+    return start, start + length

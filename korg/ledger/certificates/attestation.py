@@ -3,11 +3,11 @@
 The events are untrusted: a field of the wrong type reads as absent, and nothing here raises.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 
 from korg.ledger import values
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.checks import check_of, is_test_path
 from korg.ledger.certificates.paths import changed_paths, path_of
 from korg.ledger.events import (
     GAP,
@@ -23,6 +23,22 @@ from korg.ledger.events import (
 from korg.ledger.untrusted import as_integer, as_list, as_text
 
 VERSION = 1
+# Verifiers recompute what is a check and a test file, so these rules are frozen with version 1.
+# That is why they are not the rules of `korg.runtime.checks`, which may grow.
+_RESULTS = ("passed", "failed", "unavailable")
+# Nothing may follow that could hide the exit code: no pipe, list or background job.
+_TEST_COMMAND = re.compile(
+    r"""(?:cd\ [^\ |;&\n]+\ &&\ )?(?:(?:uv|poetry)\ run\ |npx\ )?(?:[\w./-]*/)?
+    (?: pytest | tox | jest | vitest | python[\d.]*\ -m\ (?:pytest|unittest) | node\ --test
+      | (?:cargo|go|make)\ test | make\ check | (?:npm|pnpm|yarn)\ (?:run\ )?test
+    )(?:\ [^|;&\n]*)?(?:\ 2>&1)?""",
+    re.VERBOSE | re.ASCII,
+)
+_LONGEST_COMMAND = 1024
+_TEST_FOLDERS = frozenset(
+    {"test", "tests", "testdata", "spec", "e2e", "__tests__", "__snapshots__", "__mocks__"}
+)
+_TEST_WORDS = frozenset({"test", "tests", "spec", "snap", "conftest", "pytest", "jest", "vitest"})
 
 
 def attest(events: list[Json], blobs: Mapping[str, str]) -> Json:
@@ -117,3 +133,47 @@ def _not_captured(events: list[Event], blobs: Mapping[str, str]) -> Json:
 def _ends(call: Event) -> bool:
     """A session of `korg exec` is its one call."""
     return call.tool == SESSION_COMPLETE or (call.agent, call.tool) == ("korg:exec", "exec")
+
+
+def check_of(event: Event) -> Json | None:
+    if event.type != TOOL_CALL or "denied" in event.result:
+        return None
+    result, command = event.result.get("check"), event.args.get("command")
+    # An agent can report a call of any name. Only one with a start was a step of korg's.
+    if event.started and result in _RESULTS and event.tool == "check":
+        kind, command = "check", event.result.get("command")
+    elif event.started and result in _RESULTS and event.tool == "land":
+        kind, command = "merged landing" if event.result.get("merged") is True else "landing", None
+    elif _runs_tests(command):
+        kind, result = "command", _result_of_command(event)
+    else:
+        return None
+    return {
+        "seq": event.seq,
+        "kind": kind,
+        "command": command if isinstance(command, str) else None,
+        "result": result,
+        "speculative": event.speculative,
+    }
+
+
+def is_test_path(path: str) -> bool:
+    *folders, name = path.split("/")
+    return not (
+        _TEST_FOLDERS.isdisjoint(folders) and _TEST_WORDS.isdisjoint(re.split("[-_.]", name))
+    )
+
+
+def _runs_tests(command: object) -> bool:
+    return (
+        isinstance(command, str)
+        and len(command) <= _LONGEST_COMMAND
+        and _TEST_COMMAND.fullmatch(command) is not None
+    )
+
+
+def _result_of_command(event: Event) -> str:
+    code = event.result.get("exit_code")
+    if type(code) is int:
+        return "passed" if code == 0 and event.success else "failed"
+    return "no failure reported" if event.success else "failed"

@@ -8,7 +8,6 @@ import re
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.paths import AGENT, MIXED, NO_AGENT, path_of
 from korg.ledger.untrusted import as_integer, as_object
-from korg.ledger.verify.verdict import Verdict
 
 VERSION = 1
 SIDES = ("before", "after")
@@ -66,28 +65,7 @@ def _between(file: Json, attested: Json) -> list[Json]:
     return steps
 
 
-def check_change(envelope: Json, verdict: Verdict) -> None:
-    """Recompute each label. `verdict.change` is set only if all of them hold."""
-    if "change" not in envelope:
-        return
-    change = as_object(envelope["change"])
-    if flaw := _flaw(change):
-        verdict.fail("attestation", f"change: {flaw}")
-        return
-    if verdict.attestation is None or not verdict.checks.get("attestation"):
-        verdict.fail("attestation", "change: no valid attestation bears out its labels")
-        return
-    attested = attested_paths(verdict.attestation, path_of(change["folder"]))
-    for file in change["files"]:
-        path = path_of(file["path"])
-        if file["by"] != (found := label(file, attested.get(path))):
-            problem = f'{path} is labelled "{file["by"]}", but the events say "{found}"'
-            verdict.fail("attestation", f"change: {problem}")
-    if verdict.checks["attestation"]:
-        verdict.change = change
-
-
-def _flaw(change: Json) -> str | None:
+def change_flaw(change: Json) -> str | None:
     if as_integer(change.get("version")) != VERSION:
         return f"version is not {VERSION}"
     if not (_is_id(change.get("base")) and _is_id(change.get("head"))):

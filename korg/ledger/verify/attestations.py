@@ -4,6 +4,8 @@ import hashlib
 
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.certificates.attestation import VERSION, attest
+from korg.ledger.certificates.change import attested_paths, change_flaw, label
+from korg.ledger.certificates.paths import path_of
 from korg.ledger.untrusted import as_integer, as_object
 from korg.ledger.verify.verdict import Verdict
 from korg.text import some
@@ -42,3 +44,24 @@ def _holds(sha256: str, text: object) -> bool:
         isinstance(text, str)
         and hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest() == sha256
     )
+
+
+def check_change(envelope: Json, verdict: Verdict) -> None:
+    """Recompute each label. `verdict.change` is set only if all of them hold."""
+    if "change" not in envelope:
+        return
+    change = as_object(envelope["change"])
+    if flaw := change_flaw(change):
+        verdict.fail("attestation", f"change: {flaw}")
+        return
+    if verdict.attestation is None or not verdict.checks.get("attestation"):
+        verdict.fail("attestation", "change: no valid attestation bears out its labels")
+        return
+    attested = attested_paths(verdict.attestation, path_of(change["folder"]))
+    for file in change["files"]:
+        path = path_of(file["path"])
+        if file["by"] != (found := label(file, attested.get(path))):
+            problem = f'{path} is labelled "{file["by"]}", but the events say "{found}"'
+            verdict.fail("attestation", f"change: {problem}")
+    if verdict.checks["attestation"]:
+        verdict.change = change

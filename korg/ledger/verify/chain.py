@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
-from korg.ledger.reading import Entry
-from korg.ledger.untrusted import as_integer
-from korg.ledger.verify.fields import as_hex
+from korg.ledger.reading import FileEntry
+from korg.ledger.untrusted import as_hex, as_integer
 from korg.ledger.verify.stretches import Stretch
 from korg.ledger.verify.verdict import Verdict
 
@@ -21,14 +20,14 @@ class Link(NamedTuple):
     intact: bool
 
 
-class Chain:
+class ChainCheck:
     def __init__(self, hmac_key: bytes | None, verdict: Verdict) -> None:
         self._hmac_key, self._verdict = hmac_key, verdict
         self._expected: str | None = ZERO_HASH
         self._mismatches = 0
         verdict.ran("chain")
 
-    def check(self, entry: Entry) -> Link:
+    def check(self, entry: FileEntry) -> Link:
         link, verdict = _link(entry, self._hmac_key), self._verdict
         if entry.flaw:
             verdict.fail("chain", f"{link.name}: {entry.flaw}")
@@ -68,7 +67,7 @@ class Chain:
             )
 
 
-def _link(entry: Entry, hmac_key: bytes | None) -> Link:
+def _link(entry: FileEntry, hmac_key: bytes | None) -> Link:
     place, event, flaw = entry
     seq = as_integer(event.get("seq_id"))
     stored_hash = as_hex(event.get("entry_hash"))

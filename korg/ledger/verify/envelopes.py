@@ -1,35 +1,15 @@
 """What a certificate or a receipt states about its events."""
 
-from collections import Counter
-from collections.abc import Iterable
 from typing import Literal
 
 from korg.ledger.canonical import Json, canonical
-from korg.ledger.certificates import change
-from korg.ledger.flaws import find_flaw
+from korg.ledger.certificates.sealing import CERTIFICATE_FORMAT, summarize
 from korg.ledger.keys import signature_holds
-from korg.ledger.untrusted import as_integer, as_object
-from korg.ledger.verify.attestations import check_attestation
+from korg.ledger.parsing import find_flaw
+from korg.ledger.untrusted import as_hex, as_integer, as_object
+from korg.ledger.verify.attestations import check_attestation, check_change
 from korg.ledger.verify.excerpts import check_excerpt
-from korg.ledger.verify.fields import as_hex, payload
-from korg.ledger.verify.options import Options
-from korg.ledger.verify.verdict import Signer, Verdict
-
-CERTIFICATE_FORMAT: Json = {"schema": "korgcert@v1", "spec": "korg-ledger@v1"}
-
-
-def summarize(events: list[Json]) -> Json:
-    """The five-key summary of korgcert@v1."""
-    bodies = [payload(event) for event in events]
-    args = [as_object(body.get("args")) for body in bodies]
-    seqs = [seq for event in events if (seq := as_integer(event.get("seq_id"))) is not None]
-    return {
-        "agents": sorted(set(_strings(bodies, "source_agent"))),
-        "by_tool": dict(Counter(_strings(bodies, "tool_name"))),
-        "files": sorted({*_strings(args, "file_path"), *_strings(args, "path")}),
-        "seq_first": min(seqs, default=0),
-        "seq_last": max(seqs, default=0),
-    }
+from korg.ledger.verify.verdict import Options, Signer, Verdict
 
 
 def check_certificate(
@@ -47,7 +27,7 @@ def check_certificate(
     _check_summary(envelope, events, verdict)
     check_excerpt(envelope, events, options, verdict)
     check_attestation(envelope, events, verdict)
-    change.check_change(envelope, verdict)
+    check_change(envelope, verdict)
     if not isinstance(envelope.get("anchors"), list | None):
         verdict.fail("anchors", "anchors is not a list")
     seal = as_object(envelope.get("seal"))
@@ -77,10 +57,6 @@ def check_receipt(envelope: Json, events: list[Json], options: Options, verdict:
     else:
         signed = bytes.fromhex(tip)
         _check_signature("signature", as_object(signature), signed, events, options, verdict)
-
-
-def _strings(objects: Iterable[Json], key: str) -> list[str]:
-    return [each[key] for each in objects if isinstance(each.get(key), str)]
 
 
 def _check_tip(envelope: Json, verdict: Verdict) -> None:

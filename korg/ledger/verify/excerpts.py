@@ -1,13 +1,12 @@
 """The original events inside an excerpt: their hashes, signatures and sessions' chains."""
 
 from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
-from korg.ledger.certificates.excerpts import ORIGIN, original_of
+from korg.ledger.certificates.sealing import ORIGIN, original_of
 from korg.ledger.events import Event
 from korg.ledger.keys import signature_holds
 from korg.ledger.untrusted import as_object
-from korg.ledger.verify.options import Options
 from korg.ledger.verify.signatures import MAX_SIGNERS
-from korg.ledger.verify.verdict import Signer, Verdict
+from korg.ledger.verify.verdict import Options, Signer, Verdict
 
 
 def check_excerpt(envelope: Json, events: list[Json], options: Options, verdict: Verdict) -> None:

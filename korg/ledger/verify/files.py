@@ -7,31 +7,68 @@ that a line file needs does not grow with its length.
 import json
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
-from korg.ledger.reading import Contents, Entry, line_entry, open_contents, read_events, read_lines
+from korg.ledger.reading import (
+    FileContents,
+    FileEntry,
+    line_entry,
+    open_contents,
+    read_events,
+    read_lines,
+)
 from korg.ledger.untrusted import as_integer, as_list, as_object
-from korg.ledger.verify.anchors import check_anchors
-from korg.ledger.verify.chain import Link
+from korg.ledger.verify.causality import Causality, scratch_database
+from korg.ledger.verify.chain import ChainCheck, Link
 from korg.ledger.verify.envelopes import check_certificate, check_receipt
-from korg.ledger.verify.links import Shortcut, check_links
-from korg.ledger.verify.options import Options
 from korg.ledger.verify.shares import scanning
-from korg.ledger.verify.stretches import Rules, Stretch
-from korg.ledger.verify.verdict import Verdict
-from korg.ledger.verify.witnesses import check_head, check_tip
+from korg.ledger.verify.signatures import Signatures
+from korg.ledger.verify.stretches import Stretch, StretchRules
+from korg.ledger.verify.verdict import Options, Verdict
+from korg.ledger.verify.witnesses import check_anchors, check_head, check_tip
 from korg.text import count
 
 Lines = Iterable[tuple[int, bytes]]
 
 NO_OPTIONS = Options()
+
+
+class Shortcut(NamedTuple):
+    """`entries` are the stretch's own. They are read only if a check does not admit it."""
+
+    stretch: Stretch
+    entries: Iterable[FileEntry]
+
+
+def check_links(
+    parts: Iterable[FileEntry | Shortcut], options: Options, verdict: Verdict
+) -> Generator[Link, None, None]:
+    """A link for each entry. For a whole stretch there is one, its last, without the event."""
+    with scratch_database() as database:
+        chain = ChainCheck(options.hmac_key, verdict)
+        causality, signatures = Causality(database, verdict), Signatures(options, verdict)
+        checks = (chain, causality, signatures)
+        for part in parts:
+            if isinstance(part, Shortcut) and all(check.admits(part.stretch) for check in checks):
+                for check in checks:
+                    check.take(part.stretch)
+                seq = part.stretch.last_seq
+                yield Link(f"seq {seq}", {}, seq, part.stretch.last_hash, b"", True)
+                continue
+            for entry in part.entries if isinstance(part, Shortcut) else [part]:
+                link = chain.check(entry)
+                causality.check(link)
+                signatures.check(link)
+                yield link
+        for check in checks:
+            check.finish()
 
 
 def verify_file(path: Path, options: Options = NO_OPTIONS) -> Verdict:
@@ -54,7 +91,7 @@ def verify_document(document: Json, options: Options = NO_OPTIONS) -> Verdict:
         return verify_file(Path(file.name), options)
 
 
-def verify_contents(contents: Contents, options: Options = NO_OPTIONS) -> Verdict:
+def verify_contents(contents: FileContents, options: Options = NO_OPTIONS) -> Verdict:
     verdict = Verdict(contents.kind)
     embedded = contents.envelope.get("anchors") if contents.kind == "korgcert" else None
     anchors = [*options.anchors, *as_list(embedded)]
@@ -88,21 +125,21 @@ def read_anchors(path: Path) -> list[Json]:
     return anchors
 
 
-def _rules(options: Options, head_seq: int | None = None) -> Rules:
+def _rules(options: Options, head_seq: int | None = None) -> StretchRules:
     seqs = [head_seq, *(as_integer(as_object(anchor).get("seq_id")) for anchor in options.anchors)]
     named = frozenset(seq for seq in seqs if seq is not None)
-    return Rules(options.hmac_key, options.event_pins("journal"), named, options.tip)
+    return StretchRules(options.hmac_key, options.event_pins("journal"), named, options.tip)
 
 
 def _parts(
     file: IO[bytes],
     size: float,
     stretches: Iterable[Stretch],
-    parse: Callable[[Lines], Iterator[Entry]],
-) -> Iterator[Entry | Shortcut]:
+    parse: Callable[[Lines], Iterator[FileEntry]],
+) -> Iterator[FileEntry | Shortcut]:
     """Every line within `size` bytes: the stretches, and an entry for each line between them."""
 
-    def entries(start: int, end: float, number: int) -> Iterator[Entry]:
+    def entries(start: int, end: float, number: int) -> Iterator[FileEntry]:
         file.seek(start)
         yield from parse(read_lines(file, end - start, number))
 
@@ -115,7 +152,10 @@ def _parts(
 
 
 def _checked(
-    parts: Iterable[Entry | Shortcut], options: Options, anchors: Sequence[object], verdict: Verdict
+    parts: Iterable[FileEntry | Shortcut],
+    options: Options,
+    anchors: Sequence[object],
+    verdict: Verdict,
 ) -> Iterator[Link]:
     links: Iterator[Link] = check_links(parts, options, verdict)
     if anchors or options.tsa_roots:
@@ -130,11 +170,11 @@ def _drain(links: Iterable[Link]) -> None:
         pass
 
 
-def _entries(lines: Lines) -> Iterator[Entry]:
+def _entries(lines: Lines) -> Iterator[FileEntry]:
     return (line_entry(*line) for line in lines)
 
 
-def _whole_lines(lines: Lines, verdict: Verdict) -> Iterator[Entry]:
+def _whole_lines(lines: Lines, verdict: Verdict) -> Iterator[FileEntry]:
     """A torn line was never acknowledged. If the head names it, the head's check fails."""
     for number, line in lines:
         entry = line_entry(number, line)

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import korg
 from korg.errors import KorgError
-from korg.ledger.verify.stretches import Rules, Stretch, find_stretches
+from korg.ledger.verify.stretches import Stretch, StretchRules, find_stretches
 
 CHUNK_BYTES = 2**20
 # Less than this is checked before a child has started.
@@ -35,7 +35,7 @@ class Share:
     size: int
     offsets: range
     chunk_bytes: int
-    rules: Rules
+    rules: StretchRules
 
     def scan(self) -> Iterator[Found]:
         for offset in self.offsets:
@@ -44,7 +44,7 @@ class Share:
 
 
 @contextmanager
-def scanning(fd: int, size: int, rules: Rules) -> Iterator[Iterator[Stretch]]:
+def scanning(fd: int, size: int, rules: StretchRules) -> Iterator[Iterator[Stretch]]:
     """The stretches within the first `size` bytes, in order. No child outlives the block."""
     offsets = range(0, size, CHUNK_BYTES)
     processes = max(min(cores(), MAX_PROCESSES, size // SHARE_BYTES), 1)

@@ -2,13 +2,12 @@
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.excerpts import ORIGIN
+from korg.ledger.certificates.sealing import ORIGIN
 from korg.ledger.keys import signature_holds
+from korg.ledger.untrusted import as_hex, payload
 from korg.ledger.verify.chain import Link
-from korg.ledger.verify.fields import as_hex, payload
-from korg.ledger.verify.options import Options
 from korg.ledger.verify.stretches import Stretch
-from korg.ledger.verify.verdict import Signer, Verdict
+from korg.ledger.verify.verdict import Options, Signer, Verdict
 from korg.text import count
 
 MAX_SIGNERS = 1000

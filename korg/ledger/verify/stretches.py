@@ -28,7 +28,7 @@ _ABSENT = object()
 
 
 @dataclass(frozen=True)
-class Rules:
+class StretchRules:
     hmac_key: bytes | None
     pins: tuple[str, ...]
     # The events that an anchor, the head or a given tip names. They are in no stretch.
@@ -66,7 +66,7 @@ class Stretch:
         return range(self.first_seq, self.last_seq + 1)
 
 
-def find_stretches(chunk: bytes, offset: int, rules: Rules) -> tuple[list[Stretch], int]:
+def find_stretches(chunk: bytes, offset: int, rules: StretchRules) -> tuple[list[Stretch], int]:
     """The stretches among the whole lines of `chunk`, and the number of its newlines.
 
     `chunk` is a file's bytes from `offset`. Its first line, which may be cut, is left out, and is
@@ -78,7 +78,7 @@ def find_stretches(chunk: bytes, offset: int, rules: Rules) -> tuple[list[Stretc
     return _stretches(lines[1:], offset + len(lines[0]), rules) if lines else [], len(lines)
 
 
-def _stretches(lines: list[bytes], end: int, rules: Rules) -> list[Stretch]:
+def _stretches(lines: list[bytes], end: int, rules: StretchRules) -> list[Stretch]:
     # One loop with few calls: it is nearly all the time that a long ledger takes.
     hmac_key, pins = rules.hmac_key, rules.pins
     named_seqs, named_hash = rules.named_seqs, rules.named_hash

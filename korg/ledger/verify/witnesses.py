@@ -1,10 +1,16 @@
-"""Hashes kept outside the chain. Only they can show that its last events were cut off."""
+"""Checks events against hashes kept outside the chain: a tip, the signed head and anchors.
 
-from collections.abc import Iterable, Iterator
+Only those can show that the last events were cut off. Nothing here uses the network.
+"""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from korg.ledger.anchors.files import GIT_TIP, RFC3161
+from korg.ledger.canonical import Json
 from korg.ledger.head import Head
+from korg.ledger.untrusted import as_hex, as_integer, as_object, as_text, payload
 from korg.ledger.verify.chain import Link
-from korg.ledger.verify.fields import payload
 from korg.ledger.verify.verdict import Verdict
 from korg.text import one_line
 
@@ -66,3 +72,83 @@ def _head_error(head: Head, first: Link | None, named: Link | None) -> str | Non
     if not head.signed_by(named.event.get("signer")):
         return f"{named.name}: the head is not signed by this event's signer"
     return None
+
+
+def check_anchors(
+    links: Iterable[Link], anchors: Sequence[object], root_files: Sequence[bytes], verdict: Verdict
+) -> Iterator[Link]:
+    verdict.ran("anchors")
+    awaited: dict[int, list[Json]] = defaultdict(list)
+    stamps = []
+    for number, anchor in enumerate(map(as_object, anchors), 1):
+        finding = _finding(anchor)
+        if finding["seq_id"] is None or finding["entry_hash"] is None:
+            verdict.fail("anchors", f"anchor {number}: needs a seq_id and an entry_hash")
+            continue
+        verdict.anchors.append(finding)
+        awaited[finding["seq_id"]].append(finding)
+        if finding["kind"] == RFC3161:
+            stamps.append((finding, as_object(anchor.get("anchor_proof")).get("token")))
+    if stamps or root_files:
+        _check_stamps(stamps, root_files, verdict)
+    findings: list[Json] = []
+    for link in links:
+        findings = [] if link.seq is None else awaited.pop(link.seq, [])
+        for finding in findings:
+            finding["matches"] = finding["entry_hash"] == link.stored_hash
+        if not all(finding["matches"] for finding in findings):
+            verdict.fail("anchors", f"{link.name}: entry_hash differs from its anchor")
+        yield link
+    for seq in awaited:
+        verdict.fail("anchors", cut_off(seq))
+    if findings:
+        verdict.end_proven_by = "anchor"
+    if any(finding["kind"] == GIT_TIP for finding in verdict.anchors):
+        verdict.notes.append(
+            "Whether a commit really publishes its anchor's hash is not checked; "
+            "`korg seal resolve` does that."
+        )
+
+
+def cut_off(seq: int) -> str:
+    return f"seq {seq}: is anchored but missing (events were cut off)"
+
+
+def _finding(anchor: Json) -> Json:
+    kind, proof = as_text(anchor.get("anchor_kind")), as_object(anchor.get("anchor_proof"))
+    finding = {
+        "seq_id": as_integer(anchor.get("seq_id")),
+        "entry_hash": as_hex(anchor.get("entry_hash")),
+        "kind": kind,
+        "matches": False,
+    }
+    if kind == GIT_TIP:
+        return finding | {
+            "repo": as_text(proof.get("repo")),
+            "commit": as_text(proof.get("commit")),
+        }
+    if kind == RFC3161:
+        return finding | {"stated_time": None, "trusted_time": None, "authority": None}
+    return finding
+
+
+def _check_stamps(
+    stamps: list[tuple[Json, object]], root_files: Sequence[bytes], verdict: Verdict
+) -> None:
+    # Slow to import, and most files have no time stamp.
+    from korg.ledger.anchors.tokens import BadToken, Token, load_roots
+
+    roots = load_roots(root_files)
+    if not stamps:
+        # Otherwise, dropping the time stamps would be a way to pass.
+        verdict.fail("anchors", "roots are given, but no anchor holds a time stamp")
+    for finding, text in stamps:
+        try:
+            token = Token.from_text(text)
+            token.require_hash(finding["entry_hash"])
+            finding["stated_time"] = f"{token.time:%Y-%m-%dT%H:%M:%SZ}"
+            if roots:
+                finding["authority"] = token.authority_under(roots)
+                finding["trusted_time"] = finding["stated_time"]
+        except BadToken as flaw:
+            verdict.fail("anchors", f"seq {finding['seq_id']}: the time stamp {flaw}")

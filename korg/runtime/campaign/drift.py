@@ -14,7 +14,7 @@ from korg.runtime.protocol.jobs import Contract, without_only_for
 from korg.runtime.protocol.session import Outcome
 from korg.settings import Settings
 from korg.similarity.lexical import terms
-from korg.similarity.measure import Measure, best_measure
+from korg.similarity.measure import SimilarityMeasure, best_measure
 from korg.text import count, one_line
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.diff import patch
@@ -89,7 +89,7 @@ def score_drift(
 
 
 def least_alike(
-    measure: Measure, task: str, text: str, subject: Subject, failing: str
+    measure: SimilarityMeasure, task: str, text: str, subject: Subject, failing: str
 ) -> tuple[int, str | None]:
     """The lowest similarity in thousandths, and the package or path that has it.
 

@@ -22,7 +22,7 @@ from korg.runtime.protocol.messages import (
     WorkerMessage,
 )
 from korg.runtime.providers.base import Reply
-from korg.workspace.ignore import Rules
+from korg.workspace.ignore import IgnoreRules
 
 # From the leader.
 
@@ -35,7 +35,7 @@ class Ticket:
     base: str
     # What the worktree holds, on top of the base.
     start: TreePack
-    ignore: Rules
+    ignore: IgnoreRules
 
 
 @dataclass(frozen=True)

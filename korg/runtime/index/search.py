@@ -15,7 +15,7 @@ from korg.runtime.index.database import FILE_NAME, Database
 from korg.runtime.index.updating import Progress, Update, embed, update
 from korg.settings import Settings
 from korg.similarity.lexical import overlap, words
-from korg.similarity.measure import Measure, best_measure
+from korg.similarity.measure import SimilarityMeasure, best_measure
 
 # Every block has some cosine with a query. One below this is no hit.
 _LEAST_COSINE = 0.25
@@ -31,7 +31,7 @@ class CodeHit(NamedTuple):
 @dataclass(frozen=True)
 class IndexSearch:
     update: Update
-    measure: Measure
+    measure: SimilarityMeasure
     # The definitions in each indexed file.
     outline: dict[str, list[CodeBlock]]
     # The best first.
@@ -76,7 +76,7 @@ def search_index(
 
 
 def _findings(
-    database: Database, updated: Update, measure: Measure, query: str, rebuilt: bool
+    database: Database, updated: Update, measure: SimilarityMeasure, query: str, rebuilt: bool
 ) -> IndexSearch:
     query = " ".join(words(query)[:_MOST_QUERY_WORDS])
     scores = _scores(database, measure, query)
@@ -92,7 +92,7 @@ def _findings(
     return IndexSearch(updated, measure, outline, [hit for _, hit in sorted(ranked)], rebuilt)
 
 
-def _scores(database: Database, measure: Measure, query: str) -> dict[int, float]:
+def _scores(database: Database, measure: SimilarityMeasure, query: str) -> dict[int, float]:
     """A block's BM25 as a share of the best one, plus twice its cosine: a good one is 0.5."""
     matches = database.matches(query)
     best = max(matches.values(), default=1)

@@ -16,7 +16,7 @@ from korg.workspace.git.checkout import remove_all
 from korg.workspace.restore.restoring import plan_restore, restore
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.diff import changes
-from korg.workspace.trees.merge import merge, with_tree
+from korg.workspace.trees.merging import merge, with_tree
 from korg.workspace.worktrees import Worktree, Worktrees, reset
 
 # checkpoint {}            -> result["tree"]

@@ -14,7 +14,7 @@ from korg.runtime.leader.tape import Tape, tree_after
 from korg.runtime.protocol.jobs import Build, Integrate
 from korg.workspace.paths import parents
 from korg.workspace.trees.diff import changes
-from korg.workspace.trees.merge import merge
+from korg.workspace.trees.merging import merge
 
 
 class RecordedRun:

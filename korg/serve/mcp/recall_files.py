@@ -8,9 +8,9 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.recall.documents import Document, document_of
-from korg.history.recall.index import Index
-from korg.history.recall.query import Answer, Hit
-from korg.history.recall.ranking import Match, Search
+from korg.history.recall.index import RecallIndex
+from korg.history.recall.query import RecallAnswer, RecallHit
+from korg.history.recall.searching import Match, Search
 from korg.history.recall.words import SNIPPET_CHARS
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import Event
@@ -22,7 +22,7 @@ class LedgerFiles:
     def __init__(self, paths: list[Path]) -> None:
         """Each path is a file or a folder of `*.jsonl`. It may come to exist later."""
         self._paths = paths
-        self._index = Index(None)
+        self._index = RecallIndex(None)
         self._keys = count(1)
         # Where the last line read of each file starts, and that line.
         self._read: dict[Path, tuple[int, bytes]] = {}
@@ -31,7 +31,7 @@ class LedgerFiles:
     def close(self) -> None:
         self._index.close()
 
-    def recall(self, search: Search) -> Answer:
+    def recall(self, search: Search) -> RecallAnswer:
         with self._lock:
             self._catch_up()
             found = search.matches(lambda: nullcontext(self._index), "the ledgers")
@@ -78,7 +78,7 @@ def _document(line: bytes) -> Document | None:
     return document_of(event, event.agent, event.tool, args, result)
 
 
-def _hit(document: Document) -> Hit:
+def _hit(document: Document) -> RecallHit:
     seq, session, agent, tool, timestamp, gist = document
     shown = one_line(" ".join(gist.split())[:SNIPPET_CHARS])
-    return Hit(seq, 0, session, agent, tool, timestamp, shown)
+    return RecallHit(seq, 0, session, agent, tool, timestamp, shown)

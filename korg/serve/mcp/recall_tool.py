@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from korg.history.recall.projects import recall_everywhere
-from korg.history.recall.query import LEAST_COSINE, Answer, Hit, Query
-from korg.history.recall.ranking import Search
+from korg.history.recall.query import LEAST_COSINE, RecallAnswer, RecallHit, RecallQuery
+from korg.history.recall.searching import Search, recall_everywhere
 from korg.home import korg_home
 from korg.serve.mcp.recall_files import LedgerFiles
 from korg.settings import load_settings
@@ -29,9 +28,11 @@ class Question(Struct):
     mode: ClassicMode = "auto"
     tool_filter: list[str] | None = None
 
-    def as_query(self) -> Query:
+    def as_query(self) -> RecallQuery:
         tools = tuple(self.tool_filter or ())
-        return Query(self.query, self.top_n, self.mode, tools=tools, least_cosine=self.min_score)
+        return RecallQuery(
+            self.query, self.top_n, self.mode, tools=tools, least_cosine=self.min_score
+        )
 
 
 class Memory:
@@ -55,13 +56,13 @@ class Memory:
         return _as_text(self._files.recall(Search(query, model_dir, PATIENCE_SECS)))
 
 
-def _as_text(answer: Answer) -> str:
+def _as_text(answer: RecallAnswer) -> str:
     found = f"{len(answer.hits)} match(es):" if answer.hits else "no relevant matches."
     lines = [f"[recall · {answer.mode}] {found}", *map(_line, answer.hits)]
     return "\n".join(map(one_line, lines + [f"note: {note}" for note in answer.notes]))
 
 
-def _line(hit: Hit) -> str:
+def _line(hit: RecallHit) -> str:
     line = f"  · seq={hit.seq} score={hit.score:.2f} agent={hit.agent.removeprefix('agent:')}"
     where = f" project={hit.project}" if hit.project else ""
     return f"{line} tool={hit.tool}{where}{' abandoned' * hit.abandoned} :: {hit.snippet}"

@@ -12,8 +12,7 @@ from korg.board.source import Source
 from korg.history.proof.verification import verify_project
 from korg.history.read.comparing import changes_between, state_after
 from korg.history.read.interrupted import interrupted_restore
-from korg.history.recall.projects import recall
-from korg.history.recall.ranking import Search
+from korg.history.recall.searching import Search, recall
 from korg.history.record.ingest import Count, OutsideCall
 from korg.history.record.recorder import project_folder
 from korg.history.sessions.status import coverage, gaps_and_running

@@ -11,7 +11,7 @@ from korg.history.read.entries import Entry, close_of, entry_of
 from korg.history.read.states import snapshot_of
 from korg.history.read.timeline import Timeline
 from korg.ledger.events import Event
-from korg.ledger.verify import Verdict
+from korg.ledger.verify.verdict import Verdict
 from korg.workspace.trees.meta import private_paths
 
 MAX_ENTRIES = 5000

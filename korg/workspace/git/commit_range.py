@@ -91,7 +91,7 @@ class CommitRange:
         }
 
 
-def read_span(folder: Path, text: str) -> CommitRange:
+def read_commit_range(folder: Path, text: str) -> CommitRange:
     """As in git, a side of `text` that is left out is HEAD."""
     base, dots, head = text.partition("..." if "..." in text else "..")
     if not dots or not (base or head):

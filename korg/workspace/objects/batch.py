@@ -1,18 +1,23 @@
-"""Writing objects durably, a batch at a time."""
+"""Writes objects durably, a batch at a time, and lists their ids in the file `recent`.
+
+gc spares those ids, as no event may name them yet. The list is not synced: it only matters to
+running processes, and none outlives a power cut.
+"""
 
 import fcntl
 import os
+import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from korg.durable import sync_folder
+from korg.durable import replace_file, sync_folder
 from korg.errors import KorgError
 from korg.workspace.objects.database import BadObject, Reader
 from korg.workspace.objects.formats import Kind, PackWriter, encode_loose, object_id
-from korg.workspace.objects.recent import note
 
 # A loose object costs two syncs, and a pack slows every later read a little.
 _MOST_LOOSE = 24
@@ -21,9 +26,11 @@ _BUFFER = 1 << 16
 
 # `map`, or a thread pool's: syncs that wait together share the disk's flushes.
 Each = Callable[[Callable[[Any], None], Iterable[Any]], Iterable[None]]
+_RECENT_LINE = re.compile(rb"^(\d+)((?: [0-9a-f]{40})+)", re.MULTILINE)
+_CLOCK_OFFSET = time.time_ns() - time.monotonic_ns()
 
 
-class Batch:
+class ObjectBatch:
     """Objects that become durable together, when the `writing` block ends."""
 
     def __init__(self, store: Path, cleanup: ExitStack, each: Each) -> None:
@@ -93,7 +100,7 @@ class Batch:
         if self._unsynced:
             list(self._each(sync_folder, (*self._unsynced, self._objects)))
         if self.added or self._reused:
-            note(self._objects.parent, self.added | self._reused)
+            _note_recent(self._objects.parent, self.added | self._reused)
 
     def _write_loose(self, objects: dict[str, tuple[Kind, bytes]]) -> None:
         place = self._reader.loose_path
@@ -126,7 +133,7 @@ class Batch:
 
 
 @contextmanager
-def writing(store: Path, each: Each = map) -> Iterator[Batch]:
+def writing(store: Path, each: Each = map) -> Iterator[ObjectBatch]:
     try:
         with ExitStack() as cleanup:
             staging = cleanup.enter_context(_staging(store))
@@ -136,7 +143,7 @@ def writing(store: Path, each: Each = map) -> Iterator[Batch]:
                 if any((store / "staging").iterdir()):
                     _sweep(store)
             fcntl.flock(staging, fcntl.LOCK_SH)
-            batch = Batch(store, cleanup, each)
+            batch = ObjectBatch(store, cleanup, each)
             yield batch
             batch.finish()
     except OSError as error:
@@ -177,3 +184,32 @@ def _sweep(store: Path) -> None:
             index.unlink()
     for leftover in list((store / "staging").iterdir()):
         leftover.unlink()
+
+
+def _note_recent(store: Path, oids: Iterable[str]) -> None:
+    """One write, so that lines do not mix. It begins a line, as a crash may have torn the last."""
+    # If the clock is set back, a line must still not seem older than the session that wrote it.
+    now = max(time.time_ns(), _CLOCK_OFFSET + time.monotonic_ns())
+    line = f"\n{now} {' '.join(oids)}".encode()
+    with open(os.open(store / "recent", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as f:
+        f.write(line)
+
+
+def recent_ids(store: Path, since_ns: int) -> set[str]:
+    return {oid for line in _recent_lines(store, since_ns) for oid in line[2].decode().split()}
+
+
+def trim_recent(store: Path, since_ns: int) -> None:
+    """Call it while no writer runs."""
+    if lines := _recent_lines(store, since_ns):
+        replace_file(store / "recent", b"\n".join(line[0] for line in lines))
+    else:
+        (store / "recent").unlink(missing_ok=True)
+
+
+def _recent_lines(store: Path, since_ns: int) -> list[re.Match[bytes]]:
+    try:
+        text = (store / "recent").read_bytes()
+    except FileNotFoundError:
+        return []
+    return [line for line in _RECENT_LINE.finditer(text) if int(line[1]) >= since_ns]

@@ -15,7 +15,7 @@ class OverBudget(Refusal):
 
 
 @dataclass
-class Budget:
+class SnapshotBudget:
     room: float = math.inf
     # On the clock of `time.monotonic`.
     deadline: float = math.inf

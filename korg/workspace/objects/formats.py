@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 import struct
 import zlib
 from collections import Counter
@@ -139,3 +140,7 @@ class PackWriter:
             ]
         )
         return index + hashlib.sha1(index).digest()
+
+
+def git_mode(mode: int) -> str:
+    return LINK if stat.S_ISLNK(mode) else EXECUTABLE if mode & stat.S_IXUSR else FILE

@@ -11,10 +11,9 @@ from typing import BinaryIO
 from korg.durable import make_folder, replace_file, sync_folder
 from korg.errors import KorgError, Refusal
 from korg.workspace.objects.batch import no_writers, unwritable
-from korg.workspace.objects.database import BadObject, Reader
+from korg.workspace.objects.database import BadObject, ObjectFile, Reader, object_files
 from korg.workspace.objects.deltas import delta
 from korg.workspace.objects.formats import PackWriter
-from korg.workspace.objects.object_files import Holding, holdings
 from korg.workspace.objects.store import Store
 
 # Reading an object applies every delta on the way to it.
@@ -76,7 +75,7 @@ class Repacking:
         self._store, self._folder = store, folder
         self._objects = store.path / "objects"
         self._new: list[str] = []
-        self.found, self.unreadable = holdings(self._objects)
+        self.found, self.unreadable = object_files(self._objects)
         self.copied: set[str] = set()
 
     def copy(self, oids: Collection[str]) -> dict[str, BadObject]:
@@ -110,7 +109,7 @@ class Repacking:
                     os.replace(self._folder / "pack" / file, self._objects / "pack" / file)
         sync_folder(self._objects / "pack")
 
-    def remove(self, replaced: Iterable[Holding]) -> None:
+    def remove(self, replaced: Iterable[ObjectFile]) -> None:
         """Call it after `publish`, while no writer runs."""
         folders = set()
         with self._unless_overtaken():
@@ -125,7 +124,7 @@ class Repacking:
             with suppress(FileNotFoundError):
                 sync_folder(Path(folder))
 
-    def remove_copied(self, loose: list[Holding]) -> None:
+    def remove_copied(self, loose: list[ObjectFile]) -> None:
         """Remove loose objects that the new packs hold, and let writers in between."""
         loose = sorted(loose)
         for start in range(0, len(loose), _REMOVED_AT_ONCE):

@@ -5,8 +5,8 @@ from collections.abc import Container
 
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import EMPTY_TREE
+from korg.workspace.objects.marks import is_withheld
 from korg.workspace.objects.store import Store
-from korg.workspace.objects.withheld import is_withheld
 
 _ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from korg.durable import create_file, make_folder
 from korg.errors import KorgError
 from korg.workspace.disk import Stamp, stamp_at
-from korg.workspace.objects.batch import Batch, Each, unwritable, writing
+from korg.workspace.objects.batch import Each, ObjectBatch, unwritable, writing
 from korg.workspace.objects.database import BadObject, Reader, of_kind
 from korg.workspace.objects.formats import (
     EMPTY_TREE,
@@ -20,7 +20,7 @@ from korg.workspace.objects.formats import (
     decode_tree,
     encode_tree,
 )
-from korg.workspace.objects.withheld import is_withheld
+from korg.workspace.objects.marks import is_withheld
 from korg.workspace.paths import parents, split
 
 # A snapshot holds whatever the folder held, also names and .gitmodules files that git distrusts.
@@ -152,7 +152,7 @@ class Store:
     def paths(self, tree: str) -> list[str]:
         return sorted(path for path, entry in self.walk(tree) if entry.mode != FOLDER)
 
-    def batch(self) -> AbstractContextManager[Batch]:
+    def batch(self) -> AbstractContextManager[ObjectBatch]:
         return writing(self.path, self.syncing)
 
     def write_blob(self, data: bytes) -> str:

@@ -3,14 +3,14 @@
 import zlib
 from collections.abc import Iterable
 
-from korg.workspace.objects.budget import BYTES_PER_FILE, Budget
+from korg.workspace.objects.budget import BYTES_PER_FILE, SnapshotBudget
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, Kind
 from korg.workspace.objects.store import Store
 
 
 def copy_objects(
-    source: Store, target: Store, trees: Iterable[str], budget: Budget | None = None
+    source: Store, target: Store, trees: Iterable[str], budget: SnapshotBudget | None = None
 ) -> None:
     """Give `target` the trees and all below them, durably. Hold both projects' locks."""
     pending, seen, held = list(set(trees)), set(), target.reader()
@@ -31,7 +31,7 @@ def copy_objects(
                     batch.add("blob", data)
 
 
-class Joined(Store):
+class JoinedStore(Store):
     """Writes to `own`, and reads from `other` what that lacks, so comparing copies nothing."""
 
     def __init__(self, own: Store, other: Store) -> None:

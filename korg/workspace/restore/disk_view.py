@@ -4,8 +4,8 @@ import os
 import stat
 from pathlib import Path
 
-from korg.workspace.disk import GONE, git_mode
-from korg.workspace.objects.formats import object_id
+from korg.workspace.disk import GONE
+from korg.workspace.objects.formats import git_mode, object_id
 from korg.workspace.paths import join, parents
 from korg.workspace.trees.view import File
 

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from korg.workspace.disk import NotStorable, read_entry
-from korg.workspace.objects.batch import Batch
+from korg.workspace.objects.batch import ObjectBatch
 from korg.workspace.paths import covers, join, parents, split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import Work, changed_meanwhile, refusal, temp_path
@@ -26,7 +26,7 @@ class Planner:
         self._barred = folder.barred()
         self._spared = spared
 
-    def run(self, batch: Batch) -> None:
+    def run(self, batch: ObjectBatch) -> None:
         """Fill in `work`. The bytes of each file that it replaces or removes go into `batch`."""
         paths = differing(self._store, self.present, self.target)
         folders = {up for path in paths for up in parents(path)} | paths
@@ -43,7 +43,7 @@ class Planner:
                 self._clear_folder(path)
         self._check_access()
 
-    def _plan_file(self, path: str, batch: Batch) -> None:
+    def _plan_file(self, path: str, batch: ObjectBatch) -> None:
         known, wanted = self.present.file(path), self.target.file(path)
         if known == wanted:
             return
@@ -62,7 +62,7 @@ class Planner:
     def _below_wanted_file(self, path: str) -> bool:
         return any(map(self.target.file, parents(path)))
 
-    def _save(self, path: str, batch: Batch) -> File | None:
+    def _save(self, path: str, batch: ObjectBatch) -> File | None:
         """Store the file at `path` afresh: that also mends a damaged copy in the store."""
         self._check_allowed(path)
         found = None
@@ -90,7 +90,7 @@ class Planner:
                 if git and os.path.samestat(found, git):
                     raise refusal(path, "this disk takes that name for .git", "Pick another step.")
 
-    def _plan_wanted_folder(self, path: str, batch: Batch) -> None:
+    def _plan_wanted_folder(self, path: str, batch: ObjectBatch) -> None:
         wanted = self.target.folder(path)
         if wanted is None or wanted == self.disk.folder_permissions(path):
             return

@@ -9,8 +9,7 @@ from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import refusal
 from korg.workspace.restore.vanished import vanished
 from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.merge import merge_file
-from korg.workspace.trees.moves import moves
+from korg.workspace.trees.merging import find_moves, merge_file
 from korg.workspace.trees.revision import Revision, differing, with_parents
 from korg.workspace.trees.snapshot import Snapshot
 from korg.workspace.trees.view import File, View
@@ -74,7 +73,7 @@ class Reversal:
         added = {p: left for p, (found, left) in sides.items() if left and not found}
         edited = any(self.revision.file(places.get(p, p)) != file for p, file in added.items())
         # A file that the change moved goes back to its old name, with what was edited since.
-        moved = moves(self._store, deleted, added) if edited else {}
+        moved = find_moves(self._store, deleted, added) if edited else {}
         homes = {there: home for home, there in moved.items() if not self._now(home)}
         returning = set(homes.values())
         clashes = []
@@ -94,7 +93,7 @@ class Reversal:
             return {}
         paths = {*differing(self._store, then, revision.present), *revision.files}
         new = {p: revision.file(p) for p in paths if not (then.file(p) or _unseen(then, p))}
-        return moves(self._store, gone, {path: file for path, file in new.items() if file})
+        return find_moves(self._store, gone, {path: file for path, file in new.items() if file})
 
     def _merge(
         self, old: View, found: File | None, left: File | None, path: str, home: str, private: bool

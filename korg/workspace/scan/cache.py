@@ -19,7 +19,7 @@ _VERSION = 2
 Trees = tuple[str, str]
 
 
-class Seen(Struct, array_like=True, gc=False):
+class CachedFile(Struct, array_like=True, gc=False):
     """One stored file or symlink."""
 
     stamp: Stamp
@@ -32,10 +32,10 @@ class Seen(Struct, array_like=True, gc=False):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_files = msgspec.msgpack.Decoder(dict[bytes, Seen]).decode
+_decode_files = msgspec.msgpack.Decoder(dict[bytes, CachedFile]).decode
 
 
-class Listing(Struct, array_like=True, frozen=True, gc=False):
+class CachedFolder(Struct, array_like=True, frozen=True, gc=False):
     """What one folder holds directly, and the trees made of that."""
 
     rules: bytes = b""
@@ -50,7 +50,9 @@ class Listing(Struct, array_like=True, frozen=True, gc=False):
     trees: Trees | None = None
 
     @classmethod
-    def of(cls, rules: bytes, files: dict[bytes, Seen], linked: Container[bytes]) -> "Listing":
+    def of(
+        cls, rules: bytes, files: dict[bytes, CachedFile], linked: Container[bytes]
+    ) -> "CachedFolder":
         plain = {
             name: seen.stamp
             for name, seen in files.items()
@@ -62,7 +64,7 @@ class Listing(Struct, array_like=True, frozen=True, gc=False):
     def plain_names(self) -> list[bytes]:
         return self.plain.split(b"\0") if self.plain else []
 
-    def files(self) -> dict[bytes, Seen]:
+    def files(self) -> dict[bytes, CachedFile]:
         return _decode_files(self.encoded)
 
 
@@ -71,7 +73,7 @@ def digest(stamps: list[Stamp]) -> bytes:
 
 
 class Cache(Struct, array_like=True):
-    listings: dict[bytes, Listing] = field(default_factory=dict)
+    listings: dict[bytes, CachedFolder] = field(default_factory=dict)
     # For each git index: what identifies its state, and its paths joined by NUL.
     indexes: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)
     inventory: set[str] = field(default_factory=set)
@@ -84,7 +86,7 @@ class Cache(Struct, array_like=True):
         for path, listing in self.listings.items():
             files = {name: seen for name, seen in listing.files().items() if has(seen.oid)}
             # No rules are b"", so the next scan looks at each file.
-            self.listings[path] = Listing(encoded=_encode(files))
+            self.listings[path] = CachedFolder(encoded=_encode(files))
 
 
 def load_cache(path: Path) -> Cache:

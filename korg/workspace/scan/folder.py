@@ -8,21 +8,19 @@ from pathlib import Path
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
 from korg.workspace.disk import Stamp, is_missing, stamp_at
-from korg.workspace.git.excludes import GlobalExcludes
+from korg.workspace.git.cached import GlobalExcludes
 from korg.workspace.ignore import Include
-from korg.workspace.objects.batch import Batch
-from korg.workspace.objects.budget import Budget
+from korg.workspace.objects.batch import ObjectBatch
+from korg.workspace.objects.budget import SnapshotBudget
 from korg.workspace.objects.formats import EMPTY_TREE
 from korg.workspace.objects.store import Store
 from korg.workspace.scan.cache import Cache, load_cache, save_cache
-from korg.workspace.scan.meta_builder import Census
+from korg.workspace.scan.meta_builder import MetaBuilder
 from korg.workspace.scan.storing import NO_TREES, Progress, charge, store_files, store_trees
 from korg.workspace.scan.surroundings import Surroundings, surroundings_of
 from korg.workspace.scan.walk import Scan
 from korg.workspace.trees.meta import Meta, write_meta, write_private
 from korg.workspace.trees.snapshot import Snapshot
-
-__all__ = ["Changes", "Folder", "Progress"]
 
 # What a budget sets aside for the trees above the files, the meta part and the snapshot's event.
 _BYTES_PER_SNAPSHOT = 64 << 10
@@ -39,13 +37,13 @@ class Changes:
 
 
 @dataclass
-class _Picture:
+class _LastScan:
     """The last snapshot, in a form that can be brought up to date."""
 
     scan: Scan
     # It holds only while these stay the same.
     premises: object
-    census: Census = field(default_factory=Census)
+    census: MetaBuilder = field(default_factory=MetaBuilder)
     # The private files' tree and the meta part of `snapshot`.
     private: str | None = None
     meta: Meta | None = None
@@ -70,7 +68,7 @@ class Folder:
         self.settings = settings
         self._restorable = restorable
         self._excludes = GlobalExcludes()
-        self._picture: _Picture | None = None
+        self._picture: _LastScan | None = None
         self._cache_file = cache
         self._cache = Cache()
         # The cache file as this process last read or wrote it, and whether `_cache` is newer.
@@ -89,7 +87,9 @@ class Folder:
         own = map(os.path.realpath, filter(None, (korg_home(), self.store.path, self._cache_file)))
         return {path.removeprefix(inside) for path in own if path.startswith(inside)}
 
-    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
+    def snapshot(
+        self, progress: Progress | None = None, budget: SnapshotBudget | None = None
+    ) -> Snapshot:
         """Store the folder as it is. `progress` hears the files read, and how many there are."""
         return self._take(None, progress, budget)
 
@@ -111,9 +111,9 @@ class Folder:
         return None
 
     def _take(
-        self, changes: Changes | None, progress: Progress | None, budget: Budget | None
+        self, changes: Changes | None, progress: Progress | None, budget: SnapshotBudget | None
     ) -> Snapshot:
-        budget = budget or Budget()
+        budget = budget or SnapshotBudget()
         # A snapshot that fails leaves no picture, so the next one scans fully.
         last, self._picture = self._picture, None
         budget.spend(_BYTES_PER_SNAPSHOT)
@@ -128,7 +128,7 @@ class Folder:
                 self._excludes.forget()
                 outside, include = self.surroundings(), Include(self.settings.include)
                 scan = Scan(self.root, include, barred, self._known(), self._watcher())
-                picture = _Picture(scan, premises)
+                picture = _LastScan(scan, premises)
                 if not gone:
                     scan.walk(outside, budget)
             scan, limit = picture.scan, self.settings.max_file_mb << 20
@@ -141,7 +141,7 @@ class Folder:
         self._picture = picture
         return snapshot
 
-    def _assemble(self, picture: _Picture, outside: Surroundings, batch: Batch) -> Snapshot:
+    def _assemble(self, picture: _LastScan, outside: Surroundings, batch: ObjectBatch) -> Snapshot:
         top, last = picture.scan.visits.get(b""), picture.snapshot
         tree, private = (top and top.listing.trees) or NO_TREES
         if tree == EMPTY_TREE:
@@ -168,7 +168,7 @@ class Folder:
         self._cache.inventory = inventory
         return self._cache
 
-    def _remember(self, scan: Scan, folders: set[bytes] | None, batch: Batch) -> None:
+    def _remember(self, scan: Scan, folders: set[bytes] | None, batch: ObjectBatch) -> None:
         """`folders` are those that changed, or None after a full scan. Only that is saved."""
         cache = self._cache
         if batch.added:

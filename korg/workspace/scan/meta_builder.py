@@ -7,15 +7,14 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import TypeVar
 
-from korg.workspace.disk import git_mode
-from korg.workspace.objects.formats import FOLDER, LINK
+from korg.workspace.objects.formats import FOLDER, LINK, git_mode
 from korg.workspace.scan.visit import Visit
 from korg.workspace.trees.meta import DEFAULT_PERMISSIONS, Meta, Permissions, Refs
 
 _T = TypeVar("_T")
 
 
-class Census:
+class MetaBuilder:
     def __init__(self) -> None:
         # How many files and folders of the snapshot have each `st_mode`, and each folder's share.
         self._total: dict[int, int] = defaultdict(int)

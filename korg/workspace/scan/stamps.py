@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
 from korg.workspace.disk import GONE, OPEN_FOLDER, stamp
-from korg.workspace.objects.budget import Budget
-from korg.workspace.scan.cache import Listing, digest
+from korg.workspace.objects.budget import SnapshotBudget
+from korg.workspace.scan.cache import CachedFolder, digest
 
 # With fewer bytes of names, a fork costs about what it saves.
 _WORTH_A_FORK = 100_000
 _END = b"end"
 
 
-def stamps_hold(listing: Listing, fd: int) -> bool:
+def stamps_hold(listing: CachedFolder, fd: int) -> bool:
     lstat = os.lstat
     try:
         stamps = [stamp(lstat(name, dir_fd=fd)) for name in listing.plain_names()]
@@ -27,7 +27,7 @@ def stamps_hold(listing: Listing, fd: int) -> bool:
 
 @contextmanager
 def checked_aside(
-    root: bytes, listings: Mapping[bytes, Listing], budget: Budget
+    root: bytes, listings: Mapping[bytes, CachedFolder], budget: SnapshotBudget
 ) -> Iterator[Callable[[], list[bytes]] | None]:
     """Has a child check every listing, if that pays and is safe. Yields a way to wait for it.
 
@@ -62,7 +62,7 @@ def checked_aside(
         yield answer if child else None
 
 
-def _report(root: bytes, listings: Mapping[bytes, Listing], pipe: int) -> None:
+def _report(root: bytes, listings: Mapping[bytes, CachedFolder], pipe: int) -> None:
     try:
         # It must hold none of the parent's locks, nor the other end of its own pipe.
         os.closerange(0, pipe)
@@ -74,7 +74,7 @@ def _report(root: bytes, listings: Mapping[bytes, Listing], pipe: int) -> None:
         os._exit(0)
 
 
-def _holds(folder: bytes, listing: Listing) -> bool:
+def _holds(folder: bytes, listing: CachedFolder) -> bool:
     with suppress(OSError):
         fd = os.open(folder, OPEN_FOLDER)
         try:

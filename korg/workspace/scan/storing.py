@@ -8,12 +8,12 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
-from korg.workspace.disk import GONE, NotStorable, git_mode, open_below, read_entry, stamp
-from korg.workspace.objects.batch import Batch
-from korg.workspace.objects.budget import BYTES_PER_FILE, Budget
+from korg.workspace.disk import GONE, NotStorable, open_below, read_entry, stamp
+from korg.workspace.objects.batch import ObjectBatch
+from korg.workspace.objects.budget import BYTES_PER_FILE, SnapshotBudget
 from korg.workspace.objects.database import Reader
-from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, encode_tree, object_id
-from korg.workspace.scan.cache import Listing, Seen, Trees
+from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, encode_tree, git_mode, object_id
+from korg.workspace.scan.cache import CachedFile, CachedFolder, Trees
 from korg.workspace.scan.visit import Visit, above
 from korg.workspace.scan.walk import UNREADABLE, Scan
 
@@ -23,7 +23,7 @@ NO_TREES = EMPTY_TREE, EMPTY_TREE
 _SECOND = 10**9
 
 
-def charge(scan: Scan, stored: Reader, limit: int, budget: Budget) -> None:
+def charge(scan: Scan, stored: Reader, limit: int, budget: SnapshotBudget) -> None:
     """Raises before anything is written. Files are weighed only if their sizes do not fit."""
     paths, size = scan.unread(), sum(visit.unread_bytes for visit in scan.entered.values())
     # Deflating makes random bytes a little longer.
@@ -45,7 +45,7 @@ def charge(scan: Scan, stored: Reader, limit: int, budget: Budget) -> None:
 
 
 def store_files(
-    scan: Scan, batch: Batch, limit: int, progress: Progress | None, budget: Budget
+    scan: Scan, batch: ObjectBatch, limit: int, progress: Progress | None, budget: SnapshotBudget
 ) -> None:
     unread = [(visit, *file) for visit in scan.entered.values() for file in visit.unread]
     opened = None
@@ -68,7 +68,7 @@ def store_files(
             else:
                 assert visit.files is not None
                 oid, settled = batch.add("blob", data, had), _settled(status, now)
-                visit.files[name] = Seen(stamp(status), oid, private, matched, settled)
+                visit.files[name] = CachedFile(stamp(status), oid, private, matched, settled)
             if progress:
                 progress(done, len(unread))
 
@@ -79,7 +79,7 @@ def _settled(status: os.stat_result, now: int) -> bool:
     return status.st_ctime_ns + tick < now
 
 
-def store_trees(scan: Scan, batch: Batch) -> list[bytes]:
+def store_trees(scan: Scan, batch: ObjectBatch) -> list[bytes]:
     """Brings the listings of the entered folders and those above up to date, and names them."""
     paths = set(scan.entered)
     for path in scan.entered:
@@ -99,11 +99,11 @@ def store_trees(scan: Scan, batch: Batch) -> list[bytes]:
     return inside_out
 
 
-def _relist(visit: Visit, subtrees: dict[bytes, Trees], batch: Batch) -> None:
+def _relist(visit: Visit, subtrees: dict[bytes, Trees], batch: ObjectBatch) -> None:
     listing = before = visit.listing
     files = visit.files
     if files is not None:
-        listing = Listing.of(visit.rules, files, visit.linked)
+        listing = CachedFolder.of(visit.rules, files, visit.linked)
         visit.files, visit.unread = None, []
     elif subtrees == before.subtrees and before.trees:
         return
@@ -118,7 +118,12 @@ def _relist(visit: Visit, subtrees: dict[bytes, Trees], batch: Batch) -> None:
 
 
 def _store_tree(
-    files: dict[bytes, Seen], subtrees: dict[bytes, Trees], batch: Batch, had: str, *, private: bool
+    files: dict[bytes, CachedFile],
+    subtrees: dict[bytes, Trees],
+    batch: ObjectBatch,
+    had: str,
+    *,
+    private: bool,
 ) -> str:
     entries = {
         name: (git_mode(seen.stamp[0]), seen.oid)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from korg.workspace.disk import read_optional
-from korg.workspace.git.excludes import GlobalExcludes
+from korg.workspace.git.cached import GlobalExcludes
 from korg.workspace.git.usergit import Repository
-from korg.workspace.ignore import Rules
+from korg.workspace.ignore import IgnoreRules
 from korg.workspace.trees.meta import Refs
 
 
@@ -35,7 +35,7 @@ class Tracked:
 
 @dataclass(frozen=True)
 class Surroundings:
-    rules: Rules
+    rules: IgnoreRules
     repository: Repository | None = None
     # Paths that count as tracked where there is no repository to ask.
     tracked: Tracked = field(default_factory=Tracked)
@@ -46,7 +46,7 @@ class Surroundings:
 
 def surroundings_of(root: Path, excludes: GlobalExcludes | None = None) -> Surroundings:
     repository = Repository.around(root)
-    plain = Rules().plus(b"", (excludes or GlobalExcludes()).read(repository))
+    plain = IgnoreRules().plus(b"", (excludes or GlobalExcludes()).read(repository))
     if repository is None:
         return Surroundings(plain)
     rules = plain.plus(b"", repository.excludes())

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from korg.workspace.ignore import Rules
-from korg.workspace.scan.cache import Listing, Seen
+from korg.workspace.ignore import IgnoreRules
+from korg.workspace.scan.cache import CachedFile, CachedFolder
 from korg.workspace.scan.surroundings import Tracked
 
-NO_LISTING = Listing()
+NO_LISTING = CachedFolder()
 
 
-class Given(NamedTuple):
+class Inherited(NamedTuple):
     """What a folder inherits from those above it."""
 
-    rules: Rules
+    rules: IgnoreRules
     tracked: Tracked
     # An ignored folder, entered only for the tracked or included files inside.
     ignored: bool = False
@@ -24,9 +24,9 @@ class Visit(Struct, gc=False):
     """`path` is b"" or ends in a slash, as do the folders among the other paths."""
 
     path: bytes
-    given: Given
+    given: Inherited
     # The last scan's, until this one's files and trees are stored.
-    listing: Listing = NO_LISTING
+    listing: CachedFolder = NO_LISTING
     # What identifies the ignore rules that its files were matched with.
     rules: bytes = b""
     # None if it cannot be read.
@@ -37,14 +37,14 @@ class Visit(Struct, gc=False):
     # Whether what is found depends on more than its own entries, so that no watch can vouch for it.
     restless: bool = False
     # None while they are those of `listing`.
-    files: dict[bytes, Seen] | None = None
+    files: dict[bytes, CachedFile] | None = None
     # Files to read: name, whether private, whether an ignore rule matches, the id that it had.
     unread: list[tuple[bytes, bool, bool, str | None]] = field(default_factory=list)
     unread_bytes: int = 0
     # The names of files that have another hard link.
     linked: frozenset[bytes] = frozenset()
     # The folders in it that are entered.
-    inner: dict[bytes, Given] = field(default_factory=dict)
+    inner: dict[bytes, Inherited] = field(default_factory=dict)
     ignored: list[bytes] = field(default_factory=list)
     skipped: dict[bytes, str] = field(default_factory=dict)
 

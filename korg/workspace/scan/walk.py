@@ -9,14 +9,14 @@ from pathlib import Path
 from korg.durable import TEMP_PREFIX
 from korg.errors import KorgError
 from korg.workspace.disk import GONE, OPEN_FOLDER, read_optional, stamp
-from korg.workspace.git.indexes import Indexes
+from korg.workspace.git.cached import Indexes
 from korg.workspace.git.usergit import Repository
 from korg.workspace.ignore import Include
-from korg.workspace.objects.budget import Budget
+from korg.workspace.objects.budget import SnapshotBudget
 from korg.workspace.scan.cache import Cache
 from korg.workspace.scan.stamps import checked_aside, stamps_hold
 from korg.workspace.scan.surroundings import Surroundings
-from korg.workspace.scan.visit import NO_LISTING, Given, Visit, above
+from korg.workspace.scan.visit import NO_LISTING, Inherited, Visit, above
 
 LEFTOVER = "left by an interrupted restore"
 UNREADABLE = "unreadable"
@@ -58,16 +58,16 @@ class Scan:
     def walk(
         self,
         outside: Surroundings,
-        budget: Budget | None = None,
+        budget: SnapshotBudget | None = None,
         changed: Iterable[bytes] = (),
         replaced: Container[bytes] = (),
     ) -> None:
         """`changed` folders have entries that changed. A `replaced` one is another folder now."""
-        budget = budget or Budget()
+        budget = budget or SnapshotBudget()
         self.entered, self.left, self.skipped, self.relinked = {}, [], {}, False
         listed = self._index(outside.repository, b"", self.skipped) if outside.repository else []
         retracked = self._track(listed)
-        given = Given(outside.rules, outside.tracked.plus(self._tracked))
+        given = Inherited(outside.rules, outside.tracked.plus(self._tracked))
         if b"" not in self.visits:
             self._walk_all(given, budget)
         elif self.visits[b""].given != given:
@@ -92,7 +92,7 @@ class Scan:
                 folders.add(path)
         return folders
 
-    def _walk_all(self, given: Given, budget: Budget) -> None:
+    def _walk_all(self, given: Inherited, budget: SnapshotBudget) -> None:
         # A watch vouches only for what was looked at after it was set.
         listings = {} if self._entering else self.known.listings
         with checked_aside(self.root, listings, budget) as answer:
@@ -105,7 +105,7 @@ class Scan:
                 self._descend(path, self.visits[path].given, (), budget)
 
     def _descend(
-        self, path: bytes, given: Given, replaced: Container[bytes], budget: Budget
+        self, path: bytes, given: Inherited, replaced: Container[bytes], budget: SnapshotBudget
     ) -> None:
         pending, visits = [(path, given)], self.visits
         while pending:
@@ -131,7 +131,7 @@ class Scan:
             self.restless.discard(visit.path)
             pending += visit.inner
 
-    def _visit(self, path: bytes, given: Given) -> Visit:
+    def _visit(self, path: bytes, given: Inherited) -> Visit:
         if self._entering:
             self._entering(path)
         visit = Visit(path, given, self.known.listings.get(path, NO_LISTING))
@@ -209,19 +209,19 @@ class Scan:
                 visit.unread.append((name, *choice, seen.oid if seen else None))
                 visit.unread_bytes += status.st_size
 
-    def _with_own_rules(self, visit: Visit, names: Collection[bytes]) -> Given:
+    def _with_own_rules(self, visit: Visit, names: Collection[bytes]) -> Inherited:
         here, path = visit.given, visit.path
         if path and b".git" in names:
             visit.restless = True
             if inner := Repository.at(Path(os.fsdecode(self.root + path))):
                 tracked = here.tracked.plus(self._index(inner, path, visit.skipped))
-                here = Given(here.rules.plus(path, inner.excludes()), tracked)
+                here = Inherited(here.rules.plus(path, inner.excludes()), tracked)
         if b".gitignore" in names:
             text = read_optional(self.root + path + b".gitignore", follow=False)
-            here = Given(here.rules.plus(path, text), here.tracked)
+            here = Inherited(here.rules.plus(path, text), here.tracked)
         return here
 
-    def _folder(self, visit: Visit, here: Given, name: bytes) -> None:
+    def _folder(self, visit: Visit, here: Inherited, name: bytes) -> None:
         path = visit.path + name
         if path == b".git":
             return
@@ -239,7 +239,7 @@ class Scan:
                 return
         visit.ignored.append(path + b"/")
 
-    def _file(self, visit: Visit, here: Given, name: bytes) -> tuple[bool, bool] | None:
+    def _file(self, visit: Visit, here: Inherited, name: bytes) -> tuple[bool, bool] | None:
         """Whether it is private and whether a rule matches it; None if it is left out."""
         path = visit.path + name
         if path == b".git":

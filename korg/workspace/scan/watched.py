@@ -9,9 +9,10 @@ from pathlib import Path
 from inotify_simple import INotify, flags
 
 from korg.settings import SnapshotSettings
-from korg.workspace.objects.budget import Budget
+from korg.workspace.objects.budget import SnapshotBudget
 from korg.workspace.objects.store import Store
-from korg.workspace.scan.folder import Changes, Folder, Progress
+from korg.workspace.scan.folder import Changes, Folder
+from korg.workspace.scan.storing import Progress
 from korg.workspace.scan.visit import above
 from korg.workspace.trees.snapshot import Snapshot
 
@@ -49,7 +50,9 @@ class WatchedFolder(Folder):
         self._changes: Changes | None = None
         self._root_seen: tuple[int, int] | None = None
 
-    def snapshot(self, progress: Progress | None = None, budget: Budget | None = None) -> Snapshot:
+    def snapshot(
+        self, progress: Progress | None = None, budget: SnapshotBudget | None = None
+    ) -> Snapshot:
         self.drain()
         # No watch reports that a folder above the project has moved.
         root = None

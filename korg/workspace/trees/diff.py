@@ -5,10 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from korg.workspace.objects.erased import is_marked
 from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, LINK, TreeEntry
+from korg.workspace.objects.marks import is_erased, is_withheld
 from korg.workspace.objects.store import Store
-from korg.workspace.objects.withheld import is_withheld
 from korg.workspace.trees.snapshot import Change
 
 Absence = Literal["forgotten", "withheld"]
@@ -58,7 +57,7 @@ def _file_and_tree(entry: TreeEntry | None) -> tuple[TreeEntry | None, str]:
 
 def is_forgotten(store: Store, oid: str | None) -> bool:
     """A later snapshot may have stored it again."""
-    return oid is not None and is_marked(store.path, oid) and not store.reader().has(oid)
+    return oid is not None and is_erased(store.path, oid) and not store.reader().has(oid)
 
 
 def absence(store: Store, change: Change) -> Absence | None:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from korg.workspace.objects.batch import Batch
+from korg.workspace.objects.batch import ObjectBatch
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import EMPTY_TREE, EXECUTABLE, FILE, FOLDER, encode_tree
+from korg.workspace.objects.marks import is_withheld
 from korg.workspace.objects.store import Store
-from korg.workspace.objects.withheld import is_withheld
 from korg.workspace.trees.snapshot import Snapshot
 
 DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
@@ -50,7 +50,7 @@ class Meta:
     absent: frozenset[str] = frozenset()
 
 
-def write_meta(batch: Batch, meta: Meta) -> str:
+def write_meta(batch: ObjectBatch, meta: Meta) -> str:
     refs, permissions = meta.refs, meta.permissions
     parts: dict[str, Iterable[str]] = {
         "absent": _sorted(meta.absent),
@@ -112,7 +112,7 @@ def same_files(store: Store, a: Snapshot, b: Snapshot) -> bool:
     return all(first.get(part) == second.get(part) for part in parts)
 
 
-def write_private(store: Store, batch: Batch, files: str) -> str:
+def write_private(store: Store, batch: ObjectBatch, files: str) -> str:
     """The salt keeps anyone who sees the id from testing guesses of the files against it."""
     entries = {"salt": (FILE, batch.add("blob", store.salt()))}
     if files != EMPTY_TREE:

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from korg.workspace.ignore import Include, Rules
+from korg.workspace.ignore import IgnoreRules, Include
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import FOLDER, LINK
 from korg.workspace.objects.store import Store, Tree
@@ -21,7 +21,7 @@ class File(NamedTuple):
 
 
 class View:
-    def __init__(self, store: Store, snapshot: Snapshot, outer_rules: Rules) -> None:
+    def __init__(self, store: Store, snapshot: Snapshot, outer_rules: IgnoreRules) -> None:
         self.snapshot = snapshot
         self.meta = meta = read_meta(store, snapshot)
         self.tree = Tree(store, snapshot.tree)
@@ -32,7 +32,7 @@ class View:
         self._bare = {up for path in meta.empty_folders for up in (*parents(path), path)}
         self._above_left_out = {up for path in self.left_out for up in parents(path)}
         self._outer_rules = outer_rules
-        self._rules: dict[str, Rules] = {}
+        self._rules: dict[str, IgnoreRules] = {}
         for path in (*meta.empty_folders, *meta.permissions.exceptions, *meta.absent):
             if {"", ".", "..", ".git"} & set(path.removesuffix("/").split("/")):
                 raise BadObject(snapshot.meta, f"names the unsafe path {path!r}")
@@ -76,7 +76,7 @@ class View:
             for step, folder in steps
         )
 
-    def _rules_in(self, folder: str) -> Rules:
+    def _rules_in(self, folder: str) -> IgnoreRules:
         if folder not in self._rules:
             above = self._rules_in(split(folder)[0]) if folder else self._outer_rules
             file = self.file(join(folder, ".gitignore"))

@@ -1,7 +1,7 @@
 import pytest
 
 from korg.history.project.projects import open_project
-from korg.policy.hooked import HookedRules
+from korg.policy.rules import HookedRules
 from korg.settings import Policy
 from tests.support import transcripts as t
 from tests.support.folders import write

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from korg.errors import KorgError
-from korg.history.authorship.blame import blame
+from korg.history.authorship.blaming import blame
 from korg.history.forks.creating import create_fork
 from korg.history.forks.work import land_fork
 from korg.history.read.states import changes_of

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from korg.errors import KorgError, Refusal
-from korg.history.authorship.blame import blame
+from korg.history.authorship.blaming import blame
 from korg.history.events import WorkerStarted
 from korg.history.forks import creating
 from korg.history.forks.creating import create_fork, fork_origin, project_with_ledger, session_of

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from korg.errors import KorgError, Refusal
-from korg.ledger.verify import verify_file
+from korg.ledger.verify.files import verify_file
 from tests.support.folders import commit, git, write
 from tests.support.pull_requests import NAME, agent, base, compare, labels, mint, save, statuses
 

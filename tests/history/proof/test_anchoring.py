@@ -8,7 +8,8 @@ from korg.history.proof.anchoring import Witnesses, anchor_certificate, anchor_l
 from korg.history.proof.verification import anchors_path, verify_project
 from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, key_path
-from korg.ledger.verify import Options, read_anchors, verify_file
+from korg.ledger.verify.files import read_anchors, verify_file
+from korg.ledger.verify.verdict import Options
 from tests.ledger.verify.chains import certificate, finish, flat, save
 from tests.support.authority import Authority
 from tests.support.histories import call, session

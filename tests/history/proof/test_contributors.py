@@ -3,7 +3,7 @@ import random
 import pytest
 
 from korg.errors import Refusal
-from korg.history.authorship.lineage import Edit, contributors
+from korg.history.authorship.lineage import FileEdit, contributors
 from korg.history.record.recorder import Call
 from korg.history.restore.rewind import redo_target, rewind, target_before
 from tests.support.folders import commit, git, write
@@ -113,7 +113,7 @@ def test_any_walk_of_edits_and_restores_credits_the_heads_ancestors(seed):
             else:
                 sessions, there = frozenset(choose.choice(["", *"abcdefg"])), (str(step), "100644")
                 makers[there] = makers[here] | sessions
-            edits.append(Edit(here, there, sessions))
+            edits.append(FileEdit(here, there, sessions))
             here = there
         for head, expected in makers.items():
             assert contributors(edits, start, head) == expected

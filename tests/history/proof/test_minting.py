@@ -12,7 +12,8 @@ from korg.history.proof.minting import certify, latest_session
 from korg.ledger.canonical import ZERO_HASH, entry_hash, preimage
 from korg.ledger.certificates.sealing import certificate_of, issue, seal
 from korg.ledger.keys import SigningKey, key_path
-from korg.ledger.verify import Options, verify_document
+from korg.ledger.verify.files import verify_document
+from korg.ledger.verify.verdict import Options
 from tests.history.recordings import rewind_to
 from tests.support.folders import git
 from tests.support.histories import call, edit, session

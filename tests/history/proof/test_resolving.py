@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from korg.errors import KorgError
-from korg.history.proof.resolving import resolve
+from korg.history.proof.resolving import resolve_anchors
 from tests.support.folders import commit, contents, git, write
 
 A, B, C, D = (digit * 64 for digit in "abcd")
@@ -17,7 +17,7 @@ def anchor(repo, commit, entry_hash=A):
 
 
 def resolved(*anchors, timeout=60):
-    return resolve(anchors, timeout, lambda _: None)
+    return resolve_anchors(anchors, timeout, lambda _: None)
 
 
 def committed(repo, files, message="work"):
@@ -81,7 +81,7 @@ def test_bad_anchors_do_not_stop_good_ones_and_refused_remotes_are_not_fetched(r
     sha, fetched = committed(repo, {"a": A}), []
     remotes = ["ext::true", "--upload-pack=true", repo / "missing", repo]
     anchors = [anchor(repo, "--all"), *(anchor(remote, sha) for remote in remotes)]
-    found = resolve(anchors, 60, fetched.append)
+    found = resolve_anchors(anchors, 60, fetched.append)
     assert [each.witnessed for each in found] == [False, False, False, False, True]
     assert fetched == [str(repo / "missing"), str(repo)]
     assert "git fetch failed" in found[3].problem

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 
 from korg.errors import KorgError
 from korg.history.project.projects import Project
-from korg.history.recall import documents, erase_recall_index, ranking, updating
-from korg.history.recall.cache import index_folder
-from korg.history.recall.projects import recall, recall_everywhere
-from korg.history.recall.query import Query
-from korg.history.recall.ranking import Search
+from korg.history.recall import documents, searching, updating
+from korg.history.recall.index import erase_recall_index, index_folder
+from korg.history.recall.query import RecallQuery
+from korg.history.recall.searching import Search, recall, recall_everywhere
 from korg.history.record.recorder import Call
 from tests.history.recordings import rewind_to, step
 from tests.support.histories import AGENT, call, json_of, session
@@ -24,7 +23,7 @@ PADDING = "filler " * 200
 
 
 def ask(project, text, mode="words", **filters):
-    return recall(project, Search(Query(text, mode=mode, **filters), None))
+    return recall(project, Search(RecallQuery(text, mode=mode, **filters), None))
 
 
 def seqs(project, text, **how):
@@ -91,7 +90,7 @@ def test_any_query_is_text(recorder):
     assert seqs(recorder.project, '"anchor\0') == [seq]
     for text, why in ((" \n", "empty"), ("x" * 10**6, "over 1,000")):
         with pytest.raises(KorgError, match=why):
-            Query(text)
+            RecallQuery(text)
 
 
 def test_a_step_is_found_once_and_marked_when_abandoned(recorder):
@@ -128,7 +127,7 @@ def test_only_new_events_are_read_and_a_limit_is_owned_up_to(recorder, monkeypat
     project, read = recorder.project, []
     old = [say(recorder, "lemur") for _ in range(3)]
     monkeypatch.setattr(updating, "BATCH", 1)
-    hurried = recall(project, Search(Query("lemur", mode="words"), None, patience=0))
+    hurried = recall(project, Search(RecallQuery("lemur", mode="words"), None, patience=0))
     assert "not indexed yet" in hurried.notes[0]
     assert seqs(project, "lemur") == old[::-1]
     new = say(recorder, "lemur")
@@ -138,7 +137,7 @@ def test_only_new_events_are_read_and_a_limit_is_owned_up_to(recorder, monkeypat
         lambda event, blobs: read.append(event.seq) or documents.read_document(event, blobs),
     )
     assert (seqs(project, "lemur")[0], read) == (new, [new])
-    monkeypatch.setattr(ranking, "RANKED", 4)
+    monkeypatch.setattr(searching, "RANKED", 4)
     assert "Only the newest 4 matches" in ask(project, "lemur").notes[0]
 
 
@@ -171,13 +170,13 @@ def test_a_replaced_ledger_is_noticed_and_all_projects_are_searched(tmp_path):
         with session(tmp_path / name) as recorder:
             seq = say(recorder, f"a {name} sleeps")
             stores.append(recorder.project.path)
-    answer = recall_everywhere(Search(Query("sleeps", mode="words"), None))
+    answer = recall_everywhere(Search(RecallQuery("sleeps", mode="words"), None))
     assert {hit.project for hit in answer.hits} == {str(tmp_path / n) for n in ("otter", "badger")}
     shutil.copy(stores[1] / "ledger.jsonl", stores[0])
     with Project(stores[0]) as project:
         assert (seqs(project, "otter"), seqs(project, "badger")) == ([], [seq])
     (stores[1] / "project.json").write_text("{")
-    answer = recall_everywhere(Search(Query("sleeps", mode="words"), None))
+    answer = recall_everywhere(Search(RecallQuery("sleeps", mode="words"), None))
     assert len(answer.hits) == 1
     assert "was not searched" in answer.notes[0]
 

@@ -10,7 +10,7 @@ from korg.history.read.authors import Author, author_of
 from korg.history.read.states import state_at
 from korg.history.record.recorder import Call, EventContext
 from korg.history.restore.rewind import target_after
-from korg.ledger.journal import DamagedLedger
+from korg.ledger.lines import DamagedLedger
 from korg.settings import SnapshotSettings
 from korg.workspace.scan.folder import Folder
 from tests.history.recordings import SHELL, changed, killed, rewind_to, session, step

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from korg.history.record.recorder import EventContext
-from korg.history.sync import incoming, outgoing, push, trees
+from korg.history.sync import incoming, push, trees
 from korg.history.sync import remote as remotes
 from korg.history.sync.trees import Needs
 from korg.workspace.objects.formats import FILE, FOLDER, LINK, encode_tree
@@ -69,8 +69,8 @@ def test_a_wrong_stream(ann, refused, monkeypatch, stream, change, why):
 
 def test_a_missing_file_version(ann, refused, monkeypatch):
     ann.edit({"app.py": "three\n"})
-    needs_of = outgoing.needs_of
-    monkeypatch.setattr(outgoing, "needs_of", lambda *a: replace(needs_of(*a), files={}))
+    needs_of = push.needs_of
+    monkeypatch.setattr(push, "needs_of", lambda *a: replace(needs_of(*a), files={}))
     ann.push()
     refused("lacks a version of app.py")
 
@@ -150,7 +150,7 @@ def test_trees_that_could_write_elsewhere(ann, refused, monkeypatch, remote, tmp
             )
         files = [blob, *(entry.oid for entry in store.read_tree(meta).values())]
         needs = Needs(dict.fromkeys([tree, inner, meta], ""), dict.fromkeys(files, ""))
-        monkeypatch.setattr(outgoing, "needs_of", lambda *_, needs=needs: needs)
+        monkeypatch.setattr(push, "needs_of", lambda *_, needs=needs: needs)
         ann.push()
         refused("not a safe tree" if number in (0, 1, 7, 9) else "In a snapshot of event")
         git(remote, "update-ref", ann.ref, first)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from korg.errors import KorgError
 from korg.ledger.anchors.authority import request_token
 from korg.ledger.anchors.tokens import BadToken, Token, load_roots
-from korg.ledger.verify import Options, verify_document
+from korg.ledger.verify.files import verify_document
+from korg.ledger.verify.verdict import Options
 from tests.ledger.verify.chains import ZERO, certificate, flat
 from tests.support.authority import Authority, stamp_anchor
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from korg.ledger.canonical import canonical
 from korg.ledger.certificates import paths
-from korg.ledger.certificates.attestation import attest
-from korg.ledger.certificates.checks import is_test_path
+from korg.ledger.certificates.attestation import attest, is_test_path
 
 A, B, C = ("a" * 40, "b" * 40, "c" * 40)
 

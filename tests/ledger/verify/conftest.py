@@ -1,6 +1,7 @@
 import pytest
 
-from korg.ledger.verify import Options, verify_file
+from korg.ledger.verify.files import verify_file
+from korg.ledger.verify.verdict import Options
 from tests.ledger.verify.chains import save
 
 

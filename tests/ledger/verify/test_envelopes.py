@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from korg.ledger.verify import Signer
-from korg.ledger.verify.envelopes import summarize
+from korg.ledger.certificates.sealing import summarize
+from korg.ledger.verify.verdict import Signer
 from tests.ledger.verify.chains import KEY, OTHER_KEY, ZERO, anchor, certificate, flat, receipt
 
 SUMMARY = certificate()["summary"]

@@ -16,8 +16,10 @@ from korg.ledger.canonical import canonical
 from korg.ledger.head import Head
 from korg.ledger.parsing import MAX_DEPTH
 from korg.ledger.reading import line_entry
-from korg.ledger.verify import Options, shares, verify_file, verify_ledger
-from korg.ledger.verify.chain import Chain
+from korg.ledger.verify import shares
+from korg.ledger.verify.chain import ChainCheck
+from korg.ledger.verify.files import verify_file, verify_ledger
+from korg.ledger.verify.verdict import Options
 from tests.ledger.verify import chains
 from tests.ledger.verify.chains import KEY, LEDGER_ID, OTHER_KEY, ZERO, anchor, dumps, finish, save
 from tests.ledger.verify.specimens import NUMBERS, ODD_BYTES, ODD_TOKENS, TEXTS, Specimen, nested
@@ -139,8 +141,8 @@ class Journal(Specimen):
 
 
 def test_any_journal_in_chunks_of_any_size_gets_the_plain_verdict(tmp_path, monkeypatch):
-    taken, take, valid = [], Chain.take, 0
-    monkeypatch.setattr(Chain, "take", lambda *args: (taken.extend(args[1].seqs), take(*args)))
+    taken, take, valid = [], ChainCheck.take, 0
+    monkeypatch.setattr(ChainCheck, "take", lambda *args: (taken.extend(args[1].seqs), take(*args)))
     for seed in SEEDS:
         journal = Journal(seed)
         path, size = save(tmp_path / "input", journal.data), len(journal.data)

@@ -16,10 +16,9 @@ from hypothesis import strategies as st
 from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
 from korg.ledger.certificates.attestation import attest
-from korg.ledger.certificates.excerpts import original_of, relink
-from korg.ledger.certificates.sealing import seal
-from korg.ledger.verify import Options, read_anchors, verify_file
-from korg.ledger.verify.envelopes import summarize
+from korg.ledger.certificates.sealing import original_of, relink, seal, summarize
+from korg.ledger.verify.files import read_anchors, verify_file
+from korg.ledger.verify.verdict import Options
 from tests.ledger.verify.chains import KEY, ZERO, anchor, finish, ledger, save
 from tests.ledger.verify.minted import mint_certificates
 from tests.ledger.verify.specimens import ODD_BYTES, Specimen, nested, places

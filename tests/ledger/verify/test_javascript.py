@@ -15,7 +15,8 @@ from pathlib import Path
 import korg.serve
 from korg.errors import KorgError
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.verify import Options, read_anchors, verify_file
+from korg.ledger.verify.files import read_anchors, verify_file
+from korg.ledger.verify.verdict import Options
 from tests.ledger.verify.chains import OTHER_KEY, anchor, certificate, chain, ledger, lines, save
 from tests.ledger.verify.minted import mint_certificates
 from tests.ledger.verify.specimens import Forger, Specimen

@@ -10,8 +10,9 @@ import pytest
 
 from korg.errors import KorgError
 from korg.ledger.head import Head
-from korg.ledger.verify import shares, verify_file, verify_ledger
-from korg.ledger.verify.chain import Chain
+from korg.ledger.verify import shares
+from korg.ledger.verify.chain import ChainCheck
+from korg.ledger.verify.files import verify_file, verify_ledger
 from tests.ledger.verify.chains import KEY, LEDGER_ID, flat, ledger, save
 from tests.support.projects import eventually, processes_of_this_test
 
@@ -75,9 +76,9 @@ def test_a_child_imports_nothing_from_the_current_folder(tmp_path, split, monkey
 
 
 def test_a_child_that_dies_leaves_no_verdict_and_no_process(tmp_path, split, monkeypatch):
-    path, started, take = save(tmp_path / "input", flat(100)), split(3), Chain.take
+    path, started, take = save(tmp_path / "input", flat(100)), split(3), ChainCheck.take
     # More chunks than a pipe holds answers, so the child cannot have finished.
-    monkeypatch.setattr(Chain, "take", lambda *args: (started[0].kill(), take(*args)))
+    monkeypatch.setattr(ChainCheck, "take", lambda *args: (started[0].kill(), take(*args)))
     path.write_bytes(path.read_bytes() + b"\n" * 2**25)
     with pytest.raises(KorgError, match="there is no verdict"):
         verify_file(path)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from korg.errors import KorgError
 from korg.ledger.head import Head
-from korg.ledger.verify import Options, verify_file, verify_ledger
+from korg.ledger.verify.files import verify_file, verify_ledger
+from korg.ledger.verify.verdict import Options
 from tests.ledger.verify.chains import (
     KEY,
     LEDGER_ID,

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from korg.ledger.verify import Options, verify_file
+from korg.ledger.verify.files import verify_file
+from korg.ledger.verify.verdict import Options
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from korg.errors import KorgError
 from korg.ledger.parsing import MAX_DEPTH
 from korg.ledger.reading import MAX_JSON_BYTES, read_events
-from korg.ledger.verify import verify_file
+from korg.ledger.verify.files import verify_file
 from tests.ledger.verify.chains import certificate, chain, dumps, flat, ledger, lines, receipt, save
 
 EVENTS = ledger()

@@ -1,8 +1,8 @@
 import pytest
 
 from korg.errors import KorgError
-from korg.ledger.verify import Signer
 from korg.ledger.verify.signatures import MAX_SIGNERS
+from korg.ledger.verify.verdict import Signer
 from tests.ledger.verify.chains import (
     KEY,
     OTHER_KEY,

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from korg.ledger.head import Head
-from korg.ledger.verify import verify_ledger
+from korg.ledger.verify.files import verify_ledger
 from tests.ledger.verify.chains import (
     KEY,
     LEDGER_ID,

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from korg.workspace.git.index_format import index_paths
 from korg.workspace.git.refs import MovedRef, moved_refs
+from korg.workspace.git.usergit import index_paths
 from tests.support.folders import commit, contents, git, write
 from tests.workspace.support import Space, killed_at
 

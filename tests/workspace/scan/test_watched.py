@@ -14,7 +14,7 @@ import pytest
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
 from korg.workspace.git.usergit import Repository
-from korg.workspace.objects.budget import Budget, OverBudget
+from korg.workspace.objects.budget import OverBudget, SnapshotBudget
 from korg.workspace.objects.packing import repack
 from korg.workspace.objects.store import Store
 from korg.workspace.scan import storing
@@ -396,7 +396,7 @@ def test_a_failed_snapshot_loses_no_change(space, watch, monkeypatch):
     watched = watch(space)
     write(space.root, {"a/x": "1"})
     with pytest.raises(OverBudget):
-        watched.snapshot(budget=Budget(room=0))
+        watched.snapshot(budget=SnapshotBudget(room=0))
     check(watched)
     write(space.root, {"a/x": "2"})
     with monkeypatch.context() as patch:

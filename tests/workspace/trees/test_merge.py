@@ -1,6 +1,6 @@
 import pytest
 
-from korg.workspace.trees.merge import merge, with_tree
+from korg.workspace.trees.merging import merge, with_tree
 from tests.support.folders import contents, write
 from tests.workspace.support import files_of, tree_of
 

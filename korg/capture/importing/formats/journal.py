@@ -62,7 +62,8 @@ def _given(value: Any) -> Any:
 
 def chain_of(path: Path, first: Json) -> str:
     # Hooks load every format, and never need the verifier.
-    from korg.ledger.verify import Options, verify_file
+    from korg.ledger.verify.files import verify_file
+    from korg.ledger.verify.verdict import Options
 
     if "entry_hash" not in first:
         return "absent"

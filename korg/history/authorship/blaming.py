@@ -1,10 +1,16 @@
-"""The version of a file that is blamed, or the reason why there is none."""
+"""For each line of a file, the event, agent and prompt that wrote it."""
 
 import os
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from korg.errors import KorgError, Refusal
-from korg.history.authorship.places import Place
+from korg.history.authorship.credits import Credit
+from korg.history.authorship.lines import TracedLines
+from korg.history.authorship.places import FolderAt
+from korg.history.authorship.walk import Trail, Walk
+from korg.history.project.origins import project_with_ledger
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
 from korg.history.record.recorder import project_folder
@@ -19,19 +25,68 @@ from korg.workspace.trees.diff import changes
 from korg.workspace.trees.meta import private_paths, read_meta
 from korg.workspace.trees.snapshot import Snapshot
 
+_UNKNOWN = Credit(origin="unknown")
+_UNRECORDED = Credit(origin="unrecorded")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlamedLine(Credit):
+    """`text` has no line end, and a byte that is not UTF-8 is U+FFFD. It may hold escape codes."""
+
+    line: int
+    text: str
+
 
 @dataclass(frozen=True)
 class Version:
-    place: Place
+    place: FolderAt
     oid: str
     data: bytes
     # What has changed in the folder since `place`.
     unrecorded: list[Json] = field(default_factory=list)
 
 
+def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLine]:
+    """`path` counts from the project's root. Without `seq`, the file as it is now."""
+    version = version_now(project, path) if seq is None else version_at(project, path, seq)
+    if b"\0" in version.data[:8000]:  # As git decides it.
+        raise Refusal(
+            f"{one_line(path)} is binary, so it has no lines.",
+            "`korg log --path FILE` lists the steps that changed it.",
+        )
+    sought = TracedLines.whole(version.oid, version.data)
+    found = _credits(project, path, version, sought)
+    return [
+        BlamedLine(line=number, text=text, **vars(found.get(number, _UNKNOWN)))
+        for number, text in enumerate(sought.text.decode(errors="replace").split("\n")[:-1], 1)
+    ]
+
+
+def _credits(
+    project: Project, path: str, version: Version, sought: TracedLines
+) -> dict[int, Credit]:
+    with ExitStack() as opened:
+
+        @cache
+        def opener(ledger_id: str) -> Project | None:
+            if ledger_id == project.ledger.id:
+                return project
+            other = project_with_ledger(ledger_id, project.home)
+            return other and opened.enter_context(other)
+
+        walk = Walk(project, opener)
+        change = next((change for change in version.unrecorded if change["path"] == path), None)
+        if change:
+            with suppress(BadObject):
+                walk.arrive(version.place, sought, change, version.unrecorded, _UNRECORDED)
+        else:
+            walk.add(Trail(version.place, path, sought))
+        return walk.finish()
+
+
 def version_at(project: Project, path: str, seq: int) -> Version:
     ledger = project.ledger
-    place = Place.after(project, target_after(ledger, seq).named)
+    place = FolderAt.after(project, target_after(ledger, seq).named)
     snapshot = place.snapshot()
     try:
         return _version(place, snapshot, path, f" at event {seq}")
@@ -48,12 +103,12 @@ def version_now(project: Project, path: str) -> Version:
         tip = ledger.last()
         if tip is None:
             raise KorgError("Nothing is recorded here yet.", "Start with `korg exec -- true`.")
-        place, present = Place(project, ledger.id, tip.seq), folder.snapshot()
+        place, present = FolderAt(project, ledger.id, tip.seq), folder.snapshot()
         edits = changes(project.store, place.snapshot().tree, present.tree)
         return replace(_version(place, present, path, ""), unrecorded=list(map(vars, edits)))
 
 
-def _version(place: Place, snapshot: Snapshot, path: str, when: str) -> Version:
+def _version(place: FolderAt, snapshot: Snapshot, path: str, when: str) -> Version:
     store, name = place.project.store, one_line(path)
     tree = Tree(store, snapshot.tree)
     if entry := tree.file(path):

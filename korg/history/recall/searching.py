@@ -1,4 +1,4 @@
-"""One search, over any number of indexes: how it matches, and how matches become scores."""
+"""Searches one project or all of them, and ranks the matches."""
 
 import math
 import time
@@ -8,12 +8,14 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from korg.errors import KorgError
-from korg.history.recall.cache import Opener
-from korg.history.recall.documents import Document
-from korg.history.recall.index import RANKED, Index
-from korg.history.recall.query import Answer, Hit, Progress, Query
-from korg.history.recall.updating import embed
-from korg.similarity.measure import Measure, best_measure
+from korg.history.project.projects import Project, store_paths
+from korg.history.read.timeline import Timeline
+from korg.history.recall.documents import Document, read_document
+from korg.history.recall.index import RANKED, Opener, RecallIndex, with_index
+from korg.history.recall.query import Progress, RecallAnswer, RecallHit, RecallQuery
+from korg.history.recall.updating import catch_up, embed
+from korg.history.recall.words import snippet
+from korg.similarity.measure import SimilarityMeasure, best_measure
 from korg.text import count, well_formed
 
 AUTO_EMBEDDING_SECS = 3
@@ -21,7 +23,7 @@ AUTO_EMBEDDING_SECS = 3
 
 class Match(NamedTuple):
     # Its score is not known until every index has been searched.
-    hit: Hit
+    hit: RecallHit
     bm25: float
     # A cosine, or the score of a substring match.
     likeness: float
@@ -30,14 +32,16 @@ class Match(NamedTuple):
 class Search:
     def __init__(
         self,
-        query: Query,
+        query: RecallQuery,
         model_dir: str | None,
         patience: float = math.inf,
         progress: Progress = lambda *_: None,
     ) -> None:
         """After `patience` seconds of indexing, it answers from what it has and says so."""
         self.query, self.progress = query, progress
-        measure = best_measure(model_dir) if query.mode in ("auto", "semantic") else Measure()
+        measure = (
+            best_measure(model_dir) if query.mode in ("auto", "semantic") else SimilarityMeasure()
+        )
         self.embedder = measure.embedder
         if query.mode == "semantic" and not self.embedder:
             raise KorgError(
@@ -66,7 +70,7 @@ class Search:
             self.notes.append(f"Only the newest {RANKED:,} matches in {place} were ranked.")
         return found
 
-    def answer(self, matches: Iterable[Match]) -> Answer:
+    def answer(self, matches: Iterable[Match]) -> RecallAnswer:
         matches = list(matches)
         best = max((match.bm25 for match in matches), default=0)
         hits = [
@@ -76,7 +80,7 @@ class Search:
         mode: str = self.query.mode
         if mode == "auto":
             mode = "words+semantic" if self.embedder else "words"
-        return Answer(mode, hits[: self.query.limit], list(dict.fromkeys(self.notes)))
+        return RecallAnswer(mode, hits[: self.query.limit], list(dict.fromkeys(self.notes)))
 
     def _embed(self, opened: Opener, place: str) -> None:
         if self.embedder:
@@ -89,7 +93,7 @@ class Search:
                 )
             self._embedding_secs -= time.monotonic() - began
 
-    def _likeness(self, index: Index) -> dict[int, float]:
+    def _likeness(self, index: RecallIndex) -> dict[int, float]:
         text = well_formed(self.query.text)
         if self.query.mode == "substring":
             wanted = text.lower().split()
@@ -118,3 +122,42 @@ class Search:
             return share
         # An event that has the words comes before any that is only alike.
         return 0.5 + (share + likeness) / 4 if bm25 else likeness / 2
+
+
+def recall(project: Project, search: Search) -> RecallAnswer:
+    return search.answer(_matches(project, search))
+
+
+def recall_everywhere(search: Search) -> RecallAnswer:
+    """A store that cannot be read is named in a note, and stops no other."""
+    matches = []
+    for path in store_paths():
+        try:
+            with Project(path) as project:
+                matches += _matches(project, search)
+        except (KorgError, OSError) as error:
+            search.notes.append(f"{path.name} was not searched: {error}")
+    return search.answer(matches)
+
+
+def _matches(project: Project, search: Search) -> list[Match]:
+    ledger, place = project.ledger, str(project.root)
+
+    def consult(opened: Opener) -> list[tuple[Document, float, float]]:
+        if left := catch_up(opened, ledger, search.deadline, search.progress):
+            search.notes.append(
+                f"The newest {count(left, 'event')} in {place} are not indexed yet. Ask again."
+            )
+        return search.matches(opened, place)
+
+    if damage := ledger.progress().damage:
+        search.notes.append(f"The ledger of {place} was searched up to its damage: {damage}.")
+    found, timeline, matches = with_index(project, consult), Timeline(ledger), []
+    for document, bm25, likeness in found:
+        # What is shown comes from the ledger, so it never holds what a blob no longer does.
+        if read := read_document(ledger.event(document.seq), ledger.blobs):
+            (seq, session, agent, tool, timestamp, _), text = read
+            shown, abandoned = snippet(text, search.query.text), not timeline.is_live(seq)
+            hit = RecallHit(seq, 0, session, agent, tool, timestamp, shown, abandoned, place)
+            matches.append(Match(hit, bm25, likeness))
+    return matches
