@@ -12,7 +12,7 @@ from tests.support.serving import serving, tool_call
 
 APPEND = "/api/agent/tool-call"
 JSON = {"Content-Type": "application/json"}
-MANUAL = (Path(__file__).parents[2] / "docs" / "http-api.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "http-and-mcp.md").read_text()
 ROUTES = sorted(set(re.findall(r"`(GET|POST) (/api/[a-z/-]+)(\{\w+\})?", MANUAL)))
 
 
