@@ -1,4 +1,4 @@
-"""The events that korg's own runs add to the ledger. docs/ledger-format.md has their fields."""
+"""The events that korg's own runs add to the ledger. docs/formats.md has their fields."""
 
 RUN_STARTED = "RunStarted"
 WORKER_STARTED = "WorkerStarted"

@@ -1,4 +1,4 @@
-"""The types of the events that time travel records. docs/ledger-format.md has their fields."""
+"""The types of the events that time travel records. docs/formats.md has their fields."""
 
 STEP_UNDONE = "StepUndone"
 PATHS_RESTORED = "PathsRestored"

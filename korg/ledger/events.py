@@ -1,4 +1,4 @@
-"""An event as it is read, and a draft of one to be written. docs/ledger-format.md has the types."""
+"""An event as it is read, and a draft of one to be written. docs/formats.md has the types."""
 
 from dataclasses import dataclass, field
 

@@ -2,7 +2,7 @@
 
 A float, an integer beyond 2^53 - 1 and a string with a lone surrogate each become an object with
 one reserved key. An object that already looks like one of these is wrapped, so nothing is
-ambiguous. docs/ledger-format.md has the table.
+ambiguous. docs/formats.md has the table.
 """
 
 import re

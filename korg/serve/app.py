@@ -1,4 +1,4 @@
-"""Every route, behind the guard. docs/http-api.md describes them."""
+"""Every route, behind the guard. docs/http-and-mcp.md describes them."""
 
 from collections.abc import Callable
 

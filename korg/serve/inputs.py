@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 MAX_BODY_BYTES = 8 * 2**20
 
-_HINT = "docs/http-api.md has each route's fields."
+_HINT = "docs/http-and-mcp.md has each route's fields."
 
 
 def endpoint(handler: Callable[..., Any]) -> Callable[[Request], Awaitable[Response]]:

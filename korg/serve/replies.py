@@ -53,7 +53,7 @@ def _as_http(error: Exception) -> HttpError:
         case KorgError():
             return HttpError(400, error.message, error.hint)
         case HTTPException():
-            hint = "docs/http-api.md lists the routes and their methods."
+            hint = "docs/http-and-mcp.md lists the routes and their methods."
             return HttpError(error.status_code, f"{error.detail}.", hint, error.headers)
         case OSError():
             hint = "Check the permissions and the free space of the project and of korg's home."

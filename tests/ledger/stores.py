@@ -34,7 +34,7 @@ def stored_bytes(folder):
 
 
 def checked(folder):
-    """The envelopes of a ledger that meets docs/ledger-format.md, with a head that names one."""
+    """The envelopes of a ledger that meets docs/formats.md, with a head that names one."""
     events, previous, in_session = [], ZERO, {}
     for seq, line in enumerate((folder / "ledger.jsonl").read_bytes().splitlines(), 1):
         event = json.loads(line, parse_float=_refuse, parse_constant=_refuse, parse_int=_safe)

@@ -1,4 +1,4 @@
-"""What other programs wrote down, read into the ledger. docs/import.md has the formats."""
+"""What other programs wrote down, read into the ledger. docs/record-an-agent.md has the formats."""
 
 from korg.capture.importing.counts import Counts
 from korg.capture.importing.importer import sync_transcript

@@ -1,6 +1,6 @@
 # mypy: implicit-reexport
 # ruff: noqa: F401
-"""A typed body for each type of event. docs/ledger-format.md describes what is stored."""
+"""A typed body for each type of event. docs/formats.md describes what is stored."""
 
 from korg.history.events.actors import RESERVED_AGENTS, Actor
 from korg.history.events.fields import Body, Fields, as_json

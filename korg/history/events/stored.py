@@ -1,4 +1,4 @@
-"""Reads a stored value back: its blobs, and the safe forms of docs/ledger-format.md."""
+"""Reads a stored value back: its blobs, and the safe forms of docs/formats.md."""
 
 import json
 import re

@@ -1,1 +1,1 @@
-"""Copying histories between machines through a git remote. docs/sync.md gives the layout."""
+"""Copying histories between machines through a git remote. docs/formats.md gives the layout."""

@@ -1,1 +1,1 @@
-"""What korg adds to korgcert@v1, as pure functions. docs/certificates.md has the format."""
+"""What korg adds to korgcert@v1, as pure functions. docs/formats.md has the format."""

@@ -1,6 +1,6 @@
 """A certificate's `change`: the git diff that it covers, and who made each file's part of it.
 
-docs/pull-requests.md has the format.
+docs/formats.md has the format.
 """
 
 import re

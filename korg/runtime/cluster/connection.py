@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.1
 _CONNECT_SECONDS = 10
 _CLOSE_SECONDS = 5
 _SLOWEST_BYTES_PER_SECOND = 100_000
-_TLS_HINT = "For tls://, set Dask's `distributed.comm.tls` settings; docs/cluster.md shows how."
+_TLS_HINT = "For tls://, set Dask's `distributed.comm.tls`; see docs/use-several-machines.md."
 
 
 def within(seconds: float, call: Callable[[], T], watch: Callable[[], None] = lambda: None) -> T:

@@ -1,5 +1,5 @@
 // A verifier of korg-ledger@v1 journals, receipts and korgcert@v1 certificates, for Node 20+ and
-// browsers with Web Crypto. It shares no code with korg's own; docs/verify.md gives the rules of both.
+// browsers with Web Crypto. It shares no code with korg's own; docs/formats.md gives the rules of both.
 
 const ZERO_HASH = "0".repeat(64);
 const MAX_BYTES = 128 * 1024 * 1024;

@@ -1,4 +1,4 @@
-"""The `meta` and `private` parts of a snapshot. docs/snapshots.md gives their format."""
+"""The `meta` and `private` parts of a snapshot. docs/formats.md gives their format."""
 
 import os
 from collections.abc import Iterable, Mapping

@@ -110,7 +110,7 @@ def test_the_example_session_is_written_back_to_the_same_bytes():
 
 
 def test_every_documented_type_has_a_body():
-    page = (ROOT / "docs/ledger-format.md").read_text()
+    page = (ROOT / "docs/formats.md").read_text()
     first_cells = re.findall(r"^\| (`[A-Z][^|]*) \|", page, re.MULTILINE)
     assert set(re.findall(r"\w+", " ".join(first_cells))) == set(BODY_TYPES)
 

@@ -1,4 +1,4 @@
-"""How often a real model fixes small bugs. docs/builder.md says how to run this."""
+"""How often a real model fixes small bugs. docs/performance.md says how to run this."""
 
 import os
 import sys
