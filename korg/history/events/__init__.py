@@ -60,6 +60,7 @@ from korg.history.events.steps import (
 from korg.history.events.storage import Forgotten, LedgerCreated, SignerChanged, SnapshotsDropped
 from korg.history.events.tools import (
     CHECK,
+    CLIENT,
     EXEC,
     LAND,
     SYNC_RESTORE,

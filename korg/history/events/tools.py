@@ -10,6 +10,8 @@ LAND = "land"
 SYNC_RESTORE = "sync_restore"
 EXEC = "exec"
 CHECK = "check"
+# One run of an outside agent as the builder.
+CLIENT = "client"
 
 _MAIN_ARGUMENTS = (
     "command",

@@ -12,6 +12,7 @@ from distributed import Future
 
 from korg import __version__
 from korg.errors import KorgError
+from korg.history.events import CLIENT
 from korg.history.record.recorder import EventContext
 from korg.history.runs import WORKER_PLACED
 from korg.ledger import clock
@@ -30,7 +31,6 @@ from korg.runtime.cluster.messages import (
     decode,
 )
 from korg.runtime.cluster.mirror import RemoteFolder
-from korg.runtime.headless.clients import CLIENT
 from korg.runtime.leader.gate import denial
 from korg.runtime.protocol.messages import (
     Assignment,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from korg.runtime.headless.clients import CLIENT
+from korg.history.events import CLIENT
 from korg.runtime.loop.persona import say
 from korg.runtime.protocol.jobs import Build
 from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop

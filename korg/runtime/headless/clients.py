@@ -8,9 +8,6 @@ from pathlib import Path
 from korg.errors import KorgError
 from korg.settings import Policy
 
-# The tool whose step is one run of a client.
-CLIENT = "client"
-
 
 @dataclass(frozen=True)
 class Client:

@@ -13,14 +13,13 @@ import msgspec
 
 from korg.errors import KorgError
 from korg.history.control.decisions import Decision
-from korg.history.events import WorkerStarted
+from korg.history.events import CLIENT, WorkerStarted
 from korg.history.read.states import state_at
 from korg.history.record.recorder import EventContext
 from korg.history.runs import BUDGET_EXHAUSTED, EFFECT_HEALED, WORKER_FINISHED, WORKER_STARTED
 from korg.ledger.clock import Heard
 from korg.policy import Rules
 from korg.runtime.commands.scratch import remove_scratch
-from korg.runtime.headless.clients import CLIENT
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate
 from korg.runtime.leader.leader import Leader, Stopped

@@ -8,12 +8,13 @@ from uuid import UUID
 
 from korg import __version__
 from korg.capture.identity import agent_name
+from korg.history.events import CLIENT
 from korg.history.read.states import snapshot_of
 from korg.history.record.recorder import Call, EventContext, Recorder, Step
 from korg.history.runs import EFFECT_RETRYING
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
-from korg.runtime.headless.clients import CLIENT, CLIENTS
+from korg.runtime.headless.clients import CLIENTS
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate, put_back_denial
 from korg.runtime.leader.tape import (

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 
 from korg.errors import KorgError
+from korg.history.events import CLIENT
 from korg.policy import Rules
 from korg.runtime.checks.run import run_check
 from korg.runtime.commands.runner import Runner
-from korg.runtime.headless.clients import CLIENT
 from korg.runtime.loop import editing, reading
 from korg.runtime.loop.clipping import clipped
 from korg.runtime.loop.folder import Denied, Rejected, ToolFolder

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from korg.history.events import CLIENT
 from korg.runtime.checks.failures import UNCOUNTED, badness
-from korg.runtime.headless.clients import CLIENT
 from korg.runtime.loop.clipping import essentials
 from korg.runtime.loop.persona import say
 from korg.runtime.loop.tool_state import EDITING

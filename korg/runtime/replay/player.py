@@ -3,10 +3,10 @@
 import math
 from collections import deque
 
+from korg.history.events import CLIENT
 from korg.history.read.states import snapshot_of
 from korg.ledger.events import INFERENCE, Event
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.headless.clients import CLIENT
 from korg.runtime.leader.gate import PolicyGate
 from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint
 from korg.runtime.leader.worktrees import SERVICES, perform_service, put_back

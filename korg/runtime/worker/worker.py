@@ -18,9 +18,9 @@ from select import select
 from typing import Any, cast
 
 from korg.errors import KorgError
+from korg.history.events import CLIENT
 from korg.policy import Rules
 from korg.runtime.commands.runner import Runner
-from korg.runtime.headless.clients import CLIENT
 from korg.runtime.loop.tools import Toolbox
 from korg.runtime.personas.benjamin import build
 from korg.runtime.personas.captain import plan
