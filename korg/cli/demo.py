@@ -4,6 +4,7 @@ from rich.text import Text
 
 from korg.cli.output import out
 from korg.errors import Refusal
+from korg.history.events import AgentToolCall, CheckResult
 from korg.ledger.events import Event
 from korg.text import printable
 
@@ -104,13 +105,13 @@ def _show_edit(agent: "DemoAgent", event: Event) -> None:
 
 def _run_tests(agent: "DemoAgent", should_pass: bool) -> None:
     event = agent.use("check", {})
-    result = agent.recorder.ledger.unpack(event.result)
-    out.print(f"$ {result['command']}", style="dim")
-    for line in result["output"].split("\n"):
+    result = AgentToolCall.of(event, agent.recorder.ledger).result_as(CheckResult)
+    out.print(f"$ {result.command}", style="dim")
+    for line in result.output.split("\n"):
         if line.startswith(("AssertionError", "FAILED", "OK")):
             out.print(f"  {printable(line)}", style="green" if event.success else "red")
     expected = "passed" if should_pass else "failed"
-    _expect(result["check"] == expected, f"the tests should have {expected}")
+    _expect(result.check == expected, f"the tests should have {expected}")
 
 
 def _heading(text: str) -> None:

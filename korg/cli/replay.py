@@ -15,6 +15,7 @@ from korg.cli.render.patches import changes_json, show_changes
 from korg.history.project.projects import Project
 from korg.ledger.canonical import Json
 from korg.runtime.replay.result import Divergence, ReplayResult, TakenOnTrust
+from korg.runtime.run import run_named
 from korg.text import count, one_line
 from korg.workspace.objects.store import Store
 
@@ -33,8 +34,6 @@ def command(
     Edits and commands really run, in scratch worktrees. It needs no model, records nothing and
     leaves your folder alone. Exits with 1 at the first step that differs.
     """
-    from korg.runtime.resuming import run_named
-
     with reading() as project:
         result = _replay(project, run_named(project, session))
         if as_json:
@@ -66,7 +65,7 @@ def _replay(project: Project, session: str) -> ReplayResult:
 
 
 def _progress(tape: "Tape", number: int, total: int) -> None:
-    worker = one_line(str(tape.started.tag("worker")))
+    worker = one_line(tape.worker)
     err.print(f"[{number}/{total}] {worker}: {count(len(tape.calls), 'call')}", style="dim")
 
 

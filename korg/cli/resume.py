@@ -1,7 +1,7 @@
 """`korg resume`."""
 
 from contextlib import ExitStack
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec.structs import replace
@@ -12,7 +12,10 @@ from korg.cli.output import can_ask
 from korg.cli.running import Cluster, Jobs, MaxSteps, MaxTime, MaxTokens, conduct, spending
 from korg.errors import KorgError
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.leader.leader import Order
+from korg.runtime.run import resume_point, unfinished_run
+
+if TYPE_CHECKING:
+    from korg.runtime.leader.leader import Order
 
 
 def command(
@@ -35,27 +38,24 @@ def command(
     from korg.history.record.recorder import recording
     from korg.runtime.campaign.rounds import run_campaign
     from korg.runtime.leader.leader import Leader, check_order
-    from korg.runtime.resuming import footing_of, unfinished
 
     more = spending(max_steps, max_tokens, max_time)
     with reading() as project, ExitStack() as stack:
         # Of two resumes at once, the second finds the run alive.
         with project.ledger.lock.held():
-            found = unfinished(project, session)
-            _inherit_flags(found.order)
+            view, order = unfinished_run(project, session)
+            _inherit_flags(order)
             settings = settings_for(project.root)
-            check_order(found.order, settings)
-            start = footing_of(project, found.view, more, check)
-            recorder = stack.enter_context(
-                recording(project, settings.snapshot, found.view.session)
-            )
-        attended = found.view.attended and not yes and can_ask()
-        order = replace(found.order, unchecked=found.order.unchecked or yes)
+            check_order(order, settings)
+            start = resume_point(project, view, more, check)
+            recorder = stack.enter_context(recording(project, settings.snapshot, view.session))
+        attended = view.attended and not yes and can_ask()
+        order = replace(order, unchecked=order.unchecked or yes)
         leader = Leader(recorder, settings, order, start, attended)
         conduct(leader, run_campaign, jobs, as_json, cluster)
 
 
-def _inherit_flags(order: Order) -> None:
+def _inherit_flags(order: "Order") -> None:
     if GLOBAL.mode not in (None, order.mode):
         raise KorgError(f"The run's mode is {order.mode}, and stays so.", "Start a new campaign.")
     if GLOBAL.provider in (None, order.provider):

@@ -5,19 +5,30 @@ Every command that names a run imports this, so what a run needs is imported whe
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from korg.history.project.projects import project_at
-from korg.runtime.leader.budget import Spending
-from korg.runtime.leader.leader import Order
+import msgspec
+
+from korg.errors import KorgError, Refusal
+from korg.history.control.resolver import campaign_lease, chosen_mode
+from korg.history.events import AgentToolCall, PromptArgs, RunStarted
+from korg.history.project.projects import Project, project_at
+from korg.history.read.interrupted import interrupted_restore
+from korg.history.read.listing import session_named
+from korg.history.read.states import snapshot_of
+from korg.history.sessions.campaigns import RunView, run_view
+from korg.ledger.redaction import PLACEHOLDER
+from korg.runtime.leader.budget import RunBudget, Spending
 from korg.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from korg.history.record.recorder import Recorder
     from korg.runtime.leader.dispatcher import Dispatcher
-    from korg.runtime.leader.leader import Leader
+    from korg.runtime.leader.leader import Leader, Order, RunStart
     from korg.runtime.leader.report import RunReport
 
 RunKind = Literal["campaign", "run-once"]
@@ -52,8 +63,6 @@ class Launch:
 
 def next_mode(root: Path, launch: Launch, settings: Settings) -> str:
     """The flag, then KORG_MODE, then the last switch in a dashboard, then the files."""
-    from korg.history.control.resolver import chosen_mode
-
     if given := launch.mode or os.environ.get("KORG_MODE"):
         return given
     if project := project_at(root):
@@ -64,9 +73,9 @@ def next_mode(root: Path, launch: Launch, settings: Settings) -> str:
 
 def order_for(
     root: Path, launch: Launch, settings: Settings, task: str, kind: RunKind = "campaign"
-) -> Order:
+) -> "Order":
     """Refuses what cannot work, before anything is recorded."""
-    from korg.runtime.leader.leader import check_order
+    from korg.runtime.leader.leader import Order, check_order
 
     order = Order(
         task=task,
@@ -85,25 +94,103 @@ def order_for(
 
 
 def start_run(
-    recorder: "Recorder", settings: Settings, order: Order, limits: Spending, attended: bool
+    recorder: "Recorder", settings: Settings, order: "Order", given: Spending, attended: bool
 ) -> "Leader":
-    from korg.runtime.leader.leader import Leader, begin
+    """Record the prompt and the run's start. `given` replaces the policy's limits, where not 0."""
+    from korg.runtime.checks.detect import detect_check
+    from korg.runtime.leader.leader import Leader, RunStart, without_environment
 
-    return Leader(recorder, settings, order, begin(recorder, settings, order, limits), attended)
+    if interrupted_restore(recorder.project):
+        raise Refusal(
+            "The folder is half restored, so no run can start from it.",
+            "Run `korg rewind --continue` or `korg rewind --abort` first.",
+        )
+    check, policy = settings.check.command or detect_check(recorder.project.root), settings.policy
+    prompt = recorder.prompt(order.task, msgspec.to_builtins(order))
+    base = without_environment(recorder.project, snapshot_of(prompt).tree)
+    limits = Spending(
+        given.steps or policy.max_steps,
+        given.tokens or policy.max_tokens,
+        given.milliseconds or round(policy.max_seconds * 1000),
+    )
+    start = RunStart(prompt, base, check, limits, spent=Spending())
+    return Leader(recorder, settings, order, start, attended)
 
 
 def lead(
     leader: "Leader",
     run: Callable[["Dispatcher"], "RunReport"],
     jobs: int | None,
-    cluster: str | None = None,
+    address: str | None = None,
 ) -> "RunReport":
-    """Do the run to its recorded end. A campaign holds its lease meanwhile."""
-    from korg.history.control.resolver import campaign_lease
-    from korg.runtime.leader.dispatcher import lead_crew
+    """Call `run` with a dispatcher, and record its end. `address` is a cluster's, or `local`."""
+    from korg.runtime.leader.dispatcher import Dispatcher
 
-    def leased(dispatcher: "Dispatcher") -> "RunReport":
-        with campaign_lease(leader.recorder, leader.where):
+    def dispatch() -> "RunReport":
+        local_jobs = jobs or min(max(os.cpu_count() or 1, 2), 4)
+        with Dispatcher(leader, local_jobs) as dispatcher, ExitStack() as stack:
+            if address:
+                from korg.runtime.cluster.connection import connect
+                from korg.runtime.cluster.remote import RemoteWorker
+
+                connection = connect(leader, address, local_jobs, dispatcher.worktrees.path)
+                cluster = stack.enter_context(connection)
+                remote_jobs = jobs or sum(cluster.workers().values())
+                dispatcher.use_cluster(partial(RemoteWorker, cluster), remote_jobs)
+            if leader.order.kind == "campaign":
+                stack.enter_context(campaign_lease(leader.recorder, leader.where))
             return run(dispatcher)
 
-    return lead_crew(leader, leased if leader.order.kind == "campaign" else run, jobs, cluster)
+    return leader.run_to_end(dispatch)
+
+
+def run_named(project: Project, prefix: str | None) -> str:
+    """The session of korg's own run that starts with `prefix`, or the latest."""
+    sessions = [event.session for event in project.ledger.find(type=RunStarted.TYPE)]
+    if not sessions:
+        raise KorgError(
+            "korg has made no run in this project.", "Start one with `korg --goal TASK`."
+        )
+    return sessions[-1] if prefix is None else session_named(prefix, sessions)
+
+
+def unfinished_run(project: Project, prefix: str | None) -> tuple[RunView, "Order"]:
+    """The run that `prefix` names, and its order. Refuses one that cannot be resumed."""
+    from korg.runtime.leader.leader import Order
+
+    view = run_view(project, run_named(project, prefix))
+    prompt = AgentToolCall.of(project.ledger.event(view.seq), project.ledger)
+    order: Order = prompt.args_as(PromptArgs).convert(Order)
+    if view.status in ("running", "waiting"):
+        raise Refusal(f"{view.session} is still running.", "`korg status` shows where it stands.")
+    if order.kind != "campaign":
+        raise Refusal(f"{view.session} ran in place, so it cannot be resumed.", "Run it again.")
+    if view.report and not view.report["resumable"]:
+        raise Refusal(f"{view.session} is finished: {view.report['summary']}")
+    return view, order
+
+
+def resume_point(project: Project, view: RunView, more: Spending, check: str | None) -> "RunStart":
+    """Where a run goes on from. Each part of `more` that is not 0 is what it may still spend."""
+    from korg.runtime.leader.leader import RunStart
+    from korg.runtime.leader.tape import fingerprint
+
+    started = RunStarted.last(project.ledger, session=view.session)
+    assert started
+    recorded = started.check
+    # Work is found again by its check, so with another one all of it would be done anew.
+    if check and fingerprint(check) != fingerprint(recorded):
+        stays = f"is `{recorded}`" if recorded else "is none"
+        raise KorgError(f"The run's check {stays}, and stays so.", "Start a new campaign.")
+    check = check or recorded
+    if PLACEHOLDER in (check or ""):
+        raise KorgError(
+            "The run's check held a secret, which was not recorded.", "Give it again with --check."
+        )
+    spent = Spending(view.steps, view.tokens, view.active_ms)
+    amounts = started.limits.convert(Spending), spent, more
+    parts = zip(*map(msgspec.structs.astuple, amounts), strict=True)
+    limits = Spending(*(used + extra if extra else limit for limit, used, extra in parts))
+    if reason := RunBudget(limits, spent).exhausted():
+        raise Refusal(reason, "Give it more with --max-time, --max-steps or --max-tokens.")
+    return RunStart(project.ledger.event(view.seq), started.base, check, limits, spent)

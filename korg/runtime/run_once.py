@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 
+from korg.history.events import Actor, Candidate
 from korg.history.restore.landing import land
-from korg.history.runs import CANDIDATE
 from korg.runtime.checks.counts import weakened
 from korg.runtime.leader.attestation import attest, built_tree
 from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.leader import LEADER
-from korg.runtime.leader.measuring import findings, measure, verdict
-from korg.runtime.leader.report import RunReport
+from korg.runtime.leader.report import RunReport, report_on
 from korg.runtime.protocol.jobs import Build
 
 _SUMMARIES = {
@@ -21,22 +19,26 @@ _SUMMARIES = {
 
 def run_once(dispatcher: Dispatcher) -> RunReport:
     leader = dispatcher.leader
-    before = measure(dispatcher, "baseline", None)
+    before = dispatcher.measure("baseline", None)
     # The search makes wrong edits and takes them back, which could undo an edit of the user's.
     aside = None if dispatcher.has_model(Build) else leader.base
     job = Build(leader.order.task, before.outcome, before.duration_ms)
     work = dispatcher.work("benjamin", job, aside)
     tree = built_tree(leader.store, leader.base, work.tree, work.uses)
     attestation = attest(leader.store, leader.base, tree, leader.check)
-    report = findings(leader, before, work.stop, attestation)
+    report = report_on(leader.store, leader.check, before, work.stop, attestation)
     if not attestation.changes:
         return report
     if aside:
-        fields = attestation.candidate_fields() | {"check": verdict(work.uses[-1])}
-        land(leader.recorder, leader.note(CANDIDATE, fields), LEADER)
-    after = measure(dispatcher, "final", None)
+        candidate = Candidate(leader.base, tree, attestation.changes, work.uses[-1].outcome.verdict)
+        land(leader.recorder, leader.record_once(candidate).event, Actor.LEADER)
+    after = dispatcher.measure("final", None)
     # A check that ran before and no longer does was broken by the change.
-    check = "failed" if verdict(after) == "unavailable" != report.check_before else verdict(after)
+    check = (
+        "failed"
+        if after.outcome.verdict == "unavailable" != report.check_before
+        else after.outcome.verdict
+    )
     weaker = weakened(before.outcome, after.outcome) if check == "passed" else None
     return replace(
         report,

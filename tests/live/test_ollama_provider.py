@@ -38,14 +38,14 @@ def ask(model, *messages, tools=()):
 def test_a_real_reply_has_text_and_counts(ollama, provider):
     reply = ask(connect(ollama, provider), QUESTION)
     assert "Paris" in reply.text
-    assert reply.prompt_tokens > 7
-    assert 0 < reply.completion_tokens <= 40
+    assert reply.usage.input > 7
+    assert 0 < reply.usage.output <= 40
 
 
 @each_format
 def test_a_reply_at_the_output_limit_is_marked(ollama, provider):
     reply = ask(connect(ollama, provider, max_tokens=3), QUESTION)
-    assert (reply.cut_off, reply.completion_tokens) == (True, 3)
+    assert (reply.cut_off, reply.usage.output) == (True, 3)
 
 
 @each_format

@@ -71,7 +71,8 @@ def test_without_its_model_the_measure_is_lexical_and_says_why(
     script = """import json, pathlib
 from korg.runtime.campaign.drift import score_drift
 from korg.settings import load_settings
-print(json.dumps(score_drift("parse dates", "parse money", "plan", load_settings(pathlib.Path()))))
+drift = score_drift("parse dates", "parse money", "plan", load_settings(pathlib.Path()))
+print(json.dumps(drift.fields()))
 """
     drift = json.loads(python("-c", script))
     assert (drift["measure"], drift["similarity"]) == ("lexical", 500)

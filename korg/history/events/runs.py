@@ -209,7 +209,7 @@ class ApprovalRequested(Body, frozen=True):
 
     subject: str
     # The fingerprint of the subject and the fields below.
-    question: str
+    question: str = ""
     # About a plan.
     round: int | None = None
     contract: ProposedPlan | None = None

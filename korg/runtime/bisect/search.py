@@ -14,8 +14,9 @@ from korg.runtime.bisect.trials import (
     TrialOutcome,
     live_states,
     position_of,
-    trying,
+    run_trial,
 )
+from korg.runtime.leader.worktrees import temporary_worktrees
 from korg.text import count, one_line
 from korg.workspace.objects.database import BadObject
 from korg.workspace.trees.snapshot import Snapshot
@@ -53,11 +54,11 @@ def bisect(
             "Name with --good an earlier event at which the command passed.",
         )
     trials: dict[int, Trial] = {}
-    with trying(project, command) as attempt:
+    with temporary_worktrees(project, "bisect") as worktrees:
 
         def test(position: int) -> TrialOutcome:
             if position not in trials:
-                trials[position] = attempt(states[position])
+                trials[position] = run_trial(project, worktrees, command, states[position])
                 on_trial(trials[position])
             return trials[position].outcome
 

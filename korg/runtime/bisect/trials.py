@@ -3,23 +3,20 @@
 import os
 import shlex
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from korg.errors import KorgError, Refusal
-from korg.history.project.presence import present
+from korg.history.events import AnyEvent
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
 from korg.history.read.states import snapshot_of
 from korg.history.read.timeline import Timeline
-from korg.history.record.recorder import new_session
 from korg.history.restore.rewind import target_after
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.runtime.commands.process import Ran
 from korg.runtime.commands.runner import Runner
-from korg.runtime.commands.scratch import remove_scratch
 from korg.runtime.leader.worktrees import RunWorktrees
 from korg.workspace.objects.database import BadObject
 from korg.workspace.trees.snapshot import Snapshot
@@ -42,7 +39,7 @@ def live_states(project: Project, present: Snapshot) -> list[FolderState]:
     states: list[FolderState] = []
     for event in Timeline(project.ledger).find(snapshot_of=project.ledger.id):
         # A snapshot without changes of its own may show a step half done.
-        ends_a_change = "changes" in event.body
+        ends_a_change = AnyEvent.of(event, project.ledger).changes is not None
         if not states or (ends_a_change and snapshot_of(event).tree != states[-1].snapshot.tree):
             states.append(FolderState(event.seq, snapshot_of(event)))
     if not states:
@@ -89,35 +86,23 @@ class Trial:
     program_missing: bool = False
 
 
-@contextmanager
-def trying(project: Project, command: TrialCommand) -> Iterator[Callable[[FolderState], Trial]]:
+def run_trial(
+    project: Project, worktrees: RunWorktrees, command: TrialCommand, state: FolderState
+) -> Trial:
     """Each trial has a new worktree, so none meets what another left behind."""
-    session = new_session("bisect")
-    worktrees = RunWorktrees(project, session)
-
-    def attempt(state: FolderState) -> Trial:
-        try:
-            if state.seq:
-                require_snapshot(project, state.seq, state.snapshot)
-            with worktrees.worktree("bisect", state.snapshot.tree) as worktree:
-                runner = Runner(
-                    project.root,
-                    worktree.root,
-                    confine=command.confine,
-                    owner=worktrees.path,
-                    cache=worktrees.path / "cache",
-                )
-                with runner:
-                    return _run(runner, command, state)
-        except (Refusal, BadObject) as error:
-            return Trial(state, "dropped", reason=error.message)
-
-    with present(project, session):
-        try:
-            yield attempt
-        finally:
-            worktrees.close()
-            remove_scratch(worktrees.path)
+    owner, cache = worktrees.path, worktrees.path / "cache"
+    try:
+        if state.seq:
+            require_snapshot(project, state.seq, state.snapshot)
+        with (
+            worktrees.worktree("bisect", state.snapshot.tree) as tree,
+            Runner(
+                project.root, tree.root, confine=command.confine, owner=owner, cache=cache
+            ) as runner,
+        ):
+            return _run(runner, command, state)
+    except (Refusal, BadObject) as error:
+        return Trial(state, "dropped", reason=error.message)
 
 
 def _run(runner: Runner, command: TrialCommand, state: FolderState) -> Trial:

@@ -1,20 +1,17 @@
 """The arena: candidates are measured in fresh worktrees, and ranked by what was measured."""
 
-from dataclasses import dataclass, replace
-
-import msgspec
+from dataclasses import dataclass
 
 from korg.history.control.modes import Capability
-from korg.history.runs import ARENA, CANDIDATE, DRIFT_SCORED
+from korg.history.events import Arena, Candidate, DriftScored, ModelOpinion, PlannedCriterion
 from korg.ledger.canonical import Json
 from korg.runtime.campaign.building import Attempt
-from korg.runtime.campaign.drift import diff_text, failing_output, score_drift
+from korg.runtime.campaign.drift import diff_text, record_drift
 from korg.runtime.checks.counts import weakened
 from korg.runtime.checks.failures import badness
 from korg.runtime.leader.attestation import Attestation, attest
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.leader import Leader
-from korg.runtime.leader.measuring import measure, verdict
 from korg.runtime.leader.tape import ToolUse
 from korg.runtime.protocol.jobs import Criterion, Measure, Opinion
 
@@ -27,32 +24,26 @@ class MeasuredCandidate:
     # tests put back, unless test changes were allowed.
     own_check: ToolUse
     check: ToolUse
-    # Each criterion, and whether its command passed. None where nothing was measured.
-    criteria: list[tuple[Criterion, bool | None]]
-    opinion: Opinion | None
-    drift: Json
-    # Why a pass proves less than the check did before: fewer tests ran.
-    weakened: str | None
-    # A builder was cut short, and the check cannot show that the task is done all the same.
-    unfinished: bool = False
-    # Of its event, once that is recorded.
-    seq: int = 0
+    drift: DriftScored
+    # What was recorded of it, and the seq of that event.
+    body: Candidate
+    seq: int
 
     @property
-    def unmet(self) -> list[Criterion]:
-        return [criterion for criterion, met in self.criteria if met is False]
+    def unmet(self) -> list[PlannedCriterion]:
+        return [criterion for criterion in self.body.criteria or () if criterion.met is False]
 
     @property
     def blocked(self) -> bool:
-        return bool(self.attempt.unresolved or self.drift["blocked"])
+        return bool(self.attempt.unresolved or self.drift.blocked)
 
     @property
     def passes(self) -> bool:
-        return self.check.outcome.success and not self.weakened
+        return self.check.outcome.success and not self.body.weakened
 
     @property
     def flawless(self) -> bool:
-        return self.passes and not (self.unmet or self.blocked or self.unfinished)
+        return self.passes and not (self.unmet or self.blocked or self.body.unfinished)
 
     def sort_key(self) -> tuple[int | bool, ...]:
         """Lower is better. An opinion only parts candidates that measure the same."""
@@ -60,29 +51,17 @@ class MeasuredCandidate:
             not self.passes,
             not self.own_check.outcome.success,
             self.blocked,
-            self.passes and self.unfinished,
+            self.passes and bool(self.body.unfinished),
             badness(self.check.outcome),
             len(self.unmet),
             self.attestation.lines_added + self.attestation.lines_removed,
-            -self.opinion.score if self.opinion else 0,
+            -self.body.model_opinion.score if self.body.model_opinion else 0,
         )
 
     def summary(self) -> Json:
-        return {
-            "name": self.attempt.name,
-            "approach": self.attempt.approach,
-            "check": verdict(self.check),
-            "check_with_own_tests": verdict(self.own_check),
-            "tests_changed": self.attestation.tests_changed,
-            "weakened": self.weakened,
-            "unfinished": self.unfinished,
-            "unresolved": list(self.attempt.unresolved),
-            "criteria": [msgspec.to_builtins(c) | {"met": met} for c, met in self.criteria],
-            "files_changed": len(self.attestation.changes),
-            "lines_added": self.attestation.lines_added,
-            "lines_removed": self.attestation.lines_removed,
-            "model_opinion": msgspec.to_builtins(self.opinion),
-        }
+        """Its entry in the report's ranking."""
+        fields = self.body.fields().items()
+        return {k: v for k, v in fields if k not in ("base", "tree", "changes")} | {"seq": self.seq}
 
 
 def judge(
@@ -97,31 +76,34 @@ def judge(
         attempt.name, Measure(criteria, task, diff if swarm else ""), attempt.tree
     )
     own_check = check = work.uses[0]
-    if (
-        own_check.outcome.success
-        and attestation.tests_changed
-        and not leader.order.allow_test_changes
-    ):
-        check = measure(
-            dispatcher, f"{attempt.name}-original-tests", attestation.tree_with_original_tests
-        )
-    runs = iter(work.uses[1:])
-    results = [(c, _met(next(runs)) if c.command else None) for c in criteria]
-    opinion = work.findings(Opinion)
-    drift = leader.note(
-        DRIFT_SCORED,
-        {"subject": "diff", "of": attempt.name, "tree": attempt.tree},
-        lambda: score_drift(task, diff, "diff", leader.settings, failing_output(baseline.outcome)),
+    tests_are_fixed = not leader.order.allow_test_changes
+    if tests_are_fixed and own_check.outcome.success and attestation.tests_changed:
+        name = f"{attempt.name}-original-tests"
+        check = dispatcher.measure(name, attestation.tree_with_original_tests)
+    drift = record_drift(leader, "diff", attempt.name, diff, baseline.outcome, attempt.tree)
+    runs, opinion, passed = iter(work.uses[1:]), work.findings(Opinion), check.outcome.success
+    # Work that was cut short counts as done only if the check shows that it is.
+    proven = attempt.packages == 1 and baseline.outcome.verdict == "failed" and passed
+    body = Candidate(
+        attestation.base,
+        attestation.tree,
+        attestation.changes,
+        check.outcome.verdict,
+        name=attempt.name,
+        approach=attempt.approach,
+        check_with_own_tests=own_check.outcome.verdict,
+        tests_changed=attestation.tests_changed,
+        weakened=weakened(baseline.outcome, check.outcome) if passed and tests_are_fixed else None,
+        unfinished=attempt.stop.cut_short and not proven,
+        unresolved=list(attempt.unresolved),
+        criteria=[_measured(each, next(runs) if each.command else None) for each in criteria],
+        files_changed=len(attestation.changes),
+        lines_added=attestation.lines_added,
+        lines_removed=attestation.lines_removed,
+        model_opinion=ModelOpinion.like(opinion) if opinion else None,
     )
-    judged_by_count = check.outcome.success and not leader.order.allow_test_changes
-    weaker = weakened(baseline.outcome, check.outcome) if judged_by_count else None
-    proven = attempt.packages == 1 and verdict(baseline) == "failed" and check.outcome.success
-    unfinished = attempt.stop.cut_short and not proven
-    candidate = MeasuredCandidate(
-        attempt, attestation, own_check, check, results, opinion, drift.body, weaker, unfinished
-    )
-    fields = candidate.summary() | attestation.candidate_fields()
-    return replace(candidate, seq=leader.note(CANDIDATE, fields).seq)
+    seq = leader.record_once(body).event.seq
+    return MeasuredCandidate(attempt, attestation, own_check, check, drift, body, seq)
 
 
 def rank(
@@ -130,9 +112,10 @@ def rank(
     """The best first. Of equals, the earlier rival wins, so timing never decides."""
     ranked = sorted(candidates, key=MeasuredCandidate.sort_key)
     if ranked:
-        leader.note(ARENA, {"round": round_number, "ranking": [each.seq for each in ranked]})
+        leader.record_once(Arena(round_number, [each.seq for each in ranked]))
     return ranked
 
 
-def _met(run: ToolUse) -> bool | None:
-    return None if "denied" in run.outcome.result else run.outcome.success
+def _measured(criterion: Criterion, run: ToolUse | None) -> PlannedCriterion:
+    met = run.outcome.success if run and not run.outcome.denied else None
+    return PlannedCriterion(criterion.text, criterion.command, met)

@@ -8,7 +8,6 @@ from korg.history.control.modes import Capability
 from korg.runtime.campaign.planning import RoundInput
 from korg.runtime.leader.attestation import built_tree
 from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.measuring import measure
 from korg.runtime.protocol.jobs import Build, Contract, Integrate, Integration, Package, Part
 from korg.runtime.protocol.session import Stop
 
@@ -72,12 +71,12 @@ class _Rival:
         own_check = package.check if is_part else None
         check = now.check
         if own_check:
-            check = measure(self._dispatcher, name("baseline"), start, own_check)
+            check = self._dispatcher.measure(name("baseline"), start, own_check)
             # A model wrote it. If it is denied or its program is missing, it can guide no builder.
-            if "denied" in check.outcome.result or check.outcome.result["exit_code"] == _NO_PROGRAM:
+            if check.outcome.denied or check.outcome.result["exit_code"] == _NO_PROGRAM:
                 own_check, check = None, now.check
         if not own_check and start != now.tree:
-            check = measure(self._dispatcher, name("start" if package.check else "baseline"), start)
+            check = self._dispatcher.measure(name("start" if package.check else "baseline"), start)
         job = Build(
             leader.order.task,
             check.outcome,

@@ -7,12 +7,11 @@ from dataclasses import replace
 from korg.errors import Refusal
 from korg.history.control.modes import Capability
 from korg.history.control.resolver import LANDING_LEASE, release, try_acquire
+from korg.history.events import LAND, Actor, AgentToolCall, ApprovalRequested, LandArgs
 from korg.history.restore.landing import holds, land, merged_tree
-from korg.history.runs import LAND
 from korg.runtime.campaign.arena import MeasuredCandidate
 from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.leader import LEADER, Leader, without_environment
-from korg.runtime.leader.measuring import measure, verdict
+from korg.runtime.leader.leader import Leader, without_environment
 from korg.runtime.leader.report import RunReport
 
 _LEASE_MARGIN_SECONDS = 120
@@ -21,7 +20,9 @@ _LEASE_MARGIN_SECONDS = 120
 def conclude(dispatcher: Dispatcher, best: MeasuredCandidate, report: RunReport) -> RunReport:
     leader = dispatcher.leader
     warnings = [*report.warnings, *_warnings(best, report)]
-    report = replace(report, check=verdict(best.check), candidate=best.seq, warnings=warnings)
+    report = replace(
+        report, check=best.check.outcome.verdict, candidate=best.seq, warnings=warnings
+    )
     fault = _fault(best, report)
     if Capability.LANDING not in leader.mode.capabilities:
         what = "Research" if Capability.CODE_INDEX in leader.mode.capabilities else "The preview"
@@ -49,12 +50,12 @@ def conclude(dispatcher: Dispatcher, best: MeasuredCandidate, report: RunReport)
 
 
 def _warnings(best: MeasuredCandidate, report: RunReport) -> Iterator[str]:
-    for criterion, met in best.criteria:
-        if met is False:
+    for criterion in best.body.criteria or ():
+        if criterion.met is False:
             yield f"A criterion is not met: {criterion.text}"
-        elif met is None and criterion.command:
+        elif criterion.met is None and criterion.command:
             yield f"A criterion was not measured, as its command was refused: {criterion.text}"
-    if best.drift["flagged"]:
+    if best.drift.flagged:
         yield "The change looks unrelated to the task. That is a rough signal: read it."
     if report.check_before == "unavailable" and best.passes:
         yield "No check could run before, so the change was judged by what it added itself."
@@ -64,14 +65,14 @@ def _fault(best: MeasuredCandidate, report: RunReport) -> str | None:
     """What no approval within the run can make up for."""
     if best.attempt.unresolved:
         return f"Conflicts between packages remain in {', '.join(best.attempt.unresolved)}."
-    if best.drift["blocked"]:
+    if best.drift.blocked:
         return "The change drifts from the task, and the policy blocks that."
-    own = verdict(best.own_check)
+    own = best.own_check.outcome.verdict
     if own == "failed":
         return "The check fails."
     if own == "unavailable" != report.check_before:
         return "The check no longer runs."
-    if best.unfinished:
+    if best.body.unfinished:
         return "The work was cut short, and the check cannot show that the task is done."
     return None
 
@@ -81,14 +82,13 @@ def _caveat(best: MeasuredCandidate) -> str:
         return "It is unchecked: there is no check to run."
     if not best.check.outcome.success:
         return "The check passes only with the changed tests."
-    return best.weakened or ""
+    return best.body.weakened or ""
 
 
 def _not_approved(leader: Leader, best: MeasuredCandidate, warnings: list[str]) -> str | None:
     caveat = _caveat(best)
-    details = {"candidate": best.seq, "caveat": caveat, "warnings": warnings}
-    if leader.attended or leader.decided("landing", details):
-        decision = leader.ask("landing", details)
+    request = ApprovalRequested("landing", candidate=best.seq, caveat=caveat, warnings=warnings)
+    if decision := leader.ask(request):
         return None if decision.choice == "approve" else "The landing was rejected."
     if not caveat:
         return None
@@ -107,19 +107,17 @@ def _land(dispatcher: Dispatcher, best: MeasuredCandidate) -> int:
         # Before a resume it may have landed, by this run or by `korg apply`, and been rewound.
         if holds(leader.store, candidate, present):
             for landing in ledger.find(tool=LAND, after=best.seq, newest_first=True):
-                if landing.args.get("candidate") == best.seq:
+                if AgentToolCall.of(landing, ledger).args_as(LandArgs).candidate == best.seq:
                     return landing.seq
         overtaken = any(ledger.find(tool=LAND, after=leader.prompt.seq))
         if overtaken and best.own_check.outcome.success:
-            together = measure(
-                dispatcher, "together", merged_tree(leader.store, candidate, present)
-            )
+            together = dispatcher.measure("together", merged_tree(leader.store, candidate, present))
             if not together.outcome.success:
                 raise Refusal(
                     "Nothing landed. The check fails together with what another run has landed."
                 )
         leader.raise_if_stopped()
-        return land(leader.recorder, candidate, LEADER).seq
+        return land(leader.recorder, candidate, Actor.LEADER).seq
 
 
 @contextmanager

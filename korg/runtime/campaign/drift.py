@@ -6,9 +6,11 @@ hide an unrelated one beside it.
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
-from korg.ledger.canonical import Json
+from korg.history.events import DriftScored
+from korg.runtime.leader.leader import Leader
 from korg.runtime.loop.clipping import essentials
 from korg.runtime.protocol.jobs import Contract, without_only_for
 from korg.runtime.protocol.session import Outcome
@@ -64,13 +66,26 @@ def diff_text(store: Store, changes: Sequence[Change]) -> str:
     return "".join(header + hunk for header, hunk in zip(headers, hunks, strict=True))
 
 
-def failing_output(check: Outcome) -> str:
-    return str(check.result.get("output", "")) if check.result.get("check") == "failed" else ""
+def record_drift(
+    leader: Leader,
+    subject: Subject,
+    worker: str,
+    text: str,
+    check: Outcome,
+    tree: str | None = None,
+) -> DriftScored:
+    """Score a worker's plan, or the diff that leads to `tree`, unless that is on record."""
+    scored = {"worker": worker, "text": None if tree else text, "tree": tree}
+    score = partial(score_drift, leader.order.task, text, subject, leader.settings)
+    return leader.record_once(
+        DriftScored(subject, worker).replace(**scored),
+        lambda: score(check.failing_output).replace(**scored),
+    )
 
 
 def score_drift(
     task: str, text: str, subject: Subject, settings: Settings, failing: str = ""
-) -> Json:
+) -> DriftScored:
     """`failing` is the output of the check that fails: what it names is part of the goal."""
     measure, policy = best_measure(settings.semantic.model_dir), settings.policy
     threshold = (EMBEDDING_THRESHOLDS if measure.embedder else LEXICAL_THRESHOLDS)[subject]
@@ -78,14 +93,17 @@ def score_drift(
         threshold = round(1000 * policy.drift_threshold)
     similarity, furthest = least_alike(measure, task, text, subject, failing)
     flagged = furthest is not None and similarity < threshold
-    return {
-        "measure": measure.name,
-        "similarity": similarity,
-        "threshold": threshold,
-        "flagged": flagged,
-        "blocked": flagged and policy.block_drift,
-        "furthest": furthest,
-    } | ({"reason": measure.reason} if measure.reason else {})
+    return DriftScored(
+        subject,
+        worker="",
+        measure=measure.name,
+        similarity=similarity,
+        threshold=threshold,
+        flagged=flagged,
+        blocked=flagged and policy.block_drift,
+        furthest=furthest,
+        reason=measure.reason or None,
+    )
 
 
 def least_alike(

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from korg.history.runs import CONTRACT, DRIFT_SCORED
-from korg.runtime.campaign.drift import failing_output, plan_text, score_drift
+from korg.history.events import ApprovalRequested, ProposedPlan
+from korg.history.events import Contract as RecordedContract
+from korg.runtime.campaign.drift import plan_text, record_drift
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.leader import Leader
 from korg.runtime.leader.tape import ToolUse
@@ -41,80 +42,46 @@ def as_given(task: str) -> Contract:
 
 def negotiate(dispatcher: Dispatcher, given: RoundInput, earlier: Contract | None) -> Contract:
     """No persona's failure ends the run: without a usable plan, the task stands as given."""
-    feedback = given.feedback
+    leader, feedback, check = dispatcher.leader, given.feedback, given.check.outcome
+    task, approaches = leader.order.task, leader.mode.rivals if leader.mode.rivals > 1 else 0
     for draft in range(1, DRAFTS + 1):
-        drafting = _Draft(dispatcher, given, draft)
-        contract = drafting.propose(earlier, feedback)
+        captain, reviewer = (
+            given.name(each, draft > 1 and draft) for each in ("captain", "review")
+        )
+        job = Plan(task, check, given.survey, given.context, earlier, feedback, approaches)
+        contract = dispatcher.work(captain, job, given.tree).findings(Contract)
         if contract is None or (contract == earlier and draft > 1):
             break
-        objection = drafting.objection(contract)
-        drafting.record(contract, "sent_back" if objection else "agreed", objection or "")
+        if record_drift(leader, "plan", captain, plan_text(contract), check).blocked:
+            objection = say("plan_drifts")
+        else:
+            work = dispatcher.work(reviewer, Inspect(task, check, contract), given.tree)
+            review = work.findings(Review) or Review(accept=True)
+            objection = "" if review.accept else review.feedback or say("plan_refused")
+        _record(leader, given, contract, "sent_back" if objection else "agreed", objection, draft)
         if not objection:
             return contract
         earlier, feedback = contract, (*feedback, objection)
-    contract = as_given(dispatcher.leader.order.task)
-    drafting.record(contract, "as_given", "No usable plan was agreed.")
-    return contract
+    _record(leader, given, as_given(task), "as_given", "No usable plan was agreed.", draft)
+    return as_given(task)
 
 
 def put_to_user(leader: Leader, given: RoundInput, contract: Contract) -> Contract:
-    """An amendment is one more criterion, in the user's words. Raises `PlanRejected`."""
-    details = {"round": given.round, "contract": msgspec.to_builtins(contract)}
-    if not (leader.attended or leader.decided("plan", details)):
-        return contract
-    decision = leader.ask("plan", details)
-    if decision.choice == "reject":
+    """Ask the user about the plan. An amendment adds criteria. Raises `PlanRejected`."""
+    request = ApprovalRequested("plan", round=given.round, contract=ProposedPlan.like(contract))
+    decision = leader.ask(request)
+    if decision and decision.choice == "reject":
         raise PlanRejected
-    if decision.choice == "amend":
+    if decision and decision.choice == "amend":
         added = tuple(Criterion(line) for line in decision.text.split("\n") if line.strip())
         contract = msgspec.structs.replace(contract, criteria=contract.criteria + added)
-        _record(leader, given, contract, {"state": "amended", "feedback": decision.text})
+        _record(leader, given, contract, "amended", decision.text, None)
     return contract
 
 
-@dataclass(frozen=True)
-class _Draft:
-    dispatcher: Dispatcher
-    given: RoundInput
-    draft: int
-
-    def propose(self, earlier: Contract | None, feedback: tuple[str, ...]) -> Contract | None:
-        leader, now = self.dispatcher.leader, self.given
-        approaches = leader.mode.rivals if leader.mode.rivals > 1 else 0
-        job = Plan(
-            leader.order.task,
-            now.check.outcome,
-            now.survey,
-            now.context,
-            earlier,
-            feedback,
-            approaches,
-        )
-        return self.dispatcher.work(self._name("captain"), job, now.tree).findings(Contract)
-
-    def objection(self, contract: Contract) -> str | None:
-        leader, now = self.dispatcher.leader, self.given
-        task, text = leader.order.task, plan_text(contract)
-        failing = failing_output(now.check.outcome)
-        fields = {"subject": "plan", "of": self._name("captain"), "text": text}
-        drift = leader.note(
-            DRIFT_SCORED, fields, lambda: score_drift(task, text, "plan", leader.settings, failing)
-        )
-        if drift.body["blocked"]:
-            return say("plan_drifts")
-        job = Inspect(task, now.check.outcome, contract)
-        review = self.dispatcher.work(self._name("review"), job, now.tree).findings(Review)
-        return None if review is None or review.accept else review.feedback or say("plan_refused")
-
-    def record(self, contract: Contract, state: str, feedback: str) -> None:
-        fields = {"draft": self.draft, "state": state, "feedback": feedback}
-        _record(self.dispatcher.leader, self.given, contract, fields)
-
-    def _name(self, worker: str) -> str:
-        return self.given.name(worker, self.draft > 1 and self.draft)
-
-
 def _record(
-    leader: Leader, given: RoundInput, contract: Contract, fields: dict[str, object]
+    leader: Leader, given: RoundInput, contract: Contract, state: str, why: str, draft: int | None
 ) -> None:
-    leader.note(CONTRACT, fields | {"round": given.round} | msgspec.to_builtins(contract))
+    plan = ProposedPlan.like(contract)
+    parts = plan.packages, plan.criteria, plan.approaches
+    leader.record_once(RecordedContract(given.round, state, why, *parts, draft))

@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 
 from korg.history.control.modes import Capability
-from korg.history.runs import BREAKER_TRIPPED
+from korg.history.events import BreakerTripped
 from korg.runtime.campaign.arena import MeasuredCandidate, judge, rank
 from korg.runtime.campaign.building import Attempt, attempt
 from korg.runtime.campaign.conclusion import conclude
@@ -21,8 +21,7 @@ from korg.runtime.campaign.preparation import gather_context, measure_baseline
 from korg.runtime.checks.failures import badness
 from korg.runtime.leader.attestation import attest
 from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.measuring import findings, verdict
-from korg.runtime.leader.report import RunReport
+from korg.runtime.leader.report import RunReport, report_on
 from korg.runtime.loop.clipping import essentials
 from korg.runtime.loop.persona import say
 from korg.runtime.protocol.jobs import Build, Contract, Explore, Survey
@@ -58,7 +57,7 @@ class _Campaign:
                 given = self.next_input(given)
         except PlanRejected:
             if not self.attempts:
-                check = verdict(self.baseline)
+                check = self.baseline.outcome.verdict
                 summary = "The plan was rejected, so nothing was built."
                 return RunReport(
                     summary,
@@ -103,7 +102,9 @@ class _Campaign:
         self.repeated = not fresh
 
     def is_over(self, given: RoundInput) -> bool:
-        if self.ranking and (self.ranking[0].flawless or verdict(self.baseline) == "unavailable"):
+        if self.ranking and (
+            self.ranking[0].flawless or self.baseline.outcome.verdict == "unavailable"
+        ):
             return True
         if (
             self.model_is_down()
@@ -117,7 +118,7 @@ class _Campaign:
         elif self.stale_rounds >= PATIENCE:
             self.breaker = f"{PATIENCE} rounds in a row brought no better candidate."
         if self.breaker:
-            self.leader.note(BREAKER_TRIPPED, {"round": given.round, "reason": self.breaker})
+            self.leader.record_once(BreakerTripped(given.round, self.breaker))
         return self.breaker is not None
 
     def model_is_down(self) -> bool:
@@ -133,7 +134,7 @@ class _Campaign:
         progress = best.check.outcome.success or badness(best.check.outcome) < badness(
             self.baseline.outcome
         )
-        if progress and not (best.blocked or best.weakened) and best.check is best.own_check:
+        if progress and not (best.blocked or best.body.weakened) and best.check is best.own_check:
             given = replace(given, tree=best.attempt.tree, check=best.check)
         latest = max(self.ranking, key=lambda each: each.attempt in self.attempts)
         return replace(given, feedback=(*given.feedback, _feedback_on(latest))[-PATIENCE:])
@@ -144,8 +145,8 @@ class _Campaign:
         attestation = (
             best.attestation if best else attest(leader.store, leader.base, leader.base, None)
         )
-        report = findings(leader, self.baseline, stop, attestation)
-        if not (best and best.passes) or best.attempt.unresolved or best.unfinished:
+        report = report_on(leader.store, leader.check, self.baseline, stop, attestation)
+        if not (best and best.passes) or best.attempt.unresolved or best.body.unfinished:
             if exhausted := leader.budget.exhausted():
                 report = replace(
                     report, stop="out_of_budget", stop_detail=exhausted, resumable=True
@@ -167,7 +168,7 @@ class _Campaign:
         if Capability.CODE_INDEX in self.can and given.survey and not (best or report.resumable):
             summary = "Research is done, and no approach changed a file."
             report = replace(report, summary=summary, success=True)
-        ranking = [each.summary() | {"seq": each.seq} for each in self.ranking]
+        ranking = [each.summary() for each in self.ranking]
         return replace(report, ranking=ranking, survey=msgspec.to_builtins(given.survey))
 
 
@@ -179,15 +180,15 @@ def _feedback_on(candidate: MeasuredCandidate) -> str:
             if candidate.check is candidate.own_check
             else "round_fails_original_tests"
         )
-        faults.insert(0, say(key, output=essentials(candidate.check.outcome.result["output"])))
-    if candidate.weakened:
-        faults.append(candidate.weakened)
+        faults.insert(0, say(key, output=essentials(candidate.check.outcome.output)))
+    if candidate.body.weakened:
+        faults.append(candidate.body.weakened)
     if candidate.attempt.unresolved:
         faults.append(say("round_conflicts", paths=", ".join(candidate.attempt.unresolved)))
-    if candidate.drift["blocked"]:
+    if candidate.drift.blocked:
         faults.append(say("round_drifts"))
-    if candidate.opinion and candidate.opinion.text:
-        faults.append(say("round_opinion", text=candidate.opinion.text))
+    if (opinion := candidate.body.model_opinion) and opinion.text:
+        faults.append(say("round_opinion", text=opinion.text))
     return say(
         "round_lesson", paths=", ".join(candidate.attestation.paths), faults="\n".join(faults)
     )

@@ -65,7 +65,7 @@ def weakened(before: Outcome, after: Outcome) -> str | None:
     if was.tests and now.tests is not None and now.tests < was.tests:
         return f"The check ran {_tests(now.tests)}, and {was.tests} before the change."
     # Output that was shortened may have had its report in the gap.
-    silent = after.success and now.tests is None and "left out]" not in after.result["output"]
+    silent = after.success and now.tests is None and "left out]" not in after.output
     if was.tests and silent:
         return f"The check reported on no test, and ran {was.tests} before the change."
     return None

@@ -64,9 +64,8 @@ def badness(outcome: Outcome) -> int:
     """0 for a check that passed, or else the number of failing tests, `UNCOUNTED` or `BROKEN`."""
     if outcome.success:
         return 0
-    result = outcome.result
-    output = without_colour(result.get("output", "")).replace("\r\n", "\n")
-    if result.get("check") != "failed" or result.get("timed_out") or _NOT_RUN.search(output):
+    output = without_colour(outcome.output).replace("\r\n", "\n")
+    if outcome.verdict != "failed" or outcome.timed_out or _NOT_RUN.search(output):
         return BROKEN
     total = sum(int(n[:6]) for found in _TOTALS.findall(output) for n in found if n)
     counted = max(total, len(failing_tests(output)))

@@ -51,7 +51,7 @@ def job_for_travel(job: Job, settings: Settings) -> Job:
     if isinstance(job, Plan | Build):
         job = replace(job, feedback=tuple(map(clean, job.feedback)))
     if isinstance(job, Explore | Plan | Inspect | Build):
-        result = job.check.result | {"output": clean(job.check.result["output"])}
+        result = job.check.result | {"output": clean(job.check.output)}
         job = replace(job, check=Outcome(job.check.success, result))
     return job
 

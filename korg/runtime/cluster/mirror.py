@@ -34,6 +34,10 @@ def withheld_files(
     }
 
 
+def public_tree(store: Store, tree: str, private: Include) -> str:
+    return blanked(store, tree, withheld_files(store, tree, private))
+
+
 def blanked(store: Store, tree: str, files: dict[str, TreeEntry]) -> str:
     """`tree` with an empty file in place of each of `files`."""
     if not files:
@@ -46,7 +50,7 @@ class BaseTree:
 
     def __init__(self, store: Store, tree: str, private: Include) -> None:
         self._store, self.private = store, private
-        self.tree = blanked(store, tree, withheld_files(store, tree, private, ()))
+        self.tree = public_tree(store, tree, private)
         exchange = TreeExchange(store)
         exchange.assume(self.tree)
         self.objects = exchange.shared

@@ -12,9 +12,8 @@ from distributed import Future
 
 from korg import __version__
 from korg.errors import KorgError
-from korg.history.events import CLIENT
+from korg.history.events import CLIENT, WorkerPlaced
 from korg.history.record.recorder import EventContext
-from korg.history.runs import WORKER_PLACED
 from korg.ledger import clock
 from korg.runtime.cluster import task
 from korg.runtime.cluster.channel import Channel, Closed
@@ -31,7 +30,7 @@ from korg.runtime.cluster.messages import (
     decode,
 )
 from korg.runtime.cluster.mirror import RemoteFolder
-from korg.runtime.leader.gate import denial
+from korg.runtime.leader.gate import denial, with_denial
 from korg.runtime.protocol.messages import (
     Assignment,
     Broken,
@@ -142,8 +141,9 @@ class RemoteWorker:
     def _place(self, placed: Placed, assignment: Assignment) -> None:
         self._address = placed.address
         skew = self._tick.ahead_of(clock.now())
-        fields = {"address": placed.address, "confined": placed.confined, "skew_ms": skew}
-        self._leader.recorder.record(WORKER_PLACED, fields, self._where)
+        self._leader.recorder.record(
+            WorkerPlaced(placed.address, placed.confined, skew), self._where
+        )
         if assignment.confine and not placed.confined:
             self._cluster.warn_once(f"{self._who} has no sandbox, so its commands run unconfined.")
         if abs(skew) > clock.MAX_SKEW_MS:
@@ -210,6 +210,4 @@ def _taken_back(tool: str | None, outcome: Outcome, private: list[str]) -> Outco
         f"This machine has only an empty stand-in for the private {', '.join(private)}, which"
         " cannot be changed, moved or copied. korg put back all that this step changed."
     )
-    output = f"{outcome.result.get('output', '')}\n{denied.result['output']}"
-    success = outcome.success and tool in ("check", "try_edit")
-    return Outcome(success, outcome.result | denied.result | {"output": output})
+    return with_denial(outcome, denied, keep_success=tool in ("check", "try_edit"))

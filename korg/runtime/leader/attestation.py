@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from korg.history.read.states import changes_field
-from korg.ledger.canonical import Json
 from korg.runtime.checks.tests import original_tests
 from korg.runtime.leader.tape import ToolUse
 from korg.workspace.objects.store import Store
@@ -35,10 +33,6 @@ class Attestation:
     @property
     def paths(self) -> list[str]:
         return [change.path for change in self.changes]
-
-    def candidate_fields(self) -> Json:
-        """What `korg apply` needs of a `Candidate` event, beside its `check`."""
-        return {"base": self.base, "tree": self.tree, "changes": changes_field(self.changes)}
 
 
 def built_tree(store: Store, base: str, left: str, uses: list[ToolUse]) -> str:

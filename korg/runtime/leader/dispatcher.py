@@ -1,31 +1,37 @@
 """Getting work done: by a worker, by another if that one is lost, or from an earlier tape."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import asdict, dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 
 from korg.errors import KorgError
 from korg.history.control.decisions import Decision
-from korg.history.events import CLIENT, WorkerStarted
+from korg.history.events import (
+    CLIENT,
+    ApprovalRequested,
+    BudgetExhausted,
+    EffectHealed,
+    EffectRetrying,
+    WorkerFinished,
+    WorkerJob,
+    WorkerStarted,
+    WorkerStop,
+)
 from korg.history.read.states import state_at
 from korg.history.record.recorder import EventContext
-from korg.history.runs import BUDGET_EXHAUSTED, EFFECT_HEALED, WORKER_FINISHED, WORKER_STARTED
 from korg.ledger.clock import Heard
 from korg.policy import Rules
-from korg.runtime.commands.scratch import remove_scratch
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate
 from korg.runtime.leader.leader import Leader, Stopped
-from korg.runtime.leader.report import RunReport
 from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint, read_tapes, tree_after
-from korg.runtime.leader.worker_recorder import WorkerRecorder, record_retry
+from korg.runtime.leader.worker_recorder import WorkerRecorder
 from korg.runtime.leader.worktrees import RunWorktrees
 from korg.runtime.loop.persona import load_persona
 from korg.runtime.protocol.jobs import PERSONAS, Build, Integrate, Job, Measure
@@ -36,11 +42,9 @@ from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
 from korg.workspace.scan.folder import Folder
 from korg.workspace.worktrees import Worktree
 
-if TYPE_CHECKING:
-    from korg.runtime.cluster.connection import Cluster
-
 T = TypeVar("T")
 R = TypeVar("R")
+OpenWorker = Callable[[Worktree, EventContext], AbstractContextManager[Worker]]
 
 
 @dataclass(frozen=True)
@@ -74,30 +78,6 @@ class _Request:
         return self.tree is not None and not isinstance(self.job, Measure)
 
 
-def lead_crew(
-    leader: Leader,
-    run: Callable[["Dispatcher"], RunReport],
-    jobs: int | None,
-    address: str | None = None,
-) -> RunReport:
-    """`address` is that of a cluster, or `local`."""
-
-    def with_crew() -> RunReport:
-        here = jobs or min(max(os.cpu_count() or 1, 2), 4)
-        with ExitStack() as stack:
-            dispatcher = stack.enter_context(Dispatcher(leader, here))
-            if address:
-                from korg.runtime.cluster.connection import connect
-
-                cluster = stack.enter_context(
-                    connect(leader, address, here, dispatcher.worktrees.path)
-                )
-                dispatcher.join(cluster, jobs or sum(cluster.workers().values()))
-            return run(dispatcher)
-
-    return leader.lead(with_crew)
-
-
 class Dispatcher:
     """At most `jobs` workers run at once. Safe from several threads."""
 
@@ -107,7 +87,7 @@ class Dispatcher:
         # A build cache for all workers. The worker that finds it missing fills it.
         self.cache: Path | None = None
         self._slots = threading.Semaphore(jobs)
-        self._cluster: Cluster | None = None
+        self._open_remote: OpenWorker | None = None
         self._remote_slots = self._slots
         self._tapes = read_tapes(leader.ledger, leader.session)
         self._rules = Rules(leader.settings.policy, leader.project.root)
@@ -115,9 +95,8 @@ class Dispatcher:
 
     def __enter__(self) -> Self:
         for session in self.worktrees.sweep():
-            remove_scratch(self.worktrees.path.with_name(session))
             reason = f"Removed the worktrees that {session} left behind."
-            self.leader.recorder.record(EFFECT_HEALED, {"reason": reason}, self.leader.where)
+            self.leader.recorder.record(EffectHealed(reason), self.leader.where)
         # Even a run without worktrees leaves this mark, by which the next finds its scratch space.
         self.worktrees.path.mkdir(parents=True)
         self._launcher = Launcher(self._silence_seconds, http=any(map(self.has_model, PERSONAS)))
@@ -125,12 +104,11 @@ class Dispatcher:
 
     def __exit__(self, *_: object) -> None:
         self._launcher.close()
-        remove_scratch(self.worktrees.path)
         self.worktrees.close()
 
-    def join(self, cluster: "Cluster", jobs: int) -> None:
-        """From now on work goes to `cluster`, up to `jobs` at once."""
-        self._cluster, self._remote_slots = cluster, threading.Semaphore(jobs)
+    def use_cluster(self, open_worker: OpenWorker, jobs: int) -> None:
+        """Send later work to the workers that `open_worker` gives, up to `jobs` at once."""
+        self._open_remote, self._remote_slots = open_worker, threading.Semaphore(jobs)
 
     def has_model(self, job: type[Job]) -> bool:
         return describe(self.leader.settings, PERSONAS[job])[0] != DETERMINISTIC
@@ -149,6 +127,10 @@ class Dispatcher:
         tags = {"worker": name, "persona": request.persona, "work": key}
         with self._remote_slots if request.may_run_remotely else self._slots:
             return self._with_retries(request, replace(self.leader.where, tags=tags), tape)
+
+    def measure(self, name: str, tree: str | None, check: str | None = None) -> ToolUse:
+        """Have the Evaluator run the check on `tree`."""
+        return self.work(name, Measure(), tree, check).uses[0]
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """In parallel. A fault in one stops the rest, and is what the caller sees."""
@@ -177,7 +159,7 @@ class Dispatcher:
         for other in self._tapes.values():
             if not isinstance(other.job, Build):
                 continue
-            if other.started.seq <= tape.started.seq:
+            if other.seq <= tape.seq:
                 own_round = other.job.feedback
             elif any(isinstance(call, ModelAnswer) or call.tool == CLIENT for call in other.calls):
                 acted.append(other.job.feedback)
@@ -202,47 +184,45 @@ class Dispatcher:
                 if request.tree is None or attempt > leader.settings.resilience.max_retries:
                     raise
                 tape = read_tapes(leader.ledger, leader.session)[where.tags["work"]]
-                record_retry(leader.recorder, where, tape.started.seq, attempt, lost.message)
+                retry = EffectRetrying(request.name, tape.seq, attempt, lost.message)
+                leader.recorder.record(retry, where)
 
     def _attempt(
         self, request: _Request, folder: Folder | None, where: EventContext, tape: Tape | None
     ) -> WorkResult:
         leader, recorder = self.leader, self.leader.recorder
-        fields = {
-            "job": msgspec.to_builtins(request.job),
-            "check": request.check,
-            "has_model": request.has_model,
-        }
-        if client := client_of(leader.settings, request.persona):
-            fields["client"] = client
+        client = client_of(leader.settings, request.persona)
+        body = WorkerStarted(WorkerJob.like(request.job), request.check, request.has_model, client)
         if folder:
-            branch, started = recorder.open_branch(folder, WorkerStarted.like(fields), where)
+            branch, started = recorder.open_branch(folder, body, where)
             where = replace(where, branch=branch)
         else:
-            started = recorder.record(WORKER_STARTED, fields, where)
+            started = recorder.record(body, where)
         where = replace(where.under(started), clock=Heard())
         assignment = self._assignment(request, folder or recorder.folder, tape)
-        allowance, gate = self._allowance(request, where), self._gate(request, where)
-        calls = WorkerRecorder(
-            recorder, assignment, where, allowance, gate, tape.playable if tape else []
+        allowance = Allowance(
+            leader.budget,
+            request.persona,
+            load_persona(request.persona, leader.settings).max_steps,
+            lambda reason: recorder.record(BudgetExhausted(reason), where),
         )
+        taped = tape.playable if tape else []
+        calls = WorkerRecorder(recorder, assignment, where, allowance, self._gate(request), taped)
         try:
             with self._worker(request, folder, where) as worker:
                 stop = worker.serve(assignment, calls.answer)
         except (Stopped, KorgError) as error:
             calls.abandon(str(error) or "The run was stopped.")
             raise
-        recorder.record(WORKER_FINISHED, {"stop": asdict(stop)}, where)
+        recorder.record(WorkerFinished(WorkerStop.like(stop)), where)
         start = request.tree or state_at(leader.ledger, leader.ledger.id).tree
         return WorkResult(stop, calls.uses, tree_after(calls.uses, start))
 
     def _worker(
         self, request: _Request, folder: Folder | None, where: EventContext
     ) -> AbstractContextManager[Worker]:
-        if self._cluster and request.may_run_remotely and isinstance(folder, Worktree):
-            from korg.runtime.cluster.remote import RemoteWorker
-
-            return RemoteWorker(self._cluster, folder, where)
+        if self._open_remote and request.may_run_remotely and isinstance(folder, Worktree):
+            return self._open_remote(folder, where)
         return WorkerProcess(self._silence_seconds, self.leader.raise_if_stopped, self._launcher)
 
     def _assignment(self, request: _Request, folder: Folder, tape: Tape | None) -> Assignment:
@@ -264,23 +244,15 @@ class Dispatcher:
             client_of(leader.settings, request.persona),
         )
 
-    def _allowance(self, request: _Request, where: EventContext) -> Allowance:
-        leader = self.leader
-        steps = load_persona(request.persona, leader.settings).max_steps
-        return Allowance(
-            leader.budget,
-            request.persona,
-            steps,
-            lambda reason: leader.recorder.record(BUDGET_EXHAUSTED, {"reason": reason}, where),
-        )
-
-    def _gate(self, request: _Request, where: EventContext) -> PolicyGate:
-        leader = self.leader
-
-        def ask(command: str, reason: str) -> Decision:
+    def _gate(self, request: _Request) -> PolicyGate:
+        def ask(command: str, reason: str) -> Decision | None:
             # The seq makes each question a new one: a yes is for one call.
-            details = {"command": command, "reason": reason, "worker": request.name}
-            return leader.ask("command", details | {"held_at": leader.ledger.prepare().seq})
+            seq, worker = self.leader.ledger.prepare().seq, request.name
+            return self.leader.ask(
+                ApprovalRequested(
+                    "command", command=command, reason=reason, worker=worker, held_at=seq
+                )
+            )
 
-        foreign = None if request.check == leader.check else request.check
-        return PolicyGate(self._rules, ask if leader.attended else None, foreign)
+        foreign = None if request.check == self.leader.check else request.check
+        return PolicyGate(self._rules, ask, foreign)

@@ -19,8 +19,8 @@ from korg.workspace.worktrees import Worktree
 @dataclass
 class PolicyGate:
     rules: Rules
-    # Puts a command and the rule that holds it to the user. None if nobody can be asked.
-    ask: Callable[[str, str], Decision] | None
+    # Puts a command and the rule that holds it to the user. Gives None if nobody can be asked.
+    ask: Callable[[str, str], Decision | None]
     # The worker's check, if a model wrote it.
     foreign_check: str | None = None
 
@@ -38,9 +38,8 @@ class PolicyGate:
             return args
         if ruling.verdict == "deny":
             return denial(ruling.reason)
-        if self.ask is None:
+        if (decision := self.ask(command, ruling.reason)) is None:
             return denial(f"{ruling.reason} Nobody could be asked.")
-        decision = self.ask(command, ruling.reason)
         if decision.choice == "amend" and tool == "run":
             return args | {"command": decision.text}
         if decision.choice != "approve":
@@ -58,10 +57,7 @@ class PolicyGate:
         if not forbidden:
             return outcome
         put_back(folder, before, forbidden)
-        denied = put_back_denial(forbidden)
-        output = f"{outcome.result['output']}\n{denied.result['output']}"
-        result = outcome.result | denied.result | {"output": output}
-        return Outcome(outcome.success and tool != "run", result)
+        return with_denial(outcome, put_back_denial(forbidden), keep_success=tool != "run")
 
     def forbidden(self, changed: list[Change]) -> list[str]:
         """With the new name of an unreadable file that was moved."""
@@ -69,6 +65,12 @@ class PolicyGate:
         return [
             c.path for c in changed if c.after in unreadable or self.rules.against_writing(c.path)
         ]
+
+
+def with_denial(outcome: Outcome, denied: Outcome, *, keep_success: bool) -> Outcome:
+    """The outcome of a call that ran, and whose changes were then refused."""
+    result = outcome.result | denied.result | {"output": f"{outcome.output}\n{denied.output}"}
+    return Outcome(outcome.success and keep_success, result)
 
 
 def put_back_denial(paths: list[str]) -> Outcome:

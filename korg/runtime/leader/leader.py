@@ -4,23 +4,26 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
-import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from korg.errors import KorgError, Refusal
-from korg.history.control.decisions import Decision, Subject, decision_on
+from korg.errors import KorgError
+from korg.history.control.decisions import Decision, decision_on
 from korg.history.control.resolver import enter_mode, resolve_mode
+from korg.history.events import (
+    AbortRequested,
+    Actor,
+    ApprovalRequested,
+    Body,
+    PersonaModel,
+    RunLimits,
+    RunStarted,
+)
 from korg.history.project.projects import Project
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.states import snapshot_of
 from korg.history.record.recorder import Call, EventContext, Recorder
-from korg.history.runs import ABORT_REQUESTED, APPROVAL_REQUESTED, RUN_STARTED
 from korg.history.sessions.campaigns import run_view
-from korg.ledger.canonical import Json
-from korg.ledger.events import SESSION_COMPLETE, Draft, Event
-from korg.runtime.checks.detect import detect_check
+from korg.ledger.events import SESSION_COMPLETE, Event
 from korg.runtime.environment.files import environment_folders
 from korg.runtime.leader.budget import RunBudget, Spending
 from korg.runtime.leader.report import RunReport
@@ -30,13 +33,14 @@ from korg.runtime.providers.registry import client_of, describe, validate
 from korg.runtime.sandbox.bubblewrap import should_confine
 from korg.settings import Settings
 
-LEADER = "korg:leader"
-
+AnyBody = TypeVar("AnyBody", bound=Body)
 _POLL_SECONDS = 0.1
 
 
 class Order(Struct, frozen=True, kw_only=True):
-    task: str
+    """What the user asked of a run. It is the `args` of the prompt, where a resume finds it."""
+
+    task: str = field(name="prompt")
     kind: Literal["campaign", "run-once"] = "campaign"
     mode: str | None = None
     preview: bool = False
@@ -97,26 +101,6 @@ def without_environment(project: Project, tree: str) -> str:
     return project.store.edited(tree, dict.fromkeys(environment_folders(project.root)))
 
 
-def begin(recorder: Recorder, settings: Settings, order: Order, given: Spending) -> RunStart:
-    """Each part of `given` that is not zero replaces the policy's limit."""
-    if interrupted_restore(recorder.project):
-        raise Refusal(
-            "The folder is half restored, so no run can start from it.",
-            "Run `korg rewind --continue` or `korg rewind --abort` first.",
-        )
-    root, policy = recorder.project.root, settings.policy
-    check = settings.check.command or detect_check(root)
-    details = msgspec.to_builtins(order)
-    prompt = recorder.prompt(details.pop("task"), details)
-    base = without_environment(recorder.project, snapshot_of(prompt).tree)
-    limits = Spending(
-        given.steps or policy.max_steps,
-        given.tokens or policy.max_tokens,
-        given.milliseconds or round(policy.max_seconds * 1000),
-    )
-    return RunStart(prompt, base, check, limits, Spending())
-
-
 class Leader:
     """`attended` says that somebody watches the ledger and will answer questions."""
 
@@ -139,44 +123,33 @@ class Leader:
         self.where = EventContext(self.prompt.seq)
         self.stopping = threading.Event()
         self._why: Literal["interrupted", "aborted"] = "interrupted"
-        earlier = self.ledger.last(type=RUN_STARTED)
+        earlier = RunStarted.last(self.ledger)
         # Said once for each project, and again if the sandbox goes away.
-        self.first_unconfined = not self.confine and (earlier is None or earlier.body["confined"])
-        self.started = recorder.record(RUN_STARTED, self._start_fields(start), self.where)
+        self.first_unconfined = not self.confine and (earlier is None or earlier.confined)
+        models = {name: PersonaModel(*describe(settings, name)) for name in PERSONAS.values()}
+        limits = RunLimits.like(start.limits)
+        started = RunStarted(self.base, self.check, self.confine, attended, limits, models)
+        self.started = recorder.record(started, self.where)
         enter_mode(recorder, self.mode, self.where)
 
-    def _start_fields(self, start: RunStart) -> Json:
-        models = {name: describe(self.settings, name) for name in PERSONAS.values()}
-        return {
-            "base": start.base,
-            "check": start.check,
-            "confined": self.confine,
-            "attended": self.attended,
-            "limits": msgspec.to_builtins(start.limits),
-            "personas": {name: {"provider": p, "model": m} for name, (p, m) in models.items()},
-        }
+    def record_once(self, body: AnyBody, in_full: Callable[[], AnyBody] | None = None) -> AnyBody:
+        """Record `body` unless the run did so before a resume, and return it as recorded.
 
-    def note(self, event_type: str, fields: Json, costly: Callable[[], Json] = dict) -> Event:
-        """Record `fields` once: a resume that comes the same way finds the event again.
-
-        `costly` adds what need not, or cannot, be worked out the same way twice.
+        `in_full` gives what to record instead, with fields that are slow to work out or may vary.
         """
-        source_id = fingerprint(event_type, fields)
-        known = self.ledger.last(source_id=source_id, session=self.session)
-        return known or self.ledger.append(
-            Draft(event_type, fields | costly(), self.session, self.prompt.seq, source_id=source_id)
-        )
+        source_id = fingerprint(body.TYPE, body.fields())
+        event = self.ledger.last(source_id=source_id, session=self.session)
+        event = event or self.recorder.record(in_full() if in_full else body, self.where, source_id)
+        return body.of(event, self.ledger)
 
-    def decided(self, subject: Subject, details: Json) -> Decision | None:
-        """A decision made before a resume still stands, even if nobody attends now."""
-        return decision_on(self.ledger, self.session, fingerprint(subject, details))
-
-    def ask(self, subject: Subject, details: Json) -> Decision:
-        """Wait for a decision, unless it has been made."""
-        question = fingerprint(subject, details)
-        fields = details | {"subject": subject, "question": question}
-        if not self.decided(subject, details):
-            self.recorder.record(APPROVAL_REQUESTED, fields, self.where)
+    def ask(self, request: ApprovalRequested) -> Decision | None:
+        """Wait for a decision. With nobody attending, only one made before a resume is found."""
+        details = {k: v for k, v in request.fields().items() if k not in ("subject", "question")}
+        question = fingerprint(request.subject, details)
+        if not decision_on(self.ledger, self.session, question):
+            if not self.attended:
+                return None
+            self.recorder.record(request.replace(question=question), self.where)
         with self.budget.paused():
             while not (decision := decision_on(self.ledger, self.session, question)):
                 self.pause()
@@ -190,20 +163,20 @@ class Leader:
         if self.stopping.is_set():
             raise Stopped
 
-    def lead(self, run: Callable[[], RunReport]) -> RunReport:
+    def run_to_end(self, run: Callable[[], RunReport]) -> RunReport:
         """However the run ends, its end is recorded."""
         try:
             with self._following_aborts():
                 report = run()
         except Stopped:
-            report = self._cut_short(f"The run was {self._why}.", self._why)
+            report = self._early_report(f"The run was {self._why}.", self._why)
         except KorgError as error:
-            self._complete(replace(self._cut_short(error.message, "broken"), hint=error.hint))
+            self._record_end(replace(self._early_report(error.message, "broken"), hint=error.hint))
             raise
-        self._complete(report)
+        self._record_end(report)
         return report
 
-    def _cut_short(self, summary: str, stop: str) -> RunReport:
+    def _early_report(self, summary: str, stop: str) -> RunReport:
         best = run_view(self.project, self.session).best
         return RunReport(
             summary,
@@ -213,9 +186,9 @@ class Leader:
             check_command=self.check,
         )
 
-    def _complete(self, report: RunReport) -> None:
+    def _record_end(self, report: RunReport) -> None:
         spent = {"steps": self.budget.steps, "tokens": self.budget.tokens}
-        call = Call(LEADER, SESSION_COMPLETE, {}, self.where)
+        call = Call(Actor.LEADER, SESSION_COMPLETE, {}, self.where)
         duration_ms = round(self.budget.seconds * 1000)
         self.recorder.call(call, asdict(report) | spent, report.success, duration_ms)
 
@@ -227,7 +200,7 @@ class Leader:
             # The run meets a damaged ledger itself, and reports it.
             with suppress(KorgError, OSError):
                 while not over.wait(2 * _POLL_SECONDS):
-                    aborts = self.ledger.find(type=ABORT_REQUESTED, after=self.started.seq)
+                    aborts = self.ledger.find(type=AbortRequested.TYPE, after=self.started.seq)
                     if any(abort.session == self.session for abort in aborts):
                         self._why = "aborted"
                         self.stopping.set()

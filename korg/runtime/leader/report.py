@@ -1,8 +1,12 @@
-"""How a run ended. This is the result of its last event, and what `--json` prints."""
+"""Reports how a run ended. The report is its last event, and what `--json` prints."""
 
 from dataclasses import dataclass, field
 
 from korg.ledger.canonical import Json
+from korg.runtime.leader.attestation import Attestation, unmet_claim
+from korg.runtime.leader.tape import ToolUse
+from korg.runtime.protocol.session import Stop
+from korg.workspace.objects.store import Store
 
 _INTERRUPTED = 130
 
@@ -44,3 +48,36 @@ class RunReport:
         if self.success:
             return 0
         return _INTERRUPTED if self.stop == "interrupted" else 2 if self.model_unusable else 1
+
+
+def report_on(
+    store: Store, check: str | None, before: ToolUse, stop: Stop, attestation: Attestation
+) -> RunReport:
+    """A report as if nothing had come of the work; the caller adds what did."""
+    warnings = []
+    if attestation.tests_changed:
+        warnings.append(f"Tests or test settings changed: {', '.join(attestation.tests_changed)}.")
+    if unmet := unmet_claim(stop.claim, attestation.paths, store.paths(attestation.base)):
+        warnings.append(unmet)
+    if attestation.changes and stop.reason != "finished":
+        warnings.append(f"The builder stopped early. {stop.detail}")
+    if not attestation.changes and not before.outcome.success and check:
+        last_line = before.outcome.output.strip().rpartition("\n")[2]
+        warnings.append(
+            f"The check ends with: {last_line[:200]} (`korg show {before.seq}` has it all)"
+        )
+    return RunReport(
+        f"No file changed. {stop.detail}".strip(),
+        stop.hint,
+        check=before.outcome.verdict,
+        check_before=before.outcome.verdict,
+        check_command=check,
+        paths=attestation.paths,
+        lines_added=attestation.lines_added,
+        lines_removed=attestation.lines_removed,
+        tests_changed=attestation.tests_changed,
+        stop=stop.reason,
+        stop_detail=stop.detail,
+        claim=stop.claim,
+        warnings=warnings,
+    )

@@ -10,10 +10,17 @@ from dataclasses import asdict, dataclass, field, replace
 
 import msgspec
 
-from korg.history.read.states import changes_of, snapshot_of
-from korg.history.runs import BUDGET_EXHAUSTED, WORKER_FINISHED, WORKER_STARTED
+from korg.history.events import (
+    AgentToolCall,
+    BudgetExhausted,
+    InferenceArgs,
+    InferenceResult,
+    WorkerFinished,
+    WorkerStarted,
+    body_of,
+)
 from korg.ledger.canonical import Json, canonical
-from korg.ledger.events import INFERENCE, TOOL_CALL, Event
+from korg.ledger.events import INFERENCE
 from korg.ledger.ledger import Ledger
 from korg.ledger.redaction import redact
 from korg.ledger.values import encode
@@ -58,20 +65,28 @@ class RecordedFailure:
     """A call that the budget refused, or that the model failed. A worker may go on without it."""
 
     seq: int
-    word: Halt | Failure
+    answer: Halt | Failure
 
 
 @dataclass
 class Tape:
     """One piece of work, over all the workers that attempted it."""
 
-    started: Event
+    started: WorkerStarted
     job: Job
     calls: list[ModelAnswer | ToolUse] = field(default_factory=list)
     stop: Stop | None = None
     failures: list[RecordedFailure] = field(default_factory=list)
     # The tape as it stood each time another worker took over.
     earlier: list["Tape"] = field(default_factory=list)
+
+    @property
+    def seq(self) -> int:
+        return self.started.event.seq
+
+    @property
+    def worker(self) -> str:
+        return str(self.started.event.tag("worker"))
 
     @property
     def playable(self) -> list[ModelAnswer | ToolUse]:
@@ -100,51 +115,43 @@ def read_tapes(ledger: Ledger, session: str) -> dict[str, Tape]:
     tapes: dict[str, Tape] = {}
     for event in ledger.find(session=session):
         work = event.tag("work") or ""
-        if event.type == WORKER_STARTED:
-            job = msgspec.convert(ledger.unpack(event.body["job"]), Job)
-            tapes[work] = tapes[work].taken_over() if work in tapes else Tape(event, job)
-        elif work not in tapes:
-            continue
-        elif event.type == WORKER_FINISHED:
-            tapes[work].stop = Stop(**ledger.unpack(event.body["stop"]))
-        elif event.type == BUDGET_EXHAUSTED:
-            tapes[work].failures.append(RecordedFailure(event.seq, Halt(event.body["reason"])))
-        elif event.type == TOOL_CALL and event.tool != CATCH_UP and not event.tag(ASIDE):
-            call = _answer(ledger, event) if event.tool == INFERENCE else _use(ledger, event)
-            if isinstance(call, RecordedFailure):
-                tapes[work].failures.append(call)
-            elif call:
-                tapes[work].calls.append(call)
+        match body_of(event, ledger, exact=True):
+            case WorkerStarted() as started:
+                tape = tapes.get(work)
+                tapes[work] = tape.taken_over() if tape else Tape(started, started.job.convert(Job))
+            case _ if work not in tapes:
+                pass
+            case WorkerFinished(stop=stop):
+                tapes[work].stop = stop.convert(Stop)
+            case BudgetExhausted(reason=reason):
+                tapes[work].failures.append(RecordedFailure(event.seq, Halt(reason)))
+            case AgentToolCall() as call if call.tool == INFERENCE and not event.tag(ASIDE):
+                _add_answer(tapes[work], call)
+            case AgentToolCall() as call if call.tool != CATCH_UP and not event.tag(ASIDE):
+                tapes[work].calls.append(
+                    use_of(call, call.args, Outcome(call.success, call.result))
+                )
     return tapes
 
 
-def use_of(ledger: Ledger, event: Event, args: Json, outcome: Outcome) -> ToolUse:
-    changed = frozenset(change.path for change in changes_of(ledger, event))
-    tree = snapshot_of(event).tree if event.snapshot else None
-    return ToolUse(
-        event.seq, str(event.tool), args, outcome, event.body["duration_ms"], changed, tree
-    )
+def use_of(call: AgentToolCall, args: Json, outcome: Outcome) -> ToolUse:
+    changed = frozenset(change.path for change in call.changes or ())
+    tree = call.after.tree if call.after else None
+    return ToolUse(call.event.seq, call.tool, args, outcome, call.duration_ms, changed, tree)
 
 
-def _use(ledger: Ledger, event: Event) -> ToolUse:
-    outcome = Outcome(event.success, ledger.unpack(event.result))
-    return use_of(ledger, event, ledger.unpack(event.args), outcome)
-
-
-def _answer(ledger: Ledger, event: Event) -> ModelAnswer | RecordedFailure | None:
-    args, result = event.args, ledger.unpack(event.result)
-    answer: Reply | Failure
-    if event.success:
-        calls = tuple(ToolCall(**call) for call in result["calls"])
-        tokens = args["prompt_tokens"], result["completion_tokens"]
-        answer = Reply(result["text"], calls, args["model"], *tokens, result["cut_off"])
-    elif result["retried"]:
-        return None
-    else:
-        answer = Failure(result["kind"], result["error"], result["hint"])
-        if answer.kind not in _STEERING:
-            return RecordedFailure(event.seq, answer)
-    return ModelAnswer(event.seq, answer, bool(args["tools"]))
+def _add_answer(tape: Tape, call: AgentToolCall) -> None:
+    args, result, seq = call.args_as(InferenceArgs), call.result_as(InferenceResult), call.event.seq
+    if call.success:
+        calls = tuple(ToolCall(**each) for each in result.calls or ())
+        reply = Reply(result.text or "", calls, args.model or "", call.usage, bool(result.cut_off))
+        tape.calls.append(ModelAnswer(seq, reply, bool(args.tools)))
+    elif not result.retried:
+        failure = Failure(result.kind or "", result.error, result.hint or None)
+        if failure.kind in _STEERING:
+            tape.calls.append(ModelAnswer(seq, failure, bool(args.tools)))
+        else:
+            tape.failures.append(RecordedFailure(seq, failure))
 
 
 class Transcript:
@@ -153,8 +160,8 @@ class Transcript:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
 
-    def request(self, messages: Sequence[Message]) -> Json:
-        """`request` lists the numbers sent, as inclusive ranges. `messages` holds the new ones."""
+    def request(self, messages: Sequence[Message]) -> InferenceArgs:
+        """The numbers that a request sends, and those of its messages that are new."""
         new, ranges = {}, list[list[int]]()
         for message in messages:
             is_new = repr(message) not in self._numbers
@@ -165,21 +172,18 @@ class Transcript:
                 ranges[-1][1] = number
             else:
                 ranges.append([number, number])
-        return {"request": ranges, "messages": new}
+        return InferenceArgs(request=ranges, messages=new)
 
-    def reply(self, reply: Reply) -> Json:
-        return {
-            "message": self._number(Message("assistant", reply.text, reply.calls)),
-            "text": reply.text,
-            "calls": [asdict(call) for call in reply.calls],
-            "completion_tokens": reply.completion_tokens,
-            "cut_off": reply.cut_off,
-        }
+    def reply(self, reply: Reply) -> InferenceResult:
+        number = self._number(Message("assistant", reply.text, reply.calls))
+        calls = [asdict(call) for call in reply.calls]
+        return InferenceResult(reply.text, calls=calls, message=number, cut_off=reply.cut_off)
 
     def _number(self, message: Message) -> int:
         return self._numbers.setdefault(repr(message), len(self._numbers))
 
 
 def fingerprint(*values: object) -> str:
+    """A hash that is the same before a value is recorded and after. Ledgers store these."""
     stored = encode(redact(msgspec.to_builtins(values), "", set()))
     return hashlib.sha256(canonical(stored)).hexdigest()[:24]

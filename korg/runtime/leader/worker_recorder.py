@@ -4,15 +4,21 @@ import math
 import time
 from collections import deque
 from dataclasses import asdict, replace
-from uuid import UUID
 
 from korg import __version__
 from korg.capture.identity import agent_name
-from korg.history.events import CLIENT
+from korg.history.events import (
+    CLIENT,
+    Actor,
+    AgentToolCall,
+    EffectRetrying,
+    InferenceResult,
+    ToolArgs,
+    TreeArgs,
+    Usage,
+)
 from korg.history.read.states import snapshot_of
 from korg.history.record.recorder import Call, EventContext, Recorder, Step
-from korg.history.runs import EFFECT_RETRYING
-from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 from korg.runtime.headless.clients import CLIENTS
 from korg.runtime.leader.budget import Allowance
@@ -92,7 +98,10 @@ class WorkerRecorder:
                 return self._play(report) or self._begin(report)
             case Retrying(failure, attempt, delay):
                 failed = self._infer(failure, retried=True)
-                record_retry(self._recorder, self._where, failed.seq, attempt, failure.message)
+                retry = EffectRetrying(
+                    self._where.tags["worker"], failed.seq, attempt, failure.message
+                )
+                self._recorder.record(retry, self._where)
                 self._since += delay
             case Answered(answer):
                 self._infer(answer)
@@ -172,7 +181,9 @@ class WorkerRecorder:
     def _catch_up(self) -> None:
         if self._behind:
             self._behind, tree = False, tree_after(self.uses, "")
-            step = self._recorder.start(Call("korg:leader", CATCH_UP, {"tree": tree}, self._where))
+            step = self._recorder.start(
+                Call(Actor.LEADER, CATCH_UP, TreeArgs(tree).fields(), self._where)
+            )
             self._lap()
             put_tree(self._folder, tree)
             self._recorder.finish(step, {}, True, self._lap())
@@ -182,21 +193,22 @@ class WorkerRecorder:
         self._new_files = self._folder.store.paths(tree_after(self.uses, ""))
 
     def _infer(self, answer: Reply | Failure, retried: bool = False) -> Event:
-        args: Json = {"provider": self._provider, "model": self._model}
-        args |= self._transcript.request(self._asking.messages)
-        args["tools"] = [asdict(tool) for tool in self._asking.tools]
+        tools = [asdict(tool) for tool in self._asking.tools]
+        args = self._transcript.request(self._asking.messages)
         if isinstance(answer, Reply):
-            args |= {"model": answer.model, "prompt_tokens": answer.prompt_tokens}
-            result = self._transcript.reply(answer)
-            tokens = (answer.prompt_tokens or 0) + (answer.completion_tokens or 0)
-            self._allowance.spend(tokens=tokens)
+            model, usage, result = answer.model, answer.usage, self._transcript.reply(answer)
+            self._allowance.spend(tokens=usage.total or 0)
         else:
-            result = {"error": answer.message, "kind": answer.kind, "hint": answer.hint}
-            result["retried"] = retried
+            model, usage = self._model or "", Usage()
+            result = InferenceResult(
+                error=answer.message, kind=answer.kind, hint=answer.hint, retried=retried
+            )
         if not retried:
             self._asking = Asking([], [])
-        call = Call(self._agent, INFERENCE, args, self._where)
-        event = self._recorder.call(call, result, isinstance(answer, Reply), self._lap())
+        args = args.replace(provider=self._provider, model=model or None, tools=tools)
+        call = Call(self._agent, INFERENCE, args.fields() | usage.args(), self._where)
+        success = isinstance(answer, Reply)
+        event = self._recorder.call(call, result.fields() | usage.result(), success, self._lap())
         self._where = replace(self._where, parent=event.seq)
         return event
 
@@ -211,7 +223,7 @@ class WorkerRecorder:
         else:
             event = self._recorder.call(call, outcome.result, outcome.success, duration_ms)
         self._step = None
-        self.uses.append(use_of(self._recorder.ledger, event, call.args, outcome))
+        self.uses.append(use_of(AgentToolCall.of(event, self._recorder.ledger), call.args, outcome))
         if step and self._client and call.tool == CLIENT:
             if failure := outcome.result["failure"]:
                 hint = f"Check that `{CLIENTS[self._client].program}` works by itself."
@@ -224,8 +236,8 @@ class WorkerRecorder:
         """A step of its own: in the user's folder the change may be theirs, and stays on record."""
         if paths := self._gate.forbidden(changes(self._folder.store, before, after)):
             where = replace(self._where, tags=self._where.tags | {ASIDE: "put_back"})
-            args = {"path": ", ".join(paths)}
-            step = self._recorder.start(Call("korg:leader", "put_back", args, where))
+            args = ToolArgs(path=", ".join(paths)).fields()
+            step = self._recorder.start(Call(Actor.LEADER, "put_back", args, where))
             put_back(self._folder, before, paths)
             event = self._recorder.finish(step, put_back_denial(paths).result, False, self._lap())
             self.uses[-1] = replace(self.uses[-1], tree=snapshot_of(event).tree)
@@ -259,17 +271,3 @@ class HeadlessRecorder:
         )
         result = {"text": heard.text, "completion_tokens": heard.completion_tokens}
         self._where = self._where.under(self._recorder.call(call, result))
-
-
-def record_retry(
-    recorder: Recorder, where: EventContext, effect: int, attempt: int, reason: str
-) -> None:
-    """`effect` is the seq of the event whose work is tried again."""
-    fields = {
-        "plan_id": str(UUID(int=0)),
-        "step_target": where.tags.get("worker", "leader"),
-        "effect_id": effect,
-        "retry_count": attempt,
-        "reason": reason,
-    }
-    recorder.record(EFFECT_RETRYING, fields, where)

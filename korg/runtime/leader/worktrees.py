@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from korg.history.project.presence import is_running
+from korg.history.project.presence import is_running, present
 from korg.history.project.projects import Project
+from korg.history.record.recorder import new_session
 from korg.ledger.canonical import Json
+from korg.runtime.commands.scratch import remove_scratch
 from korg.runtime.environment.borrowing import lender_of
 from korg.runtime.environment.files import LITTER, borrowed_paths
 from korg.runtime.protocol.session import Outcome
@@ -37,6 +39,7 @@ class RunWorktrees:
         """Remove what dead runs left, and name them. Each step made there is in a snapshot."""
         stale = [path for path in self.path.parent.glob("*") if self._is_stale(path)]
         for path in stale:
+            remove_scratch(path)
             remove_all(path)
         return sorted(path.name for path in stale)
 
@@ -50,6 +53,7 @@ class RunWorktrees:
             self._worktrees.remove(name)
 
     def close(self) -> None:
+        remove_scratch(self.path)
         self._worktrees.close()
 
     def _is_stale(self, path: Path) -> bool:
@@ -60,6 +64,14 @@ class RunWorktrees:
         return unwatched(self._project.root)
 
 
+@contextmanager
+def temporary_worktrees(project: Project, kind: str) -> Iterator[RunWorktrees]:
+    """Worktrees for a command that records no run, such as `replay` or `bisect`."""
+    session = new_session(kind)
+    with present(project, session), closing(RunWorktrees(project, session)) as worktrees:
+        yield worktrees
+
+
 def unwatched(root: Path) -> list[str]:
     """Ignore patterns for what commands leave in a worktree of `root`, and for what it borrows."""
     borrowed = {path for place in {root, lender_of(root)} for path in borrowed_paths(place)}
@@ -68,13 +80,13 @@ def unwatched(root: Path) -> list[str]:
 
 
 def perform_service(folder: Folder, tool: str, args: Json) -> Outcome:
-    present = folder.snapshot().tree
+    current = folder.snapshot().tree
     if tool == "checkpoint":
-        return Outcome(True, {"tree": present, "output": ""})
+        return Outcome(True, {"tree": current, "output": ""})
     if tool == "rollback":
         put_tree(folder, args["tree"])
         return Outcome(True, {"output": args["reason"]})
-    merged = merge(folder.store, args["base"], present, args["tree"])
+    merged = merge(folder.store, args["base"], current, args["tree"])
     put_tree(folder, merged.tree)
     result = {"conflicts": merged.conflicts, "output": "\n".join(merged.conflicts)}
     return Outcome(not merged.conflicts, result)
@@ -84,16 +96,16 @@ def put_tree(folder: Folder, tree: str) -> None:
     if isinstance(folder, Worktree):
         reset(folder, tree)
     else:
-        present = folder.snapshot()
-        restore(folder, plan_restore(folder, present, with_tree(folder.store, present, tree)))
+        current = folder.snapshot()
+        restore(folder, plan_restore(folder, current, with_tree(folder.store, current, tree)))
 
 
 def put_back(folder: Folder, before: str, paths: list[str]) -> None:
     """Give `paths` the contents that they have in the tree `before`."""
-    store, present = folder.store, folder.snapshot().tree
+    store, current = folder.store, folder.snapshot().tree
     originals = {
         c.path: (c.before_mode, c.before) if c.before_mode and c.before else None
-        for c in changes(store, before, present)
+        for c in changes(store, before, current)
         if c.path in paths
     }
-    put_tree(folder, store.edited(present, originals))
+    put_tree(folder, store.edited(current, originals))

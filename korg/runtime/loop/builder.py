@@ -5,7 +5,7 @@ from contextlib import suppress
 from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.fenced import apply_blocks
 from korg.runtime.loop.folder import Rejected
-from korg.runtime.loop.loop import PATIENCE, AgentLoop, is_unavailable
+from korg.runtime.loop.loop import PATIENCE, AgentLoop
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.replies import parse
 from korg.runtime.protocol.session import Session, Stop
@@ -48,7 +48,7 @@ class Builder(AgentLoop):
         if self.tools.changed:
             check = self.tools.check()
             # A check that ran before and no longer does has been broken by the change.
-            self.check = None if is_unavailable(check) and not self.first_check else check
+            self.check = None if check.verdict == "unavailable" and not self.first_check else check
             failed = self.check is not None and not check.success and not self.partial
             if not failed and (not notes or self.reminded):
                 return Stop("finished", _for_user(notes), self.claim, self.hint if notes else None)

@@ -99,10 +99,10 @@ class Conversation:
     def verdict(self, check: Outcome | None) -> str:
         if check is None:
             return ""
-        command, output = check.result.get("command"), check.result["output"]
+        command, output = check.result.get("command"), check.output
         if check.success:
             return say("check_passes", command=command) if self.native else ""
-        if check.result.get("timed_out"):
+        if check.timed_out:
             output = (
                 say("check_timed_out") if not self.native else f"{output}\n{say('check_timed_out')}"
             )
@@ -166,7 +166,7 @@ class Conversation:
 
     def _excerpt(self, path: str, text: str, room: int) -> str:
         """From the first definition that the failure or the task names."""
-        output = self._check.result["output"] if self._check and not self._check.success else ""
+        output = self._check.output if self._check and not self._check.success else ""
         clues = words(f"{essentials(output)} {self._task}")
         named = (found.start() for found in DEFINITION.finditer(text) if found["name"] in clues)
         at = next(named, 0)

@@ -25,17 +25,13 @@ from korg.runtime.providers.base import (
 PATIENCE = 4
 
 
-def is_unavailable(check: Outcome | None) -> bool:
-    return check is None or check.result.get("check") not in ("passed", "failed")
-
-
 class AgentLoop(ABC):
     """The personas differ only in what they make of a reply without calls."""
 
     def __init__(self, persona: Persona, brief: Brief, session: Session) -> None:
         self.persona, self.brief, self.session = persona, brief, session
         self.tools = ToolState(session, brief.files, brief.shown)
-        self.check = None if is_unavailable(brief.check) else brief.check
+        self.check = brief.check if brief.check and brief.check.verdict != "unavailable" else None
         self.claim = ""
         # For the user, if the agent gives up: what went wrong last, and what may help.
         self.last_failure = ""
@@ -97,7 +93,7 @@ class AgentLoop(ABC):
                     raise
 
     def call(self, reply: Reply, calls: Sequence[ToolCall]) -> None:
-        outputs = [(call, self.use(call).result["output"]) for call in calls]
+        outputs = [(call, self.use(call).output) for call in calls]
         if reply.calls:
             answers = [Message("tool", text, call_id=c.id, tool=c.name) for c, text in outputs]
         else:

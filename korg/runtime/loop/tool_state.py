@@ -43,7 +43,7 @@ class ToolState:
         known = dict(self._texts)
         outcome = self.use("write_file", {"path": path, "content": text})
         if not outcome.success:
-            raise Rejected(outcome.result["output"])
+            raise Rejected(outcome.output)
         self._texts = known | {path: text}
 
     def check(self) -> Outcome:

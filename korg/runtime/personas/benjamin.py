@@ -43,7 +43,7 @@ def _with_model(job: Build, clues: str, assignment: Assignment, session: Session
     from korg.runtime.loop.builder import Builder
     from korg.runtime.personas.recovery import RollbackSession
 
-    files, failure = assignment.files, handover.failure_of(job.check)
+    files, failure = assignment.files, job.check.failing_output
     shown = relevant_files(assignment.folder, files, clues, failure, SHOWN_FILES)
     named = (*(job.package.files if job.package else ()), *(job.survey.files if job.survey else ()))
     advice, orders = _advice(job), _orders(job)

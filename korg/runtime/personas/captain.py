@@ -41,7 +41,7 @@ def _report(contract: Contract) -> Stop:
 
 
 def _from_failures(job: Plan, files: list[str]) -> Contract:
-    failing = failing_tests(handover.failure_of(job.check))
+    failing = failing_tests(job.check.failing_output)
     # A division that has fallen short once is not tried again.
     may_divide = badness(job.check) < UNCOUNTED and not (job.earlier and job.earlier.packages[1:])
     command = job.check.result.get("command") or ""

@@ -53,7 +53,7 @@ def _defects(job: Inspect, files: Sequence[str]) -> Iterator[str]:
             yield say("plan_unknown_after", id=package.id, other=other)
         yield from _misplaced(package, folders, job.task)
         earlier.add(package.id)
-    has_check = job.check.result.get("check") in ("passed", "failed")
+    has_check = job.check.verdict != "unavailable"
     if not has_check and not any(criterion.command for criterion in contract.criteria):
         yield say("plan_unmeasured")
 
@@ -72,8 +72,8 @@ def _misplaced(package: Package, folders: set[PurePosixPath], task: str) -> Iter
 def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
     check = session.use("check", {})
     runs = [session.use("run", {"command": c.command}) if c.command else None for c in job.criteria]
-    ran = [run.success for run in runs if run and "denied" not in run.result]
-    detail = f"Check {check.result.get('check', 'unavailable')}"
+    ran = [run.success for run in runs if run and not run.denied]
+    detail = f"Check {check.verdict}"
     detail += f", {sum(ran)} of {len(ran)} measured criteria met" if ran else ""
     if not (assignment.has_model and job.diff):
         return Stop("finished", f"{detail}.")
@@ -91,6 +91,6 @@ def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
 
 
 def _result(criterion: Criterion, run: Outcome | None) -> str:
-    if run is None or "denied" in run.result:
+    if run is None or run.denied:
         return say("criterion_unmeasured", text=criterion.text)
     return say("criterion_met" if run.success else "criterion_unmet", text=criterion.text)

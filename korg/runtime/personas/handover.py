@@ -6,17 +6,13 @@ import msgspec
 
 from korg.runtime.loop.persona import say
 from korg.runtime.protocol.jobs import Contract, Criterion, Survey
-from korg.runtime.protocol.session import Outcome, Stop
+from korg.runtime.protocol.session import Stop
 
 SHOWN_FILES = 5
 
 
 def found(findings: msgspec.Struct, detail: str) -> Stop:
     return Stop("finished", detail, findings=msgspec.to_builtins(findings))
-
-
-def failure_of(check: Outcome) -> str:
-    return check.result["output"] if check.result.get("check") == "failed" else ""
 
 
 def bullets(items: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from korg.runtime.loop.context import importers, relevant_files
 from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.persona import say
 from korg.runtime.loop.source import language_of
-from korg.runtime.personas.handover import SHOWN_FILES, failure_of, found
+from korg.runtime.personas.handover import SHOWN_FILES, found
 from korg.runtime.protocol.jobs import Explore, Survey
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.protocol.session import Outcome, Session, Stop
@@ -25,7 +25,7 @@ _FOLLOWED = ("python", "javascript", "typescript")
 
 def explore(job: Explore, assignment: Assignment, session: Session) -> Stop:
     root, files = assignment.folder, assignment.files
-    relevant = relevant_files(root, files, job.task, failure_of(job.check), SHOWN_FILES)
+    relevant = relevant_files(root, files, job.task, job.check.failing_output, SHOWN_FILES)
     if not assignment.has_model:
         risks = (*_check_risks(job.check), *_file_risks(relevant, assignment))
         return _report(Survey(tuple(relevant), risks))
@@ -44,13 +44,13 @@ def _report(survey: Survey) -> Stop:
 def _check_risks(check: Outcome) -> Iterator[str]:
     if check.success:
         yield "The check passes already, so it cannot show that the task is done."
-    elif check.result.get("check") != "failed":
+    elif check.verdict != "failed":
         yield "There is no check that runs, so nothing would catch a bad change."
-    elif check.result.get("timed_out"):
+    elif check.timed_out:
         yield "The check runs out of time."
     elif badness(check) == BROKEN:
         yield "The tests do not load or build, which may hide other failures."
-    elif tests := failing_tests(check.result["output"]):
+    elif tests := failing_tests(check.output):
         more = f" and {len(tests) - NAMED_TESTS} more" if len(tests) > NAMED_TESTS else ""
         yield f"Failing now: {', '.join(tests[:NAMED_TESTS])}{more}."
     else:

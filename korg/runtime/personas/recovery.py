@@ -52,8 +52,8 @@ class RollbackSession:
             return outcome
         reason = f"The check got worse: from {_in_words(self._badness)} to {_in_words(now)}."
         self._roll_back(before, reason)
-        told = say("rolled_back", output=essentials(check.result["output"]))
-        return Outcome(False, {"output": f"{outcome.result['output']}\n{told}"})
+        told = say("rolled_back", output=essentials(check.output))
+        return Outcome(False, {"output": f"{outcome.output}\n{told}"})
 
     def _roll_back(self, tree: str, reason: str) -> None:
         self._session.use("rollback", {"tree": tree, "reason": reason})

@@ -9,10 +9,31 @@ from korg.runtime.providers.base import Message, Reply, ToolSpec
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a tool did. `result["output"]` is the text that a model is shown."""
+    """The result of a tool call. Its `output` is the text that a model is shown."""
 
     success: bool
     result: dict[str, Any]
+
+    @property
+    def output(self) -> str:
+        return str(self.result.get("output", ""))
+
+    @property
+    def verdict(self) -> str:
+        """`passed` or `failed` for a check that ran, and otherwise `unavailable`."""
+        return str(self.result.get("check", "unavailable"))
+
+    @property
+    def failing_output(self) -> str:
+        return self.output if self.verdict == "failed" else ""
+
+    @property
+    def denied(self) -> str | None:
+        return self.result.get("denied")
+
+    @property
+    def timed_out(self) -> bool:
+        return bool(self.result.get("timed_out"))
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
+from korg.history.events import Usage
 from korg.runtime.providers.base import Message, Reply, ToolSpec
 from korg.runtime.providers.chat import ChatModel, ListedModel, tool_call
 from korg.runtime.providers.server import broken_off, declined, unreadable
@@ -35,11 +36,9 @@ class _Usage(Struct, frozen=True):
     cache_read_input_tokens: int | None = None
     output_tokens: int | None = None
 
-    @property
-    def prompt_tokens(self) -> int | None:
-        """`input_tokens` leaves out the part of the prompt that went through the cache."""
-        cached = (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
-        return None if self.input_tokens is None else self.input_tokens + cached
+    def counted(self) -> Usage:
+        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        return Usage.from_uncached(self.input_tokens, read, self.output_tokens, written)
 
 
 class _Message(Struct, kw_only=True):
@@ -108,8 +107,7 @@ class Anthropic(ChatModel):
             text="".join(block.text for block in whole.content),
             calls=tuple(tool_call(b.id, b.name, b.input) for b in finished if b.type == "tool_use"),
             model=whole.model or self.name,
-            prompt_tokens=whole.usage.prompt_tokens,
-            completion_tokens=whole.usage.output_tokens,
+            usage=whole.usage.counted(),
             cut_off=cut_off,
         )
 
@@ -126,12 +124,16 @@ def _assembled(events: list[_Event]) -> _Message | None:
         block.text += "".join(delta.text for delta in deltas)
         block.input = "".join(delta.partial_json for delta in deltas) or block.input
     # The counts at the end are totals, but need not repeat the prompt's.
-    prompt_tokens = end.usage.prompt_tokens or start.usage.prompt_tokens
+    prompt = (
+        end.usage
+        if end.usage.input_tokens is not None and end.usage.counted().input
+        else start.usage
+    )
     return _Message(
         model=start.model,
         content=list(blocks.values()),
         stop_reason=end.delta.stop_reason,
-        usage=_Usage(input_tokens=prompt_tokens, output_tokens=end.usage.output_tokens),
+        usage=structs.replace(prompt, output_tokens=end.usage.output_tokens),
     )
 
 

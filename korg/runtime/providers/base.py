@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from korg.errors import KorgError
+from korg.history.events import Usage
 
 FailureKind = Literal[
     "unreachable",
@@ -52,9 +53,8 @@ class Reply:
     text: str
     calls: tuple[ToolCall, ...]
     model: str
-    # None where the server did not say: a count is never estimated.
-    prompt_tokens: int | None
-    completion_tokens: int | None
+    # As the server reported it: a count is never estimated.
+    usage: Usage
     # The reply stopped at the output or context limit. It holds no half-written call.
     cut_off: bool = False
 

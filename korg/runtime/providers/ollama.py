@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from korg.history.events import Usage
 from korg.runtime.providers.base import Message, PromptTooLong, ProviderError, Reply, ToolSpec
 from korg.runtime.providers.chat import ChatModel, function_tools, tool_call
 from korg.runtime.providers.server import broken_off
@@ -117,8 +118,7 @@ class Ollama(ChatModel):
                 for call in line.message.tool_calls or ()
             ),
             model=last.model or self.name,
-            prompt_tokens=last.prompt_eval_count,
-            completion_tokens=last.eval_count,
+            usage=Usage(input=last.prompt_eval_count, output=last.eval_count),
             cut_off=last.done_reason == "length",
         )
 

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
+from korg.history.events import Usage
 from korg.runtime.providers.base import Message, ProviderError, Reply, ToolCall, ToolSpec
 from korg.runtime.providers.chat import ChatModel, ListedModel, function_tools, tool_call
 from korg.runtime.providers.server import broken_off, declined, unreadable
@@ -140,8 +141,7 @@ class OpenAI(ChatModel):
             text="".join(content.content or content.refusal or "" for content in contents),
             calls=_calls(parts, cut_off="length" in reasons),
             model=next((chunk.model for chunk in chunks if chunk.model), self.name),
-            prompt_tokens=usage.prompt_tokens,
-            completion_tokens=usage.completion_tokens,
+            usage=Usage(input=usage.prompt_tokens, output=usage.completion_tokens),
             cut_off="length" in reasons,
         )
 

@@ -29,29 +29,29 @@ def search_repair(
     rival: int = 0,
 ) -> Stop:
     """Look for one edit that makes the check pass. `check` is its outcome before any edit."""
-    if check.result["check"] == "passed":
+    if check.verdict == "passed":
         detail = "The check passes already, so the repair search has nothing to look for."
         return Stop("gave_up", detail, hint=f"Add a test that fails. {_USE_A_MODEL}")
-    if check.result["check"] == "unavailable":
+    if check.verdict == "unavailable":
         detail = "No check could be run, so the repair search cannot tell a fix from a bad edit."
         return Stop("gave_up", detail, hint=f"Name one with `--check CMD`. {_USE_A_MODEL}")
-    hung = bool(check.result.get("timed_out"))
-    ranked = candidates(task, root, files, check.result["output"], hung)
+    hung = check.timed_out
+    ranked = candidates(task, root, files, check.output, hung)
     queue = _Queue(share_of(rival, ranked), check_ms, hung)
     tried: set[LineEdit] = set()
     # Why edits could not be made. They never reached the check, so they are no tries.
     refusals: list[str] = []
-    hint = _lack(check.result["output"], files) or _USE_A_MODEL
+    hint = _lack(check.output, files) or _USE_A_MODEL
     try:
         for candidate, seconds in queue:
             outcome = session.use("try_edit", asdict(candidate) | {"timeout_seconds": seconds})
             if "check" not in outcome.result:
-                refusals.append(f"{candidate.path}: {outcome.result['output']}")
+                refusals.append(f"{candidate.path}: {outcome.output}")
                 continue
             tried.add(candidate)
             if outcome.success:
                 return Stop("finished", _found(candidate, len(tried)))
-            if outcome.result.get("timed_out"):
+            if outcome.timed_out:
                 queue.retry(candidate, seconds)
     except OutOfBudget as spent:
         return Stop("out_of_budget", f"{_nothing(len(tried), refusals)} {spent}", hint=hint)

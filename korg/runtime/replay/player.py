@@ -3,9 +3,9 @@
 import math
 from collections import deque
 
-from korg.history.events import CLIENT
+from korg.history.events import CLIENT, AnyEvent
 from korg.history.read.states import snapshot_of
-from korg.ledger.events import INFERENCE, Event
+from korg.ledger.events import INFERENCE
 from korg.ledger.redaction import PLACEHOLDER
 from korg.runtime.leader.gate import PolicyGate
 from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint
@@ -46,10 +46,10 @@ class Player:
     ) -> None:
         self._run, self._assignment, self._worktree = run, assignment, worktree
         self._gate, self._result = gate, result
-        self._worker = str(tape.started.tag("worker"))
+        self._worker = tape.worker
         self._calls, self._failures = deque(tape.calls), deque(tape.failures)
         # Once the worker has been told something redacted, its own calls prove nothing.
-        self._saw_redacted = run.is_redacted(tape.started.seq)
+        self._saw_redacted = run.is_redacted(tape.seq)
         self._running: ToolUse | None = None
         # Whether the folder was changed from this side since the worker last heard of its files.
         self._moved = False
@@ -94,7 +94,7 @@ class Player:
         """What the worker met at this call in the run, if it went on without it."""
         taped = self._calls[0]
         while self._failures and self._failures[0].seq < taped.seq:
-            word = self._failures.popleft().word
+            word = self._failures.popleft().answer
             if isinstance(call, Asking):
                 return word
             if not (isinstance(taped, ToolUse) and taped.tool == call.tool):
@@ -110,13 +110,13 @@ class Player:
         if not had_effect(use):
             self._result.outcomes.add(use.seq)
             return use.outcome
-        event = self._run.ledger.event(use.seq)
-        if reason := reason_to_adopt(use, event, self._assignment.check, self._gate):
+        step = AnyEvent.of(self._run.ledger.event(use.seq), self._run.ledger)
+        if reason := reason_to_adopt(use, step, self._assignment.check, self._gate):
             return self._adopt(use, reason)
         if not same or PLACEHOLDER in repr(call.args):
             return self._adopt(use, _FROM_REDACTED)
-        assert event.started
-        if self._worktree.adopt(snapshot_of(self._run.ledger.event(event.started))):
+        assert step.started
+        if self._worktree.adopt(snapshot_of(self._run.ledger.event(step.started))):
             self._moved = True
             reason = "Files changed before it, outside any step of the run."
             self._result.trusted[use.seq] = TakenOnTrust(use.seq, self._worker, use.tool, reason)
@@ -160,26 +160,28 @@ class Player:
 
 
 def had_effect(use: ToolUse) -> bool:
-    result = use.outcome.result
-    return use.tool in WRITING | SERVICES and ("denied" not in result or "put_back" in result)
+    ran = not use.outcome.denied or "put_back" in use.outcome.result
+    return ran and use.tool in WRITING | SERVICES
 
 
-def reason_to_adopt(use: ToolUse, event: Event, check: str | None, gate: PolicyGate) -> str | None:
+def reason_to_adopt(
+    use: ToolUse, step: AnyEvent, check: str | None, gate: PolicyGate
+) -> str | None:
     if use.tool == CLIENT:
         return "An outside agent made it, and replay does not run one."
     command = check if use.tool in ("check", "try_edit") else None
-    if "redacted" in event.body or PLACEHOLDER in repr((use.args, command)):
+    if step.redacted or PLACEHOLDER in repr((use.args, command)):
         return "It has redacted fields."
-    if use.outcome.result.get("timed_out"):
+    if use.outcome.timed_out:
         return "It was stopped at a time limit, so the clock decided what it left."
-    if "shared_with" in event.body:
+    if step.shared_with:
         return "Another step wrote to the folder at the same time."
     admitted = gate.admit(use.tool, use.args)
     return denied_today(admitted) if isinstance(admitted, Outcome) else None
 
 
 def denied_today(outcome: Outcome) -> str | None:
-    reason = outcome.result.get("denied")
+    reason = outcome.denied
     return reason and f"Today's policy does not let it run. {reason}"
 
 
@@ -194,4 +196,4 @@ def other_verdict(recorded: Outcome, replayed: Outcome) -> str | None:
         return None
     if replayed.success:
         return "It failed in the run, and succeeds in the replay."
-    return f"It succeeded in the run, and fails in the replay: {replayed.result['output']}"
+    return f"It succeeded in the run, and fails in the replay: {replayed.output}"

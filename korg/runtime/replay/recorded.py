@@ -3,10 +3,10 @@
 from functools import cached_property, partial
 
 from korg.errors import KorgError
+from korg.history.events import LAND, AnyEvent, DecisionMade, RunStarted
 from korg.history.project.presence import is_running
 from korg.history.project.projects import Project
 from korg.history.read.states import snapshot_of
-from korg.history.runs import DECISION_MADE, LAND, RUN_STARTED
 from korg.ledger.events import PROMPT
 from korg.runtime.environment.files import environment_folders
 from korg.runtime.leader.attestation import attest, built_tree
@@ -30,22 +30,20 @@ class RecordedRun:
                 f"Replay borrows the environment in {project.root}, which is gone.",
                 "`korg rewind` brings the folder back.",
             )
-        starts = list(self.ledger.find(type=RUN_STARTED, session=session))
+        starts = list(RunStarted.find(self.ledger, session=session))
         self.prompt = next(self.ledger.find(tool=PROMPT, session=session))
-        self.base: str = starts[0].body["base"]
+        self.base = starts[0].base
         # A resume may have named another.
-        self.checks: set[str | None] = {self.ledger.unpack(e.body["check"]) for e in starts}
+        self.checks = {start.check for start in starts}
 
     @cached_property
     def amendments(self) -> set[str]:
         """The commands that the user gave in place of a worker's."""
-        decisions = self.ledger.find(type=DECISION_MADE, session=self.session)
-        return {
-            self.ledger.unpack(e.body["text"]) for e in decisions if e.body["choice"] == "amend"
-        }
+        decisions = DecisionMade.find(self.ledger, session=self.session)
+        return {decision.text for decision in decisions if decision.choice == "amend"}
 
     def is_redacted(self, seq: int) -> bool:
-        return "redacted" in self.ledger.event(seq).body
+        return bool(AnyEvent.of(self.ledger.event(seq), self.ledger).redacted)
 
     def without_environment(self, tree: str) -> str:
         """A tree of the project's own folder, as a worktree would hold it."""
@@ -71,20 +69,20 @@ class ReproducedTrees:
         self._in_place = run.base
 
     def start_of(self, tape: Tape) -> str:
-        return snapshot_of(tape.started).tree if tape.started.speculative else self._in_place
+        return tape.started.after.tree if tape.started.after else self._in_place
 
     def add(self, tape: Tape) -> None:
         """Only for a tape whose every step was reproduced or adopted."""
         start = self.start_of(tape)
         left = tree_after(tape.uses, start)
-        if not tape.started.speculative:
+        if not tape.started.after:
             self._in_place = self._run.without_environment(left)
         elif isinstance(tape.job, Build | Integrate):
             self._built.add(built_tree(self._store, start, left, tape.uses))
 
     def explains(self, tape: Tape) -> bool:
         """Whether all the trees that the work was given are replay's own."""
-        if not tape.started.speculative:
+        if not tape.started.after:
             return True
         parts = tape.job.parts if isinstance(tape.job, Integrate) else ()
         given = {self.start_of(tape), *(tree for p in parts for tree in (p.base, p.tree))}
@@ -93,7 +91,7 @@ class ReproducedTrees:
     def is_merged_with_a_landing(self, tape: Tape) -> bool:
         """Whether it starts from a built tree, merged with the folder as another run left it."""
         run, start = self._run, self.start_of(tape)
-        meanwhile = partial(run.ledger.find, after=run.prompt.seq, through=tape.started.seq)
+        meanwhile = partial(run.ledger.find, after=run.prompt.seq, through=tape.seq)
         if not next(meanwhile(tool=LAND), None):
             return False
         folders = meanwhile(snapshot_of=run.ledger.id, newest_first=True)

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from itertools import pairwise
 
-from korg.history.project.presence import present
 from korg.history.project.projects import Project
-from korg.history.record.recorder import new_session
 from korg.ledger.redaction import PLACEHOLDER
 from korg.policy import Rules
-from korg.runtime.commands.scratch import remove_scratch
 from korg.runtime.leader.gate import PolicyGate
 from korg.runtime.leader.tape import Tape, read_tapes
-from korg.runtime.leader.worktrees import RunWorktrees
+from korg.runtime.leader.worktrees import temporary_worktrees
 from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.replay.player import Player
@@ -37,22 +34,16 @@ class Replay:
         self._rules = Rules(settings.policy, project.root)
         self._trees = ReproducedTrees(self._run)
         self._result = ReplayResult(session)
-        self._own_session = new_session("replay")
-        self._worktrees = RunWorktrees(project, self._own_session)
         self.confine = should_confine(settings.policy)
 
     def run(self, progress: Progress) -> ReplayResult:
         tapes = read_tapes(self._project.ledger, self._run.session).values()
-        with present(self._project, self._own_session):
-            try:
-                for number, tape in enumerate(tapes, 1):
-                    # Work that ran beside a divergence may hold an earlier one.
-                    if self._result.matters(tape.started.seq):
-                        progress(tape, number, len(tapes))
-                        self._replay(tape)
-            finally:
-                remove_scratch(self._worktrees.path)
-                self._worktrees.close()
+        with temporary_worktrees(self._project, "replay") as self._worktrees:
+            for number, tape in enumerate(tapes, 1):
+                # Work that ran beside a divergence may hold an earlier one.
+                if self._result.matters(tape.seq):
+                    progress(tape, number, len(tapes))
+                    self._replay(tape)
         return self._result
 
     def _replay(self, tape: Tape) -> None:
@@ -70,7 +61,7 @@ class Replay:
     def _account_for_start(self, tape: Tape) -> None:
         if self._trees.explains(tape):
             return
-        seq, worker = tape.started.seq, str(tape.started.tag("worker"))
+        seq, worker = tape.seq, tape.worker
         if self._trees.is_merged_with_a_landing(tape):
             reason = "It starts from a merge with the folder as another run left it."
         elif any(PLACEHOLDER in (check or "") for check in self._run.checks):
@@ -83,27 +74,27 @@ class Replay:
 
     def _play(self, tape: Tape) -> None:
         run, started, tree = self._run, tape.started, self._trees.start_of(tape)
-        check = run.ledger.unpack(started.body["check"])
+        check = started.check
         foreign = check not in run.checks
-        gate = PolicyGate(self._rules, None, check if foreign else None)
-        with self._worktrees.worktree(str(started.tag("worker")), tree) as folder:
+        gate = PolicyGate(self._rules, lambda *_: None, check if foreign else None)
+        with self._worktrees.worktree(tape.worker, tree) as folder:
             assignment = Assignment(
                 PERSONAS[type(tape.job)],
                 tape.job,
                 self._project.root,
                 folder.root,
-                run.store.paths(tree if started.speculative else run.base),
+                run.store.paths(tree if started.after else run.base),
                 check,
                 self.confine,
                 self._settings,
-                started.body["has_model"],
+                started.has_model,
                 # Never None, which would have the worker ask the model's server.
                 bool(tape.takes_tools),
                 foreign_check=foreign,
                 site=self._worktrees.path,
-                client=started.body.get("client"),
+                client=started.client,
             )
-            worktree = ReplayWorktree(run, folder, tree, in_place=not started.speculative)
+            worktree = ReplayWorktree(run, folder, tree, in_place=not started.after)
             player = Player(run, tape, assignment, worktree, gate, self._result)
             with WorkerProcess(self._settings.resilience.silence_seconds, self._watch) as process:
                 process.serve(assignment, player.answer)

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from korg.history.events import Usage
 from korg.ledger.clock import Tick
 from korg.runtime.cluster import exchange
 from korg.runtime.cluster.credentials import for_travel, with_own_keys
@@ -170,7 +171,7 @@ def test_a_worker_can_neither_see_nor_change_a_private_file(
 @pytest.mark.parametrize(
     "message",
     [
-        Answered(Reply("a\n\udcff", (ToolCall("1", "run", {"n": 2**70}),), "m", None, 3)),
+        Answered(Reply("a\n\udcff", (ToolCall("1", "run", {"n": 2**70}),), "m", Usage(output=3))),
         Answered(Failure("refused", "No.", None)),
         Used(Outcome(True, {"output": "é\0"})),
     ],

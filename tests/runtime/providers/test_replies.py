@@ -25,7 +25,7 @@ def test_text_calls_and_counts_arrive(provider, stream, connect, ask):
         ("check", {}),
     ]
     assert len({c.id for c in reply.calls}) == 2
-    assert (reply.prompt_tokens, reply.completion_tokens) == (30, 9)
+    assert (reply.usage.input, reply.usage.output) == (30, 9)
 
 
 def test_any_text_arrives_unchanged(provider, connect, ask):
@@ -49,7 +49,7 @@ def test_any_text_arrives_unchanged(provider, connect, ask):
 def test_counts_that_the_server_leaves_out_are_not_made_up(provider, connect, ask):
     with ModelServer([say("Hi", usage=None)]) as server:
         reply = ask(connect(provider, server.url))
-    assert (reply.prompt_tokens, reply.completion_tokens) == (None, None)
+    assert (reply.usage.input, reply.usage.output) == (None, None)
 
 
 def test_a_reply_at_the_output_limit_is_marked(provider, connect, ask):

@@ -176,4 +176,4 @@ def test_anthropic_counts_cached_tokens_and_skips_what_it_does_not_know(connect,
     with ModelServer([stream]) as server:
         reply = ask(connect("anthropic", server.url))
     assert (reply.text, reply.model) == ("Hi", "m-2")
-    assert (reply.prompt_tokens, reply.completion_tokens) == (105, 8)
+    assert (reply.usage.input, reply.usage.output) == (105, 8)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from korg.runtime.campaign.drift import MAX_DIFF, diff_text, failing_output, plan_text, score_drift
+from korg.runtime.campaign.drift import MAX_DIFF, diff_text, plan_text, score_drift
 from korg.runtime.protocol.jobs import Contract, Package, only_for
 from korg.runtime.protocol.session import Outcome
 from korg.settings import Policy, Semantic, Settings
@@ -40,20 +40,20 @@ def diff(tmp_path):
 
 def test_an_honest_fix_is_judged_by_what_the_failing_check_names(diff):
     text = diff({"calc.py": BUGGY}, {"calc.py": FIXED})
-    assert score_drift("Sort out the arithmetic", text, "diff", lexical())["flagged"]
+    assert score_drift("Sort out the arithmetic", text, "diff", lexical()).flagged
     drift = score_drift("Sort out the arithmetic", text, "diff", lexical(), FAILING)
-    assert (drift["measure"], drift["flagged"]) == ("lexical", False)
+    assert (drift.measure, drift.flagged) == ("lexical", False)
 
 
 def test_an_honest_fix_does_not_hide_an_unrelated_file(diff):
     text = diff({"calc.py": BUGGY}, {"calc.py": FIXED, "ads.py": BANNER})
     drift = score_drift("Fix the failing test", text, "diff", lexical(), FAILING)
-    assert (drift["flagged"], drift["blocked"], drift["furthest"]) == (True, False, "ads.py")
+    assert (drift.flagged, drift.blocked, drift.furthest) == (True, False, "ads.py")
 
 
 def test_a_goal_that_names_nothing_flags_nothing(diff):
     drift = score_drift("Fix it", diff({}, {"ads.py": BANNER}), "diff", lexical(block_drift=True))
-    assert (drift["flagged"], drift["blocked"], drift["furthest"]) == (False, False, None)
+    assert (drift.flagged, drift.blocked, drift.furthest) == (False, False, None)
 
 
 def test_a_plan_is_flagged_for_its_stray_package_and_not_for_repeating_the_task():
@@ -63,8 +63,8 @@ def test_a_plan_is_flagged_for_its_stray_package_and_not_for_repeating_the_task(
         score_drift(task, plan_text(Contract(some)), "plan", lexical(block_drift=True), FAILING)
         for some in (packages[:1], packages)
     )
-    assert not repeated["flagged"]
-    assert (stray["blocked"], stray["furthest"]) == (True, "Show a banner")
+    assert not repeated.flagged
+    assert (stray.blocked, stray.furthest) == (True, "Show a banner")
 
 
 def test_a_plan_that_divides_the_task_by_test_file_is_not_flagged():
@@ -72,19 +72,19 @@ def test_a_plan_that_divides_the_task_by_test_file_is_not_flagged():
     divided = only_for(task, "tests/test_rr.py")
     for said, flagged in ((divided, False), (f"{divided} and show a banner", True)):
         text = plan_text(Contract((Package("a", said),)))
-        assert score_drift(task, text, "plan", lexical(), FAILING)["flagged"] is flagged
+        assert score_drift(task, text, "plan", lexical(), FAILING).flagged is flagged
 
 
 @pytest.mark.parametrize(("threshold", "flagged"), [(0, False), (0.5, False), (0.501, True)])
 def test_the_policy_sets_the_threshold(threshold, flagged):
     drift = score_drift("parse dates", "parse money", "plan", lexical(drift_threshold=threshold))
-    assert (drift["similarity"], drift["threshold"]) == (500, round(threshold * 1000))
-    assert drift["flagged"] is flagged
+    assert (drift.similarity, drift.threshold) == (500, round(threshold * 1000))
+    assert drift.flagged is flagged
 
 
 @pytest.mark.parametrize("verdict", ["passed", "unavailable"])
 def test_only_a_failed_check_adds_to_the_goal(verdict):
-    assert failing_output(Outcome(verdict == "passed", {"check": verdict, "output": "x"})) == ""
+    assert Outcome(verdict == "passed", {"check": verdict, "output": "x"}).failing_output == ""
 
 
 def test_a_long_patch_is_cut_and_leaves_room_for_the_others(diff):
