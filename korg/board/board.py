@@ -10,7 +10,6 @@ from korg.board import blaming, details, files, marks, rewinding, rows, steering
 from korg.board.chain import ChainWatch
 from korg.board.leading import Campaigns
 from korg.board.priority import urgently
-from korg.board.sessions import latest_sessions, stored_name
 from korg.board.shapes.contents import Blame, Detail, Diff, Files, FileText
 from korg.board.shapes.ledger import Chain, Filter, Page, SessionInfo
 from korg.board.shapes.swarm import Capabilities, Swarm
@@ -19,13 +18,15 @@ from korg.board.source import Source
 from korg.board.swarm import Swarms, no_swarm
 from korg.history.control.modes import mode_named
 from korg.history.control.resolver import switch_mode
-from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.events import Actor, ApprovalRequested
+from korg.history.project.projects import Project, open_project
 from korg.history.restore.checkpoints import checkpoint_target
 from korg.history.restore.rewind import RewindTarget, redo_target, target_after, target_before
-from korg.history.runs import APPROVAL_REQUESTED
+from korg.history.sessions.reading import latest_sessions, read_outline, title_of
+from korg.history.sessions.runs import STATUS_EVENTS
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT
+from korg.ledger.ledger import Ledger
 from korg.runtime.run import Launch, order_for
 from korg.text import one_line
 
@@ -74,20 +75,22 @@ class Board:
         project = self._source.find()
         if project is None:
             return Page()
-        session = stored_name(project.ledger, filter.session) if filter.session else None
+        session = _stored_name(project.ledger, filter.session) if filter.session else None
         with urgently():
             return rows.page(project, replace(filter, session=session), before, limit)
 
     def sessions(self, limit: int = 50) -> list[SessionInfo]:
         project = self._source.find()
-        return latest_sessions(project, max(limit, 0)) if project else []
+        if project is None:
+            return []
+        return [_session_info(project, name) for name in latest_sessions(project, max(limit, 0))]
 
     def swarm(self, session: str | None = None) -> Swarm:
         """Without a session, a run that waits for an answer, or else that of the latest prompt."""
         project = self._source.find()
         if project and session:
-            return self._swarms.of(project, stored_name(project.ledger, session))
-        asked = project.ledger.last(type=APPROVAL_REQUESTED) if project else None
+            return self._swarms.of(project, _stored_name(project.ledger, session))
+        asked = project.ledger.last(type=ApprovalRequested.TYPE) if project else None
         if project and asked and (asking := self._swarms.of(project, asked.session)).pending:
             return asking
         prompt = project.ledger.last(tool=PROMPT) if project else None
@@ -207,3 +210,18 @@ class Board:
 
     def _target(self, seq: int, before: bool) -> RewindTarget:
         return (target_before if before else target_after)(self._source.need().ledger, seq)
+
+
+def _session_info(project: Project, name: str) -> SessionInfo:
+    state = read_outline(project, name, STATUS_EVENTS)
+    assert state.first
+    title, began = title_of(project, state), one_line(state.first.timestamp or "", 40)
+    return SessionInfo(one_line(name), state.first.seq, title, began, state.status)
+
+
+def _stored_name(ledger: Ledger, shown: str) -> str:
+    """The session that is shown as `shown`, though its own name may not be printable."""
+    if "\\" not in shown or ledger.last(session=shown):
+        return shown
+    names = ledger.sessions(shown.partition("\\")[0])
+    return next((name for name in names if one_line(name) == shown), shown)

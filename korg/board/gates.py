@@ -1,92 +1,90 @@
-"""What governs a session: its policy, the user's approvals, the Evaluator, and drift."""
+"""The four gates that the dashboards show: policy, approvals, the Evaluator, and drift."""
 
-from korg.board.fold import POINTS_KEPT, Fold
-from korg.board.plans import best_candidate
 from korg.board.shapes.swarm import Gate, GateState, Point, Series
-from korg.ledger.canonical import Json
-from korg.ledger.untrusted import as_list
+from korg.history.events import Candidate, DriftScored
+from korg.history.sessions.runs import RunState
+from korg.history.sessions.state import SessionState
 from korg.text import count, one_line
 
-GATES = ("policy", "approvals", "evaluator", "drift")
+POINTS_KEPT = 120
 
 _DECIDED = {"approve": "approved", "amend": "amended", "reject": "rejected"}
 
 
-def gates_of(fold: Fold) -> list[Gate]:
-    return [_policy(fold), _approvals(fold), _evaluator(fold), _drift(fold)]
+def gates_of(state: SessionState) -> list[Gate]:
+    if run := state.run:
+        return [_policy(state), _approvals(state, run), _evaluator(run), _drift(run)]
+    return [_policy(state), Gate("approvals"), Gate("evaluator"), Gate("drift")]
 
 
-def drift_series(fold: Fold) -> Series:
-    scores = _scores(fold)[-POINTS_KEPT:]
+def drift_series(run: RunState) -> Series:
+    scores = _scores(run)[-POINTS_KEPT:]
     if not scores:
         return Series()
-    points = [Point(score["seq"], _distance(score["similarity"])) for score in scores]
-    return Series(points, one_line(scores[-1]["measure"]), _distance(scores[-1]["threshold"]))
+    points = [Point(score.event.seq, _distance(score.similarity)) for score in scores]
+    return Series(points, one_line(scores[-1].measure or ""), _distance(scores[-1].threshold))
 
 
-def _policy(fold: Fold) -> Gate:
-    denials, started = fold.run.denials, fold.started
+def _policy(session: SessionState) -> Gate:
+    denials = session.denials
     denied = count(len(denials), "denial")
-    if started is None:
+    if session.run is None:
         return Gate("policy", "warning", denied, denials[-1]) if denials else Gate("policy")
-    confined = started.event.body["confined"]
-    text = f"{'confined' if confined else 'unconfined'}, {denied}"
-    state: GateState = "ok" if confined and not denials else "warning"
-    return Gate("policy", state, text, denials[-1] if denials else started.seq)
+    started = session.run.started
+    text = f"{'confined' if started.confined else 'unconfined'}, {denied}"
+    state: GateState = "ok" if started.confined and not denials else "warning"
+    return Gate("policy", state, text, denials[-1] if denials else started.event.seq)
 
 
-def _approvals(fold: Fold) -> Gate:
-    if pending := fold.run.pending:
-        return Gate("approvals", "waiting", f"{len(pending)} waiting", min(pending))
-    if fold.choices:
-        text = ", ".join(f"{n} {_DECIDED[choice]}" for choice, n in fold.choices.items())
-        return Gate("approvals", "blocked" if fold.choices["reject"] else "ok", text, fold.decided)
-    if fold.started:
-        return Gate("approvals", text="none asked" if fold.run.attended else "unattended")
-    return Gate("approvals")
+def _approvals(state: SessionState, run: RunState) -> Gate:
+    if pending := state.pending:
+        return Gate("approvals", "waiting", f"{len(pending)} waiting", pending[0].event.seq)
+    if run.choices:
+        text = ", ".join(f"{n} {_DECIDED[choice]}" for choice, n in run.choices.items())
+        return Gate("approvals", "blocked" if run.choices["reject"] else "ok", text, run.decided)
+    return Gate("approvals", text="none asked" if run.started.attended else "unattended")
 
 
-def _evaluator(fold: Fold) -> Gate:
-    if best := best_candidate(fold):
-        state, text = _verdict(best)
-        return Gate("evaluator", state, text, best["seq"])
-    contract = fold.run.contract
-    if contract and contract["state"] in ("sent_back", "as_given"):
-        text = "plan sent back" if contract["state"] == "sent_back" else "no plan agreed"
-        return Gate("evaluator", "warning", text, contract["seq"])
-    return Gate("evaluator", text="no candidate") if fold.started else Gate("evaluator")
+def _evaluator(run: RunState) -> Gate:
+    if best := run.best_candidate:
+        return Gate("evaluator", *_verdict(best), run.best)
+    contract = run.contract
+    if contract and contract.state in ("sent_back", "as_given"):
+        text = "plan sent back" if contract.state == "sent_back" else "no plan agreed"
+        return Gate("evaluator", "warning", text, contract.event.seq)
+    return Gate("evaluator", text="no candidate")
 
 
-def _verdict(candidate: Json) -> tuple[GateState, str]:
-    check, criteria = candidate["check"], candidate.get("criteria")
-    if check != "passed":
-        return ("blocked", "check failed") if check == "failed" else ("warning", "no check to run")
-    if candidate.get("unresolved"):
+def _verdict(candidate: Candidate) -> tuple[GateState, str]:
+    if candidate.check == "failed":
+        return "blocked", "check failed"
+    if candidate.check != "passed":
+        return "warning", "no check to run"
+    if candidate.unresolved:
         return "blocked", "conflicts remain"
-    if candidate.get("weakened"):
+    if candidate.weakened:
         return "warning", "check passed, with fewer tests"
-    listed = as_list(criteria)
-    if unmet := sum(isinstance(each, dict) and each["met"] is False for each in listed):
+    if unmet := sum(each.met is False for each in candidate.criteria or []):
         return "warning", f"check passed, {count(unmet, 'criterion', 'criteria')} unmet"
     return "ok", "check passed"
 
 
-def _drift(fold: Fold) -> Gate:
-    scores = _scores(fold)
+def _drift(run: RunState) -> Gate:
+    scores = _scores(run)
     if not scores:
         return Gate("drift")
     # Once there is a best candidate, its score is the one that governs the landing.
-    name = (best_candidate(fold) or {}).get("name")
-    score = next((each for each in reversed(scores) if each["of"] == name), scores[-1])
-    state: GateState = "blocked" if score["blocked"] else "warning" if score["flagged"] else "ok"
+    name = run.best_candidate.name if run.best_candidate else None
+    score = next((each for each in reversed(scores) if each.worker == name), scores[-1])
+    state: GateState = "blocked" if score.blocked else "warning" if score.flagged else "ok"
     verdict = {"blocked": "blocked", "warning": "flagged", "ok": "not flagged"}[state]
-    return Gate("drift", state, one_line(f"{score['subject']} {verdict}"), score["seq"])
+    return Gate("drift", state, one_line(f"{score.subject} {verdict}"), score.event.seq)
 
 
-def _scores(fold: Fold) -> list[Json]:
+def _scores(run: RunState) -> list[DriftScored]:
     """A goal that names nothing cannot be scored: its similarity of 0 is no measurement."""
-    return [score for score in fold.run.drift if score["furthest"] is not None]
+    return [score for score in run.drift if isinstance(score.furthest, str)]
 
 
-def _distance(thousandths: int) -> float:
-    return (1000 - thousandths) / 1000
+def _distance(thousandths: int | None) -> float:
+    return (1000 - (thousandths or 0)) / 1000

@@ -1,8 +1,5 @@
-"""A run's contract, candidates and questions. Any part of an event may be an erased blob."""
+"""A run's contract, candidates and questions, as printable shapes."""
 
-from typing import Any
-
-from korg.board.fold import Fold
 from korg.board.shapes.swarm import (
     Candidate,
     Contract,
@@ -13,93 +10,87 @@ from korg.board.shapes.swarm import (
     Question,
 )
 from korg.history.control.decisions import QUESTIONS
-from korg.ledger.canonical import Json
-from korg.ledger.untrusted import as_list
+from korg.history.events import ApprovalRequested, PlannedCriterion, PlannedPackage
+from korg.history.sessions.runs import RunState
+from korg.history.sessions.state import SessionState
 from korg.text import one_line, printable
 
+# A package has the first of these states that one of its builders has.
+_PACKAGE_STATES: dict[str, PackageState] = {
+    "working": "working",
+    "finished": "done",
+    "interrupted": "interrupted",
+}
 
-def contract_of(fold: Fold) -> Contract | None:
-    fields = fold.run.contract
-    return _contract(fields, fold) if fields else None
+
+def contract_of(state: SessionState, run: RunState) -> Contract | None:
+    contract, best = run.contract, run.best_candidate
+    if contract is None:
+        return None
+    return Contract(
+        contract.event.seq,
+        contract.round,
+        contract.state,
+        printable(contract.feedback),
+        [_package(each, _package_state(state, run, each)) for each in contract.packages],
+        _criteria(contract.criteria, best.criteria if best else None),
+    )
 
 
-def candidates_of(fold: Fold) -> list[Candidate]:
+def candidates_of(run: RunState) -> list[Candidate]:
     return [
         Candidate(
-            each["seq"],
-            one_line(each.get("name", "")),
-            one_line(each["check"]),
-            each.get("files_changed", len(as_list(each.get("changes")))),
-            each.get("lines_added", 0),
-            each.get("lines_removed", 0),
-            each["seq"] == fold.run.best,
-            _opinion(each.get("model_opinion")),
+            seq,
+            one_line(each.name or ""),
+            one_line(each.check),
+            len(each.changes) if each.files_changed is None else each.files_changed,
+            each.lines_added or 0,
+            each.lines_removed or 0,
+            seq == run.best,
+            Opinion(said.score, one_line(said.text, 300)) if (said := each.model_opinion) else None,
         )
-        for each in fold.run.candidates
+        for seq, each in run.candidates.items()
     ]
 
 
-def best_candidate(fold: Fold) -> Json | None:
-    return next((each for each in fold.run.candidates if each["seq"] == fold.run.best), None)
-
-
-def question_of(request: Json) -> Question:
-    subject, seq = request["subject"], request["seq"]
+def question_of(request: ApprovalRequested) -> Question:
+    subject, seq = request.subject, request.event.seq
     text, amend = QUESTIONS[subject]
     amend = amend or ""
     if subject == "plan":
-        proposed = request["contract"] if isinstance(request["contract"], dict) else {}
-        plan = _contract(proposed | {"seq": seq, "round": request["round"], "state": "proposed"})
+        proposed = request.contract
+        packages = [_package(each, "pending") for each in proposed.packages] if proposed else []
+        criteria = _criteria(proposed.criteria, None) if proposed else []
+        plan = Contract(seq, request.round or 0, "proposed", "", packages, criteria)
         return Question(seq, subject, text, "", amend, plan=plan)
     if subject == "command":
-        note = one_line(f"{request['worker']}: {request['reason']}")
-        return Question(seq, subject, text, note, amend, command=printable(request["command"]))
-    warnings = (f"Warning: {each}" for each in as_list(request.get("warnings")))
-    note = one_line(" ".join([request["caveat"] or "The check passes.", *warnings]))
-    return Question(seq, subject, text, note, amend, candidate=request["candidate"])
+        note = one_line(f"{request.worker}: {request.reason}")
+        return Question(seq, subject, text, note, amend, command=printable(request.command or ""))
+    warnings = (f"Warning: {each}" for each in request.warnings or [])
+    note = one_line(" ".join([request.caveat or "The check passes.", *warnings]))
+    return Question(seq, subject, text, note, amend, candidate=request.candidate)
 
 
-def _opinion(fields: Any) -> Opinion | None:
-    if not isinstance(fields, dict):
-        return None
-    return Opinion(fields["score"], one_line(fields["text"], 300))
+def _package(package: PlannedPackage, state: PackageState) -> Package:
+    files, after = list(map(one_line, package.files)), list(map(one_line, package.after))
+    task, check = printable(package.task), printable(package.check or "")
+    return Package(one_line(package.id), task, files, after, check, state)
 
 
-def _contract(fields: Json, fold: Fold | None = None) -> Contract:
-    best = best_candidate(fold) if fold else None
-    met = {each["text"]: each["met"] for each in _objects((best or {}).get("criteria"))}
-    packages = [
-        Package(
-            one_line(each["id"]),
-            printable(each["task"]),
-            [one_line(path) for path in as_list(each["files"])],
-            [one_line(name) for name in as_list(each["after"])],
-            printable(each["check"] or ""),
-            _package_state(each, fold) if fold else "pending",
-        )
-        for each in _objects(fields.get("packages"))
+def _criteria(
+    planned: list[PlannedCriterion], measured: list[PlannedCriterion] | None
+) -> list[Criterion]:
+    met = {each.text: each.met for each in measured or [] if isinstance(each.met, bool)}
+    return [
+        Criterion(printable(each.text), printable(each.command or ""), met.get(each.text))
+        for each in planned
     ]
-    criteria = [
-        Criterion(printable(each["text"]), printable(each["command"] or ""), met.get(each["text"]))
-        for each in _objects(fields.get("criteria"))
-    ]
-    feedback = printable(fields.get("feedback", ""))
-    return Contract(fields["seq"], fields["round"], fields["state"], feedback, packages, criteria)
 
 
-def _package_state(package: Json, fold: Fold) -> PackageState:
+def _package_state(state: SessionState, run: RunState, package: PlannedPackage) -> PackageState:
     # A builder is not told of a package that only repeats the task.
-    is_whole = fold.prompt and package["task"] == fold.prompt.arg("prompt") and not package["files"]
-    name = None if is_whole else package["id"]
-    states = {fold.run.workers[b.worker].state for b in fold.builds.values() if b.package == name}
-    if not states:
-        return "pending"
-    if "working" in states:
-        return "working"
-    if "finished" in states:
-        return "done"
-    return "interrupted" if "interrupted" in states else "failed"
-
-
-def _objects(value: Any) -> list[Json]:
-    return [item for item in as_list(value) if isinstance(item, dict)]
+    prompt = state.latest_prompt
+    name = None if prompt and package.task == prompt.text and not package.files else package.id
+    states = {state.state_of(each) for (built, _), each in run.builders.items() if built == name}
+    found = (shown for stored, shown in _PACKAGE_STATES.items() if stored in states)
+    return next(found, "failed" if states else "pending")

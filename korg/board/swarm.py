@@ -1,26 +1,24 @@
-"""Who does what in a session, and how far it has come."""
+"""Turns a session's state into what the dashboards show: who does what, and how far it has come."""
 
 import threading
-from copy import copy
+import time
 from dataclasses import replace
 
-from korg.board.fold import Fold
-from korg.board.gates import GATES, drift_series, gates_of
+from korg.board.gates import POINTS_KEPT, drift_series, gates_of
 from korg.board.plans import candidates_of, contract_of, question_of
-from korg.board.sessions import SessionRange, span_of, status_of
-from korg.board.shapes.ledger import Status
-from korg.board.shapes.swarm import Gate, Persona, PersonaState, Series, Swarm, Worker
-from korg.history.project.presence import is_running
+from korg.board.priority import give_way
+from korg.board.shapes.swarm import Persona, PersonaState, Point, Series, Swarm, Worker
 from korg.history.project.projects import Project
 from korg.history.read.describe import describe, short_agent
-from korg.history.read.entries import Entry
-from korg.history.sessions.campaigns import WorkerView
-from korg.ledger.events import SESSION_COMPLETE, STEP_STARTED
+from korg.history.sessions.reading import catch_up, read_outline
+from korg.history.sessions.runs import WorkerState
+from korg.history.sessions.state import SessionState
 from korg.text import one_line, printable
 
 PERSONAS = ("captain", "harper", "benjamin", "lucas", "evaluator")
+COUNTING_SECONDS = 0.08
 
-_FOLDS_KEPT = 8
+_SESSIONS_KEPT = 8
 _TEXT_CHARACTERS = 2000
 _STATES: dict[str, PersonaState] = {
     "working": "working",
@@ -30,115 +28,114 @@ _STATES: dict[str, PersonaState] = {
 
 
 def no_swarm() -> Swarm:
-    return Swarm(gates=[Gate(name) for name in GATES])
+    return Swarm(gates=gates_of(SessionState("")))
 
 
 class Swarms:
-    """Keeps the folds of the sessions that were last looked at."""
+    """Keeps the state of the sessions that were last looked at, and brings it up to date.
+
+    A long session is counted over several calls. Until that is done, its outline gives the status,
+    the plan and the questions, so that these are current from the first call.
+    """
 
     def __init__(self) -> None:
-        self._folds: dict[str, Fold] = {}
+        self._states: dict[str, SessionState] = {}
         self._lock = threading.Lock()
 
     def of(self, project: Project, session: str) -> Swarm:
         with self._lock:
-            # Asked first: a run that ends between the two questions must not look killed.
-            alive = is_running(project, session)
-            span = span_of(project.ledger, session)
-            if span is None:
+            # A state that an error leaves half applied is not put back.
+            state = self._states.pop(session, None)
+            if state is None or not _is_in_the_ledger(project, state):
+                state = SessionState(session)
+            counted = _count_for_a_while(project, state)
+            if state.last is None:
                 return no_swarm()
-            # A fold that an error leaves half applied is not put back.
-            fold = self._folds.pop(session, None)
-            if fold is None or not fold.continues(span):
-                fold = Fold(session)
-            fold.catch_up(span)
-            self._folds[session] = fold
-            if len(self._folds) > _FOLDS_KEPT:
-                del self._folds[next(iter(self._folds))]
-            if fold.started is None:
-                return _swarm(fold, span, status_of(project, session))
-            if not alive and fold.run.status in ("running", "waiting"):
-                fold = _interrupted(fold)
-            return _swarm(fold, span, fold.run.status)
+            self._states[session] = state
+            if len(self._states) > _SESSIONS_KEPT:
+                del self._states[next(iter(self._states))]
+            if counted:
+                return _swarm(state)
+            outline = replace(read_outline(project, session), agents=state.agents)
+            return replace(_swarm(outline), last_seq=state.last_seq, loading=True)
 
 
-def _interrupted(fold: Fold) -> Fold:
-    """A copy, as the ledger does not say so: the session's process may yet come back."""
-    fold = copy(fold)
-    workers = {name: replace(worker) for name, worker in fold.run.workers.items()}
-    fold.run = replace(fold.run, workers=workers, pending={}, status="interrupted")
-    fold.run.stop_workers()
-    return fold
+def _is_in_the_ledger(project: Project, state: SessionState) -> bool:
+    """False once the ledger was replaced, or damaged before the state's last event."""
+    found = project.ledger.last(through=state.last_seq)
+    return bool(found and state.last and found.hash == state.last.hash)
 
 
-def _swarm(fold: Fold, span: SessionRange, status: Status) -> Swarm:
-    run, started, prompt = fold.run, fold.started, fold.prompt
-    if started:
-        workers = [_worker(fold, worker) for worker in run.workers.values()]
-    else:
-        workers = [_agent(fold, agent, status) for agent in fold.agents.values()]
-    end = None if status in ("running", "waiting") else span.latest(tool=SESSION_COMPLETE)
-    is_over = end and end.seq > (started.seq if started else span.last - 1)
-    return Swarm(
-        session=one_line(span.session),
-        task=_text(prompt.arg("prompt")) if prompt else "",
-        kind=_text(prompt.arg("kind")) if prompt and started else "",
-        mode=one_line(run.mode or ""),
-        status=status,
-        summary=_text(Entry(end, ledger=span.ledger).result("summary")) if end and is_over else "",
-        personas=[_persona(name, workers) for name in PERSONAS] if started else [],
+def _count_for_a_while(project: Project, state: SessionState) -> bool:
+    """Returns whether it reached the session's end."""
+    deadline = time.monotonic() + COUNTING_SECONDS
+    for _ in catch_up(project, state):
+        give_way()
+        if time.monotonic() > deadline:
+            return False
+    return True
+
+
+def _swarm(state: SessionState) -> Swarm:
+    run, prompt, report = state.run, state.latest_prompt, state.report
+    workers = [_worker(state, each) for each in (run.workers if run else state.agents).values()]
+    swarm = Swarm(
+        session=one_line(state.session),
+        task=_text(prompt.text) if prompt else "",
+        status=state.status,
+        summary=_text(report.summary) if report else "",
         workers=workers,
-        contract=contract_of(fold),
-        candidates=candidates_of(fold),
-        pending=[question_of(request) for request in run.pending.values()],
-        gates=gates_of(fold),
-        confined=started.event.body["confined"] if started else None,
-        denials=len(run.denials),
-        tokens=run.tokens,
-        steps=run.steps,
+        gates=gates_of(state),
+        denials=len(state.denials),
+        tokens=state.counts.tokens or 0,
+        steps=state.counts.steps,
+        model_calls=state.counts.model_calls,
+        failures=state.failed_model_calls,
+        tokens_per_second=Series([Point(*speed) for speed in state.speeds]),
+        seq=state.first.seq if state.first else 0,
+        last_seq=state.last_seq,
+    )
+    if run is None:
+        return swarm
+    return replace(
+        swarm,
+        kind=_text(prompt.kind) if prompt else "",
+        mode=one_line(run.mode or ""),
+        personas=[_persona(name, workers) for name in PERSONAS],
+        contract=contract_of(state, run),
+        candidates=candidates_of(run),
+        pending=[question_of(request) for request in state.pending],
+        confined=run.started.confined,
         retries=run.retries,
-        failures=run.failures,
-        tokens_per_second=Series(list(fold.rates)),
-        progress=Series(list(fold.progress)),
-        drift=drift_series(fold),
-        seq=span.first,
-        last_seq=fold.counted,
-        loading=fold.counted < fold.reached,
+        progress=Series([Point(*share) for share in run.progress.items()][-POINTS_KEPT:]),
+        drift=drift_series(run),
     )
 
 
-def _worker(fold: Fold, view: WorkerView) -> Worker:
-    state, doing = _STATES.get(view.state, "failed"), ""
-    if any(request.get("worker") == view.name for request in fold.run.pending.values()):
-        state, doing = "waiting", "waits for an answer"
-    elif state == "working":
-        doing = _open_step(fold, view.name) or describe(fold.jobs[view.name]).detail
-    elif state == "failed":
-        doing = one_line(view.state.replace("_", " "))
-    name, persona, job = (one_line(str(each)) for each in (view.name, view.persona, view.job))
-    return Worker(name, persona, job, view.seq, state, doing, view.steps, view.tokens)
-
-
-def _agent(fold: Fold, view: WorkerView, status: Status) -> Worker:
-    doing = _open_step(fold, view.name) if status == "running" else ""
-    state: PersonaState = "working" if doing else "idle"
-    return Worker(short_agent(view.name), "", "", view.seq, state, doing, view.steps, view.tokens)
-
-
-def _open_step(fold: Fold, name: str) -> str:
-    latest = fold.latest.get(name)
-    is_open = latest and latest.event.type == STEP_STARTED and fold.counted == fold.reached
-    return str(describe(latest)) if latest and is_open else ""
+def _worker(state: SessionState, worker: WorkerState) -> Worker:
+    step, counts = state.open_step_of(worker), worker.counts
+    name, doing = one_line(worker.name), str(describe(step)) if step else ""
+    shown = _STATES.get(state.state_of(worker), "failed")
+    if worker.started is None:
+        name, shown = short_agent(worker.name), "working" if step else "idle"
+    elif any(request.worker == worker.name for request in state.pending):
+        shown, doing = "waiting", "waits for an answer"
+    elif shown == "working":
+        doing = doing or describe(worker.started).detail
+    else:
+        doing = one_line(worker.state.replace("_", " ")) if shown == "failed" else ""
+    persona, job = one_line(worker.persona), one_line(worker.job.type if worker.job else "")
+    return Worker(name, persona, job, worker.seq, shown, doing, counts.steps, counts.tokens or 0)
 
 
 def _persona(name: str, workers: list[Worker]) -> Persona:
     own = [worker for worker in workers if worker.persona == name]
     if not own:
         return Persona(name)
-    telling = max(own, key=lambda w: (w.state == "waiting", w.state == "working", w.seq))
+    busiest = max(own, key=lambda w: (w.state == "waiting", w.state == "working", w.seq))
     steps, tokens = sum(w.steps for w in own), sum(w.tokens for w in own)
-    return Persona(name, telling.state, telling.doing, steps, tokens)
+    return Persona(name, busiest.state, busiest.doing, steps, tokens)
 
 
-def _text(value: object) -> str:
-    return printable(value[:_TEXT_CHARACTERS]) if isinstance(value, str) else ""
+def _text(value: str | None) -> str:
+    return printable((value or "")[:_TEXT_CHARACTERS])

@@ -43,13 +43,13 @@ def command(
     with reading() as project, ExitStack() as stack:
         # Of two resumes at once, the second finds the run alive.
         with project.ledger.lock.held():
-            view, order = unfinished_run(project, session)
+            state, order = unfinished_run(project, session)
             _inherit_flags(order)
             settings = settings_for(project.root)
             check_order(order, settings)
-            start = resume_point(project, view, more, check)
-            recorder = stack.enter_context(recording(project, settings.snapshot, view.session))
-        attended = view.attended and not yes and can_ask()
+            start = resume_point(project, state, more, check)
+            recorder = stack.enter_context(recording(project, settings.snapshot, state.session))
+        attended = bool(state.run and state.run.started.attended) and not yes and can_ask()
         order = replace(order, unchecked=order.unchecked or yes)
         leader = Leader(recorder, settings, order, start, attended)
         conduct(leader, run_campaign, jobs, as_json, cluster)

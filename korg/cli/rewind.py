@@ -14,8 +14,9 @@ from korg.cli.restoring import ConfirmOptions, go_to, put_back, recover
 from korg.errors import KorgError, Refusal
 from korg.history.project.projects import Project
 from korg.history.read.interrupted import interrupted_restore
+from korg.history.read.timeline import Timeline
 from korg.history.restore.checkpoints import target_named
-from korg.history.sessions.prompts import recent_turns
+from korg.history.sessions.reading import recent_prompts
 from korg.ledger.events import PROMPT
 from korg.text import local_time
 
@@ -85,7 +86,7 @@ def _no_step(word: str) -> KorgError:
 
 
 def _pick(project: Project, manner: ConfirmOptions) -> int:
-    turns = recent_turns(project, TURNS_SHOWN)
+    turns = recent_prompts(project, TURNS_SHOWN)
     hint = "Name one: `korg rewind --before N`, or `--seq N` for just after it."
     if not turns:
         if (prompt := project.ledger.last(tool=PROMPT)) and prompt.imported:
@@ -102,7 +103,7 @@ def _pick(project: Project, manner: ConfirmOptions) -> int:
     for turn in turns:
         when = local_time(turn.entry.event.timestamp, "%d %b %H:%M")
         lead = Text.assemble((f"{turn.entry.seq:>{digits}} ", "cyan"), (f"{when}  ", "dim"))
-        console.print(entry_row(lead, turn.entry, changes=turn.changes))
+        console.print(entry_row(lead, turn.entry, changes=turn.changes(Timeline(project.ledger))))
     if not can_ask():
         raise KorgError("There is no terminal to pick a step on.", hint)
     listed = [turn.entry.seq for turn in turns]

@@ -145,10 +145,10 @@ def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
     from korg.cli.render.live import LiveProgress
     from korg.history.control.decisions import decide, decision_on
     from korg.history.record.recorder import USER
-    from korg.history.sessions.campaigns import catch_up, run_view
+    from korg.history.sessions.reading import catch_up, read_session
 
     project, progress = leader.project, LiveProgress()
-    view = run_view(project, leader.session, through=leader.started.seq)
+    view = read_session(project, leader.session, through=leader.started.seq)
 
     def is_open(question: str) -> bool:
         return not (future.done() or decision_on(project.ledger, leader.session, question))
@@ -157,10 +157,10 @@ def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
         over = False
         while not over:
             over = bool(wait([future], _POLL_SECONDS).done)
-            progress.show(view, catch_up(project, view))
-            if request := next(iter(view.pending.values()), None):
+            progress.show(view, list(catch_up(project, view)))
+            if request := next(iter(view.pending), None):
                 progress.stop()
-                if decision := ask(project, request, partial(is_open, request["question"])):
-                    decide(project.ledger, project.ledger.event(request["seq"]), decision, USER)
+                if decision := ask(project, request.fields(), partial(is_open, request.question)):
+                    decide(project.ledger, request.event, decision, USER)
     finally:
         progress.stop()

@@ -11,7 +11,8 @@ from korg.cli.options import AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command
 from korg.history.read.describe import short_agent
-from korg.history.sessions.summaries import Session, latest_sessions
+from korg.history.sessions.counts import counts_in_words
+from korg.history.sessions.reading import SessionSummary, latest_sessions, read_session, summarise
 from korg.text import count, local_time, one_line
 
 
@@ -23,7 +24,8 @@ def command(
 ) -> None:
     """List the sessions that were recorded, the latest last."""
     with reading() as project:
-        sessions = latest_sessions(project, limit)
+        names = reversed(latest_sessions(project, limit))
+        sessions = [summarise(project, read_session(project, name)) for name in names]
     if as_json:
         emit_json([asdict(session) for session in sessions])
         return
@@ -37,14 +39,15 @@ def command(
     out.print(f"`{korg_command('log --session NAME')}` shows one; the start of its name will do.")
 
 
-def _facts(session: Session) -> list[Text]:
+def _facts(session: SessionSummary) -> list[Text]:
+    steps, *spent = counts_in_words(session.steps, session.model_calls, session.tokens)
     facts = (
         (local_time(session.began, "%d %b %H:%M"), "dim"),
         (short_agent(session.agent) if session.agent else "", ""),
-        (count(session.steps, "step"), ""),
+        (steps, ""),
         (count(len(session.paths), "file"), ""),
-        ("" if session.tokens is None else count(session.tokens, "token"), ""),
+        *((words, "") for words in spent),
         (count(session.gaps, "gap") if session.gaps else "", "yellow"),
-        ("running" if session.running else "", "green"),
+        ("" if session.status == "idle" else session.status, "green" if session.running else ""),
     )
     return [Text(text, style) for text, style in facts if text]

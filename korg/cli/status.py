@@ -20,10 +20,20 @@ from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.listing import Query, newest_entries
 from korg.history.read.pauses import pause_at
 from korg.history.record.size import settings_of, size_at_a_glance, size_warning
-from korg.history.sessions.campaigns import resume_command
-from korg.history.sessions.status import Coverage, Run, coverage, gaps_and_running, last_run
+from korg.history.sessions.reading import SessionSummary
+from korg.history.sessions.runs import resume_command
+from korg.history.sessions.status import (
+    Coverage,
+    LastRun,
+    coverage,
+    gaps_and_running,
+    last_run,
+    last_session,
+)
 from korg.ledger.events import REWIND, Event
 from korg.text import count, local_time, one_line, some
+
+MOST_EVENTS_COUNTED = 1000
 
 
 @dataclass
@@ -47,7 +57,9 @@ class Status:
     gaps: list[int] = field(default_factory=list)
     running: list[int] = field(default_factory=list)
     coverage: Coverage | None = None
-    last_run: Run | None = None
+    last_run: LastRun | None = None
+    # None if it is too long to count at once. `korg sessions` has it then.
+    last_session: SessionSummary | None = None
     hooks: list[Health] = field(default_factory=list)
     next: str = (
         "`korg setup` records your coding agent; `korg exec -- CMD` records a command; "
@@ -91,6 +103,7 @@ def _fill(status: Status, project: Project) -> None:
             status.paused = f"{pause.reason} {pause.paused_until}"
         status.fork_of = fork_origin(project)
         status.last_run = last_run(project)
+        status.last_session = last_session(project, MOST_EVENTS_COUNTED)
         status.next = _advice(status.last_run, tip)
     if intent := interrupted_restore(project):
         status.interrupted_restore, status.next = intent.seq, half_done(intent)
@@ -110,7 +123,7 @@ def _fill(status: Status, project: Project) -> None:
         )
 
 
-def _advice(run: Run | None, tip: Event) -> str:
+def _advice(run: LastRun | None, tip: Event) -> str:
     if tip.type == REWIND and "redoes" not in tip.body:
         return f"`{korg_command('redo')}` takes the rewind back."
     if run and run.state == "finished" and run.landed and run.session == tip.session:
@@ -121,7 +134,7 @@ def _advice(run: Run | None, tip: Event) -> str:
     return f"`{korg_command('log')}` shows the steps; `{korg_command('rewind')}` goes back."
 
 
-def _ways_on(run: Run) -> list[str]:
+def _ways_on(run: LastRun) -> list[str]:
     ways = []
     if run.resumable:
         resume = korg_command(resume_command(run.session, run.stop, run.stop_detail))
@@ -153,6 +166,8 @@ def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Tex
         yield "damaged", Text(one_line(status.damage), "bold red")
     if latest:
         yield "latest", latest
+    if session := status.last_session:
+        yield "session", one_line(f"{session.session}: {', '.join(session.in_words())}")
     if status.running:
         yield "running", f"step {some([str(seq) for seq in status.running])}"
     if status.gaps:

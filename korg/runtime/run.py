@@ -20,7 +20,8 @@ from korg.history.project.projects import Project, project_at
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.listing import session_named
 from korg.history.read.states import snapshot_of
-from korg.history.sessions.campaigns import RunView, run_view
+from korg.history.sessions.reading import read_session
+from korg.history.sessions.state import SessionState
 from korg.ledger.redaction import PLACEHOLDER
 from korg.runtime.leader.budget import RunBudget, Spending
 from korg.settings import Settings, load_settings
@@ -154,28 +155,30 @@ def run_named(project: Project, prefix: str | None) -> str:
     return sessions[-1] if prefix is None else session_named(prefix, sessions)
 
 
-def unfinished_run(project: Project, prefix: str | None) -> tuple[RunView, "Order"]:
+def unfinished_run(project: Project, prefix: str | None) -> tuple[SessionState, "Order"]:
     """The run that `prefix` names, and its order. Refuses one that cannot be resumed."""
     from korg.runtime.leader.leader import Order
 
-    view = run_view(project, run_named(project, prefix))
-    prompt = AgentToolCall.of(project.ledger.event(view.seq), project.ledger)
+    state = read_session(project, run_named(project, prefix))
+    prompt = AgentToolCall.of(project.ledger.event(min(state.prompts)), project.ledger)
     order: Order = prompt.args_as(PromptArgs).convert(Order)
-    if view.status in ("running", "waiting"):
-        raise Refusal(f"{view.session} is still running.", "`korg status` shows where it stands.")
+    if state.under_way:
+        raise Refusal(f"{state.session} is still running.", "`korg status` shows where it stands.")
     if order.kind != "campaign":
-        raise Refusal(f"{view.session} ran in place, so it cannot be resumed.", "Run it again.")
-    if view.report and not view.report["resumable"]:
-        raise Refusal(f"{view.session} is finished: {view.report['summary']}")
-    return view, order
+        raise Refusal(f"{state.session} ran in place, so it cannot be resumed.", "Run it again.")
+    if state.report and not state.report.resumable:
+        raise Refusal(f"{state.session} is finished: {state.report.summary}")
+    return state, order
 
 
-def resume_point(project: Project, view: RunView, more: Spending, check: str | None) -> "RunStart":
+def resume_point(
+    project: Project, state: SessionState, more: Spending, check: str | None
+) -> "RunStart":
     """Where a run goes on from. Each part of `more` that is not 0 is what it may still spend."""
     from korg.runtime.leader.leader import RunStart
     from korg.runtime.leader.tape import fingerprint
 
-    started = RunStarted.last(project.ledger, session=view.session)
+    started = RunStarted.last(project.ledger, session=state.session)
     assert started
     recorded = started.check
     # Work is found again by its check, so with another one all of it would be done anew.
@@ -187,10 +190,11 @@ def resume_point(project: Project, view: RunView, more: Spending, check: str | N
         raise KorgError(
             "The run's check held a secret, which was not recorded.", "Give it again with --check."
         )
-    spent = Spending(view.steps, view.tokens, view.active_ms)
+    assert state.run
+    spent = Spending(state.run.charged_steps, state.counts.tokens or 0, state.run.active_ms)
     amounts = started.limits.convert(Spending), spent, more
     parts = zip(*map(msgspec.structs.astuple, amounts), strict=True)
     limits = Spending(*(used + extra if extra else limit for limit, used, extra in parts))
     if reason := RunBudget(limits, spent).exhausted():
         raise Refusal(reason, "Give it more with --max-time, --max-steps or --max-tokens.")
-    return RunStart(project.ledger.event(view.seq), started.base, check, limits, spent)
+    return RunStart(project.ledger.event(min(state.prompts)), started.base, check, limits, spent)

@@ -55,7 +55,7 @@ def test_a_history_that_is_detached_gives_way_to_the_new_one(board, folder):
     detach(project_at(folder))
     assert board.tip() == 0
     captured_session(folder, "same-name")
-    assert (board.swarm().kind, board.swarm().steps) == ("", 4)
+    assert (board.swarm().kind, board.swarm().steps) == ("", 3)
 
 
 def test_a_running_step_gives_way_to_its_close_and_effects_name_that_row(board, folder):
@@ -115,7 +115,7 @@ def test_foreign_text_and_odd_values_come_out_printable(board, folder):
             recorder.call(Call(odd, tool, args, EventContext(tags={"persona": odd})), result)
     [listed] = board.sessions()
     views = [listed, board.rows(Filter(listed.session)), board.swarm(listed.session)]
-    assert (len(views[1].rows), views[2].steps) == (4, 2)
+    assert (len(views[1].rows), views[2].steps, views[2].model_calls) == (4, 1, 1)
     views += [board.detail(row.seq) for row in views[1].rows]
     texts = list(strings([*map(asdict, views)]))
     assert r"\x1b[2J\u202e" in texts

@@ -88,7 +88,9 @@ def test_a_real_campaign_is_started_answered_and_landed(folder):
     assert [each.state for each in swarm.personas + swarm.contract.packages] == ["done"] * 6
     assert [point.value for point in swarm.progress.points] == [0, 1]
     [end] = fields("session_complete")
-    assert (swarm.steps, swarm.tokens) == (end["result"]["steps"], end["result"]["tokens"])
+    # The budget charges model calls too, and not the landing.
+    charged = swarm.steps + swarm.model_calls - 1
+    assert (charged, swarm.tokens) == (end["result"]["steps"], end["result"]["tokens"])
 
 
 def test_closing_stops_a_campaign_that_the_command_line_resumes(folder, korg):

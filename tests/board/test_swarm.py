@@ -1,4 +1,4 @@
-from korg.board import Board, fold
+from korg.board import Board
 from korg.board.shapes.swarm import Series
 from tests.support.boards import PLAN, captured_session, recorded_campaign, staged
 
@@ -38,7 +38,8 @@ def test_a_campaign_is_followed_from_plan_to_landing(board, folder):
 def test_every_figure_comes_from_the_events(board, folder):
     run = recorded_campaign(folder)
     swarm = board.swarm()
-    assert (swarm.tokens, swarm.steps, swarm.denials) == (4 * 500 + 40 + 120 + 90 + 90, 11, 1)
+    assert (swarm.tokens, swarm.denials) == (4 * 500 + 40 + 120 + 90 + 90, 1)
+    assert (swarm.steps, swarm.model_calls) == (8, 4)
     assert values(swarm.tokens_per_second) == [40, 60, 90, 90]
     assert values(swarm.progress) == [0, 0.5, 1]
     assert (values(swarm.drift), swarm.drift.threshold) == ([0.38, 0.46], 0.9)
@@ -74,7 +75,7 @@ def test_another_agents_session_gives_what_its_events_hold(board, folder):
     swarm = board.swarm()
     assert (swarm.session, swarm.personas, swarm.contract) == (captured.session, [], None)
     assert [(each.name, each.steps, each.tokens) for each in swarm.workers] == [
-        ("claude-code", 4, 930)
+        ("claude-code", 3, 930)
     ]
     assert (values(swarm.tokens_per_second), states(swarm.gates)) == ([50], ["none"] * 4)
     assert board.swarm(run.session).status == "succeeded"
@@ -86,7 +87,7 @@ def test_a_long_session_shows_its_state_at_once_and_its_counts_in_the_end(
 ):
     recorded_campaign(folder)
     whole = board.swarm()
-    monkeypatch.setattr(fold, "COUNTING_SECONDS", -1)
+    monkeypatch.setattr("korg.board.swarm.COUNTING_SECONDS", -1)
     with Board(folder) as slow:
         swarm = slow.swarm()
         assert (swarm.loading, swarm.status, swarm.contract) == (True, "succeeded", whole.contract)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-# `idle` is a session that recorded no end and has no live process, or no session at all.
-Status = Literal["idle", "running", "waiting", "succeeded", "failed", "interrupted", "aborted"]
+from korg.history.sessions.state import Status
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from korg.board.shapes.ledger import Status
+from korg.history.sessions.state import Status
 
 PersonaState = Literal["idle", "working", "waiting", "done", "failed", "interrupted"]
 PackageState = Literal["pending", "working", "done", "failed", "interrupted"]
@@ -149,6 +149,7 @@ class Swarm:
     denials: int = 0
     tokens: int = 0
     steps: int = 0
+    model_calls: int = 0
     retries: int = 0
     failures: int = 0
     tokens_per_second: Series = Series()

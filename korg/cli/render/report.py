@@ -9,7 +9,9 @@ from korg.cli.output import emit_json, out, show_error
 from korg.cli.render.patches import show_changes
 from korg.cli.render.words import korg_command
 from korg.history.read.states import changes_of
-from korg.history.sessions.campaigns import resume_command
+from korg.history.sessions.counts import Counts
+from korg.history.sessions.reading import read_session
+from korg.history.sessions.runs import resume_command
 from korg.ledger.canonical import Json
 from korg.runtime.leader.leader import Leader
 from korg.runtime.leader.report import RunReport
@@ -27,15 +29,21 @@ def show_report(leader: Leader, report: RunReport, as_json: bool) -> None:
         show_error(report.stop_detail, report.hint)
 
 
+def _spent(leader: Leader) -> Counts:
+    return read_session(leader.project, leader.session).counts
+
+
 def _as_json(leader: Leader, report: RunReport) -> Json:
+    spent = _spent(leader)
     return asdict(report) | {
         "session": leader.session,
         "mode": leader.mode.name,
         "files_changed": len(report.paths),
         "root": str(leader.project.root),
         "ledger": str(leader.ledger.path),
-        "steps": leader.budget.steps,
-        "tokens": leader.budget.tokens,
+        "steps": spent.steps,
+        "model_calls": spent.model_calls,
+        "tokens": spent.tokens or 0,
         "duration_ms": round(leader.budget.seconds * 1000),
     }
 
@@ -63,9 +71,7 @@ def _facts(leader: Leader, report: RunReport) -> Iterator[tuple[str, str | Text]
         yield "changed", f"{count(len(report.paths), 'file')}, {lines}: {some(report.paths)}"
     if report.stop not in ("interrupted", "aborted"):
         yield "check", _check(report)
-    budget = leader.budget
-    tokens = f"{count(budget.tokens, 'token')}, " if budget.tokens else ""
-    yield "spent", f"{count(budget.steps, 'step')}, {tokens}{budget.seconds:.1f} s"
+    yield "spent", ", ".join([*_spent(leader).in_words(), f"{leader.budget.seconds:.1f} s"])
     if not report.success and report.stop_detail not in report.summary:
         yield "stopped", one_line(report.stop_detail, 400)
     if report.claim:

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from korg.cli.output import out
 from korg.cli.render.words import changed_paths
-from korg.history import runs
+from korg.history.events import AnyEvent, WorkerFinished
 from korg.history.project.projects import Project
 from korg.history.read.causes import causal_rows
 from korg.history.read.describe import describe, short_agent
@@ -14,6 +14,7 @@ from korg.history.read.entries import Entry
 from korg.history.read.listing import Query, list_entries
 from korg.ledger import events
 from korg.text import local_time, one_line
+from korg.workspace.trees.snapshot import Change
 
 _ACTION_STYLES = {
     events.PROMPT: "bold magenta",
@@ -22,7 +23,7 @@ _ACTION_STYLES = {
     events.REWIND: "bold yellow",
     events.FILES_CHANGED: "italic",
     events.GAP: "bold red",
-    runs.WORKER_FINISHED: "dim",
+    WorkerFinished.TYPE: "dim",
 }
 _PATHS_IN_A_PIPE = 200
 
@@ -58,7 +59,7 @@ def entry_row(
     lead: Text,
     entry: Entry,
     above: Entry | None = None,
-    changes: list[tuple[str, str]] | None = None,
+    changes: list[Change] | None = None,
 ) -> Text:
     """One line that fits the terminal: the detail gives way, the marks never do.
 
@@ -72,8 +73,8 @@ def entry_row(
     marks = [Text(mark, "dim") for mark in _marks(entry)]
     if told.trouble:
         marks.insert(0, Text(f"✗ {told.trouble}", "red") if entry.failed else Text(told.trouble))
-    if changes := _changes(entry) if changes is None else changes:
-        marks.insert(bool(told.trouble), changed_paths(changes, out.width // 3))
+    if changes := entry.changed_files if changes is None else changes:
+        marks.insert(bool(told.trouble), _changed_paths(changes, out.width // 3))
     tail = Text("").join(Text("  ") + mark for mark in marks)
     if told.detail:
         detail = Text(f" {told.detail}")
@@ -95,7 +96,7 @@ def show_lines(entries: Iterable[Entry]) -> None:
             entry.agent,
             entry.parent,
             describe(entry),
-            changed_paths(_changes(entry), _PATHS_IN_A_PIPE).plain,
+            _changed_paths(entry.changed_files, _PATHS_IN_A_PIPE).plain,
             ", ".join(_marks(entry)),
         )
         print("\t".join(one_line(str(field or "-")) for field in fields))
@@ -112,15 +113,15 @@ def _actor(entry: Entry) -> str | None:
     return short_agent(entry.agent) if entry.agent else entry.event.tag("persona")
 
 
-def _changes(entry: Entry) -> list[tuple[str, str]]:
-    return [(change["status"], change["path"]) for change in entry.changes()]
+def _changed_paths(changes: list[Change], width: int) -> Text:
+    return changed_paths(((change.status, change.path) for change in changes), width)
 
 
 def _marks(entry: Entry) -> list[str]:
     event = entry.event
     marks = {
-        "worktree": event.speculative and event.body.get("changes"),
-        "shared": event.body.get("shared_with"),
+        "worktree": event.speculative and entry.changed_files,
+        "shared": entry.body.read_as(AnyEvent).shared_with,
         "abandoned": entry.abandoned,
         "no snapshot": event.imported and event.tool == events.PROMPT,
     }

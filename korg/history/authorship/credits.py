@@ -1,13 +1,13 @@
 """Whom a change is credited to, and the prompt behind it."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Literal
 
+from korg.history.events import PromptArgs
 from korg.history.read.describe import describe
 from korg.history.read.entries import Entry
-from korg.history.record.recorder import USER
 from korg.history.runs import LAND
+from korg.history.sessions.prompts import prompt_of
 from korg.ledger.events import FILES_CHANGED, GAP, PROMPT, Event
 from korg.ledger.ledger import Ledger
 
@@ -42,12 +42,11 @@ class Credit:
 
 
 class Credits:
-    """Credits the events of one ledger, and reads each session's prompts once."""
+    """Credits the events of one ledger."""
 
     def __init__(self, ledger: Ledger, *, foreign: bool = False) -> None:
         self._ledger = ledger
         self._id = ledger.id if foreign else None
-        self._prompts: dict[str, list[Event]] = {}
 
     def of(self, event: Event) -> Credit:
         if event.type == GAP or "ends_gap" in event.body:
@@ -74,14 +73,9 @@ class Credits:
         """The last thing that the user asked in the session before the step began."""
         if is_landing(event) and "candidate" in event.args:
             event = self._ledger.event(event.args["candidate"])
-        if event.session not in self._prompts:
-            asked = self._ledger.find(session=event.session, tool=PROMPT, agent=USER)
-            # An imported prompt's place in the ledger says nothing of when it was typed.
-            self._prompts[event.session] = [prompt for prompt in asked if not prompt.imported]
-        prompts = self._prompts[event.session]
-        earlier = bisect_left(prompts, event.started or event.seq, key=lambda prompt: prompt.seq)
-        text = Entry(prompts[earlier - 1], ledger=self._ledger).arg("prompt") if earlier else None
-        return text if isinstance(text, str) else None
+        seq = prompt_of(self._ledger, event.seq)
+        call = Entry(self._ledger.event(seq), ledger=self._ledger).call if seq else None
+        return call.args_as(PromptArgs).prompt if call and call.tool == PROMPT else None
 
 
 def is_landing(event: Event) -> bool:

@@ -11,7 +11,7 @@ from korg.history.project.projects import Project
 from korg.history.read.entries import Entry
 from korg.history.restore.checkpoints import Checkpoint
 from korg.history.runs import MODE_SWITCHED, RUN_STARTED
-from korg.history.sessions.campaigns import RunView
+from korg.history.sessions.state import SessionState
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,16 @@ def projections_of(project: Project, checkpoint: Checkpoint) -> Projections:
 
 
 def _digest(key: str, data: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + data).hexdigest().encode()
+    # The prefix is the version of what the cache holds.
+    return hashlib.sha256(b"2" + key.encode() + data).hexdigest().encode()
 
 
 def _folded(project: Project, seq: int) -> Projections:
     ledger, run = project.ledger, None
     if started := ledger.last(type=RUN_STARTED, through=seq):
-        view = RunView(started.session)
+        view = SessionState(started.session)
         for event in ledger.find(session=started.session, through=seq):
             view.apply(Entry(event, ledger=ledger))
-        run = Run(view.session, view.status, view.steps, view.tokens)
+        run = Run(view.session, view.status, view.counts.steps, view.counts.tokens or 0)
     switch = ledger.last(type=MODE_SWITCHED, through=seq)
     return Projections(switch.body["mode"] if switch else None, leases_at(project, seq), run)

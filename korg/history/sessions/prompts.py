@@ -1,58 +1,128 @@
-"""Recent turns: each prompt or `korg exec`, with what it changed in the project's folder."""
+"""Prompts, and the rule that says which prompt a step belongs to."""
 
-import heapq
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice, takewhile
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
-from korg.history.project.projects import Project
+from korg.history.events import EXEC, Actor, PromptArgs
 from korg.history.read.entries import Entry
-from korg.history.read.listing import Query, newest_entries
 from korg.history.read.timeline import Timeline
-from korg.history.record.executing import AGENT, TOOL
-from korg.ledger.events import PROMPT, Event
+from korg.history.sessions.counts import Counts
+from korg.ledger.events import PROMPT, STEP_STARTED, Event
+from korg.ledger.ledger import Ledger
+from korg.workspace.trees.snapshot import Change
+
+# These name a sub-agent `PARENT/ID`. Other callers choose their own names, which may hold a slash.
+_DOORS_WITH_SUB_AGENTS = (Actor.HOOK, Actor.PROXY, Actor.IMPORT)
+# Through the others, an outside agent may record the user's prompt under its own name.
+_DOORS_THAT_NAME_THE_USER = (Actor.CLI, Actor.HOOK, Actor.PROXY)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prompt:
-    entry: Entry
-    # The status and path of each file that it left different.
-    changes: list[tuple[str, str]]
+    """What the user asked for, and the work done for it. A run or a `korg exec` is one prompt."""
+
+    seq: int
+    # What a list shows. For a `korg exec` that has ended, this is its end.
+    entry: Entry = field(compare=False)
+    counts: Counts = field(default_factory=Counts)
+    # The seq at which each of its tool steps began.
+    steps: list[int] = field(default_factory=list)
+    # What its steps changed in `folder`, by the seq of each one's end.
+    edits: dict[int, list[Change]] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        """The user's words, or the command of a `korg exec`."""
+        call = self.entry.call
+        assert call
+        return str(call.tool_args.command) if call.tool == EXEC else call.args_as(PromptArgs).prompt
+
+    @property
+    def kind(self) -> str | None:
+        """`campaign` or `run-once`, if it began a run."""
+        return self.entry.call.args_as(PromptArgs).kind if self.entry.call else None
+
+    @property
+    def folder(self) -> str | None:
+        """The branch id of the folder that it was given in."""
+        return self.entry.event.branch
+
+    @property
+    def restorable(self) -> bool:
+        """False if it was imported, as korg then has no snapshots of its work."""
+        return not self.entry.event.imported
+
+    def changes(self, timeline: Timeline) -> list[Change]:
+        """The files that it left different, by path, without the steps that a rewind abandoned."""
+        net: dict[str, Change] = {}
+        live = (changes for seq, changes in self.edits.items() if timeline.is_live(seq))
+        for change in chain.from_iterable(live):
+            first = net.get(change.path, change)
+            net[change.path] = replace(
+                change,
+                status="modified" if first.before and change.after else first.status,
+                before=first.before,
+                before_mode=first.before_mode,
+            )
+        return [
+            change if change.after else replace(change, status="deleted")
+            for _, change in sorted(net.items())
+            if (change.before, change.before_mode) != (change.after, change.after_mode)
+        ]
 
 
-def recent_turns(project: Project, limit: int) -> list[Prompt]:
-    """On the live timeline, oldest first."""
-    prompts = (e for e in newest_entries(project, Query(tool=PROMPT)) if _opens_turn(e.event))
-    # An imported prompt has no snapshot to go back to.
-    prompts = (entry for entry in prompts if not entry.event.imported)
-    commands = newest_entries(project, Query(agent=AGENT, tool=TOOL))
-    latest = islice(heapq.merge(prompts, commands, key=lambda e: e.seq, reverse=True), limit)
-    return [Prompt(entry, _net_changes(_steps(project, entry))) for entry in latest][::-1]
+def prompt_of(ledger: Ledger, seq: int) -> int | None:
+    """The seq of the prompt that the event `seq` belongs to, found through the index.
+
+    That is the prompt in force when the step started. A sub-agent works for the prompt that was in
+    force when it was given its task, and a `korg exec` is its own prompt.
+    """
+    start = _start_of(ledger, ledger.event(seq))
+    entry = Entry(start, ledger=ledger)
+    if opens_prompt(entry):
+        return start.seq
+    if is_sub_agent(entry):
+        start = sub_agent_start(ledger, entry) or start
+    found = ledger.find(session=start.session, tool=PROMPT, through=start.seq, newest_first=True)
+    return prompt_in_force(start, (event for event in found if opens_prompt(Entry(event))))
 
 
-def _opens_turn(event: Event) -> bool:
-    """A prompt to a sub-agent is part of its parent's turn."""
-    by_user = event.parent is None or str(event.agent).startswith("human:")
-    return event.tool == PROMPT and by_user and not event.speculative
+def opens_prompt(entry: Entry) -> bool:
+    """Whether a new prompt begins here. What an agent asks of a sub-agent is not one."""
+    event = entry.event
+    if event.type == STEP_STARTED:
+        return entry.agent == Actor.EXEC and entry.tool == EXEC
+    if event.tool != PROMPT or event.speculative:
+        return False
+    if str(event.agent).startswith("human:"):
+        return True
+    return event.parent is None and event.metadata["actor_id"] not in _DOORS_THAT_NAME_THE_USER
 
 
-def _steps(project: Project, first: Entry) -> Iterator[Entry]:
-    ledger = project.ledger
-    yield first
-    later = Timeline(ledger).find(after=first.seq, session=first.event.session)
-    for event in takewhile(lambda event: not _opens_turn(event), later):
-        if event.branch == ledger.id and event.snapshot:
-            yield Entry(event, ledger=ledger)
+def prompt_in_force(start: Event, newest_first: Iterable[Event]) -> int | None:
+    """The seq of the prompt, among those of its session, that was in force at `start`."""
+    earlier = (prompt for prompt in newest_first if prompt.seq <= start.seq)
+    if not start.imported:
+        return next((prompt.seq for prompt in earlier if not prompt.imported), None)
+    # An imported event's place in the ledger says nothing of when it happened.
+    moments = ((str(prompt.timestamp), prompt.seq) for prompt in earlier)
+    now = str(start.timestamp)
+    return max((moment for moment in moments if moment[0] <= now), default=("", None))[1]
 
 
-def _net_changes(steps: Iterator[Entry]) -> list[tuple[str, str]]:
-    before: dict[str, tuple[str | None, str | None]] = {}
-    after: dict[str, tuple[str | None, str | None]] = {}
-    for change in (change for step in steps for change in step.changes()):
-        before.setdefault(change["path"], (change["before"], change["before_mode"]))
-        after[change["path"]] = change["after"], change["after_mode"]
-    return [
-        ("added" if old[0] is None else "deleted" if after[path][0] is None else "modified", path)
-        for path, old in sorted(before.items())
-        if old != after[path]
-    ]
+def is_sub_agent(entry: Entry) -> bool:
+    return "/" in (entry.agent or "") and entry.event.metadata["actor_id"] in _DOORS_WITH_SUB_AGENTS
+
+
+def sub_agent_start(ledger: Ledger, step: Entry) -> Event | None:
+    """Where the sub-agent that takes `step` got its task: its latest prompt, or its first call."""
+    session, agent, through = step.event.session, str(step.agent), step.seq
+    first = ledger.last(session=session, agent=agent, tool=PROMPT, through=through) or next(
+        ledger.find(session=session, agent=agent, through=through), None
+    )
+    return _start_of(ledger, first) if first else None
+
+
+def _start_of(ledger: Ledger, event: Event) -> Event:
+    return ledger.event(event.started) if event.started else event

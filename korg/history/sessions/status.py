@@ -1,30 +1,33 @@
-"""Where a project stands. Every question goes to the index, so a long ledger costs no more."""
+"""Where a project stands. The index answers, so a long ledger takes no longer than a short one."""
 
 import time
 from dataclasses import dataclass
 from typing import Literal
 
+from korg.history.events import EXEC, LAND, AgentToolCall, LandArgs, RunStarted, SessionResult
 from korg.history.project.presence import is_running, step_is_running
 from korg.history.project.projects import Project
 from korg.history.read.states import snapshot_of
 from korg.history.read.timeline import Timeline
-from korg.history.runs import LAND, RUN_STARTED
-from korg.history.sessions.campaigns import run_view
-from korg.ledger.events import GAP
+from korg.history.sessions.reading import SessionSummary, catch_up, read_outline, summarise
+from korg.history.sessions.state import SessionState
+from korg.ledger.events import GAP, PROMPT
 from korg.workspace.trees.meta import private_paths, read_meta
+
+RunStanding = Literal["running", "interrupted", "finished", "rewound"]
 
 # A step that belongs to no process has lapsed by then.
 _LONGEST_LAPSE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Run:
-    """A session that began with a prompt, and how it stands."""
+class LastRun:
+    """The latest of korg's own runs. These are keys of `korg status --json`."""
 
     session: str
     seq: int
     prompt: str
-    state: Literal["running", "interrupted", "finished", "rewound"]
+    state: RunStanding
     summary: str | None
     # Why it stopped, as a word and as a sentence.
     stop: str | None
@@ -47,39 +50,48 @@ class Coverage:
     skipped: dict[str, str]
 
 
-def last_run(project: Project) -> Run | None:
-    ledger = project.ledger
-    started = ledger.last(type=RUN_STARTED)
+def last_run(project: Project) -> LastRun | None:
+    started = project.ledger.last(type=RunStarted.TYPE)
     if started is None:
         return None
-    view, timeline = run_view(project, started.session), Timeline(ledger)
-    report = view.report or {}
-    state: Literal["running", "interrupted", "finished", "rewound"]
-    if view.status in ("running", "waiting"):
+    session, timeline = read_outline(project, started.session), Timeline(project.ledger)
+    run, prompt = session.run, session.latest_prompt
+    assert run
+    seq, report = prompt.seq if prompt else 0, session.report or SessionResult()
+    state: RunStanding = "finished" if session.status in ("succeeded", "failed") else "interrupted"
+    if session.under_way:
         state = "running"
-    elif not timeline.is_live(view.last_seq):
+    elif not timeline.is_live(session.last_seq):
         state = "rewound"
-    else:
-        state = "finished" if view.status in ("succeeded", "failed") else "interrupted"
-    landings = timeline.find(tool=LAND, after=view.seq)
-    applied = any(landing.args.get("candidate") == view.best for landing in landings)
-    best = next((each for each in view.candidates if each["seq"] == view.best), {})
-    concluded = state == "finished" and report["stop"] != "broken"
-    killed = view.status == "interrupted" and view.report is None
-    return Run(
-        view.session,
-        view.seq,
-        view.task,
+    landings = (AgentToolCall.of(each, None) for each in timeline.find(tool=LAND, after=seq))
+    applied = run.best and any(each.args_as(LandArgs).candidate == run.best for each in landings)
+    concluded = state == "finished" and report.stop != "broken"
+    killed = not (session.alive or session.end)
+    return LastRun(
+        session.session,
+        seq,
+        prompt.text if prompt else "",
         state,
-        "Its process ended before it did." if killed else report.get("summary"),
-        "interrupted" if killed else report.get("stop"),
-        report.get("stop_detail", ""),
-        report.get("resumable", killed and view.kind == "campaign"),
-        bool(report.get("landed")) or applied,
-        report["check"] if concluded else best.get("check"),
-        report.get("paths", []),
-        view.best,
+        "Its process ended before it did." if killed else report.summary,
+        "interrupted" if killed else report.stop,
+        report.stop_detail or "",
+        bool(report.resumable or (killed and prompt and prompt.kind == "campaign")),
+        bool(report.landed or applied),
+        report.check if concluded else run.best_candidate.check if run.best_candidate else None,
+        report.paths or [],
+        run.best,
     )
+
+
+def last_session(project: Project, most_events: int | None = None) -> SessionSummary | None:
+    """The session of the latest prompt or command, unless it has more than `most_events`."""
+    found = filter(None, (project.ledger.last(tool=tool) for tool in (PROMPT, EXEC)))
+    latest = max(found, key=lambda event: event.seq, default=None)
+    if latest is None:
+        return None
+    state = SessionState(latest.session)
+    too_many = (n == most_events for n, _ in enumerate(catch_up(project, state)))
+    return None if any(too_many) else summarise(project, state)
 
 
 def gaps_and_running(project: Project) -> tuple[list[int], list[int]]:

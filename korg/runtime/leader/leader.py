@@ -22,7 +22,7 @@ from korg.history.events import (
 )
 from korg.history.project.projects import Project
 from korg.history.record.recorder import Call, EventContext, Recorder
-from korg.history.sessions.campaigns import run_view
+from korg.history.sessions.reading import read_outline
 from korg.ledger.events import SESSION_COMPLETE, Event
 from korg.runtime.environment.files import environment_folders
 from korg.runtime.leader.budget import RunBudget, Spending
@@ -177,12 +177,12 @@ class Leader:
         return report
 
     def _early_report(self, summary: str, stop: str) -> RunReport:
-        best = run_view(self.project, self.session).best
+        run = read_outline(self.project, self.session).run
         return RunReport(
             summary,
             stop=stop,
             resumable=self.order.kind == "campaign",
-            candidate=best,
+            candidate=run.best if run else None,
             check_command=self.check,
         )
 

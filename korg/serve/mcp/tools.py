@@ -15,7 +15,7 @@ from korg.history.read.interrupted import interrupted_restore
 from korg.history.recall.searching import Search, recall
 from korg.history.record.ingest import Count, OutsideCall
 from korg.history.record.recorder import project_folder
-from korg.history.sessions.status import coverage, gaps_and_running
+from korg.history.sessions.status import coverage, gaps_and_running, last_session
 from korg.ledger.canonical import Json
 from korg.ledger.events import TOOL_CALL
 from korg.ledger.redaction import redact_text
@@ -97,7 +97,10 @@ class Tools:
         return {"count": len(events), "events": events, "note": note}
 
     def korg_status(self, given: Nothing) -> Json:
-        """Tell how far the project's history reaches, its gaps, and the paths it cannot restore."""
+        """Tell how far the project's history reaches, its gaps, and the paths it cannot restore.
+
+        last_session has the status, steps and tokens of the session of the latest prompt.
+        """
         project = self._source.find()
         tip = project.ledger.last() if project else None
         status: Json = {
@@ -112,6 +115,8 @@ class Tools:
             status |= _listed("gaps", gaps[::-1]) | _listed("running", running)
             status |= _listed("not_protected", [*covered.ignored, *sorted(covered.skipped)])
             status["interrupted_restore"] = intent.seq if intent else None
+            last = last_session(project)
+            status["last_session"] = asdict(last) | _listed("paths", last.paths) if last else None
         return status
 
     def korg_diff(self, given: Span) -> Json:

@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element
 
 from korg.history.project.projects import Project
 from korg.history.read.entries import Entry
-from korg.ledger.events import PROMPT, REWIND
+from korg.history.sessions.reading import read_session, summarise
+from korg.ledger.events import NO_SESSION, PROMPT, REWIND
 from korg.ledger.redaction import redact_text
 from korg.serve.report.contents import MAX_ENTRIES, Contents
 from korg.serve.report.entries import card, headline
@@ -86,9 +87,18 @@ def _sessions(project: Project, contents: Contents) -> Iterator[Element]:
     for entry in reversed(contents.entries):
         cards[entry.seq] = card(project, contents, entry, detailed=room > 0)
         room -= len(as_html(cards[entry.seq]).encode())
+    summed = {NO_SESSION}
     for session, entries in groupby(contents.entries, lambda entry: entry.event.session):
         title = tag("h2", "Session ", tag("code", _name(session)))
-        yield tag("section.card.session", title, *(cards[entry.seq] for entry in entries))
+        totals = None if session in summed else _totals(project, contents, session)
+        summed.add(session)
+        yield tag("section.card.session", title, totals, *(cards[entry.seq] for entry in entries))
+
+
+def _totals(project: Project, contents: Contents, session: str) -> Element:
+    """Of the whole session, also if the report has no room for its earliest entries."""
+    summary = summarise(project, read_session(project, session, contents.tip.seq))
+    return tag("p.faint.small.totals", " · ".join(summary.in_words()))
 
 
 def _name(session: str) -> str:

@@ -9,7 +9,7 @@ import pytest
 from korg.capture.hooks.faults import log_path
 from korg.capture.hooks.handling import handle
 from korg.history.project.projects import open_project
-from korg.history.sessions.summaries import latest_sessions
+from korg.history.sessions.reading import latest_sessions, read_session
 from tests.support.hooking import Agent, entries
 
 # Each sample with its number of calls that ended, and of gaps.
@@ -53,7 +53,8 @@ def test_each_call_is_one_event_also_after_the_transcript(public_data, folder, s
         assert [entry.seq for entry in calls(folder)] == [entry.seq for entry in hooked]
         assert len(entries(folder, agent="human:user")) == prompts == 2
         with open_project(folder) as project:
-            (session,) = latest_sessions(project, 9)
+            (name,) = latest_sessions(project, 9)
+            session = read_session(project, name).counts
         assert session.tokens > 0
     assert not log_path().exists()
 

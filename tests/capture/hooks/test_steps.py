@@ -9,8 +9,9 @@ import pytest
 from korg.capture.hooks import calls
 from korg.capture.hooks.handling import handle
 from korg.history.project.projects import open_project
+from korg.history.read.timeline import Timeline
 from korg.history.restore.rewind import rewind, target_after
-from korg.history.sessions.prompts import recent_turns
+from korg.history.sessions.reading import recent_prompts
 from korg.history.sessions.status import gaps_and_running
 from tests.support.folders import contents, write
 from tests.support.histories import session
@@ -82,7 +83,9 @@ def test_a_background_sub_agent_outlives_the_turn(folder, agent):
     assert story(folder)[1:] == ["gap*", "user_prompt", "Bash* sub"]
     assert entries(folder)[-1].agent == "agent:claude-code/busy"
     with open_project(folder) as project:
-        assert [turn.changes for turn in recent_turns(project, 9)] == [[("added", "sub")]]
+        [prompt] = recent_prompts(project, 9)
+        [change] = prompt.changes(Timeline(project.ledger))
+        assert (change.status, change.path) == ("added", "sub")
 
 
 def test_a_crashed_agent_does_not_share_edits_for_ever(folder, agent, monkeypatch):

@@ -12,7 +12,7 @@ from korg.capture.importing.sources import past_sessions
 from korg.errors import Refusal
 from korg.history.read.states import state_at
 from korg.history.restore.rewind import target_after, target_before
-from korg.history.sessions.prompts import recent_turns
+from korg.history.sessions.reading import recent_prompts
 from korg.ledger.events import FILES_CHANGED, Draft
 from tests.support import transcripts as t
 from tests.support.hooking import Agent
@@ -96,7 +96,7 @@ def test_what_no_hook_watched_is_no_rewind_target(project, tmp_path, session):
     assert len(t.events(project)) == 4
     for event in t.events(project):
         refused(project.ledger, event)
-    assert recent_turns(project, 5) == []
+    assert recent_prompts(project, 5) == []
 
 
 def test_a_model_turn_is_a_rewind_target_unless_it_was_read_late(project, folder, tmp_path):

@@ -11,7 +11,8 @@ import pytest
 
 from korg.history.control.decisions import request_abort
 from korg.history.project.projects import find_project
-from korg.history.sessions.campaigns import RunView, catch_up, run_view
+from korg.history.sessions.reading import catch_up, read_session
+from korg.history.sessions.state import SessionState
 from tests.support.folders import contents, write
 from tests.support.model_server import ModelServer, call, fail, hang
 from tests.support.projects import (
@@ -171,18 +172,18 @@ def test_an_abort_from_another_process_stops_the_run_and_the_live_view_equals_a_
         leader = start_korg(folder, *GOAL, *served_by(server))
         eventually(lambda: server.requests)
         with find_project(folder) as project:
-            live = RunView(recorded("user_prompt")[0]["metadata"]["tags"]["session"])
-            eventually(lambda: catch_up(project, live) is None or recorded("write_file"))
+            live = SessionState(recorded("user_prompt")[0]["metadata"]["tags"]["session"])
+            eventually(lambda: list(catch_up(project, live)) is None or recorded("write_file"))
             assert "still running" in korg("resume", code=1).stderr
             request_abort(project.ledger, live.session, "human:test")
             report = json.loads(leader.communicate()[0])
-            catch_up(project, live)
+            list(catch_up(project, live))
     assert (leader.returncode, report["stop"], live.status) == (1, "aborted", "aborted")
-    assert live.tokens == report["tokens"] > 0
+    assert live.counts.tokens == report["tokens"] > 0
 
     shutil.rmtree(ledger_path().parent / "cache")
     with find_project(folder) as project:
-        assert run_view(project, live.session) == live
+        assert read_session(project, live.session) == live
 
 
 @pytest.mark.parametrize("compatible", [True, False])

@@ -42,9 +42,9 @@ function show() {
   if (swarm.loading) swarmFeed.refresh();
 }
 
-function spent({ steps, tokens, retries, loading }) {
+function spent({ steps, model_calls: calls, tokens, retries, loading }) {
   if (loading) return "Counting…";
-  const parts = [count(steps, "step"), tokens && `${compact(tokens)} tokens`];
+  const parts = [count(steps, "step"), calls && count(calls, "model call"), tokens && `${compact(tokens)} tokens`];
   return [...parts, retries && `${retries} retried`].filter(Boolean).join(" · ");
 }
 

@@ -1,0 +1,167 @@
+"""Reads sessions from a project's ledger, and adds what no event says: whether they still run."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from korg.history.events import EXEC, Actor, Body, RunStarted
+from korg.history.project.presence import is_running
+from korg.history.project.projects import Project
+from korg.history.read.describe import describe
+from korg.history.read.entries import Entry, Unclosed, close_of, entry_of
+from korg.history.read.listing import Query, newest_entries
+from korg.history.sessions.counts import counts_in_words
+from korg.history.sessions.prompts import Prompt, opens_prompt
+from korg.history.sessions.runs import RUN_EVENTS
+from korg.history.sessions.state import SessionState, Status
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.events import NO_SESSION, PROMPT, SESSION_COMPLETE, Event
+
+
+@dataclass(frozen=True)
+class SessionSummary:
+    """The keys of `korg sessions --json`."""
+
+    session: str
+    seq: int
+    began: str | None
+    ended: str | None
+    agent: str | None
+    # Its first prompt, or else its first step.
+    prompt: str
+    status: Status
+    steps: int
+    model_calls: int
+    paths: list[str]
+    # None where no model call gave a count.
+    tokens: int | None
+    gaps: int
+    running: bool
+    recorded_by: list[str]
+
+    def in_words(self) -> list[str]:
+        """Its counts, and its status unless that is `idle`."""
+        words = counts_in_words(self.steps, self.model_calls, self.tokens)
+        return words if self.status == "idle" else [*words, self.status]
+
+
+def read_session(project: Project, session: str, through: int = MAX_SAFE_INTEGER) -> SessionState:
+    """The session as its events up to `through` leave it."""
+    state = SessionState(session)
+    for _ in catch_up(project, state, through):
+        pass
+    return state
+
+
+def catch_up(
+    project: Project, state: SessionState, through: int = MAX_SAFE_INTEGER
+) -> Iterator[Entry]:
+    """Applies and yields the events that `state` lacks. A caller may stop, and go on later."""
+    found = project.ledger.find(after=state.last_seq, through=through, session=state.session)
+    return _apply(project, state, found)
+
+
+def read_outline(
+    project: Project, session: str, run_events: Iterable[type[Body]] = RUN_EVENTS
+) -> SessionState:
+    """A session's status, prompts and run, from the few events that decide them.
+
+    It takes little time however long the session is, and its counts are incomplete.
+    """
+    state = SessionState(session)
+    for _ in _apply(project, state, _milestones(project, session, run_events)):
+        pass
+    return state
+
+
+def latest_sessions(project: Project, limit: int) -> list[str]:
+    """The names of the sessions that began last, newest first."""
+    found = project.ledger.latest_sessions(limit + 1)
+    return [name for name, _, _ in found if name != NO_SESSION][:limit]
+
+
+def summarise(project: Project, state: SessionState) -> SessionSummary:
+    """For a session that has an event."""
+    assert state.first
+    assert state.last
+    return SessionSummary(
+        session=state.session,
+        seq=state.first.seq,
+        began=state.first.timestamp,
+        ended=state.last.timestamp,
+        agent=state.agent,
+        prompt=title_of(project, state),
+        status=state.status,
+        steps=state.counts.steps,
+        model_calls=state.counts.model_calls,
+        paths=sorted(state.paths),
+        tokens=state.counts.tokens,
+        gaps=state.recorded_gaps + _unclosed(project, state).count("gap"),
+        running=state.under_way,
+        recorded_by=sorted(state.recorded_by),
+    )
+
+
+def title_of(project: Project, state: SessionState) -> str:
+    """One printable line: the session's first prompt, or else its first step."""
+    for prompt in state.prompts.values():
+        if prompt.entry.tool == PROMPT:
+            return describe(prompt.entry).detail
+    assert state.first
+    return str(describe(entry_of(project, close_of(project.ledger, state.first) or state.first)))
+
+
+def recent_prompts(project: Project, limit: int) -> list[Prompt]:
+    """The latest prompts that are restorable and that no rewind has abandoned, oldest first."""
+    typed = newest_entries(project, Query(tool=PROMPT))
+    typed = (entry for entry in typed if opens_prompt(entry) and not entry.event.imported)
+    commands = newest_entries(project, Query(agent=Actor.EXEC, tool=EXEC))
+    latest = islice(heapq.merge(typed, commands, key=lambda e: e.seq, reverse=True), limit)
+    states: dict[str, SessionState] = {}
+    prompts = []
+    for entry in reversed(list(latest)):
+        start = entry.start or entry.event
+        state = states.setdefault(start.session, SessionState(start.session, start.seq - 1))
+        for _ in catch_up(project, state):
+            pass
+        if prompt := state.prompts.get(start.seq):
+            prompt.entry = entry
+            prompts.append(prompt)
+    return prompts
+
+
+def _apply(project: Project, state: SessionState, events: Iterator[Event]) -> Iterator[Entry]:
+    # Asked before any event is read: a run that ends in between must not look killed.
+    state.alive = is_running(project, state.session)
+    for event in events:
+        entry = Entry(event, ledger=project.ledger)
+        state.apply(entry)
+        yield entry
+    # A step that a hook began belongs to no process.
+    state.alive = state.alive or "running" in _unclosed(project, state)
+
+
+def _unclosed(project: Project, state: SessionState) -> list[Unclosed | None]:
+    return [entry_of(project, start).unclosed for start, _ in state.unclosed.values()]
+
+
+def _milestones(
+    project: Project, session: str, run_events: Iterable[type[Body]]
+) -> Iterator[Event]:
+    ledger = project.ledger
+    last = ledger.last(session=session)
+    if last is None:
+        return
+
+    def find(**where: str) -> Iterator[Event]:
+        return ledger.find(after=0, through=last.seq, newest_first=False, session=session, **where)
+
+    found = [next(find()), *find(tool=PROMPT), last]
+    open_steps = ledger.sessions_of_open_steps()
+    found += [ledger.event(seq) for seq in open_steps if open_steps[seq] == session]
+    if any(find(type=RunStarted.TYPE)):
+        found += [event for kind in run_events for event in find(type=kind.TYPE)]
+        found += find(tool=SESSION_COMPLETE)
+    by_seq = {event.seq: event for event in found if event.seq <= last.seq}
+    yield from (by_seq[seq] for seq in sorted(by_seq))
