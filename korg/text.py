@@ -31,8 +31,13 @@ def without_colour(output: str) -> str:
 
 
 def some(names: Sequence[str], shown: int = 5) -> str:
-    listed = ", ".join(one_line(name, 60) for name in names[:shown])
-    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"
+    first = ", ".join(one_line(name, 60) for name in names[:shown])
+    return first if len(names) <= shown else f"{first} and {len(names) - shown:,} more"
+
+
+def listed(names: Sequence[str], conjunction: str) -> str:
+    """All the names, as in "a, b or c"."""
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

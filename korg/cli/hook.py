@@ -4,13 +4,16 @@ from typing import Annotated
 
 import typer
 
-from korg.capture.hooks import EVENTS
+from korg.agents.registry import agents_with
 from korg.capture.hooks.__main__ import run
 from korg.errors import Refusal
+from korg.text import listed
+
+_NAMES = [agent.name for agent in agents_with("hooks")]
 
 
 def command(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="claude, codex or gemini.")],
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help=f"{listed(_NAMES, 'or')}.")],
     everywhere: Annotated[
         bool, typer.Option("--global", help="Record every project, not only those set up.")
     ] = False,
@@ -19,7 +22,7 @@ def command(
 
     `korg setup` has the agent call this. A fault is logged and never fails the agent's step.
     """
-    if agent not in EVENTS:
+    if agent not in _NAMES:
         # Not exit code 2, with which a mistyped hook would block every prompt and call.
-        raise Refusal(f"korg has no hook for {agent}.", f"Name one of {', '.join(EVENTS)}.")
+        raise Refusal(f"korg has no hook for {agent}.", f"Name one of {', '.join(_NAMES)}.")
     run(agent, everywhere)

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from korg.capture.importing import Counts
+from korg.agents.registry import agents_with
 from korg.capture.importing.importer import STDIN, Importer
-from korg.capture.importing.running import Follower, import_paths
-from korg.capture.importing.sources import past_sessions
+from korg.capture.importing.running import Follower, import_paths, past_sessions
+from korg.capture.importing.sink import Counts
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
@@ -20,10 +20,6 @@ from korg.text import count, one_line, some
 
 _FOLLOW_SECONDS = 0.5
 _PROGRESS_SECONDS = 2.0
-_FORMATS = (
-    "korg imports what Claude Code, Codex and Gemini CLI save, `claude -p` stream-json, "
-    "`codex exec --json`, Codex WebSocket frames, Grok Heavy NDJSON and korg 0.1 journals."
-)
 _CHAINS = {
     "verified": "verified",
     "broken": "does not verify (see `korg verify FILE`), so its events may have been altered",
@@ -38,7 +34,7 @@ def command(
     ] = None,
     everything: Annotated[
         bool,
-        typer.Option("--all", help="This project's sessions of Claude Code, Codex and Gemini CLI."),
+        typer.Option("--all", help="Every agent's past sessions in this project."),
     ] = False,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep importing as they grow, until Ctrl-C.")
@@ -68,14 +64,19 @@ def command(
     counts = importer.counts
     if len(counts.skipped_files) == 1 and not (counts.files or follow):
         [(name, reason)] = counts.skipped_files.items()
-        raise KorgError(f"Cannot import {_shown(name)}: {reason}.", _FORMATS)
+        raise KorgError(f"Cannot import {_shown(name)}: {reason}.", _formats())
     _notices(counts)
     if named and not (counts.files or follow):
-        raise KorgError("There is no file there that korg can import.", _FORMATS)
+        raise KorgError("There is no file there that korg can import.", _formats())
     if as_json:
         emit_json(counts.as_json())
     else:
         out.print(_summary(counts))
+
+
+def _formats() -> str:
+    described = "; ".join(agent.transcripts.described for agent in agents_with("transcripts"))
+    return f"korg imports {described}; and korg 0.1 journals."
 
 
 def _check(paths: list[Path], everything: bool, follow: bool) -> None:

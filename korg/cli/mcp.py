@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Give an agent this project's history, as an MCP server on stdin and stdout.
 
-    The agent starts it. For example: claude mcp add korg -- korg mcp
+    The agent starts it: add the command `korg mcp` to the agent's MCP servers.
     """
     from korg.serve.mcp.server import serve
 

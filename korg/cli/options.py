@@ -6,7 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from korg.agents.registry import builders
 from korg.history.control.modes import MODES
+from korg.settings.schema import ENDPOINTS
+from korg.text import listed
 
 
 @dataclass
@@ -19,6 +22,7 @@ class GlobalOptions:
 
 
 GLOBAL = GlobalOptions()
+_PROVIDERS = ["deterministic (no model)", *ENDPOINTS, "rotator", *builders()]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
@@ -48,11 +52,7 @@ def declare_global_options(
     repo: Annotated[str | None, _option("DIR", "The project. Default: the one you are in.")] = None,
     provider: Annotated[
         str | None,
-        _option(
-            "NAME",
-            "deterministic (no model), ollama, openai, anthropic, grok, rotator, "
-            "claude-code, codex or gemini.",
-        ),
+        _option("NAME", f"{listed(_PROVIDERS, 'or')}."),
     ] = None,
     model: Annotated[str | None, _option("NAME", "The provider's model.")] = None,
     base_url: Annotated[str | None, _option("URL", "Where the provider listens.")] = None,

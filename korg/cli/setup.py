@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from korg.agents.protocol import Agent
+from korg.agents.registry import agent_named, agents_with, titles
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
@@ -17,10 +19,10 @@ from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable, some
 
 if TYPE_CHECKING:
-    from korg.capture.setup.clients import Client
-    from korg.capture.setup.edits import Edit
+    from korg.agents.setup.edits import Edit
     from korg.capture.setup.health import Health
 
+_NAMES = [agent.name for agent in agents_with("setup")]
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
@@ -41,7 +43,7 @@ class Report:
 def command(
     agent: Annotated[
         str | None,
-        typer.Argument(metavar="[claude|codex|gemini]", help="Default: each one installed."),
+        typer.Argument(metavar=f"[{'|'.join(_NAMES)}]", help="Default: each one installed."),
     ] = None,
     everywhere: Annotated[
         bool, typer.Option("--global", help="Every project, not only this one.")
@@ -51,19 +53,17 @@ def command(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Record Claude Code, Codex or Gemini CLI here, so that you can rewind their work.
+    """Record a coding agent here, so that you can rewind its work.
 
     It adds korg's hooks to the agent's own settings, and shows the change first.
-    --yes also has Codex trust them, and protects the ignored files that it suggests.
+    --yes also has the agent trust them, and protects the ignored files that it suggests.
     """
-    from korg.capture.setup.clients import client_named, known_clients
-
-    clients = [client_named(agent)] if agent else known_clients()
+    clients = [agent_named(agent, "setup")] if agent else agents_with("setup")
     setup = _Setup(project_root(GLOBAL.repo), everywhere, yes, dry_run, as_json)
     if remove:
         setup.remove(clients)
     else:
-        setup.install(clients if agent else [each for each in clients if each.is_installed()])
+        setup.install([each for each in clients if agent or each.setup.is_client_installed()])
     if dry_run:
         setup.say("Nothing was changed.")
     if as_json:
@@ -71,8 +71,8 @@ def command(
     if unwell := [each.client for each in setup.report.hooks if each.state != "ok"]:
         raise Refusal(
             f"korg will not record {some(unwell)} yet.",
-            "`korg setup codex --yes` has Codex trust the hooks."
-            if setup.trust_declined
+            f"`korg setup {declined.name} --yes` has {declined.title} trust the hooks."
+            if (declined := setup.trust_declined)
             else "Mend the cause named above, and run `korg setup` again.",
         )
 
@@ -84,9 +84,9 @@ class _Setup:
         self.root, self.everywhere, self.yes, self.dry_run = root, everywhere, yes, dry_run
         self.report = Report(str(root) if may_be_project(root, korg_home()) else None, dry_run)
         self.console = err if as_json else out
-        self.trust_declined = False
+        self.trust_declined: Agent | None = None
 
-    def install(self, clients: list["Client"]) -> None:
+    def install(self, clients: list[Agent]) -> None:
         from korg.capture.setup.health import check
         from korg.capture.setup.plans import plan_install
 
@@ -94,15 +94,15 @@ class _Setup:
         plans = [plan_install(client, self.everywhere or None) for client in clients]
         self._propose([edit for plan in plans for edit in plan.edits])
         if self.dry_run:
-            if any(client.name == "codex" for client in clients):
-                self.say("Codex must also trust the hooks: korg would ask you first.")
+            for client in (each for each in clients if each.setup.needs_trust):
+                self.say(f"{client.title} must also trust the hooks: korg would ask you first.")
             return
         for plan in plans:
             plan.apply()
         if self.report.root:
             self._enrol(clients)
         for client in clients:
-            if client.name == "codex":
+            if client.setup.needs_trust:
                 self._trust(client)
             health = check(client, self.root, probing=True)
             self.report.hooks.append(health)
@@ -111,7 +111,7 @@ class _Setup:
         if all(each.state == "ok" for each in self.report.hooks):
             self.say("Start a new session. `korg log` shows its steps; `korg rewind` goes back.")
 
-    def remove(self, clients: list["Client"]) -> None:
+    def remove(self, clients: list[Agent]) -> None:
         from korg.capture.setup.plans import plan_withdrawal
         from korg.history.project.enrolment import withdraw
 
@@ -121,13 +121,13 @@ class _Setup:
             self.say("There is no set-up to undo here.")
         self._propose([edit for each in withdrawals for edit in each.plan.edits])
         for each in withdrawals:
-            client, staying = each.plan.client, [str(project.root) for project in each.staying]
+            client, staying = each.plan.agent, [str(project.root) for project in each.staying]
             self.report.still_set_up = sorted({*self.report.still_set_up, *staying})
             if not self.dry_run:
                 each.plan.apply()
                 for project in each.leaving:
                     withdraw(project, client.name)
-                if staying and each.plan.edits and client.name == "codex":
+                if staying and each.plan.edits and client.setup.needs_trust:
                     self._trust(client)
                 self.say(f"{client.title} is no longer recorded here. The history is kept.")
             if staying:
@@ -136,11 +136,12 @@ class _Setup:
     def say(self, line: str, style: str | None = None) -> None:
         self.console.print(one_line(line), style=style)
 
-    def _require_work(self, clients: list["Client"]) -> None:
+    def _require_work(self, clients: list[Agent]) -> None:
         if not clients:
             raise Refusal(
-                "Found none of Claude Code, Codex and Gemini CLI.",
-                "Install one, or name it: `korg setup claude`. `korg proxy` records other agents.",
+                f"Found none of {titles('setup', 'and')}.",
+                f"Install one, or name it: `korg setup {_NAMES[0]}`. "
+                "`korg proxy` records other agents.",
             )
         if self.report.root:
             # Bad settings must be refused before anything changes.
@@ -159,7 +160,7 @@ class _Setup:
         self._note(edits)
 
     def _offer(self, edit: "Edit", question: str, apply: Callable[[], None]) -> bool:
-        """Unlike the hooks, which were asked for, this is done only on a yes."""
+        """Shows an edit that the user did not ask for, and makes it only on a yes."""
         self._show(edit)
         if agreed := self.yes or (can_ask() and agrees(question)):
             apply()
@@ -175,7 +176,7 @@ class _Setup:
     def _note(self, edits: list["Edit"]) -> None:
         self.report.changes += [{"path": str(e.path), "diff": "\n".join(e.diff())} for e in edits]
 
-    def _trust(self, client: "Client") -> None:
+    def _trust(self, client: Agent) -> None:
         from korg.capture.setup.plans import plan_trust
 
         try:
@@ -185,10 +186,11 @@ class _Setup:
             self.say(f"{error.message} {error.hint}", "yellow")
             return
         for edit in plan.edits:
-            self.say("Codex runs a hook, outside its sandbox, only once you trust it.")
-            self.trust_declined = not self._offer(edit, "Trust korg's hooks in Codex?", plan.apply)
+            self.say(f"{client.title} runs a hook, outside its sandbox, only once you trust it.")
+            if not self._offer(edit, f"Trust korg's hooks in {client.title}?", plan.apply):
+                self.trust_declined = client
 
-    def _enrol(self, clients: list["Client"]) -> None:
+    def _enrol(self, clients: list[Agent]) -> None:
         from korg.capture.setup.protecting import plan_include, worth_protecting
         from korg.history.project.enrolment import enrol
 
@@ -211,7 +213,7 @@ class _Setup:
                 enrol(project, client.name)
 
     def _snapshot(self) -> list[str] | None:
-        """The ignored paths that it does not protect, or None if there is no room for one."""
+        """Takes a snapshot. Returns the ignored paths that it lacks, or None if it took none."""
         from korg.history.sessions.status import coverage
 
         with writing("setup") as (recorder, _), recorder.project.lock.held():

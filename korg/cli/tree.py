@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 from typer.main import get_command
 
 from korg import __version__
+from korg.agents.registry import titles
 from korg.cli.help import format_help
 from korg.cli.options import declare_global_options
 from korg.cli.output import stop_writing
@@ -56,11 +57,11 @@ COMMANDS = {
     "index": "Look after",
 }
 
-HELP = """The flight recorder, undo button and proof for AI coding agents.
+HELP = f"""The flight recorder, undo button and proof for AI coding agents.
 
 \b
 korg demo                           see it work, in a scratch folder
-korg setup                          record Claude Code, Codex or Gemini CLI
+korg setup                          record {titles("setup", "or")}
 korg --goal "Fix the failing test"  put korg to work here (see campaign)
 korg log                            see what happened
 korg undo 7                         take one step back, and keep the rest

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from korg.agents.registry import agents_with, titles
 from korg.capture.hooks.faults import log_path, recent_faults
 from korg.capture.resident import resident_pid
 from korg.capture.resident.sockets import socket_path
-from korg.capture.setup.clients import known_clients
 from korg.capture.setup.health import check, hooks_of
 from korg.doctor.findings import Result
 from korg.doctor.store import latest_holder
@@ -22,9 +22,9 @@ WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
 
 
 def clients(root: Path, project: Project | None) -> Iterator[Result]:
-    """Each hook is run, as its client would run it."""
+    """Checks each installed agent's hook, by running it as its client would."""
     meant = {health.client for health in hooks_of(root, project)}
-    present = [each for each in known_clients() if each.name in meant or each.is_installed()]
+    present = [a for a in agents_with("setup") if a.name in meant or a.setup.is_client_installed()]
     for client in present:
         mend = f"Run `korg setup {client.name}` in the project."
         if client.name not in meant:
@@ -39,7 +39,7 @@ def clients(root: Path, project: Project | None) -> Iterator[Result]:
                 )
             yield Result("broken", f"{client.title}: {health.detail}.", mend)
     if not present:
-        yield Result("ok", "None of Claude Code, Codex and Gemini CLI is installed.")
+        yield Result("ok", f"None of {titles('setup', 'and')} is installed.")
 
 
 def faults(project: Project) -> Iterator[Result]:
@@ -70,7 +70,7 @@ def resident(project: Project) -> Iterator[Result]:
 
 
 def watches(project: Project) -> Iterator[Result]:
-    """The resident needs one for each folder."""
+    """Checks that the inotify limit gives the resident a watch for each folder."""
     if not (WATCH_LIMIT.exists() and (holder := latest_holder(project))):
         return
     limit, entries = int(WATCH_LIMIT.read_text()), project.store.walk(snapshot_of(holder).tree)

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 
+from korg.agents.registry import builders
 from korg.doctor.findings import Result, failure
 from korg.errors import KorgError
-from korg.runtime.headless.clients import CLIENTS
 from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.providers.base import ProviderError
 from korg.runtime.providers.registry import DETERMINISTIC, describe, look_up, targets_of, validate
@@ -33,8 +33,9 @@ def _persona(settings: Settings, persona: str, asked: dict[ModelEndpoint, Result
         return [failure(error)]
     if provider == DETERMINISTIC:
         return [Result("ok", "`deterministic` needs no model.")]
-    if client := CLIENTS.get(provider):
-        return [Result("ok", f"{client.title} is at {client.locate()}; its login is not checked.")]
+    if client := builders().get(provider):
+        program = client.headless.locate()
+        return [Result("ok", f"{client.title} is at {program}; its login is not checked.")]
     targets = targets_of(settings, persona)
     for target in targets:
         if target not in asked:

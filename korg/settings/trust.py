@@ -11,8 +11,8 @@ _PATH_LISTS = ("deny_read", "deny_write")
 _LISTS = (*_PATH_LISTS, "deny_commands", "ask_commands")
 _BUDGETS = ("max_steps", "max_tokens", "max_seconds")
 _STRICTNESS = ("off", "auto", "require")
-# These providers run commands outside the sandbox.
-_CLIENTS = ("claude-code", "codex", "gemini")
+# Any other provider is an outside agent, which runs commands outside the sandbox.
+_MODEL_PROVIDERS = ("deterministic", "rotator", *ENDPOINTS)
 _LIMITS = (
     ("store", "max_mb"),
     ("store", "min_free_mb"),
@@ -41,7 +41,7 @@ def tighten(project: Table, user: Table) -> list[str]:
         *((p, "provider") for p in project.get("personas", {}).values()),
     ]
     for table, key in choices:
-        if table.get(key) in _CLIENTS:
+        if table.get(key) and table[key] not in _MODEL_PROVIDERS:
             dropped.append(f"choice of `{table.pop(key)}`")
     if not dropped:
         return []

@@ -15,10 +15,9 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 import korg
+from korg.agents.registry import agent_named
 from korg.capture.resident import resident_pid
 from korg.capture.resident.starting import start
-from korg.capture.setup.clients import client_named
-from korg.capture.setup.entries import hook_command
 from korg.history.project.enrolment import enrol
 from korg.history.project.projects import open_project, project_at
 from tests.faults.scale import scaled
@@ -65,7 +64,7 @@ def direct_hook(folder, payload):
 
 
 def resident_hook(folder, payload):
-    command = shlex.split(hook_command(client_named("claude"), everywhere=False))
+    command = shlex.split(agent_named("claude", "setup").setup.command(everywhere=False))
     env = os.environ | {"KORG_RESIDENT": "1"}
     return subprocess.run(
         command, cwd=folder, env=env, input=payload, capture_output=True, text=True

@@ -1,7 +1,7 @@
 import pytest
 
+from korg.agents.registry import builders
 from korg.errors import KorgError
-from korg.runtime.headless.clients import CLIENTS
 from korg.settings import Policy, load_settings, parse_duration
 from tests.support.folders import write
 
@@ -32,7 +32,7 @@ def test_a_host_that_only_the_project_names_gets_none_of_the_users_keys(folder, 
     assert load_settings(folder, base_url=url).openai.api_key == "made-up"
 
 
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", [*builders(), "one-to-come"])
 def test_a_project_cannot_choose_a_builder_that_runs_outside_the_sandbox(folder, client):
     chosen = f'default_llm = "{client}"\n[personas.benjamin]\nprovider = "{client}"'
     write(folder, {"korg.toml": chosen})

@@ -1,13 +1,13 @@
 """Prompts and tool calls, recorded as hooks report them. Hold the project's lock."""
 
+import os
 import time
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
+from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.capture.hooks.pairing import Pairing, Seen
-from korg.capture.hooks.payloads import Payload, ToolUse
-from korg.capture.hooks.results import Outcome, refusal_of
-from korg.capture.hooks.tools import may_write, recorded_args
-from korg.capture.identity import agent_name
 from korg.history.project.presence import is_unowned
 from korg.history.record.recorder import USER, Call, EventContext, Recorder, Step
 from korg.ledger.events import GAP, INFERENCE, PROMPT, Event
@@ -17,18 +17,15 @@ from korg.policy import Ruling
 # step, unless something else was recorded first.
 LAPSE_SECONDS = 30 * 60
 
-# How Claude Code words the prompt that it gives itself when background work ends.
-_MACHINE_MADE = "<task-notification>"
-
 
 class Calls:
-    def __init__(self, recorder: Recorder, client: str, payload: Payload) -> None:
+    def __init__(self, recorder: Recorder, hooks: Hooks, payload: Payload) -> None:
         self._recorder = recorder
         self._ledger = recorder.ledger
-        self._payload = payload
+        self._hooks, self._payload = hooks, payload
         self._pairing = Pairing(recorder.ledger, recorder.session, payload)
-        self.main_agent = agent_name(client)
-        self.agent = agent_name(client, payload.agent_id)
+        self.main_agent = hooks.agent.agent_name()
+        self.agent = hooks.agent.agent_name(payload.agent_id)
 
     def prompt(self) -> None:
         text, seen = self._payload.prompt, self._pairing.prompt()
@@ -36,7 +33,7 @@ class Calls:
             self._recorder.look()
             return
         self.abandon(lambda agent: agent == self.agent, "The next prompt came first.")
-        by_user = self.agent == self.main_agent and not text.startswith(_MACHINE_MADE)
+        by_user = self.agent == self.main_agent and not text.startswith(self._hooks.own_prompts)
         speaker = USER if by_user else self.agent
         call = Call(speaker, PROMPT, {"prompt": text}, self._where(), seen.source_id)
         self._recorder.witness(call, {})
@@ -48,18 +45,18 @@ class Calls:
         call = self._call(self._payload, seen)
         if ruling.verdict == "deny":
             self._recorder.call(call, {"denied": ruling.reason}, success=False)
-        elif may_write(self._payload):
+        elif self._hooks.may_write(self._payload):
             self._recorder.start(call, LAPSE_SECONDS)
 
-    def end(self, outcome: Outcome) -> None:
+    def end(self, outcome: CallOutcome) -> None:
         use, seen = self._payload, self._pairing.ending(self._payload)
         call, duration_ms = self._call(use, seen), self._duration_ms(seen.start)
         if seen.end:
-            if may_write(use):
+            if self._hooks.may_write(use):
                 self._recorder.look()
         elif seen.start and seen.is_open:
             self._recorder.finish(Step(call, seen.start), *outcome, duration_ms)
-        elif not may_write(use):
+        elif not self._hooks.may_write(use):
             self._recorder.call(call, *outcome, duration_ms)
         else:
             event = self._recorder.witness(call, *outcome, duration_ms)
@@ -68,12 +65,12 @@ class Calls:
                 self._recorder.record(GAP, {"reason": reason}, EventContext(event.seq))
 
     def end_batch(self) -> None:
-        """Claude Code reports a call that the user refused nowhere else."""
+        """Closes the steps of the batch that are still open, such as a refused call."""
         for use in self._payload.tool_calls:
             seen = self._pairing.ending(use)
             if seen.start and seen.is_open:
                 step = Step(self._call(use, seen), seen.start)
-                if refusal := refusal_of(use):
+                if refusal := self._hooks.refusal(use):
                     self._recorder.finish(step, *refusal, 0)
                 else:
                     self._abandon(seen.start, "Its batch of calls ended first.")
@@ -91,8 +88,19 @@ class Calls:
         self._recorder.abandon(Step(call, start), reason)
 
     def _call(self, use: ToolUse, seen: Seen) -> Call:
-        args = recorded_args(use, self._payload.folder, self._recorder.project.root)
-        return Call(self.agent, use.tool_name, args, self._where(), seen.source_id)
+        return Call(self.agent, use.tool_name, self._args(use), self._where(), seen.source_id)
+
+    def _args(self, use: ToolUse) -> Any:
+        """The call's input, with each path that lies in the project given from its root."""
+        if not isinstance(use.tool_input, dict):
+            return {} if use.tool_input is None else use.tool_input
+        # What an unknown tool means by a relative path is its own affair.
+        known = use.tool_name in self._hooks.readers + self._hooks.editors
+        return use.tool_input | {
+            name: _from_root(self._payload.folder / path, self._recorder.project.root) or path
+            for name in self._hooks.path_arguments
+            if is_path(path := use.argument(name)) and (known or os.path.isabs(path))
+        }
 
     def _where(self) -> EventContext:
         """The nearest ancestor that is recorded: the transcript may still lack the model's turn."""
@@ -113,3 +121,11 @@ class Calls:
         if start is None:
             return 0
         return max(round(1000 * time.time() - start.metadata["emitted_at"]["physical"]), 0)
+
+
+def _from_root(path: Path, root: Path) -> str | None:
+    # The project may be reached through a link. A file that is a link keeps its own name.
+    for whole in (Path(os.path.normpath(path)), Path(os.path.realpath(path))):
+        if whole.is_relative_to(root):
+            return str(whole.relative_to(root))
+    return None

@@ -1,16 +1,18 @@
-"""One delivery of a hook, from the client's JSON to the answer. No fault escapes."""
+"""Handles one delivery of a hook, from the client's JSON to the answer. No fault escapes."""
 
 import json
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
+from msgspec import convert
 from msgspec.structs import replace
 
+from korg.agents.hooks import PROBE, Hooks, Payload
+from korg.agents.identity import session_name
+from korg.agents.registry import agent_named
 from korg.capture.hooks.faults import Faults, explained
 from korg.capture.hooks.locating import bind, project_for, unbind
-from korg.capture.hooks.payloads import PROBE, Payload, read_payload
-from korg.capture.identity import session_name
 from korg.errors import KorgError
 from korg.history.project.projects import Project, current_folder, project_at, root_around
 from korg.ledger.events import NO_SESSION
@@ -30,7 +32,8 @@ def handle(
     faults, told, goes_on = Faults(client), "", False
     with faults.caught():
         try:
-            payload = read_payload(client, data, delivery)
+            hooks = agent_named(client, "hooks").hooks
+            payload = read_payload(hooks, data, delivery)
         except KorgError:
             # A client starts its hooks in the agent's folder.
             with suppress(KorgError):
@@ -38,14 +41,14 @@ def handle(
             raise
         if payload is None:
             return ""
-        if payload.event == PROBE:
+        if payload.event == "probe":
             return _probe(payload)
         faults.hook = f"{client} {payload.hook_event_name}"
         faults.session = session_name(client, payload.session_id)
         faults.project = project_for(client, payload.folder, faults.session, everywhere)
         if faults.project:
-            told = deliver(client, payload, faults.project, faults)
-            goes_on = payload.event != "SessionEnd"
+            told = deliver(hooks, payload, faults.project, faults)
+            goes_on = payload.event != "session_end"
     with suppress(Exception), faults.project or nullcontext():
         faults.settle()
     if delivery and goes_on and faults.project:
@@ -56,33 +59,57 @@ def handle(
     return told
 
 
+def read_payload(hooks: Hooks, data: bytes, delivery: str | None = None) -> Payload | None:
+    """None for an event that korg has no use for. `delivery` is the same on a second attempt."""
+    try:
+        # The standard parser, because JavaScript clients can send half a surrogate pair.
+        fields = convert(json.loads(data), dict)
+        if fields.get("hook_event_name") == PROBE:
+            return convert(fields | {"event": "probe"}, Payload)
+        if (payload := hooks.parse(fields)) is None:
+            return None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise KorgError(f"The input is not a hook's JSON ({error}).") from None
+    if not payload.session_id:
+        raise KorgError("The input names no session.")
+    if payload.event in ("call_start", "call_end") and not payload.tool_name:
+        raise KorgError("The input names no tool.")
+    has_id = (
+        payload.timestamp or payload.tool_use_id or (payload.event == "prompt" and payload.turn_id)
+    )
+    if delivery and not has_id and payload.event != "batch_end":
+        return replace(payload, timestamp=delivery)
+    return payload
+
+
 def deliver(
-    client: str,
+    hooks: Hooks,
     payload: Payload,
     project: Project,
     faults: Faults,
-    kept_folder: "Callable[[SnapshotSettings], Folder | None] | None" = None,
+    watched_folder: "Callable[[SnapshotSettings], Folder | None] | None" = None,
 ) -> str:
-    """The ruling comes first, so that a denial holds even if it cannot be recorded."""
+    """Rules on the payload, records it and returns the answer. A denial holds even unrecorded."""
     # Imported here, so that a broken installation is a fault that gets logged.
-    from korg.capture.hooks.rulings import answer, rule
+    from korg.capture.hooks.rulings import rule
     from korg.policy import Ruling
 
     settings, ruling = _settings(project, faults), Ruling("allow")
-    if payload.event == "PreToolUse":
+    if payload.event == "call_start":
         with faults.caught():
-            ruling = rule(client, payload, settings.policy, project.root)
+            ruling = rule(hooks, payload, settings.policy, project.root)
     with faults.caught():
         from korg.capture.hooks.session import record
 
-        (unbind if payload.event == "SessionEnd" else bind)(project, faults.session)
-        folder = kept_folder(settings.snapshot) if kept_folder else None
-        record(client, payload, ruling, project, settings.snapshot, faults, folder)
-    return answer(client, ruling)
+        (unbind if payload.event == "session_end" else bind)(project, faults.session)
+        folder = watched_folder(settings.snapshot) if watched_folder else None
+        record(hooks, payload, ruling, project, settings.snapshot, faults, folder)
+    # An answer of "allow" would skip the client's own permission prompt.
+    return "" if ruling.verdict == "allow" else hooks.answer(ruling)
 
 
 def _settings(project: Project, faults: Faults) -> Settings:
-    """The step that broke korg.toml is one that the user will want to take back."""
+    """The project's settings, or else the user's: a step that broke korg.toml must be recorded."""
     try:
         return load_settings(project.root)
     except (KorgError, OSError) as error:

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from korg.capture.identity import fingerprint, session_name
+from korg.agents.identity import fingerprint, session_name
 from korg.history.project.enrolment import is_enrolled
 from korg.history.project.projects import (
     Project,

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from itertools import count
 
-from korg.capture import identity
+from korg.agents import identity
+from korg.agents.hooks import Payload, ToolUse
 from korg.capture.hooks.faults import DOOR
-from korg.capture.hooks.payloads import Payload, ToolUse
-from korg.ledger.events import Event
+from korg.ledger.events import Event, start_id
 from korg.ledger.ledger import Ledger
 from korg.ledger.redaction import redact_text
 
@@ -38,7 +38,7 @@ class Pairing:
 
     def prompt(self) -> Seen:
         payload = self._payload
-        turn = payload.prompt_id or payload.turn_id
+        turn = payload.turn_id
         *earlier, new = self._occurrences(identity.prompt_key(payload.prompt, turn))
         for seen in earlier:
             if self._repeats(seen.end) or (turn and self._says_the_same(seen.end)):
@@ -74,7 +74,7 @@ class Pairing:
         return found
 
     def _seen(self, source_id: str) -> Seen:
-        start = self._ledger.last(source_id=identity.start_id(source_id), session=self._session)
+        start = self._ledger.last(source_id=start_id(source_id), session=self._session)
         end = self._ledger.last(source_id=source_id, session=self._session)
         return Seen(source_id, start, end, bool(start and not self._ledger.last(started=start.seq)))
 

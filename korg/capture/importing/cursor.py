@@ -9,8 +9,8 @@ from typing import IO
 
 import msgspec
 
-from korg.capture.identity import fingerprint
-from korg.capture.importing.parser import Mark, Memory
+from korg.agents.identity import fingerprint
+from korg.agents.transcripts.parser import Mark, Memory
 from korg.history.project.projects import Project
 
 _CHECKED_BYTES = 4096

@@ -1,4 +1,4 @@
-"""From a file or a pipe to the sink: which format it is, and how much of it can be read yet."""
+"""Reads a file or a pipe into the ledger, as far as it can be read yet."""
 
 import select
 import time
@@ -8,15 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
+from korg.agents.protocol import Agent
+from korg.agents.transcripts.files import Line, Unreadable, document, lines_of, opened, unpacked
+from korg.agents.transcripts.parser import Item, Mark, Memory, Parser
+from korg.agents.transcripts.records import Unknown
 from korg.capture.importing import cursor
-from korg.capture.importing.counts import Counts
-from korg.capture.importing.files import Line, Unreadable, document, lines_of, opened, unpacked
-from korg.capture.importing.formats import TRANSCRIPTS, sniff
-from korg.capture.importing.formats.gemini import GeminiChat, main_chats
-from korg.capture.importing.formats.journal import OldJournal, chain_of
-from korg.capture.importing.parser import Item, Mark, Memory, Parser
-from korg.capture.importing.records import Unknown
-from korg.capture.importing.sink import Sink
+from korg.capture.importing.formats import sniff
+from korg.capture.importing.journal import OldJournal, chain_of
+from korg.capture.importing.sink import Counts, Sink
 from korg.history.project.projects import Project
 
 STDIN = "-"
@@ -25,7 +24,7 @@ STDIN = "-"
 QUIET_SECONDS = 600
 
 
-def sync_transcript(project: Project, client: str, path: Path, *, final: bool) -> Counts:
+def sync_transcript(project: Project, agent: Agent, path: Path, *, final: bool) -> Counts:
     """Record what is new in a client's transcript and in those of its sub-agents.
 
     Half a last line is left for the next time. So is, unless `final`, a call that has no result
@@ -33,7 +32,7 @@ def sync_transcript(project: Project, client: str, path: Path, *, final: bool) -
     """
     importer = Importer(project, final=final, resuming=True)
     if path.is_file():
-        importer.transcript(path, TRANSCRIPTS[client], Memory())
+        importer.transcript(path, agent.transcripts.parser, Memory())
     return importer.counts
 
 
@@ -57,8 +56,7 @@ class Importer:
             if form is None or form is OldJournal:
                 self._document(str(path), chain(head, lines), path)
                 return
-        chats = main_chats(path, head[0].row or {}) if form is GeminiChat else []
-        for source in chats or [path]:
+        for source in form.main_files(path, head[0].row or {}) or [path]:
             self.transcript(source, form, Memory())
 
     def pipe(self, pipe: IO[bytes], name: str = STDIN) -> None:

@@ -1,17 +1,17 @@
-"""Records become events here: linked to their causes, each once, a batch at a time."""
+"""Writes imported records as events: linked to their causes, each once, a batch at a time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from korg.capture.identity import start_id
-from korg.capture.importing.counts import Counts
-from korg.capture.importing.parser import USER, Item, Mark
-from korg.capture.importing.records import Record, Unknown
+from korg.agents.transcripts.parser import Item, Mark
+from korg.agents.transcripts.records import Record, Unknown
 from korg.errors import KorgError
+from korg.history.events import Actor
 from korg.history.runs import LAND
 from korg.ledger.batch import Batch
-from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, TOOL_CALL, Draft
+from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, TOOL_CALL, Draft, start_id
 from korg.ledger.ledger import Ledger
 from korg.ledger.lines import DamagedLedger
 from korg.text import one_line
@@ -24,6 +24,39 @@ _BATCH_BYTES = 2 * 2**20
 _NAME_LENGTH = 200
 _KINDS_OF_UNKNOWN = 100
 _SPECIAL_TOOLS = (PROMPT, INFERENCE, SESSION_COMPLETE)
+
+
+@dataclass
+class Counts:
+    """What an import did, and what it left."""
+
+    # Those that were recognised.
+    files: set[str] = field(default_factory=set)
+    # The sessions that gained an event.
+    sessions: set[str] = field(default_factory=set)
+    events: int = 0
+    already_recorded: int = 0
+    # Records that korg does not understand, by type.
+    unknown: Counter[str] = field(default_factory=Counter)
+    # By file: half a line, and calls and replies that have not ended. A later import adds them.
+    waiting: Counter[str] = field(default_factory=Counter)
+    # By file: the reason.
+    skipped_files: dict[str, str] = field(default_factory=dict)
+    # By korg 0.1 journal: `verified`, `broken` or `absent`.
+    chains: dict[str, str] = field(default_factory=dict)
+
+    def as_json(self) -> Json:
+        return {
+            "sessions": len(self.sessions),
+            "events": self.events,
+            "skipped": self.unknown.total(),
+            "files": len(self.files),
+            "unknown": dict(self.unknown),
+            "already_recorded": self.already_recorded,
+            "waiting": self.waiting.total(),
+            "skipped_files": self.skipped_files,
+            "chains": self.chains,
+        }
 
 
 class Sink:
@@ -157,7 +190,7 @@ class Sink:
             self._inferences.get(key)
             or self._earlier(record, agent, INFERENCE)
             or self._prompts.get(key)
-            or self._earlier(record, agent if "/" in agent else USER, PROMPT)
+            or self._earlier(record, agent if "/" in agent else Actor.USER, PROMPT)
         )
 
     def _earlier(self, record: Record, agent: str, tool: str) -> int | None:

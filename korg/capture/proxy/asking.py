@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from korg.capture.identity import agent_name, fingerprint, session_name
+from korg.agents.identity import fingerprint, session_name
+from korg.agents.registry import all_agents
 from korg.capture.proxy.dialects.shapes import Item, Prompt, Result, Said, ToolCall
 from korg.ledger.canonical import Json
 
@@ -52,13 +53,13 @@ def speaker_in(headers: Mapping[str, str]) -> Speaker | None:
         value = headers.get(header)
         return value and (value if _PLAIN_ID.fullmatch(value) else fingerprint(value))
 
-    if session := named("x-claude-code-session-id"):
-        sub_agent = named("x-claude-code-agent-id")
-        return Speaker(session_name("claude", session), agent_name("claude", sub_agent), sub_agent)
+    for agent in all_agents():
+        session, sub_agent = agent.sender(named)
+        if session:
+            return Speaker(
+                session_name(agent.name, session), agent.agent_name(sub_agent), sub_agent
+            )
     session = named("session-id") or named("x-session-id")
-    if session and "x-codex-turn-metadata" in headers:
-        sub_agent = named("thread-id") if "x-codex-parent-thread-id" in headers else None
-        return Speaker(session_name("codex", session), agent_name("codex", sub_agent), sub_agent)
     return Speaker(session_name("proxy", session)) if session else None
 
 

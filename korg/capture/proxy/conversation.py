@@ -2,21 +2,20 @@
 
 import time
 from dataclasses import dataclass, replace
+from itertools import count
 
-from korg.capture.identity import (
+from korg.agents.identity import (
     call_id,
     inference_id,
-    next_unused,
     numbered,
     opening_id,
-    start_id,
 )
 from korg.capture.proxy.asking import AGENT, Answer, Ask, Speaker
 from korg.capture.proxy.dialects.shapes import Prompt, ToolCall
 from korg.history.events import Gap
 from korg.history.record.recorder import USER, Call, EventContext, Recorder, Step
 from korg.ledger.canonical import Json
-from korg.ledger.events import INFERENCE, PROMPT, Event
+from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
 
 # While a step is open, edits by anyone else count as its own, so none stays open for ever.
 LAPSE_SECONDS = 3600
@@ -113,9 +112,9 @@ class Conversation:
 
     def _prompt(self, speaker: Speaker, key: str, prompt: Prompt) -> Event:
         """The same words at the same place are a retry, unless a model has answered them."""
-        key, session = f"prompt:{key}", self._recorder.session
-        source_id, turn = next_unused(self._ledger, session, key), self._last_turn(speaker.agent)
-        earlier = self._find(numbered(key, int(source_id.rpartition("#")[2]) - 1))
+        key, turn = f"prompt:{key}", self._last_turn(speaker.agent)
+        number = next(each for each in count(1) if self._unused(numbered(key, each)))
+        source_id, earlier = numbered(key, number), self._find(numbered(key, number - 1))
         if earlier and not any(later.success for later in self._turns(speaker.agent, earlier.seq)):
             return earlier
         if speaker.sub_agent and turn is None:

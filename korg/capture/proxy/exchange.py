@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
-from korg.capture.identity import inference_id
+from korg.agents.identity import inference_id
 from korg.capture.proxy.asking import Ask, Speaker, ask_of, speaker_by_start, speaker_in
 from korg.capture.proxy.decoding import Copy, Documents, Unreadable
 from korg.capture.proxy.dialects import Dialect

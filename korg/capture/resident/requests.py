@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from korg.agents.identity import session_name
+from korg.agents.registry import agent_named
 from korg.capture.hooks.faults import Faults
-from korg.capture.hooks.handling import deliver
+from korg.capture.hooks.handling import deliver, read_payload
 from korg.capture.hooks.locating import project_for
-from korg.capture.hooks.payloads import PROBE, read_payload
-from korg.capture.identity import session_name
 from korg.capture.resident.state import ResidentState
 from korg.errors import KorgError
 
 # A watcher misses writes through mmap and through outside hard links. These hooks find them.
-_FULL_SCANS = ("SessionStart", "UserPromptSubmit", "Stop", "SubagentStop", "SessionEnd")
+_FULL_SCANS = ("session_start", "prompt", "stop", "sub_agent_stop", "session_end")
 
 
 class Request(NamedTuple):
@@ -52,10 +52,11 @@ class Handler:
     def _answer(self, request: Request) -> str | None:
         client, everywhere = request.words[0], "--global" in request.words[1:]
         try:
-            payload = read_payload(client, request.payload, request.delivery)
+            hooks = agent_named(client, "hooks").hooks
+            payload = read_payload(hooks, request.payload, request.delivery)
         except KorgError:
             return None
-        if payload is None or payload.event == PROBE:
+        if payload is None or payload.event == "probe":
             return None
         faults = Faults(f"{client} {payload.hook_event_name}", raising=True)
         faults.session = session_name(client, payload.session_id)
@@ -65,7 +66,7 @@ class Handler:
         faults.project = project = self._kept.project(found)
         if self._kept.folder and payload.event in _FULL_SCANS:
             self._kept.folder.rescan()
-        told = deliver(client, payload, project, faults, partial(self._kept.watched, project))
+        told = deliver(hooks, payload, project, faults, partial(self._kept.watched, project))
         faults.settle()
         return told
 

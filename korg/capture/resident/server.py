@@ -35,7 +35,7 @@ def run(store: Path, installation: Installation) -> None:
 
         import korg.capture.hooks.rulings
         import korg.capture.hooks.session
-        import korg.capture.importing  # noqa: F401
+        import korg.capture.importing.importer  # noqa: F401
 
         gc.freeze()
         idle_seconds = float(os.environ.get("KORG_RESIDENT_IDLE_SECONDS") or IDLE_SECONDS)

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from korg.capture.setup import tomltext
-from korg.capture.setup.edits import Edit, read_text
+from korg.agents.setup import tomltext
+from korg.agents.setup.edits import Edit, read_text
 from korg.settings import SETTINGS_FILE, SnapshotSettings
 from korg.workspace.ignore import Include
 

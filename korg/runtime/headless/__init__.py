@@ -1,1 +1,1 @@
-"""Outside agents as the builder: Claude Code, Codex and Gemini CLI, run headless."""
+"""Runs an outside agent as the builder, through its `headless` part."""

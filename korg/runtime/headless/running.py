@@ -1,22 +1,22 @@
-"""One run of a client, in the worker: started, listened to, and ended."""
+"""Runs an outside agent's client once, in the worker, and passes on what it reports."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from korg.agents.headless import CONFINED_HOME, Launch
+from korg.agents.registry import builders
 from korg.errors import KorgError
 from korg.policy import Rules
 from korg.runtime.commands.process import Ran, run_process
 from korg.runtime.commands.runner import Runner
 from korg.runtime.commands.scratch import new_scratch
-from korg.runtime.headless import arguments
-from korg.runtime.headless.clients import CLIENTS
+from korg.runtime.headless.confinement import client_options, copy_settings, set_aside
 from korg.runtime.headless.streams import Stream
 from korg.runtime.protocol.messages import Assignment, Heard
 from korg.runtime.protocol.session import Outcome, OutOfBudget
 from korg.runtime.providers.registry import describe
-from korg.runtime.sandbox.confinement import HOME, client_options, copy_settings, set_aside
 from korg.text import one_line
 
 # The prompt may be too long for an argument, and errors must not land inside a line of the stream.
@@ -32,9 +32,9 @@ class ClientRun:
     ) -> None:
         assert assignment.client
         self._assignment, self._runner, self._report = assignment, runner, report
-        self._client = CLIENTS[assignment.client]
+        self._agent = builders()[assignment.client]
         self._rules = Rules(assignment.settings.policy, assignment.project)
-        self._stream = Stream(self._client.program)
+        self._stream = Stream(self._agent.headless)
 
     def run(self, prompt: str, seconds: float) -> Outcome:
         with new_scratch(self._assignment.site) as name:
@@ -46,7 +46,7 @@ class ClientRun:
             except OutOfBudget:
                 ran = None
             except OSError as error:
-                raise KorgError(f"Cannot set up {self._client.title}: {error}.") from error
+                raise KorgError(f"Cannot set up {self._agent.title}: {error}.") from error
             errors = (scratch / "errors").read_bytes()[-_ERROR_BYTES:].decode(errors="replace")
         for heard in self._stream.close():
             self._report(heard)
@@ -58,10 +58,12 @@ class ClientRun:
             if not all(go_on):
                 raise OutOfBudget
 
-        home, program = scratch / "home", self._client.locate()
-        (home / self._client.below).mkdir(parents=True)
+        home, program = scratch / "home", self._agent.headless.locate()
+        (home / self._agent.below).mkdir(parents=True)
         with self._confined(program, home) as prefix:
-            command = [*prefix, str(program), *self._arguments(home)]
+            model = describe(self._assignment.settings, self._assignment.persona)[1]
+            launch = Launch(self._rules.not_allowed, model, home, self._runner.confine)
+            command = [*prefix, str(program), *self._agent.headless.arguments(launch)]
             argv = ["/bin/sh", "-c", _REDIRECTED, str(scratch), *command]
             return run_process(argv, self._runner.folder, self._variables(), seconds, hear)
 
@@ -70,37 +72,18 @@ class ClientRun:
         """The words before the client's command."""
         runner = self._runner
         if runner.confine:
-            copy_settings(self._client, home)
+            copy_settings(self._agent, home)
             with runner.hiding(self._rules):
-                yield [*runner.prefix, *client_options(self._client, program, home)]
+                yield [*runner.prefix, *client_options(self._agent, program, home)]
         else:
             # The user's own files are never moved.
             paths = [] if runner.folder == runner.project else runner.unreadable(self._rules)
             with set_aside(runner.folder, paths, home.parent):
                 yield []
 
-    def _arguments(self, home: Path) -> list[str]:
-        """Rules that a client takes as a file are written to `home`."""
-        client, refused, confined = self._client, self._rules.not_allowed, self._runner.confine
-        model = describe(self._assignment.settings, self._assignment.persona)[1]
-        chosen = [f"--model={model}"] if model else []
-        if client.program == "claude":
-            return [*arguments.claude_arguments(refused), *chosen]
-        if client.program == "codex":
-            (home / "rules").mkdir(exist_ok=True)
-            (home / "rules/korg.rules").write_text(arguments.codex_rules(refused), "utf-8")
-            return [*arguments.codex_arguments(), *chosen]
-        (home / "korg.toml").write_text(arguments.gemini_policy(refused), "utf-8")
-        policies = [(HOME if confined else home) / "korg.toml"]
-        # Naming a policy would otherwise take the place of the user's own.
-        if (client.folder / "policies").is_dir():
-            policies.append((HOME / client.below if confined else client.folder) / "policies")
-        return [*arguments.gemini_arguments(policies), *chosen]
-
     def _variables(self) -> dict[str, str]:
-        client = self._client
-        keys = {name: os.environ[name] for name in client.keys if name in os.environ}
-        moved = {client.variable: str(HOME)} if self._runner.confine else {}
+        keys = {name: os.environ[name] for name in self._agent.headless.keys if name in os.environ}
+        moved = {self._agent.folder_variable: str(CONFINED_HOME)} if self._runner.confine else {}
         return self._runner.variables | keys | moved | {"KORG_NO_CAPTURE": "1"}
 
     def _outcome(self, ran: Ran | None, errors: str) -> Outcome:
@@ -116,14 +99,12 @@ class ClientRun:
             "exit_code": ran.exit_code if ran else None,
             "timed_out": bool(ran and ran.timed_out),
             "sandbox": "files" if confined else "none",
-            "rules_not_passed": arguments.unpassed(
-                self._client.program, self._rules.not_allowed, confined
-            ),
+            "rules_not_passed": self._agent.headless.unpassed(self._rules.not_allowed, confined),
         }
         return Outcome(not result["cut_short"], result)
 
     def _failure(self, ran: Ran, errors: str) -> str | None:
-        stream, title = self._stream, self._client.title
+        stream, title = self._stream, self._agent.title
         if stream.failure:
             return f"{title} failed: {one_line(stream.failure, 600)}"
         if ran.exit_code == 0 and stream.ended:

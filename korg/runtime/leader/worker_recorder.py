@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import asdict, replace
 
 from korg import __version__
-from korg.capture.identity import agent_name
+from korg.agents.registry import builders
 from korg.history.events import (
     CLIENT,
     Actor,
@@ -20,7 +20,6 @@ from korg.history.events import (
 from korg.history.read.states import snapshot_of
 from korg.history.record.recorder import Call, EventContext, Recorder, Step
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
-from korg.runtime.headless.clients import CLIENTS
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate, put_back_denial
 from korg.runtime.leader.tape import (
@@ -226,7 +225,7 @@ class WorkerRecorder:
         self.uses.append(use_of(AgentToolCall.of(event, self._recorder.ledger), call.args, outcome))
         if step and self._client and call.tool == CLIENT:
             if failure := outcome.result["failure"]:
-                hint = f"Check that `{CLIENTS[self._client].program}` works by itself."
+                hint = f"Check that `{builders()[self._client].name}` works by itself."
                 self._client_failure = Failure("refused", failure, hint)
             if not self._where.branch:
                 self._put_back(snapshot_of(step.start).tree, snapshot_of(event).tree)
@@ -253,7 +252,7 @@ class HeadlessRecorder:
     def __init__(self, recorder: Recorder, step: Step, allowance: Allowance) -> None:
         self._recorder, self._allowance = recorder, allowance
         self._provider = step.call.args["client"]
-        self._agent = agent_name(CLIENTS[self._provider].program)
+        self._agent = builders()[self._provider].agent_name()
         where = step.call.where.under(step.start)
         self._where = replace(where, tags=where.tags | {ASIDE: "reported"})
 

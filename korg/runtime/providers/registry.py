@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from korg.runtime.headless.clients import CLIENTS, check_client
+from korg.agents.registry import builders
+from korg.errors import KorgError
 from korg.runtime.providers.base import Model, OnRetry
 from korg.runtime.providers.targets import DETERMINISTIC, ROTATOR, ModelEndpoint, targets
-from korg.settings import PersonaSettings, Settings
+from korg.settings import PersonaSettings, Policy, Settings
 
 if TYPE_CHECKING:
     from korg.runtime.providers.chat import ChatModel
@@ -36,14 +37,14 @@ def describe(settings: Settings, persona: str) -> tuple[str, str | None]:
 def client_of(settings: Settings, persona: str) -> str | None:
     """The provider of `persona`, if that is an outside agent."""
     provider = _choice(settings, persona)[0]
-    return provider if provider in CLIENTS else None
+    return provider if provider in builders() else None
 
 
 def validate(settings: Settings, persona: str) -> None:
     """Raises `KorgError` for settings that `open_model` would refuse."""
     provider, model = _choice(settings, persona)
-    if provider in CLIENTS:
-        check_client(provider, persona, settings.policy)
+    if provider in builders():
+        _check_builder(provider, persona, settings.policy)
     elif provider != DETERMINISTIC:
         targets(settings, provider, model)
 
@@ -79,10 +80,10 @@ def _choice(settings: Settings, persona: str) -> tuple[str, str | None]:
     own = settings.personas.get(persona, PersonaSettings())
     general = settings.default_llm
     provider = own.provider or (
-        DETERMINISTIC if general in CLIENTS and persona != "benjamin" else general
+        DETERMINISTIC if general in builders() and persona != "benjamin" else general
     )
     # The name of an outside agent's model means nothing to another provider, nor the reverse.
-    apart = general not in (provider, DETERMINISTIC) and CLIENTS.keys() & {general, provider}
+    apart = general not in (provider, DETERMINISTIC) and builders().keys() & {general, provider}
     return provider, own.model or (None if apart else settings.default_model)
 
 
@@ -100,3 +101,19 @@ def _open(
     if target.provider == "ollama":
         return Ollama(transport, own, settings.ollama.num_ctx)
     return Anthropic(transport, own) if target.provider == "anthropic" else OpenAI(transport, own)
+
+
+def _check_builder(provider: str, persona: str, policy: Policy) -> None:
+    agent = builders()[provider]
+    if persona != "benjamin":
+        raise KorgError(
+            f"{agent.title} can only be the builder, and is set for {persona.title()}.",
+            "Set it under [personas.benjamin], or pass --provider.",
+        )
+    if policy.sandbox == "require":
+        raise KorgError(
+            f"The policy requires the whole sandbox, and {agent.title} needs the network and "
+            "its own credentials.",
+            'Use another provider, or set `sandbox = "auto"` under [policy].',
+        )
+    agent.headless.locate()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
+from korg.agents.registry import builders
 from korg.errors import KorgError
-from korg.runtime.headless.clients import CLIENTS
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.text import one_line
 
@@ -33,7 +33,7 @@ class ModelEndpoint:
 def targets(settings: Settings, provider: str, model: str | None) -> list[ModelEndpoint]:
     """The rotator's candidates in order, or else the one target."""
     if provider != ROTATOR:
-        known = [DETERMINISTIC, *DEFAULT_URLS, ROTATOR, *CLIENTS]
+        known = [DETERMINISTIC, *DEFAULT_URLS, ROTATOR, *builders()]
         return [_target(provider, model, _endpoint(settings, provider, known))]
     if not settings.rotator.candidates:
         raise KorgError(

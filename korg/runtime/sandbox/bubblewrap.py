@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
+from korg.agents.registry import all_agents
 from korg.errors import KorgError
 from korg.home import korg_home, user_config_dir
 from korg.policy import Rules
@@ -23,7 +24,7 @@ _CREDENTIALS = (
     *(".aws", ".azure", ".config/gcloud", ".kube", ".docker", ".terraform.d", ".vault-token"),
     *(".netrc", ".pgpass", ".git-credentials", ".config/git/credentials", ".config/gh"),
     *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".ollama", ".cache/huggingface/token"),
+    *(".ollama", ".cache/huggingface/token"),
     *(".bash_history", ".zsh_history", ".mozilla", ".config/google-chrome", ".config/chromium"),
 )
 _TOOL_VARIABLES = ("PATH", "PYTHONPATH", "HOME", "RUSTUP_HOME", "CARGO_HOME", "GOROOT", "GOPATH")
@@ -103,7 +104,8 @@ def sandbox_prefix(
 
 
 def _secrets() -> list[Path]:
-    paths = [korg_home(), user_config_dir(), *(Path.home() / name for name in _CREDENTIALS)]
+    names = [*_CREDENTIALS, *(name for agent in all_agents() for name in agent.credentials)]
+    paths = [korg_home(), user_config_dir(), *(Path.home() / name for name in names)]
     return sorted({path.resolve() for path in paths if os.path.isdir(path) or os.path.isfile(path)})
 
 

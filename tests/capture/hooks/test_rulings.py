@@ -65,12 +65,17 @@ def test_paths_are_ruled_in_file_tools_and_patches(folder, home):
         ("Grep", {"path": f"{folder}/secret"}, "deny"),
         ("Read", {"file_path": f"{home}/.korg/issuer.ed25519"}, "deny"),
         ("Write", {"file_path": "uv.lock"}, "deny"),
-        ("apply_patch", {"command": patch}, "deny"),
         ("Edit", {"file_path": f"{folder}/korg.toml"}, "ask"),
         ("Read", {"file_path": "uv.lock"}, None),
         ("Write", {"file_path": ".env"}, None),
     ):
         assert verdict(agent.pre(agent.use(tool, args, cwd=f"{folder}/sub"))) == expected, args
+    codex = Agent(folder, "codex")
+    for use in (
+        codex.use("apply_patch", {"command": patch}),
+        codex.shell(f"apply_patch '\n{patch}'"),
+    ):
+        assert verdict(codex.pre(use)) == "deny"
 
 
 def test_a_commands_paths_start_where_it_runs(folder):

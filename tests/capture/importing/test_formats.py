@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from korg.capture.importing.files import Line
+from korg.agents.transcripts.files import Line
+from korg.agents.transcripts.parser import Memory
+from korg.agents.transcripts.records import Record
 from korg.capture.importing.formats import sniff
-from korg.capture.importing.parser import Memory
-from korg.capture.importing.records import Record
 from korg.history.read.timeline import Timeline
 from korg.ledger.events import INFERENCE, PROMPT, TOOL_CALL
 from korg_bridge import Bridge

@@ -1,11 +1,11 @@
 import os
 import shutil
 
-from korg.capture.identity import call_id, call_key, numbered, prompt_key, start_id
-from korg.capture.importing import sync_transcript
-from korg.capture.importing.importer import Importer
+from korg.agents.identity import call_id, call_key, numbered, prompt_key
+from korg.agents.registry import agent_named
+from korg.capture.importing.importer import Importer, sync_transcript
 from korg.capture.importing.running import Follower
-from korg.ledger.events import INFERENCE, PROMPT, STEP_STARTED, Draft
+from korg.ledger.events import INFERENCE, PROMPT, STEP_STARTED, Draft, start_id
 from tests.ledger.stores import call
 from tests.support import transcripts as t
 
@@ -13,7 +13,7 @@ TURN = [(PROMPT, None), (INFERENCE, 0), ("Bash", 1), (INFERENCE, 1)]
 
 
 def sync(project, path, final=False):
-    return sync_transcript(project, "claude", path, final=final)
+    return sync_transcript(project, agent_named("claude", "transcripts"), path, final=final)
 
 
 def test_half_a_last_line_is_added_once_it_is_whole(project, tmp_path):
@@ -61,7 +61,7 @@ def test_equal_gemini_calls_are_told_apart_by_their_number(project, tmp_path):
     project.ledger.append(call(session="gemini-g1", source_id=numbered(key, 1)))
     for calls in (2, 3):
         path = t.write(tmp_path / "chat.jsonl", t.gemini_chat(calls=calls))
-        sync_transcript(project, "gemini", path, final=True)
+        sync_transcript(project, agent_named("gemini", "transcripts"), path, final=True)
     found = [e.tag("source_id") for e in t.events(project) if e.tool == "read_file"]
     assert found == [numbered(key, 2), numbered(key, 3)]
 

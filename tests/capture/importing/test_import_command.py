@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from korg.capture.importing.sources import past_sessions
+from korg.capture.importing.running import past_sessions
 from korg.errors import Refusal
 from korg.history.read.states import state_at
 from korg.history.restore.rewind import target_after, target_before

@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from korg.capture.importing import sync_transcript
+from korg.agents.registry import agent_named
+from korg.capture.importing.importer import sync_transcript
 from korg.history.project.projects import open_project
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
 from tests.support.transcripts import events, imported, outline
@@ -55,7 +56,7 @@ def test_a_sample_is_recorded_whole_and_once(project, public_data, pattern):
     [
         ("claude", "Agent", 14 * 42),
         ("codex", "spawn_agent", 13 * 42),
-        ("gemini", "invoke_agent", 12 * 42),
+        ("gemini", "invoke_agent", 12 * (42 + 7)),
     ],
 )
 def test_a_sub_agent_hangs_from_the_turn_that_began_it(project, public_data, client, spawn, tokens):
@@ -90,10 +91,12 @@ def test_a_transcript_synced_as_it_grows_gives_the_same_events(
         file.write_bytes(b"")
     for end in range(0, len(data), len(data) // 40):
         path.write_bytes(data[:end])
-        assert not sync_transcript(project, client, path, final=False).unknown
+        assert not sync_transcript(
+            project, agent_named(client, "transcripts"), path, final=False
+        ).unknown
     for file, whole in (later | {path: data}).items():
         file.write_bytes(whole)
-    sync_transcript(project, client, path, final=True)
+    sync_transcript(project, agent_named(client, "transcripts"), path, final=True)
     (other := tmp_path / "other").mkdir()
     with open_project(other) as at_once:
         imported(at_once, path)

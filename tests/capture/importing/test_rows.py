@@ -4,7 +4,7 @@ import json
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from korg.capture.importing.files import lines_of
+from korg.agents.transcripts.files import lines_of
 
 PIECES = st.sampled_from(
     [

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 import korg
+from korg.agents.registry import agent_named
 from korg.capture.resident import resident_pid
 from korg.capture.resident.starting import start
-from korg.capture.setup.clients import client_named
-from korg.capture.setup.entries import hook_command
 from korg.history.project.projects import project_at
 from tests.support.hooking import Agent
 from tests.support.residents import stop_residents, until
@@ -40,7 +39,7 @@ def hooked(installed, monkeypatch):
     class Hooked(Agent):
         def __init__(self, folder, client="claude"):
             super().__init__(folder, client)
-            command = shlex.split(hook_command(client_named(client), everywhere=False))
+            command = shlex.split(agent_named(client, "setup").setup.command(everywhere=False))
             command = command[command.index("-S") - 1 :]
             self.command = [word.replace(str(PACKAGE), str(installed)) for word in command]
             self.direct = 0

@@ -5,8 +5,8 @@ import tomllib
 
 import pytest
 
-from korg.capture.setup.clients import client_named
-from korg.capture.setup.codex import Listed, Listing
+from korg.agents.codex.app_server import Listed, Listing
+from korg.agents.registry import agent_named
 from korg.capture.setup.health import check
 from korg.capture.setup.plans import plan_install, plan_removal, plan_trust
 from korg.errors import KorgError
@@ -19,15 +19,15 @@ CONFIG = '# mine\nnotify = ["say",  "done"] # why\n\n[tui]\ntheme = "dark"\n\n# 
 
 @pytest.fixture
 def codex(monkeypatch):
-    client = client_named("codex")
-    file = str(client.settings)
+    client = agent_named("codex", "setup")
+    file = str(client.setup.path)
     listed = [Listed(f"{file}:{event}:0:0", f"sha256:{event}", file) for event in EVENTS.split()]
-    monkeypatch.setattr("korg.capture.setup.trust.list_hooks", lambda _: Listing(listed))
+    monkeypatch.setattr("korg.agents.codex.trust.list_hooks", lambda _: Listing(listed))
     return client
 
 
 def set_up(codex, config):
-    path = codex.settings.with_name("config.toml")
+    path = codex.setup.path.with_name("config.toml")
     if config is not None:
         write("/", {path: config})
     plan_install(codex, None).apply()
@@ -63,10 +63,10 @@ def test_trust_goes_into_an_inline_table_too(codex, folder):
 
 
 def test_a_later_hook_of_the_users_keeps_its_trust_when_it_moves_up(codex):
-    path, hooks = set_up(codex, CONFIG), json.loads(codex.settings.read_text())
+    path, hooks = set_up(codex, CONFIG), json.loads(codex.setup.path.read_text())
     hooks["hooks"]["Stop"].append({"hooks": [{"type": "command", "command": "true"}]})
-    codex.settings.write_text(json.dumps(hooks))
-    table = f'\n[hooks.state."{codex.settings}:stop:%d:0"]\ntrusted_hash = "theirs"\n'
+    codex.setup.path.write_text(json.dumps(hooks))
+    table = f'\n[hooks.state."{codex.setup.path}:stop:%d:0"]\ntrusted_hash = "theirs"\n'
     path.write_text(path.read_text() + table % 1)
     plan_removal(codex).apply()
     assert path.read_text() == CONFIG + table % 0
@@ -77,11 +77,11 @@ def test_a_later_hook_of_the_users_keeps_its_trust_when_it_moves_up(codex):
 )
 def test_an_entry_that_changed_or_moved_is_untrusted(codex, folder, old, new):
     set_up(codex, CONFIG)
-    codex.settings.write_text(codex.settings.read_text().replace(old, new, 1))
+    codex.setup.path.write_text(codex.setup.path.read_text().replace(old, new, 1))
     assert state(codex, folder) == "untrusted"
 
 
 def test_an_invalid_config_stops_everything(codex):
     with pytest.raises(KorgError, match=r"config\.toml.*line 2"):
         set_up(codex, "a = 1\nb = = 2\n")
-    assert not codex.settings.exists()
+    assert not codex.setup.path.exists()

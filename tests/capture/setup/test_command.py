@@ -4,8 +4,8 @@ import tomllib
 
 import pytest
 
+from korg.agents.registry import agent_named
 from korg.capture.hooks.faults import Faults
-from korg.capture.setup.clients import client_named
 from korg.capture.setup.health import hooks_of
 from korg.capture.setup.plans import plan_install
 from korg.history.project.projects import project_at
@@ -74,7 +74,7 @@ def test_hooks_stay_until_the_last_project_leaves(korg, folder, tmp_path, home):
 def test_only_global_works_outside_a_project(korg, home, folder):
     assert "--global" in korg("setup", "claude", cwd=home, code=2).stderr
     assert json_of(korg, "setup", "claude", "--global", cwd=home)["snapshot"] is None
-    client_named("claude").settings.write_text("{}")
+    agent_named("claude", "setup").setup.path.write_text("{}")
     assert states(folder) == {"claude": "missing"}
     korg("setup", "--remove", "--global", cwd=home)
     assert states(folder) == {}
@@ -95,11 +95,11 @@ def test_a_hook_that_cannot_run_is_no_success(korg, folder, monkeypatch):
 
 def test_status_names_each_way_in_which_recording_stops(korg, folder):
     korg("setup", "claude")
-    client = client_named("claude")
-    good = json.loads(client.settings.read_text())
+    client = agent_named("claude", "setup")
+    good = json.loads(client.setup.path.read_text())
 
     def detail(settings):
-        client.settings.write_text(json.dumps(settings))
+        client.setup.path.write_text(json.dumps(settings))
         (health,) = hooks_of(folder, project_at(folder))
         return f"{health.state}: {health.detail}"
 

@@ -7,16 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from korg.capture.hooks import EVENTS
-from korg.capture.setup.clients import client_named
-from korg.capture.setup.entries import (
-    empty_places,
-    hook_command,
-    install,
-    korg_entries,
-    parse,
-    uninstall,
-)
+from korg.agents.registry import agent_named
+from korg.agents.setup.protocol import Receipt
 from korg.capture.setup.health import check
 from korg.capture.setup.plans import plan_install, plan_removal
 from korg.errors import KorgError
@@ -50,18 +42,18 @@ CASES = [
 
 
 def client_with(name, text):
-    client = client_named(name)
+    client = agent_named(name, "setup")
     if text is not None:
-        write("/", {client.settings: text})
+        write("/", {client.setup.path: text})
     return client
 
 
 def text_of(client):
-    return client.settings.read_bytes().decode()
+    return client.setup.path.read_bytes().decode()
 
 
 def entries_of(client):
-    return korg_entries(client, parse(client, text_of(client)))
+    return client.setup.korg_entries(client.setup.parse(text_of(client)))
 
 
 @pytest.mark.parametrize(("name", "text"), CASES)
@@ -70,7 +62,7 @@ def test_one_entry_for_each_event_and_removal_restores_the_bytes(home, name, tex
     before = contents(home, skip=[".korg"])
     plan_install(client, None).apply()
     assert plan_install(client, None).edits == []
-    assert sorted(entry.event for entry in entries_of(client)) == sorted(EVENTS[name])
+    assert sorted(entry.event for entry in entries_of(client)) == sorted(client.hooks.events)
     timeouts = {entry.fields["timeout"] for entry in entries_of(client)}
     assert timeouts == {"claude": {60}, "codex": {3, 60}, "gemini": {60_000}}[name]
     if "\r\n" in (text or ""):
@@ -91,13 +83,12 @@ def test_any_spacing_and_comments_come_back(data):
     gaps = st.sampled_from(["", "", " ", "\n", "\r\n\t", " // c,]\n", "// é\r\n", "/* { */"])
     parts = json.dumps(value, indent=0, separators=("\n,", "\n:\n")).replace("[]", "[\n]")
     text = "".join(part + data.draw(gaps) for part in parts.replace("{}", "{\n}").split("\n"))
-    client = client_named("gemini")
-    document = parse(client, text)
-    empty = empty_places(client, document)
-    install(client, document, "python -P -m korg.capture.hooks gemini", empty)
-    assert len(korg_entries(client, document)) == len(EVENTS["gemini"])
-    uninstall(client, document, empty)
-    assert str(document) == text
+    client = agent_named("gemini", "setup")
+    write("/", {client.setup.path: text})
+    (added,) = client.setup.install("python -P -m korg.capture.hooks gemini", receipt := Receipt())
+    write("/", {client.setup.path: added.after})
+    assert len(entries_of(client)) == len(client.hooks.events)
+    assert client.setup.remove(receipt)[0].after == text
 
 
 def test_new_lines_follow_the_indentation():
@@ -108,39 +99,39 @@ def test_new_lines_follow_the_indentation():
 
 
 def test_removal_keeps_what_the_user_changed_since():
-    client = client_named("gemini")
+    client = agent_named("gemini", "setup")
     plan_install(client, None).apply()
     value = json.loads(text_of(client)) | {"theme": "light"}
     value["hooks"]["BeforeTool"].append(MINE)
     value["hooks"]["AfterTool"][0]["hooks"] += MINE["hooks"]
-    client.settings.write_text("// mine\n" + json.dumps(value, indent=2))
+    client.setup.path.write_text("// mine\n" + json.dumps(value, indent=2))
     plan_removal(client).apply()
     left = {"hooks": {"BeforeTool": [MINE], "AfterTool": [MINE]}, "theme": "light"}
     assert text_of(client) == "// mine\n" + json.dumps(left, indent=2)
 
 
 def test_a_moved_interpreter_changes_only_the_commands_and_repeats_go(monkeypatch):
-    client = client_named("claude")
+    client = agent_named("claude", "setup")
     plan_install(client, None).apply()
     value = json.loads(text_of(client))
     value["hooks"]["Stop"][0]["hooks"][0]["timeout"] = 5
     value["hooks"]["Stop"].append({"hooks": [{"type": "command", "command": "korg hook claude"}]})
     earlier = {"PreToolUse": "/old/python -P -m korg.capture.hooks claude"}
-    earlier["PostToolUse"] = hook_command(client, False).replace("/korg/capture", "/old/capture")
+    earlier["PostToolUse"] = client.setup.command(False).replace("/korg/capture", "/old/capture")
     for event, command in earlier.items():
         value["hooks"][event][0]["hooks"][0]["command"] = command
-    client.settings.write_text(json.dumps(value))
+    client.setup.path.write_text(json.dumps(value))
     monkeypatch.setattr(sys, "executable", "/new place/python")
     plan_install(client, None).apply()
-    command = hook_command(client, everywhere=False)
+    command = client.setup.command(everywhere=False)
     assert command.startswith("'/new place/python' -S -I ")
-    assert [entry.command for entry in entries_of(client)] == [command] * len(EVENTS["claude"])
+    assert [entry.command for entry in entries_of(client)] == [command] * len(client.hooks.events)
     stop = {"type": "command", "command": command, "timeout": 5}
     assert json.loads(text_of(client))["hooks"]["Stop"] == [{"hooks": [stop]}]
 
 
 def test_gemini_is_not_blocked_once_korgs_environment_is_gone(tmp_path, monkeypatch):
-    client = client_named("gemini")
+    client = agent_named("gemini", "setup")
     with monkeypatch.context() as patch:
         patch.setattr(sys, "executable", "/gone for good/python")
         plan_install(client, None).apply()
@@ -149,18 +140,18 @@ def test_gemini_is_not_blocked_once_korgs_environment_is_gone(tmp_path, monkeypa
     assert subprocess.run(command, shell=True).returncode == 1
     assert check(client, tmp_path, probing=False).detail.endswith("for good/python is gone")
     plan_install(client, None).apply()
-    assert len(entries_of(client)) == len(EVENTS["gemini"])
+    assert len(entries_of(client)) == len(client.hooks.events)
     assert check(client, tmp_path, probing=True).state == "ok"
 
 
 def test_a_symlink_and_its_targets_mode_stay(home):
-    client, target = client_named("claude"), home / "dotfiles" / "claude.json"
+    client, target = agent_named("claude", "setup"), home / "dotfiles" / "claude.json"
     write("/", {target: "{}\n"})
     target.chmod(0o664)
-    client.settings.parent.mkdir()
-    client.settings.symlink_to(target)
+    client.setup.path.parent.mkdir()
+    client.setup.path.symlink_to(target)
     plan_install(client, None).apply()
-    assert os.readlink(client.settings) == str(target)
+    assert os.readlink(client.setup.path) == str(target)
     assert (target.stat().st_mode & 0o777, "PreToolUse" in target.read_text()) == (0o664, True)
 
 
@@ -181,16 +172,16 @@ def test_a_symlink_and_its_targets_mode_stay(home):
 def test_a_file_that_the_client_cannot_read_is_refused(name, text, cause):
     with pytest.raises(KorgError, match=cause) as caught:
         plan_install(client_with(name, text), None)
-    assert str(client_named(name).settings) in caught.value.message
+    assert str(agent_named(name, "setup").setup.path) in caught.value.message
 
 
 def test_a_file_that_changed_after_the_preview_or_is_read_only_is_left_alone():
     client = client_with("claude", "{}")
     plan = plan_install(client, None)
-    client.settings.write_text('{"a": 1}')
+    client.setup.path.write_text('{"a": 1}')
     with pytest.raises(KorgError, match="just changed"):
         plan.apply()
-    client.settings.chmod(0o444)
+    client.setup.path.chmod(0o444)
     with pytest.raises(KorgError, match="read-only"):
         plan_install(client, None).apply()
     assert text_of(client) == '{"a": 1}'

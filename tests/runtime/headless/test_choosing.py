@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from korg.agents.registry import agent_named
 from korg.errors import KorgError
-from korg.runtime.headless.arguments import unpassed
 from korg.runtime.leader.leader import Order, check_order
 from korg.runtime.providers.registry import describe, validate
 from korg.settings import PersonaSettings, Policy, Settings
@@ -62,6 +62,6 @@ def test_a_client_does_not_get_another_providers_model(general, model):
 def test_rules_that_a_client_cannot_take_are_named():
     rules = ["git push", "rm -rf *", "terraform * apply", "mkfs.ext?"]
 
-    assert unpassed("claude", rules, confined=True) == rules[3:]
-    assert unpassed("gemini", rules, confined=False) == rules[2:]
-    assert unpassed("codex", rules, confined=False) == rules
+    assert agent_named("claude", "headless").headless.unpassed(rules, confined=True) == rules[3:]
+    assert agent_named("gemini", "headless").headless.unpassed(rules, confined=False) == rules[2:]
+    assert agent_named("codex", "headless").headless.unpassed(rules, confined=False) == rules

@@ -2,6 +2,7 @@
 
 import pytest
 
+from korg.agents.registry import agent_named
 from korg.runtime.headless.streams import Stream
 from korg.runtime.protocol.messages import Did, Said
 
@@ -12,7 +13,7 @@ def sample(public_data):
 
 
 def read(client, data, size=1 << 16):
-    stream = Stream(client)
+    stream = Stream(agent_named(client, "headless").headless)
     early = [each for at in range(0, len(data), size) for each in stream.feed(data[at : at + size])]
     return stream, early + stream.close()
 
@@ -24,7 +25,7 @@ def tokens(heard):
 
 @pytest.mark.parametrize(
     ("client", "calls", "failed", "total"),
-    [("claude", 12, 1, (5118, 504)), ("codex", 9, 1, (3647, 378)), ("gemini", 8, 0, (4055, 420))],
+    [("claude", 12, 1, (5118, 504)), ("codex", 9, 1, (3647, 378)), ("gemini", 8, 0, (4055, 490))],
 )
 def test_each_call_and_token_is_counted_once(sample, client, calls, failed, total):
     data = sample(client, "main/stream-1")
@@ -40,7 +41,7 @@ def test_each_call_and_token_is_counted_once(sample, client, calls, failed, tota
 @pytest.mark.parametrize("client", ["claude", "codex", "gemini"])
 def test_calls_are_heard_before_the_run_ends(sample, client):
     data = sample(client, "main/stream-1")
-    stream = Stream(client)
+    stream = Stream(agent_named(client, "headless").headless)
 
     early = stream.feed(data[: data.rstrip().rindex(b"\n") + 1])
 

@@ -19,7 +19,7 @@ from korg.ledger.canonical import Json
 # Where each kind of call keeps its arguments.
 _ARGUMENTS = ("arguments", "input", "action", "operation")
 
-# Codex reports a command's exit code only in the lines that it puts above the output.
+# This API has no flag for a failed call. Clients put the exit code in lines above the output.
 _FAILED = re.compile(
     r"(?:(?:Chunk ID|Wall time): .*\n)*(?:(?:Exit code:|Process exited with code) -?[1-9]"
     r"|Script failed\n)"

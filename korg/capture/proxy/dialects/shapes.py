@@ -4,16 +4,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from korg.agents.registry import all_agents
 from korg.ledger.canonical import Json
 
-# What Claude Code and Codex send in the user's name.
-_NOT_PROMPTS = (
-    "<system-reminder>",
-    "<environment_context>",
-    "<user_instructions>",
-    "# AGENTS.md instructions for ",
-    "Tool loaded.",
-)
+# What agents send in the user's name.
+_NOT_PROMPTS = tuple(prefix for agent in all_agents() for prefix in agent.context_prefixes)
 
 
 @dataclass(frozen=True)

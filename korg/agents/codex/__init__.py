@@ -1,0 +1,33 @@
+"""OpenAI's Codex CLI."""
+
+from typing import ClassVar
+
+from korg.agents.protocol import Agent, Headers
+
+
+class Codex(Agent):
+    name = provider = "codex"
+    title = "Codex"
+    recorded_as = "agent:codex"
+    parts: ClassVar = {
+        "hooks": "CodexHooks",
+        "setup": "CodexSetup",
+        "transcripts": "CodexTranscripts",
+        "headless": "CodexHeadless",
+    }
+    credentials = (".codex",)
+    folder_variable = "CODEX_HOME"
+    context_prefixes = (
+        "<environment_context>",
+        "<user_instructions>",
+        "# AGENTS.md instructions for ",
+    )
+
+    def sender(self, header: Headers) -> tuple[str | None, str | None]:
+        if header("x-codex-turn-metadata") is None:
+            return None, None
+        sub_agent = None if header("x-codex-parent-thread-id") is None else header("thread-id")
+        return header("session-id") or header("x-session-id"), sub_agent
+
+
+AGENT = Codex()

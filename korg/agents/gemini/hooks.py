@@ -1,0 +1,69 @@
+"""Gemini CLI's hook events, its tools and their results. It documents no way to ask."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from korg.agents.hooks import (
+    CallOutcome,
+    Hooks,
+    Payload,
+    ToolUse,
+    is_path,
+)
+from korg.ledger.untrusted import as_list
+
+if TYPE_CHECKING:
+    from korg.policy import Ruling
+
+# Only at the end of the text, where the command's own output cannot stand.
+_FOOTER = re.compile(
+    r"(?:\nExit Code: (?P<code>-?\d{1,9}))?(?:\nSignal: (?P<signal>\w+))?"
+    r"(?:\nBackground PIDs: .*)?\nProcess Group PGID: \d+(?:\n</untrusted_context>)?\s*\Z"
+)
+_CANCELLED = re.compile(r"(?:<untrusted_context>\n)?Command was (?:automatically )?cancelled")
+
+
+class GeminiHooks(Hooks):
+    events: ClassVar = {
+        "SessionStart": "session_start",
+        "BeforeAgent": "prompt",
+        "BeforeTool": "call_start",
+        "AfterTool": "call_end",
+        "AfterAgent": "stop",
+        "SessionEnd": "session_end",
+    }
+    shells = ("run_shell_command",)
+    readers = ("read_file", "read_many_files", "list_directory", "glob", "grep_search")
+    editors = ("replace", "write_file")
+    harmless = (
+        *("invoke_agent", "complete_task", "web_fetch", "google_web_search"),
+        *("write_todos", "ask_user"),
+    )
+
+    def outcome(self, payload: Payload) -> CallOutcome:
+        response = payload.tool_response if isinstance(payload.tool_response, dict) else {}
+        output = response.get("llmContent")
+        result = {"output": output} | (
+            {"error": response["error"]} if response.get("error") else {}
+        )
+        if payload.tool_name in self.shells and isinstance(output, str):
+            if _CANCELLED.match(output):
+                return CallOutcome(result | {"interrupted": True}, False)
+            if footer := _FOOTER.search(output[-1000:]):
+                signal, code = footer["signal"], int(footer["code"] or 0)
+                result |= {"signal": signal} if signal else {"exit_code": code}
+        return CallOutcome(result, not any(map(result.get, ("error", "signal", "exit_code"))))
+
+    def answer(self, ruling: "Ruling") -> str:
+        return json.dumps({"decision": ruling.verdict, "reason": f"korg: {ruling.reason}"})
+
+    def command_folder(self, payload: Payload) -> Path:
+        named = payload.argument("dir_path")
+        return Path(os.path.realpath(payload.folder / named)) if is_path(named) else payload.folder
+
+    def paths_read(self, use: ToolUse) -> list[str]:
+        several = use.argument("include") if use.tool_name == "read_many_files" else None
+        return [*super().paths_read(use), *filter(is_path, as_list(several))]

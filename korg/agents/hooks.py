@@ -1,0 +1,169 @@
+"""The `hooks` part of an agent: it reads what the client tells a hook, and words the answer."""
+
+import json
+import re
+import shlex
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from korg.agents.protocol import Part
+from korg.ledger.canonical import Json
+
+if TYPE_CHECKING:
+    from korg.policy import Ruling
+
+HookEvent = Literal[
+    "session_start",
+    "prompt",
+    "call_start",
+    "call_end",
+    "batch_end",
+    "sub_agent_stop",
+    "stop",
+    "session_end",
+    # Not a client's event: korg sends it to find out whether an installed hook works.
+    "probe",
+]
+
+PROBE = "KorgProbe"
+# The names that several clients give their events.
+USUAL_EVENTS: dict[str, HookEvent] = {
+    "SessionStart": "session_start",
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "call_start",
+    "PostToolUse": "call_end",
+    "SubagentStop": "sub_agent_stop",
+    "Stop": "stop",
+    "SessionEnd": "session_end",
+}
+
+_LEADING_EXIT = re.compile(r"Exit code:? (-?\d{1,9})\b")
+
+
+class ToolUse(Struct, frozen=True):
+    """One tool call, as a hook is told of it."""
+
+    tool_name: str = ""
+    tool_input: Any = None
+    tool_use_id: str | None = None
+    tool_response: Any = None
+
+    def argument(self, name: str) -> Any:
+        return self.tool_input.get(name) if isinstance(self.tool_input, dict) else None
+
+    @property
+    def command(self) -> str:
+        """The `command` argument as one text, also if it is a list of words."""
+        command = self.argument("command") or ""
+        return shlex.join(map(str, command)) if isinstance(command, list) else str(command)
+
+
+class Payload(ToolUse, frozen=True, kw_only=True, dict=True):
+    """What a client tells a hook, in the same terms for every client."""
+
+    event: HookEvent
+    # The client's own name for the event.
+    hook_event_name: str
+    cwd: str
+    session_id: str = ""
+    transcript_path: str | None = None
+    # For a client whose calls have no id, this tells a repeated delivery from a repeated call.
+    timestamp: Any = None
+    # Why a session starts. `compact` means that it goes on with a shortened conversation.
+    source: Any = None
+    prompt: str = ""
+    turn_id: str | None = None
+    # The sub-agent that the event is about, and its transcript.
+    agent_id: str | None = None
+    agent_transcript_path: str | None = None
+    error: Any = None
+    duration_ms: float | None = None
+    # At the end of a batch: all its calls. At a stop: the sub-agents that still work, by `id`.
+    tool_calls: list[ToolUse] = []
+    background_tasks: list[dict[str, Any]] | None = None
+
+    @cached_property
+    def folder(self) -> Path:
+        return Path(self.cwd).resolve()
+
+
+class CallOutcome(NamedTuple):
+    """How a call went: the `result` and `success` of its event."""
+
+    result: Json
+    success: bool
+
+
+class Hooks(Part, ABC):
+    """The defaults fit a client that sends the fields of `Payload` under the same names.
+
+    The hook always exits with 0, and says what it has to say on stdout.
+    """
+
+    # The events to register with the client, by its names for them.
+    events: ClassVar[dict[str, HookEvent]]
+    # Whether the client can be told to ask the user about a call.
+    can_ask = False
+    # How the prompts begin that the client gives itself.
+    own_prompts: tuple[str, ...] = ()
+    # The client's own tools. One that is not listed may write anywhere.
+    shells: tuple[str, ...]
+    readers: tuple[str, ...] = ()
+    editors: tuple[str, ...] = ()
+    # These change no file. Nor does one that runs a sub-agent, whose calls are steps of their own.
+    harmless: tuple[str, ...] = ()
+    # The arguments that hold a path.
+    path_arguments: tuple[str, ...] = ("path", "file_path", "notebook_path", "dir_path")
+
+    def parse(self, fields: Json) -> Payload | None:
+        """Reads a hook's JSON. None means that korg has no use for the event.
+
+        It may raise `KeyError`, `TypeError` or `ValueError` on JSON of the wrong shape.
+        """
+        event = self.events.get(fields["hook_event_name"])
+        return msgspec.convert(fields | {"event": event}, Payload) if event else None
+
+    @abstractmethod
+    def outcome(self, payload: Payload) -> CallOutcome:
+        """How the call went whose end `payload` reports."""
+
+    def refusal(self, use: ToolUse) -> CallOutcome | None:
+        """The outcome of a call that only the end of its batch lists, if it surely did not run."""
+        return None
+
+    def answer(self, ruling: "Ruling") -> str:
+        """What the hook prints to deny a call, or to have the client ask about it."""
+        reason = f"korg: {ruling.reason}"
+        decision = {"permissionDecision": ruling.verdict, "permissionDecisionReason": reason}
+        return json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse"} | decision})
+
+    def may_write(self, use: ToolUse) -> bool:
+        return use.tool_name not in self.readers + self.harmless
+
+    def command_folder(self, payload: Payload) -> Path:
+        """The folder in which a call's command runs."""
+        return payload.folder
+
+    def paths_read(self, use: ToolUse) -> list[str]:
+        return self._paths(use) if use.tool_name in self.readers else []
+
+    def paths_written(self, use: ToolUse) -> list[str]:
+        return self._paths(use) if use.tool_name in self.editors else []
+
+    def _paths(self, use: ToolUse) -> list[str]:
+        return list(filter(is_path, map(use.argument, self.path_arguments)))
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str) and value != "" and "\0" not in value
+
+
+def leading_exit(text: Any) -> Json:
+    """The `exit_code` member of a result, if `text` begins by naming one."""
+    found = _LEADING_EXIT.match(text) if isinstance(text, str) else None
+    return {"exit_code": int(found[1])} if found else {}

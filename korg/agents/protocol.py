@@ -1,0 +1,81 @@
+"""The protocol that every outside agent implements. Hooks load it, so it imports little."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
+
+if TYPE_CHECKING:
+    from korg.agents.headless import Headless
+    from korg.agents.hooks import Hooks
+    from korg.agents.setup.protocol import Setup
+    from korg.agents.transcripts.protocol import Transcripts
+
+PartName = Literal["hooks", "setup", "transcripts", "headless"]
+# Gives the value of a request's header, or None if the request lacks it.
+Headers = Callable[[str], str | None]
+
+
+class Agent:
+    """An outside agent. Its folder's `__init__.py` subclasses this, and exports one as `AGENT`."""
+
+    # Its program, its name in commands, and the start of its sessions' names. Ledgers store it.
+    name: str
+    # What messages call it.
+    title: str
+    # Its name in events.
+    recorded_as: str
+    # The parts that it has. Each is a class in the folder's module that is named for the part.
+    parts: ClassVar[dict[PartName, str]]
+    # Its name for `--provider`, if it has a headless part.
+    provider: str
+    # The paths in the user's home that hold its logins. The sandbox hides them.
+    credentials: tuple[str, ...] = ()
+    # The variable that moves its settings folder, and where the folder is below that.
+    folder_variable = ""
+    below = ""
+    # How the messages begin that it sends to a model in the user's name. They are no prompts.
+    context_prefixes: tuple[str, ...] = ()
+
+    @property
+    def folder(self) -> Path:
+        """The folder of the user's own settings for this agent."""
+        if moved := os.environ.get(self.folder_variable):
+            return Path(moved, self.below).expanduser().absolute()
+        return Path.home().absolute() / f".{self.name}"
+
+    def agent_name(self, sub_agent: str | None = None) -> str:
+        """The name under which events record this agent, or one of its sub-agents."""
+        return f"{self.recorded_as}/{sub_agent}" if sub_agent else self.recorded_as
+
+    def sender(self, header: Headers) -> tuple[str | None, str | None]:
+        """The ids of the session and the sub-agent, if this agent sent a request to the proxy."""
+        return None, None
+
+    @cached_property
+    def hooks(self) -> "Hooks":
+        return cast("Hooks", self._load("hooks"))
+
+    @cached_property
+    def setup(self) -> "Setup":
+        return cast("Setup", self._load("setup"))
+
+    @cached_property
+    def transcripts(self) -> "Transcripts":
+        return cast("Transcripts", self._load("transcripts"))
+
+    @cached_property
+    def headless(self) -> "Headless":
+        return cast("Headless", self._load("headless"))
+
+    def _load(self, part: PartName) -> Any:
+        return getattr(import_module(f"{self.__module__}.{part}"), self.parts[part])(self)
+
+
+class Part:
+    """One of the optional parts of an agent."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent

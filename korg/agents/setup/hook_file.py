@@ -1,0 +1,196 @@
+"""The setup of a client that lists its hooks in a JSON file of this layout:
+
+{"hooks": {EVENT: [{"hooks": [{"type": "command", "command": ..., "timeout": ...}]}]}}
+"""
+
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from korg.agents.setup.edits import Edit, is_blank, line_end, read_text, unusable
+from korg.agents.setup.hook_line import is_korgs
+from korg.agents.setup.jsontext import JsonText, Place
+from korg.agents.setup.protocol import HookState, Installed, Receipt, Setup
+from korg.ledger.canonical import Json
+from korg.ledger.untrusted import as_list
+from korg.text import some
+
+Obstacle = tuple[HookState, str] | None
+
+
+@dataclass(frozen=True)
+class HookEntry:
+    """One hook in the file, korg's or the user's, with its position."""
+
+    event: str
+    group: int
+    index: int
+    matcher: Any
+    fields: dict[str, Any]
+
+    @property
+    def place(self) -> Place:
+        return ("hooks", self.event, self.group, "hooks", self.index)
+
+    @property
+    def command(self) -> str:
+        return str(self.fields.get("command", ""))
+
+
+class HookFile(Setup):
+    reads_comments = False
+    reads_bom = False
+
+    def timeout(self, event: str) -> int:
+        """The `timeout` of a new entry, in the client's unit."""
+        return 60
+
+    @abstractmethod
+    def obstacle(self, settings: Json, entries: list[HookEntry], receipt: Receipt) -> Obstacle:
+        """Why the client will not run `entries`, although they are in place."""
+
+    def install(self, command: str, receipt: Receipt) -> list[Edit]:
+        settings = self.parse(before := read_text(self.path))
+        self._require_readable(settings)
+        if not self.korg_entries(settings):
+            receipt.empty = {}
+            receipt.note_if_blank(self.path, before)
+        receipt.empty |= self._empty_places(settings)
+        self._add_entries(settings, command, receipt.empty)
+        return [Edit(self.path, before, str(settings))]
+
+    def remove(self, receipt: Receipt) -> list[Edit]:
+        settings = self.parse(before := read_text(self.path))
+        if not (entries := self.korg_entries(settings)):
+            return [Edit(self.path, before, before)]
+        for entry in reversed(entries):
+            _remove(settings, entry, receipt.empty)
+        was = receipt.blank.get(self.path.name, before)
+        after = was if str(settings) == str(self.parse(was)) else str(settings)
+        return [Edit(self.path, before, after)]
+
+    def inspect(self, receipt: Receipt) -> Installed:
+        settings = self.parse(read_text(self.path))
+        entries = self.korg_entries(settings)
+        commands = {entry.command for entry in entries}
+        if absent := sorted(self.agent.hooks.events.keys() - {entry.event for entry in entries}):
+            return Installed(
+                commands, "missing", f"{self.path} has no korg hook for {some(absent)}"
+            )
+        self._require_readable(settings)
+        return Installed(commands, *self.obstacle(settings.value, entries, receipt) or ("ok", ""))
+
+    def korg_entries(self, settings: JsonText) -> list[HookEntry]:
+        return [each for each in all_entries(settings) if is_korgs(each.command, self.agent.name)]
+
+    def parse(self, text: str | None) -> JsonText:
+        """The settings in `text`. A missing or blank file reads as an empty object."""
+        if text is None or is_blank(text):
+            text = (text or "").strip() + "{}" + line_end(text or "")
+        try:
+            settings = JsonText(text)
+        except json.JSONDecodeError as error:
+            place = f"line {error.lineno}, column {error.colno}"
+            reason = error.msg.removesuffix(" at")
+            raise unusable(self.path, f"it is not valid JSON at {place} ({reason})") from error
+        except RecursionError as error:
+            raise unusable(self.path, "it is nested too deeply") from error
+        if not isinstance(settings.value, dict):
+            raise unusable(self.path, "it does not hold a JSON object")
+        hooks = settings.value.get("hooks", {})
+        if not isinstance(hooks, dict):
+            raise unusable(self.path, "`hooks` is not an object")
+        for event in self.agent.hooks.events:
+            if not isinstance(hooks.get(event, []), list):
+                raise unusable(self.path, f"`hooks.{event}` is not a list")
+        return settings
+
+    def _require_readable(self, settings: JsonText) -> None:
+        """A client runs no hook from a file that it cannot read, and need not say so."""
+        if settings.bom and not self.reads_bom:
+            reason = f"it begins with a byte order mark, so {self.agent.title} does not read it"
+            raise unusable(self.path, reason)
+        if not self.reads_comments and (lines := settings.comment_lines()):
+            reason = f"line {lines[0]} has a comment, so {self.agent.title} does not read the file"
+            raise unusable(self.path, reason)
+
+    def _empty_places(self, settings: JsonText) -> dict[str, str]:
+        """The source of each empty list or object that `install` would fill, by its name."""
+        hooks = settings.value.get("hooks")
+        places: list[Place] = [
+            ("hooks", e) for e in self.agent.hooks.events if (hooks or {}).get(e) == []
+        ]
+        if hooks == {} or not settings.value:
+            places.append(("hooks",) if settings.value else ())
+        return {_name(place): settings.source(place) for place in places}
+
+    def _add_entries(self, settings: JsonText, command: str, empty: dict[str, str]) -> None:
+        """Leaves one entry for each event. In one that is there already, only the command changes.
+
+        A new one goes last, because a client may know the user's trusted hooks by position.
+        """
+        kept: dict[str, HookEntry] = {}
+        entries = self.korg_entries(settings)
+        for entry in entries:
+            if entry.event in self.agent.hooks.events:
+                kept.setdefault(entry.event, entry)
+        for entry in reversed(entries):
+            if entry is not kept.get(entry.event):
+                _remove(settings, entry, empty)
+            elif entry.command != command:
+                settings.replace((*entry.place, "command"), json.dumps(command, ensure_ascii=False))
+        if "hooks" not in settings.value:
+            settings.append((), {}, "hooks")
+        for event in self.agent.hooks.events:
+            hook = {"type": "command", "command": command, "timeout": self.timeout(event)}
+            if event not in settings.value["hooks"]:
+                settings.append(("hooks",), [{"hooks": [hook]}], event)
+            elif event not in kept:
+                settings.append(("hooks", event), {"hooks": [hook]})
+
+
+def all_entries(settings: JsonText) -> Iterator[HookEntry]:
+    for event, groups in settings.value.get("hooks", {}).items():
+        for number, group in _objects(groups):
+            for index, fields in _objects(group.get("hooks")):
+                yield HookEntry(event, number, index, group.get("matcher"), fields)
+
+
+def switched_off(setting: str, path: Path) -> Obstacle:
+    return "failing", f"`{setting}` in {path} switches them off"
+
+
+def _remove(settings: JsonText, entry: HookEntry, empty: dict[str, str]) -> None:
+    """Removes the entry, and whatever was there only to hold it and has no comment in it."""
+    settings.remove(entry.place)
+    group = entry.place[:3]
+    if settings.get((*group, "hooks")) or settings.comment_lines(group):
+        return
+    settings.remove(group)
+    for place in (group[:2], group[:1], ()):
+        if settings.get(place):
+            return
+        if was := empty.get(_name(place)):
+            if _squeezed(was) == _squeezed(settings.source(place)):
+                settings.replace(place, was)
+            return
+        if not place or settings.comment_lines(place):
+            return
+        settings.remove(place)
+
+
+def _objects(items: Any) -> list[tuple[int, dict[str, Any]]]:
+    numbered = enumerate(as_list(items))
+    return [(number, item) for number, item in numbered if isinstance(item, dict)]
+
+
+def _name(place: Place) -> str:
+    return ".".join(map(str, place))
+
+
+def _squeezed(source: str) -> str:
+    return re.sub(r"\s", "", source)

@@ -1,0 +1,182 @@
+"""What every format's parser shares: rows go in, and records come out once they are whole."""
+
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from korg.agents.identity import call_id, inference_id, numbered, opening_id
+from korg.agents.transcripts.records import Kind, Record, Unknown, moment
+from korg.history.events import Actor
+from korg.ledger.canonical import Json
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
+
+
+@dataclass
+class Memory:
+    """What a parser needs to go on from the middle of a file. It holds nobody's words."""
+
+    session: str = ""
+    sub_agent: str | None = None
+    # The client's id of the call that began this sub-agent.
+    spawned_by: str | None = None
+    model: str | None = None
+    turn: str | None = None
+    # Each sub-agent that the file names, and the call that began it.
+    children: dict[str, str] = field(default_factory=dict)
+    # Every key that was counted, in order.
+    counted: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Reading can start again at `offset`, with `memory` cut to its first `counted` keys."""
+
+    offset: int
+    memory: Memory
+    counted: int
+
+
+Item = Record | Unknown | Mark
+
+
+class Parser(ABC):
+    name: ClassVar[str]
+    # Whether a client may still be adding to such a file.
+    grows: ClassVar[bool] = True
+    # Whether reading can start in the middle.
+    resumes: ClassVar[bool] = False
+    # Whether it shows less of a session than the client's transcript does.
+    partial: ClassVar[bool] = False
+
+    def __init__(self, path: Path | None, memory: Memory) -> None:
+        """`path` is None for standard input."""
+        self.path = path
+        self.memory = memory
+        self.counts = Counter(memory.counted)
+        self.time: datetime | None = None
+        # By agent: the inference that is still being written, and the source id of the latest.
+        self.replies: dict[str, Record] = {}
+        self.latest: dict[str, str] = {}
+        # By the client's id: calls that wait for their result.
+        self.calls: dict[str, Record] = {}
+        self.queue: deque[Item] = deque()
+        self._offset = 0
+
+    @staticmethod
+    @abstractmethod
+    def recognises(row: Json) -> bool: ...
+
+    @abstractmethod
+    def read(self, row: Json) -> None:
+        """May raise on a row of the wrong shape, which is then counted as unknown."""
+
+    @classmethod
+    def main_files(cls, path: Path, header: Json) -> list[Path]:
+        """The files to read in place of `path`, if it can only be read as a part of them."""
+        return []
+
+    def companions(self) -> list[tuple[Path, Memory]]:
+        """The files of this one's sub-agents."""
+        return []
+
+    def is_whole(self, reply: Record) -> bool:
+        """Whether an inference at the end of a growing file can be recorded already."""
+        return False
+
+    def fuller_session(self) -> str | None:
+        """The session that holds the same work under other ids, if it was recorded."""
+        return None
+
+    def feed(self, row: Json, offset: int = 0) -> Iterator[Item]:
+        self._offset, self.time = offset, moment(row.get("timestamp"))
+        try:
+            self.read(row)
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+            self.unknown(f"malformed {row.get('type', 'record')}")
+        return self._ready()
+
+    def finish(self, *, final: bool) -> Iterator[Item]:
+        """The file ends here: for now, or if `final` for good."""
+        for agent, reply in list(self.replies.items()):
+            if final or self.is_whole(reply):
+                del self.replies[agent]
+        while final and self.calls:
+            call = self.calls.pop(next(iter(self.calls)))
+            call.unfinished = True
+            self.queue.append(call)
+        return self._ready()
+
+    def waiting(self) -> int:
+        return len(self.calls) + sum(isinstance(item, Record) for item in self.queue)
+
+    def unknown(self, kind: object) -> None:
+        self.queue.appendleft(Unknown(str(kind)))
+
+    def mark(self) -> None:
+        """Call it before the row has changed the memory."""
+        if self.resumes and not self.calls and not self.replies:
+            self.queue.append(Mark(self._offset, copy(self.memory), len(self.memory.counted)))
+
+    def count(self, key: str) -> int:
+        self.memory.counted.append(key)
+        self.counts[key] += 1
+        return self.counts[key]
+
+    def number(self, key: str) -> str:
+        return numbered(key, self.count(key))
+
+    def record(self, kind: Kind, agent: str, source_id: str, tool: str) -> Record:
+        return Record(kind, self.memory.session, agent, source_id, tool, time=self.time)
+
+    def prompt(self, to: str, source_id: str, text: str, by: str = Actor.USER.value) -> Record:
+        prompt = self.record("prompt", by, source_id, PROMPT)
+        prompt.args, prompt.to = {"prompt": text}, to
+        self.queue.append(prompt)
+        return prompt
+
+    def opening(self, to: str, sub_agent: str, text: str, call: str | None) -> Record:
+        """The prompt with which `call` began a sub-agent."""
+        prompt = self.prompt(to, opening_id(sub_agent), text, by=to)
+        prompt.cause = call_id(call) if call else None
+        prompt.asked_by = self.calls[call].asked_by if call in self.calls else None
+        return prompt
+
+    def reply(self, agent: str, message_id: str) -> Record:
+        """The inference with that id. A new one ends the agent's last."""
+        source_id = inference_id(message_id)
+        if agent not in self.replies or self.replies[agent].source_id != source_id:
+            self.replies.pop(agent, None)
+            self.mark()
+            reply = self.record("inference", agent, source_id, INFERENCE)
+            self.replies[agent], self.latest[agent] = reply, source_id
+            self.queue.append(reply)
+        return self.replies[agent]
+
+    def ask(self, agent: str, client_id: str, tool: str, args: Any) -> Record:
+        call = self.calls[client_id] = self.record("call", agent, call_id(client_id), str(tool))
+        call.args, call.asked_by = args, self.latest.get(agent)
+        return call
+
+    def answer(self, client_id: str, result: Json, success: bool) -> None:
+        if call := self.calls.pop(client_id, None):
+            call.result, call.success = result, success
+            if call.time and self.time:
+                call.duration_ms = max(round((self.time - call.time).total_seconds() * 1000), 0)
+            call.time = self.time or call.time
+            self.queue.append(call)
+
+    def end(self, agent: str, key: str, result: Json, success: bool) -> None:
+        self.replies.clear()
+        end = self.record("end", agent, f"end:{key}", SESSION_COMPLETE)
+        end.result, end.success = result, success
+        self.queue.append(end)
+
+    def _ready(self) -> Iterator[Item]:
+        """Nothing passes an inference that is still being written: it may be the cause."""
+        while self.queue and self.queue[0] not in self.replies.values():
+            yield self.queue.popleft()

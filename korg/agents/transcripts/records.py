@@ -1,0 +1,99 @@
+"""The records that every format is read into, and helpers for reading outside JSON."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from korg.history.events import Usage
+from korg.ledger.canonical import Json
+from korg.ledger.clock import rfc3339
+from korg.ledger.untrusted import as_integer
+
+# What a `copy` follows is the source's own word. The others are linked by their kind.
+Kind = Literal["prompt", "inference", "call", "end", "copy"]
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    """A prompt, model call, tool call or end of a run, as a source shows it."""
+
+    kind: Kind
+    session: str
+    agent: str
+    source_id: str
+    tool: str
+    args: Any = field(default_factory=dict)
+    result: Any = field(default_factory=dict)
+    success: bool = True
+    time: datetime | None = None
+    duration_ms: int = 0
+    # The agent that a prompt is for.
+    to: str | None = None
+    # The source id of the inference that asked for a call or a sub-agent.
+    asked_by: str | None = None
+    # The source id of the call that began a sub-agent, or of what a copy follows.
+    cause: str | None = None
+    # A call whose result the source does not hold.
+    unfinished: bool = False
+    # The reason with which korg's hook denied a call inside this one, and so ended it.
+    denial: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def timestamp(self) -> str | None:
+        return rfc3339(self.time) if self.time else None
+
+    def say(self, name: str, text: Any) -> None:
+        """Add a paragraph to a member of the result."""
+        if text and isinstance(text, str):
+            self.result[name] = f"{self.result[name]}\n{text}" if name in self.result else text
+
+    def used(self, model: Any, usage: Usage) -> None:
+        """Note the model and the tokens of an inference. A count that is None keeps its value."""
+        self.args |= present(model=model) | usage.args()
+        self.result |= usage.result()
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A row that the parser does not understand."""
+
+    type: str
+
+
+def present(**members: Any) -> Json:
+    return {name: value for name, value in members.items() if value is not None}
+
+
+def integers(counts: Json, *names: str) -> list[int | None]:
+    """The named members of `counts`, with None for one that is absent or no integer."""
+    return [as_integer(counts.get(name)) for name in names]
+
+
+def arguments(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return {"_raw": text}
+
+
+def moment(text: Any) -> datetime | None:
+    try:
+        parsed = datetime.fromisoformat(text)
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def text_of(content: Any) -> str:
+    """A string, or a list of parts. A part that is not text, such as an image, is only named."""
+    if not isinstance(content, list):
+        return "" if content is None else str(content)
+    return "\n".join(map(_part, content))
+
+
+def _part(part: Any) -> str:
+    if not isinstance(part, dict):
+        return str(part)
+    return str(part["text"] if "text" in part else f"[{part.get('type') or ', '.join(part)}]")
