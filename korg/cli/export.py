@@ -12,7 +12,13 @@ from korg.cli.options import AsJson
 from korg.cli.output import emit_json, notice, out, show_error
 from korg.errors import KorgError
 from korg.history.project.projects import Project
-from korg.history.proof import exporting
+from korg.history.proof.exporting import (
+    ARCHIVE_HOLDS,
+    LEDGER_HOLDS,
+    archive_ledger,
+    copy_ledger,
+    whole_file,
+)
 from korg.history.proof.verification import verify_project
 from korg.history.read.listing import session_named
 from korg.ledger.canonical import Json
@@ -55,7 +61,7 @@ def command(
         )
     form = "report" if html else "archive" if blobs else "ledger"
     path = _target(file, form)
-    with reading() as project, exporting.whole_file(path, overwrite=force) as target:
+    with reading() as project, whole_file(path, overwrite=force) as target:
         facts, verdict = (
             _report(project, session, target) if html else _ledger(project, blobs, target)
         )
@@ -86,14 +92,14 @@ def _target(file: Path | None, form: str) -> Path:
 
 
 def _ledger(project: Project, blobs: bool, target: IO[bytes]) -> tuple[Json, Verdict]:
-    copy = (exporting.archive_ledger if blobs else exporting.copy_ledger)(project.ledger, target)
+    copy = (archive_ledger if blobs else copy_ledger)(project.ledger, target)
     facts = {
         "event_count": copy.events,
         "tip": copy.tip,
         "blobs": len(copy.blobs) - len(copy.missing) - len(copy.forgotten) if blobs else 0,
         "missing_blobs": copy.missing,
         "forgotten_blobs": copy.forgotten,
-        "holds": exporting.ARCHIVE_HOLDS if blobs else exporting.LEDGER_HOLDS,
+        "holds": ARCHIVE_HOLDS if blobs else LEDGER_HOLDS,
     }
     # Verified afterwards, so that the verdict covers every line of the copy.
     return facts, verify_project(project)

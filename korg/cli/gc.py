@@ -12,6 +12,7 @@ from korg.cli.context import settings_for
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, notice, out
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor
 from korg.history.project.projects import Project, find_project, store_paths
 from korg.history.storage.gc import collect, estimate
 from korg.history.storage.retention import Drop, plan_drop
@@ -22,7 +23,7 @@ _SHOWN_PROBLEMS = 5
 
 
 @dataclass
-class Outcome:
+class _Outcome:
     name: str
     root: str | None = None
     bytes_before: int | None = None
@@ -54,7 +55,7 @@ def command(
         )
     outcomes = []
     for path in store_paths() if every else [_own_store()]:
-        outcomes.append(_look_after(path, age, asks, dry_run))
+        outcomes.append(_collect_one(path, age, asks, dry_run))
         if not as_json:
             _show(outcomes[-1], dry_run)
     freed = sum(outcome.bytes_freed for outcome in outcomes)
@@ -88,8 +89,8 @@ def _own_store() -> Path:
         return project.path
 
 
-def _look_after(path: Path, age: float | None, asks: bool, dry_run: bool) -> Outcome:
-    outcome = Outcome(path.name)
+def _collect_one(path: Path, age: float | None, asks: bool, dry_run: bool) -> _Outcome:
+    outcome = _Outcome(path.name)
     try:
         with Project(path) as project:
             outcome.root = str(project.root)
@@ -97,7 +98,7 @@ def _look_after(path: Path, age: float | None, asks: bool, dry_run: bool) -> Out
             # A pulled history stays as its owner pushed it.
             if project.ledger.extent() == (0, None) or project.pulled:
                 return outcome
-            drop = plan_drop(project, age, "korg:cli") if age else _by_setting(project)
+            drop = plan_drop(project, age, Actor.CLI) if age else _by_setting(project)
             if drop and asks and not agrees(_question(project, drop)):
                 drop = None
             done = (estimate if dry_run else collect)(project, drop)
@@ -118,7 +119,7 @@ def _by_setting(project: Project) -> Drop | None:
     except KorgError as error:
         notice(f"keep_days is not applied to {project.name}: {error.message}")
         return None
-    return plan_drop(project, days * 86400, "keep_days") if days else None
+    return plan_drop(project, days * 86400, Actor.KEEP_DAYS) if days else None
 
 
 def _question(project: Project, drop: Drop) -> str:
@@ -126,7 +127,7 @@ def _question(project: Project, drop: Drop) -> str:
     return f"Drop {what}, before event {drop.through}, for good?"
 
 
-def _show(outcome: Outcome, dry_run: bool) -> None:
+def _show(outcome: _Outcome, dry_run: bool) -> None:
     out.print(Text.assemble((one_line(outcome.name), "bold"), f"  {one_line(outcome.root or '')}"))
     if outcome.bytes_before is not None and outcome.bytes_after is not None:
         freed = f"{'would free about' if dry_run else 'freed'} {decimal(outcome.bytes_freed)}"

@@ -18,3 +18,7 @@ def in_project(path: str, root: Path) -> str:
         if top == root or Path(os.path.realpath(top)) == root:
             return str(full.relative_to(top))
     raise KorgError(f"{path} is outside the project {root}.", "Name a path inside it.")
+
+
+def or_stdin(path: Path) -> Path:
+    return Path("/dev/stdin") if str(path) == "-" else path

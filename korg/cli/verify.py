@@ -8,6 +8,7 @@ import typer
 
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
+from korg.cli.paths import or_stdin
 from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
 from korg.history.project.projects import current_folder, find_project
@@ -100,7 +101,7 @@ def command(
 
             inspect_store(project, verdict)
     else:
-        verdict = verify_file(Path("/dev/stdin") if str(file) == "-" else file, options)
+        verdict = verify_file(or_stdin(file), options)
     conclude(verdict, file, against, as_json)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from korg.board import Board
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
 from korg.history.storage.erasing import forget
 from korg.history.storage.gc import collect
@@ -86,7 +87,7 @@ def test_a_view_says_that_its_file_was_forgotten_or_its_snapshot_dropped(board, 
     assert "forgotten" in board.detail(seqs.first).patches[0].text
 
     with open_project(folder) as project:
-        collect(project, plan_drop(project, 0, "korg:cli"))
+        collect(project, plan_drop(project, 0, Actor.CLI))
     for view in (board.files, board.diff, board.preview):
         with pytest.raises(Refusal, match="dropped"):
             view(seqs.first)

@@ -9,6 +9,7 @@ import os
 import pytest
 
 from korg.errors import Refusal
+from korg.history.events import Actor
 from korg.history.storage.gc import collect
 from korg.history.storage.retention import plan_drop
 from tests.history.world_travels import TRAVELS, restore_checkpoint, write_journal
@@ -53,7 +54,7 @@ def test_time_travel_loses_no_state_until_gc_is_asked_to_drop_it(folder, recorde
     for seq in world.dice.sample(distinct, len(distinct)):
         rewind(world, seq)
 
-    assert collect(recorder.project, plan_drop(recorder.project, 0, "korg:cli")).dropped
+    assert collect(recorder.project, plan_drop(recorder.project, 0, Actor.CLI)).dropped
     world.catch_up()
     for seq in world.dice.sample(distinct, 3):
         rewind_unless_dropped(world, seq)

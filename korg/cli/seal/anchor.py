@@ -11,7 +11,16 @@ from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
 from korg.history.project.projects import find_project
-from korg.history.proof import anchoring
+from korg.history.proof.anchoring import (
+    Anchored,
+    Witnesses,
+    anchor_certificate,
+    anchor_ledger,
+    certificate_point,
+    git_proof,
+    ledger_point,
+    valid_certificate,
+)
 from korg.ledger.anchors.files import GIT_TIP
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.keys import key_path
@@ -76,12 +85,12 @@ def command(
         )
     if certificate:
         target = target or certificate
-        done = anchoring.anchor_certificate(certificate, seq, witnesses, key or key_path(), target)
+        done = anchor_certificate(certificate, seq, witnesses, key or key_path(), target)
     elif key:
         raise KorgError("A ledger's anchors are not signed.", "Drop --key, or name a certificate.")
     else:
         with find_project(GLOBAL.repo) as project:
-            done = anchoring.anchor_ledger(project, seq, witnesses, target)
+            done = anchor_ledger(project, seq, witnesses, target)
     if as_json:
         emit_json(done.point._asdict() | {"added": done.added, "file": target and str(target)})
     else:
@@ -99,7 +108,7 @@ def command(
 
 def _witnesses(
     repo: str | None, commit: str | None, tsa: str | None, roots: list[Path]
-) -> anchoring.Witnesses:
+) -> Witnesses:
     if (repo is None) != (commit is None):
         raise KorgError(
             "--repo and --commit go together.",
@@ -107,22 +116,22 @@ def _witnesses(
         )
     if roots and tsa is None:
         raise KorgError("--tsa-root needs --tsa.", "`korg verify --tsa-root` checks older stamps.")
-    proof = None if repo is None or commit is None else anchoring.git_proof(repo, commit)
-    return anchoring.Witnesses(proof, tsa, [root.read_bytes() for root in roots])
+    proof = None if repo is None or commit is None else git_proof(repo, commit)
+    return Witnesses(proof, tsa, [root.read_bytes() for root in roots])
 
 
 def _print_point(certificate: Path | None, seq: int | None) -> None:
     if certificate:
-        point = anchoring.certificate_point(anchoring.valid_certificate(certificate)[0], seq)
+        point = certificate_point(valid_certificate(certificate)[0], seq)
     else:
         with find_project(GLOBAL.repo) as project:
-            point = anchoring.ledger_point(project, seq)
+            point = ledger_point(project, seq)
     out.print(json.dumps(point._asdict()))
     err.print("Add this line to a file, commit and push it, then run:")
     err.print(f"  {_command('anchor', certificate)} --seq {point.seq_id} --repo URL --commit SHA")
 
 
-def _show(done: anchoring.Anchored, certificate: Path | None) -> None:
+def _show(done: Anchored, certificate: Path | None) -> None:
     seq, entry_hash = done.point
     if not done.added:
         out.print(f"Seq {seq} has this anchor already; nothing was added.")

@@ -8,16 +8,26 @@ import typer
 
 from korg.cli.options import GLOBAL
 from korg.cli.output import notice
+from korg.cli.paths import or_stdin
 from korg.cli.render.certificate import show_minted
 from korg.cli.seal.key import KeyFile, signing_key
 from korg.durable import replace_file
 from korg.errors import KorgError
+from korg.history.authorship.credits import landing_of
+from korg.history.events import LAND
 from korg.history.project.presence import is_running
 from korg.history.project.projects import Project, find_project
-from korg.history.proof import minting
+from korg.history.proof.minting import (
+    applied_from,
+    certificate_bytes,
+    certify,
+    latest_session,
+    read_journal,
+    require_sealable,
+    verify_events,
+)
 from korg.history.proof.verification import verify_project
 from korg.history.read.listing import session_named
-from korg.history.runs import LAND
 from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.certificates.sealing import certificate_of, issue
@@ -80,9 +90,9 @@ def command(
             unsealed, verified = _of_project(project, session, against, out), True
         claim = _plain_claim(unsealed) if claim is None else claim
     certificate = issue(unsealed, claim, signing_key(key), issuer, issued_at)
-    data = minting.certificate_bytes(certificate)
+    data = certificate_bytes(certificate)
     if verified:
-        minting.require_valid(
+        require_sealable(
             verify_document(certificate), "The certificate", "Check its source with `korg verify`."
         )
     _write(data, out)
@@ -90,10 +100,10 @@ def command(
 
 
 def _of_file(path: Path, allow_unverified: bool) -> tuple[Json, bool]:
-    events = minting.read_journal(Path("/dev/stdin") if str(path) == "-" else path)
-    verdict = minting.verify_events(events)
+    events = read_journal(or_stdin(path))
+    verdict = verify_events(events)
     if not allow_unverified:
-        minting.require_valid(verdict, str(path), "`korg verify` lists every problem.")
+        require_sealable(verdict, str(path))
     elif not verdict.valid:
         notice(f"Sealing a ledger that does not verify: {verdict.errors[0]}.")
     return certificate_of(events, {}), verdict.valid
@@ -101,23 +111,23 @@ def _of_file(path: Path, allow_unverified: bool) -> tuple[Json, bool]:
 
 def _of_project(project: Project, session: str | None, span: str | None, out: Path | None) -> Json:
     verdict = verify_project(project)
-    minting.require_valid(verdict, "The ledger", "`korg verify` lists every problem.")
+    require_sealable(verdict, "The ledger")
     if span is not None:
         from korg.history.proof.contributors import certified_diff
 
-        covering = certified_diff(project, span, out)
-        certificate = minting.certify(project, covering.sessions)
-        certificate["change"] = covering.change(certificate["attestation"])
+        diff = certified_diff(project, span, out)
+        certificate = certify(project, diff.sessions)
+        certificate["change"] = diff.change(certificate["attestation"])
     elif session is not None:
         named = session_named(session, project.ledger.sessions(session))
-        certificate = minting.certify(project, [named])
+        certificate = certify(project, [named])
     else:
-        certificate = minting.certify(project, [minting.latest_session(project)])
+        certificate = certify(project, [latest_session(project)])
     sealed = certificate["excerpt"]["sessions"]
     landings = [each for name in sealed for each in project.ledger.find(session=name, tool=LAND)]
-    if any("fork" in landing.args for landing in landings):
+    if any((landing := landing_of(each)) and landing.fork for each in landings):
         notice("Of a fork's work this holds only the landing. Mint in the fork for its steps.")
-    for run in {minting.applied_from(project.ledger, each) for each in landings}:
+    for run in {applied_from(project.ledger, each) for each in landings}:
         if run and run not in sealed:
             notice(
                 f"This holds only the landing. The work and its checks are in {one_line(run)}: "
@@ -152,10 +162,9 @@ def _check_destination(out: Path, *inputs: Path | None) -> None:
 def _is_same(out: Path, other: Path | None) -> bool:
     if other is None:
         return False
-    other = Path("/dev/stdin") if str(other) == "-" else other
-    return (
-        out.samefile(other) if out.exists() and other.exists() else out.resolve() == other.resolve()
-    )
+    if out.exists() and or_stdin(other).exists():
+        return out.samefile(or_stdin(other))
+    return out.resolve() == or_stdin(other).resolve()
 
 
 def _write(data: bytes, out: Path | None) -> None:

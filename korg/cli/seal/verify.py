@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from korg.cli.options import AsJson
+from korg.cli.paths import or_stdin
 from korg.cli.verify import Against, TsaRoots, conclude, hex_option
 from korg.errors import KorgError
 from korg.ledger.verify.files import verify_file
@@ -24,9 +25,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Check a certificate and print its claim. `korg verify` can check more."""
-    path = Path("/dev/stdin") if str(certificate) == "-" else certificate
     roots = [root.read_bytes() for root in tsa_root or ()]
-    verdict = verify_file(path, Options(pubkey=hex_option("--pin", pin), tsa_roots=roots))
+    options = Options(pubkey=hex_option("--pin", pin), tsa_roots=roots)
+    verdict = verify_file(or_stdin(certificate), options)
     if verdict.kind != "korgcert":
         raise KorgError(
             f"{certificate} is not a certificate.", "`korg verify` checks journals and receipts."

@@ -7,15 +7,14 @@ from functools import cache
 
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.credits import Credit
+from korg.history.authorship.folders import FolderAt
 from korg.history.authorship.lines import TracedLines
-from korg.history.authorship.places import FolderAt
 from korg.history.authorship.walk import Trail, Walk
 from korg.history.project.origins import project_with_ledger
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
 from korg.history.record.recorder import project_folder
 from korg.history.restore.rewind import snapshot_settings, target_after
-from korg.ledger.canonical import Json
 from korg.text import one_line
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import LINK
@@ -23,7 +22,7 @@ from korg.workspace.objects.store import Tree
 from korg.workspace.paths import covers
 from korg.workspace.trees.diff import changes
 from korg.workspace.trees.meta import private_paths, read_meta
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees.snapshot import Change, Snapshot
 
 _UNKNOWN = Credit(origin="unknown")
 _UNRECORDED = Credit(origin="unrecorded")
@@ -38,32 +37,32 @@ class BlamedLine(Credit):
 
 
 @dataclass(frozen=True)
-class Version:
-    place: FolderAt
+class _Version:
+    folder: FolderAt
     oid: str
     data: bytes
     # What has changed in the folder since `place`.
-    unrecorded: list[Json] = field(default_factory=list)
+    unrecorded: list[Change] = field(default_factory=list)
 
 
 def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLine]:
     """`path` counts from the project's root. Without `seq`, the file as it is now."""
-    version = version_now(project, path) if seq is None else version_at(project, path, seq)
+    version = _version_now(project, path) if seq is None else _version_at(project, path, seq)
     if b"\0" in version.data[:8000]:  # As git decides it.
         raise Refusal(
             f"{one_line(path)} is binary, so it has no lines.",
             "`korg log --path FILE` lists the steps that changed it.",
         )
-    sought = TracedLines.whole(version.oid, version.data)
-    found = _credits(project, path, version, sought)
+    lines = TracedLines.whole(version.oid, version.data)
+    found = _credits(project, path, version, lines)
     return [
         BlamedLine(line=number, text=text, **vars(found.get(number, _UNKNOWN)))
-        for number, text in enumerate(sought.text.decode(errors="replace").split("\n")[:-1], 1)
+        for number, text in enumerate(lines.text.decode(errors="replace").split("\n")[:-1], 1)
     ]
 
 
 def _credits(
-    project: Project, path: str, version: Version, sought: TracedLines
+    project: Project, path: str, version: _Version, lines: TracedLines
 ) -> dict[int, Credit]:
     with ExitStack() as opened:
 
@@ -75,48 +74,48 @@ def _credits(
             return other and opened.enter_context(other)
 
         walk = Walk(project, opener)
-        change = next((change for change in version.unrecorded if change["path"] == path), None)
+        change = next((change for change in version.unrecorded if change.path == path), None)
         if change:
             with suppress(BadObject):
-                walk.arrive(version.place, sought, change, version.unrecorded, _UNRECORDED)
+                walk.arrive(version.folder, lines, change, version.unrecorded, _UNRECORDED)
         else:
-            walk.add(Trail(version.place, path, sought))
+            walk.add(Trail(version.folder, path, lines))
         return walk.finish()
 
 
-def version_at(project: Project, path: str, seq: int) -> Version:
+def _version_at(project: Project, path: str, seq: int) -> _Version:
     ledger = project.ledger
-    place = FolderAt.after(project, target_after(ledger, seq).named)
-    snapshot = place.snapshot()
+    folder = FolderAt.after(project, target_after(ledger, seq).named)
+    snapshot = folder.snapshot()
     try:
-        return _version(place, snapshot, path, f" at event {seq}")
+        return _version(folder, snapshot, path, f" at event {seq}")
     except BadObject:
         require_snapshot(project, seq, snapshot)
         raise
 
 
-def version_now(project: Project, path: str) -> Version:
+def _version_now(project: Project, path: str) -> _Version:
     """No event is recorded."""
     ledger = project.ledger
-    folder = project_folder(project, snapshot_settings(project)[0])
+    on_disk = project_folder(project, snapshot_settings(project)[0])
     with project.lock.held():
         tip = ledger.last()
         if tip is None:
             raise KorgError("Nothing is recorded here yet.", "Start with `korg exec -- true`.")
-        place, present = FolderAt(project, ledger.id, tip.seq), folder.snapshot()
-        edits = changes(project.store, place.snapshot().tree, present.tree)
-        return replace(_version(place, present, path, ""), unrecorded=list(map(vars, edits)))
+        folder, present = FolderAt(project, ledger.id, tip.seq), on_disk.snapshot()
+        edits = changes(project.store, folder.snapshot().tree, present.tree)
+        return replace(_version(folder, present, path, ""), unrecorded=edits)
 
 
-def _version(place: FolderAt, snapshot: Snapshot, path: str, when: str) -> Version:
-    store, name = place.project.store, one_line(path)
+def _version(folder: FolderAt, snapshot: Snapshot, path: str, when: str) -> _Version:
+    store, name = folder.project.store, one_line(path)
     tree = Tree(store, snapshot.tree)
     if entry := tree.file(path):
         data = store.read_blob(entry.oid)
         if entry.mode == LINK:
             target = one_line(os.fsdecode(data))
             raise Refusal(f"{name} is a symlink{when}.", f"Blame what it points to: {target}")
-        return Version(place, entry.oid, data)
+        return _Version(folder, entry.oid, data)
     if path == "." or tree.listing(path):
         raise KorgError(f"{name} is a folder{when}.", "Name one file in it.")
     if path in private_paths(store, snapshot):

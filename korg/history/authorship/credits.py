@@ -3,12 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from korg.history.events import PromptArgs
+from korg.history.events import (
+    LAND,
+    AgentToolCall,
+    AnyEvent,
+    FilesChanged,
+    Gap,
+    LandArgs,
+    PromptArgs,
+)
 from korg.history.read.describe import describe
 from korg.history.read.entries import Entry
-from korg.history.runs import LAND
 from korg.history.sessions.prompts import prompt_of
-from korg.ledger.events import FILES_CHANGED, GAP, PROMPT, Event
+from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 
 Origin = Literal["step", "before", "outside", "unrecorded", "gap", "shared", "fork", "unknown"]
@@ -49,17 +56,18 @@ class Credits:
         self._id = ledger.id if foreign else None
 
     def of(self, event: Event) -> Credit:
-        if event.type == GAP or "ends_gap" in event.body:
+        body = AnyEvent.of(event, self._ledger)
+        if event.type == Gap.TYPE or body.ends_gap is not None:
             return self.nobody("gap", event)
-        if event.type == FILES_CHANGED:
+        if event.type == FilesChanged.TYPE:
             return self.nobody("outside", event)
-        if "shared_with" in event.body:
+        if body.shared_with:
             return self.nobody("shared", event)
         return Credit(
             origin="step",
             seq=event.seq,
             ledger=self._id,
-            agent=event.agent or event.body.get("by") or event.body.get("rewound_by"),
+            agent=event.agent or body.by or body.rewound_by,
             session=event.session,
             prompt=self._prompt(event),
             action=str(describe(Entry(event, ledger=self._ledger))),
@@ -71,14 +79,14 @@ class Credits:
 
     def _prompt(self, event: Event) -> str | None:
         """The last thing that the user asked in the session before the step began."""
-        if is_landing(event) and "candidate" in event.args:
-            event = self._ledger.event(event.args["candidate"])
+        if (landing := landing_of(event)) and landing.candidate:
+            event = self._ledger.event(landing.candidate)
         seq = prompt_of(self._ledger, event.seq)
         call = Entry(self._ledger.event(seq), ledger=self._ledger).call if seq else None
         return call.args_as(PromptArgs).prompt if call and call.tool == PROMPT else None
 
 
-def is_landing(event: Event) -> bool:
-    """An outside agent may have a tool of the same name."""
-    by_korg = str(event.agent).startswith(("korg:", "human:"))
-    return event.tool == LAND and by_korg and not {"candidate", "fork"}.isdisjoint(event.args)
+def landing_of(event: Event) -> LandArgs | None:
+    """What korg landed, if the event is a landing. An outside agent may have a tool `land` too."""
+    by_korg = event.tool == LAND and str(event.agent).startswith(("korg:", "human:"))
+    return AgentToolCall.of(event, None).args_as(LandArgs) if by_korg else None

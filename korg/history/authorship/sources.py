@@ -3,19 +3,31 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
-from korg.history import runs, travel
-from korg.history.authorship.credits import is_landing
+from korg.history.authorship.credits import landing_of
+from korg.history.authorship.folders import FolderAt, blob_in
 from korg.history.authorship.lines import likeness
-from korg.history.authorship.places import FolderAt, blob_in
+from korg.history.events import (
+    CLIENT,
+    AgentToolCall,
+    Candidate,
+    EventReference,
+    Forked,
+    PathsRestored,
+    RestoreUndone,
+    RunStarted,
+    StepUndone,
+    TreeArgs,
+)
 from korg.history.project.projects import Project
-from korg.ledger import events
-from korg.ledger.canonical import Json
+from korg.history.read.states import snapshot_of
 from korg.ledger.events import Event
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.store import Store
 from korg.workspace.objects.transfer import JoinedStore
-from korg.workspace.trees import diff
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.snapshot import Change
 
 # The project that has a ledger, while its store exists.
 Opener = Callable[[str], Project | None]
@@ -29,69 +41,71 @@ _LEAST_LIKENESS = 0.5
 
 
 def sources(project: Project, event: Event, path: str, opener: Opener) -> list[Source] | None:
-    """None if the event wrote its lines itself."""
-    ledger = project.ledger
+    """Where a restore or a merge took the lines of `path`. None if the event wrote them itself."""
+    ledger, worker = project.ledger, event.tag("worker")
     match event.type:
-        case travel.PATHS_RESTORED:
-            return [(FolderAt(project, ledger.id, event.body["target_seq_id"]), path)]
-        case travel.STEP_UNDONE:
-            undone = map(ledger.event, ledger.unpack(event.body["undoes"]))
+        case PathsRestored.TYPE:
+            target = PathsRestored.of(event, ledger).target_seq_id
+            return [(FolderAt(project, ledger.id, target), path)]
+        case StepUndone.TYPE:
             return [
-                (FolderAt.before(project, step), former_name(project, step, event, path))
-                for step in undone
+                (FolderAt.before(project, step), _name_at_step(project, step, event, path))
+                for step in map(ledger.event, StepUndone.of(event, ledger).undoes)
             ]
-        case events.RESTORE_UNDONE:
+        case RestoreUndone.TYPE:
             return [(FolderAt.before(project, event), path)]
-    if is_landing(event):
-        if "fork" in event.args:
-            now = FolderAt.after(project, event)
-            linked = _linked(event.args["fork"], path, opener)
-            return [(place, name_at(place, now, name)) for place, name in linked]
-        return _at(project, ledger.event(event.args["candidate"]), path)
-    if event.tag("worker") and event.tool in _TREE_TOOLS and "tree" in event.args:
-        return _makers(project, event, event.args["tree"], path, event.tag("worker"))
+    landing = landing_of(event)
+    if landing and landing.fork:
+        now, linked = FolderAt.after(project, event), _linked(landing.fork, path, opener)
+        return [(folder, _name_in_fork(folder, now, name)) for folder, name in linked]
+    if landing and landing.candidate:
+        return _at(project, ledger.event(landing.candidate), path)
+    takes_tree = worker and event.tool in _TREE_TOOLS
+    if takes_tree and (tree := AgentToolCall.of(event, ledger).args_as(TreeArgs).tree):
+        return _makers(project, event, tree, path, worker)
     if event.tag("aside") == "put_back":
-        client = ledger.last(session=event.session, tool="client", through=event.seq)
+        client = ledger.last(session=event.session, tool=CLIENT, through=event.seq)
         return [(FolderAt.before(project, client), path)] if client else []
     return None
 
 
-def beginnings(project: Project, first: Event, path: str, opener: Opener) -> list[Source]:
-    """Where the first snapshot of a branch came from, if korg made that folder."""
+def first_sources(project: Project, first: Event, path: str, opener: Opener) -> list[Source]:
+    """Where the first snapshot of a worktree or a fork came from."""
     if first.branch != project.ledger.id:
-        return _makers(project, first, first.body["after"]["tree"], path, first.tag("worker"))
-    forked = project.ledger.last(type=travel.FORKED)
-    return _linked(forked.body["parent"], path, opener) if forked else []
+        return _makers(project, first, snapshot_of(first).tree, path, first.tag("worker"))
+    forked = Forked.last(project.ledger)
+    return _linked(forked.parent, path, opener) if forked else []
 
 
-def _linked(link: Json, path: str, opener: Opener) -> list[Source]:
-    other = opener(link["ledger_id"])
-    event = other and other.ledger.last(through=link["seq"])
-    if not other or not event or event.hash != link["entry_hash"]:
+def _linked(link: EventReference, path: str, opener: Opener) -> list[Source]:
+    other = opener(link.ledger_id)
+    event = other and other.ledger.last(through=link.seq)
+    if not other or not event or event.hash != link.entry_hash:
         return []
     return _at(other, event, path)
 
 
 def _at(project: Project, event: Event, path: str) -> list[Source]:
-    if event.type == runs.CANDIDATE:
-        return _makers(project, event, event.body["tree"], path, event.body.get("name"))
+    if event.type == Candidate.TYPE:
+        candidate = Candidate.of(event, project.ledger)
+        return _makers(project, event, candidate.tree, path, candidate.name)
     return [(FolderAt.after(project, event), path)]
 
 
 def _makers(
-    project: Project, user: Event, tree: str, path: str, worker: str | None
+    project: Project, receiver: Event, tree: str, path: str, worker: str | None
 ) -> list[Source]:
     """Where, in the run of the event `user`, the version that `tree` has of `path` came about."""
     ledger, oid = project.ledger, blob_in(project, tree, path)
-    run = next(ledger.find(session=user.session, type=runs.RUN_STARTED, through=user.seq), None)
-    if run and blob_in(project, run.body["base"], path) == oid:
-        return [(FolderAt(project, ledger.id, run.seq), path)]
+    run = next(RunStarted.find(ledger, session=receiver.session, through=receiver.seq), None)
+    if run and blob_in(project, run.base, path) == oid:
+        return [(FolderAt(project, ledger.id, run.event.seq), path)]
     # Rivals can write the same bytes, so the worker's own team and the exact tree go first.
     makers = sorted(
-        _steps_to(project, user, path, oid),
+        _steps_to(project, receiver, path, oid),
         key=lambda step: (
             _team(step.tag("worker")) != _team(worker),
-            step.body["after"]["tree"] != tree,
+            snapshot_of(step).tree != tree,
         ),
     )
     return [(FolderAt.after(project, step), path) for step in makers[:1]]
@@ -103,62 +117,63 @@ def _team(worker: str | None) -> str:
     return ending[0] if ending else ""
 
 
-def _steps_to(project: Project, user: Event, path: str, oid: str | None) -> Iterator[Event]:
-    for event in project.ledger.find(session=user.session, through=user.seq - 1):
-        if event.snapshot and event.body.get("changes"):
+def _steps_to(project: Project, receiver: Event, path: str, oid: str | None) -> Iterator[Event]:
+    for event in project.ledger.find(session=receiver.session, through=receiver.seq - 1):
+        if event.has_snapshot and FolderAt.after(project, event).changes_of(event):
             before = FolderAt.before(project, event).blob(path)
-            if before != oid == blob_in(project, event.snapshot["tree"], path):
+            if before != oid == blob_in(project, snapshot_of(event).tree, path):
                 yield event
 
 
-def renamed_from(store: Store, change: Json, others: list[Json]) -> Json | None:
+def renamed_from(store: Store, change: Change, others: list[Change]) -> Change | None:
     """Among changes made together, the one whose old version became `change`'s new one."""
-    name = change["path"].rpartition("/")[2]
+    name = change.path.rpartition("/")[2]
     # Of files with the same bytes, the one with the same name was the one moved here.
-    others = sorted(others, key=lambda other: other["path"].rpartition("/")[2] != name)
-    if same := next((other for other in others if other["before"] == change["after"]), None):
+    others = sorted(others, key=lambda other: other.path.rpartition("/")[2] != name)
+    if same := next((other for other in others if other.before == change.after), None):
         return same
-    deleted = [other for other in others if other["after"] is None]
-    if change["before"] or not deleted:
+    deleted = [other for other in others if other.after is None]
+    if change.before or not (change.after and deleted):
         return None
-    data = store.read_blob(change["after"])
-    scores = [likeness(data, store.read_blob(other["before"])) for other in deleted]
+    data = store.read_blob(change.after)
+    scores = [likeness(data, store.read_blob(other.before or "")) for other in deleted]
     return deleted[scores.index(max(scores))] if max(scores) >= _LEAST_LIKENESS else None
 
 
-def former_name(project: Project, step: Event, undo: Event, path: str) -> str:
+def _name_at_step(project: Project, step: Event, undo: Event, path: str) -> str:
     """What `path` was called at `step`, as an undo takes back an edit of a file moved since."""
     now = FolderAt.after(project, undo)
-    changed = [change for change in now.changes_of(step) if change["before"]]
-    if any(change["path"] == path for change in changed):
+    changed = [change for change in now.changes_of(step) if change.before]
+    if any(change.path == path for change in changed):
         return path
-    gone = [change | {"after": None} for change in changed if not now.blob(change["path"])]
-    old = renamed_from(project.store, {"path": path, "before": None, "after": now.blob(path)}, gone)
-    return old["path"] if old else path
+    gone = [replace(change, after=None) for change in changed if not now.blob(change.path)]
+    return _name_before(project.store, path, now, gone)
 
 
-def name_at(fork: FolderAt, now: FolderAt, path: str) -> str:
+def _name_in_fork(fork: FolderAt, now: FolderAt, path: str) -> str:
     """What a fork calls `path`, as applying it carries its edits to a file that has moved."""
     if fork.blob(path):
         return path
     both = JoinedStore(now.project.store, fork.project.store)
-    differences = diff.changes(both, fork.snapshot().tree, now.snapshot().tree)
-    gone = [vars(change) for change in differences if not change.after]
-    old = renamed_from(both, {"path": path, "before": None, "after": now.blob(path)}, gone)
-    return old["path"] if old else path
+    differences = changes(both, fork.snapshot().tree, now.snapshot().tree)
+    return _name_before(both, path, now, [change for change in differences if not change.after])
+
+
+def _name_before(store: Store, path: str, now: FolderAt, gone: list[Change]) -> str:
+    old = renamed_from(store, Change(path, "added", None, now.blob(path), None, None), gone)
+    return old.path if old else path
 
 
 def moved_apart(
-    place: FolderAt, oid: str, deleted_later: Mapping[str, str]
+    folder: FolderAt, oid: str, deleted_later: Mapping[str, str]
 ) -> tuple[FolderAt, str] | None:
     """Where a file added just after `place` lay, if another step deleted the same bytes."""
     with suppress(BadObject):
-        if oid in deleted_later and place.blob(deleted_later[oid]) == oid:
-            return place, deleted_later[oid]
-    for seq, changes in place.history():
-        for change in changes:
-            if change["before"] == oid and change["after"] is None:
-                return FolderAt.before(place.project, place.project.ledger.event(seq)), change[
-                    "path"
-                ]
+        if oid in deleted_later and folder.blob(deleted_later[oid]) == oid:
+            return folder, deleted_later[oid]
+    for seq, changed in folder.history():
+        for change in changed:
+            if change.before == oid and change.after is None:
+                deletion = folder.project.ledger.event(seq)
+                return FolderAt.before(folder.project, deletion), change.path
     return None

@@ -3,24 +3,24 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from korg.history import travel
-from korg.history.authorship.credits import Credit, Credits, is_landing
+from korg.history.authorship.credits import Credit, Credits, landing_of
+from korg.history.authorship.folders import FolderAt
 from korg.history.authorship.lines import TracedLines
-from korg.history.authorship.places import FolderAt
 from korg.history.authorship.sources import (
     Opener,
     Source,
-    beginnings,
+    first_sources,
     moved_apart,
     renamed_from,
     sources,
 )
+from korg.history.events import AnyEvent, PathsRestored
 from korg.history.project.projects import Project
-from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.workspace.objects.database import BadObject
 from korg.workspace.paths import covers
 from korg.workspace.trees.meta import private_paths, read_meta
+from korg.workspace.trees.snapshot import Change
 
 BEFORE = Credit(origin="before")
 
@@ -29,9 +29,9 @@ BEFORE = Credit(origin="before")
 class Trail:
     """Lines that `path` had at `place`."""
 
-    place: FolderAt
+    folder: FolderAt
     path: str
-    sought: TracedLines
+    lines: TracedLines
 
 
 class Walk:
@@ -57,109 +57,111 @@ class Walk:
 
     def arrive(
         self,
-        place: FolderAt,
-        sought: TracedLines,
-        change: Json,
-        changes: list[Json],
+        folder: FolderAt,
+        lines: TracedLines,
+        change: Change,
+        changes: list[Change],
         credit: Credit,
     ) -> None:
         """Account for a change made just after `place`, which wrote whatever is new in it."""
-        store = place.project.store
+        store = folder.project.store
         if old := renamed_from(store, change, changes):
-            sought = self._send(place, old["path"], old["before"], sought)
-        elif change["before"]:
-            sought = self._send(place, change["path"], change["before"], sought)
-        elif _was_unwatched(place, change["path"]):
+            lines = self._pass_on(folder, old.path, old.before, lines)
+        elif change.before:
+            lines = self._pass_on(folder, change.path, change.before, lines)
+        elif _was_unwatched(folder, change.path):
             credit = BEFORE
-        elif moved := moved_apart(place, change["after"], self._deleted):
-            sought = self._send(*moved, change["after"], sought)
-        self._settle(sought, credit)
+        elif moved := moved_apart(folder, lines.oid, self._deleted):
+            lines = self._pass_on(*moved, change.after, lines)
+        self._give_credit(lines, credit)
 
     def _follow(self, trail: Trail) -> None:
-        project, path, sought = trail.place.project, trail.path, trail.sought
-        for seq, changes in trail.place.history():
+        project, path, lines = trail.folder.project, trail.path, trail.lines
+        for seq, changes in trail.folder.history():
             change = None
             for each in changes:
-                if each["path"] == path:
+                if each.path == path:
                     change = each
-                elif each["after"] is None:
-                    self._deleted[each["before"]] = each["path"]
+                elif each.before and each.after is None:
+                    self._deleted[each.before] = each.path
             if change is None:
                 continue
             event = project.ledger.event(seq)
             # Overlapping steps report the same edits, so their versions need not line up.
-            if change["after"] != sought.oid and "shared_with" not in event.body:
-                sought, _ = _split(project, change["after"], sought)
-            if not sought:
+            if change.after != lines.oid and not AnyEvent.of(event, project.ledger).shared_with:
+                lines, _ = _split(project, change.after, lines)
+            if not lines:
                 return
             places = sources(project, event, path, self._opener)
             if places is not None:
-                old = renamed_from(project.store, change | {"after": sought.oid}, changes) or change
-                self._restored(event, replace(trail, sought=sought), old, places)
+                old = (
+                    renamed_from(project.store, replace(change, after=lines.oid), changes) or change
+                )
+                self._restored(event, replace(trail, lines=lines), old, places)
                 return
-            if len(changes) > 1 or not (change["before"] and change["after"]):
-                before, credit = replace(trail.place, seq=event.seq - 1), self._credit(project)
-                change = change | {"after": sought.oid}
-                self.arrive(before, sought, change, changes, credit.of(event))
+            if len(changes) > 1 or not (change.before and change.after):
+                before, credit = replace(trail.folder, seq=event.seq - 1), self._credits_in(project)
+                change = replace(change, after=lines.oid)
+                self.arrive(before, lines, change, changes, credit.of(event))
                 return
-            sought, written = _split(project, change["before"], sought)
+            lines, written = _split(project, change.before, lines)
             if written:
-                self._settle(written, self._credit(project).of(event))
-            if not sought:
+                self._give_credit(written, self._credits_in(project).of(event))
+            if not lines:
                 return
-        self._begin(replace(trail, sought=sought))
+        self._reach_start(replace(trail, lines=lines))
 
-    def _restored(self, event: Event, trail: Trail, old: Json, places: list[Source]) -> None:
-        project, sought = trail.place.project, trail.sought
+    def _restored(self, event: Event, trail: Trail, old: Change, places: list[Source]) -> None:
+        project, lines = trail.folder.project, trail.lines
         # A path restore replaces the file whole. All else keeps the lines that were there.
-        if event.type != travel.PATHS_RESTORED:
-            sought = self._send(FolderAt.before(project, event), old["path"], old["before"], sought)
-        sought = self._seek(places, sought)
-        if is_landing(event) and "fork" in event.args and not places:
-            self._settle(sought, self._credit(project).nobody("fork", event))
+        if event.type != PathsRestored.TYPE:
+            lines = self._pass_on(FolderAt.before(project, event), old.path, old.before, lines)
+        lines = self._pass_to_sources(places, lines)
+        if (landing := landing_of(event)) and landing.fork and not places:
+            self._give_credit(lines, self._credits_in(project).nobody("fork", event))
 
-    def _begin(self, trail: Trail) -> None:
-        project, first = trail.place.project, trail.place.first()
-        sought, _ = _split(project, FolderAt.after(project, first).blob(trail.path), trail.sought)
-        if places := beginnings(project, first, trail.path, self._opener):
-            self._seek(places, sought)
+    def _reach_start(self, trail: Trail) -> None:
+        project, first = trail.folder.project, trail.folder.first()
+        lines, _ = _split(project, FolderAt.after(project, first).blob(trail.path), trail.lines)
+        if places := first_sources(project, first, trail.path, self._opener):
+            self._pass_to_sources(places, lines)
         elif first.branch == project.ledger.id:
-            self._settle(sought, BEFORE)
+            self._give_credit(lines, BEFORE)
 
-    def _seek(self, places: list[Source], sought: TracedLines) -> TracedLines:
-        for place, path in places:
-            if sought:
-                sought = self._send(place, path, place.blob(path), sought)
-        return sought
+    def _pass_to_sources(self, places: list[Source], lines: TracedLines) -> TracedLines:
+        for folder, path in places:
+            if lines:
+                lines = self._pass_on(folder, path, folder.blob(path), lines)
+        return lines
 
-    def _send(
-        self, place: FolderAt, path: str, oid: str | None, sought: TracedLines
+    def _pass_on(
+        self, folder: FolderAt, path: str, oid: str | None, lines: TracedLines
     ) -> TracedLines:
         """Follow from `place` the lines that the version `oid` has. Returns the others."""
-        there, rest = _split(place.project, oid, sought)
+        there, rest = _split(folder.project, oid, lines)
         if there:
-            self.add(Trail(place, path, there))
+            self.add(Trail(folder, path, there))
         return rest
 
-    def _settle(self, sought: TracedLines, credit: Credit) -> None:
-        self._found |= dict.fromkeys(filter(None, sought.numbers), credit)
+    def _give_credit(self, lines: TracedLines, credit: Credit) -> None:
+        self._found |= dict.fromkeys(filter(None, lines.numbers), credit)
 
-    def _credit(self, project: Project) -> Credits:
+    def _credits_in(self, project: Project) -> Credits:
         if project not in self._credits:
             self._credits[project] = Credits(project.ledger, foreign=project is not self._project)
         return self._credits[project]
 
 
 def _split(
-    project: Project, oid: str | None, sought: TracedLines
+    project: Project, oid: str | None, lines: TracedLines
 ) -> tuple[TracedLines, TracedLines]:
-    if oid == sought.oid:
-        return sought, replace(sought, numbers=[0] * len(sought.numbers))
-    return sought.split(oid or "", project.store.read_blob(oid) if oid else b"")
+    if oid == lines.oid:
+        return lines, replace(lines, numbers=[0] * len(lines.numbers))
+    return lines.split(oid or "", project.store.read_blob(oid) if oid else b"")
 
 
-def _was_unwatched(place: FolderAt, path: str) -> bool:
+def _was_unwatched(folder: FolderAt, path: str) -> bool:
     """A step that only changed the ignore rules did not write the files that came into view."""
-    store, snapshot = place.project.store, place.snapshot()
+    store, snapshot = folder.project.store, folder.snapshot()
     meta = read_meta(store, snapshot)
     return covers({*meta.ignored, *meta.skipped}, path) or path in private_paths(store, snapshot)

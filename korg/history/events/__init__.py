@@ -3,7 +3,7 @@
 """A typed body for each type of event. docs/formats.md describes what is stored."""
 
 from korg.history.events.actors import RESERVED_AGENTS, Actor
-from korg.history.events.fields import Body, Fields, as_json
+from korg.history.events.fields import Body, Fields, as_json, read_fields
 from korg.history.events.reading import AnyEvent, Unknown, body_of
 from korg.history.events.restores import (
     CheckpointCreated,
@@ -58,6 +58,7 @@ from korg.history.events.steps import (
     ToolCallBody,
 )
 from korg.history.events.storage import Forgotten, LedgerCreated, SignerChanged, SnapshotsDropped
+from korg.history.events.stored import ValueReader
 from korg.history.events.tools import (
     CHECK,
     CLIENT,

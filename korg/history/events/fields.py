@@ -56,7 +56,7 @@ class Fields(Struct, frozen=True, dict=True, eq=False):
     @classmethod
     def like(cls, value: object) -> Self:
         """A typed view of a dict, a dataclass or a Struct. Writing it keeps every member."""
-        return read(cls, values.encode(msgspec.to_builtins(value)), NO_BLOBS)
+        return read_fields(cls, values.encode(msgspec.to_builtins(value)), NO_BLOBS)
 
     def fields(self) -> Json:
         """As JSON, under the stored names. One that was read keeps its undeclared members too."""
@@ -159,7 +159,7 @@ def read_event(kind: type[AnyBody], event: Event, ledger: "Ledger | None", exact
     return body
 
 
-def read(kind: type[AnyFields], stored: Any, reader: ValueReader) -> AnyFields:
+def read_fields(kind: type[AnyFields], stored: Any, reader: ValueReader) -> AnyFields:
     return _view(kind, _checked(dict, stored, reader), reader)
 
 
@@ -260,7 +260,7 @@ def _reader_for(kind: Any) -> _Read:
     if shape in (Snapshot, Change):
         parts = [(name, _reader_for(part)) for name, part in shape.__annotations__.items()]
         return partial(_dataclass, shape, parts)
-    return partial(_nested_body if issubclass(shape, Body) else read, shape)
+    return partial(_nested_body if issubclass(shape, Body) else read_fields, shape)
 
 
 def _checked(kind: type, stored: Any, reader: ValueReader) -> Any:
@@ -295,4 +295,4 @@ def _nested_body(base: type[Body], stored: Any, reader: ValueReader) -> Body:
     kind = BODY_TYPES.get(_checked(str, members.get("type"), reader))
     if kind is None or not issubclass(kind, base):
         raise ValueError(f"not a {base.TYPE}")
-    return read(kind, members.get("fields"), reader)
+    return read_fields(kind, members.get("fields"), reader)

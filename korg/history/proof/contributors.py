@@ -7,12 +7,13 @@ from pathlib import Path
 
 from korg.errors import Refusal
 from korg.history.authorship.lineage import FileEdit, contributors
+from korg.history.events import AgentToolCall, AnyEvent, StepStarted
 from korg.history.project.projects import Project
 from korg.history.proof.minting import applied_from
 from korg.history.read.states import changes_of
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.change import VERSION, attested_paths, in_repository, label
-from korg.ledger.events import STEP_STARTED, TOOL_CALL, Event
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.values import encode
 from korg.text import one_line, some
@@ -94,11 +95,11 @@ def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list
 
 def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:
     """Also of a step that never ended, of those that ran beside it, and of an applied run."""
-    seqs = [seq for seq in (event.started, *event.body.get("shared_with", [])) if seq]
-    steps = {start.session for start in map(ledger.event, seqs) if start.type == STEP_STARTED}
+    seqs = filter(None, (event.started, *(AnyEvent.of(event, ledger).shared_with or ())))
+    steps = {start.session for start in map(ledger.event, seqs) if start.type == StepStarted.TYPE}
     if run := applied_from(ledger, event):
         steps.add(run)
-    return frozenset(steps | {event.session} if event.type == TOOL_CALL else steps)
+    return frozenset(steps | {event.session} if event.type == AgentToolCall.TYPE else steps)
 
 
 def _as_recorded(

@@ -10,15 +10,16 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from korg.durable import staged
 from korg.errors import KorgError
+from korg.history.events import AnyEvent, body_of
 from korg.history.read.forgotten import forgotten
 from korg.home import korg_home
 from korg.ledger.blobs import MissingBlob
-from korg.ledger.canonical import Json, canonical
+from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
 from korg.ledger.head import Head
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import line_entry, read_lines
-from korg.ledger.untrusted import as_hex, as_list, as_object
+from korg.ledger.untrusted import as_hex
 
 _HOLDS = (
     "every session's prompts, model replies, commands, results and file paths, {long}, and "
@@ -52,7 +53,8 @@ def copy_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
                 target.write(line)
                 copy.events += 1
                 copy.tip = as_hex(envelope.get("entry_hash"))
-                copy.blobs.update(_blobs_of(envelope))
+                named = body_of(Event(envelope)).read_as(AnyEvent).payload_refs
+                copy.blobs.update(blob.sha256 for blob in named if as_hex(blob.sha256))
     return copy
 
 
@@ -94,9 +96,3 @@ def _check_target(path: Path, overwrite: bool) -> None:
         raise KorgError(f"{path} is not a plain file.", "Name the file to write.")
     if path.exists() and not overwrite:
         raise KorgError(f"{path} exists.", "Name another file, or replace it with --force.")
-
-
-def _blobs_of(envelope: Json) -> Iterator[str]:
-    for reference in as_list(Event(envelope).body.get("payload_refs")):
-        if sha256 := as_hex(as_object(reference).get("sha256")):
-            yield sha256

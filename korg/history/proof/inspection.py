@@ -8,12 +8,11 @@ from itertools import islice
 from typing import Literal
 
 from korg.durable import Lock
+from korg.history.events import BlobReference, Forgotten
 from korg.history.project.projects import Project
 from korg.history.read.dropped import dropped_seqs
 from korg.history.read.forgotten import forgotten
-from korg.history.runs import CANDIDATE, RUN_STARTED
-from korg.history.storage.roots import hex_in, hex_in_bytes, snapshots_in
-from korg.history.travel import FORGOTTEN, FORKED
+from korg.history.storage.roots import References, ids_in
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event
 from korg.ledger.verify.verdict import MAX_ERRORS_KEPT, Verdict
@@ -22,11 +21,9 @@ from korg.workspace.objects.formats import EMPTY_TREE
 from korg.workspace.objects.marks import erased_ids, is_withheld
 from korg.workspace.objects.reach import Reach
 from korg.workspace.objects.store import Store
+from korg.workspace.trees.snapshot import Snapshot
 
 Kind = Literal["blob", "file", "tree", "object"]
-
-# Fields that hold the id of one tree of files.
-TREE_FIELDS = {CANDIDATE: ("base", "tree"), RUN_STARTED: ("base",), FORKED: ("base",)}
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ class _Everything:
 
 class _Inspection:
     def __init__(self, project: Project) -> None:
-        self._blobs, self._given_up = project.ledger.blobs, dropped_seqs(project.ledger)
+        self._ledger, self._dropped_seqs = project.ledger, dropped_seqs(project.ledger)
         # The project's own reader may still have a pack open that was erased since.
         self._store = Store(project.store.path)
         self._reader = self._store.reader()
@@ -99,42 +96,39 @@ class _Inspection:
         self._reach.paths[EMPTY_TREE] = b"/"
         # The ids that each blob holds.
         self._met_blobs: dict[str, tuple[str, ...]] = {}
-        self.snapshots: set[tuple[str, ...]] = set()
-        self.dropped: set[tuple[str, ...]] = set()
+        self.snapshots: set[Snapshot] = set()
+        self.dropped: set[Snapshot] = set()
         self.losses: list[Loss] = []
         self.events = self.objects = self.blobs = self.bytes = 0
 
     def add(self, event: Event) -> None:
         self.events += 1
-        named = [
-            oid for ref in event.body.get("payload_refs", []) for oid in self._blob(event, ref)
-        ]
-        snapshots = snapshots_in(event)
-        if event.seq in self._given_up:
-            self.dropped.update(tuple(parts.values()) for parts in snapshots.values())
-        elif event.type != FORGOTTEN:
-            for name, parts in snapshots.items():
-                self.snapshots.add(tuple(parts.values()))
-                for part, tree in parts.items():
+        references = References(event, self._ledger)
+        named = [oid for blob in references.blobs for oid in self._blob(event, blob)]
+        if event.seq in self._dropped_seqs:
+            self.dropped.update(references.snapshots.values())
+        elif event.type != Forgotten.TYPE:
+            for name, snapshot in references.snapshots.items():
+                self.snapshots.add(snapshot)
+                for part, tree in vars(snapshot).items():
                     self._tree(event, f"{name}.{part}", tree)
-            for name in TREE_FIELDS.get(event.type, ()):
-                self._tree(event, name, event.body[name])
-            for oid in (*hex_in(event), *named):
-                if len(oid) == 40:
-                    self._if_stored(event, oid)
+            for name, tree in references.trees.items():
+                self._tree(event, name, tree)
+            for oid in (*ids_in(event), *named):
+                self._if_stored(event, oid)
 
-    def _blob(self, event: Event, reference: dict[str, str]) -> tuple[str, ...]:
-        sha256 = reference["sha256"]
+    def _blob(self, event: Event, reference: BlobReference) -> tuple[str, ...]:
+        sha256 = reference.sha256
         if sha256 not in self._met_blobs:
             data = b""
             try:
-                data = self._blobs.get(sha256)
+                data = self._ledger.blobs.get(sha256)
                 self.blobs += 1
                 self.bytes += len(data)
             except (MissingBlob, OSError):
-                there = os.path.lexists(self._blobs.path(sha256))
-                self._lose("blob", sha256, there, event, reference["label"], None)
-            self._met_blobs[sha256] = tuple({oid for oid in hex_in_bytes(data) if len(oid) == 40})
+                there = os.path.lexists(self._ledger.blobs.path(sha256))
+                self._lose("blob", sha256, there, event, reference.label, None)
+            self._met_blobs[sha256] = tuple(set(ids_in(data)))
         return self._met_blobs[sha256]
 
     def _tree(self, event: Event, field: str, tree: str) -> None:

@@ -7,19 +7,21 @@ from heapq import merge
 from pathlib import Path
 
 from korg.errors import KorgError
+from korg.history.authorship.credits import landing_of
+from korg.history.events import Actor, AgentToolCall, StepStarted
 from korg.history.project.projects import Project
 from korg.history.read.timeline import Timeline
-from korg.history.runs import LAND
 from korg.ledger.blobs import Blobs, MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.certificates.paths import changes_blob
 from korg.ledger.certificates.sealing import certificate_of, relink
-from korg.ledger.events import NO_SESSION, STEP_STARTED, TOOL_CALL, Event
+from korg.ledger.events import NO_SESSION, Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import MAX_JSON_BYTES, FileContents, FileEntry, open_contents
 from korg.ledger.verify.files import verify_contents
 from korg.ledger.verify.verdict import Verdict
 
+_SEE_VERIFY = "`korg verify` lists every problem."
 _HOUSEKEEPING = ("rewind-", "setup-", "replay-")
 
 
@@ -27,7 +29,7 @@ def latest_session(project: Project) -> str:
     """The one that made a call last, other than korg's own housekeeping."""
     for event in project.ledger.find(newest_first=True):
         own = event.session == NO_SESSION or event.session.startswith(_HOUSEKEEPING)
-        if event.type in (TOOL_CALL, STEP_STARTED) and not own:
+        if event.type in (AgentToolCall.TYPE, StepStarted.TYPE) and not own:
             return event.session
     raise KorgError(
         "The project has no session to seal.",
@@ -37,10 +39,8 @@ def latest_session(project: Project) -> str:
 
 def applied_from(ledger: Ledger, event: Event) -> str | None:
     """For the landing of a `korg apply`, the session that built and checked the candidate."""
-    seq = event.args.get("candidate")
-    if (event.agent, event.tool) != ("korg:apply", LAND) or type(seq) is not int:
-        return None
-    return ledger.event(seq).session
+    landing = landing_of(event) if event.agent == Actor.APPLY else None
+    return ledger.event(landing.candidate).session if landing and landing.candidate else None
 
 
 def certify(project: Project, sessions: Iterable[str]) -> Json:
@@ -82,7 +82,7 @@ def verify_events(events: list[Json]) -> Verdict:
     return verify_contents(FileContents("journal", entries, {}))
 
 
-def require_valid(verdict: Verdict, what: str, hint: str) -> None:
+def require_sealable(verdict: Verdict, what: str, hint: str = _SEE_VERIFY) -> None:
     if not verdict.valid:
         raise KorgError(
             f"{what} does not verify, so nothing was sealed: {verdict.errors[0]}.", hint

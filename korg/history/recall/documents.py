@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from korg.ledger import values
+from korg.history.events import Actor, AgentToolCall, StepStarted, ValueReader, read_fields
 from korg.ledger.blobs import Blobs, MissingBlob
-from korg.ledger.events import INFERENCE, PROMPT, STEP_STARTED, TOOL_CALL, Event
+from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.text import well_formed
 
 FIELD_CHARS = 200_000
@@ -27,19 +27,33 @@ class Document(NamedTuple):
     gist: str
 
 
+class _SearchReader(ValueReader):
+    """Reads a blob that is missing or very large as an empty text."""
+
+    def top(self, stored: Any) -> Any:
+        match stored:
+            case {"_ref": _, "size_bytes": int(size)} if size > MAX_BLOB_BYTES:
+                return ""
+        try:
+            return super().top(stored)
+        except MissingBlob:
+            return ""
+
+
 def read_document(event: Event, blobs: Blobs) -> tuple[Document, str] | None:
-    """A call or a step's start, and all its text. A blob that is missing adds nothing."""
-    body = event.body
-    if event.type == STEP_STARTED:
-        agent, tool, args = body["agent"], body["tool"], body.get("input")
-    elif event.type == TOOL_CALL:
-        agent, tool, args = event.agent, event.tool, body.get("args")
+    """The document of a call or of a step's start, and all its text. Other events have none."""
+    reader = _SearchReader(blobs, exact=True)
+    call: AgentToolCall | StepStarted
+    if event.type == StepStarted.TYPE:
+        call, result, paths = read_fields(StepStarted, event.body, reader), None, []
+    elif event.type == AgentToolCall.TYPE:
+        call = read_fields(AgentToolCall, event.body, reader)
+        result, paths = call.result, [change.path for change in call.changes or ()]
     else:
         return None
+    agent, tool = call.agent, call.tool
     # A request to a model repeats the prompts and results that have events of their own.
-    args = None if tool == INFERENCE else _read(args, blobs)
-    result = _read(body.get("result"), blobs)
-    paths = [_member(change, "path") for change in _read(body.get("changes"), blobs) or ()]
+    args = None if tool == INFERENCE else call.args
     said = _said(tool, args, result)
     fields = [said] if tool == PROMPT and said else [_once(agent, args), result, paths]
     document = document_of(event, agent, tool, args, result)
@@ -61,7 +75,7 @@ def document_of(event: Event, agent: object, tool: object, args: Any, result: An
 
 def _once(agent: object, args: Any) -> Any:
     """`korg exec` records its command as a line and as words, and a snippet would show both."""
-    return _member(args, "command") if agent == "korg:exec" else args
+    return _member(args, "command") if agent == Actor.EXEC else args
 
 
 def _said(tool: object, args: Any, result: Any) -> Any:
@@ -93,29 +107,3 @@ def _strings(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _strings(item)
-
-
-def _read(value: Any, blobs: Blobs) -> Any:
-    try:
-        return values.decode(_inflated(value, blobs))
-    # The missing blob was part of a safe form.
-    except ValueError:
-        return None
-
-
-def _inflated(value: Any, blobs: Blobs) -> Any:
-    if isinstance(value, list):
-        return [_inflated(item, blobs) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "_ref" not in value:
-        return {key: _inflated(item, blobs) for key, item in value.items()}
-    if value["size_bytes"] > MAX_BLOB_BYTES:
-        return ""
-    try:
-        data = blobs.get(value["_ref"].removeprefix("sha256:"))
-    except MissingBlob:
-        return ""
-    if value.get("json"):
-        return _inflated(json.loads(data), blobs)
-    return data.decode(errors="replace")[:FIELD_CHARS]

@@ -4,10 +4,11 @@ import time
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from korg.history.events import AgentToolCall
 from korg.history.recall.documents import read_document
 from korg.history.recall.index import EMPTY, Opener, RecallIndex
 from korg.history.recall.query import Progress, RecallQuery
-from korg.ledger.events import TOOL_CALL, Event
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ def catch_up(opened: Opener, ledger: Ledger, deadline: float, progress: Progress
 
 def _add(index: RecallIndex, ledger: Ledger, events: list[Event]) -> None:
     # A step's start stands for it only until its call is recorded.
-    closed = {event.started for event in events if event.type == TOOL_CALL and event.started}
+    calls = (event for event in events if event.type == AgentToolCall.TYPE)
+    closed = {call.started for call in calls if call.started}
     index.hide(closed)
     for event in events:
         if event.seq not in closed and (found := read_document(event, ledger.blobs)):

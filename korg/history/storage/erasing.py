@@ -4,18 +4,16 @@ import shutil
 from dataclasses import dataclass
 
 from korg.durable import TEMP_PREFIX, Lock
+from korg.history.events import Actor, Forgotten
 from korg.history.project.projects import Project, discard_remote_copies
 from korg.history.read.forgotten import veil
 from korg.history.recall.index import erase_recall_index
 from korg.history.record.size import forget_size
 from korg.history.record.space import fork_scan_cache, scan_cache
 from korg.history.storage.leaks import Leak
-from korg.history.travel import FORGOTTEN
-from korg.ledger.events import Draft, Event
+from korg.ledger.events import Event
 from korg.workspace.objects.marks import mark_erased
 from korg.workspace.objects.packing import discard_unfinished, repack
-
-_BY = "korg:cli"
 
 
 @dataclass(frozen=True)
@@ -33,13 +31,10 @@ def forget(project: Project, leak: Leak) -> Event:
         ledger.prepare()
         store.salt()
         mark_erased(store.path, leak.objects)
-        fields = {
-            "objects": sorted(leak.objects.keys() - leak.unpublished),
-            "veiled": sorted(veil(store.path, oid) for oid in leak.unpublished),
-            "blobs": sorted(leak.blobs),
-            "by": _BY,
-        }
-        event = ledger.append(Draft(FORGOTTEN, fields, recorded_by=_BY))
+        published = sorted(leak.objects.keys() - leak.unpublished)
+        veiled = sorted(veil(store.path, oid) for oid in leak.unpublished)
+        body = Forgotten(published, veiled, sorted(leak.blobs), Actor.CLI)
+        event = ledger.append(body.to_draft())
         for cache in (scan_cache(project), fork_scan_cache(project)):
             cache.unlink(missing_ok=True)
         with ledger.lock.held():

@@ -11,11 +11,15 @@ from korg.durable import Lock
 from korg.history.project.projects import Project
 from korg.history.read.dropped import dropped_seqs
 from korg.history.record.size import forget_size
-from korg.history.storage import leftovers
+from korg.history.storage.leftovers import (
+    blocks_of,
+    dead_files,
+    running_since,
+    stray_blobs,
+    sweep_dead_files,
+)
 from korg.history.storage.retention import Drop, in_use
 from korg.history.storage.roots import Roots
-from korg.history.travel import SNAPSHOTS_DROPPED
-from korg.ledger.events import Draft
 from korg.workspace.objects.batch import no_writers, recent_ids, trim_recent
 from korg.workspace.objects.database import ObjectFile, object_files
 from korg.workspace.objects.packing import Repacking, discard_unfinished, packed_size, repacking
@@ -44,17 +48,17 @@ def estimate(project: Project, drop: Drop | None = None) -> Collected:
     """What `collect` would come to. Nothing is changed."""
     store = project.store.path
     before = _size(project)
-    survey = _Plan(project, drop, *object_files(store / "objects"))
-    while (size := packed_size(survey.roots.store, survey.to_copy()))[1]:
-        survey.roots.reach.damaged |= size[1]
-    going = [*leftovers.dead_files(project), project.path / "trash"]
+    plan = _Plan(project, drop, *object_files(store / "objects"))
+    while (size := packed_size(plan.roots.store, plan.to_copy()))[1]:
+        plan.roots.reach.damaged |= size[1]
+    going = [*dead_files(project), project.path / "trash"]
     going += [*store.glob("staging/*"), *store.glob("packing/*")]
-    if not (problems := survey.problems()):
-        going += leftovers.stray_blobs(project, survey.roots.blobs)
-    files = (file for old in survey.replaced() if old.is_pack for file in old.files())
-    freed = leftovers.blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
+    if not (problems := plan.problems()):
+        going += stray_blobs(project, plan.roots.blobs)
+    files = (file for old in plan.replaced() if old.is_pack for file in old.files())
+    freed = blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
     dropped = drop.snapshots if drop and not problems else 0
-    return Collected(before, before - freed, dropped, None, problems, survey.has_room)
+    return Collected(before, before - freed, dropped, None, problems, plan.has_room)
 
 
 def collect(project: Project, drop: Drop | None = None) -> Collected:
@@ -63,23 +67,23 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
     with Lock(store.path / "objects").held():
         before = _size(project)
         # These come first, as they make room without needing any.
-        leftovers.sweep_dead_files(project)
+        sweep_dead_files(project)
         with project.lock.held():
             discard_unfinished(store)
         with repacking(store) as work:
-            survey = _Plan(project, drop, work.found, work.unreadable)
-            while damaged := work.copy(survey.to_copy()):
-                survey.roots.reach.damaged |= damaged
-            _catch_up(project, survey.roots)
+            plan = _Plan(project, drop, work.found, work.unreadable)
+            while damaged := work.copy(plan.to_copy()):
+                plan.roots.reach.damaged |= damaged
+            _catch_up(project, plan.roots)
             with project.lock.held(), no_writers(store.path):
-                seq, copied = _commit(project, survey, work)
+                seq, copied = _commit(project, plan, work)
             work.remove_copied(copied)
-        if not (problems := survey.problems()):
-            _sweep_blobs(project, survey.roots)
-        dropped = survey.drop.snapshots if survey.drop and seq else 0
+        if not (problems := plan.problems()):
+            _sweep_blobs(project, plan.roots)
+        dropped = plan.drop.snapshots if plan.drop and seq else 0
         forget_size(project)
         after = _size(project)
-        return Collected(before, after, dropped, seq, problems, survey.has_room)
+        return Collected(before, after, dropped, seq, problems, plan.has_room)
 
 
 class _Plan:
@@ -89,12 +93,12 @@ class _Plan:
         self, project: Project, drop: Drop | None, found: list[ObjectFile], unreadable: list[str]
     ) -> None:
         self.drop, self.found, self._unreadable = drop, found, unreadable
-        given_up = dropped_seqs(project.ledger) | (drop.seqs if drop else set())
-        self.roots = Roots(project, given_up, {oid for old in found for oid in old.oids})
-        since = leftovers.running_since(project)
+        dropped = dropped_seqs(project.ledger) | (drop.seqs if drop else set())
+        self.roots = Roots(project, dropped, {oid for old in found for oid in old.oids})
+        since = running_since(project)
         self.roots.catch_up()
         self.roots.add_merge_bases()
-        for part, tree in ((drop and drop.kept) or {}).items():
+        for part, tree in vars(drop.kept).items() if drop and drop.kept else ():
             self.roots.reach.add_tree(tree, f"{part}/".encode())
         self.roots.add_unnamed(recent_ids(project.store.path, since))
         self.has_room = True
@@ -134,40 +138,38 @@ class _Plan:
 def _size(project: Project) -> int:
     # The ledger's index has more files while it is open, so it is open for every measurement.
     project.ledger.last()
-    return leftovers.blocks_of([project.path])
+    return blocks_of([project.path])
 
 
 def _catch_up(project: Project, roots: Roots) -> int:
     """Sessions come before events: one that ends in between has recorded what it needs."""
-    since = leftovers.running_since(project)
+    since = running_since(project)
     roots.catch_up()
     roots.add_merge_bases()
     roots.add_unnamed(recent_ids(project.store.path, since))
     return since
 
 
-def _commit(
-    project: Project, survey: _Plan, work: Repacking
-) -> tuple[int | None, list[ObjectFile]]:
+def _commit(project: Project, plan: _Plan, work: Repacking) -> tuple[int | None, list[ObjectFile]]:
     """Returns the drop's seq, and the loose objects that the new packs make spare."""
-    roots, replaced = survey.roots, survey.replaced()
+    roots, replaced = plan.roots, plan.replaced()
     since = _catch_up(project, roots)
-    if drop := survey.drop:
+    if drop := plan.drop:
         spared = drop.seqs & in_use(project, roots.read_through)
         for spared_seq in spared:
             roots.add(project.ledger.event(spared_seq))
-        survey.drop = drop = replace(drop, seqs=drop.seqs - spared)
-    if not survey.problems():
+        plan.drop = drop = replace(drop, seqs=drop.seqs - spared)
+    if not plan.problems():
         late = roots.reach.paths.keys() - work.copied
         roots.reach.damaged |= work.copy({o for old in replaced for o in old.oids if o in late})
     work.publish()
     seq = None
-    if drop and drop.snapshots and not survey.problems():
-        seq = project.ledger.append(Draft(SNAPSHOTS_DROPPED, drop.fields())).seq
-    elif drop and not survey.problems():
+    if drop and drop.snapshots and not plan.problems():
+        seq = project.ledger.append(drop.body().to_draft()).seq
+    elif drop and not plan.problems():
         # All that it would have dropped came into use, so no event gives the rest up.
         replaced = [old for old in replaced if work.copied.issuperset(old.oids)]
-    uncopied = survey.needed() - work.copied
+    uncopied = plan.needed() - work.copied
     going = [old for old in replaced if uncopied.isdisjoint(old.oids)]
     spare = {old for old in going if not old.is_pack and old.oids[0] in work.copied}
     work.remove(old for old in going if old not in spare)
@@ -177,7 +179,7 @@ def _commit(
 
 def _sweep_blobs(project: Project, roots: Roots) -> None:
     """A blob and its event are written under the ledger's lock."""
-    if strays := leftovers.stray_blobs(project, roots.blobs):
+    if strays := stray_blobs(project, roots.blobs):
         with project.ledger.lock.held():
             roots.catch_up()
             for blob in strays:

@@ -20,7 +20,7 @@ from korg.text import one_line
 from korg.workspace.disk import read_entry
 from korg.workspace.ignore import Include
 from korg.workspace.objects.database import BadObject, object_files
-from korg.workspace.objects.formats import object_id
+from korg.workspace.objects.formats import EMPTY_FILE, object_id
 from korg.workspace.objects.store import Tree
 from korg.workspace.scan.cache import Cache
 from korg.workspace.scan.folder import Folder
@@ -29,8 +29,6 @@ from korg.workspace.trees.meta import private_files
 
 # Anything shorter is found in too much that has nothing to do with it.
 SHORTEST_TEXT = 6
-
-_EMPTY_FILE = object_id("blob", b"")
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def leak_of_id(project: Project, prefix: str) -> Leak:
     if name in versions.blobs and name not in versions.needed:
         return _leak_of_copies(project, versions, set(), {name})
     is_file = name in versions.paths or _content(project, name) is not None
-    if name in versions.needed or name == _EMPTY_FILE or not is_file:
+    if name in versions.needed or name == EMPTY_FILE or not is_file:
         raise Refusal(
             f"{name[:12]} holds no file's content, and korg needs it to read the history.",
             "Name a file's path, or give the secret itself with --text.",
@@ -89,7 +87,7 @@ def leak_of_path(project: Project, path: str, seq: int | None) -> Leak:
             f"{where} a file {one_line(path, 200)}.",
             "Name one file, or give the secret itself with --text.",
         )
-    return _leak_of_copies(project, versions, oids - {_EMPTY_FILE}, set())
+    return _leak_of_copies(project, versions, oids - {EMPTY_FILE}, set())
 
 
 def leak_of_text(project: Project, text: bytes) -> Leak:
@@ -99,17 +97,17 @@ def leak_of_text(project: Project, text: bytes) -> Leak:
             f"The text is shorter than {SHORTEST_TEXT} characters, and would match too much.",
             "Give the whole secret, or name the file that held it.",
         )
-    versions, needles = FileVersions(project), _spellings([text])
+    versions, patterns = FileVersions(project), _spellings([text])
     oids, in_names = set(), 0
     for oid in _stored(project):
         kind, data = project.store.load(oid)
-        if _holds(data, needles):
+        if _holds(data, patterns):
             if kind == "blob" and oid not in versions.needed:
                 oids.add(oid)
             else:
                 in_names += 1
-    blobs = {name for name, data in _blobs(project) if _holds(data, needles)}
-    return _leak(project, versions, oids, blobs - versions.needed, needles, in_names, whole=False)
+    blobs = {name for name, data in _blobs(project) if _holds(data, patterns)}
+    return _leak(project, versions, oids, blobs - versions.needed, patterns, in_names, whole=False)
 
 
 def _leak_of_copies(
@@ -122,9 +120,11 @@ def _leak_of_copies(
             contents.append(project.ledger.blobs.get(name))
     twins = {object_id("blob", data) for data in contents}.intersection(_stored(project))
     blobs = blobs | {hashlib.sha256(data).hexdigest() for data in contents} & versions.blobs.keys()
-    needles = _spellings(data.strip() for data in contents if len(data.strip()) >= SHORTEST_TEXT)
+    patterns = _spellings(data.strip() for data in contents if len(data.strip()) >= SHORTEST_TEXT)
     needed = versions.needed
-    return _leak(project, versions, (oids | twins) - needed, blobs - needed, needles, 0, whole=True)
+    return _leak(
+        project, versions, (oids | twins) - needed, blobs - needed, patterns, 0, whole=True
+    )
 
 
 def _leak(
@@ -132,7 +132,7 @@ def _leak(
     versions: FileVersions,
     oids: set[str],
     blobs: set[str],
-    needles: set[bytes],
+    patterns: set[bytes],
     in_names: int,
     *,
     whole: bool,
@@ -142,14 +142,14 @@ def _leak(
     def holds(file: Path) -> bool:
         with suppress(OSError):
             data, _ = read_entry(file, limit=settings.max_file_mb << 20)
-            return object_id("blob", data) in oids if whole else _holds(data, needles)
+            return object_id("blob", data) in oids if whole else _holds(data, patterns)
         return False
 
     settings = settings_of(project).snapshot
-    events = {e.seq for e in project.ledger.find() if _holds(canonical(e.body), needles)}
+    events = {e.seq for e in project.ledger.find() if _holds(canonical(e.body), patterns)}
     in_blobs: set[int] = set()
     for name, data in _blobs(project):
-        if name not in blobs and _holds(data, needles):
+        if name not in blobs and _holds(data, patterns):
             (events if name in versions.needed else in_blobs).update(versions.blobs.get(name, []))
     folder = Folder(project.root, project.store, settings, restorable=True)
     return Leak(
@@ -159,9 +159,9 @@ def _leak(
         sorted(events),
         sorted(in_blobs),
         sorted(path for path in _present(folder) if holds(project.root / path)),
-        sorted(str(path) for path in _loose_ends(project) if holds(path)),
+        sorted(str(path) for path in _files_left_alone(project) if holds(path)),
         in_names,
-        sorted(_others_with(project, oids, blobs, needles)),
+        sorted(_others_with(project, oids, blobs, patterns)),
     )
 
 
@@ -175,8 +175,8 @@ def _spellings(texts: Iterable[bytes]) -> set[bytes]:
     return plain | {text[1:-1].encode() for text in quoted}
 
 
-def _holds(data: bytes, needles: Collection[bytes]) -> bool:
-    return any(needle in data for needle in needles)
+def _holds(data: bytes, patterns: Collection[bytes]) -> bool:
+    return any(pattern in data for pattern in patterns)
 
 
 def _stored(project: Project) -> dict[str, None]:
@@ -205,7 +205,7 @@ def _present(folder: Folder) -> list[str]:
     return list(map(os.fsdecode, scan.unread()))
 
 
-def _loose_ends(project: Project) -> Iterator[Path]:
+def _files_left_alone(project: Project) -> Iterator[Path]:
     """Files that are not korg's to erase: work in worktrees, and evidence of faults."""
     yield from project.path.glob("torn-after-*")
     yield from project.path.glob("worktrees/**/*")
@@ -214,7 +214,7 @@ def _loose_ends(project: Project) -> Iterator[Path]:
 
 
 def _others_with(
-    project: Project, oids: set[str], blobs: set[str], needles: set[bytes]
+    project: Project, oids: set[str], blobs: set[str], patterns: set[bytes]
 ) -> Iterator[str]:
     for path in store_paths(project.path.parent.parent):
         # One damaged store must not keep a secret in this one.
@@ -222,18 +222,18 @@ def _others_with(
             if path != project.path and (
                 any(map(other.store.reader().has, oids))
                 or any(other.ledger.blobs.path(name).exists() for name in blobs)
-                or (_is_kin(project, other) and _has_text(other, needles))
+                or (_is_fork_or_parent(project, other) and _has_text(other, patterns))
             ):
                 yield str(other.root)
 
 
-def _is_kin(one: Project, other: Project) -> bool:
+def _is_fork_or_parent(one: Project, other: Project) -> bool:
     """A fork or its parent may hold the secret in a version that the other never had."""
     pairs = (fork_origin(one), other), (fork_origin(other), one)
     return any(origin and origin.ledger_id == parent.ledger.id for origin, parent in pairs)
 
 
-def _has_text(project: Project, needles: set[bytes]) -> bool:
+def _has_text(project: Project, patterns: set[bytes]) -> bool:
     stored = (_content(project, oid) or b"" for oid in _stored(project))
     blobs = (data for _, data in _blobs(project))
-    return any(_holds(data, needles) for source in (stored, blobs) for data in source)
+    return any(_holds(data, patterns) for source in (stored, blobs) for data in source)

@@ -3,14 +3,22 @@
 import time
 from dataclasses import dataclass
 
+from korg.history.events import (
+    Actor,
+    AnyEvent,
+    CheckpointCreated,
+    CheckpointDeleted,
+    ForkCreated,
+    Forked,
+    SnapshotsDropped,
+    body_of,
+)
 from korg.history.project.presence import is_running, step_is_running
 from korg.history.project.projects import Project
 from korg.history.read.dropped import as_ranges, dropped_seqs, dropped_through
 from korg.history.read.interrupted import interrupted_restore
-from korg.history.travel import CHECKPOINT_CREATED, CHECKPOINT_DELETED, FORK_CREATED, FORKED
-from korg.ledger.canonical import Json
-from korg.ledger.events import Event
-from korg.ledger.ledger import Ledger
+from korg.history.read.states import snapshot_of
+from korg.workspace.trees.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -18,46 +26,40 @@ class Drop:
     """Events that are to keep no object in the store any more."""
 
     older_than: float
-    by: str
+    by: Actor
     # The last event that is old enough, and the folder as it was then, which later events share.
     through: int
-    kept: Json | None
+    kept: Snapshot | None
     seqs: frozenset[int]
     # The snapshot of each of those that holds one.
-    held: dict[int, tuple[str, ...]]
+    held: dict[int, Snapshot]
 
     @property
     def snapshots(self) -> int:
-        kept = {_ids(self.kept)} if self.kept else set()
-        return len({ids for seq, ids in self.held.items() if seq in self.seqs} - kept)
+        return len({held for seq, held in self.held.items() if seq in self.seqs} - {self.kept})
 
-    def fields(self) -> Json:
-        return {
-            "events": as_ranges(self.seqs),
-            "through_seq_id": self.through,
-            "kept": self.kept,
-            "snapshots": self.snapshots,
-            "older_than_secs": round(self.older_than),
-            "by": self.by,
-        }
+    def body(self) -> SnapshotsDropped:
+        events, seconds = as_ranges(self.seqs), round(self.older_than)
+        return SnapshotsDropped(events, self.through, self.kept, self.snapshots, seconds, self.by)
 
 
-def plan_drop(project: Project, older_than: float, by: str) -> Drop | None:
+def plan_drop(project: Project, older_than: float, by: Actor) -> Drop | None:
     """None if no snapshot is that many seconds old and free to go."""
     ledger, cutoff = project.ledger, (time.time() - older_than) * 1000
     through, held = 0, {}
     for event in ledger.find():
-        if event.metadata["emitted_at"]["physical"] >= cutoff:
+        if event.recorded_ms >= cutoff:
             break
         through = event.seq
-        if snapshot := event.snapshot or event.body.get("pins") or event.body.get("kept"):
-            held[through] = _ids(snapshot)
+        body = body_of(event, ledger).read_as(AnyEvent)
+        if snapshot := body.after or body.before or body.pins or body.kept:
+            held[through] = snapshot
     if not held:
         return None
     seqs = set(range(1, through + 1)) - dropped_seqs(ledger) - in_use(project, through)
     last = ledger.last(snapshot_of=ledger.id, through=through)
     # A drop that reached further has kept a later state, and this one may be gone.
-    kept = last.snapshot if last and through >= dropped_through(ledger) else None
+    kept = snapshot_of(last) if last and through >= dropped_through(ledger) else None
     drop = Drop(older_than, by, through, kept, frozenset(seqs), held)
     return drop if drop.snapshots else None
 
@@ -72,17 +74,10 @@ def in_use(project: Project, after: int) -> set[int]:
     sessions = {start.session for start in starts if step_is_running(project, start)}
     sessions |= {session for session in ledger.sessions("") if is_running(project, session)}
     seqs |= {event.seq for session in sessions for event in ledger.find(session=session)}
-    seqs |= {event.seq for kind in (FORKED, FORK_CREATED) for event in ledger.find(type=kind)}
+    seqs |= {*ledger.seqs_of_type(Forked.TYPE), *ledger.seqs_of_type(ForkCreated.TYPE)}
     if intent := interrupted_restore(project):
         seqs |= {event.seq for event in ledger.find(after=intent.seq - 1)}
-    return seqs | {event.seq for event in _checkpoints(ledger)}
-
-
-def _checkpoints(ledger: Ledger) -> list[Event]:
-    deleted = {str(event.body["name"]): event.seq for event in ledger.find(type=CHECKPOINT_DELETED)}
-    created = ledger.find(type=CHECKPOINT_CREATED)
-    return [event for event in created if deleted.get(str(event.body["name"]), 0) < event.seq]
-
-
-def _ids(snapshot: Json) -> tuple[str, ...]:
-    return tuple(sorted(snapshot.values()))
+    deleted = {each.name: each.event.seq for each in CheckpointDeleted.find(ledger)}
+    # A checkpoint that does not decode raises here, so that nothing is dropped.
+    created = [(each.name, each.event.seq) for each in CheckpointCreated.find(ledger)]
+    return seqs | {seq for name, seq in created if deleted.get(name, 0) < seq}

@@ -9,16 +9,23 @@ import re
 from collections import defaultdict
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import fields
 
+from korg.history.events import (
+    AnyEvent,
+    Candidate,
+    Forgotten,
+    Forked,
+    RunStarted,
+    SnapshotsDropped,
+    body_of,
+)
 from korg.history.forks.merge_bases import merge_bases
 from korg.history.project.projects import Project
 from korg.history.read.forgotten import forgotten
 from korg.history.record.space import scan_cache
-from korg.history.runs import CANDIDATE
-from korg.history.travel import FORGOTTEN, SNAPSHOTS_DROPPED
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event
+from korg.ledger.ledger import Ledger
 from korg.ledger.lines import DamagedLedger
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import FOLDER
@@ -26,25 +33,44 @@ from korg.workspace.objects.reach import Reach
 from korg.workspace.objects.store import Store
 from korg.workspace.scan.cache import load_cache
 from korg.workspace.trees.meta import private_files
-from korg.workspace.trees.snapshot import Snapshot
 
 _HEX = re.compile(rb"[0-9a-f]{40,}")
-_PARTS = [part.name for part in fields(Snapshot)]
-_SNAPSHOT_FIELDS = ("before", "after", "target", "pins")
-_SNAPSHOT_PARTS = {"tree", "private", "meta"}
 # Blobs that korg needs to read its history. They hold paths and ids, and no file's text.
 _NEEDED_FIELDS = ("changes", "closing", "redacted")
-_NEEDED_TYPES = (FORGOTTEN, SNAPSHOTS_DROPPED)
+_NEEDED_TYPES = (Forgotten.TYPE, SnapshotsDropped.TYPE)
+
+
+class References:
+    """The snapshots, trees and blobs that an event of any type names."""
+
+    def __init__(self, event: Event, ledger: Ledger | None, *, exact: bool = False) -> None:
+        body = body_of(event, ledger, exact=exact).read_as(AnyEvent)
+        self.blobs = body.payload_refs
+        held = {"before": body.before, "after": body.after, "target": body.target}
+        held |= {"pins": body.pins, "kept": body.kept}
+        # Snapshots and trees are listed by the name of their field.
+        self.snapshots = {name: snapshot for name, snapshot in held.items() if snapshot}
+        self.trees: dict[str, str] = {}
+        if event.type in (Candidate.TYPE, RunStarted.TYPE, Forked.TYPE):
+            self.trees["base"] = body.base or ""
+        if event.type == Candidate.TYPE:
+            self.trees["tree"] = body.tree or ""
+
+
+def ids_in(source: Event | bytes, digits: int = 40) -> list[str]:
+    """Whatever looks like an object's id, or with 64 digits like a blob's hash, in any field."""
+    data = source if isinstance(source, bytes) else json.dumps(source.body).encode()
+    return [found.decode() for found in _HEX.findall(data) if len(found) == digits]
 
 
 class Roots:
     """Reads the ledger once, and then only what was added."""
 
     def __init__(
-        self, project: Project, given_up: Container[int], stored: Container[str] = ()
+        self, project: Project, dropped: Container[int], stored: Container[str] = ()
     ) -> None:
         """The events `given_up` keep their blobs, and no object."""
-        self._project, self._ledger, self._given_up = project, project.ledger, given_up
+        self._project, self._ledger, self._dropped = project, project.ledger, dropped
         # The project's own reader may still have a pack open that was erased since.
         self.store = Store(project.store.path)
         self.reach = Reach(self.store, stored)
@@ -59,8 +85,8 @@ class Roots:
         tip = self._ledger.last()
         self.reach.refresh()
         for event in self._ledger.find(after=self.read_through, through=tip.seq if tip else 0):
-            self.blobs.update(found for found in hex_in(event) if len(found) == 64)
-            if event.seq not in self._given_up and event.type != FORGOTTEN:
+            self.blobs.update(ids_in(event, 64))
+            if event.seq not in self._dropped and event.type != Forgotten.TYPE:
                 self.add(event)
             self.read_through = event.seq
         # Nobody knows what the events behind the damage need.
@@ -68,16 +94,15 @@ class Roots:
             raise DamagedLedger(self._ledger.path, damage)
 
     def add(self, event: Event) -> None:
+        references, named = References(event, self._ledger), ids_in(event)
         # Where a snapshot is known to be one, its absence is damage.
-        for parts in snapshots_in(event).values():
-            for part, tree in parts.items():
+        for snapshot in references.snapshots.values():
+            for part, tree in vars(snapshot).items():
                 self.reach.add_tree(tree, f"{part}/".encode())
-        named = hex_in(event)
-        for reference in event.body.get("payload_refs", []):
-            named += self._hex_in_blob(reference["sha256"])
-        for found in named:
-            if len(found) == 40:
-                self.reach.add_if_stored(found)
+        for blob in references.blobs:
+            named += self._ids_in_blob(blob.sha256)
+        for oid in named:
+            self.reach.add_if_stored(oid)
 
     def add_merge_bases(self) -> None:
         """They stay at any age, as the fork cannot be applied without them."""
@@ -104,32 +129,15 @@ class Roots:
             *(message for sha256, message in self._lost_blobs.items() if sha256 not in blobs),
         ]
 
-    def _hex_in_blob(self, sha256: str) -> list[str]:
+    def _ids_in_blob(self, sha256: str) -> list[str]:
         if sha256 in self._searched:
             return []
         self._searched.add(sha256)
         try:
-            return hex_in_bytes(self._ledger.blobs.get(sha256))
+            return ids_in(self._ledger.blobs.get(sha256))
         except MissingBlob as error:
             self._lost_blobs[sha256] = error.message
             return []
-
-
-def snapshots_in(event: Event) -> dict[str, dict[str, str]]:
-    """The tree of each part, by the field that holds the snapshot."""
-    return {
-        name: {part: value[part] for part in _PARTS}
-        for name in ("before", "after", "target", "pins", "kept")
-        if isinstance(value := event.body.get(name), dict) and value.keys() == set(_PARTS)
-    }
-
-
-def hex_in(event: Event) -> list[str]:
-    return hex_in_bytes(json.dumps(event.body).encode())
-
-
-def hex_in_bytes(data: bytes) -> list[str]:
-    return [found.decode() for found in _HEX.findall(data)]
 
 
 class FileVersions:
@@ -145,31 +153,27 @@ class FileVersions:
         # Objects and blobs that are korg's own bookkeeping.
         self.needed: set[str] = set()
         for event in project.ledger.find():
-            self._add_blobs(event)
-            self._add_snapshots(event)
+            self._add(event, References(event, project.ledger))
         for tree in merge_bases(project):
             self._walk(tree)
 
-    def _add_blobs(self, event: Event) -> None:
-        for reference in event.body.get("payload_refs", []):
-            self.blobs[reference["sha256"]].append(event.seq)
-            if event.type in _NEEDED_TYPES or reference["label"].split(".")[0] in _NEEDED_FIELDS:
-                self.needed.add(reference["sha256"])
-
-    def _add_snapshots(self, event: Event) -> None:
-        if isinstance(changes := event.body.get("changes"), list):
-            self.published.update(c.get(side) for c in changes for side in ("before", "after"))
-        if event.type == CANDIDATE:
-            self._walk(event.body["tree"])
-        for value in map(event.body.get, _SNAPSHOT_FIELDS):
-            if isinstance(value, dict) and value.keys() == _SNAPSHOT_PARTS:
-                snapshot = Snapshot(**value)
-                self._walk(snapshot.tree)
-                # gc may have dropped it.
-                with suppress(BadObject):
-                    self._walk(private_files(self._store, snapshot))
-                    for part in (snapshot.meta, snapshot.private):
-                        self.needed.update(e.oid for e in self._store.read_tree(part).values())
+    def _add(self, event: Event, references: References) -> None:
+        for blob in references.blobs:
+            self.blobs[blob.sha256].append(event.seq)
+            if event.type in _NEEDED_TYPES or blob.label.split(".")[0] in _NEEDED_FIELDS:
+                self.needed.add(blob.sha256)
+        # Read without the ledger, as a list in a blob does not leave with its event.
+        for change in body_of(event).read_as(AnyEvent).changes or ():
+            self.published.update(filter(None, (change.before, change.after)))
+        if tree := references.trees.get("tree"):
+            self._walk(tree)
+        for snapshot in references.snapshots.values():
+            self._walk(snapshot.tree)
+            # gc may have dropped it.
+            with suppress(BadObject):
+                self._walk(private_files(self._store, snapshot))
+                for part in (snapshot.meta, snapshot.private):
+                    self.needed.update(e.oid for e in self._store.read_tree(part).values())
 
     def _walk(self, tree: str) -> None:
         pending = [("", tree)]

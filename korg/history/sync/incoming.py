@@ -10,7 +10,6 @@ from tempfile import TemporaryFile
 from korg.errors import Refusal
 from korg.history.project.projects import Project
 from korg.history.proof.bare_git import BareGit
-from korg.history.read.dropped import dropped_seqs
 from korg.history.read.forgotten import forgotten
 from korg.history.sync.parcels import LARGEST_OBJECT, Manifest, PushParcel
 from korg.history.sync.trees import needs_of
@@ -64,7 +63,7 @@ def check_store(staged: Project, after: int, withheld: set[str], timeout: float)
     """The events past `after` must have all that they name, but for what was withheld."""
     ledger, store = staged.ledger, staged.store
     files = _files(store.path, timeout)
-    needs = needs_of(store, ledger.find(after=after), dropped_seqs(ledger))
+    needs = needs_of(staged, ledger.find(after=after))
     if not (all(map(_ID.fullmatch, needs.private)) and all(map(_HASH.fullmatch, needs.blobs))):
         raise Refusal("An event names a snapshot or blob by something that is no id.")
     absent = needs.files.keys() - files

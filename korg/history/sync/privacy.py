@@ -10,23 +10,25 @@ from pathlib import Path
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from korg.errors import Refusal
+from korg.history.events import AgentToolCall, StepStarted, body_of
 from korg.history.project.projects import Project
+from korg.history.read.states import snapshot_of
 from korg.history.record.size import settings_of
 from korg.history.record.space import project_folder
-from korg.history.storage.roots import FileVersions, snapshots_in
-from korg.history.sync.private_patterns import Rank, as_utf8, needles_in, spellings
+from korg.history.storage.roots import FileVersions, References
+from korg.history.sync.private_patterns import Rank, as_utf8, patterns_in, spellings
 from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
+from korg.ledger.values import encode
 from korg.text import one_line
 from korg.workspace.ignore import Include
 from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, LINK, object_id
+from korg.workspace.objects.formats import EMPTY_FILE, EMPTY_TREE, FOLDER, LINK, object_id
 from korg.workspace.trees.meta import private_files, read_meta
 from korg.workspace.trees.snapshot import Snapshot
 
-MOST_NEEDLES = 1_000_000
+MOST_PATTERNS = 1_000_000
 
-_EMPTY_FILE = object_id("blob", b"")
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 _WORD = re.compile(rb"[\w./-]+")
 
@@ -43,11 +45,11 @@ class Privacy:
         with project.lock.held():
             present = project_folder(project, settings).snapshot()
         snapshots = [
-            Snapshot(**parts)
+            snapshot
             for event in project.ledger.find()
-            for parts in snapshots_in(event).values()
+            for snapshot in References(event, project.ledger).snapshots.values()
         ]
-        self._includes = [Include(each) for each in self._patterns([*snapshots, present])]
+        self._includes = [Include(each) for each in self._include_lists([*snapshots, present])]
         self._is_whole = cache(self._holds_private_files)
         paths = FileVersions(project).paths
         # What a private symlink shows is private, and no snapshot need hold it.
@@ -66,10 +68,10 @@ class Privacy:
         self.takes = cache(lambda path: path in self._targets or self._takes(path))
         named = {oid: sorted(filter(self.takes, held)) for oid, held in paths.items()}
         # The paths that each version had.
-        self.versions = {oid: held for oid, held in named.items() if held and oid != _EMPTY_FILE}
+        self.versions = {oid: held for oid, held in named.items() if held and oid != EMPTY_FILE}
         self._lost: set[str] = set()
-        sources = self._needles(snapshots)
-        spelled = {each: path for needle, path in sources.items() for each in spellings(needle)}
+        sources = self._search_patterns(snapshots)
+        spelled = {each: path for pattern, path in sources.items() for each in spellings(pattern)}
         self._sources, self._finder = list(spelled.values()), _finder(spelled)
 
     def found_in(self, data: bytes) -> str | None:
@@ -81,7 +83,9 @@ class Privacy:
 
     def lost_file_named_by(self, event: Event) -> str | None:
         """A private file that the call names, if the version that it may quote is gone."""
-        given = event.body.get("input") or event.body.get("args")
+        # Read as both, so that an event of any type counts. Blobs are searched apart.
+        body = body_of(event)
+        given = encode(body.read_as(StepStarted).args or body.read_as(AgentToolCall).args)
         if not given:
             return None
         words = (os.fsdecode(word).lstrip("/") for word in _WORD.findall(canonical(given)))
@@ -94,8 +98,8 @@ class Privacy:
             ledger.last(snapshot_of=event.branch or ledger.id, through=seq)
             for seq in (event.seq, event.started or event.seq)
         )
-        parts = (Snapshot(**each.snapshot) for each in around if each and each.snapshot)
-        return None if all(map(self._is_whole, parts)) else named
+        snapshots = map(snapshot_of, filter(None, around))
+        return None if all(map(self._is_whole, snapshots)) else named
 
     def _follow(self, link: Path, most_mb: float) -> bytes:
         """The file that it leads to, whose other versions in the project become private too."""
@@ -119,7 +123,7 @@ class Privacy:
     def _takes(self, path: str) -> bool:
         return any(include.takes(os.fsencode(path)) for include in self._includes)
 
-    def _patterns(self, snapshots: list[Snapshot]) -> set[tuple[str, ...]]:
+    def _include_lists(self, snapshots: list[Snapshot]) -> set[tuple[str, ...]]:
         found = set()
         for snapshot in {each.meta: each for each in snapshots}.values():
             # gc may have dropped it.
@@ -127,7 +131,7 @@ class Privacy:
                 found.add(read_meta(self._store, snapshot).include)
         return found
 
-    def _needles(self, snapshots: list[Snapshot]) -> dict[bytes, str]:
+    def _search_patterns(self, snapshots: list[Snapshot]) -> dict[bytes, str]:
         """Each with its file. A template, or the project as it began, shows some to be public."""
         ranked: dict[Rank, dict[bytes, str]] = {rank: {} for rank in Rank}
         templates = []
@@ -140,12 +144,12 @@ class Privacy:
             if any(path.endswith(_TEMPLATES) for path in paths):
                 templates.append(content)
             real = [path for path in paths if not path.endswith(_TEMPLATES)]
-            for needle, rank in needles_in(content) if real else ():
-                ranked[rank][needle] = real[0]
-                if sum(map(len, ranked.values())) > MOST_NEEDLES:
+            for pattern, rank in patterns_in(content) if real else ():
+                ranked[rank][pattern] = real[0]
+                if sum(map(len, ranked.values())) > MOST_PATTERNS:
                     raise Refusal(
                         f"With {one_line(real[0])}, the private files have more than "
-                        f"{MOST_NEEDLES:,} lines and values, too many to look for.",
+                        f"{MOST_PATTERNS:,} lines and values, too many to look for.",
                         "Take it out of [snapshot] include, and `korg forget` its versions.",
                     )
         lines = _absent_from(self._first_files(snapshots), ranked[Rank.LINE])
@@ -160,13 +164,13 @@ class Privacy:
                     yield self._store.read_blob(entry.oid)
 
 
-def _absent_from(texts: Iterable[bytes], needles: dict[bytes, str]) -> dict[bytes, str]:
-    listed, finder, left = list(needles), _finder(needles), dict(needles)
-    for data in texts if needles else ():
+def _absent_from(texts: Iterable[bytes], patterns: dict[bytes, str]) -> dict[bytes, str]:
+    listed, finder, left = list(patterns), _finder(patterns), dict(patterns)
+    for data in texts if patterns else ():
         for index, _, _ in finder.find_matches_as_indexes(data, overlapping=True):
             left.pop(listed[index], None)
     return left
 
 
-def _finder(needles: Iterable[bytes]) -> BytesAhoCorasick:
-    return BytesAhoCorasick(list(needles), matchkind=MatchKind.Standard)
+def _finder(patterns: Iterable[bytes]) -> BytesAhoCorasick:
+    return BytesAhoCorasick(list(patterns), matchkind=MatchKind.Standard)

@@ -50,7 +50,7 @@ class Rank(IntEnum):
     SECRET = 3
 
 
-def needles_in(content: bytes) -> Iterator[tuple[bytes, Rank]]:
+def patterns_in(content: bytes) -> Iterator[tuple[bytes, Rank]]:
     binary = b"\0" in content[:8000] and not content.startswith(_UTF16)
     text = as_utf8(content).removeprefix(b"\xef\xbb\xbf")
     lines = _TEXT_IN_BINARY.findall(text) if binary else map(bytes.strip, text.splitlines())
@@ -79,9 +79,9 @@ def as_utf8(data: bytes) -> bytes:
     return data.decode("utf-16", "replace").encode() if data.startswith(_UTF16) else data
 
 
-def spellings(needle: bytes) -> set[bytes]:
+def spellings(pattern: bytes) -> set[bytes]:
     """As it is, inside a JSON string, and inside JSON that is itself in a string."""
-    found = {needle}
+    found = {pattern}
     for _ in range(2):
         texts = [each.decode(errors="ignore") for each in found]
         found |= {

@@ -10,7 +10,6 @@ from pathlib import Path
 from korg.errors import KorgError, Refusal
 from korg.history.project.projects import Project
 from korg.history.proof.verification import verify_project
-from korg.history.read.dropped import dropped_seqs
 from korg.history.read.forgotten import forgotten
 from korg.history.sync.parcels import (
     FORMAT,
@@ -93,10 +92,10 @@ def plan_push(project: Project, remote: Remote) -> Push:
         raise Refusal(f"The ledger is not valid: {verdict.errors[0]}.", "Run `korg verify`.")
     if not ref:
         ref = PREFIX + ledger.id + f"_{head.entry_hash[:12]}" * bool(commits)
-        return Push(ref, head, diverged=bool(commits), sending=outgoing(project, 0, head.seq, {}))
+        return Push(ref, head, diverged=bool(commits), sending=_outgoing(project, 0, head.seq, {}))
     last = histories[ref][-1].manifest
     settled = {name: sent for parcel in histories[ref] for name, sent in parcel.contents()}
-    sending = outgoing(project, last.head.seq, head.seq, settled)
+    sending = _outgoing(project, last.head.seq, head.seq, settled)
     return Push(ref, head, last.head.seq, commits[ref], last.digest, sending=sending)
 
 
@@ -115,8 +114,8 @@ def send(project: Project, remote: Remote, push: Push) -> int:
         write_pack(project.store, sending.objects, pack)
     with streams["contents"].open("w") as text:
         text.writelines(f"sent {name}\n" for name in (*sending.objects, *sending.blobs))
-        kept = (*sending.withheld_files, *sending.withheld_blobs)
-        text.writelines(f"withheld {name}\n" for name in kept)
+        withheld = (*sending.withheld_files, *sending.withheld_blobs)
+        text.writelines(f"withheld {name}\n" for name in withheld)
     name = project.name.rpartition("-")[0]
     manifest = Manifest(FORMAT, name, push.previous, push.head, {}, key.public)
     remote.push(push.ref, write_parcel(remote.store, push.parent, manifest, streams, key))
@@ -146,13 +145,13 @@ def _lines(project: Project, after: int, through: int) -> Iterator[bytes]:
             yield line.rstrip(b"\r\n") + b"\n"
 
 
-def outgoing(project: Project, after: int, through: int, settled: dict[str, bool]) -> Outgoing:
+def _outgoing(project: Project, after: int, through: int, settled: dict[str, bool]) -> Outgoing:
     """`settled` has each id that earlier pushes sent (true) or withheld. Both are final."""
     ledger, privacy = project.ledger, Privacy(project)
     found = Outgoing(events=through - after)
     found.private = sorted({path for paths in privacy.versions.values() for path in paths})
     found.size = _check_events(privacy, ledger.find(after=after, through=through))
-    needs = needs_of(project.store, ledger.find(after=after, through=through), dropped_seqs(ledger))
+    needs = needs_of(project, ledger.find(after=after, through=through))
     found.snapshots = len(needs.snapshots)
     erased = set().union(*forgotten(ledger))
     found.forgotten_but_sent = sum(settled.get(each, False) for each in erased)

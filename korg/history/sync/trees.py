@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from korg.errors import Refusal
-from korg.history.proof.inspection import TREE_FIELDS
-from korg.history.storage.roots import snapshots_in
-from korg.history.travel import FORGOTTEN
+from korg.history.events import AgentToolCall, Forgotten, TreeArgs, body_of
+from korg.history.project.projects import Project
+from korg.history.read.dropped import dropped_seqs
+from korg.history.storage.roots import References
 from korg.ledger.events import Event
 from korg.text import one_line
 from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, LINK
@@ -40,15 +41,19 @@ class Needs:
     snapshots: set[tuple[str, str]] = field(default_factory=set)
 
 
-def needs_of(store: Store, events: Iterable[Event], dropped: Container[int]) -> Needs:
+def needs_of(project: Project, events: Iterable[Event]) -> Needs:
     """Raises unless every tree is there and safe. Files and blobs are named, and not read."""
-    walk = _Walk(store)
+    walk, dropped = _Walk(project.store), dropped_seqs(project.ledger)
     for event in events:
-        for reference in event.body.get("payload_refs", []):
-            walk.needs.blobs.setdefault(reference["sha256"], event.seq)
-        walk.needs.private.update(parts["private"] for parts in snapshots_in(event).values())
-        if event.seq not in dropped and event.type != FORGOTTEN:
-            walk.add(event)
+        # Exact, so that no snapshot escapes the check in a blob that arrives later.
+        references = References(event, project.ledger, exact=True)
+        if event.has_snapshot and not references.snapshots:
+            raise Refusal(f"The snapshot of event {event.seq} cannot be read.")
+        for blob in references.blobs:
+            walk.needs.blobs.setdefault(blob.sha256, event.seq)
+        walk.needs.private.update(each.private for each in references.snapshots.values())
+        if event.seq not in dropped and event.type != Forgotten.TYPE:
+            walk.add(event, references)
     return walk.needs
 
 
@@ -60,18 +65,19 @@ class _Walk:
         self._shapes: dict[str, tuple[int, int]] = {EMPTY_TREE: (0, 0)}
         self._seq = 0
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, references: References) -> None:
         self._seq = event.seq
-        for parts in snapshots_in(event).values():
-            if (parts["tree"], parts["meta"]) not in self.needs.snapshots:
-                self.needs.snapshots.add((parts["tree"], parts["meta"]))
-                self._add_snapshot(Snapshot(**parts))
-        for name in TREE_FIELDS.get(event.type, ()):
-            self._add_tree(event.body[name], "", 0)
-        # What the leader merged into a worker's folder, which blame follows.
-        tree = event.args.get("tree") if event.tag("worker") else None
-        if isinstance(tree, str) and self._is_public_tree(tree):
+        for snapshot in references.snapshots.values():
+            if (snapshot.tree, snapshot.meta) not in self.needs.snapshots:
+                self.needs.snapshots.add((snapshot.tree, snapshot.meta))
+                self._add_snapshot(snapshot)
+        for tree in references.trees.values():
             self._add_tree(tree, "", 0)
+        # What the leader merged into a worker's folder, which blame follows.
+        call = body_of(event) if event.tag("worker") else None
+        merged = call.args_as(TreeArgs).tree if isinstance(call, AgentToolCall) else None
+        if merged and self._is_public_tree(merged):
+            self._add_tree(merged, "", 0)
 
     def _is_public_tree(self, oid: str) -> bool:
         known = bool(re.fullmatch("[0-9a-f]{40}", oid)) and self._reader.has(oid)

@@ -13,6 +13,7 @@ from typing import AnyStr, BinaryIO, Literal, NamedTuple
 Kind = Literal["commit", "tree", "blob"]
 
 FILE, EXECUTABLE, LINK, FOLDER = "100644", "100755", "120000", "40000"
+EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 PACK_TYPES: dict[Kind, int] = {"commit": 1, "tree": 2, "blob": 3}

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from korg.errors import Refusal
+from korg.history.events import Actor
 from korg.history.forks.creating import create_fork, session_of
 from korg.history.forks.work import land_fork
 from korg.history.project.projects import Project
@@ -50,7 +51,7 @@ def test_a_fork_lands_again_after_its_snapshots_are_dropped(recorder, fork, monk
         land_fork(recorder, fork)
     edit(fork, {"a": "3\n"})
     time.sleep(0.003)
-    assert collect(fork, plan_drop(fork, 0.001, "test")).dropped
+    assert collect(fork, plan_drop(fork, 0.001, Actor.CLI)).dropped
     if crashed:
         flow.finish_restore(recorder, interrupted_restore(recorder.project))
     with Project(fork.path) as fresh:

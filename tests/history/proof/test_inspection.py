@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
 from korg.history.proof.inspection import inspect_store
 from korg.history.proof.verification import verify_project
@@ -42,7 +43,7 @@ def loose(project, name):
 
 def drop_all(project):
     time.sleep(0.003)
-    return collect(project, plan_drop(project, 0.001, "test"))
+    return collect(project, plan_drop(project, 0.001, Actor.CLI))
 
 
 @pytest.fixture

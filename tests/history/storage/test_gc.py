@@ -14,6 +14,7 @@ import pytest
 
 from korg.cli import gc as command
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted, Forgotten
 from korg.history.project.projects import open_project
 from korg.history.proof.verification import verify_project
 from korg.history.read.dropped import require_snapshot
@@ -23,7 +24,6 @@ from korg.history.record.recorder import EventContext
 from korg.history.storage import gc
 from korg.history.storage.gc import collect, estimate
 from korg.history.storage.retention import plan_drop
-from korg.history.travel import CHECKPOINT_CREATED, CHECKPOINT_DELETED, FORGOTTEN
 from korg.home import user_config_dir
 from korg.ledger.events import RESTORE_STARTED, Draft
 from korg.settings import Settings, StoreSettings
@@ -60,7 +60,7 @@ def project(folder, steps):
 
 def everything_old(project):
     time.sleep(0.003)
-    return plan_drop(project, 0.001, "test")
+    return plan_drop(project, 0.001, Actor.CLI)
 
 
 def has(project, oid):
@@ -120,6 +120,16 @@ def test_an_id_anywhere_in_any_event_keeps_its_tree(project):
     assert project.ledger.unpack(event.body["long"]) == fields["long"]
 
 
+def test_an_event_that_does_not_decode_keeps_its_objects_and_stops_a_drop(project):
+    oid = project.store.write_blob(b"pinned")
+    pins = {"tree": project.store.edited(EMPTY_TREE, {"f": (FILE, oid)}), "meta": 7}
+    project.ledger.append(Draft(CheckpointCreated.TYPE, {"name": "odd", "pins": pins}))
+    assert collect(project).problems == []
+    assert has(project, oid)
+    with pytest.raises(KorgError, match="not a valid CheckpointCreated"):
+        everything_old(project)
+
+
 def test_what_a_running_session_has_not_named_yet_stays_until_it_ends(project, folder):
     with session(folder) as recorder:
         scratch = project.path / "worktrees" / recorder.session
@@ -158,10 +168,10 @@ def test_a_drop_is_recorded_and_explains_itself(project, steps, folder):
 
 def test_a_checkpoint_stays_until_it_is_deleted(project, steps):
     pins = {"name": "good", "target_seq_id": steps[1].seq, "pins": steps[1].snapshot}
-    project.ledger.append(Draft(CHECKPOINT_CREATED, pins))
+    project.ledger.append(Draft(CheckpointCreated.TYPE, pins))
     collect(project, everything_old(project))
     read_whole(project, [steps[1]])
-    project.ledger.append(Draft(CHECKPOINT_DELETED, {"name": "good"}))
+    project.ledger.append(CheckpointDeleted("good", steps[1].seq).to_draft())
     collect(project, everything_old(project))
     assert not has(project, blob(1))
     read_whole(project, [steps[3]])
@@ -207,7 +217,7 @@ def test_a_ledger_that_lost_its_end_stops_gc(project):
 
 
 def test_a_forgotten_version_is_no_damage_and_is_kept_once_recorded_again(project, steps, folder):
-    project.ledger.append(Draft(FORGOTTEN, {"objects": [blob(1)], "blobs": []}))
+    project.ledger.append(Draft(Forgotten.TYPE, {"objects": [blob(1)], "blobs": []}))
     loose(project, blob(1)).unlink()
     assert collect(project).problems == []
     with pytest.raises(Refusal, match="korg forget"):
@@ -336,7 +346,7 @@ def test_keep_days_drops_what_is_older_without_asking(project, steps, monkeypatc
     for days, dropped in ((1, 0), (3, 4)):
         monkeypatch.setattr(time, "time", lambda days=days: now + days * 86400)
         assert auto_gc._is_due(project, 2) == bool(dropped)
-        assert command._look_after(project.path, None, False, False).snapshots_dropped == dropped
+        assert command._collect_one(project.path, None, False, False).snapshots_dropped == dropped
     assert project.ledger.last().body["by"] == "keep_days"
     assert not has(project, blob(0))
     read_whole(project, steps[3:])

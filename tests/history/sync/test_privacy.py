@@ -8,7 +8,7 @@ import pytest
 
 from korg.errors import Refusal
 from korg.history.forks.creating import create_fork
-from korg.history.sync.private_patterns import needles_in, spellings
+from korg.history.sync.private_patterns import patterns_in, spellings
 from korg.ledger.canonical import canonical
 from tests.support.folders import git, write
 from tests.support.machines import everything_in
@@ -127,7 +127,7 @@ def test_a_value_is_found_however_the_file_was_saved_and_quoted():
         line = dice.choice(["A={}", "export A='{}'", 'A = "{}" # why', '"a": "{}",', "a: {}"])
         text = f"B=1{dice.choice([chr(10), chr(13) + chr(10)])}{line.format(value)}\n"
         content = text.encode(dice.choice(["utf-8", "utf-8-sig", "utf-16"]))
-        known = {each for needle, _ in needles_in(content) for each in spellings(needle)}
+        known = {each for pattern, _ in patterns_in(content) for each in spellings(pattern)}
         quoted = value.encode(), canonical(value), canonical(json.dumps(value))
         for data in (*quoted, base64.b64encode(content)):
-            assert any(needle in data for needle in known), (text, data)
+            assert any(pattern in data for pattern in known), (text, data)

@@ -9,6 +9,7 @@ from korg.history.record.recorder import EventContext
 from korg.history.sync import incoming, push, trees
 from korg.history.sync import remote as remotes
 from korg.history.sync.trees import Needs
+from korg.ledger.events import Draft
 from korg.workspace.objects.formats import FILE, FOLDER, LINK, encode_tree
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.meta import Meta, write_meta
@@ -73,6 +74,14 @@ def test_a_missing_file_version(ann, refused, monkeypatch):
     monkeypatch.setattr(push, "needs_of", lambda *a: replace(needs_of(*a), files={}))
     ann.push()
     refused("lacks a version of app.py")
+
+
+def test_a_snapshot_that_does_not_decode(ann, refused, monkeypatch):
+    with ann.recording() as recorder:
+        recorder.ledger.append(Draft("Gap", {"after": asdict(recorder.observe()) | {"tree": 7}}))
+    monkeypatch.setattr(push, "needs_of", lambda *_: Needs())
+    ann.push()
+    refused("The snapshot of event 5 cannot be read")
 
 
 def test_files_edited_on_the_remote(ann, refused, remote):

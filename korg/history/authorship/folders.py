@@ -14,55 +14,49 @@ from typing import Any
 
 import msgspec
 
+from korg.history.events import LedgerRewind
 from korg.history.project.projects import Project
-from korg.history.read.states import last_snapshot, snapshot_of
+from korg.history.read.states import changes_of, last_snapshot, snapshot_of
 from korg.ledger.blobs import MissingBlob
-from korg.ledger.canonical import Json
-from korg.ledger.events import REWIND, Event
+from korg.ledger.events import Event
 from korg.ledger.index import Progress
-from korg.ledger.ledger import Ledger
 from korg.ledger.reading import read_lines
 from korg.workspace.objects.store import Tree
 from korg.workspace.trees.diff import changes
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees.snapshot import Change, Snapshot
 
 
-class Body(msgspec.Struct, gc=False):
+class _SkimmedBody(msgspec.Struct, gc=False):
     event_type: str
-    # As stored: a list, or the reference to a blob that holds one.
-    changes: Any = None
+    changes: msgspec.Raw = msgspec.Raw()
     after: msgspec.Raw = msgspec.Raw()
     target_seq_id: Any = None
 
 
-class _Metadata(msgspec.Struct):
+class _SkimmedMetadata(msgspec.Struct):
     branch_id: str
 
 
-class Outline(msgspec.Struct):
+class _SkimmedEvent(msgspec.Struct):
     seq_id: int
-    event: Body
-    metadata: _Metadata
+    event: _SkimmedBody
+    metadata: _SkimmedMetadata
 
 
-_decode = msgspec.json.Decoder(Outline).decode
-
-
-def outlines(ledger: Ledger, branch: str) -> list[Outline]:
-    """The events that hold a snapshot of `branch` and list their changes, oldest first."""
-    return _skim(ledger.path, ledger.progress())[branch]
+_decode_event = msgspec.json.Decoder(_SkimmedEvent).decode
+_decode_changes = msgspec.json.Decoder(list[Change]).decode
 
 
 @lru_cache(maxsize=4)
-def _skim(path: Path, checked: Progress) -> dict[str, list[Outline]]:
-    """Reads only as far as the chain was checked."""
+def _skim(path: Path, checked: Progress) -> dict[str, list[_SkimmedEvent]]:
+    """Each folder's events with a snapshot and changes, as far as the chain was checked."""
     found = defaultdict(list)
     with path.open("rb") as file:
         for _, line in read_lines(file, checked.end):
             if b'"changes"' in line:
-                outline = _decode(line.removeprefix(BOM_UTF8))
-                if outline.event.after and outline.event.changes is not None:
-                    found[outline.metadata.branch_id].append(outline)
+                skimmed = _decode_event(line.removeprefix(BOM_UTF8))
+                if skimmed.event.after and skimmed.event.changes:
+                    found[skimmed.metadata.branch_id].append(skimmed)
     return found
 
 
@@ -71,7 +65,7 @@ class FolderAt:
     """A branch just after `seq`."""
 
     project: Project
-    branch: str
+    folder_id: str
     seq: int
 
     @classmethod
@@ -84,41 +78,38 @@ class FolderAt:
         return replace(cls.after(project, event), seq=event.started or event.seq - 1)
 
     def snapshot(self) -> Snapshot:
-        return last_snapshot(self.project.ledger, self.branch, self.seq)
+        return last_snapshot(self.project.ledger, self.folder_id, self.seq)
 
     def blob(self, path: str) -> str | None:
         return blob_in(self.project, self.snapshot().tree, path)
 
     def first(self) -> Event:
-        return next(self.project.ledger.find(snapshot_of=self.branch))
+        return next(self.project.ledger.find(snapshot_of=self.folder_id))
 
-    def history(self) -> Iterator[tuple[int, list[Json]]]:
+    def history(self) -> Iterator[tuple[int, list[Change]]]:
         """Each seq with its changes, newest first. A rewind leads straight to its target."""
         ledger, through = self.project.ledger, self.seq
-        for outline in reversed(outlines(ledger, self.branch)):
-            seq, body = outline.seq_id, outline.event
+        for skimmed in reversed(_skim(ledger.path, ledger.progress())[self.folder_id]):
+            seq, body = skimmed.seq_id, skimmed.event
             if seq > through:
                 continue
-            if body.event_type == REWIND:
+            if body.event_type == LedgerRewind.TYPE:
                 through = body.target_seq_id
-            elif _is_plain(body.changes):
-                yield seq, body.changes
-            else:
+                continue
+            try:
+                yield seq, _decode_changes(body.changes)
+            except msgspec.ValidationError:
+                # The list is in a blob, or a path is not UTF-8.
                 yield seq, self.changes_of(ledger.event(seq))
 
-    def changes_of(self, event: Event) -> list[Json]:
+    def changes_of(self, event: Event) -> list[Change]:
         try:
-            return list(self.project.ledger.unpack(event.body.get("changes", [])))
+            return changes_of(self.project.ledger, event)
         except MissingBlob:
             trees = FolderAt.before(self.project, event).snapshot().tree, snapshot_of(event).tree
-            return [vars(change) for change in changes(self.project.store, *trees)]
+            return changes(self.project.store, *trees)
 
 
 def blob_in(project: Project, tree: str, path: str) -> str | None:
     entry = Tree(project.store, tree).file(path)
     return entry.oid if entry else None
-
-
-def _is_plain(stored: object) -> bool:
-    """Whether a list of changes needs no unpacking."""
-    return isinstance(stored, list) and all(isinstance(each.get("path"), str) for each in stored)
