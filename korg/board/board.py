@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from korg.board import blaming, details, files, marks, rewinding, rows, steering, undoing
+from korg.board import files, marks, rewinding, rows, steering, undoing
 from korg.board.chain import ChainWatch
 from korg.board.leading import Campaigns
 from korg.board.priority import urgently
@@ -101,7 +101,7 @@ class Board:
         return self._chain.state()
 
     def detail(self, seq: int) -> Detail:
-        return details.detail(self._source.need(), seq)
+        return rows.detail(self._source.need(), seq)
 
     def diff(self, a: int, b: int | None = None) -> Diff:
         return files.diff(self._source.need(), a, b)
@@ -113,7 +113,7 @@ class Board:
         return files.file(self._source.need(), seq, path)
 
     def blame(self, seq: int, path: str) -> Blame:
-        return blaming.blame_of(self._source.need(), seq, path)
+        return files.blame_of(self._source.need(), seq, path)
 
     def checkpoints(self) -> list[CheckpointInfo]:
         """By the seq that they name."""

@@ -1,13 +1,16 @@
-"""The files at any moment, and what differs between two. Private files are in neither."""
+"""The files at any moment, who wrote their lines, and diffs. Private files are left out."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from korg.board.shapes.contents import Diff, FilePatch, Files, FileText
+from korg.board.shapes.contents import Blame, BlameLine, Diff, FilePatch, Files, FileText
 from korg.board.shapes.ledger import PathStatus
 from korg.errors import KorgError
+from korg.history.authorship.blaming import BlamedLine, blame
+from korg.history.authorship.credits import NOBODY
 from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_between, changes_by, state_after
+from korg.history.read.describe import short_agent
 from korg.history.read.dropped import require_snapshot
 from korg.history.record.recorder import project_folder
 from korg.history.restore.rewind import snapshot_settings
@@ -23,10 +26,13 @@ PATCH_CHARACTERS = 60_000
 DIFF_CHARACTERS = 400_000
 FILE_BYTES = 200_000
 LINES_HIGHLIGHTED = 600
+LINES_BLAMED = 2000
+LINE_CHARACTERS = 500
+PROMPT_CHARACTERS = 300
 
 
 @contextmanager
-def explaining(project: Project, *seqs: int) -> Iterator[None]:
+def _explaining(project: Project, *seqs: int) -> Iterator[None]:
     """Say why an object is missing, if it was dropped or forgotten at one of `seqs`.
 
     Asked only then, so that one forgotten file does not hide the rest of its snapshot.
@@ -40,8 +46,8 @@ def explaining(project: Project, *seqs: int) -> Iterator[None]:
 
 
 def patches_by(project: Project, event: Event) -> tuple[list[FilePatch], int]:
-    with explaining(project, event.seq, event.seq - 1):
-        return patches_of(project, changes_by(project, event))
+    with _explaining(project, event.seq, event.seq - 1):
+        return _patches_of(project, changes_by(project, event))
 
 
 def diff(project: Project, a: int, b: int | None) -> Diff:
@@ -51,11 +57,11 @@ def diff(project: Project, a: int, b: int | None) -> Diff:
             after = project_folder(project, snapshot_settings(project)[0]).snapshot()
     else:
         after = state_after(project, b)
-    with explaining(project, a, b or a):
-        return Diff(a, b, *patches_of(project, changes_between(project, before, after)))
+    with _explaining(project, a, b or a):
+        return Diff(a, b, *_patches_of(project, changes_between(project, before, after)))
 
 
-def patches_of(project: Project, changes: Sequence[Change]) -> tuple[list[FilePatch], int]:
+def _patches_of(project: Project, changes: Sequence[Change]) -> tuple[list[FilePatch], int]:
     """As many as fit, and the number of those that do not."""
     patches: list[FilePatch] = []
     room, to_highlight = DIFF_CHARACTERS, LINES_HIGHLIGHTED
@@ -78,7 +84,7 @@ def files(project: Project, seq: int) -> Files:
     # The snapshot before a checkpoint may be dropped, while its own is whole.
     with suppress(BadObject):
         statuses = {c.path: c.status for c in changes_by(project, event)}
-    with explaining(project, seq):
+    with _explaining(project, seq):
         held = project.store.paths(state_after(project, seq).tree)
     paths = [*statuses, *(path for path in held if path not in statuses)]
     shown = [PathStatus(one_line(p), statuses.get(p, "")) for p in sorted(paths[:PATHS_SHOWN])]
@@ -87,9 +93,9 @@ def files(project: Project, seq: int) -> Files:
 
 def file(project: Project, seq: int, path: str) -> FileText:
     """`path` is as `files` shows it."""
-    with explaining(project, seq):
+    with _explaining(project, seq):
         tree = state_after(project, seq).tree
-        data = project.store.read_file(tree, stored_path(project, seq, path))
+        data = project.store.read_file(tree, _stored_path(project, seq, path))
     if data is None:
         raise KorgError(f"There is no file {one_line(path, 200)} at event {seq}.")
     if b"\0" in data[:8000]:
@@ -98,7 +104,7 @@ def file(project: Project, seq: int, path: str) -> FileText:
     return FileText(seq, one_line(path), text, len(data), truncated=len(data) > FILE_BYTES)
 
 
-def stored_path(project: Project, seq: int, shown: str) -> str:
+def _stored_path(project: Project, seq: int, shown: str) -> str:
     """The path that `files` shows as `shown`, with its control codes spelled out."""
     if "\\" not in shown:
         return shown
@@ -131,3 +137,22 @@ def _patch(project: Project, change: Change, to_highlight: int) -> FilePatch:
 
 def _readable(text: str) -> str:
     return printable(text.replace("\r\n", "\n"))
+
+
+def blame_of(project: Project, seq: int, path: str) -> Blame:
+    with _explaining(project, seq):
+        lines = blame(project, _stored_path(project, seq, path), seq)
+    shown = [_blame_line(line) for line in lines[:LINES_BLAMED]]
+    return Blame(seq, one_line(path), shown, len(lines) - len(shown))
+
+
+def _blame_line(line: BlamedLine) -> BlameLine:
+    text = printable(line.text[:LINE_CHARACTERS]) + "…" * (len(line.text) > LINE_CHARACTERS)
+    by_agent = line.origin == "step"
+    who = short_agent(line.agent or "korg") if by_agent else line.origin
+    cause = one_line(line.prompt or line.action or "", PROMPT_CHARACTERS)
+    why = cause if by_agent else f"{NOBODY[line.origin].capitalize()}."
+    if line.ledger:
+        # Its seq would lead to an unrelated event of this ledger.
+        why = f"Event {line.seq} in the history of a fork or of its parent. {why}"
+    return BlameLine(line.line, text, None if line.ledger else line.seq, who, by_agent, why)

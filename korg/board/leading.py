@@ -66,9 +66,9 @@ class Campaigns:
     ) -> None:
         from korg.runtime.campaign.rounds import run_campaign
 
-        def run(crew: "Dispatcher") -> "RunReport":
+        def run(dispatcher: "Dispatcher") -> "RunReport":
             begun.set_result(session)
-            return run_campaign(crew)
+            return run_campaign(dispatcher)
 
         settings = launch.settings(self._root)
         order = order_for(self._root, launch, settings, task)

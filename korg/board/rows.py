@@ -1,4 +1,4 @@
-"""The ledger stream, a page at a time."""
+"""The rows of the ledger stream, a page at a time, and the details of one row."""
 
 import time
 from collections.abc import Iterator
@@ -6,11 +6,16 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+from korg.board.files import patches_by
+from korg.board.shapes.contents import Detail
 from korg.board.shapes.ledger import Filter, Page, PathStatus, Row
+from korg.errors import KorgError
+from korg.history.events import AgentToolCall
 from korg.history.project.projects import Project
 from korg.history.read.causes import causal_rows
 from korg.history.read.describe import describe, short_agent
-from korg.history.read.entries import Entry, close_of
+from korg.history.read.details import details_of, pretty
+from korg.history.read.entries import Entry, close_of, entry_of
 from korg.history.read.listing import Query, newest_entries
 from korg.history.read.timeline import Timeline
 from korg.history.restore.checkpoints import list_checkpoints
@@ -39,22 +44,22 @@ def page(project: Project, wanted: Filter, before: int | None, limit: int) -> Pa
     near = {(entry.start or entry.event).seq: entry.seq for entry in found}
     near |= {entry.seq: entry.seq for entry in found}
     timeline = None if wanted.abandoned else Timeline(project.ledger)
-    far = cache(partial(row_holding, project, timeline))
+    far = cache(partial(_row_holding, project, timeline))
     rows = [
-        row_of(entry, entry.parent and (near.get(entry.parent) or far(entry.parent)), lines)
+        _row_of(entry, entry.parent and (near.get(entry.parent) or far(entry.parent)), lines)
         for lines, entry, _ in causal_rows(reversed(found))
     ]
     return Page(_with_checkpoints(project, rows), older)
 
 
-def row_holding(project: Project, timeline: Timeline | None, seq: int) -> int:
+def _row_holding(project: Project, timeline: Timeline | None, seq: int) -> int:
     """The row of a start is that of its close, unless `timeline` has abandoned the close."""
     close = close_of(project.ledger, project.ledger.event(seq))
     return close.seq if close and (timeline is None or timeline.is_live(close.seq)) else seq
 
 
-def row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
-    event, described, changes = entry.event, describe(entry), entry.changes()
+def _row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
+    event, described, changes = entry.event, describe(entry), entry.changed_files
     return Row(
         seq=entry.seq,
         parent=parent,
@@ -70,7 +75,7 @@ def row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
         trouble=described.trouble,
         failed=entry.failed,
         changes=[
-            PathStatus(one_line(change["path"]), one_line(change["status"]))
+            PathStatus(one_line(change.path), one_line(change.status))
             for change in changes[:CHANGES_SHOWN]
         ],
         abandoned=entry.abandoned,
@@ -91,7 +96,7 @@ def _with_checkpoints(project: Project, rows: list[Row]) -> list[Row]:
 
 
 def _matches(entry: Entry, wanted: Filter) -> bool:
-    if (wanted.failed and not entry.failed) or (wanted.changes and not entry.changes()):
+    if (wanted.failed and not entry.failed) or (wanted.changes and not entry.changed_files):
         return False
     sought = wanted.text.casefold()
     return not sought or any(sought in text.casefold() for text in _texts(entry))
@@ -100,9 +105,9 @@ def _matches(entry: Entry, wanted: Filter) -> bool:
 def _texts(entry: Entry) -> Iterator[str]:
     yield str(describe(entry))
     yield entry.agent or ""
-    yield from (change["path"] for change in entry.changes())
-    yield from _leaves(entry.read(entry.args))
-    yield from _leaves(entry.read(entry.event.body.get("result")))
+    yield from (change.path for change in entry.changed_files)
+    if call := entry.call:
+        yield from _leaves([call.args, call.read_as(AgentToolCall).result])
 
 
 def _leaves(value: Any) -> Iterator[str]:
@@ -111,3 +116,30 @@ def _leaves(value: Any) -> Iterator[str]:
             yield from _leaves(item)
     elif value is not None:
         yield str(value)
+
+
+def detail(project: Project, seq: int) -> Detail:
+    """One event in full. A step's start stands for its end."""
+    ledger, timeline = project.ledger, Timeline(project.ledger)
+    named = ledger.event(seq)
+    event = close_of(ledger, named) or named
+    entry = entry_of(project, event, abandoned=not timeline.is_live(event.seq))
+    details = details_of(entry)
+    try:
+        (patches, more), note = patches_by(project, event), ""
+    except KorgError as error:
+        patches, more, note = [], 0, one_line(f"The diff cannot be shown. {error.message}")
+    cause = entry.parent and _row_holding(
+        project, None if entry.abandoned else timeline, entry.parent
+    )
+    return Detail(
+        _row_of(entry, cause),
+        pretty(details.args if entry.tool else details.fields),
+        pretty(details.result),
+        [one_line(name) for name in details.redacted],
+        event.hash,
+        details.duration_ms,
+        patches,
+        more,
+        note,
+    )

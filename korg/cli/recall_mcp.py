@@ -3,7 +3,7 @@
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.main import get_command
@@ -34,9 +34,6 @@ def _load() -> Any:
 
 
 def command(
-    word: Annotated[
-        Literal["recall"] | None, typer.Argument(metavar="[recall]", help="Ignored.")
-    ] = None,
     ledger: Annotated[
         list[Path] | None,
         typer.Option(

@@ -1,8 +1,7 @@
 """`korg show`."""
 
-import json
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.text import Text
@@ -10,14 +9,15 @@ from rich.text import Text
 from korg.cli.context import reading
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, notice, out
-from korg.cli.render.inference import conversation
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.tree import entry_row
 from korg.cli.render.words import show_facts
 from korg.errors import KorgError, Refusal
+from korg.history.events import AnyEvent
 from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_by
 from korg.history.read.describe import describe
+from korg.history.read.details import Details, details_of, value_lines
 from korg.history.read.dropped import require_snapshot
 from korg.history.read.entries import Entry, close_of, entry_of
 from korg.history.read.states import snapshot_of, state_before
@@ -27,13 +27,7 @@ from korg.ledger.canonical import Json
 from korg.ledger.events import FILES_CHANGED, INFERENCE, Event
 from korg.text import local_time, one_line, printable
 
-# Fields that have a place of their own in the output.
-_PLACED = frozenset(
-    {"event_type", "timestamp", "source_agent", "tool_name", "agent", "tool", "args", "input"}
-    | {"imported"}
-    | {"result", "success", "duration_ms", "started", "shared_with", "redacted", "payload_refs"}
-    | {"before", "after", "changes"}
-)
+_AMONG_THE_FACTS = ("imported", "shared_with")
 
 
 def command(
@@ -58,13 +52,13 @@ def command(
             else:
                 show_changes(project.store, changes)
         except KorgError as error:
-            notice(f"The diff cannot be shown. {_cause(project, event, error).message}")
+            notice(f"The diff cannot be shown. {_why_missing(project, event, error).message}")
         if as_json:
             emit_json(_as_json(entry) | {"changes": found})
 
 
-def _cause(project: Project, event: Event, error: KorgError) -> KorgError:
-    """Whatever of a diff is still stored is shown, so this is asked only once it has failed."""
+def _why_missing(project: Project, event: Event, error: KorgError) -> KorgError:
+    """Says that the diff's snapshot was dropped or forgotten, if so, in place of `error`."""
     ledger = project.ledger
     try:
         if event.snapshot:
@@ -78,6 +72,7 @@ def _cause(project: Project, event: Event, error: KorgError) -> KorgError:
 
 
 def _as_json(entry: Entry) -> Json:
+    details = details_of(entry)
     return {
         "seq": entry.seq,
         "description": str(describe(entry)),
@@ -86,37 +81,36 @@ def _as_json(entry: Entry) -> Json:
         "session": entry.event.session,
         "cause": entry.parent,
         "abandoned": entry.abandoned,
-        "args": entry.read(entry.args),
-        "result": entry.read(entry.event.body.get("result")),
-        "redacted": _redacted(entry),
+        "args": details.args,
+        "result": details.result,
+        "redacted": details.redacted,
         "event": entry.event.envelope,
         "start": entry.start.envelope if entry.start else None,
     }
 
 
 def _show(project: Project, entry: Entry) -> None:
-    body = entry.event.body
+    details = details_of(entry)
     out.print(entry_row(Text.assemble((f"{entry.seq} ", "bold cyan")), entry))
-    show_facts(_facts(project, entry))
-    others = {key: value for key, value in body.items() if key not in _PLACED}
-    args, result = entry.read(entry.args), entry.read(body.get("result"))
+    show_facts(_facts(project, entry, details))
+    args, result = details.args, details.result
     sections = {"args": args, "result": result}
     if entry.tool == INFERENCE and isinstance(args, dict) and isinstance(result, dict):
-        sections = conversation(args, result)
-    for title, value in (sections | {"fields": entry.read(others)}).items():
+        sections = _conversation(args, result)
+    others = {key: value for key, value in details.fields.items() if key not in _AMONG_THE_FACTS}
+    for title, value in (sections | {"fields": others}).items():
         if value not in (None, {}):
             out.print()
             out.print(title, style="bold")
-            for line in _lines(value, "  "):
-                out.print(line)
+            for lead, text in value_lines(value, "  "):
+                out.print(Text.assemble((lead, "dim"), printable(text)))
 
 
-def _facts(project: Project, entry: Entry) -> Iterator[tuple[str, str | Text]]:
+def _facts(project: Project, entry: Entry, details: Details) -> Iterator[tuple[str, str | Text]]:
     event = entry.event
     nobody = "no agent" if event.type == FILES_CHANGED else "korg"
     yield "who", one_line(f"{entry.agent or nobody}, in session {event.session}")
-    duration = event.body.get("duration_ms")
-    took = f", took {duration / 1000:,.3f} s" if isinstance(duration, int) and duration else ""
+    took = f", took {details.duration_ms / 1000:,.3f} s" if details.duration_ms else ""
     yield "when", local_time(event.timestamp, "%a %d %b %Y %H:%M:%S %Z") + took
     if entry.parent:
         cause = describe(entry_of(project, project.ledger.event(entry.parent)))
@@ -127,35 +121,33 @@ def _facts(project: Project, entry: Entry) -> Iterator[tuple[str, str | Text]]:
         yield "imported", one_line(f"from {event.imported}, with no snapshot")
     if event.speculative:
         yield "where", "in a worktree, not in your folder"
-    if shared := entry.read(event.body.get("shared_with")):
+    if shared := entry.body.read_as(AnyEvent).shared_with:
         yield "shared", one_line(f"steps {shared} ran at the same time and may have made changes")
-    if redacted := _redacted(entry):
-        yield "redacted", Text(one_line(", ".join(redacted)), "yellow")
+    if details.redacted:
+        yield "redacted", Text(one_line(", ".join(details.redacted)), "yellow")
     yield "hash", event.hash
 
 
-def _redacted(entry: Entry) -> list[str]:
-    fields = entry.read(entry.event.body.get("redacted", []))
-    return fields if isinstance(fields, list) else [fields]
+def _conversation(args: Json, result: Json) -> dict[str, Json]:
+    """The sections of a model call. It holds only the messages that no earlier request held."""
+    messages = args.get("messages")
+    if not (isinstance(messages, dict) and all(number.isdecimal() for number in messages)):
+        return {"args": args, "result": result}
+    request = {key: value for key, value in args.items() if key not in ("messages", "request")}
+    if isinstance(tools := request.get("tools"), list):
+        request["tools"] = ", ".join(str(_name(tool)) for tool in tools) or "none"
+    sent = dict(_message(number, messages[number]) for number in sorted(messages, key=int))
+    reply = {key: value for key, value in result.items() if value and key != "message"}
+    return {"request": request, "new messages": sent, "reply": reply}
 
 
-def _lines(value: Any, indent: str, label: str = "") -> Iterator[Text]:
-    """Like YAML, so that text of many lines reads as it was written."""
-    lead = Text.assemble(indent, (one_line(label), "dim"), " " * bool(label))
-    if isinstance(value, dict) and value:
-        members = [(f"{key}:", item) for key, item in value.items()]
-    elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
-        members = [("-", item) for item in value]
-    elif isinstance(value, str) and "\n" in value.rstrip("\n"):
-        yield lead
-        for line in printable(value).rstrip("\n").split("\n"):
-            yield Text.assemble((f"{indent}  │ ", "dim"), line)
-        return
-    else:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        yield lead.append(printable(text.rstrip("\n")))
-        return
-    if label:
-        yield lead
-    for name, item in members:
-        yield from _lines(item, indent + "  " * bool(label), name)
+def _message(number: str, message: object) -> tuple[str, object]:
+    if not isinstance(message, dict):
+        return number, message
+    rest = {key: value for key, value in message.items() if key != "role"}
+    content = next(iter(rest.values())) if len(rest) == 1 else rest
+    return f"{number} {message.get('role')}", content
+
+
+def _name(tool: object) -> object:
+    return tool.get("name") if isinstance(tool, dict) else tool

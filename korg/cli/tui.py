@@ -65,8 +65,7 @@ def _show(launch: Launch, task: str | None, asks: bool) -> "Swarm | None":
     swarm = None
     if session := app.started or started:
         with Board(root) as board:
-            while (swarm := board.swarm(session)).loading:
-                pass
+            swarm = board.swarm(session)
         out.print(_standing(swarm))
     if signalled or app.return_code:
         raise typer.Exit(_INTERRUPTED if signalled else KorgError.exit_code)

@@ -14,10 +14,9 @@ from korg.text import one_line
 from korg.tui.calls import EXPECTED, ask_until_done, report
 from korg.tui.commands import COMMANDS
 from korg.tui.dashboard import Dashboard
-from korg.tui.dialogs.confirm import Confirm
-from korg.tui.dialogs.prompt import Prompt
+from korg.tui.detail import patch_lines
+from korg.tui.dialogs.dialog import Confirm, LineDialog
 from korg.tui.dialogs.question import QuestionDialog
-from korg.tui.patches import patch_lines
 from korg.tui.themes import DARK, LIGHT
 from korg.tui.travel import Travel
 from korg.tui.words import BLANK, lines
@@ -138,7 +137,7 @@ class KorgApp(App[None]):
         while choice := await self.push_screen_wait(QuestionDialog(question, diff)):
             text: str | None = ""
             if choice == "amend":
-                text = await self.push_screen_wait(Prompt("Amend", question.amend))
+                text = await self.push_screen_wait(LineDialog("Amend", question.amend))
             if text is not None:
                 await to_thread(self._board.decide, question.seq, choice, text)
                 return

@@ -9,7 +9,7 @@ from textual.app import App
 
 from korg.errors import KorgError
 from korg.text import printable
-from korg.tui.dialogs.prompt import Prompt
+from korg.tui.dialogs.dialog import LineDialog
 
 T = TypeVar("T")
 
@@ -30,12 +30,12 @@ async def ask_until_done(
     app: App[Any], title: str, note: str, verb: str, use: Callable[[str], T]
 ) -> T | None:
     """Ask for a line, and `use` it. If that fails, say why and ask again with what was typed."""
-    prompt = Prompt(title, note, verb)
-    while typed := await app.push_screen_wait(prompt):
+    dialog = LineDialog(title, note, verb)
+    while typed := await app.push_screen_wait(dialog):
         try:
             return await asyncio.to_thread(use, typed)
         except EXPECTED as error:
-            prompt = Prompt(title, explain(error), verb, typed)
+            dialog = LineDialog(title, explain(error), verb, typed)
     return None
 
 

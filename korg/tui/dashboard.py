@@ -15,19 +15,15 @@ from textual.widgets import Footer
 from korg.board import Board
 from korg.board.shapes.ledger import Chain, Filter
 from korg.board.shapes.swarm import Swarm
-from korg.tui.banner import Banner
 from korg.tui.calls import EXPECTED, Refresher, explain, report
-from korg.tui.commands import COMMANDS, WIDE_ONLY
+from korg.tui.commands import COMMANDS, WIDE_ONLY, KeysDialog
 from korg.tui.detail import DetailPane, detail_text
-from korg.tui.dialogs.chain import ChainDialog
-from korg.tui.dialogs.keys import KeysDialog
 from korg.tui.dialogs.question import QuestionDialog
 from korg.tui.dialogs.sessions import SessionsDialog
-from korg.tui.gates import GatesPane
 from korg.tui.gauges import Gauges
-from korg.tui.header import Header
+from korg.tui.header import Banner, ChainDialog, Header
 from korg.tui.ledger import LedgerPane
-from korg.tui.swarm import SwarmPane
+from korg.tui.swarm import GatesPane, SwarmPane
 
 _WIDE = 120
 _POLL_SECONDS = 0.05

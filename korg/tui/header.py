@@ -1,16 +1,22 @@
-"""The top line: the project, how its run stands, and whether the chain verifies."""
+"""The lines at the top of the dashboard, and the dialog that the chain's verdict opens."""
 
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
 from textual.content import Content
 from textual.reactive import reactive
 from textual.widget import Widget
 
 from korg.board.shapes.ledger import Chain
-from korg.board.shapes.swarm import Swarm
+from korg.board.shapes.swarm import Question, Swarm
 from korg.text import count, one_line
-from korg.tui.words import BAD, BLANK, BUSY, mark, muted, spread
+from korg.tui.dialogs.dialog import Dialog, buttons, page
+from korg.tui.words import BAD, BLANK, BUSY, hanging, heading, mark, muted, spread
 
 
 class Header(Widget):
+    """Shows the project, how its run stands, and whether the chain verifies."""
+
     swarm = reactive(Swarm())
     chain: reactive[Chain | None] = reactive(None)
 
@@ -26,14 +32,14 @@ class Header(Widget):
             BLANK if status == "idle" else mark(status, f"{status}  "),
             muted(one_line(self.swarm.task, 300)),
         )
-        right = verdict(self.chain) if self.chain else muted("chain not checked")
+        right = _verdict(self.chain) if self.chain else muted("chain not checked")
         return spread(left, " " + right, self.size.width)
 
     async def on_click(self) -> None:
         await self.app.run_action("chain", self.screen)
 
 
-def verdict(chain: Chain) -> Content:
+def _verdict(chain: Chain) -> Content:
     match chain.state:
         case "valid":
             return mark("valid", f"{count(chain.checked, 'event')} verified")
@@ -42,3 +48,54 @@ def verdict(chain: Chain) -> Content:
         case "verifying":
             return mark("verifying", f"verifying {chain.checked:,} of {chain.total:,}")
     return muted("no ledger yet")
+
+
+class Banner(Widget):
+    """Announces a pending question, without taking the focus."""
+
+    pending: reactive[list[Question]] = reactive(list)
+
+    def watch_pending(self, before: list[Question], pending: list[Question]) -> None:
+        self.display = bool(pending)
+        if {question.seq for question in pending} - {question.seq for question in before}:
+            self.app.bell()
+
+    def render(self) -> Content:
+        if not self.pending:
+            return BLANK
+        first, *others = self.pending
+        about = one_line(first.command or first.note, 300)
+        more = f"{len(others)} more · " if others else ""
+        return spread(
+            Content.assemble((f"? {first.text}  ", "bold"), about),
+            Content.assemble(more, "press ", ("a", "bold underline"), " to answer"),
+            self.size.width,
+        )
+
+    async def on_click(self) -> None:
+        await self.run_action("app.answer")
+
+
+class ChainDialog(Dialog[None]):
+    """Shows what the verification of the chain found."""
+
+    def __init__(self, chain: Chain) -> None:
+        super().__init__("The chain")
+        self._chain = chain
+
+    def body(self) -> ComposeResult:
+        yield page(self._lines)
+        yield buttons(("esc", "Close", "close"))
+
+    def _lines(self, width: int) -> Iterator[Content]:
+        chain = self._chain
+        if not chain.problems:
+            yield _verdict(chain)
+        for problem in chain.problems:
+            yield hanging(mark("invalid"), Content(problem), width)
+        if chain.signers:
+            yield BLANK
+            yield heading("Signed by")
+            yield from map(Content, chain.signers)
+        yield BLANK
+        yield muted("`korg verify` gives the full verdict.")

@@ -3,7 +3,7 @@
 from textual.content import Content
 
 from korg.board.shapes.ledger import Row
-from korg.history import runs
+from korg.history.events import ApprovalRequested, WorkerFinished
 from korg.ledger import events
 from korg.text import count, local_time
 from korg.tui.words import BAD, BLANK, BUSY, MUTED, WARN, flag, muted, signed, spread
@@ -15,8 +15,8 @@ _ACTIONS = {
     events.REWIND: f"bold {WARN}",
     events.GAP: f"bold {BAD}",
     events.FILES_CHANGED: "italic",
-    runs.APPROVAL_REQUESTED: f"bold {WARN}",
-    runs.WORKER_FINISHED: MUTED,
+    ApprovalRequested.TYPE: f"bold {WARN}",
+    WorkerFinished.TYPE: MUTED,
 }
 
 

@@ -1,4 +1,4 @@
-"""The swarm's pane: each persona's state, the plan, the candidates and how it ended."""
+"""The panes of a session: its personas, plan, candidates, outcome and gates."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from korg.board.shapes.swarm import Candidate, Persona, Swarm, Worker
+from korg.board.shapes.swarm import Candidate, Gate, Persona, Swarm, Worker
 from korg.text import count
 from korg.tui.pane import Fitted, Scroller
 from korg.tui.plan import plan_lines
@@ -78,3 +78,23 @@ def _candidate(candidate: Candidate, width: int) -> Content:
         mark(candidate.check), candidate.name, muted(" best" if candidate.best else "")
     )
     return spread(left, line_counts(candidate.lines_added, candidate.lines_removed), width)
+
+
+class GatesPane(Scroller):
+    """Shows what stands between a change and the user's folder."""
+
+    BORDER_TITLE = "Gates"
+
+    def compose(self) -> ComposeResult:
+        yield Fitted()
+
+    def show(self, gates: list[Gate]) -> None:
+        self.query_one(Fitted).show(partial(_gate_lines, gates))
+
+
+def _gate_lines(gates: list[Gate], width: int) -> Iterator[Content]:
+    if not gates:
+        yield muted("no data")
+    for gate in gates:
+        lead = mark(gate.state) + f"{gate.name:<9} "
+        yield hanging(lead, muted(gate.text), width)

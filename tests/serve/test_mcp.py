@@ -205,7 +205,6 @@ async def sessions_page_through_the_whole_ledger(agent, folder, root):
     assert (await refused(agent.read(f"session/{root + 1}"))).data["reason"] == "not_found"
     stats = await agent.read("stats/integrity")
     assert (stats["sample_size"], stats["root_sessions_in_sample"]) == (step.seq, 2)
-    assert (stats["actor_convention_violations"], stats["actor_convention_ok"]) == (["me"], False)
 
 
 async def blobs_come_as_text_or_base64(agent, folder):

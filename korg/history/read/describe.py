@@ -4,28 +4,25 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from korg.history import runs
-from korg.history.read.describe_runs import describe_run_event
-from korg.history.read.describe_travel import describe_travel_event
+from korg.history import events
+from korg.history.events import AgentToolCall, Body, StepStarted, ToolResult
 from korg.history.read.entries import Entry
-from korg.ledger import events
-from korg.text import one_line
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
+from korg.text import count, one_line, some
 
 DETAIL_WIDTH = 200
 
-# The argument that says most about a call, whoever made the tool.
-_TELLING_ARGS = (
-    "command",
-    "cmd",
-    "pattern",
-    "query",
-    "path",
-    "file_path",
-    "url",
-    "description",
-    "package",
-    "reason",
-)
+_JOBS = {
+    "explore": "reads the code",
+    "plan": "plans",
+    "inspect": "reviews the contract",
+    "build": "builds",
+    "integrate": "merges",
+    "measure": "measures",
+}
+
+# An action, and a detail that may be any JSON.
+_Words = tuple[str, Any]
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,10 @@ class Description:
 
 
 def describe(entry: Entry) -> Description:
-    action, detail = _call(entry) if entry.tool else _bookkeeping(entry)
+    if entry.tool and entry.call:
+        action, detail = _call(entry.call)
+    else:
+        action, detail = _folder_event(entry.body) or _run_event(entry) or _other_event(entry)
     return Description(one_line(action, 40), _brief(detail), _trouble(entry))
 
 
@@ -51,55 +51,127 @@ def short_agent(agent: str) -> str:
     return one_line(name.partition("@")[0].partition("#")[0] or agent, 24)
 
 
-def _call(entry: Entry) -> tuple[str, Any]:
-    match entry.tool:
-        case events.PROMPT:
-            return "prompt", entry.arg("prompt")
-        case events.INFERENCE:
-            return "model", entry.result("text") or entry.result("error") or entry.arg("model")
-        case events.SESSION_COMPLETE:
-            return "done", entry.result("summary")
-        case runs.LAND if entry.arg("fork"):
-            return "land", "a fork's work"
-        case runs.LAND:
-            return "land", f"candidate {entry.arg('candidate')}"
-        case "client" if entry.arg("client"):
-            return str(entry.arg("client")), entry.result("output")
-        case "check":
-            return "check", entry.result("command") or entry.arg("command")
-    told = next(filter(None, map(entry.arg, _TELLING_ARGS)), None)
-    return str(entry.tool), told or entry.read(entry.args)
+def _call(call: AgentToolCall | StepStarted) -> _Words:
+    # A call that has not ended reads as one whose result is empty.
+    ended, tool = call.read_as(AgentToolCall), call.tool
+    if tool == PROMPT:
+        return "prompt", call.args_as(events.PromptArgs).prompt
+    if tool == INFERENCE:
+        reply = ended.result_as(events.InferenceResult)
+        return "model", reply.text or reply.error or call.args_as(events.InferenceArgs).model
+    if tool == SESSION_COMPLETE:
+        return "done", ended.result_as(events.SessionResult).summary
+    if tool == events.LAND:
+        landed = call.args_as(events.LandArgs)
+        return "land", "a fork's work" if landed.fork else f"candidate {landed.candidate}"
+    if tool == events.CLIENT and (client := call.args_as(events.ClientArgs).client):
+        return client, ended.tool_result.output
+    if tool == events.CHECK:
+        return "check", ended.result_as(events.CheckResult).command or call.tool_args.command
+    return tool, call.tool_args.main_argument() or call.args
 
 
-def _bookkeeping(entry: Entry) -> tuple[str, Any]:
-    body = entry.event.body
-    match entry.event.type:
-        case events.LEDGER_CREATED:
-            return "ledger created", None
-        case events.SIGNER_CHANGED:
-            return "new signing key", body.get("signer")
-        case events.FILES_CHANGED:
-            return ("first snapshot" if body.get("first") else "edited outside any step"), None
-        case events.REWIND if "redoes" in body:
-            return "redo", f"of rewind {body['redoes']}"
-        case events.REWIND if "checkpoint" in body:
-            return "rewind", f"to {body['checkpoint']} ({body.get('target_seq_id')})"
-        case events.REWIND:
-            return "rewind", f"to {body.get('target_seq_id')}"
-        case events.RESTORE_STARTED:
+def _folder_event(body: Body) -> _Words | None:
+    match body:
+        case events.FilesChanged():
+            return "first snapshot" if body.first else "edited outside any step", None
+        case events.LedgerRewind(redoes=int(seq)):
+            return "redo", f"of rewind {seq}"
+        case events.LedgerRewind(checkpoint=name, target_seq_id=seq):
+            return "rewind", f"to {name} ({seq})" if name else f"to {seq}"
+        case events.RestoreStarted():
             return "restore", None
-        case events.RESTORE_UNDONE:
+        case events.RestoreUndone():
             return "restore undone", None
-        case events.GAP:
-            return "gap", entry.read(body.get("reason"))
-    return (
-        describe_run_event(entry)
-        or describe_travel_event(entry)
-        or (
-            entry.event.type,
-            entry.read(body.get("summary") or body.get("reason")),
-        )
-    )
+        case events.StepUndone(of_session=str(session)):
+            return "undo", f"of session {session}"
+        case events.StepUndone():
+            return "redo" if body.redo else "undo", f"of {some(list(map(str, body.undoes)))}"
+        case events.PathsRestored():
+            return "restore", f"{some(body.paths)} as at {body.target_seq_id}"
+        case events.CheckpointCreated():
+            return "checkpoint", f"{body.name} at {body.target_seq_id}"
+        case events.CheckpointDeleted():
+            return "checkpoint deleted", body.name
+        case events.Forked():
+            return "forked", f"from the parent's event {body.parent.seq}"
+        case events.ForkCreated():
+            return "fork", f"of event {body.target_seq_id}"
+        case events.ForkDiscarded():
+            return "fork discarded", None
+    return None
+
+
+def _run_event(entry: Entry) -> _Words | None:
+    persona, worker = entry.event.tag("persona") or "worker", entry.event.tag("worker")
+    match body := entry.body:
+        case events.RunStarted():
+            return "run", f"commands are {'confined' if body.confined else 'unconfined'}"
+        case events.ModeSwitched():
+            return "mode", body.mode
+        case events.WorkerStarted():
+            job = _JOBS.get(body.job.type, "starts work")
+            return persona, job if worker == persona else f"{job} ({worker})"
+        case events.WorkerPlaced():
+            return persona, f"works at {body.address}"
+        case events.WorkerFinished(stop=stop):
+            reason = stop.reason.replace("_", " ")
+            return f"{persona} {reason}{':' * bool(stop.detail)}", stop.detail
+        case events.CacheWarmed(cached=[]):
+            return "cache", "the check built nothing that workers can share"
+        case events.CacheWarmed():
+            return "cache", f"{' and '.join(body.cached)} builds, {body.size_bytes} bytes"
+        case events.ContextGathered():
+            return "context", body.kind
+        case events.Contract():
+            criteria = count(len(body.criteria), "criterion", "criteria")
+            sizes = f"{count(len(body.packages), 'package')}, {criteria}"
+            return f"contract {body.state.replace('_', ' ')}:", body.feedback or sizes
+        case events.Candidate():
+            return "candidate", f"check {body.check}"
+        case events.Arena(ranking=ranking):
+            order, seqs = ", the best first" if ranking[1:] else "", ", ".join(map(str, ranking))
+            return "arena", f"{count(len(ranking), 'candidate')}{order}: {seqs}"
+        case events.DriftScored():
+            scored = "not flagged" if isinstance(body.furthest, str) else "not scored"
+            verdict = "flagged" if body.flagged else scored
+            return "drift", f"{body.subject} {verdict} ({body.measure})"
+        case events.ApprovalRequested():
+            return "asks", body.command or f"about the {body.subject}"
+        case events.DecisionMade():
+            return body.choice, body.text or f"by {body.by}"
+        case events.AbortRequested():
+            return "abort", f"by {body.by}"
+        case events.LeaseAcquired():
+            return "lease taken", body.id
+        case events.LeaseReleased():
+            return "lease freed", body.id
+        case events.EffectRetrying():
+            return "retrying", body.reason
+        case events.EffectHealed():
+            return "healed", body.reason
+        case events.BreakerTripped():
+            return "breaker", body.reason
+        case events.BudgetExhausted():
+            return "budget", body.reason
+    return None
+
+
+def _other_event(entry: Entry) -> _Words:
+    match body := entry.body:
+        case events.LedgerCreated():
+            return "ledger created", None
+        case events.SignerChanged():
+            return "new signing key", body.signer
+        case events.Gap():
+            return "gap", body.reason
+        case events.SnapshotsDropped():
+            return "snapshots dropped", f"before event {body.through_seq_id}"
+        case events.Forgotten():
+            versions = count(len(body.objects) + len(body.veiled), "file version")
+            return "forgot", f"{versions}, {count(len(body.blobs), 'blob')}"
+    unknown = body.read_as(events.Unknown)
+    return entry.event.type, unknown.summary or unknown.reason
 
 
 def _trouble(entry: Entry) -> str:
@@ -107,21 +179,20 @@ def _trouble(entry: Entry) -> str:
         return "running"
     if entry.unclosed == "rewound":
         return "its end was rewound"
-    if entry.no_snapshot and not entry.is_gap:
-        return "no snapshot" if entry.event.success else "failed, no snapshot"
     if entry.is_gap:
         return "gap: never finished" if entry.tool or entry.unclosed else ""
+    if entry.no_snapshot:
+        return "no snapshot" if entry.event.success else "failed, no snapshot"
+    result = entry.body.tool_result if isinstance(entry.body, AgentToolCall) else ToolResult()
     if entry.event.success:
-        unknown = entry.event.result.get("exit_code", 0) is None
-        return "exit code unknown" if unknown else ""
-    if entry.result("timed_out"):
+        return "exit code unknown" if result.exit_code is None else ""
+    if result.timed_out:
         return "timed out"
-    if entry.result("unfinished"):
+    if result.unfinished:
         return "no result"
-    if entry.result("denied"):
+    if result.denied:
         return "denied"
-    code = entry.result("exit_code")
-    return f"exit {code}" if type(code) is int and code else "failed"
+    return f"exit {result.exit_code}" if result.exit_code else "failed"
 
 
 def _brief(value: Any) -> str:

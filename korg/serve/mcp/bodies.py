@@ -1,6 +1,5 @@
 """What each resource holds, in korg 0.1's shapes."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from importlib.resources import files
@@ -8,8 +7,10 @@ from itertools import islice
 
 from mcp.types import INTERNAL_ERROR
 
+from korg.history.events import AgentToolCall, AnyEvent, body_of
 from korg.history.read.entries import Entry
 from korg.history.record.ingest import OutsideCall
+from korg.history.sessions.prompts import Prompt
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, Event
@@ -20,8 +21,6 @@ from korg.serve.mcp.wire import schema_of
 
 MAX_BLOB_BYTES = 10 * 2**20
 PREVIEW_CHARS = 120
-
-_CONVENTION = re.compile("(agent|human|korg|mcp):.+")
 
 
 def recent(ledger: Ledger | None, address: Address) -> Json:
@@ -40,7 +39,8 @@ def session_events(ledger: Ledger | None, address: Address) -> Json:
 
 def session_summary(ledger: Ledger | None, address: Address) -> Json:
     def row(call: Event) -> Json:
-        refs = call.body["payload_refs"] or call.body.get("source_refs")
+        body = body_of(call, ledger)
+        refs = body.read_as(AnyEvent).payload_refs or body.read_as(AgentToolCall).source_refs
         return call_row(call) | {"has_payload_refs": bool(refs)}
 
     calls = feeds.session_calls(ledger, address).after(address.cursor)
@@ -54,7 +54,7 @@ def call_row(call: Event) -> Json:
         "tool_name": call.tool,
         "triggered_by": call.parent,
         "success": call.success,
-        "duration_ms": call.body.get("duration_ms"),
+        "duration_ms": AgentToolCall.of(call, None).duration_ms,
     }
 
 
@@ -63,7 +63,7 @@ def heads(ledger: Ledger | None, address: Address) -> Json:
         {
             "seq_id": root.seq,
             "source_agent": root.agent,
-            "prompt_preview": str(Entry(root, ledger=ledger).arg("prompt") or "")[:PREVIEW_CHARS],
+            "prompt_preview": Prompt(root.seq, Entry(root, ledger=ledger)).text[:PREVIEW_CHARS],
         }
         for root in islice(feeds.root_prompts(ledger, address).before(None), address.limit(50, 200))
     ]
@@ -103,16 +103,12 @@ def integrity(ledger: Ledger | None, address: Address) -> Json:
         roots += each.tool == PROMPT and each.parent is None
         if each.agent:
             agents[each.agent] += 1
-    violations = sorted(agent for agent in agents if not _CONVENTION.fullmatch(agent))
     return {
         "sample_size": versions.total(),
-        "sample_note": "The whole ledger, up to any damage.",
         "total_agents_seen": len(agents),
         "source_agent_counts": agents,
         "schema_version_distribution": versions,
         "root_sessions_in_sample": roots,
-        "actor_convention_violations": violations,
-        "actor_convention_ok": not violations,
         "note": "These are counts. The tool korg_verify checks hashes and signatures.",
     }
 

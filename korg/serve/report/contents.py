@@ -13,6 +13,7 @@ from korg.history.read.timeline import Timeline
 from korg.ledger.events import Event
 from korg.ledger.verify.verdict import Verdict
 from korg.workspace.trees.meta import private_paths
+from korg.workspace.trees.snapshot import Snapshot
 
 MAX_ENTRIES = 5000
 
@@ -30,8 +31,8 @@ class Contents:
 
     def names_private_file(self, entry: Entry) -> bool:
         """Agents spell a path in many ways, so the file's name is enough."""
-        paths = entry.arg("path"), entry.arg("file_path")
-        names = {PurePosixPath(path).name for path in paths if isinstance(path, str)}
+        paths = (entry.call.tool_args.path, entry.call.tool_args.file_path) if entry.call else ()
+        names = {PurePosixPath(path).name for path in paths if path}
         return any(PurePosixPath(path).name in names for path in self.private)
 
 
@@ -42,11 +43,13 @@ def gather(project: Project, session: str | None) -> Contents:
     if tip is None:
         raise KorgError("No event of the ledger can be read.", "Run `korg verify`.")
     latest: deque[Event] = deque(maxlen=MAX_ENTRIES)
-    holders: dict[str, Event] = {}
+    # One snapshot for each tree of private files.
+    holders: dict[str, Snapshot] = {}
     total = 0
     for event in ledger.find(through=tip.seq):
         if event.snapshot:
-            holders[event.snapshot["private"]] = event
+            snapshot = snapshot_of(event)
+            holders[snapshot.private] = snapshot
         if session in (None, event.session):
             close = close_of(ledger, event)
             if close is None or close.seq > tip.seq:
@@ -54,9 +57,7 @@ def gather(project: Project, session: str | None) -> Contents:
                 total += 1
     entries = [_entry(project, timeline, event) for event in latest]
     private = frozenset(
-        path
-        for each in holders.values()
-        for path in private_paths(project.store, snapshot_of(each))
+        path for each in holders.values() for path in private_paths(project.store, each)
     )
     return Contents(session, tip, verify_project(project), entries, total - len(entries), private)
 

@@ -1,35 +1,44 @@
 """One entry of a report: a line that opens to its arguments, result and diffs."""
 
 from collections.abc import Iterator
+from itertools import islice
 from xml.etree.ElementTree import Element
 
-from korg.board.details import pretty
+import pygit2
+
 from korg.errors import KorgError
+from korg.history.events import CHECK, AgentToolCall, CheckResult
 from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_by
 from korg.history.read.describe import describe, short_agent
+from korg.history.read.details import details_of, pretty
 from korg.history.read.entries import Entry
 from korg.ledger.events import FILES_CHANGED, PROMPT
+from korg.ledger.redaction import redact_text
 from korg.serve.report.contents import Contents
-from korg.serve.report.diffs import diffs
 from korg.serve.report.markup import Child, tag
-from korg.text import count
+from korg.text import count, one_line
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.diff import absence
+from korg.workspace.trees.snapshot import Change
 
-# Fields that have a place of their own, or mean nothing to a reader.
-_PLACED = frozenset(
-    {"event_type", "timestamp", "source_agent", "tool_name", "agent", "tool", "args", "input"}
-    | {"result", "success", "duration_ms", "started", "payload_refs", "before", "after", "changes"}
-)
+MAX_FILES = 50
+MAX_FILE_BYTES = 2**20
+MAX_LINES = 500
+MAX_LINE_CHARACTERS = 1000
+
+_TONES = {"+": "div.good", "-": "div.bad", " ": "div"}
 
 
 def headline(contents: Contents, entry: Entry) -> list[Child]:
     said = describe(entry)
     detail = "a private file" if contents.names_private_file(entry) else said.detail
-    check = entry.result("check") if entry.tool == "check" else None
-    changed = len(entry.changes())
+    call = entry.body.read_as(AgentToolCall)
+    check = call.result_as(CheckResult).check if entry.tool == CHECK else None
+    changed = len(entry.changed_files)
     badges = tag(
         "span.badges",
-        _badge("good" if check == "passed" else "bad", check if isinstance(check, str) else ""),
+        _badge("good" if check == "passed" else "bad", check or ""),
         _badge("bad" if entry.failed else "idle", said.trouble if said.trouble != check else ""),
         _badge("busy", count(changed, "file") if changed else ""),
         _badge("idle", "worktree" * entry.event.speculative),
@@ -52,7 +61,7 @@ def card(project: Project, contents: Contents, entry: Entry, *, detailed: bool) 
         else [tag("p.faint", "The report has no room for the details of this entry.")]
     )
     opened = entry.tool == PROMPT or (
-        entry.changes() and entry.event.snapshot and not entry.event.speculative
+        entry.changed_files and entry.event.snapshot and not entry.event.speculative
     )
     body = tag("div.stack", tag("p.faint.small", *_circumstances(entry)), *details)
     state = {"open": ""} if opened and detailed else {}
@@ -65,8 +74,7 @@ def _badge(tone: str, text: str) -> Child:
 
 def _circumstances(entry: Entry) -> Iterator[str]:
     yield entry.event.timestamp or ""
-    duration = entry.event.body.get("duration_ms")
-    if isinstance(duration, int) and duration:
+    if duration := entry.body.read_as(AgentToolCall).duration_ms:
         yield f" · took {duration / 1000:,.3f} s"
     if entry.parent:
         yield f" · caused by event {entry.parent}"
@@ -76,11 +84,11 @@ def _fields(contents: Contents, entry: Entry) -> Iterator[Element]:
     if contents.names_private_file(entry):
         yield tag("p.faint", "It names a private file, so its arguments and result are left out.")
         return
-    body = entry.event.body
-    others = {key: value for key, value in body.items() if key not in _PLACED}
-    sections = {"Arguments": entry.args, "Result": body.get("result"), "Fields": others}
+    details = details_of(entry)
+    others = details.fields | ({"redacted": details.redacted} if details.redacted else {})
+    sections = {"Arguments": details.args, "Result": details.result, "Fields": others}
     for title, value in sections.items():
-        if text := pretty(entry.read(value)):
+        if text := pretty(value):
             yield tag("h3", title)
             yield tag("pre.block", text)
 
@@ -88,6 +96,56 @@ def _fields(contents: Contents, entry: Entry) -> Iterator[Element]:
 def _diffs(project: Project, contents: Contents, entry: Entry) -> Iterator[Element]:
     try:
         changes = changes_by(project, entry.event)
-        yield from diffs(project.store, [c for c in changes if c.path not in contents.private])
+        yield from _patches(project.store, [c for c in changes if c.path not in contents.private])
     except KorgError as error:
         yield tag("p.problem", f"The diff cannot be shown. {error.message}")
+
+
+def _patches(store: Store, changes: list[Change]) -> Iterator[Element]:
+    """Snapshots hold files as they were, so secrets are redacted here."""
+    for change in changes[:MAX_FILES]:
+        path = tag("code", one_line(redact_text(change.path)))
+        title = tag("summary", path, tag("span.faint", change.status))
+        yield tag("details.patch", title, *_diff(store, change), open="")
+    if changes[MAX_FILES:]:
+        yield _note(f"… and {count(len(changes) - MAX_FILES, 'more file')}.")
+
+
+def _diff(store: Store, change: Change) -> Iterator[Element]:
+    if why := absence(store, change):
+        yield _note(f"A version of this file was {why}.")
+        return
+    sides = [store.read_blob(oid) if oid else b"" for oid in (change.before, change.after)]
+    if change.status == "modified" and change.before_mode != change.after_mode:
+        yield _note(f"Mode {change.before_mode} → {change.after_mode}.")
+    if sides[0] == sides[1]:
+        return
+    if any(b"\0" in side for side in sides):
+        yield _note("A binary file.")
+    elif any(len(side) > MAX_FILE_BYTES for side in sides):
+        yield _note("Too large to show.")
+    else:
+        # Each side is redacted whole: a hunk may lack the line that gives a secret away.
+        old, new = (redact_text(side.decode(errors="replace")).encode() for side in sides)
+        lines = _lines(pygit2.Patch.create_from(old, new))
+        shown = list(islice(lines, MAX_LINES))
+        yield (
+            tag("div.code", *shown) if shown else _note("Only redacted or unreadable text differs.")
+        )
+        if next(lines, None) is not None:
+            yield _note(f"Cut short after {MAX_LINES} lines.")
+
+
+def _lines(patch: pygit2.Patch) -> Iterator[Element]:
+    for hunk in patch.hunks:
+        yield tag("div.idle", hunk.header.rstrip())
+        for line in hunk.lines:
+            if line.origin in _TONES:
+                text = line.origin + line.content.removesuffix("\n").removesuffix("\r")
+                cut = "…" * (len(text) > MAX_LINE_CHARACTERS)
+                number = {"data-number": str(line.new_lineno)} if line.origin != "-" else {}
+                yield tag(_TONES[line.origin], text[:MAX_LINE_CHARACTERS], cut, **number)
+
+
+def _note(text: str) -> Element:
+    return tag("p.faint", text)

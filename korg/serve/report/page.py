@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from korg.history.events import CHECK
 from korg.history.project.projects import Project
 from korg.history.read.entries import Entry
 from korg.history.sessions.reading import read_session, summarise
@@ -27,7 +28,7 @@ DETAIL_BYTES = 20 * 2**20
 _OPEN_UP_TO = 6
 _INDEX: dict[str, Callable[[Entry], bool]] = {
     "Prompts": lambda entry: entry.tool == PROMPT,
-    "Checks": lambda entry: entry.tool == "check",
+    "Checks": lambda entry: entry.tool == CHECK,
     "Rewinds": lambda entry: entry.event.type == REWIND,
     "Gaps: what was not captured": lambda entry: entry.is_gap,
 }
