@@ -1,8 +1,9 @@
 import pytest
 
-from korg.board import details, files
+from korg.board import files
 from korg.board.shapes.ledger import Filter, PathStatus
 from korg.errors import KorgError, Refusal
+from korg.history.read import details
 from tests.support.boards import captured_session, recorded_campaign
 from tests.support.folders import write
 from tests.support.histories import call, edit, session

@@ -14,7 +14,7 @@ from korg.history.record.recorder import Call, EventContext
 from korg.history.restore.rewind import rewind, target_after
 from korg.ledger.verify.files import verify_file
 from korg.ledger.verify.verdict import Options
-from korg.serve.report import contents, diffs, page
+from korg.serve.report import contents, entries, page
 from tests.support.folders import write
 from tests.support.histories import AGENT, call, edit, json_of, session
 from tests.support.projects import ledger_path, recorded
@@ -159,10 +159,15 @@ def test_a_report_has_no_secret_and_no_private_file(repo):
 
 def test_a_report_says_where_it_was_cut(folder, history, monkeypatch):
     with session(folder) as recorder:
-        files = {"a": "line\n" * (diffs.MAX_LINES + 1), "b": "\0", "c": "x" * 2**20 + "x", "d": ""}
+        files = {
+            "a": "line\n" * (entries.MAX_LINES + 1),
+            "b": "\0",
+            "c": "x" * 2**20 + "x",
+            "d": "",
+        }
         edit(recorder, files)
     monkeypatch.setattr(contents, "MAX_ENTRIES", 2)
-    monkeypatch.setattr(diffs, "MAX_FILES", 3)
+    monkeypatch.setattr(entries, "MAX_FILES", 3)
     monkeypatch.setattr(page, "DETAIL_BYTES", 1)
     html = report(folder)
     for note in ("earlier ones are left out", "no room", "Cut short after", "A binary file"):

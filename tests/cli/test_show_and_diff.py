@@ -99,6 +99,6 @@ def test_a_model_call_reads_as_a_conversation(korg, folder):
     with session(folder) as recorder:
         seq = call(recorder, "llm_inference", args, {"text": "Done.", "calls": []}).seq
     shown = korg("show", seq).stdout
-    assert "  tools: read_file\n\nnew messages\n  9 system: Hi\n  10 user: \n    │ Fix\n" in shown
+    assert "  tools: read_file\n\nnew messages\n  9 system: Hi\n  10 user:\n    │ Fix\n" in shown
     assert shown.endswith("reply\n  text: Done.\n")
     assert json_of(korg, "show", seq)["args"] == args
