@@ -12,8 +12,8 @@ from uuid import UUID
 
 from korg.durable import Lock, make_folder, replace_file
 from korg.errors import KorgError
+from korg.ledger.batch import Links, seal
 from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
-from korg.ledger.envelope import Links, seal
 from korg.ledger.events import SIGNER_CHANGED, TOOL_CALL, Draft, Event
 from korg.ledger.keys import SigningKey, key_path, signature_holds
 from korg.ledger.reading import MAX_JSON_BYTES, FileEntry, open_contents
@@ -35,7 +35,7 @@ class JournalError(OSError):
 
 
 class ArrayJournal:
-    """Safe from many threads and processes."""
+    """Checks and appends to a journal file, from any thread or process."""
 
     # The file as it was last checked, without its closing bracket.
     _unclosed: bytes
@@ -99,7 +99,7 @@ class ArrayJournal:
         self._last_in_session: Event | None = None
 
     def _remember(self, event: Event) -> None:
-        """Only what a later event is tied to. A flat or unchained event lacks some of that."""
+        """Keeps what later events link to. A flat or unchained event lacks some of that."""
         metadata = {
             "event_id": event.metadata.get("event_id"),
             "root_event_id": event.metadata.get("root_event_id", _NIL),

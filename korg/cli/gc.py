@@ -113,7 +113,7 @@ def _collect_one(path: Path, age: float | None, asks: bool, dry_run: bool) -> _O
 
 
 def _by_setting(project: Project) -> Drop | None:
-    """A detached history is kept as it is, and its folder's settings are no longer its own."""
+    """The drop that `keep_days` asks for. None for a detached history, which is kept as it is."""
     try:
         days = settings_for(project.root).store.keep_days if project.attached else None
     except KorgError as error:

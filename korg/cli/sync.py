@@ -131,7 +131,7 @@ def restore(
     from korg.history.restore.checkpoints import seq_named
     from korg.history.sync.restoring import preview_restore, restore_pulled
 
-    manner = ConfirmOptions(dry_run, yes, as_json)
+    options = ConfirmOptions(dry_run, yes, as_json)
     with Project(store_named(name)) as pulled:
         if not pulled.pulled:
             raise KorgError(f"{name} is not a pulled history.", "`korg rewind` restores your own.")
@@ -142,8 +142,8 @@ def restore(
             plan = preview_restore(recorder, pulled, source)
             title = Text(f"Restore event {source.event.seq} of {name}", "bold")
             lines = [title, *plan_lines(plan, {})]
-            if manner.asks:
+            if options.asks:
                 ask(plan, lines)
             event = None if dry_run else restore_pulled(recorder, pulled, source, plan)
     facts = {"target": source.event.seq, "withheld": source.withheld} | plan_json(plan)
-    report(event, plan, lines, facts, manner, korg_command(f"undo {event.seq}") if event else None)
+    report(event, plan, lines, facts, options, korg_command(f"undo {event.seq}") if event else None)

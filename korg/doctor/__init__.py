@@ -1,4 +1,4 @@
-"""Checking that korg can do its work here. No check changes anything but caches."""
+"""Checks that korg can do its work here. No check changes anything but caches."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,7 +16,7 @@ __all__ = ["Finding", "examine"]
 
 
 def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -> Iterator[Finding]:
-    """Each finding as it is made. `project` is None where korg has recorded nothing."""
+    """Runs every check, and yields its findings. `project` is None where nothing is recorded."""
     yield from findings("settings", "files", partial(_settings, load))
     try:
         settings = load()

@@ -32,7 +32,7 @@ def failure(error: KorgError, state: State = "broken") -> Result:
 
 
 def findings(area: str, check: str, run: Callable[[], Iterable[Result]]) -> Iterator[Finding]:
-    """An error that stops one check is its finding, and the other checks go on."""
+    """Runs one check. An error that stops it becomes its finding, so that the others go on."""
     try:
         for result in run():
             yield Finding(area, check, *result)

@@ -37,7 +37,7 @@ _RESTORE_KEY = (
 
 
 def records() -> Iterator[Result]:
-    """A store with a damaged record is nobody's, so its folder would be recorded afresh."""
+    """Finds stores with a damaged project record, whose folders would be recorded afresh."""
     paths, damaged = store_paths(), False
     for path in paths:
         try:
@@ -170,7 +170,7 @@ def latest_holder(project: Project) -> Event | None:
 
 
 def _existing(path: Path) -> Path:
-    """Where korg would begin to make `path`."""
+    """The nearest of `path` and its parents that exists."""
     return next(place for place in (path, *path.parents) if os.path.lexists(place))
 
 

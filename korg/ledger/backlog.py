@@ -32,7 +32,7 @@ class Backlog:
         return {name: seq for name in source_ids if (seq := self._seqs.get((session, name)))}
 
     def settle(self, index: Index) -> None:
-        """If another process has moved the index on, it catches up from the file instead."""
+        """Indexes the events, unless another process has moved the index on meanwhile."""
         if index.progress() == self._indexed:
             with index.transaction():
                 index.add(self.rows)

@@ -1,23 +1,104 @@
-"""Events that are chained, and wait to be signed and written together."""
+"""Wraps drafts in chained envelopes, which wait to be signed and written together."""
 
 from dataclasses import replace
+from typing import NamedTuple
+from uuid import UUID, uuid4
 
 from korg.errors import KorgError
-from korg.ledger import payload
+from korg.ledger import clock, payload
 from korg.ledger.blobs import Blobs
-from korg.ledger.envelope import Links, seal
-from korg.ledger.events import NO_SESSION, Draft, Event
+from korg.ledger.canonical import ZERO_HASH, Json, entry_hash
+from korg.ledger.events import NO_SESSION, STEP_STARTED, TOOL_CALL, Draft, Event
 from korg.ledger.journal import Journal
 from korg.ledger.keys import SigningKey
+from korg.ledger.redaction import redact_text
+from korg.ledger.values import written
 from korg.text import well_formed
 
+_NIL = str(UUID(int=0))
+_NODE_ID = 1
 _MOST_RECENT = 256
 _WORTH_THREADS = 64
 _SIGNERS = 2
 
 
+class Links(NamedTuple):
+    """The ledger and the earlier events that a new event names."""
+
+    ledger_id: str
+    previous: Event | None
+    previous_in_session: Event | None
+    parent: Event | None
+
+
+def seal(draft: Draft, body: Json, links: Links, signer: str) -> tuple[Event, bytes]:
+    """The event, which still lacks its `event_sig`, and the bytes to sign for that.
+
+    `body` holds only what `values.encode` gives.
+    """
+    now = clock.now()
+    previous, in_session = links.previous, links.previous_in_session
+    timestamp = draft.timestamp or clock.rfc3339(now)
+    envelope = {
+        "schema_version": "1.0",
+        "seq_id": previous.seq + 1 if previous else 1,
+        "metadata": _metadata(draft, body, links, _tick(previous).merge(draft.heard, now)),
+        "event": body | {"event_type": draft.type, "timestamp": timestamp},
+        "signer": signer,
+        "prev_hash": previous.hash if previous else ZERO_HASH,
+        "session_prev_hash": in_session.hash if in_session else ZERO_HASH,
+    }
+    preimage = written(envelope)
+    envelope["entry_hash"] = entry_hash(preimage)
+    return Event(envelope), preimage
+
+
+def _tick(event: Event | None) -> clock.Tick:
+    if event is None:
+        return clock.Tick()
+    emitted = event.metadata["emitted_at"]
+    return clock.Tick(emitted["physical"], emitted["logical"])
+
+
+def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
+    event_id, parent = str(uuid4()), links.parent
+    # Events are looked up by their session and source id, so those two are kept exactly.
+    tags = {
+        well_formed(name): well_formed(redact_text(value))
+        for name, value in draft.tags.items()
+        if value and name != "source_id"
+    }
+    tags["session"] = draft.session
+    if draft.source_id:
+        tags["source_id"] = well_formed(draft.source_id)
+    if draft.heard:
+        tags["worker_clock"] = f"{draft.heard.physical}.{draft.heard.logical}"
+    return {
+        "event_id": event_id,
+        "correlation_id": _NIL,
+        "campaign_id": _NIL,
+        "causation_id": parent.metadata["event_id"] if parent else None,
+        "root_event_id": parent.metadata["root_event_id"] if parent else event_id,
+        "actor_id": well_formed(draft.recorded_by),
+        "emitted_at": {"physical": tick.physical, "logical": tick.logical, "actor_id": _NODE_ID},
+        "branch_id": draft.branch or links.ledger_id,
+        "span_id": None,
+        "speculative": draft.speculative,
+        "retry_count": body.get("retry_count", 0),
+        "tier": _tier(draft.type),
+        "tags": tags,
+        "triggered_by": draft.parent,
+    }
+
+
+def _tier(event_type: str) -> str:
+    if event_type in (TOOL_CALL, STEP_STARTED):
+        return "Telemetry"
+    return "Effect" if event_type.startswith("Effect") else "Governance"
+
+
 class Recent:
-    """The events that new ones link to. It holds for as long as nobody else writes."""
+    """The latest events, which new ones link to. It is valid while nobody else writes."""
 
     def __init__(self, tip: Event | None) -> None:
         self.tip: Event | None = None
@@ -34,7 +115,7 @@ class Recent:
 
 
 class Batch:
-    """Open one with `Ledger.batch`."""
+    """Events to append together. Open one with `Ledger.batch`."""
 
     def __init__(self, journal: Journal, key: SigningKey, ledger_id: str, recent: Recent) -> None:
         self.ledger_id, self.recent = ledger_id, recent

@@ -64,7 +64,7 @@ class Blobs:
         return data
 
     def erase(self, sha256: str) -> None:
-        """A mark stays, so that a reader can tell this from damage."""
+        """Deletes a blob and leaves a mark, so that a reader can tell this from damage."""
         create_file(self._mark(sha256), b"")
         if (path := self.path(sha256)).exists():
             path.unlink()
@@ -74,7 +74,7 @@ class Blobs:
         return self._mark(sha256).exists()
 
     def mark_withheld(self, sha256: str) -> None:
-        """In a pulled history: the push left it out on purpose."""
+        """Notes in a pulled history that the push left this blob out on purpose."""
         create_file(self._folder.with_name("withheld") / sha256, b"")
 
     def is_withheld(self, sha256: str) -> bool:

@@ -22,7 +22,7 @@ _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=Fals
 
 
 def canonical(value: object) -> bytes:
-    """Sorted keys, no spaces, ASCII only. `json` defines it; orjson writes what it writes alike."""
+    """JSON with sorted keys, no spaces and ASCII only. orjson writes it where `json` agrees."""
     try:
         compact = orjson.dumps(value, option=SORTED_AND_SAFE)
         if needs_no_escapes(compact) and _written_alike((value,)):
@@ -48,7 +48,7 @@ def entry_hash(preimage: bytes, hmac_key: bytes | None = None) -> str:
 
 
 def _written_alike(values: Iterable[Any]) -> bool:
-    """orjson spells some floats otherwise, writes NaN as null, and takes more types than `json`."""
+    """Whether orjson writes these as `json` does. It differs for floats and other types."""
     for value in values:
         kind = type(value)
         if kind not in _SCALARS and not (

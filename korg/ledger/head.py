@@ -29,7 +29,7 @@ class Head:
 
     @classmethod
     def read(cls, path: Path) -> "Head | None":
-        """None if there is no such file; `ValueError` if it is not a head."""
+        """Reads a head. None if there is no such file; raises `ValueError` if it is not a head."""
         try:
             return msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=cls)
         except FileNotFoundError:

@@ -31,7 +31,7 @@ _PAGE = 256
 
 
 class Journal:
-    """Safe from many threads and processes. Reads see every event before any damage."""
+    """Reads and appends events, from any thread or process. Reads stop at any damage."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "ledger.jsonl"
@@ -112,11 +112,11 @@ class Journal:
         return self._ask(lambda index: index.latest_sessions(limit))
 
     def seqs_of_type(self, event_type: str) -> list[int]:
-        """From the index alone: no event is read."""
+        """The seqs of the events of one type, from the index alone."""
         return self._ask(lambda index: index.seqs_of_type(event_type))
 
     def sessions_of_open_steps(self) -> dict[int, str]:
-        """By the seq of each start, oldest first. From the index alone."""
+        """The session of each open step by its seq, oldest first, from the index alone."""
         return self._ask(Index.sessions_of_open_steps)
 
     def open_steps(self) -> list[Event]:

@@ -46,7 +46,7 @@ class Ledger(Journal):
 
     @cached_property
     def id(self) -> str:
-        """Also the id of the branch that is the project's own folder."""
+        """The ledger's id, which is also the `branch_id` of the project's own folder."""
         return str(self.event(1).body["ledger_id"])
 
     @cached_property
@@ -106,7 +106,7 @@ class Ledger(Journal):
             )
 
     def _take_ready(self) -> _Ready:
-        """Nothing is remembered until the caller puts it back, so a failure forgets it all."""
+        """Checks that an append may follow. The caller puts the result back only if it succeeds."""
         self.require_own()
         ready, self._ready = self._ready, None
         if (
@@ -169,7 +169,7 @@ class Ledger(Journal):
             return error
 
     def _head_damage(self, head: Head | ValueError | None, tip: Event | None) -> str | None:
-        """The head vouches for the chain up to its event. Later lines need their own signatures."""
+        """What is wrong with the signed head, or with the signature of an event after it."""
         if isinstance(head, ValueError):
             return "its signed head is unreadable"
         if head is None:

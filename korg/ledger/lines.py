@@ -25,7 +25,7 @@ class DamagedLedger(KorgError):
 
 
 def append_line(fd: int, size: int, line: bytes) -> int:
-    """Returns the line's offset. On a failure the file is left as it was, with that `size`."""
+    """Appends and syncs a line, and returns its offset. On a failure the file keeps its `size`."""
     # An editor may have dropped the newline after a whole event.
     lead = b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b""
     try:

@@ -100,7 +100,7 @@ _decode_carefully = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integ
 
 
 def parse(data: bytes) -> object:
-    """Raises ValueError. What it returns may still have a flaw."""
+    """Parses JSON or raises ValueError. The result may still have a flaw for `find_flaw`."""
     try:
         return _decode_carefully(data.removeprefix(BOM_UTF8).decode())
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""From an event's fields to what is hashed, and back: redaction, safe values and blobs."""
+"""Turns an event's fields into what is stored: without secrets, in safe forms, with blobs."""
 
 import hashlib
 from typing import Any
@@ -27,13 +27,13 @@ def pack(fields: Json) -> tuple[Json, dict[str, bytes]]:
             else value
             for name, value in fields.items()
         }
-    packed, stowed = values.encode_members(fields, 0), _Stowed()
+    packed, large = values.encode_members(fields, 0), _EventBlobs()
     if len(values.written(packed)) > INLINE_BYTES:
-        packed = {name: stowed.field(value, name) for name, value in packed.items()}
+        packed = {name: large.field(value, name) for name, value in packed.items()}
     if redacted:
-        packed["redacted"] = stowed.whole(values.encode(sorted(redacted)), "redacted")
-    packed["payload_refs"] = stowed.refs
-    return packed, stowed.blobs
+        packed["redacted"] = large.whole(values.encode(sorted(redacted)), "redacted")
+    packed["payload_refs"] = large.refs
+    return packed, large.blobs
 
 
 def unpack(value: Any, blobs: Blobs) -> Any:
@@ -41,7 +41,7 @@ def unpack(value: Any, blobs: Blobs) -> Any:
     return values.decode(blobs.inflate(value))
 
 
-class _Stowed:
+class _EventBlobs:
     """The blobs of one event. Each is listed once, under the first field that holds it."""
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class _Stowed:
         self.refs: list[Json] = []
 
     def field(self, value: Any, name: str) -> Any:
-        """An object such as `args` stays inline, so that its small members can be read at once."""
+        """Moves a field's large values to blobs. Small members of an object stay inline."""
         if name == "changes":
             return value if len(value) <= INLINE_CHANGES else self.whole(value, name)
         if not isinstance(value, dict):
@@ -75,7 +75,7 @@ class _Stowed:
         return reference if is_text else reference | {"json": True}
 
     def _parts(self, value: Any, label: str) -> Any:
-        """Innermost first, so that a long text is one blob however many values repeat it."""
+        """Moves values to blobs innermost first, so that a repeated long text is one blob."""
         if isinstance(value, dict):
             value = {key: self._parts(item, label) for key, item in value.items()}
         elif isinstance(value, list):

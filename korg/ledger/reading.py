@@ -1,4 +1,4 @@
-"""Events from a file of any shape: JSON Lines, an array, a receipt or a certificate."""
+"""Reads events from a file of any shape: JSON Lines, an array, a receipt or a certificate."""
 
 import json
 import math
@@ -28,7 +28,7 @@ Kind = Literal["journal", "receipt", "korgcert"]
 
 
 class FileEntry(NamedTuple):
-    """What stands where an event should. `event` is empty if no object could be read there."""
+    """One line or item of a file. `event` is empty if no object could be read there."""
 
     place: str
     event: Json
@@ -37,7 +37,7 @@ class FileEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class FileContents:
-    """`envelope` is what a receipt or certificate holds beside its events."""
+    """A file's entries. `envelope` is what a receipt or certificate holds beside them."""
 
     kind: Kind
     entries: Iterable[FileEntry]
@@ -57,7 +57,7 @@ def read_events(path: Path) -> Iterator[Json]:
 
 @contextmanager
 def open_contents(path: Path) -> Iterator[FileContents]:
-    """A line file is streamed. Any other is one JSON document, read whole."""
+    """Opens a file of events. JSON Lines are streamed, and any other file is read whole."""
     with _open_seekable(path) as file:
         holds_lines = _holds_lines(file)
         file.seek(0)

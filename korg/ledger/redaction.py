@@ -28,7 +28,7 @@ _HINT_IN_JSON = f"{_HINT}|[\u0130\u0131\u017f\u212a]"
 
 
 def may_hold_secret(value: Any) -> bool:
-    """False only if `redact` would change nothing.
+    """A quick test, which is false only if `redact` would change nothing.
 
     JSON keeps each hint whole, and puts a quote after each name, which makes a hint of that too.
     """
@@ -39,7 +39,7 @@ def may_hold_secret(value: Any) -> bool:
 
 
 def redact_text(text: str) -> str:
-    """Redacting the result changes nothing more."""
+    """`text` with a placeholder for each secret. Redacting the result changes nothing more."""
     while len(text) >= _SHORTEST_TEXT and hints_at(_HINT, as_ascii(text)):
         pieces, done = [], 0
         for start, end, kind in sorted([*shaped_secrets(text), *named_secrets(text)], key=_start):

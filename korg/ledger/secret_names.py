@@ -102,7 +102,7 @@ _IS_AMBIGUOUS = re.compile(rf"{_AMBIGUOUS}\Z")
 
 
 def named_secrets(text: str) -> Iterator[tuple[int, int, str]]:
-    """The start, end and kind of each."""
+    """The start, end and kind of each secret that follows a telling name."""
     # Unlike `str.lower`, this keeps every character in its place.
     lowered = as_ascii(text).decode().lower()
     at = 0
@@ -141,5 +141,5 @@ def _name_ending(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _rules_for(name: str) -> list[re.Pattern[str]]:
-    """Compiled on first use, as most events hold no telling word."""
+    """The patterns of what may follow `name`. Compiled on first use, as few events need any."""
     return [re.compile(rest, re.ASCII) for end, rest in _RULES if re.search(rf"{end}\Z", name)]

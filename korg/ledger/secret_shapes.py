@@ -63,7 +63,7 @@ _URL_PASSWORD = re.compile(rf"://[^\s/:\"'\[]{{0,128}}+:{NOT_A_REFERENCE}([^\s/\
 
 
 def shaped_secrets(text: str) -> Iterator[tuple[int, int, str]]:
-    """The start, end and kind of each."""
+    """The start, end and kind of each secret that has a known form."""
     for found in _PRIVATE_KEY.finditer(text):
         if _KEY_MATERIAL.search(found[0]):
             yield *found.span(), "private-key"
@@ -75,11 +75,12 @@ def shaped_secrets(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def hints_at(hint: str, data: bytes) -> bool:
+    """Whether RE2 finds `hint`, a part of every match of the slower, exact patterns."""
     return _compiled(hint).search(data) is not None
 
 
 def as_ascii(text: str) -> bytes:
-    """Every character keeps its place. No hint holds one that is replaced."""
+    """`text` with `?` for each character outside ASCII, which no hint holds."""
     return text.encode("ascii", "replace")
 
 

@@ -26,11 +26,11 @@ def as_list(value: object) -> list[Any]:
 
 
 def as_hex(value: object) -> str | None:
-    """A hash or a public key."""
+    """`value` if it is a hash or a public key: 64 lowercase hex digits."""
     return value if isinstance(value, str) and _HEX_32_BYTES.fullmatch(value) else None
 
 
 def payload(event: Json) -> Json:
-    """What happened, from a nested envelope or a flat one."""
+    """An event's body, from a nested envelope or a flat one."""
     nested = event.get("event")
     return nested if isinstance(nested, dict) else event

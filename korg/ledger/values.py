@@ -71,7 +71,7 @@ def encode_members(members: Json, depth: int) -> Json:
 
 
 def written(value: Any) -> bytes:
-    """The canonical form of what `encode` gave. As that holds no float, none is looked for."""
+    """The canonical bytes of a value from `encode`. It holds no float, so none is looked for."""
     try:
         compact = orjson.dumps(value, option=SORTED_AND_SAFE)
     except orjson.JSONEncodeError:

@@ -10,7 +10,7 @@ from korg.workspace.ignore import parse_patterns
 
 
 class PathRules:
-    """A relative path starts at the project's folder, which is `root` if that is given."""
+    """Decides on paths. A relative one starts at the project's folder, `root` if that is given."""
 
     # First in the list, so that the user's `!.env.example` can take a file out again.
     _private: tuple[str, ...] = (".env*",)
@@ -45,7 +45,7 @@ class PathRules:
         return None
 
     def anchored(self, pattern: str) -> str:
-        """To git, `./a`, `~/a` and a full path match nothing. Nobody who writes one means that."""
+        """Rewrites `./a`, `~/a` and a full path, which git would never match, as the user meant."""
         if pattern.startswith("~/"):
             pattern = os.path.expanduser(pattern)
         for start in filter(None, ("./", self._root)):
@@ -73,7 +73,7 @@ class _Patterns:
         self._patterns = parse_patterns(_encoded("\n".join(patterns).casefold()))
 
     def cover(self, names: list[str], is_folder: bool) -> bool:
-        """As in git, no `!` takes back what lies in a folder that is matched."""
+        """Whether the path or a folder above it matches. As in git, no `!` undoes the latter."""
         return any(
             self._patterns.verdict(_encoded("/".join(names[:end])), is_folder or end < len(names))
             for end in range(1, len(names) + 1)

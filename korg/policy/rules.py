@@ -1,4 +1,4 @@
-"""Rulings on commands. They are guard rails: a command's text does not show all that it does."""
+"""Allows, denies or asks about commands. These are guard rails: text does not show all they do."""
 
 import os
 import re
@@ -117,7 +117,10 @@ def _expanded(path: str) -> str:
 
 
 class HookedRules(Rules):
-    """The user's agent reads `.env` and `.git` and pushes all day, under its own permissions."""
+    """The policy for the user's own agent. By default it guards only what korg cannot restore.
+
+    That agent reads `.env` and `.git` and pushes all day, under its own permissions.
+    """
 
     _private = ()
     _hides_git = False
@@ -159,12 +162,12 @@ def _destroying_git(command: str, words: list[str]) -> str | None:
 
 
 def _unbundled(word: str) -> list[str]:
-    """`-fdx` is `-f -d -x`."""
+    """Splits bundled options: `-fdx` is `-f -d -x`."""
     return (
         [f"-{letter}" for letter in word[1:]] if word[:1] == "-" and word[1:].isalpha() else [word]
     )
 
 
 def _is_git_data(path: str) -> bool:
-    """Removing a stale lock destroys nothing."""
+    """Whether the path is in `.git` and is no lock file, whose removal destroys nothing."""
     return ".git" in os.path.normpath(path).split("/") and not path.endswith(".lock")

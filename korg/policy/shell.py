@@ -1,4 +1,4 @@
-"""The simple commands in a line of shell, as far as its text shows them."""
+"""Finds the simple commands in a line of shell, as far as its text shows them."""
 
 import os
 import re
@@ -72,7 +72,7 @@ def _add_text(script: Script, text: str, depth: int) -> None:
 
 
 def _stray_words(command: Node) -> list[str]:
-    """The grammar gives the `push` of `git >log push` to the redirection."""
+    """The words after a redirection: the grammar counts `push` in `git >log push` as its own."""
     outer = command.parent.children_by_field_name("redirect") if command.parent else []
     return [word for redirect in outer for word in _words(redirect, "destination")[1:]]
 

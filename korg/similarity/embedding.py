@@ -37,7 +37,7 @@ def fetch_model(folder: Path) -> Path:
 
 
 class Embedder:
-    """Threads can share it. A vector is float32 bytes of length 1, ready to be stored."""
+    """Turns texts into unit vectors, as float32 bytes ready to store. Threads can share it."""
 
     def __init__(self, folder: Path) -> None:
         if not (folder / _WEIGHTS).is_file():
@@ -50,7 +50,7 @@ class Embedder:
         self._lock = threading.Lock()
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
-        """A text longer than the model's window gets the mean of its pieces."""
+        """A vector for each text. One beyond the model's window gets the mean of its pieces."""
         with self._lock:
             return [self._vector(well_formed(text)) for text in texts]
 

@@ -1,4 +1,4 @@
-"""Which measure of likeness this installation has."""
+"""Chooses how to compare texts: by meaning if a model can be loaded, or else by their words."""
 
 import threading
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class SimilarityMeasure:
 
 
 def best_measure(model_dir: str | None) -> SimilarityMeasure:
-    """The model is loaded once. It is downloaded only where no `model_dir` is given."""
+    """The best measure there is. The model loads once. Without `model_dir` it is downloaded."""
     with _loading:
         return _load(model_dir)
 

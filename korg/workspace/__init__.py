@@ -1,1 +1,1 @@
-"""Folders and their snapshots. Knows nothing of events."""
+"""Takes snapshots of folders, stores them and restores them. It knows nothing of events."""

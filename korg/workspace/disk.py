@@ -1,4 +1,4 @@
-"""Reading what is at a path, which may turn into anything else at any moment."""
+"""Reads files and symlinks safely, though another process may replace them at any moment."""
 
 import errno
 import os
@@ -31,7 +31,7 @@ def stamp_at(path: bytes | Path) -> Stamp | None:
 
 
 def is_missing(path: Path) -> bool:
-    """A path that we may not look at is not known to be missing."""
+    """Whether the path is certainly gone. One that korg may not look at is not."""
     try:
         os.lstat(path)
     except OSError as error:
@@ -41,7 +41,7 @@ def is_missing(path: Path) -> bool:
 
 @contextmanager
 def open_below(root: bytes | Path, folder: str | bytes) -> Iterator[int]:
-    """No link is followed on the way, so one that was just swapped in cannot lead out of `root`."""
+    """Opens a folder below `root` without following a link, which could lead out of `root`."""
     fd = os.open(root, OPEN_FOLDER)
     try:
         for name in filter(None, os.fsencode(folder).split(b"/")):

@@ -56,7 +56,7 @@ class Pattern:
 
 
 class Patterns:
-    """One file of patterns, in which the last that matches decides."""
+    """The patterns of one file. The last one that matches a path decides."""
 
     def __init__(self, patterns: list[Pattern]) -> None:
         self.patterns = patterns
@@ -157,7 +157,7 @@ class IgnoreRules:
     digest: bytes = b""
 
     def plus(self, folder: bytes, text: bytes) -> "IgnoreRules":
-        """With a stronger file on top. `folder` is b"" or ends in a slash."""
+        """These rules and a file that overrides them. `folder` is b"" or ends in a slash."""
         if not text:
             return self
         start = len(self.prefix + folder)
@@ -178,7 +178,7 @@ class IgnoreRules:
 
 
 class Include:
-    """The `[snapshot] include` patterns."""
+    """The `[snapshot] include` patterns, which choose the ignored files to store as private."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         self._files = parse_patterns(os.fsencode("\n".join(patterns)))

@@ -1,4 +1,4 @@
-"""Project-relative paths, such as "src/main.py". The project's own folder is ""."""
+"""Works with project-relative paths, such as "src/main.py". The project's own folder is ""."""
 
 from collections.abc import Container
 

@@ -1,4 +1,4 @@
-"""Git worktrees of a throwaway repository, where anything may run."""
+"""Makes git worktrees for workers, in a throwaway repository where anything may run."""
 
 import os
 import threading
@@ -21,7 +21,7 @@ from korg.workspace.trees.merging import with_tree
 
 
 class Worktree(Folder):
-    """Its snapshots never consult its `.git`, which whatever runs inside can rewrite."""
+    """A worker's folder. Snapshots never consult its `.git`, which commands can rewrite."""
 
     def __init__(self, owner: "Worktrees", root: Path, settings: SnapshotSettings, like: Path):
         super().__init__(root, owner.store, settings)

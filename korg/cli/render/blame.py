@@ -1,4 +1,4 @@
-"""A file with who wrote each line, and below it each prompt once."""
+"""Prints a file with who wrote each line, and below it each prompt once."""
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle, groupby
@@ -40,7 +40,7 @@ def show_blame(lines: Sequence[BlamedLine]) -> None:
 def _rows(
     lines: Sequence[BlamedLine], colours: dict[str, str], marks: dict[str, str]
 ) -> Iterator[Segment]:
-    """On a terminal a run of lines is labelled once. In a pipe each is, for grep."""
+    """The file's lines. On a terminal a run of them is labelled once; in a pipe each, for grep."""
     seqs = max(len(_seq(line, marks)) for line in lines)
     names, numbers = max(len(_who(line)) for line in lines), len(str(lines[-1].line))
     for (seq, who), run in groupby(lines, key=lambda line: (_seq(line, marks), _who(line))):

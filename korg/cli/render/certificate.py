@@ -29,7 +29,7 @@ _WARNINGS = {
 
 
 def show_certificate(verdict: Verdict) -> None:
-    """What an invalid certificate says is not worth repeating."""
+    """Prints what a valid certificate says. An invalid one is not worth repeating."""
     if not (verdict.valid and verdict.envelope):
         return
     if excerpt := verdict.excerpt:
@@ -54,7 +54,7 @@ def show_certificate(verdict: Verdict) -> None:
 
 
 def show_minted(certificate: Json, path: Path | None) -> None:
-    """On stderr, because stdout may be the certificate."""
+    """Reports a new certificate on stderr, because stdout may be the certificate."""
     excerpt, attestation = certificate.get("excerpt"), certificate["attestation"]
     events = count(certificate["event_count"], "event")
     of = f" of {some(excerpt['sessions'])}" if excerpt else ""

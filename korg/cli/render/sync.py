@@ -1,4 +1,4 @@
-"""What a push sends and a pull brought, and what to type next."""
+"""Prints what a push sends and a pull brought, and what to type next."""
 
 from rich.console import Console
 from rich.filesize import decimal

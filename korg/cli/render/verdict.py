@@ -1,4 +1,4 @@
-"""A verdict, for people."""
+"""Prints a verdict: its problems, signers and anchors, and the state of the store."""
 
 from rich.filesize import decimal
 from rich.text import Text

@@ -143,7 +143,7 @@ def _of_project(project: Project, session: str | None, span: str | None, out: Pa
 
 
 def _plain_claim(certificate: Json) -> str:
-    """Not the prompt: that a thing was asked for does not mean that it was done."""
+    """The default claim. It is not the prompt: what was asked for need not have been done."""
     sessions = certificate["excerpt"]["sessions"]
     of = f"session {sessions[0]}" if len(sessions) == 1 else count(len(sessions), "session")
     return f"This is korg's record of {of}."

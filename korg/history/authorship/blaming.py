@@ -1,4 +1,4 @@
-"""For each line of a file, the event, agent and prompt that wrote it."""
+"""Finds the event, agent and prompt that wrote each line of a file."""
 
 import os
 from contextlib import ExitStack, suppress
@@ -30,7 +30,7 @@ _UNRECORDED = Credit(origin="unrecorded")
 
 @dataclass(frozen=True, kw_only=True)
 class BlamedLine(Credit):
-    """`text` has no line end, and a byte that is not UTF-8 is U+FFFD. It may hold escape codes."""
+    """A line and its credit. `text` has no line end, U+FFFD for bad bytes, and any escape codes."""
 
     line: int
     text: str
@@ -46,7 +46,7 @@ class _Version:
 
 
 def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLine]:
-    """`path` counts from the project's root. Without `seq`, the file as it is now."""
+    """Credits each line of `path`, from the project's root, as it was at `seq` or is now."""
     version = _version_now(project, path) if seq is None else _version_at(project, path, seq)
     if b"\0" in version.data[:8000]:  # As git decides it.
         raise Refusal(
@@ -95,7 +95,7 @@ def _version_at(project: Project, path: str, seq: int) -> _Version:
 
 
 def _version_now(project: Project, path: str) -> _Version:
-    """No event is recorded."""
+    """The file as it is on disk, with the unrecorded changes. No event is recorded."""
     ledger = project.ledger
     on_disk = project_folder(project, snapshot_settings(project)[0])
     with project.lock.held():

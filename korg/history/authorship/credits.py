@@ -34,7 +34,7 @@ NOBODY = {
 
 @dataclass(frozen=True, kw_only=True)
 class Credit:
-    """Only the origin "step" has an agent, a session or a prompt."""
+    """Who made a change. Only the origin "step" has an agent, a session or a prompt."""
 
     origin: Origin
     seq: int | None = None
@@ -49,7 +49,7 @@ class Credit:
 
 
 class Credits:
-    """Credits the events of one ledger."""
+    """Works out whom each event of one ledger is credited to."""
 
     def __init__(self, ledger: Ledger, *, foreign: bool = False) -> None:
         self._ledger = ledger

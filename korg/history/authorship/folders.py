@@ -62,7 +62,7 @@ def _skim(path: Path, checked: Progress) -> dict[str, list[_SkimmedEvent]]:
 
 @dataclass(frozen=True)
 class FolderAt:
-    """A branch just after `seq`."""
+    """The project's folder, or a worktree, as it was just after the event `seq`."""
 
     project: Project
     folder_id: str
@@ -74,7 +74,7 @@ class FolderAt:
 
     @classmethod
     def before(cls, project: Project, event: Event) -> "FolderAt":
-        """As the step that `event` closes found it."""
+        """The folder as it was when the step that `event` closes began."""
         return replace(cls.after(project, event), seq=event.started or event.seq - 1)
 
     def snapshot(self) -> Snapshot:

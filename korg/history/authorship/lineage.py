@@ -24,10 +24,10 @@ class _Lineage:
 
 
 def contributors(edits: Sequence[FileEdit], base: State, head: State) -> set[str]:
-    """`edits` are all of the file's, oldest first, the abandoned ones too.
+    """The sessions whose edits lead from `base` to `head`. `edits` are all, oldest first.
 
-    Contents decide, not the live timeline: git also abandons work, and a commit outlives a rewind.
-    Where no edit led to `head`, it was made from the latest state after recording ended.
+    Contents decide, so abandoned edits count: git also abandons work, and a commit outlives a
+    rewind. Where no edit led to `head`, it was made from the latest state after recording ended.
     """
     if not edits:
         return set()
@@ -51,7 +51,7 @@ def contributors(edits: Sequence[FileEdit], base: State, head: State) -> set[str
 
 
 def _as_seen(state: State, edits: Sequence[FileEdit]) -> State:
-    """Where git is told to ignore modes, it stores another than the file has."""
+    """`state` with the mode that korg saw. Where git is told to ignore modes, it stores another."""
     seen = [side for edit in edits for side in (edit.before, edit.after) if side[0] == state[0]]
     return state if state in seen or not seen else seen[0]
 

@@ -1,4 +1,4 @@
-"""Following lines from one version of a file to another."""
+"""Follows lines from one version of a file to another."""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Self
 
 
 def plain(data: bytes) -> bytes:
-    """Whoever changes only how lines end has not written them."""
+    """The text without a BOM and with LF line ends, as changing those is not writing a line."""
     text = data.removeprefix(BOM_UTF8)
     # Looking for one byte is many times quicker than for two.
     if b"\r" in text:
@@ -17,7 +17,7 @@ def plain(data: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class TracedLines:
-    """A version of the file. `numbers` has each line's number in the blamed one, or 0."""
+    """A version of the file. `numbers` has each line's number in the blamed version, or 0."""
 
     oid: str
     text: bytes
@@ -44,7 +44,7 @@ class TracedLines:
 
 
 def _hunks(old: bytes, new: bytes) -> list[tuple[int, int, int]]:
-    """For each, the lines of `new` before it, and how many lines it removes and adds."""
+    """For each hunk, the lines of `new` before it, and how many lines it removes and adds."""
     if set(old.split(b"\n")[:-1]).isdisjoint(new.split(b"\n")[:-1]):
         return [(0, old.count(b"\n"), new.count(b"\n"))]
     # Slow to import, and many edits need no diff.
@@ -71,7 +71,7 @@ def _middles(a: bytes, b: bytes) -> tuple[int, bytes, bytes]:
 
 
 def _longest(a: bytes, b: bytes, shared: Callable[[int, int], bool]) -> int:
-    """A binary search that never compares again what it knows to be shared."""
+    """The length that `a` and `b` share, by a binary search that compares no part twice."""
     low, high = 0, min(len(a), len(b))
     while low < high:
         middle = (low + high + 1) // 2

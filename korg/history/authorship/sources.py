@@ -95,7 +95,7 @@ def _at(project: Project, event: Event, path: str) -> list[Source]:
 def _makers(
     project: Project, receiver: Event, tree: str, path: str, worker: str | None
 ) -> list[Source]:
-    """Where, in the run of the event `user`, the version that `tree` has of `path` came about."""
+    """The step of `receiver`'s run that made the version which `tree` has of `path`."""
     ledger, oid = project.ledger, blob_in(project, tree, path)
     run = next(RunStarted.find(ledger, session=receiver.session, through=receiver.seq), None)
     if run and blob_in(project, run.base, path) == oid:
@@ -167,7 +167,7 @@ def _name_before(store: Store, path: str, now: FolderAt, gone: list[Change]) -> 
 def moved_apart(
     folder: FolderAt, oid: str, deleted_later: Mapping[str, str]
 ) -> tuple[FolderAt, str] | None:
-    """Where a file added just after `place` lay, if another step deleted the same bytes."""
+    """Where a file added just after `folder` was before, if another step deleted those bytes."""
     with suppress(BadObject):
         if oid in deleted_later and folder.blob(deleted_later[oid]) == oid:
             return folder, deleted_later[oid]

@@ -1,4 +1,4 @@
-"""Walking back through history until each line has met the event that wrote it."""
+"""Walks back through history until each line has met the event that wrote it."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ BEFORE = Credit(origin="before")
 
 @dataclass(frozen=True)
 class Trail:
-    """Lines that `path` had at `place`."""
+    """Lines of `path` in `folder` whose author is still to be found."""
 
     folder: FolderAt
     path: str
@@ -35,7 +35,7 @@ class Trail:
 
 
 class Walk:
-    """A line gets a credit only where history shows it. Any other is left out."""
+    """Follows lines back in time. One whose author history does not show gets no credit."""
 
     def __init__(self, project: Project, opener: Opener) -> None:
         self._project, self._opener = project, opener
@@ -63,7 +63,7 @@ class Walk:
         changes: list[Change],
         credit: Credit,
     ) -> None:
-        """Account for a change made just after `place`, which wrote whatever is new in it."""
+        """Credits the new lines of a change made just after `folder`, and follows the others."""
         store = folder.project.store
         if old := renamed_from(store, change, changes):
             lines = self._pass_on(folder, old.path, old.before, lines)
@@ -137,7 +137,7 @@ class Walk:
     def _pass_on(
         self, folder: FolderAt, path: str, oid: str | None, lines: TracedLines
     ) -> TracedLines:
-        """Follow from `place` the lines that the version `oid` has. Returns the others."""
+        """Follows from `folder` the lines that the version `oid` has. Returns the others."""
         there, rest = _split(folder.project, oid, lines)
         if there:
             self.add(Trail(folder, path, there))
@@ -161,7 +161,7 @@ def _split(
 
 
 def _was_unwatched(folder: FolderAt, path: str) -> bool:
-    """A step that only changed the ignore rules did not write the files that came into view."""
+    """Whether the path was ignored, skipped or private, so that its lines need not be new."""
     store, snapshot = folder.project.store, folder.snapshot()
     meta = read_meta(store, snapshot)
     return covers({*meta.ignored, *meta.skipped}, path) or path in private_paths(store, snapshot)

@@ -1,1 +1,1 @@
-"""Proof for other people, made from the history of a project."""
+"""Verifies and exports a project's history, and makes certificates and anchors from it."""

@@ -1,4 +1,4 @@
-"""`korg verify --against`: is a git diff exactly the change that a certificate covers?"""
+"""Checks that a git diff is exactly the change that a certificate covers: `verify --against`."""
 
 import json
 from pathlib import Path
@@ -26,7 +26,7 @@ def check_against(verdict: Verdict, folder: Path, span: str, certificate_path: P
             f"--against needs a certificate, and this is a {verdict.kind}.",
             "Make one with `korg seal mint --against BASE..HEAD`.",
         )
-    resolved = read_commit_range(folder, span)
+    commits = read_commit_range(folder, span)
     if not verdict.valid:
         verdict.notes.append("The diff was not compared, as the certificate is invalid.")
         return
@@ -34,21 +34,21 @@ def check_against(verdict: Verdict, folder: Path, span: str, certificate_path: P
         verdict.fail("against", "the certificate attests no files, so it covers no diff")
         return
     verdict.ran("against")
-    diff = {change.path: change for change in resolved.changes()}
+    diff = {change.path: change for change in commits.changes()}
     if verdict.change:
         project = path_of(verdict.change["folder"])
         certified = {path_of(file["path"]): file for file in verdict.change["files"]}
     else:
-        project = _project_folder(verdict.attestation, resolved.folder_of(folder), diff)
+        project = _project_folder(verdict.attestation, commits.folder_of(folder), diff)
         certified = _net_change(verdict.attestation, project)
-    left_out = _committed_certificate(resolved, diff, certificate_path)
-    files = _compare(resolved, diff, certified, left_out)
+    left_out = _committed_certificate(commits, diff, certificate_path)
+    files = _compare(commits, diff, certified, left_out)
     for file in files:
         if file["status"] != MATCHES:
             verdict.fail("against", f"{file['status']}: {file['path']} ({file['detail']})")
     verdict.against = {
-        "merge_base": resolved.base,
-        "head": resolved.head,
+        "merge_base": commits.base,
+        "head": commits.head,
         "folder": project,
         "left_out": left_out,
         "files": files,
@@ -56,7 +56,7 @@ def check_against(verdict: Verdict, folder: Path, span: str, certificate_path: P
 
 
 def _project_folder(attestation: Json, here: str, diff: dict[str, Change]) -> str:
-    """Only `change` says where the project lies. Without it, that is here or above."""
+    """Guesses the project's folder, `here` or above, for a certificate without `change`."""
     folders = [here, *reversed(parents(here)), ""]
     return max(folders, key=lambda folder: len(attested_paths(attestation, folder).keys() & diff))
 
@@ -72,7 +72,7 @@ def _net_change(attestation: Json, folder: str) -> dict[str, Json]:
 def _committed_certificate(
     span: CommitRange, diff: dict[str, Change], certificate: Path
 ) -> str | None:
-    """Its path, if the diff puts these very bytes there, over nothing or an older certificate."""
+    """The certificate's path, if the diff puts it there, over nothing or an older certificate."""
     change = diff.get(span.path_of(certificate) or "")
     if not (change and change.after and change.after_mode == FILE and certificate.is_file()):
         return None

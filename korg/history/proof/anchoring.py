@@ -44,7 +44,7 @@ class Witnesses:
     tsa_roots: Sequence[bytes] = ()
 
     def new_anchors(self, point: AnchorPoint, earlier: Sequence[Json]) -> list[Json]:
-        """A witness that has seen this event is not asked again."""
+        """Gets an anchor from each witness that has none for this event in `earlier`."""
         seen = [as_object(a.get("anchor_proof")) for a in earlier if a["seq_id"] == point.seq_id]
         proofs = {}
         if self.git_proof and self.git_proof not in seen:
@@ -64,7 +64,7 @@ class Witnesses:
 
 
 def git_proof(repo: str, commit: str) -> Json:
-    """A path is made absolute, so that it means the same from any folder."""
+    """The proof of a git-tip anchor. A path is made absolute, to mean the same from any folder."""
     remote = remote_of(repo)
     return {"repo": remote if is_path(repo) else repo, "commit": commit_of(commit)}
 
@@ -79,7 +79,7 @@ def require_valid(verdict: Verdict, subject: str) -> Verdict:
 
 
 def valid_certificate(path: Path, anchors: Sequence[Json] = ()) -> tuple[Json, Verdict]:
-    """Read once, so that what is verified is what gets signed."""
+    """Reads and verifies a certificate in one pass, so that what is verified gets signed."""
     with open_contents(path) as contents:
         if contents.kind != "korgcert":
             raise KorgError(
@@ -131,7 +131,7 @@ def anchor_certificate(
 def anchor_ledger(
     project: Project, seq: int | None, witnesses: Witnesses, copy: Path | None
 ) -> Anchored:
-    """`copy` gains all the store's anchors. The ledger must match those that it holds already."""
+    """Anchors an event. `copy` gains all anchors; the ledger must match those that it has."""
     store = anchors_path(project)
     point = ledger_point(project, seq, _earlier_copy(copy) if copy else ())
     added = witnesses.new_anchors(point, load_anchors(store))
@@ -167,7 +167,7 @@ def _require_replaceable(out: Path) -> None:
 
 
 def _sealing_key(certificate: Json, key_file: Path) -> SigningKey:
-    """Signing with another key would put its name under somebody else's claim."""
+    """Loads the key that sealed the certificate. Another would sign somebody else's claim."""
     sealer = certificate["seal"]["pubkey"].lower()
     key = SigningKey.load(key_file) if key_file.exists() else None
     if key is None or key.public != sealer:

@@ -1,4 +1,4 @@
-"""The user's git program, run in a bare repository of korg's own. It asks nothing."""
+"""Runs the user's git in a bare repository of korg's own, where it cannot ask for input."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ _KEPT = ("GIT_SSH", "GIT_SSL", "GIT_CONFIG_", "GIT_EXEC_PATH")
 
 
 class BareGit:
-    """All its commands together get `timeout` seconds."""
+    """Runs git commands in one bare repository. All of them together get `timeout` seconds."""
 
     def __init__(self, folder: Path, timeout: float) -> None:
         if shutil.which("git") is None:

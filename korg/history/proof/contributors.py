@@ -1,4 +1,4 @@
-"""The sessions that contributed to a git diff, and the `change` that certifies it."""
+"""Finds the sessions that contributed to a git diff, and builds the certificate's `change`."""
 
 from collections import defaultdict
 from collections.abc import Container
@@ -48,17 +48,17 @@ class CertifiedDiff:
 
 
 def certified_diff(project: Project, span: str, leave_out: Path | None) -> CertifiedDiff:
-    """`leave_out` is where the certificate will be written."""
-    resolved = read_commit_range(project.root, span)
-    own_path = leave_out and resolved.path_of(leave_out)
-    files = [file for file in resolved.changes() if file.path != own_path]
+    """Reads the diff and finds its sessions. `leave_out` is where the certificate will be."""
+    commits = read_commit_range(project.root, span)
+    own_path = leave_out and commits.path_of(leave_out)
+    files = [file for file in commits.changes() if file.path != own_path]
     _check_certifiable(files, one_line(span, 80))
-    folder = resolved.folder_of(project.root)
+    folder = commits.folder_of(project.root)
     edits = _edits(project.ledger, folder, {file.path for file in files})
-    files = _as_recorded(files, edits, resolved)
+    files = _as_recorded(files, edits, commits)
     sessions: set[str] = set()
     for file in files:
-        own = _after_base(file, edits[file.path], resolved)
+        own = _after_base(file, edits[file.path], commits)
         sessions |= contributors(
             own, (file.before, file.before_mode), (file.after, file.after_mode)
         )
@@ -67,7 +67,7 @@ def certified_diff(project: Project, span: str, leave_out: Path | None) -> Certi
             f"No recorded session contributed to {one_line(span, 80)}.",
             "`korg log FILE` shows what korg recorded of a file.",
         )
-    return CertifiedDiff(sorted(sessions), resolved, folder, files)
+    return CertifiedDiff(sorted(sessions), commits, folder, files)
 
 
 def _check_certifiable(files: list[Change], span: str) -> None:
@@ -94,7 +94,7 @@ def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list
 
 
 def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:
-    """Also of a step that never ended, of those that ran beside it, and of an applied run."""
+    """The sessions of the step, of those that ran beside it, and of a run that it applied."""
     seqs = filter(None, (event.started, *(AnyEvent.of(event, ledger).shared_with or ())))
     steps = {start.session for start in map(ledger.event, seqs) if start.type == StepStarted.TYPE}
     if run := applied_from(ledger, event):
@@ -105,7 +105,7 @@ def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:
 def _as_recorded(
     files: list[Change], edits: dict[str, list[FileEdit]], span: CommitRange
 ) -> list[Change]:
-    """With the id of its CRLF form for each side that korg saw only in that form."""
+    """`files`, with the id of its CRLF form for each side that korg saw only in that form."""
     seen = {file.path: _ids(edits[file.path]) for file in files if edits[file.path]}
     unseen = {
         (file.path, oid)
@@ -132,7 +132,7 @@ def _as_recorded(
 
 
 def _after_base(file: Change, edits: list[FileEdit], span: CommitRange) -> list[FileEdit]:
-    """If korg never saw the base's version, git's history tells which edits went into it."""
+    """The edits since the base. If korg never saw that version, git's history tells which."""
     if not edits or file.before in _ids(edits):
         return edits
     earlier = span.earlier_ids(file.path)

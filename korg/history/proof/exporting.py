@@ -1,4 +1,4 @@
-"""Copies of a project's ledger as it stood at one moment, made while writers go on."""
+"""Copies a project's ledger as it stood at one moment, while writers go on."""
 
 import os
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class LedgerCopy:
 
 
 def copy_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
-    """Damaged lines are copied too, as evidence. A torn last line was never an event."""
+    """Copies every line, damaged ones too, as evidence. A torn last line was never an event."""
     size, head = ledger.extent()
     copy = LedgerCopy(head if isinstance(head, Head) else None)
     with ledger.path.open("rb") as file:
@@ -80,7 +80,7 @@ def archive_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
 
 @contextmanager
 def whole_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
-    """`path` appears, for this user's eyes only, once the block has written all of it."""
+    """Opens a file that appears at `path`, for this user only, once the block has written it."""
     _check_target(path, overwrite)
     # Unlike a rename, a link fails if the file has appeared meanwhile.
     with staged(path, os.replace if overwrite else os.link) as file:

@@ -28,7 +28,7 @@ Kind = Literal["blob", "file", "tree", "object"]
 
 @dataclass(frozen=True)
 class Loss:
-    """`seq`, `field` and `path` say where the ledger first needs it."""
+    """An object or blob that is lost. `seq`, `field` and `path` say where it is first needed."""
 
     kind: Kind
     id: str
@@ -151,7 +151,7 @@ class _Inspection:
         return False
 
     def _if_stored(self, event: Event, oid: str) -> None:
-        """For what only looks like an id, such as a commit in a command's output. gc keeps it."""
+        """Checks what only looks like an id, such as a commit in some output. gc keeps it too."""
         if oid in self._reach.paths or not self._reader.has(oid):
             return
         try:
@@ -180,7 +180,7 @@ def _is_withheld(project: Project, loss: Loss) -> bool:
 
 
 def _require_permission(project: Project, losses: list[Loss]) -> None:
-    """What this user may not read is not lost, so that raises and gives no verdict."""
+    """Raises if this user may not read a file, as that does not mean that it is lost."""
     blobs, reader = project.ledger.blobs, project.store.reader()
     paths = [(blobs.path if loss.kind == "blob" else reader.loose_path)(loss.id) for loss in losses]
     if any(loss.kind != "blob" for loss in losses):

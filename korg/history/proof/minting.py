@@ -1,4 +1,4 @@
-"""A certificate of some of a project's sessions, or of a ledger file."""
+"""Makes a certificate of some of a project's sessions, or of a ledger file."""
 
 import json
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ _HOUSEKEEPING = ("rewind-", "setup-", "replay-")
 
 
 def latest_session(project: Project) -> str:
-    """The one that made a call last, other than korg's own housekeeping."""
+    """The session that made a call last, other than korg's own housekeeping."""
     for event in project.ledger.find(newest_first=True):
         own = event.session == NO_SESSION or event.session.startswith(_HOUSEKEEPING)
         if event.type in (AgentToolCall.TYPE, StepStarted.TYPE) and not own:
@@ -61,7 +61,7 @@ def certify(project: Project, sessions: Iterable[str]) -> Json:
 
 
 def read_journal(path: Path) -> list[Json]:
-    """Read once, so that a pipe works and what is verified is what is sealed."""
+    """A ledger file's events, read once, so that a pipe works and what is verified is sealed."""
     with open_contents(path) as contents:
         if contents.kind != "journal":
             raise KorgError(

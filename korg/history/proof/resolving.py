@@ -29,6 +29,8 @@ class Resolution:
 
 
 class _RemoteCopy(BareGit):
+    """A temporary bare copy of a remote that is not trusted. Nothing is checked out."""
+
     def fetch(self, remote: str, *, sha256: bool) -> None:
         object_format = "sha256" if sha256 else "sha1"
         self.run("init", "--bare", "--template=", f"--object-format={object_format}")
@@ -51,7 +53,7 @@ class _RemoteCopy(BareGit):
 def resolve_anchors(
     anchors: Sequence[Json], timeout: float, announce: Callable[[str], None]
 ) -> list[Resolution]:
-    """`anchors` are a verdict's. Each remote is announced, then fetched once."""
+    """Checks a verdict's git-tip anchors. Each remote is announced, then fetched once."""
     resolutions = [
         Resolution(anchor["seq_id"], anchor["entry_hash"], anchor["repo"], anchor["commit"])
         for anchor in anchors
@@ -73,12 +75,12 @@ def resolve_anchors(
     return resolutions
 
 
-def _resolve_in(mirror: _RemoteCopy, remote: str, waiting: list[Resolution]) -> None:
+def _resolve_in(copy: _RemoteCopy, remote: str, waiting: list[Resolution]) -> None:
     try:
-        mirror.fetch(remote, sha256=any(len(each.commit or "") == 64 for each in waiting))
-        history = mirror.history()
+        copy.fetch(remote, sha256=any(len(each.commit or "") == 64 for each in waiting))
+        history = copy.history()
         for resolution in waiting:
-            resolution.problem = _examine(mirror, history, resolution)
+            resolution.problem = _examine(copy, history, resolution)
             resolution.witnessed = resolution.problem is None
     except KorgError as error:
         for resolution in waiting:
@@ -87,9 +89,9 @@ def _resolve_in(mirror: _RemoteCopy, remote: str, waiting: list[Resolution]) -> 
 
 
 def _examine(
-    mirror: _RemoteCopy, history: dict[str, list[str]], resolution: Resolution
+    copy: _RemoteCopy, history: dict[str, list[str]], resolution: Resolution
 ) -> str | None:
-    """A hash that is in a commit's files and in no parent's is on a line that the commit adds.
+    """Why the commit does not add the hash. None if its files hold it and no parent's do.
 
     The commit must be on a branch or under a tag: a host may also serve, by their ids, commits
     of forks and ones that nobody ever saw.
@@ -100,11 +102,11 @@ def _examine(
     if len(commits) > 1:
         return "Several commits start with these digits."
     [commit] = commits
-    path = mirror.file_holding(commit, resolution.entry_hash)
+    path = copy.file_holding(commit, resolution.entry_hash)
     if path is None:
         return "No text file of this commit holds the hash."
     for parent in history[commit]:
-        if mirror.file_holding(parent, resolution.entry_hash):
+        if copy.file_holding(parent, resolution.entry_hash):
             return f"The commit does not introduce the hash: its parent {parent[:12]} holds it."
-    resolution.path, resolution.unproven_date = path, mirror.date(commit)
+    resolution.path, resolution.unproven_date = path, copy.date(commit)
     return None

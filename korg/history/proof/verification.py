@@ -25,7 +25,7 @@ def stored_anchors(path: Path) -> tuple[list[Json], str | None]:
 
 
 def verify_project(project: Project, options: Options | None = None) -> Verdict:
-    """This machine's key counts as a confirmed signer. korg's own chains have no HMAC key."""
+    """Verifies the ledger, its head and its anchors. This machine's key counts as confirmed."""
     given = options or Options()
     local = SigningKey.load(key_path()).public if key_path().exists() else None
     # Read before the extent, so that no anchor names an event past it.

@@ -1,4 +1,4 @@
-"""What is searched of an event."""
+"""Extracts from an event the text that is searched."""
 
 import json
 from collections.abc import Iterator
@@ -74,7 +74,7 @@ def document_of(event: Event, agent: object, tool: object, args: Any, result: An
 
 
 def _once(agent: object, args: Any) -> Any:
-    """`korg exec` records its command as a line and as words, and a snippet would show both."""
+    """The arguments to search. `korg exec` has its command twice, and a snippet would show both."""
     return _member(args, "command") if agent == Actor.EXEC else args
 
 

@@ -47,7 +47,7 @@ _FAULTS = (sqlite3.Error, OSError, TypeError, ValueError)
 
 
 class RecallIndex:
-    """For one thread at a time. What is changed is lost unless `commit` follows."""
+    """The index, for one thread at a time. What is changed is lost unless `commit` follows."""
 
     def __init__(self, path: Path | None) -> None:
         self._db = sqlite3.connect(path or ":memory:", check_same_thread=False)
@@ -104,7 +104,7 @@ class RecallIndex:
         return self._db.execute(f"SELECT id, gist FROM documents WHERE {_WANTED}", _filters(query))
 
     def unembedded(self, query: RecallQuery) -> list[int]:
-        """Newest first."""
+        """The keys of the documents that have no vector yet, newest first."""
         select = f"SELECT id FROM documents WHERE {_UNEMBEDDED} ORDER BY id DESC"
         return [key for (key,) in self._db.execute(select, _filters(query))]
 
@@ -116,7 +116,7 @@ class RecallIndex:
         self._db.executemany("REPLACE INTO vectors VALUES (?, ?)", vectors)
 
     def vectors(self, query: RecallQuery) -> Iterator[dict[int, bytes]]:
-        """A page at a time."""
+        """The vectors of the documents that pass the query's filters, a page at a time."""
         select = f"SELECT id, vector FROM vectors JOIN documents USING (id) WHERE {_WANTED}"
         rows = self._db.execute(select, _filters(query))
         while page := rows.fetchmany(4096):
@@ -133,7 +133,7 @@ def index_folder(project: Project) -> Path:
 
 
 def erase_recall_index(project: Project) -> None:
-    """Call it once the blobs are gone: the next search indexes whatever is there."""
+    """Deletes the index. Call it once the blobs are gone: the next search indexes what is there."""
     folder = index_folder(project)
     if folder.is_dir():
         with Lock(folder).held():
@@ -143,7 +143,7 @@ def erase_recall_index(project: Project) -> None:
 
 
 def with_index(project: Project, work: Callable[[Opener], T]) -> T:
-    """A damaged index is made anew. Where none can be written, one in memory serves this once."""
+    """Runs `work` on the index, remaking a damaged one. If none can be written, it is in memory."""
     for _ in range(2):
         try:
             return work(partial(_opened, index_folder(project)))

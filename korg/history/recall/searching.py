@@ -129,7 +129,7 @@ def recall(project: Project, search: Search) -> RecallAnswer:
 
 
 def recall_everywhere(search: Search) -> RecallAnswer:
-    """A store that cannot be read is named in a note, and stops no other."""
+    """Searches every project. One that cannot be read is named in a note, and stops no other."""
     matches = []
     for path in store_paths():
         try:

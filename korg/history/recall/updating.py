@@ -1,4 +1,4 @@
-"""Bringing an index up to date, in batches that each survive an interruption."""
+"""Brings an index up to date, in batches that each survive an interruption."""
 
 import time
 from itertools import islice

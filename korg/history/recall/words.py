@@ -19,7 +19,7 @@ _LEAD = 40
 
 
 def indexed(text: str) -> str:
-    """A line with `parseDate` is there twice: as it is, and with the name in its parts."""
+    """The text to index. A line with `parseDate` is there twice: as it is, and in its parts."""
     text = _spaced(_normal(text))
     humped = [line for line in text.split("\n") if not line.islower() and _HUMP.search(line)]
     return "\n".join([text, *(_HUMP.sub(" ", line) for line in humped)])

@@ -15,9 +15,8 @@ from korg.text import one_line, some
 from korg.workspace.paths import covers, parents
 from korg.workspace.restore.plan import refusal
 from korg.workspace.restore.restoring import plan_restore
-from korg.workspace.trees.revision import Revision, differing, with_parents
 from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import View
+from korg.workspace.trees.view import Revision, View, differing, with_parents
 
 
 def preview_paths(recorder: Recorder, target: RewindTarget, paths: Sequence[str]) -> Preview:

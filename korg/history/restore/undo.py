@@ -24,9 +24,8 @@ from korg.ledger.ledger import Ledger
 from korg.text import some
 from korg.workspace.restore.restoring import RestorePlan, plan_restore
 from korg.workspace.restore.reversal import Clash, Reversal
-from korg.workspace.trees.revision import differing
 from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import View
+from korg.workspace.trees.view import View, differing
 
 __all__ = ["UndoPreview", "plan_undo", "steps_of_session", "undo", "undo_to_redo"]
 

@@ -1,4 +1,4 @@
-"""Erasing a leak from the store and its indexes. The event comes first, and the chain is kept."""
+"""Erases a leak from the store and its indexes. The event comes first, and the chain is kept."""
 
 import shutil
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class _AllBut:
 
 
 def forget(project: Project, leak: Leak) -> Event:
-    """After an interruption, find the leak again and call this again."""
+    """Records a `Forgotten` and erases the leak. If interrupted, find the leak again and repeat."""
     store, ledger = project.store, project.ledger
     with project.lock.held():
         ledger.prepare()

@@ -1,4 +1,4 @@
-"""Packing a project's store, and erasing what no event needs.
+"""Packs a project's store, and erases what no event needs.
 
 The slow part holds no lock that a recorder waits for. A short last part stops writers, takes in
 what they did meanwhile, and only then erases.
@@ -31,7 +31,7 @@ _SPARE_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class Collected:
-    """Sizes are disk blocks, in bytes, of the project's whole history."""
+    """What gc did. Sizes are the bytes of disk that the project's whole history takes."""
 
     before: int
     after: int
@@ -45,7 +45,7 @@ class Collected:
 
 
 def estimate(project: Project, drop: Drop | None = None) -> Collected:
-    """What `collect` would come to. Nothing is changed."""
+    """Works out what `collect` would do, and changes nothing."""
     store = project.store.path
     before = _size(project)
     plan = _Plan(project, drop, *object_files(store / "objects"))
@@ -62,7 +62,7 @@ def estimate(project: Project, drop: Drop | None = None) -> Collected:
 
 
 def collect(project: Project, drop: Drop | None = None) -> Collected:
-    """Stopped at any point, it has lost nothing but what a recorded drop gave up."""
+    """Runs gc. If stopped at any point, it has lost nothing but what a recorded drop gave up."""
     store = project.store
     with Lock(store.path / "objects").held():
         before = _size(project)
@@ -87,7 +87,7 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
 
 
 class _Plan:
-    """What is needed of the files that were there at the start. Later files are never touched."""
+    """Decides which object files to rewrite or delete. Later files are never touched."""
 
     def __init__(
         self, project: Project, drop: Drop | None, found: list[ObjectFile], unreadable: list[str]
@@ -111,7 +111,7 @@ class _Plan:
         return [*indexes, *self.roots.problems()]
 
     def needed(self) -> set[str]:
-        """Below a missing tree anything may be needed, so with a problem everything is."""
+        """The objects to keep. With any problem that is all, as a missing tree may need any."""
         if self.problems():
             return {oid for old in self.found for oid in old.oids}
         return set(self.roots.reach.paths)
@@ -142,7 +142,10 @@ def _size(project: Project) -> int:
 
 
 def _catch_up(project: Project, roots: Roots) -> int:
-    """Sessions come before events: one that ends in between has recorded what it needs."""
+    """Adds the roots that came meanwhile, and returns when the oldest running session began.
+
+    Sessions are read before events: one that ends in between has recorded what it needs.
+    """
     since = running_since(project)
     roots.catch_up()
     roots.add_merge_bases()
@@ -151,7 +154,7 @@ def _catch_up(project: Project, roots: Roots) -> int:
 
 
 def _commit(project: Project, plan: _Plan, work: Repacking) -> tuple[int | None, list[ObjectFile]]:
-    """Returns the drop's seq, and the loose objects that the new packs make spare."""
+    """Swaps the packs. Returns the drop's seq, and the loose objects that are packed too."""
     roots, replaced = plan.roots, plan.replaced()
     since = _catch_up(project, roots)
     if drop := plan.drop:
@@ -178,7 +181,7 @@ def _commit(project: Project, plan: _Plan, work: Repacking) -> tuple[int | None,
 
 
 def _sweep_blobs(project: Project, roots: Roots) -> None:
-    """A blob and its event are written under the ledger's lock."""
+    """Deletes the blobs that no event names, under the lock that their writers hold."""
     if strays := stray_blobs(project, roots.blobs):
         with project.ledger.lock.held():
             roots.catch_up()

@@ -1,4 +1,4 @@
-"""Finding what leaked, from its id, its path or its text. Nothing here writes."""
+"""Finds every copy of a leak, from its id, its path or its text. Nothing here writes."""
 
 import hashlib
 import json
@@ -91,7 +91,7 @@ def leak_of_path(project: Project, path: str, seq: int | None) -> Leak:
 
 
 def leak_of_text(project: Project, text: bytes) -> Leak:
-    """Also in objects that no event names, such as those that `korg diff` stored."""
+    """Searches every object and blob, even those that no event names, as `korg diff` stores."""
     if len(text := text.strip()) < SHORTEST_TEXT:
         raise KorgError(
             f"The text is shorter than {SHORTEST_TEXT} characters, and would match too much.",
@@ -113,7 +113,7 @@ def leak_of_text(project: Project, text: bytes) -> Leak:
 def _leak_of_copies(
     project: Project, versions: FileVersions, oids: set[str], blobs: set[str]
 ) -> Leak:
-    """A tool that wrote a file left the same bytes as a blob, so the two go together."""
+    """The leak of these files and blobs, and of their twins: a tool's write is stored as both."""
     contents = [data for oid in oids if (data := _content(project, oid))]
     for name in blobs:
         with suppress(MissingBlob):
@@ -137,7 +137,7 @@ def _leak(
     *,
     whole: bool,
 ) -> Leak:
-    """With `whole`, a file holds the leak only if it is one of the versions."""
+    """Adds where else the leak lies. With `whole`, a file counts only if it is one of `oids`."""
 
     def holds(file: Path) -> bool:
         with suppress(OSError):
@@ -166,7 +166,7 @@ def _leak(
 
 
 def _spellings(texts: Iterable[bytes]) -> set[bytes]:
-    """With either line end, as it is and inside a JSON string."""
+    """The texts with either line end, each as it is and as inside a JSON string."""
     plain = set()
     for text in texts:
         unix = text.replace(b"\r\n", b"\n")
@@ -180,9 +180,9 @@ def _holds(data: bytes, patterns: Collection[bytes]) -> bool:
 
 
 def _stored(project: Project) -> dict[str, None]:
-    """In the order of their packs, which is the quickest to read."""
+    """The ids of all objects, in the order of their packs, which is the quickest to read."""
     found, _ = object_files(project.store.path / "objects")
-    return dict.fromkeys(oid for holding in found for oid in holding.oids)
+    return dict.fromkeys(oid for file in found for oid in file.oids)
 
 
 def _content(project: Project, oid: str) -> bytes | None:
@@ -228,7 +228,7 @@ def _others_with(
 
 
 def _is_fork_or_parent(one: Project, other: Project) -> bool:
-    """A fork or its parent may hold the secret in a version that the other never had."""
+    """Whether one is the other's fork, and so may hold the secret in a version of its own."""
     pairs = (fork_origin(one), other), (fork_origin(other), one)
     return any(origin and origin.ledger_id == parent.ledger.id for origin, parent in pairs)
 

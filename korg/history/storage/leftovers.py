@@ -1,4 +1,4 @@
-"""What dead processes left in a project's store, beside the snapshots."""
+"""Finds and removes the files that dead processes left in a project's store."""
 
 import fcntl
 import os
@@ -42,7 +42,7 @@ def stray_blobs(project: Project, named: Container[str]) -> list[Path]:
 
 
 def sweep_dead_files(project: Project) -> None:
-    """Only the move holds the lock, under which sessions begin. The slow removal does not."""
+    """Moves them to the trash under the lock that sessions begin under, then deletes them."""
     trash = project.path / "trash"
     with project.ledger.lock.held():
         for path in dead_files(project):
@@ -73,7 +73,7 @@ def _marks(project: Project) -> list[Path]:
 
 
 def _is_held(mark: Path) -> bool:
-    """Hold the ledger's lock: probes take turns."""
+    """Whether a live session locks its mark. Hold the ledger's lock, so that probes take turns."""
     with open(mark, "rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""Which snapshots are old enough to drop, and which of those must stay."""
+"""Decides which snapshots are old enough to drop, and which of those must stay."""
 
 import time
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from korg.workspace.trees.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class Drop:
-    """Events that are to keep no object in the store any more."""
+    """A plan to drop snapshots: the events in `seqs` are to keep no object in the store."""
 
     older_than: float
     by: Actor
@@ -44,7 +44,7 @@ class Drop:
 
 
 def plan_drop(project: Project, older_than: float, by: Actor) -> Drop | None:
-    """None if no snapshot is that many seconds old and free to go."""
+    """Plans to drop the snapshots that are `older_than` seconds old. None if none may go."""
     ledger, cutoff = project.ledger, (time.time() - older_than) * 1000
     through, held = 0, {}
     for event in ledger.find():

@@ -1,4 +1,4 @@
-"""What the ledger needs of the store.
+"""Lists the objects and blobs that events refer to, which gc must keep and forget must search.
 
 No list of event types decides that: whatever looks like an id, anywhere in an event or its blobs,
 keeps that object and all below it.
@@ -64,12 +64,12 @@ def ids_in(source: Event | bytes, digits: int = 40) -> list[str]:
 
 
 class Roots:
-    """Reads the ledger once, and then only what was added."""
+    """Collects what gc must keep. It reads the ledger once, and then only what was added."""
 
     def __init__(
         self, project: Project, dropped: Container[int], stored: Container[str] = ()
     ) -> None:
-        """The events `given_up` keep their blobs, and no object."""
+        """The `dropped` events keep their blobs, and no object. `stored` are ids known to exist."""
         self._project, self._ledger, self._dropped = project, project.ledger, dropped
         # The project's own reader may still have a pack open that was erased since.
         self.store = Store(project.store.path)
@@ -105,7 +105,7 @@ class Roots:
             self.reach.add_if_stored(oid)
 
     def add_merge_bases(self) -> None:
-        """They stay at any age, as the fork cannot be applied without them."""
+        """Keeps the merge bases of forks at any age, as no fork can be applied without them."""
         for tree in merge_bases(self._project):
             self.reach.add_if_stored(tree)
 
@@ -141,6 +141,8 @@ class Roots:
 
 
 class FileVersions:
+    """Every version of every file in a project's snapshots, and every blob of its events."""
+
     def __init__(self, project: Project) -> None:
         self._store = project.store
         self._met: set[tuple[str, str]] = set()

@@ -1,4 +1,4 @@
-"""Unpacking pushes into a store that nothing reads yet, and checking all of it there."""
+"""Unpacks pushes into a store that nothing reads yet, and checks all of it there."""
 
 import hashlib
 import re
@@ -26,7 +26,7 @@ _HASH = re.compile("[0-9a-f]{64}")
 
 
 def unpack(parcels: Collection[PushParcel], folder: Path, timeout: float) -> set[str]:
-    """Add them to the store in `folder`. Returns the ids that they withhold."""
+    """Adds the pushes to the store in `folder`. Returns the ids that they withhold."""
     if 2 * sum(parcel.size for parcel in parcels) + _SPARE_BYTES > shutil.disk_usage(folder).free:
         raise Refusal("It is larger than the free space on this disk.")
     withheld: set[str] = set()
@@ -44,7 +44,7 @@ def unpack(parcels: Collection[PushParcel], folder: Path, timeout: float) -> set
 
 
 def check_ledger(staged: Project, last: Manifest) -> list[str]:
-    """Returns the keys that signed it, in turn."""
+    """Refuses a ledger that is not valid and wholly signed. Returns its signers, in turn."""
     path = staged.ledger.path
     verdict = verify_ledger(path, path.stat().st_size, last.head, Options())
     if not verdict.valid:
@@ -60,7 +60,7 @@ def check_ledger(staged: Project, last: Manifest) -> list[str]:
 
 
 def check_store(staged: Project, after: int, withheld: set[str], timeout: float) -> None:
-    """The events past `after` must have all that they name, but for what was withheld."""
+    """Refuses unless the events past `after` have all that they name, but what was withheld."""
     ledger, store = staged.ledger, staged.store
     files = _files(store.path, timeout)
     needs = needs_of(staged, ledger.find(after=after))
@@ -93,7 +93,7 @@ def _files(store: Path, timeout: float) -> set[str]:
 
 
 def _unpack_blobs(parcel: PushParcel, folder: Path) -> None:
-    """Each is stored under the hash of its own bytes, so no name comes from the remote."""
+    """Stores each blob under the hash of its own bytes, so that no name comes from the remote."""
     blobs, held, size = Blobs(folder / "blobs"), {}, 0
     with TemporaryFile(dir=folder) as file:
         file.writelines(parcel.read("blobs"))

@@ -1,4 +1,4 @@
-"""What one push adds to a remote: a signed manifest, and the streams that it vouches for."""
+"""Reads and writes what one push adds to a remote: a signed manifest, and its streams of data."""
 
 import hashlib
 import re
@@ -66,7 +66,7 @@ class PushParcel:
         return sum(digest.size for digest in self.manifest.streams.values())
 
     def read(self, stream: Stream) -> Iterator[bytes]:
-        """Part by part. What was read counts only if the end is reached without a `Refusal`."""
+        """Yields a stream's parts. They count only if the end is reached without a `Refusal`."""
         promised = self.manifest.streams.get(stream, Digest(0, hashlib.sha256().hexdigest()))
         size, digest, number = 0, hashlib.sha256(), 0
         while size <= promised.size and (entry := self.files.get(_part(stream, number))):
@@ -86,7 +86,7 @@ class PushParcel:
 
 
 def read_parcels(store: Store, commit: str) -> list[PushParcel]:
-    """Oldest first. Each is signed by the key that it names, and follows the one before."""
+    """A history's pushes, oldest first. Each must be signed, and follow the one before."""
     folders, parcels, previous = store.read_tree(_tree_of(store, commit)), [], None
     for number in range(1, max(len(folders), 1) + 1):
         folder = folders.get(_folder(number))

@@ -1,4 +1,4 @@
-"""Finding the contents of `[snapshot] include` files in what is about to leave the machine."""
+"""Finds the contents of `[snapshot] include` files in what is about to leave the machine."""
 
 import os
 import re
@@ -34,7 +34,7 @@ _WORD = re.compile(rb"[\w./-]+")
 
 
 class Privacy:
-    """Knows every version of every such file that the store or the folder still has.
+    """Searches data for text of any version of a private file in the store or the folder.
 
     A file counts by its path alone: a `.env` that git does not ignore is private here too.
     """
@@ -102,7 +102,7 @@ class Privacy:
         return None if all(map(self._is_whole, snapshots)) else named
 
     def _follow(self, link: Path, most_mb: float) -> bytes:
-        """The file that it leads to, whose other versions in the project become private too."""
+        """Reads a private symlink's target, whose other versions then count as private too."""
         target = Path(os.path.realpath(link))
         with suppress(OSError):
             if target.is_file() and target.stat().st_size <= most_mb * (1 << 20):
@@ -111,7 +111,7 @@ class Privacy:
         return b""
 
     def _holds_private_files(self, snapshot: Snapshot) -> bool:
-        """Where git ignored none of them, they are in the snapshot's tree."""
+        """Whether its private files can be read. If git ignored none, they are in its tree."""
         try:
             private = private_files(self._store, snapshot)
             tree = snapshot.tree if private == EMPTY_TREE else private
@@ -132,7 +132,7 @@ class Privacy:
         return found
 
     def _search_patterns(self, snapshots: list[Snapshot]) -> dict[bytes, str]:
-        """Each with its file. A template, or the project as it began, shows some to be public."""
+        """Each text to look for, with its file. Templates and the first files show some public."""
         ranked: dict[Rank, dict[bytes, str]] = {rank: {} for rank in Rank}
         templates = []
         for oid, paths in self.versions.items():
@@ -156,7 +156,7 @@ class Privacy:
         return _absent_from(templates, lines | ranked[Rank.VALUE]) | ranked[Rank.SECRET]
 
     def _first_files(self, snapshots: list[Snapshot]) -> Iterator[bytes]:
-        """None once that snapshot is dropped: a later one may hold what a step copied."""
+        """The public files of the first snapshot only: a later one may hold what a step copied."""
         kept = snapshots and self._store.reader().has(snapshots[0].tree)
         for _, entry in self._store.walk(snapshots[0].tree) if kept else ():
             if entry.mode != FOLDER and entry.oid not in self.versions:

@@ -80,7 +80,7 @@ def as_utf8(data: bytes) -> bytes:
 
 
 def spellings(pattern: bytes) -> set[bytes]:
-    """As it is, inside a JSON string, and inside JSON that is itself in a string."""
+    """The pattern as it is, inside a JSON string, and inside JSON that is itself in a string."""
     found = {pattern}
     for _ in range(2):
         texts = [each.decode(errors="ignore") for each in found]
@@ -93,7 +93,7 @@ def spellings(pattern: bytes) -> set[bytes]:
 
 
 def _commonplace_in_context(text: bytes) -> Iterator[tuple[bytes, Rank]]:
-    """Such a line tells of the file only beside its neighbour, or as all of the file."""
+    """Patterns for everyday lines, which count only with a neighbour or as the whole file."""
     lines = list(re.finditer(rb"\S(?:[^\r\n]*\S)?", text))
     if len(text) > _SHORTEST_LINE and text.endswith(b"\n") and _COMMONPLACE.fullmatch(text.strip()):
         yield text, Rank.LINE

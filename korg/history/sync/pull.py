@@ -1,4 +1,4 @@
-"""Taking each history on a remote into a read-only store of its own, once it has checked out."""
+"""Checks each history on a remote, and takes it into a read-only store of its own."""
 
 import hashlib
 import os
@@ -61,7 +61,7 @@ class Pulled:
 
 
 def pull_histories(home: Path, remote: Remote, pins: Collection[str] = ()) -> list[Pulled]:
-    """One history that is refused stops no other. With `pins`, only those keys may have signed."""
+    """Pulls each history; a refused one stops no other. With `pins`, only those may sign."""
     results = []
     for ref, commit in remote.fetch(remote.refs()).items():
         results.append(result := Pulled(ref))
@@ -165,7 +165,7 @@ def _require_pinned(signers: list[str], pins: Collection[str]) -> None:
 
 
 def _require_extension(staged: Project, path: Path, before: list[str], signers: list[str]) -> int:
-    """Returns the last event that was pulled before."""
+    """Refuses unless the history continues the earlier pull. Returns that one's last seq."""
     if signers != before:
         raise Refusal(f"It is now signed by another key, {signers[-1]}.", _start_over(path))
     with Project(path) as earlier:
@@ -184,7 +184,7 @@ def _start_over(path: Path) -> str:
 
 
 def _move_into(path: Path, folder: Path) -> None:
-    """Objects, then the ledger, then the head, which may lag: each moment has a valid history."""
+    """Moves in objects, the ledger, then the head, so that the history is valid at each moment."""
     files = [file for name in _FOLDERS for file in (folder / name).rglob("*") if file.is_file()]
     with Lock(path).held():
         changed = set()

@@ -71,7 +71,7 @@ class Push:
 
 
 def plan_push(project: Project, remote: Remote) -> Push:
-    """Nothing leaves the machine but the ledger's id."""
+    """Works out what a push would send. Nothing leaves the machine but the ledger's id."""
     ledger = project.ledger
     with ledger.lock.held():
         ledger.prepare()
@@ -100,7 +100,7 @@ def plan_push(project: Project, remote: Remote) -> Push:
 
 
 def send(project: Project, remote: Remote, push: Push) -> int:
-    """Returns the bytes of the files added. The remote takes all of them or none."""
+    """Pushes, and returns the bytes of the files added. The remote takes all of them or none."""
     sending, key = push.sending, SigningKey.load(key_path(project.home))
     assert sending
     streams: dict[Stream, Path] = {stream: remote.scratch / stream for stream in STREAMS}
@@ -129,7 +129,7 @@ def is_part_of(project: Project, manifest: Manifest) -> bool:
 
 
 def _holds(parcels: list[PushParcel], head: Head) -> bool:
-    """Also if the remote is ahead, as when this store came back from a backup."""
+    """Whether the remote has the event `head`. It may be ahead, if this store is from a backup."""
     last = parcels[-1].manifest
     if last.head.seq < head.seq or not head.signed_by(last.signer):
         return False
@@ -146,7 +146,7 @@ def _lines(project: Project, after: int, through: int) -> Iterator[bytes]:
 
 
 def _outgoing(project: Project, after: int, through: int, settled: dict[str, bool]) -> Outgoing:
-    """`settled` has each id that earlier pushes sent (true) or withheld. Both are final."""
+    """Sorts out what may leave. `settled` has each id sent (true) or withheld before, for good."""
     ledger, privacy = project.ledger, Privacy(project)
     found = Outgoing(events=through - after)
     found.private = sorted({path for paths in privacy.versions.values() for path in paths})
@@ -169,7 +169,7 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
 
 
 def _check_events(privacy: Privacy, events: Iterable[Event]) -> int:
-    """Returns their size. An event cannot be left out or changed without breaking the chain."""
+    """Refuses events with private text, as the chain needs them whole. Returns their size."""
     size = 0
     quoting: dict[int, str] = {}
     unknown: dict[int, str] = {}

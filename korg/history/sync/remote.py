@@ -51,7 +51,7 @@ class Remote:
         return refs
 
     def fetch(self, refs: Collection[str]) -> dict[str, str]:
-        """The commit of each. The copy follows a ref that was forced, so readers must check."""
+        """Fetches refs and returns their commits. It follows a forced ref, so check them."""
         if not refs:
             return {}
         flags = "--quiet", "--no-tags", "--no-recurse-submodules"
@@ -61,7 +61,7 @@ class Remote:
         return {ref: commits[ref] for ref in refs}
 
     def parcels(self, commit: str) -> list[PushParcel]:
-        """No file is read before its size is known to be bearable."""
+        """The pushes in a commit. No file is read before its size is checked against the limit."""
         try:
             sizes = self._git("ls-tree", "-r", "-l", commit)
         except KorgError as error:
@@ -73,7 +73,7 @@ class Remote:
         return read_parcels(self.store, commit)
 
     def push(self, ref: str, commit: str) -> None:
-        """Only ever a fast-forward."""
+        """Pushes a commit to a ref, and only ever as a fast-forward."""
         flags = "--quiet", "--no-verify", "--no-signed", "--no-follow-tags"
         try:
             self._git(
@@ -97,7 +97,7 @@ class Remote:
 
 @contextmanager
 def open_remote(home: Path, address: str, timeout: float) -> Iterator[Remote]:
-    """One sync at a time on a machine, so whatever is in the way was left by a killed one."""
+    """Opens korg's copy of a remote. One sync runs at a time, so leftovers are a killed one's."""
     make_folder(home / REMOTES)
     with Lock(home / REMOTES).held():
         folder = home / REMOTES / hashlib.sha256(os.fsencode(address)).hexdigest()[:16]
@@ -114,7 +114,7 @@ def open_remote(home: Path, address: str, timeout: float) -> Iterator[Remote]:
 
 
 def address_of(word: str, root: Path, *, pushing: bool) -> str:
-    """Never an option, and never the project's own repository."""
+    """What git is given for the user's `word`: never an option, or the project's own repository."""
     repository = Repository.around(root)
     if not word or word.startswith("-") or not word.isprintable():
         raise KorgError(

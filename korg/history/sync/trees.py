@@ -1,4 +1,4 @@
-"""Which trees travel, and that none of them can write outside a folder or into `.git`."""
+"""Lists the objects that sync carries, and checks that no tree writes outside or into `.git`."""
 
 import re
 import unicodedata
@@ -42,7 +42,7 @@ class Needs:
 
 
 def needs_of(project: Project, events: Iterable[Event]) -> Needs:
-    """Raises unless every tree is there and safe. Files and blobs are named, and not read."""
+    """Lists what the events need, and reads only trees. Raises unless each is there and safe."""
     walk, dropped = _Walk(project.store), dropped_seqs(project.ledger)
     for event in events:
         # Exact, so that no snapshot escapes the check in a blob that arrives later.
@@ -138,7 +138,7 @@ class _Walk:
 
 
 def _folded(name: str) -> str:
-    """Names that some disk takes for the same one come out equal."""
+    """A form of the name that is equal for names which some disk takes for the same one."""
     if name.isascii():
         return name.lower()
     return unicodedata.normalize("NFD", _INVISIBLE.sub("", name).casefold())

@@ -1,4 +1,4 @@
-"""A side file of anchors, one a line: the one in a project's store, or a copy of it."""
+"""Reads and writes files of anchors, one a line: the one in a project's store, or a copy of it."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,7 +13,7 @@ RFC3161 = "rfc3161"
 
 
 def load_anchors(path: Path) -> list[Json]:
-    """A file that is not there yet holds none."""
+    """The anchors in a file. One that is not there yet holds none."""
     if not path.exists():
         return []
     if not path.is_file():
@@ -22,7 +22,7 @@ def load_anchors(path: Path) -> list[Json]:
 
 
 def add_anchors(path: Path, anchors: Iterable[Json]) -> None:
-    """Whatever the file held stays in it."""
+    """Adds anchors to a file, and keeps those that it holds."""
     kept = distinct([*load_anchors(path), *anchors])
     replace_file(path, b"".join(canonical(anchor) + b"\n" for anchor in kept))
 

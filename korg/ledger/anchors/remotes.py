@@ -1,4 +1,4 @@
-"""The repository and commit that a git-tip anchor names. A stranger may have written both."""
+"""Checks the repository and commit of a git-tip anchor. A stranger may have written both."""
 
 import re
 from pathlib import Path

@@ -20,7 +20,7 @@ _SEQUENCE = 0x30
 
 
 class BadToken(Exception):
-    """Its text completes a sentence that starts with "the time stamp"."""
+    """A token's flaw. The text completes a sentence that starts with "the time stamp"."""
 
 
 class Token:
@@ -86,7 +86,7 @@ class Token:
 
 
 def _selections(roots: Sequence[x509.Certificate]) -> Iterator[list[x509.Certificate]]:
-    """OpenSSL may try only one of several roots that share a name, so each of those gets a turn."""
+    """The lists of roots to try. OpenSSL may try only one of several roots that share a name."""
     yield list(roots)
     for root in roots:
         others = [other for other in roots if other.subject != root.subject]
@@ -110,9 +110,9 @@ def load_roots(files: Sequence[bytes]) -> list[x509.Certificate]:
 
 
 def _with_sorted_sets(token: bytes) -> bytes:
-    """Authorities list their certificates in any order, and the library insists on DER's.
+    """The token with its certificates in DER's order, which the library insists on.
 
-    The signature does not cover that order.
+    Authorities list them in any order, and the signature does not cover it.
     """
     content_type, wrapper = _der_parts(token)
     [signed_data] = _der_parts(wrapper)
@@ -128,7 +128,7 @@ def _with_sorted_sets(token: bytes) -> bytes:
 
 @contextmanager
 def _parsing() -> Iterator[None]:
-    """The parsers raise errors of many types, and a Rust panic is not even an `Exception`."""
+    """Turns every error of a parser into a `BadToken`. A Rust panic is not even an `Exception`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

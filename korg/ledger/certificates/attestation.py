@@ -131,7 +131,7 @@ def _not_captured(events: list[Event], blobs: Mapping[str, str]) -> Json:
 
 
 def _ends(call: Event) -> bool:
-    """A session of `korg exec` is its one call."""
+    """Whether a call ends its session. A session of `korg exec` has only one call."""
     return call.tool == SESSION_COMPLETE or (call.agent, call.tool) == ("korg:exec", "exec")
 
 

@@ -27,7 +27,7 @@ def attested_paths(attestation: Json, folder: str) -> dict[str, Json]:
 
 
 def label(file: Json, attested: Json | None) -> str:
-    """`agent` only if agents' steps alone lead from the file's one side to the other."""
+    """Who made a file's change: `agent` only if agents' steps alone lead from before to after."""
     if attested is None:
         return NO_AGENT
     if _agents_wrote(file, attested["steps"]) and _agents_set_mode(file, attested):
@@ -44,7 +44,7 @@ def _agents_wrote(file: Json, steps: list[Json]) -> bool:
 
 
 def _agents_set_mode(file: Json, attested: Json) -> bool:
-    """Steps hold no modes, so only an entry that is wholly an agent's vouches for a new one."""
+    """Whether the mode stayed, or agents alone made the whole change. Steps hold no modes."""
     if file["after_mode"] in (None, file["before_mode"] or _PLAIN):
         return True
     same = all(attested[f"{side}_mode"] == file[f"{side}_mode"] for side in SIDES)
@@ -52,7 +52,7 @@ def _agents_set_mode(file: Json, attested: Json) -> bool:
 
 
 def _between(file: Json, attested: Json) -> list[Json]:
-    """Without the steps that led to the file's one side, or went on from the other."""
+    """The steps after the file reached its state before, until it left its state after."""
     steps: list[Json] = []
     for step in attested["steps"]:
         rewrites = step["before"] != step["after"]

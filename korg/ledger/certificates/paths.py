@@ -49,7 +49,7 @@ def changes_blob(event: Event) -> str | None:
 def changed_paths(
     events: Iterable[Event], blobs: Mapping[str, str]
 ) -> tuple[list[Json], list[int]]:
-    """The entries, and the seqs of the events whose changes could not be read."""
+    """An entry for each changed file, and the seqs of the events whose changes cannot be read."""
     stored = {sha256: _from_blob(text) for sha256, text in blobs.items()}
     steps: dict[str, list[tuple[Event, _Change]]] = defaultdict(list)
     unread, room = [], MAX_CHANGES
@@ -78,7 +78,7 @@ def path_of(stored: Any) -> str:
 
 
 def _changed_the_project(event: Event) -> bool:
-    """A candidate has `changes` too, but no snapshot: it only proposes them."""
+    """Whether the event changed the project's folder. A candidate only proposes its changes."""
     return not event.speculative and "changes" in event.body and "after" in event.body
 
 

@@ -17,7 +17,7 @@ ORIGIN_KEYS = (*FRESH_KEYS, "session_prev_hash", "signer", "event_sig")
 
 
 def certificate_of(events: list[Json], blobs: dict[str, str]) -> Json:
-    """All that follows from the events. It names no issuer and has no seal yet."""
+    """The part of a certificate that follows from its events, without an issuer or a seal."""
     derived = {
         "event_count": len(events),
         "tip": events[-1].get("entry_hash"),
@@ -59,7 +59,7 @@ def relink(originals: Iterable[Json]) -> Iterator[Json]:
 
 
 def original_of(event: Json) -> Json | None:
-    """None unless `event` has the form that `relink` gives."""
+    """The signed event that `relink` made `event` from. None if it has another form."""
     origin = event.get(ORIGIN)
     if not (isinstance(origin, dict) and origin.keys() == set(ORIGIN_KEYS)):
         return None

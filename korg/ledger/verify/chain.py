@@ -1,4 +1,4 @@
-"""The hash chain: each event's own hash, and its link to the event before."""
+"""Checks each event's own hash, and its link to the event before."""
 
 from typing import NamedTuple
 

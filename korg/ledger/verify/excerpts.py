@@ -1,4 +1,4 @@
-"""The original events inside an excerpt: their hashes, signatures and sessions' chains."""
+"""Checks the original events inside an excerpt: their hashes, signatures and sessions' chains."""
 
 from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
 from korg.ledger.certificates.sealing import ORIGIN, original_of

@@ -41,7 +41,7 @@ NO_OPTIONS = Options()
 
 
 class Shortcut(NamedTuple):
-    """`entries` are the stretch's own. They are read only if a check does not admit it."""
+    """A stretch that may skip the checks. Its `entries` are read if a check does not admit it."""
 
     stretch: Stretch
     entries: Iterable[FileEntry]
@@ -50,7 +50,7 @@ class Shortcut(NamedTuple):
 def check_links(
     parts: Iterable[FileEntry | Shortcut], options: Options, verdict: Verdict
 ) -> Generator[Link, None, None]:
-    """A link for each entry. For a whole stretch there is one, its last, without the event."""
+    """Checks chain, causes and signatures. Yields a link for each entry, or a stretch's last."""
     with scratch_database() as database:
         chain = ChainCheck(options.hmac_key, verdict)
         causality, signatures = Causality(database, verdict), Signatures(options, verdict)
@@ -175,7 +175,7 @@ def _entries(lines: Lines) -> Iterator[FileEntry]:
 
 
 def _whole_lines(lines: Lines, verdict: Verdict) -> Iterator[FileEntry]:
-    """A torn line was never acknowledged. If the head names it, the head's check fails."""
+    """The entries without a torn line, which was never acknowledged. The head is checked apart."""
     for number, line in lines:
         entry = line_entry(number, line)
         # An editor may have dropped the newline after a whole event.

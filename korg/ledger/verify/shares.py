@@ -95,7 +95,7 @@ def _child(share: Share) -> Iterator[Iterator[Found]]:
 
 
 def _import_path() -> str:
-    """A program may have found korg on a path of its own making.
+    """The PYTHONPATH for a child. A program may have found korg on a path of its own making.
 
     Relative entries are left out: by now they may lead into the folder that is being verified.
     """

@@ -1,4 +1,4 @@
-"""Each event's signature, and the succession of signers."""
+"""Checks each event's signature, and that every change of signer is announced."""
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json

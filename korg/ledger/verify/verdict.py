@@ -27,7 +27,7 @@ Check = Literal[
 
 @dataclass(frozen=True)
 class Options:
-    """Keys and hashes are lowercase hex."""
+    """What the verifying person knows from elsewhere. Keys and hashes are lowercase hex."""
 
     hmac_key: bytes | None = None
     # Must have signed the certificate or receipt, or every event of a journal.

@@ -21,9 +21,9 @@ class Indexes:
         self._lists: dict[bytes, tuple[bytes, list[bytes]]] = {}
 
     def paths(self, repository: Repository) -> list[bytes] | None:
-        """Those in the project, relative to it, or None if the index cannot be read.
+        """The tracked paths, relative to the project, or None if the index cannot be read.
 
-        While they stay the same, so does the list, which makes comparing it free.
+        While they stay the same, the same list is returned, which makes comparing it free.
         """
         index = os.fsencode(repository.own / "index")
         stamp = stamp_at(index)
@@ -53,7 +53,7 @@ class Indexes:
 
 
 class GlobalExcludes:
-    """Asks git for the file's name again only when a file of git's settings has changed."""
+    """Reads the global ignore file. Git is asked for its name only after a setting changed."""
 
     def __init__(self) -> None:
         self._sources: set[str] = {"/etc/gitconfig"}

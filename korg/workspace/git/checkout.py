@@ -47,7 +47,7 @@ def prepare_repository(path: Path) -> Store:
 
 
 def check_out(store: Store, tree: str, repository: Store, root: Path) -> int:
-    """Returns the size of the largest file. Objects are copied: nothing links to `store`."""
+    """Writes the worktree with copies of its objects, and returns its largest file's size."""
     rows, largest = {}, 0
     root.mkdir(parents=True)
     with repository.batch() as batch:

@@ -1,4 +1,4 @@
-"""The diff of BASE..HEAD in the user's git, read with plumbing that runs and writes nothing."""
+"""Reads the diff of BASE..HEAD in the user's git, with plumbing that runs and writes nothing."""
 
 import os
 import subprocess
@@ -34,7 +34,7 @@ _SEALED_OFF = {
 
 @dataclass(frozen=True)
 class CommitRange:
-    """`base` is the merge base. Paths start at the repository's top; a rename is two changes."""
+    """A merge base and a head. Paths start at the repository's top; a rename is two changes."""
 
     repository: Repository
     base: str
@@ -63,7 +63,7 @@ class CommitRange:
         return "/".join(Path(os.path.realpath(folder)).relative_to(self.repository.top).parts)
 
     def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """One at a time, so that only one is in memory."""
+        """Yields each id with its bytes, and holds only one in memory."""
         wanted = sorted(set(oids))
         if not wanted:
             return
@@ -92,7 +92,7 @@ class CommitRange:
 
 
 def read_commit_range(folder: Path, text: str) -> CommitRange:
-    """As in git, a side of `text` that is left out is HEAD."""
+    """Resolves BASE..HEAD. As in git, a side that is left out is HEAD."""
     base, dots, head = text.partition("..." if "..." in text else "..")
     if not dots or not (base or head):
         raise KorgError(

@@ -1,4 +1,4 @@
-"""How the user's git moved between two snapshots. korg only ever says how to move it back."""
+"""Finds the git refs that moved between two snapshots, and commands that would move them back."""
 
 import shlex
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _BRANCH = "refs/heads/"
 
 @dataclass(frozen=True)
 class MovedRef:
-    """`now` is None for a ref that vanished. `command` is None only when .git itself is gone."""
+    """A ref that moved, or vanished if `now` is None. `command` is None only if .git is gone."""
 
     name: str
     then: str
@@ -42,14 +42,14 @@ def moved_refs(store: Store, then: Snapshot, now: Snapshot) -> list[MovedRef]:
 
 
 def _branch_command(name: str, commit: str, now: Refs) -> str:
-    """None of these touches a file, and the reflog keeps the commit that the branch leaves."""
+    """A command to move a branch back. It touches no file, and the reflog keeps what it leaves."""
     if now.head == _BRANCH + name:
         return _git("reset", "--soft", commit)
     return _git("branch", *["--force"] * (name in now.branches), "--", name, commit)
 
 
 def _head_command(head: str) -> str:
-    """Unlike `git switch`, these leave the restored files alone."""
+    """A command to move HEAD back. Unlike `git switch`, it leaves the restored files alone."""
     if head.startswith("refs/"):
         return _git("symbolic-ref", "HEAD", head)
     return _git("update-ref", "--no-deref", "--", "HEAD", head)

@@ -1,4 +1,4 @@
-"""The user's git, read only. Nothing here writes, locks or runs what a repository configures."""
+"""Reads the user's git. Nothing here writes, locks or runs what a repository configures."""
 
 import hashlib
 import os
@@ -57,7 +57,7 @@ class Repository:
         return self._tracked_by_git(sha256) if paths is None else paths
 
     def _tracked_by_git(self, sha256: bool) -> list[bytes] | None:
-        """Only git reads split, sparse and SHA-256 indexes. It gets a copy, without settings."""
+        """Has git list a split, sparse or SHA-256 index. It gets a copy, without settings."""
         with suppress(OSError), tempfile.TemporaryDirectory(prefix="korg-") as scratch:
             ask_git("init", "--template=", *["--object-format=sha256"] * sha256, scratch)
             copy = Path(scratch, ".git")
@@ -74,7 +74,7 @@ class Repository:
         return None
 
     def _expanded(self, row: bytes, scratch: str) -> list[bytes]:
-        """A sparse index has one row for each folder that should not be on disk."""
+        """The paths of an index row. In a sparse index, one row can stand for a whole folder."""
         about, _, path = row.partition(b"\t")
         if not (path.endswith(b"/") and os.path.isdir(self.top / os.fsdecode(path))):
             return [path]
@@ -137,7 +137,10 @@ def _branches(listing: bytes) -> dict[str, str]:
 
 
 def index_paths(data: bytes) -> list[bytes] | None:
-    """None unless it is a whole and sound SHA-1 index, neither split nor sparse."""
+    """The paths in a sound SHA-1 index (gitformat-index). None for a split or sparse one.
+
+    It is parsed here because libgit2's Python objects take far longer.
+    """
     body, checksum = data[:-_HASH], data[-_HASH:]
     # With `index.skipHash`, git writes zeros.
     if any(checksum) and checksum != hashlib.sha1(body).digest():
@@ -158,7 +161,7 @@ def index_paths(data: bytes) -> list[bytes] | None:
 
 
 def _entries(body: bytes, count: int, *, compressed: bool) -> tuple[list[bytes], int]:
-    """Also where they end."""
+    """The paths of an index's entries, and the offset at which those end."""
     paths, path, at = [], b"", 12
     for _ in range(count):
         start = at + _BEFORE_FLAGS + (4 if body[at + _BEFORE_FLAGS] & _EXTENDED else 2)

@@ -47,7 +47,7 @@ class ObjectBatch:
         self._unsynced: set[Path] = set()
 
     def add(self, kind: Kind, data: bytes, stored: str | None = None) -> str:
-        """`stored` is an id that the caller knows to be in the store, durably."""
+        """Adds an object and returns its id. It is skipped if that is the durable id `stored`."""
         oid = object_id(kind, data)
         if oid != stored and oid not in self.added:
             self.added.add(oid)
@@ -63,7 +63,7 @@ class ObjectBatch:
 
     @cached_property
     def _into_empty_store(self) -> bool:
-        """Then nothing need be looked up. An object that another writer adds too is held twice."""
+        """Whether look-ups can be skipped. If another writer adds an object, it is held twice."""
         with os.scandir(self._objects) as entries:
             only_packs = all(entry.name == "pack" for entry in entries)
         return only_packs and not any(self._objects.glob("pack/*"))
@@ -187,7 +187,7 @@ def _sweep(store: Path) -> None:
 
 
 def _note_recent(store: Path, oids: Iterable[str]) -> None:
-    """One write, so that lines do not mix. It begins a line, as a crash may have torn the last."""
+    """Appends one line in one write. It starts a line, as a crash may have torn the last."""
     # If the clock is set back, a line must still not seem older than the session that wrote it.
     now = max(time.time_ns(), _CLOCK_OFFSET + time.monotonic_ns())
     line = f"\n{now} {' '.join(oids)}".encode()
@@ -200,7 +200,7 @@ def recent_ids(store: Path, since_ns: int) -> set[str]:
 
 
 def trim_recent(store: Path, since_ns: int) -> None:
-    """Call it while no writer runs."""
+    """Removes the ids noted before that time. Call it while no writer runs."""
     if lines := _recent_lines(store, since_ns):
         replace_file(store / "recent", b"\n".join(line[0] for line in lines))
     else:

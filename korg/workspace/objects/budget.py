@@ -1,4 +1,4 @@
-"""How long a snapshot may take and how much it may add to the store."""
+"""Limits how long a snapshot may take and how much it may add to the store."""
 
 import math
 import time

@@ -41,7 +41,7 @@ def of_kind(oid: str, kind: Kind, loaded: tuple[Kind, bytes]) -> bytes:
 
 
 class Reader:
-    """Sees every loose object, and the packs that were there when it first needed one."""
+    """Reads loose objects, and the packs that were there when it first needed one."""
 
     def __init__(self, objects: Path) -> None:
         self._objects = str(objects)
@@ -105,7 +105,7 @@ class ObjectFile(NamedTuple):
         return self.path.endswith(".pack")
 
     def files(self) -> list[str]:
-        """A pack comes before its index, which is harmless alone."""
+        """The paths to delete. A pack comes before its index, which is harmless alone."""
         return [self.path, f"{self.path[:-5]}.idx"] if self.is_pack else [self.path]
 
     def remove(self) -> None:
@@ -115,7 +115,7 @@ class ObjectFile(NamedTuple):
 
 
 def object_files(objects: Path) -> tuple[list[ObjectFile], list[str]]:
-    """Also the names of the packs whose index is missing or damaged."""
+    """The loose objects and packs, and the names of packs whose index is missing or damaged."""
     found, unreadable = [], []
     for folder in os.listdir(objects):
         with suppress(FileNotFoundError, NotADirectoryError):

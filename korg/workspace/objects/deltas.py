@@ -1,4 +1,4 @@
-"""Git's delta format (gitformat-pack): one object as copies from another, and new bytes."""
+"""Encodes an object as copies from another and new bytes: git's delta format (gitformat-pack)."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Git's object formats: ids, trees, loose files and packs (gitformat-pack, version 2)."""
+"""Encodes git's object formats: ids, trees, loose files and packs (gitformat-pack, version 2)."""
 
 import hashlib
 import os
@@ -46,7 +46,7 @@ def encode_tree(entries: Mapping[AnyStr, tuple[str, str]]) -> bytes:
 
 
 def decode_tree(data: bytes) -> dict[str, TreeEntry]:
-    """Raises ValueError unless each entry names one thing directly inside the tree."""
+    """A tree's entries. Raises ValueError unless each names one thing directly inside it."""
     entries: dict[str, TreeEntry] = {}
     start = 0
     while start < len(data):
@@ -67,7 +67,7 @@ def encode_loose(kind: Kind, data: bytes) -> bytes:
 
 
 def _deflated(data: bytes, level: int) -> bytes:
-    """For a small file, clearing tables of the usual size takes longer than compressing it."""
+    """Compresses a small file with small tables, as clearing the usual ones takes longer."""
     if len(data) >= 1 << 12:
         return zlib.compress(data, level)
     deflate = zlib.compressobj(level, wbits=12, memLevel=6)

@@ -1,4 +1,4 @@
-"""Rewriting a store's objects as one pack with deltas. Nothing goes before its copy is checked."""
+"""Rewrites a store's objects as one pack with deltas. Nothing goes before its copy is checked."""
 
 import os
 import shutil
@@ -66,7 +66,7 @@ def discard_unfinished(store: Store) -> None:
 
 
 class Repacking:
-    """New packs wait in a folder of their own, so writers go on while they are made.
+    """Makes new packs in a folder of their own, so that writers go on meanwhile.
 
     Whoever publishes first removes the folders of all others, whose view is then out of date.
     """
@@ -100,7 +100,7 @@ class Repacking:
         return {}
 
     def publish(self) -> None:
-        """Call it while no writer runs."""
+        """Moves the new packs into the store. Call it while no writer runs."""
         with self._unless_overtaken():
             for other in set(self._folder.parent.iterdir()) - {self._folder}:
                 shutil.rmtree(other, ignore_errors=True)
@@ -110,7 +110,7 @@ class Repacking:
         sync_folder(self._objects / "pack")
 
     def remove(self, replaced: Iterable[ObjectFile]) -> None:
-        """Call it after `publish`, while no writer runs."""
+        """Deletes the files that were replaced. Call it after `publish`, while no writer runs."""
         folders = set()
         with self._unless_overtaken():
             # A new era of the store, on a finer clock than the disk's own.
@@ -149,7 +149,7 @@ class Repacking:
 
 
 def write_pack(store: Store, oids: Collection[str], file: BinaryIO) -> None:
-    """A pack that needs no other object, or nothing if there are no `oids`."""
+    """Writes a pack that needs no other object, or nothing if there are no `oids`."""
     if oids:
         pack = PackWriter(file, _LEVEL)
         for damage in _fill(pack, store, oids).values():
@@ -166,7 +166,7 @@ def packed_size(store: Store, oids: Collection[str]) -> tuple[int, dict[str, Bad
 
 
 def _fill(pack: PackWriter, store: Store, oids: Iterable[str]) -> dict[str, BadObject]:
-    """Each object is a delta of the one before it where that pays, so the order matters."""
+    """Packs each object as a delta of the one before where that pays. Returns the damaged ones."""
     damaged = {}
     base_kind, base, chain = None, b"", 0
     for oid in oids:

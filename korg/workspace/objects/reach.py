@@ -1,4 +1,4 @@
-"""Which objects can be reached from some ids."""
+"""Finds every object below some trees, and those that are missing or damaged."""
 
 import re
 from collections.abc import Container
@@ -12,7 +12,7 @@ _ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
 
 
 class Reach:
-    """Reads each tree once, however many roots lead to it."""
+    """Collects the objects below the trees that it is given, and reads each tree once."""
 
     def __init__(self, store: Store, stored: Container[str] = ()) -> None:
         """`stored` are ids known to be there, which saves asking."""
@@ -50,7 +50,7 @@ class Reach:
                     self._meet(child, path + name)
 
     def add_if_stored(self, oid: str) -> None:
-        """For what only looks like an id, and may be of any kind."""
+        """Adds an object of any kind. It is no fault if the store has none with that id."""
         if oid in self.paths or not self._has(oid):
             return
         try:
@@ -64,7 +64,7 @@ class Reach:
             self._meet(oid, b"")
 
     def likeliest_deltas(self) -> list[str]:
-        """The versions of each path together. The newest comes first, as it is read most."""
+        """The ids in packing order: by path, and newest first, as that one is read most."""
         newest_first = list(self.paths)[::-1]
         return sorted(newest_first, key=lambda oid: _place(self.paths[oid]))
 

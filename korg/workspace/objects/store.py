@@ -47,7 +47,7 @@ Edits = Mapping[str, tuple[str, str] | None]
 
 
 class Store:
-    """Every id that it hands out is durable. Threads and processes can share it."""
+    """Reads and writes objects, from any thread or process. Each id that it returns is durable."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -83,7 +83,7 @@ class Store:
         self._reader = self.reader()
 
     def inventory(self) -> set[str]:
-        """The files that hold objects. While none of them goes, no object does."""
+        """The names of the files that hold objects. An object is lost only if one of them goes."""
         objects = self.path / "objects"
         names: set[str] = set()
         for folder in os.listdir(objects):
@@ -101,7 +101,7 @@ class Store:
         return packs.union(oid for oid in oids if os.path.exists(self._reader.loose_path(oid)))
 
     def era(self) -> tuple[bytes, Stamp | None]:
-        """It changes whenever korg removes an object. Ask inside a batch, when none can go."""
+        """A value that changes when an object is removed. Ask inside a batch, when none can go."""
         return self.salt(), stamp_at(self.path / "packing")
 
     def read(self, oid: str, kind: Kind) -> bytes:

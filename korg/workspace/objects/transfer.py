@@ -1,4 +1,4 @@
-"""Objects across two stores."""
+"""Copies objects from one store to another, or reads two stores as one."""
 
 import zlib
 from collections.abc import Iterable

@@ -10,8 +10,7 @@ from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import Work, changed_meanwhile, refusal, temp_path
 from korg.workspace.scan.folder import Folder
 from korg.workspace.scan.walk import LEFTOVER
-from korg.workspace.trees.revision import differing
-from korg.workspace.trees.view import File, View
+from korg.workspace.trees.view import File, View, differing
 
 _MOVE_IT = "Move it out of the way, and try again."
 

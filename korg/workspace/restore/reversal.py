@@ -10,9 +10,8 @@ from korg.workspace.restore.plan import refusal
 from korg.workspace.restore.vanished import vanished
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.merging import find_moves, merge_file
-from korg.workspace.trees.revision import Revision, differing, with_parents
 from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import File, View
+from korg.workspace.trees.view import File, Revision, View, differing, with_parents
 
 
 @dataclass(frozen=True)

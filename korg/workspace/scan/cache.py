@@ -1,4 +1,4 @@
-"""What the last scan saw, so that the next reads only what changed. Safe to delete or damage."""
+"""Remembers the last scan, so that the next reads only what changed. Safe to delete or damage."""
 
 import hashlib
 import zlib
@@ -98,7 +98,7 @@ def load_cache(path: Path) -> Cache:
 
 
 def save_cache(path: Path, cache: Cache) -> None:
-    """Written in place and not synced: the checksum exposes a torn write."""
+    """Writes the cache in place, without a sync. The checksum exposes a torn write."""
     data = msgspec.msgpack.encode(cache)
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

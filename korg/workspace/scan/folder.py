@@ -1,4 +1,4 @@
-"""A folder on disk, and taking its snapshot."""
+"""Takes the snapshot of a folder on disk."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -42,8 +42,8 @@ class _LastScan:
 
     scan: Scan
     # It holds only while these stay the same.
-    premises: object
-    census: MetaBuilder = field(default_factory=MetaBuilder)
+    conditions: object
+    meta_builder: MetaBuilder = field(default_factory=MetaBuilder)
     # The private files' tree and the meta part of `snapshot`.
     private: str | None = None
     meta: Meta | None = None
@@ -51,7 +51,7 @@ class _LastScan:
 
 
 class Folder:
-    """Callers hold the project's lock around a snapshot or a restore."""
+    """A folder on disk with its store. Hold the project's lock for a snapshot or a restore."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Folder:
         self.settings = settings
         self._restorable = restorable
         self._excludes = GlobalExcludes()
-        self._picture: _LastScan | None = None
+        self._last_scan: _LastScan | None = None
         self._cache_file = cache
         self._cache = Cache()
         # The cache file as this process last read or wrote it, and whether `_cache` is newer.
@@ -90,12 +90,12 @@ class Folder:
     def snapshot(
         self, progress: Progress | None = None, budget: SnapshotBudget | None = None
     ) -> Snapshot:
-        """Store the folder as it is. `progress` hears the files read, and how many there are."""
+        """Stores the folder as it is. `progress` gets the number of files read, and the total."""
         return self._take(None, progress, budget)
 
     def snapshot_after(self, before: Snapshot, folders: Iterable[str]) -> Snapshot:
-        """Just after korg changed `folders`. If `before` was the last, no other is entered."""
-        last = self._picture and self._picture.snapshot
+        """A snapshot after korg changed `folders`. If `before` was the last, only they are read."""
+        last = self._last_scan and self._last_scan.snapshot
         if not (last and last.tree == before.tree):
             return self.snapshot()
         changed = {os.fsencode(os.path.join(folder, "")) for folder in folders}
@@ -103,11 +103,11 @@ class Folder:
 
     def distrust_store(self) -> None:
         """Make the next snapshot read every file, which mends damaged copies of them."""
-        self._cache, self._picture = Cache(), None
+        self._cache, self._last_scan = Cache(), None
         self._save()
 
     def _watcher(self) -> Callable[[bytes], None] | None:
-        """What hears each folder just before it is listed."""
+        """A function to call with each folder just before it is listed, if there is one."""
         return None
 
     def _take(
@@ -115,50 +115,52 @@ class Folder:
     ) -> Snapshot:
         budget = budget or SnapshotBudget()
         # A snapshot that fails leaves no picture, so the next one scans fully.
-        last, self._picture = self._picture, None
+        last, self._last_scan = self._last_scan, None
         budget.spend(_BYTES_PER_SNAPSHOT)
         with self.store.batch() as batch:
             barred, gone = self.barred(), self.is_gone()
-            premises = self.settings, barred, gone, self.store.era()
-            picture = last if changes and last and last.premises == premises and not gone else None
-            if changes and picture:
+            conditions = self.settings, barred, gone, self.store.era()
+            state = (
+                last if changes and last and last.conditions == conditions and not gone else None
+            )
+            if changes and state:
                 outside = self.surroundings()
-                picture.scan.walk(outside, budget, changes.changed, changes.replaced)
-            if picture is None or picture.scan.relinked:
+                state.scan.walk(outside, budget, changes.changed, changes.replaced)
+            if state is None or state.scan.relinked:
                 self._excludes.forget()
                 outside, include = self.surroundings(), Include(self.settings.include)
                 scan = Scan(self.root, include, barred, self._known(), self._watcher())
-                picture = _LastScan(scan, premises)
+                state = _LastScan(scan, conditions)
                 if not gone:
                     scan.walk(outside, budget)
-            scan, limit = picture.scan, self.settings.max_file_mb << 20
+            scan, limit = state.scan, self.settings.max_file_mb << 20
             charge(scan, self.store.reader(), limit, budget)
             store_files(scan, batch, limit, progress, budget)
             folders = {*store_trees(scan, batch), *scan.left}
-            picture.census.update(scan.visits, folders)
-            snapshot = self._assemble(picture, outside, batch)
-        self._remember(scan, folders if picture is last else None, batch)
-        self._picture = picture
+            state.meta_builder.update(scan.visits, folders)
+            snapshot = self._assemble(state, outside, batch)
+        self._remember(scan, folders if state is last else None, batch)
+        self._last_scan = state
         return snapshot
 
-    def _assemble(self, picture: _LastScan, outside: Surroundings, batch: ObjectBatch) -> Snapshot:
-        top, last = picture.scan.visits.get(b""), picture.snapshot
+    def _assemble(self, state: _LastScan, outside: Surroundings, batch: ObjectBatch) -> Snapshot:
+        top, last = state.scan.visits.get(b""), state.snapshot
         tree, private = (top and top.listing.trees) or NO_TREES
         if tree == EMPTY_TREE:
             batch.add("tree", b"")
-        meta = picture.census.meta(picture.scan.skipped, outside.refs(), self.settings.include)
-        same_private, same_meta = private == picture.private, meta == picture.meta
+        meta = state.meta_builder.meta(state.scan.skipped, outside.refs(), self.settings.include)
+        same_private, same_meta = private == state.private, meta == state.meta
         snapshot = Snapshot(
             tree,
             last.private if last and same_private else write_private(self.store, batch, private),
             last.meta if last and same_meta else write_meta(batch, meta),
         )
         batch.reuse(snapshot.tree, snapshot.private, snapshot.meta)
-        picture.private, picture.meta, picture.snapshot = private, meta, snapshot
+        state.private, state.meta, state.snapshot = private, meta, snapshot
         return snapshot
 
     def _known(self) -> Cache:
-        """Another process may have scanned since, or may have had cause to empty the cache."""
+        """The cache, read again if another process has scanned or emptied it since."""
         if self._cache_file and (stamp := stamp_at(self._cache_file)) != self._cache_stamp:
             self._cache, self._cache_stamp = load_cache(self._cache_file), stamp
             self._unsaved = False
@@ -169,7 +171,7 @@ class Folder:
         return self._cache
 
     def _remember(self, scan: Scan, folders: set[bytes] | None, batch: ObjectBatch) -> None:
-        """`folders` are those that changed, or None after a full scan. Only that is saved."""
+        """Updates the cache for `folders`. None means a full scan, and only that is saved."""
         cache = self._cache
         if batch.added:
             cache.inventory |= self.store.inventory_of(batch.added)

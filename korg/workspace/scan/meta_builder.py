@@ -1,4 +1,4 @@
-"""The meta part of a scan, kept by folder so that a change costs only that folder's share."""
+"""Builds a snapshot's meta part folder by folder, so that a change costs only its folder's work."""
 
 import os
 import stat
@@ -26,7 +26,7 @@ class MetaBuilder:
         self._empty: set[bytes] = set()
 
     def update(self, visits: Mapping[bytes, Visit], paths: Iterable[bytes]) -> None:
-        """`paths` are the folders that came, went or changed."""
+        """Takes in the folders at `paths`, which came, went or changed."""
         changed = []
         for path in paths:
             if path in self._shares:
@@ -40,7 +40,7 @@ class MetaBuilder:
             self._note_exceptions(visit, odd)
 
     def meta(self, skipped: Mapping[bytes, str], refs: Refs, include: tuple[str, ...]) -> Meta:
-        """`skipped` are the paths that belong to no folder."""
+        """The meta part. `skipped` are the paths left out that belong to no folder."""
         return Meta(
             frozenset(chain.from_iterable(self._ignored.values())),
             _merged([_decoded(skipped), *self._skipped.values()]),
@@ -59,7 +59,7 @@ class MetaBuilder:
             self._ignored[path] = list(map(os.fsdecode, visit.ignored))
         if visit.skipped:
             self._skipped[path] = _decoded(visit.skipped)
-        if path and visit.empty and not visit.given.ignored:
+        if path and visit.empty and not visit.inherited.ignored:
             self._empty.add(path)
 
     def _remove(self, path: bytes) -> None:
@@ -75,7 +75,7 @@ class MetaBuilder:
             self._total[stat.S_IFDIR | own] += sign
 
     def _commonest(self) -> dict[str, int]:
-        """A tie goes to the lowest permissions."""
+        """The commonest permissions for each git mode. A tie goes to the lowest."""
         ranked = sorted(self._total, key=lambda mode: (self._total[mode], -mode))
         found = {_kind(mode): stat.S_IMODE(mode) for mode in ranked if self._total[mode]}
         found.pop(LINK, None)

@@ -1,4 +1,4 @@
-"""Whether a folder's plain files are as the last scan saw them. That is most of a scan's work."""
+"""Checks whether files still have the size and times that the last scan saw: most of its work."""
 
 import os
 import select

@@ -1,4 +1,4 @@
-"""Stores what a walk found: the files that it could not vouch for, and the trees above them."""
+"""Stores the files that a walk found to be new or possibly changed, and the trees above them."""
 
 import os
 import time
@@ -24,7 +24,7 @@ _SECOND = 10**9
 
 
 def charge(scan: Scan, stored: Reader, limit: int, budget: SnapshotBudget) -> None:
-    """Raises before anything is written. Files are weighed only if their sizes do not fit."""
+    """Charges the budget before any write. Files are compressed only if their sizes do not fit."""
     paths, size = scan.unread(), sum(visit.unread_bytes for visit in scan.entered.values())
     # Deflating makes random bytes a little longer.
     most = size + size // 1000 + len(paths) * BYTES_PER_FILE
@@ -64,7 +64,7 @@ def store_files(
                 visit.skipped[path] = str(error)
             except OSError:
                 visit.skipped[path] = UNREADABLE
-                scan.restless.add(visit.path)
+                scan.unwatchable.add(visit.path)
             else:
                 assert visit.files is not None
                 oid, settled = batch.add("blob", data, had), _settled(status, now)
@@ -88,7 +88,7 @@ def store_trees(scan: Scan, batch: ObjectBatch) -> list[bytes]:
     inside_out = sorted(paths, reverse=True)
     for path in inside_out:
         visit, subtrees = scan.visits[path], {}
-        visit.leads = visit.empty and not visit.given.ignored
+        visit.leads = visit.empty and not visit.inherited.ignored
         for below in visit.inner:
             inner = scan.visits[below]
             visit.leads |= inner.leads

@@ -1,4 +1,4 @@
-"""What decides a scan from outside the folder's own files: git's index and outer ignore rules."""
+"""Reads what affects a scan from outside the folder: git's index and outer ignore rules."""
 
 import os
 from bisect import bisect_left
@@ -15,7 +15,7 @@ from korg.workspace.trees.meta import Refs
 
 @dataclass(frozen=True)
 class Tracked:
-    """The paths that git tracks, as a sorted list for each repository that has a say."""
+    """The paths that git tracks, as a sorted list for each repository that applies."""
 
     lists: tuple[Sequence[bytes], ...] = ()
 

@@ -21,10 +21,10 @@ class Inherited(NamedTuple):
 
 
 class Visit(Struct, gc=False):
-    """`path` is b"" or ends in a slash, as do the folders among the other paths."""
+    """One folder as the scan found it. Paths of folders are b"" or end in a slash."""
 
     path: bytes
-    given: Inherited
+    inherited: Inherited
     # The last scan's, until this one's files and trees are stored.
     listing: CachedFolder = NO_LISTING
     # What identifies the ignore rules that its files were matched with.
@@ -35,7 +35,7 @@ class Visit(Struct, gc=False):
     # Whether it is an empty folder, or leads to one or to a stored file.
     leads: bool = False
     # Whether what is found depends on more than its own entries, so that no watch can vouch for it.
-    restless: bool = False
+    unwatchable: bool = False
     # None while they are those of `listing`.
     files: dict[bytes, CachedFile] | None = None
     # Files to read: name, whether private, whether an ignore rule matches, the id that it had.

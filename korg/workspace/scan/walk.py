@@ -24,7 +24,7 @@ _TEMP_NAME = re.compile(re.escape(TEMP_PREFIX.encode()) + b"[0-9a-f]{16}")
 
 
 class Scan:
-    """The first walk enters every folder. A later one enters those that may have changed."""
+    """Walks a folder: all of it the first time, and later only what may have changed."""
 
     def __init__(
         self,
@@ -34,12 +34,12 @@ class Scan:
         known: Cache,
         entering: Callable[[bytes], None] | None = None,
     ) -> None:
-        """`entering` hears each folder's path before the folder is listed."""
+        """`entering` is called with each folder's path before the folder is listed."""
         self.root = os.fsencode(root) + b"/"
         self.known = known
         self.indexes = Indexes(self.root, known.indexes)
         self.visits: dict[bytes, Visit] = {}
-        self.restless: set[bytes] = set()
+        self.unwatchable: set[bytes] = set()
         # The rest is of the latest walk alone.
         self.entered: dict[bytes, Visit] = {}
         self.left: list[bytes] = []
@@ -62,22 +62,22 @@ class Scan:
         changed: Iterable[bytes] = (),
         replaced: Container[bytes] = (),
     ) -> None:
-        """`changed` folders have entries that changed. A `replaced` one is another folder now."""
+        """Lists folders. `changed` ones have changed entries; `replaced` ones are other folders."""
         budget = budget or SnapshotBudget()
         self.entered, self.left, self.skipped, self.relinked = {}, [], {}, False
         listed = self._index(outside.repository, b"", self.skipped) if outside.repository else []
         retracked = self._track(listed)
-        given = Inherited(outside.rules, outside.tracked.plus(self._tracked))
+        inherited = Inherited(outside.rules, outside.tracked.plus(self._tracked))
         if b"" not in self.visits:
-            self._walk_all(given, budget)
-        elif self.visits[b""].given != given:
-            self._descend(b"", given, replaced, budget)
-        for path in sorted({*changed, *retracked, *self.restless}):
+            self._walk_all(inherited, budget)
+        elif self.visits[b""].inherited != inherited:
+            self._descend(b"", inherited, replaced, budget)
+        for path in sorted({*changed, *retracked, *self.unwatchable}):
             if path in self.visits and path not in self.entered:
-                self._descend(path, self.visits[path].given, replaced, budget)
+                self._descend(path, self.visits[path].inherited, replaced, budget)
 
     def unread(self) -> list[bytes]:
-        """The files that the latest walk could not vouch for."""
+        """The files that the latest walk found to be new or possibly changed."""
         return [visit.path + name for visit in self.entered.values() for name, *_ in visit.unread]
 
     def _track(self, listed: list[bytes]) -> set[bytes]:
@@ -92,34 +92,34 @@ class Scan:
                 folders.add(path)
         return folders
 
-    def _walk_all(self, given: Inherited, budget: SnapshotBudget) -> None:
+    def _walk_all(self, inherited: Inherited, budget: SnapshotBudget) -> None:
         # A watch vouches only for what was looked at after it was set.
         listings = {} if self._entering else self.known.listings
         with checked_aside(self.root, listings, budget) as answer:
             self._trusting = answer is not None
-            self._descend(b"", given, (), budget)
+            self._descend(b"", inherited, (), budget)
             self._trusting = False
             changed = answer() if answer else []
         for path in sorted(changed):
             if path in self.visits:
-                self._descend(path, self.visits[path].given, (), budget)
+                self._descend(path, self.visits[path].inherited, (), budget)
 
     def _descend(
-        self, path: bytes, given: Inherited, replaced: Container[bytes], budget: SnapshotBudget
+        self, path: bytes, inherited: Inherited, replaced: Container[bytes], budget: SnapshotBudget
     ) -> None:
-        pending, visits = [(path, given)], self.visits
+        pending, visits = [(path, inherited)], self.visits
         while pending:
-            path, given = pending.pop()
-            old, visit = visits.get(path), self._visit(path, given)
+            path, inherited = pending.pop()
+            old, visit = visits.get(path), self._visit(path, inherited)
             visits[path] = self.entered[path] = visit
             if visit.linked != (old.linked if old else frozenset()):
                 self.relinked = True
             for inner in old.inner if old else ():
                 if inner in replaced or inner not in visit.inner:
                     self._leave(inner)
-            for inner, given in visit.inner.items():
-                if inner not in visits or visits[inner].given != given:
-                    pending.append((inner, given))
+            for inner, inherited in visit.inner.items():
+                if inner not in visits or visits[inner].inherited != inherited:
+                    pending.append((inner, inherited))
             budget.check_time()
 
     def _leave(self, path: bytes) -> None:
@@ -128,13 +128,13 @@ class Scan:
             visit = self.visits.pop(pending.pop())
             self.entered.pop(visit.path, None)
             self.left.append(visit.path)
-            self.restless.discard(visit.path)
+            self.unwatchable.discard(visit.path)
             pending += visit.inner
 
-    def _visit(self, path: bytes, given: Inherited) -> Visit:
+    def _visit(self, path: bytes, inherited: Inherited) -> Visit:
         if self._entering:
             self._entering(path)
-        visit = Visit(path, given, self.known.listings.get(path, NO_LISTING))
+        visit = Visit(path, inherited, self.known.listings.get(path, NO_LISTING))
         try:
             fd = os.open(self.root + path[:-1], OPEN_FOLDER)
             try:
@@ -147,20 +147,20 @@ class Scan:
                     f"Cannot read the folder {os.fsdecode(self.root)}: {error.strerror}.",
                     "Check that it exists and that you may read it.",
                 ) from error
-            visit = Visit(path, given, restless=True)
+            visit = Visit(path, inherited, unwatchable=True)
             if not isinstance(error, GONE):
                 visit.skipped[path] = UNREADABLE
-        if visit.restless:
-            self.restless.add(path)
+        if visit.unwatchable:
+            self.unwatchable.add(path)
         else:
-            self.restless.discard(path)
+            self.unwatchable.discard(path)
         return visit
 
     def _enter(self, visit: Visit, fd: int) -> None:
         visit.permissions = stat.S_IMODE(os.fstat(fd).st_mode)
         names = os.listdir(self.root + visit.path)
         visit.empty = all(map(_TEMP_NAME.fullmatch, names))
-        here, before = visit.given, visit.listing
+        here, before = visit.inherited, visit.listing
         if not here.ignored:
             here = self._with_own_rules(visit, names)
         elif visit.empty:
@@ -210,9 +210,9 @@ class Scan:
                 visit.unread_bytes += status.st_size
 
     def _with_own_rules(self, visit: Visit, names: Collection[bytes]) -> Inherited:
-        here, path = visit.given, visit.path
+        here, path = visit.inherited, visit.path
         if path and b".git" in names:
-            visit.restless = True
+            visit.unwatchable = True
             if inner := Repository.at(Path(os.fsdecode(self.root + path))):
                 tracked = here.tracked.plus(self._index(inner, path, visit.skipped))
                 here = Inherited(here.rules.plus(path, inner.excludes()), tracked)
@@ -230,7 +230,7 @@ class Scan:
                 visit.inner[path + b"/"] = here
                 return
             if here.tracked.has(path):
-                visit.restless = True
+                visit.unwatchable = True
                 if os.path.lexists(self.root + path + b"/.git"):  # A submodule.
                     visit.inner[path + b"/"] = here._replace(ignored=False)
                     return

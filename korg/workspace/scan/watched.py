@@ -25,7 +25,7 @@ _NOT_LISTABLE = errno.ENOENT, errno.ENOTDIR, errno.EACCES
 
 
 class WatchedFolder(Folder):
-    """Use it from one thread at a time.
+    """A folder that inotify watches. Use it from one thread at a time.
 
     The kernel queues an event before the call that caused it returns, and a folder is watched
     before it is listed. So a write that finished before `snapshot` began is in that snapshot.
@@ -60,11 +60,11 @@ class WatchedFolder(Folder):
             status = os.lstat(self.root)
             root = status.st_dev, status.st_ino
         changes = self._changes if root == self._root_seen else None
-        self._changes, self._root_seen, last = Changes(), root, self._picture
+        self._changes, self._root_seen, last = Changes(), root, self._last_scan
         snapshot = self._take(changes, progress, budget)
-        assert self._picture
-        scan = self._picture.scan
-        for path in scan.left if self._picture is last else list(self._watches):
+        assert self._last_scan
+        scan = self._last_scan.scan
+        for path in scan.left if self._last_scan is last else list(self._watches):
             if path not in scan.visits:
                 self._unwatch(path)
         return snapshot
@@ -77,7 +77,7 @@ class WatchedFolder(Folder):
         self._changes = None
 
     def fileno(self) -> int:
-        """Readable when `drain` has work. It stays the same until `close`."""
+        """A descriptor that is readable when `drain` has work. It stays until `close`."""
         return int(self._inotify.fileno())
 
     def drain(self) -> None:
@@ -91,10 +91,10 @@ class WatchedFolder(Folder):
         self._inotify.close()
 
     def _note(self, changes: Changes, watch: int, mask: int, name: str) -> bool:
-        """False if the event calls for a full scan."""
-        if mask & flags.Q_OVERFLOW or not self._picture:
+        """Adds one inotify event to `changes`. False if it calls for a full scan."""
+        if mask & flags.Q_OVERFLOW or not self._last_scan:
             return False
-        visits, raw = self._picture.scan.visits, os.fsencode(name)
+        visits, raw = self._last_scan.scan.visits, os.fsencode(name)
         for path in self._paths.get(watch, ()):
             changes.changed.add(path)
             if mask & flags.IGNORED:  # The folder was deleted or unmounted.

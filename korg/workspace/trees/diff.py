@@ -1,4 +1,4 @@
-"""What differs between two trees, as paths and as patches."""
+"""Compares two trees, and gives their differences as paths and as patches."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 
 @dataclass(frozen=True)
 class Patch:
-    """In `text`, bytes that are not UTF-8 appear as U+FFFD."""
+    """One file's diff. In `text`, bytes that are not UTF-8 appear as U+FFFD."""
 
     text: str
     added: int
@@ -56,12 +56,12 @@ def _file_and_tree(entry: TreeEntry | None) -> tuple[TreeEntry | None, str]:
 
 
 def is_forgotten(store: Store, oid: str | None) -> bool:
-    """A later snapshot may have stored it again."""
+    """Whether `korg forget` erased the object and no later snapshot stored it again."""
     return oid is not None and is_erased(store.path, oid) and not store.reader().has(oid)
 
 
 def absence(store: Store, change: Change) -> Absence | None:
-    """Why the store rightly lacks a side of the change, if it does."""
+    """Whether a side of the change was forgotten or withheld, and so cannot be shown."""
     sides = [oid for oid in (change.before, change.after) if oid]
     if any(is_forgotten(store, oid) for oid in sides):
         return "forgotten"

@@ -20,7 +20,7 @@ _PAIRS_COMPARED = 40_000
 
 @dataclass(frozen=True)
 class Merged:
-    """At each conflict `tree` has conflict markers, or our side where lines cannot be merged."""
+    """A merge's result. A conflict has markers, or our side where lines cannot be merged."""
 
     tree: str
     conflicts: list[str]

@@ -22,7 +22,7 @@ class Permissions:
     exceptions: Mapping[str, int] = field(default_factory=dict)
 
     def at(self, path: str, mode: str) -> int:
-        """0 for a symlink, which has none of its own."""
+        """The path's permission bits. A symlink has none, and gives 0."""
         return self.exceptions.get(path, self.usual[mode]) if mode in self.usual else 0
 
 
@@ -37,7 +37,7 @@ class Refs:
 
 @dataclass(frozen=True)
 class Meta:
-    """In `ignored`, `skipped` and `absent`, folders end in "/"."""
+    """What a snapshot holds beside files. In `ignored`, `skipped`, `absent`, folders end in "/"."""
 
     ignored: frozenset[str] = frozenset()
     skipped: Mapping[str, str] = field(default_factory=dict)
@@ -113,7 +113,7 @@ def same_files(store: Store, a: Snapshot, b: Snapshot) -> bool:
 
 
 def write_private(store: Store, batch: ObjectBatch, files: str) -> str:
-    """The salt keeps anyone who sees the id from testing guesses of the files against it."""
+    """Stores the private part, salted so that its id cannot confirm a guess of the files."""
     entries = {"salt": (FILE, batch.add("blob", store.salt()))}
     if files != EMPTY_TREE:
         entries["files"] = FOLDER, files

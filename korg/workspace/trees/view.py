@@ -1,6 +1,7 @@
-"""One snapshot, asked about a path at a time."""
+"""Looks up paths in a snapshot, and builds a snapshot that differs from it in some paths."""
 
 import os
+from dataclasses import replace
 from typing import NamedTuple
 
 from korg.workspace.ignore import IgnoreRules, Include
@@ -8,12 +9,13 @@ from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import FOLDER, LINK
 from korg.workspace.objects.store import Store, Tree
 from korg.workspace.paths import covers, join, parents, split
-from korg.workspace.trees.meta import private_files, read_meta
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.meta import private_files, read_meta, write_meta, write_private
 from korg.workspace.trees.snapshot import Snapshot
 
 
 class File(NamedTuple):
-    """A file or symlink: all that a restore gives back."""
+    """A file or symlink, with everything about it that a restore brings back."""
 
     mode: str
     oid: str
@@ -83,3 +85,98 @@ class View:
             text = self._store.read_blob(file.oid) if file and file.mode != LINK else b""
             self._rules[folder] = above.plus(os.fsencode(join(folder, "")), text)
         return self._rules[folder]
+
+
+class Revision:
+    def __init__(self, store: Store, present: View) -> None:
+        self.present = present
+        self.files: dict[str, File | None] = {}
+        self._store = store
+        self._private: set[str] = set()
+        self._folders: dict[str, int | None] = {}
+
+    def file(self, path: str) -> File | None:
+        return self.files[path] if path in self.files else self.present.file(path)
+
+    def folder(self, path: str) -> int | None:
+        return self._folders[path] if path in self._folders else self.present.folder(path)
+
+    def put(self, path: str, file: File, source: View, *, private: bool) -> None:
+        """Sets a file. Missing folders above it get the permissions that they have in `source`."""
+        self.files[path] = file
+        if private or self.present.private.file(path):
+            self._private.add(path)
+        for up in parents(path):
+            if self.folder(up) is None:
+                self._folders[up] = source.folder(up)
+
+    def remove(self, path: str) -> None:
+        self.files[path] = None
+
+    def set_folder(self, path: str, permissions: int | None) -> None:
+        """Sets a folder's permissions. None removes the folder, if nothing stays in it."""
+        self._folders[path] = permissions
+
+    def clashes(self) -> list[str]:
+        """The paths that would have to be a file and a folder at once."""
+        cleared = self._cleared(self.present.tree), self._cleared(self.present.private)
+        trees = [Tree(self._store, oid) for oid in cleared]
+        bare = {up for path in self._bare() for up in (*parents(path), path)}
+
+        def is_file(path: str) -> bool:
+            return bool(self.file(path)) or path in self.present.left_out
+
+        files = [path for path, file in self.files.items() if file]
+        blocked = {p for p in files if p in bare or any(tree.listing(p) for tree in trees)}
+        blocked |= {p for p in files if any(map(is_file, parents(p)))}
+        return sorted(blocked or {p for p in self._wanted() if any(map(is_file, [*parents(p), p]))})
+
+    def snapshot(self) -> Snapshot:
+        """Stores the result. Call it only if there are no clashes."""
+        store, present, meta = self._store, self.present, self.present.meta
+        written = {path: file for path, file in self.files.items() if file}
+        entries = {path: (file.mode, file.oid) for path, file in written.items()}
+        private = {path: entries.pop(path) for path in self._private & written.keys()}
+        exceptions = {p: n for p, n in meta.permissions.exceptions.items() if p not in self.files}
+        exceptions |= {p: file.permissions for p, file in written.items() if file.mode != LINK}
+        dropped = {f"{path}/" for path, bits in self._folders.items() if bits is None}
+        revised = replace(
+            meta,
+            permissions=replace(meta.permissions, exceptions=exceptions | self._wanted()),
+            empty_folders=self._bare(),
+            absent=frozenset(self.files.keys() - written.keys() | dropped),
+        )
+        tree = store.edited(self._cleared(present.tree), entries)
+        files = store.edited(self._cleared(present.private), private)
+        with store.batch() as batch:
+            return Snapshot(tree, write_private(store, batch, files), write_meta(batch, revised))
+
+    def _wanted(self) -> dict[str, int]:
+        return {path: bits for path, bits in self._folders.items() if bits is not None}
+
+    def _cleared(self, tree: Tree) -> str:
+        return self._store.edited(tree.oid, dict.fromkeys(filter(tree.file, self.files)))
+
+    def _bare(self) -> frozenset[str]:
+        """The folders that stay even if no file is left in them."""
+        above = {up for path in (*self.files, *self._folders) for up in parents(path)}
+        folders = above.union(self.present.meta.empty_folders, self._folders)
+        return frozenset(path for path in folders if self.folder(path) is not None)
+
+
+def differing(store: Store, one: View, other: View) -> set[str]:
+    """Each file and folder that may differ, found without listing what is the same."""
+    trees = (one.tree.oid, other.tree.oid), (one.private.oid, other.private.oid)
+    paths = {change.path for pair in trees for change in changes(store, *pair)}
+    paths |= one.meta.empty_folders ^ other.meta.empty_folders
+    paths |= {path.removesuffix("/") for path in other.meta.absent}
+    old, new = one.meta.permissions, other.meta.permissions
+    paths |= {path for path, _ in old.exceptions.items() ^ new.exceptions.items()}
+    if old.usual != new.usual:
+        paths |= {path for _, tree in trees for path, _ in store.walk(tree)}
+        paths |= other.meta.empty_folders
+    return paths
+
+
+def with_parents(paths: set[str]) -> list[str]:
+    return sorted(paths.union(*map(parents, paths)))

@@ -36,9 +36,9 @@ class Watched(WatchedFolder):
     """Notes the folders that each snapshot lists, and whether it was a full scan."""
 
     def snapshot(self, progress=None, budget=None):
-        self.listed, last = [], self._picture
+        self.listed, last = [], self._last_scan
         snapshot = super().snapshot(progress, budget)
-        self.full = self._picture is not last
+        self.full = self._last_scan is not last
         return snapshot
 
     def _entering(self, path):
@@ -189,13 +189,13 @@ def test_the_watcher_and_a_full_scan_give_the_same_snapshot(repo, space, watch, 
         if rng.random() < 0.3:
             watched.drain()
         check(watched)
-        partial += not watched.full and len(watched.listed) < len(watched._picture.scan.visits)
+        partial += not watched.full and len(watched.listed) < len(watched._last_scan.scan.visits)
     assert partial >= 5
 
 
 def has_link_out_of_sight(watched, outside):
     """A write through a hard link in a folder that no scan enters is a stated limit."""
-    entered = {os.fsdecode(path) for path in watched._picture.scan.visits}
+    entered = {os.fsdecode(path) for path in watched._last_scan.scan.visits}
     return any(
         os.lstat(f"{parent}/{name}").st_nlink > 1
         for top in (watched.root, outside)
