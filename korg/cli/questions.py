@@ -10,21 +10,23 @@ from rich.text import Text
 from korg.cli.output import err
 from korg.cli.render.patches import show_changes
 from korg.history.control.decisions import QUESTIONS, Decision
+from korg.history.events import ApprovalRequested, ProposedPlan
 from korg.history.project.projects import Project
 from korg.history.read.states import changes_of
-from korg.ledger.canonical import Json
 from korg.text import one_line, printable
 
 _POLL_SECONDS = 0.2
 
 
-def ask(project: Project, request: Json, still_open: Callable[[], bool]) -> Decision | None:
+def ask(
+    project: Project, request: ApprovalRequested, still_open: Callable[[], bool]
+) -> Decision | None:
     """None if the question was answered elsewhere, or the run ended, before an answer came."""
     err.print()
     _show(project, request)
     # What was typed before the question was shown is no answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    question, amend = QUESTIONS[request["subject"]]
+    question, amend = QUESTIONS[request.subject]
     choices = "[y]es, [n]o, [a]mend" if amend else "[y]es, [n]o"
     while (answer := _read(f"{question} {choices}:", still_open)) is not None:
         if answer.lower() in ("y", "yes"):
@@ -36,44 +38,35 @@ def ask(project: Project, request: Json, still_open: Callable[[], bool]) -> Deci
     return None
 
 
-def _show(project: Project, request: Json) -> None:
-    match request["subject"]:
-        case "plan":
-            _show_plan(request["contract"])
-        case "command":
-            err.print(f"{one_line(request['worker'])} wants to run:", style="bold")
-            err.print(f"  {printable(request['command'])}", style="cyan")
-            err.print(printable(request["reason"]), style="dim")
-        case "landing":
-            candidate = project.ledger.event(request["candidate"])
-            show_changes(project.store, changes_of(project.ledger, candidate))
-            err.print(
-                request["caveat"] or "The check passes.",
-                style="yellow" if request["caveat"] else "green",
-            )
-            for warning in request["warnings"]:
+def _show(project: Project, request: ApprovalRequested) -> None:
+    match request:
+        case ApprovalRequested(contract=ProposedPlan() as plan):
+            _show_plan(plan)
+        case ApprovalRequested(command=str(command), worker=worker, reason=reason):
+            err.print(f"{one_line(worker or '')} wants to run:", style="bold")
+            err.print(f"  {printable(command)}", style="cyan")
+            err.print(printable(reason or ""), style="dim")
+        case ApprovalRequested(candidate=int(seq), caveat=caveat):
+            show_changes(project.store, changes_of(project.ledger, project.ledger.event(seq)))
+            err.print(caveat or "The check passes.", style="yellow" if caveat else "green")
+            for warning in request.warnings or ():
                 err.print(printable(warning), style="yellow")
 
 
-def _show_plan(contract: Json) -> None:
+def _show_plan(plan: ProposedPlan) -> None:
     err.print("The plan", style="bold")
-    for package in contract["packages"]:
-        notes = [
-            f"{label} {', '.join(package[key])}"
-            for key, label in (("files", "in"), ("after", "after"))
-            if package[key]
-        ]
-        _item(f"{package['id']}: {package['task']}", "; ".join(notes), package["check"])
-    if contract["criteria"]:
+    for package in plan.packages:
+        lists = ("in", package.files), ("after", package.after)
+        notes = [f"{label} {', '.join(names)}" for label, names in lists if names]
+        _item(f"{package.id}: {package.task}", "; ".join(notes), package.check)
+    if plan.criteria:
         err.print("Done when", style="bold")
-    shown = {
-        package["check"]: package["id"] for package in contract["packages"] if package["check"]
-    }
-    for criterion in contract["criteria"]:
-        if package := shown.get(criterion["command"]):
-            _item(criterion["text"], f"the check of {package}", None)
+    owners = {package.check: package.id for package in plan.packages if package.check}
+    for criterion in plan.criteria:
+        if owner := owners.get(criterion.command or ""):
+            _item(criterion.text, f"the check of {owner}", None)
         else:
-            _item(criterion["text"], "", criterion["command"])
+            _item(criterion.text, "", criterion.command)
 
 
 def _item(text: str, note: str, command: str | None) -> None:

@@ -14,7 +14,7 @@ from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.history.project.projects import Project
 from korg.ledger.canonical import Json
-from korg.runtime.replay.result import Divergence, ReplayResult, TakenOnTrust
+from korg.runtime.replay.result import ReplayResult, StepRemark
 from korg.runtime.run import run_named
 from korg.text import count, one_line
 from korg.workspace.objects.store import Store
@@ -109,6 +109,6 @@ def _show(store: Store, result: ReplayResult) -> None:
     )
 
 
-def _described(step: Divergence | TakenOnTrust) -> str:
+def _described(step: StepRemark) -> str:
     tool = f", {step.tool}" if step.tool else ""
     return one_line(f"step {step.seq} ({step.worker}{tool}). {step.reason}", 600)

@@ -14,6 +14,7 @@ from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL
 from korg.cli.output import notice
 from korg.errors import KorgError
+from korg.history.events import Actor
 from korg.history.project.projects import project_root
 from korg.runtime.leader.budget import Spending
 from korg.runtime.run import Launch, RunKind, lead, order_for, start_run
@@ -144,7 +145,6 @@ def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
     from korg.cli.questions import ask
     from korg.cli.render.live import LiveProgress
     from korg.history.control.decisions import decide, decision_on
-    from korg.history.record.recorder import USER
     from korg.history.sessions.reading import catch_up, read_session
 
     project, progress = leader.project, LiveProgress()
@@ -160,7 +160,7 @@ def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
             progress.show(view, list(catch_up(project, view)))
             if request := next(iter(view.pending), None):
                 progress.stop()
-                if decision := ask(project, request.fields(), partial(is_open, request.question)):
-                    decide(project.ledger, request.event, decision, USER)
+                if decision := ask(project, request, partial(is_open, request.question)):
+                    decide(project.ledger, request.event, decision, Actor.USER)
     finally:
         progress.stop()

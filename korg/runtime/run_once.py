@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from korg.history.events import Actor, Candidate
 from korg.history.restore.landing import land
-from korg.runtime.checks.counts import weakened
+from korg.runtime.checks.results import weakened
 from korg.runtime.leader.attestation import attest, built_tree
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.report import RunReport, report_on

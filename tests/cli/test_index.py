@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from korg.runtime.index.updating import MAX_BYTES
+from korg.runtime.index.database import MAX_BYTES
 from tests.support.folders import contents, write
 from tests.support.projects import CALCULATOR, FIXED, start_korg
 

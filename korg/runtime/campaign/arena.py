@@ -7,8 +7,7 @@ from korg.history.events import Arena, Candidate, DriftScored, ModelOpinion, Pla
 from korg.ledger.canonical import Json
 from korg.runtime.campaign.building import Attempt
 from korg.runtime.campaign.drift import diff_text, record_drift
-from korg.runtime.checks.counts import weakened
-from korg.runtime.checks.failures import badness
+from korg.runtime.checks.results import badness, weakened
 from korg.runtime.leader.attestation import Attestation, attest
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.leader import Leader

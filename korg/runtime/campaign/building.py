@@ -27,32 +27,25 @@ class Attempt:
     packages: int = 1
 
 
-def attempt(dispatcher: Dispatcher, given: RoundInput, contract: Contract, rival: int) -> Attempt:
-    return _Rival(dispatcher, given, contract, rival).attempt()
+class Rival:
+    """One of the competing tries at a contract. `rival` is its number, from 0."""
 
-
-class _Rival:
     def __init__(
         self, dispatcher: Dispatcher, given: RoundInput, contract: Contract, rival: int
     ) -> None:
-        self._dispatcher, self._given, self._contract, self._rival = (
-            dispatcher,
-            given,
-            contract,
-            rival,
-        )
-        self._leader = dispatcher.leader
+        self._dispatcher, self._leader = dispatcher, dispatcher.leader
+        self._given, self._contract, self._rival = given, contract, rival
         self._approach = contract.approaches[rival] if rival < len(contract.approaches) else ""
         self._parts: dict[str, Part] = {}
         self._stops: dict[str, Stop] = {}
         self._unresolved: set[str] = set()
 
-    def attempt(self) -> Attempt:
+    def build(self) -> Attempt:
         packages = {package.id: package for package in self._contract.packages}
         order = TopologicalSorter({name: package.after for name, package in packages.items()})
         order.prepare()
         while ready := order.get_ready():
-            self._dispatcher.each(self._build, [packages[name] for name in ready])
+            self._dispatcher.each(self._build_package, [packages[name] for name in ready])
             order.done(*ready)
         if Capability.SWARM in self._leader.mode.capabilities:
             tree = self._integrate(self._name("lucas"), set(packages))
@@ -63,19 +56,19 @@ class _Rival:
         name, unresolved = self._name("candidate"), tuple(sorted(self._unresolved))
         return Attempt(name, self._approach, tree, stop, unresolved, len(packages))
 
-    def _build(self, package: Package) -> None:
-        now, leader = self._given, self._leader
+    def _build_package(self, package: Package) -> None:
+        given, leader = self._given, self._leader
         is_part = len(self._contract.packages) > 1
         name = partial(self._name, package=package.id if is_part else "")
         start = self._start_of(package)
         own_check = package.check if is_part else None
-        check = now.check
+        check = given.check
         if own_check:
             check = self._dispatcher.measure(name("baseline"), start, own_check)
             # A model wrote it. If it is denied or its program is missing, it can guide no builder.
             if check.outcome.denied or check.outcome.result["exit_code"] == _NO_PROGRAM:
-                own_check, check = None, now.check
-        if not own_check and start != now.tree:
+                own_check, check = None, given.check
+        if not own_check and start != given.tree:
             check = self._dispatcher.measure(name("start" if package.check else "baseline"), start)
         job = Build(
             leader.order.task,
@@ -83,10 +76,10 @@ class _Rival:
             check.duration_ms,
             package=None if package.task == leader.order.task and not package.files else package,
             partial=is_part and not own_check,
-            survey=now.survey,
+            survey=given.survey,
             criteria=self._contract.criteria,
-            context=now.context,
-            feedback=now.feedback,
+            context=given.context,
+            feedback=given.feedback,
             approach=self._approach,
             rival=self._rival,
             rivals=leader.mode.rivals,

@@ -58,7 +58,7 @@ def gather_context(leader: Leader) -> str:
 def _gather(leader: Leader, kind: Capability) -> str:
     if kind == Capability.EARLIER_RUNS:
         return _earlier_runs(leader)
-    from korg.runtime.index.context import relevant_code, repository_map
+    from korg.runtime.index.search import relevant_code, repository_map
 
     # Private files are left out of every run, as one that began here may be resumed on a cluster.
     tree = public_tree(leader.store, leader.base, Include(leader.settings.snapshot.include))

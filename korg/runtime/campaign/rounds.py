@@ -8,7 +8,7 @@ import msgspec
 from korg.history.control.modes import Capability
 from korg.history.events import BreakerTripped
 from korg.runtime.campaign.arena import MeasuredCandidate, judge, rank
-from korg.runtime.campaign.building import Attempt, attempt
+from korg.runtime.campaign.building import Attempt, Rival
 from korg.runtime.campaign.conclusion import conclude
 from korg.runtime.campaign.planning import (
     PlanRejected,
@@ -18,7 +18,7 @@ from korg.runtime.campaign.planning import (
     put_to_user,
 )
 from korg.runtime.campaign.preparation import gather_context, measure_baseline
-from korg.runtime.checks.failures import badness
+from korg.runtime.checks.results import badness
 from korg.runtime.leader.attestation import attest
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.report import RunReport, report_on
@@ -37,7 +37,7 @@ def run_campaign(dispatcher: Dispatcher) -> RunReport:
 class _Campaign:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher, self.leader = dispatcher, dispatcher.leader
-        self.can = dispatcher.leader.mode.capabilities
+        self.capabilities = dispatcher.leader.mode.capabilities
         self.baseline = measure_baseline(dispatcher)
         self.attempts: list[Attempt] = []
         self.ranking: list[MeasuredCandidate] = []
@@ -71,23 +71,24 @@ class _Campaign:
 
     def survey(self) -> RoundInput:
         leader, context, survey = self.leader, gather_context(self.leader), None
-        if Capability.SWARM in self.can:
+        if Capability.SWARM in self.capabilities:
             job = Explore(leader.order.task, self.baseline.outcome, context)
             survey = self.dispatcher.work("harper", job, leader.base).findings(Survey)
         return RoundInput(1, leader.base, self.baseline, survey, context)
 
     def plan(self, given: RoundInput, earlier: Contract | None) -> Contract:
-        if earlier and Capability.REPLANNING not in self.can:
+        if earlier and Capability.REPLANNING not in self.capabilities:
             return earlier
-        if Capability.SWARM in self.can:
+        if Capability.SWARM in self.capabilities:
             contract = negotiate(self.dispatcher, given, earlier)
         else:
             contract = as_given(self.leader.order.task)
         return put_to_user(self.leader, given, contract)
 
     def build_and_rank(self, given: RoundInput, contract: Contract) -> None:
-        dispatcher, rivals = self.dispatcher, range(self.leader.mode.rivals)
-        self.attempts = dispatcher.each(partial(attempt, dispatcher, given, contract), rivals)
+        dispatcher = self.dispatcher
+        rivals = [Rival(dispatcher, given, contract, n) for n in range(self.leader.mode.rivals)]
+        self.attempts = dispatcher.each(Rival.build, rivals)
         # Rivals that built the same thing are measured once, as the first that finished it.
         whole_first = sorted(self.attempts, key=lambda each: each.stop.cut_short)
         fresh = {each.tree: each for each in reversed(whole_first) if each.tree not in self.tried}
@@ -131,9 +132,8 @@ class _Campaign:
             feedback = say("round_empty", why=self.attempts[0].stop.detail)
             return replace(given, feedback=(*given.feedback, feedback))
         best = self.ranking[0]
-        progress = best.check.outcome.success or badness(best.check.outcome) < badness(
-            self.baseline.outcome
-        )
+        outcome = best.check.outcome
+        progress = outcome.success or badness(outcome) < badness(self.baseline.outcome)
         if progress and not (best.blocked or best.body.weakened) and best.check is best.own_check:
             given = replace(given, tree=best.attempt.tree, check=best.check)
         latest = max(self.ranking, key=lambda each: each.attempt in self.attempts)
@@ -142,44 +142,38 @@ class _Campaign:
     def report(self, given: RoundInput) -> RunReport:
         leader, best = self.leader, next(iter(self.ranking), None)
         stop = best.attempt.stop if best else self.attempts[0].stop
-        attestation = (
-            best.attestation if best else attest(leader.store, leader.base, leader.base, None)
-        )
-        report = report_on(leader.store, leader.check, self.baseline, stop, attestation)
+        store, base = leader.store, leader.base
+        attestation = best.attestation if best else attest(store, base, base, None)
+        report = report_on(store, leader.check, self.baseline, stop, attestation)
         if not (best and best.passes) or best.attempt.unresolved or best.body.unfinished:
-            if exhausted := leader.budget.exhausted():
-                report = replace(
-                    report, stop="out_of_budget", stop_detail=exhausted, resumable=True
-                )
-            elif self.breaker:
-                report = replace(report, stop="going_in_circles", stop_detail=self.breaker)
-            elif self.model_is_down():
-                # The best candidate may be from an earlier round, which ended otherwise.
-                last = self.attempts[0].stop
-                report = replace(
-                    report,
-                    stop=last.reason,
-                    stop_detail=last.detail,
-                    hint=last.hint,
-                    resumable=True,
-                )
-            elif stop.reason == "model_failed":
-                report = replace(report, resumable=True)
-        if Capability.CODE_INDEX in self.can and given.survey and not (best or report.resumable):
+            report = self.with_reason_for_stopping(report)
+        if (
+            Capability.CODE_INDEX in self.capabilities
+            and given.survey
+            and not (best or report.resumable)
+        ):
             summary = "Research is done, and no approach changed a file."
             report = replace(report, summary=summary, success=True)
         ranking = [each.summary() for each in self.ranking]
         return replace(report, ranking=ranking, survey=msgspec.to_builtins(given.survey))
 
+    def with_reason_for_stopping(self, report: RunReport) -> RunReport:
+        if exhausted := self.leader.budget.exhausted():
+            return replace(report, stop="out_of_budget", stop_detail=exhausted, resumable=True)
+        if self.breaker:
+            return replace(report, stop="going_in_circles", stop_detail=self.breaker)
+        if self.model_is_down():
+            # The best candidate may be from an earlier round, which ended otherwise.
+            last = self.attempts[0].stop
+            report = replace(report, stop=last.reason, stop_detail=last.detail, hint=last.hint)
+        return replace(report, resumable=report.stop == "model_failed")
+
 
 def _feedback_on(candidate: MeasuredCandidate) -> str:
     faults = [say("round_unmet", criterion=criterion.text) for criterion in candidate.unmet]
     if not candidate.check.outcome.success:
-        key = (
-            "round_fails"
-            if candidate.check is candidate.own_check
-            else "round_fails_original_tests"
-        )
+        own_tests = candidate.check is candidate.own_check
+        key = "round_fails" if own_tests else "round_fails_original_tests"
         faults.insert(0, say(key, output=essentials(candidate.check.outcome.output)))
     if candidate.body.weakened:
         faults.append(candidate.body.weakened)

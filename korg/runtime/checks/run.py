@@ -1,15 +1,14 @@
 """Running the check, and reading its verdict."""
 
 import re
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import asdict
 
-from korg.runtime.checks.counts import count_tests
+from korg.history.events import CheckResult
+from korg.runtime.checks.results import CheckCounts, count_tests
 from korg.runtime.commands.process import Ran
 from korg.runtime.commands.runner import Runner
+from korg.runtime.protocol.session import Outcome
 from korg.text import without_colour
-
-Verdict = Literal["passed", "failed", "unavailable"]
 
 
 def _any_line(*patterns: str) -> re.Pattern[str]:
@@ -49,34 +48,28 @@ _SOME_TESTS = _any_line(
 _REPORTS = re.compile(r"(?:\S*python[\d.]* -m (?:pytest|unittest)|\S*pytest)(?: [^|>;&]*)?")
 
 
-@dataclass(frozen=True)
-class CheckRun:
-    verdict: Verdict
-    command: str | None
-    exit_code: int | None
-    output: str
-    duration_ms: int
-    timed_out: bool
-    # How many tests really ran, and how many were skipped. None is unknown.
-    tests: int | None = None
-    skipped: int | None = None
-
-
-def run_check(runner: Runner, command: str | None, timeout: float) -> CheckRun:
-    if command is None or not command.strip():
-        reason = "korg: there is no check to run; name one with --check."
-        return CheckRun("unavailable", None, None, reason, 0, timed_out=False)
-    ran = runner.run(command, timeout, pipefail=True)
-    plain = without_colour(ran.output).replace("\r\n", "\n")
-    verdict, note = _judge(command, ran, plain, timeout)
-    counts = count_tests(plain, complete=ran.exit_code == 0 or "&&" not in command)
-    output = f"{ran.output.rstrip()}\nkorg: {note}".lstrip() if note else ran.output
-    return CheckRun(
-        verdict, command, ran.exit_code, output, ran.duration_ms, ran.timed_out, **asdict(counts)
+def run_check(runner: Runner, command: str | None, timeout: float) -> Outcome:
+    """Run the check, and give its whole output. Its result is a `CheckResult`."""
+    if command and command.strip():
+        ran = runner.run(command, timeout, pipefail=True)
+        plain = without_colour(ran.output).replace("\r\n", "\n")
+        verdict, note = _judge(command, ran, plain, timeout)
+        counts = count_tests(plain, complete=ran.exit_code == 0 or "&&" not in command)
+    else:
+        command, ran, counts = None, Ran(None, "", 0, timed_out=False), CheckCounts()
+        verdict, note = "unavailable", "there is no check to run; name one with --check."
+    result = CheckResult(
+        check=verdict,
+        command=command,
+        exit_code=ran.exit_code,
+        timed_out=ran.timed_out,
+        output=f"{ran.output.rstrip()}\nkorg: {note}".lstrip() if note else ran.output,
+        **asdict(counts),
     )
+    return Outcome(verdict == "passed", result.fields())
 
 
-def _judge(command: str, ran: Ran, output: str, timeout: float) -> tuple[Verdict, str | None]:
+def _judge(command: str, ran: Ran, output: str, timeout: float) -> tuple[str, str | None]:
     if ran.timed_out:
         return "failed", f"the check was stopped at its time limit of {timeout:g} s."
     if not _SOME_TESTS.search(output):

@@ -16,11 +16,9 @@ from korg.history.events import CLIENT, WorkerPlaced
 from korg.history.record.recorder import EventContext
 from korg.ledger import clock
 from korg.runtime.cluster import task
-from korg.runtime.cluster.channel import Channel, Closed
-from korg.runtime.cluster.connection import Cluster, within
-from korg.runtime.cluster.credentials import for_travel, job_for_travel
-from korg.runtime.cluster.exchange import BadPack, TreePack
-from korg.runtime.cluster.messages import (
+from korg.runtime.cluster.channel import (
+    Channel,
+    Closed,
     Lost,
     NeedsBase,
     Placed,
@@ -29,6 +27,9 @@ from korg.runtime.cluster.messages import (
     Ticket,
     decode,
 )
+from korg.runtime.cluster.connection import Cluster, within
+from korg.runtime.cluster.credentials import for_travel, job_for_travel
+from korg.runtime.cluster.exchange import BadPack, TreePack
 from korg.runtime.cluster.mirror import RemoteFolder
 from korg.runtime.leader.gate import denial, with_denial
 from korg.runtime.protocol.messages import (

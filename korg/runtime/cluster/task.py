@@ -15,11 +15,9 @@ from distributed import get_client, get_worker
 import korg
 from korg.errors import KorgError
 from korg.ledger import clock
-from korg.runtime.cluster.channel import Channel, Closed
-from korg.runtime.cluster.credentials import with_own_keys
-from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
-from korg.runtime.cluster.host import host_of, run_folder, store_with_base
-from korg.runtime.cluster.messages import (
+from korg.runtime.cluster.channel import (
+    Channel,
+    Closed,
     Lost,
     NeedsBase,
     Placed,
@@ -28,7 +26,10 @@ from korg.runtime.cluster.messages import (
     Ticket,
     encode,
 )
-from korg.runtime.commands.scratch import remove_scratch
+from korg.runtime.cluster.credentials import with_own_keys
+from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
+from korg.runtime.cluster.host import host_of, run_folder, store_with_base
+from korg.runtime.commands.process import remove_scratch
 from korg.runtime.leader.worktrees import unwatched
 from korg.runtime.loop.tools import WRITING
 from korg.runtime.protocol.messages import (

@@ -1,14 +1,19 @@
-"""One supervised process: a time limit, a memory limit and bounded output."""
+"""Runs one process with limits on time, memory and output, and gives commands scratch space."""
 
+import hashlib
 import os
 import re
 import selectors
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from korg.workspace.git.checkout import remove_all
 
 HEAD_BYTES = 8_000
 TAIL_BYTES = 24_000
@@ -96,3 +101,19 @@ def _collect(supervisor: subprocess.Popen[bytes], output: _Output, deadline: flo
             elif ended:
                 return True
     return False
+
+
+def new_scratch(owner: Path | None) -> tempfile.TemporaryDirectory[str]:
+    prefix = _prefix(owner) if owner else "korg-"
+    return tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True)
+
+
+def remove_scratch(owner: Path) -> None:
+    for path in Path(tempfile.gettempdir()).glob(f"{_prefix(owner)}*"):
+        with suppress(OSError):
+            if path.lstat().st_uid == os.getuid():
+                remove_all(path)
+
+
+def _prefix(owner: Path) -> str:
+    return f"korg-{hashlib.sha256(os.fsencode(owner)).hexdigest()[:10]}-"

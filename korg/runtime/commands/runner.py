@@ -12,8 +12,7 @@ from typing import Self
 
 from korg.errors import KorgError
 from korg.policy import Rules
-from korg.runtime.commands.process import Ran, run_process
-from korg.runtime.commands.scratch import new_scratch
+from korg.runtime.commands.process import Ran, new_scratch, run_process
 from korg.runtime.environment.borrowing import borrow, lender_of, make_room, relative, relocated
 from korg.runtime.environment.caches import (
     copy_cache,

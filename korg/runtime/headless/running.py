@@ -9,9 +9,8 @@ from korg.agents.headless import CONFINED_HOME, Launch
 from korg.agents.registry import builders
 from korg.errors import KorgError
 from korg.policy import Rules
-from korg.runtime.commands.process import Ran, run_process
+from korg.runtime.commands.process import Ran, new_scratch, run_process
 from korg.runtime.commands.runner import Runner
-from korg.runtime.commands.scratch import new_scratch
 from korg.runtime.headless.confinement import client_options, copy_settings, set_aside
 from korg.runtime.headless.streams import Stream
 from korg.runtime.protocol.messages import Assignment, Heard

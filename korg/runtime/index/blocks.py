@@ -1,11 +1,10 @@
 """Cutting a file into blocks: its definitions, and the stretches between them."""
 
 import ast
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from korg.runtime.loop.source import DEFINITION
+from korg.runtime.loop.source import DEFINITION, first_line, parse_python
 
 _STRETCH = 40
 
@@ -34,20 +33,15 @@ def own_texts(lines: list[str], blocks: list[CodeBlock]) -> list[str]:
 
 
 def _definitions(lines: list[str], language: str) -> list[CodeBlock]:
-    if language == "python":
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return list(_parsed(ast.parse("\n".join(lines)).body, ""))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            pass
+    if language == "python" and (tree := parse_python("\n".join(lines))):
+        return list(_parsed(tree.body, ""))
     return list(_indented(lines)) if language else []
 
 
 def _parsed(body: list[ast.stmt], owner: str) -> Iterator[CodeBlock]:
     for node in body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-            yield CodeBlock(owner + node.name, first, node.end_lineno or first)
+            yield CodeBlock(owner + node.name, first_line(node), node.end_lineno or node.lineno)
             if isinstance(node, ast.ClassDef):
                 yield from _parsed(node.body, f"{owner}{node.name}.")
 

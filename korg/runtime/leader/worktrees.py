@@ -10,7 +10,7 @@ from korg.history.project.presence import is_running, present
 from korg.history.project.projects import Project
 from korg.history.record.recorder import new_session
 from korg.ledger.canonical import Json
-from korg.runtime.commands.scratch import remove_scratch
+from korg.runtime.commands.process import remove_scratch
 from korg.runtime.environment.borrowing import lender_of
 from korg.runtime.environment.files import LITTER, borrowed_paths
 from korg.runtime.protocol.session import Outcome

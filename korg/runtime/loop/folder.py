@@ -29,29 +29,6 @@ class Denied(Rejected):
     """What a model asked for is not allowed."""
 
 
-class PathGuard:
-    def __init__(self, root: Path, rules: Rules) -> None:
-        self._rules = rules
-        self.root = root.resolve()
-        # Plain strings: a search resolves every file, and pathlib is several times slower.
-        self._prefix = f"{self.root}/"
-
-    def resolve(self, path: str, *, write: bool = False) -> str:
-        """The project-relative path that `path` really leads to. Raises `Denied`."""
-        given = os.path.normpath(os.path.join(self._prefix, path)) + "/"
-        real = os.path.realpath(os.path.join(self._prefix, path)) + "/"
-        # At a symlink loop `realpath` stops resolving, and ".." can then lead past it.
-        settled = os.path.realpath(real) + "/" == real
-        if not (settled and real.startswith(self._prefix)):
-            raise Denied(say("outside", path=path))
-        against = self._rules.against_writing if write else self._rules.against_reading
-        for name in dict.fromkeys((given, real)):
-            relative = name.removeprefix(self._prefix)
-            if reason := against(relative if os.path.isdir(real) else relative.removesuffix("/")):
-                raise Denied(reason.removesuffix("."))
-        return real.removeprefix(self._prefix).removesuffix("/") or "."
-
-
 def as_shown(text: str) -> str:
     """`text` with no BOM, LF line ends and U+FFFD for each undecodable byte."""
     plain = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
@@ -118,8 +95,9 @@ class ToolFolder:
     def __init__(self, root: Path, files: Sequence[str], rules: Rules | None = None) -> None:
         """Without `rules`, those of the default policy hold."""
         self.rules = rules or Rules(Policy())
-        self._guard = PathGuard(root, self.rules)
-        self.root = self._guard.root
+        self.root = root.resolve()
+        # Plain strings: a search resolves every file, and pathlib is several times slower.
+        self._prefix = f"{self.root}/"
         self._files = set(files)
 
     def locate(self, path: str, *, write: bool = False) -> str:
@@ -127,7 +105,7 @@ class ToolFolder:
 
         A file that no snapshot holds may be private, and a rewind could not bring it back.
         """
-        real = self._guard.resolve(path, write=write)
+        real = self._resolve(path, write=write)
         if real not in self._files and (self.root / real).is_file():
             raise Denied(say("unrecorded", path=path))
         return real
@@ -151,11 +129,11 @@ class ToolFolder:
         """Delete a file, or a symlink and not its target."""
         self.locate(path, write=True)
         parent, name = os.path.split(path)
-        (self.root / self._guard.resolve(parent, write=True) / name).unlink()
+        (self.root / self._resolve(parent, write=True) / name).unlink()
 
     def under(self, path: str) -> list[str]:
         """The readable files at or below `path`, sorted."""
-        real = self._guard.resolve(path)
+        real = self._resolve(path)
         prefix = "" if real == "." else real + "/"
         return sorted(
             file
@@ -177,6 +155,21 @@ class ToolFolder:
             found = list(islice(self._walk(entry), MAX_NEW_FILES + 1))
             if len(found) <= MAX_NEW_FILES:
                 self._files.update(found)
+
+    def _resolve(self, path: str, *, write: bool = False) -> str:
+        """The project-relative path that `path` really leads to. Raises `Denied`."""
+        given = os.path.normpath(os.path.join(self._prefix, path)) + "/"
+        real = os.path.realpath(os.path.join(self._prefix, path)) + "/"
+        # At a symlink loop `realpath` stops resolving, and ".." can then lead past it.
+        settled = os.path.realpath(real) + "/" == real
+        if not (settled and real.startswith(self._prefix)):
+            raise Denied(say("outside", path=path))
+        against = self.rules.against_writing if write else self.rules.against_reading
+        for name in dict.fromkeys((given, real)):
+            relative = name.removeprefix(self._prefix)
+            if reason := against(relative if os.path.isdir(real) else relative.removesuffix("/")):
+                raise Denied(reason.removesuffix("."))
+        return real.removeprefix(self._prefix).removesuffix("/") or "."
 
     def _entries(self, folders: set[str]) -> set[str]:
         entries: set[str] = set()

@@ -1,7 +1,9 @@
 """Finds a file's language, definitions and conflict markers without parsing it."""
 
+import ast
 import posixpath
 import re
+import warnings
 
 _LANGUAGES = {
     "python": "py pyi",
@@ -64,3 +66,17 @@ def is_resolved(conflicted: str, text: str) -> bool:
     """Lines that only look like markers, such as a heading's underline, may stay."""
     allowed = len(_MARKER.findall(keeping(BOTH, conflicted)))
     return not has_conflict(text) and len(_MARKER.findall(text)) <= allowed
+
+
+def parse_python(text: str) -> ast.Module | None:
+    """The syntax tree, or None if this interpreter cannot parse `text`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def first_line(node: ast.stmt) -> int:
+    """The line where a Python statement starts, counting its decorators."""
+    return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]))

@@ -2,12 +2,11 @@
 
 import ast
 import textwrap
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 
 from korg.runtime.loop.folder import split_lines
-from korg.runtime.loop.source import words
+from korg.runtime.loop.source import first_line, parse_python, words
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -17,12 +16,12 @@ Edit = tuple[int, int, str]
 
 
 def has_definitions(text: str) -> bool:
-    tree = _parsed(text)
+    tree = parse_python(text)
     return bool(tree and any(isinstance(node, (*_FUNCTIONS, ast.ClassDef)) for node in tree.body))
 
 
 def merged(old: str, code: str, removable: set[str]) -> str | None:
-    was, now = _parsed(old), _parsed(code)
+    was, now = parse_python(old), parse_python(code)
     if was is None or now is None:
         return None
     if _is_whole(was, now, removable, words(code)) and (code[0] == "#" or old[0] != "#"):
@@ -39,15 +38,7 @@ def merged(old: str, code: str, removable: set[str]) -> str | None:
     for start, end, text in reversed(ordered):
         lines[start:end] = [text]
     new = "".join(lines)
-    return new if _parsed(new) else None
-
-
-def _parsed(text: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    return new if parse_python(new) else None
 
 
 def _name(node: ast.stmt) -> str | None:
@@ -84,8 +75,7 @@ def _imported(tree: ast.Module) -> set[str]:
 
 
 def _span(node: ast.stmt) -> tuple[int, int]:
-    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-    return first - 1, node.end_lineno or node.lineno
+    return first_line(node) - 1, node.end_lineno or node.lineno
 
 
 def _edits(

@@ -15,8 +15,16 @@ from korg.history.events import CLIENT
 from korg.policy import Rules
 from korg.runtime.checks.run import run_check
 from korg.runtime.commands.runner import Runner
-from korg.runtime.loop import editing, reading
 from korg.runtime.loop.clipping import clipped
+from korg.runtime.loop.file_tools import (
+    delete_file,
+    edit_file,
+    list_files,
+    read_file,
+    search,
+    try_edit,
+    write_file,
+)
 from korg.runtime.loop.folder import Denied, Rejected, ToolFolder
 from korg.runtime.loop.persona import say
 from korg.runtime.protocol.session import Outcome
@@ -71,13 +79,13 @@ class Toolbox:
     def _tools(self, seconds: float) -> dict[str, Tool]:
         folder = self._folder
         return {
-            "read_file": partial(reading.read_file, folder),
-            "list_files": partial(reading.list_files, folder),
-            "search": partial(reading.search, folder, time.monotonic() + seconds),
-            "edit_file": partial(editing.edit_file, folder),
-            "write_file": partial(editing.write_file, folder),
-            "delete_file": partial(editing.delete_file, folder),
-            "try_edit": partial(editing.try_edit, folder, lambda s: self._check(min(s, seconds))),
+            "read_file": partial(read_file, folder),
+            "list_files": partial(list_files, folder),
+            "search": partial(search, folder, time.monotonic() + seconds),
+            "edit_file": partial(edit_file, folder),
+            "write_file": partial(write_file, folder),
+            "delete_file": partial(delete_file, folder),
+            "try_edit": partial(try_edit, folder, lambda s: self._check(min(s, seconds))),
             "run": partial(self._run, seconds),
             "check": partial(self._check, seconds),
         }
@@ -93,16 +101,8 @@ class Toolbox:
     def _check(self, seconds: float) -> Outcome:
         with self._runner.hiding(self._folder.rules) if self._foreign_check else nullcontext():
             done = run_check(self._runner, self._check_command, seconds)
-        result = {
-            "check": done.verdict,
-            "command": done.command,
-            "exit_code": done.exit_code,
-            "timed_out": done.timed_out,
-            "tests": done.tests,
-            "skipped": done.skipped,
-            "output": clipped(done.output, MAX_OUTPUT) if done.command else say("no_check"),
-        }
-        return Outcome(done.verdict == "passed", result)
+        output = clipped(done.output, MAX_OUTPUT) if done.result["command"] else say("no_check")
+        return Outcome(done.success, done.result | {"output": output})
 
 
 def _arguments(name: str, tool: Tool, args: dict[str, Any]) -> dict[str, Any]:

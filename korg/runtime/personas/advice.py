@@ -15,7 +15,7 @@ from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.loop import AgentLoop
 from korg.runtime.loop.persona import Persona, load_persona, say
 from korg.runtime.loop.replies import json_objects
-from korg.runtime.personas.contracts import normalised
+from korg.runtime.personas.handover import normalised
 from korg.runtime.protocol.jobs import Contract, Opinion, Review, Survey
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.protocol.session import Outcome, Session, Stop

@@ -4,8 +4,7 @@ from korg.runtime.loop.clipping import clipped
 from korg.runtime.loop.context import relevant_files
 from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.persona import built_in_approach, load_persona, say
-from korg.runtime.personas import handover
-from korg.runtime.personas.handover import SHOWN_FILES
+from korg.runtime.personas.handover import SHOWN_FILES, criteria_note, feedback_note, survey_note
 from korg.runtime.protocol.jobs import Build
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.protocol.session import Session, Stop
@@ -66,15 +65,15 @@ def _with_model(job: Build, clues: str, assignment: Assignment, session: Session
 
 
 def _advice(job: Build) -> list[str]:
-    return [job.context, handover.survey_note(job.survey)]
+    return [job.context, survey_note(job.survey)]
 
 
 def _orders(job: Build) -> list[str]:
     approach = job.approach or (built_in_approach(job.rival) if job.rivals > 1 else "")
     return [
-        handover.criteria_note(job.criteria),
+        criteria_note(job.criteria),
         say("approach", text=approach) if approach else "",
-        handover.feedback_note(job.feedback),
+        feedback_note(job.feedback),
     ]
 
 

@@ -2,12 +2,20 @@
 
 from pathlib import PurePosixPath
 
-from korg.runtime.checks.failures import UNCOUNTED, badness, failing_tests
 from korg.runtime.checks.narrowing import checks_by_file
+from korg.runtime.checks.results import UNCOUNTED, badness, failing_tests
 from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.persona import say
-from korg.runtime.personas import handover
-from korg.runtime.personas.contracts import MAX_CRITERIA, MAX_PACKAGES, normalised
+from korg.runtime.personas.handover import (
+    MAX_CRITERIA,
+    MAX_PACKAGES,
+    SHOWN_FILES,
+    feedback_note,
+    found,
+    normalised,
+    plan_note,
+    survey_note,
+)
 from korg.runtime.protocol.jobs import Contract, Criterion, Package, Plan, only_for
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.protocol.session import Session, Stop
@@ -23,21 +31,21 @@ def plan(job: Plan, assignment: Assignment, session: Session) -> Stop:
 
     notes = [
         job.context,
-        handover.survey_note(job.survey),
-        handover.plan_note("earlier_plan", job.earlier),
-        handover.feedback_note(job.feedback),
+        survey_note(job.survey),
+        plan_note("earlier_plan", job.earlier),
+        feedback_note(job.feedback),
     ]
     request = say("ask_contract", packages=MAX_PACKAGES, criteria=MAX_CRITERIA)
     if job.approaches:
         request += "\n" + say("ask_approaches", number=job.approaches)
-    shown = job.survey.files[: handover.SHOWN_FILES] if job.survey else ()
+    shown = job.survey.files[:SHOWN_FILES] if job.survey else ()
     brief = Brief(job.task, assignment.files, shown, job.check, notes, request)
     return advise(assignment, brief, session, read_contract, _report)
 
 
 def _report(contract: Contract) -> Stop:
     criteria = count(len(contract.criteria), "criterion", "criteria")
-    return handover.found(contract, f"{count(len(contract.packages), 'package')}, {criteria}.")
+    return found(contract, f"{count(len(contract.packages), 'package')}, {criteria}.")
 
 
 def _from_failures(job: Plan, files: list[str]) -> Contract:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 
-from korg.runtime.checks.failures import BROKEN, badness, failing_tests
+from korg.runtime.checks.results import BROKEN, badness, failing_tests
 from korg.runtime.checks.tests import is_test
 from korg.runtime.loop.context import importers, relevant_files
 from korg.runtime.loop.conversation import Brief

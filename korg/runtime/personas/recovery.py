@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from korg.history.events import CLIENT
-from korg.runtime.checks.failures import UNCOUNTED, badness
+from korg.runtime.checks.results import UNCOUNTED, badness
 from korg.runtime.loop.clipping import essentials
 from korg.runtime.loop.persona import say
 from korg.runtime.loop.tool_state import EDITING

@@ -7,10 +7,10 @@ from urllib.parse import quote
 from msgspec import Struct, field, structs
 
 from korg.history.events import Usage
+from korg.ledger.canonical import Json
 from korg.runtime.providers.base import Message, Reply, ToolSpec
 from korg.runtime.providers.chat import ChatModel, ListedModel, tool_call
 from korg.runtime.providers.server import broken_off, declined, unreadable
-from korg.runtime.providers.transport import Json
 
 API_VERSION = "2023-06-01"
 LIMITS = ("max_tokens", "model_context_window_exceeded")

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from korg.ledger.canonical import Json
 from korg.runtime.providers.base import Message, Reply, ToolCall, ToolSpec, ToolsUnsupported
-from korg.runtime.providers.transport import Json, Transport
+from korg.runtime.providers.transport import Transport
 from korg.settings import PersonaSettings
 
 SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "seed")

@@ -8,10 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from korg.history.events import Usage
+from korg.ledger.canonical import Json
 from korg.runtime.providers.base import Message, PromptTooLong, ProviderError, Reply, ToolSpec
 from korg.runtime.providers.chat import ChatModel, function_tools, tool_call
 from korg.runtime.providers.server import broken_off
-from korg.runtime.providers.transport import Json, Transport
+from korg.runtime.providers.transport import Transport
 from korg.settings import PersonaSettings
 
 # Room for several files and a reply. A model's full context can need more memory than its weights.
@@ -75,7 +76,8 @@ class Ollama(ChatModel):
 
     def look_up(self, deadline: float) -> None:
         path, body = f"{self._api}/show", {"model": self.name}
-        self._transport.post(path, self._server.bearer, body, _Details, deadline)
+        found = self._transport.post(path, self._server.bearer, body, _Details, deadline)
+        self._details = found[0] if found else None
 
     def _ask(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
@@ -124,14 +126,12 @@ class Ollama(ChatModel):
 
     def _show(self, deadline: float) -> _Details:
         if self._details is None:
-            path, body = f"{self._api}/show", {"model": self.name}
             try:
-                found = self._transport.post(path, self._server.bearer, body, _Details, deadline)
+                self.look_up(deadline)
             except ProviderError as error:
-                if error.kind != "refused":
+                if error.kind != "refused":  # A gateway may pass on chat requests alone.
                     raise
-                found = []  # A gateway may pass on chat requests alone.
-            self._details = found[0] if found else _Details()
+        self._details = self._details or _Details()
         return self._details
 
     def _too_long(self, context: int, details: _Details) -> PromptTooLong:

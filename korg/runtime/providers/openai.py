@@ -10,10 +10,11 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from korg.history.events import Usage
+from korg.ledger.canonical import Json
 from korg.runtime.providers.base import Message, ProviderError, Reply, ToolCall, ToolSpec
 from korg.runtime.providers.chat import ChatModel, ListedModel, function_tools, tool_call
 from korg.runtime.providers.server import broken_off, declined, unreadable
-from korg.runtime.providers.transport import Json, Transport
+from korg.runtime.providers.transport import Transport
 from korg.settings import PersonaSettings
 from korg.text import some
 

@@ -7,19 +7,19 @@ import time
 from collections.abc import Callable
 from email.utils import parsedate_to_datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import httpx
 import msgspec
 import tenacity
 from httpx_sse import EventSource
 
+from korg.ledger.canonical import Json
 from korg.runtime.providers.base import OnRetry, ProviderError
 from korg.runtime.providers.server import Server, broken_off, diagnose, unreachable, unreadable
 from korg.settings import Resilience
 
 T = TypeVar("T")
-Json = dict[str, Any]
 
 CONNECT_SECONDS = 10
 MAX_REPLY_MB = 64

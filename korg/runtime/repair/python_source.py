@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from itertools import combinations, pairwise
 
+from korg.runtime.loop.source import first_line
 from korg.runtime.repair.common_mistakes import OPERATORS, next_numbers, opposites
 from korg.runtime.repair.python_names import Neighbours
 from korg.runtime.repair.source import Edit, Region, Text
@@ -65,8 +66,7 @@ def _name(node: ast.stmt) -> str:
 
 
 def _lines(node: ast.stmt) -> range:
-    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-    return range(first, (node.end_lineno or node.lineno) + 1)
+    return range(first_line(node), (node.end_lineno or node.lineno) + 1)
 
 
 def _mentions(node: ast.stmt) -> frozenset[str]:

@@ -23,7 +23,7 @@ from korg.runtime.protocol.messages import (
 )
 from korg.runtime.protocol.session import Outcome
 from korg.runtime.replay.recorded import RecordedRun
-from korg.runtime.replay.result import Divergence, ReplayResult, TakenOnTrust
+from korg.runtime.replay.result import Divergence, ReplayResult, StepRemark
 from korg.runtime.replay.worktree import ReplayWorktree
 from korg.workspace.trees.snapshot import Change
 
@@ -119,7 +119,7 @@ class Player:
         if self._worktree.adopt(snapshot_of(self._run.ledger.event(step.started))):
             self._moved = True
             reason = "Files changed before it, outside any step of the run."
-            self._result.trusted[use.seq] = TakenOnTrust(use.seq, self._worker, use.tool, reason)
+            self._result.trusted[use.seq] = StepRemark(use.seq, self._worker, use.tool, reason)
         return self._execute(use)
 
     def _execute(self, use: ToolUse) -> LeaderMessage:
@@ -148,7 +148,7 @@ class Player:
 
     def _adopt(self, use: ToolUse, reason: str) -> Outcome:
         self._moved |= self._worktree.adopt(snapshot_of(self._run.ledger.event(use.seq)))
-        self._result.adopted[use.seq] = TakenOnTrust(use.seq, self._worker, use.tool, reason)
+        self._result.adopted[use.seq] = StepRemark(use.seq, self._worker, use.tool, reason)
         return use.outcome
 
     def _diverge(

@@ -6,24 +6,20 @@ from korg.workspace.trees.snapshot import Change
 
 
 @dataclass(frozen=True)
-class Divergence:
+class StepRemark:
+    """A recorded step that replay did not reproduce, and the reason."""
+
     seq: int
     worker: str
-    # None where no tool call is at fault.
+    # None where no tool call is concerned.
     tool: str | None
     reason: str
-    # From the recorded files to the replayed ones.
-    changes: list[Change] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class TakenOnTrust:
-    """Something that replay took from the record, and so did not reproduce."""
-
-    seq: int
-    worker: str
-    tool: str | None
-    reason: str
+class Divergence(StepRemark):
+    # From the recorded files to the replayed ones.
+    changes: list[Change] = field(default_factory=list)
 
 
 @dataclass
@@ -35,9 +31,9 @@ class ReplayResult:
     replies: set[int] = field(default_factory=set)
     # Reads and denied calls: they changed nothing, so their outcomes are fed like replies.
     outcomes: set[int] = field(default_factory=set)
-    adopted: dict[int, TakenOnTrust] = field(default_factory=dict)
+    adopted: dict[int, StepRemark] = field(default_factory=dict)
     # Trees that no step of the run made.
-    trusted: dict[int, TakenOnTrust] = field(default_factory=dict)
+    trusted: dict[int, StepRemark] = field(default_factory=dict)
 
     def matters(self, seq: int) -> bool:
         """Whether the event could still be the first that differs."""

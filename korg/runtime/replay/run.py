@@ -13,7 +13,7 @@ from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.replay.player import Player
 from korg.runtime.replay.recorded import RecordedRun, ReproducedTrees
-from korg.runtime.replay.result import Divergence, ReplayResult, TakenOnTrust
+from korg.runtime.replay.result import Divergence, ReplayResult, StepRemark
 from korg.runtime.replay.worktree import ReplayWorktree
 from korg.runtime.sandbox.bubblewrap import should_confine
 from korg.runtime.worker.process import WorkerProcess
@@ -70,7 +70,7 @@ class Replay:
             reason = "It starts from files that nothing in the replay has produced."
             self._result.diverge(Divergence(seq, worker, None, reason))
             return
-        self._result.trusted[seq] = TakenOnTrust(seq, worker, None, reason)
+        self._result.trusted[seq] = StepRemark(seq, worker, None, reason)
 
     def _play(self, tape: Tape) -> None:
         run, started, tree = self._run, tape.started, self._trees.start_of(tape)

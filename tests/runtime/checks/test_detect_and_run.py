@@ -129,7 +129,7 @@ def test_a_broken_import_is_a_failure(folder, command):
 
 def test_running_out_of_time_is_a_failure(folder):
     result = check(folder, "sleep 60", timeout=0.2)
-    assert (result.verdict, result.timed_out, result.exit_code) == ("failed", True, None)
+    assert (result.verdict, result.timed_out, result.result["exit_code"]) == ("failed", True, None)
     assert "time limit of 0.2 s" in result.output
 
 

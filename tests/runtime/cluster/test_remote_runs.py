@@ -18,7 +18,7 @@ from distributed import Client
 
 from korg.ledger.keys import key_path
 from korg.runtime.cluster.exchange import TreePack, _read_pack
-from korg.runtime.commands.scratch import _prefix
+from korg.runtime.commands.process import _prefix
 from tests.support.clusters import Machines
 from tests.support.folders import git, write
 from tests.support.forks import Forked

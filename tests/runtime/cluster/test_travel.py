@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from korg.history.events import Usage
 from korg.ledger.clock import Tick
 from korg.runtime.cluster import exchange
+from korg.runtime.cluster.channel import decode, encode
 from korg.runtime.cluster.credentials import for_travel, with_own_keys
 from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
-from korg.runtime.cluster.messages import decode, encode
 from korg.runtime.cluster.mirror import BaseTree, RemoteFolder
 from korg.runtime.protocol.messages import Answered, Failure, Used
 from korg.runtime.protocol.session import Outcome

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from korg.runtime.index.blocks import blocks_of, own_texts
-from korg.runtime.index.updating import lines_of
+from korg.runtime.index.database import lines_of
 
 PYTHON = "LIMIT = 3\n\nclass Cart:\n    @property\n    def total(self):\n        return 1\n"
 

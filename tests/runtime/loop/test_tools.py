@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from korg.runtime.loop import editing
+from korg.runtime.loop.file_tools import try_edit
 from korg.runtime.loop.folder import TextFile, ToolFolder
 from korg.runtime.loop.persona import load_persona
 from korg.settings import Settings
@@ -161,5 +161,5 @@ def test_a_tried_edit_is_taken_back_on_an_interrupt(folder):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        editing.try_edit(ToolFolder(folder, ["a.py"]), interrupted, "a.py", 2, "b = 2", "b = 3", 5)
+        try_edit(ToolFolder(folder, ["a.py"]), interrupted, "a.py", 2, "b = 2", "b = 3", 5)
     assert (folder / "a.py").read_bytes() == ODD

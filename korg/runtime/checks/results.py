@@ -1,4 +1,4 @@
-"""How many tests a check ran and skipped, as its runner reports them.
+"""Reads a check's output: which tests failed, and how many ran and were skipped.
 
 The code under test can skip a test or end the process, and the check then passes with the user's
 tests intact. The counts show that.
@@ -11,7 +11,50 @@ from dataclasses import dataclass
 
 from korg.runtime.commands.process import GAP
 from korg.runtime.protocol.session import Outcome
+from korg.text import without_colour
 
+# A failure in which no test can be counted, and one in which the tests did not get to run.
+UNCOUNTED = 1_000_000
+BROKEN = 2_000_000
+
+_UNITTEST_FAILURE = re.compile(
+    r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+) \(([\w.]+)\)", re.MULTILINE
+)
+_TIMING = r"(?: \([\d.]+ ?m?s\))?"
+# The first that finds anything counts: a test's own output may quote another runner's.
+_RUNNERS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^(?:FAILED|ERROR) ([^\s(]\S*?\.\w+(?:::[^\s\[]+(?:\[.*?\])?)?)(?: - .*)?$",  # pytest
+        r"^test (.+) \.\.\. FAILED$",  # cargo
+        r"^---- (.+) stdout ----$",  # cargo --quiet
+        r"^ *--- FAIL: (\S+)",  # go
+        r"^ *not ok \d+ - (?!.*# TODO)(.+)$",  # node, as TAP
+        rf"^ *✖ (?!failing tests:)(.+?){_TIMING}$",  # node
+        r"^ *● (?!Console$|Test suite failed to run)(.+)$",  # jest
+    )
+]
+# A summary still has the whole count when the output was clipped.
+_TOTALS = re.compile(
+    r"""^(?:=+\ )?(\d+)\ failed\b.*\ in\ \d                 # pytest
+    | ^FAILED\ \((?:failures=(\d+))?(?:,\ )?(?:errors=(\d+))?
+    | ^test\ result:\ FAILED\.\ \d+\ passed;\ (\d+)\ failed  # cargo
+    | ^[#\u2139]\ fail\ (\d+)                                # node
+    | ^\ *Tests:?\ +(\d+)\ failed                            # jest and vitest
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_NOT_RUN = re.compile(
+    r"""^_+\ ERROR\ collecting\  | \ errors?\ during\ collection
+    | ^ImportError\ while\ loading\ conftest | ^ERROR:\ .*\(unittest\.loader\._FailedTest
+    | ^error:\ could\ not\ compile | ^FAIL\s.*\[(?:build|setup)\ failed\]
+    | ●\ Test\ suite\ failed\ to\ run
+    | ^(?:\#\ )?(?:SyntaxError:|Error:\ Cannot\ find\ module|Error\ \[ERR_MODULE_NOT_FOUND\])
+      (?s:.*)^(?:\#\ )?Node\.js\ v\d
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_NOT_LOADED = re.compile(r"^(?:Syntax|Indentation|Import|ModuleNotFound)Error\b", re.MULTILINE)
 _NUMBERED = re.compile(r"(\d+) ([a-z]+)")
 _PYTEST = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s\b", re.MULTILINE)
 # What a failing test printed may look like a report.
@@ -32,6 +75,31 @@ _ENDED_EARLY = re.compile(
 )
 
 _Tally = tuple[int, int]
+
+
+def failing_tests(output: str) -> list[str]:
+    """Each once, in the runner's own notation and order, and without timings."""
+    output = without_colour(output).replace("\r\n", "\n")
+    # Before Python 3.11, the brackets hold only the class.
+    names = [
+        place if place.endswith(f".{name}") else f"{place}.{name}"
+        for name, place in _UNITTEST_FAILURE.findall(output)
+    ]
+    for runner in _RUNNERS:
+        names = names or runner.findall(output)
+    return list(dict.fromkeys(names))
+
+
+def badness(outcome: Outcome) -> int:
+    """0 for a check that passed, or else the number of failing tests, `UNCOUNTED` or `BROKEN`."""
+    if outcome.success:
+        return 0
+    output = without_colour(outcome.output).replace("\r\n", "\n")
+    if outcome.verdict != "failed" or outcome.timed_out or _NOT_RUN.search(output):
+        return BROKEN
+    total = sum(int(n[:6]) for found in _TOTALS.findall(output) for n in found if n)
+    counted = max(total, len(failing_tests(output)))
+    return counted or (BROKEN if _NOT_LOADED.search(output) else UNCOUNTED)
 
 
 @dataclass(frozen=True)
