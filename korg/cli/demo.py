@@ -1,3 +1,5 @@
+"""`korg demo`."""
+
 from typing import TYPE_CHECKING
 
 from rich.text import Text

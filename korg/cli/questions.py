@@ -1,4 +1,4 @@
-"""Putting a run's questions to the person at the terminal."""
+"""Puts a run's questions to the person at the terminal."""
 
 import sys
 import termios
@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.2
 def ask(
     project: Project, request: ApprovalRequested, still_open: Callable[[], bool]
 ) -> Decision | None:
-    """None if the question was answered elsewhere, or the run ended, before an answer came."""
+    """The user's decision, or None if it was made elsewhere or the run ended first."""
     err.print()
     _show(project, request)
     # What was typed before the question was shown is no answer to it.

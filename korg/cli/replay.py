@@ -44,7 +44,7 @@ def command(
 
 
 def _replay(project: Project, session: str) -> ReplayResult:
-    """The replay has a thread of its own, so that Ctrl-C never lands in its cleaning up."""
+    """Replay in a thread of its own, so that Ctrl-C never interrupts the cleaning up."""
     from korg.runtime.leader.leader import Stopped
     from korg.runtime.replay.run import Replay
 

@@ -1,3 +1,5 @@
+"""`korg run-once`."""
+
 import tempfile
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What the commands that run agents share: their flags, and watching a run to its end."""
+"""The flags of the commands that run agents, and the loop that watches a run to its end."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -78,13 +78,13 @@ Cluster = Annotated[
 
 
 def spending(steps: int | None, tokens: int | None, time: str | None) -> Spending:
-    """Zero for each flag that was not given."""
+    """The budget flags as limits, with zero for each that was not given."""
     milliseconds = 0 if time is None else max(round(parse_duration(time) * 1000), 1)
     return Spending(steps or 0, tokens or 0, milliseconds)
 
 
 def launch_from_flags() -> Launch:
-    """With the global flags alone."""
+    """A `Launch` with only the global flags set."""
     return Launch(GLOBAL.provider, GLOBAL.model, GLOBAL.base_url, GLOBAL.mode)
 
 
@@ -106,7 +106,7 @@ def conduct(
     as_json: bool,
     cluster: str | None = None,
 ) -> NoReturn:
-    """The run has a thread of its own, so that Ctrl-C never lands in the middle of a write."""
+    """Do a run, show it, and exit. It has its own thread, so Ctrl-C never interrupts a write."""
     from korg.cli.render.report import show_report
     from korg.runtime.providers.registry import client_of
 

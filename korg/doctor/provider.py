@@ -8,9 +8,16 @@ from korg.doctor.findings import Result, failure
 from korg.errors import KorgError
 from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.providers.base import ProviderError
-from korg.runtime.providers.registry import DETERMINISTIC, describe, look_up, targets_of, validate
+from korg.runtime.providers.registry import (
+    DETERMINISTIC,
+    ROTATOR,
+    ModelEndpoint,
+    endpoints_of,
+    look_up,
+    model_of,
+    validate_model,
+)
 from korg.runtime.providers.server import locate
-from korg.runtime.providers.targets import ROTATOR, ModelEndpoint
 from korg.settings import Settings
 
 ANSWER_SECONDS = 10
@@ -26,9 +33,9 @@ def models(settings: Settings) -> Iterator[Result]:
 
 
 def _persona(settings: Settings, persona: str, asked: dict[ModelEndpoint, Result]) -> list[Result]:
-    provider, _ = describe(settings, persona)
+    provider, _ = model_of(settings, persona)
     try:
-        validate(settings, persona)
+        validate_model(settings, persona)
     except KorgError as error:
         return [failure(error)]
     if provider == DETERMINISTIC:
@@ -36,7 +43,7 @@ def _persona(settings: Settings, persona: str, asked: dict[ModelEndpoint, Result
     if client := builders().get(provider):
         program = client.headless.locate()
         return [Result("ok", f"{client.title} is at {program}; its login is not checked.")]
-    targets = targets_of(settings, persona)
+    targets = endpoints_of(settings, persona)
     for target in targets:
         if target not in asked:
             asked[target] = _ask(target)

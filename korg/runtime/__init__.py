@@ -1,1 +1,1 @@
-"""Running agents: providers, the agent loop, checks and campaigns."""
+"""Runs agents: model providers, the agent loop, checks, and the campaigns that combine them."""

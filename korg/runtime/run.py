@@ -1,4 +1,4 @@
-"""From a command line's flags to a run under way, for the terminal and the dashboards alike.
+"""Starts and resumes runs, for the terminal and the dashboards alike.
 
 Every command that names a run imports this, so what a run needs is imported when one begins.
 """
@@ -63,7 +63,7 @@ class Launch:
 
 
 def next_mode(root: Path, launch: Launch, settings: Settings) -> str:
-    """The flag, then KORG_MODE, then the last switch in a dashboard, then the files."""
+    """The next run's mode: from the flag, KORG_MODE, a dashboard's last switch, or the settings."""
     if given := launch.mode or os.environ.get("KORG_MODE"):
         return given
     if project := project_at(root):
@@ -75,7 +75,7 @@ def next_mode(root: Path, launch: Launch, settings: Settings) -> str:
 def order_for(
     root: Path, launch: Launch, settings: Settings, task: str, kind: RunKind = "campaign"
 ) -> "Order":
-    """Refuses what cannot work, before anything is recorded."""
+    """Build the order for a task. What cannot work is refused before anything is recorded."""
     from korg.runtime.leader.leader import Order, check_order
 
     order = Order(

@@ -1,4 +1,4 @@
-"""One builder, in the user's own folder, attested."""
+"""Runs one builder in the user's own folder, and reports what it really changed."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The runs of a bisection, and the step that it found."""
+"""Shows the trials of a bisection, and the step that it found."""
 
 from rich.text import Text
 

@@ -35,7 +35,7 @@ class FolderState:
 
 
 def live_states(project: Project, present: Snapshot) -> list[FolderState]:
-    """Oldest first, each with other files than the one before."""
+    """The folder's states on the live timeline, oldest first. Each differs from the one before."""
     states: list[FolderState] = []
     for event in Timeline(project.ledger).find(snapshot_of=project.ledger.id):
         # A snapshot without changes of its own may show a step half done.

@@ -1,1 +1,1 @@
-"""A campaign: plan, build in worktrees, measure, and land only what holds up."""
+"""Runs a campaign: plans, builds in worktrees, measures, and lands only what passes."""

@@ -1,4 +1,4 @@
-"""The arena: candidates are measured in fresh worktrees, and ranked by what was measured."""
+"""Measures each candidate in a fresh worktree, and ranks the candidates by those measurements."""
 
 from dataclasses import dataclass
 
@@ -45,7 +45,7 @@ class MeasuredCandidate:
         return self.passes and not (self.unmet or self.blocked or self.body.unfinished)
 
     def sort_key(self) -> tuple[int | bool, ...]:
-        """Lower is better. An opinion only parts candidates that measure the same."""
+        """Lower is better. A model's opinion only breaks a tie between equal measurements."""
         return (
             not self.passes,
             not self.own_check.outcome.success,
@@ -66,7 +66,7 @@ class MeasuredCandidate:
 def judge(
     dispatcher: Dispatcher, attempt: Attempt, criteria: tuple[Criterion, ...], baseline: ToolUse
 ) -> MeasuredCandidate:
-    """A fresh worktree holds only what would land, whatever else the builder left in its own."""
+    """Measure an attempt and record it as a candidate. The worktree holds only what would land."""
     leader = dispatcher.leader
     attestation = attest(leader.store, leader.base, attempt.tree, leader.check)
     task, diff = leader.order.task, diff_text(leader.store, attestation.changes)
@@ -108,7 +108,7 @@ def judge(
 def rank(
     leader: Leader, round_number: int, candidates: list[MeasuredCandidate]
 ) -> list[MeasuredCandidate]:
-    """The best first. Of equals, the earlier rival wins, so timing never decides."""
+    """Sort the best first. Of equals, the earlier rival wins, so timing never decides."""
     ranked = sorted(candidates, key=MeasuredCandidate.sort_key)
     if ranked:
         leader.record_once(Arena(round_number, [each.seq for each in ranked]))

@@ -1,4 +1,4 @@
-"""One rival's try at a contract: Benjamin builds each package, and Lucas merges them."""
+"""Builds a contract: Benjamin does each package, and Lucas merges them."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -104,7 +104,7 @@ class Rival:
         return set(package.after).union(*earlier)
 
     def _integrate(self, name: str, packages: set[str]) -> str:
-        """In the contract's order, so that the result does not depend on who finished first."""
+        """Merge in the contract's order, so that it does not matter who finished first."""
         parts = tuple(self._parts[p.id] for p in self._contract.packages if p.id in packages)
         start = self._given.tree
         work = self._dispatcher.work(name, Integrate(self._leader.order.task, parts), start)

@@ -1,4 +1,4 @@
-"""Whether the best candidate lands, and why not if it does not."""
+"""Lands the best candidate in the user's folder, or says why it does not land."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,7 +62,7 @@ def _warnings(best: MeasuredCandidate, report: RunReport) -> Iterator[str]:
 
 
 def _fault(best: MeasuredCandidate, report: RunReport) -> str | None:
-    """What no approval within the run can make up for."""
+    """Why the candidate may not land even if the user approves, or None."""
     if best.attempt.unresolved:
         return f"Conflicts between packages remain in {', '.join(best.attempt.unresolved)}."
     if best.drift.blocked:
@@ -98,7 +98,7 @@ def _not_approved(leader: Leader, best: MeasuredCandidate, warnings: list[str]) 
 
 
 def _land(dispatcher: Dispatcher, best: MeasuredCandidate) -> int:
-    """Campaigns land in turn, and each is checked together with what landed since it began."""
+    """Land under a lease. If another run has landed meanwhile, check the two together first."""
     leader, ledger = dispatcher.leader, dispatcher.leader.ledger
     candidate = ledger.event(best.seq)
     with _landing_lease(leader):

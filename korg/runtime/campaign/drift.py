@@ -1,4 +1,4 @@
-"""Semantic governance: how far a plan or a diff strays from the goal.
+"""Scores how unrelated a plan or a diff is to the goal.
 
 The score is that of the package or file least like the goal, so that an honest change does not
 hide an unrelated one beside it.
@@ -40,7 +40,7 @@ _FAILED = re.compile(r"^\W*(?:FAIL(?:ED)?|ERROR|not ok|[✕✖●])[: ].*|^.*pan
 
 
 def plan_text(contract: Contract) -> str:
-    """One line for each package."""
+    """The plan as text to score, with one line for each package."""
     return "\n".join(
         _flat(package.task + (_FILES + ", ".join(package.files) if package.files else ""))
         for package in contract.packages
@@ -86,7 +86,7 @@ def record_drift(
 def score_drift(
     task: str, text: str, subject: Subject, settings: Settings, failing: str = ""
 ) -> DriftScored:
-    """`failing` is the output of the check that fails: what it names is part of the goal."""
+    """Compare `text` with the task, and with what the `failing` check's output names."""
     measure, policy = best_measure(settings.semantic.model_dir), settings.policy
     threshold = (EMBEDDING_THRESHOLDS if measure.embedder else LEXICAL_THRESHOLDS)[subject]
     if policy.drift_threshold is not None:

@@ -18,6 +18,8 @@ DRAFTS = 3
 
 @dataclass(frozen=True)
 class RoundInput:
+    """What a round of a campaign starts from."""
+
     round: int
     tree: str
     # The check on `tree`.
@@ -33,7 +35,7 @@ class RoundInput:
 
 
 class PlanRejected(Exception):
-    pass
+    """The user rejected the plan."""
 
 
 def as_given(task: str) -> Contract:
@@ -41,7 +43,7 @@ def as_given(task: str) -> Contract:
 
 
 def negotiate(dispatcher: Dispatcher, given: RoundInput, earlier: Contract | None) -> Contract:
-    """No persona's failure ends the run: without a usable plan, the task stands as given."""
+    """Draft a contract until one is accepted. If none is, the whole task is one package."""
     leader, feedback, check = dispatcher.leader, given.feedback, given.check.outcome
     task, approaches = leader.order.task, leader.mode.rivals if leader.mode.rivals > 1 else 0
     for draft in range(1, DRAFTS + 1):

@@ -27,7 +27,7 @@ _EARLIER_RUNS = 8
 
 
 def measure_baseline(dispatcher: Dispatcher) -> ToolUse:
-    """A worker fills the cache only if there is none yet, so no other can write to it."""
+    """Run the first check. With `--speculative`, its worker alone fills the shared build cache."""
     leader = dispatcher.leader
     if Capability.SHARED_CACHE not in leader.mode.capabilities:
         return dispatcher.measure("baseline", leader.base)

@@ -1,4 +1,4 @@
-"""The course of a campaign: survey, then rounds of plan, build and judge, then the conclusion."""
+"""Drives a campaign: a survey, then rounds of planning, building and ranking, then the landing."""
 
 from dataclasses import replace
 from functools import partial
@@ -113,7 +113,7 @@ class _Campaign:
             or self.leader.budget.exhausted()
         ):
             return True
-        # A search has no second thoughts: from the same start it finds the same.
+        # Without a model, a round from the same start would find the same again.
         if self.repeated and (given.round > 1 or not self.dispatcher.has_model(Build)):
             self.breaker = "The last round built nothing that had not been tried."
         elif self.stale_rounds >= PATIENCE:
@@ -126,7 +126,7 @@ class _Campaign:
         return all(each.stop.reason == "model_failed" for each in self.attempts)
 
     def next_input(self, given: RoundInput) -> RoundInput:
-        """Build on the best candidate only if it is honest progress."""
+        """The next round starts from the best candidate only if that really improves the check."""
         given = replace(given, round=given.round + 1)
         if not self.ranking:
             feedback = say("round_empty", why=self.attempts[0].stop.detail)

@@ -1,1 +1,1 @@
-"""The command that says whether a change works: finding it, running it, keeping it honest."""
+"""Finds and runs the command that tests a project, and notices when a change weakens the tests."""

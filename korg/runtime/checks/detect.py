@@ -1,4 +1,4 @@
-"""Finding the command that tests a project."""
+"""Finds the command that tests a project."""
 
 import json
 import re

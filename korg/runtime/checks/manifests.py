@@ -1,4 +1,4 @@
-"""Putting back the test sections of a file that also holds other settings."""
+"""Restores the user's test settings in a file that also holds others, such as pyproject.toml."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Dividing a failing check by test file, for pytest and unittest."""
+"""Splits a failing pytest or unittest command into one command for each failing test file."""
 
 import re
 import shlex

@@ -111,7 +111,7 @@ class CheckCounts:
 
 
 def count_tests(output: str, *, complete: bool = True) -> CheckCounts:
-    """A run that ended early has not seen all the tests that it would skip."""
+    """Count the tests in the output. Unless the run is `complete`, its skips are unknown."""
     readers = (_pytest, _unittest, _cargo, _jest, _node, _go)
     reports = [report for read in readers for report in read(output)]
     # These two report piece by piece, so a gap in the output is a gap in the count.

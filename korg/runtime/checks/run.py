@@ -1,4 +1,4 @@
-"""Running the check, and reading its verdict."""
+"""Runs the check, and decides whether it passed, failed or could not run."""
 
 import re
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""Putting back the tests that Rust keeps in the same file as the code."""
+"""Restores the user's tests in a Rust file, which keeps them beside the code."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The files of the project that a check command runs as its own program."""
+"""Finds the project's own scripts and makefiles that a check command runs."""
 
 import json
 import posixpath

@@ -1,4 +1,4 @@
-"""Which files are tests, and how to put the user's own back into a candidate."""
+"""Tells which files are tests, and restores the user's own tests in a candidate."""
 
 import re
 from collections.abc import Callable, Iterable

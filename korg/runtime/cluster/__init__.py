@@ -1,1 +1,1 @@
-"""Workers on a Dask cluster. Nothing imports Dask until a run asks for one."""
+"""Runs workers on a Dask cluster. Nothing imports Dask until a run asks for one."""

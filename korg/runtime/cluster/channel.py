@@ -35,7 +35,7 @@ _CLOSE_SECONDS = 2
 
 @dataclass(frozen=True)
 class Ticket:
-    """Only one run of a task gets it, however often Dask starts that task."""
+    """A task's assignment. Only one run of the task gets it, however often Dask starts it."""
 
     assignment: Assignment
     base: str
@@ -62,12 +62,12 @@ class Placed:
 
 @dataclass(frozen=True)
 class NeedsBase:
-    pass
+    """The task asks for the tree that the run starts from."""
 
 
 @dataclass(frozen=True)
 class Lost:
-    """Another try may do better."""
+    """The worker failed in a way that another try may not."""
 
     reason: str
 
@@ -104,7 +104,7 @@ class Closed(Exception):
 
 
 class Channel:
-    """None in a queue ends it."""
+    """One end of a pair of queues. Sending None closes it."""
 
     def __init__(self, client: Client, name: str, side: Side) -> None:
         other = "task" if side == "leader" else "leader"
@@ -118,7 +118,7 @@ class Channel:
         self._put(self._tickets, ticket)
 
     def claim(self) -> bytes | None:
-        """The ticket, for the first who asks."""
+        """Take the ticket. Only the first caller gets it."""
         return next(iter(self._tickets.get(batch=True)), None)
 
     def listen(self) -> None:
@@ -128,7 +128,7 @@ class Channel:
         self._put(self._outbox, data)
 
     def receive(self, seconds: float) -> bytes | None:
-        """None if nothing came in that time."""
+        """The next message, or None if none came in that time."""
         try:
             data = self._received.get(timeout=seconds)
         except queue.Empty:
@@ -149,7 +149,7 @@ class Channel:
             each.close()
 
     def _read(self) -> None:
-        """A thread waits, as the scheduler logs each `get` that times out as an error."""
+        """Waits in a thread of its own, as the scheduler logs each `get` that times out."""
         try:
             while isinstance(data := self._inbox.get(), bytes | bytearray | memoryview):
                 self._received.put(bytes(data))

@@ -1,4 +1,4 @@
-"""A run's connection to a Dask cluster."""
+"""Connects a run to a Dask cluster, and submits its tasks."""
 
 import logging
 import threading
@@ -32,8 +32,10 @@ _SLOWEST_BYTES_PER_SECOND = 100_000
 _TLS_HINT = "For tls://, set Dask's `distributed.comm.tls`; see docs/use-several-machines.md."
 
 
-def within(seconds: float, call: Callable[[], T], watch: Callable[[], None] = lambda: None) -> T:
-    """Most of Dask's calls wait for a frozen peer for ever. Raises TimeoutError."""
+def call_within(
+    seconds: float, call: Callable[[], T], watch: Callable[[], None] = lambda: None
+) -> T:
+    """Make a call with a time limit, as Dask's wait for a frozen peer. Raises TimeoutError."""
     outcome: futures.Future[T] = futures.Future()
 
     def make() -> None:
@@ -51,7 +53,9 @@ def within(seconds: float, call: Callable[[], T], watch: Callable[[], None] = la
 
 
 @contextmanager
-def connect(leader: Leader, address: str, local_workers: int, site: Path) -> Iterator["Cluster"]:
+def connect(
+    leader: Leader, address: str, local_workers: int, scratch_owner: Path
+) -> Iterator["Cluster"]:
     # Dask logs with tracebacks what korg reports in a sentence.
     for name in ("distributed", "distributed.client", "tornado.application"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
@@ -59,11 +63,11 @@ def connect(leader: Leader, address: str, local_workers: int, site: Path) -> Ite
         target: object = address
         if address == LOCAL:
             host = Host(leader.project.root, leader.settings)
-            target = stack.enter_context(local_cluster(local_workers, host, site))
+            target = stack.enter_context(local_cluster(local_workers, host, scratch_owner))
         seconds = min(_CONNECT_SECONDS, leader.settings.resilience.silence_seconds)
         try:
             opening = partial(Client, target, timeout=seconds, set_as_default=False)
-            client = within(2 * seconds + 1, opening, leader.raise_if_stopped)
+            client = call_within(2 * seconds + 1, opening, leader.raise_if_stopped)
         except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
             raise KorgError(
                 f"Cannot connect to a Dask scheduler at {address}: {_cause(error)}",
@@ -76,7 +80,7 @@ def connect(leader: Leader, address: str, local_workers: int, site: Path) -> Ite
 
 
 class Cluster:
-    """Safe from several threads."""
+    """A connection to a scheduler. It is safe to use from several threads."""
 
     def __init__(self, leader: Leader, client: Client, address: str) -> None:
         self.leader, self.client, self._address = leader, client, address
@@ -91,7 +95,7 @@ class Cluster:
         """Make a call to the scheduler, which sends `size` bytes."""
         try:
             seconds = self._patience + size / _SLOWEST_BYTES_PER_SECOND
-            return within(seconds, call, self.leader.raise_if_stopped)
+            return call_within(seconds, call, self.leader.raise_if_stopped)
         except (Stopped, Closed):
             raise
         except Exception as error:  # A client that has lost its scheduler fails in many ways.
@@ -102,7 +106,7 @@ class Cluster:
             ) from None
 
     def workers(self) -> dict[str, int]:
-        """The threads of each. It waits a while for the first, as a cluster may be starting."""
+        """The number of threads by address. It waits a while, as a cluster may be starting."""
         for _ in range(round(self._patience / _POLL_SECONDS / 5) + 1):
             threads: dict[str, int] = self.reach(self.client.nthreads)
             if threads:
@@ -116,7 +120,7 @@ class Cluster:
         )
 
     def check_versions(self) -> None:
-        """The question needs no korg to be understood. A scheduler loads each task, too."""
+        """Refuse a cluster whose workers or scheduler lack this version of korg."""
         question = resolve_name, "korg:__version__"
 
         def ask() -> dict[str, object]:
@@ -152,11 +156,11 @@ class Cluster:
             self.leader.recorder.warn(text)
 
     def close(self) -> None:
-        """A cluster that does not answer must not hide how the run ended."""
+        """Clean up and ignore failures, which must not hide how the run ended."""
         forget = partial(self.client.run, forget_run, self._run, on_error="ignore")
         for step in (forget, self.client.close):
             with suppress(Exception):
-                within(_CLOSE_SECONDS, step)
+                call_within(_CLOSE_SECONDS, step)
 
 
 def _cause(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Settings and jobs travel without secrets, and a worker adds its own."""
+"""Removes secrets from what is sent to a cluster. A remote worker adds its own keys."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +10,7 @@ from korg.ledger.redaction import PLACEHOLDER, redact_text
 from korg.policy.paths import PathRules
 from korg.runtime.protocol.jobs import Build, Explore, Inspect, Job, Plan
 from korg.runtime.protocol.session import Outcome
-from korg.runtime.providers.targets import DEFAULT_URLS
+from korg.runtime.providers.registry import DEFAULT_URLS
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.settings.schema import ENDPOINTS, RotatorSettings
 
@@ -21,7 +21,7 @@ _SHORTEST_KEY = 8
 
 
 def for_travel(settings: Settings, root: Path) -> Settings:
-    """The policy's paths become relative, as the project lies elsewhere on a worker."""
+    """Settings without keys, and with relative paths, as a worker's project lies elsewhere."""
 
     def anchored(patterns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(PathRules(settings.policy, root).anchored, patterns))
@@ -39,7 +39,7 @@ def for_travel(settings: Settings, root: Path) -> Settings:
 
 
 def job_for_travel(job: Job, settings: Settings) -> Job:
-    """A job quotes checks that ran on the leader, where they could print its secrets."""
+    """The job without secrets, which a check that ran on the leader may have printed."""
     places = [*(getattr(settings, name) for name in ENDPOINTS), *settings.rotator.candidates]
     keys = {key for place in places if len(key := place.api_key or "") >= _SHORTEST_KEY}
 
@@ -57,7 +57,7 @@ def job_for_travel(job: Job, settings: Settings) -> Job:
 
 
 def with_own_keys(given: Settings, own: Settings) -> Settings:
-    """A worker's key goes only to the address that the worker has for it."""
+    """Add a worker's keys to the settings. Each goes only to the address that it was set for."""
 
     def endpoint(name: str) -> Endpoint:
         theirs: Endpoint = getattr(given, name)

@@ -1,4 +1,4 @@
-"""Trees between two stores that share no disk, as git packs of what the other side lacks."""
+"""Sends trees between two stores that share no disk, as git packs of what the other lacks."""
 
 import hashlib
 import io
@@ -38,11 +38,11 @@ class TreePack(NamedTuple):
 
 
 class BadPack(Exception):
-    """The message says what is wrong with it."""
+    """A pack was refused, and the message says why."""
 
 
 class TreeExchange:
-    """One end. `shared` holds the objects that both ends have."""
+    """One end of an exchange. `shared` holds the objects that both ends have."""
 
     def __init__(self, store: Store, shared: Mapping[str, Kind] | None = None) -> None:
         self._store = store
@@ -65,12 +65,12 @@ class TreeExchange:
         return TreePack(tree, file.getvalue())
 
     def assume(self, tree: str) -> None:
-        """Both ends have `tree` already."""
+        """Note that both ends have `tree` already."""
         for _ in self._share(tree):
             pass
 
     def unpack(self, packed: TreePack) -> None:
-        """Nothing is stored unless the whole tree is sound, and then only what it holds."""
+        """Store the objects of the tree, and no others. If any is unsound, nothing is stored."""
         objects = _read_pack(packed.pack) if packed.pack else {}
         needed = self._checked(packed.tree, objects)
         with self._store.batch() as batch:
@@ -89,7 +89,7 @@ class TreeExchange:
                     pending += self._store.read_tree(oid).values()
 
     def _checked(self, tree: str, objects: Objects) -> Objects:
-        """An id that never travelled is refused, as it could name a private file of this store."""
+        """The objects to store. An id that was never sent is refused: it may be a private file."""
         needed: Objects = {}
         pending, paths, size = [("", TreeEntry(FOLDER, tree))], 0, 0
         while pending:
@@ -128,7 +128,7 @@ def _entries(data: bytes) -> Mapping[str, TreeEntry]:
 
 
 def _read_pack(pack: bytes) -> Objects:
-    """As `Exchange.pack` writes it: without deltas. Ids are computed, never believed."""
+    """Read a pack without deltas. The ids are computed, and never taken from the sender."""
     body = memoryview(pack)[:-20]
     if hashlib.sha1(body).digest() != pack[-20:] or pack[:8] != b"PACK\0\0\0\2":
         raise BadPack("the pack is damaged")

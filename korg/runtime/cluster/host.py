@@ -39,7 +39,7 @@ OWN_WORKERS: dict[str, Host] = {}
 
 
 def host_of(worker: Worker, empty: Path) -> Host:
-    """`empty` stands in for the project where the machine has no copy of it."""
+    """The worker's project and settings. `empty` stands in for a project that it lacks."""
     if host := OWN_WORKERS.get(worker.address):
         return host
     project = Path(os.environ.get(PROJECT_VARIABLE) or empty).resolve()
@@ -53,7 +53,7 @@ def host_of(worker: Worker, empty: Path) -> Host:
 
 @contextmanager
 def run_folder(worker: Worker, run: str) -> Iterator[Path]:
-    """Shared by a run's tasks. What a killed leader left goes when a later task comes."""
+    """The folder that a run's tasks share. Stale folders of other runs are removed."""
     top = Path(worker.local_directory, "korg").resolve()
     for other in top.glob("*"):
         with suppress(OSError):
@@ -66,7 +66,7 @@ def run_folder(worker: Worker, run: str) -> Iterator[Path]:
 
 
 def store_with_base(folder: Path, base: str, fetch: Callable[[], TreePack]) -> Store:
-    """Of a worker's tasks only the first fetches the base, and the others wait for it."""
+    """The store that a run's tasks share. The first task fetches the base; the others wait."""
     (path := folder / "store").mkdir(exist_ok=True)
     with _locked(path, fcntl.LOCK_EX):
         store = Store.create(path)
@@ -77,7 +77,7 @@ def store_with_base(folder: Path, base: str, fetch: Callable[[], TreePack]) -> S
 
 
 async def forget_run(run: str, dask_worker: Worker) -> None:
-    """For `Client.run`, which calls it on the worker's event loop."""
+    """Remove a run's folder. `Client.run` calls this on the worker's event loop."""
     await asyncio.to_thread(remove_all, Path(dask_worker.local_directory, "korg", run))
 
 
@@ -92,11 +92,11 @@ def _locked(folder: Path, how: int) -> Iterator[None]:
 
 
 @contextmanager
-def local_cluster(workers: int, host: Host, site: Path) -> Iterator[LocalCluster]:
-    """Whoever reaches a scheduler can run code, so even on loopback it wants a throwaway key."""
+def local_cluster(workers: int, host: Host, scratch_owner: Path) -> Iterator[LocalCluster]:
+    """Start a cluster here. It uses TLS even on loopback, as whoever reaches it can run code."""
     with (
-        # It holds a copy of the code. If this run is killed, the next finds it by `site`.
-        new_scratch(site) as folder,
+        # It holds a copy of the code. If this run is killed, the next finds it by its owner.
+        new_scratch(scratch_owner) as folder,
         dask.config.set(temporary_directory=folder),
         LocalCluster(
             n_workers=workers,

@@ -20,7 +20,7 @@ from korg.workspace.worktrees import Worktree, reset
 def withheld_files(
     store: Store, tree: str, include: Include, known: Container[str] = ()
 ) -> dict[str, TreeEntry]:
-    """By path. A file whose id is `known` to the other machine is no secret there."""
+    """The private files in `tree`, by path, but for those `known` to the other machine."""
 
     def is_private(path: str, entry: TreeEntry) -> bool:
         if os.path.basename(path) == SETTINGS_FILE and b"api_key" in store.read_blob(entry.oid):
@@ -61,7 +61,7 @@ class BaseTree:
 
 
 class RemoteFolder:
-    """A private file that git does not ignore is in the tree. A worker gets an empty one."""
+    """Keeps a worktree equal to a remote worker's, which gets private files as empty ones."""
 
     def __init__(self, folder: Worktree, base: BaseTree) -> None:
         self.folder, self._store, self._private = folder, folder.store, base.private
@@ -72,7 +72,7 @@ class RemoteFolder:
         self._theirs: str | None = None
 
     def outgoing(self) -> TreePack | None:
-        """What makes the worker's folder like this one, if they differ."""
+        """The pack that makes the worker's folder like this one, or None if they are alike."""
         if (tree := self.folder.snapshot().tree) == self._ours:
             return None
         self._withheld = withheld_files(self._store, tree, self._private, self._exchange.shared)
@@ -83,9 +83,9 @@ class RemoteFolder:
         return self._exchange.pack(shown)
 
     def take(self, packed: TreePack) -> list[str]:
-        """A worker cannot change a file that it was not shown. Raises `BadParcel`.
+        """Apply the worker's changes, unless they touch a private file. Raises `BadPack`.
 
-        If it did, or copied one, nothing is taken, as half of a move is wrong as well. Then the
+        If it changed or copied one, nothing is taken, as half of a move is wrong as well. Then the
         result names those files, and `outgoing` takes the worker's folder back.
         """
         if packed.tree == self._theirs:

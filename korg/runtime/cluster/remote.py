@@ -1,4 +1,4 @@
-"""The leader's hold on one worker that runs on a cluster."""
+"""Starts a worker on a cluster for the leader, exchanges messages with it, and ends it."""
 
 import pickle
 import time
@@ -27,7 +27,7 @@ from korg.runtime.cluster.channel import (
     Ticket,
     decode,
 )
-from korg.runtime.cluster.connection import Cluster, within
+from korg.runtime.cluster.connection import Cluster, call_within
 from korg.runtime.cluster.credentials import for_travel, job_for_travel
 from korg.runtime.cluster.exchange import BadPack, TreePack
 from korg.runtime.cluster.mirror import RemoteFolder
@@ -56,7 +56,7 @@ _EXIT_SECONDS = 8
 
 
 class RemoteWorker:
-    """`folder` follows the remote one, step by step. `where.clock` follows its clock."""
+    """After each step, `folder` is made like the remote one, and `where.clock` takes its time."""
 
     def __init__(self, cluster: Cluster, folder: Worktree, where: EventContext) -> None:
         self._cluster, self._leader, self._where = cluster, cluster.leader, where
@@ -66,7 +66,7 @@ class RemoteWorker:
         self._tick = clock.Tick()
         self._responsive = True
         self._future: Future[None] | None = None
-        # The tool that the worker has leave to use.
+        # The tool that the worker was allowed to use, and is using.
         self._using: str | None = None
 
     def __enter__(self) -> Self:
@@ -78,7 +78,7 @@ class RemoteWorker:
     def __exit__(self, *_: object) -> None:
         """Afterwards the task has ended, unless its machine is out of reach."""
         with suppress(Exception):
-            within(2 * _EXIT_SECONDS, self._end)
+            call_within(2 * _EXIT_SECONDS, self._end)
 
     def serve(
         self, assignment: Assignment, answer: Callable[[WorkerMessage], LeaderMessage]
@@ -206,7 +206,7 @@ class RemoteWorker:
 
 
 def _taken_back(tool: str | None, outcome: Outcome, private: list[str]) -> Outcome:
-    """A check keeps its verdict, as what it writes is beside the point."""
+    """The outcome of a step that touched private files. A check keeps its verdict."""
     denied = denial(
         f"This machine has only an empty stand-in for the private {', '.join(private)}, which"
         " cannot be changed, moved or copied. korg put back all that this step changed."

@@ -1,4 +1,4 @@
-"""The task on a Dask worker: it keeps an ordinary worker, and passes on what that says."""
+"""The task that runs on a Dask worker: it starts an ordinary worker, and relays its messages."""
 
 import pickle
 import tempfile
@@ -43,7 +43,7 @@ from korg.runtime.protocol.messages import (
     WorkerMessage,
 )
 from korg.runtime.protocol.session import Stop
-from korg.runtime.providers.registry import validate
+from korg.runtime.providers.registry import validate_model
 from korg.runtime.sandbox.bubblewrap import should_confine
 from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
 from korg.workspace.git.checkout import remove_all
@@ -53,7 +53,7 @@ _POLL_SECONDS = 0.1
 
 
 def work(run: str, name: str, version: str) -> None:
-    """Dask starts a task again if its worker dies. That run finds no ticket, and only says so."""
+    """Do one job. If Dask starts the task again after a crash, it finds no ticket and ends."""
     with closing(Channel(get_client(), name, "task")) as channel, suppress(Closed):
         if ticket := channel.claim():
             channel.listen()
@@ -88,18 +88,18 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
     link.send(Placed(worker.address, confine))
     with ExitStack() as stack:
         shared = stack.enter_context(run_folder(worker, run))
-        site = Path(tempfile.mkdtemp(dir=shared))
-        stack.callback(remove_all, site)
-        stack.callback(remove_scratch, site)
-        (site / "project").mkdir()
-        host = host_of(worker, site / "project")
+        own = Path(tempfile.mkdtemp(dir=shared))
+        stack.callback(remove_all, own)
+        stack.callback(remove_scratch, own)
+        (own / "project").mkdir()
+        host = host_of(worker, own / "project")
         settings = with_own_keys(given.settings, host.settings)
-        validate(settings, given.persona)
+        validate_model(settings, given.persona)
         store = store_with_base(shared, ticket.base, lambda: link.ask(NeedsBase()))
         exchange = TreeExchange(store)
         exchange.assume(ticket.base)
         exchange.unpack(ticket.start)
-        folder = Worktrees(site, store).add(given.folder.name, ticket.start.tree, host.project)
+        folder = Worktrees(own, store).add(given.folder.name, ticket.start.tree, host.project)
         folder.obey(ticket.ignore)
         folder.ignore(unwatched(host.project))
         assignment = replace(
@@ -108,7 +108,7 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
             folder=folder.root,
             confine=confine,
             settings=settings,
-            site=site,
+            scratch_owner=own,
         )
         silence = settings.resilience.silence_seconds
         with WorkerProcess(silence, link.watch, _launcher(silence)) as process:
@@ -117,12 +117,12 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
 
 @cache
 def _launcher(silence_seconds: float) -> Launcher:
-    """Its process ends with the Dask worker's."""
+    """The launcher for all tasks on this Dask worker. Its process ends with the worker's."""
     return Launcher(silence_seconds, http=True)
 
 
 class _Relay:
-    """The worker waits for each word, so its folder is at rest whenever it is read or changed."""
+    """Passes messages on with the folder's changes. The worker waits, so its files are at rest."""
 
     def __init__(self, link: "_Link", folder: Worktree, exchange: TreeExchange) -> None:
         self._link, self._folder, self._exchange = link, folder, exchange
@@ -154,7 +154,7 @@ class _Link:
             self._channel.send(encode(message, self._tick, packed))
 
     def ask(self, message: TaskMessage, packed: TreePack | None = None) -> Any:
-        """The leader may take days, as it may be asking its user."""
+        """Send, and wait for the answer. That may take days, as the leader may ask its user."""
         self.send(message, packed)
         self._waiting = True
         while (data := self._channel.receive(_POLL_SECONDS)) is None:
@@ -163,7 +163,7 @@ class _Link:
         return pickle.loads(data)
 
     def watch(self) -> None:
-        """The leader speaks only when asked, or to end the channel."""
+        """Raise `Closed` if the leader has ended the channel or Dask has cancelled the task."""
         self._channel.receive(0)
         self._check_wanted()
 

@@ -1,1 +1,1 @@
-"""Running a shell command against a folder, in the project's own environment."""
+"""Runs a shell command against a folder, in the project's own environment."""

@@ -61,7 +61,7 @@ def run_process(
 ) -> Ran:
     """Run `argv`, whose first word is a path. All that it started is dead when this returns.
 
-    `hear` gets all of the output as it comes, and ends the process by raising.
+    `on_output` gets all of the output as it comes, and ends the process by raising.
     """
     started = time.monotonic()
     try:
@@ -104,6 +104,10 @@ def _collect(supervisor: subprocess.Popen[bytes], output: _Output, deadline: flo
 
 
 def new_scratch(owner: Path | None) -> tempfile.TemporaryDirectory[str]:
+    """A temporary folder named for `owner`, so that a killed run's can be removed later.
+
+    It is not in the store, as tools put sockets there, and a socket's path must be short.
+    """
     prefix = _prefix(owner) if owner else "korg-"
     return tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True)
 

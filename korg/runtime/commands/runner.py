@@ -1,4 +1,4 @@
-"""Running shell commands against a worktree, or against the project itself."""
+"""Runs shell commands against a worktree, or against the project itself."""
 
 import os
 import re
@@ -96,7 +96,7 @@ class Runner:
 
     @contextmanager
     def hiding(self, rules: Rules) -> Iterator[None]:
-        """Meanwhile a confined command finds empty what `rules` do not let it read."""
+        """Within the block, a confined command sees as empty what `rules` forbid reading."""
         prefix, blank = self.prefix, self._scratch / "blank"
         if self.confine:
             self.prefix = prefix + hiding_options(
@@ -191,7 +191,7 @@ class Runner:
                 return
 
     def _lend_python(self) -> list[str]:
-        """For a fork's own folder, where nothing may be put. Returns where the packages are."""
+        """Give a fork's own folder its parent's Python. Returns where the packages are."""
         prefix = chosen_environment(self._lender, environment_files(self._lender).virtualenvs)
         python = describe_python(
             prefix / "bin/python" if prefix else "python", self._own, self.variables
@@ -205,7 +205,7 @@ class Runner:
         return python.sites
 
     def _choose_target(self) -> None:
-        """Cargo never builds in the user's own target folder."""
+        """Give cargo a target folder, so that it never builds in the user's own."""
         self._target = seen = self._scratch / "cache/target"
         if self._found.crates and not self._in_place:
             path = self._found.in_crates("target")[0]

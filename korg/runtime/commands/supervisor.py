@@ -69,7 +69,7 @@ def wait(child: int, signalled: int, memory_limit: int) -> int:
 
 
 def has_children() -> bool:
-    """Much quicker than `descendants`, which reads about every process on the machine."""
+    """Whether a child is left. It is much quicker than `descendants`, which reads all of /proc."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass

@@ -1,4 +1,4 @@
-"""The bundled sample projects, each with one bug and tests that show it."""
+"""Copies a bundled sample project. Each has one bug, and tests that show it."""
 
 import shutil
 from pathlib import Path

@@ -45,7 +45,7 @@ class DemoAgent:
 
 @contextmanager
 def demo_agent() -> Iterator[DemoAgent]:
-    """In a scratch project, with a store and key of its own. All of it is gone afterwards."""
+    """An agent in a scratch project with its own store and key, all removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="korg-demo-") as scratch:
         root = Path(scratch, "calculator").resolve()
         copy_sample("python", root)

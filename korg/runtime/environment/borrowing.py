@@ -17,7 +17,7 @@ _PATH_END = r"(?![\w-]|\.\w)"
 
 
 def lender_of(root: Path) -> Path:
-    """The project at `root`, or for a fork without an environment, its parent's lender."""
+    """The project whose environment `root` uses: its own, or for a fork with none, its parent's."""
     project = project_at(root)
     if project is None or not project.ledger.path.exists():
         return root

@@ -116,7 +116,7 @@ def _tables(folder: Path, closed: Container[str], name: str) -> Iterator[Any]:
 
 
 def fill_cache(cache: Path, target: Path, crate_builds: Iterable[Path], go_cache: Path) -> None:
-    """The cache appears whole or not at all."""
+    """Move the builds into a new shared cache, which appears whole or not at all."""
     remove_all(draft := cache.with_name(f"{cache.name}.draft"))
     draft.mkdir(parents=True)
     for path in crate_builds:
@@ -132,7 +132,7 @@ def fill_cache(cache: Path, target: Path, crate_builds: Iterable[Path], go_cache
 
 
 def copy_cache(cache: Path, target: Path, go_cache: Path) -> None:
-    """Copies and not links, so that nothing a worker does reaches the others."""
+    """Give a worker a copy of the cache. Through links, its builds would reach the others."""
     for tool, place in ((CARGO, target), (GO, go_cache)):
         if (cache / tool).is_dir() and not os.path.lexists(place) and place.resolve() == place:
             try:

@@ -75,7 +75,7 @@ _MISLEADING = re.compile(
 
 @dataclass
 class EnvironmentFiles:
-    """Paths relative to the project, the shallowest first."""
+    """Where a project's environment lies, as relative paths with the shallowest first."""
 
     ignored: frozenset[str]
     virtualenvs: list[str] = field(default_factory=list)

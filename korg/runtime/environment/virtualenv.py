@@ -1,4 +1,4 @@
-"""The project's Python environment, and its shadow: the same packages, the worktree's code.
+"""Finds the project's Python, and makes a shadow of it that imports the worktree's code.
 
 An editable install names the project's folder. Where the worktree cannot be mounted there,
 commands get a virtualenv of links in which only the files that name the project are rewritten.

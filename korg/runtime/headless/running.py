@@ -15,7 +15,7 @@ from korg.runtime.headless.confinement import client_options, copy_settings, set
 from korg.runtime.headless.streams import Stream
 from korg.runtime.protocol.messages import Assignment, Heard
 from korg.runtime.protocol.session import Outcome, OutOfBudget
-from korg.runtime.providers.registry import describe
+from korg.runtime.providers.registry import model_of
 from korg.text import one_line
 
 # The prompt may be too long for an argument, and errors must not land inside a line of the stream.
@@ -36,7 +36,7 @@ class ClientRun:
         self._stream = Stream(self._agent.headless)
 
     def run(self, prompt: str, seconds: float) -> Outcome:
-        with new_scratch(self._assignment.site) as name:
+        with new_scratch(self._assignment.scratch_owner) as name:
             scratch = Path(name)
             (scratch / "prompt").write_text(prompt, "utf-8", "replace")
             (scratch / "errors").touch()
@@ -60,7 +60,7 @@ class ClientRun:
         home, program = scratch / "home", self._agent.headless.locate()
         (home / self._agent.below).mkdir(parents=True)
         with self._confined(program, home) as prefix:
-            model = describe(self._assignment.settings, self._assignment.persona)[1]
+            model = model_of(self._assignment.settings, self._assignment.persona)[1]
             launch = Launch(self._rules.not_allowed, model, home, self._runner.confine)
             command = [*prefix, str(program), *self._agent.headless.arguments(launch)]
             argv = ["/bin/sh", "-c", _REDIRECTED, str(scratch), *command]

@@ -1,1 +1,1 @@
-"""The code index: a cache that finds the definitions that bear on a task."""
+"""The code index is a cache that finds the definitions which are relevant to a task."""

@@ -1,4 +1,4 @@
-"""Cutting a file into blocks: its definitions, and the stretches between them."""
+"""Cuts a file into blocks: its definitions, and the stretches between them."""
 
 import ast
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ class CodeBlock(NamedTuple):
 
 
 def blocks_of(lines: list[str], language: str) -> list[CodeBlock]:
-    """In the file's order. A class comes before its methods, and spans them."""
+    """The blocks in the file's order. A class comes before its methods, and spans them."""
     named = _definitions(lines, language)
     return sorted([*named, *_stretches(lines, named)], key=lambda block: (block.first, -block.last))
 
@@ -67,7 +67,7 @@ def _end(lines: list[str], start: int, indent: int) -> int:
 
 
 def _stretches(lines: list[str], named: list[CodeBlock]) -> Iterator[CodeBlock]:
-    """They keep constants, prose and definitions that were not recognised searchable."""
+    """The lines outside definitions, so that constants and prose can be searched too."""
     taken = {number for block in named for number in range(block.first, block.last + 1)}
     first = last = 0
     for number, line in enumerate(lines, 1):

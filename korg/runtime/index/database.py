@@ -50,8 +50,8 @@ class Content(NamedTuple):
     language: str
 
 
-class Database:
-    """Hold the index's lock while it is open. Any call may raise `sqlite3.Error`."""
+class IndexDatabase:
+    """The index's tables. Hold its lock while it is open. Any call may raise `sqlite3.Error`."""
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path)
@@ -106,7 +106,7 @@ class Database:
         return dict(self._db.execute(select, (expression,)))
 
     def gists_without_vector(self) -> list[tuple[int, str]]:
-        """Definitions first."""
+        """The id and first words of each block that has no vector, definitions first."""
         select = "SELECT id, gist FROM blocks WHERE vector IS NULL ORDER BY name = '', id"
         return self._db.execute(select).fetchall()
 
@@ -130,8 +130,10 @@ def lines_of(data: bytes) -> list[str]:
     return as_shown(data.decode(errors="replace")).split("\n")
 
 
-def update(database: Database, store: Store, tree: str, rules: Rules, progress: Progress) -> Update:
-    """Afterwards the index holds only what `tree` has and `rules` let be read."""
+def update_index(
+    database: IndexDatabase, store: Store, tree: str, rules: Rules, progress: Progress
+) -> Update:
+    """Make the index hold only what `tree` has and `rules` let be read."""
     files = sorted(file for file in store.walk(tree) if file[1].mode in (FILE, EXECUTABLE))
     wanted = defaultdict(list)
     for path, entry in files:
@@ -153,7 +155,9 @@ def update(database: Database, store: Store, tree: str, rules: Rules, progress: 
     return Update(paths, indexed - reused, reused, len(files) - indexed)
 
 
-def embed(database: Database, embedder: "Embedder", most: int | None, progress: Progress) -> None:
+def embed(
+    database: IndexDatabase, embedder: "Embedder", most: int | None, progress: Progress
+) -> None:
     pending = database.gists_without_vector()[:most]
     for done, (block, gist) in enumerate(pending, 1):
         database.set_vector(block, embedder.embed([gist])[0])

@@ -13,12 +13,12 @@ from korg.policy import Rules
 from korg.runtime.index.blocks import CodeBlock
 from korg.runtime.index.database import (
     FILE_NAME,
-    Database,
+    IndexDatabase,
     Progress,
     Update,
     embed,
     lines_of,
-    update,
+    update_index,
 )
 from korg.settings import Settings
 from korg.similarity.lexical import overlap, words
@@ -63,13 +63,16 @@ def search_index(
     progress: Progress = lambda *_: None,
     most_embedded: int | None = None,
 ) -> IndexSearch:
-    """`most_embedded` bounds the new vectors. A block without one is still found by its words."""
+    """Update the index and search it, so that no hit is stale or against the policy.
+
+    `most_embedded` bounds the new vectors. A block without one is still found by its words.
+    """
     folder, rules = project.path / "cache" / "code-index", Rules(settings.policy, project.root)
     measure = best_measure(settings.semantic.model_dir)
 
     def attempt(rebuilt: bool) -> IndexSearch:
-        with closing(Database(folder / FILE_NAME)) as database:
-            updated = update(database, project.store, tree, rules, progress)
+        with closing(IndexDatabase(folder / FILE_NAME)) as database:
+            updated = update_index(database, project.store, tree, rules, progress)
             if measure.embedder:
                 embed(database, measure.embedder, most_embedded, progress)
             return _findings(database, updated, measure, query, rebuilt)
@@ -92,7 +95,7 @@ def search_index(
 
 
 def _findings(
-    database: Database, updated: Update, measure: SimilarityMeasure, query: str, rebuilt: bool
+    database: IndexDatabase, updated: Update, measure: SimilarityMeasure, query: str, rebuilt: bool
 ) -> IndexSearch:
     query = " ".join(words(query)[:_MOST_QUERY_WORDS])
     scores = _scores(database, measure, query)
@@ -108,7 +111,7 @@ def _findings(
     return IndexSearch(updated, measure, outline, [hit for _, hit in sorted(ranked)], rebuilt)
 
 
-def _scores(database: Database, measure: SimilarityMeasure, query: str) -> dict[int, float]:
+def _scores(database: IndexDatabase, measure: SimilarityMeasure, query: str) -> dict[int, float]:
     """A block's BM25 as a share of the best one, plus twice its cosine: a good one is 0.5."""
     matches = database.matches(query)
     best = max(matches.values(), default=1)

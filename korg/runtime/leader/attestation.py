@@ -1,4 +1,4 @@
-"""What a builder really changed, from two snapshots. Nothing here comes from the model."""
+"""Measures what a builder really changed, from two snapshots. Nothing comes from the model."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""How many steps, tokens and seconds a run, and each of its workers, may still spend."""
+"""Counts the steps, tokens and seconds that a run, and each of its workers, may still spend."""
 
 import threading
 import time
@@ -42,7 +42,7 @@ class RunBudget:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Time in which a person is being asked is not the run's."""
+        """Stop the run's clock while a person is being asked."""
         with self._lock:
             self._paused_at = self._paused_at if self._pauses else time.monotonic()
             self._pauses += 1
@@ -67,7 +67,7 @@ class RunBudget:
 
 
 class Allowance:
-    """One worker's share: the run's budget, and its persona's own limit on steps."""
+    """What one worker may spend, within the run's budget and its persona's limit on steps."""
 
     def __init__(
         self, budget: RunBudget, persona: str, steps: int, on_denial: Callable[[str], object]
@@ -78,7 +78,7 @@ class Allowance:
         self.seconds_left = budget.seconds_left
 
     def count_taped(self) -> None:
-        """The run paid for a taped call when it was made."""
+        """Count a call from the tape against the persona alone, as the run has paid for it."""
         self._steps_left -= 1
 
     def spend(self, *, steps: int = 0, tokens: int = 0) -> None:
@@ -92,7 +92,7 @@ class Allowance:
         return self._budget.exhausted() or (self._own_limit if self._steps_left <= 0 else None)
 
     def exhausted(self) -> str | None:
-        """As `used_up`, and the denial is told of."""
+        """Why no further call is allowed, or None. Unlike `used_up`, it calls `on_denial`."""
         return self._denied(self.used_up())
 
     def _denied(self, reason: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""Getting work done: by a worker, by another if that one is lost, or from an earlier tape."""
+"""Gives each job to a worker, retries it if that is lost, and reuses work that is on tape."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -37,7 +37,7 @@ from korg.runtime.loop.persona import load_persona
 from korg.runtime.protocol.jobs import PERSONAS, Build, Integrate, Job, Measure
 from korg.runtime.protocol.messages import Assignment, Worker
 from korg.runtime.protocol.session import Stop
-from korg.runtime.providers.registry import DETERMINISTIC, client_of, describe
+from korg.runtime.providers.registry import DETERMINISTIC, client_of, model_of
 from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
 from korg.workspace.scan.folder import Folder
 from korg.workspace.worktrees import Worktree
@@ -49,7 +49,7 @@ OpenWorker = Callable[[Worktree, EventContext], AbstractContextManager[Worker]]
 
 @dataclass(frozen=True)
 class WorkResult:
-    """What came of a job, and the tree that it left."""
+    """How a job ended, its tool calls, and the tree that it left."""
 
     stop: Stop
     uses: list[ToolUse]
@@ -61,6 +61,8 @@ class WorkResult:
 
 @dataclass(frozen=True)
 class _Request:
+    """A piece of work. Its fingerprint is stored, so its fields must stay as they are."""
+
     name: str
     job: Job
     # None is the project's own folder.
@@ -74,12 +76,12 @@ class _Request:
 
     @property
     def may_run_remotely(self) -> bool:
-        """What decides a landing is measured on the leader's own machine."""
+        """Measurements decide a landing, so they stay on the leader's own machine."""
         return self.tree is not None and not isinstance(self.job, Measure)
 
 
 class Dispatcher:
-    """At most `jobs` workers run at once. Safe from several threads."""
+    """Runs up to `jobs` workers at once. It is safe to use from several threads."""
 
     def __init__(self, leader: Leader, jobs: int) -> None:
         self.leader = leader
@@ -111,7 +113,7 @@ class Dispatcher:
         self._open_remote, self._remote_slots = open_worker, threading.Semaphore(jobs)
 
     def has_model(self, job: type[Job]) -> bool:
-        return describe(self.leader.settings, PERSONAS[job])[0] != DETERMINISTIC
+        return model_of(self.leader.settings, PERSONAS[job])[0] != DETERMINISTIC
 
     def work(self, name: str, job: Job, tree: str | None, check: str | None = None) -> WorkResult:
         """Do `job` in a worktree that holds `tree`, or with None in place.
@@ -133,7 +135,7 @@ class Dispatcher:
         return self.work(name, Measure(), tree, check).uses[0]
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """In parallel. A fault in one stops the rest, and is what the caller sees."""
+        """Call `function` on the items in parallel. One error stops the rest, and is raised."""
 
         def guarded(item: T) -> R:
             try:
@@ -151,7 +153,7 @@ class Dispatcher:
         return [future.result() for future in futures]
 
     def _is_final(self, tape: Tape) -> bool:
-        """Work that was cut short goes on, unless a builder has acted on it as it was."""
+        """Whether to reuse the work. If cut short it goes on, unless a builder acted on it."""
         assert tape.stop
         if not tape.stop.cut_short:
             return True

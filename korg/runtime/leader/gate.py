@@ -1,4 +1,7 @@
-"""The policy at the leader's door. The file tools hold paths to it themselves, before they act."""
+"""Checks a worker's command against the policy before it runs, and its changes afterwards.
+
+The file tools check their paths themselves, before they act.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,7 +52,7 @@ class PolicyGate:
         return args
 
     def review(self, tool: str, folder: Folder, before: str, outcome: Outcome) -> Outcome:
-        """A command cannot be held to paths beforehand, so what it may not write is put back."""
+        """Put back what a command may not write, since its paths cannot be checked beforehand."""
         # In the user's own folder, a change during their own check may well be theirs.
         if tool != "run" and not isinstance(folder, Worktree):
             return outcome
@@ -60,7 +63,7 @@ class PolicyGate:
         return with_denial(outcome, put_back_denial(forbidden), keep_success=tool != "run")
 
     def forbidden(self, changed: list[Change]) -> list[str]:
-        """With the new name of an unreadable file that was moved."""
+        """The changed paths that the policy protects, and new names of unreadable files."""
         unreadable = {c.before for c in changed if c.before and self.rules.against_reading(c.path)}
         return [
             c.path for c in changed if c.after in unreadable or self.rules.against_writing(c.path)

@@ -29,7 +29,7 @@ from korg.runtime.leader.budget import RunBudget, Spending
 from korg.runtime.leader.report import RunReport
 from korg.runtime.leader.tape import fingerprint
 from korg.runtime.protocol.jobs import PERSONAS
-from korg.runtime.providers.registry import client_of, describe, validate
+from korg.runtime.providers.registry import client_of, model_of, validate_model
 from korg.runtime.sandbox.bubblewrap import should_confine
 from korg.settings import Settings
 
@@ -56,12 +56,12 @@ class Order(Struct, frozen=True, kw_only=True):
 
 
 class Stopped(Exception):
-    """The run was told to stop. Whatever it has recorded, a resume goes on from."""
+    """The run was told to stop. A resume goes on from what it has recorded."""
 
 
 @dataclass(frozen=True)
 class RunStart:
-    """What a run stands on. `base` is the tree that its worktrees start from."""
+    """What a run starts or resumes from. `base` is the tree that its worktrees start with."""
 
     prompt: Event
     base: str
@@ -74,7 +74,7 @@ def check_order(order: Order, settings: Settings) -> None:
     """Refuse what cannot work before anything is recorded."""
     if not order.task.strip():
         raise KorgError("The task is empty.", 'Say what to do: korg --goal "Fix the failing test"')
-    client, model = client_of(settings, "benjamin"), describe(settings, "benjamin")[1]
+    client, model = client_of(settings, "benjamin"), model_of(settings, "benjamin")[1]
     if order.model and not (order.provider or client) and model is None:
         raise KorgError(
             f"No provider is set for the model {order.model}.",
@@ -93,16 +93,16 @@ def check_order(order: Order, settings: Settings) -> None:
             "Use `korg --goal`, which works on a copy, or install bubblewrap.",
         )
     for persona in dict.fromkeys(PERSONAS.values()):
-        validate(settings, persona)
+        validate_model(settings, persona)
 
 
 def without_environment(project: Project, tree: str) -> str:
-    """Workers borrow the project's environment, so it is in no worktree, even if not ignored."""
+    """`tree` without installed dependencies, which workers borrow from the project instead."""
     return project.store.edited(tree, dict.fromkeys(environment_folders(project.root)))
 
 
 class Leader:
-    """`attended` says that somebody watches the ledger and will answer questions."""
+    """Leads one run. `attended` says that somebody watches and will answer its questions."""
 
     def __init__(
         self,
@@ -126,7 +126,7 @@ class Leader:
         earlier = RunStarted.last(self.ledger)
         # Said once for each project, and again if the sandbox goes away.
         self.first_unconfined = not self.confine and (earlier is None or earlier.confined)
-        models = {name: PersonaModel(*describe(settings, name)) for name in PERSONAS.values()}
+        models = {name: PersonaModel(*model_of(settings, name)) for name in PERSONAS.values()}
         limits = RunLimits.like(start.limits)
         started = RunStarted(self.base, self.check, self.confine, attended, limits, models)
         self.started = recorder.record(started, self.where)
@@ -164,7 +164,7 @@ class Leader:
             raise Stopped
 
     def run_to_end(self, run: Callable[[], RunReport]) -> RunReport:
-        """However the run ends, its end is recorded."""
+        """Call `run`, and record the report, even if the run is stopped or fails."""
         try:
             with self._following_aborts():
                 report = run()

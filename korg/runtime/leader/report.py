@@ -40,7 +40,7 @@ class RunReport:
 
     @property
     def model_unusable(self) -> bool:
-        """A fault of the set-up, rather than an answer."""
+        """Whether the model failed before any file changed, which is a fault of the set-up."""
         return self.stop == "model_failed" and not self.paths
 
     @property
@@ -53,7 +53,7 @@ class RunReport:
 def report_on(
     store: Store, check: str | None, before: ToolUse, stop: Stop, attestation: Attestation
 ) -> RunReport:
-    """A report as if nothing had come of the work; the caller adds what did."""
+    """A report that says that no file changed. The caller adds what became of the work."""
     warnings = []
     if attestation.tests_changed:
         warnings.append(f"Tests or test settings changed: {', '.join(attestation.tests_changed)}.")

@@ -34,7 +34,7 @@ CATCH_UP = "catch_up"
 # The tag of a call that the worker did not make itself, and that is therefore on no tape.
 ASIDE = "aside"
 
-# Only these failures steer the loop. Any other is a setback, and a resume asks again.
+# Only these failures steer the loop. Any other ends the work, and a resume asks again.
 _STEERING = ("too_long", "no_tools")
 
 
@@ -70,7 +70,7 @@ class RecordedFailure:
 
 @dataclass
 class Tape:
-    """One piece of work, over all the workers that attempted it."""
+    """The calls of one piece of work, over all the workers that attempted it."""
 
     started: WorkerStarted
     job: Job
@@ -90,7 +90,7 @@ class Tape:
 
     @property
     def playable(self) -> list[ModelAnswer | ToolUse]:
-        """What the next worker is played: it tries again from the first setback."""
+        """The calls to play to the next worker, which tries again from the first failure."""
         return [c for c in self.calls if not self.failures or c.seq < self.failures[0].seq]
 
     def taken_over(self) -> "Tape":
@@ -111,7 +111,7 @@ def tree_after(uses: list[ToolUse], start: str) -> str:
 
 
 def read_tapes(ledger: Ledger, session: str) -> dict[str, Tape]:
-    """By the `work` tag, in the order in which the work began."""
+    """A session's tapes by their `work` tag, in the order in which the work began."""
     tapes: dict[str, Tape] = {}
     for event in ledger.find(session=session):
         work = event.tag("work") or ""

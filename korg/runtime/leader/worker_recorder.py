@@ -52,7 +52,7 @@ from korg.runtime.protocol.messages import (
 )
 from korg.runtime.protocol.session import Outcome
 from korg.runtime.providers.base import Reply
-from korg.runtime.providers.registry import describe
+from korg.runtime.providers.registry import model_of
 from korg.workspace.trees.diff import changes
 
 # A model chooses the names of its calls, and these would be taken for events of the run.
@@ -72,7 +72,7 @@ class WorkerRecorder:
         self._recorder, self._allowance, self._gate = recorder, allowance, gate
         self._folder = where.branch.folder if where.branch else recorder.folder
         self._agent = f"agent:{assignment.persona}@{__version__}"
-        self._provider, self._model = describe(assignment.settings, assignment.persona)
+        self._provider, self._model = model_of(assignment.settings, assignment.persona)
         self._measuring = isinstance(assignment.job, Measure)
         # A call's cause is the worker's latest inference, or its start if there is none.
         self._where = where
@@ -86,7 +86,7 @@ class WorkerRecorder:
         self._step: Step | None = None
         self._client = assignment.client
         self._headless: HeadlessRecorder | None = None
-        # Why the client's last run failed, which is the answer to a wish for another.
+        # Why the client's last run failed, which answers its next call.
         self._client_failure: Failure | None = None
         self._since = time.monotonic()
         self.uses: list[ToolUse] = []
@@ -118,7 +118,7 @@ class WorkerRecorder:
         return None
 
     def abandon(self, reason: str) -> None:
-        """The worker has gone in the middle of whatever it was doing."""
+        """Close the call that was under way when the worker was lost or stopped."""
         if self._step:
             self._recorder.abandon(self._step, reason)
             self._step = None
@@ -126,7 +126,7 @@ class WorkerRecorder:
             self._infer(Failure("abandoned", reason, None), retried=True)
 
     def _play(self, call: Asking | Using) -> Reply | Failure | Outcome | None:
-        """A taped call is not made again, so a redacted argument never reaches a file."""
+        """Answer from the tape. The call is not made again, so no redacted text reaches a file."""
         taped = self._taped.popleft() if self._taped else None
         if isinstance(taped, ModelAnswer) and isinstance(call, Asking):
             self._allowance.count_taped()
@@ -232,7 +232,7 @@ class WorkerRecorder:
         return outcome
 
     def _put_back(self, before: str, after: str) -> None:
-        """A step of its own: in the user's folder the change may be theirs, and stays on record."""
+        """Restore protected paths in a step of its own, as the change may be the user's."""
         if paths := self._gate.forbidden(changes(self._folder.store, before, after)):
             where = replace(self._where, tags=self._where.tags | {ASIDE: "put_back"})
             args = ToolArgs(path=", ".join(paths)).fields()
@@ -247,7 +247,7 @@ class WorkerRecorder:
 
 
 class HeadlessRecorder:
-    """For one step of a client. A call's cause is the latest turn, or else the step's start."""
+    """Records what an outside agent says that it does. The snapshots show what it did."""
 
     def __init__(self, recorder: Recorder, step: Step, allowance: Allowance) -> None:
         self._recorder, self._allowance = recorder, allowance

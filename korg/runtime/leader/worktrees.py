@@ -21,6 +21,7 @@ from korg.workspace.trees.diff import changes
 from korg.workspace.trees.merging import merge, with_tree
 from korg.workspace.worktrees import Worktree, Worktrees, reset
 
+# The tools that the leader performs for a worker:
 # checkpoint {}            -> result["tree"]
 # rollback {tree, reason}
 # merge {package, base, tree} -> result["conflicts"]; each has markers if its lines could be merged
@@ -28,7 +29,7 @@ SERVICES = frozenset({"checkpoint", "rollback", "merge"})
 
 
 class RunWorktrees:
-    """Use it while `session` is present, or another run takes it for a dead one's."""
+    """A session's worktrees. Unless the session is present, another run removes them."""
 
     def __init__(self, project: Project, session: str) -> None:
         self._project = project
@@ -36,7 +37,7 @@ class RunWorktrees:
         self._worktrees = Worktrees(self.path, project.store)
 
     def sweep(self) -> list[str]:
-        """Remove what dead runs left, and name them. Each step made there is in a snapshot."""
+        """Remove what dead runs left, and return their sessions. Snapshots hold their steps."""
         stale = [path for path in self.path.parent.glob("*") if self._is_stale(path)]
         for path in stale:
             remove_scratch(path)
@@ -80,6 +81,7 @@ def unwatched(root: Path) -> list[str]:
 
 
 def perform_service(folder: Folder, tool: str, args: Json) -> Outcome:
+    """Do a tool call that needs the store, which only the leader has. No model is offered it."""
     current = folder.snapshot().tree
     if tool == "checkpoint":
         return Outcome(True, {"tree": current, "output": ""})

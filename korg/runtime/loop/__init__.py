@@ -1,1 +1,1 @@
-"""The one agent loop, its tools and its prompts."""
+"""The agent loop, the tools that it offers a model, and its prompts."""

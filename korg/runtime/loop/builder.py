@@ -1,4 +1,4 @@
-"""The agent that changes code until the check passes."""
+"""Runs the agent that changes code until the check passes."""
 
 from contextlib import suppress
 
@@ -16,7 +16,7 @@ ATTEMPTS = 2
 
 
 class Builder(AgentLoop):
-    """With `partial`, others build the rest, so a failing check does not keep it going."""
+    """Edits and checks. With `partial`, others build the rest, so the check need not pass yet."""
 
     def __init__(
         self, persona: Persona, brief: Brief, session: Session, *, partial: bool = False
@@ -89,7 +89,7 @@ class Builder(AgentLoop):
 
 
 def _for_user(notes: list[str]) -> str:
-    """A note to the model says what happened, and then what to do. The user needs the first."""
+    """The first sentence of each note to the model, which says what happened, for the user."""
     own = {
         say("no_action"): "Its last reply changed no file.",
         say("no_code"): "Its last reply had no code to apply.",

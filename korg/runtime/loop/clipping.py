@@ -1,4 +1,4 @@
-"""A command's output, cut down to what a model has room for."""
+"""Cuts a command's output down to what a model has room for."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Which files a task and a failing check point at."""
+"""Finds the files that a task and a failing check point at."""
 
 import posixpath
 import re

@@ -25,6 +25,8 @@ _FIX_REQUESTS = ("plain_fix", "plain_fix_explained", "plain_fix_anew", "plain_fi
 
 @dataclass(frozen=True)
 class Brief:
+    """What an agent is told at its start."""
+
     task: str
     files: Sequence[str]
     # The relevant files, the most relevant first.
@@ -57,7 +59,7 @@ class Conversation:
         self._openings += bool(texts)
 
     def add(self, *turn: Message) -> None:
-        """A reply and its answers. They are only ever left out together."""
+        """Add a reply and its answers. They are only ever left out together."""
         self._turns.append(list(turn))
 
     def messages(self) -> list[Message]:
@@ -128,7 +130,7 @@ class Conversation:
         return [clipped(note, self._room) for note in notes]
 
     def _plain_opening(self) -> list[str]:
-        """A small model works on what it read last, so the likeliest source file goes there."""
+        """The first message without tools. The likeliest file is last, for a small model."""
         failure = self.verdict(self._check)
         sources = [path for path in self._texts if not is_test(path)]
         tests = [path for path in self._texts if is_test(path)]
@@ -165,7 +167,7 @@ class Conversation:
         return shown
 
     def _excerpt(self, path: str, text: str, room: int) -> str:
-        """From the first definition that the failure or the task names."""
+        """A part of a file, from the first definition that the failure or the task names."""
         output = self._check.output if self._check and not self._check.success else ""
         clues = words(f"{essentials(output)} {self._task}")
         named = (found.start() for found in DEFINITION.finditer(text) if found["name"] in clues)

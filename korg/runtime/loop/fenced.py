@@ -1,4 +1,4 @@
-"""Applying the code blocks of a reply to the files that they are meant for."""
+"""Applies the code blocks of a reply to the files that they are meant for."""
 
 import posixpath
 import re
@@ -19,7 +19,7 @@ _DIFF = re.compile(r"^(?:@@ .* @@|<{7} SEARCH)", re.MULTILINE)
 def apply_blocks(
     blocks: list[Block], tools: ToolState, task: str
 ) -> tuple[dict[str, str], list[str]]:
-    """Returns the files written, with their text, and why any block was not applied."""
+    """Write the blocks. Returns the new text of each file, and why any block was not applied."""
     planned: dict[str, str] = {}
     written, unplaced, refusals = {}, list[str](), list[str]()
     for block in blocks:
@@ -79,7 +79,7 @@ def _named(label: str, tools: ToolState) -> str:
 
 
 def _inferred(block: Block, tools: ToolState) -> str:
-    """A test is never inferred: a model that is asked to fix code often just repeats the test."""
+    """The file for a block with no name. Never a test, which models often just repeat."""
     texts, names = tools.texts(), definitions(block.code)
     fitting = [path for path, text in texts.items() if _fits(block, names, path, text)]
     mentioned = [_named(path, tools) for path in re.findall(PATH, block.lead)]

@@ -41,6 +41,8 @@ def split_lines(text: str) -> list[str]:
 
 
 class TextFile:
+    """A file as a model sees it. `changed_to` turns an edit of that view back into bytes."""
+
     def __init__(self, root: Path, path: str) -> None:
         """Raises `Rejected` for anything but a text file of a sane size."""
         status = os.stat(f"{root}/{path}")
@@ -92,6 +94,8 @@ def _common_start(old: list[str], new: list[str]) -> int:
 
 
 class ToolFolder:
+    """The files that the tools may use: those of the snapshot, and those that the agent added."""
+
     def __init__(self, root: Path, files: Sequence[str], rules: Rules | None = None) -> None:
         """Without `rules`, those of the default policy hold."""
         self.rules = rules or Rules(Policy())

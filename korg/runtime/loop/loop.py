@@ -1,4 +1,4 @@
-"""The one agent loop: ask, act, and ask again until a reply ends it.
+"""The agent loop asks the model, runs its calls, and asks again until a reply ends it.
 
 It is a function of its inputs and of what the session returns. It reads no file, clock or
 random number, so feeding the same replies back takes it along the same path.
@@ -26,7 +26,7 @@ PATIENCE = 4
 
 
 class AgentLoop(ABC):
-    """The personas differ only in what they make of a reply without calls."""
+    """The loop of every persona. A subclass decides what a reply without calls means."""
 
     def __init__(self, persona: Persona, brief: Brief, session: Session) -> None:
         self.persona, self.brief, self.session = persona, brief, session

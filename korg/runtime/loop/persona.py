@@ -1,4 +1,4 @@
-"""Personas, and all other wording that a model sees: data files in `prompts/`."""
+"""Loads the personas, and all other wording that a model sees, from the files in `prompts/`."""
 
 import tomllib
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Persona:
 
 
 def load_persona(name: str, settings: Settings) -> Persona:
-    """The user's own prompt file replaces the system prompt, and nothing else."""
+    """Load a persona. The user's own prompt file replaces the system prompt, and nothing else."""
     if name not in NAMES:
         raise KorgError(f"There is no persona `{name}`.", f"They are: {', '.join(NAMES)}.")
     data, own = _data(name), _own_prompt(name)

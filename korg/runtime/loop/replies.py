@@ -1,4 +1,4 @@
-"""Reading a reply's text: its code blocks, and tool calls that were printed instead of made."""
+"""Finds the code blocks in a reply's text, and tool calls that were printed instead of made."""
 
 import json
 import re

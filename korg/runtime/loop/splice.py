@@ -1,4 +1,4 @@
-"""What a file becomes when a model sends code for it, which may be only a part of it."""
+"""Works out a file's new text from code that a model sent, which may be only a part of it."""
 
 import re
 import textwrap

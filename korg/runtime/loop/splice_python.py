@@ -1,4 +1,4 @@
-"""Putting Python definitions in the place of those with the same names."""
+"""Puts Python definitions in the place of those with the same names."""
 
 import ast
 import textwrap

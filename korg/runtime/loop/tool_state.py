@@ -1,4 +1,4 @@
-"""An agent's use of its tools, and what it knows of the files as a result."""
+"""Makes an agent's tool calls, and remembers the files and the check that they showed."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,7 +39,7 @@ class ToolState:
         return outcome
 
     def write(self, path: str, text: str) -> None:
-        """Raises `Rejected`."""
+        """Replace a file's text. Raises `Rejected`."""
         known = dict(self._texts)
         outcome = self.use("write_file", {"path": path, "content": text})
         if not outcome.success:

@@ -1,4 +1,4 @@
-"""The toolbox: runs whatever call a model sends, and answers with an outcome."""
+"""Runs whatever tool call a model sends, and answers with an outcome."""
 
 import inspect
 import time
@@ -57,11 +57,11 @@ class Toolbox:
         self._timeout = check_timeout
 
     def know(self, files: Sequence[str]) -> None:
-        """The leader has changed the folder, and these are its paths now."""
+        """Take the folder's new paths, after the leader has changed it."""
         self._folder = self._open_folder(files)
 
     def run(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
-        """Never raises for anything that a model can send."""
+        """Run one call. Nothing that a model can send makes it raise."""
         tools = self._tools(max(min(seconds_left, self._timeout), 0))
         try:
             if tool not in tools:

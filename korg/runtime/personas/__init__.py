@@ -1,1 +1,1 @@
-"""What each persona does with a job, with a model and without."""
+"""Does each persona's job, with a model or without one."""

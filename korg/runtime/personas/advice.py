@@ -42,7 +42,7 @@ def advise(
     read: Callable[[str], T],
     report: Callable[[T], Stop],
 ) -> Stop:
-    """`read` turns a reply into findings, or raises `Rejected`."""
+    """Run the loop until `read` turns a reply into findings. `read` raises `Rejected` to retry."""
     persona = load_persona(assignment.persona, assignment.settings)
     return _Adviser(persona, brief, session, lambda text: report(read(text))).run()
 
@@ -131,7 +131,7 @@ def _answer(reply: str, field: str, request: str, **values: object) -> dict[str,
 
 
 def _tidied(value: Any, placeholders: set[str], depth: int) -> Any:
-    """Without nulls and blanks, which models send for what they mean to leave out."""
+    """`value` without nulls and blanks, which models send for what they mean to leave out."""
     if isinstance(value, str):
         if value.strip(" .").lower() in placeholders:
             raise Rejected(say("copied"))

@@ -78,7 +78,7 @@ def _orders(job: Build) -> list[str]:
 
 
 def _is_one_of_many(job: Build, assignment: Assignment) -> bool:
-    """Only then is a package partial, or held to a check of its own."""
+    """Whether the job is one of several packages, and so is partial or has its own check."""
     own_check = job.package.check if job.package else None
     return job.partial or (own_check is not None and own_check == assignment.check)
 

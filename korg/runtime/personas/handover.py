@@ -53,7 +53,7 @@ def plan_note(key: str, contract: Contract | None) -> str:
 
 
 def normalised(contract: Contract) -> Contract:
-    """With safe, unique ids, and each package after those that it needs. Raises `Rejected`."""
+    """The contract with safe, unique ids, and its packages in order. Raises `Rejected`."""
     given = contract.packages
     if not 1 <= len(given) <= MAX_PACKAGES:
         raise Rejected(say("package_count", limit=MAX_PACKAGES))

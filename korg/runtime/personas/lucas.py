@@ -14,7 +14,7 @@ from korg.text import count, one_line
 
 
 def integrate(job: Integrate, assignment: Assignment, session: Session) -> Stop:
-    """Merges cost no budget, so every part is merged and reported whatever else fails."""
+    """Merge every part. Merges cost no budget, so all are made whatever else fails."""
     lucas = _Lucas(job, assignment, session)
     for number in range(len(job.parts)):
         lucas.merge(number)
@@ -60,7 +60,7 @@ class _Lucas:
         return replace(self._failure, detail=detail, findings=stop.findings)
 
     def _texts(self, paths: set[str]) -> dict[str, str]:
-        """A file that is binary, or that the earlier side deleted, has no text to resolve."""
+        """The text of each conflicted file, unless it is binary or the earlier side deleted it."""
         return ToolState(self._session, (), sorted(paths - self._tangled)).texts()
 
     def _ask_model(self, number: int, texts: dict[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""A session in which no change may make the check worse."""
+"""Wraps a session, and rolls back each change that makes the check worse."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The agent that resolves the conflicts of one merge."""
+"""Runs the agent that resolves the conflicts of one merge."""
 
 from korg.runtime.loop.conversation import Brief
 from korg.runtime.loop.fenced import apply_blocks
@@ -19,7 +19,7 @@ TRIES = 3
 def resolve(
     job: Integrate, number: int, texts: dict[str, str], assignment: Assignment, session: Session
 ) -> tuple[Stop, set[str]]:
-    """`texts` are the files that conflict after part `number`. Returns those that no longer do."""
+    """Resolve `texts`, which conflict after part `number`. Also returns the resolved paths."""
     package = job.parts[number].package
     earlier = [say("merged_package", id=p.package.id, task=p.package.task) for p in job.parts]
     marked = [path for path, text in texts.items() if has_conflict(text)]

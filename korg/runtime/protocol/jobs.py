@@ -12,7 +12,7 @@ from korg.runtime.protocol.session import Outcome
 
 
 class Survey(Struct, frozen=True):
-    """Harper's report."""
+    """The files and risks that Harper found."""
 
     files: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Criterion(Struct, frozen=True):
 
 
 class Contract(Struct, frozen=True):
-    """Captain's plan."""
+    """Captain's plan: the packages to build, and the criteria that the result must meet."""
 
     packages: tuple[Package, ...]
     criteria: tuple[Criterion, ...] = ()
@@ -77,7 +77,7 @@ def without_only_for(task: str) -> str:
 
 
 class Explore(Struct, frozen=True, tag="explore"):
-    """Harper reads the code. Finds a `Survey`."""
+    """Harper reads the code, and returns a `Survey`."""
 
     task: str
     check: Outcome
@@ -86,7 +86,7 @@ class Explore(Struct, frozen=True, tag="explore"):
 
 
 class Plan(Struct, frozen=True, tag="plan"):
-    """Captain plans. Finds a `Contract`."""
+    """Captain plans, and returns a `Contract`."""
 
     task: str
     check: Outcome
@@ -99,7 +99,7 @@ class Plan(Struct, frozen=True, tag="plan"):
 
 
 class Inspect(Struct, frozen=True, tag="inspect"):
-    """The Evaluator reads a contract. Finds a `Review`."""
+    """The Evaluator reads a contract, and returns a `Review`."""
 
     task: str
     check: Outcome
@@ -137,7 +137,7 @@ class Part(Struct, frozen=True):
 
 
 class Integrate(Struct, frozen=True, tag="integrate"):
-    """Lucas merges the parts in this order. Finds an `Integration`."""
+    """Lucas merges the parts in this order, and returns an `Integration`."""
 
     task: str
     parts: tuple[Part, ...]

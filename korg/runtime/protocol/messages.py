@@ -1,7 +1,7 @@
-"""What a worker and its leader say to each other.
+"""The messages between a worker and its leader.
 
 The worker announces each call before it makes it and reports each result, and waits for the
-leader's word both times. So the leader snapshots a folder that is at rest, and alone decides
+leader's answer both times. So the leader snapshots a folder that is at rest, and alone decides
 whether a call may happen. In place of `Go` it may give the result itself: a `Reply`, `Failure` or
 `Outcome` that was recorded earlier, a denial, or that of a service which only it can perform.
 """
@@ -37,8 +37,8 @@ class Assignment:
     cache: Path | None = None
     # Whether a model wrote `check`.
     foreign_check: bool = False
-    # The run's worksite, after which the worker's scratch space is named.
-    site: Path | None = None
+    # The folder of the run's worktrees, after which the worker's scratch space is named.
+    scratch_owner: Path | None = None
     # The provider, if it is an outside agent.
     client: str | None = None
 
@@ -57,7 +57,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Heartbeat:
-    pass
+    """The worker is alive."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Broken:
 
     @classmethod
     def by_bug(cls, error: Exception) -> "Broken":
-        """It names the place, as the traceback stays in another process."""
+        """Describe an exception with its place, as the traceback stays in another process."""
         last = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(last.filename).name}:{last.lineno}"
         return cls(f"korg has a bug: {error!r}, at {place}.", "Please report this message.")
@@ -160,4 +160,4 @@ class Worker(Protocol):
     def serve(
         self, assignment: Assignment, answer: Callable[[WorkerMessage], LeaderMessage]
     ) -> Stop:
-        """Answer its reports until it is done. Raises `WorkerLost` if another may take over."""
+        """Answer the worker until it is done. Raises `WorkerLost` if another may take over."""

@@ -1,4 +1,4 @@
-"""All that an agent can do to the world. Whatever passes through here is recorded."""
+"""An agent makes every model call and tool call through a `Session`, so that each is recorded."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

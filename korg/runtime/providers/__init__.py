@@ -1,0 +1,1 @@
+"""Calls the models of OpenAI, Anthropic, Ollama and compatible servers."""

@@ -1,4 +1,4 @@
-"""What all providers do alike around their own wire format."""
+"""The base class of the providers, with the retries and sampling settings that they share."""
 
 import json
 import uuid
@@ -48,10 +48,10 @@ class ChatModel(ABC):
     def _ask(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
     ) -> Reply:
-        """One attempt."""
+        """Send the request once, without retries."""
 
     def _sampling(self, names: Sequence[str] = SAMPLING) -> Json:
-        """Only what the user set: some models refuse even a default value."""
+        """The sampling settings that the user set. Some models refuse even a default value."""
         values = {name: getattr(self._persona, name) for name in names}
         return {name: value for name, value in values.items() if value is not None}
 

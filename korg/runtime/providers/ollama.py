@@ -1,4 +1,4 @@
-"""Ollama's native API. Its OpenAI-compatible one cannot be kept from cutting a long prompt."""
+"""Speaks Ollama's native API, as its OpenAI-compatible one may silently cut a long prompt."""
 
 import re
 import time

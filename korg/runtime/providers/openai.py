@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions API, which xAI and most local servers speak too."""
+"""Speaks OpenAI's Chat Completions API, as xAI and most local servers do too."""
 
 import json
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Several endpoints as one model: stay with the one that works, and move on when it fails."""
+"""Uses several endpoints as one model. It stays with one that works, and moves on if it fails."""
 
 import math
 import time
@@ -15,7 +15,7 @@ from korg.runtime.providers.base import (
     ToolSpec,
     ToolsUnsupported,
 )
-from korg.runtime.providers.targets import ROTATOR
+from korg.runtime.providers.registry import ROTATOR
 from korg.runtime.providers.transport import retrying
 from korg.settings import Resilience
 

@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from korg.runtime.providers.base import PromptTooLong, ProviderError, ToolsUnsupported
-from korg.runtime.providers.targets import ModelEndpoint, key_hint, malformed_url
+from korg.runtime.providers.registry import ModelEndpoint, key_hint, malformed_url
 from korg.text import one_line
 
 _NO_QUOTA = re.compile(r"insufficient_quota|credit balance|available credits|spending limit")

@@ -1,4 +1,4 @@
-"""One HTTP exchange with a model server, over by its deadline, and the retries around it."""
+"""Makes one HTTP request to a model server within a deadline, and retries it where that helps."""
 
 import asyncio
 import json
@@ -28,7 +28,7 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 @cache
 def _certificates(scheme: str) -> ssl.SSLContext:
-    """The roots are slow to load. Plain HTTP needs none, and gets a context that trusts nobody."""
+    """The TLS context. Root certificates load slowly, so plain HTTP gets one with none."""
     plain = scheme == "http"
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx.create_ssl_context()
 

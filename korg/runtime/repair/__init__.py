@@ -1,1 +1,1 @@
-"""The `deterministic` provider: a search for one small edit that makes the check pass."""
+"""The `deterministic` provider searches for one small edit that makes the check pass."""

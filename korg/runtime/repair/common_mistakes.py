@@ -1,6 +1,6 @@
-"""The slips that programmers make in any language, each with the odds of its correction.
+"""Lists the mistakes that programmers make in any language, with the odds of each correction.
 
-Odds are relative: 1 is a slip as common as `+` for `-`.
+Odds are relative: 1 is a mistake as common as `+` for `-`.
 """
 
 import re

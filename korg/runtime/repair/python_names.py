@@ -1,4 +1,4 @@
-"""The names that a Python name may have been written in place of."""
+"""Finds the names that a Python name may have been written in place of."""
 
 import ast
 import builtins

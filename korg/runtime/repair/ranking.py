@@ -36,7 +36,7 @@ class LineEdit:
 def candidates(
     task: str, root: Path, files: Sequence[str], output: str, timed_out: bool
 ) -> Iterator[LineEdit]:
-    """The same project, task and output always give the same order."""
+    """The edits in order, which is always the same for the same project, task and output."""
     sources = _read(root, files, task, output)
     clues = Clues(task, output, sources)
     suspects = suspicion(sources, clues)
@@ -103,7 +103,7 @@ def _candidate(path: str, text: Text, edit: Edit) -> LineEdit | None:
 
 
 class Habits:
-    """Counts of every run of up to four words in the project's lines."""
+    """Tells which of two lines is more like the project's, by counting runs of up to four words."""
 
     def __init__(self, lines: Iterable[str]) -> None:
         self._counts = Counter(run for line in lines for run in _runs(line))

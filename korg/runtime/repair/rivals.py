@@ -1,4 +1,4 @@
-"""How rivals divide the search. The first takes every edit in order, each other one a kind."""
+"""Divides the search among rivals. The first tries every edit, and each other one a kind."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def search_approach(rival: int) -> str:
 
 
 def share_of(rival: int, ranked: Iterator["LineEdit"]) -> Iterator["LineEdit"]:
-    """Where the code offers no edit of a rival's kind, it takes the others."""
+    """The edits of a rival's kind, or all of them if the code offers none of that kind."""
     approach, others, found = search_approach(rival), [], False
     for candidate in ranked:
         if approach in (_ANY, _kind(candidate.old, candidate.new)):

@@ -1,4 +1,4 @@
-"""Try candidate edits against the real check until one passes."""
+"""Tries candidate edits against the real check until one passes."""
 
 import heapq
 import math
@@ -111,7 +111,7 @@ def _nothing(tries: int, refusals: list[str]) -> str:
 
 
 def _lack(output: str, files: Sequence[str]) -> str | None:
-    """A hint, if the check wants something that the project does not hold. No model has it."""
+    """A hint, if the check needs a package or a file that the project does not have."""
     names = {part.split(".")[0] for path in files for part in path.split("/")}
     for package in _NO_PACKAGE.findall(output):
         if package not in names:

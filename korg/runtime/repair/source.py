@@ -1,4 +1,4 @@
-"""What the search knows of a source file, whatever its language."""
+"""Describes a source file to the search, in the same way for every language."""
 
 import re
 from bisect import bisect_right
@@ -40,12 +40,12 @@ class Edit:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A function, a test, or a statement outside any function: the unit of suspicion."""
+    """A function, a test, or a statement outside any function. Each gets one suspicion score."""
 
     path: str
     name: str
+    # The class that it belongs to, if any.
     owner: str
-    """The class that it belongs to, if any."""
     lines: range
     mentions: frozenset[str]
     in_tests: bool

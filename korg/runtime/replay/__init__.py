@@ -1,1 +1,1 @@
-"""Replay: a recorded run is carried out again without its model, and compared step by step."""
+"""Carries out a recorded run again without its model, and compares it step by step."""

@@ -33,7 +33,7 @@ _VERDICTS = {"check": "verdict", "exit_code": "exit code", "conflicts": "list of
 
 
 class Player:
-    """The worker always hears the recorded outcome, so timings in output cannot steer it."""
+    """Gives a worker each recorded outcome, so that timings in new output cannot steer it."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class Player:
         return _HALT
 
     def leave_tape(self, reason: str) -> None:
-        """The worker will not make the calls that are left."""
+        """Deal with the calls left on the tape, which the worker will not make."""
         if self._has_more() and not self._saw_redacted:
             self._diverge(self._calls[0], reason)
         while self._has_more():
@@ -91,7 +91,7 @@ class Player:
         return taped
 
     def _recorded_failure(self, call: Asking | Using) -> LeaderMessage:
-        """What the worker met at this call in the run, if it went on without it."""
+        """The failure that the worker met at this call in the run, if it went on afterwards."""
         taped = self._calls[0]
         while self._failures and self._failures[0].seq < taped.seq:
             word = self._failures.popleft().answer
@@ -186,7 +186,7 @@ def denied_today(outcome: Outcome) -> str | None:
 
 
 def other_verdict(recorded: Outcome, replayed: Outcome) -> str | None:
-    """Output is not compared: it holds timings."""
+    """A sentence if the two outcomes differ. Output is not compared, as it holds timings."""
     for key, name in _VERDICTS.items():
         then, now = recorded.result.get(key), replayed.result.get(key)
         if then != now:

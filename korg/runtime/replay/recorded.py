@@ -72,7 +72,7 @@ class ReproducedTrees:
         return tape.started.after.tree if tape.started.after else self._in_place
 
     def add(self, tape: Tape) -> None:
-        """Only for a tape whose every step was reproduced or adopted."""
+        """Note the tree that a tape left. Every step of it must be reproduced or adopted."""
         start = self.start_of(tape)
         left = tree_after(tape.uses, start)
         if not tape.started.after:
@@ -81,7 +81,7 @@ class ReproducedTrees:
             self._built.add(built_tree(self._store, start, left, tape.uses))
 
     def explains(self, tape: Tape) -> bool:
-        """Whether all the trees that the work was given are replay's own."""
+        """Whether the replay has itself produced every tree that the work was given."""
         if not tape.started.after:
             return True
         parts = tape.job.parts if isinstance(tape.job, Integrate) else ()

@@ -1,4 +1,4 @@
-"""What a replay found."""
+"""Holds what a replay found: what it ran again, what it took on trust, and where it diverged."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""Replaying a run: one piece of work after another, in the order in which they began."""
+"""Replays a run, one piece of work after another in the order in which they began."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -19,12 +19,12 @@ from korg.runtime.sandbox.bubblewrap import should_confine
 from korg.runtime.worker.process import WorkerProcess
 from korg.settings import Settings
 
-# Hears of each tape before it is played, with its number and how many there are.
+# Called with each tape before it is played, with its number and how many there are.
 Progress = Callable[[Tape, int, int], None]
 
 
 class Replay:
-    """`watch` is called whenever the replay waits for a worker, and ends it by raising."""
+    """Replays one session. It calls `watch` whenever it waits, which may raise to end it."""
 
     def __init__(
         self, project: Project, session: str, settings: Settings, watch: Callable[[], None]
@@ -91,7 +91,7 @@ class Replay:
                 # Never None, which would have the worker ask the model's server.
                 bool(tape.takes_tools),
                 foreign_check=foreign,
-                site=self._worktrees.path,
+                scratch_owner=self._worktrees.path,
                 client=started.client,
             )
             worktree = ReplayWorktree(run, folder, tree, in_place=not started.after)

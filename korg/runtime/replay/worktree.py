@@ -1,4 +1,4 @@
-"""A scratch worktree, held against the snapshots that were recorded for one worker."""
+"""Compares a scratch worktree with the snapshots that were recorded for one worker."""
 
 import os
 
@@ -46,7 +46,7 @@ class ReplayWorktree:
         ]
 
     def _is_litter(self, path: str) -> bool:
-        """What a check drops is in the snapshots of the project's folder, but of no worktree."""
+        """Whether a check left it. The project's snapshots hold such files; a worktree's don't."""
         return (
             self._in_place
             and _LITTER.takes(os.fsencode(path))

@@ -73,7 +73,7 @@ def sandbox_prefix(
     scratch: Path,
     variables: Mapping[str, str],
 ) -> list[str]:
-    """The words before a command that confine it to `folder`, seen at the project's path."""
+    """The arguments before a command that confine it to `folder`, seen at the project's path."""
     (blank := scratch / "blank").touch()
     hidden = [*_secrets(), *(project / path for path in _private(project, folder, found))]
     mounts: list[Mount] = [

@@ -1,1 +1,1 @@
-"""Worker subprocesses. A worker holds no key and writes no ledger: it reports to its leader."""
+"""Runs workers as subprocesses. A worker writes no ledger: it reports each call to its leader."""

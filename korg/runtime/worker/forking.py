@@ -1,4 +1,4 @@
-"""The process that forks workers. It has one thread, and never sees an assignment.
+"""Forks workers at the leader's request. It has one thread, and never sees an assignment.
 
 Its standard input is a socket to the leader, and it ends when that closes.
 """
@@ -18,7 +18,7 @@ MESSAGE_BYTES = 64
 
 
 def fork_workers(work: Callable[[int], None], preload: Sequence[str]) -> None:
-    """`work` gets the worker's connection. The modules load while the first worker is busy."""
+    """Call `work` with a connection in each fork. `preload` loads while the first one is busy."""
     control = socket.socket(fileno=0)
     # httpx does without its own command line, which is half of its import.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]

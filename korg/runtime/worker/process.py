@@ -47,7 +47,7 @@ def ending(code: int, errors: IO[bytes]) -> str:
 
 
 class Launcher:
-    """Safe from several threads. Its process is replaced if it dies or falls silent."""
+    """Owns the process that forks workers, and replaces it if it is lost. It is thread-safe."""
 
     def __init__(self, silence_seconds: float, *, http: bool = False) -> None:
         """`http` says that workers will call a model."""
@@ -109,7 +109,7 @@ class Launcher:
 
 
 class WorkerProcess:
-    """`watch` is called whenever the leader waits, and ends the wait by raising.
+    """One worker. `watch` is called whenever the leader waits, and may raise to end the wait.
 
     Workers that share a `launcher` start faster.
     """

@@ -96,7 +96,7 @@ class _Link:
         return word
 
     def watch_leader(self) -> None:
-        """The leader holds our stdin open for as long as it lives and wants us."""
+        """Send heartbeats until the leader closes our standard input, and then stop the worker."""
         with suppress(OSError):
             while not select([sys.stdin], [], [], HEARTBEAT_SECONDS)[0]:
                 self.send(Heartbeat())
@@ -201,7 +201,7 @@ def _work(assignment: Assignment, link: _Link) -> Done | Broken:
             assignment.project,
             assignment.folder,
             confine=assignment.confine,
-            owner=assignment.site,
+            owner=assignment.scratch_owner,
             cache=assignment.cache,
         ) as runner:
             toolbox = Toolbox(

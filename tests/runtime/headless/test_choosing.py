@@ -8,7 +8,7 @@ import pytest
 from korg.agents.registry import agent_named
 from korg.errors import KorgError
 from korg.runtime.leader.leader import Order, check_order
-from korg.runtime.providers.registry import describe, validate
+from korg.runtime.providers.registry import model_of, validate_model
 from korg.settings import PersonaSettings, Policy, Settings
 
 
@@ -39,16 +39,16 @@ def test_what_cannot_be_honoured_is_refused(settings, order, message):
 
 def test_a_required_sandbox_is_not_weakened():
     with pytest.raises(KorgError, match="needs the network"):
-        validate(Settings(default_llm="codex", policy=Policy(sandbox="require")), "benjamin")
+        validate_model(Settings(default_llm="codex", policy=Policy(sandbox="require")), "benjamin")
 
 
 def test_the_other_personas_work_without_a_model_unless_they_have_their_own():
     personas = {"captain": PersonaSettings("ollama", "small")}
     settings = Settings(default_llm="codex", default_model="big", personas=personas)
 
-    assert describe(settings, "benjamin") == ("codex", "big")
-    assert describe(settings, "harper") == ("deterministic", None)
-    assert describe(settings, "captain") == ("ollama", "small")
+    assert model_of(settings, "benjamin") == ("codex", "big")
+    assert model_of(settings, "harper") == ("deterministic", None)
+    assert model_of(settings, "captain") == ("ollama", "small")
 
 
 @pytest.mark.parametrize(("general", "model"), [("ollama", None), ("deterministic", "named")])
@@ -56,7 +56,7 @@ def test_a_client_does_not_get_another_providers_model(general, model):
     personas = {"benjamin": PersonaSettings("codex")}
     settings = Settings(default_llm=general, default_model="named", personas=personas)
 
-    assert describe(settings, "benjamin") == ("codex", model)
+    assert model_of(settings, "benjamin") == ("codex", model)
 
 
 def test_rules_that_a_client_cannot_take_are_named():

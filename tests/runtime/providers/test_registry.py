@@ -3,7 +3,7 @@
 import pytest
 
 from korg.errors import KorgError
-from korg.runtime.providers.registry import describe, open_model
+from korg.runtime.providers.registry import model_of, open_model
 from korg.settings import Endpoint, PersonaSettings, Settings
 
 
@@ -19,7 +19,7 @@ def refusal(**settings):
 
 def test_deterministic_has_no_model():
     assert opened(default_model="m") is None
-    assert describe(Settings(default_model="m"), "benjamin") == ("deterministic", None)
+    assert model_of(Settings(default_model="m"), "benjamin") == ("deterministic", None)
 
 
 def test_a_persona_overrides_provider_and_model():
@@ -31,7 +31,7 @@ def test_a_persona_overrides_provider_and_model():
     )
     for persona, expected in [("captain", ("grok", "large")), ("lucas", ("ollama", "small"))]:
         model = open_model(settings, persona, print)
-        assert describe(settings, persona) == (model.provider, model.name) == expected
+        assert model_of(settings, persona) == (model.provider, model.name) == expected
 
 
 def test_an_unknown_provider_lists_the_known_ones():

@@ -7,7 +7,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.runtime.providers.base import PromptTooLong, ProviderError, ToolSpec, ToolsUnsupported
-from korg.runtime.providers.registry import open_model, validate
+from korg.runtime.providers.registry import open_model, validate_model
 from korg.settings import load_settings
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, broken_stream, fail, hang, say
@@ -102,7 +102,7 @@ def test_the_users_key_goes_only_to_the_address_that_they_named(rotate, ask, mon
 def test_a_candidate_that_cannot_work_is_refused_by_name(folder, candidates, said):
     write(folder, {"korg.toml": f"[rotator]\ncandidates = [{candidates}]"})
     with pytest.raises(KorgError, match=said):
-        validate(load_settings(folder, provider="rotator"), "benjamin")
+        validate_model(load_settings(folder, provider="rotator"), "benjamin")
 
 
 def test_validating_loads_no_http_client():
