@@ -20,7 +20,7 @@ from uuid import uuid4
 
 from benchmarks.folders import git, make_folder
 from benchmarks.harness import KORG, Row, duration, inputs, run, scratch
-from korg.capture.resident import resident_pid
+from korg.capture.resident.sockets import resident_pid
 from korg.history.project.projects import find_project
 
 FILES, FEW_FILES = 50_000, 500

@@ -39,10 +39,10 @@ def command(
         # The first snapshot is the slow one, and no request should wait for it.
         with project.lock.held():
             recorder.look()
-        scribe = ProxyRecorder(project, settings.snapshot, notice)
-        proxy = Proxy(url, scribe)
+        traffic = ProxyRecorder(project, settings.snapshot, notice)
+        proxy = Proxy(url, traffic)
         try:
-            with scribe:
+            with traffic:
                 path = url.raw_path.decode().rstrip("/")
                 print(f"http://{HOST}:{listener.getsockname()[1]}{path}", flush=True)
                 err.print(
@@ -52,6 +52,7 @@ def command(
                 proxy.serve(listener)
         finally:
             err.print(
-                f"Recorded {count(scribe.turns, 'model turn')} with {count(scribe.gaps, 'fault')}. "
+                f"Recorded {count(traffic.turns, 'model turn')} "
+                f"with {count(traffic.gaps, 'fault')}. "
                 f"Forwarded {count(proxy.unknown, 'other request')} unrecorded."
             )

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from korg.agents.registry import agents_with, titles
 from korg.capture.hooks.faults import log_path, recent_faults
-from korg.capture.resident import resident_pid
-from korg.capture.resident.sockets import socket_path
+from korg.capture.resident.sockets import resident_pid, socket_path
 from korg.capture.setup.health import check, hooks_of
 from korg.doctor.findings import Result
 from korg.doctor.store import latest_holder

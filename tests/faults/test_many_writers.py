@@ -16,8 +16,7 @@ from mcp import Client, StdioServerParameters
 
 import korg
 from korg.agents.registry import agent_named
-from korg.capture.resident import resident_pid
-from korg.capture.resident.starting import start
+from korg.capture.resident.sockets import resident_pid, start
 from korg.history.project.enrolment import enrol
 from korg.history.project.projects import open_project, project_at
 from tests.faults.scale import scaled

@@ -2,7 +2,7 @@
 
 import pytest
 
-from korg.capture.resident import resident_pid
+from korg.capture.resident.sockets import resident_pid
 from korg.history.project.projects import project_at
 from tests.support.folders import write
 from tests.support.hooking import entries

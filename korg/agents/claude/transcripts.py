@@ -7,18 +7,18 @@ from korg.agents.claude import AGENT, OWN_PROMPT
 from korg.agents.identity import fingerprint, opening_id, prompt_key, session_name
 from korg.agents.transcripts.parser import Memory, Parser
 from korg.agents.transcripts.protocol import Transcripts, first_text, is_in_project
-from korg.agents.transcripts.records import Record, integers, moment, present, text_of
-from korg.history.events import Actor, Usage
+from korg.agents.transcripts.records import (
+    Record,
+    anthropic_usage,
+    moment,
+    present,
+    text_of,
+)
+from korg.history.events import Actor
 from korg.ledger.canonical import Json
 from korg.ledger.untrusted import as_list
 
 _MAIN = AGENT.agent_name()
-_TOKENS = (
-    "input_tokens",
-    "cache_read_input_tokens",
-    "output_tokens",
-    "cache_creation_input_tokens",
-)
 _MESSAGES = ("user", "assistant")
 _BOOKKEEPING = (
     *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch"),
@@ -83,7 +83,7 @@ class ClaudeTranscript(Parser):
         )
 
     def _usage(self, reply: Record, model: str | None, usage: Json) -> None:
-        reply.used(model, Usage.from_uncached(*integers(usage, *_TOKENS)))
+        reply.used(model, anthropic_usage(usage))
 
     def _user(self, row: Json, sub_agent: str | None) -> None:
         content = row["message"]["content"]

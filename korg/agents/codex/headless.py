@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 
 from korg.agents.codex.exec_stream import CodexExec
+from korg.agents.codex.responses import codex_usage
 from korg.agents.headless import Headless, Launch, literal_words
-from korg.agents.transcripts.records import integers
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
 
@@ -30,11 +30,7 @@ class CodexHeadless(Headless):
         ]
 
     def total(self, row: Json) -> Usage | None:
-        if row.get("type") != "turn.completed":
-            return None
-        return Usage(
-            *integers(row["usage"], "input_tokens", "cached_input_tokens", "output_tokens")
-        )
+        return codex_usage(row["usage"]) if row.get("type") == "turn.completed" else None
 
     def unpassed(self, refused: Sequence[str], confined: bool) -> list[str]:
         # Codex reads rules only from its settings folder, and unconfined that is the user's own.

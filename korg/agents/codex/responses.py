@@ -6,7 +6,7 @@ from typing import Any
 from korg.agents.codex import AGENT
 from korg.agents.identity import fingerprint
 from korg.agents.transcripts.parser import Parser
-from korg.agents.transcripts.records import Record, arguments, integers, present, text_of
+from korg.agents.transcripts.records import Record, arguments, openai_usage, present, text_of
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
 
@@ -53,12 +53,11 @@ class Responses(Parser):
         reply = self.current_reply(row)
         del self.replies[self.agent]
         reply.say("response_id", response_id)
-        # A rollout has the details beside the totals, and the API has them in objects.
-        counts = usage | (usage.get("input_tokens_details") or {})
-        counts |= usage.get("output_tokens_details") or {}
-        cached = "cached_input_tokens" if "cached_input_tokens" in usage else "cached_tokens"
-        thinking = "reasoning_tokens" if "reasoning_tokens" in counts else "reasoning_output_tokens"
-        names = ("input_tokens", cached, "output_tokens", thinking)
-        read, from_cache, written, thought = integers(counts, *names)
-        reply.used(model, Usage(read, from_cache, written, thinking=thought or None))
+        reply.used(model, codex_usage(usage))
         return reply
+
+
+def codex_usage(usage: Json) -> Usage:
+    """Reads token counts, either as the API gives them or under Codex's own names."""
+    cached, thinking = usage.get("cached_input_tokens"), usage.get("reasoning_output_tokens")
+    return openai_usage({"cached_tokens": cached, "reasoning_tokens": thinking} | usage)

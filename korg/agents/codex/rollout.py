@@ -129,7 +129,7 @@ class CodexRollout(Responses):
                 self.unknown(f"item {other}")
 
     def _call(self, item: Json, tool: str, args: Json, result: Json) -> None:
-        """Under the name and the id that hooks see. It replaces the model's call of that id."""
+        """Adds a call with the name and id that hooks see, in place of the model's of that id."""
         asked = self.calls.get(item["id"])
         call = self.ask(self.agent, item["id"], tool, args)
         call.asked_by = asked.asked_by if asked else call.asked_by

@@ -14,8 +14,16 @@ from typing import Any
 
 from korg.agents.codex.app_server import list_hooks
 from korg.agents.identity import fingerprint
-from korg.agents.setup import tomltext
-from korg.agents.setup.edits import BOM, Edit, is_blank, line_end, read_text, unusable
+from korg.agents.setup.edits import (
+    BOM,
+    Edit,
+    edited_toml,
+    is_blank,
+    line_end,
+    load_toml,
+    read_text,
+    unusable,
+)
 from korg.agents.setup.hook_file import HookEntry
 from korg.agents.setup.protocol import Receipt
 from korg.errors import KorgError
@@ -30,7 +38,7 @@ class Trust:
         self.path = hooks_file.with_name("config.toml")
         self._hooks_file, self._receipt = hooks_file, receipt
         self._before = read_text(self.path)
-        self.config = tomltext.load(self.path, self._before)
+        self.config = load_toml(self.path, self._before)
         self.text = self._before or ""
         try:
             self._state = {key: {**fields} for key, fields in _state(self.config).items()}
@@ -125,7 +133,7 @@ class Trust:
             if _state(config) == self._state and _rest(config) == _rest(self.config):
                 self.text = text
                 return
-        self.text = tomltext.edited(
+        self.text = edited_toml(
             self.text, lambda config: change(config.setdefault("hooks", {}).setdefault("state", {}))
         )
 

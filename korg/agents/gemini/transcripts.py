@@ -24,7 +24,7 @@ _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,9})$", re.MULTILINE)
 
 
 class GeminiChat(Parser):
-    """Hooks number equal calls across a whole session, so sub-agents are read in their place."""
+    """Reads sub-agents' chats where they ran, as hooks number equal calls across a session."""
 
     name = "gemini-chat"
     resumes = True

@@ -1,11 +1,15 @@
-"""A change to one of the user's files, which is shown before it is made."""
+"""Reading the user's settings files, and edits to them that can be shown before they are made."""
 
 import os
+import re
 import stat
+import tomllib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import unified_diff
 from pathlib import Path
+from typing import Any
 
 from korg.durable import replace_file
 from korg.errors import KorgError
@@ -15,7 +19,7 @@ BOM = "\ufeff"
 
 
 def read_text(path: Path) -> str | None:
-    """With its BOM and line ends as they are. None if there is no such file."""
+    """A file's text with its BOM and line ends as they are, or None if there is no such file."""
     try:
         return path.read_bytes().decode()
     except FileNotFoundError:
@@ -41,9 +45,29 @@ def is_blank(text: str) -> bool:
     return not text.removeprefix(BOM).strip()
 
 
+def load_toml(path: Path, text: str | None) -> dict[str, Any]:
+    try:
+        return tomllib.loads((text or "").removeprefix(BOM))
+    except tomllib.TOMLDecodeError as error:
+        raise unusable(path, f"it is not valid TOML: {error}") from error
+
+
+def edited_toml(text: str, change: Callable[[Any], object]) -> str:
+    """`text` after `change`, which treats the document as a dict. The rest keeps its layout."""
+    # `korg status` only reads, and does without this slow import.
+    import tomlkit
+
+    document = tomlkit.parse(text.removeprefix(BOM))
+    change(document)
+    result = tomlkit.dumps(document)
+    if line_end(text) == "\r\n":
+        result = re.sub(r"\r?\n", "\r\n", result)
+    return BOM * text.startswith(BOM) + result
+
+
 @dataclass(frozen=True)
 class Edit:
-    """None stands for no file."""
+    """A file's text before and after a change. None stands for no file."""
 
     path: Path
     before: str | None
@@ -59,7 +83,7 @@ class Edit:
         return list(map(redact_text, unified_diff(before, after, n=0, lineterm="")))[2:]
 
     def apply(self) -> None:
-        """All or nothing. A symlink stays one, and the file keeps its mode and its owner."""
+        """Writes the file atomically. A symlink stays one, and the mode and owner stay too."""
         if not self:
             return
         if read_text(self.path) != self.before:

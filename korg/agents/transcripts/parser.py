@@ -73,7 +73,7 @@ class Parser(ABC):
 
     @abstractmethod
     def read(self, row: Json) -> None:
-        """May raise on a row of the wrong shape, which is then counted as unknown."""
+        """Queues the records of one row. If it raises, the row is counted as unknown."""
 
     @classmethod
     def main_files(cls, path: Path, header: Json) -> list[Path]:
@@ -118,7 +118,7 @@ class Parser(ABC):
         self.queue.appendleft(Unknown(str(kind)))
 
     def mark(self) -> None:
-        """Call it before the row has changed the memory."""
+        """Notes that reading can resume at this row. Call it before the row changes the memory."""
         if self.resumes and not self.calls and not self.replies:
             self.queue.append(Mark(self._offset, copy(self.memory), len(self.memory.counted)))
 
@@ -177,6 +177,6 @@ class Parser(ABC):
         self.queue.append(end)
 
     def _ready(self) -> Iterator[Item]:
-        """Nothing passes an inference that is still being written: it may be the cause."""
+        """The queued items up to the first unfinished inference, which may cause later ones."""
         while self.queue and self.queue[0] not in self.replies.values():
             yield self.queue.popleft()

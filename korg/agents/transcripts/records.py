@@ -8,7 +8,7 @@ from typing import Any, Literal
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
 from korg.ledger.clock import rfc3339
-from korg.ledger.untrusted import as_integer
+from korg.ledger.untrusted import as_integer, as_object
 
 # What a `copy` follows is the source's own word. The others are linked by their kind.
 Kind = Literal["prompt", "inference", "call", "end", "copy"]
@@ -69,6 +69,20 @@ def present(**members: Any) -> Json:
 def integers(counts: Json, *names: str) -> list[int | None]:
     """The named members of `counts`, with None for one that is absent or no integer."""
     return [as_integer(counts.get(name)) for name in names]
+
+
+def anthropic_usage(usage: Json) -> Usage:
+    """Reads the `usage` of a message from Anthropic's API."""
+    names = ("input_tokens", "cache_read_input_tokens", "output_tokens")
+    return Usage.from_uncached(*integers(usage, *names, "cache_creation_input_tokens"))
+
+
+def openai_usage(usage: Json, read: str = "input_tokens", written: str = "output_tokens") -> Usage:
+    """Reads the `usage` of OpenAI's APIs, which differ in their names for the two totals."""
+    counts = usage | as_object(usage.get(f"{read}_details"))
+    counts |= as_object(usage.get(f"{written}_details"))
+    totals = Usage(*integers(counts, read, "cached_tokens", written))
+    return totals + Usage(thinking=as_integer(counts.get("reasoning_tokens")) or None)
 
 
 def arguments(text: str) -> Any:

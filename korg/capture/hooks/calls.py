@@ -8,9 +8,10 @@ from typing import Any
 
 from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.capture.hooks.pairing import Pairing, Seen
+from korg.history.events import Actor, Gap, PromptArgs, StepStarted, ToolResult
 from korg.history.project.presence import is_unowned
-from korg.history.record.recorder import USER, Call, EventContext, Recorder, Step
-from korg.ledger.events import GAP, INFERENCE, PROMPT, Event
+from korg.history.record.recorder import Call, EventContext, Recorder, Step
+from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.policy import Ruling
 
 # Longer than a client lets a command run by default. An end that comes later still closes the
@@ -34,8 +35,8 @@ class Calls:
             return
         self.abandon(lambda agent: agent == self.agent, "The next prompt came first.")
         by_user = self.agent == self.main_agent and not text.startswith(self._hooks.own_prompts)
-        speaker = USER if by_user else self.agent
-        call = Call(speaker, PROMPT, {"prompt": text}, self._where(), seen.source_id)
+        speaker = Actor.USER if by_user else self.agent
+        call = Call(speaker, PROMPT, PromptArgs(text).fields(), self._where(), seen.source_id)
         self._recorder.witness(call, {})
 
     def begin(self, ruling: Ruling) -> None:
@@ -44,7 +45,7 @@ class Calls:
             return
         call = self._call(self._payload, seen)
         if ruling.verdict == "deny":
-            self._recorder.call(call, {"denied": ruling.reason}, success=False)
+            self._recorder.call(call, ToolResult(denied=ruling.reason), success=False)
         elif self._hooks.may_write(self._payload):
             self._recorder.start(call, LAPSE_SECONDS)
 
@@ -62,7 +63,7 @@ class Calls:
             event = self._recorder.witness(call, *outcome, duration_ms)
             if not seen.start:
                 reason = f"The start of step {event.seq} was not seen, nor what it changed."
-                self._recorder.record(GAP, {"reason": reason}, EventContext(event.seq))
+                self._recorder.record(Gap(reason), EventContext(event.seq))
 
     def end_batch(self) -> None:
         """Closes the steps of the batch that are still open, such as a refused call."""
@@ -79,11 +80,12 @@ class Calls:
         """Turn the open steps of some of this session's agents into gaps."""
         for start in self._ledger.open_steps():
             ours = start.session == self._recorder.session and is_unowned(start)
-            if ours and whose(start.body["agent"]):
+            if ours and whose(StepStarted.of(start, self._ledger).agent):
                 self._abandon(start, because)
 
     def _abandon(self, start: Event, because: str) -> None:
-        call = Call(start.body["agent"], start.body["tool"], {}, EventContext(start.seq))
+        begun = StepStarted.of(start, self._ledger)
+        call = Call(begun.agent, begun.tool, {}, EventContext(start.seq))
         reason = f"The agent never reported the step's end. {because}"
         self._recorder.abandon(Step(call, start), reason)
 
@@ -103,12 +105,12 @@ class Calls:
         }
 
     def _where(self) -> EventContext:
-        """The nearest ancestor that is recorded: the transcript may still lack the model's turn."""
+        """Links a call to its nearest recorded cause. The transcript may lack the model's reply."""
         wanted = (
             (self.agent, INFERENCE),
-            (self.agent, PROMPT) if self._payload.agent_id else (USER, PROMPT),
+            (self.agent, PROMPT) if self._payload.agent_id else (Actor.USER, PROMPT),
             (self.main_agent, INFERENCE),
-            (USER, PROMPT),
+            (Actor.USER, PROMPT),
         )
         session = self._recorder.session
         found = (self._ledger.last(session=session, agent=who, tool=tool) for who, tool in wanted)

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from korg.durable import Lock, make_folder
 from korg.errors import KorgError
+from korg.history.events import Actor, Gap
 from korg.history.project.projects import Project
 from korg.home import korg_home
-from korg.ledger.events import GAP, NO_SESSION, Draft
+from korg.ledger.events import NO_SESSION
 from korg.ledger.redaction import redact_text
 from korg.text import one_line
 
-DOOR = "korg:hook"
 MAX_LOG_BYTES = 2**18
 MAX_PENDING = 100
 
@@ -36,7 +36,7 @@ class Fault:
 
 
 class Faults:
-    """Those of one hook. `project` and `session` are filled in as they become known."""
+    """Collects one hook's faults. `project` and `session` are set as they become known."""
 
     def __init__(self, hook: str, *, raising: bool = False) -> None:
         """`raising` is for a caller that has another way to record, and catches nothing."""
@@ -56,7 +56,7 @@ class Faults:
             self.note(f"The {self.hook} hook failed: {explained(error)}")
 
     def note(self, message: str, *, lasting: bool = False) -> None:
-        """A `lasting` fault meets every hook until it is mended, and is one gap in a session."""
+        """Note a fault. A `lasting` one recurs until it is mended, and makes one gap a session."""
         message = one_line(redact_text(message), 500)
         digest = hashlib.sha256(message.encode() if lasting else os.urandom(16)).hexdigest()
         now = datetime.now(UTC).isoformat(timespec="seconds")
@@ -73,16 +73,16 @@ class Faults:
         # On a full disk or a damaged ledger they go on waiting.
         with suppress(KorgError, OSError), _logs_lock():
             for fault in dict.fromkeys(recent_faults(self.project) + self.noted):
-                fields = {"reason": fault.message, "at": fault.time}
+                gap = Gap(fault.message, at=fault.time)
                 self.project.ledger.append(
-                    Draft(GAP, fields, fault.session, source_id=fault.id, recorded_by=DOOR)
+                    gap.to_draft(fault.session, source_id=fault.id, recorded_by=Actor.HOOK)
                 )
             if not self.noted:
                 _pending(self.project).unlink(missing_ok=True)
 
 
 def recent_faults(project: Project) -> list[Fault]:
-    """Those since a hook last worked, oldest first."""
+    """The faults since a hook last worked, oldest first."""
     try:
         with open(_pending(project), "rb") as file:
             lines, changed = list(file), os.fstat(file.fileno()).st_mtime

@@ -53,7 +53,7 @@ def handle(
         faults.settle()
     if delivery and goes_on and faults.project:
         with suppress(Exception):
-            from korg.capture.resident.starting import start
+            from korg.capture.resident.sockets import start
 
             start(faults.project)
     return told

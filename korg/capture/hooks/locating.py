@@ -20,7 +20,7 @@ _MARKS = "cache/hooked"
 def is_elsewhere(client: str, data: bytes) -> bool:
     """Whether a delivery surely concerns no project that was set up. Most do not, so this is quick.
 
-    A probe names no session. It is left to the full hook, like a fault, which is logged there.
+    A payload without `cwd` and `session_id`, such as a probe, is left to the full hook.
     """
     try:
         fields = json.loads(data)
@@ -31,12 +31,12 @@ def is_elsewhere(client: str, data: bytes) -> bool:
 
 
 def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Project | None:
-    """None if the hook is to do nothing."""
+    """The project in which to record the session, or None if the hook is to do nothing."""
     home = korg_home()
     for mark in home.glob(f"projects/*/{_MARKS}/{fingerprint(session)}"):
-        kept = Project(mark.parents[2])
-        if kept.attached and (everywhere or is_enrolled(kept, client)):
-            return kept
+        bound = Project(mark.parents[2])
+        if bound.attached and (everywhere or is_enrolled(bound, client)):
+            return bound
     if not may_be_project(folder, home):
         return None
     root = root_around(folder)

@@ -5,7 +5,12 @@ from itertools import count
 
 from korg.agents import identity
 from korg.agents.hooks import Payload, ToolUse
-from korg.capture.hooks.faults import DOOR
+from korg.history.events import (
+    Actor,
+    AgentToolCall,
+    PromptArgs,
+    body_of,
+)
 from korg.ledger.events import Event, start_id
 from korg.ledger.ledger import Ledger
 from korg.ledger.redaction import redact_text
@@ -45,7 +50,7 @@ class Pairing:
                 return seen
         # The transcript may have been a moment ahead of the hook.
         tip = self._ledger.last(session=self._session)
-        if earlier and tip and tip.metadata["actor_id"] != DOOR:
+        if earlier and tip and tip.metadata["actor_id"] != Actor.HOOK:
             return earlier[-1] if tip.tag("source_id") == earlier[-1].source_id else new
         return new
 
@@ -56,7 +61,7 @@ class Pairing:
         return next((seen for seen in earlier if self._repeats(seen.start or seen.end)), new)
 
     def ending(self, use: ToolUse) -> Seen:
-        """Calls without an id that are alike end in the order in which they began."""
+        """The call that `use` ends. Equal calls without an id end in the order of their starts."""
         if use.tool_use_id:
             return self._seen(identity.call_id(use.tool_use_id))
         *earlier, new = self._occurrences(identity.call_key(use.tool_name, use.tool_input))
@@ -66,7 +71,7 @@ class Pairing:
         return [*repeated, *running, *late, new][0]
 
     def _occurrences(self, key: str) -> list[Seen]:
-        """Those recorded, and then the first that is not."""
+        """The recorded occurrences of `key`, and then the first unused one."""
         found: list[Seen] = []
         numbers = count(1)
         while not (found and found[-1].is_new):
@@ -82,5 +87,6 @@ class Pairing:
         return bool(event and self.tags and event.tag(DELIVERED) == self.tags[DELIVERED])
 
     def _says_the_same(self, prompt: Event | None) -> bool:
-        said = self._ledger.unpack(prompt.args.get("prompt")) if prompt else None
+        call = body_of(prompt, self._ledger) if prompt else None
+        said = call.args_as(PromptArgs).prompt if isinstance(call, AgentToolCall) else None
         return str(said).strip() == redact_text(self._payload.prompt).strip()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from korg.agents.hooks import Hooks, Payload
 from korg.capture.hooks.calls import Calls
-from korg.capture.hooks.faults import DOOR, Faults, explained
+from korg.capture.hooks.faults import Faults, explained
+from korg.history.events import Actor
 from korg.history.project.projects import Project
 from korg.history.record.recorder import Recorder
 from korg.ledger.events import INFERENCE
@@ -28,7 +29,7 @@ def record(
     faults: Faults,
     folder: Folder | None,
 ) -> None:
-    recorder = Recorder(project, settings, faults.session, None, DOOR, folder)
+    recorder = Recorder(project, settings, faults.session, None, Actor.HOOK, folder)
     calls = Calls(recorder, hooks, payload)
     sync = partial(_sync, hooks, payload, project, faults)
     match payload.event:

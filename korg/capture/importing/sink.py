@@ -7,16 +7,13 @@ from dataclasses import dataclass, field
 from korg.agents.transcripts.parser import Item, Mark
 from korg.agents.transcripts.records import Record, Unknown
 from korg.errors import KorgError
-from korg.history.events import Actor
-from korg.history.runs import LAND
+from korg.history.events import LAND, Actor, AgentToolCall, body_of
 from korg.ledger.batch import Batch
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
-from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, TOOL_CALL, Draft, start_id
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, start_id
 from korg.ledger.ledger import Ledger
 from korg.ledger.lines import DamagedLedger
 from korg.text import one_line
-
-DOOR = "korg:import"
 
 # Hooks wait while a batch is written.
 _BATCH = 1024
@@ -128,33 +125,32 @@ class Sink:
             self._prompts[session, record.to] = seq
 
     def _denied_by_hook(self, record: Record) -> int | None:
-        """A denied call has no id in the transcript, which shows only the script around it."""
+        """The seq of the denial that ended `record`, a script whose denied call has no id."""
         if not record.denial:
             return None
         for event in self._ledger.find(session=record.session, newest_first=True):
-            reason = event.result.get("denied")
-            if isinstance(reason, str) and record.denial.startswith(reason.removesuffix(".")):
+            call = body_of(event, None)
+            reason = call.tool_result.denied if isinstance(call, AgentToolCall) else None
+            if reason and record.denial.startswith(reason.removesuffix(".")):
                 return event.seq
         return None
 
     def _add(self, batch: Batch, record: Record) -> int | None:
         took = record.duration_ms
-        fields = {
-            "source_agent": _foreign(record.agent, record.agent.startswith("korg:")),
-            "tool_name": _foreign(record.tool, _poses(record)),
-            "args": record.args,
-            "result": record.result,
-            "success": record.success,
-            "duration_ms": took if type(took) is int and 0 <= took <= MAX_SAFE_INTEGER else 0,
-            "imported": self._form,
-        }
-        draft = Draft(
-            TOOL_CALL,
-            fields,
+        call = AgentToolCall(
+            _foreign(record.agent, record.agent.startswith("korg:")),
+            _foreign(record.tool, _poses(record)),
+            record.args,
+            record.result,
+            record.success,
+            took if type(took) is int and 0 <= took <= MAX_SAFE_INTEGER else 0,
+            imported=self._form,
+        )
+        draft = call.to_draft(
             record.session,
             self._cause(batch, record),
             source_id=record.source_id,
-            recorded_by=DOOR,
+            recorded_by=Actor.IMPORT,
             tags=record.tags,
             timestamp=record.timestamp,
         )
@@ -206,5 +202,5 @@ def _poses(record: Record) -> bool:
 
 
 def _foreign(name: str, reserved: bool) -> str:
-    """Folds find korg's own work by its names, and the index finds only short ones."""
+    """`name`, cut to fit the index, and marked if readers would take it for korg's own."""
     return one_line(f"imported:{name}" if reserved else name, _NAME_LENGTH)

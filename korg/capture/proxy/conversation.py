@@ -12,8 +12,8 @@ from korg.agents.identity import (
 )
 from korg.capture.proxy.asking import AGENT, Answer, Ask, Speaker
 from korg.capture.proxy.dialects.shapes import Prompt, ToolCall
-from korg.history.events import Gap
-from korg.history.record.recorder import USER, Call, EventContext, Recorder, Step
+from korg.history.events import Actor, Gap, PromptArgs
+from korg.history.record.recorder import Call, EventContext, Recorder, Step
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
 
@@ -62,7 +62,7 @@ class Conversation:
         self.running.append(_Running(call, step, ask.place, time.monotonic()))
 
     def gap(self, reason: str, cause: int | None) -> None:
-        """With a snapshot, since what was missed may be a call that is about to run."""
+        """Record a gap with a snapshot, since what was missed may be a call about to run."""
         with self._recorder.project.lock.held():
             self._recorder.record_with_snapshot(Gap(reason), EventContext(cause))
 
@@ -82,7 +82,7 @@ class Conversation:
         self._recorder.abandon(running.step, reason)
 
     def _of(self, speaker: Speaker, ask: Ask) -> list[_Running]:
-        """A retry of a request knows nothing of the calls in the reply to the first try."""
+        """The speaker's running calls, less those from an earlier try of this same request."""
         return [
             running
             for running in self.running
@@ -111,7 +111,7 @@ class Conversation:
             self._recorder.witness(call, result, success)
 
     def _prompt(self, speaker: Speaker, key: str, prompt: Prompt) -> Event:
-        """The same words at the same place are a retry, unless a model has answered them."""
+        """Record a prompt. The same words at the same place are a retry, until one is answered."""
         key, turn = f"prompt:{key}", self._last_turn(speaker.agent)
         number = next(each for each in count(1) if self._unused(numbered(key, each)))
         source_id, earlier = numbered(key, number), self._find(numbered(key, number - 1))
@@ -120,9 +120,9 @@ class Conversation:
         if speaker.sub_agent and turn is None:
             source_id = self._unused(opening_id(speaker.sub_agent)) or source_id
             turn = self._last_turn(speaker.agent.partition("/")[0])
-        author = speaker.agent if speaker.sub_agent or prompt.from_agent else USER
+        author = speaker.agent if speaker.sub_agent or prompt.from_agent else Actor.USER
         where = EventContext(turn.seq if turn else None)
-        call = Call(author, PROMPT, {"prompt": prompt.text}, where, source_id)
+        call = Call(author, PROMPT, PromptArgs(prompt.text).fields(), where, source_id)
         return self._recorder.witness(call, {})
 
     def _last_turn(self, agent: str) -> Event | None:
@@ -144,7 +144,7 @@ class Conversation:
 
 
 def _match(candidates: list[_Running], answer: Answer) -> _Running | None:
-    """Ollama's calls may have no id, and some servers count theirs from 0 in every reply."""
+    """The running call that `answer` ends. Ids may be absent, or start at 0 in every reply."""
 
     def fits(call: ToolCall) -> bool:
         if call.id and answer.call.id:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from korg.agents.identity import inference_id
+from korg.agents.transcripts.records import present
 from korg.capture.proxy.asking import Ask, Speaker, ask_of, speaker_by_start, speaker_in
 from korg.capture.proxy.decoding import Copy, Documents, Unreadable
 from korg.capture.proxy.dialects import Dialect
@@ -18,17 +19,17 @@ from korg.ledger.events import INFERENCE
 
 
 class Exchange:
-    """The public methods are the traffic's. Those named `_write_…` run on the scribe's thread."""
+    """The forwarding code calls the public methods. `_write_…` runs on the recorder's thread."""
 
     def __init__(
         self,
-        scribe: ProxyRecorder,
+        recorder: ProxyRecorder,
         dialect: Dialect,
         headers: Mapping[str, str],
         body: bytes | None,
     ) -> None:
         """`body` is None if it was too long to keep."""
-        self._scribe = scribe
+        self._recorder = recorder
         self._dialect = dialect
         self._began = time.monotonic()
         self._reply = Reply()
@@ -40,7 +41,7 @@ class Exchange:
         self._speaker: Speaker | None = None
         self._ask: Ask | None = None
         self._cause: int | None = None
-        scribe.submit(partial(self._guarded, partial(self._write_request, headers, body)))
+        recorder.submit(partial(self._guarded, partial(self._write_request, headers, body)))
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self._status = status
@@ -69,7 +70,7 @@ class Exchange:
 
     @property
     def has_unstarted_calls(self) -> bool:
-        """Then the client must not get the latest chunk yet."""
+        """Whether a complete call still lacks its snapshot, so that the client must wait."""
         return not self._is_over and bool(self._unstarted())
 
     def start_calls(self) -> None:
@@ -77,7 +78,7 @@ class Exchange:
         self._submit(partial(self._write_calls, self._take_calls()))
 
     def end(self, trouble: str | None = None, *, delivered: bool = True) -> None:
-        """Only the first end counts. Calls that are not `delivered` to the client never run."""
+        """Record the reply, once. Calls that are not `delivered` to the client never run."""
         if self._is_over:
             return
         reply = self._reply
@@ -95,9 +96,9 @@ class Exchange:
 
     async def written(self) -> None:
         job, self._job = self._job, None
-        if job and not await self._scribe.caught_up(job):
+        if job and not await self._recorder.caught_up(job):
             late = "The proxy passed on a reply before its snapshot was taken."
-            self._scribe.submit(partial(self._write_gap, late))
+            self._recorder.submit(partial(self._write_gap, late))
 
     def _is_refused(self) -> bool:
         return self._status is not None and self._status >= 300
@@ -118,72 +119,71 @@ class Exchange:
             self.end()
             return
         self._is_over = True
-        reason = f"The proxy could not read a reply: {self._scribe.explain(fault)}."
+        reason = f"The proxy could not read a reply: {self._recorder.explain(fault)}."
         self._submit(partial(self._write_gap, reason))
 
     def _submit(self, job: Callable[[], None]) -> None:
-        self._job = self._scribe.submit(partial(self._guarded, job))
+        self._job = self._recorder.submit(partial(self._guarded, job))
 
     def _guarded(self, job: Callable[[], None]) -> None:
         try:
             job()
         except Exception as fault:
-            self._write_gap(f"The proxy could not record: {self._scribe.explain(fault)}.")
+            self._write_gap(f"The proxy could not record: {self._recorder.explain(fault)}.")
 
     def _write_request(self, headers: Mapping[str, str], body: bytes | None) -> None:
-        scribe = self._scribe
-        self._speaker = speaker_in(scribe.keys.scrub(dict(headers)))
-        if self._speaker and scribe.leaves_to_hooks(self._speaker.session):
+        recorder = self._recorder
+        self._speaker = speaker_in(recorder.keys.scrub(dict(headers)))
+        if self._speaker and recorder.leaves_to_hooks(self._speaker.session):
             return
         try:
-            request = scribe.keys.scrub(_parsed(headers, body))
+            request = recorder.keys.scrub(_parsed(headers, body))
             items = self._dialect.history(request)
             speaker = self._speaker or self._continued(request) or speaker_by_start(request, items)
             self._speaker, ask = speaker, ask_of(request, items, speaker.agent)
         except Exception as fault:
-            self._write_gap(f"The proxy could not read a request: {scribe.explain(fault)}.")
-            self._speaker = self._speaker or Speaker(scribe.own_session)
+            self._write_gap(f"The proxy could not read a request: {recorder.explain(fault)}.")
+            self._speaker = self._speaker or Speaker(recorder.own_session)
             ask = ask_of({}, [], self._speaker.agent)
         # Whatever becomes of the request, its reply is recorded.
         self._ask = ask
-        self._cause = scribe.conversation(self._speaker.session).asked(self._speaker, ask)
+        self._cause = recorder.conversation(self._speaker.session).asked(self._speaker, ask)
 
     def _continued(self, request: Json) -> Speaker | None:
         earlier = request.get("previous_response_id")
         turn = (
-            self._scribe.project.ledger.last(source_id=inference_id(earlier)) if earlier else None
+            self._recorder.project.ledger.last(source_id=inference_id(earlier)) if earlier else None
         )
         return Speaker(turn.session) if turn else None
 
     def _write_reply(self, calls: list[GrowingCall], took: int) -> None:
         if not (self._speaker and self._ask):
             return
-        reply, scrub = self._reply, self._scribe.keys.scrub
-        args = {"model": reply.model or self._ask.model, "prompt_tokens": reply.prompt_tokens}
-        result = {
-            "text": "".join(reply.text),
-            "calls": [call.name for call in reply.calls.values()] or None,
-            "completion_tokens": reply.completion_tokens,
-            "stop": reply.stop,
-            "error": reply.error,
-            "status": self._status if self._is_refused() else None,
-        }
-        turn = Call(self._speaker.agent, INFERENCE, scrub(_known(args)), EventContext(self._cause))
-        conversation = self._scribe.conversation(self._speaker.session)
-        self._cause = conversation.replied(turn, scrub(_known(result)), scrub(reply.id), took).seq
-        self._scribe.turns += 1
+        reply, scrub = self._reply, self._recorder.keys.scrub
+        args = present(model=reply.model or self._ask.model) | reply.usage.args()
+        result = reply.usage.result() | present(
+            text="".join(reply.text),
+            calls=[call.name for call in reply.calls.values()] or None,
+            stop=reply.stop,
+            error=reply.error,
+            status=self._status if self._is_refused() else None,
+        )
+        turn = Call(self._speaker.agent, INFERENCE, scrub(args), EventContext(self._cause))
+        conversation = self._recorder.conversation(self._speaker.session)
+        self._cause = conversation.replied(turn, scrub(result), scrub(reply.id), took).seq
+        self._recorder.turns += 1
         self._write_calls(calls)
 
     def _write_calls(self, calls: list[GrowingCall]) -> None:
         if not (self._speaker and self._ask):
             return
-        conversation = self._scribe.conversation(self._speaker.session)
+        conversation = self._recorder.conversation(self._speaker.session)
         for given in calls:
-            call = ToolCall(**self._scribe.keys.scrub(vars(given.call())))
+            call = ToolCall(**self._recorder.keys.scrub(vars(given.call())))
             conversation.start(self._speaker, self._ask, call, self._cause)
 
     def _write_gap(self, reason: str) -> None:
-        self._scribe.gap(reason, self._speaker.session if self._speaker else None, self._cause)
+        self._recorder.gap(reason, self._speaker.session if self._speaker else None, self._cause)
 
 
 def _parsed(headers: Mapping[str, str], body: bytes | None) -> Json:
@@ -194,7 +194,3 @@ def _parsed(headers: Mapping[str, str], body: bytes | None) -> Json:
     if (request := parsed_object(copy.data)) is None:
         raise Unreadable("it is not a JSON object")
     return request
-
-
-def _known(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}

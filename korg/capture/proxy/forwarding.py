@@ -38,11 +38,11 @@ Headers = list[tuple[bytes, bytes]]
 
 
 class Proxy:
-    """An ASGI app."""
+    """The ASGI app that forwards each request, and has the recorder record it."""
 
-    def __init__(self, upstream: httpx.URL, scribe: ProxyRecorder) -> None:
+    def __init__(self, upstream: httpx.URL, recorder: ProxyRecorder) -> None:
         self.upstream = upstream
-        self.scribe = scribe
+        self.recorder = recorder
         self.unknown = 0
         # A transport, unlike a client, adds no header, keeps no cookie and follows no redirect.
         self.transport = httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None))
@@ -60,11 +60,11 @@ class Proxy:
         if refused := refusal(request):
             await refused(scope, receive, send)
         else:
-            self.scribe.keys.learn(request)
-            await _Passage(self, request, send).run()
+            self.recorder.keys.learn(request)
+            await _Forwarding(self, request, send).run()
 
 
-class _Passage:
+class _Forwarding:
     def __init__(self, proxy: Proxy, request: Request, send: Send) -> None:
         self._proxy = proxy
         self._request = request
@@ -118,7 +118,7 @@ class _Passage:
                 if (size := size + len(chunk)) > decoding.MAX_BYTES:
                     break
             body = b"".join(ahead) if size <= decoding.MAX_BYTES else None
-            self._exchange = Exchange(self._proxy.scribe, dialect, request.headers, body)
+            self._exchange = Exchange(self._proxy.recorder, dialect, request.headers, body)
         else:
             self._proxy.unknown += 1
         return _chained(ahead, chunks)

@@ -1,4 +1,4 @@
-"""The one thread that records, so that the traffic neither fails with it nor waits for ever."""
+"""Records the proxy's traffic on one thread, so that a fault or a delay there stops no request."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from korg.capture.proxy.conversation import Conversation
 from korg.capture.proxy.decoding import Unreadable
 from korg.capture.proxy.keys import Keys
 from korg.errors import KorgError
+from korg.history.events import Actor
 from korg.history.project.projects import Project
 from korg.history.record.recorder import new_session, recording
 from korg.ledger.events import PROMPT
@@ -46,19 +47,19 @@ class ProxyRecorder:
         return bool(done)
 
     def conversation(self, session: str) -> Conversation:
-        """Its session counts as running until a job ends with none of its steps open."""
+        """The session's writer. It stays open until a job ends with none of its steps open."""
         if session not in self._open:
             stack = ExitStack()
             recorder = stack.enter_context(
-                recording(self.project, self._settings, session, recorded_by="korg:proxy")
+                recording(self.project, self._settings, session, recorded_by=Actor.PROXY)
             )
             self._open[session] = Conversation(recorder), stack
         return self._open[session][0]
 
     def leaves_to_hooks(self, session: str) -> bool:
-        """A prompt's hook fires before its request, and hooks see more than the proxy does."""
+        """Whether hooks record the session. A prompt's hook fires before its request is sent."""
         prompt = self.project.ledger.last(session=session, tool=PROMPT)
-        hooked = prompt is not None and prompt.metadata["actor_id"] == "korg:hook"
+        hooked = prompt is not None and prompt.metadata["actor_id"] == Actor.HOOK
         if hooked and session not in self._left_to_hooks:
             self._left_to_hooks.add(session)
             self._tell(f"Hooks record {session}, so the proxy only forwards it.")
@@ -73,7 +74,7 @@ class ProxyRecorder:
         self._tell(f"Gap: {reason}")
 
     def explain(self, fault: Exception) -> str:
-        """Another exception's message may quote the traffic, and so a part of a key."""
+        """A safe description of `fault`. An unexpected one may quote a key, so it is only named."""
         if isinstance(fault, Unreadable | KorgError | OSError):
             return str(self.keys.scrub(str(fault))).rstrip(".")
         return type(fault).__name__

@@ -1,4 +1,4 @@
-"""`python -m korg.capture.resident STORE`, as `starting.start` runs it."""
+"""`python -m korg.capture.resident STORE`, as `sockets.start` runs it."""
 
 import sys
 from pathlib import Path

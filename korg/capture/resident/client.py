@@ -39,7 +39,7 @@ def is_wanted(environment: dict[bytes, bytes]) -> bool:
 
 
 def link_name() -> str:
-    """Of the link from the current folder to its resident. That resident checks the guess."""
+    """The name of the link from the current folder to its resident, which checks the guess."""
     here = posix.stat(".")
     return f"{here.st_dev}-{here.st_ino}"
 
@@ -63,7 +63,7 @@ def connect(folder: bytes, name: str) -> "tuple[_socket.socket, int]":
 
 
 def peer_of(connection: "_socket.socket") -> int:
-    """Only this user's processes count, and only those to which a path means the same file."""
+    """The peer's pid. Raises `PermissionError` unless it has this user and the same mounts."""
     import _socket
 
     peer = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
@@ -123,7 +123,7 @@ def _exchange(connection: "_socket.socket", pid: int, request: bytes) -> bytes:
 
 
 def _unread(payload: bytes) -> None:
-    """Through a pipe, as it is not redacted yet and the disk may be full."""
+    """Puts the payload back on stdin, by a pipe: it is not redacted, and the disk may be full."""
     output, feed = posix.pipe()
     if posix.fork() == 0:
         try:

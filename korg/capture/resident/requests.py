@@ -22,7 +22,7 @@ _FULL_SCANS = ("session_start", "prompt", "stop", "sub_agent_stop", "session_end
 
 
 class Request(NamedTuple):
-    """As `client` sends it."""
+    """One hook and its process's surroundings, as `client.py` sends them."""
 
     caller: tuple[str, str]
     encoding: str
@@ -35,8 +35,8 @@ class Request(NamedTuple):
 
 
 class Handler:
-    def __init__(self, store: Path, kept: ResidentState) -> None:
-        self._store, self._kept = store, kept
+    def __init__(self, store: Path, state: ResidentState) -> None:
+        self._store, self._state = store, state
         self._environment = dict(os.environb)
 
     def reply(self, request: Request) -> tuple[bytes, bytes] | None:
@@ -63,10 +63,10 @@ class Handler:
         found = project_for(client, payload.folder, faults.session, everywhere)
         if found is None or found.path != self._store:
             return None
-        faults.project = project = self._kept.project(found)
-        if self._kept.folder and payload.event in _FULL_SCANS:
-            self._kept.folder.rescan()
-        told = deliver(hooks, payload, project, faults, partial(self._kept.watched, project))
+        faults.project = project = self._state.project(found)
+        if self._state.folder and payload.event in _FULL_SCANS:
+            self._state.folder.rescan()
+        told = deliver(hooks, payload, project, faults, partial(self._state.watched, project))
         faults.settle()
         return told
 

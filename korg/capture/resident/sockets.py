@@ -1,5 +1,8 @@
-"""Where a project's resident listens. It is under KORG_HOME, which the sandbox hides."""
+"""Finds and starts a project's resident. Its socket is under KORG_HOME, which the sandbox hides."""
 
+import fcntl
+import os
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -25,8 +28,8 @@ def resident_pid(project: Project) -> int | None:
     return pid
 
 
-def link_current_folder(project: Project) -> None:
-    """A client knows its folder, but cannot afford to work out the project."""
+def _link_current_folder(project: Project) -> None:
+    """Links the current folder to the socket, since a hook has no time to find its project."""
     path = socket_path(project)
     path.parent.mkdir(mode=0o700, exist_ok=True)
     path.parent.chmod(0o700)
@@ -34,3 +37,24 @@ def link_current_folder(project: Project) -> None:
     link.unlink(missing_ok=True)
     with suppress(FileExistsError):
         link.symlink_to(path.name)
+
+
+def start(project: Project) -> None:
+    """Starts the resident and does not wait for it. Raises `OSError`, also when one is running."""
+    _link_current_folder(project)
+    (project.path / "cache").mkdir(mode=0o700, exist_ok=True)
+    lock = os.open(project.path / "cache/resident", os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # It inherits the lock, and none of the pipes that the agent waits on.
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "korg.capture.resident", project.path],
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[lock],
+            start_new_session=True,
+        )
+    finally:
+        os.close(lock)

@@ -25,7 +25,7 @@ class ResidentState:
         self._git_variables: list[str | None] = []
 
     def project(self, found: Project) -> Project:
-        """The open one, unless what it read once has changed since."""
+        """The open project, or else `found` if its root, format, key or ledger file has changed."""
         basis = _basis(found)
         if self._project is None or basis != self._basis:
             self.drop()
@@ -34,7 +34,7 @@ class ResidentState:
         return self._project
 
     def watched(self, project: Project, settings: SnapshotSettings) -> WatchedFolder | None:
-        """None while the user has no inotify instance left."""
+        """The watched folder, or None while the user has no inotify instance left."""
         if self.folder and self.folder.settings != settings:
             self._drop_folder()
         if self.folder is None:
@@ -50,7 +50,7 @@ class ResidentState:
         return self.folder
 
     def rest(self) -> None:
-        """Call it after a reply: nobody waits for this."""
+        """Does the work that no hook should wait for. Call it after a reply."""
         if self._project:
             self._project.store.release()
             # Any question brings the ledger's index up to date.

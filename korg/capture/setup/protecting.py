@@ -8,8 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from korg.agents.setup import tomltext
-from korg.agents.setup.edits import Edit, read_text
+from korg.agents.setup.edits import Edit, edited_toml, read_text
 from korg.settings import SETTINGS_FILE, SnapshotSettings
 from korg.workspace.ignore import Include
 
@@ -45,7 +44,7 @@ def worth_protecting(root: Path, ignored: Sequence[str], settings: SnapshotSetti
 
 
 def plan_include(root: Path, paths: list[str], settings: SnapshotSettings) -> Edit:
-    """A list in the project's file replaces the one in force, so a new one starts with that."""
+    """The edit of korg.toml that protects `paths`. A new list starts with the one in force."""
 
     def extend(document: Any) -> None:
         snapshot = document.setdefault("snapshot", {})
@@ -53,7 +52,7 @@ def plan_include(root: Path, paths: list[str], settings: SnapshotSettings) -> Ed
         snapshot["include"].extend("/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path) for path in paths)
 
     before = read_text(root / SETTINGS_FILE)
-    return Edit(root / SETTINGS_FILE, before, tomltext.edited(before or "", extend), 0o644)
+    return Edit(root / SETTINGS_FILE, before, edited_toml(before or "", extend), 0o644)
 
 
 def _files(root: Path, path: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Benjamin as an outside agent: the client's turns, with the check after each."""
+"""Has an outside agent do the builder's job, and runs the check after each of its attempts."""
 
 from collections.abc import Sequence
 

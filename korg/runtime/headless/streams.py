@@ -1,9 +1,11 @@
-"""A client's JSON stream, read as it comes, as model turns and tool calls."""
+"""Reads a client's JSON stream as it comes, and gives its model calls and tool calls."""
 
 import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+
+from msgspec.structs import astuple
 
 from korg.agents.headless import Headless
 from korg.agents.transcripts.parser import Item, Memory
@@ -25,7 +27,7 @@ class Stream:
         # The latest turn, held back until it is known whether it is the last.
         self._turn: Said | None = None
         self._turn_ids: set[str] = set()
-        self._counted, self._total = 0, Usage()
+        self._counted, self._total = Usage(), Usage()
 
     def feed(self, chunk: bytes) -> list[Heard]:
         self._rest += chunk
@@ -41,11 +43,10 @@ class Stream:
     def close(self) -> list[Heard]:
         heard = self.feed(b"\n")
         self._take(self._parser.finish(final=True))
-        turn = self._turn or Said("", None, 0, 0)
-        read = max((self._total.input or 0) - self._counted, turn.prompt_tokens)
-        written = self._total.output or 0
-        if self._turn or read or written:
-            self._ready.append(replace(turn, prompt_tokens=read, completion_tokens=written))
+        turn = self._turn or Said("", None, Usage())
+        rest = Usage(*map(_rest, astuple(self._total), astuple(self._counted), astuple(turn.usage)))
+        if self._turn or rest.total:
+            self._ready.append(replace(turn, usage=rest))
         return heard + self._ready
 
     def _read(self, row: Json) -> None:
@@ -75,14 +76,18 @@ class Stream:
 
     def _hold(self, turn: Record) -> None:
         self._release()
-        read = Usage.from_fields(turn.args, turn.result).input or 0
         is_new, text = turn.source_id not in self._turn_ids, turn.result.get("text", "")
         self._turn_ids.add(turn.source_id)
         if is_new or text:
-            self._turn = Said(text, turn.args.get("model"), read if is_new else 0, 0)
+            usage = Usage.from_fields(turn.args, turn.result) if is_new else Usage()
+            self._turn = Said(text, turn.args.get("model"), usage)
             self.claim = text or self.claim
 
     def _release(self) -> None:
         if self._turn:
             self._ready.append(self._turn)
-            self._counted, self._turn = self._counted + self._turn.prompt_tokens, None
+            self._counted, self._turn = self._counted + self._turn.usage, None
+
+
+def _rest(total: int | None, counted: int | None, own: int | None) -> int | None:
+    return own if total is None else max(total - (counted or 0), own or 0)

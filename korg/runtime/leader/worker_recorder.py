@@ -263,10 +263,8 @@ class HeadlessRecorder:
             call = Call(self._agent, tool, heard.args, self._where)
             self._recorder.call(call, heard.result, heard.success)
             return
-        self._allowance.spend(tokens=heard.prompt_tokens + heard.completion_tokens)
+        self._allowance.spend(tokens=heard.usage.total or 0)
         args = {"provider": self._provider, "model": heard.model}
-        call = Call(
-            self._agent, INFERENCE, args | {"prompt_tokens": heard.prompt_tokens}, self._where
-        )
-        result = {"text": heard.text, "completion_tokens": heard.completion_tokens}
+        call = Call(self._agent, INFERENCE, args | heard.usage.args(), self._where)
+        result = {"text": heard.text} | heard.usage.result()
         self._where = self._where.under(self._recorder.call(call, result))

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from korg.history.events import Usage
 from korg.runtime.protocol.jobs import Job
 from korg.runtime.protocol.session import Outcome, Stop
 from korg.runtime.providers.base import Message, Reply, ToolSpec
@@ -95,8 +96,7 @@ class Said:
 
     text: str
     model: str | None
-    prompt_tokens: int
-    completion_tokens: int
+    usage: Usage
 
 
 @dataclass(frozen=True)

@@ -172,5 +172,5 @@ def test_a_store_that_stays_locked_delays_a_reply_only_so_long(proxy, monkeypatc
     monkeypatch.setattr(recorder, "PATIENCE_SECONDS", 0.05)
     with proxy.project.lock.held():
         assert json.loads(proxy.send(CHAT, HELLO, whole(HI))) == HI
-    proxy.app.scribe.submit(lambda: None).result()
+    proxy.app.recorder.submit(lambda: None).result()
     assert "before its snapshot" in fields("Gap")[0]["reason"]

@@ -10,8 +10,7 @@ import pytest
 
 import korg
 from korg.agents.registry import agent_named
-from korg.capture.resident import resident_pid
-from korg.capture.resident.starting import start
+from korg.capture.resident.sockets import resident_pid, start
 from korg.history.project.projects import project_at
 from tests.support.hooking import Agent
 from tests.support.residents import stop_residents, until

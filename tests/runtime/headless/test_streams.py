@@ -20,7 +20,7 @@ def read(client, data, size=1 << 16):
 
 def tokens(heard):
     turns = [each for each in heard if isinstance(each, Said)]
-    return sum(t.prompt_tokens for t in turns), sum(t.completion_tokens for t in turns)
+    return sum(t.usage.input or 0 for t in turns), sum(t.usage.output or 0 for t in turns)
 
 
 @pytest.mark.parametrize(

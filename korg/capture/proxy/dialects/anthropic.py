@@ -1,5 +1,8 @@
 """Anthropic's messages."""
 
+from msgspec.structs import replace
+
+from korg.agents.transcripts.records import anthropic_usage
 from korg.capture.proxy.dialects.shapes import (
     GrowingCall,
     Item,
@@ -12,8 +15,6 @@ from korg.capture.proxy.dialects.shapes import (
     text_of,
 )
 from korg.ledger.canonical import Json
-
-_PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def history(request: Json) -> list[Item]:
@@ -70,12 +71,11 @@ def _read_message(reply: Reply, message: Json) -> None:
 
 def _read_usage(reply: Reply, usage: Json) -> None:
     """The counts only grow, and a later event may leave some of them out."""
-    if usage.get("input_tokens") is not None:
-        counted = sum(usage.get(name) or 0 for name in _PROMPT_COUNTS)
-        reply.prompt_tokens = max(counted, reply.prompt_tokens or 0)
-    # The count with which a stream opens is not the reply's.
-    if reply.stop:
-        reply.completion_tokens = usage.get("output_tokens")
+    counted = anthropic_usage(usage)
+    if usage.get("input_tokens") is not None and (counted.input or 0) >= (reply.usage.input or 0):
+        reply.usage = counted
+    # The output count with which a stream opens is not the reply's.
+    reply.usage = replace(reply.usage, output=counted.output if reply.stop else None)
 
 
 def _of_type(blocks: list[Json], kind: str) -> list[Json]:

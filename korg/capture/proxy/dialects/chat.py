@@ -1,5 +1,6 @@
 """OpenAI's chat completions. Ollama's chat requests have the same shape."""
 
+from korg.agents.transcripts.records import openai_usage
 from korg.capture.proxy.dialects.shapes import (
     GrowingCall,
     Item,
@@ -44,8 +45,7 @@ def read(reply: Reply, event: Json) -> None:
         return
     reply.id, reply.model = event.get("id") or reply.id, event.get("model") or reply.model
     if usage := event.get("usage"):
-        reply.prompt_tokens = usage.get("prompt_tokens")
-        reply.completion_tokens = usage.get("completion_tokens")
+        reply.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
     for choice in event.get("choices") or []:
         if not choice.get("index"):
             _read_choice(reply, choice)

@@ -1,7 +1,9 @@
 """Ollama's own chat and generate."""
 
+from korg.agents.transcripts.records import integers
 from korg.capture.proxy.dialects.chat import calls_in
 from korg.capture.proxy.dialects.shapes import Item, Reply, prompts_in
+from korg.history.events import Usage
 from korg.ledger.canonical import Json
 
 
@@ -19,6 +21,6 @@ def read(reply: Reply, event: Json) -> None:
     for call in calls_in(message):
         reply.add_call(len(reply.calls), call)
     if event.get("done"):
-        reply.prompt_tokens = event.get("prompt_eval_count")
-        reply.completion_tokens = event.get("eval_count")
+        read, written = integers(event, "prompt_eval_count", "eval_count")
+        reply.usage = Usage(input=read, output=written)
         reply.stop, reply.ended = event.get("done_reason") or "stop", True

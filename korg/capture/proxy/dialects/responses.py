@@ -2,6 +2,7 @@
 
 import re
 
+from korg.agents.transcripts.records import openai_usage
 from korg.capture.proxy.dialects.shapes import (
     GrowingCall,
     Item,
@@ -81,8 +82,7 @@ def _read_response(reply: Reply, response: Json) -> None:
         reply.text = ["\n".join(said)]
     for item in filter(_is_call, output):
         _add_call(reply, item)
-    reply.prompt_tokens = usage.get("input_tokens")
-    reply.completion_tokens = usage.get("output_tokens")
+    reply.usage = openai_usage(usage)
     reply.stop, reply.ended = response.get("status") or "completed", True
     if response.get("error") or reply.stop == "failed":
         reply.fail(response.get("error") or "The response failed.")

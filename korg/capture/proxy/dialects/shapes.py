@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from korg.agents.registry import all_agents
+from korg.history.events import Usage
 from korg.ledger.canonical import Json
 
 # What agents send in the user's name.
@@ -65,9 +66,7 @@ class Reply:
     model: str | None = None
     text: list[str] = field(default_factory=list)
     calls: dict[object, GrowingCall] = field(default_factory=dict)
-    # Cached tokens included. None if the upstream did not say.
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    usage: Usage = field(default_factory=Usage)
     stop: str | None = None
     error: str | None = None
     # The stream has sent its last event.
