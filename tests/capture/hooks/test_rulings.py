@@ -1,11 +1,9 @@
 import pytest
 
-from korg.history.project.projects import open_project
 from korg.policy.rules import HookedRules
 from korg.settings import Policy
-from tests.support import transcripts as t
 from tests.support.folders import write
-from tests.support.hooking import Agent, entries, story
+from tests.support.hooking import Agent, story
 
 POLICY = '[policy]\ndeny_commands = ["curl"]\ndeny_read = ["secret/"]\ndeny_write = ["*.lock"]'
 
@@ -29,20 +27,6 @@ def test_by_default_only_what_cannot_be_restored_is_asked(commands, expected):
     for command in commands.replace("\n", "; ").split("; "):
         assert HookedRules(Policy()).command(command).verdict == expected, command
         assert HookedRules(Policy(allow_unsafe_commands=True)).command(command).verdict == "allow"
-
-
-@pytest.mark.parametrize("client", ["claude", "codex", "gemini"])
-def test_a_denial_is_told_in_the_clients_way_and_recorded(folder, client):
-    write(folder, {"korg.toml": POLICY})
-    agent = Agent(folder, client)
-    agent.prompt()
-    told = agent.pre(agent.shell("make && curl x"))
-    assert verdict(told) == "deny"
-    assert ("decision" in told) == (client == "gemini")
-    agent.send("Stop")
-    *_, denial = entries(folder)
-    assert denial.failed
-    assert denial.result("denied") == "The policy denies `curl`."
 
 
 def test_only_claude_is_told_to_ask(folder):
@@ -90,17 +74,3 @@ def test_a_commands_paths_start_where_it_runs(folder):
         assert verdict(agent.pre(agent.shell(command, cwd=str(folder / cwd)))) == expected, command
     use = gemini.use("run_shell_command", {"command": "cat key", "dir_path": "conf"})
     assert gemini.pre(use)["reason"] == "korg: The policy keeps conf/key private."
-
-
-def test_the_script_around_a_denied_codex_call_is_not_a_second_call(folder, tmp_path):
-    write(folder, {"korg.toml": POLICY})
-    agent = Agent(folder, "codex")
-    reason = agent.pre(agent.shell("curl x"))["hookSpecificOutput"]["permissionDecisionReason"]
-    rows = [t.codex_row("session_meta", id="s1", cwd=str(folder))]
-    for call, error in (("k1", f"Command blocked by PreToolUse hook: {reason}"), ("k2", "Typo")):
-        asked = {"type": "custom_tool_call", "name": "exec", "input": call}
-        told = {"type": "custom_tool_call_output", "output": f"Script failed\n{error}"}
-        rows += [t.codex_row("response_item", call_id=call, **each) for each in (asked, told)]
-    with open_project(folder) as project:
-        t.imported(project, t.write(tmp_path / "rollout.jsonl", rows))
-        assert [e.args for e in t.events(project) if e.tool == "exec"] == [{"input": "k2"}]

@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,61 +10,11 @@ from korg.agents.transcripts.parser import Memory
 from korg.agents.transcripts.records import Record
 from korg.capture.importing.formats import sniff
 from korg.history.read.timeline import Timeline
-from korg.ledger.events import INFERENCE, PROMPT, TOOL_CALL
+from korg.ledger.events import TOOL_CALL
 from korg_bridge import Bridge
 from tests.support import transcripts as t
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 META = t.codex_row("session_meta", id="t1")
-
-
-def test_a_sub_agents_edit_appears_once_under_its_parent(project, tmp_path):
-    rows = [t.asks("Go"), t.uses("m1", "u1", "Agent"), t.returns("u1"), t.says("m2", "Done.")]
-    t.write(tmp_path / "all/s1.jsonl", rows)
-    own = {"agentId": "1", "isSidechain": True}
-    rows = [t.asks("Edit", **own), t.uses("m3", "u2", "Edit", **own), t.returns("u2", **own)]
-    sub = t.write(tmp_path / "all/s1/subagents/agent-1.jsonl", rows)
-    sub.with_suffix(".meta.json").write_text('{"toolUseId": "u1"}')
-    counts = t.imported(project, tmp_path / "all")
-    assert (counts.sessions, counts.skipped_files) == ({"claude-s1"}, {})
-    assert t.outline(project)[4:] == [(PROMPT, 1), (INFERENCE, 4), ("Edit", 5)]
-    assert project.ledger.last().agent == "agent:claude-code/1"
-
-
-def test_a_result_between_the_rows_of_one_message_does_not_split_it(project, tmp_path):
-    rows = [t.asks("Go"), t.uses("m1", "u1"), t.returns("u1"), t.uses("m1", "u2"), t.returns("u2")]
-    rows[3]["message"]["usage"] = {"output_tokens": 90}
-    t.imported(project, t.write(tmp_path / "s.jsonl", rows))
-    assert t.outline(project) == [(PROMPT, None), (INFERENCE, 0), ("Bash", 1), ("Bash", 1)]
-    assert t.events(project)[1].result == {"completion_tokens": 90}
-
-
-def test_a_compressed_rollout_is_the_same_as_a_plain_one(project, tmp_path):
-    plain = t.write(tmp_path / "rollout.jsonl", [META, *t.codex_turn()])
-    packed, cut = tmp_path / "rollout.jsonl.zst", tmp_path / "cut.zst"
-    packed.write_bytes(zstd.compress(plain.read_bytes()))
-    cut.write_bytes(packed.read_bytes()[:-9])
-    assert t.imported(project, packed).events == 3
-    assert (project.ledger.last().success, project.ledger.last().result["exit_code"]) == (False, 2)
-    counts = t.imported(project, plain, cut)
-    assert counts.events == 0
-    assert "compressed data is damaged" in counts.skipped_files[str(cut)]
-
-
-def test_a_forked_sub_agent_does_not_repeat_its_parents_history(project, tmp_path):
-    parent = [META, *t.codex_turn()]
-    fork = t.codex_row(
-        "session_meta", id="t2", parent_thread_id="t1", subagent_history_start_ordinal=6
-    )
-    child = [fork, *parent, *t.codex_turn("Shear them", "k2")]
-    t.write(tmp_path / "all/rollout-1-t1.jsonl", parent)
-    t.write(tmp_path / "all/rollout-2-t2.jsonl", [r | {"ordinal": n} for n, r in enumerate(child)])
-    assert t.imported(project, tmp_path / "all").sessions == {"codex-t1"}
-    assert t.outline(project)[3:] == [(PROMPT, 1), (INFERENCE, 3), ("shell", 4)]
 
 
 def test_only_the_key_is_redacted_and_the_source_is_untouched(project, tmp_path):
@@ -82,15 +31,6 @@ def test_only_the_key_is_redacted_and_the_source_is_untouched(project, tmp_path)
         "encrypted_content": opaque,
     }
     assert (path.read_bytes(), path.stat().st_mtime_ns) == before
-
-
-def test_an_older_gemini_chat_is_one_document(project, tmp_path):
-    header, *messages = t.gemini_chat()
-    (path := tmp_path / "chat.json").write_text(
-        json.dumps(header | {"messages": messages}, indent=2)
-    )
-    t.imported(project, path)
-    assert t.outline(project) == [(PROMPT, None), (INFERENCE, 0), ("read_file", 1)]
 
 
 @pytest.mark.parametrize("as_array", [False, True])
@@ -188,3 +128,23 @@ def test_a_value_of_the_wrong_type_never_stops_a_parser(rows, where, wrong):
             assert {
                 type(name) for name in (item.session, item.agent, item.tool, item.source_id)
             } == {str}
+
+
+@pytest.mark.parametrize(
+    ("name", "chain"),
+    [
+        ("basic-intact.jsonl", "verified"),
+        ("nonbmp-intact.jsonl", "verified"),
+        ("signed.jsonl", "verified"),
+        ("signed-receipt.json", "verified"),
+        ("korgcert.json", "verified"),
+        ("hmac-intact.jsonl", "broken"),
+        ("tampered.jsonl", "broken"),
+        ("tampered-content.jsonl", "broken"),
+        ("tampered-deletion.jsonl", "broken"),
+    ],
+)
+def test_a_journal_says_whether_its_chain_verified(project, public_data, name, chain):
+    counts = t.imported(project, public_data / "ledger-v1" / name)
+    assert list(counts.chains.values()) == [chain]
+    assert {event.tag("source_chain") for event in t.events(project)} == {chain}

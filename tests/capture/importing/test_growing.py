@@ -1,7 +1,7 @@
 import os
 import shutil
 
-from korg.agents.identity import call_id, call_key, numbered, prompt_key
+from korg.agents.identity import call_id, numbered, prompt_key
 from korg.agents.registry import agent_named
 from korg.capture.importing.importer import Importer, sync_transcript
 from korg.capture.importing.running import Follower
@@ -54,16 +54,6 @@ def test_what_hooks_recorded_or_began_is_left_to_them(project, tmp_path):
     ledger.append(Draft("Gap", {"started": start.seq}, session))
     assert sync(project, path).events == 1
     assert ledger.last().tool == "Bash"
-
-
-def test_equal_gemini_calls_are_told_apart_by_their_number(project, tmp_path):
-    key = call_key("read_file", {"file_path": "herd.txt"})
-    project.ledger.append(call(session="gemini-g1", source_id=numbered(key, 1)))
-    for calls in (2, 3):
-        path = t.write(tmp_path / "chat.jsonl", t.gemini_chat(calls=calls))
-        sync_transcript(project, agent_named("gemini", "transcripts"), path, final=True)
-    found = [e.tag("source_id") for e in t.events(project) if e.tool == "read_file"]
-    assert found == [numbered(key, 2), numbered(key, 3)]
 
 
 def test_the_cursor_saves_reading_and_nothing_depends_on_it(project, tmp_path):

@@ -12,33 +12,8 @@ from korg.agents.setup.protocol import Receipt
 from korg.capture.setup.health import check
 from korg.capture.setup.plans import plan_install, plan_removal
 from korg.errors import KorgError
-from tests.support.folders import contents, write
-
-MINE = {"hooks": [{"type": "command", "command": "notify-send 'héllo // there'"}]}
-SETTINGS = {"theme": "dark", "hooks": {"SessionStart": [MINE], "Other": [MINE]}, "n": 1.50}
-
-FORMS = {
-    "absent": None,
-    "empty": "",
-    "blank": " \r\n",
-    "bare": "{}",
-    "spaced": "{ }\n",
-    "no hooks": '{\n    "theme": "dark"\n}\n',
-    "empty hooks": '{\n  "hooks": { },\n  "theme": "dark"\n}',
-    "empty event": '{"hooks": {"SessionStart": [\n]}}',
-    "one line": json.dumps(SETTINGS, separators=(",", ":"), ensure_ascii=False),
-    "tabs": json.dumps(SETTINGS, indent="\t", ensure_ascii=False) + "\n\n",
-    "crlf": json.dumps(SETTINGS, indent=4).replace("\n", "\r\n"),
-    "repeated key": '{"hooks": {"Other": []}, "hooks": {}}',
-}
-COMMENTED = '// top\r\n{\r\n  "a": 1, /* why */\r\n  "hooks": { // mine\r\n  } // last\r\n}\r\n'
-CASES = [
-    *(pytest.param("claude", text, id=name) for name, text in FORMS.items()),
-    pytest.param("claude", "\ufeff" + FORMS["crlf"], id="bom"),
-    pytest.param("gemini", COMMENTED, id="comments"),
-    pytest.param("gemini", "{ /* nothing yet */ }", id="only a comment"),
-    pytest.param("codex", None, id="codex"),
-]
+from tests.agents.setup.layouts import FORMS, MINE
+from tests.support.folders import write
 
 
 def client_with(name, text):
@@ -54,23 +29,6 @@ def text_of(client):
 
 def entries_of(client):
     return client.setup.korg_entries(client.setup.parse(text_of(client)))
-
-
-@pytest.mark.parametrize(("name", "text"), CASES)
-def test_one_entry_for_each_event_and_removal_restores_the_bytes(home, name, text):
-    client = client_with(name, text)
-    before = contents(home, skip=[".korg"])
-    plan_install(client, None).apply()
-    assert plan_install(client, None).edits == []
-    assert sorted(entry.event for entry in entries_of(client)) == sorted(client.hooks.events)
-    timeouts = {entry.fields["timeout"] for entry in entries_of(client)}
-    assert timeouts == {"claude": {60}, "codex": {3, 60}, "gemini": {60_000}}[name]
-    if "\r\n" in (text or ""):
-        assert "\n" not in text_of(client).replace("\r\n", "")
-    remaining = iter(text_of(client))
-    assert all(character in remaining for character in "".join((text or "").split()))
-    plan_removal(client).apply()
-    assert contents(home, skip=[".korg"]) == before
 
 
 @settings(max_examples=60)
@@ -194,3 +152,13 @@ def test_the_change_that_is_shown_holds_no_api_key():
     assert key in edit.after
     assert key not in str(edit.diff())
     assert "capture/resident claude" in str(edit.diff())
+
+
+@pytest.mark.parametrize(
+    ("name", "timeouts"), [("claude", {60}), ("codex", {3, 60}), ("gemini", {60_000})]
+)
+def test_each_event_has_one_entry_with_a_timeout_in_the_clients_unit(name, timeouts):
+    client = client_with(name, FORMS["tabs"])
+    plan_install(client, None).apply()
+    assert sorted(entry.event for entry in entries_of(client)) == sorted(client.hooks.events)
+    assert {entry.fields["timeout"] for entry in entries_of(client)} == timeouts

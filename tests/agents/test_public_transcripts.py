@@ -109,32 +109,3 @@ def test_a_stream_does_not_repeat_its_transcript(project, public_data, client, e
     assert len(counts.sessions) == 1
     assert counts.events == sum(SAMPLES[f"clients/{client}/main/transcripts"][:3]) + ends
     assert any(name.endswith("hooks.jsonl") for name in counts.skipped_files)
-
-
-@pytest.mark.parametrize(
-    ("name", "chain"),
-    [
-        ("basic-intact.jsonl", "verified"),
-        ("nonbmp-intact.jsonl", "verified"),
-        ("signed.jsonl", "verified"),
-        ("signed-receipt.json", "verified"),
-        ("korgcert.json", "verified"),
-        ("hmac-intact.jsonl", "broken"),
-        ("tampered.jsonl", "broken"),
-        ("tampered-content.jsonl", "broken"),
-        ("tampered-deletion.jsonl", "broken"),
-    ],
-)
-def test_a_journal_says_whether_its_chain_verified(project, public_data, name, chain):
-    counts = imported(project, public_data / "ledger-v1" / name)
-    assert list(counts.chains.values()) == [chain]
-    assert {event.tag("source_chain") for event in events(project)} == {chain}
-
-
-def test_groks_agents_each_hang_from_the_prompt(project, public_data):
-    imported(project, public_data / "adapters/grok-heavy.ndjson")
-    assert outline(project) == [
-        *((PROMPT, None), (INFERENCE, 0), (INFERENCE, 0), ("web_search", 2)),
-        *((INFERENCE, 0), ("chatroom_send", 2), ("chatroom_send", 4)),
-    ]
-    assert events(project)[3].args == {"query": "codex-re findings"}

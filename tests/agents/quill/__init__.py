@@ -1,0 +1,15 @@
+"""A made-up agent that is like none of the real ones: a plugin file, and a dialect of its own."""
+
+from typing import ClassVar
+
+from korg.agents.protocol import Agent
+
+
+class Quill(Agent):
+    name = "quill"
+    title = "Quill"
+    recorded_as = "agent:quill"
+    parts: ClassVar = {"hooks": "QuillHooks", "setup": "QuillSetup"}
+
+
+AGENT = Quill()

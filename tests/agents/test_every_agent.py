@@ -1,0 +1,195 @@
+"""The tests that every registered agent inherits, for each part that it has.
+
+An agent supplies `tests/agents/NAME/samples.py`. All samples tell one story: the prompt
+"Add a llama", one model call, and one tool call that changes herd.txt.
+
+hooks        `hooks(cwd)`: the payloads `prompt`, `edit_start`, `edit_end`, and `curl`, the start
+             of a shell command that runs curl. `denial(reason)`: the answer that denies a call.
+setup        `SETTINGS`: by name, texts that the user may have in the hooks' file, None for no file.
+             `PROGRAM`: a Python script that stands in for the client, if setup starts it.
+transcripts  `transcript(cwd)`: its rows. `USAGE`. `TRANSCRIPT_PATH`: its place in the agent's
+             folder, or None if it has none.
+headless     `STREAM`: rows that end with the claim "Added.". `STREAM_USAGE`. `REFUSAL`: how its
+             arguments or rule files forbid `git push`.
+"""
+
+import json
+import subprocess
+import sys
+from importlib import import_module
+
+import pytest
+
+from korg.agents.headless import Launch
+from korg.agents.registry import agents_with, all_agents
+from korg.agents.setup.protocol import Receipt
+from korg.capture.hooks.faults import log_path
+from korg.capture.hooks.handling import handle
+from korg.capture.importing.running import past_sessions
+from korg.capture.setup.plans import plan_install, plan_removal
+from korg.history.events import AgentToolCall, Usage
+from korg.history.project.enrolment import enrol
+from korg.ledger.events import INFERENCE, PROMPT
+from korg.runtime.headless.streams import Stream
+from korg.runtime.protocol.messages import Did, Said
+from korg.runtime.sandbox.bubblewrap import _secrets
+from tests.support import transcripts as t
+from tests.support.folders import contents, write
+from tests.support.hooking import entries
+
+
+def each(part):
+    return pytest.mark.parametrize("agent", agents_with(part), ids=lambda agent: agent.name)
+
+
+def samples(agent):
+    return import_module(f"tests.agents.{agent.name}.samples")
+
+
+@pytest.fixture
+def hook(agent, korg, folder, tools):
+    """Runs `korg setup`. Gives a function that runs the installed line, as the client would."""
+    if program := getattr(samples(agent), "PROGRAM", None):
+        write(tools, {agent.name: f"#!{sys.executable}{program}"})
+        (tools / agent.name).chmod(0o755)
+    write(folder, {"herd.txt": "12\n", "korg.toml": '[policy]\ndeny_commands = ["curl"]'})
+    korg("setup", agent.name, "--yes")
+    (line,) = agent.setup.inspect(Receipt()).commands
+    payloads = samples(agent).hooks(str(folder))
+
+    def run(payload):
+        data = json.dumps(payloads[payload]).encode() if isinstance(payload, str) else payload
+        done = subprocess.run(line, shell=True, cwd=folder, input=data, capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
+        return json.loads(done.stdout) if done.stdout else None
+
+    return run
+
+
+def calls(project):
+    return list(AgentToolCall.find(project.ledger))
+
+
+@pytest.mark.parametrize("agent", all_agents(), ids=lambda agent: agent.name)
+def test_it_has_samples_its_parts_load_and_the_sandbox_hides_its_logins(agent, home):
+    assert samples(agent)
+    assert all(getattr(agent, part).agent is agent for part in agent.parts)
+    if "headless" in agent.parts:
+        write(agent.folder, dict.fromkeys(agent.headless.logins, "token"))
+        assert agent.folder.resolve() in _secrets()
+
+
+@each("hooks")
+def test_a_prompt_and_an_edit_are_recorded_and_can_be_undone(agent, hook, korg, folder, project):
+    assert (hook("prompt"), hook("edit_start")) == (None, None)
+    write(folder, {"herd.txt": "13\n"})
+    assert hook("edit_end") is None
+    prompt, edit = calls(project)
+    assert (prompt.agent, prompt.args) == ("human:user", {"prompt": "Add a llama"})
+    assert (edit.agent, edit.success) == (agent.recorded_as, True)
+    assert (edit.event.parent, [c.path for c in edit.changes]) == (prompt.event.seq, ["herd.txt"])
+    assert edit.event.session.startswith(f"{agent.name}-")
+    korg("undo", edit.event.seq, "--yes")
+    assert (folder / "herd.txt").read_text() == "12\n"
+
+
+@each("hooks")
+def test_a_denied_command_is_answered_in_its_dialect_and_recorded(agent, hook, project):
+    reason = "The policy denies `curl`."
+    assert hook("curl") == samples(agent).denial(f"korg: {reason}")
+    (denied,) = calls(project)
+    assert (denied.success, denied.tool_result.denied) == (False, reason)
+
+
+@each("hooks")
+def test_garbage_never_blocks_it_and_becomes_a_gap(agent, hook, folder):
+    assert hook(b"\xff{") is None
+    assert any(entry.is_gap for entry in entries(folder))
+    payload = samples(agent).hooks(str(folder))["edit_end"]
+    odd = [[], None, {}, *(payload | {key: [7]} for key in payload)]
+    assert {handle(agent.name, json.dumps(each).encode()) for each in odd} == {""}
+    assert "Error" not in log_path().read_text()
+
+
+@pytest.mark.parametrize(
+    ("agent", "text"),
+    [
+        pytest.param(agent, text, id=f"{agent.name}-{name}")
+        for agent in agents_with("setup")
+        for name, text in samples(agent).SETTINGS.items()
+    ],
+)
+def test_setup_installs_once_keeps_the_users_text_and_removes_to_the_byte(agent, text, home):
+    if text is not None:
+        write("/", {agent.setup.path: text})
+    before = contents(home, skip=[".korg"])
+    plan_install(agent, None).apply()
+    assert agent.setup.inspect(Receipt()).commands == {agent.setup.command(everywhere=False)}
+    assert plan_install(agent, None).edits == []
+    after = agent.setup.path.read_bytes().decode()
+    if "\r\n" in (text or ""):
+        assert "\n" not in after.replace("\r\n", "")
+    remaining = iter(after)
+    assert all(character in remaining for character in "".join((text or "").split()))
+    plan_removal(agent).apply()
+    assert contents(home, skip=[".korg"]) == before
+
+
+@each("setup")
+def test_doctor_tells_a_hook_that_works_from_one_that_is_gone(agent, hook, found):
+    assert f"{agent.title}: the hook answers" in found("hooks clients", "ok")
+    agent.setup.path.unlink()
+    assert f"korg setup {agent.name}" in found("hooks clients", "broken")
+
+
+def saved_transcript(agent, folder):
+    place = samples(agent).TRANSCRIPT_PATH
+    path = agent.folder / place if place else folder.parent / "saved.jsonl"
+    return t.write(path, samples(agent).transcript(str(folder)))
+
+
+@each("transcripts")
+def test_its_transcript_is_found_and_imports_once_with_its_usage(agent, project, folder):
+    path = saved_transcript(agent, folder)
+    assert past_sessions(folder) == ([path] if samples(agent).TRANSCRIPT_PATH else [])
+    assert past_sessions(folder.parent / "another") == []
+    first, again = (t.imported(project, path) for _ in range(2))
+    assert (first.events, first.unknown, again.events) == (3, {}, 0)
+    prompt, reply, call = calls(project)
+    assert (prompt.tool, prompt.args) == (PROMPT, {"prompt": "Add a llama"})
+    assert (reply.tool, reply.usage) == (INFERENCE, samples(agent).USAGE)
+    assert (reply.event.parent, call.event.parent) == (prompt.event.seq, reply.event.seq)
+
+
+@pytest.mark.parametrize(
+    "agent", [a for a in agents_with("hooks") if "transcripts" in a.parts], ids=lambda a: a.name
+)
+def test_its_transcript_adds_only_the_model_call_to_what_hooks_saw(agent, project, folder):
+    enrol(project, agent.name)
+    payloads = samples(agent).hooks(str(folder))
+    for name in ("prompt", "edit_start", "edit_end"):
+        handle(agent.name, json.dumps(payloads[name]).encode())
+    counts = t.imported(project, saved_transcript(agent, folder))
+    assert (counts.events, counts.already_recorded) == (1, 2)
+    assert [call.usage for call in calls(project)] == [Usage(), Usage(), samples(agent).USAGE]
+    assert len({call.event.session for call in calls(project)}) == 1
+
+
+@each("headless")
+def test_its_headless_command_carries_the_model_and_the_policy(agent, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    words = agent.headless.arguments(Launch(["git push"], "big-model", scratch, confined=True))
+    rules = [path.read_text() for path in scratch.rglob("*") if path.is_file()]
+    assert any("big-model" in word for word in words)
+    assert any(samples(agent).REFUSAL in text for text in [*words, *rules])
+    assert agent.headless.unpassed(["git push"], confined=True) == []
+
+
+@each("headless")
+def test_its_stream_gives_its_call_its_claim_and_its_usage(agent):
+    stream = Stream(agent.headless)
+    heard = stream.feed(b"A warning\n" + t.lines(samples(agent).STREAM).encode()) + stream.close()
+    assert [did.success for did in heard if isinstance(did, Did)] == [True]
+    assert (stream.claim, stream.failure, stream.ended) == ("Added.", "", True)
+    usage = sum((said.usage for said in heard if isinstance(said, Said)), Usage())
+    assert usage == samples(agent).STREAM_USAGE
