@@ -6,10 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from korg.board import files, marks, rewinding, rows, steering, undoing
+from korg.board import files, marks, rows, steering
 from korg.board.chain import ChainWatch
 from korg.board.leading import Campaigns
 from korg.board.priority import urgently
+from korg.board.restoring import apply_restore, preview_restore
 from korg.board.shapes.contents import Blame, Detail, Diff, Files, FileText
 from korg.board.shapes.ledger import Chain, Filter, Page, SessionInfo
 from korg.board.shapes.swarm import Capabilities, Swarm
@@ -21,7 +22,9 @@ from korg.history.control.resolver import switch_mode
 from korg.history.events import Actor, ApprovalRequested
 from korg.history.project.projects import Project, open_project
 from korg.history.restore.checkpoints import checkpoint_target
-from korg.history.restore.rewind import RewindTarget, redo_target, target_after, target_before
+from korg.history.restore.redo import next_redo
+from korg.history.restore.rewind import Rewind, target_after, target_before
+from korg.history.restore.undo import Undo, undo_of_session
 from korg.history.sessions.reading import latest_sessions, read_outline, title_of
 from korg.history.sessions.runs import STATUS_EVENTS
 from korg.ledger.canonical import Json
@@ -129,45 +132,36 @@ class Board:
         return steering.abort(self._source.find(), session, by)
 
     def preview(self, seq: int, before: bool = False) -> RewindPreview:
-        words = "Rewind to before" if before else "Rewind to after"
-        return rewinding.preview_of(self._source.need(), self._target(seq, before), words)
+        return preview_restore(self._source.need(), self._rewind(seq, before))
+
+    def rewind(self, seq: int, before: bool = False, fingerprint: str | None = None) -> Rewound:
+        return apply_restore(self._source.need(), self._rewind(seq, before), fingerprint)
 
     def preview_redo(self) -> RewindPreview:
         project = self._source.need()
-        if steps := undoing.steps_to_redo(project):
-            return undoing.preview_of(project, steps)
-        return rewinding.preview_of(project, redo_target(project.ledger), "Take back")
-
-    def rewind(self, seq: int, before: bool = False, fingerprint: str | None = None) -> Rewound:
-        return rewinding.go_to(self._source.need(), self._target(seq, before), fingerprint)
+        return preview_restore(project, next_redo(project))
 
     def redo(self, fingerprint: str | None = None) -> Rewound:
         project = self._source.need()
-        with project.lock.held():
-            if steps := undoing.steps_to_redo(project):
-                return undoing.take_back(project, steps, fingerprint)
-            return rewinding.go_to(project, redo_target(project.ledger), fingerprint)
+        return apply_restore(project, next_redo(project), fingerprint)
 
     def preview_undo(self, seq: int, session: bool = False) -> RewindPreview:
         """With `session`, of every step in that event's session."""
-        project = self._source.need()
-        return undoing.preview_of(project, undoing.steps_at(project, seq, session))
+        return preview_restore(self._source.need(), self._undo(seq, session))
 
     def undo(self, seq: int, session: bool = False, fingerprint: str | None = None) -> Rewound:
-        project = self._source.need()
-        return undoing.take_back(project, undoing.steps_at(project, seq, session), fingerprint)
+        return apply_restore(self._source.need(), self._undo(seq, session), fingerprint)
 
     def checkpoint(self, name: str, seq: int) -> CheckpointInfo:
         return marks.checkpoint(self._source.need(), name, seq)
 
     def preview_checkpoint(self, name: str) -> RewindPreview:
         project = self._source.need()
-        target = checkpoint_target(project, name)
-        return rewinding.preview_of(project, target, f"Restore {one_line(name)}, at")
+        return preview_restore(project, Rewind(checkpoint_target(project, name)))
 
     def restore_checkpoint(self, name: str, fingerprint: str | None = None) -> Rewound:
         project = self._source.need()
-        return rewinding.go_to(project, checkpoint_target(project, name), fingerprint)
+        return apply_restore(project, Rewind(checkpoint_target(project, name)), fingerprint)
 
     def fork(self, seq: int, folder: str) -> Forked:
         """A relative `folder` starts in the project."""
@@ -208,8 +202,12 @@ class Board:
     def capabilities(self) -> Capabilities:
         return steering.capabilities(self._source, self.launch)
 
-    def _target(self, seq: int, before: bool) -> RewindTarget:
-        return (target_before if before else target_after)(self._source.need().ledger, seq)
+    def _rewind(self, seq: int, before: bool) -> Rewind:
+        return Rewind((target_before if before else target_after)(self._source.need().ledger, seq))
+
+    def _undo(self, seq: int, session: bool) -> Undo:
+        project = self._source.need()
+        return undo_of_session(project, project.ledger.event(seq).session) if session else Undo(seq)
 
 
 def _session_info(project: Project, name: str) -> SessionInfo:

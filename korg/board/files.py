@@ -13,7 +13,7 @@ from korg.history.read.comparing import changes_between, changes_by, state_after
 from korg.history.read.describe import short_agent
 from korg.history.read.dropped import require_snapshot
 from korg.history.record.recorder import project_folder
-from korg.history.restore.rewind import snapshot_settings
+from korg.history.restore.session import snapshot_settings
 from korg.ledger.events import Event
 from korg.text import one_line, printable
 from korg.workspace.objects.database import BadObject

@@ -1,10 +1,11 @@
-"""Checkpoints and forks: what is made from an event, and leaves the folder alone."""
+"""Lists and makes checkpoints, and makes forks, for a dashboard."""
 
 import os
 
 from korg.board.shapes.travel import CheckpointInfo, Forked
 from korg.errors import KorgError
-from korg.history.forks.creating import create_fork, session_of
+from korg.history.events import Actor
+from korg.history.forks.creating import create_fork
 from korg.history.project.projects import Project
 from korg.history.read.describe import describe
 from korg.history.read.entries import entry_of
@@ -14,6 +15,7 @@ from korg.history.restore.checkpoints import (
     create_checkpoint,
     list_checkpoints,
 )
+from korg.history.restore.session import session_of
 from korg.text import one_line
 
 
@@ -23,16 +25,17 @@ def checkpoints(project: Project) -> list[CheckpointInfo]:
 
 
 def checkpoint(project: Project, name: str, seq: int) -> CheckpointInfo:
-    with session_of(project, "checkpoint") as recorder:
+    with session_of(project, "checkpoint", Actor.DASHBOARD) as recorder:
         create_checkpoint(recorder, name, seq)
     return _info(project, checkpoint_named(project, name))
 
 
 def fork(project: Project, seq: int, folder: str) -> Forked:
-    """No shell has read `folder`, and the user may not know where this process runs."""
+    """Forks into `folder`, which may start with ~ or count from the project's folder."""
     if not folder.strip() or one_line(folder) != folder:
         raise KorgError(f"`{one_line(folder, 80)}` is not a folder's path.", "Try ../another-try.")
-    with create_fork(project, seq, project.root / os.path.expanduser(folder)) as made:
+    root = project.root / os.path.expanduser(folder)
+    with create_fork(project, seq, root, Actor.DASHBOARD) as made:
         return Forked(seq, one_line(str(made.root)))
 
 

@@ -1,3 +1,5 @@
+"""`korg apply`."""
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -9,10 +11,16 @@ from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.words import changed_paths, korg_command
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor, Candidate
+from korg.history.forks.work import ForkLanding
 from korg.history.project.origins import fork_origin, open_fork, parent_of
 from korg.history.project.projects import Project, project_at, project_root
+from korg.history.record.recorder import Recorder
 from korg.history.restore.checkpoints import seq_named
-from korg.ledger.canonical import Json
+from korg.history.restore.flow import apply, preview
+from korg.history.restore.landing import Landing, candidate_at
+from korg.history.restore.operation import Operation
+from korg.history.restore.previews import Preview
 from korg.text import count, one_line
 
 
@@ -48,8 +56,6 @@ def command(
 
 
 def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
-    from korg.history.forks.work import land_fork, plan_fork_landing
-
     parent, here = parent_of(fork), project_root(GLOBAL.repo)
     if not (parent and parent.attached and parent.root.is_dir()):
         raise KorgError(
@@ -62,13 +68,12 @@ def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
             "Apply it from either of those folders.",
         )
     with parent, session_in(parent, "apply", settings_for(parent.root)) as recorder:
-        plan, landing = plan_fork_landing(recorder, fork), None
-        for change in plan.changes:
-            err.print(" ", changed_paths([(change.status, change.path)], 4096))
+        operation = ForkLanding(fork)
+        shown, landing = _show(recorder, operation), None
         if not dry_run:
             confirm(f"Land it in {parent.root}?", yes=yes)
-            landing = land_fork(recorder, fork, plan).seq
-    paths = [change.path for change in plan.changes]
+            landing = apply(recorder, operation, Actor.APPLY, shown.digest).event.seq
+    paths = [change.path for change in shown.plan.changes]
     files = f"{count(len(paths), 'file')} in {one_line(str(parent.root))}"
     if as_json:
         facts = {"seq": landing, "fork": fork.ledger.id, "root": str(parent.root)}
@@ -81,19 +86,13 @@ def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
 
 
 def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None:
-    from korg.history.restore.landing import candidate_at, land, plan_landing
-
     with reading() as project, session_in(project, "apply", settings_for(project.root)) as recorder:
         seq = seq_named(project, word)
         candidate = candidate_at(project.ledger, seq)
-        with project.lock.held():
-            plan = plan_landing(recorder, candidate, recorder.folder.snapshot())
-        for change in plan.changes:
-            err.print(" ", changed_paths([(change.status, change.path)], 4096))
-        check = candidate.body["check"]
+        shown, check = _show(recorder, Landing(candidate)), candidate.check
         if check != "passed":
             notice(f"This candidate's check {'failed' if check == 'failed' else 'could not run'}.")
-        for doubt in _doubts(project.ledger.unpack(candidate.body)):
+        for doubt in _doubts(candidate):
             notice(doubt)
         landing = None
         if not dry_run:
@@ -102,8 +101,8 @@ def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None
                     "The candidate is unchecked, so nothing landed.", "Pass --yes to land it."
                 )
             confirm("Land it?", yes=yes)
-            landing = land(recorder, candidate, "korg:apply").seq
-    paths = [change.path for change in plan.changes]
+            landing = apply(recorder, Landing(candidate), Actor.APPLY, shown.digest).event.seq
+    paths = [change.path for change in shown.plan.changes]
     if as_json:
         facts = {"seq": landing, "candidate": seq, "landed": not dry_run, "check": check}
         emit_json(facts | {"files_changed": len(paths), "paths": paths})
@@ -113,11 +112,18 @@ def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None
         out.print(f"Landed {count(len(paths), 'file')}. Take it back: korg undo {landing}")
 
 
-def _doubts(candidate: Json) -> Iterator[str]:
+def _show(recorder: Recorder, landing: Operation) -> Preview:
+    shown = preview(recorder, landing)
+    for change in shown.plan.changes:
+        err.print(" ", changed_paths([(change.status, change.path)], 4096))
+    return shown
+
+
+def _doubts(candidate: Candidate) -> Iterator[str]:
     """What kept it from landing, other than its check. A run in place records none of these."""
-    if unresolved := candidate.get("unresolved"):
-        yield f"Conflicts between packages remain in {', '.join(unresolved)}."
-    if candidate.get("unfinished"):
+    if candidate.unresolved:
+        yield f"Conflicts between packages remain in {', '.join(candidate.unresolved)}."
+    if candidate.unfinished:
         yield "The work on this candidate was cut short."
-    if weakened := candidate.get("weakened"):
-        yield weakened
+    if candidate.weakened:
+        yield candidate.weakened

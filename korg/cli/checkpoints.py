@@ -11,11 +11,13 @@ from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import emit_json, out
 from korg.cli.render.preview import projections_text
 from korg.cli.render.words import korg_command
-from korg.cli.restoring import ConfirmOptions, go_to, restoring_session
+from korg.cli.restoring import ConfirmOptions, restoring_session, run_rewind
+from korg.history.events import CheckpointCreated
 from korg.history.read.describe import describe
 from korg.history.read.entries import entry_of
 from korg.history.read.timeline import Timeline
 from korg.history.restore.checkpoints import (
+    CheckpointChange,
     check_name,
     checkpoint_target,
     create_checkpoint,
@@ -24,8 +26,6 @@ from korg.history.restore.checkpoints import (
     seq_named,
 )
 from korg.history.restore.projections import projections_of
-from korg.history.travel import CHECKPOINT_CREATED
-from korg.ledger.events import Event
 from korg.text import local_time, one_line
 
 command = typer.Typer(add_completion=False)
@@ -56,11 +56,11 @@ def create(
     check_name(name)
     if seq is None:
         with writing("checkpoint") as (recorder, _):
-            event = create_checkpoint(recorder, name)
+            created = create_checkpoint(recorder, name)
     else:
         with reading() as project, restoring_session(project, "checkpoint") as recorder:
-            event = create_checkpoint(recorder, name, seq_named(project, seq))
-    report_change(event, as_json)
+            created = create_checkpoint(recorder, name, seq_named(project, seq))
+    report_change(created, as_json)
 
 
 @command.command("list")
@@ -100,7 +100,7 @@ def restore(name: Name, dry_run: DryRun = False, yes: Yes = False, as_json: AsJs
     """Rewind to a checkpoint. `korg redo` takes that back."""
     with reading() as project:
         target = checkpoint_target(project, name)
-        go_to(project, target, "Rewind to after", ConfirmOptions(dry_run, yes, as_json))
+        run_rewind(project, target, ConfirmOptions(dry_run, yes, as_json))
 
 
 @command.command()
@@ -110,9 +110,9 @@ def delete(name: Name, as_json: AsJson = False) -> None:
         report_change(delete_checkpoint(recorder, name), as_json)
 
 
-def report_change(event: Event, as_json: bool) -> None:
-    name, target = event.body["name"], event.body["target_seq_id"]
-    created = event.type == CHECKPOINT_CREATED
+def report_change(change: CheckpointChange, as_json: bool) -> None:
+    name, target, event = change.name, change.target_seq_id, change.event
+    created = isinstance(change, CheckpointCreated)
     if as_json:
         emit_json({"seq": event.seq, "name": name, "target": target, "deleted": not created})
         return

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from korg.cli.output import out
 from korg.errors import Refusal
-from korg.history.events import AgentToolCall, CheckResult
+from korg.history.events import Actor, AgentToolCall, CheckResult
 from korg.ledger.events import Event
 from korg.text import printable
 
@@ -58,10 +58,12 @@ def _wrong_fix(agent: "DemoAgent") -> Event:
 
 
 def _rewind(agent: "DemoAgent", wrong: Event) -> None:
-    from korg.history.restore.rewind import rewind, target_before
+    from korg.history.restore.flow import apply
+    from korg.history.restore.rewind import Rewind, target_before
 
     _heading(f"3. korg rewind --before {wrong.seq}")
-    event, _ = rewind(agent.recorder, target_before(agent.recorder.ledger, wrong.seq))
+    rewind = Rewind(target_before(agent.recorder.ledger, wrong.seq))
+    event, _ = apply(agent.recorder, rewind, Actor.CLI)
     _show_edit(agent, event)
     out.print(f"The file is back. Nothing was erased: the rewind is event {event.seq}.")
 

@@ -115,7 +115,7 @@ def _make(
         source_at,
         source_of,
     )
-    from korg.history.restore.rewind import snapshot_settings
+    from korg.history.restore.session import snapshot_settings
 
     # Forking the present may be a project's first use.
     known = project_at(project_root(GLOBAL.repo))

@@ -10,17 +10,19 @@ from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import can_ask, err, out
 from korg.cli.paths import in_project
 from korg.cli.render.tree import entry_row
-from korg.cli.restoring import ConfirmOptions, go_to, put_back, recover
+from korg.cli.restoring import ConfirmOptions, run_restore, run_rewind
 from korg.errors import KorgError, Refusal
 from korg.history.project.projects import Project
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.timeline import Timeline
 from korg.history.restore.checkpoints import target_named
+from korg.history.restore.path_rewind import PathRestore
+from korg.history.restore.recovery import Recovery
 from korg.history.sessions.reading import recent_prompts
 from korg.ledger.events import PROMPT
 from korg.text import local_time
 
-TURNS_SHOWN = 10
+PROMPTS_SHOWN = 10
 
 
 def command(
@@ -54,23 +56,22 @@ def command(
         raise KorgError(
             "--seq, --before, --continue and --abort do not go together.", "Give one of them."
         )
-    manner = ConfirmOptions(dry_run, yes, as_json)
+    options = ConfirmOptions(dry_run, yes, as_json)
     with reading(recovering=finish or abort) as project:
         if finish or abort:
             intent = interrupted_restore(project)
             if intent is None:
                 raise Refusal("No restore was interrupted.", "`korg status` shows where you are.")
-            recover(project, intent, manner, finish=finish)
+            run_restore(project, Recovery(intent, finish), options)
             return
         step = seq if seq is not None else before
-        step = str(_pick(project, manner)) if step is None else step
+        step = str(_pick(project, options)) if step is None else step
         target = target_named(project, step, before=seq is None)
-        side = "before" if seq is None else "after"
         if paths:
             named = [in_project(path, project.root) for path in paths]
-            put_back(project, target, named, f"Restore paths to {side}", manner)
+            run_restore(project, PathRestore(target, named), options)
         else:
-            go_to(project, target, f"Rewind to {side}", manner)
+            run_rewind(project, target, options)
 
 
 def _no_step(word: str) -> KorgError:
@@ -85,10 +86,10 @@ def _no_step(word: str) -> KorgError:
     )
 
 
-def _pick(project: Project, manner: ConfirmOptions) -> int:
-    turns = recent_prompts(project, TURNS_SHOWN)
+def _pick(project: Project, options: ConfirmOptions) -> int:
+    prompts = recent_prompts(project, PROMPTS_SHOWN)
     hint = "Name one: `korg rewind --before N`, or `--seq N` for just after it."
-    if not turns:
+    if not prompts:
         if (prompt := project.ledger.last(tool=PROMPT)) and prompt.imported:
             raise KorgError(
                 "Imported sessions have no snapshots, so there is no prompt to go back to.",
@@ -98,15 +99,15 @@ def _pick(project: Project, manner: ConfirmOptions) -> int:
             "There is no prompt or command on the live timeline to go back to.",
             "`korg log --all` shows every step, and `korg redo` takes a rewind back.",
         )
-    console = err if can_ask() or manner.as_json else out
-    digits = len(str(turns[-1].entry.seq))
-    for turn in turns:
-        when = local_time(turn.entry.event.timestamp, "%d %b %H:%M")
-        lead = Text.assemble((f"{turn.entry.seq:>{digits}} ", "cyan"), (f"{when}  ", "dim"))
-        console.print(entry_row(lead, turn.entry, changes=turn.changes(Timeline(project.ledger))))
+    console = err if can_ask() or options.as_json else out
+    digits = len(str(prompts[-1].entry.seq))
+    for each in prompts:
+        when = local_time(each.entry.event.timestamp, "%d %b %H:%M")
+        lead = Text.assemble((f"{each.entry.seq:>{digits}} ", "cyan"), (f"{when}  ", "dim"))
+        console.print(entry_row(lead, each.entry, changes=each.changes(Timeline(project.ledger))))
     if not can_ask():
         raise KorgError("There is no terminal to pick a step on.", hint)
-    listed = [turn.entry.seq for turn in turns]
+    listed = [each.entry.seq for each in prompts]
     while True:
         step = typer.prompt("Go back to before which step?", listed[-1], type=int, err=True)
         if step in listed:

@@ -5,12 +5,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.text import Text
 
-from korg.cli.context import reading, writing
+from korg.cli.context import opened, reading
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
-from korg.cli.render.words import korg_command
 from korg.errors import KorgError, Refusal
 from korg.history.project.projects import Project, project_root, store_named
 from korg.home import korg_home
@@ -125,11 +123,11 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Give this folder the files of a pulled history, as one step that `korg undo` takes back."""
-    from korg.cli.render.preview import plan_json, plan_lines
-    from korg.cli.restoring import ConfirmOptions, ask, report
+    from korg.cli.restoring import ConfirmOptions, run_restore
+    from korg.history.events import Actor
     from korg.history.forks.creating import source_at
     from korg.history.restore.checkpoints import seq_named
-    from korg.history.sync.restoring import preview_restore, restore_pulled
+    from korg.history.sync.restoring import SyncRestore
 
     options = ConfirmOptions(dry_run, yes, as_json)
     with Project(store_named(name)) as pulled:
@@ -138,12 +136,5 @@ def restore(
         source = source_at(pulled, None if seq is None else seq_named(pulled, seq))
         if source.withheld:
             notice(f"The push withheld these, so yours stay as they are: {some(source.withheld)}")
-        with writing("sync") as (recorder, _):
-            plan = preview_restore(recorder, pulled, source)
-            title = Text(f"Restore event {source.event.seq} of {name}", "bold")
-            lines = [title, *plan_lines(plan, {})]
-            if options.asks:
-                ask(plan, lines)
-            event = None if dry_run else restore_pulled(recorder, pulled, source, plan)
-    facts = {"target": source.event.seq, "withheld": source.withheld} | plan_json(plan)
-    report(event, plan, lines, facts, options, korg_command(f"undo {event.seq}") if event else None)
+        with opened() as project:
+            run_restore(project, SyncRestore(pulled, source), options, by=Actor.SYNC)

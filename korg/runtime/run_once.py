@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from korg.history.events import Actor, Candidate
-from korg.history.restore.landing import land
+from korg.history.restore.flow import apply
+from korg.history.restore.landing import Landing
 from korg.runtime.checks.results import weakened
 from korg.runtime.leader.attestation import attest, built_tree
 from korg.runtime.leader.dispatcher import Dispatcher
@@ -31,7 +32,7 @@ def run_once(dispatcher: Dispatcher) -> RunReport:
         return report
     if aside:
         candidate = Candidate(leader.base, tree, attestation.changes, work.uses[-1].outcome.verdict)
-        land(leader.recorder, leader.record_once(candidate).event, Actor.LEADER)
+        apply(leader.recorder, Landing(leader.record_once(candidate)), Actor.LEADER)
     after = dispatcher.measure("final", None)
     # A check that ran before and no longer does was broken by the change.
     check = (

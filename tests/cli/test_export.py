@@ -11,10 +11,11 @@ import pytest
 from korg.history.project.projects import open_project
 from korg.history.proof import exporting
 from korg.history.record.recorder import Call, EventContext
-from korg.history.restore.rewind import rewind, target_after
+from korg.history.restore.rewind import target_after
 from korg.ledger.verify.files import verify_file
 from korg.ledger.verify.verdict import Options
 from korg.serve.report import contents, entries, page
+from tests.history.recordings import rewind
 from tests.support.folders import write
 from tests.support.histories import AGENT, call, edit, json_of, session
 from tests.support.projects import ledger_path, recorded

@@ -182,14 +182,16 @@ def test_a_step_that_breaks_the_settings_can_be_taken_back(korg, folder):
 
 
 @pytest.mark.parametrize("recovery", ["--continue", "--abort"])
-def test_edits_made_after_a_crash_are_flagged_and_can_be_had_back(korg, folder, recovery):
+def test_edits_made_after_a_crash_stay_and_are_named(korg, folder, recovery):
     write(folder, {"a": "old", "b": "old"})
     seq = shell(korg, "printf new | tee a b")
     command = [sys.executable, "-c", DIES_BEFORE_B, "rewind", "--before", str(seq)]
     assert subprocess.run(command, cwd=folder, input=b"").returncode == -signal.SIGKILL
-    write(folder, {"notes": "by hand"})
-    *lines, last = korg("rewind", recovery).stdout.splitlines()
-    assert [line.split()[1] for line in lines if "! edited since" in line] == ["notes"]
-    assert not (folder / "notes").exists()
-    korg(*last.partition("Undo: korg ")[2].split())
-    assert (folder / "notes").read_text() == "by hand"
+    write(folder, {"notes": "by hand", "b": "mine"})
+    # A restore that is finished without one of its files is only partly done.
+    said = korg("rewind", recovery, code=int(recovery == "--continue")).stdout
+    assert "edited since the interruption: b\n" in said
+    assert ("✓" in said) == (recovery == "--abort")
+    texts = [(folder / name).read_text() for name in ("a", "b", "notes")]
+    assert texts == ["old" if recovery == "--continue" else "new", "mine", "by hand"]
+    assert korg("log").stderr == ""

@@ -6,10 +6,18 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from korg.history.events import Actor
+from korg.history.forks.work import ForkLanding
 from korg.history.project.projects import open_project
 from korg.history.read.states import changes_of
 from korg.history.record.recorder import Call, new_session, recording
-from korg.history.restore.rewind import redo_target, rewind, target_after
+from korg.history.restore import flow
+from korg.history.restore.landing import Landing, candidate_at
+from korg.history.restore.path_rewind import PathRestore
+from korg.history.restore.recovery import Recovery
+from korg.history.restore.redo import next_redo
+from korg.history.restore.rewind import Rewind, target_after
+from korg.history.restore.undo import Undo
 from korg.settings import SnapshotSettings
 from tests.support.folders import write
 
@@ -51,12 +59,60 @@ def step(recorder, files=None, remove=()):
     return recorder.finish(begun, {}, True, 0)
 
 
+def apply(recorder, operation, approved=None, by=Actor.CLI):
+    return flow.apply(recorder, operation, by, approved and approved.digest)
+
+
+def preview(recorder, target):
+    return flow.preview(recorder, Rewind(target))
+
+
+def rewind(recorder, target, approved=None):
+    return apply(recorder, Rewind(target), approved)
+
+
 def rewind_to(recorder, seq):
-    return rewind(recorder, target_after(recorder.ledger, seq))[0]
+    return rewind(recorder, target_after(recorder.ledger, seq)).event
 
 
 def redo(recorder):
-    return rewind(recorder, redo_target(recorder.ledger))[0]
+    return apply(recorder, next_redo(recorder.project)).event
+
+
+def preview_paths(recorder, target, paths):
+    return flow.preview(recorder, PathRestore(target, paths))
+
+
+def rewind_paths(recorder, target, paths, approved=None):
+    return apply(recorder, PathRestore(target, paths), approved)
+
+
+def plan_undo(recorder, seqs):
+    return flow.preview(recorder, Undo(*seqs))
+
+
+def undo(recorder, seqs, approved=None):
+    return apply(recorder, Undo(*seqs), approved).event
+
+
+def land(recorder, candidate, by):
+    return apply(recorder, Landing(candidate_at(recorder.ledger, candidate.seq)), by=by).event
+
+
+def plan_fork_landing(recorder, fork):
+    return flow.preview(recorder, ForkLanding(fork))
+
+
+def land_fork(recorder, fork, approved=None):
+    return apply(recorder, ForkLanding(fork), approved, Actor.APPLY).event
+
+
+def finish_restore(recorder, intent):
+    return apply(recorder, Recovery(intent, finish=True)).event
+
+
+def undo_restore(recorder, intent):
+    return apply(recorder, Recovery(intent, finish=False)).event
 
 
 def changed(recorder, event):

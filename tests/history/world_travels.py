@@ -7,23 +7,17 @@ import pytest
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.blaming import blame
 from korg.history.forks.creating import create_fork
-from korg.history.forks.work import land_fork
 from korg.history.proof.verification import verify_project
 from korg.history.restore.checkpoints import checkpoint_target, create_checkpoint
 from korg.history.restore.conflicts import Conflicted
-from korg.history.restore.path_rewind import rewind_paths
-from korg.history.restore.rewind import rewind, target_after
-from korg.history.restore.undo import steps_of_session, undo
+from korg.history.restore.rewind import target_after
+from korg.history.restore.undoable import steps_of_session
 from korg.history.storage.gc import collect
-from tests.history.recordings import session
-from tests.history.worlds import edit_by_hand, run_step
+from tests.history.recordings import land_fork, rewind, rewind_paths, session, undo
+from tests.history.worlds import edit_by_hand, files, run_step
 from tests.support.folders import contents, remove
 
 JOURNAL = "journal"
-
-
-def files(state):
-    return {path: entry for path, entry in state.items() if entry[0] != "folder"}
 
 
 def fresh_name(world, word):
@@ -117,7 +111,7 @@ def restore_checkpoint(world, name=None):
     name, before = name or world.dice.choice(list(world.checkpoints)), contents(world.root)
     event, _ = rewind(world.recorder, checkpoint_target(world.recorder.project, name))
     world.restored(event, before, world.checkpoints[name])
-    world.before_rewinds.append(before)
+    world.rewinds.append((before, world.checkpoints[name]))
 
 
 def fork_and_apply(world):

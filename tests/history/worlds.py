@@ -3,6 +3,7 @@
 import os
 import random
 
+from korg.history.restore.conflicts import Conflicted
 from tests.history.recordings import SHELL, redo, rewind_to
 from tests.support.folders import contents, remove
 
@@ -17,7 +18,8 @@ class World:
         self.recorder, self.root = recorder, recorder.project.root
         self.dice = random.Random(seed)
         self.states = {}
-        self.before_rewinds = []
+        # Each rewind that stands, as the folder before and after it.
+        self.rewinds = []
         # Each step or restore, with the folder before and after it.
         self.steps = {}
         self.checkpoints = {}
@@ -113,13 +115,30 @@ def prompt(world):
 def rewind(world, seq=None):
     seq, before = seq or world.dice.choice(list(world.states)), contents(world.root)
     world.restored(rewind_to(world.recorder, seq), before, world.states[seq])
-    world.before_rewinds.append(before)
+    world.rewinds.append((before, world.states[seq]))
+
+
+def files(state):
+    return {path: entry for path, entry in state.items() if entry[0] != "folder"}
 
 
 def take_back(world):
-    if world.before_rewinds:
-        before = contents(world.root)
-        world.restored(redo(world.recorder), before, world.before_rewinds.pop())
+    """With no work since the rewind it is exact. Else that work stays, or nothing changes."""
+    if not world.rewinds:
+        return
+    (found, left), before = world.rewinds[-1], contents(world.root)
+    try:
+        event = redo(world.recorder)
+    except Conflicted:
+        assert contents(world.root) == before != left
+        return
+    world.restored(event, before, found if before == left else contents(world.root))
+    world.rewinds.pop()
+    found, left, was, now = map(files, (found, left, before, contents(world.root)))
+    rewound = {path for path in {*found, *left} if found.get(path) != left.get(path)}
+    if all(was.get(path) == left.get(path) for path in rewound):
+        others = {path: entry for path, entry in was.items() if path not in rewound}
+        assert now == others | {path: found[path] for path in rewound & found.keys()}
 
 
 ACTIONS = [run_step, run_step, run_step, edit_by_hand, edit_by_hand, prompt, rewind, take_back]

@@ -16,11 +16,11 @@ from korg.history.control.resolver import campaign_lease, enter_mode, resolve_mo
 from korg.history.events import WorkerStarted
 from korg.history.read.states import changes_field, snapshot_of
 from korg.history.record.recorder import USER, Call, EventContext
-from korg.history.restore.landing import land
 from korg.ledger.events import INFERENCE, SESSION_COMPLETE
 from korg.settings import SnapshotSettings
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.diff import changes
+from tests.history.recordings import land
 from tests.support.folders import write
 from tests.support.histories import session
 from tests.support.projects import CALCULATOR, FIXED

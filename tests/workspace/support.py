@@ -7,6 +7,7 @@ import warnings
 
 from korg.settings import SnapshotSettings
 from korg.workspace.objects.store import Store
+from korg.workspace.restore.recovery import plan_recovery
 from korg.workspace.restore.restoring import plan_restore, restore
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.meta import read_meta
@@ -38,8 +39,11 @@ class Space:
     def meta(self):
         return read_meta(self.store, self.snapshot())
 
-    def plan(self, target, **options):
-        return plan_restore(self.folder, self.snapshot(), target, **options)
+    def plan(self, target):
+        return plan_restore(self.folder, self.snapshot(), target)
+
+    def plan_recovery(self, leaving, wanted):
+        return plan_recovery(self.folder, self.snapshot(), leaving, wanted)[0]
 
     def restore_and_close(self, target):
         """With the snapshot that closes the restore, which enters only what it altered."""
@@ -48,8 +52,8 @@ class Space:
         restore(folder, plan)
         return plan, folder.snapshot_after(plan.present, plan.work.altered_folders())
 
-    def restore(self, target, **options):
-        plan = self.plan(target, **options)
+    def restore(self, target):
+        plan = self.plan(target)
         restore(self.folder, plan)
         return plan
 

@@ -18,7 +18,7 @@ class RewindPath:
 @dataclass(frozen=True)
 class RewindPreview:
     # The event that was named, and the last that stays on the live timeline. An undo
-    # abandons nothing, and has the named one for both.
+    # abandons nothing, and has its first step for both.
     seq: int
     target: int
     title: str
@@ -27,7 +27,7 @@ class RewindPreview:
     notes: list[str]
     # Pass it on, and the rewind is refused if it would no longer do just this.
     fingerprint: str
-    # An undo that has any will be refused. Then `paths` is empty, and `more` counts these.
+    # An undo or redo that has any will be refused. Then `paths` is empty, and `more` counts these.
     conflicts: list[str] = field(default_factory=list)
 
 

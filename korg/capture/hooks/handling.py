@@ -114,7 +114,7 @@ def _settings(project: Project, faults: Faults) -> Settings:
         return load_settings(project.root)
     except (KorgError, OSError) as error:
         faults.note(f"The project's policy was not applied: {explained(error)}", lasting=True)
-    from korg.history.restore.rewind import snapshot_settings
+    from korg.history.restore.session import snapshot_settings
 
     own = Settings()
     with suppress(KorgError, OSError):

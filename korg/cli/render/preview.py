@@ -1,30 +1,15 @@
-"""What a rewind or undo would do, or did. However many paths, it fits on a screen or two."""
+"""Shows what a restore would do, or did. However many paths, it fits on a screen or two."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
 
 from rich.text import Text
 
-from korg.history.read.describe import describe
-from korg.history.read.entries import Entry
-from korg.history.restore.previews import (
-    VERBS,
-    Remark,
-    branch_remarks,
-    ignored_remarks,
-    listed_paths,
-    path_flags,
-    plan_paths,
-    ref_remarks,
-    shared_remarks,
-    undo_flags,
-)
+from korg.history.restore.conflicts import Conflict
+from korg.history.restore.previews import VERBS, Preview, Remark
 from korg.history.restore.projections import Projections
-from korg.history.restore.rewind import Preview
-from korg.history.restore.undo import UndoPreview
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
-from korg.workspace.restore.restoring import RestorePlan
 
 PATHS_SHOWN = 20
 REFS_SHOWN = 5
@@ -33,24 +18,11 @@ _KINDS = {"added": "green", "deleted": "red", "adjusted": "dim"}
 _TONES = {"alarm": "bold yellow", "warning": "yellow", "private": "magenta", "aside": "dim"}
 
 
-def heading(words: str, named: Entry, width: int) -> Text:
-    line = Text.assemble((words, "bold"), " ", (str(named.seq), "cyan"), f": {describe(named)}")
+def heading(title: str, width: int) -> Text:
+    words, colon, rest = title.partition(":")
+    line = Text.assemble((words, "bold"), colon, rest)
     line.truncate(width, overflow="ellipsis")
     return line
-
-
-def preview_lines(preview: Preview) -> Iterator[Text]:
-    yield from plan_lines(preview.plan, path_flags(preview))
-    for ref in preview.moved_refs[:REFS_SHOWN]:
-        yield from map(_styled, ref_remarks(ref))
-    if (more := len(preview.moved_refs) - REFS_SHOWN) > 0:
-        yield Text(f"… and {count(more, 'more git ref')}; --json lists them all.", "dim")
-    yield from map(_styled, branch_remarks(preview))
-
-
-def undo_lines(preview: UndoPreview) -> Iterator[Text]:
-    yield from plan_lines(preview.plan, undo_flags(preview))
-    yield from map(_styled, shared_remarks(preview))
 
 
 def projections_text(then: Projections) -> str:
@@ -62,8 +34,8 @@ def projections_text(then: Projections) -> str:
     return one_line("; ".join(parts))
 
 
-def plan_lines(plan: RestorePlan, flags: dict[str, Remark]) -> Iterator[Text]:
-    groups = listed_paths(plan, flags, PATHS_SHOWN)
+def preview_lines(preview: Preview) -> Iterator[Text]:
+    groups = preview.listed_paths(PATHS_SHOWN)
     width = max(
         (len(row[1]) for group in groups.values() for row in group[:PATHS_SHOWN]), default=0
     )
@@ -73,28 +45,32 @@ def plan_lines(plan: RestorePlan, flags: dict[str, Remark]) -> Iterator[Text]:
             name = one_line(path).ljust(min(width, 32)) + "  " if flag else one_line(path)
             yield Text.assemble((f"  {verb:<11}", style), name, _styled(flag) if flag else "")
         if hidden := group[PATHS_SHOWN:]:
-            flagged = sum(path in flags for _, path, _ in hidden)
+            flagged = sum(path in preview.flags for _, path, _ in hidden)
             also = f", {flagged:,} of them changed by others" if flagged else ""
             yield Text(f"  … and {count(len(hidden), f'more {noun}')}{also}; see --json", "dim")
-    yield from map(_styled, ignored_remarks(plan))
+    yield from map(_styled, preview.notes(REFS_SHOWN))
 
 
-def plan_json(plan: RestorePlan) -> Json:
+def conflict_lines(conflicts: list[Conflict]) -> Iterator[Text]:
+    for conflict in conflicts[:PATHS_SHOWN]:
+        yield Text.assemble(("  conflict   ", "red"), str(conflict))
+    if hidden := conflicts[PATHS_SHOWN:]:
+        yield Text(f"  … and {count(len(hidden), 'more conflict')}; see --json", "dim")
+
+
+def preview_json(preview: Preview) -> Json:
+    plan = preview.plan
     return {
-        "paths": plan_paths(plan),
+        "target": preview.target,
+        "paths": preview.paths,
         "changes": [asdict(change) for change in plan.changes],
         "private": plan.private,
         "adjusted": plan.adjusted,
         "kept": plan.kept,
         "vanished": plan.vanished,
-    }
-
-
-def preview_json(preview: Preview) -> Json:
-    return plan_json(preview.plan) | {
         "authors": {path: [asdict(a) for a in found] for path, found in preview.authors.items()},
         "moved_refs": [asdict(ref) for ref in preview.moved_refs],
-        "other_branch": preview.target.named.speculative,
+        **preview.details,
     }
 
 

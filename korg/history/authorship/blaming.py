@@ -14,7 +14,8 @@ from korg.history.project.origins import project_with_ledger
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
 from korg.history.record.recorder import project_folder
-from korg.history.restore.rewind import snapshot_settings, target_after
+from korg.history.restore.rewind import target_after
+from korg.history.restore.session import snapshot_settings
 from korg.text import one_line
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import LINK

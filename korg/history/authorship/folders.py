@@ -31,6 +31,7 @@ class _SkimmedBody(msgspec.Struct, gc=False):
     changes: msgspec.Raw = msgspec.Raw()
     after: msgspec.Raw = msgspec.Raw()
     target_seq_id: Any = None
+    keeps_after: Any = None
 
 
 class _SkimmedMetadata(msgspec.Struct):
@@ -87,13 +88,16 @@ class FolderAt:
         return next(self.project.ledger.find(snapshot_of=self.folder_id))
 
     def history(self) -> Iterator[tuple[int, list[Change]]]:
-        """Each seq with its changes, newest first. A rewind leads straight to its target."""
+        """Each seq with its changes, newest first.
+
+        A rewind leads straight to its target, unless it kept later work and so is a merge.
+        """
         ledger, through = self.project.ledger, self.seq
         for skimmed in reversed(_skim(ledger.path, ledger.progress())[self.folder_id]):
             seq, body = skimmed.seq_id, skimmed.event
             if seq > through:
                 continue
-            if body.event_type == LedgerRewind.TYPE:
+            if body.event_type == LedgerRewind.TYPE and not body.keeps_after:
                 through = body.target_seq_id
                 continue
             try:

@@ -13,6 +13,8 @@ class FileEdit(NamedTuple):
     after: State
     # Whose steps made it, or may have. Empty for a rewind and for an edit outside any step.
     sessions: frozenset[str]
+    # For a redo, the state that it merged back in.
+    redone: State | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,9 @@ def contributors(edits: Sequence[FileEdit], base: State, head: State) -> set[str
             or any(earlier.after == edit.after for earlier in _edits_of(so_far))
         )
         if edit.after != base and not returns:
-            lineages[edit.after] = _Lineage(edit, so_far)
+            redone = _edits_of(lineages.get(edit.redone) if edit.redone else None)
+            sessions = edit.sessions.union(*(earlier.sessions for earlier in redone))
+            lineages[edit.after] = _Lineage(edit._replace(sessions=sessions), so_far)
         left_by[edit.before] = edit.sessions
     lineage = lineages[head if head in lineages else edits[-1].after]
     return {session for edit in _edits_of(lineage) for session in edit.sessions}

@@ -14,6 +14,7 @@ from korg.history.events import (
     Candidate,
     EventReference,
     Forked,
+    LedgerRewind,
     PathsRestored,
     RestoreUndone,
     RunStarted,
@@ -52,6 +53,11 @@ def sources(project: Project, event: Event, path: str, opener: Opener) -> list[S
                 (FolderAt.before(project, step), _name_at_step(project, step, event, path))
                 for step in map(ledger.event, StepUndone.of(event, ledger).undoes)
             ]
+        case LedgerRewind.TYPE:
+            rewind = LedgerRewind.of(event, ledger)
+            if rewind.redoes:
+                path = _name_at_step(project, ledger.event(rewind.redoes), event, path)
+            return [(FolderAt(project, ledger.id, rewind.target_seq_id), path)]
         case RestoreUndone.TYPE:
             return [(FolderAt.before(project, event), path)]
     landing = landing_of(event)

@@ -23,6 +23,8 @@ class RestoreStarted(Body, frozen=True):
 class RestoreUndone(Closing, frozen=True):
     """A restore was refused, rolled back or undone."""
 
+    by: Actor | None = None
+
 
 class LedgerRewind(Closing, frozen=True):
     """The folder is back as at the target, and the events since then are abandoned."""
@@ -34,6 +36,8 @@ class LedgerRewind(Closing, frozen=True):
     # The seq of the rewind that this takes back.
     redoes: int | None = None
     checkpoint: str | None = None
+    # The work after this seq stays in the folder, so its events are not abandoned.
+    keeps_after: int | None = None
 
 
 class StepUndone(Closing, frozen=True):

@@ -4,23 +4,23 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from korg.durable import Lock
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor, Candidate, ForkCreated, Forked, RunStarted
 from korg.history.project import projects
 from korg.history.project.enrolment import enrol, enrolled_clients
-from korg.history.project.origins import fork_origin, project_with_ledger, reference
+from korg.history.project.origins import fork_origin, reference
 from korg.history.project.projects import Project, may_be_project, project_at
 from korg.history.read.dropped import require_snapshot
 from korg.history.read.states import state_at
-from korg.history.record.recorder import EventContext, Recorder, new_session, recording
+from korg.history.record.recorder import Recorder
 from korg.history.record.space import within_limits
-from korg.history.restore.rewind import snapshot_settings, target_after
-from korg.history.runs import CANDIDATE, RUN_STARTED
-from korg.history.travel import FORK_CREATED, FORKED
+from korg.history.restore.rewind import target_after
+from korg.history.restore.session import session_of, snapshot_settings
 from korg.ledger.events import Event
 from korg.workspace.git.checkout import remove_all
 from korg.workspace.objects.formats import EMPTY_TREE
@@ -33,11 +33,9 @@ from korg.workspace.trees.merging import with_tree
 from korg.workspace.trees.meta import Meta, private_paths, read_meta, write_meta, write_private
 from korg.workspace.trees.snapshot import Snapshot
 
-__all__ = ["create_fork", "fork_origin", "project_with_ledger"]
-
 
 @dataclass(frozen=True)
-class Source:
+class ForkSource:
     """What a fork is made from."""
 
     event: Event
@@ -50,22 +48,16 @@ class Source:
     withheld: tuple[str, ...] = ()
 
 
-def create_fork(project: Project, seq: int | None, folder: Path) -> Project:
+def create_fork(project: Project, seq: int | None, folder: Path, by: Actor = Actor.CLI) -> Project:
     """Fork at `seq`, or as the folder is now, and record that in the project."""
     if project.pulled:
         with new_fork(project, source_at(project, seq), folder) as fork:
             return fork
-    with session_of(project, "fork") as recorder:
+    with session_of(project, "fork", by) as recorder:
         return fork_from(recorder, source_of(recorder, seq), folder)
 
 
-@contextmanager
-def session_of(project: Project, kind: str) -> Iterator[Recorder]:
-    with recording(project, snapshot_settings(project)[0], new_session(kind)) as recorder:
-        yield recorder
-
-
-def source_of(recorder: Recorder, seq: int | None) -> Source:
+def source_of(recorder: Recorder, seq: int | None) -> ForkSource:
     if seq is not None:
         return source_at(recorder.project, seq)
     if recorder.folder.is_gone():
@@ -73,11 +65,11 @@ def source_of(recorder: Recorder, seq: int | None) -> Source:
     with recorder.project.lock.held():
         now = recorder.observe_or_refuse("No fork was made.")
         event = next(recorder.ledger.find(snapshot_of=recorder.ledger.id, newest_first=True))
-    return Source(event, now, now.tree, now.tree)
+    return ForkSource(event, now, now.tree, now.tree)
 
 
-def source_at(project: Project, seq: int | None) -> Source:
-    """Without `seq`, the latest snapshot of the project's own folder."""
+def source_at(project: Project, seq: int | None) -> ForkSource:
+    """What a fork at `seq` is made from. The default is the project's latest snapshot."""
     ledger = project.ledger
     if seq is None:
         latest = ledger.last(snapshot_of=ledger.id)
@@ -91,21 +83,20 @@ def source_at(project: Project, seq: int | None) -> Source:
             raise Refusal(message, error.hint) from error
     state = state_at(ledger, event.branch or ledger.id, seq)
     tree = base = state.tree
-    if event.type == CANDIDATE:
-        tree, base = event.body["tree"], event.body["base"]
-    elif event.speculative and (
-        run := ledger.last(type=RUN_STARTED, session=event.session, through=seq)
-    ):
-        base = run.body["base"]
+    if event.type == Candidate.TYPE:
+        candidate = Candidate.of(event, ledger)
+        tree, base = candidate.tree, candidate.base
+    elif event.speculative and (run := RunStarted.last(ledger, session=event.session, through=seq)):
+        base = run.base
     require_snapshot(project, seq, replace(state, tree=tree))
     if not project.pulled:
-        return Source(event, state, tree, base)
+        return ForkSource(event, state, tree, base)
     withheld = {each: _withheld_in(project, each) for each in (state.tree, tree, base)}
     whole = {
         each: project.store.edited(each, dict.fromkeys(paths)) for each, paths in withheld.items()
     }
     state = replace(state, tree=whole[state.tree])
-    return Source(event, state, whole[tree], whole[base], tuple(withheld[tree]))
+    return ForkSource(event, state, whole[tree], whole[base], tuple(withheld[tree]))
 
 
 def _withheld_in(project: Project, tree: str) -> list[str]:
@@ -113,7 +104,7 @@ def _withheld_in(project: Project, tree: str) -> list[str]:
     return sorted(path for path, entry in store.walk(tree) if is_withheld(store.path, entry.oid))
 
 
-def left_out(project: Project, source: Source) -> tuple[list[str], list[str]]:
+def left_out(project: Project, source: ForkSource) -> tuple[list[str], list[str]]:
     """The private files, and the paths that the snapshot ignored or skipped. No fork has them."""
     meta = read_meta(project.store, source.snapshot)
     unstored = {*meta.ignored, *meta.skipped, *[".git/"] * bool(meta.refs.head)}
@@ -122,16 +113,15 @@ def left_out(project: Project, source: Source) -> tuple[list[str], list[str]]:
     )
 
 
-def fork_from(recorder: Recorder, source: Source, folder: Path) -> Project:
+def fork_from(recorder: Recorder, source: ForkSource, folder: Path) -> Project:
     with new_fork(recorder.project, source, folder) as fork:
-        fields = {"fork": fork.ledger.id, "target_seq_id": source.event.seq}
-        recorder.record(FORK_CREATED, fields, EventContext())
+        recorder.record(ForkCreated(fork.ledger.id, source.event.seq))
     return fork
 
 
 @contextmanager
-def new_fork(parent: Project, source: Source, folder: Path) -> Iterator[Project]:
-    """Writes nothing to the parent. If it or the block raises, nothing of the fork is left."""
+def new_fork(parent: Project, source: ForkSource, folder: Path) -> Iterator[Project]:
+    """Makes the fork without writing to the parent. If anything raises, nothing of it is left."""
     root, home = folder.resolve(), parent.home
     check_place(root, home)
     with ExitStack() as held, ExitStack() as undoing:
@@ -174,7 +164,7 @@ def check_place(root: Path, home: Path) -> Project | None:
 
 
 def _make_folder(root: Path, like: Path, undoing: ExitStack) -> None:
-    """A new folder is no more readable than the parent's, which may be all that hides its files."""
+    """Makes `root` no more readable than `like`, whose permissions may be all that hides files."""
     bits = stat.S_IMODE(like.stat().st_mode) | 0o700 if like.is_dir() else 0o700
     for folder in reversed([root, *root.parents]):
         if not folder.exists():
@@ -192,7 +182,7 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _fill(parent: Project, source: Source, fork: Project) -> None:
+def _fill(parent: Project, source: ForkSource, fork: Project) -> None:
     store, then = fork.store, source.snapshot
     with parent.lock.held():
         trees = [then.tree, source.tree, source.base]
@@ -212,7 +202,5 @@ def _fill(parent: Project, source: Source, fork: Project) -> None:
     folder = Folder(fork.root, store, snapshot_settings(fork)[0])
     restore(folder, plan_restore(folder, folder.snapshot(), with_tree(store, bare, source.tree)))
     with session_of(fork, "fork") as recorder, fork.lock.held():
-        fields = {"parent": reference(parent, source.event), "base": source.base}
-        recorder.record(
-            FORKED, fields | {"after": asdict(recorder.folder.snapshot())}, EventContext()
-        )
+        origin = reference(parent, source.event)
+        recorder.record(Forked(origin, source.base, recorder.folder.snapshot()))

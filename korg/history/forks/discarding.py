@@ -5,13 +5,11 @@ from collections.abc import Collection
 
 from korg.durable import temp_for
 from korg.errors import Refusal
-from korg.history.forks.creating import session_of
+from korg.history.events import ForkDiscarded, RunStarted
 from korg.history.project.origins import parent_of
 from korg.history.project.presence import is_running, step_is_running
 from korg.history.project.projects import Project
-from korg.history.record.recorder import EventContext
-from korg.history.runs import RUN_STARTED
-from korg.history.travel import FORK_DISCARDED
+from korg.history.restore.session import session_of
 from korg.ledger.events import Event
 from korg.text import some
 from korg.workspace.git.checkout import remove_all
@@ -27,8 +25,8 @@ def unstored_paths(fork: Project) -> list[str]:
 
 
 def discard_fork(fork: Project, erasing: Collection[str] = ()) -> Event:
-    """`erasing` are the unstored paths that the user gave up. Returns the fork's own event."""
-    fields = {"fork": fork.ledger.id}
+    """Removes the fork's folder. `erasing` are the unstored paths that the user gave up."""
+    discarded = ForkDiscarded(fork.ledger.id)
     with session_of(fork, "fork") as recorder, fork.lock.held():
         _check_unused(fork)
         if lost := [path for path in _unstored(fork, recorder.observe()) if path not in erasing]:
@@ -39,7 +37,7 @@ def discard_fork(fork: Project, erasing: Collection[str] = ()) -> Event:
         # Moved whole, so that an interruption leaves no part that could pass for the fork.
         doomed = fork.root.rename(temp_for(fork.root))
         try:
-            event = recorder.record(FORK_DISCARDED, fields, EventContext())
+            event = recorder.record(discarded)
         except BaseException:
             doomed.rename(fork.root)
             raise
@@ -47,7 +45,7 @@ def discard_fork(fork: Project, erasing: Collection[str] = ()) -> Event:
     if parent := parent_of(fork):
         with parent, session_of(parent, "fork") as recorder:
             if parent.attached and not parent.ledger.damage():
-                recorder.record(FORK_DISCARDED, fields, EventContext())
+                recorder.record(discarded)
     return event
 
 
@@ -61,7 +59,7 @@ def _check_unused(fork: Project) -> None:
     if fork.home.resolve().is_relative_to(fork.root):
         raise Refusal("korg's own data lies in the fork.", "Move KORG_HOME elsewhere.")
     busy = [start for start in fork.ledger.open_steps() if step_is_running(fork, start)]
-    busy += [run for run in fork.ledger.find(type=RUN_STARTED) if is_running(fork, run.session)]
+    busy += [run for run in fork.ledger.find(type=RunStarted.TYPE) if is_running(fork, run.session)]
     if busy:
         raise Refusal(
             f"{busy[0].session} is still running in the fork, so it was not discarded.",

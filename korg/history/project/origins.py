@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from korg.errors import KorgError, Refusal
-from korg.history.events import ForkDiscarded, Forked
+from korg.history.events import EventReference, ForkDiscarded, Forked
 from korg.history.project.projects import Project, project_at, store_paths
-from korg.ledger.canonical import Json
 from korg.ledger.events import REWIND, Event
 
 ForkState = Literal["open", "discarded", "missing"]
@@ -26,9 +25,9 @@ class Origin:
     base: str
 
 
-def reference(project: Project, event: Event) -> Json:
+def reference(project: Project, event: Event) -> EventReference:
     """How one history names an event of another."""
-    return {"ledger_id": project.ledger.id, "seq": event.seq, "entry_hash": event.hash}
+    return EventReference(project.ledger.id, event.seq, event.hash)
 
 
 def fork_origin(project: Project) -> Origin | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from korg.errors import Refusal
-from korg.history.authorship.lineage import FileEdit, contributors
-from korg.history.events import AgentToolCall, AnyEvent, StepStarted
+from korg.history.authorship.lineage import FileEdit, State, contributors
+from korg.history.events import AgentToolCall, AnyEvent, LedgerRewind, StepStarted
 from korg.history.project.projects import Project
 from korg.history.proof.minting import applied_from
 from korg.history.read.states import changes_of
@@ -87,10 +87,19 @@ def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list
     for event in ledger.find(snapshot_of=ledger.id):
         changes = [c for c in changes_of(ledger, event) if in_repository(folder, c.path) in paths]
         sessions = _sessions_behind(ledger, event) if changes else frozenset()
+        redone = _redone_states(ledger, event)
         for change in changes:
             sides = (change.before, change.before_mode), (change.after, change.after_mode)
-            edits[in_repository(folder, change.path)].append(FileEdit(*sides, sessions))
+            edit = FileEdit(*sides, sessions, redone.get(change.path))
+            edits[in_repository(folder, change.path)].append(edit)
     return edits
+
+
+def _redone_states(ledger: Ledger, event: Event) -> dict[str, State]:
+    """For the redo of a rewind, each file as that rewind found it."""
+    seq = event.type == LedgerRewind.TYPE and LedgerRewind.of(event, ledger).redoes
+    rewound = changes_of(ledger, ledger.event(seq)) if seq else []
+    return {change.path: (change.before, change.before_mode) for change in rewound}
 
 
 def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:

@@ -4,25 +4,27 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import takewhile
 
+from korg.history.events import LedgerRewind
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.events import REWIND, Event
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 
-# Its first and last seq, and the target of the rewind that begins it, if one does.
-_Span = tuple[int, int, int | None]
+# The first and last seq of a stretch of live events.
+_Span = tuple[int, int]
 
 
 class Timeline:
-    """Walking back from the end, each rewind leads straight to its target.
+    """Tells which events are live. Walking back from the end, each rewind leads to its target.
 
-    A redo is a rewind to the moment before the one that it takes back, so the same walk brings the
-    abandoned future to life again.
+    A redo is a rewind to the moment before the one that it takes back, so the same walk makes the
+    abandoned steps live again. Where a rewind keeps later work, the walk passes that work first.
     """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        # The live stretches, newest first, as far back as was needed.
-        self._spans = [self._span_to(MAX_SAFE_INTEGER)]
+        self._walk = _live_spans(ledger)
+        # Newest first, as far back as was needed.
+        self._spans = [next(self._walk)]
 
     def is_live(self, seq: int) -> bool:
         while seq < self._spans[-1][0] and self._walk_back():
@@ -40,7 +42,7 @@ class Timeline:
     ) -> Iterator[Event]:
         """Like the ledger's `find`, without the abandoned events."""
         spans = takewhile(lambda span: span[1] > after, self._newest_spans())
-        for first, last, _ in spans if newest_first else reversed(list(spans)):
+        for first, last in spans if newest_first else reversed(list(spans)):
             yield from self._ledger.find(
                 after=max(after, first - 1),
                 through=min(through, last),
@@ -56,10 +58,21 @@ class Timeline:
 
     def _walk_back(self) -> bool:
         """False once the first event is reached."""
-        if (target := self._spans[-1][2]) is not None:
-            self._spans.append(self._span_to(target))
-        return target is not None
+        if span := next(self._walk, None):
+            self._spans.append(span)
+        return span is not None
 
-    def _span_to(self, last: int) -> _Span:
-        rewind = self._ledger.last(type=REWIND, through=last)
-        return (rewind.seq, last, rewind.body["target_seq_id"]) if rewind else (1, last, None)
+
+def _live_spans(ledger: Ledger) -> Iterator[_Span]:
+    """Newest first."""
+    # Each stretch still to walk, as the seq before it and its last one.
+    pending = [(0, MAX_SAFE_INTEGER)]
+    while pending:
+        after, last = pending.pop()
+        if rewind := LedgerRewind.last(ledger, after=after, through=last):
+            yield rewind.event.seq, last
+            pending.append((after, rewind.target_seq_id))
+            if rewind.keeps_after:
+                pending.append((max(after, rewind.keeps_after), rewind.event.seq - 1))
+        elif after < last:
+            yield after + 1, last

@@ -96,6 +96,11 @@ class Recorder:
             project, self.folder, session, progress, self.record, lambda text: self.warn(text)
         )
 
+    @property
+    def folder_id(self) -> str:
+        """The id under which the ledger holds the snapshots of `folder`."""
+        return self.ledger.id
+
     def record(self, *given: Any, **named: Any) -> Event:  # TEMPORARY: `_record` takes its name
         if isinstance(given[0], str):
             kind, fields, where, *rest = given
@@ -187,14 +192,15 @@ class Recorder:
             started = started.replace(after=self._observer.limited(branch))
             return branch, self.record(started, replace(where, branch=branch))
 
-    def observe(self) -> Snapshot:
+    def observe(self, taken: Snapshot | None = None) -> Snapshot:
         """Snapshot the project, and record what changed there while no step was running.
 
         No limit applies, as a restore must store the present on any disk; `look` keeps to them.
-        Hold the project's lock until the event that uses the snapshot is recorded.
+        Hold the project's lock until the event that uses the snapshot is recorded. `taken` is a
+        snapshot that the caller has just taken under that lock.
         """
         self.ledger.prepare()
-        return self._observer.account(None, self._observer.take(None))
+        return self._observer.account(None, taken or self._observer.take(None))
 
     def observe_or_refuse(self, refusal: str) -> Snapshot:
         """`observe` within the floor and the cap, for what cannot do without a snapshot."""

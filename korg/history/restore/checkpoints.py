@@ -3,16 +3,15 @@
 Commands that only read the ledger import this, so what needs the store is imported where used.
 """
 
-import heapq
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted
 from korg.history.project.projects import Project
 from korg.history.read.states import state_at
-from korg.history.travel import CHECKPOINT_CREATED, CHECKPOINT_DELETED
 from korg.ledger.events import Event
 from korg.text import one_line
 from korg.workspace.trees.snapshot import Snapshot
@@ -21,7 +20,9 @@ if TYPE_CHECKING:
     from korg.history.record.recorder import Recorder
     from korg.history.restore.rewind import RewindTarget
 
-CHECKPOINT_EVENTS = (CHECKPOINT_CREATED, CHECKPOINT_DELETED)
+CHECKPOINT_EVENTS = (CheckpointCreated.TYPE, CheckpointDeleted.TYPE)
+
+CheckpointChange = CheckpointCreated | CheckpointDeleted
 
 _SEQ = re.compile(r"[0-9]{1,15}")
 _NAME = re.compile(r"[^\W\d_](?:[\w-]|\.\d)*")
@@ -30,6 +31,8 @@ _LONGEST_NAME = 64
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A name for a seq, with the snapshot that gc keeps for it."""
+
     name: str
     # The seq that it names.
     seq: int
@@ -39,16 +42,21 @@ class Checkpoint:
 
 
 def list_checkpoints(project: Project) -> list[Checkpoint]:
-    """In the order of their creation."""
+    """The checkpoints, in the order of their creation."""
     found: dict[str, Checkpoint] = {}
-    kinds = (project.ledger.find(type=kind) for kind in CHECKPOINT_EVENTS)
-    for event in heapq.merge(*kinds, key=lambda event: event.seq):
-        name = event.body["name"]
-        found.pop(name, None)
-        if event.type == CHECKPOINT_CREATED:
-            pins = Snapshot(**event.body["pins"])
-            found[name] = Checkpoint(name, event.body["target_seq_id"], event, pins)
+    for change in checkpoint_changes(project):
+        found.pop(change.name, None)
+        if isinstance(change, CheckpointCreated):
+            seq = change.target_seq_id
+            found[change.name] = Checkpoint(change.name, seq, change.event, change.pins)
     return list(found.values())
+
+
+def checkpoint_changes(project: Project, after: int = 0) -> list[CheckpointChange]:
+    """Each creation and deletion of a checkpoint after the seq `after`, oldest first."""
+    changes: list[CheckpointChange] = [*CheckpointCreated.find(project.ledger, after=after)]
+    changes += CheckpointDeleted.find(project.ledger, after=after)
+    return sorted(changes, key=lambda change: change.event.seq)
 
 
 def checkpoint_named(project: Project, name: str) -> Checkpoint:
@@ -65,7 +73,7 @@ def checkpoint_named(project: Project, name: str) -> Checkpoint:
 
 
 def seq_named(project: Project, word: str) -> int:
-    """`word` is a seq or a checkpoint's name."""
+    """The seq that `word` stands for, which is a number or a checkpoint's name."""
     return int(word) if _SEQ.fullmatch(word) else checkpoint_named(project, word).seq
 
 
@@ -77,7 +85,7 @@ def checkpoint_target(project: Project, name: str) -> "RewindTarget":
 
 
 def target_named(project: Project, word: str, *, before: bool = False) -> "RewindTarget":
-    """Just after, or just `before`, a seq or a checkpoint."""
+    """The moment just after, or just `before`, a seq or a checkpoint."""
     from korg.history.restore.rewind import target_after, target_before
 
     if not (before or _SEQ.fullmatch(word)):
@@ -85,10 +93,9 @@ def target_named(project: Project, word: str, *, before: bool = False) -> "Rewin
     return (target_before if before else target_after)(project.ledger, seq_named(project, word))
 
 
-def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -> Event:
-    """Without `seq`, it names the present."""
+def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -> CheckpointCreated:
+    """Gives `seq` a name. The default is the present."""
     from korg.history.read.dropped import require_snapshot
-    from korg.history.record.recorder import EventContext
     from korg.history.restore.projections import projections_of
     from korg.history.restore.rewind import target_after
 
@@ -97,39 +104,35 @@ def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -
         _require_free(project, name)
         target = target_after(project.ledger, _present(recorder, name) if seq is None else seq)
         require_snapshot(project, target.seq, target.snapshot)
-        fields = {"name": name, "target_seq_id": target.seq, "pins": asdict(target.snapshot)}
-        event = recorder.record(CHECKPOINT_CREATED, fields, EventContext())
+        event = recorder.record(CheckpointCreated(name, target.seq, target.snapshot))
     projections_of(project, Checkpoint(name, target.seq, event, target.snapshot))
-    return event
+    return CheckpointCreated.of(event, project.ledger)
 
 
-def delete_checkpoint(recorder: "Recorder", name: str) -> Event:
-    from korg.history.record.recorder import EventContext
-
+def delete_checkpoint(recorder: "Recorder", name: str) -> CheckpointDeleted:
     with recorder.project.lock.held():
-        fields = {"name": name, "target_seq_id": checkpoint_named(recorder.project, name).seq}
-        return recorder.record(CHECKPOINT_DELETED, fields, EventContext())
+        deleted = CheckpointDeleted(name, checkpoint_named(recorder.project, name).seq)
+        return CheckpointDeleted.of(recorder.record(deleted), recorder.ledger)
 
 
-def require_standing(project: Project, event: Event) -> None:
-    """Refuse unless `event` is the last word on its checkpoint."""
-    name = event.body["name"]
-    for kind in CHECKPOINT_EVENTS:
-        for later in project.ledger.find(type=kind, after=event.seq):
-            if later.body["name"] == name:
-                raise Refusal(
-                    f"Event {later.seq} has changed the checkpoint `{name}` since.",
-                    "`korg checkpoints` lists them as they are now.",
-                )
+def standing_change(project: Project, event: Event) -> CheckpointChange:
+    """What `event` did to its checkpoint. Refuses if a later event has changed that name."""
+    change, *later = checkpoint_changes(project, after=event.seq - 1)
+    if other := next((each for each in later if each.name == change.name), None):
+        raise Refusal(
+            f"Event {other.event.seq} has changed the checkpoint `{change.name}` since.",
+            "`korg checkpoints` lists them as they are now.",
+        )
+    return change
 
 
-def undo_checkpoint(recorder: "Recorder", event: Event) -> Event:
-    """Delete the checkpoint that `event` created, or create the one that it deleted."""
+def undo_checkpoint(recorder: "Recorder", event: Event) -> CheckpointChange:
+    """Deletes the checkpoint that `event` created, or creates the one that it deleted."""
     with recorder.project.lock.held():
-        require_standing(recorder.project, event)
-        if event.type == CHECKPOINT_CREATED:
-            return delete_checkpoint(recorder, event.body["name"])
-        return create_checkpoint(recorder, event.body["name"], event.body["target_seq_id"])
+        change = standing_change(recorder.project, event)
+        if isinstance(change, CheckpointCreated):
+            return delete_checkpoint(recorder, change.name)
+        return create_checkpoint(recorder, change.name, change.target_seq_id)
 
 
 def check_name(name: str) -> None:
@@ -157,11 +160,11 @@ def _require_free(project: Project, name: str) -> None:
 
 def _present(recorder: "Recorder", name: str) -> int:
     """The seq of an event at which the folder is exactly as it is now."""
-    from korg.history.record.recorder import USER, Call
+    from korg.history.record.recorder import Call
 
     ledger, now = recorder.ledger, recorder.observe_or_refuse("No checkpoint was made.")
     last = next(e for e in ledger.find(newest_first=True) if e.type not in CHECKPOINT_EVENTS)
     # No event holds the present while a step is running, or after only git's refs have moved.
     if last.imported or last.speculative or state_at(ledger, ledger.id) != now:
-        last = recorder.witness(Call(USER, "checkpoint", {"name": name}), {})
+        last = recorder.witness(Call(Actor.USER, "checkpoint", {"name": name}), {})
     return last.seq

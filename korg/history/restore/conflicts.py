@@ -1,15 +1,16 @@
-"""Where an undo meets later work, and whose work that is. No line's text is given out."""
+"""Explains where an undo or a redo conflicts with later work, without showing any line's text."""
 
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import Project
+from korg.history.events import AnyEvent
 from korg.history.read.authors import Author, author_of
 from korg.history.read.describe import short_agent
-from korg.history.read.states import changes_of, snapshot_of, state_at, state_before
+from korg.history.read.states import snapshot_of, state_at, state_before
 from korg.history.read.timeline import Timeline
+from korg.history.restore.operation import Present
 from korg.text import count, one_line, some
 from korg.workspace.objects.store import Store, Tree
 from korg.workspace.restore.reversal import Clash
@@ -20,6 +21,8 @@ from korg.workspace.trees.snapshot import Change, Snapshot
 
 @dataclass(frozen=True)
 class Conflict:
+    """A path that cannot be merged, and who changed it since."""
+
     path: str
     reason: str
     # The first and last line of each stretch, in the file as it is now.
@@ -35,10 +38,12 @@ class Conflict:
 
 
 class Conflicted(Refusal):
-    def __init__(self, conflicts: list[Conflict], first: int) -> None:
+    """Nothing was changed, because of `conflicts`."""
+
+    def __init__(self, conflicts: list[Conflict], first: int, noun: str) -> None:
         paths = [conflict.path for conflict in conflicts]
         super().__init__(
-            f"The undo conflicts with later work in {count(len(paths), 'path')} "
+            f"The {noun} conflicts with later work in {count(len(paths), 'path')} "
             f"({some(paths, 3)}), so nothing was changed.",
             f"Undo the later work first, or give it up: `korg rewind --before {first} -- PATH`.",
         )
@@ -46,12 +51,12 @@ class Conflicted(Refusal):
 
 
 def explained(
-    project: Project, clashes: list[Clash], after: int, present: Snapshot, undone: Container[int]
+    present: Present, clashes: list[Clash], after: int, undone: Container[int]
 ) -> list[Conflict]:
-    """With who touched each since the event `after`, other than the steps being `undone`."""
-    store = project.store
-    later = [(a, c) for a, c in _later(project, after, present) if a.seq not in undone]
-    trees = Tree(store, present.tree), Tree(store, private_files(store, present))
+    """Adds who changed each path since the event `after`, other than the steps `undone`."""
+    store, snapshot = present.project.store, present.snapshot
+    later = [(a, c) for a, c in _later(present, after) if a.seq not in undone]
+    trees = Tree(store, snapshot.tree), Tree(store, private_files(store, snapshot))
     conflicts = []
     for clash in clashes:
         now = trees[0].file(clash.path) or trees[1].file(clash.path)
@@ -63,14 +68,14 @@ def explained(
     return conflicts
 
 
-def _later(project: Project, after: int, present: Snapshot) -> Iterator[tuple[Author, Change]]:
-    ledger, store = project.ledger, project.store
-    for event in Timeline(ledger).find(after=after, snapshot_of=ledger.id):
-        if "changes" in event.body:
-            found = _private(store, state_before(ledger, ledger.id, event)[1], snapshot_of(event))
-            yield from ((author_of(ledger, event), c) for c in changes_of(ledger, event) + found)
-    last = state_at(ledger, ledger.id)
-    for change in changes(store, last.tree, present.tree) + _private(store, last, present):
+def _later(present: Present, after: int) -> Iterator[tuple[Author, Change]]:
+    ledger, store, folder_id = present.project.ledger, present.project.store, present.folder_id
+    for event in Timeline(ledger).find(after=after, snapshot_of=folder_id):
+        if (listed := AnyEvent.of(event, ledger).changes) is not None:
+            found = _private(store, state_before(ledger, folder_id, event)[1], snapshot_of(event))
+            yield from ((author_of(ledger, event), change) for change in listed + found)
+    last, now = state_at(ledger, folder_id), present.snapshot
+    for change in changes(store, last.tree, now.tree) + _private(store, last, now):
         yield Author(None, None, None), change
 
 

@@ -1,122 +1,133 @@
-"""Changing the user's folder so that a crash at any point can be finished or undone.
+"""The one flow through which korg changes the user's folder.
 
 The present is stored, then the intent is recorded, then files change, then the closing event is
-recorded. Rewinds, undos and landings all go this way.
+recorded. So a crash at any point can be finished or taken back.
 """
 
-from dataclasses import asdict, dataclass
+import hashlib
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor, Closing, RestoreStarted, RestoreUndone
 from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.states import snapshot_of
 from korg.history.record.recorder import EventContext, Recorder
-from korg.ledger.canonical import Json
-from korg.ledger.events import RESTORE_STARTED, RESTORE_UNDONE, REWIND, Event
-from korg.workspace.restore.restoring import RestorePlan, edited_since, plan_restore, restore
+from korg.history.record.steps import with_changes
+from korg.history.restore.interrupts import Interrupts
+from korg.history.restore.operation import Operation, Present
+from korg.history.restore.previews import Preview
+from korg.history.restore.recovery import resumed_closing
+from korg.ledger.events import Event
+from korg.workspace.restore.plan import RestorePlan
+from korg.workspace.restore.recovery import plan_recovery
+from korg.workspace.restore.restoring import is_restored, restore
 from korg.workspace.trees.snapshot import Snapshot
 
-
-@dataclass(frozen=True)
-class Closing:
-    """The event to record once the files are in place."""
-
-    type: str
-    fields: Json
+# A file that is saved during a rollback stops that attempt, and the next one leaves it alone.
+_ROLLBACK_ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
-class Recovery:
-    plan: RestorePlan
-    # Paths to replace that are as neither end of the restore had them: edits made since.
-    edited: list[str]
+class Restored(NamedTuple):
+    """The event that closed a restore, and what the restore did."""
+
+    event: Event
+    preview: Preview
 
 
-_UNDONE = Closing(RESTORE_UNDONE, {})
+def preview(recorder: Recorder, operation: Operation) -> Preview:
+    """What `operation` would do to the recorder's folder. Nothing is recorded or changed."""
+    with operation.other_lock(), recorder.project.lock.held():
+        return _plan(recorder, operation)[1]
 
 
-def carry_out(
-    recorder: Recorder, plan: RestorePlan, closing: Closing, where: EventContext
-) -> Event:
-    """Hold the project's lock from before the plan's snapshot. On a failure it is rolled back."""
-    # A rewind replaces a half-restored folder whole. Anything else would build on it.
-    if closing.type != REWIND and (unfinished := interrupted_restore(recorder.project)):
-        raise Refusal(
-            f"The restore at event {unfinished.seq} was interrupted, so nothing was changed.",
-            "First run `korg rewind --continue` or `korg rewind --abort`.",
-        )
-    intent = _record_intent(recorder, plan, {"closing": asdict(closing)}, where)
-    try:
-        restore(recorder.folder, plan)
-    except Refusal:
-        # korg changed nothing, and a rollback would only revert the edit that caused the refusal.
-        _close(recorder, intent, recorder.folder.snapshot(), _UNDONE, where)
-        raise
-    except (KorgError, OSError, KeyboardInterrupt):
-        _resume(recorder, intent, recorder.folder.snapshot(), plan.present, _UNDONE)
-        raise
-    after = recorder.folder.snapshot_after(plan.present, plan.work.altered_folders())
-    return _close(recorder, intent, after, closing, where)
+def apply(
+    recorder: Recorder, operation: Operation, by: Actor, approved: str | None = None
+) -> Restored:
+    """Carries `operation` out. If that fails or is interrupted, what it wrote is rolled back.
 
-
-def require_approved(plan: RestorePlan, approved: RestorePlan) -> None:
-    if (plan.changes, plan.private) != (approved.changes, approved.private):
-        raise Refusal(
-            "The folder changed after the preview, so nothing was restored.",
-            "Run the command again.",
-        )
-
-
-def plan_recovery(recorder: Recorder, intent: Event, *, finish: bool) -> Recovery:
-    """What finishing or undoing would do. No event is recorded and no file changes."""
-    began, target = snapshot_of(intent), Snapshot(**intent.body["target"])
-    with recorder.project.lock.held():
-        present = recorder.folder.snapshot()
-        plan = plan_restore(recorder.folder, present, target if finish else began, began)
-    return Recovery(plan, edited_since(recorder.folder, plan, (began, target)))
-
-
-def finish_restore(recorder: Recorder, intent: Event) -> Event:
-    closing = Closing(**recorder.ledger.unpack(intent.body["closing"]))
-    return _recover(recorder, intent, Snapshot(**intent.body["target"]), closing)
-
-
-def undo_restore(recorder: Recorder, intent: Event) -> Event:
-    return _recover(recorder, intent, snapshot_of(intent), _UNDONE)
-
-
-def _recover(recorder: Recorder, origin: Event, target: Snapshot, closing: Closing) -> Event:
-    with recorder.project.lock.held():
-        if recorder.ledger.last(started=origin.seq):
+    `approved` is the digest of a preview that the user saw. If the operation would do anything
+    else by now, it is refused.
+    """
+    with operation.other_lock(), recorder.project.lock.held():
+        # Planned before anything is recorded, so that a refusal leaves the ledger alone too.
+        present, planned = _plan(recorder, operation)
+        if approved not in (None, planned.digest):
             raise Refusal(
-                f"The restore at event {origin.seq} was finished or undone meanwhile.",
-                "`korg log` shows which.",
+                "The folder changed after the preview, so nothing was restored.",
+                "Look at a new preview, or run the command again.",
             )
-        return _resume(recorder, origin, recorder.observe(), target, closing)
+        recorder.observe(present.snapshot)
+        closing = operation.closing(present, planned, by)
+        return Restored(_carry_out(present, planned, closing, by), planned)
 
 
-def _resume(
-    recorder: Recorder, origin: Event, present: Snapshot, target: Snapshot, closing: Closing
-) -> Event:
-    """The folder may have been edited since `origin`, so the present is recorded again."""
-    where = EventContext(origin.seq if origin.session == recorder.session else None)
-    plan = plan_restore(recorder.folder, present, target, begun_from=snapshot_of(origin))
-    _record_intent(recorder, plan, {"resumes": origin.seq}, where)
-    restore(recorder.folder, plan)
-    return _close(recorder, origin, recorder.folder.snapshot(), closing, where)
+def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
+    project = recorder.project
+    if not operation.after_interruption and (intent := interrupted_restore(project)):
+        raise Refusal(
+            f"The restore that began at event {intent.seq} was interrupted, "
+            "so nothing was changed.",
+            "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
+        )
+    present = Present(recorder, recorder.folder.snapshot())
+    planned = operation.plan(present)
+    plan = planned.plan
+    effect = planned.target, planned.details, sorted(plan.work.files.items()), plan.adjusted
+    # The salt keeps anyone who sees the digest from testing guesses of private files against it.
+    digest = hashlib.sha256(project.store.salt() + ascii(effect).encode()).hexdigest()[:24]
+    return present, replace(planned, digest=digest)
 
 
-def _record_intent(
-    recorder: Recorder, plan: RestorePlan, fields: Json, where: EventContext
-) -> Event:
-    snapshots = {"before": asdict(plan.present), "target": asdict(plan.target)}
-    return recorder.record(RESTORE_STARTED, fields | snapshots, where)
+def _carry_out(present: Present, planned: Preview, closing: Closing, by: Actor) -> Event:
+    recorder, plan, resumed = present.recorder, planned.plan, planned.resumes
+    cause = resumed.event if resumed else planned.cause
+    where = EventContext(cause.seq if cause and cause.session == recorder.session else None)
+    written: set[str] = set()
+    with Interrupts() as interrupts:
+        started = RestoreStarted(plan.present, plan.target, closing)
+        if resumed:
+            started = started.replace(closing=None, resumes=resumed.event.seq)
+        intent = recorder.record(started, where)
+        try:
+            with interrupts.allowed():
+                restore(present.folder, plan, written)
+                after = _own_result(present, plan)
+        except BaseException:
+            # A recovery that fails leaves the first restore open, to be recovered again.
+            if not resumed:
+                _roll_back(recorder, intent, plan, written)
+                undone = RestoreUndone(by, started=intent.seq, after=present.snapshot, changes=[])
+                recorder.record(undone, EventContext(intent.seq))
+            raise
+        if resumed:
+            return recorder.record(resumed_closing(present, resumed, closing, after), where)
+        closing = with_changes(present.project, closing, plan.present, after)
+        return recorder.record(closing.replace(started=intent.seq), where)
 
 
-def _close(
-    recorder: Recorder, origin: Event, after: Snapshot, closing: Closing, where: EventContext
-) -> Event:
-    """Its changes are those of the whole restore, however many attempts that took."""
-    difference = recorder.difference(snapshot_of(origin), after)
-    return recorder.record(
-        closing.type, closing.fields | difference | {"started": origin.seq}, where
-    )
+def _own_result(present: Present, plan: RestorePlan) -> Snapshot:
+    """The folder as the restore left it, without what somebody saved while it ran.
+
+    The next snapshot then records such a save as an edit of its own.
+    """
+    after = present.folder.snapshot_after(plan.present, plan.work.altered_folders())
+    return after if is_restored(present.folder, after, plan.target) else plan.target
+
+
+def _roll_back(recorder: Recorder, intent: Event, plan: RestorePlan, written: set[str]) -> None:
+    """Takes back the paths in `written` that still hold what the restore wrote."""
+    folder = recorder.folder
+
+    def attempt() -> None:
+        back, _ = plan_recovery(folder, folder.snapshot(), plan.target, plan.present, written)
+        started = RestoreStarted(back.present, back.target, resumes=intent.seq)
+        recorder.record(started, EventContext(intent.seq))
+        restore(folder, back)
+
+    if written:
+        for _ in range(_ROLLBACK_ATTEMPTS - 1):
+            with suppress(KorgError):
+                attempt()
+                return
+        attempt()

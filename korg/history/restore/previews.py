@@ -1,13 +1,15 @@
-"""What a rewind or an undo would do, in plain words for every view to share."""
+"""What a restore would do, in plain words that every front end shares."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from korg.history.events import RestoreStarted
 from korg.history.read.authors import Author
 from korg.history.read.describe import short_agent
-from korg.history.restore.rewind import Preview
-from korg.history.restore.undo import UndoPreview
-from korg.text import one_line, some
+from korg.ledger.canonical import Json
+from korg.ledger.events import Event
+from korg.text import count, one_line, some
 from korg.workspace.git.refs import MovedRef
 from korg.workspace.restore.plan import ROOT, RestorePlan
 
@@ -21,92 +23,98 @@ VERBS = {
 
 
 class Remark(NamedTuple):
+    """A note on a path or on the whole restore."""
+
     text: str
     # `alarm`, `warning`, `plain`, `private` or `aside`.
     tone: str = "plain"
 
+    @property
+    def sentence(self) -> str:
+        """The text on one line."""
+        return " ".join(line.strip() for line in self.text.split("\n"))
 
-class Listed(NamedTuple):
+
+class ListedPath(NamedTuple):
+    """One row of a preview."""
+
     # A key of `VERBS`.
     kind: str
     path: str
     flag: Remark | None
 
 
-_SHARED = "! changed while another step ran"
+SHARED = "! changed while another step ran"
 _PRIVATE = Remark("private file", "private")
 _ADJUSTED = Remark("mode or empty folder", "aside")
 _ROOT = Remark('the project\'s folder, open only to you; a shell in it needs: cd "$PWD"', "aside")
 
 
-def listed_paths(
-    plan: RestorePlan, flags: dict[str, Remark], shown: int
-) -> dict[str, list[Listed]]:
-    """In groups, each under its noun, for a view that shows the first `shown` of each."""
-    rows = [Listed(c.status, c.path, flags.get(c.path)) for c in plan.changes]
-    # What nobody expects to lose comes first, so that the bound never hides it for the rest.
-    if len(rows) > shown:
-        rows.sort(key=lambda row: (not row.flag, bool(row.flag and row.flag.tone != "alarm")))
-    private = [
-        Listed("deleted" if plan.deletes(path) else "private", path, flags.get(path, _PRIVATE))
-        for path in plan.private
-    ]
-    adjusted = [
-        Listed("added", path, _ROOT) if path == ROOT else Listed("adjusted", path, _ADJUSTED)
-        for path in plan.adjusted
-    ]
-    return {"path": rows, "private file": private, "other path": adjusted}
+@dataclass(frozen=True)
+class Preview:
+    """What a restore of any kind would do."""
+
+    plan: RestorePlan
+    # The seq that it goes back to, or the first step that it undoes.
+    target: int | None = None
+    # Who changed each path since the target.
+    authors: dict[str, list[Author]] = field(default_factory=dict)
+    flags: dict[str, Remark] = field(default_factory=dict)
+    remarks: list[Remark] = field(default_factory=list)
+    moved_refs: list[MovedRef] = field(default_factory=list)
+    # What only this kind of restore has to tell, under the keys of `--json`.
+    details: Json = field(default_factory=dict)
+    # It leaves some of the paths that it was asked to restore.
+    partial: bool = False
+    # The interrupted restore that it finishes or takes back, or else the event that led to it.
+    resumes: RestoreStarted | None = None
+    cause: Event | None = None
+    # Set by the flow. It differs if the restore would do anything else.
+    digest: str = ""
+
+    @property
+    def paths(self) -> list[str]:
+        plan = self.plan
+        return sorted({*(change.path for change in plan.changes), *plan.private, *plan.adjusted})
+
+    def listed_paths(self, shown: int) -> dict[str, list[ListedPath]]:
+        """The paths in groups, each under its noun, for a view of the first `shown` of each."""
+        plan, flags = self.plan, self.flags
+        rows = [ListedPath(c.status, c.path, flags.get(c.path)) for c in plan.changes]
+        # What nobody expects to lose comes first, so that the bound never hides it for the rest.
+        if len(rows) > shown:
+            rows.sort(key=lambda row: (not row.flag, bool(row.flag and row.flag.tone != "alarm")))
+        private = [
+            ListedPath("deleted" if plan.deletes(p) else "private", p, flags.get(p, _PRIVATE))
+            for p in plan.private
+        ]
+        adjusted = [
+            ListedPath("added", p, _ROOT) if p == ROOT else ListedPath("adjusted", p, _ADJUSTED)
+            for p in plan.adjusted
+        ]
+        return {"path": rows, "private file": private, "other path": adjusted}
+
+    def notes(self, most_refs: int | None = None) -> Iterator[Remark]:
+        """What the restore leaves as it is, and whatever else the user should know."""
+        if self.plan.kept:
+            yield Remark(f"Kept, as they are ignored or skipped: {some(self.plan.kept)}", "aside")
+        if self.plan.vanished:
+            gone = some(self.plan.vanished)
+            yield Remark(f"Gone, and never stored (ignored or skipped): {gone}", "warning")
+        shown = self.moved_refs[:most_refs]
+        yield from (Remark(_moved(ref), "warning") for ref in shown)
+        if more := len(self.moved_refs) - len(shown):
+            yield Remark(f"… and {count(more, 'more git ref')}; --json lists them all.", "aside")
+        yield from self.remarks
 
 
-def plan_paths(plan: RestorePlan) -> list[str]:
-    return sorted({*(change.path for change in plan.changes), *plan.private, *plan.adjusted})
+def author_flags(authors: dict[str, list[Author]], own_session: str) -> dict[str, Remark]:
+    """Flags the paths that somebody other than `own_session` changed."""
+    return {path: flag for path, found in authors.items() if (flag := _flag(found, own_session))}
 
 
-def path_flags(preview: Preview) -> dict[str, Remark]:
-    own = preview.target.named.session
-    flags = {path: _flag(authors, own) for path, authors in preview.authors.items()}
-    return {path: flag for path, flag in flags.items() if flag}
-
-
-def undo_flags(preview: UndoPreview) -> dict[str, Remark]:
-    flags = dict.fromkeys(preview.merged, Remark("later edits stay", "aside"))
-    return flags | dict.fromkeys(preview.shared_paths, Remark(_SHARED, "alarm"))
-
-
-def shared_remarks(preview: UndoPreview) -> Iterator[Remark]:
-    if others := [str(seq) for seq in preview.shared_with]:
-        steps = "Step" if len(others) == 1 else "Steps"
-        text = (
-            f"{steps} {some(others)} ran at the same time, and may have made some of the changes."
-        )
-        yield Remark(text, "warning")
-
-
-def ignored_remarks(plan: RestorePlan) -> Iterator[Remark]:
-    if plan.kept:
-        yield Remark(f"Kept, as they are ignored or skipped: {some(plan.kept)}", "aside")
-    if plan.vanished:
-        gone = some(plan.vanished)
-        yield Remark(f"Gone, and never stored (ignored or skipped): {gone}", "warning")
-
-
-def ref_remarks(ref: MovedRef) -> Iterator[Remark]:
-    if ref.command is None:
-        yield Remark("The .git folder is gone, and korg cannot restore it.", "warning")
-        return
-    now = f"moved from {_short(ref.then)} to {_short(ref.now)}" if ref.now else "is gone"
-    name = one_line(ref.name)
-    yield Remark(f"git: {name} {now}. korg leaves git alone; to put it back:", "warning")
-    yield Remark(f"  {one_line(ref.command)}")
-
-
-def branch_remarks(preview: Preview) -> Iterator[Remark]:
-    if preview.target.named.speculative:
-        yield Remark(
-            f"Event {preview.target.named.seq} lies on another branch, a worktree.\n"
-            "This restores your own folder as it was at that moment.",
-            "warning",
-        )
+def merged_flags(paths: list[str]) -> dict[str, Remark]:
+    return dict.fromkeys(paths, Remark("later edits stay", "aside"))
 
 
 def _flag(authors: list[Author], own_session: str) -> Remark | None:
@@ -120,8 +128,16 @@ def _flag(authors: list[Author], own_session: str) -> Remark | None:
             return Remark(f"restored by event {last.seq}")
         return Remark(f"! another session: {short_agent(str(last.agent))}, step {last.seq}")
     if any(author.shared for author in authors):
-        return Remark(_SHARED)
+        return Remark(SHARED)
     return None
+
+
+def _moved(ref: MovedRef) -> str:
+    if ref.command is None:
+        return "The .git folder is gone, and korg cannot restore it."
+    now = f"moved from {_short(ref.then)} to {_short(ref.now)}" if ref.now else "is gone"
+    name, command = one_line(ref.name), one_line(ref.command)
+    return f"git: {name} {now}. korg leaves git alone; to put it back:\n  {command}"
 
 
 def _short(name: str) -> str:

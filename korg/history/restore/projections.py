@@ -7,16 +7,16 @@ from dataclasses import asdict, dataclass
 
 from korg.durable import replace_file
 from korg.history.control.resolver import Lease, leases_at
+from korg.history.events import ModeSwitched, RunStarted
 from korg.history.project.projects import Project
 from korg.history.read.entries import Entry
 from korg.history.restore.checkpoints import Checkpoint
-from korg.history.runs import MODE_SWITCHED, RUN_STARTED
 from korg.history.sessions.state import SessionState
 
 
 @dataclass(frozen=True)
-class Run:
-    """It holds no text of the run, so that nothing in the cache ever needs to be forgotten."""
+class RunProgress:
+    """How far a run was. It holds no text, so `korg forget` never needs to clear the cache."""
 
     session: str
     status: str
@@ -26,13 +26,15 @@ class Run:
 
 @dataclass(frozen=True)
 class Projections:
+    """The mode, the leases and the latest run at a checkpoint."""
+
     mode: str | None
     leases: list[Lease]
-    run: Run | None
+    run: RunProgress | None
 
 
 def projections_of(project: Project, checkpoint: Checkpoint) -> Projections:
-    """From the cache. One that is missing or damaged is folded from the ledger again."""
+    """Reads them from the cache, or from the ledger if the cache is missing or damaged."""
     key = checkpoint.event.hash
     path = project.path / "cache" / "checkpoints" / str(checkpoint.event.seq)
     with suppress(OSError, ValueError, KeyError, TypeError):
@@ -40,7 +42,9 @@ def projections_of(project: Project, checkpoint: Checkpoint) -> Projections:
         if digest == _digest(key, data):
             held = json.loads(data)
             leases = [Lease(**lease) for lease in held["leases"]]
-            return Projections(held["mode"], leases, Run(**held["run"]) if held["run"] else None)
+            return Projections(
+                held["mode"], leases, RunProgress(**held["run"]) if held["run"] else None
+            )
     folded = _folded(project, checkpoint.seq)
     data = json.dumps(asdict(folded)).encode()
     with suppress(OSError):
@@ -55,10 +59,10 @@ def _digest(key: str, data: bytes) -> bytes:
 
 def _folded(project: Project, seq: int) -> Projections:
     ledger, run = project.ledger, None
-    if started := ledger.last(type=RUN_STARTED, through=seq):
+    if started := ledger.last(type=RunStarted.TYPE, through=seq):
         view = SessionState(started.session)
         for event in ledger.find(session=started.session, through=seq):
             view.apply(Entry(event, ledger=ledger))
-        run = Run(view.session, view.status, view.counts.steps, view.counts.tokens or 0)
-    switch = ledger.last(type=MODE_SWITCHED, through=seq)
-    return Projections(switch.body["mode"] if switch else None, leases_at(project, seq), run)
+        run = RunProgress(view.session, view.status, view.counts.steps, view.counts.tokens or 0)
+    switch = ModeSwitched.last(ledger, through=seq)
+    return Projections(switch.mode if switch else None, leases_at(project, seq), run)

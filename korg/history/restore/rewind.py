@@ -1,45 +1,76 @@
-"""Rewind and redo: put the folder back as it was, as one more event."""
+"""Rewind: puts the whole folder back as it was, and abandons the steps since then."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
-from korg.errors import KorgError, Refusal
+from korg.errors import Refusal
+from korg.history.events import Actor, Closing, LedgerRewind
 from korg.history.project.projects import Project
-from korg.history.read.authors import Author, authors_since
+from korg.history.read.authors import authors_since
 from korg.history.read.dropped import require_snapshot
 from korg.history.read.states import snapshot_of, state_at, state_before
-from korg.history.record.recorder import USER, EventContext, Recorder
-from korg.history.restore.flow import Closing, carry_out, require_approved
-from korg.ledger.events import INFERENCE, PROMPT, REWIND, Event
+from korg.history.restore.operation import Present, Title, TitledOperation, title_of
+from korg.history.restore.previews import Preview, Remark, author_flags
+from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.ledger.ledger import Ledger
-from korg.settings import Settings, SnapshotSettings, load_settings
-from korg.workspace.git.refs import MovedRef, moved_refs
-from korg.workspace.restore.restoring import RestorePlan, plan_restore
-from korg.workspace.trees.meta import read_meta
+from korg.workspace.git.refs import moved_refs
+from korg.workspace.restore.plan import RestorePlan
 from korg.workspace.trees.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
 class RewindTarget:
+    """A moment to go back to."""
+
     # The last event that stays on the live timeline.
     seq: int
     snapshot: Snapshot
     # The event that the user named.
     named: Event
-    # The rewind that this one takes back.
-    redoes: int | None = None
     # The checkpoint that the user named.
     checkpoint: str | None = None
 
+    @property
+    def side(self) -> str:
+        return "before" if self.seq < self.named.seq else "after"
+
 
 @dataclass(frozen=True)
-class Preview:
+class Rewind(TitledOperation):
+    """Replaces the folder whole, so it may follow an interrupted restore."""
+
     target: RewindTarget
-    plan: RestorePlan
-    # Who changed each path since the target.
-    authors: dict[str, list[Author]]
-    moved_refs: list[MovedRef]
+
+    after_interruption = True
+
+    def title(self, project: Project) -> Title:
+        return title_of(project, f"Rewind to {self.target.side}", self.target.named)
+
+    def plan(self, present: Present) -> Preview:
+        require_snapshot(present.project, self.target.seq, self.target.snapshot)
+        return preview_of_rewind(present, self.target, present.plan(self.target.snapshot))
+
+    def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
+        tip, name = present.project.ledger.prepare().seq, self.target.checkpoint
+        return LedgerRewind(self.target.seq, tip, by, "operator rewind", checkpoint=name)
+
+
+def preview_of_rewind(present: Present, target: RewindTarget, plan: RestorePlan) -> Preview:
+    """`plan`, with who changed its paths since the target, and the git refs that have moved."""
+    project, named = present.project, target.named
+    authors = authors_since(project, target.seq, present.snapshot, {c.path for c in plan.changes})
+    elsewhere = (
+        f"Event {named.seq} lies on another branch, a worktree.\n"
+        "This restores your own folder as it was at that moment."
+    )
+    return Preview(
+        plan,
+        target.seq,
+        authors,
+        author_flags(authors, named.session),
+        [Remark(elsewhere, "warning")] if named.speculative else [],
+        moved_refs(project.store, target.snapshot, present.snapshot),
+        {"other_branch": named.speculative},
+    )
 
 
 def target_after(ledger: Ledger, seq: int) -> RewindTarget:
@@ -53,7 +84,7 @@ def target_before(ledger: Ledger, seq: int) -> RewindTarget:
 
 
 def _with_state(ledger: Ledger, seq: int) -> Event:
-    """The snapshots around an imported event show the folder at the import, not at the event."""
+    """The event at `seq`. Refuses one whose snapshots show the folder at its import instead."""
     event = ledger.event(seq)
     if not event.imported or (event.tool == INFERENCE and _is_in_place(ledger, event)):
         return event
@@ -63,79 +94,16 @@ def _with_state(ledger: Ledger, seq: int) -> Event:
     )
 
 
-def _is_in_place(ledger: Ledger, turn: Event) -> bool:
-    """Whether hooks watched a model's turn, and it was read before the folder changed again."""
-    hooked = ledger.last(session=turn.session, snapshot_of=ledger.id, through=turn.seq)
-    prompt = ledger.last(session=turn.session, agent=USER, tool=PROMPT, through=turn.seq)
+def _is_in_place(ledger: Ledger, reply: Event) -> bool:
+    """Whether hooks recorded the reply's session, and it was imported before any file changed."""
+    hooked = ledger.last(session=reply.session, snapshot_of=ledger.id, through=reply.seq)
+    prompt = ledger.last(session=reply.session, agent=Actor.USER, tool=PROMPT, through=reply.seq)
     if not hooked or (prompt and prompt.imported and prompt.seq > hooked.seq):
         return False
-    state = state_at(ledger, ledger.id, turn.seq)
-    for holder in ledger.find(snapshot_of=ledger.id, through=turn.seq, newest_first=True):
+    state = state_at(ledger, ledger.id, reply.seq)
+    for holder in ledger.find(snapshot_of=ledger.id, through=reply.seq, newest_first=True):
         if snapshot_of(holder) != state:
             return False
-        if str(holder.timestamp) <= str(turn.timestamp):
+        if str(holder.timestamp) <= str(reply.timestamp):
             return True
     return False
-
-
-def redo_target(ledger: Ledger) -> RewindTarget:
-    """The moment before the latest rewind that has not been taken back."""
-    if event := standing_rewind(ledger):
-        return RewindTarget(*state_before(ledger, ledger.id, event), event, redoes=event.seq)
-    raise Refusal("There is no rewind or undo to take back.", "`korg log --all` shows every event.")
-
-
-def standing_rewind(ledger: Ledger) -> Event | None:
-    redone = set()
-    for event in ledger.find(type=REWIND, newest_first=True):
-        if "redoes" in event.body:
-            redone.add(event.body["redoes"])
-        elif event.seq not in redone:
-            return event
-    return None
-
-
-def snapshot_settings(
-    project: Project, load: Callable[[Path], Settings] = load_settings
-) -> tuple[SnapshotSettings, Exception | None]:
-    """The step to take back may be the one that broke korg.toml: then the last snapshot's stand."""
-    try:
-        return load(project.root).snapshot, None
-    except (KorgError, OSError) as error:
-        last = project.ledger.last(snapshot_of=project.ledger.id)
-        if last is None:
-            return SnapshotSettings(), error
-        return SnapshotSettings(read_meta(project.store, snapshot_of(last)).include), error
-
-
-def preview(recorder: Recorder, target: RewindTarget) -> Preview:
-    """What a rewind would do. No event is recorded and no file changes."""
-    with recorder.project.lock.held():
-        return _preview(recorder, target, recorder.folder.snapshot())
-
-
-def rewind(
-    recorder: Recorder, target: RewindTarget, approved: Preview | None = None, by: str = "korg:cli"
-) -> tuple[Event, Preview]:
-    """With `approved`, refuse if the folder has changed what the rewind would do since then."""
-    with recorder.project.lock.held():
-        actual = _preview(recorder, target, recorder.observe())
-        plan = actual.plan
-        if approved:
-            require_approved(plan, approved.plan)
-        fields = {
-            "target_seq_id": target.seq,
-            "invalidated_through": recorder.ledger.prepare().seq,
-            "rewound_by": by,
-            "reason": "redo" if target.redoes else "operator rewind",
-        } | ({"redoes": target.redoes} if target.redoes else {})
-        fields |= {"checkpoint": target.checkpoint} if target.checkpoint else {}
-        return carry_out(recorder, plan, Closing(REWIND, fields), EventContext()), actual
-
-
-def _preview(recorder: Recorder, target: RewindTarget, present: Snapshot) -> Preview:
-    project = recorder.project
-    require_snapshot(project, target.seq, target.snapshot)
-    plan = plan_restore(recorder.folder, present, target.snapshot)
-    authors = authors_since(project, target.seq, present, {c.path for c in plan.changes})
-    return Preview(target, plan, authors, moved_refs(project.store, target.snapshot, present))

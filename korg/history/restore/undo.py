@@ -1,131 +1,123 @@
-"""Undo: take some steps out of the folder and leave the rest, as one more event."""
+"""Undo: takes some steps out of the folder by three-way merge, and leaves the rest."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container
+from dataclasses import replace
 
 from korg.errors import Refusal
+from korg.history.events import Actor, AnyEvent, Closing, StepUndone
+from korg.history.project.projects import Project
 from korg.history.read.incomplete import require_undropped, require_unforgotten
 from korg.history.read.states import changes_of
-from korg.history.record.recorder import EventContext, Recorder
 from korg.history.restore.conflicts import Conflicted, explained
-from korg.history.restore.flow import Closing, carry_out, require_approved
-from korg.history.restore.rewind import standing_rewind
-from korg.history.restore.undoable import (
-    Undoable,
-    standing_undo,
-    step_at,
-    steps_of_session,
-    undoables,
-)
-from korg.history.travel import STEP_UNDONE
-from korg.ledger.canonical import Json
+from korg.history.restore.operation import Present, Title, TitledOperation, title_of
+from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
+from korg.history.restore.undoable import Undoable, step_at, steps_of_session, undoables
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.text import some
-from korg.workspace.restore.restoring import RestorePlan, plan_restore
+from korg.text import count, one_line, some
+from korg.workspace.restore.plan import RestorePlan
 from korg.workspace.restore.reversal import Clash, Reversal
-from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import View, differing
-
-__all__ = ["UndoPreview", "plan_undo", "steps_of_session", "undo", "undo_to_redo"]
+from korg.workspace.trees.view import differing
 
 _IN_THE_WAY = "a file and a folder need the same name"
 
 
-@dataclass(frozen=True)
-class UndoPreview:
-    # Oldest first.
-    steps: list[Event]
-    plan: RestorePlan
-    # Paths in which later edits stay.
-    merged: list[str]
-    # Other steps that ran at the same time, and the paths that they may have changed.
-    shared_with: list[int]
-    shared_paths: list[str]
+class Undo(TitledOperation):
+    """Takes back all of the steps `seqs`, or raises `Conflicted` or another Refusal."""
+
+    session_kind = "undo"
+
+    def __init__(self, *seqs: int, session: str | None = None, redo: bool = False) -> None:
+        self._seqs, self._session, self._redo = seqs, session, redo
+
+    def title(self, project: Project) -> Title:
+        steps = self._steps(project.ledger)
+        if self._session:
+            words = f"Undo session {one_line(self._session, 80)}: {count(len(steps), 'step')}"
+            return Title(words, steps[0].seq)
+        return title_of(project, "Take back" if self._redo else "Undo", steps[0])
+
+    def plan(self, present: Present) -> Preview:
+        steps = self._steps(present.project.ledger)
+        seqs = [step.seq for step in steps]
+        plan, merged = plan_reversal(present, undoables(present, steps), set(seqs), "undo")
+        if plan.empty:
+            raise _nothing_to_undo(steps, plan)
+        others, shared = _shared(present.project.ledger, steps, plan)
+        overlap = (
+            f"{'Step' if len(others) == 1 else 'Steps'} {some([str(seq) for seq in others])} "
+            "ran at the same time, and may have made some of the changes."
+        )
+        details = {"undoes": seqs, "session": self._session, "conflicts": [], "merged": merged}
+        return Preview(
+            plan,
+            seqs[0],
+            flags=merged_flags(merged) | dict.fromkeys(shared, Remark(SHARED, "alarm")),
+            remarks=[Remark(overlap, "warning")] if others else [],
+            details=details | {"shared_with": others},
+        )
+
+    def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
+        # Read again, as the flow has closed any step whose process died.
+        seqs = [step.seq for step in self._steps(present.project.ledger)]
+        return StepUndone(seqs, by, self._session, self._redo or None)
+
+    def _steps(self, ledger: Ledger) -> list[Event]:
+        steps = {step.seq: step for step in (step_at(ledger, seq) for seq in self._seqs)}
+        return [steps[seq] for seq in sorted(steps)]
 
 
-def plan_undo(recorder: Recorder, seqs: Sequence[int]) -> UndoPreview:
-    """What an undo would do. No event is recorded and no file changes.
+def undo_of_session(project: Project, session: str) -> Undo:
+    """The undo of all the session's steps that are left to undo."""
+    if seqs := steps_of_session(project, session):
+        return Undo(*seqs, session=session)
+    raise Refusal(
+        f"Session {one_line(session)} has no live step in your folder that is left to undo.",
+        "`korg log --all --session NAME` lists what it did.",
+    )
 
-    Raises `Conflicted`, or another Refusal if there is nothing to undo.
+
+def plan_reversal(
+    present: Present, steps: list[Undoable], own: Container[int], noun: str
+) -> tuple[RestorePlan, list[str]]:
+    """The plan that takes `steps` back, and the paths in which later edits stay.
+
+    A conflict is reported as that of the `noun`, and is not blamed on the seqs in `own`.
     """
-    with recorder.project.lock.held():
-        return _preview(recorder, seqs, recorder.folder.snapshot())
+    project, reversal = present.project, Reversal(present.folder, present.snapshot)
+
+    def require_none(clashes: list[Clash], step: Undoable) -> None:
+        if clashes:
+            raise Conflicted(explained(present, clashes, step.last, own), step.first, noun)
+
+    changed = [step for step in steps if step.before != step.after]
+    for step in reversed(changed):
+        require_undropped(project, step.first - (step.first == step.last), step.before)
+        require_undropped(project, step.last, step.after)
+        _require_versions(present, step)
+        require_none(reversal.take_back(step.before, step.after, step.aim), step)
+    if changed:
+        require_none([Clash(path, _IN_THE_WAY) for path in reversal.revision.clashes()], changed[0])
+    plan = present.plan(reversal.revision.snapshot())
+    kept = (reversal.kept - plan.work.files.keys()).union(plan.kept)
+    plan = replace(plan, kept=sorted(kept), vanished=sorted(reversal.vanished))
+    return plan, sorted(reversal.merged)
 
 
-def undo(
-    recorder: Recorder,
-    seqs: Sequence[int],
-    approved: UndoPreview | None = None,
-    by: str = "korg:cli",
-    *,
-    of_session: str | None = None,
-    redo: bool = False,
-) -> Event:
-    """All or nothing. With `approved`, refuse if the folder has changed what the undo would do."""
-    with recorder.project.lock.held():
-        # Planned before anything is recorded, so that a refusal leaves the ledger alone too.
-        present = recorder.folder.snapshot()
-        plan = _preview(recorder, seqs, present).plan
-        if approved:
-            require_approved(plan, approved.plan)
-        if (observed := recorder.observe()) != present:
-            require_approved(again := _preview(recorder, seqs, observed).plan, plan)
-            plan = again
-        fields: Json = {"undoes": [step.seq for step in _steps(recorder.ledger, seqs)], "by": by}
-        fields |= {"of_session": of_session} if of_session else {}
-        fields |= {"redo": True} if redo else {}
-        return carry_out(recorder, plan, Closing(STEP_UNDONE, fields), EventContext())
-
-
-def undo_to_redo(ledger: Ledger) -> Event | None:
-    """The undo or path restore that a redo takes back, unless a rewind is more recent."""
-    rewind = standing_rewind(ledger)
-    return standing_undo(ledger, after=rewind.seq if rewind else 0)
-
-
-def _steps(ledger: Ledger, seqs: Sequence[int]) -> list[Event]:
-    steps = {step.seq: step for step in (step_at(ledger, seq) for seq in seqs)}
-    return [steps[seq] for seq in sorted(steps)]
-
-
-def _preview(recorder: Recorder, seqs: Sequence[int], present: Snapshot) -> UndoPreview:
-    project = recorder.project
-    steps = _steps(project.ledger, seqs)
-    own = {step.seq for step in steps}
-    changed = [each for each in undoables(project, steps, present) if each.before != each.after]
-    reversal = Reversal(recorder.folder, present)
-    for each in reversed(changed):
-        require_undropped(project, each.first - (each.first == each.last), each.before)
-        require_undropped(project, each.last, each.after)
-        _require_versions(recorder, each)
-        if clashes := reversal.take_back(each.before, each.after, each.aim):
-            raise Conflicted(explained(project, clashes, each.last, present, own), each.first)
-    if clashes := [Clash(path, _IN_THE_WAY) for path in reversal.revision.clashes()]:
-        first = changed[0]
-        raise Conflicted(explained(project, clashes, first.last, present, own), first.first)
-    plan = plan_restore(recorder.folder, present, reversal.revision.snapshot())
-    kept = reversal.kept - plan.work.files.keys()
-    plan = replace(plan, kept=sorted(kept.union(plan.kept)), vanished=sorted(reversal.vanished))
-    if plan.empty:
-        raise _nothing_to_undo(steps, plan)
-    return UndoPreview(steps, plan, sorted(reversal.merged), *_shared(project.ledger, steps, plan))
-
-
-def _require_versions(recorder: Recorder, step: Undoable) -> None:
-    """A merge reads both versions of each file that the step changed."""
-    project, rules = recorder.project, recorder.folder.surroundings().rules
-    views = [View(project.store, side, rules) for side in (step.before, step.after)]
-    paths = [p for p in differing(project.store, *views) if views[0].file(p) != views[1].file(p)]
-    for view in views:
+def _require_versions(present: Present, step: Undoable) -> None:
+    """Refuses unless the store has both versions of each file that the step changed."""
+    project, (before, after) = present.project, present.views(step.before, step.after)
+    paths = [p for p in differing(project.store, before, after) if before.file(p) != after.file(p)]
+    for view in (before, after):
         require_unforgotten(project, {path: view.file(path) for path in paths})
 
 
 def _shared(ledger: Ledger, steps: list[Event], plan: RestorePlan) -> tuple[list[int], list[str]]:
+    """The other steps that ran at the same time, and the paths that they may have changed."""
     own = {step.started for step in steps}
     others, paths = set(), set()
     for step in steps:
-        if starts := set(ledger.unpack(step.body.get("shared_with", []))) - own:
+        if starts := set(AnyEvent.of(step, ledger).shared_with or ()) - own:
             changed = {change.path for change in changes_of(ledger, step)}
             if changed := changed.union(plan.private, plan.adjusted):
                 others |= {step_at(ledger, start).seq for start in starts}

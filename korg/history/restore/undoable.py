@@ -5,15 +5,24 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from korg.errors import Refusal
+from korg.history.events import (
+    LAND,
+    AgentToolCall,
+    AnyEvent,
+    Candidate,
+    LandArgs,
+    PathsRestored,
+    RestoreStarted,
+    RestoreUndone,
+    StepUndone,
+)
 from korg.history.project.presence import step_is_running
 from korg.history.project.projects import Project
 from korg.history.read.entries import STARTS, close_of
-from korg.history.read.pauses import NO_SNAPSHOT
-from korg.history.read.states import snapshot_of, state_before
+from korg.history.read.states import snapshot_of, state_before, why_no_snapshot
 from korg.history.read.timeline import Timeline
-from korg.history.runs import CANDIDATE, LAND
-from korg.history.travel import PATHS_RESTORED, STEP_UNDONE
-from korg.ledger.events import PROMPT, RESTORE_STARTED, Event
+from korg.history.restore.operation import Present
+from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.trees.snapshot import Snapshot
 
@@ -37,39 +46,42 @@ def step_at(ledger: Ledger, seq: int) -> Event:
 
 
 def steps_of_session(project: Project, session: str) -> list[int]:
-    """Its steps in the project's folder that are live and not undone, oldest first."""
+    """The session's steps in the project's folder that are live and not undone, oldest first."""
     ledger = project.ledger
     undone = undone_steps(ledger)
     return [
         event.seq
         for event in Timeline(ledger).find(session=session, branch=ledger.id)
         if event.seq not in undone
-        and (event.snapshot or NO_SNAPSHOT in event.body)
+        and (AnyEvent.of(event, None).after or event.type in STARTS or why_no_snapshot(event))
         and (event.started or (event.type in STARTS and not close_of(ledger, event)))
     ]
 
 
 def undone_steps(ledger: Ledger) -> dict[int, int]:
-    """For each step that stands undone, the undo."""
+    """For each step that is undone at present, the seq of its undo."""
     undone: dict[int, int] = {}
-    for event in Timeline(ledger).find(type=STEP_UNDONE, newest_first=True):
+    for event in Timeline(ledger).find(type=StepUndone.TYPE, newest_first=True):
         if event.seq not in undone:
-            undone = dict.fromkeys(ledger.unpack(event.body["undoes"]), event.seq) | undone
+            undone = dict.fromkeys(StepUndone.of(event, ledger).undoes, event.seq) | undone
     return undone
 
 
 def standing_undo(ledger: Ledger, after: int) -> Event | None:
     """The latest undo or path restore that was not taken back, and is not itself a redo."""
     timeline, undone = Timeline(ledger), undone_steps(ledger)
-    kinds = STEP_UNDONE, PATHS_RESTORED
+    kinds = StepUndone.TYPE, PathsRestored.TYPE
     found = (timeline.find(type=kind, after=after, newest_first=True) for kind in kinds)
-    events = heapq.merge(*found, key=lambda event: -event.seq)
-    return next((e for e in events if e.seq not in undone and not e.body.get("redo")), None)
+    for event in heapq.merge(*found, key=lambda event: -event.seq):
+        is_redo = event.type == StepUndone.TYPE and StepUndone.of(event, ledger).redo
+        if event.seq not in undone and not is_redo:
+            return event
+    return None
 
 
-def undoables(project: Project, steps: Iterable[Event], present: Snapshot) -> list[Undoable]:
-    """Oldest first. Steps that overlap become one, as each holds changes of the other."""
-    ledger = project.ledger
+def undoables(present: Present, steps: Iterable[Event]) -> list[Undoable]:
+    """What the steps did, oldest first. Those that overlap become one, as they share changes."""
+    project, ledger = present.project, present.project.ledger
     timeline, undone = Timeline(ledger), undone_steps(ledger)
     found = []
     for step in steps:
@@ -84,7 +96,7 @@ def undoables(project: Project, steps: Iterable[Event], present: Snapshot) -> li
                 f"Step {step.seq} is not on the live timeline: a rewind abandoned it.",
                 f"`korg rewind --before {step.seq} -- PATH` restores a file as the step found it.",
             )
-        found.append(_undoable(ledger, step, present))
+        found.append(undoable_of(present, step))
     joined: list[Undoable] = []
     for each in sorted(found, key=lambda each: each.first):
         if not joined or each.first > joined[-1].last:
@@ -94,14 +106,19 @@ def undoables(project: Project, steps: Iterable[Event], present: Snapshot) -> li
     return joined
 
 
-def _undoable(ledger: Ledger, step: Event, present: Snapshot) -> Undoable:
+def undoable_of(present: Present, step: Event) -> Undoable:
+    """What the step that `step` closes, or that it began and never closed, did to the folder."""
+    ledger = present.project.ledger
     start = ledger.event(step.started) if step.started else step
-    _, before = state_before(ledger, ledger.id, step)
+    _, before = state_before(ledger, present.folder_id, step)
     if step.type in STARTS:
         # Its process died. The next snapshot closes it as a gap, with the folder as it is now.
-        return Undoable(step.seq, (ledger.last() or step).seq, before, present)
-    aim = Snapshot(**start.body["target"]) if start.type == RESTORE_STARTED else None
-    return Undoable(start.seq, step.seq, before, snapshot_of(step), aim)
+        return Undoable(step.seq, (ledger.last() or step).seq, before, present.snapshot)
+    after, aim = snapshot_of(step), AnyEvent.of(start, ledger).target
+    if aim and RestoreStarted.last(ledger, after=start.seq, through=step.seq):
+        # It was interrupted, so its last snapshot also holds the work done since the crash.
+        after = before if step.type == RestoreUndone.TYPE else aim
+    return Undoable(start.seq, step.seq, before, after, aim)
 
 
 def _require_change(project: Project, step: Event) -> None:
@@ -111,7 +128,7 @@ def _require_change(project: Project, step: Event) -> None:
             f"Event {seq} was imported and has no snapshot, so korg cannot undo it.",
             "After `korg setup`, new sessions have them.",
         )
-    if step.speculative or step.type == CANDIDATE:
+    if step.speculative or step.type == Candidate.TYPE:
         raise _not_in_the_folder(project, step)
     if step.tool == PROMPT:
         raise Refusal(
@@ -121,12 +138,12 @@ def _require_change(project: Project, step: Event) -> None:
         )
     if step.type in STARTS and step_is_running(project, step):
         raise Refusal(f"Step {seq} is still running.", "Wait for its end, or stop it.")
-    if reason := step.body.get(NO_SNAPSHOT):
+    if reason := why_no_snapshot(step):
         raise Refusal(
             f"korg does not know what step {seq} changed. {reason}",
             "`korg rewind` can go back to a step before the gap; `korg log` shows them.",
         )
-    if step.type not in STARTS and not (step.snapshot and "changes" in step.body):
+    if step.type not in STARTS and AnyEvent.of(step, project.ledger).changes is None:
         raise Refusal(
             f"Event {seq} changed no file, so there is nothing to undo.",
             "`korg log --path .` lists the steps that did.",
@@ -135,11 +152,11 @@ def _require_change(project: Project, step: Event) -> None:
 
 def _not_in_the_folder(project: Project, step: Event) -> Refusal:
     ledger = project.ledger
-    what = "is a candidate, not a step" if step.type == CANDIDATE else "ran in a worktree, not"
+    what = "is a candidate, not a step" if step.type == Candidate.TYPE else "ran in a worktree, not"
     message = f"Event {step.seq} {what} in your folder."
     for landing in Timeline(ledger).find(tool=LAND, after=step.seq):
-        candidate = landing.args.get("candidate")
-        if isinstance(candidate, int) and ledger.event(candidate).session == step.session:
+        candidate = AgentToolCall.of(landing, ledger).args_as(LandArgs).candidate
+        if candidate and ledger.event(candidate).session == step.session:
             return Refusal(message, f"`korg undo {landing.seq}` undoes what its run landed.")
     if steps_of_session(project, step.session):
         return Refusal(message, f"`korg undo --session {step.session}` undoes what its run did.")

@@ -19,7 +19,7 @@ from korg.history.events import (
     SnapshotsDropped,
     body_of,
 )
-from korg.history.forks.merge_bases import merge_bases
+from korg.history.forks.work import merge_bases
 from korg.history.project.projects import Project
 from korg.history.read.forgotten import forgotten
 from korg.history.record.space import scan_cache

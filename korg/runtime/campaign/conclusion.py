@@ -8,7 +8,8 @@ from korg.errors import Refusal
 from korg.history.control.modes import Capability
 from korg.history.control.resolver import LANDING_LEASE, release, try_acquire
 from korg.history.events import LAND, Actor, AgentToolCall, ApprovalRequested, LandArgs
-from korg.history.restore.landing import holds, land, merged_tree
+from korg.history.restore.flow import apply
+from korg.history.restore.landing import Landing, candidate_at
 from korg.runtime.campaign.arena import MeasuredCandidate
 from korg.runtime.leader.dispatcher import Dispatcher
 from korg.runtime.leader.leader import Leader, without_environment
@@ -100,24 +101,24 @@ def _not_approved(leader: Leader, best: MeasuredCandidate, warnings: list[str]) 
 def _land(dispatcher: Dispatcher, best: MeasuredCandidate) -> int:
     """Land under a lease. If another run has landed meanwhile, check the two together first."""
     leader, ledger = dispatcher.leader, dispatcher.leader.ledger
-    candidate = ledger.event(best.seq)
+    merge = Landing(candidate_at(ledger, best.seq))
     with _landing_lease(leader):
         with leader.project.lock.held():
             present = without_environment(leader.project, leader.recorder.observe().tree)
         # Before a resume it may have landed, by this run or by `korg apply`, and been rewound.
-        if holds(leader.store, candidate, present):
+        if merge.is_in(leader.store, present):
             for landing in ledger.find(tool=LAND, after=best.seq, newest_first=True):
                 if AgentToolCall.of(landing, ledger).args_as(LandArgs).candidate == best.seq:
                     return landing.seq
         overtaken = any(ledger.find(tool=LAND, after=leader.prompt.seq))
         if overtaken and best.own_check.outcome.success:
-            together = dispatcher.measure("together", merged_tree(leader.store, candidate, present))
+            together = dispatcher.measure("together", merge.merged_into(leader.store, present))
             if not together.outcome.success:
                 raise Refusal(
                     "Nothing landed. The check fails together with what another run has landed."
                 )
         leader.raise_if_stopped()
-        return land(leader.recorder, candidate, Actor.LEADER).seq
+        return apply(leader.recorder, merge, Actor.LEADER).event.seq
 
 
 @contextmanager

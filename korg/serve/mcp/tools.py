@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from korg.api import Project
 from korg.board.source import Source
+from korg.history.events import Actor
 from korg.history.proof.verification import verify_project
 from korg.history.read.comparing import changes_between, state_after
 from korg.history.read.interrupted import interrupted_restore
@@ -161,7 +162,7 @@ class Tools:
         This also takes back other agents' and the user's later edits, so look with dry_run first.
         The present is saved: to undo a rewind, rewind to before the seq that it returned.
         """
-        project = Project(self._source.need())
+        project = Project(self._source.need(), Actor.MCP)
         done = project.rewind(given.seq, before=given.before, dry_run=given.dry_run)
         return asdict(done) | _listed("paths", done.paths) | _listed("notes", done.notes)
 

@@ -16,14 +16,13 @@ _MOVE_IT = "Move it out of the way, and try again."
 
 
 class Planner:
-    def __init__(self, folder: Folder, present: View, target: View, spared: frozenset[str]) -> None:
+    def __init__(self, folder: Folder, present: View, target: View) -> None:
         self.present, self.target = present, target
         self.disk = DiskView(folder.root)
         self.work = Work(new_root=folder.is_gone())
         self.kept: set[str] = set()
         self._store = folder.store
         self._barred = folder.barred()
-        self._spared = spared
 
     def run(self, batch: ObjectBatch) -> None:
         """Fill in `work`. The bytes of each file that it replaces or removes go into `batch`."""
@@ -46,20 +45,10 @@ class Planner:
         known, wanted = self.present.file(path), self.target.file(path)
         if known == wanted:
             return
-        if not wanted and self._keeps(path):
+        if not wanted and self.target.spares(path, self.present):
             self.kept.add(path)
         elif (found := self._save(path, batch)) != wanted:
             self.work.files[path] = found, wanted
-
-    def _keeps(self, path: str) -> bool:
-        if self.target.folder(path) is not None or self._below_wanted_file(path):
-            return False
-        if self.present.private.file(path):
-            return self.target.hides_private(path)
-        return self.target.hides(path) or covers(self._spared, path)
-
-    def _below_wanted_file(self, path: str) -> bool:
-        return any(map(self.target.file, parents(path)))
 
     def _save(self, path: str, batch: ObjectBatch) -> File | None:
         """Store the file at `path` afresh: that also mends a damaged copy in the store."""
@@ -129,7 +118,7 @@ class Planner:
             return
         if self.present.folder(path) is None and f"{path}/" not in self.target.meta.absent:
             return
-        if self.target.hides(path, is_folder=True) or covers(self._spared, f"{path}/"):
+        if self.target.hides(path, is_folder=True):
             return
         caches = join(path, "__pycache__")
         stale = self.disk.is_folder(caches) and any(

@@ -1,7 +1,6 @@
 """Putting a folder back to a snapshot: first the whole plan, then the change."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import replace
 
 from korg.errors import Refusal
@@ -14,28 +13,19 @@ from korg.workspace.restore.vanished import is_noise, vanished
 from korg.workspace.restore.writer import Writer
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.diff import change_of
-from korg.workspace.trees.meta import read_meta, write_meta, write_private
+from korg.workspace.trees.meta import write_meta, write_private
 from korg.workspace.trees.snapshot import Snapshot
 from korg.workspace.trees.view import View
 
-__all__ = ["RestorePlan", "edited_since", "plan_restore", "restore"]
 
-
-def plan_restore(
-    folder: Folder, present: Snapshot, target: Snapshot, begun_from: Snapshot | None = None
-) -> RestorePlan:
-    """Changes nothing in the folder. Raises Refusal if the restore cannot be done whole.
-
-    To finish an interrupted restore, pass its `Plan.present` as `begun_from`: what was ignored
-    then stays, though the rule that shielded it may be gone already.
-    """
+def plan_restore(folder: Folder, present: Snapshot, target: Snapshot) -> RestorePlan:
+    """Changes nothing in the folder. Raises Refusal if the restore cannot be done whole."""
     store, rules = folder.store, folder.surroundings().rules
     try:
-        spared = read_meta(store, begun_from).ignored if begun_from else frozenset()
         views = View(store, present, rules), View(store, target, rules)
         with store.batch() as batch:
             try:
-                planner = Planner(folder, *views, spared)
+                planner = Planner(folder, *views)
                 planner.run(batch)
             except OSError as error:
                 if not str(error.filename).startswith(f"{folder.root}/"):
@@ -48,24 +38,21 @@ def plan_restore(
         raise Refusal(error.message, error.hint) from error
 
 
-def restore(folder: Folder, plan: RestorePlan) -> None:
-    """Carry out `plan`, durably.
+def restore(folder: Folder, plan: RestorePlan, written: set[str] | None = None) -> None:
+    """Carries `plan` out, durably. `written` gets each path that changes; folders end in "/".
 
     A Refusal means that nothing was changed. After any other KorgError, or a crash, each file is
-    whole, old or new, and a new plan from a new snapshot finishes or undoes the work.
+    whole, old or new, and `plan_recovery` finishes or undoes the work.
     """
-    Writer(folder, plan.work).run()
+    Writer(folder, plan.work, set() if written is None else written).run()
 
 
-def edited_since(folder: Folder, plan: RestorePlan, snapshots: Iterable[Snapshot]) -> list[str]:
-    """The files that `plan` replaces or deletes, and that are as none of `snapshots` has them."""
-    rules = folder.surroundings().rules
-    views = [View(folder.store, snapshot, rules) for snapshot in snapshots]
-    return sorted(
-        path
-        for path, (old, _) in plan.work.files.items()
-        if old and all(view.file(path) != old for view in views)
-    )
+def is_restored(folder: Folder, present: Snapshot, target: Snapshot) -> bool:
+    """Whether a restore to `target` would find nothing to do."""
+    try:
+        return present == target or plan_restore(folder, present, target).empty
+    except Refusal:
+        return False
 
 
 def _way_back(store: Store, planner: Planner) -> Snapshot:

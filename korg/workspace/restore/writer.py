@@ -18,8 +18,11 @@ from korg.workspace.trees.view import File
 
 
 class Writer:
-    def __init__(self, folder: Folder, work: Work) -> None:
+    def __init__(self, folder: Folder, work: Work, written: set[str]) -> None:
         self._root, self._store, self._work = folder.root, folder.store, work
+        self._written = written
+        # The permissions of folders, as this writer found or set them. Others are the user's.
+        self._expected: dict[str, int | None] = {}
         self._unlocked: dict[str, int] = {}
 
     def run(self) -> None:
@@ -38,6 +41,7 @@ class Writer:
 
     def _check_unchanged(self) -> None:
         disk = DiskView(self._root)
+        self._expected = {p: disk.folder_permissions(p) for p in self._work.folder_permissions}
         for path, (old, _) in self._work.files.items():
             try:
                 there = disk.is_file(path)
@@ -60,8 +64,10 @@ class Writer:
             with self._opened(path) as fd:
                 if not os.access(".", os.W_OK, dir_fd=fd):
                     permissions = stat.S_IMODE(os.fstat(fd).st_mode)
-                    os.fchmod(fd, permissions | stat.S_IRWXU)
                     self._unlocked[path] = permissions
+                    self._expected[path] = permissions | stat.S_IRWXU
+                    with self._changing(f"{path}/"):
+                        os.fchmod(fd, permissions | stat.S_IRWXU)
 
     def _remove(self) -> None:
         for path in self._work.litter:
@@ -71,18 +77,20 @@ class Writer:
             if new is None:
                 with self._beside(path) as (fd, name):
                     _expect(old, fd, path)
-                    os.unlink(name, dir_fd=fd)
+                    with self._changing(path):
+                        os.unlink(name, dir_fd=fd)
         for path in sorted(self._work.old_folders, reverse=True):
-            with self._beside(path) as (fd, name):
+            with self._beside(path) as (fd, name), self._changing(f"{path}/"):
                 os.rmdir(name, dir_fd=fd)
 
     def _write(self) -> None:
         for path in sorted(self._work.new_folders):
-            with self._beside(path) as (fd, name):
+            with self._beside(path) as (fd, name), self._changing(f"{path}/"):
                 os.mkdir(name, 0o700, dir_fd=fd)
                 owner = os.fstat(fd)
             with self._opened(path) as fd:
                 _take_owner(fd, owner)
+                self._expected[path] = stat.S_IMODE(os.fstat(fd).st_mode)
         # Ignore rules change last, so that they shield what they did for as long as possible.
         for path in sorted(self._work.files, key=lambda path: split(path)[1] == ".gitignore"):
             old, new = self._work.files[path]
@@ -99,7 +107,8 @@ class Writer:
                     owner = os.lstat(name, dir_fd=fd) if old else os.fstat(fd)
                     _stage(fd, temp, data, new.permissions, owner)
                 _expect(old, fd, path)
-                os.replace(temp, name, src_dir_fd=fd, dst_dir_fd=fd)
+                with self._changing(path):
+                    os.replace(temp, name, src_dir_fd=fd, dst_dir_fd=fd)
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(temp, dir_fd=fd)
@@ -116,9 +125,20 @@ class Writer:
         for path in sorted(self._work.touched_folders() | permissions.keys(), reverse=True):
             if disk.is_folder(path):
                 with self._opened(path) as fd:
-                    if path in permissions:
+                    if disk.folder_permissions(path) == self._expected.get(path):
+                        self._written.add(f"{path}/")
                         os.fchmod(fd, permissions[path])
                     os.fsync(fd)
+
+    @contextmanager
+    def _changing(self, path: str) -> Iterator[None]:
+        """Notes `path` before the system call, as Ctrl-C may come just after it."""
+        self._written.add(path)
+        try:
+            yield
+        except OSError:
+            self._written.remove(path)
+            raise
 
     @contextmanager
     def _beside(self, path: str) -> Iterator[tuple[int, str]]:

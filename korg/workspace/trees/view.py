@@ -63,6 +63,18 @@ class View:
         seen = self._include.takes(raw) and not covers(self.meta.skipped, path)
         return not (seen and self._entered(path)) and self.hides(path)
 
+    def displaces(self, path: str) -> bool:
+        """Whether this snapshot needs the name `path`, or that of a folder above it for a file."""
+        return self.folder(path) is not None or any(map(self.file, [*parents(path), path]))
+
+    def spares(self, path: str, holder: "View") -> bool:
+        """Whether a restore to this snapshot leaves the file that `holder` has at `path`.
+
+        It does if this snapshot would not have held the file, and does not need its place.
+        """
+        hides = self.hides_private if holder.private.file(path) else self.hides
+        return not self.displaces(path) and hides(path)
+
     def _entered(self, path: str) -> bool:
         return all(
             not self._ignores(up, is_folder=True)

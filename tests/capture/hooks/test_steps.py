@@ -10,9 +10,10 @@ from korg.capture.hooks import calls
 from korg.capture.hooks.handling import handle
 from korg.history.project.projects import open_project
 from korg.history.read.timeline import Timeline
-from korg.history.restore.rewind import rewind, target_after
+from korg.history.restore.rewind import target_after
 from korg.history.sessions.reading import recent_prompts
 from korg.history.sessions.status import gaps_and_running
+from tests.history.recordings import rewind
 from tests.support.folders import contents, write
 from tests.support.histories import session
 from tests.support.hooking import Agent, entries, story

@@ -6,8 +6,9 @@ import pytest
 
 from korg.capture.proxy import conversation, gate
 from korg.history.record.recorder import recording
-from korg.history.restore.rewind import rewind, target_before
+from korg.history.restore.rewind import target_before
 from korg.settings import SnapshotSettings
+from tests.history.recordings import rewind
 from tests.support.model_formats import FORMATS
 from tests.support.projects import fields, recorded
 from tests.support.proxying import Served, data, proxying, whole

@@ -7,15 +7,21 @@ import pytest
 from korg.errors import KorgError
 from korg.history.authorship.blaming import blame
 from korg.history.forks.creating import create_fork
-from korg.history.forks.work import land_fork
 from korg.history.read.states import changes_of
 from korg.history.record.recorder import Call
-from korg.history.restore.path_rewind import rewind_paths
 from korg.history.restore.rewind import target_after
-from korg.history.restore.undo import undo
 from korg.history.storage.erasing import forget
 from korg.history.storage.leaks import leak_of_path
-from tests.history.recordings import SHELL, redo, rewind_to, session, step
+from tests.history.recordings import (
+    SHELL,
+    land_fork,
+    redo,
+    rewind_paths,
+    rewind_to,
+    session,
+    step,
+    undo,
+)
 from tests.support.folders import write
 
 

@@ -9,20 +9,20 @@ import pytest
 
 from korg.errors import Refusal
 from korg.history.events import Actor
-from korg.history.forks.creating import create_fork, session_of
-from korg.history.forks.work import land_fork
+from korg.history.forks.creating import create_fork
 from korg.history.project.projects import Project
 from korg.history.proof.exporting import archive_ledger
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.record.recorder import Call, project_folder
 from korg.history.restore import flow
+from korg.history.restore.session import session_of
 from korg.history.storage.erasing import forget
 from korg.history.storage.gc import collect
 from korg.history.storage.leaks import leak_of_text
 from korg.history.storage.retention import plan_drop
 from korg.home import user_config_dir
 from korg.settings import SnapshotSettings
-from tests.history.recordings import SHELL, step
+from tests.history.recordings import SHELL, finish_restore, land_fork, step
 from tests.support.folders import write
 
 
@@ -44,7 +44,8 @@ def test_a_fork_lands_again_after_its_snapshots_are_dropped(recorder, fork, monk
     write(recorder.project.root, {"b": "mine\n"})
     if crashed:
         with monkeypatch.context() as patch:
-            patch.setattr(flow, "restore", lambda *_: sys.exit())
+            for name in ("restore", "_roll_back"):
+                patch.setattr(flow, name, lambda *_: sys.exit())
             with pytest.raises(SystemExit):
                 land_fork(recorder, fork)
     else:
@@ -53,7 +54,7 @@ def test_a_fork_lands_again_after_its_snapshots_are_dropped(recorder, fork, monk
     time.sleep(0.003)
     assert collect(fork, plan_drop(fork, 0.001, Actor.CLI)).dropped
     if crashed:
-        flow.finish_restore(recorder, interrupted_restore(recorder.project))
+        finish_restore(recorder, interrupted_restore(recorder.project))
     with Project(fork.path) as fresh:
         land_fork(recorder, fresh)
     assert (recorder.project.root / "a").read_text() == "3\n"

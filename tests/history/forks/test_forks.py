@@ -6,21 +6,34 @@ from korg.errors import KorgError, Refusal
 from korg.history.authorship.blaming import blame
 from korg.history.events import WorkerStarted
 from korg.history.forks import creating
-from korg.history.forks.creating import create_fork, fork_origin, project_with_ledger, session_of
+from korg.history.forks.creating import create_fork
 from korg.history.forks.discarding import discard_fork, unstored_paths
-from korg.history.forks.work import land_fork, plan_fork_landing
 from korg.history.project.enrolment import enrol, enrolled_clients
-from korg.history.project.origins import fork_state, forks_of, open_fork
+from korg.history.project.origins import (
+    fork_origin,
+    fork_state,
+    forks_of,
+    open_fork,
+    project_with_ledger,
+)
 from korg.history.project.projects import store_paths
 from korg.history.proof.verification import verify_project
 from korg.history.read.states import snapshot_of
 from korg.history.record.recorder import EventContext
-from korg.history.restore.undo import undo
+from korg.history.restore.session import session_of
 from korg.history.runs import CANDIDATE, RUN_STARTED
 from korg.ledger.certificates.attestation import attest
 from korg.workspace.objects.formats import FILE, object_id
 from korg.workspace.scan.folder import Folder
-from tests.history.recordings import SHELL, changed, rewind_to, step
+from tests.history.recordings import (
+    SHELL,
+    changed,
+    land_fork,
+    plan_fork_landing,
+    rewind_to,
+    step,
+    undo,
+)
 from tests.support.folders import contents, git, write
 
 LINES = "1\n2\n3\n4\n5\n6\n7\n"
@@ -62,7 +75,7 @@ def test_a_bad_place_is_refused_and_left_alone(recorder, tmp_path, place):
     assert (contents(tmp_path), len(store_paths())) == (before, 1)
 
 
-@pytest.mark.parametrize("at", ["copy_objects", "reference", "EventContext"])
+@pytest.mark.parametrize("at", ["copy_objects", "reference", "Forked"])
 def test_an_interruption_leaves_no_half_fork(recorder, tmp_path, monkeypatch, at):
     def interrupt(*_):
         raise KeyboardInterrupt

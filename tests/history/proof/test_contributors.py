@@ -5,7 +5,8 @@ import pytest
 from korg.errors import Refusal
 from korg.history.authorship.lineage import FileEdit, contributors
 from korg.history.record.recorder import Call
-from korg.history.restore.rewind import redo_target, rewind, target_before
+from korg.history.restore.rewind import target_before
+from tests.history.recordings import redo, rewind
 from tests.support.folders import commit, git, write
 from tests.support.histories import AGENT, session
 from tests.support.pull_requests import agent, base, compare, labels, mint
@@ -15,7 +16,7 @@ def take_back(repo, event=None):
     """Rewind to before `event`, or without one redo."""
     with session(repo, "rewind-1") as recorder:
         ledger = recorder.ledger
-        rewind(recorder, target_before(ledger, event.seq) if event else redo_target(ledger))
+        rewind(recorder, target_before(ledger, event.seq)) if event else redo(recorder)
 
 
 def sealed(repo):

@@ -15,11 +15,11 @@ from korg.history.proof.minting import certify
 from korg.history.read.pauses import NO_SNAPSHOT, pause_at
 from korg.history.record.space import due_warning
 from korg.history.restore.checkpoints import create_checkpoint
-from korg.history.restore.rewind import rewind, target_after, target_before
+from korg.history.restore.rewind import target_after, target_before
 from korg.home import user_config_dir
 from korg.ledger.events import FILES_CHANGED, GAP
 from korg.settings import StoreSettings, load_settings
-from tests.history.recordings import SHELL, changed, rewind_to, step
+from tests.history.recordings import SHELL, changed, rewind, rewind_to, step
 from tests.support.folders import write
 from tests.support.hooking import Agent, entries
 
@@ -150,7 +150,7 @@ def test_checkpoints_and_forks_store_nothing_below_the_floor(recorder, folder, t
     assert project.store.inventory() == files
     assert list(store_paths()) == [project.path]
     assert not (tmp_path / "try").exists()
-    assert create_checkpoint(recorder, "then", good.seq).body["target_seq_id"] == good.seq
+    assert create_checkpoint(recorder, "then", good.seq).target_seq_id == good.seq
 
 
 def test_a_small_disk_is_not_filled(folder, tmp_path):

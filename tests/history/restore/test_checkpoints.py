@@ -1,7 +1,7 @@
 import pytest
 
 from korg import open_project
-from korg.cli.restoring import ConfirmOptions, go_to
+from korg.cli.restoring import ConfirmOptions, run_rewind
 from korg.errors import KorgError, Refusal
 from korg.history.control.resolver import enter_mode, release, resolve_mode, try_acquire
 from korg.history.record.recorder import EventContext
@@ -15,9 +15,8 @@ from korg.history.restore.checkpoints import (
     undo_checkpoint,
 )
 from korg.history.restore.projections import projections_of
-from korg.history.restore.rewind import rewind
 from korg.ledger.events import Event
-from tests.history.recordings import SHELL, rewind_to, step
+from tests.history.recordings import SHELL, rewind, rewind_to, step
 from tests.support.folders import contents, write
 
 
@@ -40,8 +39,8 @@ def test_a_checkpoint_holds_the_present_even_mid_step_and_outlives_rewinds(folde
 
 def test_creating_and_deleting_can_be_undone_once(recorder):
     seq = step(recorder, {"a": "1"}).seq
-    created = create_checkpoint(recorder, "one")
-    undo_checkpoint(recorder, delete_checkpoint(recorder, "one"))
+    created = create_checkpoint(recorder, "one").event
+    undo_checkpoint(recorder, delete_checkpoint(recorder, "one").event)
     [found] = list_checkpoints(recorder.project)
     assert found.seq == seq
     with pytest.raises(Refusal, match="since"):
@@ -76,10 +75,10 @@ def test_a_restore_reads_the_cache_and_not_the_ledgers_start(recorder, monkeypat
         read.add(event.seq)
 
     monkeypatch.setattr(Event, "__init__", counted)
-    go_to(project, checkpoint_target(project, "one"), "Rewind", ConfirmOptions(False, True, False))
+    run_rewind(project, checkpoint_target(project, "one"), ConfirmOptions(False, True, False))
     shown = capsys.readouterr().out
     assert (
-        f"mode heavy; {recorder.session} running after 0 steps; leases held then: held\n" in shown
+        f"mode heavy; {recorder.session} running after 2 steps; leases held then: held\n" in shown
     )
     assert (project.root / "a").read_text() == "1"
     assert min(read - {1}) == named.started

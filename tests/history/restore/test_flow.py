@@ -7,25 +7,25 @@ import pytest
 from korg.errors import KorgError, Refusal
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.timeline import Timeline
-from korg.history.record.recorder import EventContext
 from korg.history.restore import flow
-from korg.history.restore.flow import (
-    Closing,
-    carry_out,
+from korg.history.restore.recovery import Recovery
+from tests.history.recordings import (
+    changed,
     finish_restore,
-    plan_recovery,
+    killed,
+    redo,
+    rewind_to,
+    session,
+    step,
     undo_restore,
 )
-from korg.ledger.events import TOOL_CALL
-from korg.workspace.restore.restoring import plan_restore
-from tests.history.recordings import changed, killed, redo, rewind_to, session, step
 from tests.support.folders import contents, write
 
 DEATHS = {
     "before the first file": "die_at(flow, 'restore', 1)",
     "with a file staged": "die_at(os, 'fchmod', 1)",
     "between two files": "die_at(Writer, '_replace', 3)",
-    "before the closing event": "die_at(flow, '_close', 1)",
+    "before the closing event": "die_at(flow, 'with_changes', 1)",
 }
 
 
@@ -78,14 +78,12 @@ def test_a_killed_recovery_can_be_recovered_once_and_keeps_edits_made_since(
     kill(folder, "between two files", f"rewind_to(r, {seq})")
     intent = interrupted_restore(recorder.project)
     write(folder, {"a": "typed after the crash"})
-    kill(folder, "with a file staged", f"flow.finish_restore(r, r.ledger.event({intent.seq}))")
+    kill(folder, "with a file staged", f"finish_restore(r, r.ledger.event({intent.seq}))")
     assert interrupted_restore(recorder.project).seq == intent.seq
     undo_restore(recorder, intent)
-    assert contents(folder) == now
+    assert contents(folder) == now | {"a": (*now["a"][:2], b"typed after the crash")}
     with pytest.raises(Refusal, match="meanwhile"):
         finish_restore(recorder, intent)
-    rewind_to(recorder, next(recorder.ledger.find(type="Gap")).seq)
-    assert (folder / "a").read_text() == "typed after the crash"
 
 
 def test_undoing_a_second_killed_rewind_reports_the_first_again(folder, recorder, story):
@@ -97,12 +95,12 @@ def test_undoing_a_second_killed_rewind_reports_the_first_again(folder, recorder
     assert (contents(folder), interrupted_restore(recorder.project)) == (now, None)
 
 
-def fail_replacing(monkeypatch, name, error, times=1):
-    replace, left = os.replace, [error] * times
+def fail_replacing(monkeypatch, name, error, times=1, spared=0):
+    replace, left = os.replace, [error] * times + [None] * spared
 
     def faulty(source, target, **folders):
-        if target in name and left:
-            raise left.pop()
+        if target in name and left and (due := left.pop()):
+            raise due
         replace(source, target, **folders)
 
     monkeypatch.setattr(os, "replace", faulty)
@@ -124,9 +122,10 @@ def test_a_rollback_that_fails_too_is_reported_while_its_session_lives(
     folder, recorder, story, monkeypatch
 ):
     seq, _, now = story
-    fail_replacing(monkeypatch, ["d", ".gitignore"], OSError(errno.EIO, "I/O error"), times=2)
-    with pytest.raises(KorgError):
-        rewind_to(recorder, seq)
+    with monkeypatch.context() as patch:
+        fail_replacing(patch, ["d", "a"], OSError(errno.EIO, "I/O error"), times=9, spared=1)
+        with pytest.raises(KorgError):
+            rewind_to(recorder, seq)
     with session(folder) as other:
         undo_restore(other, interrupted_restore(other.project))
     assert contents(folder) == now
@@ -163,16 +162,7 @@ def test_a_lost_object_refuses_the_rewind_before_any_change(folder):
 def test_a_recovery_tells_edits_made_since_from_the_restores_own(folder, recorder, story, finish):
     kill(folder, "between two files", f"rewind_to(r, {story[0]})")
     write(folder, {"d": "by hand", "notes": "new"})
-    recovery = plan_recovery(recorder, interrupted_restore(recorder.project), finish=finish)
-    assert recovery.edited == ["d", "notes"]
-    assert len(recovery.plan.changes) > 2
-
-
-def test_nothing_lands_on_a_half_restored_folder(folder, recorder, story):
-    kill(folder, "between two files", f"rewind_to(r, {story[0]})")
-    with recorder.project.lock.held():
-        present = recorder.observe()
-        plan = plan_restore(recorder.folder, present, present)
-        with pytest.raises(Refusal, match="was interrupted"):
-            carry_out(recorder, plan, Closing(TOOL_CALL, {}), EventContext())
-    assert interrupted_restore(recorder.project)
+    shown = flow.preview(recorder, Recovery(interrupted_restore(recorder.project), finish))
+    assert (shown.details["edited"], shown.partial) == (["d"], finish)
+    assert shown.paths
+    assert {"d", "notes"}.isdisjoint(shown.paths)

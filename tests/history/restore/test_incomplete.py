@@ -3,12 +3,10 @@
 import pytest
 
 from korg.errors import Refusal
-from korg.history.restore.path_rewind import rewind_paths
 from korg.history.restore.rewind import target_after
-from korg.history.restore.undo import undo
 from korg.history.storage.erasing import forget
 from korg.history.storage.leaks import leak_of_path
-from tests.history.recordings import step
+from tests.history.recordings import rewind_paths, step, undo
 
 
 def test_other_files_are_still_compared_restored_and_undone(recorder, folder, korg):

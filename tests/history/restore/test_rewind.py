@@ -4,8 +4,8 @@ import pytest
 
 from korg.errors import Refusal
 from korg.history.read.timeline import Timeline
-from korg.history.restore.rewind import preview, rewind, target_after, target_before
-from tests.history.recordings import SHELL, killed, redo, rewind_to, session, step
+from korg.history.restore.rewind import target_after, target_before
+from tests.history.recordings import SHELL, killed, preview, redo, rewind, rewind_to, session, step
 from tests.support.folders import commit, contents, git, write
 
 
@@ -32,7 +32,7 @@ def test_the_live_timeline_follows_nested_rewinds_and_redos(folder, recorder):
     redo(recorder)
     assert live() == ([a, b, d], "abd")
     redo(recorder)
-    assert live() == ([a, b, c], "abc")
+    assert live() == ([a, b, c, d], "abcd")
     with pytest.raises(Refusal, match="no rewind"):
         redo(recorder)
     rewind_to(recorder, d)
@@ -49,7 +49,7 @@ def test_the_preview_names_other_sessions_and_hand_edits_and_redo_returns_them(f
     assert [author.agent for author in shown.authors["f"]] == [None]
     assert [author.session for author in shown.authors["g"]] == [other.session]
     assert (contents(folder), recorder.ledger.last().seq) == (present, tip)
-    rewind(recorder, shown.target, shown)
+    rewind(recorder, target_after(recorder.ledger, base.seq), shown)
     assert (folder / "f").read_text() == "agent"
     redo(recorder)
     assert contents(folder) == present
@@ -61,7 +61,7 @@ def test_an_edit_after_the_preview_stops_the_rewind(folder, recorder):
     shown = preview(recorder, target_before(recorder.ledger, call.seq))
     write(folder, {"f": "typed meanwhile"})
     with pytest.raises(Refusal, match="changed after the preview"):
-        rewind(recorder, shown.target, shown)
+        rewind(recorder, target_before(recorder.ledger, call.seq), shown)
     assert (folder / "f").read_text() == "typed meanwhile"
 
 

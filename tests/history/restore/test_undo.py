@@ -9,11 +9,20 @@ from korg.history.events import WorkerStarted
 from korg.history.read.timeline import Timeline
 from korg.history.record.recorder import Call, EventContext
 from korg.history.restore.conflicts import Conflicted
-from korg.history.restore.path_rewind import preview_paths, rewind_paths
-from korg.history.restore.previews import path_flags
-from korg.history.restore.rewind import preview, target_after, target_before
-from korg.history.restore.undo import plan_undo, steps_of_session, undo, undo_to_redo
-from tests.history.recordings import SHELL, rewind_to, session, step
+from korg.history.restore.rewind import target_after, target_before
+from korg.history.restore.undoable import steps_of_session
+from tests.history.recordings import (
+    SHELL,
+    plan_undo,
+    preview,
+    preview_paths,
+    redo,
+    rewind_paths,
+    rewind_to,
+    session,
+    step,
+    undo,
+)
 from tests.support.folders import contents, write
 
 
@@ -47,15 +56,15 @@ def test_later_steps_and_unrecorded_edits_stay_and_a_second_undo_is_refused(fold
     assert (folder / "f").read_text() == text(f="later", k="mine")
     assert os.listdir(folder / "new") == ["mine"]
     assert Timeline(recorder.ledger).is_live(later.seq)
-    flags = path_flags(preview(recorder, target_after(recorder.ledger, wrong.seq)))
+    flags = preview(recorder, target_after(recorder.ledger, wrong.seq)).flags
     assert flags["new/file"].text == f"changed by the undo at event {event.seq}"
     with pytest.raises(Refusal, match=f"already undone by event {event.seq}"):
         undo(recorder, [wrong.seq])
-    assert undo_to_redo(recorder.ledger).seq == event.seq
-    undo(recorder, [event.seq], redo=True)
+    assert redo(recorder).body["undoes"] == [event.seq]
     assert contents(folder) == present
-    assert undo_to_redo(recorder.ledger) is None
-    assert plan_undo(recorder, [wrong.seq]).merged == ["f"]
+    with pytest.raises(Refusal, match="no rewind or undo"):
+        redo(recorder)
+    assert plan_undo(recorder, [wrong.seq]).details["merged"] == ["f"]
 
 
 def test_a_conflict_names_the_lines_and_only_the_event_that_touched_them(folder, recorder):
@@ -136,7 +145,7 @@ def test_a_session_is_undone_whole_or_not_at_all(folder, recorder):
     assert inner.seq in own
     assert [conflict.path for conflict in conflicts(recorder, *own)] == ["g"]
     rewind_to(other, clash.started)
-    assert plan_undo(recorder, own).shared_with == []
+    assert plan_undo(recorder, own).details["shared_with"] == []
     undo(other, own)
     assert contents(folder).keys() == {"f"}
     assert (folder / "f").read_text() == text(k="theirs")

@@ -135,9 +135,9 @@ def test_a_restore_killed_at_any_point_can_be_finished_or_undone(space, rewind, 
         if not killed_at(step, lambda: restore(space.folder, plan)):
             break
         if finish:
-            space.restore(plan.target, begun_from=plan.present)
+            restore(space.folder, space.plan_recovery(plan.present, plan.target))
             assert contents(space.root) == then
-        space.restore(plan.present)
+        restore(space.folder, space.plan_recovery(plan.target, plan.present))
         assert contents(space.root) == now
     assert step > 30
 

@@ -44,7 +44,7 @@ def test_files_shielded_by_a_later_rule_survive(space):
     plan = space.restore(first)
     assert (space.root / "data/x").read_text() == "precious"
     assert plan.kept == ["data/"]
-    assert space.plan(first, begun_from=plan.present).empty
+    assert space.plan_recovery(plan.present, first).empty
     space.restore(plan.present)
     assert (space.root / "data/x").read_text() == "precious"
 
