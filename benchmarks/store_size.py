@@ -20,7 +20,7 @@ from pathlib import Path
 
 from korg.history.project.projects import open_project
 from korg.history.record.recorder import Call, Recorder, recording
-from korg.history.storage.leftovers import blocks_of
+from korg.history.storage.gc import blocks_of
 from korg.settings import SnapshotSettings
 
 EDIT = Call("agent:bench@1", "Edit", {})

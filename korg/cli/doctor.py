@@ -10,7 +10,8 @@ from rich.text import Text
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import show_facts
-from korg.doctor import Finding, examine
+from korg.doctor import examine
+from korg.doctor.findings import Finding
 from korg.history.project.projects import project_at, project_root
 from korg.settings import load_settings
 from korg.text import count, one_line

@@ -12,8 +12,6 @@ from korg.history.project.projects import Project
 from korg.history.record.size import settings_of
 from korg.settings import Settings
 
-__all__ = ["Finding", "examine"]
-
 
 def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -> Iterator[Finding]:
     """Runs every check, and yields its findings. `project` is None where nothing is recorded."""

@@ -1,4 +1,4 @@
-"""Large values, kept beside the ledger so that one can be erased without breaking the chain."""
+"""Keeps large values beside the ledger, where one can be erased, and reads stored values back."""
 
 import hashlib
 import json
@@ -10,10 +10,13 @@ from typing import Any
 
 from korg.durable import create_file, replace_files, sync_folder
 from korg.errors import KorgError
+from korg.ledger.untrusted import as_list
+from korg.ledger.values import decode
 
 INLINE_BYTES = 1024
 
 _REFERENCE = re.compile("sha256:([0-9a-f]{64})")
+_SAFE_SCALARS = ("_float", "_int", "_str")
 
 
 class MissingBlob(KorgError):
@@ -83,15 +86,46 @@ class Blobs:
     def _mark(self, sha256: str) -> Path:
         return self._folder.with_name("forgotten") / sha256
 
-    def inflate(self, value: Any) -> Any:
-        """`value` with each reference replaced by what it points to."""
-        if isinstance(value, list):
-            return [self.inflate(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        if found := _REFERENCE.fullmatch(str(value.get("_ref"))):
-            data = self.get(found[1])
-            if value.get("json"):
-                return self.inflate(json.loads(data))
-            return data.decode(errors="replace")
-        return {key: self.inflate(item) for key, item in value.items()}
+
+class ValueReader:
+    """Undoes blobs and safe forms. A lost blob raises if `exact`, and else reads as a note."""
+
+    def __init__(self, blobs: Blobs | None, exact: bool) -> None:
+        self._blobs, self._exact = blobs, exact
+
+    def whole(self, stored: Any) -> Any:
+        value = self.top(stored)
+        if type(value) is dict:
+            return {key: self.whole(item) for key, item in value.items()}
+        return [self.whole(item) for item in value] if type(value) is list else value
+
+    def top(self, stored: Any) -> Any:
+        """The value with its members still as stored, so that their blobs are not read."""
+        if type(stored) is not dict:
+            return stored
+        try:
+            if "_ref" in stored and (found := _REFERENCE.fullmatch(str(stored["_ref"]))):
+                return self._blob(found[1], bool(stored.get("json")))
+            if len(stored) != 1:
+                return stored
+            [(form, inner)] = stored.items()
+            if form == "_pairs":
+                pairs = map(self.top, as_list(self.top(inner)))
+                return {self.top(key): item for key, item in pairs}
+            if form in _SAFE_SCALARS and type(digits := self.top(inner)) is str:
+                return decode({form: digits})
+        except (TypeError, ValueError):
+            # Another program wrote it, or the blob with its digits is gone.
+            pass
+        return stored
+
+    def _blob(self, sha256: str, is_json: bool) -> Any:
+        try:
+            if self._blobs is None:
+                raise MissingBlob("in a blob")
+            data = self._blobs.get(sha256)
+        except MissingBlob as error:
+            if self._exact:
+                raise
+            return f"[{error.message}]"
+        return self.top(json.loads(data)) if is_json else data.decode(errors="replace")

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from korg.errors import Refusal
-from korg.ledger import payload
 from korg.ledger.batch import Batch, Recent
-from korg.ledger.blobs import Blobs
+from korg.ledger.blobs import Blobs, ValueReader
 from korg.ledger.canonical import Json, preimage
 from korg.ledger.events import (
     FORMAT_VERSION,
@@ -64,7 +63,8 @@ class Ledger(Journal):
             )
 
     def unpack(self, value: Any) -> Any:
-        return payload.unpack(value, self.blobs)
+        """Any part of a stored event as it was given, less its secrets. Raises `MissingBlob`."""
+        return ValueReader(self.blobs, exact=True).whole(value)
 
     def extent(self) -> tuple[int, Head | ValueError | None]:
         """The file's size and the head at one moment, so that a reader need not stop writers."""

@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from korg.ledger import values
-from korg.ledger.blobs import INLINE_BYTES, Blobs
+from korg.ledger.blobs import INLINE_BYTES
 from korg.ledger.canonical import Json
 from korg.ledger.redaction import may_hold_secret, redact
 
@@ -34,11 +34,6 @@ def pack(fields: Json) -> tuple[Json, dict[str, bytes]]:
         packed["redacted"] = large.whole(values.encode(sorted(redacted)), "redacted")
     packed["payload_refs"] = large.refs
     return packed, large.blobs
-
-
-def unpack(value: Any, blobs: Blobs) -> Any:
-    """Any part of a stored event as it was given, less its secrets. Raises `MissingBlob`."""
-    return values.decode(blobs.inflate(value))
 
 
 class _EventBlobs:

@@ -49,10 +49,14 @@ class FileContents:
 def read_events(path: Path) -> Iterator[Json]:
     """The events of a file in order, unverified. Stops with an error at a malformed one."""
     with open_contents(path) as contents:
-        for place, event, flaw in contents.entries:
-            if flaw:
-                raise KorgError(f"Cannot read {place} of {path}: {flaw}.")
-            yield event
+        yield from sound_events(contents, path)
+
+
+def sound_events(contents: FileContents, path: Path) -> Iterator[Json]:
+    for place, event, flaw in contents.entries:
+        if flaw:
+            raise KorgError(f"Cannot read {place} of {path}: {flaw}.")
+        yield event
 
 
 @contextmanager

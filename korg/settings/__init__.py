@@ -1,3 +1,5 @@
+# mypy: implicit-reexport
+# ruff: noqa: F401
 """Settings: flags, then the environment, then the project's korg.toml, then the user's."""
 
 from korg.settings.loading import load_settings, parse_duration
@@ -16,21 +18,3 @@ from korg.settings.schema import (
     SnapshotSettings,
     StoreSettings,
 )
-
-__all__ = [
-    "ENDPOINTS",
-    "SETTINGS_FILE",
-    "CheckSettings",
-    "Endpoint",
-    "PersonaSettings",
-    "Policy",
-    "Resilience",
-    "RotatorCandidate",
-    "RotatorSettings",
-    "Semantic",
-    "Settings",
-    "SnapshotSettings",
-    "StoreSettings",
-    "load_settings",
-    "parse_duration",
-]

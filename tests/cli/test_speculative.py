@@ -3,8 +3,7 @@ import signal
 
 import pytest
 
-from korg.ledger.blobs import Blobs
-from korg.ledger.payload import unpack
+from korg.ledger.blobs import Blobs, ValueReader
 from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, call, hang, say
@@ -41,7 +40,9 @@ def crate(folder):
 
 def outputs():
     blobs = Blobs(ledger_path().with_name("blobs"))
-    return [unpack(check["result"]["output"], blobs) for check in fields("check")]
+    return [
+        ValueReader(blobs, exact=True).whole(check["result"]["output"]) for check in fields("check")
+    ]
 
 
 def compiled(name):

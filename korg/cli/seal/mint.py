@@ -24,7 +24,6 @@ from korg.history.proof.minting import (
     latest_session,
     read_journal,
     require_sealable,
-    verify_events,
 )
 from korg.history.proof.verification import verify_project
 from korg.history.read.listing import session_named
@@ -100,8 +99,7 @@ def command(
 
 
 def _of_file(path: Path, allow_unverified: bool) -> tuple[Json, bool]:
-    events = read_journal(or_stdin(path))
-    verdict = verify_events(events)
+    events, verdict = read_journal(or_stdin(path))
     if not allow_unverified:
         require_sealable(verdict, str(path))
     elif not verdict.valid:

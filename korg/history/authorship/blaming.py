@@ -3,14 +3,12 @@
 import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.credits import Credit
 from korg.history.authorship.folders import FolderAt
 from korg.history.authorship.lines import TracedLines
 from korg.history.authorship.walk import Trail, Walk
-from korg.history.project.origins import project_with_ledger
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
 from korg.history.record.recorder import project_folder
@@ -55,33 +53,18 @@ def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLin
             "`korg log --path FILE` lists the steps that changed it.",
         )
     lines = TracedLines.whole(version.oid, version.data)
-    found = _credits(project, path, version, lines)
-    return [
-        BlamedLine(line=number, text=text, **vars(found.get(number, _UNKNOWN)))
-        for number, text in enumerate(lines.text.decode(errors="replace").split("\n")[:-1], 1)
-    ]
-
-
-def _credits(
-    project: Project, path: str, version: _Version, lines: TracedLines
-) -> dict[int, Credit]:
     with ExitStack() as opened:
-
-        @cache
-        def opener(ledger_id: str) -> Project | None:
-            if ledger_id == project.ledger.id:
-                return project
-            other = project_with_ledger(ledger_id, project.home)
-            return other and opened.enter_context(other)
-
-        walk = Walk(project, opener)
-        change = next((change for change in version.unrecorded if change.path == path), None)
-        if change:
+        walk = Walk(project, opened)
+        if change := next((each for each in version.unrecorded if each.path == path), None):
             with suppress(BadObject):
                 walk.arrive(version.folder, lines, change, version.unrecorded, _UNRECORDED)
         else:
             walk.add(Trail(version.folder, path, lines))
-        return walk.finish()
+        found = walk.finish()
+    return [
+        BlamedLine(line=number, text=text, **vars(found.get(number, _UNKNOWN)))
+        for number, text in enumerate(lines.text.decode(errors="replace").split("\n")[:-1], 1)
+    ]
 
 
 def _version_at(project: Project, path: str, seq: int) -> _Version:

@@ -1,13 +1,13 @@
 """Walks back through history until each line has met the event that wrote it."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 
 from korg.history.authorship.credits import Credit, Credits, landing_of
 from korg.history.authorship.folders import FolderAt
 from korg.history.authorship.lines import TracedLines
 from korg.history.authorship.sources import (
-    Opener,
     Source,
     first_sources,
     moved_apart,
@@ -15,6 +15,7 @@ from korg.history.authorship.sources import (
     sources,
 )
 from korg.history.events import AnyEvent, PathsRestored
+from korg.history.project.origins import project_with_ledger
 from korg.history.project.projects import Project
 from korg.ledger.events import Event
 from korg.workspace.objects.database import BadObject
@@ -37,8 +38,9 @@ class Trail:
 class Walk:
     """Follows lines back in time. One whose author history does not show gets no credit."""
 
-    def __init__(self, project: Project, opener: Opener) -> None:
-        self._project, self._opener = project, opener
+    def __init__(self, project: Project, opened: ExitStack) -> None:
+        """`opened` closes the stores of the forks and parents that the walk enters."""
+        self._project, self._opened, self._opener = project, opened, cache(self._open)
         self._credits: dict[Project, Credits] = {}
         self._trails: list[Trail] = []
         # The path of each deleted version that the walk has passed.
@@ -94,10 +96,8 @@ class Walk:
                 return
             places = sources(project, event, path, self._opener)
             if places is not None:
-                old = (
-                    renamed_from(project.store, replace(change, after=lines.oid), changes) or change
-                )
-                self._restored(event, replace(trail, lines=lines), old, places)
+                old = renamed_from(project.store, replace(change, after=lines.oid), changes)
+                self._restored(event, replace(trail, lines=lines), old or change, places)
                 return
             if len(changes) > 1 or not (change.before and change.after):
                 before, credit = replace(trail.folder, seq=event.seq - 1), self._credits_in(project)
@@ -145,6 +145,12 @@ class Walk:
 
     def _give_credit(self, lines: TracedLines, credit: Credit) -> None:
         self._found |= dict.fromkeys(filter(None, lines.numbers), credit)
+
+    def _open(self, ledger_id: str) -> Project | None:
+        if ledger_id == self._project.ledger.id:
+            return self._project
+        other = project_with_ledger(ledger_id, self._project.home)
+        return other and self._opened.enter_context(other)
 
     def _credits_in(self, project: Project) -> Credits:
         if project not in self._credits:

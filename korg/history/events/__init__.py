@@ -58,7 +58,6 @@ from korg.history.events.steps import (
     ToolCallBody,
 )
 from korg.history.events.storage import Forgotten, LedgerCreated, SignerChanged, SnapshotsDropped
-from korg.history.events.stored import ValueReader
 from korg.history.events.tools import (
     CHECK,
     CLIENT,

@@ -28,8 +28,8 @@ from msgspec import NODEFAULT, UNSET, Struct, UnsetType
 
 from korg.errors import KorgError
 from korg.history.events.actors import Actor
-from korg.history.events.stored import ValueReader
 from korg.ledger import values
+from korg.ledger.blobs import ValueReader
 from korg.ledger.canonical import Json
 from korg.ledger.events import NO_SESSION, Draft, Event
 from korg.workspace.trees.snapshot import Change, Snapshot

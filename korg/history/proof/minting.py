@@ -17,7 +17,7 @@ from korg.ledger.certificates.paths import changes_blob
 from korg.ledger.certificates.sealing import certificate_of, relink
 from korg.ledger.events import NO_SESSION, Event
 from korg.ledger.ledger import Ledger
-from korg.ledger.reading import MAX_JSON_BYTES, FileContents, FileEntry, open_contents
+from korg.ledger.reading import MAX_JSON_BYTES, FileContents, FileEntry, open_contents, sound_events
 from korg.ledger.verify.files import verify_contents
 from korg.ledger.verify.verdict import Verdict
 
@@ -60,26 +60,18 @@ def certify(project: Project, sessions: Iterable[str]) -> Json:
     return {"excerpt": excerpt} | certificate_of(relinked, _needed(events, ledger.blobs))
 
 
-def read_journal(path: Path) -> list[Json]:
-    """A ledger file's events, read once, so that a pipe works and what is verified is sealed."""
+def read_journal(path: Path) -> tuple[list[Json], Verdict]:
+    """Reads and verifies a file in one pass, so that a pipe works and the verdict covers it."""
     with open_contents(path) as contents:
         if contents.kind != "journal":
             raise KorgError(
                 f"{path} is a {contents.kind}, not a ledger.", "`korg verify` checks it."
             )
-        events = []
-        for place, event, flaw in contents.entries:
-            if flaw:
-                raise KorgError(f"Cannot read {place} of {path}: {flaw}.")
-            events.append(event)
+        events = list(sound_events(contents, path))
     if not events:
         raise KorgError(f"{path} holds no events, so there is nothing to seal.")
-    return events
-
-
-def verify_events(events: list[Json]) -> Verdict:
     entries = (FileEntry(f"event {number}", event, None) for number, event in enumerate(events, 1))
-    return verify_contents(FileContents("journal", entries, {}))
+    return events, verify_contents(FileContents("journal", entries, {}))
 
 
 def require_sealable(verdict: Verdict, what: str, hint: str = _SEE_VERIFY) -> None:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from korg.history.events import Actor, AgentToolCall, StepStarted, ValueReader, read_fields
-from korg.ledger.blobs import Blobs, MissingBlob
+from korg.history.events import Actor, AgentToolCall, StepStarted, read_fields
+from korg.ledger.blobs import Blobs, MissingBlob, ValueReader
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.text import well_formed
 

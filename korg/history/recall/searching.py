@@ -39,9 +39,8 @@ class Search:
     ) -> None:
         """After `patience` seconds of indexing, it answers from what it has and says so."""
         self.query, self.progress = query, progress
-        measure = (
-            best_measure(model_dir) if query.mode in ("auto", "semantic") else SimilarityMeasure()
-        )
+        by_meaning = query.mode in ("auto", "semantic")
+        measure = best_measure(model_dir) if by_meaning else SimilarityMeasure()
         self.embedder = measure.embedder
         if query.mode == "semantic" and not self.embedder:
             raise KorgError(

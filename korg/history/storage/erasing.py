@@ -1,7 +1,6 @@
 """Erases a leak from the store and its indexes. The event comes first, and the chain is kept."""
 
 import shutil
-from dataclasses import dataclass
 
 from korg.durable import TEMP_PREFIX, Lock
 from korg.history.events import Actor, Forgotten
@@ -13,15 +12,7 @@ from korg.history.record.space import fork_scan_cache, scan_cache
 from korg.history.storage.leaks import Leak
 from korg.ledger.events import Event
 from korg.workspace.objects.marks import mark_erased
-from korg.workspace.objects.packing import discard_unfinished, repack
-
-
-@dataclass(frozen=True)
-class _AllBut:
-    oids: frozenset[str]
-
-    def __contains__(self, oid: object) -> bool:
-        return oid not in self.oids
+from korg.workspace.objects.packing import discard_unfinished, erase_objects
 
 
 def forget(project: Project, leak: Leak) -> Event:
@@ -41,7 +32,7 @@ def forget(project: Project, leak: Leak) -> Event:
             for name in leak.blobs:
                 ledger.blobs.erase(name)
         if leak.objects:
-            repack(store, _AllBut(frozenset(leak.objects)))
+            erase_objects(store, leak.objects)
         forget_size(project)
     # Last, or a search meanwhile would index the leak again.
     erase_copies(project)

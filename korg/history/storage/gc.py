@@ -4,22 +4,24 @@ The slow part holds no lock that a recorder waits for. A short last part stops w
 what they did meanwhile, and only then erases.
 """
 
+import fcntl
+import os
+import re
 import shutil
+import time
+from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from korg.durable import Lock
+from korg.durable import TEMP_PREFIX, Lock
+from korg.history.project.presence import is_running
 from korg.history.project.projects import Project
 from korg.history.read.dropped import dropped_seqs
 from korg.history.record.size import forget_size
-from korg.history.storage.leftovers import (
-    blocks_of,
-    dead_files,
-    running_since,
-    stray_blobs,
-    sweep_dead_files,
-)
 from korg.history.storage.retention import Drop, in_use
 from korg.history.storage.roots import Roots
+from korg.workspace.git.checkout import remove_all
 from korg.workspace.objects.batch import no_writers, recent_ids, trim_recent
 from korg.workspace.objects.database import ObjectFile, object_files
 from korg.workspace.objects.packing import Repacking, discard_unfinished, packed_size, repacking
@@ -27,6 +29,7 @@ from korg.workspace.objects.packing import Repacking, discard_unfinished, packed
 # A pack this large, with no garbage and far larger than the rest, is not worth writing again.
 _SETTLED_BYTES = 64 << 20
 _SPARE_BYTES = 16 << 20
+_BLOB = re.compile("[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,12 @@ def estimate(project: Project, drop: Drop | None = None) -> Collected:
     plan = _Plan(project, drop, *object_files(store / "objects"))
     while (size := packed_size(plan.roots.store, plan.to_copy()))[1]:
         plan.roots.reach.damaged |= size[1]
-    going = [*dead_files(project), project.path / "trash"]
+    going = [*_dead_files(project), project.path / "trash"]
     going += [*store.glob("staging/*"), *store.glob("packing/*")]
     if not (problems := plan.problems()):
-        going += stray_blobs(project, plan.roots.blobs)
+        going += _stray_blobs(project, plan.roots.blobs)
     files = (file for old in plan.replaced() if old.is_pack for file in old.files())
-    freed = blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
+    freed = _blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
     dropped = drop.snapshots if drop and not problems else 0
     return Collected(before, before - freed, dropped, None, problems, plan.has_room)
 
@@ -67,7 +70,7 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
     with Lock(store.path / "objects").held():
         before = _size(project)
         # These come first, as they make room without needing any.
-        sweep_dead_files(project)
+        _sweep_dead_files(project)
         with project.lock.held():
             discard_unfinished(store)
         with repacking(store) as work:
@@ -95,7 +98,7 @@ class _Plan:
         self.drop, self.found, self._unreadable = drop, found, unreadable
         dropped = dropped_seqs(project.ledger) | (drop.seqs if drop else set())
         self.roots = Roots(project, dropped, {oid for old in found for oid in old.oids})
-        since = running_since(project)
+        since = _running_since(project)
         self.roots.catch_up()
         self.roots.add_merge_bases()
         for part, tree in vars(drop.kept).items() if drop and drop.kept else ():
@@ -138,7 +141,7 @@ class _Plan:
 def _size(project: Project) -> int:
     # The ledger's index has more files while it is open, so it is open for every measurement.
     project.ledger.last()
-    return blocks_of([project.path])
+    return _blocks_of([project.path])
 
 
 def _catch_up(project: Project, roots: Roots) -> int:
@@ -146,7 +149,7 @@ def _catch_up(project: Project, roots: Roots) -> int:
 
     Sessions are read before events: one that ends in between has recorded what it needs.
     """
-    since = running_since(project)
+    since = _running_since(project)
     roots.catch_up()
     roots.add_merge_bases()
     roots.add_unnamed(recent_ids(project.store.path, since))
@@ -182,9 +185,75 @@ def _commit(project: Project, plan: _Plan, work: Repacking) -> tuple[int | None,
 
 def _sweep_blobs(project: Project, roots: Roots) -> None:
     """Deletes the blobs that no event names, under the lock that their writers hold."""
-    if strays := stray_blobs(project, roots.blobs):
+    if strays := _stray_blobs(project, roots.blobs):
         with project.ledger.lock.held():
             roots.catch_up()
             for blob in strays:
                 if blob.name not in roots.blobs:
                     blob.unlink(missing_ok=True)
+
+
+def _running_since(project: Project) -> int:
+    """When the oldest running session began, in nanoseconds; or now."""
+    with project.ledger.lock.held():
+        began = [mark.stat().st_mtime_ns for mark in _marks(project) if _is_held(mark)]
+        now = time.time_ns()
+        # A session from the future means that the clock was set back, and no time can be trusted.
+        return min(began, default=now) if max(began, default=now) <= now else 0
+
+
+def _dead_files(project: Project) -> list[Path]:
+    """The worktrees and presence marks of sessions that are not running, and unfinished writes."""
+    with project.ledger.lock.held():
+        sites = project.path.glob("worktrees/*")
+        return [
+            *(site for site in sites if not is_running(project, site.name)),
+            *(mark for mark in _marks(project) if not _is_held(mark)),
+            *project.path.glob(f"blobs/??/{TEMP_PREFIX}*"),
+        ]
+
+
+def _stray_blobs(project: Project, named: Container[str]) -> list[Path]:
+    blobs = project.path.glob("blobs/??/*")
+    return [blob for blob in blobs if _BLOB.fullmatch(blob.name) and blob.name not in named]
+
+
+def _sweep_dead_files(project: Project) -> None:
+    """Moves them to the trash under the lock that sessions begin under, then deletes them."""
+    trash = project.path / "trash"
+    with project.ledger.lock.held():
+        for path in _dead_files(project):
+            # A run that begins sweeps dead worktrees too.
+            with suppress(FileNotFoundError):
+                if path.is_dir():
+                    trash.mkdir(mode=0o700, exist_ok=True)
+                    path.rename(trash / os.urandom(8).hex())
+                else:
+                    path.unlink()
+    remove_all(trash)
+
+
+def _blocks_of(paths: Iterable[Path | str]) -> int:
+    """The bytes of disk that files and folders take, with all below them."""
+    total, pending = 0, list(map(str, paths))
+    while pending:
+        path = pending.pop()
+        with suppress(OSError):
+            total += os.lstat(path).st_blocks * 512
+            if os.path.isdir(path) and not os.path.islink(path):
+                pending += (f"{path}/{name}" for name in os.listdir(path))
+    return total
+
+
+def _marks(project: Project) -> list[Path]:
+    return list(project.path.glob("running/*"))
+
+
+def _is_held(mark: Path) -> bool:
+    """Whether a live session locks its mark. Hold the ledger's lock, so that probes take turns."""
+    with open(mark, "rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

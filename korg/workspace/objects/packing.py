@@ -22,12 +22,11 @@ _LEVEL = 6
 _REMOVED_AT_ONCE = 500
 
 
-def repack(store: Store, keep: Container[str]) -> None:
-    """Erase every object that is not in `keep`, whether or not a tree still names it.
+def erase_objects(store: Store, oids: Container[str]) -> None:
+    """Erase these objects, whether or not a tree still names them.
 
-    Deltas are made anew, so nothing of an erased object stays as a base. An object of `keep` that
-    the store lacks stays missing; a damaged one raises `BadObject`, and nothing is erased. Objects
-    that a writer adds meanwhile stay.
+    Deltas are made anew, so nothing of an erased object stays as a base. If another object in its
+    pack is damaged, that raises `BadObject`, and nothing is erased.
     """
     with repacking(store) as work:
         if work.unreadable:
@@ -35,8 +34,8 @@ def repack(store: Store, keep: Container[str]) -> None:
                 f"The index of {work.unreadable[0]} in the snapshot store is missing or damaged.",
                 "Bring it back from a backup, or make it anew with `git index-pack`.",
             )
-        replaced = [old for old in work.found if not all(oid in keep for oid in old.oids)]
-        kept = dict.fromkeys(oid for old in replaced for oid in old.oids if oid in keep)
+        replaced = [old for old in work.found if any(oid in oids for oid in old.oids)]
+        kept = dict.fromkeys(oid for old in replaced for oid in old.oids if oid not in oids)
         for damage in work.copy(kept).values():
             raise damage
         with no_writers(store.path):

@@ -120,9 +120,8 @@ class Folder:
         with self.store.batch() as batch:
             barred, gone = self.barred(), self.is_gone()
             conditions = self.settings, barred, gone, self.store.era()
-            state = (
-                last if changes and last and last.conditions == conditions and not gone else None
-            )
+            reusable = changes and last and last.conditions == conditions and not gone
+            state = last if reusable else None
             if changes and state:
                 outside = self.surroundings()
                 state.scan.walk(outside, budget, changes.changed, changes.replaced)

@@ -118,7 +118,7 @@ def test_running_it_again_finishes_an_interrupted_one(recorder, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
-        patched.setattr(erasing, "repack", interrupt)
+        patched.setattr(erasing, "erase_objects", interrupt)
         with pytest.raises(KeyboardInterrupt):
             forget(project, leak_of_path(project, "a.py", None))
     assert forgotten(project.ledger)[0]

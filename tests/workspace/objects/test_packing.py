@@ -8,7 +8,7 @@ from korg.errors import Refusal
 from korg.workspace.objects.batch import no_writers
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.formats import EMPTY_TREE, FILE
-from korg.workspace.objects.packing import repack, repacking
+from korg.workspace.objects.packing import erase_objects, repacking
 from korg.workspace.objects.store import Store
 
 
@@ -60,7 +60,7 @@ def test_an_object_that_a_tree_names_and_a_delta_builds_on_can_be_left_out(store
         return b"".join(path.read_bytes() for path in store.path.rglob("*") if path.is_file())
 
     assert secret in on_disk()
-    repack(store, {clean, tree})
+    erase_objects(store, {leaked})
     assert secret not in on_disk()
     fresh = Store(store.path)
     assert fresh.read_file(tree, "b") == common
@@ -72,7 +72,7 @@ def test_a_pack_made_before_an_erasure_is_not_published(store):
     leaked = store.write_blob(b"secret")
     with repacking(store) as slow:
         slow.copy([leaked])
-        repack(store, set())
+        erase_objects(store, {leaked})
         with pytest.raises(Refusal, match="meanwhile"), no_writers(store.path):
             slow.publish()
     assert store.inventory() == set()

@@ -15,7 +15,8 @@ from korg.errors import KorgError
 from korg.settings import SnapshotSettings
 from korg.workspace.git.usergit import Repository
 from korg.workspace.objects.budget import OverBudget, SnapshotBudget
-from korg.workspace.objects.packing import repack
+from korg.workspace.objects.database import object_files
+from korg.workspace.objects.packing import erase_objects
 from korg.workspace.objects.store import Store
 from korg.workspace.scan import storing
 from korg.workspace.scan.folder import Folder
@@ -375,7 +376,8 @@ def test_objects_that_another_process_erased_are_stored_again(space, watch):
     watched = watch(space)
     write(space.root, {"a/x": "kept on disk"})
     watched.snapshot()
-    repack(Store(space.store.path), keep=())
+    files, _ = object_files(space.store.path / "objects")
+    erase_objects(Store(space.store.path), {oid for file in files for oid in file.oids})
     assert files_of(space.store, check(watched).tree) == {"a/x": b"kept on disk"}
 
 
