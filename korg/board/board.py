@@ -1,4 +1,4 @@
-"""The one object that a dashboard talks to."""
+"""`Board`, through which the dashboards read a project's history and act on it."""
 
 import os
 from dataclasses import replace
@@ -37,8 +37,9 @@ _EVERYTHING = Filter()
 
 
 class Board:
-    """Safe from several threads. Calls block, and expected failures raise `KorgError`.
+    """A project as the dashboards see it. It is safe to use from several threads.
 
+    Calls block, and expected failures raise `KorgError`.
     The folder need have no history yet, and reading starts none.
     """
 

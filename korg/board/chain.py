@@ -7,7 +7,7 @@ from dataclasses import replace
 from korg.board.priority import give_way
 from korg.board.shapes.ledger import Chain
 from korg.board.source import Source
-from korg.board.verifier import Stamp, Verifier, stamp_of
+from korg.board.verifier import LedgerStamp, Verifier, stamp_of
 from korg.errors import KorgError
 from korg.text import one_line
 
@@ -23,8 +23,8 @@ class ChainWatch:
         self._changed = threading.Condition()
         self._chain = Chain("verifying")
         # The ledger as it was last seen, and as it was when `_chain` was found.
-        self._wanted: Stamp | None = None
-        self._settled: Stamp | None = None
+        self._wanted: LedgerStamp | None = None
+        self._settled: LedgerStamp | None = None
         self._closed = False
         self._thread = threading.Thread(target=self._follow, name="verify", daemon=True)
 
@@ -66,7 +66,7 @@ class ChainWatch:
                 self._publish(Chain("invalid", 0, stamp.tip, [problem]), stamp)
         verifier.close()
 
-    def _next(self, timeout: float | None) -> Stamp | None:
+    def _next(self, timeout: float | None) -> LedgerStamp | None:
         with self._changed:
             self._changed.wait_for(lambda: self._closed or self._wanted != self._settled, timeout)
             return None if self._closed else self._wanted
@@ -76,7 +76,7 @@ class ChainWatch:
         self._publish(Chain("verifying"), None)
         return Verifier()
 
-    def _verify(self, verifier: Verifier, stamp: Stamp) -> None:
+    def _verify(self, verifier: Verifier, stamp: LedgerStamp) -> None:
         rest_at = time.monotonic() + _WORK_SECONDS
         for _ in verifier.advance(stamp):
             if self._closed:
@@ -88,7 +88,7 @@ class ChainWatch:
                 rest_at = time.monotonic() + _WORK_SECONDS
         self._publish(verifier.conclusion(stamp), stamp)
 
-    def _publish(self, chain: Chain, settled: Stamp | None) -> None:
+    def _publish(self, chain: Chain, settled: LedgerStamp | None) -> None:
         with self._changed:
             self._chain, self._settled = chain, settled
             self._changed.notify_all()

@@ -1,4 +1,4 @@
-"""Verifying and counting a long ledger give way to reading the rows that the user waits for.
+"""Pauses background work on a long ledger while the rows that the user waits for are read.
 
 Threads share one interpreter, so this is the process's state, and not a board's.
 """

@@ -1,4 +1,4 @@
-"""The checks of `korg verify`, kept open so that each new line costs only itself."""
+"""Runs the checks of `korg verify` on a growing ledger, and checks each new line only once."""
 
 import hashlib
 import time
@@ -34,7 +34,7 @@ _FREE_AUDIT_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
-class Stamp:
+class LedgerStamp:
     """A ledger's files at one moment."""
 
     path: Path
@@ -50,7 +50,7 @@ class Stamp:
         return not self.progress.size and self.head is None and not self.anchors
 
 
-def stamp_of(project: Project) -> Stamp:
+def stamp_of(project: Project) -> LedgerStamp:
     ledger, path = project.ledger, anchors_path(project)
     # Read before the extent, so that no anchor names an event past it.
     try:
@@ -60,7 +60,7 @@ def stamp_of(project: Project) -> Stamp:
     with ledger.lock.held():
         tip, (_, head) = ledger.last(), ledger.extent()
         seq = tip.seq if tip else 0
-        return Stamp(ledger.path, ledger.progress(), seq, repr(head), head, *anchors)
+        return LedgerStamp(ledger.path, ledger.progress(), seq, repr(head), head, *anchors)
 
 
 @lru_cache(maxsize=1)
@@ -69,13 +69,13 @@ def _anchors_at(path: Path, _version: disk.Stamp) -> tuple[list[Json], str | Non
 
 
 class Verifier:
-    """For one thread. Once `continues` says no, a new one must take over."""
+    """Verifies a ledger, from one thread. Once `continues` is false, make a new one."""
 
     def __init__(self) -> None:
         self._verdict = Verdict("journal")
         self._waiting: deque[FileEntry] = deque()
         self._links = self._checks()
-        self._stamp: Stamp | None = None
+        self._stamp: LedgerStamp | None = None
         # The bytes that were checked: how many, their lines, and their digest.
         self._size, self._lines, self._digest = 0, 0, hashlib.sha256()
         # The links that the head's check needs.
@@ -90,7 +90,7 @@ class Verifier:
     def seconds_to_audit(self) -> float | None:
         return max(self._audit_at - time.monotonic(), 0) if self._audit_owed else None
 
-    def continues(self, stamp: Stamp) -> bool:
+    def continues(self, stamp: LedgerStamp) -> bool:
         """Whether the file still begins with what was checked, and its head can be judged."""
         known = self._stamp
         if known is None:
@@ -108,7 +108,7 @@ class Verifier:
         self._audit_owed = now.size > then.size and time.monotonic() < self._audit_at
         return self._audit_owed or self._audit(stamp)
 
-    def advance(self, stamp: Stamp) -> Iterator[None]:
+    def advance(self, stamp: LedgerStamp) -> Iterator[None]:
         """Check the lines that are new in `stamp`, and yield after each."""
         self._stamp, earlier_lines, start = stamp, self._lines, self._size
         with _opened(stamp) as file:
@@ -135,7 +135,7 @@ class Verifier:
         signers = [signer.pubkey for signer in verdict.signers]
         return Chain("verifying", verdict.event_count, verdict.event_count, problems, signers)
 
-    def conclusion(self, stamp: Stamp) -> Chain:
+    def conclusion(self, stamp: LedgerStamp) -> Chain:
         chain, of_head = self.so_far(), Verdict("journal", self._verdict.event_count)
         links = [link for link in (self._first, self._named, self._last) if link]
         deque(check_head(links, stamp.head, of_head), maxlen=0)
@@ -161,7 +161,7 @@ class Verifier:
         if isinstance(head, Head) and link.seq == head.seq:
             self._named = link
 
-    def _audit(self, stamp: Stamp) -> bool:
+    def _audit(self, stamp: LedgerStamp) -> bool:
         began, digest = time.thread_time(), hashlib.sha256()
         with _opened(stamp) as file:
             for offset in range(0, self._size, _CHUNK_BYTES):
@@ -171,6 +171,6 @@ class Verifier:
         return digest.digest() == self._digest.digest()
 
 
-def _opened(stamp: Stamp) -> IO[bytes]:
+def _opened(stamp: LedgerStamp) -> IO[bytes]:
     """A ledger that was deleted has no size, and fails like an empty one."""
     return stamp.path.open("rb") if stamp.progress.size else BytesIO()

@@ -3,7 +3,7 @@
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
 import typer
 from typer.main import get_command
@@ -15,7 +15,7 @@ from korg.cli.mcp import die_on_signals
 from korg.cli.output import emit_json, notice
 from korg.history.recall.query import LEAST_COSINE
 from korg.ledger.canonical import Json
-from korg.serve.mcp.recall_tool import DESCRIPTION, ClassicMode, Memory, Question
+from korg.serve.mcp.recall_tool import DESCRIPTION, ClassicMode, RecallArguments, RecallTool
 from korg.serve.mcp.wire import schema_of
 
 PROGRAM = "korg-recall-mcp"
@@ -34,6 +34,10 @@ def _load() -> Any:
 
 
 def command(
+    # A caller that has read `--introspect` gives the `command_id` as the first word.
+    word: Annotated[
+        Literal["recall"] | None, typer.Argument(metavar="[recall]", help="Ignored.")
+    ] = None,
     ledger: Annotated[
         list[Path] | None,
         typer.Option(
@@ -66,18 +70,18 @@ def command(
     for path in paths:
         if not path.exists():
             notice(f"{path} does not exist.")
-    with closing(Memory(paths)) as memory:
+    with closing(RecallTool(paths)) as tool:
         if query is not None:
-            print(memory.ask(Question(query, top_n, min_score, mode)))
+            print(tool.ask(RecallArguments(query, top_n, min_score, mode)))
             return
         from korg.serve.mcp.recall_server import serve_recall
 
         die_on_signals()
-        serve_recall(memory)
+        serve_recall(tool)
 
 
 def _description() -> Json:
-    schema = schema_of(Question)
+    schema = schema_of(RecallArguments)
     # A caller turns each property into a flag, and this one has none.
     del schema["properties"]["tool_filter"]
     recall = {

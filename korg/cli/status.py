@@ -37,7 +37,7 @@ MOST_EVENTS_COUNTED = 1000
 
 
 @dataclass
-class Status:
+class ProjectStatus:
     """The keys of `--json`."""
 
     root: str
@@ -70,7 +70,7 @@ class Status:
 def command(as_json: AsJson = False) -> None:
     """Show where the project stands, and what to do next."""
     root = project_root(GLOBAL.repo)
-    status, project = Status(str(root)), project_at(root)
+    status, project = ProjectStatus(str(root)), project_at(root)
     status.hooks, latest = hooks_of(root, project), None
     if project:
         with project:
@@ -90,7 +90,7 @@ def command(as_json: AsJson = False) -> None:
         out.print(status.next)
 
 
-def _fill(status: Status, project: Project) -> None:
+def _fill(status: ProjectStatus, project: Project) -> None:
     ledger = project.ledger
     status.ledger = str(ledger.path)
     status.disk_bytes, status.disk_measured = size_at_a_glance(project)
@@ -145,7 +145,7 @@ def _ways_on(run: LastRun) -> list[str]:
     return ways
 
 
-def _facts(status: Status, latest: Text | None) -> Iterator[tuple[str, str | Text]]:
+def _facts(status: ProjectStatus, latest: Text | None) -> Iterator[tuple[str, str | Text]]:
     yield "project", Text(one_line(status.root), "bold")
     if not os.path.isdir(status.root):
         yield "", Text("The folder is gone; `korg rewind` can bring it back.", "yellow")

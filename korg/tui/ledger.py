@@ -1,4 +1,4 @@
-"""The ledger's pane: the stream, what it is narrowed to, and the search box."""
+"""The ledger's pane: its filter, its search box, and the pages of rows that it has loaded."""
 
 from asyncio import to_thread
 from dataclasses import replace
@@ -12,10 +12,13 @@ from korg.board import Board
 from korg.board.shapes.ledger import Filter, Page, Row
 from korg.text import one_line
 from korg.tui.calls import Refresher
-from korg.tui.paging import around, newest, renewed, with_older
 from korg.tui.stream import Stream
 from korg.tui.words import BUSY, WARN, lines, mark, muted
 
+PAGE_ROWS = 120
+
+# While the user reads further back than this, new events wait.
+_PAGES_KEPT_FRESH = 8
 _START = (
     ("n", "give korg a task"),
     ("korg exec -- CMD", "record any command"),
@@ -104,7 +107,7 @@ class LedgerPane(Vertical):
 
     async def _load_around(self, seq: int) -> None:
         wanted = self.filter
-        page = await to_thread(around, self._board, wanted, seq)
+        page = await to_thread(self._board.rows, wanted, seq + PAGE_ROWS // 2, PAGE_ROWS)
         self._shown_for = wanted
         self.stream.show_at(page, seq)
         # The newer rows join it, if they are few enough.
@@ -116,14 +119,14 @@ class LedgerPane(Vertical):
         self._stale = False
         page: Page | None = held
         if is_new or (stale and following):
-            page = await to_thread(newest, self._board, wanted, Page() if is_new else held)
+            page = await to_thread(_newest_page, self._board, wanted, Page() if is_new else held)
         elif stale:
-            page = await to_thread(renewed, self._board, wanted, held)
+            page = await to_thread(_read_again, self._board, wanted, held)
         if stale:
             self._behind = page is None
         page = page or held
         if self._wants_older and not is_new:
-            page = await to_thread(with_older, self._board, wanted, page)
+            page = await to_thread(_with_older, self._board, wanted, page)
         self._wants_older = False
         if wanted == self.filter:
             self._shown_for = wanted
@@ -138,3 +141,33 @@ def _placeholder(wanted: Filter, page: Page) -> Content:
         return muted("No event matches. Escape shows them all again.")
     ways = (Content.assemble((f"{keys:<18}", f"bold {BUSY}"), what) for keys, what in _START)
     return lines([Content("Nothing is recorded here yet.\n"), *ways])
+
+
+def _with_older(board: Board, wanted: Filter, held: Page) -> Page:
+    if held.older is None:
+        return held
+    page = board.rows(wanted, held.older, PAGE_ROWS)
+    return Page(page.rows + held.rows, page.older)
+
+
+def _newest_page(board: Board, wanted: Filter, held: Page) -> Page:
+    """The newest rows, and what a long search has already found further back."""
+    page = board.rows(wanted, None, PAGE_ROWS)
+    searched_further = page.older is not None and (held.older or 0) < page.older
+    if wanted.text and held.rows and searched_further and len(page.rows) < PAGE_ROWS:
+        found = [row for row in held.rows if row.seq < (page.older or 0)]
+        return Page(found + page.rows, held.older)
+    return page
+
+
+def _read_again(board: Board, wanted: Filter, held: Page) -> Page | None:
+    """All of `held` read again, as a rewind changes old rows too. None if that is too much."""
+    if len(held.rows) > _PAGES_KEPT_FRESH * PAGE_ROWS:
+        return None
+    oldest = min((row.seq for row in held.rows), default=0)
+    page = board.rows(wanted, None, PAGE_ROWS)
+    for _ in range(_PAGES_KEPT_FRESH):
+        if page.older is None or page.older <= oldest:
+            return page
+        page = _with_older(board, wanted, page)
+    return None

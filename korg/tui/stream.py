@@ -25,8 +25,8 @@ class Stream(ScrollView, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", "Previous event", show=False),
         Binding("down,j", "move(1)", "Next event", show=False),
-        Binding("pageup", "turn(-1)", "Page up", show=False),
-        Binding("pagedown", "turn(1)", "Page down", show=False),
+        Binding("pageup", "page(-1)", "Page up", show=False),
+        Binding("pagedown", "page(1)", "Page down", show=False),
         Binding("home,g", "oldest", "Oldest loaded", show=False),
         Binding("end,G", "follow", "Follow the newest", show=False),
         Binding("enter", "screen.open_event", "Open the event", show=False),
@@ -102,7 +102,7 @@ class Stream(ScrollView, can_focus=True):
             self.following = False
             self._select(index)
 
-    def action_turn(self, pages: int) -> None:
+    def action_page(self, pages: int) -> None:
         self.action_move(pages * max(self.size.height - 1, 1))
 
     def action_oldest(self) -> None:

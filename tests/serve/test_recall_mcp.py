@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from korg.cli import recall_mcp
-from korg.serve.mcp.recall_tool import Memory, Question
+from korg.serve.mcp.recall_tool import RecallArguments, RecallTool
 from tests.support.histories import call, session
 
 NOTHING = "[recall · substring] no relevant matches."
@@ -77,8 +77,8 @@ async def test_a_client_of_0_1_gets_its_schema_text_and_errors(tmp_path):
 
 def test_projects_are_searched_unless_the_old_folder_is_there(folder, home):
     def ask():
-        with closing(Memory([])) as memory:
-            return memory.ask(Question("vicuna", mode="substring"))
+        with closing(RecallTool([])) as tool:
+            return tool.ask(RecallArguments("vicuna", mode="substring"))
 
     with session(folder) as recorder:
         call(recorder, "user_prompt", {"prompt": "a vicuna"})

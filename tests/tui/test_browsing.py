@@ -1,6 +1,6 @@
 """Reading a history, and going back in it."""
 
-from korg.tui.paging import PAGE_ROWS
+from korg.tui.ledger import PAGE_ROWS
 from tests.support.boards import HOSTILE, captured_session, recorded_campaign
 from tests.support.dashboards import watching
 from tests.support.folders import write

@@ -1,6 +1,6 @@
 """Undo, checkpoints, fork and blame, by their keys."""
 
-from korg.tui.paging import PAGE_ROWS
+from korg.tui.ledger import PAGE_ROWS
 from tests.support.dashboards import watching
 from tests.support.travels import FIRST, SECOND, THIRD, edited_poem, poem
 

@@ -1,4 +1,4 @@
-"""What each resource holds, in korg 0.1's shapes."""
+"""Builds the content of each `korg://local/` resource, in korg 0.1's shapes."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

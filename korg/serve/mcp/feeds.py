@@ -1,4 +1,4 @@
-"""The runs of events that resources page through and subscriptions follow."""
+"""Queries for the events that a resource lists, and that a subscription to it watches."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

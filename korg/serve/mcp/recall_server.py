@@ -10,11 +10,11 @@ from mcp.server.stdio import stdio_server
 
 from korg import __version__
 from korg.errors import KorgError
-from korg.serve.mcp.recall_tool import DESCRIPTION, Memory, Question
+from korg.serve.mcp.recall_tool import DESCRIPTION, RecallArguments, RecallTool
 from korg.serve.mcp.wire import explained, schema_of
 
 
-def serve_recall(memory: Memory) -> None:
+def serve_recall(recall_tool: RecallTool) -> None:
     """Until the client closes stdin."""
 
     async def call_tool(
@@ -23,7 +23,9 @@ def serve_recall(memory: Memory) -> None:
         if params.name != "recall":
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name}.")
         try:
-            text = await run_sync(memory.ask, msgspec.convert(params.arguments or {}, Question))
+            text = await run_sync(
+                recall_tool.ask, msgspec.convert(params.arguments or {}, RecallArguments)
+            )
         except msgspec.ValidationError as error:
             raise MCPError(types.INTERNAL_ERROR, f"The arguments are not valid: {error}.") from None
         except (KorgError, OSError) as error:
@@ -44,7 +46,7 @@ async def _list_tools(*_: object) -> types.ListToolsResult:
     tool = types.Tool(
         name="recall",
         description=DESCRIPTION,
-        input_schema=schema_of(Question),
+        input_schema=schema_of(RecallArguments),
         annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
     )
     return types.ListToolsResult(tools=[tool])

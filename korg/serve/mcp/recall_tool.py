@@ -21,7 +21,7 @@ PATIENCE_SECS = 20
 ClassicMode = Literal["auto", "semantic", "substring"]
 
 
-class Question(Struct):
+class RecallArguments(Struct):
     query: str
     top_n: Annotated[int, Meta(ge=1, le=50)] = 5
     min_score: float = LEAST_COSINE
@@ -35,7 +35,7 @@ class Question(Struct):
         )
 
 
-class Memory:
+class RecallTool:
     def __init__(self, ledgers: list[Path]) -> None:
         """Without `ledgers`: korg 0.1's folder if that is there, else all of korg's projects."""
         old = korg_home() / "sessions"
@@ -46,7 +46,7 @@ class Memory:
         if self._files:
             self._files.close()
 
-    def ask(self, question: Question) -> str:
+    def ask(self, question: RecallArguments) -> str:
         query, model_dir = question.as_query(), load_settings(korg_home()).semantic.model_dir
         if self._files is None:
             return _as_text(recall_everywhere(Search(query, model_dir, PATIENCE_SECS)))

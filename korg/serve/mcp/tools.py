@@ -23,7 +23,7 @@ from korg.ledger.redaction import redact_text
 from korg.serve.journal import JournalRoutes
 from korg.serve.mcp.bodies import call_row
 from korg.serve.mcp.feeds import Feed
-from korg.serve.mcp.recall_tool import PATIENCE_SECS, Question
+from korg.serve.mcp.recall_tool import PATIENCE_SECS, RecallArguments
 from korg.settings import load_settings
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.diff import patch
@@ -37,21 +37,21 @@ class Nothing(Struct):
     pass
 
 
-class Filters(Struct):
+class QueryArguments(Struct):
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
     tool_name: str | None = None
     triggered_by: Count | None = None
     source_agent: str | None = None
 
 
-class Span(Struct, forbid_unknown_fields=True):
+class DiffArguments(Struct, forbid_unknown_fields=True):
     from_seq: Count
     to_seq: Count | None = None
     path: str | None = None
 
 
 # A misspelt `dry_run` must not become a rewind.
-class Moment(Struct, forbid_unknown_fields=True):
+class RewindArguments(Struct, forbid_unknown_fields=True):
     seq: Count
     before: bool = False
     dry_run: bool = False
@@ -80,7 +80,7 @@ class Tools:
         seq = JournalRoutes(self._source).append(given)["seq_id"]
         return {"seq_id": seq, "message": f"Recorded as event {seq}."}
 
-    def korg_query_events(self, given: Filters) -> Json:
+    def korg_query_events(self, given: QueryArguments) -> Json:
         """List recorded tool calls and prompts, newest first. Every filter must match exactly."""
         project, cause = self._source.find(), given.triggered_by
         ledger = project.ledger if project else None
@@ -120,7 +120,7 @@ class Tools:
             status["last_session"] = asdict(last) | _listed("paths", last.paths) if last else None
         return status
 
-    def korg_diff(self, given: Span) -> Json:
+    def korg_diff(self, given: DiffArguments) -> Json:
         """Show how the files changed from just after event from_seq to just after to_seq, or now.
 
         path limits it to one file or folder. A patch that does not fit is null. Secrets are
@@ -145,7 +145,7 @@ class Tools:
         """Check every hash, link and signature of the project's ledger."""
         return verify_project(self._source.need()).as_json()
 
-    def recall(self, given: Question) -> Json:
+    def recall(self, given: RecallArguments) -> Json:
         """Search this project's earlier prompts, replies, commands and their results.
 
         Give a few words that must all occur. tool_filter lists tool names, such as user_prompt.
@@ -156,7 +156,7 @@ class Tools:
         project = self._source.find()
         return asdict(recall(project, search) if project else search.answer(()))
 
-    def korg_rewind(self, given: Moment) -> Json:
+    def korg_rewind(self, given: RewindArguments) -> Json:
         """Restore all the project's files as they were just after event seq, or before it.
 
         This also takes back other agents' and the user's later edits, so look with dry_run first.

@@ -1,4 +1,4 @@
-"""Values and their schemas, in the forms that clients take."""
+"""Turns results, errors and argument types into the text and JSON Schema that MCP clients take."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a report covers: the entries up to one event, however the ledger grows meanwhile."""
+"""Gathers the entries of a report, up to the event that was the last when it began."""
 
 from collections import deque
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ MAX_ENTRIES = 5000
 
 
 @dataclass(frozen=True)
-class Contents:
+class ReportContents:
     session: str | None
     tip: Event
     verdict: Verdict
@@ -36,7 +36,7 @@ class Contents:
         return any(PurePosixPath(path).name in names for path in self.private)
 
 
-def gather(project: Project, session: str | None) -> Contents:
+def gather(project: Project, session: str | None) -> ReportContents:
     ledger = project.ledger
     with ledger.lock.held():
         tip, timeline = ledger.last(), Timeline(ledger)
@@ -59,7 +59,9 @@ def gather(project: Project, session: str | None) -> Contents:
     private = frozenset(
         path for each in holders.values() for path in private_paths(project.store, each)
     )
-    return Contents(session, tip, verify_project(project), entries, total - len(entries), private)
+    return ReportContents(
+        session, tip, verify_project(project), entries, total - len(entries), private
+    )
 
 
 def _entry(project: Project, timeline: Timeline, event: Event) -> Entry:

@@ -15,7 +15,7 @@ from korg.history.read.details import details_of, pretty
 from korg.history.read.entries import Entry
 from korg.ledger.events import FILES_CHANGED, PROMPT
 from korg.ledger.redaction import redact_text
-from korg.serve.report.contents import Contents
+from korg.serve.report.contents import ReportContents
 from korg.serve.report.markup import Child, tag
 from korg.text import count, one_line
 from korg.workspace.objects.store import Store
@@ -30,7 +30,7 @@ MAX_LINE_CHARACTERS = 1000
 _TONES = {"+": "div.good", "-": "div.bad", " ": "div"}
 
 
-def headline(contents: Contents, entry: Entry) -> list[Child]:
+def headline(contents: ReportContents, entry: Entry) -> list[Child]:
     said = describe(entry)
     detail = "a private file" if contents.names_private_file(entry) else said.detail
     call = entry.body.read_as(AgentToolCall)
@@ -47,7 +47,7 @@ def headline(contents: Contents, entry: Entry) -> list[Child]:
     return [tag("span.what", tag("b", said.action), " ", detail), badges]
 
 
-def card(project: Project, contents: Contents, entry: Entry, *, detailed: bool) -> Element:
+def card(project: Project, contents: ReportContents, entry: Entry, *, detailed: bool) -> Element:
     nobody = "no agent" if entry.event.type == FILES_CHANGED else "korg"
     line = tag(
         "summary",
@@ -80,7 +80,7 @@ def _circumstances(entry: Entry) -> Iterator[str]:
         yield f" · caused by event {entry.parent}"
 
 
-def _fields(contents: Contents, entry: Entry) -> Iterator[Element]:
+def _fields(contents: ReportContents, entry: Entry) -> Iterator[Element]:
     if contents.names_private_file(entry):
         yield tag("p.faint", "It names a private file, so its arguments and result are left out.")
         return
@@ -93,7 +93,7 @@ def _fields(contents: Contents, entry: Entry) -> Iterator[Element]:
             yield tag("pre.block", text)
 
 
-def _diffs(project: Project, contents: Contents, entry: Entry) -> Iterator[Element]:
+def _diffs(project: Project, contents: ReportContents, entry: Entry) -> Iterator[Element]:
     try:
         changes = changes_by(project, entry.event)
         yield from _patches(project.store, [c for c in changes if c.path not in contents.private])

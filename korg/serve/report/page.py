@@ -11,7 +11,7 @@ from korg.history.read.entries import Entry
 from korg.history.sessions.reading import read_session, summarise
 from korg.ledger.events import NO_SESSION, PROMPT, REWIND
 from korg.ledger.redaction import redact_text
-from korg.serve.report.contents import MAX_ENTRIES, Contents
+from korg.serve.report.contents import MAX_ENTRIES, ReportContents
 from korg.serve.report.entries import card, headline
 from korg.serve.report.markup import as_html, tag
 from korg.serve.standalone import assemble
@@ -34,7 +34,7 @@ _INDEX: dict[str, Callable[[Entry], bool]] = {
 }
 
 
-def render(project: Project, contents: Contents) -> str:
+def render(project: Project, contents: ReportContents) -> str:
     private = tag("p.card.warn", tag("b.toned", "Private. "), f"This file holds {HOLDS}")
     index = tag("nav.card.stack", *(_index(contents, title) for title in _INDEX))
     parts = [*_damage(contents), private, _overview(contents), index, *_sessions(project, contents)]
@@ -43,7 +43,7 @@ def render(project: Project, contents: Contents) -> str:
     return assemble(title, body, Path(__file__).with_name("report.css")).html
 
 
-def _damage(contents: Contents) -> Iterator[Element]:
+def _damage(contents: ReportContents) -> Iterator[Element]:
     if not contents.verdict.valid:
         yield tag(
             "section.card.bad.stack",
@@ -54,7 +54,7 @@ def _damage(contents: Contents) -> Iterator[Element]:
         )
 
 
-def _overview(contents: Contents) -> Element:
+def _overview(contents: ReportContents) -> Element:
     tip, shown = contents.tip, count(len(contents.entries), "entry", "entries")
     scope = f"session {_name(contents.session)}" if contents.session else "all sessions"
     cut = f" {contents.left_out:,} earlier ones are left out: a report holds {MAX_ENTRIES:,}."
@@ -72,7 +72,7 @@ def _overview(contents: Contents) -> Element:
     return tag("dl.card.facts", *pairs)
 
 
-def _index(contents: Contents, title: str) -> Element:
+def _index(contents: ReportContents, title: str) -> Element:
     links = [
         tag("li", tag("a.seq", str(e.seq), href=f"#seq-{e.seq}"), *headline(contents, e))
         for e in filter(_INDEX[title], contents.entries)
@@ -82,7 +82,7 @@ def _index(contents: Contents, title: str) -> Element:
     return tag("details", summary, tag("ul", *links), **state)
 
 
-def _sessions(project: Project, contents: Contents) -> Iterator[Element]:
+def _sessions(project: Project, contents: ReportContents) -> Iterator[Element]:
     cards, room = {}, DETAIL_BYTES
     # Newest first, so that it is the oldest entries that lose their details.
     for entry in reversed(contents.entries):
@@ -96,7 +96,7 @@ def _sessions(project: Project, contents: Contents) -> Iterator[Element]:
         yield tag("section.card.session", title, totals, *(cards[entry.seq] for entry in entries))
 
 
-def _totals(project: Project, contents: Contents, session: str) -> Element:
+def _totals(project: Project, contents: ReportContents, session: str) -> Element:
     """Of the whole session, also if the report has no room for its earliest entries."""
     summary = summarise(project, read_session(project, session, contents.tip.seq))
     return tag("p.faint.small.totals", " · ".join(summary.in_words()))
