@@ -28,6 +28,7 @@ from korg.runtime.loop.file_tools import (
 from korg.runtime.loop.folder import Denied, Rejected, ToolFolder
 from korg.runtime.loop.persona import say
 from korg.runtime.protocol.session import Outcome
+from korg.text import well_formed
 
 # A check runs the project's code, so it too may change files.
 WRITING = frozenset({"edit_file", "write_file", "delete_file", "run", "check", "try_edit", CLIENT})
@@ -62,6 +63,11 @@ class Toolbox:
 
     def run(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
         """Run one call. Nothing that a model can send makes it raise."""
+        outcome = self._call(tool, args, seconds_left)
+        # The output may quote a path that is not UTF-8.
+        return Outcome(outcome.success, outcome.result | {"output": well_formed(outcome.output)})
+
+    def _call(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
         tools = self._tools(max(min(seconds_left, self._timeout), 0))
         try:
             if tool not in tools:

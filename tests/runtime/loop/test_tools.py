@@ -55,6 +55,10 @@ def test_a_bad_call_is_explained_and_changes_nothing(tools, folder, tool, args, 
     assert contents(folder) == before
 
 
+def test_a_path_that_is_not_utf8_is_quoted_as_an_escape(tools):
+    assert tools({})("list_files", path="\udce9").output == "There are no files in \\udce9."
+
+
 def test_no_arguments_make_a_file_tool_raise(folder):
     write(folder, {"a.py": "x = 1\n"})
     odd = st.sampled_from(["a.py", "", ".", "x", "\0", "\ud800", "\udce9", "(", "n" * 300, "a.py/"])
