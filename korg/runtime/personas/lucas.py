@@ -3,14 +3,23 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from korg.runtime.loop.conversation import Brief
+from korg.runtime.loop.fenced import apply_blocks
 from korg.runtime.loop.folder import Rejected
-from korg.runtime.loop.source import BOTH, OURS, THEIRS, has_conflict, keeping
+from korg.runtime.loop.loop import AgentLoop
+from korg.runtime.loop.persona import Persona, load_persona, say
+from korg.runtime.loop.replies import parse
+from korg.runtime.loop.source import BOTH, OURS, THEIRS, has_conflict, is_resolved, keeping
 from korg.runtime.loop.tool_state import ToolState
 from korg.runtime.personas.handover import found
 from korg.runtime.protocol.jobs import Integrate, Integration
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.protocol.session import OutOfBudget, Session, Stop
+from korg.runtime.providers.base import Message, Reply
 from korg.text import count, one_line
+
+# How often the model may say that it is done.
+TRIES = 3
 
 
 def integrate(job: Integrate, assignment: Assignment, session: Session) -> Stop:
@@ -67,8 +76,6 @@ class _Lucas:
         if not texts:
             return
 
-        from korg.runtime.personas.resolving import resolve
-
         stop, resolved = resolve(self._job, number, texts, self._assignment, self._session)
         self._unresolved -= resolved
         if stop.reason != "finished":
@@ -93,3 +100,62 @@ def _write(tools: ToolState, texts: dict[str, str]) -> None:
     for path, text in texts.items():
         if tools.text(path) != text:
             tools.write(path, text)
+
+
+def resolve(
+    job: Integrate, number: int, texts: dict[str, str], assignment: Assignment, session: Session
+) -> tuple[Stop, set[str]]:
+    """Resolve `texts`, which conflict after part `number`. Also returns the resolved paths."""
+    package = job.parts[number].package
+    earlier = [say("merged_package", id=p.package.id, task=p.package.task) for p in job.parts]
+    marked = [path for path, text in texts.items() if has_conflict(text)]
+    notes = [
+        say("merging", id=package.id, task=package.task, earlier="\n".join(earlier[:number])),
+        say("conflict_markers", paths=", ".join(marked), id=package.id) if marked else "",
+        *(say("conflict_unmarked", path=p, id=package.id) for p in texts if p not in marked),
+    ]
+    files = sorted({*assignment.files, *texts})
+    brief = Brief(job.task, files, list(texts), None, notes, plain_request=say("plain_resolve"))
+    persona = load_persona(assignment.persona, assignment.settings)
+    resolver = _Resolver(persona, brief, session, texts)
+    stop = resolver.run()
+    return stop, set(texts).difference(resolver.still_open())
+
+
+class _Resolver(AgentLoop):
+    def __init__(
+        self, persona: Persona, brief: Brief, session: Session, conflicted: dict[str, str]
+    ) -> None:
+        super().__init__(persona, brief, session)
+        self.conflicted = conflicted
+        self.tries = 0
+
+    def conclude(self, reply: Reply) -> Stop | None:
+        # Code in the summary of a finished job only illustrates it.
+        blocks = parse(reply.text)[1] if self.still_open() else []
+        _, notes = apply_blocks(blocks, self.tools, "")
+        if not (paths := self.still_open()):
+            return Stop("finished")
+        self.tries += 1
+        if self.tries == TRIES:
+            return Stop("gave_up", f"The model left conflicts after {TRIES} tries.")
+        note = "\n".join([*notes, say("conflicts_remain", paths=", ".join(paths))])
+        if self.conversation.native:
+            self.conversation.add(Message("assistant", reply.text or "…"), Message("user", note))
+        else:
+            self.conversation.open(self.tools.texts(), None, note)
+        return None
+
+    def still_open(self) -> list[str]:
+        return [path for path in self.conflicted if not self.is_dealt_with(path)]
+
+    def is_dealt_with(self, path: str) -> bool:
+        before = self.conflicted[path]
+        if path not in self.tools.files:
+            # Deleting takes the side that deleted it. With markers, it would drop both sides.
+            return not has_conflict(before)
+        try:
+            text = self.tools.text(path)
+        except Rejected:
+            return False
+        return text != before and is_resolved(before, text)

@@ -22,9 +22,8 @@ from korg.runtime.protocol.messages import (
     WorkerMessage,
 )
 from korg.runtime.protocol.session import Outcome
-from korg.runtime.replay.recorded import RecordedRun
+from korg.runtime.replay.recorded import RecordedRun, ReplayWorktree
 from korg.runtime.replay.result import Divergence, ReplayResult, StepRemark
-from korg.runtime.replay.worktree import ReplayWorktree
 from korg.workspace.trees.snapshot import Change
 
 _HALT = Halt("The replay ends here.")

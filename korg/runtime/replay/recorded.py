@@ -1,5 +1,6 @@
-"""Reads what replay needs of a recorded run, and tracks which of its trees were reproduced."""
+"""Reads a recorded run, and compares its trees with those that a replay produces."""
 
+import os
 from functools import cached_property, partial
 
 from korg.errors import KorgError
@@ -8,13 +9,21 @@ from korg.history.project.presence import is_running
 from korg.history.project.projects import Project
 from korg.history.read.states import snapshot_of
 from korg.ledger.events import PROMPT
-from korg.runtime.environment.files import environment_folders
+from korg.runtime.environment.files import LITTER, environment_folders
 from korg.runtime.leader.attestation import attest, built_tree
 from korg.runtime.leader.tape import Tape, tree_after
+from korg.runtime.leader.worktrees import put_tree
 from korg.runtime.protocol.jobs import Build, Integrate
-from korg.workspace.paths import parents
+from korg.workspace.ignore import Include
+from korg.workspace.objects.store import Tree
+from korg.workspace.paths import covers, parents
 from korg.workspace.trees.diff import changes
 from korg.workspace.trees.merging import merge
+from korg.workspace.trees.meta import read_meta
+from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.worktrees import Worktree
+
+_LITTER = Include(LITTER)
 
 
 class RecordedRun:
@@ -107,3 +116,48 @@ class ReproducedTrees:
             for built in self._built
             for check in self._run.checks
         )
+
+
+class ReplayWorktree:
+    def __init__(self, run: RecordedRun, folder: Worktree, tree: str, in_place: bool) -> None:
+        self.folder = folder
+        # The recorded tree that the folder stands for.
+        self.tree = tree
+        self._run, self._store, self._in_place = run, run.store, in_place
+
+    def adopt(self, recorded: Snapshot) -> bool:
+        """Give the folder the recorded files. Says whether that changed any."""
+        tree = self._comparable(recorded)
+        if tree == self.tree:
+            return False
+        put_tree(self.folder, tree)
+        self.tree = tree
+        return True
+
+    def compare(self, recorded: Snapshot) -> list[Change]:
+        """How the folder differs. A path that one side did not look at cannot differ."""
+        with self._run.project.lock.held():
+            replayed = self.folder.snapshot()
+        self.tree = self._comparable(recorded)
+        unseen = {"added": self._unseen(recorded), "deleted": self._unseen(replayed)}
+        return [
+            change
+            for change in changes(self._store, self.tree, replayed.tree)
+            if not covers(unseen.get(change.status, ()), change.path)
+            and not self._is_litter(change.path)
+        ]
+
+    def _is_litter(self, path: str) -> bool:
+        """Whether a check left it. The project's snapshots hold such files; a worktree's don't."""
+        return (
+            self._in_place
+            and _LITTER.takes(os.fsencode(path))
+            and not Tree(self._store, self._run.base).file(path)
+        )
+
+    def _comparable(self, recorded: Snapshot) -> str:
+        return self._run.without_environment(recorded.tree) if self._in_place else recorded.tree
+
+    def _unseen(self, snapshot: Snapshot) -> set[str]:
+        meta = read_meta(self._store, snapshot)
+        return {*meta.ignored, *meta.skipped}

@@ -12,9 +12,8 @@ from korg.runtime.leader.worktrees import temporary_worktrees
 from korg.runtime.protocol.jobs import PERSONAS
 from korg.runtime.protocol.messages import Assignment
 from korg.runtime.replay.player import Player
-from korg.runtime.replay.recorded import RecordedRun, ReproducedTrees
+from korg.runtime.replay.recorded import RecordedRun, ReplayWorktree, ReproducedTrees
 from korg.runtime.replay.result import Divergence, ReplayResult, StepRemark
-from korg.runtime.replay.worktree import ReplayWorktree
 from korg.runtime.sandbox.bubblewrap import should_confine
 from korg.runtime.worker.process import WorkerProcess
 from korg.settings import Settings

@@ -24,7 +24,7 @@ from korg.runtime.protocol.session import Stop
 from korg.runtime.worker.forking import MESSAGE_BYTES, REAP, START
 
 FOR_MODELS = (
-    *(f"korg.runtime.personas.{name}" for name in ("advice", "recovery")),
+    "korg.runtime.personas.advice",
     "korg.runtime.loop.builder",
     *(f"korg.runtime.providers.{name}" for name in ("registry", "anthropic", "ollama", "openai")),
     # httpx imports these at its first request.
