@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 if TYPE_CHECKING:
     from korg.agents.headless import Headless
@@ -27,8 +27,8 @@ class Agent:
     title: str
     # Its name in events.
     recorded_as: str
-    # The parts that it has. Each is a class in the folder's module that is named for the part.
-    parts: ClassVar[dict[PartName, str]]
+    # The parts that it has. For a class `Name`, the part `hooks` is `NameHooks` in `hooks.py`.
+    parts: tuple[PartName, ...]
     # Its name for `--provider`, if it has a headless part.
     provider: str
     # The paths in the user's home that hold its logins. The sandbox hides them.
@@ -71,7 +71,8 @@ class Agent:
         return cast("Headless", self._load("headless"))
 
     def _load(self, part: PartName) -> Any:
-        return getattr(import_module(f"{self.__module__}.{part}"), self.parts[part])(self)
+        module = import_module(f"{self.__module__}.{part}")
+        return getattr(module, type(self).__name__ + part.title())(self)
 
 
 class Part:

@@ -1,7 +1,5 @@
 """Claude Code."""
 
-from typing import ClassVar
-
 from korg.agents.protocol import Agent, Headers
 
 # How Claude Code begins the prompt that it gives itself when background work ends.
@@ -12,12 +10,7 @@ class Claude(Agent):
     name = "claude"
     title = "Claude Code"
     recorded_as = "agent:claude-code"
-    parts: ClassVar = {
-        "hooks": "ClaudeHooks",
-        "setup": "ClaudeSetup",
-        "transcripts": "ClaudeTranscripts",
-        "headless": "ClaudeHeadless",
-    }
+    parts = ("hooks", "setup", "transcripts", "headless")
     provider = "claude-code"
     credentials = (".claude", ".claude.json")
     folder_variable = "CLAUDE_CONFIG_DIR"

@@ -1,7 +1,5 @@
 """OpenAI's Codex CLI."""
 
-from typing import ClassVar
-
 from korg.agents.protocol import Agent, Headers
 
 
@@ -9,12 +7,7 @@ class Codex(Agent):
     name = provider = "codex"
     title = "Codex"
     recorded_as = "agent:codex"
-    parts: ClassVar = {
-        "hooks": "CodexHooks",
-        "setup": "CodexSetup",
-        "transcripts": "CodexTranscripts",
-        "headless": "CodexHeadless",
-    }
+    parts = ("hooks", "setup", "transcripts", "headless")
     credentials = (".codex",)
     folder_variable = "CODEX_HOME"
     context_prefixes = (

@@ -1,7 +1,7 @@
 """What `codex exec --json` prints. It has no times, no prompts, and no ids that last."""
 
 from korg.agents.codex import AGENT
-from korg.agents.codex.rollout import mcp_call
+from korg.agents.codex.responses import mcp_call
 from korg.agents.identity import call_id, fingerprint, session_name
 from korg.agents.transcripts.parser import Parser
 from korg.agents.transcripts.records import present

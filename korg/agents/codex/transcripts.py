@@ -1,11 +1,159 @@
 """The formats that Codex writes, and where it keeps its rollouts."""
 
+import glob
+import re
+import shlex
 from pathlib import Path
 
+from korg.agents.codex import AGENT
 from korg.agents.codex.exec_stream import CodexExec
-from korg.agents.codex.frames import CodexFrames
-from korg.agents.codex.rollout import CodexRollout
+from korg.agents.codex.responses import OUTPUTS, CodexFrames, Responses, mcp_call
+from korg.agents.identity import opening_id, prompt_key, session_name
+from korg.agents.transcripts.parser import Memory
 from korg.agents.transcripts.protocol import Transcripts, first_text, is_in_project
+from korg.agents.transcripts.records import present, text_of
+from korg.ledger.canonical import Json
+
+_DAY = re.compile(r"/\d{4}/\d\d/\d\d$")
+_BOOKKEEPING = (
+    *("additional_tools", "agent_reasoning", "compacted", "inter_agent_communication_metadata"),
+    *("thread_settings_applied", "turn_aborted", "world_state"),
+)
+# Items that repeat a `response_item`.
+_REPEATS = ("AgentMessage", "CollabAgentToolCall", "Reasoning")
+
+
+class CodexRollout(Responses):
+    """A rollout, the file of one thread. Most things appear in two rows, and one is read."""
+
+    name = "codex-rollout"
+    resumes = True
+    # A forked sub-agent's rows before this one are its parent's.
+    _first_own = 0
+
+    @staticmethod
+    def recognises(row: Json) -> bool:
+        return row.get("type") == "session_meta" and "payload" in row
+
+    def read(self, row: Json) -> None:
+        if row.get("ordinal", self._first_own) < self._first_own:
+            return
+        payload = row.get("payload", {})
+        match row.get("type"):
+            case "session_meta":
+                if not self.memory.session:
+                    self._begin(payload)
+            case _ if not self.memory.session:
+                self.unknown("before session_meta")
+            case "turn_context":
+                self.memory.model = payload.get("model")
+            case "token_usage_record":
+                self.completed(row, payload["response_id"], payload.get("model"), payload["usage"])
+            case "response_item":
+                self._response_item(payload, row)
+            case "event_msg":
+                self._event(payload, row)
+            case other if other not in _BOOKKEEPING:
+                self.unknown(other)
+
+    def companions(self) -> list[tuple[Path, Memory]]:
+        if self.path is None:
+            return []
+        day = self.path.parent
+        # A sub-agent can begin on a later day: the folders are YYYY/MM/DD.
+        top, days = (day.parent.parent.parent, "*/*/*/") if _DAY.search(str(day)) else (day, "")
+        return [
+            (path, Memory(spawned_by=call))
+            for thread, call in self.memory.children.items()
+            if "/" not in thread
+            for path in sorted(top.glob(f"{days}rollout-*-{glob.escape(thread)}.jsonl*"))
+        ]
+
+    def _begin(self, meta: Json) -> None:
+        parent = meta.get("parent_thread_id")
+        root = meta.get("session_id") or parent or meta["id"]
+        self.memory.session = session_name(AGENT.name, root)
+        self.memory.sub_agent = meta["id"] if parent else None
+        self._first_own = meta.get("subagent_history_start_ordinal") or 0
+
+    def _response_item(self, item: Json, row: Json) -> None:
+        if item["type"] in OUTPUTS:
+            call = self.calls.get(item["call_id"])
+            # A script's own calls are items. It is recorded only if it failed.
+            if call and call.tool == "exec" and "Script failed" not in text_of(item["output"])[:20]:
+                del self.calls[item["call_id"]]
+            elif call and call.tool == "exec":
+                call.denial = text_of(item["output"]).partition("PreToolUse hook: korg: ")[2]
+            self.output(item)
+        elif item["type"] == "agent_message":
+            if self.memory.sub_agent and not self.counts[opening_id(self.memory.sub_agent)]:
+                parts = (p.get("text") or p.get("encrypted_content") for p in item["content"])
+                self._prompt(text_of(list(filter(None, parts))))
+        elif item.get("role", "assistant") == "assistant" and item["type"] not in _BOOKKEEPING:
+            self.model_item(item, row)
+
+    def _event(self, event: Json, row: Json) -> None:
+        match event["type"]:
+            case "task_started":
+                self.replies.clear()
+                self.memory.turn = event.get("turn_id")
+            case "item_completed":
+                self._item(event["item"])
+            case "user_message":
+                self._prompt(event["message"])
+            # Where a rollout has no `token_usage_record`, this ends the response.
+            case "token_count" if self.replies and event.get("info"):
+                self.completed(row, None, self.memory.model, event["info"]["last_token_usage"])
+            case "task_complete":
+                if error := event.get("error"):
+                    reply = self.completed(row, None, self.memory.model, {})
+                    reply.success, reply.result["error"] = False, error.get("message")
+                self.replies.clear()
+            case other if other not in (*_BOOKKEEPING, "token_count", "agent_message"):
+                self.unknown(f"event_msg {other}")
+
+    def _item(self, item: Json) -> None:
+        match item["type"]:
+            case "UserMessage":
+                self._prompt(text_of(item["content"]))
+            case "CommandExecution":
+                result = present(
+                    output=item.get("aggregated_output"), exit_code=item.get("exit_code")
+                )
+                self._call(item, "Bash", {"command": _command(item["command"])}, result)
+            case "FileChange":
+                output = (item.get("stdout") or "") + (item.get("stderr") or "")
+                self._call(item, "apply_patch", {"changes": item["changes"]}, {"output": output})
+            case "McpToolCall":
+                self._call(item, *mcp_call(item))
+            case "SubAgentActivity":
+                if item["kind"] == "started":
+                    self.memory.children[str(item["agent_thread_id"])] = str(item["id"])
+            case other if other not in _REPEATS:
+                self.unknown(f"item {other}")
+
+    def _call(self, item: Json, tool: str, args: Json, result: Json) -> None:
+        """Adds a call with the name and id that hooks see, in place of the model's of that id."""
+        asked = self.calls.get(item["id"])
+        call = self.ask(self.agent, item["id"], tool, args)
+        call.asked_by = asked.asked_by if asked else call.asked_by
+        self.answer(item["id"], result, item["status"] == "completed")
+        if took := item.get("duration"):
+            call.duration_ms = took["secs"] * 1000 + took["nanos"] // 1_000_000
+
+    def _prompt(self, text: str) -> None:
+        sub_agent = self.memory.sub_agent
+        self.mark()
+        if sub_agent and self.count(opening_id(sub_agent)) == 1:
+            self.opening(self.agent, sub_agent, text, self.memory.spawned_by)
+            return
+        prompt = self.prompt(self.agent, self.number(prompt_key(text, self.memory.turn)), text)
+        if sub_agent:
+            prompt.agent = self.agent
+
+
+def _command(argv: list[str]) -> str:
+    return argv[2] if len(argv) == 3 and argv[1] in ("-c", "-lc") else shlex.join(argv)
 
 
 class CodexTranscripts(Transcripts):

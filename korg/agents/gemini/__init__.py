@@ -1,7 +1,5 @@
 """Google's Gemini CLI."""
 
-from typing import ClassVar
-
 from korg.agents.protocol import Agent
 
 
@@ -9,12 +7,7 @@ class Gemini(Agent):
     name = provider = "gemini"
     title = "Gemini CLI"
     recorded_as = "agent:gemini-cli"
-    parts: ClassVar = {
-        "hooks": "GeminiHooks",
-        "setup": "GeminiSetup",
-        "transcripts": "GeminiTranscripts",
-        "headless": "GeminiHeadless",
-    }
+    parts = ("hooks", "setup", "transcripts", "headless")
     credentials = (".gemini",)
     folder_variable, below = "GEMINI_CLI_HOME", ".gemini"
 

@@ -1,7 +1,5 @@
 """Grok Heavy, which runs in a browser. korg imports a saved copy of its stream."""
 
-from typing import ClassVar
-
 from korg.agents.protocol import Agent
 
 
@@ -9,7 +7,7 @@ class Grok(Agent):
     name = "grok"
     title = "Grok Heavy"
     recorded_as = "agent:grok-heavy@orchestrator"
-    parts: ClassVar = {"transcripts": "GrokTranscripts"}
+    parts = ("transcripts",)
 
 
 AGENT = Grok()

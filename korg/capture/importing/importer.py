@@ -4,24 +4,26 @@ import select
 import time
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
 from korg.agents.protocol import Agent
+from korg.agents.registry import agents_with
 from korg.agents.transcripts.files import Line, Unreadable, document, lines_of, opened, unpacked
 from korg.agents.transcripts.parser import Item, Mark, Memory, Parser
 from korg.agents.transcripts.records import Unknown
 from korg.capture.importing import cursor
-from korg.capture.importing.formats import sniff
 from korg.capture.importing.journal import OldJournal, chain_of
 from korg.capture.importing.sink import Counts, Sink
 from korg.history.project.projects import Project
+from korg.ledger.events import LEDGER_CREATED, Event
 
 STDIN = "-"
 
 # A client's file that has not changed for so long has ended: its open calls get no result.
 QUIET_SECONDS = 600
+_LINES_SAMPLED = 50
 
 
 def sync_transcript(project: Project, agent: Agent, path: Path, *, final: bool) -> Counts:
@@ -152,3 +154,30 @@ def _flushed_when_idle(lines: Iterable[Line], pipe: IO[bytes], sink: Sink) -> It
         yield line
         if not select.select([pipe], [], [], 0)[0]:
             sink.flush()
+
+
+def sniff(lines: Iterator[Line]) -> tuple[type[Parser] | None, list[Line]]:
+    """The format, and the lines that were read to tell. None if they begin a JSON document."""
+    parts = [agent.transcripts for agent in agents_with("transcripts")]
+    forms = [form for part in parts for form in (*part.other_parsers, part.parser)]
+    forms.append(OldJournal)
+    head: list[Line] = []
+    for line in islice(lines, _LINES_SAMPLED):
+        head.append(line)
+        if line.row is None:
+            if len(head) == 1 and _opens_document(line.data):
+                return None, head
+        elif Event(line.row).type == LEDGER_CREATED:
+            raise Unreadable("it is a ledger of this korg, which `korg projects attach` opens")
+        elif form := next((form for form in forms if form.recognises(line.row)), None):
+            return form, head
+    if head and b"\0" in head[0].data:
+        raise Unreadable("it is not UTF-8 text")
+    if head and b"}\r{" in head[0].data:
+        raise Unreadable("its lines end in a carriage return alone")
+    raise Unreadable("it is in no format that korg imports" if head else "it is empty")
+
+
+def _opens_document(data: bytes) -> bool:
+    start = data.decode("utf-8-sig", errors="replace").strip()
+    return start in ("{", "[") or start[:1] + start[1:20].lstrip()[:1] == "[{"

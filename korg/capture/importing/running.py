@@ -8,8 +8,7 @@ from pathlib import Path
 
 from korg.agents.registry import agents_with
 from korg.agents.transcripts.files import Unreadable, lines_of, opened
-from korg.capture.importing.formats import sniff
-from korg.capture.importing.importer import STDIN, Importer
+from korg.capture.importing.importer import STDIN, Importer, sniff
 
 _States = dict[Path, tuple[int, int]]
 

@@ -1,23 +1,55 @@
 """Records the proxy's traffic on one thread, so that a fault or a delay there stops no request."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Self
+from typing import Any, Self
+
+from starlette.requests import Request
 
 from korg.capture.proxy.conversation import Conversation
 from korg.capture.proxy.decoding import Unreadable
-from korg.capture.proxy.keys import Keys
 from korg.errors import KorgError
 from korg.history.events import Actor
 from korg.history.project.projects import Project
 from korg.history.record.recorder import new_session, recording
 from korg.ledger.events import PROMPT
+from korg.ledger.redaction import PLACEHOLDER
 from korg.settings import SnapshotSettings
 from korg.text import count
 
 PATIENCE_SECONDS = 30
+_KEY_NAME = re.compile(r"^key$|auth|(api|access|subscription)[-_]?key|token$|secret", re.IGNORECASE)
+
+# Such as `ollama` or `EMPTY`. Removing one would mangle ordinary text.
+_STAND_IN = re.compile(r".{0,3}|[A-Za-z]{,7}|[0-9]{,7}")
+
+
+class Keys:
+    """The API keys that requests carry, kept in memory only to take them out of events."""
+
+    def __init__(self) -> None:
+        self._keys: list[str] = []
+
+    def learn(self, request: Request) -> None:
+        named = [*request.headers.items(), *request.query_params.multi_items()]
+        found = {value.rpartition(" ")[2] for name, value in named if _KEY_NAME.search(name)}
+        keys = {key for key in found if not _STAND_IN.fullmatch(key)}.union(self._keys)
+        # The longest first, as one may contain another.
+        self._keys = sorted(keys, key=len, reverse=True)
+
+    def scrub(self, value: Any) -> Any:
+        """Works on parsed values, so neither an escape nor a split across events hides a key."""
+        if isinstance(value, dict):
+            return {self.scrub(name): self.scrub(member) for name, member in value.items()}
+        if isinstance(value, list):
+            return [self.scrub(member) for member in value]
+        if isinstance(value, str):
+            for key in self._keys:
+                value = value.replace(key, f"{PLACEHOLDER}token]")
+        return value
 
 
 class ProxyRecorder:

@@ -12,7 +12,7 @@ TURNS = 3
 
 
 def build_outside(job: Build, notes: Sequence[str], client: str, session: Session) -> Stop:
-    """Each turn is a new conversation, so its prompt holds all that the client needs."""
+    """Runs the client until the check passes. Each run is a new conversation."""
     opening = [say("outside_role"), say("task", task=job.task), *notes]
     news, claim, turns = [_verdict(job.check)], "", 0
     try:
@@ -26,7 +26,7 @@ def build_outside(job: Build, notes: Sequence[str], client: str, session: Sessio
                 continue
             turns += 1
             check = session.use("check", {})
-            if job.partial or check.result.get("check") != "failed":
+            if job.partial or check.verdict != "failed":
                 return Stop("finished", claim=claim)
             news = [say("outside_again", text=result["output"]), _verdict(check)]
     except OutOfBudget as error:
@@ -38,6 +38,6 @@ def build_outside(job: Build, notes: Sequence[str], client: str, session: Sessio
 
 def _verdict(check: Outcome) -> str:
     result = check.result
-    if result.get("check") == "failed":
+    if check.verdict == "failed":
         return say("check_fails", command=result["command"], output=result["output"])
     return say("check_passes", command=result["command"]) if check.success else ""

@@ -1,7 +1,5 @@
 """A made-up agent that is like none of the real ones: a plugin file, and a dialect of its own."""
 
-from typing import ClassVar
-
 from korg.agents.protocol import Agent
 
 
@@ -9,7 +7,7 @@ class Quill(Agent):
     name = "quill"
     title = "Quill"
     recorded_as = "agent:quill"
-    parts: ClassVar = {"hooks": "QuillHooks", "setup": "QuillSetup"}
+    parts = ("hooks", "setup")
 
 
 AGENT = Quill()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from korg.agents.transcripts.files import Line
 from korg.agents.transcripts.parser import Memory
 from korg.agents.transcripts.records import Record
-from korg.capture.importing.formats import sniff
+from korg.capture.importing.importer import sniff
 from korg.history.read.timeline import Timeline
 from korg.ledger.events import TOOL_CALL
 from korg_bridge import Bridge
