@@ -12,7 +12,7 @@ from korg.cli.render.bisect import bisection_json, show_bisection, show_trial
 from korg.cli.render.progress import SnapshotProgress
 from korg.errors import KorgError
 from korg.history.project.projects import current_folder
-from korg.history.record.recorder import project_folder
+from korg.history.record.space import project_folder
 from korg.history.restore.checkpoints import seq_named
 from korg.runtime.bisect.search import bisect
 from korg.runtime.bisect.trials import TrialCommand

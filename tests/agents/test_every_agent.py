@@ -31,7 +31,7 @@ from korg.history.events import AgentToolCall, Usage
 from korg.history.project.enrolment import enrol
 from korg.ledger.events import INFERENCE, PROMPT
 from korg.runtime.headless.streams import Stream
-from korg.runtime.protocol.messages import Did, Said
+from korg.runtime.protocol.messages import ClientCall, ClientReply
 from korg.runtime.sandbox.bubblewrap import _secrets
 from tests.support import transcripts as t
 from tests.support.folders import contents, write
@@ -189,7 +189,7 @@ def test_its_headless_command_carries_the_model_and_the_policy(agent, tmp_path):
 def test_its_stream_gives_its_call_its_claim_and_its_usage(agent):
     stream = Stream(agent.headless)
     heard = stream.feed(b"A warning\n" + t.lines(samples(agent).STREAM).encode()) + stream.close()
-    assert [did.success for did in heard if isinstance(did, Did)] == [True]
+    assert [did.success for did in heard if isinstance(did, ClientCall)] == [True]
     assert (stream.claim, stream.failure, stream.ended) == ("Added.", "", True)
-    usage = sum((said.usage for said in heard if isinstance(said, Said)), Usage())
+    usage = sum((said.usage for said in heard if isinstance(said, ClientReply)), Usage())
     assert usage == samples(agent).STREAM_USAGE

@@ -4,7 +4,7 @@ import pytest
 
 from korg.agents.registry import agent_named
 from korg.runtime.headless.streams import Stream
-from korg.runtime.protocol.messages import Did, Said
+from korg.runtime.protocol.messages import ClientCall, ClientReply
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def read(client, data, size=1 << 16):
 
 
 def tokens(heard):
-    turns = [each for each in heard if isinstance(each, Said)]
+    turns = [each for each in heard if isinstance(each, ClientReply)]
     return sum(t.usage.input or 0 for t in turns), sum(t.usage.output or 0 for t in turns)
 
 
@@ -31,7 +31,7 @@ def test_each_call_and_token_is_counted_once(sample, client, calls, failed, tota
     data = sample(client, "main/stream-1")
     stream, heard = read(client, data)
 
-    done = [each.success for each in heard if isinstance(each, Did)]
+    done = [each.success for each in heard if isinstance(each, ClientCall)]
     assert (len(done), done.count(False), tokens(heard)) == (calls, failed, total)
     assert (stream.claim, stream.failure, stream.ended) == ("Fixed add().", "", True)
     noisy = b'A warning\n[1]\n{"type": "result"\n\xff\n' + data.replace(b"\n", b"\r\n").rstrip()
@@ -45,8 +45,8 @@ def test_calls_are_heard_before_the_run_ends(sample, client):
 
     early = stream.feed(data[: data.rstrip().rindex(b"\n") + 1])
 
-    calls = [each for each in read(client, data)[1] if isinstance(each, Did)]
-    assert [each for each in early if isinstance(each, Did)] == calls
+    calls = [each for each in read(client, data)[1] if isinstance(each, ClientCall)]
+    assert [each for each in early if isinstance(each, ClientCall)] == calls
     assert not stream.ended
 
 
@@ -63,4 +63,4 @@ def test_a_call_that_never_ended_did_not_succeed(sample):
 
     _, heard = read("gemini", data[: data.index(b'{"type":"tool_result"')])
 
-    assert heard[-1] == Did("read_file", {"file_path": "calc.py"}, {}, False)
+    assert heard[-1] == ClientCall("read_file", {"file_path": "calc.py"}, {}, False)

@@ -13,9 +13,8 @@ from distributed import Future
 from korg import __version__
 from korg.errors import KorgError
 from korg.history.events import CLIENT, WorkerPlaced
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 from korg.ledger import clock
-from korg.runtime.cluster import task
 from korg.runtime.cluster.channel import (
     Channel,
     Closed,
@@ -31,16 +30,17 @@ from korg.runtime.cluster.connection import Cluster, call_within
 from korg.runtime.cluster.credentials import for_travel, job_for_travel
 from korg.runtime.cluster.exchange import BadPack, TreePack
 from korg.runtime.cluster.mirror import RemoteFolder
+from korg.runtime.cluster.task import work
 from korg.runtime.leader.gate import denial, with_denial
 from korg.runtime.protocol.messages import (
     Assignment,
     Broken,
-    Did,
+    ClientCall,
+    ClientReply,
     Done,
     Go,
     Heartbeat,
     LeaderMessage,
-    Said,
     Used,
     Using,
     WorkerMessage,
@@ -115,7 +115,7 @@ class RemoteWorker:
         assert start
         ticket = pickle.dumps(Ticket(assignment, self._cluster.base.tree, start, rules))
         self._cluster.reach(lambda: self._channel.offer(ticket))
-        self._future = self._cluster.submit(task.work, self._name, __version__)
+        self._future = self._cluster.submit(work, self._name, __version__)
 
     def _respond(
         self,
@@ -123,7 +123,7 @@ class RemoteWorker:
         packed: TreePack | None,
         answer: Callable[[WorkerMessage], LeaderMessage],
     ) -> Response:
-        if isinstance(report, Said | Did):
+        if isinstance(report, ClientReply | ClientCall):
             in_turn = self._using == CLIENT
         else:
             in_turn = isinstance(report, Used) == (self._using is not None)
@@ -137,7 +137,9 @@ class RemoteWorker:
         if isinstance(report, Using) and isinstance(word, Go):
             self._using = report.tool
         # An outside agent goes on writing while it reports.
-        return Response(word, None if isinstance(report, Said | Did) else self._mirror.outgoing())
+        return Response(
+            word, None if isinstance(report, ClientReply | ClientCall) else self._mirror.outgoing()
+        )
 
     def _place(self, placed: Placed, assignment: Assignment) -> None:
         self._address = placed.address

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import Call, EventContext, Recorder, new_session, recording
+from korg.history.record.calls import Call, EventContext
+from korg.history.record.recorder import Recorder, new_session, recording
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.runtime.commands.runner import Runner

@@ -13,7 +13,7 @@ from korg.runtime.commands.process import Ran, new_scratch, run_process
 from korg.runtime.commands.runner import Runner
 from korg.runtime.headless.confinement import client_options, copy_settings, set_aside
 from korg.runtime.headless.streams import Stream
-from korg.runtime.protocol.messages import Assignment, Heard
+from korg.runtime.protocol.messages import Assignment, ClientMessage
 from korg.runtime.protocol.session import Outcome, OutOfBudget
 from korg.runtime.providers.registry import model_of
 from korg.text import one_line
@@ -27,7 +27,7 @@ class ClientRun:
     """`report` passes on what the client did, and says whether the budget lets it go on."""
 
     def __init__(
-        self, assignment: Assignment, runner: Runner, report: Callable[[Heard], bool]
+        self, assignment: Assignment, runner: Runner, report: Callable[[ClientMessage], bool]
     ) -> None:
         assert assignment.client
         self._assignment, self._runner, self._report = assignment, runner, report

@@ -12,7 +12,7 @@ from korg.agents.transcripts.parser import Item, Memory
 from korg.agents.transcripts.records import Record
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
-from korg.runtime.protocol.messages import Did, Heard, Said
+from korg.runtime.protocol.messages import ClientCall, ClientMessage, ClientReply
 
 
 class Stream:
@@ -23,13 +23,13 @@ class Stream:
         self.claim, self.failure, self.ended = "", "", False
         self._headless, self._parser = headless, headless.parser(None, Memory())
         self._rest = bytearray()
-        self._ready: list[Heard] = []
+        self._ready: list[ClientMessage] = []
         # The latest turn, held back until it is known whether it is the last.
-        self._turn: Said | None = None
+        self._turn: ClientReply | None = None
         self._turn_ids: set[str] = set()
         self._counted, self._total = Usage(), Usage()
 
-    def feed(self, chunk: bytes) -> list[Heard]:
+    def feed(self, chunk: bytes) -> list[ClientMessage]:
         self._rest += chunk
         if b"\n" in chunk:
             *lines, self._rest = self._rest.split(b"\n")
@@ -40,10 +40,10 @@ class Stream:
         ready, self._ready = self._ready, []
         return ready
 
-    def close(self) -> list[Heard]:
+    def close(self) -> list[ClientMessage]:
         heard = self.feed(b"\n")
         self._take(self._parser.finish(final=True))
-        turn = self._turn or Said("", None, Usage())
+        turn = self._turn or ClientReply("", None, Usage())
         rest = Usage(*map(_rest, astuple(self._total), astuple(self._counted), astuple(turn.usage)))
         if self._turn or rest.total:
             self._ready.append(replace(turn, usage=rest))
@@ -67,7 +67,7 @@ class Stream:
                 case Record(kind="call"):
                     self._release()
                     success = item.success and not item.unfinished
-                    self._ready.append(Did(item.tool, dict(item.args), item.result, success))
+                    self._ready.append(ClientCall(item.tool, dict(item.args), item.result, success))
                 case Record(kind="end"):
                     said = str(item.result.get("summary") or "")
                     self.ended = True
@@ -80,7 +80,7 @@ class Stream:
         self._turn_ids.add(turn.source_id)
         if is_new or text:
             usage = Usage.from_fields(turn.args, turn.result) if is_new else Usage()
-            self._turn = Said(text, turn.args.get("model"), usage)
+            self._turn = ClientReply(text, turn.args.get("model"), usage)
             self.claim = text or self.claim
 
     def _release(self) -> None:

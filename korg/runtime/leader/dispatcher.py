@@ -24,7 +24,7 @@ from korg.history.events import (
     WorkerStop,
 )
 from korg.history.read.states import state_at
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 from korg.ledger.clock import Heard
 from korg.policy import Rules
 from korg.runtime.leader.budget import Allowance

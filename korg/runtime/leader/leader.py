@@ -21,7 +21,8 @@ from korg.history.events import (
     RunStarted,
 )
 from korg.history.project.projects import Project
-from korg.history.record.recorder import Call, EventContext, Recorder
+from korg.history.record.calls import Call, EventContext
+from korg.history.record.recorder import Recorder
 from korg.history.sessions.reading import read_outline
 from korg.ledger.events import SESSION_COMPLETE, Event
 from korg.runtime.environment.files import environment_folders

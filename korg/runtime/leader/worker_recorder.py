@@ -18,7 +18,8 @@ from korg.history.events import (
     Usage,
 )
 from korg.history.read.states import snapshot_of
-from korg.history.record.recorder import Call, EventContext, Recorder, Step
+from korg.history.record.calls import Call, EventContext, Step
+from korg.history.record.recorder import Recorder
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate, put_back_denial
@@ -38,14 +39,14 @@ from korg.runtime.protocol.messages import (
     Answered,
     Asking,
     Assignment,
-    Did,
+    ClientCall,
+    ClientMessage,
+    ClientReply,
     Failure,
     Go,
     Halt,
-    Heard,
     LeaderMessage,
     Retrying,
-    Said,
     Used,
     Using,
     WorkerMessage,
@@ -109,7 +110,7 @@ class WorkerRecorder:
                     return Halt(reason)
             case Used(outcome):
                 return self._end(outcome)
-            case Said() | Did():
+            case ClientReply() | ClientCall():
                 assert self._headless
                 self._headless.record(report)
                 # Not yet a denial on record: that follows the step, whose work a resume keeps.
@@ -256,15 +257,15 @@ class HeadlessRecorder:
         where = step.call.where.under(step.start)
         self._where = replace(where, tags=where.tags | {ASIDE: "reported"})
 
-    def record(self, heard: Heard) -> None:
+    def record(self, message: ClientMessage) -> None:
         self._allowance.spend(steps=1)
-        if not isinstance(heard, Said):
-            tool = f"{self._provider}:{heard.tool}" if heard.tool in _RESERVED else heard.tool
-            call = Call(self._agent, tool, heard.args, self._where)
-            self._recorder.call(call, heard.result, heard.success)
+        if not isinstance(message, ClientReply):
+            tool = f"{self._provider}:{message.tool}" if message.tool in _RESERVED else message.tool
+            call = Call(self._agent, tool, message.args, self._where)
+            self._recorder.call(call, message.result, message.success)
             return
-        self._allowance.spend(tokens=heard.usage.total or 0)
-        args = {"provider": self._provider, "model": heard.model}
-        call = Call(self._agent, INFERENCE, args | heard.usage.args(), self._where)
-        result = {"text": heard.text} | heard.usage.result()
+        self._allowance.spend(tokens=message.usage.total or 0)
+        args = {"provider": self._provider, "model": message.model}
+        call = Call(self._agent, INFERENCE, args | message.usage.args(), self._where)
+        result = {"text": message.text} | message.usage.result()
         self._where = self._where.under(self._recorder.call(call, result))

@@ -91,7 +91,7 @@ class Used:
 
 
 @dataclass(frozen=True)
-class Said:
+class ClientReply:
     """A model turn of an outside agent, by its own account."""
 
     text: str
@@ -100,7 +100,7 @@ class Said:
 
 
 @dataclass(frozen=True)
-class Did:
+class ClientCall:
     """A tool call of an outside agent, by its own account."""
 
     tool: str
@@ -129,8 +129,8 @@ class Broken:
         return cls(f"korg has a bug: {error!r}, at {place}.", "Please report this message.")
 
 
-Heard = Said | Did
-WorkerMessage = Asking | Retrying | Answered | Using | Used | Heard
+ClientMessage = ClientReply | ClientCall
+WorkerMessage = Asking | Retrying | Answered | Using | Used | ClientMessage
 
 
 # From the leader.

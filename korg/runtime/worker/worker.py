@@ -34,11 +34,11 @@ from korg.runtime.protocol.messages import (
     Asking,
     Assignment,
     Broken,
+    ClientMessage,
     Done,
     Failure,
     Go,
     Halt,
-    Heard,
     Heartbeat,
     LeaderMessage,
     Retrying,
@@ -158,9 +158,9 @@ class _ReportingSession:
         word = self._link.report(Used(outcome))
         return word if isinstance(word, Outcome) else outcome
 
-    def _pass_on(self, heard: Heard) -> bool:
+    def _pass_on(self, message: ClientMessage) -> bool:
         try:
-            self._link.report(heard)
+            self._link.report(message)
         except OutOfBudget:
             return False
         return True
