@@ -65,7 +65,7 @@ def catch_up(
 def read_outline(
     project: Project, session: str, run_events: Iterable[type[Body]] = RUN_EVENTS
 ) -> SessionState:
-    """A session's status, prompts and run, from the few events that decide them.
+    """A session's status, its run, and its first and latest prompt, from a few of its events.
 
     It takes little time however long the session is, and its counts are incomplete.
     """
@@ -150,14 +150,20 @@ def _milestones(
     project: Project, session: str, run_events: Iterable[type[Body]]
 ) -> Iterator[Event]:
     ledger = project.ledger
-    last = ledger.last(session=session)
-    if last is None:
+    first, last = next(ledger.find(session=session), None), ledger.last(session=session)
+    if first is None or last is None:
         return
 
-    def find(**where: str) -> Iterator[Event]:
-        return ledger.find(after=0, through=last.seq, newest_first=False, session=session, **where)
+    def find(newest_first: bool = False, **where: str) -> Iterator[Event]:
+        # These types and tools are rare. Asked for the session too, the index would walk all of it.
+        span = ledger.find(
+            after=first.seq - 1, through=last.seq, newest_first=newest_first, **where
+        )
+        return (event for event in span if event.session == session)
 
-    found = [next(find()), *find(tool=PROMPT), last]
+    found = [first, last]
+    for newest_first in (False, True):
+        found += islice((e for e in find(newest_first, tool=PROMPT) if opens_prompt(Entry(e))), 1)
     open_steps = ledger.sessions_of_open_steps()
     found += [ledger.event(seq) for seq in open_steps if open_steps[seq] == session]
     if any(find(type=RunStarted.TYPE)):

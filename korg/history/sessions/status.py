@@ -9,8 +9,7 @@ from korg.history.project.presence import is_running, step_is_running
 from korg.history.project.projects import Project
 from korg.history.read.states import snapshot_of
 from korg.history.read.timeline import Timeline
-from korg.history.sessions.reading import SessionSummary, catch_up, read_outline, summarise
-from korg.history.sessions.state import SessionState
+from korg.history.sessions.reading import SessionSummary, read_outline, read_session, summarise
 from korg.ledger.events import GAP, PROMPT
 from korg.workspace.trees.meta import private_paths, read_meta
 
@@ -89,9 +88,9 @@ def last_session(project: Project, most_events: int | None = None) -> SessionSum
     latest = max(found, key=lambda event: event.seq, default=None)
     if latest is None:
         return None
-    state = SessionState(latest.session)
-    too_many = (n == most_events for n, _ in enumerate(catch_up(project, state)))
-    return None if any(too_many) else summarise(project, state)
+    if most_events and project.ledger.session_exceeds(latest.session, most_events):
+        return None
+    return summarise(project, read_session(project, latest.session))
 
 
 def gaps_and_running(project: Project) -> tuple[list[int], list[int]]:
