@@ -12,7 +12,7 @@ from korg.history.project.projects import Project
 from korg.history.proof.minting import applied_from
 from korg.history.read.states import changes_of
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.change import VERSION, attested_paths, in_repository, label
+from korg.ledger.certificates.change import CHANGE_VERSION, attested_paths, in_repository, label
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.values import encode
@@ -39,7 +39,7 @@ class CertifiedDiff:
             by = label(sides, attested.get(file.path))
             files.append({"path": encode(file.path), **sides, "by": by})
         return {
-            "version": VERSION,
+            "version": CHANGE_VERSION,
             "base": self.span.base,
             "head": self.span.head,
             "folder": encode(self.folder),

@@ -22,7 +22,7 @@ from korg.ledger.events import (
 )
 from korg.ledger.untrusted import as_integer, as_list, as_text
 
-VERSION = 1
+ATTESTATION_VERSION = 1
 # Verifiers recompute what is a check and a test file, so these rules are frozen with version 1.
 # That is why they are not the rules of `korg.runtime.checks`, which may grow.
 _RESULTS = ("passed", "failed", "unavailable")
@@ -45,7 +45,7 @@ def attest(events: list[Json], blobs: Mapping[str, str]) -> Json:
     read = [Event(event) for event in events]
     paths, unread = changed_paths(read, blobs)
     return {
-        "version": VERSION,
+        "version": ATTESTATION_VERSION,
         "paths": paths,
         "checks": [check for event in read if (check := check_of(event))],
         "tests_changed": _tests_changed(read, paths),

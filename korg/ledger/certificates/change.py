@@ -9,7 +9,7 @@ from korg.ledger.canonical import Json
 from korg.ledger.certificates.paths import AGENT, MIXED, NO_AGENT, path_of
 from korg.ledger.untrusted import as_integer, as_object
 
-VERSION = 1
+CHANGE_VERSION = 1
 SIDES = ("before", "after")
 
 _ID = re.compile("[0-9a-f]{40}")
@@ -66,8 +66,8 @@ def _between(file: Json, attested: Json) -> list[Json]:
 
 
 def change_flaw(change: Json) -> str | None:
-    if as_integer(change.get("version")) != VERSION:
-        return f"version is not {VERSION}"
+    if as_integer(change.get("version")) != CHANGE_VERSION:
+        return f"version is not {CHANGE_VERSION}"
     if not (_is_id(change.get("base")) and _is_id(change.get("head"))):
         return "base and head are not commit ids"
     if not _is_path(change.get("folder")):

@@ -4,7 +4,7 @@ import hashlib
 from typing import Literal
 
 from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash, preimage
-from korg.ledger.certificates.attestation import VERSION, attest
+from korg.ledger.certificates.attestation import ATTESTATION_VERSION, attest
 from korg.ledger.certificates.change import attested_paths, change_flaw, label
 from korg.ledger.certificates.paths import path_of
 from korg.ledger.certificates.sealing import CERTIFICATE_FORMAT, ORIGIN, original_of, summarize
@@ -110,7 +110,7 @@ def check_attestation(envelope: Json, events: list[Json], verdict: Verdict) -> N
         return
     stated, blobs = as_object(envelope["attestation"]), envelope.get("blobs", {})
     version = as_integer(stated.get("version"))
-    if version and version > VERSION:
+    if version and version > ATTESTATION_VERSION:
         verdict.notes.append(
             f"Not checked: the attestation, as version {version} needs a newer korg."
         )
