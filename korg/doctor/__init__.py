@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from korg.doctor import hooks, provider, store, tools
-from korg.doctor.findings import Finding, Result, findings
+from korg.doctor.findings import Diagnosis, Finding, findings
 from korg.errors import KorgError
 from korg.history.control.resolver import resolve_mode
 from korg.history.project.projects import Project
@@ -46,10 +46,10 @@ def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -
         yield Finding("provider", "models", "warning", *unchecked)
 
 
-def _settings(load: Callable[[], Settings]) -> Iterator[Result]:
+def _settings(load: Callable[[], Settings]) -> Iterator[Diagnosis]:
     settings = load()
     resolve_mode(settings.mode)
     for notice in settings.notices:
-        yield Result("warning", notice, "Correct or remove it; docs/settings.md lists the keys.")
+        yield Diagnosis("warning", notice, "Correct or remove it; docs/settings.md lists the keys.")
     if not settings.notices:
-        yield Result("ok", "They are valid.")
+        yield Diagnosis("ok", "They are valid.")

@@ -10,7 +10,7 @@ from korg.errors import KorgError
 State = Literal["ok", "warning", "broken"]
 
 
-class Result(NamedTuple):
+class Diagnosis(NamedTuple):
     state: State
     detail: str
     mend: str | None = None
@@ -27,11 +27,11 @@ class Finding:
     mend: str | None
 
 
-def failure(error: KorgError, state: State = "broken") -> Result:
-    return Result(state, error.message, error.hint)
+def failure(error: KorgError, state: State = "broken") -> Diagnosis:
+    return Diagnosis(state, error.message, error.hint)
 
 
-def findings(area: str, check: str, run: Callable[[], Iterable[Result]]) -> Iterator[Finding]:
+def findings(area: str, check: str, run: Callable[[], Iterable[Diagnosis]]) -> Iterator[Finding]:
     """Runs one check. An error that stops it becomes its finding, so that the others go on."""
     try:
         for result in run():

@@ -9,7 +9,7 @@ from korg.agents.registry import agents_with, titles
 from korg.capture.hooks.faults import log_path, recent_faults
 from korg.capture.resident.sockets import resident_pid, socket_path
 from korg.capture.setup.health import check, hooks_of
-from korg.doctor.findings import Result
+from korg.doctor.findings import Diagnosis
 from korg.doctor.store import latest_holder
 from korg.history.project.projects import Project
 from korg.history.read.states import snapshot_of
@@ -20,55 +20,55 @@ from korg.workspace.objects.formats import FOLDER
 WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
 
 
-def clients(root: Path, project: Project | None) -> Iterator[Result]:
+def clients(root: Path, project: Project | None) -> Iterator[Diagnosis]:
     """Checks each installed agent's hook, by running it as its client would."""
     meant = {health.client for health in hooks_of(root, project)}
     present = [a for a in agents_with("setup") if a.name in meant or a.setup.is_client_installed()]
     for client in present:
         mend = f"Run `korg setup {client.name}` in the project."
         if client.name not in meant:
-            yield Result("warning", f"{client.title} is installed, and not recorded here.", mend)
+            yield Diagnosis("warning", f"{client.title} is installed, and not recorded here.", mend)
         elif (health := check(client, root, probing=True)).state == "ok":
-            yield Result("ok", f"{client.title}: the hook answers, and {health.detail}.")
+            yield Diagnosis("ok", f"{client.title}: the hook answers, and {health.detail}.")
         else:
             if health.state == "failing":
                 mend = (
                     "Change the setting, or mend the fault, that is named here. "
                     f"If korg was moved or installed again, run `korg setup {client.name}`."
                 )
-            yield Result("broken", f"{client.title}: {health.detail}.", mend)
+            yield Diagnosis("broken", f"{client.title}: {health.detail}.", mend)
     if not present:
-        yield Result("ok", f"None of {titles('setup', 'and')} is installed.")
+        yield Diagnosis("ok", f"None of {titles('setup', 'and')} is installed.")
 
 
-def faults(project: Project) -> Iterator[Result]:
+def faults(project: Project) -> Iterator[Diagnosis]:
     if found := recent_faults(project):
-        yield Result(
+        yield Diagnosis(
             "broken",
             f"{count(len(found), 'fault')} since a hook last worked: {found[-1]}",
             f"Mend that cause; the next hook that works clears this. {log_path()} has each fault.",
         )
     else:
-        yield Result("ok", "No hook has failed since one last worked.")
+        yield Diagnosis("ok", "No hook has failed since one last worked.")
 
 
-def resident(project: Project) -> Iterator[Result]:
+def resident(project: Project) -> Iterator[Diagnosis]:
     sockets = socket_path(project).parent
     if pid := resident_pid(project):
-        yield Result("ok", f"The resident recorder runs as process {pid}.")
+        yield Diagnosis("ok", f"The resident recorder runs as process {pid}.")
     elif sys.platform != "linux" or os.environ.get("KORG_RESIDENT") == "0":
-        yield Result("ok", "The resident recorder is off, so each hook scans the folder.")
+        yield Diagnosis("ok", "The resident recorder is off, so each hook scans the folder.")
     elif os.path.lexists(sockets) and not (sockets.is_dir() and os.access(sockets, os.W_OK)):
-        yield Result(
+        yield Diagnosis(
             "warning",
             f"No resident recorder can listen in {sockets}, so each hook scans the folder.",
             "Remove it; korg makes it again.",
         )
     else:
-        yield Result("ok", "No resident recorder runs; the next hook starts one.")
+        yield Diagnosis("ok", "No resident recorder runs; the next hook starts one.")
 
 
-def watches(project: Project) -> Iterator[Result]:
+def watches(project: Project) -> Iterator[Diagnosis]:
     """Checks that the inotify limit gives the resident a watch for each folder."""
     if not (WATCH_LIMIT.exists() and (holder := latest_holder(project))):
         return
@@ -80,11 +80,11 @@ def watches(project: Project) -> Iterator[Result]:
         return
     # Editors and other projects draw on the same limit.
     if folders > limit // 2:
-        yield Result(
+        yield Diagnosis(
             "warning",
             f"The project has {count(folders, 'folder')}, and all your programs share {limit:,} "
             "inotify watches. With none left, each hook scans the folder.",
             f"Run `sudo sysctl fs.inotify.max_user_watches={limit + 2 * folders}`.",
         )
     else:
-        yield Result("ok", f"The inotify limit of {limit:,} covers {count(folders, 'folder')}.")
+        yield Diagnosis("ok", f"The inotify limit of {limit:,} covers {count(folders, 'folder')}.")

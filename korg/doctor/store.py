@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import astuple
 from pathlib import Path
 
-from korg.doctor.findings import Result, failure
+from korg.doctor.findings import Diagnosis, failure
 from korg.errors import KorgError
 from korg.history.project.projects import Project, store_paths
 from korg.history.proof.verification import verify_project
@@ -36,7 +36,7 @@ _RESTORE_KEY = (
 )
 
 
-def records() -> Iterator[Result]:
+def records() -> Iterator[Diagnosis]:
     """Finds stores with a damaged project record, whose folders would be recorded afresh."""
     paths, damaged = store_paths(), False
     for path in paths:
@@ -46,15 +46,15 @@ def records() -> Iterator[Result]:
             damaged = True
             yield failure(error)
     if not damaged:
-        yield Result("ok", f"{korg_home()} holds {count(len(paths), 'project')}.")
+        yield Diagnosis("ok", f"{korg_home()} holds {count(len(paths), 'project')}.")
 
 
-def moved(root: Path) -> Iterator[Result]:
+def moved(root: Path) -> Iterator[Diagnosis]:
     if former := left_behind(root):
-        yield Result("warning", moved_from(former), f"Run `{attach_command(former, root)}`.")
+        yield Diagnosis("warning", moved_from(former), f"Run `{attach_command(former, root)}`.")
 
 
-def writable(project: Project | None) -> Iterator[Result]:
+def writable(project: Project | None) -> Iterator[Diagnosis]:
     top, below = korg_home() / "projects", [""]
     if project:
         top, below = project.path, ["", "blobs", "snapshots.git/objects"]
@@ -65,56 +65,58 @@ def writable(project: Project | None) -> Iterator[Result]:
                 os.fsync(file.fileno())
         except OSError as error:
             mend = "Make it a folder that you can write to, or point KORG_HOME at another place."
-            yield Result("broken", f"Cannot write in {folder}: {error.strerror}.", mend)
+            yield Diagnosis("broken", f"Cannot write in {folder}: {error.strerror}.", mend)
             return
     for path in (project.ledger.path, project.path / "head.json") if project else ():
         if path.exists():
             os.close(os.open(path, os.O_WRONLY))
-    yield Result("ok", f"{top} can be written.")
+    yield Diagnosis("ok", f"{top} can be written.")
 
 
-def space(project: Project | None, limits: StoreSettings) -> Iterator[Result]:
+def space(project: Project | None, limits: StoreSettings) -> Iterator[Diagnosis]:
     free = shutil.disk_usage(_existing(project.path if project else korg_home())).free >> 20
     size = size_at_a_glance(project)[0] if project else 0
     if free < limits.min_free_mb:
-        yield Result(
+        yield Diagnosis(
             "broken",
             f"The disk has {free:,} MiB free, and snapshots stop below {limits.min_free_mb:,}.",
             "Free some space (`korg gc` may), or lower [store] min_free_mb in your own korg.toml.",
         )
     elif limits.max_mb and size >> 20 >= limits.max_mb:
-        yield Result(
+        yield Diagnosis(
             "broken",
             f"The store has reached its cap of {limits.max_mb:,} MiB, where snapshots stop.",
             "Run `korg gc --older-than 7d`, or raise [store] max_mb in your own korg.toml.",
         )
     elif warning := size_warning(size, limits):
-        yield Result("warning", warning, "Run `korg gc`, or raise [store] warn_mb.")
+        yield Diagnosis("warning", warning, "Run `korg gc`, or raise [store] warn_mb.")
     else:
-        yield Result("ok", f"The disk has {free:,} MiB free.")
+        yield Diagnosis("ok", f"The disk has {free:,} MiB free.")
 
 
-def chain(project: Project) -> Iterator[Result]:
+def chain(project: Project) -> Iterator[Diagnosis]:
     damage, tip = project.ledger.damage(), project.ledger.last()
     whole = tip and tip.seq <= VERIFIED_EVENTS
     if whole and not damage:
         damage = next(iter(verify_project(project).errors), None)
     if damage:
-        yield Result(
+        yield Diagnosis(
             "broken",
             f"The ledger is damaged: {damage}.",
             f"`korg verify` shows the damage. Restore {project.path} from a backup, or run "
             "`korg projects detach` to keep it as it is and record afresh.",
         )
     elif tip is None:
-        yield Result("ok", "The ledger has no events yet.")
+        yield Diagnosis("ok", "The ledger has no events yet.")
     elif whole:
-        yield Result("ok", f"The chain of {count(tip.seq, 'event')} and its signed head verify.")
+        yield Diagnosis("ok", f"The chain of {count(tip.seq, 'event')} and its signed head verify.")
     else:
-        yield Result("ok", f"The signed head holds. `korg verify` checks all {tip.seq:,} events.")
+        yield Diagnosis(
+            "ok", f"The signed head holds. `korg verify` checks all {tip.seq:,} events."
+        )
 
 
-def snapshot(project: Project) -> Iterator[Result]:
+def snapshot(project: Project) -> Iterator[Diagnosis]:
     """Reads every object of the latest snapshot, and so checks its hash."""
     if (holder := latest_holder(project)) is None:
         return
@@ -130,7 +132,7 @@ def snapshot(project: Project) -> Iterator[Result]:
     if lost:
         packs = project.store.path / "objects/pack"
         remake = "" if packs.is_dir() else f"run `mkdir -p {shlex.quote(str(packs))}`, "
-        yield Result(
+        yield Diagnosis(
             "broken",
             f"The snapshot at event {holder.seq} has missing or damaged objects: {some(lost)}.",
             f"Restore {project.store.path} from a backup. Or {remake}delete {scan_cache(project)} "
@@ -138,29 +140,29 @@ def snapshot(project: Project) -> Iterator[Result]:
             "`korg verify --deep` checks the older snapshots.",
         )
     else:
-        yield Result("ok", f"The latest snapshot, at event {holder.seq}, reads back whole.")
+        yield Diagnosis("ok", f"The latest snapshot, at event {holder.seq}, reads back whole.")
 
 
-def restore(project: Project) -> Iterator[Result]:
+def restore(project: Project) -> Iterator[Diagnosis]:
     if intent := interrupted_restore(project):
-        yield Result(
+        yield Diagnosis(
             "broken",
             f"The restore at event {intent.seq} was interrupted; the folder may be half restored.",
             "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
         )
     else:
-        yield Result("ok", "No rewind or landing is half done.")
+        yield Diagnosis("ok", "No rewind or landing is half done.")
 
 
-def pause(project: Project) -> Iterator[Result]:
+def pause(project: Project) -> Iterator[Diagnosis]:
     if project.ledger.last() and (gap := pause_at(project.ledger)):
-        yield Result(
+        yield Diagnosis(
             "broken",
             f"Snapshots stopped at event {gap.event.seq}. {gap.reason}",
             f"{gap.paused_until} They resume with the next step.",
         )
     else:
-        yield Result("ok", "Snapshots have not been stopped.")
+        yield Diagnosis("ok", "Snapshots have not been stopped.")
 
 
 def latest_holder(project: Project) -> Event | None:
@@ -174,26 +176,26 @@ def _existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if os.path.lexists(place))
 
 
-def key_file(project: Project | None) -> Iterator[Result]:
+def key_file(project: Project | None) -> Iterator[Diagnosis]:
     path = key_path()
     if not path.exists():
         if project and not project.pulled and project.ledger.last():
-            yield Result("broken", f"The signing key {path} is missing.", _RESTORE_KEY)
+            yield Diagnosis("broken", f"The signing key {path} is missing.", _RESTORE_KEY)
         else:
-            yield Result("ok", "There is none yet; korg makes one on first use.")
+            yield Diagnosis("ok", "There is none yet; korg makes one on first use.")
         return
     SigningKey.load(path)
     if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
         mend = f"Run `chmod 600 {shlex.quote(str(path))}`."
-        yield Result("broken", f"{path} is open to other users (mode {mode:o}).", mend)
+        yield Diagnosis("broken", f"{path} is open to other users (mode {mode:o}).", mend)
     else:
-        yield Result("ok", f"{path} is yours alone.")
+        yield Diagnosis("ok", f"{path} is yours alone.")
 
 
-def signer(project: Project) -> Iterator[Result]:
+def signer(project: Project) -> Iterator[Diagnosis]:
     if not project.pulled and key_path().exists() and (tip := project.ledger.last()):
         if SigningKey.load(key_path()).public == tip.signer:
-            yield Result("ok", "It signed the latest event.")
+            yield Diagnosis("ok", "It signed the latest event.")
         else:
             detail = f"Another key ({str(tip.signer)[:16]}…) signed the latest event."
-            yield Result("broken", detail, _RESTORE_KEY)
+            yield Diagnosis("broken", detail, _RESTORE_KEY)

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from korg.doctor.findings import Result, State
+from korg.doctor.findings import Diagnosis, State
 from korg.errors import KorgError
 from korg.runtime.commands.runner import Runner
 from korg.settings import Policy
@@ -18,54 +18,54 @@ _SECONDS = 30
 _INSTALL_SANDBOX = "Install bubblewrap, and check that this system allows user namespaces."
 
 
-def git() -> Iterator[Result]:
+def git() -> Iterator[Diagnosis]:
     mend = "Install git: runs, checks and bisect need it."
     if (program := shutil.which("git")) is None:
-        yield Result("broken", "There is no git on PATH.", mend)
+        yield Diagnosis("broken", "There is no git on PATH.", mend)
         return
     done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace")
     if done.returncode:
-        yield Result("broken", f"{program} fails: {one_line(done.stderr.strip(), 200)}.", mend)
+        yield Diagnosis("broken", f"{program} fails: {one_line(done.stderr.strip(), 200)}.", mend)
     else:
-        yield Result("ok", f"{program} is {done.stdout.strip()}.")
+        yield Diagnosis("ok", f"{program} is {done.stdout.strip()}.")
 
 
-def git_index(root: Path) -> Iterator[Result]:
+def git_index(root: Path) -> Iterator[Diagnosis]:
     if (repository := Repository.around(root)) is None:
         return
     index = repository.own / "index"
     if repository.tracked() is None:
-        yield Result(
+        yield Diagnosis(
             "broken",
             f"{index} cannot be read, so snapshots miss tracked files that an ignore rule matches.",
             "Move it away and run `git reset`, which builds it again with nothing staged.",
         )
     else:
-        yield Result("ok", "The repository's index can be read.")
+        yield Diagnosis("ok", "The repository's index can be read.")
 
 
-def sandbox(policy: Policy) -> Iterator[Result]:
+def sandbox(policy: Policy) -> Iterator[Diagnosis]:
     if policy.sandbox == "off":
         mend = 'Set `sandbox = "auto"` under [policy].'
-        yield Result(
+        yield Diagnosis(
             "warning", "It is switched off, so the commands of a run are unconfined.", mend
         )
         return
     state: State = "broken" if policy.sandbox == "require" else "warning"
     then = "Runs are refused." if state == "broken" else "The commands of a run are unconfined."
     if shutil.which("bwrap") is None:
-        yield Result(state, f"bubblewrap is not installed. {then}", _INSTALL_SANDBOX)
+        yield Diagnosis(state, f"bubblewrap is not installed. {then}", _INSTALL_SANDBOX)
         return
     try:
         flaw = _trial()
     except KorgError as error:
-        yield Result(state, f"{error.message} {then}", error.hint)
+        yield Diagnosis(state, f"{error.message} {then}", error.hint)
         return
     if flaw:
         mend = f"Check that {shutil.which('bwrap')} is the real bubblewrap, or install it again."
-        yield Result("broken", f"A confined command {flaw}.", mend)
+        yield Diagnosis("broken", f"A confined command {flaw}.", mend)
     else:
-        yield Result("ok", "A confined command ran, and could not write outside its folder.")
+        yield Diagnosis("ok", "A confined command ran, and could not write outside its folder.")
 
 
 def _trial() -> str | None:

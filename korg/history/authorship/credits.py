@@ -81,7 +81,7 @@ class Credits:
         """The last thing that the user asked in the session before the step began."""
         if (landing := landing_of(event)) and landing.candidate:
             event = self._ledger.event(landing.candidate)
-        seq = prompt_of(self._ledger, event.seq)
+        seq = prompt_of(self._ledger, event.started or event.seq)
         call = Entry(self._ledger.event(seq), ledger=self._ledger).call if seq else None
         return call.args_as(PromptArgs).prompt if call and call.tool == PROMPT else None
 
