@@ -43,6 +43,16 @@ def test_only_sessions_whose_work_is_in_the_diff_are_covered(repo):
     assert labels(certificate) == {"a": "agent", "b": "agent"}
 
 
+def test_a_merged_redo_covers_the_redone_and_the_later_session(repo):
+    base(repo, {"a": "1\n\n\n1\n"})
+    take_back(repo, agent(repo, "redone", {"a": "2\n\n\n1\n"}))
+    agent(repo, "later", {"a": "1\n\n\n2\n"})
+    take_back(repo)
+    commit(repo)
+    excerpt = mint(repo)["excerpt"]
+    assert (excerpt["sessions"], excerpt["abandoned"]) == (["later", "redone"], [])
+
+
 def test_edits_that_no_agent_made_are_labelled(repo):
     agent(repo, "one", {"based": "1\n"})
     base(repo, {"between": "1\n", "mode": "1\n"})
