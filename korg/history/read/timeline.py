@@ -70,9 +70,10 @@ def _live_spans(ledger: Ledger) -> Iterator[_Span]:
     while pending:
         after, last = pending.pop()
         if rewind := LedgerRewind.last(ledger, after=after, through=last):
-            yield rewind.event.seq, last
-            pending.append((after, rewind.target_seq_id))
+            before = rewind.event.seq - 1
+            yield before + 1, last
+            pending.append((after, min(rewind.target_seq_id, before)))
             if rewind.keeps_after:
-                pending.append((max(after, rewind.keeps_after), rewind.event.seq - 1))
+                pending.append((max(after, rewind.keeps_after), before))
         elif after < last:
             yield after + 1, last

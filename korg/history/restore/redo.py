@@ -6,6 +6,7 @@ from korg.errors import Refusal
 from korg.history.events import Actor, Closing, LedgerRewind, RestoreStarted, RestoreUndone
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
+from korg.history.read.incomplete import require_undropped
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.timeline import Timeline
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
@@ -80,6 +81,7 @@ class Redo(TitledOperation):
 
 def _exact_plan(present: Present, rewind: Undoable) -> RestorePlan | None:
     """The plan for exactly the old folder, if no file has changed since the rewind."""
+    require_undropped(present.project, rewind.last, rewind.after)
     if not same_files(present.project.store, rewind.after, present.snapshot):
         return None
     require_snapshot(present.project, rewind.first - 1, rewind.before)

@@ -71,7 +71,7 @@ def visible(folder):
 @pytest.mark.parametrize("ending", ["rollback", "abort", "continue"])
 def test_any_edit_at_any_moment_of_a_restore_stays(folder, recorder, seed, ending):
     world, seen = World(recorder, f"{ending}{seed}"), []
-    write(folder, {".gitignore": ".env\n"} if seed % 2 else {})
+    write(folder, {".gitignore": ".env\n!.env/\n"} if seed % 2 else {})
     seq = [run_step(world) for _ in range(8)][3]
     then, now = world.states[seq], contents(folder)
 
@@ -98,7 +98,7 @@ def test_any_edit_at_any_moment_of_a_restore_stays(folder, recorder, seed, endin
         ambiguous = ending != "rollback" and left.get(path) in (then.get(path), now.get(path))
         if not near:
             assert result.get(path) == goal.get(path), path
-        elif path in edited and not ambiguous:
+        elif files(found).get(path) != files(left).get(path) and not ambiguous:
             assert files(result).get(path) == files(left).get(path), path
 
 
