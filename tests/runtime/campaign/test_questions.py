@@ -4,6 +4,7 @@ import pytest
 
 from korg.cli.questions import _show_plan
 from korg.history.control.decisions import Decision, decide
+from korg.history.events import ProposedPlan
 from korg.history.project.projects import find_project
 from tests.support.folders import contents, write
 from tests.support.model_server import ModelServer, call
@@ -52,7 +53,7 @@ def test_it_asks_before_the_plan_and_the_landing_and_takes_an_amendment(converse
 def test_the_plan_shows_each_command_once_on_a_line_of_its_own(capsys):
     package = {"id": "p", "task": "Do it", "files": ["a"], "after": [], "check": "make p"}
     criteria = [{"text": "P", "command": "make p"}, {"text": "Q", "command": "make q"}]
-    _show_plan({"packages": [package], "criteria": criteria})
+    _show_plan(ProposedPlan.like({"packages": [package], "criteria": criteria}))
     assert [line.rstrip() for line in capsys.readouterr().err.splitlines()][1:] == [
         "  • p: Do it  in a",
         "    $ make p",
