@@ -40,6 +40,7 @@ def test_a_killed_campaign_goes_on_from_its_last_recorded_step(released, folder)
     assert not jobs("WorkerStarted", started) & finished
     assert not of_type("Contract", old.added())
     assert [each["event"]["subject"] for each in of_type("DriftScored", old.added())] == ["diff"]
+    assert old.json("replay")["identical"]
 
 
 def test_a_campaign_that_waited_to_land_only_lands(released, folder):
