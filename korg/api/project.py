@@ -110,7 +110,7 @@ class Project:
         return Rewind(
             seq=event.seq if event else None,
             target=done.target or operation.title(self._project).seq,
-            paths=tuple(done.paths),
+            paths=tuple(done.plan.paths),
             notes=tuple(note.sentence for note in done.notes()),
         )
 

@@ -6,17 +6,23 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from korg.board import files, marks, rows, steering
+from korg.board import files, rows, steering
 from korg.board.chain import ChainWatch
 from korg.board.leading import Campaigns
 from korg.board.priority import urgently
-from korg.board.restoring import apply_restore, preview_restore
 from korg.board.shapes.contents import Blame, Detail, Diff, Files, FileText
 from korg.board.shapes.ledger import Chain, Filter, Page, SessionInfo
 from korg.board.shapes.swarm import Capabilities, Swarm
-from korg.board.shapes.travel import CheckpointInfo, Forked, RewindPreview, Rewound
+from korg.board.shapes.travel import CheckpointInfo, ForkInfo, RewindPreview, Rewound
 from korg.board.source import Source
 from korg.board.swarm import Swarms, no_swarm
+from korg.board.travel import (
+    apply_restore,
+    checkpoint_infos,
+    make_checkpoint,
+    make_fork,
+    preview_restore,
+)
 from korg.history.control.modes import mode_named
 from korg.history.control.resolver import switch_mode
 from korg.history.events import Actor, ApprovalRequested
@@ -122,7 +128,7 @@ class Board:
     def checkpoints(self) -> list[CheckpointInfo]:
         """By the seq that they name."""
         project = self._source.find()
-        return marks.checkpoints(project) if project else []
+        return checkpoint_infos(project) if project else []
 
     def decide(self, request_seq: int, choice: str, text: str = "", by: Actor = Actor.USER) -> int:
         """Returns the seq of the decision."""
@@ -154,7 +160,7 @@ class Board:
         return apply_restore(self._source.need(), self._undo(seq, session), fingerprint)
 
     def checkpoint(self, name: str, seq: int) -> CheckpointInfo:
-        return marks.checkpoint(self._source.need(), name, seq)
+        return make_checkpoint(self._source.need(), name, seq)
 
     def preview_checkpoint(self, name: str) -> RewindPreview:
         project = self._source.need()
@@ -164,9 +170,9 @@ class Board:
         project = self._source.need()
         return apply_restore(project, Rewind(checkpoint_target(project, name)), fingerprint)
 
-    def fork(self, seq: int, folder: str) -> Forked:
+    def fork(self, seq: int, folder: str) -> ForkInfo:
         """A relative `folder` starts in the project."""
-        return marks.fork(self._source.need(), seq, folder)
+        return make_fork(self._source.need(), seq, folder)
 
     def start(
         self,

@@ -108,8 +108,8 @@ def restoring_session(project: Project, kind: str) -> AbstractContextManager[Rec
 def _ask(title: list[Text], shown: Preview) -> None:
     for line in [*title, *preview_lines(shown)]:
         err.print(line)
-    paths = count(len(shown.paths), "path")
-    question = f"Restore {paths}?" if shown.paths else "No file differs. Go on?"
+    paths = count(len(shown.plan.paths), "path")
+    question = f"Restore {paths}?" if shown.plan.paths else "No file differs. Go on?"
     confirm(f"{question} The present is stored first.", yes=False)
 
 
@@ -123,10 +123,11 @@ def _show_conflicts(error: Conflicted, options: ConfirmOptions) -> None:
 
 
 def _outcome(event: Event | None, done: Preview) -> Text:
-    paths = count(len(done.paths), "path")
+    changed = len(done.plan.paths)
+    paths = count(changed, "path")
     if event is None:
-        return Text(f"Dry run: {f'{paths} would change' if done.paths else 'no file differs'}.")
-    words = f"Restored {paths}" if done.paths else "No file differed; only the timeline moved"
+        return Text(f"Dry run: {f'{paths} would change' if changed else 'no file differs'}.")
+    words = f"Restored {paths}" if changed else "No file differed; only the timeline moved"
     line = Text.assemble(("" if done.partial else "✓ ", "green"), f"{words} (event {event.seq}).")
     match body_of(event):
         case RestoreUndone() | LedgerRewind(redoes=int()):

@@ -1,4 +1,4 @@
-"""Time travel from the selected event. What changes the folder is previewed first."""
+"""Rewinds, undoes, names and forks the selected event. A change is previewed first."""
 
 from asyncio import to_thread
 from typing import Any

@@ -287,7 +287,7 @@ async def a_rewind_can_be_previewed_and_undone(agent, folder, start):
     assert (folder / "big.txt").exists()
     done = await agent.call("rewind", seq=start)
     assert ((folder / "a.py").read_text(), (folder / "big.txt").exists()) == ("1\n", False)
-    assert (await agent.read(f"event/{done['seq']}"))["event"]["rewound_by"] == "korg:api"
+    assert (await agent.read(f"event/{done['seq']}"))["event"]["rewound_by"] == "korg:mcp"
     await agent.call("rewind", seq=done["seq"], before=True)
     assert (folder / "big.txt").exists()
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class RewindPath:
+    """One path that a restore would change."""
+
     path: str
     # `bring back`, `revert`, `delete`, `restore` or `adjust`.
     verb: str
@@ -17,6 +19,8 @@ class RewindPath:
 
 @dataclass(frozen=True)
 class RewindPreview:
+    """What a rewind, redo or undo would do."""
+
     # The event that was named, and the last that stays on the live timeline. An undo
     # abandons nothing, and has its first step for both.
     seq: int
@@ -33,6 +37,8 @@ class RewindPreview:
 
 @dataclass(frozen=True)
 class Rewound:
+    """What a rewind, redo or undo did."""
+
     # The rewind's or undo's own event.
     seq: int
     target: int
@@ -50,7 +56,9 @@ class CheckpointInfo:
 
 
 @dataclass(frozen=True)
-class Forked:
+class ForkInfo:
+    """A fork that was made, and the event that it began at."""
+
     seq: int
     # The absolute path.
     folder: str

@@ -62,7 +62,7 @@ def preview_json(preview: Preview) -> Json:
     plan = preview.plan
     return {
         "target": preview.target,
-        "paths": preview.paths,
+        "paths": plan.paths,
         "changes": [asdict(change) for change in plan.changes],
         "private": plan.private,
         "adjusted": plan.adjusted,

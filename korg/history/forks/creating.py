@@ -1,4 +1,4 @@
-"""Making a fork: a new folder as the project was at an event, with a history of its own."""
+"""Makes a fork: a new folder as the project was at an event, with a history of its own."""
 
 import os
 import stat
@@ -26,8 +26,8 @@ from korg.workspace.git.checkout import remove_all
 from korg.workspace.objects.formats import EMPTY_TREE
 from korg.workspace.objects.marks import is_withheld
 from korg.workspace.objects.transfer import copy_objects
+from korg.workspace.restore.disk_view import is_noise
 from korg.workspace.restore.restoring import plan_restore, restore
-from korg.workspace.restore.vanished import is_noise
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.merging import with_tree
 from korg.workspace.trees.meta import Meta, private_paths, read_meta, write_meta, write_private

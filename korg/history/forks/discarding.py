@@ -1,4 +1,4 @@
-"""Removing a fork's folder. Its history stays, and a rewind brings its files back."""
+"""Removes a fork's folder. Its history stays, and a rewind brings its files back."""
 
 import os
 from collections.abc import Collection
@@ -13,7 +13,7 @@ from korg.history.restore.session import session_of
 from korg.ledger.events import Event
 from korg.text import some
 from korg.workspace.git.checkout import remove_all
-from korg.workspace.restore.vanished import is_noise
+from korg.workspace.restore.disk_view import is_noise
 from korg.workspace.trees.meta import read_meta
 from korg.workspace.trees.snapshot import Snapshot
 

@@ -1,4 +1,4 @@
-"""The work in a fork: reading it, and landing it in the parent."""
+"""Reads the work in a fork, and lands it in the parent."""
 
 import os
 from contextlib import AbstractContextManager

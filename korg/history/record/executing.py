@@ -17,7 +17,7 @@ from korg.history.record.recorder import Call, Recorder
 from korg.ledger.events import Event
 from korg.ledger.redaction import redact_text
 from korg.workspace.paths import covers
-from korg.workspace.restore.vanished import vanished_since
+from korg.workspace.restore.disk_view import vanished_since
 from korg.workspace.trees.meta import read_meta
 from korg.workspace.trees.snapshot import Snapshot
 

@@ -22,6 +22,7 @@ from korg.ledger.events import Event
 from korg.workspace.restore.plan import RestorePlan
 from korg.workspace.restore.recovery import plan_recovery
 from korg.workspace.restore.restoring import is_restored, restore
+from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.snapshot import Snapshot
 
 # A file that is saved during a rollback stops that attempt, and the next one leaves it alone.
@@ -92,7 +93,7 @@ def _carry_out(present: Present, planned: Preview, closing: Closing, by: Actor) 
         try:
             with interrupts.allowed():
                 restore(present.folder, plan, written)
-                after = _own_result(present, plan)
+                after = _own_result(present.folder, plan)
         except BaseException:
             # A recovery that fails leaves the first restore open, to be recovered again.
             if not resumed:
@@ -106,13 +107,13 @@ def _carry_out(present: Present, planned: Preview, closing: Closing, by: Actor) 
         return recorder.record(closing.replace(started=intent.seq), where)
 
 
-def _own_result(present: Present, plan: RestorePlan) -> Snapshot:
+def _own_result(folder: Folder, plan: RestorePlan) -> Snapshot:
     """The folder as the restore left it, without what somebody saved while it ran.
 
     The next snapshot then records such a save as an edit of its own.
     """
-    after = present.folder.snapshot_after(plan.present, plan.work.altered_folders())
-    return after if is_restored(present.folder, after, plan.target) else plan.target
+    after = folder.snapshot_after(plan.present, plan.work.altered_folders())
+    return after if is_restored(folder, plan.present, plan.target, after) else plan.target
 
 
 def _roll_back(recorder: Recorder, intent: Event, plan: RestorePlan, written: set[str]) -> None:

@@ -46,7 +46,7 @@ class PathRestore(TitledOperation):
         gone = [p for p in then.left_out - now.left_out if not (present.folder.root / p).exists()]
         plan = present.plan(revision.snapshot())
         plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)))
-        if plan.empty:
+        if not plan.paths:
             raise Refusal(
                 f"Nothing that korg stores in {some(self.paths)} differs from event {target.seq}.",
                 "`korg log --path PATH` lists the steps that changed a path.",

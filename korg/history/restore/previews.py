@@ -72,11 +72,6 @@ class Preview:
     # Set by the flow. It differs if the restore would do anything else.
     digest: str = ""
 
-    @property
-    def paths(self) -> list[str]:
-        plan = self.plan
-        return sorted({*(change.path for change in plan.changes), *plan.private, *plan.adjusted})
-
     def listed_paths(self, shown: int) -> dict[str, list[ListedPath]]:
         """The paths in groups, each under its noun, for a view of the first `shown` of each."""
         plan, flags = self.plan, self.flags

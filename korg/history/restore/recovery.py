@@ -76,6 +76,6 @@ def resumed_closing(
     own = [each for each in changes(store, started.before.tree, after.tree) if each in intended]
     if isinstance(closing, LedgerRewind) and not closing.keeps_after:
         called = AgentToolCall.last(present.project.ledger, after=seq)
-        if called or not is_restored(present.folder, after, started.target):
+        if called or not is_restored(present.folder, started.before, started.target, after):
             closing = closing.replace(keeps_after=seq)
     return closing.replace(started=seq, after=after, changes=own)

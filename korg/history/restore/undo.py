@@ -41,7 +41,7 @@ class Undo(TitledOperation):
         steps = self._steps(present.project.ledger)
         seqs = [step.seq for step in steps]
         plan, merged = plan_reversal(present, undoables(present, steps), set(seqs), "undo")
-        if plan.empty:
+        if not plan.paths:
             raise _nothing_to_undo(steps, plan)
         others, shared = _shared(present.project.ledger, steps, plan)
         overlap = (

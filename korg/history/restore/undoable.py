@@ -1,4 +1,4 @@
-"""Which events an undo can reverse, and what to try for the others."""
+"""Finds the steps that an undo can take back, and explains why others cannot be."""
 
 import heapq
 from collections.abc import Iterable

@@ -52,7 +52,7 @@ class SyncRestore(TitledOperation):
                 "so nothing was changed.",
                 "Move that away, and run the command again.",
             )
-        if plan.empty:
+        if not plan.paths:
             raise Refusal(f"The folder already has the files of event {source.event.seq}.")
         return Preview(plan, source.event.seq, details={"withheld": source.withheld})
 

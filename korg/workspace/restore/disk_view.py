@@ -1,4 +1,4 @@
-"""The folder as it is on disk, seen without passing through a symlink."""
+"""Looks at a folder as it is on disk, without passing through a symlink."""
 
 import os
 import stat
@@ -7,10 +7,18 @@ from pathlib import Path
 from korg.workspace.disk import GONE
 from korg.workspace.objects.formats import git_mode, object_id
 from korg.workspace.paths import join, parents
+from korg.workspace.scan.folder import Folder
+from korg.workspace.scan.walk import LEFTOVER
+from korg.workspace.trees.meta import Meta, read_meta
+from korg.workspace.trees.snapshot import Snapshot
 from korg.workspace.trees.view import File
+
+_NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 
 
 class DiskView:
+    """Answers questions about paths, and asks the disk only once for each."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self._statuses: dict[str, os.stat_result | None] = {}
@@ -46,3 +54,24 @@ class DiskView:
 def file_of(data: bytes, status: os.stat_result) -> File:
     permissions = 0 if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
     return File(git_mode(status.st_mode), object_id("blob", data), permissions)
+
+
+def vanished(root: Path, then: Meta, now: Meta) -> list[str]:
+    """The paths that a snapshot left out and that are gone, so nothing can bring them back."""
+    return sorted(
+        path
+        for path in (then.ignored | then.skipped.keys()) - now.ignored - now.skipped.keys()
+        if not (is_noise(path) or then.skipped.get(path) == LEFTOVER)
+        and not os.path.lexists(root / path)
+    )
+
+
+def vanished_since(folder: Folder, then: Snapshot, now: Snapshot) -> list[str]:
+    """Like `vanished`, with the user's own `.git`."""
+    old, new = read_meta(folder.store, then), read_meta(folder.store, now)
+    git = [".git/"] if old.refs.head and not new.refs.head else []
+    return git + vanished(folder.root, old, new)
+
+
+def is_noise(path: str) -> bool:
+    return path.endswith(".pyc") or not _NOISE.isdisjoint(path.split("/"))

@@ -42,7 +42,7 @@ class Work:
 
 @dataclass(frozen=True)
 class RestorePlan:
-    """In `adjusted`, `kept` and `vanished`, folders end in "/"."""
+    """What a restore will change. In `adjusted`, `kept` and `vanished`, folders end in "/"."""
 
     # The present, with a private copy of each ignored or oversized file that will be replaced.
     present: Snapshot
@@ -59,8 +59,9 @@ class RestorePlan:
     work: Work = field(repr=False)
 
     @property
-    def empty(self) -> bool:
-        return not (self.changes or self.private or self.adjusted)
+    def paths(self) -> list[str]:
+        """Every path that changes."""
+        return sorted({*(change.path for change in self.changes), *self.private, *self.adjusted})
 
     def deletes(self, path: str) -> bool:
         return path in self.work.files and self.work.files[path][1] is None

@@ -1,4 +1,4 @@
-"""Putting a folder back to a snapshot: first the whole plan, then the change."""
+"""Plans how to put a folder back to a snapshot, and carries the plan out."""
 
 import os
 from dataclasses import replace
@@ -7,19 +7,19 @@ from korg.errors import Refusal
 from korg.workspace.objects.database import BadObject
 from korg.workspace.objects.store import Store
 from korg.workspace.paths import covers, parents
+from korg.workspace.restore.disk_view import is_noise, vanished
 from korg.workspace.restore.plan import ROOT, RestorePlan, refusal
 from korg.workspace.restore.planner import Planner
-from korg.workspace.restore.vanished import is_noise, vanished
 from korg.workspace.restore.writer import Writer
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.diff import change_of
-from korg.workspace.trees.meta import write_meta, write_private
+from korg.workspace.trees.meta import read_meta, write_meta, write_private
 from korg.workspace.trees.snapshot import Snapshot
 from korg.workspace.trees.view import View
 
 
 def plan_restore(folder: Folder, present: Snapshot, target: Snapshot) -> RestorePlan:
-    """Changes nothing in the folder. Raises Refusal if the restore cannot be done whole."""
+    """Plans the restore without changing the folder. Refuses if it cannot be done whole."""
     store, rules = folder.store, folder.surroundings().rules
     try:
         views = View(store, present, rules), View(store, target, rules)
@@ -47,12 +47,18 @@ def restore(folder: Folder, plan: RestorePlan, written: set[str] | None = None) 
     Writer(folder, plan.work, set() if written is None else written).run()
 
 
-def is_restored(folder: Folder, present: Snapshot, target: Snapshot) -> bool:
-    """Whether a restore to `target` would find nothing to do."""
+def is_restored(folder: Folder, before: Snapshot, target: Snapshot, after: Snapshot) -> bool:
+    """Whether `after` holds just what a restore from `before` to `target` leaves.
+
+    That includes files which `before` left out, and which the target's ignore rules let in.
+    """
     try:
-        return present == target or plan_restore(folder, present, target).empty
+        rest = plan_restore(folder, after, target)
     except Refusal:
         return False
+    meta = read_meta(folder.store, before)
+    left_out = meta.ignored | meta.skipped.keys()
+    return all(covers(left_out, p) and (rest.deletes(p) or p.endswith("/")) for p in rest.paths)
 
 
 def _way_back(store: Store, planner: Planner) -> Snapshot:

@@ -1,13 +1,12 @@
-"""Taking changes out of the present by three-way merge, with all that a snapshot holds."""
+"""Takes changes out of the present by three-way merge, with all that a snapshot holds."""
 
 from dataclasses import dataclass
 
 from korg.workspace.disk import read_entry
 from korg.workspace.objects.formats import LINK, TreeEntry
 from korg.workspace.paths import covers
-from korg.workspace.restore.disk_view import DiskView, file_of
+from korg.workspace.restore.disk_view import DiskView, file_of, vanished
 from korg.workspace.restore.plan import refusal
-from korg.workspace.restore.vanished import vanished
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.merging import find_moves, merge_file
 from korg.workspace.trees.snapshot import Snapshot
@@ -16,6 +15,8 @@ from korg.workspace.trees.view import File, Revision, View, differing, with_pare
 
 @dataclass(frozen=True)
 class Clash:
+    """A file in which a change cannot be taken back, because of later work."""
+
     # As the file is named now.
     path: str
     reason: str
@@ -38,7 +39,7 @@ class Reversal:
         self.vanished: set[str] = set()
 
     def take_back(self, before: Snapshot, after: Snapshot, aim: Snapshot | None) -> list[Clash]:
-        """`aim` is what a restore wrote, which may include files that `after` ignores."""
+        """Takes one change back. For a restore, `aim` also holds the ignored files it wrote."""
         old, new = self._view(before), self._view(after)
         written = self._view(aim) if aim else new
         paths = with_parents(differing(self._store, new, old))

@@ -52,7 +52,7 @@ class Writer:
                 raise changed_meanwhile(path)
 
     def _make_root(self) -> None:
-        """No snapshot holds its permissions, and they may have been all that hid its files."""
+        """Makes the folder private, as no snapshot holds the permissions that hid its files."""
         self._root.parent.mkdir(parents=True, exist_ok=True)
         self._root.mkdir(0o700)
         with self._opened("") as fd:
@@ -169,13 +169,13 @@ def _stage(folder: int, name: str, data: bytes, permissions: int, owner: os.stat
 
 
 def _take_owner(fd: int, owner: os.stat_result) -> None:
-    """Under sudo or in a container, what is restored must not become root's."""
+    """Gives `fd` to `owner`, so that under sudo what is restored does not become root's."""
     with suppress(OSError):
         os.fchown(fd, owner.st_uid, owner.st_gid)
 
 
 def _expect(old: File | None, folder: int, path: str) -> None:
-    """The last look before `path` is replaced: only bytes that the store holds may go."""
+    """Refuses unless `path` still holds `old`, as only bytes that the store has may be replaced."""
     try:
         found = file_of(*read_entry(split(path)[1], folder))
     except GONE:

@@ -164,5 +164,5 @@ def test_a_recovery_tells_edits_made_since_from_the_restores_own(folder, recorde
     write(folder, {"d": "by hand", "notes": "new"})
     shown = flow.preview(recorder, Recovery(interrupted_restore(recorder.project), finish))
     assert (shown.details["edited"], shown.partial) == (["d"], finish)
-    assert shown.paths
-    assert {"d", "notes"}.isdisjoint(shown.paths)
+    assert shown.plan.paths
+    assert {"d", "notes"}.isdisjoint(shown.plan.paths)

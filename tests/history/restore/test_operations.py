@@ -73,7 +73,7 @@ def before_replacing(monkeypatch, **actions):
 def test_an_operation_is_rechecked_rolled_back_and_signed(operation, recorder, folder, monkeypatch):
     ledger, tip = recorder.ledger, recorder.ledger.last().seq
     shown = flow.preview(recorder, operation)
-    assert (shown.paths, texts(folder)) == (list(NAMES), NEW)
+    assert (shown.plan.paths, texts(folder)) == (list(NAMES), NEW)
 
     # The edit would merge, so only the recheck stops it.
     write(folder, {"a": f"mine\n{NEW['a']}"})

@@ -24,7 +24,7 @@ def test_deleted_files_return_with_their_bytes_and_permissions(repo, space):
     assert {change.status for change in plan.changes} == {"added"}
     assert plan.adjusted == ["e/", "e/mpty/"]
     assert space.snapshot() == first
-    assert space.plan(first).empty
+    assert not space.plan(first).paths
 
 
 def test_only_differing_paths_are_touched_wherever_korg_runs(space, monkeypatch):
@@ -44,7 +44,7 @@ def test_files_shielded_by_a_later_rule_survive(space):
     plan = space.restore(first)
     assert (space.root / "data/x").read_text() == "precious"
     assert plan.kept == ["data/"]
-    assert space.plan_recovery(plan.present, first).empty
+    assert not space.plan_recovery(plan.present, first).paths
     space.restore(plan.present)
     assert (space.root / "data/x").read_text() == "precious"
 

@@ -1,10 +1,21 @@
-"""Previews and applies a rewind, redo or undo for a dashboard."""
+"""Rewinds, redoes, undoes, and makes checkpoints and forks for a dashboard."""
 
-from korg.board.shapes.travel import RewindPath, RewindPreview, Rewound
+import os
+
+from korg.board.shapes.travel import CheckpointInfo, ForkInfo, RewindPath, RewindPreview, Rewound
+from korg.errors import KorgError
 from korg.history.events import Actor
+from korg.history.forks.creating import create_fork
 from korg.history.project.projects import Project
 from korg.history.read.authors import Author
-from korg.history.read.describe import short_agent
+from korg.history.read.describe import describe, short_agent
+from korg.history.read.entries import entry_of
+from korg.history.restore.checkpoints import (
+    Checkpoint,
+    checkpoint_named,
+    create_checkpoint,
+    list_checkpoints,
+)
 from korg.history.restore.conflicts import Conflicted
 from korg.history.restore.flow import apply, preview
 from korg.history.restore.operation import TitledOperation
@@ -36,7 +47,7 @@ def preview_restore(project: Project, operation: TitledOperation) -> RewindPrevi
 def apply_restore(project: Project, operation: TitledOperation, fingerprint: str | None) -> Rewound:
     with session_of(project, operation.session_kind, Actor.DASHBOARD) as recorder:
         event, done = apply(recorder, operation, Actor.DASHBOARD, fingerprint)
-    return Rewound(event.seq, done.target or operation.title(project).seq, len(done.paths))
+    return Rewound(event.seq, done.target or operation.title(project).seq, len(done.plan.paths))
 
 
 def _path(listed: ListedPath, authors: list[Author]) -> RewindPath:
@@ -44,3 +55,29 @@ def _path(listed: ListedPath, authors: list[Author]) -> RewindPath:
     flag = listed.flag.text if listed.flag else ""
     verb, warning = VERBS[listed.kind], flag.startswith("! ")
     return RewindPath(one_line(listed.path), verb, list(names), flag.removeprefix("! "), warning)
+
+
+def checkpoint_infos(project: Project) -> list[CheckpointInfo]:
+    found = sorted(list_checkpoints(project), key=lambda checkpoint: checkpoint.seq)
+    return [_info(project, checkpoint) for checkpoint in found]
+
+
+def make_checkpoint(project: Project, name: str, seq: int) -> CheckpointInfo:
+    with session_of(project, "checkpoint", Actor.DASHBOARD) as recorder:
+        create_checkpoint(recorder, name, seq)
+    return _info(project, checkpoint_named(project, name))
+
+
+def make_fork(project: Project, seq: int, folder: str) -> ForkInfo:
+    """Forks into `folder`, which may start with ~ or count from the project's folder."""
+    if not folder.strip() or one_line(folder) != folder:
+        raise KorgError(f"`{one_line(folder, 80)}` is not a folder's path.", "Try ../another-try.")
+    root = project.root / os.path.expanduser(folder)
+    with create_fork(project, seq, root, Actor.DASHBOARD) as made:
+        return ForkInfo(seq, one_line(str(made.root)))
+
+
+def _info(project: Project, checkpoint: Checkpoint) -> CheckpointInfo:
+    title = str(describe(entry_of(project, project.ledger.event(checkpoint.seq))))
+    time = one_line(checkpoint.event.timestamp or "", 40)
+    return CheckpointInfo(one_line(checkpoint.name), checkpoint.seq, title, time)
