@@ -15,9 +15,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from benchmarks.harness import Row, duration, scratch
+from korg.history.events import Actor
+from korg.history.events import Candidate, WorkerStarted
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import new_session, recording
-from korg.history.runs import CANDIDATE, WORKER_STARTED
+from korg.history.record.recorder import new_session
+from korg.history.record.recorder import recording
 from korg.runtime.campaign.rounds import run_campaign
 from korg.runtime.run import Launch, lead, order_for, start_run
 from tests.support.clusters import Machines
@@ -51,16 +53,16 @@ def campaign(workers: int, delay: float) -> tuple[float, float]:
         order = order_for(root, launch, settings, "Fix add in calc.py")
         with (
             open_project(root) as project,
-            recording(project, settings.snapshot, new_session("campaign")) as recorder,
+            recording(project, settings.snapshot, new_session("campaign"), Actor.CLI) as recorder,
         ):
             start = time.perf_counter()
             leader = start_run(recorder, settings, order, launch.limits, attended=False)
             leader.mode = replace(leader.mode, rivals=CANDIDATES, rounds=1)
             report = lead(leader, run_campaign, None, machines.address)
             whole = time.perf_counter() - start
-            starts = project.ledger.find(type=WORKER_STARTED)
+            starts = project.ledger.find(type=WorkerStarted.TYPE)
             first = next(event for event in starts if event.tag("persona") == "benjamin")
-            candidates = list(project.ledger.find(type=CANDIDATE))
+            candidates = list(project.ledger.find(type=Candidate.TYPE))
     assert report.landed, report.summary
     assert len(candidates) == CANDIDATES, "some rivals built nothing of their own"
     began, ended = (datetime.fromisoformat(event.timestamp) for event in (first, candidates[-1]))

@@ -18,8 +18,11 @@ from pathlib import Path
 import pexpect
 
 from benchmarks.harness import KORG, Row, duration, scratch
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import Call, Recorder, recording
+from korg.history.record.calls import Call
+from korg.history.record.recorder import Recorder
+from korg.history.record.recorder import recording
 from korg.ledger.events import INFERENCE, TOOL_CALL, Draft
 from korg.settings import SnapshotSettings
 from tests.support.browsers import CHROMIUM, chromium
@@ -131,7 +134,7 @@ def rows(scale: float) -> Iterator[Row]:
     with (
         scratch() as root,
         open_project(root) as project,
-        recording(project, SnapshotSettings(), "long") as writer,
+        recording(project, SnapshotSettings(), "long", Actor.CLI) as writer,
     ):
         generate(writer, events)
         for name, dashboard in (("TUI", tui), ("cockpit", cockpit)):

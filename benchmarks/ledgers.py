@@ -12,8 +12,11 @@ from pathlib import Path
 from uuid import UUID
 
 from benchmarks.harness import inputs
+from korg.history.events import Actor
 from korg.history.project.projects import Project, open_project
-from korg.history.record.recorder import Call, EventContext, recording
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
+from korg.history.record.recorder import recording
 from korg.ledger import clock
 from korg.ledger.canonical import ZERO_HASH, canonical, entry_hash
 from korg.ledger.events import INFERENCE, Event
@@ -56,7 +59,7 @@ def _record_turn(project: Project) -> list[Event]:
     scratch = project.root / "try_the_parser.py"
     code = "from app import parse\n\nprint(parse('1 + 2'))\n"
     listing = "".join(f"{n:4}\tdef rule_{n}(tokens): return tokens[{n}]\n" for n in range(80))
-    with recording(project, SnapshotSettings(), "claude-first") as recorder:
+    with recording(project, SnapshotSettings(), "claude-first", Actor.CLI) as recorder:
         prompt = recorder.prompt("The parser drops the last token. Find out why.")
 
         def asked(tool: str, args: dict[str, str]) -> Call:

@@ -7,8 +7,11 @@ from itertools import count
 from benchmarks.folders import git, make_folder
 from benchmarks.harness import KORG, Row, duration, in_turns, run, scratch
 from benchmarks.ledgers import AGENT, long_ledger
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import Call, EventContext, recording
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
+from korg.history.record.recorder import recording
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
 
@@ -37,7 +40,7 @@ def rows(scale: float) -> Iterator[Row]:
             require_restored()
             with (
                 open_project(root, korg_home()) as project,
-                recording(project, SnapshotSettings(), "claude-last") as recorder,
+                recording(project, SnapshotSettings(), "claude-last", Actor.CLI) as recorder,
             ):
                 step = recorder.start(
                     Call(AGENT, "Bash", {"command": "./rename.sh"}, EventContext())

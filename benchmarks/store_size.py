@@ -18,8 +18,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import Call, Recorder, recording
+from korg.history.record.calls import Call
+from korg.history.record.recorder import Recorder
+from korg.history.record.recorder import recording
 from korg.history.storage.gc import blocks_of
 from korg.settings import SnapshotSettings
 
@@ -68,7 +71,7 @@ def main(edits: int = 10_000, files: int = 5_000) -> int:
         os.environ["KORG_HOME"] = f"{scratch}/home"
         paths = make_files(root, files, rng)
         with open_project(root) as project:
-            with recording(project, SnapshotSettings(), "bench") as recorder:
+            with recording(project, SnapshotSettings(), "bench", Actor.CLI) as recorder:
                 recorder.prompt("Edit")
                 first = blocks_of([project.store.path])
                 versions = [edit(recorder, rng.choice(paths), rng) for _ in range(edits)]

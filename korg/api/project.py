@@ -10,12 +10,13 @@ from korg.api.session import Session, checked
 from korg.api.values import Change, Event, Rewind, Verification
 from korg.errors import KorgError
 from korg.history.events import Actor, AgentToolCall
-from korg.history.project import projects
+from korg.history.project.projects import Project as StoredProject, open_project as open_stored
 from korg.history.proof.verification import verify_project
 from korg.history.read.entries import Entry
 from korg.history.read.listing import Query, list_entries
-from korg.history.record.ingest import Name, check_call
-from korg.history.record.recorder import new_session, recording
+from korg.history.record.outside_calls import Name, check_call
+from korg.history.record.recorder import new_session
+from korg.history.record.recorder import recording
 from korg.history.restore.checkpoints import create_checkpoint, seq_named, target_named
 from korg.history.restore.flow import apply, preview
 from korg.history.restore.operation import TitledOperation
@@ -29,13 +30,13 @@ from korg.settings import load_settings
 
 def open_project(folder: str | os.PathLike[str] | None = None) -> "Project":
     """The project in `folder`, or else the one that a korg command would find from here."""
-    return Project(projects.open_project(None if folder is None else Path(folder)))
+    return Project(open_stored(None if folder is None else Path(folder)))
 
 
 class Project:
     """Get one from `open_project`. Safe from many threads, and beside other processes."""
 
-    def __init__(self, project: projects.Project, by: Actor = Actor.API) -> None:
+    def __init__(self, project: StoredProject, by: Actor = Actor.API) -> None:
         self._project, self._by = project, by
         # Made here, so that all threads share one of each.
         self._ledger, _, _ = project.ledger, project.lock, project.store
@@ -49,7 +50,7 @@ class Project:
         """A new session in which `agent`, such as `agent:my-bot@1.0`, acts."""
         check_call(checked("agent", agent, Name), PROMPT)
         settings, name = load_settings(self.root).snapshot, new_session("python")
-        with recording(self._project, settings, name, recorded_by=self._by) as recorder:
+        with recording(self._project, settings, name, self._by) as recorder:
             session = Session(recorder, agent)
             try:
                 yield session

@@ -10,9 +10,9 @@ from korg.history.authorship.blaming import BlamedLine, blame
 from korg.history.authorship.credits import NOBODY
 from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_between, changes_by, state_after
-from korg.history.read.describe import short_agent
+from korg.history.read.descriptions import short_agent
 from korg.history.read.dropped import require_snapshot
-from korg.history.record.recorder import project_folder
+from korg.history.record.space import project_folder
 from korg.history.restore.session import snapshot_settings
 from korg.ledger.events import Event
 from korg.text import one_line, printable

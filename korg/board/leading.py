@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import new_session, recording
+from korg.history.record.recorder import new_session
+from korg.history.record.recorder import recording
 from korg.runtime.run import Launch, lead, order_for, start_run
 
 if TYPE_CHECKING:
@@ -74,7 +76,7 @@ class Campaigns:
         order = order_for(self._root, launch, settings, task)
         with (
             open_project(self._root) as project,
-            recording(project, settings.snapshot, session) as recorder,
+            recording(project, settings.snapshot, session, Actor.DASHBOARD) as recorder,
         ):
             leader = start_run(recorder, settings, order, launch.limits, attended)
             with self._lock:

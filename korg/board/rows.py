@@ -13,7 +13,7 @@ from korg.errors import KorgError
 from korg.history.events import AgentToolCall
 from korg.history.project.projects import Project
 from korg.history.read.causes import causal_rows
-from korg.history.read.describe import describe, short_agent
+from korg.history.read.descriptions import describe, short_agent
 from korg.history.read.details import details_of, pretty
 from korg.history.read.entries import Entry, close_of, entry_of
 from korg.history.read.listing import Query, newest_entries

@@ -5,7 +5,7 @@ from typing import cast, get_args
 from korg.board.shapes.swarm import Capabilities, LeaseInfo
 from korg.board.source import Source
 from korg.errors import KorgError, Refusal
-from korg.history.control import decisions
+from korg.history.control.decisions import QUESTIONS, Decision, record_decision, request_abort
 from korg.history.control.modes import MODES, Capability
 from korg.history.control.resolver import live_leases, resolve_mode, running_campaign
 from korg.history.events import Actor, ApprovalRequested, Choice, ModeSwitched, RunStarted
@@ -29,12 +29,12 @@ def decide(project: Project, seq: int, choice: str, text: str, by: Actor) -> int
         if not any(each.event.seq == seq for each in _outline(project, event.session).pending):
             raise Refusal(f"Question {seq} no longer waits for an answer.")
         request = ApprovalRequested.of(event, ledger)
-        if choice == "amend" and not decisions.QUESTIONS[request.subject][1]:
+        if choice == "amend" and not QUESTIONS[request.subject][1]:
             raise KorgError("A landing cannot be amended.", "Approve or reject it.")
         if choice == "amend" and not text.strip():
             raise KorgError("The amendment is empty.", "Say what should be different.")
-        decision = decisions.Decision(cast(Choice, choice), text)
-        return decisions.decide(ledger, event, decision, by).seq
+        decision = Decision(cast(Choice, choice), text)
+        return record_decision(ledger, event, decision, by).seq
 
 
 def abort(project: Project | None, session: str | None, by: Actor) -> str:
@@ -43,7 +43,7 @@ def abort(project: Project | None, session: str | None, by: Actor) -> str:
         for start in project.ledger.find(type=RunStarted.TYPE, newest_first=True):
             alive = session in (None, start.session) and is_running(project, start.session)
             if alive and _outline(project, start.session).under_way:
-                decisions.request_abort(project.ledger, start.session, by)
+                request_abort(project.ledger, start.session, by)
                 return start.session
     raise Refusal(f"{one_line(session, 80)} is not running." if session else "No run is under way.")
 

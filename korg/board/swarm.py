@@ -9,7 +9,7 @@ from korg.board.plans import candidates_of, contract_of, question_of
 from korg.board.priority import give_way
 from korg.board.shapes.swarm import Persona, PersonaState, Point, Series, Swarm, Worker
 from korg.history.project.projects import Project
-from korg.history.read.describe import describe, short_agent
+from korg.history.read.descriptions import describe, short_agent
 from korg.history.sessions.reading import catch_up, read_outline
 from korg.history.sessions.runs import WorkerState
 from korg.history.sessions.state import SessionState

@@ -8,7 +8,7 @@ from korg.history.events import Actor
 from korg.history.forks.creating import create_fork
 from korg.history.project.projects import Project
 from korg.history.read.authors import Author
-from korg.history.read.describe import describe, short_agent
+from korg.history.read.descriptions import describe, short_agent
 from korg.history.read.entries import entry_of
 from korg.history.restore.checkpoints import (
     Checkpoint,

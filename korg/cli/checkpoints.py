@@ -13,7 +13,7 @@ from korg.cli.render.preview import projections_text
 from korg.cli.render.words import korg_command
 from korg.cli.restoring import ConfirmOptions, restoring_session, run_rewind
 from korg.history.events import CheckpointCreated
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.history.read.entries import entry_of
 from korg.history.read.timeline import Timeline
 from korg.history.restore.checkpoints import (

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from korg.cli.options import GLOBAL
 from korg.cli.output import notice
 from korg.errors import KorgError
+from korg.history.events import Actor, LedgerRewind, RestoreStarted
 from korg.history.project.projects import Project, find_project, open_project, project_root
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.moved_folder import attach_command, left_behind, moved_from
-from korg.ledger.events import REWIND, Event
+from korg.ledger.events import Event
 from korg.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -78,20 +79,21 @@ def writing(kind: str, check: str | None = None) -> Iterator[tuple["Recorder", S
 def session_in(project: Project, kind: str, settings: Settings) -> Iterator["Recorder"]:
     # Importing libgit2 is slow, and commands that only read the ledger do without it.
     from korg.cli.render.progress import SnapshotProgress
-    from korg.history.record.recorder import new_session, recording
+    from korg.history.record.recorder import new_session
+    from korg.history.record.recorder import recording
 
     with (
         SnapshotProgress() as progress,
-        recording(project, settings.snapshot, new_session(kind), progress) as recorder,
+        recording(project, settings.snapshot, new_session(kind), Actor.CLI, progress) as recorder,
     ):
         recorder.warn = notice
         yield recorder
 
 
 def half_done(intent: Event) -> str:
-    closing = intent.body.get("closing", {})
+    is_rewind = isinstance(RestoreStarted.of(intent, None).closing, LedgerRewind)
     return (
-        f"A {'rewind' if closing.get('type') == REWIND else 'restore'} (event {intent.seq}) was "
+        f"A {'rewind' if is_rewind else 'restore'} (event {intent.seq}) was "
         "interrupted, so the folder may be half restored. "
         "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it."
     )

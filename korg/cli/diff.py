@@ -17,8 +17,8 @@ from korg.history.forks.work import present_of
 from korg.history.project.origins import fork_origin, open_fork
 from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_in, state_after
-from korg.history.read.incomplete import require_undropped
-from korg.history.record.recorder import project_folder
+from korg.history.read.dropped import require_undropped
+from korg.history.record.space import project_folder
 from korg.history.restore.checkpoints import seq_named
 from korg.text import count, one_line
 from korg.workspace.objects.transfer import JoinedStore

@@ -12,7 +12,7 @@ from korg.cli.options import GLOBAL, AsJson, Yes
 from korg.cli.output import agrees, can_ask, emit_json, out
 from korg.cli.render.forks import origin_words
 from korg.errors import KorgError, Refusal
-from korg.history.project import projects
+from korg.history.project.projects import attach_store, detach_store, remove_store, new_project
 from korg.history.project.origins import fork_state
 from korg.history.project.projects import (
     Project,
@@ -74,7 +74,7 @@ def attach(
 ) -> None:
     """Give a history to a folder, such as one that has moved."""
     store, root = store_named(name), project_root(folder or GLOBAL.repo)
-    projects.attach(store, root)
+    attach_store(store, root)
     out.print(f"{name} is now the history of {one_line(str(root))}.")
 
 
@@ -88,7 +88,7 @@ def detach(
     project = Project(store_named(name)) if name else project_at(project_root(GLOBAL.repo))
     if project is None:
         raise KorgError("This folder has no history to detach.", "`korg projects` lists the names.")
-    projects.detach(project)
+    detach_store(project)
     out.print(f"Detached {project.name}. To use it again: korg projects attach {project.name}")
 
 
@@ -102,7 +102,7 @@ def remove(name: Name, yes: Yes = False) -> None:
         _show(_listed(store))
         if not agrees("Erase this history, with every snapshot, for good?"):
             raise Refusal("Nothing was erased.")
-    projects.remove(store)
+    remove_store(store)
     out.print(f"Erased {name}.")
 
 

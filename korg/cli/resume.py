@@ -11,6 +11,7 @@ from korg.cli.options import GLOBAL, AsJson, Check, Yes
 from korg.cli.output import can_ask
 from korg.cli.running import Cluster, Jobs, MaxSteps, MaxTime, MaxTokens, conduct, spending
 from korg.errors import KorgError
+from korg.history.events import Actor
 from korg.ledger.redaction import PLACEHOLDER
 from korg.runtime.run import resume_point, unfinished_run
 
@@ -48,7 +49,7 @@ def command(
             settings = settings_for(project.root)
             check_order(order, settings)
             start = resume_point(project, state, more, check)
-            recorder = stack.enter_context(recording(project, settings.snapshot, state.session))
+            recorder = stack.enter_context(recording(project, settings.snapshot, state.session, Actor.CLI))
         attended = bool(state.run and state.run.started.attended) and not yes and can_ask()
         order = replace(order, unchecked=order.unchecked or yes)
         leader = Leader(recorder, settings, order, start, attended)

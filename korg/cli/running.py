@@ -144,7 +144,7 @@ def conduct(
 def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
     from korg.cli.questions import ask
     from korg.cli.render.live import LiveProgress
-    from korg.history.control.decisions import decide, decision_on
+    from korg.history.control.decisions import record_decision, decision_on
     from korg.history.sessions.reading import catch_up, read_session
 
     project, progress = leader.project, LiveProgress()
@@ -161,6 +161,6 @@ def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
             if request := next(iter(view.pending), None):
                 progress.stop()
                 if decision := ask(project, request, partial(is_open, request.question)):
-                    decide(project.ledger, request.event, decision, Actor.USER)
+                    record_decision(project.ledger, request.event, decision, Actor.USER)
     finally:
         progress.stop()

@@ -16,7 +16,7 @@ from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent
 from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_by
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.history.read.details import Details, details_of, value_lines
 from korg.history.read.dropped import require_snapshot
 from korg.history.read.entries import Entry, close_of, entry_of
@@ -24,7 +24,8 @@ from korg.history.read.states import snapshot_of, state_before
 from korg.history.read.timeline import Timeline
 from korg.history.restore.checkpoints import seq_named
 from korg.ledger.canonical import Json
-from korg.ledger.events import FILES_CHANGED, INFERENCE, Event
+from korg.history.events import FilesChanged
+from korg.ledger.events import INFERENCE, Event
 from korg.text import local_time, one_line, printable
 
 _AMONG_THE_FACTS = ("imported", "shared_with")
@@ -61,7 +62,7 @@ def _why_missing(project: Project, event: Event, error: KorgError) -> KorgError:
     """Says that the diff's snapshot was dropped or forgotten, if so, in place of `error`."""
     ledger = project.ledger
     try:
-        if event.snapshot:
+        if event.has_snapshot:
             require_snapshot(project, event.seq, snapshot_of(event))
             require_snapshot(project, *state_before(ledger, event.branch or ledger.id, event))
     except Refusal as reason:
@@ -108,7 +109,7 @@ def _show(project: Project, entry: Entry) -> None:
 
 def _facts(project: Project, entry: Entry, details: Details) -> Iterator[tuple[str, str | Text]]:
     event = entry.event
-    nobody = "no agent" if event.type == FILES_CHANGED else "korg"
+    nobody = "no agent" if event.type == FilesChanged.TYPE else "korg"
     yield "who", one_line(f"{entry.agent or nobody}, in session {event.session}")
     took = f", took {details.duration_ms / 1000:,.3f} s" if details.duration_ms else ""
     yield "when", local_time(event.timestamp, "%a %d %b %Y %H:%M:%S %Z") + took

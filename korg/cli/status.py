@@ -13,12 +13,13 @@ from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command, show_facts
 from korg.errors import KorgError
+from korg.history.events import LedgerRewind, body_of
 from korg.history.project.origins import Origin, fork_origin, project_with_ledger
 from korg.history.project.projects import Project, project_at, project_root
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.listing import Query, newest_entries
-from korg.history.read.pauses import pause_at
+from korg.history.read.states import pause_at
 from korg.history.record.size import settings_of, size_at_a_glance, size_warning
 from korg.history.sessions.reading import SessionSummary
 from korg.history.sessions.runs import resume_command
@@ -30,7 +31,7 @@ from korg.history.sessions.status import (
     last_run,
     last_session,
 )
-from korg.ledger.events import REWIND, Event
+from korg.ledger.events import Event
 from korg.text import count, local_time, one_line, some
 
 MOST_EVENTS_COUNTED = 1000
@@ -124,7 +125,7 @@ def _fill(status: ProjectStatus, project: Project) -> None:
 
 
 def _advice(run: LastRun | None, tip: Event) -> str:
-    if tip.type == REWIND and "redoes" not in tip.body:
+    if isinstance(rewind := body_of(tip), LedgerRewind) and not rewind.redoes:
         return f"`{korg_command('redo')}` takes the rewind back."
     if run and run.state == "finished" and run.landed and run.session == tip.session:
         undo = korg_command(f"rewind --before {run.seq}")

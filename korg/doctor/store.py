@@ -13,10 +13,10 @@ from korg.doctor.findings import Diagnosis, failure
 from korg.errors import KorgError
 from korg.history.project.projects import Project, store_paths
 from korg.history.proof.verification import verify_project
-from korg.history.read.forgotten import forgotten
+from korg.history.read.dropped import forgotten
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.moved_folder import attach_command, left_behind, moved_from
-from korg.history.read.pauses import pause_at
+from korg.history.read.states import pause_at
 from korg.history.read.states import snapshot_of
 from korg.history.record.size import size_at_a_glance, size_warning
 from korg.history.record.space import scan_cache

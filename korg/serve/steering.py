@@ -15,7 +15,7 @@ from korg.errors import KorgError, Refusal
 from korg.history.control.resolver import owner_id
 from korg.history.events import ModeSwitched, RunStarted
 from korg.history.project.presence import is_running
-from korg.history.record.ingest import Count
+from korg.history.record.outside_calls import Count
 from korg.ledger.canonical import Json
 from korg.serve.cockpit import Action
 from korg.serve.replies import HttpError

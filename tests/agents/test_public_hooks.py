@@ -66,4 +66,4 @@ def test_a_failed_command_is_a_failure(public_data, folder, client):
         handle(client, data)
     failed = [entry.result("exit_code") for entry in calls(folder) if entry.failed]
     assert failed == [3]
-    assert calls(folder)[0].arg("file_path") == "calc.py"
+    assert calls(folder)[0].call.tool_args.file_path == "calc.py"

@@ -11,7 +11,7 @@ import pytest
 import korg
 from korg.history.events import Actor
 from korg.history.project.projects import find_project
-from korg.history.record.ingest import OutsideCall, ingest
+from korg.history.record.outside_calls import OutsideCall, ingest
 from korg.settings import SnapshotSettings
 from tests.support.folders import contents, write
 

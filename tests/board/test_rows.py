@@ -6,8 +6,9 @@ import pytest
 from korg.board import rows
 from korg.board.shapes.ledger import Filter, Page
 from korg.errors import KorgError
-from korg.history.project.projects import detach, project_at
-from korg.history.record.recorder import Call, EventContext
+from korg.history.project.projects import detach_store, project_at
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
 from korg.text import printable
 from tests.support.boards import captured_session, recorded_campaign
 from tests.support.histories import AGENT, call, session
@@ -52,7 +53,7 @@ def test_reading_a_folder_without_history_creates_nothing_and_notices_when_it_be
 def test_a_history_that_is_detached_gives_way_to_the_new_one(board, folder):
     recorded_campaign(folder, "same-name")
     assert board.swarm().kind == "campaign"
-    detach(project_at(folder))
+    detach_store(project_at(folder))
     assert board.tip() == 0
     captured_session(folder, "same-name")
     assert (board.swarm().kind, board.swarm().steps) == ("", 3)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from korg.history.record.recorder import Call
+from korg.history.record.calls import Call
 from tests.support.folders import write
 from tests.support.histories import AGENT, call, edit, session
 from tests.support.projects import ledger_path

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from korg.history.record.recorder import Call
+from korg.history.record.calls import Call
 from korg.runtime.demo.sample import copy_sample
 from tests.support.authority import Authority
 from tests.support.folders import commit, git, write

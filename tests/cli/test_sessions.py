@@ -1,4 +1,4 @@
-from korg.history.record.recorder import Call
+from korg.history.record.calls import Call
 from tests.support.histories import edit, json_of, session
 from tests.support.hooking import Agent
 

@@ -2,7 +2,7 @@ import shutil
 import subprocess
 
 from korg.history.events import WorkerStarted
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 from korg.settings import SnapshotSettings
 from korg.workspace.scan.folder import Folder
 from tests.support.folders import contents, write

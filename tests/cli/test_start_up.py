@@ -8,7 +8,7 @@ import pytest
 from korg.history.project.projects import Project
 from korg.history.read.timeline import Timeline
 from korg.history.record import size
-from korg.history.record.recorder import Call
+from korg.history.record.calls import Call
 from korg.history.sessions import status
 from korg.ledger import journal
 from korg.ledger.events import GAP, REWIND, Draft

@@ -1,7 +1,8 @@
 import shlex
 import shutil
 
-from korg.history.record.recorder import EventContext
+from tests.support.histories import record_raw
+from korg.history.record.calls import EventContext
 from tests.support.folders import contents, write
 from tests.support.histories import call, json_of, session, shell
 from tests.support.projects import ledger_path, recorded
@@ -42,8 +43,8 @@ def test_status_follows_the_last_run(korg, folder):
     assert json_of(korg, "status")["last_run"]["state"] == "interrupted"
     with session(folder, "run-2") as recorder:
         prompt = recorder.prompt("Second")
-        recorder.record("RunStarted", {"attended": False}, EventContext(prompt.seq))
-        candidate = recorder.record("Candidate", {"check": "failed"}, EventContext(prompt.seq))
+        record_raw(recorder, "RunStarted", {"attended": False}, EventContext(prompt.seq))
+        candidate = record_raw(recorder, "Candidate", {"check": "failed"}, EventContext(prompt.seq))
         result = {"summary": "It failed.", "landed": False, "check": "failed", "stop": "finished"}
         call(recorder, "session_complete", result=result | {"paths": ["a"]}, under=prompt)
     shown = korg("status").stdout

@@ -7,10 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from korg.history.events import Actor
+from korg.history.events import Actor
 from korg.history.forks.work import ForkLanding
 from korg.history.project.projects import open_project
 from korg.history.read.states import changes_of
-from korg.history.record.recorder import Call, new_session, recording
+from korg.history.record.calls import Call
+from korg.history.record.recorder import new_session
+from korg.history.record.recorder import recording
 from korg.history.restore import flow
 from korg.history.restore.landing import Landing, candidate_at
 from korg.history.restore.path_rewind import PathRestore
@@ -46,7 +49,7 @@ folder = Path(sys.argv[1])
 def session(folder, progress=None):
     with (
         open_project(folder) as project,
-        recording(project, SnapshotSettings(), new_session("test"), progress) as recorder,
+        recording(project, SnapshotSettings(), new_session("test"), Actor.CLI, progress) as recorder,
     ):
         yield recorder
 

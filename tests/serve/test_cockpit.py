@@ -5,7 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from korg.history.record.recorder import EventContext
+from tests.support.histories import record_raw
+from korg.history.record.calls import EventContext
 from tests.support.boards import HOSTILE, captured_session, recorded_campaign, staged
 from tests.support.browsers import CHROMIUM, chromium
 from tests.support.folders import write
@@ -198,7 +199,7 @@ def test_the_verdict_does_not_outlive_the_server(page, visit, folder):
 
 def test_the_tail_is_followed_until_the_user_scrolls_up(page, visit, folder):
     with session(folder, "long") as recorder:
-        first, *_ = [recorder.record("Note", {}, EventContext(None)).seq for _ in range(230)]
+        first, *_ = [record_raw(recorder, "Note", {}, EventContext(None)).seq for _ in range(230)]
     with serving(folder) as served:
         visit(served)
         expect(page.locator(f"#row-{served.append()}")).to_be_in_viewport()

@@ -10,12 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-from korg.history import runs
-from korg.history.control.decisions import Decision, decide
+from tests.support.histories import record_raw
+from korg.history.events import Actor
+from korg.history.control.decisions import Decision, record_decision
 from korg.history.control.resolver import campaign_lease, enter_mode, resolve_mode
 from korg.history.events import WorkerStarted
 from korg.history.read.states import changes_field, snapshot_of
-from korg.history.record.recorder import USER, Call, EventContext
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
 from korg.ledger.events import INFERENCE, SESSION_COMPLETE
 from korg.settings import SnapshotSettings
 from korg.workspace.scan.folder import Folder
@@ -49,11 +51,11 @@ class Stage:
         prompt = recorder.prompt(task, {"kind": "campaign", "mode": "balanced"})
         self.seqs.prompt, self.where = prompt.seq, EventContext(prompt.seq)
         self.base = self.tree = snapshot_of(prompt).tree
-        self.note(runs.RUN_STARTED, base=self.base, check=CHECK, confined=True, attended=True)
+        self.note("RunStarted", base=self.base, check=CHECK, confined=True, attended=True)
         enter_mode(recorder, resolve_mode("balanced"), self.where)
 
     def note(self, event_type, **fields):
-        return self.recorder.record(event_type, fields, self.where)
+        return record_raw(self.recorder, event_type, fields, self.where)
 
     @contextmanager
     def worker(self, name, persona, job, reason="finished", **details):
@@ -67,10 +69,10 @@ class Stage:
             branch, started = self.recorder.open_branch(folder, WorkerStarted.like(fields), where)
             where = replace(where, branch=branch)
         else:
-            started = self.recorder.record(runs.WORKER_STARTED, fields, where)
+            started = record_raw(self.recorder, "WorkerStarted", fields, where)
         yield where.under(started)
         stop = {"reason": reason, "detail": ""}
-        self.recorder.record(runs.WORKER_FINISHED, {"stop": stop}, where.under(started))
+        record_raw(self.recorder, "WorkerFinished", {"stop": stop}, where.under(started))
 
     def reply(self, where, text, tokens, duration_ms):
         """Each reply is to a prompt of 500 tokens."""
@@ -82,14 +84,14 @@ class Stage:
         flagged = furthest is not None and similarity < 100
         score = {"measure": "lexical", "similarity": similarity, "threshold": 100}
         verdict = {"flagged": flagged, "blocked": False, "furthest": furthest}
-        return self.note(runs.DRIFT_SCORED, subject=subject, of=of, **score, **verdict)
+        return self.note("DriftScored", subject=subject, of=of, **score, **verdict)
 
     def ask(self, subject, **details):
         question = f"question-{self.recorder.ledger.last().seq}"
-        return self.note(runs.APPROVAL_REQUESTED, subject=subject, question=question, **details)
+        return self.note("ApprovalRequested", subject=subject, question=question, **details)
 
     def approve(self, request):
-        return decide(self.recorder.ledger, request, Decision("approve"), USER)
+        return record_decision(self.recorder.ledger, request, Decision("approve"), Actor.USER)
 
     def plan(self):
         """Up to the question about the plan, which it returns."""
@@ -104,7 +106,7 @@ class Stage:
         with self.worker("captain", "captain", "plan") as where:
             self.reply(where, "Two packages: the fix and its description.", 120, 2000)
         self.drift("plan", "captain", 620)
-        self.note(runs.CONTRACT, draft=1, state="agreed", feedback="", round=1, **PLAN)
+        self.note("Contract", draft=1, state="agreed", feedback="", round=1, **PLAN)
         return self.ask("plan", round=1, contract=PLAN)
 
     @contextmanager
@@ -137,7 +139,7 @@ class Stage:
             self.recorder.call(_call(where, "check", command=CHECK), passed, True, 80)
         self.drift("diff", "candidate", 540)
         self.seqs.candidate = self.note(
-            runs.CANDIDATE,
+            "Candidate",
             name="candidate",
             check="passed",
             criteria=[criterion | {"met": True} for criterion in PLAN["criteria"]],
@@ -149,7 +151,7 @@ class Stage:
             tree=self.tree,
             changes=changes_field(changes(self.recorder.project.store, self.base, self.tree)),
         ).seq
-        self.note(runs.ARENA, round=1, ranking=[self.seqs.candidate])
+        self.note("Arena", round=1, ranking=[self.seqs.candidate])
         return self.ask("landing", candidate=self.seqs.candidate, caveat="")
 
     def land(self):

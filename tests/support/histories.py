@@ -3,8 +3,12 @@
 import json
 from contextlib import contextmanager
 
+from korg.history.events import Actor
+from korg.ledger.events import Draft
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import Call, EventContext, recording
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
+from korg.history.record.recorder import recording
 from korg.settings import SnapshotSettings
 from tests.support.folders import write
 
@@ -13,8 +17,16 @@ AGENT = "agent:ben@1"
 
 @contextmanager
 def session(folder, name="run-1"):
-    with open_project(folder) as project, recording(project, SnapshotSettings(), name) as recorder:
+    with open_project(folder) as project, recording(project, SnapshotSettings(), name, Actor.CLI) as recorder:
         yield recorder
+
+
+def record_raw(recorder, event_type, fields, where):
+    """Record an event from plain JSON, which may lack fields or be of a type unknown to korg."""
+    branch = where.branch and where.branch.id
+    placed = {"branch": branch, "speculative": bool(branch), "tags": where.tags}
+    draft = Draft(event_type, fields, recorder.session, where.parent, **placed)
+    return recorder.ledger.append(draft)
 
 
 def call(recorder, tool, args=None, result=None, under=None, success=True):

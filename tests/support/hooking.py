@@ -69,7 +69,7 @@ def entries(folder, **query):
 def story(folder):
     """Each entry after the first snapshot, as its kind and the paths that it changed."""
     return [
-        " ".join([kind(entry), *(change["path"] for change in entry.changes())])
+        " ".join([kind(entry), *(change.path for change in entry.changed_files)])
         for entry in entries(folder)[2:]
     ]
 

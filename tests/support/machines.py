@@ -3,6 +3,7 @@
 import subprocess
 from contextlib import contextmanager
 
+from korg.history.events import Actor
 from korg.history.project.projects import Project, open_project, store_paths
 from korg.history.record.recorder import recording
 from korg.history.sync.pull import pull_histories
@@ -28,7 +29,7 @@ class Machine:
 
     @contextmanager
     def recording(self):
-        with self.project() as project, recording(project, SnapshotSettings(), "work") as recorder:
+        with self.project() as project, recording(project, SnapshotSettings(), "work", Actor.CLI) as recorder:
             yield recorder
 
     def edit(self, files):

@@ -6,7 +6,7 @@ from korg.history.project.projects import open_project
 from korg.history.proof.against import check_against
 from korg.history.proof.contributors import certified_diff
 from korg.history.proof.minting import certificate_bytes, certify
-from korg.history.record.recorder import Call
+from korg.history.record.calls import Call
 from korg.ledger.certificates.sealing import issue
 from korg.ledger.keys import SigningKey
 from korg.ledger.verify.files import verify_file

@@ -2,7 +2,8 @@
 
 from types import SimpleNamespace
 
-from korg.history.record.recorder import EventContext
+from tests.support.histories import record_raw
+from korg.history.record.calls import EventContext
 from tests.support.boards import HOSTILE
 from tests.support.folders import write
 from tests.support.histories import edit, session
@@ -26,7 +27,7 @@ def edited_poem(folder, padding=0):
         first = edit(recorder, {"poem.txt": poem(FIRST)}, prompt)
         second = edit(recorder, {"poem.txt": poem(FIRST, SECOND)}, prompt)
         for _ in range(padding):
-            recorder.record("Note", {}, EventContext(None))
+            record_raw(recorder, "Note", {}, EventContext(None))
     with session(folder, "late") as recorder:
         prompt = recorder.prompt("Shout")
         edit(recorder, {"notes.txt": "louder\n"}, prompt)

@@ -10,7 +10,10 @@ from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.capture.hooks.pairing import Pairing, Seen
 from korg.history.events import Actor, Gap, PromptArgs, StepStarted, ToolResult
 from korg.history.project.presence import is_unowned
-from korg.history.record.recorder import Call, EventContext, Recorder, Step
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
+from korg.history.record.recorder import Recorder
+from korg.history.record.calls import Step
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.policy import Ruling
 
@@ -122,7 +125,7 @@ class Calls:
             return round(self._payload.duration_ms)
         if start is None:
             return 0
-        return max(round(1000 * time.time() - start.metadata["emitted_at"]["physical"]), 0)
+        return max(round(1000 * time.time() - start.recorded_ms), 0)
 
 
 def _from_root(path: Path, root: Path) -> str | None:

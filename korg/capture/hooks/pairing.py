@@ -50,7 +50,7 @@ class Pairing:
                 return seen
         # The transcript may have been a moment ahead of the hook.
         tip = self._ledger.last(session=self._session)
-        if earlier and tip and tip.metadata["actor_id"] != Actor.HOOK:
+        if earlier and tip and tip.recorded_by != Actor.HOOK:
             return earlier[-1] if tip.tag("source_id") == earlier[-1].source_id else new
         return new
 

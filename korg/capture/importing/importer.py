@@ -17,7 +17,8 @@ from korg.capture.importing import cursor
 from korg.capture.importing.journal import OldJournal, chain_of
 from korg.capture.importing.sink import Counts, Sink
 from korg.history.project.projects import Project
-from korg.ledger.events import LEDGER_CREATED, Event
+from korg.history.events import LedgerCreated
+from korg.ledger.events import Event
 
 STDIN = "-"
 
@@ -167,7 +168,7 @@ def sniff(lines: Iterator[Line]) -> tuple[type[Parser] | None, list[Line]]:
         if line.row is None:
             if len(head) == 1 and _opens_document(line.data):
                 return None, head
-        elif Event(line.row).type == LEDGER_CREATED:
+        elif Event(line.row).type == LedgerCreated.TYPE:
             raise Unreadable("it is a ledger of this korg, which `korg projects attach` opens")
         elif form := next((form for form in forms if form.recognises(line.row)), None):
             return form, head

@@ -9,7 +9,8 @@ from korg.agents.transcripts.parser import Memory, Parser
 from korg.agents.transcripts.records import moment
 from korg.ledger import values
 from korg.ledger.canonical import Json
-from korg.ledger.events import LEDGER_CREATED, TOOL_CALL, Event
+from korg.history.events import LedgerCreated, AgentToolCall
+from korg.ledger.events import Event
 
 _OLD = "korg-0.1"
 
@@ -28,7 +29,7 @@ class OldJournal(Parser):
     def recognises(row: Json) -> bool:
         event = Event(row)
         is_event = event.tool is not None or "event_type" in event.body
-        return is_event and ("seq_id" in row or "seq" in row) and event.type != LEDGER_CREATED
+        return is_event and ("seq_id" in row or "seq" in row) and event.type != LedgerCreated.TYPE
 
     def read(self, row: Json) -> None:
         if not self.recognises(row):
@@ -37,7 +38,7 @@ class OldJournal(Parser):
         event, source_id = Event(row), f"event:{fingerprint(row)}"
         self.memory.session = self.memory.session or session_name("journal", fingerprint(row))
         self.time = moment(event.timestamp)
-        if event.type == TOOL_CALL:
+        if event.type == AgentToolCall.TYPE:
             copy = self.record("copy", event.agent or _OLD, source_id, str(event.tool))
             copy.args, copy.result = (_given(event.body.get(key)) for key in ("args", "result"))
             copy.success, copy.duration_ms = event.success, event.body.get("duration_ms", 0)

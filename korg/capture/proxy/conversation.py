@@ -13,7 +13,10 @@ from korg.agents.identity import (
 from korg.capture.proxy.asking import AGENT, Answer, Ask, Speaker
 from korg.capture.proxy.dialects.shapes import Prompt, ToolCall
 from korg.history.events import Actor, Gap, PromptArgs
-from korg.history.record.recorder import Call, EventContext, Recorder, Step
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
+from korg.history.record.recorder import Recorder
+from korg.history.record.calls import Step
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
 

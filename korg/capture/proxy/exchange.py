@@ -13,7 +13,8 @@ from korg.capture.proxy.decoding import Copy, Documents, Unreadable
 from korg.capture.proxy.dialects import Dialect
 from korg.capture.proxy.dialects.shapes import GrowingCall, Reply, ToolCall, parsed_object
 from korg.capture.proxy.recorder import ProxyRecorder
-from korg.history.record.recorder import Call, EventContext
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE
 

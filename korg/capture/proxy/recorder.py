@@ -14,7 +14,8 @@ from korg.capture.proxy.decoding import Unreadable
 from korg.errors import KorgError
 from korg.history.events import Actor
 from korg.history.project.projects import Project
-from korg.history.record.recorder import new_session, recording
+from korg.history.record.recorder import new_session
+from korg.history.record.recorder import recording
 from korg.ledger.events import PROMPT
 from korg.ledger.redaction import PLACEHOLDER
 from korg.settings import SnapshotSettings
@@ -83,7 +84,7 @@ class ProxyRecorder:
         if session not in self._open:
             stack = ExitStack()
             recorder = stack.enter_context(
-                recording(self.project, self._settings, session, recorded_by=Actor.PROXY)
+                recording(self.project, self._settings, session, Actor.PROXY)
             )
             self._open[session] = Conversation(recorder), stack
         return self._open[session][0]
@@ -91,7 +92,7 @@ class ProxyRecorder:
     def leaves_to_hooks(self, session: str) -> bool:
         """Whether hooks record the session. A prompt's hook fires before its request is sent."""
         prompt = self.project.ledger.last(session=session, tool=PROMPT)
-        hooked = prompt is not None and prompt.metadata["actor_id"] == Actor.HOOK
+        hooked = prompt is not None and prompt.recorded_by == Actor.HOOK
         if hooked and session not in self._left_to_hooks:
             self._left_to_hooks.add(session)
             self._tell(f"Hooks record {session}, so the proxy only forwards it.")

@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from importlib import import_module
 from korg.capture.hooks.faults import Faults
 from korg.capture.resident.client import peer_of
 from korg.capture.resident.installation import Installation
@@ -64,9 +65,8 @@ def run(store: Path, installation: Installation) -> None:
         # Loaded before it listens, so that no hook waits for them.
         import pygit2  # noqa: F401
 
-        import korg.capture.hooks.rulings
-        import korg.capture.hooks.session
-        import korg.capture.importing.importer  # noqa: F401
+        for name in ("hooks.rulings", "hooks.session", "importing.importer"):
+            import_module(f"korg.capture.{name}")
 
         gc.freeze()
         idle_seconds = float(os.environ.get("KORG_RESIDENT_IDLE_SECONDS") or IDLE_SECONDS)

@@ -8,7 +8,7 @@ from korg.cli.render.words import korg_command, show_facts
 from korg.history.authorship.credits import NOBODY, Credit, Credits
 from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_between
-from korg.history.read.describe import short_agent
+from korg.history.read.descriptions import short_agent
 from korg.ledger.canonical import Json
 from korg.runtime.bisect.search import Bisection
 from korg.runtime.bisect.trials import FolderState, Trial

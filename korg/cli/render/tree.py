@@ -9,7 +9,7 @@ from korg.cli.render.words import changed_paths
 from korg.history.events import AnyEvent, WorkerFinished
 from korg.history.project.projects import Project
 from korg.history.read.causes import causal_rows
-from korg.history.read.describe import describe, short_agent
+from korg.history.read.descriptions import describe, short_agent
 from korg.history.read.entries import Entry
 from korg.history.read.listing import Query, list_entries
 from korg.ledger import events

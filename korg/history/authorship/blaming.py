@@ -11,7 +11,7 @@ from korg.history.authorship.lines import TracedLines
 from korg.history.authorship.walk import Trail, Walk
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
-from korg.history.record.recorder import project_folder
+from korg.history.record.space import project_folder
 from korg.history.restore.rewind import target_after
 from korg.history.restore.session import snapshot_settings
 from korg.text import one_line

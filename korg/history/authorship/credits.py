@@ -12,7 +12,7 @@ from korg.history.events import (
     LandArgs,
     PromptArgs,
 )
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.history.read.entries import Entry
 from korg.history.sessions.prompts import prompt_of
 from korg.ledger.events import PROMPT, Event

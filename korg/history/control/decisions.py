@@ -24,7 +24,7 @@ class Decision:
     text: str = ""
 
 
-def decide(ledger: Ledger, request: Event, decision: Decision, by: Actor) -> Event:
+def record_decision(ledger: Ledger, request: Event, decision: Decision, by: Actor) -> Event:
     """Record the answer to a question. The first one stands, and a later one returns its event."""
     body = DecisionMade(request.seq, decision.choice, decision.text, by)
     source_id = _source_id(ApprovalRequested.of(request, ledger).question)

@@ -11,7 +11,7 @@ from pathlib import Path
 from korg.durable import Lock
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Candidate, ForkCreated, Forked, RunStarted
-from korg.history.project import projects
+from korg.history.project.projects import attach_store, detach_store, remove_store, new_project
 from korg.history.project.enrolment import enrol, enrolled_clients
 from korg.history.project.origins import fork_origin, reference
 from korg.history.project.projects import Project, may_be_project, project_at
@@ -130,18 +130,18 @@ def new_fork(parent: Project, source: ForkSource, folder: Path) -> Iterator[Proj
         held.enter_context(Lock(root).held())
         former = check_place(root, home)
         undoing.callback(_clear, root)
-        fork = projects.new_project(root, home, attached=False)
-        undoing.callback(projects.remove, fork.path)
+        fork = new_project(root, home, attached=False)
+        undoing.callback(remove_store, fork.path)
         undoing.callback(fork.ledger.close)
         _fill(parent, source, fork)
         for client in enrolled_clients(parent):
             enrol(fork, client)
         if former:
-            undoing.callback(projects.attach, former.path, root)
-            projects.detach(former)
+            undoing.callback(attach_store, former.path, root)
+            detach_store(former)
         # Last, so that not even a killed korg leaves something that passes for a fork.
-        undoing.callback(projects.detach, fork)
-        projects.attach(fork.path, root)
+        undoing.callback(detach_store, fork)
+        attach_store(fork.path, root)
         fork.attached = True
         yield fork
         undoing.pop_all()

@@ -9,7 +9,8 @@ from typing import Literal
 from korg.errors import KorgError, Refusal
 from korg.history.events import EventReference, ForkDiscarded, Forked
 from korg.history.project.projects import Project, project_at, store_paths
-from korg.ledger.events import REWIND, Event
+from korg.history.events import LedgerRewind
+from korg.ledger.events import Event
 
 ForkState = Literal["open", "discarded", "missing"]
 
@@ -64,7 +65,7 @@ def forks_of(project: Project) -> list[tuple[Project, Origin]]:
 def fork_state(fork: Project) -> ForkState:
     """Whether the fork can be worked on. A discarded one opens again only through a rewind."""
     discarded = _discard(fork)
-    if discarded and not any(fork.ledger.find(type=REWIND, after=discarded.seq)):
+    if discarded and not any(fork.ledger.find(type=LedgerRewind.TYPE, after=discarded.seq)):
         return "discarded"
     return "open" if fork.attached and fork.root.is_dir() else "missing"
 

@@ -213,7 +213,7 @@ def store_named(name: str) -> Path:
     raise KorgError(f"There is no project named {name}.", "`korg projects` lists the names.")
 
 
-def attach(path: Path, root: Path) -> None:
+def attach_store(path: Path, root: Path) -> None:
     home = path.parent.parent
     _require_own(path)
     _check_root(root, home)
@@ -227,11 +227,11 @@ def attach(path: Path, root: Path) -> None:
         write_record(path, root, attached=True)
 
 
-def detach(project: Project) -> None:
+def detach_store(project: Project) -> None:
     write_record(project.path, project.root, attached=False)
 
 
-def remove(path: Path) -> None:
+def remove_store(path: Path) -> None:
     """Erase a store for good. The project's folder is not touched."""
     with Lock(path).held():
         (path / _RECORD).unlink()

@@ -11,7 +11,7 @@ from korg.durable import Lock
 from korg.history.events import BlobReference, Forgotten
 from korg.history.project.projects import Project
 from korg.history.read.dropped import dropped_seqs
-from korg.history.read.forgotten import forgotten
+from korg.history.read.dropped import forgotten
 from korg.history.storage.roots import References, ids_in
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event

@@ -1,18 +1,31 @@
-"""The snapshots that `korg gc` has given up, and why a snapshot cannot be used."""
+"""Tells what `korg gc` has dropped and `korg forget` has erased, and refuses to use either."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import astuple
 from itertools import groupby
-
 from korg.errors import Refusal
 from korg.history.events import Forgotten, SnapshotsDropped
 from korg.history.project.projects import Project
-from korg.history.read.forgotten import forgotten
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.ledger import Ledger
 from korg.text import some
 from korg.workspace.trees.snapshot import Snapshot
+from collections.abc import Mapping
+from dataclasses import astuple
+from korg.errors import Refusal
+from korg.history.project.projects import Project
+from korg.text import some
+from korg.workspace.objects.reach import Reach
+from korg.workspace.objects.store import Store
+from korg.workspace.trees.diff import is_forgotten
+from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees.view import File
+import hmac
+from pathlib import Path
+from korg.history.events import Forgotten
+from korg.ledger.ledger import Ledger
+from korg.workspace.objects.marks import erased_ids
 
 
 def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
@@ -74,3 +87,49 @@ def _drop_of(ledger: Ledger, seq: int) -> SnapshotsDropped | None:
     drops = [drop for drop in SnapshotsDropped.find(ledger) if seq <= drop.through_seq_id]
     exact = (drop for drop in drops if any(seq in span for span in _spans(drop)))
     return next(exact, drops[-1] if drops else None)
+
+
+
+def require_undropped(project: Project, seq: int, snapshot: Snapshot) -> None:
+    """As `require_snapshot`, but one that lacks only forgotten versions passes."""
+    try:
+        require_snapshot(project, seq, snapshot)
+    except Refusal:
+        reach = Reach(Store(project.store.path))
+        for tree in astuple(snapshot):
+            reach.add_tree(tree, b"/")
+        if reach.missing - forgotten(project.ledger)[0]:
+            raise
+
+
+def require_unforgotten(project: Project, files: Mapping[str, File | None]) -> None:
+    erased = (
+        path for path, file in files.items() if file and is_forgotten(project.store, file.oid)
+    )
+    if paths := sorted(erased):
+        raise Refusal(
+            f"`korg forget` erased a version of {some(paths)} that this needs, "
+            "so nothing was changed.",
+            "`korg rewind --seq N -- PATH...` still restores other files.",
+        )
+
+
+
+def forgotten(ledger: Ledger) -> tuple[set[str], set[str]]:
+    """The ids of the file versions, and the hashes of the blobs. Some may be stored again since."""
+    objects: set[str] = set()
+    blobs: set[str] = set()
+    veiled: set[str] = set()
+    for erased in Forgotten.find(ledger):
+        objects.update(erased.objects)
+        blobs.update(erased.blobs)
+        veiled.update(erased.veiled)
+    if veiled:
+        store = ledger.path.parent / "snapshots.git"
+        objects.update(oid for oid in erased_ids(store) if veil(store, oid) in veiled)
+    return objects, blobs
+
+
+def veil(store: Path, oid: str) -> str:
+    """Stands in for an id that no event has published, which could test guesses of the file."""
+    return hmac.new((store / "salt").read_bytes(), oid.encode(), "sha256").hexdigest()

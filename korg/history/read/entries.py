@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from korg.history.events import AgentToolCall, AnyEvent, Body, RestoreStarted, StepStarted, body_of
 from korg.history.project.presence import step_is_running
 from korg.history.project.projects import Project
-from korg.ledger.blobs import MissingBlob
-from korg.ledger.canonical import Json
-from korg.ledger.events import GAP, RESTORE_STARTED, STEP_STARTED, Event
+from korg.history.events import Gap, RestoreStarted, StepStarted
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.ledger.untrusted import as_list
 from korg.workspace.trees.snapshot import Change
 
-STARTS = (STEP_STARTED, RESTORE_STARTED)
+STARTS = (StepStarted.TYPE, RestoreStarted.TYPE)
 
 # Why a start stands alone: its process lives, it died, or a rewind abandoned the close.
 Unclosed = Literal["running", "gap", "rewound"]
@@ -37,7 +35,7 @@ class Entry:
     @property
     def parent(self) -> int | None:
         # By a call's end, a nearer cause may have been recorded than at its start.
-        called = self.event.tool and self.start and self.start.type == STEP_STARTED
+        called = self.event.tool and self.start and self.start.type == StepStarted.TYPE
         return (self.event if called else self.start or self.event).parent
 
     @cached_property
@@ -65,7 +63,7 @@ class Entry:
 
     @property
     def is_gap(self) -> bool:
-        return self.event.type == GAP or self.unclosed == "gap"
+        return self.event.type == Gap.TYPE or self.unclosed == "gap"
 
     @property
     def no_snapshot(self) -> bool:
@@ -75,46 +73,6 @@ class Entry:
     @property
     def failed(self) -> bool:
         return self.is_gap or not self.event.success
-
-    # TEMPORARY from here to the end of the class: use `call`, `body` and `changed_files`.
-    @property
-    def args(self) -> Any:
-        """As stored: `read` brings back what is in blobs."""
-        return self.event.body.get("args", (self.start or self.event).body.get("input"))
-
-    def arg(self, name: str) -> Any:
-        return self.member(self.args, name)
-
-    def result(self, name: str) -> Any:
-        return self.member(self.event.body.get("result"), name)
-
-    def changes(self) -> list[Json]:
-        """The tracked paths that it changed, each with at least `path` and `status`."""
-        changes = self.read(self.event.body.get("changes"))
-        return [
-            change
-            for change in as_list(changes)
-            if isinstance(change, dict)
-            and all(isinstance(change.get(key), str) for key in ("path", "status"))
-        ]
-
-    def read(self, value: Any) -> Any:
-        """`value` with its blobs read back. A missing one gives way to a note that says so."""
-        if self.ledger is None:
-            return "[in a blob]" if _is_reference(value) else value
-        try:
-            return self.ledger.unpack(value)
-        except MissingBlob as error:
-            if isinstance(value, list):
-                return [self.read(item) for item in value]
-            if _is_reference(value):
-                return f"[{error.message}]"
-            return {key: self.read(item) for key, item in value.items()}
-
-    def member(self, value: Any, name: str) -> Any:
-        """One member of a stored object, read without the blobs of the others."""
-        members = self.read(value) if _is_reference(value) else value
-        return self.read(members.get(name)) if isinstance(members, dict) else None
 
 
 def entry_of(project: Project, event: Event, *, abandoned: bool = False) -> Entry:
@@ -138,9 +96,5 @@ def close_of(ledger: Ledger, event: Event) -> Event | None:
 
 def resumed_by(start: Event) -> int | None:
     """The seq of the interrupted restore that `start` finishes or takes back, if it does."""
-    body = body_of(start) if start.type == RESTORE_STARTED else None
+    body = body_of(start) if start.type == RestoreStarted.TYPE else None
     return body.resumes if isinstance(body, RestoreStarted) else None
-
-
-def _is_reference(value: Any) -> bool:
-    return isinstance(value, dict) and "_ref" in value

@@ -2,7 +2,8 @@
 
 from korg.history.events import RestoreStarted
 from korg.history.project.projects import Project
-from korg.ledger.events import RESTORE_UNDONE, Event
+from korg.history.events import RestoreUndone
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 
 
@@ -22,6 +23,6 @@ def _unclosed_intent(ledger: Ledger) -> Event | None:
         closed = ledger.last(started=origin.seq)
         if closed is None:
             return origin
-        if closed.type != RESTORE_UNDONE:
+        if closed.type != RestoreUndone.TYPE:
             break
     return None

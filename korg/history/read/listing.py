@@ -11,7 +11,8 @@ from korg.history.project.projects import Project
 from korg.history.read.entries import STARTS, Entry, close_of, entry_of, resumed_by
 from korg.history.read.timeline import Timeline
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.events import GAP, Event
+from korg.history.events import Gap
+from korg.ledger.events import Event
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _candidates(
     if query.agent is None and query.tool is None:
         return found
     # The index knows the agent and tool only of a step that has a result.
-    gaps = source.find(type=GAP, newest_first=newest_first)
+    gaps = source.find(type=Gap.TYPE, newest_first=newest_first)
     unclosed = sorted(ledger.open_steps(), key=_seq, reverse=newest_first)
     return heapq.merge(found, gaps, unclosed, key=_seq, reverse=newest_first)
 

@@ -1,14 +1,19 @@
-"""Finds the snapshot of a folder at any event, and the changes credited to an event."""
+"""Finds the snapshot of a folder at any event, and the changes credited to an event.
 
-from dataclasses import asdict
+In a pause, a time without snapshots, there is none. A `Gap` begins it, and the next snapshot
+ends it.
+"""
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent
-from korg.history.read.pauses import pause_between
-from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
-from korg.ledger.events import LEDGER_CREATED, Event
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.history.events import LedgerCreated
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.history.events import Gap
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.ledger import Ledger
 
 
 def snapshot_of(event: Event) -> Snapshot:
@@ -31,11 +36,6 @@ def why_no_snapshot(event: Event) -> str | None:
 def changes_of(ledger: Ledger, event: Event) -> list[Change]:
     """The changes credited to the event. One without a snapshot has none, whatever it did."""
     return AnyEvent.of(event, ledger).changes or []
-
-
-# TEMPORARY
-def changes_field(changes: list[Change]) -> list[Json]:
-    return [asdict(change) for change in changes]
 
 
 def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
@@ -61,7 +61,7 @@ def last_snapshot(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> S
         return snapshot_of(holder)
     first = next(ledger.find(snapshot_of=branch), None)
     # The ledger's own first event stands for the folder as korg first saw it.
-    if first and first.seq == 2 and ledger.event(seq).type == LEDGER_CREATED:
+    if first and first.seq == 2 and ledger.event(seq).type == LedgerCreated.TYPE:
         return snapshot_of(first)
     raise KorgError(
         f"There is no snapshot of this folder at or before event {seq}.",
@@ -74,7 +74,7 @@ def last_snapshot(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> S
 def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapshot]:
     """The last seq before the step that `event` belongs to, and the branch as the step found it."""
     start = ledger.event(event.started) if event.started else event
-    if start.type == LEDGER_CREATED:
+    if start.type == LedgerCreated.TYPE:
         raise KorgError(
             f"Nothing was recorded before event {start.seq}.",
             f"`korg rewind --seq {start.seq}` gives the folder as korg first saw it.",
@@ -83,3 +83,20 @@ def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapsh
     if start.branch == branch and (body.before or body.no_snapshot is not None):
         return start.seq - 1, snapshot_of(start)
     return start.seq - 1, state_at(ledger, branch, start.seq - 1)
+
+
+
+def pause_between(
+    ledger: Ledger, after: int, through: int = MAX_SAFE_INTEGER, session: str | None = None
+) -> Gap | None:
+    """The latest `Gap` in that span which says that snapshots had stopped."""
+    for gap in Gap.find(ledger, after=after, through=through, newest_first=True):
+        if gap.paused_until is not None and session in (None, gap.event.session):
+            return gap
+    return None
+
+
+def pause_at(ledger: Ledger, seq: int = MAX_SAFE_INTEGER, session: str | None = None) -> Gap | None:
+    """The `Gap` of the pause in which `seq` lies."""
+    holder = ledger.last(snapshot_of=ledger.id, through=seq)
+    return pause_between(ledger, holder.seq if holder else 0, seq, session)

@@ -13,7 +13,8 @@ from korg.history.events import EXEC, Actor, ExecArgs, ToolResult
 from korg.history.project.projects import Project, current_folder
 from korg.history.read.states import changes_of, snapshot_of
 from korg.history.record.passthrough import KEPT_BYTES, Passthrough
-from korg.history.record.recorder import Call, Recorder
+from korg.history.record.calls import Call
+from korg.history.record.recorder import Recorder
 from korg.ledger.events import Event
 from korg.ledger.redaction import redact_text
 from korg.workspace.paths import covers
@@ -21,8 +22,6 @@ from korg.workspace.restore.disk_view import vanished_since
 from korg.workspace.trees.meta import read_meta
 from korg.workspace.trees.snapshot import Snapshot
 
-AGENT = Actor.EXEC  # TEMPORARY
-TOOL = EXEC  # TEMPORARY
 OUTPUT_CHARS = 8000
 
 NOT_FOUND = 127

@@ -5,7 +5,7 @@ from functools import partial
 
 from korg.history.events import Body, FilesChanged, Gap
 from korg.history.project.projects import Project
-from korg.history.read.pauses import pause_at
+from korg.history.read.states import pause_at
 from korg.history.read.states import snapshot_of
 from korg.history.record.calls import EventContext, RecordedFolder
 from korg.history.record.space import within_limits
@@ -18,7 +18,8 @@ from korg.history.record.steps import (
     why_unknown,
     with_changes,
 )
-from korg.ledger.events import RESTORE_STARTED, Event
+from korg.history.events import RestoreStarted
+from korg.ledger.events import Event
 from korg.workspace.objects.budget import OverBudget, SnapshotBudget
 from korg.workspace.scan.folder import Folder
 from korg.workspace.scan.storing import Progress
@@ -81,7 +82,7 @@ class Observer:
         branch_id = branch.id if branch else self.ledger.id
         close_dead_steps(self.project, branch_id, now, self.session, self.open_steps)
         last = self.ledger.last(snapshot_of=branch_id)
-        if last and last.type == RESTORE_STARTED:
+        if last and last.type == RestoreStarted.TYPE:
             gap = Gap("korg was stopped while it restored files.")
             record_gap(self.ledger, last, with_changes(self.project, gap, snapshot_of(last), now))
         elif last and branch:

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 from uuid import uuid4
 
 from korg.errors import Refusal
@@ -25,29 +24,15 @@ from korg.history.record.auto_gc import after_recording
 from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
 from korg.history.record.observing import Observer
 from korg.history.record.size import settings_of
-from korg.history.record.space import due_warning, project_folder, scan_cache
-from korg.history.record.steps import with_changes, with_outcome
+from korg.history.record.space import due_warning, scan_cache
+from korg.history.record.steps import with_outcome
 from korg.ledger.canonical import Json
-from korg.ledger.events import PROMPT, Draft, Event, start_id
+from korg.ledger.events import PROMPT, Event, start_id
 from korg.settings import SnapshotSettings
 from korg.workspace.objects.budget import OverBudget
 from korg.workspace.scan.folder import Folder
 from korg.workspace.scan.storing import Progress
 from korg.workspace.trees.snapshot import Snapshot
-
-__all__ = [
-    "USER",
-    "Call",
-    "EventContext",
-    "RecordedFolder",
-    "Recorder",
-    "Step",
-    "new_session",
-    "project_folder",
-    "recording",
-]
-
-USER = Actor.USER  # TEMPORARY
 
 
 def new_session(kind: str) -> str:
@@ -59,10 +44,10 @@ def recording(
     project: Project,
     settings: SnapshotSettings,
     session: str,
+    recorded_by: Actor,
     progress: Progress | None = None,
-    *,
-    recorded_by: str = Draft.recorded_by,
 ) -> Iterator["Recorder"]:
+    """A recorder for `session`, which counts as running until the block ends."""
     with present(project, session):
         recorder = Recorder(project, settings, session, progress, recorded_by)
         yield recorder
@@ -79,7 +64,7 @@ class Recorder:
         settings: SnapshotSettings,
         session: str,
         progress: Progress | None,
-        recorded_by: str,
+        recorded_by: Actor,
         folder: Folder | None = None,
     ) -> None:
         """`folder` is the project's own, from a caller that keeps it for many recorders."""
@@ -101,25 +86,13 @@ class Recorder:
         """The id under which the ledger holds the snapshots of `folder`."""
         return self.ledger.id
 
-    def record(self, *given: Any, **named: Any) -> Event:  # TEMPORARY: `_record` takes its name
-        if isinstance(given[0], str):
-            kind, fields, where, *rest = given
-            return self._append(kind, fields, where, *rest, **named)
-        return self._record(*given, **named)
-
-    def _record(
+    def record(
         self, body: Body, where: EventContext = EventContext(), source_id: str | None = None
     ) -> Event:
-        return self._append(body.TYPE, body.fields(), where, source_id)
-
-    def _append(
-        self, event_type: str, fields: Json, where: EventContext, source_id: str | None = None
-    ) -> Event:
+        """Append one event to the session. A repeated `source_id` returns the earlier event."""
         branch = where.branch
         return self.ledger.append(
-            Draft(
-                event_type,
-                fields,
+            body.to_draft(
                 self.session,
                 parent=where.parent,
                 branch=branch.id if branch else None,
@@ -220,9 +193,6 @@ class Recorder:
         if warning := due_warning(self.project, settings.store):
             self.warn(warning)
         after_recording(self.project, settings)
-
-    def difference(self, before: Snapshot, after: Snapshot) -> Json:  # TEMPORARY: `with_changes`
-        return with_changes(self.project, Closing(), before, after).fields()
 
     def _try_snapshot(self, branch: RecordedFolder | None) -> tuple[Snapshot | None, str | None]:
         """A snapshot within the limits, or else the reason why there is none."""

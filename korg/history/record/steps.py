@@ -6,7 +6,7 @@ from typing import TypeVar
 from korg.history.events import Closing, FilesChanged, Gap
 from korg.history.project.presence import is_unowned, step_is_running
 from korg.history.project.projects import Project
-from korg.history.read.pauses import pause_between
+from korg.history.read.states import pause_between
 from korg.history.read.states import snapshot_of, why_no_snapshot
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger

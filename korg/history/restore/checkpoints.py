@@ -160,7 +160,7 @@ def _require_free(project: Project, name: str) -> None:
 
 def _present(recorder: "Recorder", name: str) -> int:
     """The seq of an event at which the folder is exactly as it is now."""
-    from korg.history.record.recorder import Call
+    from korg.history.record.calls import Call
 
     ledger, now = recorder.ledger, recorder.observe_or_refuse("No checkpoint was made.")
     last = next(e for e in ledger.find(newest_first=True) if e.type not in CHECKPOINT_EVENTS)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent
 from korg.history.read.authors import Author, author_of
-from korg.history.read.describe import short_agent
+from korg.history.read.descriptions import short_agent
 from korg.history.read.states import snapshot_of, state_at, state_before
 from korg.history.read.timeline import Timeline
 from korg.history.restore.operation import Present

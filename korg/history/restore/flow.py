@@ -12,7 +12,8 @@ from typing import NamedTuple
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Closing, RestoreStarted, RestoreUndone
 from korg.history.read.interrupted import interrupted_restore
-from korg.history.record.recorder import EventContext, Recorder
+from korg.history.record.calls import EventContext
+from korg.history.record.recorder import Recorder
 from korg.history.record.steps import with_changes
 from korg.history.restore.interrupts import Interrupts
 from korg.history.restore.operation import Operation, Present

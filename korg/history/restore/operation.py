@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from korg.history.events import Actor, Closing
 from korg.history.project.projects import Project
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.history.read.entries import entry_of
 from korg.history.record.recorder import Recorder
 from korg.history.restore.previews import Preview

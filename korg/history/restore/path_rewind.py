@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Closing, PathsRestored
 from korg.history.project.projects import Project
-from korg.history.read.incomplete import require_undropped, require_unforgotten
+from korg.history.read.dropped import require_undropped, require_unforgotten
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview
 from korg.history.restore.rewind import RewindTarget, preview_of_rewind

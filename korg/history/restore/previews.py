@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from korg.history.events import RestoreStarted
 from korg.history.read.authors import Author
-from korg.history.read.describe import short_agent
+from korg.history.read.descriptions import short_agent
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.text import count, one_line, some

@@ -6,7 +6,7 @@ from korg.errors import Refusal
 from korg.history.events import Actor, Closing, LedgerRewind, RestoreStarted, RestoreUndone
 from korg.history.project.projects import Project
 from korg.history.read.dropped import require_snapshot
-from korg.history.read.incomplete import require_undropped
+from korg.history.read.dropped import require_undropped
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.timeline import Timeline
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of

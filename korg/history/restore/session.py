@@ -8,7 +8,9 @@ from korg.errors import KorgError
 from korg.history.events import Actor
 from korg.history.project.projects import Project
 from korg.history.read.states import snapshot_of
-from korg.history.record.recorder import Recorder, new_session, recording
+from korg.history.record.recorder import Recorder
+from korg.history.record.recorder import new_session
+from korg.history.record.recorder import recording
 from korg.settings import Settings, SnapshotSettings, load_settings
 from korg.workspace.trees.meta import read_meta
 
@@ -17,7 +19,7 @@ def session_of(
     project: Project, kind: str, by: Actor = Actor.CLI
 ) -> AbstractContextManager[Recorder]:
     """A new session whose name starts with `kind`. Broken settings files do not stop it."""
-    return recording(project, snapshot_settings(project)[0], new_session(kind), recorded_by=by)
+    return recording(project, snapshot_settings(project)[0], new_session(kind), by)
 
 
 def snapshot_settings(

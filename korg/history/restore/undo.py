@@ -6,7 +6,7 @@ from dataclasses import replace
 from korg.errors import Refusal
 from korg.history.events import Actor, AnyEvent, Closing, StepUndone
 from korg.history.project.projects import Project
-from korg.history.read.incomplete import require_undropped, require_unforgotten
+from korg.history.read.dropped import require_undropped, require_unforgotten
 from korg.history.read.states import changes_of
 from korg.history.restore.conflicts import Conflicted, explained
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of

@@ -8,7 +8,8 @@ from korg.history.events import EXEC, Actor, PromptArgs
 from korg.history.read.entries import Entry
 from korg.history.read.timeline import Timeline
 from korg.history.sessions.counts import Counts
-from korg.ledger.events import PROMPT, STEP_STARTED, Event
+from korg.history.events import StepStarted
+from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.trees.snapshot import Change
 
@@ -91,13 +92,13 @@ def prompt_of(ledger: Ledger, seq: int) -> int | None:
 def opens_prompt(entry: Entry) -> bool:
     """Whether a new prompt begins here. What an agent asks of a sub-agent is not one."""
     event = entry.event
-    if event.type == STEP_STARTED:
+    if event.type == StepStarted.TYPE:
         return entry.agent == Actor.EXEC and entry.tool == EXEC
     if event.tool != PROMPT or event.speculative:
         return False
     if str(event.agent).startswith("human:"):
         return True
-    return event.parent is None and event.metadata["actor_id"] not in _DOORS_THAT_NAME_THE_USER
+    return event.parent is None and event.recorded_by not in _DOORS_THAT_NAME_THE_USER
 
 
 def prompt_in_force(start: Event, newest_first: Iterable[Event]) -> int | None:
@@ -112,7 +113,7 @@ def prompt_in_force(start: Event, newest_first: Iterable[Event]) -> int | None:
 
 
 def is_sub_agent(entry: Entry) -> bool:
-    return "/" in (entry.agent or "") and entry.event.metadata["actor_id"] in _DOORS_WITH_SUB_AGENTS
+    return "/" in (entry.agent or "") and entry.event.recorded_by in _DOORS_WITH_SUB_AGENTS
 
 
 def sub_agent_start(ledger: Ledger, step: Entry) -> Event | None:

@@ -8,7 +8,7 @@ from itertools import islice
 from korg.history.events import EXEC, Actor, Body, RunStarted
 from korg.history.project.presence import is_running
 from korg.history.project.projects import Project
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.history.read.entries import Entry, Unclosed, close_of, entry_of
 from korg.history.read.listing import Query, newest_entries
 from korg.history.sessions.counts import counts_in_words

@@ -19,7 +19,8 @@ from korg.history.events import (
 )
 from korg.history.read.entries import Entry
 from korg.history.sessions.counts import Counts
-from korg.ledger.events import GAP, SESSION_COMPLETE, STEP_STARTED, TOOL_CALL
+from korg.history.events import Gap, StepStarted, AgentToolCall
+from korg.ledger.events import SESSION_COMPLETE
 
 # The types of event that decide whether a run is under way, and all that change its state.
 STATUS_EVENTS = (RunStarted, ApprovalRequested, DecisionMade)
@@ -86,15 +87,15 @@ class RunState:
     def apply(self, entry: Entry) -> None:
         event = entry.event
         # The gap that closes a killed run's step may be recorded days later.
-        if event.type != GAP:
+        if event.type != Gap.TYPE:
             self._keep_time(entry)
         if event.tool == SESSION_COMPLETE:
             self._stop()
-        elif event.type not in (TOOL_CALL, STEP_STARTED):
+        elif event.type not in (AgentToolCall.TYPE, StepStarted.TYPE):
             self._apply_milestone(entry)
 
     def _keep_time(self, entry: Entry) -> None:
-        now = entry.event.metadata["emitted_at"]["physical"]
+        now = entry.event.recorded_ms
         if not (self._stopped or self.unanswered or entry.event.type == RunStarted.TYPE):
             self.active_ms += now - self._clock
         self._clock = now

@@ -15,7 +15,8 @@ from korg.history.sessions.prompts import (
     sub_agent_start,
 )
 from korg.history.sessions.runs import RunState, WorkerState
-from korg.ledger.events import GAP, INFERENCE, PROMPT, SESSION_COMPLETE, STEP_STARTED, Event
+from korg.history.events import Gap, StepStarted
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 
 # `idle` is a session that is no run, has recorded no end, and has nothing running.
 Status = Literal["idle", "running", "waiting", "succeeded", "failed", "interrupted", "aborted"]
@@ -101,8 +102,8 @@ class SessionState:
     def apply(self, entry: Entry) -> None:
         event = entry.event
         self.first, self.last, self.last_seq = self.first or event, event, event.seq
-        self.recorded_by.add(event.metadata["actor_id"])
-        self.recorded_gaps += event.type == GAP
+        self.recorded_by.add(event.recorded_by)
+        self.recorded_gaps += event.type == Gap.TYPE
         if event.type == RunStarted.TYPE and isinstance(entry.body, RunStarted):
             self.run, self.end = self.run or RunState(entry.body), None
         if self.run:
@@ -139,8 +140,8 @@ class SessionState:
         if event.type in STARTS:
             self.unclosed[event.seq] = event, prompt
         if entry.tool:
-            self._count(entry, prompt, is_new=start is None or start.type != STEP_STARTED)
-        if event.snapshot and not event.speculative and entry.changed_files:
+            self._count(entry, prompt, is_new=start is None or start.type != StepStarted.TYPE)
+        if event.has_snapshot and not event.speculative and entry.changed_files:
             self.paths.update(change.path for change in entry.changed_files)
             if prompt:
                 prompt.edits[event.seq] = entry.changed_files
@@ -165,7 +166,7 @@ class SessionState:
         """`is_new` is false for the end of a step, which was counted at its start."""
         call, worker = entry.body, self._worker_of(entry)
         totals = [self.counts, *(each.counts for each in (prompt, worker) if each)]
-        if worker and entry.event.type == STEP_STARTED:
+        if worker and entry.event.type == StepStarted.TYPE:
             worker.latest_step = entry
         if entry.tool == INFERENCE:
             if isinstance(call, AgentToolCall):

@@ -10,7 +10,8 @@ from korg.history.project.projects import Project
 from korg.history.read.states import snapshot_of
 from korg.history.read.timeline import Timeline
 from korg.history.sessions.reading import SessionSummary, read_outline, read_session, summarise
-from korg.ledger.events import GAP, PROMPT
+from korg.history.events import Gap
+from korg.ledger.events import PROMPT
 from korg.workspace.trees.meta import private_paths, read_meta
 
 RunStanding = Literal["running", "interrupted", "finished", "rewound"]
@@ -104,11 +105,11 @@ def gaps_and_running(project: Project) -> tuple[list[int], list[int]]:
         for seq, session in reversed(unclosed.items()):
             if recent or session in alive:
                 start = ledger.event(seq)
-                age = time.time() - start.metadata["emitted_at"]["physical"] / 1000
+                age = time.time() - start.recorded_ms / 1000
                 recent = age < _LONGEST_LAPSE_SECONDS
                 if step_is_running(project, start):
                     running.append(seq)
-        return sorted({*ledger.seqs_of_type(GAP), *unclosed} - {*running}), running[::-1]
+        return sorted({*ledger.seqs_of_type(Gap.TYPE), *unclosed} - {*running}), running[::-1]
 
 
 def coverage(project: Project) -> Coverage:

@@ -5,7 +5,7 @@ import shutil
 from korg.durable import TEMP_PREFIX, Lock
 from korg.history.events import Actor, Forgotten
 from korg.history.project.projects import Project, discard_remote_copies
-from korg.history.read.forgotten import veil
+from korg.history.read.dropped import veil
 from korg.history.recall.index import erase_recall_index
 from korg.history.record.size import forget_size
 from korg.history.record.space import fork_scan_cache, scan_cache

@@ -21,7 +21,7 @@ from korg.history.events import (
 )
 from korg.history.forks.work import merge_bases
 from korg.history.project.projects import Project
-from korg.history.read.forgotten import forgotten
+from korg.history.read.dropped import forgotten
 from korg.history.record.space import scan_cache
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event

@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from korg.errors import Refusal
 from korg.history.project.projects import Project
 from korg.history.proof.bare_git import BareGit
-from korg.history.read.forgotten import forgotten
+from korg.history.read.dropped import forgotten
 from korg.history.sync.parcels import LARGEST_OBJECT, Manifest, PushParcel
 from korg.history.sync.trees import needs_of
 from korg.ledger.blobs import Blobs

@@ -10,7 +10,7 @@ from pathlib import Path
 from korg.errors import KorgError, Refusal
 from korg.history.project.projects import Project
 from korg.history.proof.verification import verify_project
-from korg.history.read.forgotten import forgotten
+from korg.history.read.dropped import forgotten
 from korg.history.sync.parcels import (
     FORMAT,
     LARGEST_OBJECT,

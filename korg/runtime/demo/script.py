@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
 from korg.history.record.calls import Call, EventContext
-from korg.history.record.recorder import Recorder, new_session, recording
+from korg.history.record.recorder import Recorder
+from korg.history.record.recorder import new_session
+from korg.history.record.recorder import recording
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.runtime.commands.runner import Runner
@@ -57,7 +60,7 @@ def demo_agent() -> Iterator[DemoAgent]:
                 PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
             ),
             open_project(root) as project,
-            recording(project, SnapshotSettings(), new_session("demo")) as recorder,
+            recording(project, SnapshotSettings(), new_session("demo"), Actor.CLI) as recorder,
             Runner(root, root, confine=False) as runner,
         ):
             yield DemoAgent(recorder, Toolbox(root, runner, files, CHECK, _SECONDS))

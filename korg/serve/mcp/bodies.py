@@ -9,7 +9,7 @@ from mcp.types import INTERNAL_ERROR
 
 from korg.history.events import AgentToolCall, AnyEvent, body_of
 from korg.history.read.entries import Entry
-from korg.history.record.ingest import OutsideCall
+from korg.history.record.outside_calls import OutsideCall
 from korg.history.sessions.prompts import Prompt
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.events import PROMPT, TOOL_CALL, Event
+from korg.history.events import AgentToolCall
+from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.serve.mcp.addresses import Address
 
@@ -60,12 +61,12 @@ def session_events(ledger: Ledger | None, address: Address) -> Feed:
         raise address.refusal(
             "not_found", f"Event {root.seq} starts no session: its cause is event {root.parent}."
         )
-    where, root_id = {"session": root.session}, root.metadata["event_id"]
+    where, root_id = {"session": root.session}, root.id
     if agent := address.query.get("source_agent"):
         where["agent"] = agent
-    return Feed(ledger, where, lambda event: event.metadata["root_event_id"] == root_id)
+    return Feed(ledger, where, lambda event: event.root_id == root_id)
 
 
 def session_calls(ledger: Ledger | None, address: Address) -> Feed:
     feed = session_events(ledger, address)
-    return Feed(ledger, feed.where | {"type": TOOL_CALL}, feed.keep)
+    return Feed(ledger, feed.where | {"type": AgentToolCall.TYPE}, feed.keep)

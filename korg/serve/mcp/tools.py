@@ -14,11 +14,11 @@ from korg.history.proof.verification import verify_project
 from korg.history.read.comparing import changes_between, state_after
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.recall.searching import Search, recall
-from korg.history.record.ingest import Count, OutsideCall
-from korg.history.record.recorder import project_folder
+from korg.history.record.outside_calls import Count, OutsideCall
+from korg.history.record.space import project_folder
 from korg.history.sessions.status import coverage, gaps_and_running, last_session
 from korg.ledger.canonical import Json
-from korg.ledger.events import TOOL_CALL
+from korg.history.events import AgentToolCall
 from korg.ledger.redaction import redact_text
 from korg.serve.journal import JournalRoutes
 from korg.serve.mcp.bodies import call_row
@@ -84,7 +84,7 @@ class Tools:
         """List recorded tool calls and prompts, newest first. Every filter must match exactly."""
         project, cause = self._source.find(), given.triggered_by
         ledger = project.ledger if project else None
-        where = {"type": TOOL_CALL, "tool": given.tool_name, "agent": given.source_agent}
+        where = {"type": AgentToolCall.TYPE, "tool": given.tool_name, "agent": given.source_agent}
         # An effect is in its cause's session, which the index knows.
         if ledger and cause is not None and (parent := ledger.last(through=cause)):
             where["session"] = parent.session

@@ -47,7 +47,7 @@ def gather(project: Project, session: str | None) -> ReportContents:
     holders: dict[str, Snapshot] = {}
     total = 0
     for event in ledger.find(through=tip.seq):
-        if event.snapshot:
+        if event.has_snapshot:
             snapshot = snapshot_of(event)
             holders[snapshot.private] = snapshot
         if session in (None, event.session):

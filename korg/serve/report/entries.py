@@ -10,10 +10,11 @@ from korg.errors import KorgError
 from korg.history.events import CHECK, AgentToolCall, CheckResult
 from korg.history.project.projects import Project
 from korg.history.read.comparing import changes_by
-from korg.history.read.describe import describe, short_agent
+from korg.history.read.descriptions import describe, short_agent
 from korg.history.read.details import details_of, pretty
 from korg.history.read.entries import Entry
-from korg.ledger.events import FILES_CHANGED, PROMPT
+from korg.history.events import FilesChanged
+from korg.ledger.events import PROMPT
 from korg.ledger.redaction import redact_text
 from korg.serve.report.contents import ReportContents
 from korg.serve.report.markup import Child, tag
@@ -48,7 +49,7 @@ def headline(contents: ReportContents, entry: Entry) -> list[Child]:
 
 
 def card(project: Project, contents: ReportContents, entry: Entry, *, detailed: bool) -> Element:
-    nobody = "no agent" if entry.event.type == FILES_CHANGED else "korg"
+    nobody = "no agent" if entry.event.type == FilesChanged.TYPE else "korg"
     line = tag(
         "summary",
         tag("span.seq", str(entry.seq)),
@@ -61,7 +62,7 @@ def card(project: Project, contents: ReportContents, entry: Entry, *, detailed: 
         else [tag("p.faint", "The report has no room for the details of this entry.")]
     )
     opened = entry.tool == PROMPT or (
-        entry.changed_files and entry.event.snapshot and not entry.event.speculative
+        entry.changed_files and entry.event.has_snapshot and not entry.event.speculative
     )
     body = tag("div.stack", tag("p.faint.small", *_circumstances(entry)), *details)
     state = {"open": ""} if opened and detailed else {}

@@ -9,7 +9,8 @@ from korg.history.events import CHECK
 from korg.history.project.projects import Project
 from korg.history.read.entries import Entry
 from korg.history.sessions.reading import read_session, summarise
-from korg.ledger.events import NO_SESSION, PROMPT, REWIND
+from korg.history.events import LedgerRewind
+from korg.ledger.events import NO_SESSION, PROMPT
 from korg.ledger.redaction import redact_text
 from korg.serve.report.contents import MAX_ENTRIES, ReportContents
 from korg.serve.report.entries import card, headline
@@ -29,7 +30,7 @@ _OPEN_UP_TO = 6
 _INDEX: dict[str, Callable[[Entry], bool]] = {
     "Prompts": lambda entry: entry.tool == PROMPT,
     "Checks": lambda entry: entry.tool == CHECK,
-    "Rewinds": lambda entry: entry.event.type == REWIND,
+    "Rewinds": lambda entry: entry.event.type == LedgerRewind.TYPE,
     "Gaps: what was not captured": lambda entry: entry.is_gap,
 }
 

@@ -1,6 +1,6 @@
 import pytest
 
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.ledger.events import INFERENCE, PROMPT
 from tests.support import transcripts as t
 from tests.support.hooking import Agent, entries

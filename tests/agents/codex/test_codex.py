@@ -2,7 +2,7 @@ import json
 import sys
 
 from korg.history.project.projects import open_project
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.ledger.events import (
     INFERENCE,
     PROMPT,

@@ -5,7 +5,7 @@ import pytest
 from korg.agents.identity import call_key, numbered
 from korg.agents.registry import agent_named
 from korg.capture.importing.importer import sync_transcript
-from korg.history.read.describe import describe
+from korg.history.read.descriptions import describe
 from korg.ledger.events import (
     INFERENCE,
     PROMPT,

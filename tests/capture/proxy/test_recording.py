@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from korg.history.events import Actor
 from korg.capture.proxy import conversation, gate
 from korg.history.record.recorder import recording
 from korg.history.restore.rewind import target_before
@@ -136,7 +137,7 @@ def test_a_conversation_is_recorded_once_and_can_be_rewound(proxy, folder, path,
     ]
     assert [change["path"] for change in a["changes"]] == ["a", "old"]
     assert (a["shared_with"], b["shared_with"]) == ([b["started"]], [a["started"]])
-    with recording(proxy.project, SnapshotSettings(), "user") as recorder:
+    with recording(proxy.project, SnapshotSettings(), "user", Actor.CLI) as recorder:
         rewind(recorder, target_before(recorder.ledger, recorded("write")[0]["seq_id"]))
     assert [path.name for path in folder.iterdir()] == ["old"]
     assert not fields("Gap")
@@ -257,7 +258,7 @@ def test_a_restarted_proxy_adds_only_the_result_that_it_had_missed(folder, upstr
 
 
 def test_a_session_that_hooks_record_is_left_to_them(proxy):
-    with recording(proxy.project, SnapshotSettings(), "claude-1", recorded_by="korg:hook") as hook:
+    with recording(proxy.project, SnapshotSettings(), "claude-1", Actor.HOOK) as hook:
         hook.prompt("go")
     turn(proxy, MESSAGES, [user("go")], "Ok.", CALLS, headers={"X-Claude-Code-Session-Id": "1"})
     assert (story(), fields("StepStarted")) == ([("user_prompt", None)], [])

@@ -88,7 +88,7 @@ def test_a_hook_that_was_killed_while_it_waited_is_not_recorded(agent):
             gone.sendall(request(agent, "Second"))
     agent.finish(first)
     agent.prompt("Third")
-    assert [entry.arg("prompt") for entry in entries(agent.folder)[2:]] == ["First", "Third"]
+    assert [entry.call.args["prompt"] for entry in entries(agent.folder)[2:]] == ["First", "Third"]
 
 
 def connect(connection, agent):
@@ -123,7 +123,7 @@ def test_only_the_user_is_answered(agent):
             connection.shutdown(socket.SHUT_WR)
             connection.recv(100)
     os.close(fd)
-    assert [entry.arg("prompt") for entry in entries(agent.folder)[2:]] == ["By 0"]
+    assert [entry.call.args["prompt"] for entry in entries(agent.folder)[2:]] == ["By 0"]
 
 
 def test_the_sandbox_does_not_reach_it(agent, tmp_path_factory):

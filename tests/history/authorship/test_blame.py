@@ -8,7 +8,7 @@ from korg.errors import KorgError
 from korg.history.authorship.blaming import blame
 from korg.history.forks.creating import create_fork
 from korg.history.read.states import changes_of
-from korg.history.record.recorder import Call
+from korg.history.record.calls import Call
 from korg.history.restore.rewind import target_after
 from korg.history.storage.erasing import forget
 from korg.history.storage.leaks import leak_of_path

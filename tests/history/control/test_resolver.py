@@ -2,10 +2,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from korg.history.events import Actor
 from korg.history.control.modes import MODES, Capability
 from korg.history.control.resolver import release, resolve_mode, try_acquire
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import EventContext, recording
+from korg.history.record.calls import EventContext
+from korg.history.record.recorder import recording
 from korg.settings import SnapshotSettings
 from tests.support.projects import fields
 
@@ -13,7 +15,7 @@ from tests.support.projects import fields
 @pytest.fixture
 def session(folder):
     with open_project(folder) as project:
-        yield lambda name: recording(project, SnapshotSettings(), name)
+        yield lambda name: recording(project, SnapshotSettings(), name, Actor.CLI)
 
 
 def test_no_two_modes_are_the_same():

@@ -13,7 +13,8 @@ from korg.history.forks.creating import create_fork
 from korg.history.project.projects import Project
 from korg.history.proof.exporting import archive_ledger
 from korg.history.read.interrupted import interrupted_restore
-from korg.history.record.recorder import Call, project_folder
+from korg.history.record.calls import Call
+from korg.history.record.space import project_folder
 from korg.history.restore import flow
 from korg.history.restore.session import session_of
 from korg.history.storage.erasing import forget

@@ -4,7 +4,7 @@ import pytest
 
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.blaming import blame
-from korg.history.events import WorkerStarted
+from korg.history.events import Candidate, RunStarted, WorkerStarted
 from korg.history.forks import creating
 from korg.history.forks.creating import create_fork
 from korg.history.forks.discarding import discard_fork, unstored_paths
@@ -19,9 +19,8 @@ from korg.history.project.origins import (
 from korg.history.project.projects import store_paths
 from korg.history.proof.verification import verify_project
 from korg.history.read.states import snapshot_of
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 from korg.history.restore.session import session_of
-from korg.history.runs import CANDIDATE, RUN_STARTED
 from korg.ledger.certificates.attestation import attest
 from korg.workspace.objects.formats import FILE, object_id
 from korg.workspace.scan.folder import Folder
@@ -165,14 +164,14 @@ def test_the_parents_git_says_what_is_tracked_and_ignored(recorder, repo, tmp_pa
 @pytest.mark.parametrize("kind", ["worktree", "candidate"])
 def test_a_personas_work_comes_with_the_fork_and_is_applied(recorder, folder, tmp_path, kind):
     store, base = recorder.project.store, snapshot_of(step(recorder, {"a": "old"})).tree
-    recorder.record(RUN_STARTED, {"base": base}, EventContext())
+    recorder.record(RunStarted.TYPE, {"base": base}, EventContext())
     if kind == "worktree":
         write(tmp_path / "tree", {"a": "built"})
         worktree = Folder(tmp_path / "tree", store, recorder.folder.settings)
         event = recorder.open_branch(worktree, WorkerStarted.like({}), EventContext())[1]
     else:
         tree = store.edited(base, {"a": (FILE, store.write_blob(b"built"))})
-        event = recorder.record(CANDIDATE, {"base": base, "tree": tree}, EventContext())
+        event = recorder.record(Candidate.TYPE, {"base": base, "tree": tree}, EventContext())
     with create_fork(recorder.project, event.seq, tmp_path / "try") as fork:
         assert (fork.root / "a").read_text() == "built"
         land_fork(recorder, fork)

@@ -4,7 +4,7 @@ import pytest
 
 from korg.errors import Refusal
 from korg.history.authorship.lineage import FileEdit, contributors
-from korg.history.record.recorder import Call
+from korg.history.record.calls import Call
 from korg.history.restore.rewind import target_before
 from tests.history.recordings import redo, rewind
 from tests.support.folders import commit, git, write

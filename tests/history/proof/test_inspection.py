@@ -11,13 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from korg.history.events import Actor
+from korg.history.events import Actor, Candidate
 from korg.history.project.projects import open_project
 from korg.history.proof.inspection import inspect_store
 from korg.history.proof.verification import verify_project
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 from korg.history.restore.checkpoints import create_checkpoint
-from korg.history.runs import CANDIDATE
 from korg.history.storage.erasing import forget
 from korg.history.storage.gc import collect
 from korg.history.storage.leaks import leak_of_text
@@ -54,7 +53,9 @@ def events(folder):
         second = step(recorder, {"src/a.py": "two"})
         output = recorder.call(SHELL, {"output": "plumtreeorchard " * 300})
         tree = store.edited(EMPTY_TREE, {"new.py": (FILE, store.write_blob(b"proposed"))})
-        candidate = recorder.record(CANDIDATE, {"base": EMPTY_TREE, "tree": tree}, EventContext())
+        candidate = recorder.record(
+            Candidate.TYPE, {"base": EMPTY_TREE, "tree": tree}, EventContext()
+        )
         step(recorder, {"src/a.py": "three"})
     return {"first": first, "second": second, "output": output, "candidate": candidate}
 

@@ -14,7 +14,7 @@ from korg.history.recall import documents, searching, updating
 from korg.history.recall.index import erase_recall_index, index_folder
 from korg.history.recall.query import RecallQuery
 from korg.history.recall.searching import Search, recall, recall_everywhere
-from korg.history.record.recorder import Call
+from korg.history.record.calls import Call
 from tests.history.recordings import rewind_to, step
 from tests.support.histories import AGENT, call, json_of, session
 

@@ -12,7 +12,7 @@ from korg.errors import Refusal
 from korg.history.forks.creating import create_fork
 from korg.history.project.projects import store_paths
 from korg.history.proof.minting import certify
-from korg.history.read.pauses import NO_SNAPSHOT, pause_at
+from korg.history.read.states import pause_at
 from korg.history.record.space import due_warning
 from korg.history.restore.checkpoints import create_checkpoint
 from korg.history.restore.rewind import target_after, target_before
@@ -50,7 +50,7 @@ def test_steps_below_the_floor_share_one_gap_and_cannot_be_rewound_to(recorder, 
     ledger = recorder.ledger
     (gap,) = ledger.find(type=GAP)
     assert capsys.readouterr().err.count("Snapshots have stopped") == 1
-    assert all(NO_SNAPSHOT in e.body and "changes" not in e.body for e in blind)
+    assert all("no_snapshot" in e.body and "changes" not in e.body for e in blind)
     for target in (target_after, target_before):
         with pytest.raises(Refusal, match="MiB free"):
             target(ledger, blind[1].seq)
@@ -80,7 +80,7 @@ def test_what_changed_in_a_pause_is_credited_to_nobody(recorder):
     for begun in (spanning, begun_blind):
         write(recorder.project.root, {"c": str(begun.start.seq)})
         end = recorder.finish(begun, {}, True, 0)
-        assert NO_SNAPSHOT in end.body
+        assert "no_snapshot" in end.body
         assert not changed(recorder, end)
         tree = target_after(recorder.ledger, end.seq).snapshot.tree
         assert recorder.project.store.read_file(tree, "c") == str(begun.start.seq).encode()
@@ -97,7 +97,7 @@ def test_a_10_mb_cap_holds_and_counts_only_new_compressed_bytes(recorder, folder
     begun = recorder.start(SHELL)
     noise(folder, "two", 5)
     end = recorder.finish(begun, {}, True, 0)
-    assert "cap of 10 MiB" in end.body[NO_SNAPSHOT]
+    assert "cap of 10 MiB" in end.body["no_snapshot"]
     assert recorder.project.disk_bytes() < 10 << 20
     assert target_before(recorder.ledger, end.seq).seq == begun.start.seq - 1
     (folder / "two").unlink()

@@ -1,10 +1,11 @@
 import pytest
 
+from tests.support.histories import record_raw
 from korg import open_project
 from korg.cli.restoring import ConfirmOptions, run_rewind
 from korg.errors import KorgError, Refusal
 from korg.history.control.resolver import enter_mode, release, resolve_mode, try_acquire
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 from korg.history.restore.checkpoints import (
     check_name,
     checkpoint_target,
@@ -57,7 +58,7 @@ def test_names_cannot_look_like_seqs_or_paths():
 
 def test_a_restore_reads_the_cache_and_not_the_ledgers_start(recorder, monkeypatch, capsys):
     project = recorder.project
-    recorder.record("RunStarted", {"attended": False}, EventContext())
+    record_raw(recorder, "RunStarted", {"attended": False}, EventContext())
     enter_mode(recorder, resolve_mode("heavy"), EventContext())
     for name in ("held", "returned"):
         try_acquire(recorder, name, 600, EventContext())

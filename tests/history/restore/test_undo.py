@@ -4,10 +4,12 @@ import shutil
 
 import pytest
 
+from tests.support.histories import record_raw
 from korg.errors import KorgError, Refusal
 from korg.history.events import WorkerStarted
 from korg.history.read.timeline import Timeline
-from korg.history.record.recorder import Call, EventContext
+from korg.history.record.calls import Call
+from korg.history.record.calls import EventContext
 from korg.history.restore.conflicts import Conflicted
 from korg.history.restore.rewind import target_after, target_before
 from korg.history.restore.undoable import steps_of_session
@@ -170,7 +172,7 @@ def test_rewinds_and_outside_edits_are_undone_and_other_events_get_an_answer(fol
 
 def test_a_step_in_a_worktree_points_at_its_landing(recorder):
     branch, opened = recorder.open_branch(recorder.folder, WorkerStarted.like({}), EventContext())
-    candidate = recorder.record("Candidate", {}, EventContext(branch=branch))
+    candidate = record_raw(recorder, "Candidate", {}, EventContext(branch=branch))
     landing = recorder.call(Call("korg:leader", "land", {"candidate": candidate.seq}), {})
     with pytest.raises(Refusal, match="worktree") as caught:
         plan_undo(recorder, [opened.seq])

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.histories import record_raw
 from korg.cli import gc as command
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted, Forgotten
@@ -20,7 +21,7 @@ from korg.history.proof.verification import verify_project
 from korg.history.read.dropped import require_snapshot
 from korg.history.read.states import snapshot_of
 from korg.history.record import auto_gc
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 from korg.history.storage import gc
 from korg.history.storage.gc import collect, estimate
 from korg.history.storage.retention import plan_drop
@@ -185,7 +186,7 @@ def test_a_running_session_an_open_step_and_an_interrupted_restore_stay(project,
         own = [step(running, {"src/a.txt": text(n)}) for n in (5, 6)]
         with session(folder) as crashed:
             ends = {"before": asdict(crashed.folder.snapshot()), "target": steps[1].snapshot}
-            crashed.record(RESTORE_STARTED, ends, EventContext())
+            record_raw(crashed, RESTORE_STARTED, ends, EventContext())
         assert collect(project, everything_old(project)).dropped
     collect(project)
     read_whole(project, [opened, steps[1], *own])

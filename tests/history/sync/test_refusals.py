@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 from korg.history.sync import incoming, push, trees
 from korg.history.sync import remote as remotes
 from korg.history.sync.trees import Needs

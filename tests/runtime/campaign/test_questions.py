@@ -3,7 +3,7 @@
 import pytest
 
 from korg.cli.questions import _show_plan
-from korg.history.control.decisions import Decision, decide
+from korg.history.control.decisions import Decision, record_decision
 from korg.history.events import ProposedPlan
 from korg.history.project.projects import find_project
 from tests.support.folders import contents, write
@@ -109,7 +109,7 @@ def test_another_process_can_answer_and_ctrl_c_at_a_question_can_be_resumed(conv
     def from_elsewhere(_):
         with find_project(folder) as project:
             request = project.ledger.last(type="ApprovalRequested")
-            decide(project.ledger, request, Decision("approve"), "human:elsewhere")
+            record_decision(project.ledger, request, Decision("approve"), "human:elsewhere")
 
     exchanges = [("Run this plan?", from_elsewhere), ("Land it", lambda child: child.sendintr())]
     assert "korg resume" in converse(

@@ -1,8 +1,9 @@
 import pytest
 
-from korg.history.read.describe import describe
+from tests.support.histories import record_raw
+from korg.history.read.descriptions import describe
 from korg.history.read.entries import entry_of
-from korg.history.record.recorder import EventContext
+from korg.history.record.calls import EventContext
 
 SNAPSHOT = dict.fromkeys(("tree", "private", "meta"), "0" * 40)
 
@@ -30,5 +31,5 @@ SNAPSHOT = dict.fromkeys(("tree", "private", "meta"), "0" * 40)
     ],
 )
 def test_an_event_of_time_travel_is_put_in_words(recorder, kind, fields, words):
-    event = recorder.record(kind, fields, EventContext())
+    event = record_raw(recorder, kind, fields, EventContext())
     assert str(describe(entry_of(recorder.project, event))) == words

@@ -15,7 +15,9 @@ from korg.history.events import (
     BlobReference,
 )
 from korg.history.project.projects import Project
-from korg.history.record.recorder import EventContext, new_session, recording
+from korg.history.record.calls import EventContext
+from korg.history.record.recorder import new_session
+from korg.history.record.recorder import recording
 from korg.ledger import values
 from korg.ledger.canonical import MAX_SAFE_INTEGER, canonical
 from korg.settings import SnapshotSettings
@@ -74,7 +76,7 @@ def ingest(project: Project, settings: SnapshotSettings, call: OutsideCall, by: 
         source_refs=refs or None,
     )
     with (
-        recording(project, settings, session, recorded_by=by) as recorder,
+        recording(project, settings, session, by) as recorder,
         project.lock.held(),
     ):
         if call.source_id and (
