@@ -14,8 +14,7 @@ from benchmarks.harness import KORG, Row, duration, in_turns, run, scratch
 from korg.history.events import Actor
 from korg.history.project.projects import open_project
 from korg.history.record.calls import Call
-from korg.history.record.recorder import Recorder
-from korg.history.record.recorder import recording
+from korg.history.record.recorder import Recorder, recording
 from korg.ledger.events import Draft
 from korg.settings import SnapshotSettings
 
@@ -58,7 +57,10 @@ def rows(scale: float) -> Iterator[Row]:
     seqs: list[int | None] = [None] * LINES
     with scratch() as folder:
         (folder / "big.py").write_text("".join(lines))
-        with open_project(folder) as project, recording(project, SnapshotSettings(), "b", Actor.CLI) as rec:
+        with (
+            open_project(folder) as project,
+            recording(project, SnapshotSettings(), "b", Actor.CLI) as rec,
+        ):
             for number in range(edits):
                 rec.prompt(f"Make change {number}")
                 at = chance.randrange(1, LINES)

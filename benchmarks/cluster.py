@@ -15,11 +15,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from benchmarks.harness import Row, duration, scratch
-from korg.history.events import Actor
-from korg.history.events import Candidate, WorkerStarted
+from korg.history.events import Actor, Candidate, WorkerStarted
 from korg.history.project.projects import open_project
-from korg.history.record.recorder import new_session
-from korg.history.record.recorder import recording
+from korg.history.record.recorder import new_session, recording
 from korg.runtime.campaign.rounds import run_campaign
 from korg.runtime.run import Launch, lead, order_for, start_run
 from tests.support.clusters import Machines

@@ -21,8 +21,7 @@ from benchmarks.harness import KORG, Row, duration, scratch
 from korg.history.events import Actor
 from korg.history.project.projects import open_project
 from korg.history.record.calls import Call
-from korg.history.record.recorder import Recorder
-from korg.history.record.recorder import recording
+from korg.history.record.recorder import Recorder, recording
 from korg.ledger.events import INFERENCE, TOOL_CALL, Draft
 from korg.settings import SnapshotSettings
 from tests.support.browsers import CHROMIUM, chromium

@@ -14,8 +14,7 @@ from uuid import UUID
 from benchmarks.harness import inputs
 from korg.history.events import Actor
 from korg.history.project.projects import Project, open_project
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.record.calls import Call, EventContext
 from korg.history.record.recorder import recording
 from korg.ledger import clock
 from korg.ledger.canonical import ZERO_HASH, canonical, entry_hash

@@ -9,8 +9,7 @@ from benchmarks.harness import KORG, Row, duration, in_turns, run, scratch
 from benchmarks.ledgers import AGENT, long_ledger
 from korg.history.events import Actor
 from korg.history.project.projects import open_project
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.record.calls import Call, EventContext
 from korg.history.record.recorder import recording
 from korg.home import korg_home
 from korg.settings import SnapshotSettings

@@ -17,9 +17,7 @@ from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
 from korg.ledger.events import SIGNER_CHANGED, TOOL_CALL, Draft, Event
 from korg.ledger.keys import SigningKey, key_path, signature_holds
 from korg.ledger.reading import MAX_JSON_BYTES, FileEntry, open_contents
-from korg.ledger.verify.chain import ChainCheck
-from korg.ledger.verify.signatures import Signatures
-from korg.ledger.verify.verdict import Options, Verdict
+from korg.ledger.verify import ChainCheck, Options, Signatures, Verdict
 
 _HMAC_VARIABLE = "KORG_LEDGER_HMAC_KEY"
 _NIL = str(UUID(int=0))

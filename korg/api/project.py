@@ -10,20 +10,23 @@ from korg.api.session import Session, checked
 from korg.api.values import Change, Event, Rewind, Verification
 from korg.errors import KorgError
 from korg.history.events import Actor, AgentToolCall
-from korg.history.project.projects import Project as StoredProject, open_project as open_stored
-from korg.history.proof.verification import verify_project
-from korg.history.read.entries import Entry
-from korg.history.read.listing import Query, list_entries
-from korg.history.record.outside_calls import Name, check_call
-from korg.history.record.recorder import new_session
-from korg.history.record.recorder import recording
-from korg.history.restore.checkpoints import create_checkpoint, seq_named, target_named
-from korg.history.restore.flow import apply, preview
-from korg.history.restore.operation import TitledOperation
-from korg.history.restore.redo import next_redo
-from korg.history.restore.rewind import Rewind as WholeRewind
-from korg.history.restore.session import session_of
-from korg.history.restore.undo import Undo
+from korg.history.project import Project as StoredProject
+from korg.history.project import open_project as open_stored
+from korg.history.proof import verify_project
+from korg.history.read import Entry, Query, list_entries
+from korg.history.record import Name, check_call, new_session, recording
+from korg.history.restore import Rewind as WholeRewind
+from korg.history.restore import (
+    TitledOperation,
+    Undo,
+    apply,
+    create_checkpoint,
+    next_redo,
+    preview,
+    seq_named,
+    session_of,
+    target_named,
+)
 from korg.ledger.events import PROMPT
 from korg.settings import load_settings
 

@@ -10,10 +10,7 @@ import msgspec
 
 from korg.errors import KorgError
 from korg.history.events import Actor, Usage
-from korg.history.record.outside_calls import Count, Name, check_call
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
-from korg.history.record.recorder import Recorder
+from korg.history.record import Call, Count, EventContext, Name, Recorder, check_call
 from korg.ledger import values
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT

@@ -23,16 +23,19 @@ from korg.board.travel import (
     make_fork,
     preview_restore,
 )
-from korg.history.control.modes import mode_named
-from korg.history.control.resolver import switch_mode
+from korg.history.control import mode_named, switch_mode
 from korg.history.events import Actor, ApprovalRequested
-from korg.history.project.projects import Project, open_project
-from korg.history.restore.checkpoints import checkpoint_target
-from korg.history.restore.redo import next_redo
-from korg.history.restore.rewind import Rewind, target_after, target_before
-from korg.history.restore.undo import Undo, undo_of_session
-from korg.history.sessions.reading import latest_sessions, read_outline, title_of
-from korg.history.sessions.runs import STATUS_EVENTS
+from korg.history.project import Project, open_project
+from korg.history.restore import (
+    Rewind,
+    Undo,
+    checkpoint_target,
+    next_redo,
+    target_after,
+    target_before,
+    undo_of_session,
+)
+from korg.history.sessions import STATUS_EVENTS, latest_sessions, read_outline, title_of
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT
 from korg.ledger.ledger import Ledger

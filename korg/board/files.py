@@ -6,19 +6,21 @@ from contextlib import contextmanager, suppress
 from korg.board.shapes.contents import Blame, BlameLine, Diff, FilePatch, Files, FileText
 from korg.board.shapes.ledger import PathStatus
 from korg.errors import KorgError
-from korg.history.authorship.blaming import BlamedLine, blame
-from korg.history.authorship.credits import NOBODY
-from korg.history.project.projects import Project
-from korg.history.read.comparing import changes_between, changes_by, state_after
-from korg.history.read.descriptions import short_agent
-from korg.history.read.dropped import require_snapshot
-from korg.history.record.space import project_folder
-from korg.history.restore.session import snapshot_settings
+from korg.history.authorship import NOBODY, BlamedLine, blame
+from korg.history.project import Project
+from korg.history.read import (
+    changes_between,
+    changes_by,
+    require_snapshot,
+    short_agent,
+    state_after,
+)
+from korg.history.record import project_folder
+from korg.history.restore import snapshot_settings
 from korg.ledger.events import Event
 from korg.text import one_line, printable
-from korg.workspace.objects.database import BadObject
-from korg.workspace.trees.diff import patch
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.objects import BadObject
+from korg.workspace.trees import Change, patch
 
 PATHS_SHOWN = 2000
 PATCHES_SHOWN = 100

@@ -2,8 +2,7 @@
 
 from korg.board.shapes.swarm import Gate, GateState, Point, Series
 from korg.history.events import Candidate, DriftScored
-from korg.history.sessions.runs import RunState
-from korg.history.sessions.state import SessionState
+from korg.history.sessions import RunState, SessionState
 from korg.text import count, one_line
 
 POINTS_KEPT = 120

@@ -7,15 +7,12 @@ from typing import TYPE_CHECKING
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
-from korg.history.record.recorder import new_session
-from korg.history.record.recorder import recording
+from korg.history.project import open_project
+from korg.history.record import new_session, recording
 from korg.runtime.run import Launch, lead, order_for, start_run
 
 if TYPE_CHECKING:
-    from korg.runtime.leader.dispatcher import Dispatcher
-    from korg.runtime.leader.leader import Leader
-    from korg.runtime.leader.report import RunReport
+    from korg.runtime.leader import Dispatcher, Leader, RunReport
 
 
 class Campaigns:
@@ -66,7 +63,7 @@ class Campaigns:
     def _lead(
         self, session: str, launch: Launch, task: str, attended: bool, begun: Future[str]
     ) -> None:
-        from korg.runtime.campaign.rounds import run_campaign
+        from korg.runtime.campaign import run_campaign
 
         def run(dispatcher: "Dispatcher") -> "RunReport":
             begun.set_result(session)

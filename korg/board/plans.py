@@ -9,10 +9,9 @@ from korg.board.shapes.swarm import (
     PackageState,
     Question,
 )
-from korg.history.control.decisions import QUESTIONS
+from korg.history.control import QUESTIONS
 from korg.history.events import ApprovalRequested, PlannedCriterion, PlannedPackage
-from korg.history.sessions.runs import RunState
-from korg.history.sessions.state import SessionState
+from korg.history.sessions import RunState, SessionState
 from korg.text import one_line, printable
 
 # A package has the first of these states that one of its builders has.

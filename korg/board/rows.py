@@ -11,14 +11,21 @@ from korg.board.shapes.contents import Detail
 from korg.board.shapes.ledger import Filter, Page, PathStatus, Row
 from korg.errors import KorgError
 from korg.history.events import AgentToolCall
-from korg.history.project.projects import Project
-from korg.history.read.causes import causal_rows
-from korg.history.read.descriptions import describe, short_agent
-from korg.history.read.details import details_of, pretty
-from korg.history.read.entries import Entry, close_of, entry_of
-from korg.history.read.listing import Query, newest_entries
-from korg.history.read.timeline import Timeline
-from korg.history.restore.checkpoints import list_checkpoints
+from korg.history.project import Project
+from korg.history.read import (
+    Entry,
+    Query,
+    Timeline,
+    causal_rows,
+    close_of,
+    describe,
+    details_of,
+    entry_of,
+    newest_entries,
+    pretty,
+    short_agent,
+)
+from korg.history.restore import list_checkpoints
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.text import one_line
 

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.project.projects import Project, project_at
+from korg.history.project import Project, project_at
 
 
 class Source:

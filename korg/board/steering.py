@@ -5,15 +5,20 @@ from typing import cast, get_args
 from korg.board.shapes.swarm import Capabilities, LeaseInfo
 from korg.board.source import Source
 from korg.errors import KorgError, Refusal
-from korg.history.control.decisions import QUESTIONS, Decision, record_decision, request_abort
-from korg.history.control.modes import MODES, Capability
-from korg.history.control.resolver import live_leases, resolve_mode, running_campaign
+from korg.history.control import (
+    MODES,
+    QUESTIONS,
+    Capability,
+    Decision,
+    live_leases,
+    record_decision,
+    request_abort,
+    resolve_mode,
+    running_campaign,
+)
 from korg.history.events import Actor, ApprovalRequested, Choice, ModeSwitched, RunStarted
-from korg.history.project.presence import is_running
-from korg.history.project.projects import Project
-from korg.history.sessions.reading import read_outline
-from korg.history.sessions.runs import STATUS_EVENTS
-from korg.history.sessions.state import SessionState
+from korg.history.project import Project, is_running
+from korg.history.sessions import STATUS_EVENTS, SessionState, read_outline
 from korg.runtime.run import Launch, next_mode
 from korg.text import one_line
 

@@ -8,11 +8,9 @@ from korg.board.gates import POINTS_KEPT, drift_series, gates_of
 from korg.board.plans import candidates_of, contract_of, question_of
 from korg.board.priority import give_way
 from korg.board.shapes.swarm import Persona, PersonaState, Point, Series, Swarm, Worker
-from korg.history.project.projects import Project
-from korg.history.read.descriptions import describe, short_agent
-from korg.history.sessions.reading import catch_up, read_outline
-from korg.history.sessions.runs import WorkerState
-from korg.history.sessions.state import SessionState
+from korg.history.project import Project
+from korg.history.read import describe, short_agent
+from korg.history.sessions import SessionState, WorkerState, catch_up, read_outline
 from korg.text import one_line, printable
 
 PERSONAS = ("captain", "harper", "benjamin", "lucas", "evaluator")

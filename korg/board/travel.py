@@ -5,22 +5,22 @@ import os
 from korg.board.shapes.travel import CheckpointInfo, ForkInfo, RewindPath, RewindPreview, Rewound
 from korg.errors import KorgError
 from korg.history.events import Actor
-from korg.history.forks.creating import create_fork
-from korg.history.project.projects import Project
-from korg.history.read.authors import Author
-from korg.history.read.descriptions import describe, short_agent
-from korg.history.read.entries import entry_of
-from korg.history.restore.checkpoints import (
+from korg.history.forks import create_fork
+from korg.history.project import Project
+from korg.history.read import Author, describe, entry_of, short_agent
+from korg.history.restore import (
+    VERBS,
     Checkpoint,
+    Conflicted,
+    ListedPath,
+    TitledOperation,
+    apply,
     checkpoint_named,
     create_checkpoint,
     list_checkpoints,
+    preview,
+    session_of,
 )
-from korg.history.restore.conflicts import Conflicted
-from korg.history.restore.flow import apply, preview
-from korg.history.restore.operation import TitledOperation
-from korg.history.restore.previews import VERBS, ListedPath
-from korg.history.restore.session import session_of
 from korg.text import one_line
 
 PATHS_SHOWN = 200

@@ -11,16 +11,21 @@ from pathlib import Path
 from typing import IO
 
 from korg.board.shapes.ledger import Chain
-from korg.history.project.projects import Project
-from korg.history.proof.verification import anchors_path, stored_anchors
+from korg.history.project import Project
+from korg.history.proof import anchors_path, stored_anchors
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.index import Progress
 from korg.ledger.reading import FileEntry, line_entry, read_lines
-from korg.ledger.verify.chain import Link
-from korg.ledger.verify.files import check_links
-from korg.ledger.verify.verdict import Options, Verdict
-from korg.ledger.verify.witnesses import check_anchors, check_head, cut_off
+from korg.ledger.verify import (
+    Link,
+    Options,
+    Verdict,
+    check_anchors,
+    check_head,
+    check_links,
+    cut_off,
+)
 from korg.text import one_line
 from korg.workspace import disk
 

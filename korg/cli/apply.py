@@ -12,15 +12,25 @@ from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.words import changed_paths, korg_command
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Candidate
-from korg.history.forks.work import ForkLanding
-from korg.history.project.origins import fork_origin, open_fork, parent_of
-from korg.history.project.projects import Project, project_at, project_root
-from korg.history.record.recorder import Recorder
-from korg.history.restore.checkpoints import seq_named
-from korg.history.restore.flow import apply, preview
-from korg.history.restore.landing import Landing, candidate_at
-from korg.history.restore.operation import Operation
-from korg.history.restore.previews import Preview
+from korg.history.forks import ForkLanding
+from korg.history.project import (
+    Project,
+    fork_origin,
+    open_fork,
+    parent_of,
+    project_at,
+    project_root,
+)
+from korg.history.record import Recorder
+from korg.history.restore import (
+    Landing,
+    Operation,
+    Preview,
+    apply,
+    candidate_at,
+    preview,
+    seq_named,
+)
 from korg.text import count, one_line
 
 

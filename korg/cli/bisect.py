@@ -11,12 +11,11 @@ from korg.cli.output import emit_json
 from korg.cli.render.bisect import bisection_json, show_bisection, show_trial
 from korg.cli.render.progress import SnapshotProgress
 from korg.errors import KorgError
-from korg.history.project.projects import current_folder
-from korg.history.record.space import project_folder
-from korg.history.restore.checkpoints import seq_named
-from korg.runtime.bisect.search import bisect
-from korg.runtime.bisect.trials import TrialCommand
-from korg.runtime.sandbox.bubblewrap import should_confine
+from korg.history.project import current_folder
+from korg.history.record import project_folder
+from korg.history.restore import seq_named
+from korg.runtime.bisect import TrialCommand, bisect
+from korg.runtime.sandbox import should_confine
 
 
 def command(

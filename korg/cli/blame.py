@@ -11,8 +11,8 @@ from korg.cli.output import emit_json, err
 from korg.cli.paths import in_project
 from korg.cli.render.blame import show_blame
 from korg.errors import KorgError
-from korg.history.authorship.blaming import blame
-from korg.history.restore.checkpoints import seq_named
+from korg.history.authorship import blame
+from korg.history.restore import seq_named
 from korg.text import count
 
 

@@ -91,7 +91,7 @@ def command(
 
         watch_in_browser(launch, task, _PORT if port is None else port)
     else:
-        from korg.runtime.campaign.rounds import run_campaign
+        from korg.runtime.campaign import run_campaign
 
         with leading(launch, given[0], not launch.unattended and can_ask()) as leader:
             conduct(leader, run_campaign, jobs, as_json, cluster)

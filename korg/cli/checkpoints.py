@@ -13,19 +13,17 @@ from korg.cli.render.preview import projections_text
 from korg.cli.render.words import korg_command
 from korg.cli.restoring import ConfirmOptions, restoring_session, run_rewind
 from korg.history.events import CheckpointCreated
-from korg.history.read.descriptions import describe
-from korg.history.read.entries import entry_of
-from korg.history.read.timeline import Timeline
-from korg.history.restore.checkpoints import (
+from korg.history.read import Timeline, describe, entry_of
+from korg.history.restore import (
     CheckpointChange,
     check_name,
     checkpoint_target,
     create_checkpoint,
     delete_checkpoint,
     list_checkpoints,
+    projections_of,
     seq_named,
 )
-from korg.history.restore.projections import projections_of
 from korg.text import local_time, one_line
 
 command = typer.Typer(add_completion=False)

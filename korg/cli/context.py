@@ -10,14 +10,13 @@ from korg.cli.options import GLOBAL
 from korg.cli.output import notice
 from korg.errors import KorgError
 from korg.history.events import Actor, LedgerRewind, RestoreStarted
-from korg.history.project.projects import Project, find_project, open_project, project_root
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.moved_folder import attach_command, left_behind, moved_from
+from korg.history.project import Project, find_project, open_project, project_root
+from korg.history.read import attach_command, interrupted_restore, left_behind, moved_from
 from korg.ledger.events import Event
 from korg.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from korg.history.record.recorder import Recorder
+    from korg.history.record import Recorder
 
 _notice_once = cache(notice)
 
@@ -79,8 +78,7 @@ def writing(kind: str, check: str | None = None) -> Iterator[tuple["Recorder", S
 def session_in(project: Project, kind: str, settings: Settings) -> Iterator["Recorder"]:
     # Importing libgit2 is slow, and commands that only read the ledger do without it.
     from korg.cli.render.progress import SnapshotProgress
-    from korg.history.record.recorder import new_session
-    from korg.history.record.recorder import recording
+    from korg.history.record import new_session, recording
 
     with (
         SnapshotProgress() as progress,

@@ -11,7 +11,7 @@ from korg.ledger.events import Event
 from korg.text import printable
 
 if TYPE_CHECKING:
-    from korg.runtime.demo.script import DemoAgent
+    from korg.runtime.demo import DemoAgent
 
 _NEXT = (
     ("korg setup", "record your coding agent"),
@@ -27,7 +27,7 @@ def command() -> None:
 
     It all really happens, in a scratch folder with a store of its own, and needs no model.
     """
-    from korg.runtime.demo.script import demo_agent
+    from korg.runtime.demo import demo_agent
 
     out.print(
         "The agent's choices are scripted. Each edit, test, rewind and hash is real.", style="dim"
@@ -44,7 +44,7 @@ def command() -> None:
 
 def _wrong_fix(agent: "DemoAgent") -> Event:
     from korg.cli.render.tree import show_log
-    from korg.runtime.demo.script import SOURCE, TASK
+    from korg.runtime.demo import SOURCE, TASK
 
     _heading(f"1. Prompt: {TASK}")
     agent.use("read_file", {"path": SOURCE})
@@ -58,8 +58,7 @@ def _wrong_fix(agent: "DemoAgent") -> Event:
 
 
 def _rewind(agent: "DemoAgent", wrong: Event) -> None:
-    from korg.history.restore.flow import apply
-    from korg.history.restore.rewind import Rewind, target_before
+    from korg.history.restore import Rewind, apply, target_before
 
     _heading(f"3. korg rewind --before {wrong.seq}")
     rewind = Rewind(target_before(agent.recorder.ledger, wrong.seq))
@@ -78,7 +77,7 @@ def _right_fix(agent: "DemoAgent") -> Event:
 
 def _forgery(agent: "DemoAgent", edit: Event) -> None:
     from korg.cli.render.verdict import show_verdict
-    from korg.history.proof.verification import verify_project
+    from korg.history.proof import verify_project
 
     project = agent.recorder.project
     _heading("5. korg verify")
@@ -96,8 +95,8 @@ def _forgery(agent: "DemoAgent", edit: Event) -> None:
 
 
 def _show_edit(agent: "DemoAgent", event: Event) -> None:
-    from korg.history.read.states import changes_of
-    from korg.workspace.trees.diff import patch
+    from korg.history.read import changes_of
+    from korg.workspace.trees import patch
 
     project = agent.recorder.project
     changes = changes_of(project.ledger, event)

@@ -13,16 +13,14 @@ from korg.cli.output import emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes, show_stat, write_patch
 from korg.cli.render.progress import SnapshotProgress
 from korg.errors import KorgError
-from korg.history.forks.work import present_of
-from korg.history.project.origins import fork_origin, open_fork
-from korg.history.project.projects import Project
-from korg.history.read.comparing import changes_in, state_after
-from korg.history.read.dropped import require_undropped
-from korg.history.record.space import project_folder
-from korg.history.restore.checkpoints import seq_named
+from korg.history.forks import present_of
+from korg.history.project import Project, fork_origin, open_fork
+from korg.history.read import changes_in, require_undropped, state_after
+from korg.history.record import project_folder
+from korg.history.restore import seq_named
 from korg.text import count, one_line
-from korg.workspace.objects.transfer import JoinedStore
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.objects import JoinedStore
+from korg.workspace.trees import Snapshot
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from korg.cli.output import emit_json, out
 from korg.cli.render.words import show_facts
 from korg.doctor import examine
 from korg.doctor.findings import Finding
-from korg.history.project.projects import project_at, project_root
+from korg.history.project import project_at, project_root
 from korg.settings import load_settings
 from korg.text import count, one_line
 

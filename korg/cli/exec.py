@@ -9,12 +9,12 @@ from korg.cli.context import writing
 from korg.cli.output import err, notice, show_error
 from korg.cli.render.words import korg_command
 from korg.errors import KorgError
-from korg.history.project.projects import Project
-from korg.history.read.states import changes_of, snapshot_of, why_no_snapshot
-from korg.history.record.executing import NOT_FOUND, execute
+from korg.history.project import Project
+from korg.history.read import changes_of, snapshot_of, why_no_snapshot
+from korg.history.record import NOT_FOUND, execute
 from korg.ledger.events import Event
 from korg.text import count, one_line, some
-from korg.workspace.trees.meta import same_files
+from korg.workspace.trees import same_files
 
 
 def command(

@@ -11,18 +11,18 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, notice, out, show_error
 from korg.errors import KorgError
-from korg.history.project.projects import Project
-from korg.history.proof.exporting import (
+from korg.history.project import Project
+from korg.history.proof import (
     ARCHIVE_HOLDS,
     LEDGER_HOLDS,
     archive_ledger,
     copy_ledger,
+    verify_project,
     whole_file,
 )
-from korg.history.proof.verification import verify_project
-from korg.history.read.listing import session_named
+from korg.history.read import session_named
 from korg.ledger.canonical import Json
-from korg.ledger.verify.verdict import Verdict
+from korg.ledger.verify import Verdict
 from korg.text import count, one_line
 
 # Each form's default name, and how to ask for it.

@@ -14,11 +14,17 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import Project, current_folder
-from korg.history.restore.checkpoints import seq_named
-from korg.history.storage.erasing import erase_copies, forget
-from korg.history.storage.leaks import Leak, leak_of_id, leak_of_path, leak_of_text
-from korg.history.storage.roots import FileVersions
+from korg.history.project import Project, current_folder
+from korg.history.restore import seq_named
+from korg.history.storage import (
+    FileVersions,
+    Leak,
+    erase_copies,
+    forget,
+    leak_of_id,
+    leak_of_path,
+    leak_of_text,
+)
 from korg.text import count, one_line, some
 
 _ID = re.compile("(?:sha256:)?([0-9a-f]{8,64})")

@@ -27,9 +27,8 @@ from korg.cli.running import (
     spending,
 )
 from korg.errors import KorgError, Refusal
-from korg.history.project.origins import open_fork
-from korg.history.project.projects import project_at, project_root
-from korg.history.restore.checkpoints import seq_named
+from korg.history.project import open_fork, project_at, project_root
+from korg.history.restore import seq_named
 from korg.runtime.run import Launch, order_for
 from korg.settings import Settings
 from korg.text import one_line, some
@@ -107,15 +106,8 @@ def _make(
     word: str | None, folder: Path | None, dry_run: bool, as_json: bool, quiet: bool = False
 ) -> Path | None:
     """The fork's folder, unless nothing more is to be said."""
-    from korg.history.forks.creating import (
-        check_place,
-        fork_from,
-        left_out,
-        new_fork,
-        source_at,
-        source_of,
-    )
-    from korg.history.restore.session import snapshot_settings
+    from korg.history.forks import check_place, fork_from, left_out, new_fork, source_at, source_of
+    from korg.history.restore import snapshot_settings
 
     # Forking the present may be a project's first use.
     known = project_at(project_root(GLOBAL.repo))
@@ -155,7 +147,7 @@ def _beside(root: Path) -> Path:
 
 
 def _try(goal: str, launch: Launch, root: Path, as_json: bool) -> None:
-    from korg.runtime.campaign.rounds import run_campaign
+    from korg.runtime.campaign import run_campaign
 
     given, GLOBAL.repo = GLOBAL.repo, root
     try:
@@ -168,7 +160,7 @@ def _try(goal: str, launch: Launch, root: Path, as_json: bool) -> None:
 
 
 def _discard(folder: Path | None, yes: bool, dry_run: bool, as_json: bool) -> None:
-    from korg.history.forks.discarding import discard_fork, unstored_paths
+    from korg.history.forks import discard_fork, unstored_paths
 
     if folder is None:
         raise KorgError("--discard needs the fork's folder.", "`korg fork --list` shows them.")

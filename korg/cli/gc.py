@@ -13,9 +13,8 @@ from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, notice, out
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor
-from korg.history.project.projects import Project, find_project, store_paths
-from korg.history.storage.gc import collect, estimate
-from korg.history.storage.retention import Drop, plan_drop
+from korg.history.project import Project, find_project, store_paths
+from korg.history.storage import Drop, collect, estimate, plan_drop
 from korg.settings.loading import parse_duration
 from korg.text import count, one_line
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from korg.agents.registry import agents_with
-from korg.capture.hooks.__main__ import run
+from korg.capture.hooks import run
 from korg.errors import Refusal
 from korg.text import listed
 

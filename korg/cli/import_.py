@@ -9,13 +9,11 @@ from typing import Annotated
 import typer
 
 from korg.agents.registry import agents_with
-from korg.capture.importing.importer import STDIN, Importer
-from korg.capture.importing.running import Follower, import_paths, past_sessions
-from korg.capture.importing.sink import Counts
+from korg.capture.importing import STDIN, Counts, Follower, Importer, import_paths, past_sessions
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
-from korg.history.project.projects import open_project, project_root
+from korg.history.project import open_project, project_root
 from korg.text import count, one_line, some
 
 _FOLLOW_SECONDS = 0.5

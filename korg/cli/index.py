@@ -10,10 +10,10 @@ from korg.cli.context import opened, settings_for
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.progress import SnapshotProgress
-from korg.history.project.projects import project_root
-from korg.history.record.space import project_folder
-from korg.runtime.index.search import CodeHit, IndexSearch, search_index
-from korg.runtime.leader.leader import without_environment
+from korg.history.project import project_root
+from korg.history.record import project_folder
+from korg.runtime.index import CodeHit, IndexSearch, search_index
+from korg.runtime.leader import without_environment
 from korg.text import count, one_line
 
 _HITS = 10

@@ -13,8 +13,7 @@ from korg.cli.output import err, out
 from korg.cli.paths import in_project
 from korg.cli.render.tree import show_lines, show_tree
 from korg.errors import KorgError
-from korg.history.read.entries import Entry
-from korg.history.read.listing import Query, list_entries, list_foreign, session_named
+from korg.history.read import Entry, Query, list_entries, list_foreign, session_named
 from korg.ledger.events import Event
 from korg.ledger.reading import open_contents
 from korg.text import count, one_line

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from korg.cli.options import GLOBAL
-from korg.history.project.projects import project_root
+from korg.history.project import project_root
 
 
 def command(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from korg.agents.registry import builders
-from korg.history.control.modes import MODES
+from korg.history.control import MODES
 from korg.settings.schema import ENDPOINTS
 from korg.text import listed
 

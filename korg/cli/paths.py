@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.project.projects import current_folder
+from korg.history.project import current_folder
 
 
 def in_project(path: str, root: Path) -> str:

@@ -12,12 +12,14 @@ from korg.cli.options import GLOBAL, AsJson, Yes
 from korg.cli.output import agrees, can_ask, emit_json, out
 from korg.cli.render.forks import origin_words
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import attach_store, detach_store, remove_store, new_project
-from korg.history.project.origins import fork_state
-from korg.history.project.projects import (
+from korg.history.project import (
     Project,
+    attach_store,
+    detach_store,
+    fork_state,
     project_at,
     project_root,
+    remove_store,
     store_named,
     store_paths,
 )

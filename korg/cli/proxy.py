@@ -26,9 +26,7 @@ def command(
     It prints a base URL to give to the agent. OpenAI, Anthropic and Ollama traffic passes through
     unchanged, while prompts, turns, tool calls and snapshots are recorded.
     """
-    from korg.capture.proxy.admission import upstream_url
-    from korg.capture.proxy.forwarding import Proxy
-    from korg.capture.proxy.recorder import ProxyRecorder
+    from korg.capture.proxy import Proxy, ProxyRecorder, upstream_url
     from korg.loopback import HOST, OWN_HOST, listen
 
     url = upstream_url(upstream)

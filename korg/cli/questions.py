@@ -9,10 +9,10 @@ from rich.text import Text
 
 from korg.cli.output import err
 from korg.cli.render.patches import show_changes
-from korg.history.control.decisions import QUESTIONS, Decision
+from korg.history.control import QUESTIONS, Decision
 from korg.history.events import ApprovalRequested, ProposedPlan
-from korg.history.project.projects import Project
-from korg.history.read.states import changes_of
+from korg.history.project import Project
+from korg.history.read import changes_of
 from korg.text import one_line, printable
 
 _POLL_SECONDS = 0.2

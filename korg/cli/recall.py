@@ -11,8 +11,7 @@ from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
-from korg.history.recall.query import Mode, RecallHit, RecallQuery
-from korg.history.recall.searching import Search, recall, recall_everywhere
+from korg.history.recall import Mode, RecallHit, RecallQuery, Search, recall, recall_everywhere
 from korg.home import korg_home
 from korg.text import one_line
 

@@ -13,7 +13,7 @@ from korg.cli.help import format_help
 from korg.cli.main import INTERRUPTED, run
 from korg.cli.mcp import die_on_signals
 from korg.cli.output import emit_json, notice
-from korg.history.recall.query import LEAST_COSINE
+from korg.history.recall import LEAST_COSINE
 from korg.ledger.canonical import Json
 from korg.serve.mcp.recall_tool import DESCRIPTION, ClassicMode, RecallArguments, RecallTool
 from korg.serve.mcp.wire import schema_of

@@ -3,7 +3,7 @@
 from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.restoring import ConfirmOptions, run_restore
-from korg.history.restore.redo import next_redo
+from korg.history.restore import next_redo
 
 
 def command(dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False) -> None:

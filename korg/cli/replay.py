@@ -12,15 +12,15 @@ from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.patches import changes_json, show_changes
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.ledger.canonical import Json
-from korg.runtime.replay.result import ReplayResult, StepRemark
+from korg.runtime.replay import ReplayResult, StepRemark
 from korg.runtime.run import run_named
 from korg.text import count, one_line
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import Store
 
 if TYPE_CHECKING:
-    from korg.runtime.leader.tape import Tape
+    from korg.runtime.leader import Tape
 
 
 def command(
@@ -45,8 +45,8 @@ def command(
 
 def _replay(project: Project, session: str) -> ReplayResult:
     """Replay in a thread of its own, so that Ctrl-C never interrupts the cleaning up."""
-    from korg.runtime.leader.leader import Stopped
-    from korg.runtime.replay.run import Replay
+    from korg.runtime.leader import Stopped
+    from korg.runtime.replay import Replay
 
     stopping = threading.Event()
 

@@ -18,16 +18,20 @@ from korg.cli.render.preview import (
 from korg.cli.render.words import korg_command
 from korg.errors import Refusal
 from korg.history.events import Actor, LedgerRewind, RestoreUndone, body_of
-from korg.history.project.projects import Project
-from korg.history.record.recorder import Recorder
-from korg.history.restore.checkpoints import checkpoint_named
-from korg.history.restore.conflicts import Conflicted
-from korg.history.restore.flow import apply, preview
-from korg.history.restore.operation import TitledOperation
-from korg.history.restore.previews import Preview
-from korg.history.restore.projections import projections_of
-from korg.history.restore.rewind import Rewind, RewindTarget
-from korg.history.restore.session import snapshot_settings
+from korg.history.project import Project
+from korg.history.record import Recorder
+from korg.history.restore import (
+    Conflicted,
+    Preview,
+    Rewind,
+    RewindTarget,
+    TitledOperation,
+    apply,
+    checkpoint_named,
+    preview,
+    projections_of,
+    snapshot_settings,
+)
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.settings import Settings

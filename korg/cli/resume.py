@@ -16,7 +16,7 @@ from korg.ledger.redaction import PLACEHOLDER
 from korg.runtime.run import resume_point, unfinished_run
 
 if TYPE_CHECKING:
-    from korg.runtime.leader.leader import Order
+    from korg.runtime.leader import Order
 
 
 def command(
@@ -36,9 +36,9 @@ def command(
 
     No recorded model call or step is made again. A budget flag says how much more it may spend.
     """
-    from korg.history.record.recorder import recording
-    from korg.runtime.campaign.rounds import run_campaign
-    from korg.runtime.leader.leader import Leader, check_order
+    from korg.history.record import recording
+    from korg.runtime.campaign import run_campaign
+    from korg.runtime.leader import Leader, check_order
 
     more = spending(max_steps, max_tokens, max_time)
     with reading() as project, ExitStack() as stack:
@@ -49,7 +49,9 @@ def command(
             settings = settings_for(project.root)
             check_order(order, settings)
             start = resume_point(project, state, more, check)
-            recorder = stack.enter_context(recording(project, settings.snapshot, state.session, Actor.CLI))
+            recorder = stack.enter_context(
+                recording(project, settings.snapshot, state.session, Actor.CLI)
+            )
         attended = bool(state.run and state.run.started.attended) and not yes and can_ask()
         order = replace(order, unchecked=order.unchecked or yes)
         leader = Leader(recorder, settings, order, start, attended)

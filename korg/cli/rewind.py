@@ -12,13 +12,10 @@ from korg.cli.paths import in_project
 from korg.cli.render.tree import entry_row
 from korg.cli.restoring import ConfirmOptions, run_restore, run_rewind
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import Project
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.timeline import Timeline
-from korg.history.restore.checkpoints import target_named
-from korg.history.restore.path_rewind import PathRestore
-from korg.history.restore.recovery import Recovery
-from korg.history.sessions.reading import recent_prompts
+from korg.history.project import Project
+from korg.history.read import Timeline, interrupted_restore
+from korg.history.restore import PathRestore, Recovery, target_named
+from korg.history.sessions import recent_prompts
 from korg.ledger.events import PROMPT
 from korg.text import local_time
 

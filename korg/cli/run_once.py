@@ -18,7 +18,7 @@ from korg.cli.running import (
     leading,
     spending,
 )
-from korg.runtime.demo.sample import copy_sample, sample_for
+from korg.runtime.demo import copy_sample, sample_for
 
 
 def command(

@@ -15,15 +15,13 @@ from korg.cli.options import GLOBAL
 from korg.cli.output import notice
 from korg.errors import KorgError
 from korg.history.events import Actor
-from korg.history.project.projects import project_root
-from korg.runtime.leader.budget import Spending
+from korg.history.project import project_root
+from korg.runtime.leader import Spending
 from korg.runtime.run import Launch, RunKind, lead, order_for, start_run
 from korg.settings import parse_duration
 
 if TYPE_CHECKING:
-    from korg.runtime.leader.dispatcher import Dispatcher
-    from korg.runtime.leader.leader import Leader
-    from korg.runtime.leader.report import RunReport
+    from korg.runtime.leader import Dispatcher, Leader, RunReport
 
 _POLL_SECONDS = 0.1
 _PANEL = "Budget"
@@ -108,7 +106,7 @@ def conduct(
 ) -> NoReturn:
     """Do a run, show it, and exit. It has its own thread, so Ctrl-C never interrupts a write."""
     from korg.cli.render.report import show_report
-    from korg.runtime.providers.registry import client_of
+    from korg.runtime.providers import client_of
 
     if leader.first_unconfined:
         remedy = (
@@ -144,8 +142,8 @@ def conduct(
 def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
     from korg.cli.questions import ask
     from korg.cli.render.live import LiveProgress
-    from korg.history.control.decisions import record_decision, decision_on
-    from korg.history.sessions.reading import catch_up, read_session
+    from korg.history.control import decision_on, record_decision
+    from korg.history.sessions import catch_up, read_session
 
     project, progress = leader.project, LiveProgress()
     view = read_session(project, leader.session, through=leader.started.seq)

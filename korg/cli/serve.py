@@ -13,7 +13,7 @@ from korg.cli.context import settings_for
 from korg.cli.options import GLOBAL
 from korg.cli.output import can_ask, err, notice
 from korg.cli.running import launch_from_flags
-from korg.history.project.projects import project_root
+from korg.history.project import project_root
 from korg.runtime.run import Launch
 from korg.text import one_line
 

@@ -10,9 +10,14 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command
-from korg.history.read.descriptions import short_agent
-from korg.history.sessions.counts import counts_in_words
-from korg.history.sessions.reading import SessionSummary, latest_sessions, read_session, summarise
+from korg.history.read import short_agent
+from korg.history.sessions import (
+    SessionSummary,
+    counts_in_words,
+    latest_sessions,
+    read_session,
+    summarise,
+)
 from korg.text import count, local_time, one_line
 
 

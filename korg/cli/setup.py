@@ -13,14 +13,14 @@ from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import may_be_project, project_at, project_root
+from korg.history.project import may_be_project, project_at, project_root
 from korg.home import korg_home
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable, some
 
 if TYPE_CHECKING:
     from korg.agents.setup.edits import Edit
-    from korg.capture.setup.health import Health
+    from korg.capture.setup import Health
 
 _NAMES = [agent.name for agent in agents_with("setup")]
 _DIFF_STYLES = {"+": "green", "-": "red"}
@@ -87,8 +87,7 @@ class _Setup:
         self.trust_declined: Agent | None = None
 
     def install(self, clients: list[Agent]) -> None:
-        from korg.capture.setup.health import check
-        from korg.capture.setup.plans import plan_install
+        from korg.capture.setup import check, plan_install
 
         self._require_work(clients)
         plans = [plan_install(client, self.everywhere or None) for client in clients]
@@ -112,8 +111,8 @@ class _Setup:
             self.say("Start a new session. `korg log` shows its steps; `korg rewind` goes back.")
 
     def remove(self, clients: list[Agent]) -> None:
-        from korg.capture.setup.plans import plan_withdrawal
-        from korg.history.project.enrolment import withdraw
+        from korg.capture.setup import plan_withdrawal
+        from korg.history.project import withdraw
 
         withdrawals = [plan_withdrawal(c, None if self.everywhere else self.root) for c in clients]
         withdrawals = [each for each in withdrawals if each.has_effect()]
@@ -177,7 +176,7 @@ class _Setup:
         self.report.changes += [{"path": str(e.path), "diff": "\n".join(e.diff())} for e in edits]
 
     def _trust(self, client: Agent) -> None:
-        from korg.capture.setup.plans import plan_trust
+        from korg.capture.setup import plan_trust
 
         try:
             plan = plan_trust(client)
@@ -191,8 +190,8 @@ class _Setup:
                 self.trust_declined = client
 
     def _enrol(self, clients: list[Agent]) -> None:
-        from korg.capture.setup.protecting import plan_include, worth_protecting
-        from korg.history.project.enrolment import enrol
+        from korg.capture.setup import plan_include, worth_protecting
+        from korg.history.project import enrol
 
         ignored, settings = self._snapshot(), settings_for(self.root).snapshot
         if paths := worth_protecting(self.root, ignored or [], settings):
@@ -214,7 +213,7 @@ class _Setup:
 
     def _snapshot(self) -> list[str] | None:
         """Takes a snapshot. Returns the ignored paths that it lacks, or None if it took none."""
-        from korg.history.sessions.status import coverage
+        from korg.history.sessions import coverage
 
         with writing("setup") as (recorder, _), recorder.project.lock.held():
             if reason := recorder.look():

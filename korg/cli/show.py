@@ -13,18 +13,24 @@ from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.tree import entry_row
 from korg.cli.render.words import show_facts
 from korg.errors import KorgError, Refusal
-from korg.history.events import AnyEvent
-from korg.history.project.projects import Project
-from korg.history.read.comparing import changes_by
-from korg.history.read.descriptions import describe
-from korg.history.read.details import Details, details_of, value_lines
-from korg.history.read.dropped import require_snapshot
-from korg.history.read.entries import Entry, close_of, entry_of
-from korg.history.read.states import snapshot_of, state_before
-from korg.history.read.timeline import Timeline
-from korg.history.restore.checkpoints import seq_named
+from korg.history.events import AnyEvent, FilesChanged
+from korg.history.project import Project
+from korg.history.read import (
+    Details,
+    Entry,
+    Timeline,
+    changes_by,
+    close_of,
+    describe,
+    details_of,
+    entry_of,
+    require_snapshot,
+    snapshot_of,
+    state_before,
+    value_lines,
+)
+from korg.history.restore import seq_named
 from korg.ledger.canonical import Json
-from korg.history.events import FilesChanged
 from korg.ledger.events import INFERENCE, Event
 from korg.text import local_time, one_line, printable
 

@@ -7,29 +7,32 @@ from dataclasses import asdict, dataclass, field
 from rich.filesize import decimal
 from rich.text import Text
 
-from korg.capture.setup.health import Health, hooks_of
+from korg.capture.setup import Health, hooks_of
 from korg.cli.context import half_done, notice_move
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command, show_facts
 from korg.errors import KorgError
 from korg.history.events import LedgerRewind, body_of
-from korg.history.project.origins import Origin, fork_origin, project_with_ledger
-from korg.history.project.projects import Project, project_at, project_root
-from korg.history.read.descriptions import describe
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.listing import Query, newest_entries
-from korg.history.read.states import pause_at
-from korg.history.record.size import settings_of, size_at_a_glance, size_warning
-from korg.history.sessions.reading import SessionSummary
-from korg.history.sessions.runs import resume_command
-from korg.history.sessions.status import (
+from korg.history.project import (
+    Origin,
+    Project,
+    fork_origin,
+    project_at,
+    project_root,
+    project_with_ledger,
+)
+from korg.history.read import Query, describe, interrupted_restore, newest_entries, pause_at
+from korg.history.record import settings_of, size_at_a_glance, size_warning
+from korg.history.sessions import (
     Coverage,
     LastRun,
+    SessionSummary,
     coverage,
     gaps_and_running,
     last_run,
     last_session,
+    resume_command,
 )
 from korg.ledger.events import Event
 from korg.text import count, local_time, one_line, some

@@ -10,12 +10,12 @@ from korg.cli.context import opened, reading
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import Project, project_root, store_named
+from korg.history.project import Project, project_root, store_named
 from korg.home import korg_home
 from korg.text import count, one_line, some
 
 if TYPE_CHECKING:
-    from korg.history.sync.push import Push
+    from korg.history.sync import Push
 
 command = typer.Typer(
     add_completion=False, help="Share histories with other machines, through any git remote."
@@ -45,8 +45,7 @@ def push(
     private files never leave.
     """
     from korg.cli.render.sync import push_json, show_outgoing, show_pushed
-    from korg.history.sync.push import plan_push, send
-    from korg.history.sync.remote import address_of, open_remote
+    from korg.history.sync import address_of, open_remote, plan_push, send
     from korg.ledger.redaction import redact_text
 
     with reading() as project:
@@ -96,8 +95,7 @@ def pull(
     """
     from korg.cli.render.sync import show_pulled
     from korg.cli.verify import hex_option
-    from korg.history.sync.pull import pull_histories
-    from korg.history.sync.remote import address_of, open_remote
+    from korg.history.sync import address_of, open_remote, pull_histories
 
     pins = [pin for text in pubkey or () if (pin := hex_option("--pubkey", text))]
     address = address_of(remote, project_root(GLOBAL.repo), pushing=False)
@@ -125,9 +123,9 @@ def restore(
     """Give this folder the files of a pulled history, as one step that `korg undo` takes back."""
     from korg.cli.restoring import ConfirmOptions, run_restore
     from korg.history.events import Actor
-    from korg.history.forks.creating import source_at
-    from korg.history.restore.checkpoints import seq_named
-    from korg.history.sync.restoring import SyncRestore
+    from korg.history.forks import source_at
+    from korg.history.restore import seq_named
+    from korg.history.sync import SyncRestore
 
     options = ConfirmOptions(dry_run, yes, as_json)
     with Project(store_named(name)) as pulled:

@@ -13,7 +13,7 @@ from korg.cli.output import err, out
 from korg.cli.render.words import korg_command
 from korg.cli.running import launch_from_flags
 from korg.errors import KorgError
-from korg.history.project.projects import project_root
+from korg.history.project import project_root
 from korg.runtime.run import Launch
 from korg.text import one_line
 

@@ -11,16 +11,17 @@ from korg.cli.output import emit_json, out
 from korg.cli.restoring import ConfirmOptions, restoring_session, run_restore
 from korg.errors import KorgError, Refusal
 from korg.history.events import CheckpointCreated
-from korg.history.project.projects import Project
-from korg.history.read.listing import session_named
-from korg.history.restore.checkpoints import (
+from korg.history.project import Project
+from korg.history.read import session_named
+from korg.history.restore import (
     CHECKPOINT_EVENTS,
+    Preview,
+    Undo,
     seq_named,
     standing_change,
     undo_checkpoint,
+    undo_of_session,
 )
-from korg.history.restore.previews import Preview
-from korg.history.restore.undo import Undo, undo_of_session
 from korg.ledger.events import Event
 from korg.text import one_line, some
 

@@ -11,11 +11,10 @@ from korg.cli.output import emit_json, out
 from korg.cli.paths import or_stdin
 from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
-from korg.history.project.projects import current_folder, find_project
-from korg.history.proof.verification import verify_project
+from korg.history.project import current_folder, find_project
+from korg.history.proof import verify_project
 from korg.ledger.untrusted import as_hex
-from korg.ledger.verify.files import read_anchors, verify_file
-from korg.ledger.verify.verdict import Options, Verdict
+from korg.ledger.verify import Options, Verdict, read_anchors, verify_file
 from korg.text import one_line
 
 Against = Annotated[
@@ -97,7 +96,7 @@ def command(
         project = find_project(GLOBAL.repo)
         verdict = verify_project(project, options)
         if deep:
-            from korg.history.proof.inspection import inspect_store
+            from korg.history.proof import inspect_store
 
             inspect_store(project, verdict)
     else:
@@ -108,7 +107,7 @@ def command(
 def conclude(verdict: Verdict, file: Path | None, against: str | None, as_json: bool) -> None:
     """Compare the diff if one is named, print the verdict, and exit by it."""
     if file is not None and against is not None:
-        from korg.history.proof.against import check_against
+        from korg.history.proof import check_against
 
         check_against(verdict, GLOBAL.repo or current_folder(), against, file)
     if as_json:

@@ -7,9 +7,9 @@ from pathlib import Path
 from korg.doctor import hooks, provider, store, tools
 from korg.doctor.findings import Diagnosis, Finding, findings
 from korg.errors import KorgError
-from korg.history.control.resolver import resolve_mode
-from korg.history.project.projects import Project
-from korg.history.record.size import settings_of
+from korg.history.control import resolve_mode
+from korg.history.project import Project
+from korg.history.record import settings_of
 from korg.settings import Settings
 
 

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from korg.agents.registry import agents_with, titles
-from korg.capture.hooks.faults import log_path, recent_faults
-from korg.capture.resident.sockets import resident_pid, socket_path
-from korg.capture.setup.health import check, hooks_of
+from korg.capture.hooks import log_path, recent_faults
+from korg.capture.resident import resident_pid, socket_path
+from korg.capture.setup import check, hooks_of
 from korg.doctor.findings import Diagnosis
 from korg.doctor.store import latest_holder
-from korg.history.project.projects import Project
-from korg.history.read.states import snapshot_of
+from korg.history.project import Project
+from korg.history.read import snapshot_of
 from korg.text import count
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.formats import FOLDER
+from korg.workspace.objects import FOLDER, BadObject
 
 WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
 

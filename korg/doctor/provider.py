@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from korg.agents.registry import builders
 from korg.doctor.findings import Diagnosis, failure
 from korg.errors import KorgError
-from korg.runtime.protocol.jobs import PERSONAS
-from korg.runtime.providers.base import ProviderError
-from korg.runtime.providers.registry import (
+from korg.runtime.protocol import PERSONAS
+from korg.runtime.providers import (
     DETERMINISTIC,
     ROTATOR,
     ModelEndpoint,
+    ProviderError,
     endpoints_of,
+    locate,
     look_up,
     model_of,
     validate_model,
 )
-from korg.runtime.providers.server import locate
 from korg.settings import Settings
 
 ANSWER_SECONDS = 10

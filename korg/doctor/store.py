@@ -11,22 +11,24 @@ from pathlib import Path
 
 from korg.doctor.findings import Diagnosis, failure
 from korg.errors import KorgError
-from korg.history.project.projects import Project, store_paths
-from korg.history.proof.verification import verify_project
-from korg.history.read.dropped import forgotten
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.moved_folder import attach_command, left_behind, moved_from
-from korg.history.read.states import pause_at
-from korg.history.read.states import snapshot_of
-from korg.history.record.size import size_at_a_glance, size_warning
-from korg.history.record.space import scan_cache
+from korg.history.project import Project, store_paths
+from korg.history.proof import verify_project
+from korg.history.read import (
+    attach_command,
+    forgotten,
+    interrupted_restore,
+    left_behind,
+    moved_from,
+    pause_at,
+    snapshot_of,
+)
+from korg.history.record import scan_cache, size_at_a_glance, size_warning
 from korg.home import korg_home
 from korg.ledger.events import Event
 from korg.ledger.keys import SigningKey, key_path
 from korg.settings import StoreSettings
 from korg.text import count, some
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.reach import Reach
+from korg.workspace.objects import BadObject, Reach
 
 # Every signature of a longer ledger would take more than a few seconds.
 VERIFIED_EVENTS = 20_000

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from korg.doctor.findings import Diagnosis, State
 from korg.errors import KorgError
-from korg.runtime.commands.runner import Runner
+from korg.runtime.commands import Runner
 from korg.settings import Policy
 from korg.text import one_line
-from korg.workspace.git.usergit import Repository
+from korg.workspace.git import Repository
 
 _SECONDS = 30
 _INSTALL_SANDBOX = "Install bubblewrap, and check that this system allows user namespaces."

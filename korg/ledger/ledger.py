@@ -11,14 +11,7 @@ from korg.errors import Refusal
 from korg.ledger.batch import Batch, Recent
 from korg.ledger.blobs import Blobs, ValueReader
 from korg.ledger.canonical import Json, preimage
-from korg.ledger.events import (
-    FORMAT_VERSION,
-    GAP,
-    LEDGER_CREATED,
-    SIGNER_CHANGED,
-    Draft,
-    Event,
-)
+from korg.ledger.events import FORMAT_VERSION, GAP, LEDGER_CREATED, SIGNER_CHANGED, Draft, Event
 from korg.ledger.head import Head, read_record
 from korg.ledger.index import Progress
 from korg.ledger.journal import Journal

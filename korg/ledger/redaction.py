@@ -9,12 +9,7 @@ from typing import Any
 
 import orjson
 
-from korg.ledger.secret_names import (
-    NAME_HINT,
-    is_secret_flag,
-    named_secrets,
-    names_secret,
-)
+from korg.ledger.secret_names import NAME_HINT, is_secret_flag, named_secrets, names_secret
 from korg.ledger.secret_shapes import SHAPE_HINT, as_ascii, hints_at, shaped_secrets
 from korg.ledger.values import check_depth
 

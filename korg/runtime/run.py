@@ -14,23 +14,18 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from korg.errors import KorgError, Refusal
-from korg.history.control.resolver import campaign_lease, chosen_mode
+from korg.history.control import campaign_lease, chosen_mode
 from korg.history.events import AgentToolCall, PromptArgs, RunStarted
-from korg.history.project.projects import Project, project_at
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.listing import session_named
-from korg.history.read.states import snapshot_of
-from korg.history.sessions.reading import read_session
-from korg.history.sessions.state import SessionState
+from korg.history.project import Project, project_at
+from korg.history.read import interrupted_restore, session_named, snapshot_of
+from korg.history.sessions import SessionState, read_session
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.leader.budget import RunBudget, Spending
+from korg.runtime.leader import RunBudget, Spending
 from korg.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from korg.history.record.recorder import Recorder
-    from korg.runtime.leader.dispatcher import Dispatcher
-    from korg.runtime.leader.leader import Leader, Order, RunStart
-    from korg.runtime.leader.report import RunReport
+    from korg.history.record import Recorder
+    from korg.runtime.leader import Dispatcher, Leader, Order, RunReport, RunStart
 
 RunKind = Literal["campaign", "run-once"]
 
@@ -76,7 +71,7 @@ def order_for(
     root: Path, launch: Launch, settings: Settings, task: str, kind: RunKind = "campaign"
 ) -> "Order":
     """Build the order for a task. What cannot work is refused before anything is recorded."""
-    from korg.runtime.leader.leader import Order, check_order
+    from korg.runtime.leader import Order, check_order
 
     order = Order(
         task=task,
@@ -98,8 +93,8 @@ def start_run(
     recorder: "Recorder", settings: Settings, order: "Order", given: Spending, attended: bool
 ) -> "Leader":
     """Record the prompt and the run's start. `given` replaces the policy's limits, where not 0."""
-    from korg.runtime.checks.detect import detect_check
-    from korg.runtime.leader.leader import Leader, RunStart, without_environment
+    from korg.runtime.checks import detect_check
+    from korg.runtime.leader import Leader, RunStart, without_environment
 
     if interrupted_restore(recorder.project):
         raise Refusal(
@@ -125,14 +120,13 @@ def lead(
     address: str | None = None,
 ) -> "RunReport":
     """Call `run` with a dispatcher, and record its end. `address` is a cluster's, or `local`."""
-    from korg.runtime.leader.dispatcher import Dispatcher
+    from korg.runtime.leader import Dispatcher
 
     def dispatch() -> "RunReport":
         local_jobs = jobs or min(max(os.cpu_count() or 1, 2), 4)
         with Dispatcher(leader, local_jobs) as dispatcher, ExitStack() as stack:
             if address:
-                from korg.runtime.cluster.connection import connect
-                from korg.runtime.cluster.remote import RemoteWorker
+                from korg.runtime.cluster import RemoteWorker, connect
 
                 connection = connect(leader, address, local_jobs, dispatcher.worktrees.path)
                 cluster = stack.enter_context(connection)
@@ -157,7 +151,7 @@ def run_named(project: Project, prefix: str | None) -> str:
 
 def unfinished_run(project: Project, prefix: str | None) -> tuple[SessionState, "Order"]:
     """The run that `prefix` names, and its order. Refuses one that cannot be resumed."""
-    from korg.runtime.leader.leader import Order
+    from korg.runtime.leader import Order
 
     state = read_session(project, run_named(project, prefix))
     prompt = AgentToolCall.of(project.ledger.event(min(state.prompts)), project.ledger)
@@ -175,8 +169,7 @@ def resume_point(
     project: Project, state: SessionState, more: Spending, check: str | None
 ) -> "RunStart":
     """Where a run goes on from. Each part of `more` that is not 0 is what it may still spend."""
-    from korg.runtime.leader.leader import RunStart
-    from korg.runtime.leader.tape import fingerprint
+    from korg.runtime.leader import RunStart, fingerprint
 
     started = RunStarted.last(project.ledger, session=state.session)
     assert started

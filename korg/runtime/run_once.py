@@ -3,13 +3,10 @@
 from dataclasses import replace
 
 from korg.history.events import Actor, Candidate
-from korg.history.restore.flow import apply
-from korg.history.restore.landing import Landing
-from korg.runtime.checks.results import weakened
-from korg.runtime.leader.attestation import attest, built_tree
-from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.report import RunReport, report_on
-from korg.runtime.protocol.jobs import Build
+from korg.history.restore import Landing, apply
+from korg.runtime.checks import weakened
+from korg.runtime.leader import Dispatcher, RunReport, attest, built_tree, report_on
+from korg.runtime.protocol import Build
 
 _SUMMARIES = {
     "passed": "The change is in your folder, and the check passes.",

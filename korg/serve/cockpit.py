@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from korg.board.board import Board
 from korg.board.shapes.ledger import Filter
-from korg.history.record.outside_calls import Count
+from korg.history.record import Count
 from korg.ledger.canonical import Json
 from korg.serve.journal import Limit
 from korg.text import one_line

@@ -10,8 +10,8 @@ from starlette.responses import Response
 
 from korg.board.source import Source
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
-from korg.history.record.outside_calls import Count, NoSuchCause, OutsideCall, ingest
+from korg.history.project import open_project
+from korg.history.record import Count, NoSuchCause, OutsideCall, ingest
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json, canonical
 from korg.ledger.events import Event

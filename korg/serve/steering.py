@@ -12,10 +12,10 @@ from korg.board.board import Board
 from korg.board.shapes.swarm import Question, Swarm
 from korg.board.source import Source
 from korg.errors import KorgError, Refusal
-from korg.history.control.resolver import owner_id
+from korg.history.control import owner_id
 from korg.history.events import ModeSwitched, RunStarted
-from korg.history.project.presence import is_running
-from korg.history.record.outside_calls import Count
+from korg.history.project import is_running
+from korg.history.record import Count
 from korg.ledger.canonical import Json
 from korg.serve.cockpit import Action
 from korg.serve.replies import HttpError

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from korg.board.source import Source
-from korg.history.record.outside_calls import Count
+from korg.history.record import Count
 from korg.ledger.canonical import canonical
 from korg.ledger.ledger import Ledger
 from korg.serve.inputs import converted, parameters

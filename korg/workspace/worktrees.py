@@ -10,14 +10,12 @@ from pathlib import Path
 from korg.durable import replace_file
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
-from korg.workspace.git.checkout import check_out, prepare_repository, remove_all
-from korg.workspace.git.usergit import Repository
+from korg.workspace.git import Repository, check_out, prepare_repository, remove_all
 from korg.workspace.ignore import IgnoreRules
-from korg.workspace.objects.store import Store
-from korg.workspace.restore.restoring import plan_restore, restore
-from korg.workspace.scan.folder import Folder
-from korg.workspace.scan.surroundings import Surroundings, Tracked, surroundings_of
-from korg.workspace.trees.merging import with_tree
+from korg.workspace.objects import Store
+from korg.workspace.restore import plan_restore, restore
+from korg.workspace.scan import Folder, Surroundings, Tracked, surroundings_of
+from korg.workspace.trees import with_tree
 
 
 class Worktree(Folder):

@@ -7,8 +7,7 @@ from korg.board import rows
 from korg.board.shapes.ledger import Filter, Page
 from korg.errors import KorgError
 from korg.history.project.projects import detach_store, project_at
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.record.calls import Call, EventContext
 from korg.text import printable
 from tests.support.boards import captured_session, recorded_campaign
 from tests.support.histories import AGENT, call, session

@@ -7,14 +7,7 @@ import venv
 from tests.history.recordings import session, step
 from tests.support.folders import contents, write
 from tests.support.model_server import ModelServer
-from tests.support.projects import (
-    CALCULATOR,
-    FIXED,
-    eventually,
-    ledger_path,
-    served_by,
-    start_korg,
-)
+from tests.support.projects import CALCULATOR, FIXED, eventually, ledger_path, served_by, start_korg
 from tests.support.swarm import Swarm, writes
 
 

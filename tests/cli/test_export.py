@@ -10,8 +10,7 @@ import pytest
 
 from korg.history.project.projects import open_project
 from korg.history.proof import exporting
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.record.calls import Call, EventContext
 from korg.history.restore.rewind import target_after
 from korg.ledger.verify.files import verify_file
 from korg.ledger.verify.verdict import Options

@@ -1,10 +1,9 @@
 import shlex
 import shutil
 
-from tests.support.histories import record_raw
 from korg.history.record.calls import EventContext
 from tests.support.folders import contents, write
-from tests.support.histories import call, json_of, session, shell
+from tests.support.histories import call, json_of, record_raw, session, shell
 from tests.support.projects import ledger_path, recorded
 from tests.support.terminals import finish, spawn_korg
 

@@ -7,13 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from korg.history.events import Actor
-from korg.history.events import Actor
 from korg.history.forks.work import ForkLanding
 from korg.history.project.projects import open_project
 from korg.history.read.states import changes_of
 from korg.history.record.calls import Call
-from korg.history.record.recorder import new_session
-from korg.history.record.recorder import recording
+from korg.history.record.recorder import new_session, recording
 from korg.history.restore import flow
 from korg.history.restore.landing import Landing, candidate_at
 from korg.history.restore.path_rewind import PathRestore
@@ -49,7 +47,9 @@ folder = Path(sys.argv[1])
 def session(folder, progress=None):
     with (
         open_project(folder) as project,
-        recording(project, SnapshotSettings(), new_session("test"), Actor.CLI, progress) as recorder,
+        recording(
+            project, SnapshotSettings(), new_session("test"), Actor.CLI, progress
+        ) as recorder,
     ):
         yield recorder
 

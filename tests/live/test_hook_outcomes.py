@@ -17,7 +17,9 @@ def test_failures_are_failures_and_an_unanswered_question_is_a_denial(client):
     client.server.scripts["Try these"] = [*map(client.shell, commands), say("Done.")]
     client.run("Try these")
     found = entries(client.folder)
-    troubles = [describe(entry).trouble for entry in found if entry.call and entry.call.tool_args.command]
+    troubles = [
+        describe(entry).trouble for entry in found if entry.call and entry.call.tool_args.command
+    ]
     assert troubles == ["exit 3", "", "denied"], client.korg("log").stdout
     assert not any(entry.is_gap for entry in found), client.korg("log").stdout
     assert (client.folder / "data").exists()

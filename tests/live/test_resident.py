@@ -29,7 +29,11 @@ def test_the_resident_records_steps_and_denies_a_call(client):
     client.run("Go")
 
     found = entries(client.folder)
-    changed = [[each.path for each in e.changed_files] for e in found if e.call and e.call.tool_args.command]
+    changed = [
+        [each.path for each in e.changed_files]
+        for e in found
+        if e.call and e.call.tool_args.command
+    ]
     assert changed == [["a"], [], ["b"]], client.korg("log").stdout
     assert not any(entry.is_gap for entry in found), client.korg("log").stdout
     assert not (client.folder / "forbidden").exists()

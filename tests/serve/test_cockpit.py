@@ -5,12 +5,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.histories import record_raw
 from korg.history.record.calls import EventContext
 from tests.support.boards import HOSTILE, captured_session, recorded_campaign, staged
 from tests.support.browsers import CHROMIUM, chromium
 from tests.support.folders import write
-from tests.support.histories import session
+from tests.support.histories import record_raw, session
 from tests.support.model_server import ModelServer
 from tests.support.projects import (
     BUGGY,

@@ -10,21 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.support.histories import record_raw
-from korg.history.events import Actor
 from korg.history.control.decisions import Decision, record_decision
 from korg.history.control.resolver import campaign_lease, enter_mode, resolve_mode
-from korg.history.events import WorkerStarted
-from korg.history.read.states import changes_field, snapshot_of
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.events import Actor, WorkerStarted
+from korg.history.events.fields import as_json
+from korg.history.read.states import snapshot_of
+from korg.history.record.calls import Call, EventContext
 from korg.ledger.events import INFERENCE, SESSION_COMPLETE
 from korg.settings import SnapshotSettings
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.diff import changes
 from tests.history.recordings import land
 from tests.support.folders import write
-from tests.support.histories import session
+from tests.support.histories import record_raw, session
 from tests.support.projects import CALCULATOR, FIXED
 
 TASK = "Fix add in calc.py and document it"
@@ -149,7 +147,7 @@ class Stage:
             lines_removed=1,
             base=self.base,
             tree=self.tree,
-            changes=changes_field(changes(self.recorder.project.store, self.base, self.tree)),
+            changes=as_json(changes(self.recorder.project.store, self.base, self.tree)),
         ).seq
         self.note("Arena", round=1, ranking=[self.seqs.candidate])
         return self.ask("landing", candidate=self.seqs.candidate, caveat="")

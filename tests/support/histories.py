@@ -4,11 +4,10 @@ import json
 from contextlib import contextmanager
 
 from korg.history.events import Actor
-from korg.ledger.events import Draft
 from korg.history.project.projects import open_project
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.record.calls import Call, EventContext
 from korg.history.record.recorder import recording
+from korg.ledger.events import Draft
 from korg.settings import SnapshotSettings
 from tests.support.folders import write
 
@@ -17,7 +16,10 @@ AGENT = "agent:ben@1"
 
 @contextmanager
 def session(folder, name="run-1"):
-    with open_project(folder) as project, recording(project, SnapshotSettings(), name, Actor.CLI) as recorder:
+    with (
+        open_project(folder) as project,
+        recording(project, SnapshotSettings(), name, Actor.CLI) as recorder,
+    ):
         yield recorder
 
 

@@ -29,7 +29,10 @@ class Machine:
 
     @contextmanager
     def recording(self):
-        with self.project() as project, recording(project, SnapshotSettings(), "work", Actor.CLI) as recorder:
+        with (
+            self.project() as project,
+            recording(project, SnapshotSettings(), "work", Actor.CLI) as recorder,
+        ):
             yield recorder
 
     def edit(self, files):

@@ -2,11 +2,10 @@
 
 from types import SimpleNamespace
 
-from tests.support.histories import record_raw
 from korg.history.record.calls import EventContext
 from tests.support.boards import HOSTILE
 from tests.support.folders import write
-from tests.support.histories import edit, session
+from tests.support.histories import edit, record_raw, session
 
 
 def poem(*changed):

@@ -3,14 +3,7 @@
 import re
 
 from korg.agents.claude import OWN_PROMPT
-from korg.agents.hooks import (
-    USUAL_EVENTS,
-    CallOutcome,
-    Hooks,
-    Payload,
-    ToolUse,
-    leading_exit,
-)
+from korg.agents.hooks import USUAL_EVENTS, CallOutcome, Hooks, Payload, ToolUse, leading_exit
 from korg.ledger.canonical import Json
 
 _REFUSED = re.compile(

@@ -7,13 +7,7 @@ from korg.agents.claude import AGENT, OWN_PROMPT
 from korg.agents.identity import fingerprint, opening_id, prompt_key, session_name
 from korg.agents.transcripts.parser import Memory, Parser
 from korg.agents.transcripts.protocol import Transcripts, first_text, is_in_project
-from korg.agents.transcripts.records import (
-    Record,
-    anthropic_usage,
-    moment,
-    present,
-    text_of,
-)
+from korg.agents.transcripts.records import Record, anthropic_usage, moment, present, text_of
 from korg.history.events import Actor
 from korg.ledger.canonical import Json
 from korg.ledger.untrusted import as_list

@@ -6,14 +6,7 @@ import re
 import time
 from contextlib import suppress
 
-from korg.agents.hooks import (
-    USUAL_EVENTS,
-    CallOutcome,
-    Hooks,
-    Payload,
-    ToolUse,
-    leading_exit,
-)
+from korg.agents.hooks import USUAL_EVENTS, CallOutcome, Hooks, Payload, ToolUse, leading_exit
 
 _ROLLOUT_TAIL_BYTES = 2**21
 _ROLLOUT_WAITS = (0, 0.02, 0.05, 0.1)

@@ -6,13 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from korg.agents.hooks import (
-    CallOutcome,
-    Hooks,
-    Payload,
-    ToolUse,
-    is_path,
-)
+from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.ledger.untrusted import as_list
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from korg.history.sessions.state import Status
+from korg.history.sessions import Status
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,8 @@ from typing import Any
 from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.capture.hooks.pairing import Pairing, Seen
 from korg.history.events import Actor, Gap, PromptArgs, StepStarted, ToolResult
-from korg.history.project.presence import is_unowned
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
-from korg.history.record.recorder import Recorder
-from korg.history.record.calls import Step
+from korg.history.project import is_unowned
+from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.policy import Ruling
 

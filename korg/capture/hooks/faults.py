@@ -13,7 +13,7 @@ from pathlib import Path
 from korg.durable import Lock, make_folder
 from korg.errors import KorgError
 from korg.history.events import Actor, Gap
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.home import korg_home
 from korg.ledger.events import NO_SESSION
 from korg.ledger.redaction import redact_text

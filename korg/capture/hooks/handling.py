@@ -14,12 +14,12 @@ from korg.agents.registry import agent_named
 from korg.capture.hooks.faults import Faults, explained
 from korg.capture.hooks.locating import bind, project_for, unbind
 from korg.errors import KorgError
-from korg.history.project.projects import Project, current_folder, project_at, root_around
+from korg.history.project import Project, current_folder, project_at, root_around
 from korg.ledger.events import NO_SESSION
 from korg.settings import Settings, SnapshotSettings, load_settings
 
 if TYPE_CHECKING:
-    from korg.workspace.scan.folder import Folder
+    from korg.workspace.scan import Folder
 
 
 def handle(
@@ -53,7 +53,7 @@ def handle(
         faults.settle()
     if delivery and goes_on and faults.project:
         with suppress(Exception):
-            from korg.capture.resident.sockets import start
+            from korg.capture.resident import start
 
             start(faults.project)
     return told
@@ -114,7 +114,7 @@ def _settings(project: Project, faults: Faults) -> Settings:
         return load_settings(project.root)
     except (KorgError, OSError) as error:
         faults.note(f"The project's policy was not applied: {explained(error)}", lasting=True)
-    from korg.history.restore.session import snapshot_settings
+    from korg.history.restore import snapshot_settings
 
     own = Settings()
     with suppress(KorgError, OSError):
@@ -133,7 +133,7 @@ def _probe(payload: Payload) -> str:
     try:
         import korg.capture.hooks.rulings
         import korg.capture.hooks.session  # noqa: F401
-        from korg.history.sessions.status import coverage
+        from korg.history.sessions import coverage
 
         if project := project_at(root_around(payload.folder)):
             with project:

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from korg.agents.identity import fingerprint, session_name
-from korg.history.project.enrolment import is_enrolled
-from korg.history.project.projects import (
+from korg.history.project import (
     Project,
+    is_enrolled,
     may_be_project,
     open_project,
     project_at,

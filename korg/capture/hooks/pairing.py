@@ -5,12 +5,7 @@ from itertools import count
 
 from korg.agents import identity
 from korg.agents.hooks import Payload, ToolUse
-from korg.history.events import (
-    Actor,
-    AgentToolCall,
-    PromptArgs,
-    body_of,
-)
+from korg.history.events import Actor, AgentToolCall, PromptArgs, body_of
 from korg.ledger.events import Event, start_id
 from korg.ledger.ledger import Ledger
 from korg.ledger.redaction import redact_text

@@ -7,12 +7,12 @@ from korg.agents.hooks import Hooks, Payload
 from korg.capture.hooks.calls import Calls
 from korg.capture.hooks.faults import Faults, explained
 from korg.history.events import Actor
-from korg.history.project.projects import Project
-from korg.history.record.recorder import Recorder
+from korg.history.project import Project
+from korg.history.record import Recorder
 from korg.ledger.events import INFERENCE
 from korg.policy import Ruling
 from korg.settings import SnapshotSettings
-from korg.workspace.scan.folder import Folder
+from korg.workspace.scan import Folder
 
 # A longer transcript that korg has not begun to read waits for the turn's stop.
 CHEAP_TRANSCRIPT_BYTES = 2**20
@@ -86,7 +86,7 @@ def _sync(hooks: Hooks, payload: Payload, project: Project, faults: Faults) -> N
         for named in filter(None, (payload.transcript_path, payload.agent_transcript_path)):
             path = Path(named)
             if path.is_file() and (payload.event in _STOPS or _is_cheap(path, project, faults)):
-                from korg.capture.importing.importer import sync_transcript
+                from korg.capture.importing import sync_transcript
 
                 sync_transcript(project, hooks.agent, path, final=payload.event == "session_end")
     except Exception as error:

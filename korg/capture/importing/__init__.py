@@ -1,1 +1,11 @@
 """Importing transcripts and other programs' logs into the ledger."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .importer import STDIN, Importer, sync_transcript
+    from .running import Follower, import_paths, past_sessions
+    from .sink import Counts
+else:
+    __getattr__ = lazy_exports(__name__)

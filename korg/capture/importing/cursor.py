@@ -11,7 +11,7 @@ import msgspec
 
 from korg.agents.identity import fingerprint
 from korg.agents.transcripts.parser import Mark, Memory
-from korg.history.project.projects import Project
+from korg.history.project import Project
 
 _CHECKED_BYTES = 4096
 

@@ -16,8 +16,8 @@ from korg.agents.transcripts.records import Unknown
 from korg.capture.importing import cursor
 from korg.capture.importing.journal import OldJournal, chain_of
 from korg.capture.importing.sink import Counts, Sink
-from korg.history.project.projects import Project
 from korg.history.events import LedgerCreated
+from korg.history.project import Project
 from korg.ledger.events import Event
 
 STDIN = "-"

@@ -7,9 +7,9 @@ from typing import Any
 from korg.agents.identity import fingerprint, session_name
 from korg.agents.transcripts.parser import Memory, Parser
 from korg.agents.transcripts.records import moment
+from korg.history.events import AgentToolCall, LedgerCreated
 from korg.ledger import values
 from korg.ledger.canonical import Json
-from korg.history.events import LedgerCreated, AgentToolCall
 from korg.ledger.events import Event
 
 _OLD = "korg-0.1"
@@ -63,8 +63,7 @@ def _given(value: Any) -> Any:
 
 def chain_of(path: Path, first: Json) -> str:
     # Hooks load every format, and never need the verifier.
-    from korg.ledger.verify.files import verify_file
-    from korg.ledger.verify.verdict import Options
+    from korg.ledger.verify import Options, verify_file
 
     if "entry_hash" not in first:
         return "absent"

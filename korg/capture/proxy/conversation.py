@@ -4,19 +4,11 @@ import time
 from dataclasses import dataclass, replace
 from itertools import count
 
-from korg.agents.identity import (
-    call_id,
-    inference_id,
-    numbered,
-    opening_id,
-)
+from korg.agents.identity import call_id, inference_id, numbered, opening_id
 from korg.capture.proxy.asking import AGENT, Answer, Ask, Speaker
 from korg.capture.proxy.dialects.shapes import Prompt, ToolCall
 from korg.history.events import Actor, Gap, PromptArgs
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
-from korg.history.record.recorder import Recorder
-from korg.history.record.calls import Step
+from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
 

@@ -13,8 +13,7 @@ from korg.capture.proxy.decoding import Copy, Documents, Unreadable
 from korg.capture.proxy.dialects import Dialect
 from korg.capture.proxy.dialects.shapes import GrowingCall, Reply, ToolCall, parsed_object
 from korg.capture.proxy.recorder import ProxyRecorder
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.record import Call, EventContext
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE
 

@@ -13,9 +13,8 @@ from korg.capture.proxy.conversation import Conversation
 from korg.capture.proxy.decoding import Unreadable
 from korg.errors import KorgError
 from korg.history.events import Actor
-from korg.history.project.projects import Project
-from korg.history.record.recorder import new_session
-from korg.history.record.recorder import recording
+from korg.history.project import Project
+from korg.history.record import new_session, recording
 from korg.ledger.events import PROMPT
 from korg.ledger.redaction import PLACEHOLDER
 from korg.settings import SnapshotSettings

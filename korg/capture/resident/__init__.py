@@ -1,1 +1,9 @@
 """The resident recorder: a process that keeps one project open and watched between hooks."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .sockets import resident_pid, socket_path, start
+else:
+    __getattr__ = lazy_exports(__name__)

@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 from korg.agents.identity import session_name
 from korg.agents.registry import agent_named
-from korg.capture.hooks.faults import Faults
-from korg.capture.hooks.handling import deliver, read_payload
-from korg.capture.hooks.locating import project_for
+from korg.capture.hooks import Faults, deliver, project_for, read_payload
 from korg.capture.resident.state import ResidentState
 from korg.errors import KorgError
 

@@ -9,16 +9,16 @@ import socket
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
-from importlib import import_module
-from korg.capture.hooks.faults import Faults
+from korg.capture.hooks import Faults
 from korg.capture.resident.client import peer_of
 from korg.capture.resident.installation import Installation
 from korg.capture.resident.requests import Handler, Request
 from korg.capture.resident.sockets import socket_path
 from korg.capture.resident.state import ResidentState
-from korg.history.project.projects import Project
+from korg.history.project import Project
 
 IDLE_SECONDS = 900
 

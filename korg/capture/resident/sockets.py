@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from korg.capture.resident import client
-from korg.history.project.projects import Project
+from korg.history.project import Project
 
 
 def socket_path(project: Project) -> Path:

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from korg.capture.resident.installation import stamp
-from korg.history.project.projects import Project
-from korg.history.record.space import scan_cache
+from korg.history.project import Project
+from korg.history.record import scan_cache
 from korg.ledger.keys import key_path
 from korg.settings import SnapshotSettings
-from korg.workspace.scan.watched import WatchedFolder
+from korg.workspace.scan import WatchedFolder
 
 # These say which git runs, and which of the user's ignore rules it finds.
 _GIT_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME")

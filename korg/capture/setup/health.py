@@ -12,11 +12,10 @@ from korg.agents.protocol import Agent
 from korg.agents.registry import agents_with
 from korg.agents.setup.hook_line import is_global, is_of_this_installation, missing_interpreter
 from korg.agents.setup.protocol import HookState
-from korg.capture.hooks.faults import recent_faults
+from korg.capture.hooks import recent_faults
 from korg.capture.setup.plans import read_receipt
 from korg.errors import KorgError
-from korg.history.project.enrolment import is_enrolled
-from korg.history.project.projects import Project
+from korg.history.project import Project, is_enrolled
 from korg.text import count
 
 _PROBE_SECONDS = 60

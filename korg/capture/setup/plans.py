@@ -13,8 +13,7 @@ from korg.agents.setup.hook_line import is_global
 from korg.agents.setup.protocol import Receipt
 from korg.durable import replace_file
 from korg.errors import KorgError
-from korg.history.project.enrolment import is_enrolled
-from korg.history.project.projects import Project, store_paths
+from korg.history.project import Project, is_enrolled, store_paths
 from korg.home import korg_home
 
 

@@ -5,15 +5,13 @@ from rich.text import Text
 from korg.cli.output import err, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.words import korg_command, show_facts
-from korg.history.authorship.credits import NOBODY, Credit, Credits
-from korg.history.project.projects import Project
-from korg.history.read.comparing import changes_between
-from korg.history.read.descriptions import short_agent
+from korg.history.authorship import NOBODY, Credit, Credits
+from korg.history.project import Project
+from korg.history.read import changes_between, short_agent
 from korg.ledger.canonical import Json
-from korg.runtime.bisect.search import Bisection
-from korg.runtime.bisect.trials import FolderState, Trial
+from korg.runtime.bisect import Bisection, FolderState, Trial
 from korg.text import count, one_line, some
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.trees import Change
 
 _COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
 _OUTPUT_LINES = 3

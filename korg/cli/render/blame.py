@@ -8,9 +8,8 @@ from rich.style import Style
 from rich.text import Text
 
 from korg.cli.output import out
-from korg.history.authorship.blaming import BlamedLine
-from korg.history.authorship.credits import NOBODY
-from korg.history.read.descriptions import short_agent
+from korg.history.authorship import NOBODY, BlamedLine
+from korg.history.read import short_agent
 from korg.text import count, one_line, printable, some
 
 _COLOURS = ("cyan", "green", "magenta", "yellow", "blue")

@@ -9,11 +9,17 @@ from rich.text import Text
 from korg.cli.output import err, notice, out
 from korg.cli.render.words import show_fact
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.attestation import is_test_path
-from korg.ledger.certificates.change import attested_paths, in_repository
-from korg.ledger.certificates.paths import AGENT, MIXED, NO_AGENT, path_of
+from korg.ledger.certificates import (
+    AGENT,
+    MIXED,
+    NO_AGENT,
+    attested_paths,
+    in_repository,
+    is_test_path,
+    path_of,
+)
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
-from korg.ledger.verify.verdict import Verdict
+from korg.ledger.verify import Verdict
 from korg.text import count, one_line, some
 
 _SHOWN = 10

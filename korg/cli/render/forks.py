@@ -8,8 +8,15 @@ from rich.text import Text
 from korg.cli.options import GLOBAL
 from korg.cli.output import emit_json, notice, out
 from korg.cli.render.words import korg_command
-from korg.history.project.origins import fork_origin, fork_state, forks_of, parent_of
-from korg.history.project.projects import Project, project_at, project_root
+from korg.history.project import (
+    Project,
+    fork_origin,
+    fork_state,
+    forks_of,
+    parent_of,
+    project_at,
+    project_root,
+)
 from korg.text import one_line, some
 
 

@@ -16,8 +16,8 @@ from korg.history.events import (
     WorkerFinished,
     WorkerStarted,
 )
-from korg.history.read.entries import STARTS, Entry
-from korg.history.sessions.state import SessionState
+from korg.history.read import STARTS, Entry
+from korg.history.sessions import SessionState
 from korg.ledger.events import SESSION_COMPLETE
 from korg.text import one_line
 

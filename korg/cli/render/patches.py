@@ -15,10 +15,8 @@ from korg.cli.output import notice, out
 from korg.cli.render.words import signed
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable
-from korg.workspace.objects.formats import LINK
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.diff import Patch, absence, patch
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.objects import LINK, Store
+from korg.workspace.trees import Change, Patch, absence, patch
 
 _STYLES = {"+": Style(color="green"), "-": Style(color="red"), "@": Style(color="cyan")}
 _NO_BLOB = "0" * 40

@@ -5,9 +5,7 @@ from dataclasses import asdict
 
 from rich.text import Text
 
-from korg.history.restore.conflicts import Conflict
-from korg.history.restore.previews import VERBS, Preview, Remark
-from korg.history.restore.projections import Projections
+from korg.history.restore import VERBS, Conflict, Preview, Projections, Remark
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
 

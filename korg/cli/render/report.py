@@ -8,13 +8,10 @@ from rich.text import Text
 from korg.cli.output import emit_json, out, show_error
 from korg.cli.render.patches import show_changes
 from korg.cli.render.words import korg_command
-from korg.history.read.states import changes_of
-from korg.history.sessions.counts import Counts
-from korg.history.sessions.reading import read_session
-from korg.history.sessions.runs import resume_command
+from korg.history.read import changes_of
+from korg.history.sessions import Counts, read_session, resume_command
 from korg.ledger.canonical import Json
-from korg.runtime.leader.leader import Leader
-from korg.runtime.leader.report import RunReport
+from korg.runtime.leader import Leader, RunReport
 from korg.text import count, one_line, printable, some
 
 _VERDICT_STYLES = {"passed": "green", "failed": "red", "unavailable": "yellow"}

@@ -5,8 +5,7 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from korg.cli.output import notice, out
-from korg.history.sync.pull import Pulled
-from korg.history.sync.push import Outgoing, Push
+from korg.history.sync import Outgoing, Pulled, Push
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
 

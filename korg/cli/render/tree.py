@@ -6,23 +6,20 @@ from rich.text import Text
 
 from korg.cli.output import out
 from korg.cli.render.words import changed_paths
-from korg.history.events import AnyEvent, WorkerFinished
-from korg.history.project.projects import Project
-from korg.history.read.causes import causal_rows
-from korg.history.read.descriptions import describe, short_agent
-from korg.history.read.entries import Entry
-from korg.history.read.listing import Query, list_entries
-from korg.ledger import events
+from korg.history.events import AnyEvent, FilesChanged, Gap, LedgerRewind, WorkerFinished
+from korg.history.project import Project
+from korg.history.read import Entry, Query, causal_rows, describe, list_entries, short_agent
+from korg.ledger.events import INFERENCE, NO_SESSION, PROMPT, SESSION_COMPLETE
 from korg.text import local_time, one_line
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.trees import Change
 
 _ACTION_STYLES = {
-    events.PROMPT: "bold magenta",
-    events.INFERENCE: "blue",
-    events.SESSION_COMPLETE: "bold",
-    events.REWIND: "bold yellow",
-    events.FILES_CHANGED: "italic",
-    events.GAP: "bold red",
+    PROMPT: "bold magenta",
+    INFERENCE: "blue",
+    SESSION_COMPLETE: "bold",
+    LedgerRewind.TYPE: "bold yellow",
+    FilesChanged.TYPE: "italic",
+    Gap.TYPE: "bold red",
     WorkerFinished.TYPE: "dim",
 }
 _PATHS_IN_A_PIPE = 200
@@ -42,9 +39,9 @@ def show_tree(entries: list[Entry]) -> None:
         if (today := local_time(event.timestamp, "%a %d %b %Y")) and today != day:
             heading.append(day := today)
         # A session of one step has no use for a heading.
-        if event.session != session and (entry.parent or entry.tool == events.PROMPT):
+        if event.session != session and (entry.parent or entry.tool == PROMPT):
             session = event.session
-            if session != events.NO_SESSION:
+            if session != NO_SESSION:
                 heading.append(f"session {one_line(session, 50)}")
         if heading:
             out.print(f"{'':{digits}} ── {' · '.join(heading)}", style="dim")
@@ -123,6 +120,6 @@ def _marks(entry: Entry) -> list[str]:
         "worktree": event.speculative and entry.changed_files,
         "shared": entry.body.read_as(AnyEvent).shared_with,
         "abandoned": entry.abandoned,
-        "no snapshot": event.imported and event.tool == events.PROMPT,
+        "no snapshot": event.imported and event.tool == PROMPT,
     }
     return [mark for mark, applies in marks.items() if applies]

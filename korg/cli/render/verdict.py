@@ -6,9 +6,9 @@ from rich.text import Text
 from korg.cli.output import out
 from korg.cli.render.certificate import show_against, show_certificate
 from korg.cli.render.words import show_fact
-from korg.ledger.anchors.files import GIT_TIP, RFC3161
+from korg.ledger.anchors import GIT_TIP, RFC3161
 from korg.ledger.canonical import Json
-from korg.ledger.verify.verdict import Signer, Verdict
+from korg.ledger.verify import Signer, Verdict
 from korg.text import count, one_line
 
 ERRORS_SHOWN = 8

@@ -10,8 +10,8 @@ import typer
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
-from korg.history.project.projects import find_project
-from korg.history.proof.anchoring import (
+from korg.history.project import find_project
+from korg.history.proof import (
     Anchored,
     Witnesses,
     anchor_certificate,
@@ -21,7 +21,7 @@ from korg.history.proof.anchoring import (
     ledger_point,
     valid_certificate,
 )
-from korg.ledger.anchors.files import GIT_TIP
+from korg.ledger.anchors import GIT_TIP
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.keys import key_path
 from korg.text import one_line

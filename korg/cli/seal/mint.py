@@ -13,24 +13,23 @@ from korg.cli.render.certificate import show_minted
 from korg.cli.seal.key import KeyFile, signing_key
 from korg.durable import replace_file
 from korg.errors import KorgError
-from korg.history.authorship.credits import landing_of
+from korg.history.authorship import landing_of
 from korg.history.events import LAND
-from korg.history.project.presence import is_running
-from korg.history.project.projects import Project, find_project
-from korg.history.proof.minting import (
+from korg.history.project import Project, find_project, is_running
+from korg.history.proof import (
     applied_from,
     certificate_bytes,
     certify,
     latest_session,
     read_journal,
     require_sealable,
+    verify_project,
 )
-from korg.history.proof.verification import verify_project
-from korg.history.read.listing import session_named
+from korg.history.read import session_named
 from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
-from korg.ledger.certificates.sealing import certificate_of, issue
-from korg.ledger.verify.files import verify_document
+from korg.ledger.certificates import certificate_of, issue
+from korg.ledger.verify import verify_document
 from korg.text import count, one_line
 
 
@@ -111,7 +110,7 @@ def _of_project(project: Project, session: str | None, span: str | None, out: Pa
     verdict = verify_project(project)
     require_sealable(verdict, "The ledger")
     if span is not None:
-        from korg.history.proof.contributors import certified_diff
+        from korg.history.proof import certified_diff
 
         diff = certified_diff(project, span, out)
         certificate = certify(project, diff.sessions)

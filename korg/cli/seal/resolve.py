@@ -11,12 +11,15 @@ from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, out
 from korg.cli.render.words import show_fact
 from korg.errors import KorgError
-from korg.history.project.projects import find_project
-from korg.history.proof.anchoring import require_valid, valid_certificate
-from korg.history.proof.resolving import Resolution, resolve_anchors
-from korg.history.proof.verification import verify_project
-from korg.ledger.verify.files import read_anchors
-from korg.ledger.verify.verdict import Options
+from korg.history.project import find_project
+from korg.history.proof import (
+    Resolution,
+    require_valid,
+    resolve_anchors,
+    valid_certificate,
+    verify_project,
+)
+from korg.ledger.verify import Options, read_anchors
 from korg.text import one_line
 
 

@@ -9,8 +9,7 @@ from korg.cli.options import AsJson
 from korg.cli.paths import or_stdin
 from korg.cli.verify import Against, TsaRoots, conclude, hex_option
 from korg.errors import KorgError
-from korg.ledger.verify.files import verify_file
-from korg.ledger.verify.verdict import Options
+from korg.ledger.verify import Options, verify_file
 
 
 def command(

@@ -1,1 +1,11 @@
 """Works out which step, agent and prompt wrote each line."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .blaming import BlamedLine, blame
+    from .credits import NOBODY, Credit, Credits, landing_of
+    from .lineage import FileEdit, State, contributors
+else:
+    __getattr__ = lazy_exports(__name__)

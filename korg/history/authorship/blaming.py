@@ -9,19 +9,14 @@ from korg.history.authorship.credits import Credit
 from korg.history.authorship.folders import FolderAt
 from korg.history.authorship.lines import TracedLines
 from korg.history.authorship.walk import Trail, Walk
-from korg.history.project.projects import Project
-from korg.history.read.dropped import require_snapshot
-from korg.history.record.space import project_folder
-from korg.history.restore.rewind import target_after
-from korg.history.restore.session import snapshot_settings
+from korg.history.project import Project
+from korg.history.read import require_snapshot
+from korg.history.record import project_folder
+from korg.history.restore import snapshot_settings, target_after
 from korg.text import one_line
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.formats import LINK
-from korg.workspace.objects.store import Tree
+from korg.workspace.objects import LINK, BadObject, Tree
 from korg.workspace.paths import covers
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.meta import private_paths, read_meta
-from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.trees import Change, Snapshot, changes, private_paths, read_meta
 
 _UNKNOWN = Credit(origin="unknown")
 _UNRECORDED = Credit(origin="unrecorded")

@@ -12,9 +12,8 @@ from korg.history.events import (
     LandArgs,
     PromptArgs,
 )
-from korg.history.read.descriptions import describe
-from korg.history.read.entries import Entry
-from korg.history.sessions.prompts import prompt_of
+from korg.history.read import Entry, describe
+from korg.history.sessions import prompt_of
 from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 

@@ -15,15 +15,14 @@ from typing import Any
 import msgspec
 
 from korg.history.events import LedgerRewind
-from korg.history.project.projects import Project
-from korg.history.read.states import changes_of, last_snapshot, snapshot_of
+from korg.history.project import Project
+from korg.history.read import changes_of, last_snapshot, snapshot_of
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event
 from korg.ledger.index import Progress
 from korg.ledger.reading import read_lines
-from korg.workspace.objects.store import Tree
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.objects import Tree
+from korg.workspace.trees import Change, Snapshot, changes
 
 
 class _SkimmedBody(msgspec.Struct, gc=False):

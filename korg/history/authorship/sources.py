@@ -21,14 +21,11 @@ from korg.history.events import (
     StepUndone,
     TreeArgs,
 )
-from korg.history.project.projects import Project
-from korg.history.read.states import snapshot_of
+from korg.history.project import Project
+from korg.history.read import snapshot_of
 from korg.ledger.events import Event
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.store import Store
-from korg.workspace.objects.transfer import JoinedStore
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.objects import BadObject, JoinedStore, Store
+from korg.workspace.trees import Change, changes
 
 # The project that has a ledger, while its store exists.
 Opener = Callable[[str], Project | None]

@@ -15,13 +15,11 @@ from korg.history.authorship.sources import (
     sources,
 )
 from korg.history.events import AnyEvent, PathsRestored
-from korg.history.project.origins import project_with_ledger
-from korg.history.project.projects import Project
+from korg.history.project import Project, project_with_ledger
 from korg.ledger.events import Event
-from korg.workspace.objects.database import BadObject
+from korg.workspace.objects import BadObject
 from korg.workspace.paths import covers
-from korg.workspace.trees.meta import private_paths, read_meta
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.trees import Change, private_paths, read_meta
 
 BEFORE = Credit(origin="before")
 

@@ -11,10 +11,8 @@ from msgspec import UNSET, UnsetType
 from korg.errors import Refusal
 from korg.history.control.modes import DEFAULT_MODE, Capability, Mode, mode_named
 from korg.history.events import Actor, EffectHealed, LeaseAcquired, LeaseReleased, ModeSwitched
-from korg.history.project.presence import is_running
-from korg.history.project.projects import Project
-from korg.history.record.calls import EventContext
-from korg.history.record.recorder import Recorder
+from korg.history.project import Project, is_running
+from korg.history.record import EventContext, Recorder
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import NO_SESSION, Event
 

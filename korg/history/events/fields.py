@@ -32,7 +32,7 @@ from korg.ledger import values
 from korg.ledger.blobs import ValueReader
 from korg.ledger.canonical import Json
 from korg.ledger.events import NO_SESSION, Draft, Event
-from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.trees import Change, Snapshot
 
 if TYPE_CHECKING:
     from korg.ledger.ledger import Ledger

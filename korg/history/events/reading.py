@@ -7,7 +7,7 @@ from korg.history.events.actors import Actor
 from korg.history.events.fields import BODY_TYPES, Body, read_event
 from korg.history.events.steps import BlobReference, Closing, ToolCallBody
 from korg.ledger.events import Event
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot
 
 if TYPE_CHECKING:
     from korg.ledger.ledger import Ledger

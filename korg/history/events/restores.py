@@ -6,7 +6,7 @@ from korg.history.events.actors import Actor
 from korg.history.events.fields import Body, Seq
 from korg.history.events.steps import Closing
 from korg.history.events.tools import EventReference
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot
 
 
 class RestoreStarted(Body, frozen=True):

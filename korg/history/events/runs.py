@@ -6,7 +6,7 @@ from msgspec import UNSET, UnsetType, field
 
 from korg.history.events.actors import Actor
 from korg.history.events.fields import Body, Fields, Seq
-from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.trees import Change, Snapshot
 
 Choice = Literal["approve", "reject", "amend"]
 

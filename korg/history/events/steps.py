@@ -10,7 +10,7 @@ from korg.history.events.tools import ToolArgs, ToolResult
 from korg.history.events.usage import Usage
 from korg.ledger.events import INFERENCE
 from korg.ledger.untrusted import as_object
-from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.trees import Change, Snapshot
 
 
 class Closing(Body, frozen=True, kw_only=True):

@@ -2,7 +2,7 @@
 
 from korg.history.events.actors import Actor
 from korg.history.events.fields import Body, Seq
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot
 
 
 class LedgerCreated(Body, frozen=True):

@@ -11,27 +11,36 @@ from pathlib import Path
 from korg.durable import Lock
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Candidate, ForkCreated, Forked, RunStarted
-from korg.history.project.projects import attach_store, detach_store, remove_store, new_project
-from korg.history.project.enrolment import enrol, enrolled_clients
-from korg.history.project.origins import fork_origin, reference
-from korg.history.project.projects import Project, may_be_project, project_at
-from korg.history.read.dropped import require_snapshot
-from korg.history.read.states import state_at
-from korg.history.record.recorder import Recorder
-from korg.history.record.space import within_limits
-from korg.history.restore.rewind import target_after
-from korg.history.restore.session import session_of, snapshot_settings
+from korg.history.project import (
+    Project,
+    attach_store,
+    detach_store,
+    enrol,
+    enrolled_clients,
+    fork_origin,
+    may_be_project,
+    new_project,
+    project_at,
+    reference,
+    remove_store,
+)
+from korg.history.read import require_snapshot, state_at
+from korg.history.record import Recorder, within_limits
+from korg.history.restore import session_of, snapshot_settings, target_after
 from korg.ledger.events import Event
-from korg.workspace.git.checkout import remove_all
-from korg.workspace.objects.formats import EMPTY_TREE
-from korg.workspace.objects.marks import is_withheld
-from korg.workspace.objects.transfer import copy_objects
-from korg.workspace.restore.disk_view import is_noise
-from korg.workspace.restore.restoring import plan_restore, restore
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.merging import with_tree
-from korg.workspace.trees.meta import Meta, private_paths, read_meta, write_meta, write_private
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.git import remove_all
+from korg.workspace.objects import EMPTY_TREE, copy_objects, is_withheld
+from korg.workspace.restore import is_noise, plan_restore, restore
+from korg.workspace.scan import Folder
+from korg.workspace.trees import (
+    Meta,
+    Snapshot,
+    private_paths,
+    read_meta,
+    with_tree,
+    write_meta,
+    write_private,
+)
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,13 @@ from collections.abc import Collection
 from korg.durable import temp_for
 from korg.errors import Refusal
 from korg.history.events import ForkDiscarded, RunStarted
-from korg.history.project.origins import parent_of
-from korg.history.project.presence import is_running, step_is_running
-from korg.history.project.projects import Project
-from korg.history.restore.session import session_of
+from korg.history.project import Project, is_running, parent_of, step_is_running
+from korg.history.restore import session_of
 from korg.ledger.events import Event
 from korg.text import some
-from korg.workspace.git.checkout import remove_all
-from korg.workspace.restore.disk_view import is_noise
-from korg.workspace.trees.meta import read_meta
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.git import remove_all
+from korg.workspace.restore import is_noise
+from korg.workspace.trees import Snapshot, read_meta
 
 
 def unstored_paths(fork: Project) -> list[str]:

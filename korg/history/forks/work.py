@@ -14,23 +14,22 @@ from korg.history.events import (
     LandResult,
     RestoreStarted,
 )
-from korg.history.project.origins import base_of, fork_origin, parent_of, reference
-from korg.history.project.projects import Project
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.timeline import Timeline
-from korg.history.record.fork_folder import ForkFolder
-from korg.history.restore.operation import Operation, Present
-from korg.history.restore.previews import Preview
-from korg.history.restore.session import session_of, snapshot_settings
-from korg.history.restore.undoable import undone_steps
+from korg.history.project import Project, base_of, fork_origin, parent_of, reference
+from korg.history.read import Timeline, interrupted_restore
+from korg.history.record import ForkFolder
+from korg.history.restore import (
+    Operation,
+    Present,
+    Preview,
+    session_of,
+    snapshot_settings,
+    undone_steps,
+)
 from korg.ledger.ledger import Ledger
 from korg.text import some
-from korg.workspace.objects.store import Tree
-from korg.workspace.objects.transfer import JoinedStore, copy_objects
+from korg.workspace.objects import JoinedStore, Tree, copy_objects
 from korg.workspace.paths import covers, parents
-from korg.workspace.trees.merging import follow_moves, merge, with_tree
-from korg.workspace.trees.meta import read_meta
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot, follow_moves, merge, read_meta, with_tree
 
 
 def present_of(fork: Project) -> Snapshot:

@@ -1,1 +1,42 @@
 """Finds each project's folder and store, and tells which of its sessions are running."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .enrolment import enrol, enrolled_clients, is_enrolled, withdraw
+    from .origins import (
+        Origin,
+        base_of,
+        fork_origin,
+        fork_state,
+        forks_of,
+        open_fork,
+        parent_of,
+        project_with_ledger,
+        reference,
+    )
+    from .presence import is_running, is_unowned, present, step_is_running
+    from .projects import (
+        PULL_RECORD,
+        REMOTES,
+        Project,
+        attach_store,
+        current_folder,
+        detach_store,
+        discard_remote_copies,
+        find_project,
+        may_be_project,
+        new_project,
+        open_project,
+        plain_name,
+        project_at,
+        project_root,
+        remove_store,
+        root_around,
+        store_named,
+        store_paths,
+        write_record,
+    )
+else:
+    __getattr__ = lazy_exports(__name__)

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from korg.errors import KorgError, Refusal
-from korg.history.events import EventReference, ForkDiscarded, Forked
+from korg.history.events import EventReference, ForkDiscarded, Forked, LedgerRewind
 from korg.history.project.projects import Project, project_at, store_paths
-from korg.history.events import LedgerRewind
 from korg.ledger.events import Event
 
 ForkState = Literal["open", "discarded", "missing"]

@@ -17,7 +17,7 @@ from korg.ledger.events import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from korg.ledger.ledger import Ledger
-    from korg.workspace.objects.store import Store
+    from korg.workspace.objects import Store
 
 _RECORD = "project.json"
 # What a pulled history has beside that, and where sync keeps its copies of remotes.
@@ -65,7 +65,7 @@ class Project:
     @cached_property
     def store(self) -> "Store":
         # Importing libgit2 is slow, and commands that only read the ledger do without it.
-        from korg.workspace.objects.store import Store
+        from korg.workspace.objects import Store
 
         return Store(self.path / "snapshots.git")
 
@@ -192,7 +192,7 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
 
 
 def new_project(root: Path, home: Path, *, attached: bool) -> Project:
-    from korg.workspace.objects.store import Store
+    from korg.workspace.objects import Store
 
     path = home / "projects" / f"{plain_name(root.name)}-{os.urandom(4).hex()}"
     make_folder(path)

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.change import SIDES, attested_paths, label
-from korg.ledger.certificates.paths import path_of
+from korg.ledger.certificates import SIDES, attested_paths, label, path_of
 from korg.ledger.untrusted import as_object
-from korg.ledger.verify.verdict import Verdict
-from korg.workspace.git.commit_range import SUBMODULE, CommitRange, read_commit_range
-from korg.workspace.objects.formats import EXECUTABLE, FILE, LINK, object_id
+from korg.ledger.verify import Verdict
+from korg.workspace.git import SUBMODULE, CommitRange, read_commit_range
+from korg.workspace.objects import EXECUTABLE, FILE, LINK, object_id
 from korg.workspace.paths import parents
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.trees import Change
 
 MATCHES = "matches"
 

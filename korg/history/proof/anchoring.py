@@ -8,18 +8,24 @@ from typing import NamedTuple
 
 from korg.durable import replace_file
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.history.proof.minting import certificate_bytes
 from korg.history.proof.verification import anchors_path, verify_project
-from korg.ledger.anchors.files import GIT_TIP, RFC3161, add_anchors, load_anchors
-from korg.ledger.anchors.remotes import commit_of, is_path, remote_of
+from korg.ledger.anchors import (
+    GIT_TIP,
+    RFC3161,
+    add_anchors,
+    commit_of,
+    is_path,
+    load_anchors,
+    remote_of,
+)
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.sealing import seal
+from korg.ledger.certificates import seal
 from korg.ledger.keys import SigningKey
 from korg.ledger.reading import open_contents
 from korg.ledger.untrusted import as_integer, as_object
-from korg.ledger.verify.files import verify_contents, verify_document
-from korg.ledger.verify.verdict import Options, Verdict
+from korg.ledger.verify import Options, Verdict, verify_contents, verify_document
 from korg.text import one_line
 
 
@@ -51,7 +57,7 @@ class Witnesses:
             proofs[GIT_TIP] = self.git_proof
         if self.tsa is not None:
             # Slow to import, and only a time stamp needs it.
-            from korg.ledger.anchors.authority import public_name, request_token
+            from korg.ledger.anchors import public_name, request_token
 
             name = public_name(self.tsa)
             if not any(proof.get("tsa") == name for proof in seen):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from korg.errors import KorgError
-from korg.ledger.anchors.remotes import PROTOCOLS
+from korg.ledger.anchors import PROTOCOLS
 from korg.ledger.redaction import redact_text
 from korg.text import one_line
 

@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from korg.errors import Refusal
-from korg.history.authorship.lineage import FileEdit, State, contributors
+from korg.history.authorship import FileEdit, State, contributors
 from korg.history.events import AgentToolCall, AnyEvent, LedgerRewind, StepStarted
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.history.proof.minting import applied_from
-from korg.history.read.states import changes_of
+from korg.history.read import changes_of
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.change import CHANGE_VERSION, attested_paths, in_repository, label
+from korg.ledger.certificates import CHANGE_VERSION, attested_paths, in_repository, label
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.values import encode
 from korg.text import one_line, some
-from korg.workspace.git.commit_range import SUBMODULE, CommitRange, read_commit_range
-from korg.workspace.objects.formats import LINK
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.git import SUBMODULE, CommitRange, read_commit_range
+from korg.workspace.objects import LINK
+from korg.workspace.trees import Change
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from korg.durable import staged
 from korg.errors import KorgError
 from korg.history.events import AnyEvent, body_of
-from korg.history.read.dropped import forgotten
+from korg.history.read import forgotten
 from korg.home import korg_home
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical

@@ -9,19 +9,14 @@ from typing import Literal
 
 from korg.durable import Lock
 from korg.history.events import BlobReference, Forgotten
-from korg.history.project.projects import Project
-from korg.history.read.dropped import dropped_seqs
-from korg.history.read.dropped import forgotten
-from korg.history.storage.roots import References, ids_in
+from korg.history.project import Project
+from korg.history.read import dropped_seqs, forgotten
+from korg.history.storage import References, ids_in
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event
-from korg.ledger.verify.verdict import MAX_ERRORS_KEPT, Verdict
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.formats import EMPTY_TREE
-from korg.workspace.objects.marks import erased_ids, is_withheld
-from korg.workspace.objects.reach import Reach
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.snapshot import Snapshot
+from korg.ledger.verify import MAX_ERRORS_KEPT, Verdict
+from korg.workspace.objects import EMPTY_TREE, BadObject, Reach, Store, erased_ids, is_withheld
+from korg.workspace.trees import Snapshot
 
 Kind = Literal["blob", "file", "tree", "object"]
 

@@ -7,19 +7,17 @@ from heapq import merge
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.authorship.credits import landing_of
+from korg.history.authorship import landing_of
 from korg.history.events import Actor, AgentToolCall, StepStarted
-from korg.history.project.projects import Project
-from korg.history.read.timeline import Timeline
+from korg.history.project import Project
+from korg.history.read import Timeline
 from korg.ledger.blobs import Blobs, MissingBlob
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.paths import changes_blob
-from korg.ledger.certificates.sealing import certificate_of, relink
+from korg.ledger.certificates import certificate_of, changes_blob, relink
 from korg.ledger.events import NO_SESSION, Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import MAX_JSON_BYTES, FileContents, FileEntry, open_contents, sound_events
-from korg.ledger.verify.files import verify_contents
-from korg.ledger.verify.verdict import Verdict
+from korg.ledger.verify import Verdict, verify_contents
 
 _SEE_VERIFY = "`korg verify` lists every problem."
 _HOUSEKEEPING = ("rewind-", "setup-", "replay-")

@@ -8,8 +8,7 @@ from tempfile import TemporaryDirectory
 
 from korg.errors import KorgError
 from korg.history.proof.bare_git import BareGit
-from korg.ledger.anchors.files import GIT_TIP
-from korg.ledger.anchors.remotes import commit_of, remote_of
+from korg.ledger.anchors import GIT_TIP, commit_of, remote_of
 from korg.ledger.canonical import Json
 
 MAX_REMOTES = 20

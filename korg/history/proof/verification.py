@@ -4,12 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.project.projects import Project
-from korg.ledger.anchors.files import distinct, load_anchors
+from korg.history.project import Project
+from korg.ledger.anchors import distinct, load_anchors
 from korg.ledger.canonical import Json
 from korg.ledger.keys import SigningKey, key_path
-from korg.ledger.verify.files import verify_ledger
-from korg.ledger.verify.verdict import Options, Verdict
+from korg.ledger.verify import Options, Verdict, verify_ledger
 
 
 def anchors_path(project: Project) -> Path:

@@ -1,1 +1,38 @@
 """Answers questions about a ledger: its timeline, its entries and the files at any event."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .authors import Author, author_of, authors_since
+    from .causes import causal_rows
+    from .comparing import changes_between, changes_by, changes_in, state_after
+    from .descriptions import describe, short_agent
+    from .details import Details, details_of, pretty, value_lines
+    from .dropped import (
+        as_ranges,
+        dropped_seqs,
+        dropped_through,
+        forgotten,
+        require_snapshot,
+        require_undropped,
+        require_unforgotten,
+        veil,
+    )
+    from .entries import STARTS, Entry, Unclosed, close_of, entry_of
+    from .interrupted import interrupted_restore
+    from .listing import Query, list_entries, list_foreign, newest_entries, session_named
+    from .moved_folder import attach_command, left_behind, moved_from
+    from .states import (
+        changes_of,
+        last_snapshot,
+        pause_at,
+        pause_between,
+        snapshot_of,
+        state_at,
+        state_before,
+        why_no_snapshot,
+    )
+    from .timeline import Timeline
+else:
+    __getattr__ = lazy_exports(__name__)

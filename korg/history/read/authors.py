@@ -4,13 +4,12 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from korg.history.events import AnyEvent, LedgerRewind, PathsRestored, StepUndone
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.history.read.states import changes_of, state_at
 from korg.history.read.timeline import Timeline
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot, changes
 
 _RESTORES = {
     LedgerRewind.TYPE: "rewind",

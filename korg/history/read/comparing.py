@@ -4,13 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from korg.history.events import Candidate
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.history.read.states import changes_of, last_snapshot, state_at
 from korg.ledger.events import Event
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.meta import private_paths
-from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.objects import Store
+from korg.workspace.trees import Change, Snapshot, changes, private_paths
 
 
 def state_after(project: Project, seq: int) -> Snapshot:

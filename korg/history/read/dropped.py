@@ -1,31 +1,20 @@
 """Tells what `korg gc` has dropped and `korg forget` has erased, and refuses to use either."""
 
-from collections.abc import Iterable, Iterator
+import hmac
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import astuple
 from itertools import groupby
+from pathlib import Path
+
 from korg.errors import Refusal
 from korg.history.events import Forgotten, SnapshotsDropped
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.ledger import Ledger
 from korg.text import some
-from korg.workspace.trees.snapshot import Snapshot
-from collections.abc import Mapping
-from dataclasses import astuple
-from korg.errors import Refusal
-from korg.history.project.projects import Project
-from korg.text import some
-from korg.workspace.objects.reach import Reach
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.diff import is_forgotten
-from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import File
-import hmac
-from pathlib import Path
-from korg.history.events import Forgotten
-from korg.ledger.ledger import Ledger
-from korg.workspace.objects.marks import erased_ids
+from korg.workspace.objects import Reach, Store, erased_ids
+from korg.workspace.trees import File, Snapshot, is_forgotten
 
 
 def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
@@ -36,8 +25,7 @@ def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
     ledger = project.ledger
     if not (ledger.last(type=SnapshotsDropped.TYPE) or ledger.last(type=Forgotten.TYPE)):
         return
-    from korg.workspace.objects.reach import Reach
-    from korg.workspace.objects.store import Store
+    from korg.workspace.objects import Reach, Store
 
     # The project's own reader may still have a pack open that was erased since.
     reach = Reach(Store(project.store.path))
@@ -89,7 +77,6 @@ def _drop_of(ledger: Ledger, seq: int) -> SnapshotsDropped | None:
     return next(exact, drops[-1] if drops else None)
 
 
-
 def require_undropped(project: Project, seq: int, snapshot: Snapshot) -> None:
     """As `require_snapshot`, but one that lacks only forgotten versions passes."""
     try:
@@ -112,7 +99,6 @@ def require_unforgotten(project: Project, files: Mapping[str, File | None]) -> N
             "so nothing was changed.",
             "`korg rewind --seq N -- PATH...` still restores other files.",
         )
-
 
 
 def forgotten(ledger: Ledger) -> tuple[set[str], set[str]]:

@@ -4,13 +4,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from korg.history.events import AgentToolCall, AnyEvent, Body, RestoreStarted, StepStarted, body_of
-from korg.history.project.presence import step_is_running
-from korg.history.project.projects import Project
-from korg.history.events import Gap, RestoreStarted, StepStarted
+from korg.history.events import (
+    AgentToolCall,
+    AnyEvent,
+    Body,
+    Gap,
+    RestoreStarted,
+    StepStarted,
+    body_of,
+)
+from korg.history.project import Project, step_is_running
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.trees import Change
 
 STARTS = (StepStarted.TYPE, RestoreStarted.TYPE)
 

@@ -1,8 +1,7 @@
 """Finds a restore that a crash left half done. Every command asks, so it reads no snapshot."""
 
-from korg.history.events import RestoreStarted
-from korg.history.project.projects import Project
-from korg.history.events import RestoreUndone
+from korg.history.events import RestoreStarted, RestoreUndone
+from korg.history.project import Project
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from korg.errors import KorgError
-from korg.history.project.projects import Project
+from korg.history.events import Gap
+from korg.history.project import Project
 from korg.history.read.entries import STARTS, Entry, close_of, entry_of, resumed_by
 from korg.history.read.timeline import Timeline
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.history.events import Gap
 from korg.ledger.events import Event
 
 

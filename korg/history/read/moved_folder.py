@@ -7,8 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.project.origins import fork_state
-from korg.history.project.projects import Project, project_at, store_paths
+from korg.history.project import Project, fork_state, project_at, store_paths
 
 _SAMPLE = 200
 
@@ -39,7 +38,7 @@ def attach_command(former: Project, root: Path) -> str:
 def _share_found(project: Project, root: Path) -> float:
     """How many of the files in its latest snapshot are in `root`, by name."""
     from korg.history.read.states import last_snapshot
-    from korg.workspace.objects.formats import FOLDER
+    from korg.workspace.objects import FOLDER
 
     if project.ledger.last() is None:
         return 0

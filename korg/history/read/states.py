@@ -5,15 +5,11 @@ ends it.
 """
 
 from korg.errors import KorgError, Refusal
-from korg.history.events import AnyEvent
+from korg.history.events import AnyEvent, Gap, LedgerCreated
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.history.events import LedgerCreated
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.trees.snapshot import Change, Snapshot
-from korg.history.events import Gap
-from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.ledger import Ledger
+from korg.workspace.trees import Change, Snapshot
 
 
 def snapshot_of(event: Event) -> Snapshot:
@@ -83,7 +79,6 @@ def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapsh
     if start.branch == branch and (body.before or body.no_snapshot is not None):
         return start.seq - 1, snapshot_of(start)
     return start.seq - 1, state_at(ledger, branch, start.seq - 1)
-
 
 
 def pause_between(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from korg.durable import Lock, make_folder, sync_folder
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.history.recall import words
 from korg.history.recall.documents import Document
 from korg.history.recall.query import RecallQuery

@@ -8,8 +8,8 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from korg.errors import KorgError
-from korg.history.project.projects import Project, store_paths
-from korg.history.read.timeline import Timeline
+from korg.history.project import Project, store_paths
+from korg.history.read import Timeline
 from korg.history.recall.documents import Document, read_document
 from korg.history.recall.index import RANKED, Opener, RecallIndex, with_index
 from korg.history.recall.query import Progress, RecallAnswer, RecallHit, RecallQuery

@@ -1,1 +1,16 @@
 """Records prompts and steps, each with a snapshot of the folder."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .calls import Call, EventContext, Step
+    from .executing import NOT_FOUND, execute
+    from .fork_folder import ForkFolder
+    from .outside_calls import Count, Name, NoSuchCause, OutsideCall, check_call, ingest
+    from .recorder import Recorder, new_session, recording
+    from .size import forget_size, settings_of, size_at_a_glance, size_warning
+    from .space import fork_scan_cache, project_folder, scan_cache, within_limits
+    from .steps import with_changes
+else:
+    __getattr__ = lazy_exports(__name__)

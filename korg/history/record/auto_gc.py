@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 
 from korg.errors import KorgError
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.settings import Settings
 
 # Ids spread evenly over 256 folders, so this many in one mean about 4,000 loose objects.

@@ -6,7 +6,7 @@ from korg.history.events import AgentToolCall, Fields
 from korg.ledger.canonical import Json
 from korg.ledger.clock import Heard
 from korg.ledger.events import Event
-from korg.workspace.scan.folder import Folder
+from korg.workspace.scan import Folder
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,16 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.events import EXEC, Actor, ExecArgs, ToolResult
-from korg.history.project.projects import Project, current_folder
-from korg.history.read.states import changes_of, snapshot_of
-from korg.history.record.passthrough import KEPT_BYTES, Passthrough
+from korg.history.project import Project, current_folder
+from korg.history.read import changes_of, snapshot_of
 from korg.history.record.calls import Call
+from korg.history.record.passthrough import KEPT_BYTES, Passthrough
 from korg.history.record.recorder import Recorder
 from korg.ledger.events import Event
 from korg.ledger.redaction import redact_text
 from korg.workspace.paths import covers
-from korg.workspace.restore.disk_view import vanished_since
-from korg.workspace.trees.meta import read_meta
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.restore import vanished_since
+from korg.workspace.trees import Snapshot, read_meta
 
 OUTPUT_CHARS = 8000
 

@@ -5,12 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from korg.history.project.origins import base_of, parent_of
-from korg.history.project.projects import Project
+from korg.history.project import Project, base_of, parent_of
 from korg.settings import SnapshotSettings
 from korg.workspace.ignore import IgnoreRules
-from korg.workspace.scan.folder import Folder
-from korg.workspace.scan.surroundings import Surroundings, surroundings_of
+from korg.workspace.scan import Folder, Surroundings, surroundings_of
 
 
 class ForkFolder(Folder):

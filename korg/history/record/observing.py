@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from korg.history.events import Body, FilesChanged, Gap
-from korg.history.project.projects import Project
-from korg.history.read.states import pause_at
-from korg.history.read.states import snapshot_of
+from korg.history.events import Body, FilesChanged, Gap, RestoreStarted
+from korg.history.project import Project
+from korg.history.read import pause_at, snapshot_of
 from korg.history.record.calls import EventContext, RecordedFolder
 from korg.history.record.space import within_limits
 from korg.history.record.steps import (
@@ -18,12 +17,10 @@ from korg.history.record.steps import (
     why_unknown,
     with_changes,
 )
-from korg.history.events import RestoreStarted
 from korg.ledger.events import Event
-from korg.workspace.objects.budget import OverBudget, SnapshotBudget
-from korg.workspace.scan.folder import Folder
-from korg.workspace.scan.storing import Progress
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.objects import OverBudget, SnapshotBudget
+from korg.workspace.scan import Folder, Progress
+from korg.workspace.trees import Snapshot
 
 
 class Observer:

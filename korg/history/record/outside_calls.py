@@ -14,10 +14,9 @@ from korg.history.events import (
     AgentToolCall,
     BlobReference,
 )
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.history.record.calls import EventContext
-from korg.history.record.recorder import new_session
-from korg.history.record.recorder import recording
+from korg.history.record.recorder import new_session, recording
 from korg.ledger import values
 from korg.ledger.canonical import MAX_SAFE_INTEGER, canonical
 from korg.settings import SnapshotSettings

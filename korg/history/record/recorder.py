@@ -18,8 +18,7 @@ from korg.history.events import (
     StepStarted,
     WorkerStarted,
 )
-from korg.history.project.presence import present
-from korg.history.project.projects import Project
+from korg.history.project import Project, present
 from korg.history.record.auto_gc import after_recording
 from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
 from korg.history.record.observing import Observer
@@ -29,10 +28,9 @@ from korg.history.record.steps import with_outcome
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, Event, start_id
 from korg.settings import SnapshotSettings
-from korg.workspace.objects.budget import OverBudget
-from korg.workspace.scan.folder import Folder
-from korg.workspace.scan.storing import Progress
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.objects import OverBudget
+from korg.workspace.scan import Folder, Progress
+from korg.workspace.trees import Snapshot
 
 
 def new_session(kind: str) -> str:

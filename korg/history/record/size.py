@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from korg.errors import KorgError
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.settings import Settings, StoreSettings, load_settings
 
 _MEASURE_EVERY_SECONDS = 600

@@ -8,16 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from korg.history.project.origins import fork_origin
-from korg.history.project.projects import Project
-from korg.history.read.states import state_at
+from korg.history.project import Project, fork_origin
+from korg.history.read import state_at
 from korg.history.record.fork_folder import ForkFolder
 from korg.history.record.size import Tally, settings_of, size_warning
 from korg.settings import SnapshotSettings, StoreSettings
-from korg.workspace.objects.budget import OverBudget, SnapshotBudget
-from korg.workspace.scan.folder import Folder
-from korg.workspace.scan.storing import Progress
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.objects import OverBudget, SnapshotBudget
+from korg.workspace.scan import Folder, Progress
+from korg.workspace.trees import Snapshot
 
 _WARN_EVERY_SECONDS = 3600
 

@@ -4,16 +4,12 @@ from collections.abc import Container
 from typing import TypeVar
 
 from korg.history.events import Closing, FilesChanged, Gap
-from korg.history.project.presence import is_unowned, step_is_running
-from korg.history.project.projects import Project
-from korg.history.read.states import pause_between
-from korg.history.read.states import snapshot_of, why_no_snapshot
+from korg.history.project import Project, is_unowned, step_is_running
+from korg.history.read import pause_between, snapshot_of, why_no_snapshot
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.objects.database import BadObject
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.meta import same_files
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.objects import BadObject
+from korg.workspace.trees import Snapshot, changes, same_files
 
 AnyClosing = TypeVar("AnyClosing", bound=Closing)
 

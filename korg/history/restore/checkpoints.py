@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted
-from korg.history.project.projects import Project
-from korg.history.read.states import state_at
+from korg.history.project import Project
+from korg.history.read import state_at
 from korg.ledger.events import Event
 from korg.text import one_line
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot
 
 if TYPE_CHECKING:
-    from korg.history.record.recorder import Recorder
+    from korg.history.record import Recorder
     from korg.history.restore.rewind import RewindTarget
 
 CHECKPOINT_EVENTS = (CheckpointCreated.TYPE, CheckpointDeleted.TYPE)
@@ -95,7 +95,7 @@ def target_named(project: Project, word: str, *, before: bool = False) -> "Rewin
 
 def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -> CheckpointCreated:
     """Gives `seq` a name. The default is the present."""
-    from korg.history.read.dropped import require_snapshot
+    from korg.history.read import require_snapshot
     from korg.history.restore.projections import projections_of
     from korg.history.restore.rewind import target_after
 
@@ -160,7 +160,7 @@ def _require_free(project: Project, name: str) -> None:
 
 def _present(recorder: "Recorder", name: str) -> int:
     """The seq of an event at which the folder is exactly as it is now."""
-    from korg.history.record.calls import Call
+    from korg.history.record import Call
 
     ledger, now = recorder.ledger, recorder.observe_or_refuse("No checkpoint was made.")
     last = next(e for e in ledger.find(newest_first=True) if e.type not in CHECKPOINT_EVENTS)

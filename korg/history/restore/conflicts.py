@@ -6,17 +6,20 @@ from dataclasses import dataclass
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent
-from korg.history.read.authors import Author, author_of
-from korg.history.read.descriptions import short_agent
-from korg.history.read.states import snapshot_of, state_at, state_before
-from korg.history.read.timeline import Timeline
+from korg.history.read import (
+    Author,
+    Timeline,
+    author_of,
+    short_agent,
+    snapshot_of,
+    state_at,
+    state_before,
+)
 from korg.history.restore.operation import Present
 from korg.text import count, one_line, some
-from korg.workspace.objects.store import Store, Tree
-from korg.workspace.restore.reversal import Clash
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.meta import private_files
-from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.objects import Store, Tree
+from korg.workspace.restore import Clash
+from korg.workspace.trees import Change, Snapshot, changes, private_files
 
 
 @dataclass(frozen=True)

@@ -11,20 +11,16 @@ from typing import NamedTuple
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Closing, RestoreStarted, RestoreUndone
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.record.calls import EventContext
-from korg.history.record.recorder import Recorder
-from korg.history.record.steps import with_changes
+from korg.history.read import interrupted_restore
+from korg.history.record import EventContext, Recorder, with_changes
 from korg.history.restore.interrupts import Interrupts
 from korg.history.restore.operation import Operation, Present
 from korg.history.restore.previews import Preview
 from korg.history.restore.recovery import resumed_closing
 from korg.ledger.events import Event
-from korg.workspace.restore.plan import RestorePlan
-from korg.workspace.restore.recovery import plan_recovery
-from korg.workspace.restore.restoring import is_restored, restore
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.restore import RestorePlan, is_restored, plan_recovery, restore
+from korg.workspace.scan import Folder
+from korg.workspace.trees import Snapshot
 
 # A file that is saved during a rollback stops that attempt, and the next one leaves it alone.
 _ROLLBACK_ATTEMPTS = 3

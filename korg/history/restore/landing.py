@@ -7,8 +7,8 @@ from korg.history.events import LAND, Actor, AgentToolCall, Candidate, Closing, 
 from korg.history.restore.operation import Operation, Present
 from korg.history.restore.previews import Preview
 from korg.ledger.ledger import Ledger
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.merging import merge, with_tree
+from korg.workspace.objects import Store
+from korg.workspace.trees import merge, with_tree
 
 
 def candidate_at(ledger: Ledger, seq: int) -> Candidate:

@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
 from korg.history.events import Actor, Closing
-from korg.history.project.projects import Project
-from korg.history.read.descriptions import describe
-from korg.history.read.entries import entry_of
-from korg.history.record.recorder import Recorder
+from korg.history.project import Project
+from korg.history.read import describe, entry_of
+from korg.history.record import Recorder
 from korg.history.restore.previews import Preview
 from korg.ledger.events import Event
-from korg.workspace.restore.plan import RestorePlan
-from korg.workspace.restore.restoring import plan_restore
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import View
+from korg.workspace.restore import RestorePlan, plan_restore
+from korg.workspace.scan import Folder
+from korg.workspace.trees import Snapshot, View
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Closing, PathsRestored
-from korg.history.project.projects import Project
-from korg.history.read.dropped import require_undropped, require_unforgotten
+from korg.history.project import Project
+from korg.history.read import require_undropped, require_unforgotten
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview
 from korg.history.restore.rewind import RewindTarget, preview_of_rewind
 from korg.text import one_line, some
 from korg.workspace.paths import covers, parents
-from korg.workspace.restore.plan import refusal
-from korg.workspace.trees.view import Revision, View, differing, with_parents
+from korg.workspace.restore import refusal
+from korg.workspace.trees import Revision, View, differing, with_parents
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from korg.history.events import RestoreStarted
-from korg.history.read.authors import Author
-from korg.history.read.descriptions import short_agent
+from korg.history.read import Author, short_agent
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
 from korg.text import count, one_line, some
-from korg.workspace.git.refs import MovedRef
-from korg.workspace.restore.plan import ROOT, RestorePlan
+from korg.workspace.git import MovedRef
+from korg.workspace.restore import ROOT, RestorePlan
 
 VERBS = {
     "added": "bring back",

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from korg.durable import replace_file
-from korg.history.control.resolver import Lease, leases_at
+from korg.history.control import Lease, leases_at
 from korg.history.events import ModeSwitched, RunStarted
-from korg.history.project.projects import Project
-from korg.history.read.entries import Entry
+from korg.history.project import Project
+from korg.history.read import Entry
 from korg.history.restore.checkpoints import Checkpoint
-from korg.history.sessions.state import SessionState
+from korg.history.sessions import SessionState
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,14 @@ from korg.history.events import (
     RestoreStarted,
     RestoreUndone,
 )
-from korg.history.project.projects import Project
-from korg.history.record.steps import with_changes
+from korg.history.project import Project
+from korg.history.record import with_changes
 from korg.history.restore.operation import Present, Title, TitledOperation
 from korg.history.restore.previews import Preview, Remark
 from korg.ledger.events import Event
 from korg.text import some
-from korg.workspace.restore.recovery import plan_recovery
-from korg.workspace.restore.restoring import is_restored
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.restore import is_restored, plan_recovery
+from korg.workspace.trees import Snapshot, changes
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,8 @@ from dataclasses import dataclass
 
 from korg.errors import Refusal
 from korg.history.events import Actor, Closing, LedgerRewind, RestoreStarted, RestoreUndone
-from korg.history.project.projects import Project
-from korg.history.read.dropped import require_snapshot
-from korg.history.read.dropped import require_undropped
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.timeline import Timeline
+from korg.history.project import Project
+from korg.history.read import Timeline, interrupted_restore, require_snapshot, require_undropped
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, merged_flags
 from korg.history.restore.recovery import Recovery
@@ -17,9 +14,9 @@ from korg.history.restore.undo import Undo, plan_reversal
 from korg.history.restore.undoable import Undoable, standing_undo, undoable_of
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.git.refs import moved_refs
-from korg.workspace.restore.plan import RestorePlan
-from korg.workspace.trees.meta import same_files
+from korg.workspace.git import moved_refs
+from korg.workspace.restore import RestorePlan
+from korg.workspace.trees import same_files
 
 _NO_WORK = (LedgerRewind.TYPE, RestoreStarted.TYPE, RestoreUndone.TYPE)
 

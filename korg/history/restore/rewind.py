@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 from korg.errors import Refusal
 from korg.history.events import Actor, Closing, LedgerRewind
-from korg.history.project.projects import Project
-from korg.history.read.authors import authors_since
-from korg.history.read.dropped import require_snapshot
-from korg.history.read.states import snapshot_of, state_at, state_before
+from korg.history.project import Project
+from korg.history.read import authors_since, require_snapshot, snapshot_of, state_at, state_before
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, Remark, author_flags
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.git.refs import moved_refs
-from korg.workspace.restore.plan import RestorePlan
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.git import moved_refs
+from korg.workspace.restore import RestorePlan
+from korg.workspace.trees import Snapshot
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.events import Actor
-from korg.history.project.projects import Project
-from korg.history.read.states import snapshot_of
-from korg.history.record.recorder import Recorder
-from korg.history.record.recorder import new_session
-from korg.history.record.recorder import recording
+from korg.history.project import Project
+from korg.history.read import snapshot_of
+from korg.history.record import Recorder, new_session, recording
 from korg.settings import Settings, SnapshotSettings, load_settings
-from korg.workspace.trees.meta import read_meta
+from korg.workspace.trees import read_meta
 
 
 def session_of(

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from korg.errors import Refusal
 from korg.history.events import Actor, AnyEvent, Closing, StepUndone
-from korg.history.project.projects import Project
-from korg.history.read.dropped import require_undropped, require_unforgotten
-from korg.history.read.states import changes_of
+from korg.history.project import Project
+from korg.history.read import changes_of, require_undropped, require_unforgotten
 from korg.history.restore.conflicts import Conflicted, explained
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
@@ -15,9 +14,8 @@ from korg.history.restore.undoable import Undoable, step_at, steps_of_session, u
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.text import count, one_line, some
-from korg.workspace.restore.plan import RestorePlan
-from korg.workspace.restore.reversal import Clash, Reversal
-from korg.workspace.trees.view import differing
+from korg.workspace.restore import Clash, RestorePlan, Reversal
+from korg.workspace.trees import differing
 
 _IN_THE_WAY = "a file and a folder need the same name"
 

@@ -16,15 +16,12 @@ from korg.history.events import (
     RestoreUndone,
     StepUndone,
 )
-from korg.history.project.presence import step_is_running
-from korg.history.project.projects import Project
-from korg.history.read.entries import STARTS, close_of
-from korg.history.read.states import snapshot_of, state_before, why_no_snapshot
-from korg.history.read.timeline import Timeline
+from korg.history.project import Project, step_is_running
+from korg.history.read import STARTS, Timeline, close_of, snapshot_of, state_before, why_no_snapshot
 from korg.history.restore.operation import Present
 from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,23 @@
 """Sums up each session from its events: its prompts, steps, tokens and state."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .counts import Counts, counts_in_words
+    from .prompts import Prompt, prompt_of
+    from .reading import (
+        SessionSummary,
+        catch_up,
+        latest_sessions,
+        read_outline,
+        read_session,
+        recent_prompts,
+        summarise,
+        title_of,
+    )
+    from .runs import STATUS_EVENTS, RunState, WorkerState, resume_command
+    from .state import SessionState, Status
+    from .status import Coverage, LastRun, coverage, gaps_and_running, last_run, last_session
+else:
+    __getattr__ = lazy_exports(__name__)

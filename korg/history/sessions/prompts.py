@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from korg.history.events import EXEC, Actor, PromptArgs
-from korg.history.read.entries import Entry
-from korg.history.read.timeline import Timeline
+from korg.history.events import EXEC, Actor, PromptArgs, StepStarted
+from korg.history.read import Entry, Timeline
 from korg.history.sessions.counts import Counts
-from korg.history.events import StepStarted
 from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.trees import Change
 
 # These name a sub-agent `PARENT/ID`. Other callers choose their own names, which may hold a slash.
 _DOORS_WITH_SUB_AGENTS = (Actor.HOOK, Actor.PROXY, Actor.IMPORT)

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from korg.history.events import EXEC, Actor, Body, RunStarted
-from korg.history.project.presence import is_running
-from korg.history.project.projects import Project
-from korg.history.read.descriptions import describe
-from korg.history.read.entries import Entry, Unclosed, close_of, entry_of
-from korg.history.read.listing import Query, newest_entries
+from korg.history.project import Project, is_running
+from korg.history.read import Entry, Query, Unclosed, close_of, describe, entry_of, newest_entries
 from korg.history.sessions.counts import counts_in_words
 from korg.history.sessions.prompts import Prompt, opens_prompt
 from korg.history.sessions.runs import RUN_EVENTS

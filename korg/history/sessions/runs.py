@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from korg.history.events import (
+    AgentToolCall,
     ApprovalRequested,
     Arena,
     Candidate,
@@ -11,15 +12,16 @@ from korg.history.events import (
     DecisionMade,
     DriftScored,
     EffectRetrying,
+    Gap,
     ModeSwitched,
     RunStarted,
+    StepStarted,
     WorkerFinished,
     WorkerJob,
     WorkerStarted,
 )
-from korg.history.read.entries import Entry
+from korg.history.read import Entry
 from korg.history.sessions.counts import Counts
-from korg.history.events import Gap, StepStarted, AgentToolCall
 from korg.ledger.events import SESSION_COMPLETE
 
 # The types of event that decide whether a run is under way, and all that change its state.

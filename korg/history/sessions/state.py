@@ -4,8 +4,15 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from korg.history.events import AgentToolCall, ApprovalRequested, RunStarted, SessionResult
-from korg.history.read.entries import STARTS, Entry
+from korg.history.events import (
+    AgentToolCall,
+    ApprovalRequested,
+    Gap,
+    RunStarted,
+    SessionResult,
+    StepStarted,
+)
+from korg.history.read import STARTS, Entry
 from korg.history.sessions.counts import Counts
 from korg.history.sessions.prompts import (
     Prompt,
@@ -15,7 +22,6 @@ from korg.history.sessions.prompts import (
     sub_agent_start,
 )
 from korg.history.sessions.runs import RunState, WorkerState
-from korg.history.events import Gap, StepStarted
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 
 # `idle` is a session that is no run, has recorded no end, and has nothing running.

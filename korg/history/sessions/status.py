@@ -4,15 +4,12 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from korg.history.events import EXEC, LAND, AgentToolCall, LandArgs, RunStarted, SessionResult
-from korg.history.project.presence import is_running, step_is_running
-from korg.history.project.projects import Project
-from korg.history.read.states import snapshot_of
-from korg.history.read.timeline import Timeline
+from korg.history.events import EXEC, LAND, AgentToolCall, Gap, LandArgs, RunStarted, SessionResult
+from korg.history.project import Project, is_running, step_is_running
+from korg.history.read import Timeline, snapshot_of
 from korg.history.sessions.reading import SessionSummary, read_outline, read_session, summarise
-from korg.history.events import Gap
 from korg.ledger.events import PROMPT
-from korg.workspace.trees.meta import private_paths, read_meta
+from korg.workspace.trees import private_paths, read_meta
 
 RunStanding = Literal["running", "interrupted", "finished", "rewound"]
 

@@ -4,15 +4,13 @@ import shutil
 
 from korg.durable import TEMP_PREFIX, Lock
 from korg.history.events import Actor, Forgotten
-from korg.history.project.projects import Project, discard_remote_copies
-from korg.history.read.dropped import veil
-from korg.history.recall.index import erase_recall_index
-from korg.history.record.size import forget_size
-from korg.history.record.space import fork_scan_cache, scan_cache
+from korg.history.project import Project, discard_remote_copies
+from korg.history.read import veil
+from korg.history.recall import erase_recall_index
+from korg.history.record import forget_size, fork_scan_cache, scan_cache
 from korg.history.storage.leaks import Leak
 from korg.ledger.events import Event
-from korg.workspace.objects.marks import mark_erased
-from korg.workspace.objects.packing import discard_unfinished, erase_objects
+from korg.workspace.objects import discard_unfinished, erase_objects, mark_erased
 
 
 def forget(project: Project, leak: Leak) -> Event:

@@ -15,16 +15,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from korg.durable import TEMP_PREFIX, Lock
-from korg.history.project.presence import is_running
-from korg.history.project.projects import Project
-from korg.history.read.dropped import dropped_seqs
-from korg.history.record.size import forget_size
+from korg.history.project import Project, is_running
+from korg.history.read import dropped_seqs
+from korg.history.record import forget_size
 from korg.history.storage.retention import Drop, in_use
 from korg.history.storage.roots import Roots
-from korg.workspace.git.checkout import remove_all
-from korg.workspace.objects.batch import no_writers, recent_ids, trim_recent
-from korg.workspace.objects.database import ObjectFile, object_files
-from korg.workspace.objects.packing import Repacking, discard_unfinished, packed_size, repacking
+from korg.workspace.git import remove_all
+from korg.workspace.objects import (
+    ObjectFile,
+    Repacking,
+    discard_unfinished,
+    no_writers,
+    object_files,
+    packed_size,
+    recent_ids,
+    repacking,
+    trim_recent,
+)
 
 # A pack this large, with no garbage and far larger than the rest, is not worth writing again.
 _SETTLED_BYTES = 64 << 20

@@ -9,23 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from korg.errors import KorgError, Refusal
-from korg.history.project.origins import fork_origin
-from korg.history.project.projects import Project, store_paths
-from korg.history.read.comparing import state_after
-from korg.history.record.size import settings_of
+from korg.history.project import Project, fork_origin, store_paths
+from korg.history.read import state_after
+from korg.history.record import settings_of
 from korg.history.storage.roots import FileVersions
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical
 from korg.text import one_line
 from korg.workspace.disk import read_entry
 from korg.workspace.ignore import Include
-from korg.workspace.objects.database import BadObject, object_files
-from korg.workspace.objects.formats import EMPTY_FILE, object_id
-from korg.workspace.objects.store import Tree
-from korg.workspace.scan.cache import Cache
-from korg.workspace.scan.folder import Folder
-from korg.workspace.scan.walk import Scan
-from korg.workspace.trees.meta import private_files
+from korg.workspace.objects import EMPTY_FILE, BadObject, Tree, object_files, object_id
+from korg.workspace.scan import Cache, Folder, Scan
+from korg.workspace.trees import private_files
 
 # Anything shorter is found in too much that has nothing to do with it.
 SHORTEST_TEXT = 6

@@ -13,12 +13,15 @@ from korg.history.events import (
     SnapshotsDropped,
     body_of,
 )
-from korg.history.project.presence import is_running, step_is_running
-from korg.history.project.projects import Project
-from korg.history.read.dropped import as_ranges, dropped_seqs, dropped_through
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.read.states import snapshot_of
-from korg.workspace.trees.snapshot import Snapshot
+from korg.history.project import Project, is_running, step_is_running
+from korg.history.read import (
+    as_ranges,
+    dropped_seqs,
+    dropped_through,
+    interrupted_restore,
+    snapshot_of,
+)
+from korg.workspace.trees import Snapshot
 
 
 @dataclass(frozen=True)

@@ -19,20 +19,17 @@ from korg.history.events import (
     SnapshotsDropped,
     body_of,
 )
-from korg.history.forks.work import merge_bases
-from korg.history.project.projects import Project
-from korg.history.read.dropped import forgotten
-from korg.history.record.space import scan_cache
+from korg.history.forks import merge_bases
+from korg.history.project import Project
+from korg.history.read import forgotten
+from korg.history.record import scan_cache
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.lines import DamagedLedger
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.formats import FOLDER
-from korg.workspace.objects.reach import Reach
-from korg.workspace.objects.store import Store
-from korg.workspace.scan.cache import load_cache
-from korg.workspace.trees.meta import private_files
+from korg.workspace.objects import FOLDER, BadObject, Reach, Store
+from korg.workspace.scan import load_cache
+from korg.workspace.trees import private_files
 
 _HEX = re.compile(rb"[0-9a-f]{40,}")
 # Blobs that korg needs to read its history. They hold paths and ids, and no file's text.

@@ -1,1 +1,12 @@
 """Copying histories between machines through a git remote. docs/formats.md gives the layout."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .pull import Pulled, pull_histories
+    from .push import Outgoing, Push, plan_push, send
+    from .remote import address_of, open_remote
+    from .restoring import SyncRestore
+else:
+    __getattr__ = lazy_exports(__name__)

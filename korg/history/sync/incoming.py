@@ -8,16 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from korg.errors import Refusal
-from korg.history.project.projects import Project
-from korg.history.proof.bare_git import BareGit
-from korg.history.read.dropped import forgotten
+from korg.history.project import Project
+from korg.history.proof import BareGit
+from korg.history.read import forgotten
 from korg.history.sync.parcels import LARGEST_OBJECT, Manifest, PushParcel
 from korg.history.sync.trees import needs_of
 from korg.ledger.blobs import Blobs
-from korg.ledger.verify.files import verify_ledger
-from korg.ledger.verify.verdict import Options
+from korg.ledger.verify import Options, verify_ledger
 from korg.text import one_line
-from korg.workspace.objects.marks import is_withheld, mark_erased, mark_withheld
+from korg.workspace.objects import is_withheld, mark_erased, mark_withheld
 
 _SPARE_BYTES = 64 << 20
 _BLOBS_AT_ONCE = 16 << 20

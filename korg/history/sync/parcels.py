@@ -13,8 +13,7 @@ from korg.errors import Refusal
 from korg.ledger.canonical import canonical
 from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, signature_holds
-from korg.workspace.objects.formats import FILE, FOLDER, TreeEntry, encode_tree
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import FILE, FOLDER, Store, TreeEntry, encode_tree
 
 FORMAT = 1
 # Hosts warn of files over 50 MB, and refuse those over 100 MB.

@@ -11,21 +11,18 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from korg.errors import Refusal
 from korg.history.events import AgentToolCall, StepStarted, body_of
-from korg.history.project.projects import Project
-from korg.history.read.states import snapshot_of
-from korg.history.record.size import settings_of
-from korg.history.record.space import project_folder
-from korg.history.storage.roots import FileVersions, References
+from korg.history.project import Project
+from korg.history.read import snapshot_of
+from korg.history.record import project_folder, settings_of
+from korg.history.storage import FileVersions, References
 from korg.history.sync.private_patterns import Rank, as_utf8, patterns_in, spellings
 from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
 from korg.ledger.values import encode
 from korg.text import one_line
 from korg.workspace.ignore import Include
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.formats import EMPTY_FILE, EMPTY_TREE, FOLDER, LINK, object_id
-from korg.workspace.trees.meta import private_files, read_meta
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.objects import EMPTY_FILE, EMPTY_TREE, FOLDER, LINK, BadObject, object_id
+from korg.workspace.trees import Snapshot, private_files, read_meta
 
 MOST_PATTERNS = 1_000_000
 

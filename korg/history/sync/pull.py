@@ -13,18 +13,12 @@ import msgspec
 
 from korg.durable import Lock, make_folder, replace_file, sync_folder
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import (
-    PULL_RECORD,
-    Project,
-    plain_name,
-    store_paths,
-    write_record,
-)
+from korg.history.project import PULL_RECORD, Project, plain_name, store_paths, write_record
 from korg.history.sync.incoming import check_ledger, check_store, unpack
 from korg.history.sync.parcels import Manifest, PushParcel
 from korg.history.sync.push import is_part_of
 from korg.history.sync.remote import PREFIX, Remote
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import Store
 
 # All that a pull adds to a store beside the ledger, its head and the record of the pull.
 _FOLDERS = (

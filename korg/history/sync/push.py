@@ -8,9 +8,9 @@ from operator import itemgetter
 from pathlib import Path
 
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import Project
-from korg.history.proof.verification import verify_project
-from korg.history.read.dropped import forgotten
+from korg.history.project import Project
+from korg.history.proof import verify_project
+from korg.history.read import forgotten
 from korg.history.sync.parcels import (
     FORMAT,
     LARGEST_OBJECT,
@@ -29,7 +29,7 @@ from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, key_path
 from korg.ledger.reading import read_lines
 from korg.text import one_line, some
-from korg.workspace.objects.packing import write_pack
+from korg.workspace.objects import write_pack
 
 _AFRESH = (
     "`korg projects detach` keeps this history here and starts one that can be pushed. If the "

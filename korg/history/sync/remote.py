@@ -11,12 +11,12 @@ from urllib.parse import unquote
 
 from korg.durable import Lock, make_folder
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import REMOTES, current_folder
-from korg.history.proof.bare_git import BareGit
+from korg.history.project import REMOTES, current_folder
+from korg.history.proof import BareGit
 from korg.history.sync.parcels import PART_BYTES, PushParcel, read_parcels
-from korg.ledger.anchors.remotes import is_path, remote_of
-from korg.workspace.git.usergit import Repository, ask_git
-from korg.workspace.objects.store import Store
+from korg.ledger.anchors import is_path, remote_of
+from korg.workspace.git import Repository, ask_git
+from korg.workspace.objects import Store
 
 MOST_HISTORIES = 1000
 PREFIX = "refs/korg/"

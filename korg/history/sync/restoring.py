@@ -5,18 +5,14 @@ from dataclasses import dataclass
 
 from korg.errors import Refusal
 from korg.history.events import SYNC_RESTORE, Actor, AgentToolCall, Closing, SyncRestoreArgs
-from korg.history.forks.creating import ForkSource
-from korg.history.project.origins import reference
-from korg.history.project.projects import Project
-from korg.history.restore.operation import Present, Title, TitledOperation
-from korg.history.restore.previews import Preview
+from korg.history.forks import ForkSource
+from korg.history.project import Project, reference
+from korg.history.restore import Present, Preview, Title, TitledOperation
 from korg.text import some
 from korg.workspace.ignore import Include
-from korg.workspace.objects.store import Tree
-from korg.workspace.objects.transfer import copy_objects
+from korg.workspace.objects import Tree, copy_objects
 from korg.workspace.paths import parents
-from korg.workspace.trees.merging import with_tree
-from korg.workspace.trees.meta import read_meta
+from korg.workspace.trees import read_meta, with_tree
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,14 @@ from dataclasses import dataclass, field
 
 from korg.errors import Refusal
 from korg.history.events import AgentToolCall, Forgotten, TreeArgs, body_of
-from korg.history.project.projects import Project
-from korg.history.read.dropped import dropped_seqs
-from korg.history.storage.roots import References
+from korg.history.project import Project
+from korg.history.read import dropped_seqs
+from korg.history.storage import References
 from korg.ledger.events import Event
 from korg.text import one_line
-from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, LINK
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, Store
 from korg.workspace.paths import parents
-from korg.workspace.trees.meta import read_meta
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot, read_meta
 
 MOST_PATHS = 5_000_000
 DEEPEST = 256

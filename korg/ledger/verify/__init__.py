@@ -1,1 +1,20 @@
 """Verifies korg-ledger@v1 and korgcert@v1 files. Nothing here prints."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .chain import ChainCheck, Link
+    from .files import (
+        check_links,
+        read_anchors,
+        verify_contents,
+        verify_document,
+        verify_file,
+        verify_ledger,
+    )
+    from .signatures import Signatures
+    from .verdict import MAX_ERRORS_KEPT, Options, Signer, Verdict
+    from .witnesses import check_anchors, check_head, cut_off
+else:
+    __getattr__ = lazy_exports(__name__)

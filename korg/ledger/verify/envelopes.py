@@ -4,10 +4,18 @@ import hashlib
 from typing import Literal
 
 from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash, preimage
-from korg.ledger.certificates.attestation import ATTESTATION_VERSION, attest
-from korg.ledger.certificates.change import attested_paths, change_flaw, label
-from korg.ledger.certificates.paths import path_of
-from korg.ledger.certificates.sealing import CERTIFICATE_FORMAT, ORIGIN, original_of, summarize
+from korg.ledger.certificates import (
+    ATTESTATION_VERSION,
+    CERTIFICATE_FORMAT,
+    ORIGIN,
+    attest,
+    attested_paths,
+    change_flaw,
+    label,
+    original_of,
+    path_of,
+    summarize,
+)
 from korg.ledger.events import Event
 from korg.ledger.keys import signature_holds
 from korg.ledger.parsing import find_flaw

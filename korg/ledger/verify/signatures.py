@@ -2,7 +2,7 @@
 
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
-from korg.ledger.certificates.sealing import ORIGIN
+from korg.ledger.certificates import ORIGIN
 from korg.ledger.keys import signature_holds
 from korg.ledger.untrusted import as_hex, payload
 from korg.ledger.verify.chain import Link

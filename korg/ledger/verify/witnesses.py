@@ -6,7 +6,7 @@ Only those can show that the last events were cut off. Nothing here uses the net
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from korg.ledger.anchors.files import GIT_TIP, RFC3161
+from korg.ledger.anchors import GIT_TIP, RFC3161
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.untrusted import as_hex, as_integer, as_object, as_text, payload
@@ -136,7 +136,7 @@ def _check_stamps(
     stamps: list[tuple[Json, object]], root_files: Sequence[bytes], verdict: Verdict
 ) -> None:
     # Slow to import, and most files have no time stamp.
-    from korg.ledger.anchors.tokens import BadToken, Token, load_roots
+    from korg.ledger.anchors import BadToken, Token, load_roots
 
     roots = load_roots(root_files)
     if not stamps:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from korg.errors import KorgError, Refusal
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.runtime.bisect.trials import (
     FolderState,
     Trial,
@@ -16,10 +16,10 @@ from korg.runtime.bisect.trials import (
     position_of,
     run_trial,
 )
-from korg.runtime.leader.worktrees import temporary_worktrees
+from korg.runtime.leader import temporary_worktrees
 from korg.text import count, one_line
-from korg.workspace.objects.database import BadObject
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.objects import BadObject
+from korg.workspace.trees import Snapshot
 
 Test = Callable[[int], TrialOutcome]
 

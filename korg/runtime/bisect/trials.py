@@ -9,17 +9,14 @@ from typing import Literal
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent
-from korg.history.project.projects import Project
-from korg.history.read.dropped import require_snapshot
-from korg.history.read.states import snapshot_of
-from korg.history.read.timeline import Timeline
-from korg.history.restore.rewind import target_after
+from korg.history.project import Project
+from korg.history.read import Timeline, require_snapshot, snapshot_of
+from korg.history.restore import target_after
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.runtime.commands.process import Ran
-from korg.runtime.commands.runner import Runner
-from korg.runtime.leader.worktrees import RunWorktrees
-from korg.workspace.objects.database import BadObject
-from korg.workspace.trees.snapshot import Snapshot
+from korg.runtime.commands import Ran, Runner
+from korg.runtime.leader import RunWorktrees
+from korg.workspace.objects import BadObject
+from korg.workspace.trees import Snapshot
 
 # "skipped" is the command's own answer; a "dropped" state has no whole snapshot to run it in.
 TrialOutcome = Literal["passed", "failed", "skipped", "dropped"]

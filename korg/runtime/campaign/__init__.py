@@ -1,1 +1,9 @@
 """Runs a campaign: plans, builds in worktrees, measures, and lands only what passes."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .rounds import run_campaign
+else:
+    __getattr__ = lazy_exports(__name__)

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 
-from korg.history.control.modes import Capability
+from korg.history.control import Capability
 from korg.history.events import Arena, Candidate, DriftScored, ModelOpinion, PlannedCriterion
 from korg.ledger.canonical import Json
 from korg.runtime.campaign.building import Attempt
 from korg.runtime.campaign.drift import diff_text, record_drift
-from korg.runtime.checks.results import badness, weakened
-from korg.runtime.leader.attestation import Attestation, attest
-from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.leader import Leader
-from korg.runtime.leader.tape import ToolUse
-from korg.runtime.protocol.jobs import Criterion, Measure, Opinion
+from korg.runtime.checks import badness, weakened
+from korg.runtime.leader import Attestation, Dispatcher, Leader, ToolUse, attest
+from korg.runtime.protocol import Criterion, Measure, Opinion
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 from graphlib import TopologicalSorter
 
-from korg.history.control.modes import Capability
+from korg.history.control import Capability
 from korg.runtime.campaign.planning import RoundInput
-from korg.runtime.leader.attestation import built_tree
-from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.protocol.jobs import Build, Contract, Integrate, Integration, Package, Part
-from korg.runtime.protocol.session import Stop
+from korg.runtime.leader import Dispatcher, built_tree
+from korg.runtime.protocol import Build, Contract, Integrate, Integration, Package, Part, Stop
 
 # The stop that says most about why a try fell short comes first.
 _SEVERITY = ("out_of_budget", "model_failed", "gave_up", "finished")

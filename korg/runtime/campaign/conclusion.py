@@ -5,15 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from korg.errors import Refusal
-from korg.history.control.modes import Capability
-from korg.history.control.resolver import LANDING_LEASE, release, try_acquire
+from korg.history.control import LANDING_LEASE, Capability, release, try_acquire
 from korg.history.events import LAND, Actor, AgentToolCall, ApprovalRequested, LandArgs
-from korg.history.restore.flow import apply
-from korg.history.restore.landing import Landing, candidate_at
+from korg.history.restore import Landing, apply, candidate_at
 from korg.runtime.campaign.arena import MeasuredCandidate
-from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.leader import Leader, without_environment
-from korg.runtime.leader.report import RunReport
+from korg.runtime.leader import Dispatcher, Leader, RunReport, without_environment
 
 _LEASE_MARGIN_SECONDS = 120
 

@@ -10,17 +10,15 @@ from functools import partial
 from typing import Literal
 
 from korg.history.events import DriftScored
-from korg.runtime.leader.leader import Leader
-from korg.runtime.loop.clipping import essentials
-from korg.runtime.protocol.jobs import Contract, without_only_for
-from korg.runtime.protocol.session import Outcome
+from korg.runtime.leader import Leader
+from korg.runtime.loop import essentials
+from korg.runtime.protocol import Contract, Outcome, without_only_for
 from korg.settings import Settings
 from korg.similarity.lexical import terms
 from korg.similarity.measure import SimilarityMeasure, best_measure
 from korg.text import count, one_line
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.diff import patch
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.objects import Store
+from korg.workspace.trees import Change, patch
 
 Subject = Literal["plan", "diff"]
 

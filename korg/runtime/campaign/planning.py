@@ -7,11 +7,9 @@ import msgspec
 from korg.history.events import ApprovalRequested, ProposedPlan
 from korg.history.events import Contract as RecordedContract
 from korg.runtime.campaign.drift import plan_text, record_drift
-from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.leader import Leader
-from korg.runtime.leader.tape import ToolUse
-from korg.runtime.loop.persona import say
-from korg.runtime.protocol.jobs import Contract, Criterion, Inspect, Package, Plan, Review, Survey
+from korg.runtime.leader import Dispatcher, Leader, ToolUse
+from korg.runtime.loop import say
+from korg.runtime.protocol import Contract, Criterion, Inspect, Package, Plan, Review, Survey
 
 DRAFTS = 3
 

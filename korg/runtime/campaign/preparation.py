@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from korg.history.control.modes import Capability
+from korg.history.control import Capability
 from korg.history.events import (
     Actor,
     AgentToolCall,
@@ -13,12 +13,10 @@ from korg.history.events import (
     body_of,
 )
 from korg.ledger.events import PROMPT, SESSION_COMPLETE
-from korg.runtime.cluster.mirror import public_tree
-from korg.runtime.environment.caches import cache_sizes
-from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.leader import Leader
-from korg.runtime.leader.tape import ToolUse
-from korg.runtime.loop.persona import say
+from korg.runtime.cluster import public_tree
+from korg.runtime.environment import cache_sizes
+from korg.runtime.leader import Dispatcher, Leader, ToolUse
+from korg.runtime.loop import say
 from korg.text import one_line
 from korg.workspace.ignore import Include
 
@@ -58,7 +56,7 @@ def gather_context(leader: Leader) -> str:
 def _gather(leader: Leader, kind: Capability) -> str:
     if kind == Capability.EARLIER_RUNS:
         return _earlier_runs(leader)
-    from korg.runtime.index.search import relevant_code, repository_map
+    from korg.runtime.index import relevant_code, repository_map
 
     # Private files are left out of every run, as one that began here may be resumed on a cluster.
     tree = public_tree(leader.store, leader.base, Include(leader.settings.snapshot.include))

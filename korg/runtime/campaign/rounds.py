@@ -5,7 +5,7 @@ from functools import partial
 
 import msgspec
 
-from korg.history.control.modes import Capability
+from korg.history.control import Capability
 from korg.history.events import BreakerTripped
 from korg.runtime.campaign.arena import MeasuredCandidate, judge, rank
 from korg.runtime.campaign.building import Attempt, Rival
@@ -18,13 +18,10 @@ from korg.runtime.campaign.planning import (
     put_to_user,
 )
 from korg.runtime.campaign.preparation import gather_context, measure_baseline
-from korg.runtime.checks.results import badness
-from korg.runtime.leader.attestation import attest
-from korg.runtime.leader.dispatcher import Dispatcher
-from korg.runtime.leader.report import RunReport, report_on
-from korg.runtime.loop.clipping import essentials
-from korg.runtime.loop.persona import say
-from korg.runtime.protocol.jobs import Build, Contract, Explore, Survey
+from korg.runtime.checks import badness
+from korg.runtime.leader import Dispatcher, RunReport, attest, report_on
+from korg.runtime.loop import essentials, say
+from korg.runtime.protocol import Build, Contract, Explore, Survey
 
 # Rounds in a row that bring no better candidate before the breaker trips.
 PATIENCE = 3

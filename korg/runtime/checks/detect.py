@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from korg.runtime.checks.scripts import MAKEFILES
-from korg.runtime.commands.runner import Runner
-from korg.runtime.environment.files import environment_files, walk
-from korg.runtime.sandbox.bubblewrap import sandbox_works
+from korg.runtime.commands import Runner
+from korg.runtime.environment import environment_files, walk
+from korg.runtime.sandbox import sandbox_works
 
 _PYTEST = "python -m pytest -q"
 _TEST_FUNCTION = re.compile(r"^[ \t]*(?:async +)?def +test", re.MULTILINE)

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from korg.runtime.commands.process import GAP
-from korg.runtime.protocol.session import Outcome
+from korg.runtime.commands import GAP
+from korg.runtime.protocol import Outcome
 from korg.text import without_colour
 
 # A failure in which no test can be counted, and one in which the tests did not get to run.

@@ -5,9 +5,8 @@ from dataclasses import asdict
 
 from korg.history.events import CheckResult
 from korg.runtime.checks.results import CheckCounts, count_tests
-from korg.runtime.commands.process import Ran
-from korg.runtime.commands.runner import Runner
-from korg.runtime.protocol.session import Outcome
+from korg.runtime.commands import Ran, Runner
+from korg.runtime.protocol import Outcome
 from korg.text import without_colour
 
 

@@ -15,7 +15,7 @@ from distributed import Client, Queue
 
 from korg.ledger.clock import Tick
 from korg.runtime.cluster.exchange import TreePack
-from korg.runtime.protocol.messages import (
+from korg.runtime.protocol import (
     Answered,
     Assignment,
     Broken,
@@ -25,7 +25,7 @@ from korg.runtime.protocol.messages import (
     LeaderMessage,
     WorkerMessage,
 )
-from korg.runtime.providers.base import Reply
+from korg.runtime.providers import Reply
 from korg.workspace.ignore import IgnoreRules
 
 # From the leader.

@@ -18,7 +18,7 @@ from korg.errors import KorgError
 from korg.runtime.cluster.channel import Closed
 from korg.runtime.cluster.host import Host, forget_run, local_cluster
 from korg.runtime.cluster.mirror import BaseTree
-from korg.runtime.leader.leader import Leader, Stopped
+from korg.runtime.leader import Leader, Stopped
 from korg.text import one_line
 from korg.workspace.ignore import Include
 

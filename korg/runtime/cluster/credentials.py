@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from korg.ledger.redaction import PLACEHOLDER, redact_text
 from korg.policy.paths import PathRules
-from korg.runtime.protocol.jobs import Build, Explore, Inspect, Job, Plan
-from korg.runtime.protocol.session import Outcome
-from korg.runtime.providers.registry import DEFAULT_URLS
+from korg.runtime.protocol import Build, Explore, Inspect, Job, Outcome, Plan
+from korg.runtime.providers import DEFAULT_URLS
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.settings.schema import ENDPOINTS, RotatorSettings
 

@@ -9,19 +9,19 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from korg.errors import KorgError
-from korg.workspace.objects.formats import (
+from korg.workspace.objects import (
     EMPTY_TREE,
     FOLDER,
     LINK,
     PACK_TYPES,
     Kind,
     PackWriter,
+    Store,
     TreeEntry,
     decode_tree,
     encode_tree,
     object_id,
 )
-from korg.workspace.objects.store import Store
 
 MAX_BYTES = 1 << 30
 MAX_PATHS = 1_000_000

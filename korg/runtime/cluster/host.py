@@ -17,10 +17,10 @@ from distributed import LocalCluster, Worker
 
 from korg.errors import KorgError
 from korg.runtime.cluster.exchange import TreeExchange, TreePack
-from korg.runtime.commands.process import new_scratch
+from korg.runtime.commands import new_scratch
 from korg.settings import Settings, load_settings
-from korg.workspace.git.checkout import remove_all
-from korg.workspace.objects.store import Store
+from korg.workspace.git import remove_all
+from korg.workspace.objects import Store
 
 PROJECT_VARIABLE = "KORG_WORKER_PROJECT"
 _STALE_SECONDS = 3600

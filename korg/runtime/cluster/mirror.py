@@ -11,9 +11,8 @@ from os.path import basename
 from korg.runtime.cluster.exchange import TreeExchange, TreePack
 from korg.settings.schema import SETTINGS_FILE
 from korg.workspace.ignore import Include
-from korg.workspace.objects.formats import FILE, FOLDER, TreeEntry, object_id
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.diff import changes
+from korg.workspace.objects import FILE, FOLDER, Store, TreeEntry, object_id
+from korg.workspace.trees import changes
 from korg.workspace.worktrees import Worktree, reset
 
 

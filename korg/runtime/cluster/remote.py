@@ -13,7 +13,7 @@ from distributed import Future
 from korg import __version__
 from korg.errors import KorgError
 from korg.history.events import CLIENT, WorkerPlaced
-from korg.history.record.calls import EventContext
+from korg.history.record import EventContext
 from korg.ledger import clock
 from korg.runtime.cluster.channel import (
     Channel,
@@ -31,8 +31,8 @@ from korg.runtime.cluster.credentials import for_travel, job_for_travel
 from korg.runtime.cluster.exchange import BadPack, TreePack
 from korg.runtime.cluster.mirror import RemoteFolder
 from korg.runtime.cluster.task import work
-from korg.runtime.leader.gate import denial, with_denial
-from korg.runtime.protocol.messages import (
+from korg.runtime.leader import denial, with_denial
+from korg.runtime.protocol import (
     Assignment,
     Broken,
     ClientCall,
@@ -41,12 +41,13 @@ from korg.runtime.protocol.messages import (
     Go,
     Heartbeat,
     LeaderMessage,
+    Outcome,
+    Stop,
     Used,
     Using,
     WorkerMessage,
 )
-from korg.runtime.protocol.session import Outcome, Stop
-from korg.runtime.worker.process import WorkerLost
+from korg.runtime.worker import WorkerLost
 from korg.text import one_line
 from korg.workspace.worktrees import Worktree
 

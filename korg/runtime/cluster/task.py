@@ -29,24 +29,24 @@ from korg.runtime.cluster.channel import (
 from korg.runtime.cluster.credentials import with_own_keys
 from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
 from korg.runtime.cluster.host import host_of, run_folder, store_with_base
-from korg.runtime.commands.process import remove_scratch
-from korg.runtime.leader.worktrees import unwatched
-from korg.runtime.loop.tools import WRITING
-from korg.runtime.protocol.messages import (
+from korg.runtime.commands import remove_scratch
+from korg.runtime.leader import unwatched
+from korg.runtime.loop import WRITING
+from korg.runtime.protocol import (
     HEARTBEAT_SECONDS,
     Broken,
     Done,
     Heartbeat,
     LeaderMessage,
+    Stop,
     Used,
     Using,
     WorkerMessage,
 )
-from korg.runtime.protocol.session import Stop
-from korg.runtime.providers.registry import validate_model
-from korg.runtime.sandbox.bubblewrap import should_confine
-from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
-from korg.workspace.git.checkout import remove_all
+from korg.runtime.providers import validate_model
+from korg.runtime.sandbox import should_confine
+from korg.runtime.worker import Launcher, WorkerLost, WorkerProcess
+from korg.workspace.git import remove_all
 from korg.workspace.worktrees import Worktree, Worktrees, reset
 
 _POLL_SECONDS = 0.1

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from korg.workspace.git.checkout import remove_all
+from korg.workspace.git import remove_all
 
 HEAD_BYTES = 8_000
 TAIL_BYTES = 24_000

@@ -13,17 +13,25 @@ from typing import Self
 from korg.errors import KorgError
 from korg.policy import Rules
 from korg.runtime.commands.process import Ran, new_scratch, run_process
-from korg.runtime.environment.borrowing import borrow, lender_of, make_room, relative, relocated
-from korg.runtime.environment.caches import (
+from korg.runtime.environment import (
+    borrow,
+    chosen_environment,
+    copied_paths,
     copy_cache,
     dependency_builds,
+    describe_python,
+    environment_files,
     fill_cache,
     forget_own_crates,
     fresh_bytecode,
+    inherited_variables,
+    lender_of,
+    make_room,
+    make_shadow,
+    relative,
+    relocated,
 )
-from korg.runtime.environment.files import copied_paths, environment_files, inherited_variables
-from korg.runtime.environment.virtualenv import chosen_environment, describe_python, make_shadow
-from korg.runtime.sandbox.bubblewrap import hiding_options, sandbox_prefix, unreadable_paths
+from korg.runtime.sandbox import hiding_options, sandbox_prefix, unreadable_paths
 
 _BUILT_BY_CARGO = re.compile(r"(?<![\w./-])(?:\./)?target(?=/(?:debug|release)\b)")
 

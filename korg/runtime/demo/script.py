@@ -9,16 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
-from korg.history.record.calls import Call, EventContext
-from korg.history.record.recorder import Recorder
-from korg.history.record.recorder import new_session
-from korg.history.record.recorder import recording
+from korg.history.project import open_project
+from korg.history.record import Call, EventContext, Recorder, new_session, recording
 from korg.ledger.canonical import Json
 from korg.ledger.events import Event
-from korg.runtime.commands.runner import Runner
+from korg.runtime.commands import Runner
 from korg.runtime.demo.sample import copy_sample
-from korg.runtime.loop.tools import WRITING, Toolbox
+from korg.runtime.loop import WRITING, Toolbox
 from korg.settings import SnapshotSettings
 
 TASK = "Fix add() in math_utils.py so that the tests pass"

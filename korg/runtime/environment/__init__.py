@@ -1,1 +1,28 @@
 """Finds a project's installed dependencies and build caches, and lends them to a worktree."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .borrowing import borrow, lender_of, make_room, relative, relocated
+    from .caches import (
+        cache_sizes,
+        copy_cache,
+        dependency_builds,
+        fill_cache,
+        forget_own_crates,
+        fresh_bytecode,
+    )
+    from .files import (
+        LITTER,
+        EnvironmentFiles,
+        borrowed_paths,
+        copied_paths,
+        environment_files,
+        environment_folders,
+        inherited_variables,
+        walk,
+    )
+    from .virtualenv import chosen_environment, describe_python, make_shadow
+else:
+    __getattr__ = lazy_exports(__name__)

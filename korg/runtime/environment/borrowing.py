@@ -6,10 +6,9 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from korg.history.project.origins import fork_origin, parent_of
-from korg.history.project.projects import project_at
+from korg.history.project import fork_origin, parent_of, project_at
 from korg.runtime.environment.files import environment_files
-from korg.workspace.objects.store import Tree
+from korg.workspace.objects import Tree
 
 # A path starts after anything but a path character, or in `file://`; it ends likewise.
 _PATH_START = r"(?:(?<![\w./-])|(?<=file://)|(?<=\x1b\[\dm)|(?<=\x1b\[\d\dm)|(?<=-[IL]))"

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from korg.runtime.environment.files import walk
-from korg.workspace.git.checkout import remove_all
+from korg.workspace.git import remove_all
 
 CARGO, GO = "cargo", "go"
 

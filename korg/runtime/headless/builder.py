@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from korg.history.events import CLIENT
-from korg.runtime.loop.persona import say
-from korg.runtime.protocol.jobs import Build
-from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
-from korg.runtime.providers.base import ProviderError
+from korg.runtime.loop import say
+from korg.runtime.protocol import Build, Outcome, OutOfBudget, Session, Stop
+from korg.runtime.providers import ProviderError
 
 TURNS = 3
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from korg.agents.headless import CONFINED_HOME
 from korg.agents.protocol import Agent
 from korg.agents.registry import all_agents
-from korg.runtime.environment.borrowing import make_room
+from korg.runtime.environment import make_room
 
 
 def copy_settings(agent: Agent, home: Path) -> None:

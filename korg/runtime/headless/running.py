@@ -9,13 +9,11 @@ from korg.agents.headless import CONFINED_HOME, Launch
 from korg.agents.registry import builders
 from korg.errors import KorgError
 from korg.policy import Rules
-from korg.runtime.commands.process import Ran, new_scratch, run_process
-from korg.runtime.commands.runner import Runner
+from korg.runtime.commands import Ran, Runner, new_scratch, run_process
 from korg.runtime.headless.confinement import client_options, copy_settings, set_aside
 from korg.runtime.headless.streams import Stream
-from korg.runtime.protocol.messages import Assignment, ClientMessage
-from korg.runtime.protocol.session import Outcome, OutOfBudget
-from korg.runtime.providers.registry import model_of
+from korg.runtime.protocol import Assignment, ClientMessage, Outcome, OutOfBudget
+from korg.runtime.providers import model_of
 from korg.text import one_line
 
 # The prompt may be too long for an argument, and errors must not land inside a line of the stream.

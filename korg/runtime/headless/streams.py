@@ -12,7 +12,7 @@ from korg.agents.transcripts.parser import Item, Memory
 from korg.agents.transcripts.records import Record
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
-from korg.runtime.protocol.messages import ClientCall, ClientMessage, ClientReply
+from korg.runtime.protocol import ClientCall, ClientMessage, ClientReply
 
 
 class Stream:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from korg.runtime.loop.source import DEFINITION, first_line, parse_python
+from korg.runtime.loop import DEFINITION, first_line, parse_python
 
 _STRETCH = 40
 

@@ -12,11 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from korg.policy import Rules
 from korg.runtime.index.blocks import CodeBlock, blocks_of, own_texts
-from korg.runtime.loop.folder import as_shown
-from korg.runtime.loop.source import language_of
+from korg.runtime.loop import as_shown, language_of
 from korg.similarity.lexical import stems, terms, words
-from korg.workspace.objects.formats import EXECUTABLE, FILE
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import EXECUTABLE, FILE, Store
 
 # Raise the number when the tables, the blocks, their terms or the embedding model change.
 FILE_NAME = "code-index-1.sqlite"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from korg.durable import Lock, make_folder
 from korg.errors import KorgError
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.policy import Rules
 from korg.runtime.index.blocks import CodeBlock
 from korg.runtime.index.database import (

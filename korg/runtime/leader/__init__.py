@@ -1,1 +1,24 @@
 """Leads a run: hands out jobs, enforces budgets and the policy, and records every event."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .attestation import Attestation, attest, built_tree
+    from .budget import RunBudget, Spending
+    from .dispatcher import Dispatcher
+    from .gate import PolicyGate, denial, with_denial
+    from .leader import Leader, Order, RunStart, Stopped, check_order, without_environment
+    from .report import RunReport, report_on
+    from .tape import ModelAnswer, Tape, ToolUse, fingerprint, read_tapes, tree_after
+    from .worktrees import (
+        SERVICES,
+        RunWorktrees,
+        perform_service,
+        put_back,
+        put_tree,
+        temporary_worktrees,
+        unwatched,
+    )
+else:
+    __getattr__ = lazy_exports(__name__)

@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from korg.runtime.checks.tests import original_tests
+from korg.runtime.checks import original_tests
 from korg.runtime.leader.tape import ToolUse
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.diff import changes, patch
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.objects import Store
+from korg.workspace.trees import Change, changes, patch
 
 _CLAIMS_A_CHANGE = re.compile(
     r"\b(fixed|changed|updated|edited|modified|corrected|added|implemented|created|removed|replaced"

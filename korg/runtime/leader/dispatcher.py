@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 import msgspec
 
 from korg.errors import KorgError
-from korg.history.control.decisions import Decision
+from korg.history.control import Decision
 from korg.history.events import (
     CLIENT,
     ApprovalRequested,
@@ -23,8 +23,8 @@ from korg.history.events import (
     WorkerStarted,
     WorkerStop,
 )
-from korg.history.read.states import state_at
-from korg.history.record.calls import EventContext
+from korg.history.read import state_at
+from korg.history.record import EventContext
 from korg.ledger.clock import Heard
 from korg.policy import Rules
 from korg.runtime.leader.budget import Allowance
@@ -33,13 +33,11 @@ from korg.runtime.leader.leader import Leader, Stopped
 from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint, read_tapes, tree_after
 from korg.runtime.leader.worker_recorder import WorkerRecorder
 from korg.runtime.leader.worktrees import RunWorktrees
-from korg.runtime.loop.persona import load_persona
-from korg.runtime.protocol.jobs import PERSONAS, Build, Integrate, Job, Measure
-from korg.runtime.protocol.messages import Assignment, Worker
-from korg.runtime.protocol.session import Stop
-from korg.runtime.providers.registry import DETERMINISTIC, client_of, model_of
-from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
-from korg.workspace.scan.folder import Folder
+from korg.runtime.loop import load_persona
+from korg.runtime.protocol import PERSONAS, Assignment, Build, Integrate, Job, Measure, Stop, Worker
+from korg.runtime.providers import DETERMINISTIC, client_of, model_of
+from korg.runtime.worker import Launcher, WorkerLost, WorkerProcess
+from korg.workspace.scan import Folder
 from korg.workspace.worktrees import Worktree
 
 T = TypeVar("T")

@@ -6,16 +6,15 @@ The file tools check their paths themselves, before they act.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from korg.history.control.decisions import Decision
+from korg.history.control import Decision
 from korg.ledger.canonical import Json
 from korg.ledger.redaction import PLACEHOLDER
 from korg.policy import Rules
 from korg.runtime.leader.worktrees import put_back
-from korg.runtime.loop.persona import say
-from korg.runtime.protocol.session import Outcome
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.snapshot import Change
+from korg.runtime.loop import say
+from korg.runtime.protocol import Outcome
+from korg.workspace.scan import Folder
+from korg.workspace.trees import Change, changes
 from korg.workspace.worktrees import Worktree
 
 

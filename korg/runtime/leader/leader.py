@@ -9,8 +9,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field
 
 from korg.errors import KorgError
-from korg.history.control.decisions import Decision, decision_on
-from korg.history.control.resolver import enter_mode, resolve_mode
+from korg.history.control import Decision, decision_on, enter_mode, resolve_mode
 from korg.history.events import (
     AbortRequested,
     Actor,
@@ -20,18 +19,17 @@ from korg.history.events import (
     RunLimits,
     RunStarted,
 )
-from korg.history.project.projects import Project
-from korg.history.record.calls import Call, EventContext
-from korg.history.record.recorder import Recorder
-from korg.history.sessions.reading import read_outline
+from korg.history.project import Project
+from korg.history.record import Call, EventContext, Recorder
+from korg.history.sessions import read_outline
 from korg.ledger.events import SESSION_COMPLETE, Event
-from korg.runtime.environment.files import environment_folders
+from korg.runtime.environment import environment_folders
 from korg.runtime.leader.budget import RunBudget, Spending
 from korg.runtime.leader.report import RunReport
 from korg.runtime.leader.tape import fingerprint
-from korg.runtime.protocol.jobs import PERSONAS
-from korg.runtime.providers.registry import client_of, model_of, validate_model
-from korg.runtime.sandbox.bubblewrap import should_confine
+from korg.runtime.protocol import PERSONAS
+from korg.runtime.providers import client_of, model_of, validate_model
+from korg.runtime.sandbox import should_confine
 from korg.settings import Settings
 
 AnyBody = TypeVar("AnyBody", bound=Body)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from korg.ledger.canonical import Json
 from korg.runtime.leader.attestation import Attestation, unmet_claim
 from korg.runtime.leader.tape import ToolUse
-from korg.runtime.protocol.session import Stop
-from korg.workspace.objects.store import Store
+from korg.runtime.protocol import Stop
+from korg.workspace.objects import Store
 
 _INTERRUPTED = 130
 

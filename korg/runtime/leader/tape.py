@@ -24,10 +24,8 @@ from korg.ledger.events import INFERENCE
 from korg.ledger.ledger import Ledger
 from korg.ledger.redaction import redact
 from korg.ledger.values import encode
-from korg.runtime.protocol.jobs import Job
-from korg.runtime.protocol.messages import Failure, Halt
-from korg.runtime.protocol.session import Outcome, Stop
-from korg.runtime.providers.base import Message, Reply, ToolCall
+from korg.runtime.protocol import Failure, Halt, Job, Outcome, Stop
+from korg.runtime.providers import Message, Reply, ToolCall
 
 # The leader's own step, which brings a fresh worktree to where the tape ends.
 CATCH_UP = "catch_up"

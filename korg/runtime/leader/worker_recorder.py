@@ -17,9 +17,8 @@ from korg.history.events import (
     TreeArgs,
     Usage,
 )
-from korg.history.read.states import snapshot_of
-from korg.history.record.calls import Call, EventContext, Step
-from korg.history.record.recorder import Recorder
+from korg.history.read import snapshot_of
+from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate, put_back_denial
@@ -33,9 +32,8 @@ from korg.runtime.leader.tape import (
     use_of,
 )
 from korg.runtime.leader.worktrees import SERVICES, perform_service, put_back, put_tree
-from korg.runtime.loop.tools import WRITING
-from korg.runtime.protocol.jobs import Measure
-from korg.runtime.protocol.messages import (
+from korg.runtime.loop import WRITING
+from korg.runtime.protocol import (
     Answered,
     Asking,
     Assignment,
@@ -46,15 +44,15 @@ from korg.runtime.protocol.messages import (
     Go,
     Halt,
     LeaderMessage,
+    Measure,
+    Outcome,
     Retrying,
     Used,
     Using,
     WorkerMessage,
 )
-from korg.runtime.protocol.session import Outcome
-from korg.runtime.providers.base import Reply
-from korg.runtime.providers.registry import model_of
-from korg.workspace.trees.diff import changes
+from korg.runtime.providers import Reply, model_of
+from korg.workspace.trees import changes
 
 # A model chooses the names of its calls, and these would be taken for events of the run.
 _RESERVED = (INFERENCE, PROMPT, SESSION_COMPLETE)

@@ -6,19 +6,16 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from korg.history.project.presence import is_running, present
-from korg.history.project.projects import Project
-from korg.history.record.recorder import new_session
+from korg.history.project import Project, is_running, present
+from korg.history.record import new_session
 from korg.ledger.canonical import Json
-from korg.runtime.commands.process import remove_scratch
-from korg.runtime.environment.borrowing import lender_of
-from korg.runtime.environment.files import LITTER, borrowed_paths
-from korg.runtime.protocol.session import Outcome
-from korg.workspace.git.checkout import remove_all
-from korg.workspace.restore.restoring import plan_restore, restore
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.merging import merge, with_tree
+from korg.runtime.commands import remove_scratch
+from korg.runtime.environment import LITTER, borrowed_paths, lender_of
+from korg.runtime.protocol import Outcome
+from korg.workspace.git import remove_all
+from korg.workspace.restore import plan_restore, restore
+from korg.workspace.scan import Folder
+from korg.workspace.trees import changes, merge, with_tree
 from korg.workspace.worktrees import Worktree, Worktrees, reset
 
 # The tools that the leader performs for a worker:

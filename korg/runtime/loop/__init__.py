@@ -1,1 +1,31 @@
 """The agent loop, the tools that it offers a model, and its prompts."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .builder import Builder
+    from .clipping import clipped, essentials
+    from .context import importers, relevant_files
+    from .conversation import Brief
+    from .fenced import apply_blocks
+    from .folder import Rejected, as_shown
+    from .loop import AgentLoop
+    from .persona import Persona, built_in_approach, load_persona, say
+    from .replies import json_objects, parse
+    from .source import (
+        BOTH,
+        DEFINITION,
+        OURS,
+        THEIRS,
+        first_line,
+        has_conflict,
+        is_resolved,
+        keeping,
+        language_of,
+        parse_python,
+    )
+    from .tool_state import EDITING, ToolState
+    from .tools import WRITING, Toolbox
+else:
+    __getattr__ = lazy_exports(__name__)

@@ -8,8 +8,8 @@ from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.loop import PATIENCE, AgentLoop
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.replies import parse
-from korg.runtime.protocol.session import Session, Stop
-from korg.runtime.providers.base import Message, Reply
+from korg.runtime.protocol import Session, Stop
+from korg.runtime.providers import Message, Reply
 
 # Failed attempts after which a model without tools starts again from the original files.
 ATTEMPTS = 2

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from korg.runtime.checks.tests import is_test
+from korg.runtime.checks import is_test
 from korg.runtime.loop.folder import Rejected, ToolFolder
 from korg.runtime.loop.source import definitions, language_of, words
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from korg.runtime.checks.tests import is_test
+from korg.runtime.checks import is_test
 from korg.runtime.loop.clipping import clipped, essentials
 from korg.runtime.loop.file_tools import outline
 from korg.runtime.loop.folder import split_lines
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.source import DEFINITION, language_of, words
-from korg.runtime.protocol.session import Outcome
-from korg.runtime.providers.base import Message
+from korg.runtime.protocol import Outcome
+from korg.runtime.providers import Message
 
 # Characters of file content in the first message, with tools and without.
 ROOM = 40_000

@@ -4,7 +4,7 @@ import posixpath
 import re
 from difflib import SequenceMatcher
 
-from korg.runtime.checks.tests import is_test
+from korg.runtime.checks import is_test
 from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.persona import say
 from korg.runtime.loop.replies import PATH, Block

@@ -13,7 +13,7 @@ import re2
 
 from korg.runtime.loop.folder import Denied, Rejected, TextFile, ToolFolder, as_shown, split_lines
 from korg.runtime.loop.persona import say
-from korg.runtime.protocol.session import Outcome
+from korg.runtime.protocol import Outcome
 from korg.text import printable
 
 MAX_READ = 24_000

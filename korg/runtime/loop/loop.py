@@ -11,8 +11,8 @@ from korg.runtime.loop.conversation import Brief, Conversation
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.replies import printed_calls
 from korg.runtime.loop.tool_state import EDITING, ToolState
-from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
-from korg.runtime.providers.base import (
+from korg.runtime.protocol import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.providers import (
     Message,
     PromptTooLong,
     ProviderError,

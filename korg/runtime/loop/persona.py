@@ -8,7 +8,7 @@ from typing import Any
 
 from korg.errors import KorgError
 from korg.home import user_config_dir
-from korg.runtime.providers.base import ToolSpec
+from korg.runtime.providers import ToolSpec
 from korg.settings import PersonaSettings, Settings
 
 NAMES = ("harper", "captain", "benjamin", "lucas", "evaluator")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from korg.runtime.loop.folder import as_shown, split_lines
-from korg.runtime.providers.base import ToolCall
+from korg.runtime.providers import ToolCall
 
 _FENCE = re.compile(r"(?P<indent>[ \t]*)(?P<mark>`{3,}|~{3,})(?P<info>[^`\n]*)\n?")
 _THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)

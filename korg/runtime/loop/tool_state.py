@@ -6,7 +6,7 @@ from typing import Any
 
 from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.persona import say
-from korg.runtime.protocol.session import Outcome, Session
+from korg.runtime.protocol import Outcome, Session
 
 EDITING = frozenset({"edit_file", "write_file", "delete_file"})
 MAX_PAGES = 10

@@ -13,8 +13,8 @@ import msgspec
 from korg.errors import KorgError
 from korg.history.events import CLIENT
 from korg.policy import Rules
-from korg.runtime.checks.run import run_check
-from korg.runtime.commands.runner import Runner
+from korg.runtime.checks import run_check
+from korg.runtime.commands import Runner
 from korg.runtime.loop.clipping import clipped
 from korg.runtime.loop.file_tools import (
     delete_file,
@@ -27,7 +27,7 @@ from korg.runtime.loop.file_tools import (
 )
 from korg.runtime.loop.folder import Denied, Rejected, ToolFolder
 from korg.runtime.loop.persona import say
-from korg.runtime.protocol.session import Outcome
+from korg.runtime.protocol import Outcome
 from korg.text import well_formed
 
 # A check runs the project's code, so it too may change files.

@@ -10,16 +10,19 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from korg.runtime.loop.conversation import Brief
-from korg.runtime.loop.folder import Rejected
-from korg.runtime.loop.loop import AgentLoop
-from korg.runtime.loop.persona import Persona, load_persona, say
-from korg.runtime.loop.replies import json_objects
+from korg.runtime.loop import AgentLoop, Brief, Persona, Rejected, json_objects, load_persona, say
 from korg.runtime.personas.handover import normalised
-from korg.runtime.protocol.jobs import Contract, Opinion, Review, Survey
-from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.session import Outcome, Session, Stop
-from korg.runtime.providers.base import Message, Reply, ToolCall
+from korg.runtime.protocol import (
+    Assignment,
+    Contract,
+    Opinion,
+    Outcome,
+    Review,
+    Session,
+    Stop,
+    Survey,
+)
+from korg.runtime.providers import Message, Reply, ToolCall
 from korg.text import one_line, well_formed
 
 T = TypeVar("T")

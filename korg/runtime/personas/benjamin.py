@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from korg.history.events import CLIENT
-from korg.runtime.checks.results import UNCOUNTED, badness
-from korg.runtime.loop.clipping import clipped, essentials
-from korg.runtime.loop.context import relevant_files
-from korg.runtime.loop.conversation import Brief
-from korg.runtime.loop.persona import built_in_approach, load_persona, say
-from korg.runtime.loop.tool_state import EDITING
+from korg.runtime.checks import UNCOUNTED, badness
+from korg.runtime.loop import (
+    EDITING,
+    Brief,
+    built_in_approach,
+    clipped,
+    essentials,
+    load_persona,
+    relevant_files,
+    say,
+)
 from korg.runtime.personas.handover import SHOWN_FILES, criteria_note, feedback_note, survey_note
-from korg.runtime.protocol.jobs import Build
-from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
-from korg.runtime.providers.base import Message, Reply, ToolSpec
+from korg.runtime.protocol import Assignment, Build, Outcome, OutOfBudget, Session, Stop
+from korg.runtime.providers import Message, Reply, ToolSpec
 
 # Characters of each note that a model without tools is shown.
 PLAIN_NOTE = 300
@@ -27,7 +30,7 @@ def build(job: Build, assignment: Assignment, session: Session) -> Stop:
     if assignment.has_model:
         return _with_model(job, clues, assignment, session)
 
-    from korg.runtime.repair.search import search_repair
+    from korg.runtime.repair import search_repair
 
     if job.rollback:
         # One is enough: the search itself puts back each edit that does not pass.
@@ -37,7 +40,7 @@ def build(job: Build, assignment: Assignment, session: Session) -> Stop:
 
 
 def _with_client(job: Build, client: str, session: Session) -> Stop:
-    from korg.runtime.headless.builder import build_outside
+    from korg.runtime.headless import build_outside
 
     notes = [_package_note(job), *_advice(job), *_orders(job)]
     session = RollbackSession(session, job.check) if job.rollback else session
@@ -45,7 +48,7 @@ def _with_client(job: Build, client: str, session: Session) -> Stop:
 
 
 def _with_model(job: Build, clues: str, assignment: Assignment, session: Session) -> Stop:
-    from korg.runtime.loop.builder import Builder
+    from korg.runtime.loop import Builder
 
     files, failure = assignment.files, job.check.failing_output
     shown = relevant_files(assignment.folder, files, clues, failure, SHOWN_FILES)

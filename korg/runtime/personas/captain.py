@@ -2,10 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from korg.runtime.checks.narrowing import checks_by_file
-from korg.runtime.checks.results import UNCOUNTED, badness, failing_tests
-from korg.runtime.loop.conversation import Brief
-from korg.runtime.loop.persona import say
+from korg.runtime.checks import UNCOUNTED, badness, checks_by_file, failing_tests
+from korg.runtime.loop import Brief, say
 from korg.runtime.personas.handover import (
     MAX_CRITERIA,
     MAX_PACKAGES,
@@ -16,10 +14,17 @@ from korg.runtime.personas.handover import (
     plan_note,
     survey_note,
 )
-from korg.runtime.protocol.jobs import Contract, Criterion, Package, Plan, only_for
-from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.session import Session, Stop
-from korg.runtime.repair.rivals import search_approach
+from korg.runtime.protocol import (
+    Assignment,
+    Contract,
+    Criterion,
+    Package,
+    Plan,
+    Session,
+    Stop,
+    only_for,
+)
+from korg.runtime.repair import search_approach
 from korg.text import count
 
 

@@ -4,13 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from korg.runtime.loop.clipping import clipped
-from korg.runtime.loop.conversation import Brief
-from korg.runtime.loop.persona import say
+from korg.runtime.loop import Brief, clipped, say
 from korg.runtime.personas.handover import bullets, found, plan_note
-from korg.runtime.protocol.jobs import Criterion, Inspect, Measure, Opinion, Package, Review
-from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.session import Outcome, Session, Stop
+from korg.runtime.protocol import (
+    Assignment,
+    Criterion,
+    Inspect,
+    Measure,
+    Opinion,
+    Outcome,
+    Package,
+    Review,
+    Session,
+    Stop,
+)
 from korg.text import one_line
 
 MAX_DIFF = 24_000

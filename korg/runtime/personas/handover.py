@@ -7,10 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 import msgspec
 from msgspec.structs import replace
 
-from korg.runtime.loop.folder import Rejected
-from korg.runtime.loop.persona import say
-from korg.runtime.protocol.jobs import Contract, Criterion, Package, Survey
-from korg.runtime.protocol.session import Stop
+from korg.runtime.loop import Rejected, say
+from korg.runtime.protocol import Contract, Criterion, Package, Stop, Survey
 
 SHOWN_FILES = 5
 MAX_PACKAGES = 8

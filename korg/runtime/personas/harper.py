@@ -5,16 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 
-from korg.runtime.checks.results import BROKEN, badness, failing_tests
-from korg.runtime.checks.tests import is_test
-from korg.runtime.loop.context import importers, relevant_files
-from korg.runtime.loop.conversation import Brief
-from korg.runtime.loop.persona import say
-from korg.runtime.loop.source import language_of
+from korg.runtime.checks import BROKEN, badness, failing_tests, is_test
+from korg.runtime.loop import Brief, importers, language_of, relevant_files, say
 from korg.runtime.personas.handover import SHOWN_FILES, found
-from korg.runtime.protocol.jobs import Explore, Survey
-from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.session import Outcome, Session, Stop
+from korg.runtime.protocol import Assignment, Explore, Outcome, Session, Stop, Survey
 from korg.text import count
 
 MANY_IMPORTERS = 3

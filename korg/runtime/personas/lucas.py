@@ -3,19 +3,26 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from korg.runtime.loop.conversation import Brief
-from korg.runtime.loop.fenced import apply_blocks
-from korg.runtime.loop.folder import Rejected
-from korg.runtime.loop.loop import AgentLoop
-from korg.runtime.loop.persona import Persona, load_persona, say
-from korg.runtime.loop.replies import parse
-from korg.runtime.loop.source import BOTH, OURS, THEIRS, has_conflict, is_resolved, keeping
-from korg.runtime.loop.tool_state import ToolState
+from korg.runtime.loop import (
+    BOTH,
+    OURS,
+    THEIRS,
+    AgentLoop,
+    Brief,
+    Persona,
+    Rejected,
+    ToolState,
+    apply_blocks,
+    has_conflict,
+    is_resolved,
+    keeping,
+    load_persona,
+    parse,
+    say,
+)
 from korg.runtime.personas.handover import found
-from korg.runtime.protocol.jobs import Integrate, Integration
-from korg.runtime.protocol.messages import Assignment
-from korg.runtime.protocol.session import OutOfBudget, Session, Stop
-from korg.runtime.providers.base import Message, Reply
+from korg.runtime.protocol import Assignment, Integrate, Integration, OutOfBudget, Session, Stop
+from korg.runtime.providers import Message, Reply
 from korg.text import count, one_line
 
 # How often the model may say that it is done.

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from korg.history.events import Usage
 from korg.runtime.protocol.jobs import Job
 from korg.runtime.protocol.session import Outcome, Stop
-from korg.runtime.providers.base import Message, Reply, ToolSpec
+from korg.runtime.providers import Message, Reply, ToolSpec
 from korg.settings import Settings
 
 HEARTBEAT_SECONDS = 1

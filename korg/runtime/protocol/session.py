@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from korg.runtime.providers.base import Message, Reply, ToolSpec
+from korg.runtime.providers import Message, Reply, ToolSpec
 
 
 @dataclass(frozen=True)

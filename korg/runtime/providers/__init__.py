@@ -1,1 +1,32 @@
 """Calls the models of OpenAI, Anthropic, Ollama and compatible servers."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .base import (
+        FailureKind,
+        Message,
+        Model,
+        PromptTooLong,
+        ProviderError,
+        Reply,
+        ToolCall,
+        ToolSpec,
+        ToolsUnsupported,
+    )
+    from .registry import (
+        DEFAULT_URLS,
+        DETERMINISTIC,
+        ROTATOR,
+        ModelEndpoint,
+        client_of,
+        endpoints_of,
+        look_up,
+        model_of,
+        open_model,
+        validate_model,
+    )
+    from .server import locate
+else:
+    __getattr__ = lazy_exports(__name__)

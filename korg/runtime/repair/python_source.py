@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from itertools import combinations, pairwise
 
-from korg.runtime.loop.source import first_line
+from korg.runtime.loop import first_line
 from korg.runtime.repair.common_mistakes import OPERATORS, next_numbers, opposites
 from korg.runtime.repair.python_names import Neighbours
 from korg.runtime.repair.source import Edit, Region, Text

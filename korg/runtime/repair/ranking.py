@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from korg.runtime.checks.tests import is_test
-from korg.runtime.loop.context import relevant_files
+from korg.runtime.checks import is_test
+from korg.runtime.loop import relevant_files
 from korg.runtime.repair.lexed_source import LANGUAGES, LexedSource
 from korg.runtime.repair.python_source import PythonSource
 from korg.runtime.repair.source import Edit, Region, SourceFile, Text

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
+from korg.runtime.protocol import Outcome, OutOfBudget, Session, Stop
 from korg.runtime.repair.ranking import LineEdit, candidates
 from korg.runtime.repair.rivals import share_of
 from korg.text import count, one_line

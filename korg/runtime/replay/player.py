@@ -4,27 +4,34 @@ import math
 from collections import deque
 
 from korg.history.events import CLIENT, AnyEvent
-from korg.history.read.states import snapshot_of
+from korg.history.read import snapshot_of
 from korg.ledger.events import INFERENCE
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.leader.gate import PolicyGate
-from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint
-from korg.runtime.leader.worktrees import SERVICES, perform_service, put_back
-from korg.runtime.loop.tools import WRITING
-from korg.runtime.protocol.messages import (
+from korg.runtime.leader import (
+    SERVICES,
+    ModelAnswer,
+    PolicyGate,
+    Tape,
+    ToolUse,
+    fingerprint,
+    perform_service,
+    put_back,
+)
+from korg.runtime.loop import WRITING
+from korg.runtime.protocol import (
     Asking,
     Assignment,
     Go,
     Halt,
     LeaderMessage,
+    Outcome,
     Used,
     Using,
     WorkerMessage,
 )
-from korg.runtime.protocol.session import Outcome
 from korg.runtime.replay.recorded import RecordedRun, ReplayWorktree
 from korg.runtime.replay.result import Divergence, ReplayResult, StepRemark
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.trees import Change
 
 _HALT = Halt("The replay ends here.")
 _FROM_REDACTED = "It follows from something that was redacted."

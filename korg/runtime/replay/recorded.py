@@ -5,22 +5,16 @@ from functools import cached_property, partial
 
 from korg.errors import KorgError
 from korg.history.events import LAND, AnyEvent, DecisionMade, RunStarted
-from korg.history.project.presence import is_running
-from korg.history.project.projects import Project
-from korg.history.read.states import snapshot_of
+from korg.history.project import Project, is_running
+from korg.history.read import snapshot_of
 from korg.ledger.events import PROMPT
-from korg.runtime.environment.files import LITTER, environment_folders
-from korg.runtime.leader.attestation import attest, built_tree
-from korg.runtime.leader.tape import Tape, tree_after
-from korg.runtime.leader.worktrees import put_tree
-from korg.runtime.protocol.jobs import Build, Integrate
+from korg.runtime.environment import LITTER, environment_folders
+from korg.runtime.leader import Tape, attest, built_tree, put_tree, tree_after
+from korg.runtime.protocol import Build, Integrate
 from korg.workspace.ignore import Include
-from korg.workspace.objects.store import Tree
+from korg.workspace.objects import Tree
 from korg.workspace.paths import covers, parents
-from korg.workspace.trees.diff import changes
-from korg.workspace.trees.merging import merge
-from korg.workspace.trees.meta import read_meta
-from korg.workspace.trees.snapshot import Change, Snapshot
+from korg.workspace.trees import Change, Snapshot, changes, merge, read_meta
 from korg.workspace.worktrees import Worktree
 
 _LITTER = Include(LITTER)

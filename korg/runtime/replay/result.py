@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.trees import Change
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,16 @@
 from collections.abc import Callable
 from itertools import pairwise
 
-from korg.history.project.projects import Project
+from korg.history.project import Project
 from korg.ledger.redaction import PLACEHOLDER
 from korg.policy import Rules
-from korg.runtime.leader.gate import PolicyGate
-from korg.runtime.leader.tape import Tape, read_tapes
-from korg.runtime.leader.worktrees import temporary_worktrees
-from korg.runtime.protocol.jobs import PERSONAS
-from korg.runtime.protocol.messages import Assignment
+from korg.runtime.leader import PolicyGate, Tape, read_tapes, temporary_worktrees
+from korg.runtime.protocol import PERSONAS, Assignment
 from korg.runtime.replay.player import Player
 from korg.runtime.replay.recorded import RecordedRun, ReplayWorktree, ReproducedTrees
 from korg.runtime.replay.result import Divergence, ReplayResult, StepRemark
-from korg.runtime.sandbox.bubblewrap import should_confine
-from korg.runtime.worker.process import WorkerProcess
+from korg.runtime.sandbox import should_confine
+from korg.runtime.worker import WorkerProcess
 from korg.settings import Settings
 
 # Called with each tape before it is played, with its number and how many there are.

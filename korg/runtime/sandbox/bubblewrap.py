@@ -11,7 +11,7 @@ from korg.agents.registry import all_agents
 from korg.errors import KorgError
 from korg.home import korg_home, user_config_dir
 from korg.policy import Rules
-from korg.runtime.environment.files import EnvironmentFiles, walk
+from korg.runtime.environment import EnvironmentFiles, walk
 from korg.settings import SETTINGS_FILE, Policy, load_settings
 from korg.text import one_line
 

@@ -19,8 +19,7 @@ from multiprocessing.connection import wait
 from typing import IO, Self
 
 from korg.errors import KorgError
-from korg.runtime.protocol.messages import Assignment, Broken, Done, Heartbeat, WorkerMessage
-from korg.runtime.protocol.session import Stop
+from korg.runtime.protocol import Assignment, Broken, Done, Heartbeat, Stop, WorkerMessage
 from korg.runtime.worker.forking import MESSAGE_BYTES, REAP, START
 
 FOR_MODELS = (

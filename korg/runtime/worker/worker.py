@@ -20,34 +20,38 @@ from typing import Any, cast
 from korg.errors import KorgError
 from korg.history.events import CLIENT
 from korg.policy import Rules
-from korg.runtime.commands.runner import Runner
-from korg.runtime.loop.tools import Toolbox
-from korg.runtime.personas.benjamin import build
-from korg.runtime.personas.captain import plan
-from korg.runtime.personas.evaluator import inspect, measure
-from korg.runtime.personas.harper import explore
-from korg.runtime.personas.lucas import integrate
-from korg.runtime.protocol.jobs import Build, Explore, Inspect, Integrate, Measure, Plan
-from korg.runtime.protocol.messages import (
+from korg.runtime.commands import Runner
+from korg.runtime.loop import Toolbox
+from korg.runtime.personas import build, explore, inspect, integrate, measure, plan
+from korg.runtime.protocol import (
     HEARTBEAT_SECONDS,
     Answered,
     Asking,
     Assignment,
     Broken,
+    Build,
     ClientMessage,
     Done,
+    Explore,
     Failure,
     Go,
     Halt,
     Heartbeat,
+    Inspect,
+    Integrate,
     LeaderMessage,
+    Measure,
+    Outcome,
+    OutOfBudget,
+    Plan,
     Retrying,
+    Session,
+    Stop,
     Used,
     Using,
     WorkerMessage,
 )
-from korg.runtime.protocol.session import Outcome, OutOfBudget, Session, Stop
-from korg.runtime.providers.base import (
+from korg.runtime.providers import (
     FailureKind,
     Message,
     Model,
@@ -114,7 +118,7 @@ class _ReportingSession:
 
     @cached_property
     def _model(self) -> Model:
-        from korg.runtime.providers.registry import open_model
+        from korg.runtime.providers import open_model
 
         def on_retry(error: ProviderError, attempt: int, delay: float) -> None:
             self._link.report(Retrying(_failure(error), attempt, delay))
@@ -149,7 +153,7 @@ class _ReportingSession:
             raise _error(word)
         go = self._go(word)
         if tool == CLIENT and self._assignment.client:
-            from korg.runtime.headless.running import ClientRun
+            from korg.runtime.headless import ClientRun
 
             client = ClientRun(self._assignment, self._runner, self._pass_on)
             outcome = client.run(args["prompt"], go.seconds_left)

@@ -8,9 +8,9 @@ from itertools import islice
 from mcp.types import INTERNAL_ERROR
 
 from korg.history.events import AgentToolCall, AnyEvent, body_of
-from korg.history.read.entries import Entry
-from korg.history.record.outside_calls import OutsideCall
-from korg.history.sessions.prompts import Prompt
+from korg.history.read import Entry
+from korg.history.record import OutsideCall
+from korg.history.sessions import Prompt
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, Event

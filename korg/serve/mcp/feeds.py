@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.history.events import AgentToolCall
+from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.serve.mcp.addresses import Address

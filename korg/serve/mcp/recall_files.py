@@ -7,11 +7,16 @@ from itertools import count
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.recall.documents import Document, document_of
-from korg.history.recall.index import RecallIndex
-from korg.history.recall.query import RecallAnswer, RecallHit
-from korg.history.recall.searching import Match, Search
-from korg.history.recall.words import SNIPPET_CHARS
+from korg.history.recall import (
+    SNIPPET_CHARS,
+    Document,
+    Match,
+    RecallAnswer,
+    RecallHit,
+    RecallIndex,
+    Search,
+    document_of,
+)
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import Event
 from korg.ledger.redaction import redact

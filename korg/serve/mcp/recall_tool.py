@@ -6,8 +6,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from korg.history.recall.query import LEAST_COSINE, RecallAnswer, RecallHit, RecallQuery
-from korg.history.recall.searching import Search, recall_everywhere
+from korg.history.recall import (
+    LEAST_COSINE,
+    RecallAnswer,
+    RecallHit,
+    RecallQuery,
+    Search,
+    recall_everywhere,
+)
 from korg.home import korg_home
 from korg.serve.mcp.recall_files import LedgerFiles
 from korg.settings import load_settings

@@ -9,25 +9,21 @@ from msgspec import Meta, Struct
 
 from korg.api import Project
 from korg.board.source import Source
-from korg.history.events import Actor
-from korg.history.proof.verification import verify_project
-from korg.history.read.comparing import changes_between, state_after
-from korg.history.read.interrupted import interrupted_restore
-from korg.history.recall.searching import Search, recall
-from korg.history.record.outside_calls import Count, OutsideCall
-from korg.history.record.space import project_folder
-from korg.history.sessions.status import coverage, gaps_and_running, last_session
+from korg.history.events import Actor, AgentToolCall
+from korg.history.proof import verify_project
+from korg.history.read import changes_between, interrupted_restore, state_after
+from korg.history.recall import Search, recall
+from korg.history.record import Count, OutsideCall, project_folder
+from korg.history.sessions import coverage, gaps_and_running, last_session
 from korg.ledger.canonical import Json
-from korg.history.events import AgentToolCall
 from korg.ledger.redaction import redact_text
 from korg.serve.journal import JournalRoutes
 from korg.serve.mcp.bodies import call_row
 from korg.serve.mcp.feeds import Feed
 from korg.serve.mcp.recall_tool import PATIENCE_SECS, RecallArguments
 from korg.settings import load_settings
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.diff import patch
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.objects import Store
+from korg.workspace.trees import Change, patch
 
 LISTED = 100
 PATCH_CHARS = 40_000

@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from korg.errors import KorgError
-from korg.history.project.projects import Project
-from korg.history.proof.verification import verify_project
-from korg.history.read.entries import Entry, close_of, entry_of
-from korg.history.read.states import snapshot_of
-from korg.history.read.timeline import Timeline
+from korg.history.project import Project
+from korg.history.proof import verify_project
+from korg.history.read import Entry, Timeline, close_of, entry_of, snapshot_of
 from korg.ledger.events import Event
-from korg.ledger.verify.verdict import Verdict
-from korg.workspace.trees.meta import private_paths
-from korg.workspace.trees.snapshot import Snapshot
+from korg.ledger.verify import Verdict
+from korg.workspace.trees import Snapshot, private_paths
 
 MAX_ENTRIES = 5000
 

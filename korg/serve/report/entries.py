@@ -7,21 +7,16 @@ from xml.etree.ElementTree import Element
 import pygit2
 
 from korg.errors import KorgError
-from korg.history.events import CHECK, AgentToolCall, CheckResult
-from korg.history.project.projects import Project
-from korg.history.read.comparing import changes_by
-from korg.history.read.descriptions import describe, short_agent
-from korg.history.read.details import details_of, pretty
-from korg.history.read.entries import Entry
-from korg.history.events import FilesChanged
+from korg.history.events import CHECK, AgentToolCall, CheckResult, FilesChanged
+from korg.history.project import Project
+from korg.history.read import Entry, changes_by, describe, details_of, pretty, short_agent
 from korg.ledger.events import PROMPT
 from korg.ledger.redaction import redact_text
 from korg.serve.report.contents import ReportContents
 from korg.serve.report.markup import Child, tag
 from korg.text import count, one_line
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.diff import absence
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.objects import Store
+from korg.workspace.trees import Change, absence
 
 MAX_FILES = 50
 MAX_FILE_BYTES = 2**20

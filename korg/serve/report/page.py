@@ -5,11 +5,10 @@ from itertools import groupby
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from korg.history.events import CHECK
-from korg.history.project.projects import Project
-from korg.history.read.entries import Entry
-from korg.history.sessions.reading import read_session, summarise
-from korg.history.events import LedgerRewind
+from korg.history.events import CHECK, LedgerRewind
+from korg.history.project import Project
+from korg.history.read import Entry
+from korg.history.sessions import read_session, summarise
 from korg.ledger.events import NO_SESSION, PROMPT
 from korg.ledger.redaction import redact_text
 from korg.serve.report.contents import MAX_ENTRIES, ReportContents

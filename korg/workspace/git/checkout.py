@@ -7,8 +7,7 @@ import struct
 from pathlib import Path
 
 from korg.durable import replace_file
-from korg.workspace.objects.formats import EXECUTABLE, FOLDER, LINK, TreeEntry
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import EXECUTABLE, FOLDER, LINK, Store, TreeEntry
 
 _CONFIG = b"""\
 [core]

@@ -12,9 +12,8 @@ from korg.errors import KorgError
 from korg.text import one_line
 from korg.workspace.disk import read_optional
 from korg.workspace.git.usergit import Repository
-from korg.workspace.objects.formats import TreeEntry, object_id
-from korg.workspace.trees.diff import change_of
-from korg.workspace.trees.snapshot import Change
+from korg.workspace.objects import TreeEntry, object_id
+from korg.workspace.trees import Change, change_of
 
 SUBMODULE = "160000"
 

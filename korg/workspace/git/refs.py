@@ -3,9 +3,8 @@
 import shlex
 from dataclasses import dataclass
 
-from korg.workspace.objects.store import Store
-from korg.workspace.trees.meta import Refs, read_meta
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.objects import Store
+from korg.workspace.trees import Refs, Snapshot, read_meta
 
 _BRANCH = "refs/heads/"
 

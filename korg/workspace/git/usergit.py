@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from korg.workspace.disk import read_optional
-from korg.workspace.trees.meta import Refs
+from korg.workspace.trees import Refs
 
 _SHA256 = re.compile(rb'(?:^|\])\s*objectformat\s*=\s*"?sha256', re.IGNORECASE | re.MULTILINE)
 _STAY_SPARSE = (

@@ -1,1 +1,39 @@
 """Stores file contents and trees as git objects, in korg's own bare repository."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .batch import ObjectBatch, no_writers, recent_ids, trim_recent
+    from .budget import BYTES_PER_FILE, OverBudget, SnapshotBudget
+    from .database import BadObject, ObjectFile, Reader, object_files
+    from .formats import (
+        EMPTY_FILE,
+        EMPTY_TREE,
+        EXECUTABLE,
+        FILE,
+        FOLDER,
+        LINK,
+        PACK_TYPES,
+        Kind,
+        PackWriter,
+        TreeEntry,
+        decode_tree,
+        encode_tree,
+        git_mode,
+        object_id,
+    )
+    from .marks import erased_ids, is_erased, is_withheld, mark_erased, mark_withheld
+    from .packing import (
+        Repacking,
+        discard_unfinished,
+        erase_objects,
+        packed_size,
+        repacking,
+        write_pack,
+    )
+    from .reach import Reach
+    from .store import Store, Tree
+    from .transfer import JoinedStore, copy_objects
+else:
+    __getattr__ = lazy_exports(__name__)

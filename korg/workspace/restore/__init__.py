@@ -1,1 +1,13 @@
 """Turns a stored snapshot back into files on disk."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .disk_view import is_noise, vanished_since
+    from .plan import ROOT, RestorePlan, refusal
+    from .recovery import plan_recovery
+    from .restoring import is_restored, plan_restore, restore
+    from .reversal import Clash, Reversal
+else:
+    __getattr__ = lazy_exports(__name__)

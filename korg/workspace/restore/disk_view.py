@@ -5,13 +5,10 @@ import stat
 from pathlib import Path
 
 from korg.workspace.disk import GONE
-from korg.workspace.objects.formats import git_mode, object_id
+from korg.workspace.objects import git_mode, object_id
 from korg.workspace.paths import join, parents
-from korg.workspace.scan.folder import Folder
-from korg.workspace.scan.walk import LEFTOVER
-from korg.workspace.trees.meta import Meta, read_meta
-from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import File
+from korg.workspace.scan import LEFTOVER, Folder
+from korg.workspace.trees import File, Meta, Snapshot, read_meta
 
 _NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 

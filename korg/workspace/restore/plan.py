@@ -8,8 +8,7 @@ from korg.durable import TEMP_PREFIX
 from korg.errors import Refusal
 from korg.text import one_line
 from korg.workspace.paths import join, split
-from korg.workspace.trees.snapshot import Change, Snapshot
-from korg.workspace.trees.view import File
+from korg.workspace.trees import Change, File, Snapshot
 
 # How a plan names the folder itself.
 ROOT = "./"

@@ -4,13 +4,12 @@ import os
 from contextlib import suppress
 
 from korg.workspace.disk import NotStorable, read_entry
-from korg.workspace.objects.batch import ObjectBatch
+from korg.workspace.objects import ObjectBatch
 from korg.workspace.paths import covers, join, parents, split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import Work, changed_meanwhile, refusal, temp_path
-from korg.workspace.scan.folder import Folder
-from korg.workspace.scan.walk import LEFTOVER
-from korg.workspace.trees.view import File, View, differing
+from korg.workspace.scan import LEFTOVER, Folder
+from korg.workspace.trees import File, View, differing
 
 _MOVE_IT = "Move it out of the way, and try again."
 

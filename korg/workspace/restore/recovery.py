@@ -11,9 +11,8 @@ from korg.workspace.paths import covers, split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import RestorePlan
 from korg.workspace.restore.restoring import plan_restore
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import File, Revision, View, differing, with_parents
+from korg.workspace.scan import Folder
+from korg.workspace.trees import File, Revision, Snapshot, View, differing, with_parents
 
 # Equal to no file that a snapshot holds.
 _UNREADABLE = File("", "", 0)

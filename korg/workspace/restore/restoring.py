@@ -4,18 +4,14 @@ import os
 from dataclasses import replace
 
 from korg.errors import Refusal
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import BadObject, Store
 from korg.workspace.paths import covers, parents
 from korg.workspace.restore.disk_view import is_noise, vanished
 from korg.workspace.restore.plan import ROOT, RestorePlan, refusal
 from korg.workspace.restore.planner import Planner
 from korg.workspace.restore.writer import Writer
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.diff import change_of
-from korg.workspace.trees.meta import read_meta, write_meta, write_private
-from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import View
+from korg.workspace.scan import Folder
+from korg.workspace.trees import Snapshot, View, change_of, read_meta, write_meta, write_private
 
 
 def plan_restore(folder: Folder, present: Snapshot, target: Snapshot) -> RestorePlan:

@@ -3,14 +3,21 @@
 from dataclasses import dataclass
 
 from korg.workspace.disk import read_entry
-from korg.workspace.objects.formats import LINK, TreeEntry
+from korg.workspace.objects import LINK, TreeEntry
 from korg.workspace.paths import covers
 from korg.workspace.restore.disk_view import DiskView, file_of, vanished
 from korg.workspace.restore.plan import refusal
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.merging import find_moves, merge_file
-from korg.workspace.trees.snapshot import Snapshot
-from korg.workspace.trees.view import File, Revision, View, differing, with_parents
+from korg.workspace.scan import Folder
+from korg.workspace.trees import (
+    File,
+    Revision,
+    Snapshot,
+    View,
+    differing,
+    find_moves,
+    merge_file,
+    with_parents,
+)
 
 
 @dataclass(frozen=True)

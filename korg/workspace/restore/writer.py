@@ -9,12 +9,12 @@ from korg.durable import sync_folder
 from korg.errors import KorgError, Refusal
 from korg.text import one_line
 from korg.workspace.disk import GONE, open_below, read_entry
-from korg.workspace.objects.formats import LINK
+from korg.workspace.objects import LINK
 from korg.workspace.paths import split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import Work, changed_meanwhile, temp_path
-from korg.workspace.scan.folder import Folder
-from korg.workspace.trees.view import File
+from korg.workspace.scan import Folder
+from korg.workspace.trees import File
 
 
 class Writer:

@@ -1,1 +1,14 @@
 """Turns a folder on disk into a stored snapshot."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .cache import Cache, load_cache
+    from .folder import Folder
+    from .storing import Progress
+    from .surroundings import Surroundings, Tracked, surroundings_of
+    from .walk import LEFTOVER, Scan
+    from .watched import WatchedFolder
+else:
+    __getattr__ = lazy_exports(__name__)

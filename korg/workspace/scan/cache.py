@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from korg.workspace.disk import Stamp, read_optional
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import Store
 
 _VERSION = 2
 

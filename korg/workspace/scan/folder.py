@@ -8,19 +8,15 @@ from pathlib import Path
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
 from korg.workspace.disk import Stamp, is_missing, stamp_at
-from korg.workspace.git.cached import GlobalExcludes
+from korg.workspace.git import GlobalExcludes
 from korg.workspace.ignore import Include
-from korg.workspace.objects.batch import ObjectBatch
-from korg.workspace.objects.budget import SnapshotBudget
-from korg.workspace.objects.formats import EMPTY_TREE
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import EMPTY_TREE, ObjectBatch, SnapshotBudget, Store
 from korg.workspace.scan.cache import Cache, load_cache, save_cache
 from korg.workspace.scan.meta_builder import MetaBuilder
 from korg.workspace.scan.storing import NO_TREES, Progress, charge, store_files, store_trees
 from korg.workspace.scan.surroundings import Surroundings, surroundings_of
 from korg.workspace.scan.walk import Scan
-from korg.workspace.trees.meta import Meta, write_meta, write_private
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Meta, Snapshot, write_meta, write_private
 
 # What a budget sets aside for the trees above the files, the meta part and the snapshot's event.
 _BYTES_PER_SNAPSHOT = 64 << 10

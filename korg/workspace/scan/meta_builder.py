@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import TypeVar
 
-from korg.workspace.objects.formats import FOLDER, LINK, git_mode
+from korg.workspace.objects import FOLDER, LINK, git_mode
 from korg.workspace.scan.visit import Visit
-from korg.workspace.trees.meta import DEFAULT_PERMISSIONS, Meta, Permissions, Refs
+from korg.workspace.trees import DEFAULT_PERMISSIONS, Meta, Permissions, Refs
 
 _T = TypeVar("_T")
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
 from korg.workspace.disk import GONE, OPEN_FOLDER, stamp
-from korg.workspace.objects.budget import SnapshotBudget
+from korg.workspace.objects import SnapshotBudget
 from korg.workspace.scan.cache import CachedFolder, digest
 
 # With fewer bytes of names, a fork costs about what it saves.

@@ -9,10 +9,17 @@ from contextlib import ExitStack
 from msgspec.structs import replace
 
 from korg.workspace.disk import GONE, NotStorable, open_below, read_entry, stamp
-from korg.workspace.objects.batch import ObjectBatch
-from korg.workspace.objects.budget import BYTES_PER_FILE, SnapshotBudget
-from korg.workspace.objects.database import Reader
-from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, encode_tree, git_mode, object_id
+from korg.workspace.objects import (
+    BYTES_PER_FILE,
+    EMPTY_TREE,
+    FOLDER,
+    ObjectBatch,
+    Reader,
+    SnapshotBudget,
+    encode_tree,
+    git_mode,
+    object_id,
+)
 from korg.workspace.scan.cache import CachedFile, CachedFolder, Trees
 from korg.workspace.scan.visit import Visit, above
 from korg.workspace.scan.walk import UNREADABLE, Scan

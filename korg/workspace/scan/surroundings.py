@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from korg.workspace.disk import read_optional
-from korg.workspace.git.cached import GlobalExcludes
-from korg.workspace.git.usergit import Repository
+from korg.workspace.git import GlobalExcludes, Repository
 from korg.workspace.ignore import IgnoreRules
-from korg.workspace.trees.meta import Refs
+from korg.workspace.trees import Refs
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,9 @@ from pathlib import Path
 from korg.durable import TEMP_PREFIX
 from korg.errors import KorgError
 from korg.workspace.disk import GONE, OPEN_FOLDER, read_optional, stamp
-from korg.workspace.git.cached import Indexes
-from korg.workspace.git.usergit import Repository
+from korg.workspace.git import Indexes, Repository
 from korg.workspace.ignore import Include
-from korg.workspace.objects.budget import SnapshotBudget
+from korg.workspace.objects import SnapshotBudget
 from korg.workspace.scan.cache import Cache
 from korg.workspace.scan.stamps import checked_aside, stamps_hold
 from korg.workspace.scan.surroundings import Surroundings

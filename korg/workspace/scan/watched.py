@@ -9,12 +9,11 @@ from pathlib import Path
 from inotify_simple import INotify, flags
 
 from korg.settings import SnapshotSettings
-from korg.workspace.objects.budget import SnapshotBudget
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import SnapshotBudget, Store
 from korg.workspace.scan.folder import Changes, Folder
 from korg.workspace.scan.storing import Progress
 from korg.workspace.scan.visit import above
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees import Snapshot
 
 _RENAMING = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 # Closing is all that shows of a write through mmap.

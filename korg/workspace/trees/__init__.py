@@ -1,1 +1,24 @@
 """Reads, compares and merges stored snapshots, without touching the folder."""
+
+# mypy: implicit-reexport
+from korg.exports import TYPE_CHECKING, lazy_exports
+
+if TYPE_CHECKING:
+    from .diff import Patch, absence, change_of, changes, is_forgotten, patch
+    from .merging import find_moves, follow_moves, merge, merge_file, with_tree
+    from .meta import (
+        DEFAULT_PERMISSIONS,
+        Meta,
+        Permissions,
+        Refs,
+        private_files,
+        private_paths,
+        read_meta,
+        same_files,
+        write_meta,
+        write_private,
+    )
+    from .snapshot import Change, Snapshot
+    from .view import File, Revision, View, differing, with_parents
+else:
+    __getattr__ = lazy_exports(__name__)

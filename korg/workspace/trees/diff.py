@@ -5,9 +5,15 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from korg.workspace.objects.formats import EMPTY_TREE, FOLDER, LINK, TreeEntry
-from korg.workspace.objects.marks import is_erased, is_withheld
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import (
+    EMPTY_TREE,
+    FOLDER,
+    LINK,
+    Store,
+    TreeEntry,
+    is_erased,
+    is_withheld,
+)
 from korg.workspace.trees.snapshot import Change
 
 Absence = Literal["forgotten", "withheld"]

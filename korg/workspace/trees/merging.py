@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from korg.workspace.objects.formats import EXECUTABLE, FILE, LINK, TreeEntry
-from korg.workspace.objects.store import Store, Tree
+from korg.workspace.objects import EXECUTABLE, FILE, LINK, Store, Tree, TreeEntry
 from korg.workspace.paths import parents, split
 from korg.workspace.trees.diff import changes
 from korg.workspace.trees.meta import private_files, read_meta, write_meta, write_private

@@ -4,11 +4,17 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from korg.workspace.objects.batch import ObjectBatch
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.formats import EMPTY_TREE, EXECUTABLE, FILE, FOLDER, encode_tree
-from korg.workspace.objects.marks import is_withheld
-from korg.workspace.objects.store import Store
+from korg.workspace.objects import (
+    EMPTY_TREE,
+    EXECUTABLE,
+    FILE,
+    FOLDER,
+    BadObject,
+    ObjectBatch,
+    Store,
+    encode_tree,
+    is_withheld,
+)
 from korg.workspace.trees.snapshot import Snapshot
 
 DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}

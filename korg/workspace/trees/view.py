@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from korg.workspace.ignore import IgnoreRules, Include
-from korg.workspace.objects.database import BadObject
-from korg.workspace.objects.formats import FOLDER, LINK
-from korg.workspace.objects.store import Store, Tree
+from korg.workspace.objects import FOLDER, LINK, BadObject, Store, Tree
 from korg.workspace.paths import covers, join, parents, split
 from korg.workspace.trees.diff import changes
 from korg.workspace.trees.meta import private_files, read_meta, write_meta, write_private

@@ -3,10 +3,7 @@ import sys
 
 from korg.history.project.projects import open_project
 from korg.history.read.descriptions import describe
-from korg.ledger.events import (
-    INFERENCE,
-    PROMPT,
-)
+from korg.ledger.events import INFERENCE, PROMPT
 from tests.support import transcripts as t
 from tests.support.folders import write
 from tests.support.hooking import Agent, entries

@@ -6,10 +6,7 @@ from korg.agents.identity import call_key, numbered
 from korg.agents.registry import agent_named
 from korg.capture.importing.importer import sync_transcript
 from korg.history.read.descriptions import describe
-from korg.ledger.events import (
-    INFERENCE,
-    PROMPT,
-)
+from korg.ledger.events import INFERENCE, PROMPT
 from tests.ledger.stores import call
 from tests.support import transcripts as t
 from tests.support.hooking import Agent, entries

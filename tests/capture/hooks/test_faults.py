@@ -87,7 +87,7 @@ def test_the_log_is_bounded_and_redacted(monkeypatch):
 
 def test_a_hook_outside_the_recorded_projects_loads_no_ledger(folder, tmp_path_factory):
     payload = Agent(folder).payload("Stop", cwd=str(tmp_path_factory.mktemp("elsewhere")))
-    hook = [sys.executable, "-X", "importtime", "-m", "korg.capture.hooks", "claude"]
+    hook = [sys.executable, "-v", "-m", "korg.capture.hooks", "claude"]
     loaded = subprocess.run(hook, input=payload, capture_output=True, check=True).stderr.decode()
-    assert "korg.history.project.projects" in loaded
-    assert not [name for name in ("korg.ledger.ledger", "msgspec") if name in loaded]
+    assert "import 'korg.history.project.projects'" in loaded
+    assert not [name for name in ("korg.ledger.ledger", "msgspec") if f"import '{name}'" in loaded]

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from korg.history.events import Actor
 from korg.capture.proxy import conversation, gate
+from korg.history.events import Actor
 from korg.history.record.recorder import recording
 from korg.history.restore.rewind import target_before
 from korg.settings import SnapshotSettings

@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from korg.history.events import Actor
 from korg.history.control.modes import MODES, Capability
 from korg.history.control.resolver import release, resolve_mode, try_acquire
+from korg.history.events import Actor
 from korg.history.project.projects import open_project
 from korg.history.record.calls import EventContext
 from korg.history.record.recorder import recording

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.support.histories import record_raw
 from korg.history.read.descriptions import describe
 from korg.history.read.entries import entry_of
 from korg.history.record.calls import EventContext
+from tests.support.histories import record_raw
 
 SNAPSHOT = dict.fromkeys(("tree", "private", "meta"), "0" * 40)
 

@@ -8,8 +8,7 @@ from korg.history.events import WorkerStarted
 from korg.history.project.presence import is_running, present
 from korg.history.read.authors import Author, author_of
 from korg.history.read.states import state_at
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.record.calls import Call, EventContext
 from korg.history.restore.rewind import target_after
 from korg.ledger.lines import DamagedLedger
 from korg.settings import SnapshotSettings

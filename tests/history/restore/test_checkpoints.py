@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support.histories import record_raw
 from korg import open_project
 from korg.cli.restoring import ConfirmOptions, run_rewind
 from korg.errors import KorgError, Refusal
@@ -19,6 +18,7 @@ from korg.history.restore.projections import projections_of
 from korg.ledger.events import Event
 from tests.history.recordings import SHELL, rewind, rewind_to, step
 from tests.support.folders import contents, write
+from tests.support.histories import record_raw
 
 
 def test_a_checkpoint_holds_the_present_even_mid_step_and_outlives_rewinds(folder, recorder):

@@ -4,12 +4,10 @@ import shutil
 
 import pytest
 
-from tests.support.histories import record_raw
 from korg.errors import KorgError, Refusal
 from korg.history.events import WorkerStarted
 from korg.history.read.timeline import Timeline
-from korg.history.record.calls import Call
-from korg.history.record.calls import EventContext
+from korg.history.record.calls import Call, EventContext
 from korg.history.restore.conflicts import Conflicted
 from korg.history.restore.rewind import target_after, target_before
 from korg.history.restore.undoable import steps_of_session
@@ -26,6 +24,7 @@ from tests.history.recordings import (
     undo,
 )
 from tests.support.folders import contents, write
+from tests.support.histories import record_raw
 
 
 def text(**edits):

@@ -9,8 +9,8 @@ import pytest
 
 from korg.cli.render.patches import write_patch
 from korg.errors import KorgError, Refusal
-from korg.history.read.entries import entry_of
 from korg.history.read.dropped import forgotten
+from korg.history.read.entries import entry_of
 from korg.history.read.states import changes_of
 from korg.history.storage import erasing
 from korg.history.storage.erasing import forget

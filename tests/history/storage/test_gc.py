@@ -12,7 +12,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.histories import record_raw
 from korg.cli import gc as command
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted, Forgotten
@@ -33,6 +32,7 @@ from korg.workspace.objects.packing import Repacking
 from korg.workspace.objects.store import Store
 from tests.history.recordings import PRELUDE, SHELL, rewind_to, session, step
 from tests.support.folders import write
+from tests.support.histories import record_raw
 
 
 def text(n):

@@ -2,13 +2,7 @@ import os
 import signal
 
 from tests.support.folders import write
-from tests.support.projects import (
-    CALCULATOR,
-    CHECK,
-    eventually,
-    processes_of_this_test,
-    start_korg,
-)
+from tests.support.projects import CALCULATOR, CHECK, eventually, processes_of_this_test, start_korg
 
 
 def test_the_next_run_removes_the_scratch_space_of_a_killed_one(
