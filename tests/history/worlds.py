@@ -4,6 +4,7 @@ import os
 import random
 
 from korg.history.restore.conflicts import Conflicted
+from korg.history.restore.redo import Redo, next_redo
 from tests.history.recordings import SHELL, redo, rewind_to
 from tests.support.folders import contents, remove
 
@@ -124,7 +125,7 @@ def files(state):
 
 def take_back(world):
     """With no work since the rewind it is exact. Else that work stays, or nothing changes."""
-    if not world.rewinds:
+    if not (world.rewinds and isinstance(next_redo(world.recorder.project), Redo)):
         return
     (found, left), before = world.rewinds[-1], contents(world.root)
     try:

@@ -10,7 +10,7 @@ from korg.board.source import Source
 from korg.errors import Refusal
 from korg.history.read.authors import author_of
 from korg.history.read.interrupted import interrupted_restore
-from korg.serve.mcp.tools import Moment, Tools
+from korg.serve.mcp.tools import RewindArguments, Tools
 from tests.history.recordings import killed, step
 from tests.support.folders import write
 from tests.support.serving import serving
@@ -53,7 +53,7 @@ def front_end(name, folder, korg):
             yield post
     elif name == "mcp":
         source = Source(folder)
-        yield lambda _, seq: Tools(source, allow_rewind=True).korg_rewind(Moment(seq))
+        yield lambda _, seq: Tools(source, allow_rewind=True).korg_rewind(RewindArguments(seq))
         source.close()
     else:
         with Board(folder) if name == "tui" else open_project(folder) as target:

@@ -28,7 +28,7 @@ from tests.workspace.support import interrupt_at
 SEEDS = int(os.environ.get("KORG_TEST_SEEDS", 4))
 
 
-class Stopped(BaseException):
+class Stopped(OSError):
     pass
 
 
