@@ -66,6 +66,7 @@ if TYPE_CHECKING:
         InferenceResult,
         LandArgs,
         LandResult,
+        MergeResult,
         PromptArgs,
         SessionResult,
         SyncRestoreArgs,

@@ -172,6 +172,12 @@ class TreeArgs(Fields, frozen=True):
     base: str | None = None
 
 
+class MergeResult(Fields, frozen=True):
+    """The result of `merge`. A path that conflicts has markers if its lines could be merged."""
+
+    conflicts: list[str]
+
+
 class ClientArgs(Fields, frozen=True):
     """The arguments of `client`, one turn of an outside agent in a run."""
 

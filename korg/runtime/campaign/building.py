@@ -5,6 +5,7 @@ from functools import partial
 from graphlib import TopologicalSorter
 
 from korg.history.control import Capability
+from korg.history.events import MergeResult
 from korg.runtime.campaign.planning import RoundInput
 from korg.runtime.leader import Dispatcher, built_tree
 from korg.runtime.protocol import Build, Contract, Integrate, Integration, Package, Part, Stop
@@ -109,7 +110,11 @@ class Rival:
         report = work.findings(Integration)
         if report is None:
             # Without Lucas's account, no conflict counts as resolved.
-            merges = (use.outcome.result["conflicts"] for use in work.uses if use.tool == "merge")
+            merges = (
+                use.outcome.result_as(MergeResult).conflicts
+                for use in work.uses
+                if use.tool == "merge"
+            )
             self._unresolved.update(*merges)
         else:
             self._unresolved.update(report.unresolved)

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
+from korg.history.events import CheckResult, Fields, ToolResult
 from korg.runtime.providers import Message, Reply, ToolSpec
+
+_View = TypeVar("_View", bound=Fields)
 
 
 @dataclass(frozen=True)
@@ -14,14 +17,18 @@ class Outcome:
     success: bool
     result: dict[str, Any]
 
+    def result_as(self, kind: type[_View]) -> _View:
+        """The result through a typed view, such as `CheckResult`."""
+        return kind.like(self.result)
+
     @property
     def output(self) -> str:
-        return str(self.result.get("output", ""))
+        return str(self.result_as(ToolResult).output or "")
 
     @property
     def verdict(self) -> str:
         """`passed` or `failed` for a check that ran, and otherwise `unavailable`."""
-        return str(self.result.get("check", "unavailable"))
+        return self.result_as(CheckResult).check or "unavailable"
 
     @property
     def failing_output(self) -> str:
@@ -29,11 +36,11 @@ class Outcome:
 
     @property
     def denied(self) -> str | None:
-        return self.result.get("denied")
+        return self.result_as(ToolResult).denied
 
     @property
     def timed_out(self) -> bool:
-        return bool(self.result.get("timed_out"))
+        return bool(self.result_as(ToolResult).timed_out)
 
 
 @dataclass(frozen=True)
