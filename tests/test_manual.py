@@ -129,3 +129,10 @@ def test_every_page_that_the_source_cites_exists():
         if not (ROOT / cited).exists()
     ]
     assert not missing, "\n".join(missing)
+
+
+def test_every_file_that_the_architecture_page_names_exists():
+    named = re.findall(r"`([\w/]+\.(?:py|js))`", (ROOT / "docs/architecture.md").read_text())
+    files = {name for name in named if name != "__init__.py" and "NAME" not in name}
+    assert len(files) > 20
+    assert [name for name in files if not (ROOT / "korg" / name).exists()] == []
