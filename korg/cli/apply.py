@@ -1,6 +1,5 @@
 """`korg apply`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.words import changed_paths, korg_command
 from korg.errors import KorgError, Refusal
-from korg.history.events import Actor, Candidate
+from korg.history.events import Actor
 from korg.history.forks import ForkLanding
 from korg.history.project import (
     Project,
@@ -22,15 +21,7 @@ from korg.history.project import (
     project_root,
 )
 from korg.history.record import Recorder
-from korg.history.restore import (
-    Landing,
-    Operation,
-    Preview,
-    apply,
-    candidate_at,
-    preview,
-    seq_named,
-)
+from korg.history.restore import Landing, Preview, apply, candidate_at, preview, seq_named
 from korg.text import count, one_line
 
 
@@ -50,9 +41,6 @@ def command(
 
     On a conflict nothing changes. A candidate that no check could run on needs a yes.
     """
-    if what is not None and what.isdecimal():
-        _apply_candidate(what, yes, dry_run, as_json)
-        return
     if what is None:
         with reading() as project:
             if not fork_origin(project):
@@ -61,8 +49,11 @@ def command(
                     "`korg status` and `korg fork --list` show them.",
                 )
         what = str(project.root)
-    with open_fork(Path(what)) as fork:
-        _apply_fork(fork, yes, dry_run, as_json)
+    if what.isdecimal():
+        _apply_candidate(what, yes, dry_run, as_json)
+    else:
+        with open_fork(Path(what)) as fork:
+            _apply_fork(fork, yes, dry_run, as_json)
 
 
 def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
@@ -102,8 +93,13 @@ def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None
         shown, check = _show(recorder, Landing(candidate)), candidate.check
         if check != "passed":
             notice(f"This candidate's check {'failed' if check == 'failed' else 'could not run'}.")
-        for doubt in _doubts(candidate):
-            notice(doubt)
+        # What else kept it from landing. A run in place records none of these.
+        if candidate.unresolved:
+            notice(f"Conflicts between packages remain in {', '.join(candidate.unresolved)}.")
+        if candidate.unfinished:
+            notice("The work on this candidate was cut short.")
+        if candidate.weakened:
+            notice(candidate.weakened)
         landing = None
         if not dry_run:
             if check == "unavailable" and not (yes or can_ask()):
@@ -122,18 +118,8 @@ def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None
         out.print(f"Landed {count(len(paths), 'file')}. Take it back: korg undo {landing}")
 
 
-def _show(recorder: Recorder, landing: Operation) -> Preview:
+def _show(recorder: Recorder, landing: Landing | ForkLanding) -> Preview:
     shown = preview(recorder, landing)
     for change in shown.plan.changes:
         err.print(" ", changed_paths([(change.status, change.path)], 4096))
     return shown
-
-
-def _doubts(candidate: Candidate) -> Iterator[str]:
-    """What kept it from landing, other than its check. A run in place records none of these."""
-    if candidate.unresolved:
-        yield f"Conflicts between packages remain in {', '.join(candidate.unresolved)}."
-    if candidate.unfinished:
-        yield "The work on this candidate was cut short."
-    if candidate.weakened:
-        yield candidate.weakened

@@ -68,14 +68,13 @@ def list_all(as_json: AsJson = False) -> None:
         timeline = Timeline(project.ledger)
         found = [(each, projections_of(project, each)) for each in list_checkpoints(project)]
         if as_json:
-            emit_json(
-                [
-                    {"name": each.name, "seq": each.seq, "event": each.event.seq}
-                    | {"created": each.event.timestamp, "abandoned": not timeline.is_live(each.seq)}
-                    | asdict(then)
-                    for each, then in found
-                ]
-            )
+            rows = [
+                {"name": each.name, "seq": each.seq, "event": each.event.seq}
+                | {"created": each.event.timestamp, "abandoned": not timeline.is_live(each.seq)}
+                | asdict(then)
+                for each, then in found
+            ]
+            emit_json(rows)
             return
         if not found:
             out.print(f"No checkpoints yet. Make one: {korg_command('checkpoints create NAME')}")

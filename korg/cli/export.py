@@ -12,14 +12,7 @@ from korg.cli.options import AsJson
 from korg.cli.output import emit_json, notice, out, show_error
 from korg.errors import KorgError
 from korg.history.project import Project
-from korg.history.proof import (
-    ARCHIVE_HOLDS,
-    LEDGER_HOLDS,
-    archive_ledger,
-    copy_ledger,
-    verify_project,
-    whole_file,
-)
+from korg.history.proof import export_ledger, verify_project, whole_file
 from korg.history.read import session_named
 from korg.ledger.canonical import Json
 from korg.ledger.verify import Verdict
@@ -62,9 +55,12 @@ def command(
     form = "report" if html else "archive" if blobs else "ledger"
     path = _target(file, form)
     with reading() as project, whole_file(path, overwrite=force) as target:
-        facts, verdict = (
-            _report(project, session, target) if html else _ledger(project, blobs, target)
-        )
+        if html:
+            facts, verdict = _report(project, session, target)
+        else:
+            facts = export_ledger(project.ledger, target, with_blobs=blobs)
+            # Verified afterwards, so that the verdict covers every line of the copy.
+            verdict = verify_project(project)
     if as_json:
         checked = {"valid": verdict.valid, "errors": verdict.errors}
         emit_json({"path": str(path.absolute()), "form": form} | facts | checked)
@@ -89,20 +85,6 @@ def _target(file: Path | None, form: str) -> Path:
                 f"{file} would not be a {default.suffix} file.", f"{how}, or give another name."
             )
     return file
-
-
-def _ledger(project: Project, blobs: bool, target: IO[bytes]) -> tuple[Json, Verdict]:
-    copy = (archive_ledger if blobs else copy_ledger)(project.ledger, target)
-    facts = {
-        "event_count": copy.events,
-        "tip": copy.tip,
-        "blobs": len(copy.blobs) - len(copy.missing) - len(copy.forgotten) if blobs else 0,
-        "missing_blobs": copy.missing,
-        "forgotten_blobs": copy.forgotten,
-        "holds": ARCHIVE_HOLDS if blobs else LEDGER_HOLDS,
-    }
-    # Verified afterwards, so that the verdict covers every line of the copy.
-    return facts, verify_project(project)
 
 
 def _report(project: Project, prefix: str | None, target: IO[bytes]) -> tuple[Json, Verdict]:

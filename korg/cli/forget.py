@@ -1,11 +1,9 @@
 """`korg forget`."""
 
 import os
-import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,20 +12,10 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.errors import KorgError, Refusal
-from korg.history.project import Project, current_folder
-from korg.history.restore import seq_named
-from korg.history.storage import (
-    FileVersions,
-    Leak,
-    erase_copies,
-    forget,
-    leak_of_id,
-    leak_of_path,
-    leak_of_text,
-)
+from korg.history.project import Project
+from korg.history.storage import Leak, erase_copies, forget, leak_named, leak_of_text
 from korg.text import count, one_line, some
 
-_ID = re.compile("(?:sha256:)?([0-9a-f]{8,64})")
 _LISTED = 20
 
 
@@ -54,7 +42,7 @@ def command(
             "korg forget PATH [--seq N], korg forget ID, or korg forget --text.",
         )
     with reading() as project:
-        leak = _named(project, what, seq) if what else leak_of_text(project, _secret())
+        leak = leak_named(project, what, seq) if what else leak_of_text(project, _secret())
         if leak.in_folder:
             notice(
                 f"The folder still holds it, so the next snapshot will store it again: "
@@ -68,20 +56,6 @@ def command(
         emit_json({"seq": recorded, "dry_run": dry_run} | facts)
     elif recorded:
         out.print(f"Erased, and recorded as event {recorded}. Replace the secret all the same.")
-
-
-def _named(project: Project, what: str, seq: str | None) -> Leak:
-    path = _in_project(project.root, what)
-    as_id = None if seq else _ID.fullmatch(what.lower())
-    if as_id and not any(path in paths for paths in FileVersions(project).paths.values()):
-        return leak_of_id(project, as_id[1])
-    return leak_of_path(project, path, seq_named(project, seq) if seq else None)
-
-
-def _in_project(root: Path, name: str) -> str:
-    here = current_folder()
-    path = Path(os.path.normpath((here if here.is_relative_to(root) else root) / name))
-    return os.path.relpath(path.parent.resolve() / path.name, root)
 
 
 def _secret() -> bytes:

@@ -11,7 +11,7 @@ import typer
 from korg.cli.context import opened, reading, session_in, settings_for
 from korg.cli.options import GLOBAL, AsJson, Check, DryRun
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
-from korg.cli.render.forks import show_forks, show_left_out, show_next
+from korg.cli.render.forks import show_forks, show_next
 from korg.cli.render.words import korg_command
 from korg.cli.running import (
     AllowTestChanges,
@@ -137,7 +137,10 @@ def _make(
         return None
     verb = "Would fork" if dry_run else "Forked"
     (err if quiet else out).print(f"{verb} event {source.event.seq} into {one_line(str(root))}.")
-    show_left_out(private, ignored)
+    if private:
+        notice(f"Private files are not copied to a fork: {some(private)}")
+    if ignored:
+        notice(f"No snapshot holds these, so the fork lacks them: {some(ignored)}")
     return None if dry_run else root
 
 

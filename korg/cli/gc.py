@@ -52,8 +52,11 @@ def command(
             "Dropping snapshots cannot be undone, so it needs a yes.",
             "Pass --yes, or see what would go with --dry-run.",
         )
+    if not every:
+        with find_project(GLOBAL.repo) as own:
+            own.ledger.require_own()
     outcomes = []
-    for path in store_paths() if every else [_own_store()]:
+    for path in store_paths() if every else [own.path]:
         outcomes.append(_collect_one(path, age, asks, dry_run))
         if not as_json:
             _show(outcomes[-1], dry_run)
@@ -82,12 +85,6 @@ def _age(text: str) -> float:
         raise KorgError(f"`{shown}` is no age.", hint) from None
 
 
-def _own_store() -> Path:
-    with find_project(GLOBAL.repo) as project:
-        project.ledger.require_own()
-        return project.path
-
-
 def _collect_one(path: Path, age: float | None, asks: bool, dry_run: bool) -> _Outcome:
     outcome = _Outcome(path.name)
     try:
@@ -98,8 +95,10 @@ def _collect_one(path: Path, age: float | None, asks: bool, dry_run: bool) -> _O
             if project.ledger.extent() == (0, None) or project.pulled:
                 return outcome
             drop = plan_drop(project, age, Actor.CLI) if age else _by_setting(project)
-            if drop and asks and not agrees(_question(project, drop)):
-                drop = None
+            if drop and asks:
+                what = f"{count(drop.snapshots, 'snapshot')} of {one_line(outcome.root)}"
+                if not agrees(f"Drop {what}, before event {drop.through}, for good?"):
+                    drop = None
             done = (estimate if dry_run else collect)(project, drop)
     except (KorgError, OSError) as error:
         outcome.problems = [str(error)]
@@ -119,11 +118,6 @@ def _by_setting(project: Project) -> Drop | None:
         notice(f"keep_days is not applied to {project.name}: {error.message}")
         return None
     return plan_drop(project, days * 86400, Actor.KEEP_DAYS) if days else None
-
-
-def _question(project: Project, drop: Drop) -> str:
-    what = f"{count(drop.snapshots, 'snapshot')} of {one_line(str(project.root))}"
-    return f"Drop {what}, before event {drop.through}, for good?"
 
 
 def _show(outcome: _Outcome, dry_run: bool) -> None:

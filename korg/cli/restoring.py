@@ -9,11 +9,11 @@ from rich.text import Text
 from korg.cli.context import session_in, settings_for
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.preview import (
-    conflict_lines,
     heading,
     preview_json,
-    preview_lines,
     projections_text,
+    show_conflicts,
+    show_preview,
 )
 from korg.cli.render.words import korg_command
 from korg.errors import Refusal
@@ -62,7 +62,7 @@ def run_restore(
     unasked: Callable[[Preview], None] | None = None,
 ) -> None:
     """`facts` are added to --json. `unasked` may refuse a preview that nobody has agreed to."""
-    title = [heading(operation.title(project).text, out.width), *subtitles]
+    title = [heading(operation.title(project).text), *subtitles]
     event, approved = None, None
     try:
         with restoring_session(project, operation.session_kind) as recorder:
@@ -70,20 +70,23 @@ def run_restore(
                 shown = preview(recorder, operation)
                 approved = shown.digest
             if options.asks:
-                _ask(title, shown)
+                show_preview(err, title, shown)
+                paths = count(len(shown.plan.paths), "path")
+                question = f"Restore {paths}?" if shown.plan.paths else "No file differs. Go on?"
+                confirm(f"{question} The present is stored first.", yes=False)
             elif unasked and not (options.yes or options.dry_run):
                 unasked(shown)
             if not options.dry_run:
                 event, shown = apply(recorder, operation, by, approved)
     except Conflicted as error:
-        _show_conflicts(error, options)
+        show_conflicts(error.conflicts, options.dry_run, options.as_json)
         raise
     if options.as_json:
         outcome = {"seq": event.seq if event else None, "dry_run": options.dry_run}
         emit_json(outcome | preview_json(shown) | (facts or {}))
     else:
-        for line in [] if options.asks else [*title, *preview_lines(shown)]:
-            out.print(line)
+        if not options.asks:
+            show_preview(out, title, shown)
         out.print(_outcome(event, shown))
     if event and shown.partial:
         raise Refusal(
@@ -107,23 +110,6 @@ def restoring_session(project: Project, kind: str) -> AbstractContextManager[Rec
     if error:
         notice(f"Going on without the settings files. {error}")
     return session_in(project, kind, Settings(snapshot=snapshot))
-
-
-def _ask(title: list[Text], shown: Preview) -> None:
-    for line in [*title, *preview_lines(shown)]:
-        err.print(line)
-    paths = count(len(shown.plan.paths), "path")
-    question = f"Restore {paths}?" if shown.plan.paths else "No file differs. Go on?"
-    confirm(f"{question} The present is stored first.", yes=False)
-
-
-def _show_conflicts(error: Conflicted, options: ConfirmOptions) -> None:
-    if options.as_json:
-        conflicts = [asdict(conflict) for conflict in error.conflicts]
-        emit_json({"seq": None, "dry_run": options.dry_run, "paths": [], "conflicts": conflicts})
-    else:
-        for line in conflict_lines(error.conflicts):
-            err.print(line)
 
 
 def _outcome(event: Event | None, done: Preview) -> Text:

@@ -142,7 +142,8 @@ def _conversation(args: Json, result: Json) -> dict[str, Json]:
         return {"args": args, "result": result}
     request = {key: value for key, value in args.items() if key not in ("messages", "request")}
     if isinstance(tools := request.get("tools"), list):
-        request["tools"] = ", ".join(str(_name(tool)) for tool in tools) or "none"
+        names = (tool.get("name") if isinstance(tool, dict) else tool for tool in tools)
+        request["tools"] = ", ".join(map(str, names)) or "none"
     sent = dict(_message(number, messages[number]) for number in sorted(messages, key=int))
     reply = {key: value for key, value in result.items() if value and key != "message"}
     return {"request": request, "new messages": sent, "reply": reply}
@@ -154,7 +155,3 @@ def _message(number: str, message: object) -> tuple[str, object]:
     rest = {key: value for key, value in message.items() if key != "role"}
     content = next(iter(rest.values())) if len(rest) == 1 else rest
     return f"{number} {message.get('role')}", content
-
-
-def _name(tool: object) -> object:
-    return tool.get("name") if isinstance(tool, dict) else tool

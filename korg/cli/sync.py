@@ -2,20 +2,25 @@
 
 import shlex
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from korg.cli.context import opened, reading
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
+from korg.cli.render.sync import push_json, show_outgoing, show_pulled, show_pushed
+from korg.cli.restoring import ConfirmOptions, run_restore
+from korg.cli.verify import hex_option
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor
+from korg.history.forks import source_at
 from korg.history.project import Project, project_root, store_named
+from korg.history.restore import seq_named
+from korg.history.sync import SyncRestore, address_of, open_remote, plan_push, pull_histories, send
 from korg.home import korg_home
+from korg.ledger.redaction import redact_text
 from korg.text import count, one_line, some
-
-if TYPE_CHECKING:
-    from korg.history.sync import Push
 
 command = typer.Typer(
     add_completion=False, help="Share histories with other machines, through any git remote."
@@ -44,10 +49,6 @@ def push(
     The first push says what will leave the machine, and asks. The contents of `.env` and other
     private files never leave.
     """
-    from korg.cli.render.sync import push_json, show_outgoing, show_pushed
-    from korg.history.sync import address_of, open_remote, plan_push, send
-    from korg.ledger.redaction import redact_text
-
     with reading() as project:
         project.ledger.require_own()
         address, size = address_of(remote, project.root, pushing=True), None
@@ -57,7 +58,8 @@ def push(
         if plan.sending and (dry_run or not plan.after):
             show_outgoing(plan, where, out if dry_run and not as_json else err)
         if plan.sending and not dry_run:
-            _consent(plan, yes)
+            if not (plan.after or yes):
+                _ask_first_push()
             with open_remote(project.home, address, timeout) as copy:
                 size = send(project, copy, plan)
     if as_json:
@@ -70,9 +72,7 @@ def push(
         show_pushed(plan, where, size, shlex.quote(one_line(redact_text(remote))))
 
 
-def _consent(plan: "Push", yes: bool) -> None:
-    if plan.after or yes:
-        return
+def _ask_first_push() -> None:
     if not can_ask():
         raise Refusal("A push cannot be taken back, so the first one needs a yes.", "Pass --yes.")
     if not agrees("Push it? Later pushes to this remote will not ask."):
@@ -93,10 +93,6 @@ def pull(
 
     No file of your project changes. Read one with `--repo NAME`, as in `korg log --repo NAME`.
     """
-    from korg.cli.render.sync import show_pulled
-    from korg.cli.verify import hex_option
-    from korg.history.sync import address_of, open_remote, pull_histories
-
     pins = [pin for text in pubkey or () if (pin := hex_option("--pubkey", text))]
     address = address_of(remote, project_root(GLOBAL.repo), pushing=False)
     with open_remote(korg_home(), address, timeout) as copy:
@@ -121,12 +117,6 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Give this folder the files of a pulled history, as one step that `korg undo` takes back."""
-    from korg.cli.restoring import ConfirmOptions, run_restore
-    from korg.history.events import Actor
-    from korg.history.forks import source_at
-    from korg.history.restore import seq_named
-    from korg.history.sync import SyncRestore
-
     options = ConfirmOptions(dry_run, yes, as_json)
     with Project(store_named(name)) as pulled:
         if not pulled.pulled:

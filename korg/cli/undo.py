@@ -51,10 +51,8 @@ def command(
     options = ConfirmOptions(dry_run, yes, as_json)
     with reading() as project:
         if session:
-            undo = undo_of_session(
-                project, session_named(session, project.ledger.sessions(session))
-            )
-            run_restore(project, undo, options, unasked=_require_unshared)
+            name = session_named(session, project.ledger.sessions(session))
+            run_restore(project, undo_of_session(project, name), options, unasked=_require_unshared)
             return
         event = project.ledger.event(seq_named(project, str(seq)))
         if event.type in CHECKPOINT_EVENTS:

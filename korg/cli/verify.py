@@ -70,7 +70,14 @@ def command(
             raise KorgError(
                 "--web checks nothing by itself.", "Give it alone, and drop the file on the page."
             )
-        _open_page(as_json)
+        from korg.serve.verifier import open_verifier
+
+        page = open_verifier()
+        if as_json:
+            emit_json({"page": str(page)})
+        else:
+            out.print(f"Drop a journal or certificate on {page.as_uri()}")
+            out.print("The page works offline, and you can pass the file on.")
         return
     if file is None and against is not None:
         raise KorgError(
@@ -116,17 +123,6 @@ def conclude(verdict: Verdict, file: Path | None, against: str | None, as_json: 
         show_verdict(verdict)
     if not verdict.valid:
         raise typer.Exit(1)
-
-
-def _open_page(as_json: bool) -> None:
-    from korg.serve.verifier import open_verifier
-
-    page = open_verifier()
-    if as_json:
-        emit_json({"page": str(page)})
-    else:
-        out.print(f"Drop a journal or certificate on {page.as_uri()}")
-        out.print("The page works offline, and you can pass the file on.")
 
 
 def hex_option(flag: str, text: str | None) -> str | None:

@@ -28,6 +28,11 @@ _LANDINGS = {
     "landing": "the check of the change that landed",
     "merged landing": "the check of the change, before it was merged with other edits",
 }
+_BY = {
+    AGENT: "",
+    NO_AGENT: " (by no agent)",
+    MIXED: " (partly by no agent, or beside another step)",
+}
 _WARNINGS = {
     NO_AGENT: "NO AGENT made this change",
     MIXED: "MIXED, not shown to be an agent's work alone",
@@ -44,11 +49,8 @@ def show_certificate(verdict: Verdict) -> None:
     _heading("Checked here")
     show_fact("events", "are the ones that were sealed, and the summary follows from them")
     if excerpt:
-        show_fact(
-            "origin",
-            "each keeps its own signature, and none is missing before a session's last",
-            "; that a session ended there is unproven",
-        )
+        origin = "each keeps its own signature, and none is missing before a session's last"
+        show_fact("origin", origin, "; that a session ended there is unproven")
     if verdict.attestation:
         show_fact("facts", "the files, checks and gaps below follow from the events")
     _heading("The signer reports (not checked here)")
@@ -112,7 +114,11 @@ def _show_attestation(attestation: Json, change: Json | None) -> None:
     paths = attestation["paths"]
     show_fact("files", f"{len(paths):,} recorded as changed")
     for entry in paths[:_SHOWN]:
-        show_fact("", f"{_status(entry):<9} {one_line(path_of(entry['path']), 200)}", _by(entry))
+        show_fact(
+            "",
+            f"{_status(entry):<9} {one_line(path_of(entry['path']), 200)}",
+            _BY.get(entry["by"], _BY[MIXED]),
+        )
     if len(paths) > _SHOWN:
         show_fact("", f"… and {len(paths) - _SHOWN:,} more; --json lists them")
     _show_checks(attestation["checks"], paths)
@@ -147,16 +153,6 @@ def _status(entry: Json) -> str:
     return "added" if not entry["before"] else "modified" if entry["after"] else "deleted"
 
 
-def _by(entry: Json) -> str:
-    if entry["by"] == AGENT:
-        return ""
-    return (
-        " (by no agent)"
-        if entry["by"] == NO_AGENT
-        else " (partly by no agent, or beside another step)"
-    )
-
-
 def _show_checks(checks: list[Json], paths: list[Json]) -> None:
     if not checks:
         show_fact("check", "", "none was recorded")
@@ -167,11 +163,8 @@ def _show_checks(checks: list[Json], paths: list[Json]) -> None:
     results = Counter(check["result"] for check in checks)
     tally = ", ".join(f"{number} {result}" for result, number in results.items())
     stale = any(entry["steps"][-1]["seq"] > last["seq"] for entry in paths)
-    show_fact(
-        "check",
-        f"{last['result']}{where} at seq {last['seq']}: {what}",
-        "; files changed after it" if stale else "",
-    )
+    warning = "; files changed after it" if stale else ""
+    show_fact("check", f"{last['result']}{where} at seq {last['seq']}: {what}", warning)
     if len(checks) > 1:
         show_fact("", f"in all: {tally}")
 
@@ -199,10 +192,10 @@ def _seqs(seqs: list[int]) -> str:
 
 def show_against(verdict: Verdict) -> None:
     if verdict.against:
-        out.print(Text("\nThe diff (checked here)", "bold"))
+        _heading("The diff (checked here)")
         _show_comparison(verdict.against)
     elif verdict.change and verdict.valid:
-        out.print(Text("\nThe diff that the signer names (not compared with git)", "bold"))
+        _heading("The diff that the signer names (not compared with git)")
         files = verdict.change["files"]
         show_fact("diff", f"{count(len(files), 'file')}; compare them with --against BASE..HEAD")
         _show_labels(files)

@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.text import Text
 
 from korg.cli.options import GLOBAL
-from korg.cli.output import emit_json, notice, out
-from korg.cli.render.words import korg_command
+from korg.cli.output import emit_json, out
+from korg.cli.render.words import korg_command, show_step
 from korg.history.project import (
     Project,
     fork_origin,
@@ -17,14 +17,7 @@ from korg.history.project import (
     project_at,
     project_root,
 )
-from korg.text import one_line, some
-
-
-def show_left_out(private: list[str], ignored: list[str]) -> None:
-    if private:
-        notice(f"Private files are not copied to a fork: {some(private)}")
-    if ignored:
-        notice(f"No snapshot holds these, so the fork lacks them: {some(ignored)}")
+from korg.text import one_line
 
 
 def show_next(root: Path) -> None:
@@ -34,8 +27,7 @@ def show_next(root: Path) -> None:
     if (parent := project_at(project_root(GLOBAL.repo))) and parent.pulled:
         del steps["bring it back"]
     for purpose, verb in steps.items():
-        words = f"{verb} {folder}"
-        out.print(Text.assemble((f"  {purpose:<16}", "dim"), (korg_command(words), "cyan")))
+        show_step(purpose, korg_command(f"{verb} {folder}"))
 
 
 def origin_words(project: Project) -> str | None:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from rich.console import Console
 from rich.text import Text
 
+from korg.cli.output import emit_json, err, out
 from korg.history.restore import VERBS, Conflict, Preview, Projections, Remark
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
@@ -16,10 +18,10 @@ _KINDS = {"added": "green", "deleted": "red", "adjusted": "dim"}
 _TONES = {"alarm": "bold yellow", "warning": "yellow", "private": "magenta", "aside": "dim"}
 
 
-def heading(title: str, width: int) -> Text:
+def heading(title: str) -> Text:
     words, colon, rest = title.partition(":")
     line = Text.assemble((words, "bold"), colon, rest)
-    line.truncate(width, overflow="ellipsis")
+    line.truncate(out.width, overflow="ellipsis")
     return line
 
 
@@ -32,11 +34,15 @@ def projections_text(then: Projections) -> str:
     return one_line("; ".join(parts))
 
 
+def show_preview(console: Console, title: list[Text], preview: Preview) -> None:
+    for line in [*title, *preview_lines(preview)]:
+        console.print(line)
+
+
 def preview_lines(preview: Preview) -> Iterator[Text]:
     groups = preview.listed_paths(PATHS_SHOWN)
-    width = max(
-        (len(row[1]) for group in groups.values() for row in group[:PATHS_SHOWN]), default=0
-    )
+    shown = [path for group in groups.values() for _, path, _ in group[:PATHS_SHOWN]]
+    width = max(map(len, shown), default=0)
     for noun, group in groups.items():
         for kind, path, flag in group[:PATHS_SHOWN]:
             verb, style = VERBS[kind], _KINDS.get(kind, "yellow")
@@ -49,11 +55,15 @@ def preview_lines(preview: Preview) -> Iterator[Text]:
     yield from map(_styled, preview.notes(REFS_SHOWN))
 
 
-def conflict_lines(conflicts: list[Conflict]) -> Iterator[Text]:
+def show_conflicts(conflicts: list[Conflict], dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        found = [asdict(conflict) for conflict in conflicts]
+        emit_json({"seq": None, "dry_run": dry_run, "paths": [], "conflicts": found})
+        return
     for conflict in conflicts[:PATHS_SHOWN]:
-        yield Text.assemble(("  conflict   ", "red"), str(conflict))
+        err.print(Text.assemble(("  conflict   ", "red"), str(conflict)))
     if hidden := conflicts[PATHS_SHOWN:]:
-        yield Text(f"  … and {count(len(hidden), 'more conflict')}; see --json", "dim")
+        err.print(f"  … and {count(len(hidden), 'more conflict')}; see --json", style="dim")
 
 
 def preview_json(preview: Preview) -> Json:

@@ -1,7 +1,7 @@
 """Progress of a snapshot, on stderr. A quick one prints nothing."""
 
 import time
-from typing import Self
+from contextlib import AbstractContextManager
 
 from rich.control import Control
 from rich.segment import ControlType
@@ -14,7 +14,7 @@ _TERMINAL_PAUSE = 0.1
 _PIPE_PAUSE = 5.0
 
 
-class SnapshotProgress:
+class SnapshotProgress(AbstractContextManager["SnapshotProgress"]):
     """One line that rewrites itself on a terminal, else a line every few seconds."""
 
     def __init__(self) -> None:
@@ -33,9 +33,6 @@ class SnapshotProgress:
             line = f"korg: taking a snapshot, {done:,} of {total:,} files"
             err.print(line, style="dim", end="" if err.is_interactive else "\n")
             self._shown = True
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._end()

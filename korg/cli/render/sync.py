@@ -5,6 +5,7 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from korg.cli.output import notice, out
+from korg.cli.render.words import show_step
 from korg.history.sync import Outgoing, Pulled, Push
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
@@ -68,7 +69,7 @@ def show_pushed(push: Push, where: str, size: int, typed: str) -> None:
     done = f"Pushed {count(sending.events, 'event')} to {where} ({decimal(size)})."
     out.print(Text.assemble(("✓ ", "green"), done))
     if not push.after:
-        _show_step("elsewhere", f"sync pull {typed}")
+        show_step("elsewhere", f"korg sync pull {typed}")
 
 
 def show_pulled(results: list[Pulled], pinned: bool) -> None:
@@ -96,11 +97,7 @@ def show_pulled(results: list[Pulled], pinned: bool) -> None:
         out.print()
         busiest = max(usable, key=lambda each: each.new_events)
         for purpose, words in _NEXT.items():
-            _show_step(purpose, words.format(busiest.name))
-
-
-def _show_step(purpose: str, words: str) -> None:
-    out.print(Text.assemble((f"  {purpose:<16}", "dim"), (f"korg {words}", "cyan")))
+            show_step(purpose, f"korg {words.format(busiest.name)}")
 
 
 def _withheld_paths(sending: Outgoing) -> list[str]:

@@ -39,7 +39,11 @@ def show_verdict(verdict: Verdict) -> None:
     for signer in verdict.signers:
         _show_signer(signer, verdict.valid)
     if verdict.valid:
-        _show_end(verdict)
+        show_fact("tip", str(verdict.tip))
+        if verdict.end_proven_by:
+            show_fact("end", f"matches {_WITNESSES[verdict.end_proven_by]}")
+        else:
+            show_fact("end", "", "unproven: later events could have been cut off; check with --tip")
     if verdict.store:
         _show_store(verdict.store)
     show_anchors(verdict)
@@ -77,14 +81,6 @@ def _show_store(store: Json) -> None:
         show_fact("gone", f"{kept} withheld by the push, which is no damage")
     for remedy in store["mend"]:
         show_fact("mend", one_line(remedy))
-
-
-def _show_end(verdict: Verdict) -> None:
-    show_fact("tip", str(verdict.tip))
-    if verdict.end_proven_by:
-        show_fact("end", f"matches {_WITNESSES[verdict.end_proven_by]}")
-    else:
-        show_fact("end", "", "unproven: later events could have been cut off; check with --tip")
 
 
 def show_anchors(verdict: Verdict) -> None:

@@ -46,3 +46,7 @@ def signed(status: str, path: str) -> Text:
 
 def show_fact(label: str, text: str, warning: str = "") -> None:
     out.print(Text.assemble((f"  {label:<6} ", "dim"), text, (warning, "yellow")))
+
+
+def show_step(purpose: str, command: str) -> None:
+    out.print(Text.assemble((f"  {purpose:<16}", "dim"), (command, "cyan")))

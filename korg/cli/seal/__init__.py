@@ -2,15 +2,15 @@
 
 import typer
 
-from korg.cli.seal import anchor, key, mint, resolve, verify
+from korg.cli.seal import anchor, mint, verify
 
 command = typer.Typer(
     help="Issue and check certificates that a stranger can verify.",
     add_completion=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-command.command("mint")(mint.command)
+command.command("mint")(mint.mint)
 command.command("verify")(verify.command)
-command.command("key")(key.command)
-command.command("anchor")(anchor.command)
-command.command("resolve")(resolve.command)
+command.command("key")(mint.show_key)
+command.command("anchor")(anchor.anchor)
+command.command("resolve")(anchor.resolve)

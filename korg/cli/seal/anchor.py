@@ -1,7 +1,9 @@
-"""`korg seal anchor`."""
+"""`korg seal anchor` and `korg seal resolve`, which add anchors and confirm them."""
 
 import json
 import shlex
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,29 +11,33 @@ import typer
 
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
+from korg.cli.render.words import show_fact
 from korg.errors import KorgError
-from korg.history.project import find_project
+from korg.history.project import Project, find_project
 from korg.history.proof import (
-    Anchored,
+    Resolution,
     Witnesses,
     anchor_certificate,
     anchor_ledger,
-    certificate_point,
+    anchor_point,
     git_proof,
-    ledger_point,
-    valid_certificate,
+    resolve_anchors,
+    verified_anchors,
 )
 from korg.ledger.anchors import GIT_TIP
-from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.keys import key_path
+from korg.ledger.verify import read_anchors
 from korg.text import one_line
 
+Certificate = Annotated[
+    Path | None,
+    typer.Argument(metavar="[CERT]", help="A certificate. Default: the project's ledger."),
+]
 
-def command(
-    certificate: Annotated[
-        Path | None,
-        typer.Argument(metavar="[CERT]", help="A certificate. Default: the project's ledger."),
-    ] = None,
+
+def anchor(
+    certificate: Certificate = None,
     print_only: Annotated[
         bool, typer.Option("--print", help="Only print the line to commit, with the event's hash.")
     ] = False,
@@ -74,7 +80,11 @@ def command(
     if print_only:
         if any(flag is not None for flag in (repo, commit, tsa, tsa_root or None, key, target)):
             raise KorgError("--print adds no anchor.", "Give it with only CERT and --seq.")
-        _print_point(certificate, seq)
+        with _source(certificate) as source:
+            point = anchor_point(source, seq)
+        out.print(json.dumps(point._asdict()))
+        then = f"{_command('anchor', certificate)} --seq {point.seq_id} --repo URL --commit SHA"
+        err.print(f"Add this line to a file, commit and push it, then run:\n  {then}")
         return
     witnesses = _witnesses(repo, commit, tsa, tsa_root or [])
     asked = repo is not None or tsa is not None
@@ -85,17 +95,17 @@ def command(
         )
     if certificate:
         target = target or certificate
-        done = anchor_certificate(certificate, seq, witnesses, key or key_path(), target)
+        point, added = anchor_certificate(certificate, seq, witnesses, key or key_path(), target)
     elif key:
         raise KorgError("A ledger's anchors are not signed.", "Drop --key, or name a certificate.")
     else:
         with find_project(GLOBAL.repo) as project:
-            done = anchor_ledger(project, seq, witnesses, target)
+            point, added = anchor_ledger(project, seq, witnesses, target)
     if as_json:
-        emit_json(done.point._asdict() | {"added": done.added, "file": target and str(target)})
+        emit_json(point._asdict() | {"added": added, "file": target and str(target)})
     else:
         if asked:
-            _show(done, certificate and target)
+            _show_added(*point, added, certificate and target)
         if target and not certificate:
             out.print(f"Copied the ledger's anchors to {one_line(str(target))}.")
     if target is None:
@@ -104,6 +114,10 @@ def command(
             "`korg seal anchor -o FILE`, keep it elsewhere, and check it with "
             "`korg verify --anchors FILE`."
         )
+
+
+def _source(certificate: Path | None) -> AbstractContextManager[Path | Project]:
+    return nullcontext(certificate) if certificate else find_project(GLOBAL.repo)
 
 
 def _witnesses(
@@ -120,24 +134,12 @@ def _witnesses(
     return Witnesses(proof, tsa, [root.read_bytes() for root in roots])
 
 
-def _print_point(certificate: Path | None, seq: int | None) -> None:
-    if certificate:
-        point = certificate_point(valid_certificate(certificate)[0], seq)
-    else:
-        with find_project(GLOBAL.repo) as project:
-            point = ledger_point(project, seq)
-    out.print(json.dumps(point._asdict()))
-    err.print("Add this line to a file, commit and push it, then run:")
-    err.print(f"  {_command('anchor', certificate)} --seq {point.seq_id} --repo URL --commit SHA")
-
-
-def _show(done: Anchored, certificate: Path | None) -> None:
-    seq, entry_hash = done.point
-    if not done.added:
+def _show_added(seq: int, entry_hash: str, added: list[Json], certificate: Path | None) -> None:
+    if not added:
         out.print(f"Seq {seq} has this anchor already; nothing was added.")
         return
     out.print(f"Anchored seq {seq}, whose hash is {entry_hash}.")
-    for anchor in done.added:
+    for anchor in added:
         if anchor["anchor_kind"] == GIT_TIP:
             out.print(f"To confirm that the commit adds it: {_command('resolve', certificate)}")
         else:
@@ -149,3 +151,49 @@ def _show(done: Anchored, certificate: Path | None) -> None:
 def _command(name: str, certificate: Path | None) -> str:
     words = ["korg", name] if name == "verify" else ["korg", "seal", name]
     return one_line(shlex.join([*words, str(certificate)] if certificate else words))
+
+
+def resolve(
+    certificate: Certificate = None,
+    anchors: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="More anchors, such as a copy you kept.")
+    ] = None,
+    timeout: Annotated[
+        int, typer.Option(metavar="SECS", min=1, max=86_400, help="The time for each repository.")
+    ] = 60,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch the repository of each git-tip anchor, and confirm that its commit adds the hash."""
+    given = read_anchors(anchors) if anchors else ()
+    with _source(certificate) as source:
+        found = verified_anchors(source, given)
+    resolutions = resolve_anchors(found, timeout, lambda at: err.print(f"Fetching {one_line(at)}"))
+    if not resolutions:
+        raise KorgError(
+            f"{certificate or 'The ledger'} has no git-tip anchors.",
+            "Add one with `korg seal anchor`. Time stamps are checked by `korg verify --tsa-root`.",
+        )
+    witnessed = all(resolution.witnessed for resolution in resolutions)
+    if as_json:
+        emit_json({"witnessed": witnessed, "anchors": [asdict(each) for each in resolutions]})
+    else:
+        _show_resolutions(resolutions)
+    if not witnessed:
+        raise typer.Exit(1)
+
+
+def _show_resolutions(resolutions: list[Resolution]) -> None:
+    for each in resolutions:
+        if each.witnessed:
+            out.print(f"✓ seq {each.seq_id} witnessed", style="bold green")
+        else:
+            out.print(f"✗ seq {each.seq_id} not witnessed", style="bold red")
+        show_fact("commit", one_line(f"{each.commit} of {each.repo}", 300))
+        if each.witnessed:
+            show_fact("adds", one_line(f"{each.entry_hash} to {each.path}", 300))
+            date = one_line(str(each.unproven_date), 40)
+            show_fact("date", date, " (unproven: the committer chooses it)")
+        else:
+            show_fact("why", one_line(str(each.problem)))
+    if any(each.witnessed for each in resolutions):
+        show_fact("note", "A repository is a witness only if the signer cannot rewrite it unseen.")

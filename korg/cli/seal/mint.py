@@ -1,4 +1,4 @@
-"""`korg seal mint`."""
+"""`korg seal mint`, and `korg seal key`, which prints the key that it signs with."""
 
 import sys
 from pathlib import Path
@@ -7,33 +7,45 @@ from typing import Annotated
 import typer
 
 from korg.cli.options import GLOBAL
-from korg.cli.output import notice
+from korg.cli.output import notice, out
 from korg.cli.paths import or_stdin
 from korg.cli.render.certificate import show_minted
-from korg.cli.seal.key import KeyFile, signing_key
 from korg.durable import replace_file
 from korg.errors import KorgError
-from korg.history.authorship import landing_of
-from korg.history.events import LAND
-from korg.history.project import Project, find_project, is_running
-from korg.history.proof import (
-    applied_from,
-    certificate_bytes,
-    certify,
-    latest_session,
-    read_journal,
-    require_sealable,
-    verify_project,
-)
-from korg.history.read import session_named
+from korg.history.project import find_project
+from korg.history.proof import certificate_bytes, certify_journal, certify_work, require_sealable
 from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
-from korg.ledger.certificates import certificate_of, issue
+from korg.ledger.certificates import issue
+from korg.ledger.keys import SigningKey, key_path
 from korg.ledger.verify import verify_document
-from korg.text import count, one_line
+from korg.text import count
+
+KeyFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--key",
+        metavar="FILE",
+        help="The signing key, which is made if it is not there. Default: this machine's.",
+    ),
+]
 
 
-def command(
+def show_key(key: KeyFile = None) -> None:
+    """Print your public key, for others to pin."""
+    out.print(_signing_key(key).public)
+
+
+def _signing_key(path: Path | None) -> SigningKey:
+    path = path or key_path()
+    is_new = not path.exists()
+    key = SigningKey.load_or_create(path)
+    if is_new:
+        notice(f"Made a new signing key in {path}. Keep that file private.")
+    return key
+
+
+def mint(
     ledger: Annotated[
         Path | None,
         typer.Argument(
@@ -80,14 +92,16 @@ def command(
     if ledger:
         if claim is None:
             raise KorgError("A ledger file needs a claim.", 'Add --claim "what was done".')
-        unsealed, verified = _of_file(ledger, allow_unverified)
+        unsealed, verified = certify_journal(
+            or_stdin(ledger), str(ledger), allow_unverified, notice
+        )
     elif allow_unverified:
         raise KorgError("--allow-unverified is only for a ledger file.", "Drop it, or name one.")
     else:
         with find_project(GLOBAL.repo) as project:
-            unsealed, verified = _of_project(project, session, against, out), True
+            unsealed, verified = certify_work(project, session, against, out, notice), True
         claim = _plain_claim(unsealed) if claim is None else claim
-    certificate = issue(unsealed, claim, signing_key(key), issuer, issued_at)
+    certificate = issue(unsealed, claim, _signing_key(key), issuer, issued_at)
     data = certificate_bytes(certificate)
     if verified:
         require_sealable(
@@ -95,48 +109,6 @@ def command(
         )
     _write(data, out)
     show_minted(certificate, out)
-
-
-def _of_file(path: Path, allow_unverified: bool) -> tuple[Json, bool]:
-    events, verdict = read_journal(or_stdin(path))
-    if not allow_unverified:
-        require_sealable(verdict, str(path))
-    elif not verdict.valid:
-        notice(f"Sealing a ledger that does not verify: {verdict.errors[0]}.")
-    return certificate_of(events, {}), verdict.valid
-
-
-def _of_project(project: Project, session: str | None, span: str | None, out: Path | None) -> Json:
-    verdict = verify_project(project)
-    require_sealable(verdict, "The ledger")
-    if span is not None:
-        from korg.history.proof import certified_diff
-
-        diff = certified_diff(project, span, out)
-        certificate = certify(project, diff.sessions)
-        certificate["change"] = diff.change(certificate["attestation"])
-    elif session is not None:
-        named = session_named(session, project.ledger.sessions(session))
-        certificate = certify(project, [named])
-    else:
-        certificate = certify(project, [latest_session(project)])
-    sealed = certificate["excerpt"]["sessions"]
-    landings = [each for name in sealed for each in project.ledger.find(session=name, tool=LAND)]
-    if any((landing := landing_of(each)) and landing.fork for each in landings):
-        notice("Of a fork's work this holds only the landing. Mint in the fork for its steps.")
-    for run in {applied_from(project.ledger, each) for each in landings}:
-        if run and run not in sealed:
-            notice(
-                f"This holds only the landing. The work and its checks are in {one_line(run)}: "
-                "commit the change, and seal both with --against BASE..HEAD."
-            )
-    for name in sealed:
-        if is_running(project, name):
-            notice(f"{one_line(name)} is still running, and is sealed as far as it has come.")
-    # Someone without the key can rewrite the ledger under a key of their own, and it verifies.
-    for pubkey in sorted({each.pubkey for each in verdict.signers if not each.confirmed_by}):
-        notice(f"The ledger has events signed by {pubkey}, which is not this machine's key.")
-    return certificate
 
 
 def _plain_claim(certificate: Json) -> str:
@@ -147,8 +119,8 @@ def _plain_claim(certificate: Json) -> str:
 
 
 def _check_destination(out: Path, *inputs: Path | None) -> None:
-    target = out.resolve()
-    if target.is_relative_to(korg_home().resolve()) or any(_is_same(out, path) for path in inputs):
+    target, read = out.resolve(), [or_stdin(path) for path in inputs if path]
+    if target.is_relative_to(korg_home().resolve()) or any(_is_same(out, path) for path in read):
         raise KorgError(
             f"Writing to {out} could overwrite a ledger or a key.", "Give -o another file."
         )
@@ -156,12 +128,9 @@ def _check_destination(out: Path, *inputs: Path | None) -> None:
         raise KorgError(f"Cannot write {out}.", "Give -o a file in a folder that exists.")
 
 
-def _is_same(out: Path, other: Path | None) -> bool:
-    if other is None:
-        return False
-    if out.exists() and or_stdin(other).exists():
-        return out.samefile(or_stdin(other))
-    return out.resolve() == or_stdin(other).resolve()
+def _is_same(one: Path, other: Path) -> bool:
+    both_exist = one.exists() and other.exists()
+    return one.samefile(other) if both_exist else one.resolve() == other.resolve()
 
 
 def _write(data: bytes, out: Path | None) -> None:

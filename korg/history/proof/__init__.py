@@ -6,28 +6,17 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .against import check_against
     from .anchoring import (
-        Anchored,
         Witnesses,
         anchor_certificate,
         anchor_ledger,
-        certificate_point,
+        anchor_point,
         git_proof,
-        ledger_point,
-        require_valid,
-        valid_certificate,
+        verified_anchors,
     )
     from .bare_git import BareGit
-    from .contributors import certified_diff
-    from .exporting import ARCHIVE_HOLDS, LEDGER_HOLDS, archive_ledger, copy_ledger, whole_file
+    from .exporting import export_ledger, whole_file
     from .inspection import inspect_store
-    from .minting import (
-        applied_from,
-        certificate_bytes,
-        certify,
-        latest_session,
-        read_journal,
-        require_sealable,
-    )
+    from .minting import certificate_bytes, certify_journal, certify_work, require_sealable
     from .resolving import Resolution, resolve_anchors
     from .verification import anchors_path, stored_anchors, verify_project
 else:

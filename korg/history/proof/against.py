@@ -39,7 +39,11 @@ def check_against(verdict: Verdict, folder: Path, span: str, certificate_path: P
         certified = {path_of(file["path"]): file for file in verdict.change["files"]}
     else:
         project = _project_folder(verdict.attestation, commits.folder_of(folder), diff)
-        certified = _net_change(verdict.attestation, project)
+        certified = {
+            path: entry | {"by": label(entry, entry)}
+            for path, entry in attested_paths(verdict.attestation, project).items()
+            if (entry["before"], entry["before_mode"]) != (entry["after"], entry["after_mode"])
+        }
     left_out = _committed_certificate(commits, diff, certificate_path)
     files = _compare(commits, diff, certified, left_out)
     for file in files:
@@ -60,14 +64,6 @@ def _project_folder(attestation: Json, here: str, diff: dict[str, Change]) -> st
     return max(folders, key=lambda folder: len(attested_paths(attestation, folder).keys() & diff))
 
 
-def _net_change(attestation: Json, folder: str) -> dict[str, Json]:
-    return {
-        path: entry | {"by": label(entry, entry)}
-        for path, entry in attested_paths(attestation, folder).items()
-        if (entry["before"], entry["before_mode"]) != (entry["after"], entry["after_mode"])
-    }
-
-
 def _committed_certificate(
     span: CommitRange, diff: dict[str, Change], certificate: Path
 ) -> str | None:
@@ -80,11 +76,8 @@ def _committed_certificate(
         return None
     if change.before is None:
         return change.path
-    if change.before_mode != FILE:
-        return None
-    return (
-        change.path if _is_certificate(dict(span.blobs([change.before]))[change.before]) else None
-    )
+    older = dict(span.blobs([change.before]))[change.before] if change.before_mode == FILE else b""
+    return change.path if _is_certificate(older) else None
 
 
 def _is_certificate(data: bytes) -> bool:
@@ -121,10 +114,8 @@ def _outcome(change: Change | None, file: Json | None, crlf: dict[str, str]) -> 
     faults, converted = [], False
     for side, (oid, mode) in _sides(change).items():
         if mode != (expected := file[f"{side}_mode"]):
-            kind = _KINDS.get(mode, mode)
-            faults.append(
-                f"{kind} in {_IN_GIT[side]}, certified as {_KINDS.get(expected, 'other')}"
-            )
+            kind, certified = _KINDS.get(mode, mode), _KINDS.get(expected, "other")
+            faults.append(f"{kind} in {_IN_GIT[side]}, certified as {certified}")
         elif oid == file[side]:
             continue
         elif oid in crlf and crlf[oid] == file[side] and mode != LINK:

@@ -36,11 +36,6 @@ class AnchorPoint(NamedTuple):
     entry_hash: str
 
 
-class Anchored(NamedTuple):
-    point: AnchorPoint
-    added: list[Json]
-
-
 @dataclass(frozen=True)
 class Witnesses:
     """Who is to witness a hash: a commit, a time-stamping authority, or both."""
@@ -75,7 +70,21 @@ def git_proof(repo: str, commit: str) -> Json:
     return {"repo": remote if is_path(repo) else repo, "commit": commit_of(commit)}
 
 
-def require_valid(verdict: Verdict, subject: str) -> Verdict:
+def verified_anchors(source: Path | Project, given: Sequence[Json]) -> list[Json]:
+    """The anchors of a certificate or a project's ledger, which must verify with `given` too."""
+    if isinstance(source, Path):
+        return _valid_certificate(source, given)[1].anchors
+    return _require_valid(verify_project(source, Options(anchors=given)), "The ledger").anchors
+
+
+def anchor_point(source: Path | Project, seq: int | None) -> AnchorPoint:
+    """The event `seq`, or else the last, of a valid certificate or of a project's valid ledger."""
+    if isinstance(source, Path):
+        return _certificate_point(_valid_certificate(source)[0], seq)
+    return _ledger_point(source, seq)
+
+
+def _require_valid(verdict: Verdict, subject: str) -> Verdict:
     if not verdict.valid:
         raise Refusal(
             f"{subject} is invalid: {one_line(verdict.errors[0])}.",
@@ -84,7 +93,7 @@ def require_valid(verdict: Verdict, subject: str) -> Verdict:
     return verdict
 
 
-def valid_certificate(path: Path, anchors: Sequence[Json] = ()) -> tuple[Json, Verdict]:
+def _valid_certificate(path: Path, anchors: Sequence[Json] = ()) -> tuple[Json, Verdict]:
     """Reads and verifies a certificate in one pass, so that what is verified gets signed."""
     with open_contents(path) as contents:
         if contents.kind != "korgcert":
@@ -92,21 +101,21 @@ def valid_certificate(path: Path, anchors: Sequence[Json] = ()) -> tuple[Json, V
                 f"{path} is a {contents.kind}, not a certificate.",
                 "Make one with `korg seal mint`, or name no file to use the project's ledger.",
             )
-        verdict = require_valid(verify_contents(contents, Options(anchors=anchors)), str(path))
+        verdict = _require_valid(verify_contents(contents, Options(anchors=anchors)), str(path))
         return contents.envelope | {"events": [entry.event for entry in contents.entries]}, verdict
 
 
-def certificate_point(certificate: Json, seq: int | None) -> AnchorPoint:
+def _certificate_point(certificate: Json, seq: int | None) -> AnchorPoint:
     for event in reversed(certificate["events"]):
         if (found := as_integer(event.get("seq_id"))) is not None and seq in (None, found):
             return AnchorPoint(found, event["entry_hash"])
     raise KorgError(f"The certificate holds no event {'with a seq_id' if seq is None else seq}.")
 
 
-def ledger_point(project: Project, seq: int | None, anchors: Sequence[Json] = ()) -> AnchorPoint:
+def _ledger_point(project: Project, seq: int | None, anchors: Sequence[Json] = ()) -> AnchorPoint:
     # Taken first, so that the verification covers it even if writers go on.
     last = project.ledger.last()
-    require_valid(verify_project(project, Options(anchors=anchors)), "The ledger")
+    verified_anchors(project, anchors)
     if last is None or (seq is not None and seq > last.seq):
         raise KorgError(f"The ledger holds no event {seq or 1}.", "`korg log` lists its events.")
     event = last if seq is None else project.ledger.event(seq)
@@ -115,31 +124,31 @@ def ledger_point(project: Project, seq: int | None, anchors: Sequence[Json] = ()
 
 def anchor_certificate(
     path: Path, seq: int | None, witnesses: Witnesses, key_file: Path, out: Path
-) -> Anchored:
-    certificate, _ = valid_certificate(path)
+) -> tuple[AnchorPoint, list[Json]]:
+    certificate, _ = _valid_certificate(path)
     key = _sealing_key(certificate, key_file)
     if out.exists() and not out.samefile(path):
         _require_replaceable(out)
     if not (out.is_file() or (out.parent.is_dir() and not out.exists())):
         raise KorgError(f"Cannot save a certificate as {out}.", "Name a file with -o.")
-    point, earlier = certificate_point(certificate, seq), certificate.get("anchors") or []
+    point, earlier = _certificate_point(certificate, seq), certificate.get("anchors") or []
     added = witnesses.new_anchors(point, earlier)
     if added:
         certificate = seal(certificate | {"anchors": [*earlier, *added]}, key)
-        require_valid(verify_document(certificate), "The anchored certificate")
+        _require_valid(verify_document(certificate), "The anchored certificate")
     if added or out != path:
         mode = stat.S_IMODE((out if out.exists() else path).stat().st_mode)
         replace_file(out.resolve(), certificate_bytes(certificate))
         out.chmod(mode)
-    return Anchored(point, added)
+    return point, added
 
 
 def anchor_ledger(
     project: Project, seq: int | None, witnesses: Witnesses, copy: Path | None
-) -> Anchored:
+) -> tuple[AnchorPoint, list[Json]]:
     """Anchors an event. `copy` gains all anchors; the ledger must match those that it has."""
     store = anchors_path(project)
-    point = ledger_point(project, seq, _earlier_copy(copy) if copy else ())
+    point = _ledger_point(project, seq, _earlier_copy(copy) if copy else ())
     added = witnesses.new_anchors(point, load_anchors(store))
     if added:
         with project.ledger.lock.held():
@@ -148,7 +157,7 @@ def anchor_ledger(
         if not (stored := load_anchors(store)):
             raise KorgError("The ledger has no anchors to copy.", "Add one with --tsa or --repo.")
         add_anchors(copy.resolve(), stored)
-    return Anchored(point, added)
+    return point, added
 
 
 def _earlier_copy(copy: Path) -> list[Json]:

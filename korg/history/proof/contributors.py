@@ -59,9 +59,7 @@ def certified_diff(project: Project, span: str, leave_out: Path | None) -> Certi
     sessions: set[str] = set()
     for file in files:
         own = _after_base(file, edits[file.path], commits)
-        sessions |= contributors(
-            own, (file.before, file.before_mode), (file.after, file.after_mode)
-        )
+        sessions |= contributors(own, *_states(file))
     if not sessions:
         raise Refusal(
             f"No recorded session contributed to {one_line(span, 80)}.",
@@ -89,8 +87,7 @@ def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list
         sessions = _sessions_behind(ledger, event) if changes else frozenset()
         redone = _redone_states(ledger, event)
         for change in changes:
-            sides = (change.before, change.before_mode), (change.after, change.after_mode)
-            edit = FileEdit(*sides, sessions, redone.get(change.path))
+            edit = FileEdit(*_states(change), sessions, redone.get(change.path))
             edits[in_repository(folder, change.path)].append(edit)
     return edits
 
@@ -119,25 +116,19 @@ def _as_recorded(
     unseen = {
         (file.path, oid)
         for file in files
-        for oid, mode in ((file.before, file.before_mode), (file.after, file.after_mode))
+        for oid, mode in _states(file)
         if file.path in seen and oid and oid not in seen[file.path] and mode != LINK
     }
     crlf = span.crlf_ids(oid for _, oid in unseen)
     recorded: dict[tuple[str, str | None], str] = {
         (path, oid): crlf[oid] for path, oid in unseen if oid in crlf and crlf[oid] in seen[path]
     }
-    converted = (
-        replace(
-            file,
-            before=recorded.get((file.path, file.before), file.before),
-            after=recorded.get((file.path, file.after), file.after),
-        )
-        for file in files
-    )
-    # A commit may change nothing but the line ends, and must still be a change.
-    return [
-        new if new.before != new.after else old for new, old in zip(converted, files, strict=True)
-    ]
+    converted = []
+    for file in files:
+        before, after = (recorded.get((file.path, oid), oid) for oid in (file.before, file.after))
+        # A commit may change nothing but the line ends, and must still be a change.
+        converted.append(replace(file, before=before, after=after) if before != after else file)
+    return converted
 
 
 def _after_base(file: Change, edits: list[FileEdit], span: CommitRange) -> list[FileEdit]:
@@ -152,3 +143,7 @@ def _after_base(file: Change, edits: list[FileEdit], span: CommitRange) -> list[
 
 def _ids(edits: list[FileEdit]) -> set[str | None]:
     return {oid for edit in edits for oid, _ in (edit.before, edit.after)}
+
+
+def _states(change: Change) -> tuple[State, State]:
+    return (change.before, change.before_mode), (change.after, change.after_mode)

@@ -14,7 +14,7 @@ from korg.history.events import AnyEvent, body_of
 from korg.history.read import forgotten
 from korg.home import korg_home
 from korg.ledger.blobs import MissingBlob
-from korg.ledger.canonical import canonical
+from korg.ledger.canonical import Json, canonical
 from korg.ledger.events import Event
 from korg.ledger.head import Head
 from korg.ledger.ledger import Ledger
@@ -26,8 +26,6 @@ _HOLDS = (
     "whatever text of a file a call read, wrote or printed. It holds no snapshot. Secrets of known "
     "shapes were redacted when they were recorded; others may remain."
 )
-LEDGER_HOLDS = _HOLDS.format(long="except values over 1 KiB")
-ARCHIVE_HOLDS = _HOLDS.format(long="in full")
 
 
 @dataclass
@@ -40,6 +38,19 @@ class LedgerCopy:
     blobs: set[str] = field(default_factory=set)
     missing: list[str] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)
+
+
+def export_ledger(ledger: Ledger, target: IO[bytes], *, with_blobs: bool) -> Json:
+    """Writes the ledger, or an archive with its blobs too, and describes what was written."""
+    copy = (archive_ledger if with_blobs else copy_ledger)(ledger, target)
+    return {
+        "event_count": copy.events,
+        "tip": copy.tip,
+        "blobs": len(copy.blobs) - len(copy.missing) - len(copy.forgotten) if with_blobs else 0,
+        "missing_blobs": copy.missing,
+        "forgotten_blobs": copy.forgotten,
+        "holds": _HOLDS.format(long="in full" if with_blobs else "except values over 1 KiB"),
+    }
 
 
 def copy_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
@@ -81,13 +92,6 @@ def archive_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
 @contextmanager
 def whole_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
     """Opens a file that appears at `path`, for this user only, once the block has written it."""
-    _check_target(path, overwrite)
-    # Unlike a rename, a link fails if the file has appeared meanwhile.
-    with staged(path, os.replace if overwrite else os.link) as file:
-        yield file
-
-
-def _check_target(path: Path, overwrite: bool) -> None:
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise KorgError(f"{path.parent} is not a folder that you can write to.", "Name another.")
     if path.parent.resolve().is_relative_to(korg_home().resolve()):
@@ -96,3 +100,6 @@ def _check_target(path: Path, overwrite: bool) -> None:
         raise KorgError(f"{path} is not a plain file.", "Name the file to write.")
     if path.exists() and not overwrite:
         raise KorgError(f"{path} exists.", "Name another file, or replace it with --force.")
+    # Unlike a rename, a link fails if the file has appeared meanwhile.
+    with staged(path, os.replace if overwrite else os.link) as file:
+        yield file

@@ -19,6 +19,8 @@ from korg.workspace.objects import EMPTY_TREE, BadObject, Reach, Store, erased_i
 from korg.workspace.trees import Snapshot
 
 Kind = Literal["blob", "file", "tree", "object"]
+# The state of a loss, by whether the store has something under its id.
+_STATE = {True: "damaged", False: "missing"}
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,10 @@ class Loss:
 
     kind: Kind
     id: str
-    state: Literal["missing", "damaged"]
+    state: str
     seq: int
     field: str
-    path: str | None
+    path: str | None = None
 
     def describe(self) -> str:
         where = f"{self.path or 'the top folder'} in " if self.path is not None else ""
@@ -54,11 +56,10 @@ def inspect_store(project: Project, verdict: Verdict) -> None:
     _require_permission(project, inspection.losses)
     # Read last: `korg forget` records its event before it erases.
     erased = _forgotten(project, inspection.losses)
-    withheld = {loss.id for loss in inspection.losses if _is_withheld(project, loss)} - erased
-    excused = erased | withheld
-    losses = [
-        loss for loss in inspection.losses if loss.id not in excused or loss.state != "missing"
-    ]
+    missing = [loss for loss in inspection.losses if loss.state == "missing"]
+    withheld = {loss.id for loss in missing if _is_withheld(project, loss)} - erased
+    excused = {loss for loss in missing if loss.id in erased or loss.id in withheld}
+    losses = [loss for loss in inspection.losses if loss not in excused]
     for loss in losses:
         verdict.fail("store", loss.describe())
     verdict.store = {
@@ -122,7 +123,7 @@ class _Inspection:
                 self.bytes += len(data)
             except (MissingBlob, OSError):
                 there = os.path.lexists(self._ledger.blobs.path(sha256))
-                self._lose("blob", sha256, there, event, reference.label, None)
+                self.losses.append(Loss("blob", sha256, _STATE[there], event.seq, reference.label))
             self._met_blobs[sha256] = tuple(set(ids_in(data)))
         return self._met_blobs[sha256]
 
@@ -137,7 +138,8 @@ class _Inspection:
             else:
                 there = self._store.reader().has(oid)
                 path = paths[oid][1:].decode(errors="backslashreplace")
-                self._lose("tree" if is_tree else "file", oid, there, event, field, path)
+                kind: Kind = "tree" if is_tree else "file"
+                self.losses.append(Loss(kind, oid, _STATE[there], event.seq, field, path))
 
     def _file_is_whole(self, oid: str) -> bool:
         with suppress(BadObject):
@@ -152,7 +154,8 @@ class _Inspection:
         try:
             kind, data = self._store.load(oid)
         except BadObject:
-            self._lose("object", oid, self._store.reader().has(oid), event, "event", None)
+            there = self._store.reader().has(oid)
+            self.losses.append(Loss("object", oid, _STATE[there], event.seq, "event"))
         else:
             if kind == "tree":
                 self._tree(event, f"tree {oid[:12]}", oid)
@@ -161,17 +164,11 @@ class _Inspection:
             self.bytes += len(data)
         self._reach.paths[oid] = b""
 
-    def _lose(
-        self, kind: Kind, name: str, there: bool, event: Event, field: str, path: str | None
-    ) -> None:
-        state: Literal["missing", "damaged"] = "damaged" if there else "missing"
-        self.losses.append(Loss(kind, name, state, event.seq, field, path))
-
 
 def _is_withheld(project: Project, loss: Loss) -> bool:
     if loss.kind == "blob":
-        return loss.state == "missing" and project.ledger.blobs.is_withheld(loss.id)
-    return loss.state == "missing" and is_withheld(project.store.path, loss.id)
+        return project.ledger.blobs.is_withheld(loss.id)
+    return is_withheld(project.store.path, loss.id)
 
 
 def _require_permission(project: Project, losses: list[Loss]) -> None:

@@ -1,26 +1,66 @@
 """Makes a certificate of some of a project's sessions, or of a ledger file."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from heapq import merge
 from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.authorship import landing_of
-from korg.history.events import Actor, AgentToolCall, StepStarted
-from korg.history.project import Project
-from korg.history.read import Timeline
-from korg.ledger.blobs import Blobs, MissingBlob
+from korg.history.events import LAND, Actor, AgentToolCall, StepStarted
+from korg.history.project import Project, is_running
+from korg.history.proof.verification import verify_project
+from korg.history.read import Timeline, session_named
+from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.certificates import certificate_of, changes_blob, relink
 from korg.ledger.events import NO_SESSION, Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import MAX_JSON_BYTES, FileContents, FileEntry, open_contents, sound_events
 from korg.ledger.verify import Verdict, verify_contents
+from korg.text import one_line
+
+Warn = Callable[[str], None]
 
 _SEE_VERIFY = "`korg verify` lists every problem."
 _HOUSEKEEPING = ("rewind-", "setup-", "replay-")
+
+
+def certify_work(
+    project: Project, session: str | None, span: str | None, out: Path | None, warn: Warn
+) -> Json:
+    """Verifies the ledger, and certifies a git diff, a session, or else the latest session."""
+    ledger, verdict = project.ledger, verify_project(project)
+    require_sealable(verdict, "The ledger")
+    if span is not None:
+        # Slow to import, and only a diff needs it.
+        from korg.history.proof.contributors import certified_diff
+
+        diff = certified_diff(project, span, out)
+        certificate = certify(project, diff.sessions)
+        certificate["change"] = diff.change(certificate["attestation"])
+    elif session is not None:
+        certificate = certify(project, [session_named(session, ledger.sessions(session))])
+    else:
+        certificate = certify(project, [latest_session(project)])
+    sealed = certificate["excerpt"]["sessions"]
+    landings = [each for name in sealed for each in ledger.find(session=name, tool=LAND)]
+    if any((landing := landing_of(each)) and landing.fork for each in landings):
+        warn("Of a fork's work this holds only the landing. Mint in the fork for its steps.")
+    for run in {applied_from(ledger, each) for each in landings}:
+        if run and run not in sealed:
+            warn(
+                f"This holds only the landing. The work and its checks are in {one_line(run)}: "
+                "commit the change, and seal both with --against BASE..HEAD."
+            )
+    for name in sealed:
+        if is_running(project, name):
+            warn(f"{one_line(name)} is still running, and is sealed as far as it has come.")
+    # Someone without the key can rewrite the ledger under a key of their own, and it verifies.
+    for pubkey in sorted({each.pubkey for each in verdict.signers if not each.confirmed_by}):
+        warn(f"The ledger has events signed by {pubkey}, which is not this machine's key.")
+    return certificate
 
 
 def latest_session(project: Project) -> str:
@@ -55,11 +95,16 @@ def certify(project: Project, sessions: Iterable[str]) -> Json:
         "abandoned": [event.seq for event in events if not timeline.is_live(event.seq)],
     }
     relinked = list(relink(event.envelope for event in events))
-    return {"excerpt": excerpt} | certificate_of(relinked, _needed(events, ledger.blobs))
+    texts = {}
+    for sha256 in filter(None, map(changes_blob, events)):
+        # The attestation names the events whose changes it could not read.
+        with suppress(MissingBlob):
+            texts[sha256] = ledger.blobs.get(sha256).decode()
+    return {"excerpt": excerpt} | certificate_of(relinked, texts)
 
 
-def read_journal(path: Path) -> tuple[list[Json], Verdict]:
-    """Reads and verifies a file in one pass, so that a pipe works and the verdict covers it."""
+def certify_journal(path: Path, name: str, allow_unverified: bool, warn: Warn) -> tuple[Json, bool]:
+    """Certifies a file, and says whether it verified. It is read once, so that a pipe works."""
     with open_contents(path) as contents:
         if contents.kind != "journal":
             raise KorgError(
@@ -69,7 +114,12 @@ def read_journal(path: Path) -> tuple[list[Json], Verdict]:
     if not events:
         raise KorgError(f"{path} holds no events, so there is nothing to seal.")
     entries = (FileEntry(f"event {number}", event, None) for number, event in enumerate(events, 1))
-    return events, verify_contents(FileContents("journal", entries, {}))
+    verdict = verify_contents(FileContents("journal", entries, {}))
+    if not allow_unverified:
+        require_sealable(verdict, name)
+    elif not verdict.valid:
+        warn(f"Sealing a ledger that does not verify: {verdict.errors[0]}.")
+    return certificate_of(events, {}), verdict.valid
 
 
 def require_sealable(verdict: Verdict, what: str, hint: str = _SEE_VERIFY) -> None:
@@ -88,12 +138,3 @@ def certificate_bytes(certificate: Json) -> bytes:
             "Seal fewer events, or share the ledger with `korg export`.",
         )
     return data
-
-
-def _needed(events: list[Event], blobs: Blobs) -> dict[str, str]:
-    texts = {}
-    for sha256 in filter(None, map(changes_blob, events)):
-        # The attestation names the events whose changes it could not read.
-        with suppress(MissingBlob):
-            texts[sha256] = blobs.get(sha256).decode()
-    return texts

@@ -55,7 +55,9 @@ def read_document(event: Event, blobs: Blobs) -> tuple[Document, str] | None:
     # A request to a model repeats the prompts and results that have events of their own.
     args = None if tool == INFERENCE else call.args
     said = _said(tool, args, result)
-    fields = [said] if tool == PROMPT and said else [_once(agent, args), result, paths]
+    # `korg exec` has its command twice, and a snippet would show both.
+    given = _member(args, "command") if agent == Actor.EXEC else args
+    fields = [said] if tool == PROMPT and said else [given, result, paths]
     document = document_of(event, agent, tool, args, result)
     return document, well_formed("\n".join(filter(None, map(_text, fields))))
 
@@ -71,11 +73,6 @@ def document_of(event: Event, agent: object, tool: object, args: Any, result: An
         event.timestamp and well_formed(event.timestamp),
         well_formed(gist.strip()[:GIST_CHARS]).replace("\0", " "),
     )
-
-
-def _once(agent: object, args: Any) -> Any:
-    """The arguments to search. `korg exec` has its command twice, and a snippet would show both."""
-    return _member(args, "command") if agent == Actor.EXEC else args
 
 
 def _said(tool: object, args: Any, result: Any) -> Any:

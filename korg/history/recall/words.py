@@ -1,7 +1,7 @@
 """How text is cut into words, the same way for the index, a query and a snippet."""
 
 import re
-import unicodedata
+from unicodedata import normalize
 
 from korg.text import one_line, printable
 
@@ -20,7 +20,7 @@ _LEAD = 40
 
 def indexed(text: str) -> str:
     """The text to index. A line with `parseDate` is there twice: as it is, and in its parts."""
-    text = _spaced(_normal(text))
+    text = _spaced(normalize("NFKC", text))
     humped = [line for line in text.split("\n") if not line.islower() and _HUMP.search(line)]
     return "\n".join([text, *(_HUMP.sub(" ", line) for line in humped)])
 
@@ -44,16 +44,12 @@ def snippet(text: str, query: str) -> str:
     return one_line("…" * bool(start) + text[start : start + SNIPPET_CHARS + 1], SNIPPET_CHARS)
 
 
-def _normal(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
-
-
 def _spaced(text: str) -> str:
     return text if text.isascii() else _RUN.sub(lambda run: f" {' '.join(run[0])} ", text)
 
 
 def _terms(query: str) -> list[str]:
-    terms = (term.strip('"') for term in _TERM.findall(_normal(query).replace("\0", " ")))
+    terms = (term.strip('"') for term in _TERM.findall(normalize("NFKC", query).replace("\0", " ")))
     return list(dict.fromkeys(filter(_WORD.search, terms)))
 
 

@@ -6,7 +6,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .erasing import erase_copies, forget
     from .gc import collect, estimate
-    from .leaks import Leak, leak_of_id, leak_of_path, leak_of_text
+    from .leaks import Leak, leak_named, leak_of_text
     from .retention import Drop, plan_drop
     from .roots import FileVersions, References, ids_in
 else:

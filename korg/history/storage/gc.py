@@ -36,6 +36,7 @@ from korg.workspace.objects import (
 # A pack this large, with no garbage and far larger than the rest, is not worth writing again.
 _SETTLED_BYTES = 64 << 20
 _SPARE_BYTES = 16 << 20
+_MARKS = "running/*"
 _BLOB = re.compile("[0-9a-f]{64}")
 
 
@@ -66,7 +67,7 @@ def estimate(project: Project, drop: Drop | None = None) -> Collected:
     if not (problems := plan.problems()):
         going += _stray_blobs(project, plan.roots.blobs)
     files = (file for old in plan.replaced() if old.is_pack for file in old.files())
-    freed = _blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
+    freed = blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
     dropped = drop.snapshots if drop and not problems else 0
     return Collected(before, before - freed, dropped, None, problems, plan.has_room)
 
@@ -92,8 +93,7 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
             _sweep_blobs(project, plan.roots)
         dropped = plan.drop.snapshots if plan.drop and seq else 0
         forget_size(project)
-        after = _size(project)
-        return Collected(before, after, dropped, seq, problems, plan.has_room)
+        return Collected(before, _size(project), dropped, seq, problems, plan.has_room)
 
 
 class _Plan:
@@ -107,9 +107,8 @@ class _Plan:
         self.roots = Roots(project, dropped, {oid for old in found for oid in old.oids})
         since = _running_since(project)
         self.roots.catch_up()
-        self.roots.add_merge_bases()
-        for part, tree in vars(drop.kept).items() if drop and drop.kept else ():
-            self.roots.reach.add_tree(tree, f"{part}/".encode())
+        if drop and drop.kept:
+            self.roots.add_snapshot(drop.kept)
         self.roots.add_unnamed(recent_ids(project.store.path, since))
         self.has_room = True
         free = shutil.disk_usage(project.path).free - _SPARE_BYTES
@@ -148,7 +147,7 @@ class _Plan:
 def _size(project: Project) -> int:
     # The ledger's index has more files while it is open, so it is open for every measurement.
     project.ledger.last()
-    return _blocks_of([project.path])
+    return blocks_of([project.path])
 
 
 def _catch_up(project: Project, roots: Roots) -> int:
@@ -158,7 +157,6 @@ def _catch_up(project: Project, roots: Roots) -> int:
     """
     since = _running_since(project)
     roots.catch_up()
-    roots.add_merge_bases()
     roots.add_unnamed(recent_ids(project.store.path, since))
     return since
 
@@ -203,7 +201,7 @@ def _sweep_blobs(project: Project, roots: Roots) -> None:
 def _running_since(project: Project) -> int:
     """When the oldest running session began, in nanoseconds; or now."""
     with project.ledger.lock.held():
-        began = [mark.stat().st_mtime_ns for mark in _marks(project) if _is_held(mark)]
+        began = [mark.stat().st_mtime_ns for mark in project.path.glob(_MARKS) if _is_held(mark)]
         now = time.time_ns()
         # A session from the future means that the clock was set back, and no time can be trusted.
         return min(began, default=now) if max(began, default=now) <= now else 0
@@ -215,7 +213,7 @@ def _dead_files(project: Project) -> list[Path]:
         sites = project.path.glob("worktrees/*")
         return [
             *(site for site in sites if not is_running(project, site.name)),
-            *(mark for mark in _marks(project) if not _is_held(mark)),
+            *(mark for mark in project.path.glob(_MARKS) if not _is_held(mark)),
             *project.path.glob(f"blobs/??/{TEMP_PREFIX}*"),
         ]
 
@@ -240,7 +238,7 @@ def _sweep_dead_files(project: Project) -> None:
     remove_all(trash)
 
 
-def _blocks_of(paths: Iterable[Path | str]) -> int:
+def blocks_of(paths: Iterable[Path | str]) -> int:
     """The bytes of disk that files and folders take, with all below them."""
     total, pending = 0, list(map(str, paths))
     while pending:
@@ -250,10 +248,6 @@ def _blocks_of(paths: Iterable[Path | str]) -> int:
             if os.path.isdir(path) and not os.path.islink(path):
                 pending += (f"{path}/{name}" for name in os.listdir(path))
     return total
-
-
-def _marks(project: Project) -> list[Path]:
-    return list(project.path.glob("running/*"))
 
 
 def _is_held(mark: Path) -> bool:

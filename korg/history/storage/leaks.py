@@ -3,15 +3,18 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from korg.errors import KorgError, Refusal
-from korg.history.project import Project, fork_origin, store_paths
+from korg.history.project import Project, current_folder, fork_origin, store_paths
 from korg.history.read import state_after
 from korg.history.record import settings_of
+from korg.history.restore import seq_named
 from korg.history.storage.roots import FileVersions
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical
@@ -24,6 +27,7 @@ from korg.workspace.trees import private_files
 
 # Anything shorter is found in too much that has nothing to do with it.
 SHORTEST_TEXT = 6
+_ID = re.compile("(?:sha256:)?([0-9a-f]{8,64})")
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,17 @@ class Leak:
     projects: list[str]
 
 
+def leak_named(project: Project, word: str, seq: str | None) -> Leak:
+    """The leak that a typed path or id names. A recorded path wins over an id that it resembles."""
+    root, here = project.root, current_folder()
+    full = Path(os.path.normpath((here if here.is_relative_to(root) else root) / word))
+    path = os.path.relpath(full.parent.resolve() / full.name, root)
+    as_id = None if seq else _ID.fullmatch(word.lower())
+    if as_id and not any(path in paths for paths in FileVersions(project).paths.values()):
+        return leak_of_id(project, as_id[1])
+    return leak_of_path(project, path, seq_named(project, seq) if seq else None)
+
+
 def leak_of_id(project: Project, prefix: str) -> Leak:
     versions = FileVersions(project)
     known = {*versions.paths, *versions.blobs, *_stored(project)}
@@ -57,14 +72,14 @@ def leak_of_id(project: Project, prefix: str) -> Leak:
         )
     (name,) = found
     if name in versions.blobs and name not in versions.needed:
-        return _leak_of_copies(project, versions, set(), {name})
+        return _leak_of_copies(versions, set(), {name})
     is_file = name in versions.paths or _content(project, name) is not None
     if name in versions.needed or name == EMPTY_FILE or not is_file:
         raise Refusal(
             f"{name[:12]} holds no file's content, and korg needs it to read the history.",
             "Name a file's path, or give the secret itself with --text.",
         )
-    return _leak_of_copies(project, versions, {name}, set())
+    return _leak_of_copies(versions, {name}, set())
 
 
 def leak_of_path(project: Project, path: str, seq: int | None) -> Leak:
@@ -82,7 +97,7 @@ def leak_of_path(project: Project, path: str, seq: int | None) -> Leak:
             f"{where} a file {one_line(path, 200)}.",
             "Name one file, or give the secret itself with --text.",
         )
-    return _leak_of_copies(project, versions, oids - {EMPTY_FILE}, set())
+    return _leak_of_copies(versions, oids - {EMPTY_FILE}, set())
 
 
 def leak_of_text(project: Project, text: bytes) -> Leak:
@@ -102,13 +117,12 @@ def leak_of_text(project: Project, text: bytes) -> Leak:
             else:
                 in_names += 1
     blobs = {name for name, data in _blobs(project) if _holds(data, patterns)}
-    return _leak(project, versions, oids, blobs - versions.needed, patterns, in_names, whole=False)
+    return replace(_leak(versions, oids, blobs, patterns, whole=False), in_names=in_names)
 
 
-def _leak_of_copies(
-    project: Project, versions: FileVersions, oids: set[str], blobs: set[str]
-) -> Leak:
+def _leak_of_copies(versions: FileVersions, oids: set[str], blobs: set[str]) -> Leak:
     """The leak of these files and blobs, and of their twins: a tool's write is stored as both."""
+    project = versions.project
     contents = [data for oid in oids if (data := _content(project, oid))]
     for name in blobs:
         with suppress(MissingBlob):
@@ -116,23 +130,14 @@ def _leak_of_copies(
     twins = {object_id("blob", data) for data in contents}.intersection(_stored(project))
     blobs = blobs | {hashlib.sha256(data).hexdigest() for data in contents} & versions.blobs.keys()
     patterns = _spellings(data.strip() for data in contents if len(data.strip()) >= SHORTEST_TEXT)
-    needed = versions.needed
-    return _leak(
-        project, versions, (oids | twins) - needed, blobs - needed, patterns, 0, whole=True
-    )
+    return _leak(versions, oids | twins, blobs, patterns, whole=True)
 
 
 def _leak(
-    project: Project,
-    versions: FileVersions,
-    oids: set[str],
-    blobs: set[str],
-    patterns: set[bytes],
-    in_names: int,
-    *,
-    whole: bool,
+    versions: FileVersions, oids: set[str], blobs: set[str], patterns: set[bytes], *, whole: bool
 ) -> Leak:
     """Adds where else the leak lies. With `whole`, a file counts only if it is one of `oids`."""
+    project, oids, blobs = versions.project, oids - versions.needed, blobs - versions.needed
 
     def holds(file: Path) -> bool:
         with suppress(OSError):
@@ -147,6 +152,9 @@ def _leak(
         if name not in blobs and _holds(data, patterns):
             (events if name in versions.needed else in_blobs).update(versions.blobs.get(name, []))
     folder = Folder(project.root, project.store, settings, restorable=True)
+    # Not korg's to erase: work in worktrees, and evidence of faults.
+    places = "torn-after-*", "worktrees/**/*", "trash/**/*"
+    left_alone = chain(*map(project.path.glob, places), project.path.parent.parent.glob("logs/*"))
     return Leak(
         {oid: sorted(versions.paths.get(oid, ())) for oid in sorted(oids)},
         oids - versions.published,
@@ -154,9 +162,9 @@ def _leak(
         sorted(events),
         sorted(in_blobs),
         sorted(path for path in _present(folder) if holds(project.root / path)),
-        sorted(str(path) for path in _files_left_alone(project) if holds(path)),
-        in_names,
-        sorted(_others_with(project, oids, blobs, patterns)),
+        sorted(str(path) for path in left_alone if holds(path)),
+        in_names=0,
+        projects=sorted(_others_with(project, oids, blobs, patterns)),
     )
 
 
@@ -198,14 +206,6 @@ def _present(folder: Folder) -> list[str]:
     if not folder.is_gone():
         scan.walk(folder.surroundings())
     return list(map(os.fsdecode, scan.unread()))
-
-
-def _files_left_alone(project: Project) -> Iterator[Path]:
-    """Files that are not korg's to erase: work in worktrees, and evidence of faults."""
-    yield from project.path.glob("torn-after-*")
-    yield from project.path.glob("worktrees/**/*")
-    yield from project.path.glob("trash/**/*")
-    yield from project.path.parent.parent.glob("logs/*")
 
 
 def _others_with(

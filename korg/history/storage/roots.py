@@ -29,7 +29,7 @@ from korg.ledger.ledger import Ledger
 from korg.ledger.lines import DamagedLedger
 from korg.workspace.objects import FOLDER, BadObject, Reach, Store
 from korg.workspace.scan import load_cache
-from korg.workspace.trees import private_files
+from korg.workspace.trees import Snapshot, private_files
 
 _HEX = re.compile(rb"[0-9a-f]{40,}")
 # Blobs that korg needs to read its history. They hold paths and ids, and no file's text.
@@ -94,20 +94,21 @@ class Roots:
         references, named = References(event, self._ledger), ids_in(event)
         # Where a snapshot is known to be one, its absence is damage.
         for snapshot in references.snapshots.values():
-            for part, tree in vars(snapshot).items():
-                self.reach.add_tree(tree, f"{part}/".encode())
+            self.add_snapshot(snapshot)
         for blob in references.blobs:
             named += self._ids_in_blob(blob.sha256)
         for oid in named:
             self.reach.add_if_stored(oid)
 
-    def add_merge_bases(self) -> None:
-        """Keeps the merge bases of forks at any age, as no fork can be applied without them."""
-        for tree in merge_bases(self._project):
-            self.reach.add_if_stored(tree)
+    def add_snapshot(self, snapshot: Snapshot) -> None:
+        for part, tree in vars(snapshot).items():
+            self.reach.add_tree(tree, f"{part}/".encode())
 
     def add_unnamed(self, handed_out: set[str]) -> None:
-        """Keep what an event may be about to name: ids in use, and those that a scan may reuse."""
+        """Keeps the merge bases of forks, the ids in use, and those that a scan may reuse."""
+        # No fork can be applied without its base, so that stays at any age.
+        for tree in merge_bases(self._project):
+            self.reach.add_if_stored(tree)
         self.reach.refresh()
         top = load_cache(scan_cache(self._project)).listings.get(b"")
         missing = set(self.reach.missing)
@@ -141,7 +142,7 @@ class FileVersions:
     """Every version of every file in a project's snapshots, and every blob of its events."""
 
     def __init__(self, project: Project) -> None:
-        self._store = project.store
+        self.project, self._store = project, project.store
         self._met: set[tuple[str, str]] = set()
         # The paths that each file version had.
         self.paths: dict[str, set[str]] = defaultdict(set)

@@ -46,7 +46,12 @@ class Privacy:
             for event in project.ledger.find()
             for snapshot in References(event, project.ledger).snapshots.values()
         ]
-        self._includes = [Include(each) for each in self._include_lists([*snapshots, present])]
+        include_lists = set()
+        for snapshot in {each.meta: each for each in (*snapshots, present)}.values():
+            # gc may have dropped it.
+            with suppress(BadObject):
+                include_lists.add(read_meta(self._store, snapshot).include)
+        self._includes = list(map(Include, include_lists))
         self._is_whole = cache(self._holds_private_files)
         paths = FileVersions(project).paths
         # What a private symlink shows is private, and no snapshot need hold it.
@@ -119,14 +124,6 @@ class Privacy:
 
     def _takes(self, path: str) -> bool:
         return any(include.takes(os.fsencode(path)) for include in self._includes)
-
-    def _include_lists(self, snapshots: list[Snapshot]) -> set[tuple[str, ...]]:
-        found = set()
-        for snapshot in {each.meta: each for each in snapshots}.values():
-            # gc may have dropped it.
-            with suppress(BadObject):
-                found.add(read_meta(self._store, snapshot).include)
-        return found
 
     def _search_patterns(self, snapshots: list[Snapshot]) -> dict[bytes, str]:
         """Each text to look for, with its file. Templates and the first files show some public."""

@@ -1,6 +1,6 @@
 """Works out what a push sends and what it withholds, and adds that to the project's remote ref."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -29,7 +29,7 @@ from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, key_path
 from korg.ledger.reading import read_lines
 from korg.text import one_line, some
-from korg.workspace.objects import write_pack
+from korg.workspace.objects import Store, write_pack
 
 _AFRESH = (
     "`korg projects detach` keeps this history here and starts one that can be pushed. If the "
@@ -104,8 +104,9 @@ def send(project: Project, remote: Remote, push: Push) -> int:
     sending, key = push.sending, SigningKey.load(key_path(project.home))
     assert sending
     streams: dict[Stream, Path] = {stream: remote.scratch / stream for stream in STREAMS}
-    with streams["ledger"].open("wb") as file:
-        file.writelines(_lines(project, push.after, push.head.seq))
+    with streams["ledger"].open("wb") as file, project.ledger.path.open("rb") as ledger:
+        for _, line in islice(read_lines(ledger), push.after, push.head.seq):
+            file.write(line.rstrip(b"\r\n") + b"\n")
     with streams["blobs"].open("wb") as file:
         for name in sending.blobs:
             data = project.ledger.blobs.get(name)
@@ -139,12 +140,6 @@ def _holds(parcels: list[PushParcel], head: Head) -> bool:
     return f'"entry_hash":"{head.entry_hash}"'.encode() in b"".join(parcel.read("ledger"))
 
 
-def _lines(project: Project, after: int, through: int) -> Iterator[bytes]:
-    with project.ledger.path.open("rb") as file:
-        for _, line in islice(read_lines(file), after, through):
-            yield line.rstrip(b"\r\n") + b"\n"
-
-
 def _outgoing(project: Project, after: int, through: int, settled: dict[str, bool]) -> Outgoing:
     """Sorts out what may leave. `settled` has each id sent (true) or withheld before, for good."""
     ledger, privacy = project.ledger, Privacy(project)
@@ -155,10 +150,11 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
     found.snapshots = len(needs.snapshots)
     erased = set().union(*forgotten(ledger))
     found.forgotten_but_sent = sum(settled.get(each, False) for each in erased)
-    _add_objects(project, privacy, needs, settled, erased, found)
+    for needed in (needs.trees, needs.files, needs.blobs):
+        for name in needed.keys() & settled.keys():
+            del needed[name]
+    _add_objects(project.store, privacy, needs, erased, found)
     for name, seq in needs.blobs.items():
-        if name in settled:
-            continue
         data = None if name in erased else ledger.blobs.get(name)
         if data is None or privacy.found_in(data):
             found.withheld_blobs[name] = seq
@@ -195,22 +191,15 @@ def _check_events(privacy: Privacy, events: Iterable[Event]) -> int:
 
 
 def _add_objects(
-    project: Project,
-    privacy: Privacy,
-    needs: Needs,
-    settled: Container[str],
-    erased: Container[str],
-    found: Outgoing,
+    store: Store, privacy: Privacy, needs: Needs, erased: Container[str], found: Outgoing
 ) -> None:
     paths = set()
     for oid, path in sorted((needs.trees | needs.files).items(), key=itemgetter(1)):
-        if oid in settled:
-            continue
         is_file = oid in needs.files and oid not in needs.bookkeeping
         if is_file and (oid in erased or oid in privacy.versions):
             found.withheld_files[oid] = path
             continue
-        data = project.store.read(oid, "blob" if oid in needs.files else "tree")
+        data = store.read(oid, "blob" if oid in needs.files else "tree")
         if len(data) > LARGEST_OBJECT:
             raise Refusal(
                 f"{one_line(path)} is larger than {LARGEST_OBJECT >> 20:,} MiB, the limit.",

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -75,21 +75,17 @@ class Remote:
     def push(self, ref: str, commit: str) -> None:
         """Pushes a commit to a ref, and only ever as a fast-forward."""
         flags = "--quiet", "--no-verify", "--no-signed", "--no-follow-tags"
-        try:
-            self._git(
-                "push", *flags, "--recurse-submodules=no", "--", self._address, f"{commit}:{ref}"
-            )
-        except KorgError as error:
-            hint = f"Check that you may write to {PREFIX}* there, and run the command again."
-            raise KorgError(error.message, hint) from error
+        hint = f"Check that you may write to {PREFIX}* there, and run the command again."
+        target = self._address, f"{commit}:{ref}"
+        self._reach("push", *flags, "--recurse-submodules=no", "--", *target, hint=hint)
         # So that the next fetch does not bring it back.
         self._git("update-ref", ref, commit)
 
-    def _reach(self, *args: str) -> str:
+    def _reach(self, *args: str, hint: str | None = None) -> str:
         try:
             return self._git(*args)
         except KorgError as error:
-            raise KorgError(error.message, error.hint or _UNREACHED) from error
+            raise KorgError(error.message, hint or error.hint or _UNREACHED) from error
 
     def _git(self, *args: str) -> str:
         return BareGit(self.store.path, self.timeout).run(*args)
@@ -147,17 +143,14 @@ def _configured(repository: Repository, name: str, pushing: bool) -> str | None:
 
 
 def _typed_url(word: str) -> str:
+    # Anchors take owner/name for GitHub. Here a mistyped path must not become a host.
+    if ":" in word:
+        with suppress(KorgError):
+            return remote_of(word)
     # Not quoted, as it may hold a password.
-    unknown = KorgError(
+    raise KorgError(
         "That is no remote of this project, no folder and no usable URL.", _ADDRESS_HINT
     )
-    # Anchors take owner/name for GitHub. Here a mistyped path must not become a host.
-    if ":" not in word:
-        raise unknown
-    try:
-        return remote_of(word)
-    except KorgError:
-        raise unknown from None
 
 
 def _is_own(address: str, repository: Repository) -> bool:

@@ -63,7 +63,7 @@ def test_ledger_rewritten_with_the_real_key_fails_against_its_anchor(project, tm
 
 def test_old_token_does_not_fit_the_rewritten_hash(project, tmp_path):
     with Authority(tmp_path).serving() as authority:
-        [anchor] = anchor_ledger(project, None, Witnesses(tsa=authority.url), None).added
+        [anchor] = anchor_ledger(project, None, Witnesses(tsa=authority.url), None)[1]
     seq = rewrite_with_the_real_key(project)
     save(anchors_path(project), [anchor | {"entry_hash": recorded()[-1]["entry_hash"]}])
     assert verify_project(project).errors == [f"seq {seq}: the time stamp is for another hash"]
@@ -97,7 +97,7 @@ def test_certificate_keeps_all_else_and_a_repeat_adds_nothing(tmp_path, key):
     original = certificate(extra={"x": 1})
     path = save(tmp_path / "cert", original)
     path.chmod(0o644)
-    added = [len(anchor_certificate(path, n, COMMIT, key, path).added) for n in (2, None, 3)]
+    added = [len(anchor_certificate(path, n, COMMIT, key, path)[1]) for n in (2, None, 3)]
     assert added == [1, 1, 0]
     anchored = json.loads(path.read_text())
     assert anchored.pop("anchors")[0] == {
