@@ -1,12 +1,9 @@
 """`korg apply`."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from korg.cli.context import reading, session_in, settings_for
-from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
+from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.words import changed_paths, korg_command
 from korg.errors import KorgError, Refusal
@@ -26,13 +23,9 @@ from korg.text import count, one_line
 
 
 def command(
-    what: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="SEQ|DIR",
-            help="A candidate that a run kept, or a fork. Default: the fork you are in.",
-        ),
-    ] = None,
+    what: str | None = argument(
+        "SEQ|DIR", "A candidate that a run kept, or a fork. Default: the fork you are in."
+    ),
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,

@@ -1,12 +1,9 @@
 """`korg blame`."""
 
 import re
-from typing import Annotated
-
-import typer
 
 from korg.cli.context import reading
-from korg.cli.options import AsJson
+from korg.cli.options import AsJson, argument, option
 from korg.cli.output import emit_json, err
 from korg.cli.paths import in_project
 from korg.cli.render.blame import show_blame
@@ -17,15 +14,9 @@ from korg.text import count
 
 
 def command(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A text file of the project.")],
-    seq: Annotated[
-        str | None,
-        typer.Option(metavar="N", help="As it was after this event or checkpoint. Default: now."),
-    ] = None,
-    span: Annotated[
-        str | None,
-        typer.Option("--lines", "-L", metavar="N[,M]", help="Only line N, or lines N to M."),
-    ] = None,
+    file: str = argument("FILE", "A text file of the project.", required=True),
+    seq: str | None = option("N", "As it was after this event or checkpoint. Default: now."),
+    span: str | None = option("N[,M]", "Only line N, or lines N to M.", "--lines", "-L"),
     as_json: AsJson = False,
 ) -> None:
     """Show the step, agent and prompt that wrote each line of a file."""

@@ -1,13 +1,12 @@
 """`korg checkpoints`."""
 
 from dataclasses import asdict
-from typing import Annotated
 
 import typer
 from rich.text import Text
 
 from korg.cli.context import reading, writing
-from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.options import AsJson, DryRun, Yes, argument, option
 from korg.cli.output import emit_json, out
 from korg.cli.render.preview import projections_text
 from korg.cli.render.words import korg_command
@@ -28,7 +27,7 @@ from korg.text import local_time, one_line
 
 command = typer.Typer(add_completion=False)
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The checkpoint's name.")]
+_NAME = argument("NAME", "The checkpoint's name.", required=True)
 
 
 @command.callback(invoke_without_command=True)
@@ -43,11 +42,8 @@ def checkpoints(ctx: typer.Context, as_json: AsJson = False) -> None:
 
 @command.command()
 def create(
-    name: Name,
-    seq: Annotated[
-        str | None,
-        typer.Option("--seq", "-s", metavar="N", help="Just after step N. Default: the present."),
-    ] = None,
+    name: str = _NAME,
+    seq: str | None = option("N", "Just after step N. Default: the present.", "--seq", "-s"),
     as_json: AsJson = False,
 ) -> None:
     """Give a name to the present, or to an earlier step."""
@@ -93,7 +89,9 @@ def list_all(as_json: AsJson = False) -> None:
 
 
 @command.command()
-def restore(name: Name, dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False) -> None:
+def restore(
+    name: str = _NAME, dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False
+) -> None:
     """Rewind to a checkpoint. `korg redo` takes that back."""
     with reading() as project:
         target = checkpoint_target(project, name)
@@ -101,7 +99,7 @@ def restore(name: Name, dry_run: DryRun = False, yes: Yes = False, as_json: AsJs
 
 
 @command.command()
-def delete(name: Name, as_json: AsJson = False) -> None:
+def delete(name: str = _NAME, as_json: AsJson = False) -> None:
     """Free a name. No file changes, and `korg gc` may drop its snapshot from then on."""
     with reading() as project, restoring_session(project, "checkpoint") as recorder:
         report_change(delete_checkpoint(recorder, name), as_json)
@@ -119,4 +117,4 @@ def report_change(change: CheckpointChange, as_json: bool) -> None:
         text, way = f"Deleted the checkpoint {name}", f"undo {event.seq}"
     lead = " Go back to it: " if created else " Undo: "
     done = one_line(f"{text} (event {event.seq}).")
-    out.print(Text.assemble(("✓ ", "green"), done, (lead, "dim"), (korg_command(way), "bold")))
+    out.show(("✓ ", "green"), done, (lead, "dim"), (korg_command(way), "bold"))

@@ -3,12 +3,9 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from korg.cli.context import reading, settings_for
-from korg.cli.options import AsJson
+from korg.cli.options import AsJson, argument, flag
 from korg.cli.output import emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes, show_stat, write_patch
 from korg.cli.render.progress import SnapshotProgress
@@ -32,17 +29,9 @@ class _Side:
 
 
 def command(
-    a: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="A", help="From just after this step. In a fork, default: its base."
-        ),
-    ] = None,
-    b: Annotated[
-        str | None,
-        typer.Argument(metavar="B", help="To just after this one. Default: the folder now."),
-    ] = None,
-    stat: Annotated[bool, typer.Option("--stat", help="Only paths and line counts.")] = False,
+    a: str | None = argument("A", "From just after this step. In a fork, default: its base."),
+    b: str | None = argument("B", "To just after this one. Default: the folder now."),
+    stat: bool = flag("--stat", "Only paths and line counts."),
     as_json: AsJson = False,
 ) -> None:
     """Compare the files at two steps, or at one step and now.

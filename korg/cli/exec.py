@@ -1,11 +1,10 @@
 """`korg exec`."""
 
-from typing import Annotated
-
 import typer
 from rich.text import Text
 
 from korg.cli.context import writing
+from korg.cli.options import argument
 from korg.cli.output import err, notice, show_error
 from korg.cli.render.words import korg_command
 from korg.errors import KorgError
@@ -18,10 +17,9 @@ from korg.workspace.trees import same_files
 
 
 def command(
-    argv: Annotated[
-        list[str],
-        typer.Argument(metavar="-- CMD...", help="A program and its arguments. No shell is used."),
-    ],
+    argv: list[str] = argument(
+        "-- CMD...", "A program and its arguments. No shell is used.", required=True
+    ),
 ) -> None:
     """Run any command as one step that can be rewound."""
     if not argv[0]:

@@ -2,13 +2,12 @@
 
 import shlex
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO
 
 import typer
-from rich.text import Text
 
 from korg.cli.context import reading
-from korg.cli.options import AsJson
+from korg.cli.options import AsJson, argument, flag, option
 from korg.cli.output import emit_json, notice, out, show_error
 from korg.errors import KorgError
 from korg.history.project import Project
@@ -27,21 +26,13 @@ _FORMS = {
 
 
 def command(
-    file: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[FILE]",
-            help="Default: korg-ledger.jsonl, korg-ledger.zip or korg-report.html.",
-        ),
-    ] = None,
-    blobs: Annotated[
-        bool, typer.Option("--blobs", help="Write a zip file that also has the long values.")
-    ] = False,
-    html: Annotated[bool, typer.Option("--html", help="Write a report to read.")] = False,
-    session: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --html: only this session.")
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    file: Path | None = argument(
+        "[FILE]", "Default: korg-ledger.jsonl, korg-ledger.zip or korg-report.html."
+    ),
+    blobs: bool = flag("--blobs", "Write a zip file that also has the long values."),
+    html: bool = flag("--html", "Write a report to read."),
+    session: str | None = option("NAME", "With --html: only this session."),
+    force: bool = flag("--force", "Replace FILE if it exists."),
     as_json: AsJson = False,
 ) -> None:
     """Write the project's ledger to a file, or an HTML report of it."""
@@ -111,8 +102,8 @@ def _show(path: Path, form: str, facts: Json, valid: bool) -> None:
     else:
         amount = count(facts["event_count"], "event")
         amount += f" and {count(facts['blobs'], 'blob')}" if form == "archive" else ""
-    out.print(Text.assemble("Wrote ", (one_line(str(path)), "bold"), f": {amount}."))
-    out.print(Text.assemble(("Private: ", "yellow"), f"it holds {facts['holds']}"))
+    out.show("Wrote ", (one_line(str(path)), "bold"), f": {amount}.")
+    out.show(("Private: ", "yellow"), f"it holds {facts['holds']}")
     if valid and form != "report":
         name = one_line(shlex.quote(str(path)))
         check = f"unzip -p {name} ledger.jsonl | korg verify -"

@@ -4,12 +4,11 @@ import os
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import Annotated
 
 import typer
 
 from korg.cli.context import reading
-from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.options import AsJson, DryRun, Yes, argument, flag, option
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.errors import KorgError, Refusal
 from korg.history.project import Project
@@ -20,17 +19,9 @@ _LISTED = 20
 
 
 def command(
-    what: Annotated[
-        str | None,
-        typer.Argument(metavar="PATH|ID", help="A file, a file version's id or a blob's hash."),
-    ] = None,
-    seq: Annotated[
-        str | None,
-        typer.Option(metavar="N", help="Only the file as it was after this step. Default: all."),
-    ] = None,
-    text: Annotated[
-        bool, typer.Option("--text", help="Read the secret from stdin or a prompt, and find it.")
-    ] = False,
+    what: str | None = argument("PATH|ID", "A file, a file version's id or a blob's hash."),
+    seq: str | None = option("N", "Only the file as it was after this step. Default: all."),
+    text: bool = flag("--text", "Read the secret from stdin or a prompt, and find it."),
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,

@@ -4,12 +4,9 @@ import os
 from dataclasses import replace
 from itertools import count as numbers
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from korg.cli.context import opened, reading, session_in, settings_for
-from korg.cli.options import GLOBAL, AsJson, Check, DryRun
+from korg.cli.options import GLOBAL, AsJson, Check, DryRun, argument, flag, option
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.cli.render.forks import show_forks, show_next
 from korg.cli.render.words import korg_command
@@ -28,33 +25,21 @@ from korg.cli.running import (
 )
 from korg.errors import KorgError, Refusal
 from korg.history.project import open_fork, project_at, project_root
-from korg.history.restore import seq_named
+from korg.history.restore import seq_named, snapshot_settings
 from korg.runtime.run import Launch, order_for
 from korg.settings import Settings
 from korg.text import one_line, some
 
 
 def command(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="DIR", help="New or empty. Default: one beside the project."),
-    ] = None,
-    seq: Annotated[
-        str | None, typer.Option(metavar="N", help="A step or a checkpoint. Default: now.")
-    ] = None,
-    goal: Annotated[
-        str | None, typer.Option(metavar="TASK", help="Run a campaign in the new fork.")
-    ] = None,
-    listing: Annotated[bool, typer.Option("--list", help="List this project's forks.")] = False,
-    discard: Annotated[
-        bool, typer.Option("--discard", help="Remove the fork DIR. Its history stays.")
-    ] = False,
-    yes: Annotated[
-        bool,
-        typer.Option(
-            "--yes", "-y", help="Erase a fork's ignored files; with --goal, land with no check."
-        ),
-    ] = False,
+    folder: Path | None = argument("DIR", "New or empty. Default: one beside the project."),
+    seq: str | None = option("N", "A step or a checkpoint. Default: now."),
+    goal: str | None = option("TASK", "Run a campaign in the new fork."),
+    listing: bool = flag("--list", "List this project's forks."),
+    discard: bool = flag("--discard", "Remove the fork DIR. Its history stays."),
+    yes: bool = flag(
+        "--yes", "Erase a fork's ignored files; with --goal, land with no check.", "-y"
+    ),
     dry_run: DryRun = False,
     as_json: AsJson = False,
     check: Check = None,
@@ -107,7 +92,6 @@ def _make(
 ) -> Path | None:
     """The fork's folder, unless nothing more is to be said."""
     from korg.history.forks import check_place, fork_from, left_out, new_fork, source_at, source_of
-    from korg.history.restore import snapshot_settings
 
     # Forking the present may be a project's first use.
     known = project_at(project_root(GLOBAL.repo))

@@ -1,45 +1,28 @@
 """`korg gc`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
 import typer
 from rich.filesize import decimal
-from rich.text import Text
 
 from korg.cli.context import settings_for
-from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
+from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, flag, option
 from korg.cli.output import agrees, can_ask, emit_json, notice, out
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor
 from korg.history.project import Project, find_project, store_paths
-from korg.history.storage import Drop, collect, estimate, plan_drop
+from korg.history.storage import Collected, Drop, collect, estimate, plan_drop
+from korg.ledger.canonical import Json
 from korg.settings.loading import parse_duration
 from korg.text import count, one_line
 
 _SHOWN_PROBLEMS = 5
 
 
-@dataclass
-class _Outcome:
-    name: str
-    root: str | None = None
-    bytes_before: int | None = None
-    bytes_after: int | None = None
-    bytes_freed: int = 0
-    snapshots_dropped: int = 0
-    seq: int | None = None
-    packed: bool = False
-    problems: list[str] = field(default_factory=list)
-
-
 def command(
-    every: Annotated[bool, typer.Option("--all", help="Every project, not only this one.")] = False,
-    older_than: Annotated[
-        str | None,
-        typer.Option(metavar="AGE", help="Also drop the snapshots older than this, such as 30d."),
-    ] = None,
+    every: bool = flag("--all", "Every project, not only this one."),
+    older_than: str | None = option("AGE", "Also drop the snapshots older than this, such as 30d."),
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -55,20 +38,21 @@ def command(
     if not every:
         with find_project(GLOBAL.repo) as own:
             own.ledger.require_own()
-    outcomes = []
+    projects: list[Json] = []
     for path in store_paths() if every else [own.path]:
-        outcomes.append(_collect_one(path, age, asks, dry_run))
+        root, outcome = _collect_one(path, age, asks, dry_run)
+        projects.append({"name": path.name, "root": root} | asdict(outcome))
         if not as_json:
-            _show(outcomes[-1], dry_run)
-    freed = sum(outcome.bytes_freed for outcome in outcomes)
+            out.show((one_line(path.name), "bold"), f"  {one_line(root or '')}")
+            _show(outcome, dry_run)
+    freed = sum(project["bytes_freed"] for project in projects)
     if as_json:
-        projects = [asdict(outcome) for outcome in outcomes]
         emit_json({"dry_run": dry_run, "bytes_freed": freed, "projects": projects})
     elif dry_run:
         out.print(f"Would free about {decimal(freed)} (an estimate). Nothing was changed.")
     elif every:
-        out.print(f"Freed {decimal(freed)} in {count(len(outcomes), 'project')}.")
-    if any(outcome.problems for outcome in outcomes):
+        out.print(f"Freed {decimal(freed)} in {count(len(projects), 'project')}.")
+    if any(project["problems"] for project in projects):
         raise typer.Exit(1)
 
 
@@ -85,29 +69,26 @@ def _age(text: str) -> float:
         raise KorgError(f"`{shown}` is no age.", hint) from None
 
 
-def _collect_one(path: Path, age: float | None, asks: bool, dry_run: bool) -> _Outcome:
-    outcome = _Outcome(path.name)
+def _collect_one(
+    path: Path, age: float | None, asks: bool, dry_run: bool
+) -> tuple[str | None, Collected]:
+    """The store's folder, if it can be read, and what gc did there."""
+    root = None
     try:
         with Project(path) as project:
-            outcome.root = str(project.root)
+            root = str(project.root)
             # Its first snapshot may be on the way, as a fork's is.
             # A pulled history stays as its owner pushed it.
             if project.ledger.extent() == (0, None) or project.pulled:
-                return outcome
+                return root, Collected()
             drop = plan_drop(project, age, Actor.CLI) if age else _by_setting(project)
             if drop and asks:
-                what = f"{count(drop.snapshots, 'snapshot')} of {one_line(outcome.root)}"
+                what = f"{count(drop.snapshots, 'snapshot')} of {one_line(root)}"
                 if not agrees(f"Drop {what}, before event {drop.through}, for good?"):
                     drop = None
-            done = (estimate if dry_run else collect)(project, drop)
+            return root, (estimate if dry_run else collect)(project, drop)
     except (KorgError, OSError) as error:
-        outcome.problems = [str(error)]
-        return outcome
-    outcome.bytes_before, outcome.bytes_after = done.before, done.after
-    outcome.bytes_freed = max(done.before - done.after, 0)
-    outcome.snapshots_dropped, outcome.seq = done.dropped, done.seq
-    outcome.packed, outcome.problems = done.packed, done.problems
-    return outcome
+        return root, Collected(problems=[str(error)])
 
 
 def _by_setting(project: Project) -> Drop | None:
@@ -120,9 +101,8 @@ def _by_setting(project: Project) -> Drop | None:
     return plan_drop(project, days * 86400, Actor.KEEP_DAYS) if days else None
 
 
-def _show(outcome: _Outcome, dry_run: bool) -> None:
-    out.print(Text.assemble((one_line(outcome.name), "bold"), f"  {one_line(outcome.root or '')}"))
-    if outcome.bytes_before is not None and outcome.bytes_after is not None:
+def _show(outcome: Collected, dry_run: bool) -> None:
+    if outcome.bytes_before is not None:
         freed = f"{'would free about' if dry_run else 'freed'} {decimal(outcome.bytes_freed)}"
         out.print(f"  {freed} of {decimal(outcome.bytes_before)}")
         if not outcome.packed:

@@ -9,7 +9,7 @@ Row = tuple[str, str]
 def format_help(ctx: Any, formatter: Any) -> None:
     command = ctx.command
     arguments = [p for p in command.params if p.param_type_name == "argument" and not p.hidden]
-    words = ["[OPTIONS]", *map(_usage, arguments)]
+    words = ["[OPTIONS]", *(_name(p) if p.required else f"[{_name(p)}]" for p in arguments)]
     sections: dict[str, list[Row]] = {"Arguments": [(_name(p), p.help or "") for p in arguments]}
     if hasattr(command, "list_commands"):
         words.append("[COMMAND]")
@@ -40,10 +40,6 @@ def _heading(item: Any, default: str) -> str:
 
 def _name(argument: Any) -> str:
     return str(argument.metavar or argument.name.upper()).strip("[]")
-
-
-def _usage(argument: Any) -> str:
-    return _name(argument) if argument.required else f"[{_name(argument)}]"
 
 
 def _flags(option: Any) -> str:

@@ -4,11 +4,9 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from korg.cli.context import reading
+from korg.cli.options import argument, flag, option
 from korg.cli.output import err, out
 from korg.cli.paths import in_project
 from korg.cli.render.tree import show_lines, show_tree
@@ -22,44 +20,24 @@ SHOWN_ON_A_TERMINAL = 50
 
 
 def command(
-    file: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="FILE",
-            help="A journal, receipt or certificate. Default: the project's ledger.",
-        ),
-    ] = None,
-    abandoned: Annotated[bool, typer.Option("--all", help="Also what a rewind abandoned.")] = False,
-    session: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One session; a unique prefix is enough.")
-    ] = None,
-    agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One agent, such as korg:exec.")
-    ] = None,
-    tool: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One tool, such as exec.")
-    ] = None,
-    path: Annotated[
-        str | None,
-        typer.Option(
-            "--path", metavar="PATH", help="Steps that named or changed a file or folder."
-        ),
-    ] = None,
-    failed: Annotated[bool, typer.Option("--failed", help="Only failures and gaps.")] = False,
-    limit: Annotated[
-        int | None,
-        typer.Option(
-            "--limit",
-            "-n",
-            metavar="N",
-            min=1,
-            max=10**9,
-            help=f"Only the latest N. Default: {SHOWN_ON_A_TERMINAL} on a terminal, else all.",
-        ),
-    ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the stored events, one a line.")
-    ] = False,
+    file: Path | None = argument(
+        "FILE", "A journal, receipt or certificate. Default: the project's ledger."
+    ),
+    abandoned: bool = flag("--all", "Also what a rewind abandoned."),
+    session: str | None = option("NAME", "One session; a unique prefix is enough."),
+    agent: str | None = option("NAME", "One agent, such as korg:exec."),
+    tool: str | None = option("NAME", "One tool, such as exec."),
+    path: str | None = option("PATH", "Steps that named or changed a file or folder."),
+    failed: bool = flag("--failed", "Only failures and gaps."),
+    limit: int | None = option(
+        "N",
+        f"Only the latest N. Default: {SHOWN_ON_A_TERMINAL} on a terminal, else all.",
+        "--limit",
+        "-n",
+        min=1,
+        max=10**9,
+    ),
+    as_json: bool = flag("--json", "Print the stored events, one a line."),
 ) -> None:
     """List what happened, oldest first."""
     capped = limit is None and out.is_terminal and not as_json
@@ -77,34 +55,27 @@ def command(
         _show(list_entries(project, query), as_json, capped)
 
 
-class _Readable:
-    """The events of a file, past the lines that cannot be read."""
+def _show_file(file: Path, session: str | None, query: Query, as_json: bool, capped: bool) -> None:
+    skipped, first_flaw = 0, ""
 
-    def __init__(self, file: Path) -> None:
-        self._file = file
-        self.skipped = 0
-        self.first_flaw = ""
-
-    def __iter__(self) -> Iterator[Event]:
-        with open_contents(self._file) as contents:
+    def readable() -> Iterator[Event]:
+        nonlocal skipped, first_flaw
+        skipped = 0
+        with open_contents(file) as contents:
             for place, event, flaw in contents.entries:
                 if flaw:
-                    self.skipped += 1
-                    self.first_flaw = self.first_flaw or f"{place}: {flaw}"
+                    skipped, first_flaw = skipped + 1, first_flaw or f"{place}: {flaw}"
                 else:
                     yield Event(event)
 
-
-def _show_file(file: Path, session: str | None, query: Query, as_json: bool, capped: bool) -> None:
     if session:
-        sessions = (event.session for event in _Readable(file))
+        sessions = (event.session for event in readable())
         query = replace(query, session=session_named(session, sessions))
-    events = _Readable(file)
-    _show(list_foreign(events, query), as_json, capped)
-    if events.skipped:
+    _show(list_foreign(readable(), query), as_json, capped)
+    if skipped:
         raise KorgError(
-            f"The list leaves out {count(events.skipped, 'event')} of {one_line(str(file))} "
-            f"that cannot be read, first at {events.first_flaw}.",
+            f"The list leaves out {count(skipped, 'event')} of {one_line(str(file))} "
+            f"that cannot be read, first at {first_flaw}.",
             "`korg verify FILE` names each problem.",
         )
 

@@ -33,6 +33,20 @@ Check = Annotated[
 ]
 
 
+def argument(metavar: str, help: str, *, required: bool = False) -> Any:
+    """Declares a positional parameter, which is None if it is left out."""
+    return typer.Argument(... if required else None, metavar=metavar, help=help)
+
+
+def option(metavar: str, help: str, *names: str, default: object = None, **limits: Any) -> Any:
+    """Declares an option with a value. Without `names`, it is named after its parameter."""
+    return typer.Option(default, *names, metavar=metavar, help=help, **limits)
+
+
+def flag(name: str, help: str, *short: str) -> Any:
+    return typer.Option(False, name, *short, help=help)
+
+
 def _remember(parameter: typer.CallbackParam, value: str | None) -> None:
     if value is not None and parameter.name:
         setattr(GLOBAL, parameter.name, Path(value) if parameter.name == "repo" else value)

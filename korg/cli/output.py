@@ -28,6 +28,10 @@ class _Console(Console):
     def on_broken_pipe(self) -> None:
         stop_writing()
 
+    def show(self, *parts: str | Text | tuple[str, str]) -> None:
+        """Prints one line, made of plain texts and of (text, style) pairs."""
+        self.print(Text.assemble(*parts))
+
 
 out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)

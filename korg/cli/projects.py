@@ -2,13 +2,12 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
 
 import typer
 from rich.filesize import decimal
 from rich.text import Text
 
-from korg.cli.options import GLOBAL, AsJson, Yes
+from korg.cli.options import GLOBAL, AsJson, Yes, argument
 from korg.cli.output import agrees, can_ask, emit_json, out
 from korg.cli.render.forks import origin_words
 from korg.errors import KorgError, Refusal
@@ -27,7 +26,7 @@ from korg.text import count, one_line
 
 command = typer.Typer(add_completion=False)
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `korg projects`.")]
+_NAME = argument("NAME", "A name from `korg projects`.", required=True)
 
 _HINTS = {
     "missing": "If a folder has moved: korg projects attach NAME DIR",
@@ -69,10 +68,8 @@ def list_projects(ctx: typer.Context, as_json: AsJson = False) -> None:
 
 @command.command()
 def attach(
-    name: Name,
-    folder: Annotated[
-        Path | None, typer.Argument(metavar="DIR", help="Default: the project you are in.")
-    ] = None,
+    name: str = _NAME,
+    folder: Path | None = argument("DIR", "Default: the project you are in."),
 ) -> None:
     """Give a history to a folder, such as one that has moved."""
     store, root = store_named(name), project_root(folder or GLOBAL.repo)
@@ -82,9 +79,7 @@ def attach(
 
 @command.command()
 def detach(
-    name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="Default: the project you are in.")
-    ] = None,
+    name: str | None = argument("NAME", "Default: the project you are in."),
 ) -> None:
     """Keep a history as it is, and let its folder start a new one."""
     project = Project(store_named(name)) if name else project_at(project_root(GLOBAL.repo))
@@ -95,7 +90,7 @@ def detach(
 
 
 @command.command()
-def remove(name: Name, yes: Yes = False) -> None:
+def remove(name: str = _NAME, yes: Yes = False) -> None:
     """Erase a history for good. The project's own files stay."""
     store = store_named(name)
     if not yes and not can_ask():

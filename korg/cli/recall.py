@@ -5,10 +5,9 @@ from dataclasses import asdict
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
 from korg.cli.context import reading, settings_for
-from korg.cli.options import AsJson
+from korg.cli.options import AsJson, argument, flag, option
 from korg.cli.output import emit_json, err, notice, out
 from korg.errors import KorgError
 from korg.history.recall import Mode, RecallHit, RecallQuery, Search, recall, recall_everywhere
@@ -19,21 +18,11 @@ _REPORT_SECS = 2
 
 
 def command(
-    words: Annotated[
-        list[str], typer.Argument(metavar="QUERY...", help="Words that must all occur.")
-    ],
-    everywhere: Annotated[bool, typer.Option("--all", help="Search every project.")] = False,
-    session: Annotated[
-        str, typer.Option(metavar="NAME", help="The sessions whose name starts so.")
-    ] = "",
-    tool: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="One tool, such as user_prompt. Repeatable."),
-    ] = None,
-    limit: Annotated[
-        int,
-        typer.Option("--limit", "-n", metavar="N", min=1, max=1000, help="Show the best N."),
-    ] = 10,
+    words: list[str] = argument("QUERY...", "Words that must all occur.", required=True),
+    everywhere: bool = flag("--all", "Search every project."),
+    session: str = option("NAME", "The sessions whose name starts so.", default=""),
+    tool: list[str] | None = option("NAME", "One tool, such as user_prompt. Repeatable."),
+    limit: int = option("N", "Show the best N.", "--limit", "-n", default=10, min=1, max=1000),
     mode: Annotated[
         Mode,
         typer.Option(help="words, semantic, substring, or auto: by words, and meaning if it can."),
@@ -76,12 +65,10 @@ class _Report:
 
 def _show(hit: RecallHit, with_project: bool) -> None:
     about = [(hit.timestamp or "")[:10], hit.agent, hit.session, with_project and hit.project]
-    out.print(
-        Text.assemble(
-            (str(hit.seq), "bold cyan"),
-            (f"  {one_line(hit.tool, 60)}", "bold"),
-            ("  abandoned" * hit.abandoned, "yellow"),
-            ("".join(f"  {one_line(each)}" for each in about if each), "dim"),
-            f"\n    {hit.snippet}",
-        )
+    out.show(
+        (str(hit.seq), "bold cyan"),
+        (f"  {one_line(hit.tool, 60)}", "bold"),
+        ("  abandoned" * hit.abandoned, "yellow"),
+        ("".join(f"  {one_line(each)}" for each in about if each), "dim"),
+        f"\n    {hit.snippet}",
     )

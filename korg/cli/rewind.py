@@ -1,12 +1,10 @@
 """`korg rewind`."""
 
-from typing import Annotated
-
 import typer
 from rich.text import Text
 
 from korg.cli.context import reading
-from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.options import AsJson, DryRun, Yes, argument, flag, option
 from korg.cli.output import can_ask, err, out
 from korg.cli.paths import in_project
 from korg.cli.render.tree import entry_row
@@ -23,24 +21,14 @@ PROMPTS_SHOWN = 10
 
 
 def command(
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[-- PATH...]", help="Restore only these files or folders."),
-    ] = None,
-    seq: Annotated[
-        str | None,
-        typer.Option("--seq", "-s", metavar="N", help="To just after step N, or to a checkpoint."),
-    ] = None,
-    before: Annotated[str | None, typer.Option(metavar="N", help="To just before step N.")] = None,
+    paths: list[str] | None = argument("[-- PATH...]", "Restore only these files or folders."),
+    seq: str | None = option("N", "To just after step N, or to a checkpoint.", "--seq", "-s"),
+    before: str | None = option("N", "To just before step N."),
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
-    finish: Annotated[
-        bool, typer.Option("--continue", help="Finish a restore that was interrupted.")
-    ] = False,
-    abort: Annotated[
-        bool, typer.Option("--abort", help="Undo a restore that was interrupted.")
-    ] = False,
+    finish: bool = flag("--continue", "Finish a restore that was interrupted."),
+    abort: bool = flag("--abort", "Undo a restore that was interrupted."),
 ) -> None:
     """Put the folder back as it was at any step.
 
@@ -48,7 +36,16 @@ def command(
     `korg redo` takes a rewind back. With paths, only those change and no step is abandoned.
     """
     if paths and seq is None and before is None:
-        raise _no_step(paths[0])
+        if (word := paths[0]).isdigit():
+            raise KorgError(
+                f"Say which side of step {word} you mean.",
+                f"`korg rewind --before {word}` takes the step back; `--seq {word}` keeps it.",
+            )
+        raise KorgError(
+            "Say which step to go back to.",
+            "`korg rewind --seq N -- PATH...` restores paths; "
+            "`korg rewind --seq NAME` a checkpoint.",
+        )
     if sum((seq is not None, before is not None, finish, abort)) > 1:
         raise KorgError(
             "--seq, --before, --continue and --abort do not go together.", "Give one of them."
@@ -69,18 +66,6 @@ def command(
             run_restore(project, PathRestore(target, named), options)
         else:
             run_rewind(project, target, options)
-
-
-def _no_step(word: str) -> KorgError:
-    if word.isdigit():
-        return KorgError(
-            f"Say which side of step {word} you mean.",
-            f"`korg rewind --before {word}` takes the step back; `--seq {word}` keeps it.",
-        )
-    return KorgError(
-        "Say which step to go back to.",
-        "`korg rewind --seq N -- PATH...` restores paths; `korg rewind --seq NAME` a checkpoint.",
-    )
 
 
 def _pick(project: Project, options: ConfirmOptions) -> int:

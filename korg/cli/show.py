@@ -1,13 +1,11 @@
 """`korg show`."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
-import typer
 from rich.text import Text
 
 from korg.cli.context import reading
-from korg.cli.options import AsJson
+from korg.cli.options import AsJson, argument
 from korg.cli.output import emit_json, notice, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.tree import entry_row
@@ -38,9 +36,7 @@ _AMONG_THE_FACTS = ("imported", "shared_with")
 
 
 def command(
-    seq: Annotated[
-        str, typer.Argument(metavar="SEQ", help="A number from `korg log`, or a checkpoint's name.")
-    ],
+    seq: str = argument("SEQ", "A number from `korg log`, or a checkpoint's name.", required=True),
     as_json: AsJson = False,
 ) -> None:
     """Show one step: who did what and why, with its result and its diff."""
@@ -110,7 +106,7 @@ def _show(project: Project, entry: Entry) -> None:
             out.print()
             out.print(title, style="bold")
             for lead, text in value_lines(value, "  "):
-                out.print(Text.assemble((lead, "dim"), printable(text)))
+                out.show((lead, "dim"), printable(text))
 
 
 def _facts(project: Project, entry: Entry, details: Details) -> Iterator[tuple[str, str | Text]]:

@@ -2,12 +2,11 @@
 
 import shlex
 from dataclasses import asdict
-from typing import Annotated
 
 import typer
 
 from korg.cli.context import opened, reading
-from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
+from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument, option
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
 from korg.cli.render.sync import push_json, show_outgoing, show_pulled, show_pushed
 from korg.cli.restoring import ConfirmOptions, run_restore
@@ -26,22 +25,16 @@ command = typer.Typer(
     add_completion=False, help="Share histories with other machines, through any git remote."
 )
 
-RemoteName = Annotated[
-    str, typer.Argument(metavar="REMOTE", help="A git remote's name, a URL or a path.")
-]
-Timeout = Annotated[
-    int, typer.Option(min=1, max=86400, metavar="SECONDS", help="For each git command.")
-]
-
-_TIMEOUT = 900
+_REMOTE = argument("REMOTE", "A git remote's name, a URL or a path.", required=True)
+_TIMEOUT = option("SECONDS", "For each git command.", default=900, min=1, max=86400)
 
 
 @command.command()
 def push(
-    remote: RemoteName,
+    remote: str = _REMOTE,
     yes: Yes = False,
     dry_run: DryRun = False,
-    timeout: Timeout = _TIMEOUT,
+    timeout: int = _TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
     """Send what is new in this project's history.
@@ -81,12 +74,9 @@ def _ask_first_push() -> None:
 
 @command.command()
 def pull(
-    remote: RemoteName,
-    pubkey: Annotated[
-        list[str] | None,
-        typer.Option(metavar="HEX", help="Accept only histories by this key. May be repeated."),
-    ] = None,
-    timeout: Timeout = _TIMEOUT,
+    remote: str = _REMOTE,
+    pubkey: list[str] | None = option("HEX", "Accept only histories by this key. May be repeated."),
+    timeout: int = _TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
     """Fetch and verify the histories on a remote, and keep each beside yours, read only.
@@ -107,11 +97,8 @@ def pull(
 
 @command.command()
 def restore(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A pulled history.")],
-    seq: Annotated[
-        str | None,
-        typer.Option("--seq", "-s", metavar="N", help="A step or a checkpoint. Default: its last."),
-    ] = None,
+    name: str = argument("NAME", "A pulled history.", required=True),
+    seq: str | None = option("N", "A step or a checkpoint. Default: its last.", "--seq", "-s"),
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,

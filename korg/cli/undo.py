@@ -1,12 +1,8 @@
 """`korg undo`."""
 
-from typing import Annotated
-
-import typer
-
 from korg.cli.checkpoints import report_change
 from korg.cli.context import reading
-from korg.cli.options import AsJson, DryRun, Yes
+from korg.cli.options import AsJson, DryRun, Yes, argument, option
 from korg.cli.output import emit_json, out
 from korg.cli.restoring import ConfirmOptions, restoring_session, run_restore
 from korg.errors import KorgError, Refusal
@@ -27,14 +23,8 @@ from korg.text import one_line, some
 
 
 def command(
-    seq: Annotated[
-        str | None,
-        typer.Argument(metavar="SEQ", help="A number from `korg log`, or a checkpoint's name."),
-    ] = None,
-    session: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="All steps of a session; a unique prefix is enough."),
-    ] = None,
+    seq: str | None = argument("SEQ", "A number from `korg log`, or a checkpoint's name."),
+    session: str | None = option("NAME", "All steps of a session; a unique prefix is enough."),
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,

@@ -1,12 +1,11 @@
-"""`korg verify` and `korg-verify`."""
+"""`korg verify`, `korg-verify` and `korg seal verify`."""
 
 import os
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from korg.cli.options import GLOBAL, AsJson
+from korg.cli.options import GLOBAL, AsJson, argument, flag, option
 from korg.cli.output import emit_json, out
 from korg.cli.paths import or_stdin
 from korg.cli.render.verdict import show_verdict
@@ -17,51 +16,27 @@ from korg.ledger.untrusted import as_hex
 from korg.ledger.verify import Options, Verdict, read_anchors, verify_file
 from korg.text import one_line
 
-Against = Annotated[
-    str | None,
-    typer.Option(metavar="BASE..HEAD", help="The git diff that the certificate must cover."),
-]
-TsaRoots = Annotated[
-    list[Path] | None,
-    typer.Option(metavar="PEM", help="A root to check time stamps against. May be repeated."),
-]
+_AGAINST = option("BASE..HEAD", "The git diff that the certificate must cover.")
+_TSA_ROOTS = option("PEM", "A root to check time stamps against. May be repeated.")
 
 
 def command(
-    file: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[FILE]",
-            help="A journal, receipt or certificate; - for stdin. Default: the project's ledger.",
-        ),
-    ] = None,
-    key: Annotated[
-        str | None,
-        typer.Option(metavar="TEXT", help="The file's HMAC key. Default: $KORG_LEDGER_HMAC_KEY."),
-    ] = None,
-    pubkey: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HEX",
-            help="The key that must have signed the certificate, the receipt, "
-            "or every event of the journal.",
-        ),
-    ] = None,
-    pin_event_pubkey: Annotated[
-        str | None, typer.Option(metavar="HEX", help="The key that must have signed every event.")
-    ] = None,
-    anchors: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Anchors that the events must match.")
-    ] = None,
-    tip: Annotated[
-        str | None, typer.Option(metavar="HASH", help="The hash that the last event must have.")
-    ] = None,
-    against: Against = None,
-    tsa_root: TsaRoots = None,
-    deep: Annotated[
-        bool, typer.Option("--deep", help="Also read and hash every blob and snapshot.")
-    ] = False,
-    web: Annotated[bool, typer.Option("--web", help="Open the verifier in a browser.")] = False,
+    file: Path | None = argument(
+        "[FILE]", "A journal, receipt or certificate; - for stdin. Default: the project's ledger."
+    ),
+    key: str | None = option("TEXT", "The file's HMAC key. Default: $KORG_LEDGER_HMAC_KEY."),
+    pubkey: str | None = option(
+        "HEX",
+        "The key that must have signed the certificate, the receipt, "
+        "or every event of the journal.",
+    ),
+    pin_event_pubkey: str | None = option("HEX", "The key that must have signed every event."),
+    anchors: Path | None = option("FILE", "Anchors that the events must match."),
+    tip: str | None = option("HASH", "The hash that the last event must have."),
+    against: str | None = _AGAINST,
+    tsa_root: list[Path] | None = _TSA_ROOTS,
+    deep: bool = flag("--deep", "Also read and hash every blob and snapshot."),
+    web: bool = flag("--web", "Open the verifier in a browser."),
     as_json: AsJson = False,
 ) -> None:
     """Check the project's ledger, or any journal, receipt or certificate."""
@@ -108,10 +83,28 @@ def command(
             inspect_store(project, verdict)
     else:
         verdict = verify_file(or_stdin(file), options)
-    conclude(verdict, file, against, as_json)
+    _conclude(verdict, file, against, as_json)
 
 
-def conclude(verdict: Verdict, file: Path | None, against: str | None, as_json: bool) -> None:
+def verify_certificate(
+    certificate: Path = argument("CERT", "The certificate; - for stdin.", required=True),
+    pin: str | None = option("HEX", "The key that must have sealed it."),
+    against: str | None = _AGAINST,
+    tsa_root: list[Path] | None = _TSA_ROOTS,
+    as_json: AsJson = False,
+) -> None:
+    """Check a certificate and print its claim. `korg verify` can check more."""
+    roots = [root.read_bytes() for root in tsa_root or ()]
+    options = Options(pubkey=hex_option("--pin", pin), tsa_roots=roots)
+    verdict = verify_file(or_stdin(certificate), options)
+    if verdict.kind != "korgcert":
+        raise KorgError(
+            f"{certificate} is not a certificate.", "`korg verify` checks journals and receipts."
+        )
+    _conclude(verdict, certificate, against, as_json)
+
+
+def _conclude(verdict: Verdict, file: Path | None, against: str | None, as_json: bool) -> None:
     """Compare the diff if one is named, print the verdict, and exit by it."""
     if file is not None and against is not None:
         from korg.history.proof import check_against
@@ -125,12 +118,12 @@ def conclude(verdict: Verdict, file: Path | None, against: str | None, as_json: 
         raise typer.Exit(1)
 
 
-def hex_option(flag: str, text: str | None) -> str | None:
+def hex_option(name: str, text: str | None) -> str | None:
     if text is None:
         return None
     if value := as_hex(text.strip().lower()):
         return value
     raise KorgError(
-        f'{flag} takes 64 hex digits, not "{one_line(text, 80)}".',
+        f'{name} takes 64 hex digits, not "{one_line(text, 80)}".',
         "Give the whole value itself, not the name of a file that holds it.",
     )

@@ -55,13 +55,11 @@ def _rows(
 def _show_cause(cause: str, written: list[BlamedLine], colour: str, marks: dict[str, str]) -> None:
     seqs = some(list(dict.fromkeys(_seq(line, marks) for line in written)))
     agents = ", ".join(dict.fromkeys(map(_who, written)))
-    out.print(
-        Text.assemble((f"{seqs} {agents}", colour), (f"  {count(len(written), 'line')}", "dim"))
-    )
+    out.show((f"{seqs} {agents}", colour), (f"  {count(len(written), 'line')}", "dim"))
     text = Text(one_line(" ".join(cause.split()), _PROMPT_CHARS))
     for row in text.wrap(out, max(out.width - 2, 20)) if out.is_terminal else [text]:
         row.rstrip()
-        out.print(Text.assemble("  ", row))
+        out.show("  ", row)
 
 
 def _cause(line: BlamedLine) -> str:

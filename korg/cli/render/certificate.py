@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from rich.text import Text
-
 from korg.cli.output import err, notice, out
 from korg.cli.render.words import show_fact
 from korg.ledger.canonical import Json
@@ -67,7 +65,7 @@ def show_minted(certificate: Json, path: Path | None) -> None:
     events = count(certificate["event_count"], "event")
     of = f" of {some(excerpt['sessions'])}" if excerpt else ""
     where = f" in {one_line(str(path))}" if path else ""
-    err.print(Text.assemble(("✓ sealed", "bold green"), f" {events}{of}{where}"))
+    err.show(("✓ sealed", "bold green"), f" {events}{of}{where}")
     facts = {
         "key": certificate["seal"]["pubkey"],
         "tip": one_line(str(certificate["tip"]), 64),
@@ -78,9 +76,9 @@ def show_minted(certificate: Json, path: Path | None) -> None:
         by_agents = sum(file["by"] == AGENT for file in diff)
         facts["diff"] = f"{count(len(diff), 'file')}, {by_agents:,} by agents alone"
     for label, text in facts.items():
-        err.print(Text.assemble((f"  {label:<6} ", "dim"), text))
+        err.show((f"  {label:<6} ", "dim"), text)
     for warning in label_warnings(diff):
-        err.print(Text(f"  ! {warning}", "bold yellow"))
+        err.print(f"  ! {warning}", style="bold yellow")
     if abandoned := _abandoned(excerpt):
         notice(f"The certificate reports that {abandoned}.")
     if unread := attestation["not_captured"]["unread_changes"]:
@@ -100,7 +98,7 @@ def _private_text(by_tool: dict[str, int]) -> str:
 
 
 def _heading(text: str) -> None:
-    out.print(Text(f"\n{text}", "bold"))
+    out.print(f"\n{text}", style="bold")
 
 
 def _abandoned(excerpt: Json | None) -> str | None:
@@ -228,7 +226,7 @@ def _show_labels(files: list[Json]) -> None:
     by_agents = sum(file["by"] == AGENT for file in files)
     show_fact("by", f"agents alone: {by_agents:,} of {count(len(files), 'file')}")
     for warning in label_warnings(files):
-        out.print(Text(f"  ! {warning}", "bold yellow"))
+        out.print(f"  ! {warning}", style="bold yellow")
 
 
 def label_warnings(files: list[Json]) -> list[str]:

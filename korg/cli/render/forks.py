@@ -3,8 +3,6 @@
 import shlex
 from pathlib import Path
 
-from rich.text import Text
-
 from korg.cli.options import GLOBAL
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command, show_step
@@ -53,6 +51,6 @@ def show_forks(project: Project, as_json: bool) -> None:
     for row in rows:
         state = {"discarded": "  discarded", "missing": "  folder missing"}.get(str(row["state"]))
         at = f"  from event {row['target']}"
-        out.print(Text.assemble(one_line(str(row["root"])), (at, "dim"), (state or "", "yellow")))
+        out.show(one_line(str(row["root"])), (at, "dim"), (state or "", "yellow"))
     if not rows:
         out.print("This project has no fork. Make one: korg fork --seq N DIR")

@@ -43,7 +43,7 @@ def show_stat(store: Store, changes: Sequence[Change]) -> None:
     for change in changes:
         found, name = patch(store, change), signed(change.status, change.path)
         name.pad_right(max(width - name.cell_len, 0))
-        out.print(Text.assemble(name, "  ", _counts(found)))
+        out.show(name, "  ", _counts(found))
         added, removed = added + found.added, removed + found.removed
     out.print(f"{count(len(changes), 'file')}, {count(added, 'line')} added, {removed:,} removed")
 
@@ -52,10 +52,14 @@ def write_patch(store: Store, changes: Iterable[Change]) -> None:
     """For a pipe: exact to the byte, so a file that is not UTF-8 text goes as a binary patch."""
     # Under PYTHONUNBUFFERED, stdout's own binary layer may write only part of what it is given.
     with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:
-        for part in (part for change in _whole(store, changes) for part in _parts(change)):
-            found = patch(store, part)
-            exact = not found.binary and "\ufffd" not in found.text
-            pipe.write((found.text if exact else _binary(store, part, found)).encode())
+        for change in changes:
+            if why := absence(store, change):
+                notice(f"The patch lacks {one_line(change.path)}: a version of it was {why}.")
+                continue
+            for part in _parts(change):
+                found = patch(store, part)
+                exact = not found.binary and "\ufffd" not in found.text
+                pipe.write((found.text if exact else _binary(store, part, found)).encode())
 
 
 def changes_json(store: Store, changes: Iterable[Change], *, patches: bool = True) -> list[Json]:
@@ -66,14 +70,6 @@ def changes_json(store: Store, changes: Iterable[Change], *, patches: bool = Tru
         counts |= {found.absent: True} if found.absent else {}
         described.append(asdict(change) | counts | ({"patch": found.text} if patches else {}))
     return described
-
-
-def _whole(store: Store, changes: Iterable[Change]) -> Iterator[Change]:
-    for change in changes:
-        if why := absence(store, change):
-            notice(f"The patch lacks {one_line(change.path)}: a version of it was {why}.")
-        else:
-            yield change
 
 
 def _counts(found: Patch) -> Text:

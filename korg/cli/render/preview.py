@@ -61,7 +61,7 @@ def show_conflicts(conflicts: list[Conflict], dry_run: bool, as_json: bool) -> N
         emit_json({"seq": None, "dry_run": dry_run, "paths": [], "conflicts": found})
         return
     for conflict in conflicts[:PATHS_SHOWN]:
-        err.print(Text.assemble(("  conflict   ", "red"), str(conflict)))
+        err.show(("  conflict   ", "red"), str(conflict))
     if hidden := conflicts[PATHS_SHOWN:]:
         err.print(f"  … and {count(len(hidden), 'more conflict')}; see --json", style="dim")
 

@@ -2,7 +2,6 @@
 
 from rich.console import Console
 from rich.filesize import decimal
-from rich.text import Text
 
 from korg.cli.output import notice, out
 from korg.cli.render.words import show_step
@@ -67,7 +66,7 @@ def show_pushed(push: Push, where: str, size: int, typed: str) -> None:
     if push.after:
         _show_withheld(sending)
     done = f"Pushed {count(sending.events, 'event')} to {where} ({decimal(size)})."
-    out.print(Text.assemble(("✓ ", "green"), done))
+    out.show(("✓ ", "green"), done)
     if not push.after:
         show_step("elsewhere", f"korg sync pull {typed}")
 
@@ -78,7 +77,7 @@ def show_pulled(results: list[Pulled], pinned: bool) -> None:
     for each in results:
         name, events = one_line(each.name or each.ref), count(each.events, "event")
         if each.state == "refused":
-            out.print(Text.assemble(("✗ ", "red"), (name, "bold"), " was refused."))
+            out.show(("✗ ", "red"), (name, "bold"), " was refused.")
             kept = " The earlier pull is kept." if each.name else ""
             out.print(f"  {one_line(each.problem or '', 400)}{kept}")
             if each.hint:
@@ -87,7 +86,7 @@ def show_pulled(results: list[Pulled], pinned: bool) -> None:
             out.print(f"  {name}: this machine's own, {events}", style="dim")
         else:
             news = f"{each.new_events:,} new" if each.new_events else "nothing new"
-            out.print(Text.assemble(("✓ ", "green"), (name, "bold"), f": {events}, {news}"))
+            out.show(("✓ ", "green"), (name, "bold"), f": {events}, {news}")
         for signer in each.signers if each.state == "new" else ():
             out.print(f"  signed by {signer}{' (pinned)' * pinned}")
     if not pinned and any(each.state == "new" for each in results):

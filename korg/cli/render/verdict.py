@@ -1,7 +1,6 @@
 """Prints a verdict: its problems, signers and anchors, and the state of the store."""
 
 from rich.filesize import decimal
-from rich.text import Text
 
 from korg.cli.output import out
 from korg.cli.render.certificate import show_against, show_certificate
@@ -28,10 +27,10 @@ def show_verdict(verdict: Verdict) -> None:
     # Scripts match the first line and the problems, so their counts are plain digits.
     if verdict.valid:
         facts = f" — {verdict.event_count} events, hash-chain + DAG intact"
-        out.print(Text.assemble((f"✓ {verdict.kind} VALID", "bold green"), facts))
+        out.show((f"✓ {verdict.kind} VALID", "bold green"), facts)
     else:
         facts = f" — {verdict.error_count} problem(s):"
-        out.print(Text.assemble((f"✗ {verdict.kind} INVALID", "bold red"), facts))
+        out.show((f"✗ {verdict.kind} INVALID", "bold red"), facts)
     for error in verdict.errors[:ERRORS_SHOWN]:
         out.print(f"    - {one_line(error)}")
     if verdict.error_count > ERRORS_SHOWN:

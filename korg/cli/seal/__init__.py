@@ -2,7 +2,8 @@
 
 import typer
 
-from korg.cli.seal import anchor, mint, verify
+from korg.cli.seal import anchor, mint
+from korg.cli.verify import verify_certificate
 
 command = typer.Typer(
     help="Issue and check certificates that a stranger can verify.",
@@ -10,7 +11,7 @@ command = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 command.command("mint")(mint.mint)
-command.command("verify")(verify.command)
+command.command("verify")(verify_certificate)
 command.command("key")(mint.show_key)
 command.command("anchor")(anchor.anchor)
 command.command("resolve")(anchor.resolve)

@@ -5,11 +5,10 @@ import shlex
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from korg.cli.options import GLOBAL, AsJson
+from korg.cli.options import GLOBAL, AsJson, argument, flag, option
 from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.words import show_fact
 from korg.errors import KorgError
@@ -30,55 +29,33 @@ from korg.ledger.keys import key_path
 from korg.ledger.verify import read_anchors
 from korg.text import one_line
 
-Certificate = Annotated[
-    Path | None,
-    typer.Argument(metavar="[CERT]", help="A certificate. Default: the project's ledger."),
-]
+_CERTIFICATE = argument("[CERT]", "A certificate. Default: the project's ledger.")
 
 
 def anchor(
-    certificate: Certificate = None,
-    print_only: Annotated[
-        bool, typer.Option("--print", help="Only print the line to commit, with the event's hash.")
-    ] = False,
-    repo: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="A git remote, a ./path, or owner/name on GitHub."),
-    ] = None,
-    commit: Annotated[
-        str | None, typer.Option(metavar="SHA", help="The commit there that adds the hash.")
-    ] = None,
-    tsa: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="An RFC 3161 authority to ask. It is sent only a hash."),
-    ] = None,
-    tsa_root: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="PEM", help="A root that the new time stamp must verify against."),
-    ] = None,
-    seq: Annotated[
-        int | None, typer.Option(metavar="N", help="The event to anchor. Default: the last.")
-    ] = None,
-    key: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The key that sealed CERT. Default: this machine's."),
-    ] = None,
-    target: Annotated[
-        Path | None,
-        typer.Option(
-            "--out",
-            "-o",
-            metavar="FILE",
-            help="Where to write CERT (default: in place), or a copy of the ledger's anchors.",
-        ),
-    ] = None,
+    certificate: Path | None = _CERTIFICATE,
+    print_only: bool = flag("--print", "Only print the line to commit, with the event's hash."),
+    repo: str | None = option("URL", "A git remote, a ./path, or owner/name on GitHub."),
+    commit: str | None = option("SHA", "The commit there that adds the hash."),
+    tsa: str | None = option("URL", "An RFC 3161 authority to ask. It is sent only a hash."),
+    tsa_root: list[Path] | None = option(
+        "PEM", "A root that the new time stamp must verify against."
+    ),
+    seq: int | None = option("N", "The event to anchor. Default: the last."),
+    key: Path | None = option("FILE", "The key that sealed CERT. Default: this machine's."),
+    target: Path | None = option(
+        "FILE",
+        "Where to write CERT (default: in place), or a copy of the ledger's anchors.",
+        "--out",
+        "-o",
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Tie a certificate or the project's ledger to a git commit or a trusted time."""
     if seq is not None and not 0 <= seq <= MAX_SAFE_INTEGER:
         raise KorgError(f"No event has the number {seq}.")
     if print_only:
-        if any(flag is not None for flag in (repo, commit, tsa, tsa_root or None, key, target)):
+        if any(each is not None for each in (repo, commit, tsa, tsa_root or None, key, target)):
             raise KorgError("--print adds no anchor.", "Give it with only CERT and --seq.")
         with _source(certificate) as source:
             point = anchor_point(source, seq)
@@ -154,13 +131,9 @@ def _command(name: str, certificate: Path | None) -> str:
 
 
 def resolve(
-    certificate: Certificate = None,
-    anchors: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="More anchors, such as a copy you kept.")
-    ] = None,
-    timeout: Annotated[
-        int, typer.Option(metavar="SECS", min=1, max=86_400, help="The time for each repository.")
-    ] = 60,
+    certificate: Path | None = _CERTIFICATE,
+    anchors: Path | None = option("FILE", "More anchors, such as a copy you kept."),
+    timeout: int = option("SECS", "The time for each repository.", default=60, min=1, max=86_400),
     as_json: AsJson = False,
 ) -> None:
     """Fetch the repository of each git-tip anchor, and confirm that its commit adds the hash."""

@@ -2,11 +2,8 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from korg.cli.options import GLOBAL
+from korg.cli.options import GLOBAL, argument, flag, option
 from korg.cli.output import notice, out
 from korg.cli.paths import or_stdin
 from korg.cli.render.certificate import show_minted
@@ -21,17 +18,10 @@ from korg.ledger.keys import SigningKey, key_path
 from korg.ledger.verify import verify_document
 from korg.text import count
 
-KeyFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--key",
-        metavar="FILE",
-        help="The signing key, which is made if it is not there. Default: this machine's.",
-    ),
-]
+_KEY = option("FILE", "The signing key, which is made if it is not there. Default: this machine's.")
 
 
-def show_key(key: KeyFile = None) -> None:
+def show_key(key: Path | None = _KEY) -> None:
     """Print your public key, for others to pin."""
     out.print(_signing_key(key).public)
 
@@ -46,40 +36,17 @@ def _signing_key(path: Path | None) -> SigningKey:
 
 
 def mint(
-    ledger: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[LEDGER]",
-            help="A journal to seal whole; - for stdin. Default: the project's latest session.",
-        ),
-    ] = None,
-    claim: Annotated[
-        str | None,
-        typer.Option(metavar="TEXT", help="What you say was done. Required with LEDGER."),
-    ] = None,
-    session: Annotated[
-        str | None, typer.Option(metavar="ID", help="Seal this session. A prefix is enough.")
-    ] = None,
-    against: Annotated[
-        str | None,
-        typer.Option(metavar="BASE..HEAD", help="Seal this git diff and the sessions behind it."),
-    ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option("--out", "-o", metavar="FILE", help="Where to write it. Default: stdout."),
-    ] = None,
-    issuer: Annotated[
-        str | None,
-        typer.Option(metavar="LABEL", help="Your name in it. Default: made from the key."),
-    ] = None,
-    key: KeyFile = None,
-    issued_at: Annotated[
-        int | None,
-        typer.Option(metavar="SECS", help="The time of issue in Unix seconds. Default: now."),
-    ] = None,
-    allow_unverified: Annotated[
-        bool, typer.Option("--allow-unverified", help="Seal LEDGER even if it does not verify.")
-    ] = False,
+    ledger: Path | None = argument(
+        "[LEDGER]", "A journal to seal whole; - for stdin. Default: the project's latest session."
+    ),
+    claim: str | None = option("TEXT", "What you say was done. Required with LEDGER."),
+    session: str | None = option("ID", "Seal this session. A prefix is enough."),
+    against: str | None = option("BASE..HEAD", "Seal this git diff and the sessions behind it."),
+    out: Path | None = option("FILE", "Where to write it. Default: stdout.", "--out", "-o"),
+    issuer: str | None = option("LABEL", "Your name in it. Default: made from the key."),
+    key: Path | None = _KEY,
+    issued_at: int | None = option("SECS", "The time of issue in Unix seconds. Default: now."),
+    allow_unverified: bool = flag("--allow-unverified", "Seal LEDGER even if it does not verify."),
 ) -> None:
     """Issue a signed certificate of a session, a git diff or a ledger file."""
     if sum(each is not None for each in (ledger, session, against)) > 1:
@@ -107,7 +74,14 @@ def mint(
         require_sealable(
             verify_document(certificate), "The certificate", "Check its source with `korg verify`."
         )
-    _write(data, out)
+    if out is None:
+        sys.stdout.write(data.decode())
+        sys.stdout.flush()
+    elif out.exists() and not out.is_file():
+        # A device or a pipe must be written to, not replaced.
+        out.write_bytes(data)
+    else:
+        replace_file(out.resolve(), data)
     show_minted(certificate, out)
 
 
@@ -131,14 +105,3 @@ def _check_destination(out: Path, *inputs: Path | None) -> None:
 def _is_same(one: Path, other: Path) -> bool:
     both_exist = one.exists() and other.exists()
     return one.samefile(other) if both_exist else one.resolve() == other.resolve()
-
-
-def _write(data: bytes, out: Path | None) -> None:
-    if out is None:
-        sys.stdout.write(data.decode())
-        sys.stdout.flush()
-    elif out.exists() and not out.is_file():
-        # A device or a pipe must be written to, not replaced.
-        out.write_bytes(data)
-    else:
-        replace_file(out.resolve(), data)

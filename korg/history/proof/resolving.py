@@ -45,9 +45,6 @@ class _RemoteCopy(BareGit):
         found = self.run("grep", "--no-color", "-lzIF", "-e", text, commit, "--", allowed=1)
         return found.split("\0")[0].removeprefix(f"{commit}:") or None
 
-    def date(self, commit: str) -> str:
-        return self.run("rev-list", "-1", "--format=%cI", commit, "--").split("\n")[1]
-
 
 def resolve_anchors(
     anchors: Sequence[Json], timeout: float, announce: Callable[[str], None]
@@ -107,5 +104,6 @@ def _examine(
     for parent in history[commit]:
         if copy.file_holding(parent, resolution.entry_hash):
             return f"The commit does not introduce the hash: its parent {parent[:12]} holds it."
-    resolution.path, resolution.unproven_date = path, copy.date(commit)
+    date = copy.run("rev-list", "-1", "--format=%cI", commit, "--").split("\n")[1]
+    resolution.path, resolution.unproven_date = path, date
     return None

@@ -11,9 +11,8 @@ from korg.errors import KorgError
 from korg.history.project import Project, store_paths
 from korg.history.read import Timeline
 from korg.history.recall.documents import Document, read_document
-from korg.history.recall.index import RANKED, Opener, RecallIndex, with_index
+from korg.history.recall.index import RANKED, Opener, RecallIndex, catch_up, embed, with_index
 from korg.history.recall.query import Progress, RecallAnswer, RecallHit, RecallQuery
-from korg.history.recall.updating import catch_up, embed
 from korg.history.recall.words import snippet
 from korg.similarity.measure import SimilarityMeasure, best_measure
 from korg.text import count, well_formed

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,17 +42,18 @@ _BLOB = re.compile("[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class Collected:
-    """What gc did. Sizes are the bytes of disk that the project's whole history takes."""
+    """What gc did; by default, nothing. Sizes are the disk that the whole history takes."""
 
-    before: int
-    after: int
-    dropped: int
+    bytes_before: int | None = None
+    bytes_after: int | None = None
+    bytes_freed: int = 0
+    snapshots_dropped: int = 0
     # The seq of the `SnapshotsDropped`, if one was recorded.
-    seq: int | None
-    # With any of these, no snapshot was dropped and no object or blob erased.
-    problems: list[str]
+    seq: int | None = None
     # False if the disk had no room for a new pack.
-    packed: bool
+    packed: bool = False
+    # With any of these, no snapshot was dropped and no object or blob erased.
+    problems: Sequence[str] = ()
 
 
 def estimate(project: Project, drop: Drop | None = None) -> Collected:
@@ -69,7 +70,7 @@ def estimate(project: Project, drop: Drop | None = None) -> Collected:
     files = (file for old in plan.replaced() if old.is_pack for file in old.files())
     freed = blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
     dropped = drop.snapshots if drop and not problems else 0
-    return Collected(before, before - freed, dropped, None, problems, plan.has_room)
+    return Collected(before, before - freed, max(freed, 0), dropped, None, plan.has_room, problems)
 
 
 def collect(project: Project, drop: Drop | None = None) -> Collected:
@@ -93,7 +94,8 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
             _sweep_blobs(project, plan.roots)
         dropped = plan.drop.snapshots if plan.drop and seq else 0
         forget_size(project)
-        return Collected(before, _size(project), dropped, seq, problems, plan.has_room)
+        after, packed = _size(project), plan.has_room
+    return Collected(before, after, max(before - after, 0), dropped, seq, packed, problems)
 
 
 class _Plan:

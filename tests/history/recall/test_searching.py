@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from korg.errors import KorgError
 from korg.history.project.projects import Project
-from korg.history.recall import documents, searching, updating
+from korg.history.recall import documents, searching
+from korg.history.recall import index as indexing
 from korg.history.recall.index import erase_recall_index, index_folder
 from korg.history.recall.query import RecallQuery
 from korg.history.recall.searching import Search, recall, recall_everywhere
@@ -126,13 +127,13 @@ def test_secrets_and_erased_blobs_leave_no_trace(recorder):
 def test_only_new_events_are_read_and_a_limit_is_owned_up_to(recorder, monkeypatch):
     project, read = recorder.project, []
     old = [say(recorder, "lemur") for _ in range(3)]
-    monkeypatch.setattr(updating, "BATCH", 1)
+    monkeypatch.setattr(indexing, "BATCH", 1)
     hurried = recall(project, Search(RecallQuery("lemur", mode="words"), None, patience=0))
     assert "not indexed yet" in hurried.notes[0]
     assert seqs(project, "lemur") == old[::-1]
     new = say(recorder, "lemur")
     monkeypatch.setattr(
-        updating,
+        indexing,
         "read_document",
         lambda event, blobs: read.append(event.seq) or documents.read_document(event, blobs),
     )
@@ -183,7 +184,7 @@ def test_a_replaced_ledger_is_noticed_and_all_projects_are_searched(tmp_path):
 
 def test_searches_and_erasures_can_overlap(recorder, korg, monkeypatch):
     said = [say(recorder, "gecko") for _ in range(10)][::-1]
-    monkeypatch.setattr(updating, "BATCH", 2)
+    monkeypatch.setattr(indexing, "BATCH", 2)
     start = threading.Barrier(3)
 
     def search(_):

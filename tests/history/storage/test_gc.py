@@ -99,7 +99,7 @@ def test_gc_keeps_every_snapshot_and_sweeps_what_crashes_left(project, steps, fo
         (project.path / name).parent.mkdir(parents=True, exist_ok=True)
         (project.path / name).write_text("x")
     done = collect(project)
-    assert (done.problems, done.seq, done.after < done.before) == ([], None, True)
+    assert (done.problems, done.seq, done.bytes_after < done.bytes_before) == ([], None, True)
     assert [name for name in litter if (project.path / name).exists()] == []
     assert not has(project, stray)
     assert not project.ledger.blobs.path(orphan).exists()
@@ -146,7 +146,7 @@ def test_what_a_running_session_has_not_named_yet_stays_until_it_ends(project, f
 def test_old_content_that_comes_back_while_gc_packs_is_kept(project, folder, monkeypatch):
     late = []
     after_the_first_copy(monkeypatch, lambda: late.extend(record(folder, [0])))
-    assert collect(project, everything_old(project)).dropped
+    assert collect(project, everything_old(project)).snapshots_dropped
     read_whole(project, late)
     assert not has(project, blob(1))
 
@@ -155,8 +155,8 @@ def test_a_drop_is_recorded_and_explains_itself(project, steps, folder):
     guess = estimate(project, drop := everything_old(project))
     assert has(project, blob(0))
     done = collect(project, drop)
-    assert done.dropped == guess.dropped == 4
-    assert abs(done.after - guess.after) < (done.before - done.after) / 2
+    assert done.snapshots_dropped == guess.snapshots_dropped == 4
+    assert abs(done.bytes_after - guess.bytes_after) < (done.bytes_before - done.bytes_after) / 2
     assert [has(project, blob(n)) for n in range(4)] == [False, False, False, True]
     assert verify_project(project).valid
     with pytest.raises(Refusal, match=rf"dropped by `korg gc` \(event {done.seq}\)"):
@@ -187,7 +187,7 @@ def test_a_running_session_an_open_step_and_an_interrupted_restore_stay(project,
         with session(folder) as crashed:
             ends = {"before": asdict(crashed.folder.snapshot()), "target": steps[1].snapshot}
             record_raw(crashed, RESTORE_STARTED, ends, EventContext())
-        assert collect(project, everything_old(project)).dropped
+        assert collect(project, everything_old(project)).snapshots_dropped
     collect(project)
     read_whole(project, [opened, steps[1], *own])
     assert not has(project, blob(0))
@@ -203,7 +203,7 @@ def test_damage_is_reported_and_nothing_is_erased(project, steps, folder, harm):
         (project.store.path / "objects/pack/pack-0.pack").write_bytes(b"PACK")
     stray, tip = project.store.write_blob(b"stray"), project.ledger.last().seq
     done = collect(project, everything_old(project))
-    assert (len(done.problems), done.dropped, project.ledger.last().seq) == (1, 0, tip)
+    assert (len(done.problems), done.snapshots_dropped, project.ledger.last().seq) == (1, 0, tip)
     assert all(has(project, oid) for oid in (stray, *map(blob, range(4))))
     read_whole(project, steps[:3])
 
