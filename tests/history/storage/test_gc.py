@@ -347,7 +347,8 @@ def test_keep_days_drops_what_is_older_without_asking(project, steps, monkeypatc
     for days, dropped in ((1, 0), (3, 4)):
         monkeypatch.setattr(time, "time", lambda days=days: now + days * 86400)
         assert auto_gc._is_due(project, 2) == bool(dropped)
-        assert command._collect_one(project.path, None, False, False).snapshots_dropped == dropped
+        _, done = command._collect_one(project.path, None, False, False)
+        assert done.snapshots_dropped == dropped
     assert project.ledger.last().body["by"] == "keep_days"
     assert not has(project, blob(0))
     read_whole(project, steps[3:])
