@@ -72,6 +72,16 @@ class CheckResult(ToolResult, frozen=True):
     skipped: int | UnsetType | None = UNSET
 
 
+class ReadResult(Fields, frozen=True):
+    """The result of `read_file`. The first `length` characters of its output are the file's."""
+
+    length: int
+    # The first and last line that were read, and how many the file has.
+    start: int
+    end: int
+    lines: int
+
+
 class ExecArgs(Fields, frozen=True):
     """The arguments of `exec`, a command that `korg exec` ran."""
 
@@ -172,6 +182,12 @@ class TreeArgs(Fields, frozen=True):
     base: str | None = None
 
 
+class CheckpointResult(Fields, frozen=True):
+    """The result of `checkpoint`: the worktree's tree, which `rollback` can bring back."""
+
+    tree: str
+
+
 class MergeResult(Fields, frozen=True):
     """The result of `merge`. A path that conflicts has markers if its lines could be merged."""
 
@@ -183,3 +199,11 @@ class ClientArgs(Fields, frozen=True):
 
     client: str
     prompt: str
+
+
+class ClientResult(Fields, frozen=True):
+    """The result of `client`. `claim` is the agent's last message."""
+
+    claim: str
+    # Whether a limit or a failure ended the turn.
+    cut_short: bool

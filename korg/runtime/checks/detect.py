@@ -1,12 +1,11 @@
 """Finds the command that tests a project."""
 
-import json
 import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from korg.runtime.checks.scripts import MAKEFILES
+from korg.runtime.checks.scripts import MAKEFILES, npm_script
 from korg.runtime.commands import Runner
 from korg.runtime.environment import environment_files, walk
 from korg.runtime.sandbox import sandbox_works
@@ -82,11 +81,8 @@ def _npm(root: Path, files: list[PurePosixPath]) -> Iterator[str]:
 
 
 def _has_test_script(manifest: Path) -> bool:
-    try:
-        script = json.loads(_read(manifest))["scripts"]["test"]
-        return bool(script.strip()) and "no test specified" not in script
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return False
+    script = npm_script(_read(manifest), "test")
+    return bool(script.strip()) and "no test specified" not in script
 
 
 def _go(root: Path, files: list[PurePosixPath]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
@@ -20,8 +20,6 @@ _TOML_KEYS = {
 _NPM_KEYS = ("jest", "mocha", "ava", "vitest", "tap", "nyc", "c8")
 _NPM_TEST_SCRIPT = re.compile(r"(?:pre|post)?test(?::.*)?")
 _CFG_SECTION = re.compile(r"\[(?:tool:pytest|pytest|tox:|testenv|coverage:)")
-
-Key = Sequence[str]
 
 
 def with_original_sections(
@@ -46,22 +44,17 @@ def _text(content: bytes | None) -> str:
 
 
 def _restored(name: str, old: str, new: str, npm_scripts: set[str]) -> str | None:
+    """None if the test settings are the same in both."""
     if name == "setup.cfg":
         return _restored_cfg(old, new)
-    if name == "package.json":
-        return _restored_json(old, new, npm_scripts)
-    was, now = tomllib.loads(old), tomllib.loads(new)
-    keys = _differing(was, now, [key.split(".") for key in _TOML_KEYS[name]])
-    return tomlkit.dumps(_put_back(was, now, keys)) if keys else None
-
-
-def _restored_json(old: str, new: str, npm_scripts: set[str]) -> str | None:
+    if name in _TOML_KEYS:
+        was, now = tomllib.loads(old), tomllib.loads(new)
+        keys = [key.split(".") for key in _TOML_KEYS[name]]
+        return tomlkit.dumps(now) if _put_back(was, now, keys) else None
     was, now = json.loads(old or "{}"), json.loads(new or "{}")
     scripts = {*npm_scripts, *filter(_NPM_TEST_SCRIPT.fullmatch, _get(was, ["scripts"]) or ())}
-    keys: list[Key] = [[key] for key in _NPM_KEYS]
-    keys += (["scripts", name] for name in sorted(scripts))
-    keys = _differing(was, now, keys)
-    return json.dumps(_put_back(was, now, keys), indent=2) + "\n" if keys else None
+    keys = [[key] for key in _NPM_KEYS] + [["scripts", script] for script in sorted(scripts)]
+    return json.dumps(now, indent=2) + "\n" if _put_back(was, now, keys) else None
 
 
 def _restored_cfg(old: str, new: str) -> str | None:
@@ -73,18 +66,16 @@ def _restored_cfg(old: str, new: str) -> str | None:
     return "\n\n".join(filter(None, others + original)) + "\n"
 
 
-def _get(table: Any, key: Key) -> Any:
+def _get(table: Any, key: list[str]) -> Any:
     for part in key:
         table = table.get(part) if isinstance(table, Mapping) else None
     return table
 
 
-def _differing(was: Any, now: Any, keys: Sequence[Key]) -> list[Key]:
-    return [key for key in keys if _get(was, key) != _get(now, key)]
-
-
-def _put_back(was: Any, now: Any, keys: Sequence[Key]) -> Any:
-    for key in keys:
+def _put_back(was: Any, now: Any, keys: list[list[str]]) -> bool:
+    """Give `now` the values that `was` has at `keys`. False if it had them already."""
+    differing = [key for key in keys if _get(was, key) != _get(now, key)]
+    for key in differing:
         table = now
         for part in key[:-1]:
             table = table.setdefault(part, {})
@@ -92,4 +83,4 @@ def _put_back(was: Any, now: Any, keys: Sequence[Key]) -> Any:
             del table[key[-1]]
         else:
             table[key[-1]] = value
-    return now
+    return bool(differing)

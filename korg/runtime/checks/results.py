@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from korg.history.events import CheckResult
 from korg.runtime.commands import GAP
 from korg.runtime.protocol import Outcome
 from korg.text import without_colour
@@ -112,28 +113,24 @@ class CheckCounts:
 
 def count_tests(output: str, *, complete: bool = True) -> CheckCounts:
     """Count the tests in the output. Unless the run is `complete`, its skips are unknown."""
-    readers = (_pytest, _unittest, _cargo, _jest, _node, _go)
-    reports = [report for read in readers for report in read(output)]
+    reports = list(_reports(output))
     # These two report piece by piece, so a gap in the output is a gap in the count.
     if not reports or (GAP.search(output) and (_CARGO.search(output) or _GO.search(output))):
         return CheckCounts()
     tests, skipped = (sum(column) for column in zip(*reports, strict=True))
-    return CheckCounts(
-        max(tests, 0), skipped if complete and not _ENDED_EARLY.search(output) else None
-    )
+    whole = complete and not _ENDED_EARLY.search(output)
+    return CheckCounts(max(tests, 0), skipped if whole else None)
 
 
 def weakened(before: Outcome, after: Outcome) -> str | None:
     """A sentence if the check `after` really ran fewer tests than `before`, or skipped more."""
-    was, now = (
-        CheckCounts(o.result.get("tests"), o.result.get("skipped")) for o in (before, after)
-    )
-    if was.skipped is not None and now.skipped is not None and now.skipped > was.skipped:
+    was, now = before.result_as(CheckResult), after.result_as(CheckResult)
+    if isinstance(was.skipped, int) and now.skipped and now.skipped > was.skipped:
         return f"The check skipped {_tests(now.skipped)}, and {was.skipped} before the change."
-    if was.tests and now.tests is not None and now.tests < was.tests:
+    if was.tests and isinstance(now.tests, int) and now.tests < was.tests:
         return f"The check ran {_tests(now.tests)}, and {was.tests} before the change."
     # Output that was shortened may have had its report in the gap.
-    silent = after.success and now.tests is None and "left out]" not in after.output
+    silent = after.success and not isinstance(now.tests, int) and "left out]" not in after.output
     if was.tests and silent:
         return f"The check reported on no test, and ran {was.tests} before the change."
     return None
@@ -149,35 +146,20 @@ def _report(summary: str) -> _Tally:
     return ran, count["skipped"] + count["xfailed"] + count["ignored"] + count["todo"]
 
 
-def _pytest(output: str) -> Iterator[_Tally]:
-    output = _PYTEST_DETAILS.sub("", output)
-    if summaries := _PYTEST.findall(output):
+def _reports(output: str) -> Iterator[_Tally]:
+    """The tests that ran and that were skipped, by each report of each test runner."""
+    without_details = _PYTEST_DETAILS.sub("", output)
+    if summaries := _PYTEST.findall(without_details):
         yield from map(_report, summaries)
         # A subtest is counted among the tests only while it fails.
-        yield -len(re.findall(r"(?m)^SUBFAIL", output)), 0
-
-
-def _unittest(output: str) -> Iterator[_Tally]:
+        yield -len(re.findall(r"(?m)^SUBFAIL", without_details)), 0
     for total, details in _UNITTEST.findall(output):
         skipped = sum(map(int, re.findall(r"(?:skipped|expected failures)=(\d+)", details)))
         yield max(int(total) - skipped, 0), skipped
-
-
-def _cargo(output: str) -> Iterator[_Tally]:
-    return map(_report, _CARGO.findall(output))
-
-
-def _jest(output: str) -> Iterator[_Tally]:
-    return map(_report, _JEST.findall(output))
-
-
-def _node(output: str) -> Iterator[_Tally]:
+    yield from map(_report, _CARGO.findall(output) + _JEST.findall(output))
     if totals := _NODE.findall(output):
         for word, number in totals:
             yield (int(number), 0) if word in ("pass", "fail") else (0, int(number))
         yield -len(set(_NODE_FILES.findall(output))), 0
-
-
-def _go(output: str) -> Iterator[_Tally]:
     if "=== RUN" in output:  # Without -v, go names only the tests that fail.
         yield from ((0, 1) if word == "SKIP" else (1, 0) for word in _GO.findall(output))

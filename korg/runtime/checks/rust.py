@@ -10,6 +10,7 @@ _TOKEN = re.compile(
     | '(?:\\.[^']{0,8}|[^'\\]|[\x80-\xff]{2,4})' | \#!?\[ | \w+ | \S""",
     re.VERBOSE | re.DOTALL,
 )
+_COMMENT_MARK = re.compile(rb"/\*|\*/")
 _FOR_TESTS = re.compile(rb"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)*(?:rs)?test\b)")
 
 
@@ -69,21 +70,13 @@ def _words(source: bytes) -> list[bytes]:
 
 def _tokens(source: bytes) -> Iterator[re.Match[bytes]]:
     position = 3 if source.startswith(b"\xef\xbb\xbf") else 0
-    while token := _TOKEN.search(source, position):
+    depth = 0  # Rust's block comments nest.
+    while token := (_COMMENT_MARK if depth else _TOKEN).search(source, position):
         position = token.end()
-        if token[0] == b"/*":
-            position = _comment_end(source, position)
+        if depth or token[0] == b"/*":
+            depth += 1 if token[0] == b"/*" else -1
         elif not token[0].startswith(b"//"):
             yield token
-
-
-def _comment_end(source: bytes, position: int) -> int:
-    depth = 1  # Rust's block comments nest.
-    for mark in re.compile(rb"/\*|\*/").finditer(source, position):
-        depth += 1 if mark[0] == b"/*" else -1
-        if not depth:
-            return mark.end()
-    return len(source)
 
 
 def _items(source: bytes) -> Iterator[_Item]:

@@ -35,7 +35,7 @@ def named_scripts(command: str, read: Callable[[str], bytes | None]) -> Scripts:
             for name in _npm_scripts(words) - found.npm:
                 found.npm.add(name)
                 manifest = read(posixpath.join(folder, "package.json"))
-                pending.append((_npm_script(manifest, name), folder, False))
+                pending.append((npm_script(manifest, name), folder, False))
             make = words[0] in ("make", "gmake")
             for name in _makefiles(words) if make else _programs(words):
                 path = posixpath.normpath(posixpath.join(folder, name))
@@ -89,8 +89,10 @@ def _npm_scripts(words: list[str]) -> set[str]:
     return {when + name for name in names[:1] for when in ("pre", "", "post")}
 
 
-def _npm_script(manifest: bytes | None, name: str) -> str:
+def npm_script(manifest: str | bytes | None, name: str) -> str:
+    """The script of this name in a package.json, or "" if it has none."""
     try:
-        return str(json.loads(manifest or b"")["scripts"][name])
+        script = json.loads(manifest or b"")["scripts"][name]
     except (ValueError, KeyError, TypeError):
         return ""
+    return script if isinstance(script, str) else ""

@@ -33,25 +33,6 @@ class Ran:
     timed_out: bool
 
 
-class _Output:
-    """The start and the end of a stream."""
-
-    def __init__(self, on_output: Callable[[bytes], None]) -> None:
-        self._on_output = on_output
-        self._kept = bytearray()
-        self._dropped = 0
-
-    def add(self, chunk: bytes) -> None:
-        self._on_output(chunk)
-        self._kept += chunk
-        self._dropped += max(0, len(self._kept) - HEAD_BYTES - TAIL_BYTES)
-        del self._kept[HEAD_BYTES:-TAIL_BYTES]
-
-    def text(self) -> str:
-        gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
-        return (self._kept[:HEAD_BYTES] + gap + self._kept[HEAD_BYTES:]).decode(errors="replace")
-
-
 def run_process(
     argv: Sequence[str],
     folder: Path,
@@ -78,29 +59,33 @@ def run_process(
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         return Ran(126, f"korg: cannot start the command: {reason}\n", 0, timed_out=False)
-    output = _Output(on_output)
+    # The start and the end of the output, and its whole size.
+    kept, size = bytearray(), 0
     with supervisor:  # Leaving closes its input, which ends the command, and waits for that.
-        finished = _collect(supervisor, output, deadline=started + timeout)
+        while chunk := _read(supervisor, deadline=started + timeout):
+            on_output(chunk)
+            kept += chunk
+            size += len(chunk)
+            del kept[HEAD_BYTES:-TAIL_BYTES]
+    if size > len(kept):
+        kept[HEAD_BYTES:HEAD_BYTES] = f"\n[{size - len(kept):,} bytes left out]\n".encode()
+    code = None if chunk is None else supervisor.returncode
     duration_ms = round((time.monotonic() - started) * 1000)
-    return Ran(
-        supervisor.returncode if finished else None, output.text(), duration_ms, not finished
-    )
+    return Ran(code, kept.decode(errors="replace"), duration_ms, timed_out=code is None)
 
 
-def _collect(supervisor: subprocess.Popen[bytes], output: _Output, deadline: float) -> bool:
-    """Read until the command ends (True) or the deadline passes (False)."""
+def _read(supervisor: subprocess.Popen[bytes], deadline: float) -> bytes | None:
+    """The next output. It is empty once the command has ended, and None after the deadline."""
     assert supervisor.stdout
     with selectors.DefaultSelector() as selector:
         selector.register(supervisor.stdout, selectors.EVENT_READ)
         while (left := deadline - time.monotonic()) > 0:
             ended = supervisor.poll() is not None
             if selector.select(0 if ended else min(left, _POLL_SECONDS)):
-                if not (chunk := os.read(supervisor.stdout.fileno(), 1 << 16)):
-                    return True
-                output.add(chunk)
-            elif ended:
-                return True
-    return False
+                return os.read(supervisor.stdout.fileno(), 1 << 16)
+            if ended:
+                return b""
+    return None
 
 
 def new_scratch(owner: Path | None) -> tempfile.TemporaryDirectory[str]:

@@ -14,17 +14,14 @@ from korg.errors import KorgError
 from korg.policy import Rules
 from korg.runtime.commands.process import Ran, new_scratch, run_process
 from korg.runtime.environment import (
+    BuildCaches,
     borrow,
     chosen_environment,
     copied_paths,
-    copy_cache,
-    dependency_builds,
     describe_python,
     environment_files,
-    fill_cache,
-    forget_own_crates,
-    fresh_bytecode,
     inherited_variables,
+    is_virtualenv,
     lender_of,
     make_room,
     make_shadow,
@@ -69,7 +66,6 @@ class Runner:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._scratch = Path(stack.enter_context(new_scratch(self._owner))).resolve()
-            self._go_cache = self._scratch / "cache/go"
             try:
                 self._prepare()
             except OSError as error:
@@ -83,21 +79,19 @@ class Runner:
     def __exit__(self, error: object, *_: object) -> None:
         with self._cleanup, suppress(OSError):  # Without a cache, each worker builds for itself.
             if self._cache and self._fills_cache and not error:
-                builds = dependency_builds(self._target, self.folder, self._closed)
-                fill_cache(self._cache, self._target, builds, self._go_cache)
+                self._builds.move_to(self._cache)
 
     def run(self, command: str, timeout: float, *, pipefail: bool = False) -> Ran:
         """With `pipefail` a pipeline fails if any part of it does, where the shell can do that."""
         command = relocated(command, self._moves)
         if self._in_place and self._found.crates:
-            command = _BUILT_BY_CARGO.sub(lambda _: str(self._target), command)
+            command = _BUILT_BY_CARGO.sub(lambda _: str(self._builds.target), command)
         if self._cache:  # Not earlier, as most personas run no command.
-            copy_cache(self._cache, self._target, self._go_cache)
-        forget_own_crates(self._target, self.folder, self._closed)
+            self._builds.copy_from(self._cache)
         shell = shutil.which("bash") or "/bin/sh"
         if pipefail:
             command = f"command set -o pipefail 2>/dev/null; {command}"
-        with fresh_bytecode(self.folder, self._closed):
+        with self._builds.fresh():
             argv = [*self.prefix, shell, "-c", command]
             ran = run_process(argv, self.folder, self.variables, timeout)
         return replace(ran, output=relative(ran.output, self.folder, self._seen_at))
@@ -105,11 +99,9 @@ class Runner:
     @contextmanager
     def hiding(self, rules: Rules) -> Iterator[None]:
         """Within the block, a confined command sees as empty what `rules` forbid reading."""
-        prefix, blank = self.prefix, self._scratch / "blank"
+        prefix, found, blank = self.prefix, self._found, self._scratch / "blank"
         if self.confine:
-            self.prefix = prefix + hiding_options(
-                self.project, self.folder, self._found, rules, blank
-            )
+            self.prefix = prefix + hiding_options(self.project, self.folder, found, rules, blank)
         try:
             yield
         finally:
@@ -122,15 +114,13 @@ class Runner:
         for name in ("bin", "tmp", "cache"):
             (self._scratch / name).mkdir()
         self._found = found = environment_files(self.project)
-        self._closed = {*found.ignored, *found.folders}
         self.variables = inherited_variables()
         self._seen_at = self.project if self.confine or self._in_place else self._plain_path()
         self._choose_python()
         if not self._in_place:
             self._lend_environment()
         lent = self._lend_python() if self._in_place and self._lender != self._own else []
-        self._choose_target()
-        self.variables |= self._own_variables()
+        self._direct_tools()
         if self.confine:
             # The sandbox shows what PATH leads to, even in /tmp.
             tools = self.variables | {"PATH": ":".join([self.variables["PATH"], *lent])}
@@ -180,9 +170,8 @@ class Runner:
 
     def _shadow_pythons(self) -> None:
         for path in self._found.virtualenvs:
-            python = describe_python(
-                self.project / path / "bin/python", self.project, self.variables
-            )
+            program = self.project / path / "bin/python"
+            python = describe_python(program, self.project, self.variables)
             if python and make_room(self.folder, path):
                 make_shadow(python, self._seen_at / path, self._moves)
         # Debian has only `python3`, and elsewhere the two may differ.
@@ -194,16 +183,15 @@ class Runner:
             if python and python.points_into(self.project):
                 make_shadow(python, shadow := self._scratch / "python", self._moves)
                 self._activate(shadow)
-                if python.is_virtual:
+                if is_virtualenv(python.prefix):
                     self._moves[Path(python.prefix, "bin")] = shadow / "bin"
                 return
 
     def _lend_python(self) -> list[str]:
         """Give a fork's own folder its parent's Python. Returns where the packages are."""
         prefix = chosen_environment(self._lender, environment_files(self._lender).virtualenvs)
-        python = describe_python(
-            prefix / "bin/python" if prefix else "python", self._own, self.variables
-        )
+        program = prefix / "bin/python" if prefix else "python"
+        python = describe_python(program, self._own, self.variables)
         if not (python and (prefix or python.points_into(self._lender))):
             return []
         # The environment itself stays where it is, though it may lie in the parent.
@@ -212,23 +200,24 @@ class Runner:
         self._activate(shadow)
         return python.sites
 
-    def _choose_target(self) -> None:
-        """Give cargo a target folder, so that it never builds in the user's own."""
-        self._target = seen = self._scratch / "cache/target"
-        if self._found.crates and not self._in_place:
-            path = self._found.in_crates("target")[0]
-            self._target, seen = self.folder / path, self._seen_at / path
-        self.variables |= {"CARGO_TARGET_DIR": str(seen), "CARGO_BUILD_BUILD_DIR": str(seen)}
-
-    def _own_variables(self) -> dict[str, str]:
-        cache = self._scratch / "cache"
+    def _direct_tools(self) -> None:
+        """Give tools their own places to write. Cargo never builds in the user's target folder."""
+        cache, found = self._scratch / "cache", self._found
+        target = seen = cache / "target"
+        if found.crates and not self._in_place:
+            path = found.in_crates("target")[0]
+            target, seen = self.folder / path, self._seen_at / path
+        closed = {*found.ignored, *found.folders}
+        self._builds = BuildCaches(self.folder, closed, target, cache / "go")
         offline = {
             "CARGO_NET_OFFLINE": "true",
-            "GOCACHE": str(self._go_cache),
+            "GOCACHE": str(self._builds.go_cache),
             "UV_CACHE_DIR": str(cache / "uv"),
             "npm_config_cache": str(cache / "npm"),
         }
-        return (offline if self.confine else {}) | {
+        self.variables |= (offline if self.confine else {}) | {
+            "CARGO_TARGET_DIR": str(seen),
+            "CARGO_BUILD_BUILD_DIR": str(seen),
             "TMPDIR": str(self._scratch / "tmp"),
             "PYTHONDONTWRITEBYTECODE": "1",
             # What a command printed before its time ran out is the best clue to why.

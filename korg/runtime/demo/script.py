@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from korg.history.events import Actor
 from korg.history.project import open_project
@@ -51,24 +52,11 @@ def demo_agent() -> Iterator[DemoAgent]:
         root = Path(scratch, "calculator").resolve()
         copy_sample("python", root)
         files = sorted(path.name for path in root.iterdir())
+        programs = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
         with (
-            _variables(
-                KORG_HOME=f"{scratch}/home",
-                PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
-            ),
+            patch.dict(os.environ, KORG_HOME=f"{scratch}/home", PATH=programs),
             open_project(root) as project,
             recording(project, SnapshotSettings(), new_session("demo"), Actor.CLI) as recorder,
             Runner(root, root, confine=False) as runner,
         ):
             yield DemoAgent(recorder, Toolbox(root, runner, files, CHECK, _SECONDS))
-
-
-@contextmanager
-def _variables(**values: str) -> Iterator[None]:
-    saved = dict(os.environ)
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(saved)

@@ -5,14 +5,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .borrowing import borrow, lender_of, make_room, relative, relocated
-    from .caches import (
-        cache_sizes,
-        copy_cache,
-        dependency_builds,
-        fill_cache,
-        forget_own_crates,
-        fresh_bytecode,
-    )
+    from .caches import BuildCaches, cache_sizes
     from .files import (
         LITTER,
         EnvironmentFiles,
@@ -21,6 +14,7 @@ if TYPE_CHECKING:
         environment_files,
         environment_folders,
         inherited_variables,
+        is_virtualenv,
         walk,
     )
     from .virtualenv import chosen_environment, describe_python, make_shadow

@@ -133,7 +133,7 @@ def environment_files(project: Path) -> EnvironmentFiles:
             closed.add(os.path.join(parent, "target"))
         elif entry.name == "node_modules" and os.path.isdir(entry):
             found.node_modules.append(path)
-        elif os.path.isdir(entry) and _is_virtualenv(entry.path):
+        elif os.path.isdir(entry) and is_virtualenv(entry.path):
             found.virtualenvs.append(path)
             closed.add(path)
         elif path in found.ignored:
@@ -160,7 +160,7 @@ def walk(root: Path, closed: Container[str]) -> Iterator[tuple[str, os.DirEntry[
                 folders.append(path)
 
 
-def _is_virtualenv(folder: str) -> bool:
+def is_virtualenv(folder: str) -> bool:
     return any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
 
 

@@ -9,11 +9,12 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from korg.runtime.environment.borrowing import relocated
+from korg.runtime.environment.files import is_virtualenv
 
 _DESCRIBE = """
 import sys
@@ -40,10 +41,6 @@ class Interpreter:
     version: str
     sites: list[str]
     scripts: list[str]
-
-    @property
-    def is_virtual(self) -> bool:
-        return any(Path(self.prefix, mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
 
     def points_into(self, project: Path) -> bool:
         return any(
@@ -114,14 +111,14 @@ def _add_scripts(python: Interpreter, shadow: Path, moves: Mapping[Path, Path]) 
         elif entry.name == "activate":
             text = os.fsdecode(entry.read_bytes())
             copy.write_bytes(os.fsencode(relocated(text, {**moves, Path(python.prefix): shadow})))
-        elif python.is_virtual:
+        elif is_virtualenv(python.prefix):
             copy.symlink_to(entry)
 
 
-def _entries(folders: Sequence[str]) -> Iterator[Path]:
+def _entries(folders: Sequence[str]) -> list[Path]:
     """The entries of all `folders`. Of two with one name the first wins, as on a search path."""
     found = {entry.name: entry for folder in reversed(folders) for entry in Path(folder).glob("*")}
-    return iter(found.values())
+    return list(found.values())
 
 
 def _pointer(entry: Path) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from korg.history.events import CLIENT
+from korg.history.events import CLIENT, CheckResult, ClientResult
 from korg.runtime.loop import say
 from korg.runtime.protocol import Build, Outcome, OutOfBudget, Session, Stop
 from korg.runtime.providers import ProviderError
@@ -17,9 +17,10 @@ def build_outside(job: Build, notes: Sequence[str], client: str, session: Sessio
     try:
         while turns < TURNS:
             prompt = "\n\n".join(filter(None, [*opening, *news]))
-            result = session.use(CLIENT, {"client": client, "prompt": prompt}).result
-            claim = result.get("claim") or claim
-            if result.get("cut_short"):
+            turn = session.use(CLIENT, {"client": client, "prompt": prompt})
+            result = turn.result_as(ClientResult)
+            claim = result.claim or claim
+            if result.cut_short:
                 # The leader refuses the next turn. A resume grants it, and so keeps the work.
                 news = [say("outside_cut_short")]
                 continue
@@ -27,7 +28,7 @@ def build_outside(job: Build, notes: Sequence[str], client: str, session: Sessio
             check = session.use("check", {})
             if job.partial or check.verdict != "failed":
                 return Stop("finished", claim=claim)
-            news = [say("outside_again", text=result["output"]), _verdict(check)]
+            news = [say("outside_again", text=turn.output), _verdict(check)]
     except OutOfBudget as error:
         return Stop("out_of_budget", str(error), claim)
     except ProviderError as error:
@@ -36,7 +37,7 @@ def build_outside(job: Build, notes: Sequence[str], client: str, session: Sessio
 
 
 def _verdict(check: Outcome) -> str:
-    result = check.result
+    command = check.result_as(CheckResult).command
     if check.verdict == "failed":
-        return say("check_fails", command=result["command"], output=result["output"])
-    return say("check_passes", command=result["command"]) if check.success else ""
+        return say("check_fails", command=command, output=check.output)
+    return say("check_passes", command=command) if check.success else ""

@@ -88,17 +88,18 @@ class ClientRun:
         stream, confined = self._stream, self._runner.confine
         stopped = ran is None or ran.timed_out
         failure = None if ran is None or stopped else self._failure(ran, errors)
+        cut_short = stopped or failure is not None
         result = {
             "output": failure or stream.claim,
             "claim": stream.claim,
             "failure": failure,
-            "cut_short": stopped or failure is not None,
+            "cut_short": cut_short,
             "exit_code": ran.exit_code if ran else None,
             "timed_out": bool(ran and ran.timed_out),
             "sandbox": "files" if confined else "none",
             "rules_not_passed": self._agent.headless.unpassed(self._rules.not_allowed, confined),
         }
-        return Outcome(not result["cut_short"], result)
+        return Outcome(not cut_short, result)
 
     def _failure(self, ran: Ran, errors: str) -> str | None:
         stream, title = self._stream, self._agent.title

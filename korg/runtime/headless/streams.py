@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 from korg.agents.headless import Headless
 from korg.agents.transcripts.parser import Item, Memory
 from korg.agents.transcripts.records import Record
-from korg.history.events import Usage
+from korg.history.events import InferenceArgs, InferenceResult, SessionResult, Usage
 from korg.ledger.canonical import Json
 from korg.runtime.protocol import ClientCall, ClientMessage, ClientReply
 
@@ -62,25 +62,26 @@ class Stream:
         for item in items:
             match item:
                 case Record(kind="inference"):
-                    if item.args.get("model") not in self._headless.made_up_models:
-                        self._hold(item)
+                    model = InferenceArgs.like(item.args).model
+                    if model not in self._headless.made_up_models:
+                        self._hold(item, model, InferenceResult.like(item.result).text or "")
                 case Record(kind="call"):
                     self._release()
                     success = item.success and not item.unfinished
                     self._ready.append(ClientCall(item.tool, dict(item.args), item.result, success))
                 case Record(kind="end"):
-                    said = str(item.result.get("summary") or "")
+                    said = SessionResult.like(item.result).summary or ""
                     self.ended = True
                     self.failure = "" if item.success else said or "it gave no reason."
                     self.claim = said if said and item.success else self.claim
 
-    def _hold(self, turn: Record) -> None:
+    def _hold(self, turn: Record, model: str | None, text: str) -> None:
         self._release()
-        is_new, text = turn.source_id not in self._turn_ids, turn.result.get("text", "")
+        is_new = turn.source_id not in self._turn_ids
         self._turn_ids.add(turn.source_id)
         if is_new or text:
             usage = Usage.from_fields(turn.args, turn.result) if is_new else Usage()
-            self._turn = ClientReply(text, turn.args.get("model"), usage)
+            self._turn = ClientReply(text, model, usage)
             self.claim = text or self.claim
 
     def _release(self) -> None:

@@ -19,7 +19,10 @@ class CodeBlock(NamedTuple):
 
 def blocks_of(lines: list[str], language: str) -> list[CodeBlock]:
     """The blocks in the file's order. A class comes before its methods, and spans them."""
-    named = _definitions(lines, language)
+    if language == "python" and (tree := parse_python("\n".join(lines))):
+        named = list(_parsed(tree.body, ""))
+    else:
+        named = list(_indented(lines)) if language else []
     return sorted([*named, *_stretches(lines, named)], key=lambda block: (block.first, -block.last))
 
 
@@ -30,12 +33,6 @@ def own_texts(lines: list[str], blocks: list[CodeBlock]) -> list[str]:
         "\n".join(lines[at] for at in range(block.first - 1, block.last) if owners[at] is block)
         for block in blocks
     ]
-
-
-def _definitions(lines: list[str], language: str) -> list[CodeBlock]:
-    if language == "python" and (tree := parse_python("\n".join(lines))):
-        return list(_parsed(tree.body, ""))
-    return list(_indented(lines)) if language else []
 
 
 def _parsed(body: list[ast.stmt], owner: str) -> Iterator[CodeBlock]:

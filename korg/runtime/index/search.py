@@ -11,15 +11,7 @@ from korg.errors import KorgError
 from korg.history.project import Project
 from korg.policy import Rules
 from korg.runtime.index.blocks import CodeBlock
-from korg.runtime.index.database import (
-    FILE_NAME,
-    IndexDatabase,
-    Progress,
-    Update,
-    embed,
-    lines_of,
-    update_index,
-)
+from korg.runtime.index.database import FILE_NAME, IndexDatabase, Progress, Update, lines_of
 from korg.settings import Settings
 from korg.similarity.lexical import overlap, words
 from korg.similarity.measure import SimilarityMeasure, best_measure
@@ -72,9 +64,9 @@ def search_index(
 
     def attempt(rebuilt: bool) -> IndexSearch:
         with closing(IndexDatabase(folder / FILE_NAME)) as database:
-            updated = update_index(database, project.store, tree, rules, progress)
+            updated = database.update(project.store, tree, rules, progress)
             if measure.embedder:
-                embed(database, measure.embedder, most_embedded, progress)
+                database.embed(measure.embedder, most_embedded, progress)
             return _findings(database, updated, measure, query, rebuilt)
 
     make_folder(folder)
@@ -129,7 +121,7 @@ def relevant_code(project: Project, tree: str, task: str, settings: Settings) ->
     """The blocks that best match `task`, or "" if none does."""
     shown: list[CodeHit] = []
     text = ""
-    for hit in _consult(project, tree, task, settings).hits:
+    for hit in search_index(project, tree, task, settings, most_embedded=_MOST_EMBEDDED).hits:
         if any(_overlap(hit, other) for other in shown):
             continue
         excerpt = _excerpt(project, hit)
@@ -142,7 +134,7 @@ def relevant_code(project: Project, tree: str, task: str, settings: Settings) ->
 
 def repository_map(project: Project, tree: str, task: str, settings: Settings) -> str:
     """Files and their definitions by folder. What bears on `task` comes first and is cut last."""
-    findings = _consult(project, tree, task, settings)
+    findings = search_index(project, tree, task, settings, most_embedded=_MOST_EMBEDDED)
     outline = findings.outline
     others = sorted(outline, key=lambda path: (not outline[path], path.count("/"), path))
     paths = list(dict.fromkeys([*(hit.path for hit in findings.hits), *others]))
@@ -161,10 +153,6 @@ def repository_map(project: Project, tree: str, task: str, settings: Settings) -
             break
         folders.setdefault(heading, [heading]).append(line)
     return "\n".join([*(line for lines in folders.values() for line in lines), *rest])
-
-
-def _consult(project: Project, tree: str, task: str, settings: Settings) -> IndexSearch:
-    return search_index(project, tree, task, settings, most_embedded=_MOST_EMBEDDED)
 
 
 def _overlap(one: CodeHit, other: CodeHit) -> bool:

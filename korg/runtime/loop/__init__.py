@@ -14,10 +14,7 @@ if TYPE_CHECKING:
     from .persona import Persona, built_in_approach, load_persona, say
     from .replies import json_objects, parse
     from .source import (
-        BOTH,
         DEFINITION,
-        OURS,
-        THEIRS,
         first_line,
         has_conflict,
         is_resolved,

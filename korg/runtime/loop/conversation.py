@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from korg.history.events import CheckResult
 from korg.runtime.checks import is_test
 from korg.runtime.loop.clipping import clipped, essentials
 from korg.runtime.loop.file_tools import outline
@@ -65,16 +66,11 @@ class Conversation:
     def messages(self) -> list[Message]:
         system = self._persona.prompt if self.native else self._persona.plain_prompt
         parts = self._opening() if self.native else self._plain_opening()
-        later = [
-            message if message.role == "assistant" else self._within_room(message)
-            for turn in self._turns
-            for message in turn
-        ]
-        return [
-            Message("system", system),
-            Message("user", "\n\n".join(filter(None, parts))),
-            *later,
-        ]
+        messages = [Message("system", system), Message("user", "\n\n".join(filter(None, parts)))]
+        for reply, *answers in self._turns:
+            messages.append(reply)
+            messages += [replace(each, text=clipped(each.text, self._room)) for each in answers]
+        return messages
 
     def shrink(self) -> bool:
         """Make `messages` shorter, older turns first. False if nothing more can go."""
@@ -95,19 +91,15 @@ class Conversation:
     def _size(self) -> int:
         return sum(len(message.text) for message in self.messages())
 
-    def _within_room(self, message: Message) -> Message:
-        return replace(message, text=clipped(message.text, self._room))
-
     def verdict(self, check: Outcome | None) -> str:
         if check is None:
             return ""
-        command, output = check.result.get("command"), check.output
+        command, output = check.result_as(CheckResult).command, check.output
         if check.success:
             return say("check_passes", command=command) if self.native else ""
         if check.timed_out:
-            output = (
-                say("check_timed_out") if not self.native else f"{output}\n{say('check_timed_out')}"
-            )
+            note = say("check_timed_out")
+            output = f"{output}\n{note}" if self.native else note
         if self.native:
             return say("check_fails", command=command, output=clipped(output, self._room // 5))
         return say("plain_failure", output=clipped(essentials(output), self._room // 2))
@@ -138,11 +130,8 @@ class Conversation:
         request = self._brief.plain_request or self._brief.request
         if not request and failure and len(shown) == 1 and sources:
             whole = len(self._texts[sources[0]]) <= self._room
-            key = (
-                _FIX_REQUESTS[(self._openings - 1) % len(_FIX_REQUESTS)]
-                if whole
-                else "plain_fix_excerpt"
-            )
+            wording = _FIX_REQUESTS[(self._openings - 1) % len(_FIX_REQUESTS)]
+            key = wording if whole else "plain_fix_excerpt"
             request = say(key, path=sources[0], language=language_of(sources[0]))
         return [
             say("task", task=self._task),

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import re2
@@ -23,9 +24,24 @@ MAX_MATCH_WIDTH = 200
 MAX_PATTERN = 1000
 _PLACEHOLDER = re.compile(r"\[REDACTED:[^\]\n]{0,80}")
 
+Tool = Callable[..., Outcome]
+
+
+def file_tools(folder: ToolFolder, seconds: float, check: Tool) -> dict[str, Tool]:
+    """Each tool by its name, to end within `seconds`. `check` takes its own time limit."""
+    return {
+        "read_file": partial(read_file, folder),
+        "list_files": partial(list_files, folder),
+        "search": partial(search, folder, time.monotonic() + seconds),
+        "edit_file": partial(edit_file, folder),
+        "write_file": partial(write_file, folder),
+        "delete_file": partial(delete_file, folder),
+        "try_edit": partial(try_edit, folder, lambda limit: check(min(limit, seconds))),
+    }
+
 
 def read_file(folder: ToolFolder, path: str, start: int = 1, end: int | None = None) -> Outcome:
-    """The first `length` characters of the output are the file's; a note may follow."""
+    """Its result is a `ReadResult`. A note may follow the file's text."""
     file = folder.read(path)
     lines = split_lines(file.text)
     start = max(start, 1)
@@ -133,13 +149,7 @@ def delete_file(folder: ToolFolder, path: str) -> Outcome:
 
 
 def try_edit(
-    folder: ToolFolder,
-    check: Callable[[float], Outcome],
-    path: str,
-    line: int,
-    old: str,
-    new: str,
-    timeout_seconds: int,
+    folder: ToolFolder, check: Tool, path: str, line: int, old: str, new: str, timeout_seconds: int
 ) -> Outcome:
     """Change one line, and keep the change only if the check then passes."""
     file = folder.read(path, write=True)

@@ -56,10 +56,11 @@ class AgentLoop(ABC):
             return Stop("model_failed", error.message, self.claim, error.hint)
 
     def loop(self) -> Stop:
+        longer_replies = f"Raise `max_tokens` under `[personas.{self.persona.name}]` in korg.toml."
         self.begin(self.session.takes_tools())
         while self.idle < PATIENCE:
             reply = self.ask()
-            self.hint = self.longer_replies() if reply.cut_off else None
+            self.hint = longer_replies if reply.cut_off else None
             self.idle += 1
             if calls := reply.calls or printed_calls(reply.text, self.persona.tools):
                 self.call(reply, calls)
@@ -68,14 +69,10 @@ class AgentLoop(ABC):
         detail = f"The model tried nothing new in {PATIENCE} turns. {self.last_failure}"
         return Stop("gave_up", detail.strip(), self.claim, self.hint)
 
-    def longer_replies(self) -> str:
-        return f"Raise `max_tokens` under `[personas.{self.persona.name}]` in korg.toml."
-
     def begin(self, native: bool) -> None:
         shown, suggested = self.brief.shown, self.brief.suggested
-        self.tools.seen = list(
-            dict.fromkeys([*shown, *suggested] if native else shown or suggested)
-        )
+        paths = [*shown, *suggested] if native else shown or suggested
+        self.tools.seen = list(dict.fromkeys(paths))
         self.conversation = Conversation(self.persona, self.brief, native)
         self.conversation.open(self.tools.texts(), self.check)
 

@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 import warnings
+from typing import Literal
 
 _LANGUAGES = {
     "python": "py pyi",
@@ -36,8 +37,6 @@ _CONFLICT = re.compile(
 )
 _MARKER = re.compile(r"^(?:[<>]{7}(?: .*)?|={7})$", re.MULTILINE)
 
-BOTH, OURS, THEIRS = r"\g<ours>\g<theirs>", r"\g<ours>", r"\g<theirs>"
-
 
 def language_of(path: str) -> str:
     """The name that a code fence gives the file's language, or "" if it is not source code."""
@@ -57,14 +56,14 @@ def has_conflict(text: str) -> bool:
     return _CONFLICT.search(text) is not None
 
 
-def keeping(sides: str, text: str) -> str:
-    """`text` with `BOTH`, `OURS` or `THEIRS` in the place of each conflict."""
-    return _CONFLICT.sub(sides, text)
+def keeping(text: str, *sides: Literal["ours", "theirs"]) -> str:
+    """`text` with these sides of each conflict in the conflict's place."""
+    return _CONFLICT.sub(lambda conflict: "".join(conflict[side] for side in sides), text)
 
 
 def is_resolved(conflicted: str, text: str) -> bool:
     """Lines that only look like markers, such as a heading's underline, may stay."""
-    allowed = len(_MARKER.findall(keeping(BOTH, conflicted)))
+    allowed = len(_MARKER.findall(keeping(conflicted, "ours", "theirs")))
     return not has_conflict(text) and len(_MARKER.findall(text)) <= allowed
 
 

@@ -5,15 +5,7 @@ import textwrap
 
 from korg.runtime.loop import splice_python
 from korg.runtime.loop.folder import split_lines
-from korg.runtime.loop.source import (
-    DEFINITION,
-    OURS,
-    THEIRS,
-    definitions,
-    has_conflict,
-    keeping,
-    language_of,
-)
+from korg.runtime.loop.source import DEFINITION, definitions, has_conflict, keeping, language_of
 
 _ELISION = re.compile(
     r"^\s*(?:\.\.\.\s*$|(?:#|//|/\*|<!--)\s*(?:\.\.\.|…"
@@ -33,7 +25,7 @@ def merged(path: str, old: str, code: str, task: str) -> str | None:
         return None
     if has_conflict(old):
         # A fragment would leave it open which side the rest of the file is to take.
-        sides = (keeping(side, old) for side in (OURS, THEIRS))
+        sides = (keeping(old, "ours"), keeping(old, "theirs"))
         whole = any(_is_whole(side, code, set()) and not _elides(side, code) for side in sides)
         return code if whole else None
     if language_of(path) == "python" and splice_python.has_definitions(old):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from korg.history.events import CheckResult, ReadResult, ToolArgs
 from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.persona import say
 from korg.runtime.protocol import Outcome, Session
@@ -26,16 +27,18 @@ class ToolState:
 
     def use(self, tool: str, args: dict[str, Any]) -> Outcome:
         outcome = self._session.use(tool, args)
-        if tool == "check" and "check" in outcome.result:
+        if tool == "check" and outcome.result_as(CheckResult).check:
             self._checked = outcome
         if tool == "run" or (tool in EDITING and outcome.success):
             self.changed, self._checked = True, None
             self._texts.clear()
-        if outcome.success and tool in ("read_file", "edit_file", "write_file"):
-            self.files.add(args["path"])
-            self.seen = list(dict.fromkeys([*self.seen, args["path"]]))
-        elif outcome.success and tool == "delete_file":
-            self.files.discard(args["path"])
+        if outcome.success and tool in (*EDITING, "read_file"):
+            path = ToolArgs.like(args).path or ""
+            if tool == "delete_file":
+                self.files.discard(path)
+            else:
+                self.files.add(path)
+                self.seen = list(dict.fromkeys([*self.seen, path]))
         return outcome
 
     def write(self, path: str, text: str) -> None:
@@ -69,14 +72,14 @@ class ToolState:
         args: dict[str, Any] = {"path": path}
         for _ in range(MAX_PAGES):
             outcome = self._session.use("read_file", args)
-            page = outcome.result
             if not outcome.success:
-                raise Rejected(page["output"])
-            whole = page["start"] == 1 and page["end"] == page["lines"]
-            pages.append(page["output"] if whole else page["output"][: page["length"]])
-            if page["end"] == page["lines"]:
+                raise Rejected(outcome.output)
+            page = outcome.result_as(ReadResult)
+            whole = page.start == 1 and page.end == page.lines
+            pages.append(outcome.output if whole else outcome.output[: page.length])
+            if page.end == page.lines:
                 return "".join(pages)
-            if not page["length"]:
+            if not page.length:
                 break
-            args = {"path": path, "start": page["end"] + 1}
+            args = {"path": path, "start": page.end + 1}
         raise Rejected(say("too_long", path=path))

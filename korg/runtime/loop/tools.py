@@ -1,8 +1,7 @@
 """Runs whatever tool call a model sends, and answers with an outcome."""
 
 import inspect
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -11,20 +10,12 @@ from typing import Any
 import msgspec
 
 from korg.errors import KorgError
-from korg.history.events import CLIENT
+from korg.history.events import CLIENT, CheckResult
 from korg.policy import Rules
 from korg.runtime.checks import run_check
 from korg.runtime.commands import Runner
 from korg.runtime.loop.clipping import clipped
-from korg.runtime.loop.file_tools import (
-    delete_file,
-    edit_file,
-    list_files,
-    read_file,
-    search,
-    try_edit,
-    write_file,
-)
+from korg.runtime.loop.file_tools import Tool, file_tools
 from korg.runtime.loop.folder import Denied, Rejected, ToolFolder
 from korg.runtime.loop.persona import say
 from korg.runtime.protocol import Outcome
@@ -33,8 +24,6 @@ from korg.text import well_formed
 # A check runs the project's code, so it too may change files.
 WRITING = frozenset({"edit_file", "write_file", "delete_file", "run", "check", "try_edit", CLIENT})
 MAX_OUTPUT = 16_000
-
-Tool = Callable[..., Outcome]
 
 
 class Toolbox:
@@ -51,15 +40,14 @@ class Toolbox:
     ) -> None:
         """A `foreign_check` was written by a model, and may read no more than its commands."""
         self._foreign_check = foreign_check
-        self._open_folder = partial(ToolFolder, root, rules=rules)
-        self._folder = self._open_folder(files)
+        self._folder = ToolFolder(root, files, rules)
         self._runner = runner
         self._check_command = check
         self._timeout = check_timeout
 
     def know(self, files: Sequence[str]) -> None:
         """Take the folder's new paths, after the leader has changed it."""
-        self._folder = self._open_folder(files)
+        self._folder = ToolFolder(self._folder.root, files, self._folder.rules)
 
     def run(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
         """Run one call. Nothing that a model can send makes it raise."""
@@ -68,7 +56,9 @@ class Toolbox:
         return Outcome(outcome.success, outcome.result | {"output": well_formed(outcome.output)})
 
     def _call(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
-        tools = self._tools(max(min(seconds_left, self._timeout), 0))
+        seconds = max(min(seconds_left, self._timeout), 0)
+        tools = file_tools(self._folder, seconds, self._check)
+        tools |= {"run": partial(self._run, seconds), "check": partial(self._check, seconds)}
         try:
             if tool not in tools:
                 raise Rejected(say("unknown_tool", tool=tool, tools=", ".join(tools)))
@@ -82,20 +72,6 @@ class Toolbox:
             cause = error.strerror if isinstance(error, OSError) else error
             return Outcome(False, {"output": say("failed", tool=tool, error=cause)})
 
-    def _tools(self, seconds: float) -> dict[str, Tool]:
-        folder = self._folder
-        return {
-            "read_file": partial(read_file, folder),
-            "list_files": partial(list_files, folder),
-            "search": partial(search, folder, time.monotonic() + seconds),
-            "edit_file": partial(edit_file, folder),
-            "write_file": partial(write_file, folder),
-            "delete_file": partial(delete_file, folder),
-            "try_edit": partial(try_edit, folder, lambda s: self._check(min(s, seconds))),
-            "run": partial(self._run, seconds),
-            "check": partial(self._check, seconds),
-        }
-
     def _run(self, seconds: float, command: str) -> Outcome:
         with self._folder.noting_new_files(), self._runner.hiding(self._folder.rules):
             ran = self._runner.run(command, seconds)
@@ -107,7 +83,8 @@ class Toolbox:
     def _check(self, seconds: float) -> Outcome:
         with self._runner.hiding(self._folder.rules) if self._foreign_check else nullcontext():
             done = run_check(self._runner, self._check_command, seconds)
-        output = clipped(done.output, MAX_OUTPUT) if done.result["command"] else say("no_check")
+        has_check = done.result_as(CheckResult).command
+        output = clipped(done.output, MAX_OUTPUT) if has_check else say("no_check")
         return Outcome(done.success, done.result | {"output": output})
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from korg.runtime.loop import AgentLoop, Brief, Persona, Rejected, json_objects, load_persona, say
+from korg.runtime.loop import AgentLoop, Brief, Rejected, json_objects, load_persona, say
 from korg.runtime.personas.handover import normalised
 from korg.runtime.protocol import (
     Assignment,
@@ -38,23 +38,13 @@ MAX_TEXT = 4000
 _DEPTH = 6
 
 
-def advise(
-    assignment: Assignment,
-    brief: Brief,
-    session: Session,
-    read: Callable[[str], T],
-    report: Callable[[T], Stop],
-) -> Stop:
-    """Run the loop until `read` turns a reply into findings. `read` raises `Rejected` to retry."""
-    persona = load_persona(assignment.persona, assignment.settings)
-    return _Adviser(persona, brief, session, lambda text: report(read(text))).run()
+class Adviser(AgentLoop):
+    """Asks until `accept` makes a stop of a reply's text. `accept` raises `Rejected` to retry."""
 
-
-class _Adviser(AgentLoop):
     def __init__(
-        self, persona: Persona, brief: Brief, session: Session, accept: Callable[[str], Stop]
+        self, assignment: Assignment, brief: Brief, session: Session, accept: Callable[[str], Stop]
     ) -> None:
-        super().__init__(persona, brief, session)
+        super().__init__(load_persona(assignment.persona, assignment.settings), brief, session)
         self.accept = accept
         self.steps = len(brief.shown)
         self.reminded = False

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from korg.history.events import CLIENT
+from korg.history.events import CLIENT, CheckpointResult
 from korg.runtime.checks import UNCOUNTED, badness
 from korg.runtime.loop import (
     EDITING,
@@ -25,10 +25,14 @@ PLAIN_NOTE = 300
 
 def build(job: Build, assignment: Assignment, session: Session) -> Stop:
     clues = f"{job.task}\n{_package_note(job)}" if _is_one_of_many(job, assignment) else job.task
+    guarded = RollbackSession(session, job.check) if job.rollback else session
     if assignment.client:
-        return _with_client(job, assignment.client, session)
+        from korg.runtime.headless import build_outside
+
+        notes = [_package_note(job), *_advice(job), *_orders(job)]
+        return build_outside(job, notes, assignment.client, guarded)
     if assignment.has_model:
-        return _with_model(job, clues, assignment, session)
+        return _with_model(job, clues, assignment, guarded)
 
     from korg.runtime.repair import search_repair
 
@@ -37,14 +41,6 @@ def build(job: Build, assignment: Assignment, session: Session) -> Stop:
         session.use("checkpoint", {})
     root, files = assignment.folder, assignment.files
     return search_repair(clues, root, files, job.check, job.check_ms, session, job.rival)
-
-
-def _with_client(job: Build, client: str, session: Session) -> Stop:
-    from korg.runtime.headless import build_outside
-
-    notes = [_package_note(job), *_advice(job), *_orders(job)]
-    session = RollbackSession(session, job.check) if job.rollback else session
-    return build_outside(job, notes, client, session)
 
 
 def _with_model(job: Build, clues: str, assignment: Assignment, session: Session) -> Stop:
@@ -68,7 +64,6 @@ def _with_model(job: Build, clues: str, assignment: Assignment, session: Session
         suggested=[path for path in dict.fromkeys(named) if path in files][:SHOWN_FILES],
     )
     persona = load_persona(assignment.persona, assignment.settings)
-    session = RollbackSession(session, job.check) if job.rollback else session
     return Builder(persona, brief, session, partial=job.partial).run()
 
 
@@ -129,7 +124,7 @@ class RollbackSession:
         return self._kept_or_undone(before, outcome) if changed else outcome
 
     def _checkpoint(self) -> str:
-        return str(self._session.use("checkpoint", {}).result["tree"])
+        return self._session.use("checkpoint", {}).result_as(CheckpointResult).tree
 
     def _kept_or_undone(self, before: str, outcome: Outcome) -> Outcome:
         try:

@@ -2,6 +2,7 @@
 
 from pathlib import PurePosixPath
 
+from korg.history.events import CheckResult
 from korg.runtime.checks import UNCOUNTED, badness, checks_by_file, failing_tests
 from korg.runtime.loop import Brief, say
 from korg.runtime.personas.handover import (
@@ -32,7 +33,7 @@ def plan(job: Plan, assignment: Assignment, session: Session) -> Stop:
     if not assignment.has_model:
         return _report(_from_failures(job, assignment.files))
 
-    from korg.runtime.personas.advice import advise, read_contract
+    from korg.runtime.personas.advice import Adviser, read_contract
 
     notes = [
         job.context,
@@ -45,7 +46,7 @@ def plan(job: Plan, assignment: Assignment, session: Session) -> Stop:
         request += "\n" + say("ask_approaches", number=job.approaches)
     shown = job.survey.files[:SHOWN_FILES] if job.survey else ()
     brief = Brief(job.task, assignment.files, shown, job.check, notes, request)
-    return advise(assignment, brief, session, read_contract, _report)
+    return Adviser(assignment, brief, session, lambda text: _report(read_contract(text))).run()
 
 
 def _report(contract: Contract) -> Stop:
@@ -57,7 +58,7 @@ def _from_failures(job: Plan, files: list[str]) -> Contract:
     failing = failing_tests(job.check.failing_output)
     # A division that has fallen short once is not tried again.
     may_divide = badness(job.check) < UNCOUNTED and not (job.earlier and job.earlier.packages[1:])
-    command = job.check.result.get("command") or ""
+    command = job.check.result_as(CheckResult).command or ""
     checks = checks_by_file(command, failing, files) if may_divide else {}
     if 1 < len(checks) <= MAX_PACKAGES:
         packages = [

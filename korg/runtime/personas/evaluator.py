@@ -11,7 +11,6 @@ from korg.runtime.protocol import (
     Criterion,
     Inspect,
     Measure,
-    Opinion,
     Outcome,
     Package,
     Review,
@@ -35,12 +34,12 @@ def inspect(job: Inspect, assignment: Assignment, session: Session) -> Stop:
     if not assignment.has_model:
         return _verdict(Review(not defects, " ".join(defects)))
 
-    from korg.runtime.personas.advice import advise, read_review
+    from korg.runtime.personas.advice import Adviser, read_review
 
     notes = [plan_note("plan", job.contract)]
     notes += [say("plan_defects", defects=bullets(defects))] if defects else []
     brief = Brief(job.task, assignment.files, (), job.check, notes, say("ask_review"))
-    return advise(assignment, brief, session, read_review, _verdict)
+    return Adviser(assignment, brief, session, lambda text: _verdict(read_review(text))).run()
 
 
 def _verdict(review: Review) -> Stop:
@@ -85,15 +84,16 @@ def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
     if not (assignment.has_model and job.diff):
         return Stop("finished", f"{detail}.")
 
-    from korg.runtime.personas.advice import advise, read_opinion
+    from korg.runtime.personas.advice import Adviser, read_opinion
 
-    def report(opinion: Opinion) -> Stop:
+    def report(text: str) -> Stop:
+        opinion = read_opinion(text)
         return found(opinion, f"{detail}; the model's opinion is {opinion.score} of 10.")
 
     results = "\n".join(map(_result, job.criteria, runs))
     notes = [say("change", diff=clipped(job.diff, MAX_DIFF)), results]
     brief = Brief(job.task, assignment.files, (), check, notes, say("ask_opinion"))
-    stop = advise(assignment, brief, session, read_opinion, report)
+    stop = Adviser(assignment, brief, session, report).run()
     return stop if stop.findings else Stop("finished", f"{detail}; the model gave no opinion.")
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import PurePosixPath
 
 from korg.runtime.checks import BROKEN, badness, failing_tests, is_test
@@ -24,10 +23,10 @@ def explore(job: Explore, assignment: Assignment, session: Session) -> Stop:
         risks = (*_check_risks(job.check), *_file_risks(relevant, assignment))
         return _report(Survey(tuple(relevant), risks))
 
-    from korg.runtime.personas.advice import advise, read_survey
+    from korg.runtime.personas.advice import Adviser, read_survey
 
     brief = Brief(job.task, files, relevant, job.check, [job.context], say("ask_survey"))
-    return advise(assignment, brief, session, partial(read_survey, files), _report)
+    return Adviser(assignment, brief, session, lambda text: _report(read_survey(files, text))).run()
 
 
 def _report(survey: Survey) -> Stop:

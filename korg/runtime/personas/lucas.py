@@ -3,10 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from korg.history.events import MergeResult
 from korg.runtime.loop import (
-    BOTH,
-    OURS,
-    THEIRS,
     AgentLoop,
     Brief,
     Persona,
@@ -49,7 +47,7 @@ class _Lucas:
     def merge(self, number: int) -> None:
         part = self._job.parts[number]
         args = {"package": part.package.id, "base": part.base, "tree": part.tree}
-        conflicts = set(self._session.use("merge", args).result["conflicts"])
+        conflicts = set(self._session.use("merge", args).result_as(MergeResult).conflicts)
         self._conflicts |= conflicts
         self._tangled |= conflicts & self._unresolved
         self._unresolved |= conflicts
@@ -82,9 +80,13 @@ class _Lucas:
     def _ask_model(self, number: int, texts: dict[str, str]) -> None:
         if not texts:
             return
-
-        stop, resolved = resolve(self._job, number, texts, self._assignment, self._session)
-        self._unresolved -= resolved
+        job, assignment = self._job, self._assignment
+        files, notes = sorted({*assignment.files, *texts}), _notes(job, number, texts)
+        brief = Brief(job.task, files, list(texts), None, notes, plain_request=say("plain_resolve"))
+        persona = load_persona(assignment.persona, assignment.settings)
+        resolver = _Resolver(persona, brief, self._session, texts)
+        stop = resolver.run()
+        self._unresolved -= set(texts).difference(resolver.still_open())
         if stop.reason != "finished":
             self._failure = stop
 
@@ -94,8 +96,8 @@ class _Lucas:
             return
         tools = ToolState(self._session, list(marked), ())
         with suppress(Rejected):
-            for sides in (BOTH, OURS, THEIRS):
-                _write(tools, {path: keeping(sides, text) for path, text in marked.items()})
+            for sides in (("ours", "theirs"), ("ours",), ("theirs",)):
+                _write(tools, {path: keeping(text, *sides) for path, text in marked.items()})
                 if tools.check().success:
                     self._unresolved -= set(marked)
                     return
@@ -109,27 +111,21 @@ def _write(tools: ToolState, texts: dict[str, str]) -> None:
             tools.write(path, text)
 
 
-def resolve(
-    job: Integrate, number: int, texts: dict[str, str], assignment: Assignment, session: Session
-) -> tuple[Stop, set[str]]:
-    """Resolve `texts`, which conflict after part `number`. Also returns the resolved paths."""
+def _notes(job: Integrate, number: int, texts: dict[str, str]) -> list[str]:
+    """What the model is told of `texts`, which conflict after part `number`."""
     package = job.parts[number].package
     earlier = [say("merged_package", id=p.package.id, task=p.package.task) for p in job.parts]
     marked = [path for path, text in texts.items() if has_conflict(text)]
-    notes = [
+    return [
         say("merging", id=package.id, task=package.task, earlier="\n".join(earlier[:number])),
         say("conflict_markers", paths=", ".join(marked), id=package.id) if marked else "",
         *(say("conflict_unmarked", path=p, id=package.id) for p in texts if p not in marked),
     ]
-    files = sorted({*assignment.files, *texts})
-    brief = Brief(job.task, files, list(texts), None, notes, plain_request=say("plain_resolve"))
-    persona = load_persona(assignment.persona, assignment.settings)
-    resolver = _Resolver(persona, brief, session, texts)
-    stop = resolver.run()
-    return stop, set(texts).difference(resolver.still_open())
 
 
 class _Resolver(AgentLoop):
+    """Has a model resolve the conflicts in the texts of `conflicted`."""
+
     def __init__(
         self, persona: Persona, brief: Brief, session: Session, conflicted: dict[str, str]
     ) -> None:

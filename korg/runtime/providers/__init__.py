@@ -4,6 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
+    from . import locate
     from .base import (
         FailureKind,
         Message,
@@ -27,6 +28,5 @@ if TYPE_CHECKING:
         open_model,
         validate_model,
     )
-    from .server import locate
 else:
     __getattr__ = lazy_exports(__name__)

@@ -10,7 +10,8 @@ from korg.history.events import Usage
 from korg.ledger.canonical import Json
 from korg.runtime.providers.base import Message, Reply, ToolSpec
 from korg.runtime.providers.chat import ChatModel, ListedModel, tool_call
-from korg.runtime.providers.server import broken_off, declined, unreadable
+from korg.runtime.providers.transport import Transport
+from korg.settings import PersonaSettings
 
 API_VERSION = "2023-06-01"
 LIMITS = ("max_tokens", "model_context_window_exceeded")
@@ -59,18 +60,15 @@ class _Event(_Message):
 
 
 class Anthropic(ChatModel):
-    @property
-    def _api(self) -> str:
-        return self._server.path.removesuffix("/v1") + "/v1"
-
-    @property
-    def _headers(self) -> dict[str, str]:
-        key = self._server.key
-        return {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
+    def __init__(self, transport: Transport, persona: PersonaSettings) -> None:
+        super().__init__(transport, persona)
+        self._api = self._server.path.removesuffix("/v1") + "/v1"
+        key = {"x-api-key": self._server.key} if self._server.key else {}
+        self._server.headers = {"anthropic-version": API_VERSION} | key
 
     def look_up(self, deadline: float) -> None:
         path = f"{self._api}/models/{quote(self.name, safe='')}"
-        self._transport.get(path, self._headers, ListedModel, deadline)
+        self._transport.get(path, ListedModel, deadline)
 
     def _ask(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
@@ -89,17 +87,14 @@ class Anthropic(ChatModel):
                 {"name": t.name, "description": t.description, "input_schema": t.parameters}
                 for t in tools
             ]
-        path = f"{self._api}/messages"
-        return self._reply(self._transport.post(path, self._headers, body, _Event, deadline))
-
-    def _reply(self, events: list[_Event]) -> Reply:
+        events = self._transport.send(f"{self._api}/messages", body, _Event, deadline)
         if events and not events[0].type:
-            raise unreadable(self._server, "it has no type")
+            raise self._server.unreadable("it has no type")
         whole = events[0] if events and events[0].type == "message" else _assembled(events)
         if whole is None:
-            raise broken_off(self._server)
+            raise self._server.broken_off()
         if whole.stop_reason == "refusal":
-            raise declined(self._server)
+            raise self._server.declined()
         cut_off = whole.stop_reason in LIMITS
         # The limit fell in the last block, so a call there is unfinished even if its input parses.
         finished = whole.content[:-1] if cut_off else whole.content
@@ -124,11 +119,8 @@ def _assembled(events: list[_Event]) -> _Message | None:
         block.text += "".join(delta.text for delta in deltas)
         block.input = "".join(delta.partial_json for delta in deltas) or block.input
     # The counts at the end are totals, but need not repeat the prompt's.
-    prompt = (
-        end.usage
-        if end.usage.input_tokens is not None and end.usage.counted().input
-        else start.usage
-    )
+    repeated = end.usage.input_tokens is not None and end.usage.counted().input
+    prompt = end.usage if repeated else start.usage
     return _Message(
         model=start.model,
         content=list(blocks.values()),

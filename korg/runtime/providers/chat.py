@@ -3,7 +3,7 @@
 import json
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -50,16 +50,17 @@ class ChatModel(ABC):
     ) -> Reply:
         """Send the request once, without retries."""
 
+    def _chat_body(self, messages: Iterable[Json], tools: Sequence[ToolSpec]) -> Json:
+        """The fields that OpenAI and Ollama share. Some servers refuse an empty `tools`."""
+        body: Json = {"model": self.name, "messages": list(messages)}
+        if tools:
+            body["tools"] = [{"type": "function", "function": vars(tool)} for tool in tools]
+        return body | {"stream": True}
+
     def _sampling(self, names: Sequence[str] = SAMPLING) -> Json:
         """The sampling settings that the user set. Some models refuse even a default value."""
         values = {name: getattr(self._persona, name) for name in names}
         return {name: value for name, value in values.items() if value is not None}
-
-
-def function_tools(tools: Sequence[ToolSpec]) -> Json:
-    """The `tools` field of OpenAI and Ollama, left out when empty as some servers require."""
-    specs = [{"type": "function", "function": vars(tool)} for tool in tools]
-    return {"tools": specs} if specs else {}
 
 
 def tool_call(id: str | None, name: str, arguments: object) -> ToolCall:

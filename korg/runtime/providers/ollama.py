@@ -10,8 +10,7 @@ from msgspec import Struct
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
 from korg.runtime.providers.base import Message, PromptTooLong, ProviderError, Reply, ToolSpec
-from korg.runtime.providers.chat import ChatModel, function_tools, tool_call
-from korg.runtime.providers.server import broken_off
+from korg.runtime.providers.chat import ChatModel, tool_call
 from korg.runtime.providers.transport import Transport
 from korg.settings import PersonaSettings
 
@@ -75,8 +74,7 @@ class Ollama(ChatModel):
         return super().takes_tools() and (abilities is None or "tools" in abilities)
 
     def look_up(self, deadline: float) -> None:
-        path, body = f"{self._api}/show", {"model": self.name}
-        found = self._transport.post(path, self._server.bearer, body, _Details, deadline)
+        found = self._transport.send(f"{self._api}/show", {"model": self.name}, _Details, deadline)
         self._details = found[0] if found else None
 
     def _ask(
@@ -86,11 +84,7 @@ class Ollama(ChatModel):
         wanted = self._num_ctx or details.usual_context
         context = min(wanted, details.longest_context or wanted)
         limits = {"num_ctx": context, "num_predict": self._persona.max_tokens}
-        body = {
-            "model": self.name,
-            "messages": [_message(message) for message in messages],
-            **function_tools(tools),
-            "stream": True,
+        body = self._chat_body(map(_message, messages), tools) | {
             # Otherwise Ollama drops the start of a long prompt, or of a context that the reply
             # has filled, and answers as if nothing were missing.
             "truncate": False,
@@ -98,27 +92,18 @@ class Ollama(ChatModel):
             "options": self._sampling() | limits,
         }
         try:
-            lines = self._transport.post(
-                f"{self._api}/chat", self._server.bearer, body, _Line, deadline
-            )
+            lines = self._transport.send(f"{self._api}/chat", body, _Line, deadline)
         except PromptTooLong:
             raise self._too_long(context, details) from None
         if not lines or not lines[-1].done:
-            raise broken_off(self._server)
+            raise self._server.broken_off()
         # A release that does not know `truncate` cuts the prompt to exactly the context.
-        if lines[-1].prompt_eval_count == context:
+        if (last := lines[-1]).prompt_eval_count == context:
             raise self._too_long(context, details)
-        return self._reply(lines)
-
-    def _reply(self, lines: list[_Line]) -> Reply:
-        last = lines[-1]
+        calls = [call for line in lines for call in line.message.tool_calls or ()]
         return Reply(
             text="".join(line.message.content or "" for line in lines),
-            calls=tuple(
-                tool_call(call.id, call.function.name, call.function.arguments)
-                for line in lines
-                for call in line.message.tool_calls or ()
-            ),
+            calls=tuple(tool_call(c.id, c.function.name, c.function.arguments) for c in calls),
             model=last.model or self.name,
             usage=Usage(input=last.prompt_eval_count, output=last.eval_count),
             cut_off=last.done_reason == "length",

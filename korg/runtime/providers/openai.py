@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
@@ -12,8 +11,7 @@ from msgspec import Struct
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
 from korg.runtime.providers.base import Message, ProviderError, Reply, ToolCall, ToolSpec
-from korg.runtime.providers.chat import ChatModel, ListedModel, function_tools, tool_call
-from korg.runtime.providers.server import broken_off, declined, unreadable
+from korg.runtime.providers.chat import ChatModel, ListedModel, tool_call
 from korg.runtime.providers.transport import Transport
 from korg.settings import PersonaSettings
 from korg.text import some
@@ -62,8 +60,7 @@ class _Models(Struct):
     data: list[ListedModel] | None
 
 
-@dataclass
-class _Draft:
+class _Draft(Struct):
     id: str | None
     name: str = ""
     arguments: str = ""
@@ -81,16 +78,14 @@ class OpenAI(ChatModel):
         }
 
     def look_up(self, deadline: float) -> None:
-        path, headers = self._path.removesuffix(ROUTE) + "/models", self._server.bearer
-        listed = self._transport.get(path, headers, _Models, deadline).data or []
+        path = self._path.removesuffix(ROUTE) + "/models"
+        listed = self._transport.get(path, _Models, deadline).data or []
         names = [model.id for model in listed]
         if self.name in names or f"{self.name}:latest" in names:
             return
         # An alias may work without being listed.
         with suppress(ProviderError):
-            self._transport.get(
-                f"{path}/{quote(self.name, safe='')}", headers, ListedModel, deadline
-            )
+            self._transport.get(f"{path}/{quote(self.name, safe='')}", ListedModel, deadline)
             return
         raise ProviderError(
             f"The {self.provider} server at {self._server.address} lists no model `{self.name}`.",
@@ -102,16 +97,9 @@ class OpenAI(ChatModel):
     def _ask(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
     ) -> Reply:
-        body = {
-            "model": self.name,
-            "messages": [_message(message) for message in messages],
-            **function_tools(tools),
-            "stream": True,
-            **self._sampling(),
-            **self._fields,
-        }
+        body = self._chat_body(map(_message, messages), tools) | self._sampling() | self._fields
         try:
-            chunks = self._transport.post(self._path, self._server.bearer, body, _Chunk, deadline)
+            chunks = self._transport.send(self._path, body, _Chunk, deadline)
         except ProviderError as error:
             if error.kind == "refused" and self._adapt(error.message):
                 return self._ask(messages, tools, deadline)
@@ -128,13 +116,13 @@ class OpenAI(ChatModel):
     def _reply(self, chunks: list[_Chunk]) -> Reply:
         choices = [chunk.choices[0] for chunk in chunks if chunk.choices]
         if chunks and not choices:
-            raise unreadable(self._server, "it has no choices")
+            raise self._server.unreadable("it has no choices")
         reasons = {choice.finish_reason for choice in choices if choice.finish_reason}
         ended = reasons or any(c.done for c in chunks) or any(c.message for c in choices)
         if not ended or "error" in reasons:
-            raise broken_off(self._server)
+            raise self._server.broken_off()
         if "content_filter" in reasons:
-            raise declined(self._server)
+            raise self._server.declined()
         contents = [choice.delta or choice.message or _Content() for choice in choices]
         parts = (part for content in contents for part in content.tool_calls or ())
         usage = next((chunk.usage for chunk in reversed(chunks) if chunk.usage), _Usage())

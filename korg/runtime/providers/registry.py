@@ -14,11 +14,12 @@ from msgspec import structs
 from korg.agents.registry import builders
 from korg.errors import KorgError
 from korg.runtime.providers.base import Model, OnRetry
-from korg.settings import Endpoint, PersonaSettings, Policy, RotatorCandidate, Settings
+from korg.settings import Endpoint, PersonaSettings, RotatorCandidate, Settings
 from korg.text import one_line
 
 if TYPE_CHECKING:
     from korg.runtime.providers.chat import ChatModel
+
 DETERMINISTIC = "deterministic"
 ROTATOR = "rotator"
 DEFAULT_URLS = {
@@ -55,19 +56,30 @@ def client_of(settings: Settings, persona: str) -> str | None:
 
 def validate_model(settings: Settings, persona: str) -> None:
     """Raises `KorgError` for settings that `open_model` would refuse."""
-    provider, model = _choice(settings, persona)
-    if provider in builders():
-        _check_builder(provider, persona, settings.policy)
+    provider = _choice(settings, persona)[0]
+    if agent := builders().get(provider):
+        if persona != "benjamin":
+            raise KorgError(
+                f"{agent.title} can only be the builder, and is set for {persona.title()}.",
+                "Set it under [personas.benjamin], or pass --provider.",
+            )
+        if settings.policy.sandbox == "require":
+            raise KorgError(
+                f"The policy requires the whole sandbox, and {agent.title} needs the network and "
+                "its own credentials.",
+                'Use another provider, or set `sandbox = "auto"` under [policy].',
+            )
+        agent.headless.locate()
     elif provider != DETERMINISTIC:
-        _endpoints(settings, provider, model)
+        endpoints_of(settings, persona)
 
 
 def open_model(settings: Settings, persona: str, on_retry: OnRetry) -> Model | None:
     """The model for `persona`, or None under `deterministic`, which has none."""
-    provider, model = _choice(settings, persona)
+    provider = _choice(settings, persona)[0]
     if provider == DETERMINISTIC:
         return None
-    found = _endpoints(settings, provider, model)
+    found = endpoints_of(settings, persona)
     if provider != ROTATOR:
         return _open(found[0], settings, persona, on_retry)
 
@@ -81,8 +93,18 @@ def open_model(settings: Settings, persona: str, on_retry: OnRetry) -> Model | N
 
 
 def endpoints_of(settings: Settings, persona: str) -> list[ModelEndpoint]:
-    """The endpoints of a persona whose provider is a server or the rotator."""
-    return _endpoints(settings, *_choice(settings, persona))
+    """The server that `persona` is set to use, or else the rotator's candidates in order."""
+    provider, model = _choice(settings, persona)
+    if provider != ROTATOR:
+        known = [DETERMINISTIC, *DEFAULT_URLS, ROTATOR, *builders()]
+        return [_target(provider, model, _endpoint(settings, provider, known))]
+    if not settings.rotator.candidates:
+        raise KorgError(
+            "The rotator has no candidates.",
+            'Add `candidates = [{provider = "ollama", model = "NAME"}]` under [rotator].',
+        )
+    numbered = enumerate(settings.rotator.candidates, 1)
+    return [_candidate(settings, candidate, number, model) for number, candidate in numbered]
 
 
 def look_up(target: ModelEndpoint, seconds: float) -> None:
@@ -107,44 +129,14 @@ def _open(
     from korg.runtime.providers.anthropic import Anthropic
     from korg.runtime.providers.ollama import Ollama
     from korg.runtime.providers.openai import OpenAI
-    from korg.runtime.providers.server import locate
+    from korg.runtime.providers.server import Server
     from korg.runtime.providers.transport import Transport
 
-    transport = Transport(locate(target), settings.resilience, on_retry)
+    transport = Transport(Server(target), settings.resilience, on_retry)
     own = settings.personas.get(persona, PersonaSettings())
     if target.provider == "ollama":
         return Ollama(transport, own, settings.ollama.num_ctx)
     return Anthropic(transport, own) if target.provider == "anthropic" else OpenAI(transport, own)
-
-
-def _check_builder(provider: str, persona: str, policy: Policy) -> None:
-    agent = builders()[provider]
-    if persona != "benjamin":
-        raise KorgError(
-            f"{agent.title} can only be the builder, and is set for {persona.title()}.",
-            "Set it under [personas.benjamin], or pass --provider.",
-        )
-    if policy.sandbox == "require":
-        raise KorgError(
-            f"The policy requires the whole sandbox, and {agent.title} needs the network and "
-            "its own credentials.",
-            'Use another provider, or set `sandbox = "auto"` under [policy].',
-        )
-    agent.headless.locate()
-
-
-def _endpoints(settings: Settings, provider: str, model: str | None) -> list[ModelEndpoint]:
-    """The rotator's candidates in order, or else the one target."""
-    if provider != ROTATOR:
-        known = [DETERMINISTIC, *DEFAULT_URLS, ROTATOR, *builders()]
-        return [_target(provider, model, _endpoint(settings, provider, known))]
-    if not settings.rotator.candidates:
-        raise KorgError(
-            "The rotator has no candidates.",
-            'Add `candidates = [{provider = "ollama", model = "NAME"}]` under [rotator].',
-        )
-    numbered = enumerate(settings.rotator.candidates, 1)
-    return [_candidate(settings, candidate, number, model) for number, candidate in numbered]
 
 
 def key_hint(provider: str) -> str:

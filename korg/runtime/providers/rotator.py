@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from korg.runtime.providers.base import (
@@ -40,9 +41,8 @@ class Rotator:
         return self._call(lambda model: model.reply(messages, tools, deadline=deadline), deadline)
 
     def _call(self, call: Callable[[Model], T], deadline: float) -> T:
-        return retrying(
-            lambda: self._round(call, deadline), deadline, self._resilience, self._on_retry
-        )
+        attempt = partial(self._round, call, deadline)
+        return retrying(attempt, deadline, self._resilience, self._on_retry)
 
     def _round(self, call: Callable[[Model], T], deadline: float) -> T:
         """Try each endpoint once, from the one that last worked."""

@@ -5,7 +5,6 @@ Servers agree on neither statuses nor wording, so a diagnosis looks at both.
 
 import json
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
@@ -34,26 +33,21 @@ _CANNOT_LOAD = re.compile(r"more system memory|out of memory|(unable|failed) to 
 _PASSING = re.compile(r"overloaded|api_error|server_error")
 
 
-@dataclass(frozen=True)
 class Server:
-    provider: str
-    model: str
-    url: httpx.URL = field(repr=False)
-    key: str | None = field(repr=False)
-    hosted: bool
-
-    @property
-    def address(self) -> str:
-        """The URL without the parts that may hold a secret."""
-        return f"{self.url.scheme}://{self.url.netloc.decode()}"
-
-    @property
-    def path(self) -> str:
-        return self.url.path.rstrip("/")
-
-    @property
-    def bearer(self) -> dict[str, str]:
-        return {"authorization": f"Bearer {self.key}"} if self.key else {}
+    def __init__(self, endpoint: ModelEndpoint) -> None:
+        self.provider, self.model, self.hosted = endpoint.provider, endpoint.model, endpoint.hosted
+        self.key = endpoint.key
+        try:
+            self.url = httpx.URL(endpoint.url)
+            if not self.url.host:
+                raise malformed_url(self.provider)
+        except (httpx.InvalidURL, UnicodeError):
+            raise malformed_url(self.provider) from None
+        self.path = self.url.path.rstrip("/")
+        # The URL without the parts that may hold a secret.
+        self.address = f"{self.url.scheme}://{self.url.netloc.decode()}"
+        # Sent with every request.
+        self.headers = {"authorization": f"Bearer {self.key}"} if self.key else {}
 
     def quote(self, words: str) -> str:
         """A server's words as one short line. Some servers repeat the key that they were sent."""
@@ -61,119 +55,105 @@ class Server:
             words = words.replace(secret, "[hidden]")
         return one_line(" ".join(words.split()).rstrip("."), 300)
 
+    def diagnose(self, status: int, body: str, wait: float | None = None) -> ProviderError:
+        """The error for a response with `status`, which is 200 for an error inside a stream."""
+        body = body[:10_000]
+        text, name = body.lower(), one_line(self.model)
+        who = f"The {self.provider} server at {self.address}"
+        said = self.quote(_words(body)) or "no reason given"
+        detail = said if status == 200 else f"HTTP {status}: {said}"
 
-def locate(target: ModelEndpoint) -> Server:
-    try:
-        url = httpx.URL(target.url)
-        named = bool(url.host)
-    except (httpx.InvalidURL, UnicodeError):
-        named = False
-    if not named:
-        raise malformed_url(target.provider)
-    return Server(target.provider, target.model, url, target.key, target.hosted)
-
-
-def diagnose(server: Server, status: int, body: str, wait: float | None = None) -> ProviderError:
-    """The error for a response with `status`, which is 200 for an error inside a stream."""
-    body = body[:10_000]
-    text, name = body.lower(), one_line(server.model)
-    who = f"The {server.provider} server at {server.address}"
-    said = server.quote(_words(body)) or "no reason given"
-    detail = said if status == 200 else f"HTTP {status}: {said}"
-
-    if status == 402 or _NO_QUOTA.search(text):
+        if status == 402 or _NO_QUOTA.search(text):
+            return ProviderError(
+                f"{who} says that the account's quota or credit is used up ({detail}).",
+                "Add credit or raise the limit with the provider, or use another --provider.",
+                kind="out_of_quota",
+            )
+        if status == 401 or _BAD_KEY.search(text):
+            # Not quoted: vendors repeat a part of the key here.
+            problem = "rejected the API key" if self.key else "needs an API key"
+            return ProviderError(f"{who} {problem}.", key_hint(self.provider), kind="bad_key")
+        if status == 413 or _TOO_LONG.search(text):
+            return PromptTooLong(
+                f"The request is too long for {name} ({detail}).",
+                "Use a model with a larger context, or lower the persona's `max_tokens`.",
+            )
+        if status == 429 or _RATE_LIMIT.search(text):
+            return ProviderError(
+                f"{who} is limiting the rate of requests ({detail}).",
+                f"Try again in {f'{wait:,.0f} s' if wait else 'a minute'}, "
+                "or raise `max_retries` under [resilience].",
+                kind="rate_limited",
+                retryable=True,
+                retry_after=wait,
+            )
+        if _NO_TOOLS.search(text):
+            return ToolsUnsupported(
+                f"{who} does not take tool calls for {name} ({detail}).",
+                "Turn on tool calls in the server, or use a model that has them.",
+            )
+        if status < 500 and _NO_MODEL.search(text):
+            pull = f"Run `ollama pull {name}`, or pick one from `ollama list`."
+            return ProviderError(
+                f"{who} has no model `{name}`.",
+                pull if self.provider == "ollama" else "Check --model against the server's list.",
+                kind="missing_model",
+            )
+        if _CANNOT_LOAD.search(text):
+            return ProviderError(
+                f"{who} cannot load {name} ({detail}).",
+                "Use a smaller model or context (`num_ctx` under [ollama]), or free some memory.",
+                kind="refused",
+            )
+        if status in (200, 408) or (status >= 500 and status != 501) or _PASSING.search(text):
+            return ProviderError(
+                f"{who} is overloaded or failing ({detail}).",
+                "Try again later; the server's log or status page may say more.",
+                kind="overloaded",
+                retryable=True,
+                retry_after=wait,
+            )
         return ProviderError(
-            f"{who} says that the account's quota or credit is used up ({detail}).",
-            "Add credit or raise the limit with the provider, or use another --provider.",
-            kind="out_of_quota",
+            f"{who} refused the request ({detail}).", _hint(status), kind="refused"
         )
-    if status == 401 or _BAD_KEY.search(text):
-        # Not quoted: vendors repeat a part of the key here.
-        problem = "rejected the API key" if server.key else "needs an API key"
-        return ProviderError(f"{who} {problem}.", key_hint(server.provider), kind="bad_key")
-    if status == 413 or _TOO_LONG.search(text):
-        return PromptTooLong(
-            f"The request is too long for {name} ({detail}).",
-            "Use a model with a larger context, or lower the persona's `max_tokens`.",
-        )
-    if status == 429 or _RATE_LIMIT.search(text):
+
+    def unreachable(self, cause: Exception, *, retryable: bool) -> ProviderError:
+        if self.hosted:
+            hint = "Check your network connection and proxy settings."
+        elif self.provider == "ollama":
+            hint = "Start it with `ollama serve`, or give its address with --base-url."
+        else:
+            hint = "Start the server, or check --base-url."
+        reason = self.quote(str(cause)) or "no answer"
         return ProviderError(
-            f"{who} is limiting the rate of requests ({detail}).",
-            f"Try again in {f'{wait:,.0f} s' if wait else 'a minute'}, "
-            "or raise `max_retries` under [resilience].",
-            kind="rate_limited",
+            f"Cannot reach the {self.provider} server at {self.address} ({reason}).",
+            hint,
+            kind="unreachable",
+            retryable=retryable,
+        )
+
+    def broken_off(self) -> ProviderError:
+        return ProviderError(
+            f"The reply from the {self.provider} server at {self.address} broke off unfinished.",
+            "Try again; if it keeps happening, see whether the server is crashing or out of memory.",
+            kind="cut_off",
             retryable=True,
-            retry_after=wait,
         )
-    if _NO_TOOLS.search(text):
-        return ToolsUnsupported(
-            f"{who} does not take tool calls for {name} ({detail}).",
-            "Turn on tool calls in the server, or use a model that has them.",
-        )
-    if status < 500 and _NO_MODEL.search(text):
-        pull = f"Run `ollama pull {name}`, or pick one from `ollama list`."
+
+    def unreadable(self, reason: str) -> ProviderError:
         return ProviderError(
-            f"{who} has no model `{name}`.",
-            pull if server.provider == "ollama" else "Check --model against the server's list.",
-            kind="missing_model",
+            f"The answer from {self.address} is not a reply in the {self.provider} format "
+            f"({self.quote(reason)}).",
+            "Check that --base-url and --provider belong together.",
+            kind="bad_reply",
         )
-    if _CANNOT_LOAD.search(text):
+
+    def declined(self) -> ProviderError:
         return ProviderError(
-            f"{who} cannot load {name} ({detail}).",
-            "Use a smaller model or context (`num_ctx` under [ollama]), or free some memory.",
+            f"The {self.provider} server's content filter stopped the reply.",
+            "Reword the task, or use another model.",
             kind="refused",
         )
-    if status in (200, 408) or (status >= 500 and status != 501) or _PASSING.search(text):
-        return ProviderError(
-            f"{who} is overloaded or failing ({detail}).",
-            "Try again later; the server's log or status page may say more.",
-            kind="overloaded",
-            retryable=True,
-            retry_after=wait,
-        )
-    return ProviderError(f"{who} refused the request ({detail}).", _hint(status), kind="refused")
-
-
-def unreachable(server: Server, cause: Exception, *, retryable: bool) -> ProviderError:
-    if server.hosted:
-        hint = "Check your network connection and proxy settings."
-    elif server.provider == "ollama":
-        hint = "Start it with `ollama serve`, or give its address with --base-url."
-    else:
-        hint = "Start the server, or check --base-url."
-    reason = server.quote(str(cause)) or "no answer"
-    return ProviderError(
-        f"Cannot reach the {server.provider} server at {server.address} ({reason}).",
-        hint,
-        kind="unreachable",
-        retryable=retryable,
-    )
-
-
-def broken_off(server: Server) -> ProviderError:
-    return ProviderError(
-        f"The reply from the {server.provider} server at {server.address} broke off unfinished.",
-        "Try again; if it keeps happening, see whether the server is crashing or out of memory.",
-        kind="cut_off",
-        retryable=True,
-    )
-
-
-def unreadable(server: Server, reason: str) -> ProviderError:
-    return ProviderError(
-        f"The answer from {server.address} is not a reply in the {server.provider} format "
-        f"({server.quote(reason)}).",
-        "Check that --base-url and --provider belong together.",
-        kind="bad_reply",
-    )
-
-
-def declined(server: Server) -> ProviderError:
-    return ProviderError(
-        f"The {server.provider} server's content filter stopped the reply.",
-        "Reword the task, or use another model.",
-        kind="refused",
-    )
 
 
 def _hint(status: int) -> str:

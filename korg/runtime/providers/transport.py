@@ -16,7 +16,7 @@ from httpx_sse import EventSource
 
 from korg.ledger.canonical import Json
 from korg.runtime.providers.base import OnRetry, ProviderError
-from korg.runtime.providers.server import Server, broken_off, diagnose, unreachable, unreadable
+from korg.runtime.providers.server import Server
 from korg.settings import Resilience
 
 T = TypeVar("T")
@@ -66,39 +66,32 @@ class Transport:
     def retrying(self, attempt: Callable[[], T], deadline: float) -> T:
         return retrying(attempt, deadline, self._resilience, self._on_retry)
 
-    def post(
-        self, path: str, headers: dict[str, str], body: Json, shape: type[T], deadline: float
-    ) -> list[T]:
-        """The answer's JSON documents: a stream's events, or the one body sent instead."""
-        return self._answer(asyncio.run(self._exchange(path, headers, body, deadline)), shape)
-
-    def get(self, path: str, headers: dict[str, str], shape: type[T], deadline: float) -> T:
-        found = self._answer(asyncio.run(self._exchange(path, headers, None, deadline)), shape)
-        if not found:
-            raise unreadable(self.server, "it is empty")
+    def get(self, path: str, shape: type[T], deadline: float) -> T:
+        if not (found := self.send(path, None, shape, deadline)):
+            raise self.server.unreadable("it is empty")
         return found[0]
 
-    def _answer(self, response: httpx.Response, shape: type[T]) -> list[T]:
+    def send(self, path: str, body: Json | None, shape: type[T], deadline: float) -> list[T]:
+        """POST `body`, or GET without one. Gives a stream's events, or the one document sent."""
+        response = asyncio.run(self._exchange(path, body, deadline))
         if not response.is_success:
-            raise diagnose(self.server, response.status_code, response.text, _wait(response))
+            raise self.server.diagnose(response.status_code, response.text, _wait(response))
         try:
             documents = _documents(response)
             for document in documents:
                 if document.get("error"):
-                    raise diagnose(self.server, 200, json.dumps(document))
+                    raise self.server.diagnose(200, json.dumps(document))
             return [msgspec.convert(document, shape) for document in documents]
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             if "truncated" in str(error):
-                raise broken_off(self.server) from None
-            raise unreadable(self.server, f"{error}: {response.text}") from None
+                raise self.server.broken_off() from None
+            raise self.server.unreadable(f"{error}: {response.text}") from None
 
-    async def _exchange(
-        self, path: str, headers: dict[str, str], body: Json | None, deadline: float
-    ) -> httpx.Response:
+    async def _exchange(self, path: str, body: Json | None, deadline: float) -> httpx.Response:
         # httpx only limits each single read, which a server that dribbles never exceeds.
         # Cancelling a coroutine ends the exchange wherever it is.
         url = self.server.url.copy_with(path=path)
-        method, content = "GET", None
+        method, content, headers = "GET", None, self.server.headers
         if body is not None:
             # A lone surrogate (a file name that is not UTF-8) makes servers refuse the JSON.
             method, content = "POST", json.dumps(body, ensure_ascii=False).encode(errors="replace")
@@ -127,9 +120,9 @@ class Transport:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, OSError) as error:
             # A server that answered before may be restarting. One that never did is not running.
             retryable = self._has_answered or self.server.hosted
-            raise unreachable(self.server, error, retryable=retryable) from None
+            raise self.server.unreachable(error, retryable=retryable) from None
         except httpx.RequestError:
-            raise broken_off(self.server) from None
+            raise self.server.broken_off() from None
 
     def _client(self) -> httpx.AsyncClient:
         try:
@@ -151,7 +144,7 @@ class Transport:
         async for piece in response.aiter_bytes():
             content += piece
             if len(content) > MAX_REPLY_MB * 2**20:
-                raise unreadable(self.server, f"it is larger than {MAX_REPLY_MB} MB")
+                raise self.server.unreadable(f"it is larger than {MAX_REPLY_MB} MB")
         response.headers.pop("content-encoding", None)
         return httpx.Response(
             response.status_code, headers=response.headers, content=bytes(content)

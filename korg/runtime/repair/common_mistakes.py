@@ -20,6 +20,7 @@ _ARITHMETIC = {
     "|": {"&": 1.0, "^": 0.3},
     "^": {"&": 0.5, "|": 0.5, "**": 0.3},
 }
+_OPPOSED = {"and": "or", "&&": "||", "is": "is not", "in": "not in", "++": "--", "..": "..="}
 OPERATORS: dict[str, dict[str, float]] = {
     **_ARITHMETIC,
     **{
@@ -34,18 +35,8 @@ OPERATORS: dict[str, dict[str, float]] = {
     "!=": {"==": 1.0, "<": 0.15, ">": 0.15},
     "===": {"!==": 1.0, "<=": 0.15, ">=": 0.15, "<": 0.08, ">": 0.08},
     "!==": {"===": 1.0, "<": 0.15, ">": 0.15},
-    **{
-        old: {new: 1.0}
-        for pair in [
-            ("and", "or"),
-            ("&&", "||"),
-            ("is", "is not"),
-            ("in", "not in"),
-            ("++", "--"),
-            ("..", "..="),
-        ]
-        for old, new in (pair, pair[::-1])
-    },
+    **{one: {other: 1.0} for one, other in _OPPOSED.items()},
+    **{other: {one: 1.0} for one, other in _OPPOSED.items()},
 }
 
 _PAIRS = re.findall(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, String, is_token_subtype
+from pygments.token import Comment, String
 
 from korg.runtime.repair.common_mistakes import OPERATORS, next_numbers, opposites
 from korg.runtime.repair.source import NAME, Edit, Region, Text
@@ -59,7 +59,8 @@ class LexedSource:
         self._language = LANGUAGES[PurePosixPath(path).suffix]
         self._code = _masked(text.whole, self._language)
         self._spans: dict[Region, tuple[int, int]] = {}
-        tests = self._inline_tests()
+        marks = _RUST_TEST.finditer(text.whole) if self._language == "rust" else ()
+        tests = [(mark.start(), _item_end(self._code, mark.start())) for mark in marks]
         for name, start, end in self._outline():
             lines = range(text.line_at(start), text.line_at(end) + 1)
             mentions = frozenset(NAME.findall(self._code, start, end))
@@ -68,18 +69,15 @@ class LexedSource:
         self.regions = list(self._spans)
 
     def edits(self, region: Region) -> Iterator[Edit]:
-        return edits_in(self._code, *self._spans[region], self._language)
+        start, end = self._spans[region]
+        part, language = _GENERICS.sub(_blank, self._code[start:end]), self._language
+        if language == "rust":
+            part = _SIGNATURE.sub(_blank, part)
+        for edit in (*_operators(part, language), *_off_by_one(part, language), *_others(part)):
+            yield Edit(start + edit.start, start + edit.end, edit.new, edit.odds)
 
     def accepts(self, edit: Edit) -> bool:
         return True
-
-    def _inline_tests(self) -> list[tuple[int, int]]:
-        if self._language != "rust":
-            return []
-        return [
-            (found.start(), _item_end(self._code, found.start()))
-            for found in _RUST_TEST.finditer(self.text.whole)
-        ]
 
     def _outline(self) -> Iterator[tuple[str, int, int]]:
         """Each outermost function, and each line of code between them."""
@@ -103,9 +101,9 @@ def _masked(whole: str, language: str) -> str:
     """`whole` at the same offsets, with quotes for its strings and spaces for its comments."""
     parts = []
     for _, kind, value in get_lexer_by_name(language).get_tokens_unprocessed(whole + "\n"):
-        if is_token_subtype(kind, Comment) or is_token_subtype(kind, String.Doc):
+        if kind in Comment or kind in String.Doc:
             value = re.sub(".", " ", value)
-        elif is_token_subtype(kind, String):
+        elif kind in String:
             value = re.sub(".", '"', value)
         parts.append(value)
     return "".join(parts)[:-1]
@@ -119,14 +117,6 @@ def _item_end(code: str, start: int) -> int:
         if depth < 0 or (depth == 0 and found[0] in "};\n"):
             return found.end() - 1
     return len(code)
-
-
-def edits_in(code: str, start: int, end: int, language: str) -> Iterator[Edit]:
-    part = _GENERICS.sub(_blank, code[start:end])
-    if language == "rust":
-        part = _SIGNATURE.sub(_blank, part)
-    for edit in (*_operators(part, language), *_off_by_one(part, language), *_others(part)):
-        yield Edit(start + edit.start, start + edit.end, edit.new, edit.odds)
 
 
 def _blank(found: re.Match[str]) -> str:

@@ -5,7 +5,7 @@ import builtins
 from collections import defaultdict
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cache, cached_property
 
 from korg.runtime.repair.common_mistakes import opposites
 
@@ -30,7 +30,7 @@ class _Variables:
 class Neighbours:
     def __init__(self, tree: ast.Module) -> None:
         self._tree = tree
-        self._variables: dict[ast.stmt, _Variables] = {}
+        self._variables_in = cache(_Variables)
 
     def of(self, node: ast.Name | ast.Attribute, scope: ast.stmt) -> Iterator[tuple[str, float]]:
         """Other names that could stand at `node`, with their odds."""
@@ -39,9 +39,7 @@ class Neighbours:
             if isinstance(node.value, ast.Name):
                 yield from _share(0.3, node.attr, self._attributes[node.value.id])
             return
-        if scope not in self._variables:
-            self._variables[scope] = _Variables(scope)
-        variables = self._variables[scope]
+        variables = self._variables_in(scope)
         for other in opposites(node.id):
             if other in variables.bound or other in self._globals or hasattr(builtins, other):
                 yield other, 1.0

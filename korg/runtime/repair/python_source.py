@@ -27,15 +27,12 @@ class PythonSource:
         # A lone CR ends a line for `ast` but not for an edit, so it must not count as one.
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text.whole.replace("\r", " "))
-        self._edits = PythonEdits(text, tree)
+        self._neighbours = Neighbours(tree)
         self._nodes = {
             Region(path, _name(node), owner, _lines(node), _mentions(node), in_tests): node
             for owner, node in _statements(tree.body, "")
         }
         self.regions = list(self._nodes)
-
-    def edits(self, region: Region) -> Iterator[Edit]:
-        return self._edits.within(self._nodes[region])
 
     def accepts(self, edit: Edit) -> bool:
         whole = self.text.whole
@@ -47,42 +44,8 @@ class PythonSource:
             return False
         return True
 
-
-def _statements(body: list[ast.stmt], owner: str) -> Iterator[tuple[str, ast.stmt]]:
-    for node in body:
-        if isinstance(node, ast.ClassDef):
-            yield from _statements(node.body, node.name)
-        elif not isinstance(node, ast.Import | ast.ImportFrom):
-            yield owner, node
-
-
-def _name(node: ast.stmt) -> str:
-    match node:
-        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
-            return name
-        case ast.Assign(targets=[ast.Name(id=name), *_]) | ast.AnnAssign(target=ast.Name(id=name)):
-            return name
-    return ""
-
-
-def _lines(node: ast.stmt) -> range:
-    return range(first_line(node), (node.end_lineno or node.lineno) + 1)
-
-
-def _mentions(node: ast.stmt) -> frozenset[str]:
-    return frozenset(
-        part.id if isinstance(part, ast.Name) else part.attr
-        for part in ast.walk(node)
-        if isinstance(part, ast.Name | ast.Attribute)
-    )
-
-
-class PythonEdits:
-    def __init__(self, text: Text, tree: ast.Module) -> None:
-        self._text = text
-        self._neighbours = Neighbours(tree)
-
-    def within(self, scope: ast.stmt) -> Iterator[Edit]:
+    def edits(self, region: Region) -> Iterator[Edit]:
+        scope = self._nodes[region]
         for node in _code(scope):
             yield from self._operators(node)
             yield from self._off_by_one(node)
@@ -93,7 +56,7 @@ class PythonEdits:
     def _operators(self, node: Node) -> Iterator[Edit]:
         for left, right in pairwise(_operands(node)):
             start, end = self._operator(left, right)
-            for new, odds in OPERATORS.get(self._text.whole[start:end], {}).items():
+            for new, odds in OPERATORS.get(self.text.whole[start:end], {}).items():
                 # `"%d" % n` formats: it is no arithmetic.
                 if not (_is_string(left) and isinstance(node, ast.BinOp)):
                     yield Edit(start, end, new, odds)
@@ -108,7 +71,7 @@ class PythonEdits:
                     yield self._replace(node, number, 0.5)
             case ast.BinOp(op=ast.Add() | ast.Sub(), right=ast.Constant(value=1)):
                 start, _ = self._operator(node.left, node.right)
-                kept = self._text.whole[self._span(node)[0] : start].rstrip()
+                kept = self.text.whole[self._span(node)[0] : start].rstrip()
                 yield self._replace(node, kept, 1.0)
         for bound, odds in _bounds(node):
             if isinstance(bound, _MAYBE_NUMBER) and not re.search(r"[-+] 1$", self._code(bound)):
@@ -119,12 +82,10 @@ class PythonEdits:
         match node:
             case ast.BinOp(op=op) if not _is_string(node.left):
                 # The node's own span takes in the brackets around each operand.
-                (start, end), (before, after) = (
-                    self._span(node),
-                    self._operator(node.left, node.right),
-                )
-                left = self._text.whole[start:before].rstrip()
-                right = self._text.whole[after:end].lstrip()
+                start, end = self._span(node)
+                before, after = self._operator(node.left, node.right)
+                left = self.text.whole[start:before].rstrip()
+                right = self.text.whole[after:end].lstrip()
                 odds = 0.5 if isinstance(op, ast.Sub | ast.Div | ast.FloorDiv) else 0.15
                 yield self._swap((start, start + len(left)), (end - len(right), end), odds)
             case ast.Call(args=parts) | ast.Tuple(elts=parts) if len(parts) <= 6:
@@ -173,23 +134,52 @@ class PythonEdits:
         return start, self._offset(node.end_lineno, node.end_col_offset)
 
     def _offset(self, line: int, utf8_column: int) -> int:
-        before = self._text.lines[line - 1].encode()[:utf8_column].decode()
-        return self._text.start_of(line) + len(before)
+        before = self.text.lines[line - 1].encode()[:utf8_column].decode()
+        return self.text.start_of(line) + len(before)
 
     def _code(self, node: Node) -> str:
-        return self._text.whole[slice(*self._span(node))]
+        return self.text.whole[slice(*self._span(node))]
 
     def _operator(self, left: Node, right: Node) -> tuple[int, int]:
-        gap = _OPERATOR.finditer(self._text.whole, self._span(left)[1], self._span(right)[0])
+        gap = _OPERATOR.finditer(self.text.whole, self._span(left)[1], self._span(right)[0])
         return next(found.span() for found in gap if found[1])
 
     def _replace(self, node: Node, new: str, odds: float) -> Edit:
         return Edit(*self._span(node), new, odds)
 
     def _swap(self, one: tuple[int, int], other: tuple[int, int], odds: float) -> Edit:
-        whole = self._text.whole
+        whole = self.text.whole
         new = whole[slice(*other)] + whole[one[1] : other[0]] + whole[slice(*one)]
         return Edit(one[0], other[1], new, odds)
+
+
+def _statements(body: list[ast.stmt], owner: str) -> Iterator[tuple[str, ast.stmt]]:
+    for node in body:
+        if isinstance(node, ast.ClassDef):
+            yield from _statements(node.body, node.name)
+        elif not isinstance(node, ast.Import | ast.ImportFrom):
+            yield owner, node
+
+
+def _name(node: ast.stmt) -> str:
+    match node:
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+            return name
+        case ast.Assign(targets=[ast.Name(id=name), *_]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name
+    return ""
+
+
+def _lines(node: ast.stmt) -> range:
+    return range(first_line(node), (node.end_lineno or node.lineno) + 1)
+
+
+def _mentions(node: ast.stmt) -> frozenset[str]:
+    return frozenset(
+        part.id if isinstance(part, ast.Name) else part.attr
+        for part in ast.walk(node)
+        if isinstance(part, ast.Name | ast.Attribute)
+    )
 
 
 def _code(scope: ast.AST) -> Iterator[Node]:

@@ -4,14 +4,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from korg.runtime.checks import is_test
 from korg.runtime.loop import relevant_files
 from korg.runtime.repair.lexed_source import LANGUAGES, LexedSource
 from korg.runtime.repair.python_source import PythonSource
-from korg.runtime.repair.source import Edit, Region, SourceFile, Text
+from korg.runtime.repair.source import Edit, LineEdit, Region, SourceFile, Text
 from korg.runtime.repair.suspicion import Clues, suspicion
 
 MOST_FILES = 150
@@ -23,14 +22,6 @@ _MOST_EDITS = 10_000
 _LOOP = re.compile(r"\s*(?:while|loop|for *\(|for [^{]*\{)")
 _WORD = re.compile(r"\w+|[-+*/%&|^<>=!]+|\S")
 _ORDER = 4
-
-
-@dataclass(frozen=True)
-class LineEdit:
-    path: str
-    line: int
-    old: str
-    new: str
 
 
 def candidates(

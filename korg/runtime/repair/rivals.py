@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from korg.runtime.repair.ranking import LineEdit
+from korg.runtime.repair.source import LineEdit
 
 _ANY = "Try the likeliest edits of any kind."
 _OPERATORS = "Try other operators and conditions."
@@ -21,7 +19,7 @@ def search_approach(rival: int) -> str:
     return _KINDS[(rival - 1) % len(_KINDS)] if rival else _ANY
 
 
-def share_of(rival: int, ranked: Iterator["LineEdit"]) -> Iterator["LineEdit"]:
+def share_of(rival: int, ranked: Iterator[LineEdit]) -> Iterator[LineEdit]:
     """The edits of a rival's kind, or all of them if the code offers none of that kind."""
     approach, others, found = search_approach(rival), [], False
     for candidate in ranked:

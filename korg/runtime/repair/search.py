@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from korg.history.events import CheckResult
 from korg.runtime.protocol import Outcome, OutOfBudget, Session, Stop
-from korg.runtime.repair.ranking import LineEdit, candidates
+from korg.runtime.repair.ranking import candidates
 from korg.runtime.repair.rivals import share_of
+from korg.runtime.repair.source import LineEdit
 from korg.text import count, one_line
 
 _USE_A_MODEL = "For more than a one-line slip, use a model: `--provider ollama --model NAME`."
@@ -45,7 +47,7 @@ def search_repair(
     try:
         for candidate, seconds in queue:
             outcome = session.use("try_edit", asdict(candidate) | {"timeout_seconds": seconds})
-            if "check" not in outcome.result:
+            if not outcome.result_as(CheckResult).check:
                 refusals.append(f"{candidate.path}: {outcome.output}")
                 continue
             tried.add(candidate)

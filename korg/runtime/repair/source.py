@@ -38,6 +38,14 @@ class Edit:
     odds: float
 
 
+@dataclass(frozen=True)
+class LineEdit:
+    path: str
+    line: int
+    old: str
+    new: str
+
+
 @dataclass(frozen=True, eq=False)
 class Region:
     """A function, a test, or a statement outside any function. Each gets one suspicion score."""

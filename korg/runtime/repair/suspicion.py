@@ -38,9 +38,7 @@ class Clues:
         if " " in test.name:
             return test.name in self._verdicts or bool(self.frames_in(test))
         # Test classes often share method names, and a base class may go unnamed.
-        named = test.name in self._verdict_names and (
-            not test.owner or test.owner in self._verdict_names
-        )
+        named = {test.name, test.owner or test.name} <= self._verdict_names
         return named or bool(self.frames_in(test))
 
 
@@ -96,14 +94,8 @@ def suspicion(sources: Mapping[str, SourceFile], clues: Clues) -> dict[Region, f
     passed = [test for test in tests if not clues.failed(test)]
     by_failed = _total(calls.reach(_uses(t, sources, clues)) for t in failed[:_MOST_TESTS])
     by_passed = _total(calls.reach(_uses(t, sources, clues)) for t in passed[:_MOST_TESTS])
-    by_frames = calls.reach(
-        {
-            name: 1.0
-            for region in regions
-            if not region.in_tests and clues.frames_in(region)
-            for name in region.mentions
-        }
-    )
+    cited = [region for region in regions if not region.in_tests and clues.frames_in(region)]
+    by_frames = calls.reach({name: 1.0 for region in cited for name in region.mentions})
     by_task = calls.reach(dict.fromkeys(clues.task_names, 1.0))
     test_words = [_words(f"{test.owner} {test.name}") for test in failed]
 
