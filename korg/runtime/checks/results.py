@@ -7,7 +7,7 @@ tests intact. The counts show that.
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from korg.history.events import CheckResult
 from korg.runtime.commands import GAP
@@ -103,8 +103,7 @@ def badness(outcome: Outcome) -> int:
     return counted or (BROKEN if _NOT_LOADED.search(output) else UNCOUNTED)
 
 
-@dataclass(frozen=True)
-class CheckCounts:
+class CheckCounts(NamedTuple):
     """None is unknown. `tests` really ran: it leaves out the skipped and expected failures."""
 
     tests: int | None = None

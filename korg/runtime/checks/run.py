@@ -1,7 +1,6 @@
 """Runs the check, and decides whether it passed, failed or could not run."""
 
 import re
-from dataclasses import asdict
 
 from korg.history.events import CheckResult
 from korg.runtime.checks.results import CheckCounts, count_tests
@@ -63,7 +62,7 @@ def run_check(runner: Runner, command: str | None, timeout: float) -> Outcome:
         exit_code=ran.exit_code,
         timed_out=ran.timed_out,
         output=f"{ran.output.rstrip()}\nkorg: {note}".lstrip() if note else ran.output,
-        **asdict(counts),
+        **counts._asdict(),
     )
     return Outcome(verdict == "passed", result.fields())
 

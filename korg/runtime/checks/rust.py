@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 # Comments and literals come first, so that a bracket inside one is not counted.
 _TOKEN = re.compile(
@@ -14,8 +14,7 @@ _COMMENT_MARK = re.compile(rb"/\*|\*/")
 _FOR_TESTS = re.compile(rb"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)*(?:rs)?test\b)")
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(NamedTuple):
     """A module, function or other item, from its first attribute to its last bracket."""
 
     start: int

@@ -10,8 +10,8 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from korg.runtime.environment.borrowing import relocated
 from korg.runtime.environment.files import is_virtualenv
@@ -34,8 +34,7 @@ _ABSOLUTE_PATH = re.compile(r"""(?:^|(?<=['"]))/[^'"\r\n]+""", re.MULTILINE)
 _PYTHON_SCRIPT = re.compile(rb"#!(?:.*python|/bin/sh\n'''exec' .*python)")
 
 
-@dataclass(frozen=True)
-class Interpreter:
+class Interpreter(NamedTuple):
     prefix: str
     base: str
     version: str

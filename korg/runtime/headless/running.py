@@ -1,16 +1,21 @@
-"""Runs an outside agent's client once, in the worker, and passes on what it reports."""
+"""Runs an outside agent's client once, and passes on what it reports.
+
+Its sandbox has what a command's has not: the network, and the client's settings.
+"""
 
 import os
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from korg.agents.headless import CONFINED_HOME, Launch
-from korg.agents.registry import builders
+from korg.agents.protocol import Agent
+from korg.agents.registry import all_agents, builders
 from korg.errors import KorgError
 from korg.policy import Rules
 from korg.runtime.commands import Ran, Runner, new_scratch, run_process
-from korg.runtime.headless.confinement import client_options, copy_settings, set_aside
+from korg.runtime.environment import make_room
 from korg.runtime.headless.streams import Stream
 from korg.runtime.protocol import Assignment, ClientMessage, Outcome, OutOfBudget
 from korg.runtime.providers import model_of
@@ -57,12 +62,15 @@ class ClientRun:
 
         home, program = scratch / "home", self._agent.headless.locate()
         (home / self._agent.below).mkdir(parents=True)
+        keys = {name: os.environ[name] for name in self._agent.headless.keys if name in os.environ}
+        moved = {self._agent.folder_variable: str(CONFINED_HOME)} if self._runner.confine else {}
+        variables = self._runner.variables | keys | moved | {"KORG_NO_CAPTURE": "1"}
         with self._confined(program, home) as prefix:
             model = model_of(self._assignment.settings, self._assignment.persona)[1]
             launch = Launch(self._rules.not_allowed, model, home, self._runner.confine)
             command = [*prefix, str(program), *self._agent.headless.arguments(launch)]
             argv = ["/bin/sh", "-c", _REDIRECTED, str(scratch), *command]
-            return run_process(argv, self._runner.folder, self._variables(), seconds, hear)
+            return run_process(argv, self._runner.folder, variables, seconds, hear)
 
     @contextmanager
     def _confined(self, program: Path, home: Path) -> Iterator[list[str]]:
@@ -78,17 +86,11 @@ class ClientRun:
             with set_aside(runner.folder, paths, home.parent):
                 yield []
 
-    def _variables(self) -> dict[str, str]:
-        keys = {name: os.environ[name] for name in self._agent.headless.keys if name in os.environ}
-        moved = {self._agent.folder_variable: str(CONFINED_HOME)} if self._runner.confine else {}
-        return self._runner.variables | keys | moved | {"KORG_NO_CAPTURE": "1"}
-
     def _outcome(self, ran: Ran | None, errors: str) -> Outcome:
         """`ran` is None if the budget ended the client."""
         stream, confined = self._stream, self._runner.confine
-        stopped = ran is None or ran.timed_out
-        failure = None if ran is None or stopped else self._failure(ran, errors)
-        cut_short = stopped or failure is not None
+        failure = self._failure(ran, errors) if ran and not ran.timed_out else None
+        cut_short = ran is None or ran.timed_out or failure is not None
         result = {
             "output": failure or stream.claim,
             "claim": stream.claim,
@@ -110,3 +112,50 @@ class ClientRun:
         how = f"exited with code {ran.exit_code}" if ran.exit_code else "ended without a result"
         said = " ".join((errors.strip() or ran.output[-300:]).split())[-600:]
         return f"{title} {how}: {one_line(said, 600) or 'it gave no reason.'}"
+
+
+def copy_settings(agent: Agent, home: Path) -> None:
+    """Copies the user's settings to `home`, so that no command plants a hook in the real ones."""
+    folder = home / agent.below
+    for source in agent.headless.settings_paths():
+        if source.is_dir():
+            shutil.copytree(
+                source, folder / source.name, ignore_dangling_symlinks=True, dirs_exist_ok=True
+            )
+        elif source.is_file():
+            shutil.copyfile(source, folder / source.name)
+
+
+def client_options(agent: Agent, program: Path, home: Path) -> list[str]:
+    """Options of bwrap, to follow a command's, that show `home` as the client's settings."""
+    options: list[str | Path] = ["--share-net", "--bind", home, CONFINED_HOME]
+    if agent.headless.has_own_sandbox and os.getuid() == 0:
+        # It starts a sandbox of its own inside ours, which root without capabilities cannot.
+        options += ["--uid", "1000", "--gid", "1000"]
+    for name in agent.headless.logins:
+        # The real file: a renewed token that was lost with a copy would log the user out.
+        if (login := agent.folder / name).is_file():
+            options += ["--bind", login, CONFINED_HOME / agent.below / name]
+    for folder in (each.folder.resolve() for each in all_agents() if each.folder.is_dir()):
+        options += ["--tmpfs", folder]
+        # Some installers put the program in its settings folder.
+        if (real := program.resolve()).is_relative_to(folder):
+            installed = folder / real.relative_to(folder).parts[0]
+            options += ["--ro-bind", installed, installed]
+    resolver = Path("/etc/resolv.conf").resolve()
+    if resolver.is_relative_to("/run") and resolver.exists():
+        options += ["--ro-bind", resolver, resolver]
+    return list(map(str, options))
+
+
+@contextmanager
+def set_aside(worktree: Path, paths: Sequence[str], place: Path) -> Iterator[None]:
+    """Moves `paths` out of the worktree for a while, where no sandbox hides them from a client."""
+    for number, path in enumerate(paths):
+        shutil.move(worktree / path, place / str(number))
+    try:
+        yield
+    finally:
+        for number, path in enumerate(paths):
+            if make_room(worktree, path):
+                shutil.move(place / str(number), worktree / path)

@@ -6,7 +6,6 @@ The tables know contents and not paths, so a file that moves is not read again.
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -50,8 +49,7 @@ class Content(NamedTuple):
     language: str
 
 
-@dataclass(frozen=True)
-class Update:
+class Update(NamedTuple):
     # The paths of each indexed content.
     paths: dict[Content, list[str]]
     read: int

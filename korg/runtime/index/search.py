@@ -3,7 +3,6 @@
 import sqlite3
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from korg.durable import Lock, make_folder
@@ -35,9 +34,12 @@ class CodeHit(NamedTuple):
     blob: str
     block: CodeBlock
 
+    def overlaps(self, other: "CodeHit") -> bool:
+        a, b = self.block, other.block
+        return self.blob == other.blob and a.first <= b.last and b.first <= a.last
 
-@dataclass(frozen=True)
-class IndexSearch:
+
+class IndexSearch(NamedTuple):
     update: Update
     measure: SimilarityMeasure
     # The definitions in each indexed file.
@@ -122,7 +124,7 @@ def relevant_code(project: Project, tree: str, task: str, settings: Settings) ->
     shown: list[CodeHit] = []
     text = ""
     for hit in search_index(project, tree, task, settings, most_embedded=_MOST_EMBEDDED).hits:
-        if any(_overlap(hit, other) for other in shown):
+        if any(hit.overlaps(other) for other in shown):
             continue
         excerpt = _excerpt(project, hit)
         if len(shown) == _BLOCKS or len(text) + len(excerpt) > MAX_CODE:
@@ -153,11 +155,6 @@ def repository_map(project: Project, tree: str, task: str, settings: Settings) -
             break
         folders.setdefault(heading, [heading]).append(line)
     return "\n".join([*(line for lines in folders.values() for line in lines), *rest])
-
-
-def _overlap(one: CodeHit, other: CodeHit) -> bool:
-    a, b = one.block, other.block
-    return one.blob == other.blob and a.first <= b.last and b.first <= a.last
 
 
 def _excerpt(project: Project, hit: CodeHit) -> str:

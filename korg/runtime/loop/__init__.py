@@ -5,9 +5,8 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .builder import Builder
-    from .clipping import clipped, essentials
     from .context import importers, relevant_files
-    from .conversation import Brief
+    from .conversation import Brief, clipped, essentials
     from .fenced import apply_blocks
     from .folder import Rejected, as_shown
     from .loop import AgentLoop

@@ -6,6 +6,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from korg.runtime.checks import is_test
@@ -49,8 +50,12 @@ def relevant_files(
 
     sources = [path for path in files if language_of(path) and not is_test(path)]
     sources.sort(key=lambda path: (-scores[path], path.count("/"), path))
-    used = {word for test in tests for word in words(index.text(test) or "")}
-    for name, paths in index.definers(sources[:MAX_SCANNED], clues | used).items():
+    used = clues | {word for test in tests for word in words(index.text(test))}
+    definers = defaultdict(list)
+    for path in sources[:MAX_SCANNED]:
+        for name in definitions(index.text(path)) & used:
+            definers[name].append(path)
+    for name, paths in definers.items():
         if len(paths) <= MAX_NAMESAKES:
             scores.update(dict.fromkeys(paths, 5 if name in clues else 1))
     indirect = {module for path in _ranked(scores)[:MAX_FOLLOWED] for module in index.imports(path)}
@@ -58,11 +63,7 @@ def relevant_files(
 
     # In a project this small, all of the source is relevant.
     rest = sources if len(sources) <= limit else []
-    chosen: list[str] = []
-    for path in dict.fromkeys(_ranked(scores) + rest):
-        if len(chosen) < limit and index.text(path):
-            chosen.append(path)
-    return chosen
+    return list(islice(filter(index.text, dict.fromkeys(_ranked(scores) + rest)), limit))
 
 
 def importers(root: Path, files: Sequence[str]) -> dict[str, set[str]]:
@@ -99,12 +100,13 @@ class _Index:
             self._by_module[posixpath.basename(_module(path))].append(path)
         self.text = cache(self._text)
 
-    def _text(self, path: str) -> str | None:
+    def _text(self, path: str) -> str:
+        """Empty for a file that is unreadable or too long."""
         try:
             text = self._folder.read(path).text
         except (Rejected, OSError):
-            return None
-        return text if len(text) <= MAX_CHARACTERS else None
+            return ""
+        return text if len(text) <= MAX_CHARACTERS else ""
 
     def mentioned(self, text: str) -> Iterator[str]:
         """Files named in `text`: in full, by their last parts, or below any other root."""
@@ -125,7 +127,7 @@ class _Index:
         return exact or _few(path for path in namesakes if _module(path).endswith("/" + name))
 
     def imports(self, path: str) -> Iterator[str]:
-        text, folder = self.text(path) or "", posixpath.dirname(path)
+        text, folder = self.text(path), posixpath.dirname(path)
         for target in _RELATIVE_IMPORT.findall(text):
             yield from self.modules(_module(posixpath.normpath(posixpath.join(folder, target))))
         for package, members, plain in _PYTHON_IMPORT.findall(text):
@@ -136,13 +138,6 @@ class _Index:
                     name = posixpath.normpath(posixpath.join(folder, *[".."] * (dots - 1), name))
                 if dots or name not in sys.stdlib_module_names:
                     yield from filter(language_of, self.modules(name))
-
-    def definers(self, paths: list[str], names: set[str]) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for path in paths:
-            for name in definitions(self.text(path) or "") & names:
-                found[name].append(path)
-        return found
 
 
 def _few(paths: Iterable[str]) -> list[str]:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from korg.history.events import CheckResult
 from korg.runtime.checks import is_test
-from korg.runtime.loop.clipping import clipped, essentials
 from korg.runtime.loop.file_tools import outline
 from korg.runtime.loop.folder import split_lines
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.source import DEFINITION, language_of, words
 from korg.runtime.protocol import Outcome
 from korg.runtime.providers import Message
+from korg.text import without_colour
 
 # Characters of file content in the first message, with tools and without.
 ROOM = 40_000
@@ -24,8 +25,7 @@ LISTED = 60
 _FIX_REQUESTS = ("plain_fix", "plain_fix_explained", "plain_fix_anew", "plain_fix_one_line")
 
 
-@dataclass(frozen=True)
-class Brief:
+class Brief(NamedTuple):
     """What an agent is told at its start."""
 
     task: str
@@ -172,3 +172,33 @@ def _fenced(path: str, text: str) -> str:
     mark = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     body = text.removesuffix("\n")
     return f"{mark}{language_of(path)}\n{body}\n{mark}"
+
+
+MAX_LINES = 8
+MAX_WIDTH = 200
+
+_ESSENTIAL = re.compile(
+    r"""^[>E]\s                                     # pytest: the statement and what it gave
+    | ^\s*(self\.)?assert
+    | ^\s*[\w.]*(Error|Exception)\b
+    | ^\s*error(\[\w+\])?:(?!\ test\ failed)
+    | panicked\ at | ^\s*(left|right|[Ee]xpected|[Rr]eceived|actual):
+    | ^\s*\S+\.\w+:\d+(:\d+)?:\ (?!in\ |\w+$)\S     # compilers and go test
+    """,
+    re.VERBOSE,
+)
+
+
+def clipped(text: str, limit: int) -> str:
+    """The start and the end of `text`, about `limit` characters in all."""
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit // 3], text[len(text) - limit * 2 // 3 :]
+    return "\n".join([head, say("left_out", number=len(text) - len(head) - len(tail)), tail])
+
+
+def essentials(output: str) -> str:
+    """The few lines that say what failed; the last lines where none is recognised."""
+    lines = [line[:MAX_WIDTH] for line in without_colour(output).splitlines() if line.strip()]
+    picked = [re.sub(r"^[>E]\s", "", line).strip() for line in lines if _ESSENTIAL.search(line)]
+    return "\n".join(list(dict.fromkeys(filter(None, picked)))[:MAX_LINES] or lines[-MAX_LINES:])

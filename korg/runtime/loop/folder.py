@@ -63,8 +63,8 @@ class TextFile:
         stored, old, new = split_lines(self._stored), split_lines(self.text), split_lines(text)
         ends = Counter(re.findall(r"\r\n|\r|\n", self._stored))
         usual = max(ends, key=ends.__getitem__, default="\n")
-        head = len(os.path.commonprefix([old, new]))
-        tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+        head = _common_start(old, new)
+        tail = _common_start(old[head:][::-1], new[head:][::-1])
         old, new = old[head : len(old) - tail], new[head : len(new) - tail]
         parts = stored[:head]
         opcodes = SequenceMatcher(None, old, new).get_opcodes()
@@ -85,6 +85,11 @@ class TextFile:
         if now.count("\ufffd") != len(originals):
             raise Rejected(say("undecodable", path=self.path))
         return re.sub("\ufffd", lambda _: originals.pop(0), now)
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))
 
 
 class ToolFolder:

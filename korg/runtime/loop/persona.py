@@ -1,10 +1,9 @@
 """Loads the personas, and all other wording that a model sees, from the files in `prompts/`."""
 
 import tomllib
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from korg.errors import KorgError
 from korg.home import user_config_dir
@@ -14,8 +13,7 @@ from korg.settings import PersonaSettings, Settings
 NAMES = ("harper", "captain", "benjamin", "lucas", "evaluator")
 
 
-@dataclass(frozen=True)
-class Persona:
+class Persona(NamedTuple):
     name: str
     prompt: str
     # The system prompt for a model that makes no tool calls.

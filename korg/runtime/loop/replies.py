@@ -4,8 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from korg.runtime.loop.folder import as_shown, split_lines
 from korg.runtime.providers import ToolCall
@@ -25,8 +24,7 @@ _OBJECT_START = re.compile(r"""\{\s*["']""")
 _TOOL_NAME = re.compile(r"""\{\s*["'](?:name|tool)["']\s*:\s*["'](\w+)["']""")
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """A fenced code block. `label` is a path given as its name, `lead` the line before it."""
 
     code: str

@@ -4,7 +4,6 @@ import ast
 import posixpath
 import re
 import warnings
-from typing import Literal
 
 _LANGUAGES = {
     "python": "py pyi",
@@ -56,8 +55,8 @@ def has_conflict(text: str) -> bool:
     return _CONFLICT.search(text) is not None
 
 
-def keeping(text: str, *sides: Literal["ours", "theirs"]) -> str:
-    """`text` with these sides of each conflict in the conflict's place."""
+def keeping(text: str, *sides: str) -> str:
+    """`text` with the given sides, "ours" or "theirs", in the place of each conflict."""
     return _CONFLICT.sub(lambda conflict: "".join(conflict[side] for side in sides), text)
 
 

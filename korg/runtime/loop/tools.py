@@ -14,7 +14,7 @@ from korg.history.events import CLIENT, CheckResult
 from korg.policy import Rules
 from korg.runtime.checks import run_check
 from korg.runtime.commands import Runner
-from korg.runtime.loop.clipping import clipped
+from korg.runtime.loop.conversation import clipped
 from korg.runtime.loop.file_tools import Tool, file_tools
 from korg.runtime.loop.folder import Denied, Rejected, ToolFolder
 from korg.runtime.loop.persona import say

@@ -34,10 +34,8 @@ def survey_note(survey: Survey | None) -> str:
 
 def criteria_note(criteria: Sequence[Criterion]) -> str:
     texts = [
-        say("criterion_command", text=each.text, command=each.command)
-        if each.command
-        else each.text
-        for each in criteria
+        say("criterion_command", text=c.text, command=c.command) if c.command else c.text
+        for c in criteria
     ]
     return say("criteria", criteria=bullets(texts)) if texts else ""
 
@@ -55,7 +53,10 @@ def normalised(contract: Contract) -> Contract:
     given = contract.packages
     if not 1 <= len(given) <= MAX_PACKAGES:
         raise Rejected(say("package_count", limit=MAX_PACKAGES))
-    ids = _unique(_slug(package.id) for package in given)
+    ids: list[str] = []
+    for name in (_slug(package.id) for package in given):
+        choices = (name, *(f"{name}-{number}" for number in range(2, MAX_PACKAGES + 2)))
+        ids.append(next(choice for choice in choices if choice not in ids))
     packages = {}
     for name, package in zip(ids, given, strict=True):
         if not package.task.strip():
@@ -72,14 +73,6 @@ def normalised(contract: Contract) -> Contract:
 
 def _slug(name: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:_ID_LENGTH].rstrip("-") or "package"
-
-
-def _unique(names: Iterable[str]) -> Sequence[str]:
-    taken: list[str] = []
-    for name in names:
-        choices = (name, *(f"{name}-{number}" for number in range(2, MAX_PACKAGES + 2)))
-        taken.append(next(choice for choice in choices if choice not in taken))
-    return taken
 
 
 def _in_order(packages: dict[str, Package]) -> tuple[Package, ...]:

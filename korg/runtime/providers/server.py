@@ -135,7 +135,8 @@ class Server:
     def broken_off(self) -> ProviderError:
         return ProviderError(
             f"The reply from the {self.provider} server at {self.address} broke off unfinished.",
-            "Try again; if it keeps happening, see whether the server is crashing or out of memory.",
+            "Try again; if it keeps happening, "
+            "see whether the server is crashing or out of memory.",
             kind="cut_off",
             retryable=True,
         )

@@ -8,7 +8,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, String
 
 from korg.runtime.repair.common_mistakes import OPERATORS, next_numbers, opposites
-from korg.runtime.repair.source import NAME, Edit, Region, Text
+from korg.runtime.repair.source import NAME, Edit, Region, SourceFile, Text
 
 LANGUAGES = {
     ".rs": "rust",
@@ -53,7 +53,7 @@ _NOT = re.compile(r"(?<![\w)\]])!(?=[\w(])")
 _CONDITION = re.compile(r"\b(?:if|while) *\(?(?=[\w.]+(?:\([^()]*\))? *[){])")
 
 
-class LexedSource:
+class LexedSource(SourceFile):
     def __init__(self, path: str, text: Text, in_tests: bool) -> None:
         self.text = text
         self._language = LANGUAGES[PurePosixPath(path).suffix]
@@ -75,9 +75,6 @@ class LexedSource:
             part = _SIGNATURE.sub(_blank, part)
         for edit in (*_operators(part, language), *_off_by_one(part, language), *_others(part)):
             yield Edit(start + edit.start, start + edit.end, edit.new, edit.odds)
-
-    def accepts(self, edit: Edit) -> bool:
-        return True
 
     def _outline(self) -> Iterator[tuple[str, int, int]]:
         """Each outermost function, and each line of code between them."""

@@ -4,7 +4,6 @@ import heapq
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from korg.history.events import CheckResult
@@ -46,7 +45,7 @@ def search_repair(
     hint = _lack(check.output, files) or _USE_A_MODEL
     try:
         for candidate, seconds in queue:
-            outcome = session.use("try_edit", asdict(candidate) | {"timeout_seconds": seconds})
+            outcome = session.use("try_edit", candidate._asdict() | {"timeout_seconds": seconds})
             if not outcome.result_as(CheckResult).check:
                 refusals.append(f"{candidate.path}: {outcome.output}")
                 continue

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 NAME = re.compile(r"[^\W\d]\w*")
 
@@ -28,8 +28,7 @@ class Text:
         return self._starts[line - 1]
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     """Put `new` in place of a span. `odds` is how common the slip is that this would undo."""
 
     start: int
@@ -38,8 +37,7 @@ class Edit:
     odds: float
 
 
-@dataclass(frozen=True)
-class LineEdit:
+class LineEdit(NamedTuple):
     path: str
     line: int
     old: str
@@ -68,3 +66,4 @@ class SourceFile(Protocol):
 
     def accepts(self, edit: Edit) -> bool:
         """False if the edited file is known not to compile."""
+        return True

@@ -92,8 +92,11 @@ def suspicion(sources: Mapping[str, SourceFile], clues: Clues) -> dict[Region, f
     tests = _tests([region for region in regions if region.in_tests], clues)
     failed = [test for test in tests if clues.failed(test)]
     passed = [test for test in tests if not clues.failed(test)]
-    by_failed = _total(calls.reach(_uses(t, sources, clues)) for t in failed[:_MOST_TESTS])
-    by_passed = _total(calls.reach(_uses(t, sources, clues)) for t in passed[:_MOST_TESTS])
+    by_failed, by_passed = defaultdict[Region, float](float), defaultdict[Region, float](float)
+    for total, group in ((by_failed, failed), (by_passed, passed)):
+        for test in group[:_MOST_TESTS]:
+            for region, sure in calls.reach(_uses(test, sources, clues)).items():
+                total[region] += sure
     cited = [region for region in regions if not region.in_tests and clues.frames_in(region)]
     by_frames = calls.reach({name: 1.0 for region in cited for name in region.mentions})
     by_task = calls.reach(dict.fromkeys(clues.task_names, 1.0))
@@ -138,14 +141,6 @@ def _uses(test: Region, sources: Mapping[str, SourceFile], clues: Clues) -> dict
             uses[name] = max(uses[name], 0.7)
         uses.update(dict.fromkeys(test.mentions.intersection(NAME.findall(lines[frame - 1])), 1.0))
     return uses
-
-
-def _total(reaches: Iterable[dict[Region, float]]) -> dict[Region, float]:
-    total: dict[Region, float] = defaultdict(float)
-    for reach in reaches:
-        for region, sure in reach.items():
-            total[region] += sure
-    return total
 
 
 def _words(name: str) -> set[str]:

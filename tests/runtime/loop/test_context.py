@@ -1,7 +1,7 @@
 import pytest
 
-from korg.runtime.loop.clipping import essentials
 from korg.runtime.loop.context import relevant_files
+from korg.runtime.loop.conversation import essentials
 from tests.support.folders import write
 
 FILES = {f"src/shop/other{n}.py": f"def thing{n}(): pass\n" for n in range(20)} | {
