@@ -12,8 +12,8 @@ from korg.runtime.providers import (
     ROTATOR,
     ModelEndpoint,
     ProviderError,
+    Server,
     endpoints_of,
-    locate,
     look_up,
     model_of,
     validate_model,
@@ -58,7 +58,7 @@ def _persona(
 
 def _ask(target: ModelEndpoint) -> Diagnosis:
     try:
-        who = f"The {target.provider} server at {locate(target).address}"
+        who = f"The {target.provider} server at {Server(target).address}"
     except KorgError as error:
         return failure(error)
     try:

@@ -40,9 +40,8 @@ def _python(root: Path, files: list[PurePosixPath]) -> Iterator[str]:
     # unittest would pass over these in silence, and call the rest a success.
     needs_pytest = any(_BARE_TEST.search(tests[path]) or path not in cases for path in collected)
     if collected and (needs_pytest or _has_pytest(root)):
-        missed = [str(path) for path in cases if path not in collected]
-        names = " -o 'python_files=test*.py *_test.py'" if missed else ""
-        yield _PYTEST + names
+        missed = any(path not in collected for path in cases)
+        yield _PYTEST + (" -o 'python_files=test*.py *_test.py'" if missed else "")
     elif cases:
         searches = dict.fromkeys(_discovery(root, path) for path in cases)
         yield " && ".join(searches)

@@ -1,10 +1,16 @@
-"""Runs the check, and decides whether it passed, failed or could not run."""
+"""Runs the check, and reads its output: the verdict, the failing tests, and how many ran.
+
+The code under test can skip a test or end the process, and the check then passes with the user's
+tests intact. The counts show that.
+"""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from korg.history.events import CheckResult
-from korg.runtime.checks.results import CheckCounts, count_tests
-from korg.runtime.commands import Ran, Runner
+from korg.runtime.commands import GAP, Ran, Runner
 from korg.runtime.protocol import Outcome
 from korg.text import without_colour
 
@@ -78,3 +84,153 @@ def _judge(command: str, ran: Ran, output: str, timeout: float) -> tuple[str, st
         if ran.exit_code == 0 and _REPORTS.fullmatch(command.strip()):
             return "unavailable", "the check ended without reporting on any test."
     return ("passed" if ran.exit_code == 0 else "failed"), None
+
+
+# A failure in which no test can be counted, and one in which the tests did not get to run.
+UNCOUNTED = 1_000_000
+BROKEN = 2_000_000
+
+_UNITTEST_FAILURE = re.compile(
+    r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+) \(([\w.]+)\)", re.MULTILINE
+)
+_TIMING = r"(?: \([\d.]+ ?m?s\))?"
+# The first that finds anything counts: a test's own output may quote another runner's.
+_RUNNERS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^(?:FAILED|ERROR) ([^\s(]\S*?\.\w+(?:::[^\s\[]+(?:\[.*?\])?)?)(?: - .*)?$",  # pytest
+        r"^test (.+) \.\.\. FAILED$",  # cargo
+        r"^---- (.+) stdout ----$",  # cargo --quiet
+        r"^ *--- FAIL: (\S+)",  # go
+        r"^ *not ok \d+ - (?!.*# TODO)(.+)$",  # node, as TAP
+        rf"^ *✖ (?!failing tests:)(.+?){_TIMING}$",  # node
+        r"^ *● (?!Console$|Test suite failed to run)(.+)$",  # jest
+    )
+]
+# A summary still has the whole count when the output was clipped.
+_TOTALS = re.compile(
+    r"""^(?:=+\ )?(\d+)\ failed\b.*\ in\ \d                 # pytest
+    | ^FAILED\ \((?:failures=(\d+))?(?:,\ )?(?:errors=(\d+))?
+    | ^test\ result:\ FAILED\.\ \d+\ passed;\ (\d+)\ failed  # cargo
+    | ^[#\u2139]\ fail\ (\d+)                                # node
+    | ^\ *Tests:?\ +(\d+)\ failed                            # jest and vitest
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_NOT_RUN = re.compile(
+    r"""^_+\ ERROR\ collecting\  | \ errors?\ during\ collection
+    | ^ImportError\ while\ loading\ conftest | ^ERROR:\ .*\(unittest\.loader\._FailedTest
+    | ^error:\ could\ not\ compile | ^FAIL\s.*\[(?:build|setup)\ failed\]
+    | ●\ Test\ suite\ failed\ to\ run
+    | ^(?:\#\ )?(?:SyntaxError:|Error:\ Cannot\ find\ module|Error\ \[ERR_MODULE_NOT_FOUND\])
+      (?s:.*)^(?:\#\ )?Node\.js\ v\d
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_NOT_LOADED = re.compile(r"^(?:Syntax|Indentation|Import|ModuleNotFound)Error\b", re.MULTILINE)
+_NUMBERED = re.compile(r"(\d+) ([a-z]+)")
+_PYTEST = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s\b", re.MULTILINE)
+# What a failing test printed may look like a report.
+_PYTEST_DETAILS = re.compile(r"(?ms)^=+ (?:FAILURES|ERRORS) =+$.*^=+ short test summary info")
+_UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\s+(?:OK|FAILED|NO TESTS RAN)(.*)", re.MULTILINE)
+_CARGO = re.compile(r"^test result: \w+\. (.*)", re.MULTILINE)
+_JEST = re.compile(r"^(?:Tests:| +Tests ) +(\d+ .*)", re.MULTILINE)
+_NODE = re.compile(r"^[#\u2139] (pass|fail|skipped|todo) (\d+)$", re.MULTILINE)
+# Node lists a file that reported no test as if it were one.
+_NODE_FILE = r"^(?:{}) .*\.[cm]?[jt]s(?: \([\d.]+ms\))?$"
+_NODE_FILES = re.compile(_NODE_FILE.format(r"(?:not )?ok \d+ -|[\u2714\u2716]"), re.MULTILINE)
+_GO = re.compile(r"^ *--- (PASS|FAIL|SKIP): ", re.MULTILINE)
+_ENDED_EARLY = re.compile(
+    r"^!+ (?:Interrupted|stopping after)|^ERROR \S+\.py(?: - |$)|unittest\.loader\._FailedTest"
+    r"|^ERROR: setUp(?:Class|Module)|^error: test failed, to rerun|Test suite failed to run"
+    r"|\[build failed\]$|^panic: |" + _NODE_FILE.format(r"not ok \d+ -|\u2716"),
+    re.MULTILINE,
+)
+
+_Tally = tuple[int, int]
+
+
+def failing_tests(output: str) -> list[str]:
+    """Each once, in the runner's own notation and order, and without timings."""
+    output = without_colour(output).replace("\r\n", "\n")
+    # Before Python 3.11, the brackets hold only the class.
+    names = [
+        place if place.endswith(f".{name}") else f"{place}.{name}"
+        for name, place in _UNITTEST_FAILURE.findall(output)
+    ]
+    for runner in _RUNNERS:
+        names = names or runner.findall(output)
+    return list(dict.fromkeys(names))
+
+
+def badness(outcome: Outcome) -> int:
+    """0 for a check that passed, or else the number of failing tests, `UNCOUNTED` or `BROKEN`."""
+    if outcome.success:
+        return 0
+    output = without_colour(outcome.output).replace("\r\n", "\n")
+    if outcome.verdict != "failed" or outcome.timed_out or _NOT_RUN.search(output):
+        return BROKEN
+    total = sum(int(n[:6]) for found in _TOTALS.findall(output) for n in found if n)
+    counted = max(total, len(failing_tests(output)))
+    return counted or (BROKEN if _NOT_LOADED.search(output) else UNCOUNTED)
+
+
+class CheckCounts(NamedTuple):
+    """None is unknown. `tests` really ran: it leaves out the skipped and expected failures."""
+
+    tests: int | None = None
+    skipped: int | None = None
+
+
+def count_tests(output: str, *, complete: bool = True) -> CheckCounts:
+    """Count the tests in the output. Unless the run is `complete`, its skips are unknown."""
+    reports = list(_reports(output))
+    # These two report piece by piece, so a gap in the output is a gap in the count.
+    if not reports or (GAP.search(output) and (_CARGO.search(output) or _GO.search(output))):
+        return CheckCounts()
+    tests, skipped = (sum(column) for column in zip(*reports, strict=True))
+    whole = complete and not _ENDED_EARLY.search(output)
+    return CheckCounts(max(tests, 0), skipped if whole else None)
+
+
+def weakened(before: Outcome, after: Outcome) -> str | None:
+    """A sentence if the check `after` really ran fewer tests than `before`, or skipped more."""
+    was, now = before.result_as(CheckResult), after.result_as(CheckResult)
+    if isinstance(was.skipped, int) and now.skipped and now.skipped > was.skipped:
+        return f"The check skipped {_tests(now.skipped)}, and {was.skipped} before the change."
+    if was.tests and isinstance(now.tests, int) and now.tests < was.tests:
+        return f"The check ran {_tests(now.tests)}, and {was.tests} before the change."
+    # Output that was shortened may have had its report in the gap.
+    silent = after.success and not isinstance(now.tests, int) and "left out]" not in after.output
+    if was.tests and silent:
+        return f"The check reported on no test, and ran {was.tests} before the change."
+    return None
+
+
+def _tests(count: int) -> str:
+    return f"{count} test{'' if count == 1 else 's'}"
+
+
+def _report(summary: str) -> _Tally:
+    count = Counter({word: int(number) for number, word in _NUMBERED.findall(summary)})
+    ran = count["passed"] + count["failed"] + count["xpassed"]
+    return ran, count["skipped"] + count["xfailed"] + count["ignored"] + count["todo"]
+
+
+def _reports(output: str) -> Iterator[_Tally]:
+    """The tests that ran and that were skipped, by each report of each test runner."""
+    without_details = _PYTEST_DETAILS.sub("", output)
+    if summaries := _PYTEST.findall(without_details):
+        yield from map(_report, summaries)
+        # A subtest is counted among the tests only while it fails.
+        yield -len(re.findall(r"(?m)^SUBFAIL", without_details)), 0
+    for total, details in _UNITTEST.findall(output):
+        skipped = sum(map(int, re.findall(r"(?:skipped|expected failures)=(\d+)", details)))
+        yield max(int(total) - skipped, 0), skipped
+    yield from map(_report, _CARGO.findall(output) + _JEST.findall(output))
+    if totals := _NODE.findall(output):
+        for word, number in totals:
+            yield (int(number), 0) if word in ("pass", "fail") else (0, int(number))
+        yield -len(set(_NODE_FILES.findall(output))), 0
+    if "=== RUN" in output:  # Without -v, go names only the tests that fail.
+        yield from ((0, 1) if word == "SKIP" else (1, 0) for word in _GO.findall(output))

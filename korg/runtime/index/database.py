@@ -6,7 +6,6 @@ The tables know contents and not paths, so a file that moves is not read again.
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from korg.policy import Rules
@@ -60,16 +59,9 @@ class Update(NamedTuple):
 class IndexDatabase:
     """The index's tables. Hold its lock while it is open. Any call may raise `sqlite3.Error`."""
 
-    def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path)
-        try:
-            self._db.executescript(_SCHEMA)
-        except sqlite3.Error:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self._db.close()
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+        connection.executescript(_SCHEMA)
 
     def update(self, store: Store, tree: str, rules: Rules, progress: Progress) -> Update:
         """Make the index hold only what `tree` has and `rules` let be read."""

@@ -65,7 +65,8 @@ def search_index(
     measure = best_measure(settings.semantic.model_dir)
 
     def attempt(rebuilt: bool) -> IndexSearch:
-        with closing(IndexDatabase(folder / FILE_NAME)) as database:
+        with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
+            database = IndexDatabase(connection)
             updated = database.update(project.store, tree, rules, progress)
             if measure.embedder:
                 database.embed(measure.embedder, most_embedded, progress)

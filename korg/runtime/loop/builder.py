@@ -9,7 +9,7 @@ from korg.runtime.loop.loop import PATIENCE, AgentLoop
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.replies import parse
 from korg.runtime.protocol import Session, Stop
-from korg.runtime.providers import Message, Reply
+from korg.runtime.providers import Reply
 
 # Failed attempts after which a model without tools starts again from the original files.
 ATTEMPTS = 2
@@ -67,8 +67,7 @@ class Builder(AgentLoop):
 
     def answer(self, reply: Reply, note: str, verdict: str, *, stalled: bool) -> None:
         if self.conversation.native:
-            answer = f"{note}\n\n{verdict}".strip()
-            self.conversation.add(Message("assistant", reply.text or "…"), Message("user", answer))
+            self.conversation.add(reply.text, f"{note}\n\n{verdict}".strip())
             return
         # A small model copies its earlier replies and piles damage on damage, so it sees only
         # the present state, and after a few failures the original one.

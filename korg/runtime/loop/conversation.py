@@ -12,7 +12,7 @@ from korg.runtime.loop.folder import split_lines
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.source import DEFINITION, language_of, words
 from korg.runtime.protocol import Outcome
-from korg.runtime.providers import Message
+from korg.runtime.providers import Message, Reply, ToolCall
 from korg.text import without_colour
 
 # Characters of file content in the first message, with tools and without.
@@ -56,12 +56,22 @@ class Conversation:
     def open(self, texts: dict[str, str], check: Outcome | None, note: str = "") -> None:
         """Start afresh from these files, the most relevant first, and this check."""
         self._texts, self._check, self._note = texts, check, note
+        # Each is a reply and its answers, which are only ever left out together.
         self._turns: list[list[Message]] = []
         self._openings += bool(texts)
 
-    def add(self, *turn: Message) -> None:
-        """Add a reply and its answers. They are only ever left out together."""
-        self._turns.append(list(turn))
+    def add(self, reply: str, answer: str) -> None:
+        """Add a reply that has no calls, and korg's answer to it."""
+        self._turns.append([Message("assistant", reply or "…"), Message("user", answer)])
+
+    def add_calls(self, reply: Reply, outputs: list[tuple[ToolCall, str]]) -> None:
+        """Add a reply, and the output of each call that it made or printed."""
+        if reply.calls:
+            answers = [Message("tool", text, call_id=c.id, tool=c.name) for c, text in outputs]
+        else:
+            results = [say("tool_result", tool=c.name, output=text) for c, text in outputs]
+            answers = [Message("user", "\n\n".join(results))]
+        self._turns.append([Message("assistant", reply.text, reply.calls), *answers])
 
     def messages(self) -> list[Message]:
         system = self._persona.prompt if self.native else self._persona.plain_prompt

@@ -5,21 +5,13 @@ random number, so feeding the same replies back takes it along the same path.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 from korg.runtime.loop.conversation import Brief, Conversation
 from korg.runtime.loop.persona import Persona, say
 from korg.runtime.loop.replies import printed_calls
 from korg.runtime.loop.tool_state import EDITING, ToolState
 from korg.runtime.protocol import Outcome, OutOfBudget, Session, Stop
-from korg.runtime.providers import (
-    Message,
-    PromptTooLong,
-    ProviderError,
-    Reply,
-    ToolCall,
-    ToolsUnsupported,
-)
+from korg.runtime.providers import PromptTooLong, ProviderError, Reply, ToolCall, ToolsUnsupported
 
 # Turns in a row that bring nothing new before the agent gives up.
 PATIENCE = 4
@@ -63,7 +55,7 @@ class AgentLoop(ABC):
             self.hint = longer_replies if reply.cut_off else None
             self.idle += 1
             if calls := reply.calls or printed_calls(reply.text, self.persona.tools):
-                self.call(reply, calls)
+                self.conversation.add_calls(reply, [(c, self.use(c).output) for c in calls])
             elif stop := self.conclude(reply):
                 return stop
         detail = f"The model tried nothing new in {PATIENCE} turns. {self.last_failure}"
@@ -88,15 +80,6 @@ class AgentLoop(ABC):
             except PromptTooLong:
                 if not self.conversation.shrink():
                     raise
-
-    def call(self, reply: Reply, calls: Sequence[ToolCall]) -> None:
-        outputs = [(call, self.use(call).output) for call in calls]
-        if reply.calls:
-            answers = [Message("tool", text, call_id=c.id, tool=c.name) for c, text in outputs]
-        else:
-            results = [say("tool_result", tool=c.name, output=text) for c, text in outputs]
-            answers = [Message("user", "\n\n".join(results))]
-        self.conversation.add(Message("assistant", reply.text, reply.calls), *answers)
 
     def use(self, call: ToolCall) -> Outcome:
         if call.name in self.persona.tools:

@@ -54,20 +54,8 @@ class ToolState:
 
     def text(self, path: str) -> str:
         """The whole file. Raises `Rejected`."""
-        if path not in self._texts:
-            self._texts[path] = self._read(path)
-        return self._texts[path]
-
-    def texts(self) -> dict[str, str]:
-        """The files in `seen` that can be read."""
-        found = {}
-        for path in self.seen:
-            with suppress(Rejected):
-                found[path] = self.text(path)
-        self.seen = list(found)
-        return found
-
-    def _read(self, path: str) -> str:
+        if path in self._texts:
+            return self._texts[path]
         pages: list[str] = []
         args: dict[str, Any] = {"path": path}
         for _ in range(MAX_PAGES):
@@ -78,8 +66,17 @@ class ToolState:
             whole = page.start == 1 and page.end == page.lines
             pages.append(outcome.output if whole else outcome.output[: page.length])
             if page.end == page.lines:
-                return "".join(pages)
+                return self._texts.setdefault(path, "".join(pages))
             if not page.length:
                 break
             args = {"path": path, "start": page.end + 1}
         raise Rejected(say("too_long", path=path))
+
+    def texts(self) -> dict[str, str]:
+        """The files in `seen` that can be read."""
+        found = {}
+        for path in self.seen:
+            with suppress(Rejected):
+                found[path] = self.text(path)
+        self.seen = list(found)
+        return found

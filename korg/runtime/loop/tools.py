@@ -51,26 +51,23 @@ class Toolbox:
 
     def run(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
         """Run one call. Nothing that a model can send makes it raise."""
-        outcome = self._call(tool, args, seconds_left)
-        # The output may quote a path that is not UTF-8.
-        return Outcome(outcome.success, outcome.result | {"output": well_formed(outcome.output)})
-
-    def _call(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
         seconds = max(min(seconds_left, self._timeout), 0)
         tools = file_tools(self._folder, seconds, self._check)
         tools |= {"run": partial(self._run, seconds), "check": partial(self._check, seconds)}
         try:
             if tool not in tools:
                 raise Rejected(say("unknown_tool", tool=tool, tools=", ".join(tools)))
-            return tools[tool](**_arguments(tool, tools[tool], args))
-        except Denied as reason:
-            return Outcome(False, {"denied": str(reason), "output": say("denied", reason=reason)})
-        except Rejected as reason:
-            return Outcome(False, {"output": str(reason)})
+            outcome = tools[tool](**_arguments(tool, tools[tool], args))
+        except Denied as why:
+            outcome = Outcome(False, {"denied": str(why), "output": say("denied", reason=why)})
+        except Rejected as why:
+            outcome = Outcome(False, {"output": str(why)})
         except (OSError, ValueError, KorgError) as error:
             # The full text of an OSError names the worktree, which differs in a replay.
             cause = error.strerror if isinstance(error, OSError) else error
-            return Outcome(False, {"output": say("failed", tool=tool, error=cause)})
+            outcome = Outcome(False, {"output": say("failed", tool=tool, error=cause)})
+        # The output may quote a path that is not UTF-8.
+        return Outcome(outcome.success, outcome.result | {"output": well_formed(outcome.output)})
 
     def _run(self, seconds: float, command: str) -> Outcome:
         with self._folder.noting_new_files(), self._runner.hiding(self._folder.rules):

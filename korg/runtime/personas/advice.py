@@ -1,28 +1,17 @@
 """Runs a persona that only reads and ends with one JSON object, and parses that object.
 
-Each `read_` function repairs what it can in a reply, and otherwise raises `Rejected`.
+The parsing repairs what it can in a reply, and otherwise raises `Rejected`.
 """
 
-import posixpath
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
 
 from korg.runtime.loop import AgentLoop, Brief, Rejected, json_objects, load_persona, say
-from korg.runtime.personas.handover import normalised
-from korg.runtime.protocol import (
-    Assignment,
-    Contract,
-    Opinion,
-    Outcome,
-    Review,
-    Session,
-    Stop,
-    Survey,
-)
-from korg.runtime.providers import Message, Reply, ToolCall
+from korg.runtime.protocol import Assignment, Outcome, Session, Stop
+from korg.runtime.providers import Reply, ToolCall
 from korg.text import one_line, well_formed
 
 T = TypeVar("T")
@@ -32,8 +21,6 @@ _RESERVE = 4
 # A small model goes on with a long, useless reply that it is shown again.
 _ECHOED = 600
 
-MAX_FILES = 12
-MAX_RISKS = 8
 MAX_TEXT = 4000
 _DEPTH = 6
 
@@ -68,50 +55,12 @@ class Adviser(AgentLoop):
                 reason = "It was cut off." if reply.cut_off else one_line(str(why), 200)
                 return Stop("gave_up", f"The model gave no usable answer. {reason}", hint=self.hint)
             self.reminded, self.idle = True, 0
-            echo = Message("assistant", reply.text[-_ECHOED:] or "…")
             reminder = f"{say('reminder', why=why)}\n\n{self.brief.request}"
-            self.conversation.add(echo, Message("user", reminder))
+            self.conversation.add(reply.text[-_ECHOED:], reminder)
             return None
 
 
-def read_survey(files: Collection[str], reply: str) -> Survey:
-    survey = _converted(_listed(_answer(reply, "files", "ask_survey"), "files", "risks"), Survey)
-    named = dict.fromkeys(map(posixpath.normpath, survey.files))
-    existing = tuple(path for path in named if path in files)
-    if named and not existing:
-        raise Rejected(say("no_survey"))
-    return Survey(existing[:MAX_FILES], survey.risks[:MAX_RISKS], survey.notes)
-
-
-def read_contract(reply: str) -> Contract:
-    fields = _answer(reply, "packages", "ask_contract", packages=0, criteria=0)
-    fields = _listed(fields, "packages", "criteria", "approaches")
-    fields["packages"] = [_package(each, n) for n, each in enumerate(fields["packages"], 1)]
-    fields["criteria"] = [
-        {"text": each} if isinstance(each, str) else each for each in fields["criteria"]
-    ]
-    return normalised(_converted(fields, Contract))
-
-
-def read_review(reply: str) -> Review:
-    return _converted(_answer(reply, "accept", "ask_review"), Review)
-
-
-def read_opinion(reply: str) -> Opinion:
-    fields = _answer(reply, "score", "ask_opinion")
-    score = _converted(fields["score"], float)
-    if not 0 <= score <= 10:
-        raise Rejected(say("bad_field", error="`score` is not from 0 to 10"))
-    return _converted(fields | {"score": round(score)}, Opinion)
-
-
-def _package(given: object, number: int) -> dict[str, Any]:
-    fields = _listed(given if isinstance(given, dict) else {"task": given}, "files", "after")
-    ids = {"id": str(fields.get("id", number)), "after": list(map(str, fields["after"]))}
-    return {"task": ""} | fields | ids
-
-
-def _answer(reply: str, field: str, request: str, **values: object) -> dict[str, Any]:
+def answer_in(reply: str, field: str, request: str, **values: object) -> dict[str, Any]:
     """The last object with `field`, as a model may think aloud before it answers."""
     objects = [each for each in json_objects(reply) if field in each]
     if not objects:
@@ -138,12 +87,13 @@ def _tidied(value: Any, placeholders: set[str], depth: int) -> Any:
     return value
 
 
-def _listed(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+def with_lists(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    """`fields` with a list under each of `names`, also where the model gave one value or none."""
     values = {name: fields.get(name) or [] for name in names}
     return fields | {k: v if isinstance(v, list) else [v] for k, v in values.items()}
 
 
-def _converted(fields: object, shape: type[T]) -> T:
+def converted(fields: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(fields, shape, strict=False)
     except msgspec.ValidationError as error:

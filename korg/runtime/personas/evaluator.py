@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from korg.runtime.loop import Brief, clipped, say
+from korg.runtime.loop import Brief, Rejected, clipped, say
+from korg.runtime.personas.advice import Adviser, answer_in, converted
 from korg.runtime.personas.handover import bullets, found, plan_note
 from korg.runtime.protocol import (
     Assignment,
     Criterion,
     Inspect,
     Measure,
+    Opinion,
     Outcome,
     Package,
     Review,
@@ -33,8 +35,6 @@ def inspect(job: Inspect, assignment: Assignment, session: Session) -> Stop:
     defects = list(_defects(job, assignment.files))
     if not assignment.has_model:
         return _verdict(Review(not defects, " ".join(defects)))
-
-    from korg.runtime.personas.advice import Adviser, read_review
 
     notes = [plan_note("plan", job.contract)]
     notes += [say("plan_defects", defects=bullets(defects))] if defects else []
@@ -84,8 +84,6 @@ def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
     if not (assignment.has_model and job.diff):
         return Stop("finished", f"{detail}.")
 
-    from korg.runtime.personas.advice import Adviser, read_opinion
-
     def report(text: str) -> Stop:
         opinion = read_opinion(text)
         return found(opinion, f"{detail}; the model's opinion is {opinion.score} of 10.")
@@ -101,3 +99,15 @@ def _result(criterion: Criterion, run: Outcome | None) -> str:
     if run is None or run.denied:
         return say("criterion_unmeasured", text=criterion.text)
     return say("criterion_met" if run.success else "criterion_unmet", text=criterion.text)
+
+
+def read_review(reply: str) -> Review:
+    return converted(answer_in(reply, "accept", "ask_review"), Review)
+
+
+def read_opinion(reply: str) -> Opinion:
+    fields = answer_in(reply, "score", "ask_opinion")
+    score = converted(fields["score"], float)
+    if not 0 <= score <= 10:
+        raise Rejected(say("bad_field", error="`score` is not from 0 to 10"))
+    return converted(fields | {"score": round(score)}, Opinion)

@@ -1,15 +1,19 @@
 """Harper reads the code, and reports the relevant files and the risks."""
 
+import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from korg.runtime.checks import BROKEN, badness, failing_tests, is_test
-from korg.runtime.loop import Brief, importers, language_of, relevant_files, say
+from korg.runtime.loop import Brief, Rejected, importers, language_of, relevant_files, say
+from korg.runtime.personas.advice import Adviser, answer_in, converted, with_lists
 from korg.runtime.personas.handover import SHOWN_FILES, found
 from korg.runtime.protocol import Assignment, Explore, Outcome, Session, Stop, Survey
 from korg.text import count
 
+MAX_FILES = 12
+MAX_RISKS = 8
 MANY_IMPORTERS = 3
 NAMED_TESTS = 5
 # Only in these can korg follow imports, and tests are files of their own.
@@ -23,10 +27,19 @@ def explore(job: Explore, assignment: Assignment, session: Session) -> Stop:
         risks = (*_check_risks(job.check), *_file_risks(relevant, assignment))
         return _report(Survey(tuple(relevant), risks))
 
-    from korg.runtime.personas.advice import Adviser, read_survey
-
     brief = Brief(job.task, files, relevant, job.check, [job.context], say("ask_survey"))
     return Adviser(assignment, brief, session, lambda text: _report(read_survey(files, text))).run()
+
+
+def read_survey(files: Collection[str], reply: str) -> Survey:
+    survey = converted(
+        with_lists(answer_in(reply, "files", "ask_survey"), "files", "risks"), Survey
+    )
+    named = dict.fromkeys(map(posixpath.normpath, survey.files))
+    existing = tuple(path for path in named if path in files)
+    if named and not existing:
+        raise Rejected(say("no_survey"))
+    return Survey(existing[:MAX_FILES], survey.risks[:MAX_RISKS], survey.notes)
 
 
 def _report(survey: Survey) -> Stop:

@@ -20,7 +20,7 @@ from korg.runtime.loop import (
 )
 from korg.runtime.personas.handover import found
 from korg.runtime.protocol import Assignment, Integrate, Integration, OutOfBudget, Session, Stop
-from korg.runtime.providers import Message, Reply
+from korg.runtime.providers import Reply
 from korg.text import count, one_line
 
 # How often the model may say that it is done.
@@ -144,7 +144,7 @@ class _Resolver(AgentLoop):
             return Stop("gave_up", f"The model left conflicts after {TRIES} tries.")
         note = "\n".join([*notes, say("conflicts_remain", paths=", ".join(paths))])
         if self.conversation.native:
-            self.conversation.add(Message("assistant", reply.text or "…"), Message("user", note))
+            self.conversation.add(reply.text, note)
         else:
             self.conversation.open(self.tools.texts(), None, note)
         return None

@@ -4,7 +4,6 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from . import locate
     from .base import (
         FailureKind,
         Message,
@@ -28,5 +27,6 @@ if TYPE_CHECKING:
         open_model,
         validate_model,
     )
+    from .server import Server
 else:
     __getattr__ = lazy_exports(__name__)

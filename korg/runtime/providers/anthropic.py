@@ -1,6 +1,7 @@
 """Speaks Anthropic's Messages API."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
@@ -70,9 +71,7 @@ class Anthropic(ChatModel):
         path = f"{self._api}/models/{quote(self.name, safe='')}"
         self._transport.get(path, ListedModel, deadline)
 
-    def _ask(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
-    ) -> Reply:
+    def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float) -> Reply:
         body: Json = {
             "model": self.name,
             "messages": _turns(messages),
@@ -131,16 +130,12 @@ def _assembled(events: list[_Event]) -> _Message | None:
 
 def _turns(messages: Sequence[Message]) -> list[Json]:
     """Alternating turns. All results of one turn's calls must be in the next user turn."""
-    turns: list[Json] = []
-    for message in messages:
-        role = "assistant" if message.role == "assistant" else "user"
-        if message.role == "system" or not (blocks := _blocks(message)):
-            continue
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
-        else:
-            turns.append({"role": role, "content": blocks})
-    return turns
+    spoken = [message for message in messages if message.role != "system" and _blocks(message)]
+    turns = groupby(spoken, lambda message: "assistant" if message.role == "assistant" else "user")
+    return [
+        {"role": role, "content": [block for message in turn for block in _blocks(message)]}
+        for role, turn in turns
+    ]
 
 
 def _blocks(message: Message) -> list[Json]:

@@ -35,7 +35,7 @@ class ChatModel(ABC):
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, deadline: float
     ) -> Reply:
         try:
-            return self._transport.retrying(lambda: self._ask(messages, tools, deadline), deadline)
+            return self._transport.retrying(lambda: self.ask(messages, tools, deadline), deadline)
         except ToolsUnsupported:
             self._tools_refused = True
             raise
@@ -45,9 +45,7 @@ class ChatModel(ABC):
         """Ask whether the server has the model, which is free. Raises `ProviderError` if not."""
 
     @abstractmethod
-    def _ask(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
-    ) -> Reply:
+    def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float) -> Reply:
         """Send the request once, without retries."""
 
     def _chat_body(self, messages: Iterable[Json], tools: Sequence[ToolSpec]) -> Json:

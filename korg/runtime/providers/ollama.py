@@ -31,11 +31,6 @@ class _Details(Struct):
         length = info.get(f"{info.get('general.architecture')}.context_length")
         return length if isinstance(length, int) else None
 
-    @property
-    def usual_context(self) -> int:
-        found = re.search(r"^num_ctx\s+(\d+)$", self.parameters, re.MULTILINE)
-        return int(found[1]) if found else DEFAULT_CONTEXT
-
 
 class _Function(Struct):
     name: str
@@ -77,11 +72,10 @@ class Ollama(ChatModel):
         found = self._transport.send(f"{self._api}/show", {"model": self.name}, _Details, deadline)
         self._details = found[0] if found else None
 
-    def _ask(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
-    ) -> Reply:
+    def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float) -> Reply:
         details = self._show(deadline)
-        wanted = self._num_ctx or details.usual_context
+        usual = re.search(r"^num_ctx\s+(\d+)$", details.parameters, re.MULTILINE)
+        wanted = self._num_ctx or (int(usual[1]) if usual else DEFAULT_CONTEXT)
         context = min(wanted, details.longest_context or wanted)
         limits = {"num_ctx": context, "num_predict": self._persona.max_tokens}
         body = self._chat_body(map(_message, messages), tools) | {

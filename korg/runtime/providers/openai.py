@@ -94,15 +94,13 @@ class OpenAI(ChatModel):
             kind="refused" if len(names) == 1 else "missing_model",
         )
 
-    def _ask(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float
-    ) -> Reply:
+    def ask(self, messages: Sequence[Message], tools: Sequence[ToolSpec], deadline: float) -> Reply:
         body = self._chat_body(map(_message, messages), tools) | self._sampling() | self._fields
         try:
             chunks = self._transport.send(self._path, body, _Chunk, deadline)
         except ProviderError as error:
             if error.kind == "refused" and self._adapt(error.message):
-                return self._ask(messages, tools, deadline)
+                return self.ask(messages, tools, deadline)
             raise
         return self._reply(chunks)
 

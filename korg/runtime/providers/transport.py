@@ -11,7 +11,6 @@ from typing import TypeVar
 
 import httpx
 import msgspec
-import tenacity
 from httpx_sse import EventSource
 
 from korg.ledger.canonical import Json
@@ -37,23 +36,19 @@ def retrying(
     attempt: Callable[[], T], deadline: float, resilience: Resilience, on_retry: OnRetry
 ) -> T:
     """Repeat `attempt` while that can help and the wait ends before `deadline`."""
-    backoff = tenacity.wait_exponential(
-        resilience.initial_delay_ms / 1000, max=resilience.max_delay_ms / 1000
-    )
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: isinstance(error, ProviderError) and error.retryable
-        ),
-        wait=lambda state: max(backoff(state), _error(state).retry_after or 0),
-        stop=lambda state: (
-            state.attempt_number > resilience.max_retries
-            or time.monotonic() + state.upcoming_sleep >= deadline
-        ),
-        before_sleep=lambda state: on_retry(
-            _error(state), state.attempt_number, state.upcoming_sleep
-        ),
-        reraise=True,
-    )(attempt)
+    failures = 0
+    while True:
+        try:
+            return attempt()
+        except ProviderError as error:
+            backoff_ms = min(resilience.initial_delay_ms * 2**failures, resilience.max_delay_ms)
+            wait = max(backoff_ms / 1000, error.retry_after or 0)
+            failures += 1
+            spent = failures > resilience.max_retries or time.monotonic() + wait >= deadline
+            if spent or not error.retryable:
+                raise
+            on_retry(error, failures, wait)
+        time.sleep(wait)
 
 
 class Transport:
@@ -171,9 +166,3 @@ def _wait(response: httpx.Response) -> float | None:
         return max(0, parsedate_to_datetime(value).timestamp() - time.time())
     except (ValueError, OverflowError):
         return None
-
-
-def _error(state: tenacity.RetryCallState) -> ProviderError:
-    error = state.outcome and state.outcome.exception()
-    assert isinstance(error, ProviderError)
-    return error

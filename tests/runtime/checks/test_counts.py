@@ -1,6 +1,6 @@
 import pytest
 
-from korg.runtime.checks.results import CheckCounts, count_tests, weakened
+from korg.runtime.checks.run import CheckCounts, count_tests, weakened
 from korg.runtime.commands.runner import Runner
 from korg.runtime.loop.tools import Toolbox
 from korg.runtime.protocol.session import Outcome

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from korg.runtime.loop.folder import Rejected
 from korg.runtime.loop.persona import say
-from korg.runtime.personas.advice import read_contract, read_opinion, read_review, read_survey
+from korg.runtime.personas.captain import read_contract
+from korg.runtime.personas.evaluator import read_opinion, read_review
+from korg.runtime.personas.harper import read_survey
 from korg.runtime.protocol.jobs import Contract, Criterion, Opinion, Package, Review, Survey
 
 READERS = {
