@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, String
+from pygments.token import Comment, String, is_token_subtype
 
 from korg.runtime.repair.common_mistakes import OPERATORS, next_numbers, opposites
 from korg.runtime.repair.source import NAME, Edit, Region, SourceFile, Text
@@ -98,9 +98,9 @@ def _masked(whole: str, language: str) -> str:
     """`whole` at the same offsets, with quotes for its strings and spaces for its comments."""
     parts = []
     for _, kind, value in get_lexer_by_name(language).get_tokens_unprocessed(whole + "\n"):
-        if kind in Comment or kind in String.Doc:
+        if is_token_subtype(kind, Comment) or is_token_subtype(kind, String.Doc):
             value = re.sub(".", " ", value)
-        elif kind in String:
+        elif is_token_subtype(kind, String):
             value = re.sub(".", '"', value)
         parts.append(value)
     return "".join(parts)[:-1]
