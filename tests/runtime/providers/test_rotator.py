@@ -108,9 +108,9 @@ def test_a_candidate_that_cannot_work_is_refused_by_name(folder, candidates, sai
 def test_validating_loads_no_http_client():
     code = """
 import sys
-from korg.runtime.providers.registry import validate
+from korg.runtime.providers.registry import validate_model
 from korg.settings import Settings
-validate(Settings("ollama", "m"), "benjamin")
+validate_model(Settings("ollama", "m"), "benjamin")
 print("httpx" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
