@@ -137,7 +137,8 @@ def test_public_files_are_listed(korg, public_data):
 
 
 def test_listing_loads_neither_the_recorder_nor_libgit2(history, korg):
-    imports = korg("log", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    lines = korg("log", env={"PYTHONVERBOSE": "1"}).stderr.splitlines()
+    imports = {line.split("'")[1] for line in lines if line.startswith("import '")}
     assert "korg.history.read.listing" in imports
     assert "korg.history.record.recorder" not in imports
     assert "pygit2" not in imports

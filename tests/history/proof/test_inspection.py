@@ -15,7 +15,6 @@ from korg.history.events import Actor, Candidate
 from korg.history.project.projects import open_project
 from korg.history.proof.inspection import inspect_store
 from korg.history.proof.verification import verify_project
-from korg.history.record.calls import EventContext
 from korg.history.restore.checkpoints import create_checkpoint
 from korg.history.storage.erasing import forget
 from korg.history.storage.gc import collect
@@ -53,9 +52,7 @@ def events(folder):
         second = step(recorder, {"src/a.py": "two"})
         output = recorder.call(SHELL, {"output": "plumtreeorchard " * 300})
         tree = store.edited(EMPTY_TREE, {"new.py": (FILE, store.write_blob(b"proposed"))})
-        candidate = recorder.record(
-            Candidate.TYPE, {"base": EMPTY_TREE, "tree": tree}, EventContext()
-        )
+        candidate = recorder.record(Candidate(EMPTY_TREE, tree, [], "passed"))
         step(recorder, {"src/a.py": "three"})
     return {"first": first, "second": second, "output": output, "candidate": candidate}
 
@@ -136,7 +133,7 @@ def test_what_was_dropped_or_forgotten_is_counted_apart_and_a_pin_is_still_check
         create_checkpoint(recorder, "keep", events["second"].seq)
         step(recorder, {"leak": "plumtreeorchard"})
     forget(project, leak_of_text(project, b"plumtreeorchard"))
-    assert drop_all(project).dropped
+    assert drop_all(project).snapshots_dropped
     assert not project.store.reader().has(oid("one"))
     verdict = deep(project)
     assert verdict.valid, verdict.errors

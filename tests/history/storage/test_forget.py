@@ -61,7 +61,7 @@ def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, fold
     private = object_id("blob", f"X={SECRET}\n".encode())
     assert private in forgotten(project.ledger)[0]
     assert private not in project.ledger.path.read_text()
-    assert "forgotten" in entry_of(project, output).result("output")
+    assert "forgotten" in entry_of(project, output).body.result["output"]
     assert "forgotten" in korg("show", first.seq).stdout
     write_patch(project.store, changes_of(project.ledger, first))
     assert "The patch lacks a.py" in capfd.readouterr().err
