@@ -54,7 +54,7 @@ def test_time_travel_loses_no_state_until_gc_is_asked_to_drop_it(folder, recorde
     for seq in world.dice.sample(distinct, len(distinct)):
         rewind(world, seq)
 
-    assert collect(recorder.project, plan_drop(recorder.project, 0, Actor.CLI)).dropped
+    assert collect(recorder.project, plan_drop(recorder.project, 0, Actor.CLI)).snapshots_dropped
     world.catch_up()
     for seq in world.dice.sample(distinct, 3):
         rewind_unless_dropped(world, seq)

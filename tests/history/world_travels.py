@@ -158,7 +158,11 @@ def blame_journal(world):
 def pack(world):
     edit_by_hand(world)
     before, collected = contents(world.root), collect(world.recorder.project)
-    assert (collected.problems, collected.dropped, contents(world.root)) == ([], 0, before)
+    assert (collected.problems, collected.snapshots_dropped, contents(world.root)) == (
+        [],
+        0,
+        before,
+    )
 
 
 TRAVELS = [

@@ -53,7 +53,7 @@ def test_a_fork_lands_again_after_its_snapshots_are_dropped(recorder, fork, monk
         land_fork(recorder, fork)
     edit(fork, {"a": "3\n"})
     time.sleep(0.003)
-    assert collect(fork, plan_drop(fork, 0.001, Actor.CLI)).dropped
+    assert collect(fork, plan_drop(fork, 0.001, Actor.CLI)).snapshots_dropped
     if crashed:
         finish_restore(recorder, interrupted_restore(recorder.project))
     with Project(fork.path) as fresh:
