@@ -96,7 +96,7 @@ def _row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
 def _with_checkpoints(project: Project, rows: list[Row]) -> list[Row]:
     at = {row.started: i for i, row in enumerate(rows)} | {row.seq: i for i, row in enumerate(rows)}
     for checkpoint in list_checkpoints(project):
-        if (i := at.get(checkpoint.seq)) is not None:
+        if (i := at.get(checkpoint.target_seq_id)) is not None:
             names = [*rows[i].checkpoints, one_line(checkpoint.name)]
             rows[i] = replace(rows[i], checkpoints=names)
     return rows

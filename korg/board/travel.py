@@ -4,18 +4,16 @@ import os
 
 from korg.board.shapes.travel import CheckpointInfo, ForkInfo, RewindPath, RewindPreview, Rewound
 from korg.errors import KorgError
-from korg.history.events import Actor
+from korg.history.events import Actor, CheckpointCreated
 from korg.history.forks import create_fork
 from korg.history.project import Project
 from korg.history.read import Author, describe, entry_of, short_agent
 from korg.history.restore import (
     VERBS,
-    Checkpoint,
     Conflicted,
     ListedPath,
     TitledOperation,
     apply,
-    checkpoint_named,
     create_checkpoint,
     list_checkpoints,
     preview,
@@ -58,14 +56,13 @@ def _path(listed: ListedPath, authors: list[Author]) -> RewindPath:
 
 
 def checkpoint_infos(project: Project) -> list[CheckpointInfo]:
-    found = sorted(list_checkpoints(project), key=lambda checkpoint: checkpoint.seq)
+    found = sorted(list_checkpoints(project), key=lambda checkpoint: checkpoint.target_seq_id)
     return [_info(project, checkpoint) for checkpoint in found]
 
 
 def make_checkpoint(project: Project, name: str, seq: int) -> CheckpointInfo:
     with session_of(project, "checkpoint", Actor.DASHBOARD) as recorder:
-        create_checkpoint(recorder, name, seq)
-    return _info(project, checkpoint_named(project, name))
+        return _info(project, create_checkpoint(recorder, name, seq))
 
 
 def make_fork(project: Project, seq: int, folder: str) -> ForkInfo:
@@ -77,7 +74,7 @@ def make_fork(project: Project, seq: int, folder: str) -> ForkInfo:
         return ForkInfo(seq, one_line(str(made.root)))
 
 
-def _info(project: Project, checkpoint: Checkpoint) -> CheckpointInfo:
-    title = str(describe(entry_of(project, project.ledger.event(checkpoint.seq))))
+def _info(project: Project, checkpoint: CheckpointCreated) -> CheckpointInfo:
+    title = str(describe(entry_of(project, project.ledger.event(checkpoint.target_seq_id))))
     time = one_line(checkpoint.event.timestamp or "", 40)
-    return CheckpointInfo(one_line(checkpoint.name), checkpoint.seq, title, time)
+    return CheckpointInfo(one_line(checkpoint.name), checkpoint.target_seq_id, title, time)

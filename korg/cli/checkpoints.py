@@ -62,28 +62,31 @@ def list_all(as_json: AsJson = False) -> None:
     """List the checkpoints, oldest first, with the mode, leases and run at each."""
     with reading() as project:
         timeline = Timeline(project.ledger)
-        found = [(each, projections_of(project, each)) for each in list_checkpoints(project)]
+        found = [
+            (each, each.target_seq_id, projections_of(project, each))
+            for each in list_checkpoints(project)
+        ]
         if as_json:
             rows = [
-                {"name": each.name, "seq": each.seq, "event": each.event.seq}
-                | {"created": each.event.timestamp, "abandoned": not timeline.is_live(each.seq)}
+                {"name": each.name, "seq": seq, "event": each.event.seq}
+                | {"created": each.event.timestamp, "abandoned": not timeline.is_live(seq)}
                 | asdict(then)
-                for each, then in found
+                for each, seq, then in found
             ]
             emit_json(rows)
             return
         if not found:
             out.print(f"No checkpoints yet. Make one: {korg_command('checkpoints create NAME')}")
-        width = max((len(each.name) for each, _ in found), default=0)
-        digits = max((len(str(each.seq)) for each, _ in found), default=0)
-        for each, then in found:
-            step = describe(entry_of(project, project.ledger.event(each.seq)))
+        width = max((len(each.name) for each, _, _ in found), default=0)
+        digits = max((len(str(seq)) for _, seq, _ in found), default=0)
+        for each, seq, then in found:
+            step = describe(entry_of(project, project.ledger.event(seq)))
             line = Text.assemble(
                 (one_line(each.name).ljust(width), "bold"),
-                (f"  {each.seq:>{digits}}", "cyan"),
+                (f"  {seq:>{digits}}", "cyan"),
                 (f"  {local_time(each.event.timestamp, '%d %b %H:%M')}  ", "dim"),
                 one_line(str(step), 50),
-                ("" if timeline.is_live(each.seq) else "  abandoned", "yellow"),
+                ("" if timeline.is_live(seq) else "  abandoned", "yellow"),
             )
             out.print(line.append(f"  {text}", "dim") if (text := projections_text(then)) else line)
 

@@ -7,12 +7,11 @@ from uuid import UUID, uuid4
 from korg.errors import KorgError
 from korg.ledger import clock, payload
 from korg.ledger.blobs import Blobs
-from korg.ledger.canonical import ZERO_HASH, Json, entry_hash
+from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash
 from korg.ledger.events import NO_SESSION, STEP_STARTED, TOOL_CALL, Draft, Event
 from korg.ledger.journal import Journal
 from korg.ledger.keys import SigningKey
 from korg.ledger.redaction import redact_text
-from korg.ledger.values import written
 from korg.text import well_formed
 
 _NIL = str(UUID(int=0))
@@ -48,7 +47,7 @@ def seal(draft: Draft, body: Json, links: Links, signer: str) -> tuple[Event, by
         "prev_hash": previous.hash if previous else ZERO_HASH,
         "session_prev_hash": in_session.hash if in_session else ZERO_HASH,
     }
-    preimage = written(envelope)
+    preimage = canonical(envelope, encoded=True)
     envelope["entry_hash"] = entry_hash(preimage)
     return Event(envelope), preimage
 

@@ -30,11 +30,6 @@ class Blobs:
     def path(self, sha256: str) -> Path:
         return self._folder.joinpath(sha256[:2], sha256)
 
-    def put(self, data: bytes) -> str:
-        sha256 = hashlib.sha256(data).hexdigest()
-        self.put_all({sha256: data})
-        return sha256
-
     def put_all(self, blobs: Mapping[str, bytes]) -> None:
         """Store each durably, under its hash. Writing one again mends a damaged copy."""
         missing, found_in = {}, set()
@@ -68,23 +63,23 @@ class Blobs:
 
     def erase(self, sha256: str) -> None:
         """Deletes a blob and leaves a mark, so that a reader can tell this from damage."""
-        create_file(self._mark(sha256), b"")
+        create_file(self._mark("forgotten", sha256), b"")
         if (path := self.path(sha256)).exists():
             path.unlink()
             sync_folder(path.parent)
 
     def is_forgotten(self, sha256: str) -> bool:
-        return self._mark(sha256).exists()
+        return self._mark("forgotten", sha256).exists()
 
     def mark_withheld(self, sha256: str) -> None:
         """Notes in a pulled history that the push left this blob out on purpose."""
-        create_file(self._folder.with_name("withheld") / sha256, b"")
+        create_file(self._mark("withheld", sha256), b"")
 
     def is_withheld(self, sha256: str) -> bool:
-        return (self._folder.with_name("withheld") / sha256).exists()
+        return self._mark("withheld", sha256).exists()
 
-    def _mark(self, sha256: str) -> Path:
-        return self._folder.with_name("forgotten") / sha256
+    def _mark(self, kind: str, sha256: str) -> Path:
+        return self._folder.with_name(kind) / sha256
 
 
 class ValueReader:

@@ -21,11 +21,14 @@ _SCALARS = frozenset({str, int, bool, type(None)})
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
 
-def canonical(value: object) -> bytes:
-    """JSON with sorted keys, no spaces and ASCII only. orjson writes it where `json` agrees."""
+def canonical(value: object, *, encoded: bool = False) -> bytes:
+    """JSON with sorted keys, no spaces and ASCII only. orjson writes it where `json` agrees.
+
+    A value that is `encoded` by `values.encode` holds no float, so none is looked for.
+    """
     try:
         compact = orjson.dumps(value, option=SORTED_AND_SAFE)
-        if needs_no_escapes(compact) and _written_alike((value,)):
+        if needs_no_escapes(compact) and (encoded or _written_alike((value,))):
             return compact
     except orjson.JSONEncodeError:
         pass

@@ -1,8 +1,9 @@
 """The hybrid logical clock: it follows the wall clock, and never runs backwards."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+from msgspec import Struct
 
 # A clock that is further ahead is not merged: the ledger's time could never come back from there.
 MAX_SKEW_MS = 10_000
@@ -25,8 +26,7 @@ class Tick(NamedTuple):
         return self.physical - int(now.timestamp() * 1000)
 
 
-@dataclass
-class Heard:
+class Heard(Struct):
     """The latest that another machine's clock said."""
 
     tick: Tick | None = None

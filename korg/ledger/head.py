@@ -28,14 +28,14 @@ class Head:
         return cls(ledger_id, seq, entry_hash, key.sign(_message(ledger_id, seq, entry_hash)))
 
     @classmethod
-    def read(cls, path: Path) -> "Head | None":
-        """Reads a head. None if there is no such file; raises `ValueError` if it is not a head."""
+    def read(cls, path: Path) -> "Head | ValueError | None":
+        """The head in a file, or the error if that holds none, or None if there is no such file."""
         try:
             return msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=cls)
         except FileNotFoundError:
             return None
-        except msgspec.DecodeError as error:
-            raise ValueError(str(error)) from error
+        except (ValueError, msgspec.DecodeError) as error:
+            return ValueError(str(error))
 
     def signed_by(self, signer: object) -> bool:
         message = _message(self.ledger_id, self.seq, self.entry_hash)

@@ -11,7 +11,7 @@ from typing import TypeVar
 from korg.durable import Lock, create_file, replace_file
 from korg.errors import KorgError
 from korg.ledger.backlog import MOST_EVENTS, Backlog, edited_since_stamp, write_stamp
-from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH
+from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical
 from korg.ledger.events import Event
 from korg.ledger.index import Index, Progress, Row, row_of
 from korg.ledger.lines import (
@@ -22,7 +22,6 @@ from korg.ledger.lines import (
     index_lines,
     sync_data,
 )
-from korg.ledger.values import written
 from korg.text import well_formed
 
 T = TypeVar("T")
@@ -132,7 +131,7 @@ class Journal:
 
     def write(self, *events: Event) -> Progress:
         """Append the next events; they are on disk on return. Hold the lock, with no torn line."""
-        lines = [written(event.envelope) + b"\n" for event in events]
+        lines = [canonical(event.envelope, encoded=True) + b"\n" for event in events]
         data = b"".join(lines)
         if events[0].seq == 1:
             create_file(self.path, b"")

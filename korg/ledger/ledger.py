@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
 
 from korg.errors import Refusal
 from korg.ledger.batch import Batch, Recent
-from korg.ledger.blobs import Blobs, ValueReader
+from korg.ledger.blobs import Blobs
 from korg.ledger.canonical import Json, preimage
 from korg.ledger.events import FORMAT_VERSION, GAP, LEDGER_CREATED, SIGNER_CHANGED, Draft, Event
 from korg.ledger.head import Head, read_record
@@ -55,19 +55,16 @@ class Ledger(Journal):
                 f"own; `korg sync restore {name}` puts them in yours.",
             )
 
-    def unpack(self, value: Any) -> Any:
-        """Any part of a stored event as it was given, less its secrets. Raises `MissingBlob`."""
-        return ValueReader(self.blobs, exact=True).whole(value)
-
     def extent(self) -> tuple[int, Head | ValueError | None]:
         """The file's size and the head at one moment, so that a reader need not stop writers."""
         with self.lock.held():
-            return self.path.stat().st_size if self.path.exists() else 0, self._head()
+            return self.path.stat().st_size if self.path.exists() else 0, Head.read(self._head_path)
 
     def damage(self) -> str | None:
         """Why no event may be added, if that is so."""
         with self.lock.held():
-            return self.progress().damage or self._head_damage(self._head(), self.last())
+            head = Head.read(self._head_path)
+            return self.progress().damage or self._head_damage(head, self.last())
 
     def prepare(self) -> Event:
         """Make the ledger ready for an append, or raise `DamagedLedger`. Returns the last event."""
@@ -108,7 +105,7 @@ class Ledger(Journal):
             and self.unchanged_since(ready.progress)
         ):
             return ready
-        return self._recover(self._head())
+        return self._recover(Head.read(self._head_path))
 
     def _recover(self, head: Head | ValueError | None) -> _Ready:
         """Check what others wrote, and finish whatever a crash left undone."""
@@ -154,12 +151,6 @@ class Ledger(Journal):
             if tip.seq == 1:
                 raise
         return _Ready(batch.recent.bounded(), progress, head.record)
-
-    def _head(self) -> Head | ValueError | None:
-        try:
-            return Head.read(self._head_path)
-        except ValueError as error:
-            return error
 
     def _head_damage(self, head: Head | ValueError | None, tip: Event | None) -> str | None:
         """What is wrong with the signed head, or with the signature of an event after it."""

@@ -78,12 +78,8 @@ def event_at(file: BinaryIO, place: Place) -> Event | None:
 
 
 def _intact(line: bytes) -> Event | None:
-    try:
-        envelope = json.loads(line)
-        if isinstance(envelope, dict) and envelope.get("entry_hash") == entry_hash(
-            preimage(envelope)
-        ):
-            return Event(envelope)
-    except (ValueError, RecursionError):
-        pass
+    with suppress(ValueError, RecursionError):
+        stored = json.loads(line)
+        if isinstance(stored, dict) and stored.get("entry_hash") == entry_hash(preimage(stored)):
+            return Event(stored)
     return None

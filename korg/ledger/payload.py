@@ -5,7 +5,7 @@ from typing import Any
 
 from korg.ledger import values
 from korg.ledger.blobs import INLINE_BYTES
-from korg.ledger.canonical import Json
+from korg.ledger.canonical import Json, canonical
 from korg.ledger.redaction import may_hold_secret, redact
 
 INLINE_CHANGES = 20
@@ -28,7 +28,7 @@ def pack(fields: Json) -> tuple[Json, dict[str, bytes]]:
             for name, value in fields.items()
         }
     packed, large = values.encode_members(fields, 0), _EventBlobs()
-    if len(values.written(packed)) > INLINE_BYTES:
+    if len(canonical(packed, encoded=True)) > INLINE_BYTES:
         packed = {name: large.field(value, name) for name, value in packed.items()}
     if redacted:
         packed["redacted"] = large.whole(values.encode(sorted(redacted)), "redacted")
@@ -53,13 +53,13 @@ class _EventBlobs:
             key: item if key in _PATH_KEYS else self._parts(item, f"{name}.{key}")
             for key, item in value.items()
         }
-        inline = len(values.written(members)) <= _INLINE_OBJECT_BYTES
+        inline = len(canonical(members, encoded=True)) <= _INLINE_OBJECT_BYTES
         return members if inline else self.whole(members, name)
 
     def whole(self, value: Any, label: str) -> Any:
         """`value` itself if it is small, else a reference."""
         is_text = isinstance(value, str)
-        data = value.encode() if is_text else values.written(value)
+        data = value.encode() if is_text else canonical(value, encoded=True)
         if len(data) <= INLINE_BYTES:
             return value
         sha256 = hashlib.sha256(data).hexdigest()

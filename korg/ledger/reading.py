@@ -1,21 +1,29 @@
-"""Reads events from a file of any shape: JSON Lines, an array, a receipt or a certificate."""
+"""Reads events from a file of any shape: JSON Lines, an array, a receipt or a certificate.
+
+A line is parsed quickly where it is beyond doubt, and else with care to say what its flaw is.
+"""
 
 import json
 import math
+import re
 import shutil
 import tempfile
 from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count, islice, pairwise
+from itertools import count, islice, pairwise, starmap
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple, NoReturn
+
+import msgspec
+import orjson
 
 from korg.errors import KorgError
-from korg.ledger.canonical import Json
-from korg.ledger.parsing import find_flaw, flawless_event, parse
+from korg.ledger.canonical import MAX_SAFE_INTEGER, SORTED_AND_SAFE, Json
 from korg.ledger.untrusted import as_list
+from korg.text import one_line
 
 MAX_JSON_BYTES = 128 * 2**20
 # Two hashes make an event too long for this many sound ones to fit in a document.
@@ -25,6 +33,11 @@ _LINES_SAMPLED = 8
 _USE_LINES = "A journal of any length can be read with one event a line: jq -c '.[]' FILE"
 
 Kind = Literal["journal", "receipt", "korgcert"]
+MAX_DEPTH = 128
+# What `decode` and `orjson.dumps` raise at a line that they refuse.
+REFUSED = (ValueError, TypeError, RecursionError, msgspec.DecodeError)
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
 class FileEntry(NamedTuple):
@@ -66,9 +79,7 @@ def open_contents(path: Path) -> Iterator[FileContents]:
         holds_lines = _holds_lines(file)
         file.seek(0)
         if holds_lines:
-            yield FileContents(
-                "journal", (line_entry(*line) for line in read_lines(file)), {}, file
-            )
+            yield FileContents("journal", starmap(line_entry, read_lines(file)), {}, file)
         else:
             yield _document_contents(_read_document(file, path))
 
@@ -176,3 +187,90 @@ def _kind(document: Json) -> Kind:
 
 def _too_large(what: str) -> KorgError:
     return KorgError(f"{what} is larger than {MAX_JSON_BYTES // 2**20} MiB.", _USE_LINES)
+
+
+def _refuse_float(text: str) -> NoReturn:
+    raise ValueError(text)
+
+
+# Not orjson's parser, which cannot report a float, and turns a large integer into one.
+decode = msgspec.json.Decoder(dict, float_hook=_refuse_float).decode
+
+
+def flawless_event(line: bytes) -> Json | None:
+    """The line's object, if it is certain to have no flaw."""
+    try:
+        event = decode(line)
+        compact = orjson.dumps(event, option=SORTED_AND_SAFE)
+    except REFUSED:
+        return None
+    return event if is_flawless(line.rstrip(), compact) else None
+
+
+def is_flawless(line: bytes, compact: bytes, keys_cut: int = 0, bytes_cut: int = 0) -> bool:
+    """Whether `line` is certain to repeat no key and to nest no deeper than allowed.
+
+    `compact` is its object as orjson writes it, less some members that took at least `bytes_cut`.
+    """
+    size = len(compact)
+    # Nothing nests deeper than it has brackets. `replace` counts twice as fast as `count`.
+    if size - len(compact.replace(b"{", b"").replace(b"[", b"")) > MAX_DEPTH:
+        return False
+    # No spelling is shorter than orjson's, so a line of that length has no room for another key.
+    if len(line) == size + bytes_cut:
+        return True
+    # A repeated key is dropped with its colon, and only an escaped colon could make up for that.
+    colons = compact.count(b":") + keys_cut
+    return line.count(b":") == colons and not _ESCAPED_COLON.search(line)
+
+
+def find_flaw(value: object, depth: int = 1) -> str | None:
+    """Why parsed JSON has no canonical form that all readers agree on, if it has none."""
+    if isinstance(value, str):
+        return None
+    if isinstance(value, int):
+        return "an integer is outside ±(2^53-1)" if abs(value) > MAX_SAFE_INTEGER else None
+    if isinstance(value, float):
+        return None if math.isfinite(value) else "a number is NaN, infinite or too large"
+    if isinstance(value, _RepeatedKey):
+        return f'the key "{one_line(value.key, 40)}" appears twice in one object'
+    if isinstance(value, dict | list):
+        if depth > MAX_DEPTH:
+            return _TOO_DEEP
+        for child in value.values() if isinstance(value, dict) else value:
+            if flaw := find_flaw(child, depth + 1):
+                return flaw
+    return None
+
+
+class _RepeatedKey(Json):
+    """An object that gave `key` twice. Parsing goes on, so that the event can be named."""
+
+    key: str
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Json:
+    value = dict(pairs)
+    if len(value) == len(pairs):
+        return value
+    repeated = _RepeatedKey(value)
+    repeated.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+    return repeated
+
+
+def _integer(digits: str) -> float:
+    # `int` refuses thousands of digits, which would hide the event that holds them.
+    return int(digits) if len(digits) < 100 else math.inf
+
+
+_decode_carefully = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer).decode
+
+
+def parse(data: bytes) -> object:
+    """Parses JSON or raises ValueError. The result may still have a flaw for `find_flaw`."""
+    try:
+        return _decode_carefully(data.removeprefix(BOM_UTF8).decode())
+    except UnicodeDecodeError:
+        raise ValueError("not UTF-8 text") from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None

@@ -8,16 +8,8 @@ ambiguous. docs/formats.md has the table.
 import re
 from typing import Any
 
-import orjson
-
 from korg.errors import KorgError
-from korg.ledger.canonical import (
-    MAX_SAFE_INTEGER,
-    SORTED_AND_SAFE,
-    Json,
-    canonical,
-    needs_no_escapes,
-)
+from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 
 MAX_DEPTH = 60
 
@@ -37,7 +29,7 @@ def encode(value: Any, depth: int = 0) -> Any:
     check_depth(depth)
     if isinstance(value, str):
         safe = value.isascii() or not _SURROGATE.search(value)
-        return value if safe else {"_str": _bytes(value).hex()}
+        return value if safe else {"_str": value.encode("utf-8", "surrogatepass").hex()}
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int):
@@ -70,15 +62,6 @@ def encode_members(members: Json, depth: int) -> Json:
     return encoded
 
 
-def written(value: Any) -> bytes:
-    """The canonical bytes of a value from `encode`. It holds no float, so none is looked for."""
-    try:
-        compact = orjson.dumps(value, option=SORTED_AND_SAFE)
-    except orjson.JSONEncodeError:
-        return canonical(value)
-    return compact if needs_no_escapes(compact) else canonical(value)
-
-
 def decode(value: Any) -> Any:
     match value:
         case {"_float": str(text)}:
@@ -94,7 +77,3 @@ def decode(value: Any) -> Any:
         case list():
             return [decode(item) for item in value]
     return value
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")

@@ -1,35 +1,36 @@
-"""Allows, denies or asks about commands. These are guard rails: text does not show all they do."""
+"""Decides which paths may be read and written, and allows, denies or asks about commands.
+
+These are guard rails: no link is followed, and a command's text does not show all that it does.
+"""
 
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
-from korg.home import korg_home
-from korg.policy.paths import PathRules
+from msgspec import Struct
+
+from korg.home import korg_home, user_config_dir
 from korg.policy.shell import Script, TooDeep, read_script
-from korg.settings import Policy
+from korg.settings import SETTINGS_FILE, Policy
+from korg.workspace.ignore import parse_patterns
 
 MAX_COMMAND_CHARACTERS = 131_072
-
 ASKED_BY_DEFAULT = (
     *("sudo", "doas", "su", "git push"),
     *(f"{tool} publish" for tool in ("npm", "pnpm", "yarn", "cargo", "uv", "poetry", "hatch")),
     *("twine upload", "gem push", "docker push"),
     *(f"korg {command}" for command in ("rewind", "forget", "gc", "projects")),
 )
-
 # Their arguments are text, as in `echo .env >> .gitignore`.
 _PRINTERS = ("echo", "printf")
 # The word after one of these is a pattern, as in `grep -r --exclude-dir .git`.
 _FILTER = re.compile(r"--(?:exclude|ignore|glob)[\w-]*|-i?(?:path|name)")
 _STRING_LITERAL = re.compile(r"""['"]([^'"\s]+)['"]""")
 _KORG_COMMANDS = ("rewind", "redo", "forget", "gc", "projects")
-
 # Each git command with the arguments that make it destroy something. None: it always does.
 _DESTROYING = {
     "clean": ("-x", "-X"),
@@ -45,18 +46,86 @@ _DESTROYING = {
 }
 
 
-@dataclass(frozen=True)
-class Ruling:
+class _Patterns:
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._patterns = parse_patterns(_encoded("\n".join(patterns).casefold()))
+
+    def cover(self, names: list[str], is_folder: bool) -> bool:
+        """Whether the path or a folder above it matches. As in git, no `!` undoes the latter."""
+        return any(
+            self._patterns.verdict(_encoded("/".join(names[:end])), is_folder or end < len(names))
+            for end in range(1, len(names) + 1)
+        )
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+class Ruling(Struct, frozen=True):
     verdict: Literal["allow", "ask", "deny"]
     reason: str = ""
 
 
-class Rules(PathRules):
+class Rules:
+    """Decides on paths and commands. A relative path starts at the project's folder, `root`."""
+
+    # First in the list, so that the user's `!.env.example` can take a file out again.
+    _private: tuple[str, ...] = (".env*",)
+    _hides_git = True
+
     def __init__(self, policy: Policy, root: Path | None = None) -> None:
-        super().__init__(policy, root)
-        self._deny = policy.deny_commands
-        self._ask = policy.ask_commands
+        self._root = f"{root.resolve()}/" if root else None
+        self._korgs_own = tuple(f"{path.resolve()}/" for path in (korg_home(), user_config_dir()))
+        self._unreadable = _Patterns(map(self.anchored, [*self._private, *policy.deny_read]))
+        self._unwritable = _Patterns(map(self.anchored, policy.deny_write))
+        self._deny, self._ask = policy.deny_commands, policy.ask_commands
         self._wary = not policy.allow_unsafe_commands
+
+    def against_reading(self, path: str) -> str | None:
+        """Why `path` may not be read, or None. A folder's path ends in a slash."""
+        if self._is_korgs_own(path):
+            return f"{path} is part of korg's own store or settings."
+        names = self._names(path)
+        if self._hides_git and ".git" in names:
+            return f"{path} is git's own data."
+        if self._unreadable.cover(names, path.endswith("/")):
+            return f"The policy keeps {path} private."
+        return None
+
+    def against_writing(self, path: str) -> str | None:
+        """Why `path` may not be changed, or None. What cannot be read cannot be written."""
+        if reason := self.against_reading(path):
+            return reason
+        names = self._names(path)
+        if SETTINGS_FILE in names:
+            return f"{path} holds korg's settings, which only the user changes."
+        if self._unwritable.cover(names, path.endswith("/")):
+            return f"The policy does not let {path} be changed."
+        return None
+
+    def anchored(self, pattern: str) -> str:
+        """Rewrites `./a`, `~/a` and a full path, which git would never match, as the user meant."""
+        if pattern.startswith("~/"):
+            pattern = os.path.expanduser(pattern)
+        for start in filter(None, ("./", self._root)):
+            if pattern.startswith(start):
+                return "/" + pattern.removeprefix(start)
+        return pattern
+
+    def _whole(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self._root or "", path)) + "/"
+
+    def _is_korgs_own(self, path: str) -> bool:
+        whole = self._whole(path)
+        # A worktree may lie in korg's store, and its files are still the project's.
+        root = self._root if self._root and whole.startswith(self._root) else ""
+        return any(whole.startswith(own) and not root.startswith(own) for own in self._korgs_own)
+
+    def _names(self, path: str) -> list[str]:
+        # Some file systems ignore case.
+        relative = self._whole(path).removeprefix(self._root or "").casefold()
+        return [name for name in relative.split("/") if name not in ("", ".")]
 
     @property
     def not_allowed(self) -> tuple[str, ...]:
@@ -148,11 +217,8 @@ def _destroying_git(command: str, words: list[str]) -> str | None:
     arguments = [each for word in words for each in _unbundled(word)]
     if "-n" in arguments:
         return None
-    if (
-        command == "branch"
-        and {"-d", "--delete"} & {*arguments}
-        and {"-f", "--force"} & {*arguments}
-    ):
+    given = set(arguments)
+    if command == "branch" and given & {"-d", "--delete"} and given & {"-f", "--force"}:
         arguments.append("-D")
     signs = _DESTROYING[command]
     if signs is None:
@@ -163,9 +229,8 @@ def _destroying_git(command: str, words: list[str]) -> str | None:
 
 def _unbundled(word: str) -> list[str]:
     """Splits bundled options: `-fdx` is `-f -d -x`."""
-    return (
-        [f"-{letter}" for letter in word[1:]] if word[:1] == "-" and word[1:].isalpha() else [word]
-    )
+    is_bundle = word[:1] == "-" and word[1:].isalpha()
+    return [f"-{letter}" for letter in word[1:]] if is_bundle else [word]
 
 
 def _is_git_data(path: str) -> bool:

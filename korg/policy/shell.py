@@ -4,9 +4,9 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import tree_sitter_bash
+from msgspec import Struct, field
 from tree_sitter import Language, Node, Parser
 
 MAX_NESTING = 16
@@ -45,8 +45,7 @@ class TooDeep(Exception):
     """Commands are wrapped in more than `MAX_NESTING` others."""
 
 
-@dataclass
-class Script:
+class Script(Struct):
     # Each command's words, as written and again with each wrapper taken off.
     commands: list[list[str]] = field(default_factory=list)
     # The files that redirections and assignments name.

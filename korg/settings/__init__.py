@@ -6,7 +6,6 @@ from korg.settings.loading import load_settings, parse_duration
 from korg.settings.schema import (
     ENDPOINTS,
     SETTINGS_FILE,
-    CheckSettings,
     Endpoint,
     PersonaSettings,
     Policy,

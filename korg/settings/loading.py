@@ -10,9 +10,17 @@ import msgspec
 
 from korg.errors import KorgError
 from korg.home import user_config_dir
-from korg.settings.legacy import translate
 from korg.settings.schema import ENDPOINTS, SETTINGS_FILE, Settings, Table
 from korg.settings.trust import tighten, withhold_keys, withhold_limits
+
+# The settings of korg 0.1 that go by another name here.
+_RENAMED = {
+    "security.sandbox_mode": "sandbox",
+    "security.allow_unsafe_commands": "allow_unsafe_commands",
+    "security.policies.tokens.max_campaign_tokens": "max_tokens",
+    "security.policies.paths.blocked_paths": "deny_read",
+}
+_SANDBOX_MODES = {"strict": "require", "require": "require", "auto": "auto", "off": "off"}
 
 
 def load_settings(
@@ -42,7 +50,7 @@ def load_settings(
 def _read(path: Path, notices: list[str]) -> Table:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        idle = translate(table)
+        idle = _translate_legacy(table)
         known = msgspec.to_builtins(msgspec.convert(table, Settings))
     except (FileNotFoundError, NotADirectoryError):
         return {}
@@ -83,7 +91,7 @@ def _environment(notices: list[str]) -> Table:
     table = _given(table)
     if unsafe := get("KORG_ALLOW_UNSAFE_COMMANDS"):
         table["security"]["allow_unsafe_commands"] = unsafe.lower() in ("1", "true")
-    if translate(table):
+    if _translate_legacy(table):
         notices.append("KORG_SANDBOX_MODE has no effect: it is not `strict`, `auto` or `off`.")
     return table
 
@@ -106,3 +114,32 @@ def parse_duration(text: str) -> float:
     if not found or not float(found[1]):
         raise KorgError(f"`{text}` is not a length of time.", "Write it as 90s, 20m or 8h.")
     return float(found[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[found[2]]
+
+
+def _translate_legacy(table: Table) -> list[str]:
+    """Moves korg 0.1's settings to `[policy]`, whose own keys win. Names those with no effect."""
+    idle = []
+    old = dict(_flat(table.pop("security", {}), "security"))
+    resilience = table.get("resilience")
+    if isinstance(resilience, dict) and resilience.pop("enable_semantic_cache", None) is not None:
+        idle.append("resilience.enable_semantic_cache")
+    policy = table["policy"] = msgspec.convert(table.get("policy", {}), Table)
+    for key, value in old.items():
+        name = _RENAMED.get(key)
+        if name == "sandbox":
+            value = _SANDBOX_MODES.get(str(value).lower())
+        if name is None or value is None:
+            idle.append(key)
+        elif isinstance(value, list) and isinstance(policy.get(name), list):
+            policy[name] = value + policy[name]
+        else:
+            policy.setdefault(name, value)
+    return idle
+
+
+def _flat(value: object, key: str) -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _flat(inner, f"{key}.{name}")
+    else:
+        yield key, value

@@ -36,11 +36,8 @@ def tighten(project: Table, user: Table) -> list[str]:
         theirs[key] = own.get(key, []) + [p for p in patterns if p not in exceptions]
     if own.get("block_drift") and project.pop("semantic", None):
         dropped.append("`[semantic]`")
-    choices = [
-        (project, "default_llm"),
-        *((p, "provider") for p in project.get("personas", {}).values()),
-    ]
-    for table, key in choices:
+    personas = [(persona, "provider") for persona in project.get("personas", {}).values()]
+    for table, key in [(project, "default_llm"), *personas]:
         if table.get(key) and table[key] not in _MODEL_PROVIDERS:
             dropped.append(f"choice of `{table.pop(key)}`")
     if not dropped:

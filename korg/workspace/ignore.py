@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from msgspec import Struct
+
 _NEVER = b"(?!)"
 _TOKEN = re.compile(
     rb"\\.|\*+|\[[!^]?+(?>\[:[^\]]*:\]|\\.|.)(?>\[:[^\]]*:\]|\\.|[^\]])*+\]|.", re.DOTALL
@@ -29,8 +31,7 @@ _CLASSES = {
 }
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(Struct, frozen=True):
     # A regex for each part between slashes; None for `**`.
     parts: tuple[bytes | None, ...]
     negated: bool

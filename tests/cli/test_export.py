@@ -16,6 +16,7 @@ from korg.ledger.verify.files import verify_file
 from korg.ledger.verify.verdict import Options
 from korg.serve.report import contents, entries, page
 from tests.history.recordings import rewind
+from tests.support.blobs import put_blob
 from tests.support.folders import write
 from tests.support.histories import AGENT, call, edit, json_of, session
 from tests.support.projects import ledger_path, recorded
@@ -48,7 +49,7 @@ def test_the_ledger_verifies_as_told_and_says_what_it_holds(korg, folder, histor
 
 def test_an_archive_has_the_head_and_only_the_blobs_that_events_name(korg, folder, history):
     with open_project(folder) as project:
-        project.ledger.blobs.put(b"named by no event")
+        put_blob(project.ledger, b"named by no event")
     told = json_of(korg, "export", "--blobs")
     sha256 = hashlib.sha256(LONG.encode()).hexdigest()
     blob = f"blobs/{sha256[:2]}/{sha256}"

@@ -12,6 +12,7 @@ from korg.workspace.objects.formats import FOLDER
 from korg.workspace.trees.meta import private_files, read_meta
 from korg.workspace.trees.snapshot import Snapshot
 from tests.faults.victims import succeeds
+from tests.support.blobs import unpack
 from tests.support.folders import commit, contents, git, remove, write
 
 AGENT = "agent:test@1"
@@ -94,7 +95,7 @@ def check_store(folder):
         verdict = project.verify()
         assert verdict.valid, verdict.errors
     with find_project(folder) as project:
-        bodies = [project.ledger.unpack(event.body) for event in project.ledger.find()]
+        bodies = [unpack(project.ledger, event.body) for event in project.ledger.find()]
         named = (body.get(field) for body in bodies for field in ("before", "after", "target"))
         trees = {tree for snapshot in named if snapshot for tree in snapshot.values()}
         entries = {entry for tree in trees for _, entry in project.store.walk(tree)}

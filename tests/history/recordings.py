@@ -13,11 +13,10 @@ from korg.history.read.states import changes_of
 from korg.history.record.calls import Call
 from korg.history.record.recorder import new_session, recording
 from korg.history.restore import flow
+from korg.history.restore.flow import Recovery
 from korg.history.restore.landing import Landing, candidate_at
-from korg.history.restore.path_rewind import PathRestore
-from korg.history.restore.recovery import Recovery
 from korg.history.restore.redo import next_redo
-from korg.history.restore.rewind import Rewind, target_after
+from korg.history.restore.rewind import PathRestore, Rewind, target_after
 from korg.history.restore.undo import Undo
 from korg.settings import SnapshotSettings
 from tests.support.folders import write

@@ -9,6 +9,7 @@ from korg.ledger import lines
 from korg.ledger.head import Head
 from korg.ledger.ledger import DamagedLedger
 from tests.ledger.stores import call, checked, open_ledger, stored_bytes
+from tests.support.blobs import unpack
 
 
 def add_chain(ledger, length=3):
@@ -112,4 +113,4 @@ def test_a_large_batch_whose_blobs_fail_records_nothing(ledger, store, name, num
     assert len(checked(store)) == 1
     assert not list(store.rglob(".korg-tmp-*"))
     add_many_with_blobs(ledger)
-    assert len([ledger.unpack(event.body) for event in ledger.find()]) == 71
+    assert len([unpack(ledger, event.body) for event in ledger.find()]) == 71

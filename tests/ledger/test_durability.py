@@ -12,6 +12,7 @@ import pytest
 
 from korg.ledger import lines
 from tests.ledger.stores import call, checked, open_ledger
+from tests.support.blobs import unpack
 
 WRITER = """
 import os, sys
@@ -62,7 +63,7 @@ def test_a_killed_writer_loses_no_acknowledged_event(ledger, store):
     ledger.append(call())
     assert len(acknowledged) >= 8
     assert acknowledged <= set(hashes(store))
-    assert all(ledger.unpack(event.body) for event in ledger.find())
+    assert all(unpack(ledger, event.body) for event in ledger.find())
 
 
 def fail_write(patch, number):
@@ -107,7 +108,7 @@ def test_a_failure_at_any_write_loses_nothing_and_invents_nothing(tmp_path, stat
         assert [event.hash for event in ledger.find(tool="Read")] == acknowledged
         assert hashes(store)[-1] == acknowledged[-1]
         assert len(list(ledger.find(type="Gap"))) == (state == "torn")
-        assert all(ledger.unpack(event.body) for event in ledger.find())
+        assert all(unpack(ledger, event.body) for event in ledger.find())
         assert not list(store.parent.rglob(".korg-tmp-*"))
         ledger.close()
         if not failed:

@@ -12,6 +12,7 @@ from korg.errors import KorgError
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Draft
 from tests.ledger.stores import call, checked, open_ledger
+from tests.support.blobs import unpack
 
 TEXT = st.text("ab é\n\0\x7f\ud83d\ude00😀", max_size=5)
 KEYS = TEXT | st.sampled_from(["_float", "_int", "_str", "_pairs", "_ref", "json", "path"])
@@ -38,7 +39,7 @@ def test_any_json_value_is_stored_safely_and_comes_back(value):
         store.mkdir()
         with closing(open_ledger(store)) as ledger:
             ledger.append(Draft("Note", {"args": value}))
-            assert exactly(ledger.unpack(checked(store)[-1]["event"]["args"])) == exactly(value)
+            assert exactly(unpack(ledger, checked(store)[-1]["event"]["args"])) == exactly(value)
 
 
 @pytest.mark.parametrize("depth", [61, 5000])
@@ -75,7 +76,7 @@ def test_a_long_list_of_changes_is_one_blob(ledger, count):
     changes = [{"path": f"f{n}\udcff", "after": "0" * 40} for n in range(count)]
     event = ledger.append(Draft("FilesChanged", {"changes": changes}))
     assert len(event.body["payload_refs"]) == count - 20
-    assert ledger.unpack(event.body["changes"]) == changes
+    assert unpack(ledger, event.body["changes"]) == changes
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("other")])
@@ -83,7 +84,7 @@ def test_a_lost_blob_is_reported_and_leaves_the_chain_whole(ledger, store, harm)
     event = ledger.append(call({"text": "x" * 2000}))
     harm(next(store.glob("blobs/*/*")))
     with pytest.raises(MissingBlob):
-        ledger.unpack(event.args)
+        unpack(ledger, event.args)
     ledger.append(call({"again": "x" * 2000}))
-    assert ledger.unpack(event.args) == {"text": "x" * 2000}
+    assert unpack(ledger, event.args) == {"text": "x" * 2000}
     assert len(checked(store)) == 3

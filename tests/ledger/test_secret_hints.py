@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from korg.ledger import payload, redaction, secret_shapes
+from korg.ledger import payload, redaction
 from tests.ledger.test_redaction import INNOCENT, NAMED, OPAQUE, TOKENS, noise, pem
 
 MORE_TOKENS = [
@@ -33,8 +33,7 @@ GLUE = [*"=: \t\n\"'\\]é\0\x7f\ud83d", "", "", "plain words"]
 
 def plainly(work, value):
     with pytest.MonkeyPatch.context() as patch:
-        for module in (redaction, secret_shapes):
-            patch.setattr(module, "hints_at", lambda hint, data: True)
+        patch.setattr(redaction, "hints_at", lambda hint, data: True)
         return work(value)
 
 
@@ -52,7 +51,7 @@ def value(dice, depth=0):
 
 
 def test_every_pattern_of_a_token_is_tried_here():
-    for pattern in secret_shapes._TOKENS:
+    for pattern in redaction._TOKENS:
         assert any(re.match(pattern, secret) for secret in SECRETS), pattern
 
 

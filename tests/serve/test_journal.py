@@ -6,6 +6,7 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 from korg.history.project.projects import find_project
+from tests.support.blobs import unpack
 from tests.support.folders import contents, write
 from tests.support.projects import ledger_path, recorded
 from tests.support.serving import serving, tool_call
@@ -79,7 +80,7 @@ def test_any_json_is_kept_and_every_view_copes(folder, korg):
                 served.get(f"/api/{route}")
     with find_project(folder) as project:
         for seq, value in sent.items():
-            body = project.ledger.unpack(project.ledger.event(seq).body)
+            body = unpack(project.ledger, project.ledger.event(seq).body)
             assert (body["args"], body["result"], body["source_refs"]) == (value, value, refs)
     for command in ("status", "log", "verify"):
         korg(command)

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from korg.similarity.lexical import overlap, words
+from korg.similarity.measure import overlap, words
 
 
 def test_identifiers_are_split_into_words():

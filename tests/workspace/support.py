@@ -7,8 +7,9 @@ import warnings
 
 from korg.settings import SnapshotSettings
 from korg.workspace.objects.store import Store
+from korg.workspace.restore.planner import plan_restore
 from korg.workspace.restore.recovery import plan_recovery
-from korg.workspace.restore.restoring import plan_restore, restore
+from korg.workspace.restore.writer import restore
 from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.meta import read_meta
 from tests.support.folders import write

@@ -5,7 +5,7 @@ from rich.text import Text
 from korg.cli.output import err, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.words import korg_command, show_facts
-from korg.history.authorship import NOBODY, Credit, Credits
+from korg.history.authorship import NOBODY, Credit, credit_of
 from korg.history.project import Project
 from korg.history.read import changes_between, short_agent
 from korg.ledger.canonical import Json
@@ -97,7 +97,7 @@ def _credit(project: Project, found: Bisection) -> Credit:
     if len(found.suspects) > 1:
         return Credit(origin="unknown")
     if seq := found.failing.state.seq:
-        return Credits(project.ledger).of(project.ledger.event(seq))
+        return credit_of(project.ledger, project.ledger.event(seq))
     return Credit(origin="unrecorded")
 
 

@@ -5,7 +5,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .blaming import BlamedLine, blame
-    from .credits import NOBODY, Credit, Credits, landing_of
+    from .credits import NOBODY, Credit, credit_of, landing_of
     from .lineage import FileEdit, State, contributors
 else:
     __getattr__ = lazy_exports(__name__)

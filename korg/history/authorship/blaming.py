@@ -1,18 +1,21 @@
-"""Finds the event, agent and prompt that wrote each line of a file."""
+"""Finds the event, agent and prompt that wrote each line of a file, by walking back in history."""
 
 import os
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cache
 
 from korg.errors import KorgError, Refusal
-from korg.history.authorship.credits import Credit
+from korg.history.authorship.credits import Credit, credit_of, credit_to_nobody, landing_of
 from korg.history.authorship.folders import FolderAt
 from korg.history.authorship.lines import TracedLines
-from korg.history.authorship.walk import Trail, Walk
-from korg.history.project import Project
+from korg.history.authorship.sources import Source, first_sources, moved_from, renamed_from, sources
+from korg.history.events import AnyEvent, PathsRestored
+from korg.history.project import Project, project_with_ledger
 from korg.history.read import require_snapshot
 from korg.history.record import project_folder
 from korg.history.restore import snapshot_settings, target_after
+from korg.ledger.events import Event
 from korg.text import one_line
 from korg.workspace.objects import LINK, BadObject, Tree
 from korg.workspace.paths import covers
@@ -20,6 +23,7 @@ from korg.workspace.trees import Change, Snapshot, changes, private_paths, read_
 
 _UNKNOWN = Credit(origin="unknown")
 _UNRECORDED = Credit(origin="unrecorded")
+BEFORE = Credit(origin="before")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,30 +35,25 @@ class BlamedLine(Credit):
 
 
 @dataclass(frozen=True)
-class _Version:
+class Trail:
+    """Lines of `path` in `folder` whose author is still to be found."""
+
     folder: FolderAt
-    oid: str
-    data: bytes
-    # What has changed in the folder since `place`.
-    unrecorded: list[Change] = field(default_factory=list)
+    path: str
+    lines: TracedLines
 
 
 def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLine]:
     """Credits each line of `path`, from the project's root, as it was at `seq` or is now."""
-    version = _version_now(project, path) if seq is None else _version_at(project, path, seq)
-    if b"\0" in version.data[:8000]:  # As git decides it.
-        raise Refusal(
-            f"{one_line(path)} is binary, so it has no lines.",
-            "`korg log --path FILE` lists the steps that changed it.",
-        )
-    lines = TracedLines.whole(version.oid, version.data)
+    trail, unrecorded = _now(project, path) if seq is None else (_at(project, path, seq), [])
+    lines = trail.lines
     with ExitStack() as opened:
         walk = Walk(project, opened)
-        if change := next((each for each in version.unrecorded if each.path == path), None):
+        if change := next((each for each in unrecorded if each.path == path), None):
             with suppress(BadObject):
-                walk.arrive(version.folder, lines, change, version.unrecorded, _UNRECORDED)
+                walk.arrive(trail.folder, lines, change, unrecorded, _UNRECORDED)
         else:
-            walk.add(Trail(version.folder, path, lines))
+            walk.trails.append(trail)
         found = walk.finish()
     return [
         BlamedLine(line=number, text=text, **vars(found.get(number, _UNKNOWN)))
@@ -62,18 +61,17 @@ def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLin
     ]
 
 
-def _version_at(project: Project, path: str, seq: int) -> _Version:
-    ledger = project.ledger
-    folder = FolderAt.after(project, target_after(ledger, seq).named)
+def _at(project: Project, path: str, seq: int) -> Trail:
+    folder = FolderAt.after(project, target_after(project.ledger, seq).named)
     snapshot = folder.snapshot()
     try:
-        return _version(folder, snapshot, path, f" at event {seq}")
+        return _whole_file(folder, snapshot, path, f" at event {seq}")
     except BadObject:
         require_snapshot(project, seq, snapshot)
         raise
 
 
-def _version_now(project: Project, path: str) -> _Version:
+def _now(project: Project, path: str) -> tuple[Trail, list[Change]]:
     """The file as it is on disk, with the unrecorded changes. No event is recorded."""
     ledger = project.ledger
     on_disk = project_folder(project, snapshot_settings(project)[0])
@@ -83,10 +81,10 @@ def _version_now(project: Project, path: str) -> _Version:
             raise KorgError("Nothing is recorded here yet.", "Start with `korg exec -- true`.")
         folder, present = FolderAt(project, ledger.id, tip.seq), on_disk.snapshot()
         edits = changes(project.store, folder.snapshot().tree, present.tree)
-        return replace(_version(folder, present, path, ""), unrecorded=edits)
+        return _whole_file(folder, present, path, ""), edits
 
 
-def _version(folder: FolderAt, snapshot: Snapshot, path: str, when: str) -> _Version:
+def _whole_file(folder: FolderAt, snapshot: Snapshot, path: str, when: str) -> Trail:
     store, name = folder.project.store, one_line(path)
     tree = Tree(store, snapshot.tree)
     if entry := tree.file(path):
@@ -94,7 +92,10 @@ def _version(folder: FolderAt, snapshot: Snapshot, path: str, when: str) -> _Ver
         if entry.mode == LINK:
             target = one_line(os.fsdecode(data))
             raise Refusal(f"{name} is a symlink{when}.", f"Blame what it points to: {target}")
-        return _Version(folder, entry.oid, data)
+        if b"\0" in data[:8000]:  # As git decides it.
+            hint = "`korg log --path FILE` lists the steps that changed it."
+            raise Refusal(f"{name} is binary, so it has no lines.", hint)
+        return Trail(folder, path, TracedLines.whole(entry.oid, data))
     if path == "." or tree.listing(path):
         raise KorgError(f"{name} is a folder{when}.", "Name one file in it.")
     if path in private_paths(store, snapshot):
@@ -107,3 +108,138 @@ def _version(folder: FolderAt, snapshot: Snapshot, path: str, when: str) -> _Ver
         f"There is no file {name}{when}.",
         "`korg log --path FILE` lists its steps, and `--seq N` blames it as it was after one.",
     )
+
+
+class Walk:
+    """Follows lines back in time. One whose author history does not show gets no credit."""
+
+    def __init__(self, project: Project, opened: ExitStack) -> None:
+        """`opened` closes the stores of the forks and parents that the walk enters."""
+        self._project, self._opened, self._opener = project, opened, cache(self._open)
+        self.trails: list[Trail] = []
+        # The path of each deleted version that the walk has passed.
+        self._deleted: dict[str, str] = {}
+        self._found: dict[int, Credit] = {}
+
+    def finish(self) -> dict[int, Credit]:
+        while self.trails:
+            # Behind a version that was dropped or forgotten, nothing can be told.
+            with suppress(BadObject):
+                self._follow(self.trails.pop())
+        return self._found
+
+    def arrive(
+        self,
+        folder: FolderAt,
+        lines: TracedLines,
+        change: Change,
+        made: list[Change],
+        credit: Credit,
+    ) -> None:
+        """Credits the new lines of a change made just after `folder`, and follows the others."""
+        store = folder.project.store
+        if old := renamed_from(store, change, made):
+            lines = self._pass_on(folder, old.path, old.before, lines)
+        elif change.before:
+            lines = self._pass_on(folder, change.path, change.before, lines)
+        elif _was_unwatched(folder, change.path):
+            credit = BEFORE
+        elif moved := moved_from(folder, lines.oid, self._deleted):
+            lines = self._pass_on(*moved, change.after, lines)
+        self._give_credit(lines, credit)
+
+    def _follow(self, trail: Trail) -> None:
+        project, path, lines = trail.folder.project, trail.path, trail.lines
+        for seq, made in trail.folder.history():
+            change = None
+            for each in made:
+                if each.path == path:
+                    change = each
+                elif each.before and each.after is None:
+                    self._deleted[each.before] = each.path
+            if change is None:
+                continue
+            event = project.ledger.event(seq)
+            # Overlapping steps report the same edits, so their versions need not line up.
+            if change.after != lines.oid and not AnyEvent.of(event, project.ledger).shared_with:
+                lines, _ = _split(project, change.after, lines)
+            if not lines:
+                return
+            places = sources(project, event, path, self._opener)
+            if places is not None:
+                old = renamed_from(project.store, replace(change, after=lines.oid), made)
+                self._restored(event, replace(trail, lines=lines), old or change, places)
+                return
+            if len(made) > 1 or not (change.before and change.after):
+                before = replace(trail.folder, seq=event.seq - 1)
+                credit = self._with_ledger(project, credit_of(project.ledger, event))
+                self.arrive(before, lines, replace(change, after=lines.oid), made, credit)
+                return
+            lines, written = _split(project, change.before, lines)
+            if written:
+                self._give_credit(
+                    written, self._with_ledger(project, credit_of(project.ledger, event))
+                )
+            if not lines:
+                return
+        self._reach_start(replace(trail, lines=lines))
+
+    def _restored(self, event: Event, trail: Trail, old: Change, places: list[Source]) -> None:
+        project, lines = trail.folder.project, trail.lines
+        # A path restore replaces the file whole. All else keeps the lines that were there.
+        if event.type != PathsRestored.TYPE:
+            lines = self._pass_on(FolderAt.before(project, event), old.path, old.before, lines)
+        lines = self._pass_to_sources(places, lines)
+        if (landing := landing_of(event)) and landing.fork and not places:
+            self._give_credit(lines, self._with_ledger(project, credit_to_nobody("fork", event)))
+
+    def _reach_start(self, trail: Trail) -> None:
+        project = trail.folder.project
+        first = next(project.ledger.find(snapshot_of=trail.folder.folder_id))
+        lines, _ = _split(project, FolderAt.after(project, first).blob(trail.path), trail.lines)
+        if places := first_sources(project, first, trail.path, self._opener):
+            self._pass_to_sources(places, lines)
+        elif first.branch == project.ledger.id:
+            self._give_credit(lines, BEFORE)
+
+    def _pass_to_sources(self, places: list[Source], lines: TracedLines) -> TracedLines:
+        for folder, path in places:
+            if lines:
+                lines = self._pass_on(folder, path, folder.blob(path), lines)
+        return lines
+
+    def _pass_on(
+        self, folder: FolderAt, path: str, oid: str | None, lines: TracedLines
+    ) -> TracedLines:
+        """Follows from `folder` the lines that the version `oid` has. Returns the others."""
+        there, rest = _split(folder.project, oid, lines)
+        if there:
+            self.trails.append(Trail(folder, path, there))
+        return rest
+
+    def _give_credit(self, lines: TracedLines, credit: Credit) -> None:
+        self._found |= dict.fromkeys(filter(None, lines.numbers), credit)
+
+    def _open(self, ledger_id: str) -> Project | None:
+        if ledger_id == self._project.ledger.id:
+            return self._project
+        other = project_with_ledger(ledger_id, self._project.home)
+        return other and self._opened.enter_context(other)
+
+    def _with_ledger(self, project: Project, credit: Credit) -> Credit:
+        return credit if project is self._project else replace(credit, ledger=project.ledger.id)
+
+
+def _split(
+    project: Project, oid: str | None, lines: TracedLines
+) -> tuple[TracedLines, TracedLines]:
+    if oid == lines.oid:
+        return lines, replace(lines, numbers=[0] * len(lines.numbers))
+    return lines.split(oid or "", project.store.read_blob(oid) if oid else b"")
+
+
+def _was_unwatched(folder: FolderAt, path: str) -> bool:
+    """Whether the path was ignored, skipped or private, so that its lines need not be new."""
+    store, snapshot = folder.project.store, folder.snapshot()
+    left_out = read_meta(store, snapshot).left_out()
+    return covers(left_out, path) or path in private_paths(store, snapshot)

@@ -47,42 +47,37 @@ class Credit:
     timestamp: str | None = None
 
 
-class Credits:
-    """Works out whom each event of one ledger is credited to."""
+def credit_of(ledger: Ledger, event: Event) -> Credit:
+    """Whom the changes of an event are credited to."""
+    body = AnyEvent.of(event, ledger)
+    if event.type == Gap.TYPE or body.ends_gap is not None:
+        return credit_to_nobody("gap", event)
+    if event.type == FilesChanged.TYPE:
+        return credit_to_nobody("outside", event)
+    if body.shared_with:
+        return credit_to_nobody("shared", event)
+    return Credit(
+        origin="step",
+        seq=event.seq,
+        agent=event.agent or body.by or body.rewound_by,
+        session=event.session,
+        prompt=_prompt_text(ledger, event),
+        action=str(describe(Entry(event, ledger=ledger))),
+        timestamp=event.timestamp,
+    )
 
-    def __init__(self, ledger: Ledger, *, foreign: bool = False) -> None:
-        self._ledger = ledger
-        self._id = ledger.id if foreign else None
 
-    def of(self, event: Event) -> Credit:
-        body = AnyEvent.of(event, self._ledger)
-        if event.type == Gap.TYPE or body.ends_gap is not None:
-            return self.nobody("gap", event)
-        if event.type == FilesChanged.TYPE:
-            return self.nobody("outside", event)
-        if body.shared_with:
-            return self.nobody("shared", event)
-        return Credit(
-            origin="step",
-            seq=event.seq,
-            ledger=self._id,
-            agent=event.agent or body.by or body.rewound_by,
-            session=event.session,
-            prompt=self._prompt(event),
-            action=str(describe(Entry(event, ledger=self._ledger))),
-            timestamp=event.timestamp,
-        )
+def credit_to_nobody(origin: Origin, event: Event) -> Credit:
+    return Credit(origin=origin, seq=event.seq, timestamp=event.timestamp)
 
-    def nobody(self, origin: Origin, event: Event) -> Credit:
-        return Credit(origin=origin, seq=event.seq, ledger=self._id, timestamp=event.timestamp)
 
-    def _prompt(self, event: Event) -> str | None:
-        """The last thing that the user asked in the session before the step began."""
-        if (landing := landing_of(event)) and landing.candidate:
-            event = self._ledger.event(landing.candidate)
-        seq = prompt_of(self._ledger, event.started or event.seq)
-        call = Entry(self._ledger.event(seq), ledger=self._ledger).call if seq else None
-        return call.args_as(PromptArgs).prompt if call and call.tool == PROMPT else None
+def _prompt_text(ledger: Ledger, event: Event) -> str | None:
+    """The last thing that the user asked in the session before the step began."""
+    if (landing := landing_of(event)) and landing.candidate:
+        event = ledger.event(landing.candidate)
+    prompt = prompt_of(ledger, event)
+    call = Entry(prompt, ledger=ledger).call if prompt else None
+    return call.args_as(PromptArgs).prompt if call and call.tool == PROMPT else None
 
 
 def landing_of(event: Event) -> LandArgs | None:

@@ -83,9 +83,6 @@ class FolderAt:
     def blob(self, path: str) -> str | None:
         return blob_in(self.project, self.snapshot().tree, path)
 
-    def first(self) -> Event:
-        return next(self.project.ledger.find(snapshot_of=self.folder_id))
-
     def history(self) -> Iterator[tuple[int, list[Change]]]:
         """Each seq with its changes, newest first.
 

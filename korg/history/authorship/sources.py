@@ -167,7 +167,7 @@ def _name_before(store: Store, path: str, now: FolderAt, gone: list[Change]) -> 
     return old.path if old else path
 
 
-def moved_apart(
+def moved_from(
     folder: FolderAt, oid: str, deleted_later: Mapping[str, str]
 ) -> tuple[FolderAt, str] | None:
     """Where a file added just after `folder` was before, if another step deleted those bytes."""

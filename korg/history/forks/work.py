@@ -128,9 +128,8 @@ def _last_landing(ledger: Ledger, fork: Project) -> tuple[int, str] | None:
     """The seq of the latest landing that was neither rewound nor undone, and the fork's tree."""
     undone = undone_steps(ledger)
     for event in Timeline(ledger).find(type=AgentToolCall.TYPE, tool=LAND, newest_first=True):
-        if event.seq not in undone and (
-            tree := _landed_tree(AgentToolCall.of(event, ledger), fork)
-        ):
+        tree = event.seq not in undone and _landed_tree(AgentToolCall.of(event, ledger), fork)
+        if tree:
             return event.seq, tree
     return None
 

@@ -1,7 +1,6 @@
 """Scans a fork's folder with the tracked files and ignore rules of its parent."""
 
 import os
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,7 +24,7 @@ class ForkFolder(Folder):
     def surroundings(self) -> Surroundings:
         own = super().surroundings()
         rules = own.rules if os.path.lexists(self.root / ".git") else self._inherited_rules
-        return replace(own, rules=rules, tracked=own.tracked.plus(self._given))
+        return Surroundings(rules, own.repository, own.tracked.plus(self._given))
 
     @cached_property
     def _given(self) -> list[bytes]:

@@ -6,31 +6,33 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .checkpoints import (
         CHECKPOINT_EVENTS,
-        Checkpoint,
         CheckpointChange,
         check_name,
         checkpoint_named,
-        checkpoint_target,
         create_checkpoint,
         delete_checkpoint,
         list_checkpoints,
         seq_named,
         standing_change,
-        target_named,
         undo_checkpoint,
     )
     from .conflicts import Conflict, Conflicted
-    from .flow import apply, preview
+    from .flow import Recovery, apply, preview
     from .landing import Landing, candidate_at
     from .operation import Operation, Present, Title, TitledOperation
-    from .path_rewind import PathRestore
     from .previews import VERBS, ListedPath, Preview, Remark
     from .projections import Projections, projections_of
-    from .recovery import Recovery
     from .redo import next_redo
-    from .rewind import Rewind, RewindTarget, target_after, target_before
+    from .rewind import (
+        PathRestore,
+        Rewind,
+        RewindTarget,
+        checkpoint_target,
+        target_after,
+        target_before,
+        target_named,
+    )
     from .session import session_of, snapshot_settings
-    from .undo import Undo, undo_of_session
-    from .undoable import undone_steps
+    from .undo import Undo, undo_of_session, undone_steps
 else:
     __getattr__ = lazy_exports(__name__)

@@ -4,51 +4,35 @@ Commands that only read the ledger import this, so what needs the store is impor
 """
 
 import re
-from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted
 from korg.history.project import Project
-from korg.history.read import state_at
+from korg.history.read import require_snapshot, state_at
 from korg.ledger.events import Event
 from korg.text import one_line
-from korg.workspace.trees import Snapshot
 
 if TYPE_CHECKING:
     from korg.history.record import Recorder
-    from korg.history.restore.rewind import RewindTarget
 
 CHECKPOINT_EVENTS = (CheckpointCreated.TYPE, CheckpointDeleted.TYPE)
 
 CheckpointChange = CheckpointCreated | CheckpointDeleted
 
-_SEQ = re.compile(r"[0-9]{1,15}")
+SEQ = re.compile(r"[0-9]{1,15}")
 _NAME = re.compile(r"[^\W\d_](?:[\w-]|\.\d)*")
 _LONGEST_NAME = 64
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """A name for a seq, with the snapshot that gc keeps for it."""
-
-    name: str
-    # The seq that it names.
-    seq: int
-    # Its `CheckpointCreated`.
-    event: Event
-    snapshot: Snapshot
-
-
-def list_checkpoints(project: Project) -> list[Checkpoint]:
+def list_checkpoints(project: Project) -> list[CheckpointCreated]:
     """The checkpoints, in the order of their creation."""
-    found: dict[str, Checkpoint] = {}
+    found: dict[str, CheckpointCreated] = {}
     for change in checkpoint_changes(project):
         found.pop(change.name, None)
         if isinstance(change, CheckpointCreated):
-            seq = change.target_seq_id
-            found[change.name] = Checkpoint(change.name, seq, change.event, change.pins)
+            found[change.name] = change
     return list(found.values())
 
 
@@ -59,7 +43,7 @@ def checkpoint_changes(project: Project, after: int = 0) -> list[CheckpointChang
     return sorted(changes, key=lambda change: change.event.seq)
 
 
-def checkpoint_named(project: Project, name: str) -> Checkpoint:
+def checkpoint_named(project: Project, name: str) -> CheckpointCreated:
     known = {checkpoint.name: checkpoint for checkpoint in list_checkpoints(project)}
     if name in known:
         return known[name]
@@ -74,44 +58,33 @@ def checkpoint_named(project: Project, name: str) -> Checkpoint:
 
 def seq_named(project: Project, word: str) -> int:
     """The seq that `word` stands for, which is a number or a checkpoint's name."""
-    return int(word) if _SEQ.fullmatch(word) else checkpoint_named(project, word).seq
-
-
-def checkpoint_target(project: Project, name: str) -> "RewindTarget":
-    from korg.history.restore.rewind import RewindTarget
-
-    found = checkpoint_named(project, name)
-    return RewindTarget(found.seq, found.snapshot, project.ledger.event(found.seq), checkpoint=name)
-
-
-def target_named(project: Project, word: str, *, before: bool = False) -> "RewindTarget":
-    """The moment just after, or just `before`, a seq or a checkpoint."""
-    from korg.history.restore.rewind import target_after, target_before
-
-    if not (before or _SEQ.fullmatch(word)):
-        return checkpoint_target(project, word)
-    return (target_before if before else target_after)(project.ledger, seq_named(project, word))
+    return int(word) if SEQ.fullmatch(word) else checkpoint_named(project, word).target_seq_id
 
 
 def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -> CheckpointCreated:
     """Gives `seq` a name. The default is the present."""
-    from korg.history.read import require_snapshot
     from korg.history.restore.projections import projections_of
     from korg.history.restore.rewind import target_after
 
     project = recorder.project
     with project.lock.held():
-        _require_free(project, name)
+        check_name(name)
+        if taken := next((each for each in list_checkpoints(project) if each.name == name), None):
+            raise Refusal(
+                f"The checkpoint `{name}` already names event {taken.target_seq_id}.",
+                f"Pick another name, or run `korg checkpoints delete {name}` first.",
+            )
         target = target_after(project.ledger, _present(recorder, name) if seq is None else seq)
         require_snapshot(project, target.seq, target.snapshot)
         event = recorder.record(CheckpointCreated(name, target.seq, target.snapshot))
-    projections_of(project, Checkpoint(name, target.seq, event, target.snapshot))
-    return CheckpointCreated.of(event, project.ledger)
+    created = CheckpointCreated.of(event, project.ledger)
+    projections_of(project, created)
+    return created
 
 
 def delete_checkpoint(recorder: "Recorder", name: str) -> CheckpointDeleted:
     with recorder.project.lock.held():
-        deleted = CheckpointDeleted(name, checkpoint_named(recorder.project, name).seq)
+        deleted = CheckpointDeleted(name, checkpoint_named(recorder.project, name).target_seq_id)
         return CheckpointDeleted.of(recorder.record(deleted), recorder.ledger)
 
 
@@ -146,16 +119,6 @@ def check_name(name: str) -> None:
         )
     if redact(name, "name", set()) != name:
         raise KorgError("That name looks like a secret, so it would be redacted.", "Pick another.")
-
-
-def _require_free(project: Project, name: str) -> None:
-    check_name(name)
-    for taken in list_checkpoints(project):
-        if taken.name == name:
-            raise Refusal(
-                f"The checkpoint `{name}` already names event {taken.seq}.",
-                f"Pick another name, or run `korg checkpoints delete {name}` first.",
-            )
 
 
 def _present(recorder: "Recorder", name: str) -> int:

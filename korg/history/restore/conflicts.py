@@ -72,7 +72,8 @@ def explained(
 
 
 def _later(present: Present, after: int) -> Iterator[tuple[Author, Change]]:
-    ledger, store, folder_id = present.project.ledger, present.project.store, present.folder_id
+    ledger, store = present.project.ledger, present.project.store
+    folder_id = present.recorder.folder_id
     for event in Timeline(ledger).find(after=after, snapshot_of=folder_id):
         if (listed := AnyEvent.of(event, ledger).changes) is not None:
             found = _private(store, state_before(ledger, folder_id, event)[1], snapshot_of(event))

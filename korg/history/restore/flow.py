@@ -5,25 +5,37 @@ recorded. So a crash at any point can be finished or taken back.
 """
 
 import hashlib
-from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from korg.errors import KorgError, Refusal
-from korg.history.events import Actor, Closing, RestoreStarted, RestoreUndone
+from korg.history.events import (
+    Actor,
+    AgentToolCall,
+    AnyEvent,
+    Closing,
+    LedgerRewind,
+    RestoreStarted,
+    RestoreUndone,
+)
+from korg.history.project import Project
 from korg.history.read import interrupted_restore
 from korg.history.record import EventContext, Recorder, with_changes
-from korg.history.restore.interrupts import Interrupts
-from korg.history.restore.operation import Operation, Present
-from korg.history.restore.previews import Preview
-from korg.history.restore.recovery import resumed_closing
+from korg.history.restore.operation import Operation, Present, Title, TitledOperation
+from korg.history.restore.previews import Preview, Remark
 from korg.ledger.events import Event
+from korg.text import some
 from korg.workspace.restore import RestorePlan, is_restored, plan_recovery, restore
 from korg.workspace.scan import Folder
-from korg.workspace.trees import Snapshot
+from korg.workspace.trees import Snapshot, changes
 
 # A file that is saved during a rollback stops that attempt, and the next one leaves it alone.
 _ROLLBACK_ATTEMPTS = 3
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Restored(NamedTuple):
@@ -129,3 +141,105 @@ def _roll_back(recorder: Recorder, intent: Event, plan: RestorePlan, written: se
                 attempt()
                 return
         attempt()
+
+
+class Interrupts:
+    """Holds back the signals that Python handles, except in `allowed`, and delivers them later.
+
+    Once a handler has raised, further signals wait, so a second Ctrl-C cannot stop a rollback.
+    """
+
+    def __init__(self) -> None:
+        self._handlers: dict[int, Any] = {}
+        self._waiting: set[int] = set()
+        self._allowed = False
+
+    def __enter__(self) -> Self:
+        # No other thread runs a handler.
+        if threading.current_thread() is threading.main_thread():
+            for number in _SIGNALS:
+                if callable(signal.getsignal(number)):
+                    self._handlers[number] = signal.signal(number, self._receive)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        self._deliver()
+
+    @contextmanager
+    def allowed(self) -> Iterator[None]:
+        try:
+            self._deliver()
+            yield
+        finally:
+            self._allowed = False
+
+    def _receive(self, number: int, _: object) -> None:
+        self._waiting.add(number)
+        if self._allowed:
+            self._deliver()
+
+    def _deliver(self) -> None:
+        self._allowed = False
+        while self._waiting:
+            number = self._waiting.pop()
+            self._handlers[number](number, None)
+        self._allowed = True
+
+
+@dataclass(frozen=True)
+class Recovery(TitledOperation):
+    """`korg rewind --continue` if `finish`, and else `korg rewind --abort`."""
+
+    intent: Event
+    finish: bool
+
+    after_interruption = True
+
+    def title(self, project: Project) -> Title:
+        verb, seq = "Finish" if self.finish else "Undo", self.intent.seq
+        return Title(f"{verb} the restore that began at event {seq}", seq)
+
+    def plan(self, present: Present) -> Preview:
+        ledger = present.project.ledger
+        if ledger.last(started=self.intent.seq):
+            raise Refusal(
+                f"The restore at event {self.intent.seq} was finished or undone meanwhile.",
+                "`korg log` shows which.",
+            )
+        started = RestoreStarted.of(self.intent, ledger)
+        ends = (started.before, started.target) if self.finish else (started.target, started.before)
+        plan, edited = plan_recovery(present.folder, present.snapshot, *ends)
+        note = Remark(f"Not restored, as edited since the interruption: {some(edited)}", "warning")
+        finishing = started.closing if self.finish else None
+        return Preview(
+            plan,
+            finishing.read_as(AnyEvent).target_seq_id if finishing else None,
+            remarks=[note] if edited else [],
+            details={"edited": edited},
+            partial=self.finish and bool(edited),
+            resumes=started,
+        )
+
+    def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
+        """A restore that is finished stays the act of whoever began it."""
+        begun = RestoreStarted.of(self.intent, present.project.ledger).closing
+        return begun if self.finish and begun else RestoreUndone(by)
+
+
+def resumed_closing(
+    present: Present, started: RestoreStarted, closing: Closing, after: Snapshot
+) -> Closing:
+    """`closing` with its outcome, which credits it with none of the work since the crash."""
+    store, seq = present.project.store, started.event.seq
+    if isinstance(closing, RestoreUndone):
+        return with_changes(present.project, closing.replace(started=seq), present.snapshot, after)
+    # Its changes are those of the whole restore, however many attempts that took.
+    intended = set(changes(store, started.before.tree, started.target.tree))
+    own = [each for each in changes(store, started.before.tree, after.tree) if each in intended]
+    if isinstance(closing, LedgerRewind) and not closing.keeps_after:
+        called = AgentToolCall.last(present.project.ledger, after=seq)
+        if called or not is_restored(present.folder, started.before, started.target, after):
+            closing = closing.replace(keeps_after=seq)
+    return closing.replace(started=seq, after=after, changes=own)

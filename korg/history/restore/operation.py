@@ -30,10 +30,6 @@ class Present:
     def folder(self) -> Folder:
         return self.recorder.folder
 
-    @property
-    def folder_id(self) -> str:
-        return self.recorder.folder_id
-
     def plan(self, target: Snapshot) -> RestorePlan:
         return plan_restore(self.folder, self.snapshot, target)
 

@@ -5,12 +5,13 @@ import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
+import msgspec
+
 from korg.durable import replace_file
 from korg.history.control import Lease, leases_at
-from korg.history.events import ModeSwitched, RunStarted
+from korg.history.events import CheckpointCreated, ModeSwitched, RunStarted
 from korg.history.project import Project
 from korg.history.read import Entry
-from korg.history.restore.checkpoints import Checkpoint
 from korg.history.sessions import SessionState
 
 
@@ -33,19 +34,15 @@ class Projections:
     run: RunProgress | None
 
 
-def projections_of(project: Project, checkpoint: Checkpoint) -> Projections:
+def projections_of(project: Project, checkpoint: CheckpointCreated) -> Projections:
     """Reads them from the cache, or from the ledger if the cache is missing or damaged."""
     key = checkpoint.event.hash
     path = project.path / "cache" / "checkpoints" / str(checkpoint.event.seq)
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with suppress(OSError, ValueError, msgspec.DecodeError):
         digest, _, data = path.read_bytes().partition(b"\n")
         if digest == _digest(key, data):
-            held = json.loads(data)
-            leases = [Lease(**lease) for lease in held["leases"]]
-            return Projections(
-                held["mode"], leases, RunProgress(**held["run"]) if held["run"] else None
-            )
-    folded = _folded(project, checkpoint.seq)
+            return msgspec.json.decode(data, type=Projections)
+    folded = _folded(project, checkpoint.target_seq_id)
     data = json.dumps(asdict(folded)).encode()
     with suppress(OSError):
         replace_file(path, _digest(key, data) + b"\n" + data)

@@ -6,12 +6,11 @@ from korg.errors import Refusal
 from korg.history.events import Actor, Closing, LedgerRewind, RestoreStarted, RestoreUndone
 from korg.history.project import Project
 from korg.history.read import Timeline, interrupted_restore, require_snapshot, require_undropped
+from korg.history.restore.flow import Recovery
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, merged_flags
-from korg.history.restore.recovery import Recovery
 from korg.history.restore.rewind import RewindTarget, preview_of_rewind
-from korg.history.restore.undo import Undo, plan_reversal
-from korg.history.restore.undoable import Undoable, standing_undo, undoable_of
+from korg.history.restore.undo import Undo, Undoable, plan_reversal, standing_undo, undoable_of
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.git import moved_refs

@@ -1,18 +1,30 @@
-"""Rewind: puts the whole folder back as it was, and abandons the steps since then."""
+"""Rewind: puts the whole folder back and abandons later steps, or puts back only some paths."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from korg.errors import Refusal
-from korg.history.events import Actor, Closing, LedgerRewind
+from korg.errors import KorgError, Refusal
+from korg.history.events import Actor, Closing, LedgerRewind, PathsRestored
 from korg.history.project import Project
-from korg.history.read import authors_since, require_snapshot, snapshot_of, state_at, state_before
+from korg.history.read import (
+    authors_since,
+    require_snapshot,
+    require_undropped,
+    require_unforgotten,
+    snapshot_of,
+    state_at,
+    state_before,
+)
+from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, Remark, author_flags
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.ledger.ledger import Ledger
+from korg.text import one_line, some
 from korg.workspace.git import moved_refs
-from korg.workspace.restore import RestorePlan
-from korg.workspace.trees import Snapshot
+from korg.workspace.paths import covers, parents
+from korg.workspace.restore import RestorePlan, refusal
+from korg.workspace.trees import Revision, Snapshot, View, differing, with_parents
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,19 @@ def target_before(ledger: Ledger, seq: int) -> RewindTarget:
     return RewindTarget(*state_before(ledger, ledger.id, named), named)
 
 
+def checkpoint_target(project: Project, name: str) -> RewindTarget:
+    found = checkpoint_named(project, name)
+    named = project.ledger.event(found.target_seq_id)
+    return RewindTarget(named.seq, found.pins, named, checkpoint=name)
+
+
+def target_named(project: Project, word: str, *, before: bool = False) -> RewindTarget:
+    """The moment just after, or just `before`, a seq or a checkpoint."""
+    if not (before or SEQ.fullmatch(word)):
+        return checkpoint_target(project, word)
+    return (target_before if before else target_after)(project.ledger, seq_named(project, word))
+
+
 def _with_state(ledger: Ledger, seq: int) -> Event:
     """The event at `seq`. Refuses one whose snapshots show the folder at its import instead."""
     event = ledger.event(seq)
@@ -105,3 +130,72 @@ def _is_in_place(ledger: Ledger, reply: Event) -> bool:
         if str(holder.timestamp) <= str(reply.timestamp):
             return True
     return False
+
+
+@dataclass(frozen=True)
+class PathRestore(TitledOperation):
+    """Puts back `paths`, where "." is the project's folder, and abandons no step."""
+
+    target: RewindTarget
+    paths: Sequence[str]
+
+    def title(self, project: Project) -> Title:
+        return title_of(project, f"Restore paths to {self.target.side}", self.target.named)
+
+    def plan(self, present: Present) -> Preview:
+        project, target, named = present.project, self.target, set(self.paths)
+        require_undropped(project, target.seq, target.snapshot)
+        now, then = present.views(present.snapshot, target.snapshot)
+        for path in self.paths:
+            _require_held(path, now, then, target.seq)
+
+        def chosen(path: str) -> bool:
+            return not named.isdisjoint([".", *parents(path), path.removesuffix("/")])
+
+        revision = Revision(project.store, now)
+        differences = filter(chosen, with_parents(differing(project.store, now, then)))
+        kept = [path for path in differences if not _put_back(revision, then, path)]
+        if clashes := revision.clashes():
+            problem = "a file and a folder need the same name"
+            raise refusal(clashes[0], problem, "Name the path that is in the way too, or move it.")
+        require_unforgotten(project, revision.files)
+        gone = [p for p in then.left_out - now.left_out if not (present.folder.root / p).exists()]
+        plan = present.plan(revision.snapshot())
+        plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)))
+        if not plan.paths:
+            raise Refusal(
+                f"Nothing that korg stores in {some(self.paths)} differs from event {target.seq}.",
+                "`korg log --path PATH` lists the steps that changed a path.",
+            )
+        return replace(preview_of_rewind(present, target, plan), moved_refs=[])
+
+    def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
+        return PathsRestored(self.target.seq, sorted(set(self.paths)), by)
+
+
+def _put_back(revision: Revision, then: View, path: str) -> bool:
+    """Returns False for a file that stays, because the target would not have held it."""
+    now, wanted, folder = revision.present, then.file(path), then.folder(path)
+    if folder != now.folder(path) and (
+        then.displaces(path) or not then.hides(path, is_folder=True)
+    ):
+        revision.set_folder(path, folder)
+    if wanted and wanted != now.file(path):
+        revision.put(path, wanted, then, private=bool(then.private.file(path)))
+    elif not wanted and now.file(path):
+        if then.spares(path, now):
+            return False
+        revision.remove(path)
+    return True
+
+
+def _require_held(path: str, now: View, then: View, seq: int) -> None:
+    if path == "." or any(v.file(path) or v.folder(path) is not None for v in (now, then)):
+        return
+    hidden = any(covers(v.left_out, p) for v in (now, then) for p in (path, f"{path}/"))
+    raise KorgError(
+        f"{one_line(path)} is in neither the snapshot at event {seq} nor the present one.",
+        "It is ignored or skipped, so korg has no copy of it."
+        if hidden
+        else "A path counts from the current folder. `korg log --path PATH` lists its steps.",
+    )

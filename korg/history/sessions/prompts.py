@@ -71,20 +71,23 @@ class Prompt:
         ]
 
 
-def prompt_of(ledger: Ledger, seq: int) -> int | None:
-    """The seq of the prompt that the event `seq` belongs to, found through the index.
+def prompt_of(ledger: Ledger, event: Event) -> Event | None:
+    """The prompt that `event` belongs to, found through the index.
 
     That is the prompt in force when the step started. A sub-agent works for the prompt that was in
     force when it was given its task, and a `korg exec` is its own prompt.
     """
-    start = _start_of(ledger, ledger.event(seq))
-    entry = Entry(start, ledger=ledger)
-    if opens_prompt(entry):
-        return start.seq
-    if is_sub_agent(entry):
-        start = sub_agent_start(ledger, entry) or start
-    found = ledger.find(session=start.session, tool=PROMPT, through=start.seq, newest_first=True)
-    return prompt_in_force(start, (event for event in found if opens_prompt(Entry(event))))
+    # The end of a main agent's call tells all that its start would, which saves reading that.
+    if event.tool in (None, PROMPT, EXEC) or event.imported or "/" in str(event.agent):
+        event = _start_of(ledger, event)
+        entry = Entry(event, ledger=ledger)
+        if opens_prompt(entry):
+            return event
+        if is_sub_agent(entry):
+            event = sub_agent_start(ledger, entry) or event
+    began = event.started or event.seq
+    found = ledger.find(session=event.session, tool=PROMPT, through=began, newest_first=True)
+    return prompt_in_force(event, (prompt for prompt in found if opens_prompt(Entry(prompt))))
 
 
 def opens_prompt(entry: Entry) -> bool:
@@ -99,15 +102,14 @@ def opens_prompt(entry: Entry) -> bool:
     return event.parent is None and event.recorded_by not in _DOORS_THAT_NAME_THE_USER
 
 
-def prompt_in_force(start: Event, newest_first: Iterable[Event]) -> int | None:
-    """The seq of the prompt, among those of its session, that was in force at `start`."""
+def prompt_in_force(start: Event, newest_first: Iterable[Event]) -> Event | None:
+    """The prompt, among those of its session, that was in force at `start`."""
     earlier = (prompt for prompt in newest_first if prompt.seq <= start.seq)
     if not start.imported:
-        return next((prompt.seq for prompt in earlier if not prompt.imported), None)
+        return next((prompt for prompt in earlier if not prompt.imported), None)
     # An imported event's place in the ledger says nothing of when it happened.
-    moments = ((str(prompt.timestamp), prompt.seq) for prompt in earlier)
-    now = str(start.timestamp)
-    return max((moment for moment in moments if moment[0] <= now), default=("", None))[1]
+    given = (prompt for prompt in earlier if str(prompt.timestamp) <= str(start.timestamp))
+    return max(given, key=lambda prompt: (str(prompt.timestamp), prompt.seq), default=None)
 
 
 def is_sub_agent(entry: Entry) -> bool:

@@ -166,7 +166,8 @@ class SessionState:
         elif start.imported and latest and _time(latest) <= _time(start):
             # The usual case in an import, which need not search the prompts.
             return self.prompts[latest.seq]
-        return self.prompts.get(prompt_in_force(start, reversed(self._typed)) or 0)
+        in_force = prompt_in_force(start, reversed(self._typed))
+        return self.prompts.get(in_force.seq) if in_force else None
 
     def _count(self, entry: Entry, prompt: Prompt | None, is_new: bool) -> None:
         """`is_new` is false for the end of a step, which was counted at its start."""

@@ -7,7 +7,7 @@ import httpx
 from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
 
 from korg.errors import KorgError
-from korg.ledger.anchors.tokens import MAX_TOKEN_BYTES, BadToken, Token, load_roots, stamped
+from korg.ledger.anchors.tokens import MAX_TOKEN_BYTES, BadToken, Token, load_roots
 from korg.text import one_line
 
 TIMEOUT_SECONDS = 15
@@ -30,7 +30,7 @@ def public_name(url: str) -> str:
 def request_token(url: str, entry_hash: str, root_files: Sequence[bytes]) -> Token:
     """A token that answers this very request. Its signature is checked if roots are given."""
     roots = load_roots(root_files)
-    request = TimestampRequestBuilder(stamped(entry_hash), HashAlgorithm.SHA256).build()
+    request = TimestampRequestBuilder(entry_hash.encode(), HashAlgorithm.SHA256).build()
     try:
         token = Token.from_reply(_post(url, request.as_bytes()))
         token.require_hash(entry_hash)

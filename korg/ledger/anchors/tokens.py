@@ -57,7 +57,8 @@ class Token:
         return cls(token)
 
     def require_hash(self, entry_hash: str) -> None:
-        if self._imprint != (_SHA256, hashlib.sha256(stamped(entry_hash)).digest()):
+        # An authority signs the SHA-256 of the hash's 64 hex digits.
+        if self._imprint != (_SHA256, hashlib.sha256(entry_hash.encode()).digest()):
             raise BadToken("is for another hash")
 
     def authority_under(self, roots: Sequence[x509.Certificate]) -> str:
@@ -92,11 +93,6 @@ def _selections(roots: Sequence[x509.Certificate]) -> Iterator[list[x509.Certifi
         others = [other for other in roots if other.subject != root.subject]
         if len(others) + 1 < len(roots):
             yield [root, *others]
-
-
-def stamped(entry_hash: str) -> bytes:
-    """The message whose SHA-256 an authority signs: the hash's 64 hex digits."""
-    return entry_hash.encode()
 
 
 def load_roots(files: Sequence[bytes]) -> list[x509.Certificate]:

@@ -5,8 +5,19 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .attestation import ATTESTATION_VERSION, attest, is_test_path
-    from .change import CHANGE_VERSION, SIDES, attested_paths, change_flaw, in_repository, label
-    from .paths import AGENT, MIXED, NO_AGENT, changes_blob, path_of
+    from .paths import (
+        AGENT,
+        CHANGE_VERSION,
+        MIXED,
+        NO_AGENT,
+        SIDES,
+        attested_paths,
+        change_flaw,
+        changes_blob,
+        in_repository,
+        label,
+        path_of,
+    )
     from .sealing import (
         CERTIFICATE_FORMAT,
         ORIGIN,

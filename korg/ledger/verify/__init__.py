@@ -4,7 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .chain import ChainCheck, Link
+    from .chain import ChainCheck, Link, Signatures
     from .files import (
         check_links,
         read_anchors,
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
         verify_file,
         verify_ledger,
     )
-    from .signatures import Signatures
     from .verdict import MAX_ERRORS_KEPT, Options, Signer, Verdict
     from .witnesses import check_anchors, check_head, cut_off
 else:

@@ -18,9 +18,9 @@ from korg.ledger.certificates import (
 )
 from korg.ledger.events import Event
 from korg.ledger.keys import signature_holds
-from korg.ledger.parsing import find_flaw
+from korg.ledger.reading import find_flaw
 from korg.ledger.untrusted import as_hex, as_integer, as_object
-from korg.ledger.verify.signatures import MAX_SIGNERS
+from korg.ledger.verify.chain import MAX_SIGNERS
 from korg.ledger.verify.verdict import Options, Signer, Verdict
 from korg.text import some
 

@@ -9,6 +9,7 @@ import math
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, NamedTuple
@@ -26,11 +27,9 @@ from korg.ledger.reading import (
 )
 from korg.ledger.untrusted import as_integer, as_list, as_object
 from korg.ledger.verify.causality import Causality, scratch_database
-from korg.ledger.verify.chain import ChainCheck, Link
+from korg.ledger.verify.chain import ChainCheck, Link, Signatures
 from korg.ledger.verify.envelopes import check_certificate, check_receipt
-from korg.ledger.verify.shares import scanning
-from korg.ledger.verify.signatures import Signatures
-from korg.ledger.verify.stretches import Stretch, StretchRules
+from korg.ledger.verify.stretches import Stretch, StretchRules, scanning
 from korg.ledger.verify.verdict import Options, Verdict
 from korg.ledger.verify.witnesses import check_anchors, check_head, check_tip
 from korg.text import count
@@ -78,7 +77,7 @@ def verify_file(path: Path, options: Options = NO_OPTIONS) -> Verdict:
             return verify_contents(contents, options)
         verdict = Verdict("journal")
         with scanning(file.fileno(), os.fstat(file.fileno()).st_size, _rules(options)) as stretches:
-            parts = _parts(file, math.inf, stretches, _entries)
+            parts = _parts(file, math.inf, stretches, partial(starmap, line_entry))
             _drain(_checked(parts, options, options.anchors, verdict))
         return verdict
 
@@ -168,10 +167,6 @@ def _checked(
 def _drain(links: Iterable[Link]) -> None:
     for _ in links:
         pass
-
-
-def _entries(lines: Lines) -> Iterator[FileEntry]:
-    return (line_entry(*line) for line in lines)
 
 
 def _whole_lines(lines: Lines, verdict: Verdict) -> Iterator[FileEntry]:

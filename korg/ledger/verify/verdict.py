@@ -8,6 +8,10 @@ from korg.ledger.canonical import Json
 from korg.ledger.reading import Kind
 
 MAX_ERRORS_KEPT = 100
+_SHOWN_AS_THEY_ARE = (
+    *("error_count", "errors", "notes", "anchors", "store"),
+    *("claim", "excerpt", "attestation", "change", "against"),
+)
 
 Check = Literal[
     "chain",
@@ -116,14 +120,5 @@ class Verdict:
             ],
             "tip": self.tip,
             "end_proven_by": self.end_proven_by if self.valid else None,
-            "error_count": self.error_count,
-            "errors": self.errors,
-            "notes": self.notes,
-            "anchors": self.anchors,
-            "store": self.store,
-            "claim": self.claim,
-            "excerpt": self.excerpt,
-            "attestation": self.attestation,
-            "change": self.change,
-            "against": self.against,
+            **{name: getattr(self, name) for name in _SHOWN_AS_THEY_ARE},
         }

@@ -57,9 +57,8 @@ def check_head(
 
 
 def _opens_ledger(link: Link) -> bool:
-    return payload(link.event).get("event_type") == "LedgerCreated" and bool(
-        link.event.get("signer")
-    )
+    is_signed = bool(link.event.get("signer"))
+    return is_signed and payload(link.event).get("event_type") == "LedgerCreated"
 
 
 def _head_error(head: Head, first: Link | None, named: Link | None) -> str | None:
@@ -123,10 +122,7 @@ def _finding(anchor: Json) -> Json:
         "matches": False,
     }
     if kind == GIT_TIP:
-        return finding | {
-            "repo": as_text(proof.get("repo")),
-            "commit": as_text(proof.get("commit")),
-        }
+        return finding | {key: as_text(proof.get(key)) for key in ("repo", "commit")}
     if kind == RFC3161:
         return finding | {"stated_time": None, "trusted_time": None, "authority": None}
     return finding

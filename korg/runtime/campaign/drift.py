@@ -14,8 +14,7 @@ from korg.runtime.leader import Leader
 from korg.runtime.loop import essentials
 from korg.runtime.protocol import Contract, Outcome, without_only_for
 from korg.settings import Settings
-from korg.similarity.lexical import terms
-from korg.similarity.measure import SimilarityMeasure, best_measure
+from korg.similarity.measure import SimilarityMeasure, best_measure, terms
 from korg.text import count, one_line
 from korg.workspace.objects import Store
 from korg.workspace.trees import Change, patch

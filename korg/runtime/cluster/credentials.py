@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from korg.ledger.redaction import PLACEHOLDER, redact_text
-from korg.policy.paths import PathRules
+from korg.policy.rules import Rules
 from korg.runtime.protocol import Build, Explore, Inspect, Job, Outcome, Plan
 from korg.runtime.providers import DEFAULT_URLS
 from korg.settings import Endpoint, RotatorCandidate, Settings
@@ -23,7 +23,7 @@ def for_travel(settings: Settings, root: Path) -> Settings:
     """Settings without keys, and with relative paths, as a worker's project lies elsewhere."""
 
     def anchored(patterns: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(PathRules(settings.policy, root).anchored, patterns))
+        return tuple(map(Rules(settings.policy, root).anchored, patterns))
 
     policy = settings.policy
     return replace(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from korg.policy import Rules
 from korg.runtime.index.blocks import CodeBlock, blocks_of, own_texts
 from korg.runtime.loop import as_shown, language_of
-from korg.similarity.lexical import stems, terms, words
+from korg.similarity.measure import stems, terms, words
 from korg.workspace.objects import EXECUTABLE, FILE, Store
 
 if TYPE_CHECKING:

@@ -12,8 +12,7 @@ from korg.policy import Rules
 from korg.runtime.index.blocks import CodeBlock
 from korg.runtime.index.database import FILE_NAME, IndexDatabase, Progress, Update, lines_of
 from korg.settings import Settings
-from korg.similarity.lexical import overlap, words
-from korg.similarity.measure import SimilarityMeasure, best_measure
+from korg.similarity.measure import SimilarityMeasure, best_measure, overlap, words
 from korg.text import count, one_line
 
 # Every block has some cosine with a query. One below this is no hit.

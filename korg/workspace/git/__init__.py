@@ -4,10 +4,9 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .cached import GlobalExcludes, Indexes
     from .checkout import check_out, prepare_repository, remove_all
     from .commit_range import SUBMODULE, CommitRange, read_commit_range
     from .refs import MovedRef, moved_refs
-    from .usergit import Repository, ask_git
+    from .usergit import GlobalExcludes, Indexes, Repository, ask_git
 else:
     __getattr__ = lazy_exports(__name__)

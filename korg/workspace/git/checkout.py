@@ -62,9 +62,8 @@ def check_out(store: Store, tree: str, repository: Store, root: Path) -> int:
                 rows[os.fsencode(path)] = _index_row(path, entry, (root / path).lstat())
                 largest = max(largest, len(data))
         commit = batch.add("commit", _COMMIT.format(tree).encode())
-    index = struct.pack(">4sII", b"DIRC", 2, len(rows)) + b"".join(
-        map(rows.__getitem__, sorted(rows))
-    )
+    header = struct.pack(">4sII", b"DIRC", 2, len(rows))
+    index = header + b"".join(rows[path] for path in sorted(rows))
     own = repository.path / "worktrees" / root.name
     replace_file(own / "index", index + hashlib.sha1(index).digest())
     replace_file(own / "HEAD", f"{commit}\n".encode())

@@ -6,7 +6,17 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .batch import ObjectBatch, no_writers, recent_ids, trim_recent
     from .budget import BYTES_PER_FILE, OverBudget, SnapshotBudget
-    from .database import BadObject, ObjectFile, Reader, object_files
+    from .database import (
+        BadObject,
+        ObjectFile,
+        Reader,
+        erased_ids,
+        is_erased,
+        is_withheld,
+        mark_erased,
+        mark_withheld,
+        object_files,
+    )
     from .formats import (
         EMPTY_FILE,
         EMPTY_TREE,
@@ -23,7 +33,6 @@ if TYPE_CHECKING:
         git_mode,
         object_id,
     )
-    from .marks import erased_ids, is_erased, is_withheld, mark_erased, mark_withheld
     from .packing import (
         Repacking,
         discard_unfinished,
@@ -33,7 +42,6 @@ if TYPE_CHECKING:
         write_pack,
     )
     from .reach import Reach
-    from .store import Store, Tree
-    from .transfer import JoinedStore, copy_objects
+    from .store import JoinedStore, Store, Tree, copy_objects
 else:
     __getattr__ = lazy_exports(__name__)

@@ -70,7 +70,7 @@ class ObjectBatch:
 
     def _confirm(self, oid: str, kind: Kind, data: bytes) -> None:
         try:
-            self._reader.read(oid, kind)
+            self._reader.load(oid)
         except BadObject:
             self._write_loose({oid: (kind, data)})
         # Whoever wrote it may not have synced its folder yet.

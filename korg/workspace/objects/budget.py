@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from korg.errors import Refusal
 
@@ -14,8 +15,7 @@ class OverBudget(Refusal):
     """The snapshot was not taken, and the store is as it was."""
 
 
-@dataclass
-class SnapshotBudget:
+class SnapshotBudget(Struct):
     room: float = math.inf
     # On the clock of `time.monotonic`.
     deadline: float = math.inf

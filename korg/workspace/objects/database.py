@@ -1,15 +1,20 @@
-"""Lists the files that hold objects, and reads each object checked against its id."""
+"""Lists the files that hold objects, and reads each object checked against its id.
+
+Objects that `korg forget` erased or a push withheld are marked, to tell them from damage.
+"""
 
 import hashlib
 import os
 import re
 import struct
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from korg.durable import create_file, replace_files
 from korg.errors import KorgError
 from korg.workspace.objects.formats import PACK_TYPES, Kind, object_id
 
@@ -34,12 +39,6 @@ class BadObject(KorgError):
         )
 
 
-def of_kind(oid: str, kind: Kind, loaded: tuple[Kind, bytes]) -> bytes:
-    if loaded[0] != kind:
-        raise BadObject(oid, f"is not a {kind}")
-    return loaded[1]
-
-
 class Reader:
     """Reads loose objects, and the packs that were there when it first needed one."""
 
@@ -52,9 +51,6 @@ class Reader:
         with suppress(OSError, pygit2.GitError):
             return self._packs.exists(oid) or os.path.exists(self.loose_path(oid))
         return False
-
-    def read(self, oid: str, kind: Kind) -> bytes:
-        return of_kind(oid, kind, self.load(oid))
 
     def load(self, oid: str) -> tuple[Kind, bytes]:
         if not _ID.fullmatch(oid):
@@ -108,11 +104,6 @@ class ObjectFile(NamedTuple):
         """The paths to delete. A pack comes before its index, which is harmless alone."""
         return [self.path, f"{self.path[:-5]}.idx"] if self.is_pack else [self.path]
 
-    def remove(self) -> None:
-        for path in self.files():
-            with suppress(FileNotFoundError):
-                os.unlink(path)
-
 
 def object_files(objects: Path) -> tuple[list[ObjectFile], list[str]]:
     """The loose objects and packs, and the names of packs whose index is missing or damaged."""
@@ -143,3 +134,24 @@ def _listed(index: Path) -> tuple[str, ...]:
     ids = data[_IDS_START : _IDS_START + 20 * count].hex()
     offsets = struct.unpack_from(f">{count}I", data, _IDS_START + 24 * count)
     return tuple(ids[40 * n : 40 * n + 40] for n in sorted(range(count), key=offsets.__getitem__))
+
+
+def mark_erased(store: Path, oids: Iterable[str]) -> None:
+    for oid in oids:
+        create_file(store / "forgotten" / oid, b"")
+
+
+def is_erased(store: Path, oid: str) -> bool:
+    return (store / "forgotten" / oid).exists()
+
+
+def erased_ids(store: Path) -> list[str]:
+    return [mark.name for mark in store.glob("forgotten/[0-9a-f]*")]
+
+
+def mark_withheld(store: Path, oids: Iterable[str]) -> None:
+    replace_files({store / "withheld" / oid: b"" for oid in oids})
+
+
+def is_withheld(store: Path, oid: str) -> bool:
+    return oid.isalnum() and (store / "withheld" / oid).exists()

@@ -12,8 +12,7 @@ from korg.durable import make_folder, replace_file, sync_folder
 from korg.errors import KorgError, Refusal
 from korg.workspace.objects.batch import no_writers, unwritable
 from korg.workspace.objects.database import BadObject, ObjectFile, Reader, object_files
-from korg.workspace.objects.deltas import delta
-from korg.workspace.objects.formats import PackWriter
+from korg.workspace.objects.formats import PackWriter, delta
 from korg.workspace.objects.store import Store
 
 # Reading an object applies every delta on the way to it.
@@ -117,7 +116,8 @@ class Repacking:
             for old in replaced:
                 # A pack is named for its bytes, so the new one may be the old one.
                 if os.path.basename(old.path).removesuffix(".pack") not in self._new:
-                    old.remove()
+                    for path in old.files():
+                        Path(path).unlink(missing_ok=True)
                     folders.add(os.path.dirname(old.path))
         for folder in folders:
             with suppress(FileNotFoundError):

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Container
 
-from korg.workspace.objects.database import BadObject
+from korg.workspace.objects.database import BadObject, is_withheld
 from korg.workspace.objects.formats import EMPTY_TREE
-from korg.workspace.objects.marks import is_withheld
 from korg.workspace.objects.store import Store
 
 _ENTRY = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.DOTALL)
@@ -65,8 +64,8 @@ class Reach:
 
     def likeliest_deltas(self) -> list[str]:
         """The ids in packing order: by path, and newest first, as that one is read most."""
-        newest_first = list(self.paths)[::-1]
-        return sorted(newest_first, key=lambda oid: _place(self.paths[oid]))
+        paths, newest_first = self.paths, reversed(self.paths)
+        return sorted(newest_first, key=lambda oid: (paths[oid].endswith(b"/"), paths[oid]))
 
     def _has(self, oid: str) -> bool:
         return oid in self._stored or self._reader.has(oid)
@@ -80,7 +79,3 @@ class Reach:
         elif oid != EMPTY_TREE and not is_withheld(self._store.path, oid):
             self.missing.add(oid)
         return oid in self.paths
-
-
-def _place(path: bytes) -> tuple[bool, bytes]:
-    return path.endswith(b"/"), path

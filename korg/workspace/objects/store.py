@@ -1,8 +1,9 @@
 """korg's own bare object store. It has no refs: the ledger says which objects matter."""
 
 import os
+import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +12,8 @@ from korg.durable import create_file, make_folder
 from korg.errors import KorgError
 from korg.workspace.disk import Stamp, stamp_at
 from korg.workspace.objects.batch import Each, ObjectBatch, unwritable, writing
-from korg.workspace.objects.database import BadObject, Reader, of_kind
+from korg.workspace.objects.budget import BYTES_PER_FILE, SnapshotBudget
+from korg.workspace.objects.database import BadObject, Reader, is_withheld
 from korg.workspace.objects.formats import (
     EMPTY_TREE,
     FOLDER,
@@ -20,7 +22,6 @@ from korg.workspace.objects.formats import (
     decode_tree,
     encode_tree,
 )
-from korg.workspace.objects.marks import is_withheld
 from korg.workspace.paths import parents, split
 
 # A snapshot holds whatever the folder held, also names and .gitmodules files that git distrusts.
@@ -44,6 +45,7 @@ _CONFIG = b"""\
 _MOST_ASKED_SINGLY = 1000
 
 Edits = Mapping[str, tuple[str, str] | None]
+_decoded = lru_cache(maxsize=256)(decode_tree)
 
 
 class Store:
@@ -105,7 +107,10 @@ class Store:
         return self.salt(), stamp_at(self.path / "packing")
 
     def read(self, oid: str, kind: Kind) -> bytes:
-        return of_kind(oid, kind, self.load(oid))
+        found, data = self.load(oid)
+        if found != kind:
+            raise BadObject(oid, f"is not a {kind}")
+        return data
 
     def load(self, oid: str) -> tuple[Kind, bytes]:
         with suppress(BadObject):
@@ -206,4 +211,37 @@ class Tree:
         return entry if entry and entry.mode != FOLDER else None
 
 
-_decoded = lru_cache(maxsize=256)(decode_tree)
+def copy_objects(
+    source: Store, target: Store, trees: Iterable[str], budget: SnapshotBudget | None = None
+) -> None:
+    """Give `target` the trees and all below them, durably. Hold both projects' locks."""
+    pending, seen, held = list(set(trees)), set(), target.reader()
+    with target.batch() as batch:
+        while pending:
+            tree = pending.pop()
+            batch.add("tree", b"" if tree == EMPTY_TREE else source.read(tree, "tree"))
+            for mode, oid in source.read_tree(tree).values():
+                if oid in seen:
+                    continue
+                seen.add(oid)
+                if mode == FOLDER:
+                    pending.append(oid)
+                elif not held.has(oid):
+                    data = source.read_blob(oid)
+                    if budget:
+                        budget.spend(BYTES_PER_FILE + len(zlib.compress(data, 1)))
+                    batch.add("blob", data)
+
+
+class JoinedStore(Store):
+    """Writes to `own`, and reads from `other` what that lacks, so comparing copies nothing."""
+
+    def __init__(self, own: Store, other: Store) -> None:
+        super().__init__(own.path)
+        self._other = other
+
+    def read(self, oid: str, kind: Kind) -> bytes:
+        try:
+            return super().read(oid, kind)
+        except BadObject:
+            return self._other.read(oid, kind)

@@ -6,8 +6,9 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .disk_view import is_noise, vanished_since
     from .plan import ROOT, RestorePlan, refusal
-    from .recovery import plan_recovery
-    from .restoring import is_restored, plan_restore, restore
+    from .planner import plan_restore
+    from .recovery import is_restored, plan_recovery
     from .reversal import Clash, Reversal
+    from .writer import restore
 else:
     __getattr__ = lazy_exports(__name__)

@@ -57,7 +57,7 @@ def vanished(root: Path, then: Meta, now: Meta) -> list[str]:
     """The paths that a snapshot left out and that are gone, so nothing can bring them back."""
     return sorted(
         path
-        for path in (then.ignored | then.skipped.keys()) - now.ignored - now.skipped.keys()
+        for path in then.left_out() - now.left_out()
         if not (is_noise(path) or then.skipped.get(path) == LEFTOVER)
         and not os.path.lexists(root / path)
     )

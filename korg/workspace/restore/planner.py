@@ -3,18 +3,28 @@
 import os
 from contextlib import suppress
 
+from korg.errors import Refusal
 from korg.workspace.disk import NotStorable, read_entry
-from korg.workspace.objects import ObjectBatch
+from korg.workspace.objects import BadObject, ObjectBatch, Store
 from korg.workspace.paths import covers, join, parents, split
-from korg.workspace.restore.disk_view import DiskView, file_of
-from korg.workspace.restore.plan import Work, changed_meanwhile, refusal, temp_path
+from korg.workspace.restore.disk_view import DiskView, file_of, is_noise, vanished
+from korg.workspace.restore.plan import (
+    ROOT,
+    RestorePlan,
+    Work,
+    changed_meanwhile,
+    refusal,
+    temp_path,
+)
 from korg.workspace.scan import LEFTOVER, Folder
-from korg.workspace.trees import File, View, differing
+from korg.workspace.trees import File, Snapshot, View, change_of, differing, write_snapshot
 
 _MOVE_IT = "Move it out of the way, and try again."
 
 
 class Planner:
+    """Compares two snapshots and the disk, path by path."""
+
     def __init__(self, folder: Folder, present: View, target: View) -> None:
         self.present, self.target = present, target
         self.disk = DiskView(folder.root)
@@ -165,3 +175,89 @@ class Planner:
                 allowed = path not in self.work.folder_permissions and os.access(place, os.W_OK)
             if not allowed:
                 raise refusal(path, "you may not change this folder", "Check its permissions.")
+
+
+def plan_restore(folder: Folder, present: Snapshot, target: Snapshot) -> RestorePlan:
+    """Plans the restore without changing the folder. Refuses if it cannot be done whole."""
+    store, rules = folder.store, folder.surroundings().rules
+    try:
+        views = View(store, present, rules), View(store, target, rules)
+        with store.batch() as batch:
+            try:
+                planner = Planner(folder, *views)
+                planner.run(batch)
+            except OSError as error:
+                if not str(error.filename).startswith(f"{folder.root}/"):
+                    raise
+                path = os.path.relpath(error.filename, folder.root)
+                raise refusal(path, str(error.strerror), "Check its permissions.") from error
+        return _described(planner, _way_back(store, planner))
+    except BadObject as error:
+        folder.distrust_store()
+        raise Refusal(error.message, error.hint) from error
+
+
+def _way_back(store: Store, planner: Planner) -> Snapshot:
+    """The present, with what else it takes to undo the restore exactly."""
+    present, work, disk = planner.present, planner.work, planner.disk
+    saved = {path: old for path, (old, _) in work.files.items() if old and not present.file(path)}
+    absent = {path for path, (old, _) in work.files.items() if not old and present.hides(path)}
+    absent |= {f"{path}/" for path in work.new_folders if present.hides(path, is_folder=True)}
+    altered = {*work.folder_permissions, *work.old_folders, *saved}
+    folders = {
+        path: permissions
+        for path in altered.union(*map(parents, altered))
+        if (permissions := disk.folder_permissions(path)) is not None
+        and present.folder(path) is None
+        and not path.endswith("__pycache__")
+    }
+    if not (saved or absent or folders):
+        return present.snapshot
+    entries = {path: (file.mode, file.oid) for path, file in saved.items()}
+    files = store.edited(present.private.oid, entries)
+    old = present.meta
+    exceptions = {**old.permissions.exceptions, **folders}
+    exceptions |= {path: file.permissions for path, file in saved.items()}
+    meta = old.revised(exceptions, old.empty_folders.union(folders), absent)
+    return write_snapshot(store, present.snapshot.tree, files, meta)
+
+
+def _described(planner: Planner, way_back: Snapshot) -> RestorePlan:
+    present, target, work = planner.present, planner.target, planner.work
+    changes, private, adjusted = [], [], []
+    for path, (old, new) in sorted(work.files.items()):
+        before, after = present.tree.file(path), target.tree.file(path)
+        if old and new and (old.mode, old.oid) == (new.mode, new.oid):
+            adjusted.append(path)
+            continue
+        if after or (before and not new):
+            changes.append(change_of(path, before, after))
+        if (old and not before) or (new and not after):
+            private.append(path)
+    # A folder that comes or goes with its files needs no mention of its own.
+    implied = {up for path in work.files for up in parents(path)}
+    implied &= work.new_folders | work.old_folders
+    folders = (work.folder_permissions.keys() | work.old_folders) - implied
+    adjusted += [f"{path}/" for path in folders if not is_noise(path) or target.folder(path)]
+    adjusted += [ROOT] if work.new_root else []
+    adjusted += [path for path in work.litter if not path.endswith(".pyc")]
+    newly_left_out = {
+        path
+        for path in present.left_out - work.files.keys() - work.litter
+        if not (is_noise(path) or covers(target.left_out, path) or _holds(target, path))
+    }
+    gone = vanished(planner.disk.root, target.meta, present.meta)
+    return RestorePlan(
+        way_back,
+        target.snapshot,
+        changes,
+        private,
+        sorted(adjusted),
+        sorted(planner.kept | newly_left_out),
+        [path for path in gone if not _holds(target, path)],
+        work,
+    )
+
+
+def _holds(view: View, path: str) -> bool:
+    return bool(view.file(path)) or view.folder(path.removesuffix("/")) is not None

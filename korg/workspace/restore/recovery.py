@@ -6,13 +6,14 @@ its two snapshots has them. Anything else is somebody's later work, and stays.
 
 from collections.abc import Container
 
+from korg.errors import Refusal
 from korg.workspace.disk import read_entry
 from korg.workspace.paths import covers, split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import RestorePlan
-from korg.workspace.restore.restoring import plan_restore
+from korg.workspace.restore.planner import plan_restore
 from korg.workspace.scan import Folder
-from korg.workspace.trees import File, Revision, Snapshot, View, differing, with_parents
+from korg.workspace.trees import File, Revision, Snapshot, View, differing, read_meta, with_parents
 
 # Equal to no file that a snapshot holds.
 _UNREADABLE = File("", "", 0)
@@ -43,6 +44,19 @@ def plan_recovery(
         revision.files.pop(path, None)
         recovery.edited.append(path)
     return plan_restore(folder, present, revision.snapshot()), sorted(recovery.edited)
+
+
+def is_restored(folder: Folder, before: Snapshot, target: Snapshot, after: Snapshot) -> bool:
+    """Whether `after` holds just what a restore from `before` to `target` leaves.
+
+    That includes files which `before` left out, and which the target's ignore rules let in.
+    """
+    try:
+        rest = plan_restore(folder, after, target)
+    except Refusal:
+        return False
+    left_out = read_meta(folder.store, before).left_out()
+    return all(covers(left_out, p) and (rest.deletes(p) or p.endswith("/")) for p in rest.paths)
 
 
 class _Recovery:

@@ -1,6 +1,6 @@
 """Takes changes out of the present by three-way merge, with all that a snapshot holds."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from korg.workspace.disk import read_entry
 from korg.workspace.objects import LINK, TreeEntry
@@ -20,8 +20,7 @@ from korg.workspace.trees import (
 )
 
 
-@dataclass(frozen=True)
-class Clash:
+class Clash(Struct, frozen=True):
     """A file in which a change cannot be taken back, because of later work."""
 
     # As the file is named now.
@@ -123,9 +122,7 @@ class Reversal:
             result = File(*entry, _bits(found.permissions, left.permissions, now.permissions))
             self.merged.add(home)
         if result and (result != now or home != path):
-            private = (
-                private or self._hidden(home) or bool(self.revision.present.private.file(path))
-            )
+            private |= self._hidden(home) or bool(self.revision.present.private.file(path))
             self.revision.put(home, result, old, private=private)
         if now and (home != path or not result):
             self.revision.remove(path)

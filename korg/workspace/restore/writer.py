@@ -12,9 +12,18 @@ from korg.workspace.disk import GONE, open_below, read_entry
 from korg.workspace.objects import LINK
 from korg.workspace.paths import split
 from korg.workspace.restore.disk_view import DiskView, file_of
-from korg.workspace.restore.plan import Work, changed_meanwhile, temp_path
+from korg.workspace.restore.plan import RestorePlan, Work, changed_meanwhile, temp_path
 from korg.workspace.scan import Folder
 from korg.workspace.trees import File
+
+
+def restore(folder: Folder, plan: RestorePlan, written: set[str] | None = None) -> None:
+    """Carries `plan` out, durably. `written` gets each path that changes; folders end in "/".
+
+    A Refusal means that nothing was changed. After any other KorgError, or a crash, each file is
+    whole, old or new, and `plan_recovery` finishes or undoes the work.
+    """
+    Writer(folder, plan.work, set() if written is None else written).run()
 
 
 class Writer:
@@ -44,8 +53,7 @@ class Writer:
         self._expected = {p: disk.folder_permissions(p) for p in self._work.folder_permissions}
         for path, (old, _) in self._work.files.items():
             try:
-                there = disk.is_file(path)
-                found = file_of(*read_entry(self._root / path)) if there else None
+                found = file_of(*read_entry(self._root / path)) if disk.is_file(path) else None
             except OSError as error:
                 raise changed_meanwhile(path) from error
             if found != old:

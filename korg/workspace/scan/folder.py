@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
@@ -12,18 +13,23 @@ from korg.workspace.git import GlobalExcludes
 from korg.workspace.ignore import Include
 from korg.workspace.objects import EMPTY_TREE, ObjectBatch, SnapshotBudget, Store
 from korg.workspace.scan.cache import Cache, load_cache, save_cache
-from korg.workspace.scan.meta_builder import MetaBuilder
-from korg.workspace.scan.storing import NO_TREES, Progress, charge, store_files, store_trees
+from korg.workspace.scan.storing import (
+    NO_TREES,
+    MetaBuilder,
+    Progress,
+    charge,
+    store_files,
+    store_trees,
+)
 from korg.workspace.scan.surroundings import Surroundings, surroundings_of
 from korg.workspace.scan.walk import Scan
-from korg.workspace.trees import Meta, Snapshot, write_meta, write_private
+from korg.workspace.trees import Meta, Refs, Snapshot, write_meta, write_private
 
 # What a budget sets aside for the trees above the files, the meta part and the snapshot's event.
 _BYTES_PER_SNAPSHOT = 64 << 10
 
 
-@dataclass
-class Changes:
+class Changes(Struct):
     """All that happened since the last snapshot. Each folder is b"" or ends in a slash."""
 
     # The folders in which an entry came, went or changed.
@@ -32,8 +38,7 @@ class Changes:
     replaced: set[bytes] = field(default_factory=set)
 
 
-@dataclass
-class _LastScan:
+class _LastScan(Struct):
     """The last snapshot, in a form that can be brought up to date."""
 
     scan: Scan
@@ -64,6 +69,8 @@ class Folder:
         self.settings = settings
         self._restorable = restorable
         self._excludes = GlobalExcludes()
+        # Called with each folder just before it is listed.
+        self._on_entering: Callable[[bytes], None] | None = None
         self._last_scan: _LastScan | None = None
         self._cache_file = cache
         self._cache = Cache()
@@ -102,15 +109,11 @@ class Folder:
         self._cache, self._last_scan = Cache(), None
         self._save()
 
-    def _watcher(self) -> Callable[[bytes], None] | None:
-        """A function to call with each folder just before it is listed, if there is one."""
-        return None
-
     def _take(
         self, changes: Changes | None, progress: Progress | None, budget: SnapshotBudget | None
     ) -> Snapshot:
         budget = budget or SnapshotBudget()
-        # A snapshot that fails leaves no picture, so the next one scans fully.
+        # A snapshot that fails leaves no last scan, so the next one scans fully.
         last, self._last_scan = self._last_scan, None
         budget.spend(_BYTES_PER_SNAPSHOT)
         with self.store.batch() as batch:
@@ -124,7 +127,7 @@ class Folder:
             if state is None or state.scan.relinked:
                 self._excludes.forget()
                 outside, include = self.surroundings(), Include(self.settings.include)
-                scan = Scan(self.root, include, barred, self._known(), self._watcher())
+                scan = Scan(self.root, include, barred, self._known(), self._on_entering)
                 state = _LastScan(scan, conditions)
                 if not gone:
                     scan.walk(outside, budget)
@@ -143,7 +146,8 @@ class Folder:
         tree, private = (top and top.listing.trees) or NO_TREES
         if tree == EMPTY_TREE:
             batch.add("tree", b"")
-        meta = state.meta_builder.meta(state.scan.skipped, outside.refs(), self.settings.include)
+        refs = outside.repository.refs() if outside.repository else Refs()
+        meta = state.meta_builder.meta(state.scan.skipped, refs, self.settings.include)
         same_private, same_meta = private == state.private, meta == state.meta
         snapshot = Snapshot(
             tree,

@@ -3,17 +3,16 @@
 import os
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from korg.workspace.disk import read_optional
 from korg.workspace.git import GlobalExcludes, Repository
 from korg.workspace.ignore import IgnoreRules
-from korg.workspace.trees import Refs
 
 
-@dataclass(frozen=True)
-class Tracked:
+class Tracked(Struct, frozen=True):
     """The paths that git tracks, as a sorted list for each repository that applies."""
 
     lists: tuple[Sequence[bytes], ...] = ()
@@ -32,15 +31,11 @@ class Tracked:
         return [paths[at] for paths in self.lists if (at := bisect_left(paths, key)) < len(paths)]
 
 
-@dataclass(frozen=True)
-class Surroundings:
+class Surroundings(Struct, frozen=True):
     rules: IgnoreRules
     repository: Repository | None = None
     # Paths that count as tracked where there is no repository to ask.
-    tracked: Tracked = field(default_factory=Tracked)
-
-    def refs(self) -> Refs:
-        return self.repository.refs() if self.repository else Refs()
+    tracked: Tracked = Tracked()
 
 
 def surroundings_of(root: Path, excludes: GlobalExcludes | None = None) -> Surroundings:

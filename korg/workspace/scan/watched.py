@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from korg.settings import SnapshotSettings
 from korg.workspace.objects import SnapshotBudget, Store
 from korg.workspace.scan.folder import Changes, Folder
 from korg.workspace.scan.storing import Progress
-from korg.workspace.scan.visit import above
+from korg.workspace.scan.walk import above
 from korg.workspace.trees import Snapshot
 
 _RENAMING = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
@@ -41,7 +41,7 @@ class WatchedFolder(Folder):
     ) -> None:
         """Raises OSError if the user has no inotify instance left."""
         super().__init__(root, store, settings, cache, restorable=restorable)
-        self._inotify = INotify()
+        self._inotify, self._on_entering = INotify(), self._entering
         self._watches: dict[bytes, int] = {}
         # A watch follows its folder, which a move or a bind mount can give a second path.
         self._paths: dict[int, set[bytes]] = {}
@@ -106,9 +106,6 @@ class WatchedFolder(Folder):
             elif raw in visits[path].linked:  # Its other names get no event.
                 return False
         return True
-
-    def _watcher(self) -> Callable[[bytes], None]:
-        return self._entering
 
     def _entering(self, path: bytes) -> None:
         try:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         same_files,
         write_meta,
         write_private,
+        write_snapshot,
     )
     from .snapshot import Change, Snapshot
     from .view import File, Revision, View, differing, with_parents

@@ -2,8 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Literal
+
+from msgspec import Struct
 
 from korg.workspace.objects import (
     EMPTY_TREE,
@@ -21,8 +23,7 @@ Absence = Literal["forgotten", "withheld"]
 _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(Struct, frozen=True):
     """One file's diff. In `text`, bytes that are not UTF-8 appear as U+FFFD."""
 
     text: str
@@ -97,10 +98,8 @@ def patch(store: Store, change: Change) -> Patch:
 
 def _type_change(store: Store, change: Change) -> Patch:
     """Git writes a file that became a symlink, or the reverse, as a deletion and an addition."""
-    old = patch(
-        store, Change(change.path, "deleted", change.before, None, change.before_mode, None)
-    )
-    new = patch(store, Change(change.path, "added", None, change.after, None, change.after_mode))
+    old = patch(store, replace(change, status="deleted", after=None, after_mode=None))
+    new = patch(store, replace(change, status="added", before=None, before_mode=None))
     return Patch(old.text + new.text, new.added, old.removed, old.binary or new.binary)
 
 

@@ -3,13 +3,14 @@
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import cache
+
+from msgspec import Struct
 
 from korg.workspace.objects import EXECUTABLE, FILE, LINK, Store, Tree, TreeEntry
 from korg.workspace.paths import parents, split
 from korg.workspace.trees.diff import changes
-from korg.workspace.trees.meta import private_files, read_meta, write_meta, write_private
+from korg.workspace.trees.meta import private_files, read_meta, write_snapshot
 from korg.workspace.trees.snapshot import Snapshot
 from korg.workspace.trees.view import File
 
@@ -17,8 +18,7 @@ from korg.workspace.trees.view import File
 _PAIRS_COMPARED = 40_000
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(Struct, frozen=True):
     """A merge's result. A conflict has markers, or our side where lines cannot be merged."""
 
     tree: str
@@ -109,15 +109,9 @@ def with_tree(store: Store, present: Snapshot, tree: str) -> Snapshot:
                 bits = bits & ~0o111 if was == EXECUTABLE else bits | 0o100 | (bits & 0o044) >> 2
             if bits != meta.permissions.usual[change.after_mode]:
                 exceptions[change.path] = bits
-    landed = replace(
-        meta,
-        permissions=replace(meta.permissions, exceptions=exceptions),
-        empty_folders=frozenset(p for p in meta.empty_folders - above if not displaced(p)),
-        absent=frozenset(deleted),
-    )
+    empty = (path for path in meta.empty_folders - above if not displaced(path))
     files = store.edited(files, dict.fromkeys(gone))
-    with store.batch() as batch:
-        return Snapshot(tree, write_private(store, batch, files), write_meta(batch, landed))
+    return write_snapshot(store, tree, files, meta.revised(exceptions, empty, deleted))
 
 
 def find_moves(

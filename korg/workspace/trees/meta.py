@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from korg.workspace.objects import (
     EMPTY_TREE,
@@ -20,8 +22,7 @@ from korg.workspace.trees.snapshot import Snapshot
 DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
 
 
-@dataclass(frozen=True)
-class Permissions:
+class Permissions(Struct, frozen=True):
     """The usual permissions for each git mode, and the paths that have others."""
 
     usual: Mapping[str, int] = field(default_factory=DEFAULT_PERMISSIONS.copy)
@@ -32,8 +33,7 @@ class Permissions:
         return self.exceptions.get(path, self.usual[mode]) if mode in self.usual else 0
 
 
-@dataclass(frozen=True)
-class Refs:
+class Refs(Struct, frozen=True):
     """The user's git as it stood. `head` is "refs/heads/NAME", a commit, or None without git."""
 
     head: str | None = None
@@ -41,8 +41,7 @@ class Refs:
     stash: tuple[str, ...] = ()  # Newest first.
 
 
-@dataclass(frozen=True)
-class Meta:
+class Meta(Struct, frozen=True):
     """What a snapshot holds beside files. In `ignored`, `skipped`, `absent`, folders end in "/"."""
 
     ignored: frozenset[str] = frozenset()
@@ -54,6 +53,25 @@ class Meta:
     include: tuple[str, ...] = ()
     # Paths known not to exist, though ignore rules would have hidden them.
     absent: frozenset[str] = frozenset()
+
+    def left_out(self) -> frozenset[str]:
+        """The paths that were there, and that the snapshot does not hold."""
+        return self.ignored.union(self.skipped)
+
+    def revised(
+        self, exceptions: Mapping[str, int], empty: Iterable[str], absent: Iterable[str]
+    ) -> "Meta":
+        """The same with other unusual permissions, empty folders and absent paths."""
+        permissions = Permissions(self.permissions.usual, exceptions)
+        return replace(
+            self, permissions=permissions, empty_folders=frozenset(empty), absent=frozenset(absent)
+        )
+
+
+def write_snapshot(store: Store, tree: str, private: str, meta: Meta) -> Snapshot:
+    """Stores the snapshot of `tree`, with the tree of its `private` files and its meta part."""
+    with store.batch() as batch:
+        return Snapshot(tree, write_private(store, batch, private), write_meta(batch, meta))
 
 
 def write_meta(batch: ObjectBatch, meta: Meta) -> str:
@@ -95,7 +113,7 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
         refs = pairs("refs")
         head, stash = refs.pop("HEAD", None), refs.pop("refs/stash", "")
         branches = {name.removeprefix("refs/heads/"): commit for name, commit in refs.items()}
-        meta = Meta(
+        return Meta(
             frozenset(records("ignored")),
             pairs("skipped"),
             Permissions(DEFAULT_PERMISSIONS | octal("usual-permissions"), octal("permissions")),
@@ -106,7 +124,6 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
         )
     except ValueError as error:
         raise BadObject(snapshot.meta, "is not the meta part of a snapshot") from error
-    return meta
 
 
 def same_files(store: Store, a: Snapshot, b: Snapshot) -> bool:

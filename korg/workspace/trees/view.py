@@ -1,14 +1,13 @@
 """Looks up paths in a snapshot, and builds a snapshot that differs from it in some paths."""
 
 import os
-from dataclasses import replace
 from typing import NamedTuple
 
 from korg.workspace.ignore import IgnoreRules, Include
 from korg.workspace.objects import FOLDER, LINK, BadObject, Store, Tree
 from korg.workspace.paths import covers, join, parents, split
 from korg.workspace.trees.diff import changes
-from korg.workspace.trees.meta import private_files, read_meta, write_meta, write_private
+from korg.workspace.trees.meta import private_files, read_meta, write_snapshot
 from korg.workspace.trees.snapshot import Snapshot
 
 
@@ -21,12 +20,14 @@ class File(NamedTuple):
 
 
 class View:
+    """Says what a snapshot holds at a path, and whether it would have left something there out."""
+
     def __init__(self, store: Store, snapshot: Snapshot, outer_rules: IgnoreRules) -> None:
         self.snapshot = snapshot
         self.meta = meta = read_meta(store, snapshot)
         self.tree = Tree(store, snapshot.tree)
         self.private = Tree(store, private_files(store, snapshot))
-        self.left_out = meta.ignored | meta.skipped.keys()
+        self.left_out = meta.left_out()
         self._store = store
         self._include = Include(meta.include)
         self._bare = {up for path in meta.empty_folders for up in (*parents(path), path)}
@@ -98,6 +99,8 @@ class View:
 
 
 class Revision:
+    """Changes to the `present` snapshot, from which a new snapshot is made."""
+
     def __init__(self, store: Store, present: View) -> None:
         self.present = present
         self.files: dict[str, File | None] = {}
@@ -150,16 +153,11 @@ class Revision:
         exceptions = {p: n for p, n in meta.permissions.exceptions.items() if p not in self.files}
         exceptions |= {p: file.permissions for p, file in written.items() if file.mode != LINK}
         dropped = {f"{path}/" for path, bits in self._folders.items() if bits is None}
-        revised = replace(
-            meta,
-            permissions=replace(meta.permissions, exceptions=exceptions | self._wanted()),
-            empty_folders=self._bare(),
-            absent=frozenset(self.files.keys() - written.keys() | dropped),
-        )
+        absent = self.files.keys() - written.keys() | dropped
+        revised = meta.revised(exceptions | self._wanted(), self._bare(), absent)
         tree = store.edited(self._cleared(present.tree), entries)
         files = store.edited(self._cleared(present.private), private)
-        with store.batch() as batch:
-            return Snapshot(tree, write_private(store, batch, files), write_meta(batch, revised))
+        return write_snapshot(store, tree, files, revised)
 
     def _wanted(self) -> dict[str, int]:
         return {path: bits for path, bits in self._folders.items() if bits is not None}

@@ -13,6 +13,7 @@ from korg.history.read.timeline import Timeline
 from korg.ledger.events import TOOL_CALL
 from korg_bridge import Bridge
 from tests.support import transcripts as t
+from tests.support.blobs import unpack
 
 META = t.codex_row("session_meta", id="t1")
 
@@ -58,8 +59,8 @@ def test_a_bridges_values_come_back_as_they_were_given(project, tmp_path):
     row = {"seq": 1, "tool_name": "x", "args": {"_int": "z"}}
     t.imported(project, t.write(tmp_path / "odd", [row]))
     bridged, odd = (e.body for e in t.events(project) if e.tool in ("tune", "x"))
-    assert project.ledger.unpack([bridged["args"], bridged["result"]]) == [args, [0.25]]
-    assert project.ledger.unpack(odd["args"]) == {"_int": "z"}
+    assert unpack(project.ledger, [bridged["args"], bridged["result"]]) == [args, [0.25]]
+    assert unpack(project.ledger, odd["args"]) == {"_int": "z"}
 
 
 def test_a_file_as_editors_save_it_reads_the_same(project, tmp_path):

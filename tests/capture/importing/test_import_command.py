@@ -10,10 +10,11 @@ import pytest
 
 from korg.capture.importing.running import past_sessions
 from korg.errors import Refusal
+from korg.history.events import FilesChanged
 from korg.history.read.states import state_at
 from korg.history.restore.rewind import target_after, target_before
 from korg.history.sessions.reading import recent_prompts
-from korg.ledger.events import FILES_CHANGED, Draft
+from korg.ledger.events import Draft
 from tests.support import transcripts as t
 from tests.support.hooking import Agent
 
@@ -91,7 +92,9 @@ def refused(ledger, event):
 
 @pytest.mark.parametrize("session", ["korg", "claude-s1"])
 def test_what_no_hook_watched_is_no_rewind_target(project, tmp_path, session):
-    project.ledger.append(Draft(FILES_CHANGED, SNAPSHOT, session, timestamp="2026-01-01T00:00:00Z"))
+    project.ledger.append(
+        Draft(FilesChanged.TYPE, SNAPSHOT, session, timestamp="2026-01-01T00:00:00Z")
+    )
     t.imported(project, t.write(tmp_path / "s1.jsonl", t.claude_turn()))
     assert len(t.events(project)) == 4
     for event in t.events(project):

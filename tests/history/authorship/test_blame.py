@@ -6,7 +6,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.history.authorship.blaming import blame
-from korg.history.forks.creating import create_fork
+from korg.history.forks.lifecycle import create_fork
 from korg.history.read.states import changes_of
 from korg.history.record.calls import Call
 from korg.history.restore.rewind import target_after

@@ -35,6 +35,7 @@ from korg.ledger.events import Draft, Event
 from korg.ledger.payload import pack
 from korg.workspace.trees.snapshot import Change, Snapshot
 from tests.ledger.stores import open_ledger
+from tests.support.blobs import put_blob
 
 ROOT = Path(__file__).parents[3]
 SNAPSHOT = Snapshot("a" * 40, "b" * 40, "c" * 40)
@@ -204,7 +205,7 @@ def test_no_json_makes_reading_raise(ledger):
     classes = [k for k in vars(events).values() if isinstance(k, type) and issubclass(k, Fields)]
     keys = sorted({key for kind in classes for key in kind.__struct_encode_fields__})
     keys += ["type", "fields", "prompt_tokens", "cached_tokens"]
-    blobs = [f"sha256:{ledger.blobs.put(data)}" for data in (b"\xff", b"[1,{}]", b'{"_int":"z"}')]
+    blobs = [f"sha256:{put_blob(ledger, data)}" for data in (b"\xff", b"[1,{}]", b'{"_int":"z"}')]
     scalars = [None, True, 0, -3, 0.5, 2**70, "", "ff", "\udcff", "llm_inference", "Gap"]
 
     def anything(depth):

@@ -9,7 +9,7 @@ import pytest
 
 from korg.errors import Refusal
 from korg.history.events import Actor
-from korg.history.forks.creating import create_fork
+from korg.history.forks.lifecycle import create_fork
 from korg.history.project.projects import Project
 from korg.history.proof.exporting import archive_ledger
 from korg.history.read.interrupted import interrupted_restore

@@ -5,9 +5,8 @@ import pytest
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.blaming import blame
 from korg.history.events import Candidate, RunStarted, WorkerStarted
-from korg.history.forks import creating
-from korg.history.forks.creating import create_fork
-from korg.history.forks.discarding import discard_fork, unstored_paths
+from korg.history.forks import lifecycle
+from korg.history.forks.lifecycle import create_fork, discard_fork, unstored_paths
 from korg.history.project.enrolment import enrol, enrolled_clients
 from korg.history.project.origins import (
     fork_origin,
@@ -34,6 +33,7 @@ from tests.history.recordings import (
     undo,
 )
 from tests.support.folders import contents, git, write
+from tests.support.histories import record_raw
 
 LINES = "1\n2\n3\n4\n5\n6\n7\n"
 
@@ -81,7 +81,7 @@ def test_an_interruption_leaves_no_half_fork(recorder, tmp_path, monkeypatch, at
 
     step(recorder, {"d/a": "a"})
     before = contents(tmp_path)
-    monkeypatch.setattr(creating, at, interrupt)
+    monkeypatch.setattr(lifecycle, at, interrupt)
     with pytest.raises(KeyboardInterrupt):
         create_fork(recorder.project, None, tmp_path / "new/try")
     assert (contents(tmp_path), len(store_paths())) == (before, 1)
@@ -164,14 +164,14 @@ def test_the_parents_git_says_what_is_tracked_and_ignored(recorder, repo, tmp_pa
 @pytest.mark.parametrize("kind", ["worktree", "candidate"])
 def test_a_personas_work_comes_with_the_fork_and_is_applied(recorder, folder, tmp_path, kind):
     store, base = recorder.project.store, snapshot_of(step(recorder, {"a": "old"})).tree
-    recorder.record(RunStarted.TYPE, {"base": base}, EventContext())
+    record_raw(recorder, RunStarted.TYPE, {"base": base}, EventContext())
     if kind == "worktree":
         write(tmp_path / "tree", {"a": "built"})
         worktree = Folder(tmp_path / "tree", store, recorder.folder.settings)
         event = recorder.open_branch(worktree, WorkerStarted.like({}), EventContext())[1]
     else:
         tree = store.edited(base, {"a": (FILE, store.write_blob(b"built"))})
-        event = recorder.record(Candidate.TYPE, {"base": base, "tree": tree}, EventContext())
+        event = record_raw(recorder, Candidate.TYPE, {"base": base, "tree": tree}, EventContext())
     with create_fork(recorder.project, event.seq, tmp_path / "try") as fork:
         assert (fork.root / "a").read_text() == "built"
         land_fork(recorder, fork)

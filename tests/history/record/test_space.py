@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from korg.errors import Refusal
-from korg.history.forks.creating import create_fork
+from korg.history.events import FilesChanged
+from korg.history.forks.lifecycle import create_fork
 from korg.history.project.projects import store_paths
 from korg.history.proof.minting import certify
 from korg.history.read.states import pause_at
@@ -17,7 +18,7 @@ from korg.history.record.space import due_warning
 from korg.history.restore.checkpoints import create_checkpoint
 from korg.history.restore.rewind import target_after, target_before
 from korg.home import user_config_dir
-from korg.ledger.events import FILES_CHANGED, GAP
+from korg.ledger.events import GAP
 from korg.settings import StoreSettings, load_settings
 from tests.history.recordings import SHELL, changed, rewind, rewind_to, step
 from tests.support.folders import write
@@ -71,7 +72,7 @@ def test_what_changed_in_a_pause_is_credited_to_nobody(recorder):
     begun_blind = recorder.start(SHELL)
     limit("")
     later = step(recorder, {"b": "1"})
-    nobody = recorder.ledger.last(type=FILES_CHANGED)
+    nobody = recorder.ledger.last(type=FilesChanged.TYPE)
     assert (changed(recorder, nobody), changed(recorder, later)) == (
         {"a": "modified"},
         {"b": "added"},

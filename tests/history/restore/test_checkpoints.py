@@ -7,7 +7,6 @@ from korg.history.control.resolver import enter_mode, release, resolve_mode, try
 from korg.history.record.calls import EventContext
 from korg.history.restore.checkpoints import (
     check_name,
-    checkpoint_target,
     create_checkpoint,
     delete_checkpoint,
     list_checkpoints,
@@ -15,6 +14,7 @@ from korg.history.restore.checkpoints import (
     undo_checkpoint,
 )
 from korg.history.restore.projections import projections_of
+from korg.history.restore.rewind import checkpoint_target
 from korg.ledger.events import Event
 from tests.history.recordings import SHELL, rewind, rewind_to, step
 from tests.support.folders import contents, write
@@ -43,7 +43,7 @@ def test_creating_and_deleting_can_be_undone_once(recorder):
     created = create_checkpoint(recorder, "one").event
     undo_checkpoint(recorder, delete_checkpoint(recorder, "one").event)
     [found] = list_checkpoints(recorder.project)
-    assert found.seq == seq
+    assert found.target_seq_id == seq
     with pytest.raises(Refusal, match="since"):
         undo_checkpoint(recorder, created)
     undo_checkpoint(recorder, found.event)

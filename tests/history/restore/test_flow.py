@@ -8,7 +8,7 @@ from korg.errors import KorgError, Refusal
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.timeline import Timeline
 from korg.history.restore import flow
-from korg.history.restore.recovery import Recovery
+from korg.history.restore.flow import Recovery
 from tests.history.recordings import (
     changed,
     finish_restore,

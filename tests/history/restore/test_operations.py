@@ -7,16 +7,15 @@ import pytest
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Candidate
-from korg.history.forks.creating import create_fork, source_at
+from korg.history.forks.lifecycle import create_fork, source_at
 from korg.history.forks.work import ForkLanding
 from korg.history.read.authors import author_of
 from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.states import changes_of, snapshot_of
 from korg.history.restore import flow
 from korg.history.restore.landing import Landing, candidate_at
-from korg.history.restore.path_rewind import PathRestore
 from korg.history.restore.redo import next_redo
-from korg.history.restore.rewind import Rewind, target_after
+from korg.history.restore.rewind import PathRestore, Rewind, target_after
 from korg.history.restore.undo import Undo
 from korg.history.sync.restoring import SyncRestore
 from tests.history.recordings import apply, changed, rewind_to, step, undo

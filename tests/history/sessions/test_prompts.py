@@ -25,7 +25,8 @@ def prompts_of(project):
     [name] = latest_sessions(project, 1)
     prompts = list(read_session(project, name).prompts.values())
     for prompt in prompts:
-        found = {prompt_of(project.ledger, seq) for seq in (*prompt.steps, *prompt.edits)}
+        events = map(project.ledger.event, (*prompt.steps, *prompt.edits))
+        found = {prompt_of(project.ledger, event).seq for event in events}
         assert found <= {prompt.seq}
     return prompts
 

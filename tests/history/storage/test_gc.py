@@ -31,6 +31,7 @@ from korg.workspace.objects.formats import EMPTY_TREE, FILE, FOLDER, object_id
 from korg.workspace.objects.packing import Repacking
 from korg.workspace.objects.store import Store
 from tests.history.recordings import PRELUDE, SHELL, rewind_to, session, step
+from tests.support.blobs import put_blob, unpack
 from tests.support.folders import write
 from tests.support.histories import record_raw
 
@@ -92,7 +93,7 @@ def after_the_first_copy(monkeypatch, act):
 
 
 def test_gc_keeps_every_snapshot_and_sweeps_what_crashes_left(project, steps, folder):
-    stray, orphan = project.store.write_blob(b"stray"), project.ledger.blobs.put(b"orphan")
+    stray, orphan = project.store.write_blob(b"stray"), put_blob(project.ledger, b"orphan")
     litter = ["worktrees/dead/trees/a/f", "running/dead", "blobs/00/.korg-tmp-0"]
     litter += [f"snapshots.git/{n}" for n in ("staging/0", "packing/0/p", "objects/pack/p.idx")]
     for name in litter:
@@ -118,7 +119,7 @@ def test_an_id_anywhere_in_any_event_keeps_its_tree(project):
     assert second not in json.dumps(event.body)
     assert collect(project).problems == []
     assert all(has(project, oid) for oid in oids)
-    assert project.ledger.unpack(event.body["long"]) == fields["long"]
+    assert unpack(project.ledger, event.body["long"]) == fields["long"]
 
 
 def test_an_event_that_does_not_decode_keeps_its_objects_and_stops_a_drop(project):

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from korg.errors import Refusal
-from korg.history.forks.creating import create_fork
+from korg.history.forks.lifecycle import create_fork
 from korg.history.sync.private_patterns import patterns_in, spellings
 from korg.ledger.canonical import canonical
 from tests.support.folders import git, write

@@ -7,7 +7,7 @@ from random import Random
 from korg.ledger.certificates.sealing import summarize
 from korg.ledger.events import Event
 from korg.ledger.keys import SigningKey
-from korg.ledger.parsing import MAX_DEPTH
+from korg.ledger.reading import MAX_DEPTH
 from tests.ledger.verify.chains import KEY, OTHER_KEY, ZERO, anchor, chain, dumps, finish, lines
 
 ORIGIN_KEYS = ("prev_hash", "entry_hash", "session_prev_hash", "signer", "event_sig")

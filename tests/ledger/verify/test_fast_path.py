@@ -14,9 +14,8 @@ import pytest
 from korg.errors import KorgError
 from korg.ledger.canonical import canonical
 from korg.ledger.head import Head
-from korg.ledger.parsing import MAX_DEPTH
-from korg.ledger.reading import line_entry
-from korg.ledger.verify import shares
+from korg.ledger.reading import MAX_DEPTH, line_entry
+from korg.ledger.verify import stretches
 from korg.ledger.verify.chain import ChainCheck
 from korg.ledger.verify.files import verify_file, verify_ledger
 from korg.ledger.verify.verdict import Options
@@ -39,7 +38,7 @@ def plainly(monkeypatch, run):
     with monkeypatch.context() as patch:
         patch.setattr("korg.ledger.reading.flawless_event", lambda line: None)
         patch.setattr("korg.ledger.canonical.needs_no_escapes", lambda compact: False)
-        patch.setattr(shares, "find_stretches", lambda *_: ([], 0))
+        patch.setattr(stretches, "find_stretches", lambda *_: ([], 0))
         return run()
 
 
@@ -154,7 +153,7 @@ def test_any_journal_in_chunks_of_any_size_gets_the_plain_verdict(tmp_path, monk
 
         expected = plainly(monkeypatch, run)
         for chunk_bytes in (size, journal.randrange(300, 3000)):
-            monkeypatch.setattr(shares, "CHUNK_BYTES", chunk_bytes)
+            monkeypatch.setattr(stretches, "CHUNK_BYTES", chunk_bytes)
             assert run() == expected, (seed, chunk_bytes)
         valid += isinstance(expected, dict) and not expected["errors"]
     assert len(SEEDS) / 10 < valid < len(SEEDS) * 0.9
@@ -168,7 +167,7 @@ def test_a_fault_is_found_wherever_a_chunk_ends(tmp_path, monkeypatch):
     expected = plainly(monkeypatch, lambda: verify_file(path))
     assert [error.split(":")[0] for error in expected.errors] == ["seq 6", "line 8", "seq 6"]
     for chunk_bytes in range(500, path.stat().st_size + 1):
-        monkeypatch.setattr(shares, "CHUNK_BYTES", chunk_bytes)
+        monkeypatch.setattr(stretches, "CHUNK_BYTES", chunk_bytes)
         assert verify_file(path) == expected, chunk_bytes
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from korg.errors import KorgError
 from korg.ledger.head import Head
-from korg.ledger.verify import shares
+from korg.ledger.verify import stretches
 from korg.ledger.verify.chain import ChainCheck
 from korg.ledger.verify.files import verify_file, verify_ledger
 from tests.ledger.verify.chains import KEY, LEDGER_ID, flat, ledger, save
@@ -20,9 +20,9 @@ from tests.support.projects import eventually, processes_of_this_test
 STALLED = """
 import time
 from korg.cli.main import verify_main
-from korg.ledger.verify import shares
-shares.CHUNK_BYTES, shares.SHARE_BYTES, shares.cores = 5, 1, lambda: 2
-shares._numbered = lambda chunks: (next(chunks), next(chunks), print(flush=True), time.sleep(90))
+from korg.ledger.verify import stretches
+stretches.CHUNK_BYTES, stretches.SHARE_BYTES, stretches.cores = 5, 1, lambda: 2
+stretches._numbered = lambda chunks: (next(chunks), next(chunks), print(flush=True), time.sleep(90))
 verify_main()
 """
 
@@ -32,9 +32,9 @@ def split(monkeypatch):
     """Gives the children that are started from then on."""
 
     def among(processes):
-        monkeypatch.setattr(shares, "CHUNK_BYTES", 2500)
-        monkeypatch.setattr(shares, "SHARE_BYTES", 1)
-        monkeypatch.setattr(shares, "cores", lambda: processes)
+        monkeypatch.setattr(stretches, "CHUNK_BYTES", 2500)
+        monkeypatch.setattr(stretches, "SHARE_BYTES", 1)
+        monkeypatch.setattr(stretches, "cores", lambda: processes)
         started, popen = [], subprocess.Popen
 
         def start(*args, **options):

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from korg.errors import KorgError
-from korg.ledger.parsing import MAX_DEPTH
-from korg.ledger.reading import MAX_JSON_BYTES, read_events
+from korg.ledger.reading import MAX_DEPTH, MAX_JSON_BYTES, read_events
 from korg.ledger.verify.files import verify_file
 from tests.ledger.verify.chains import certificate, chain, dumps, flat, ledger, lines, receipt, save
 

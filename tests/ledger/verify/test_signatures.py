@@ -1,7 +1,7 @@
 import pytest
 
 from korg.errors import KorgError
-from korg.ledger.verify.signatures import MAX_SIGNERS
+from korg.ledger.verify.chain import MAX_SIGNERS
 from korg.ledger.verify.verdict import Signer
 from tests.ledger.verify.chains import (
     KEY,

@@ -2,7 +2,7 @@ import venv
 
 import pytest
 
-from korg.history.forks.creating import create_fork
+from korg.history.forks.lifecycle import create_fork
 from korg.runtime.commands.runner import Runner
 from korg.runtime.environment.borrowing import lender_of
 from korg.runtime.leader.worktrees import RunWorktrees

@@ -9,7 +9,8 @@ import pytest
 from korg.errors import KorgError, Refusal
 from korg.workspace.objects.formats import encode_tree
 from korg.workspace.restore import writer
-from korg.workspace.restore.restoring import plan_restore, restore
+from korg.workspace.restore.planner import plan_restore
+from korg.workspace.restore.writer import restore
 from korg.workspace.trees.meta import Meta, write_meta
 from tests.support.folders import contents, write
 from tests.workspace.support import interrupt_at, killed_at, loose_file, tree_of

@@ -7,7 +7,8 @@ import pytest
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
 from korg.workspace import disk
-from korg.workspace.scan import stamps, storing, walk
+from korg.workspace.scan import cache as scan_cache
+from korg.workspace.scan import storing, walk
 from korg.workspace.trees.meta import read_meta, same_files
 from tests.support.folders import git, write
 from tests.workspace.support import Space, files_of, loose_file
@@ -131,7 +132,7 @@ def test_a_rewrite_within_one_clock_tick_is_seen(space, monkeypatch):
     write(space.root, {"a": "one"})
     tick = (space.root / "a").stat().st_ctime_ns
     monkeypatch.setattr(time, "time_ns", lambda: tick)
-    for module in (walk, stamps, storing):
+    for module in (walk, scan_cache, storing):
         monkeypatch.setattr(module, "stamp", lambda s: (*disk.stamp(s)[:2], tick, tick, s.st_ino))
     space.snapshot()
     assert space.store.read_file(space.snapshot({"a": "two"}).tree, "a") == b"two"
@@ -199,8 +200,8 @@ def test_a_child_that_checks_the_stamps_misses_no_change(space, monkeypatch, chi
         (space.root / path).unlink()
         del files[path]
     edits = {"top": b"2", "a/x": b"2", "b/turns/inside": b"2"}
-    monkeypatch.setattr(stamps, "_WORTH_A_FORK", 0)
-    monkeypatch.setattr(stamps.threading, "active_count", lambda: 1)
+    monkeypatch.setattr("korg.workspace.scan.cache._WORTH_A_FORK", 0)
+    monkeypatch.setattr("threading.active_count", lambda: 1)
     monkeypatch.setattr(os, "fork", fork)
     assert files_of(space.store, space.snapshot(edits).tree) == files | edits
     assert forks == [child]

@@ -1,16 +1,19 @@
-"""Makes a fork: a new folder as the project was at an event, with a history of its own."""
+"""Makes a fork, a new folder as the project was at an event, and discards one.
+
+A fork has a history of its own. That outlasts its folder, so a rewind brings the files back.
+"""
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from korg.durable import Lock
+from korg.durable import Lock, temp_for
 from korg.errors import KorgError, Refusal
-from korg.history.events import Actor, Candidate, ForkCreated, Forked, RunStarted
+from korg.history.events import Actor, Candidate, ForkCreated, ForkDiscarded, Forked, RunStarted
 from korg.history.project import (
     Project,
     attach_store,
@@ -18,28 +21,32 @@ from korg.history.project import (
     enrol,
     enrolled_clients,
     fork_origin,
+    is_running,
     may_be_project,
     new_project,
+    parent_of,
     project_at,
     reference,
     remove_store,
+    step_is_running,
 )
 from korg.history.read import require_snapshot, state_at
 from korg.history.record import Recorder, within_limits
 from korg.history.restore import session_of, snapshot_settings, target_after
 from korg.ledger.events import Event
+from korg.text import some
 from korg.workspace.git import remove_all
 from korg.workspace.objects import EMPTY_TREE, copy_objects, is_withheld
 from korg.workspace.restore import is_noise, plan_restore, restore
 from korg.workspace.scan import Folder
 from korg.workspace.trees import (
     Meta,
+    Permissions,
     Snapshot,
     private_paths,
     read_meta,
     with_tree,
-    write_meta,
-    write_private,
+    write_snapshot,
 )
 
 
@@ -116,10 +123,14 @@ def _withheld_in(project: Project, tree: str) -> list[str]:
 def left_out(project: Project, source: ForkSource) -> tuple[list[str], list[str]]:
     """The private files, and the paths that the snapshot ignored or skipped. No fork has them."""
     meta = read_meta(project.store, source.snapshot)
-    unstored = {*meta.ignored, *meta.skipped, *[".git/"] * bool(meta.refs.head)}
-    return [*private_paths(project.store, source.snapshot), *source.withheld], sorted(
-        path for path in unstored if not is_noise(path)
-    )
+    private = [*private_paths(project.store, source.snapshot), *source.withheld]
+    return private, _worth_naming(meta, has_git=bool(meta.refs.head))
+
+
+def _worth_naming(meta: Meta, *, has_git: bool) -> list[str]:
+    """The paths that a snapshot left out, with `.git` and without tools' caches."""
+    git = [".git/"] if has_git else []
+    return sorted(path for path in meta.left_out().union(git) if not is_noise(path))
 
 
 def fork_from(recorder: Recorder, source: ForkSource, folder: Path) -> Project:
@@ -202,14 +213,57 @@ def _fill(parent: Project, source: ForkSource, fork: Project) -> None:
     if parent.pulled:
         # Another machine's word must not make a file here run as its owner.
         usual, exceptions = ({k: n & 0o777 for k, n in t.items()} for t in (usual, exceptions))
-    kept = Meta(
-        permissions=replace(meta.permissions, usual=usual, exceptions=exceptions),
-        empty_folders=meta.empty_folders,
-    )
-    with store.batch() as batch:
-        bare = Snapshot(then.tree, write_private(store, batch, EMPTY_TREE), write_meta(batch, kept))
+    kept = Meta(permissions=Permissions(usual, exceptions), empty_folders=meta.empty_folders)
+    bare = write_snapshot(store, then.tree, EMPTY_TREE, kept)
     folder = Folder(fork.root, store, snapshot_settings(fork)[0])
     restore(folder, plan_restore(folder, folder.snapshot(), with_tree(store, bare, source.tree)))
     with session_of(fork, "fork") as recorder, fork.lock.held():
         origin = reference(parent, source.event)
         recorder.record(Forked(origin, source.base, recorder.folder.snapshot()))
+
+
+def unstored_paths(fork: Project) -> list[str]:
+    """What discarding would erase for good. No event is recorded."""
+    with session_of(fork, "fork") as recorder, fork.lock.held():
+        return _unstored(fork, recorder.folder.snapshot())
+
+
+def discard_fork(fork: Project, erasing: Collection[str] = ()) -> Event:
+    """Removes the fork's folder. `erasing` are the unstored paths that the user gave up."""
+    discarded = ForkDiscarded(fork.ledger.id)
+    with session_of(fork, "fork") as recorder, fork.lock.held():
+        _check_unused(fork)
+        if lost := [path for path in _unstored(fork, recorder.observe()) if path not in erasing]:
+            raise Refusal(
+                f"No snapshot holds {some(lost)}, so the fork was not discarded.",
+                "Move out what you need, and pass --yes to erase the rest.",
+            )
+        # Moved whole, so that an interruption leaves no part that could pass for the fork.
+        doomed = fork.root.rename(temp_for(fork.root))
+        try:
+            event = recorder.record(discarded)
+        except BaseException:
+            doomed.rename(fork.root)
+            raise
+        remove_all(doomed)
+    if parent := parent_of(fork):
+        with parent, session_of(parent, "fork") as recorder:
+            if parent.attached and not parent.ledger.damage():
+                recorder.record(discarded)
+    return event
+
+
+def _unstored(fork: Project, now: Snapshot) -> list[str]:
+    return _worth_naming(read_meta(fork.store, now), has_git=os.path.lexists(fork.root / ".git"))
+
+
+def _check_unused(fork: Project) -> None:
+    if fork.home.resolve().is_relative_to(fork.root):
+        raise Refusal("korg's own data lies in the fork.", "Move KORG_HOME elsewhere.")
+    busy = [start for start in fork.ledger.open_steps() if step_is_running(fork, start)]
+    busy += [run for run in fork.ledger.find(type=RunStarted.TYPE) if is_running(fork, run.session)]
+    if busy:
+        raise Refusal(
+            f"{busy[0].session} is still running in the fork, so it was not discarded.",
+            "Stop it, or let it end.",
+        )
