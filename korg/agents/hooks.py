@@ -6,16 +6,13 @@ import shlex
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from korg.agents.protocol import Part
 from korg.ledger.canonical import Json
-
-if TYPE_CHECKING:
-    from korg.policy import Ruling
 
 HookEvent = Literal[
     "session_start",
@@ -136,10 +133,9 @@ class Hooks(Part, ABC):
         """The outcome of a call that only the end of its batch lists, if it surely did not run."""
         return None
 
-    def answer(self, ruling: "Ruling") -> str:
+    def answer(self, verdict: str, reason: str) -> str:
         """What the hook prints to deny a call, or to have the client ask about it."""
-        reason = f"korg: {ruling.reason}"
-        decision = {"permissionDecision": ruling.verdict, "permissionDecisionReason": reason}
+        decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
         return json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse"} | decision})
 
     def may_write(self, use: ToolUse) -> bool:

@@ -5,17 +5,25 @@ from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from korg.agents.headless import Headless
     from korg.agents.hooks import Hooks
     from korg.agents.setup.protocol import Setup
-    from korg.agents.transcripts.protocol import Transcripts
+    from korg.agents.transcripts.parser import Transcripts
 
 PartName = Literal["hooks", "setup", "transcripts", "headless"]
 # Gives the value of a request's header, or None if the request lacks it.
 Headers = Callable[[str], str | None]
+
+
+def _on_first_use(part: PartName) -> cached_property[Any]:
+    def load(agent: "Agent") -> Any:
+        module = import_module(f"{agent.__module__}.{part}")
+        return getattr(module, type(agent).__name__ + part.title())(agent)
+
+    return cached_property(load)
 
 
 class Agent:
@@ -39,6 +47,11 @@ class Agent:
     # How the messages begin that it sends to a model in the user's name. They are no prompts.
     context_prefixes: tuple[str, ...] = ()
 
+    hooks: "cached_property[Hooks]" = _on_first_use("hooks")
+    setup: "cached_property[Setup]" = _on_first_use("setup")
+    transcripts: "cached_property[Transcripts]" = _on_first_use("transcripts")
+    headless: "cached_property[Headless]" = _on_first_use("headless")
+
     @property
     def folder(self) -> Path:
         """The folder of the user's own settings for this agent."""
@@ -53,26 +66,6 @@ class Agent:
     def sender(self, header: Headers) -> tuple[str | None, str | None]:
         """The ids of the session and the sub-agent, if this agent sent a request to the proxy."""
         return None, None
-
-    @cached_property
-    def hooks(self) -> "Hooks":
-        return cast("Hooks", self._load("hooks"))
-
-    @cached_property
-    def setup(self) -> "Setup":
-        return cast("Setup", self._load("setup"))
-
-    @cached_property
-    def transcripts(self) -> "Transcripts":
-        return cast("Transcripts", self._load("transcripts"))
-
-    @cached_property
-    def headless(self) -> "Headless":
-        return cast("Headless", self._load("headless"))
-
-    def _load(self, part: PartName) -> Any:
-        module = import_module(f"{self.__module__}.{part}")
-        return getattr(module, type(self).__name__ + part.title())(self)
 
 
 class Part:

@@ -1,7 +1,6 @@
 """`korg doctor`."""
 
 from contextlib import nullcontext
-from dataclasses import asdict
 from functools import partial
 
 import typer
@@ -39,7 +38,7 @@ def command(as_json: AsJson = False) -> None:
             found.append(finding)
     broken, warnings = (sum(f.state == state for f in found) for state in ("broken", "warning"))
     if as_json:
-        checks = [asdict(finding) for finding in found]
+        checks = [{"area": each.area, "check": each.check} | each._asdict() for each in found]
         emit_json({"ok": not broken, "root": str(root), "checks": checks})
     else:
         verdict = f"{count(broken, 'check')} failed" if broken else "Nothing is broken"

@@ -28,7 +28,7 @@ _CHAINS = {
 def command(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Files or folders; - is standard input."),
+        typer.Argument(metavar="PATH...", help="Files or folders; - is standard input."),
     ] = None,
     everything: Annotated[
         bool,

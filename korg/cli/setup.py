@@ -2,25 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from korg.agents.protocol import Agent
 from korg.agents.registry import agent_named, agents_with, titles
+from korg.agents.setup.edits import Edit
+from korg.capture.setup import (
+    Health,
+    check,
+    plan_include,
+    plan_install,
+    plan_trust,
+    plan_withdrawal,
+    worth_protecting,
+)
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
 from korg.errors import KorgError, Refusal
-from korg.history.project import may_be_project, project_at, project_root
+from korg.history.project import enrol, may_be_project, project_at, project_root, withdraw
+from korg.history.sessions import coverage
 from korg.home import korg_home
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable, some
-
-if TYPE_CHECKING:
-    from korg.agents.setup.edits import Edit
-    from korg.capture.setup import Health
 
 _NAMES = [agent.name for agent in agents_with("setup")]
 _DIFF_STYLES = {"+": "green", "-": "red"}
@@ -33,7 +39,7 @@ class Report:
     root: str | None
     dry_run: bool
     changes: list[Json] = field(default_factory=list)
-    hooks: list["Health"] = field(default_factory=list)
+    hooks: list[Health] = field(default_factory=list)
     snapshot: int | None = None
     unprotected: list[str] = field(default_factory=list)
     included: list[str] = field(default_factory=list)
@@ -59,7 +65,7 @@ def command(
     --yes also has the agent trust them, and protects the ignored files that it suggests.
     """
     clients = [agent_named(agent, "setup")] if agent else agents_with("setup")
-    setup = _Setup(project_root(GLOBAL.repo), everywhere, yes, dry_run, as_json)
+    setup = _Setup(everywhere, yes, dry_run, as_json)
     if remove:
         setup.remove(clients)
     else:
@@ -78,17 +84,14 @@ def command(
 
 
 class _Setup:
-    def __init__(
-        self, root: Path, everywhere: bool, yes: bool, dry_run: bool, as_json: bool
-    ) -> None:
-        self.root, self.everywhere, self.yes, self.dry_run = root, everywhere, yes, dry_run
+    def __init__(self, everywhere: bool, yes: bool, dry_run: bool, as_json: bool) -> None:
+        self.root = root = project_root(GLOBAL.repo)
+        self.everywhere, self.yes, self.dry_run = everywhere, yes, dry_run
         self.report = Report(str(root) if may_be_project(root, korg_home()) else None, dry_run)
         self.console = err if as_json else out
         self.trust_declined: Agent | None = None
 
     def install(self, clients: list[Agent]) -> None:
-        from korg.capture.setup import check, plan_install
-
         self._require_work(clients)
         plans = [plan_install(client, self.everywhere or None) for client in clients]
         self._propose([edit for plan in plans for edit in plan.edits])
@@ -111,22 +114,19 @@ class _Setup:
             self.say("Start a new session. `korg log` shows its steps; `korg rewind` goes back.")
 
     def remove(self, clients: list[Agent]) -> None:
-        from korg.capture.setup import plan_withdrawal
-        from korg.history.project import withdraw
-
-        withdrawals = [plan_withdrawal(c, None if self.everywhere else self.root) for c in clients]
-        withdrawals = [each for each in withdrawals if each.has_effect()]
-        if not withdrawals:
+        plans = [plan_withdrawal(c, None if self.everywhere else self.root) for c in clients]
+        plans = [plan for plan in plans if plan.edits or plan.leaving or plan.receipt.everywhere]
+        if not plans:
             self.say("There is no set-up to undo here.")
-        self._propose([edit for each in withdrawals for edit in each.plan.edits])
-        for each in withdrawals:
-            client, staying = each.plan.agent, [str(project.root) for project in each.staying]
+        self._propose([edit for plan in plans for edit in plan.edits])
+        for plan in plans:
+            client, staying = plan.agent, [str(project.root) for project in plan.staying]
             self.report.still_set_up = sorted({*self.report.still_set_up, *staying})
             if not self.dry_run:
-                each.plan.apply()
-                for project in each.leaving:
+                plan.apply()
+                for project in plan.leaving:
                     withdraw(project, client.name)
-                if staying and each.plan.edits and client.setup.needs_trust:
+                if staying and plan.edits and client.setup.needs_trust:
                     self._trust(client)
                 self.say(f"{client.title} is no longer recorded here. The history is kept.")
             if staying:
@@ -151,14 +151,14 @@ class _Setup:
                 "Change to the project's folder, or record every project with --global.",
             )
 
-    def _propose(self, edits: list["Edit"]) -> None:
+    def _propose(self, edits: list[Edit]) -> None:
         for edit in edits:
             self._show(edit)
         if edits and not self.dry_run:
             confirm(f"Change {count(len(edits), 'file')}?", yes=self.yes)
         self._note(edits)
 
-    def _offer(self, edit: "Edit", question: str, apply: Callable[[], None]) -> bool:
+    def _offer(self, edit: Edit, question: str, apply: Callable[[], None]) -> bool:
         """Shows an edit that the user did not ask for, and makes it only on a yes."""
         self._show(edit)
         if agreed := self.yes or (can_ask() and agrees(question)):
@@ -166,18 +166,16 @@ class _Setup:
             self._note([edit])
         return agreed
 
-    def _show(self, edit: "Edit") -> None:
+    def _show(self, edit: Edit) -> None:
         note = " (new)" if edit.before is None else " (deleted)" if edit.after is None else ""
         self.say(f"{edit.path}{note}", "bold")
         for line in edit.diff():
             self.console.print(printable(line), style=_DIFF_STYLES.get(line[0], "dim"))
 
-    def _note(self, edits: list["Edit"]) -> None:
+    def _note(self, edits: list[Edit]) -> None:
         self.report.changes += [{"path": str(e.path), "diff": "\n".join(e.diff())} for e in edits]
 
     def _trust(self, client: Agent) -> None:
-        from korg.capture.setup import plan_trust
-
         try:
             plan = plan_trust(client)
         except KorgError as error:
@@ -190,9 +188,6 @@ class _Setup:
                 self.trust_declined = client
 
     def _enrol(self, clients: list[Agent]) -> None:
-        from korg.capture.setup import plan_include, worth_protecting
-        from korg.history.project import enrol
-
         ignored, settings = self._snapshot(), settings_for(self.root).snapshot
         if paths := worth_protecting(self.root, ignored or [], settings):
             self.say(f"Ignored, so a rewind would not bring them back: {some(paths, 20)}", "yellow")
@@ -213,8 +208,6 @@ class _Setup:
 
     def _snapshot(self) -> list[str] | None:
         """Takes a snapshot. Returns the ignored paths that it lacks, or None if it took none."""
-        from korg.history.sessions import coverage
-
         with writing("setup") as (recorder, _), recorder.project.lock.held():
             if reason := recorder.look():
                 self.say(f"Took no snapshot. {reason}")

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from korg.doctor import hooks, provider, store, tools
-from korg.doctor.findings import Diagnosis, Finding, findings
+from korg.doctor.findings import Finding, findings, ok, warning
 from korg.errors import KorgError
 from korg.history.control import resolve_mode
 from korg.history.project import Project
@@ -41,15 +41,15 @@ def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -
         yield from findings("sandbox", "trial", partial(tools.sandbox, settings.policy))
         yield from findings("provider", "models", partial(provider.models, settings))
     else:
-        unchecked = "Not checked, as the settings cannot be read.", "Mend them first."
-        yield Finding("sandbox", "trial", "warning", *unchecked)
-        yield Finding("provider", "models", "warning", *unchecked)
+        unchecked = warning("Not checked, as the settings cannot be read.", "Mend them first.")
+        yield unchecked._replace(area="sandbox", check="trial")
+        yield unchecked._replace(area="provider", check="models")
 
 
-def _settings(load: Callable[[], Settings]) -> Iterator[Diagnosis]:
+def _settings(load: Callable[[], Settings]) -> Iterator[Finding]:
     settings = load()
     resolve_mode(settings.mode)
     for notice in settings.notices:
-        yield Diagnosis("warning", notice, "Correct or remove it; docs/settings.md lists the keys.")
+        yield warning(notice, "Correct or remove it; docs/settings.md lists the keys.")
     if not settings.notices:
-        yield Diagnosis("ok", "They are valid.")
+        yield ok("They are valid.")

@@ -1,7 +1,7 @@
 """What a check found."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal, NamedTuple
 
 from korg.errors import KorgError
@@ -10,35 +10,38 @@ from korg.errors import KorgError
 State = Literal["ok", "warning", "broken"]
 
 
-class Diagnosis(NamedTuple):
+class Finding(NamedTuple):
+    """The keys of each check in `korg doctor --json`."""
+
     state: State
     detail: str
     mend: str | None = None
+    # `findings` fills these in.
+    area: str = ""
+    check: str = ""
 
 
-@dataclass(frozen=True)
-class Finding:
-    """The keys of each check in `korg doctor --json`."""
-
-    area: str
-    check: str
-    state: State
-    detail: str
-    mend: str | None
+ok = partial(Finding, "ok")
+warning = partial(Finding, "warning")
+broken = partial(Finding, "broken")
+# What a check gives: one finding, several, or None if it does not apply here.
+Verdict = Finding | Iterable[Finding] | None
 
 
-def failure(error: KorgError, state: State = "broken") -> Diagnosis:
-    return Diagnosis(state, error.message, error.hint)
+def failure(error: KorgError) -> Finding:
+    return broken(error.message, error.hint)
 
 
-def findings(area: str, check: str, run: Callable[[], Iterable[Diagnosis]]) -> Iterator[Finding]:
+def findings(area: str, check: str, run: Callable[[], Verdict]) -> list[Finding]:
     """Runs one check. An error that stops it becomes its finding, so that the others go on."""
+    found: list[Finding] = []
     try:
-        for result in run():
-            yield Finding(area, check, *result)
+        verdict = run()
+        found.extend([verdict] if isinstance(verdict, Finding) else verdict or ())
     except KorgError as error:
-        yield Finding(area, check, *failure(error))
+        found.append(failure(error))
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
         mend = "Check the path, its permissions and the free space."
-        yield Finding(area, check, "broken", f"{error.strerror or error}{where}.", mend)
+        found.append(broken(f"{error.strerror or error}{where}.", mend))
+    return [each._replace(area=area, check=check) for each in found]

@@ -9,7 +9,7 @@ from korg.agents.registry import agents_with, titles
 from korg.capture.hooks import log_path, recent_faults
 from korg.capture.resident import resident_pid, socket_path
 from korg.capture.setup import check, hooks_of
-from korg.doctor.findings import Diagnosis
+from korg.doctor.findings import Finding, broken, ok, warning
 from korg.doctor.store import latest_holder
 from korg.history.project import Project
 from korg.history.read import snapshot_of
@@ -19,71 +19,65 @@ from korg.workspace.objects import FOLDER, BadObject
 WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
 
 
-def clients(root: Path, project: Project | None) -> Iterator[Diagnosis]:
+def clients(root: Path, project: Project | None) -> Iterator[Finding]:
     """Checks each installed agent's hook, by running it as its client would."""
     meant = {health.client for health in hooks_of(root, project)}
     present = [a for a in agents_with("setup") if a.name in meant or a.setup.is_client_installed()]
     for client in present:
         mend = f"Run `korg setup {client.name}` in the project."
         if client.name not in meant:
-            yield Diagnosis("warning", f"{client.title} is installed, and not recorded here.", mend)
+            yield warning(f"{client.title} is installed, and not recorded here.", mend)
         elif (health := check(client, root, probing=True)).state == "ok":
-            yield Diagnosis("ok", f"{client.title}: the hook answers, and {health.detail}.")
+            yield ok(f"{client.title}: the hook answers, and {health.detail}.")
         else:
             if health.state == "failing":
                 mend = (
                     "Change the setting, or mend the fault, that is named here. "
                     f"If korg was moved or installed again, run `korg setup {client.name}`."
                 )
-            yield Diagnosis("broken", f"{client.title}: {health.detail}.", mend)
+            yield broken(f"{client.title}: {health.detail}.", mend)
     if not present:
-        yield Diagnosis("ok", f"None of {titles('setup', 'and')} is installed.")
+        yield ok(f"None of {titles('setup', 'and')} is installed.")
 
 
-def faults(project: Project) -> Iterator[Diagnosis]:
+def faults(project: Project) -> Finding:
     if found := recent_faults(project):
-        yield Diagnosis(
-            "broken",
+        return broken(
             f"{count(len(found), 'fault')} since a hook last worked: {found[-1]}",
             f"Mend that cause; the next hook that works clears this. {log_path()} has each fault.",
         )
-    else:
-        yield Diagnosis("ok", "No hook has failed since one last worked.")
+    return ok("No hook has failed since one last worked.")
 
 
-def resident(project: Project) -> Iterator[Diagnosis]:
+def resident(project: Project) -> Finding:
     sockets = socket_path(project).parent
     if pid := resident_pid(project):
-        yield Diagnosis("ok", f"The resident recorder runs as process {pid}.")
-    elif sys.platform != "linux" or os.environ.get("KORG_RESIDENT") == "0":
-        yield Diagnosis("ok", "The resident recorder is off, so each hook scans the folder.")
-    elif os.path.lexists(sockets) and not (sockets.is_dir() and os.access(sockets, os.W_OK)):
-        yield Diagnosis(
-            "warning",
+        return ok(f"The resident recorder runs as process {pid}.")
+    if sys.platform != "linux" or os.environ.get("KORG_RESIDENT") == "0":
+        return ok("The resident recorder is off, so each hook scans the folder.")
+    if os.path.lexists(sockets) and not (sockets.is_dir() and os.access(sockets, os.W_OK)):
+        return warning(
             f"No resident recorder can listen in {sockets}, so each hook scans the folder.",
             "Remove it; korg makes it again.",
         )
-    else:
-        yield Diagnosis("ok", "No resident recorder runs; the next hook starts one.")
+    return ok("No resident recorder runs; the next hook starts one.")
 
 
-def watches(project: Project) -> Iterator[Diagnosis]:
+def watches(project: Project) -> Finding | None:
     """Checks that the inotify limit gives the resident a watch for each folder."""
     if not (WATCH_LIMIT.exists() and (holder := latest_holder(project))):
-        return
+        return None
     limit, entries = int(WATCH_LIMIT.read_text()), project.store.walk(snapshot_of(holder).tree)
     try:
         folders = 1 + sum(entry.mode == FOLDER for _, entry in entries)
     except BadObject:
         # The check of the snapshot reports it, with a mend that works.
-        return
+        return None
     # Editors and other projects draw on the same limit.
     if folders > limit // 2:
-        yield Diagnosis(
-            "warning",
+        return warning(
             f"The project has {count(folders, 'folder')}, and all your programs share {limit:,} "
             "inotify watches. With none left, each hook scans the folder.",
             f"Run `sudo sysctl fs.inotify.max_user_watches={limit + 2 * folders}`.",
         )
-    else:
-        yield Diagnosis("ok", f"The inotify limit of {limit:,} covers {count(folders, 'folder')}.")
+    return ok(f"The inotify limit of {limit:,} covers {count(folders, 'folder')}.")

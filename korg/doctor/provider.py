@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from korg.agents.registry import builders
-from korg.doctor.findings import Diagnosis, failure
+from korg.doctor.findings import Finding, broken, failure, ok, warning
 from korg.errors import KorgError
 from korg.runtime.protocol import PERSONAS
 from korg.runtime.providers import (
@@ -25,26 +25,26 @@ ANSWER_SECONDS = 10
 _UNSURE = ("refused", "rate_limited", "overloaded")
 
 
-def models(settings: Settings) -> Iterator[Diagnosis]:
-    asked: dict[ModelEndpoint, Diagnosis] = {}
+def models(settings: Settings) -> Iterator[Finding]:
+    asked: dict[ModelEndpoint, Finding] = {}
     personas = dict.fromkeys(PERSONAS.values())
     results = (result for persona in personas for result in _persona(settings, persona, asked))
     yield from dict.fromkeys(results)
 
 
 def _persona(
-    settings: Settings, persona: str, asked: dict[ModelEndpoint, Diagnosis]
-) -> list[Diagnosis]:
+    settings: Settings, persona: str, asked: dict[ModelEndpoint, Finding]
+) -> list[Finding]:
     provider, _ = model_of(settings, persona)
     try:
         validate_model(settings, persona)
     except KorgError as error:
         return [failure(error)]
     if provider == DETERMINISTIC:
-        return [Diagnosis("ok", "`deterministic` needs no model.")]
+        return [ok("`deterministic` needs no model.")]
     if client := builders().get(provider):
         program = client.headless.locate()
-        return [Diagnosis("ok", f"{client.title} is at {program}; its login is not checked.")]
+        return [ok(f"{client.title} is at {program}; its login is not checked.")]
     targets = endpoints_of(settings, persona)
     for target in targets:
         if target not in asked:
@@ -56,7 +56,7 @@ def _persona(
     return results
 
 
-def _ask(target: ModelEndpoint) -> Diagnosis:
+def _ask(target: ModelEndpoint) -> Finding:
     try:
         who = f"The {target.provider} server at {Server(target).address}"
     except KorgError as error:
@@ -66,12 +66,12 @@ def _ask(target: ModelEndpoint) -> Diagnosis:
     except ProviderError as error:
         if error.kind == "timeout":
             mend = "See whether it is stuck, or check its address."
-            return Diagnosis("broken", f"{who} gave no answer in {ANSWER_SECONDS:g} s.", mend)
+            return broken(f"{who} gave no answer in {ANSWER_SECONDS:g} s.", mend)
         if error.kind in _UNSURE:
             unsure = f"Could not confirm the model `{target.model}`. {error.message}"
-            return Diagnosis("warning", unsure, error.hint)
+            return warning(unsure, error.hint)
         return failure(error)
-    return Diagnosis("ok", f"{who} has the model `{target.model}`{_key_source(target)}.")
+    return ok(f"{who} has the model `{target.model}`{_key_source(target)}.")
 
 
 def _key_source(target: ModelEndpoint) -> str:

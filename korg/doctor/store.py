@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import astuple
 from pathlib import Path
 
-from korg.doctor.findings import Diagnosis, failure
+from korg.doctor.findings import Finding, broken, failure, ok, warning
 from korg.errors import KorgError
 from korg.history.project import Project, store_paths
 from korg.history.proof import verify_project
@@ -38,7 +38,7 @@ _RESTORE_KEY = (
 )
 
 
-def records() -> Iterator[Diagnosis]:
+def records() -> Iterator[Finding]:
     """Finds stores with a damaged project record, whose folders would be recorded afresh."""
     paths, damaged = store_paths(), False
     for path in paths:
@@ -48,15 +48,16 @@ def records() -> Iterator[Diagnosis]:
             damaged = True
             yield failure(error)
     if not damaged:
-        yield Diagnosis("ok", f"{korg_home()} holds {count(len(paths), 'project')}.")
+        yield ok(f"{korg_home()} holds {count(len(paths), 'project')}.")
 
 
-def moved(root: Path) -> Iterator[Diagnosis]:
+def moved(root: Path) -> Finding | None:
     if former := left_behind(root):
-        yield Diagnosis("warning", moved_from(former), f"Run `{attach_command(former, root)}`.")
+        return warning(moved_from(former), f"Run `{attach_command(former, root)}`.")
+    return None
 
 
-def writable(project: Project | None) -> Iterator[Diagnosis]:
+def writable(project: Project | None) -> Finding:
     top, below = korg_home() / "projects", [""]
     if project:
         top, below = project.path, ["", "blobs", "snapshots.git/objects"]
@@ -67,61 +68,53 @@ def writable(project: Project | None) -> Iterator[Diagnosis]:
                 os.fsync(file.fileno())
         except OSError as error:
             mend = "Make it a folder that you can write to, or point KORG_HOME at another place."
-            yield Diagnosis("broken", f"Cannot write in {folder}: {error.strerror}.", mend)
-            return
+            return broken(f"Cannot write in {folder}: {error.strerror}.", mend)
     for path in (project.ledger.path, project.path / "head.json") if project else ():
         if path.exists():
             os.close(os.open(path, os.O_WRONLY))
-    yield Diagnosis("ok", f"{top} can be written.")
+    return ok(f"{top} can be written.")
 
 
-def space(project: Project | None, limits: StoreSettings) -> Iterator[Diagnosis]:
+def space(project: Project | None, limits: StoreSettings) -> Finding:
     free = shutil.disk_usage(_existing(project.path if project else korg_home())).free >> 20
     size = size_at_a_glance(project)[0] if project else 0
     if free < limits.min_free_mb:
-        yield Diagnosis(
-            "broken",
+        return broken(
             f"The disk has {free:,} MiB free, and snapshots stop below {limits.min_free_mb:,}.",
             "Free some space (`korg gc` may), or lower [store] min_free_mb in your own korg.toml.",
         )
-    elif limits.max_mb and size >> 20 >= limits.max_mb:
-        yield Diagnosis(
-            "broken",
+    if limits.max_mb and size >> 20 >= limits.max_mb:
+        return broken(
             f"The store has reached its cap of {limits.max_mb:,} MiB, where snapshots stop.",
             "Run `korg gc --older-than 7d`, or raise [store] max_mb in your own korg.toml.",
         )
-    elif warning := size_warning(size, limits):
-        yield Diagnosis("warning", warning, "Run `korg gc`, or raise [store] warn_mb.")
-    else:
-        yield Diagnosis("ok", f"The disk has {free:,} MiB free.")
+    if too_big := size_warning(size, limits):
+        return warning(too_big, "Run `korg gc`, or raise [store] warn_mb.")
+    return ok(f"The disk has {free:,} MiB free.")
 
 
-def chain(project: Project) -> Iterator[Diagnosis]:
+def chain(project: Project) -> Finding:
     damage, tip = project.ledger.damage(), project.ledger.last()
     whole = tip and tip.seq <= VERIFIED_EVENTS
     if whole and not damage:
         damage = next(iter(verify_project(project).errors), None)
     if damage:
-        yield Diagnosis(
-            "broken",
+        return broken(
             f"The ledger is damaged: {damage}.",
             f"`korg verify` shows the damage. Restore {project.path} from a backup, or run "
             "`korg projects detach` to keep it as it is and record afresh.",
         )
-    elif tip is None:
-        yield Diagnosis("ok", "The ledger has no events yet.")
-    elif whole:
-        yield Diagnosis("ok", f"The chain of {count(tip.seq, 'event')} and its signed head verify.")
-    else:
-        yield Diagnosis(
-            "ok", f"The signed head holds. `korg verify` checks all {tip.seq:,} events."
-        )
+    if tip is None:
+        return ok("The ledger has no events yet.")
+    if whole:
+        return ok(f"The chain of {count(tip.seq, 'event')} and its signed head verify.")
+    return ok(f"The signed head holds. `korg verify` checks all {tip.seq:,} events.")
 
 
-def snapshot(project: Project) -> Iterator[Diagnosis]:
+def snapshot(project: Project) -> Finding | None:
     """Reads every object of the latest snapshot, and so checks its hash."""
     if (holder := latest_holder(project)) is None:
-        return
+        return None
     reach = Reach(project.store)
     for tree in astuple(snapshot_of(holder)):
         reach.add_tree(tree, b"")
@@ -134,37 +127,31 @@ def snapshot(project: Project) -> Iterator[Diagnosis]:
     if lost:
         packs = project.store.path / "objects/pack"
         remake = "" if packs.is_dir() else f"run `mkdir -p {shlex.quote(str(packs))}`, "
-        yield Diagnosis(
-            "broken",
+        return broken(
             f"The snapshot at event {holder.seq} has missing or damaged objects: {some(lost)}.",
             f"Restore {project.store.path} from a backup. Or {remake}delete {scan_cache(project)} "
             "and run `korg exec -- true`, which stores the present files again. "
             "`korg verify --deep` checks the older snapshots.",
         )
-    else:
-        yield Diagnosis("ok", f"The latest snapshot, at event {holder.seq}, reads back whole.")
+    return ok(f"The latest snapshot, at event {holder.seq}, reads back whole.")
 
 
-def restore(project: Project) -> Iterator[Diagnosis]:
+def restore(project: Project) -> Finding:
     if intent := interrupted_restore(project):
-        yield Diagnosis(
-            "broken",
+        return broken(
             f"The restore at event {intent.seq} was interrupted; the folder may be half restored.",
             "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
         )
-    else:
-        yield Diagnosis("ok", "No rewind or landing is half done.")
+    return ok("No rewind or landing is half done.")
 
 
-def pause(project: Project) -> Iterator[Diagnosis]:
+def pause(project: Project) -> Finding:
     if project.ledger.last() and (gap := pause_at(project.ledger)):
-        yield Diagnosis(
-            "broken",
+        return broken(
             f"Snapshots stopped at event {gap.event.seq}. {gap.reason}",
             f"{gap.paused_until} They resume with the next step.",
         )
-    else:
-        yield Diagnosis("ok", "Snapshots have not been stopped.")
+    return ok("Snapshots have not been stopped.")
 
 
 def latest_holder(project: Project) -> Event | None:
@@ -178,26 +165,23 @@ def _existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if os.path.lexists(place))
 
 
-def key_file(project: Project | None) -> Iterator[Diagnosis]:
+def key_file(project: Project | None) -> Finding:
     path = key_path()
     if not path.exists():
         if project and not project.pulled and project.ledger.last():
-            yield Diagnosis("broken", f"The signing key {path} is missing.", _RESTORE_KEY)
-        else:
-            yield Diagnosis("ok", "There is none yet; korg makes one on first use.")
-        return
+            return broken(f"The signing key {path} is missing.", _RESTORE_KEY)
+        return ok("There is none yet; korg makes one on first use.")
     SigningKey.load(path)
     if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
         mend = f"Run `chmod 600 {shlex.quote(str(path))}`."
-        yield Diagnosis("broken", f"{path} is open to other users (mode {mode:o}).", mend)
-    else:
-        yield Diagnosis("ok", f"{path} is yours alone.")
+        return broken(f"{path} is open to other users (mode {mode:o}).", mend)
+    return ok(f"{path} is yours alone.")
 
 
-def signer(project: Project) -> Iterator[Diagnosis]:
+def signer(project: Project) -> Finding | None:
     if not project.pulled and key_path().exists() and (tip := project.ledger.last()):
         if SigningKey.load(key_path()).public == tip.signer:
-            yield Diagnosis("ok", "It signed the latest event.")
-        else:
-            detail = f"Another key ({str(tip.signer)[:16]}…) signed the latest event."
-            yield Diagnosis("broken", detail, _RESTORE_KEY)
+            return ok("It signed the latest event.")
+        detail = f"Another key ({str(tip.signer)[:16]}…) signed the latest event."
+        return broken(detail, _RESTORE_KEY)
+    return None

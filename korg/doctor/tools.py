@@ -4,10 +4,9 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
-from korg.doctor.findings import Diagnosis, State
+from korg.doctor.findings import Finding, State, broken, ok, warning
 from korg.errors import KorgError
 from korg.runtime.commands import Runner
 from korg.settings import Policy
@@ -18,54 +17,44 @@ _SECONDS = 30
 _INSTALL_SANDBOX = "Install bubblewrap, and check that this system allows user namespaces."
 
 
-def git() -> Iterator[Diagnosis]:
+def git() -> Finding:
     mend = "Install git: runs, checks and bisect need it."
     if (program := shutil.which("git")) is None:
-        yield Diagnosis("broken", "There is no git on PATH.", mend)
-        return
+        return broken("There is no git on PATH.", mend)
     done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace")
     if done.returncode:
-        yield Diagnosis("broken", f"{program} fails: {one_line(done.stderr.strip(), 200)}.", mend)
-    else:
-        yield Diagnosis("ok", f"{program} is {done.stdout.strip()}.")
+        return broken(f"{program} fails: {one_line(done.stderr.strip(), 200)}.", mend)
+    return ok(f"{program} is {done.stdout.strip()}.")
 
 
-def git_index(root: Path) -> Iterator[Diagnosis]:
+def git_index(root: Path) -> Finding | None:
     if (repository := Repository.around(root)) is None:
-        return
+        return None
     index = repository.own / "index"
     if repository.tracked() is None:
-        yield Diagnosis(
-            "broken",
+        return broken(
             f"{index} cannot be read, so snapshots miss tracked files that an ignore rule matches.",
             "Move it away and run `git reset`, which builds it again with nothing staged.",
         )
-    else:
-        yield Diagnosis("ok", "The repository's index can be read.")
+    return ok("The repository's index can be read.")
 
 
-def sandbox(policy: Policy) -> Iterator[Diagnosis]:
+def sandbox(policy: Policy) -> Finding:
     if policy.sandbox == "off":
         mend = 'Set `sandbox = "auto"` under [policy].'
-        yield Diagnosis(
-            "warning", "It is switched off, so the commands of a run are unconfined.", mend
-        )
-        return
+        return warning("It is switched off, so the commands of a run are unconfined.", mend)
     state: State = "broken" if policy.sandbox == "require" else "warning"
     then = "Runs are refused." if state == "broken" else "The commands of a run are unconfined."
     if shutil.which("bwrap") is None:
-        yield Diagnosis(state, f"bubblewrap is not installed. {then}", _INSTALL_SANDBOX)
-        return
+        return Finding(state, f"bubblewrap is not installed. {then}", _INSTALL_SANDBOX)
     try:
         flaw = _trial()
     except KorgError as error:
-        yield Diagnosis(state, f"{error.message} {then}", error.hint)
-        return
+        return Finding(state, f"{error.message} {then}", error.hint)
     if flaw:
         mend = f"Check that {shutil.which('bwrap')} is the real bubblewrap, or install it again."
-        yield Diagnosis("broken", f"A confined command {flaw}.", mend)
-    else:
-        yield Diagnosis("ok", "A confined command ran, and could not write outside its folder.")
+        return broken(f"A confined command {flaw}.", mend)
+    return ok("A confined command ran, and could not write outside its folder.")
 
 
 def _trial() -> str | None:

@@ -25,7 +25,7 @@ from korg.agents.registry import agents_with, all_agents
 from korg.agents.setup.protocol import Receipt
 from korg.capture.hooks.faults import log_path
 from korg.capture.hooks.handling import handle
-from korg.capture.importing.running import past_sessions
+from korg.capture.importing.importer import past_sessions
 from korg.capture.setup.plans import plan_install, plan_removal
 from korg.history.events import AgentToolCall, Usage
 from korg.history.project.enrolment import enrol

@@ -1,5 +1,6 @@
 """`status` and `log` load little, and read no more of a long history than of a short one."""
 
+import re
 import subprocess
 import sys
 
@@ -30,6 +31,19 @@ def test_status_and_log_load_no_heavy_library(korg, folder, home):
         loaded = {line.split("'")[1] for line in lines if line.startswith("import '")}
         assert f"korg.cli.{name}" in loaded
         assert loaded & (HEAVY | spared) == set()
+
+
+def test_status_loads_only_the_parts_of_agents_that_are_set_up(korg, folder, home):
+    def loads(module):
+        command = [sys.executable, "-v", "-P", "-m", "korg", "status"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+        return re.findall(f"import '({module})'", done.stderr)
+
+    parts = r"korg\.agents\.(?:\w+\.)?(?:setup|hooks)"
+    assert loads(parts) == []
+    (home / ".claude").mkdir()
+    korg("setup", "claude")
+    assert loads(r"korg\.agents\.\w+\.setup") == ["korg.agents.claude.setup"]
 
 
 def test_a_store_of_many_files_is_not_walked(korg, folder, monkeypatch):

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from korg.agents.codex.app_server import list_hooks
+from korg.agents.codex.setup import list_hooks
 from korg.history.project.projects import project_at
 from korg.ledger.events import TOOL_CALL
 from tests.support.folders import commit, contents, write

@@ -9,8 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import uvicorn
 
-from korg.capture.proxy.admission import upstream_url
-from korg.capture.proxy.forwarding import Proxy
+from korg.capture.proxy.forwarding import Proxy, upstream_url
 from korg.capture.proxy.recorder import ProxyRecorder
 from korg.history.project.projects import open_project
 from korg.history.proof.verification import verify_project

@@ -2,8 +2,7 @@
 
 import json
 
-from korg.capture.importing.importer import Importer
-from korg.capture.importing.running import import_paths
+from korg.capture.importing.importer import Importer, import_paths
 
 TIME = "2026-03-04T05:06:07.890Z"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from korg.agents.claude import AGENT, OWN_PROMPT
 from korg.agents.identity import fingerprint, opening_id, prompt_key, session_name
-from korg.agents.transcripts.parser import Memory, Parser
-from korg.agents.transcripts.protocol import Transcripts, first_text, is_in_project
+from korg.agents.transcripts.files import first_text, is_in_project
+from korg.agents.transcripts.parser import Memory, Parser, Transcripts
 from korg.agents.transcripts.records import Record, anthropic_usage, moment, present, text_of
 from korg.history.events import Actor
 from korg.ledger.canonical import Json
@@ -48,11 +48,12 @@ class ClaudeTranscript(Parser):
         return self._reply_ended
 
     def companions(self) -> list[tuple[Path, Memory]]:
-        if self.path is None:
+        if self.path is None or self.partial:
             return []
         files = (self.path.parent / self.path.stem / "subagents").rglob("agent-*.jsonl")
         # One that another began comes after it.
-        return [(path, Memory()) for path in sorted(files, key=_depth)]
+        in_order = sorted(files, key=lambda path: (str(_meta(path).get("spawnDepth")), path))
+        return [(path, Memory()) for path in in_order]
 
     def _assistant(self, row: Json, sub_agent: str | None) -> None:
         message, agent = row["message"], AGENT.agent_name(sub_agent)
@@ -62,7 +63,11 @@ class ClaudeTranscript(Parser):
             reply.success, reply.result = False, {"error": text_of(content)}
             self.replies.pop(agent)
             return
-        self._usage(reply, message.get("model"), message.get("usage") or {})
+        usage = message.get("usage") or {}
+        if self.partial:
+            # A stream gives the count at the message's first token.
+            usage = usage | {"output_tokens": None}
+        reply.used(message.get("model"), anthropic_usage(usage))
         blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
         for block in blocks:
             if block["type"] == "tool_use":
@@ -75,9 +80,6 @@ class ClaudeTranscript(Parser):
         self._reply_ended = bool(message.get("stop_reason")) and any(
             block["type"] == last for block in blocks
         )
-
-    def _usage(self, reply: Record, model: str | None, usage: Json) -> None:
-        reply.used(model, anthropic_usage(usage))
 
     def _user(self, row: Json, sub_agent: str | None) -> None:
         content = row["message"]["content"]
@@ -124,13 +126,6 @@ class ClaudeStream(ClaudeTranscript):
             agent = AGENT.agent_name(row["task_id"])
             self.opening(agent, row["task_id"], row["prompt"], row["tool_use_id"])
 
-    def companions(self) -> list[tuple[Path, Memory]]:
-        return []
-
-    def _usage(self, reply: Record, model: str | None, usage: Json) -> None:
-        # Here it is the count at the message's first token.
-        super()._usage(reply, model, usage | {"output_tokens": None})
-
     def _instruct(self, row: Json, sub_agent: str, text: str) -> None:
         agent = AGENT.agent_name(sub_agent)
         self.opening(agent, sub_agent, text, row.get("parent_tool_use_id"))
@@ -164,7 +159,3 @@ def _meta(path: Path | None) -> Json:
         return dict(json.loads(path.with_suffix(".meta.json").read_bytes())) if path else {}
     except (OSError, ValueError, TypeError):
         return {}
-
-
-def _depth(path: Path) -> tuple[str, Path]:
-    return str(_meta(path).get("spawnDepth")), path

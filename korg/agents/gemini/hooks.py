@@ -4,13 +4,10 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.ledger.untrusted import as_list
-
-if TYPE_CHECKING:
-    from korg.policy import Ruling
 
 # Only at the end of the text, where the command's own output cannot stand.
 _FOOTER = re.compile(
@@ -40,9 +37,9 @@ class GeminiHooks(Hooks):
     def outcome(self, payload: Payload) -> CallOutcome:
         response = payload.tool_response if isinstance(payload.tool_response, dict) else {}
         output = response.get("llmContent")
-        result = {"output": output} | (
-            {"error": response["error"]} if response.get("error") else {}
-        )
+        result = {"output": output}
+        if response.get("error"):
+            result["error"] = response["error"]
         if payload.tool_name in self.shells and isinstance(output, str):
             if _CANCELLED.match(output):
                 return CallOutcome(result | {"interrupted": True}, False)
@@ -51,8 +48,8 @@ class GeminiHooks(Hooks):
                 result |= {"signal": signal} if signal else {"exit_code": code}
         return CallOutcome(result, not any(map(result.get, ("error", "signal", "exit_code"))))
 
-    def answer(self, ruling: "Ruling") -> str:
-        return json.dumps({"decision": ruling.verdict, "reason": f"korg: {ruling.reason}"})
+    def answer(self, verdict: str, reason: str) -> str:
+        return json.dumps({"decision": verdict, "reason": reason})
 
     def command_folder(self, payload: Payload) -> Path:
         named = payload.argument("dir_path")

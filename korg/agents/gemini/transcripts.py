@@ -10,9 +10,8 @@ from pathlib import Path
 
 from korg.agents.gemini import AGENT
 from korg.agents.identity import call_key, opening_id, prompt_key, session_name
-from korg.agents.transcripts.files import rows_of
-from korg.agents.transcripts.parser import Item, Mark, Memory, Parser
-from korg.agents.transcripts.protocol import Transcripts, first_text, is_in_project
+from korg.agents.transcripts.files import first_text, is_in_project, rows_of
+from korg.agents.transcripts.parser import Item, Mark, Memory, Parser, Transcripts
 from korg.agents.transcripts.records import Record, integers, moment, present, text_of
 from korg.history.events import Usage
 from korg.ledger.canonical import Json

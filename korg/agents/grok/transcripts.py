@@ -7,8 +7,7 @@ from pathlib import Path
 
 from korg.agents.grok import AGENT
 from korg.agents.identity import call_key, fingerprint, prompt_key, session_name
-from korg.agents.transcripts.parser import Item, Memory, Parser
-from korg.agents.transcripts.protocol import Transcripts
+from korg.agents.transcripts.parser import Item, Memory, Parser, Transcripts
 from korg.agents.transcripts.records import arguments
 from korg.ledger.canonical import Json
 

@@ -6,10 +6,9 @@ import stat
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import unified_diff
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from korg.durable import replace_file
 from korg.errors import KorgError
@@ -65,8 +64,7 @@ def edited_toml(text: str, change: Callable[[Any], object]) -> str:
     return BOM * text.startswith(BOM) + result
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     """A file's text before and after a change. None stands for no file."""
 
     path: Path

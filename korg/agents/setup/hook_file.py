@@ -4,12 +4,12 @@
 """
 
 import json
-import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from korg.agents.setup.edits import Edit, is_blank, line_end, read_text, unusable
 from korg.agents.setup.hook_line import is_korgs
@@ -22,8 +22,7 @@ from korg.text import some
 Obstacle = tuple[HookState, str] | None
 
 
-@dataclass(frozen=True)
-class HookEntry:
+class HookEntry(Struct, frozen=True):
     """One hook in the file, korg's or the user's, with its position."""
 
     event: str
@@ -78,9 +77,8 @@ class HookFile(Setup):
         entries = self.korg_entries(settings)
         commands = {entry.command for entry in entries}
         if absent := sorted(self.agent.hooks.events.keys() - {entry.event for entry in entries}):
-            return Installed(
-                commands, "missing", f"{self.path} has no korg hook for {some(absent)}"
-            )
+            detail = f"{self.path} has no korg hook for {some(absent)}"
+            return Installed(commands, "missing", detail)
         self._require_readable(settings)
         return Installed(commands, *self.obstacle(settings.value, entries, receipt) or ("ok", ""))
 
@@ -120,10 +118,8 @@ class HookFile(Setup):
 
     def _empty_places(self, settings: JsonText) -> dict[str, str]:
         """The source of each empty list or object that `install` would fill, by its name."""
-        hooks = settings.value.get("hooks")
-        places: list[Place] = [
-            ("hooks", e) for e in self.agent.hooks.events if (hooks or {}).get(e) == []
-        ]
+        hooks, events = settings.value.get("hooks"), self.agent.hooks.events
+        places: list[Place] = [("hooks", e) for e in events if hooks and hooks.get(e) == []]
         if hooks == {} or not settings.value:
             places.append(("hooks",) if settings.value else ())
         return {_name(place): settings.source(place) for place in places}
@@ -175,7 +171,7 @@ def _remove(settings: JsonText, entry: HookEntry, empty: dict[str, str]) -> None
         if settings.get(place):
             return
         if was := empty.get(_name(place)):
-            if _squeezed(was) == _squeezed(settings.source(place)):
+            if "".join(was.split()) == "".join(settings.source(place).split()):
                 settings.replace(place, was)
             return
         if not place or settings.comment_lines(place):
@@ -190,7 +186,3 @@ def _objects(items: Any) -> list[tuple[int, dict[str, Any]]]:
 
 def _name(place: Place) -> str:
     return ".".join(map(str, place))
-
-
-def _squeezed(source: str) -> str:
-    return re.sub(r"\s", "", source)

@@ -37,16 +37,14 @@ class JsonText:
         return value
 
     def source(self, place: Place) -> str:
-        node = self._node(place)
-        return self._data[node.start_byte : node.end_byte].decode()
+        return self._data[slice(*self._node(place).byte_range)].decode()
 
     def comment_lines(self, place: Place | None = None) -> list[int]:
         within = self._root if place is None else self._node(place)
         return [self._data.count(b"\n", 0, each.start_byte) + 1 for each in _comments(within)]
 
     def replace(self, place: Place, source: str) -> None:
-        node = self._node(place)
-        self._splice((node.start_byte, node.end_byte, source))
+        self._splice((*self._node(place).byte_range, source))
 
     def append(self, place: Place, value: Any, key: str | None = None) -> None:
         """Add one line to the end of a list, or under `key` to an object."""

@@ -1,1 +1,1 @@
-"""What agents' `transcripts` parts share: the protocol, the base parser and its records."""
+"""What agents' `transcripts` parts share: the base parser, its records and file reading."""

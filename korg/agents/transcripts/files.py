@@ -1,20 +1,24 @@
 """Source files as rows. They are only ever opened for reading."""
 
-import json
+import os
 import sys
 import tempfile
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 import msgspec
 
+from korg.agents.transcripts.records import parsed_object
 from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.reading import MAX_JSON_BYTES, open_contents
+from korg.ledger.untrusted import as_object
 
+_ROWS_SAMPLED = 50
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -84,16 +88,29 @@ def document(lines: Iterable[Line]) -> Iterator[tuple[Path, Iterator[Line]]]:
 
 
 def _row(text: bytes) -> Json | None:
-    try:
-        row = _parse(text)
-    except (ValueError, RecursionError):
-        return None
-    return row if isinstance(row, dict) else None
+    with suppress(RecursionError):
+        try:
+            return msgspec.json.decode(text, type=dict)
+        except (msgspec.DecodeError, UnicodeError):
+            # Clients also write NaN, half an emoji, and bytes that are not UTF-8.
+            return parsed_object(text.decode(errors="surrogateescape"))
+    return None
 
 
-def _parse(text: bytes) -> object:
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeError):
-        # Clients also write NaN, half an emoji, and bytes that are not UTF-8.
-        return json.loads(text.decode(errors="surrogateescape"))
+def first_text(path: Path, name: str, inside: str | None = None) -> str | None:
+    """The first text called `name` in a file's opening rows, or in their member `inside`."""
+    with suppress(Unreadable):
+        for row in islice(rows_of(path), _ROWS_SAMPLED):
+            fields = as_object(row.get(inside, row) if inside else row)
+            if isinstance(value := fields.get(name), str):
+                return value
+    return None
+
+
+def is_in_project(folder: str | None, root: Path) -> bool:
+    """Whether `folder` lies in `root`. A repository inside `root` is a project of its own."""
+    if not folder or not os.path.isabs(folder) or "\0" in folder:
+        return False
+    real = Path(os.path.realpath(folder))
+    below = (part for part in (real, *real.parents) if root in part.parents)
+    return real.is_relative_to(root) and not any(os.path.exists(part / ".git") for part in below)

@@ -1,4 +1,4 @@
-"""What every format's parser shares: rows go in, and records come out once they are whole."""
+"""The `transcripts` part of an agent: parsers that take rows, and give records once whole."""
 
 from abc import ABC, abstractmethod
 from collections import Counter, deque
@@ -7,9 +7,10 @@ from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from korg.agents.identity import call_id, inference_id, numbered, opening_id
+from korg.agents.protocol import Part
 from korg.agents.transcripts.records import Kind, Record, Unknown, moment
 from korg.history.events import Actor
 from korg.ledger.canonical import Json
@@ -32,8 +33,7 @@ class Memory:
     counted: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     """Reading can start again at `offset`, with `memory` cut to its first `counted` keys."""
 
     offset: int
@@ -180,3 +180,20 @@ class Parser(ABC):
         """The queued items up to the first unfinished inference, which may cause later ones."""
         while self.queue and self.queue[0] not in self.replies.values():
             yield self.queue.popleft()
+
+
+class Transcripts(Part):
+    """The formats that an agent writes, and where it keeps them."""
+
+    # The parser of the transcript that the client's hooks name.
+    parser: type[Parser]
+    # The parsers of its other formats. A file is offered to these first.
+    other_parsers: tuple[type[Parser], ...] = ()
+    # All these formats, for a message that lists what korg imports.
+    described: str
+    # How the names end of the files beside its transcripts that are not transcripts.
+    side_files: tuple[str, ...] = ()
+
+    def find(self, root: Path) -> list[Path]:
+        """The transcripts of the sessions that began in the project at `root`."""
+        return []

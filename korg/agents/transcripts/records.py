@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
@@ -55,8 +55,7 @@ class Record:
         self.result |= usage.result()
 
 
-@dataclass(frozen=True)
-class Unknown:
+class Unknown(NamedTuple):
     """A row that the parser does not understand."""
 
     type: str
@@ -83,6 +82,14 @@ def openai_usage(usage: Json, read: str = "input_tokens", written: str = "output
     counts |= as_object(usage.get(f"{written}_details"))
     totals = Usage(*integers(counts, read, "cached_tokens", written))
     return totals + Usage(thinking=as_integer(counts.get("reasoning_tokens")) or None)
+
+
+def parsed_object(text: str | bytes | bytearray) -> Json | None:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
 
 
 def arguments(text: str) -> Any:

@@ -5,10 +5,10 @@ import json
 import os
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from korg.durable import Lock, make_folder
 from korg.errors import KorgError
@@ -23,8 +23,7 @@ MAX_LOG_BYTES = 2**18
 MAX_PENDING = 100
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     time: str
     session: str
     message: str
@@ -115,11 +114,9 @@ def _pending(project: Project) -> Path:
     return log_path().with_name(f"{project.name}.faults")
 
 
-@contextmanager
-def _logs_lock() -> Iterator[None]:
+def _logs_lock() -> AbstractContextManager[object]:
     make_folder(log_path().parent)
-    with Lock(log_path().parent).held():
-        yield
+    return Lock(log_path().parent).held()
 
 
 def _log(faults: list[Fault], project: Project | None) -> None:
@@ -138,4 +135,4 @@ def _keep(project: Project, faults: list[Fault]) -> None:
     for fault in faults:
         if (fault.session, fault.id) not in known and len(known) < MAX_PENDING:
             with open(_pending(project), "a") as file:
-                print(json.dumps(asdict(fault)), file=file)
+                print(json.dumps(fault._asdict()), file=file)

@@ -12,8 +12,9 @@ from korg.agents.hooks import PROBE, Hooks, Payload
 from korg.agents.identity import session_name
 from korg.agents.registry import agent_named
 from korg.capture.hooks.faults import Faults, explained
-from korg.capture.hooks.locating import bind, project_for, unbind
+from korg.capture.hooks.locating import bind, project_for
 from korg.errors import KorgError
+from korg.history.events import Actor
 from korg.history.project import Project, current_folder, project_at, root_around
 from korg.ledger.events import NO_SESSION
 from korg.settings import Settings, SnapshotSettings, load_settings
@@ -74,9 +75,8 @@ def read_payload(hooks: Hooks, data: bytes, delivery: str | None = None) -> Payl
         raise KorgError("The input names no session.")
     if payload.event in ("call_start", "call_end") and not payload.tool_name:
         raise KorgError("The input names no tool.")
-    has_id = (
-        payload.timestamp or payload.tool_use_id or (payload.event == "prompt" and payload.turn_id)
-    )
+    turn = payload.turn_id if payload.event == "prompt" else None
+    has_id = payload.timestamp or payload.tool_use_id or turn
     if delivery and not has_id and payload.event != "batch_end":
         return replace(payload, timestamp=delivery)
     return payload
@@ -99,13 +99,17 @@ def deliver(
         with faults.caught():
             ruling = rule(hooks, payload, settings.policy, project.root)
     with faults.caught():
-        from korg.capture.hooks.session import record
+        from korg.capture.hooks.session import HookRecorder
+        from korg.history.record import Recorder
 
-        (unbind if payload.event == "session_end" else bind)(project, faults.session)
+        bind(project, faults.session, has_ended=payload.event == "session_end")
         folder = watched_folder(settings.snapshot) if watched_folder else None
-        record(hooks, payload, ruling, project, settings.snapshot, faults, folder)
+        recorder = Recorder(project, settings.snapshot, faults.session, None, Actor.HOOK, folder)
+        HookRecorder(recorder, hooks, payload, faults).record(ruling)
     # An answer of "allow" would skip the client's own permission prompt.
-    return "" if ruling.verdict == "allow" else hooks.answer(ruling)
+    return (
+        "" if ruling.verdict == "allow" else hooks.answer(ruling.verdict, f"korg: {ruling.reason}")
+    )
 
 
 def _settings(project: Project, faults: Faults) -> Settings:
@@ -121,10 +125,8 @@ def _settings(project: Project, faults: Faults) -> Settings:
         # The store holds no korg.toml, so these are the user's settings alone.
         own = load_settings(project.path)
     with suppress(KorgError, OSError):
-        snapshot = replace(
-            snapshot_settings(project)[0], max_scan_seconds=own.snapshot.max_scan_seconds
-        )
-        return Settings(policy=own.policy, snapshot=snapshot)
+        snapshot, seconds = snapshot_settings(project)[0], own.snapshot.max_scan_seconds
+        return Settings(policy=own.policy, snapshot=replace(snapshot, max_scan_seconds=seconds))
     return own
 
 

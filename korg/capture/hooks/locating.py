@@ -45,16 +45,11 @@ def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Pr
     return open_project(root) if everywhere else None
 
 
-def bind(project: Project, session: str) -> None:
-    mark = _mark(project, session)
-    if not mark.exists():
+def bind(project: Project, session: str, *, has_ended: bool) -> None:
+    """Ties the session to the project, until it has ended."""
+    mark = project.path / _MARKS / fingerprint(session)
+    if has_ended:
+        mark.unlink(missing_ok=True)
+    elif not mark.exists():
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
-
-
-def unbind(project: Project, session: str) -> None:
-    _mark(project, session).unlink(missing_ok=True)
-
-
-def _mark(project: Project, session: str) -> Path:
-    return project.path / _MARKS / fingerprint(session)

@@ -1,99 +1,290 @@
 """Records one hook event in its session, with whatever is new in the client's transcript."""
 
+import os
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from korg.agents.hooks import Hooks, Payload
-from korg.capture.hooks.calls import Calls
+from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
+from korg.agents.identity import call_id, call_key, numbered, prompt_key
 from korg.capture.hooks.faults import Faults, explained
-from korg.history.events import Actor
-from korg.history.project import Project
-from korg.history.record import Recorder
-from korg.ledger.events import INFERENCE
+from korg.history.events import (
+    Actor,
+    AgentToolCall,
+    Gap,
+    PromptArgs,
+    StepStarted,
+    ToolResult,
+    body_of,
+)
+from korg.history.project import is_unowned
+from korg.history.record import Call, EventContext, Recorder, Step
+from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
+from korg.ledger.ledger import Ledger
+from korg.ledger.redaction import redact_text
 from korg.policy import Ruling
-from korg.settings import SnapshotSettings
-from korg.workspace.scan import Folder
 
+# The client's time for a delivery, where nothing else tells a repeat from a new call.
+DELIVERED = "delivered"
+# Longer than a client lets a command run by default. An end that comes later still closes the
+# step, unless something else was recorded first.
+LAPSE_SECONDS = 30 * 60
 # A longer transcript that korg has not begun to read waits for the turn's stop.
 CHEAP_TRANSCRIPT_BYTES = 2**20
-
 _STOPS = ("stop", "sub_agent_stop", "session_end")
 
 
-def record(
-    hooks: Hooks,
-    payload: Payload,
-    ruling: Ruling,
-    project: Project,
-    settings: SnapshotSettings,
-    faults: Faults,
-    folder: Folder | None,
-) -> None:
-    recorder = Recorder(project, settings, faults.session, None, Actor.HOOK, folder)
-    calls = Calls(recorder, hooks, payload)
-    sync = partial(_sync, hooks, payload, project, faults)
-    match payload.event:
-        case "prompt":
-            sync()
-            act = calls.prompt
-        case "call_start" if ruling.verdict == "deny" and project.lock.is_taken():
-            # A long rewind would outlast the client's timeout, and the call would then run.
-            # A denial has no snapshot, and does without the transcript's latest turn.
-            with project.ledger.lock.held():
-                calls.begin(ruling)
+class Seen(NamedTuple):
+    """What the ledger holds under one source id."""
+
+    source_id: str
+    start: Event | None
+    end: Event | None
+    # Neither an end nor a gap has closed `start`.
+    is_open: bool
+
+    @property
+    def is_new(self) -> bool:
+        return not (self.start or self.end)
+
+
+class Pairing:
+    """Finds the recorded prompt or call that a delivery belongs to."""
+
+    def __init__(self, ledger: Ledger, session: str, payload: Payload) -> None:
+        self._ledger = ledger
+        self._session = session
+        self._payload = payload
+        self.tags = {DELIVERED: str(payload.timestamp)} if payload.timestamp else {}
+
+    def prompt(self) -> Seen:
+        payload = self._payload
+        turn = payload.turn_id
+        *earlier, new = self._occurrences(prompt_key(payload.prompt, turn))
+        for seen in earlier:
+            if self._repeats(seen.end) or (turn and self._says_the_same(seen.end)):
+                return seen
+        # The transcript may have been a moment ahead of the hook.
+        tip = self._ledger.last(session=self._session)
+        if earlier and tip and tip.recorded_by != Actor.HOOK:
+            return earlier[-1] if tip.tag("source_id") == earlier[-1].source_id else new
+        return new
+
+    def beginning(self, use: ToolUse) -> Seen:
+        if use.tool_use_id:
+            return self._seen(call_id(use.tool_use_id))
+        *earlier, new = self._occurrences(call_key(use.tool_name, use.tool_input))
+        return next((seen for seen in earlier if self._repeats(seen.start or seen.end)), new)
+
+    def ending(self, use: ToolUse) -> Seen:
+        """The call that `use` ends. Equal calls without an id end in the order of their starts."""
+        if use.tool_use_id:
+            return self._seen(call_id(use.tool_use_id))
+        *earlier, new = self._occurrences(call_key(use.tool_name, use.tool_input))
+        repeated = [seen for seen in earlier if self._repeats(seen.end)]
+        running = [seen for seen in earlier if seen.is_open]
+        late = [seen for seen in earlier[-1:] if not seen.end]
+        return [*repeated, *running, *late, new][0]
+
+    def _occurrences(self, key: str) -> list[Seen]:
+        """The recorded occurrences of `key`, and then the first unused one."""
+        found: list[Seen] = []
+        while not (found and found[-1].is_new):
+            found.append(self._seen(numbered(key, len(found) + 1)))
+        return found
+
+    def _seen(self, source_id: str) -> Seen:
+        start = self._ledger.last(source_id=start_id(source_id), session=self._session)
+        end = self._ledger.last(source_id=source_id, session=self._session)
+        return Seen(source_id, start, end, bool(start and not self._ledger.last(started=start.seq)))
+
+    def _repeats(self, event: Event | None) -> bool:
+        return bool(event and self.tags and event.tag(DELIVERED) == self.tags[DELIVERED])
+
+    def _says_the_same(self, prompt: Event | None) -> bool:
+        call = body_of(prompt, self._ledger) if prompt else None
+        said = call.args_as(PromptArgs).prompt if isinstance(call, AgentToolCall) else None
+        return str(said).strip() == redact_text(self._payload.prompt).strip()
+
+
+class HookRecorder:
+    """Records the event of one payload. Prompts and calls are written under the project's lock."""
+
+    def __init__(self, recorder: Recorder, hooks: Hooks, payload: Payload, faults: Faults) -> None:
+        self._recorder = recorder
+        self._ledger = recorder.ledger
+        self._hooks, self._payload, self._faults = hooks, payload, faults
+        self._pairing = Pairing(recorder.ledger, recorder.session, payload)
+        self.main_agent = hooks.agent.agent_name()
+        self.agent = hooks.agent.agent_name(payload.agent_id)
+
+    def record(self, ruling: Ruling) -> None:
+        payload, lock = self._payload, self._recorder.project.lock
+        match payload.event:
+            case "prompt":
+                self._read_transcripts()
+                act = self._prompt
+            case "call_start" if ruling.verdict == "deny" and lock.is_taken():
+                # A long rewind would outlast the client's timeout, and the call would then run.
+                # A denial has no snapshot, and does without the transcript's latest turn.
+                lock, act = self._ledger.lock, partial(self._begin, ruling)
+            case "call_start":
+                self._read_transcripts()
+                act = partial(self._begin, ruling)
+            case "call_end":
+                act = partial(self._end, self._hooks.outcome(payload))
+                # Taken from the transcript first, a call with neither id nor start counts twice.
+                if payload.tool_use_id or self._hooks.may_write(payload):
+                    self._read_transcripts()
+            case "batch_end":
+                act = self._end_batch
+            case _:
+                act = self._close_steps
+        with lock.held():
+            act()
+        if payload.event in _STOPS:
+            self._read_transcripts()
+        if payload.event in ("stop", "session_end"):
+            self._recorder.rest()
+
+    def _read_transcripts(self) -> None:
+        """Imports what is new in them. A failure loses model calls, and never a step."""
+        payload, agent, project = self._payload, self._hooks.agent, self._recorder.project
+        if "transcripts" not in agent.parts:
             return
-        case "call_start":
-            sync()
-            act = partial(calls.begin, ruling)
-        case "call_end":
-            act = partial(calls.end, hooks.outcome(payload))
-            # Taken from the transcript first, a call with neither id nor start would count twice.
-            if payload.tool_use_id or hooks.may_write(payload):
-                sync()
-        case "batch_end":
-            act = calls.end_batch
-        case _:
-            act = partial(_close_steps, recorder, calls, hooks, payload)
-    with project.lock.held():
-        act()
-    if payload.event in _STOPS:
-        sync()
-    if payload.event in ("stop", "session_end"):
-        recorder.rest()
+        try:
+            for named in filter(None, (payload.transcript_path, payload.agent_transcript_path)):
+                path = Path(named)
+                if path.is_file() and (payload.event in _STOPS or self._is_cheap(path)):
+                    from korg.capture.importing import sync_transcript
+
+                    sync_transcript(project, agent, path, final=payload.event == "session_end")
+        except Exception as error:
+            self._faults.note(f"The transcript was not read: {explained(error)}", lasting=True)
+
+    def _is_cheap(self, transcript: Path) -> bool:
+        if transcript.stat().st_size <= CHEAP_TRANSCRIPT_BYTES:
+            return True
+        return self._ledger.last(session=self._recorder.session, tool=INFERENCE) is not None
+
+    def _prompt(self) -> None:
+        text, seen = self._payload.prompt, self._pairing.prompt()
+        if not seen.is_new:
+            self._recorder.look()
+            return
+        self._abandon_steps(lambda agent: agent == self.agent, "The next prompt came first.")
+        by_user = self.agent == self.main_agent and not text.startswith(self._hooks.own_prompts)
+        speaker = Actor.USER if by_user else self.agent
+        call = Call(speaker, PROMPT, PromptArgs(text).fields(), self._where(), seen.source_id)
+        self._recorder.witness(call, {})
+
+    def _begin(self, ruling: Ruling) -> None:
+        seen = self._pairing.beginning(self._payload)
+        if not seen.is_new:
+            return
+        call = self._call(self._payload, seen)
+        if ruling.verdict == "deny":
+            self._recorder.call(call, ToolResult(denied=ruling.reason), success=False)
+        elif self._hooks.may_write(self._payload):
+            self._recorder.start(call, LAPSE_SECONDS)
+
+    def _end(self, outcome: CallOutcome) -> None:
+        use, seen = self._payload, self._pairing.ending(self._payload)
+        call, duration_ms = self._call(use, seen), self._duration_ms(seen.start)
+        if seen.end:
+            if self._hooks.may_write(use):
+                self._recorder.look()
+        elif seen.start and seen.is_open:
+            self._recorder.finish(Step(call, seen.start), *outcome, duration_ms)
+        elif not self._hooks.may_write(use):
+            self._recorder.call(call, *outcome, duration_ms)
+        else:
+            event = self._recorder.witness(call, *outcome, duration_ms)
+            if not seen.start:
+                reason = f"The start of step {event.seq} was not seen, nor what it changed."
+                self._recorder.record(Gap(reason), EventContext(event.seq))
+
+    def _end_batch(self) -> None:
+        """Closes the steps of the batch that are still open, such as a refused call."""
+        for use in self._payload.tool_calls:
+            seen = self._pairing.ending(use)
+            if seen.start and seen.is_open:
+                step = Step(self._call(use, seen), seen.start)
+                if refusal := self._hooks.refusal(use):
+                    self._recorder.finish(step, *refusal, 0)
+                else:
+                    self._abandon(seen.start, "Its batch of calls ended first.")
+
+    def _close_steps(self) -> None:
+        """Closes the steps that can no longer end, and takes a snapshot."""
+        payload, name_of = self._payload, self._hooks.agent.agent_name
+        if payload.event == "session_end":
+            self._abandon_steps(lambda _: True, "The session ended first.")
+        elif payload.event == "session_start":
+            # Compaction restarts a session in the middle of its work.
+            if payload.source != "compact":
+                self._abandon_steps(lambda _: True, "The session was started again.")
+        elif payload.event == "stop" and payload.background_tasks is not None:
+            busy = {name_of(str(task.get("id"))) for task in payload.background_tasks}
+            self._abandon_steps(lambda agent: agent not in busy, "The turn stopped first.")
+        elif payload.event == "stop" or payload.agent_id:
+            self._abandon_steps(lambda agent: agent == self.agent, "The turn stopped first.")
+        self._recorder.look()
+
+    def _abandon_steps(self, whose: Callable[[str], bool], because: str) -> None:
+        """Turn the open steps of some of this session's agents into gaps."""
+        for start in self._ledger.open_steps():
+            ours = start.session == self._recorder.session and is_unowned(start)
+            if ours and whose(StepStarted.of(start, self._ledger).agent):
+                self._abandon(start, because)
+
+    def _abandon(self, start: Event, because: str) -> None:
+        begun = StepStarted.of(start, self._ledger)
+        call = Call(begun.agent, begun.tool, {}, EventContext(start.seq))
+        reason = f"The agent never reported the step's end. {because}"
+        self._recorder.abandon(Step(call, start), reason)
+
+    def _call(self, use: ToolUse, seen: Seen) -> Call:
+        return Call(self.agent, use.tool_name, self._args(use), self._where(), seen.source_id)
+
+    def _args(self, use: ToolUse) -> Any:
+        """The call's input, with each path that lies in the project given from its root."""
+        if not isinstance(use.tool_input, dict):
+            return {} if use.tool_input is None else use.tool_input
+        # What an unknown tool means by a relative path is its own affair.
+        known = use.tool_name in self._hooks.readers + self._hooks.editors
+        return use.tool_input | {
+            name: _from_root(self._payload.folder / path, self._recorder.project.root) or path
+            for name in self._hooks.path_arguments
+            if is_path(path := use.argument(name)) and (known or os.path.isabs(path))
+        }
+
+    def _where(self) -> EventContext:
+        """Links a call to its nearest recorded cause. The transcript may lack the model's reply."""
+        wanted = (
+            (self.agent, INFERENCE),
+            (self.agent, PROMPT) if self._payload.agent_id else (Actor.USER, PROMPT),
+            (self.main_agent, INFERENCE),
+            (Actor.USER, PROMPT),
+        )
+        session = self._recorder.session
+        found = (self._ledger.last(session=session, agent=who, tool=tool) for who, tool in wanted)
+        cause = next(filter(None, found), None)
+        return EventContext(cause.seq if cause else None, tags=self._pairing.tags)
+
+    def _duration_ms(self, start: Event | None) -> int:
+        if self._payload.duration_ms is not None:
+            return round(self._payload.duration_ms)
+        if start is None:
+            return 0
+        return max(round(1000 * time.time() - start.recorded_ms), 0)
 
 
-def _close_steps(recorder: Recorder, calls: Calls, hooks: Hooks, payload: Payload) -> None:
-    """Close the steps that can no longer end, and snapshot."""
-    if payload.event == "session_end":
-        calls.abandon(lambda _: True, "The session ended first.")
-    elif payload.event == "session_start":
-        # Compaction restarts a session in the middle of its work.
-        if payload.source != "compact":
-            calls.abandon(lambda _: True, "The session was started again.")
-    elif payload.event == "stop" and payload.background_tasks is not None:
-        busy = {hooks.agent.agent_name(str(task.get("id"))) for task in payload.background_tasks}
-        calls.abandon(lambda agent: agent not in busy, "The turn stopped first.")
-    elif payload.event == "stop" or payload.agent_id:
-        calls.abandon(lambda agent: agent == calls.agent, "The turn stopped first.")
-    recorder.look()
-
-
-def _sync(hooks: Hooks, payload: Payload, project: Project, faults: Faults) -> None:
-    """Imports what is new in the transcripts. A failure loses model calls, and never a step."""
-    if "transcripts" not in hooks.agent.parts:
-        return
-    try:
-        for named in filter(None, (payload.transcript_path, payload.agent_transcript_path)):
-            path = Path(named)
-            if path.is_file() and (payload.event in _STOPS or _is_cheap(path, project, faults)):
-                from korg.capture.importing import sync_transcript
-
-                sync_transcript(project, hooks.agent, path, final=payload.event == "session_end")
-    except Exception as error:
-        faults.note(f"The transcript was not read: {explained(error)}", lasting=True)
-
-
-def _is_cheap(transcript: Path, project: Project, faults: Faults) -> bool:
-    if transcript.stat().st_size <= CHEAP_TRANSCRIPT_BYTES:
-        return True
-    return project.ledger.last(session=faults.session, tool=INFERENCE) is not None
+def _from_root(path: Path, root: Path) -> str | None:
+    # The project may be reached through a link. A file that is a link keeps its own name.
+    for whole in (Path(os.path.normpath(path)), Path(os.path.realpath(path))):
+        if whole.is_relative_to(root):
+            return str(whole.relative_to(root))
+    return None

@@ -4,8 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .importer import STDIN, Importer, sync_transcript
-    from .running import Follower, import_paths, past_sessions
+    from .importer import STDIN, Follower, Importer, import_paths, past_sessions, sync_transcript
     from .sink import Counts
 else:
     __getattr__ = lazy_exports(__name__)

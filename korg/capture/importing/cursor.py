@@ -3,7 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -16,16 +16,15 @@ from korg.history.project import Project
 _CHECKED_BYTES = 4096
 
 
-@dataclass(frozen=True)
-class Cursor:
+class Cursor(msgspec.Struct):
     offset: int
     memory: Memory
     # Lines up to here are read again, but what is unknown in them has been counted.
-    read_to: int
+    read_to: int = 0
     # The cursor holds only while the bytes before it, and the ledger's event, are still there.
-    digest: str
-    seq: int
-    entry_hash: str
+    digest: str = ""
+    seq: int = 0
+    entry_hash: str = ""
 
 
 def resume(project: Project, path: Path, file: IO[bytes]) -> Cursor | None:
@@ -40,13 +39,11 @@ def resume(project: Project, path: Path, file: IO[bytes]) -> Cursor | None:
     return None
 
 
-def save(project: Project, path: Path, file: IO[bytes], mark: Mark, was: Cursor | None) -> None:
+def save(project: Project, path: Path, file: IO[bytes], mark: Mark, was: Cursor) -> None:
     """Everything before `mark` must be in the ledger. Half a cursor reads as none."""
     memory = replace(mark.memory, counted=mark.memory.counted[: mark.counted])
     read_to = file.tell()
-    if was and (was.offset, was.read_to) == (mark.offset, read_to):
-        return
-    if not (tip := project.ledger.last()):
+    if (was.offset, was.read_to) == (mark.offset, read_to) or not (tip := project.ledger.last()):
         return
     cursor = Cursor(mark.offset, memory, read_to, _digest(file, mark.offset), tip.seq, tip.hash)
     place = _place(project, path)

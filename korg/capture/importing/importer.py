@@ -1,8 +1,11 @@
-"""Reads a file or a pipe into the ledger, as far as it can be read yet."""
+"""Reads files, folders and pipes into the ledger, once or for as long as they grow."""
 
+import os
 import select
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import copy
 from itertools import chain, islice
 from pathlib import Path
@@ -25,6 +28,7 @@ STDIN = "-"
 # A client's file that has not changed for so long has ended: its open calls get no result.
 QUIET_SECONDS = 600
 _LINES_SAMPLED = 50
+_States = dict[Path, tuple[int, int]]
 
 
 def sync_transcript(project: Project, agent: Agent, path: Path, *, final: bool) -> Counts:
@@ -51,58 +55,49 @@ class Importer:
         # Told the name of the file, and how many of its bytes are read.
         self.progress: Callable[[str, int], None] = lambda name, offset: None
 
-    def file(self, path: Path) -> None:
-        """Raises `Unreadable`."""
-        with opened(path) as file:
-            lines = lines_of(file)
-            form, head = sniff(lines)
-            if form is None or form is OldJournal:
-                self._document(str(path), chain(head, lines), path)
-                return
-        for source in form.main_files(path, head[0].row or {}) or [path]:
-            self.transcript(source, form, Memory())
+    def source(self, path: Path) -> None:
+        """Imports a file, a pipe or standard input, or notes why it is skipped."""
+        self.counts.skipped_files.pop(str(path), None)
+        try:
+            with unpacked(sys.stdin.buffer) if str(path) == STDIN else opened(path) as file:
+                self._import(path, file)
+        except Unreadable as error:
+            self.counts.skipped_files[str(path)] = error.message
 
-    def pipe(self, pipe: IO[bytes], name: str = STDIN) -> None:
-        """Records as the lines arrive. Raises `Unreadable`."""
-        with unpacked(pipe) as plain:
-            lines = lines_of(plain)
-            form, head = sniff(lines)
-            if form is None or form is OldJournal:
-                self._document(name, chain(head, lines), None)
-                return
-            sink = Sink(self._project.ledger, self.counts, form.name, final=False)
-            arriving = _flushed_when_idle(chain(head, lines), pipe, sink)
-            self._feed(name, arriving, form(None, Memory()), sink, final=True)
+    def _import(self, path: Path, file: IO[bytes]) -> None:
+        """A pipe is recorded as its lines arrive. Raises `Unreadable`."""
+        name, lines = str(path), lines_of(file)
+        is_pipe = name == STDIN or path.is_fifo()
+        form, head = sniff(lines)
+        if form is None or form is OldJournal:
+            self._document(name, chain(head, lines), None if is_pipe else path)
+        elif is_pipe:
+            self._feed(name, chain(head, lines), form(None, Memory()), pipe=file)
+        else:
+            for main in form.main_files(path, head[0].row or {}) or [path]:
+                self.transcript(main, form, Memory())
 
     def transcript(self, path: Path, form: type[Parser], memory: Memory) -> None:
         """A file of lines in a known format, and the files of its sub-agents."""
         if (path := path.resolve()) in self.read:
             return
         self.read.add(path)
-        final = self._has_ended(path, form)
-        # Only the client's own hooks know that no step of theirs will be closed any more.
-        sink = Sink(self._project.ledger, self.counts, form.name, final=self._final is True)
+        final = self._final
+        if final is None:
+            final = not form.grows or time.time() - path.stat().st_mtime > QUIET_SECONDS
         with opened(path) as file:
-            place = cursor.resume(self._project, path, file) if self._resuming else None
-            parser = form(path, place.memory if place else memory)
-            lines = lines_of(file, place.offset if place else 0)
-            start = Mark(
-                place.offset if place else 0, copy(parser.memory), len(parser.memory.counted)
-            )
-            counted_to = place.read_to if place else 0
-            self._feed(str(path), lines, parser, sink, final=final, counted_to=counted_to)
+            saved = cursor.resume(self._project, path, file) if self._resuming else None
+            place = saved or cursor.Cursor(0, memory)
+            start = Mark(place.offset, copy(place.memory), len(place.memory.counted))
+            parser, lines = form(path, place.memory), lines_of(file, place.offset)
+            mark = self._feed(str(path), lines, parser, final=final, counted_to=place.read_to)
             if self._resuming:
-                cursor.save(self._project, path, file, sink.mark or start, place)
+                cursor.save(self._project, path, file, mark or start, place)
         for companion, known in parser.companions():
             try:
                 self.transcript(companion, form, known)
             except Unreadable as error:
                 self.counts.skipped_files[str(companion)] = error.message
-
-    def _has_ended(self, path: Path, form: type[Parser]) -> bool:
-        if self._final is not None:
-            return self._final
-        return not form.grows or time.time() - path.stat().st_mtime > QUIET_SECONDS
 
     def _document(self, name: str, lines: Iterable[Line], path: Path | None) -> None:
         """One JSON document, or a journal, whose chain is checked before it is read."""
@@ -112,19 +107,21 @@ class Importer:
             parser = form(path, Memory())
             if isinstance(parser, OldJournal):
                 parser.chain = self.counts.chains[name] = chain_of(plain, head[-1].row or {})
-            sink = Sink(self._project.ledger, self.counts, form.name, final=False)
-            self._feed(name, chain(head, rows), parser, sink, final=True)
+            self._feed(name, chain(head, rows), parser)
 
     def _feed(
         self,
         name: str,
         lines: Iterable[Line],
         parser: Parser,
-        sink: Sink,
         *,
-        final: bool,
+        final: bool = True,
         counted_to: int = 0,
-    ) -> None:
+        pipe: IO[bytes] | None = None,
+    ) -> Mark | None:
+        """Records the lines. Returns the last place from which reading could resume."""
+        # Only the client's own hooks know that no step of theirs will be closed any more.
+        sink = Sink(self._project.ledger, self.counts, parser.name, final=self._final is True)
         self.counts.files.add(name)
         torn = 0
         for offset, data, row in lines:
@@ -140,21 +137,17 @@ class Importer:
                 items = (item for item in items if not isinstance(item, Unknown))
             sink.take(items, len(data))
             self.progress(name, offset)
+            if pipe and not select.select([pipe], [], [], 0)[0]:
+                sink.flush()
         sink.take(parser.finish(final=final))
         sink.flush()
         self.counts.waiting[name] = torn + parser.waiting() + sink.held
+        return sink.mark
 
     def _refuse_repeat(self, parser: Parser) -> None:
         session = parser.fuller_session()
         if session and self._project.ledger.last(session=session):
             raise Unreadable(f"its session is recorded more fully as {session}")
-
-
-def _flushed_when_idle(lines: Iterable[Line], pipe: IO[bytes], sink: Sink) -> Iterator[Line]:
-    for line in lines:
-        yield line
-        if not select.select([pipe], [], [], 0)[0]:
-            sink.flush()
 
 
 def sniff(lines: Iterator[Line]) -> tuple[type[Parser] | None, list[Line]]:
@@ -182,3 +175,61 @@ def sniff(lines: Iterator[Line]) -> tuple[type[Parser] | None, list[Line]]:
 def _opens_document(data: bytes) -> bool:
     start = data.decode("utf-8-sig", errors="replace").strip()
     return start in ("{", "[") or start[:1] + start[1:20].lstrip()[:1] == "[{"
+
+
+def import_paths(importer: Importer, paths: Iterable[Path]) -> None:
+    for path in sorted(_expand(paths), key=_is_partial):
+        importer.source(path)
+
+
+class Follower:
+    """Reads again whatever changed since it last looked."""
+
+    def __init__(self, importer: Importer) -> None:
+        self._importer = importer
+        # By source: its size and time, and those of its sub-agents' files, before it was read.
+        self._seen: dict[Path, _States] = {}
+
+    def look(self, paths: Iterable[Path]) -> None:
+        states = {path: _states(self._seen.get(path) or [path]) for path in _expand(paths)}
+        changed = [path for path in states if states[path] != self._seen.get(path)]
+        for path in sorted(changed, key=_is_partial):
+            self._importer.read.clear()
+            self._importer.source(path)
+            # A file that is new here has no state yet, so it is read once more.
+            self._seen[path] = dict.fromkeys(self._importer.read, (-1, -1)) | states[path]
+
+
+def past_sessions(root: Path) -> list[Path]:
+    """Every agent's transcripts of the sessions that began in the project."""
+    return [path for agent in agents_with("transcripts") for path in agent.transcripts.find(root)]
+
+
+def _is_partial(path: Path) -> bool:
+    """Whether the file shows less than a transcript. It is read last, so that a transcript wins."""
+    if path.is_file():
+        with suppress(Unreadable), opened(path) as file:
+            form, _ = sniff(lines_of(file))
+            return form is not None and form.partial
+    return False
+
+
+def _expand(paths: Iterable[Path]) -> Iterator[Path]:
+    """Replaces each folder by the files in it, its own before those of its subfolders."""
+    skipped = tuple(end for a in agents_with("transcripts") for end in a.transcripts.side_files)
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        for parent, folders, names in os.walk(path):
+            folders[:] = sorted(set(folders) - {".git"})
+            files = (Path(parent, name) for name in sorted(names) if not name.endswith(skipped))
+            yield from filter(Path.is_file, files)
+
+
+def _states(paths: Iterable[Path]) -> _States:
+    states = {}
+    for path in paths:
+        with suppress(OSError):
+            stat = path.stat()
+            states[path] = stat.st_size, stat.st_mtime_ns
+    return states

@@ -137,9 +137,10 @@ class Sink:
 
     def _add(self, batch: Batch, record: Record) -> int | None:
         took = record.duration_ms
+        poses = record.tool == LAND or (record.kind == "call" and record.tool in _SPECIAL_TOOLS)
         call = AgentToolCall(
             _foreign(record.agent, record.agent.startswith("korg:")),
-            _foreign(record.tool, _poses(record)),
+            _foreign(record.tool, poses),
             record.args,
             record.result,
             record.success,
@@ -195,10 +196,6 @@ class Sink:
         )
         now = record.timestamp
         return next((e.seq for e in events if not now or str(e.timestamp) <= now), None)
-
-
-def _poses(record: Record) -> bool:
-    return record.tool == LAND or (record.kind == "call" and record.tool in _SPECIAL_TOOLS)
 
 
 def _foreign(name: str, reserved: bool) -> str:

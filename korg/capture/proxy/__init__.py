@@ -4,8 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .admission import upstream_url
-    from .forwarding import Proxy
+    from .forwarding import Proxy, upstream_url
     from .recorder import ProxyRecorder
 else:
     __getattr__ = lazy_exports(__name__)

@@ -1,12 +1,12 @@
 """Writing one session: prompts, model turns, and a step for each tool call."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
 from korg.agents.identity import call_id, inference_id, numbered, opening_id
-from korg.capture.proxy.asking import AGENT, Answer, Ask, Speaker
-from korg.capture.proxy.dialects.shapes import Prompt, ToolCall
+from korg.capture.proxy.messages import AGENT, Answer, Ask, Prompt, Speaker, ToolCall
 from korg.history.events import Actor, Gap, PromptArgs
 from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.canonical import Json
@@ -17,8 +17,7 @@ LAPSE_SECONDS = 3600
 MAX_OPEN_STEPS = 100
 
 
-@dataclass(frozen=True)
-class _Running:
+class _Running(NamedTuple):
     call: ToolCall
     step: Step
     # Of the request whose reply made the call.
@@ -89,14 +88,12 @@ class Conversation:
         source_id = self._client_id(speaker, answer.call) or call_id(answer.key)
         if running := _match(self._of(speaker, ask), answer):
             # An older result that is recorded already only looks like this call's.
-            if not answer.is_new and self._find(source_id):
+            is_recorded = self._find(source_id)
+            if is_recorded and not answer.is_new:
                 return
-            source_id_if_new = None if self._find(source_id) else source_id
-            step = replace(
-                running.step, call=replace(running.step.call, source_id=source_id_if_new)
-            )
+            call = replace(running.step.call, source_id=None if is_recorded else source_id)
             took = round(1000 * (time.monotonic() - running.began))
-            self._recorder.finish(step, result, success, took)
+            self._recorder.finish(replace(running.step, call=call), result, success, took)
             self.running.remove(running)
         elif answer.is_new and not self._find(source_id):
             # Its start went unseen, so no change can be credited to it.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import brotli
 
-from korg.capture.proxy.dialects.shapes import parsed_object
+from korg.agents.transcripts.records import parsed_object
 from korg.ledger.canonical import Json
 
 if sys.version_info >= (3, 14):

@@ -1,21 +1,59 @@
 """One request and its reply, read as they pass. Nothing here raises into the traffic."""
 
+import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
+
+import httpx
 
 from korg.agents.identity import inference_id
-from korg.agents.transcripts.records import present
-from korg.capture.proxy.asking import Ask, Speaker, ask_of, speaker_by_start, speaker_in
+from korg.agents.transcripts.records import parsed_object, present
 from korg.capture.proxy.decoding import Copy, Documents, Unreadable
-from korg.capture.proxy.dialects import Dialect
-from korg.capture.proxy.dialects.shapes import GrowingCall, Reply, ToolCall, parsed_object
+from korg.capture.proxy.dialects import anthropic, chat, responses
+from korg.capture.proxy.messages import (
+    Ask,
+    GrowingCall,
+    Item,
+    Reply,
+    Speaker,
+    ToolCall,
+    ask_of,
+    speaker_by_start,
+    speaker_in,
+)
 from korg.capture.proxy.recorder import ProxyRecorder
 from korg.history.record import Call, EventContext
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE
+
+# How long a complete call waits for the end of its reply, so that the reply can be its cause.
+HOLD_SECONDS = 1.0
+
+_PassOn = Callable[[bytes], Awaitable[None]]
+
+
+class Dialect(NamedTuple):
+    history: Callable[[Json], list[Item]]
+    # Adds a whole answer, or one event of a stream, to the reply.
+    read: Callable[[Reply, Json], None]
+
+
+_BY_ENDING = {
+    "/chat/completions": Dialect(chat.history, chat.read),
+    "/responses": Dialect(responses.history, responses.read),
+    "/v1/messages": Dialect(anthropic.history, anthropic.read),
+    "/api/chat": Dialect(chat.history, chat.read_ollama),
+    "/api/generate": Dialect(chat.generate_history, chat.read_ollama),
+}
+
+
+def dialect_of(method: str, path: str) -> Dialect | None:
+    found = (dialect for ending, dialect in _BY_ENDING.items() if path.endswith(ending))
+    return next(found, None) if method == "POST" else None
 
 
 class Exchange:
@@ -36,6 +74,7 @@ class Exchange:
         self._status: int | None = None
         self._documents: Documents | None = None
         self._started: set[object] = set()
+        self._held: list[bytes] = []
         self._is_over = False
         self._job: Future[None] | None = None
         self._speaker: Speaker | None = None
@@ -51,7 +90,46 @@ class Exchange:
         except Unreadable as fault:
             self._give_up(fault)
 
-    def feed(self, chunk: bytes) -> None:
+    async def relay(self, chunks: AsyncIterator[bytes], pass_on: _PassOn) -> None:
+        """Streams the reply, so that the client never has a complete call before its snapshot."""
+        held_until = 0.0
+        try:
+            while (chunk := await self._next(chunks, held_until, pass_on)) is not None:
+                self._read(chunk)
+                if not self._held:
+                    held_until = time.monotonic() + HOLD_SECONDS
+                self._held.append(chunk)
+                if self._is_over or not self._unstarted():
+                    await self._release(pass_on)
+        except httpx.TransportError:
+            self.end("The upstream broke off.")
+            await self._release(pass_on)
+            raise
+        self.end()
+        await self._release(pass_on)
+
+    async def _next(self, chunks: AsyncIterator[bytes], due: float, to: _PassOn) -> bytes | None:
+        """The next chunk. If it has not come when `due`, the held calls start and are passed on."""
+        if not self._held:
+            return await anext(chunks, None)
+        # A task, because a timeout that cancelled the read would close the connection.
+        reading = asyncio.ensure_future(anext(chunks, None))
+        try:
+            left = due - time.monotonic()
+            if left <= 0 or not (await asyncio.wait([reading], timeout=left))[0]:
+                self._submit(partial(self._write_calls, self._take_calls()))
+                await self._release(to)
+            return await reading
+        finally:
+            reading.cancel()
+
+    async def _release(self, pass_on: _PassOn) -> None:
+        await self.written()
+        held, self._held = self._held, []
+        for chunk in held:
+            await pass_on(chunk)
+
+    def _read(self, chunk: bytes) -> None:
         if self._is_over or self._documents is None:
             return
         try:
@@ -67,15 +145,6 @@ class Exchange:
         if self._reply.ended or (self._documents.is_done and self._reply.text):
             self._reply.ended = True
             self.end()
-
-    @property
-    def has_unstarted_calls(self) -> bool:
-        """Whether a complete call still lacks its snapshot, so that the client must wait."""
-        return not self._is_over and bool(self._unstarted())
-
-    def start_calls(self) -> None:
-        """Start the complete calls of a reply that goes on, so that the client may have them."""
-        self._submit(partial(self._write_calls, self._take_calls()))
 
     def end(self, trouble: str | None = None, *, delivered: bool = True) -> None:
         """Record the reply, once. Calls that are not `delivered` to the client never run."""
@@ -150,10 +219,8 @@ class Exchange:
         self._cause = recorder.conversation(self._speaker.session).asked(self._speaker, ask)
 
     def _continued(self, request: Json) -> Speaker | None:
-        earlier = request.get("previous_response_id")
-        turn = (
-            self._recorder.project.ledger.last(source_id=inference_id(earlier)) if earlier else None
-        )
+        earlier, ledger = request.get("previous_response_id"), self._recorder.project.ledger
+        turn = ledger.last(source_id=inference_id(earlier)) if earlier else None
         return Speaker(turn.session) if turn else None
 
     def _write_reply(self, calls: list[GrowingCall], took: int) -> None:
@@ -179,7 +246,8 @@ class Exchange:
             return
         conversation = self._recorder.conversation(self._speaker.session)
         for given in calls:
-            call = ToolCall(**self._recorder.keys.scrub(vars(given.call())))
+            parsed = ToolCall.read(given.id, given.name, given.arguments)
+            call = ToolCall(**self._recorder.keys.scrub(vars(parsed)))
             conversation.start(self._speaker, self._ask, call, self._cause)
 
     def _write_gap(self, reason: str) -> None:

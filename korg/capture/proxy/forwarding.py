@@ -1,22 +1,23 @@
-"""Passing a request to the upstream, and its reply back, byte for byte."""
+"""Passes a request to the upstream, and its reply back, byte for byte, or turns it away."""
 
 import asyncio
 import logging
+import re
 import socket
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 
 import httpx
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from korg import loopback
 from korg.capture.proxy import decoding
-from korg.capture.proxy.admission import failure, refusal, target_of
-from korg.capture.proxy.dialects import dialect_of
-from korg.capture.proxy.exchange import Exchange
-from korg.capture.proxy.gate import Gate
+from korg.capture.proxy.exchange import Exchange, dialect_of
 from korg.capture.proxy.recorder import ProxyRecorder
+from korg.errors import KorgError
+from korg.loopback import OWN_HOST
 
 # How long a model may think is for the client to decide.
 _TIMEOUTS = httpx.Timeout(None, connect=15).as_dict()
@@ -35,6 +36,7 @@ _HOP_BY_HOP = {
 }
 
 Headers = list[tuple[bytes, bytes]]
+_ABSOLUTE = re.compile(rb"\Ahttps?://[^/]*", re.IGNORECASE)
 
 
 class Proxy:
@@ -70,7 +72,7 @@ class _Forwarding:
         self._request = request
         self._send = send
         self._exchange: Exchange | None = None
-        self._body_is_read = asyncio.Event()
+        self._body = _Body(request)
 
     async def run(self) -> None:
         trouble = "The proxy stopped."
@@ -90,45 +92,33 @@ class _Forwarding:
                 self._exchange.end(trouble, delivered=False)
 
     async def _disconnected(self) -> None:
-        await self._body_is_read.wait()
+        await self._body.is_read.wait()
         while (await self._request.receive())["type"] != "http.disconnect":
             pass
 
     async def _forward(self) -> None:
-        request = self._outgoing(await self._body())
+        if dialect := dialect_of(self._request.method, self._request.scope["path"]):
+            # It is read first, so that it counts even if it cannot be sent.
+            body = await self._body.read_ahead()
+            self._exchange = Exchange(self._proxy.recorder, dialect, self._request.headers, body)
+        else:
+            self._proxy.unknown += 1
         try:
-            response = await self._proxy.transport.handle_async_request(request)
+            response = await self._proxy.transport.handle_async_request(self._outgoing())
         except httpx.TransportError as error:
             host = self._proxy.upstream.netloc.decode()
             # The message of any other error may quote a header.
             why = error if isinstance(error, httpx.ConnectError) else type(error).__name__
-            await self._end(message := f"No answer from {host} ({why}).")
+            message = f"No answer from {host} ({why})."
+            if self._exchange:
+                self._exchange.end(message)
+                await self._exchange.written()
             await failure(502, message)(self._request.scope, self._request.receive, self._send)
             return
         async with aclosing(response):
             await self._relay(response)
 
-    async def _body(self) -> AsyncIterator[bytes]:
-        """One that is to be recorded is read first, so that it counts even if it cannot be sent."""
-        request, ahead, size = self._request, [], 0
-        chunks = self._chunks()
-        if dialect := dialect_of(request.method, request.scope["path"]):
-            async for chunk in chunks:
-                ahead.append(chunk)
-                if (size := size + len(chunk)) > decoding.MAX_BYTES:
-                    break
-            body = b"".join(ahead) if size <= decoding.MAX_BYTES else None
-            self._exchange = Exchange(self._proxy.recorder, dialect, request.headers, body)
-        else:
-            self._proxy.unknown += 1
-        return _chained(ahead, chunks)
-
-    async def _chunks(self) -> AsyncIterator[bytes]:
-        async for chunk in self._request.stream():
-            yield chunk
-        self._body_is_read.set()
-
-    def _outgoing(self, body: AsyncIterator[bytes]) -> httpx.Request:
+    def _outgoing(self) -> httpx.Request:
         incoming, upstream = self._request, self._proxy.upstream
         chunked = "transfer-encoding" in incoming.headers
         dropped = [b"host", b"content-length"] if chunked else [b"host"]
@@ -138,7 +128,7 @@ class _Forwarding:
         # The URL alone chooses the server. The target is only written in the request line.
         extensions = {"target": target_of(incoming), "timeout": _TIMEOUTS}
         return httpx.Request(
-            incoming.method, upstream, headers=headers, stream=_Body(body), extensions=extensions
+            incoming.method, upstream, headers=headers, stream=self._body, extensions=extensions
         )
 
     async def _relay(self, response: httpx.Response) -> None:
@@ -148,7 +138,7 @@ class _Forwarding:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         try:
             if self._exchange:
-                await Gate(self._exchange, self._pass_on).relay(response.aiter_raw())
+                await self._exchange.relay(response.aiter_raw(), self._pass_on)
             else:
                 async for chunk in response.aiter_raw():
                     await self._pass_on(chunk)
@@ -159,28 +149,79 @@ class _Forwarding:
     async def _pass_on(self, chunk: bytes) -> None:
         await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
 
-    async def _end(self, trouble: str) -> None:
-        if self._exchange:
-            self._exchange.end(trouble)
-            await self._exchange.written()
-
 
 class _Body(httpx.AsyncByteStream):
-    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
-        self._chunks = chunks
+    """A request's body on its way upstream."""
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._chunks
+    def __init__(self, request: Request) -> None:
+        self.is_read = asyncio.Event()
+        self._chunks = request.stream()
+        self._ahead: list[bytes] = []
 
+    async def read_ahead(self) -> bytes | None:
+        """The whole body, or None if it is too long to keep. It is sent in either case."""
+        size = 0
+        async for chunk in self._chunks:
+            self._ahead.append(chunk)
+            if (size := size + len(chunk)) > decoding.MAX_BYTES:
+                return None
+        self.is_read.set()
+        return b"".join(self._ahead)
 
-async def _chained(first: list[bytes], rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    for chunk in first:
-        yield chunk
-    async for chunk in rest:
-        yield chunk
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self._ahead:
+            yield chunk
+        async for chunk in self._chunks:
+            yield chunk
+        self.is_read.set()
 
 
 def _end_to_end(headers: Headers, dropped: Iterable[bytes] = ()) -> Headers:
     listed = b",".join(value for name, value in headers if name.lower() == b"connection")
     hops = _HOP_BY_HOP.union(dropped, (name.strip() for name in listed.lower().split(b",")))
     return [(name, value) for name, value in headers if name.lower() not in hops]
+
+
+def upstream_url(given: str) -> httpx.URL:
+    """The messages do not repeat `given`, which may hold a key."""
+    try:
+        url = httpx.URL(given)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    has_host = url.host and "%" not in url.host
+    if url.scheme not in ("http", "https") or not has_host or not 0 <= (url.port or 0) < 2**16:
+        raise KorgError(
+            "The upstream is not an http or https URL.",
+            "Give the base URL that your client uses now, such as https://api.openai.com/v1",
+        )
+    if url.userinfo or url.query or url.fragment:
+        raise KorgError(
+            "The upstream's URL has a password, a query or a fragment.",
+            "Leave that out. The client sends its own key, and the proxy passes it on.",
+        )
+    return url
+
+
+def target_of(request: Request) -> bytes:
+    """The path and query as they were sent. A host in the request line is dropped."""
+    path, query = request.scope["raw_path"], request.scope["query_string"]
+    return (_ABSOLUTE.sub(b"", path) or b"/") + (b"?" + query if query else b"")
+
+
+def refusal(request: Request) -> JSONResponse | None:
+    headers = request.headers
+    if not OWN_HOST.fullmatch(headers.get("host", "")):
+        return failure(403, "The Host is not this machine. Use 127.0.0.1 or localhost.")
+    if "origin" in headers or "sec-fetch-site" in headers:
+        return failure(403, "A web page may not use this proxy.")
+    if "websocket" in headers.get("upgrade", "").lower():
+        return failure(426, "WebSockets are not forwarded. Use plain HTTP requests.")
+    if request.method == "CONNECT" or not target_of(request).startswith(b"/"):
+        return failure(400, "This is a base URL, not a tunnel. Send a path.")
+    return None
+
+
+def failure(status: int, message: str) -> JSONResponse:
+    """In the shape that OpenAI's and Anthropic's clients show to their user."""
+    error = {"type": "korg_proxy_error", "message": f"korg proxy: {message}"}
+    return JSONResponse({"type": "error", "error": error}, status)

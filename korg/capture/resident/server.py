@@ -1,6 +1,7 @@
-"""The resident's main loop. It takes one hook at a time, and ends when idle, stale or orphaned."""
+"""The resident. It takes one hook at a time, and ends when idle, stale or orphaned."""
 
 import gc
+import io
 import marshal
 import os
 import select
@@ -8,22 +9,151 @@ import signal
 import socket
 import sys
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir, closing, redirect_stderr, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from korg.capture.hooks import Faults
+from korg.agents.identity import session_name
+from korg.agents.registry import agent_named
+from korg.capture.hooks import Faults, deliver, project_for, read_payload
 from korg.capture.resident.client import peer_of
-from korg.capture.resident.installation import Installation
-from korg.capture.resident.requests import Handler, Request
+from korg.capture.resident.installation import Installation, stamp
 from korg.capture.resident.sockets import socket_path
-from korg.capture.resident.state import ResidentState
+from korg.errors import KorgError
 from korg.history.project import Project
+from korg.history.record import scan_cache
+from korg.ledger.keys import key_path
+from korg.settings import SnapshotSettings
+from korg.workspace.scan import WatchedFolder
 
+# A watcher misses writes through mmap and through outside hard links. These hooks find them.
+_FULL_SCANS = ("session_start", "prompt", "stop", "sub_agent_stop", "session_end")
+# These say which git runs, and which of the user's ignore rules it finds.
+_GIT_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME")
+_SYNCS_AT_ONCE = 8
 IDLE_SECONDS = 900
-
 _TICK_SECONDS = 1
 _SECONDS_BETWEEN_DRAINS = 0.05
+
+
+class Request(NamedTuple):
+    """One hook and its process's surroundings, as `client.py` sends them."""
+
+    caller: tuple[str, str]
+    encoding: str
+    environment: dict[bytes, bytes]
+    folder: bytes
+    umask: int
+    words: list[str]
+    delivery: str
+    payload: bytes
+
+
+class Handler:
+    """Answers the hooks of one store. It holds the open project and the watched folder."""
+
+    def __init__(self, store: Path) -> None:
+        self.folder: WatchedFolder | None = None
+        self._store = store
+        self._project: Project | None = None
+        self._basis: object = None
+        self._threads = ThreadPoolExecutor(_SYNCS_AT_ONCE)
+        self._environment = dict(os.environb)
+        self._git_variables: list[str | None] = []
+
+    def reply(self, fields: tuple[Any, ...]) -> tuple[bytes, bytes] | None:
+        """The hook's stdout and stderr, or None to leave the request to the direct hook."""
+        try:
+            request = Request(*fields)
+            if request.encoding != sys.getfilesystemencoding():
+                return None
+            self._become_caller(request)
+            with chdir(request.folder), redirect_stderr(io.StringIO()) as warnings:
+                told = self._answer(request)
+        except Exception:
+            # If the fault is not in what was kept, the direct hook meets it too, and reports it.
+            self.close()
+            return None
+        if told is None:
+            return None
+        return (told and f"{told}\n").encode(), warnings.getvalue().encode(errors="replace")
+
+    def rest(self) -> None:
+        """Does the work that no hook should wait for. Call it after a reply."""
+        if self._project:
+            self._project.store.release()
+            # Any question brings the ledger's index up to date.
+            self._project.ledger.progress()
+
+    def close(self) -> None:
+        project, self._project = self._project, None
+        self._drop_folder()
+        if project:
+            project.__exit__()
+
+    def _answer(self, request: Request) -> str | None:
+        client, everywhere = request.words[0], "--global" in request.words[1:]
+        try:
+            hooks = agent_named(client, "hooks").hooks
+            payload = read_payload(hooks, request.payload, request.delivery)
+        except KorgError:
+            return None
+        if payload is None or payload.event == "probe":
+            return None
+        faults = Faults(f"{client} {payload.hook_event_name}", raising=True)
+        faults.session = session_name(client, payload.session_id)
+        found = project_for(client, payload.folder, faults.session, everywhere)
+        if found is None or found.path != self._store:
+            return None
+        faults.project = project = self._open(found)
+        if self.folder and payload.event in _FULL_SCANS:
+            self.folder.rescan()
+        told = deliver(hooks, payload, project, faults, partial(self._watched, project))
+        faults.settle()
+        return told
+
+    def _become_caller(self, request: Request) -> None:
+        if request.environment != self._environment:
+            self._environment = {}
+            os.environb.clear()
+            os.environb.update(request.environment)
+            self._environment = request.environment
+        os.umask(request.umask)
+
+    def _open(self, found: Project) -> Project:
+        """The open project, or else `found` if its root, format, key or ledger file has changed."""
+        ledger = stamp(found.path / "ledger.jsonl")
+        inode = ledger and ledger[0]
+        basis = found.root, found.format_version, stamp(key_path(found.home)), inode
+        if self._project is None or basis != self._basis:
+            self.close()
+            self._project, self._basis = found, basis
+            found.store.syncing = self._threads.map
+        return self._project
+
+    def _watched(self, project: Project, settings: SnapshotSettings) -> WatchedFolder | None:
+        """The watched folder, or None while the user has no inotify instance left."""
+        if self.folder and self.folder.settings != settings:
+            self._drop_folder()
+        if self.folder is None:
+            try:
+                self.folder = WatchedFolder(
+                    project.root, project.store, settings, scan_cache(project), restorable=True
+                )
+            except OSError:
+                return None
+        if (variables := [*map(os.environ.get, _GIT_VARIABLES)]) != self._git_variables:
+            self._git_variables = variables
+            self.folder.rescan()
+        return self.folder
+
+    def _drop_folder(self) -> None:
+        folder, self.folder = self.folder, None
+        if folder:
+            folder.close()
 
 
 class Listener(socket.socket):
@@ -72,69 +202,50 @@ def run(store: Path, installation: Installation) -> None:
         idle_seconds = float(os.environ.get("KORG_RESIDENT_IDLE_SECONDS") or IDLE_SECONDS)
         with Listener(socket_path(Project(store))) as listener:
             try:
-                _Server(store, listener, installation).serve(idle_seconds)
+                _serve(store, listener, installation, idle_seconds)
             finally:
                 listener.withdraw()
     if store.exists():
         faults.settle()
 
 
-class _Server:
-    def __init__(self, store: Path, listener: Listener, installation: Installation) -> None:
-        self._store, self._listener, self._installation = store, listener, installation
-        self._state = ResidentState()
-        self._handler = Handler(store, self._state)
-        self._last_used = time.monotonic()
-        self._is_stale = False
+def _serve(store: Path, listener: Listener, installed: Installation, idle_seconds: float) -> None:
+    """Answers one hook at a time. One that gets no reply records by itself."""
+    idle_at = time.monotonic() + idle_seconds
+    with closing(Handler(store)) as handler:
+        while time.monotonic() <= idle_at and listener.is_reachable() and store.exists():
+            if not _has_caller(listener, handler.folder, min(idle_seconds, _TICK_SECONDS)):
+                continue
+            with listener.accept()[0] as connection:
+                fields = _receive(connection)
+                # The caller comes first in every version of the request.
+                if fields and not installed.is_current(fields[0]):
+                    return
+                if fields and not _has_left(connection) and (reply := handler.reply(fields)):
+                    idle_at = time.monotonic() + idle_seconds
+                    with suppress(OSError):
+                        connection.sendall(marshal.dumps(reply))
+            handler.rest()
 
-    def serve(self, idle_seconds: float) -> None:
-        try:
-            while self._is_needed(idle_seconds):
-                if self._has_caller(min(idle_seconds, _TICK_SECONDS)):
-                    with self._listener.accept()[0] as connection:
-                        self._take(connection)
-                    self._state.rest()
-        finally:
-            self._state.drop()
 
-    def _is_needed(self, idle_seconds: float) -> bool:
-        is_idle = time.monotonic() - self._last_used > idle_seconds
-        has_home = self._listener.is_reachable() and self._store.exists()
-        return has_home and not (is_idle or self._is_stale)
+def _has_caller(listener: Listener, folder: WatchedFolder | None, seconds: float) -> bool:
+    """Waits for a hook, and meanwhile keeps the watcher's queue from overflowing."""
+    callers, changes = [listener.fileno()], [folder.fileno()] if folder else []
+    ready = select.select(callers + changes, [], [], seconds)[0]
+    if folder and ready == changes:
+        folder.drain()
+        ready = select.select(callers, [], [], _SECONDS_BETWEEN_DRAINS)[0]
+    return callers[0] in ready
 
-    def _has_caller(self, seconds: float) -> bool:
-        """Waits for a hook, and meanwhile keeps the watcher's queue from overflowing."""
-        folder = self._state.folder
-        callers, changes = [self._listener.fileno()], [folder.fileno()] if folder else []
-        ready = select.select(callers + changes, [], [], seconds)[0]
-        if folder and ready == changes:
-            folder.drain()
-            ready = select.select(callers, [], [], _SECONDS_BETWEEN_DRAINS)[0]
-        return callers[0] in ready
 
-    def _take(self, connection: socket.socket) -> None:
-        """Answers one hook. One that gets no reply records by itself."""
-        try:
-            peer_of(connection)
-            connection.settimeout(_TICK_SECONDS)
-            with connection.makefile("rb") as stream:
-                fields = marshal.loads(stream.read())
-        except (OSError, EOFError, ValueError):
-            return
-        # The caller comes first in every version of the request.
-        self._is_stale = not self._installation.is_current(fields[0])
-        if self._is_stale or _has_left(connection):
-            return
-        try:
-            reply = self._handler.reply(Request(*fields))
-        except Exception:
-            # If the fault is not in what was kept, the direct hook meets it too, and reports it.
-            self._state.drop()
-            return
-        if reply:
-            self._last_used = time.monotonic()
-            with suppress(OSError):
-                connection.sendall(marshal.dumps(reply))
+def _receive(connection: socket.socket) -> Any:
+    """The fields of a request. None if it is cut short, or comes from a peer that is refused."""
+    with suppress(OSError, EOFError, ValueError):
+        peer_of(connection)
+        connection.settimeout(_TICK_SECONDS)
+        with connection.makefile("rb") as stream:
+            return marshal.loads(stream.read())
+    return None
 
 
 def _has_left(connection: socket.socket) -> bool:

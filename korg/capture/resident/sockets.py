@@ -28,20 +28,16 @@ def resident_pid(project: Project) -> int | None:
     return pid
 
 
-def _link_current_folder(project: Project) -> None:
-    """Links the current folder to the socket, since a hook has no time to find its project."""
+def start(project: Project) -> None:
+    """Starts the resident and does not wait for it. Raises `OSError`, also when one is running."""
     path = socket_path(project)
     path.parent.mkdir(mode=0o700, exist_ok=True)
     path.parent.chmod(0o700)
+    # The current folder gets a link to the socket, since a hook has no time to find its project.
     link = path.with_name(client.link_name())
     link.unlink(missing_ok=True)
     with suppress(FileExistsError):
         link.symlink_to(path.name)
-
-
-def start(project: Project) -> None:
-    """Starts the resident and does not wait for it. Raises `OSError`, also when one is running."""
-    _link_current_folder(project)
     (project.path / "cache").mkdir(mode=0o700, exist_ok=True)
     lock = os.open(project.path / "cache/resident", os.O_RDONLY | os.O_CREAT, 0o600)
     try:

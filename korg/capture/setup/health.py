@@ -1,4 +1,7 @@
-"""Whether an agent's hooks will record. No client is started to find out."""
+"""Whether an agent's hooks will record. No client is started to find out.
+
+`korg status` asks, so the code that reads an agent's settings loads only if that agent is set up.
+"""
 
 import json
 import os
@@ -6,17 +9,18 @@ import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from korg.agents.hooks import PROBE
 from korg.agents.protocol import Agent
 from korg.agents.registry import agents_with
-from korg.agents.setup.hook_line import is_global, is_of_this_installation, missing_interpreter
-from korg.agents.setup.protocol import HookState
 from korg.capture.hooks import recent_faults
-from korg.capture.setup.plans import read_receipt
 from korg.errors import KorgError
 from korg.history.project import Project, is_enrolled
+from korg.home import korg_home
 from korg.text import count
+
+if TYPE_CHECKING:
+    from korg.agents.setup.protocol import HookState
 
 _PROBE_SECONDS = 60
 
@@ -24,7 +28,7 @@ _PROBE_SECONDS = 60
 @dataclass(frozen=True)
 class Health:
     client: str
-    state: HookState
+    state: "HookState"
     detail: str
 
 
@@ -32,7 +36,7 @@ def hooks_of(root: Path, project: Project | None) -> list[Health]:
     """The health of each agent that is set up to be recorded in `root`."""
     found = []
     for agent in agents_with("setup"):
-        if (project and is_enrolled(project, agent.name)) or read_receipt(agent).everywhere:
+        if (project and is_enrolled(project, agent.name)) or _records_everywhere(agent):
             health = check(agent, root, probing=False)
             if project and health.state == "ok" and (faults := recent_faults(project)):
                 detail = f"{count(len(faults), 'fault')} since a hook last worked: {faults[-1]}"
@@ -41,30 +45,38 @@ def hooks_of(root: Path, project: Project | None) -> list[Health]:
     return found
 
 
+def _records_everywhere(agent: Agent) -> bool:
+    if not any(korg_home().glob(f"setup/{agent.name}-*.json")):
+        return False
+    from korg.capture.setup.plans import read_receipt
+
+    return read_receipt(agent).everywhere
+
+
 def check(agent: Agent, root: Path, *, probing: bool) -> Health:
     """The hooks' health. It runs the hook if `probing`, or if another installation owns it."""
+    from korg.agents.setup.hook_line import is_global, is_of_this_installation
+    from korg.capture.setup.plans import read_receipt
+
     try:
-        return Health(agent.name, *_judge(agent, root, probing))
+        commands, state, detail = agent.setup.inspect(read_receipt(agent))
+        for command in commands:
+            if state != "missing" and (probing or not is_of_this_installation(command)):
+                _probe(command, root)
     except KorgError as error:
         return Health(agent.name, "failing", error.message.removesuffix("."))
-
-
-def _judge(agent: Agent, root: Path, probing: bool) -> tuple[HookState, str]:
-    commands, state, detail = agent.setup.inspect(read_receipt(agent))
     if not commands:
-        return "missing", f"korg's hooks are not in {agent.setup.path}"
-    for command in commands:
-        if state != "missing" and (probing or not is_of_this_installation(command)):
-            _probe(command, root)
-    if state != "ok":
-        return state, detail
-    return "ok", "records every project" if all(
-        map(is_global, commands)
-    ) else "records this project"
+        return Health(agent.name, "missing", f"korg's hooks are not in {agent.setup.path}")
+    if state == "ok":
+        detail = f"records {'every' if all(map(is_global, commands)) else 'this'} project"
+    return Health(agent.name, state, detail)
 
 
 def _probe(command: str, root: Path) -> None:
     """Run the hook as a client does: through a shell, with JSON on its input."""
+    from korg.agents.hooks import PROBE
+    from korg.agents.setup.hook_line import missing_interpreter
+
     try:
         done = subprocess.run(
             command,

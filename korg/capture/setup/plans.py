@@ -1,7 +1,8 @@
 """What setting an agent up, or undoing that, would change. No settings change before `apply`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -17,38 +18,32 @@ from korg.history.project import Project, is_enrolled, store_paths
 from korg.home import korg_home
 
 
+@dataclass
 class SetupPlan:
     """The edits to an agent's settings that change something, and the receipt to keep for them."""
 
-    def __init__(
-        self, agent: Agent, edits: list[Edit], receipt: Receipt, *, removes: bool = False
-    ) -> None:
-        self.agent, self.receipt, self._removes = agent, receipt, removes
-        self.edits = [edit for edit in edits if edit]
+    agent: Agent
+    edits: list[Edit]
+    receipt: Receipt
+    removes: bool = False
+    # Of a withdrawal: the projects that stop being recorded, and those that still need the hooks.
+    leaving: Sequence[Project] = ()
+    staying: Sequence[Project] = ()
+
+    def __post_init__(self) -> None:
+        self.edits = [edit for edit in self.edits if edit]
 
     def apply(self) -> None:
-        if not self._removes:
+        if not self.removes:
             _write_receipt(self.agent, self.receipt)
         for edit in self.edits:
             edit.apply()
-        if self._removes:
+        if self.removes:
             _receipt_path(self.agent).unlink(missing_ok=True)
             if self.receipt.made_folder:
                 # It stays once the client has put anything in it.
                 with suppress(OSError):
                     self.agent.setup.path.parent.rmdir()
-
-
-@dataclass(frozen=True)
-class Withdrawal:
-    """The projects in which an agent stops being recorded, and those that still need its hooks."""
-
-    plan: SetupPlan
-    leaving: list[Project]
-    staying: list[Project]
-
-    def has_effect(self) -> bool:
-        return bool(self.plan.edits or self.leaving or self.plan.receipt.everywhere)
 
 
 def plan_install(agent: Agent, everywhere: bool | None) -> SetupPlan:
@@ -78,17 +73,17 @@ def plan_trust(agent: Agent) -> SetupPlan:
     return SetupPlan(agent, edits, receipt)
 
 
-def plan_withdrawal(agent: Agent, root: Path | None) -> Withdrawal:
+def plan_withdrawal(agent: Agent, root: Path | None) -> SetupPlan:
     """Plans to stop recording one project, or with None all. Hooks stay while one needs them."""
     projects = _enrolled(agent)
     leaving = [each for each in projects if root in (None, each.root)]
     staying = [each for each in projects if each not in leaving and each.root.is_dir()]
     if not staying:
-        return Withdrawal(plan_removal(agent), leaving, [])
+        return replace(plan_removal(agent), leaving=leaving)
     receipt = read_receipt(agent)
     # Hooks that record every project would go on recording this one.
     plan = plan_install(agent, False) if receipt.everywhere else SetupPlan(agent, [], receipt)
-    return Withdrawal(plan, leaving, staying)
+    return replace(plan, leaving=leaving, staying=staying)
 
 
 def _enrolled(agent: Agent) -> list[Project]:

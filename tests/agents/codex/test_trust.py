@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from korg.agents.codex.app_server import Listed, Listing
+from korg.agents.codex.setup import Listed, Listing
 from korg.agents.registry import agent_named
 from korg.capture.setup.health import check
 from korg.capture.setup.plans import plan_install, plan_removal, plan_trust
@@ -22,7 +22,7 @@ def codex(monkeypatch):
     client = agent_named("codex", "setup")
     file = str(client.setup.path)
     listed = [Listed(f"{file}:{event}:0:0", f"sha256:{event}", file) for event in EVENTS.split()]
-    monkeypatch.setattr("korg.agents.codex.trust.list_hooks", lambda _: Listing(listed))
+    monkeypatch.setattr("korg.agents.codex.setup.list_hooks", lambda _: Listing(listed))
     return client
 
 

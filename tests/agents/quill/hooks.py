@@ -20,5 +20,5 @@ class QuillHooks(Hooks):
     def outcome(self, payload):
         return CallOutcome({}, True)
 
-    def answer(self, ruling):
-        return f"STOP {ruling.reason}"
+    def answer(self, verdict, reason):
+        return f"STOP {reason}"

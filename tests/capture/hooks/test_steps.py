@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from korg.capture.hooks import calls
 from korg.capture.hooks.handling import handle
+from korg.capture.hooks.session import LAPSE_SECONDS
 from korg.history.project.projects import open_project
 from korg.history.read.timeline import Timeline
 from korg.history.restore.rewind import target_after
@@ -91,7 +91,7 @@ def test_a_background_sub_agent_outlives_the_turn(folder, agent):
 
 def test_a_crashed_agent_does_not_share_edits_for_ever(folder, agent, monkeypatch):
     agent.begin({"a": "1"})
-    later = time.time() + calls.LAPSE_SECONDS + 1
+    later = time.time() + LAPSE_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert story(folder)[1:] == ["gap"]
     Agent(folder, "codex").step({"b": "1"})

@@ -3,8 +3,7 @@ import shutil
 
 from korg.agents.identity import call_id, numbered, prompt_key
 from korg.agents.registry import agent_named
-from korg.capture.importing.importer import Importer, sync_transcript
-from korg.capture.importing.running import Follower
+from korg.capture.importing.importer import Follower, Importer, sync_transcript
 from korg.ledger.events import INFERENCE, PROMPT, STEP_STARTED, Draft, start_id
 from tests.ledger.stores import call
 from tests.support import transcripts as t

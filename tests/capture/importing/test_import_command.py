@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from korg.capture.importing.running import past_sessions
+from korg.capture.importing.importer import past_sessions
 from korg.errors import Refusal
 from korg.history.events import FilesChanged
 from korg.history.read.states import state_at
@@ -117,3 +117,7 @@ def test_a_model_turn_is_a_rewind_target_unless_it_was_read_late(project, folder
     refused(project.ledger, late)
     state = state_at(project.ledger, project.ledger.id)
     assert target_before(project.ledger, timely.seq).snapshot == state
+
+
+def test_the_usage_line_has_paired_brackets(korg):
+    assert "korg import [OPTIONS] [PATH...]\n" in korg("import", "--help").stdout

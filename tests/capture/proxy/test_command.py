@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from korg.capture.proxy.admission import upstream_url
+from korg.capture.proxy.forwarding import upstream_url
 from korg.errors import KorgError
 from tests.support.projects import fields, start_korg
 from tests.support.proxying import Client, Served, data, whole

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from korg.capture.proxy import conversation, gate
+from korg.capture.proxy import conversation, exchange
 from korg.history.events import Actor
 from korg.history.record.recorder import recording
 from korg.history.restore.rewind import target_before
@@ -145,7 +145,7 @@ def test_a_conversation_is_recorded_once_and_can_be_rewound(proxy, folder, path,
 
 @pytest.mark.parametrize("path", [CHAT, RESPONSES, MESSAGES, OLLAMA])
 def test_a_call_has_its_snapshot_before_the_client_has_the_call(proxy, folder, path, monkeypatch):
-    monkeypatch.setattr(gate, "HOLD_SECONDS", 0.05)
+    monkeypatch.setattr(exchange, "HOLD_SECONDS", 0.05)
     go_on, messages = threading.Event(), [user("go")]
     _, content, ending = answer(path, messages, "Now.", CALLS[:1])
     if path == MESSAGES:

@@ -61,7 +61,7 @@ def test_it_ends_with_its_store(agent, korg):
 
 
 def test_an_upgrade_replaces_it(agent, installed):
-    pid, rulings = agent.pid(), installed / "agents/hooks.py"
+    pid, rulings = agent.pid(), installed / "capture/hooks/handling.py"
     source = rulings.read_text()
     rulings.write_text(source.replace('f"korg: ', 'f"new korg: '))
     try:

@@ -3,17 +3,7 @@
 from msgspec.structs import replace
 
 from korg.agents.transcripts.records import anthropic_usage
-from korg.capture.proxy.dialects.shapes import (
-    GrowingCall,
-    Item,
-    Reply,
-    Result,
-    Said,
-    ToolCall,
-    arguments_of,
-    prompts_in,
-    text_of,
-)
+from korg.capture.proxy.messages import Item, Reply, Result, Said, ToolCall, prompts_in, text_of
 from korg.ledger.canonical import Json
 
 
@@ -44,7 +34,7 @@ def read(reply: Reply, event: Json) -> None:
             _read_message(reply, event["message"])
         case "content_block_start" if event["content_block"]["type"] == "tool_use":
             block = event["content_block"]
-            reply.calls[event["index"]] = GrowingCall(block["id"], block["name"])
+            reply.begin_call(event["index"], block["id"], block["name"])
             if block.get("input"):
                 reply.add_call(event["index"], _call(block))
         case "content_block_delta" if call:
@@ -83,7 +73,7 @@ def _of_type(blocks: list[Json], kind: str) -> list[Json]:
 
 
 def _call(block: Json) -> ToolCall:
-    return ToolCall(block["id"], block["name"], arguments_of(block.get("input")))
+    return ToolCall.read(block["id"], block["name"], block.get("input"))
 
 
 def _result(block: Json) -> Result:

@@ -1,17 +1,8 @@
-"""OpenAI's chat completions. Ollama's chat requests have the same shape."""
+"""OpenAI's chat completions, and Ollama's own chat and generate, whose requests are alike."""
 
-from korg.agents.transcripts.records import openai_usage
-from korg.capture.proxy.dialects.shapes import (
-    GrowingCall,
-    Item,
-    Reply,
-    Result,
-    Said,
-    ToolCall,
-    arguments_of,
-    prompts_in,
-    text_of,
-)
+from korg.agents.transcripts.records import integers, openai_usage
+from korg.capture.proxy.messages import Item, Reply, Result, Said, ToolCall, prompts_in, text_of
+from korg.history.events import Usage
 from korg.ledger.canonical import Json
 
 
@@ -35,7 +26,7 @@ def calls_in(message: Json) -> list[ToolCall]:
     for call in message.get("tool_calls") or []:
         tool = call.get("function") or call["custom"]
         given = tool.get("arguments", tool.get("input"))
-        calls.append(ToolCall(call.get("id"), tool["name"], arguments_of(given)))
+        calls.append(ToolCall.read(call.get("id"), tool["name"], given))
     return calls
 
 
@@ -72,7 +63,28 @@ def _read_piece(reply: Reply, piece: Json) -> None:
     if index in reply.calls and given and reply.calls[index].id not in (None, given):
         # Some servers give all calls one index, or none.
         index = given
-    call = reply.calls.setdefault(index, GrowingCall())
+    if index not in reply.calls:
+        reply.begin_call(index)
+    call = reply.calls[index]
     tool = piece.get("function") or piece.get("custom") or {}
     call.id, call.name = given or call.id, tool.get("name") or call.name
     call.extend(text_of(tool.get("arguments", tool.get("input"))))
+
+
+def generate_history(request: Json) -> list[Item]:
+    return prompts_in(request.get("prompt"))
+
+
+def read_ollama(reply: Reply, event: Json) -> None:
+    if event.get("error"):
+        reply.fail(event["error"])
+        return
+    message = event.get("message") or {}
+    reply.model = event.get("model") or reply.model
+    reply.text.append(message.get("content") or event.get("response") or "")
+    for call in calls_in(message):
+        reply.add_call(len(reply.calls), call)
+    if event.get("done"):
+        read, written = integers(event, "prompt_eval_count", "eval_count")
+        reply.usage = Usage(input=read, output=written)
+        reply.stop, reply.ended = event.get("done_reason") or "stop", True

@@ -3,15 +3,13 @@
 import re
 
 from korg.agents.transcripts.records import openai_usage
-from korg.capture.proxy.dialects.shapes import (
-    GrowingCall,
+from korg.capture.proxy.messages import (
     Item,
     Prompt,
     Reply,
     Result,
     Said,
     ToolCall,
-    arguments_of,
     prompts_in,
     text_of,
 )
@@ -62,7 +60,7 @@ def read(reply: Reply, event: Json) -> None:
         case "response.output_text.delta":
             reply.text.append(event["delta"])
         case "response.output_item.added" if _is_call(item):
-            reply.calls[_key(item)] = GrowingCall(item["call_id"], _call(item).name)
+            reply.begin_call(_key(item), item["call_id"], _call(item).name)
         case "response.function_call_arguments.delta" if call:
             call.extend(event["delta"])
         case "response.function_call_arguments.done" | "response.custom_tool_call_input.done":
@@ -105,4 +103,4 @@ def _key(item: Json) -> object:
 def _call(item: Json) -> ToolCall:
     given = next((item[name] for name in _ARGUMENTS if name in item), None)
     name = item.get("name") or item["type"].removesuffix("_call")
-    return ToolCall(item["call_id"], name, arguments_of(given))
+    return ToolCall.read(item["call_id"], name, given)
