@@ -30,12 +30,10 @@ def listen(port: int) -> socket.socket:
         listener.listen()
     except OSError as error:
         listener.close()
-        why = (
-            "is taken" if error.errno == errno.EADDRINUSE else f"is closed to you: {error.strerror}"
-        )
-        raise KorgError(
-            f"Port {port} {why}.", "Choose another with --port; --port 0 picks a free one."
-        ) from None
+        taken = error.errno == errno.EADDRINUSE
+        why = "is taken" if taken else f"is closed to you: {error.strerror}"
+        hint = "Choose another with --port; --port 0 picks a free one."
+        raise KorgError(f"Port {port} {why}.", hint) from None
     return listener
 
 
@@ -60,4 +58,7 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
     # uvicorn stops cleanly on SIGTERM, and a closed terminal must get the same.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    server.run([listener])
+    # uvicorn takes the signals only once its loop runs. A Ctrl-C before that would abandon the
+    # server's coroutine, and Python would warn of it.
+    with server.capture_signals():
+        server.run([listener])

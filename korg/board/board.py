@@ -1,31 +1,50 @@
 """`Board`, through which the dashboards read a project's history and act on it."""
 
 import os
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import cast, get_args
 
-from korg.board import files, rows, steering
+from msgspec import structs
+
+from korg.board import files, rows
 from korg.board.chain import ChainWatch
 from korg.board.leading import Campaigns
 from korg.board.priority import urgently
-from korg.board.shapes.contents import Blame, Detail, Diff, Files, FileText
-from korg.board.shapes.ledger import Chain, Filter, Page, SessionInfo
+from korg.board.shapes.ledger import (
+    Blame,
+    Chain,
+    CheckpointInfo,
+    Detail,
+    Diff,
+    Files,
+    FileText,
+    Filter,
+    ForkInfo,
+    Page,
+    SessionInfo,
+)
 from korg.board.shapes.swarm import Capabilities, Swarm
-from korg.board.shapes.travel import CheckpointInfo, ForkInfo, RewindPreview, Rewound
 from korg.board.source import Source
 from korg.board.swarm import Swarms, no_swarm
-from korg.board.travel import (
-    apply_restore,
-    checkpoint_infos,
-    make_checkpoint,
-    make_fork,
-    preview_restore,
+from korg.board.travel import Restore, checkpoint_infos, make_checkpoint, make_fork
+from korg.errors import KorgError, Refusal
+from korg.history.control import (
+    QUESTIONS,
+    Capability,
+    Decision,
+    live_leases,
+    mode_named,
+    record_decision,
+    request_abort,
+    resolve_mode,
+    running_campaign,
+    switch_mode,
 )
-from korg.history.control import mode_named, switch_mode
-from korg.history.events import Actor, ApprovalRequested
-from korg.history.project import Project, open_project
+from korg.history.events import Actor, ApprovalRequested, Choice, ModeSwitched, RunStarted
+from korg.history.project import Project, is_running, open_project
+from korg.history.record import Count
 from korg.history.restore import (
     Rewind,
     Undo,
@@ -36,32 +55,31 @@ from korg.history.restore import (
     undo_of_session,
 )
 from korg.history.sessions import STATUS_EVENTS, latest_sessions, read_outline, title_of
-from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT
 from korg.ledger.ledger import Ledger
-from korg.runtime.run import Launch, order_for
+from korg.runtime.run import Launch, next_mode, order_for
 from korg.text import one_line
+
+SESSIONS_SHOWN = 50
 
 _EVERYTHING = Filter()
 
 
-class Board:
+class Board(AbstractContextManager["Board"]):
     """A project as the dashboards see it. It is safe to use from several threads.
 
     Calls block, and expected failures raise `KorgError`.
     The folder need have no history yet, and reading starts none.
+    The HTTP API routes to some methods directly, so their parameters are its fields.
     """
 
     def __init__(self, root: Path, launch: Launch | None = None) -> None:
         self.root = Path(os.path.realpath(root))
         self.launch = launch or Launch()
-        self._source = Source(self.root)
+        self.source = Source(self.root)
         self._swarms = Swarms()
-        self._chain = ChainWatch(self._source)
+        self._chain = ChainWatch(self.source)
         self._campaigns = Campaigns(self.root)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -70,37 +88,31 @@ class Board:
         """Stop this board's campaigns, so that `korg resume` can go on, and wait for them."""
         self._campaigns.close()
         self._chain.close()
-        self._source.close()
+        self.source.close()
 
     def tip(self) -> int:
         """The last readable seq, or 0. Damage to the ledger can make it smaller."""
-        return self._source.tip()
-
-    def events(self, after: int = 0, limit: int = 200) -> list[Json]:
-        """As stored, so their text is not made printable."""
-        project = self._source.find()
-        found = project.ledger.find(after=after) if project else ()
-        return [event.envelope for event in islice(found, max(limit, 0))]
+        return self.source.tip()
 
     def rows(
         self, filter: Filter = _EVERYTHING, before: int | None = None, limit: int = 200
     ) -> Page:
-        project = self._source.find()
+        project = self.source.find()
         if project is None:
             return Page()
         session = _stored_name(project.ledger, filter.session) if filter.session else None
         with urgently():
-            return rows.page(project, replace(filter, session=session), before, limit)
+            return rows.page(project, structs.replace(filter, session=session), before, limit)
 
-    def sessions(self, limit: int = 50) -> list[SessionInfo]:
-        project = self._source.find()
+    def sessions(self) -> list[SessionInfo]:
+        project = self.source.find()
         if project is None:
             return []
-        return [_session_info(project, name) for name in latest_sessions(project, max(limit, 0))]
+        return [_session_info(project, name) for name in latest_sessions(project, SESSIONS_SHOWN)]
 
     def swarm(self, session: str | None = None) -> Swarm:
         """Without a session, a run that waits for an answer, or else that of the latest prompt."""
-        project = self._source.find()
+        project = self.source.find()
         if project and session:
             return self._swarms.of(project, _stored_name(project.ledger, session))
         asked = project.ledger.last(type=ApprovalRequested.TYPE) if project else None
@@ -113,69 +125,50 @@ class Board:
         """Ask again while it is verifying. An edit of the file is noticed at the next call."""
         return self._chain.state()
 
-    def detail(self, seq: int) -> Detail:
-        return rows.detail(self._source.need(), seq)
+    def detail(self, seq: Count) -> Detail:
+        return rows.detail(self.source.need(), seq)
 
     def diff(self, a: int, b: int | None = None) -> Diff:
-        return files.diff(self._source.need(), a, b)
+        return files.diff(self.source.need(), a, b)
 
-    def files(self, seq: int) -> Files:
-        return files.files(self._source.need(), seq)
+    def files(self, seq: Count) -> Files:
+        return files.files(self.source.need(), seq)
 
-    def file(self, seq: int, path: str) -> FileText:
-        return files.file(self._source.need(), seq, path)
+    def file(self, seq: Count, path: str) -> FileText:
+        return files.file(self.source.need(), seq, path)
 
-    def blame(self, seq: int, path: str) -> Blame:
-        return files.blame_of(self._source.need(), seq, path)
+    def blame(self, seq: Count, path: str) -> Blame:
+        return files.blame_of(self.source.need(), seq, path)
 
     def checkpoints(self) -> list[CheckpointInfo]:
         """By the seq that they name."""
-        project = self._source.find()
+        project = self.source.find()
         return checkpoint_infos(project) if project else []
 
-    def decide(self, request_seq: int, choice: str, text: str = "", by: Actor = Actor.USER) -> int:
-        """Returns the seq of the decision."""
-        return steering.decide(self._source.need(), request_seq, choice, text, by)
+    def checkpoint(self, name: str, seq: Count) -> CheckpointInfo:
+        return make_checkpoint(self.source.need(), name, seq)
 
-    def abort(self, session: str | None = None, by: Actor = Actor.USER) -> str:
-        """Returns the session that was asked to stop."""
-        return steering.abort(self._source.find(), session, by)
-
-    def preview(self, seq: int, before: bool = False) -> RewindPreview:
-        return preview_restore(self._source.need(), self._rewind(seq, before))
-
-    def rewind(self, seq: int, before: bool = False, fingerprint: str | None = None) -> Rewound:
-        return apply_restore(self._source.need(), self._rewind(seq, before), fingerprint)
-
-    def preview_redo(self) -> RewindPreview:
-        project = self._source.need()
-        return preview_restore(project, next_redo(project))
-
-    def redo(self, fingerprint: str | None = None) -> Rewound:
-        project = self._source.need()
-        return apply_restore(project, next_redo(project), fingerprint)
-
-    def preview_undo(self, seq: int, session: bool = False) -> RewindPreview:
-        """With `session`, of every step in that event's session."""
-        return preview_restore(self._source.need(), self._undo(seq, session))
-
-    def undo(self, seq: int, session: bool = False, fingerprint: str | None = None) -> Rewound:
-        return apply_restore(self._source.need(), self._undo(seq, session), fingerprint)
-
-    def checkpoint(self, name: str, seq: int) -> CheckpointInfo:
-        return make_checkpoint(self._source.need(), name, seq)
-
-    def preview_checkpoint(self, name: str) -> RewindPreview:
-        project = self._source.need()
-        return preview_restore(project, Rewind(checkpoint_target(project, name)))
-
-    def restore_checkpoint(self, name: str, fingerprint: str | None = None) -> Rewound:
-        project = self._source.need()
-        return apply_restore(project, Rewind(checkpoint_target(project, name)), fingerprint)
-
-    def fork(self, seq: int, folder: str) -> ForkInfo:
+    def fork(self, seq: Count, folder: str) -> ForkInfo:
         """A relative `folder` starts in the project."""
-        return make_fork(self._source.need(), seq, folder)
+        return make_fork(self.source.need(), seq, folder)
+
+    def rewind(self, seq: int, before: bool = False) -> Restore:
+        target = target_before if before else target_after
+        return Restore(self.source.need, lambda project: Rewind(target(project.ledger, seq)))
+
+    def rewind_to_checkpoint(self, name: str) -> Restore:
+        return Restore(self.source.need, lambda project: Rewind(checkpoint_target(project, name)))
+
+    def redo(self) -> Restore:
+        return Restore(self.source.need, next_redo)
+
+    def undo(self, seq: int, session: bool = False) -> Restore:
+        """With `session`, of every step in that event's session."""
+
+        def of_session(project: Project) -> Undo:
+            return undo_of_session(project, project.ledger.event(seq).session)
+
+        return Restore(self.source.need, of_session if session else lambda _: Undo(seq))
 
     def start(
         self,
@@ -203,21 +196,58 @@ class Board:
         """The sessions that this board leads."""
         return self._campaigns.running()
 
-    def switch_mode(self, name: str, by: Actor = Actor.USER) -> int:
+    def decide(self, seq: int, choice: str, text: str = "") -> int:
+        """Answers a run in any process, through an event. Returns that event's seq."""
+        project = self.source.need()
+        if choice not in get_args(Choice):
+            raise KorgError(f"`{one_line(choice, 40)}` is no answer.", "Approve, reject or amend.")
+        ledger = project.ledger
+        with ledger.lock.held():
+            event = ledger.event(seq)
+            if event.type != ApprovalRequested.TYPE:
+                raise KorgError(f"Event {seq} is not a question.")
+            pending = read_outline(project, event.session, STATUS_EVENTS).pending
+            if not any(each.event.seq == seq for each in pending):
+                raise Refusal(f"Question {seq} no longer waits for an answer.")
+            request = ApprovalRequested.of(event, ledger)
+            if choice == "amend" and not QUESTIONS[request.subject][1]:
+                raise KorgError("A landing cannot be amended.", "Approve or reject it.")
+            if choice == "amend" and not text.strip():
+                raise KorgError("The amendment is empty.", "Say what should be different.")
+            decision = Decision(cast(Choice, choice), text)
+            return record_decision(ledger, event, decision, Actor.USER).seq
+
+    def abort(self, session: str | None = None) -> str:
+        """Asks a run to stop, by default the latest that is under way. Returns its session."""
+        if project := self.source.find():
+            for start in project.ledger.find(type=RunStarted.TYPE, newest_first=True):
+                alive = session in (None, start.session) and is_running(project, start.session)
+                if alive and read_outline(project, start.session, STATUS_EVENTS).under_way:
+                    request_abort(project.ledger, start.session, Actor.USER)
+                    return start.session
+        why = f"{one_line(session, 80)} is not running." if session else "No run is under way."
+        raise Refusal(why)
+
+    def switch_mode(self, name: str) -> int:
         """Returns the seq of the switch. --mode and KORG_MODE still come first."""
         mode = mode_named(name)
         with open_project(self.root) as project:
-            return switch_mode(project, mode, by).seq
+            return switch_mode(project, mode, Actor.USER).seq
 
     def capabilities(self) -> Capabilities:
-        return steering.capabilities(self._source, self.launch)
-
-    def _rewind(self, seq: int, before: bool) -> Rewind:
-        return Rewind((target_before if before else target_after)(self._source.need().ledger, seq))
-
-    def _undo(self, seq: int, session: bool) -> Undo:
-        project = self._source.need()
-        return undo_of_session(project, project.ledger.event(seq).session) if session else Undo(seq)
+        project, launch = self.source.find(), self.launch
+        session = running_campaign(project) if project else None
+        entered = (
+            ModeSwitched.last(project.ledger, session=session) if project and session else None
+        )
+        if entered:
+            name, active = entered.mode, set(entered.capabilities)
+        else:
+            name = next_mode(self.root, launch, launch.settings(self.root))
+            mode = resolve_mode(name, preview=launch.preview, speculative=launch.speculative)
+            active = set(mode.capabilities)
+        states = {str(capability): capability in active for capability in Capability}
+        return Capabilities(name, states, live_leases(project) if project else [])
 
 
 def _session_info(project: Project, name: str) -> SessionInfo:

@@ -1,15 +1,191 @@
-"""Verification that follows a growing ledger, in a thread of its own."""
+"""Runs the checks of `korg verify` on a growing ledger, in a thread, and each new line once."""
 
+import hashlib
 import threading
 import time
-from dataclasses import replace
+from collections import deque
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from io import BytesIO
+from pathlib import Path
+from typing import IO
+
+from msgspec.structs import replace
 
 from korg.board.priority import give_way
 from korg.board.shapes.ledger import Chain
 from korg.board.source import Source
-from korg.board.verifier import LedgerStamp, Verifier, stamp_of
 from korg.errors import KorgError
+from korg.history.project import Project
+from korg.history.proof import anchors_path, stored_anchors
+from korg.ledger.canonical import Json
+from korg.ledger.head import Head
+from korg.ledger.index import Progress
+from korg.ledger.reading import FileEntry, line_entry, read_lines
+from korg.ledger.verify import (
+    Link,
+    Options,
+    Verdict,
+    check_anchors,
+    check_head,
+    check_links,
+    cut_off,
+)
 from korg.text import one_line
+from korg.workspace import disk
+
+PROBLEMS_SHOWN = 20
+
+_CHUNK_BYTES = 2**20
+# An edit can hide behind an append, so a ledger that grew has its checked bytes read again. On a
+# long ledger that is put off until it takes no more than this share of the time.
+_AUDIT_SHARE = 0.05
+_FREE_AUDIT_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class LedgerStamp:
+    """A ledger's files at one moment."""
+
+    path: Path
+    progress: Progress
+    tip: int
+    head_text: str
+    head: Head | ValueError | None = field(compare=False)
+    anchors: list[Json]
+    anchors_damage: str | None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.progress.size and self.head is None and not self.anchors
+
+
+def stamp_of(project: Project) -> LedgerStamp:
+    ledger, path = project.ledger, anchors_path(project)
+    # Read before the extent, so that no anchor names an event past it.
+    try:
+        anchors = _anchors_at(path, disk.stamp(path.stat()))
+    except FileNotFoundError:
+        anchors = [], None
+    with ledger.lock.held():
+        tip, (_, head) = ledger.last(), ledger.extent()
+        seq = tip.seq if tip else 0
+        return LedgerStamp(ledger.path, ledger.progress(), seq, repr(head), head, *anchors)
+
+
+@lru_cache(maxsize=1)
+def _anchors_at(path: Path, _version: disk.Stamp) -> tuple[list[Json], str | None]:
+    return stored_anchors(path)
+
+
+class Verifier:
+    """Verifies a ledger, from one thread. Once `continues` is false, make a new one."""
+
+    def __init__(self) -> None:
+        self._verdict = Verdict("journal")
+        self._waiting: deque[FileEntry] = deque()
+        self._links = self._checks()
+        self._stamp: LedgerStamp | None = None
+        # The bytes that were checked: how many, their lines, and their digest.
+        self._size, self._lines, self._digest = 0, 0, hashlib.sha256()
+        # The links that the head's check needs.
+        self._first: Link | None = None
+        self._named: Link | None = None
+        self._last: Link | None = None
+        self._audit_at, self._audit_owed = 0.0, False
+
+    def close(self) -> None:
+        self._links.close()
+
+    def seconds_to_audit(self) -> float | None:
+        return max(self._audit_at - time.monotonic(), 0) if self._audit_owed else None
+
+    def continues(self, stamp: LedgerStamp) -> bool:
+        """Whether the file still begins with what was checked, and its head can be judged."""
+        known = self._stamp
+        if known is None:
+            return True
+        now, then = stamp.progress, known.progress
+        if (stamp.path, now.inode) != (known.path, then.inode) or now.size < self._size:
+            return False
+        if stamp.anchors != known.anchors:
+            return False
+        if isinstance(stamp.head, Head) and stamp.head.seq <= self._verdict.event_count:
+            kept = (link for link in (self._named, self._last) if link)
+            self._named = next((link for link in kept if link.seq == stamp.head.seq), None)
+            if self._named is None:
+                return False
+        self._audit_owed = now.size > then.size and time.monotonic() < self._audit_at
+        return self._audit_owed or self._audit(stamp)
+
+    def advance(self, stamp: LedgerStamp) -> Iterator[None]:
+        """Check the lines that are new in `stamp`, and yield after each."""
+        self._stamp, earlier_lines, start = stamp, self._lines, self._size
+        with _opened(stamp) as file:
+            file.seek(start)
+            for number, line in read_lines(file, stamp.progress.size - start):
+                entry = line_entry(earlier_lines + number, line)
+                # A torn line was never acknowledged. If the head names it, the head's check fails.
+                if not (line.endswith(b"\n") or entry.event):
+                    return
+                # Blank lines are skipped by the reader, but are part of the checked bytes.
+                end = file.tell()
+                if blank := end - len(line) - self._size:
+                    file.seek(self._size)
+                    self._digest.update(file.read(blank))
+                    file.seek(end)
+                self._digest.update(line)
+                self._size, self._lines = end, earlier_lines + number
+                self._check(entry, stamp.head)
+                yield
+
+    def so_far(self) -> Chain:
+        verdict = self._verdict
+        problems = [one_line(error) for error in verdict.errors[:PROBLEMS_SHOWN]]
+        signers = [signer.pubkey for signer in verdict.signers]
+        return Chain("verifying", verdict.event_count, verdict.event_count, problems, signers)
+
+    def conclusion(self, stamp: LedgerStamp) -> Chain:
+        chain, of_head = self.so_far(), Verdict("journal", self._verdict.event_count)
+        links = [link for link in (self._first, self._named, self._last) if link]
+        deque(check_head(links, stamp.head, of_head), maxlen=0)
+        problems = [*chain.problems, *map(one_line, of_head.errors)]
+        anchored = {anchor["seq_id"] for anchor in self._verdict.anchors}
+        problems += [cut_off(seq) for seq in sorted(anchored) if not 0 < seq <= chain.checked]
+        if stamp.anchors_damage:
+            problems.append(one_line(stamp.anchors_damage))
+        # The index holds that seqs have no gap, and so that every earlier cause exists.
+        if not problems and (damage := stamp.progress.damage or (not links and "it has no events")):
+            problems = [one_line(f"The ledger is damaged: {damage}.")]
+        return replace(chain, state="invalid" if problems else "valid", problems=problems)
+
+    def _checks(self) -> Generator[Link, None, None]:
+        verdict = self._verdict
+        links = check_links(iter(self._waiting.popleft, None), Options(), verdict)
+        yield from check_anchors(links, self._stamp.anchors if self._stamp else (), (), verdict)
+
+    def _check(self, entry: FileEntry, head: Head | ValueError | None) -> None:
+        self._waiting.append(entry)
+        self._last = link = next(self._links)
+        self._first = self._first or link
+        if isinstance(head, Head) and link.seq == head.seq:
+            self._named = link
+
+    def _audit(self, stamp: LedgerStamp) -> bool:
+        began, digest = time.thread_time(), hashlib.sha256()
+        with _opened(stamp) as file:
+            for offset in range(0, self._size, _CHUNK_BYTES):
+                digest.update(file.read(min(_CHUNK_BYTES, self._size - offset)))
+        cost = time.thread_time() - began
+        self._audit_at = time.monotonic() + cost / _AUDIT_SHARE * (cost > _FREE_AUDIT_SECONDS)
+        return digest.digest() == self._digest.digest()
+
+
+def _opened(stamp: LedgerStamp) -> IO[bytes]:
+    """A ledger that was deleted has no size, and fails like an empty one."""
+    return stamp.path.open("rb") if stamp.progress.size else BytesIO()
+
 
 # Long enough for a few new events, so that a live ledger does not flicker to "verifying".
 _PATIENCE_SECONDS = 0.03

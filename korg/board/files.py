@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from korg.board.shapes.contents import Blame, BlameLine, Diff, FilePatch, Files, FileText
-from korg.board.shapes.ledger import PathStatus
+from korg.board.shapes.ledger import Blame, BlameLine, Diff, FilePatch, Files, FileText, PathStatus
 from korg.errors import KorgError
 from korg.history.authorship import NOBODY, BlamedLine, blame
 from korg.history.project import Project
@@ -52,15 +51,20 @@ def patches_by(project: Project, event: Event) -> tuple[list[FilePatch], int]:
         return _patches_of(project, changes_by(project, event))
 
 
-def diff(project: Project, a: int, b: int | None) -> Diff:
+def changes_since(project: Project, a: int, b: int | None) -> list[Change]:
+    """What changed from just after event `a` to just after `b`, or to the folder now."""
     before = state_after(project, a)
     if b is None:
         with project.lock.held():
             after = project_folder(project, snapshot_settings(project)[0]).snapshot()
     else:
         after = state_after(project, b)
+    return changes_between(project, before, after)
+
+
+def diff(project: Project, a: int, b: int | None) -> Diff:
     with _explaining(project, a, b or a):
-        return Diff(a, b, *_patches_of(project, changes_between(project, before, after)))
+        return Diff(a, b, *_patches_of(project, changes_since(project, a, b)))
 
 
 def _patches_of(project: Project, changes: Sequence[Change]) -> tuple[list[FilePatch], int]:
@@ -102,7 +106,7 @@ def file(project: Project, seq: int, path: str) -> FileText:
         raise KorgError(f"There is no file {one_line(path, 200)} at event {seq}.")
     if b"\0" in data[:8000]:
         return FileText(seq, one_line(path), "", len(data), binary=True)
-    text = _readable(data[:FILE_BYTES].decode(errors="replace"))
+    text = printable(data[:FILE_BYTES].decode(errors="replace").replace("\r\n", "\n"))
     return FileText(seq, one_line(path), text, len(data), truncated=len(data) > FILE_BYTES)
 
 
@@ -135,10 +139,6 @@ def _patch(project: Project, change: Change, to_highlight: int) -> FilePatch:
         len(hunks) > PATCH_CHARACTERS,
         highlighted(change.path, lines[:to_highlight]),
     )
-
-
-def _readable(text: str) -> str:
-    return printable(text.replace("\r\n", "\n"))
 
 
 def blame_of(project: Project, seq: int, path: str) -> Blame:

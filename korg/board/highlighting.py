@@ -1,12 +1,13 @@
 """Syntax highlighting of a diff, as kinds of text that each dashboard colours its own way."""
 
 from itertools import groupby
+from typing import Any
 
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 
-from korg.board.shapes.contents import Piece
+from korg.board.shapes.ledger import Piece
 
 # Some lexers take far longer than a line's length would suggest.
 _LONGEST_LINE = 300
@@ -33,16 +34,14 @@ def _pieces(line: str, lexer: Lexer) -> list[Piece]:
     code = line[1:]
     if line[:1] not in "+- " or len(code) > _LONGEST_LINE:
         return [("", code)]
-    tokens = (
-        (
-            next((kind for family, kind in _KINDS.items() if is_token_subtype(token, family)), ""),
-            text,
-        )
-        for _, token, text in lexer.get_tokens_unprocessed(f"{code}\n")
-    )
+    tokens = lexer.get_tokens_unprocessed(f"{code}\n")
     pieces = [
-        (kind, "".join(text for _, text in run).removesuffix("\n"))
-        for kind, run in groupby(tokens, key=lambda piece: piece[0])
+        (kind, "".join(text for *_, text in run).removesuffix("\n"))
+        for kind, run in groupby(tokens, key=lambda found: _kind(found[1]))
     ]
     # Some lexers drop or add text, and what is approved must be what would land.
     return pieces if "".join(text for _, text in pieces) == code else [("", code)]
+
+
+def _kind(token: Any) -> str:
+    return next((kind for family, kind in _KINDS.items() if is_token_subtype(token, family)), "")

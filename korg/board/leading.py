@@ -48,8 +48,26 @@ class Campaigns:
 
     def _run(self, launch: Launch, task: str, attended: bool, begun: Future[str]) -> None:
         session = new_session("campaign")
+
+        def run(dispatcher: "Dispatcher") -> "RunReport":
+            from korg.runtime.campaign import run_campaign
+
+            begun.set_result(session)
+            return run_campaign(dispatcher)
+
         try:
-            self._lead(session, launch, task, attended, begun)
+            settings = launch.settings(self._root)
+            order = order_for(self._root, launch, settings, task)
+            with (
+                open_project(self._root) as project,
+                recording(project, settings.snapshot, session, Actor.DASHBOARD) as recorder,
+            ):
+                leader = start_run(recorder, settings, order, launch.limits, attended)
+                with self._lock:
+                    self._leaders[session] = leader
+                    if self._closed:
+                        leader.stopping.set()
+                lead(leader, run, launch.jobs, launch.cluster)
         except BaseException as error:
             if not begun.done():
                 begun.set_exception(error)
@@ -59,25 +77,3 @@ class Campaigns:
         finally:
             with self._lock:
                 self._leaders.pop(session, None)
-
-    def _lead(
-        self, session: str, launch: Launch, task: str, attended: bool, begun: Future[str]
-    ) -> None:
-        from korg.runtime.campaign import run_campaign
-
-        def run(dispatcher: "Dispatcher") -> "RunReport":
-            begun.set_result(session)
-            return run_campaign(dispatcher)
-
-        settings = launch.settings(self._root)
-        order = order_for(self._root, launch, settings, task)
-        with (
-            open_project(self._root) as project,
-            recording(project, settings.snapshot, session, Actor.DASHBOARD) as recorder,
-        ):
-            leader = start_run(recorder, settings, order, launch.limits, attended)
-            with self._lock:
-                self._leaders[session] = leader
-                if self._closed:
-                    leader.stopping.set()
-            lead(leader, run, launch.jobs, launch.cluster)

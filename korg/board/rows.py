@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from korg.board.files import patches_by
-from korg.board.shapes.contents import Detail
-from korg.board.shapes.ledger import Filter, Page, PathStatus, Row
+from korg.board.shapes.ledger import Detail, Filter, Page, PathStatus, Row
 from korg.errors import KorgError
 from korg.history.events import AgentToolCall
 from korg.history.project import Project
@@ -136,9 +136,8 @@ def detail(project: Project, seq: int) -> Detail:
         (patches, more), note = patches_by(project, event), ""
     except KorgError as error:
         patches, more, note = [], 0, one_line(f"The diff cannot be shown. {error.message}")
-    cause = entry.parent and _row_holding(
-        project, None if entry.abandoned else timeline, entry.parent
-    )
+    live = None if entry.abandoned else timeline
+    cause = entry.parent and _row_holding(project, live, entry.parent)
     return Detail(
         _row_of(entry, cause),
         pretty(details.args if entry.tool else details.fields),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.project import Project, project_at
+from korg.ledger.ledger import Ledger
 
 
 class Source:
@@ -31,9 +32,13 @@ class Source:
             )
         return project
 
-    def tip(self) -> int:
+    def ledger(self) -> Ledger | None:
         project = self.find()
-        last = project.ledger.last() if project else None
+        return project.ledger if project else None
+
+    def tip(self) -> int:
+        ledger = self.ledger()
+        last = ledger.last() if ledger else None
         return last.seq if last else 0
 
     def close(self) -> None:

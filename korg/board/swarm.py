@@ -2,15 +2,32 @@
 
 import threading
 import time
-from dataclasses import replace
+from typing import Literal
+
+from msgspec.structs import replace
 
 from korg.board.gates import POINTS_KEPT, drift_series, gates_of
-from korg.board.plans import candidates_of, contract_of, question_of
 from korg.board.priority import give_way
-from korg.board.shapes.swarm import Persona, PersonaState, Point, Series, Swarm, Worker
+from korg.board.shapes.swarm import (
+    Candidate,
+    Contract,
+    Criterion,
+    Opinion,
+    Package,
+    PackageState,
+    Persona,
+    PersonaState,
+    Point,
+    Question,
+    Series,
+    Swarm,
+    Worker,
+)
+from korg.history.control import QUESTIONS
+from korg.history.events import ApprovalRequested, PlannedCriterion, PlannedPackage
 from korg.history.project import Project
 from korg.history.read import describe, short_agent
-from korg.history.sessions import SessionState, WorkerState, catch_up, read_outline
+from korg.history.sessions import RunState, SessionState, WorkerState, catch_up, read_outline
 from korg.text import one_line, printable
 
 PERSONAS = ("captain", "harper", "benjamin", "lucas", "evaluator")
@@ -18,7 +35,8 @@ COUNTING_SECONDS = 0.08
 
 _SESSIONS_KEPT = 8
 _TEXT_CHARACTERS = 2000
-_STATES: dict[str, PersonaState] = {
+# A package has the first of these states that one of its builders has.
+_STATES: dict[str, Literal["working", "done", "interrupted"]] = {
     "working": "working",
     "finished": "done",
     "interrupted": "interrupted",
@@ -54,7 +72,8 @@ class Swarms:
                 del self._states[next(iter(self._states))]
             if counted:
                 return _swarm(state)
-            outline = replace(read_outline(project, session), agents=state.agents)
+            outline = read_outline(project, session)
+            outline.agents = state.agents
             return replace(_swarm(outline), last_seq=state.last_seq, loading=True)
 
 
@@ -100,9 +119,9 @@ def _swarm(state: SessionState) -> Swarm:
         kind=_text(prompt.kind) if prompt else "",
         mode=one_line(run.mode or ""),
         personas=[_persona(name, workers) for name in PERSONAS],
-        contract=contract_of(state, run),
-        candidates=candidates_of(run),
-        pending=[question_of(request) for request in state.pending],
+        contract=_contract(state, run),
+        candidates=_candidates(run),
+        pending=[_question(request) for request in state.pending],
         confined=run.started.confined,
         retries=run.retries,
         progress=Series([Point(*share) for share in run.progress.items()][-POINTS_KEPT:]),
@@ -113,7 +132,7 @@ def _swarm(state: SessionState) -> Swarm:
 def _worker(state: SessionState, worker: WorkerState) -> Worker:
     step, counts = state.open_step_of(worker), worker.counts
     name, doing = one_line(worker.name), str(describe(step)) if step else ""
-    shown = _STATES.get(state.state_of(worker), "failed")
+    shown: PersonaState = _STATES.get(state.state_of(worker), "failed")
     if worker.started is None:
         name, shown = short_agent(worker.name), "working" if step else "idle"
     elif any(request.worker == worker.name for request in state.pending):
@@ -137,3 +156,76 @@ def _persona(name: str, workers: list[Worker]) -> Persona:
 
 def _text(value: str | None) -> str:
     return printable((value or "")[:_TEXT_CHARACTERS])
+
+
+def _contract(state: SessionState, run: RunState) -> Contract | None:
+    contract, best = run.contract, run.best_candidate
+    if contract is None:
+        return None
+    return Contract(
+        contract.event.seq,
+        contract.round,
+        contract.state,
+        printable(contract.feedback),
+        [_package(each, _package_state(state, run, each)) for each in contract.packages],
+        _criteria(contract.criteria, best.criteria if best else None),
+    )
+
+
+def _candidates(run: RunState) -> list[Candidate]:
+    return [
+        Candidate(
+            seq,
+            one_line(each.name or ""),
+            one_line(each.check),
+            len(each.changes) if each.files_changed is None else each.files_changed,
+            each.lines_added or 0,
+            each.lines_removed or 0,
+            seq == run.best,
+            Opinion(said.score, one_line(said.text, 300)) if (said := each.model_opinion) else None,
+        )
+        for seq, each in run.candidates.items()
+    ]
+
+
+def _question(request: ApprovalRequested) -> Question:
+    subject, seq = request.subject, request.event.seq
+    text, amend = QUESTIONS[subject]
+    amend = amend or ""
+    if subject == "plan":
+        proposed = request.contract
+        packages = [_package(each, "pending") for each in proposed.packages] if proposed else []
+        criteria = _criteria(proposed.criteria, None) if proposed else []
+        plan = Contract(seq, request.round or 0, "proposed", "", packages, criteria)
+        return Question(seq, subject, text, "", amend, plan=plan)
+    if subject == "command":
+        note = one_line(f"{request.worker}: {request.reason}")
+        return Question(seq, subject, text, note, amend, command=printable(request.command or ""))
+    warnings = (f"Warning: {each}" for each in request.warnings or [])
+    note = one_line(" ".join([request.caveat or "The check passes.", *warnings]))
+    return Question(seq, subject, text, note, amend, candidate=request.candidate)
+
+
+def _package(package: PlannedPackage, state: PackageState) -> Package:
+    files, after = list(map(one_line, package.files)), list(map(one_line, package.after))
+    task, check = printable(package.task), printable(package.check or "")
+    return Package(one_line(package.id), task, files, after, check, state)
+
+
+def _criteria(
+    planned: list[PlannedCriterion], measured: list[PlannedCriterion] | None
+) -> list[Criterion]:
+    met = {each.text: each.met for each in measured or [] if isinstance(each.met, bool)}
+    return [
+        Criterion(printable(each.text), printable(each.command or ""), met.get(each.text))
+        for each in planned
+    ]
+
+
+def _package_state(state: SessionState, run: RunState, package: PlannedPackage) -> PackageState:
+    # A builder is not told of a package that only repeats the task.
+    prompt = state.latest_prompt
+    name = None if prompt and package.task == prompt.text and not package.files else package.id
+    states = {state.state_of(each) for (built, _), each in run.builders.items() if built == name}
+    found = (shown for stored, shown in _STATES.items() if stored in states)
+    return next(found, "failed" if states else "pending")

@@ -1,8 +1,10 @@
 """Rewinds, redoes, undoes, and makes checkpoints and forks for a dashboard."""
 
 import os
+from collections.abc import Callable
+from typing import NamedTuple
 
-from korg.board.shapes.travel import CheckpointInfo, ForkInfo, RewindPath, RewindPreview, Rewound
+from korg.board.shapes.ledger import CheckpointInfo, ForkInfo, RewindPath, RewindPreview, Rewound
 from korg.errors import KorgError
 from korg.history.events import Actor, CheckpointCreated
 from korg.history.forks import create_fork
@@ -25,27 +27,36 @@ PATHS_SHOWN = 200
 REFS_SHOWN = 10
 
 
-def preview_restore(project: Project, operation: TitledOperation) -> RewindPreview:
-    title, seq = operation.title(project)
-    try:
+class Restore(NamedTuple):
+    """A rewind, redo or undo that can be previewed and applied. Each call plans it afresh."""
+
+    project: Callable[[], Project]
+    operation: Callable[[Project], TitledOperation]
+
+    def preview(self) -> RewindPreview:
+        project = self.project()
+        operation = self.operation(project)
+        title, seq = operation.title(project)
+        try:
+            with session_of(project, operation.session_kind, Actor.DASHBOARD) as recorder:
+                found = preview(recorder, operation)
+        except Conflicted as error:
+            conflicts = [str(conflict) for conflict in error.conflicts[:PATHS_SHOWN]]
+            more = len(error.conflicts) - len(conflicts)
+            return RewindPreview(seq, seq, title, [], more, [error.hint or ""], "", conflicts)
+        groups = found.listed_paths(PATHS_SHOWN).values()
+        shown = (listed for group in groups for listed in group[:PATHS_SHOWN])
+        paths = [_path(listed, found.authors.get(listed.path, [])) for listed in shown]
+        more = sum(map(len, groups)) - len(paths)
+        notes = [note.sentence for note in found.notes(REFS_SHOWN)]
+        return RewindPreview(seq, found.target or seq, title, paths, more, notes, found.digest)
+
+    def apply(self, fingerprint: str | None = None) -> Rewound:
+        project = self.project()
+        operation = self.operation(project)
         with session_of(project, operation.session_kind, Actor.DASHBOARD) as recorder:
-            found = preview(recorder, operation)
-    except Conflicted as error:
-        conflicts = [str(conflict) for conflict in error.conflicts[:PATHS_SHOWN]]
-        more = len(error.conflicts) - len(conflicts)
-        return RewindPreview(seq, seq, title, [], more, [error.hint or ""], "", conflicts)
-    groups = found.listed_paths(PATHS_SHOWN).values()
-    shown = (listed for group in groups for listed in group[:PATHS_SHOWN])
-    paths = [_path(listed, found.authors.get(listed.path, [])) for listed in shown]
-    more = sum(map(len, groups)) - len(paths)
-    notes = [note.sentence for note in found.notes(REFS_SHOWN)]
-    return RewindPreview(seq, found.target or seq, title, paths, more, notes, found.digest)
-
-
-def apply_restore(project: Project, operation: TitledOperation, fingerprint: str | None) -> Rewound:
-    with session_of(project, operation.session_kind, Actor.DASHBOARD) as recorder:
-        event, done = apply(recorder, operation, Actor.DASHBOARD, fingerprint)
-    return Rewound(event.seq, done.target or operation.title(project).seq, len(done.plan.paths))
+            event, done = apply(recorder, operation, Actor.DASHBOARD, fingerprint)
+        return Rewound(event.seq, done.target or operation.title(project).seq, len(done.plan.paths))
 
 
 def _path(listed: ListedPath, authors: list[Author]) -> RewindPath:

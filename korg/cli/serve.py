@@ -4,7 +4,6 @@ import secrets
 import sys
 import threading
 import webbrowser
-from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -45,15 +44,14 @@ def watch(
 ) -> None:
     """Serve until Ctrl-C, which stops this process's campaigns so that they can be resumed."""
     from korg.board.board import Board
-    from korg.board.source import Source
     from korg.loopback import HOST, listen, run
     from korg.serve.app import make_app
 
     root, token = project_root(GLOBAL.repo), secrets.token_urlsafe(32)
     settings_for(root, launch.check)
     # The port comes first: a campaign that nobody can watch must not begin.
-    with listen(port) as listener, Board(root, launch) as board, closing(Source(root)) as source:
-        app = make_app(board, source, token, open_ingest)
+    with listen(port) as listener, Board(root, launch) as board:
+        app = make_app(board, token, open_ingest)
         if task is not None:
             board.start(task)
         elif launch != Launch():

@@ -63,10 +63,14 @@ def _show(launch: Launch, task: str | None, asks: bool) -> "Swarm | None":
         if board.running():
             err.print("Stopping the run…", style="dim")
     swarm = None
-    if session := app.started or started:
+    if session := app.actions.started or started:
         with Board(root) as board:
             swarm = board.swarm(session)
-        out.print(_standing(swarm))
+        if swarm.status == "interrupted":
+            resume = korg_command(f"resume {swarm.session}")
+            out.print(f"The run is interrupted. Go on with: {resume}")
+        else:
+            out.print(one_line(f"{swarm.session} {swarm.status}: {swarm.summary}"))
     if signalled or app.return_code:
         raise typer.Exit(_INTERRUPTED if signalled else KorgError.exit_code)
     return swarm
@@ -92,9 +96,3 @@ async def _run(app: "KorgApp") -> bool:
             loop.remove_signal_handler(number)
             signal.signal(number, lambda *_: None)
     return signalled.is_set()
-
-
-def _standing(swarm: "Swarm") -> str:
-    if swarm.status == "interrupted":
-        return f"The run is interrupted. Go on with: {korg_command(f'resume {swarm.session}')}"
-    return one_line(f"{swarm.session} {swarm.status}: {swarm.summary}")

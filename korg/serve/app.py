@@ -1,6 +1,7 @@
 """Every route, behind the guard. docs/http-and-mcp.md describes them."""
 
 from collections.abc import Callable
+from functools import partial
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -11,50 +12,46 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from korg.board.board import Board
-from korg.board.source import Source
 from korg.errors import KorgError
 from korg.serve.cockpit import CockpitRoutes
+from korg.serve.endpoints import on_error, route
 from korg.serve.guards import INGEST_PATH, Guard
-from korg.serve.inputs import endpoint
 from korg.serve.journal import JournalRoutes
-from korg.serve.replies import on_error
 from korg.serve.standalone import STATIC
 from korg.serve.steering import SteeringRoutes
-from korg.serve.stream import Stream
+from korg.serve.stream import stream_events
 from korg.serve.verifier import verifier_page
-
-_Handlers = dict[str, Callable[..., object]]
 
 _PAGES = ("/", "/cockpit", "/dashboard", "/index.html")
 
 
-def make_app(board: Board, source: Source, token: str, open_ingest: bool) -> ASGIApp:
+def make_app(board: Board, token: str, open_ingest: bool) -> ASGIApp:
     errors = dict.fromkeys((KorgError, HTTPException, OSError, Exception), on_error)
-    app = Starlette(routes=[*_api(board, source), *_pages()], exception_handlers=errors)
+    app = Starlette(routes=[*_api(board), *_pages()], exception_handlers=errors)
     return Guard(app, token, open_ingest)
 
 
-def _api(board: Board, source: Source) -> list[BaseRoute]:
-    journal, cockpit = JournalRoutes(source), CockpitRoutes(board)
-    steering = SteeringRoutes(board, source)
-    reads: _Handlers = {
+def _api(board: Board) -> list[BaseRoute]:
+    journal, cockpit = JournalRoutes(board.source), CockpitRoutes(board)
+    steering = SteeringRoutes(board)
+    reads: dict[str, Callable[..., object]] = {
         "/api/journal": journal.page,
         "/api/blob/{sha256}": journal.blob,
         "/api/capabilities": steering.capabilities,
         "/api/projections/campaign": steering.projection,
         "/api/project": cockpit.project,
         "/api/rows": cockpit.rows,
-        "/api/sessions": cockpit.sessions,
-        "/api/swarm": cockpit.swarm,
-        "/api/chain": cockpit.chain,
-        "/api/detail/{seq}": cockpit.detail,
+        "/api/sessions": board.sessions,
+        "/api/swarm": board.swarm,
+        "/api/chain": board.chain,
+        "/api/detail/{seq}": board.detail,
         "/api/diff": cockpit.diff,
-        "/api/files/{seq}": cockpit.files,
-        "/api/file/{seq}": cockpit.file,
-        "/api/blame/{seq}": cockpit.blame,
-        "/api/checkpoints": cockpit.checkpoints,
+        "/api/files/{seq}": board.files,
+        "/api/file/{seq}": board.file,
+        "/api/blame/{seq}": board.blame,
+        "/api/checkpoints": board.checkpoints,
     }
-    actions: _Handlers = {
+    actions: dict[str, Callable[..., object]] = {
         INGEST_PATH: journal.append,
         "/api/mode": steering.mode,
         "/api/override": steering.override,
@@ -64,14 +61,14 @@ def _api(board: Board, source: Source) -> list[BaseRoute]:
         "/api/rewind": cockpit.rewind,
         "/api/redo": cockpit.redo,
         "/api/undo": cockpit.undo,
-        "/api/checkpoints": cockpit.checkpoint,
+        "/api/checkpoints": board.checkpoint,
         "/api/checkpoints/restore": cockpit.restore,
-        "/api/fork": cockpit.fork,
+        "/api/fork": board.fork,
     }
     return [
-        Route("/api/events", Stream(source).events),
-        *(Route(path, endpoint(read)) for path, read in reads.items()),
-        *(Route(path, endpoint(action), methods=["POST"]) for path, action in actions.items()),
+        Route("/api/events", partial(stream_events, board.source)),
+        *(route("GET", path, read) for path, read in reads.items()),
+        *(route("POST", path, action) for path, action in actions.items()),
     ]
 
 

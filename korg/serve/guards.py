@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from korg.loopback import OWN_HOST
-from korg.serve.replies import HttpError, failure
+from korg.serve.endpoints import HttpError, on_error
 
 INGEST_PATH = "/api/agent/tool-call"
 
@@ -44,11 +44,11 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        app = self.app
+        app, request = self.app, Request(scope)
         try:
-            self._admit(Request(scope))
+            self._admit(request)
         except HttpError as error:
-            app = failure(error)
+            app = await on_error(request, error)
         await app(scope, receive, send_with_headers)
 
     def _admit(self, request: Request) -> None:

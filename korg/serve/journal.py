@@ -16,7 +16,7 @@ from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json, canonical
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.serve.replies import HttpError
+from korg.serve.endpoints import HttpError
 from korg.settings import load_settings
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
@@ -29,10 +29,6 @@ class Paging(Struct):
     after: Count | None = None
     before: Count = MAX_SAFE_INTEGER
     limit: Limit = 100
-
-
-class BlobName(Struct):
-    sha256: str
 
 
 class JournalRoutes:
@@ -49,24 +45,24 @@ class JournalRoutes:
             return {"seq_id": ingest(project, settings, given, Actor.API)}
 
     def page(self, given: Paging) -> Response:
-        project, cause = self._source.find(), given.triggered_by
-        events = _page(project.ledger, given) if project else []
-        last = project.ledger.last() if project else None
-        if cause is not None and not (events or (project and _has_children(project.ledger, cause))):
+        ledger, cause = self._source.ledger(), given.triggered_by
+        # Those right after `after` if it is given, else the latest.
+        events = list(islice(_matching(ledger, given), given.limit))
+        if cause is not None and not (events or any(_matching(ledger, Paging(cause, after=0)))):
             raise HttpError(
                 404,
                 f"No event is triggered by {cause}.",
                 "Leave triggered_by out to list every event.",
                 {_FOUND: "false"},
             )
-        lines = [b"// total events: %d" % (last.seq if last else 0)]
-        lines += [canonical(event.envelope) for event in events]
+        lines = [b"// total events: %d" % self._source.tip()]
+        lines += [canonical(event.envelope) for event in sorted(events, key=lambda each: each.seq)]
         return Response(
             b"\n".join(lines) + b"\n", headers={_FOUND: "true"}, media_type="application/x-ndjson"
         )
 
-    def blob(self, given: BlobName) -> Response:
-        name, project = given.sha256, self._source.find()
+    def blob(self, sha256: str) -> Response:
+        name, project = sha256, self._source.find()
         if not re.fullmatch("[0-9a-fA-F]{64}", name):
             hint = "A blob's name is 64 hex digits."
             raise HttpError(400, "That is not a SHA-256.", hint, detail=hint, sha256=name)
@@ -80,17 +76,9 @@ class JournalRoutes:
         return Response(data, media_type="application/octet-stream")
 
 
-def _page(ledger: Ledger, paging: Paging) -> list[Event]:
-    """Oldest first: those right after `after` if it is given, else the latest."""
-    events = _matching(ledger, paging)
-    return sorted(islice(events, paging.limit), key=lambda event: event.seq)
-
-
-def _has_children(ledger: Ledger, seq: int) -> bool:
-    return any(_matching(ledger, Paging(seq, after=0)))
-
-
-def _matching(ledger: Ledger, paging: Paging) -> Iterator[Event]:
+def _matching(ledger: Ledger | None, paging: Paging) -> Iterator[Event]:
+    if ledger is None:
+        return iter(())
     after, through, backwards = paging.after or 0, paging.before - 1, paging.after is None
     if paging.triggered_by is None:
         return ledger.find(after=after, through=through, newest_first=backwards)

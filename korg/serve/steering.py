@@ -10,15 +10,13 @@ from starlette.responses import Response
 
 from korg.board.board import Board
 from korg.board.shapes.swarm import Question, Swarm
-from korg.board.source import Source
 from korg.errors import KorgError, Refusal
 from korg.history.control import owner_id
 from korg.history.events import ModeSwitched, RunStarted
 from korg.history.project import is_running
 from korg.history.record import Count
 from korg.ledger.canonical import Json
-from korg.serve.cockpit import Action
-from korg.serve.replies import HttpError
+from korg.serve.endpoints import HttpError
 
 _SWITCHES_SHOWN = 100
 _CHOICES = {"Approve": "approve", "Force": "approve", "Reject": "reject"}
@@ -37,18 +35,14 @@ class ModeName(Struct):
     mode: str
 
 
-class Abort(Action):
-    session: str | None = None
-
-
-class Override(Action):
+class Override(Struct, forbid_unknown_fields=True):
     criteria: list[str] | None = field(default=None, name="Override")
     rewind: Count | None = field(default=None, name="Rewind")
 
 
 class SteeringRoutes:
-    def __init__(self, board: Board, source: Source) -> None:
-        self._board, self._source = board, source
+    def __init__(self, board: Board) -> None:
+        self._board, self._source = board, board.source
 
     def mode(self, given: ModeName) -> Json:
         try:
@@ -95,14 +89,14 @@ class SteeringRoutes:
             case Override(criteria=list(criteria), rewind=None):
                 self._board.decide(self._question().seq, "amend", "\n".join(criteria))
             case Override(criteria=None, rewind=int(seq)):
-                self._board.rewind(seq)
+                self._board.rewind(seq).apply()
             case _:
                 raise KorgError("Give one of Override and Rewind.", 'For example: {"Rewind": 7}')
         return Response()
 
-    def abort(self, given: Abort) -> Json:
+    def abort(self, session: str | None = None) -> Json:
         try:
-            return {"status": "aborted", "session_id": self._board.abort(given.session)}
+            return {"status": "aborted", "session_id": self._board.abort(session)}
         except Refusal as error:
             raise HttpError(404, error.message, error.hint) from None
 

@@ -19,8 +19,7 @@ from korg.board.source import Source
 from korg.history.record import Count
 from korg.ledger.canonical import canonical
 from korg.ledger.ledger import Ledger
-from korg.serve.inputs import converted, parameters
-from korg.serve.replies import HttpError
+from korg.serve.endpoints import HttpError, converted, parameters
 
 KEEP_ALIVE_SECONDS = 10
 
@@ -32,37 +31,33 @@ class Cursor(Struct):
     after: Count | None = None
 
 
-class Stream:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+async def stream_events(source: Source, request: Request) -> Response:
+    after = parameters(request, Cursor).after
+    # A browser that reconnects sends its first URL again, so the header wins.
+    if last := request.headers.get("last-event-id"):
+        after = converted({"after": last}, Cursor, strict=False).after
+    tip = await run_in_threadpool(source.tip)
+    if after is not None and after > tip:
+        raise HttpError(
+            400,
+            f"There is no event {after}; the ledger ends at {tip}.",
+            "The id is from another ledger. Start again with ?after=0.",
+        )
+    frames = _follow(source, tip if after is None else after)
+    return EventSourceResponse(frames, ping=KEEP_ALIVE_SECONDS, sep="\n")
 
-    async def events(self, request: Request) -> Response:
-        after = parameters(request, Cursor).after
-        # A browser that reconnects sends its first URL again, so the header wins.
-        if last := request.headers.get("last-event-id"):
-            after = converted({"after": last}, Cursor, strict=False).after
-        tip = await run_in_threadpool(self._source.tip)
-        if after is not None and after > tip:
-            raise HttpError(
-                400,
-                f"There is no event {after}; the ledger ends at {tip}.",
-                "The id is from another ledger. Start again with ?after=0.",
-            )
-        frames = self._follow(tip if after is None else after)
-        return EventSourceResponse(frames, ping=KEEP_ALIVE_SECONDS, sep="\n")
 
-    async def _follow(self, after: int) -> AsyncIterator[bytes]:
-        while (project := await run_in_threadpool(self._source.find)) is None:
+async def _follow(source: Source, after: int) -> AsyncIterator[bytes]:
+    while (ledger := await run_in_threadpool(source.ledger)) is None:
+        await asyncio.sleep(_POLL_SECONDS)
+    while True:
+        # Taken before the read, so that a line added during it is not waited for.
+        seen = _mark(ledger)
+        frames, after = await run_in_threadpool(_page, ledger, after)
+        if frames:
+            yield frames
+        while not frames and _mark(ledger) == seen:
             await asyncio.sleep(_POLL_SECONDS)
-        ledger = project.ledger
-        while True:
-            # Taken before the read, so that a line added during it is not waited for.
-            seen = _mark(ledger)
-            frames, after = await run_in_threadpool(_page, ledger, after)
-            if frames:
-                yield frames
-            while not frames and _mark(ledger) == seen:
-                await asyncio.sleep(_POLL_SECONDS)
 
 
 def _page(ledger: Ledger, after: int) -> tuple[bytes, int]:

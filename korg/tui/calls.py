@@ -3,15 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from textual.app import App
 
 from korg.errors import KorgError
 from korg.text import printable
-from korg.tui.dialogs.dialog import LineDialog
-
-T = TypeVar("T")
 
 EXPECTED = (KorgError, OSError)
 
@@ -24,19 +21,6 @@ def explain(error: Exception) -> str:
 
 def report(app: App[Any], error: Exception) -> None:
     app.notify(explain(error), severity="error", timeout=10, markup=False)
-
-
-async def ask_until_done(
-    app: App[Any], title: str, note: str, verb: str, use: Callable[[str], T]
-) -> T | None:
-    """Ask for a line, and `use` it. If that fails, say why and ask again with what was typed."""
-    dialog = LineDialog(title, note, verb)
-    while typed := await app.push_screen_wait(dialog):
-        try:
-            return await asyncio.to_thread(use, typed)
-        except EXPECTED as error:
-            dialog = LineDialog(title, explain(error), verb, typed)
-    return None
 
 
 class Refresher:

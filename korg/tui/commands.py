@@ -1,12 +1,12 @@
 """The dashboard's commands, which the keys, the footer, the palette and the list of keys share."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from textual.app import ComposeResult
+from textual.app import App
 from textual.binding import Binding
 from textual.content import Content
 
-from korg.tui.dialogs.dialog import Dialog, buttons, page
 from korg.tui.words import BUSY, muted
 
 
@@ -14,23 +14,26 @@ def _command(key: str, action: str, label: str, help: str, *, show: bool = False
     return Binding(key, action, label, show=show, tooltip=help)
 
 
+def _change(key: str, name: str, label: str, help: str, *, show: bool = False) -> Binding:
+    """A command that the app runs one at a time, because it asks first and may change something."""
+    return _command(key, f"app.do({name!r})", label, help, show=show)
+
+
 COMMANDS = [
-    _command("a", "app.answer", "Answer", "Approve, reject or amend what a run asks", show=True),
-    _command("n", "app.new_task", "New task", "Start a campaign", show=True),
-    _command("x", "app.abort", "Abort", "Stop the run that is shown", show=True),
+    _change("a", "answer", "Answer", "Approve, reject or amend what a run asks", show=True),
+    _change("n", "new_task", "New task", "Start a campaign", show=True),
+    _change("x", "abort", "Abort", "Stop the run that is shown", show=True),
     _command("slash", "search", "Search", "Find text in the events", show=True),
     _command("f", "filter", "Filter", "Only file changes, only failures, or all", show=True),
     _command("s", "sessions", "Session", "Pick the session to show", show=True),
     _command("b", "abandoned", "Abandoned", "Show or hide what a rewind left behind"),
-    _command("r", "app.rewind", "Rewind", "Preview going back to the selected event", show=True),
-    _command("R", "app.redo", "Redo", "Preview taking the last rewind or undo back"),
-    _command("u", "app.undo", "Undo", "Preview reversing only the selected step", show=True),
-    _command(
-        "U", "app.undo_session", "Undo session", "Preview reversing every step of its session"
-    ),
-    _command("C", "app.checkpoints", "Checkpoints", "Name this event, or restore one", show=True),
-    _command("F", "app.fork", "Fork", "Make a new folder as it was at this event", show=True),
-    _command("B", "app.blame", "Blame", "See which event wrote each line of a file", show=True),
+    _change("r", "rewind", "Rewind", "Preview going back to the selected event", show=True),
+    _change("R", "redo", "Redo", "Preview taking the last rewind or undo back"),
+    _change("u", "undo", "Undo", "Preview reversing only the selected step", show=True),
+    _change("U", "undo_session", "Undo session", "Preview reversing every step of its session"),
+    _change("C", "checkpoints", "Checkpoints", "Name this event, or restore one", show=True),
+    _change("F", "fork", "Fork", "Make a new folder as it was at this event", show=True),
+    _change("B", "blame", "Blame", "See which event wrote each line of a file", show=True),
     _command("v", "chain", "Verification", "See what the check of the chain found"),
     _command("z", "zoom", "Zoom", "Give the whole screen to the focused pane"),
     _command("t", "app.switch_theme", "Light or dark", "Switch the theme"),
@@ -38,9 +41,8 @@ COMMANDS = [
     _command("q", "app.quit", "Quit", "Leave; it asks first if that stops a run", show=True),
 ]
 
-# A narrow footer has no room for these.
-WIDE_ONLY = {"sessions", "app.checkpoints", "app.fork", "app.blame"}
-
+# A narrow footer has no room for these keys.
+WIDE_ONLY = {"s", "C", "F", "B"}
 
 _MOVING = [
     ("↑↓ jk", "Move", "Moving up stops following; End follows again"),
@@ -49,17 +51,7 @@ _MOVING = [
 ]
 
 
-class KeysDialog(Dialog[None]):
-    """Lists the keys."""
-
-    def __init__(self) -> None:
-        super().__init__("Keys")
-
-    def body(self) -> ComposeResult:
-        yield page(self._lines)
-        yield buttons(("esc", "Close", "close"))
-
-    def _lines(self, width: int) -> Iterator[Content]:
-        commands = [(self.app.get_key_display(c), c.description, c.tooltip) for c in COMMANDS]
-        for key, label, help in _MOVING + commands:
-            yield Content.assemble((f"{key:<7}", f"bold {BUSY}"), f"{label:<15}", muted(help))
+def key_lines(app: App[Any], width: int) -> Iterator[Content]:
+    commands = [(app.get_key_display(c), c.description, c.tooltip) for c in COMMANDS]
+    for key, label, help in _MOVING + commands:
+        yield Content.assemble((f"{key:<7}", f"bold {BUSY}"), f"{label:<15}", muted(help))

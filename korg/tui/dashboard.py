@@ -2,10 +2,11 @@
 
 import asyncio
 from asyncio import to_thread
-from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import ClassVar
 
+from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import ActiveBinding, Binding, BindingType
 from textual.containers import Horizontal, Vertical
@@ -16,12 +17,13 @@ from korg.board import Board
 from korg.board.shapes.ledger import Chain, Filter
 from korg.board.shapes.swarm import Swarm
 from korg.tui.calls import EXPECTED, Refresher, explain, report
-from korg.tui.commands import COMMANDS, WIDE_ONLY, KeysDialog
+from korg.tui.commands import COMMANDS, WIDE_ONLY, key_lines
 from korg.tui.detail import DetailPane, detail_text
-from korg.tui.dialogs.question import QuestionDialog
-from korg.tui.dialogs.sessions import SessionsDialog
+from korg.tui.dialogs.approvals import QuestionDialog
+from korg.tui.dialogs.dialog import CLOSE, TextDialog
+from korg.tui.dialogs.pickers import sessions_dialog
 from korg.tui.gauges import Gauges
-from korg.tui.header import Banner, ChainDialog, Header
+from korg.tui.header import Banner, Header, chain_lines
 from korg.tui.ledger import LedgerPane
 from korg.tui.swarm import GatesPane, SwarmPane
 
@@ -73,7 +75,7 @@ class Dashboard(Screen[None]):
         """What the footer shows."""
         hidden = WIDE_ONLY if self.app.size.width < _WIDE else set()
         active = super().active_bindings
-        return {key: each for key, each in active.items() if each.binding.action not in hidden}
+        return {key: each for key, each in active.items() if key not in hidden}
 
     def on_resize(self) -> None:
         self.refresh_bindings()
@@ -105,10 +107,10 @@ class Dashboard(Screen[None]):
         self.run_worker(self._pick_session(), group="sessions", exclusive=True)
 
     def action_chain(self) -> None:
-        self.app.push_screen(ChainDialog(self.chain))
+        self.app.push_screen(TextDialog("The chain", partial(chain_lines, self.chain), CLOSE))
 
     def action_keys(self) -> None:
-        self.app.push_screen(KeysDialog())
+        self.app.push_screen(TextDialog("Keys", partial(key_lines, self.app), CLOSE))
 
     def action_open_event(self) -> None:
         self.minimize()
@@ -133,11 +135,11 @@ class Dashboard(Screen[None]):
         try:
             sessions = await to_thread(self._board.sessions)
         except EXPECTED as error:
-            return report(self.app, error)
-        dialog = SessionsDialog(sessions, self.ledger.filter.session)
+            report(self.app, error)
+            return
+        dialog = sessions_dialog(sessions, self.ledger.filter.session)
         if (picked := await self.app.push_screen_wait(dialog)) is not None:
             self.narrow(replace(self.ledger.filter, session=picked or None))
-        return None
 
     async def _follow(self) -> None:
         seen, due = 0, 0.0
@@ -165,7 +167,7 @@ class Dashboard(Screen[None]):
             self._swarms.request()
         asking = self.app.screen
         if isinstance(asking, QuestionDialog) and not self.is_pending(asking.question.seq):
-            asking.action_close()
+            asking.action_choose("close")
             self.notify("That question is no longer open.")
 
     def is_pending(self, seq: int) -> bool:

@@ -6,8 +6,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Static
 
-from korg.board.shapes.contents import Detail, FilePatch
-from korg.board.shapes.ledger import Row
+from korg.board.shapes.ledger import Detail, FilePatch, Row
 from korg.ledger.events import INFERENCE
 from korg.text import count, local_time
 from korg.tui.pane import Scroller

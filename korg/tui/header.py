@@ -1,8 +1,7 @@
-"""The lines at the top of the dashboard, and the dialog that the chain's verdict opens."""
+"""The lines at the top of the dashboard, and the details of the chain's verdict."""
 
 from collections.abc import Iterator
 
-from textual.app import ComposeResult
 from textual.content import Content
 from textual.reactive import reactive
 from textual.widget import Widget
@@ -10,7 +9,6 @@ from textual.widget import Widget
 from korg.board.shapes.ledger import Chain
 from korg.board.shapes.swarm import Question, Swarm
 from korg.text import count, one_line
-from korg.tui.dialogs.dialog import Dialog, buttons, page
 from korg.tui.words import BAD, BLANK, BUSY, hanging, heading, mark, muted, spread
 
 
@@ -73,29 +71,18 @@ class Banner(Widget):
         )
 
     async def on_click(self) -> None:
-        await self.run_action("app.answer")
+        await self.run_action("app.do('answer')")
 
 
-class ChainDialog(Dialog[None]):
-    """Shows what the verification of the chain found."""
-
-    def __init__(self, chain: Chain) -> None:
-        super().__init__("The chain")
-        self._chain = chain
-
-    def body(self) -> ComposeResult:
-        yield page(self._lines)
-        yield buttons(("esc", "Close", "close"))
-
-    def _lines(self, width: int) -> Iterator[Content]:
-        chain = self._chain
-        if not chain.problems:
-            yield _verdict(chain)
-        for problem in chain.problems:
-            yield hanging(mark("invalid"), Content(problem), width)
-        if chain.signers:
-            yield BLANK
-            yield heading("Signed by")
-            yield from map(Content, chain.signers)
+def chain_lines(chain: Chain, width: int) -> Iterator[Content]:
+    """What the verification of the chain found."""
+    if not chain.problems:
+        yield _verdict(chain)
+    for problem in chain.problems:
+        yield hanging(mark("invalid"), Content(problem), width)
+    if chain.signers:
         yield BLANK
-        yield muted("`korg verify` gives the full verdict.")
+        yield heading("Signed by")
+        yield from map(Content, chain.signers)
+    yield BLANK
+    yield muted("`korg verify` gives the full verdict.")

@@ -1,8 +1,8 @@
 """The ledger's pane: its filter, its search box, and the pages of rows that it has loaded."""
 
 from asyncio import to_thread
-from dataclasses import replace
 
+from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content

@@ -39,3 +39,9 @@ class Scroller(VerticalScroll):
         Binding("j", "scroll_down", "Scroll down", show=False),
         Binding("k", "scroll_up", "Scroll up", show=False),
     ]
+
+
+class TextPane(Scroller):
+    def __init__(self) -> None:
+        self.lines = Fitted()
+        super().__init__(self.lines)

@@ -2,18 +2,21 @@
 
 from typing import ClassVar
 
-from textual import events
+from textual import events, on
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
+from textual.scrollbar import ScrollTo, ScrollUp
 from textual.strip import Strip
 from textual.visual import Visual
 
 from korg.board.shapes.ledger import Page, Row
-from korg.tui.rows import row_line
-from korg.tui.words import BLANK
+from korg.history.events import ApprovalRequested, FilesChanged, Gap, LedgerRewind, WorkerFinished
+from korg.ledger.events import INFERENCE, PROMPT
+from korg.text import count, local_time
+from korg.tui.words import BAD, BLANK, BUSY, MUTED, WARN, flag, muted, signed, spread
 
 _LOAD_WITHIN = 10
 
@@ -128,15 +131,9 @@ class Stream(ScrollView, can_focus=True):
         super().watch_scroll_y(old_value, new_value)
         self._want_older()
 
-    def on_mouse_scroll_up(self) -> None:
-        self._stop_following()
-
-    def on_scroll_up(self) -> None:
-        self._stop_following()
-
-    def on_scroll_to(self) -> None:
-        self._stop_following()
-
+    @on(events.MouseScrollUp)
+    @on(ScrollUp)
+    @on(ScrollTo)
     def _stop_following(self) -> None:
         if self.max_scroll_y:
             self.following = False
@@ -168,3 +165,50 @@ def _nearest(rows: list[Row], seq: int) -> int:
         key=lambda index: 0 if rows[index].started == seq else abs(rows[index].seq - seq),
         default=0,
     )
+
+
+_ROOMY = 72
+_ACTIONS = {
+    PROMPT: "bold $text-accent",
+    INFERENCE: BUSY,
+    LedgerRewind.TYPE: f"bold {WARN}",
+    Gap.TYPE: f"bold {BAD}",
+    FilesChanged.TYPE: "italic",
+    ApprovalRequested.TYPE: f"bold {WARN}",
+    WorkerFinished.TYPE: MUTED,
+}
+
+
+def row_line(row: Row, digits: int, width: int) -> Content:
+    """The description gives way, the marks at the right never do."""
+    roomy = width >= _ROOMY
+    # A persona is named where its worker starts, and a prompt is the user's.
+    names_agent = row.agent not in ("", row.action) and not row.persona and row.tool != PROMPT
+    left = Content.assemble(
+        (f"{row.seq:>{digits}} ", MUTED),
+        (f"{local_time(row.time, '%H:%M:%S'):8} " if roomy else "", MUTED),
+        (row.lines, f"{MUTED} 60%"),
+        (f"{row.agent} " if names_agent else "", "$text-secondary"),
+        (row.action, _ACTIONS.get(row.tool or row.type, "bold")),
+        (f" {row.detail}", MUTED if row.tool == INFERENCE else ""),
+    )
+    names = Content(" ").join(map(flag, row.checkpoints)).truncate(width // 3, ellipsis=True)
+    marks = [names, _trouble(row), _changes(row, width // 3), muted("abandoned" * row.abandoned)]
+    if row.abandoned:
+        left = left.stylize(f"strike {MUTED}", digits + 1)
+    return spread(left, Content(" ").join(filter(None, marks)), width)
+
+
+def _trouble(row: Row) -> Content:
+    if row.failed:
+        return Content.styled(f"✗ {row.trouble}".rstrip(), BAD)
+    return Content.styled(row.trouble, WARN)
+
+
+def _changes(row: Row, width: int) -> Content:
+    if not row.changes:
+        return BLANK
+    named = Content(" ").join(signed(change.status, change.path) for change in row.changes)
+    if named.cell_length <= width and row.changed <= len(row.changes):
+        return named
+    return Content.styled(count(row.changed, "file"), WARN)

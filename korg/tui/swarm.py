@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from textual.app import ComposeResult
 from textual.content import Content
 
-from korg.board.shapes.swarm import Candidate, Gate, Persona, Swarm, Worker
+from korg.board.shapes.swarm import Candidate, Contract, Gate, Persona, Swarm, Worker
 from korg.text import count
-from korg.tui.pane import Fitted, Scroller
-from korg.tui.plan import plan_lines
+from korg.tui.pane import TextPane
 from korg.tui.words import (
     BLANK,
     MUTED,
@@ -25,18 +23,15 @@ from korg.tui.words import (
 _ROOMY = 34
 
 
-class SwarmPane(Scroller):
+class SwarmPane(TextPane):
     BORDER_TITLE = "Swarm"
-
-    def compose(self) -> ComposeResult:
-        yield Fitted()
 
     def show(self, swarm: Swarm) -> None:
         self.border_title = Content(f"Swarm · {swarm.mode}" if swarm.mode else "Swarm")
         spent = [count(swarm.steps, "step")] if swarm.steps else []
         spent += [f"{short_number(swarm.tokens)} tok"] if swarm.tokens else []
         self.border_subtitle = "counting…" if swarm.loading else " · ".join(spent)
-        self.query_one(Fitted).show(partial(_lines, swarm))
+        self.lines.show(partial(_lines, swarm))
 
 
 def _lines(swarm: Swarm, width: int) -> Iterator[Content]:
@@ -80,16 +75,13 @@ def _candidate(candidate: Candidate, width: int) -> Content:
     return spread(left, line_counts(candidate.lines_added, candidate.lines_removed), width)
 
 
-class GatesPane(Scroller):
+class GatesPane(TextPane):
     """Shows what stands between a change and the user's folder."""
 
     BORDER_TITLE = "Gates"
 
-    def compose(self) -> ComposeResult:
-        yield Fitted()
-
     def show(self, gates: list[Gate]) -> None:
-        self.query_one(Fitted).show(partial(_gate_lines, gates))
+        self.lines.show(partial(_gate_lines, gates))
 
 
 def _gate_lines(gates: list[Gate], width: int) -> Iterator[Content]:
@@ -98,3 +90,35 @@ def _gate_lines(gates: list[Gate], width: int) -> Iterator[Content]:
     for gate in gates:
         lead = mark(gate.state) + f"{gate.name:<9} "
         yield hanging(lead, muted(gate.text), width)
+
+
+_MET = {True: "passed", False: "failed", None: "none"}
+_INDENT = Content("  ")
+
+
+def plan_lines(contract: Contract, width: int, *, whole: bool) -> Iterator[Content]:
+    """`whole` adds each file and command, which whoever approves the plan must see."""
+    yield heading("Plan", contract.state.replace("_", " "))
+    for package in contract.packages:
+        text = Content.assemble((package.id, "bold"), " ", package.task)
+        yield hanging(mark(package.state), text, width)
+        for label, names in (("in", package.files), ("after", package.after)):
+            if whole and names:
+                yield hanging(_INDENT, muted(f"{label} {', '.join(names)}"), width)
+        if whole and package.check:
+            yield _command(package.check, width)
+    if contract.criteria:
+        yield BLANK
+        yield heading("Done when")
+    for criterion in contract.criteria:
+        yield hanging(mark(_MET[criterion.met]), Content(criterion.text), width)
+        if whole and criterion.command:
+            yield _command(criterion.command, width)
+    if whole and contract.feedback:
+        yield BLANK
+        yield heading("Feedback", "" if contract.state == "amended" else "a model's opinion")
+        yield hanging(_INDENT, Content(contract.feedback), width)
+
+
+def _command(command: str, width: int) -> Content:
+    return hanging(Content.styled("  $ ", MUTED), Content.styled(command, "$text-secondary"), width)

@@ -1,9 +1,11 @@
 """korg's two themes. Panes name only a theme's variables, so Textual's own themes work too."""
 
+from typing import Any
+
 from textual.theme import Theme
 
 
-def _theme(name: str, *, dark: bool, muted: str, line: str, **colours: str) -> Theme:
+def _theme(name: str, *, dark: bool, muted: str, line: str, **colours: Any) -> Theme:
     # Textual would tint these for contrast, which the colours below already have.
     texts = ("primary", "secondary", "accent", "success", "warning", "error")
     variables = {f"text-{role}": colours[role] for role in texts} | {
@@ -15,21 +17,7 @@ def _theme(name: str, *, dark: bool, muted: str, line: str, **colours: str) -> T
         "footer-background": colours["panel"],
         "footer-key-foreground": colours["primary"],
     }
-    return Theme(
-        name,
-        dark=dark,
-        variables=variables,
-        primary=colours["primary"],
-        secondary=colours["secondary"],
-        accent=colours["accent"],
-        success=colours["success"],
-        warning=colours["warning"],
-        error=colours["error"],
-        foreground=colours["foreground"],
-        background=colours["background"],
-        surface=colours["surface"],
-        panel=colours["panel"],
-    )
+    return Theme(name, dark=dark, variables=variables, **colours)
 
 
 DARK = _theme(

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from korg.board import verifier
 from korg.history.project.projects import project_at
 from korg.history.proof.verification import verify_project
+from korg.ledger.reading import line_entry
 from tests.support.boards import captured_session
 from tests.support.histories import call, session
 from tests.support.projects import eventually, ledger_path
@@ -89,8 +89,10 @@ def test_a_change_to_a_verified_ledger_is_judged_as_korg_verify_does(board, fold
 
 
 def test_each_event_is_checked_once_and_none_is_valid_before_that(board, folder, monkeypatch):
-    checked, real = [], verifier.line_entry
-    monkeypatch.setattr(verifier, "line_entry", lambda *line: checked.append(line) or real(*line))
+    checked, real = [], line_entry
+    monkeypatch.setattr(
+        "korg.board.chain.line_entry", lambda *line: checked.append(line) or real(*line)
+    )
     with session(folder) as recorder:
         for _ in range(10):
             event = call(recorder, "Bash")

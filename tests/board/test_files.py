@@ -63,7 +63,7 @@ def test_what_is_long_is_cut_and_says_so(board, folder, monkeypatch):
 def test_a_rewind_does_what_its_preview_said_and_a_redo_takes_it_back(board, folder):
     captured = captured_session(folder)
     write(folder, {"mine.txt": "by hand\n"})
-    tip, preview = board.tip(), board.preview(captured.edit, before=True)
+    tip, preview = board.tip(), board.rewind(captured.edit, before=True).preview()
     assert board.tip() == tip
     assert [(p.path, p.verb, p.authors, p.warning) for p in preview.paths] == [
         ("mine.txt", "delete", ["no agent"], True),
@@ -71,19 +71,21 @@ def test_a_rewind_does_what_its_preview_said_and_a_redo_takes_it_back(board, fol
     ]
     write(folder, {"mine.txt": "edited again\n"})
     with pytest.raises(Refusal, match="changed after the preview"):
-        board.rewind(captured.edit, True, preview.fingerprint)
-    done = board.rewind(captured.edit, True, board.preview(captured.edit, True).fingerprint)
+        board.rewind(captured.edit, True).apply(preview.fingerprint)
+    done = board.rewind(captured.edit, True).apply(
+        board.rewind(captured.edit, True).preview().fingerprint
+    )
     assert (done.restored, list(folder.iterdir())) == (2, [])
     assert captured.edit not in [row.seq for row in board.rows().rows]
     assert captured.edit in [r.seq for r in board.rows(Filter(abandoned=True)).rows if r.abandoned]
-    board.redo(board.preview_redo().fingerprint)
+    board.redo().apply(board.redo().preview().fingerprint)
     assert (folder / "mine.txt").read_text() == "edited again\n"
     with pytest.raises(Refusal, match="no rewind"):
-        board.preview_redo()
+        board.redo().preview()
 
 
 def test_the_step_that_broke_the_settings_can_be_rewound(board, folder):
     with session(folder) as recorder:
         step = edit(recorder, {"korg.toml": "[broken"})
-    board.rewind(step.seq, before=True)
+    board.rewind(step.seq, before=True).apply()
     assert not (folder / "korg.toml").exists()

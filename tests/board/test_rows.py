@@ -1,7 +1,7 @@
 import shutil
-from dataclasses import asdict
 
 import pytest
+from msgspec import to_builtins
 
 from korg.board import rows
 from korg.board.shapes.ledger import Filter, Page
@@ -11,7 +11,7 @@ from korg.history.record.calls import Call, EventContext
 from korg.text import printable
 from tests.support.boards import captured_session, recorded_campaign
 from tests.support.histories import AGENT, call, session
-from tests.support.projects import ledger_path, recorded
+from tests.support.projects import ledger_path
 
 
 def seqs(page):
@@ -38,7 +38,7 @@ def all_pages(board, wanted, limit):
 def test_reading_a_folder_without_history_creates_nothing_and_notices_when_it_begins(
     board, folder, home
 ):
-    assert (board.tip(), board.events(), board.rows(), board.sessions()) == (0, [], Page(), [])
+    assert (board.tip(), board.rows(), board.sessions()) == (0, Page(), [])
     assert (board.chain().state, board.swarm().session) == ("empty", None)
     assert board.capabilities().mode == "balanced"
     with pytest.raises(KorgError, match="recorded nothing"):
@@ -46,7 +46,6 @@ def test_reading_a_folder_without_history_creates_nothing_and_notices_when_it_be
     assert not [*home.iterdir(), *folder.iterdir()]
     captured = captured_session(folder)
     assert board.tip() == captured.hostile
-    assert board.events(2, 3) == recorded()[2:5]
 
 
 def test_a_history_that_is_detached_gives_way_to_the_new_one(board, folder):
@@ -93,7 +92,7 @@ def test_a_search_reads_blobs_and_goes_on_where_its_time_ran_out(board, folder, 
     assert all_pages(board, Filter(text="needle"), 200) == [found.seq]
 
 
-def test_sessions_are_listed_newest_first_with_their_status(board, folder):
+def test_sessions_are_listed_newest_first_with_their_status(board, folder, monkeypatch):
     recorded_campaign(folder), captured_session(folder)
     with session(folder, "live") as recorder:
         call(recorder, "Bash", {"command": "make"})
@@ -102,7 +101,8 @@ def test_sessions_are_listed_newest_first_with_their_status(board, folder):
             ("claude-1", "Write down what we learned", "idle"),
             ("campaign-1", "Fix add in calc.py and document it", "succeeded"),
         ]
-    assert len(board.sessions(2)) == 2
+    monkeypatch.setattr("korg.board.board.SESSIONS_SHOWN", 2)
+    assert len(board.sessions()) == 2
 
 
 def test_foreign_text_and_odd_values_come_out_printable(board, folder):
@@ -117,7 +117,7 @@ def test_foreign_text_and_odd_values_come_out_printable(board, folder):
     views = [listed, board.rows(Filter(listed.session)), board.swarm(listed.session)]
     assert (len(views[1].rows), views[2].steps, views[2].model_calls) == (4, 1, 1)
     views += [board.detail(row.seq) for row in views[1].rows]
-    texts = list(strings([*map(asdict, views)]))
+    texts = list(strings(to_builtins(views)))
     assert r"\x1b[2J\u202e" in texts
     assert texts == [printable(text) for text in texts]
 

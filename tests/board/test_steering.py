@@ -4,6 +4,7 @@ import pytest
 
 from korg.board import Board, Launch
 from korg.errors import KorgError, Refusal
+from korg.history.events import Actor
 from tests.support.boards import staged
 from tests.support.folders import write
 from tests.support.model_server import ModelServer
@@ -23,7 +24,7 @@ def test_only_a_pending_question_takes_a_fitting_answer(board, folder):
         ]:
             with pytest.raises(KorgError, match=error):
                 board.decide(seq, choice)
-        board.decide(plan.seq, "amend", "Keep it short", "human:web")
+        board.decide(plan.seq, "amend", "Keep it short")
         with pytest.raises(Refusal, match="no longer"):
             board.decide(plan.seq, "reject")
         landing = stage.build()
@@ -34,9 +35,7 @@ def test_only_a_pending_question_takes_a_fitting_answer(board, folder):
         board.decide(landing.seq, "approve")
     with pytest.raises(Refusal, match="No run"):
         board.abort()
-    assert [(d["text"], d["by"]) for d in fields("DecisionMade")] == [
-        ("Keep it short", "human:web")
-    ]
+    assert [(d["text"], d["by"]) for d in fields("DecisionMade")] == [("Keep it short", Actor.USER)]
     assert len(fields("AbortRequested")) == 1
 
 

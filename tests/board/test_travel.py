@@ -18,7 +18,7 @@ from tests.support.travels import FIRST, SECOND, THIRD, edited_poem, poem
 
 def test_an_undo_does_only_what_its_preview_showed_and_redo_takes_it_back(board, folder):
     seqs, file = edited_poem(folder), folder / "poem.txt"
-    stale = board.preview_undo(seqs.third, session=True)
+    stale = board.undo(seqs.third, session=True).preview()
     assert [(p.verb, p.path) for p in stale.paths] == [
         ("delete", "notes.txt"),
         ("revert", "poem.txt"),
@@ -27,26 +27,26 @@ def test_an_undo_does_only_what_its_preview_showed_and_redo_takes_it_back(board,
     write(folder, {"poem.txt": poem(THIRD, SECOND, mine)})
     before = contents(folder)
     with pytest.raises(Refusal, match="changed after the preview"):
-        board.undo(seqs.third, True, stale.fingerprint)
+        board.undo(seqs.third, True).apply(stale.fingerprint)
     assert contents(folder) == before
 
-    fresh = board.preview_undo(seqs.third, session=True)
-    assert board.undo(seqs.third, True, fresh.fingerprint).restored == 2
+    fresh = board.undo(seqs.third, session=True).preview()
+    assert board.undo(seqs.third, True).apply(fresh.fingerprint).restored == 2
     assert file.read_text() == poem(FIRST, SECOND, mine)
-    board.redo(board.preview_redo().fingerprint)
+    board.redo().apply(board.redo().preview().fingerprint)
     assert contents(folder) == before
 
 
 def test_a_conflict_says_where_and_changes_nothing(board, folder):
     seqs = edited_poem(folder)
     before, tip = contents(folder), board.tip()
-    preview = board.preview_undo(seqs.first)
+    preview = board.undo(seqs.first).preview()
     [conflict] = preview.conflicts
     assert conflict.startswith("poem.txt, line 2")
     assert f"event {seqs.third}" in conflict
     for fingerprint in (preview.fingerprint, None):
         with pytest.raises(Refusal, match="conflicts"):
-            board.undo(seqs.first, fingerprint=fingerprint)
+            board.undo(seqs.first).apply(fingerprint)
     assert (contents(folder), board.tip()) == (before, tip)
 
 
@@ -88,7 +88,7 @@ def test_a_view_says_that_its_file_was_forgotten_or_its_snapshot_dropped(board, 
 
     with open_project(folder) as project:
         collect(project, plan_drop(project, 0, Actor.CLI))
-    for view in (board.files, board.diff, board.preview):
+    for view in (board.files, board.diff, lambda seq: board.rewind(seq).preview()):
         with pytest.raises(Refusal, match="dropped"):
             view(seqs.first)
     assert "dropped" in board.detail(seqs.third).note

@@ -6,7 +6,7 @@ import re
 import socket
 from pathlib import Path
 
-from korg.serve.inputs import MAX_BODY_BYTES
+from korg.serve.endpoints import MAX_BODY_BYTES
 from tests.support.projects import recorded
 from tests.support.serving import serving, tool_call
 

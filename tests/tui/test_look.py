@@ -2,15 +2,14 @@
 
 import re
 import time
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from korg.board.highlighting import highlighted
-from korg.board.shapes.contents import Detail, FilePatch
-from korg.board.shapes.ledger import Chain, Page, PathStatus, Row
+from korg.board.shapes.ledger import Chain, Detail, FilePatch, Page, PathStatus, Row
 from korg.board.shapes.swarm import (
     Contract,
     Criterion,

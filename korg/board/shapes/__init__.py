@@ -1,1 +1,1 @@
-"""What a board hands out: plain values, ready for `asdict`, whose text is already printable."""
+"""What a board hands out: plain values, ready for JSON, whose text is already printable."""

@@ -1,8 +1,10 @@
 """A run as a board shows it: who works, on what plan, and what waits for an answer."""
 
-from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
+
+from korg.history.control import Lease
 from korg.history.sessions import Status
 
 PersonaState = Literal["idle", "working", "waiting", "done", "failed", "interrupted"]
@@ -11,8 +13,7 @@ PackageState = Literal["pending", "working", "done", "failed", "interrupted"]
 GateState = Literal["none", "ok", "waiting", "warning", "blocked"]
 
 
-@dataclass(frozen=True)
-class Persona:
+class Persona(Struct, frozen=True):
     name: str
     state: PersonaState = "idle"
     doing: str = ""
@@ -20,8 +21,7 @@ class Persona:
     tokens: int = 0
 
 
-@dataclass(frozen=True)
-class Worker:
+class Worker(Struct, frozen=True):
     """One of a run's workers or, in any other session, an agent, which has no persona."""
 
     name: str
@@ -34,8 +34,7 @@ class Worker:
     tokens: int
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(Struct, frozen=True):
     id: str
     task: str
     files: list[str]
@@ -44,16 +43,14 @@ class Package:
     state: PackageState
 
 
-@dataclass(frozen=True)
-class Criterion:
+class Criterion(Struct, frozen=True):
     text: str
     command: str
     # By the best candidate; None where nothing was measured.
     met: bool | None
 
 
-@dataclass(frozen=True)
-class Contract:
+class Contract(Struct, frozen=True):
     seq: int
     round: int
     # `proposed`, `sent_back`, `agreed`, `as_given` or `amended`.
@@ -63,8 +60,7 @@ class Contract:
     criteria: list[Criterion]
 
 
-@dataclass(frozen=True)
-class Opinion:
+class Opinion(Struct, frozen=True):
     """What a model thinks of a candidate. It is no measurement, and must be labelled so."""
 
     # From 0 to 10.
@@ -72,8 +68,7 @@ class Opinion:
     text: str
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     seq: int
     name: str
     # `passed`, `failed` or `unavailable`.
@@ -85,8 +80,7 @@ class Candidate:
     opinion: Opinion | None = None
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     seq: int
     # `plan`, `command` or `landing`.
     subject: str
@@ -102,8 +96,7 @@ class Question:
     candidate: int | None = None
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(Struct, frozen=True):
     # `policy`, `approvals`, `evaluator` or `drift`.
     name: str
     state: GateState = "none"
@@ -112,24 +105,21 @@ class Gate:
     seq: int | None = None
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Struct, frozen=True):
     seq: int
     value: float
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Struct, frozen=True):
     """The latest points, oldest first. Without data there are none."""
 
-    points: list[Point] = field(default_factory=list)
+    points: list[Point] = []
     # For drift: how the latest point was measured, and the value above which it is flagged.
     measure: str = ""
     threshold: float | None = None
 
 
-@dataclass(frozen=True)
-class Swarm:
+class Swarm(Struct, frozen=True):
     session: str | None = None
     task: str = ""
     # `campaign` or `run-once`; empty if the session is not one of korg's runs.
@@ -139,12 +129,12 @@ class Swarm:
     # How it ended.
     summary: str = ""
     # All five for a run, and none for any other session.
-    personas: list[Persona] = field(default_factory=list)
-    workers: list[Worker] = field(default_factory=list)
+    personas: list[Persona] = []
+    workers: list[Worker] = []
     contract: Contract | None = None
-    candidates: list[Candidate] = field(default_factory=list)
-    pending: list[Question] = field(default_factory=list)
-    gates: list[Gate] = field(default_factory=list)
+    candidates: list[Candidate] = []
+    pending: list[Question] = []
+    gates: list[Gate] = []
     confined: bool | None = None
     denials: int = 0
     tokens: int = 0
@@ -164,18 +154,8 @@ class Swarm:
     loading: bool = False
 
 
-@dataclass(frozen=True)
-class LeaseInfo:
-    name: str
-    session: str
-    # Seconds since the epoch.
-    expires: float
-
-
-@dataclass(frozen=True)
-class Capabilities:
+class Capabilities(Struct, frozen=True):
     # The mode of the running campaign, else that of the next one.
     mode: str
-    modes: list[str]
     states: dict[str, bool]
-    leases: list[LeaseInfo]
+    leases: list[Lease]

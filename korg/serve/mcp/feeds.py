@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from korg.history.events import AgentToolCall
 from korg.ledger.canonical import MAX_SAFE_INTEGER
@@ -15,23 +16,20 @@ class Feed:
     """The events that the index finds by `where`, and `keep` lets through."""
 
     ledger: Ledger | None
-    where: dict[str, str] = field(default_factory=dict)
+    where: dict[str, Any] = field(default_factory=dict)
     keep: Callable[[Event], bool] = lambda event: True
 
     def after(self, cursor: int | None) -> Iterator[Event]:
         """Oldest first."""
-        return self._find(cursor or 0, MAX_SAFE_INTEGER, False)
+        return self._find(after=cursor or 0)
 
     def before(self, cursor: int | None) -> Iterator[Event]:
         """Newest first."""
-        return self._find(0, MAX_SAFE_INTEGER if cursor is None else cursor - 1, True)
+        through = MAX_SAFE_INTEGER if cursor is None else cursor - 1
+        return self._find(through=through, newest_first=True)
 
-    def _find(self, after: int, through: int, newest_first: bool) -> Iterator[Event]:
-        if self.ledger:
-            found = self.ledger.find(
-                after=after, through=through, newest_first=newest_first, **self.where
-            )
-            yield from filter(self.keep, found)
+    def _find(self, **span: Any) -> Iterator[Event]:
+        return filter(self.keep, self.ledger.find(**span, **self.where) if self.ledger else ())
 
 
 def event_named(ledger: Ledger | None, address: Address) -> Event:

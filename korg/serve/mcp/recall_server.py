@@ -4,7 +4,6 @@ import anyio
 import msgspec
 from anyio.to_thread import run_sync
 from mcp import MCPError, types
-from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
@@ -17,15 +16,12 @@ from korg.serve.mcp.wire import explained, schema_of
 def serve_recall(recall_tool: RecallTool) -> None:
     """Until the client closes stdin."""
 
-    async def call_tool(
-        context: ServerRequestContext, params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name != "recall":
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name}.")
         try:
-            text = await run_sync(
-                recall_tool.ask, msgspec.convert(params.arguments or {}, RecallArguments)
-            )
+            given = msgspec.convert(params.arguments or {}, RecallArguments)
+            text = await run_sync(recall_tool.ask, given)
         except msgspec.ValidationError as error:
             raise MCPError(types.INTERNAL_ERROR, f"The arguments are not valid: {error}.") from None
         except (KorgError, OSError) as error:

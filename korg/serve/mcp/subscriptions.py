@@ -42,7 +42,7 @@ class Subscriptions:
         return types.EmptyResult()
 
     async def unsubscribe(
-        self, context: ServerRequestContext, params: types.UnsubscribeRequestParams
+        self, _: object, params: types.UnsubscribeRequestParams
     ) -> types.EmptyResult:
         self._watches.pop((params.uri, None), None)
         return types.EmptyResult()

@@ -8,19 +8,20 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from korg.api import Project
+from korg.board.files import changes_since
 from korg.board.source import Source
 from korg.history.events import Actor, AgentToolCall
 from korg.history.proof import verify_project
-from korg.history.read import changes_between, interrupted_restore, state_after
+from korg.history.read import interrupted_restore
 from korg.history.recall import Search, recall
-from korg.history.record import Count, OutsideCall, project_folder
+from korg.history.record import Count, OutsideCall
 from korg.history.sessions import coverage, gaps_and_running, last_session
 from korg.ledger.canonical import Json
 from korg.ledger.redaction import redact_text
 from korg.serve.journal import JournalRoutes
-from korg.serve.mcp.bodies import call_row
 from korg.serve.mcp.feeds import Feed
 from korg.serve.mcp.recall_tool import PATIENCE_SECS, RecallArguments
+from korg.serve.mcp.resources import call_row
 from korg.settings import load_settings
 from korg.workspace.objects import Store
 from korg.workspace.trees import Change, patch
@@ -78,8 +79,7 @@ class Tools:
 
     def korg_query_events(self, given: QueryArguments) -> Json:
         """List recorded tool calls and prompts, newest first. Every filter must match exactly."""
-        project, cause = self._source.find(), given.triggered_by
-        ledger = project.ledger if project else None
+        ledger, cause = self._source.ledger(), given.triggered_by
         where = {"type": AgentToolCall.TYPE, "tool": given.tool_name, "agent": given.source_agent}
         # An effect is in its cause's session, which the index knows.
         if ledger and cause is not None and (parent := ledger.last(through=cause)):
@@ -123,18 +123,9 @@ class Tools:
         redacted, and private files such as .env are left out.
         """
         project = self._source.need()
-        before = state_after(project, given.from_seq)
-        if given.to_seq is None:
-            with project.lock.held():
-                after = project_folder(project, load_settings(project.root).snapshot).snapshot()
-        else:
-            after = state_after(project, given.to_seq)
         wanted = project.root / (given.path or "")
-        changes = [
-            change
-            for change in changes_between(project, before, after)
-            if (project.root / change.path).is_relative_to(wanted)
-        ]
+        found = changes_since(project, given.from_seq, given.to_seq)
+        changes = [each for each in found if (project.root / each.path).is_relative_to(wanted)]
         return _listed("changes", changes) | {"changes": _patches(project.store, changes[:LISTED])}
 
     def korg_verify(self, given: Nothing) -> Json:

@@ -125,9 +125,8 @@ def _diff(store: Store, change: Change) -> Iterator[Element]:
         old, new = (redact_text(side.decode(errors="replace")).encode() for side in sides)
         lines = _lines(pygit2.Patch.create_from(old, new))
         shown = list(islice(lines, MAX_LINES))
-        yield (
-            tag("div.code", *shown) if shown else _note("Only redacted or unreadable text differs.")
-        )
+        hidden = "Only redacted or unreadable text differs."
+        yield tag("div.code", *shown) if shown else _note(hidden)
         if next(lines, None) is not None:
             yield _note(f"Cut short after {MAX_LINES} lines.")
 

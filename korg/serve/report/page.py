@@ -37,21 +37,17 @@ _INDEX: dict[str, Callable[[Entry], bool]] = {
 def render(project: Project, contents: ReportContents) -> str:
     private = tag("p.card.warn", tag("b.toned", "Private. "), f"This file holds {HOLDS}")
     index = tag("nav.card.stack", *(_index(contents, title) for title in _INDEX))
-    parts = [*_damage(contents), private, _overview(contents), index, *_sessions(project, contents)]
+    damage = None if contents.verdict.valid else _damage(contents)
+    parts = [damage, private, _overview(contents), index, *_sessions(project, contents)]
     title = f"korg report: {one_line(project.root.name)}"
     body = as_html(tag("main.stack", *parts))
     return assemble(title, body, Path(__file__).with_name("report.css")).html
 
 
-def _damage(contents: ReportContents) -> Iterator[Element]:
-    if not contents.verdict.valid:
-        yield tag(
-            "section.card.bad.stack",
-            tag("b.toned", "The ledger does not verify. This report may be false or cut short."),
-            tag(
-                "ul.points", *(tag("li", one_line(error)) for error in contents.verdict.errors[:8])
-            ),
-        )
+def _damage(contents: ReportContents) -> Element:
+    warning = tag("b.toned", "The ledger does not verify. This report may be false or cut short.")
+    errors = (tag("li", one_line(error)) for error in contents.verdict.errors[:8])
+    return tag("section.card.bad.stack", warning, tag("ul.points", *errors))
 
 
 def _overview(contents: ReportContents) -> Element:

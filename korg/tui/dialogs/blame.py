@@ -1,16 +1,57 @@
-"""A file's lines, each with the event that wrote it."""
+"""Picking a file, and then showing each of its lines with the event that wrote it."""
 
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widgets import OptionList, Static
+from textual.widgets import Input, OptionList, Static
 
-from korg.board.shapes.contents import Blame, BlameLine
+from korg.board.shapes.ledger import Blame, BlameLine, Files
 from korg.text import count
-from korg.tui.dialogs.dialog import Dialog, buttons
-from korg.tui.words import MUTED, WARN, muted
+from korg.tui.dialogs.dialog import CANCEL, CLOSE, Dialog, DialogButton
+from korg.tui.words import MUTED, WARN, muted, signed
+
+_LISTED = 200
+
+
+class FilesDialog(Dialog[str]):
+    """Its result is a path: the one that is marked or, if none matches, what was typed."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("up", "move(-1)"), Binding("down", "move(1)")]
+
+    def __init__(self, files: Files) -> None:
+        title = f"Blame which file, as it was at {files.seq}?"
+        super().__init__(title, DialogButton("enter", "Blame"), CANCEL)
+        there = (each for each in files.paths if each.status != "deleted")
+        self._paths = self._matches = sorted(there, key=lambda each: not each.status)
+        self._typed = Input(placeholder="Type part of a path", compact=True)
+        self._options = OptionList(compact=True)
+        self._options.can_focus = False
+
+    def body(self) -> ComposeResult:
+        yield self._typed
+        yield self._options
+
+    def on_mount(self) -> None:
+        self.on_input_changed()
+
+    def on_input_changed(self) -> None:
+        sought = self._typed.value.strip().casefold()
+        self._matches = [each for each in self._paths if sought in each.path.casefold()][:_LISTED]
+        self._options.set_options(
+            signed(each.status, each.path) if each.status else Content(f" {each.path}")
+            for each in self._matches
+        )
+        self._options.highlighted = 0
+
+    def action_move(self, by: int) -> None:
+        self._options.highlighted = (self._options.highlighted or 0) + by
+
+    def result(self, button: str) -> str:
+        marked = self._options.highlighted
+        return self._typed.value.strip() if marked is None else self._matches[marked].path
+
 
 _WHO_CELLS = 16
 
@@ -23,7 +64,8 @@ class BlameDialog(Dialog[int]):
     """Its result is the seq that wrote the picked line."""
 
     def __init__(self, blame: Blame) -> None:
-        super().__init__(f"Blame of {blame.path} at {blame.seq}")
+        title = f"Blame of {blame.path} at {blame.seq}"
+        super().__init__(title, DialogButton("enter", "Go to its event"), CLOSE)
         self._blame = blame
         self._about = Static(muted("The file is empty."), id="about")
 
@@ -36,19 +78,14 @@ class BlameDialog(Dialog[int]):
             rest = f"… `korg blame` has {count(blame.more, 'more line')}."
             yield Static(Content.styled(rest, WARN))
         yield self._about
-        yield buttons(("enter", "Go to its event", "pick"), ("esc", "Close", "close"))
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         line = self._blame.lines[event.option_index]
         self._about.update(muted(f"{line.who}: " * line.by_agent) + line.why)
 
-    def on_option_list_option_selected(self) -> None:
-        self.action_pick()
-
-    def action_pick(self) -> None:
+    def result(self, button: str) -> int | None:
         marked = self.query_one(OptionList).highlighted
-        if marked is not None and (seq := self._blame.lines[marked].seq):
-            self.answer(seq)
+        return None if marked is None else self._blame.lines[marked].seq
 
 
 def _line(line: BlameLine, seq_digits: int, who_cells: int, line_digits: int) -> Content:

@@ -1,6 +1,6 @@
 """The CLI, both dashboards, MCP and Python get the same rules from the restore flow."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -30,10 +30,10 @@ def front_end(name, folder, korg):
 
     def through(target):
         def run(verb, *seq, refusal=None):
-            if refusal is None:
-                return getattr(target, verb)(*seq)
-            with pytest.raises(Refusal, match=refusal):
-                return getattr(target, verb)(*seq)
+            with pytest.raises(Refusal, match=refusal) if refusal else nullcontext():
+                asked = getattr(target, verb)(*seq)
+                if name == "tui":
+                    asked.apply()
 
         return run
 
