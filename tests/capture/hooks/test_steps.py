@@ -148,7 +148,7 @@ def test_only_tools_that_may_write_are_snapshotted(folder, agent):
         agent.post(use)
     found = entries(folder)[3:]
     assert [bool(entry.event.snapshot) for entry in found] == [False, False, True]
-    assert all(e.args == {"file_path": "src/a.py", "path": "/elsewhere"} for e in found)
+    assert all(e.call.args == {"file_path": "src/a.py", "path": "/elsewhere"} for e in found)
     assert {entry.parent for entry in found} == {3}
 
 
@@ -157,7 +157,7 @@ def test_a_call_that_the_user_refused_is_a_denial_and_no_gap(folder, agent):
     agent.send("PostToolBatch", tool_calls=[agent.begin() | told])
     agent.send("PostToolBatch", tool_calls=[agent.begin() | {"tool_response": "built"}])
     assert story(folder)[1:] == ["Bash", "gap"]
-    assert entries(folder)[3].result("denied")
+    assert entries(folder)[3].call.tool_result.denied
 
 
 def test_a_session_keeps_its_project_when_the_agent_changes_folder(folder, agent, tmp_path):
