@@ -18,7 +18,6 @@ from benchmarks.harness import Row, duration, scratch
 from korg.history.events import Actor, Candidate, WorkerStarted
 from korg.history.project.projects import open_project
 from korg.history.record.recorder import new_session, recording
-from korg.runtime.campaign.rounds import run_campaign
 from korg.runtime.run import Launch, lead, order_for, start_run
 from tests.support.clusters import Machines
 from tests.support.folders import write
@@ -56,7 +55,7 @@ def campaign(workers: int, delay: float) -> tuple[float, float]:
             start = time.perf_counter()
             leader = start_run(recorder, settings, order, launch.limits, attended=False)
             leader.mode = replace(leader.mode, rivals=CANDIDATES, rounds=1)
-            report = lead(leader, run_campaign, None, machines.address)
+            report = lead(leader, Launch(cluster=machines.address))
             whole = time.perf_counter() - start
             starts = project.ledger.find(type=WorkerStarted.TYPE)
             first = next(event for event in starts if event.tag("persona") == "benjamin")

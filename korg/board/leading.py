@@ -12,7 +12,7 @@ from korg.history.record import new_session, recording
 from korg.runtime.run import Launch, lead, order_for, start_run
 
 if TYPE_CHECKING:
-    from korg.runtime.leader import Dispatcher, Leader, RunReport
+    from korg.runtime.leader import Leader
 
 
 class Campaigns:
@@ -49,12 +49,6 @@ class Campaigns:
     def _run(self, launch: Launch, task: str, attended: bool, begun: Future[str]) -> None:
         session = new_session("campaign")
 
-        def run(dispatcher: "Dispatcher") -> "RunReport":
-            from korg.runtime.campaign import run_campaign
-
-            begun.set_result(session)
-            return run_campaign(dispatcher)
-
         try:
             settings = launch.settings(self._root)
             order = order_for(self._root, launch, settings, task)
@@ -67,7 +61,7 @@ class Campaigns:
                     self._leaders[session] = leader
                     if self._closed:
                         leader.stopping.set()
-                lead(leader, run, launch.jobs, launch.cluster)
+                lead(leader, launch, lambda: begun.set_result(session))
         except BaseException as error:
             if not begun.done():
                 begun.set_exception(error)

@@ -1,12 +1,11 @@
 """`korg campaign`, and its short forms `korg --goal TASK` and `korg TASK`."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from korg.cli.options import AsJson, Check
-from korg.cli.output import can_ask
 from korg.cli.running import (
     AllowTestChanges,
     Cluster,
@@ -16,18 +15,13 @@ from korg.cli.running import (
     MaxTokens,
     Preview,
     Speculative,
-    conduct,
     launch_from_flags,
-    leading,
+    run_task,
     spending,
 )
 from korg.errors import KorgError
 
 _PORT = 8080
-
-
-def _flag(name: str, help: str, *short: str) -> Any:
-    return typer.Option(name, *short, help=help)
 
 
 def command(
@@ -39,12 +33,12 @@ def command(
     check: Check = None,
     preview: Preview = False,
     yes: Annotated[
-        bool, _flag("--yes", "Do not ask, and land even with no check to run.", "-y")
+        bool, typer.Option("--yes", "-y", help="Do not ask, and land even with no check to run.")
     ] = False,
     allow_test_changes: AllowTestChanges = False,
     speculative: Speculative = False,
-    tui: Annotated[bool, _flag("--tui", "Watch and steer it in a dashboard.")] = False,
-    web: Annotated[bool, _flag("--web", "Watch and steer it in a browser.")] = False,
+    tui: Annotated[bool, typer.Option("--tui", help="Watch and steer it in a dashboard.")] = False,
+    web: Annotated[bool, typer.Option("--web", help="Watch and steer it in a browser.")] = False,
     port: Annotated[
         int | None,
         typer.Option(min=0, max=65535, metavar="N", help=f"The port of --web. Default: {_PORT}."),
@@ -91,7 +85,4 @@ def command(
 
         watch_in_browser(launch, task, _PORT if port is None else port)
     else:
-        from korg.runtime.campaign import run_campaign
-
-        with leading(launch, given[0], not launch.unattended and can_ask()) as leader:
-            conduct(leader, run_campaign, jobs, as_json, cluster)
+        run_task(launch, given[0], as_json)

@@ -5,10 +5,16 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from korg.cli.output import out
+from korg.cli.render.tree import show_log
+from korg.cli.render.verdict import show_verdict
 from korg.errors import Refusal
 from korg.history.events import Actor, AgentToolCall, CheckResult
+from korg.history.proof import verify_project
+from korg.history.read import changes_of
+from korg.history.restore import Rewind, apply, target_before
 from korg.ledger.events import Event
 from korg.text import printable
+from korg.workspace.trees import patch
 
 if TYPE_CHECKING:
     from korg.runtime.demo import DemoAgent
@@ -43,7 +49,6 @@ def command() -> None:
 
 
 def _wrong_fix(agent: "DemoAgent") -> Event:
-    from korg.cli.render.tree import show_log
     from korg.runtime.demo import SOURCE, TASK
 
     _heading(f"1. Prompt: {TASK}")
@@ -58,7 +63,6 @@ def _wrong_fix(agent: "DemoAgent") -> Event:
 
 
 def _rewind(agent: "DemoAgent", wrong: Event) -> None:
-    from korg.history.restore import Rewind, apply, target_before
 
     _heading(f"3. korg rewind --before {wrong.seq}")
     rewind = Rewind(target_before(agent.recorder.ledger, wrong.seq))
@@ -76,8 +80,6 @@ def _right_fix(agent: "DemoAgent") -> Event:
 
 
 def _forgery(agent: "DemoAgent", edit: Event) -> None:
-    from korg.cli.render.verdict import show_verdict
-    from korg.history.proof import verify_project
 
     project = agent.recorder.project
     _heading("5. korg verify")
@@ -95,8 +97,6 @@ def _forgery(agent: "DemoAgent", edit: Event) -> None:
 
 
 def _show_edit(agent: "DemoAgent", event: Event) -> None:
-    from korg.history.read import changes_of
-    from korg.workspace.trees import patch
 
     project = agent.recorder.project
     changes = changes_of(project.ledger, event)

@@ -18,9 +18,8 @@ from korg.cli.running import (
     MaxTokens,
     Preview,
     Speculative,
-    conduct,
     launch_from_flags,
-    leading,
+    run_task,
     spending,
 )
 from korg.errors import KorgError, Refusal
@@ -134,12 +133,9 @@ def _beside(root: Path) -> Path:
 
 
 def _try(goal: str, launch: Launch, root: Path, as_json: bool) -> None:
-    from korg.runtime.campaign import run_campaign
-
     given, GLOBAL.repo = GLOBAL.repo, root
     try:
-        with leading(launch, goal, attended=False) as leader:
-            conduct(leader, run_campaign, launch.jobs, as_json)
+        run_task(launch, goal, as_json)
     finally:
         GLOBAL.repo = given
         if not as_json:

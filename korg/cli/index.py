@@ -12,7 +12,7 @@ from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.progress import SnapshotProgress
 from korg.history.project import project_root
 from korg.history.record import project_folder
-from korg.runtime.index import CodeHit, IndexSearch, search_index
+from korg.runtime.index import IndexSearch, search_index
 from korg.runtime.leader import without_environment
 from korg.text import count, one_line
 
@@ -48,7 +48,9 @@ def command(
         return
     out.print(_summary(findings))
     for hit in hits:
-        out.print(_line(hit))
+        name, first, last = hit.block
+        path = Text(one_line(hit.path), "cyan")
+        out.print(Text.assemble(path, f":{first}-{last}", name and f"  {name}"))
     if search is not None and not hits:
         out.print("Nothing matches.")
 
@@ -89,8 +91,3 @@ def _summary(findings: IndexSearch) -> str:
         f"{update.reused:,} reused) with {count(definitions, 'definition')}. "
         f"Measure: {findings.measure.name}.{left_out if update.left_out else ''}"
     )
-
-
-def _line(hit: CodeHit) -> Text:
-    name, first, last = hit.block
-    return Text.assemble((one_line(hit.path), "cyan"), f":{first}-{last}", name and f"  {name}")

@@ -1,9 +1,7 @@
 """`korg replay`."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
@@ -12,6 +10,7 @@ from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.patches import changes_json, show_changes
+from korg.cli.running import RunName
 from korg.history.project import Project
 from korg.ledger.canonical import Json
 from korg.runtime.replay import ReplayResult, StepRemark
@@ -19,16 +18,8 @@ from korg.runtime.run import run_named
 from korg.text import count, one_line
 from korg.workspace.objects import Store
 
-if TYPE_CHECKING:
-    from korg.runtime.leader import Tape
 
-
-def command(
-    session: Annotated[
-        str | None, typer.Argument(metavar="SESSION", help="Default: the latest run.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+def command(session: RunName = None, as_json: AsJson = False) -> None:
     """Carry out a run again from its recorded replies, and compare every step.
 
     Edits and commands really run, in scratch worktrees. It needs no model, records nothing and
@@ -45,28 +36,20 @@ def command(
 
 def _replay(project: Project, session: str) -> ReplayResult:
     """Replay in a thread of its own, so that Ctrl-C never interrupts the cleaning up."""
-    from korg.runtime.leader import Stopped
     from korg.runtime.replay import Replay
 
-    stopping = threading.Event()
-
-    def watch() -> None:
-        if stopping.is_set():
-            raise Stopped
-
-    replay = Replay(project, session, settings_for(project.root), watch)
+    replay = Replay(project, session, settings_for(project.root))
     if not replay.confine:
         notice("The run's commands are run again unconfined, with your own rights.")
     with ThreadPoolExecutor(1) as pool:
         try:
             return pool.submit(replay.run, _progress).result()
         finally:
-            stopping.set()
+            replay.stopping.set()
 
 
-def _progress(tape: "Tape", number: int, total: int) -> None:
-    worker = one_line(tape.worker)
-    err.print(f"[{number}/{total}] {worker}: {count(len(tape.calls), 'call')}", style="dim")
+def _progress(worker: str, calls: int, number: int, total: int) -> None:
+    err.print(f"[{number}/{total}] {one_line(worker)}: {count(calls, 'call')}", style="dim")
 
 
 def _as_json(store: Store, result: ReplayResult) -> Json:

@@ -1,28 +1,23 @@
 """`korg resume`."""
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated
 
-import typer
 from msgspec.structs import replace
 
 from korg.cli.context import reading, settings_for
 from korg.cli.options import GLOBAL, AsJson, Check, Yes
 from korg.cli.output import can_ask
-from korg.cli.running import Cluster, Jobs, MaxSteps, MaxTime, MaxTokens, conduct, spending
+from korg.cli.running import Cluster, Jobs, MaxSteps, MaxTime, MaxTokens, RunName, conduct, spending
 from korg.errors import KorgError
 from korg.history.events import Actor
+from korg.history.record import recording
 from korg.ledger.redaction import PLACEHOLDER
-from korg.runtime.run import resume_point, unfinished_run
-
-if TYPE_CHECKING:
-    from korg.runtime.leader import Order
+from korg.runtime.leader import Leader, Order, check_order
+from korg.runtime.run import Launch, resume_point, unfinished_run
 
 
 def command(
-    session: Annotated[
-        str | None, typer.Argument(metavar="SESSION", help="Default: the latest run.")
-    ] = None,
+    session: RunName = None,
     check: Check = None,
     yes: Yes = False,
     jobs: Jobs = None,
@@ -36,10 +31,6 @@ def command(
 
     No recorded model call or step is made again. A budget flag says how much more it may spend.
     """
-    from korg.history.record import recording
-    from korg.runtime.campaign import run_campaign
-    from korg.runtime.leader import Leader, check_order
-
     more = spending(max_steps, max_tokens, max_time)
     with reading() as project, ExitStack() as stack:
         # Of two resumes at once, the second finds the run alive.
@@ -55,10 +46,10 @@ def command(
         attended = bool(state.run and state.run.started.attended) and not yes and can_ask()
         order = replace(order, unchecked=order.unchecked or yes)
         leader = Leader(recorder, settings, order, start, attended)
-        conduct(leader, run_campaign, jobs, as_json, cluster)
+        conduct(leader, Launch(jobs=jobs, cluster=cluster), as_json)
 
 
-def _inherit_flags(order: "Order") -> None:
+def _inherit_flags(order: Order) -> None:
     if GLOBAL.mode not in (None, order.mode):
         raise KorgError(f"The run's mode is {order.mode}, and stays so.", "Start a new campaign.")
     if GLOBAL.provider in (None, order.provider):

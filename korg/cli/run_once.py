@@ -9,15 +9,7 @@ import typer
 
 from korg.cli.options import GLOBAL, AsJson, Check
 from korg.cli.output import notice
-from korg.cli.running import (
-    MaxSteps,
-    MaxTime,
-    MaxTokens,
-    conduct,
-    launch_from_flags,
-    leading,
-    spending,
-)
+from korg.cli.running import MaxSteps, MaxTime, MaxTokens, launch_from_flags, run_task, spending
 from korg.runtime.demo import copy_sample, sample_for
 
 
@@ -34,8 +26,6 @@ def command(
     It edits the folder that --repo names; `--repo .` is this one. Without --repo it works on a
     scratch copy of a bundled sample. No change, or a failing check, is exit code 1.
     """
-    from korg.runtime.run_once import run_once
-
     if GLOBAL.repo is None:
         sample = sample_for(task)
         GLOBAL.repo = Path(tempfile.mkdtemp(prefix="korg-sample-"))
@@ -46,5 +36,4 @@ def command(
         )
     limits = spending(max_steps, max_tokens, max_time)
     launch = replace(launch_from_flags(), mode="instant", check=check, limits=limits)
-    with leading(launch, task, attended=False, kind="run-once") as leader:
-        conduct(leader, run_once, 1, as_json)
+    run_task(replace(launch, jobs=1, unattended=True), task, as_json, kind="run-once")

@@ -1,10 +1,8 @@
 """The flags of the commands that run agents, and the loop that watches a run to its end."""
 
 import re
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -12,18 +10,16 @@ import typer
 
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL
-from korg.cli.output import notice
+from korg.cli.output import can_ask, notice
 from korg.errors import KorgError
-from korg.history.events import Actor
 from korg.history.project import project_root
 from korg.runtime.leader import Spending
 from korg.runtime.run import Launch, RunKind, lead, order_for, start_run
 from korg.settings import parse_duration
 
 if TYPE_CHECKING:
-    from korg.runtime.leader import Dispatcher, Leader, RunReport
+    from korg.runtime.leader import Leader
 
-_POLL_SECONDS = 0.1
 _PANEL = "Budget"
 _SCHEDULER = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}")
 MaxSteps = Annotated[
@@ -39,6 +35,7 @@ MaxTokens = Annotated[
 MaxTime = Annotated[
     str | None, typer.Option(metavar="TIME", help="Such as 90s, 20m or 8h.", rich_help_panel=_PANEL)
 ]
+RunName = Annotated[str | None, typer.Argument(metavar="SESSION", help="Default: the latest run.")]
 Preview = Annotated[bool, typer.Option("--preview", help="Show the diff, and land nothing.")]
 AllowTestChanges = Annotated[
     bool, typer.Option("--allow-test-changes", help="Land even if only the changed tests pass.")
@@ -86,26 +83,20 @@ def launch_from_flags() -> Launch:
     return Launch(GLOBAL.provider, GLOBAL.model, GLOBAL.base_url, GLOBAL.mode)
 
 
-@contextmanager
-def leading(
-    launch: Launch, task: str, attended: bool, kind: RunKind = "campaign"
-) -> Iterator["Leader"]:
+def run_task(launch: Launch, task: str, as_json: bool, kind: RunKind = "campaign") -> NoReturn:
+    """Start a new run, and conduct it."""
     root = project_root(GLOBAL.repo)
     settings = settings_for(root, launch.check)
     order = order_for(root, launch, settings, task, kind)
+    attended = not launch.unattended and can_ask()
     with writing(kind) as (recorder, _):
-        yield start_run(recorder, settings, order, launch.limits, attended)
+        conduct(start_run(recorder, settings, order, launch.limits, attended), launch, as_json)
 
 
-def conduct(
-    leader: "Leader",
-    run: Callable[["Dispatcher"], "RunReport"],
-    jobs: int | None,
-    as_json: bool,
-    cluster: str | None = None,
-) -> NoReturn:
+def conduct(leader: "Leader", launch: Launch, as_json: bool) -> NoReturn:
     """Do a run, show it, and exit. It has its own thread, so Ctrl-C never interrupts a write."""
     from korg.cli.render.report import show_report
+    from korg.cli.watching import watch
     from korg.runtime.providers import client_of
 
     if leader.first_unconfined:
@@ -123,9 +114,9 @@ def conduct(
         )
         notice(f"The builder is {client}. It {reach}.")
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(lead, leader, run, jobs, cluster)
+        future = pool.submit(lead, leader, launch)
         try:
-            _watch(leader, future)
+            watch(leader, future)
         except KeyboardInterrupt:
             pass
         finally:
@@ -137,28 +128,3 @@ def conduct(
     report = future.result()
     show_report(leader, report, as_json)
     raise typer.Exit(report.exit_code)
-
-
-def _watch(leader: "Leader", future: Future["RunReport"]) -> None:
-    from korg.cli.questions import ask
-    from korg.cli.render.live import LiveProgress
-    from korg.history.control import decision_on, record_decision
-    from korg.history.sessions import catch_up, read_session
-
-    project, progress = leader.project, LiveProgress()
-    view = read_session(project, leader.session, through=leader.started.seq)
-
-    def is_open(question: str) -> bool:
-        return not (future.done() or decision_on(project.ledger, leader.session, question))
-
-    try:
-        over = False
-        while not over:
-            over = bool(wait([future], _POLL_SECONDS).done)
-            progress.show(view, list(catch_up(project, view)))
-            if request := next(iter(view.pending), None):
-                progress.stop()
-                if decision := ask(project, request, partial(is_open, request.question)):
-                    record_decision(project.ledger, request.event, decision, Actor.USER)
-    finally:
-        progress.stop()

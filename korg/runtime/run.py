@@ -25,7 +25,7 @@ from korg.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from korg.history.record import Recorder
-    from korg.runtime.leader import Dispatcher, Leader, Order, RunReport, RunStart
+    from korg.runtime.leader import Leader, Order, RunReport, RunStart
 
 RunKind = Literal["campaign", "run-once"]
 
@@ -73,18 +73,9 @@ def order_for(
     """Build the order for a task. What cannot work is refused before anything is recorded."""
     from korg.runtime.leader import Order, check_order
 
-    order = Order(
-        task=task,
-        kind=kind,
-        mode=next_mode(root, launch, settings),
-        preview=launch.preview,
-        speculative=launch.speculative,
-        unchecked=launch.unchecked,
-        allow_test_changes=launch.allow_test_changes,
-        provider=launch.provider,
-        model=launch.model,
-        base_url=launch.base_url,
-    )
+    # The order keeps those of the flags for which it has a field.
+    asked = {"prompt": task, "kind": kind, "mode": next_mode(root, launch, settings)}
+    order = msgspec.convert(vars(launch) | asked, Order)
     check_order(order, settings)
     return order
 
@@ -114,27 +105,31 @@ def start_run(
 
 
 def lead(
-    leader: "Leader",
-    run: Callable[["Dispatcher"], "RunReport"],
-    jobs: int | None,
-    address: str | None = None,
+    leader: "Leader", launch: Launch, on_begin: Callable[[], None] = lambda: None
 ) -> "RunReport":
-    """Call `run` with a dispatcher, and record its end. `address` is a cluster's, or `local`."""
+    """Carry out the leader's order, and record its end.
+
+    `on_begin` is called once a campaign holds its lease.
+    """
+    from korg.runtime.campaign import Campaign
     from korg.runtime.leader import Dispatcher
+    from korg.runtime.run_once import run_once
 
     def dispatch() -> "RunReport":
-        local_jobs = jobs or min(max(os.cpu_count() or 1, 2), 4)
+        local_jobs = launch.jobs or min(max(os.cpu_count() or 1, 2), 4)
         with Dispatcher(leader, local_jobs) as dispatcher, ExitStack() as stack:
-            if address:
+            if address := launch.cluster:
                 from korg.runtime.cluster import RemoteWorker, connect
 
                 connection = connect(leader, address, local_jobs, dispatcher.worktrees.path)
                 cluster = stack.enter_context(connection)
-                remote_jobs = jobs or sum(cluster.workers().values())
+                remote_jobs = launch.jobs or sum(cluster.workers().values())
                 dispatcher.use_cluster(partial(RemoteWorker, cluster), remote_jobs)
-            if leader.order.kind == "campaign":
-                stack.enter_context(campaign_lease(leader.recorder, leader.where))
-            return run(dispatcher)
+            if leader.order.kind == "run-once":
+                return run_once(dispatcher)
+            with campaign_lease(leader.recorder, leader.where):
+                on_begin()
+                return Campaign(dispatcher).run()
 
     return leader.run_to_end(dispatch)
 

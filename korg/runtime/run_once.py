@@ -32,17 +32,10 @@ def run_once(dispatcher: Dispatcher) -> RunReport:
         apply(leader.recorder, Landing(leader.record_once(candidate)), Actor.LEADER)
     after = dispatcher.measure("final", None)
     # A check that ran before and no longer does was broken by the change.
-    check = (
-        "failed"
-        if after.outcome.verdict == "unavailable" != report.check_before
-        else after.outcome.verdict
-    )
+    is_broken = after.outcome.verdict == "unavailable" != report.check_before
+    check = "failed" if is_broken else after.outcome.verdict
     weaker = weakened(before.outcome, after.outcome) if check == "passed" else None
-    return replace(
-        report,
-        summary=_SUMMARIES[check],
-        success=check != "failed",
-        landed=True,
-        check=check,
-        warnings=[*report.warnings, *filter(None, [weaker])],
-    )
+    if weaker:
+        report = replace(report, warnings=[*report.warnings, weaker])
+    success = check != "failed"
+    return replace(report, summary=_SUMMARIES[check], success=success, landed=True, check=check)

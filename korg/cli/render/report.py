@@ -18,20 +18,16 @@ _VERDICT_STYLES = {"passed": "green", "failed": "red", "unavailable": "yellow"}
 
 
 def show_report(leader: Leader, report: RunReport, as_json: bool) -> None:
+    spent = read_session(leader.project, leader.session).counts
     if as_json:
-        emit_json(_as_json(leader, report))
+        emit_json(_as_json(leader, report, spent))
     elif not report.model_unusable:
-        _show(leader, report)
+        _show(leader, report, spent)
     if report.model_unusable:
         show_error(report.stop_detail, report.hint)
 
 
-def _spent(leader: Leader) -> Counts:
-    return read_session(leader.project, leader.session).counts
-
-
-def _as_json(leader: Leader, report: RunReport) -> Json:
-    spent = _spent(leader)
+def _as_json(leader: Leader, report: RunReport, spent: Counts) -> Json:
     return asdict(report) | {
         "session": leader.session,
         "mode": leader.mode.name,
@@ -45,19 +41,19 @@ def _as_json(leader: Leader, report: RunReport) -> Json:
     }
 
 
-def _show(leader: Leader, report: RunReport) -> None:
+def _show(leader: Leader, report: RunReport, spent: Counts) -> None:
     if leader.order.preview and report.candidate:
         show_changes(leader.store, changes_of(leader.ledger, leader.ledger.event(report.candidate)))
     mark, style = ("✓", "bold green") if report.success else ("✗", "bold red")
     out.print(Text(f"\n{mark} {printable(report.summary)}", style))
-    for label, text in _facts(leader, report):
+    for label, text in _facts(leader, report, spent):
         out.print(Text.assemble((f"  {label:<9}", "dim"), text))
     out.print()
     for purpose, command in _next_commands(leader, report):
         out.print(Text.assemble((f"  {purpose:<16}", "dim"), (korg_command(command), "cyan")))
 
 
-def _facts(leader: Leader, report: RunReport) -> Iterator[tuple[str, str | Text]]:
+def _facts(leader: Leader, report: RunReport, spent: Counts) -> Iterator[tuple[str, str | Text]]:
     if leader.mode.name == "research" and report.survey:
         yield from _survey(report.survey)
     if len(report.ranking) > 1 or leader.mode.name == "research":
@@ -68,7 +64,7 @@ def _facts(leader: Leader, report: RunReport) -> Iterator[tuple[str, str | Text]
         yield "changed", f"{count(len(report.paths), 'file')}, {lines}: {some(report.paths)}"
     if report.stop not in ("interrupted", "aborted"):
         yield "check", _check(report)
-    yield "spent", ", ".join([*_spent(leader).in_words(), f"{leader.budget.seconds:.1f} s"])
+    yield "spent", ", ".join([*spent.in_words(), f"{leader.budget.seconds:.1f} s"])
     if not report.success and report.stop_detail not in report.summary:
         yield "stopped", one_line(report.stop_detail, 400)
     if report.claim:
@@ -89,9 +85,7 @@ def _survey(survey: Json) -> Iterator[tuple[str, str]]:
 
 
 def _standing(candidate: Json) -> Text:
-    measured = [
-        criterion["met"] for criterion in candidate["criteria"] if criterion["met"] is not None
-    ]
+    measured = [each["met"] for each in candidate["criteria"] if each["met"] is not None]
     facts = [f"+{candidate['lines_added']} -{candidate['lines_removed']}"]
     facts += [f"criteria {sum(measured)}/{len(measured)}"] if measured else []
     if opinion := candidate["model_opinion"]:
@@ -115,10 +109,8 @@ def _check(report: RunReport) -> Text:
 def _next_commands(leader: Leader, report: RunReport) -> Iterator[tuple[str, str]]:
     yield "every step", f"log --session {leader.session}"
     if report.candidate or report.landed:
-        yield (
-            "the change",
-            f"show {report.candidate}" if report.candidate else f"diff {leader.prompt.seq}",
-        )
+        change = f"show {report.candidate}" if report.candidate else f"diff {leader.prompt.seq}"
+        yield "the change", change
         yield "run it again", f"replay {leader.session}"
     if report.landed:
         yield "take it back", f"undo {report.landing or f'--session {leader.session}'}"

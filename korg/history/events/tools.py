@@ -178,8 +178,10 @@ class SyncRestoreArgs(Fields, frozen=True):
 class TreeArgs(Fields, frozen=True):
     """The arguments of `merge`, `rollback` and `catch_up`, which bring a tree into a worktree."""
 
-    tree: str | None = None
+    tree: str
     base: str | None = None
+    # Why a rollback is made.
+    reason: str | None = None
 
 
 class CheckpointResult(Fields, frozen=True):
@@ -207,3 +209,5 @@ class ClientResult(Fields, frozen=True):
     claim: str
     # Whether a limit or a failure ended the turn.
     cut_short: bool
+    # Why the outside agent could not do its turn.
+    failure: str | None = None

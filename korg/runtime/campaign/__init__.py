@@ -4,6 +4,6 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .rounds import run_campaign
+    from .rounds import Campaign
 else:
     __getattr__ = lazy_exports(__name__)

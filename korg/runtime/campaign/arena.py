@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from korg.history.control import Capability
-from korg.history.events import Arena, Candidate, DriftScored, ModelOpinion, PlannedCriterion
+from korg.history.events import Candidate, DriftScored, ModelOpinion, PlannedCriterion
 from korg.ledger.canonical import Json
 from korg.runtime.campaign.building import Attempt
 from korg.runtime.campaign.drift import diff_text, record_drift
 from korg.runtime.checks import badness, weakened
-from korg.runtime.leader import Attestation, Dispatcher, Leader, ToolUse, attest
+from korg.runtime.leader import Attestation, Dispatcher, ToolUse, attest
 from korg.runtime.protocol import Criterion, Measure, Opinion
 
 
@@ -68,9 +68,8 @@ def judge(
     attestation = attest(leader.store, leader.base, attempt.tree, leader.check)
     task, diff = leader.order.task, diff_text(leader.store, attestation.changes)
     swarm = Capability.SWARM in leader.mode.capabilities
-    work = dispatcher.work(
-        attempt.name, Measure(criteria, task, diff if swarm else ""), attempt.tree
-    )
+    job = Measure(criteria, task, diff if swarm else "")
+    work = dispatcher.work(attempt.name, job, attempt.tree)
     own_check = check = work.uses[0]
     tests_are_fixed = not leader.order.allow_test_changes
     if tests_are_fixed and own_check.outcome.success and attestation.tests_changed:
@@ -100,16 +99,6 @@ def judge(
     )
     seq = leader.record_once(body).event.seq
     return MeasuredCandidate(attempt, attestation, own_check, check, drift, body, seq)
-
-
-def rank(
-    leader: Leader, round_number: int, candidates: list[MeasuredCandidate]
-) -> list[MeasuredCandidate]:
-    """Sort the best first. Of equals, the earlier rival wins, so timing never decides."""
-    ranked = sorted(candidates, key=MeasuredCandidate.sort_key)
-    if ranked:
-        leader.record_once(Arena(round_number, [each.seq for each in ranked]))
-    return ranked
 
 
 def _measured(criterion: Criterion, run: ToolUse | None) -> PlannedCriterion:

@@ -5,7 +5,7 @@ from functools import partial
 from graphlib import TopologicalSorter
 
 from korg.history.control import Capability
-from korg.history.events import MergeResult
+from korg.history.events import MergeResult, ToolResult
 from korg.runtime.campaign.planning import RoundInput
 from korg.runtime.leader import Dispatcher, built_tree
 from korg.runtime.protocol import Build, Contract, Integrate, Integration, Package, Part, Stop
@@ -65,7 +65,7 @@ class Rival:
         if own_check:
             check = self._dispatcher.measure(name("baseline"), start, own_check)
             # A model wrote it. If it is denied or its program is missing, it can guide no builder.
-            if check.outcome.denied or check.outcome.result["exit_code"] == _NO_PROGRAM:
+            if check.outcome.denied or check.outcome.result_as(ToolResult).exit_code == _NO_PROGRAM:
                 own_check, check = None, given.check
         if not own_check and start != given.tree:
             check = self._dispatcher.measure(name("start" if package.check else "baseline"), start)
@@ -86,9 +86,8 @@ class Rival:
         )
         work = self._dispatcher.work(name("benjamin"), job, start, own_check)
         self._stops[name("benjamin")] = work.stop
-        self._parts[package.id] = Part(
-            package, start, built_tree(leader.store, start, work.tree, work.uses)
-        )
+        built = built_tree(leader.store, start, work.tree, work.uses)
+        self._parts[package.id] = Part(package, start, built)
 
     def _start_of(self, package: Package) -> str:
         match package.after:
@@ -107,17 +106,12 @@ class Rival:
         parts = tuple(self._parts[p.id] for p in self._contract.packages if p.id in packages)
         start = self._given.tree
         work = self._dispatcher.work(name, Integrate(self._leader.order.task, parts), start)
-        report = work.findings(Integration)
-        if report is None:
-            # Without Lucas's account, no conflict counts as resolved.
-            merges = (
-                use.outcome.result_as(MergeResult).conflicts
-                for use in work.uses
-                if use.tool == "merge"
-            )
-            self._unresolved.update(*merges)
-        else:
+        if report := work.findings(Integration):
             self._unresolved.update(report.unresolved)
+        else:
+            # Without Lucas's account, no conflict counts as resolved.
+            merges = (use.outcome for use in work.uses if use.tool == "merge")
+            self._unresolved.update(*(each.result_as(MergeResult).conflicts for each in merges))
         if work.stop.reason != "finished":
             self._stops[name] = work.stop
         return built_tree(self._leader.store, start, work.tree, work.uses)

@@ -1,7 +1,6 @@
 """Lands the best candidate in the user's folder, or says why it does not land."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from korg.errors import Refusal
@@ -17,33 +16,28 @@ _LEASE_MARGIN_SECONDS = 120
 def conclude(dispatcher: Dispatcher, best: MeasuredCandidate, report: RunReport) -> RunReport:
     leader = dispatcher.leader
     warnings = [*report.warnings, *_warnings(best, report)]
-    report = replace(
-        report, check=best.check.outcome.verdict, candidate=best.seq, warnings=warnings
-    )
-    fault = _fault(best, report)
+    verdict = best.check.outcome.verdict
+    report = replace(report, check=verdict, candidate=best.seq, warnings=warnings)
+    fault, caveat = _fault(best, report), _caveat(best)
     if Capability.LANDING not in leader.mode.capabilities:
         what = "Research" if Capability.CODE_INDEX in leader.mode.capabilities else "The preview"
         state = "stopped early" if report.resumable else "is done"
-        summary = f"{what} {state}, and your folder is untouched. {fault or _caveat(best)}".strip()
+        summary = f"{what} {state}, and your folder is untouched. {fault or caveat}".strip()
         success = not report.resumable and (what == "Research" or not fault)
         return replace(report, summary=summary, success=success)
     if obstacle := fault or _not_approved(leader, best, warnings):
         return replace(report, summary=f"Nothing landed. {obstacle}")
+    seconds = round(leader.settings.check.timeout_seconds) + _LEASE_MARGIN_SECONDS
+    while not try_acquire(leader.recorder, LANDING_LEASE, seconds, leader.where):
+        leader.pause()
     try:
-        landing = _land(dispatcher, best)
+        report = replace(report, landed=True, landing=_land(dispatcher, best))
     except Refusal as refusal:
         return replace(report, summary=refusal.message, hint=refusal.hint)
-    caveat = _caveat(best)
-    summary = f"Landed as uncommitted changes.{caveat and ' '}{caveat}"
-    return replace(
-        report,
-        summary=summary,
-        hint=None,
-        success=True,
-        landed=True,
-        resumable=False,
-        landing=landing,
-    )
+    finally:
+        release(leader.recorder, LANDING_LEASE, leader.where)
+    summary = f"Landed as uncommitted changes. {caveat}".strip()
+    return replace(report, summary=summary, hint=None, success=True, resumable=False)
 
 
 def _warnings(best: MeasuredCandidate, report: RunReport) -> Iterator[str]:
@@ -95,34 +89,22 @@ def _not_approved(leader: Leader, best: MeasuredCandidate, warnings: list[str]) 
 
 
 def _land(dispatcher: Dispatcher, best: MeasuredCandidate) -> int:
-    """Land under a lease. If another run has landed meanwhile, check the two together first."""
+    """Hold the landing lease. If another run has landed meanwhile, both are checked together."""
     leader, ledger = dispatcher.leader, dispatcher.leader.ledger
     merge = Landing(candidate_at(ledger, best.seq))
-    with _landing_lease(leader):
-        with leader.project.lock.held():
-            present = without_environment(leader.project, leader.recorder.observe().tree)
-        # Before a resume it may have landed, by this run or by `korg apply`, and been rewound.
-        if merge.is_in(leader.store, present):
-            for landing in ledger.find(tool=LAND, after=best.seq, newest_first=True):
-                if AgentToolCall.of(landing, ledger).args_as(LandArgs).candidate == best.seq:
-                    return landing.seq
-        overtaken = any(ledger.find(tool=LAND, after=leader.prompt.seq))
-        if overtaken and best.own_check.outcome.success:
-            together = dispatcher.measure("together", merge.merged_into(leader.store, present))
-            if not together.outcome.success:
-                raise Refusal(
-                    "Nothing landed. The check fails together with what another run has landed."
-                )
-        leader.raise_if_stopped()
-        return apply(leader.recorder, merge, Actor.LEADER).event.seq
-
-
-@contextmanager
-def _landing_lease(leader: Leader) -> Iterator[None]:
-    seconds = round(leader.settings.check.timeout_seconds) + _LEASE_MARGIN_SECONDS
-    while not try_acquire(leader.recorder, LANDING_LEASE, seconds, leader.where):
-        leader.pause()
-    try:
-        yield
-    finally:
-        release(leader.recorder, LANDING_LEASE, leader.where)
+    with leader.project.lock.held():
+        present = without_environment(leader.project, leader.recorder.observe().tree)
+    # Before a resume it may have landed, by this run or by `korg apply`, and been rewound.
+    if merge.is_in(leader.store, present):
+        for landing in ledger.find(tool=LAND, after=best.seq, newest_first=True):
+            if AgentToolCall.of(landing, ledger).args_as(LandArgs).candidate == best.seq:
+                return landing.seq
+    overtaken = any(ledger.find(tool=LAND, after=leader.prompt.seq))
+    if overtaken and best.own_check.outcome.success:
+        together = dispatcher.measure("together", merge.merged_into(leader.store, present))
+        if not together.outcome.success:
+            raise Refusal(
+                "Nothing landed. The check fails together with what another run has landed."
+            )
+    leader.raise_if_stopped()
+    return apply(leader.recorder, merge, Actor.LEADER).event.seq

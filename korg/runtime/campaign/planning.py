@@ -45,9 +45,8 @@ def negotiate(dispatcher: Dispatcher, given: RoundInput, earlier: Contract | Non
     leader, feedback, check = dispatcher.leader, given.feedback, given.check.outcome
     task, approaches = leader.order.task, leader.mode.rivals if leader.mode.rivals > 1 else 0
     for draft in range(1, DRAFTS + 1):
-        captain, reviewer = (
-            given.name(each, draft > 1 and draft) for each in ("captain", "review")
-        )
+        captain = given.name("captain", draft > 1 and draft)
+        reviewer = given.name("review", draft > 1 and draft)
         job = Plan(task, check, given.survey, given.context, earlier, feedback, approaches)
         contract = dispatcher.work(captain, job, given.tree).findings(Contract)
         if contract is None or (contract == earlier and draft > 1):

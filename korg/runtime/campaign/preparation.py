@@ -65,10 +65,8 @@ def _gather(leader: Leader, kind: Capability) -> str:
 
 
 def _earlier_runs(leader: Leader) -> str:
-    ledger, lines = leader.ledger, []
-    ends = ledger.find(
-        tool=SESSION_COMPLETE, agent=Actor.LEADER, through=leader.prompt.seq, newest_first=True
-    )
+    ledger, began, lines = leader.ledger, leader.prompt.seq, []
+    ends = ledger.find(tool=SESSION_COMPLETE, agent=Actor.LEADER, through=began, newest_first=True)
     for end in islice(ends, _EARLIER_RUNS):
         prompt = next(ledger.find(tool=PROMPT, session=end.session), end)
         asked, ended = (body_of(each, ledger).read_as(AgentToolCall) for each in (prompt, end))

@@ -6,8 +6,8 @@ from functools import partial
 import msgspec
 
 from korg.history.control import Capability
-from korg.history.events import BreakerTripped
-from korg.runtime.campaign.arena import MeasuredCandidate, judge, rank
+from korg.history.events import Arena, BreakerTripped
+from korg.runtime.campaign.arena import MeasuredCandidate, judge
 from korg.runtime.campaign.building import Attempt, Rival
 from korg.runtime.campaign.conclusion import conclude
 from korg.runtime.campaign.planning import (
@@ -27,11 +27,9 @@ from korg.runtime.protocol import Build, Contract, Explore, Survey
 PATIENCE = 3
 
 
-def run_campaign(dispatcher: Dispatcher) -> RunReport:
-    return _Campaign(dispatcher).run()
+class Campaign:
+    """One run in worktrees. `ranking` holds its candidates so far, the best first."""
 
-
-class _Campaign:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher, self.leader = dispatcher, dispatcher.leader
         self.capabilities = dispatcher.leader.mode.capabilities
@@ -54,15 +52,10 @@ class _Campaign:
                 given = self.next_input(given)
         except PlanRejected:
             if not self.attempts:
-                check = self.baseline.outcome.verdict
                 summary = "The plan was rejected, so nothing was built."
-                return RunReport(
-                    summary,
-                    check=check,
-                    check_before=check,
-                    check_command=self.leader.check,
-                    stop="rejected",
-                )
+                report = RunReport(summary, check_command=self.leader.check, stop="rejected")
+                verdict = self.baseline.outcome.verdict
+                return replace(report, check=verdict, check_before=verdict)
         report = self.report(given)
         return conclude(self.dispatcher, self.ranking[0], report) if self.ranking else report
 
@@ -91,24 +84,22 @@ class _Campaign:
         fresh = {each.tree: each for each in reversed(whole_first) if each.tree not in self.tried}
         self.tried.update(fresh)
         in_order = [each for each in self.attempts if fresh.get(each.tree) is each]
-        judged = dispatcher.each(
-            partial(judge, dispatcher, criteria=contract.criteria, baseline=self.baseline), in_order
-        )
+        measure = partial(judge, dispatcher, criteria=contract.criteria, baseline=self.baseline)
+        judged = dispatcher.each(measure, in_order)
         best = self.ranking[:1]
-        self.ranking = rank(self.leader, given.round, self.ranking + judged)
+        # Of equals, the earlier rival wins, so timing never decides.
+        self.ranking = sorted(self.ranking + judged, key=MeasuredCandidate.sort_key)
+        if self.ranking:
+            self.leader.record_once(Arena(given.round, [each.seq for each in self.ranking]))
         self.stale_rounds = self.stale_rounds + 1 if self.ranking[:1] == best else 0
         self.repeated = not fresh
 
     def is_over(self, given: RoundInput) -> bool:
-        if self.ranking and (
-            self.ranking[0].flawless or self.baseline.outcome.verdict == "unavailable"
-        ):
+        no_check = self.baseline.outcome.verdict == "unavailable"
+        if self.ranking and (self.ranking[0].flawless or no_check):
             return True
-        if (
-            self.model_is_down()
-            or given.round == self.leader.mode.rounds
-            or self.leader.budget.exhausted()
-        ):
+        is_last = given.round == self.leader.mode.rounds
+        if is_last or self.model_is_down() or self.leader.budget.exhausted():
             return True
         # Without a model, a round from the same start would find the same again.
         if self.repeated and (given.round > 1 or not self.dispatcher.has_model(Build)):
@@ -144,11 +135,8 @@ class _Campaign:
         report = report_on(store, leader.check, self.baseline, stop, attestation)
         if not (best and best.passes) or best.attempt.unresolved or best.body.unfinished:
             report = self.with_reason_for_stopping(report)
-        if (
-            Capability.CODE_INDEX in self.capabilities
-            and given.survey
-            and not (best or report.resumable)
-        ):
+        is_research = Capability.CODE_INDEX in self.capabilities
+        if is_research and given.survey and not (best or report.resumable):
             summary = "Research is done, and no approach changed a file."
             report = replace(report, summary=summary, success=True)
         ranking = [each.summary() for each in self.ranking]
@@ -180,6 +168,5 @@ def _feedback_on(candidate: MeasuredCandidate) -> str:
         faults.append(say("round_drifts"))
     if (opinion := candidate.body.model_opinion) and opinion.text:
         faults.append(say("round_opinion", text=opinion.text))
-    return say(
-        "round_lesson", paths=", ".join(candidate.attestation.paths), faults="\n".join(faults)
-    )
+    paths = ", ".join(candidate.attestation.paths)
+    return say("round_lesson", paths=paths, faults="\n".join(faults))

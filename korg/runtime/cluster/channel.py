@@ -7,34 +7,23 @@ import json
 import queue
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
-import msgspec
 from distributed import Client, Queue
+from msgspec import Meta, Struct, ValidationError, convert, to_builtins
 
 from korg.ledger.clock import Tick
 from korg.runtime.cluster.exchange import TreePack
-from korg.runtime.protocol import (
-    Answered,
-    Assignment,
-    Broken,
-    Done,
-    Failure,
-    Heartbeat,
-    LeaderMessage,
-    WorkerMessage,
-)
-from korg.runtime.providers import Reply
+from korg.runtime.protocol import Assignment, Broken, Heartbeat, LeaderMessage, Stop, WorkerMessage
 from korg.workspace.ignore import IgnoreRules
 
-# From the leader.
-Side = Literal["leader", "task"]
 _CLOSE_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class Ticket:
+# From the leader.
+
+
+class Ticket(Struct, frozen=True):
     """A task's assignment. Only one run of the task gets it, however often Dask starts it."""
 
     assignment: Assignment
@@ -44,8 +33,7 @@ class Ticket:
     ignore: IgnoreRules
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(Struct, frozen=True):
     word: LeaderMessage
     # The folder, if the leader has changed it.
     packed: TreePack | None
@@ -54,36 +42,30 @@ class Response:
 # From the task.
 
 
-@dataclass(frozen=True)
-class Placed:
-    address: Annotated[str, msgspec.Meta(max_length=300)]
+class Placed(Struct, frozen=True):
+    address: Annotated[str, Meta(max_length=300)]
     confined: bool
 
 
-@dataclass(frozen=True)
-class NeedsBase:
+class NeedsBase(Struct, frozen=True):
     """The task asks for the tree that the run starts from."""
 
 
-@dataclass(frozen=True)
-class Lost:
+class Lost(Struct, frozen=True):
     """The worker failed in a way that another try may not."""
 
     reason: str
 
 
-TaskMessage = WorkerMessage | Placed | NeedsBase | Heartbeat | Done | Broken | Lost
+TaskMessage = WorkerMessage | Placed | NeedsBase | Heartbeat | Stop | Broken | Lost
 
-# msgspec cannot tell two dataclasses apart, so an answer travels under its own name.
-_TYPES = {kind.__name__: kind for kind in (*get_args(TaskMessage), Reply, Failure)}
-del _TYPES[Answered.__name__]
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**48)]
+_TYPES = {kind.__name__: kind for kind in get_args(TaskMessage)}
+_Count = Annotated[int, Meta(ge=0, lt=2**48)]
 _Header = tuple[str, dict[str, Any], tuple[_Count, _Count], str | None]
 
 
 def encode(message: TaskMessage, tick: Tick, packed: TreePack | None = None) -> bytes:
-    body = message.answer if isinstance(message, Answered) else message
-    header = type(body).__name__, msgspec.to_builtins(body), tick, packed and packed.tree
+    header = type(message).__name__, to_builtins(message), tick, packed and packed.tree
     return b"%s\n%s" % (json.dumps(header).encode(), packed.pack if packed else b"")
 
 
@@ -91,11 +73,10 @@ def decode(data: bytes) -> tuple[TaskMessage, Tick, TreePack | None]:
     """Raises ValueError."""
     line, _, pack = data.partition(b"\n")
     try:
-        name, fields, tick, tree = msgspec.convert(json.loads(line), _Header)
-        body = msgspec.convert(fields, _TYPES[name])
-    except (KeyError, RecursionError, msgspec.ValidationError) as error:
+        name, fields, tick, tree = convert(json.loads(line), _Header)
+        message = convert(fields, _TYPES[name])
+    except (KeyError, RecursionError, ValidationError) as error:
         raise ValueError(str(error)) from None
-    message = Answered(body) if isinstance(body, Reply | Failure) else body
     return message, Tick(*tick), None if tree is None else TreePack(tree, pack)
 
 
@@ -106,7 +87,7 @@ class Closed(Exception):
 class Channel:
     """One end of a pair of queues. Sending None closes it."""
 
-    def __init__(self, client: Client, name: str, side: Side) -> None:
+    def __init__(self, client: Client, name: str, side: Literal["leader", "task"]) -> None:
         other = "task" if side == "leader" else "leader"
         self._tickets, self._inbox, self._outbox = (
             Queue(f"{name}-{part}", client) for part in ("ticket", side, other)

@@ -1,4 +1,7 @@
-"""Connects a run to a Dask cluster, and submits its tasks."""
+"""Connects a run to a Dask cluster, and submits its tasks.
+
+With `--cluster local`, the scheduler and workers run in the leader's process, and end with it.
+"""
 
 import logging
 import threading
@@ -11,20 +14,22 @@ from pkgutil import resolve_name
 from typing import TypeVar
 from uuid import uuid4
 
-from distributed import Client, Future
+import dask.config
+from distributed import Client, Future, LocalCluster
 
 from korg import __version__
 from korg.errors import KorgError
 from korg.runtime.cluster.channel import Closed
-from korg.runtime.cluster.host import Host, forget_run, local_cluster
 from korg.runtime.cluster.mirror import BaseTree
+from korg.runtime.cluster.task import OWN_WORKERS, Host, forget_run
+from korg.runtime.commands import new_scratch
 from korg.runtime.leader import Leader, Stopped
 from korg.text import one_line
 from korg.workspace.ignore import Include
 
 T = TypeVar("T")
 
-LOCAL = "local"
+_ANY_PORT = "127.0.0.1:0"
 _POLL_SECONDS = 0.1
 _CONNECT_SECONDS = 10
 _CLOSE_SECONDS = 5
@@ -61,7 +66,7 @@ def connect(
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     with ExitStack() as stack:
         target: object = address
-        if address == LOCAL:
+        if address == "local":
             host = Host(leader.project.root, leader.settings)
             target = stack.enter_context(local_cluster(local_workers, host, scratch_owner))
         seconds = min(_CONNECT_SECONDS, leader.settings.resilience.silence_seconds)
@@ -77,6 +82,39 @@ def connect(
         stack.callback(cluster.close)
         cluster.check_versions()
         yield cluster
+
+
+@contextmanager
+def local_cluster(workers: int, host: Host, scratch_owner: Path) -> Iterator[LocalCluster]:
+    """Start a cluster here. It uses TLS even on loopback, as whoever reaches it can run code."""
+    with (
+        # It holds a copy of the code. If this run is killed, the next finds it by its owner.
+        new_scratch(scratch_owner) as folder,
+        dask.config.set(temporary_directory=folder),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=False,
+            host="127.0.0.1",
+            protocol="tls://",
+            security=True,
+            memory_limit=0,
+            silence_logs=False,
+            dashboard_address=None,
+            worker_dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": _ANY_PORT},
+        ) as cluster,
+    ):
+        # Each serves status pages, even without a dashboard.
+        for server in (cluster.scheduler, *cluster.workers.values()):
+            cluster.loop.add_callback(server.http_server.stop)
+        addresses = [worker.address for worker in cluster.workers.values()]
+        OWN_WORKERS.update(dict.fromkeys(addresses, host))
+        try:
+            yield cluster
+        finally:
+            for address in addresses:
+                del OWN_WORKERS[address]
 
 
 class Cluster:
@@ -112,8 +150,7 @@ class Cluster:
             if threads:
                 return threads
             self.warn_once(f"Waiting up to {self._patience:g} s for a worker to join the cluster.")
-            self.leader.stopping.wait(5 * _POLL_SECONDS)
-            self.leader.raise_if_stopped()
+            self.leader.pause(5 * _POLL_SECONDS)
         raise KorgError(
             f"The cluster at {self._address} has no workers.",
             f"Start one with `dask worker {self._address}`, then `korg resume --cluster` goes on.",

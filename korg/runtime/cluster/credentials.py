@@ -22,17 +22,14 @@ _SHORTEST_KEY = 8
 def for_travel(settings: Settings, root: Path) -> Settings:
     """Settings without keys, and with relative paths, as a worker's project lies elsewhere."""
 
-    def anchored(patterns: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(Rules(settings.policy, root).anchored, patterns))
-
-    policy = settings.policy
+    rules = Rules(settings.policy, root)
+    deny_read = tuple(map(rules.anchored, settings.policy.deny_read))
+    deny_write = tuple(map(rules.anchored, settings.policy.deny_write))
     return replace(
         settings,
         **{name: _bare(getattr(settings, name)) for name in ENDPOINTS},
         rotator=RotatorSettings(tuple(map(_bare, settings.rotator.candidates))),
-        policy=replace(
-            policy, deny_read=anchored(policy.deny_read), deny_write=anchored(policy.deny_write)
-        ),
+        policy=replace(settings.policy, deny_read=deny_read, deny_write=deny_write),
         notices=(),
     )
 

@@ -22,7 +22,7 @@ def withheld_files(
     """The private files in `tree`, by path, but for those `known` to the other machine."""
 
     def is_private(path: str, entry: TreeEntry) -> bool:
-        if os.path.basename(path) == SETTINGS_FILE and b"api_key" in store.read_blob(entry.oid):
+        if basename(path) == SETTINGS_FILE and b"api_key" in store.read_blob(entry.oid):
             return True
         return include.takes(os.fsencode(path))
 

@@ -35,15 +35,12 @@ from korg.runtime.leader import denial, with_denial
 from korg.runtime.protocol import (
     Assignment,
     Broken,
-    ClientCall,
-    ClientReply,
-    Done,
+    ClientMessage,
     Go,
     Heartbeat,
     LeaderMessage,
     Outcome,
     Stop,
-    Used,
     Using,
     WorkerMessage,
 )
@@ -89,8 +86,8 @@ class RemoteWorker:
             while True:
                 message, packed = self._receive()
                 match message:
-                    case Done(stop) if not self._using:
-                        return stop
+                    case Stop() if not self._using:
+                        return message
                     case Broken(text, hint):
                         raise KorgError(f"{self._who}: {text}", hint)
                     case Lost(reason):
@@ -124,30 +121,29 @@ class RemoteWorker:
         packed: TreePack | None,
         answer: Callable[[WorkerMessage], LeaderMessage],
     ) -> Response:
-        if isinstance(report, ClientReply | ClientCall):
+        if isinstance(report, ClientMessage):
             in_turn = self._using == CLIENT
         else:
-            in_turn = isinstance(report, Used) == (self._using is not None)
+            in_turn = isinstance(report, Outcome) == (self._using is not None)
         if not (in_turn and isinstance(report, WorkerMessage)):
             raise self._lost("spoke out of turn")
-        if isinstance(report, Used):
+        if isinstance(report, Outcome):
             tool, self._using = self._using, None
             if packed and (touched := self._mirror.take(packed)):
-                report = Used(_taken_back(tool, report.outcome, touched))
+                report = _taken_back(tool, report, touched)
         word = answer(report)
         if isinstance(report, Using) and isinstance(word, Go):
             self._using = report.tool
         # An outside agent goes on writing while it reports.
         return Response(
-            word, None if isinstance(report, ClientReply | ClientCall) else self._mirror.outgoing()
+            word, None if isinstance(report, ClientMessage) else self._mirror.outgoing()
         )
 
     def _place(self, placed: Placed, assignment: Assignment) -> None:
         self._address = placed.address
         skew = self._tick.ahead_of(clock.now())
-        self._leader.recorder.record(
-            WorkerPlaced(placed.address, placed.confined, skew), self._where
-        )
+        body = WorkerPlaced(placed.address, placed.confined, skew)
+        self._leader.recorder.record(body, self._where)
         if assignment.confine and not placed.confined:
             self._cluster.warn_once(f"{self._who} has no sandbox, so its commands run unconfined.")
         if abs(skew) > clock.MAX_SKEW_MS:

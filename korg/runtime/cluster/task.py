@@ -1,16 +1,24 @@
-"""The task that runs on a Dask worker: it starts an ordinary worker, and relays its messages."""
+"""The task that runs on a Dask worker: it starts an ordinary worker, and relays its messages.
 
+The project's environment, the keys and the disk space come from the Dask worker's own machine.
+"""
+
+import asyncio
+import fcntl
+import os
 import pickle
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from distributed import get_client, get_worker
+from distributed import Worker, get_client, get_worker
+from msgspec import Struct
 
 import korg
 from korg.errors import KorgError
@@ -28,26 +36,93 @@ from korg.runtime.cluster.channel import (
 )
 from korg.runtime.cluster.credentials import with_own_keys
 from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
-from korg.runtime.cluster.host import host_of, run_folder, store_with_base
 from korg.runtime.commands import remove_scratch
 from korg.runtime.leader import unwatched
 from korg.runtime.loop import WRITING
 from korg.runtime.protocol import (
     HEARTBEAT_SECONDS,
     Broken,
-    Done,
     Heartbeat,
     LeaderMessage,
+    Outcome,
     Stop,
-    Used,
     Using,
     WorkerMessage,
 )
 from korg.runtime.providers import validate_model
 from korg.runtime.sandbox import should_confine
 from korg.runtime.worker import Launcher, WorkerLost, WorkerProcess
+from korg.settings import Settings, load_settings
 from korg.workspace.git import remove_all
+from korg.workspace.objects import Store
 from korg.workspace.worktrees import Worktree, Worktrees, reset
+
+PROJECT_VARIABLE = "KORG_WORKER_PROJECT"
+_STALE_SECONDS = 3600
+
+
+class Host(Struct, frozen=True):
+    # The folder whose virtualenv, node_modules and the like the worktrees borrow.
+    project: Path
+    settings: Settings
+
+
+# By address: the workers of `--cluster local`, which live in their leader's process.
+OWN_WORKERS: dict[str, Host] = {}
+
+
+def host_of(worker: Worker, empty: Path) -> Host:
+    """The worker's project and settings. `empty` stands in for a project that it lacks."""
+    if host := OWN_WORKERS.get(worker.address):
+        return host
+    project = Path(os.environ.get(PROJECT_VARIABLE) or empty).resolve()
+    if not project.is_dir():
+        raise KorgError(
+            f"{PROJECT_VARIABLE} names {project}, which is no folder.",
+            "Set it to a checkout of the project on that machine, or unset it.",
+        )
+    return Host(project, load_settings(project))
+
+
+@contextmanager
+def run_folder(worker: Worker, run: str) -> Iterator[Path]:
+    """The folder that a run's tasks share. Stale folders of other runs are removed."""
+    top = Path(worker.local_directory, "korg").resolve()
+    for other in top.glob("*"):
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > _STALE_SECONDS:
+                with _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    remove_all(other)
+    (top / run).mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _locked(top / run, fcntl.LOCK_SH):
+        yield top / run
+
+
+def store_with_base(folder: Path, base: str, fetch: Callable[[], TreePack]) -> Store:
+    """The store that a run's tasks share. The first task fetches the base; the others wait."""
+    (path := folder / "store").mkdir(exist_ok=True)
+    with _locked(path, fcntl.LOCK_EX):
+        store = Store.create(path)
+        if not (folder / base).exists():
+            TreeExchange(store).unpack(fetch())
+            (folder / base).touch()
+    return store
+
+
+async def forget_run(run: str, dask_worker: Worker) -> None:
+    """Remove a run's folder. `Client.run` calls this on the worker's event loop."""
+    await asyncio.to_thread(remove_all, Path(dask_worker.local_directory, "korg", run))
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
+
 
 _POLL_SECONDS = 0.1
 
@@ -71,7 +146,7 @@ def _attempt(link: "_Link", run: str, version: str, ticket: bytes) -> TaskMessag
                 f"It has korg {korg.__version__}, and the leader {version}.",
                 "Install the leader's version there.",
             )
-        return Done(_serve(link, run, pickle.loads(ticket)))
+        return _serve(link, run, pickle.loads(ticket))
     except WorkerLost as lost:
         return Lost(lost.message)
     except KorgError as error:
@@ -132,7 +207,7 @@ class _Relay:
         packed = None
         if isinstance(report, Using):
             self._writing = report.tool in WRITING
-        elif isinstance(report, Used) and self._writing:
+        elif isinstance(report, Outcome) and self._writing:
             packed = self._exchange.pack(self._folder.snapshot().tree)
         response: Response = self._link.ask(report, packed)
         if response.packed:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
+from korg.history.events import ToolArgs
 from korg.runtime.checks import original_tests
 from korg.runtime.leader.tape import ToolUse
 from korg.workspace.objects import Store
@@ -39,7 +40,7 @@ def built_tree(store: Store, base: str, left: str, uses: list[ToolUse]) -> str:
     written: set[str] = set()
     for use in uses:
         if use.tool == "try_edit":
-            written |= use.changed & {use.args["path"]}
+            written |= use.changed & {ToolArgs.like(use.args).path}
         elif use.tool not in ("check", "rollback"):
             written |= use.changed
     own = [change for change in changes(store, base, left) if change.path in written]
@@ -80,9 +81,8 @@ def unmet_claim(claim: str, changed: list[str], known: list[str]) -> str | None:
     for sentence in sentences:
         named = {word.rstrip(".") for word in re.findall(r"[\w./-]+", sentence)} & set(known)
         if named and named.isdisjoint(changed):
-            return (
-                f"The model claimed a change to {', '.join(sorted(named))}, which did not change."
-            )
+            paths = ", ".join(sorted(named))
+            return f"The model claimed a change to {paths}, which did not change."
     return None
 
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
@@ -37,7 +37,6 @@ from korg.runtime.loop import load_persona
 from korg.runtime.protocol import PERSONAS, Assignment, Build, Integrate, Job, Measure, Stop, Worker
 from korg.runtime.providers import DETERMINISTIC, client_of, model_of
 from korg.runtime.worker import Launcher, WorkerLost, WorkerProcess
-from korg.workspace.scan import Folder
 from korg.workspace.worktrees import Worktree
 
 T = TypeVar("T")
@@ -119,14 +118,28 @@ class Dispatcher:
         `check` stands in for the run's own. The same job on the same tree is the same work, so a
         resume picks it up where its tape ends.
         """
-        request = _Request(name, job, tree, check or self.leader.check, self.has_model(type(job)))
+        leader, attempt = self.leader, 0
+        request = _Request(name, job, tree, check or leader.check, self.has_model(type(job)))
         key = fingerprint(request)
         tape = self._tapes.get(key)
         if tape and tape.stop and tree and self._is_final(tape):
             return WorkResult(tape.stop, tape.uses, tree_after(tape.uses, tree))
         tags = {"worker": name, "persona": request.persona, "work": key}
+        where = replace(leader.where, tags=tags)
         with self._remote_slots if request.may_run_remotely else self._slots:
-            return self._with_retries(request, replace(self.leader.where, tags=tags), tape)
+            while True:
+                leader.raise_if_stopped()
+                try:
+                    with self.worktrees.worktree(name, tree) if tree else nullcontext() as folder:
+                        return self._attempt(request, folder, where, tape)
+                except WorkerLost as lost:
+                    attempt += 1
+                    # In place, a half-made edit cannot be told from the user's own.
+                    if tree is None or attempt > leader.settings.resilience.max_retries:
+                        raise
+                    tape = read_tapes(leader.ledger, leader.session)[key]
+                    retry = EffectRetrying(name, tape.seq, attempt, lost.message)
+                    leader.recorder.record(retry, where)
 
     def measure(self, name: str, tree: str | None, check: str | None = None) -> ToolUse:
         """Have the Evaluator run the check on `tree`."""
@@ -167,29 +180,12 @@ class Dispatcher:
         is_advice = not isinstance(tape.job, Build | Integrate)
         return any(is_advice or feedback != own_round for feedback in acted)
 
-    def _with_retries(
-        self, request: _Request, where: EventContext, tape: Tape | None
-    ) -> WorkResult:
-        leader, attempt = self.leader, 0
-        while True:
-            leader.raise_if_stopped()
-            try:
-                if request.tree is None:
-                    return self._attempt(request, None, where, tape)
-                with self.worktrees.worktree(request.name, request.tree) as folder:
-                    return self._attempt(request, folder, where, tape)
-            except WorkerLost as lost:
-                attempt += 1
-                # In place, a half-made edit cannot be told from the user's own.
-                if request.tree is None or attempt > leader.settings.resilience.max_retries:
-                    raise
-                tape = read_tapes(leader.ledger, leader.session)[where.tags["work"]]
-                retry = EffectRetrying(request.name, tape.seq, attempt, lost.message)
-                leader.recorder.record(retry, where)
-
     def _attempt(
-        self, request: _Request, folder: Folder | None, where: EventContext, tape: Tape | None
+        self, request: _Request, folder: Worktree | None, where: EventContext, tape: Tape | None
     ) -> WorkResult:
+        def record_denial(reason: str) -> None:
+            recorder.record(BudgetExhausted(reason), where)
+
         leader, recorder = self.leader, self.leader.recorder
         client = client_of(leader.settings, request.persona)
         body = WorkerStarted(WorkerJob.like(request.job), request.check, request.has_model, client)
@@ -199,39 +195,11 @@ class Dispatcher:
         else:
             started = recorder.record(body, where)
         where = replace(where.under(started), clock=Heard())
-        assignment = self._assignment(request, folder or recorder.folder, tape)
-        allowance = Allowance(
-            leader.budget,
-            request.persona,
-            load_persona(request.persona, leader.settings).max_steps,
-            lambda reason: recorder.record(BudgetExhausted(reason), where),
-        )
-        taped = tape.playable if tape else []
-        calls = WorkerRecorder(recorder, assignment, where, allowance, self._gate(request), taped)
-        try:
-            with self._worker(request, folder, where) as worker:
-                stop = worker.serve(assignment, calls.answer)
-        except (Stopped, KorgError) as error:
-            calls.abandon(str(error) or "The run was stopped.")
-            raise
-        recorder.record(WorkerFinished(WorkerStop.like(stop)), where)
-        start = request.tree or state_at(leader.ledger, leader.ledger.id).tree
-        return WorkResult(stop, calls.uses, tree_after(calls.uses, start))
-
-    def _worker(
-        self, request: _Request, folder: Folder | None, where: EventContext
-    ) -> AbstractContextManager[Worker]:
-        if self._open_remote and request.may_run_remotely and isinstance(folder, Worktree):
-            return self._open_remote(folder, where)
-        return WorkerProcess(self._silence_seconds, self.leader.raise_if_stopped, self._launcher)
-
-    def _assignment(self, request: _Request, folder: Folder, tape: Tape | None) -> Assignment:
-        leader = self.leader
-        return Assignment(
+        assignment = Assignment(
             request.persona,
             request.job,
             leader.project.root,
-            folder.root,
+            (folder or recorder.folder).root,
             leader.store.paths(request.tree or leader.base),
             request.check,
             leader.confine,
@@ -241,18 +209,32 @@ class Dispatcher:
             self.cache,
             request.check != leader.check,
             self.worktrees.path,
-            client_of(leader.settings, request.persona),
+            client,
         )
+        steps = load_persona(request.persona, leader.settings).max_steps
+        allowance = Allowance(leader.budget, request.persona, steps, record_denial)
+        taped = tape.playable if tape else []
+        calls = WorkerRecorder(recorder, assignment, where, allowance, self._gate(request), taped)
+        if self._open_remote and request.may_run_remotely and folder:
+            opening = self._open_remote(folder, where)
+        else:
+            opening = WorkerProcess(self._silence_seconds, leader.raise_if_stopped, self._launcher)
+        try:
+            with opening as worker:
+                stop = worker.serve(assignment, calls.answer)
+        except (Stopped, KorgError) as error:
+            calls.abandon(str(error) or "The run was stopped.")
+            raise
+        recorder.record(WorkerFinished(WorkerStop.like(stop)), where)
+        start = request.tree or state_at(leader.ledger, leader.ledger.id).tree
+        return WorkResult(stop, calls.uses, tree_after(calls.uses, start))
 
     def _gate(self, request: _Request) -> PolicyGate:
         def ask(command: str, reason: str) -> Decision | None:
             # The seq makes each question a new one: a yes is for one call.
             seq, worker = self.leader.ledger.prepare().seq, request.name
-            return self.leader.ask(
-                ApprovalRequested(
-                    "command", command=command, reason=reason, worker=worker, held_at=seq
-                )
-            )
+            held = ApprovalRequested("command", command=command, reason=reason, worker=worker)
+            return self.leader.ask(held.replace(held_at=seq))
 
         foreign = None if request.check == self.leader.check else request.check
         return PolicyGate(self._rules, ask, foreign)

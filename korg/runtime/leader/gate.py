@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from korg.history.control import Decision
+from korg.history.events import ToolArgs
 from korg.ledger.canonical import Json
 from korg.ledger.redaction import PLACEHOLDER
 from korg.policy import Rules
@@ -28,9 +29,9 @@ class PolicyGate:
 
     def admit(self, tool: str, args: Json) -> Json | Outcome:
         """The arguments that the call may go ahead with, or its denial."""
-        command = {"run": args.get("command"), "check": self.foreign_check}.get(tool)
-        if tool == "try_edit":
-            command = self.foreign_check
+        command = self.foreign_check if tool in ("check", "try_edit") else None
+        if tool == "run":
+            command = ToolArgs.like(args).command
         if not isinstance(command, str):
             return args
         if PLACEHOLDER in command:

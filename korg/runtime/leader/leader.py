@@ -1,9 +1,9 @@
 """The leader holds a run's session, budget and questions, and alone writes its events."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
 from typing import Literal, TypeVar
 
 from msgspec import Struct, field
@@ -58,8 +58,7 @@ class Stopped(Exception):
     """The run was told to stop. A resume goes on from what it has recorded."""
 
 
-@dataclass(frozen=True)
-class RunStart:
+class RunStart(Struct, frozen=True):
     """What a run starts or resumes from. `base` is the tree that its worktrees start with."""
 
     prompt: Event
@@ -154,8 +153,8 @@ class Leader:
                 self.pause()
         return decision
 
-    def pause(self) -> None:
-        if self.stopping.wait(_POLL_SECONDS):
+    def pause(self, seconds: float = _POLL_SECONDS) -> None:
+        if self.stopping.wait(seconds):
             raise Stopped
 
     def raise_if_stopped(self) -> None:
@@ -164,14 +163,19 @@ class Leader:
 
     def run_to_end(self, run: Callable[[], RunReport]) -> RunReport:
         """Call `run`, and record the report, even if the run is stopped or fails."""
+        over = threading.Event()
+        follower = threading.Thread(target=self._follow_aborts, args=[over])
+        follower.start()
         try:
-            with self._following_aborts():
-                report = run()
+            report = run()
         except Stopped:
             report = self._early_report(f"The run was {self._why}.", self._why)
         except KorgError as error:
             self._record_end(replace(self._early_report(error.message, "broken"), hint=error.hint))
             raise
+        finally:
+            over.set()
+            follower.join()
         self._record_end(report)
         return report
 
@@ -191,23 +195,11 @@ class Leader:
         duration_ms = round(self.budget.seconds * 1000)
         self.recorder.call(call, asdict(report) | spent, report.success, duration_ms)
 
-    @contextmanager
-    def _following_aborts(self) -> Iterator[None]:
-        over = threading.Event()
-
-        def follow() -> None:
-            # The run meets a damaged ledger itself, and reports it.
-            with suppress(KorgError, OSError):
-                while not over.wait(2 * _POLL_SECONDS):
-                    aborts = self.ledger.find(type=AbortRequested.TYPE, after=self.started.seq)
-                    if any(abort.session == self.session for abort in aborts):
-                        self._why = "aborted"
-                        self.stopping.set()
-
-        follower = threading.Thread(target=follow)
-        follower.start()
-        try:
-            yield
-        finally:
-            over.set()
-            follower.join()
+    def _follow_aborts(self, over: threading.Event) -> None:
+        # The run meets a damaged ledger itself, and reports it.
+        with suppress(KorgError, OSError):
+            while not over.wait(2 * _POLL_SECONDS):
+                aborts = self.ledger.find(type=AbortRequested.TYPE, after=self.started.seq)
+                if any(abort.session == self.session for abort in aborts):
+                    self._why = "aborted"
+                    self.stopping.set()

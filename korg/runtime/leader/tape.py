@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 
-import msgspec
+from msgspec import Struct, to_builtins
 
 from korg.history.events import (
     AgentToolCall,
@@ -36,8 +36,7 @@ ASIDE = "aside"
 _STEERING = ("too_long", "no_tools")
 
 
-@dataclass(frozen=True)
-class ModelAnswer:
+class ModelAnswer(Struct, frozen=True):
     """A finished model call."""
 
     seq: int
@@ -58,8 +57,7 @@ class ToolUse:
     tree: str | None
 
 
-@dataclass(frozen=True)
-class RecordedFailure:
+class RecordedFailure(Struct, frozen=True):
     """A call that the budget refused, or that the model failed. A worker may go on without it."""
 
     seq: int
@@ -126,9 +124,8 @@ def read_tapes(ledger: Ledger, session: str) -> dict[str, Tape]:
             case AgentToolCall() as call if call.tool == INFERENCE and not event.tag(ASIDE):
                 _add_answer(tapes[work], call)
             case AgentToolCall() as call if call.tool != CATCH_UP and not event.tag(ASIDE):
-                tapes[work].calls.append(
-                    use_of(call, call.args, Outcome(call.success, call.result))
-                )
+                outcome = Outcome(call.success, call.result)
+                tapes[work].calls.append(use_of(call, call.args, outcome))
     return tapes
 
 
@@ -183,5 +180,5 @@ class Transcript:
 
 def fingerprint(*values: object) -> str:
     """A hash that is the same before a value is recorded and after. Ledgers store these."""
-    stored = encode(redact(msgspec.to_builtins(values), "", set()))
+    stored = encode(redact(to_builtins(values), "", set()))
     return hashlib.sha256(canonical(stored)).hexdigest()[:24]

@@ -11,6 +11,8 @@ from korg.history.events import (
     CLIENT,
     Actor,
     AgentToolCall,
+    ClientArgs,
+    ClientResult,
     EffectRetrying,
     InferenceResult,
     ToolArgs,
@@ -34,7 +36,6 @@ from korg.runtime.leader.tape import (
 from korg.runtime.leader.worktrees import SERVICES, perform_service, put_back, put_tree
 from korg.runtime.loop import WRITING
 from korg.runtime.protocol import (
-    Answered,
     Asking,
     Assignment,
     ClientCall,
@@ -47,7 +48,6 @@ from korg.runtime.protocol import (
     Measure,
     Outcome,
     Retrying,
-    Used,
     Using,
     WorkerMessage,
 )
@@ -79,7 +79,9 @@ class WorkerRecorder:
         self._taped = deque(taped)
         # Whether taped steps have changed files that this folder does not show yet.
         self._behind = False
-        self._new_files: list[str] | None = None
+        # Whether the leader has changed the folder since the worker last heard of its files.
+        self._moved = False
+        # The model call under way.
         self._asking = Asking([], [])
         self._call: Call | None = None
         self._step: Step | None = None
@@ -96,18 +98,17 @@ class WorkerRecorder:
                 return self._play(report) or self._begin(report)
             case Retrying(failure, attempt, delay):
                 failed = self._infer(failure, retried=True)
-                retry = EffectRetrying(
-                    self._where.tags["worker"], failed.seq, attempt, failure.message
-                )
+                worker = self._where.tags["worker"]
+                retry = EffectRetrying(worker, failed.seq, attempt, failure.message)
                 self._recorder.record(retry, self._where)
                 self._since += delay
-            case Answered(answer):
-                self._infer(answer)
+            case Reply() | Failure():
+                self._infer(report)
                 # A call that the deadline cut short is the budget's doing, not the model's.
-                if isinstance(answer, Failure) and (reason := self._allowance.out_of_time()):
+                if isinstance(report, Failure) and (reason := self._allowance.out_of_time()):
                     return Halt(reason)
-            case Used(outcome):
-                return self._end(outcome)
+            case Outcome():
+                return self._end(report)
             case ClientReply() | ClientCall():
                 assert self._headless
                 self._headless.record(report)
@@ -170,25 +171,21 @@ class WorkerRecorder:
                 self._headless = HeadlessRecorder(self._recorder, self._step, self._allowance)
             self._lap()
         if call.tool in SERVICES:
-            outcome = self._end(perform_service(self._folder, call.tool, args))
-            self._note_files()
-            return outcome
-        files, self._new_files = self._new_files, None
+            self._moved = True
+            return self._end(perform_service(self._folder, call.tool, args))
+        files = self._folder.store.paths(tree_after(self.uses, "")) if self._moved else None
+        self._moved = False
         return Go(seconds, files, args)
 
     def _catch_up(self) -> None:
         if self._behind:
             self._behind, tree = False, tree_after(self.uses, "")
-            step = self._recorder.start(
-                Call(Actor.LEADER, CATCH_UP, TreeArgs(tree).fields(), self._where)
-            )
+            call = Call(Actor.LEADER, CATCH_UP, TreeArgs(tree).fields(), self._where)
+            step = self._recorder.start(call)
             self._lap()
             put_tree(self._folder, tree)
             self._recorder.finish(step, {}, True, self._lap())
-            self._note_files()
-
-    def _note_files(self) -> None:
-        self._new_files = self._folder.store.paths(tree_after(self.uses, ""))
+            self._moved = True
 
     def _infer(self, answer: Reply | Failure, retried: bool = False) -> Event:
         tools = [asdict(tool) for tool in self._asking.tools]
@@ -223,7 +220,7 @@ class WorkerRecorder:
         self._step = None
         self.uses.append(use_of(AgentToolCall.of(event, self._recorder.ledger), call.args, outcome))
         if step and self._client and call.tool == CLIENT:
-            if failure := outcome.result["failure"]:
+            if failure := outcome.result_as(ClientResult).failure:
                 hint = f"Check that `{builders()[self._client].name}` works by itself."
                 self._client_failure = Failure("refused", failure, hint)
             if not self._where.branch:
@@ -250,7 +247,7 @@ class HeadlessRecorder:
 
     def __init__(self, recorder: Recorder, step: Step, allowance: Allowance) -> None:
         self._recorder, self._allowance = recorder, allowance
-        self._provider = step.call.args["client"]
+        self._provider = ClientArgs.like(step.call.args).client
         self._agent = builders()[self._provider].agent_name()
         where = step.call.where.under(step.start)
         self._where = replace(where, tags=where.tags | {ASIDE: "reported"})

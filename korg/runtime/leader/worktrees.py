@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from korg.history.events import TreeArgs
 from korg.history.project import Project, is_running, present
 from korg.history.record import new_session
 from korg.ledger.canonical import Json
@@ -18,10 +19,8 @@ from korg.workspace.scan import Folder
 from korg.workspace.trees import changes, merge, with_tree
 from korg.workspace.worktrees import Worktree, Worktrees, reset
 
-# The tools that the leader performs for a worker:
-# checkpoint {}            -> result["tree"]
-# rollback {tree, reason}
-# merge {package, base, tree} -> result["conflicts"]; each has markers if its lines could be merged
+# The tools that the leader performs for a worker. `checkpoint` gives the tree that its folder
+# holds, `rollback` goes back to one, and `merge` brings in a package.
 SERVICES = frozenset({"checkpoint", "rollback", "merge"})
 
 
@@ -35,7 +34,8 @@ class RunWorktrees:
 
     def sweep(self) -> list[str]:
         """Remove what dead runs left, and return their sessions. Snapshots hold their steps."""
-        stale = [path for path in self.path.parent.glob("*") if self._is_stale(path)]
+        folders = self.path.parent.glob("*")
+        stale = [f for f in folders if f == self.path or not is_running(self._project, f.name)]
         for path in stale:
             remove_scratch(path)
             remove_all(path)
@@ -53,9 +53,6 @@ class RunWorktrees:
     def close(self) -> None:
         remove_scratch(self.path)
         self._worktrees.close()
-
-    def _is_stale(self, path: Path) -> bool:
-        return path == self.path or not is_running(self._project, path.name)
 
     @cached_property
     def _unwatched(self) -> list[str]:
@@ -82,10 +79,12 @@ def perform_service(folder: Folder, tool: str, args: Json) -> Outcome:
     current = folder.snapshot().tree
     if tool == "checkpoint":
         return Outcome(True, {"tree": current, "output": ""})
+    given = TreeArgs.like(args)
     if tool == "rollback":
-        put_tree(folder, args["tree"])
-        return Outcome(True, {"output": args["reason"]})
-    merged = merge(folder.store, args["base"], current, args["tree"])
+        put_tree(folder, given.tree)
+        return Outcome(True, {"output": given.reason})
+    assert given.base
+    merged = merge(folder.store, given.base, current, given.tree)
     put_tree(folder, merged.tree)
     result = {"conflicts": merged.conflicts, "output": "\n".join(merged.conflicts)}
     return Outcome(not merged.conflicts, result)

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from korg.history.events import Usage
 from korg.runtime.protocol.jobs import Job
 from korg.runtime.protocol.session import Outcome, Stop
@@ -44,8 +46,7 @@ class Assignment:
     client: str | None = None
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     """A model call that failed."""
 
     kind: str
@@ -56,42 +57,27 @@ class Failure:
 # From the worker.
 
 
-@dataclass(frozen=True)
-class Heartbeat:
+class Heartbeat(Struct, frozen=True):
     """The worker is alive."""
 
 
-@dataclass(frozen=True)
-class Asking:
+class Asking(Struct, frozen=True):
     messages: list[Message]
     tools: list[ToolSpec]
 
 
-@dataclass(frozen=True)
-class Retrying:
+class Retrying(Struct, frozen=True):
     failure: Failure
     attempt: int
     delay_seconds: float
 
 
-@dataclass(frozen=True)
-class Answered:
-    answer: Reply | Failure
-
-
-@dataclass(frozen=True)
-class Using:
+class Using(Struct, frozen=True):
     tool: str
     args: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Used:
-    outcome: Outcome
-
-
-@dataclass(frozen=True)
-class ClientReply:
+class ClientReply(Struct, frozen=True):
     """A model turn of an outside agent, by its own account."""
 
     text: str
@@ -99,8 +85,7 @@ class ClientReply:
     usage: Usage
 
 
-@dataclass(frozen=True)
-class ClientCall:
+class ClientCall(Struct, frozen=True):
     """A tool call of an outside agent, by its own account."""
 
     tool: str
@@ -109,13 +94,7 @@ class ClientCall:
     success: bool
 
 
-@dataclass(frozen=True)
-class Done:
-    stop: Stop
-
-
-@dataclass(frozen=True)
-class Broken:
+class Broken(Struct, frozen=True):
     """The worker cannot do its job, for a reason that another try would meet again."""
 
     message: str
@@ -130,14 +109,14 @@ class Broken:
 
 
 ClientMessage = ClientReply | ClientCall
-WorkerMessage = Asking | Retrying | Answered | Using | Used | ClientMessage
+# A `Reply` or `Failure` ends what `Asking` began, and an `Outcome` what `Using` began.
+WorkerMessage = Asking | Retrying | Reply | Failure | Using | Outcome | ClientMessage
 
 
 # From the leader.
 
 
-@dataclass(frozen=True)
-class Go:
+class Go(Struct, frozen=True):
     seconds_left: float
     # The folder's paths, if the leader has changed the folder since it last said.
     files: list[str] | None = None
@@ -145,12 +124,11 @@ class Go:
     args: dict[str, Any] | None = None
 
 
-@dataclass(frozen=True)
-class Halt:
+class Halt(Struct, frozen=True):
     reason: str
 
 
-# After `Used`, an `Outcome` replaces the worker's own.
+# An `Outcome` in answer to the worker's own replaces that.
 LeaderMessage = Go | Halt | Reply | Failure | Outcome | None
 
 

@@ -2,11 +2,14 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 
-from korg.history.events import CLIENT, AnyEvent
-from korg.history.read import snapshot_of
+from msgspec import UNSET
+
+from korg.history.events import CLIENT, AnyEvent, CheckResult, MergeResult, ToolArgs, ToolResult
 from korg.ledger.events import INFERENCE
 from korg.ledger.redaction import PLACEHOLDER
+from korg.policy import Rules
 from korg.runtime.leader import (
     SERVICES,
     ModelAnswer,
@@ -25,45 +28,44 @@ from korg.runtime.protocol import (
     Halt,
     LeaderMessage,
     Outcome,
-    Used,
     Using,
     WorkerMessage,
 )
-from korg.runtime.replay.recorded import RecordedRun, ReplayWorktree
+from korg.runtime.replay.recorded import ReplayWorktree
 from korg.runtime.replay.result import Divergence, ReplayResult, StepRemark
 from korg.workspace.trees import Change
 
 _HALT = Halt("The replay ends here.")
 _FROM_REDACTED = "It follows from something that was redacted."
-_VERDICTS = {"check": "verdict", "exit_code": "exit code", "conflicts": "list of conflicts"}
+_VERDICTS: dict[str, Callable[[Outcome], object]] = {
+    "verdict": lambda outcome: outcome.result_as(CheckResult).check,
+    "exit code": lambda outcome: outcome.result_as(ToolResult).exit_code,
+    "list of conflicts": lambda outcome: outcome.result_as(MergeResult).conflicts,
+}
 
 
 class Player:
     """Gives a worker each recorded outcome, so that timings in new output cannot steer it."""
 
     def __init__(
-        self,
-        run: RecordedRun,
-        tape: Tape,
-        assignment: Assignment,
-        worktree: ReplayWorktree,
-        gate: PolicyGate,
-        result: ReplayResult,
+        self, tape: Tape, assignment: Assignment, worktree: ReplayWorktree, result: ReplayResult
     ) -> None:
-        self._run, self._assignment, self._worktree = run, assignment, worktree
-        self._gate, self._result = gate, result
+        self._run, self._assignment, self._worktree = worktree.run, assignment, worktree
+        self._result, rules = result, Rules(assignment.settings.policy, assignment.project)
+        foreign_check = assignment.check if assignment.foreign_check else None
+        self._gate = PolicyGate(rules, lambda *_: None, foreign_check)
         self._worker = tape.worker
         self._calls, self._failures = deque(tape.calls), deque(tape.failures)
         # Once the worker has been told something redacted, its own calls prove nothing.
-        self._saw_redacted = run.is_redacted(tape.seq)
+        self._saw_redacted = bool(self._run.step(tape.seq).redacted)
         self._running: ToolUse | None = None
         # Whether the folder was changed from this side since the worker last heard of its files.
         self._moved = False
 
     def answer(self, report: WorkerMessage) -> LeaderMessage:
-        if isinstance(report, Used):
+        if isinstance(report, Outcome):
             assert self._running
-            return self._judge(self._running, report.outcome)
+            return self._judge(self._running, report)
         assert isinstance(report, Asking | Using), "a replayed worker never reaches a model"
         if not self._has_more():
             return _HALT
@@ -93,7 +95,7 @@ class Player:
 
     def _take(self) -> ModelAnswer | ToolUse:
         taped = self._calls.popleft()
-        self._saw_redacted |= self._run.is_redacted(taped.seq)
+        self._saw_redacted |= bool(self._run.step(taped.seq).redacted)
         return taped
 
     def _recorded_failure(self, call: Asking | Using) -> LeaderMessage:
@@ -108,25 +110,38 @@ class Player:
         return None
 
     def _use(self, use: ToolUse, call: Using) -> LeaderMessage:
-        amended = use.tool == "run" and str(use.args.get("command")) in self._run.amendments
+        amended = use.tool == "run" and str(ToolArgs.like(use.args).command) in self._run.amendments
         same = amended or fingerprint(call.args) == fingerprint(use.args)
-        if not (same or self._saw_redacted or self._run.is_redacted(use.seq)):
+        if not (same or self._saw_redacted or self._run.step(use.seq).redacted):
             return self._diverge(use, "The worker calls it with other arguments.")
         self._take()
         if not had_effect(use):
             self._result.outcomes.add(use.seq)
             return use.outcome
-        step = AnyEvent.of(self._run.ledger.event(use.seq), self._run.ledger)
-        if reason := reason_to_adopt(use, step, self._assignment.check, self._gate):
+        step = self._run.step(use.seq)
+        if reason := self._reason_to_adopt(use, step):
             return self._adopt(use, reason)
         if not same or PLACEHOLDER in repr(call.args):
             return self._adopt(use, _FROM_REDACTED)
         assert step.started
-        if self._worktree.adopt(snapshot_of(self._run.ledger.event(step.started))):
+        if self._worktree.adopt(step.started):
             self._moved = True
             reason = "Files changed before it, outside any step of the run."
             self._result.trusted[use.seq] = StepRemark(use.seq, self._worker, use.tool, reason)
         return self._execute(use)
+
+    def _reason_to_adopt(self, use: ToolUse, step: AnyEvent) -> str | None:
+        if use.tool == CLIENT:
+            return "An outside agent made it, and replay does not run one."
+        command = self._assignment.check if use.tool in ("check", "try_edit") else None
+        if step.redacted or PLACEHOLDER in repr((use.args, command)):
+            return "It has redacted fields."
+        if use.outcome.timed_out:
+            return "It was stopped at a time limit, so the clock decided what it left."
+        if step.shared_with:
+            return "Another step wrote to the folder at the same time."
+        admitted = self._gate.admit(use.tool, use.args)
+        return denied_today(admitted) if isinstance(admitted, Outcome) else None
 
     def _execute(self, use: ToolUse) -> LeaderMessage:
         if use.tool in SERVICES:
@@ -143,17 +158,17 @@ class Player:
     def _judge(self, use: ToolUse, outcome: Outcome) -> LeaderMessage:
         if reason := denied_today(outcome):
             return self._adopt(use, reason)
-        if paths := use.outcome.result.get("put_back"):
+        if paths := use.outcome.result_as(ToolResult).put_back:
             put_back(self._worktree.folder, self._worktree.tree, paths)
         self._result.reexecuted.add(use.seq)
-        changes = self._worktree.compare(snapshot_of(self._run.ledger.event(use.seq)))
+        changes = self._worktree.compare(use.seq)
         reason = other_verdict(use.outcome, outcome)
         if reason or changes:
             return self._diverge(use, reason or "It leaves other files than in the run.", changes)
         return use.outcome
 
     def _adopt(self, use: ToolUse, reason: str) -> Outcome:
-        self._moved |= self._worktree.adopt(snapshot_of(self._run.ledger.event(use.seq)))
+        self._moved |= self._worktree.adopt(use.seq)
         self._result.adopted[use.seq] = StepRemark(use.seq, self._worker, use.tool, reason)
         return use.outcome
 
@@ -166,24 +181,8 @@ class Player:
 
 
 def had_effect(use: ToolUse) -> bool:
-    ran = not use.outcome.denied or "put_back" in use.outcome.result
+    ran = not use.outcome.denied or bool(use.outcome.result_as(ToolResult).put_back)
     return ran and use.tool in WRITING | SERVICES
-
-
-def reason_to_adopt(
-    use: ToolUse, step: AnyEvent, check: str | None, gate: PolicyGate
-) -> str | None:
-    if use.tool == CLIENT:
-        return "An outside agent made it, and replay does not run one."
-    command = check if use.tool in ("check", "try_edit") else None
-    if step.redacted or PLACEHOLDER in repr((use.args, command)):
-        return "It has redacted fields."
-    if use.outcome.timed_out:
-        return "It was stopped at a time limit, so the clock decided what it left."
-    if step.shared_with:
-        return "Another step wrote to the folder at the same time."
-    admitted = gate.admit(use.tool, use.args)
-    return denied_today(admitted) if isinstance(admitted, Outcome) else None
 
 
 def denied_today(outcome: Outcome) -> str | None:
@@ -193,12 +192,12 @@ def denied_today(outcome: Outcome) -> str | None:
 
 def other_verdict(recorded: Outcome, replayed: Outcome) -> str | None:
     """A sentence if the two outcomes differ. Output is not compared, as it holds timings."""
-    for key, name in _VERDICTS.items():
-        then, now = recorded.result.get(key), replayed.result.get(key)
+    for name, read in _VERDICTS.items():
+        then, now = (None if read(each) is UNSET else read(each) for each in (recorded, replayed))
         if then != now:
             return f"Its {name} was {then}, and is {now} in the replay."
     # A command whose writes were put back counts as failed, however it ended.
-    if recorded.success == replayed.success or "put_back" in recorded.result:
+    if recorded.success == replayed.success or recorded.result_as(ToolResult).put_back:
         return None
     if replayed.success:
         return "It failed in the run, and succeeds in the replay."

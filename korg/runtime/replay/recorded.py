@@ -45,8 +45,8 @@ class RecordedRun:
         decisions = DecisionMade.find(self.ledger, session=self.session)
         return {decision.text for decision in decisions if decision.choice == "amend"}
 
-    def is_redacted(self, seq: int) -> bool:
-        return bool(AnyEvent.of(self.ledger.event(seq), self.ledger).redacted)
+    def step(self, seq: int) -> AnyEvent:
+        return AnyEvent.of(self.ledger.event(seq), self.ledger)
 
     def without_environment(self, tree: str) -> str:
         """A tree of the project's own folder, as a worktree would hold it."""
@@ -117,20 +117,21 @@ class ReplayWorktree:
         self.folder = folder
         # The recorded tree that the folder stands for.
         self.tree = tree
-        self._run, self._store, self._in_place = run, run.store, in_place
+        self.run, self._store, self._in_place = run, run.store, in_place
 
-    def adopt(self, recorded: Snapshot) -> bool:
-        """Give the folder the recorded files. Says whether that changed any."""
-        tree = self._comparable(recorded)
+    def adopt(self, seq: int) -> bool:
+        """Give the folder the files that event `seq` recorded. Says whether that changed any."""
+        tree = self._comparable(snapshot_of(self.run.ledger.event(seq)))
         if tree == self.tree:
             return False
         put_tree(self.folder, tree)
         self.tree = tree
         return True
 
-    def compare(self, recorded: Snapshot) -> list[Change]:
-        """How the folder differs. A path that one side did not look at cannot differ."""
-        with self._run.project.lock.held():
+    def compare(self, seq: int) -> list[Change]:
+        """How the folder differs from event `seq`, in the paths that both sides looked at."""
+        recorded = snapshot_of(self.run.ledger.event(seq))
+        with self.run.project.lock.held():
             replayed = self.folder.snapshot()
         self.tree = self._comparable(recorded)
         unseen = {"added": self._unseen(recorded), "deleted": self._unseen(replayed)}
@@ -146,11 +147,11 @@ class ReplayWorktree:
         return (
             self._in_place
             and _LITTER.takes(os.fsencode(path))
-            and not Tree(self._store, self._run.base).file(path)
+            and not Tree(self._store, self.run.base).file(path)
         )
 
     def _comparable(self, recorded: Snapshot) -> str:
-        return self._run.without_environment(recorded.tree) if self._in_place else recorded.tree
+        return self.run.without_environment(recorded.tree) if self._in_place else recorded.tree
 
     def _unseen(self, snapshot: Snapshot) -> set[str]:
         meta = read_meta(self._store, snapshot)

@@ -1,12 +1,12 @@
 """Replays a run, one piece of work after another in the order in which they began."""
 
+import threading
 from collections.abc import Callable
 from itertools import pairwise
 
 from korg.history.project import Project
 from korg.ledger.redaction import PLACEHOLDER
-from korg.policy import Rules
-from korg.runtime.leader import PolicyGate, Tape, read_tapes, temporary_worktrees
+from korg.runtime.leader import Stopped, Tape, read_tapes, temporary_worktrees
 from korg.runtime.protocol import PERSONAS, Assignment
 from korg.runtime.replay.player import Player
 from korg.runtime.replay.recorded import RecordedRun, ReplayWorktree, ReproducedTrees
@@ -15,19 +15,17 @@ from korg.runtime.sandbox import should_confine
 from korg.runtime.worker import WorkerProcess
 from korg.settings import Settings
 
-# Called with each tape before it is played, with its number and how many there are.
-Progress = Callable[[Tape, int, int], None]
+# Called before each tape is played: with its worker, its calls, its number and how many there are.
+Progress = Callable[[str, int, int, int], None]
 
 
 class Replay:
-    """Replays one session. It calls `watch` whenever it waits, which may raise to end it."""
+    """Replays one session. Another thread may set `stopping` to end it."""
 
-    def __init__(
-        self, project: Project, session: str, settings: Settings, watch: Callable[[], None]
-    ) -> None:
-        self._project, self._settings, self._watch = project, settings, watch
+    def __init__(self, project: Project, session: str, settings: Settings) -> None:
+        self._project, self._settings = project, settings
+        self.stopping = threading.Event()
         self._run = RecordedRun(project, session)
-        self._rules = Rules(settings.policy, project.root)
         self._trees = ReproducedTrees(self._run)
         self._result = ReplayResult(session)
         self.confine = should_confine(settings.policy)
@@ -38,7 +36,7 @@ class Replay:
             for number, tape in enumerate(tapes, 1):
                 # Work that ran beside a divergence may hold an earlier one.
                 if self._result.matters(tape.seq):
-                    progress(tape, number, len(tapes))
+                    progress(tape.worker, len(tape.calls), number, len(tapes))
                     self._replay(tape)
         return self._result
 
@@ -70,9 +68,6 @@ class Replay:
 
     def _play(self, tape: Tape) -> None:
         run, started, tree = self._run, tape.started, self._trees.start_of(tape)
-        check = started.check
-        foreign = check not in run.checks
-        gate = PolicyGate(self._rules, lambda *_: None, check if foreign else None)
         with self._worktrees.worktree(tape.worker, tree) as folder:
             assignment = Assignment(
                 PERSONAS[type(tape.job)],
@@ -80,18 +75,22 @@ class Replay:
                 self._project.root,
                 folder.root,
                 run.store.paths(tree if started.after else run.base),
-                check,
+                started.check,
                 self.confine,
                 self._settings,
                 started.has_model,
                 # Never None, which would have the worker ask the model's server.
                 bool(tape.takes_tools),
-                foreign_check=foreign,
+                foreign_check=started.check not in run.checks,
                 scratch_owner=self._worktrees.path,
                 client=started.client,
             )
             worktree = ReplayWorktree(run, folder, tree, in_place=not started.after)
-            player = Player(run, tape, assignment, worktree, gate, self._result)
+            player = Player(tape, assignment, worktree, self._result)
             with WorkerProcess(self._settings.resilience.silence_seconds, self._watch) as process:
                 process.serve(assignment, player.answer)
             player.leave_tape("The worker stops before this call.")
+
+    def _watch(self) -> None:
+        if self.stopping.is_set():
+            raise Stopped

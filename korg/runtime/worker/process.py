@@ -4,6 +4,8 @@ A run starts many workers, and importing korg takes longer than most of their jo
 imports it, and each worker is a fork of that. The leader has threads, and so cannot fork itself.
 """
 
+import gc
+import importlib
 import math
 import os
 import signal
@@ -12,15 +14,15 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
-from typing import IO, Self
+from typing import IO, NoReturn, Self
 
 from korg.errors import KorgError
-from korg.runtime.protocol import Assignment, Broken, Done, Heartbeat, Stop, WorkerMessage
-from korg.runtime.worker.forking import MESSAGE_BYTES, REAP, START
+from korg.runtime.protocol import Assignment, Broken, Heartbeat, Stop, WorkerMessage
 
 FOR_MODELS = (
     "korg.runtime.personas.advice",
@@ -138,7 +140,7 @@ class WorkerProcess:
         self._send(assignment)
         while True:
             match self._receive():
-                case Done(stop):
+                case Stop() as stop:
                     return stop
                 case Broken(message, hint):
                     raise KorgError(message, hint)
@@ -175,7 +177,7 @@ class WorkerProcess:
         except ConnectionError:
             raise self._died() from None
 
-    def _receive(self) -> WorkerMessage | Done | Broken | Heartbeat:
+    def _receive(self) -> WorkerMessage | Stop | Broken | Heartbeat:
         # Counted in polls, so that a laptop's sleep is not taken for the worker's silence.
         for _ in range(math.ceil(self._silence_seconds / _POLL_SECONDS)):
             self._watch()
@@ -185,7 +187,7 @@ class WorkerProcess:
             self._kill()
             raise WorkerLost(f"The worker was silent for {self._silence_seconds:g} s.")
         try:
-            message: WorkerMessage | Done | Broken | Heartbeat = self._connection.recv()
+            message: WorkerMessage | Stop | Broken | Heartbeat = self._connection.recv()
         except (EOFError, OSError):
             raise self._died() from None
         return message
@@ -193,3 +195,53 @@ class WorkerProcess:
     def _died(self) -> WorkerLost:
         code = self._end()
         return WorkerLost(f"The worker {'died' if code is None else ending(code, self._errors)}.")
+
+
+START, REAP = b"start", b"reap "
+MESSAGE_BYTES = 64
+
+
+def fork_workers(work: Callable[[int], None], preload: Sequence[str]) -> None:
+    """Call `work` with a connection in each fork. `preload` loads while the first one is busy."""
+    control = socket.socket(fileno=0)
+    # httpx does without its own command line, which is half of its import.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    with suppress(ConnectionError):
+        while (message := socket.recv_fds(control, MESSAGE_BYTES, 3))[0]:
+            request, descriptors = message[:2]
+            if request == START:
+                # A worker's garbage collector would copy every page that it inherits.
+                gc.freeze()
+                pid = os.fork() or _become_worker(work, *descriptors)
+                for descriptor in descriptors:
+                    os.close(descriptor)
+                control.sendall(b"%d\n" % pid)
+            else:
+                control.sendall(_reap(int(request.removeprefix(REAP))))
+            for module in preload:
+                with suppress(ImportError):  # A library may have renamed a module of its own.
+                    importlib.import_module(module)
+
+
+def _reap(pid: int) -> bytes:
+    try:
+        return b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except ChildProcessError:
+        return b"\n"
+
+
+def _become_worker(work: Callable[[int], None], *descriptors: int) -> NoReturn:
+    try:
+        connection, lifeline, errors = descriptors
+        os.setsid()
+        for standard, descriptor in enumerate((lifeline, errors, errors)):
+            os.dup2(descriptor, standard)
+        os.close(lifeline)
+        os.close(errors)
+        work(connection)
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+    finally:
+        os._exit(1)

@@ -18,20 +18,18 @@ from select import select
 from typing import Any, cast
 
 from korg.errors import KorgError
-from korg.history.events import CLIENT
+from korg.history.events import CLIENT, ClientArgs
 from korg.policy import Rules
 from korg.runtime.commands import Runner
 from korg.runtime.loop import Toolbox
 from korg.runtime.personas import build, explore, inspect, integrate, measure, plan
 from korg.runtime.protocol import (
     HEARTBEAT_SECONDS,
-    Answered,
     Asking,
     Assignment,
     Broken,
     Build,
     ClientMessage,
-    Done,
     Explore,
     Failure,
     Go,
@@ -47,7 +45,6 @@ from korg.runtime.protocol import (
     Retrying,
     Session,
     Stop,
-    Used,
     Using,
     WorkerMessage,
 )
@@ -61,7 +58,7 @@ from korg.runtime.providers import (
     ToolSpec,
     ToolsUnsupported,
 )
-from korg.runtime.worker.forking import fork_workers
+from korg.runtime.worker.process import fork_workers
 
 # How long a worker may take to put back a half-tried edit once its leader has gone.
 _CLEAN_UP_SECONDS = 3
@@ -97,6 +94,8 @@ class _Link:
         word: LeaderMessage = self._connection.recv()
         if isinstance(word, Halt):
             raise OutOfBudget(word.reason)
+        if isinstance(word, Failure):
+            raise _error(word)
         return word
 
     def watch_leader(self) -> None:
@@ -110,11 +109,19 @@ class _Link:
 
 
 class _ReportingSession:
-    def __init__(
-        self, link: _Link, assignment: Assignment, toolbox: Toolbox, runner: Runner
-    ) -> None:
-        self._link, self._assignment = link, assignment
-        self._toolbox, self._runner = toolbox, runner
+    """The `Session` of a worker, which tells the leader of each call before and after it."""
+
+    def __init__(self, link: _Link, assignment: Assignment, runner: Runner, rules: Rules) -> None:
+        self._link, self._assignment, self._runner = link, assignment, runner
+        self._toolbox = Toolbox(
+            assignment.folder,
+            runner,
+            assignment.files,
+            assignment.check,
+            assignment.settings.check.timeout_seconds,
+            rules,
+            foreign_check=assignment.foreign_check,
+        )
 
     @cached_property
     def _model(self) -> Model:
@@ -137,29 +144,25 @@ class _ReportingSession:
         word = self._link.report(Asking(list(messages), list(tools)))
         if isinstance(word, Reply):
             return word
-        if isinstance(word, Failure):
-            raise _error(word)
         deadline = time.monotonic() + self._go(word).seconds_left
         with self._reporting_failure():
             reply = self._model.reply(messages, tools, deadline=deadline)
-        self._link.report(Answered(reply))
+        self._link.report(reply)
         return reply
 
     def use(self, tool: str, args: dict[str, Any]) -> Outcome:
         word = self._link.report(Using(tool, args))
         if isinstance(word, Outcome):
             return word
-        if isinstance(word, Failure):
-            raise _error(word)
         go = self._go(word)
         if tool == CLIENT and self._assignment.client:
             from korg.runtime.headless import ClientRun
 
             client = ClientRun(self._assignment, self._runner, self._pass_on)
-            outcome = client.run(args["prompt"], go.seconds_left)
+            outcome = client.run(ClientArgs.like(args).prompt, go.seconds_left)
         else:
             outcome = self._toolbox.run(tool, go.args or args, go.seconds_left)
-        word = self._link.report(Used(outcome))
+        word = self._link.report(outcome)
         return word if isinstance(word, Outcome) else outcome
 
     def _pass_on(self, message: ClientMessage) -> bool:
@@ -180,7 +183,7 @@ class _ReportingSession:
         try:
             yield
         except ProviderError as error:
-            self._link.report(Answered(_failure(error)))
+            self._link.report(_failure(error))
             raise
 
 
@@ -194,8 +197,7 @@ def _error(failure: Failure) -> ProviderError:
     return ProviderError(failure.message, failure.hint, kind=cast(FailureKind, failure.kind))
 
 
-def _work(assignment: Assignment, link: _Link) -> Done | Broken:
-    timeout = assignment.settings.check.timeout_seconds
+def _work(assignment: Assignment, link: _Link) -> Stop | Broken:
     rules = Rules(assignment.settings.policy, assignment.project)
     # Prompts and the repair search start from this list.
     readable = [path for path in assignment.files if not rules.against_reading(path)]
@@ -208,19 +210,9 @@ def _work(assignment: Assignment, link: _Link) -> Done | Broken:
             owner=assignment.scratch_owner,
             cache=assignment.cache,
         ) as runner:
-            toolbox = Toolbox(
-                assignment.folder,
-                runner,
-                assignment.files,
-                assignment.check,
-                timeout,
-                rules,
-                foreign_check=assignment.foreign_check,
-            )
-            session = _ReportingSession(link, assignment, toolbox, runner)
-            return Done(perform(assignment, session))
+            return perform(assignment, _ReportingSession(link, assignment, runner, rules))
     except OutOfBudget as error:
-        return Done(Stop("out_of_budget", str(error)))
+        return Stop("out_of_budget", str(error))
     except KorgError as error:
         return Broken(error.message, error.hint)
     except (EOFError, OSError, MemoryError):

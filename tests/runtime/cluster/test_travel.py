@@ -19,7 +19,7 @@ from korg.runtime.cluster.channel import decode, encode
 from korg.runtime.cluster.credentials import for_travel, with_own_keys
 from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
 from korg.runtime.cluster.mirror import BaseTree, RemoteFolder
-from korg.runtime.protocol.messages import Answered, Failure, Used
+from korg.runtime.protocol.messages import Failure
 from korg.runtime.protocol.session import Outcome
 from korg.runtime.providers.base import Reply, ToolCall
 from korg.settings import Endpoint, RotatorCandidate, Settings
@@ -171,9 +171,9 @@ def test_a_worker_can_neither_see_nor_change_a_private_file(
 @pytest.mark.parametrize(
     "message",
     [
-        Answered(Reply("a\n\udcff", (ToolCall("1", "run", {"n": 2**70}),), "m", Usage(output=3))),
-        Answered(Failure("refused", "No.", None)),
-        Used(Outcome(True, {"output": "é\0"})),
+        Reply("a\n\udcff", (ToolCall("1", "run", {"n": 2**70}),), "m", Usage(output=3)),
+        Failure("refused", "No.", None),
+        Outcome(True, {"output": "é\0"}),
     ],
 )
 def test_a_message_arrives_as_it_was_sent(message):

@@ -4,8 +4,7 @@ import pytest
 
 from korg.errors import KorgError, Refusal
 from korg.history.read.states import changes_of
-from korg.runtime.bisect.search import bisect, find_passing, narrow
-from korg.runtime.bisect.trials import TrialCommand
+from korg.runtime.bisect import TrialCommand, bisect, find_passing, narrow
 from tests.history.recordings import rewind_to, session, step
 from tests.support.folders import contents, write
 
