@@ -33,50 +33,32 @@ def command() -> None:
 
     It all really happens, in a scratch folder with a store of its own, and needs no model.
     """
-    from korg.runtime.demo import demo_agent
+    from korg.runtime.demo import SOURCE, TASK, demo_agent
 
     out.print(
         "The agent's choices are scripted. Each edit, test, rewind and hash is real.", style="dim"
     )
     with demo_agent() as agent:
-        wrong = _wrong_fix(agent)
-        _rewind(agent, wrong)
-        right = _right_fix(agent)
+        _heading(f"1. Prompt: {TASK}")
+        agent.use("read_file", {"path": SOURCE})
+        out.print(f"The agent reads {SOURCE}, and makes a wrong edit:")
+        wrong = _edit_and_test(agent, "a * b", "failed")
+
+        _heading("2. Every step is in the ledger")
+        show_log(agent.recorder.project)
+
+        _heading(f"3. korg rewind --before {wrong.seq}")
+        rewind = Rewind(target_before(agent.recorder.ledger, wrong.seq))
+        event, _ = apply(agent.recorder, rewind, Actor.CLI)
+        _show_edit(agent, event)
+        out.print(f"The file is back. Nothing was erased: the rewind is event {event.seq}.")
+
+        _heading("4. The right edit")
+        right = _edit_and_test(agent, "a + b", "passed")
         _forgery(agent, right)
     _heading("Next, in a project of your own")
     for line, purpose in _NEXT:
         out.print(Text.assemble((f"  {line:<49}", "cyan"), (purpose, "dim")))
-
-
-def _wrong_fix(agent: "DemoAgent") -> Event:
-    from korg.runtime.demo import SOURCE, TASK
-
-    _heading(f"1. Prompt: {TASK}")
-    agent.use("read_file", {"path": SOURCE})
-    out.print(f"The agent reads {SOURCE}, and makes a wrong edit:")
-    edit = agent.replace_subtraction("a * b")
-    _show_edit(agent, edit)
-    _run_tests(agent, should_pass=False)
-    _heading("2. Every step is in the ledger")
-    show_log(agent.recorder.project)
-    return edit
-
-
-def _rewind(agent: "DemoAgent", wrong: Event) -> None:
-
-    _heading(f"3. korg rewind --before {wrong.seq}")
-    rewind = Rewind(target_before(agent.recorder.ledger, wrong.seq))
-    event, _ = apply(agent.recorder, rewind, Actor.CLI)
-    _show_edit(agent, event)
-    out.print(f"The file is back. Nothing was erased: the rewind is event {event.seq}.")
-
-
-def _right_fix(agent: "DemoAgent") -> Event:
-    _heading("4. The right edit")
-    edit = agent.replace_subtraction("a + b")
-    _show_edit(agent, edit)
-    _run_tests(agent, should_pass=True)
-    return edit
 
 
 def _forgery(agent: "DemoAgent", edit: Event) -> None:
@@ -106,15 +88,17 @@ def _show_edit(agent: "DemoAgent", event: Event) -> None:
             out.print(f"  {line}", style="green" if line[0] == "+" else "red")
 
 
-def _run_tests(agent: "DemoAgent", should_pass: bool) -> None:
+def _edit_and_test(agent: "DemoAgent", expression: str, expected: str) -> Event:
+    edit = agent.replace_subtraction(expression)
+    _show_edit(agent, edit)
     event = agent.use("check", {})
     result = AgentToolCall.of(event, agent.recorder.ledger).result_as(CheckResult)
     out.print(f"$ {result.command}", style="dim")
     for line in result.output.split("\n"):
         if line.startswith(("AssertionError", "FAILED", "OK")):
             out.print(f"  {printable(line)}", style="green" if event.success else "red")
-    expected = "passed" if should_pass else "failed"
     _expect(result.check == expected, f"the tests should have {expected}")
+    return edit
 
 
 def _heading(text: str) -> None:

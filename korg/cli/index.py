@@ -1,9 +1,10 @@
 """`korg index`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
-from rich.progress import Progress, TaskID
+from rich.progress import Progress
 from rich.text import Text
 
 from korg.cli.context import opened, settings_for
@@ -36,7 +37,8 @@ def command(
             tree = project_folder(project, settings.snapshot).snapshot(progress).tree
         tree = without_environment(project, tree)
         with Progress(console=err, transient=True, disable=not err.is_interactive) as bars:
-            findings = search_index(project, tree, search or "", settings, _Stages(bars))
+            show_stage = partial(_show_stage, bars)
+            findings = search_index(project, tree, search or "", settings, show_stage)
     if findings.rebuilt:
         notice("The code index was damaged, and has been built again.")
     if findings.measure.reason:
@@ -55,19 +57,13 @@ def command(
         out.print("Nothing matches.")
 
 
-class _Stages:
+def _show_stage(bars: Progress, stage: str, done: int, total: int) -> None:
     """A bar for each stage on a terminal, else a line now and then."""
-
-    def __init__(self, bars: Progress) -> None:
-        self._bars = bars
-        self._tasks: dict[str, TaskID] = {}
-
-    def __call__(self, stage: str, done: int, total: int) -> None:
-        if stage not in self._tasks:
-            self._tasks[stage] = self._bars.add_task(stage)
-        self._bars.update(self._tasks[stage], completed=done, total=total)
-        if not err.is_interactive and done % _STEPS_PER_LINE == 0:
-            err.print(f"korg: {stage}, {done:,} of {total:,}")
+    tasks = {task.description: task.id for task in bars.tasks}
+    task_id = tasks[stage] if stage in tasks else bars.add_task(stage)
+    bars.update(task_id, completed=done, total=total)
+    if not err.is_interactive and done % _STEPS_PER_LINE == 0:
+        err.print(f"korg: {stage}, {done:,} of {total:,}")
 
 
 def _totals(findings: IndexSearch) -> dict[str, object]:

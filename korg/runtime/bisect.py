@@ -27,6 +27,9 @@ from korg.workspace.trees import Snapshot
 
 # "skipped" is the command's own answer; a "dropped" state has no whole snapshot to run it in.
 TrialOutcome = Literal["passed", "failed", "skipped", "dropped"]
+# Gives the outcome in the state at a position.
+Test = Callable[[int], TrialOutcome]
+MOST_GUESSES = 64
 SKIP = 125
 NOT_FOUND = 127
 
@@ -70,10 +73,6 @@ class TrialCommand(Struct, frozen=True):
     # Where it runs, from the project's root.
     folder: str = "."
 
-    @property
-    def program(self) -> str:
-        return os.path.normpath(os.path.join(self.folder, self.argv[0]))
-
     def line(self, argv: Sequence[str]) -> str:
         """A line of shell that runs `argv` in the command's folder."""
         return f"cd {shlex.quote('./' + self.folder)} && {shlex.join(argv)}"
@@ -102,24 +101,15 @@ def run_trial(
                 project.root, tree.root, confine=command.confine, owner=owner, cache=cache
             ) as runner,
         ):
-            return _run(runner, command, state)
+            ran = runner.run(command.line(command.argv), command.timeout)
+            if ran.exit_code in (0, SKIP):
+                return Trial(state, "skipped" if ran.exit_code else "passed", ran)
+            # A script that calls something missing exits with the same code, and is simply broken.
+            lookup = command.line(("command", "-v", "--", command.argv[0]))
+            missing = ran.exit_code == NOT_FOUND and runner.run(lookup, command.timeout).exit_code
+            return Trial(state, "failed", ran, program_missing=bool(missing))
     except (Refusal, BadObject) as error:
         return Trial(state, "dropped", reason=error.message)
-
-
-def _run(runner: Runner, command: TrialCommand, state: FolderState) -> Trial:
-    ran = runner.run(command.line(command.argv), command.timeout)
-    if ran.exit_code in (0, SKIP):
-        return Trial(state, "skipped" if ran.exit_code else "passed", ran)
-    # A script that calls something missing exits with the same code, and is simply broken.
-    lookup = command.line(("command", "-v", "--", command.argv[0]))
-    missing = ran.exit_code == NOT_FOUND and runner.run(lookup, command.timeout).exit_code
-    return Trial(state, "failed", ran, program_missing=bool(missing))
-
-
-Test = Callable[[int], TrialOutcome]
-
-MOST_GUESSES = 64
 
 
 class Bisection(Struct, frozen=True):
@@ -174,9 +164,10 @@ def bisect(
 def _require_program(project: Project, states: list[FolderState], command: TrialCommand) -> None:
     """A script of the project's own may be missing because a step deleted it."""
     name = command.argv[0]
+    path = os.path.normpath(os.path.join(command.folder, name))
     for state in reversed(states) if "/" in name else ():
         with suppress(BadObject):
-            if project.store.read_file(state.snapshot.tree, command.program) is not None:
+            if project.store.read_file(state.snapshot.tree, path) is not None:
                 return
     raise KorgError(
         f"Cannot run {one_line(name, 80)}: command not found.",
@@ -190,9 +181,8 @@ def _require(trial: Trial, expected: TrialOutcome, seq: int | None) -> None:
     if trial.outcome == expected:
         return
     when = f"at event {seq}" if seq else "on the files as they are now"
-    hint = (
-        f"Name with {'--bad' if expected == 'failed' else '--good'} an event where it {expected}."
-    )
+    flag = "--bad" if expected == "failed" else "--good"
+    hint = f"Name with {flag} an event where it {expected}."
     messages = {
         "passed": f"The command passes {when}, so there is nothing to find.",
         "failed": f"The command already fails {when}.",

@@ -22,7 +22,7 @@ def run_once(dispatcher: Dispatcher) -> RunReport:
     aside = None if dispatcher.has_model(Build) else leader.base
     job = Build(leader.order.task, before.outcome, before.duration_ms)
     work = dispatcher.work("benjamin", job, aside)
-    tree = built_tree(leader.store, leader.base, work.tree, work.uses)
+    tree = built_tree(leader.store, leader.base, work.uses)
     attestation = attest(leader.store, leader.base, tree, leader.check)
     report = report_on(leader.store, leader.check, before, work.stop, attestation)
     if not attestation.changes:

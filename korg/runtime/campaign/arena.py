@@ -75,7 +75,7 @@ def judge(
     if tests_are_fixed and own_check.outcome.success and attestation.tests_changed:
         name = f"{attempt.name}-original-tests"
         check = dispatcher.measure(name, attestation.tree_with_original_tests)
-    drift = record_drift(leader, "diff", attempt.name, diff, baseline.outcome, attempt.tree)
+    drift = record_drift(leader, attempt.name, diff, baseline.outcome, attempt.tree)
     runs, opinion, passed = iter(work.uses[1:]), work.findings(Opinion), check.outcome.success
     # Work that was cut short counts as done only if the check shows that it is.
     proven = attempt.packages == 1 and baseline.outcome.verdict == "failed" and passed

@@ -86,8 +86,7 @@ class Rival:
         )
         work = self._dispatcher.work(name("benjamin"), job, start, own_check)
         self._stops[name("benjamin")] = work.stop
-        built = built_tree(leader.store, start, work.tree, work.uses)
-        self._parts[package.id] = Part(package, start, built)
+        self._parts[package.id] = Part(package, start, built_tree(leader.store, start, work.uses))
 
     def _start_of(self, package: Package) -> str:
         match package.after:
@@ -114,7 +113,7 @@ class Rival:
             self._unresolved.update(*(each.result_as(MergeResult).conflicts for each in merges))
         if work.stop.reason != "finished":
             self._stops[name] = work.stop
-        return built_tree(self._leader.store, start, work.tree, work.uses)
+        return built_tree(self._leader.store, start, work.uses)
 
     def _name(self, worker: str, package: str = "") -> str:
         rival = "abcdefgh"[self._rival] if self._leader.mode.rivals > 1 else ""

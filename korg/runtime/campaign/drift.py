@@ -64,14 +64,10 @@ def diff_text(store: Store, changes: Sequence[Change]) -> str:
 
 
 def record_drift(
-    leader: Leader,
-    subject: Subject,
-    worker: str,
-    text: str,
-    check: Outcome,
-    tree: str | None = None,
+    leader: Leader, worker: str, text: str, check: Outcome, tree: str | None = None
 ) -> DriftScored:
     """Score a worker's plan, or the diff that leads to `tree`, unless that is on record."""
+    subject: Subject = "diff" if tree else "plan"
     scored = {"worker": worker, "text": None if tree else text, "tree": tree}
     score = partial(score_drift, leader.order.task, text, subject, leader.settings)
     return leader.record_once(

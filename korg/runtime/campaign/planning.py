@@ -32,10 +32,6 @@ class RoundInput:
         return "-".join(str(word) for word in (*words, self.round > 1 and f"r{self.round}") if word)
 
 
-class PlanRejected(Exception):
-    """The user rejected the plan."""
-
-
 def as_given(task: str) -> Contract:
     return Contract((Package("task", task),))
 
@@ -51,7 +47,7 @@ def negotiate(dispatcher: Dispatcher, given: RoundInput, earlier: Contract | Non
         contract = dispatcher.work(captain, job, given.tree).findings(Contract)
         if contract is None or (contract == earlier and draft > 1):
             break
-        if record_drift(leader, "plan", captain, plan_text(contract), check).blocked:
+        if record_drift(leader, captain, plan_text(contract), check).blocked:
             objection = say("plan_drifts")
         else:
             work = dispatcher.work(reviewer, Inspect(task, check, contract), given.tree)
@@ -65,12 +61,12 @@ def negotiate(dispatcher: Dispatcher, given: RoundInput, earlier: Contract | Non
     return as_given(task)
 
 
-def put_to_user(leader: Leader, given: RoundInput, contract: Contract) -> Contract:
-    """Ask the user about the plan. An amendment adds criteria. Raises `PlanRejected`."""
+def put_to_user(leader: Leader, given: RoundInput, contract: Contract) -> Contract | None:
+    """Ask the user about the plan. An amendment adds criteria, and a rejection gives None."""
     request = ApprovalRequested("plan", round=given.round, contract=ProposedPlan.like(contract))
     decision = leader.ask(request)
     if decision and decision.choice == "reject":
-        raise PlanRejected
+        return None
     if decision and decision.choice == "amend":
         added = tuple(Criterion(line) for line in decision.text.split("\n") if line.strip())
         contract = msgspec.structs.replace(contract, criteria=contract.criteria + added)

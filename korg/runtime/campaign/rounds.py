@@ -10,13 +10,7 @@ from korg.history.events import Arena, BreakerTripped
 from korg.runtime.campaign.arena import MeasuredCandidate, judge
 from korg.runtime.campaign.building import Attempt, Rival
 from korg.runtime.campaign.conclusion import conclude
-from korg.runtime.campaign.planning import (
-    PlanRejected,
-    RoundInput,
-    as_given,
-    negotiate,
-    put_to_user,
-)
+from korg.runtime.campaign.planning import RoundInput, as_given, negotiate, put_to_user
 from korg.runtime.campaign.preparation import gather_context, measure_baseline
 from korg.runtime.checks import badness
 from korg.runtime.leader import Dispatcher, RunReport, attest, report_on
@@ -43,19 +37,16 @@ class Campaign:
 
     def run(self) -> RunReport:
         given, contract = self.survey(), None
-        try:
-            while True:
-                contract = self.plan(given, contract)
-                self.build_and_rank(given, contract)
-                if self.is_over(given):
-                    break
-                given = self.next_input(given)
-        except PlanRejected:
-            if not self.attempts:
-                summary = "The plan was rejected, so nothing was built."
-                report = RunReport(summary, check_command=self.leader.check, stop="rejected")
-                verdict = self.baseline.outcome.verdict
-                return replace(report, check=verdict, check_before=verdict)
+        while contract := self.plan(given, contract):
+            self.build_and_rank(given, contract)
+            if self.is_over(given):
+                break
+            given = self.next_input(given)
+        if not self.attempts:
+            summary = "The plan was rejected, so nothing was built."
+            report = RunReport(summary, check_command=self.leader.check, stop="rejected")
+            verdict = self.baseline.outcome.verdict
+            return replace(report, check=verdict, check_before=verdict)
         report = self.report(given)
         return conclude(self.dispatcher, self.ranking[0], report) if self.ranking else report
 
@@ -66,7 +57,8 @@ class Campaign:
             survey = self.dispatcher.work("harper", job, leader.base).findings(Survey)
         return RoundInput(1, leader.base, self.baseline, survey, context)
 
-    def plan(self, given: RoundInput, earlier: Contract | None) -> Contract:
+    def plan(self, given: RoundInput, earlier: Contract | None) -> Contract | None:
+        """The round's contract, or None if the user rejects it."""
         if earlier and Capability.REPLANNING not in self.capabilities:
             return earlier
         if Capability.SWARM in self.capabilities:

@@ -33,10 +33,8 @@ class Ticket(Struct, frozen=True):
     ignore: IgnoreRules
 
 
-class Response(Struct, frozen=True):
-    word: LeaderMessage
-    # The folder, if the leader has changed it.
-    packed: TreePack | None
+# The answer to a worker's message, with the folder if the leader has changed it.
+Response = tuple[LeaderMessage, TreePack | None]
 
 
 # From the task.

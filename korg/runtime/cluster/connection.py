@@ -21,7 +21,7 @@ from korg import __version__
 from korg.errors import KorgError
 from korg.runtime.cluster.channel import Closed
 from korg.runtime.cluster.mirror import BaseTree
-from korg.runtime.cluster.task import OWN_WORKERS, Host, forget_run
+from korg.runtime.cluster.task import OWN_WORKERS, Host, forget_run, work
 from korg.runtime.commands import new_scratch
 from korg.runtime.leader import Leader, Stopped
 from korg.text import one_line
@@ -178,12 +178,10 @@ class Cluster:
                     f"There, in a clone of korg {__version__}, run: pip install '.[cluster]'",
                 )
 
-    def submit(
-        self, function: Callable[[str, str, str], None], key: str, version: str
-    ) -> "Future[None]":
+    def submit(self, key: str) -> "Future[None]":
         sound = sorted(set(self.workers()) - self.suspects) if self.suspects else []
         wishes = {"workers": sound, "allow_other_workers": True} if sound else {}
-        submit = partial(self.client.submit, function, self._run, key, version, key=key, **wishes)
+        submit = partial(self.client.submit, work, self._run, key, __version__, key=key, **wishes)
         future: Future[None] = self.reach(submit)
         return future
 

@@ -5,7 +5,7 @@ import io
 import os
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from korg.errors import KorgError
@@ -51,7 +51,7 @@ class TreeExchange:
     def pack(self, tree: str) -> TreePack:
         file, size = io.BytesIO(), 0
         writer = PackWriter(file)
-        for oid, kind in self._share(tree):
+        for oid, kind in self.share(tree).items():
             data = self._store.read(oid, kind)
             if (size := size + len(data)) > MAX_BYTES:
                 raise KorgError(
@@ -64,11 +64,6 @@ class TreeExchange:
         writer.finish()
         return TreePack(tree, file.getvalue())
 
-    def assume(self, tree: str) -> None:
-        """Note that both ends have `tree` already."""
-        for _ in self._share(tree):
-            pass
-
     def unpack(self, packed: TreePack) -> None:
         """Store the objects of the tree, and no others. If any is unsound, nothing is stored."""
         objects = _read_pack(packed.pack) if packed.pack else {}
@@ -78,15 +73,17 @@ class TreeExchange:
                 batch.add(kind, data)
                 self.shared[oid] = kind
 
-    def _share(self, tree: str) -> Iterator[tuple[str, Kind]]:
+    def share(self, tree: str) -> dict[str, Kind]:
+        """Note that both ends have `tree`, and return those of its objects that are new."""
+        new: dict[str, Kind] = {}
         pending = [TreeEntry(FOLDER, tree)]
         while pending:
             mode, oid = pending.pop()
             if oid not in self.shared:
-                self.shared[oid] = "tree" if mode == FOLDER else "blob"
-                yield oid, self.shared[oid]
+                self.shared[oid] = new[oid] = "tree" if mode == FOLDER else "blob"
                 if mode == FOLDER:
                     pending += self._store.read_tree(oid).values()
+        return new
 
     def _checked(self, tree: str, objects: Objects) -> Objects:
         """The objects to store. An id that was never sent is refused: it may be a private file."""

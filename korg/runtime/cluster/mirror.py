@@ -50,9 +50,7 @@ class BaseTree:
     def __init__(self, store: Store, tree: str, private: Include) -> None:
         self._store, self.private = store, private
         self.tree = public_tree(store, tree, private)
-        exchange = TreeExchange(store)
-        exchange.assume(self.tree)
-        self.objects = exchange.shared
+        self.objects = TreeExchange(store).share(self.tree)
 
     @cached_property
     def packed(self) -> TreePack:

@@ -10,7 +10,6 @@ from uuid import uuid4
 
 from distributed import Future
 
-from korg import __version__
 from korg.errors import KorgError
 from korg.history.events import CLIENT, WorkerPlaced
 from korg.history.record import EventContext
@@ -30,7 +29,6 @@ from korg.runtime.cluster.connection import Cluster, call_within
 from korg.runtime.cluster.credentials import for_travel, job_for_travel
 from korg.runtime.cluster.exchange import BadPack, TreePack
 from korg.runtime.cluster.mirror import RemoteFolder
-from korg.runtime.cluster.task import work
 from korg.runtime.leader import denial, with_denial
 from korg.runtime.protocol import (
     Assignment,
@@ -113,7 +111,7 @@ class RemoteWorker:
         assert start
         ticket = pickle.dumps(Ticket(assignment, self._cluster.base.tree, start, rules))
         self._cluster.reach(lambda: self._channel.offer(ticket))
-        self._future = self._cluster.submit(work, self._name, __version__)
+        self._future = self._cluster.submit(self._name)
 
     def _respond(
         self,
@@ -135,9 +133,7 @@ class RemoteWorker:
         if isinstance(report, Using) and isinstance(word, Go):
             self._using = report.tool
         # An outside agent goes on writing while it reports.
-        return Response(
-            word, None if isinstance(report, ClientMessage) else self._mirror.outgoing()
-        )
+        return word, None if isinstance(report, ClientMessage) else self._mirror.outgoing()
 
     def _place(self, placed: Placed, assignment: Assignment) -> None:
         self._address = placed.address

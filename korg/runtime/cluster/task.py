@@ -132,9 +132,12 @@ def work(run: str, name: str, version: str) -> None:
     with closing(Channel(get_client(), name, "task")) as channel, suppress(Closed):
         if ticket := channel.claim():
             channel.listen()
-            link = _Link(channel, name)
-            with link.sending_heartbeats():
+            link, over = _Link(channel, name), threading.Event()
+            threading.Thread(target=link.send_heartbeats, args=[over], daemon=True).start()
+            try:
                 ending = _attempt(link, run, version, ticket)
+            finally:
+                over.set()
             link.send(ending)
         channel.send(None)
 
@@ -172,7 +175,7 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
         validate_model(settings, given.persona)
         store = store_with_base(shared, ticket.base, lambda: link.ask(NeedsBase()))
         exchange = TreeExchange(store)
-        exchange.assume(ticket.base)
+        exchange.share(ticket.base)
         exchange.unpack(ticket.start)
         folder = Worktrees(own, store).add(given.folder.name, ticket.start.tree, host.project)
         folder.obey(ticket.ignore)
@@ -210,10 +213,11 @@ class _Relay:
         elif isinstance(report, Outcome) and self._writing:
             packed = self._exchange.pack(self._folder.snapshot().tree)
         response: Response = self._link.ask(report, packed)
-        if response.packed:
-            self._exchange.unpack(response.packed)
-            reset(self._folder, response.packed.tree)
-        return response.word
+        word, changed = response
+        if changed:
+            self._exchange.unpack(changed)
+            reset(self._folder, changed.tree)
+        return word
 
 
 class _Link:
@@ -242,21 +246,11 @@ class _Link:
         self._channel.receive(0)
         self._check_wanted()
 
-    @contextmanager
-    def sending_heartbeats(self) -> Iterator[None]:
-        over = threading.Event()
-
-        def beat() -> None:
-            with suppress(Closed):
-                while not over.wait(HEARTBEAT_SECONDS):
-                    if not self._waiting:
-                        self.send(Heartbeat())
-
-        threading.Thread(target=beat, daemon=True).start()
-        try:
-            yield
-        finally:
-            over.set()
+    def send_heartbeats(self, over: threading.Event) -> None:
+        with suppress(Closed):
+            while not over.wait(HEARTBEAT_SECONDS):
+                if not self._waiting:
+                    self.send(Heartbeat())
 
     def _check_wanted(self) -> None:
         """Dask cancels the tasks of a client that has died, but cannot stop their threads."""

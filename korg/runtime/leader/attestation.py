@@ -6,7 +6,7 @@ from functools import partial
 
 from korg.history.events import ToolArgs
 from korg.runtime.checks import original_tests
-from korg.runtime.leader.tape import ToolUse
+from korg.runtime.leader.tape import ToolUse, tree_after
 from korg.workspace.objects import Store
 from korg.workspace.trees import Change, changes, patch
 
@@ -35,7 +35,7 @@ class Attestation:
         return [change.path for change in self.changes]
 
 
-def built_tree(store: Store, base: str, left: str, uses: list[ToolUse]) -> str:
+def built_tree(store: Store, base: str, uses: list[ToolUse]) -> str:
     """`base` with the builder's own edits: not what a check left behind, nor anyone else's."""
     written: set[str] = set()
     for use in uses:
@@ -43,7 +43,7 @@ def built_tree(store: Store, base: str, left: str, uses: list[ToolUse]) -> str:
             written |= use.changed & {ToolArgs.like(use.args).path}
         elif use.tool not in ("check", "rollback"):
             written |= use.changed
-    own = [change for change in changes(store, base, left) if change.path in written]
+    own = [c for c in changes(store, base, tree_after(uses, base)) if c.path in written]
     return store.edited(base, {c.path: _entry(c.after_mode, c.after) for c in own})
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -69,13 +69,11 @@ class RunBudget:
 class Allowance:
     """What one worker may spend, within the run's budget and its persona's limit on steps."""
 
-    def __init__(
-        self, budget: RunBudget, persona: str, steps: int, on_denial: Callable[[str], object]
-    ) -> None:
-        self._budget, self._on_denial = budget, on_denial
+    def __init__(self, budget: RunBudget, persona: str, steps: int) -> None:
+        self._budget = budget
         self._steps_left = steps
         self._own_limit = f"{persona.title()}'s own budget of {count(steps, 'step')} is used up."
-        self.seconds_left = budget.seconds_left
+        self.seconds_left, self.out_of_time = budget.seconds_left, budget.out_of_time
 
     def count_taped(self) -> None:
         """Count a call from the tape against the persona alone, as the run has paid for it."""
@@ -85,17 +83,6 @@ class Allowance:
         self._steps_left -= steps
         self._budget.spend(steps=steps, tokens=tokens)
 
-    def out_of_time(self) -> str | None:
-        return self._denied(self._budget.out_of_time())
-
-    def used_up(self) -> str | None:
-        return self._budget.exhausted() or (self._own_limit if self._steps_left <= 0 else None)
-
     def exhausted(self) -> str | None:
-        """Why no further call is allowed, or None. Unlike `used_up`, it calls `on_denial`."""
-        return self._denied(self.used_up())
-
-    def _denied(self, reason: str | None) -> str | None:
-        if reason:
-            self._on_denial(reason)
-        return reason
+        """Why no further call is allowed, or None."""
+        return self._budget.exhausted() or (self._own_limit if self._steps_left <= 0 else None)

@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
-import msgspec
+from msgspec import Struct, convert
 
 from korg.errors import KorgError
 from korg.history.control import Decision
 from korg.history.events import (
     CLIENT,
     ApprovalRequested,
-    BudgetExhausted,
     EffectHealed,
     EffectRetrying,
     WorkerFinished,
@@ -23,14 +22,13 @@ from korg.history.events import (
     WorkerStarted,
     WorkerStop,
 )
-from korg.history.read import state_at
 from korg.history.record import EventContext
 from korg.ledger.clock import Heard
 from korg.policy import Rules
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate
 from korg.runtime.leader.leader import Leader, Stopped
-from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint, read_tapes, tree_after
+from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint, read_tapes
 from korg.runtime.leader.worker_recorder import WorkerRecorder
 from korg.runtime.leader.worktrees import RunWorktrees
 from korg.runtime.loop import load_persona
@@ -44,16 +42,14 @@ R = TypeVar("R")
 OpenWorker = Callable[[Worktree, EventContext], AbstractContextManager[Worker]]
 
 
-@dataclass(frozen=True)
-class WorkResult:
-    """How a job ended, its tool calls, and the tree that it left."""
+class WorkResult(Struct, frozen=True):
+    """How a job ended, and its tool calls."""
 
     stop: Stop
     uses: list[ToolUse]
-    tree: str
 
     def findings(self, shape: type[T]) -> T | None:
-        return msgspec.convert(self.stop.findings, shape) if self.stop.findings else None
+        return convert(self.stop.findings, shape) if self.stop.findings else None
 
 
 @dataclass(frozen=True)
@@ -123,7 +119,7 @@ class Dispatcher:
         key = fingerprint(request)
         tape = self._tapes.get(key)
         if tape and tape.stop and tree and self._is_final(tape):
-            return WorkResult(tape.stop, tape.uses, tree_after(tape.uses, tree))
+            return WorkResult(tape.stop, tape.uses)
         tags = {"worker": name, "persona": request.persona, "work": key}
         where = replace(leader.where, tags=tags)
         with self._remote_slots if request.may_run_remotely else self._slots:
@@ -183,9 +179,6 @@ class Dispatcher:
     def _attempt(
         self, request: _Request, folder: Worktree | None, where: EventContext, tape: Tape | None
     ) -> WorkResult:
-        def record_denial(reason: str) -> None:
-            recorder.record(BudgetExhausted(reason), where)
-
         leader, recorder = self.leader, self.leader.recorder
         client = client_of(leader.settings, request.persona)
         body = WorkerStarted(WorkerJob.like(request.job), request.check, request.has_model, client)
@@ -212,7 +205,7 @@ class Dispatcher:
             client,
         )
         steps = load_persona(request.persona, leader.settings).max_steps
-        allowance = Allowance(leader.budget, request.persona, steps, record_denial)
+        allowance = Allowance(leader.budget, request.persona, steps)
         taped = tape.playable if tape else []
         calls = WorkerRecorder(recorder, assignment, where, allowance, self._gate(request), taped)
         if self._open_remote and request.may_run_remotely and folder:
@@ -226,8 +219,7 @@ class Dispatcher:
             calls.abandon(str(error) or "The run was stopped.")
             raise
         recorder.record(WorkerFinished(WorkerStop.like(stop)), where)
-        start = request.tree or state_at(leader.ledger, leader.ledger.id).tree
-        return WorkResult(stop, calls.uses, tree_after(calls.uses, start))
+        return WorkResult(stop, calls.uses)
 
     def _gate(self, request: _Request) -> PolicyGate:
         def ask(command: str, reason: str) -> Decision | None:

@@ -56,6 +56,12 @@ class ToolUse:
     changed: frozenset[str]
     tree: str | None
 
+    @classmethod
+    def of(cls, call: AgentToolCall, args: Json, outcome: Outcome) -> "ToolUse":
+        changed = frozenset(change.path for change in call.changes or ())
+        tree = call.after.tree if call.after else None
+        return cls(call.event.seq, call.tool, args, outcome, call.duration_ms, changed, tree)
+
 
 class RecordedFailure(Struct, frozen=True):
     """A call that the budget refused, or that the model failed. A worker may go on without it."""
@@ -125,14 +131,8 @@ def read_tapes(ledger: Ledger, session: str) -> dict[str, Tape]:
                 _add_answer(tapes[work], call)
             case AgentToolCall() as call if call.tool != CATCH_UP and not event.tag(ASIDE):
                 outcome = Outcome(call.success, call.result)
-                tapes[work].calls.append(use_of(call, call.args, outcome))
+                tapes[work].calls.append(ToolUse.of(call, call.args, outcome))
     return tapes
-
-
-def use_of(call: AgentToolCall, args: Json, outcome: Outcome) -> ToolUse:
-    changed = frozenset(change.path for change in call.changes or ())
-    tree = call.after.tree if call.after else None
-    return ToolUse(call.event.seq, call.tool, args, outcome, call.duration_ms, changed, tree)
 
 
 def _add_answer(tape: Tape, call: AgentToolCall) -> None:

@@ -11,6 +11,7 @@ from korg.history.events import (
     CLIENT,
     Actor,
     AgentToolCall,
+    BudgetExhausted,
     ClientArgs,
     ClientResult,
     EffectRetrying,
@@ -24,15 +25,7 @@ from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate, put_back_denial
-from korg.runtime.leader.tape import (
-    ASIDE,
-    CATCH_UP,
-    ModelAnswer,
-    ToolUse,
-    Transcript,
-    tree_after,
-    use_of,
-)
+from korg.runtime.leader.tape import ASIDE, CATCH_UP, ModelAnswer, ToolUse, Transcript, tree_after
 from korg.runtime.leader.worktrees import SERVICES, perform_service, put_back, put_tree
 from korg.runtime.loop import WRITING
 from korg.runtime.protocol import (
@@ -74,7 +67,7 @@ class WorkerRecorder:
         self._provider, self._model = model_of(assignment.settings, assignment.persona)
         self._measuring = isinstance(assignment.job, Measure)
         # A call's cause is the worker's latest inference, or its start if there is none.
-        self._where = where
+        self._where = self._start = where
         self._transcript = Transcript()
         self._taped = deque(taped)
         # Whether taped steps have changed files that this folder does not show yet.
@@ -106,14 +99,14 @@ class WorkerRecorder:
                 self._infer(report)
                 # A call that the deadline cut short is the budget's doing, not the model's.
                 if isinstance(report, Failure) and (reason := self._allowance.out_of_time()):
-                    return Halt(reason)
+                    return self._deny(reason)
             case Outcome():
                 return self._end(report)
             case ClientReply() | ClientCall():
                 assert self._headless
                 self._headless.record(report)
                 # Not yet a denial on record: that follows the step, whose work a resume keeps.
-                if reason := self._allowance.used_up():
+                if reason := self._allowance.exhausted():
                     return Halt(reason)
         return None
 
@@ -148,7 +141,7 @@ class WorkerRecorder:
         # Merging and measuring are free: what was built is judged even when all is spent.
         free = isinstance(call, Using) and (self._measuring or call.tool in SERVICES)
         if not free and (reason := self._allowance.exhausted()):
-            return Halt(reason)
+            return self._deny(reason)
         self._allowance.spend(steps=1)
         self._catch_up()
         seconds = math.inf if free else self._allowance.seconds_left()
@@ -157,6 +150,10 @@ class WorkerRecorder:
         self._asking = call
         self._lap()
         return Go(seconds)
+
+    def _deny(self, reason: str) -> Halt:
+        self._recorder.record(BudgetExhausted(reason), self._start)
+        return Halt(reason)
 
     def _begin_use(self, call: Using, seconds: float) -> Go | Outcome:
         admitted = self._gate.admit(call.tool, call.args)
@@ -218,7 +215,8 @@ class WorkerRecorder:
         else:
             event = self._recorder.call(call, outcome.result, outcome.success, duration_ms)
         self._step = None
-        self.uses.append(use_of(AgentToolCall.of(event, self._recorder.ledger), call.args, outcome))
+        recorded = AgentToolCall.of(event, self._recorder.ledger)
+        self.uses.append(ToolUse.of(recorded, call.args, outcome))
         if step and self._client and call.tool == CLIENT:
             if failure := outcome.result_as(ClientResult).failure:
                 hint = f"Check that `{builders()[self._client].name}` works by itself."

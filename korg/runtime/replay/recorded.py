@@ -77,11 +77,10 @@ class ReproducedTrees:
     def add(self, tape: Tape) -> None:
         """Note the tree that a tape left. Every step of it must be reproduced or adopted."""
         start = self.start_of(tape)
-        left = tree_after(tape.uses, start)
         if not tape.started.after:
-            self._in_place = self._run.without_environment(left)
+            self._in_place = self._run.without_environment(tree_after(tape.uses, start))
         elif isinstance(tape.job, Build | Integrate):
-            self._built.add(built_tree(self._store, start, left, tape.uses))
+            self._built.add(built_tree(self._store, start, tape.uses))
 
     def explains(self, tape: Tape) -> bool:
         """Whether the replay has itself produced every tree that the work was given."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from korg.cli.questions import _show_plan
+from korg.cli.watching import _show_plan
 from korg.history.control.decisions import Decision, record_decision
 from korg.history.events import ProposedPlan
 from korg.history.project.projects import find_project

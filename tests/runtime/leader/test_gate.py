@@ -24,3 +24,9 @@ def test_a_rejected_command_is_denied():
 def test_no_yes_outweighs_a_denial_even_for_a_check_that_a_model_wrote():
     gate = PolicyGate(RULES, lambda *_: Decision("approve"), foreign_check="date; false")
     assert gate.admit("check", {}).result["denied"] == "The policy denies `false`."
+
+
+@pytest.mark.parametrize("name", ["_ref", "_pairs", "\udcff"])
+def test_an_argument_with_an_odd_name_does_not_hide_the_command(name):
+    outcome = PolicyGate(RULES, lambda *_: None).admit("run", {"command": "false", name: 1})
+    assert outcome.denied == "The policy denies `false`."
