@@ -33,8 +33,10 @@ class Ticket(Struct, frozen=True):
     ignore: IgnoreRules
 
 
-# The answer to a worker's message, with the folder if the leader has changed it.
-Response = tuple[LeaderMessage, TreePack | None]
+class Response(Struct, frozen=True):
+    word: LeaderMessage
+    # The folder, if the leader has changed it.
+    packed: TreePack | None
 
 
 # From the task.

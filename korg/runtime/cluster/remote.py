@@ -133,7 +133,8 @@ class RemoteWorker:
         if isinstance(report, Using) and isinstance(word, Go):
             self._using = report.tool
         # An outside agent goes on writing while it reports.
-        return word, None if isinstance(report, ClientMessage) else self._mirror.outgoing()
+        changed = None if isinstance(report, ClientMessage) else self._mirror.outgoing()
+        return Response(word, changed)
 
     def _place(self, placed: Placed, assignment: Assignment) -> None:
         self._address = placed.address

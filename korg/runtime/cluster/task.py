@@ -213,11 +213,10 @@ class _Relay:
         elif isinstance(report, Outcome) and self._writing:
             packed = self._exchange.pack(self._folder.snapshot().tree)
         response: Response = self._link.ask(report, packed)
-        word, changed = response
-        if changed:
-            self._exchange.unpack(changed)
-            reset(self._folder, changed.tree)
-        return word
+        if response.packed:
+            self._exchange.unpack(response.packed)
+            reset(self._folder, response.packed.tree)
+        return response.word
 
 
 class _Link:
