@@ -64,6 +64,6 @@ def test_a_failed_command_is_a_failure(public_data, folder, client):
     Agent(folder, client)
     for data in deliveries(public_data, f"{client}/main", folder)[:15]:
         handle(client, data)
-    failed = [entry.result("exit_code") for entry in calls(folder) if entry.failed]
+    failed = [entry.call.tool_result.exit_code for entry in calls(folder) if entry.failed]
     assert failed == [3]
     assert calls(folder)[0].call.tool_args.file_path == "calc.py"

@@ -35,8 +35,8 @@ def test_status_names_ignored_paths_near_the_top_first(korg, folder):
 
 def test_status_follows_the_last_run(korg, folder):
     with session(folder, "run-1") as recorder:
-        recorder.record(
-            "RunStarted", {"attended": False}, EventContext(recorder.prompt("First").seq)
+        record_raw(
+            recorder, "RunStarted", {"attended": False}, EventContext(recorder.prompt("First").seq)
         )
         assert json_of(korg, "status")["last_run"]["state"] == "running"
     assert json_of(korg, "status")["last_run"]["state"] == "interrupted"

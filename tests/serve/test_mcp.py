@@ -14,6 +14,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 import korg
 from korg.history.project.projects import find_project, store_paths
 from korg.history.recall.index import erase_recall_index
+from tests.support.blobs import put_blob
 from tests.support.folders import write
 
 COMMAND = [sys.executable, "-P", "-m", "korg", "mcp"]
@@ -209,7 +210,9 @@ async def sessions_page_through_the_whole_ledger(agent, folder, root):
 
 async def blobs_come_as_text_or_base64(agent, folder):
     with find_project(folder) as project:
-        text, data, large = map(project.ledger.blobs.put, (b"[1]", b"\xff", bytes(11 * 2**20)))
+        text, data, large = (
+            put_blob(project.ledger, each) for each in (b"[1]", b"\xff", bytes(11 * 2**20))
+        )
     assert await agent.read(f"blob/{text.upper()}") == [1]
     assert b64decode((await agent.contents(f"blob/{data}")).blob) == b"\xff"
     error = await refused(agent.read(f"blob/{large}"))

@@ -27,6 +27,12 @@ from korg.history.events import (
     WorkerJob,
     WorkerStarted,
     body_of,
+    reading,
+    restores,
+    runs,
+    steps,
+    storage,
+    tools,
 )
 from korg.history.events.fields import BODY_TYPES
 from korg.ledger.blobs import MissingBlob
@@ -202,7 +208,12 @@ def test_all_of_korgs_own_names_are_reserved():
 
 def test_no_json_makes_reading_raise(ledger):
     chance = random.Random(13)
-    classes = [k for k in vars(events).values() if isinstance(k, type) and issubclass(k, Fields)]
+    exported = [
+        k
+        for module in (reading, restores, runs, steps, storage, tools)
+        for k in vars(module).values()
+    ]
+    classes = [k for k in exported if isinstance(k, type) and issubclass(k, Fields)]
     keys = sorted({key for kind in classes for key in kind.__struct_encode_fields__})
     keys += ["type", "fields", "prompt_tokens", "cached_tokens"]
     blobs = [f"sha256:{put_blob(ledger, data)}" for data in (b"\xff", b"[1,{}]", b'{"_int":"z"}')]

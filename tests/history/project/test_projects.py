@@ -73,7 +73,7 @@ def test_a_moved_folder_keeps_its_history_once_attached(folder):
     with session(folder) as recorder:
         call = step(recorder, {"a": "1"})
     moved = folder.rename(folder.with_name("moved \udcff"))
-    projects.attach(recorder.project.path, moved)
+    projects.attach_store(recorder.project.path, moved)
     with session(moved) as recorder:
         rewind_to(recorder, call.started)
     assert contents(moved) == {}
@@ -81,12 +81,12 @@ def test_a_moved_folder_keeps_its_history_once_attached(folder):
 
 def test_a_detached_store_is_kept_and_its_folder_starts_afresh(folder):
     old = open_project(folder)
-    projects.detach(old)
+    projects.detach_store(old)
     new = open_project(folder)
     assert {old.path, new.path} == set(projects.store_paths())
     with pytest.raises(KorgError, match="already has the history"):
-        projects.attach(old.path, folder)
-    projects.remove(old.path)
+        projects.attach_store(old.path, folder)
+    projects.remove_store(old.path)
     assert (projects.store_paths(), old.path.exists()) == ([new.path], False)
 
 

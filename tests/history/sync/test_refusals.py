@@ -14,6 +14,7 @@ from korg.workspace.objects.formats import FILE, FOLDER, LINK, encode_tree
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.meta import Meta, write_meta
 from tests.support.folders import contents, git
+from tests.support.histories import record_raw
 from tests.support.machines import Machine
 
 
@@ -154,8 +155,11 @@ def test_trees_that_could_write_elsewhere(ann, refused, monkeypatch, remote, tmp
                 rows = [{n: (mode, inner if mode == FOLDER else blob)} for n, mode in entries]
                 tree = batch.add("tree", b"".join(map(encode_tree, rows)))
                 meta = write_meta(batch, Meta(empty_folders=frozenset(folders)))
-            recorder.record(
-                "Gap", {"after": asdict(replace(now, tree=tree, meta=meta))}, EventContext()
+            record_raw(
+                recorder,
+                "Gap",
+                {"after": asdict(replace(now, tree=tree, meta=meta))},
+                EventContext(),
             )
         files = [blob, *(entry.oid for entry in store.read_tree(meta).values())]
         needs = Needs(dict.fromkeys([tree, inner, meta], ""), dict.fromkeys(files, ""))

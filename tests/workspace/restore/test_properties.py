@@ -74,7 +74,7 @@ def test_a_restore_gives_that_exact_folder_and_back_again(history):
             before = contents(space.root)
             plan, closing = space.restore_and_close(snapshot)
             assert contents(space.root) == expected
-            assert plan.empty == (before == expected)
+            assert (not plan.paths) == (before == expected)
             assert space.snapshot() == closing == snapshot
             space.restore(plan.present)
             assert contents(space.root) == before
