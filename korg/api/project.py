@@ -115,7 +115,9 @@ class Project:
             seq=event.seq if event else None,
             target=done.target or operation.title(self._project).seq,
             paths=tuple(done.plan.paths),
-            notes=tuple(note.sentence for note in done.notes()),
+            unrestored=done.unrestored,
+            running=tuple(done.running),
+            notes=tuple(note.sentence for note in (*done.warnings(), *done.notes())),
         )
 
 

@@ -40,7 +40,11 @@ class Rewind:
     # The last event that stays on the live timeline. For an undo, the step that it reverses.
     target: int
     paths: tuple[str, ...]
-    # What a rewind leaves as it is, such as ignored files and git's refs, in sentences.
+    # Each path that cannot be restored, with the reason. The restore is whole only without any.
+    unrestored: dict[str, str]
+    # The steps that were running in the folder, and may go on changing files.
+    running: tuple[int, ...]
+    # Those two, and what a rewind leaves as it is, such as git's refs, in sentences.
     notes: tuple[str, ...]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 
+import typer
 from rich.text import Text
 
 from korg.cli.context import session_in, settings_for
@@ -14,9 +15,9 @@ from korg.cli.render.preview import (
     projections_text,
     show_conflicts,
     show_preview,
+    warning_lines,
 )
 from korg.cli.render.words import korg_command
-from korg.errors import Refusal
 from korg.history.events import Actor, LedgerRewind, RestoreUndone, body_of
 from korg.history.project import Project
 from korg.history.record import Recorder
@@ -85,14 +86,14 @@ def run_restore(
         outcome = {"seq": event.seq if event else None, "dry_run": options.dry_run}
         emit_json(outcome | preview_json(shown) | (facts or {}))
     else:
-        if not options.asks:
+        if options.asks:
+            for line in warning_lines(shown):
+                out.print(line)
+        else:
             show_preview(out, title, shown)
         out.print(_outcome(event, shown))
-    if event and shown.partial:
-        raise Refusal(
-            "The restore is closed, but the files that you edited since were not restored.",
-            "Change them by hand, or give the edits up: `korg rewind --seq N -- PATH`.",
-        )
+    if shown.unrestored:
+        raise typer.Exit(1)
 
 
 def run_rewind(project: Project, target: RewindTarget, options: ConfirmOptions) -> None:
@@ -115,10 +116,13 @@ def restoring_session(project: Project, kind: str) -> AbstractContextManager[Rec
 def _outcome(event: Event | None, done: Preview) -> Text:
     changed = len(done.plan.paths)
     paths = count(changed, "path")
+    left = f"; {len(done.unrestored):,} cannot be restored" if done.unrestored else ""
     if event is None:
-        return Text(f"Dry run: {f'{paths} would change' if changed else 'no file differs'}.")
-    words = f"Restored {paths}" if changed else "No file differed; only the timeline moved"
-    line = Text.assemble(("" if done.partial else "✓ ", "green"), f"{words} (event {event.seq}).")
+        return Text(
+            f"Dry run: {f'{paths} would change' if changed or left else 'no file differs'}{left}."
+        )
+    words = f"Restored {paths}" if changed or left else "No file differed; only the timeline moved"
+    line = Text.assemble(("" if left else "✓ ", "green"), f"{words}{left} (event {event.seq}).")
     match body_of(event):
         case RestoreUndone() | LedgerRewind(redoes=int()):
             return line

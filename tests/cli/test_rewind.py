@@ -190,7 +190,10 @@ def test_edits_made_after_a_crash_stay_and_are_named(korg, folder, recovery):
     write(folder, {"notes": "by hand", "b": "mine"})
     # A restore that is finished without one of its files is only partly done.
     said = korg("rewind", recovery, code=int(recovery == "--continue")).stdout
-    assert "edited since the interruption: b\n" in said
+    if recovery == "--continue":
+        assert said.startswith("Cannot restore b: edited since the interruption.\n")
+    else:
+        assert "edited since the interruption: b\n" in said
     assert ("✓" in said) == (recovery == "--abort")
     texts = [(folder / name).read_text() for name in ("a", "b", "notes")]
     assert texts == ["old" if recovery == "--continue" else "new", "mine", "by hand"]

@@ -35,8 +35,12 @@ def projections_text(then: Projections) -> str:
 
 
 def show_preview(console: Console, title: list[Text], preview: Preview) -> None:
-    for line in [*title, *preview_lines(preview)]:
+    for line in [*warning_lines(preview), *title, *preview_lines(preview)]:
         console.print(line)
+
+
+def warning_lines(preview: Preview) -> Iterator[Text]:
+    return map(_styled, preview.warnings())
 
 
 def preview_lines(preview: Preview) -> Iterator[Text]:
@@ -69,6 +73,8 @@ def show_conflicts(conflicts: list[Conflict], dry_run: bool, as_json: bool) -> N
 def preview_json(preview: Preview) -> Json:
     plan = preview.plan
     return {
+        "unrestored": preview.unrestored,
+        "running": list(preview.running),
         "target": preview.target,
         "paths": plan.paths,
         "changes": [asdict(change) for change in plan.changes],

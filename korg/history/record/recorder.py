@@ -163,6 +163,10 @@ class Recorder:
             started = started.replace(after=self._observer.limited(branch))
             return branch, self.record(started, replace(where, branch=branch))
 
+    def take(self) -> Snapshot:
+        """Snapshot the project and show the progress. No limit applies, and nothing is recorded."""
+        return self._observer.take(None)
+
     def observe(self, taken: Snapshot | None = None) -> Snapshot:
         """Snapshot the project, and record what changed there while no step was running.
 
@@ -171,7 +175,7 @@ class Recorder:
         snapshot that the caller has just taken under that lock.
         """
         self.ledger.prepare()
-        return self._observer.account(None, taken or self._observer.take(None))
+        return self._observer.account(None, taken or self.take())
 
     def observe_or_refuse(self, refusal: str) -> Snapshot:
         """`observe` within the floor and the cap, for what cannot do without a snapshot."""

@@ -23,12 +23,12 @@ from korg.history.events import (
     RestoreUndone,
 )
 from korg.history.project import Project
-from korg.history.read import interrupted_restore
-from korg.history.record import EventContext, Recorder, with_changes
+from korg.history.read import describe, entry_of, interrupted_restore
+from korg.history.record import EventContext, Recorder, open_steps_of, with_changes
 from korg.history.restore.operation import Operation, Present, Title, TitledOperation
 from korg.history.restore.previews import Preview, Remark
 from korg.ledger.events import Event
-from korg.text import some
+from korg.text import one_line, some
 from korg.workspace.restore import RestorePlan, is_restored, plan_recovery, restore
 from korg.workspace.scan import Folder
 from korg.workspace.trees import Snapshot, changes
@@ -80,13 +80,24 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
             "so nothing was changed.",
             "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
         )
-    present = Present(recorder, recorder.folder.snapshot())
+    present = Present(recorder, recorder.take())
     planned = operation.plan(present)
     plan = planned.plan
     effect = planned.target, planned.details, sorted(plan.work.files.items()), plan.adjusted
     # The salt keeps anyone who sees the digest from testing guesses of private files against it.
     digest = hashlib.sha256(project.store.salt() + ascii(effect).encode()).hexdigest()[:24]
-    return present, replace(planned, digest=digest)
+    return present, replace(planned, digest=digest, running=_running(recorder))
+
+
+def _running(recorder: Recorder) -> dict[int, str]:
+    """The steps of other sessions that are under way in the folder."""
+    project, starts = recorder.project, open_steps_of(recorder.ledger, recorder.folder_id)
+    entries = (entry_of(project, start) for start in starts if start.session != recorder.session)
+    return {
+        entry.seq: one_line(str(replace(describe(entry), trouble="")), 60)
+        for entry in entries
+        if entry.tool and entry.unclosed == "running"
+    }
 
 
 def _carry_out(present: Present, planned: Preview, closing: Closing, by: Actor) -> Event:
@@ -211,14 +222,16 @@ class Recovery(TitledOperation):
         started = RestoreStarted.of(self.intent, ledger)
         ends = (started.before, started.target) if self.finish else (started.target, started.before)
         plan, edited = plan_recovery(present.folder, present.snapshot, *ends)
-        note = Remark(f"Not restored, as edited since the interruption: {some(edited)}", "warning")
+        note = Remark(f"Kept, as edited since the interruption: {some(edited)}", "warning")
         finishing = started.closing if self.finish else None
         return Preview(
             plan,
             finishing.read_as(AnyEvent).target_seq_id if finishing else None,
-            remarks=[note] if edited else [],
+            remarks=[note] if edited and not self.finish else [],
             details={"edited": edited},
-            partial=self.finish and bool(edited),
+            unrestored=dict.fromkeys(
+                edited if self.finish else (), "edited since the interruption"
+            ),
             resumes=started,
         )
 

@@ -63,8 +63,11 @@ class Preview:
     moved_refs: list[MovedRef] = field(default_factory=list)
     # What only this kind of restore has to tell, under the keys of `--json`.
     details: Json = field(default_factory=dict)
-    # It leaves some of the paths that it was asked to restore.
-    partial: bool = False
+    # Each path that it should restore and cannot, with the reason, such as "too large". If there
+    # is any, every front end says so first and shows no tick, and a command exits with 1.
+    unrestored: dict[str, str] = field(default_factory=dict)
+    # The steps that are running in the folder, each with its description. Set by the flow.
+    running: dict[int, str] = field(default_factory=dict)
     # The interrupted restore that it finishes or takes back, or else the event that led to it.
     resumes: RestoreStarted | None = None
     cause: Event | None = None
@@ -87,6 +90,17 @@ class Preview:
             for p in plan.adjusted
         ]
         return {"path": rows, "private file": private, "other path": adjusted}
+
+    def warnings(self) -> Iterator[Remark]:
+        """Why the folder may not end up as asked. Front ends show these before anything else."""
+        by_reason: dict[str, list[str]] = {}
+        for path, reason in sorted(self.unrestored.items()):
+            by_reason.setdefault(reason, []).append(path)
+        for reason, paths in by_reason.items():
+            yield Remark(f"Cannot restore {some(paths)}: {one_line(reason)}.", "alarm")
+        for seq, what in self.running.items():
+            text = f"Step {seq} is still running, and may go on changing files: {what}"
+            yield Remark(text, "warning")
 
     def notes(self, most_refs: int | None = None) -> Iterator[Remark]:
         """What the restore leaves as it is, and whatever else the user should know."""

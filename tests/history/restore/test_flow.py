@@ -163,6 +163,6 @@ def test_a_recovery_tells_edits_made_since_from_the_restores_own(folder, recorde
     kill(folder, "between two files", f"rewind_to(r, {story[0]})")
     write(folder, {"d": "by hand", "notes": "new"})
     shown = flow.preview(recorder, Recovery(interrupted_restore(recorder.project), finish))
-    assert (shown.details["edited"], shown.partial) == (["d"], finish)
+    assert (shown.details["edited"], bool(shown.unrestored)) == (["d"], finish)
     assert shown.plan.paths
     assert {"d", "notes"}.isdisjoint(shown.plan.paths)
