@@ -1,0 +1,64 @@
+"""Knows what tools rebuild: dependencies, virtualenvs, build output, caches, logs and litter.
+
+Snapshots protect every other ignored file, so a name that often holds data is not listed here.
+"""
+
+import re
+
+# A folder that holds one of these is a virtualenv or a cache, whatever its name.
+MARKERS = frozenset({b"pyvenv.cfg", b"conda-meta", b"CACHEDIR.TAG"})
+
+# Only tools use these names.
+_TOOL_FOLDERS = frozenset(
+    {
+        *("node_modules", "bower_components", "jspm_packages", ".pnpm-store", "elm-stuff"),
+        *(".venv", "venv", "site-packages", "__pypackages__", ".eggs", ".tox", ".nox", ".pixi"),
+        *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".pytype"),
+        *(".cache", ".parcel-cache", ".sass-cache", ".turbo", ".vite", ".angular", ".docusaurus"),
+        *(".next", ".nuxt", ".svelte-kit", ".astro", "storybook-static", ".nyc_output", "htmlcov"),
+        *(".gradle", ".terraform", ".dart_tool", ".stack-work", "dist-newstyle", "DerivedData"),
+        *(
+            ".zig-cache",
+            "zig-cache",
+            "zig-out",
+            "CMakeFiles",
+            ".ccls-cache",
+            ".import_linter_cache",
+        ),
+    }
+)
+_TOOL_FILES = frozenset({".DS_Store", "Thumbs.db", ".coverage", ".eslintcache", "nohup.out"})
+# A log that is named by a number alone is part of a LevelDB, RocksDB or Kafka database.
+_TOOL_FILE = re.compile(
+    r".*\.(py[co]|tsbuildinfo)|(?!\d+\.log).*\.log(\.\d+)?|\..*\.sw[nop]|.*~|\.#.*|\.coverage\..*"
+)
+# Among data these are ordinary words, as in `corpus/target/`.
+_USUAL_FOLDERS = frozenset(
+    {
+        *("build", "_build", ".build", "dist", "target", "obj", "_site", "coverage"),
+        *("vendor", "Pods", "cache", "log", "logs"),
+    }
+)
+_USUAL_ENDINGS = (".o", ".so", ".dylib", ".class")
+
+
+def is_rebuildable(path: str) -> bool:
+    """Whether a tool rebuilds the ignored `path`, going by its names. Folders end in "/".
+
+    A scan also knows the `MARKERS`, so ask `Meta.is_rebuildable` about what a snapshot left out.
+    """
+    *folders, name = path.split("/")
+    return any(map(is_rebuilt_folder, folders)) or is_rebuilt_file(name)
+
+
+def is_rebuilt_folder(name: str, *, among_data: bool = False) -> bool:
+    """`among_data` is for a folder that no rule singles out, where only tools' own names count."""
+    if name in _TOOL_FOLDERS or name.endswith(".egg-info") or name.startswith("cmake-build-"):
+        return True
+    return not among_data and name in _USUAL_FOLDERS
+
+
+def is_rebuilt_file(name: str, *, among_data: bool = False) -> bool:
+    if name in _TOOL_FILES or _TOOL_FILE.fullmatch(name):
+        return True
+    return not among_data and name.endswith(_USUAL_ENDINGS)
