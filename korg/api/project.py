@@ -138,6 +138,6 @@ def _event(entry: Entry) -> Event:
         args=call.args if call else None,
         result=call.result if isinstance(call, AgentToolCall) else None,
         success=None if entry.unclosed in ("running", "rewound") else not entry.failed,
-        changes=tuple(Change(path=c.path, status=c.status) for c in entry.changed_files),
+        changes=tuple(Change(path=c.path, status=c.status) for c in entry.all_changes),
         abandoned=entry.abandoned,
     )

@@ -4,16 +4,19 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from korg.agents.file_tools import paths_named
 from korg.errors import KorgError
 from korg.history.events import Actor, Usage
 from korg.history.record import Call, Count, EventContext, Name, Recorder, check_call
 from korg.ledger import values
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT
+from korg.workspace.scan import places_of
 
 T = TypeVar("T")
 
@@ -93,8 +96,12 @@ class Session:
         """Snapshot the folder around the block. An exception fails the step, and propagates."""
         check_call(self._agent, checked("tool", tool, Name))
         recorder, step = self._open(), Step()
+        given = _copied(args or {})
+        # A relative path may count from the project's folder, or from the program's.
+        paths = paths_named(tool, given)
+        writes = {*places_of(paths, recorder.project.root), *places_of(paths, Path())}
         started = recorder.start(
-            Call(self._agent, tool, _copied(args or {}), EventContext(self._latest))
+            Call(self._agent, tool, given, EventContext(self._latest), writes=sorted(writes))
         )
         began, failure = time.monotonic(), {}
         try:

@@ -66,7 +66,7 @@ def _row_holding(project: Project, timeline: Timeline | None, seq: int) -> int:
 
 
 def _row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
-    event, described, changes = entry.event, describe(entry), entry.changed_files
+    event, described, changes = entry.event, describe(entry), entry.all_changes
     return Row(
         seq=entry.seq,
         parent=parent,
@@ -103,7 +103,7 @@ def _with_checkpoints(project: Project, rows: list[Row]) -> list[Row]:
 
 
 def _matches(entry: Entry, wanted: Filter) -> bool:
-    if (wanted.failed and not entry.failed) or (wanted.changes and not entry.changed_files):
+    if (wanted.failed and not entry.failed) or (wanted.changes and not entry.all_changes):
         return False
     sought = wanted.text.casefold()
     return not sought or any(sought in text.casefold() for text in _texts(entry))
@@ -112,7 +112,7 @@ def _matches(entry: Entry, wanted: Filter) -> bool:
 def _texts(entry: Entry) -> Iterator[str]:
     yield str(describe(entry))
     yield entry.agent or ""
-    yield from (change.path for change in entry.changed_files)
+    yield from (change.path for change in entry.all_changes)
     if call := entry.call:
         yield from _leaves([call.args, call.read_as(AgentToolCall).result])
 

@@ -7,7 +7,7 @@ from korg.errors import KorgError
 from korg.history.project import current_folder
 
 
-def in_project(path: str, root: Path) -> str:
+def in_project(path: str, root: Path, *, or_outside: bool = False) -> str:
     """A path counts from the current folder, or from the root if that is outside the project."""
     if not path:
         raise KorgError("The path is empty.", "Name a file or folder; `.` is the current one.")
@@ -17,6 +17,8 @@ def in_project(path: str, root: Path) -> str:
     for top in reversed([full, *full.parents]):
         if top == root or Path(os.path.realpath(top)) == root:
             return str(full.relative_to(top))
+    if or_outside:
+        return str(full.parent.resolve() / full.name)
     raise KorgError(f"{path} is outside the project {root}.", "Name a path inside it.")
 
 

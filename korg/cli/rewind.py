@@ -62,7 +62,7 @@ def command(
         step = str(_pick(project, options)) if step is None else step
         target = target_named(project, step, before=seq is None)
         if paths:
-            named = [in_project(path, project.root) for path in paths]
+            named = [in_project(path, project.root, or_outside=True) for path in paths]
             run_restore(project, PathRestore(target, named), options)
         else:
             run_rewind(project, target, options)

@@ -86,6 +86,7 @@ def _as_json(entry: Entry) -> Json:
         "abandoned": entry.abandoned,
         "args": details.args,
         "result": details.result,
+        "named_changes": [change.fields() for change in entry.named_changes],
         "redacted": details.redacted,
         "event": entry.event.envelope,
         "start": entry.start.envelope if entry.start else None,
@@ -126,6 +127,10 @@ def _facts(project: Project, entry: Entry, details: Details) -> Iterator[tuple[s
         yield "where", "in a worktree, not in your folder"
     if shared := entry.body.read_as(AnyEvent).shared_with:
         yield "shared", one_line(f"steps {shared} ran at the same time and may have made changes")
+    for change in entry.named_changes:
+        where = "outside the project" if change.path.startswith("/") else "private file"
+        note = f"not restorable: {change.unstored}" if change.unstored else "no diff is shown"
+        yield one_line(change.status), Text(one_line(f"{change.path} ({where}; {note})"), "yellow")
     if details.redacted:
         yield "redacted", Text(one_line(", ".join(details.redacted)), "yellow")
     yield "hash", event.hash

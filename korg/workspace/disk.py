@@ -9,6 +9,8 @@ from operator import attrgetter
 from pathlib import Path
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# A folder on the way, such as /home, may be one that the user can enter but not list.
+_PASS_FOLDER = OPEN_FOLDER | getattr(os, "O_PATH", 0)
 GONE = (FileNotFoundError, NotADirectoryError)
 
 # Mode, size, modified, changed, inode. No program can set the last two at will.
@@ -42,10 +44,12 @@ def is_missing(path: Path) -> bool:
 @contextmanager
 def open_below(root: bytes | Path, folder: str | bytes) -> Iterator[int]:
     """Opens a folder below `root` without following a link, which could lead out of `root`."""
+    names = list(filter(None, os.fsencode(folder).split(b"/")))
     fd = os.open(root, OPEN_FOLDER)
     try:
-        for name in filter(None, os.fsencode(folder).split(b"/")):
-            fd, outer = os.open(name, OPEN_FOLDER, dir_fd=fd), fd
+        for depth, name in enumerate(names, 1):
+            flags = OPEN_FOLDER if depth == len(names) else _PASS_FOLDER
+            fd, outer = os.open(name, flags, dir_fd=fd), fd
             os.close(outer)
         yield fd
     finally:

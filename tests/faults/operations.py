@@ -181,6 +181,44 @@ class Rewind(Restore):
         return ["redo"]
 
 
+class NamedRewind(Operation):
+    """It takes back a file tool's writes to an ignored file, and to two outside the project."""
+
+    changes_files = True
+
+    def prepare(self):
+        super().prepare()
+        names = "project/data/ignored", "beside/old", "beside/made/new"
+        self.paths = [self.scene.place / name for name in names]
+        write(self.scene.place, {"beside/old": "mine\n"})
+        self.old = self.texts()
+        with (
+            korg.open_project(self.folder) as project,
+            project.session(AGENT) as session,
+            session.step("write", {"paths": list(map(str, self.paths))}) as step,
+        ):
+            write(self.scene.place, dict.fromkeys(names, "theirs\n"))
+        self.words = "rewind", "--before", step.seq, "--yes"
+
+    def texts(self):
+        return [path.read_text() if path.exists() else None for path in self.paths]
+
+    def check(self, acknowledged, dice):
+        new = ["theirs\n"] * 3
+        assert all(now in ends for now, *ends in zip(self.texts(), self.old, new, strict=True))
+        events = self.scene.events()
+        intents = [seq for seq, body in events.items() if body["event_type"] == "RestoreStarted"]
+        if intents and not any(body.get("started") == intents[0] for body in events.values()):
+            finish = dice.random() < 0.5
+            self.scene.korg("rewind", "--continue" if finish else "--abort", "--yes")
+            assert self.texts() == (self.old if finish else new)
+        if not acknowledged and self.texts() == new:
+            self.scene.korg(*self.words)
+        assert self.texts() == self.old
+        self.scene.korg("redo", "--yes")
+        assert self.texts() == new
+
+
 class Landing(Restore):
     def prepare(self):
         fork = self.scene.place / "fork"
@@ -247,4 +285,4 @@ def hook(folder, event):
     return command("hook", "claude", stdin=json.dumps(payload | {"tool_response": ""}).encode())
 
 
-OPERATIONS = (Append, Snapshot, FirstUse, Hook, Rewind, Landing, Import, Gc)
+OPERATIONS = (Append, Snapshot, FirstUse, Hook, Rewind, NamedRewind, Landing, Import, Gc)

@@ -2,15 +2,14 @@
 
 import json
 import os
-import re
 import time
 from contextlib import suppress
 
+from korg.agents.file_tools import paths_in_patch
 from korg.agents.hooks import USUAL_EVENTS, CallOutcome, Hooks, Payload, ToolUse, leading_exit
 
 _ROLLOUT_TAIL_BYTES = 2**21
 _ROLLOUT_WAITS = (0, 0.02, 0.05, 0.1)
-_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
 
 
 class CodexHooks(Hooks):
@@ -36,7 +35,7 @@ class CodexHooks(Hooks):
         # Codex also applies a patch that a shell command hands to `apply_patch`.
         in_shell = use.tool_name in self.shells and "apply_patch" in use.command
         patches = in_shell or use.tool_name == "apply_patch"
-        return [path.strip() for path in _PATCHED.findall(use.command)] if patches else []
+        return paths_in_patch(use.command) if patches else []
 
 
 def _rollout_exit(payload: Payload) -> int | None:

@@ -3,10 +3,12 @@
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from korg.agents.file_tools import without_old_text
 from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.agents.identity import call_id, call_key, numbered, prompt_key
 from korg.capture.hooks.faults import Faults, explained
@@ -25,6 +27,7 @@ from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
 from korg.ledger.ledger import Ledger
 from korg.ledger.redaction import redact_text
 from korg.policy import Ruling
+from korg.workspace.scan import places_of
 
 # The client's time for a delivery, where nothing else tells a repeat from a new call.
 DELIVERED = "delivered"
@@ -188,11 +191,15 @@ class HookRecorder:
         if ruling.verdict == "deny":
             self._recorder.call(call, ToolResult(denied=ruling.reason), success=False)
         elif self._hooks.may_write(self._payload):
-            self._recorder.start(call, LAPSE_SECONDS)
+            writes = places_of(self._hooks.paths_written(self._payload), self._payload.folder)
+            self._recorder.start(replace(call, writes=writes), LAPSE_SECONDS)
 
     def _end(self, outcome: CallOutcome) -> None:
         use, seen = self._payload, self._pairing.ending(self._payload)
         call, duration_ms = self._call(use, seen), self._duration_ms(seen.start)
+        if seen.start and StepStarted.of(seen.start, self._ledger).named_before:
+            result = {key: without_old_text(value) for key, value in outcome.result.items()}
+            outcome = outcome._replace(result=result)
         if seen.end:
             if self._hooks.may_write(use):
                 self._recorder.look()
@@ -200,11 +207,12 @@ class HookRecorder:
             self._recorder.finish(Step(call, seen.start), *outcome, duration_ms)
         elif not self._hooks.may_write(use):
             self._recorder.call(call, *outcome, duration_ms)
+        elif seen.start:
+            self._recorder.finish_late(Step(call, seen.start), *outcome, duration_ms)
         else:
             event = self._recorder.witness(call, *outcome, duration_ms)
-            if not seen.start:
-                reason = f"The start of step {event.seq} was not seen, nor what it changed."
-                self._recorder.record(Gap(reason), EventContext(event.seq))
+            reason = f"The start of step {event.seq} was not seen, nor what it changed."
+            self._recorder.record(Gap(reason), EventContext(event.seq))
 
     def _end_batch(self) -> None:
         """Closes the steps of the batch that are still open, such as a refused call."""

@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
+from korg.agents.file_tools import paths_named
 from korg.agents.identity import call_id, inference_id, numbered, opening_id
 from korg.capture.proxy.messages import AGENT, Answer, Ask, Prompt, Speaker, ToolCall
 from korg.history.events import Actor, Gap, PromptArgs
 from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
+from korg.workspace.scan import places_of
 
 # While a step is open, edits by anyone else count as its own, so none stays open for ever.
 LAPSE_SECONDS = 3600
@@ -51,7 +53,8 @@ class Conversation:
 
     def start(self, speaker: Speaker, ask: Ask, call: ToolCall, cause: int | None) -> None:
         source_id = self._client_id(speaker, call)
-        begun = Call(speaker.agent, call.name, call.args, EventContext(cause))
+        writes = places_of(paths_named(call.name, call.args), self._recorder.project.root)
+        begun = Call(speaker.agent, call.name, call.args, EventContext(cause), writes=writes)
         step = self._recorder.start(replace(begun, source_id=source_id and self._unused(source_id)))
         self.running.append(_Running(call, step, ask.place, time.monotonic()))
 

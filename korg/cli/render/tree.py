@@ -6,7 +6,14 @@ from rich.text import Text
 
 from korg.cli.output import out
 from korg.cli.render.words import changed_paths
-from korg.history.events import AnyEvent, FilesChanged, Gap, LedgerRewind, WorkerFinished
+from korg.history.events import (
+    AnyEvent,
+    FilesChanged,
+    Gap,
+    LedgerRewind,
+    NamedChange,
+    WorkerFinished,
+)
 from korg.history.project import Project
 from korg.history.read import Entry, Query, causal_rows, describe, list_entries, short_agent
 from korg.ledger.events import INFERENCE, NO_SESSION, PROMPT, SESSION_COMPLETE
@@ -70,8 +77,8 @@ def entry_row(
     marks = [Text(mark, "dim") for mark in _marks(entry)]
     if told.trouble:
         marks.insert(0, Text(f"✗ {told.trouble}", "red") if entry.failed else Text(told.trouble))
-    if changes := entry.changed_files if changes is None else changes:
-        marks.insert(bool(told.trouble), _changed_paths(changes, out.width // 3))
+    if listed := entry.all_changes if changes is None else changes:
+        marks.insert(bool(told.trouble), _changed_paths(listed, out.width // 3))
     tail = Text("").join(Text("  ") + mark for mark in marks)
     if told.detail:
         detail = Text(f" {told.detail}")
@@ -93,7 +100,7 @@ def show_lines(entries: Iterable[Entry]) -> None:
             entry.agent,
             entry.parent,
             describe(entry),
-            _changed_paths(entry.changed_files, _PATHS_IN_A_PIPE).plain,
+            _changed_paths(entry.all_changes, _PATHS_IN_A_PIPE).plain,
             ", ".join(_marks(entry)),
         )
         print("\t".join(one_line(str(field or "-")) for field in fields))
@@ -110,7 +117,7 @@ def _actor(entry: Entry) -> str | None:
     return short_agent(entry.agent) if entry.agent else entry.event.tag("persona")
 
 
-def _changed_paths(changes: list[Change], width: int) -> Text:
+def _changed_paths(changes: Iterable[Change | NamedChange], width: int) -> Text:
     return changed_paths(((change.status, change.path) for change in changes), width)
 
 
@@ -119,6 +126,8 @@ def _marks(entry: Entry) -> list[str]:
     marks = {
         "worktree": event.speculative and entry.changed_files,
         "shared": entry.body.read_as(AnyEvent).shared_with,
+        "outside the project": any(change.path.startswith("/") for change in entry.named_changes),
+        "not restorable": any(change.unstored for change in entry.named_changes),
         "abandoned": entry.abandoned,
         "no snapshot": event.imported and event.tool == PROMPT,
     }

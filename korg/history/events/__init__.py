@@ -50,7 +50,15 @@ if TYPE_CHECKING:
         WorkerStarted,
         WorkerStop,
     )
-    from .steps import AgentToolCall, BlobReference, Closing, FilesChanged, Gap, StepStarted
+    from .steps import (
+        AgentToolCall,
+        BlobReference,
+        Closing,
+        FilesChanged,
+        Gap,
+        NamedChange,
+        StepStarted,
+    )
     from .storage import Forgotten, LedgerCreated, SignerChanged, SnapshotsDropped
     from .tools import (
         CHECK,

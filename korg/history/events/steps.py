@@ -13,6 +13,16 @@ from korg.ledger.untrusted import as_object
 from korg.workspace.trees import Change, Snapshot
 
 
+class NamedChange(Fields, frozen=True):
+    """An untracked path that a file tool named and changed. Outside the project it is absolute."""
+
+    path: str
+    # `added`, `modified` or `deleted`.
+    status: str
+    # Why korg has no copy of one side, so that it cannot be restored.
+    unstored: str | None = None
+
+
 class Closing(Body, frozen=True, kw_only=True):
     """The base of the events that can end a step or a restore, and say what changed."""
 
@@ -24,6 +34,10 @@ class Closing(Body, frozen=True, kw_only=True):
     no_snapshot: str | None = None
     # The starts of whatever else ran in the folder meanwhile, and may have made the changes.
     shared_with: list[int] | None = None
+    named_changes: list[NamedChange] | None = None
+    # The ids of the private copies of those, unless the snapshots hold them all.
+    named_before: str | None = None
+    named_after: str | None = None
 
 
 class ToolCallBody(Body, frozen=True):
@@ -48,6 +62,8 @@ class StepStarted(ToolCallBody, frozen=True):
     no_snapshot: str | None = None
     # No process owns the step, and it is a gap after this time.
     lapses_after_secs: int | None = None
+    # The id of the private copies of the untracked paths that the call names.
+    named_before: str | None = None
 
 
 class BlobReference(Fields, frozen=True):

@@ -108,7 +108,7 @@ class _Inspection:
                 self.snapshots.add(snapshot)
                 for part, tree in vars(snapshot).items():
                     self._tree(event, f"{name}.{part}", tree)
-            for name, tree in references.trees.items():
+            for name, tree in (references.trees | references.copies).items():
                 self._tree(event, name, tree)
             for oid in (*ids_in(event), *named):
                 self._if_stored(event, oid)

@@ -9,6 +9,7 @@ from korg.history.events import (
     AnyEvent,
     Body,
     Gap,
+    NamedChange,
     RestoreStarted,
     StepStarted,
     body_of,
@@ -66,6 +67,17 @@ class Entry:
     def changed_files(self) -> list[Change]:
         """The tracked files that it changed."""
         return self.body.read_as(AnyEvent).changes or []
+
+    @cached_property
+    def named_changes(self) -> list[NamedChange]:
+        """The untracked paths that it changed and that a file tool named. They have no diff."""
+        return self.body.read_as(AnyEvent).named_changes or []
+
+    @property
+    def all_changes(self) -> list[Change | NamedChange]:
+        """Both kinds, with the paths outside the project first."""
+        both: list[Change | NamedChange] = [*self.changed_files, *self.named_changes]
+        return sorted(both, key=lambda change: not change.path.startswith("/"))
 
     @property
     def is_gap(self) -> bool:

@@ -117,7 +117,7 @@ def _paired(events: Iterable[Event]) -> Iterator[Entry]:
 
 
 def _touches(entry: Entry, wanted: str) -> bool:
-    paths: list[str | None] = [change.path for change in entry.changed_files]
+    paths: list[str | None] = [change.path for change in entry.all_changes]
     if entry.call:
         paths += [entry.call.tool_args.path, entry.call.tool_args.file_path]
     return any(wanted in (".", path) or path.startswith(f"{wanted}/") for path in paths if path)

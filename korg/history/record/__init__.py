@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from .calls import Call, EventContext, Step
     from .executing import NOT_FOUND, execute
     from .fork_folder import ForkFolder
+    from .named import read_named, with_copies
     from .outside_calls import Count, Name, NoSuchCause, OutsideCall, check_call, ingest
     from .recorder import Recorder, new_session, recording
     from .size import forget_size, settings_of, size_at_a_glance, size_warning

@@ -1,5 +1,6 @@
 """Describes a call to the recorder: who made it, in which folder, and what caused it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from korg.history.events import AgentToolCall, Fields
@@ -39,6 +40,8 @@ class Call:
     where: EventContext = EventContext()
     # A call from outside is recorded once, however often it is reported.
     source_id: str | None = None
+    # The absolute paths that it says it writes. They are stored first, wherever they are.
+    writes: Sequence[str] = ()
 
     def ended(self, result: Json | Fields, success: bool, duration_ms: int) -> AgentToolCall:
         """The body of the event that records this call's end."""

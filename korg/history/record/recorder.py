@@ -21,6 +21,7 @@ from korg.history.events import (
 from korg.history.project import Project, present
 from korg.history.record.auto_gc import after_recording
 from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
+from korg.history.record.named import store_named, with_named
 from korg.history.record.observing import Observer
 from korg.history.record.size import settings_of
 from korg.history.record.space import due_warning, scan_cache
@@ -141,7 +142,10 @@ class Recorder:
         """
         with self.project.lock.held():
             before, reason = self._try_snapshot(call.where.branch)
-            body = StepStarted(call.agent, call.tool, call.args, before, reason, lapses_after)
+            named = store_named(self.project, call.writes, before)
+            body = StepStarted(
+                call.agent, call.tool, call.args, before, reason, lapses_after, named
+            )
             start = self.record(body, call.where, call.source_id and start_id(call.source_id))
             self._observer.open_steps.add(start.seq)
         return Step(call, start)
@@ -149,6 +153,17 @@ class Recorder:
     def finish(self, step: Step, result: Json | Fields, success: bool, duration_ms: int) -> Event:
         """Close a step with its result and the files that it changed."""
         return self._close(step, step.call.ended(result, success, duration_ms), step.call.source_id)
+
+    def finish_late(
+        self, step: Step, result: Json | Fields, success: bool, duration_ms: int
+    ) -> Event:
+        """Record the end of a step that a gap has closed. Only its named paths are its own."""
+        call = step.call
+        with self.project.lock.held():
+            after, reason = self._try_snapshot(None)
+            body = call.ended(result, success, duration_ms).replace(after=after, no_snapshot=reason)
+            body = with_named(self.project, body, step.start)
+            return self.record(body, call.where, call.source_id)
 
     def abandon(self, step: Step, reason: str) -> Event:
         """Close a step whose result will never be known."""
@@ -210,7 +225,7 @@ class Recorder:
                 body = body.replace(started=start.seq, no_snapshot=after)
             else:
                 body = with_outcome(self.project, body, start, after)
-            event = self.record(body, where, source_id)
+            event = self.record(with_named(self.project, body, start), where, source_id)
             self._observer.open_steps.discard(start.seq)
         return event
 

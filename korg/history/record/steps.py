@@ -6,6 +6,7 @@ from typing import TypeVar
 from korg.history.events import Closing, FilesChanged, Gap
 from korg.history.project import Project, is_unowned, step_is_running
 from korg.history.read import pause_between, snapshot_of, why_no_snapshot
+from korg.history.record.named import with_named
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.objects import BadObject
@@ -90,7 +91,7 @@ def close_dead_steps(
             except BadObject as error:
                 gap = gap.replace(no_snapshot=error.message)
         if start.branch == branch_id or start.speculative:
-            record_gap(project.ledger, start, gap)
+            record_gap(project.ledger, start, with_named(project, gap, start))
 
 
 def record_gap(ledger: Ledger, start: Event, gap: Gap) -> None:

@@ -24,12 +24,13 @@ from korg.history.events import (
 )
 from korg.history.project import Project
 from korg.history.read import describe, entry_of, interrupted_restore
-from korg.history.record import EventContext, Recorder, open_steps_of, with_changes
+from korg.history.record import EventContext, Recorder, open_steps_of, with_changes, with_copies
+from korg.history.restore.named import recover_named, way_back
 from korg.history.restore.operation import Operation, Present, Title, TitledOperation
 from korg.history.restore.previews import Preview, Remark
 from korg.ledger.events import Event
 from korg.text import one_line, some
-from korg.workspace.restore import RestorePlan, is_restored, plan_recovery, restore
+from korg.workspace.restore import RestorePlan, is_restored, plan_recovery, restore, restore_named
 from korg.workspace.scan import Folder
 from korg.workspace.trees import Snapshot, changes
 
@@ -69,6 +70,9 @@ def apply(
             )
         recorder.observe(present.snapshot)
         closing = operation.closing(present, planned, by)
+        if not planned.resumes:
+            named = planned.plan.named
+            closing = with_copies(present.project, closing, named.present, named.target)
         return Restored(_carry_out(present, planned, closing, by), planned)
 
 
@@ -83,7 +87,10 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
     present = Present(recorder, recorder.take())
     planned = operation.plan(present)
     plan = planned.plan
+    effect: tuple[object, ...]
     effect = planned.target, planned.details, sorted(plan.work.files.items()), plan.adjusted
+    effect += (sorted(plan.named.work.files.items()),)
+    planned = replace(planned, unrestored=planned.unrestored | plan.named.unrestored)
     # The salt keeps anyone who sees the digest from testing guesses of private files against it.
     digest = hashlib.sha256(project.store.salt() + ascii(effect).encode()).hexdigest()[:24]
     return present, replace(planned, digest=digest, running=_running(recorder))
@@ -117,6 +124,7 @@ def _carry_out(present: Present, planned: Preview, closing: Closing, by: Actor) 
         except BaseException:
             # A recovery that fails leaves the first restore open, to be recovered again.
             if not resumed:
+                restore_named(present.folder, way_back(present, plan.named))
                 _roll_back(recorder, intent, plan, written)
                 undone = RestoreUndone(by, started=intent.seq, after=present.snapshot, changes=[])
                 recorder.record(undone, EventContext(intent.seq))
@@ -222,6 +230,10 @@ class Recovery(TitledOperation):
         started = RestoreStarted.of(self.intent, ledger)
         ends = (started.before, started.target) if self.finish else (started.target, started.before)
         plan, edited = plan_recovery(present.folder, present.snapshot, *ends)
+        plan = recover_named(present, plan, self.intent, self.finish)
+        for path in plan.named.clashes:
+            del plan.named.unrestored[path]
+            edited.append(path)
         note = Remark(f"Kept, as edited since the interruption: {some(edited)}", "warning")
         finishing = started.closing if self.finish else None
         return Preview(

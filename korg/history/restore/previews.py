@@ -45,6 +45,7 @@ class ListedPath(NamedTuple):
 
 SHARED = "! changed while another step ran"
 _PRIVATE = Remark("private file", "private")
+_OUTSIDE = Remark("! outside the project", "alarm")
 _ADJUSTED = Remark("mode or empty folder", "aside")
 _ROOT = Remark('the project\'s folder, open only to you; a shell in it needs: cd "$PWD"', "aside")
 
@@ -89,7 +90,16 @@ class Preview:
             ListedPath("added", p, _ROOT) if p == ROOT else ListedPath("adjusted", p, _ADJUSTED)
             for p in plan.adjusted
         ]
-        return {"path": rows, "private file": private, "other path": adjusted}
+        outside: list[ListedPath] = []
+        for path, wanted in plan.named.target.items():
+            found = plan.named.present[path]
+            kind = "deleted" if not wanted.file else "modified" if found.file else "added"
+            group, flag = (outside, _OUTSIDE) if path.startswith("/") else (private, _PRIVATE)
+            if path in plan.named.merged:
+                flag = flag._replace(text=f"{flag.text}; later edits stay")
+            group.append(ListedPath(kind, path, flag))
+        groups = {"path": rows, "private file": private, "other path": adjusted}
+        return {"outside path": outside} | groups if outside else groups
 
     def warnings(self) -> Iterator[Remark]:
         """Why the folder may not end up as asked. Front ends show these before anything else."""

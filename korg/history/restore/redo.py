@@ -7,6 +7,7 @@ from korg.history.events import Actor, Closing, LedgerRewind, RestoreStarted, Re
 from korg.history.project import Project
 from korg.history.read import Timeline, interrupted_restore, require_snapshot, require_undropped
 from korg.history.restore.flow import Recovery
+from korg.history.restore.named import undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, merged_flags
 from korg.history.restore.rewind import RewindTarget, preview_of_rewind
@@ -49,10 +50,11 @@ class Redo(TitledOperation):
         step = undoable_of(present, self.rewind)
         target = RewindTarget(step.first - 1, step.before, self.rewind)
         if plan := _exact_plan(present, step):
+            plan = undo_named(present, plan, [self.rewind], "redo")
             return preview_of_rewind(present, target, plan)
         plan, merged = plan_reversal(present, [step], {step.last}, "redo")
         return Preview(
-            plan,
+            undo_named(present, plan, [self.rewind], "redo"),
             target.seq,
             flags=merged_flags(merged),
             moved_refs=moved_refs(project.store, step.before, present.snapshot),

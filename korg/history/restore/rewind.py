@@ -16,6 +16,7 @@ from korg.history.read import (
     state_before,
 )
 from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
+from korg.history.restore.named import add_named, named_since, rewind_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, Remark, author_flags
 from korg.ledger.events import INFERENCE, PROMPT, Event
@@ -57,7 +58,8 @@ class Rewind(TitledOperation):
 
     def plan(self, present: Present) -> Preview:
         require_snapshot(present.project, self.target.seq, self.target.snapshot)
-        return preview_of_rewind(present, self.target, present.plan(self.target.snapshot))
+        plan = rewind_named(present, present.plan(self.target.snapshot), self.target.seq)
+        return preview_of_rewind(present, self.target, plan)
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         tip, name = present.project.ledger.prepare().seq, self.target.checkpoint
@@ -146,11 +148,13 @@ class PathRestore(TitledOperation):
         project, target, named = present.project, self.target, set(self.paths)
         require_undropped(project, target.seq, target.snapshot)
         now, then = present.views(present.snapshot, target.snapshot)
-        for path in self.paths:
+        since = named_since(present, target.seq)
+        for path in named - {up for each in since for up in (*parents(each), each)}:
             _require_held(path, now, then, target.seq)
 
         def chosen(path: str) -> bool:
-            return not named.isdisjoint([".", *parents(path), path.removesuffix("/")])
+            top = "/" if path.startswith("/") else "."
+            return not named.isdisjoint([top, *parents(path), path.removesuffix("/")])
 
         revision = Revision(project.store, now)
         differences = filter(chosen, with_parents(differing(project.store, now, then)))
@@ -162,7 +166,8 @@ class PathRestore(TitledOperation):
         gone = [p for p in then.left_out - now.left_out if not (present.folder.root / p).exists()]
         plan = present.plan(revision.snapshot())
         plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)))
-        if not plan.paths:
+        plan = add_named(present, plan, {p: since[p] for p in since if chosen(p)}, "replace")
+        if not (plan.paths or plan.named.unrestored):
             raise Refusal(
                 f"Nothing that korg stores in {some(self.paths)} differs from event {target.seq}.",
                 "`korg log --path PATH` lists the steps that changed a path.",
@@ -190,6 +195,11 @@ def _put_back(revision: Revision, then: View, path: str) -> bool:
 
 
 def _require_held(path: str, now: View, then: View, seq: int) -> None:
+    if path.startswith("/"):
+        raise KorgError(
+            f"{one_line(path)} is outside the project, and no file tool changed it after {seq}.",
+            "Name a path inside the project.",
+        )
     if path == "." or any(v.file(path) or v.folder(path) is not None for v in (now, then)):
         return
     hidden = any(covers(v.left_out, p) for v in (now, then) for p in (path, f"{path}/"))

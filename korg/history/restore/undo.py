@@ -31,6 +31,7 @@ from korg.history.read import (
     why_no_snapshot,
 )
 from korg.history.restore.conflicts import Conflicted, explained
+from korg.history.restore.named import undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
 from korg.ledger.events import PROMPT, Event
@@ -158,7 +159,8 @@ def _require_change(project: Project, step: Event) -> None:
             f"korg does not know what step {seq} changed. {reason}",
             "`korg rewind` can go back to a step before the gap; `korg log` shows them.",
         )
-    if step.type not in STARTS and AnyEvent.of(step, project.ledger).changes is None:
+    body = AnyEvent.of(step, project.ledger)
+    if step.type not in STARTS and body.changes is None and not body.named_changes:
         raise Refusal(
             f"Event {seq} changed no file, so there is nothing to undo.",
             "`korg log --path .` lists the steps that did.",
@@ -197,6 +199,7 @@ class Undo(TitledOperation):
         steps = self._steps(present.project.ledger)
         seqs = [step.seq for step in steps]
         plan, merged = plan_reversal(present, undoables(present, steps), set(seqs), "undo")
+        plan = undo_named(present, plan, steps, "undo")
         if not plan.paths:
             raise _nothing_to_undo(steps, plan)
         others, shared = _shared(present.project.ledger, steps, plan)
@@ -283,7 +286,9 @@ def _shared(ledger: Ledger, steps: list[Event], plan: RestorePlan) -> tuple[list
 
 def _nothing_to_undo(steps: list[Event], plan: RestorePlan) -> Refusal:
     what = f"step {steps[0].seq}" if len(steps) == 1 else "these steps"
-    if unstored := plan.vanished + plan.kept:
+    if lost := plan.named.unrestored:
+        hint = " ".join(f"{one_line(path)}: {one_line(why)}." for path, why in lost.items())
+    elif unstored := plan.vanished + plan.kept:
         hint = f"Ignored or skipped, so korg cannot put them back: {some(unstored)}"
     else:
         hint = "`korg log --path .` lists the steps that changed files."

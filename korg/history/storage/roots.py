@@ -5,6 +5,7 @@ keeps that object and all below it.
 """
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Container
@@ -28,12 +29,12 @@ from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.lines import DamagedLedger
 from korg.workspace.objects import FOLDER, BadObject, Reach, Store
-from korg.workspace.scan import load_cache
+from korg.workspace.scan import INDEX, load_cache, read_copies
 from korg.workspace.trees import Snapshot, private_files
 
 _HEX = re.compile(rb"[0-9a-f]{40,}")
 # Blobs that korg needs to read its history. They hold paths and ids, and no file's text.
-_NEEDED_FIELDS = ("changes", "closing", "redacted")
+_NEEDED_FIELDS = ("changes", "named_changes", "closing", "redacted")
 _NEEDED_TYPES = (Forgotten.TYPE, SnapshotsDropped.TYPE)
 
 
@@ -48,6 +49,9 @@ class References:
         # Snapshots and trees are listed by the name of their field.
         self.snapshots = {name: snapshot for name, snapshot in held.items() if snapshot}
         self.trees: dict[str, str] = {}
+        # The private copies of the paths that a file tool named.
+        copies = {"named_before": body.named_before, "named_after": body.named_after}
+        self.copies = {name: tree for name, tree in copies.items() if tree}
         if event.type in (Candidate.TYPE, RunStarted.TYPE, Forked.TYPE):
             self.trees["base"] = body.base or ""
         if event.type == Candidate.TYPE:
@@ -95,6 +99,8 @@ class Roots:
         # Where a snapshot is known to be one, its absence is damage.
         for snapshot in references.snapshots.values():
             self.add_snapshot(snapshot)
+        for tree in references.copies.values():
+            self.reach.add_tree(tree, b"named/")
         for blob in references.blobs:
             named += self._ids_in_blob(blob.sha256)
         for oid in named:
@@ -167,6 +173,13 @@ class FileVersions:
             self.published.update(filter(None, (change.before, change.after)))
         if tree := references.trees.get("tree"):
             self._walk(tree)
+        for tree in references.copies.values():
+            with suppress(BadObject):
+                for path, copy in read_copies(self._store, tree, None).items():
+                    if copy.file:
+                        root = self.project.root
+                        self.paths[copy.file.oid].add(os.path.relpath(root / path, root))
+                self.needed.add(self._store.read_tree(tree)[INDEX].oid)
         for snapshot in references.snapshots.values():
             self._walk(snapshot.tree)
             # gc may have dropped it.

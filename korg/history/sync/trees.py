@@ -50,6 +50,7 @@ def needs_of(project: Project, events: Iterable[Event]) -> Needs:
         for blob in references.blobs:
             walk.needs.blobs.setdefault(blob.sha256, event.seq)
         walk.needs.private.update(each.private for each in references.snapshots.values())
+        walk.needs.private.update(references.copies.values())
         if event.seq not in dropped and event.type != Forgotten.TYPE:
             walk.add(event, references)
     return walk.needs

@@ -4,11 +4,12 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
+    from .copies import LaterEdits, Sides, plan_named
     from .disk_view import is_noise, vanished_since
-    from .plan import ROOT, RestorePlan, refusal
+    from .plan import ROOT, NamedPlan, RestorePlan, Work, refusal
     from .planner import plan_restore
     from .recovery import is_restored, plan_recovery
     from .reversal import Clash, Reversal
-    from .writer import restore
+    from .writer import restore, restore_named
 else:
     __getattr__ = lazy_exports(__name__)

@@ -8,6 +8,7 @@ from korg.durable import TEMP_PREFIX
 from korg.errors import Refusal
 from korg.text import one_line
 from korg.workspace.paths import join, split
+from korg.workspace.scan import Copy
 from korg.workspace.trees import Change, File, Snapshot
 
 # How a plan names the folder itself.
@@ -39,6 +40,22 @@ class Work:
         return self.touched_folders() | self.folder_permissions.keys()
 
 
+@dataclass
+class NamedPlan:
+    """What a restore does to the paths that file tools named, and that no snapshot holds."""
+
+    # For each path that changes: what is there now, and what will be.
+    present: dict[str, Copy] = field(default_factory=dict)
+    target: dict[str, Copy] = field(default_factory=dict)
+    # Paths in which later edits stay.
+    merged: list[str] = field(default_factory=list)
+    # Each path that stays as it is, with the reason, and those for which that is a later edit.
+    unrestored: dict[str, str] = field(default_factory=dict)
+    clashes: dict[str, str] = field(default_factory=dict)
+    # All of its paths are absolute.
+    work: Work = field(default_factory=Work, repr=False)
+
+
 @dataclass(frozen=True)
 class RestorePlan:
     """What a restore will change. In `adjusted`, `kept` and `vanished`, folders end in "/"."""
@@ -56,11 +73,13 @@ class RestorePlan:
     # Paths that the target left out, and that are gone now.
     vanished: list[str]
     work: Work = field(repr=False)
+    named: NamedPlan = field(default_factory=NamedPlan)
 
     @property
     def paths(self) -> list[str]:
         """Every path that changes."""
-        return sorted({*(change.path for change in self.changes), *self.private, *self.adjusted})
+        tracked = (change.path for change in self.changes)
+        return sorted({*tracked, *self.private, *self.adjusted, *self.named.target})
 
     def deletes(self, path: str) -> bool:
         return path in self.work.files and self.work.files[path][1] is None

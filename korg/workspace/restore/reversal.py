@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from korg.workspace.disk import read_entry
-from korg.workspace.objects import LINK, TreeEntry
+from korg.workspace.objects import LINK, Store, TreeEntry
 from korg.workspace.paths import covers
 from korg.workspace.restore.disk_view import DiskView, file_of, vanished
 from korg.workspace.restore.plan import refusal
@@ -115,11 +115,9 @@ class Reversal:
             reason = "deleted" if not now else "changed" if left else "made again"
             return Clash(path, f"it was {reason} since")
         else:
-            entry, clean = merge_file(self._store, *(TreeEntry(*f[:2]) for f in (left, now, found)))
-            if not (clean and entry):
+            if not (result := merged_back(self._store, found, left, now)):
                 lines = LINK not in (found.mode, left.mode, now.mode)
                 return Clash(path, "it was changed since", (found.oid, left.oid) if lines else None)
-            result = File(*entry, _bits(found.permissions, left.permissions, now.permissions))
             self.merged.add(home)
         if result and (result != now or home != path):
             private |= self._hidden(home) or bool(self.revision.present.private.file(path))
@@ -154,6 +152,13 @@ class Reversal:
             raise refusal(path, problem, "Move it out of the way, and try again.") from error
         self._store.write_blob(data)
         return file_of(data, status)
+
+
+def merged_back(store: Store, found: File, left: File, now: File) -> File | None:
+    """`now` without the change from `found` to `left`, or None if later edits clash with it."""
+    entry, clean = merge_file(store, *(TreeEntry(*file[:2]) for file in (left, now, found)))
+    permissions = _bits(found.permissions, left.permissions, now.permissions)
+    return File(*entry, permissions) if clean and entry else None
 
 
 def _unseen(view: View, path: str) -> bool:

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from korg.durable import sync_folder
 from korg.errors import KorgError, Refusal
@@ -12,7 +13,7 @@ from korg.workspace.disk import GONE, open_below, read_entry
 from korg.workspace.objects import LINK
 from korg.workspace.paths import split
 from korg.workspace.restore.disk_view import DiskView, file_of
-from korg.workspace.restore.plan import RestorePlan, Work, changed_meanwhile, temp_path
+from korg.workspace.restore.plan import NamedPlan, RestorePlan, Work, changed_meanwhile, temp_path
 from korg.workspace.scan import Folder
 from korg.workspace.trees import File
 
@@ -24,6 +25,11 @@ def restore(folder: Folder, plan: RestorePlan, written: set[str] | None = None) 
     whole, old or new, and `plan_recovery` finishes or undoes the work.
     """
     Writer(folder, plan.work, set() if written is None else written).run()
+    restore_named(folder, plan.named)
+
+
+def restore_named(folder: Folder, plan: NamedPlan) -> None:
+    Writer(Folder(Path("/"), folder.store, folder.settings), plan.work, set()).run()
 
 
 class Writer:

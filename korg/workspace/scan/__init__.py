@@ -5,6 +5,16 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .cache import Cache, load_cache
+    from .copies import (
+        INDEX,
+        SPECIAL,
+        Copies,
+        Copy,
+        places_of,
+        read_copies,
+        take_copies,
+        write_copies,
+    )
     from .folder import Folder
     from .storing import Progress
     from .surroundings import Surroundings, Tracked, surroundings_of
