@@ -9,15 +9,7 @@ import typer
 from korg.agents.protocol import Agent
 from korg.agents.registry import agent_named, agents_with, titles
 from korg.agents.setup.edits import Edit
-from korg.capture.setup import (
-    Health,
-    check,
-    plan_include,
-    plan_install,
-    plan_trust,
-    plan_withdrawal,
-    worth_protecting,
-)
+from korg.capture.setup import Health, check, plan_install, plan_trust, plan_withdrawal
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
@@ -62,7 +54,7 @@ def command(
     """Record a coding agent here, so that you can rewind its work.
 
     It adds korg's hooks to the agent's own settings, and shows the change first.
-    --yes also has the agent trust them, and protects the ignored files that it suggests.
+    --yes also has the agent trust them.
     """
     clients = [agent_named(agent, "setup")] if agent else agents_with("setup")
     setup = _Setup(everywhere, yes, dry_run, as_json)
@@ -188,30 +180,23 @@ class _Setup:
                 self.trust_declined = client
 
     def _enrol(self, clients: list[Agent]) -> None:
-        ignored, settings = self._snapshot(), settings_for(self.root).snapshot
-        if paths := worth_protecting(self.root, ignored or [], settings):
-            self.say(f"Ignored, so a rewind would not bring them back: {some(paths, 20)}", "yellow")
-            edit = plan_include(self.root, paths, settings)
-            if self._offer(edit, "Protect them too?", edit.apply):
-                self.report.included, ignored = paths, self._snapshot()
-                self.say("They are protected now.")
-            else:
-                self.say("They are not protected; --yes makes that change.")
-        self.report.unprotected = ignored or []
-        if ignored is not None:
-            self.say(f"Took a snapshot of {self.root}.")
-        if ignored:
-            self.say(f"Ignored and not protected: {some(ignored)}")
+        self._snapshot()
         if project := project_at(self.root):
             for client in clients:
                 enrol(project, client.name)
 
-    def _snapshot(self) -> list[str] | None:
-        """Takes a snapshot. Returns the ignored paths that it lacks, or None if it took none."""
+    def _snapshot(self) -> None:
         with writing("setup") as (recorder, _), recorder.project.lock.held():
             if reason := recorder.look():
                 self.say(f"Took no snapshot. {reason}")
-                return None
+                return
             holder = recorder.ledger.last(snapshot_of=recorder.ledger.id)
             self.report.snapshot = holder.seq if holder else None
-            return coverage(recorder.project).ignored
+            covered = coverage(recorder.project)
+        self.report.included = covered.private
+        self.report.unprotected = [*covered.ignored, *sorted(covered.skipped)]
+        self.say(f"Took a snapshot of {self.root}.")
+        if covered.private:
+            self.say(f"Ignored, and protected all the same: {some(covered.private)}")
+        if covered.skipped:
+            self.say(f"Not protected: {some(covered.reasons())}", "yellow")

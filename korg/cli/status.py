@@ -210,8 +210,10 @@ def _hooks(hooks: list[Health]) -> Iterator[tuple[str, str | Text]]:
 def _coverage(covered: Coverage) -> Iterator[tuple[str, str | Text]]:
     if covered.private:
         yield "private", f"{some(covered.private)} (restorable, never shown)"
-    if covered.ignored:
-        yield "ignored", Text(f"not protected: {some(covered.ignored)}", "yellow")
+    if covered.rebuildable:
+        yield "ignored", f"{some(covered.rebuildable)} (not stored, as tools rebuild them)"
+    rebuildable = set(covered.rebuildable)
+    if others := [path for path in covered.ignored if path not in rebuildable]:
+        yield "ignored", Text(f"not protected: {some(others)}", "yellow")
     if covered.skipped:
-        paths = [f"{path} ({reason})" for path, reason in sorted(covered.skipped.items())]
-        yield "skipped", Text(f"not protected: {some(paths)}", "yellow")
+        yield "skipped", Text(f"not protected: {some(covered.reasons())}", "yellow")

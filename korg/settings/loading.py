@@ -10,7 +10,7 @@ import msgspec
 
 from korg.errors import KorgError
 from korg.home import user_config_dir
-from korg.settings.schema import ENDPOINTS, SETTINGS_FILE, Settings, Table
+from korg.settings.schema import ENDPOINTS, SETTINGS_FILE, Settings, SnapshotSettings, Table
 from korg.settings.trust import tighten, withhold_keys, withhold_limits
 
 # The settings of korg 0.1 that go by another name here.
@@ -38,6 +38,7 @@ def load_settings(
     flags = _given({"default_llm": provider, "default_model": model, "check": {"command": check}})
     overrides = _merged(_environment(notices), flags)
     table = _merged(_merged(user, project), overrides)
+    _keep_default_includes(table.get("snapshot", {}))
     chosen = table.get("default_llm")
     if base_url and chosen in ENDPOINTS:
         table[chosen] = table.get(chosen, {}) | {"base_url": base_url}
@@ -63,6 +64,13 @@ def _read(path: Path, notices: list[str]) -> Table:
         notices.append(f"{path}: these settings of korg 0.1 have no effect: {', '.join(idle)}.")
     notices.extend(f"{path}: korg has no setting `{key}`." for key in _unknown(table, known))
     return table
+
+
+def _keep_default_includes(snapshot: Table) -> None:
+    """`include` adds to the default patterns. Only a `!` takes one back."""
+    defaults, given = [*SnapshotSettings().include], snapshot.get("include", [])
+    if given[: len(defaults)] != defaults:
+        snapshot["include"] = defaults + given
 
 
 def _unknown(table: Table, known: Table, prefix: str = "") -> Iterator[str]:

@@ -59,6 +59,8 @@ class Resilience(Struct, frozen=True):
 class SnapshotSettings(Struct, frozen=True):
     include: tuple[str, ...] = (".env", ".env.*")
     max_file_mb: Positive = 100
+    max_ignored_mb: Natural = 1024
+    max_ignored_files: Positive = 25_000
     max_scan_seconds: Seconds | None = None
 
 

@@ -179,20 +179,26 @@ class IgnoreRules:
 
 
 class Include:
-    """The `[snapshot] include` patterns, which choose the ignored files to store as private."""
+    """The `[snapshot] include` patterns, which name ignored files to store always, or never."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         self._files = parse_patterns(os.fsencode("\n".join(patterns)))
         # Only a pattern with a slash takes a whole folder: `.env` is also a name for virtualenvs.
-        self._folders = Patterns([p for p in self._files.patterns if p.anchored or p.folders_only])
+        self._folders = Patterns(
+            [p for p in self._files.patterns if p.anchored or p.folders_only or p.negated]
+        )
 
     def takes(self, path: bytes, is_folder: bool = False) -> bool:
+        return bool(self.verdict(path, is_folder))
+
+    def verdict(self, path: bytes, is_folder: bool = False) -> bool | None:
+        """True if `path` is included, False if a `!` excludes it, None if no pattern applies."""
         patterns = self._folders if is_folder else self._files
         while path:
             if (verdict := patterns.verdict(path, is_folder)) is not None:
                 return verdict
             path, patterns, is_folder = path.rpartition(b"/")[0], self._folders, True
-        return False
+        return None
 
     def enters(self, folder: bytes) -> bool:
         """Whether an ignored folder must be opened for something that is named inside it."""

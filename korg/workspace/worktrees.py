@@ -64,7 +64,8 @@ class Worktrees:
             self.exclude(project.excludes() if project else b"")
         # A file of `tree` that was skipped for its size would look deleted.
         limit = max(SnapshotSettings().max_file_mb, 2 * (largest >> 20))
-        worktree = Worktree(self, root, SnapshotSettings(include=(), max_file_mb=limit), like)
+        settings = SnapshotSettings(include=(), max_file_mb=limit, max_ignored_mb=0)
+        worktree = Worktree(self, root, settings, like)
         worktree.track(tree)
         return worktree
 

@@ -22,6 +22,9 @@ from korg.settings import Settings, SnapshotSettings, load_settings
 if TYPE_CHECKING:
     from korg.workspace.scan import Folder
 
+# A resident is given 45 s and a hook 60 s. Ignored files that take longer wait for the next hook.
+_SECONDS_FOR_IGNORED = 20
+
 
 def handle(
     client: str, data: bytes, *, everywhere: bool = False, delivery: str | None = None
@@ -105,6 +108,7 @@ def deliver(
         bind(project, faults.session, has_ended=payload.event == "session_end")
         folder = watched_folder(settings.snapshot) if watched_folder else None
         recorder = Recorder(project, settings.snapshot, faults.session, None, Actor.HOOK, folder)
+        recorder.folder.patience = _SECONDS_FOR_IGNORED
         HookRecorder(recorder, hooks, payload, faults).record(ruling)
     # An answer of "allow" would skip the client's own permission prompt.
     return (

@@ -6,6 +6,5 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .health import Health, check, hooks_of
     from .plans import plan_install, plan_trust, plan_withdrawal
-    from .protecting import plan_include, worth_protecting
 else:
     __getattr__ = lazy_exports(__name__)

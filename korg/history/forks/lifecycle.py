@@ -37,6 +37,7 @@ from korg.ledger.events import Event
 from korg.text import some
 from korg.workspace.git import remove_all
 from korg.workspace.objects import EMPTY_TREE, copy_objects, is_withheld
+from korg.workspace.paths import covers
 from korg.workspace.restore import is_noise, plan_restore, restore
 from korg.workspace.scan import Folder
 from korg.workspace.trees import (
@@ -213,7 +214,8 @@ def _fill(parent: Project, source: ForkSource, fork: Project) -> None:
     if parent.pulled:
         # Another machine's word must not make a file here run as its owner.
         usual, exceptions = ({k: n & 0o777 for k, n in t.items()} for t in (usual, exceptions))
-    kept = Meta(permissions=Permissions(usual, exceptions), empty_folders=meta.empty_folders)
+    empty = frozenset(p for p in meta.empty_folders if not covers(meta.once_ignored, f"{p}/"))
+    kept = Meta(permissions=Permissions(usual, exceptions), empty_folders=empty)
     bare = write_snapshot(store, then.tree, EMPTY_TREE, kept)
     folder = Folder(fork.root, store, snapshot_settings(fork)[0])
     restore(folder, plan_restore(folder, folder.snapshot(), with_tree(store, bare, source.tree)))

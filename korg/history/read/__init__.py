@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         last_snapshot,
         pause_at,
         pause_between,
+        recorded_snapshot,
         snapshot_of,
         state_at,
         state_before,

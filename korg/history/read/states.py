@@ -50,6 +50,12 @@ def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
     return last_snapshot(ledger, branch, seq)
 
 
+def recorded_snapshot(ledger: Ledger) -> Snapshot | None:
+    """The latest snapshot of the project's own folder, if there is one."""
+    holder = ledger.last(snapshot_of=ledger.id) if ledger.last() else None
+    return snapshot_of(holder) if holder else None
+
+
 def last_snapshot(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> Snapshot:
     """The branch's latest snapshot at or before `seq`, whatever has happened since."""
     holder = ledger.last(snapshot_of=branch, through=seq)

@@ -1,10 +1,11 @@
 """Scans a fork's folder with the tracked files and ignore rules of its parent."""
 
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from korg.history.project import Project, base_of, parent_of
+from korg.history.read import recorded_snapshot
 from korg.settings import SnapshotSettings
 from korg.workspace.ignore import IgnoreRules
 from korg.workspace.scan import Folder, Surroundings, surroundings_of
@@ -20,6 +21,7 @@ class ForkFolder(Folder):
     def __init__(self, fork: Project, settings: SnapshotSettings, cache: Path) -> None:
         super().__init__(fork.root, fork.store, settings, cache, restorable=True)
         self._fork = fork
+        self.keep_private(partial(recorded_snapshot, fork.ledger))
 
     def surroundings(self) -> Surroundings:
         own = super().surroundings()

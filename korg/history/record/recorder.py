@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from uuid import uuid4
 
 from korg.errors import Refusal
@@ -19,6 +20,7 @@ from korg.history.events import (
     WorkerStarted,
 )
 from korg.history.project import Project, present
+from korg.history.read import recorded_snapshot
 from korg.history.record.auto_gc import after_recording
 from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
 from korg.history.record.named import store_named, with_named
@@ -72,6 +74,7 @@ class Recorder:
         self.folder = folder or Folder(
             project.root, project.store, settings, scan_cache(project), restorable=True
         )
+        self.folder.keep_private(partial(recorded_snapshot, project.ledger))
         self.warn: Callable[[str], None] = _to_stderr
         self.session = session
         self._recorded_by = recorded_by

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from korg.history.project import Project, fork_origin
-from korg.history.read import state_at
+from korg.history.read import recorded_snapshot, state_at
 from korg.history.record.fork_folder import ForkFolder
 from korg.history.record.size import Tally, settings_of, size_warning
 from korg.settings import SnapshotSettings, StoreSettings
@@ -57,6 +57,7 @@ def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
         cache = scan_cache(project)
         folder = _Limited(project.root, project.store, settings, cache, restorable=True)
     folder.project = project
+    folder.keep_private(partial(recorded_snapshot, project.ledger))
     return folder
 
 

@@ -119,6 +119,12 @@ class Preview:
         if self.plan.vanished:
             gone = some(self.plan.vanished)
             yield Remark(f"Gone, and never stored (ignored or skipped): {gone}", "warning")
+        if databases := sorted(self.plan.work.databases):
+            yield Remark(
+                f"Restart any program that has {some(databases)} open, or it will go on with the "
+                "old database. Its -wal, -shm and -journal files go with it.",
+                "warning",
+            )
         shown = self.moved_refs[:most_refs]
         yield from (Remark(_moved(ref), "warning") for ref in shown)
         if more := len(self.moved_refs) - len(shown):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from korg.history.events import EXEC, LAND, AgentToolCall, Gap, LandArgs, RunStarted, SessionResult
 from korg.history.project import Project, is_running, step_is_running
-from korg.history.read import Timeline, snapshot_of
+from korg.history.read import Timeline, recorded_snapshot
 from korg.history.sessions.reading import SessionSummary, read_outline, read_session, summarise
 from korg.ledger.events import PROMPT
 from korg.workspace.trees import private_paths, read_meta
@@ -45,6 +45,11 @@ class Coverage:
     ignored: list[str]
     # Each path with the reason.
     skipped: dict[str, str]
+    # Those of `ignored` that a tool rebuilds.
+    rebuildable: list[str]
+
+    def reasons(self) -> list[str]:
+        return [f"{path} ({reason})" for path, reason in sorted(self.skipped.items())]
 
 
 def last_run(project: Project) -> LastRun | None:
@@ -110,12 +115,14 @@ def gaps_and_running(project: Project) -> tuple[list[int], list[int]]:
 
 
 def coverage(project: Project) -> Coverage:
-    ledger = project.ledger
-    holder = ledger.last(snapshot_of=ledger.id) if ledger.last() else None
-    if holder is None:
-        return Coverage([], [], {})
-    snapshot = snapshot_of(holder)
+    if not (snapshot := recorded_snapshot(project.ledger)):
+        return Coverage([], [], {}, [])
     meta, private = read_meta(project.store, snapshot), private_paths(project.store, snapshot)
     # Only the first few are shown, and those near the top say the most.
-    ignored = sorted(meta.ignored.difference(private), key=lambda p: (p.rstrip("/").count("/"), p))
-    return Coverage(private, ignored, dict(meta.skipped))
+    ignored = sorted(meta.ignored.difference(private), key=_depth)
+    rebuildable = list(filter(meta.is_rebuildable, ignored))
+    return Coverage(sorted(private, key=_depth), ignored, dict(meta.skipped), rebuildable)
+
+
+def _depth(path: str) -> tuple[int, str]:
+    return path.rstrip("/").count("/"), path

@@ -20,7 +20,6 @@ from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical
 from korg.text import one_line
 from korg.workspace.disk import read_entry
-from korg.workspace.ignore import Include
 from korg.workspace.objects import EMPTY_FILE, BadObject, Tree, object_files, object_id
 from korg.workspace.scan import Cache, Folder, Scan
 from korg.workspace.trees import private_files
@@ -202,7 +201,7 @@ def _blobs(project: Project) -> Iterator[tuple[str, bytes]]:
 
 def _present(folder: Folder) -> list[str]:
     """The files that the next snapshot would read."""
-    scan = Scan(folder.root, Include(folder.settings.include), folder.barred(), Cache())
+    scan = Scan(folder.root, folder.settings, folder.barred(), Cache())
     if not folder.is_gone():
         scan.walk(folder.surroundings())
     return list(map(os.fsdecode, scan.unread()))

@@ -69,14 +69,22 @@ def decode_tree(data: bytes) -> dict[str, TreeEntry]:
 
 
 def encode_loose(kind: Kind, data: bytes) -> bytes:
-    deflate = zlib.compressobj(1)
+    deflate = zlib.compressobj(_worthwhile(data, 1))
     return deflate.compress(header(kind, len(data))) + deflate.compress(data) + deflate.flush()
+
+
+def _worthwhile(data: bytes, level: int) -> int:
+    """`level`, or 0 for large data that is compressed already, on which zlib is slowest."""
+    if len(data) < 1 << 16:
+        return level
+    sample = b"".join(data[at : at + 1024] for at in range(0, len(data), len(data) // 8))
+    return level if len(zlib.compress(sample, 1)) < len(sample) * 0.97 else 0
 
 
 def _deflated(data: bytes, level: int) -> bytes:
     """Compresses a small file with small tables, as clearing the usual ones takes longer."""
     if len(data) >= 1 << 12:
-        return zlib.compress(data, level)
+        return zlib.compress(data, _worthwhile(data, level))
     deflate = zlib.compressobj(level, wbits=12, memLevel=6)
     return deflate.compress(data) + deflate.flush()
 

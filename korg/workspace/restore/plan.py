@@ -21,8 +21,12 @@ class Work:
 
     # For each path to write or remove: what is there now, and what will be.
     files: dict[str, tuple[File | None, File | None]] = field(default_factory=dict)
-    # Stale bytecode and korg's own temporary files, removed without a copy.
+    # Removed without a copy: stale bytecode, korg's own temporary files, and sidecar files whose
+    # rows were stored with their database.
     litter: set[str] = field(default_factory=set)
+    # The SQLite databases among `files`, and those whose sidecar files are in `litter`.
+    databases: set[str] = field(default_factory=set)
+    in_use: set[str] = field(default_factory=set)
     old_folders: set[str] = field(default_factory=set)
     new_folders: set[str] = field(default_factory=set)
     # The folder itself is gone, and is made again.

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from korg.errors import Refusal
-from korg.workspace.disk import NotStorable, read_entry
+from korg.workspace.disk import NotStorable, is_database, read_entry
 from korg.workspace.objects import BadObject, ObjectBatch, Store
 from korg.workspace.paths import covers, join, parents, split
 from korg.workspace.restore.disk_view import DiskView, file_of, is_noise, vanished
@@ -17,6 +17,7 @@ from korg.workspace.restore.plan import (
     temp_path,
 )
 from korg.workspace.scan import LEFTOVER, Folder
+from korg.workspace.sqlite import MAGIC, SIDECARS, database_of
 from korg.workspace.trees import File, Snapshot, View, change_of, differing, write_snapshot
 
 _MOVE_IT = "Move it out of the way, and try again."
@@ -42,11 +43,14 @@ class Planner:
         for path in sorted(folders):
             self._plan_wanted_folder(path, batch)
         self._plan_litter(paths)
+        for path in sorted(set(map(database_of, self.work.files)) | self.work.files.keys()):
+            self._plan_database_in_use(path, batch)
         for path in sorted(folders, reverse=True):
             self._plan_unwanted_folder(path)
-        for path, (_, wanted) in self.work.files.items():
+        for path, (_, wanted) in list(self.work.files.items()):
             if wanted:
-                self._store.read_blob(wanted.oid)
+                if self._store.read_blob(wanted.oid).startswith(MAGIC):
+                    self._plan_wanted_database(path, batch)
                 self._clear_folder(path)
         self._check_access()
 
@@ -63,7 +67,7 @@ class Planner:
         """Store the file at `path` afresh: that also mends a damaged copy in the store."""
         self._check_allowed(path)
         found = None
-        if self.disk.is_file(path):
+        if self.disk.is_file(path) and not self._is_part_of_database(path):
             try:
                 data, status = read_entry(self.disk.root / path)
             except NotStorable as error:
@@ -76,6 +80,32 @@ class Planner:
         if found != known and (known or not covers(self.present.left_out, path)):
             raise changed_meanwhile(path)
         return found
+
+    def _sidecars(self, path: str) -> list[str]:
+        return [path + ending for ending in SIDECARS if self.disk.is_file(path + ending)]
+
+    def _is_part_of_database(self, path: str) -> bool:
+        return path != database_of(path) and is_database(self.disk.root / database_of(path))
+
+    def _plan_database_in_use(self, path: str, batch: ObjectBatch) -> None:
+        """The sidecar files of a database go with it. The stored copy has their rows."""
+        if (sidecars := self._sidecars(path)) and is_database(self.disk.root / path):
+            if path not in self.work.files:
+                self.work.files[path] = (found := self._save(path, batch)), found
+            self.work.litter.update(sidecars)
+            self.work.in_use.add(path)
+            self.work.databases.add(path)
+
+    def _plan_wanted_database(self, path: str, batch: ObjectBatch) -> None:
+        """SQLite would replay a stale log over the restored file, so that is stored and removed."""
+        work = self.work
+        work.databases.add(path)
+        for sidecar in self._sidecars(path):
+            # An older snapshot may hold a database's own log as a file.
+            is_own = self.target.file(sidecar) and not self.target.meta.protects_ignored
+            if sidecar not in work.litter and not is_own:
+                work.files[sidecar] = self._save(sidecar, batch), None
+                self.kept.discard(sidecar)
 
     def _check_allowed(self, path: str) -> None:
         for step in (*parents(path), path):
@@ -127,7 +157,9 @@ class Planner:
             return
         if self.present.folder(path) is None and f"{path}/" not in self.target.meta.absent:
             return
-        if self.target.hides(path, is_folder=True):
+        # A folder of private files goes with them, if the target would have seen them.
+        seen = self.present.private.listing(path) and not self.target.hides_private(f"{path}/")
+        if not seen and self.target.hides(path, is_folder=True):
             return
         caches = join(path, "__pycache__")
         stale = self.disk.is_folder(caches) and any(
@@ -240,7 +272,7 @@ def _described(planner: Planner, way_back: Snapshot) -> RestorePlan:
     folders = (work.folder_permissions.keys() | work.old_folders) - implied
     adjusted += [f"{path}/" for path in folders if not is_noise(path) or target.folder(path)]
     adjusted += [ROOT] if work.new_root else []
-    adjusted += [path for path in work.litter if not path.endswith(".pyc")]
+    adjusted += [path for path in work.litter if not path.endswith((".pyc", *SIDECARS))]
     newly_left_out = {
         path
         for path in present.left_out - work.files.keys() - work.litter

@@ -59,7 +59,8 @@ class Writer:
         self._expected = {p: disk.folder_permissions(p) for p in self._work.folder_permissions}
         for path, (old, _) in self._work.files.items():
             try:
-                found = file_of(*read_entry(self._root / path)) if disk.is_file(path) else None
+                stays = disk.is_file(path) and path not in self._work.litter
+                found = file_of(*read_entry(self._root / path)) if stays else None
             except OSError as error:
                 raise changed_meanwhile(path) from error
             if found != old:
@@ -84,6 +85,10 @@ class Writer:
                         os.fchmod(fd, permissions | stat.S_IRWXU)
 
     def _remove(self) -> None:
+        # A database first takes in its log, so that a crash finds its rows whole, old or new.
+        for path in sorted(self._work.in_use):
+            if old := self._work.files[path][0]:
+                self._replace(path, old, old)
         for path in self._work.litter:
             with self._beside(path) as (fd, name), suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=fd)
@@ -126,7 +131,7 @@ class Writer:
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(temp, dir_fd=fd)
-            if file_of(*read_entry(name, fd)).oid != new.oid:
+            if file_of(*read_entry(name, fd, raw=True)).oid != new.oid:
                 raise KorgError(
                     f"{one_line(path)} does not hold what korg just wrote to it.",
                     "Stop whatever else writes to it, and try again.",

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from .folder import Folder
     from .storing import Progress
     from .surroundings import Surroundings, Tracked, surroundings_of
-    from .walk import LEFTOVER, Scan
+    from .visit import LEFTOVER
+    from .walk import Scan
     from .watched import WatchedFolder
 else:
     __getattr__ = lazy_exports(__name__)

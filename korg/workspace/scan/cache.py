@@ -20,7 +20,7 @@ from msgspec import Struct, field
 from korg.workspace.disk import GONE, Stamp, open_below, read_optional, stamp
 from korg.workspace.objects import SnapshotBudget, Store
 
-_VERSION = 2
+_VERSION = 3
 
 # A folder's ids in the tree and among the private files.
 Trees = tuple[str, str]
@@ -36,10 +36,12 @@ class CachedFile(Struct, array_like=True, gc=False):
     stamp: Stamp
     oid: str
     private: bool
-    # Whether an ignore rule matches it, tracked or not.
+    # Whether how it is stored can change while it and the rules stay the same, as by `git add`.
     matched: bool
     # False if it was read so soon after a write that another could leave the same stamp.
     settled: bool
+    # For a database, the stamps of the log and the journal that were read with it.
+    beside: tuple[Stamp, ...] = ()
 
 
 _decode_files = msgspec.msgpack.Decoder(dict[bytes, CachedFile]).decode
@@ -66,7 +68,7 @@ class CachedFolder(Struct, array_like=True, frozen=True, gc=False):
         plain = {
             name: seen.stamp
             for name, seen in files.items()
-            if seen.settled and not seen.matched and name not in linked
+            if seen.settled and not (seen.matched or seen.beside or name in linked)
         }
         modes = dict(Counter([seen.stamp[0] for seen in files.values()]))
         return cls(rules, _encode(files), b"\0".join(plain), digest(list(plain.values())), modes)

@@ -1,5 +1,6 @@
 """Takes the snapshot of a folder on disk."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,9 +11,9 @@ from korg.home import korg_home
 from korg.settings import SnapshotSettings
 from korg.workspace.disk import Stamp, is_missing, stamp_at
 from korg.workspace.git import GlobalExcludes
-from korg.workspace.ignore import Include
-from korg.workspace.objects import EMPTY_TREE, ObjectBatch, SnapshotBudget, Store
+from korg.workspace.objects import EMPTY_TREE, BadObject, ObjectBatch, SnapshotBudget, Store
 from korg.workspace.scan.cache import Cache, load_cache, save_cache
+from korg.workspace.scan.once_ignored import OnceIgnored
 from korg.workspace.scan.storing import (
     NO_TREES,
     MetaBuilder,
@@ -23,7 +24,15 @@ from korg.workspace.scan.storing import (
 )
 from korg.workspace.scan.surroundings import Surroundings, surroundings_of
 from korg.workspace.scan.walk import Scan
-from korg.workspace.trees import Meta, Refs, Snapshot, write_meta, write_private
+from korg.workspace.trees import (
+    Meta,
+    Refs,
+    Snapshot,
+    private_paths,
+    read_meta,
+    write_meta,
+    write_private,
+)
 
 # What a budget sets aside for the trees above the files, the meta part and the snapshot's event.
 _BYTES_PER_SNAPSHOT = 64 << 10
@@ -67,7 +76,13 @@ class Folder:
         self.root = root.resolve()
         self.store = store
         self.settings = settings
+        # How many seconds a snapshot may go on storing ignored files. The rest wait for the next.
+        self.patience = math.inf
         self._restorable = restorable
+        self._once = OnceIgnored(active=False)
+        self._recorded: Callable[[], Snapshot | None] | None = None
+        # The meta part of the recorded snapshot that `_once` last took in.
+        self._learnt: str | None = None
         self._excludes = GlobalExcludes()
         # Called with each folder just before it is listed.
         self._on_entering: Callable[[bytes], None] | None = None
@@ -77,6 +92,12 @@ class Folder:
         # The cache file as this process last read or wrote it, and whether `_cache` is newer.
         self._cache_stamp: Stamp | None = None
         self._unsaved = False
+
+    def keep_private(self, recorded: Callable[[], Snapshot | None]) -> None:
+        """Keeps whatever was ignored private. `recorded` gives the history's last snapshot."""
+        if self._recorded is None:
+            self._once, self._last_scan = OnceIgnored(active=True), None
+        self._recorded = recorded
 
     def surroundings(self) -> Surroundings:
         return surroundings_of(self.root, self._excludes)
@@ -116,6 +137,8 @@ class Folder:
         # A snapshot that fails leaves no last scan, so the next one scans fully.
         last, self._last_scan = self._last_scan, None
         budget.spend(_BYTES_PER_SNAPSHOT)
+        if self._learn(last.snapshot if last else None):
+            last = None
         with self.store.batch() as batch:
             barred, gone = self.barred(), self.is_gone()
             conditions = self.settings, barred, gone, self.store.era()
@@ -126,14 +149,14 @@ class Folder:
                 state.scan.walk(outside, budget, changes.changed, changes.replaced)
             if state is None or state.scan.relinked:
                 self._excludes.forget()
-                outside, include = self.surroundings(), Include(self.settings.include)
-                scan = Scan(self.root, include, barred, self._known(), self._on_entering)
+                outside, known = self.surroundings(), self._known()
+                scan = Scan(self.root, self.settings, barred, known, self._once, self._on_entering)
                 state = _LastScan(scan, conditions)
                 if not gone:
                     scan.walk(outside, budget)
             scan, limit = state.scan, self.settings.max_file_mb << 20
             charge(scan, self.store.reader(), limit, budget)
-            store_files(scan, batch, limit, progress, budget)
+            store_files(scan, batch, limit, progress, budget, self.patience)
             folders = {*store_trees(scan, batch), *scan.left}
             state.meta_builder.update(scan.visits, folders)
             snapshot = self._assemble(state, outside, batch)
@@ -141,13 +164,30 @@ class Folder:
         self._last_scan = state
         return snapshot
 
+    def _learn(self, own: Snapshot | None) -> bool:
+        """Whether the history knows of ignored paths that this folder did not."""
+        recorded = self._recorded() if self._recorded else None
+        learnt, self._learnt = self._learnt, recorded.meta if recorded else None
+        if not recorded or recorded.meta in (learnt, own and own.meta):
+            return False
+        try:
+            meta = read_meta(self.store, recorded)
+            private = [] if meta.protects_ignored else private_paths(self.store, recorded)
+        except BadObject:
+            # Otherwise one lost object would stop all recording for good.
+            return False
+        return self._once.learn(meta, private)
+
     def _assemble(self, state: _LastScan, outside: Surroundings, batch: ObjectBatch) -> Snapshot:
         top, last = state.scan.visits.get(b""), state.snapshot
         tree, private = (top and top.listing.trees) or NO_TREES
         if tree == EMPTY_TREE:
             batch.add("tree", b"")
         refs = outside.repository.refs() if outside.repository else Refs()
-        meta = state.meta_builder.meta(state.scan.skipped, refs, self.settings.include)
+        meta = state.meta_builder.meta(
+            state.scan.skipped, refs, self.settings, self._once.lasting()
+        )
+        self._once.follow(meta)
         same_private, same_meta = private == state.private, meta == state.meta
         snapshot = Snapshot(
             tree,

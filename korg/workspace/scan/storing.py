@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from korg.workspace.disk import GONE, NotStorable, open_below, read_entry, stamp
+from korg.settings import SnapshotSettings
+from korg.workspace.disk import GONE, NotStorable, Stamp, open_below, read_entry, stamp
 from korg.workspace.objects import (
     BYTES_PER_FILE,
     EMPTY_TREE,
@@ -26,7 +27,8 @@ from korg.workspace.objects import (
     object_id,
 )
 from korg.workspace.scan.cache import CachedFile, CachedFolder, Trees
-from korg.workspace.scan.walk import UNREADABLE, Scan, Visit, above
+from korg.workspace.scan.visit import NO_ROOM, POSTPONED, UNREADABLE, Unread, Visit, above
+from korg.workspace.scan.walk import Scan
 from korg.workspace.trees import DEFAULT_PERMISSIONS, Meta, Permissions, Refs
 
 Progress = Callable[[int, int], None]
@@ -34,21 +36,22 @@ Progress = Callable[[int, int], None]
 NO_TREES = EMPTY_TREE, EMPTY_TREE
 _SECOND = 10**9
 _T = TypeVar("_T")
+# An ignored file must leave room for later snapshots: 16 times its size, within these bounds.
+_LEAST_SPARE, _MOST_SPARE = 1 << 20, 64 << 20
 
 
 def charge(scan: Scan, stored: Reader, limit: int, budget: SnapshotBudget) -> None:
     """Charges the budget before any write. Files are compressed only if their sizes do not fit."""
-    paths, size = scan.unread(), sum(visit.unread_bytes for visit in scan.entered.values())
-    # Deflating makes random bytes a little longer.
-    most = size + size // 1000 + len(paths) * BYTES_PER_FILE
+    required = _unread(scan, optional=False)
+    most = sum(_cost(file) for _, file in required)
     if budget.spent + most <= budget.room:
         budget.spend(most)
         return
     seen = set()
-    for path in paths:
+    for visit, file in required:
         budget.check_time()
         try:
-            data, _ = read_entry(scan.root + path, limit=limit)
+            data, _ = read_entry(scan.root + visit.path + file.name, limit=limit)
         except OSError:
             continue
         oid = object_id("blob", data)
@@ -57,18 +60,50 @@ def charge(scan: Scan, stored: Reader, limit: int, budget: SnapshotBudget) -> No
         budget.spend(BYTES_PER_FILE + (len(zlib.compress(data, 1)) if is_new else 0))
 
 
+def _unread(scan: Scan, *, optional: bool) -> list[tuple[Visit, Unread]]:
+    return [
+        (visit, file)
+        for visit in scan.entered.values()
+        for file in visit.unread
+        if (file.name in visit.sizes) == optional
+    ]
+
+
+def _cost(file: Unread) -> int:
+    size = file.size + sum(size for _, size, *_ in file.beside)
+    # Deflating makes random bytes a little longer.
+    return size + size // 1000 + BYTES_PER_FILE
+
+
 def store_files(
-    scan: Scan, batch: ObjectBatch, limit: int, progress: Progress | None, budget: SnapshotBudget
+    scan: Scan,
+    batch: ObjectBatch,
+    limit: int,
+    progress: Progress | None,
+    budget: SnapshotBudget,
+    patience: float,
 ) -> None:
-    unread = [(visit, *file) for visit in scan.entered.values() for file in visit.unread]
-    opened = None
+    """Stores the unread files. Ignored ones come last, smallest first, and never fail a snapshot.
+
+    Those that find no room, or are not reached in `patience` seconds, are tried again next time.
+    """
+    start = time.monotonic()
+    until = start + min(patience, (budget.deadline - start) / 2)
+    optional = sorted(_unread(scan, optional=True), key=lambda each: each[1].size)
+    unread, opened = _unread(scan, optional=False) + optional, None
     with ExitStack() as held:
-        for done, (visit, name, private, matched, had) in enumerate(unread, 1):
-            budget.check_time()
-            path, now = visit.path + name, time.time_ns()
+        for done, (visit, file) in enumerate(unread, 1):
+            name, path, now = file.name, visit.path + file.name, time.time_ns()
+            if name not in visit.sizes:
+                budget.check_time()
+            elif reason := _why_not_now(file, budget, until):
+                visit.skipped[path] = reason
+                scan.unwatchable.add(visit.path)
+                continue
             try:
                 if opened is not visit:
                     held.close()
+                    opened = None
                     folder, opened = held.enter_context(open_below(scan.root, visit.path)), visit
                 data, status = read_entry(name, folder, limit)
             except GONE:
@@ -80,16 +115,28 @@ def store_files(
                 scan.unwatchable.add(visit.path)
             else:
                 assert visit.files is not None
-                oid, settled = batch.add("blob", data, had), _settled(status, now)
-                visit.files[name] = CachedFile(stamp(status), oid, private, matched, settled)
+                settled = all(_settled(each, now) for each in (stamp(status), *file.beside))
+                oid = batch.add("blob", data, file.had)
+                visit.files[name] = CachedFile(
+                    stamp(status), oid, file.private, file.matched, settled, file.beside
+                )
+                if name in visit.sizes and oid != file.had:
+                    budget.spent += _cost(file)
             if progress:
                 progress(done, len(unread))
 
 
-def _settled(status: os.stat_result, now: int) -> bool:
+def _why_not_now(file: Unread, budget: SnapshotBudget, until: float) -> str | None:
+    spare = min(max(16 * file.size, _LEAST_SPARE), _MOST_SPARE)
+    if budget.spent + _cost(file) + spare > budget.room:
+        return NO_ROOM
+    return POSTPONED if time.monotonic() > until else None
+
+
+def _settled(seen: Stamp, now: int) -> bool:
     """Whether any write after `now` must change the stamp, however coarse the disk's clock."""
-    tick = _SECOND // 20 if status.st_ctime_ns % _SECOND else 3 * _SECOND
-    return status.st_ctime_ns + tick < now
+    changed = seen[3]
+    return changed + (_SECOND // 20 if changed % _SECOND else 3 * _SECOND) < now
 
 
 def store_trees(scan: Scan, batch: ObjectBatch) -> list[bytes]:
@@ -101,7 +148,7 @@ def store_trees(scan: Scan, batch: ObjectBatch) -> list[bytes]:
     inside_out = sorted(paths, reverse=True)
     for path in inside_out:
         visit, subtrees = scan.visits[path], {}
-        visit.leads = visit.empty and not visit.inherited.ignored
+        visit.leads = visit.empty
         for below in visit.inner:
             inner = scan.visits[below]
             visit.leads |= inner.leads
@@ -177,7 +224,13 @@ class MetaBuilder:
         for visit in changed if before == self._usual else visits.values():
             self._note_exceptions(visit, odd)
 
-    def meta(self, skipped: Mapping[bytes, str], refs: Refs, include: tuple[str, ...]) -> Meta:
+    def meta(
+        self,
+        skipped: Mapping[bytes, str],
+        refs: Refs,
+        settings: SnapshotSettings,
+        once_ignored: frozenset[str],
+    ) -> Meta:
         """The meta part. `skipped` are the paths left out that belong to no folder."""
         return Meta(
             frozenset(chain.from_iterable(self._ignored.values())),
@@ -185,7 +238,9 @@ class MetaBuilder:
             Permissions(self._usual, _merged(self._exceptions.values())),
             frozenset(os.fsdecode(path[:-1]) for path in self._empty),
             refs,
-            include,
+            settings.include,
+            protects_ignored=bool(settings.max_ignored_mb),
+            once_ignored=once_ignored,
         )
 
     def _add(self, visit: Visit) -> None:
@@ -197,7 +252,7 @@ class MetaBuilder:
             self._ignored[path] = list(map(os.fsdecode, visit.ignored))
         if visit.skipped:
             self._skipped[path] = _decoded(visit.skipped)
-        if path and visit.empty and not visit.inherited.ignored:
+        if path and visit.empty:
             self._empty.add(path)
 
     def _remove(self, path: bytes) -> None:

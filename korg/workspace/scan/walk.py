@@ -1,70 +1,53 @@
-"""Walks a folder and decides what to do with each path. It reads no file but ignore rules."""
+"""Walks a folder and decides what to do with each path. It stores nothing."""
 
 import os
 import re
 import stat
 from collections.abc import Callable, Collection, Container, Iterable, Set
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
-
-from msgspec import Struct, field
 
 from korg.durable import TEMP_PREFIX
 from korg.errors import KorgError
-from korg.workspace.disk import GONE, OPEN_FOLDER, read_optional, stamp
+from korg.settings import SnapshotSettings
+from korg.workspace.disk import (
+    GONE,
+    OPEN_FOLDER,
+    TOO_LARGE,
+    Stamp,
+    is_database,
+    read_optional,
+    stamp,
+)
 from korg.workspace.git import Indexes, Repository
-from korg.workspace.ignore import IgnoreRules, Include
+from korg.workspace.ignore import Include
 from korg.workspace.objects import SnapshotBudget
-from korg.workspace.scan.cache import Cache, CachedFile, CachedFolder, checked_aside, stamps_hold
-from korg.workspace.scan.surroundings import Surroundings, Tracked
+from korg.workspace.rebuildable import MARKERS, is_rebuildable, is_rebuilt_file, is_rebuilt_folder
+from korg.workspace.scan.allowance import NO_CUTOFF, admit_folders, cutoff_for
+from korg.workspace.scan.cache import Cache, CachedFile, checked_aside, stamps_hold
+from korg.workspace.scan.once_ignored import OnceIgnored
+from korg.workspace.scan.surroundings import Surroundings
+from korg.workspace.scan.visit import (
+    LEFTOVER,
+    NO_LISTING,
+    OPTED_OUT,
+    OVER_BUDGET,
+    REBUILT,
+    REPOSITORY,
+    TOO_MANY,
+    UNREADABLE,
+    Inherited,
+    Unread,
+    Visit,
+    above,
+)
+from korg.workspace.sqlite import SIDECARS
 
-NO_LISTING = CachedFolder()
-LEFTOVER = "left by an interrupted restore"
-UNREADABLE = "unreadable"
 _TEMP_NAME = re.compile(re.escape(TEMP_PREFIX.encode()) + b"[0-9a-f]{16}")
-
-
-class Inherited(NamedTuple):
-    """What a folder inherits from those above it."""
-
-    rules: IgnoreRules
-    tracked: Tracked
-    # An ignored folder, entered only for the tracked or included files inside.
-    ignored: bool = False
-
-
-class Visit(Struct, gc=False):
-    """One folder as the scan found it. Paths of folders are b"" or end in a slash."""
-
-    path: bytes
-    inherited: Inherited
-    # The last scan's, until this one's files and trees are stored.
-    listing: CachedFolder = NO_LISTING
-    # What identifies the ignore rules that its files were matched with.
-    rules: bytes = b""
-    # None if it cannot be read.
-    permissions: int | None = None
-    empty: bool = False
-    # Whether it is an empty folder, or leads to one or to a stored file.
-    leads: bool = False
-    # Whether what is found depends on more than its own entries, so that no watch can vouch for it.
-    unwatchable: bool = False
-    # None while they are those of `listing`.
-    files: dict[bytes, CachedFile] | None = None
-    # Files to read: name, whether private, whether an ignore rule matches, the id that it had.
-    unread: list[tuple[bytes, bool, bool, str | None]] = field(default_factory=list)
-    unread_bytes: int = 0
-    # The names of files that have another hard link.
-    linked: frozenset[bytes] = frozenset()
-    # The folders in it that are entered.
-    inner: dict[bytes, Inherited] = field(default_factory=dict)
-    ignored: list[bytes] = field(default_factory=list)
-    skipped: dict[bytes, str] = field(default_factory=dict)
-
-
-def above(path: bytes) -> bytes:
-    """The path of the visit that holds the file or folder at `path`."""
-    return path[: path.rfind(b"/", 0, -1) + 1]
+_SIDECARS = tuple(map(os.fsencode, SIDECARS))
+# Only a rule for every name matches this one.
+_ANY_NAME = b"\1"
 
 
 class Scan:
@@ -73,9 +56,10 @@ class Scan:
     def __init__(
         self,
         root: Path,
-        include: Include,
+        settings: SnapshotSettings,
         barred: Set[str],
         known: Cache,
+        once: OnceIgnored | None = None,
         entering: Callable[[bytes], None] | None = None,
     ) -> None:
         """`entering` is called with each folder's path before the folder is listed."""
@@ -90,7 +74,12 @@ class Scan:
         self.skipped: dict[bytes, str] = {}
         # Whether a hard link came or went, so that a file in any other folder may have changed.
         self.relinked = False
-        self._include = include
+        self._settings, self._include = settings, Include(settings.include)
+        self._once = once or OnceIgnored(active=False)
+        # The visits that count against the limits on ignored files, and whether one has changed.
+        self._counted: set[bytes] = set()
+        self._recount = False
+        self._cutoff = NO_CUTOFF
         self._barred = {os.fsencode(path) for path in barred}
         self._entering = entering
         # The paths in the project's index, and the copy of them that every visit shares.
@@ -111,7 +100,8 @@ class Scan:
         self.entered, self.left, self.skipped, self.relinked = {}, [], {}, False
         listed = self._index(outside.repository, b"", self.skipped) if outside.repository else []
         retracked = self._track(listed)
-        inherited = Inherited(outside.rules, outside.tracked.plus(self._tracked))
+        left = None if self._settings.max_ignored_mb else REBUILT
+        inherited = Inherited(outside.rules, outside.tracked.plus(self._tracked), left=left)
         if b"" not in self.visits:
             self._walk_all(inherited, budget)
         elif self.visits[b""].inherited != inherited:
@@ -119,10 +109,12 @@ class Scan:
         for path in sorted({*changed, *retracked, *self.unwatchable}):
             if path in self.visits and path not in self.entered:
                 self._descend(path, self.visits[path].inherited, replaced, budget)
+        if self._recount:
+            self._keep_to_limits(budget)
 
     def unread(self) -> list[bytes]:
         """The files that the latest walk found to be new or possibly changed."""
-        return [visit.path + name for visit in self.entered.values() for name, *_ in visit.unread]
+        return [visit.path + file.name for visit in self.entered.values() for file in visit.unread]
 
     def _track(self, listed: list[bytes]) -> set[bytes]:
         """Returns the folders on the way to each path that git began or ceased to track."""
@@ -148,14 +140,41 @@ class Scan:
             if path in self.visits:
                 self._descend(path, self.visits[path].inherited, (), budget)
 
+    def _keep_to_limits(self, budget: SnapshotBudget) -> None:
+        def revisit(path: bytes, room: int | None = None) -> Visit:
+            self._descend(path, self.visits[path].inherited, (), budget, room)
+            return self.visits[path]
+
+        self._recount = False
+        admit_folders(self.visits, self._counted, self._settings.max_ignored_files, revisit)
+        admitted = [visit for path in self._counted if not (visit := self.visits[path]).crowded]
+        cutoff = cutoff_for(admitted, self._settings.max_ignored_mb << 20)
+        (low, high), self._cutoff = sorted([cutoff, self._cutoff]), cutoff
+        for visit in admitted if low != high else ():
+            if visit.path in self.visits and any(low <= file < high for file in visit.ranked()):
+                revisit(visit.path)
+
     def _descend(
-        self, path: bytes, inherited: Inherited, replaced: Container[bytes], budget: SnapshotBudget
+        self,
+        path: bytes,
+        inherited: Inherited,
+        replaced: Container[bytes],
+        budget: SnapshotBudget,
+        room: int | None = None,
     ) -> None:
-        pending, visits = [(path, inherited)], self.visits
+        """`room` is how many ignored names the folder may have. Without it, it stays as it was."""
+        pending, visits = [(path, inherited, room)], self.visits
         while pending:
-            path, inherited = pending.pop()
-            old, visit = visits.get(path), self._visit(path, inherited)
+            path, inherited, room = pending.pop()
+            old = visits.get(path)
+            if room is None and inherited.optional and (old is None or old.crowded):
+                visit = Visit(path, inherited, skipped={path: TOO_MANY}, count=None, crowded=True)
+                self.unwatchable.discard(path)
+            else:
+                as_before = -1 if old and old.crowded else self._settings.max_ignored_files
+                visit = self._visit(path, inherited, as_before if room is None else room)
             visits[path] = self.entered[path] = visit
+            self._count(old, visit)
             if visit.linked != (old.linked if old else frozenset()):
                 self.relinked = True
             for inner in old.inner if old else ():
@@ -163,8 +182,17 @@ class Scan:
                     self._leave(inner)
             for inner, inherited in visit.inner.items():
                 if inner not in visits or visits[inner].inherited != inherited:
-                    pending.append((inner, inherited))
+                    pending.append((inner, inherited, None))
             budget.check_time()
+
+    def _count(self, old: Visit | None, visit: Visit) -> None:
+        if visit.inherited.optional or visit.count or visit.crowded:
+            self._counted.add(visit.path)
+            before = old and (old.count, old.sizes, old.inherited.optional)
+            self._recount |= before != (visit.count, visit.sizes, visit.inherited.optional)
+        elif visit.path in self._counted:
+            self._counted.remove(visit.path)
+            self._recount = True
 
     def _leave(self, path: bytes) -> None:
         pending = [path]
@@ -173,16 +201,18 @@ class Scan:
             self.entered.pop(visit.path, None)
             self.left.append(visit.path)
             self.unwatchable.discard(visit.path)
+            self._recount |= visit.path in self._counted
+            self._counted.discard(visit.path)
             pending += visit.inner
 
-    def _visit(self, path: bytes, inherited: Inherited) -> Visit:
+    def _visit(self, path: bytes, inherited: Inherited, room: int) -> Visit:
         if self._entering:
             self._entering(path)
         visit = Visit(path, inherited, self.known.listings.get(path, NO_LISTING))
         try:
             fd = os.open(self.root + path[:-1], OPEN_FOLDER)
             try:
-                self._enter(visit, fd)
+                self._enter(visit, fd, room)
             finally:
                 os.close(fd)
         except OSError as error:
@@ -200,58 +230,107 @@ class Scan:
             self.unwatchable.discard(path)
         return visit
 
-    def _enter(self, visit: Visit, fd: int) -> None:
+    def _enter(self, visit: Visit, fd: int, room: int) -> None:
         visit.permissions = stat.S_IMODE(os.fstat(fd).st_mode)
-        names = os.listdir(self.root + visit.path)
-        visit.empty = all(map(_TEMP_NAME.fullmatch, names))
-        here, before = visit.inherited, visit.listing
-        if not here.ignored:
-            here = self._with_own_rules(visit, names)
-        elif visit.empty:
-            visit.ignored.append(visit.path)
+        names, path, before = self._names(visit), visit.path, visit.listing
+        here, empty = self._within(visit, names), all(map(_TEMP_NAME.fullmatch, names))
+        if here.optional and not here.left:
+            visit.count, visit.crowded = len(names), len(names) > room
+        reason = TOO_MANY if visit.crowded else here.left if here.ignored else None
+        if reason and (empty or not self._must_enter(here, path[:-1])):
+            visit.listing = NO_LISTING
+            visit.leave_out(path, reason)
+            return
+        visit.empty = empty
         visit.rules = b"ignored" if here.ignored else b"rules" + here.rules.digest
+        if here.optional:
+            visit.rules = ascii((self._settings.include, self._settings.max_file_mb)).encode()
         same_rules = visit.rules == before.rules
         holds = same_rules and (self._trusting or stamps_hold(before, fd))
-        plain = set(before.plain_names() if holds else ())
+        plain = set(before.plain_names() if holds else ()) - self._once.learnt_in(path)
         rest = [name for name in names if name not in plain]
         # A disk that ignores case still finds a file under the name that it had.
         if len(rest) + len(plain) != len(names):
             rest, plain = names, set()
-        chosen, linked = {}, []
+        found = {}
         for name in rest:
-            try:
-                status = os.lstat(name, dir_fd=fd)
-            except GONE:
-                continue
+            with suppress(*GONE):
+                found[name] = os.lstat(name, dir_fd=fd)
+        beside = _fold_sidecars(found, plain, fd)
+        chosen, linked = {}, []
+        for name, status in found.items():
             if stat.S_ISDIR(status.st_mode):
                 self._folder(visit, here, name)
                 continue
             if status.st_nlink > 1:
                 linked.append(name)
-            if choice := self._file(visit, here, name):
-                chosen[name] = status, choice
+            if file := self._file(visit, here, name, status.st_size):
+                file.beside = beside.get(name, ())
+                chosen[name] = stamp(status), file
         if linked:
             visit.linked = frozenset(linked)
+        if here.optional and plain:
+            visit.sizes |= {n: seen.stamp[1] for n, seen in before.files().items() if n in plain}
+        if not here.optional:
+            visit.count, visit.crowded = (
+                len(visit.sizes),
+                bool(visit.sizes) and len(visit.sizes) > room,
+            )
+        for name, size in visit.sizes.items():
+            if visit.crowded or (size, path + name) >= self._cutoff:
+                visit.skipped[path + name] = TOO_MANY if visit.crowded else OVER_BUDGET
+                plain.discard(name)
+                chosen.pop(name, None)
         if chosen or not same_rules or len(plain) != sum(before.modes.values()):
-            self._sort_out(visit, plain, chosen)
+            _sort_out(visit, plain, chosen.values())
 
-    def _sort_out(
-        self,
-        visit: Visit,
-        plain: Set[bytes],
-        chosen: dict[bytes, tuple[os.stat_result, tuple[bool, bool]]],
-    ) -> None:
-        """Which of the files to store are as the last scan saw them, and which must be read."""
-        old = visit.listing.files()
-        visit.files = {name: seen for name, seen in old.items() if name in plain}
-        for name, (status, choice) in chosen.items():
-            seen = old.get(name)
-            same = seen and (seen.stamp, seen.private, seen.matched) == (stamp(status), *choice)
-            if seen and same and seen.settled:
-                visit.files[name] = seen
-            else:
-                visit.unread.append((name, *choice, seen.oid if seen else None))
-                visit.unread_bytes += status.st_size
+    def _names(self, visit: Visit) -> list[bytes]:
+        if not visit.inherited.optional:
+            return os.listdir(self.root + visit.path)
+        with os.scandir(self.root + visit.path) as entries:
+            return [entry.name for entry in islice(entries, self._settings.max_ignored_files + 1)]
+
+    def _within(self, visit: Visit, names: Collection[bytes]) -> Inherited:
+        """What holds inside a folder, given the names in it."""
+        here, path = visit.inherited, visit.path
+        if not here.ignored:
+            here = self._with_own_rules(visit, names)
+        if not path or (here.optional and len(names) > self._settings.max_ignored_files):
+            return here
+        if not here.ignored:
+            if here.rules.ignores(path + _ANY_NAME, is_folder=False):
+                visit.among_data = True
+                if not here.left:
+                    self._once.add(path + b"*")
+            elif self._stays_ignored(here, path, names):
+                here = here._replace(ignored=True)
+        visit.among_data |= here.ignored
+        if here.left:
+            return here
+        if not MARKERS.isdisjoint(names):
+            return here._replace(left=REBUILT)
+        # Its files are that repository's to keep, and a rewind here must not remove them.
+        if here.ignored and b".git" in names:
+            return here._replace(left=REPOSITORY)
+        if visit.among_data and not visit.inherited.ignored and is_rebuilt_folder(_name(path)):
+            return here._replace(left=REBUILT)
+        return here
+
+    def _stays_ignored(self, here: Inherited, path: bytes, names: Collection[bytes]) -> bool:
+        """Whether a folder that no rule ignores was ignored, and git has not taken it over."""
+        if path not in self._once and path + b"*" not in self._once:
+            return False
+        inner = [path + name for name in names if not is_rebuildable(os.fsdecode(name) + "/")]
+        folders = list(filter(here.tracked.has_below, inner))
+        is_tracked = all(each in folders or here.tracked.has(each) for each in inner)
+        # Such files only keep a folder for data in git.
+        if not is_tracked or all(_name(each).lower().startswith((".", "readme")) for each in inner):
+            return True
+        self._once.discard(path)
+        self._once.discard(path + b"*")
+        for folder in folders:
+            self._once.add(folder + b"/")
+        return False
 
     def _with_own_rules(self, visit: Visit, names: Collection[bytes]) -> Inherited:
         here, path = visit.inherited, visit.path
@@ -259,45 +338,81 @@ class Scan:
             visit.unwatchable = True
             if inner := Repository.at(Path(os.fsdecode(self.root + path))):
                 tracked = here.tracked.plus(self._index(inner, path, visit.skipped))
-                here = Inherited(here.rules.plus(path, inner.excludes()), tracked)
+                here = here._replace(rules=here.rules.plus(path, inner.excludes()), tracked=tracked)
         if b".gitignore" in names:
             text = read_optional(self.root + path + b".gitignore", follow=False)
-            here = Inherited(here.rules.plus(path, text), here.tracked)
+            here = here._replace(rules=here.rules.plus(path, text))
         return here
 
     def _folder(self, visit: Visit, here: Inherited, name: bytes) -> None:
         path = visit.path + name
+        inner = path + b"/"
         if path == b".git":
             return
-        if name != b".git" and path not in self._barred:
-            if not (here.ignored or here.rules.ignores(path, is_folder=True)):
-                visit.inner[path + b"/"] = here
+        if name == b".git" or path in self._barred:
+            visit.ignored.append(inner)
+            return
+        ignored = here.ignored or here.rules.ignores(path, is_folder=True)
+        ignored = ignored or (inner in self._once and not here.tracked.has_below(path))
+        left, among_data = here.left, visit.among_data or not ignored
+        if not left and is_rebuilt_folder(_name(path), among_data=among_data):
+            left = REBUILT
+        if not ignored:
+            visit.inner[inner] = here._replace(left=left) if left else here
+            return
+        if here.tracked.has(path):
+            visit.unwatchable = True
+            if os.path.lexists(self.root + path + b"/.git"):  # A submodule.
+                visit.inner[inner] = here._replace(ignored=False)
                 return
-            if here.tracked.has(path):
-                visit.unwatchable = True
-                if os.path.lexists(self.root + path + b"/.git"):  # A submodule.
-                    visit.inner[path + b"/"] = here._replace(ignored=False)
-                    return
-            if here.tracked.has_below(path) or self._include.enters(path):
-                visit.inner[path + b"/"] = here._replace(ignored=True)
-                return
-        visit.ignored.append(path + b"/")
+        must_enter = self._must_enter(here, path)
+        if not here.ignored and (must_enter or not left):
+            self._once.add(inner)
+        if not left and self._include.verdict(path, is_folder=True) is False:
+            left = OPTED_OUT
+        if left and not must_enter:
+            visit.leave_out(inner, left)
+        else:
+            visit.inner[inner] = Inherited(here.rules, here.tracked, True, left, not must_enter)
 
-    def _file(self, visit: Visit, here: Inherited, name: bytes) -> tuple[bool, bool] | None:
-        """Whether it is private and whether a rule matches it; None if it is left out."""
+    def _must_enter(self, here: Inherited, path: bytes) -> bool:
+        return here.tracked.has_below(path) or self._include.enters(path)
+
+    def _file(self, visit: Visit, here: Inherited, name: bytes, size: int) -> Unread | None:
+        """How a file is to be stored, or None if it is left out."""
         path = visit.path + name
         if path == b".git":
             return None
         if _TEMP_NAME.fullmatch(name):
             visit.skipped[path] = LEFTOVER
             return None
-        if name != b".git" and path not in self._barred:
-            matched = here.ignored or here.rules.ignores(path, is_folder=False)
-            if not matched or here.tracked.has(path):
-                return False, matched
-            if self._include.takes(path):
-                return True, True
-        visit.ignored.append(path)
+        if name == b".git" or path in self._barred:
+            visit.ignored.append(path)
+            return None
+        # What is left of an ignored database holds its rows, so it is as private.
+        is_sidecar = name.endswith(_SIDECARS)
+        names = (path, path.rpartition(b"-")[0]) if is_sidecar else (path,)
+        if not (
+            here.ignored or any(n in self._once or here.rules.ignores(n, False) for n in names)
+        ):
+            return Unread(name, size, private=False, matched=is_sidecar)
+        if here.tracked.has(path):
+            self._once.discard(path)
+            return Unread(name, size, private=False, matched=True)
+        included, left = self._include.verdict(path), here.left
+        if not left and is_rebuilt_file(os.fsdecode(name), among_data=visit.among_data):
+            left = REBUILT
+        if not here.ignored and (included or not left):
+            self._once.add(path)
+        if included:
+            return Unread(name, size, private=True, matched=True)
+        if left or included is False:
+            visit.leave_out(path, left or OPTED_OUT)
+        elif size > self._settings.max_file_mb << 20:
+            visit.skipped[path] = TOO_LARGE
+        else:
+            visit.sizes[name] = size
+            return Unread(name, size, private=True, matched=is_sidecar or not here.optional)
         return None
 
     def _index(
@@ -307,3 +422,42 @@ class Scan:
         if paths is None:
             skipped[folder + b".git/index"] = UNREADABLE
         return paths or []
+
+
+def _name(path: bytes) -> str:
+    return os.fsdecode(path.removesuffix(b"/").rpartition(b"/")[2])
+
+
+def _fold_sidecars(
+    found: dict[bytes, os.stat_result], plain: set[bytes], fd: int
+) -> dict[bytes, tuple[Stamp, ...]]:
+    """Takes the files that are read as part of a database out of `found`, and gives their stamps.
+
+    The database moves from `plain` to `found`, as its own stamp does not vouch for it.
+    """
+    beside: dict[bytes, tuple[Stamp, ...]] = {}
+    for name in sorted(name for name in found if name.endswith(_SIDECARS)):
+        base = name.rpartition(b"-")[0]
+        if stat.S_ISREG(found[name].st_mode) and is_database(base, fd):
+            with suppress(*GONE):
+                found[base] = os.lstat(base, dir_fd=fd)
+            plain.discard(base)
+            status = found.pop(name)
+            # The shared memory holds no rows, and every reader writes to it.
+            if not name.endswith(b"-shm"):
+                beside[base] = *beside.get(base, ()), stamp(status)
+    return beside
+
+
+def _sort_out(visit: Visit, plain: Set[bytes], chosen: Iterable[tuple[Stamp, Unread]]) -> None:
+    """Works out which of the files to store are as the last scan saw them, and which to read."""
+    old = visit.listing.files()
+    visit.files = {name: seen for name, seen in old.items() if name in plain}
+    for now, file in chosen:
+        seen = old.get(file.name)
+        if seen and seen.settled and (seen.stamp, seen.beside) == (now, file.beside):
+            kept = CachedFile(now, seen.oid, file.private, file.matched, True, file.beside)
+            visit.files[file.name] = kept
+        else:
+            file.had = seen.oid if seen else None
+            visit.unread.append(file)

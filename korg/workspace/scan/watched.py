@@ -12,7 +12,7 @@ from korg.settings import SnapshotSettings
 from korg.workspace.objects import SnapshotBudget, Store
 from korg.workspace.scan.folder import Changes, Folder
 from korg.workspace.scan.storing import Progress
-from korg.workspace.scan.walk import above
+from korg.workspace.scan.visit import above
 from korg.workspace.trees import Snapshot
 
 _RENAMING = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO

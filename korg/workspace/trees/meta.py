@@ -17,6 +17,8 @@ from korg.workspace.objects import (
     encode_tree,
     is_withheld,
 )
+from korg.workspace.paths import covers
+from korg.workspace.rebuildable import is_rebuildable
 from korg.workspace.trees.snapshot import Snapshot
 
 DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
@@ -53,6 +55,16 @@ class Meta(Struct, frozen=True):
     include: tuple[str, ...] = ()
     # Paths known not to exist, though ignore rules would have hidden them.
     absent: frozenset[str] = frozenset()
+    # Whether it holds each ignored file that it does not list. Older ones hold only included ones.
+    protects_ignored: bool = False
+    # The outermost paths that stay private though their ignore rule may go.
+    once_ignored: frozenset[str] = frozenset()
+
+    def is_rebuildable(self, path: str) -> bool:
+        """Whether a tool rebuilds `path`, which this snapshot left out. Folders end in "/"."""
+        if not self.protects_ignored:
+            return is_rebuildable(path)
+        return covers(self.ignored, path) and ".git" not in path.split("/")
 
     def left_out(self) -> frozenset[str]:
         """The paths that were there, and that the snapshot does not hold."""
@@ -81,6 +93,8 @@ def write_meta(batch: ObjectBatch, meta: Meta) -> str:
         "empty-folders": _sorted(meta.empty_folders),
         "ignored": _sorted(meta.ignored),
         "include": meta.include,
+        "once-ignored": _sorted(meta.once_ignored),
+        "protects": ["ignored"] * meta.protects_ignored,
         "permissions": _pairs({path: f"{n:o}" for path, n in permissions.exceptions.items()}),
         "refs": _pairs(
             ({"HEAD": refs.head} if refs.head else {})
@@ -121,6 +135,8 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
             Refs(head, branches, tuple(stash.split())),
             tuple(records("include")),
             frozenset(records("absent")),
+            "ignored" in records("protects"),
+            frozenset(records("once-ignored")),
         )
     except ValueError as error:
         raise BadObject(snapshot.meta, "is not the meta part of a snapshot") from error

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from korg.workspace.ignore import IgnoreRules, Include
-from korg.workspace.objects import FOLDER, LINK, BadObject, Store, Tree
+from korg.workspace.objects import FOLDER, LINK, BadObject, Store, Tree, is_withheld
 from korg.workspace.paths import covers, join, parents, split
 from korg.workspace.trees.diff import changes
 from korg.workspace.trees.meta import private_files, read_meta, write_snapshot
@@ -29,6 +29,7 @@ class View:
         self.private = Tree(store, private_files(store, snapshot))
         self.left_out = meta.left_out()
         self._store = store
+        self._protects = meta.protects_ignored and not is_withheld(store.path, snapshot.private)
         self._include = Include(meta.include)
         self._bare = {up for path in meta.empty_folders for up in (*parents(path), path)}
         self._above_left_out = {up for path in self.left_out for up in parents(path)}
@@ -57,7 +58,9 @@ class View:
         return self._ignores(path, is_folder)
 
     def hides_private(self, path: str) -> bool:
-        """Like `hides`, but an included file would have been seen though it is ignored."""
+        """Like `hides`, but a protected file would have been seen though it is ignored."""
+        if self._protects:
+            return covers(self.left_out, path) and path not in self.meta.absent
         raw = os.fsencode(path)
         seen = self._include.takes(raw) and not covers(self.meta.skipped, path)
         return not (seen and self._entered(path)) and self.hides(path)
