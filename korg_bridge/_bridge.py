@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from korg.errors import KorgError
+from korg.history.project import project_at, project_root, root_around
 from korg.ledger import values
 from korg.ledger.canonical import Json
-from korg.ledger.events import INFERENCE, PROMPT
+from korg.ledger.events import INFERENCE, PROMPT, TOOL_CALL, Draft
 from korg.ledger.redaction import redact
+from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg_bridge._journal import ArrayJournal
 
 
@@ -29,6 +32,10 @@ class Bridge:
         # Resolved, so that a link stays a link and every name for the journal has the same lock.
         path = Path(journal_path).resolve()
         self._journal = ArrayJournal(path, Path(lock_path or path.with_suffix(".lock")).resolve())
+        # The project around the journal, or else around this process, has secrets to redact.
+        self._project = None
+        with suppress(KorgError, OSError):
+            self._project = project_at(root_around(path.parent)) or project_at(project_root(None))
 
     def record_user_prompt(self, prompt: str) -> int:
         args = {"prompt": _text("prompt", prompt)}
@@ -85,7 +92,12 @@ class Bridge:
             "duration_ms": _count("duration_ms", duration_ms),
         }
         cause = _typed("triggered_by", triggered_by, int | None)
-        return self._journal.append(_stored(fields), cause)
+        known = NO_VALUES
+        if self._project:
+            # The project's store may have been removed since, and the journal is not part of it.
+            with suppress(KorgError, OSError), self._project as project:
+                known = project.secrets.values(Draft(TOOL_CALL, fields))
+        return self._journal.append(_stored(fields, known), cause)
 
     def last_seq_id(self) -> int:
         """0 when the journal is empty."""
@@ -129,10 +141,10 @@ def _references(given: object) -> list[Json]:
     return [msgspec.structs.asdict(reference) for reference in references]
 
 
-def _stored(fields: Json) -> Json:
+def _stored(fields: Json, known: SecretValues) -> Json:
     redacted: set[str] = set()
     try:
-        clean = {name: redact(value, name, redacted) for name, value in fields.items()}
+        clean = {name: redact(value, name, redacted, known) for name, value in fields.items()}
         if redacted:
             clean["redacted"] = sorted(redacted)
         return {name: _with_references(values.encode(value)) for name, value in clean.items()}

@@ -1,5 +1,6 @@
 """Wraps drafts in chained envelopes, which wait to be signed and written together."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 from uuid import UUID, uuid4
@@ -11,7 +12,8 @@ from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash
 from korg.ledger.events import NO_SESSION, STEP_STARTED, TOOL_CALL, Draft, Event
 from korg.ledger.journal import Journal
 from korg.ledger.keys import SigningKey
-from korg.ledger.redaction import redact_text
+from korg.ledger.redaction import redact
+from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.text import well_formed
 
 _NIL = str(UUID(int=0))
@@ -19,6 +21,9 @@ _NODE_ID = 1
 _MOST_RECENT = 256
 _WORTH_THREADS = 64
 _SIGNERS = 2
+
+# Gives the values that must not be in the event of a draft.
+SecretsFor = Callable[[Draft], SecretValues]
 
 
 class Links(NamedTuple):
@@ -63,7 +68,7 @@ def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
     event_id, parent = str(uuid4()), links.parent
     # Events are looked up by their session and source id, so those two are kept exactly.
     tags = {
-        well_formed(name): well_formed(redact_text(value))
+        well_formed(name): well_formed(value)
         for name, value in draft.tags.items()
         if value and name != "source_id"
     }
@@ -116,13 +121,20 @@ class Recent:
 class Batch:
     """Events to append together. Open one with `Ledger.batch`."""
 
-    def __init__(self, journal: Journal, key: SigningKey, ledger_id: str, recent: Recent) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        key: SigningKey,
+        ledger_id: str,
+        recent: Recent,
+        secrets: SecretsFor | None = None,
+    ) -> None:
         self.ledger_id, self.recent = ledger_id, recent
         self.events: list[Event] = []
         self._unsigned: list[tuple[Event, bytes]] = []
         # By hash: the large values of those events.
         self._blobs: dict[str, bytes] = {}
-        self._journal, self._key = journal, key
+        self._journal, self._key, self._secrets = journal, key, secrets
         # The seq of each session and source id that was looked up or added; None if it is unused.
         self._sources: dict[tuple[str, str], int | None] = {}
 
@@ -149,11 +161,15 @@ class Batch:
         """Redact and chain `draft`. A repeated source id gives the event that has it."""
         if (session := well_formed(draft.session) or NO_SESSION) != draft.session:
             draft = replace(draft, session=session)
-        if draft.source_id and (known := self.seq_of(session, draft.source_id)):
-            return self.event(known)
+        if draft.source_id and (seq := self.seq_of(session, draft.source_id)):
+            return self.event(seq)
         in_session = self.recent.last_in.get(session) or self._journal.last(session=session)
         links = Links(self.ledger_id, self.recent.tip, in_session, self._parent(draft))
-        body, blobs = payload.pack(draft.fields)
+        known = self._secrets(draft) if self._secrets else NO_VALUES
+        if draft.tags:
+            tags = {k: redact(v, k, set(), known) for k, v in draft.tags.items() if v}
+            draft = replace(draft, tags=tags)
+        body, blobs = payload.pack(draft.fields, known)
         event, preimage = seal(draft, body, links, self._key.public)
         self._unsigned.append((event, preimage))
         self.events.append(event)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from korg.errors import Refusal
-from korg.ledger.batch import Batch, Recent
+from korg.ledger.batch import Batch, Recent, SecretsFor
 from korg.ledger.blobs import Blobs
 from korg.ledger.canonical import Json, preimage
 from korg.ledger.events import FORMAT_VERSION, GAP, LEDGER_CREATED, SIGNER_CHANGED, Draft, Event
@@ -28,12 +28,14 @@ class _Ready(NamedTuple):
 
 
 class Ledger(Journal):
-    def __init__(self, folder: Path, key_path: Path | None) -> None:
+    def __init__(
+        self, folder: Path, key_path: Path | None, secrets: SecretsFor | None = None
+    ) -> None:
         """Without `key_path` it is a copy of someone else's ledger, and refuses every append."""
         super().__init__(folder)
         self.blobs = Blobs(folder / "blobs")
         self._head_path = folder / "head.json"
-        self._key_path = key_path
+        self._key_path, self._secrets = key_path, secrets
         self._ready: _Ready | None = None
 
     @cached_property
@@ -87,7 +89,7 @@ class Ledger(Journal):
         """
         with self.lock.held():
             ready = self._take_ready()
-            batch = Batch(self, self._key, self.id, ready.recent)
+            batch = Batch(self, self._key, self.id, ready.recent, self._secrets)
             yield batch
             self._ready = (
                 self._commit(batch)

@@ -7,6 +7,7 @@ from korg.ledger import values
 from korg.ledger.blobs import INLINE_BYTES
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.redaction import may_hold_secret, redact
+from korg.ledger.secret_values import NO_VALUES, SecretValues
 
 INLINE_CHANGES = 20
 
@@ -16,14 +17,14 @@ _INLINE_OBJECT_BYTES = 32 * 1024
 _SURELY_INLINE = INLINE_BYTES // 4
 
 
-def pack(fields: Json) -> tuple[Json, dict[str, bytes]]:
+def pack(fields: Json, known: SecretValues = NO_VALUES) -> tuple[Json, dict[str, bytes]]:
     """The stored form of `fields`, and by hash the blobs that must be stored before it."""
     redacted: set[str] = set()
-    if may_hold_secret(fields):
+    if may_hold_secret(fields, known):
         # Paths and ids are matched against snapshots, so they are kept exactly.
         fields = {
-            name: redact(value, name, redacted)
-            if name != "changes" and may_hold_secret(value)
+            name: redact(value, name, redacted, known)
+            if name != "changes" and may_hold_secret(value, known)
             else value
             for name, value in fields.items()
         }

@@ -1,7 +1,7 @@
 """Removes secrets before an event is hashed, because nothing can be removed afterwards.
 
-Only known shapes and secret-named variables are matched. Guessing by entropy would mangle hashes
-and the opaque data that agents need back unchanged. The time is linear in the text:
+Only known values, known shapes and secret-named variables are matched. Guessing by entropy would
+mangle hashes and the opaque data that agents need back unchanged. The time is linear in the text:
 
 Shapes are vendors' tokens, private keys and URL passwords. Every such pattern starts with a
 literal, and can fail only within a bounded distance or at the next such literal. Only single
@@ -20,6 +20,7 @@ from typing import Any
 
 import orjson
 
+from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.ledger.values import check_depth
 
 # `$KEY`, `{key}`, `<key>`, `%s` and a placeholder point to a secret and are not one.
@@ -247,22 +248,57 @@ _HINT = f"{SHAPE_HINT}|{NAME_HINT}"
 _HINT_IN_JSON = f"{_HINT}|[\u0130\u0131\u017f\u212a]"
 
 
-def may_hold_secret(value: Any) -> bool:
+# korg reads these fields back, and a value such as `finished` or `shop_api` is there by chance.
+_OWN_FIELDS = frozenset(
+    [
+        "agent",
+        "source_agent",
+        "tool",
+        "tool_name",
+        "type",
+        "kind",
+        "name",
+        "id",
+        "by",
+        "mode",
+        "reason",
+        "stop",
+        "check",
+        "role",
+        "persona",
+        "worker",
+        "model",
+        "provider",
+        "client",
+        "choice",
+        "subject",
+        "status",
+    ]
+)
+_PATH_FIELDS = frozenset(
+    ("path", "file_path", "cwd", "paths", "files", "conflicts", "unresolved", "put_back")
+)
+
+
+def may_hold_secret(value: Any, known: SecretValues = NO_VALUES) -> bool:
     """A quick test, which is false only if `redact` would change nothing.
 
     JSON keeps each hint whole, and puts a quote after each name, which makes a hint of that too.
     """
     try:
-        return hints_at(_HINT_IN_JSON, orjson.dumps(value))
+        data = orjson.dumps(value)
     except orjson.JSONEncodeError:
         return True
+    return hints_at(_HINT_IN_JSON, data) or known.may_be_in(data)
 
 
-def redact_text(text: str) -> str:
+def redact_text(text: str, known: SecretValues = NO_VALUES) -> str:
     """`text` with a placeholder for each secret. Redacting the result changes nothing more."""
-    while len(text) >= _SHORTEST_TEXT and hints_at(_HINT, as_ascii(text)):
+    # All kinds are found in the same text, as replacing one could break up another.
+    values = list(known.spans(text))
+    while values or (len(text) >= _SHORTEST_TEXT and hints_at(_HINT, as_ascii(text))):
         pieces, done = [], 0
-        spans = [*shaped_secrets(text), *named_secrets(text)]
+        spans, values = [*shaped_secrets(text), *named_secrets(text), *values], []
         for start, end, kind in sorted(spans, key=itemgetter(0)):
             if start >= done:
                 pieces += [text[done:start], f"{PLACEHOLDER}{kind}]"]
@@ -274,39 +310,49 @@ def redact_text(text: str) -> str:
     return text
 
 
-def redact(value: Any, field: str, redacted: set[str], depth: int = 0) -> Any:
+def redact(
+    value: Any, field: str, redacted: set[str], known: SecretValues = NO_VALUES, depth: int = 0
+) -> Any:
     """`value` without its secrets. `redacted` gains the dotted name of each field that had one."""
     check_depth(depth)
     if isinstance(value, dict):
-        return _redact_object(value, field, redacted, depth + 1)
+        return _redact_object(value, field, redacted, known, depth + 1)
     if isinstance(value, list | tuple):
         return [
-            _member(_name_in_list(value, at), item, f"{field}.{at}", redacted, depth + 1)
+            _member(_name_in_list(value, at), item, f"{field}.{at}", redacted, known, depth + 1)
             for at, item in enumerate(value)
         ]
-    if isinstance(value, str) and (text := redact_text(value)) != value:
-        redacted.add(field)
-        return text
-    return value
+    if not isinstance(value, str):
+        return value
+    name = field.rstrip(".0123456789").rpartition(".")[2]
+    is_own = name in _PATH_FIELDS or (name in _OWN_FIELDS and " " not in value)
+    if (text := redact_text(value, known.unmistakable if is_own else known)) == value:
+        return value
+    redacted.add(field)
+    return text
 
 
-def _redact_object(value: dict[Any, Any], field: str, redacted: set[str], depth: int) -> Any:
+def _redact_object(
+    value: dict[Any, Any], field: str, redacted: set[str], known: SecretValues, depth: int
+) -> Any:
     clean: dict[Any, Any] = {}
     for key, item in value.items():
-        stored = redact(key, field, redacted)
+        stored = redact(key, field, redacted, known.unmistakable)
         # Two keys that were secrets keep a member each.
         if stored != key and (stored in clean or stored in value):
             stored = f"{stored}#{len(clean)}"
         name = value.get("name") if key == "value" else key
-        clean[stored] = _member(name, item, f"{field}.{stored}", redacted, depth)
+        clean[stored] = _member(name, item, f"{field}.{stored}", redacted, known, depth)
     return clean
 
 
-def _member(name: object, value: Any, field: str, redacted: set[str], depth: int) -> Any:
+def _member(
+    name: object, value: Any, field: str, redacted: set[str], known: SecretValues, depth: int
+) -> Any:
     if isinstance(name, str) and isinstance(value, str) and names_secret(name, value):
         redacted.add(field)
         return f"{PLACEHOLDER}secret]"
-    return redact(value, field, redacted, depth)
+    return redact(value, field, redacted, known, depth)
 
 
 def _name_in_list(items: Sequence[Any], at: int) -> str | None:

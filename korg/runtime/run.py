@@ -19,7 +19,7 @@ from korg.history.events import AgentToolCall, PromptArgs, RunStarted
 from korg.history.project import Project, project_at
 from korg.history.read import interrupted_restore, session_named, snapshot_of
 from korg.history.sessions import SessionState, read_session
-from korg.ledger.redaction import PLACEHOLDER
+from korg.ledger.redaction import PLACEHOLDER, redact_text
 from korg.runtime.leader import RunBudget, Spending
 from korg.settings import Settings, load_settings
 
@@ -164,13 +164,17 @@ def resume_point(
     project: Project, state: SessionState, more: Spending, check: str | None
 ) -> "RunStart":
     """Where a run goes on from. Each part of `more` that is not 0 is what it may still spend."""
-    from korg.runtime.leader import RunStart, fingerprint
+    from korg.runtime.leader import RunStart
 
     started = RunStarted.last(project.ledger, session=state.session)
     assert started
     recorded = started.check
     # Work is found again by its check, so with another one all of it would be done anew.
-    if check and fingerprint(check) != fingerprint(recorded):
+    if check and recorded not in (
+        check,
+        redact_text(check),
+        redact_text(check, project.secrets.values()),
+    ):
         stays = f"is `{recorded}`" if recorded else "is none"
         raise KorgError(f"The run's check {stays}, and stays so.", "Start a new campaign.")
     check = check or recorded

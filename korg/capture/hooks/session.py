@@ -21,10 +21,9 @@ from korg.history.events import (
     ToolResult,
     body_of,
 )
-from korg.history.project import is_unowned
+from korg.history.project import Project, is_unowned
 from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
-from korg.ledger.ledger import Ledger
 from korg.ledger.redaction import redact_text
 from korg.policy import Ruling
 from korg.workspace.scan import places_of
@@ -56,8 +55,8 @@ class Seen(NamedTuple):
 class Pairing:
     """Finds the recorded prompt or call that a delivery belongs to."""
 
-    def __init__(self, ledger: Ledger, session: str, payload: Payload) -> None:
-        self._ledger = ledger
+    def __init__(self, project: Project, session: str, payload: Payload) -> None:
+        self._ledger, self._secrets = project.ledger, project.secrets
         self._session = session
         self._payload = payload
         self.tags = {DELIVERED: str(payload.timestamp)} if payload.timestamp else {}
@@ -109,7 +108,9 @@ class Pairing:
     def _says_the_same(self, prompt: Event | None) -> bool:
         call = body_of(prompt, self._ledger) if prompt else None
         said = call.args_as(PromptArgs).prompt if isinstance(call, AgentToolCall) else None
-        return str(said).strip() == redact_text(self._payload.prompt).strip()
+        return (
+            str(said).strip() == redact_text(self._payload.prompt, self._secrets.values()).strip()
+        )
 
 
 class HookRecorder:
@@ -118,8 +119,9 @@ class HookRecorder:
     def __init__(self, recorder: Recorder, hooks: Hooks, payload: Payload, faults: Faults) -> None:
         self._recorder = recorder
         self._ledger = recorder.ledger
+        recorder.project.secrets.may_walk = False
         self._hooks, self._payload, self._faults = hooks, payload, faults
-        self._pairing = Pairing(recorder.ledger, recorder.session, payload)
+        self._pairing = Pairing(recorder.project, recorder.session, payload)
         self.main_agent = hooks.agent.agent_name()
         self.agent = hooks.agent.agent_name(payload.agent_id)
 

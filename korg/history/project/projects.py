@@ -16,6 +16,7 @@ from korg.home import korg_home
 from korg.ledger.events import FORMAT_VERSION
 
 if TYPE_CHECKING:
+    from korg.history.project.secrets import ProjectSecrets
     from korg.ledger.ledger import Ledger
     from korg.workspace.objects import Store
 
@@ -60,7 +61,14 @@ class Project:
                 f"A newer korg wrote the store {self.path} (format {self.format_version}).",
                 "Upgrade korg to open it.",
             )
-        return Ledger(self.path, None if self.pulled else key_path(self.home))
+        key = None if self.pulled else key_path(self.home)
+        return Ledger(self.path, key, lambda draft: self.secrets.values(draft))
+
+    @cached_property
+    def secrets(self) -> "ProjectSecrets":
+        from korg.history.project.secrets import ProjectSecrets
+
+        return ProjectSecrets(self)
 
     @cached_property
     def store(self) -> "Store":

@@ -47,7 +47,7 @@ def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
     step = recorder.start(Call(Actor.EXEC, EXEC, _args(argv, recorder.project.root).fields()))
     with Passthrough() as passthrough:
         began = time.monotonic()
-        code, result = _run(passthrough, argv)
+        code, result = _run(passthrough, argv, recorder.project)
         duration_ms = round(1000 * (time.monotonic() - began))
         try:
             event = recorder.finish(step, result, code == 0, duration_ms)
@@ -89,7 +89,7 @@ def _args(argv: Sequence[str], root: Path) -> ExecArgs:
     return ExecArgs(command, str(cwd), words)
 
 
-def _run(passthrough: Passthrough, argv: Sequence[str]) -> tuple[int, ToolResult]:
+def _run(passthrough: Passthrough, argv: Sequence[str], project: Project) -> tuple[int, ToolResult]:
     """The exit code as a shell would give it, and the result to record."""
     try:
         code = passthrough.run(argv)
@@ -98,15 +98,16 @@ def _run(passthrough: Passthrough, argv: Sequence[str]) -> tuple[int, ToolResult
     except OSError as error:
         reason = str(error.strerror).lower()
         return NOT_EXECUTABLE, ToolResult(exit_code=NOT_EXECUTABLE, error=reason)
-    result = _tail(passthrough.output) if passthrough.output else ToolResult()
+    result = _tail(passthrough.output, project) if passthrough.output else ToolResult()
     if code < 0:
         code, result = 128 - code, result.replace(signal=signal.strsignal(-code))
     return code, result.replace(exit_code=code)
 
 
-def _tail(output: bytes) -> ToolResult:
+def _tail(output: bytes, project: Project) -> ToolResult:
     text = output.decode(errors="replace")
     if len(text) <= OUTPUT_CHARS and len(output) < KEPT_BYTES:
         return ToolResult(text)
     # Redacted before the cut, which could take away what marks a secret as one.
-    return ToolResult(redact_text(text)[-OUTPUT_CHARS:], output_truncated=True)
+    text = redact_text(text, project.secrets.values())
+    return ToolResult(text[-OUTPUT_CHARS:], output_truncated=True)

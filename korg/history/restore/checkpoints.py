@@ -68,7 +68,7 @@ def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -
 
     project = recorder.project
     with project.lock.held():
-        check_name(name)
+        check_name(name, project)
         if taken := next((each for each in list_checkpoints(project) if each.name == name), None):
             raise Refusal(
                 f"The checkpoint `{name}` already names event {taken.target_seq_id}.",
@@ -108,8 +108,9 @@ def undo_checkpoint(recorder: "Recorder", event: Event) -> CheckpointChange:
         return create_checkpoint(recorder, change.name, change.target_seq_id)
 
 
-def check_name(name: str) -> None:
+def check_name(name: str, project: Project | None = None) -> None:
     from korg.ledger.redaction import redact
+    from korg.ledger.secret_values import NO_VALUES
 
     if len(name) > _LONGEST_NAME or not _NAME.fullmatch(name):
         raise KorgError(
@@ -117,7 +118,7 @@ def check_name(name: str) -> None:
             f"Start with a letter, and use up to {_LONGEST_NAME} letters, digits, - and _, "
             "as in `tests-pass` or `v1.2`.",
         )
-    if redact(name, "name", set()) != name:
+    if redact(name, "name", set(), project.secrets.values() if project else NO_VALUES) != name:
         raise KorgError("That name looks like a secret, so it would be redacted.", "Pick another.")
 
 

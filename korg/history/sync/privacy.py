@@ -1,10 +1,11 @@
-"""Finds the contents of `[snapshot] include` files in what is about to leave the machine."""
+"""Finds secret values, and the lines of `[snapshot] include` files, in what is about to leave."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
@@ -15,9 +16,11 @@ from korg.history.project import Project
 from korg.history.read import snapshot_of
 from korg.history.record import project_folder, settings_of
 from korg.history.storage import FileVersions, References
-from korg.history.sync.private_patterns import Rank, as_utf8, patterns_in, spellings
 from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
+from korg.ledger.redaction import redact
+from korg.ledger.secret_files import FileKind, as_utf8, is_template, kind_of, values_in
+from korg.ledger.secret_values import json_spellings
 from korg.ledger.values import encode
 from korg.text import one_line
 from korg.workspace.ignore import Include
@@ -26,14 +29,19 @@ from korg.workspace.trees import Snapshot, private_files, read_meta
 
 MOST_PATTERNS = 1_000_000
 
-_TEMPLATES = (".example", ".sample", ".template", ".dist")
+_SHORTEST_LINE = 8
+# A longer line is known by its pieces, so that one that was cut off is still found.
+_PIECE = 48
+_LARGEST_SETTINGS = 128 << 10
+_TEXT_IN_BINARY = re.compile(rb"[ -~]{12,}")
 _WORD = re.compile(rb"[\w./-]+")
 
 
 class Privacy:
-    """Searches data for text of any version of a private file in the store or the folder.
+    """Searches data for what any version of a private file holds, in the store or the folder.
 
-    A file counts by its path alone: a `.env` that git does not ignore is private here too.
+    Of `.env` and credential files that is the values which the ledger redacts, and of other
+    included files every line. An included file is private even if git does not ignore it.
     """
 
     def __init__(self, project: Project) -> None:
@@ -71,16 +79,38 @@ class Privacy:
         named = {oid: sorted(filter(self.takes, held)) for oid, held in paths.items()}
         # The paths that each version had.
         self.versions = {oid: held for oid, held in named.items() if held and oid != EMPTY_FILE}
+        linked = self._linked
+        stored = [(oid, held[0]) for oid, held in self.versions.items() if oid not in linked]
+        self._secrets = project.secrets.values(more=stored)
+        for oid, path in project.secrets.versions.items():
+            if not path.startswith("../"):
+                self.versions.setdefault(oid, [path])
         self._lost: set[str] = set()
-        sources = self._search_patterns(snapshots)
-        spelled = {each: path for pattern, path in sources.items() for each in spellings(pattern)}
+        lines = self._private_lines(snapshots)
+        spelled = {s.encode(): path for line, path in lines.items() for s in json_spellings(line)}
         self._sources, self._finder = list(spelled.values()), _finder(spelled)
 
-    def found_in(self, data: bytes) -> str | None:
-        """The path of a private file of which `data` holds some text."""
+    def found_in(self, data: bytes, *, names: bool = False) -> str | None:
+        """The path of a private file of which `data`, which may be file `names`, holds text."""
+        secrets = self._secrets.unmistakable if names else self._secrets
         # As it is too: other bytes may follow a byte order mark.
-        search = self._finder.find_matches_as_indexes
-        found = search(data) or (search(text) if (text := as_utf8(data)) is not data else [])
+        for text in dict.fromkeys((data, as_utf8(data))):
+            if source := self._line_in(text) or secrets.source_in(text):
+                return source
+        return None
+
+    def quoted_by(self, event: Event) -> str | None:
+        """The path of a private file whose text the event holds, and would not if it were new."""
+        fields = [event.body, event.metadata["tags"]]
+        data = canonical(fields)
+        if source := self._secrets.source_in(data):
+            fields[0] = {name: value for name, value in event.body.items() if name != "changes"}
+            if redact(fields, "", set(), self._secrets) != redact(fields, "", set()):
+                return source
+        return self._line_in(data)
+
+    def _line_in(self, data: bytes) -> str | None:
+        found = self._finder.find_matches_as_indexes(data)
         return self._sources[found[0][0]] if found else None
 
     def lost_file_named_by(self, event: Event) -> str | None:
@@ -91,7 +121,12 @@ class Privacy:
         if not given:
             return None
         words = (os.fsdecode(word).lstrip("/") for word in _WORD.findall(canonical(given)))
-        real = (word for word in words if word and not word.endswith(_TEMPLATES))
+        redacted = event.seq > self._project.secrets.since
+        real = (
+            word
+            for word in words
+            if word and not is_template(word) and not (redacted and _has_values(word))
+        )
         named = next(filter(self.takes, real), None)
         if named is None:
             return None
@@ -125,9 +160,9 @@ class Privacy:
     def _takes(self, path: str) -> bool:
         return any(include.takes(os.fsencode(path)) for include in self._includes)
 
-    def _search_patterns(self, snapshots: list[Snapshot]) -> dict[bytes, str]:
-        """Each text to look for, with its file. Templates and the first files show some public."""
-        ranked: dict[Rank, dict[bytes, str]] = {rank: {} for rank in Rank}
+    def _private_lines(self, snapshots: list[Snapshot]) -> dict[str, str]:
+        """Each line to look for, with its file. Templates and the first files show some public."""
+        lines: dict[str, str] = {}
         templates = []
         for oid, paths in self.versions.items():
             try:
@@ -135,19 +170,17 @@ class Privacy:
             except BadObject:
                 self._lost.add(oid)
                 continue
-            if any(path.endswith(_TEMPLATES) for path in paths):
+            if any(map(is_template, paths)):
                 templates.append(content)
-            real = [path for path in paths if not path.endswith(_TEMPLATES)]
-            for pattern, rank in patterns_in(content) if real else ():
-                ranked[rank][pattern] = real[0]
-                if sum(map(len, ranked.values())) > MOST_PATTERNS:
-                    raise Refusal(
-                        f"With {one_line(real[0])}, the private files have more than "
-                        f"{MOST_PATTERNS:,} lines and values, too many to look for.",
-                        "Take it out of [snapshot] include, and `korg forget` its versions.",
-                    )
-        lines = _absent_from(self._first_files(snapshots), ranked[Rank.LINE])
-        return _absent_from(templates, lines | ranked[Rank.VALUE]) | ranked[Rank.SECRET]
+            elif self.takes(paths[0]) and not any(map(_has_values, paths)):
+                lines |= dict.fromkeys(_lines_in(content), paths[0])
+            if len(lines) > MOST_PATTERNS:
+                raise Refusal(
+                    f"With {one_line(paths[0])}, the private files have more than "
+                    f"{MOST_PATTERNS:,} lines, too many to look for.",
+                    "Take it out of [snapshot] include, and `korg forget` its versions.",
+                )
+        return _absent_from(chain(templates, self._first_files(snapshots)), lines)
 
     def _first_files(self, snapshots: list[Snapshot]) -> Iterator[bytes]:
         """The public files of the first snapshot only: a later one may hold what a step copied."""
@@ -158,8 +191,25 @@ class Privacy:
                     yield self._store.read_blob(entry.oid)
 
 
-def _absent_from(texts: Iterable[bytes], patterns: dict[bytes, str]) -> dict[bytes, str]:
-    listed, finder, left = list(patterns), _finder(patterns), dict(patterns)
+def _has_values(path: str) -> bool:
+    return kind_of(path) >= FileKind.CREDENTIALS
+
+
+def _lines_in(content: bytes) -> Iterator[str]:
+    text = as_utf8(content).removeprefix(b"\xef\xbb\xbf")
+    if len(text) <= _LARGEST_SETTINGS:
+        yield from values_in(text, FileKind.CREDENTIALS)
+    lines = _TEXT_IN_BINARY.findall(text) if b"\0" in text[:8000] else text.splitlines()
+    for line in (each.strip().decode(errors="ignore") for each in lines):
+        for start in {*range(0, len(line) - _PIECE, _PIECE), max(len(line) - _PIECE, 0)}:
+            piece = line[start : start + _PIECE]
+            # A rule of dashes in a comment is in every tool's output.
+            if len(piece) >= _SHORTEST_LINE and len(set(piece)) > 3:
+                yield piece
+
+
+def _absent_from(texts: Iterable[bytes], patterns: dict[str, str]) -> dict[str, str]:
+    listed, finder, left = list(patterns), _finder(map(str.encode, patterns)), dict(patterns)
     for data in texts if patterns else ():
         for index, _, _ in finder.find_matches_as_indexes(data, overlapping=True):
             left.pop(listed[index], None)

@@ -31,10 +31,7 @@ from korg.ledger.reading import read_lines
 from korg.text import one_line, some
 from korg.workspace.objects import Store, write_pack
 
-_AFRESH = (
-    "`korg projects detach` keeps this history here and starts one that can be pushed. If the "
-    "text is harmless and its name is not a secret's, put its lines in .env.example instead."
-)
+_AFRESH = "`korg projects detach` keeps this history here and starts one that can be pushed."
 
 
 @dataclass
@@ -171,7 +168,7 @@ def _check_events(privacy: Privacy, events: Iterable[Event]) -> int:
     unknown: dict[int, str] = {}
     for event in events:
         size += len(canonical(event.envelope)) + 1
-        if path := privacy.found_in(canonical([event.body, event.metadata["tags"]])):
+        if path := privacy.quoted_by(event):
             quoting[event.seq] = path
         elif path := privacy.lost_file_named_by(event):
             unknown[event.seq] = path
@@ -185,7 +182,7 @@ def _check_events(privacy: Privacy, events: Iterable[Event]) -> int:
         raise Refusal(
             f"{_paths(unknown)} is named in {_events(unknown)}, and was dropped or forgotten "
             "since. korg cannot tell whether its text is there too, so nothing was pushed.",
-            "`korg projects detach` keeps this history here and starts one that can be pushed.",
+            _AFRESH,
         )
     return size
 
@@ -205,7 +202,7 @@ def _add_objects(
                 f"{one_line(path)} is larger than {LARGEST_OBJECT >> 20:,} MiB, the limit.",
                 "Erase that version with `korg forget`, and push again.",
             )
-        if (source := privacy.found_in(data)) and not is_file:
+        if (source := privacy.found_in(data, names=not is_file)) and not is_file:
             raise Refusal(
                 f"Text of {one_line(source)} is in the name of a file or branch, which a snapshot "
                 "cannot do without, so nothing was pushed.",

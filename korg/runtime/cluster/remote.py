@@ -14,6 +14,7 @@ from korg.errors import KorgError
 from korg.history.events import CLIENT, WorkerPlaced
 from korg.history.record import EventContext
 from korg.ledger import clock
+from korg.ledger.secret_values import NO_VALUES
 from korg.runtime.cluster.channel import (
     Channel,
     Closed,
@@ -106,7 +107,7 @@ class RemoteWorker:
     def _submit(self, assignment: Assignment) -> None:
         settings = for_travel(assignment.settings, assignment.project)
         job = job_for_travel(assignment.job, assignment.settings)
-        assignment = replace(assignment, job=job, settings=settings, cache=None)
+        assignment = replace(assignment, job=job, settings=settings, cache=None, secrets=NO_VALUES)
         start, rules = self._mirror.outgoing(), self._mirror.folder.surroundings().rules
         assert start
         ticket = pickle.dumps(Ticket(assignment, self._cluster.base.tree, start, rules))

@@ -22,6 +22,7 @@ MEMORY_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 _POLL_SECONDS = 0.2
+_WORD = re.compile(rb"\A[!-~]{1,256}")
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,12 @@ def run_process(
             size += len(chunk)
             del kept[HEAD_BYTES:-TAIL_BYTES]
     if size > len(kept):
-        kept[HEAD_BYTES:HEAD_BYTES] = f"\n[{size - len(kept):,} bytes left out]\n".encode()
+        # A word that the cut went through goes too, as part of a secret cannot be recognised.
+        head, tail = (
+            _WORD.sub(b"", kept[:HEAD_BYTES][::-1])[::-1],
+            _WORD.sub(b"", kept[HEAD_BYTES:]),
+        )
+        kept[:] = head + f"\n[{size - len(head) - len(tail):,} bytes left out]\n".encode() + tail
     code = None if chunk is None else supervisor.returncode
     duration_ms = round((time.monotonic() - started) * 1000)
     return Ran(code, kept.decode(errors="replace"), duration_ms, timed_out=code is None)

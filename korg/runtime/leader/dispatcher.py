@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
+import msgspec
 from msgspec import Struct, convert
 
 from korg.errors import KorgError
@@ -32,7 +33,19 @@ from korg.runtime.leader.tape import ModelAnswer, Tape, ToolUse, fingerprint, re
 from korg.runtime.leader.worker_recorder import WorkerRecorder
 from korg.runtime.leader.worktrees import RunWorktrees
 from korg.runtime.loop import load_persona
-from korg.runtime.protocol import PERSONAS, Assignment, Build, Integrate, Job, Measure, Stop, Worker
+from korg.runtime.protocol import (
+    PERSONAS,
+    Assignment,
+    Build,
+    Explore,
+    Inspect,
+    Integrate,
+    Job,
+    Measure,
+    Plan,
+    Stop,
+    Worker,
+)
 from korg.runtime.providers import DETERMINISTIC, client_of, model_of
 from korg.runtime.worker import Launcher, WorkerLost, WorkerProcess
 from korg.workspace.worktrees import Worktree
@@ -188,9 +201,13 @@ class Dispatcher:
         else:
             started = recorder.record(body, where)
         where = replace(where.under(started), clock=Heard())
+        job, secrets = request.job, leader.project.secrets.values()
+        if isinstance(job, Explore | Plan | Inspect | Build):
+            # It may be from the tape of a time when a value was not known.
+            job = msgspec.structs.replace(job, check=job.check.redacted(secrets))
         assignment = Assignment(
             request.persona,
-            request.job,
+            job,
             leader.project.root,
             (folder or recorder.folder).root,
             leader.store.paths(request.tree or leader.base),
@@ -203,6 +220,7 @@ class Dispatcher:
             request.check != leader.check,
             self.worktrees.path,
             client,
+            secrets,
         )
         steps = load_persona(request.persona, leader.settings).max_steps
         allowance = Allowance(leader.budget, request.persona, steps)
@@ -218,7 +236,10 @@ class Dispatcher:
         except (Stopped, KorgError) as error:
             calls.abandon(str(error) or "The run was stopped.")
             raise
-        recorder.record(WorkerFinished(WorkerStop.like(stop)), where)
+        finished = recorder.record(WorkerFinished(WorkerStop.like(stop)), where)
+        if secrets.may_be_in(repr(stop).encode()):
+            # As a resume reads it, so that the work which follows from it is found again.
+            stop = WorkerFinished.of(finished, leader.ledger).stop.convert(Stop)
         return WorkResult(stop, calls.uses)
 
     def _gate(self, request: _Request) -> PolicyGate:

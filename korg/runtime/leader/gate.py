@@ -70,6 +70,20 @@ class PolicyGate:
         ]
 
 
+def without_placeholders(folder: Folder, before: str, outcome: Outcome) -> Outcome:
+    """Put back each file into which an outside agent copied the placeholder of a secret."""
+
+    def held(oid: str | None) -> int:
+        return folder.store.read_blob(oid).count(PLACEHOLDER.encode()) if oid else 0
+
+    changed = changes(folder.store, before, folder.snapshot().tree)
+    if not (paths := [each.path for each in changed if held(each.after) > held(each.before)]):
+        return outcome
+    put_back(folder, before, paths)
+    reason = f"{', '.join(paths)} got the placeholder of a redacted secret, so korg put that back."
+    return with_denial(outcome, denial(reason), keep_success=True)
+
+
 def with_denial(outcome: Outcome, denied: Outcome, *, keep_success: bool) -> Outcome:
     """The outcome of a call that ran, and whose changes were then refused."""
     result = outcome.result | denied.result | {"output": f"{outcome.output}\n{denied.output}"}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Literal, TypeVar
 
+import msgspec
 from msgspec import Struct, field
 
 from korg.errors import KorgError
@@ -23,6 +24,7 @@ from korg.history.project import Project
 from korg.history.record import Call, EventContext, Recorder
 from korg.history.sessions import read_outline
 from korg.ledger.events import SESSION_COMPLETE, Event
+from korg.ledger.redaction import redact_text
 from korg.runtime.environment import environment_folders
 from korg.runtime.leader.budget import RunBudget, Spending
 from korg.runtime.leader.report import RunReport
@@ -110,6 +112,9 @@ class Leader:
         start: RunStart,
         attended: bool,
     ) -> None:
+        if any((secrets := recorder.project.secrets.values()).spans(order.task)):
+            # As it is recorded, so that no model gets the value and a resume finds the same work.
+            order = msgspec.structs.replace(order, task=redact_text(order.task, secrets))
         self.recorder, self.settings, self.order = recorder, settings, order
         self.project, self.store = recorder.project, recorder.project.store
         self.ledger, self.session = recorder.ledger, recorder.session

@@ -23,8 +23,9 @@ from korg.history.events import (
 from korg.history.read import snapshot_of
 from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
+from korg.ledger.redaction import PLACEHOLDER
 from korg.runtime.leader.budget import Allowance
-from korg.runtime.leader.gate import PolicyGate, put_back_denial
+from korg.runtime.leader.gate import PolicyGate, put_back_denial, without_placeholders
 from korg.runtime.leader.tape import ASIDE, CATCH_UP, ModelAnswer, ToolUse, Transcript, tree_after
 from korg.runtime.leader.worktrees import SERVICES, perform_service, put_back, put_tree
 from korg.runtime.loop import WRITING
@@ -131,7 +132,7 @@ class WorkerRecorder:
             self._allowance.count_taped()
             self.uses.append(taped)
             self._behind |= bool(taped.changed)
-            return taped.outcome
+            return self._shown(taped.tool, taped.outcome)
         self._taped.clear()
         return None
 
@@ -211,10 +212,13 @@ class WorkerRecorder:
             if call.tool in WRITING and not self._measuring:
                 before = snapshot_of(step.start).tree
                 outcome = self._gate.review(call.tool, self._folder, before, outcome)
+                if call.tool == CLIENT and PLACEHOLDER in ClientArgs.like(call.args).prompt:
+                    outcome = without_placeholders(self._folder, before, outcome)
             event = self._recorder.finish(step, outcome.result, outcome.success, duration_ms)
         else:
             event = self._recorder.call(call, outcome.result, outcome.success, duration_ms)
         self._step = None
+        outcome = self._shown(call.tool, outcome)
         recorded = AgentToolCall.of(event, self._recorder.ledger)
         self.uses.append(ToolUse.of(recorded, call.args, outcome))
         if step and self._client and call.tool == CLIENT:
@@ -224,6 +228,14 @@ class WorkerRecorder:
             if not self._where.branch:
                 self._put_back(snapshot_of(step.start).tree, snapshot_of(event).tree)
         return outcome
+
+    def _shown(self, tool: str, outcome: Outcome) -> Outcome:
+        """The outcome as a model may see it. A file's text stays whole, so it can be edited."""
+        return (
+            outcome.redacted(self._recorder.project.secrets.values())
+            if tool in WRITING
+            else outcome
+        )
 
     def _put_back(self, before: str, after: str) -> None:
         """Restore protected paths in a step of its own, as the change may be the user's."""

@@ -11,6 +11,8 @@ import msgspec
 
 from korg.errors import KorgError
 from korg.history.events import CLIENT, CheckResult
+from korg.ledger.redaction import redact_text
+from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.policy import Rules
 from korg.runtime.checks import run_check
 from korg.runtime.commands import Runner
@@ -37,9 +39,10 @@ class Toolbox:
         rules: Rules | None = None,
         *,
         foreign_check: bool = False,
+        secrets: SecretValues = NO_VALUES,
     ) -> None:
         """A `foreign_check` was written by a model, and may read no more than its commands."""
-        self._foreign_check = foreign_check
+        self._foreign_check, self._secrets = foreign_check, secrets
         self._folder = ToolFolder(root, files, rules)
         self._runner = runner
         self._check_command = check
@@ -72,7 +75,7 @@ class Toolbox:
     def _run(self, seconds: float, command: str) -> Outcome:
         with self._folder.noting_new_files(), self._runner.hiding(self._folder.rules):
             ran = self._runner.run(command, seconds)
-        output = clipped(ran.output, MAX_OUTPUT).rstrip()
+        output = self._clipped(ran.output).rstrip()
         output = say("timed_out" if ran.timed_out else "exited", output=output, code=ran.exit_code)
         result = {"exit_code": ran.exit_code, "timed_out": ran.timed_out, "output": output.lstrip()}
         return Outcome(ran.exit_code == 0 and not ran.timed_out, result)
@@ -81,8 +84,14 @@ class Toolbox:
         with self._runner.hiding(self._folder.rules) if self._foreign_check else nullcontext():
             done = run_check(self._runner, self._check_command, seconds)
         has_check = done.result_as(CheckResult).command
-        output = clipped(done.output, MAX_OUTPUT) if has_check else say("no_check")
+        output = self._clipped(done.output) if has_check else say("no_check")
         return Outcome(done.success, done.result | {"output": output})
+
+    def _clipped(self, output: str) -> str:
+        # The leader redacts the rest, but a cut could take away what marks a secret as one.
+        if len(output) > MAX_OUTPUT:
+            output = redact_text(output, self._secrets)
+        return clipped(output, MAX_OUTPUT)
 
 
 def _arguments(name: str, tool: Tool, args: dict[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from korg.history.events import Usage
+from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.runtime.protocol.jobs import Job
 from korg.runtime.protocol.session import Outcome, Stop
 from korg.runtime.providers import Message, Reply, ToolSpec
@@ -44,6 +45,8 @@ class Assignment:
     scratch_owner: Path | None = None
     # The provider, if it is an outside agent.
     client: str | None = None
+    # What to redact before an output is cut. They never travel to a cluster.
+    secrets: SecretValues = NO_VALUES
 
 
 class Failure(Struct, frozen=True):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
 
 from korg.history.events import CheckResult, Fields, ToolResult
+from korg.ledger.redaction import redact
+from korg.ledger.secret_values import SecretValues
 from korg.runtime.providers import Message, Reply, ToolSpec
 
 _View = TypeVar("_View", bound=Fields)
@@ -20,6 +22,9 @@ class Outcome:
     def result_as(self, kind: type[_View]) -> _View:
         """The result through a typed view, such as `CheckResult`."""
         return kind.like(self.result)
+
+    def redacted(self, known: SecretValues) -> "Outcome":
+        return Outcome(self.success, redact(self.result, "result", set(), known))
 
     @property
     def output(self) -> str:

@@ -121,6 +121,7 @@ class _ReportingSession:
             assignment.settings.check.timeout_seconds,
             rules,
             foreign_check=assignment.foreign_check,
+            secrets=assignment.secrets,
         )
 
     @cached_property

@@ -11,6 +11,7 @@ from korg.api import Project
 from korg.board.files import changes_since
 from korg.board.source import Source
 from korg.history.events import Actor, AgentToolCall
+from korg.history.project import Project as StoredProject
 from korg.history.proof import verify_project
 from korg.history.read import interrupted_restore
 from korg.history.recall import Search, recall
@@ -23,7 +24,6 @@ from korg.serve.mcp.feeds import Feed
 from korg.serve.mcp.recall_tool import PATIENCE_SECS, RecallArguments
 from korg.serve.mcp.resources import call_row
 from korg.settings import load_settings
-from korg.workspace.objects import Store
 from korg.workspace.trees import Change, patch
 
 LISTED = 100
@@ -126,7 +126,7 @@ class Tools:
         wanted = project.root / (given.path or "")
         found = changes_since(project, given.from_seq, given.to_seq)
         changes = [each for each in found if (project.root / each.path).is_relative_to(wanted)]
-        return _listed("changes", changes) | {"changes": _patches(project.store, changes[:LISTED])}
+        return _listed("changes", changes) | {"changes": _patches(project, changes[:LISTED])}
 
     def korg_verify(self, given: Nothing) -> Json:
         """Check every hash, link and signature of the project's ledger."""
@@ -158,12 +158,12 @@ def _listed(name: str, items: Sequence[object]) -> Json:
     return {name: items[:LISTED], f"{name}_total": len(items)}
 
 
-def _patches(store: Store, changes: list[Change]) -> list[Json]:
+def _patches(project: StoredProject, changes: list[Change]) -> list[Json]:
     """A patch is whole or left out: a cut could take away what marks a secret as one."""
-    room, shown = PATCH_CHARS, []
+    room, shown, known = PATCH_CHARS, [], project.secrets.values()
     for change in changes:
-        found = patch(store, change)
-        text = redact_text(found.text) if len(found.text) <= room else None
+        found = patch(project.store, change)
+        text = redact_text(found.text, known) if len(found.text) <= room else None
         room -= len(text or "")
         lines = {"added": found.added, "removed": found.removed}
         shown.append({"path": change.path, "status": change.status, **lines, "patch": text})

@@ -12,6 +12,7 @@ from korg.history.project import Project
 from korg.history.read import Entry, changes_by, describe, details_of, pretty, short_agent
 from korg.ledger.events import PROMPT
 from korg.ledger.redaction import redact_text
+from korg.ledger.secret_values import SecretValues
 from korg.serve.report.contents import ReportContents
 from korg.serve.report.markup import Child, tag
 from korg.text import count, one_line
@@ -92,22 +93,23 @@ def _fields(contents: ReportContents, entry: Entry) -> Iterator[Element]:
 def _diffs(project: Project, contents: ReportContents, entry: Entry) -> Iterator[Element]:
     try:
         changes = changes_by(project, entry.event)
-        yield from _patches(project.store, [c for c in changes if c.path not in contents.private])
+        yield from _patches(project, [c for c in changes if c.path not in contents.private])
     except KorgError as error:
         yield tag("p.problem", f"The diff cannot be shown. {error.message}")
 
 
-def _patches(store: Store, changes: list[Change]) -> Iterator[Element]:
+def _patches(project: Project, changes: list[Change]) -> Iterator[Element]:
     """Snapshots hold files as they were, so secrets are redacted here."""
+    known = project.secrets.values()
     for change in changes[:MAX_FILES]:
-        path = tag("code", one_line(redact_text(change.path)))
+        path = tag("code", one_line(redact_text(change.path, known.unmistakable)))
         title = tag("summary", path, tag("span.faint", change.status))
-        yield tag("details.patch", title, *_diff(store, change), open="")
+        yield tag("details.patch", title, *_diff(project.store, change, known), open="")
     if changes[MAX_FILES:]:
         yield _note(f"… and {count(len(changes) - MAX_FILES, 'more file')}.")
 
 
-def _diff(store: Store, change: Change) -> Iterator[Element]:
+def _diff(store: Store, change: Change, known: SecretValues) -> Iterator[Element]:
     if why := absence(store, change):
         yield _note(f"A version of this file was {why}.")
         return
@@ -122,7 +124,7 @@ def _diff(store: Store, change: Change) -> Iterator[Element]:
         yield _note("Too large to show.")
     else:
         # Each side is redacted whole: a hunk may lack the line that gives a secret away.
-        old, new = (redact_text(side.decode(errors="replace")).encode() for side in sides)
+        old, new = (redact_text(side.decode(errors="replace"), known).encode() for side in sides)
         lines = _lines(pygit2.Patch.create_from(old, new))
         shown = list(islice(lines, MAX_LINES))
         hidden = "Only redacted or unreadable text differs."

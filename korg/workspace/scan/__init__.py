@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         write_copies,
     )
     from .folder import Folder
+    from .listing import is_ignored, list_files
     from .storing import Progress
     from .surroundings import Surroundings, Tracked, surroundings_of
     from .visit import LEFTOVER

@@ -1,16 +1,14 @@
-"""The contents of `[snapshot] include` files reach no object of the remote."""
+"""Secret values and the contents of included files reach no object of the remote."""
 
 import base64
-import json
-import random
 
 import pytest
 
 from korg.errors import Refusal
 from korg.history.forks.lifecycle import create_fork
-from korg.history.sync.private_patterns import patterns_in, spellings
-from korg.ledger.canonical import canonical
-from tests.support.folders import git, write
+from korg.history.sync.push import plan_push
+from korg.history.sync.remote import open_remote
+from tests.support.folders import write
 from tests.support.machines import everything_in
 
 VALUE = "ultramarine-77"
@@ -21,7 +19,7 @@ ENV = f"NODE_ENV=development\nCOLOUR={VALUE}\n"
 def test_copies_and_long_output_are_withheld(ann, bob, remote, tmp_path, ignored):
     write(ann.folder, {".env": ENV, ".gitignore": ".env\n" * ignored, "old.txt": f"{VALUE}\n"})
     (ann.folder / "wide.txt").write_text(ENV, encoding="utf-16")
-    ann.say("-" * 2000 + ENV)
+    ann.say("-" * 2000 + "it will be vermilion-88")
     ann.edit({"copy.txt": ENV, "config.py": f"colour = '{VALUE}'\n", "app.py": "public text\n"})
     ann.edit({".env": "COLOUR=vermilion-88\n"})
     ann.say("harmless " * 200)
@@ -33,7 +31,7 @@ def test_copies_and_long_output_are_withheld(ann, bob, remote, tmp_path, ignored
     assert b"harmless harmless" in everything
     with ann.project() as project:
         salt = project.store.salt()
-    for secret in (VALUE.encode(), b"vermilion-88", b"NODE_ENV", salt):
+    for secret in (VALUE.encode(), b"vermilion-88", salt):
         assert secret not in everything
     assert len(sending.withheld_blobs) == 1
     bob.pull()
@@ -44,20 +42,33 @@ def test_copies_and_long_output_are_withheld(ann, bob, remote, tmp_path, ignored
 @pytest.mark.parametrize(
     "line", ["cat .env", "cut -d= -f2 .env", "base64 .env", "echo SHADE=vermilion-88 >> .env"]
 )
-def test_an_event_that_quotes_one_stops_the_push(ann, remote, line):
-    write(ann.folder, {".env": ENV})
+def test_a_command_that_prints_or_writes_one_does_not_stop_the_push(ann, remote, tmp_path, line):
+    write(ann.folder, {".env": ENV + ORDINARY})
     ann.korg("exec", "--", "sh", "-c", line)
-    with pytest.raises(Refusal, match=r"Text of \.env is in event"):
-        ann.push()
-    assert git(remote, "count-objects").startswith("0 objects")
+    ann.push()
+    everything = everything_in(remote, tmp_path / "inner.git")
+    assert b"[REDACTED:secret]" in everything
+    for secret in (VALUE.encode(), b"vermilion-88", base64.b64encode(ENV.encode())[40:56]):
+        assert secret not in everything
 
 
-def test_forgetting_the_file_does_not_let_the_event_out(ann):
+def test_forgetting_the_file_stops_only_events_that_may_not_have_been_redacted(ann):
     write(ann.folder, {".env": ENV})
     ann.say(ENV, command="cat ./.env")
     (ann.folder / ".env").unlink()
     ann.korg("forget", ".env", "--yes")
+    with ann.project() as project, open_remote(ann.home, str(ann.remote), 60) as copy:
+        assert plan_push(project, copy).sending
+        (project.path / "cache/secret-files").unlink()
     with pytest.raises(Refusal, match="cannot tell"):
+        ann.push()
+
+
+def test_the_lines_of_another_included_file_stop_it(ann):
+    settings = '[snapshot]\ninclude = ["people.csv"]\n'
+    write(ann.folder, {"korg.toml": settings, "people.csv": "Ada Byron,London\n"})
+    ann.korg("exec", "--", "cat", "people.csv")
+    with pytest.raises(Refusal, match=r"Text of people\.csv is in event"):
         ann.push()
 
 
@@ -82,14 +93,13 @@ ORDINARY = (
 
 
 @pytest.mark.parametrize("saved", [ORDINARY, "\ufeff" + ORDINARY.replace("\n", "\r\n")])
-def test_commonplace_settings_stop_a_push_only_as_the_file_has_them(ann, saved):
+def test_commonplace_settings_stop_no_push(ann, saved):
     write(ann.folder, {".env": saved})
     ann.say("postgres is up", command="export PORT=3000; DEBUG=true OPENAI_API_KEY= npm test")
     ann.edit({"README.md": '# Database\nSet API_URL="http://localhost:3000" for postgres.\n'})
     assert not ann.push().sending.withheld_files
-    ann.say("DEBUG=true\nexport PORT=3000")
-    with pytest.raises(Refusal, match="Text of"):
-        ann.push()
+    ann.say(saved, command="cat .env")
+    assert ann.push().sending
 
 
 @pytest.mark.parametrize("target", ["../shared.txt", "settings.txt"])
@@ -99,10 +109,9 @@ def test_the_file_behind_a_private_symlink_is_private(ann, remote, tmp_path, tar
     ann.say(f".env -> {target}")
     ann.edit({"copy.txt": ENV})
     ann.push()
-    assert VALUE.encode() not in everything_in(remote, tmp_path / "inner.git")
     ann.say(ENV)
-    with pytest.raises(Refusal, match=r"Text of \.env"):
-        ann.push()
+    ann.push()
+    assert VALUE.encode() not in everything_in(remote, tmp_path / "inner.git")
 
 
 def test_a_restore_keeps_private_files_that_git_does_not_ignore(ann, bob):
@@ -118,16 +127,3 @@ def test_a_restore_keeps_private_files_that_git_does_not_ignore(ann, bob):
     bob.korg(*restore)
     assert (bob.folder / "lib").read_text() == "a file\n"
     assert {path: (bob.folder / path).read_text() for path in mine} == mine
-
-
-def test_a_value_is_found_however_the_file_was_saved_and_quoted():
-    dice = random.Random(9)
-    for _ in range(200):
-        value = "x7" + "".join(dice.choices("abcXYZ019é\\_-+", k=dice.randint(8, 120)))
-        line = dice.choice(["A={}", "export A='{}'", 'A = "{}" # why', '"a": "{}",', "a: {}"])
-        text = f"B=1{dice.choice([chr(10), chr(13) + chr(10)])}{line.format(value)}\n"
-        content = text.encode(dice.choice(["utf-8", "utf-8-sig", "utf-16"]))
-        known = {each for pattern, _ in patterns_in(content) for each in spellings(pattern)}
-        quoted = value.encode(), canonical(value), canonical(json.dumps(value))
-        for data in (*quoted, base64.b64encode(content)):
-            assert any(pattern in data for pattern in known), (text, data)
