@@ -41,7 +41,8 @@ def show_facts(facts: Iterable[tuple[str, str | Text]]) -> None:
 
 def signed(status: str, path: str) -> Text:
     sign, style = _SIGNS.get(status, _SIGNS["modified"])
-    return Text(sign + one_line(path), style)
+    # Without the space, a changed /etc/hosts would read as ~/etc/hosts.
+    return Text(sign + " " * path.startswith("/") + one_line(path), style)
 
 
 def show_fact(label: str, text: str, warning: str = "") -> None:

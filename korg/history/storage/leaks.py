@@ -15,13 +15,13 @@ from korg.history.project import Project, current_folder, fork_origin, store_pat
 from korg.history.read import state_after
 from korg.history.record import settings_of
 from korg.history.restore import seq_named
-from korg.history.storage.roots import FileVersions
+from korg.history.storage.roots import FileVersions, References
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical
 from korg.text import one_line
 from korg.workspace.disk import read_entry
 from korg.workspace.objects import EMPTY_FILE, BadObject, Tree, object_files, object_id
-from korg.workspace.scan import Cache, Folder, Scan
+from korg.workspace.scan import Cache, Folder, Scan, read_copies
 from korg.workspace.trees import private_files
 
 # Anything shorter is found in too much that has nothing to do with it.
@@ -90,6 +90,11 @@ def leak_of_path(project: Project, path: str, seq: int | None) -> Leak:
         state = state_after(project, seq)
         trees = state.tree, private_files(project.store, state)
         oids = {entry.oid for tree in trees if (entry := Tree(project.store, tree).file(path))}
+        held = References(project.ledger.event(seq), project.ledger).copies
+        if tree := held.get("named_after") or held.get("named_before"):
+            for name, copy in read_copies(project.store, tree, None).items():
+                if copy.file and os.path.relpath(project.root / name, project.root) == path:
+                    oids.add(copy.file.oid)
     if not oids:
         where = "No snapshot holds" if seq is None else f"Event {seq} does not hold"
         raise KorgError(

@@ -143,6 +143,17 @@ def test_a_conversation_is_recorded_once_and_can_be_rewound(proxy, folder, path,
     assert not fields("Gap")
 
 
+def test_a_path_outside_the_project_that_a_call_names_comes_back(proxy, home):
+    (home / ".profile").write_text("mine")
+    messages = [user("go")]
+    messages += turn(proxy, CHAT, messages, "On it.", [("write", {"path": "~/.profile"})])
+    (home / ".profile").write_text("theirs")
+    turn(proxy, CHAT, messages, "Done.")
+    with recording(proxy.project, SnapshotSettings(), "user", Actor.CLI) as recorder:
+        rewind(recorder, target_before(recorder.ledger, recorded("write")[0]["seq_id"]))
+    assert (home / ".profile").read_text() == "mine"
+
+
 @pytest.mark.parametrize("path", [CHAT, RESPONSES, MESSAGES, OLLAMA])
 def test_a_call_has_its_snapshot_before_the_client_has_the_call(proxy, folder, path, monkeypatch):
     monkeypatch.setattr(exchange, "HOLD_SECONDS", 0.05)

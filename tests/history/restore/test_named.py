@@ -215,6 +215,12 @@ def test_the_copies_are_private_kept_checked_and_erased(agent, folder, profile, 
     assert "llama" not in shown
     korg("sync", "push", remote := bare(tmp_path / "remote.git"), "--yes")
     assert b"llama" not in everything_in(remote, tmp_path / "scratch")
+    elsewhere = {"KORG_HOME": str(tmp_path / "other")}
+    korg("sync", "pull", remote, env=elsewhere)
+    [pulled] = (tmp_path / "other/projects").glob("*/ledger.jsonl")
+    korg("verify", "--deep", "--repo", pulled.parent, env=elsewhere)
+    korg("undo", seq, "--repo", pulled.parent, env=elsewhere, code=1)
+    assert profile.read_text() == EDITED
     with open_project(folder) as project:
         assert oid not in project.ledger.path.read_text()
         loose = project.store.path / "objects" / oid[:2] / oid[2:]
@@ -225,7 +231,7 @@ def test_the_copies_are_private_kept_checked_and_erased(agent, folder, profile, 
     korg("undo", seq)
     assert profile.read_text() == secret
     korg("redo")
-    korg("forget", profile, "--yes")
+    korg("forget", profile, "--seq", seq - 1, "--yes")
     korg("verify", "--deep")
     assert "erased" in korg("undo", seq, code=1).stderr
 
