@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.project import Project, project_at
+from korg.history.project import Project, current_project, up_to_date
 from korg.ledger.ledger import Ledger
 
 
@@ -17,7 +17,7 @@ class Source:
     def find(self) -> Project | None:
         with self._lock:
             if self._project is None or not self._still_ours(self._project):
-                self._project = project_at(self.root)
+                self._project = current_project(self.root)
                 if self._project:
                     # Made here, so that all threads share one ledger and its lock.
                     self._project.ledger  # noqa: B018
@@ -49,6 +49,8 @@ class Source:
     def _still_ours(self, project: Project) -> bool:
         try:
             now = Project(project.path)
+            if now.attached and up_to_date(now) is not now:
+                return False
         except (KorgError, OSError):
             return False
         return (now.attached or now.pulled) and now.root == self.root

@@ -10,7 +10,14 @@ from korg.cli.options import GLOBAL
 from korg.cli.output import notice
 from korg.errors import KorgError
 from korg.history.events import Actor, LedgerRewind, RestoreStarted
-from korg.history.project import Project, find_project, open_project, project_root
+from korg.history.project import (
+    Project,
+    find_project,
+    former_history,
+    open_project,
+    project_at,
+    project_root,
+)
 from korg.history.read import attach_command, interrupted_restore, left_behind, moved_from
 from korg.ledger.events import Event
 from korg.settings import Settings, load_settings
@@ -39,9 +46,11 @@ def reading(*, recovering: bool = False) -> Iterator[Project]:
     try:
         project = find_project(GLOBAL.repo)
     except KorgError:
-        notice_move(project_root(GLOBAL.repo))
+        notice_move(root := project_root(GLOBAL.repo))
+        notice_former(project_at(root), always=True)
         raise
     with project:
+        notice_former(project)
         _warn(project, recovering)
         yield project
 
@@ -50,12 +59,23 @@ def opened() -> Project:
     """The project, whose store is made on first use."""
     former = left_behind(project_root(GLOBAL.repo))
     project = open_project(GLOBAL.repo)
+    notice_former(project)
     if former:
         notice(
             f"{moved_from(former)} A new one starts here. To go on with the old one instead: "
             f"korg projects detach {project.name} && {attach_command(former, project.root)}"
         )
     return project
+
+
+def notice_former(project: Project | None, *, always: bool = False) -> None:
+    """Says where the history of the folder's former repository is: once, unless `always`."""
+    if project and (former := former_history(project, once=not always)):
+        notice(
+            f"{project.root} holds an unrelated repository now, so it has a new history. "
+            f"The old one is kept as {former}. To use it in another folder: "
+            f"korg projects attach {former} DIR"
+        )
 
 
 def notice_move(root: Path) -> None:

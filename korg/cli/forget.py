@@ -92,6 +92,11 @@ def _preview(leak: Leak) -> Iterator[str]:
         yield f"Stays in the name of a file or branch, in {count(leak.in_names, 'object')}."
     for path in leak.in_store:
         yield f"Stays in {one_line(path)}, which you can delete when no run needs it."
+    for path in leak.in_git:
+        yield (
+            "Stays in korg's copy of a .git. Take it out of git, "
+            f"then delete {one_line(path)} and run `korg gc`."
+        )
     for root in leak.projects:
         yield f"A fork or other project has a copy; run this there too: {one_line(root)}"
 

@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from korg.capture.setup import Health, hooks_of
-from korg.cli.context import half_done, notice_move
+from korg.cli.context import half_done, notice_former, notice_move
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command, show_facts
@@ -17,8 +17,8 @@ from korg.history.events import LedgerRewind, body_of
 from korg.history.project import (
     Origin,
     Project,
+    current_project,
     fork_origin,
-    project_at,
     project_root,
     project_with_ledger,
 )
@@ -74,7 +74,8 @@ class ProjectStatus:
 def command(as_json: AsJson = False) -> None:
     """Show where the project stands, and what to do next."""
     root = project_root(GLOBAL.repo)
-    status, project = ProjectStatus(str(root)), project_at(root)
+    status, project = ProjectStatus(str(root)), current_project(root)
+    notice_former(project, always=True)
     status.hooks, latest = hooks_of(root, project), None
     if project:
         with project:

@@ -14,7 +14,7 @@ from korg.history.project.projects import open_project
 from tests.faults.scenes import AGENT, files_to_store, stored_files, unreadable_in
 from tests.faults.victims import command
 from tests.support import transcripts
-from tests.support.folders import contents, write
+from tests.support.folders import commit, contents, git, remove, write
 
 # More than fit loose, so that they are written as a pack.
 MANY = {f"many/{n}.txt": f"one of many: {n}\n" for n in range(30)}
@@ -234,6 +234,27 @@ class Landing(Restore):
         return ["undo", max(seq for seq, body in self.scene.events().items() if "started" in body)]
 
 
+class GitComesBack(Operation):
+    """A nested repository is deleted. It comes back whole, or not at all."""
+
+    changes_files = True
+
+    def prepare(self):
+        self.git = self.folder / "src/.git"
+        git(self.git.parent, "init", "-b", "main", "--template=")
+        commit(self.git.parent)
+        self.words = "rewind", "--seq", self.scene.step({}), "--yes"
+        self.whole = contents(self.git)
+        remove(self.git)
+
+    def check(self, acknowledged, dice):
+        if acknowledged or self.git.exists():
+            assert contents(self.git) == self.whole
+        self.scene.korg(*self.words)
+        assert contents(self.git) == self.whole
+        self.assert_untouched()
+
+
 class Import(Operation):
     CALLS = 12
 
@@ -285,4 +306,4 @@ def hook(folder, event):
     return command("hook", "claude", stdin=json.dumps(payload | {"tool_response": ""}).encode())
 
 
-OPERATIONS = (Append, Snapshot, FirstUse, Hook, Rewind, NamedRewind, Landing, Import, Gc)
+OPERATIONS = (Append, Snapshot, FirstUse, Hook, Rewind, NamedRewind, Landing, Import, Gc, GitComesBack)

@@ -11,6 +11,7 @@ from korg.history.project import (
     open_project,
     project_at,
     root_around,
+    up_to_date,
 )
 from korg.home import korg_home
 
@@ -36,12 +37,12 @@ def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Pr
     for mark in home.glob(f"projects/*/{_MARKS}/{fingerprint(session)}"):
         bound = Project(mark.parents[2])
         if bound.attached and (everywhere or is_enrolled(bound, client)):
-            return bound
+            return up_to_date(bound)
     if not may_be_project(folder, home):
         return None
     root = root_around(folder)
     if project := project_at(root):
-        return project if everywhere or is_enrolled(project, client) else None
+        return up_to_date(project) if everywhere or is_enrolled(project, client) else None
     return open_project(root) if everywhere else None
 
 

@@ -84,6 +84,7 @@ def preview_json(preview: Preview) -> Json:
         "kept": plan.kept,
         "vanished": plan.vanished,
         "authors": {path: [asdict(a) for a in found] for path, found in preview.authors.items()},
+        "repositories": [asdict(lost) for lost in plan.repositories],
         "moved_refs": [asdict(ref) for ref in preview.moved_refs],
         **preview.details,
     }

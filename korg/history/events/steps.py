@@ -38,6 +38,9 @@ class Closing(Body, frozen=True, kw_only=True):
     # The ids of the private copies of those, unless the snapshots hold them all.
     named_before: str | None = None
     named_after: str | None = None
+    # Each `.git` that went, and each that was gutted or gave way to another.
+    git_deleted: list[str] | None = None
+    git_replaced: list[str] | None = None
 
 
 class ToolCallBody(Body, frozen=True):

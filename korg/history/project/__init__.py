@@ -23,9 +23,12 @@ if TYPE_CHECKING:
         Project,
         attach_store,
         current_folder,
+        current_project,
         detach_store,
         discard_remote_copies,
         find_project,
+        former_history,
+        is_shared_with_git,
         may_be_project,
         new_project,
         open_project,
@@ -36,7 +39,9 @@ if TYPE_CHECKING:
         root_around,
         store_named,
         store_paths,
+        up_to_date,
         write_record,
     )
+    from .succession import require_same_repository
 else:
     __getattr__ = lazy_exports(__name__)

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from korg.workspace.objects import Store
 
 _RECORD = "project.json"
+_SEEN = "cache/repository"
+# Names the store that a folder had before an unrelated repository was put there.
+FORMER = "former"
 # What a pulled history has beside that, and where sync keeps its copies of remotes.
 PULL_RECORD = "pulled.json"
 REMOTES = "sync"
@@ -96,7 +99,8 @@ class Project:
                         folders.append(entry.path)
                         continue
                     with suppress(FileNotFoundError):
-                        yield entry.stat(follow_symlinks=False).st_size
+                        status = entry.stat(follow_symlinks=False)
+                        yield 0 if is_shared_with_git(entry.path, status) else status.st_size
 
     def __enter__(self) -> Self:
         return self
@@ -104,6 +108,11 @@ class Project:
     def __exit__(self, *_: object) -> None:
         if "ledger" in vars(self):
             self.ledger.close()
+
+
+def is_shared_with_git(path: str, status: os.stat_result) -> bool:
+    """Whether a store's file is a hard link to an object of the user's, and so takes no room."""
+    return status.st_nlink > 1 and os.path.dirname(path).endswith("/git/files")
 
 
 def store_paths(home: Path | None = None) -> list[Path]:
@@ -170,10 +179,57 @@ def project_at(root: Path, home: Path | None = None) -> Project | None:
     return _by_root(home).get(root)
 
 
+def current_project(root: Path, home: Path | None = None) -> Project | None:
+    """`project_at`, but an unrelated repository that stands there now gets a history of its own."""
+    project = project_at(root, home)
+    return project and up_to_date(project)
+
+
+def up_to_date(project: Project) -> Project:
+    """`project`, or the one that follows it if its folder holds an unrelated repository now."""
+    with suppress(OSError):
+        if (project.path / _SEEN).read_text() == _repository_stamp(project.root):
+            return project
+    if project.pulled or not _is_top_level(project.root):
+        return project
+    from korg.history.project.succession import successor
+
+    return successor(project)
+
+
+def note_repository(path: Path, root: Path) -> None:
+    """Takes the `.git` in `root` for that of the store at `path`, until another replaces it."""
+    with suppress(OSError):
+        (path / _SEEN).parent.mkdir(mode=0o700, exist_ok=True)
+        (path / _SEEN).touch(mode=0o600)
+        (path / _SEEN).write_text(_repository_stamp(root))
+
+
+def former_history(project: Project, *, once: bool) -> str | None:
+    """The name of the history that `project` took over from, while that is left detached."""
+    told = project.path / "cache/told-former"
+    with suppress(OSError, KorgError):
+        name = (project.path / FORMER).read_text()
+        if not (Project(project.path.with_name(name)).attached or (once and told.exists())):
+            with suppress(OSError):
+                told.touch(mode=0o600)
+            return name
+    return None
+
+
+def _repository_stamp(root: Path) -> str:
+    """It differs for each `.git` that is made. An inode would not, as those are used again."""
+    for name in (".git/description", ".git/config", ".git"):
+        with suppress(OSError):
+            status = os.stat(f"{root}/{name}")
+            return f"{status.st_ino} {status.st_ctime_ns}"
+    return ""
+
+
 def find_project(repo: Path | None) -> Project:
     """The project of a command that reads. Nothing is created."""
     root = project_root(repo)
-    project = project_at(root)
+    project = current_project(root)
     if project is None or project.ledger.extent() == (0, None):
         raise KorgError(
             f"korg has recorded nothing in {root}.",
@@ -194,6 +250,8 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
             f"The folder {root} is gone.",
             "`korg rewind` brings back a project's files; if it has moved, see `korg projects`.",
         )
+    if project := current_project(root, home):
+        return project
     make_folder(home / "projects")
     with Lock(home / "projects").held():
         return project_at(root, home) or new_project(root, home, attached=True)
@@ -205,6 +263,7 @@ def new_project(root: Path, home: Path, *, attached: bool) -> Project:
     path = home / "projects" / f"{plain_name(root.name)}-{os.urandom(4).hex()}"
     make_folder(path)
     Store.create(path / "snapshots.git")
+    note_repository(path, root)
     # The record comes last: a store without one is not a project.
     write_record(path, root, attached=attached)
     return Project(path)
@@ -232,6 +291,7 @@ def attach_store(path: Path, root: Path) -> None:
                 f"{root} already has the history {other.name}.",
                 f"Run `korg projects detach {other.name}` first; that keeps it.",
             )
+        note_repository(path, root)
         write_record(path, root, attached=True)
 
 

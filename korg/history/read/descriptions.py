@@ -42,7 +42,8 @@ def describe(entry: Entry) -> Description:
         action, detail = _call(entry.call)
     else:
         action, detail = _folder_event(entry.body) or _run_event(entry) or _other_event(entry)
-    return Description(one_line(action, 40), _brief(detail), _trouble(entry))
+    trouble = ", ".join(filter(None, (_trouble(entry), *_lost_git(entry))))
+    return Description(one_line(action, 40), _brief(detail), trouble)
 
 
 def short_agent(agent: str) -> str:
@@ -193,6 +194,12 @@ def _trouble(entry: Entry) -> str:
     if result.denied:
         return "denied"
     return f"exit {result.exit_code}" if result.exit_code else "failed"
+
+
+def _lost_git(entry: Entry) -> list[str]:
+    body = entry.body.read_as(events.AnyEvent)
+    lost = {"deleted": body.git_deleted, "gutted or replaced": body.git_replaced}
+    return [f"{verb} {some(paths, 2)}" for verb, paths in lost.items() if paths]
 
 
 def _brief(value: Any) -> str:

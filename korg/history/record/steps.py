@@ -1,5 +1,6 @@
 """Works out what a step changed, and closes as gaps the steps that never ended."""
 
+import os
 from collections.abc import Container
 from typing import TypeVar
 
@@ -10,7 +11,7 @@ from korg.history.record.named import with_named
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.objects import BadObject
-from korg.workspace.trees import Snapshot, changes, same_files
+from korg.workspace.trees import Snapshot, changes, repositories_of, same_files
 
 AnyClosing = TypeVar("AnyClosing", bound=Closing)
 
@@ -19,7 +20,18 @@ def with_changes(
     project: Project, body: AnyClosing, before: Snapshot, after: Snapshot
 ) -> AnyClosing:
     """`body` with the snapshot `after`, and with what changed since `before`."""
+    if lost := _lost_git(project, before, after):
+        standing = [path for path in lost if os.path.lexists(project.root / path)]
+        deleted = [path for path in lost if path not in standing]
+        body = body.replace(git_deleted=deleted or None, git_replaced=standing or None)
     return body.replace(after=after, changes=changes(project.store, before.tree, after.tree))
+
+
+def _lost_git(project: Project, then: Snapshot, now: Snapshot) -> list[str]:
+    if then.meta == now.meta:
+        return []
+    old, new = (repositories_of(project.store, each).items() for each in (then, now))
+    return sorted(path for path, _ in old - new)
 
 
 def with_outcome(project: Project, body: AnyClosing, start: Event, after: Snapshot) -> AnyClosing:
@@ -60,7 +72,9 @@ def credit_nobody(project: Project, now: Snapshot) -> None:
 
 
 def differ(project: Project, then: Snapshot, now: Snapshot) -> bool:
-    return then != now and not same_files(project.store, then, now)
+    if then == now:
+        return False
+    return not same_files(project.store, then, now) or bool(_lost_git(project, then, now))
 
 
 def open_steps_of(ledger: Ledger, branch_id: str | None) -> list[Event]:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from korg.workspace.paths import split
 from korg.errors import KorgError, Refusal
 from korg.history.events import (
     Actor,
@@ -22,12 +23,13 @@ from korg.history.events import (
     RestoreStarted,
     RestoreUndone,
 )
-from korg.history.project import Project
+from korg.history.project import Project, require_same_repository
 from korg.history.read import describe, entry_of, interrupted_restore
 from korg.history.record import EventContext, Recorder, open_steps_of, with_changes, with_copies
 from korg.history.restore.named import recover_named, way_back
 from korg.history.restore.operation import Operation, Present, Title, TitledOperation
 from korg.history.restore.previews import Preview, Remark
+from korg.history.restore.repositories import with_repositories
 from korg.ledger.events import Event
 from korg.text import one_line, some
 from korg.workspace.restore import RestorePlan, is_restored, plan_recovery, restore, restore_named
@@ -84,12 +86,13 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
             "so nothing was changed.",
             "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
         )
+    require_same_repository(project)
     present = Present(recorder, recorder.take())
-    planned = operation.plan(present)
+    planned = with_repositories(project.root, operation.plan(present))
     plan = planned.plan
     effect: tuple[object, ...]
     effect = planned.target, planned.details, sorted(plan.work.files.items()), plan.adjusted
-    effect += (sorted(plan.named.work.files.items()),)
+    effect += sorted(plan.named.work.files.items()), plan.repositories
     planned = replace(planned, unrestored=planned.unrestored | plan.named.unrestored)
     # The salt keeps anyone who sees the digest from testing guesses of private files against it.
     digest = hashlib.sha256(project.store.salt() + ascii(effect).encode()).hexdigest()[:24]
@@ -140,7 +143,8 @@ def _own_result(folder: Folder, plan: RestorePlan) -> Snapshot:
 
     The next snapshot then records such a save as an edit of its own.
     """
-    after = folder.snapshot_after(plan.present, plan.work.altered_folders())
+    around_git = (split(lost.path)[0] for lost in plan.repositories)
+    after = folder.snapshot_after(plan.present, {*plan.work.altered_folders(), *around_git})
     return after if is_restored(folder, plan.present, plan.target, after) else plan.target
 
 

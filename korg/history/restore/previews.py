@@ -46,6 +46,7 @@ class ListedPath(NamedTuple):
 SHARED = "! changed while another step ran"
 _PRIVATE = Remark("private file", "private")
 _OUTSIDE = Remark("! outside the project", "alarm")
+_GIT = Remark("git repository, as it was just before it was lost", "aside")
 _ADJUSTED = Remark("mode or empty folder", "aside")
 _ROOT = Remark('the project\'s folder, open only to you; a shell in it needs: cd "$PWD"', "aside")
 
@@ -99,6 +100,8 @@ class Preview:
                 flag = flag._replace(text=f"{flag.text}; later edits stay")
             group.append(ListedPath(kind, path, flag))
         groups = {"path": rows, "private file": private, "other path": adjusted}
+        if git := [ListedPath("added", r.place, _GIT) for r in plan.repositories if r.place]:
+            groups = {"git folder": git} | groups
         return {"outside path": outside} | groups if outside else groups
 
     def warnings(self) -> Iterator[Remark]:
@@ -157,8 +160,6 @@ def _flag(authors: list[Author], own_session: str) -> Remark | None:
 
 
 def _moved(ref: MovedRef) -> str:
-    if ref.command is None:
-        return "The .git folder is gone, and korg cannot restore it."
     now = f"moved from {_short(ref.then)} to {_short(ref.now)}" if ref.now else "is gone"
     name, command = one_line(ref.name), one_line(ref.command)
     return f"git: {name} {now}. korg leaves git alone; to put it back:\n  {command}"

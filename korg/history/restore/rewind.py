@@ -159,6 +159,8 @@ class PathRestore(TitledOperation):
         revision = Revision(project.store, now)
         differences = filter(chosen, with_parents(differing(project.store, now, then)))
         kept = [path for path in differences if not _put_back(revision, then, path)]
+        lost = then.meta.repositories_lost(now.meta)
+        revision.repositories = {path: name for path, name in lost.items() if chosen(path)}
         if clashes := revision.clashes():
             problem = "a file and a folder need the same name"
             raise refusal(clashes[0], problem, "Name the path that is in the way too, or move it.")
@@ -167,7 +169,7 @@ class PathRestore(TitledOperation):
         plan = present.plan(revision.snapshot())
         plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)))
         plan = add_named(present, plan, {p: since[p] for p in since if chosen(p)}, "replace")
-        if not (plan.paths or plan.named.unrestored):
+        if not (plan.paths or plan.repositories or plan.named.unrestored):
             raise Refusal(
                 f"Nothing that korg stores in {some(self.paths)} differs from event {target.seq}.",
                 "`korg log --path PATH` lists the steps that changed a path.",
@@ -200,7 +202,9 @@ def _require_held(path: str, now: View, then: View, seq: int) -> None:
             f"{one_line(path)} is outside the project, and no file tool changed it after {seq}.",
             "Name a path inside the project.",
         )
-    if path == "." or any(v.file(path) or v.folder(path) is not None for v in (now, then)):
+    if path in (".", *then.meta.repositories):
+        return
+    if any(v.file(path) or v.folder(path) is not None for v in (now, then)):
         return
     hidden = any(covers(v.left_out, p) for v in (now, then) for p in (path, f"{path}/"))
     raise KorgError(

@@ -200,7 +200,8 @@ class Undo(TitledOperation):
         seqs = [step.seq for step in steps]
         plan, merged = plan_reversal(present, undoables(present, steps), set(seqs), "undo")
         plan = undo_named(present, plan, steps, "undo")
-        if not plan.paths:
+        # An undo that only brought back a `.git` is taken back without deleting that.
+        if not (plan.paths or plan.repositories or self._redo):
             raise _nothing_to_undo(steps, plan)
         others, shared = _shared(present.project.ledger, steps, plan)
         overlap = (

@@ -15,12 +15,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from korg.durable import TEMP_PREFIX, Lock
-from korg.history.project import Project, is_running
+from korg.history.project import Project, is_running, is_shared_with_git
 from korg.history.read import dropped_seqs
 from korg.history.record import forget_size
 from korg.history.storage.retention import Drop, in_use
 from korg.history.storage.roots import Roots
-from korg.workspace.git import remove_all
+from korg.workspace.git import GitCopies, remove_all
 from korg.workspace.objects import (
     ObjectFile,
     Repacking,
@@ -67,6 +67,7 @@ def estimate(project: Project, drop: Drop | None = None) -> Collected:
     going += [*store.glob("staging/*"), *store.glob("packing/*")]
     if not (problems := plan.problems()):
         going += _stray_blobs(project, plan.roots.blobs)
+        going += GitCopies(project.store).unneeded(plan.roots.git_copies)
     files = (file for old in plan.replaced() if old.is_pack for file in old.files())
     freed = blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
     dropped = drop.snapshots if drop and not problems else 0
@@ -92,6 +93,10 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
             work.remove_copied(copied)
         if not (problems := plan.problems()):
             _sweep_blobs(project, plan.roots)
+            with project.lock.held():
+                plan.roots.catch_up()
+                for path in GitCopies(store).unneeded(plan.roots.git_copies):
+                    path.unlink()
         dropped = plan.drop.snapshots if plan.drop and seq else 0
         forget_size(project)
         after, packed = _size(project), plan.has_room
@@ -246,7 +251,8 @@ def blocks_of(paths: Iterable[Path | str]) -> int:
     while pending:
         path = pending.pop()
         with suppress(OSError):
-            total += os.lstat(path).st_blocks * 512
+            status = os.lstat(path)
+            total += 0 if is_shared_with_git(path, status) else status.st_blocks * 512
             if os.path.isdir(path) and not os.path.islink(path):
                 pending += (f"{path}/{name}" for name in os.listdir(path))
     return total

@@ -20,6 +20,7 @@ from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical
 from korg.text import one_line
 from korg.workspace.disk import read_entry
+from korg.workspace.git import copies_holding
 from korg.workspace.objects import EMPTY_FILE, BadObject, Tree, object_files, object_id
 from korg.workspace.scan import Cache, Folder, Scan, read_copies
 from korg.workspace.trees import private_files
@@ -47,6 +48,8 @@ class Leak:
     in_store: list[str]
     in_names: int
     projects: list[str]
+    # The copies of git repositories that hold it, as paths in the store.
+    in_git: list[str]
 
 
 def leak_named(project: Project, word: str, seq: str | None) -> Leak:
@@ -169,6 +172,7 @@ def _leak(
         sorted(str(path) for path in left_alone if holds(path)),
         in_names=0,
         projects=sorted(_others_with(project, oids, blobs, patterns)),
+        in_git=copies_holding(project.store, lambda data: _holds(data, patterns)),
     )
 
 

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Container
 from contextlib import suppress
 
+from korg.workspace.trees import repositories_of
 from korg.history.events import (
     AnyEvent,
     Candidate,
@@ -76,6 +77,8 @@ class Roots:
         self.store = Store(project.store.path)
         self.reach = Reach(self.store, stored)
         self.blobs: set[str] = set()
+        self.git_copies: set[str] = set()
+        self._metas: set[str] = set()
         self.read_through = 0
         self._searched: set[str] = set()
         self._lost_blobs: dict[str, str] = {}
@@ -109,6 +112,11 @@ class Roots:
     def add_snapshot(self, snapshot: Snapshot) -> None:
         for part, tree in vars(snapshot).items():
             self.reach.add_tree(tree, f"{part}/".encode())
+        if snapshot.meta not in self._metas:
+            self._metas.add(snapshot.meta)
+            # Its absence is among the `problems`.
+            with suppress(BadObject):
+                self.git_copies.update(repositories_of(self.store, snapshot).values())
 
     def add_unnamed(self, handed_out: set[str]) -> None:
         """Keeps the merge bases of forks, the ids in use, and those that a scan may reuse."""

@@ -6,7 +6,10 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .checkout import check_out, prepare_repository, remove_all
     from .commit_range import SUBMODULE, CommitRange, read_commit_range
+    from .copies import CopiedFile, GitCopies, GitCopy, copy_file
+    from .layout import GIT_NAME, IMMUTABLE, alternates_in, held_objects, list_files, place_in
     from .refs import MovedRef, moved_refs
+    from .searching import copies_holding
     from .usergit import GlobalExcludes, Indexes, Repository, ask_git
 else:
     __getattr__ = lazy_exports(__name__)

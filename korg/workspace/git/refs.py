@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass
 
+from korg.workspace.git.copies import GitCopies
 from korg.workspace.objects import Store
 from korg.workspace.trees import Refs, Snapshot, read_meta
 
@@ -11,20 +12,22 @@ _BRANCH = "refs/heads/"
 
 @dataclass(frozen=True)
 class MovedRef:
-    """A ref that moved, or vanished if `now` is None. `command` is None only if .git is gone."""
+    """A ref that moved, or vanished if `now` is None."""
 
     name: str
     then: str
     now: str | None
-    command: str | None
+    command: str
 
 
 def moved_refs(store: Store, then: Snapshot, now: Snapshot) -> list[MovedRef]:
-    old, new = read_meta(store, then).refs, read_meta(store, now).refs
-    if old.head is None:
+    """Where the repository of `then` was lost since, its refs are those that it comes back with."""
+    target, present = read_meta(store, then), read_meta(store, now)
+    old, new = target.refs, present.refs
+    if lost := target.repositories_lost(present).get(".git"):
+        new = copy.refs() if (copy := GitCopies(store).read(lost)) else Refs()
+    if old.head is None or new.head is None:
         return []
-    if new.head is None:
-        return [MovedRef(".git", old.head.removeprefix(_BRANCH), None, None)]
     moved = [
         MovedRef(name, commit, new.branches.get(name), _branch_command(name, commit, new))
         for name, commit in sorted(old.branches.items())

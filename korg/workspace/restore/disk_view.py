@@ -1,6 +1,7 @@
 """Looks at a folder as it is on disk, without passing through a symlink."""
 
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -8,8 +9,10 @@ from korg.workspace.disk import GONE
 from korg.workspace.objects import git_mode, object_id
 from korg.workspace.paths import join, parents
 from korg.workspace.scan import LEFTOVER, Folder
-from korg.workspace.trees import File, Meta, Snapshot, read_meta
+from korg.workspace.trees import UNCOPIED, File, Meta, Snapshot, read_meta
 
+# Where a restore puts or builds a repository. It can do so again.
+_OLD_GIT = re.compile(r"(?:^|/)\.git\.(?:old|tmp)-[0-9a-f]{8}/?$")
 _NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 
 
@@ -59,16 +62,21 @@ def vanished(root: Path, then: Meta, now: Meta) -> list[str]:
         path
         for path in then.left_out() - now.left_out()
         if not (is_noise(path) or then.skipped.get(path) == LEFTOVER)
+        and path.removesuffix("/") not in then.repositories
         and not os.path.lexists(root / path)
     )
 
 
 def vanished_since(folder: Folder, then: Snapshot, now: Snapshot) -> list[str]:
-    """Like `vanished`, with the user's own `.git`."""
+    """Like `vanished`, with a `.git` of which korg has no copy."""
     old, new = read_meta(folder.store, then), read_meta(folder.store, now)
-    git = [".git/"] if old.refs.head and not new.refs.head else []
+    git = [".git/"] if UNCOPIED in old.repositories_lost(new).values() else []
     return git + vanished(folder.root, old, new)
 
 
 def is_noise(path: str) -> bool:
-    return path.endswith(".pyc") or not _NOISE.isdisjoint(path.split("/"))
+    return (
+        path.endswith(".pyc")
+        or bool(_OLD_GIT.search(path))
+        or not _NOISE.isdisjoint(path.split("/"))
+    )

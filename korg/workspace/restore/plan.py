@@ -9,6 +9,7 @@ from korg.errors import Refusal
 from korg.text import one_line
 from korg.workspace.paths import join, split
 from korg.workspace.scan import Copy
+from korg.workspace.restore.repositories import LostRepository
 from korg.workspace.trees import Change, File, Snapshot
 
 # How a plan names the folder itself.
@@ -78,12 +79,14 @@ class RestorePlan:
     vanished: list[str]
     work: Work = field(repr=False)
     named: NamedPlan = field(default_factory=NamedPlan)
+    repositories: list[LostRepository] = field(default_factory=list)
 
     @property
     def paths(self) -> list[str]:
         """Every path that changes."""
         tracked = (change.path for change in self.changes)
-        return sorted({*tracked, *self.private, *self.adjusted, *self.named.target})
+        git = (lost.place for lost in self.repositories if lost.place)
+        return sorted({*tracked, *self.private, *self.adjusted, *self.named.target, *git})
 
     def deletes(self, path: str) -> bool:
         return path in self.work.files and self.work.files[path][1] is None

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 from korg.errors import Refusal
 from korg.workspace.disk import NotStorable, is_database, read_entry
@@ -16,6 +17,7 @@ from korg.workspace.restore.plan import (
     refusal,
     temp_path,
 )
+from korg.workspace.restore.repositories import plan_repositories
 from korg.workspace.scan import LEFTOVER, Folder
 from korg.workspace.sqlite import MAGIC, SIDECARS, database_of
 from korg.workspace.trees import File, Snapshot, View, change_of, differing, write_snapshot
@@ -223,7 +225,8 @@ def plan_restore(folder: Folder, present: Snapshot, target: Snapshot) -> Restore
                     raise
                 path = os.path.relpath(error.filename, folder.root)
                 raise refusal(path, str(error.strerror), "Check its permissions.") from error
-        return _described(planner, _way_back(store, planner))
+        repositories = plan_repositories(folder, views[0].meta, views[1].meta)
+        return replace(_described(planner, _way_back(store, planner)), repositories=repositories)
     except BadObject as error:
         folder.distrust_store()
         raise Refusal(error.message, error.hint) from error

@@ -39,6 +39,8 @@ def plan_recovery(
         recovery.move_file(path)
         recovery.move_folder(path)
     revision = recovery.revision
+    if written is None:
+        revision.repositories = goal.meta.repositories_lost(source.meta)
     # A file cannot take the place of a folder that holds later work.
     for path in filter(recovery.disk.is_folder, revision.clashes()):
         revision.files.pop(path, None)

@@ -48,6 +48,7 @@ class Reversal:
         """Takes one change back. For a restore, `aim` also holds the ignored files it wrote."""
         old, new = self._view(before), self._view(after)
         written = self._view(aim) if aim else new
+        self.revision.repositories |= old.meta.repositories_lost(new.meta)
         paths = with_parents(differing(self._store, new, old))
         sides = {}
         for path in paths:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from korg.workspace.restore.repositories import discard_unfinished_repositories, restore_repository
 from korg.durable import sync_folder
 from korg.errors import KorgError, Refusal
 from korg.text import one_line
@@ -26,6 +27,10 @@ def restore(folder: Folder, plan: RestorePlan, written: set[str] | None = None) 
     """
     Writer(folder, plan.work, set() if written is None else written).run()
     restore_named(folder, plan.named)
+    discard_unfinished_repositories(folder)
+    # Last, as no rollback deletes a repository.
+    for lost in plan.repositories:
+        restore_repository(folder, lost)
 
 
 def restore_named(folder: Folder, plan: NamedPlan) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
 from korg.workspace.disk import Stamp, is_missing, stamp_at
-from korg.workspace.git import GlobalExcludes
+from korg.workspace.git import GitCopies, GlobalExcludes
 from korg.workspace.objects import EMPTY_TREE, BadObject, ObjectBatch, SnapshotBudget, Store
 from korg.workspace.scan.cache import Cache, load_cache, save_cache
 from korg.workspace.scan.once_ignored import OnceIgnored
@@ -72,13 +72,16 @@ class Folder:
         *,
         restorable: bool = False,
     ) -> None:
-        """A `restorable` folder counts as empty while it is deleted. Any other must exist."""
+        """A `restorable` folder is a project's own. Its git repositories are copied too.
+
+        It counts as empty while it is deleted. Any other folder must exist.
+        """
         self.root = root.resolve()
         self.store = store
         self.settings = settings
         # How many seconds a snapshot may go on storing ignored files. The rest wait for the next.
         self.patience = math.inf
-        self._restorable = restorable
+        self.restorable = restorable
         self._once = OnceIgnored(active=False)
         self._recorded: Callable[[], Snapshot | None] | None = None
         # The meta part of the recorded snapshot that `_once` last took in.
@@ -103,7 +106,7 @@ class Folder:
         return surroundings_of(self.root, self._excludes)
 
     def is_gone(self) -> bool:
-        return self._restorable and is_missing(self.root)
+        return self.restorable and is_missing(self.root)
 
     def barred(self) -> set[str]:
         """korg's own paths that lie in this folder. They are never read or written."""
@@ -159,7 +162,7 @@ class Folder:
             store_files(scan, batch, limit, progress, budget, self.patience)
             folders = {*store_trees(scan, batch), *scan.left}
             state.meta_builder.update(scan.visits, folders)
-            snapshot = self._assemble(state, outside, batch)
+            snapshot = self._assemble(state, outside, batch, budget)
         self._remember(scan, folders if state is last else None, batch)
         self._last_scan = state
         return snapshot
@@ -178,7 +181,7 @@ class Folder:
             return False
         return self._once.learn(meta, private)
 
-    def _assemble(self, state: _LastScan, outside: Surroundings, batch: ObjectBatch) -> Snapshot:
+    def _assemble(self, state: _LastScan, outside: Surroundings, batch: ObjectBatch, budget: SnapshotBudget) -> Snapshot:
         top, last = state.scan.visits.get(b""), state.snapshot
         tree, private = (top and top.listing.trees) or NO_TREES
         if tree == EMPTY_TREE:
@@ -187,6 +190,9 @@ class Folder:
         meta = state.meta_builder.meta(
             state.scan.skipped, refs, self.settings, self._once.lasting()
         )
+        if self.restorable:
+            places = [path + b".git" for path in (b"", *state.scan.unwatchable)]
+            meta = meta.with_repositories(GitCopies(self.store).update(self.root, places, budget))
         self._once.follow(meta)
         same_private, same_meta = private == state.private, meta == state.meta
         snapshot = Snapshot(

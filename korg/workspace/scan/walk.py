@@ -20,7 +20,7 @@ from korg.workspace.disk import (
     read_optional,
     stamp,
 )
-from korg.workspace.git import Indexes, Repository
+from korg.workspace.git import GIT_NAME, Indexes, Repository
 from korg.workspace.ignore import Include
 from korg.workspace.objects import SnapshotBudget
 from korg.workspace.rebuildable import MARKERS, is_rebuildable, is_rebuilt_file, is_rebuilt_folder
@@ -349,7 +349,7 @@ class Scan:
         inner = path + b"/"
         if path == b".git":
             return
-        if name == b".git" or path in self._barred:
+        if GIT_NAME.fullmatch(name) or path in self._barred:
             visit.ignored.append(inner)
             return
         ignored = here.ignored or here.rules.ignores(path, is_folder=True)
@@ -386,7 +386,7 @@ class Scan:
         if _TEMP_NAME.fullmatch(name):
             visit.skipped[path] = LEFTOVER
             return None
-        if name == b".git" or path in self._barred:
+        if GIT_NAME.fullmatch(name) or path in self._barred:
             visit.ignored.append(path)
             return None
         # What is left of an ignored database holds its rows, so it is as private.

@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from .merging import find_moves, follow_moves, merge, merge_file, with_tree
     from .meta import (
         DEFAULT_PERMISSIONS,
+        UNCOPIED,
         Meta,
         Permissions,
         Refs,
         private_files,
         private_paths,
         read_meta,
+        repositories_of,
         same_files,
         write_meta,
         write_private,

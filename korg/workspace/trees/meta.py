@@ -22,6 +22,8 @@ from korg.workspace.rebuildable import is_rebuildable
 from korg.workspace.trees.snapshot import Snapshot
 
 DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
+# In place of a copy's name, for a repository of which korg made none.
+UNCOPIED = "none"
 
 
 class Permissions(Struct, frozen=True):
@@ -59,6 +61,17 @@ class Meta(Struct, frozen=True):
     protects_ignored: bool = False
     # The outermost paths that stay private though their ignore rule may go.
     once_ignored: frozenset[str] = frozenset()
+    # The path of each `.git`, with the name of korg's copy of it.
+    repositories: Mapping[str, str] = field(default_factory=dict)
+
+    def with_repositories(self, named: Mapping[str, str]) -> "Meta":
+        return replace(self, repositories={**self.repositories, **named})
+
+    def repositories_lost(self, later: "Meta") -> dict[str, str]:
+        """The `repositories` that were deleted, gutted or replaced by the time of `later`."""
+        if self.refs.head and not (self.repositories or later.refs.head):
+            return {".git": UNCOPIED}
+        return dict(self.repositories.items() - later.repositories.items())
 
     def is_rebuildable(self, path: str) -> bool:
         """Whether a tool rebuilds `path`, which this snapshot left out. Folders end in "/"."""
@@ -101,6 +114,7 @@ def write_meta(batch: ObjectBatch, meta: Meta) -> str:
             | {f"refs/heads/{name}": commit for name, commit in refs.branches.items()}
             | ({"refs/stash": " ".join(refs.stash)} if refs.stash else {})
         ),
+        "repositories": _pairs(meta.repositories),
         "skipped": _pairs(meta.skipped),
         "usual-permissions": _pairs({mode: f"{n:o}" for mode, n in permissions.usual.items()}),
     }
@@ -137,9 +151,17 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
             frozenset(records("absent")),
             "ignored" in records("protects"),
             frozenset(records("once-ignored")),
+            repositories=pairs("repositories"),
         )
     except ValueError as error:
         raise BadObject(snapshot.meta, "is not the meta part of a snapshot") from error
+
+
+def repositories_of(store: Store, snapshot: Snapshot) -> dict[str, str]:
+    """`Meta.repositories`, without the cost of reading the rest."""
+    part = store.read_tree(snapshot.meta).get("repositories")
+    records = os.fsdecode(store.read_blob(part.oid)).split("\0") if part else []
+    return dict(zip(records[::2], records[1::2], strict=False))
 
 
 def same_files(store: Store, a: Snapshot, b: Snapshot) -> bool:

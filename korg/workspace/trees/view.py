@@ -107,6 +107,8 @@ class Revision:
     def __init__(self, store: Store, present: View) -> None:
         self.present = present
         self.files: dict[str, File | None] = {}
+        # The `.git`s to bring back, each with the name of its copy.
+        self.repositories: dict[str, str] = {}
         self._store = store
         self._private: set[str] = set()
         self._folders: dict[str, int | None] = {}
@@ -160,7 +162,7 @@ class Revision:
         revised = meta.revised(exceptions | self._wanted(), self._bare(), absent)
         tree = store.edited(self._cleared(present.tree), entries)
         files = store.edited(self._cleared(present.private), private)
-        return write_snapshot(store, tree, files, revised)
+        return write_snapshot(store, tree, files, revised.with_repositories(self.repositories))
 
     def _wanted(self) -> dict[str, int]:
         return {path: bits for path, bits in self._folders.items() if bits is not None}
