@@ -66,7 +66,7 @@ def _made_by_step(project: Project) -> bool:
     return (
         last is None
         or any(not start.speculative for start in ledger.open_steps())
-        or bool(ledger.last(type=StepStarted.TYPE, branch=ledger.id, after=last.seq))
+        or any(ledger.find(type=StepStarted.TYPE, branch=ledger.id, after=last.seq))
     )
 
 

@@ -96,8 +96,8 @@ def _plan(folder: Folder, lost: LostRepository) -> LostRepository:
     if copies.is_behind(lost.copy):
         return LostRepository(lost.path, lost.copy, place, "korg's copy lacks its latest changes")
     gone = (p for p in _needed(git, copy) if not (p.exists() or p.is_relative_to(folder.root)))
-    problem = next((f"it needs {path}, which is gone" for path in gone), None)
-    return LostRepository(lost.path, lost.copy, place, problem)
+    needs = next((f"it needs {path}, which is gone" for path in gone), None)
+    return LostRepository(lost.path, lost.copy, place, needs)
 
 
 def _is_intact(copies: GitCopies, file: CopiedFile) -> bool:

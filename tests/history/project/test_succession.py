@@ -43,7 +43,9 @@ def test_hooks_go_on_in_the_new_history(korg, repo, old):
     sh(repo, CLONE.format("other"))
     prompt("later")
     log = korg("log")
-    assert "later" in log.stdout and "earlier" not in log.stdout and old in log.stderr
+    assert "later" in log.stdout
+    assert "earlier" not in log.stdout
+    assert old in log.stderr
 
 
 def test_a_program_that_held_the_project_open_cannot_rewind_it(repo, old):
@@ -56,7 +58,7 @@ def test_a_program_that_held_the_project_open_cannot_rewind_it(repo, old):
 @pytest.mark.parametrize(
     "script",
     [
-        f"cd ../origin; git mv app.py new.py; echo new > new.py; {COMMIT}; {CLONE.format('origin')}",
+        f"cd ../origin; git rm app.py; echo new > new.py; {COMMIT}; {CLONE.format('origin')}",
         f"rm -rf .git; git init -q; {COMMIT}",
         f"git switch -q --orphan x; echo z > z; {COMMIT}; git branch -qD main; git config a.b c",
         "rm -rf .git app.py; git init -q",

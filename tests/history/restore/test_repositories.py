@@ -56,7 +56,9 @@ def test_a_rewind_brings_it_back_as_it_last_was(korg, repo, start, script):
     state, files = sh(repo, STATE), contents(repo / ".git")
     step(repo, script)
     said = korg("rewind", "--seq", start, "--yes", "--repo", repo, cwd=repo.parent).stdout
-    assert "bring back .git" in said and "✓" in said and "git reset --soft" in said
+    assert "bring back .git" in said
+    assert "✓" in said
+    assert "git reset --soft" in said
     assert contents(repo / ".git") == files
     assert sh(repo, STATE) == state
 
@@ -89,7 +91,8 @@ def test_it_comes_back_beside_one_that_stands_there(korg, repo, start, script):
     standing = contents(repo / ".git")
     korg("rewind", "--seq", start, "--yes")
     said = korg("rewind", "--seq", start, "--yes").stdout
-    assert contents(repo / ".git") == standing and len(list(repo.glob(".git.*"))) == 1
+    assert contents(repo / ".git") == standing
+    assert len(list(repo.glob(".git.*"))) == 1
     sh(repo, next(line for line in said.split("\n") if " && mv " in line))
     assert sh(repo, STATE) == state
     assert json.loads(korg("rewind", "--seq", start, "--yes", "--json").stdout)["paths"] == []
@@ -137,7 +140,8 @@ def test_without_a_copy_there_is_no_tick(korg, repo, start):
     step(repo, "rm -rf .git")
     remove(copies(repo))
     said = korg("rewind", "--seq", start, "--yes", code=1).stdout
-    assert "Cannot restore .git: korg has no copy" in said and "✓" not in said
+    assert "Cannot restore .git: korg has no copy" in said
+    assert "✓" not in said
 
 
 def test_forget_names_the_copy_and_gc_drops_it_with_its_snapshots(korg, repo, start):
@@ -149,4 +153,5 @@ def test_forget_names_the_copy_and_gc_drops_it_with_its_snapshots(korg, repo, st
     korg("gc")
     assert Path(copy).exists()
     korg("gc", "--older-than", "0s", "--yes")
-    assert not Path(copy).exists() and not list((copies(repo) / "files").iterdir())
+    assert not Path(copy).exists()
+    assert not list((copies(repo) / "files").iterdir())
