@@ -306,4 +306,15 @@ def hook(folder, event):
     return command("hook", "claude", stdin=json.dumps(payload | {"tool_response": ""}).encode())
 
 
-OPERATIONS = (Append, Snapshot, FirstUse, Hook, Rewind, NamedRewind, Landing, Import, Gc, GitComesBack)
+OPERATIONS = (
+    Append,
+    Snapshot,
+    FirstUse,
+    Hook,
+    Rewind,
+    NamedRewind,
+    Landing,
+    Import,
+    Gc,
+    GitComesBack,
+)

@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from korg.workspace.paths import split
 from korg.errors import KorgError, Refusal
 from korg.history.events import (
     Actor,
@@ -32,6 +31,7 @@ from korg.history.restore.previews import Preview, Remark
 from korg.history.restore.repositories import with_repositories
 from korg.ledger.events import Event
 from korg.text import one_line, some
+from korg.workspace.paths import split
 from korg.workspace.restore import RestorePlan, is_restored, plan_recovery, restore, restore_named
 from korg.workspace.scan import Folder
 from korg.workspace.trees import Snapshot, changes

@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Container
 from contextlib import suppress
 
-from korg.workspace.trees import repositories_of
 from korg.history.events import (
     AnyEvent,
     Candidate,
@@ -31,7 +30,7 @@ from korg.ledger.ledger import Ledger
 from korg.ledger.lines import DamagedLedger
 from korg.workspace.objects import FOLDER, BadObject, Reach, Store
 from korg.workspace.scan import INDEX, load_cache, read_copies
-from korg.workspace.trees import Snapshot, private_files
+from korg.workspace.trees import Snapshot, private_files, repositories_of
 
 _HEX = re.compile(rb"[0-9a-f]{40,}")
 # Blobs that korg needs to read its history. They hold paths and ids, and no file's text.

@@ -8,8 +8,8 @@ from korg.durable import TEMP_PREFIX
 from korg.errors import Refusal
 from korg.text import one_line
 from korg.workspace.paths import join, split
-from korg.workspace.scan import Copy
 from korg.workspace.restore.repositories import LostRepository
+from korg.workspace.scan import Copy
 from korg.workspace.trees import Change, File, Snapshot
 
 # How a plan names the folder itself.

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from korg.workspace.restore.repositories import discard_unfinished_repositories, restore_repository
 from korg.durable import sync_folder
 from korg.errors import KorgError, Refusal
 from korg.text import one_line
@@ -15,6 +14,7 @@ from korg.workspace.objects import LINK
 from korg.workspace.paths import split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import NamedPlan, RestorePlan, Work, changed_meanwhile, temp_path
+from korg.workspace.restore.repositories import discard_unfinished_repositories, restore_repository
 from korg.workspace.scan import Folder
 from korg.workspace.trees import File
 

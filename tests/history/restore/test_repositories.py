@@ -152,6 +152,6 @@ def test_forget_names_the_copy_and_gc_drops_it_with_its_snapshots(korg, repo, st
         (copy,) = found["in_git"]
     korg("gc")
     assert Path(copy).exists()
-    korg("gc", "--older-than", "0s", "--yes")
+    korg("gc", "--older-than", "0.001s", "--yes")
     assert not Path(copy).exists()
     assert not list((copies(repo) / "files").iterdir())
