@@ -181,7 +181,9 @@ class Folder:
             return False
         return self._once.learn(meta, private)
 
-    def _assemble(self, state: _LastScan, outside: Surroundings, batch: ObjectBatch, budget: SnapshotBudget) -> Snapshot:
+    def _assemble(
+        self, state: _LastScan, outside: Surroundings, batch: ObjectBatch, budget: SnapshotBudget
+    ) -> Snapshot:
         top, last = state.scan.visits.get(b""), state.snapshot
         tree, private = (top and top.listing.trees) or NO_TREES
         if tree == EMPTY_TREE:
