@@ -92,7 +92,7 @@ class Project:
             event_count=verdict.event_count,
             tip=verdict.tip,
             errors=tuple(verdict.errors),
-            notes=tuple(verdict.notes),
+            notes=tuple(filter(None, [*verdict.notes, verdict.hint])),
         )
 
     def close(self) -> None:

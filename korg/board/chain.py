@@ -18,10 +18,11 @@ from korg.board.shapes.ledger import Chain
 from korg.board.source import Source
 from korg.errors import KorgError
 from korg.history.project import Project
-from korg.history.proof import anchors_path, stored_anchors
+from korg.history.proof import anchors_path, check_signers, stored_anchors
 from korg.ledger.canonical import Json
 from korg.ledger.head import Head
 from korg.ledger.index import Progress
+from korg.ledger.keys import own_keys
 from korg.ledger.reading import FileEntry, line_entry, read_lines
 from korg.ledger.verify import (
     Link,
@@ -55,6 +56,8 @@ class LedgerStamp:
     head: Head | ValueError | None = field(compare=False)
     anchors: list[Json]
     anchors_damage: str | None
+    # None for a pulled history, which any key may have signed.
+    own_keys: dict[str, str] | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -68,10 +71,15 @@ def stamp_of(project: Project) -> LedgerStamp:
         anchors = _anchors_at(path, disk.stamp(path.stat()))
     except FileNotFoundError:
         anchors = [], None
+    keys: dict[str, str] | None
+    try:
+        keys = None if project.pulled else own_keys(project.home)
+    except (KorgError, OSError):
+        keys = {}
     with ledger.lock.held():
         tip, (_, head) = ledger.last(), ledger.extent()
         seq = tip.seq if tip else 0
-        return LedgerStamp(ledger.path, ledger.progress(), seq, repr(head), head, *anchors)
+        return LedgerStamp(ledger.path, ledger.progress(), seq, repr(head), head, *anchors, keys)
 
 
 @lru_cache(maxsize=1)
@@ -150,6 +158,14 @@ class Verifier:
         chain, of_head = self.so_far(), Verdict("journal", self._verdict.event_count)
         links = [link for link in (self._first, self._named, self._last) if link]
         deque(check_head(links, stamp.head, of_head), maxlen=0)
+        if stamp.own_keys is not None:
+            found = Verdict(
+                "journal",
+                chain.checked,
+                error_count=self._verdict.error_count + of_head.error_count,
+            )
+            check_signers(self._verdict.signers, Options(own_keys=stamp.own_keys), found)
+            of_head.errors += found.errors[:PROBLEMS_SHOWN]
         problems = [*chain.problems, *map(one_line, of_head.errors)]
         anchored = {anchor["seq_id"] for anchor in self._verdict.anchors}
         problems += [cut_off(seq) for seq in sorted(anchored) if not 0 < seq <= chain.checked]

@@ -60,7 +60,7 @@ def command(
     if not verdict.valid:
         show_error(
             f"The export was written, but the ledger does not verify: {verdict.errors[0]}.",
-            "`korg verify` lists the problems.",
+            verdict.hint or "`korg verify` lists the problems.",
         )
         raise typer.Exit(1)
 

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from korg.doctor.findings import Finding, broken, failure, ok, warning
 from korg.errors import KorgError
+from korg.history.events import SignerChanged
 from korg.history.project import Project, store_paths
-from korg.history.proof import verify_project
+from korg.history.proof import accept_hint, verify_project
 from korg.history.read import (
     attach_command,
     forgotten,
@@ -25,17 +26,14 @@ from korg.history.read import (
 from korg.history.record import scan_cache, size_at_a_glance, size_warning
 from korg.home import korg_home
 from korg.ledger.events import Event
-from korg.ledger.keys import SigningKey, key_path
+from korg.ledger.keys import SigningKey, key_path, own_keys
+from korg.ledger.untrusted import as_hex
 from korg.settings import StoreSettings
 from korg.text import count, some
 from korg.workspace.objects import BadObject, Reach
 
 # Every signature of a longer ledger would take more than a few seconds.
 VERIFIED_EVENTS = 20_000
-_RESTORE_KEY = (
-    "Restore the old key from a backup. Or go on: the next recorded step notes the change of "
-    "signer, and whoever pinned the old key needs the new one (`korg seal key`)."
-)
 
 
 def records() -> Iterator[Finding]:
@@ -97,7 +95,10 @@ def chain(project: Project) -> Finding:
     damage, tip = project.ledger.damage(), project.ledger.last()
     whole = tip and tip.seq <= VERIFIED_EVENTS
     if whole and not damage:
-        damage = next(iter(verify_project(project).errors), None)
+        verdict = verify_project(project)
+        if verdict.hint:
+            return broken(f"The ledger does not verify: {verdict.errors[0]}.", verdict.hint)
+        damage = next(iter(verdict.errors), None)
     if damage:
         return broken(
             f"The ledger is damaged: {damage}.",
@@ -168,8 +169,9 @@ def _existing(path: Path) -> Path:
 def key_file(project: Project | None) -> Finding:
     path = key_path()
     if not path.exists():
-        if project and not project.pulled and project.ledger.last():
-            return broken(f"The signing key {path} is missing.", _RESTORE_KEY)
+        if project and (foreign := _foreign_keys(project)):
+            mend = f"Restore it from a backup. {accept_hint(foreign)}"
+            return broken(f"The signing key {path} is missing.", mend)
         return ok("There is none yet; korg makes one on first use.")
     SigningKey.load(path)
     if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
@@ -179,9 +181,20 @@ def key_file(project: Project | None) -> Finding:
 
 
 def signer(project: Project) -> Finding | None:
-    if not project.pulled and key_path().exists() and (tip := project.ledger.last()):
-        if SigningKey.load(key_path()).public == tip.signer:
-            return ok("It signed the latest event.")
-        detail = f"Another key ({str(tip.signer)[:16]}…) signed the latest event."
-        return broken(detail, _RESTORE_KEY)
-    return None
+    if project.pulled or not (key_path().exists() and project.ledger.last()):
+        return None
+    if foreign := _foreign_keys(project):
+        detail = f"Another key ({foreign[0][:16]}…), which you have not accepted, signed events."
+        return broken(detail, accept_hint(foreign))
+    return ok("Only your own keys signed the events.")
+
+
+def _foreign_keys(project: Project) -> list[str]:
+    """The signers that are not the user's. The index finds them in a ledger of any length."""
+    ledger = project.ledger
+    if project.pulled or not (tip := ledger.last()):
+        return []
+    changes = list(ledger.find(type=SignerChanged.TYPE))
+    before = [ledger.event(max(change.seq - 1, 1)) for change in changes]
+    signers = {event.signer for event in (ledger.event(1), *before, *changes, tip)}
+    return sorted(filter(None, map(as_hex, signers - own_keys(project.home).keys())))

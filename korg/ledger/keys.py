@@ -24,6 +24,19 @@ def key_path(home: Path | None = None) -> Path:
     return (home or korg_home()) / "issuer.ed25519"
 
 
+def accepted_path(home: Path | None = None) -> Path:
+    """The folder with an empty file for each public key that the user accepted as their own."""
+    return key_path(home).with_name("accepted-keys")
+
+
+def own_keys(home: Path | None = None) -> dict[str, str]:
+    """The public keys that may sign this machine's histories, each with the reason. Makes none."""
+    keys = {path.name: "accepted" for path in accepted_path(home).glob("?" * 64)}
+    if key_path(home).exists():
+        keys[SigningKey.load(key_path(home)).public] = "this machine's key"
+    return keys
+
+
 class SigningKey:
     def __init__(self, seed: bytes) -> None:
         self._key = Ed25519PrivateKey.from_private_bytes(seed)

@@ -23,6 +23,7 @@ ASKED_BY_DEFAULT = (
     *("sudo", "doas", "su", "git push"),
     *(f"{tool} publish" for tool in ("npm", "pnpm", "yarn", "cargo", "uv", "poetry", "hatch")),
     *("twine upload", "gem push", "docker push"),
+    *("korg seal key --accept*", "korg-seal key --accept*"),
     *(f"korg {command}" for command in ("rewind", "forget", "gc", "projects")),
 )
 # Their arguments are text, as in `echo .env >> .gitignore`.
@@ -206,6 +207,8 @@ def _unsafe_command(words: list[str]) -> str | None:
         return f"korg {first}"
     if program == "korg" and first == "setup" and "--remove" in rest:
         return "korg setup --remove"
+    if program in ("korg", "korg-seal") and "key" in words and "--accept" in " ".join(rest):
+        return "korg seal key --accept"
     if program == "git" and first in _DESTROYING:
         return _destroying_git(first, rest)
     if program == "rm" and any(map(_is_git_data, words[1:])):

@@ -28,8 +28,9 @@ def run_once(dispatcher: Dispatcher) -> RunReport:
     if not attestation.changes:
         return report
     if aside:
-        candidate = Candidate(leader.base, tree, attestation.changes, work.uses[-1].outcome.verdict)
-        apply(leader.recorder, Landing(leader.record_once(candidate)), Actor.LEADER)
+        last = work.uses[-1].outcome
+        candidate = Candidate(leader.base, tree, attestation.changes, last.verdict)
+        apply(leader.recorder, Landing(leader.record_candidate(candidate, last)), Actor.LEADER)
     after = dispatcher.measure("final", None)
     # A check that ran before and no longer does was broken by the change.
     is_broken = after.outcome.verdict == "unavailable" != report.check_before

@@ -45,7 +45,7 @@ def test_seal_verify_takes_roots_and_keeps_its_notes_from_the_signers_words(repo
         "no anchor holds a time" in korg("seal", "verify", NAME, "--tsa-root", root, code=1).stdout
     )
     del certificate["seal"]
-    save(repo, certificate | {"attestation": {"version": 2}})
+    save(repo, certificate | {"attestation": {"version": 3}})
     shown = korg("seal", "verify", NAME).stdout
     assert shown.index("Not checked: the attestation") < shown.index("The signer reports")
 

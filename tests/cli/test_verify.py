@@ -142,14 +142,14 @@ def test_torn_line_is_noted_until_the_next_append_sets_it_aside(korg, folder):
     assert "torn" not in korg("verify").stdout
 
 
-def test_lost_key_leaves_its_events_unconfirmed(korg, folder):
+def test_lost_key_leaves_its_events_unconfirmed_and_invalid(korg, folder):
     record(folder, "a")
     lost = SigningKey.load(key_path()).public
     key_path().unlink()
-    assert "unconfirmed" in korg("verify").stdout
+    assert "unconfirmed" in korg("verify", code=1).stdout
     assert not key_path().exists()
     record(folder, "a")
-    signers = json.loads(korg("verify", "--json").stdout)["signers"]
+    signers = json.loads(korg("verify", "--json", code=1).stdout)["signers"]
     assert [(s["pubkey"], s["seq_first"], s["seq_last"], s["confirmed"]) for s in signers] == [
         (lost, 1, 2, False),
         (SigningKey.load(key_path()).public, 3, 4, True),

@@ -151,7 +151,8 @@ def test_a_large_store(found, store, configure, limit, state):
     assert limit in found("store space", state)
 
 
-def test_a_key_that_is_lost_replaced_or_cut(found, store, folder):
+def test_a_key_that_is_lost_replaced_or_cut(found, store, folder, korg):
+    lost = korg("seal", "key").stdout.strip()
     key_path().unlink()
     assert "is missing" in found("key file", "broken")
     assert not key_path().exists()
@@ -161,6 +162,8 @@ def test_a_key_that_is_lost_replaced_or_cut(found, store, folder):
     assert "Another key" in found("key signer", "broken")
     with session(folder) as recorder:
         edit(recorder, {"b": ""})
+    found("key signer", "broken")
+    korg("seal", "key", "--accept", lost)
     found("key signer", "ok")
 
 

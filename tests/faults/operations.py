@@ -11,6 +11,7 @@ import korg
 from korg.cli.output import show_error
 from korg.history.project.enrolment import enrol
 from korg.history.project.projects import open_project
+from korg.ledger.keys import own_keys
 from tests.faults.scenes import AGENT, files_to_store, stored_files, unreadable_in
 from tests.faults.victims import command
 from tests.support import transcripts
@@ -300,6 +301,18 @@ class Gc(Operation):
         assert self.scene.leftovers() == []
 
 
+class AcceptKey(Operation):
+    def run(self, acknowledge):
+        code, _ = command("seal", "key", "--accept", "ab" * 32)
+        if code == 0:
+            acknowledge("accepted")
+        return code
+
+    def check(self, acknowledged, dice):
+        self.assert_untouched()
+        assert not acknowledged or "ab" * 32 in own_keys()
+
+
 def hook(folder, event):
     call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "u1"}
     payload = {"session_id": "s1", "cwd": str(folder), "hook_event_name": event, **call}
@@ -317,4 +330,5 @@ OPERATIONS = (
     Import,
     Gc,
     GitComesBack,
+    AcceptKey,
 )

@@ -88,6 +88,12 @@ def two_packages(notes_turns):
     )
 
 
+def accept_earlier_keys(korg):
+    """The upgrade step for a history that another key signed a part of."""
+    hint = json.loads(korg("verify", "--json", code=1).stdout)["hint"]
+    korg(*hint.split("`")[1].split()[1:])
+
+
 def as_far_as(expected, found):
     """`found` without the keys that `expected` lacks, since a later korg may print more."""
     if isinstance(expected, dict) and isinstance(found, dict):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import korg as api
-from tests.release.pinned import as_far_as, envelopes, unpack
+from tests.release.pinned import accept_earlier_keys, as_far_as, envelopes, unpack
 from tests.support.folders import fingerprints
 
 # The tables of the ledger format, as released.
@@ -25,8 +25,10 @@ put_back client check run read_file list_files search edit_file write_file delet
 
 
 @pytest.fixture
-def old(released):
-    return released("everything")
+def old(released, korg):
+    old = released("everything")
+    accept_earlier_keys(korg)
+    return old
 
 
 def test_it_has_every_type_of_event_and_every_tool_of_korg(release, tmp_path):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from korg.ledger.events import FORMAT_VERSION
-from tests.release.pinned import FIXTURES
+from tests.release.pinned import FIXTURES, accept_earlier_keys
 from tests.support.folders import fingerprints
 
 
@@ -20,6 +20,7 @@ def test_an_old_store_opens_verifies_and_rewinds(korg, folder, home, version):
     folders = json.loads((home / ".korg/folders.json").read_text())
 
     korg("projects", "attach", "sample", folder)
+    accept_earlier_keys(korg)
     korg("verify")
     assert "Fix the failing test" in korg("log", "--all").stdout
     assert json.loads(korg("status", "--json").stdout)["last_run"]["check"] == "passed"

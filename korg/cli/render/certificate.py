@@ -119,7 +119,7 @@ def _show_attestation(attestation: Json, change: Json | None) -> None:
         )
     if len(paths) > _SHOWN:
         show_fact("", f"… and {len(paths) - _SHOWN:,} more; --json lists them")
-    _show_checks(attestation["checks"], paths)
+    _show_checks(attestation["checks"], paths, attestation["version"])
     if change and attestation["checks"] and (others := _other_versions(attestation, change)):
         show_fact("", "", f"may not cover the diff, which has other versions of: {some(others)}")
     tests = {path_of(path) for path in attestation["tests_changed"]}
@@ -151,7 +151,7 @@ def _status(entry: Json) -> str:
     return "added" if not entry["before"] else "modified" if entry["after"] else "deleted"
 
 
-def _show_checks(checks: list[Json], paths: list[Json]) -> None:
+def _show_checks(checks: list[Json], paths: list[Json], version: int) -> None:
     if not checks:
         show_fact("check", "", "none was recorded")
         return
@@ -165,6 +165,10 @@ def _show_checks(checks: list[Json], paths: list[Json]) -> None:
     show_fact("check", f"{last['result']}{where} at seq {last['seq']}: {what}", warning)
     if len(checks) > 1:
         show_fact("", f"in all: {tally}")
+    if "unconfirmed" in results:
+        show_fact("", "", "unconfirmed: the output does not show a whole run of tests")
+    if version == 1 and results.keys() & {"passed", "no failure reported"}:
+        show_fact("", "", "this older certificate goes by exit codes, so no test need have run")
 
 
 def _not_captured(missing: Json) -> Iterator[str]:

@@ -49,6 +49,8 @@ def show_verdict(verdict: Verdict) -> None:
     # The notes are the verifier's, so they must not stand among the signer's reports.
     for note in verdict.notes:
         show_fact("note", one_line(note))
+    if verdict.hint:
+        show_fact("hint", verdict.hint)
     show_certificate(verdict)
     show_against(verdict)
 

@@ -1,4 +1,4 @@
-"""`korg seal mint`, and `korg seal key`, which prints the key that it signs with."""
+"""`korg seal mint`, and `korg seal key`, which prints the signing key or accepts another."""
 
 import sys
 from pathlib import Path
@@ -7,23 +7,34 @@ from korg.cli.options import GLOBAL, argument, flag, option
 from korg.cli.output import notice, out
 from korg.cli.paths import or_stdin
 from korg.cli.render.certificate import show_minted
-from korg.durable import replace_file
+from korg.cli.verify import hex_option
+from korg.durable import create_file, replace_file
 from korg.errors import KorgError
 from korg.history.project import find_project
 from korg.history.proof import certificate_bytes, certify_journal, certify_work, require_sealable
 from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.certificates import issue
-from korg.ledger.keys import SigningKey, key_path
+from korg.ledger.keys import SigningKey, accepted_path, key_path
 from korg.ledger.verify import verify_document
 from korg.text import count
 
 _KEY = option("FILE", "The signing key, which is made if it is not there. Default: this machine's.")
 
 
-def show_key(key: Path | None = _KEY) -> None:
-    """Print your public key, for others to pin."""
-    out.print(_signing_key(key).public)
+def show_key(
+    key: Path | None = _KEY,
+    accept: list[str] | None = option("HEX", "An earlier key of yours. May be repeated."),
+) -> None:
+    """Print your public key for others to pin, or accept an earlier one."""
+    if not accept:
+        out.print(_signing_key(key).public)
+        return
+    if key:
+        raise KorgError("--accept takes a public key, and needs no --key.", "Drop --key.")
+    for pubkey in [str(hex_option("--accept", text)) for text in accept]:
+        create_file(path := accepted_path() / pubkey, b"")
+        out.print(f"Histories signed by this key count as yours. To take that back, delete {path}")
 
 
 def _signing_key(path: Path | None) -> SigningKey:

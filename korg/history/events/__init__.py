@@ -19,6 +19,8 @@ if TYPE_CHECKING:
         RestoreUndone,
         StepUndone,
     )
+    from .runner_calls import report_of_check, runs_tests
+    from .runner_output import CARGO, GO, NODE_FILE, reports_in, tallies
     from .runs import (
         AbortRequested,
         ApprovalRequested,

@@ -6,6 +6,7 @@ from msgspec import UNSET, UnsetType, field
 
 from korg.history.events.actors import Actor
 from korg.history.events.fields import Body, Fields, Seq
+from korg.history.events.tools import RunnerReport
 from korg.workspace.trees import Change, Snapshot
 
 Choice = Literal["approve", "reject", "amend"]
@@ -175,6 +176,8 @@ class Candidate(Body, frozen=True):
     lines_added: int | None = None
     lines_removed: int | None = None
     model_opinion: ModelOpinion | UnsetType | None = UNSET
+    # Of the check. It is left out of the fingerprint, so that earlier runs resume.
+    test_report: RunnerReport | None = None
 
 
 class Arena(Body, frozen=True):

@@ -6,11 +6,14 @@ from typing import Any
 from msgspec import field
 
 from korg.history.events.fields import AnyFields, Body, Fields
-from korg.history.events.tools import ToolArgs, ToolResult
+from korg.history.events.tools import CHECK, RunnerReport, ToolArgs, ToolResult
 from korg.history.events.usage import Usage
-from korg.ledger.events import INFERENCE
+from korg.ledger.events import INFERENCE, NO_SESSION, Draft
 from korg.ledger.untrusted import as_object
 from korg.workspace.trees import Change, Snapshot
+
+# A command without any of these starts no test runner, and its hook need not load their rules.
+_TEST_WORDS = ("test", "spec", "jest", "mocha", "tox", "nox", "check", "npm t", "cargo t")
 
 
 class NamedChange(Fields, frozen=True):
@@ -91,6 +94,24 @@ class AgentToolCall(Closing, ToolCallBody, frozen=True):
     imported: str | None = None
     # The blobs that an outside client named, which korg does not hold.
     source_refs: list[BlobReference] | None = None
+    # A landing has its candidate's. For a check or a test command, `to_draft` works it out.
+    test_report: RunnerReport | None = None
+
+    def to_draft(self, session: str = NO_SESSION, parent: int | None = None, **more: Any) -> Draft:
+        draft = super().to_draft(session, parent, **more)
+        args, result = as_object(draft.fields.get("args")), draft.fields.get("result")
+        is_check = self.tool == CHECK and self.started and "check" in as_object(result)
+        command = str(args.get("command", args.get("cmd")))
+        if is_check or any(word in command for word in _TEST_WORDS):
+            from korg.history.events.runner_calls import report_of_call, report_of_check
+
+            if is_check:
+                report: RunnerReport | None = report_of_check(as_object(result), self.success)
+            else:
+                report = report_of_call(args, result, self.success)
+            if report:
+                draft.fields["test_report"] = report.fields()
+        return draft
 
     def result_as(self, kind: type[AnyFields]) -> AnyFields:
         return self._member_as("result", kind)

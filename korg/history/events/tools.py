@@ -49,6 +49,8 @@ class ToolResult(Fields, frozen=True):
     # Usually text.
     output: Any = None
     output_truncated: bool | None = None
+    # What test runners reported in the part of the output that was cut off.
+    earlier_reports: str | None = None
     error: Any = None
     # None means that a command ran, and its exit code is not known.
     exit_code: int | UnsetType | None = UNSET
@@ -70,6 +72,15 @@ class CheckResult(ToolResult, frozen=True):
     # How many tests ran, and how many were skipped.
     tests: int | UnsetType | None = UNSET
     skipped: int | UnsetType | None = UNSET
+
+
+class RunnerReport(Fields, frozen=True):
+    """What a call's output showed of its tests when it was recorded. Certificates rest on it."""
+
+    ran: bool
+    failed: bool
+    # False if the output has no report, or the report may be cut short or not the runner's own.
+    conclusive: bool
 
 
 class ReadResult(Fields, frozen=True):

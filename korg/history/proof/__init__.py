@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from .inspection import inspect_store
     from .minting import certificate_bytes, certify_journal, certify_work, require_sealable
     from .resolving import Resolution, resolve_anchors
-    from .verification import anchors_path, stored_anchors, verify_project
+    from .verification import (
+        accept_hint,
+        anchors_path,
+        check_signers,
+        stored_anchors,
+        verify_project,
+    )
 else:
     __getattr__ = lazy_exports(__name__)

@@ -57,9 +57,6 @@ def certify_work(
     for name in sealed:
         if is_running(project, name):
             warn(f"{one_line(name)} is still running, and is sealed as far as it has come.")
-    # Someone without the key can rewrite the ledger under a key of their own, and it verifies.
-    for pubkey in sorted({each.pubkey for each in verdict.signers if not each.confirmed_by}):
-        warn(f"The ledger has events signed by {pubkey}, which is not this machine's key.")
     return certificate
 
 
@@ -125,7 +122,8 @@ def certify_journal(path: Path, name: str, allow_unverified: bool, warn: Warn) -
 def require_sealable(verdict: Verdict, what: str, hint: str = _SEE_VERIFY) -> None:
     if not verdict.valid:
         raise KorgError(
-            f"{what} does not verify, so nothing was sealed: {verdict.errors[0]}.", hint
+            f"{what} does not verify, so nothing was sealed: {verdict.errors[0]}.",
+            verdict.hint or hint,
         )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.history.events import EXEC, Actor, ExecArgs, ToolResult
+from korg.history.events import EXEC, Actor, ExecArgs, ToolResult, reports_in, runs_tests
 from korg.history.project import Project, current_folder
 from korg.history.read import changes_of, snapshot_of
 from korg.history.record.calls import Call
@@ -91,23 +91,27 @@ def _args(argv: Sequence[str], root: Path) -> ExecArgs:
 
 def _run(passthrough: Passthrough, argv: Sequence[str], project: Project) -> tuple[int, ToolResult]:
     """The exit code as a shell would give it, and the result to record."""
+    tests = runs_tests(shlex.join(argv))
     try:
-        code = passthrough.run(argv)
+        code = passthrough.run(argv, read_terminal=tests)
     except FileNotFoundError:
         return NOT_FOUND, ToolResult(exit_code=NOT_FOUND, error="command not found")
     except OSError as error:
         reason = str(error.strerror).lower()
         return NOT_EXECUTABLE, ToolResult(exit_code=NOT_EXECUTABLE, error=reason)
-    result = _tail(passthrough.output, project) if passthrough.output else ToolResult()
+    result = _tail(passthrough.output, project, tests) if passthrough.output else ToolResult()
     if code < 0:
         code, result = 128 - code, result.replace(signal=signal.strsignal(-code))
     return code, result.replace(exit_code=code)
 
 
-def _tail(output: bytes, project: Project) -> ToolResult:
+def _tail(output: bytes, project: Project, of_tests: bool) -> ToolResult:
     text = output.decode(errors="replace")
     if len(text) <= OUTPUT_CHARS and len(output) < KEPT_BYTES:
         return ToolResult(text)
     # Redacted before the cut, which could take away what marks a secret as one.
     text = redact_text(text, project.secrets.values())
-    return ToolResult(text[-OUTPUT_CHARS:], output_truncated=True)
+    tail = text[-OUTPUT_CHARS:]
+    # What the tests printed can come after the runner's report, and push it out.
+    earlier = reports_in(text).removesuffix(reports_in(tail)) if of_tests else ""
+    return ToolResult(tail, output_truncated=True, earlier_reports=earlier or None)

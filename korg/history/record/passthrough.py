@@ -4,9 +4,11 @@ import os
 import select
 import signal
 import subprocess
+import termios
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Self
+from io import FileIO
+from typing import IO, Self
 
 KEPT_BYTES = 64 * 1024
 
@@ -14,13 +16,15 @@ KEPT_BYTES = 64 * 1024
 _KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _POLL_SECONDS = 0.05
 _PIPE_BYTES = 2**20
+# A terminal gives up what it holds a few kilobytes at a time.
+_LAST_READS = 32
 
 
 class Passthrough:
     """While it is open, signals go to the command and do not stop korg."""
 
     def __init__(self) -> None:
-        # The end of what was written to streams that are not terminals; None if both are.
+        # The end of what was written to the streams that korg relays; None if it relays neither.
         self.output: bytes | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._early: int | None = None
@@ -38,32 +42,42 @@ class Passthrough:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def run(self, argv: Sequence[str]) -> int:
-        """The exit code, or minus the fatal signal. Raises `OSError` if it cannot start."""
+    def run(self, argv: Sequence[str], *, read_terminal: bool = False) -> int:
+        """The exit code, or minus the fatal signal. Raises `OSError` if it cannot start.
+
+        With `read_terminal`, output for a terminal is kept too, and passes through one of korg's.
+        """
         if self._early:
             return -self._early
-        piped = [fd for fd in (1, 2) if not os.isatty(fd)]
-        # One pipe for both keeps their order.
-        merged = len(piped) == 2 and os.path.sameopenfile(1, 2)
-        process = self._process = subprocess.Popen(
-            argv,
-            stdout=subprocess.PIPE if 1 in piped else None,
-            stderr=subprocess.STDOUT if merged else subprocess.PIPE if 2 in piped else None,
-            close_fds=False,
-        )
+        relayed = [fd for fd in (1, 2) if read_terminal or not os.isatty(fd)]
+        # One channel for both keeps their order.
+        merged = len(relayed) == 2 and os.path.sameopenfile(1, 2)
+        channels = {fd: _channel(fd) for fd in (relayed[:1] if merged else relayed)}
+        pipes: dict[IO[bytes], int] = {FileIO(ours): fd for fd, (ours, _) in channels.items()}
+        ends = {fd: theirs for fd, (_, theirs) in channels.items()}
+        try:
+            process = self._process = subprocess.Popen(
+                argv, stdout=ends.get(1), stderr=ends.get(1 if merged else 2), close_fds=False
+            )
+        except OSError:
+            for pipe in pipes:
+                pipe.close()
+            raise
+        finally:
+            for end in ends.values():
+                os.close(end)
         if self._early:
             process.send_signal(self._early)
-        if piped:
-            self._relay(process)
+        if pipes:
+            self._relay(process, pipes)
         return process.wait()
 
-    def _relay(self, process: subprocess.Popen[bytes]) -> None:
-        pipes = {pipe: fd for pipe, fd in ((process.stdout, 1), (process.stderr, 2)) if pipe}
+    def _relay(self, process: subprocess.Popen[bytes], pipes: dict[IO[bytes], int]) -> None:
         self.output = b""
 
         def copy(timeout: float) -> None:
             for pipe in select.select(pipes, [], [], timeout)[0]:
-                data = os.read(pipe.fileno(), _PIPE_BYTES)
+                data = _read(pipe.fileno())
                 self.output = ((self.output or b"") + data)[-KEPT_BYTES:]
                 # When our reader is gone, the command finds its own reader gone.
                 if not data or not _write(pipes[pipe], data):
@@ -73,11 +87,12 @@ class Passthrough:
         while pipes and process.poll() is None:
             copy(_POLL_SECONDS)
         # What it wrote last, then the end of each pipe.
-        copy(0)
-        copy(0)
+        for _ in range(_LAST_READS):
+            copy(0)
         for pipe, fd in pipes.items():
             # A process left in the background would die of a pipe that closed with korg.
-            subprocess.Popen(["cat"], stdin=pipe, stdout=fd, env={"PATH": os.defpath})
+            quiet, env = subprocess.DEVNULL, {"PATH": os.defpath}
+            subprocess.Popen(["cat"], stdin=pipe, stdout=fd, stderr=quiet, env=env)
             pipe.close()
 
     def _forward(self, number: int, _frame: object) -> None:
@@ -85,6 +100,27 @@ class Passthrough:
             self._early = number
         elif number not in _KEYBOARD or not _in_foreground():
             self._process.send_signal(number)
+
+
+def _channel(fd: int) -> tuple[int, int]:
+    """korg's end and the command's end of a pipe, or of a terminal if `fd` is one."""
+    if not os.isatty(fd):
+        return os.pipe()
+    ours, theirs = os.openpty()
+    modes = termios.tcgetattr(theirs)
+    # The real terminal translates line ends.
+    modes[1] &= ~termios.OPOST
+    termios.tcsetattr(theirs, termios.TCSANOW, modes)
+    termios.tcsetwinsize(theirs, termios.tcgetwinsize(fd))
+    return ours, theirs
+
+
+def _read(fd: int) -> bytes:
+    try:
+        return os.read(fd, _PIPE_BYTES)
+    except OSError:
+        # A terminal has no end of file, and fails once its other end is closed.
+        return b""
 
 
 def _write(fd: int, data: bytes) -> bool:

@@ -62,4 +62,5 @@ class Landing(Operation):
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         candidate = self.candidate
         result = LandResult(candidate.check, merged=preview.plan.changes != candidate.changes)
-        return AgentToolCall(by, LAND, LandArgs(candidate.event.seq), result)
+        args = LandArgs(candidate.event.seq)
+        return AgentToolCall(by, LAND, args, result, test_report=candidate.test_report)

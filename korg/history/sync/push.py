@@ -74,6 +74,9 @@ def plan_push(project: Project, remote: Remote) -> Push:
         ledger.prepare()
         head = ledger.extent()[1]
     assert isinstance(head, Head)
+    if not (verdict := verify_project(project)).valid:
+        hint = verdict.hint or "Run `korg verify`."
+        raise Refusal(f"The ledger is not valid: {verdict.errors[0]}.", hint)
     commits = remote.fetch(remote.refs(ledger.id))
     histories = {}
     for ref, commit in commits.items():
@@ -85,8 +88,6 @@ def plan_push(project: Project, remote: Remote) -> Push:
     for other, parcels in histories.items():
         if _holds(parcels, head):
             return Push(other, head, head.seq)
-    if not (verdict := verify_project(project)).valid:
-        raise Refusal(f"The ledger is not valid: {verdict.errors[0]}.", "Run `korg verify`.")
     if not ref:
         ref = PREFIX + ledger.id + f"_{head.entry_hash[:12]}" * bool(commits)
         return Push(ref, head, diverged=bool(commits), sending=_outgoing(project, 0, head.seq, {}))

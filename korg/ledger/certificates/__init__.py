@@ -4,7 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .attestation import ATTESTATION_VERSION, attest, is_test_path
+    from .attestation import ATTESTATION_VERSION, attest, is_test_path, result_of_tests
     from .paths import (
         AGENT,
         CHANGE_VERSION,

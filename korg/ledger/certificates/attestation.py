@@ -1,4 +1,4 @@
-"""What a certificate's events add up to. Version 1 is frozen, because verifiers recompute it.
+"""What a certificate's events add up to. Each version is frozen, because verifiers recompute it.
 
 The events are untrusted: a field of the wrong type reads as absent, and nothing here raises.
 """
@@ -20,11 +20,11 @@ from korg.ledger.events import (
     TOOL_CALL,
     Event,
 )
-from korg.ledger.untrusted import as_integer, as_list, as_text
+from korg.ledger.untrusted import as_integer, as_list, as_object, as_text
 
-ATTESTATION_VERSION = 1
+ATTESTATION_VERSION = 2
 # Verifiers recompute what is a check and a test file, so these rules are frozen with version 1.
-# That is why they are not the rules of `korg.runtime.checks`, which may grow.
+# Version 2 adds the `test_report` that a call is recorded with, whose rules may grow.
 _RESULTS = ("passed", "failed", "unavailable")
 # Nothing may follow that could hide the exit code: no pipe, list or background job.
 _TEST_COMMAND = re.compile(
@@ -41,13 +41,15 @@ _TEST_FOLDERS = frozenset(
 _TEST_WORDS = frozenset({"test", "tests", "spec", "snap", "conftest", "pytest", "jest", "vitest"})
 
 
-def attest(events: list[Json], blobs: Mapping[str, str]) -> Json:
+def attest(
+    events: list[Json], blobs: Mapping[str, str], version: int = ATTESTATION_VERSION
+) -> Json:
     read = [Event(event) for event in events]
     paths, unread = changed_paths(read, blobs)
     return {
-        "version": ATTESTATION_VERSION,
+        "version": version,
         "paths": paths,
-        "checks": [check for event in read if (check := check_of(event))],
+        "checks": [check for event in read if (check := check_of(event, version))],
         "tests_changed": _tests_changed(read, paths),
         "rewinds": list(_rewinds(read)),
         "denials": [
@@ -135,7 +137,7 @@ def _ends(call: Event) -> bool:
     return call.tool == SESSION_COMPLETE or (call.agent, call.tool) == ("korg:exec", "exec")
 
 
-def check_of(event: Event) -> Json | None:
+def check_of(event: Event, version: int) -> Json | None:
     if event.type != TOOL_CALL or "denied" in event.result:
         return None
     result, command = event.result.get("check"), event.args.get("command")
@@ -144,6 +146,8 @@ def check_of(event: Event) -> Json | None:
         kind, command = "check", event.result.get("command")
     elif event.started and result in _RESULTS and event.tool == "land":
         kind, command = "merged landing" if event.result.get("merged") is True else "landing", None
+    elif version > 1 and as_object(event.body.get("test_report")):
+        kind, command = "command", event.args.get("cmd") if command is None else command
     elif _runs_tests(command):
         kind, result = "command", _result_of_command(event)
     else:
@@ -152,9 +156,23 @@ def check_of(event: Event) -> Json | None:
         "seq": event.seq,
         "kind": kind,
         "command": command if isinstance(command, str) else None,
-        "result": result,
+        "result": result if version == 1 else result_of_tests(event, result),
         "speculative": event.speculative,
     }
+
+
+def result_of_tests(event: Event, stated: object) -> str:
+    """A check's result from version 2 on. `stated` is what its exit code alone would make it."""
+    report = as_object(event.body.get("test_report"))
+    failed = report.get("failed") is True or not event.success
+    conclusive = report.get("conclusive") is True
+    if conclusive and report.get("ran") is True and not failed:
+        return "passed"
+    if stated == "unavailable":
+        return "unavailable"
+    if failed or stated == "failed":
+        return "failed"
+    return "no tests ran" if conclusive else "unconfirmed"
 
 
 def is_test_path(path: str) -> bool:

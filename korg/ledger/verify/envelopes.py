@@ -127,7 +127,7 @@ def check_attestation(envelope: Json, events: list[Json], verdict: Verdict) -> N
     if not (isinstance(blobs, dict) and all(_holds(*blob) for blob in blobs.items())):
         verdict.fail("attestation", "blobs: a text does not match its hash")
         return
-    found = attest(events, blobs)
+    found = attest(events, blobs, 1 if version == 1 else ATTESTATION_VERSION)
     # Compared as bytes, where true and 1.0 differ from 1.
     differing = sorted(
         key

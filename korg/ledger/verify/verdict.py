@@ -1,6 +1,6 @@
 """What the person who verifies knows from outside a file, and what the verification found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal, get_args
 
@@ -9,7 +9,7 @@ from korg.ledger.reading import Kind
 
 MAX_ERRORS_KEPT = 100
 _SHOWN_AS_THEY_ARE = (
-    *("error_count", "errors", "notes", "anchors", "store"),
+    *("error_count", "errors", "hint", "notes", "anchors", "store"),
     *("claim", "excerpt", "attestation", "change", "against"),
 )
 
@@ -19,6 +19,7 @@ Check = Literal[
     "tip",
     "signature",
     "event_sigs",
+    "signers",
     "anchors",
     "summary",
     "head",
@@ -43,8 +44,8 @@ class Options:
     tsa_roots: Sequence[bytes] = ()
     # Must be the hash of the last event.
     tip: str | None = None
-    # Confirms a signer, but unlike a pin it rules no other out.
-    local_pubkey: str | None = None
+    # Each confirms a signer for the reason given, but unlike a pin it rules no other out.
+    own_keys: Mapping[str, str] = field(default_factory=dict)
 
     def event_pins(self, kind: Kind) -> tuple[str, ...]:
         # A certificate's or receipt's `pubkey` pins its own signature, not those of its events.
@@ -55,7 +56,7 @@ class Options:
         """The reason to trust `pubkey`, if there is one."""
         if pubkey in (self.pubkey, self.event_pubkey):
             return "pinned"
-        return "this machine's key" if pubkey == self.local_pubkey else None
+        return self.own_keys.get(pubkey)
 
 
 @dataclass
@@ -82,6 +83,8 @@ class Verdict:
     # What vouches for the last event, so that events cut off the end would have been noticed.
     end_proven_by: Literal["tip", "anchor", "head", "seal", "signature"] | None = None
     notes: list[str] = field(default_factory=list)
+    # What the user can do about the problems, if korg knows.
+    hint: str | None = None
     # What each anchor was found to prove.
     anchors: list[Json] = field(default_factory=list)
     # What was found of the blobs and snapshots of a project, if they were read.

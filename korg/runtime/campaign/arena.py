@@ -97,7 +97,7 @@ def judge(
         lines_removed=attestation.lines_removed,
         model_opinion=ModelOpinion.like(opinion) if opinion else None,
     )
-    seq = leader.record_once(body).event.seq
+    seq = leader.record_candidate(body, check.outcome).event.seq
     return MeasuredCandidate(attempt, attestation, own_check, check, drift, body, seq)
 
 

@@ -5,11 +5,9 @@ tests intact. The counts show that.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from korg.history.events import CheckResult
+from korg.history.events import CARGO, GO, NODE_FILE, CheckResult, tallies
 from korg.runtime.commands import GAP, Ran, Runner
 from korg.runtime.protocol import Outcome
 from korg.text import without_colour
@@ -128,26 +126,12 @@ _NOT_RUN = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _NOT_LOADED = re.compile(r"^(?:Syntax|Indentation|Import|ModuleNotFound)Error\b", re.MULTILINE)
-_NUMBERED = re.compile(r"(\d+) ([a-z]+)")
-_PYTEST = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s\b", re.MULTILINE)
-# What a failing test printed may look like a report.
-_PYTEST_DETAILS = re.compile(r"(?ms)^=+ (?:FAILURES|ERRORS) =+$.*^=+ short test summary info")
-_UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\s+(?:OK|FAILED|NO TESTS RAN)(.*)", re.MULTILINE)
-_CARGO = re.compile(r"^test result: \w+\. (.*)", re.MULTILINE)
-_JEST = re.compile(r"^(?:Tests:| +Tests ) +(\d+ .*)", re.MULTILINE)
-_NODE = re.compile(r"^[#\u2139] (pass|fail|skipped|todo) (\d+)$", re.MULTILINE)
-# Node lists a file that reported no test as if it were one.
-_NODE_FILE = r"^(?:{}) .*\.[cm]?[jt]s(?: \([\d.]+ms\))?$"
-_NODE_FILES = re.compile(_NODE_FILE.format(r"(?:not )?ok \d+ -|[\u2714\u2716]"), re.MULTILINE)
-_GO = re.compile(r"^ *--- (PASS|FAIL|SKIP): ", re.MULTILINE)
 _ENDED_EARLY = re.compile(
     r"^!+ (?:Interrupted|stopping after)|^ERROR \S+\.py(?: - |$)|unittest\.loader\._FailedTest"
     r"|^ERROR: setUp(?:Class|Module)|^error: test failed, to rerun|Test suite failed to run"
-    r"|\[build failed\]$|^panic: |" + _NODE_FILE.format(r"not ok \d+ -|\u2716"),
+    r"|\[build failed\]$|^panic: |" + NODE_FILE.format(r"not ok \d+ -|\u2716"),
     re.MULTILINE,
 )
-
-_Tally = tuple[int, int]
 
 
 def failing_tests(output: str) -> list[str]:
@@ -184,9 +168,9 @@ class CheckCounts(NamedTuple):
 
 def count_tests(output: str, *, complete: bool = True) -> CheckCounts:
     """Count the tests in the output. Unless the run is `complete`, its skips are unknown."""
-    reports = list(_reports(output))
+    reports = list(tallies(output))
     # These two report piece by piece, so a gap in the output is a gap in the count.
-    if not reports or (GAP.search(output) and (_CARGO.search(output) or _GO.search(output))):
+    if not reports or (GAP.search(output) and (CARGO.search(output) or GO.search(output))):
         return CheckCounts()
     tests, skipped = (sum(column) for column in zip(*reports, strict=True))
     whole = complete and not _ENDED_EARLY.search(output)
@@ -209,28 +193,3 @@ def weakened(before: Outcome, after: Outcome) -> str | None:
 
 def _tests(count: int) -> str:
     return f"{count} test{'' if count == 1 else 's'}"
-
-
-def _report(summary: str) -> _Tally:
-    count = Counter({word: int(number) for number, word in _NUMBERED.findall(summary)})
-    ran = count["passed"] + count["failed"] + count["xpassed"]
-    return ran, count["skipped"] + count["xfailed"] + count["ignored"] + count["todo"]
-
-
-def _reports(output: str) -> Iterator[_Tally]:
-    """The tests that ran and that were skipped, by each report of each test runner."""
-    without_details = _PYTEST_DETAILS.sub("", output)
-    if summaries := _PYTEST.findall(without_details):
-        yield from map(_report, summaries)
-        # A subtest is counted among the tests only while it fails.
-        yield -len(re.findall(r"(?m)^SUBFAIL", without_details)), 0
-    for total, details in _UNITTEST.findall(output):
-        skipped = sum(map(int, re.findall(r"(?:skipped|expected failures)=(\d+)", details)))
-        yield max(int(total) - skipped, 0), skipped
-    yield from map(_report, _CARGO.findall(output) + _JEST.findall(output))
-    if totals := _NODE.findall(output):
-        for word, number in totals:
-            yield (int(number), 0) if word in ("pass", "fail") else (0, int(number))
-        yield -len(set(_NODE_FILES.findall(output))), 0
-    if "=== RUN" in output:  # Without -v, go names only the tests that fail.
-        yield from ((0, 1) if word == "SKIP" else (1, 0) for word in _GO.findall(output))

@@ -16,9 +16,11 @@ from korg.history.events import (
     Actor,
     ApprovalRequested,
     Body,
+    Candidate,
     PersonaModel,
     RunLimits,
     RunStarted,
+    report_of_check,
 )
 from korg.history.project import Project
 from korg.history.record import Call, EventContext, Recorder
@@ -29,7 +31,7 @@ from korg.runtime.environment import environment_folders
 from korg.runtime.leader.budget import RunBudget, Spending
 from korg.runtime.leader.report import RunReport
 from korg.runtime.leader.tape import fingerprint
-from korg.runtime.protocol import PERSONAS
+from korg.runtime.protocol import PERSONAS, Outcome
 from korg.runtime.providers import client_of, model_of, validate_model
 from korg.runtime.sandbox import should_confine
 from korg.settings import Settings
@@ -144,6 +146,11 @@ class Leader:
         event = self.ledger.last(source_id=source_id, session=self.session)
         event = event or self.recorder.record(in_full() if in_full else body, self.where, source_id)
         return body.of(event, self.ledger)
+
+    def record_candidate(self, body: Candidate, check: Outcome) -> Candidate:
+        """Record a candidate once, with what its check showed of the tests."""
+        report = report_of_check(check.result, check.success)
+        return self.record_once(body, lambda: body.replace(test_report=report))
 
     def ask(self, request: ApprovalRequested) -> Decision | None:
         """Wait for a decision. With nobody attending, only one made before a resume is found."""

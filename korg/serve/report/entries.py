@@ -1,5 +1,6 @@
 """One entry of a report: a line that opens to its arguments, result and diffs."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from xml.etree.ElementTree import Element
@@ -7,10 +8,11 @@ from xml.etree.ElementTree import Element
 import pygit2
 
 from korg.errors import KorgError
-from korg.history.events import CHECK, AgentToolCall, CheckResult, FilesChanged
+from korg.history.events import CHECK, LAND, AgentToolCall, Candidate, CheckResult, FilesChanged
 from korg.history.project import Project
 from korg.history.read import Entry, changes_by, describe, details_of, pretty, short_agent
-from korg.ledger.events import PROMPT
+from korg.ledger.certificates import result_of_tests
+from korg.ledger.events import PROMPT, SESSION_COMPLETE
 from korg.ledger.redaction import redact_text
 from korg.ledger.secret_values import SecretValues
 from korg.serve.report.contents import ReportContents
@@ -25,23 +27,37 @@ MAX_LINES = 500
 MAX_LINE_CHARACTERS = 1000
 
 _TONES = {"+": "div.good", "-": "div.bad", " ": "div"}
+_CHECK_TONES = {"passed": "good", "failed": "bad", "unavailable": "bad"}
 
 
 def headline(contents: ReportContents, entry: Entry) -> list[Child]:
     said = describe(entry)
     detail = "a private file" if contents.names_private_file(entry) else said.detail
     call = entry.body.read_as(AgentToolCall)
-    check = call.result_as(CheckResult).check if entry.tool == CHECK else None
+    stated = call.result_as(CheckResult).check if entry.tool == CHECK else None
+    check = result_of_tests(entry.event, stated) if stated or call.test_report else None
+    if isinstance(entry.body, Candidate):
+        detail, check = f"check {result_of_tests(entry.event, entry.body.check)}", None
+    if entry.tool == SESSION_COMPLETE and not _ends_with_a_pass(entry):
+        detail = re.sub("check pass(?:es|ed)", "check exited with 0", detail)
     changed = len(entry.changed_files)
     badges = tag(
         "span.badges",
-        _badge("good" if check == "passed" else "bad", check or ""),
+        _badge(_CHECK_TONES.get(check or "", "warn"), check or ""),
         _badge("bad" if entry.failed else "idle", said.trouble if said.trouble != check else ""),
         _badge("busy", count(changed, "file") if changed else ""),
         _badge("idle", "worktree" * entry.event.speculative),
         _badge("warn", "abandoned" * entry.abandoned),
     )
     return [tag("span.what", tag("b", said.action), " ", detail), badges]
+
+
+def _ends_with_a_pass(end: Entry) -> bool:
+    """Whether the last check or landing of the session shows that tests ran and none failed."""
+    ledger, session = end.ledger, end.event.session
+    found = [ledger.last(session=session, tool=tool) for tool in (CHECK, LAND)] if ledger else []
+    last = max(filter(None, found), key=lambda event: event.seq, default=None)
+    return last is not None and result_of_tests(last, None) == "passed"
 
 
 def card(project: Project, contents: ReportContents, entry: Entry, *, detailed: bool) -> Element:

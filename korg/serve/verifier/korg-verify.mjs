@@ -514,6 +514,25 @@ async function checkReceipt(found, pubkey) {
   found.notChecked.add("A receipt's claim and its own summary: nothing signs them.");
 }
 
+/** Whether the event is a call whose recorded output showed that tests ran and none failed. */
+function isPass(event) {
+  const body = isObject(get(event, "event")) && get(event, "event").size ? get(event, "event") : event;
+  const [type, result] = [get(body, "event_type"), get(body, "result")];
+  const shows = (name) => get(body, "test_report", name) === true;
+  const isCall = !isString(type) || type === "" || type === "AgentToolCall";
+  const denied = isObject(result) && result.has("denied");
+  return isCall && !denied && get(body, "success") !== false && shows("conclusive") && shows("ran") && !shows("failed");
+}
+
+function checkPasses(found, checks) {
+  const stated = (Array.isArray(checks) ? checks : []).filter((check) => get(check, "result") === "passed");
+  const shown = found.events.filter(isPass).map((event) => seqOf(event) ?? 0);
+  if (canonical(stated.map((check) => get(check, "seq"))) !== canonical(shown)) {
+    found.fail("attestation", "the attestation's passed checks are not the ones that the events show");
+  }
+  found.notChecked.add("The attestation, apart from which checks passed: only korg verify recomputes the rest.");
+}
+
 async function checkCertificate(found, pubkey) {
   const field = (...keys) => get(found.envelope, ...keys);
   if (field("schema") !== "korgcert@v1") found.fail("signature", "the schema is not korgcert@v1");
@@ -526,7 +545,8 @@ async function checkCertificate(found, pubkey) {
   if (field("seal") !== null && field("seal", "alg") !== "ed25519") found.fail("signature", "the seal's alg is not ed25519");
   await checkEnvelopeSignature(found, "seal", utf8(canonical(without(found.envelope, "seal"))), pubkey);
   found.notChecked.add("The claim: it is the signer's own prose.");
-  if (found.envelope.has("attestation")) found.notChecked.add("The attestation is sealed, but only korg verify recomputes it from the events.");
+  if (field("attestation", "version") === 2) checkPasses(found, field("attestation", "checks"));
+  else if (found.envelope.has("attestation")) found.notChecked.add("The attestation is sealed, but only korg verify recomputes it from the events.");
   if (found.envelope.has("change")) found.notChecked.add("The certified change is sealed, but only korg verify --against compares it with git.");
 }
 

@@ -138,7 +138,7 @@ def test_any_value_in_the_envelope_gives_a_verdict_that_can_be_shown(minted, cap
 
 
 def test_a_newer_attestation_is_not_repeated_as_checked(minted):
-    minted["attestation"]["version"] = 2
+    minted["attestation"]["version"] = 3
     verdict = verify_document(resealed(minted))
     assert (verdict.valid, verdict.attestation) == (True, None)
     assert "Not checked: the attestation" in verdict.notes[0]

@@ -10,6 +10,7 @@ from korg.history.sync import incoming, push, trees
 from korg.history.sync import remote as remotes
 from korg.history.sync.trees import Needs
 from korg.ledger.events import Draft
+from korg.ledger.keys import SigningKey, accepted_path, key_path
 from korg.workspace.objects.formats import FILE, FOLDER, LINK, encode_tree
 from korg.workspace.objects.store import Store
 from korg.workspace.trees.meta import Meta, write_meta
@@ -116,7 +117,9 @@ def test_a_ref_that_was_set_back_or_rewritten(ann, bob, refused, remote, tmp_pat
 
 def test_another_key(ann, bob, refused):
     assert "--pubkey" in bob.pull("0" * 64)[0].problem
-    (ann.home / "issuer.ed25519").unlink()
+    accepted_path(ann.home).mkdir()
+    (accepted_path(ann.home) / SigningKey.load(key_path(ann.home)).public).touch()
+    key_path(ann.home).unlink()
     ann.push()
     refused("another key")
 

@@ -21,7 +21,7 @@ def step(*changes, **fields):
     return {"tool_name": "edit", "after": {"tree": A}, "changes": list(changes)} | fields
 
 
-def attested(*bodies, blobs=None):
+def attested(*bodies, blobs=None, version=2):
     events = [
         {
             "seq_id": seq,
@@ -30,7 +30,7 @@ def attested(*bodies, blobs=None):
         }
         for seq, body in enumerate(bodies, 1)
     ]
-    return attest(events, blobs or {})
+    return attest(events, blobs or {}, version)
 
 
 @pytest.mark.parametrize(
@@ -84,9 +84,12 @@ def test_whatever_closes_a_restore_is_a_rewind():
         ("pytest", {"denied": "no"}, []),
     ],
 )
-def test_a_command_is_a_check_only_if_its_exit_code_is_the_tests(command, result, expected):
-    found = attested({"tool_name": "Bash", "args": {"command": command}, "result": result})
-    assert [check["result"] for check in found["checks"]] == expected
+def test_in_version_1_a_command_is_a_check_only_if_its_exit_code_is_the_tests(
+    command, result, expected
+):
+    call = {"tool_name": "Bash", "args": {"command": command}, "result": result}
+    assert [check["result"] for check in attested(call, version=1)["checks"]] == expected
+    assert "passed" not in [check["result"] for check in attested(call)["checks"]]
 
 
 def test_a_reported_call_named_check_is_none():

@@ -15,6 +15,7 @@ def mint_certificates(korg, repo):
     with session(repo, "run-2") as recorder:
         edit(recorder, {"é😀.py": "one"})
         call(recorder, "Bash", {"command": "pytest"}, {"exit_code": 0})
+        call(recorder, "Bash", {"command": "pytest"}, {"output": "2 passed in 0.1s"})
         call(recorder, "Bash", {"command": "rm"}, {"denied": "not allowed"}, success=False)
     git(repo, "add", "é😀.py", "notes.txt", "tests/0.py")
     git(repo, "commit", "-m", "Work")

@@ -15,6 +15,7 @@ from pathlib import Path
 import korg.serve
 from korg.errors import KorgError
 from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.certificates.sealing import seal
 from korg.ledger.verify.files import read_anchors, verify_file
 from korg.ledger.verify.verdict import Options
 from tests.ledger.verify.chains import OTHER_KEY, anchor, certificate, chain, ledger, lines, save
@@ -96,6 +97,20 @@ def test_both_verifiers_agree_on_all_that_both_support(tmp_path, korg, repo):
     assert min(seen["valid"], seen["invalid"]) > 0.25 * len(SEEDS)
     assert all(seen[check] for check in [*SHARED_CHECKS, "unreadable"])
     assert all(seen[each.shape, "valid"] and seen[each.shape, "invalid"] for each in specimens)
+
+
+def test_both_refuse_a_pass_that_the_events_do_not_show(tmp_path, korg, repo):
+    honest = mint_certificates(korg, repo)[0]
+    checks = honest["attestation"]["checks"]
+    assert [check["result"] for check in checks] == ["unconfirmed", "passed"]
+    raised = honest["attestation"] | {"checks": [check | {"result": "passed"} for check in checks]}
+    for document, valid in (
+        (honest, True),
+        (seal(honest | {"attestation": raised}, OTHER_KEY), False),
+    ):
+        (path := tmp_path / "certificate").write_text(json.dumps(document))
+        assert verify_file(path).valid is valid
+        assert (judge((path.read_bytes(), {}))[0]["status"] == "valid") is valid
 
 
 def test_conformance_vectors(public_data):

@@ -79,7 +79,10 @@ def test_edited_signer_is_one_problem(verify):
 
 
 def test_announced_change_of_signer_names_both_with_their_seqs(verify):
-    verdict = verify(append(change_signer(ledger()), call(), OTHER_KEY), local_pubkey=KEY.public)
+    verdict = verify(
+        append(change_signer(ledger()), call(), OTHER_KEY),
+        own_keys={KEY.public: "this machine's key"},
+    )
     assert verdict.valid
     assert verdict.signers == [
         Signer(KEY.public, "events", 1, 5, "this machine's key"),
