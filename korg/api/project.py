@@ -139,5 +139,6 @@ def _event(entry: Entry) -> Event:
         result=call.result if isinstance(call, AgentToolCall) else None,
         success=None if entry.unclosed in ("running", "rewound") else not entry.failed,
         changes=tuple(Change(path=c.path, status=c.status) for c in entry.all_changes),
+        lost=entry.lost,
         abandoned=entry.abandoned,
     )

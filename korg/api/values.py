@@ -29,6 +29,8 @@ class Event:
     # None for a step whose end is not on the timeline yet, or no longer. A gap is False.
     success: bool | None
     changes: tuple[Change, ...]
+    # What it deleted or changed that cannot come back, each with why no snapshot held it.
+    lost: dict[str, str]
     # A rewind took it off the live timeline.
     abandoned: bool
 

@@ -145,7 +145,7 @@ class Board(AbstractContextManager["Board"]):
         project = self.source.find()
         return checkpoint_infos(project) if project else []
 
-    def checkpoint(self, name: str, seq: Count) -> CheckpointInfo:
+    def checkpoint(self, name: str, seq: Count | None = None) -> CheckpointInfo:
         return make_checkpoint(self.source.need(), name, seq)
 
     def fork(self, seq: Count, folder: str) -> ForkInfo:

@@ -21,13 +21,14 @@ from korg.history.read import (
     describe,
     details_of,
     entry_of,
+    loss_mark,
     newest_entries,
     pretty,
     short_agent,
 )
 from korg.history.restore import list_checkpoints
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.text import one_line
+from korg.text import one_line, some
 
 CHANGES_SHOWN = 8
 SEARCH_SECONDS = 0.25
@@ -88,6 +89,8 @@ def _row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
         abandoned=entry.abandoned,
         speculative=event.speculative,
         changed=len(changes),
+        lost=loss_mark(entry),
+        private=some([change.path for change in entry.private_changes], CHANGES_SHOWN),
         started=entry.start.seq if entry.start else None,
         worker=one_line(event.tag("worker") or "", 80),
     )
@@ -103,7 +106,9 @@ def _with_checkpoints(project: Project, rows: list[Row]) -> list[Row]:
 
 
 def _matches(entry: Entry, wanted: Filter) -> bool:
-    if (wanted.failed and not entry.failed) or (wanted.changes and not entry.all_changes):
+    if wanted.failed and not entry.failed:
+        return False
+    if wanted.changes and not (entry.all_changes or entry.lost):
         return False
     sought = wanted.text.casefold()
     return not sought or any(sought in text.casefold() for text in _texts(entry))
@@ -113,6 +118,7 @@ def _texts(entry: Entry) -> Iterator[str]:
     yield str(describe(entry))
     yield entry.agent or ""
     yield from (change.path for change in entry.all_changes)
+    yield from entry.lost
     if call := entry.call:
         yield from _leaves([call.args, call.read_as(AgentToolCall).result])
 

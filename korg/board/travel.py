@@ -7,10 +7,11 @@ from typing import NamedTuple
 from korg.board.shapes.ledger import CheckpointInfo, ForkInfo, RewindPath, RewindPreview, Rewound
 from korg.errors import KorgError
 from korg.history.events import Actor, CheckpointCreated
-from korg.history.forks import create_fork
+from korg.history.forks import create_fork, source_at
 from korg.history.project import Project
 from korg.history.read import Author, describe, entry_of, short_agent
 from korg.history.restore import (
+    CHECKPOINT_EVENTS,
     VERBS,
     Conflicted,
     ListedPath,
@@ -21,7 +22,7 @@ from korg.history.restore import (
     preview,
     session_of,
 )
-from korg.text import one_line
+from korg.text import one_line, some
 
 PATHS_SHOWN = 200
 REFS_SHOWN = 10
@@ -49,14 +50,20 @@ class Restore(NamedTuple):
         paths = [_path(listed, found.authors.get(listed.path, [])) for listed in shown]
         more = sum(map(len, groups)) - len(paths)
         notes = [note.sentence for note in found.notes(REFS_SHOWN)]
-        return RewindPreview(seq, found.target or seq, title, paths, more, notes, found.digest)
+        target, warnings = found.target or seq, [each.sentence for each in found.warnings()]
+        return RewindPreview(
+            seq, target, title, paths, more, notes, found.digest, warnings=warnings
+        )
 
     def apply(self, fingerprint: str | None = None) -> Rewound:
         project = self.project()
         operation = self.operation(project)
         with session_of(project, operation.session_kind, Actor.DASHBOARD) as recorder:
             event, done = apply(recorder, operation, Actor.DASHBOARD, fingerprint)
-        return Rewound(event.seq, done.target or operation.title(project).seq, len(done.plan.paths))
+        target, warnings = done.target or operation.title(project).seq, done.warnings()
+        return Rewound(
+            event.seq, target, len(done.plan.paths), [each.sentence for each in warnings]
+        )
 
 
 def _path(listed: ListedPath, authors: list[Author]) -> RewindPath:
@@ -71,7 +78,11 @@ def checkpoint_infos(project: Project) -> list[CheckpointInfo]:
     return [_info(project, checkpoint) for checkpoint in found]
 
 
-def make_checkpoint(project: Project, name: str, seq: int) -> CheckpointInfo:
+def make_checkpoint(project: Project, name: str, seq: int | None) -> CheckpointInfo:
+    """Without `seq`, or at the latest event, it holds the files as they are now."""
+    if seq is not None:
+        later = project.ledger.find(after=project.ledger.event(seq).seq)
+        seq = None if all(event.type in CHECKPOINT_EVENTS for event in later) else seq
     with session_of(project, "checkpoint", Actor.DASHBOARD) as recorder:
         return _info(project, create_checkpoint(recorder, name, seq))
 
@@ -82,7 +93,9 @@ def make_fork(project: Project, seq: int, folder: str) -> ForkInfo:
         raise KorgError(f"`{one_line(folder, 80)}` is not a folder's path.", "Try ../another-try.")
     root = project.root / os.path.expanduser(folder)
     with create_fork(project, seq, root, Actor.DASHBOARD) as made:
-        return ForkInfo(seq, one_line(str(made.root)))
+        lacking = some(source_at(project, seq).forgotten)
+        warning = lacking and f"`korg forget` erased these, so the fork lacks them: {lacking}"
+        return ForkInfo(seq, one_line(str(made.root)), warning)
 
 
 def _info(project: Project, checkpoint: CheckpointCreated) -> CheckpointInfo:

@@ -9,7 +9,7 @@ from korg.cli.output import err, notice, show_error
 from korg.cli.render.words import korg_command
 from korg.errors import KorgError
 from korg.history.project import Project
-from korg.history.read import changes_of, snapshot_of, why_no_snapshot
+from korg.history.read import entry_of, snapshot_of, why_no_snapshot
 from korg.history.record import NOT_FOUND, execute
 from korg.ledger.events import Event
 from korg.text import count, one_line, some
@@ -36,7 +36,8 @@ def command(
             skipped = [f"{path} ({reason})" for path, reason in sorted(done.newly_skipped.items())]
             notice(f"Not in the snapshot, so changes there go unrecorded: {some(skipped)}.")
         if done.unrestorable:
-            notice(f"Gone, and in no snapshot, so no rewind restores: {some(done.unrestorable)}")
+            lost = some(done.unrestorable)
+            notice(f"Deleted or changed, and in no snapshot, so no rewind restores: {lost}")
         if not recorder.project.root.exists():
             notice(f"If the folder has moved: korg projects attach {recorder.project.name} DIR")
         err.print(_summary(recorder.project, done.event, done.exit_code))
@@ -48,6 +49,7 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
     if exit_code:
         line.append(f" (exit {exit_code})", "red")
     start = project.ledger.event(event.started or event.seq)
+    entry = entry_of(project, event)
     gone = None if project.root.exists() else project.root
     if reason := why_no_snapshot(event):
         line.append(f" has no snapshot, so what it changed is unknown. {reason}", "yellow")
@@ -55,12 +57,16 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
             return line
     elif gone:
         line.append(" moved or deleted the project's folder.")
-    elif changes := changes_of(project.ledger, event):
-        line.append(f" changed {count(len(changes), 'file')}.")
+    elif entry.changed_files or entry.private_changes:
+        files = count(len(entry.changed_files), "file") if entry.changed_files else ""
+        private = some([change.path for change in entry.private_changes], 3)
+        line.append(f" changed {' and '.join(filter(None, (files, private)))}.")
+    elif entry.lost:
+        return line.append(" changed only what cannot come back.", "yellow")
     elif same_files(project.store, snapshot_of(start), snapshot_of(event)):
         return line.append(" changed no recorded file.")
     else:
-        line.append(" changed private files, modes or folders.")
+        line.append(" changed modes or folders.")
     # An undo needs to know what the step changed, and a folder to merge into.
     undo = korg_command(f"{'rewind --before' if gone or reason else 'undo'} {event.seq}", gone)
     return line.append(" Undo: ", "dim").append(undo, "bold")

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import count as numbers
 from pathlib import Path
 
+import typer
+
 from korg.cli.context import opened, reading, session_in, settings_for
 from korg.cli.options import GLOBAL, AsJson, Check, DryRun, argument, flag, option
 from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
@@ -114,17 +116,22 @@ def _make(
                 with fork_from(recorder, source, root) as made:
                     fork = made.ledger.id
         private, ignored = left_out(project, source)
+    if source.forgotten:
+        notice(f"`korg forget` erased these, so the fork lacks them: {some(source.forgotten)}")
     if as_json:
         facts = {"root": str(root), "fork": fork, "target": source.event.seq, "dry_run": dry_run}
-        emit_json(facts | {"private": private, "ignored": ignored})
-        return None
-    verb = "Would fork" if dry_run else "Forked"
-    (err if quiet else out).print(f"{verb} event {source.event.seq} into {one_line(str(root))}.")
-    if private:
-        notice(f"Private files are not copied to a fork: {some(private)}")
-    if ignored:
-        notice(f"No snapshot holds these, so the fork lacks them: {some(ignored)}")
-    return None if dry_run else root
+        emit_json(facts | {"private": private, "ignored": ignored, "forgotten": source.forgotten})
+    else:
+        verb, console = "Would fork" if dry_run else "Forked", err if quiet else out
+        console.print(f"{verb} event {source.event.seq} into {one_line(str(root))}.")
+        if private:
+            notice(f"Private files are not copied to a fork: {some(private)}")
+        if ignored:
+            notice(f"No snapshot holds these, so the fork lacks them: {some(ignored)}")
+    # A task is not tried on a part of the files.
+    if source.forgotten:
+        raise typer.Exit(1)
+    return None if dry_run or as_json else root
 
 
 def _beside(root: Path) -> Path:

@@ -30,7 +30,7 @@ from korg.history.read import (
 from korg.history.restore import seq_named
 from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, Event
-from korg.text import local_time, one_line, printable
+from korg.text import local_time, one_line, printable, some
 
 _AMONG_THE_FACTS = ("imported", "shared_with")
 
@@ -84,6 +84,8 @@ def _as_json(entry: Entry) -> Json:
         "session": entry.event.session,
         "cause": entry.parent,
         "abandoned": entry.abandoned,
+        "lost": entry.lost,
+        "private": [{"path": each.path, "status": each.status} for each in entry.private_changes],
         "args": details.args,
         "result": details.result,
         "named_changes": [change.fields() for change in entry.named_changes],
@@ -131,6 +133,11 @@ def _facts(project: Project, entry: Entry, details: Details) -> Iterator[tuple[s
         where = "outside the project" if change.path.startswith("/") else "private file"
         note = f"not restorable: {change.unstored}" if change.unstored else "no diff is shown"
         yield one_line(change.status), Text(one_line(f"{change.path} ({where}; {note})"), "yellow")
+    if entry.lost:
+        lost = [f"{path} ({reason})" for path, reason in entry.lost.items()]
+        yield "lost", Text(f"{some(lost, 20)}; never stored, so no undo brings it back", "red")
+    if private := [f"{change.path} ({change.status})" for change in entry.private_changes]:
+        yield "private", some(private, 20)
     if details.redacted:
         yield "redacted", Text(one_line(", ".join(details.redacted)), "yellow")
     yield "hash", event.hash

@@ -89,9 +89,11 @@ class Actions:
 
     async def checkpoints(self) -> None:
         seq, board = self._selected_seq(), self._board
+        at = None if self._ledger.stream.following else seq
         name = await self._ask(checkpoints_dialog(await to_thread(board.checkpoints), seq))
         if name == NEW:
-            title, create = f"Name a checkpoint at {seq}", partial(board.checkpoint, seq=seq)
+            title = f"Name a checkpoint at {at}" if at else "Name a checkpoint of the present files"
+            create = partial(board.checkpoint, seq=at)
             if made := await self._ask_until_done(title, _NAME_NOTE, "Create", create):
                 self._app.notify(f"Checkpoint {made.name} is at event {made.seq}.", markup=False)
         elif name:
@@ -101,7 +103,8 @@ class Actions:
         seq, board = self._selected_seq(), self._board
         title, fork = f"Fork at {seq}", partial(board.fork, seq)
         if made := await self._ask_until_done(title, _FOLDER_NOTE, "Fork", fork):
-            self._app.notify(made.folder, title=f"Forked at {seq}", timeout=10, markup=False)
+            text = "\n".join(filter(None, (made.warning, made.folder)))
+            self._app.notify(text, title=f"Forked at {seq}", timeout=10, markup=False)
 
     async def blame(self) -> None:
         seq = self._selected_seq()
@@ -134,6 +137,10 @@ class Actions:
         if choice == "go":
             done = await to_thread(restore.apply, preview.fingerprint)
             hint = "It is taken back." if verb == "Redo" else "R takes it back."
-            self._app.notify(f"Restored {count(done.restored, 'path')}. {hint}")
+            text = "\n".join([*done.warnings, f"Restored {count(done.restored, 'path')}. {hint}"])
+            if done.warnings:
+                self._app.notify(text, severity="warning", timeout=30, markup=False)
+            else:
+                self._app.notify(text)
             self._ledger.stream.action_follow()
         return choice

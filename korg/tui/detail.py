@@ -91,6 +91,10 @@ def _lines(detail: Detail) -> Iterator[Content]:
     yield muted(" · ".join(filter(None, facts)))
     if row.trouble:
         yield Content.styled(row.trouble, BAD if row.failed else WARN)
+    if row.lost:
+        yield Content.styled(f"! {row.lost}", BAD)
+    if row.private:
+        yield Content(f"Private files changed: {row.private}")
     if detail.redacted:
         yield Content.styled(f"Redacted: {', '.join(detail.redacted)}", WARN)
     yield from patch_lines(detail)

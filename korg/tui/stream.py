@@ -193,7 +193,14 @@ def row_line(row: Row, digits: int, width: int) -> Content:
         (f" {row.detail}", MUTED if row.tool == INFERENCE else ""),
     )
     names = Content(" ").join(map(flag, row.checkpoints)).truncate(width // 3, ellipsis=True)
-    marks = [names, _trouble(row), _changes(row, width // 3), muted("abandoned" * row.abandoned)]
+    lost = Content.styled(row.lost and f"! {row.lost}", BAD).truncate(width // 2, ellipsis=True)
+    marks = [
+        names,
+        _trouble(row),
+        lost,
+        _changes(row, width // 3),
+        muted("abandoned" * row.abandoned),
+    ]
     if row.abandoned:
         left = left.stylize(f"strike {MUTED}", digits + 1)
     return spread(left, Content(" ").join(filter(None, marks)), width)

@@ -40,6 +40,14 @@ def stamp_at(path: bytes | Path) -> Stamp | None:
     return None
 
 
+def size_and_time(path: bytes | Path) -> str | None:
+    """What a snapshot notes of a file that it does not store. None if there is no such file."""
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.lstat(path)).st_mode):
+            return f"{status.st_size} {status.st_mtime_ns}"
+    return None
+
+
 def is_missing(path: Path) -> bool:
     """Whether the path is certainly gone. One that korg may not look at is not."""
     try:

@@ -65,9 +65,10 @@ def test_a_newer_commit_is_noticed_and_left_alone(korg, repo):
 def test_private_kept_and_vanished_paths_are_named(korg, folder):
     write(folder, {".gitignore": ".env\n*.db\n", ".env": "one", "old.db": ""})
     seq = shell(korg, "echo two > .env; mv old.db new.db")
-    _, private, kept, gone, _ = korg("rewind", "--before", seq).stdout.splitlines()
+    lost, _, private, kept, _ = korg("rewind", "--before", seq, code=1).stdout.splitlines()
     assert private.split() == ["restore", ".env", "private", "file"]
-    assert (kept[:4], kept[-6:], gone[:4], gone[-6:]) == ("Kept", "new.db", "Gone", "old.db")
+    assert lost == "Cannot restore old.db: never stored (ignored)."
+    assert (kept[:4], kept[-6:]) == ("Kept", "new.db")
     assert (folder / ".env").read_text() == "one"
 
 

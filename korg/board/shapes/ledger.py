@@ -54,6 +54,10 @@ class Row(Struct, frozen=True):
     worker: str = ""
     # The names of the checkpoints at this event.
     checkpoints: list[str] = []
+    # Words that name what the step destroyed that cannot come back.
+    lost: str = ""
+    # The names of the private files among `changed`, of which there is no diff.
+    private: str = ""
 
 
 class Page(Struct, frozen=True):
@@ -189,6 +193,9 @@ class RewindPreview(Struct, frozen=True):
     # An undo or redo that has any will be refused. Then `paths` is empty, and `more` counts these.
     conflicts: list[str] = []
 
+    # What it cannot restore, and the steps that are running. These are shown first.
+    warnings: list[str] = []
+
 
 class Rewound(Struct, frozen=True):
     """What a rewind, redo or undo did."""
@@ -197,6 +204,8 @@ class Rewound(Struct, frozen=True):
     seq: int
     target: int
     restored: int
+    # What it could not restore, and the steps that were running. It is whole only without any.
+    warnings: list[str] = []
 
 
 class CheckpointInfo(Struct, frozen=True):
@@ -214,3 +223,5 @@ class ForkInfo(Struct, frozen=True):
     seq: int
     # The absolute path.
     folder: str
+    # Names the files that it lacks, because their versions were forgotten.
+    warning: str = ""

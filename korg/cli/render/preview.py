@@ -81,6 +81,7 @@ def preview_json(preview: Preview) -> Json:
         "private": sorted([*plan.private, *(p for p in plan.named.target if p[0] != "/")]),
         "outside": [path for path in plan.named.target if path.startswith("/")],
         "adjusted": plan.adjusted,
+        "stays": preview.stays,
         "kept": plan.kept,
         "vanished": plan.vanished,
         "authors": {path: [asdict(a) for a in found] for path, found in preview.authors.items()},

@@ -15,7 +15,15 @@ from korg.history.events import (
     WorkerFinished,
 )
 from korg.history.project import Project
-from korg.history.read import Entry, Query, causal_rows, describe, list_entries, short_agent
+from korg.history.read import (
+    Entry,
+    Query,
+    causal_rows,
+    describe,
+    list_entries,
+    loss_mark,
+    short_agent,
+)
 from korg.ledger.events import INFERENCE, NO_SESSION, PROMPT, SESSION_COMPLETE
 from korg.text import local_time, one_line
 from korg.workspace.trees import Change
@@ -77,6 +85,8 @@ def entry_row(
     marks = [Text(mark, "dim") for mark in _marks(entry)]
     if told.trouble:
         marks.insert(0, Text(f"✗ {told.trouble}", "red") if entry.failed else Text(told.trouble))
+    if lost := loss_mark(entry, 2):
+        marks.insert(bool(told.trouble), Text(f"! {lost}", "bold red"))
     if listed := entry.all_changes if changes is None else changes:
         marks.insert(bool(told.trouble), _changed_paths(listed, out.width // 3))
     tail = Text("").join(Text("  ") + mark for mark in marks)
@@ -101,7 +111,7 @@ def show_lines(entries: Iterable[Entry]) -> None:
             entry.parent,
             describe(entry),
             _changed_paths(entry.all_changes, _PATHS_IN_A_PIPE).plain,
-            ", ".join(_marks(entry)),
+            ", ".join(filter(None, (*_marks(entry), loss_mark(entry, 20)))),
         )
         print("\t".join(one_line(str(field or "-")) for field in fields))
 

@@ -58,6 +58,7 @@ if TYPE_CHECKING:
         Closing,
         FilesChanged,
         Gap,
+        Loss,
         NamedChange,
         StepStarted,
     )

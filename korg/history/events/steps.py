@@ -26,6 +26,13 @@ class NamedChange(Fields, frozen=True):
     unstored: str | None = None
 
 
+class Loss(Fields, frozen=True):
+    """A path that a step deleted or changed, and why no snapshot held it. Folders end in "/"."""
+
+    path: str
+    reason: str
+
+
 class Closing(Body, frozen=True, kw_only=True):
     """The base of the events that can end a step or a restore, and say what changed."""
 
@@ -44,6 +51,8 @@ class Closing(Body, frozen=True, kw_only=True):
     # Each `.git` that went, and each that was gutted or gave way to another.
     git_deleted: list[str] | None = None
     git_replaced: list[str] | None = None
+    # What the step destroyed that no restore can bring back.
+    lost: list[Loss] | None = None
 
 
 class ToolCallBody(Body, frozen=True):

@@ -30,13 +30,13 @@ from korg.history.project import (
     remove_store,
     step_is_running,
 )
-from korg.history.read import require_snapshot, state_at
+from korg.history.read import require_undropped, state_at
 from korg.history.record import Recorder, within_limits
 from korg.history.restore import session_of, snapshot_settings, target_after
 from korg.ledger.events import Event
 from korg.text import some
 from korg.workspace.git import remove_all
-from korg.workspace.objects import EMPTY_TREE, copy_objects, is_withheld
+from korg.workspace.objects import EMPTY_TREE, copy_objects, erased_ids, is_withheld
 from korg.workspace.paths import covers
 from korg.workspace.restore import is_noise, plan_restore, restore
 from korg.workspace.scan import Folder
@@ -44,6 +44,7 @@ from korg.workspace.trees import (
     Meta,
     Permissions,
     Snapshot,
+    is_forgotten,
     private_paths,
     read_meta,
     with_tree,
@@ -63,6 +64,8 @@ class ForkSource:
     base: str
     # In a pulled history, the files that its push left out.
     withheld: tuple[str, ...] = ()
+    # The files that it lacks, because `korg forget` erased their versions.
+    forgotten: tuple[str, ...] = ()
 
 
 def create_fork(project: Project, seq: int | None, folder: Path, by: Actor = Actor.CLI) -> Project:
@@ -105,20 +108,26 @@ def source_at(project: Project, seq: int | None) -> ForkSource:
         tree, base = candidate.tree, candidate.base
     elif event.speculative and (run := RunStarted.last(ledger, session=event.session, through=seq)):
         base = run.base
-    require_snapshot(project, seq, replace(state, tree=tree))
-    if not project.pulled:
-        return ForkSource(event, state, tree, base)
-    withheld = {each: _withheld_in(project, each) for each in (state.tree, tree, base)}
-    whole = {
-        each: project.store.edited(each, dict.fromkeys(paths)) for each, paths in withheld.items()
-    }
-    state = replace(state, tree=whole[state.tree])
-    return ForkSource(event, state, whole[tree], whole[base], tuple(withheld[tree]))
-
-
-def _withheld_in(project: Project, tree: str) -> list[str]:
+    require_undropped(project, seq, replace(state, tree=tree))
     store = project.store
-    return sorted(path for path, entry in store.walk(tree) if is_withheld(store.path, entry.oid))
+    if not (project.pulled or erased_ids(store.path)):
+        return ForkSource(event, state, tree, base)
+    lacking = {each: _lacking_in(project, each) for each in {state.tree, tree, base}}
+    whole = {each: store.edited(each, dict.fromkeys(paths)) for each, paths in lacking.items()}
+    withheld = tuple(path for path, oid in lacking[tree].items() if is_withheld(store.path, oid))
+    forgotten = tuple(path for path in lacking[tree] if path not in withheld)
+    state = replace(state, tree=whole[state.tree])
+    return ForkSource(event, state, whole[tree], whole[base], withheld, forgotten)
+
+
+def _lacking_in(project: Project, tree: str) -> dict[str, str]:
+    """The path and the id of each file in `tree` that was withheld or forgotten."""
+    store = project.store
+    return {
+        path: entry.oid
+        for path, entry in sorted(store.walk(tree))
+        if is_withheld(store.path, entry.oid) or is_forgotten(store, entry.oid)
+    }
 
 
 def left_out(project: Project, source: ForkSource) -> tuple[list[str], list[str]]:

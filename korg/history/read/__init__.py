@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from .authors import Author, author_of, authors_since
     from .causes import causal_rows
     from .comparing import changes_between, changes_by, changes_in, state_after
-    from .descriptions import describe, short_agent
+    from .descriptions import describe, loss_mark, short_agent
     from .details import Details, details_of, pretty, value_lines
     from .dropped import (
         as_ranges,
@@ -16,10 +16,9 @@ if TYPE_CHECKING:
         forgotten,
         require_snapshot,
         require_undropped,
-        require_unforgotten,
         veil,
     )
-    from .entries import STARTS, Entry, Unclosed, close_of, entry_of
+    from .entries import STARTS, Entry, Unclosed, close_of, entry_of, resumed_by
     from .interrupted import interrupted_restore
     from .listing import Query, list_entries, list_foreign, newest_entries, session_named
     from .moved_folder import attach_command, left_behind, moved_from

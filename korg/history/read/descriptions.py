@@ -46,6 +46,11 @@ def describe(entry: Entry) -> Description:
     return Description(one_line(action, 40), _brief(detail), trouble)
 
 
+def loss_mark(entry: Entry, shown: int = 3) -> str:
+    """Names what the step destroyed that cannot come back, if there is any."""
+    return f"cannot come back: {some(list(entry.lost), shown)}" if entry.lost else ""
+
+
 def short_agent(agent: str) -> str:
     """`agent:benjamin@0.2.0` is `benjamin`."""
     name = agent.split(":", 1)[-1]

@@ -16,7 +16,7 @@ TEXT_CHARACTERS = 40_000
 _PLACED = frozenset(
     {"source_agent", "tool_name", "agent", "tool", "args", "input", "result", "success"}
     | {"duration_ms", "started", "before", "after", "changes"}
-    | {"named_before", "named_after", "named_changes"}
+    | {"named_before", "named_after", "named_changes", "lost"}
 )
 
 

@@ -1,7 +1,7 @@
 """Tells what `korg gc` has dropped and `korg forget` has erased, and refuses to use either."""
 
 import hmac
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import astuple
 from itertools import groupby
@@ -14,7 +14,7 @@ from korg.ledger.blobs import MissingBlob
 from korg.ledger.ledger import Ledger
 from korg.text import some
 from korg.workspace.objects import Reach, Store, erased_ids
-from korg.workspace.trees import File, Snapshot, is_forgotten
+from korg.workspace.trees import Snapshot
 
 
 def require_snapshot(project: Project, seq: int, snapshot: Snapshot) -> None:
@@ -87,18 +87,6 @@ def require_undropped(project: Project, seq: int, snapshot: Snapshot) -> None:
             reach.add_tree(tree, b"/")
         if reach.missing - forgotten(project.ledger)[0]:
             raise
-
-
-def require_unforgotten(project: Project, files: Mapping[str, File | None]) -> None:
-    erased = (
-        path for path, file in files.items() if file and is_forgotten(project.store, file.oid)
-    )
-    if paths := sorted(erased):
-        raise Refusal(
-            f"`korg forget` erased a version of {some(paths)} that this needs, "
-            "so nothing was changed.",
-            "`korg rewind --seq N -- PATH...` still restores other files.",
-        )
 
 
 def forgotten(ledger: Ledger) -> tuple[set[str], set[str]]:

@@ -1,13 +1,16 @@
 """Pairs the event that starts a step with the one that closes it. Logs list these entries."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from korg.errors import KorgError
 from korg.history.events import (
     AgentToolCall,
     AnyEvent,
     Body,
+    FilesChanged,
     Gap,
     NamedChange,
     RestoreStarted,
@@ -15,6 +18,7 @@ from korg.history.events import (
     body_of,
 )
 from korg.history.project import Project, step_is_running
+from korg.history.read.states import snapshot_of
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.trees import Change
@@ -34,6 +38,8 @@ class Entry:
     ledger: Ledger | None = None
     unclosed: Unclosed | None = None
     abandoned: bool = False
+    # Without it, no private file can be named.
+    project: Project | None = None
 
     @property
     def seq(self) -> int:
@@ -75,9 +81,35 @@ class Entry:
 
     @property
     def all_changes(self) -> list[Change | NamedChange]:
-        """Both kinds, with the paths outside the project first."""
-        both: list[Change | NamedChange] = [*self.changed_files, *self.named_changes]
-        return sorted(both, key=lambda change: not change.path.startswith("/"))
+        """Every kind, each path once, with the paths outside the project first."""
+        named = {change.path for change in self.named_changes}
+        listed: list[Change | NamedChange] = [*self.changed_files, *self.named_changes]
+        listed += [change for change in self.private_changes if change.path not in named]
+        return sorted(listed, key=lambda change: not change.path.startswith("/"))
+
+    @cached_property
+    def private_changes(self) -> list[Change]:
+        """The private files that it changed. No event names them, and only local views may."""
+        event, project, after = self.event, self.project, self.body.read_as(AnyEvent).after
+        if not (project and after and (event.started or event.type == FilesChanged.TYPE)):
+            return []
+        # gc may have dropped a snapshot, and the first one has none before it.
+        with suppress(KorgError):
+            branch = event.branch or project.ledger.id
+            earlier = self.start or project.ledger.last(snapshot_of=branch, through=self.seq - 1)
+            if earlier and (before := snapshot_of(earlier)).private != after.private:
+                from korg.workspace.trees import private_changes
+
+                return private_changes(project.store, before, after)
+        return []
+
+    @property
+    def lost(self) -> dict[str, str]:
+        """What it deleted or changed that cannot come back, each with why no snapshot held it."""
+        named = {
+            c.path: c.unstored for c in self.named_changes if c.unstored and c.status != "added"
+        }
+        return named | {loss.path: loss.reason for loss in self.body.read_as(AnyEvent).lost or ()}
 
     @property
     def is_gap(self) -> bool:
@@ -98,7 +130,7 @@ def entry_of(project: Project, event: Event, *, abandoned: bool = False) -> Entr
     ledger = project.ledger
     if event.type not in STARTS:
         start = ledger.event(event.started) if event.started else None
-        return Entry(event, start, ledger, abandoned=abandoned)
+        return Entry(event, start, ledger, abandoned=abandoned, project=project)
     # Asked first: a step that closes between the two questions must not look like a gap.
     running = step_is_running(project, event)
     unclosed: Unclosed = "rewound" if close_of(ledger, event) else "running" if running else "gap"

@@ -119,7 +119,7 @@ def _paired(events: Iterable[Event]) -> Iterator[Entry]:
 def _touches(entry: Entry, wanted: str) -> bool:
     paths: list[str | None] = [change.path for change in entry.all_changes]
     body = entry.body.read_as(AnyEvent)
-    paths += [*(body.git_deleted or ()), *(body.git_replaced or ())]
+    paths += [*entry.lost, *(body.git_deleted or ()), *(body.git_replaced or ())]
     if entry.call:
         paths += [entry.call.tool_args.path, entry.call.tool_args.file_path]
     return any(wanted in (".", path) or path.startswith(f"{wanted}/") for path in paths if path)

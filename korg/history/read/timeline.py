@@ -20,9 +20,10 @@ class Timeline:
     abandoned steps live again. Where a rewind keeps later work, the walk passes that work first.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, through: int = MAX_SAFE_INTEGER) -> None:
+        """With `through`, it is the timeline as it stood at that seq."""
         self._ledger = ledger
-        self._walk = _live_spans(ledger)
+        self._walk = _live_spans(ledger, through)
         # Newest first, as far back as was needed.
         self._spans = [next(self._walk)]
 
@@ -63,10 +64,10 @@ class Timeline:
         return span is not None
 
 
-def _live_spans(ledger: Ledger) -> Iterator[_Span]:
+def _live_spans(ledger: Ledger, through: int) -> Iterator[_Span]:
     """Newest first."""
     # Each stretch still to walk, as the seq before it and its last one.
-    pending = [(0, MAX_SAFE_INTEGER)]
+    pending = [(0, through)]
     while pending:
         after, last = pending.pop()
         if rewind := LedgerRewind.last(ledger, after=after, through=last):

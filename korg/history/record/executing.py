@@ -11,7 +11,7 @@ from pathlib import Path
 from korg.errors import KorgError
 from korg.history.events import EXEC, Actor, ExecArgs, ToolResult, reports_in, runs_tests
 from korg.history.project import Project, current_folder
-from korg.history.read import changes_of, snapshot_of
+from korg.history.read import Entry, changes_of, snapshot_of
 from korg.history.record.calls import Call
 from korg.history.record.passthrough import KEPT_BYTES, Passthrough
 from korg.history.record.recorder import Recorder
@@ -35,7 +35,7 @@ class Executed:
     error: str | None
     # Paths that no snapshot holds and that were not reported before, each with the reason.
     newly_skipped: dict[str, str]
-    # What the command deleted, and no snapshot holds.
+    # What the command deleted or changed, and no snapshot holds.
     unrestorable: list[str]
 
 
@@ -67,6 +67,7 @@ def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
     new = {path: reason for path, reason in now.items() if path not in known}
     new |= dict.fromkeys(_newly_ignored(recorder.project, event), "now ignored")
     lost = vanished_since(recorder.folder, snapshot_of(step.start), snapshot_of(event))
+    lost = sorted({*lost, *Entry(event, ledger=ledger).lost})
     return Executed(event, code, result.error, new, lost)
 
 

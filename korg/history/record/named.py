@@ -56,7 +56,11 @@ def with_named(project: Project, body: AnyClosing, start: Event) -> AnyClosing:
             and _shows(project, body.after, path, copy)
         )
     }
+    lost = [
+        loss for loss in body.lost or () if loss.path not in after or before[loss.path].unstored
+    ]
     return body.replace(
+        lost=lost or None,
         named_before=begun.named_before if own else None,
         named_after=_write(project, own) if own else None,
         named_changes=_changes(before, after),

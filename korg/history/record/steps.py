@@ -4,7 +4,7 @@ import os
 from collections.abc import Container
 from typing import TypeVar
 
-from korg.history.events import Closing, FilesChanged, Gap
+from korg.history.events import Closing, FilesChanged, Gap, Loss
 from korg.history.project import Project, is_unowned, step_is_running
 from korg.history.read import pause_between, snapshot_of, why_no_snapshot
 from korg.history.record.named import with_named
@@ -40,7 +40,14 @@ def with_outcome(project: Project, body: AnyClosing, start: Event, after: Snapsh
         credit_nobody(project, after)
         return body.replace(started=start.seq, no_snapshot=reason)
     body = body.replace(started=start.seq, shared_with=_overlapping(project.ledger, start) or None)
-    return with_changes(project, body, snapshot_of(start), after)
+    before = snapshot_of(start)
+    if before.meta != after.meta and not start.speculative:
+        # Imported here, as few steps get this far and a hook must start fast.
+        from korg.workspace.restore import losses
+
+        lost = losses(project.store, project.root, before, after, start.recorded_ms)
+        body = body.replace(lost=[Loss(*each) for each in lost.items()] or None)
+    return with_changes(project, body, before, after)
 
 
 def why_unknown(ledger: Ledger, start: Event) -> str | None:

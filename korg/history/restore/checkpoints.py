@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted
 from korg.history.project import Project
-from korg.history.read import require_snapshot, state_at
+from korg.history.read import require_undropped, state_at
 from korg.ledger.events import Event
 from korg.text import one_line
 
@@ -75,7 +75,7 @@ def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -
                 f"Pick another name, or run `korg checkpoints delete {name}` first.",
             )
         target = target_after(project.ledger, _present(recorder, name) if seq is None else seq)
-        require_snapshot(project, target.seq, target.snapshot)
+        require_undropped(project, target.seq, target.snapshot)
         event = recorder.record(CheckpointCreated(name, target.seq, target.snapshot))
     created = CheckpointCreated.of(event, project.ledger)
     projections_of(project, created)

@@ -90,10 +90,12 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
     present = Present(recorder, recorder.take())
     planned = with_repositories(project.root, operation.plan(present))
     plan = planned.plan
+    unrestored = {path: f"never stored ({reason})" for path, reason in plan.lost.items()}
+    unrestored |= dict.fromkeys(plan.forgotten, "`korg forget` erased the version needed")
+    planned = replace(planned, unrestored=unrestored | planned.unrestored | plan.named.unrestored)
     effect: tuple[object, ...]
     effect = planned.target, planned.details, sorted(plan.work.files.items()), plan.adjusted
     effect += sorted(plan.named.work.files.items()), plan.repositories
-    planned = replace(planned, unrestored=planned.unrestored | plan.named.unrestored)
     # The salt keeps anyone who sees the digest from testing guesses of private files against it.
     digest = hashlib.sha256(project.store.salt() + ascii(effect).encode()).hexdigest()[:24]
     return present, replace(planned, digest=digest, running=_running(recorder))

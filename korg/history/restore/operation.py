@@ -30,8 +30,8 @@ class Present:
     def folder(self) -> Folder:
         return self.recorder.folder
 
-    def plan(self, target: Snapshot) -> RestorePlan:
-        return plan_restore(self.folder, self.snapshot, target)
+    def plan(self, target: Snapshot, *, partly: bool = False) -> RestorePlan:
+        return plan_restore(self.folder, self.snapshot, target, partly=partly)
 
     def views(self, *snapshots: Snapshot) -> list[View]:
         rules = self.folder.surroundings().rules

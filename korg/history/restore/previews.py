@@ -68,6 +68,8 @@ class Preview:
     # Each path that it should restore and cannot, with the reason, such as "too large". If there
     # is any, every front end says so first and shows no tick, and a command exits with 1.
     unrestored: dict[str, str] = field(default_factory=dict)
+    # Private files that differ from the target and stay, as only the user changed them.
+    stays: list[str] = field(default_factory=list)
     # The steps that are running in the folder, each with its description. Set by the flow.
     running: dict[int, str] = field(default_factory=dict)
     # The interrupted restore that it finishes or takes back, or else the event that led to it.
@@ -80,13 +82,16 @@ class Preview:
         """The paths in groups, each under its noun, for a view of the first `shown` of each."""
         plan, flags = self.plan, self.flags
         rows = [ListedPath(c.status, c.path, flags.get(c.path)) for c in plan.changes]
-        # What nobody expects to lose comes first, so that the bound never hides it for the rest.
-        if len(rows) > shown:
-            rows.sort(key=lambda row: (not row.flag, bool(row.flag and row.flag.tone != "alarm")))
         private = [
             ListedPath("deleted" if plan.deletes(p) else "private", p, flags.get(p, _PRIVATE))
             for p in plan.private
         ]
+        # What nobody expects to lose comes first, so that the bound never hides it for the rest.
+        for group in (rows, private):
+            if len(group) > shown:
+                group.sort(
+                    key=lambda row: (not row.flag, bool(row.flag and row.flag.tone != "alarm"))
+                )
         adjusted = [
             ListedPath("added", p, _ROOT) if p == ROOT else ListedPath("adjusted", p, _ADJUSTED)
             for p in plan.adjusted
@@ -117,11 +122,12 @@ class Preview:
 
     def notes(self, most_refs: int | None = None) -> Iterator[Remark]:
         """What the restore leaves as it is, and whatever else the user should know."""
-        if self.plan.kept:
-            yield Remark(f"Kept, as they are ignored or skipped: {some(self.plan.kept)}", "aside")
-        if self.plan.vanished:
-            gone = some(self.plan.vanished)
-            yield Remark(f"Gone, and never stored (ignored or skipped): {gone}", "warning")
+        if self.stays:
+            yield Remark(f"Left as they are, as no step changed them: {some(self.stays)}", "aside")
+        if kept := [path for path in self.plan.kept if path not in self.unrestored]:
+            yield Remark(f"Kept, as they are ignored or skipped: {some(kept)}", "aside")
+        if gone := [path for path in self.plan.vanished if path not in self.unrestored]:
+            yield Remark(f"Gone, and never stored (ignored or skipped): {some(gone)}", "warning")
         if databases := sorted(self.plan.work.databases):
             yield Remark(
                 f"Restart any program that has {some(databases)} open, or it will go on with the "

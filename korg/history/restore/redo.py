@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from korg.errors import Refusal
 from korg.history.events import Actor, Closing, LedgerRewind, RestoreStarted, RestoreUndone
 from korg.history.project import Project
-from korg.history.read import Timeline, interrupted_restore, require_snapshot, require_undropped
+from korg.history.read import Timeline, interrupted_restore, require_undropped
 from korg.history.restore.flow import Recovery
 from korg.history.restore.named import undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
@@ -82,8 +82,8 @@ def _exact_plan(present: Present, rewind: Undoable) -> RestorePlan | None:
     require_undropped(present.project, rewind.last, rewind.after)
     if not same_files(present.project.store, rewind.after, present.snapshot):
         return None
-    require_snapshot(present.project, rewind.first - 1, rewind.before)
-    plan = present.plan(rewind.before)
+    require_undropped(present.project, rewind.first - 1, rewind.before)
+    plan = present.plan(rewind.before, partly=True)
     # The plan may replace ignored files, and the snapshots do not show an edit of those.
     after, aim = present.views(rewind.after, rewind.aim or rewind.after)
     files = plan.work.files.items()

@@ -7,14 +7,14 @@ from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, Closing, LedgerRewind, PathsRestored
 from korg.history.project import Project
 from korg.history.read import (
+    Author,
     authors_since,
-    require_snapshot,
     require_undropped,
-    require_unforgotten,
     snapshot_of,
     state_at,
     state_before,
 )
+from korg.history.restore.aim import Aim
 from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
 from korg.history.restore.named import add_named, named_since, rewind_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
@@ -57,19 +57,28 @@ class Rewind(TitledOperation):
         return title_of(project, f"Rewind to {self.target.side}", self.target.named)
 
     def plan(self, present: Present) -> Preview:
-        require_snapshot(present.project, self.target.seq, self.target.snapshot)
-        plan = rewind_named(present, present.plan(self.target.snapshot), self.target.seq)
-        return preview_of_rewind(present, self.target, plan)
+        target = self.target
+        require_undropped(present.project, target.seq, target.snapshot)
+        aim = Aim(present, target.seq, target.snapshot)
+        plan = replace(present.plan(aim.snapshot, partly=True), lost=aim.lost)
+        plan = rewind_named(present, plan, target.seq)
+        return replace(preview_of_rewind(present, target, plan, aim.edited), stays=aim.stays)
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         tip, name = present.project.ledger.prepare().seq, self.target.checkpoint
         return LedgerRewind(self.target.seq, tip, by, "operator rewind", checkpoint=name)
 
 
-def preview_of_rewind(present: Present, target: RewindTarget, plan: RestorePlan) -> Preview:
-    """`plan`, with who changed its paths since the target, and the git refs that have moved."""
+def preview_of_rewind(
+    present: Present, target: RewindTarget, plan: RestorePlan, edited: Sequence[str] = ()
+) -> Preview:
+    """`plan`, with who changed its paths since the target, and the git refs that have moved.
+
+    `edited` are the private files that somebody changed outside any step.
+    """
     project, named = present.project, target.named
     authors = authors_since(project, target.seq, present.snapshot, {c.path for c in plan.changes})
+    authors |= {path: [Author(None, None, None)] for path in edited if path in plan.work.files}
     elsewhere = (
         f"Event {named.seq} lies on another branch, a worktree.\n"
         "This restores your own folder as it was at that moment."
@@ -149,13 +158,25 @@ class PathRestore(TitledOperation):
         require_undropped(project, target.seq, target.snapshot)
         now, then = present.views(present.snapshot, target.snapshot)
         since = named_since(present, target.seq)
-        for path in named - {up for each in since for up in (*parents(each), each)}:
-            _require_held(path, now, then, target.seq)
 
         def chosen(path: str) -> bool:
             top = "/" if path.startswith("/") else "."
             return not named.isdisjoint([top, *parents(path), path.removesuffix("/")])
 
+        # The private files in a folder of the project's code are not named by naming that folder.
+        data = {p for p in named - {"."} if not (now.tree.listing(p) or then.tree.listing(p))}
+
+        def is_named(path: str) -> bool:
+            return not data.isdisjoint([*parents(path), path.removesuffix("/")])
+
+        aim = Aim(present, target.seq, target.snapshot, is_named)
+        [then] = present.views(aim.snapshot)
+        lost = {path: reason for path, reason in aim.lost.items() if chosen(path)}
+        for path in self.paths:
+            if inside := next((up for up in parents(path) if f"{up}/" in aim.lost), None):
+                lost[path] = aim.lost[f"{inside}/"]
+            if not any(f"{each}/".startswith(f"{path}/") for each in (*lost, *since)):
+                _require_held(path, now, then, target.seq)
         revision = Revision(project.store, now)
         differences = filter(chosen, with_parents(differing(project.store, now, then)))
         kept = [path for path in differences if not _put_back(revision, then, path)]
@@ -164,17 +185,18 @@ class PathRestore(TitledOperation):
         if clashes := revision.clashes():
             problem = "a file and a folder need the same name"
             raise refusal(clashes[0], problem, "Name the path that is in the way too, or move it.")
-        require_unforgotten(project, revision.files)
         gone = [p for p in then.left_out - now.left_out if not (present.folder.root / p).exists()]
-        plan = present.plan(revision.snapshot())
-        plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)))
+        plan = present.plan(revision.snapshot(), partly=True)
+        plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)), lost=lost)
         plan = add_named(present, plan, {p: since[p] for p in since if chosen(p)}, "replace")
-        if not (plan.paths or plan.repositories or plan.named.unrestored):
+        left = plan.lost or plan.forgotten or plan.named.unrestored
+        if not (plan.paths or plan.repositories or left):
             raise Refusal(
                 f"Nothing that korg stores in {some(self.paths)} differs from event {target.seq}.",
                 "`korg log --path PATH` lists the steps that changed a path.",
             )
-        return replace(preview_of_rewind(present, target, plan), moved_refs=[])
+        shown = preview_of_rewind(present, target, plan, aim.edited)
+        return replace(shown, moved_refs=[], stays=list(filter(chosen, aim.stays)))
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         return PathsRestored(self.target.seq, sorted(set(self.paths)), by)

@@ -24,8 +24,8 @@ from korg.history.read import (
     Timeline,
     changes_of,
     close_of,
+    entry_of,
     require_undropped,
-    require_unforgotten,
     snapshot_of,
     state_before,
     why_no_snapshot,
@@ -38,7 +38,7 @@ from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.text import count, one_line, some
 from korg.workspace.restore import Clash, RestorePlan, Reversal
-from korg.workspace.trees import Snapshot, differing
+from korg.workspace.trees import Snapshot, read_meta
 
 _IN_THE_WAY = "a file and a folder need the same name"
 
@@ -196,12 +196,13 @@ class Undo(TitledOperation):
         return title_of(project, "Take back" if self._redo else "Undo", steps[0])
 
     def plan(self, present: Present) -> Preview:
-        steps = self._steps(present.project.ledger)
+        steps, unknown = self._known_steps(present.project.ledger)
         seqs = [step.seq for step in steps]
         plan, merged = plan_reversal(present, undoables(present, steps), set(seqs), "undo")
-        plan = undo_named(present, plan, steps, "undo")
+        plan = _with_marked_losses(present, undo_named(present, plan, steps, "undo"), steps)
+        left = plan.lost or plan.forgotten or plan.named.unrestored or plan.vanished or unknown
         # An undo that only brought back a `.git` is taken back without deleting that.
-        if not (plan.paths or plan.repositories or self._redo):
+        if not (plan.paths or plan.repositories or self._redo or left):
             raise _nothing_to_undo(steps, plan)
         others, shared = _shared(present.project.ledger, steps, plan)
         overlap = (
@@ -215,12 +216,19 @@ class Undo(TitledOperation):
             flags=merged_flags(merged) | dict.fromkeys(shared, Remark(SHARED, "alarm")),
             remarks=[Remark(overlap, "warning")] if others else [],
             details=details | {"shared_with": others},
+            unrestored={f"what step {seq} changed": "it has no snapshot" for seq in unknown},
         )
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         # Read again, as the flow has closed any step whose process died.
-        seqs = [step.seq for step in self._steps(present.project.ledger)]
+        seqs = [step.seq for step in self._known_steps(present.project.ledger)[0]]
         return StepUndone(seqs, by, self._session, self._redo or None)
+
+    def _known_steps(self, ledger: Ledger) -> tuple[list[Event], list[int]]:
+        """The steps to take back, and the seqs of those whose changes no snapshot shows."""
+        steps = self._steps(ledger)
+        known = [step for step in steps if not why_no_snapshot(step)] or steps
+        return known, sorted({step.seq for step in steps} - {step.seq for step in known})
 
     def _steps(self, ledger: Ledger) -> list[Event]:
         steps = {step.seq: step for step in (step_at(ledger, seq) for seq in self._seqs)}
@@ -254,22 +262,29 @@ def plan_reversal(
     for step in reversed(changed):
         require_undropped(project, step.first - (step.first == step.last), step.before)
         require_undropped(project, step.last, step.after)
-        _require_versions(present, step)
         require_none(reversal.take_back(step.before, step.after, step.aim), step)
     if changed:
         require_none([Clash(path, _IN_THE_WAY) for path in reversal.revision.clashes()], changed[0])
-    plan = present.plan(reversal.revision.snapshot())
+    plan = present.plan(reversal.revision.snapshot(), partly=True)
     kept = (reversal.kept - plan.work.files.keys()).union(plan.kept)
-    plan = replace(plan, kept=sorted(kept), vanished=sorted(reversal.vanished))
+    plan = replace(
+        plan,
+        kept=sorted(kept),
+        vanished=sorted(reversal.vanished),
+        forgotten=sorted(reversal.forgotten.union(plan.forgotten)),
+        lost=reversal.lost,
+    )
     return plan, sorted(reversal.merged)
 
 
-def _require_versions(present: Present, step: Undoable) -> None:
-    """Refuses unless the store has both versions of each file that the step changed."""
-    project, (before, after) = present.project, present.views(step.before, step.after)
-    paths = [p for p in differing(project.store, before, after) if before.file(p) != after.file(p)]
-    for view in (before, after):
-        require_unforgotten(project, {path: view.file(path) for path in paths})
+def _with_marked_losses(present: Present, plan: RestorePlan, steps: list[Event]) -> RestorePlan:
+    """`plan` with only the losses marked on the steps. Open steps and older ones have no marks."""
+    project, marked = present.project, set[str]()
+    for step in steps if plan.lost else ():
+        if not (step.started and read_meta(project.store, snapshot_of(step)).protects_ignored):
+            return plan
+        marked.update(entry_of(project, step).lost)
+    return replace(plan, lost={path: why for path, why in plan.lost.items() if path in marked})
 
 
 def _shared(ledger: Ledger, steps: list[Event], plan: RestorePlan) -> tuple[list[int], list[str]]:
@@ -287,9 +302,7 @@ def _shared(ledger: Ledger, steps: list[Event], plan: RestorePlan) -> tuple[list
 
 def _nothing_to_undo(steps: list[Event], plan: RestorePlan) -> Refusal:
     what = f"step {steps[0].seq}" if len(steps) == 1 else "these steps"
-    if lost := plan.named.unrestored:
-        hint = " ".join(f"{one_line(path)}: {one_line(why)}." for path, why in lost.items())
-    elif unstored := plan.vanished + plan.kept:
+    if unstored := plan.kept:
         hint = f"Ignored or skipped, so korg cannot put them back: {some(unstored)}"
     else:
         hint = "`korg log --path .` lists the steps that changed files."

@@ -1,7 +1,7 @@
 """Sync restore: gives the user's folder the files of a pulled history, as one step."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from korg.errors import Refusal
 from korg.history.events import SYNC_RESTORE, Actor, AgentToolCall, Closing, SyncRestoreArgs
@@ -38,7 +38,7 @@ class SyncRestore(TitledOperation):
         # A file that was withheld was not deleted, so the user's own version stays.
         kept = {
             path: entry
-            for path in (*source.withheld, *private)
+            for path in (*source.withheld, *source.forgotten, *private)
             if (entry := ours.file(path)) and not any(map(theirs.file, parents(path)))
         }
         plan = present.plan(with_tree(store, now, store.edited(source.tree, kept)))
@@ -50,6 +50,7 @@ class SyncRestore(TitledOperation):
             )
         if not plan.paths:
             raise Refusal(f"The folder already has the files of event {source.event.seq}.")
+        plan = replace(plan, forgotten=list(source.forgotten))
         return Preview(plan, source.event.seq, details={"withheld": source.withheld})
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:

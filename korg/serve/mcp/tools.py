@@ -148,10 +148,13 @@ class Tools:
 
         This also takes back other agents' and the user's later edits, so look with dry_run first.
         The present is saved: to undo a rewind, rewind to before the seq that it returned.
+        It is whole only if unrestored is empty.
         """
         project = Project(self._source.need(), Actor.MCP)
         done = project.rewind(given.seq, before=given.before, dry_run=given.dry_run)
-        return asdict(done) | _listed("paths", done.paths) | _listed("notes", done.notes)
+        unrestored = dict(list(done.unrestored.items())[:LISTED])
+        result = asdict(done) | {"unrestored": unrestored, "unrestored_total": len(done.unrestored)}
+        return result | _listed("paths", done.paths) | _listed("notes", done.notes)
 
 
 def _listed(name: str, items: Sequence[object]) -> Json:

@@ -27,6 +27,7 @@ def rewind_dialog(title: str, preview: RewindPreview, verb: str, turn: str = "")
 
 
 def _preview_lines(preview: RewindPreview, width: int) -> Iterator[Content]:
+    yield from (Content.styled(warning, f"bold {WARN}") for warning in preview.warnings)
     yield Content.styled(preview.title, "bold")
     yield BLANK
     for path in preview.paths:

@@ -78,6 +78,10 @@ class RestorePlan:
     # Paths that the target left out, and that are gone now.
     vanished: list[str]
     work: Work = field(repr=False)
+    # Paths that stay as they are, because `korg forget` erased the version that they need.
+    forgotten: list[str] = field(default_factory=list)
+    # Paths to restore that no snapshot holds, each with the reason why none does.
+    lost: dict[str, str] = field(default_factory=dict)
     named: NamedPlan = field(default_factory=NamedPlan)
     repositories: list[LostRepository] = field(default_factory=list)
 

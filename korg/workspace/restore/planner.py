@@ -20,7 +20,15 @@ from korg.workspace.restore.plan import (
 from korg.workspace.restore.repositories import plan_repositories
 from korg.workspace.scan import LEFTOVER, Folder
 from korg.workspace.sqlite import MAGIC, SIDECARS, database_of
-from korg.workspace.trees import File, Snapshot, View, change_of, differing, write_snapshot
+from korg.workspace.trees import (
+    File,
+    Snapshot,
+    View,
+    change_of,
+    differing,
+    is_forgotten,
+    write_snapshot,
+)
 
 _MOVE_IT = "Move it out of the way, and try again."
 
@@ -28,11 +36,13 @@ _MOVE_IT = "Move it out of the way, and try again."
 class Planner:
     """Compares two snapshots and the disk, path by path."""
 
-    def __init__(self, folder: Folder, present: View, target: View) -> None:
+    def __init__(self, folder: Folder, present: View, target: View, partly: bool) -> None:
         self.present, self.target = present, target
         self.disk = DiskView(folder.root)
         self.work = Work(new_root=folder.is_gone())
         self.kept: set[str] = set()
+        self.forgotten: list[str] = []
+        self._partly = partly
         self._store = folder.store
         self._barred = folder.barred()
 
@@ -62,6 +72,8 @@ class Planner:
             return
         if not wanted and self.target.spares(path, self.present):
             self.kept.add(path)
+        elif wanted and self._partly and is_forgotten(self._store, wanted.oid):
+            self.forgotten.append(path)
         elif (found := self._save(path, batch)) != wanted:
             self.work.files[path] = found, wanted
 
@@ -211,14 +223,19 @@ class Planner:
                 raise refusal(path, "you may not change this folder", "Check its permissions.")
 
 
-def plan_restore(folder: Folder, present: Snapshot, target: Snapshot) -> RestorePlan:
-    """Plans the restore without changing the folder. Refuses if it cannot be done whole."""
+def plan_restore(
+    folder: Folder, present: Snapshot, target: Snapshot, *, partly: bool = False
+) -> RestorePlan:
+    """Plans the restore without changing the folder. Refuses if it cannot be done whole.
+
+    With `partly`, a path whose version was forgotten stays as it is, and the rest is restored.
+    """
     store, rules = folder.store, folder.surroundings().rules
     try:
         views = View(store, present, rules), View(store, target, rules)
         with store.batch() as batch:
             try:
-                planner = Planner(folder, *views)
+                planner = Planner(folder, *views, partly)
                 planner.run(batch)
             except OSError as error:
                 if not str(error.filename).startswith(f"{folder.root}/"):
@@ -291,6 +308,7 @@ def _described(planner: Planner, way_back: Snapshot) -> RestorePlan:
         sorted(planner.kept | newly_left_out),
         [path for path in gone if not _holds(target, path)],
         work,
+        planner.forgotten,
     )
 
 

@@ -45,7 +45,7 @@ def plan_recovery(
     for path in filter(recovery.disk.is_folder, revision.clashes()):
         revision.files.pop(path, None)
         recovery.edited.append(path)
-    return plan_restore(folder, present, revision.snapshot()), sorted(recovery.edited)
+    return plan_restore(folder, present, revision.snapshot(), partly=True), sorted(recovery.edited)
 
 
 def is_restored(folder: Folder, before: Snapshot, target: Snapshot, after: Snapshot) -> bool:
@@ -54,7 +54,7 @@ def is_restored(folder: Folder, before: Snapshot, target: Snapshot, after: Snaps
     That includes files which `before` left out, and which the target's ignore rules let in.
     """
     try:
-        rest = plan_restore(folder, after, target)
+        rest = plan_restore(folder, after, target, partly=True)
     except Refusal:
         return False
     left_out = read_meta(folder.store, before).left_out()

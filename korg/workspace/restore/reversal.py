@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from korg.workspace.disk import read_entry
+from korg.workspace.disk import read_entry, size_and_time
 from korg.workspace.objects import LINK, Store, TreeEntry
 from korg.workspace.paths import covers
-from korg.workspace.restore.disk_view import DiskView, file_of, vanished
+from korg.workspace.restore.disk_view import DiskView, file_of, losses, vanished
 from korg.workspace.restore.plan import refusal
 from korg.workspace.scan import Folder
 from korg.workspace.trees import (
@@ -15,6 +15,7 @@ from korg.workspace.trees import (
     View,
     differing,
     find_moves,
+    is_forgotten,
     merge_file,
     with_parents,
 )
@@ -43,6 +44,10 @@ class Reversal:
         self.kept: set[str] = set()
         # Paths that a change deleted, and that no snapshot held.
         self.vanished: set[str] = set()
+        # Those that no tool rebuilds, and those that it changed, each with why none held it.
+        self.lost: dict[str, str] = {}
+        # Paths left alone, because a version that their merge needs was forgotten.
+        self.forgotten: set[str] = set()
 
     def take_back(self, before: Snapshot, after: Snapshot, aim: Snapshot | None) -> list[Clash]:
         """Takes one change back. For a restore, `aim` also holds the ignored files it wrote."""
@@ -57,7 +62,9 @@ class Reversal:
                 left = written.file(path)
             if found == left:
                 continue
-            if (not found and _unseen(old, path)) or (not left and _unseen(new, path)):
+            if found and not left and path in new.meta.skipped:
+                self._take_back_skipped(old, new, path, found)
+            elif (not found and _unseen(old, path)) or (not left and _unseen(new, path)):
                 self.kept.add(path)
             else:
                 sides[path] = found, left
@@ -67,7 +74,24 @@ class Reversal:
         if old.left_out - new.left_out:
             gone = vanished(self._folder.root, old.meta, new.meta)
             self.vanished.update(p for p in gone if not (covers(new.left_out, p) or new.file(p)))
+        if before.meta != after.meta:
+            # What this change made, a later one may lose.
+            for path in new.left_out - old.left_out:
+                if not old.file(path):
+                    self.lost.pop(path, None)
+            self.lost |= losses(self._store, self._folder.root, before, after)
         return clashes
+
+    def _take_back_skipped(self, old: View, new: View, path: str, found: File) -> None:
+        """The change left a file that was not stored. It is replaced unless it changed since."""
+        stamp = new.meta.stamps.get(path)
+        if not self._disk.status(path) or (
+            stamp and stamp == size_and_time(self._disk.root / path)
+        ):
+            self.revision.put(path, found, old, private=bool(old.private.file(path)))
+            self.lost.pop(path, None)
+        elif self.revision.file(path) != found:
+            self.lost[path] = new.meta.skipped[path]
 
     def _view(self, snapshot: Snapshot) -> View:
         return View(self._store, snapshot, self._rules)
@@ -112,6 +136,9 @@ class Reversal:
         now = self._now(path)
         if now in (left, found):
             result = found
+        elif any(is_forgotten(self._store, file.oid) for file in (found, left, now) if file):
+            self.forgotten.add(path)
+            return None
         elif not (found and left and now):
             reason = "deleted" if not now else "changed" if left else "made again"
             return Clash(path, f"it was {reason} since")

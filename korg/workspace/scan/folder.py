@@ -53,7 +53,7 @@ class _LastScan(Struct):
     scan: Scan
     # It holds only while these stay the same.
     conditions: object
-    meta_builder: MetaBuilder = field(default_factory=MetaBuilder)
+    meta_builder: MetaBuilder
     # The private files' tree and the meta part of `snapshot`.
     private: str | None = None
     meta: Meta | None = None
@@ -154,7 +154,7 @@ class Folder:
                 self._excludes.forget()
                 outside, known = self.surroundings(), self._known()
                 scan = Scan(self.root, self.settings, barred, known, self._once, self._on_entering)
-                state = _LastScan(scan, conditions)
+                state = _LastScan(scan, conditions, MetaBuilder(scan.root))
                 if not gone:
                     scan.walk(outside, budget)
             scan, limit = state.scan, self.settings.max_file_mb << 20

@@ -13,7 +13,15 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from korg.settings import SnapshotSettings
-from korg.workspace.disk import GONE, NotStorable, Stamp, open_below, read_entry, stamp
+from korg.workspace.disk import (
+    GONE,
+    NotStorable,
+    Stamp,
+    open_below,
+    read_entry,
+    size_and_time,
+    stamp,
+)
 from korg.workspace.objects import (
     BYTES_PER_FILE,
     EMPTY_TREE,
@@ -200,13 +208,15 @@ def _store_tree(
 class MetaBuilder:
     """Builds the meta part folder by folder, so that a change costs only its folder's work."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: bytes) -> None:
+        self._root = root
         # How many files and folders of the snapshot have each `st_mode`, and each folder's share.
         self._total: dict[int, int] = defaultdict(int)
         self._shares: dict[bytes, tuple[Mapping[int, int], int | None]] = {}
         self._usual: dict[str, int] = {}
         self._ignored: dict[bytes, list[str]] = {}
         self._skipped: dict[bytes, dict[str, str]] = {}
+        self._stamps: dict[bytes, dict[str, str]] = {}
         self._exceptions: dict[bytes, dict[str, int]] = {}
         self._empty: set[bytes] = set()
 
@@ -241,6 +251,7 @@ class MetaBuilder:
             settings.include,
             protects_ignored=bool(settings.max_ignored_mb),
             once_ignored=once_ignored,
+            stamps=_merged(self._stamps.values()),
         )
 
     def _add(self, visit: Visit) -> None:
@@ -252,12 +263,14 @@ class MetaBuilder:
             self._ignored[path] = list(map(os.fsdecode, visit.ignored))
         if visit.skipped:
             self._skipped[path] = _decoded(visit.skipped)
+            stamps = ((each, size_and_time(self._root + each)) for each in visit.skipped)
+            self._stamps[path] = {os.fsdecode(each): stamp for each, stamp in stamps if stamp}
         if path and visit.empty:
             self._empty.add(path)
 
     def _remove(self, path: bytes) -> None:
         self._count(*self._shares.pop(path), -1)
-        for table in (self._ignored, self._skipped, self._exceptions):
+        for table in (self._ignored, self._skipped, self._stamps, self._exceptions):
             table.pop(path, None)
         self._empty.discard(path)
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         Meta,
         Permissions,
         Refs,
+        private_changes,
         private_files,
         private_paths,
         read_meta,

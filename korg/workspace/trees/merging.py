@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from korg.workspace.objects import EXECUTABLE, FILE, LINK, Store, Tree, TreeEntry
 from korg.workspace.paths import parents, split
-from korg.workspace.trees.diff import changes
+from korg.workspace.trees.diff import changes, is_forgotten
 from korg.workspace.trees.meta import private_files, read_meta, write_snapshot
 from korg.workspace.trees.snapshot import Snapshot
 from korg.workspace.trees.view import File
@@ -121,7 +121,8 @@ def find_moves(
 
     @cache
     def lines(oid: str) -> Counter[bytes]:
-        return Counter(filter(bytes.strip, store.read_blob(oid).splitlines()))
+        data = b"" if is_forgotten(store, oid) else store.read_blob(oid)
+        return Counter(filter(bytes.strip, data.splitlines()))
 
     def likeness(old: File | TreeEntry, file: File | TreeEntry) -> float:
         if (old.mode == LINK) != (file.mode == LINK):

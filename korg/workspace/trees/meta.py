@@ -19,7 +19,8 @@ from korg.workspace.objects import (
 )
 from korg.workspace.paths import covers
 from korg.workspace.rebuildable import is_rebuildable
-from korg.workspace.trees.snapshot import Snapshot
+from korg.workspace.trees.diff import changes
+from korg.workspace.trees.snapshot import Change, Snapshot
 
 DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
 # In place of a copy's name, for a repository of which korg made none.
@@ -61,6 +62,8 @@ class Meta(Struct, frozen=True):
     protects_ignored: bool = False
     # The outermost paths that stay private though their ignore rule may go.
     once_ignored: frozenset[str] = frozenset()
+    # The size and the time of change of each skipped file, which show that a step changed it.
+    stamps: Mapping[str, str] = field(default_factory=dict)
     # The path of each `.git`, with the name of korg's copy of it.
     repositories: Mapping[str, str] = field(default_factory=dict)
 
@@ -116,6 +119,7 @@ def write_meta(batch: ObjectBatch, meta: Meta) -> str:
         ),
         "repositories": _pairs(meta.repositories),
         "skipped": _pairs(meta.skipped),
+        "stamps": _pairs(meta.stamps),
         "usual-permissions": _pairs({mode: f"{n:o}" for mode, n in permissions.usual.items()}),
     }
     blobs = {name: os.fsencode("\0".join([*records, ""])) for name, records in parts.items()}
@@ -152,6 +156,7 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
             "ignored" in records("protects"),
             frozenset(records("once-ignored")),
             repositories=pairs("repositories"),
+            stamps=pairs("stamps"),
         )
     except ValueError as error:
         raise BadObject(snapshot.meta, "is not the meta part of a snapshot") from error
@@ -187,6 +192,14 @@ def private_files(store: Store, snapshot: Snapshot) -> str:
         return EMPTY_TREE
     entry = store.read_tree(snapshot.private).get("files")
     return entry.oid if entry else EMPTY_TREE
+
+
+def private_changes(store: Store, before: Snapshot, after: Snapshot) -> list[Change]:
+    """The private files that differ, but for those that one side only left out."""
+    found = changes(store, private_files(store, before), private_files(store, after))
+    old, new = (read_meta(store, snapshot) for snapshot in (before, after))
+    unseen = {"added": old.left_out(), "deleted": new.left_out(), "modified": frozenset()}
+    return [c for c in found if c.path in old.absent or not covers(unseen[c.status], c.path)]
 
 
 def private_paths(store: Store, snapshot: Snapshot) -> list[str]:

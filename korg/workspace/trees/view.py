@@ -6,7 +6,7 @@ from typing import NamedTuple
 from korg.workspace.ignore import IgnoreRules, Include
 from korg.workspace.objects import FOLDER, LINK, BadObject, Store, Tree, is_withheld
 from korg.workspace.paths import covers, join, parents, split
-from korg.workspace.trees.diff import changes
+from korg.workspace.trees.diff import changes, is_forgotten
 from korg.workspace.trees.meta import private_files, read_meta, write_snapshot
 from korg.workspace.trees.snapshot import Snapshot
 
@@ -55,7 +55,7 @@ class View:
             return False
         if covers(self.left_out, path) or (is_folder and path in self._above_left_out):
             return True
-        return self._ignores(path, is_folder)
+        return self.ignores(path, is_folder)
 
     def hides_private(self, path: str) -> bool:
         """Like `hides`, but a protected file would have been seen though it is ignored."""
@@ -79,13 +79,13 @@ class View:
 
     def _entered(self, path: str) -> bool:
         return all(
-            not self._ignores(up, is_folder=True)
+            not self.ignores(up, is_folder=True)
             or self._include.enters(os.fsencode(up))
             or self.tree.listing(up)
             for up in parents(path)
         )
 
-    def _ignores(self, path: str, is_folder: bool) -> bool:
+    def ignores(self, path: str, is_folder: bool) -> bool:
         steps = [*((up, True) for up in parents(path)), (path, is_folder)]
         return any(
             self._rules_in(split(step)[0]).ignores(os.fsencode(step), folder)
@@ -96,7 +96,8 @@ class View:
         if folder not in self._rules:
             above = self._rules_in(split(folder)[0]) if folder else self._outer_rules
             file = self.file(join(folder, ".gitignore"))
-            text = self._store.read_blob(file.oid) if file and file.mode != LINK else b""
+            readable = file and file.mode != LINK and not is_forgotten(self._store, file.oid)
+            text = self._store.read_blob(file.oid) if file and readable else b""
             self._rules[folder] = above.plus(os.fsencode(join(folder, "")), text)
         return self._rules[folder]
 

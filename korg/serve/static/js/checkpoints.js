@@ -25,6 +25,7 @@ function showMarks(checkpoints) {
   draw(byId("marks"), [checkpoints, tip], () => checkpoints.map(mark));
 }
 
+/** A `seq` of null stands for the files as they are now. */
 export async function openCheckpoints(seq) {
   let checkpoints;
   try {
@@ -32,7 +33,7 @@ export async function openCheckpoints(seq) {
   } catch (error) {
     return complain(error);
   }
-  const name = field(`Name a new checkpoint at #${seq}`, "tests-pass");
+  const name = field(`Name a new checkpoint ${seq === null ? "of the present files" : `at #${seq}`}`, "tests-pass");
 
   async function act() {
     const made = await post("checkpoints", { name: name.value(), seq });

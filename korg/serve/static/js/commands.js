@@ -55,7 +55,7 @@ export const COMMANDS = {
   redo: { title: "Redo: take the last rewind or undo back", keys: ["R"], hint: "redo", run: redo },
   undo: { title: "Undo only this step", keys: ["u"], hint: "undo", run: () => undo(shownSeq(), false), when: shownSeq },
   undoSession: { title: "Undo this event's session", keys: ["U"], run: () => undo(shownSeq(), true), when: shownSeq },
-  checkpoints: { title: "Checkpoints: create or restore one", keys: ["C"], hint: "checkpoints", run: () => openCheckpoints(shownSeq()), when: shownSeq },
+  checkpoints: { title: "Checkpoints: create or restore one", keys: ["C"], hint: "checkpoints", run: () => openCheckpoints(state.selected), when: shownSeq },
   fork: { title: "Fork at this event into a new folder", keys: ["F"], hint: "fork", run: () => fork(shownSeq()), when: shownSeq },
   blame: { title: "Blame: which event wrote each line of a file", keys: ["B"], hint: "blame", run: toggleBlame, when: shownSeq },
   chain: { title: "Show the chain's verification", keys: ["v"], run: explainChain },

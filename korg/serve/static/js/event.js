@@ -43,12 +43,13 @@ function sheet(detail) {
 
 const section = (title, body) => html("section.stack", html("h3", title), body);
 
-function flags({ trouble, failed, abandoned, speculative }) {
+function flags({ trouble, failed, lost, abandoned, speculative }) {
   const shown = [
     failed ? badge("failed") : trouble && badge("running", trouble),
     abandoned && badge("warning", "abandoned by a rewind"),
     speculative && badge("idle", "in a worktree"),
     failed && html("span.problem", trouble),
+    lost && html("span.problem", `! ${lost}`),
   ].filter(Boolean);
   return shown.length > 0 && html("div.line", shown);
 }
@@ -61,6 +62,7 @@ function facts({ row, hash, duration_ms, redacted }) {
     ["When", moment(row.time) + took],
     ["Cause", row.parent && link("cause", `#${row.parent}`, () => select(row.parent))],
     ["Session", row.session && link("session", row.session, () => pickSession(row.session))],
+    ["Private files", row.private],
     ["Redacted", redacted.join(", ")],
     ["Hash", html("p.cut", { title: hash }, html("code.faint", hash))],
   ].filter(([, value]) => value);

@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { ask, field } from "./ask.js";
 import { html } from "./dom.js";
-import { tell } from "./notices.js";
+import { complain, tell } from "./notices.js";
 import { beat } from "./state.js";
 
 export function fork(seq) {
@@ -11,7 +11,9 @@ export function fork(seq) {
 
   async function act() {
     const made = await post("fork", { seq, folder: folder.value() });
-    tell(`Forked at #${seq} into ${made.folder}`);
+    const outcome = `Forked at #${seq} into ${made.folder}`;
+    if (made.warning) complain({ message: made.warning, hint: outcome });
+    else tell(outcome);
     beat();
   }
 

@@ -113,6 +113,7 @@ function element(row) {
     html("span.what.cut.grow.faint", html("span.action", row.action), html("span", row.detail)),
     row.checkpoints.map((name) => html("span.badge.checkpoint.cut", { title: `Checkpoint ${name}` }, name)),
     row.trouble && html(`span.trouble.cut.toned.small.${trouble}`, row.trouble),
+    row.lost && html("span.trouble.cut.toned.small.bad", { title: row.lost }, `! ${row.lost}`),
     row.changed > 0 && html("span.changed.small", `± ${count(row.changed, "file")}`),
     html("time", clock(row.time)),
   );

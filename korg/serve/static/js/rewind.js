@@ -24,7 +24,9 @@ async function preview(route, request, verb) {
   async function act() {
     // With the fingerprint, the server refuses if the folder has changed since this preview.
     const done = await post(route, { ...request, dry_run: false, fingerprint: plan.fingerprint });
-    tell(`${verb} done: ${count(done.restored, "path")} restored, recorded as #${done.seq}.`);
+    const outcome = `${count(done.restored, "path")} restored, recorded as #${done.seq}.`;
+    if (done.warnings.length) complain({ message: done.warnings.join(" "), hint: outcome });
+    else tell(`${verb} done: ${outcome}`);
     goToLatest();
     beat();
   }
@@ -33,8 +35,9 @@ async function preview(route, request, verb) {
   else ask({ title: plan.title, body: consequences(plan), verb, act });
 }
 
-function consequences({ paths, more, notes }) {
+function consequences({ warnings, paths, more, notes }) {
   return [
+    warnings.map((warning) => html("p.problem", warning)),
     paths.length ? html("ul.listing.block", paths.map(change)) : html("p", "No file changes."),
     more > 0 && html("p", `And ${count(more, "more path")}.`),
     notes.map((note) => html("p.toned.warn", note)),

@@ -1,0 +1,290 @@
+"""Works out what a rewind does about private files, and which losses it cannot make good.
+
+A private file changes only through the steps that the rewind takes back or makes live again. So it
+ends up as the first step taken back found it, and the rest of the user's data stays as it is now.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from korg.history.events import FilesChanged, LedgerRewind, RestoreStarted, StepStarted
+from korg.history.read import STARTS, Entry, Timeline, changes_of, pause_at, resumed_by, snapshot_of
+from korg.history.record import open_steps_of
+from korg.history.restore.operation import Present
+from korg.ledger.events import Event
+from korg.workspace.objects import BadObject
+from korg.workspace.paths import covers, parents
+from korg.workspace.restore import losses
+from korg.workspace.trees import File, Revision, Snapshot, View, differing, with_parents
+
+# What is at a path: a file, or a folder's permissions. Folders' paths end in "/".
+_State = File | int | None
+
+
+class _Stretch(NamedTuple):
+    """What happened between two snapshots that follow each other in the ledger."""
+
+    previous: Event
+    # None for what is not recorded yet.
+    event: Event | None
+    after: Snapshot
+
+
+@dataclass
+class _Trail:
+    """What a series of steps did to one private path."""
+
+    # The snapshot that the first of them found.
+    source: View
+    found: _State
+    left: _State
+    # Somebody else changed it between two of them.
+    edited: bool = False
+
+
+class Aim:
+    """The snapshot that a rewind to `target`, the state at `seq`, restores."""
+
+    def __init__(
+        self,
+        present: Present,
+        seq: int,
+        target: Snapshot,
+        is_named: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        """A private path that `is_named` goes back to the target, whoever changed it."""
+        self._present, self._seq, self._is_named = present, seq, is_named
+        self._store, self._ledger = present.project.store, present.project.ledger
+        self._now, self._then = present.views(present.snapshot, target)
+        self._live_now, self._live_then = Timeline(self._ledger), Timeline(self._ledger, seq)
+        self._view = lru_cache(4)(self._readable)
+        self._taken_back: dict[str, _Trail] = {}
+        # These go to the target's version: what steps made live again did, and what is in doubt.
+        self._to_target: dict[str, _Trail] = {}
+        # What the steps taken back made that no snapshot holds. To lose that is no loss.
+        self._made: set[str] = set()
+        # Private files that differ from the target and stay, as only the user changed them.
+        self.stays: list[str] = []
+        # Private files that are restored although the user changed them too.
+        self.edited: list[str] = []
+        # The paths that no snapshot holds and that are deleted or changed, each with why none does.
+        self.lost = {
+            path: reason
+            for path, reason in self._losses(target, present.snapshot).items()
+            if (is_named(path) and not self._now.private.file(path))
+            or not self._then.ignores(path.rstrip("/"), path.endswith("/"))
+        }
+        self._follow()
+        self.snapshot = self._revised()
+
+    def _stretches(self) -> Iterator[_Stretch]:
+        """From the last moment that the live timeline shares with the target's, oldest first."""
+        ledger, since = self._ledger, self._seq
+        for rewind in LedgerRewind.find(ledger, newest_first=True):
+            if rewind.event.seq <= since:
+                break
+            since = min(since, rewind.target_seq_id)
+        previous = ledger.last(snapshot_of=ledger.id, through=since)
+        for event in ledger.find(snapshot_of=ledger.id, after=since):
+            # The target of `--before` is the snapshot in the step's start.
+            is_target = event.seq == self._seq + 1 and snapshot_of(event) == self._then.snapshot
+            if previous and not is_target:
+                yield _Stretch(previous, event, snapshot_of(event))
+            previous = event
+        if previous:
+            yield _Stretch(previous, None, self._now.snapshot)
+
+    def _follow(self) -> None:
+        # The last snapshot before those that gc dropped, and whether a step changed any of them.
+        known: View | None = None
+        in_doubt = False
+        for stretch in self._stretches():
+            before, event = snapshot_of(stretch.previous), stretch.event
+            by_step = self._is_a_steps(stretch)
+            trails = self._trails_of(event) if by_step else None
+            if by_step and not (event and event.type in STARTS):
+                self._note_losses(stretch, taken_back=trails is self._taken_back)
+            if not (known or self._may_concern(before, stretch)):
+                continue
+            old, new = self._view(before), self._view(stretch.after)
+            if known or not (old and new):
+                known = known or old or self._then
+                in_doubt |= trails is not None and before.private != stretch.after.private
+                if new and in_doubt:
+                    self._note(self._to_target, known, new, edited=True)
+                if new:
+                    known, in_doubt = None, False
+            elif (went_to := self._rewind_target(stretch.previous)) is not None:
+                if went_to < self._seq < stretch.previous.seq:
+                    self._note_reverted(old, new)
+            elif trails is not None:
+                self._note(trails, old, new)
+
+    def _may_concern(self, before: Snapshot, stretch: _Stretch) -> bool:
+        """Whether a path that is private, then or now, may have changed. Most steps change none."""
+        if (before.private, before.meta) != (stretch.after.private, stretch.after.meta):
+            return True
+        changed = changes_of(self._ledger, stretch.event) if stretch.event else []
+        return any(self._now.private.file(change.path) for change in changed)
+
+    def _is_a_steps(self, stretch: _Stretch) -> bool:
+        """Whether a step or a restore may have made its changes. In a pause, any step may have."""
+        ledger, (previous, event, _) = self._ledger, stretch
+        if event is None:
+            if previous.type == RestoreStarted.TYPE or open_steps_of(ledger, ledger.id):
+                return True
+            paused = bool(pause_at(ledger))
+        elif event.type == FilesChanged.TYPE:
+            paused = bool(FilesChanged.of(event, None).ends_gap)
+        else:
+            return True
+        starts = ledger.find(type=StepStarted.TYPE, branch=ledger.id, after=previous.seq - 1)
+        first = next(starts, None) if paused else None
+        return bool(first and (event is None or first.seq < event.seq))
+
+    def _trails_of(self, event: Event | None) -> dict[str, _Trail] | None:
+        """Where the event's changes count. They do not if it is live on both sides, or neither."""
+        if event is None:
+            return self._taken_back
+        is_live = self._live_now.is_live(event.seq)
+        if is_live == self._live_then.is_live(event.seq):
+            return None
+        return self._taken_back if is_live else self._to_target
+
+    def _rewind_target(self, start: Event) -> int | None:
+        """The seq that `start` set out to rewind to, if it begins or resumes a rewind."""
+        if start.type != RestoreStarted.TYPE:
+            return None
+        first = self._ledger.event(resumed_by(start) or start.seq)
+        closing = RestoreStarted.of(first, self._ledger).closing
+        return closing.target_seq_id if isinstance(closing, LedgerRewind) else None
+
+    def _readable(self, snapshot: Snapshot) -> View | None:
+        with suppress(BadObject):
+            self._store.read_tree(snapshot.tree)
+            return self._present.views(snapshot)[0]
+        return None
+
+    def _changed(self, old: View, new: View) -> Iterator[tuple[str, _State, _State]]:
+        """The private paths that differ, each with both states."""
+        now, then = self._now, self._then
+        views = old, new, now, then
+        for name in with_parents(differing(self._store, old, new)):
+            paths = []
+            if not (now.tree.file(name) or then.tree.file(name)):
+                paths += [name] * any(view.private.file(name) for view in views)
+            if not (now.tree.listing(name) or then.tree.listing(name)):
+                holds = any(view.private.listing(name) for view in views)
+                paths += [f"{name}/"] * (holds or then.ignores(name, is_folder=True))
+            for path in paths:
+                if (found := _at(old, path)) != (left := _at(new, path)):
+                    yield path, found, left
+
+    def _note(self, trails: dict[str, _Trail], old: View, new: View, edited: bool = False) -> None:
+        for path, found, left in self._changed(old, new):
+            # A path that only came into sight or went out of it did not change. One may outgrow it.
+            if _unseen(old, path) or (_unseen(new, path) and path not in new.meta.skipped):
+                continue
+            trail = trails.setdefault(path, _Trail(old, found, found))
+            trail.edited |= edited or trail.left != found
+            trail.left = left
+
+    def _note_reverted(self, old: View, new: View) -> None:
+        """What a rewind took away from the target comes back, unless it was changed since."""
+        for path, found, left in self._changed(old, new):
+            if (found, left) == (_at(self._then, path), _at(self._now, path)):
+                self._to_target[path] = _Trail(old, left, found)
+
+    def _note_losses(self, stretch: _Stretch, taken_back: bool) -> None:
+        """What a step lost stays lost, also once an earlier rewind has abandoned the step."""
+        start, event, after = stretch
+        if event and event.started and (opening := self._ledger.event(event.started)).has_snapshot:
+            start = opening
+        elif event and event.type != FilesChanged.TYPE:
+            return
+        before = snapshot_of(start)
+        if before.meta == after.meta or not (taken_back or (event and event.seq > self._seq)):
+            return
+        old, new = self._view(before), self._view(after)
+        entry = Entry(event or start, ledger=self._ledger)
+        found = self._losses(before, after) if old and new else entry.lost
+        if event and event.started and old and old.meta.protects_ignored:
+            # Only at the step's end could its change be told from a file that merely found room.
+            found = {path: reason for path, reason in found.items() if path in entry.lost}
+        # The paths that a file tool named have copies of their own.
+        for change in entry.named_changes:
+            found.pop(change.path, None)
+        for path, reason in found.items():
+            was_there = covers(self._then.left_out, path)
+            if was_there or (
+                taken_back and path not in self._made and not self._then.tree.file(path)
+            ):
+                self.lost[path] = reason
+        if old and new and taken_back:
+            self._made |= new.left_out - old.left_out
+
+    def _losses(self, before: Snapshot, after: Snapshot) -> dict[str, str]:
+        return losses(self._store, self._present.folder.root, before, after)
+
+    def _revised(self) -> Snapshot:
+        now, then = self._now, self._then
+        back, forth = (
+            {path: trail for path, trail in trails.items() if trail.found != trail.left}
+            for trails in (self._taken_back, self._to_target)
+        )
+        # The snapshot to take each path from, where that is not the target.
+        sources: dict[str, View] = {}
+        for path in sorted({*back, *(path for path, _, _ in self._changed(then, now))}):
+            first, later = back.get(path), forth.get(path)
+            expected = first.left if first else later.found if later else _at(then, path)
+            if not (first or later or self._is_named(path)):
+                sources[path] = now
+                continue
+            if _at(now, path) != expected or any(each and each.edited for each in (first, later)):
+                self.edited += [] if _unseen(now, path) else [path]
+            if first and not later and (_unseen(then, path) or not self._is_named(path)):
+                sources[path] = first.source
+        # Where a file and a folder need the same name, the target decides.
+        while clashes := (revision := self._revision(sources)).clashes():
+            near = {up for path in clashes for up in (*parents(path), path)}
+            below = {f"{path}/" for path in clashes}
+            involved = [p for p in sources if p.rstrip("/") in near or covers(below, p)]
+            for path in involved or list(sources):
+                self.edited += [path] * (sources.pop(path) is now)
+            if not sources:
+                return then.snapshot
+        self.stays = [
+            path
+            for path, source in sources.items()
+            if source is now
+            and not (path.endswith("/") or _unseen(then, path) or _unseen(now, path))
+        ]
+        return revision.snapshot() if sources else then.snapshot
+
+    def _revision(self, sources: dict[str, View]) -> Revision:
+        then = self._then
+        revision = Revision(self._store, then)
+        # A new snapshot names as absent only what its revision removes.
+        taken = dict.fromkeys(then.meta.absent, then) | sources
+        for path, source in sorted(taken.items()):
+            state = _at(source, path)
+            if path.endswith("/"):
+                if not _unseen(source, path):
+                    revision.set_folder(path[:-1], source.folder(path[:-1]))
+            elif not isinstance(state, File):
+                revision.remove(path)
+            elif not (source is self._now and then.spares(path, source)):
+                revision.put(path, state, source, private=True)
+        return revision
+
+
+def _at(view: View, path: str) -> _State:
+    return view.folder(path[:-1]) if path.endswith("/") else view.file(path)
+
+
+def _unseen(view: View, path: str) -> bool:
+    """Whether something may have been at `path` though the snapshot does not hold it."""
+    return _at(view, path) is None and covers(view.left_out, path) and path not in view.meta.absent

@@ -1,0 +1,106 @@
+"""What cannot come back is marked on its step, and a restore that leaves it missing says so."""
+
+import json
+import os
+
+import pytest
+
+import korg as api
+from korg.board import Board
+from korg.board.shapes.ledger import Filter
+from korg.history.events import Actor
+from korg.history.record import Call
+from tests.support.folders import write
+from tests.support.histories import json_of, session, shell
+
+
+@pytest.fixture
+def big(folder):
+    write(folder, {"big": "", "app": "0", ".gitignore": ".env\nnode_modules/\n", ".env": "0"})
+    os.truncate(folder / "big", 20 << 30)
+    return folder / "big"
+
+
+@pytest.mark.parametrize("harm", ["rm big", "echo x >> big", "echo x > big"])
+def test_a_loss_is_marked_said_first_and_the_rest_is_restored(korg, folder, big, harm):
+    seq = shell(korg, f"{harm}; echo 1 > app")
+    assert "cannot come back: big" in korg("log").stdout
+    stored = json.loads(korg("log", "--json").stdout.splitlines()[-1])
+    assert stored["event"]["lost"] == [{"path": "big", "reason": "too large"}]
+    assert json_of(korg, "show", seq)["lost"] == {"big": "too large"}
+    for restore in (["undo", seq], ["rewind", "--before", seq, "--", "big", "app"]):
+        shown = json.loads(korg(restore[0], "--dry-run", "--json", *restore[1:], code=1).stdout)
+        assert (list(shown["unrestored"]), shown["paths"]) == (["big"], ["app"])
+    said = korg("rewind", "--before", seq, code=1).stdout
+    assert said.startswith("Cannot restore big: never stored (too large).\n")
+    assert "✓" not in said
+    assert (folder / "app").read_text() == "0"
+    korg("rewind", "--before", seq, code=1)
+
+
+def test_the_dashboards_and_python_tell_the_same(korg, folder, big):
+    seq = shell(korg, "rm big; echo 1 > .env")
+    board = Board(folder)
+    row = board.rows(Filter(changes=True)).rows[-1]
+    assert (row.lost, row.private, row.changed) == ("cannot come back: big", ".env", 1)
+    with api.open_project(folder) as project:
+        assert list(project.undo(seq, dry_run=True).unrestored) == ["big"]
+    undo = board.undo(seq)
+    assert undo.preview().warnings == undo.apply().warnings != []
+
+
+def test_an_undo_of_nothing_but_a_loss_says_so(korg, big):
+    assert "only what cannot come back" in korg("exec", "rm", "big").stderr
+    assert korg("undo", 4, code=1).stdout.startswith("Cannot restore big")
+
+
+def test_ignored_data_beyond_the_budget_is_marked_only_once_a_step_harms_it(korg, folder):
+    write(folder, {".gitignore": "data/\n", "korg.toml": "[snapshot]\nmax_ignored_files = 5\n"})
+    write(folder, {f"data/{number}": "0" for number in range(9)})
+    first = shell(korg, "touch a")
+    assert json_of(korg, "undo", first, "--dry-run")["unrestored"] == {}
+    shell(korg, "rm data/[1-8]")
+    assert "cannot come back: data/" in korg("log").stdout
+    assert korg("rewind", "--before", first, code=1).stdout.startswith("Cannot restore data/")
+
+
+def test_what_a_tool_rebuilds_is_only_named(korg, folder, big):
+    write(folder, {"node_modules/x/index.js": ""})
+    seq = shell(korg, "rm -r node_modules")
+    assert "cannot come back" not in korg("log").stdout
+    assert "node_modules/" in korg("undo", seq).stdout
+    assert "node_modules/" in korg("rewind", "--before", seq).stdout
+
+
+def test_what_the_steps_themselves_made_or_enlarged_is_no_loss(korg, folder, big):
+    first = shell(korg, "truncate -s 20G made")
+    shell(korg, "rm made")
+    korg("rewind", "--before", first)
+    seq = shell(korg, "truncate -s 60M app; printf 'x' >> app")
+    assert json_of(korg, "undo", seq)["unrestored"] == {}
+    assert (folder / "app").read_text() == "0"
+
+
+def test_a_private_change_is_named_in_local_views_and_in_no_event(korg, folder, big):
+    assert "changed .env." in korg("exec", "--", "sh", "-c", "echo 1 | tee .e*v").stderr
+    assert ".env" in korg("log").stdout
+    assert ".env (modified)" in korg("show", 4).stdout
+    assert ".env" not in korg("log", "--json").stdout
+
+
+def test_a_restore_says_that_a_step_is_running(korg, folder):
+    seq = shell(korg, "touch a")
+    with session(folder) as recorder:
+        start = recorder.start(Call(Actor.EXEC, "Bash", {"command": "make"})).start.seq
+        assert json_of(korg, "undo", seq, "--dry-run")["running"] == [start]
+        assert korg("rewind", "--before", seq).stdout.startswith(f"Step {start} is still running")
+
+
+def test_a_dashboards_checkpoint_holds_edits_by_hand(korg, folder):
+    seq = shell(korg, "touch a")
+    write(folder, {"a": "by hand"})
+    Board(folder).checkpoint("mine", seq)
+    shell(korg, "rm a")
+    assert Board(folder).checkpoint("earlier", seq).seq == seq
+    korg("checkpoints", "restore", "mine")
+    assert (folder / "a").read_text() == "by hand"
