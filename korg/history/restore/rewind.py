@@ -180,8 +180,8 @@ class PathRestore(TitledOperation):
         revision = Revision(project.store, now)
         differences = filter(chosen, with_parents(differing(project.store, now, then)))
         kept = [path for path in differences if not _put_back(revision, then, path)]
-        lost = then.meta.repositories_lost(now.meta)
-        revision.repositories = {path: name for path, name in lost.items() if chosen(path)}
+        deleted = then.meta.repositories_lost(now.meta)
+        revision.repositories = {path: name for path, name in deleted.items() if chosen(path)}
         if clashes := revision.clashes():
             problem = "a file and a folder need the same name"
             raise refusal(clashes[0], problem, "Name the path that is in the way too, or move it.")
