@@ -95,9 +95,7 @@ def kind_of(path: str) -> FileKind:
         return FileKind.OTHER
     if suffix in _CODE_SUFFIXES and not (suffix == "sh" and parts[:2] == ["", "env"]):
         return FileKind.SETTINGS
-    if parts[:2] in (["", "env"], ["", "envrc"]) or (
-        suffix == "env" and parts[-2] not in ("process", "meta")
-    ):
+    if name.startswith(".env") or (suffix == "env" and parts[-2] not in ("process", "meta")):
         return FileKind.ENV
     if suffix in _KEY_SUFFIXES or name == ".dev.vars":
         return FileKind.CREDENTIALS

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 # Anything larger, and any more files, are data.
 _LARGEST = {FileKind.SETTINGS: 16 << 10, FileKind.CREDENTIALS: 128 << 10, FileKind.ENV: 1 << 20}
-_MOST_FILES = 100
+_MOST_FILES, _MOST_IN_FOLDER = 100, 40
 _MOST_VERSIONS = 200
 # How far to look back for earlier versions, when there is no cache.
 _MOST_EVENTS = 5000
@@ -216,7 +216,8 @@ class ProjectSecrets:
             content = self._project.store.read_blob(oid) if content is None else content
             judged = oid in self._cache.versions
             if len(content) <= _LARGEST.get(kind, 0) and self._learn(content, path, kind, judged):
-                self._cache.paths.add(path)
+                if kind is FileKind.CREDENTIALS or len(self._cache.paths) < _MOST_FILES:
+                    self._cache.paths.add(path)
                 self._cache.versions[oid] = path
 
     def _learn(self, content: bytes, path: str, kind: FileKind, judged: bool = False) -> bool:
@@ -308,7 +309,14 @@ def _hash(value: str) -> str:
 def _likeliest(paths: Iterable[str]) -> list[str]:
     """The files to look into: every `.env` file, and as many others as are not data."""
     ranked = sorted((-kind, path.count("/"), path) for path in paths if (kind := kind_of(path)))
-    return [row[2] for at, row in enumerate(ranked) if at < _MOST_FILES or -row[0] == FileKind.ENV]
+    alike = Counter((kind, os.path.dirname(path)) for kind, _, path in ranked)
+    others = [
+        path
+        for kind, depth, path in ranked
+        if -kind < FileKind.ENV
+        and (not depth or alike[kind, os.path.dirname(path)] <= _MOST_IN_FOLDER)
+    ]
+    return [path for kind, _, path in ranked if -kind == FileKind.ENV] + others[:_MOST_FILES]
 
 
 def _is_setting(line: str) -> bool:

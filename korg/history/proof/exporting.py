@@ -23,8 +23,8 @@ from korg.ledger.untrusted import as_hex
 
 _HOLDS = (
     "every session's prompts, model replies, commands, results and file paths, {long}, and "
-    "whatever text of a file a call read, wrote or printed. It holds no snapshot. Secrets of known "
-    "shapes were redacted when they were recorded; others may remain."
+    "whatever text of a file a call read, wrote or printed. It holds no snapshot. Known secrets "
+    "were redacted when they were recorded; others may remain."
 )
 
 

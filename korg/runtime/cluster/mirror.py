@@ -8,6 +8,7 @@ from collections.abc import Container
 from functools import cached_property
 from os.path import basename
 
+from korg.ledger.secret_files import FileKind, kind_of
 from korg.runtime.cluster.exchange import TreeExchange, TreePack
 from korg.settings.schema import SETTINGS_FILE
 from korg.workspace.ignore import Include
@@ -24,7 +25,7 @@ def withheld_files(
     def is_private(path: str, entry: TreeEntry) -> bool:
         if basename(path) == SETTINGS_FILE and b"api_key" in store.read_blob(entry.oid):
             return True
-        return include.takes(os.fsencode(path))
+        return include.takes(os.fsencode(path)) or kind_of(path) is FileKind.ENV
 
     return {
         path: entry

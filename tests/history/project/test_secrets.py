@@ -77,6 +77,13 @@ def test_the_projects_name_is_public_and_a_copied_value_is_not(ann):
     assert b"corner-shop says [REDACTED:secret]" in stored(ann)
 
 
+def test_a_folder_of_data_is_not_read(ann):
+    write(ann.folder, {f"local/{n}.json": f'{{"password": "row-{n}-of-data"}}' for n in range(50)})
+    with ann.recording() as recorder:
+        recorder.observe()
+        assert recorder.project.secrets.values().sources == {}
+
+
 def test_unchanged_files_are_not_read_again(ann, monkeypatch):
     write(ann.folder, {".env": f"DOOR={VALUE}\n"})
     with ann.recording() as recorder:

@@ -1,0 +1,44 @@
+"""No model is sent a secret that a command or a check prints, and none writes its placeholder."""
+
+import json
+
+from korg.runtime.leader.gate import without_placeholders
+from korg.runtime.protocol import Outcome
+from tests.support.folders import write
+from tests.support.histories import session
+from tests.support.model_server import ModelServer, call
+from tests.support.projects import CALCULATOR, FIXED, ledger_path, recorded, served_by
+from tests.support.swarm import Swarm, writes
+
+VALUE, TOKEN = "plum-tractor-9041-violet", "ghp_" + "aB3" * 12
+
+
+def test_a_run_tells_no_secret_and_still_resumes_and_replays(korg, folder):
+    show = f"echo {'~'.join(f'{VALUE} {TOKEN}')} | tr -d '~'\n".replace("~ ~", " ")
+    write(folder, CALCULATOR | {".gitignore": ".env\n", ".env": f"DOOR={VALUE}\n", "show.sh": show})
+    turns = [call("run", command="for n in $(seq 400); do . ./show.sh; done")]
+    swarm = Swarm(benjamin=[*turns, *writes({"calc.py": FIXED})])
+    goal = "--goal", f"Fix add in calc.py, for {VALUE}", "--mode", "instant"
+    with ModelServer(swarm) as server:
+        check = "--check", "sh show.sh; python -m unittest"
+        korg(*goal, *check, *served_by(server), "--max-steps", 6, code=1)
+        korg("resume", "--max-steps", 50)
+    told = json.dumps(swarm.told("benjamin"))
+    assert "[REDACTED:secret] [REDACTED:token]" in told
+    for part in (VALUE[5:17], TOKEN[4:12]):
+        assert part not in told
+        assert part not in ledger_path().read_text()
+    assert len(recorded("run")) == 1
+    assert (folder / "calc.py").read_text() == FIXED
+    korg("replay")
+
+
+def test_a_placeholder_that_an_outside_agent_wrote_is_put_back(folder):
+    write(folder, {"config.py": "KEY = 'real'\n"})
+    with session(folder) as recorder:
+        before = recorder.observe().tree
+        write(folder, {"config.py": "KEY = '[REDACTED:secret]'\n", "work.py": "x = 1\n"})
+        outcome = without_placeholders(recorder.folder, before, Outcome(True, {"output": ""}))
+    assert "config.py got the placeholder" in outcome.output
+    assert (folder / "config.py").read_text() == "KEY = 'real'\n"
+    assert (folder / "work.py").exists()
