@@ -3,6 +3,7 @@
 import fcntl
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ TEMP_PREFIX = ".korg-tmp-"
 
 _FEW_FILES = 3
 _SYNCS_AT_ONCE = 8
+_SECONDS_BETWEEN_TRIES = 0.01
 
 
 def sync_folder(folder: Path) -> None:
@@ -127,28 +129,36 @@ class Lock:
     def held(self) -> AbstractContextManager[None]:
         return self
 
-    def is_taken(self) -> bool:
-        """Whether anyone holds it at this moment, the caller included."""
-        fd = os.open(self._path, os.O_RDONLY)
+    @contextmanager
+    def held_within(self, seconds: float) -> Iterator[bool]:
+        """Holds the lock if it can be had in that time, and says whether it could."""
+        end = time.monotonic() + seconds
+        while not (is_held := self._take(wait=False)) and time.monotonic() < end:
+            time.sleep(_SECONDS_BETWEEN_TRIES)
         try:
-            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            fcntl.flock(fd, fcntl.LOCK_UN)
-        except BlockingIOError:
-            return True
+            yield is_held
         finally:
-            os.close(fd)
-        return False
+            if is_held:
+                self.__exit__()
 
     def __enter__(self) -> None:
-        self._threads.acquire()
+        self._take(wait=True)
+
+    def _take(self, *, wait: bool) -> bool:
+        if not self._threads.acquire(blocking=wait):
+            return False
         try:
             self._depth += 1
             if self._depth == 1:
                 self._fd = os.open(self._path, os.O_RDONLY)
-                fcntl.flock(self._fd, fcntl.LOCK_EX)
+                fcntl.flock(self._fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            self.__exit__()
+            return False
         except BaseException:
             self.__exit__()
             raise
+        return True
 
     def __exit__(self, *_: object) -> None:
         try:

@@ -106,10 +106,14 @@ class Hooks(Part, ABC):
     events: ClassVar[dict[str, HookEvent]]
     # Whether the client can be told to ask the user about a call.
     can_ask = False
+    # The member of an answer whose text the client shows to the user, if it has one.
+    message_key: str | None = None
     # How the prompts begin that the client gives itself.
     own_prompts: tuple[str, ...] = ()
     # The client's own tools. One that is not listed may write anywhere.
     shells: tuple[str, ...]
+    # Those of the shells whose commands are PowerShell.
+    powershells: tuple[str, ...] = ()
     readers: tuple[str, ...] = ()
     editors: tuple[str, ...] = ()
     # These change no file. Nor does one that runs a sub-agent, whose calls are steps of their own.
@@ -137,6 +141,12 @@ class Hooks(Part, ABC):
         """What the hook prints to deny a call, or to have the client ask about it."""
         decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
         return json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse"} | decision})
+
+    def with_message(self, answer: str, message: str) -> str:
+        """`answer`, which may be empty, with a message for the user."""
+        if not self.message_key:
+            return answer
+        return json.dumps(json.loads(answer or "{}") | {self.message_key: message})
 
     def may_write(self, use: ToolUse) -> bool:
         return use.tool_name not in self.readers + self.harmless

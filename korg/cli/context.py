@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from korg.cli.options import GLOBAL
-from korg.cli.output import notice
+from korg.cli.output import agrees, can_ask, err, notice
 from korg.errors import KorgError
 from korg.history.events import Actor, LedgerRewind, RestoreStarted
 from korg.history.project import (
@@ -20,21 +20,36 @@ from korg.history.project import (
 )
 from korg.history.read import attach_command, interrupted_restore, left_behind, moved_from
 from korg.ledger.events import Event
-from korg.settings import Settings, load_settings
+from korg.settings import SETTINGS_FILE, Settings, accept, load_settings
+from korg.text import one_line
 
 if TYPE_CHECKING:
     from korg.history.record import Recorder
 
 _notice_once = cache(notice)
+_declined: set[Path] = set()
 
 
-def settings_for(root: Path, check: str | None = None) -> Settings:
+def settings_for(root: Path, check: str | None = None, *, asking: bool = False) -> Settings:
+    """With `asking`, a user at a terminal can accept what the project's file needs accepted."""
     settings = load_settings(
         root, provider=GLOBAL.provider, model=GLOBAL.model, base_url=GLOBAL.base_url, check=check
     )
+    if asking and settings.unaccepted.ignored and can_ask() and root not in _declined:
+        show_unaccepted(settings)
+        if agrees("Accept these settings?"):
+            accept(settings)
+            return settings_for(root, check)
+        _declined.add(root)
     for message in settings.notices:
         _notice_once(message)
     return settings
+
+
+def show_unaccepted(settings: Settings) -> None:
+    err.print(f"The project's {SETTINGS_FILE} chooses where code is sent, or protects less:")
+    for key, value in settings.unaccepted.shown:
+        err.print(one_line(f"  {key} = {value}"), style="bold")
 
 
 @contextmanager

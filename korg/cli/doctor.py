@@ -25,11 +25,13 @@ def command(as_json: AsJson = False) -> None:
     """
     root = project_root(GLOBAL.repo)
     project, found = project_at(root), list[Finding]()
-    flags = {"provider": GLOBAL.provider, "model": GLOBAL.model, "base_url": GLOBAL.base_url}
+    load = partial(
+        load_settings, root, provider=GLOBAL.provider, model=GLOBAL.model, base_url=GLOBAL.base_url
+    )
     if not as_json:
         show_facts([("project", one_line(str(root)) + ("" if project else " (not recorded)"))])
     with project or nullcontext():
-        for finding in examine(root, project, partial(load_settings, root, **flags)):
+        for finding in examine(root, project, load):
             if not as_json:
                 # One cause can stop many checks. A reader needs it once.
                 if any(each.detail == finding.detail for each in found):

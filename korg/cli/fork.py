@@ -83,7 +83,7 @@ def command(
             unattended=True,
         )
         root = project_root(GLOBAL.repo)
-        order_for(root, launch, settings_for(root, check), goal)
+        order_for(root, launch, settings_for(root, check, asking=not (yes or dry_run)), goal)
         if made := _make(seq, folder, dry_run, as_json and dry_run, quiet=as_json):
             _try(goal, launch, made, as_json)
 

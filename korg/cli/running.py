@@ -86,7 +86,7 @@ def launch_from_flags() -> Launch:
 def run_task(launch: Launch, task: str, as_json: bool, kind: RunKind = "campaign") -> NoReturn:
     """Start a new run, and conduct it."""
     root = project_root(GLOBAL.repo)
-    settings = settings_for(root, launch.check)
+    settings = settings_for(root, launch.check, asking=not launch.unchecked)
     order = order_for(root, launch, settings, task, kind)
     attended = not launch.unattended and can_ask()
     with writing(kind) as (recorder, _):

@@ -48,7 +48,7 @@ def watch(
     from korg.serve.app import make_app
 
     root, token = project_root(GLOBAL.repo), secrets.token_urlsafe(32)
-    settings_for(root, launch.check)
+    settings_for(root, launch.check, asking=not launch.unchecked)
     # The port comes first: a campaign that nobody can watch must not begin.
     with listen(port) as listener, Board(root, launch) as board:
         app = make_app(board, token, open_ingest)

@@ -10,7 +10,7 @@ from korg.agents.protocol import Agent
 from korg.agents.registry import agent_named, agents_with, titles
 from korg.agents.setup.edits import Edit
 from korg.capture.setup import Health, check, plan_install, plan_trust, plan_withdrawal
-from korg.cli.context import settings_for, writing
+from korg.cli.context import settings_for, show_unaccepted, writing
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
 from korg.errors import KorgError, Refusal
@@ -18,6 +18,7 @@ from korg.history.project import enrol, may_be_project, project_at, project_root
 from korg.history.sessions import coverage
 from korg.home import korg_home
 from korg.ledger.canonical import Json
+from korg.settings import ACCEPT_FLAG, accept, load_settings
 from korg.text import count, one_line, printable, some
 
 _NAMES = [agent.name for agent in agents_with("setup")]
@@ -36,6 +37,7 @@ class Report:
     unprotected: list[str] = field(default_factory=list)
     included: list[str] = field(default_factory=list)
     still_set_up: list[str] = field(default_factory=list)
+    accepted: dict[str, str] = field(default_factory=dict)
 
 
 def command(
@@ -47,6 +49,9 @@ def command(
         bool, typer.Option("--global", help="Every project, not only this one.")
     ] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Undo the set-up.")] = False,
+    accepting: Annotated[
+        bool, typer.Option(ACCEPT_FLAG, help="Only accept the project's korg.toml.")
+    ] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -58,7 +63,13 @@ def command(
     """
     clients = [agent_named(agent, "setup")] if agent else agents_with("setup")
     setup = _Setup(everywhere, yes, dry_run, as_json)
-    if remove:
+    if accepting and (agent or everywhere or remove):
+        raise KorgError(
+            f"{ACCEPT_FLAG} sets up no agent.", f"Run `korg setup {ACCEPT_FLAG}` alone."
+        )
+    if accepting:
+        setup.accept_settings()
+    elif remove:
         setup.remove(clients)
     else:
         setup.install([each for each in clients if agent or each.setup.is_client_installed()])
@@ -124,6 +135,18 @@ class _Setup:
             if staying:
                 self.say(f"Its hooks stay for {some(staying)}; --remove --global takes them out.")
 
+    def accept_settings(self) -> None:
+        settings = load_settings(self.root)
+        if not settings.unaccepted.ignored:
+            self.say("The project has no settings that wait to be accepted.")
+            return
+        show_unaccepted(settings)
+        if not self.dry_run:
+            confirm("Accept these settings?", yes=self.yes)
+            accept(settings)
+            self.report.accepted = dict(settings.unaccepted.shown)
+            self.say("Accepted. korg asks again if they change.")
+
     def say(self, line: str, style: str | None = None) -> None:
         self.console.print(one_line(line), style=style)
 
@@ -136,7 +159,7 @@ class _Setup:
             )
         if self.report.root:
             # Bad settings must be refused before anything changes.
-            settings_for(self.root)
+            settings_for(self.root, asking=not (self.yes or self.dry_run))
         elif not self.everywhere:
             raise KorgError(
                 f"{self.root} cannot be a project.",

@@ -23,7 +23,7 @@ from korg.history.project import (
     project_with_ledger,
 )
 from korg.history.read import Query, describe, interrupted_restore, newest_entries, pause_at
-from korg.history.record import settings_of, size_at_a_glance, size_warning
+from korg.history.record import size_at_a_glance, size_warning
 from korg.history.sessions import (
     Coverage,
     LastRun,
@@ -35,6 +35,7 @@ from korg.history.sessions import (
     resume_command,
 )
 from korg.ledger.events import Event
+from korg.settings import load_settings
 from korg.text import count, local_time, one_line, some
 
 MOST_EVENTS_COUNTED = 1000
@@ -54,6 +55,8 @@ class ProjectStatus:
     # Only for a store of too many files to measure now: when it last was.
     disk_measured: str | None = None
     size_warning: str | None = None
+    # What is wrong with the settings files, or ignored in them.
+    settings: list[str] = field(default_factory=list)
     # Why korg takes no snapshots, and what to do about it.
     paused: str | None = None
     damage: str | None = None
@@ -77,9 +80,12 @@ def command(as_json: AsJson = False) -> None:
     status, project = ProjectStatus(str(root)), current_project(root)
     notice_former(project, always=True)
     status.hooks, latest = hooks_of(root, project), None
+    settings = load_settings(root, forgiving=True)
+    status.settings = list(settings.notices)
     if project:
         with project:
             _fill(status, project)
+            status.size_warning = size_warning(status.disk_bytes, settings.store)
             if entry := next(newest_entries(project, Query()), None):
                 latest = Text.assemble(
                     (f"{entry.seq} ", "cyan"), one_line(str(describe(entry)), 64)
@@ -91,7 +97,7 @@ def command(as_json: AsJson = False) -> None:
     else:
         out.print(f"korg has recorded nothing in {one_line(status.root)}.")
         notice_move(root)
-        show_facts(_hooks(status.hooks))
+        show_facts([*_hooks(status.hooks), *_settings(status)])
         out.print(status.next)
 
 
@@ -99,7 +105,6 @@ def _fill(status: ProjectStatus, project: Project) -> None:
     ledger = project.ledger
     status.ledger = str(ledger.path)
     status.disk_bytes, status.disk_measured = size_at_a_glance(project)
-    status.size_warning = size_warning(status.disk_bytes, settings_of(project).store)
     status.damage = ledger.damage()
     if tip := ledger.last():
         status.events, status.seq, status.tip = tip.seq, tip.seq, tip.hash
@@ -181,6 +186,7 @@ def _facts(status: ProjectStatus, latest: Text | None) -> Iterator[tuple[str, st
     else:
         yield "gaps", "none"
     yield from _hooks(status.hooks)
+    yield from _settings(status)
     if status.coverage:
         yield from _coverage(status.coverage)
     if run := status.last_run:
@@ -197,6 +203,11 @@ def _parent(origin: Origin) -> str:
         with parent:
             return one_line(str(parent.root))
     return "a project that korg no longer has"
+
+
+def _settings(status: ProjectStatus) -> Iterator[tuple[str, str | Text]]:
+    for number, message in enumerate(status.settings):
+        yield "" if number else "settings", Text(one_line(message), "yellow")
 
 
 def _hooks(hooks: list[Health]) -> Iterator[tuple[str, str | Text]]:

@@ -52,7 +52,7 @@ def _show(launch: Launch, task: str | None, asks: bool) -> "Swarm | None":
 
     root = project_root(GLOBAL.repo)
     if task is not None or asks:
-        settings_for(root, launch.check)
+        settings_for(root, launch.check, asking=not launch.unchecked)
     with Board(root, launch) as board:
         # Before the screen is taken, so that a mistake in the flags is an ordinary error.
         if asks:

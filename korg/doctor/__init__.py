@@ -10,7 +10,7 @@ from korg.errors import KorgError
 from korg.history.control import resolve_mode
 from korg.history.project import Project
 from korg.history.record import settings_of
-from korg.settings import Settings
+from korg.settings import ACCEPT_HINT, Settings
 
 
 def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -> Iterator[Finding]:
@@ -50,6 +50,9 @@ def _settings(load: Callable[[], Settings]) -> Iterator[Finding]:
     settings = load()
     resolve_mode(settings.mode)
     for notice in settings.notices:
-        yield warning(notice, "Correct or remove it; docs/settings.md lists the keys.")
+        if notice.endswith(ACCEPT_HINT):
+            yield warning(notice.removesuffix(f" {ACCEPT_HINT}"), ACCEPT_HINT)
+        else:
+            yield warning(notice, "Correct or remove it; docs/settings.md lists the keys.")
     if not settings.notices:
         yield ok("They are valid.")

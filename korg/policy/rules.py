@@ -1,6 +1,6 @@
 """Decides which paths may be read and written, and allows, denies or asks about commands.
 
-These are guard rails: no link is followed, and a command's text does not show all that it does.
+These are guard rails: a pattern follows no link, and a command's text does not show all it does.
 """
 
 import os
@@ -14,17 +14,18 @@ from typing import Literal
 from msgspec import Struct
 
 from korg.home import korg_home, user_config_dir
-from korg.policy.shell import Script, TooDeep, read_script
-from korg.settings import SETTINGS_FILE, Policy
+from korg.policy.powershell import as_bash
+from korg.policy.removals import Removals
+from korg.policy.shell import LONGEST_PATH, Script, TooDeep, TooSlow, read_script
+from korg.settings import ACCEPT_FLAG, SETTINGS_FILE, Policy
 from korg.workspace.ignore import parse_patterns
 
-MAX_COMMAND_CHARACTERS = 131_072
 ASKED_BY_DEFAULT = (
     *("sudo", "doas", "su", "git push"),
     *(f"{tool} publish" for tool in ("npm", "pnpm", "yarn", "cargo", "uv", "poetry", "hatch")),
     *("twine upload", "gem push", "docker push"),
     *("korg seal key --accept*", "korg-seal key --accept*"),
-    *(f"korg {command}" for command in ("rewind", "forget", "gc", "projects")),
+    *(f"korg {command}" for command in ("rewind", "forget", "gc", "projects", "setup")),
 )
 # Their arguments are text, as in `echo .env >> .gitignore`.
 _PRINTERS = ("echo", "printf")
@@ -32,6 +33,7 @@ _PRINTERS = ("echo", "printf")
 _FILTER = re.compile(r"--(?:exclude|ignore|glob)[\w-]*|-i?(?:path|name)")
 _STRING_LITERAL = re.compile(r"""['"]([^'"\s]+)['"]""")
 _KORG_COMMANDS = ("rewind", "redo", "forget", "gc", "projects")
+_SETUP_FLAGS = ("--remove", ACCEPT_FLAG)
 # Each git command with the arguments that make it destroy something. None: it always does.
 _DESTROYING = {
     "clean": ("-x", "-X"),
@@ -133,22 +135,39 @@ class Rules:
         """The patterns of the commands that are denied or asked about."""
         return self._deny + self._ask
 
-    def command(self, text: str, folder: str = "") -> Ruling:
+    def command(self, text: str, folder: str = "", *, powershell: bool = False) -> Ruling:
         """The strictest ruling on any of the commands in `text`, run in `folder` or the root."""
-        if len(text) > MAX_COMMAND_CHARACTERS:
-            return Ruling("deny", f"The command is over {MAX_COMMAND_CHARACTERS:,} characters.")
         try:
-            script = read_script(text)
+            return self._ruling(read_script(as_bash(text) if powershell else text), folder)
         except TooDeep:
             return Ruling("deny", "The command is nested too deeply to hold it to the policy.")
+        except TooSlow:
+            return Ruling("ask", "The command is too intricate to hold it to the policy in time.")
+
+    def _ruling(self, script: Script, folder: str) -> Ruling:
         if pattern := _first_match(self._deny, script):
             return Ruling("deny", f"The policy denies `{pattern}`.")
         for path in dict.fromkeys(filter(None, _named_paths(script))):
+            script.keep_time()
+            if len(path) > LONGEST_PATH:
+                continue
             if reason := self.against_reading(os.path.join(folder, _expanded(path))):
                 return Ruling("deny", reason)
         if asked := _first_match(self._ask, script) or (self._wary and self._unsafe(script)):
             return Ruling("ask", f"The policy asks before `{asked}`.")
+        if self._wary and (lost := self._removed(script, folder)):
+            return Ruling("ask", f"The policy asks before a command that removes {lost}.")
         return Ruling("allow")
+
+    def _removed(self, script: Script, folder: str) -> str | None:
+        """Which of the folders that korg guards the script would delete, empty or move away."""
+        home, store = os.path.expanduser("~"), str(korg_home())
+        guarded = dict.fromkeys((home, os.path.realpath(home)), "your home folder")
+        # Without a project, a relative path leads to no known place.
+        root = os.path.normpath(self._root or "/\0")
+        guarded |= {root: "the project", store: "korg's store"}
+        start = os.path.normpath(os.path.join(root, folder))
+        return Removals(guarded, root, store, start).first(script)
 
     def _unsafe(self, script: Script) -> str | None:
         """What `script` does that korg asks about by default."""
@@ -205,10 +224,10 @@ def _unsafe_command(words: list[str]) -> str | None:
     program, first, *rest = words
     if program == "korg" and first in _KORG_COMMANDS:
         return f"korg {first}"
-    if program == "korg" and first == "setup" and "--remove" in rest:
-        return "korg setup --remove"
     if program in ("korg", "korg-seal") and "key" in words and "--accept" in " ".join(rest):
         return "korg seal key --accept"
+    if program == "korg" and first == "setup":
+        return next((f"korg setup {word}" for word in rest if word in _SETUP_FLAGS), None)
     if program == "git" and first in _DESTROYING:
         return _destroying_git(first, rest)
     if program == "rm" and any(map(_is_git_data, words[1:])):

@@ -2,17 +2,30 @@
 
 import os
 import re
-import shlex
+import time
+from collections import deque
 from collections.abc import Iterator
+from itertools import pairwise
 
 import tree_sitter_bash
 from msgspec import Struct, field
 from tree_sitter import Language, Node, Parser
 
+from korg.policy.powershell import as_bash
+
 MAX_NESTING = 16
+# Of processor time. A client waits a minute for a hook, and then runs the command.
+MAX_SECONDS = 5.0
+LONGEST_PATH = 4096
+
+# Marks in a script's flow: a subshell begins, it ends, and a statement ends.
+ENTER, LEAVE, NEXT = ["("], [")"], [";"]
+# The first word of an assignment in the flow. The name and the values follow. No program has it.
+ASSIGN = "/="
 
 _BASH = Language(tree_sitter_bash.language())
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+_POWERSHELLS = ("pwsh", "powershell", "cmd")
 # Programs that run the command which follows, each with its options that take a value.
 _WRAPPERS = {
     "sudo": "-u -g -h -p -C -D -R -T -U --user --group --chdir",
@@ -21,12 +34,13 @@ _WRAPPERS = {
     "timeout": "-k -s --kill-after --signal",
     "xargs": "-a -d -E -I -L -n -P -s",
     "nice": "-n",
+    "ionice": "-c -n",
     "time": "-f -o",
     "exec": "-a",
     "stdbuf": "-i -o -e",
     "npx": "-p --package",
     "uvx": "--from --with -p --python",
-    **dict.fromkeys(("command", "builtin", "nohup", "setsid"), ""),
+    **dict.fromkeys(("command", "builtin", "nohup", "setsid", "busybox"), ""),
     **dict.fromkeys(("uv run", "poetry run", "pipx run"), "--with -p --python --project"),
 }
 # Options before a subcommand that take a value.
@@ -39,10 +53,20 @@ _BEFORE_SUBCOMMAND = {
 }
 _ASSIGNMENT = re.compile(r"\w+=")
 _PYTHON = re.compile(r"python[\d.]*")
+_QUOTED = re.compile(r"""\$?'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\\n|\\(.)""", re.DOTALL)
+_ESCAPED = re.compile(r'\\(?:\n|([$`"\\]))')
+_HEREDOC = re.compile(r"""(?<!<)<<-? *['"\\]?([\w.-]+)['"]?""")
+_SUBSHELLS = ("subshell", "command_substitution", "process_substitution", "command")
+_BLOCKS = ("program", "subshell", "compound_statement", "do_group", "if_statement")
+_CHUNK_BYTES = 4096
 
 
 class TooDeep(Exception):
     """Commands are wrapped in more than `MAX_NESTING` others."""
+
+
+class TooSlow(Exception):
+    """Reading the script has taken more than `MAX_SECONDS`."""
 
 
 class Script(Struct):
@@ -50,6 +74,16 @@ class Script(Struct):
     commands: list[list[str]] = field(default_factory=list)
     # The files that redirections and assignments name.
     files: list[str] = field(default_factory=list)
+    # The commands in the order in which they run, with the assignments and marks between them.
+    flow: list[list[str]] = field(default_factory=list)
+    began: float = field(default_factory=time.thread_time)
+
+    def is_late(self) -> bool:
+        return time.thread_time() - self.began > MAX_SECONDS
+
+    def keep_time(self) -> None:
+        if self.is_late():
+            raise TooSlow
 
 
 def read_script(text: str) -> Script:
@@ -59,33 +93,89 @@ def read_script(text: str) -> Script:
 
 
 def _add_text(script: Script, text: str, depth: int) -> None:
-    nodes = [Parser(_BASH).parse(text.encode(errors="replace")).root_node]
-    for node in nodes:
-        nodes.extend(node.named_children)
+    data = text.encode(errors="replace")
+
+    def read(at: int, _: object) -> bytes:
+        # Some texts take the parser quadratic time. An early end of the input stops it.
+        return b"" if script.is_late() else data[at : at + _CHUNK_BYTES]
+
+    def words(node: Node, *fields: str) -> list[str]:
+        children = (child for name in fields for child in node.children_by_field_name(name))
+        return [_unquoted(text_of(child)) for child in children]
+
+    def text_of(node: Node) -> str:
+        return data[node.start_byte : node.end_byte].decode(errors="replace")
+
+    def inputs(redirects: list[Node]) -> Iterator[str]:
+        for each in redirects:
+            if each.type == "herestring_redirect":
+                yield _unquoted(text_of(each.children[-1]))
+            yield from (text_of(child) for child in each.children if child.type == "heredoc_body")
+
+    root = Parser(_BASH).parse(read).root_node
+    # The grammar loses what follows `<<END;`, so such a text is also read without its heredocs.
+    if root.has_error and (bare := _without_heredocs(text)) != text:
+        _add_subshell(script, bare, depth + 1)
+    # Each node comes with the redirections that the grammar hangs on a statement around it.
+    todo: list[tuple[Node, list[Node]] | list[str]] = [(root, [])]
+    while todo:
+        script.keep_time()
+        if isinstance(item := todo.pop(), list):
+            script.flow.append(item)
+            continue
+        node, outer = item
+        redirects = node.children_by_field_name("redirect") + outer
         if node.type == "command":
-            _add_command(script, _words(node, "name", "argument") + _stray_words(node), depth)
+            # The grammar counts `push` in `git >log push` as the redirection's.
+            stray = [word for each in outer for word in words(each, "destination")[1:]]
+            known = len(script.commands)
+            _add_command(script, words(node, "name", "argument") + stray, depth)
+            piped = (c for each in outer for c in each.children if c.type == "pipeline")
+            if any(each[0] in _SHELLS for each in script.commands[known:][-1:]) or any(
+                text_of(pipe).lstrip("| ").partition(" ")[0] in _SHELLS for pipe in piped
+            ):
+                for fed in inputs(redirects):
+                    _add_subshell(script, fed, depth + 1)
         elif node.type == "file_redirect":
-            script.files += _words(node, "destination")
+            script.files += words(node, "destination")
         elif node.type in ("variable_assignment", "for_statement"):
-            script.files += _words(node, "value")
+            script.files += (values := words(node, "value"))
+            script.flow.append([ASSIGN, "".join(words(node, "name", "variable")), *values])
+        if node.type in _SUBSHELLS:
+            script.flow.append(ENTER)
+            todo.append(LEAVE)
+        children = node.named_children
+        # Redirections belong to the last command of the statement.
+        heir = children[:1] if node.type == "redirected_statement" else children[-1:]
+        inherits = node.type in ("redirected_statement", "list", "pipeline")
+        for child in reversed(children):
+            if node.type in _BLOCKS:
+                todo.append(NEXT)
+            todo.append((child, redirects if inherits and child is heir[0] else []))
 
 
-def _stray_words(command: Node) -> list[str]:
-    """The words after a redirection: the grammar counts `push` in `git >log push` as its own."""
-    outer = command.parent.children_by_field_name("redirect") if command.parent else []
-    return [word for redirect in outer for word in _words(redirect, "destination")[1:]]
+def _without_heredocs(text: str) -> str:
+    kept: list[str] = []
+    ends: deque[str] = deque()
+    for line in text.split("\n"):
+        if not ends:
+            ends += _HEREDOC.findall(line)
+            kept.append(_HEREDOC.sub("", line))
+        elif line.strip() == ends[0]:
+            ends.popleft()
+    return "\n".join(kept)
 
 
-def _words(node: Node, *fields: str) -> list[str]:
-    return [_unquoted(child) for name in fields for child in node.children_by_field_name(name)]
+def _add_subshell(script: Script, text: str, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise TooDeep
+    script.flow.append(ENTER)
+    _add_text(script, text, depth)
+    script.flow.append(LEAVE)
 
 
-def _unquoted(node: Node) -> str:
-    text = (node.text or b"").decode(errors="replace")
-    try:
-        return " ".join(shlex.split(text))
-    except ValueError:  # An open quote, which the shell will refuse too.
-        return text
+def _unquoted(word: str) -> str:
+    return _QUOTED.sub(lambda it: it[1] or it[3] or _ESCAPED.sub(r"\1", it[2] or ""), word)
 
 
 def _add_command(script: Script, words: list[str], depth: int) -> None:
@@ -95,24 +185,38 @@ def _add_command(script: Script, words: list[str], depth: int) -> None:
         raise TooDeep
     words = [os.path.basename(words[0]), *words[1:]]
     script.commands.append(words)
+    script.flow.append(words)
     if words[0] in _BEFORE_SUBCOMMAND:
         script.commands.append([words[0], *_operands(words[1:], _BEFORE_SUBCOMMAND[words[0]])])
+    if words[0] == "eval":
+        _add_text(script, " ".join(words[1:]), depth + 1)
     for text in _inner_texts(words):
-        _add_text(script, text, depth + 1)
-    _add_command(script, _wrapped(words), depth + 1)
+        _add_subshell(script, text, depth + 1)
+    inner = wrapped(words)
+    folders = _chdirs(words[: len(words) - len(inner)]) if words[0] in ("env", "sudo") else []
+    script.flow += [ENTER, ["cd", *folders]] if folders else []
+    _add_command(script, inner, depth + 1)
+    script.flow += [LEAVE] if folders else []
+
+
+def _chdirs(options: list[str]) -> list[str]:
+    words = [part for word in options for part in word.split("=", 1)]
+    return [word for before, word in pairwise(words) if before in ("-C", "-D", "--chdir")]
 
 
 def _inner_texts(words: list[str]) -> Iterator[str]:
-    if words[0] == "eval":
-        yield " ".join(words[1:])
-    elif words[0] in _SHELLS:
-        for at, word in enumerate(words):
-            if re.fullmatch(r"-[a-z]*c[a-z]*", word):
-                yield from _operands(words[at + 1 :], "-o")[:1]
+    for at, word in enumerate(words if words[0] in (*_SHELLS, "su", *_POWERSHELLS) else ()):
+        if words[0] in _POWERSHELLS:
+            if word.lower() in ("-c", "-command", "/c"):
+                yield as_bash(" ".join(words[at + 1 :]))
                 return
+        elif re.fullmatch(r"-[abd-z]*c[a-z]*", word):
+            yield from _operands(words[at + 1 :], "-o")[:1]
+            return
 
 
-def _wrapped(words: list[str]) -> list[str]:
+def wrapped(words: list[str]) -> list[str]:
+    """The command that `words` runs in its turn, if it is a prefix such as `sudo`."""
     if _PYTHON.fullmatch(words[0]) and "-m" in words:
         return words[words.index("-m") + 1 :]
     if words[0] == "find":

@@ -10,6 +10,8 @@ import msgspec
 
 from korg.errors import KorgError
 from korg.home import user_config_dir
+from korg.settings.acceptance import withhold_unaccepted
+from korg.settings.last_good import last_good, remember
 from korg.settings.schema import ENDPOINTS, SETTINGS_FILE, Settings, SnapshotSettings, Table
 from korg.settings.trust import tighten, withhold_keys, withhold_limits
 
@@ -30,13 +32,18 @@ def load_settings(
     model: str | None = None,
     base_url: str | None = None,
     check: str | None = None,
+    forgiving: bool = False,
 ) -> Settings:
+    """With `forgiving`, a typo is no error, and leaves the file's last good rules in force."""
     notices: list[str] = []
-    user = _read(user_config_dir() / SETTINGS_FILE, notices)
-    project = _read(root / SETTINGS_FILE, notices)
+    typos: dict[str, list[str]] = {"unreadable": [], "misspelt": []}
+    user = _rules_of(user_config_dir() / SETTINGS_FILE, notices, typos, forgiving)
+    project = _rules_of(root / SETTINGS_FILE, notices, typos, forgiving)
+    notices += [*typos["unreadable"], *typos["misspelt"]]
     notices += tighten(project, user) + withhold_limits(project)
     flags = _given({"default_llm": provider, "default_model": model, "check": {"command": check}})
     overrides = _merged(_environment(notices), flags)
+    waiting = withhold_unaccepted(project, user, overrides, base_url, notices)
     table = _merged(_merged(user, project), overrides)
     _keep_default_includes(table.get("snapshot", {}))
     chosen = table.get("default_llm")
@@ -45,25 +52,48 @@ def load_settings(
     elif base_url and chosen == "rotator":
         notices.append("--base-url has no effect on the rotator; each candidate has its own.")
     notices += withhold_keys(table, project, _merged(user, overrides), base_url)
-    return msgspec.convert(table | {"notices": notices}, Settings)
+    return msgspec.convert(table | typos | waiting | {"notices": notices}, Settings)
 
 
-def _read(path: Path, notices: list[str]) -> Table:
+def _rules_of(path: Path, notices: list[str], typos: Table, forgiving: bool) -> Table:
+    """The file's table. If `forgiving`, it has the rules as well that a typo took out of it."""
+    try:
+        table, unknown = _read(path, notices)
+    except (KorgError, OSError) as error:
+        if not forgiving:
+            raise
+        rules = last_good(path).rules
+        outcome = "Its last good rules stay in force." if rules else "None of its rules applies."
+        cause = error.message if isinstance(error, KorgError) else f"Cannot read {path}: {error}."
+        typos["unreadable"].append(f"{cause} {outcome}")
+        return rules
+    typos["misspelt"] += [f"{path}: korg has no setting `{key}`." for key in unknown]
+    if forgiving:
+        last = last_good(path)
+        # A rule that went as an unknown key came was misspelt, and not removed.
+        if {*unknown} - {*last.unknown} and (whole := _merged(last.rules, table)) != table:
+            typos["misspelt"].append("Hooks keep its last good rules in force.")
+            table, unknown = whole, last.unknown
+        remember(path, table, unknown, last)
+    return table
+
+
+def _read(path: Path, notices: list[str]) -> tuple[Table, list[str]]:
+    """The file's table, and the keys in it that korg does not know."""
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         idle = _translate_legacy(table)
         known = msgspec.to_builtins(msgspec.convert(table, Settings))
     except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (ValueError, msgspec.ValidationError) as error:
+        return {}, []
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise KorgError(
             f"Cannot use {path}: {error}.",
             "It must be TOML in UTF-8; docs/settings.md lists the keys.",
         ) from error
     if idle:
         notices.append(f"{path}: these settings of korg 0.1 have no effect: {', '.join(idle)}.")
-    notices.extend(f"{path}: korg has no setting `{key}`." for key in _unknown(table, known))
-    return table
+    return table, list(_unknown(table, known))
 
 
 def _keep_default_includes(snapshot: Table) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 SETTINGS_FILE = "korg.toml"
+ACCEPT_FLAG = "--accept-settings"
 
 Table = dict[str, Any]
 Positive = Annotated[int, Meta(gt=0)]
@@ -97,6 +98,17 @@ class Policy(Struct, frozen=True):
     sandbox: Literal["auto", "require", "off"] = "auto"
 
 
+class Unaccepted(Struct, frozen=True):
+    """What in the project's file counts only once the user accepts it."""
+
+    # The keys that were left out, such as `openai.base_url`.
+    ignored: tuple[str, ...] = ()
+    # Each key that an acceptance would cover, and its value without secrets.
+    shown: tuple[tuple[str, str], ...] = ()
+    # The names under which that acceptance is kept.
+    digests: tuple[str, ...] = ()
+
+
 class Settings(Struct, frozen=True):
     default_llm: str = "deterministic"
     default_model: str | None = None
@@ -115,6 +127,10 @@ class Settings(Struct, frozen=True):
     semantic: Semantic = Semantic()
     # What was in a file and has no effect, for the user to hear about.
     notices: tuple[str, ...] = ()
+    # Those of the notices that are about a file which cannot be used, and about an unknown key.
+    unreadable: tuple[str, ...] = ()
+    misspelt: tuple[str, ...] = ()
+    unaccepted: Unaccepted = Unaccepted()
 
 
 ENDPOINTS = ("ollama", "openai", "anthropic", "grok")

@@ -7,6 +7,7 @@ import pytest
 from tests.support.folders import write
 from tests.support.histories import json_of, shell
 from tests.support.projects import eventually, ledger_path, recorded, start_korg
+from tests.support.settings import write_accepted
 from tests.support.terminals import finish, spawn_korg
 
 
@@ -113,7 +114,7 @@ def test_a_secret_in_two_words_is_not_stored(korg):
 
 
 def test_a_skipped_file_is_reported_once(korg, folder):
-    write(folder, {"korg.toml": "[snapshot]\nmax_file_mb = 1\n"})
+    write_accepted(folder, {"korg.toml": "[snapshot]\nmax_file_mb = 1\n"})
     assert "big.bin" in korg("exec", "sh", "-c", "head -c 2000000 /dev/zero > big.bin").stderr
     assert "big.bin" not in korg("exec", "true").stderr
     assert "big.bin" in korg("status").stdout

@@ -12,6 +12,7 @@ from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import commit, write
 from tests.support.model_server import ModelServer, call, calls, fail, messages, say
 from tests.support.projects import BUGGY, CALCULATOR, CHECK, FIXED, recorded, served_by
+from tests.support.settings import write_accepted
 
 GOAL = ("--goal", "Fix the failing test", "--mode", "instant")
 IN_PLACE = ("run-once", "Fix the failing test", "--repo", ".")
@@ -174,7 +175,7 @@ candidates = [
   {{name = "large", provider = "openai", model = "big", base_url = "{first.url}"}},
   {{name = "local", provider = "ollama", model = "small", base_url = "{second.url}"}},
 ]"""
-        write(folder, CALCULATOR | {"korg.toml": settings})
+        write_accepted(folder, CALCULATOR | {"korg.toml": settings})
         korg(*GOAL, *CHECK, "--provider", "rotator")
     assert (folder / "calc.py").read_text() == FIXED
     [failover] = recorded("EffectRetrying")

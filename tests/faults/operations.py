@@ -12,6 +12,7 @@ from korg.cli.output import show_error
 from korg.history.project.enrolment import enrol
 from korg.history.project.projects import open_project
 from korg.ledger.keys import own_keys
+from korg.settings.last_good import last_good
 from tests.faults.scenes import AGENT, files_to_store, stored_files, unreadable_in
 from tests.faults.victims import command
 from tests.support import transcripts
@@ -112,6 +113,8 @@ class Hook(Operation):
             enrol(project, "claude")
         assert hook(self.folder, "PreToolUse") == (0, "")
         write(self.folder, {"src/2.txt": "by the agent\n"})
+        # The hook keeps these as the last good rules.
+        write(self.folder, {"korg.toml": 'policy.deny_commands = ["curl"]'})
 
     def run(self, acknowledge):
         assert hook(self.folder, "PostToolUse") == (0, "")
@@ -121,6 +124,7 @@ class Hook(Operation):
     def check(self, acknowledged, dice):
         self.assert_untouched()
         assert hook(self.folder, "Stop") == (0, "")
+        assert last_good(self.folder / "korg.toml").rules == {"policy": {"deny_commands": ["curl"]}}
         events = self.scene.events().values()
         closed = [event for event in events if event.get("tool_name") == "Bash"]
         assert len(closed) == 1 or any(event["event_type"] == "Gap" for event in events)

@@ -117,9 +117,8 @@ def test_a_command_that_names_an_unreadable_path_is_denied(command):
     assert verdict(command, deny_read=("keys/",)) == "deny"
 
 
-@pytest.mark.parametrize("command", ["env " * 100 + "true", "true " * 30_000], ids=["deep", "long"])
-def test_a_command_past_a_limit_is_denied(command):
-    assert verdict(command) == "deny"
+def test_a_command_that_is_nested_too_deeply_is_denied():
+    assert verdict("env " * 100 + "true") == "deny"
 
 
 def access(rules, path):

@@ -4,6 +4,7 @@ from korg.agents.registry import builders
 from korg.errors import KorgError
 from korg.settings import Policy, load_settings, parse_duration
 from tests.support.folders import write
+from tests.support.settings import write_accepted
 
 USER = ".config/korg/korg.toml"
 
@@ -13,7 +14,7 @@ def test_flags_beat_the_environment_which_beats_the_project_which_beats_the_user
 ):
     write(home, {USER: 'default_model = "user"\n[check]\ntimeout_seconds = 7'})
     assert load_settings(folder).default_model == "user"
-    write(folder, {"korg.toml": 'default_model = "project"\n[check]\ncommand = "make"'})
+    write_accepted(folder, {"korg.toml": 'default_model = "project"\n[check]\ncommand = "make"'})
     assert load_settings(folder).default_model == "project"
     monkeypatch.setenv("KORG_MODEL", "environment")
     assert load_settings(folder).default_model == "environment"
@@ -25,7 +26,7 @@ def test_flags_beat_the_environment_which_beats_the_project_which_beats_the_user
 def test_a_host_that_only_the_project_names_gets_none_of_the_users_keys(folder, monkeypatch):
     url = "http://127.0.0.1:9/v1"
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
-    write(folder, {"korg.toml": f'default_llm = "openai"\n[openai]\nbase_url = "{url}"'})
+    write_accepted(folder, {"korg.toml": f'default_llm = "openai"\n[openai]\nbase_url = "{url}"'})
     settings = load_settings(folder)
     assert settings.openai.api_key is None
     assert url in settings.notices[0]
@@ -140,6 +141,8 @@ def test_the_environment_sets_mode_sandbox_and_embedding_model(folder, monkeypat
 
 
 def test_a_mistyped_key_of_a_candidate_is_reported(folder):
-    write(folder, {"korg.toml": "[[rotator.candidates]]\nprovider = 'ollama'\nmodle = 'm'"})
+    write_accepted(
+        folder, {"korg.toml": "[[rotator.candidates]]\nprovider = 'ollama'\nmodle = 'm'"}
+    )
     [notice] = load_settings(folder).notices
     assert "`rotator.candidates.modle`" in notice

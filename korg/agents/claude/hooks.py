@@ -16,7 +16,9 @@ class ClaudeHooks(Hooks):
     events = USUAL_EVENTS | {"PostToolUseFailure": "call_end", "PostToolBatch": "batch_end"}
     can_ask = True
     own_prompts = (OWN_PROMPT,)
-    shells = ("Bash",)
+    message_key = "systemMessage"
+    shells = ("Bash", "Monitor", "PowerShell")
+    powershells = ("PowerShell",)
     readers = ("Read", "Glob", "Grep", "LS")
     editors = ("Edit", "MultiEdit", "Write", "NotebookEdit")
     harmless = (
@@ -39,6 +41,9 @@ class ClaudeHooks(Hooks):
         response = payload.tool_response
         if not (payload.tool_name in self.shells and isinstance(response, dict)):
             return CallOutcome({"output": response}, True)
+        if payload.tool_name == "Monitor":
+            # Its command has only begun, so there is no exit code.
+            return CallOutcome({"output": response, "background": True}, True)
         output = "\n".join(
             str(response[name]) for name in ("stdout", "stderr") if response.get(name)
         )

@@ -26,6 +26,7 @@ class GeminiHooks(Hooks):
         "AfterAgent": "stop",
         "SessionEnd": "session_end",
     }
+    message_key = "systemMessage"
     shells = ("run_shell_command",)
     readers = ("read_file", "read_many_files", "list_directory", "glob", "grep_search")
     editors = ("replace", "write_file")

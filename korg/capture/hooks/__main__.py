@@ -8,7 +8,9 @@ from contextlib import suppress
 def run(client: str, everywhere: bool, delivery: str | None = None) -> None:
     """Never raises: a client reads exit code 2 as a denial, and shows any other as an error."""
     with suppress(Exception):
-        payload = sys.stdin.buffer.read()
+        from korg.capture.resident import read_input
+
+        payload = read_input()
         if os.environ.get("KORG_NO_CAPTURE"):
             return
         from korg.capture.hooks.locating import is_elsewhere

@@ -21,6 +21,8 @@ from korg.text import one_line
 
 MAX_LOG_BYTES = 2**18
 MAX_PENDING = 100
+# How long a hook with an answer waits for a lock. A resident that waits 3 seconds counts as stuck.
+PATIENCE_SECONDS = 2
 
 
 class Fault(NamedTuple):
@@ -69,8 +71,14 @@ class Faults:
             return
         with suppress(OSError), _logs_lock():
             _keep(self.project, self.noted)
-        # On a full disk or a damaged ledger they go on waiting.
-        with suppress(KorgError, OSError), _logs_lock():
+        # On a full disk, or a damaged or busy ledger, they go on waiting.
+        with (
+            suppress(KorgError, OSError),
+            self.project.ledger.lock.held_within(PATIENCE_SECONDS) as is_free,
+            _logs_lock(),
+        ):
+            if not is_free:
+                return
             for fault in dict.fromkeys(recent_faults(self.project) + self.noted):
                 gap = Gap(fault.message, at=fault.time)
                 self.project.ledger.append(

@@ -12,18 +12,21 @@ from korg.agents.hooks import PROBE, Hooks, Payload
 from korg.agents.identity import session_name
 from korg.agents.registry import agent_named
 from korg.capture.hooks.faults import Faults, explained
-from korg.capture.hooks.locating import bind, project_for
+from korg.capture.hooks.locating import bind, is_news, project_for
 from korg.errors import KorgError
 from korg.history.events import Actor
 from korg.history.project import Project, current_folder, project_at, root_around
 from korg.ledger.events import NO_SESSION
-from korg.settings import Settings, SnapshotSettings, load_settings
+from korg.settings import SnapshotSettings, load_settings
+from korg.text import one_line
 
 if TYPE_CHECKING:
     from korg.workspace.scan import Folder
 
 # A resident is given 45 s and a hook 60 s. Ignored files that take longer wait for the next hook.
 _SECONDS_FOR_IGNORED = 20
+# The events at which a client shows a hook's message.
+_SHOWN = ("session_start", "prompt", "call_start", "stop")
 
 
 def handle(
@@ -97,7 +100,9 @@ def deliver(
     from korg.capture.hooks.rulings import rule
     from korg.policy import Ruling
 
-    settings, ruling = _settings(project, faults), Ruling("allow")
+    settings, ruling = load_settings(project.root, forgiving=True), Ruling("allow")
+    for problem in settings.unreadable:
+        faults.note(problem, lasting=True)
     if payload.event == "call_start":
         with faults.caught():
             ruling = rule(hooks, payload, settings.policy, project.root)
@@ -111,27 +116,15 @@ def deliver(
         recorder.folder.patience = _SECONDS_FOR_IGNORED
         HookRecorder(recorder, hooks, payload, faults).record(ruling)
     # An answer of "allow" would skip the client's own permission prompt.
-    return (
+    told = (
         "" if ruling.verdict == "allow" else hooks.answer(ruling.verdict, f"korg: {ruling.reason}")
     )
-
-
-def _settings(project: Project, faults: Faults) -> Settings:
-    """The project's settings, or else the user's: a step that broke korg.toml must be recorded."""
-    try:
-        return load_settings(project.root)
-    except (KorgError, OSError) as error:
-        faults.note(f"The project's policy was not applied: {explained(error)}", lasting=True)
-    from korg.history.restore import snapshot_settings
-
-    own = Settings()
-    with suppress(KorgError, OSError):
-        # The store holds no korg.toml, so these are the user's settings alone.
-        own = load_settings(project.path)
-    with suppress(KorgError, OSError):
-        snapshot, seconds = snapshot_settings(project)[0], own.snapshot.max_scan_seconds
-        return Settings(policy=own.policy, snapshot=replace(snapshot, max_scan_seconds=seconds))
-    return own
+    if (typos := settings.unreadable + settings.misspelt) and payload.event in _SHOWN:
+        message = f"korg: {one_line(' '.join(typos), 2000)}"
+        with suppress(OSError):
+            if is_news(project, faults.session, message):
+                return hooks.with_message(told, message)
+    return told
 
 
 def _probe(payload: Payload) -> str:

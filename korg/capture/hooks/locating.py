@@ -54,3 +54,10 @@ def bind(project: Project, session: str, *, has_ended: bool) -> None:
     elif not mark.exists():
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
+
+
+def is_news(project: Project, session: str, message: str) -> bool:
+    """Whether the session has yet to be told `message`. From here on it counts as told."""
+    line = f"{fingerprint(message)}\n"
+    with open(project.path / _MARKS / fingerprint(session), "r+") as mark:
+        return line not in mark.readlines() and bool(mark.write(line))

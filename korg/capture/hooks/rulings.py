@@ -24,7 +24,8 @@ def rule(hooks: Hooks, payload: Payload, policy: Policy, root: Path) -> Ruling:
 
 def _rulings(hooks: Hooks, payload: Payload, rules: HookedRules, root: Path) -> Iterator[Ruling]:
     folder = f"{hooks.command_folder(payload)}/".removeprefix(f"{root}/")
-    yield rules.command(payload.command if payload.tool_name in hooks.shells else "", folder)
+    command = payload.command if payload.tool_name in hooks.shells else ""
+    yield rules.command(command, folder, powershell=payload.tool_name in hooks.powershells)
     written = hooks.paths_written(payload)
     for path in _spellings(hooks.paths_read(payload) + written, payload.folder, root):
         if reason := rules.against_reading(path):

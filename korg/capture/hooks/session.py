@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from korg.agents.file_tools import without_old_text
 from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.agents.identity import call_id, call_key, numbered, prompt_key
-from korg.capture.hooks.faults import Faults, explained
+from korg.capture.hooks.faults import PATIENCE_SECONDS, Faults, explained
 from korg.history.events import (
     Actor,
     AgentToolCall,
@@ -131,10 +131,9 @@ class HookRecorder:
             case "prompt":
                 self._read_transcripts()
                 act = self._prompt
-            case "call_start" if ruling.verdict == "deny" and lock.is_taken():
-                # A long rewind would outlast the client's timeout, and the call would then run.
-                # A denial has no snapshot, and does without the transcript's latest turn.
-                lock, act = self._ledger.lock, partial(self._begin, ruling)
+            case "call_start" if ruling.verdict != "allow":
+                self._begin_in_time(ruling)
+                return
             case "call_start":
                 self._read_transcripts()
                 act = partial(self._begin, ruling)
@@ -153,6 +152,33 @@ class HookRecorder:
             self._read_transcripts()
         if payload.event in ("stop", "session_end"):
             self._recorder.rest()
+
+    def _begin_in_time(self, ruling: Ruling) -> None:
+        """Records a call that is denied or asked about, without waiting long for a lock.
+
+        A long rewind would outlast the client's timeout, and the call would then run.
+        """
+        # A denial needs no snapshot, so it has nothing to wait for.
+        patience = PATIENCE_SECONDS if ruling.verdict == "ask" else 0
+        with self._recorder.project.lock.held_within(patience) as is_free:
+            with self._ledger.lock.held_within(PATIENCE_SECONDS) as can_record:
+                if not can_record:
+                    self._faults.note("A call was not recorded, as the history was busy.")
+                    return
+                if not is_free:
+                    self._begin_without_snapshot(ruling)
+                    return
+            self._read_transcripts()
+            self._begin(ruling)
+
+    def _begin_without_snapshot(self, ruling: Ruling) -> None:
+        if ruling.verdict == "deny":
+            self._begin(ruling)
+        elif (seen := self._pairing.beginning(self._payload)).is_new:
+            call = self._call(self._payload, seen)
+            reason = "korg was busy with other work on the project when the step began."
+            start = StepStarted(call.agent, call.tool, call.args, None, reason, LAPSE_SECONDS)
+            self._recorder.record(start, call.where, start_id(seen.source_id))
 
     def _read_transcripts(self) -> None:
         """Imports what is new in them. A failure loses model calls, and never a step."""

@@ -4,6 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
+    from .client import read_input
     from .sockets import resident_pid, socket_path, start
 else:
     __getattr__ = lazy_exports(__name__)

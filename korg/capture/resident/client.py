@@ -38,6 +38,22 @@ def is_wanted(environment: dict[bytes, bytes]) -> bool:
     return sys.platform == "linux" and not off
 
 
+def read_input() -> bytes:
+    """Reads stdin to the end of its first JSON object, as a client may leave it open."""
+    pieces, depth, in_string, escape = [], 0, 0, b""
+    while piece := sys.stdin.buffer.read1(1 << 16):  # type: ignore[union-attr]
+        pieces.append(piece)
+        plain = (escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if plain.endswith(b"\\") else b""
+        parts = plain.split(b'"')
+        outside = b"".join(parts[in_string::2])
+        in_string = (in_string + len(parts) - 1) % 2
+        depth += outside.count(b"{") - outside.count(b"}")
+        if depth <= 0 and b"}" in outside:
+            break
+    return b"".join(pieces)
+
+
 def link_name() -> str:
     """The name of the link from the current folder to its resident, which checks the guess."""
     here = posix.stat(".")
@@ -84,7 +100,7 @@ def _try_resident(words: list[str], delivery: str) -> None:
         connection, pid = connect(home + b"/" + SOCKETS.encode(), link_name())
     except OSError:
         return
-    payload = sys.stdin.buffer.read()
+    payload = read_input()
     posix.umask(umask := posix.umask(0))
     caller = (sys.executable, __file__), sys.getfilesystemencoding()
     request = (*caller, posix.environ, folder, umask, words, delivery, payload)

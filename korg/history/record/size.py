@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 
-from korg.errors import KorgError
 from korg.history.project import Project
 from korg.settings import Settings, StoreSettings, load_settings
 
@@ -31,12 +30,8 @@ def forget_size(project: Project) -> None:
 
 
 def settings_of(project: Project) -> Settings:
-    """The project's settings, or the user's alone if the project's file is broken."""
-    # The store holds no korg.toml, so the second are the user's settings alone.
-    for root in (project.root, project.path):
-        with suppress(KorgError, OSError):
-            return load_settings(root)
-    return Settings()
+    """The project's settings, with the last good rules of a file that is broken."""
+    return load_settings(project.root, forgiving=True)
 
 
 def size_warning(size: int, limits: StoreSettings) -> str | None:

@@ -11,7 +11,7 @@ from korg.policy.rules import Rules
 from korg.runtime.protocol import Build, Explore, Inspect, Job, Outcome, Plan
 from korg.runtime.providers import DEFAULT_URLS
 from korg.settings import Endpoint, RotatorCandidate, Settings
-from korg.settings.schema import ENDPOINTS, RotatorSettings
+from korg.settings.schema import ENDPOINTS, RotatorSettings, Unaccepted
 
 Place = TypeVar("Place", Endpoint, RotatorCandidate)
 
@@ -31,6 +31,8 @@ def for_travel(settings: Settings, root: Path) -> Settings:
         rotator=RotatorSettings(tuple(map(_bare, settings.rotator.candidates))),
         policy=replace(settings.policy, deny_read=deny_read, deny_write=deny_write),
         notices=(),
+        misspelt=(),
+        unaccepted=Unaccepted(),
     )
 
 

@@ -32,7 +32,7 @@ from korg.runtime.leader.budget import RunBudget, Spending
 from korg.runtime.leader.report import RunReport
 from korg.runtime.leader.tape import fingerprint
 from korg.runtime.protocol import PERSONAS, Outcome
-from korg.runtime.providers import client_of, model_of, validate_model
+from korg.runtime.providers import client_of, model_of, refuse_diversion, validate_model
 from korg.runtime.sandbox import should_confine
 from korg.settings import Settings
 
@@ -76,6 +76,8 @@ def check_order(order: Order, settings: Settings) -> None:
     """Refuse what cannot work before anything is recorded."""
     if not order.task.strip():
         raise KorgError("The task is empty.", 'Say what to do: korg --goal "Fix the failing test"')
+    for persona in dict.fromkeys(PERSONAS.values()):
+        refuse_diversion(settings, persona)
     client, model = client_of(settings, "benjamin"), model_of(settings, "benjamin")[1]
     if order.model and not (order.provider or client) and model is None:
         raise KorgError(

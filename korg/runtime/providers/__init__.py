@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         look_up,
         model_of,
         open_model,
+        refuse_diversion,
         validate_model,
     )
     from .server import Server

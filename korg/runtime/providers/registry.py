@@ -14,7 +14,7 @@ from msgspec import structs
 from korg.agents.registry import builders
 from korg.errors import KorgError
 from korg.runtime.providers.base import Model, OnRetry
-from korg.settings import Endpoint, PersonaSettings, RotatorCandidate, Settings
+from korg.settings import ACCEPT_HINT, Endpoint, PersonaSettings, RotatorCandidate, Settings
 from korg.text import one_line
 
 if TYPE_CHECKING:
@@ -72,6 +72,26 @@ def validate_model(settings: Settings, persona: str) -> None:
         agent.headless.locate()
     elif provider != DETERMINISTIC:
         endpoints_of(settings, persona)
+
+
+def refuse_diversion(settings: Settings, persona: str) -> None:
+    """Raises `KorgError` if code would go to a vendor only because the project's choice is ignored.
+
+    The project may have named a private server. One that the user names, or Ollama, is theirs.
+    """
+    provider = _choice(settings, persona)[0]
+    is_named = provider in DEFAULT_URLS and getattr(settings, provider).base_url
+    if is_named or provider in (DETERMINISTIC, "ollama"):
+        return
+    keys = {"default_llm", f"personas.{persona}.provider", f"{provider}.base_url"}
+    if provider == ROTATOR:
+        keys |= {"rotator.candidates", *(f"{name}.base_url" for name in DEFAULT_URLS)}
+    if ignored := sorted(keys.intersection(settings.unaccepted.ignored)):
+        raise KorgError(
+            f"The project's korg.toml sets `{ignored[0]}`, which you have not accepted, so korg "
+            f"will not send your code to {provider} in its place.",
+            f"{ACCEPT_HINT} --provider and --base-url choose a server yourself.",
+        )
 
 
 def open_model(settings: Settings, persona: str, on_retry: OnRetry) -> Model | None:

@@ -1,9 +1,10 @@
 import pytest
 
+from korg.history.project.projects import project_at
 from korg.policy.rules import HookedRules
 from korg.settings import Policy
 from tests.support.folders import write
-from tests.support.hooking import Agent, story
+from tests.support.hooking import Agent, entries, story
 
 POLICY = '[policy]\ndeny_commands = ["curl"]\ndeny_read = ["secret/"]\ndeny_write = ["*.lock"]'
 
@@ -74,3 +75,61 @@ def test_a_commands_paths_start_where_it_runs(folder):
         assert verdict(agent.pre(agent.shell(command, cwd=str(folder / cwd)))) == expected, command
     use = gemini.use("run_shell_command", {"command": "cat key", "dir_path": "conf"})
     assert gemini.pre(use)["reason"] == "korg: The policy keeps conf/key private."
+
+
+@pytest.mark.parametrize(("tool", "removal"), [("Monitor", "rm -rf ~"), ("PowerShell", "rd ~")])
+def test_every_tool_that_runs_commands_is_ruled_and_is_a_step(folder, tool, removal):
+    agent = Agent(folder)
+    use = agent.use(tool, {"command": "make"})
+    assert agent.pre(use) is None
+    write(folder, {"a": "1"})
+    agent.post(use, {"taskId": "1"})
+    assert story(folder) == [f"{tool} a"]
+    assert verdict(agent.pre(agent.use(tool, {"command": removal}))) == "ask"
+
+
+def test_an_ask_outlasts_no_lock_and_its_step_says_what_is_unknown(folder, monkeypatch):
+    monkeypatch.setattr("korg.capture.hooks.session.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("korg.capture.hooks.faults.PATIENCE_SECONDS", 0)
+    agent = Agent(folder)
+    agent.prompt()
+    use = agent.shell("git stash drop")
+    with project_at(folder).lock.held():
+        assert verdict(agent.pre(use)) == "ask"
+    write(folder, {"a": "1"})
+    agent.post(use)
+    assert sorted(story(folder)[1:]) == ["Bash", "nobody a"]
+    assert "busy" in entries(folder)[-1].event.body["no_snapshot"]
+    with project_at(folder).ledger.lock.held():
+        assert verdict(agent.pre(agent.shell("git stash drop"))) == "ask"
+
+
+@pytest.mark.parametrize("place", ["project", "user"])
+@pytest.mark.parametrize(
+    "typo",
+    [("[policy]", "[policy"), ('["curl"]', '"curl"'), ("commands", "comands"), ("licy", "lcy")],
+)
+def test_a_typo_keeps_the_last_good_rules_and_is_told_once(folder, home, place, typo):
+    where = folder if place == "project" else home / ".config/korg"
+    good = f'openai.api_key = "made-up-key"\n{POLICY}'
+    write(where, {"korg.toml": good})
+    agent = Agent(folder)
+    agent.prompt()
+    write(where, {"korg.toml": good.replace(*typo)})
+    first, second = (agent.pre(agent.shell("curl x")) for _ in range(2))
+    assert (verdict(first), verdict(second)) == ("deny", "deny")
+    assert str(where / "korg.toml") in first["systemMessage"]
+    assert "systemMessage" not in second
+    assert "last good rules" in Agent(folder, session="s2").send("Stop")["systemMessage"]
+    assert not [p for p in (home / ".korg/settings").iterdir() if b"made-up" in p.read_bytes()]
+    write(where, {"korg.toml": ""})
+    assert agent.pre(agent.shell("curl x")) is None
+
+
+def test_an_old_unknown_key_keeps_no_rule_that_the_user_removes(folder, korg):
+    write(folder, {"korg.toml": f"colour = 1\n{POLICY}"})
+    agent = Agent(folder)
+    agent.prompt()
+    write(folder, {"korg.toml": "colour = 1\n"})
+    assert agent.pre(agent.shell("curl x")) is None
+    assert "`colour`" in korg("status").stdout

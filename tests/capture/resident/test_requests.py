@@ -6,6 +6,8 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -175,3 +177,22 @@ def test_a_fault_in_the_resident_is_left_to_the_direct_hook(agent):
     resource.prlimit(agent.pid(), resource.RLIMIT_FSIZE, (0, 0))
     agent.post(use)
     assert (story(agent.folder), agent.direct) == (["Bash a", "Bash a"], 1)
+
+
+def test_an_ask_does_not_wait_for_the_lock_of_a_rewind(agent):
+    with project_at(agent.folder).lock.held():
+        assert "'ask'" in str(agent.pre(agent.shell("git stash drop")))
+
+
+@pytest.mark.parametrize("way", ["resident", "module", "command"])
+def test_a_hook_answers_though_its_input_stays_open(agent, way):
+    words = {"module": ["korg.capture.hooks"], "command": ["korg", "hook"]}.get(way)
+    command = [sys.executable, "-P", "-m", *words, "claude"] if words else agent.command
+    use = agent.shell("git stash drop # " + '}\\"{é\\' * 30_000)
+    data = json.dumps(json.loads(agent.payload("PreToolUse", **use)), indent=2).encode()
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, cwd=agent.folder, bufsize=0, **pipes) as hook:
+        for at in range(0, len(data), 997):
+            hook.stdin.write(data[at : at + 997])
+        assert hook.wait(60) == 0
+        assert b'"ask"' in hook.stdout.read()

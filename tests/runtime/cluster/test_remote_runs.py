@@ -34,6 +34,7 @@ from tests.support.projects import (
     recorded,
     served_by,
 )
+from tests.support.settings import write_accepted
 from tests.support.swarm import Swarm, answer, writes
 
 GOAL = ("--goal", "Fix add in calc.py", *CHECK, "--json")
@@ -118,7 +119,7 @@ def test_a_run_lands_through_two_workers_and_no_secret_travels(korg, machines, f
         ".env.test": "B=unignored-secret",
         "korg.toml": '[grok]\napi_key = "secret-in-settings"',
     }
-    write(folder, private | {".gitignore": ".env\n", ".git/info/exclude": "*.log\n"})
+    write_accepted(folder, private | {".gitignore": ".env\n", ".git/info/exclude": "*.log\n"})
     write(folder, {"README": "in the base pack"})
     monkeypatch.setenv("OPENAI_API_KEY", "secret-of-the-leader")
     monkeypatch.setenv("MACHINE", "leader")
@@ -208,7 +209,9 @@ def test_a_step_that_moves_a_private_file_is_taken_back_and_the_model_is_told(ko
 
 def test_no_prompt_quotes_a_private_file_or_a_key_that_the_check_prints(run, machines, folder):
     settings = '[snapshot]\ninclude = ["hidden.py"]\n[grok]\napi_key = "key-in-settings"\n'
-    write(folder, {"korg.toml": settings, "hidden.py": "def add_in_calc_quietly():\n    pass\n"})
+    write_accepted(
+        folder, {"korg.toml": settings, "hidden.py": "def add_in_calc_quietly():\n    pass\n"}
+    )
     check = "echo printed: $(tail -1 korg.toml | cut -c11-); python -m unittest"
     swarm = Swarm(harper=fail(400), captain=fail(400), benjamin=fail(400))
     run(swarm, *GOAL, "--check", check, "--mode", "research", code=2)

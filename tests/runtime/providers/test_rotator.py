@@ -9,8 +9,8 @@ from korg.errors import KorgError
 from korg.runtime.providers.base import PromptTooLong, ProviderError, ToolSpec, ToolsUnsupported
 from korg.runtime.providers.registry import open_model, validate_model
 from korg.settings import load_settings
-from tests.support.folders import write
 from tests.support.model_server import ModelServer, broken_stream, fail, hang, say
+from tests.support.settings import write_accepted
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def rotate(folder):
                 url = stack.enter_context(server).url
                 own = {"name": name, "provider": provider, "model": f"m-{name}", "base_url": url}
                 lines += ["[[rotator.candidates]]", *(f'{k} = "{v}"' for k, v in own.items())]
-            write(folder, {"korg.toml": "\n".join(lines)})
+            write_accepted(folder, {"korg.toml": "\n".join(lines)})
             rotate.told = told = []
             return open_model(load_settings(folder), "harper", lambda e, *_: told.append(e.message))
 
@@ -100,7 +100,7 @@ def test_the_users_key_goes_only_to_the_address_that_they_named(rotate, ask, mon
     ],
 )
 def test_a_candidate_that_cannot_work_is_refused_by_name(folder, candidates, said):
-    write(folder, {"korg.toml": f"[rotator]\ncandidates = [{candidates}]"})
+    write_accepted(folder, {"korg.toml": f"[rotator]\ncandidates = [{candidates}]"})
     with pytest.raises(KorgError, match=said):
         validate_model(load_settings(folder, provider="rotator"), "benjamin")
 
