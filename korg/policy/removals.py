@@ -239,10 +239,11 @@ def _found(words: list[str]) -> list[str]:
     rest = [word for word in words[1:] if word not in ("-H", "-L", "-P")]
     end = next((at for at, word in enumerate(rest) if word[:1] in "-(!"), len(rest))
     starts, tests = rest[:end] or ["."], ["", *rest[end:], "", ""]
-    for before, test, value, after in zip(tests, tests[1:], tests[2:], tests[3:], strict=False):
+    for at, test in enumerate(tests[:-2]):
+        before, value, after = tests[at - 1], tests[at + 1], tests[at + 2 : at + 4]
         if test in ("-delete", "-exec", "-execdir"):
             break
-        if before in ("!", "-not") or after == "-prune" or value == "*":
+        if before in ("!", "-not") or after == ["-prune", "-o"] or value == "*":
             continue
         if test in ("-name", "-iname") and not _EVERYTHING.fullmatch(value):
             return [f"{start}/{value}" for start in starts]

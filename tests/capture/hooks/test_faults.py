@@ -67,7 +67,8 @@ def test_a_full_disk_becomes_a_gap_later_though_nothing_could_be_logged(folder, 
 def test_broken_settings_stop_neither_recording_nor_the_users_own_policy(folder, agent, home):
     write(home, {".config/korg/korg.toml": '[policy]\ndeny_commands = ["curl"]'})
     agent.step({"korg.toml": "[policy"})
-    assert agent.pre(use := agent.shell()).keys() == {"systemMessage"}
+    use = agent.shell()
+    assert agent.pre(use).keys() == {"systemMessage"}
     write(folder, {"a": "1"})
     agent.post(use)
     assert agent.pre(agent.shell("curl x"))
