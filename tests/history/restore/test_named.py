@@ -19,6 +19,7 @@ from tests.history.recordings import killed
 from tests.support.folders import git, write
 from tests.support.hooking import Agent, entries
 from tests.support.machines import bare, everything_in
+from tests.support.settings import write_accepted
 
 LINES = "".join(f"line {n}\n" for n in range(9))
 EDITED = LINES.replace("line 1", "agent")
@@ -135,7 +136,7 @@ def test_git_is_not_changed_and_the_way_back_is_given(repo, agent, korg):
 
 
 def test_what_cannot_be_stored_is_marked(agent, folder, home, korg):
-    write(folder, {"korg.toml": "[snapshot]\nmax_file_mb = 1\n"})
+    write_accepted(folder, {"korg.toml": "[snapshot]\nmax_file_mb = 1\n"})
     write(home, {"big": "x" * (2 << 20)})
     os.mkfifo(home / "pipe")
     seq = writes(agent, "~/big")
