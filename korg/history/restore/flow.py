@@ -103,6 +103,9 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
 
 def _running(recorder: Recorder) -> dict[int, str]:
     """The steps of other sessions that are under way in the folder."""
+    if not recorder.ledger.open_steps():
+        # A ledger that is still empty has no id to ask by.
+        return {}
     project, starts = recorder.project, open_steps_of(recorder.ledger, recorder.folder_id)
     entries = (entry_of(project, start) for start in starts if start.session != recorder.session)
     return {
