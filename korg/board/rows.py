@@ -108,7 +108,7 @@ def _with_checkpoints(project: Project, rows: list[Row]) -> list[Row]:
 def _matches(entry: Entry, wanted: Filter) -> bool:
     if wanted.failed and not entry.failed:
         return False
-    if wanted.changes and not (entry.all_changes or entry.lost):
+    if wanted.changes and not (entry.all_changes or entry.lost or entry.lost_git):
         return False
     sought = wanted.text.casefold()
     return not sought or any(sought in text.casefold() for text in _texts(entry))

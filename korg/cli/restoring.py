@@ -18,7 +18,14 @@ from korg.cli.render.preview import (
     warning_lines,
 )
 from korg.cli.render.words import korg_command
-from korg.history.events import Actor, LedgerRewind, RestoreUndone, body_of
+from korg.history.events import (
+    Actor,
+    LedgerRewind,
+    PathsRestored,
+    RestoreUndone,
+    StepUndone,
+    body_of,
+)
 from korg.history.project import Project
 from korg.history.record import Recorder
 from korg.history.restore import (
@@ -123,8 +130,12 @@ def _outcome(event: Event | None, done: Preview) -> Text:
         )
     words = f"Restored {paths}" if changed or left else "No file differed; only the timeline moved"
     line = Text.assemble(("" if left else "✓ ", "green"), f"{words}{left} (event {event.seq}).")
+    only_git = {lost.place for lost in done.plan.repositories}
     match body_of(event):
         case RestoreUndone() | LedgerRewind(redoes=int()):
+            return line
+        # Nothing deletes a repository, so there is no way back from that alone.
+        case StepUndone() | PathsRestored() if set(done.plan.paths) <= only_git:
             return line
         case body:
             way_back = "redo" if isinstance(body, LedgerRewind) else f"undo {event.seq}"

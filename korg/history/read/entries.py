@@ -112,6 +112,12 @@ class Entry:
         return named | {loss.path: loss.reason for loss in self.body.read_as(AnyEvent).lost or ()}
 
     @property
+    def lost_git(self) -> list[str]:
+        """Each `.git` that it deleted, gutted or replaced."""
+        body = self.body.read_as(AnyEvent)
+        return [*(body.git_deleted or ()), *(body.git_replaced or ())]
+
+    @property
     def is_gap(self) -> bool:
         return self.event.type == Gap.TYPE or self.unclosed == "gap"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from korg.errors import KorgError
-from korg.history.events import AnyEvent, Gap
+from korg.history.events import Gap
 from korg.history.project import Project
 from korg.history.read.entries import STARTS, Entry, close_of, entry_of, resumed_by
 from korg.history.read.timeline import Timeline
@@ -118,8 +118,7 @@ def _paired(events: Iterable[Event]) -> Iterator[Entry]:
 
 def _touches(entry: Entry, wanted: str) -> bool:
     paths: list[str | None] = [change.path for change in entry.all_changes]
-    body = entry.body.read_as(AnyEvent)
-    paths += [*entry.lost, *(body.git_deleted or ()), *(body.git_replaced or ())]
+    paths += [*entry.lost, *entry.lost_git]
     if entry.call:
         paths += [entry.call.tool_args.path, entry.call.tool_args.file_path]
     return any(wanted in (".", path) or path.startswith(f"{wanted}/") for path in paths if path)

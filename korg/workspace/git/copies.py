@@ -153,7 +153,7 @@ class GitCopies:
                 continue
             before = msgpack.encode(place)
             if is_repository(git):
-                self._follow(git, places.setdefault(path, place), budget)
+                self._follow(git, places.setdefault(path, place), budget, nested=path != b".git")
             else:
                 place.current = None
             changed |= before != msgpack.encode(place)
@@ -183,7 +183,7 @@ class GitCopies:
         is_there = name in place.behind or os.path.exists(self.folder / name)
         return is_there and place.digest == digest_now(git, os.fsdecode(place.telling).split("\0"))
 
-    def _follow(self, git: Path, place: _Place, budget: SnapshotBudget) -> None:
+    def _follow(self, git: Path, place: _Place, budget: SnapshotBudget, *, nested: bool) -> None:
         """A repository that cannot be copied never stops a snapshot. Its copy is `behind`."""
         name, done = place.current, False
         place.digest = b""
@@ -191,11 +191,12 @@ class GitCopies:
         for _ in range(_ATTEMPTS):
             try:
                 began, found = time.time_ns(), list_files(git)
-                telling, refs = telling_paths(found), _refs_of(git)
+                telling, refs = telling_paths(found, nested=nested), _refs_of(git)
                 digest = digest_of(git, telling.values())
                 name, old = self._copy_of(git, place, found, refs)
                 files = self._store(git, found, old, budget)
             except GONE:
+                name = place.current
                 continue
             except (PermissionError, OverBudget):
                 break
@@ -205,6 +206,7 @@ class GitCopies:
                 if max(status.st_ctime_ns for status in telling.values()) < began - _TICK_NS:
                     place.telling, place.digest = os.fsencode("\0".join(telling)), digest
                 break
+            name = place.current
         place.current = name = name or os.urandom(8).hex()
         if name not in place.copies:
             place.copies.append(name)

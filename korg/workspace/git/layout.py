@@ -23,8 +23,8 @@ _TRANSIENT = re.compile(
 )
 # What may be edited in place. Git replaces all else by a rename, which its folder's times show.
 _EDITED = re.compile(r"(?:hooks/|info/)?[^/]*")
-# The folders of LFS files and of submodules' objects. They are many, and only refs make them count.
-_FANNED_OUT = re.compile(r"/objects(?:/[0-9a-f]{2})+$")
+# The folders of loose objects. They are many, and a new object counts only once a ref names it.
+_FANNED_OUT = re.compile(r"objects(?:/[0-9a-f]{2})+$")
 _INDEX_HEADER = 8 + 256 * 4
 
 # The status of each path, where "" is the `.git` itself. An immutable file has None.
@@ -61,17 +61,17 @@ def place_in(git: Path, path: str) -> str:
     return f"{git}/{path}" if path else str(git)
 
 
-def telling_paths(found: Listing) -> dict[str, os.stat_result]:
-    """The paths whose status shows any change to refs, settings or objects. They are few."""
+def telling_paths(found: Listing, *, nested: bool) -> dict[str, os.stat_result]:
+    """The few paths whose status shows a change to refs, settings or packs.
+
+    Only for the project's own repository do they also show the loss of a single loose object.
+    """
+    spared = _FANNED_OUT.search if nested else re.compile("/" + _FANNED_OUT.pattern).search
     return {
         path: status
         for path, status in found.items()
         if status
-        and (
-            not _FANNED_OUT.search(path)
-            if stat.S_ISDIR(status.st_mode)
-            else _EDITED.fullmatch(path)
-        )
+        and (not spared(path) if stat.S_ISDIR(status.st_mode) else _EDITED.fullmatch(path))
     }
 
 

@@ -59,11 +59,12 @@ def plan_repositories(folder: Folder, present: Meta, target: Meta) -> list[LostR
     wanted = target.repositories
     if target.refs.head and not wanted:
         wanted = _unnamed(folder, present, target)
-    return [
-        _plan(folder, LostRepository(path, name))
+    lost = {
+        path: name
         for path, name in sorted(wanted.items())
         if present.repositories.get(path) != name and split(path)[1] == ".git"
-    ]
+    }
+    return [_plan(folder, LostRepository(*each), ".git" in lost) for each in lost.items()]
 
 
 def _unnamed(folder: Folder, present: Meta, target: Meta) -> dict[str, str]:
@@ -79,7 +80,13 @@ def _unnamed(folder: Folder, present: Meta, target: Meta) -> dict[str, str]:
     )
 
 
-def _plan(folder: Folder, lost: LostRepository) -> LostRepository:
+def _plan(folder: Folder, lost: LostRepository, with_top: bool) -> LostRepository:
+    """`with_top` says that the project's own `.git` comes back too, with its submodules."""
+
+    def is_gone(path: Path) -> bool:
+        in_git = path.is_relative_to(folder.root / ".git")
+        return not (path.exists() or (with_top if in_git else path.is_relative_to(folder.root)))
+
     copies, git = GitCopies(folder.store), folder.root / lost.path
     copy = copies.read(lost.copy)
     if copy is None or not all(_is_intact(copies, file) for file in copy.raw_files.values()):
@@ -95,7 +102,7 @@ def _plan(folder: Folder, lost: LostRepository) -> LostRepository:
         return lost
     if copies.is_behind(lost.copy):
         return LostRepository(lost.path, lost.copy, place, "korg's copy lacks its latest changes")
-    gone = (p for p in _needed(git, copy) if not (p.exists() or p.is_relative_to(folder.root)))
+    gone = filter(is_gone, _needed(git, copy))
     needs = next((f"it needs {path}, which is gone" for path in gone), None)
     return LostRepository(lost.path, lost.copy, place, needs)
 

@@ -311,6 +311,8 @@ class Scan:
             return here._replace(left=REBUILT)
         # Its files are that repository's to keep, and a rewind here must not remove them.
         if here.ignored and b".git" in names:
+            # This has its `.git` copied. That of a linked worktree holds no commit.
+            visit.unwatchable = os.path.isdir(self.root + path + b".git")
             return here._replace(left=REPOSITORY)
         if visit.among_data and not visit.inherited.ignored and is_rebuilt_folder(_name(path)):
             return here._replace(left=REBUILT)

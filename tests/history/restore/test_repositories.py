@@ -64,7 +64,9 @@ def test_a_rewind_brings_it_back_as_it_last_was(korg, repo, start, script):
 
 
 def test_the_step_is_marked_and_undone_and_a_redo_deletes_nothing(korg, repo, start):
-    state, seq = sh(repo, STATE), step(repo, "rm -rf .git")
+    state, said = sh(repo, STATE), korg("exec", "--", "rm", "-rf", ".git").stderr
+    assert "changed .git. Undo: korg undo" in said
+    seq = said.split()[-1]
     assert "deleted .git" in korg("log", "--path", ".git").stdout
     korg("undo", seq, "--yes")
     korg("redo", "--yes")
@@ -115,6 +117,15 @@ def test_nested_repositories_submodules_and_lfs_files(korg, repo, start):
     before = contents(repo, skip=())
     korg("undo", step(repo, "rm -rf .git inner lib"), "--yes")
     assert contents(repo, skip=()) == before
+
+
+def test_the_commits_of_a_repository_in_an_ignored_folder(korg, repo, start):
+    write(repo, {".gitignore": "side/\n", "side/a": "a"})
+    sh(repo / "side", "git init -q; git add a; git commit -qm a")
+    files = contents(repo / "side/.git")
+    korg("undo", step(repo, "rm -rf side/.git"), "--yes")
+    assert contents(repo / "side/.git") == files
+    assert (repo / "side/a").read_text() == "a"
 
 
 def test_without_hard_links_or_git_it_is_copied(repo, monkeypatch):

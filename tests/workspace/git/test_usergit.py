@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from korg.workspace.git.refs import MovedRef, moved_refs
+from korg.workspace.git.refs import moved_refs
 from korg.workspace.git.usergit import index_paths
 from tests.support.folders import commit, contents, git, write
 from tests.workspace.support import Space, killed_at
@@ -204,10 +204,10 @@ def test_a_detached_head_comes_back(repo, space):
     assert space.snapshot() == then
 
 
-def test_a_deleted_git_folder_is_named(repo, space):
+def test_no_ref_is_said_to_have_moved_in_a_repository_that_is_gone(repo, space):
     then = space.snapshot()
     shutil.rmtree(repo / ".git")
-    assert moved_refs(space.store, then, space.snapshot()) == [MovedRef(".git", "main", None, None)]
+    assert moved_refs(space.store, then, space.snapshot()) == []
 
 
 @pytest.mark.parametrize("version", "234")
