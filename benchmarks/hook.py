@@ -18,28 +18,47 @@ from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
-from benchmarks.folders import git, make_folder
+from benchmarks.folders import git, make_folder, write_files
 from benchmarks.harness import KORG, Row, duration, inputs, run, scratch
 from korg.capture.resident.sockets import resident_pid
 from korg.history.project.projects import find_project
+from korg.history.sessions import coverage
 
 FILES, FEW_FILES = 50_000, 500
 ROUNDS, PROMPTS = 31, 3
+IGNORED_BYTES = 10**9
+
+
+def make_with_data(path: Path, files: int) -> None:
+    """A repository with a node_modules, and ignored data that cannot be compressed."""
+    make_folder(path, files)
+    with open(path / ".gitignore", "a") as rules:
+        rules.write("\n/node_modules/\n/datasets/\n")
+    write_files(path / "node_modules", files // 2)
+    size, dice = IGNORED_BYTES * files // FILES, random.Random(files)
+    sizes = [size // 2 // 10] * 10 + [size // 2 // (files // 10)] * (files // 10)
+    for number, each in enumerate(sizes):
+        (folder := path / f"datasets/{number // 250}").mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.bin").write_bytes(dice.randbytes(each))
 
 
 class Session:
     """An agent at work in a folder that is set up for it."""
 
-    def __init__(self, files: int, work: Path) -> None:
-        self.folder = inputs(f"hook-{files}", lambda path: make_folder(path, files))
+    def __init__(self, files: int, work: Path, *, with_data: bool = False) -> None:
+        name = f"hook-{files}{'-data' * with_data}"
+        make = make_with_data if with_data else make_folder
+        self.folder = inputs(name, lambda path: make(path, files))
         self.times: dict[str, list[float]] = defaultdict(list)
         self._paths = [path for path in git(self.folder, "ls-files").split() if ".py" in path]
         self._id, self._random = str(uuid4()), random.Random(files)
-        self._transcript, self._index = work / f"{self._id}.jsonl", work / f"{files}.index"
-        self._objects = work / f"{files}.objects"
+        self._transcript, self._index = work / f"{self._id}.jsonl", work / f"{name}.index"
+        self._objects = work / f"{name}.objects"
         self._objects.mkdir()
         self._index.write_bytes((self.folder / ".git/index").read_bytes())
+        began = time.perf_counter()
         run(KORG, "setup", "claude", cwd=self.folder)
+        self.first_snapshot = time.perf_counter() - began
         settings = json.loads(Path("~/.claude/settings.json").expanduser().read_bytes())
         self._command = settings["hooks"]["PostToolUse"][0]["hooks"][0]["command"]
 
@@ -111,13 +130,20 @@ def rows(scale: float) -> Iterator[Row]:
     files = max(round(FILES * scale), FEW_FILES + 1)
     with scratch() as work, ExitStack() as stack:
         large, small = (stack.enter_context(Session(n, work)) for n in (files, FEW_FILES))
-        for session in (large, small) * (PROMPTS + 1):
+        data = stack.enter_context(Session(files, work, with_data=True))
+        for session in (large, small, data) * (PROMPTS + 1):
             session.hook("UserPromptSubmit", prompt="Go on.", prompt_id=str(uuid4()))
         for _ in range(ROUNDS + 1):
             large.step()
             small.step()
             large.baseline()
             large.bare_start()
+            data.step()
+            data.baseline()
+        with find_project(data.folder) as project:
+            covered = coverage(project)
+        assert len(covered.private) > files // 10
+        assert not covered.skipped
     base = large.median("git")
     baseline = (
         f"`git add -A` + `git write-tree` {duration(base)}; "
@@ -136,6 +162,15 @@ def rows(scale: float) -> Iterator[Row]:
             f"at most 0.25x, and 1.5x its time on {FEW_FILES} files",
             took <= 0.25 * base and took <= 1.5 * few,
         )
+    took, its_base = max(map(data.median, ("PreToolUse", "PostToolUse"))), data.median("git")
+    yield Row(
+        f"The slower tool hook, {files:,} files with a node_modules and "
+        f"{IGNORED_BYTES * files // FILES // 10**6:,} MB of protected ignored data",
+        f"{duration(took)}, {took / its_base:.2f}x; first snapshot {duration(data.first_snapshot)}",
+        f"`git add -A` + `git write-tree` {duration(its_base)}",
+        "at most 0.25x",
+        took <= 0.25 * its_base,
+    )
     took = large.median("UserPromptSubmit")
     yield Row(
         f"One hook at a prompt, which scans all {files:,} files",

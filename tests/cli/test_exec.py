@@ -148,6 +148,6 @@ def test_what_no_rewind_can_bring_back_is_named(korg, repo):
 
 
 def test_a_file_that_becomes_ignored_is_named(korg, folder):
-    write(folder, {"a": "", "b": ""})
-    said = korg("exec", "--", "sh", "-c", "echo a > .gitignore; rm b").stderr
-    assert "unrecorded: a (now ignored).\n" in said
+    write(folder, {"a.log": "", "b": ""})
+    said = korg("exec", "--", "sh", "-c", "echo a.log > .gitignore; rm b").stderr
+    assert "unrecorded: a.log (now ignored).\n" in said

@@ -24,13 +24,13 @@ def test_status_gives_the_tip_and_what_is_not_protected(korg, folder):
     assert status["ledger"] == str(ledger_path())
     assert status["disk_bytes"] > ledger_path().stat().st_size
     assert status["coverage"]["private"] == [".env"]
-    assert "not protected: 0.o, 1.o, 10.o, 11.o, 12.o and 45 more" in korg("status").stdout
+    assert "0.o, 1.o, 10.o, 11.o, 12.o and 45 more (not stored" in korg("status").stdout
 
 
 def test_status_names_ignored_paths_near_the_top_first(korg, folder):
     write(folder, {".gitignore": "*.o\n", "a/kept": "", "a/deep.o": "", "top.o": ""})
     shell(korg, "true")
-    assert "not protected: top.o, a/deep.o" in korg("status").stdout
+    assert "top.o, a/deep.o (not stored" in korg("status").stdout
 
 
 def test_status_follows_the_last_run(korg, folder):

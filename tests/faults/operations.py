@@ -5,7 +5,12 @@ use the project as a user would next.
 """
 
 import json
+import shutil
+import sqlite3
+import tempfile
 from collections import Counter
+from contextlib import closing
+from pathlib import Path
 
 import korg
 from korg.cli.output import show_error
@@ -224,6 +229,33 @@ class NamedRewind(Operation):
         assert self.texts() == new
 
 
+class DatabaseRewind(NamedRewind):
+    """It takes back a row that is only in the log of an ignored database."""
+
+    def prepare(self):
+        write(self.folder, {".gitignore": "data/\ndev.db\n"})
+        made = self.scene.place / "made.db"
+        with closing(sqlite3.connect(made, isolation_level=None)) as db:
+            db.executescript("pragma journal_mode = wal; create table t(x)")
+            for text in ("mine\n", "theirs\n"):
+                db.executescript("pragma wal_checkpoint(truncate); delete from t")
+                db.execute("insert into t values (?)", [text])
+                files = {f"dev.db{end}": Path(f"{made}{end}").read_bytes() for end in ("", "-wal")}
+                seq = self.scene.step(files)
+        self.old, self.words = ["mine\n"] * 3, ("rewind", "--before", seq, "--yes")
+
+    def texts(self):
+        """Read from a copy, as SQLite changes the files that it opens."""
+        with tempfile.TemporaryDirectory() as copy:
+            for path in self.folder.glob("dev.db*"):
+                shutil.copy(path, copy)
+            with closing(sqlite3.connect(f"{copy}/dev.db")) as db:
+                return [*db.execute("select x from t").fetchone()] * 3
+
+    def assert_stored(self, seq, but=()):
+        assert "dev.db" in stored_files(self.folder, self.scene.events()[seq]["after"])
+
+
 class Landing(Restore):
     def prepare(self):
         fork = self.scene.place / "fork"
@@ -330,6 +362,7 @@ OPERATIONS = (
     Hook,
     Rewind,
     NamedRewind,
+    DatabaseRewind,
     Landing,
     Import,
     Gc,

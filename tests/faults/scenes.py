@@ -31,6 +31,7 @@ class Scene:
         monkeypatch.setenv("KORG_HOME", str(self.home))
         monkeypatch.chdir(place)
         write(self.folder, {".gitignore": "data/\n", "data/ignored": "in no snapshot"})
+        write(self.folder, {"data/CACHEDIR.TAG": ""})
         write(self.folder, {f"src/{n}.txt": f"file {n}\n" * 20 for n in range(4)})
         git(self.folder, "init", "-b", "main", "--template=")
         commit(self.folder)

@@ -74,9 +74,9 @@ def test_many_stars_do_not_take_forever():
 
 def test_rules_apply_without_git(space, home):
     write(home, {".gitconfig": "[core]\nexcludesFile = ~/mine\n", "mine": "*.swp"})
-    write(space.root, {".gitignore": "*.log", "a.log": "", "a.swp": "", "a": ""})
+    write(space.root, {".gitignore": "*.log", "a.log": "", ".a.swp": "", "a": ""})
     assert space.paths() == [".gitignore", "a"]
-    assert space.meta().ignored == {"a.log", "a.swp"}
+    assert space.meta().ignored == {"a.log", ".a.swp"}
 
 
 def test_a_subfolder_of_a_repository_obeys_the_rules_above_it(repo, tmp_path):
@@ -90,14 +90,13 @@ def test_a_project_that_its_repository_ignores_is_still_recorded(repo, tmp_path)
     assert Space(tmp_path, "project/notes").paths() == ["a"]
 
 
-def test_ignored_folders_are_never_entered(space, monkeypatch):
-    write(
-        space.root, {".gitignore": "big/\n.env", "big/.env": "", ".env/bin/python": "", "s/a": ""}
-    )
-    entered, listed = [], Scan._enter
-    monkeypatch.setattr(Scan, "_enter", lambda s, v, fd: entered.append(v.path) or listed(s, v, fd))
-    assert space.meta().ignored == {"big/", ".env/"}
-    assert entered == [b"", b"s/"]
+def test_folders_that_a_tool_rebuilds_are_never_entered(space, monkeypatch):
+    names = ["dist/.env", ".env/pyvenv.cfg", ".env/bin/python", "s/a"]
+    write(space.root, {".gitignore": "dist/\n.env"} | dict.fromkeys(names, ""))
+    entered, listed = [], Scan._names
+    monkeypatch.setattr(Scan, "_names", lambda s, v: entered.append(v.path) or listed(s, v))
+    assert space.meta().ignored == {"dist/", ".env/"}
+    assert entered == [b"", b"s/", b".env/"]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +110,7 @@ def test_ignored_folders_are_never_entered(space, monkeypatch):
     ],
 )
 def test_included_files_are_private(space, include, expected):
-    space.settings = SnapshotSettings(include=include)
+    space.settings = SnapshotSettings(include=include, max_ignored_mb=0)
     names = [".env", "api/.env.local", "data/dev.db", "data/huge.db", "data/deep/x.db"]
     snapshot = space.snapshot({".gitignore": ".env*\ndata"} | dict.fromkeys(names, "secret"))
     assert private_paths(space.store, snapshot) == expected

@@ -19,7 +19,7 @@ from korg.ledger.events import Event
 from korg.text import one_line
 from korg.workspace.objects import LINK, BadObject, Tree
 from korg.workspace.paths import covers
-from korg.workspace.trees import Change, Snapshot, changes, private_paths, read_meta
+from korg.workspace.trees import Change, Snapshot, changes, private_tree, read_meta
 
 _UNKNOWN = Credit(origin="unknown")
 _UNRECORDED = Credit(origin="unrecorded")
@@ -98,7 +98,7 @@ def _whole_file(folder: FolderAt, snapshot: Snapshot, path: str, when: str) -> T
         return Trail(folder, path, TracedLines.whole(entry.oid, data))
     if path == "." or tree.listing(path):
         raise KorgError(f"{name} is a folder{when}.", "Name one file in it.")
-    if path in private_paths(store, snapshot):
+    if private_tree(store, snapshot).file(path):
         raise Refusal(f"{name} is private{when}, and korg never shows a private file's lines.")
     meta = read_meta(store, snapshot)
     if covers(meta.ignored, path) or covers(meta.skipped, path):
@@ -242,4 +242,4 @@ def _was_unwatched(folder: FolderAt, path: str) -> bool:
     """Whether the path was ignored, skipped or private, so that its lines need not be new."""
     store, snapshot = folder.project.store, folder.snapshot()
     left_out = read_meta(store, snapshot).left_out()
-    return covers(left_out, path) or path in private_paths(store, snapshot)
+    return covers(left_out, path) or bool(private_tree(store, snapshot).file(path))

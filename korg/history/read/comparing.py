@@ -8,7 +8,7 @@ from korg.history.project import Project
 from korg.history.read.states import changes_of, last_snapshot, state_at
 from korg.ledger.events import Event
 from korg.workspace.objects import Store
-from korg.workspace.trees import Change, Snapshot, changes, private_paths
+from korg.workspace.trees import Change, Snapshot, changes, private_tree
 
 
 def state_after(project: Project, seq: int) -> Snapshot:
@@ -40,5 +40,5 @@ def changes_by(project: Project, event: Event) -> list[Change]:
 
 def _public(store: Store, found: Iterable[Change], *sides: Snapshot) -> list[Change]:
     """Drop the files that are private on either side, which would show whole in a diff."""
-    private = {path for side in sides for path in private_paths(store, side)}
-    return [change for change in found if change.path not in private]
+    private = [private_tree(store, side) for side in sides]
+    return [change for change in found if not any(each.file(change.path) for each in private)]

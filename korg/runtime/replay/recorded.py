@@ -14,7 +14,7 @@ from korg.runtime.protocol import Build, Integrate
 from korg.workspace.ignore import Include
 from korg.workspace.objects import Tree
 from korg.workspace.paths import covers, parents
-from korg.workspace.trees import Change, Snapshot, changes, merge, read_meta
+from korg.workspace.trees import Change, Snapshot, changes, merge, private_paths, read_meta
 from korg.workspace.worktrees import Worktree
 
 _LITTER = Include(LITTER)
@@ -154,4 +154,4 @@ class ReplayWorktree:
 
     def _unseen(self, snapshot: Snapshot) -> set[str]:
         meta = read_meta(self._store, snapshot)
-        return {*meta.ignored, *meta.skipped}
+        return {*meta.left_out(), *private_paths(self._store, snapshot)}

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from korg.errors import KorgError
@@ -10,7 +11,8 @@ from korg.history.proof import verify_project
 from korg.history.read import Entry, Timeline, close_of, entry_of, snapshot_of
 from korg.ledger.events import Event
 from korg.ledger.verify import Verdict
-from korg.workspace.trees import Snapshot, private_paths
+from korg.workspace.objects import EMPTY_TREE
+from korg.workspace.trees import Snapshot, changes, private_files
 
 MAX_ENTRIES = 5000
 
@@ -30,7 +32,7 @@ class ReportContents:
         """Agents spell a path in many ways, so the file's name is enough."""
         paths = (entry.call.tool_args.path, entry.call.tool_args.file_path) if entry.call else ()
         names = {PurePosixPath(path).name for path in paths if path}
-        return any(PurePosixPath(path).name in names for path in self.private)
+        return any(path.rpartition("/")[2] in names for path in self.private) if names else False
 
 
 def gather(project: Project, session: str | None) -> ReportContents:
@@ -53,9 +55,8 @@ def gather(project: Project, session: str | None) -> ReportContents:
                 latest.append(event)
                 total += 1
     entries = [_entry(project, timeline, event) for event in latest]
-    private = frozenset(
-        path for each in holders.values() for path in private_paths(project.store, each)
-    )
+    trees = [EMPTY_TREE, *(private_files(project.store, each) for each in holders.values())]
+    private = frozenset(c.path for pair in pairwise(trees) for c in changes(project.store, *pair))
     return ReportContents(
         session, tip, verify_project(project), entries, total - len(entries), private
     )

@@ -234,7 +234,7 @@ class Folder:
             if visit := scan.visits.get(path):
                 cache.listings[path] = visit.listing
             else:
-                del cache.listings[path]
+                cache.listings.pop(path, None)
 
     def _save(self) -> None:
         if self._cache_file:

@@ -322,16 +322,24 @@ class Scan:
         """Whether a folder that no rule ignores was ignored, and git has not taken it over."""
         if path not in self._once and path + b"*" not in self._once:
             return False
-        inner = [path + name for name in names if not is_rebuildable(os.fsdecode(name) + "/")]
-        folders = list(filter(here.tracked.has_below, inner))
+        inner = [
+            path + name
+            for name in names
+            if not (
+                is_rebuildable(f"{os.fsdecode(name)}/") or here.rules.ignores(path + name, True)
+            )
+        ]
+        folders = set(filter(here.tracked.has_below, inner))
         is_tracked = all(each in folders or here.tracked.has(each) for each in inner)
         # Such files only keep a folder for data in git.
         if not is_tracked or all(_name(each).lower().startswith((".", "readme")) for each in inner):
             return True
         self._once.discard(path)
         self._once.discard(path + b"*")
-        for folder in folders:
-            self._once.add(folder + b"/")
+        # Each folder in it is judged in its turn, and any other untracked path stays private.
+        for each in (path + name for name in names):
+            if not here.tracked.has(each):
+                self._once.add(each + b"/" * os.path.isdir(self.root + each))
         return False
 
     def _with_own_rules(self, visit: Visit, names: Collection[bytes]) -> Inherited:

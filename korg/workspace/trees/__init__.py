@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         private_changes,
         private_files,
         private_paths,
+        private_tree,
         read_meta,
         repositories_of,
         same_files,

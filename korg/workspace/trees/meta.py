@@ -14,6 +14,7 @@ from korg.workspace.objects import (
     BadObject,
     ObjectBatch,
     Store,
+    Tree,
     encode_tree,
     is_withheld,
 )
@@ -200,6 +201,11 @@ def private_changes(store: Store, before: Snapshot, after: Snapshot) -> list[Cha
     old, new = (read_meta(store, snapshot) for snapshot in (before, after))
     unseen = {"added": old.left_out(), "deleted": new.left_out(), "modified": frozenset()}
     return [c for c in found if c.path in old.absent or not covers(unseen[c.status], c.path)]
+
+
+def private_tree(store: Store, snapshot: Snapshot) -> Tree:
+    """For looking up private files, of which there may be too many to list."""
+    return Tree(store, private_files(store, snapshot))
 
 
 def private_paths(store: Store, snapshot: Snapshot) -> list[str]:

@@ -1,6 +1,5 @@
 import json
 import sys
-import tomllib
 
 import pytest
 
@@ -29,21 +28,16 @@ def test_agents_are_found_by_program_or_folder(korg, home, programs, monkeypatch
     assert contents(home) == before
 
 
-def test_setup_snapshots_and_offers_to_protect_a_small_database(korg, folder):
+def test_setup_snapshots_ignored_files_and_writes_nothing_in_the_project(korg, folder):
     ignored = ["dev.db", "data/a[1].sqlite3", "node_modules/x/y.db", "py/z.db", "run.log", "big.db"]
     rules = "*.db\ndata/\nnode_modules/\npy/\n*.log\n"
     write(folder, dict.fromkeys([*ignored, "py/pyvenv.cfg"], "x") | {".gitignore": rules})
     with open(folder / "big.db", "wb") as big:
-        big.truncate(2**25)
-    write(folder, {"korg.toml": "# mine\r\n[check]\r\ncommand = 'true'\r\n"})
-    asked = json_of(korg, "setup", "claude")
-    assert (asked["included"], "dev.db" in asked["unprotected"]) == ([], True)
-
+        big.truncate(2**30)
     done = json_of(korg, "setup", "claude", "--yes")
-    assert done["included"] == ["data/a[1].sqlite3", "dev.db"]
-    text = (folder / "korg.toml").read_bytes().decode()
-    assert text.startswith("# mine\r\n[check]\r\ncommand = 'true'\r\n")
-    assert tomllib.loads(text)["snapshot"]["include"][:2] == [".env", ".env.*"]
+    assert done["included"] == ["dev.db", "data/a[1].sqlite3"]
+    assert done["unprotected"] == ["node_modules/", "py/", "run.log", "big.db"]
+    assert not (folder / "korg.toml").exists()
     for path in done["included"]:
         (folder / path).unlink()
     korg("rewind", "--seq", done["snapshot"], "--yes")

@@ -40,9 +40,9 @@ def test_a_damaged_copy_of_the_present_is_mended_before_the_file_goes(space):
     assert (space.root / "a").read_text() == "only copy"
 
 
-@pytest.mark.parametrize("inside", ["x/data/precious", "x/.git/HEAD", "x/deep/a.log"])
+@pytest.mark.parametrize("inside", ["x/venv/precious", "x/.git/HEAD", "x/deep/a.log"])
 def test_a_folder_with_unrecorded_files_is_not_replaced(space, inside):
-    first = space.snapshot({".gitignore": "data\n*.log", "a": "1", "x": "file"})
+    first = space.snapshot({".gitignore": "venv\n*.log", "a": "1", "x": "file"})
     (space.root / "x").unlink()
     write(space.root, {"a": "2", "x/code": "", inside: "precious"})
     assert_refused(space, first, "no copy")

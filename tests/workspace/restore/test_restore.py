@@ -39,6 +39,7 @@ def test_only_differing_paths_are_touched_wherever_korg_runs(space, monkeypatch)
 
 
 def test_files_shielded_by_a_later_rule_survive(space):
+    space.settings = SnapshotSettings(max_ignored_mb=0)
     first = space.snapshot({".gitignore": ""})
     write(space.root, {".gitignore": "data/", "data/x": "precious"})
     plan = space.restore(first)
@@ -50,7 +51,7 @@ def test_files_shielded_by_a_later_rule_survive(space):
 
 
 def test_files_that_the_target_would_not_have_seen_survive(space):
-    space.settings = SnapshotSettings(max_file_mb=1)
+    space.settings = SnapshotSettings(max_file_mb=1, max_ignored_mb=0)
     first = space.snapshot({".gitignore": "*.db", "old.db": "1", "big": bytes(2**20 + 1)})
     write(space.root, {".gitignore": "", "d/new.db": "2", "big": "small now", "d/code": ""})
     plan = space.restore(first)
@@ -59,6 +60,7 @@ def test_files_that_the_target_would_not_have_seen_survive(space):
 
 
 def test_a_file_included_only_later_survives(space):
+    space.settings = SnapshotSettings(max_ignored_mb=0)
     first = space.snapshot({".gitignore": "data\n*.key", "data/dev.db": "1"})
     space.settings = SnapshotSettings(include=("data/dev.db", "*.key"))
     write(space.root, {"a.key": ""})
@@ -93,6 +95,7 @@ def test_ignored_and_oversized_files_are_saved_before_they_are_overwritten(space
 
 
 def test_vanished_ignored_paths_are_named_without_noise(space):
+    space.settings = SnapshotSettings(max_ignored_mb=0)
     names = ["data/x", "a.log", "b.log", "__pycache__/a.pyc", "lib/.git/HEAD", "lib/a"]
     first = space.snapshot({".gitignore": "data\n*.log\n__pycache__"} | dict.fromkeys(names, ""))
     subprocess.run("rm -r data a.log __pycache__ lib", shell=True, cwd=space.root, check=True)

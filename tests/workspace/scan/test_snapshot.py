@@ -35,18 +35,22 @@ def test_the_tree_is_the_one_git_would_write(repo, space):
 def test_the_stored_format_is_fixed(space):
     space.settings = SnapshotSettings(max_file_mb=1)
     (space.store.path / "salt").write_bytes(b"salt")
-    write(space.root, {".gitignore": ".env\nout", ".env": "k", "a": "", "b": "", "out/x": ""})
+    write(space.root, {".gitignore": ".env\ndist", ".env": "k", "a": "", "b": "", "dist/x": ""})
     write(space.root, {"big": bytes(2**20 + 1)})
     (space.root / "empty").mkdir()
     for name, bits in {".gitignore": 0o644, "a": 0o644, "b": 0o644, ".env": 0o600}.items():
         (space.root / name).chmod(bits)
     (space.root / "empty").chmod(0o750)
-    snapshot = space.snapshot()
+    folder = space.folder
+    folder.keep_private(lambda: None)
+    snapshot = folder.snapshot()
     assert files_of(space.store, snapshot.private) == {"salt": b"salt", "files/.env": b"k"}
     assert {k: v.split(b"\0") for k, v in files_of(space.store, snapshot.meta).items()} == {
         "empty-folders": [b"empty", b""],
-        "ignored": [b"out/", b""],
+        "ignored": [b"dist/", b""],
         "include": [b".env", b".env.*", b""],
+        "once-ignored": [b".env", b""],
+        "protects": [b"ignored", b""],
         "permissions": [b".env", b"600", b""],
         "skipped": [b"big", b"too large", b""],
         "usual-permissions": [b"100644", b"644", b"100755", b"755", b"40000", b"750", b""],
