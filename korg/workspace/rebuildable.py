@@ -40,6 +40,12 @@ _USUAL_FOLDERS = frozenset(
     }
 )
 _USUAL_ENDINGS = (".o", ".so", ".dylib", ".class")
+# These come and go so often that no message names them.
+_NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+
+
+def is_noise(path: str) -> bool:
+    return path.endswith(".pyc") or not _NOISE.isdisjoint(path.split("/"))
 
 
 def is_rebuildable(path: str) -> bool:

@@ -143,8 +143,9 @@ def test_a_damaged_ledger_stops_the_command_until_it_is_detached(korg, folder):
 
 def test_what_no_rewind_can_bring_back_is_named(korg, repo):
     write(repo, {".gitignore": "data/\n__pycache__/\n", "data/x": "", "__pycache__/a.pyc": ""})
+    os.truncate(repo / "data/x", 1 << 30)
     said = korg("exec", "--", "rm", "-rf", ".git", "data", "__pycache__").stderr
-    assert "no rewind restores: .git/, data/\n" in said
+    assert "no rewind restores: data/x\n" in said
 
 
 def test_a_file_that_becomes_ignored_is_named(korg, folder):

@@ -38,7 +38,8 @@ from korg.text import some
 from korg.workspace.git import remove_all
 from korg.workspace.objects import EMPTY_TREE, copy_objects, erased_ids, is_withheld
 from korg.workspace.paths import covers
-from korg.workspace.restore import is_noise, plan_restore, restore
+from korg.workspace.rebuildable import is_noise
+from korg.workspace.restore import plan_restore, restore
 from korg.workspace.scan import Folder
 from korg.workspace.trees import (
     Meta,

@@ -8,12 +8,13 @@ from pathlib import Path
 from korg.workspace.disk import GONE, size_and_time, stamp_at
 from korg.workspace.objects import Store, Tree, git_mode, object_id
 from korg.workspace.paths import covers, join, parents
+from korg.workspace.rebuildable import is_noise
 from korg.workspace.scan import LEFTOVER, TOO_MANY, Folder
 from korg.workspace.trees import UNCOPIED, File, Meta, Snapshot, private_files, read_meta
 
 # Where a restore puts or builds a repository. It can do so again.
 _OLD_GIT = re.compile(r"(?:^|/)\.git\.(?:old|tmp)-[0-9a-f]{8}/?$")
-_NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+
 # File times may lag the clock by this much.
 _CLOCK_TICK_MS = 10
 
@@ -106,11 +107,3 @@ def vanished_since(folder: Folder, then: Snapshot, now: Snapshot) -> list[str]:
     old, new = read_meta(folder.store, then), read_meta(folder.store, now)
     git = [".git/"] if UNCOPIED in old.repositories_lost(new).values() else []
     return git + vanished(folder.root, old, new)
-
-
-def is_noise(path: str) -> bool:
-    return (
-        path.endswith(".pyc")
-        or bool(_OLD_GIT.search(path))
-        or not _NOISE.isdisjoint(path.split("/"))
-    )

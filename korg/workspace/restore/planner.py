@@ -8,7 +8,8 @@ from korg.errors import Refusal
 from korg.workspace.disk import NotStorable, is_database, read_entry
 from korg.workspace.objects import BadObject, ObjectBatch, Store
 from korg.workspace.paths import covers, join, parents, split
-from korg.workspace.restore.disk_view import DiskView, file_of, is_noise, vanished
+from korg.workspace.rebuildable import is_noise
+from korg.workspace.restore.disk_view import DiskView, file_of, vanished
 from korg.workspace.restore.plan import (
     ROOT,
     RestorePlan,
