@@ -30,7 +30,7 @@ def history(folder):
     with session(folder) as recorder:
         recorder.prompt("Fix the sum")
         edit(recorder, {"calc.py": "a + b\n"})
-        call(recorder, "check", {}, {"command": "pytest -q", "check": "passed", "output": LONG})
+        call(recorder, "Bash", {"command": "pytest -q"}, {"output": LONG, "stderr": "1 passed"})
 
 
 def report(folder, name=None):

@@ -7,6 +7,7 @@ use the project as a user would next.
 import json
 import shutil
 import sqlite3
+import sys
 import tempfile
 from collections import Counter
 from contextlib import closing
@@ -338,15 +339,20 @@ class Gc(Operation):
 
 
 class AcceptKey(Operation):
+    # Enough work for a kill to hit.
+    keys = tuple(f"{n:064x}" for n in range(8))
+
     def run(self, acknowledge):
-        code, _ = command("seal", "key", "--accept", "ab" * 32)
+        # Kills are timed from the first lock, and this command takes none.
+        sys.audit("fcntl.flock")
+        code, _ = command("seal", "key", *(f"--accept={key}" for key in self.keys))
         if code == 0:
             acknowledge("accepted")
         return code
 
     def check(self, acknowledged, dice):
         self.assert_untouched()
-        assert not acknowledged or "ab" * 32 in own_keys()
+        assert not acknowledged or own_keys().keys() >= set(self.keys)
 
 
 def hook(folder, event):
