@@ -131,7 +131,7 @@ def _facts(project: Project, entry: Entry, details: Details) -> Iterator[tuple[s
         yield "shared", one_line(f"steps {shared} ran at the same time and may have made changes")
     for change in entry.named_changes:
         where = "outside the project" if change.path.startswith("/") else "private file"
-        note = f"not restorable: {change.unstored}" if change.unstored else "no diff is shown"
+        note = f"cannot be undone: {change.unstored}" if change.unstored else "no diff is shown"
         yield one_line(change.status), Text(one_line(f"{change.path} ({where}; {note})"), "yellow")
     if entry.lost:
         lost = [f"{path} ({reason})" for path, reason in entry.lost.items()]

@@ -137,7 +137,6 @@ def _marks(entry: Entry) -> list[str]:
         "worktree": event.speculative and entry.changed_files,
         "shared": entry.body.read_as(AnyEvent).shared_with,
         "outside the project": any(change.path.startswith("/") for change in entry.named_changes),
-        "not restorable": any(change.unstored for change in entry.named_changes),
         "abandoned": entry.abandoned,
         "no snapshot": event.imported and event.tool == PROMPT,
     }

@@ -15,6 +15,7 @@ from korg.ledger.events import Event
 from korg.workspace.objects import BadObject
 from korg.workspace.restore import LaterEdits, NamedPlan, RestorePlan, Sides, Work, plan_named
 from korg.workspace.scan import Copy, take_copies
+from korg.workspace.trees import Revision
 
 _DROPPED = Copy(unstored="its copy was dropped or lost")
 
@@ -46,11 +47,33 @@ def add_named(
     present: Present, plan: RestorePlan, changes: dict[str, list[Sides]], later: LaterEdits
 ) -> RestorePlan:
     """`plan`, which also takes back `changes`."""
+    plan = plan if later == "leave" else _further_back(present, plan, changes)
     named = plan_named(present.folder, changes, later, plan.work)
     folders = named.work.old_folders | named.work.new_folders
     told = {*changes, *(f"{os.path.relpath(path, present.folder.root)}/" for path in folders)}
     kept, vanished = ([p for p in paths if p not in told] for paths in (plan.kept, plan.vanished))
-    return replace(plan, named=named, kept=kept, vanished=vanished)
+    lost = {path: reason for path, reason in plan.lost.items() if path not in changes}
+    return replace(plan, named=named, kept=kept, vanished=vanished, lost=lost)
+
+
+def _further_back(
+    present: Present, plan: RestorePlan, changes: dict[str, list[Sides]]
+) -> RestorePlan:
+    """Mends `plan` where it stops at what a call wrote, as snapshots hold the file only since."""
+    older = {}
+    for path, (_, wanted) in plan.work.files.items():
+        for found, left in reversed(changes.get(path, [])):
+            if wanted and wanted == left.file and found.file:
+                older[path] = wanted = found.file
+    if not older:
+        return plan
+    [target] = present.views(plan.target)
+    revision = Revision(present.project.store, target)
+    for path, file in older.items():
+        revision.put(path, file, target, private=not target.tree.file(path))
+    mended = present.plan(revision.snapshot(), partly=True)
+    forgotten = sorted({*plan.forgotten, *mended.forgotten})
+    return replace(mended, lost=plan.lost, forgotten=forgotten, repositories=plan.repositories)
 
 
 def undo_named(present: Present, plan: RestorePlan, steps: list[Event], noun: str) -> RestorePlan:

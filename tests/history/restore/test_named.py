@@ -141,9 +141,23 @@ def test_what_cannot_be_stored_is_marked(agent, folder, home, korg):
     os.mkfifo(home / "pipe")
     seq = writes(agent, "~/big")
     call(agent, "Write", {"file_path": "~/pipe"}, lambda: None)
-    assert korg("log").stdout.count("not restorable") == 2
+    assert korg("log").stdout.count("cannot come back") == 2
     told = json.loads(korg("rewind", "--before", seq, "--json", code=1).stdout)["unrestored"]
     assert told == {str(home / "big"): "too large", str(home / "pipe"): "special file"}
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+def test_a_file_over_the_budget_for_ignored_files_comes_back(agent, folder, korg, calls):
+    big = "x" * (2 << 20)
+    write(folder, {"korg.toml": "[snapshot]\nmax_ignored_mb = 1\n", ".gitignore": "data\n"})
+    write(folder, {"data": big})
+    seq, *_ = (writes(agent, "data", f"small {n}\n") for n in range(calls))
+    assert "cannot come back" not in korg("log").stdout
+    for back in (("rewind", "--before", seq), ("undo", "--session", "claude")):
+        korg(*back)
+        assert (folder / "data").read_text() == big
+        korg("redo")
+        assert (folder / "data").read_text() == f"small {calls - 1}\n"
 
 
 def test_nothing_is_written_through_a_link_that_came_since(agent, home, korg):
@@ -151,7 +165,7 @@ def test_nothing_is_written_through_a_link_that_came_since(agent, home, korg):
     seq = writes(agent, "~/conf/a")
     (home / "conf").rename(home / "old")
     (home / "conf").symlink_to("other")
-    assert "a link or a file is in place" in korg("undo", seq, code=1).stderr
+    assert "a link or a file is in place" in korg("undo", seq, code=1).stdout
     assert (home / "other/a").read_text() == EDITED
 
 
@@ -163,7 +177,7 @@ def test_korgs_home_is_neither_read_nor_written(folder, home, korg):
         session.step("write", {"path": str(path)}) as step,
     ):
         path.write_text("new")
-    assert "korg keeps its own data" in korg("undo", step.seq, code=1).stderr
+    assert "korg keeps its own data" in korg("undo", step.seq, code=1).stdout
     assert path.exists()
 
 
@@ -234,7 +248,7 @@ def test_the_copies_are_private_kept_checked_and_erased(agent, folder, profile, 
     korg("redo")
     korg("forget", profile, "--seq", seq - 1, "--yes")
     korg("verify", "--deep")
-    assert "erased" in korg("undo", seq, code=1).stderr
+    assert "erased" in korg("undo", seq, code=1).stdout
 
 
 @pytest.mark.parametrize(
