@@ -58,9 +58,9 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
     elif gone:
         line.append(" moved or deleted the project's folder.")
     elif entry.changed_files or entry.private_changes or entry.lost_git:
-        files = count(len(entry.changed_files), "file") if entry.changed_files else ""
-        private = some([*entry.lost_git, *(change.path for change in entry.private_changes)], 3)
-        line.append(f" changed {' and '.join(filter(None, (files, private)))}.")
+        private = some([change.path for change in entry.private_changes], 3)
+        files = count(len(entry.all_changes), "file")
+        line.append(f" changed {files} (private: {private})." if private else f" changed {files}.")
     elif entry.lost:
         return line.append(" changed only what cannot come back.", "yellow")
     elif same_files(project.store, snapshot_of(start), snapshot_of(event)):

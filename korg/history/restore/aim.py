@@ -121,7 +121,9 @@ class Aim:
                 if went_to < self._seq < stretch.previous.seq:
                     self._note_reverted(old, new)
             elif trails is not None:
-                self._note(trails, old, new)
+                # In a pause, nothing tells a step's change from the user's.
+                paused = event is not None and event.type == FilesChanged.TYPE
+                self._note(trails, old, new, edited=paused)
 
     def _may_concern(self, before: Snapshot, stretch: _Stretch) -> bool:
         """Whether a path that is private, then or now, may have changed. Most steps change none."""

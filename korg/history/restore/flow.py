@@ -19,6 +19,7 @@ from korg.history.events import (
     AnyEvent,
     Closing,
     LedgerRewind,
+    Loss,
     RestoreStarted,
     RestoreUndone,
 )
@@ -72,6 +73,7 @@ def apply(
             )
         recorder.observe(present.snapshot)
         closing = operation.closing(present, planned, by)
+        closing = closing.replace(lost=[Loss(*each) for each in planned.plan.lost.items()] or None)
         if not planned.resumes:
             named = planned.plan.named
             closing = with_copies(present.project, closing, named.present, named.target)
@@ -245,8 +247,9 @@ class Recovery(TitledOperation):
             edited.append(path)
         note = Remark(f"Kept, as edited since the interruption: {some(edited)}", "warning")
         finishing = started.closing if self.finish else None
+        lost = {loss.path: loss.reason for loss in (finishing and finishing.lost) or ()}
         return Preview(
-            plan,
+            replace(plan, lost=lost),
             finishing.read_as(AnyEvent).target_seq_id if finishing else None,
             remarks=[note] if edited and not self.finish else [],
             details={"edited": edited},

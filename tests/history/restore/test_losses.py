@@ -2,16 +2,19 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
 import korg as api
 from korg.board import Board
 from korg.board.shapes.ledger import Filter
-from korg.history.events import Actor
+from korg.history.events import Actor, Gap
 from korg.history.record import Call
+from tests.cli.test_rewind import DIES_BEFORE_B
 from tests.support.folders import write
-from tests.support.histories import json_of, session, shell
+from tests.support.histories import edit, json_of, session, shell
 
 
 @pytest.fixture
@@ -82,7 +85,10 @@ def test_what_the_steps_themselves_made_or_enlarged_is_no_loss(korg, folder, big
 
 
 def test_a_private_change_is_named_in_local_views_and_in_no_event(korg, folder, big):
-    assert "changed .env." in korg("exec", "--", "sh", "-c", "echo 1 | tee .e*v").stderr
+    assert (
+        "changed 1 file (private: .env)."
+        in korg("exec", "--", "sh", "-c", "echo 1 | tee .e*v").stderr
+    )
     assert ".env" in korg("log").stdout
     assert ".env (modified)" in korg("show", 4).stdout
     assert ".env" not in korg("log", "--json").stdout
@@ -94,6 +100,26 @@ def test_a_restore_says_that_a_step_is_running(korg, folder):
         start = recorder.start(Call(Actor.EXEC, "Bash", {"command": "make"})).start.seq
         assert json_of(korg, "undo", seq, "--dry-run")["running"] == [start]
         assert korg("rewind", "--before", seq).stdout.startswith(f"Step {start} is still running")
+
+
+def test_a_rewind_that_is_finished_after_a_crash_still_names_the_loss(korg, folder, big):
+    seq = shell(korg, "rm big; echo 1 > app")
+    dies = DIES_BEFORE_B.replace('== "b"', '== "app"')
+    command = [sys.executable, "-c", dies, "rewind", "--before", str(seq)]
+    assert subprocess.run(command, cwd=folder, input=b"").returncode < 0
+    assert korg("rewind", "--continue", code=1).stdout.startswith("Cannot restore big")
+
+
+def test_a_session_is_undone_but_for_its_step_without_a_snapshot(korg, folder):
+    call = Call(Actor.EXEC, "Bash", {"command": "make"})
+    with session(folder) as recorder:
+        edit(recorder, {"a": "1"})
+        blind = recorder.start(call)
+        recorder.record(Gap("The disk is full.", paused_until="Make room."))
+        seq = recorder.finish(blind, {}, True, 0).seq
+    said = korg("undo", "--session", "run-1", code=1).stdout
+    assert said.startswith(f"Cannot restore what step {seq} changed")
+    assert not (folder / "a").exists()
 
 
 def test_a_dashboards_checkpoint_holds_edits_by_hand(korg, folder):

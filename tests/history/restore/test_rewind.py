@@ -66,7 +66,8 @@ def test_an_edit_after_the_preview_stops_the_rewind(folder, recorder):
 
 
 def test_files_that_a_newer_ignore_rule_shields_survive(repo, recorder):
-    call = step(recorder, {".gitignore": "data/\n", "data/x": "precious"})
+    call = step(recorder, {".gitignore": "data/\n"})
+    write(repo, {"data/x": "precious"})
     rewound = rewind_to(recorder, call.started)
     assert sorted(contents(repo)) == ["data", "data/x"]
     rewind_to(recorder, rewound.seq)

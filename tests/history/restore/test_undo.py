@@ -119,10 +119,10 @@ def test_ignore_rules_roll_back_and_nothing_that_they_shielded_is_deleted(folder
 
 
 def test_a_file_ignored_since_is_merged_and_a_deleted_ignored_one_is_named(folder, recorder):
-    write(folder, {"f": text(), "log": "x", ".gitignore": "log\n"})
-    edit = step(recorder, {"f": text(b="wrong")}, remove=["log"])
-    step(recorder, {".gitignore": "log\nf\n", "f": text(b="wrong", k="later")})
-    assert plan_undo(recorder, [edit.seq]).plan.vanished == ["log"]
+    write(folder, {"f": text(), "a.log": "x", ".gitignore": "a.log\n"})
+    edit = step(recorder, {"f": text(b="wrong")}, remove=["a.log"])
+    step(recorder, {".gitignore": "a.log\nf\n", "f": text(b="wrong", k="later")})
+    assert plan_undo(recorder, [edit.seq]).plan.vanished == ["a.log"]
     event = undo(recorder, [edit.seq])
     assert (folder / "f").read_text() == text(k="later")
     undo(recorder, [event.seq])
