@@ -24,6 +24,7 @@ from korg.ledger.head import Head
 from korg.ledger.index import Progress
 from korg.ledger.keys import own_keys
 from korg.ledger.reading import FileEntry, line_entry, read_lines
+from korg.ledger.texts import Texts
 from korg.ledger.verify import (
     Link,
     Options,
@@ -31,6 +32,7 @@ from korg.ledger.verify import (
     check_anchors,
     check_head,
     check_links,
+    check_openings,
     cut_off,
 )
 from korg.text import one_line
@@ -56,6 +58,7 @@ class LedgerStamp:
     head: Head | ValueError | None = field(compare=False)
     anchors: list[Json]
     anchors_damage: str | None
+    texts: disk.Stamp | None
     # None for a pulled history, which any key may have signed.
     own_keys: dict[str, str] | None = None
 
@@ -79,7 +82,10 @@ def stamp_of(project: Project) -> LedgerStamp:
     with ledger.lock.held():
         tip, (_, head) = ledger.last(), ledger.extent()
         seq = tip.seq if tip else 0
-        return LedgerStamp(ledger.path, ledger.progress(), seq, repr(head), head, *anchors, keys)
+        texts = disk.stamp(ledger.texts.path.stat()) if ledger.texts.size() else None
+        return LedgerStamp(
+            ledger.path, ledger.progress(), seq, repr(head), head, *anchors, texts, keys
+        )
 
 
 @lru_cache(maxsize=1)
@@ -97,6 +103,7 @@ class Verifier:
         self._stamp: LedgerStamp | None = None
         # The bytes that were checked: how many, their lines, and their digest.
         self._size, self._lines, self._digest = 0, 0, hashlib.sha256()
+        self._texts_size, self._texts_digest = 0, hashlib.sha256()
         # The links that the head's check needs.
         self._first: Link | None = None
         self._named: Link | None = None
@@ -130,6 +137,12 @@ class Verifier:
     def advance(self, stamp: LedgerStamp) -> Iterator[None]:
         """Check the lines that are new in `stamp`, and yield after each."""
         self._stamp, earlier_lines, start = stamp, self._lines, self._size
+        texts = Texts(stamp.path)
+        with _texts(stamp) as file:
+            file.seek(self._texts_size)
+            while chunk := file.read(_CHUNK_BYTES):
+                self._texts_digest.update(chunk)
+                self._texts_size += len(chunk)
         with _opened(stamp) as file:
             file.seek(start)
             for number, line in read_lines(file, stamp.progress.size - start):
@@ -146,6 +159,9 @@ class Verifier:
                 self._digest.update(line)
                 self._size, self._lines = end, earlier_lines + number
                 self._check(entry, stamp.head)
+                if self._verdict.valid:
+                    stored = texts.stored_for(entry.event)
+                    check_openings(entry.event.get("seq_id"), line, stored, self._verdict)
                 yield
 
     def so_far(self) -> Chain:
@@ -189,13 +205,23 @@ class Verifier:
             self._named = link
 
     def _audit(self, stamp: LedgerStamp) -> bool:
-        began, digest = time.thread_time(), hashlib.sha256()
-        with _opened(stamp) as file:
-            for offset in range(0, self._size, _CHUNK_BYTES):
-                digest.update(file.read(min(_CHUNK_BYTES, self._size - offset)))
+        began = time.thread_time()
+        found = _digest(_opened(stamp), self._size), _digest(_texts(stamp), self._texts_size)
         cost = time.thread_time() - began
         self._audit_at = time.monotonic() + cost / _AUDIT_SHARE * (cost > _FREE_AUDIT_SECONDS)
-        return digest.digest() == self._digest.digest()
+        return found == (self._digest.digest(), self._texts_digest.digest())
+
+
+def _digest(file: IO[bytes], size: int) -> bytes:
+    digest = hashlib.sha256()
+    with file:
+        for offset in range(0, size, _CHUNK_BYTES):
+            digest.update(file.read(min(_CHUNK_BYTES, size - offset)))
+    return digest.digest()
+
+
+def _texts(stamp: LedgerStamp) -> IO[bytes]:
+    return Texts(stamp.path).path.open("rb") if stamp.texts else BytesIO()
 
 
 def _opened(stamp: LedgerStamp) -> IO[bytes]:

@@ -24,7 +24,7 @@ from korg.board.shapes.swarm import (
     Worker,
 )
 from korg.history.control import QUESTIONS
-from korg.history.events import ApprovalRequested, PlannedCriterion, PlannedPackage
+from korg.history.events import ApprovalRequested, Forgotten, PlannedCriterion, PlannedPackage
 from korg.history.project import Project
 from korg.history.read import describe, short_agent
 from korg.history.sessions import RunState, SessionState, WorkerState, catch_up, read_outline
@@ -56,10 +56,14 @@ class Swarms:
 
     def __init__(self) -> None:
         self._states: dict[str, SessionState] = {}
+        self._erasures: list[int] = []
         self._lock = threading.Lock()
 
     def of(self, project: Project, session: str) -> Swarm:
         with self._lock:
+            # A state holds texts, which may have been forgotten since.
+            if (erasures := project.ledger.seqs_of_type(Forgotten.TYPE)) != self._erasures:
+                self._states, self._erasures = {}, erasures
             # A state that an error leaves half applied is not put back.
             state = self._states.pop(session, None)
             if state is None or not _is_in_the_ledger(project, state):

@@ -11,9 +11,10 @@ from korg.cli.options import AsJson, argument, flag, option
 from korg.cli.output import emit_json, notice, out, show_error
 from korg.errors import KorgError
 from korg.history.project import Project
-from korg.history.proof import export_ledger, verify_project, whole_file
+from korg.history.proof import copy_texts, export_ledger, verify_project, whole_file
 from korg.history.read import session_named
 from korg.ledger.canonical import Json
+from korg.ledger.texts import Texts
 from korg.ledger.verify import Verdict
 from korg.text import count, one_line
 
@@ -50,6 +51,10 @@ def command(
             facts, verdict = _report(project, session, target)
         else:
             facts = export_ledger(project.ledger, target, with_blobs=blobs)
+            if not blobs and project.ledger.texts.size():
+                facts["texts"] = str((beside := Texts(path).path).absolute())
+                with whole_file(beside, overwrite=force) as texts:
+                    copy_texts(project.ledger, texts)
             # Verified afterwards, so that the verdict covers every line of the copy.
             verdict = verify_project(project)
     if as_json:
@@ -103,6 +108,8 @@ def _show(path: Path, form: str, facts: Json, valid: bool) -> None:
         amount = count(facts["event_count"], "event")
         amount += f" and {count(facts['blobs'], 'blob')}" if form == "archive" else ""
     out.show("Wrote ", (one_line(str(path)), "bold"), f": {amount}.")
+    if "texts" in facts:
+        out.print(f"Its texts are in {one_line(str(Texts(path).path))}; keep the two together.")
     out.show(("Private: ", "yellow"), f"it holds {facts['holds']}")
     if valid and form != "report":
         name = one_line(shlex.quote(str(path)))

@@ -26,7 +26,7 @@ def command(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Erase a leaked file version or blob from the store and its indexes, for good."""
+    """Erase a leaked secret or file version from the recorded history, for good."""
     if bool(what) == text or (text and seq):
         raise KorgError(
             "Name what leaked in one way.",
@@ -43,10 +43,13 @@ def command(
             (err if as_json else out).print(line)
         recorded = None if dry_run else _erase(project, leak, yes)
     if as_json:
-        facts = {key: value for key, value in vars(leak).items() if key != "unpublished"}
+        facts = {key: value for key, value in vars(leak).items() if not isinstance(value, set)}
         emit_json({"seq": recorded, "dry_run": dry_run} | facts)
     elif recorded:
-        out.print(f"Erased, and recorded as event {recorded}. Replace the secret all the same.")
+        done = "Erased in part" if leak.events else "Erased"
+        out.print(f"{done}, and recorded as event {recorded}. Replace the secret all the same.")
+    if leak.events and not dry_run:
+        raise typer.Exit(1)
 
 
 def _secret() -> bytes:
@@ -56,7 +59,7 @@ def _secret() -> bytes:
 
 
 def _erase(project: Project, leak: Leak, yes: bool) -> int | None:
-    if not (leak.objects or leak.blobs):
+    if not (leak.objects or leak.blobs or leak.texts):
         # An interrupted run may have got as far as the indexes.
         erase_copies(project)
         return None
@@ -75,19 +78,25 @@ def _preview(leak: Leak) -> Iterator[str]:
     rows = [
         f"file {oid[:12]}  {some(paths) or '(in no step)'}" for oid, paths in leak.objects.items()
     ]
-    rows += [f"blob {name[:12]}  {_events(seqs)}" for name, seqs in leak.blobs.items()]
+    texts = [*leak.texts.values(), *leak.blobs.values()]
+    if texts:
+        rows.insert(0, f"text in {_events(sorted(set().union(*texts)))}")
     if rows:
-        versions, blobs = count(len(leak.objects), "file version"), count(len(leak.blobs), "blob")
-        yield f"To erase: {versions} and {blobs}"
+        yield "To erase:"
         yield from (f"  {row}" for row in rows[:_LISTED])
         if rows[_LISTED:]:
             yield f"  and {len(rows) - _LISTED:,} more; --json lists all"
     else:
-        yield "No stored file version or blob holds it."
+        yield "No text or file version that korg can erase holds it."
     if leak.events:
-        yield f"Stays in the text of {_events(leak.events)}: erasing that would break the chain."
+        yield (
+            f"Stays in {_events(leak.events)}: korg cannot change a path or name, or a text that "
+            "korg 0.2 recorded."
+        )
+    if seqs := sorted({seq for name in leak.public for seq in leak.blobs[name]}):
+        yield f"Its hash stays in {_events(seqs)}, where a guess of the whole text can be tested."
     if leak.in_blobs:
-        yield f"Stays inside a long value of {_events(leak.in_blobs)}; --text erases that too."
+        yield f"Stays inside other text of {_events(leak.in_blobs)}; --text erases that too."
     if leak.in_names:
         yield f"Stays in the name of a file or branch, in {count(leak.in_names, 'object')}."
     for path in leak.in_store:
@@ -103,4 +112,4 @@ def _preview(leak: Leak) -> Iterator[str]:
 
 def _events(seqs: list[int]) -> str:
     listed = some([str(seq) for seq in seqs], _LISTED)
-    return f"event{'s' * (len(seqs) > 1)} {listed}" if seqs else "(in no event)"
+    return f"event{'s' * (len(seqs) > 1)} {listed}" if seqs else "no event"

@@ -14,6 +14,7 @@ from korg.errors import KorgError
 from korg.history.read import Entry, Query, list_entries, list_foreign, session_named
 from korg.ledger.events import Event
 from korg.ledger.reading import open_contents
+from korg.ledger.texts import Texts, carried, opened
 from korg.text import count, one_line
 
 SHOWN_ON_A_TERMINAL = 50
@@ -37,7 +38,7 @@ def command(
         min=1,
         max=10**9,
     ),
-    as_json: bool = flag("--json", "Print the stored events, one a line."),
+    as_json: bool = flag("--json", "Print the events with their texts, one a line."),
 ) -> None:
     """List what happened, oldest first."""
     capped = limit is None and out.is_terminal and not as_json
@@ -62,11 +63,12 @@ def _show_file(file: Path, session: str | None, query: Query, as_json: bool, cap
         nonlocal skipped, first_flaw
         skipped = 0
         with open_contents(file) as contents:
+            held, beside = carried(contents.envelope), Texts(file)
             for place, event, flaw in contents.entries:
                 if flaw:
                     skipped, first_flaw = skipped + 1, first_flaw or f"{place}: {flaw}"
                 else:
-                    yield Event(event)
+                    yield opened(event, held or beside.of(event))
 
     if session:
         sessions = (event.session for event in readable())
@@ -83,7 +85,7 @@ def _show_file(file: Path, session: str | None, query: Query, as_json: bool, cap
 def _show(entries: Iterator[Entry], as_json: bool, capped: bool) -> None:
     if as_json:
         for entry in entries:
-            print(json.dumps(entry.event.envelope, separators=(",", ":")))
+            print(json.dumps(entry.event.shown, separators=(",", ":")))
     elif not out.is_terminal:
         show_lines(entries)
     elif not (listed := list(entries)):

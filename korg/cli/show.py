@@ -90,8 +90,8 @@ def _as_json(entry: Entry) -> Json:
         "result": details.result,
         "named_changes": [change.fields() for change in entry.named_changes],
         "redacted": details.redacted,
-        "event": entry.event.envelope,
-        "start": entry.start.envelope if entry.start else None,
+        "event": entry.event.shown,
+        "start": entry.start.shown if entry.start else None,
     }
 
 

@@ -9,11 +9,12 @@ from korg.errors import KorgError
 from korg.ledger import clock, payload
 from korg.ledger.blobs import Blobs
 from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash
-from korg.ledger.events import NO_SESSION, STEP_STARTED, TOOL_CALL, Draft, Event
+from korg.ledger.events import NO_SESSION, STEP_STARTED, TEXTS, TOOL_CALL, Draft, Event
 from korg.ledger.journal import Journal
 from korg.ledger.keys import SigningKey
 from korg.ledger.redaction import redact
 from korg.ledger.secret_values import NO_VALUES, SecretValues
+from korg.ledger.texts import conceal
 from korg.text import well_formed
 
 _NIL = str(UUID(int=0))
@@ -35,10 +36,12 @@ class Links(NamedTuple):
     parent: Event | None
 
 
-def seal(draft: Draft, body: Json, links: Links, signer: str) -> tuple[Event, bytes]:
+def seal(
+    draft: Draft, body: Json, links: Links, signer: str, texts: list[int] | None = None
+) -> tuple[Event, bytes]:
     """The event, which still lacks its `event_sig`, and the bytes to sign for that.
 
-    `body` holds only what `values.encode` gives.
+    `body` holds only what `values.encode` gives. `texts` is the place of its openings.
     """
     now = clock.now()
     previous, in_session = links.previous, links.previous_in_session
@@ -52,6 +55,8 @@ def seal(draft: Draft, body: Json, links: Links, signer: str) -> tuple[Event, by
         "prev_hash": previous.hash if previous else ZERO_HASH,
         "session_prev_hash": in_session.hash if in_session else ZERO_HASH,
     }
+    if texts:
+        envelope[TEXTS] = texts
     preimage = canonical(envelope, encoded=True)
     envelope["entry_hash"] = entry_hash(preimage)
     return Event(envelope), preimage
@@ -66,7 +71,7 @@ def _tick(event: Event | None) -> clock.Tick:
 
 def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
     event_id, parent = str(uuid4()), links.parent
-    # Events are looked up by their session and source id, so those two are kept exactly.
+    # Events are looked up by their session and source id, so those two are not redacted.
     tags = {
         well_formed(name): well_formed(value)
         for name, value in draft.tags.items()
@@ -134,6 +139,8 @@ class Batch:
         self._unsigned: list[tuple[Event, bytes]] = []
         # By hash: the large values of those events.
         self._blobs: dict[str, bytes] = {}
+        self._openings = bytearray()
+        self._texts_start = journal.texts.size()
         self._journal, self._key, self._secrets = journal, key, secrets
         # The seq of each session and source id that was looked up or added; None if it is unused.
         self._sources: dict[tuple[str, str], int | None] = {}
@@ -170,7 +177,14 @@ class Batch:
             tags = {k: redact(v, k, set(), known) for k, v in draft.tags.items() if v}
             draft = replace(draft, tags=tags)
         body, blobs = payload.pack(draft.fields, known)
-        event, preimage = seal(draft, body, links, self._key.public)
+        stored, openings = conceal(body)
+        texts = b"\n".join([b"", *openings])
+        place = [self._texts_start + len(self._openings), len(texts)] if texts else None
+        source_id = draft.source_id and self._journal.disguised(draft.source_id)
+        to_store = draft if source_id == draft.source_id else replace(draft, source_id=source_id)
+        event, preimage = seal(to_store, stored, links, self._key.public, place)
+        event.body = event.body | body
+        self._openings += texts
         self._unsigned.append((event, preimage))
         self.events.append(event)
         self._blobs |= blobs
@@ -180,7 +194,9 @@ class Batch:
         return event
 
     def finish(self, blobs: Blobs) -> None:
-        """Sign the events, and store their blobs durably."""
+        """Sign the events, and store their texts and blobs durably."""
+        if self._openings:
+            self._journal.texts.append(bytes(self._openings))
         if len(self._unsigned) < _WORTH_THREADS:
             self._sign(self._unsigned)
             if self._blobs:

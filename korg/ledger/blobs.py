@@ -15,7 +15,8 @@ from korg.ledger.values import decode
 
 INLINE_BYTES = 1024
 
-_REFERENCE = re.compile("sha256:([0-9a-f]{64})")
+_REFERENCE = re.compile("(sha256|salted):([0-9a-f]{64})")
+_RESTORE = "The chain is not affected; restore it from a backup of the store to read it."
 _SAFE_SCALARS = ("_float", "_int", "_str")
 
 
@@ -46,24 +47,30 @@ class Blobs:
             sync_folder(folder)
 
     def get(self, sha256: str) -> bytes:
-        hint = "The chain is not affected; restore the blobs folder from a backup to read it."
         try:
             data = self.path(sha256).read_bytes()
         except FileNotFoundError:
-            if self.is_forgotten(sha256):
-                hint = "`korg forget` erased it for good."
-                raise MissingBlob(f"Blob {sha256[:12]} was forgotten.", hint) from None
-            if self.is_withheld(sha256):
-                hint = "Only the machine that pushed this history has it."
-                raise MissingBlob(f"Blob {sha256[:12]} was withheld.", hint) from None
-            raise MissingBlob(f"Blob {sha256[:12]} is not in the store.", hint) from None
+            raise self.why_absent(f"Blob {sha256[:12]}", sha256) from None
         if hashlib.sha256(data).hexdigest() != sha256:
-            raise MissingBlob(f"Blob {sha256[:12]} does not match its hash.", hint)
+            raise MissingBlob(f"Blob {sha256[:12]} does not match its hash.", _RESTORE)
         return data
+
+    def why_absent(self, what: str, sha256: str) -> MissingBlob:
+        """The error for a blob or a text that the store lacks."""
+        if self.is_forgotten(sha256):
+            return MissingBlob(f"{what} was forgotten.", "`korg forget` erased it for good.")
+        if self.is_withheld(sha256):
+            hint = "Only the machine that pushed this history has it."
+            return MissingBlob(f"{what} was withheld.", hint)
+        return MissingBlob(f"{what} is not in the store.", _RESTORE)
 
     def erase(self, sha256: str) -> None:
         """Deletes a blob and leaves a mark, so that a reader can tell this from damage."""
         create_file(self._mark("forgotten", sha256), b"")
+        self.remove(sha256)
+
+    def remove(self, sha256: str) -> None:
+        """Deletes a blob without a trace of its hash."""
         if (path := self.path(sha256)).exists():
             path.unlink()
             sync_folder(path.parent)
@@ -83,7 +90,7 @@ class Blobs:
 
 
 class ValueReader:
-    """Undoes blobs and safe forms. A lost blob raises if `exact`, and else reads as a note."""
+    """Undoes blobs and safe forms. A lost blob or text raises if `exact`, else is a note."""
 
     def __init__(self, blobs: Blobs | None, exact: bool) -> None:
         self._blobs, self._exact = blobs, exact
@@ -100,7 +107,7 @@ class ValueReader:
             return stored
         try:
             if "_ref" in stored and (found := _REFERENCE.fullmatch(str(stored["_ref"]))):
-                return self._blob(found[1], bool(stored.get("json")))
+                return self._blob(found[1], found[2], bool(stored.get("json")))
             if len(stored) != 1:
                 return stored
             [(form, inner)] = stored.items()
@@ -114,8 +121,13 @@ class ValueReader:
             pass
         return stored
 
-    def _blob(self, sha256: str, is_json: bool) -> Any:
+    def _blob(self, kind: str, sha256: str, is_json: bool) -> Any:
         try:
+            # A text that is there has been put in place already.
+            if kind == "salted" and self._blobs:
+                raise self._blobs.why_absent("A text", sha256)
+            if kind == "salted":
+                raise MissingBlob("A text is not in this copy.")
             if self._blobs is None:
                 raise MissingBlob("in a blob")
             data = self._blobs.get(sha256)

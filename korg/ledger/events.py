@@ -6,7 +6,9 @@ from korg.ledger.canonical import Json
 from korg.ledger.clock import Tick
 from korg.ledger.untrusted import as_integer, as_object, as_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# In an envelope, where its texts are kept. In a certificate, the texts themselves.
+TEXTS = "texts"
 
 LEDGER_CREATED = "LedgerCreated"
 SIGNER_CHANGED = "SignerChanged"
@@ -15,6 +17,7 @@ TOOL_CALL = "AgentToolCall"
 STEP_STARTED = "StepStarted"
 RESTORE_STARTED = "RestoreStarted"
 REWIND = "LedgerRewind"
+FORGOTTEN = "Forgotten"
 
 PROMPT = "user_prompt"
 INFERENCE = "llm_inference"
@@ -44,14 +47,26 @@ class Draft:
 
 
 class Event:
-    """A view of one stored envelope, nested or flat. A field of the wrong type reads as absent."""
+    """A view of one stored envelope, nested or flat. A field of the wrong type reads as absent.
 
-    __slots__ = ("body", "envelope", "metadata")
+    The `envelope` is what was hashed. One that a ledger gives has its texts in place in `body`.
+    """
+
+    __slots__ = ("absent", "body", "envelope", "metadata")
 
     def __init__(self, envelope: Json) -> None:
         self.envelope = envelope
         self.body = as_object(envelope.get("event")) or envelope
         self.metadata = as_object(envelope.get("metadata")) or envelope
+        # By hash: the field of each text that could not be put in place.
+        self.absent: dict[str, str] = {}
+
+    @property
+    def shown(self) -> Json:
+        """The envelope with its texts in place, to read and not to verify."""
+        if TEXTS not in self.envelope:
+            return self.envelope
+        return self.envelope | {"event": self.body, TEXTS: "shown"}
 
     @property
     def seq(self) -> int:

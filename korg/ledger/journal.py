@@ -1,9 +1,12 @@
 """The ledger's file of lines: durable appends, and reads through the index."""
 
+import hmac
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TypeVar
@@ -12,28 +15,27 @@ from korg.durable import Lock, create_file, replace_file
 from korg.errors import KorgError
 from korg.ledger.backlog import MOST_EVENTS, Backlog, edited_since_stamp, write_stamp
 from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical
-from korg.ledger.events import Event
+from korg.ledger.events import TEXTS, Event
 from korg.ledger.index import Index, Progress, Row, row_of
-from korg.ledger.lines import (
-    DamagedLedger,
-    append_line,
-    event_at,
-    events_at,
-    index_lines,
-    sync_data,
-)
+from korg.ledger.lines import DamagedLedger, append_line, event_at, events_at, index_lines
+from korg.ledger.texts import Texts, sync_data
 from korg.text import well_formed
 
 T = TypeVar("T")
 
 _PAGE = 256
+# What agents and runs make of a prompt, a call or a job to know it again.
+_FINGERPRINT = re.compile(r"\b(?:[0-9a-f]{16}|[0-9a-f]{24})\b")
 
 
 class Journal:
     """Reads and appends events, from any thread or process. Reads stop at any damage."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, upgrade: Callable[[], None] = lambda: None) -> None:
+        """`upgrade` is called before the first text is stored, which format 1 cannot hold."""
         self.path = folder / "ledger.jsonl"
+        self.texts = Texts(self.path, upgrade)
+        self._disguise_path = folder / "ids.key"
         self.lock = Lock(folder)
         self._index_path = folder / "cache" / "index-1.sqlite"
         self._index: Index | None = None
@@ -64,6 +66,10 @@ class Journal:
         """Events whose `index.KEYS` have the given values, read a page at a time."""
         first, last = max(after + 1, 0), min(through, MAX_SAFE_INTEGER)
         where = {k: well_formed(v) if isinstance(v, str) else v for k, v in where.items()}
+        if isinstance(given := where.get("source_id"), str) and _FINGERPRINT.search(given):
+            # Format 1 stored it as it is.
+            as_given = self._page(first, last, newest_first, 1, where)
+            where["source_id"] = given if as_given else self.disguised(given)
         # Most callers want only the first few events.
         for size in chain((1, 4, 16), repeat(_PAGE)):
             if first > last:
@@ -93,6 +99,24 @@ class Journal:
 
     def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
         """The seq of each of these source ids that is recorded. All must be well formed."""
+        given = {form: each for each in source_ids for form in (each, self.disguised(each))}
+        return {given[form]: seq for form, seq in self._seqs(session, list(given)).items()}
+
+    def disguised(self, name: str) -> str:
+        """`name` as it is stored. A fingerprint in it would let a reader test guesses of a text."""
+
+        def keyed(found: re.Match[str]) -> str:
+            return hmac.digest(self._disguise, found[0].encode(), "sha256")[:14].hex()
+
+        return _FINGERPRINT.sub(keyed, name)
+
+    @cached_property
+    def _disguise(self) -> bytes:
+        if not self._disguise_path.exists():
+            create_file(self._disguise_path, os.urandom(32))
+        return self._disguise_path.read_bytes()
+
+    def _seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
         with self.lock.held():
             backlog = self._backlog
             if self._index and backlog and self.unchanged_since(backlog.progress):
@@ -192,7 +216,8 @@ class Journal:
         self, first: int, last: int, newest_first: bool, size: int, where: dict[str, str | int]
     ) -> list[Event]:
         def read(index: Index) -> list[Event]:
-            return events_at(self.path, index.places(first, last, newest_first, size, where))
+            found = events_at(self.path, index.places(first, last, newest_first, size, where))
+            return [self.texts.event(e.envelope) if TEXTS in e.envelope else e for e in found]
 
         return self._ask(read)
 

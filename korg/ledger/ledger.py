@@ -1,6 +1,6 @@
-"""A project's ledger: a journal that only grows, its blobs, and its signed head."""
+"""A project's ledger: a journal that only grows, its texts and blobs, and its signed head."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -29,10 +29,14 @@ class _Ready(NamedTuple):
 
 class Ledger(Journal):
     def __init__(
-        self, folder: Path, key_path: Path | None, secrets: SecretsFor | None = None
+        self,
+        folder: Path,
+        key_path: Path | None,
+        secrets: SecretsFor | None = None,
+        upgrade: Callable[[], None] = lambda: None,
     ) -> None:
         """Without `key_path` it is a copy of someone else's ledger, and refuses every append."""
-        super().__init__(folder)
+        super().__init__(folder, upgrade)
         self.blobs = Blobs(folder / "blobs")
         self._head_path = folder / "head.json"
         self._key_path, self._secrets = key_path, secrets

@@ -11,8 +11,7 @@ from korg.errors import KorgError
 from korg.ledger.canonical import entry_hash, preimage
 from korg.ledger.events import Event
 from korg.ledger.index import Index, Place, row_of
-
-sync_data = getattr(os, "fdatasync", os.fsync)
+from korg.ledger.texts import sync_data
 
 
 class DamagedLedger(KorgError):

@@ -8,10 +8,10 @@ from korg.ledger.blobs import INLINE_BYTES
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.redaction import may_hold_secret, redact
 from korg.ledger.secret_values import NO_VALUES, SecretValues
+from korg.ledger.texts import PATH_KEYS
 
 INLINE_CHANGES = 20
 
-_PATH_KEYS = ("path", "file_path")
 _INLINE_OBJECT_BYTES = 32 * 1024
 # A character has four bytes at most.
 _SURELY_INLINE = INLINE_BYTES // 4
@@ -51,7 +51,7 @@ class _EventBlobs:
         if not isinstance(value, dict):
             return self._parts(value, name)
         members = {
-            key: item if key in _PATH_KEYS else self._parts(item, f"{name}.{key}")
+            key: item if key in PATH_KEYS else self._parts(item, f"{name}.{key}")
             for key, item in value.items()
         }
         inline = len(canonical(members, encoded=True)) <= _INLINE_OBJECT_BYTES

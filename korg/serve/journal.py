@@ -29,6 +29,8 @@ class Paging(Struct):
     after: Count | None = None
     before: Count = MAX_SAFE_INTEGER
     limit: Limit = 100
+    # As hashed, without their texts.
+    stored: bool = False
 
 
 class JournalRoutes:
@@ -56,7 +58,10 @@ class JournalRoutes:
                 {_FOUND: "false"},
             )
         lines = [b"// total events: %d" % self._source.tip()]
-        lines += [canonical(event.envelope) for event in sorted(events, key=lambda each: each.seq)]
+        lines += [
+            canonical(event.envelope if given.stored else event.shown)
+            for event in sorted(events, key=lambda each: each.seq)
+        ]
         return Response(
             b"\n".join(lines) + b"\n", headers={_FOUND: "true"}, media_type="application/x-ndjson"
         )

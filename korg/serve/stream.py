@@ -64,7 +64,7 @@ def _page(ledger: Ledger, after: int) -> tuple[bytes, int]:
     """The next frames, and the last seq among them."""
     frames = []
     for event in islice(ledger.find(after=after), _PAGE):
-        after, line = event.seq, canonical(event.envelope).decode()
+        after, line = event.seq, canonical(event.shown).decode()
         frames.append(ServerSentEvent(line, id=str(after), sep="\n").encode())
     return b"".join(frames), after
 

@@ -13,7 +13,7 @@ import tarfile
 
 from scripts.release_fixtures import scenes
 from scripts.release_fixtures.everything import everything
-from scripts.release_fixtures.machine import TOP, Machine
+from scripts.release_fixtures.machine import TOP, Machine, anonymous
 from tests.release.pinned import FIXTURES
 
 SCENES = {
@@ -25,12 +25,6 @@ SCENES = {
     "pushed-history": scenes.pushed_history,
     "installed-hooks": scenes.installed_hooks,
 }
-
-
-def anonymous(member):
-    member.uid = member.gid = 0
-    member.uname = member.gname = ""
-    return member
 
 
 python, *names = sys.argv[1:]

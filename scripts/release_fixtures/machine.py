@@ -16,6 +16,12 @@ from tests.support.projects import eventually
 TOP = Path("/tmp/sample")
 
 
+def anonymous(member):
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
+
+
 class Machine:
     def __init__(self, python):
         self.python, self.home, self.app = python, TOP / "home", TOP / "app"

@@ -14,6 +14,7 @@ from korg.history.project.projects import find_project
 from korg.history.record.outside_calls import OutsideCall, ingest
 from korg.settings import SnapshotSettings
 from tests.support.folders import contents, write
+from tests.support.projects import change_text
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -182,7 +183,10 @@ def test_tampering_fails_verification_and_reading(project, session, folder):
     session.prompt("the truth")
     with find_project(folder) as stored:
         path = stored.ledger.path
-    path.write_text(path.read_text().replace("the truth", "a big lie"))
+    change_text(b"the truth", b"a big lie")
+    assert "seq 3" in project.verify().errors[0]
+    assert "a big lie" not in str(list(project.events()))
+    path.write_text(path.read_text().replace("user_prompt", "user_prompx"))
     verification = project.verify()
     assert not verification
     assert "seq 3" in verification.errors[0]

@@ -7,7 +7,7 @@ from korg.history.proof.verification import verify_project
 from korg.ledger.reading import line_entry
 from tests.support.boards import captured_session
 from tests.support.histories import call, session
-from tests.support.projects import eventually, ledger_path
+from tests.support.projects import change_text, eventually, ledger_path, texts_path
 
 
 def settled(board):
@@ -23,7 +23,11 @@ def head_path():
 
 
 def edit_content():
-    ledger_path().write_bytes(b"".join(lines()).replace(b"make lint", b"make mint"))
+    ledger_path().write_bytes(b"".join(lines()).replace(b'"Bash"', b'"Dash"'))
+
+
+def edit_text():
+    change_text(b"make lint", b"make mint")
 
 
 def edit_signature():
@@ -63,6 +67,7 @@ def delete_the_ledger():
     ("harm", "state"),
     [
         (edit_content, "invalid"),
+        (edit_text, "invalid"),
         (edit_signature, "invalid"),
         (cut_the_end, "invalid"),
         (drop_a_line, "invalid"),
@@ -76,7 +81,7 @@ def delete_the_ledger():
 def test_a_change_to_a_verified_ledger_is_judged_as_korg_verify_does(board, folder, harm, state):
     captured_session(folder)
     assert settled(board).state == "valid"
-    kept = {path: path.read_bytes() for path in (ledger_path(), head_path())}
+    kept = {path: path.read_bytes() for path in (ledger_path(), head_path(), texts_path())}
     with project_at(folder) as project:
         harm()
         chain, verdict = settled(board), verify_project(project)

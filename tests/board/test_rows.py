@@ -125,7 +125,7 @@ def test_foreign_text_and_odd_values_come_out_printable(board, folder):
 def test_a_damaged_ledger_is_read_up_to_the_damage(board, folder):
     run = recorded_campaign(folder)
     assert board.swarm().candidates
-    ledger_path().write_bytes(ledger_path().read_bytes().replace(b"git push", b"git pull"))
+    ledger_path().write_bytes(ledger_path().read_bytes().replace(b'"denied"', b'"denier"'))
     assert board.tip() == seqs(board.rows())[-1] == run.denial - 1
     assert (board.swarm().candidates, board.swarm().status) == ([], "interrupted")
 

@@ -109,7 +109,7 @@ def test_a_killed_step_is_running_and_then_a_gap(korg, folder):
 
 def test_a_secret_in_two_words_is_not_stored(korg):
     korg("exec", "true", "--api-key", "made0up0value0123")
-    assert "made0up0value0123" not in ledger_path().read_text()
+    assert "made0up0value0123" not in str(recorded())
     assert json_of(korg, "show", 4)["redacted"] == ["args.command"]
 
 

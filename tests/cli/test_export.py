@@ -19,7 +19,7 @@ from tests.history.recordings import rewind
 from tests.support.blobs import put_blob
 from tests.support.folders import write
 from tests.support.histories import AGENT, call, edit, json_of, session
-from tests.support.projects import ledger_path, recorded
+from tests.support.projects import change_text, ledger_path, recorded
 
 LONG = "a long result " * 200
 TOKEN = "ghp_" + "a1B2" * 9
@@ -54,7 +54,7 @@ def test_an_archive_has_the_head_and_only_the_blobs_that_events_name(korg, folde
     sha256 = hashlib.sha256(LONG.encode()).hexdigest()
     blob = f"blobs/{sha256[:2]}/{sha256}"
     with zipfile.ZipFile(told["path"]) as archive:
-        assert archive.namelist() == ["ledger.jsonl", "head.json", blob]
+        assert archive.namelist() == ["ledger.jsonl", "ledger.jsonl.texts", "head.json", blob]
         assert archive.read("ledger.jsonl") == ledger_path().read_bytes()
         assert archive.read(blob).decode() == LONG
         assert json.loads(archive.read("head.json"))["entry_hash"] == told["tip"]
@@ -118,7 +118,7 @@ def test_a_step_that_ends_during_a_report_is_shown_as_running(folder, monkeypatc
 
 
 def test_a_ledger_that_does_not_verify_is_exported_with_a_warning(korg, folder, history):
-    ledger_path().write_bytes(ledger_path().read_bytes().replace(b"pytest -q", b"pytest -x"))
+    change_text(b"pytest -q", b"pytest -x")
     assert "does not verify" in korg("export", code=1).stderr
     assert (folder / "korg-ledger.jsonl").read_bytes() == ledger_path().read_bytes()
     assert json_of(korg, "export", "--html", code=1)["valid"] is False

@@ -5,7 +5,7 @@ import pytest
 from korg.history.record.calls import Call
 from tests.support.folders import write
 from tests.support.histories import AGENT, call, edit, session
-from tests.support.projects import ledger_path
+from tests.support.projects import ledger_path, recorded
 from tests.support.terminals import screen
 
 
@@ -68,10 +68,11 @@ def test_a_session_prefix_must_name_one(history, korg):
     assert seqs(korg("log", "--session", "ko")) == [1, 2]
 
 
-def test_json_is_the_stored_lines(history, korg):
-    stored = ledger_path().read_text()
-    assert korg("log", "--json").stdout == stored
-    assert korg("log", "--json", "-n", 2).stdout.splitlines() == stored.splitlines()[-2:]
+def test_json_is_the_stored_lines_with_their_texts(history, korg):
+    listed = korg("log", "--json").stdout
+    assert list(map(json.loads, listed.splitlines())) == recorded()
+    assert korg("log", "--json", "-n", 2).stdout.splitlines() == listed.splitlines()[-2:]
+    assert "This is a listing" in korg("verify", "-", input=listed, code=1).stdout
 
 
 def test_abandoned_events_show_only_with_all(history, korg):

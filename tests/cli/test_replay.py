@@ -161,7 +161,7 @@ def test_redacted_steps_are_adopted_and_no_placeholder_reaches_a_file(record, re
         DONE,
     ]
     record(builder, *INSTANT)
-    assert SECRET not in ledger_path().read_text()
+    assert SECRET not in str(recorded())
     assert recorded("run")[1]["event"]["success"]
 
     found = replay()

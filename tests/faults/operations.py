@@ -17,6 +17,8 @@ import korg
 from korg.cli.output import show_error
 from korg.history.project.enrolment import enrol
 from korg.history.project.projects import open_project
+from korg.history.storage.erasing import forget
+from korg.history.storage.leaks import leak_of_text
 from korg.ledger.keys import own_keys
 from korg.settings.last_good import last_good
 from tests.faults.scenes import AGENT, files_to_store, stored_files, unreadable_in
@@ -355,6 +357,33 @@ class AcceptKey(Operation):
         assert not acknowledged or own_keys().keys() >= set(self.keys)
 
 
+class Forget(Operation):
+    """A short text and a blob hold the secret. Running it again finishes the work."""
+
+    secret = "plum-9041-violet"
+
+    def prepare(self):
+        with korg.open_project(self.folder) as project, project.session(AGENT) as session:
+            for padding in (1, 2000):
+                session.prompt(self.secret + "." * padding)
+
+    def run(self, acknowledge):
+        try:
+            with open_project(self.folder) as project:
+                acknowledge(forget(project, leak_of_text(project, self.secret.encode())).seq)
+        except (korg.KorgError, OSError) as error:
+            show_error(str(error))
+            return 2
+        return 0
+
+    def check(self, acknowledged, dice):
+        self.assert_untouched()
+        if not acknowledged:
+            assert self.run(id) == 0
+        files = (path for path in self.scene.home.rglob("*") if path.is_file())
+        assert not [path for path in files if self.secret.encode() in path.read_bytes()]
+
+
 def hook(folder, event):
     call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "u1"}
     payload = {"session_id": "s1", "cwd": str(folder), "hook_event_name": event, **call}
@@ -372,6 +401,7 @@ OPERATIONS = (
     Landing,
     Import,
     Gc,
+    Forget,
     GitComesBack,
     AcceptKey,
 )

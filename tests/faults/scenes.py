@@ -8,6 +8,7 @@ from pathlib import Path
 
 import korg
 from korg.history.project.projects import find_project
+from korg.history.read.dropped import forgotten
 from korg.workspace.objects.formats import FOLDER
 from korg.workspace.trees.meta import private_files, read_meta
 from korg.workspace.trees.snapshot import Snapshot
@@ -91,12 +92,18 @@ class Scene:
         return [path for path in found if "/.korg-tmp-" in path or "/staging/" in path]
 
 
+def _readable(ledger, event):
+    """Its whole body, which raises if a text or blob is gone, unless that was forgotten."""
+    erased = event.absent and event.absent.keys() <= forgotten(ledger)[1]
+    return event.body if erased else unpack(ledger, event.body)
+
+
 def check_store(folder):
     with korg.open_project(folder) as project:
         verdict = project.verify()
         assert verdict.valid, verdict.errors
     with find_project(folder) as project:
-        bodies = [unpack(project.ledger, event.body) for event in project.ledger.find()]
+        bodies = [_readable(project.ledger, event) for event in project.ledger.find()]
         named = (body.get(field) for body in bodies for field in ("before", "after", "target"))
         trees = {tree for snapshot in named if snapshot for tree in snapshot.values()}
         entries = {entry for tree in trees for _, entry in project.store.walk(tree)}

@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from korg.ledger.events import TOOL_CALL, Draft
 from korg.ledger.ledger import Ledger
+from tests.support.blobs import with_texts
 
 ZERO = "0" * 64
 
@@ -34,7 +35,7 @@ def stored_bytes(folder):
 
 
 def checked(folder):
-    """The envelopes of a ledger that meets docs/formats.md, with a head that names one."""
+    """The envelopes and texts of a ledger that meets docs/formats.md, as does its head."""
     events, previous, in_session = [], ZERO, {}
     for seq, line in enumerate((folder / "ledger.jsonl").read_bytes().splitlines(), 1):
         event = json.loads(line, parse_float=_refuse, parse_constant=_refuse, parse_int=_safe)
@@ -54,7 +55,7 @@ def checked(folder):
     assert head["entry_hash"] == named["entry_hash"]
     assert head["ledger_id"] == events[0]["event"]["ledger_id"]
     _check_signature(named["signer"], head.pop("sig"), head)
-    return events
+    return with_texts(folder / "ledger.jsonl", map(_canonical, events))
 
 
 def _canonical(value):

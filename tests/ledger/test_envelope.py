@@ -14,7 +14,7 @@ def test_a_new_ledger_opens_with_its_id_version_and_signer(ledger, store):
     ledger.append(call({"path": "naïve 🐍.py"}))
     first, second = checked(store)
     assert first["event"]["event_type"] == "LedgerCreated"
-    assert first["event"]["format_version"] == 1
+    assert first["event"]["format_version"] == 2
     assert first["event"]["signer"] == first["signer"]
     assert first["event"]["ledger_id"] == ledger.id == second["metadata"]["branch_id"]
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", second["event"]["timestamp"])

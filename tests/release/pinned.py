@@ -5,6 +5,7 @@ import json
 import tarfile
 from pathlib import Path
 
+from tests.support.blobs import with_texts
 from tests.support.model_server import call
 from tests.support.projects import FIXED
 from tests.support.swarm import Swarm, answer, writes
@@ -53,7 +54,8 @@ def unpack(name, to, release="release-0.2.0"):
 
 
 def envelopes(store):
-    return [json.loads(line) for line in (store / "ledger.jsonl").read_bytes().split(b"\n")[:-1]]
+    path = store / "ledger.jsonl"
+    return with_texts(path, path.read_bytes().split(b"\n")[:-1])
 
 
 def install_program(folder, name, source, python):

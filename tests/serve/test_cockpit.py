@@ -16,9 +16,9 @@ from tests.support.projects import (
     CALCULATOR,
     CHECK,
     FIXED,
+    change_text,
     eventually,
     fields,
-    ledger_path,
     served_by,
 )
 from tests.support.serving import serving
@@ -154,8 +154,7 @@ def test_markup_and_escape_codes_stay_text_and_tampering_shows(page, visit, fold
         expect(page.locator("#chain")).to_contain_text("verified")
         # The server refuses some reads of a ledger that was edited.
         visit.failures_expected = True
-        path = ledger_path()
-        path.write_bytes(path.read_bytes().replace(b"make lint", b"make mint"))
+        change_text(b"make lint", b"make mint")
         expect(page.locator("#chain")).to_contain_text("invalid")
 
 

@@ -130,7 +130,9 @@ def test_the_journal_pages_through_the_whole_ledger_and_serves_blobs(folder):
         assert page(served, after=108) == []
         assert page(served, triggered_by=root) == children[-100:]
         assert page(served, triggered_by=root, after=children[-1]) == []
-        whole = served.http.get("/api/journal?limit=1000")
+        shown = served.http.get("/api/journal?limit=1000").text.splitlines()[1:]
+        assert list(map(json.loads, shown)) == recorded()
+        whole = served.http.get("/api/journal?limit=1000&stored=true")
         assert whole.headers["content-type"] == "application/x-ndjson"
         assert whole.content.partition(b"\n")[2] == ledger_path().read_bytes()
         for childless in (children[1], 999):

@@ -1,11 +1,12 @@
 """A small project with one bug, and ways to run korg on it and read what it recorded."""
 
-import json
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from tests.support.blobs import with_texts
 
 BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
@@ -32,12 +33,20 @@ def ledger_path():
     return path
 
 
+def texts_path():
+    return ledger_path().with_name("ledger.jsonl.texts")
+
+
+def change_text(old, new):
+    texts_path().write_bytes(texts_path().read_bytes().replace(old, new))
+
+
 def recorded(kind=None):
-    """The stored envelopes, read without korg: all, or those of one event type or tool."""
+    """The envelopes with their texts, read without korg: all, or those of one type or tool."""
     lines = ledger_path().read_bytes().split(b"\n")[:-1]
     return [
         envelope
-        for envelope in map(json.loads, lines)
+        for envelope in with_texts(ledger_path(), lines)
         if kind is None
         or kind in (envelope["event"]["event_type"], envelope["event"].get("tool_name"))
     ]

@@ -5,7 +5,7 @@ from tests.support.boards import HOSTILE, captured_session, recorded_campaign
 from tests.support.dashboards import watching
 from tests.support.folders import write
 from tests.support.histories import call, session
-from tests.support.projects import ledger_path
+from tests.support.projects import change_text
 
 
 async def test_an_empty_project_says_what_to_do_and_then_shows_any_writer(folder, home):
@@ -91,8 +91,7 @@ async def test_a_forged_line_breaks_the_chain_while_it_is_watched(folder):
     seqs = captured_session(folder)
     async with watching(folder) as user:
         await user.sees("events verified")
-        path = ledger_path()
-        path.write_bytes(path.read_bytes().replace(b"No rule", b"No mule"))
+        change_text(b"No rule", b"No mule")
         await user.sees("chain broken")
         assert "verified" not in user.text
         await user.press("v")

@@ -71,7 +71,7 @@ class Pairing:
         # The transcript may have been a moment ahead of the hook.
         tip = self._ledger.last(session=self._session)
         if earlier and tip and tip.recorded_by != Actor.HOOK:
-            return earlier[-1] if tip.tag("source_id") == earlier[-1].source_id else new
+            return earlier[-1] if earlier[-1].end and earlier[-1].end.seq == tip.seq else new
         return new
 
     def beginning(self, use: ToolUse) -> Seen:

@@ -57,6 +57,8 @@ def show_certificate(verdict: Verdict) -> None:
         show_fact("undone", "", abandoned)
     if verdict.attestation:
         _show_attestation(verdict.attestation, verdict.change)
+    if verdict.absent_texts:
+        show_fact("absent", "", f"text of {_seqs(verdict.absent_texts)}, which may hide a check")
 
 
 def show_minted(certificate: Json, path: Path | None) -> None:

@@ -75,7 +75,7 @@ def _show_store(store: Json) -> None:
     if dropped := store["dropped_snapshots"]:
         show_fact("gone", f"{count(dropped, 'snapshot')} dropped by `korg gc`, which is no damage")
     if forgotten := store["forgotten"]:
-        erased = count(forgotten, "file version or blob", "file versions or blobs")
+        erased = count(forgotten, "file version or text", "file versions or texts")
         show_fact("gone", f"{erased} erased by `korg forget`, which is no damage")
     if withheld := store.get("withheld"):
         kept = count(withheld, "private part, file or blob", "private parts, files or blobs")

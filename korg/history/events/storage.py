@@ -35,10 +35,12 @@ class SnapshotsDropped(Body, frozen=True):
 
 
 class Forgotten(Body, frozen=True):
-    """File versions, by git id, and blobs, by SHA-256, were erased."""
+    """File versions, by git id, and blobs and texts, by SHA-256, were erased."""
 
     objects: list[str]
     # Salted hashes of the ids that no event shows.
     veiled: list[str]
+    # Only those whose hashes a line of the ledger shows. Any other's hash was a text.
     blobs: list[str]
     by: Actor
+    texts: list[str] | None = None

@@ -65,13 +65,18 @@ class Project:
                 "Upgrade korg to open it.",
             )
         key = None if self.pulled else key_path(self.home)
-        return Ledger(self.path, key, lambda draft: self.secrets.values(draft))
+        return Ledger(self.path, key, lambda draft: self.secrets.values(draft), self._upgrade)
 
     @cached_property
     def secrets(self) -> "ProjectSecrets":
         from korg.history.project.secrets import ProjectSecrets
 
         return ProjectSecrets(self)
+
+    def _upgrade(self) -> None:
+        """Marks an older store as of this format, so that an older korg refuses it."""
+        if (now := Project(self.path)).format_version < FORMAT_VERSION:
+            _write_record(self.path, now.root, now.attached, FORMAT_VERSION)
 
     @cached_property
     def store(self) -> "Store":
@@ -327,6 +332,10 @@ def write_record(path: Path, root: Path, *, attached: bool) -> None:
         version = Project(path).format_version
     except (KorgError, FileNotFoundError):
         version = FORMAT_VERSION
+    _write_record(path, root, attached, version)
+
+
+def _write_record(path: Path, root: Path, attached: bool, version: int) -> None:
     record = {"format_version": version, "root": str(root), "attached": attached}
     replace_file(path / _RECORD, json.dumps(record, indent=2).encode() + b"\n")
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         verified_anchors,
     )
     from .bare_git import BareGit
-    from .exporting import export_ledger, whole_file
+    from .exporting import copy_texts, export_ledger, whole_file
     from .inspection import inspect_store
     from .minting import certificate_bytes, certify_journal, certify_work, require_sealable
     from .resolving import Resolution, resolve_anchors

@@ -1,6 +1,7 @@
 """Copies a project's ledger as it stood at one moment, while writers go on."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,7 +16,6 @@ from korg.history.read import forgotten
 from korg.home import korg_home
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json, canonical
-from korg.ledger.events import Event
 from korg.ledger.head import Head
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import line_entry, read_lines
@@ -64,16 +64,25 @@ def copy_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
                 target.write(line)
                 copy.events += 1
                 copy.tip = as_hex(envelope.get("entry_hash"))
-                named = body_of(Event(envelope)).read_as(AnyEvent).payload_refs
+                named = body_of(ledger.texts.event(envelope)).read_as(AnyEvent).payload_refs
                 copy.blobs.update(blob.sha256 for blob in named if as_hex(blob.sha256))
     return copy
 
 
+def copy_texts(ledger: Ledger, target: IO[bytes]) -> None:
+    """Call it after `copy_ledger`, so that every event copied has its texts."""
+    with suppress(FileNotFoundError), ledger.texts.path.open("rb") as file:
+        shutil.copyfileobj(file, target)
+
+
 def archive_ledger(ledger: Ledger, target: IO[bytes]) -> LedgerCopy:
-    """A zip file with the ledger, its head and its blobs, laid out as in the store."""
+    """A zip file with the ledger, its texts, head and blobs, laid out as in the store."""
     with ZipFile(target, "w", ZIP_DEFLATED) as archive:
         with archive.open(ledger.path.name, "w", force_zip64=True) as member:
             copy = copy_ledger(ledger, member)
+        if ledger.texts.size():
+            with archive.open(ledger.texts.path.name, "w", force_zip64=True) as member:
+                copy_texts(ledger, member)
         if copy.head:
             archive.writestr("head.json", canonical(vars(copy.head)) + b"\n")
         erased: set[str] = set()

@@ -18,7 +18,7 @@ from korg.ledger.verify import MAX_ERRORS_KEPT, Verdict
 from korg.workspace.objects import EMPTY_TREE, BadObject, Reach, Store, erased_ids, is_withheld
 from korg.workspace.trees import Snapshot
 
-Kind = Literal["blob", "file", "tree", "object"]
+Kind = Literal["blob", "text", "file", "tree", "object"]
 # The state of a loss, by whether the store has something under its id.
 _STATE = {True: "damaged", False: "missing"}
 
@@ -100,6 +100,8 @@ class _Inspection:
     def add(self, event: Event) -> None:
         self.events += 1
         references = References(event, self._ledger)
+        for name, field in event.absent.items():
+            self.losses.append(Loss("text", name, "missing", event.seq, field))
         named = [oid for blob in references.blobs for oid in self._blob(event, blob)]
         if event.seq in self._dropped_seqs:
             self.dropped.update(references.snapshots.values())
@@ -166,7 +168,7 @@ class _Inspection:
 
 
 def _is_withheld(project: Project, loss: Loss) -> bool:
-    if loss.kind == "blob":
+    if loss.kind in ("blob", "text"):
         return project.ledger.blobs.is_withheld(loss.id)
     return is_withheld(project.store.path, loss.id)
 
@@ -174,6 +176,7 @@ def _is_withheld(project: Project, loss: Loss) -> bool:
 def _require_permission(project: Project, losses: list[Loss]) -> None:
     """Raises if this user may not read a file, as that does not mean that it is lost."""
     blobs, reader = project.ledger.blobs, project.store.reader()
+    losses = [loss for loss in losses if loss.kind != "text"]
     paths = [(blobs.path if loss.kind == "blob" else reader.loose_path)(loss.id) for loss in losses]
     if any(loss.kind != "blob" for loss in losses):
         packs = project.store.path / "objects/pack"
@@ -199,7 +202,9 @@ def _forgotten(project: Project, losses: list[Loss]) -> set[str]:
 def _remedies(project: Project, kinds: set[Kind]) -> Iterator[str]:
     if "blob" in kinds:
         yield f"Copy each lost blob from a backup of {project.path / 'blobs'}."
-    if kinds - {"blob"}:
+    if "text" in kinds:
+        yield f"Copy each lost text to its place from a backup of {project.ledger.texts.path}."
+    if kinds - {"blob", "text"}:
         yield (
             f"In {project.store.path / 'objects'}, move away each damaged object that has a file "
             "of its own (ab/cd… for the id abcd…). Then copy in the files of a backup of that "

@@ -11,13 +11,14 @@ from korg.history.authorship import landing_of
 from korg.history.events import LAND, Actor, AgentToolCall, StepStarted
 from korg.history.project import Project, is_running
 from korg.history.proof.verification import verify_project
-from korg.history.read import Timeline, session_named
+from korg.history.read import Timeline, forgotten, session_named
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.certificates import certificate_of, changes_blob, relink
 from korg.ledger.events import NO_SESSION, Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import MAX_JSON_BYTES, FileContents, FileEntry, open_contents, sound_events
+from korg.ledger.texts import Texts
 from korg.ledger.verify import Verdict, verify_contents
 from korg.text import one_line
 
@@ -97,7 +98,19 @@ def certify(project: Project, sessions: Iterable[str]) -> Json:
         # The attestation names the events whose changes it could not read.
         with suppress(MissingBlob):
             texts[sha256] = ledger.blobs.get(sha256).decode()
-    return {"excerpt": excerpt} | certificate_of(relinked, texts)
+    return {"excerpt": excerpt} | certificate_of(relinked, texts, _openings(ledger, events))
+
+
+def _openings(ledger: Ledger, events: list[Event]) -> dict[str, bytes]:
+    """The texts of the events. One may be absent only if the history says why."""
+    absent = {name: event.seq for event in events for name in event.absent}
+    for name in absent.keys() - forgotten(ledger)[1] if absent else ():
+        if not ledger.blobs.is_withheld(name):
+            raise KorgError(
+                f"A text of event {absent[name]} is missing or damaged, so nothing was sealed.",
+                "`korg verify --deep` lists every loss.",
+            )
+    return {name: text for each in events for name, text in ledger.texts.of(each.envelope).items()}
 
 
 def certify_journal(path: Path, name: str, allow_unverified: bool, warn: Warn) -> tuple[Json, bool]:
@@ -116,7 +129,9 @@ def certify_journal(path: Path, name: str, allow_unverified: bool, warn: Warn) -
         require_sealable(verdict, name)
     elif not verdict.valid:
         warn(f"Sealing a ledger that does not verify: {verdict.errors[0]}.")
-    return certificate_of(events, {}), verdict.valid
+    beside = Texts(path)
+    openings = {name: text for event in events for name, text in beside.of(event).items()}
+    return certificate_of(events, {}, openings), verdict.valid
 
 
 def require_sealable(verdict: Verdict, what: str, hint: str = _SEE_VERIFY) -> None:

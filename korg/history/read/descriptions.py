@@ -175,7 +175,7 @@ def _other_event(entry: Entry) -> _Words:
             return "snapshots dropped", f"before event {body.through_seq_id}"
         case events.Forgotten():
             versions = count(len(body.objects) + len(body.veiled), "file version")
-            return "forgot", f"{versions}, {count(len(body.blobs), 'blob')}"
+            return "forgot", f"{versions}, {count(len(body.blobs) + len(body.texts or ()), 'text')}"
     unknown = body.read_as(events.Unknown)
     return entry.event.type, unknown.summary or unknown.reason
 

@@ -90,13 +90,13 @@ def require_undropped(project: Project, seq: int, snapshot: Snapshot) -> None:
 
 
 def forgotten(ledger: Ledger) -> tuple[set[str], set[str]]:
-    """The ids of the file versions, and the hashes of the blobs. Some may be stored again since."""
+    """The ids of the file versions, and the hashes of blobs and texts. Some may be back since."""
     objects: set[str] = set()
     blobs: set[str] = set()
     veiled: set[str] = set()
     for erased in Forgotten.find(ledger):
         objects.update(erased.objects)
-        blobs.update(erased.blobs)
+        blobs.update(erased.blobs, erased.texts or ())
         veiled.update(erased.veiled)
     if veiled:
         store = ledger.path.parent / "snapshots.git"

@@ -5,7 +5,7 @@ ends it.
 """
 
 from korg.errors import KorgError, Refusal
-from korg.history.events import AnyEvent, Gap, LedgerCreated
+from korg.history.events import AnyEvent, Gap, LedgerCreated, body_of
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
@@ -91,8 +91,14 @@ def pause_between(
     ledger: Ledger, after: int, through: int = MAX_SAFE_INTEGER, session: str | None = None
 ) -> Gap | None:
     """The latest `Gap` in that span which says that snapshots had stopped."""
-    for gap in Gap.find(ledger, after=after, through=through, newest_first=True):
-        if gap.paused_until is not None and session in (None, gap.event.session):
+    for event in ledger.find(type=Gap.TYPE, after=after, through=through, newest_first=True):
+        # Its reason may have been forgotten.
+        gap = body_of(event, ledger)
+        if (
+            isinstance(gap, Gap)
+            and gap.paused_until is not None
+            and session in (None, event.session)
+        ):
             return gap
     return None
 

@@ -22,6 +22,7 @@ from korg.history.events import (
     Loss,
     RestoreStarted,
     RestoreUndone,
+    body_of,
 )
 from korg.history.project import Project, require_same_repository
 from korg.history.read import describe, entry_of, interrupted_restore
@@ -261,7 +262,12 @@ class Recovery(TitledOperation):
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         """A restore that is finished stays the act of whoever began it."""
-        begun = RestoreStarted.of(self.intent, present.project.ledger).closing
+        ledger = present.project.ledger
+        started = RestoreStarted.of(self.intent, ledger)
+        # A forgotten reason must not keep it from being finished.
+        if self.intent.absent:
+            started = body_of(self.intent, ledger).read_as(RestoreStarted)
+        begun = started.closing
         return begun if self.finish and begun else RestoreUndone(by)
 
 

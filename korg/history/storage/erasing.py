@@ -8,7 +8,7 @@ from korg.history.project import Project, discard_remote_copies
 from korg.history.read import veil
 from korg.history.recall import erase_recall_index
 from korg.history.record import forget_size, fork_scan_cache, scan_cache
-from korg.history.storage.leaks import Leak
+from korg.history.storage.leaks import Leak, texts_naming
 from korg.ledger.events import Event
 from korg.workspace.objects import discard_unfinished, erase_objects, mark_erased
 
@@ -22,13 +22,22 @@ def forget(project: Project, leak: Leak) -> Event:
         mark_erased(store.path, leak.objects)
         published = sorted(leak.objects.keys() - leak.unpublished)
         veiled = sorted(veil(store.path, oid) for oid in leak.unpublished)
-        body = Forgotten(published, veiled, sorted(leak.blobs), Actor.CLI)
-        event = ledger.append(body.to_draft())
+        with ledger.lock.held():
+            # An event may have named one of the blobs since they were found.
+            hidden = leak.blobs.keys() - leak.public
+            texts = leak.texts.keys() | texts_naming(ledger, hidden)
+            body = Forgotten(
+                published, veiled, sorted(leak.public), Actor.CLI, sorted(texts) or None
+            )
+            event = ledger.append(body.to_draft())
+            for name in (*texts, *leak.public):
+                ledger.blobs.erase(name)
+            # The references go first, so that no event needs a blob which a kill leaves.
+            ledger.texts.erase(texts)
+            for name in hidden:
+                ledger.blobs.remove(name)
         for cache in (scan_cache(project), fork_scan_cache(project)):
             cache.unlink(missing_ok=True)
-        with ledger.lock.held():
-            for name in leak.blobs:
-                ledger.blobs.erase(name)
         if leak.objects:
             erase_objects(store, leak.objects)
         forget_size(project)

@@ -15,9 +15,11 @@ from korg.history.project import Project, current_folder, fork_origin, store_pat
 from korg.history.read import state_after
 from korg.history.record import settings_of
 from korg.history.restore import seq_named
-from korg.history.storage.roots import FileVersions, References
+from korg.history.storage.roots import FileVersions, References, ids_in
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical
+from korg.ledger.ledger import Ledger
+from korg.ledger.texts import SALTED, SHORTEST_TEXT, name_of, text_in
 from korg.text import one_line
 from korg.workspace.disk import read_entry
 from korg.workspace.git import copies_holding
@@ -25,9 +27,9 @@ from korg.workspace.objects import EMPTY_FILE, BadObject, Tree, object_files, ob
 from korg.workspace.scan import Cache, Folder, Scan, read_copies
 from korg.workspace.trees import private_files
 
-# Anything shorter is found in too much that has nothing to do with it.
-SHORTEST_TEXT = 6
 _ID = re.compile("(?:sha256:)?([0-9a-f]{8,64})")
+_TEXT = re.compile(f'"_ref":"{SALTED}([0-9a-f]{{64}})"'.encode())
+_ESCAPED_SPACE = re.compile(rb"^(?: |\\[nrt])+|(?: |\\[nrt])+$")
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,13 @@ class Leak:
     unpublished: set[str]
     # The blobs to erase, each with the events that name it.
     blobs: dict[str, list[int]]
-    # The events whose own text holds it, which cannot be erased.
+    # The texts to erase, each with its event. A blob's hash is one of them, unless it is `public`:
+    # in a hashed line, where it stays.
+    texts: dict[str, list[int]]
+    public: set[str]
+    # The events whose hashed line holds it, which cannot be erased.
     events: list[int]
-    # The events with a blob that holds it among other text.
+    # The events with a blob or text that holds it among other text.
     in_blobs: list[int]
     # What else will still hold it: files in the folder, other files in the store, the number of
     # objects that have it in a name, and the folders of other projects, such as forks.
@@ -108,7 +114,7 @@ def leak_of_path(project: Project, path: str, seq: int | None) -> Leak:
 
 
 def leak_of_text(project: Project, text: bytes) -> Leak:
-    """Searches every object and blob, even those that no event names, as `korg diff` stores."""
+    """Searches every object, blob and text, even one that no event names, as `korg diff` stores."""
     if len(text := text.strip()) < SHORTEST_TEXT:
         raise KorgError(
             f"The text is shorter than {SHORTEST_TEXT} characters, and would match too much.",
@@ -135,7 +141,8 @@ def _leak_of_copies(versions: FileVersions, oids: set[str], blobs: set[str]) -> 
         with suppress(MissingBlob):
             contents.append(project.ledger.blobs.get(name))
     twins = {object_id("blob", data) for data in contents}.intersection(_stored(project))
-    blobs = blobs | {hashlib.sha256(data).hexdigest() for data in contents} & versions.blobs.keys()
+    hashes = (hashlib.sha256(data).hexdigest() for data in contents)
+    blobs = blobs | {name for name in hashes if project.ledger.blobs.path(name).exists()}
     patterns = _spellings(data.strip() for data in contents if len(data.strip()) >= SHORTEST_TEXT)
     return _leak(versions, oids | twins, blobs, patterns, whole=True)
 
@@ -153,8 +160,18 @@ def _leak(
         return False
 
     settings = settings_of(project).snapshot
-    events = {e.seq for e in project.ledger.find() if _holds(canonical(e.body), patterns)}
-    in_blobs: set[int] = set()
+    ledger, lines = project.ledger, _Lines(project.ledger, patterns)
+    events, in_blobs, texts = lines.holding, set[int](), set[str]()
+    # A list in a blob names its long items by their hashes, which must go with them.
+    while hidden := _naming(project, blobs - lines.hashes) - blobs - versions.needed:
+        blobs |= hidden
+    for _, opening in ledger.texts.all():
+        if _holds(text := text_in(opening), patterns):
+            if not whole or _ESCAPED_SPACE.sub(b"", text[1:-1]) in patterns:
+                texts.add(name_of(opening))
+            else:
+                in_blobs.update(lines.texts.get(name_of(opening), []))
+    texts |= texts_naming(ledger, blobs - lines.hashes)
     for name, data in _blobs(project):
         if name not in blobs and _holds(data, patterns):
             (events if name in versions.needed else in_blobs).update(versions.blobs.get(name, []))
@@ -166,6 +183,8 @@ def _leak(
         {oid: sorted(versions.paths.get(oid, ())) for oid in sorted(oids)},
         oids - versions.published,
         {name: versions.blobs.get(name, []) for name in sorted(blobs)},
+        {name: lines.texts.get(name, []) for name in sorted(texts)},
+        blobs & lines.hashes,
         sorted(events),
         sorted(in_blobs),
         sorted(path for path in _present(folder) if holds(project.root / path)),
@@ -176,14 +195,43 @@ def _leak(
     )
 
 
+class _Lines:
+    """What the ledger's hashed lines show."""
+
+    def __init__(self, ledger: Ledger, patterns: set[bytes]) -> None:
+        self.holding: set[int] = set()
+        self.hashes: set[str] = set()
+        # The event of each text.
+        self.texts: dict[str, list[int]] = {}
+        for event in ledger.find():
+            stored = canonical([event.envelope["event"], event.metadata["tags"]])
+            self.texts |= {name.decode(): [event.seq] for name in _TEXT.findall(stored)}
+            stored = _TEXT.sub(b"", stored)
+            self.hashes.update(ids_in(stored, 64))
+            if _holds(stored, patterns):
+                self.holding.add(event.seq)
+
+
+def texts_naming(ledger: Ledger, blobs: set[str]) -> set[str]:
+    """The texts that hold the hash of one of these blobs."""
+    openings = (opening for _, opening in ledger.texts.all()) if blobs else ()
+    return {name_of(each) for each in openings if not blobs.isdisjoint(ids_in(each, 64))}
+
+
+def _naming(project: Project, blobs: set[str]) -> set[str]:
+    stored = _blobs(project) if blobs else ()
+    return {name for name, data in stored if not blobs.isdisjoint(ids_in(data, 64))}
+
+
 def _spellings(texts: Iterable[bytes]) -> set[bytes]:
-    """The texts with either line end, each as it is and as inside a JSON string."""
+    """The texts with either line end, each as it is, inside a JSON string and in safe form."""
     plain = set()
     for text in texts:
         unix = text.replace(b"\r\n", b"\n")
         plain |= {text, unix, unix.replace(b"\n", b"\r\n")}
-    quoted = (json.dumps(text.decode(errors="replace"), ensure_ascii=False) for text in plain)
-    return plain | {text[1:-1].encode() for text in quoted}
+    decoded = [text.decode(errors="replace") for text in plain]
+    quoted = (json.dumps(text, ensure_ascii=only) for text in decoded for only in (False, True))
+    return plain | {text[1:-1].encode() for text in quoted} | {t.hex().encode() for t in plain}
 
 
 def _holds(data: bytes, patterns: Collection[bytes]) -> bool:
@@ -225,6 +273,7 @@ def _others_with(
             if path != project.path and (
                 any(map(other.store.reader().has, oids))
                 or any(other.ledger.blobs.path(name).exists() for name in blobs)
+                or any(_holds(text_in(each), patterns) for _, each in other.ledger.texts.all())
                 or (_is_fork_or_parent(project, other) and _has_text(other, patterns))
             ):
                 yield str(other.root)

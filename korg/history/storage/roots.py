@@ -89,6 +89,10 @@ class Roots:
         self.reach.refresh()
         for event in self._ledger.find(after=self.read_through, through=tip.seq if tip else 0):
             self.blobs.update(ids_in(event, 64))
+            # A lost text may have named blobs and objects.
+            for name in event.absent:
+                if not self._ledger.blobs.is_withheld(name):
+                    self._lost_blobs[name] = f"A text of event {event.seq} is missing or damaged."
             if event.seq not in self._dropped and event.type != Forgotten.TYPE:
                 self.add(event)
             self.read_through = event.seq

@@ -1,6 +1,7 @@
 """Unpacks pushes into a store that nothing reads yet, and checks all of it there."""
 
 import hashlib
+import os
 import re
 import shutil
 from collections.abc import Collection
@@ -14,6 +15,7 @@ from korg.history.read import forgotten
 from korg.history.sync.parcels import LARGEST_OBJECT, Manifest, PushParcel
 from korg.history.sync.trees import needs_of
 from korg.ledger.blobs import Blobs
+from korg.ledger.texts import Texts
 from korg.ledger.verify import Options, verify_ledger
 from korg.text import one_line
 from korg.workspace.objects import is_withheld, mark_erased, mark_withheld
@@ -32,6 +34,10 @@ def unpack(parcels: Collection[PushParcel], folder: Path, timeout: float) -> set
     for parcel in parcels:
         with (folder / "ledger.jsonl").open("ab") as ledger:
             ledger.writelines(parcel.read("ledger"))
+        with Texts(folder / "ledger.jsonl").path.open("ab") as texts:
+            texts.writelines(parcel.read("texts"))
+            texts.flush()
+            os.fsync(texts.fileno())
         _unpack_blobs(parcel, folder)
         with TemporaryFile(dir=folder) as pack:
             pack.writelines(parcel.read("pack"))
@@ -72,7 +78,7 @@ def check_store(staged: Project, after: int, withheld: set[str], timeout: float)
     blobs = {name for name in needs.blobs if not ledger.blobs.path(name).exists()}
     for name in sorted(blobs - withheld):
         if not ledger.blobs.is_withheld(name):
-            raise Refusal(f"It lacks a blob of event {needs.blobs[name]} ({name}).")
+            raise Refusal(f"It lacks a blob or text of event {needs.blobs[name]} ({name}).")
     erased_files, erased_blobs = forgotten(ledger)
     mark_withheld(store.path, absent | needs.private)
     mark_erased(store.path, absent & erased_files)

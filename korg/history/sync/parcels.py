@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -15,12 +15,12 @@ from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, signature_holds
 from korg.workspace.objects import FILE, FOLDER, Store, TreeEntry, encode_tree
 
-FORMAT = 1
+FORMAT = 2
 # Hosts warn of files over 50 MB, and refuse those over 100 MB.
 PART_BYTES = 32 << 20
 LARGEST_OBJECT = 1 << 30
 
-Stream = Literal["ledger", "blobs", "pack", "contents"]
+Stream = Literal["ledger", "texts", "blobs", "pack", "contents"]
 STREAMS: tuple[Stream, ...] = get_args(Stream)
 
 _MANIFEST = "manifest.json"
@@ -82,6 +82,12 @@ class PushParcel:
             if not (found := _CONTENTS_LINE.fullmatch(line)):
                 raise Refusal(f"The contents of push {self.number} cannot be read.")
             yield found[2].decode(), found[1] == b"sent"
+
+
+def texts_size(parcels: Iterable[PushParcel]) -> int:
+    """How much of the file of texts these pushes hold. Each push continues the one before."""
+    streams = (parcel.manifest.streams for parcel in parcels)
+    return sum(each["texts"].size for each in streams if "texts" in each)
 
 
 def read_parcels(store: Store, commit: str) -> list[PushParcel]:

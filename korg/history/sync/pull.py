@@ -15,12 +15,13 @@ from korg.durable import Lock, make_folder, replace_file, sync_folder
 from korg.errors import KorgError, Refusal
 from korg.history.project import PULL_RECORD, Project, plain_name, store_paths, write_record
 from korg.history.sync.incoming import check_ledger, check_store, unpack
-from korg.history.sync.parcels import Manifest, PushParcel
+from korg.history.sync.parcels import Manifest, PushParcel, texts_size
 from korg.history.sync.push import is_part_of
 from korg.history.sync.remote import PREFIX, Remote
 from korg.workspace.objects import Store
 
-# All that a pull adds to a store beside the ledger, its head and the record of the pull.
+_TEXTS = "ledger.jsonl.texts"
+# All that a pull adds to a store beside the ledger, its texts, its head and the record of the pull.
 _FOLDERS = (
     "blobs",
     "withheld",
@@ -150,6 +151,8 @@ def _stage(
     if taken:
         shutil.copy(path / "ledger.jsonl", folder)
         os.truncate(folder / "ledger.jsonl", record.ledger_bytes)
+        if size := texts_size(parcels[:taken]):
+            os.truncate(shutil.copy(path / _TEXTS, folder), size)
     return taken
 
 
@@ -178,7 +181,7 @@ def _start_over(path: Path) -> str:
 
 
 def _move_into(path: Path, folder: Path) -> None:
-    """Moves in objects, the ledger, then the head, so that the history is valid at each moment."""
+    """Moves in objects and texts, the ledger, then the head, so that it is valid at each moment."""
     files = [file for name in _FOLDERS for file in (folder / name).rglob("*") if file.is_file()]
     with Lock(path).held():
         changed = set()
@@ -189,6 +192,6 @@ def _move_into(path: Path, folder: Path) -> None:
                 changed.add(file.rename(target).parent)
         for each in changed:
             sync_folder(each)
-        for name in ("ledger.jsonl", "head.json", PULL_RECORD):
+        for name in (_TEXTS, "ledger.jsonl", "head.json", PULL_RECORD):
             os.replace(folder / name, path / name)
             sync_folder(path)

@@ -1,6 +1,6 @@
 """Works out what a push sends and what it withholds, and adds that to the project's remote ref."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -18,6 +18,7 @@ from korg.history.sync.parcels import (
     Manifest,
     PushParcel,
     Stream,
+    texts_size,
     write_parcel,
 )
 from korg.history.sync.privacy import Privacy
@@ -27,7 +28,9 @@ from korg.ledger.canonical import canonical
 from korg.ledger.events import Event
 from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, key_path
+from korg.ledger.ledger import Ledger
 from korg.ledger.reading import read_lines
+from korg.ledger.texts import name_of, opened, place_of
 from korg.text import one_line, some
 from korg.workspace.objects import Store, write_pack
 
@@ -41,12 +44,13 @@ class Outgoing:
     # In the order in which they pack best.
     objects: list[str] = field(default_factory=list)
     blobs: list[str] = field(default_factory=list)
+    texts: set[str] = field(default_factory=set)
     paths: list[str] = field(default_factory=list)
     # Of all that, before compression.
     size: int = 0
     # The files that match `[snapshot] include`.
     private: list[str] = field(default_factory=list)
-    # Each file version that stays with its path, and each such blob with its first event.
+    # Each file version that stays with its path, and each such blob or text with its event.
     withheld_files: dict[str, str] = field(default_factory=dict)
     withheld_blobs: dict[str, int] = field(default_factory=dict)
     # The file versions and blobs that an earlier push sent, and that were forgotten since.
@@ -65,6 +69,8 @@ class Push:
     diverged: bool = False
     # None if the remote has it all.
     sending: Outgoing | None = None
+    # How much of the file of texts the remote has.
+    texts_sent: int = 0
 
 
 def plan_push(project: Project, remote: Remote) -> Push:
@@ -94,7 +100,8 @@ def plan_push(project: Project, remote: Remote) -> Push:
     last = histories[ref][-1].manifest
     settled = {name: sent for parcel in histories[ref] for name, sent in parcel.contents()}
     sending = _outgoing(project, last.head.seq, head.seq, settled)
-    return Push(ref, head, last.head.seq, commits[ref], last.digest, sending=sending)
+    sent = texts_size(histories[ref])
+    return Push(ref, head, last.head.seq, commits[ref], last.digest, False, sending, sent)
 
 
 def send(project: Project, remote: Remote, push: Push) -> int:
@@ -105,6 +112,8 @@ def send(project: Project, remote: Remote, push: Push) -> int:
     with streams["ledger"].open("wb") as file, project.ledger.path.open("rb") as ledger:
         for _, line in islice(read_lines(ledger), push.after, push.head.seq):
             file.write(line.rstrip(b"\r\n") + b"\n")
+    with streams["texts"].open("wb") as file:
+        file.writelines(_texts(project.ledger, push, sending.texts))
     with streams["blobs"].open("wb") as file:
         for name in sending.blobs:
             data = project.ledger.blobs.get(name)
@@ -112,13 +121,27 @@ def send(project: Project, remote: Remote, push: Push) -> int:
     with streams["pack"].open("w+b") as pack:
         write_pack(project.store, sending.objects, pack)
     with streams["contents"].open("w") as text:
-        text.writelines(f"sent {name}\n" for name in (*sending.objects, *sending.blobs))
+        sent = (*sending.objects, *sending.blobs, *sorted(sending.texts))
+        text.writelines(f"sent {name}\n" for name in sent)
         withheld = (*sending.withheld_files, *sending.withheld_blobs)
         text.writelines(f"withheld {name}\n" for name in withheld)
     name = project.name.rpartition("-")[0]
     manifest = Manifest(FORMAT, name, push.previous, push.head, {}, key.public)
     remote.push(push.ref, write_parcel(remote.store, push.parent, manifest, streams, key))
     return sum(path.stat().st_size for path in streams.values())
+
+
+def _texts(ledger: Ledger, push: Push, leaving: Container[str]) -> Iterator[bytes]:
+    """The next part of the file of texts, with spaces in place of all that does not leave."""
+    end = push.texts_sent
+    for event in ledger.find(after=push.after, through=push.head.seq):
+        if stored := ledger.texts.stored_for(event.envelope):
+            if (offset := place_of(event.envelope)[0]) < end:
+                raise Refusal("Texts of earlier events were lost.", "Run `korg verify --deep`.")
+            yield b"\n" * (offset - end)
+            lines = stored.split(b"\n")
+            yield b"\n".join(x if name_of(x) in leaving else b" " * len(x) for x in lines)
+            end = offset + len(stored)
 
 
 def is_part_of(project: Project, manifest: Manifest) -> bool:
@@ -144,7 +167,7 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
     found = Outgoing(events=through - after)
     found.private = sorted({path for paths in privacy.versions.values() for path in paths})
     found.size = _check_events(privacy, ledger.find(after=after, through=through))
-    needs = needs_of(project, ledger.find(after=after, through=through))
+    needs = needs_of(project, _sort_texts(ledger, privacy, after, through, found))
     found.snapshots = len(needs.snapshots)
     erased = set().union(*forgotten(ledger))
     found.forgotten_but_sent = sum(settled.get(each, False) for each in erased)
@@ -153,7 +176,8 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
             del needed[name]
     _add_objects(project.store, privacy, needs, erased, found)
     for name, seq in needs.blobs.items():
-        data = None if name in erased else ledger.blobs.get(name)
+        gone = name in erased or name in found.withheld_blobs
+        data = None if gone else ledger.blobs.get(name)
         if data is None or privacy.found_in(data):
             found.withheld_blobs[name] = seq
         else:
@@ -162,14 +186,32 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
     return found
 
 
+def _sort_texts(
+    ledger: Ledger, privacy: Privacy, after: int, through: int, found: Outgoing
+) -> Iterator[Event]:
+    """Withholds each private text, and yields the events as the remote will read them."""
+    for event in ledger.find(after=after, through=through):
+        texts = ledger.texts.of(event.envelope)
+        if privacy.quoted_by(event):
+            line, held = event.envelope, set(texts)
+            texts = {n: x for n, x in texts.items() if not privacy.quoted_by(opened(line, {n: x}))}
+            # It may lie across several values.
+            texts = {} if privacy.quoted_by(opened(line, texts)) else texts
+            found.withheld_blobs |= dict.fromkeys(held - texts.keys(), event.seq)
+            event = opened(line, texts)
+        found.texts.update(texts)
+        found.size += sum(map(len, texts.values()))
+        yield event
+
+
 def _check_events(privacy: Privacy, events: Iterable[Event]) -> int:
-    """Refuses events with private text, as the chain needs them whole. Returns their size."""
+    """Refuses lines with private text, as the chain needs them whole. Returns their size."""
     size = 0
     quoting: dict[int, str] = {}
     unknown: dict[int, str] = {}
     for event in events:
         size += len(canonical(event.envelope)) + 1
-        if path := privacy.quoted_by(event):
+        if path := privacy.quoted_by(Event(event.envelope)):
             quoting[event.seq] = path
         elif path := privacy.lost_file_named_by(event):
             unknown[event.seq] = path

@@ -49,6 +49,8 @@ def needs_of(project: Project, events: Iterable[Event]) -> Needs:
             raise Refusal(f"The snapshot of event {event.seq} cannot be read.")
         for blob in references.blobs:
             walk.needs.blobs.setdefault(blob.sha256, event.seq)
+        # A text that is not there must be accounted for as a blob is.
+        walk.needs.blobs |= dict.fromkeys(event.absent, event.seq)
         walk.needs.private.update(each.private for each in references.snapshots.values())
         walk.needs.private.update(references.copies.values())
         if event.seq not in dropped and event.type != Forgotten.TYPE:

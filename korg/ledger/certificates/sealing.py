@@ -1,12 +1,15 @@
 """Builds and seals a certificate, and links some of a ledger's events into an excerpt."""
 
+import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from korg.ledger.canonical import ZERO_HASH, Json, canonical, entry_hash, preimage
 from korg.ledger.certificates.attestation import attest
+from korg.ledger.events import TEXTS
 from korg.ledger.keys import SigningKey
+from korg.ledger.texts import opened
 from korg.ledger.untrusted import as_integer, as_object, payload
 from korg.text import well_formed
 
@@ -16,14 +19,19 @@ FRESH_KEYS = ("prev_hash", "entry_hash")
 ORIGIN_KEYS = (*FRESH_KEYS, "session_prev_hash", "signer", "event_sig")
 
 
-def certificate_of(events: list[Json], blobs: dict[str, str]) -> Json:
+def certificate_of(
+    events: list[Json], blobs: dict[str, str], openings: Mapping[str, bytes] | None = None
+) -> Json:
     """The part of a certificate that follows from its events, without an issuer or a seal."""
+    openings = openings or {}
     derived = {
         "event_count": len(events),
         "tip": events[-1].get("entry_hash"),
         "summary": summarize(events),
-        "attestation": attest(events, blobs),
+        "attestation": attest([opened(event, openings).shown for event in events], blobs),
     }
+    if openings:
+        derived[TEXTS] = {name: json.loads(opening) for name, opening in openings.items()}
     return CERTIFICATE_FORMAT | derived | ({"blobs": blobs} if blobs else {}) | {"events": events}
 
 

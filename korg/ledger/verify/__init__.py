@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         verify_file,
         verify_ledger,
     )
+    from .texts import check_openings
     from .verdict import MAX_ERRORS_KEPT, Options, Signer, Verdict
     from .witnesses import check_anchors, check_head, cut_off
 else:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from korg.errors import KorgError
 from korg.ledger.canonical import ZERO_HASH, Json, entry_hash, preimage
 from korg.ledger.certificates import ORIGIN
+from korg.ledger.events import TEXTS
 from korg.ledger.keys import signature_holds
 from korg.ledger.reading import FileEntry
 from korg.ledger.untrusted import as_hex, as_integer, payload
@@ -30,7 +31,7 @@ class ChainCheck:
     def __init__(self, hmac_key: bytes | None, verdict: Verdict) -> None:
         self._hmac_key, self._verdict = hmac_key, verdict
         self._expected: str | None = ZERO_HASH
-        self._mismatches = 0
+        self._mismatches, self._shown = 0, False
         verdict.ran("chain")
 
     def check(self, entry: FileEntry) -> Link:
@@ -52,6 +53,7 @@ class ChainCheck:
                 )
             if not link.intact:
                 self._mismatches += 1
+                self._shown |= event.get(TEXTS) == "shown"
                 verdict.fail("chain", f"{link.name}: entry_hash mismatch (content was tampered)")
         # Follow the stored hash, so that one edit gives one problem.
         self._expected = verdict.tip = link.stored_hash
@@ -69,6 +71,10 @@ class ChainCheck:
         verdict = self._verdict
         if verdict.event_count == 0:
             verdict.fail("chain", f"the {verdict.kind} holds no events")
+        elif self._shown:
+            verdict.notes.append(
+                "This is a listing, with texts in place of their hashes. Verify a `korg export`."
+            )
         elif self._mismatches == verdict.event_count:
             verdict.notes.append(
                 "No hash matches. The HMAC key may be wrong, or the chain may have none."

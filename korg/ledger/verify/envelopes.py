@@ -16,9 +16,10 @@ from korg.ledger.certificates import (
     path_of,
     summarize,
 )
-from korg.ledger.events import Event
+from korg.ledger.events import TEXTS, Event
 from korg.ledger.keys import signature_holds
 from korg.ledger.reading import find_flaw
+from korg.ledger.texts import carried, opened
 from korg.ledger.untrusted import as_hex, as_integer, as_object
 from korg.ledger.verify.chain import MAX_SIGNERS
 from korg.ledger.verify.verdict import Options, Signer, Verdict
@@ -39,7 +40,7 @@ def check_certificate(
     _check_tip(envelope, verdict)
     _check_summary(envelope, events, verdict)
     check_excerpt(envelope, events, options, verdict)
-    check_attestation(envelope, events, verdict)
+    check_attestation(envelope, open_texts(envelope, events, verdict), verdict)
     check_change(envelope, verdict)
     if not isinstance(envelope.get("anchors"), list | None):
         verdict.fail("anchors", "anchors is not a list")
@@ -110,6 +111,24 @@ def _check_signature(
 
 def _lowercase(value: object) -> str:
     return value.lower() if isinstance(value, str) else ""
+
+
+def open_texts(envelope: Json, events: list[Json], verdict: Verdict) -> list[Json]:
+    """The events with the certificate's texts in place. Those that lack one are noted."""
+    if not verdict.checks["chain"]:
+        return events
+    openings, stated = carried(envelope), envelope.get(TEXTS, {})
+    if not (isinstance(stated, dict) and list(stated) == list(openings)):
+        verdict.fail("attestation", "texts: a text does not match its hash")
+    read = [opened(event, openings) for event in events]
+    verdict.absent_texts = [event.seq for event in read if event.absent]
+    if seqs := some([str(seq) for seq in verdict.absent_texts]):
+        failed = some([str(event.seq) for event in read if event.absent and not event.success])
+        verdict.notes.append(
+            f"Text of seq {seqs} was forgotten or left out, so a check there may be uncounted."
+            + (f" The call failed at seq {failed}." if failed else "")
+        )
+    return [event.shown for event in read]
 
 
 def check_attestation(envelope: Json, events: list[Json], verdict: Verdict) -> None:

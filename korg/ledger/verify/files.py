@@ -25,11 +25,13 @@ from korg.ledger.reading import (
     read_events,
     read_lines,
 )
+from korg.ledger.texts import Texts
 from korg.ledger.untrusted import as_integer, as_list, as_object
 from korg.ledger.verify.causality import Causality, scratch_database
 from korg.ledger.verify.chain import ChainCheck, Link, Signatures
 from korg.ledger.verify.envelopes import check_certificate, check_receipt
 from korg.ledger.verify.stretches import Stretch, StretchRules, scanning
+from korg.ledger.verify.texts import check_texts
 from korg.ledger.verify.verdict import Options, Verdict
 from korg.ledger.verify.witnesses import check_anchors, check_head, check_tip
 from korg.text import count
@@ -79,6 +81,7 @@ def verify_file(path: Path, options: Options = NO_OPTIONS) -> Verdict:
         with scanning(file.fileno(), os.fstat(file.fileno()).st_size, _rules(options)) as stretches:
             parts = _parts(file, math.inf, stretches, partial(starmap, line_entry))
             _drain(_checked(parts, options, options.anchors, verdict))
+        check_texts(file, Texts(path), verdict)
         return verdict
 
 
@@ -114,6 +117,7 @@ def verify_ledger(
         with scanning(file.fileno(), size, rules) as stretches:
             parts = _parts(file, size, stretches, partial(_whole_lines, verdict=verdict))
             _drain(check_head(_checked(parts, options, options.anchors, verdict), head, verdict))
+        check_texts(file, Texts(path), verdict)
     return verdict
 
 

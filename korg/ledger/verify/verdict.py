@@ -10,7 +10,7 @@ from korg.ledger.reading import Kind
 MAX_ERRORS_KEPT = 100
 _SHOWN_AS_THEY_ARE = (
     *("error_count", "errors", "hint", "notes", "anchors", "store"),
-    *("claim", "excerpt", "attestation", "change", "against"),
+    *("claim", "excerpt", "attestation", "change", "against", "absent_texts"),
 )
 
 Check = Literal[
@@ -96,6 +96,8 @@ class Verdict:
     attestation: Json | None = None
     change: Json | None = None
     against: Json | None = None
+    # The seqs of the events with a text that the certificate does not hold.
+    absent_texts: list[int] = field(default_factory=list)
 
     @property
     def valid(self) -> bool:

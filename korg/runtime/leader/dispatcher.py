@@ -130,6 +130,8 @@ class Dispatcher:
         leader, attempt = self.leader, 0
         request = _Request(name, job, tree, check or leader.check, self.has_model(type(job)))
         key = fingerprint(request)
+        # Format 1 stored it as it is.
+        key = key if key in self._tapes else self.leader.ledger.disguised(key)
         tape = self._tapes.get(key)
         if tape and tape.stop and tree and self._is_final(tape):
             return WorkResult(tape.stop, tape.uses)

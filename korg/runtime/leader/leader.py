@@ -161,7 +161,9 @@ class Leader:
         if not decision_on(self.ledger, self.session, question):
             if not self.attended:
                 return None
-            self.recorder.record(request.replace(question=question), self.where)
+            self.recorder.record(
+                request.replace(question=self.ledger.disguised(question)), self.where
+            )
         with self.budget.paused():
             while not (decision := decision_on(self.ledger, self.session, question)):
                 self.pause()

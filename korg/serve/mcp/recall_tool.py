@@ -26,8 +26,8 @@ from korg.history.recall import (
 )
 from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.events import Event
 from korg.ledger.redaction import redact
+from korg.ledger.texts import Texts
 from korg.settings import load_settings
 from korg.similarity.measure import best_measure
 from korg.text import one_line
@@ -127,19 +127,19 @@ class LedgerFiles:
         with open(path, "rb") as file:
             offset = file.seek(start + len(line))
             for line in file:
-                if document := _document(line):
+                if document := _document(line, Texts(path)):
                     self._index.add(next(self._keys), document, "")
                     # Not set for a line that cannot be read, as its end may be still to come.
                     self._read[path] = offset, line
                 offset += len(line)
 
 
-def _document(line: bytes) -> Document | None:
+def _document(line: bytes, texts: Texts) -> Document | None:
     try:
         envelope = json.loads(line)
         if not isinstance(envelope, dict):
             return None
-        event = Event({"seq_id": envelope.get("seq")} | envelope)
+        event = texts.event({"seq_id": envelope.get("seq")} | envelope)
         if not event.tool or abs(event.seq) > MAX_SAFE_INTEGER:
             return None
         args, result = (redact(value, "", set()) for value in (event.args, event.result))

@@ -83,7 +83,7 @@ def session(ledger: Ledger | None, address: Address) -> Json:
     named = sorted(filter(None, agents))
     return {
         "root_seq": root.seq,
-        "root_event": root.envelope,
+        "root_event": root.shown,
         "total_events": agents.total(),
         "agent_count": len(named),
         "agents": named,
@@ -96,7 +96,7 @@ def session(ledger: Ledger | None, address: Address) -> Json:
 
 
 def event(ledger: Ledger | None, address: Address) -> Json:
-    return feeds.event_named(ledger, address).envelope
+    return feeds.event_named(ledger, address).shown
 
 
 def integrity(ledger: Ledger | None, address: Address) -> Json:
@@ -147,7 +147,7 @@ def blob(ledger: Ledger | None, address: Address) -> bytes:
 
 
 def _page(
-    events: Iterator[Event], limit: int, show: Callable[[Event], Json] = lambda e: e.envelope
+    events: Iterator[Event], limit: int, show: Callable[[Event], Json] = lambda e: e.shown
 ) -> Json:
     shown = list(islice(events, limit))
     more = next(events, None) is not None

@@ -296,6 +296,8 @@ class Findings {
   kind = null;
   events = [];
   envelope = null;
+  // The texts by their hashes.
+  texts = new Map();
   problems = [];
   pinned = [];
   signers = [];
@@ -550,6 +552,56 @@ async function checkCertificate(found, pubkey) {
   if (found.envelope.has("change")) found.notChecked.add("The certified change is sealed, but only korg verify --against compares it with git.");
 }
 
+// ---- Texts ----
+
+/** Takes the texts that a certificate holds. Each is a salt and a value, under the hash of both. */
+async function takeCarriedTexts(found) {
+  const [hash, texts] = [await hasher(null), found.envelope.has("texts") ? found.envelope.get("texts") : new Map()];
+  if (!isObject(texts)) return found.fail("attestation", "a text does not match its hash");
+  for (const [name, opening] of texts) {
+    if (Array.isArray(opening) && name === (await hash(utf8(canonical(opening))))) found.texts.set(name, opening[1]);
+    else found.fail("attestation", "a text does not match its hash");
+  }
+}
+
+/** Takes a ledger's texts from the file that lay beside it. One that was erased begins with a space. */
+async function takeTextsBeside(found, bytes) {
+  const hash = await hasher(null);
+  for (const [index, event] of found.events.entries()) {
+    const place = get(event, "texts");
+    if (!Array.isArray(place) || !place.every(isInteger) || place[0] + place[1] > bytes.length) continue;
+    const stored = canonical(event);
+    for (const line of linesOf(bytes.subarray(place[0], place[0] + place[1])).filter((each) => each[0] !== 0x20)) {
+      const name = await hash(line);
+      if (stored.includes(name)) found.texts.set(name, parseOrForbid(line)?.[1]);
+      else found.fail("store", "text hash mismatch (content was tampered)", index);
+    }
+  }
+}
+
+/** The events with their texts in place. Notes which lack one, and what was forgotten. */
+function withTexts(found) {
+  const lacking = new Set();
+  const fill = (value, event) => {
+    const reference = get(value, "_ref");
+    if (isString(reference) && reference.startsWith("salted:")) {
+      const text = found.texts.get(reference.slice("salted:".length));
+      if (text === undefined) lacking.add(event);
+      return text ?? value;
+    }
+    if (Array.isArray(value)) return value.map((item) => fill(item, event));
+    return isObject(value) ? new Map([...value].map(([key, item]) => [key, fill(item, event)])) : value;
+  };
+  const events = found.events.map((event) => (isObject(event) && event.has("texts") ? fill(event, event) : event));
+  const note = (some, words) => some.length && found.notChecked.add(words(some.slice(0, 20).map(seqOf).join(", ")));
+  const failed = [...lacking].filter((event) => get(bodyOf(event), "success") === false);
+  const erasures = found.events.filter((event) => get(bodyOf(event), "event_type") === "Forgotten");
+  note([...lacking], (seqs) => `Text of seq ${seqs}: it was forgotten or left out, and may hide a check.`);
+  note(failed, (seqs) => `What failed at seq ${seqs}: its text is absent.`);
+  note(erasures, (seqs) => `Text or files that were forgotten, as seq ${seqs} records.`);
+  return events;
+}
+
 // ---- Hashes kept elsewhere ----
 
 function checkTip(found, tip) {
@@ -625,14 +677,16 @@ async function check(found, bytes, options) {
   if (found.kind === "korgcert") {
     await (found.envelope.has("excerpt") ? checkExcerpt(found, eventPubkey) : checkNoOrigins(found));
     await checkCertificate(found, pubkey);
+    await takeCarriedTexts(found);
   }
+  if (options.texts && !found.problems.length) await takeTextsBeside(found, new Uint8Array(options.texts));
 }
 
 /**
  * Verify the bytes of a journal, receipt or certificate. The promise never rejects.
  *
  * `pubkey`, `eventPubkey` and `tip` are pins in hex, `key` is an HMAC key as text, and `anchors` is a
- * list of anchors or the bytes of an anchors file.
+ * list of anchors or the bytes of an anchors file. `texts` is the bytes of a journal's `.texts` file.
  *
  * `status` is "valid", "invalid", "unreadable" (not JSON, or past a limit) or "unsupported" (no
  * Ed25519, or a float of more than 20 digits); the last two give why as the one problem.
@@ -651,7 +705,7 @@ export async function verify(bytes, options = {}) {
     found.problems = [{ index: null, seq: null, check: "input", message: error.message }];
     found.signers = [];
   }
-  const claim = get(found.envelope, "claim");
+  const [claim, events] = [get(found.envelope, "claim"), withTexts(found)];
   return {
     status,
     kind: found.kind,
@@ -664,6 +718,6 @@ export async function verify(bytes, options = {}) {
     excerpt: found.kind === "korgcert" ? plain(get(found.envelope, "excerpt")) : null,
     endProvenBy: status === "valid" ? found.endProvenBy : null,
     notChecked: [...found.notChecked],
-    events: found.events.map((event) => (isObject(event) ? plain(event) : {})),
+    events: events.map((event) => (isObject(event) ? plain(event) : {})),
   };
 }

@@ -7,12 +7,15 @@ const MAX_MIB = 128;
 const PINS = { pubkey: "pinned key", tip: "expected tip" };
 const WORKER = URL.createObjectURL(new Blob([byId("worker").textContent], { type: "text/javascript" }));
 
-let chosen = null;
+let chosen = [];
 let worker = null;
 
-async function check(file = chosen) {
+async function check(files = chosen) {
+  const texts = files.find(({ name }) => name.endsWith(".texts"));
+  // A ledger's texts may come with it, or after it.
+  const file = files.find((each) => each !== texts) ?? (texts && chosen[0]);
   if (!file) return;
-  chosen = file;
+  chosen = texts ? [file, texts] : [file];
   worker?.terminate();
   const own = (worker = new Worker(WORKER));
   // Only the latest check may show its outcome.
@@ -23,6 +26,7 @@ async function check(file = chosen) {
   try {
     const options = pins();
     if (file.size > MAX_MIB * 2 ** 20) throw new Error(`It is larger than ${MAX_MIB} MiB. Use korg verify.`);
+    if (texts) options.texts = await texts.arrayBuffer();
     const bytes = await file.arrayBuffer();
     own.postMessage({ bytes, options }, [bytes]);
   } catch (error) {
@@ -43,7 +47,7 @@ function pins() {
 for (const id of Object.keys(PINS)) byId(id).addEventListener("input", () => check());
 
 byId("file").addEventListener("change", ({ target }) => {
-  check(target.files[0]);
+  check([...target.files]);
   // Picking the same file again must read it again.
   target.value = "";
 });
@@ -58,5 +62,5 @@ addEventListener("dragover", (drag) => {
 addEventListener("drop", (drop) => {
   drop.preventDefault();
   dragging(false);
-  check(drop.dataTransfer.files[0]);
+  check([...drop.dataTransfer.files]);
 });

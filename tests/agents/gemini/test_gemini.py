@@ -45,4 +45,4 @@ def test_equal_gemini_calls_are_told_apart_by_their_number(project, tmp_path):
         path = t.write(tmp_path / "chat.jsonl", t.gemini_chat(calls=calls))
         sync_transcript(project, agent_named("gemini", "transcripts"), path, final=True)
     found = [e.tag("source_id") for e in t.events(project) if e.tool == "read_file"]
-    assert found == [numbered(key, 2), numbered(key, 3)]
+    assert found == [project.ledger.disguised(numbered(key, number)) for number in (2, 3)]

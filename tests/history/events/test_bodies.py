@@ -93,7 +93,7 @@ def assert_written_alike(event, ledger):
 
 
 def test_the_events_of_released_stores_are_written_back_to_the_same_bytes(tmp_path):
-    wanted = re.compile(r"/(ledger\.jsonl$|blobs/)")
+    wanted = re.compile(r"/(ledger\.jsonl(\.texts)?$|blobs/)")
     for archive in ROOT.glob("tests/fixtures/**/*.tar.*"):
         with tarfile.open(archive) as tar:
             files = [member for member in tar if member.isfile() and wanted.search(member.name)]
@@ -102,8 +102,10 @@ def test_the_events_of_released_stores_are_written_back_to_the_same_bytes(tmp_pa
     for path in tmp_path.rglob("ledger.jsonl"):
         with closing(open_ledger(path.parent)) as ledger:
             for line in path.read_bytes().splitlines():
-                event = Event(json.loads(line))
-                if all(ledger.blobs.path(r["sha256"]).exists() for r in event.body["payload_refs"]):
+                event = ledger.texts.event(json.loads(line))
+                if not event.absent and all(
+                    ledger.blobs.path(r["sha256"]).exists() for r in event.body["payload_refs"]
+                ):
                     assert_written_alike(event, ledger)
                     compared += 1
     assert compared

@@ -137,7 +137,7 @@ def test_what_was_dropped_or_forgotten_is_counted_apart_and_a_pin_is_still_check
     assert not project.store.reader().has(oid("one"))
     verdict = deep(project)
     assert verdict.valid, verdict.errors
-    assert (verdict.store["forgotten"], verdict.store["snapshots"]) == (2, 2)
+    assert (verdict.store["forgotten"], verdict.store["snapshots"]) == (3, 2)
     printed = korg("verify", "--deep").stdout
     assert "3 snapshots dropped" in printed
     assert "2 file versions or blobs erased" in printed

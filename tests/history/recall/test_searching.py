@@ -173,7 +173,8 @@ def test_a_replaced_ledger_is_noticed_and_all_projects_are_searched(tmp_path):
             stores.append(recorder.project.path)
     answer = recall_everywhere(Search(RecallQuery("sleeps", mode="words"), None))
     assert {hit.project for hit in answer.hits} == {str(tmp_path / n) for n in ("otter", "badger")}
-    shutil.copy(stores[1] / "ledger.jsonl", stores[0])
+    for file in stores[1].glob("ledger.jsonl*"):
+        shutil.copy(file, stores[0])
     with Project(stores[0]) as project:
         assert (seqs(project, "otter"), seqs(project, "badger")) == ([], [seq])
     (stores[1] / "project.json").write_text("{")

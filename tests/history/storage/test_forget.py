@@ -61,7 +61,7 @@ def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, fold
     private = object_id("blob", f"X={SECRET}\n".encode())
     assert private in forgotten(project.ledger)[0]
     assert private not in project.ledger.path.read_text()
-    assert "forgotten" in entry_of(project, output).body.result["output"]
+    assert "forgotten" in entry_of(project, project.ledger.event(output.seq)).body.result["output"]
     assert "forgotten" in korg("show", first.seq).stdout
     write_patch(project.store, changes_of(project.ledger, first))
     assert "The patch lacks a.py" in capfd.readouterr().err
@@ -95,7 +95,7 @@ def test_an_id_takes_the_same_bytes_as_a_blob_and_as_a_file(recorder):
 
 
 def test_what_cannot_be_erased_is_named(recorder, tmp_path):
-    event = recorder.call(SHELL, {"output": f'say "{SECRET}"'})
+    event = recorder.call(replace(SHELL, args={"path": f'"{SECRET}".txt'}), {})
     step(recorder, {"a": f'"{SECRET}"'})
     write(tmp_path / "other", {"b": f'"{SECRET}"'})
     with session(tmp_path / "other") as other:

@@ -64,19 +64,22 @@ def test_forgetting_the_file_stops_only_events_that_may_not_have_been_redacted(a
         ann.push()
 
 
-def test_the_lines_of_another_included_file_stop_it(ann):
+def test_the_lines_of_another_included_file_are_withheld(ann, bob, remote, tmp_path):
     settings = '[snapshot]\ninclude = ["people.csv"]\n'
     write(ann.folder, {"korg.toml": settings, "people.csv": "Ada Byron,London\n"})
     ann.korg("exec", "--", "cat", "people.csv")
-    with pytest.raises(Refusal, match=r"Text of people\.csv is in event"):
-        ann.push()
+    assert ann.push().sending.withheld_blobs
+    assert b"Ada Byron" not in everything_in(remote, tmp_path / "inner.git")
+    bob.pull()
+    shown = bob.korg("log", "--repo", bob.pulled()[0].name).stdout
+    assert "cat people.csv" in shown
+    bob.korg("verify", "--deep", "--repo", bob.pulled()[0].name)
 
 
 def test_a_file_that_no_snapshot_has_seen_yet_counts(ann):
     ann.say(f"use {VALUE}")
     write(ann.folder, {".env": ENV})
-    with pytest.raises(Refusal, match="Text of"):
-        ann.push()
+    assert ann.push().sending.withheld_blobs
 
 
 def test_redacted_secrets_and_common_words_do_not_stop_it(ann):

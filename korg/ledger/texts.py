@@ -1,0 +1,215 @@
+"""Keeps the free text of events beside the ledger, where one text can be erased.
+
+In the hashed line a text is a reference to its *opening*, the JSON list of a random salt and the
+text. The reference is the opening's hash, so once the opening is erased, no guess can be tested.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from korg.durable import create_file
+from korg.ledger.canonical import Json, canonical
+from korg.ledger.events import TEXTS, Event
+
+# Anything shorter is found in too much that has nothing to do with it, so it stays in the line.
+SHORTEST_TEXT = 6
+SALTED = "salted:"
+# The fields that hold what a person, a model or a command wrote.
+TEXT_FIELDS = frozenset(
+    {"args", "input", "result", "closing", "reason", "text", "summary", "job", "stop", "check"}
+    | {"feedback", "packages", "criteria", "approaches", "approach", "contract", "command"}
+    | {"weakened", "model_opinion", "furthest", "caveat", "warnings", "source_refs"}
+)
+PATH_KEYS = ("path", "file_path")
+
+sync_data = getattr(os, "fdatasync", os.fsync)
+
+_SALT_BYTES = 16
+_TEXT_START = len('["",') + 2 * _SALT_BYTES
+_OUTCOMES = frozenset({"passed", "failed", "unavailable"})
+# Under these keys, one word is a name or an id and no text.
+_NAMING_KEYS = frozenset({"type", "role", "model", "provider", "event_type", "by", "rewound_by"})
+_NAME = re.compile(r"[\w:./@-]{1,64}")
+_ID_KEYS = frozenset({"tree", "base", "ledger_id", "entry_hash"})
+_ID = re.compile("[0-9a-f-]{36,64}")
+# Any other key may itself be text, or marks a reference or a safe form.
+_PLAIN_KEY = re.compile("[A-Za-z-][A-Za-z_-]{0,31}|[^_].{0,4}")
+_MOST_ITEMS = 16
+
+
+def conceal(body: Json) -> tuple[Json, list[bytes]]:
+    """A packed body with a reference in place of each text, and the openings of those."""
+    openings: list[bytes] = []
+
+    def commit(value: Any) -> Json:
+        openings.append(canonical([os.urandom(_SALT_BYTES).hex(), value], encoded=True))
+        return {"_ref": SALTED + name_of(openings[-1])}
+
+    def hide(value: Any, key: str, kept: tuple[str, ...] = ()) -> Any:
+        if isinstance(value, str):
+            return value if _is_structure(key, value) else commit(value)
+        if isinstance(value, list):
+            return [hide(v, "") for v in value] if len(value) <= _MOST_ITEMS else commit(value)
+        if not isinstance(value, dict) or "_float" in value or "_int" in value:
+            return value
+        paths = [each for each in kept if isinstance(value.get(each), str)]
+        if paths or all(map(_PLAIN_KEY.fullmatch, value)):
+            return {k: v if k in paths else hide(v, k) for k, v in value.items()}
+        return commit(value)
+
+    stored = dict(body)
+    for name, value in body.items():
+        if name in TEXT_FIELDS:
+            stored[name] = hide(value, name, PATH_KEYS if name in ("args", "input") else ())
+    # A blob's own hash has no salt, so it is a text too.
+    stored["payload_refs"] = [
+        commit(blob) if blob["label"].partition(".")[0] in TEXT_FIELDS else blob
+        for blob in body["payload_refs"]
+    ]
+    return stored, openings
+
+
+def _is_structure(key: str, text: str) -> bool:
+    return (
+        (len(text) < SHORTEST_TEXT and len(text.encode()) < SHORTEST_TEXT)
+        or text in _OUTCOMES
+        or (key in _NAMING_KEYS and _NAME.fullmatch(text) is not None)
+        or (key in _ID_KEYS and _ID.fullmatch(text) is not None)
+    )
+
+
+def name_of(opening: bytes) -> str:
+    return hashlib.sha256(opening).hexdigest()
+
+
+def text_in(opening: bytes) -> bytes:
+    """The opening's value as JSON, without the salt."""
+    return opening[_TEXT_START:-1]
+
+
+def opened(envelope: Json, openings: Mapping[str, bytes]) -> Event:
+    """The event with its texts in place. One that `openings` lacks stays a reference."""
+    event = Event(envelope)
+    if TEXTS not in envelope:
+        return event
+    absent: dict[str, str] = {}
+
+    def fill(value: Any, field: str) -> Any:
+        if type(value) is list:
+            return [fill(item, field) for item in value]
+        if type(value) is not dict:
+            return value
+        if type(reference := value.get("_ref")) is str and reference.startswith(SALTED):
+            name = reference.removeprefix(SALTED)
+            try:
+                _, text = orjson.loads(openings[name])
+            except (KeyError, TypeError, ValueError):
+                absent[name] = field
+                return value
+            return text
+        return {k: v if type(v) is str else fill(v, field) for k, v in value.items()}
+
+    event.body = {k: v if k == "changes" else fill(v, k) for k, v in event.body.items()}
+    event.absent = absent
+    if absent and type(blobs := event.body.get("payload_refs")) is list:
+        event.body["payload_refs"] = [b for b in blobs if type(b) is dict and "_ref" not in b]
+    return event
+
+
+def carried(certificate: Json) -> dict[str, bytes]:
+    """The openings that a certificate holds, each under the hash that it really has."""
+    texts = certificate.get(TEXTS)
+    with suppress(ValueError, RecursionError):
+        return _by_name(map(canonical, texts.values() if isinstance(texts, dict) else ()))
+    return {}
+
+
+def place_of(envelope: Json) -> tuple[int, int]:
+    """The offset and size of an event's openings in the file of texts."""
+    match envelope.get(TEXTS):
+        case [int(offset), int(size)] if offset >= 0 and size > 0:
+            return offset, size
+    return 0, 0
+
+
+def _by_name(openings: Iterable[bytes]) -> dict[str, bytes]:
+    return {name_of(opening): opening for opening in openings if opening.startswith(b"[")}
+
+
+class Texts:
+    """The file of a ledger's openings. Each follows a newline, so a torn one harms no other."""
+
+    def __init__(self, ledger: Path, before_first: Callable[[], None] = lambda: None) -> None:
+        self.path = ledger.with_name(f"{ledger.name}.texts")
+        self._before_first = before_first
+
+    def size(self) -> int:
+        try:
+            return os.stat(self.path).st_size
+        except FileNotFoundError:
+            return 0
+
+    def append(self, data: bytes) -> None:
+        """Adds openings durably. Hold the ledger's lock from `size` until here."""
+        if not os.path.exists(self.path):
+            self._before_first()
+            create_file(self.path, b"")
+        fd = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+        size = os.fstat(fd).st_size
+        try:
+            while data:
+                data = data[os.write(fd, data) :]
+            sync_data(fd)
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(fd, size)
+            raise
+        finally:
+            os.close(fd)
+
+    def stored_for(self, envelope: Json) -> bytes:
+        offset, size = place_of(envelope)
+        if not size:
+            return b""
+        try:
+            fd = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return b""
+        try:
+            size = min(size, os.fstat(fd).st_size - offset)
+            return os.pread(fd, size, offset) if size > 0 else b""
+        finally:
+            os.close(fd)
+
+    def of(self, envelope: Json) -> dict[str, bytes]:
+        """An event's openings by their hashes, so that a changed one is never taken for it."""
+        return _by_name(self.stored_for(envelope).split(b"\n"))
+
+    def event(self, envelope: Json) -> Event:
+        return opened(envelope, self.of(envelope))
+
+    def all(self) -> Iterator[tuple[int, bytes]]:
+        """Every opening with its offset, also those that a crash left without an event."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            offset = 0
+            for line in file:
+                if not line.isspace():
+                    yield offset, line.removesuffix(b"\n")
+                offset += len(line)
+
+    def erase(self, names: Container[str]) -> None:
+        """Overwrites those openings with spaces, which needs no free space. Hold the lock."""
+        if found := [(at, len(each)) for at, each in self.all() if name_of(each) in names]:
+            with self.path.open("r+b") as file:
+                for offset, size in found:
+                    file.seek(offset)
+                    file.write(b" " * size)
+                file.flush()
+                sync_data(file.fileno())
