@@ -16,7 +16,7 @@ from korg.ledger.keys import SigningKey, key_path
 from korg.ledger.texts import carried
 from tests.history.recordings import SHELL
 from tests.ledger.stores import call, checked
-from tests.release.pinned import FIXTURES
+from tests.release.pinned import FIXTURES, envelopes
 
 SECRET = "plum-9041-violet"
 LONG = f"{SECRET} " + "words " * 300
@@ -130,6 +130,7 @@ def test_a_store_of_format_1_goes_on_and_names_what_it_cannot_erase(korg, folder
     subprocess.run(["tar", "--no-same-owner", "-xzf", archive], cwd=home / ".korg", check=True)
     store = home / ".korg/projects/sample"
     korg("projects", "attach", "sample", folder)
+    korg("seal", "key", "--accept", envelopes(store)[0]["signer"])
     assert json.loads((store / "project.json").read_text())["format_version"] == 1
     korg("exec", "--", "echo", SECRET)
     assert json.loads((store / "project.json").read_text())["format_version"] == 2

@@ -95,7 +95,7 @@ def test_files_edited_on_the_remote(ann, refused, remote):
         ("000002/contents.0000", lambda d: d.replace(b"sent", b"withheld"), "not the one"),
         ("000002/manifest.json", lambda d: d.replace(b'"app"', b'"ape"'), "wrong signature"),
         ("000002/manifest.json", lambda d: b"[" * 5000, "cannot be read"),
-        ("000002/manifest.json", lambda d: b'{"korg_sync": 2}', "newer korg"),
+        ("000002/manifest.json", lambda d: b'{"korg_sync": 3}', "newer korg"),
     ):
         blob = store.write_blob(change(store.read_file(tree, path)))
         commit = git(remote, "commit-tree", "-m", "x", store.edited(tree, {path: (FILE, blob)}))
