@@ -31,13 +31,13 @@ DEATHS = {
 
 @pytest.fixture
 def story(folder, recorder):
-    """A seq, the folder at that seq, and the folder now. `data/x` is ignored by a newer rule."""
+    """A seq, the folder at that seq, and the folder now. `build/x` is ignored by a newer rule."""
     seq = step(recorder, {"a": "1", "b/c": "1", "d": "1", "app.db": "1", "gone": "1"}).seq
-    write(folder, {"data/x": "precious"})
+    write(folder, {"build/x": "precious"})
     then = contents(folder)
-    shutil.rmtree(folder / "data")
-    newer = {"a": "2", "b/c": "2", "d": "2", "app.db": "2", "new/e": "2", "data/x": "precious"}
-    step(recorder, newer | {".gitignore": "data/\napp.db\n"}, remove=["gone"])
+    shutil.rmtree(folder / "build")
+    newer = {"a": "2", "b/c": "2", "d": "2", "app.db": "2", "new/e": "2", "build/x": "precious"}
+    step(recorder, newer | {".gitignore": "build/\napp.db\n"}, remove=["gone"])
     return seq, then, contents(folder)
 
 

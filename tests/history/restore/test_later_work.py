@@ -189,10 +189,10 @@ def test_both_sides_of_a_merged_redo_can_be_undone(folder, recorder):
 
 
 def test_redo_keeps_an_edit_that_no_snapshot_shows(folder, recorder):
-    base = step(recorder, {".gitignore": "out\n"}).seq
-    step(recorder, {".gitignore": "", "out": "the step's"})
+    base = step(recorder, {".gitignore": "out.log\n"}).seq
+    step(recorder, {".gitignore": "", "out.log": "the step's"})
     rewind_to(recorder, base)
-    write(folder, {"out": "edited while ignored"})
+    write(folder, {"out.log": "edited while ignored"})
     redo(recorder)
     assert [path.read_text() for path in sorted(folder.iterdir())] == ["", "edited while ignored"]
 

@@ -65,7 +65,7 @@ def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, fold
     assert "forgotten" in korg("show", first.seq).stdout
     write_patch(project.store, changes_of(project.ledger, first))
     assert "The patch lacks a.py" in capfd.readouterr().err
-    assert "korg forget" in korg("rewind", "--seq", first.seq, code=1).stderr
+    assert "korg forget" in korg("rewind", "--seq", first.seq, code=1).stdout
     assert project.store.read_file(first.snapshot["tree"], "f7") == b"7"
 
 
