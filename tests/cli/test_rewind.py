@@ -63,13 +63,13 @@ def test_a_newer_commit_is_noticed_and_left_alone(korg, repo):
 
 
 def test_private_kept_and_vanished_paths_are_named(korg, folder):
-    write(folder, {".gitignore": ".env\n*.db\n", ".env": "one", "old.db": ""})
-    seq = shell(korg, "echo two > .env; mv old.db new.db")
-    lost, _, private, kept, _ = korg("rewind", "--before", seq, code=1).stdout.splitlines()
-    assert private.split() == ["restore", ".env", "private", "file"]
-    assert lost == "Cannot restore old.db: never stored (ignored)."
-    assert (kept[:4], kept[-6:]) == ("Kept", "new.db")
+    write(folder, {".gitignore": ".env\n*.log\n", ".env": "one", "old.log": ""})
+    seq = shell(korg, "echo two > .env; mv old.log new.log")
+    said = korg("rewind", "--before", seq).stdout.splitlines()
+    assert said[1].split() == ["restore", ".env", "private", "file"]
+    assert (said[-2][:4], said[-2][-7:]) == ("Gone", "old.log")
     assert (folder / ".env").read_text() == "one"
+    assert (folder / "new.log").exists()
 
 
 def test_a_long_preview_is_bounded_and_still_shows_a_hand_edit(korg, folder):
