@@ -235,7 +235,7 @@ async def subscribers_hear_only_of_their_own_news(agent, folder, root, heard):
 
 
 async def test_a_client_that_discovers_can_listen_inspect_and_rewind(folder):
-    write(folder, {".gitignore": ".env\n*.db\n", ".env": "first-value", "x.db": "", "a.py": "1\n"})
+    write(folder, {".gitignore": ".env\n*.log\n", ".env": "first-value", "x.log": "", "a.py": "1\n"})
     async with connected(folder, "--allow-rewind", "--repo", str(folder)) as agent:
         assert agent.client.protocol_version >= "2026"
         with anyio.fail_after(60):
@@ -247,7 +247,7 @@ async def test_a_client_that_discovers_can_listen_inspect_and_rewind(folder):
         await a_rewind_can_be_previewed_and_undone(agent, folder, start)
 
         status = await agent.call("status")
-        assert (status["not_protected"], status["gaps"], status["damage"]) == (["x.db"], [], None)
+        assert (status["not_protected"], status["gaps"], status["damage"]) == (["x.log"], [], None)
         verdict = await agent.call("verify")
         assert (verdict["valid"], verdict["tip"]) == (True, status["tip"])
         with find_project(folder) as project:
@@ -261,7 +261,7 @@ async def test_a_client_that_discovers_can_listen_inspect_and_rewind(folder):
 async def diffs_are_bounded_and_keep_secrets(agent, folder, start):
     write(folder, {"a.py": f"2\n{TOKEN}\n", "b.pem": KEY, "big.txt": "line\n" * 20000})
     # No longer ignored, but private on the older side.
-    write(folder, {".env": "second-value", ".gitignore": "*.db\n"})
+    write(folder, {".env": "second-value", ".gitignore": "*.log\n"})
     write(folder, {f"many/{n}": "x" * 999 for n in range(120)})
     diff = await agent.call("diff", from_seq=start)
     assert (len(diff["changes"]), diff["changes_total"]) == (100, 124)
