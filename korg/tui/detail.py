@@ -63,7 +63,9 @@ class DetailPane(Scroller):
     row: Row | None = None
 
     def compose(self) -> ComposeResult:
-        yield Static(detail_text(None))
+        # Kept, as a detail that was being loaded may arrive while the dashboard closes.
+        self._text = Static(detail_text(None))
+        yield self._text
 
     def show(self, row: Row | None, detail: Detail | None, text: Content) -> None:
         if not (row and self.row and row.seq == self.row.seq):
@@ -71,7 +73,7 @@ class DetailPane(Scroller):
         self.row = row
         self.border_title = Content(f"Event {row.seq} · {row.action}" if row else "Event")
         self.border_subtitle = Content(f"hash {detail.hash[:12]}" if detail else "")
-        self.query_one(Static).update(text)
+        self._text.update(text)
 
 
 def detail_text(detail: Detail | None) -> Content:

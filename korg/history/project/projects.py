@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Self
 from korg.durable import Lock, make_folder, replace_file
 from korg.errors import KorgError
 from korg.home import korg_home
-from korg.ledger.events import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from korg.ledger.ledger import Ledger
@@ -52,6 +51,7 @@ class Project:
     @cached_property
     def ledger(self) -> "Ledger":
         # A hook in a folder that is not recorded only looks projects up.
+        from korg.ledger.events import FORMAT_VERSION
         from korg.ledger.keys import key_path
         from korg.ledger.ledger import Ledger
 
@@ -255,6 +255,8 @@ def _require_own(path: Path) -> None:
 
 
 def write_record(path: Path, root: Path, *, attached: bool) -> None:
+    from korg.ledger.events import FORMAT_VERSION
+
     try:
         version = Project(path).format_version
     except (KorgError, FileNotFoundError):

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from korg.agents.headless import Headless
 from korg.agents.transcripts.parser import Item, Memory
