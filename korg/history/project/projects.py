@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Self
 from korg.durable import Lock, make_folder, replace_file
 from korg.errors import KorgError
 from korg.home import korg_home
-from korg.ledger.events import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from korg.history.project.secrets import ProjectSecrets
@@ -56,6 +55,7 @@ class Project:
     @cached_property
     def ledger(self) -> "Ledger":
         # A hook in a folder that is not recorded only looks projects up.
+        from korg.ledger.events import FORMAT_VERSION
         from korg.ledger.keys import key_path
         from korg.ledger.ledger import Ledger
 
@@ -75,6 +75,8 @@ class Project:
 
     def _upgrade(self) -> None:
         """Marks an older store as of this format, so that an older korg refuses it."""
+        from korg.ledger.events import FORMAT_VERSION
+
         if (now := Project(self.path)).format_version < FORMAT_VERSION:
             _write_record(self.path, now.root, now.attached, FORMAT_VERSION)
 
@@ -328,6 +330,8 @@ def _require_own(path: Path) -> None:
 
 
 def write_record(path: Path, root: Path, *, attached: bool) -> None:
+    from korg.ledger.events import FORMAT_VERSION
+
     try:
         version = Project(path).format_version
     except (KorgError, FileNotFoundError):
