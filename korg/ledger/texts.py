@@ -42,6 +42,7 @@ _ID = re.compile("[0-9a-f-]{36,64}")
 # Any other key may itself be text, or marks a reference or a safe form.
 _PLAIN_KEY = re.compile("[A-Za-z-][A-Za-z_-]{0,31}|[^_].{0,4}")
 _MOST_ITEMS = 16
+_NESTED = (dict, list)
 
 
 def conceal(body: Json) -> tuple[Json, list[bytes]]:
@@ -114,9 +115,10 @@ def opened(envelope: Json, openings: Mapping[str, bytes]) -> Event:
                 absent[name] = field
                 return value
             return text
-        return {k: v if type(v) is str else fill(v, field) for k, v in value.items()}
+        return value | {k: fill(v, field) for k, v in value.items() if type(v) in _NESTED}
 
-    event.body = {k: v if k == "changes" else fill(v, k) for k, v in event.body.items()}
+    nested = (item for item in event.body.items() if type(item[1]) in _NESTED and item[1])
+    event.body = event.body | {k: fill(v, k) for k, v in nested if k != "changes"}
     event.absent = absent
     if absent and type(blobs := event.body.get("payload_refs")) is list:
         event.body["payload_refs"] = [b for b in blobs if type(b) is dict and "_ref" not in b]

@@ -131,7 +131,7 @@ def test_nothing_runs_and_no_store_is_made_where_korg_cannot_record(korg, folder
 def test_a_damaged_ledger_stops_the_command_until_it_is_detached(korg, folder):
     shell(korg, "echo first")
     ledger = ledger_path()
-    ledger.write_text(damaged := ledger.read_text().replace("echo first", "echo forge"))
+    ledger.write_text(damaged := ledger.read_text().replace('"exit_code":0', '"exit_code":1'))
     assert "projects detach" in korg("exec", "touch", "ran", code=2).stderr
     assert not (folder / "ran").exists()
     assert "damaged" in korg("log").stderr

@@ -54,7 +54,7 @@ def test_a_file_is_sealed_whole_with_the_given_key_issuer_and_time(korg, ledger)
 
 
 def test_a_ledger_that_does_not_verify_is_sealed_only_on_request(korg, ledger, folder):
-    ledger.write_text(ledger.read_text().replace("Add b", "Add c"))
+    ledger.write_text(ledger.read_text().replace("user_prompt", "user_prompx", 1))
     for source in (["--session", "first"], [ledger, "--claim", "x"]):
         assert "does not verify" in korg("seal", "mint", *source, "-o", "c.json", code=2).stderr
     assert not (folder / "c.json").exists()

@@ -22,6 +22,7 @@ from korg.capture.proxy.messages import (
     Speaker,
     ToolCall,
     ask_of,
+    Item,
     speaker_by_start,
     speaker_in,
 )
@@ -208,7 +209,7 @@ class Exchange:
         try:
             request = recorder.keys.scrub(_parsed(headers, body))
             items = self._dialect.history(request)
-            speaker = self._speaker or self._continued(request) or speaker_by_start(request, items)
+            speaker = self._speaker or self._continued(request) or self._begun(request, items)
             self._speaker, ask = speaker, ask_of(request, items, speaker.agent)
         except Exception as fault:
             self._write_gap(f"The proxy could not read a request: {recorder.explain(fault)}.")
@@ -217,6 +218,11 @@ class Exchange:
         # Whatever becomes of the request, its reply is recorded.
         self._ask = ask
         self._cause = recorder.conversation(self._speaker.session).asked(self._speaker, ask)
+
+    def _begun(self, request: Json, items: list[Item]) -> Speaker:
+        """The session is named for its first prompt, which the name must not give away."""
+        name, ledger = speaker_by_start(request, items).session, self._recorder.project.ledger
+        return Speaker(name if ledger.last(session=name) else ledger.disguised(name))
 
     def _continued(self, request: Json) -> Speaker | None:
         earlier, ledger = request.get("previous_response_id"), self._recorder.project.ledger

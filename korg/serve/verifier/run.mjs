@@ -1,5 +1,5 @@
 // Runs korg-verify.mjs from a terminal, and prints its verdict as JSON.
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { verify } from "./korg-verify.mjs";
 
@@ -10,9 +10,11 @@ try {
   const options = Object.fromEntries(FLAGS.map((flag) => [flag, { type: "string" }]));
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
   if (positionals.length !== 1) throw new Error("Name one file.");
+  const beside = `${positionals[0]}.texts`;
   const { events, ...verdict } = await verify(readFileSync(positionals[0]), {
     ...values,
     eventPubkey: values["pin-event-pubkey"],
+    texts: existsSync(beside) ? readFileSync(beside) : undefined,
     anchors: values.anchors === undefined ? undefined : readFileSync(values.anchors),
   });
   // Escaped, so that nothing in the file can steer the terminal.

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from korg.agents.identity import fingerprint
 from korg.capture.proxy import conversation, exchange
 from korg.history.events import Actor
 from korg.history.record.recorder import recording
@@ -232,6 +233,7 @@ def test_sessions_come_from_a_header_an_earlier_response_or_the_first_prompt(pro
 
     found = sessions()
     assert found[0] == "proxy-mine"
+    assert fingerprint("count") not in found[-1]
     assert [found.index(session) for session in found] == [0, 0, 2, 2, 2, 2, 6, 6]
     assert fields("write")[0]["args"] == {"path": "a"}
     assert fields("llm_inference")[-1]["result"] == {

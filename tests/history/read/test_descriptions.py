@@ -27,7 +27,7 @@ SNAPSHOT = dict.fromkeys(("tree", "private", "meta"), "0" * 40)
         ("CheckpointDeleted", {"reason": "it lacks its seq"}, "CheckpointDeleted it lacks its seq"),
         ("ForkDiscarded", {}, "fork discarded"),
         ("SnapshotsDropped", {"through_seq_id": 9}, "snapshots dropped before event 9"),
-        ("Forgotten", {"objects": ["a"], "veiled": ["b"]}, "forgot 2 file versions, 0 blobs"),
+        ("Forgotten", {"objects": ["a"], "veiled": ["b"]}, "forgot 2 file versions, 0 texts"),
     ],
 )
 def test_an_event_of_time_travel_is_put_in_words(recorder, kind, fields, words):

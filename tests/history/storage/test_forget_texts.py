@@ -4,6 +4,7 @@ import hashlib
 import json
 import subprocess
 from dataclasses import replace
+from importlib.resources import files
 
 import pytest
 
@@ -17,8 +18,10 @@ from korg.ledger.texts import carried
 from tests.history.recordings import SHELL
 from tests.ledger.stores import call, checked
 from tests.release.pinned import FIXTURES, envelopes
+from tests.support.programs import needs
 
 SECRET = "plum-9041-violet"
+RUN = files("korg.serve.verifier") / "run.mjs"
 LONG = f"{SECRET} " + "words " * 300
 
 
@@ -122,6 +125,28 @@ def test_a_signer_can_neither_change_a_text_nor_leave_one_out_unnoticed(recorder
     without = verdict(sound | certificate_of(sound["events"], {}) | {"texts": {}}, 0)
     assert without["absent_texts"] == [event.seq]
     assert any(f"failed at seq {event.seq}" in note for note in without["notes"])
+
+
+@needs("node")
+def test_the_javascript_verifier_checks_texts_too(recorder, korg, folder):
+    def judged(name):
+        done = subprocess.run(["node", RUN, folder / name], capture_output=True)
+        return json.loads(done.stdout)
+
+    event = recorder.call(replace(SHELL, args={"command": "make é"}), {"output": SECRET}, False)
+    erase(recorder.project)
+    korg("export", "copy.jsonl")
+    korg("seal", "mint", "-o", "cert.json")
+    for name in ("copy.jsonl", "cert.json"):
+        verdict = judged(name)
+        assert verdict["status"] == "valid"
+        assert f"What failed at seq {event.seq}: its text is absent." in verdict["notChecked"]
+    for name in ("copy.jsonl.texts", "cert.json"):
+        (folder / name).write_text((folder / name).read_text().replace("make ", "fake "))
+    resealed = seal(json.loads((folder / "cert.json").read_text()), SigningKey.load(key_path()))
+    (folder / "cert.json").write_text(json.dumps(resealed))
+    assert [each["seq"] for each in judged("copy.jsonl")["problems"]] == [event.seq]
+    assert [each["check"] for each in judged("cert.json")["problems"]] == ["attestation"]
 
 
 def test_a_store_of_format_1_goes_on_and_names_what_it_cannot_erase(korg, folder, home):

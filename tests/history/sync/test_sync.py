@@ -253,9 +253,9 @@ def test_a_host_that_refuses_or_never_answers(ann):
 
 
 def test_the_cockpit_browses_a_pulled_history_with_withheld_parts(ann, bob, monkeypatch):
+    printed = ann.say("-" * 2000 + "ultramarine-77")
     write(ann.folder, {".env": "COLOUR=ultramarine-77\n"})
     step = ann.edit({"app.py": "two\n", "copy.txt": "ultramarine-77\n"})
-    printed = ann.say("-" * 2000 + "ultramarine-77")
     ann.push()
     name = bob.pull()[0].name
     assert "withheld" in bob.korg("show", printed, "--repo", name).stdout
