@@ -235,7 +235,9 @@ async def subscribers_hear_only_of_their_own_news(agent, folder, root, heard):
 
 
 async def test_a_client_that_discovers_can_listen_inspect_and_rewind(folder):
-    write(folder, {".gitignore": ".env\n*.log\n", ".env": "first-value", "x.log": "", "a.py": "1\n"})
+    write(
+        folder, {".gitignore": ".env\n*.log\n", ".env": "first-value", "x.log": "", "a.py": "1\n"}
+    )
     async with connected(folder, "--allow-rewind", "--repo", str(folder)) as agent:
         assert agent.client.protocol_version >= "2026"
         with anyio.fail_after(60):

@@ -22,7 +22,6 @@ from korg.capture.proxy.messages import (
     Speaker,
     ToolCall,
     ask_of,
-    Item,
     speaker_by_start,
     speaker_in,
 )
