@@ -69,7 +69,10 @@ def run_restore(
     facts: Json | None = None,
     unasked: Callable[[Preview], None] | None = None,
 ) -> None:
-    """`facts` are added to --json. `unasked` may refuse a preview that nobody has agreed to."""
+    """Previews, asks, applies and reports. It exits with 1 if any path cannot be restored.
+
+    `facts` are added to --json. `unasked` may refuse a preview that nobody has agreed to.
+    """
     title = [heading(operation.title(project).text), *subtitles]
     event, approved = None, None
     try:

@@ -41,7 +41,8 @@ def seal(
 ) -> tuple[Event, bytes]:
     """The event, which still lacks its `event_sig`, and the bytes to sign for that.
 
-    `body` holds only what `values.encode` gives. `texts` is the place of its openings.
+    `body` holds only what `values.encode` gives. `texts` is the offset and size of its texts in
+    the file that texts.py keeps.
     """
     now = clock.now()
     previous, in_session = links.previous, links.previous_in_session
@@ -165,7 +166,10 @@ class Batch:
         return self.recent.by_seq[seq]
 
     def add(self, draft: Draft) -> Event:
-        """Redact and chain `draft`. A repeated source id gives the event that has it."""
+        """Redact `draft`, replace its texts with salted hashes, and chain it.
+
+        A repeated source id gives the event that has it.
+        """
         if (session := well_formed(draft.session) or NO_SESSION) != draft.session:
             draft = replace(draft, session=session)
         if draft.source_id and (seq := self.seq_of(session, draft.source_id)):
@@ -183,6 +187,7 @@ class Batch:
         source_id = draft.source_id and self._journal.disguised(draft.source_id)
         to_store = draft if source_id == draft.source_id else replace(draft, source_id=source_id)
         event, preimage = seal(to_store, stored, links, self._key.public, place)
+        # The caller reads the texts themselves. Only the envelope holds their hashes.
         event.body = event.body | body
         self._openings += texts
         self._unsigned.append((event, preimage))

@@ -80,7 +80,7 @@ class Ledger(Journal):
             return self._ready.recent.tip
 
     def append(self, draft: Draft) -> Event:
-        """Redact, chain and sign `draft`. On return it is on disk, with the blobs that it names."""
+        """Redact, chain and sign `draft`. On return it is on disk, with its texts and blobs."""
         with self.batch() as batch:
             return batch.add(draft)
 
@@ -147,6 +147,7 @@ class Ledger(Journal):
         return self._commit(batch)
 
     def _commit(self, batch: Batch) -> _Ready:
+        """Writes the batch's texts and blobs, then its lines, then the head."""
         batch.finish(self.blobs)
         progress, tip = self.write(*batch.events), batch.events[-1]
         head = Head.sign(self._key, batch.ledger_id, tip.seq, tip.hash)

@@ -17,6 +17,7 @@ _FOLDER = os.path.join(os.path.dirname(korg.__file__), "capture", "resident")
 
 
 def hook_command(agent: str, everywhere: bool) -> str:
+    """The line that runs capture/resident/client.py. `everywhere` adds `--global`."""
     # Not resolved: a virtualenv's interpreter is a symlink to one that has no korg.
     return shlex.join([sys.executable, *_CLIENT, _FOLDER, agent, *["--global"] * everywhere])
 

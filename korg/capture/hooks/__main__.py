@@ -1,4 +1,4 @@
-"""`korg hook CLIENT [--global]` without the command tree, which is slow to load."""
+"""The direct hook: `korg hook CLIENT [--global]` without the command tree, which loads slowly."""
 
 import os
 import sys

@@ -1,4 +1,7 @@
-"""Handles one delivery of a hook, from the client's JSON to the answer. No fault escapes."""
+"""Handles one delivery of a hook, from the client's JSON to the answer. No fault escapes.
+
+The client is the agent's program, such as Claude Code. A delivery is one run of the hook by it.
+"""
 
 import json
 from collections.abc import Callable
@@ -34,7 +37,7 @@ def handle(
 ) -> str:
     """Record what `data` reports, and return what to print. `everywhere` is `--global`.
 
-    A `delivery` id comes from a client that would have liked a resident, so one is started.
+    A `delivery` id means that the installed hook got no answer from a resident, so one is started.
     """
     faults, told, goes_on = Faults(client), "", False
     with faults.caught():
@@ -67,7 +70,11 @@ def handle(
 
 
 def read_payload(hooks: Hooks, data: bytes, delivery: str | None = None) -> Payload | None:
-    """None for an event that korg has no use for. `delivery` is the same on a second attempt."""
+    """Parses the client's JSON. Returns None for an event that korg has no use for.
+
+    A payload with no id or time of its own gets `delivery` as its time. The direct hook can then
+    tell whether a resident recorded it before it died.
+    """
     try:
         # The standard parser, because JavaScript clients can send half a surrogate pair.
         fields = convert(json.loads(data), dict)
@@ -95,7 +102,7 @@ def deliver(
     faults: Faults,
     watched_folder: "Callable[[SnapshotSettings], Folder | None] | None" = None,
 ) -> str:
-    """Rules on the payload, records it and returns the answer. A denial holds even unrecorded."""
+    """Checks the policy, records the payload and returns the answer, even if recording fails."""
     # Imported here, so that a broken installation is a fault that gets logged.
     from korg.capture.hooks.rulings import rule
     from korg.policy import Ruling

@@ -126,6 +126,7 @@ class HookRecorder:
         self.agent = hooks.agent.agent_name(payload.agent_id)
 
     def record(self, ruling: Ruling) -> None:
+        """Records the payload's event. `ruling` is what the policy says of a call that starts."""
         payload, lock = self._payload, self._recorder.project.lock
         match payload.event:
             case "prompt":
@@ -212,6 +213,7 @@ class HookRecorder:
         self._recorder.witness(call, {})
 
     def _begin(self, ruling: Ruling) -> None:
+        """Records a denial, or starts a step that may write. A read is recorded at its end."""
         seen = self._pairing.beginning(self._payload)
         if not seen.is_new:
             return
@@ -223,6 +225,7 @@ class HookRecorder:
             self._recorder.start(replace(call, writes=writes), LAPSE_SECONDS)
 
     def _end(self, outcome: CallOutcome) -> None:
+        """Records a call's end, whether its start is open, closed by a gap or was never seen."""
         use, seen = self._payload, self._pairing.ending(self._payload)
         call, duration_ms = self._call(use, seen), self._duration_ms(seen.start)
         if seen.start and StepStarted.of(seen.start, self._ledger).named_before:

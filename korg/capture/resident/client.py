@@ -1,4 +1,6 @@
-"""The hook that `korg setup` installs. It asks the resident, or else becomes the direct hook.
+"""The hook that `korg setup` installs. It passes the agent's JSON to the project's resident.
+
+If no resident answers, it becomes the direct hook, which does the same work in this process.
 
 It runs under `python -S -I`, outside the package, and imports only what is written in C: `os`,
 `socket` and `json` would double its time. Its arguments are its folder, then those of the hook.
@@ -55,7 +57,10 @@ def read_input() -> bytes:
 
 
 def link_name() -> str:
-    """The name of the link from the current folder to its resident, which checks the guess."""
+    """The name of the link that leads from the current folder to a resident's socket.
+
+    It may be another project's resident, which then gives no answer.
+    """
     here = posix.stat(".")
     return f"{here.st_dev}-{here.st_ino}"
 
@@ -91,7 +96,7 @@ def peer_of(connection: "_socket.socket") -> int:
 
 
 def _try_resident(words: list[str], delivery: str) -> None:
-    """Exits if it answers. Otherwise the payload is still to be read from stdin."""
+    """Prints the resident's answer and exits. If there is none, the payload is left on stdin."""
     home = posix.environ.get(b"KORG_HOME") or b"~/.korg"
     if home.startswith(b"~/"):
         home = posix.environ.get(b"HOME", b"") + home[1:]
@@ -119,6 +124,7 @@ def _try_resident(words: list[str], delivery: str) -> None:
 
 
 def _exchange(connection: "_socket.socket", pid: int, request: bytes) -> bytes:
+    """Sends `request` and returns the reply. A resident that is stuck or too slow is killed."""
     unsent, reply, used = memoryview(request), b"", None
     for _ in range(_LOOKS):
         try:

@@ -1,4 +1,7 @@
-"""The resident. It takes one hook at a time, and ends when idle, stale or orphaned."""
+"""The resident: a process that keeps one project open and records its hooks, one at a time.
+
+It ends when it is idle, when korg's code has changed, or when its store or socket is gone.
+"""
 
 import gc
 import io
@@ -74,7 +77,7 @@ class Handler:
             with chdir(request.folder), redirect_stderr(io.StringIO()) as warnings:
                 told = self._answer(request)
         except Exception:
-            # If the fault is not in what was kept, the direct hook meets it too, and reports it.
+            # Unless the open project was at fault, the direct hook fails too, and reports it.
             self.close()
             return None
         if told is None:
@@ -116,6 +119,7 @@ class Handler:
         return told
 
     def _become_caller(self, request: Request) -> None:
+        """Takes on the hook's environment and umask, so as to act as the direct hook would."""
         if request.environment != self._environment:
             self._environment = {}
             os.environb.clear()

@@ -19,7 +19,7 @@ AnyClosing = TypeVar("AnyClosing", bound=Closing)
 
 
 def store_named(project: Project, places: Iterable[str], before: Snapshot | None) -> str | None:
-    """Stores the absolute paths `places`, except the files that `before` tracks."""
+    """Stores the absolute `places` that `before` does not track, and returns their tree's id."""
     paths = [place.removeprefix(os.path.join(project.root, "")) for place in places]
     if paths and before:
         tracked = Tree(project.store, before.tree)
@@ -48,6 +48,7 @@ def with_named(project: Project, body: AnyClosing, start: Event) -> AnyClosing:
     }
     if not after:
         return body
+    # Only the changes that the two snapshots do not show need copies of their own.
     own = {
         path: copy
         for path, copy in after.items()
@@ -68,7 +69,7 @@ def with_named(project: Project, body: AnyClosing, start: Event) -> AnyClosing:
 
 
 def with_copies(project: Project, body: AnyClosing, before: Copies, after: Copies) -> AnyClosing:
-    """`body`, which ends a restore that turns `before` into `after`."""
+    """A restore's closing `body`, with the copies of the named paths before and after it."""
     if not after:
         return body
     return body.replace(
@@ -87,7 +88,10 @@ def _write(project: Project, copies: Copies) -> str:
 
 
 def _secret(project: Project) -> bytes:
-    """It lies outside the store, so a store from elsewhere cannot aim korg outside the project."""
+    """The key that authenticates a list of copies.
+
+    It lies outside the store, so a store from elsewhere cannot make korg write outside the project.
+    """
     project.ledger.prepare()
     return key_path(project.home).read_bytes() + project.ledger.id.encode()
 

@@ -75,7 +75,7 @@ class Observer:
             )
 
     def account(self, branch: RecordedFolder | None, now: Snapshot) -> Snapshot:
-        """Record what no running step accounts for."""
+        """Closes dead steps, records what no running step explains, and returns `now`."""
         branch_id = branch.id if branch else self.ledger.id
         close_dead_steps(self.project, branch_id, now, self.session, self.open_steps)
         last = self.ledger.last(snapshot_of=branch_id)

@@ -57,7 +57,10 @@ def recording(
 
 
 class Recorder:
-    """Writes one session's events. Safe from several threads. Open it with `recording`."""
+    """Writes one session's events. Safe from several threads.
+
+    Open it with `recording`. A hook makes one directly, as its session outlives its process.
+    """
 
     def __init__(
         self,
@@ -196,7 +199,7 @@ class Recorder:
         return self._observer.account(None, taken or self.take())
 
     def observe_or_refuse(self, refusal: str) -> Snapshot:
-        """`observe` within the floor and the cap, for what cannot do without a snapshot."""
+        """`observe` within the limits on disk space, for what cannot do without a snapshot."""
         self.ledger.prepare()
         try:
             return self._observer.account(None, self._observer.limited(None))

@@ -35,7 +35,10 @@ def _lost_git(project: Project, then: Snapshot, now: Snapshot) -> list[str]:
 
 
 def with_outcome(project: Project, body: AnyClosing, start: Event, after: Snapshot) -> AnyClosing:
-    """`body` as the close of the step `start`. A step that met a pause is credited nothing."""
+    """`body` as the close of the step `start`, with what it changed and what it lost for good.
+
+    If snapshots were paused for a limit while it ran, it is credited with nothing.
+    """
     if reason := why_unknown(project.ledger, start):
         credit_nobody(project, after)
         return body.replace(started=start.seq, no_snapshot=reason)

@@ -46,7 +46,10 @@ class _Trail:
 
 
 class Aim:
-    """The snapshot that a rewind to `target`, the state at `seq`, restores."""
+    """Works out the `snapshot` that a rewind to `target`, the state at `seq`, restores.
+
+    That is `target` with its private files revised. `stays`, `edited` and `lost` go to the preview.
+    """
 
     def __init__(
         self,
@@ -55,7 +58,7 @@ class Aim:
         target: Snapshot,
         is_named: Callable[[str], bool] = lambda _: False,
     ) -> None:
-        """A private path that `is_named` goes back to the target, whoever changed it."""
+        """A private path that the user named (`is_named`) goes back, whoever changed it."""
         self._present, self._seq, self._is_named = present, seq, is_named
         self._store, self._ledger = present.project.store, present.project.ledger
         self._now, self._then = present.views(present.snapshot, target)
@@ -81,7 +84,7 @@ class Aim:
         self.snapshot = self._revised()
 
     def _stretches(self) -> Iterator[_Stretch]:
-        """From the last moment that the live timeline shares with the target's, oldest first."""
+        """Those since the last moment that the live timeline shares with the target's, in order."""
         ledger, since = self._ledger, self._seq
         for rewind in LedgerRewind.find(ledger, newest_first=True):
             if rewind.event.seq <= since:
@@ -98,6 +101,7 @@ class Aim:
             yield _Stretch(previous, None, self._now.snapshot)
 
     def _follow(self) -> None:
+        """Notes, stretch by stretch, what steps did to private paths and what they lost."""
         # The last snapshot before those that gc dropped, and whether a step changed any of them.
         known: View | None = None
         in_doubt = False
@@ -148,7 +152,7 @@ class Aim:
         return bool(first and (event is None or first.seq < event.seq))
 
     def _trails_of(self, event: Event | None) -> dict[str, _Trail] | None:
-        """Where the event's changes count. They do not if it is live on both sides, or neither."""
+        """The trails for an event that the rewind abandons or makes live again, or else None."""
         if event is None:
             return self._taken_back
         is_live = self._live_now.is_live(event.seq)
@@ -187,7 +191,7 @@ class Aim:
 
     def _note(self, trails: dict[str, _Trail], old: View, new: View, edited: bool = False) -> None:
         for path, found, left in self._changed(old, new):
-            # A path that only came into sight or went out of it did not change. One may outgrow it.
+            # To be left out of one snapshot is no change, unless the file grew and was skipped.
             if _unseen(old, path) or (_unseen(new, path) and path not in new.meta.skipped):
                 continue
             trail = trails.setdefault(path, _Trail(old, found, found))
@@ -232,6 +236,7 @@ class Aim:
         return losses(self._store, self._present.folder.root, before, after)
 
     def _revised(self) -> Snapshot:
+        """The target, with each private path as it is now, as a step found it or as it was then."""
         now, then = self._now, self._then
         back, forth = (
             {path: trail for path, trail in trails.items() if trail.found != trail.left}

@@ -82,6 +82,7 @@ def apply(
 
 
 def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
+    """Snapshots the present, plans `operation`, and adds what cannot come back and the digest."""
     project = recorder.project
     if not operation.after_interruption and (intent := interrupted_restore(project)):
         raise Refusal(
@@ -119,6 +120,7 @@ def _running(recorder: Recorder) -> dict[int, str]:
 
 
 def _carry_out(present: Present, planned: Preview, closing: Closing, by: Actor) -> Event:
+    """Records the intent, changes the files and records `closing`, or else rolls back."""
     recorder, plan, resumed = present.recorder, planned.plan, planned.resumes
     cause = resumed.event if resumed else planned.cause
     where = EventContext(cause.seq if cause and cause.session == recorder.session else None)
@@ -274,7 +276,7 @@ class Recovery(TitledOperation):
 def resumed_closing(
     present: Present, started: RestoreStarted, closing: Closing, after: Snapshot
 ) -> Closing:
-    """`closing` with its outcome, which credits it with none of the work since the crash."""
+    """`closing` for a restore that was interrupted. It is credited with no work done since."""
     store, seq = present.project.store, started.event.seq
     if isinstance(closing, RestoreUndone):
         return with_changes(present.project, closing.replace(started=seq), present.snapshot, after)

@@ -59,7 +59,10 @@ def add_named(
 def _further_back(
     present: Present, plan: RestorePlan, changes: dict[str, list[Sides]]
 ) -> RestorePlan:
-    """Mends `plan` where it stops at what a call wrote, as snapshots hold the file only since."""
+    """`plan`, but with what a call found wherever it would restore what that call wrote.
+
+    That happens if snapshots began to hold the file only after the call.
+    """
     older = {}
     for path, (_, wanted) in plan.work.files.items():
         for found, left in reversed(changes.get(path, [])):
@@ -89,7 +92,7 @@ def undo_named(present: Present, plan: RestorePlan, steps: list[Event], noun: st
 
 
 def rewind_named(present: Present, plan: RestorePlan, seq: int) -> RestorePlan:
-    """`plan`, which also goes back to `seq`. A conflict leaves its path, and stops no other."""
+    """`plan`, which also takes named paths back to `seq`. One with a conflict stays as it is."""
     plan = add_named(present, plan, named_since(present, seq), "rewind")
     for path in plan.named.clashes:
         plan.named.unrestored[path] += f"; `korg rewind --seq {seq} -- PATH` gives that up"
@@ -112,6 +115,7 @@ def way_back(present: Present, named: NamedPlan) -> NamedPlan:
 
 
 def _sides(present: Present, event: Event) -> Iterator[tuple[str, Sides]]:
+    """Each named path of a step or restore, with what it found and what it left there."""
     project, folder = present.project, present.folder
     body = AnyEvent.of(event, project.ledger)
     if event.type == RestoreStarted.TYPE and (

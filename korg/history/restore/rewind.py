@@ -47,7 +47,10 @@ class RewindTarget:
 
 @dataclass(frozen=True)
 class Rewind(TitledOperation):
-    """Replaces the folder whole, so it may follow an interrupted restore."""
+    """Puts the whole folder back to `target`, and abandons the later steps.
+
+    It does not depend on what the folder holds, so it may follow an interrupted restore.
+    """
 
     target: RewindTarget
 

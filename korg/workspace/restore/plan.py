@@ -18,7 +18,7 @@ ROOT = "./"
 
 @dataclass
 class Work:
-    """The steps on disk."""
+    """The changes that a restore makes on disk. `Writer` carries them out."""
 
     # For each path to write or remove: what is there now, and what will be.
     files: dict[str, tuple[File | None, File | None]] = field(default_factory=dict)

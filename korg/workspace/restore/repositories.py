@@ -53,7 +53,7 @@ class LostRepository:
 
 
 def plan_repositories(folder: Folder, present: Meta, target: Meta) -> list[LostRepository]:
-    """The repositories of `target` that are not there any more. None is ever to be deleted."""
+    """The repositories of `target` that are not there any more. A restore never deletes one."""
     if not folder.restorable:
         return []
     wanted = target.repositories

@@ -20,10 +20,10 @@ from korg.workspace.trees import File
 
 
 def restore(folder: Folder, plan: RestorePlan, written: set[str] | None = None) -> None:
-    """Carries `plan` out, durably. `written` gets each path that changes; folders end in "/".
+    """Carries `plan` out, durably. It writes the folder's files, named paths, then lost `.git`s.
 
-    A Refusal means that nothing was changed. After any other KorgError, or a crash, each file is
-    whole, old or new, and `plan_recovery` finishes or undoes the work.
+    `written` gets each of the first kind that changes; folders end in "/". After an error or a
+    crash, each file is whole, old or new, and `plan_recovery` finishes or undoes the work.
     """
     Writer(folder, plan.work, set() if written is None else written).run()
     restore_named(folder, plan.named)
@@ -34,10 +34,13 @@ def restore(folder: Folder, plan: RestorePlan, written: set[str] | None = None) 
 
 
 def restore_named(folder: Folder, plan: NamedPlan) -> None:
+    """Writes the paths that file tools named. They are absolute, so the writer's root is `/`."""
     Writer(Folder(Path("/"), folder.store, folder.settings), plan.work, set()).run()
 
 
 class Writer:
+    """Makes the changes in a `Work`. A Refusal from `run` means that it changed nothing."""
+
     def __init__(self, folder: Folder, work: Work, written: set[str]) -> None:
         self._root, self._store, self._work = folder.root, folder.store, work
         self._written = written

@@ -168,7 +168,7 @@ class Folder:
         return snapshot
 
     def _learn(self, own: Snapshot | None) -> bool:
-        """Whether the history knows of ignored paths that this folder did not."""
+        """Takes in the paths that the history says were once ignored. True if any are new."""
         recorded = self._recorded() if self._recorded else None
         learnt, self._learnt = self._learnt, recorded.meta if recorded else None
         if not recorded or recorded.meta in (learnt, own and own.meta):

@@ -8,8 +8,11 @@ from typing import Literal
 class Snapshot:
     """The ids of three git trees in the store."""
 
+    # The files that git tracks or would offer to track.
     tree: str
+    # The ignored files that are stored.
     private: str
+    # Everything else, such as permissions and what was left out. `Meta` has the fields.
     meta: str
 
 
