@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import typer
+
 from korg.cli.context import reading, session_in, settings_for
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
@@ -19,7 +21,7 @@ from korg.history.project import (
 )
 from korg.history.record import Recorder
 from korg.history.restore import Landing, Preview, apply, candidate_at, preview, seq_named
-from korg.text import count, one_line
+from korg.text import count, one_line, some
 
 
 def command(
@@ -64,6 +66,9 @@ def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
     with parent, session_in(parent, "apply", settings_for(parent.root)) as recorder:
         operation = ForkLanding(fork)
         shown, landing = _show(recorder, operation), None
+        if left := shown.unrestored:
+            named = some([f"{path} ({reason})" for path, reason in sorted(left.items())], 20)
+            notice(f"These stay in the fork, so copy the ones that you need: {named}")
         if not dry_run:
             confirm(f"Land it in {parent.root}?", yes=yes)
             landing = apply(recorder, operation, Actor.APPLY, shown.digest).event.seq
@@ -71,12 +76,15 @@ def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
     files = f"{count(len(paths), 'file')} in {one_line(str(parent.root))}"
     if as_json:
         facts = {"seq": landing, "fork": fork.ledger.id, "root": str(parent.root)}
+        facts["unrestored"] = left
         emit_json(facts | {"landed": not dry_run, "files_changed": len(paths), "paths": paths})
     elif dry_run:
         out.print(f"Would change {files}.")
     else:
         back = korg_command(f"undo {landing}", None if here == parent.root else parent.root)
         out.print(f"Landed {files}; no check was run. Take it back: {back}")
+    if left:
+        raise typer.Exit(1)
 
 
 def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None:

@@ -62,6 +62,8 @@ def command(
         emit_json({"path": str(path.absolute()), "form": form} | facts | checked)
     else:
         _show(path, form, facts, verdict.valid)
+    if verdict.valid and (facts.get("missing_blobs") or facts.get("left_out")):
+        raise typer.Exit(1)
     if not verdict.valid:
         show_error(
             f"The export was written, but the ledger does not verify: {verdict.errors[0]}.",

@@ -46,9 +46,9 @@ def command(
         facts = {key: value for key, value in vars(leak).items() if not isinstance(value, set)}
         emit_json({"seq": recorded, "dry_run": dry_run} | facts)
     elif recorded:
-        done = "Erased in part" if leak.events else "Erased"
+        done = "Erased in part" if leak.stays else "Erased"
         out.print(f"{done}, and recorded as event {recorded}. Replace the secret all the same.")
-    if leak.events and not dry_run:
+    if leak.stays and not dry_run:
         raise typer.Exit(1)
 
 

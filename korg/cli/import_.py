@@ -70,6 +70,10 @@ def command(
         emit_json(counts.as_json())
     else:
         out.print(_summary(counts))
+    # A folder may hold other files than transcripts, but each of these was asked for.
+    folders = [path for path in named if path.is_dir()]
+    if any(not any(map(Path(name).is_relative_to, folders)) for name in counts.skipped_files):
+        raise typer.Exit(1)
 
 
 def _formats() -> str:

@@ -83,9 +83,10 @@ def _show(store: Store, result: ReplayResult) -> None:
             show_changes(store, found.changes)
             out.print()
         out.print(f"`korg show {found.seq}` shows the recorded step.", style="dim")
+    elif result.adopted or result.trusted:
+        out.print(f"{result.session} did not diverge, but what is listed above was not checked.")
     else:
-        caveat = " apart from what is listed above" if result.adopted or result.trusted else ""
-        out.print(Text.assemble(("✓ Identical", "bold green"), f": {result.session}{caveat}."))
+        out.print(Text.assemble(("✓ Identical", "bold green"), f": {result.session}."))
     out.print(
         f"{count(len(result.reexecuted), 'step')} re-executed, {len(result.adopted):,} adopted, "
         f"{count(len(result.replies), 'model call')} answered from the record."

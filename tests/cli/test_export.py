@@ -59,7 +59,7 @@ def test_an_archive_has_the_head_and_only_the_blobs_that_events_name(korg, folde
         assert archive.read(blob).decode() == LONG
         assert json.loads(archive.read("head.json"))["entry_hash"] == told["tip"]
     (ledger_path().parent / blob).write_text("damaged")
-    told = json_of(korg, "export", "--blobs", "--force")
+    told = json_of(korg, "export", "--blobs", "--force", code=1)
     assert (told["blobs"], told["missing_blobs"], told["valid"]) == (0, [sha256], True)
 
 

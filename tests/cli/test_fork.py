@@ -4,6 +4,7 @@ from korg.history.project.enrolment import enrol, is_enrolled
 from korg.history.project.projects import project_at
 from tests.history.recordings import session, step
 from tests.support.folders import write
+from tests.support.histories import json_of
 from tests.support.projects import BUGGY, CALCULATOR, CHECK, FIXED
 
 
@@ -35,3 +36,13 @@ def test_a_goal_is_tried_in_the_fork_alone(korg, folder, tmp_path):
     fork = tmp_path / "project-fork-1"
     assert ((folder / "calc.py").read_text(), (fork / "calc.py").read_text()) == (BUGGY, FIXED)
     assert f"korg apply {fork}\n" in done.stdout
+
+
+def test_apply_names_the_ignored_work_that_stays_in_the_fork(korg, folder, tmp_path):
+    write(folder, {".gitignore": "data/\n.env\n", ".env": "A=1\n", "a.txt": "a\n"})
+    korg("fork", fork := tmp_path / "try")
+    write(fork, {".env": "A=1\n", "data/result.csv": "42\n"})
+    assert "data/result.csv" in korg("apply", fork, code=1).stderr
+    write(fork, {"a.txt": "b\n"})
+    assert json_of(korg, "apply", fork, code=1)["unrestored"] == {"data/result.csv": "ignored"}
+    assert (folder / "a.txt").read_text() == "b\n"

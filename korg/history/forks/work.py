@@ -27,9 +27,17 @@ from korg.history.restore import (
 )
 from korg.ledger.ledger import Ledger
 from korg.text import some
-from korg.workspace.objects import JoinedStore, Tree, copy_objects
+from korg.workspace.objects import FOLDER, JoinedStore, Tree, copy_objects
 from korg.workspace.paths import covers, parents
-from korg.workspace.trees import Snapshot, follow_moves, merge, read_meta, with_tree
+from korg.workspace.trees import (
+    Snapshot,
+    follow_moves,
+    merge,
+    private_files,
+    private_tree,
+    read_meta,
+    with_tree,
+)
 
 
 def present_of(fork: Project) -> Snapshot:
@@ -64,7 +72,13 @@ class ForkLanding(Operation):
         seq, base = _last_landing(present.project.ledger, fork) or (None, base_of(fork))
         self._tree, both = work.tree, JoinedStore(store, fork.store)
         theirs = _with_unread(fork, work, base)
+        left = _left_behind(fork, work, present)
         if theirs == base:
+            if left:
+                raise Refusal(
+                    f"Only files that do not land are new in the fork: {some(sorted(left))}.",
+                    "Copy the ones that you need.",
+                )
             since = f"event {seq} applied it" if seq else "it was made"
             raise Refusal(f"No file in the fork has changed since {since}.")
         base, theirs = follow_moves(both, base, now.tree, theirs)
@@ -86,7 +100,7 @@ class ForkLanding(Operation):
                 "so nothing was changed.",
                 "Move that away, and apply it again.",
             )
-        return Preview(plan)
+        return Preview(plan, unrestored=left)
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         # The event that the landing names must hold the edits that were made there by hand.
@@ -112,6 +126,18 @@ def merge_bases(project: Project) -> list[str]:
         if intent := interrupted_restore(parent):
             calls.append(RestoreStarted.of(intent, parent.ledger).closing)
         return [origin.base, *filter(None, (_landed_tree(call, project) for call in calls))]
+
+
+def _left_behind(fork: Project, work: Snapshot, present: Present) -> dict[str, str]:
+    """The fork's private and skipped files that the parent lacks, each with the reason."""
+    store, now = present.project.store, present.snapshot
+    held = private_tree(store, now), Tree(store, now.tree)
+    left = {
+        path: "ignored"
+        for path, entry in fork.store.walk(private_files(fork.store, work))
+        if entry.mode != FOLDER and all(tree.file(path) != entry for tree in held)
+    }
+    return left | dict(read_meta(fork.store, work).skipped)
 
 
 def _with_unread(fork: Project, work: Snapshot, base: str) -> str:

@@ -57,6 +57,11 @@ class Leak:
     # The copies of git repositories that hold it, as paths in the store.
     in_git: list[str]
 
+    @property
+    def stays(self) -> bool:
+        """Whether korg's own data for this project will still hold it."""
+        return bool(self.events or self.in_store or self.in_names or self.in_git)
+
 
 def leak_named(project: Project, word: str, seq: str | None) -> Leak:
     """The leak that a typed path or id names. A recorded path wins over an id that it resembles."""

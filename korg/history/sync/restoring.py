@@ -51,7 +51,14 @@ class SyncRestore(TitledOperation):
         if not plan.paths:
             raise Refusal(f"The folder already has the files of event {source.event.seq}.")
         plan = replace(plan, forgotten=list(source.forgotten))
-        return Preview(plan, source.event.seq, details={"withheld": source.withheld})
+        # An included file, such as a tracked `.env`, is each machine's own.
+        lacking = (path for path in source.withheld if not include.takes(os.fsencode(path)))
+        return Preview(
+            plan,
+            source.event.seq,
+            details={"withheld": source.withheld},
+            unrestored=dict.fromkeys(lacking, "withheld by the push"),
+        )
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         pulled, event = self.pulled, self.source.event

@@ -38,6 +38,12 @@ def test_an_import_outlives_its_source_and_keeps_its_times(korg, project, tmp_pa
     assert "Imported sessions have no snapshots" in korg("rewind", code=2).stderr
 
 
+def test_a_named_file_that_is_skipped_makes_the_import_partial(korg, tmp_path):
+    path = t.write(tmp_path / "s1.jsonl", t.claude_turn())
+    (other := tmp_path / "notes.txt").write_text("Llamas.\n")
+    assert "Imported 4 events" in korg("import", path, other, code=1).stdout
+
+
 def test_standard_input_is_imported_or_refused_by_name(korg):
     assert "Imported 4 events" in korg("import", "-", input=t.lines(t.claude_turn())).stdout
     assert "Cannot import standard input" in korg("import", "-", input="llamas\n", code=2).stderr

@@ -125,3 +125,12 @@ def test_running_it_again_finishes_an_interrupted_one(recorder, monkeypatch):
     assert holders(project) == {"objects"}
     forget(project, leak_of_path(project, "a.py", None))
     assert holders(project) == set()
+
+
+def test_a_secret_that_stays_in_the_store_is_erased_only_in_part(recorder, folder, korg):
+    step(recorder, {"a.py": CODE})
+    step(recorder, {"a.py": "clean\n"})
+    write(korg_home(), {"logs/hooks.log": f"failed on {SECRET}\n"})
+    said = korg("forget", "--text", "--yes", input=SECRET, code=1).stdout
+    assert "hooks.log" in said
+    assert "Erased in part" in said

@@ -266,3 +266,14 @@ def test_the_cockpit_browses_a_pulled_history_with_withheld_parts(ann, bob, monk
         assert "copy.txt" in str(served.get(f"/api/files/{step}"))
         assert "two" in str(served.get(f"/api/blame/{step}", path="app.py"))
         assert "withheld" in str(served.get(f"/api/file/{step}", 400, path="copy.txt"))
+
+
+def test_a_restore_without_a_withheld_file_names_it_and_shows_no_tick(ann, bob):
+    ann.edit({".gitignore": ".env\n", ".env": "COLOUR=ultramarine-77\n"})
+    ann.edit({"config.py": "colour = 'ultramarine-77'\n", "app.py": "public\n"})
+    ann.push()
+    bob.pull()
+    said = bob.korg("sync", "restore", bob.pulled()[0].name, "--yes", code=1).stdout
+    assert "Cannot restore config.py" in said
+    assert "✓" not in said
+    assert (bob.folder / "app.py").read_text() == "public\n"
