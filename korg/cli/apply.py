@@ -76,8 +76,8 @@ def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
     files = f"{count(len(paths), 'file')} in {one_line(str(parent.root))}"
     if as_json:
         facts = {"seq": landing, "fork": fork.ledger.id, "root": str(parent.root)}
-        facts["unrestored"] = left
-        emit_json(facts | {"landed": not dry_run, "files_changed": len(paths), "paths": paths})
+        done = {"landed": not dry_run, "files_changed": len(paths), "paths": paths}
+        emit_json(facts | done | {"unrestored": left})
     elif dry_run:
         out.print(f"Would change {files}.")
     else:
