@@ -26,6 +26,13 @@ _BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 _NARROWING = re.compile(
     r"-(?:i?(?:name|path|wholename|regex|lname)|empty|size|[acm](?:time|min)|newer\w*|xtype|perm)"
 )
+# A folder's removal in a line of Python, JavaScript or Ruby, with the argument that names it.
+_REMOVAL_IN_CODE = re.compile(
+    r"\b(?:rmtree|rm(?:dir)?Sync|rm_rf?|remove_tree)\(\s*(?:[\w.]*(?:expanduser|Path|resolve)\()?"
+    r"""(?:(['"])(?P<path>[^'"\n]*)\1|[\w.]*(?:(?P<here>cwd\(\)|Dir\.pwd)|home(?:dir)?\(\)))"""
+    r"\)?\s*[,)]"
+)
+_INTERPRETER = re.compile(r"python[\d.]*|node|bun|deno|ruby|perl")
 _VALUED = ("--exclude", "--include", "--filter", "--exclude-from", "-e", "-S", "--suffix")
 
 
@@ -66,6 +73,8 @@ class Removals:
                     self._shell = replace(self._shell, goes_on=True)
             else:
                 self._follow(words)
+                if words[0] == "read" and (listed := _listed(feeding)):
+                    self._follow([ASSIGN, words[-1], *listed])
                 # Files that move within the project are still there.
                 stays = words[0] == "mv" and any(map(self._in_project, self._paths(words[-1])))
                 for word in _removed(words, feeding):
@@ -156,6 +165,8 @@ class Removals:
                 return os.path.dirname(argument.rstrip("/")) or "."
             case "basename":
                 return os.path.basename(argument.rstrip("/"))
+            case "ls" if listed := _listed(command.split()):
+                return listed[0]
             case "realpath" | "readlink" | "echo":
                 return argument.removeprefix("-f ")
         return _UNKNOWN
@@ -195,6 +206,15 @@ def _removed(words: list[str], feeding: list[str]) -> list[str]:
     program, operands = words[0], _operands(words)
     if program in _REMOVERS:
         return operands
+    if words[:2] in (["gio", "trash"], ["gio", "remove"]):
+        return operands[1:]
+    if words[:3] == ["git", "worktree", "remove"]:
+        return operands[2:]
+    if program == "tar" and "--remove-files" in words and "-C" not in words:
+        return operands
+    if _INTERPRETER.fullmatch(program):
+        calls = (call for word in words for call in _REMOVAL_IN_CODE.finditer(word))
+        return [call["path"] if call[1] else "." if call["here"] else "~" for call in calls]
     if program == "mv":
         for at, word in enumerate(words[:-1]):
             if re.fullmatch(r"-[a-z]*t|--target-directory", word):
@@ -206,12 +226,20 @@ def _removed(words: list[str], feeding: list[str]) -> list[str]:
     if program == "find" and ("-delete" in words or _runs_remover(words)):
         return _found(words)
     if program == "xargs" and feeding and _runs_remover(words):
-        if feeding[0] == "find":
-            return _found(feeding)
-        if feeding[0] == "ls":
-            listed = _operands(feeding) or ["."]
+        return _listed(feeding)
+    return []
+
+
+def _listed(words: list[str]) -> list[str]:
+    """The words that name what a command lists."""
+    match words:
+        case ["find", *_]:
+            return _found(words)
+        case ["ls", *_]:
+            listed = _operands(words) or ["."]
             return [word if _GLOB.search(word) else f"{word}/*" for word in listed]
-        return _operands(feeding) if feeding[0] in ("echo", "printf") else []
+        case ["echo" | "printf", *_]:
+            return _operands(words)
     return []
 
 

@@ -45,6 +45,15 @@ find . ! -name keep -exec rm -rf {} +
 find .. -name project -exec rm -rf {} \;
 find ~ -print0 | xargs -0 rm -rf
 ls -A | xargs rm -rf
+rm -rf $(ls -A)
+ls | while read -r f; do rm -rf "$f"; done
+gio trash .
+git worktree remove --force ROOT
+tar czf /tmp/a.tgz --remove-files .
+python3 -c "import shutil; shutil.rmtree('.')"
+uv run python -c "import os, shutil; shutil.rmtree(os.path.expanduser('~'), True)"
+python -c "import shutil, pathlib; shutil.rmtree(pathlib.Path.home())"
+node -e "require('fs').rmSync(process.cwd(), {recursive: true})"
 mv ROOT /tmp/old
 mv -t /tmp/old ~/*
 rsync -a --delete /tmp/empty/ ~/
@@ -72,6 +81,12 @@ find . -name node_modules -prune -exec rm -rf {} +
 find . -name '*.o' | xargs rm
 find sub -delete
 find ~ -type f
+rm -rf $(ls -t | tail -3) $(ls -d *.tmp)
+find . -name '*.o' | while read f; do rm "$f"; done
+git worktree remove ../other
+tar czf /tmp/a.tgz .
+python -c "import shutil; shutil.rmtree('build'); shutil.rmtree(Path.home() / 'x')"
+node -e "fs.rmSync(process.cwd() + '/dist', {recursive: true})"
 mv a.txt .
 mv a.txt ~
 mv * sub/
