@@ -144,6 +144,9 @@ def _hides_nothing(commands: list[_Command]) -> bool:
     """Whether the first command runs to its end, and the end of its output arrives as it was."""
     if commands[0].diverted or "timeout" in commands[0].line.split():
         return False
+    # The end of a loop's output is only that of its last round.
+    if {"done", "tail"} <= {command.program for command in commands}:
+        return False
     for command, following in pairwise(commands):
         if command.then == "|" and following.program not in ("tee", "cat", "tail"):
             return False

@@ -41,6 +41,7 @@ _FAILURE = re.compile(
     | ^\ *[1-9]\d*\ failing$                                                            # mocha
     | ^[#\u2139]\ (?:fail|cancelled)\ [1-9]                                             # node
     | ^\d+\ examples?,\ (?:[1-9]|.*\ occurred\ outside)                                 # rspec
+    | ^\ +evaluation\ failed\ :\( | ^nox\ >\ (?:Session\ \S+\ failed|\*\ \S+:\ failed)   # tox, nox
     | ^\S*make\S*:\ .*\ Error\ \d+\ \(ignored\)$
     """,
     re.MULTILINE | re.VERBOSE,
