@@ -17,6 +17,7 @@ from korg.history.project import Project
 from korg.home import korg_home
 from korg.ledger.events import NO_SESSION
 from korg.ledger.redaction import redact_text
+from korg.ledger.secret_values import NO_VALUES
 from korg.text import one_line
 
 MAX_LOG_BYTES = 2**18
@@ -58,7 +59,11 @@ class Faults:
 
     def note(self, message: str, *, lasting: bool = False) -> None:
         """Note a fault. A `lasting` one recurs until it is mended, and makes one gap a session."""
-        message = one_line(redact_text(message), 500)
+        known = NO_VALUES
+        # The fault may lie in the very store that this reads.
+        with suppress(Exception):
+            known = self.project.secrets.without_waiting() if self.project else known
+        message = one_line(redact_text(message, known), 500)
         digest = hashlib.sha256(message.encode() if lasting else os.urandom(16)).hexdigest()
         now = datetime.now(UTC).isoformat(timespec="seconds")
         self.noted.append(Fault(now, self.session, message, f"fault:{digest[:16]}"))

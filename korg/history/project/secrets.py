@@ -107,10 +107,22 @@ class ProjectSecrets:
             self._settle_doubts()
             self._save()
             if known != (len(self._sources), len(self._cache.public)):
-                public = self._cache.public
-                secret = {v: path for v, path in self._sources.items() if _hash(v) not in public}
-                self._values = SecretValues(secret)
+                self._values = self._not_public()
             return self._values
+
+    def without_waiting(self) -> SecretValues:
+        """The values of the known files. This needs neither the lock nor a sound ledger."""
+        other = ProjectSecrets(self._project)
+        with suppress(OSError, ValueError):
+            other._cache = msgspec.msgpack.decode(read_optional(self._file), type=_Cache)
+        other._read_files()
+        for oid, path in list(other.versions.items()):
+            other._read_version(oid, path)
+        return other._not_public()
+
+    def _not_public(self) -> SecretValues:
+        public = self._cache.public
+        return SecretValues({v: p for v, p in self._sources.items() if _hash(v) not in public})
 
     def _has_changed(self, path: str | Path) -> bool:
         """Whether the file is other than when this was last asked."""

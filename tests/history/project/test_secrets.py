@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from korg.capture.hooks.faults import Faults, log_path
 from korg.history.project import secrets as module
 from korg.history.record.calls import Call, EventContext
 from korg_bridge import Bridge
@@ -101,3 +102,12 @@ def test_the_bridge_redacts_the_values_of_the_project_around_it(ann, monkeypatch
     monkeypatch.setenv("KORG_HOME", str(ann.home))
     Bridge(ann.folder / "journal.json").record_user_prompt(f"try {VALUE}")
     assert "try [REDACTED:secret]" in (ann.folder / "journal.json").read_text()
+
+
+def test_a_hooks_fault_is_logged_without_the_value(ann):
+    ann.edit({"api/.env": f"DOOR={VALUE}\n"})
+    faults = Faults("claude")
+    with ann.project() as faults.project:
+        faults.note(f"Cannot read {VALUE}.")
+        faults.settle()
+    assert "Cannot read [REDACTED:secret]." in log_path().read_text()
