@@ -32,6 +32,8 @@ class ToolArgs(Fields, frozen=True):
 
     # Text or a list of words.
     command: Any = None
+    # Codex's name for it.
+    cmd: Any = None
     path: str | None = None
     file_path: str | None = None
     description: str | None = None

@@ -11,7 +11,7 @@ from korg.history.authorship import landing_of
 from korg.history.events import LAND, Actor, AgentToolCall, StepStarted
 from korg.history.project import Project, is_running
 from korg.history.proof.verification import verify_project
-from korg.history.read import Timeline, forgotten, session_named
+from korg.history.read import PrivateFiles, Timeline, forgotten, session_named
 from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import Json
 from korg.ledger.certificates import certificate_of, changes_blob, relink
@@ -98,11 +98,12 @@ def certify(project: Project, sessions: Iterable[str]) -> Json:
         # The attestation names the events whose changes it could not read.
         with suppress(MissingBlob):
             texts[sha256] = ledger.blobs.get(sha256).decode()
-    return {"excerpt": excerpt} | certificate_of(relinked, texts, _openings(ledger, events))
+    return {"excerpt": excerpt} | certificate_of(relinked, texts, _openings(project, events))
 
 
-def _openings(ledger: Ledger, events: list[Event]) -> dict[str, bytes]:
-    """The texts of the events. One may be absent only if the history says why."""
+def _openings(project: Project, events: list[Event]) -> dict[str, bytes]:
+    """The events' texts, but the private ones. One may be absent only if the history says why."""
+    ledger, private = project.ledger, PrivateFiles(project)
     absent = {name: event.seq for event in events for name in event.absent}
     for name in absent.keys() - forgotten(ledger)[1] if absent else ():
         if not ledger.blobs.is_withheld(name):
@@ -110,7 +111,7 @@ def _openings(ledger: Ledger, events: list[Event]) -> dict[str, bytes]:
                 f"A text of event {absent[name]} is missing or damaged, so nothing was sealed.",
                 "`korg verify --deep` lists every loss.",
             )
-    return {name: text for each in events for name, text in ledger.texts.of(each.envelope).items()}
+    return {name: text for each in events for name, text in private.public_texts(each).items()}
 
 
 def certify_journal(path: Path, name: str, allow_unverified: bool, warn: Warn) -> tuple[Json, bool]:

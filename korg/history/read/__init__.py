@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .interrupted import interrupted_restore
     from .listing import Query, list_entries, list_foreign, newest_entries, session_named
     from .moved_folder import attach_command, left_behind, moved_from
+    from .private import PrivateFiles
     from .states import (
         changes_of,
         last_snapshot,

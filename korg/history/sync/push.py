@@ -10,7 +10,7 @@ from pathlib import Path
 from korg.errors import KorgError, Refusal
 from korg.history.project import Project
 from korg.history.proof import verify_project
-from korg.history.read import forgotten
+from korg.history.read import PrivateFiles, forgotten
 from korg.history.sync.parcels import (
     FORMAT,
     LARGEST_OBJECT,
@@ -167,7 +167,7 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
     found = Outgoing(events=through - after)
     found.private = sorted({path for paths in privacy.versions.values() for path in paths})
     found.size = _check_events(privacy, ledger.find(after=after, through=through))
-    needs = needs_of(project, _sort_texts(ledger, privacy, after, through, found))
+    needs = needs_of(project, _sort_texts(project, privacy, after, through, found))
     found.snapshots = len(needs.snapshots)
     erased = set().union(*forgotten(ledger))
     found.forgotten_but_sent = sum(settled.get(each, False) for each in erased)
@@ -187,17 +187,18 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
 
 
 def _sort_texts(
-    ledger: Ledger, privacy: Privacy, after: int, through: int, found: Outgoing
+    project: Project, privacy: Privacy, after: int, through: int, found: Outgoing
 ) -> Iterator[Event]:
     """Withholds each private text, and yields the events as the remote will read them."""
+    ledger, private = project.ledger, PrivateFiles(project)
     for event in ledger.find(after=after, through=through):
-        texts = ledger.texts.of(event.envelope)
+        line, texts = event.envelope, private.public_texts(event)
         if privacy.quoted_by(event):
-            line, held = event.envelope, set(texts)
             texts = {n: x for n, x in texts.items() if not privacy.quoted_by(opened(line, {n: x}))}
             # It may lie across several values.
             texts = {} if privacy.quoted_by(opened(line, texts)) else texts
-            found.withheld_blobs |= dict.fromkeys(held - texts.keys(), event.seq)
+        if withheld := ledger.texts.of(line).keys() - texts.keys():
+            found.withheld_blobs |= dict.fromkeys(withheld, event.seq)
             event = opened(line, texts)
         found.texts.update(texts)
         found.size += sum(map(len, texts.values()))

@@ -2,17 +2,14 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import PurePosixPath
 
 from korg.errors import KorgError
 from korg.history.project import Project
 from korg.history.proof import verify_project
-from korg.history.read import Entry, Timeline, close_of, entry_of, snapshot_of
+from korg.history.read import Entry, PrivateFiles, Timeline, close_of, entry_of
 from korg.ledger.events import Event
 from korg.ledger.verify import Verdict
-from korg.workspace.objects import EMPTY_TREE
-from korg.workspace.trees import Snapshot, changes, private_files
 
 MAX_ENTRIES = 5000
 
@@ -25,14 +22,13 @@ class ReportContents:
     entries: list[Entry]
     # The number of earlier entries that did not fit.
     left_out: int
-    # Each path that any snapshot held as a private file.
-    private: frozenset[str]
+    private: PrivateFiles
 
     def names_private_file(self, entry: Entry) -> bool:
         """Agents spell a path in many ways, so the file's name is enough."""
         paths = (entry.call.tool_args.path, entry.call.tool_args.file_path) if entry.call else ()
         names = {PurePosixPath(path).name for path in paths if path}
-        return any(path.rpartition("/")[2] in names for path in self.private) if names else False
+        return bool(names) and any(path.rpartition("/")[2] in names for path in self.private.paths)
 
 
 def gather(project: Project, session: str | None) -> ReportContents:
@@ -42,23 +38,16 @@ def gather(project: Project, session: str | None) -> ReportContents:
     if tip is None:
         raise KorgError("No event of the ledger can be read.", "Run `korg verify`.")
     latest: deque[Event] = deque(maxlen=MAX_ENTRIES)
-    # One snapshot for each tree of private files.
-    holders: dict[str, Snapshot] = {}
     total = 0
     for event in ledger.find(through=tip.seq):
-        if event.has_snapshot:
-            snapshot = snapshot_of(event)
-            holders[snapshot.private] = snapshot
         if session in (None, event.session):
             close = close_of(ledger, event)
             if close is None or close.seq > tip.seq:
                 latest.append(event)
                 total += 1
     entries = [_entry(project, timeline, event) for event in latest]
-    trees = [EMPTY_TREE, *(private_files(project.store, each) for each in holders.values())]
-    private = frozenset(c.path for pair in pairwise(trees) for c in changes(project.store, *pair))
     return ReportContents(
-        session, tip, verify_project(project), entries, total - len(entries), private
+        session, tip, verify_project(project), entries, total - len(entries), PrivateFiles(project)
     )
 
 

@@ -100,6 +100,8 @@ def _fields(contents: ReportContents, entry: Entry) -> Iterator[Element]:
     details = details_of(entry)
     others = details.fields | ({"redacted": details.redacted} if details.redacted else {})
     sections = {"Arguments": details.args, "Result": details.result, "Fields": others}
+    if contents.private.fields_in(entry.event):
+        sections["Result"] = "Left out, as the call names a private file."
     for title, value in sections.items():
         if text := pretty(value):
             yield tag("h3", title)
@@ -109,7 +111,7 @@ def _fields(contents: ReportContents, entry: Entry) -> Iterator[Element]:
 def _diffs(project: Project, contents: ReportContents, entry: Entry) -> Iterator[Element]:
     try:
         changes = changes_by(project, entry.event)
-        yield from _patches(project, [c for c in changes if c.path not in contents.private])
+        yield from _patches(project, [c for c in changes if c.path not in contents.private.paths])
     except KorgError as error:
         yield tag("p.problem", f"The diff cannot be shown. {error.message}")
 

@@ -19,8 +19,8 @@ from korg.text import count, one_line
 
 HOLDS = (
     "prompts, model replies, commands, results, file paths and diffs of your files. Private files "
-    "(such as an ignored .env) and secrets of known shapes are left out. Other secrets may remain, "
-    "and so may text of a private file that a command or a model turn repeated."
+    "(such as an ignored .env) and known secrets are left out. Other secrets may remain, "
+    "and so may text of a private file that a script or a model turn repeated."
 )
 DETAIL_BYTES = 20 * 2**20
 

@@ -130,3 +130,27 @@ def test_a_restore_keeps_private_files_that_git_does_not_ignore(ann, bob):
     bob.korg(*restore)
     assert (bob.folder / "lib").read_text() == "a file\n"
     assert {path: (bob.folder / path).read_text() for path in mine} == mine
+
+
+def test_what_a_call_shows_of_an_ignored_file_is_in_no_push_certificate_or_report(
+    ann, bob, remote, tmp_path
+):
+    row = "Alice Wonderly owes 4417"
+    write(ann.folder, {".gitignore": "data/\n", "data/my rows.csv": row, "data/notes.md": row})
+    ann.edit({"notes.md": "ours\n"})
+    ann.say(row, file_path=f"{ann.folder}/data/notes.md", content=row)
+    ann.say(row * 100, command="cat 'data/my rows.csv'")
+    ann.say(row, cmd="cd data && head *.csv #" + "-" * 2000)
+    ann.say(row, command=["bash", "-c", "grep -r owes ./data/"])
+    ann.say("a public answer", command="cat notes.md")
+    ann.push()
+    ann.korg("seal", "mint", "-o", tmp_path / "cert.json")
+    ann.korg("verify", tmp_path / "cert.json")
+    ann.korg("export", "--html", tmp_path / "report.html")
+    shared = [(tmp_path / name).read_bytes() for name in ("cert.json", "report.html")]
+    for data in (everything_in(remote, tmp_path / "inner.git"), *shared):
+        assert b"Wonderly" not in data
+        assert b"a public answer" in data
+        assert b"grep -r owes" in data
+    bob.pull()
+    bob.korg("--repo", bob.pulled()[0].name, "verify", "--deep")

@@ -1,0 +1,99 @@
+"""Finds the calls that name a private file, whose text must reach no remote or reviewer."""
+
+import os
+import re
+from contextlib import suppress
+from fnmatch import filter as matching
+from functools import cache, cached_property
+
+from korg.history.events import AgentToolCall, StepStarted, body_of
+from korg.history.project import Project
+from korg.history.read.states import snapshot_of
+from korg.ledger.events import Event
+from korg.ledger.secret_files import FileKind, kind_of
+from korg.ledger.texts import opened
+from korg.workspace.objects import EMPTY_TREE, BadObject
+from korg.workspace.paths import parents
+from korg.workspace.scan import is_ignored
+from korg.workspace.trees import changes, private_files, read_meta
+
+_WORD = re.compile(r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'<>|;&()=]+)""")
+_PLAIN_WORD = re.compile(r"[\w./*-]+")
+
+
+class PrivateFiles:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._is_named = cache(self._means_private_data)
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        """Each path that any snapshot held as a private file, or left out as too large."""
+        project, store = self._project, self._project.store
+        snapshots = (snapshot_of(event) for event in project.ledger.find() if event.has_snapshot)
+        paths, before = set[str](), EMPTY_TREE
+        for snapshot in {(each.private, each.meta): each for each in snapshots}.values():
+            # gc may have dropped it.
+            with suppress(BadObject):
+                tree = private_files(store, snapshot)
+                paths.update(change.path for change in changes(store, before, tree))
+                before = tree
+                left_out = set(read_meta(store, snapshot).left_out()) - paths
+                paths.update(path for path in left_out if self._is_ignored_file(path))
+        return frozenset(paths)
+
+    def fields_in(self, event: Event) -> tuple[str, ...]:
+        """The fields that may quote a private file. Those of `.env` and its like are redacted."""
+        if not isinstance(
+            call := body_of(event, self._project.ledger), AgentToolCall | StepStarted
+        ):
+            return ()
+        args = call.tool_args
+        if any(self._is_named(path) for path in (args.path, args.file_path) if path):
+            return "args", "input", "result"
+        command = str(args.command or args.cmd or "")
+        words = {*map("".join, _WORD.findall(command)), *_PLAIN_WORD.findall(command)}
+        return ("result",) if any(map(self._is_named, filter(None, words))) else ()
+
+    def public_texts(self, event: Event) -> dict[str, bytes]:
+        """The event's texts by their hashes, less those that may quote a private file."""
+        texts = self._project.ledger.texts.of(event.envelope)
+        if not (fields := self.fields_in(event)):
+            return texts
+        # A long value lies in a blob, which a text under `payload_refs` names.
+        labels = [f'"label":"{field}'.encode() for field in fields]
+        return {
+            name: texts[name]
+            for name, field in opened(event.envelope, {}).absent.items()
+            if name in texts
+            and field not in fields
+            and not (field == "payload_refs" and any(map(texts[name].__contains__, labels)))
+        }
+
+    @cached_property
+    def _endings(self) -> set[str]:
+        """How a command may spell the files of data, from any folder that it runs in."""
+        data = [path for path in self.paths if kind_of(path) < FileKind.CREDENTIALS]
+        above = {folder for path in data for folder in parents(path)}
+        folders = [each for each in above if is_ignored(self._project.root, f"{each}/_")]
+        return {
+            path.split("/", start)[-1]
+            for path in (*data, *folders)
+            for start in range(path.count("/") + 1)
+        }
+
+    def _means_private_data(self, word: str) -> bool:
+        root = self._project.root
+        path = re.sub(r"^(?:\.\./)+", "", os.path.normpath(word).removeprefix(f"{root}/"))
+        if "*" in path:
+            # A bare `*` is more often a query's or a product's.
+            return bool(path.strip("*/.") and matching(self._endings, path))
+        if path not in self._endings:
+            return False
+        # `README.md` means the project's own, though a folder of data has one too.
+        return (
+            path in self.paths or not os.path.exists(root / path) or is_ignored(root, f"{path}/_")
+        )
+
+    def _is_ignored_file(self, path: str) -> bool:
+        return os.path.isfile(self._project.root / path) and is_ignored(self._project.root, path)
