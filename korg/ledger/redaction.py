@@ -13,7 +13,7 @@ follows each is matched in place, and can fail only within a bounded distance or
 
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Any
@@ -297,17 +297,23 @@ def redact_text(text: str, known: SecretValues = NO_VALUES) -> str:
     # All kinds are found in the same text, as replacing one could break up another.
     values = list(known.spans(text))
     while values or (len(text) >= _SHORTEST_TEXT and hints_at(_HINT, as_ascii(text))):
-        pieces, done = [], 0
         spans, values = [*shaped_secrets(text), *named_secrets(text), *values], []
-        for start, end, kind in sorted(spans, key=itemgetter(0)):
-            if start >= done:
-                pieces += [text[done:start], f"{PLACEHOLDER}{kind}]"]
-            done = max(done, end)
-        clean = "".join([*pieces, text[done:]])
-        if clean == text:
+        if (clean := masked(text, spans)[0]) == text:
             break
         text = clean
     return text
+
+
+def masked(text: str, spans: Iterable[tuple[int, int, str]]) -> tuple[str, list[str]]:
+    """`text` with a placeholder for each span, and what each placeholder stands for."""
+    pieces, hidden, done = [], list[str](), 0
+    for start, end, kind in sorted(spans, key=itemgetter(0)):
+        if start >= done:
+            pieces += [text[done:start], f"{PLACEHOLDER}{kind}]"]
+            hidden.append("")
+        hidden[-1] += text[max(start, done) : end]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]]), hidden
 
 
 def redact(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from korg.history.events import Actor, Candidate
 from korg.history.restore import Landing, apply
-from korg.runtime.checks import weakened
+from korg.runtime.checks import doubt_about, weakened
 from korg.runtime.leader import Dispatcher, RunReport, attest, built_tree, report_on
 from korg.runtime.protocol import Build
 
@@ -39,4 +39,7 @@ def run_once(dispatcher: Dispatcher) -> RunReport:
     if weaker:
         report = replace(report, warnings=[*report.warnings, weaker])
     success = check != "failed"
-    return replace(report, summary=_SUMMARIES[check], success=success, landed=True, check=check)
+    doubt = doubt_about(after.outcome)
+    summary = f"The change is in your folder, unproven: {doubt}." if doubt else _SUMMARIES[check]
+    report = replace(report, summary=summary, check=check, check_doubt=doubt)
+    return replace(report, success=success, landed=True)

@@ -44,7 +44,8 @@ def _as_json(leader: Leader, report: RunReport, spent: Counts) -> Json:
 def _show(leader: Leader, report: RunReport, spent: Counts) -> None:
     if leader.order.preview and report.candidate:
         show_changes(leader.store, changes_of(leader.ledger, leader.ledger.event(report.candidate)))
-    mark, style = ("✓", "bold green") if report.success else ("✗", "bold red")
+    done = ("!", "bold yellow") if report.check_doubt else ("✓", "bold green")
+    mark, style = done if report.success else ("✗", "bold red")
     out.print(Text(f"\n{mark} {printable(report.summary)}", style))
     for label, text in _facts(leader, report, spent):
         out.print(Text.assemble((f"  {label:<9}", "dim"), text))
@@ -102,7 +103,9 @@ def _check(report: RunReport) -> Text:
     if report.check_command is None:
         return Text("unavailable: none was found; set one with --check CMD", "yellow")
     verdicts = [report.check_before, *([report.check] if report.paths else [])]
-    shown = Text(" → ").join(Text(verdict, _VERDICT_STYLES[verdict]) for verdict in verdicts)
+    if report.check_doubt:
+        verdicts = ["exited with 0" if each == "passed" else each for each in verdicts]
+    shown = Text(" → ").join(Text(each, _VERDICT_STYLES.get(each, "yellow")) for each in verdicts)
     return shown.append(f"  {one_line(report.check_command, 100)}", "dim")
 
 

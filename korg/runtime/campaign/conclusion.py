@@ -8,6 +8,7 @@ from korg.history.control import LANDING_LEASE, Capability, release, try_acquire
 from korg.history.events import LAND, Actor, AgentToolCall, ApprovalRequested, LandArgs
 from korg.history.restore import Landing, apply, candidate_at
 from korg.runtime.campaign.arena import MeasuredCandidate
+from korg.runtime.checks import doubt_about
 from korg.runtime.leader import Dispatcher, Leader, RunReport, without_environment
 
 _LEASE_MARGIN_SECONDS = 120
@@ -18,7 +19,8 @@ def conclude(dispatcher: Dispatcher, best: MeasuredCandidate, report: RunReport)
     warnings = [*report.warnings, *_warnings(best, report)]
     verdict = best.check.outcome.verdict
     report = replace(report, check=verdict, candidate=best.seq, warnings=warnings)
-    fault, caveat = _fault(best, report), _caveat(best)
+    report = replace(report, check_doubt=doubt_about(best.check.outcome))
+    fault, caveat = _fault(best, report), _said_of(best)
     if Capability.LANDING not in leader.mode.capabilities:
         what = "Research" if Capability.CODE_INDEX in leader.mode.capabilities else "The preview"
         state = "stopped early" if report.resumable else "is done"
@@ -76,9 +78,15 @@ def _caveat(best: MeasuredCandidate) -> str:
     return best.body.weakened or ""
 
 
+def _said_of(best: MeasuredCandidate) -> str:
+    """The caveat, or else a doubt about the check, which holds no landing back."""
+    doubt = doubt_about(best.check.outcome)
+    return _caveat(best) or (f"It is unproven: {doubt}." if doubt else "")
+
+
 def _not_approved(leader: Leader, best: MeasuredCandidate, warnings: list[str]) -> str | None:
-    caveat = _caveat(best)
-    request = ApprovalRequested("landing", candidate=best.seq, caveat=caveat, warnings=warnings)
+    caveat, said = _caveat(best), _said_of(best)
+    request = ApprovalRequested("landing", candidate=best.seq, caveat=said, warnings=warnings)
     if decision := leader.ask(request):
         return None if decision.choice == "approve" else "The landing was rejected."
     if not caveat:

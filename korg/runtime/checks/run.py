@@ -7,7 +7,7 @@ tests intact. The counts show that.
 import re
 from typing import NamedTuple
 
-from korg.history.events import CARGO, GO, NODE_FILE, CheckResult, tallies
+from korg.history.events import CARGO, GO, NODE_FILE, CheckResult, report_of_check, tallies
 from korg.runtime.commands import GAP, Ran, Runner
 from korg.runtime.protocol import Outcome
 from korg.text import without_colour
@@ -189,6 +189,18 @@ def weakened(before: Outcome, after: Outcome) -> str | None:
     if was.tests and silent:
         return f"The check reported on no test, and ran {was.tests} before the change."
     return None
+
+
+def doubt_about(check: Outcome) -> str | None:
+    """What the output of a check that exited with 0 shows against its passing, as a clause."""
+    if check.verdict != "passed":
+        return None
+    report = report_of_check(check.result, check.success)
+    if report.failed:
+        return "the check exited with 0 although its output shows a failure"
+    return (
+        "the check exited with 0 but ran no test" if report.conclusive and not report.ran else None
+    )
 
 
 def _tests(count: int) -> str:

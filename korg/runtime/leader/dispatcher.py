@@ -25,6 +25,7 @@ from korg.history.events import (
 )
 from korg.history.record import EventContext
 from korg.ledger.clock import Heard
+from korg.ledger.redaction import redact_text
 from korg.policy import Rules
 from korg.runtime.leader.budget import Allowance
 from korg.runtime.leader.gate import PolicyGate
@@ -207,6 +208,11 @@ class Dispatcher:
         if isinstance(job, Explore | Plan | Inspect | Build):
             # It may be from the tape of a time when a value was not known.
             job = msgspec.structs.replace(job, check=job.check.redacted(secrets))
+        # Both quote the project's files.
+        if isinstance(job, Explore | Plan | Build):
+            job = msgspec.structs.replace(job, context=redact_text(job.context, secrets))
+        elif isinstance(job, Measure) and job.diff:
+            job = msgspec.structs.replace(job, diff=redact_text(job.diff, secrets))
         assignment = Assignment(
             request.persona,
             job,

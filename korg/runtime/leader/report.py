@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from korg.ledger.canonical import Json
+from korg.runtime.checks import doubt_about
 from korg.runtime.leader.attestation import Attestation, unmet_claim
 from korg.runtime.leader.tape import ToolUse
 from korg.runtime.protocol import Stop
@@ -21,6 +22,8 @@ class RunReport:
     check: str = "unavailable"
     check_before: str = "unavailable"
     check_command: str | None = None
+    # What the output of a check that `passed` shows against that.
+    check_doubt: str | None = None
     paths: list[str] = field(default_factory=list)
     lines_added: int = 0
     lines_removed: int = 0
@@ -72,6 +75,7 @@ def report_on(
         check=before.outcome.verdict,
         check_before=before.outcome.verdict,
         check_command=check,
+        check_doubt=None if attestation.changes else doubt_about(before.outcome),
         paths=attestation.paths,
         lines_added=attestation.lines_added,
         lines_removed=attestation.lines_removed,

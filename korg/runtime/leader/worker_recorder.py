@@ -230,7 +230,7 @@ class WorkerRecorder:
         return outcome
 
     def _shown(self, tool: str, outcome: Outcome) -> Outcome:
-        """The outcome as a model may see it. A file's text stays whole, so it can be edited."""
+        """The outcome as a model may see it. The file tools mask a file's text themselves."""
         return (
             outcome.redacted(self._recorder.project.secrets.values())
             if tool in WRITING

@@ -152,7 +152,8 @@ def try_edit(
     folder: ToolFolder, check: Tool, path: str, line: int, old: str, new: str, timeout_seconds: int
 ) -> Outcome:
     """Change one line, and keep the change only if the check then passes."""
-    file = folder.read(path, write=True)
+    # The repair search has no model, and quotes the line as it is on disk.
+    file = TextFile(folder.root, folder.read(path, write=True).path)
     lines = file.text.split("\n")
     if not 1 <= line <= len(lines) or lines[line - 1] != as_shown(old):
         raise Rejected(say("other_line", path=path, line=line))

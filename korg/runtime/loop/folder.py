@@ -11,12 +11,15 @@ from difflib import SequenceMatcher
 from itertools import islice
 from pathlib import Path
 
+from korg.ledger.redaction import PLACEHOLDER, masked
+from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.policy import Rules
 from korg.runtime.loop.persona import say
 from korg.settings import Policy
 
 MAX_BYTES = 2_000_000
 _UNDECODABLE = re.compile("[\udc80-\udcff\ufffd]")
+_MASK = f"{PLACEHOLDER}secret]"
 # A command that makes a folder with more files than this has installed or built something.
 MAX_NEW_FILES = 100
 
@@ -41,9 +44,12 @@ def split_lines(text: str) -> list[str]:
 
 
 class TextFile:
-    """A file as a model sees it. `changed_to` turns an edit of that view back into bytes."""
+    """A file as a model sees it, without the values of the project's secrets.
 
-    def __init__(self, root: Path, path: str) -> None:
+    `changed_to` turns an edit of that view back into bytes.
+    """
+
+    def __init__(self, root: Path, path: str, secrets: SecretValues = NO_VALUES) -> None:
         """Raises `Rejected` for anything but a text file of a sane size."""
         status = os.stat(f"{root}/{path}")
         if not stat.S_ISREG(status.st_mode):
@@ -57,6 +63,12 @@ class TextFile:
             raise Rejected(say("binary", path=path))
         self._stored = self.data.decode("utf-8-sig", "surrogateescape")
         self.text = as_shown(self._stored)
+        # The values that the placeholders stand for, by the index of their line.
+        self._hidden: dict[int, list[str]] = {}
+        if any(secrets.spans(self.text)):
+            lines = [masked(line, secrets.spans(line)) for line in split_lines(self.text)]
+            self.text = "".join(line for line, _ in lines)
+            self._hidden = {at: values for at, (_, values) in enumerate(lines) if values}
 
     def changed_to(self, text: str) -> bytes:
         """The bytes that show as `text`. Lines that stay keep theirs; new ones follow suit."""
@@ -71,10 +83,24 @@ class TextFile:
         for kind, old_from, old_to, new_from, new_to in opcodes:
             was = "".join(stored[head + old_from : head + old_to])
             now = "".join(new[new_from:new_to])
+            if kind != "equal":
+                now = self._unmasked(now, was, range(head + old_from, head + old_to))
             parts.append(was if kind == "equal" else self._in_style_of(was, now, usual))
         parts += stored[len(stored) - tail :]
         bom = BOM_UTF8 if self.data.startswith(BOM_UTF8) else b""
         return bom + "".join(parts).encode("utf-8", "surrogateescape")
+
+    def _unmasked(self, now: str, was: str, lines: range) -> str:
+        """`now`, which replaces those lines, with the value in place of each placeholder."""
+        if not self._hidden or "REDACTED" not in now.upper():
+            return now
+        here = {value for at in lines for value in self._hidden.get(at, ())}
+        value, *others = here or set[str]().union(*self._hidden.values())
+        # A misspelt placeholder would take the value's place for good.
+        misspelt = here and now.replace(_MASK, "").count("REDACTED") > was.count("REDACTED")
+        if misspelt or (_MASK in now and (others or _MASK in self._stored)):
+            raise Rejected(say("hidden_value", path=self.path))
+        return now.replace(_MASK, value)
 
     def _in_style_of(self, was: str, now: str, usual_end: str) -> str:
         end = re.search(r"\r\n|\r|\n", was)
@@ -95,9 +121,15 @@ def _common_start(old: list[str], new: list[str]) -> int:
 class ToolFolder:
     """The files that the tools may use: those of the snapshot, and those that the agent added."""
 
-    def __init__(self, root: Path, files: Sequence[str], rules: Rules | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        files: Sequence[str],
+        rules: Rules | None = None,
+        secrets: SecretValues = NO_VALUES,
+    ) -> None:
         """Without `rules`, those of the default policy hold."""
-        self.rules = rules or Rules(Policy())
+        self.rules, self._secrets = rules or Rules(Policy()), secrets
         self.root = root.resolve()
         # Plain strings: a search resolves every file, and pathlib is several times slower.
         self._prefix = f"{self.root}/"
@@ -120,7 +152,7 @@ class ToolFolder:
             similar = [file for file in self.under(".") if os.path.basename(file) == name][:3]
             key = "similar_paths" if similar else "missing"
             raise Rejected(say(key, path=path, paths=", ".join(similar)))
-        return TextFile(self.root, real)
+        return TextFile(self.root, real, self._secrets)
 
     def write(self, real: str, data: bytes) -> None:
         """Write in place, which keeps the file's mode and owner."""

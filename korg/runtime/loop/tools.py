@@ -43,14 +43,14 @@ class Toolbox:
     ) -> None:
         """A `foreign_check` was written by a model, and may read no more than its commands."""
         self._foreign_check, self._secrets = foreign_check, secrets
-        self._folder = ToolFolder(root, files, rules)
+        self._folder = ToolFolder(root, files, rules, secrets)
         self._runner = runner
         self._check_command = check
         self._timeout = check_timeout
 
     def know(self, files: Sequence[str]) -> None:
         """Take the folder's new paths, after the leader has changed it."""
-        self._folder = ToolFolder(self._folder.root, files, self._folder.rules)
+        self._folder = ToolFolder(self._folder.root, files, self._folder.rules, self._secrets)
 
     def run(self, tool: str, args: dict[str, Any], seconds_left: float) -> Outcome:
         """Run one call. Nothing that a model can send makes it raise."""

@@ -45,7 +45,7 @@ class Assignment:
     scratch_owner: Path | None = None
     # The provider, if it is an outside agent.
     client: str | None = None
-    # What to redact before an output is cut. They never travel to a cluster.
+    # What to redact in a file, and before an output is cut. They never travel to a cluster.
     secrets: SecretValues = NO_VALUES
 
 

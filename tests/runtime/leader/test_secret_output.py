@@ -1,8 +1,14 @@
 """No model is sent a secret that a command or a check prints, and none writes its placeholder."""
 
 import json
+from contextlib import nullcontext
 
+import pytest
+
+from korg.ledger.secret_values import SecretValues
 from korg.runtime.leader.gate import without_placeholders
+from korg.runtime.loop.file_tools import write_file
+from korg.runtime.loop.folder import Rejected, ToolFolder
 from korg.runtime.protocol import Outcome
 from tests.support.folders import write
 from tests.support.histories import session
@@ -11,6 +17,7 @@ from tests.support.projects import CALCULATOR, FIXED, ledger_path, recorded, ser
 from tests.support.swarm import Swarm, writes
 
 VALUE, TOKEN = "plum-tractor-9041-violet", "ghp_" + "aB3" * 12
+MASK = "[REDACTED:secret]"
 
 
 def test_a_run_tells_no_secret_and_still_resumes_and_replays(korg, folder):
@@ -42,3 +49,37 @@ def test_a_placeholder_that_an_outside_agent_wrote_is_put_back(folder):
     assert "config.py got the placeholder" in outcome.output
     assert (folder / "config.py").read_text() == "KEY = 'real'\n"
     assert (folder / "work.py").exists()
+
+
+def test_a_value_in_a_tracked_file_reaches_no_model_and_outlives_its_edit(korg, folder):
+    private = {".gitignore": ".env\n", ".env": f"DOOR={VALUE}\n"}
+    write(folder, CALCULATOR | private | {"calc.py": f"KEY = '{VALUE}'\n{CALCULATOR['calc.py']}"})
+    turns = [call("read_file", path="calc.py"), call("search", pattern="KEY")]
+    swarm = Swarm(benjamin=[*turns, *writes({"calc.py": f"DOOR = '{MASK}'\n{FIXED}"})])
+    with ModelServer(swarm) as server:
+        korg("--goal", "Fix add in calc.py", *served_by(server))
+    told = json.dumps([swarm.told(name) for name in ("harper", "captain", "benjamin", "evaluator")])
+    assert f"KEY = '{MASK}'" in told
+    assert VALUE not in told
+    assert (folder / "calc.py").read_text() == f"DOOR = '{VALUE}'\n{FIXED}"
+    korg("replay")
+
+
+@pytest.mark.parametrize(
+    ("text", "becomes"),
+    [
+        (f"a = {MASK}\nmore\nb = {MASK}\n", f"a = {VALUE}\r\nmore\r\nb = {TOKEN}\r\n"),
+        (f"a = {MASK}\nc = {MASK}\n", f"a = {VALUE}\r\nc = {TOKEN}\r\n"),
+        (f"a = getenv()\nb = {MASK}\n", f"a = getenv()\r\nb = {TOKEN}\r\n"),
+        (f"d = {MASK}\nc = {MASK}\n", None),
+        (f"a = [REDACTED]\nb = {MASK}\n", None),
+        (f"a = {MASK}\nb = {MASK}\nc = {MASK}\n", None),
+    ],
+)
+def test_a_placeholder_never_takes_the_place_of_a_value(folder, text, becomes):
+    was = f"a = {VALUE}\r\nb = {TOKEN}\r\n"
+    (folder / "keys").write_bytes(was.encode())
+    files = ToolFolder(folder, ["keys"], None, SecretValues({VALUE: ".env", TOKEN: ".env"}))
+    with nullcontext() if becomes else pytest.raises(Rejected):
+        write_file(files, "keys", text)
+    assert (folder / "keys").read_bytes().decode() == (becomes or was)

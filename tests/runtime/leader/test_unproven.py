@@ -1,0 +1,28 @@
+"""A run does not call a check passed whose output says otherwise. What lands is the same."""
+
+import pytest
+
+from tests.support.folders import write
+from tests.support.model_server import ModelServer
+from tests.support.projects import CALCULATOR, served_by
+from tests.support.swarm import Swarm, writes
+
+
+@pytest.mark.parametrize(
+    ("how", "check", "said"),
+    [
+        (("run-once", "Add notes", "--repo", "."), "python -m unittest || true", "shows a failure"),
+        (
+            ("--goal", "Add notes", "--mode", "instant"),
+            "python -m unittest -h | cat",
+            "ran no test",
+        ),
+    ],
+)
+def test_a_check_that_only_exits_with_0_gets_no_tick(korg, folder, how, check, said):
+    write(folder, CALCULATOR)
+    with ModelServer(Swarm(benjamin=writes({"notes.txt": "notes\n"}))) as server:
+        shown = korg(*how, "--check", check, *served_by(server)).stdout
+    assert said in " ".join(shown.split())
+    assert not any(claim in shown for claim in ("✓", "passes", "→ passed"))
+    assert (folder / "notes.txt").exists()
