@@ -96,7 +96,7 @@ def test_a_campaign_is_started_and_approved_then_rewound_and_redone(page, visit,
         expect(page).to_have_title("project · korg")
         assert calc.read_text() == FIXED
 
-        page.locator(".row").first.dispatch_event("click")
+        page.locator(".row").first.dispatch_event("pointerdown")
         page.keyboard.press("r")
         expect(page.locator("#ask")).to_contain_text("calc.py")
         assert calc.read_text() == FIXED
