@@ -1,4 +1,4 @@
-"""Finds the calls that name a private file, whose text must reach no remote or reviewer."""
+"""Finds the copies of private files and the calls that name one, which must not be shared."""
 
 import os
 import re
@@ -19,6 +19,8 @@ from korg.workspace.trees import changes, private_files, read_meta
 
 _WORD = re.compile(r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'<>|;&()=]+)""")
 _PLAIN_WORD = re.compile(r"[\w./*-]+")
+# Shorter files are alike by chance.
+_SHORTEST_COPY = 8
 
 
 class PrivateFiles:
@@ -41,6 +43,33 @@ class PrivateFiles:
                 left_out = set(read_meta(store, snapshot).left_out()) - paths
                 paths.update(path for path in left_out if self._is_ignored_file(path))
         return frozenset(paths)
+
+    @cached_property
+    def copies(self) -> frozenset[str]:
+        """The ids of public files whose bytes were first seen in a private file of another name."""
+        ledger, store = self._project.ledger, self._project.store
+        origins: dict[str | None, set[str]] = {}
+        public, copies = set[str | None](), set[str]()
+        tree = private = EMPTY_TREE
+        for snapshot in (snapshot_of(event) for event in ledger.find() if event.has_snapshot):
+            # gc may have dropped it.
+            with suppress(BadObject):
+                for change in changes(store, tree, snapshot.tree):
+                    # A file that git came to track under its own name was published on purpose.
+                    if change.after and change.path not in origins.get(change.after, [change.path]):
+                        copies.add(change.after)
+                    else:
+                        public.add(change.after)
+                tree, files = snapshot.tree, private_files(store, snapshot)
+                for change in changes(store, private, files):
+                    origins.setdefault(change.after, set()).add(change.path)
+                private = files
+        return frozenset(filter(self._is_telling, copies - public))
+
+    def _is_telling(self, oid: str) -> bool:
+        with suppress(BadObject):
+            return len(self._project.store.read_blob(oid)) >= _SHORTEST_COPY
+        return False
 
     def fields_in(self, event: Event) -> tuple[str, ...]:
         """The fields that may quote a private file. Those of `.env` and its like are redacted."""

@@ -13,7 +13,7 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from korg.errors import Refusal
 from korg.history.events import AgentToolCall, StepStarted, body_of
 from korg.history.project import Project
-from korg.history.read import snapshot_of
+from korg.history.read import PrivateFiles, snapshot_of
 from korg.history.record import project_folder, settings_of
 from korg.history.storage import FileVersions, References
 from korg.ledger.canonical import canonical
@@ -54,6 +54,7 @@ class Privacy:
             for event in project.ledger.find()
             for snapshot in References(event, project.ledger).snapshots.values()
         ]
+        self.ignored = PrivateFiles(project)
         include_lists = set()
         for snapshot in {each.meta: each for each in (*snapshots, present)}.values():
             # gc may have dropped it.

@@ -10,7 +10,7 @@ from pathlib import Path
 from korg.errors import KorgError, Refusal
 from korg.history.project import Project
 from korg.history.proof import verify_project
-from korg.history.read import PrivateFiles, forgotten
+from korg.history.read import forgotten
 from korg.history.sync.parcels import (
     FORMAT,
     LARGEST_OBJECT,
@@ -48,7 +48,7 @@ class Outgoing:
     paths: list[str] = field(default_factory=list)
     # Of all that, before compression.
     size: int = 0
-    # The files that match `[snapshot] include`.
+    # The ignored files, and those that match `[snapshot] include`.
     private: list[str] = field(default_factory=list)
     # Each file version that stays with its path, and each such blob or text with its event.
     withheld_files: dict[str, str] = field(default_factory=dict)
@@ -165,7 +165,7 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
     """Sorts out what may leave. `settled` has each id sent (true) or withheld before, for good."""
     ledger, privacy = project.ledger, Privacy(project)
     found = Outgoing(events=through - after)
-    found.private = sorted({path for paths in privacy.versions.values() for path in paths})
+    found.private = sorted(privacy.ignored.paths.union(*privacy.versions.values()))
     found.size = _check_events(privacy, ledger.find(after=after, through=through))
     needs = needs_of(project, _sort_texts(project, privacy, after, through, found))
     found.snapshots = len(needs.snapshots)
@@ -190,7 +190,7 @@ def _sort_texts(
     project: Project, privacy: Privacy, after: int, through: int, found: Outgoing
 ) -> Iterator[Event]:
     """Withholds each private text, and yields the events as the remote will read them."""
-    ledger, private = project.ledger, PrivateFiles(project)
+    ledger, private = project.ledger, privacy.ignored
     for event in ledger.find(after=after, through=through):
         line, texts = event.envelope, private.public_texts(event)
         if privacy.quoted_by(event):
@@ -237,7 +237,7 @@ def _add_objects(
     paths = set()
     for oid, path in sorted((needs.trees | needs.files).items(), key=itemgetter(1)):
         is_file = oid in needs.files and oid not in needs.bookkeeping
-        if is_file and (oid in erased or oid in privacy.versions):
+        if is_file and (oid in erased or oid in privacy.versions or oid in privacy.ignored.copies):
             found.withheld_files[oid] = path
             continue
         data = store.read(oid, "blob" if oid in needs.files else "tree")

@@ -110,8 +110,13 @@ def _fields(contents: ReportContents, entry: Entry) -> Iterator[Element]:
 
 def _diffs(project: Project, contents: ReportContents, entry: Entry) -> Iterator[Element]:
     try:
-        changes = changes_by(project, entry.event)
-        yield from _patches(project, [c for c in changes if c.path not in contents.private.paths])
+        shown = [
+            change
+            for change in changes_by(project, entry.event)
+            if change.path not in contents.private.paths
+            and contents.private.copies.isdisjoint((change.before, change.after))
+        ]
+        yield from _patches(project, shown)
     except KorgError as error:
         yield tag("p.problem", f"The diff cannot be shown. {error.message}")
 

@@ -154,3 +154,15 @@ def test_what_a_call_shows_of_an_ignored_file_is_in_no_push_certificate_or_repor
         assert b"grep -r owes" in data
     bob.pull()
     bob.korg("--repo", bob.pulled()[0].name, "verify", "--deep")
+
+
+def test_a_copy_of_ignored_data_reaches_no_remote_or_report(ann, remote, tmp_path):
+    files = {"data/people.csv": "Ada Byron,London\n", "data/n": "1\n", "app.py": "public text\n"}
+    write(ann.folder, files | {".gitignore": "data/\n*.bak\n", "app.bak": files["app.py"]})
+    ann.korg("exec", "--", "sh", "-c", "cp data/people.csv copy.csv; echo 1 > VERSION")
+    sending = ann.push().sending
+    assert set(sending.withheld_files.values()) == {"copy.csv"}
+    assert "data/people.csv" in sending.private
+    assert b"Ada Byron" not in everything_in(remote, tmp_path / "inner.git")
+    ann.korg("export", "--html", report := tmp_path / "report.html")
+    assert "Ada Byron" not in report.read_text()
