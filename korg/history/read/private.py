@@ -12,10 +12,10 @@ from korg.history.read.states import snapshot_of
 from korg.ledger.events import Event
 from korg.ledger.secret_files import FileKind, kind_of
 from korg.ledger.texts import opened
-from korg.workspace.objects import EMPTY_TREE, BadObject
+from korg.workspace.objects import EMPTY_TREE, BadObject, Tree
 from korg.workspace.paths import parents
-from korg.workspace.scan import is_ignored
-from korg.workspace.trees import changes, private_files, read_meta
+from korg.workspace.scan import is_ignored, list_files
+from korg.workspace.trees import changes, private_files
 
 _WORD = re.compile(r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'<>|;&()=]+)""")
 _PLAIN_WORD = re.compile(r"[\w./*-]+")
@@ -30,18 +30,27 @@ class PrivateFiles:
 
     @cached_property
     def paths(self) -> frozenset[str]:
-        """Each path that any snapshot held as a private file, or left out as too large."""
+        """Each path that any snapshot held as a private file, or that is ignored now."""
         project, store = self._project, self._project.store
         snapshots = (snapshot_of(event) for event in project.ledger.find() if event.has_snapshot)
-        paths, before = set[str](), EMPTY_TREE
-        for snapshot in {(each.private, each.meta): each for each in snapshots}.values():
+        paths, before, tracked = set[str](), EMPTY_TREE, EMPTY_TREE
+        seen: set[str] = set()
+        for snapshot in snapshots:
+            tracked = snapshot.tree
+            if snapshot.private in seen:
+                continue
+            seen.add(snapshot.private)
             # gc may have dropped it.
             with suppress(BadObject):
                 tree = private_files(store, snapshot)
                 paths.update(change.path for change in changes(store, before, tree))
                 before = tree
-                left_out = set(read_meta(store, snapshot).left_out()) - paths
-                paths.update(path for path in left_out if self._is_ignored_file(path))
+        # An import takes no snapshot, and none holds a file that is too large.
+        present = () if project.pulled else list_files(project.root, project.home)
+        ignored, public = {path for path, rule in present if rule} - paths, Tree(store, tracked)
+        with suppress(BadObject):
+            ignored = {path for path in ignored if not public.file(path)}
+        paths |= ignored
         return frozenset(paths)
 
     @cached_property
@@ -123,6 +132,3 @@ class PrivateFiles:
         return (
             path in self.paths or not os.path.exists(root / path) or is_ignored(root, f"{path}/_")
         )
-
-    def _is_ignored_file(self, path: str) -> bool:
-        return os.path.isfile(self._project.root / path) and is_ignored(self._project.root, path)

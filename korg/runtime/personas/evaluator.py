@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
+from korg.runtime.checks import doubt_about
 from korg.runtime.loop import Brief, Rejected, clipped, say
 from korg.runtime.personas.advice import Adviser, answer_in, converted
 from korg.runtime.personas.handover import bullets, found, plan_note
@@ -79,7 +80,7 @@ def measure(job: Measure, assignment: Assignment, session: Session) -> Stop:
     check = session.use("check", {})
     runs = [session.use("run", {"command": c.command}) if c.command else None for c in job.criteria]
     ran = [run.success for run in runs if run and not run.denied]
-    detail = f"Check {check.verdict}"
+    detail = (doubt_about(check) or f"check {check.verdict}").capitalize()
     detail += f", {sum(ran)} of {len(ran)} measured criteria met" if ran else ""
     if not (assignment.has_model and job.diff):
         return Stop("finished", f"{detail}.")

@@ -9,6 +9,7 @@ from korg.history.forks.lifecycle import create_fork
 from korg.history.sync.push import plan_push
 from korg.history.sync.remote import open_remote
 from tests.support.folders import write
+from tests.support.histories import call
 from tests.support.machines import everything_in
 
 VALUE = "ultramarine-77"
@@ -166,3 +167,10 @@ def test_a_copy_of_ignored_data_reaches_no_remote_or_report(ann, remote, tmp_pat
     assert b"Ada Byron" not in everything_in(remote, tmp_path / "inner.git")
     ann.korg("export", "--html", report := tmp_path / "report.html")
     assert "Ada Byron" not in report.read_text()
+
+
+def test_an_ignored_file_that_no_snapshot_holds_is_private_too(ann):
+    write(ann.folder, {".gitignore": "*.csv\n", "rows.csv": "Alice Wonderly"})
+    with ann.recording() as recorder:
+        call(recorder, "shell", {"command": "cat rows.csv"}, {"output": "Alice Wonderly"})
+    assert "Wonderly" not in ann.korg("seal", "mint").stdout

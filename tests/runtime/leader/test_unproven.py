@@ -22,7 +22,8 @@ from tests.support.swarm import Swarm, writes
 def test_a_check_that_only_exits_with_0_gets_no_tick(korg, folder, how, check, said):
     write(folder, CALCULATOR)
     with ModelServer(Swarm(benjamin=writes({"notes.txt": "notes\n"}))) as server:
-        shown = korg(*how, "--check", check, *served_by(server)).stdout
+        done = korg(*how, "--check", check, *served_by(server))
+    shown = done.stdout + done.stderr
     assert said in " ".join(shown.split())
-    assert not any(claim in shown for claim in ("✓", "passes", "→ passed"))
+    assert not any(claim in shown for claim in ("✓", "passes", "passed"))
     assert (folder / "notes.txt").exists()
