@@ -61,10 +61,8 @@ def _verdict(candidate: Candidate) -> tuple[GateState, str]:
         return "warning", "no check to run"
     if candidate.unresolved:
         return "blocked", "conflicts remain"
-    if (shown := candidate.test_report) and shown.failed:
-        return "warning", "check exited with 0, and shows a failure"
-    if shown and shown.conclusive and not shown.ran:
-        return "warning", "check ran no test"
+    if candidate.test_report and (doubt := candidate.test_report.doubt()):
+        return "warning", f"check {doubt}"
     if candidate.weakened:
         return "warning", "check passed, with fewer tests"
     if unmet := sum(each.met is False for each in candidate.criteria or []):

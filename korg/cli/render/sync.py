@@ -109,7 +109,7 @@ def _show_withheld(sending: Outgoing) -> None:
         notice(f"{why} {count(len(sending.withheld_files), 'version')} of {some(paths, 10)}")
     if seqs := sorted(set(sending.withheld_blobs.values())):
         blobs = count(len(sending.withheld_blobs), "text")
-        notice(f"{why} {blobs} of event {some([str(seq) for seq in seqs])}")
+        notice(f"{why} {blobs} of event{'s' * (len(seqs) > 1)} {some([str(seq) for seq in seqs])}")
     if sent := sending.forgotten_but_sent:
         what = count(sent, "forgotten file version or text", "forgotten file versions or texts")
         notice(f"The remote still has {what} from an earlier push. Replace any secret in them.")

@@ -84,6 +84,12 @@ class RunnerReport(Fields, frozen=True):
     # False if the output has no report, or the report may be cut short or not the runner's own.
     conclusive: bool
 
+    def doubt(self) -> str | None:
+        """What it shows against a check that exited with 0, in words that follow "check"."""
+        if self.failed:
+            return "exited with 0 although its output shows a failure"
+        return "exited with 0 but ran no test" if self.conclusive and not self.ran else None
+
 
 class ReadResult(Fields, frozen=True):
     """The result of `read_file`. The first `length` characters of its output are the file's."""

@@ -134,7 +134,8 @@ def _run_event(entry: Entry) -> _Words | None:
             sizes = f"{count(len(body.packages), 'package')}, {criteria}"
             return f"contract {body.state.replace('_', ' ')}:", body.feedback or sizes
         case events.Candidate():
-            return "candidate", f"check {body.check}"
+            doubt = body.check == "passed" and body.test_report and body.test_report.doubt()
+            return "candidate", f"check {doubt or body.check}"
         case events.Arena(ranking=ranking):
             order, seqs = ", the best first" if ranking[1:] else "", ", ".join(map(str, ranking))
             return "arena", f"{count(len(ranking), 'candidate')}{order}: {seqs}"

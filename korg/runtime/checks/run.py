@@ -193,14 +193,8 @@ def weakened(before: Outcome, after: Outcome) -> str | None:
 
 def doubt_about(check: Outcome) -> str | None:
     """What the output of a check that exited with 0 shows against its passing, as a clause."""
-    if check.verdict != "passed":
-        return None
-    report = report_of_check(check.result, check.success)
-    if report.failed:
-        return "the check exited with 0 although its output shows a failure"
-    return (
-        "the check exited with 0 but ran no test" if report.conclusive and not report.ran else None
-    )
+    doubt = check.verdict == "passed" and report_of_check(check.result, check.success).doubt()
+    return f"the check {doubt}" if doubt else None
 
 
 def _tests(count: int) -> str:
