@@ -86,11 +86,7 @@ def opened() -> Project:
 def notice_former(project: Project | None, *, always: bool = False) -> None:
     """Says where the history of the folder's former repository is: once, unless `always`."""
     if project and (former := former_history(project, once=not always)):
-        notice(
-            f"{project.root} holds an unrelated repository now, so it has a new history. "
-            f"The old one is kept as {former}. To use it in another folder: "
-            f"korg projects attach {former} DIR"
-        )
+        notice(former)
 
 
 def notice_move(root: Path) -> None:

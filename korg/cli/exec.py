@@ -59,7 +59,8 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
         line.append(" moved or deleted the project's folder.")
     elif entry.changed_files or entry.private_changes or entry.lost_git:
         private = some([change.path for change in entry.private_changes], 3)
-        files = count(len(entry.all_changes), "file")
+        changed = len(entry.all_changes)
+        files = some([count(changed, "file")] * bool(changed) + entry.lost_git, 3)
         line.append(f" changed {files} (private: {private})." if private else f" changed {files}.")
     elif entry.lost:
         return line.append(" changed only what cannot come back.", "yellow")
@@ -67,6 +68,8 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
         return line.append(" changed no recorded file.")
     else:
         line.append(" changed modes or folders.")
+    if entry.lost:
+        line.append(f" Cannot come back: {some(sorted(entry.lost), 3)}.", "yellow")
     # An undo needs to know what the step changed, and a folder to merge into.
     undo = korg_command(f"{'rewind --before' if gone or reason else 'undo'} {event.seq}", gone)
     return line.append(" Undo: ", "dim").append(undo, "bold")

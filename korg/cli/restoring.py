@@ -30,6 +30,7 @@ from korg.history.project import Project
 from korg.history.record import Recorder
 from korg.history.restore import (
     Conflicted,
+    NothingRestored,
     Preview,
     Rewind,
     RewindTarget,
@@ -80,7 +81,7 @@ def run_restore(
             if options.asks or options.dry_run or unasked:
                 shown = preview(recorder, operation)
                 approved = shown.digest
-            if options.asks:
+            if options.asks and not shown.is_futile:
                 show_preview(err, title, shown)
                 paths = count(len(shown.plan.paths), "path")
                 question = f"Restore {paths}?" if shown.plan.paths else "No file differs. Go on?"
@@ -91,6 +92,12 @@ def run_restore(
                 event, shown = apply(recorder, operation, by, approved)
     except Conflicted as error:
         show_conflicts(error.conflicts, options.dry_run, options.as_json)
+        raise
+    except NothingRestored as error:
+        if options.as_json:
+            emit_json({"seq": None, "dry_run": False} | preview_json(error.preview))
+        else:
+            show_preview(out, title, error.preview)
         raise
     if options.as_json:
         outcome = {"seq": event.seq if event else None, "dry_run": options.dry_run}

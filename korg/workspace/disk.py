@@ -41,9 +41,9 @@ def stamp_at(path: bytes | Path) -> Stamp | None:
 
 
 def size_and_time(path: bytes | Path) -> str | None:
-    """What a snapshot notes of a file that it does not store. None if there is no such file."""
+    """What a snapshot notes of a file or folder that it does not store. None if there is none."""
     with suppress(OSError):
-        if stat.S_ISREG((status := os.lstat(path)).st_mode):
+        if stat.S_IFMT((status := os.lstat(path)).st_mode) in (stat.S_IFREG, stat.S_IFDIR):
             return f"{status.st_size} {status.st_mtime_ns}"
     return None
 

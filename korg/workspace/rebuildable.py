@@ -32,12 +32,21 @@ _TOOL_FILES = frozenset({".DS_Store", "Thumbs.db", ".coverage", ".eslintcache", 
 _TOOL_FILE = re.compile(
     r".*\.(py[co]|tsbuildinfo)|(?!\d+\.log).*\.log(\.\d+)?|\..*\.sw[nop]|.*~|\.#.*|\.coverage\..*"
 )
-# Among data these are ordinary words, as in `corpus/target/`.
+# These are ordinary words among data, as in `corpus/target/`, and for a folder that `shows_data`.
 _USUAL_FOLDERS = frozenset(
     {
         *("build", "_build", ".build", "dist", "target", "obj", "_site", "coverage"),
         *("vendor", "Pods", "cache", "log", "logs"),
     }
+)
+# Builds do not leave such files at the top of their folder: tables, databases, models, notes, keys.
+_DATA_FILE = re.compile(
+    r".*\.([ct]sv|jsonl|ndjson|parquet|feather|arrow|xlsx?|ods|docx?|odt|pptx?|ipynb)(\.gz)?"
+    r"|.*\.(db|sqlite3?|duckdb|sql|dump)(\.gz)?"
+    r"|.*\.(np[yz]|h5|hdf5|pkl|pth?|ckpt|onnx|gguf|safetensors)"
+    r"|(?!readme|change|licen[cs]e|notice).*\.md|(.*[-_ ])?(notes?|todo)(\.txt)?"
+    r"|\.env(\..*)?|.*\.(pem|key|p12|jks|keystore)",
+    re.IGNORECASE,
 )
 _USUAL_ENDINGS = (".o", ".so", ".dylib", ".class")
 # These come and go so often that no message names them.
@@ -62,6 +71,12 @@ def is_rebuilt_folder(name: str, *, among_data: bool = False) -> bool:
     if name in _TOOL_FOLDERS or name.endswith(".egg-info") or name.startswith("cmake-build-"):
         return True
     return not among_data and name in _USUAL_FOLDERS
+
+
+def shows_data(folder: str, name: str, *, is_folder: bool) -> bool:
+    """Whether the entry `name` shows that a `folder` with a name such as `build` holds data."""
+    # Experiments keep each run's results in a folder below `logs`.
+    return folder in ("log", "logs") if is_folder else bool(_DATA_FILE.fullmatch(name))
 
 
 def is_rebuilt_file(name: str, *, among_data: bool = False) -> bool:

@@ -91,7 +91,7 @@ def test_a_project_that_its_repository_ignores_is_still_recorded(repo, tmp_path)
 
 
 def test_folders_that_a_tool_rebuilds_are_never_entered(space, monkeypatch):
-    names = ["dist/.env", ".env/pyvenv.cfg", ".env/bin/python", "s/a"]
+    names = ["dist/lib/.env", ".env/pyvenv.cfg", ".env/bin/python", "s/a"]
     write(space.root, {".gitignore": "dist/\n.env"} | dict.fromkeys(names, ""))
     entered, listed = [], Scan._names
     monkeypatch.setattr(Scan, "_names", lambda s, v: entered.append(v.path) or listed(s, v))

@@ -18,7 +18,7 @@ from korg.capture.hooks.faults import Faults, explained
 from korg.capture.hooks.locating import bind, is_news, project_for
 from korg.errors import KorgError
 from korg.history.events import Actor
-from korg.history.project import Project, current_folder, project_at, root_around
+from korg.history.project import Project, current_folder, former_history, project_at, root_around
 from korg.ledger.events import NO_SESSION
 from korg.settings import SnapshotSettings, load_settings
 from korg.text import one_line
@@ -126,12 +126,14 @@ def deliver(
     told = (
         "" if ruling.verdict == "allow" else hooks.answer(ruling.verdict, f"korg: {ruling.reason}")
     )
-    if (typos := settings.unreadable + settings.misspelt) and payload.event in _SHOWN:
-        message = f"korg: {one_line(' '.join(typos), 2000)}"
+    if payload.event not in _SHOWN or not hooks.message_key:
+        return told
+    news = [former_history(project, once=True)]
+    if typos := " ".join(settings.unreadable + settings.misspelt):
         with suppress(OSError):
-            if is_news(project, faults.session, message):
-                return hooks.with_message(told, message)
-    return told
+            news += [typos] * is_news(project, faults.session, typos)
+    message = one_line(" ".join(filter(None, news)), 2000)
+    return hooks.with_message(told, f"korg: {message}") if message else told
 
 
 def _probe(payload: Payload) -> str:

@@ -213,14 +213,18 @@ def note_repository(path: Path, root: Path) -> None:
 
 
 def former_history(project: Project, *, once: bool) -> str | None:
-    """The name of the history that `project` took over from, while that is left detached."""
+    """Words on the history that `project` took over from, while that is left detached."""
     told = project.path / "cache/told-former"
     with suppress(OSError, KorgError):
         name = (project.path / FORMER).read_text()
         if not (Project(project.path.with_name(name)).attached or (once and told.exists())):
             with suppress(OSError):
                 told.touch(mode=0o600)
-            return name
+            return (
+                f"{project.root} holds an unrelated repository now, so it has a new history. "
+                f"The old one is kept as {name}. To use it in another folder: "
+                f"korg projects attach {name} DIR"
+            )
     return None
 
 

@@ -48,7 +48,7 @@ def with_outcome(project: Project, body: AnyClosing, start: Event, after: Snapsh
         # Imported here, as few steps get this far and a hook must start fast.
         from korg.workspace.restore import losses
 
-        lost = losses(project.store, project.root, before, after, start.recorded_ms)
+        lost = losses(project.store, project.root, before, after)
         body = body.replace(lost=[Loss(*each) for each in lost.items()] or None)
     return with_changes(project, body, before, after)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         undo_checkpoint,
     )
     from .conflicts import Conflict, Conflicted
-    from .flow import Recovery, apply, preview
+    from .flow import NothingRestored, Recovery, apply, preview
     from .landing import Landing, candidate_at
     from .operation import Operation, Present, Title, TitledOperation
     from .previews import VERBS, ListedPath, Preview, Remark

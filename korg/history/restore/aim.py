@@ -4,6 +4,7 @@ A private file changes only through the steps that the rewind takes back or make
 ends up as the first step taken back found it, and the rest of the user's data stays as it is now.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -69,6 +70,8 @@ class Aim:
         self._to_target: dict[str, _Trail] = {}
         # What the steps taken back made that no snapshot holds. To lose that is no loss.
         self._made: set[str] = set()
+        # The `.git`s that steps deleted or replaced since the target.
+        self.lost_git: set[str] = set()
         # Private files that differ from the target and stay, as only the user changed them.
         self.stays: list[str] = []
         # Private files that are restored although the user changed them too.
@@ -192,7 +195,8 @@ class Aim:
     def _note(self, trails: dict[str, _Trail], old: View, new: View, edited: bool = False) -> None:
         for path, found, left in self._changed(old, new):
             # To be left out of one snapshot is no change, unless the file grew and was skipped.
-            if _unseen(old, path) or (_unseen(new, path) and path not in new.meta.skipped):
+            hid = _unseen(new, path) and os.path.lexists(self._present.folder.root / path)
+            if _unseen(old, path) or (hid and path not in new.meta.skipped):
                 continue
             trail = trails.setdefault(path, _Trail(old, found, found))
             trail.edited |= edited or trail.left != found
@@ -215,6 +219,8 @@ class Aim:
         if before.meta == after.meta or not (taken_back or (event and event.seq > self._seq)):
             return
         old, new = self._view(before), self._view(after)
+        if old and new:
+            self.lost_git.update(old.meta.repositories_lost(new.meta))
         entry = Entry(event or start, ledger=self._ledger)
         found = self._losses(before, after) if old and new else entry.lost
         if event and event.started and old and old.meta.protects_ignored:

@@ -50,6 +50,17 @@ class Restored(NamedTuple):
     preview: Preview
 
 
+class NothingRestored(Refusal):
+    """None of what was asked for can be restored. Nothing is recorded, so it can be tried again."""
+
+    def __init__(self, preview: Preview) -> None:
+        super().__init__(
+            f"korg cannot restore {some(sorted(preview.unrestored))}, so nothing was changed.",
+            "`korg status` lists what is not stored; `[snapshot]` in korg.toml can store more.",
+        )
+        self.preview = preview
+
+
 def preview(recorder: Recorder, operation: Operation) -> Preview:
     """What `operation` would do to the recorder's folder. Nothing is recorded or changed."""
     with operation.other_lock(), recorder.project.lock.held():
@@ -72,6 +83,8 @@ def apply(
                 "The folder changed after the preview, so nothing was restored.",
                 "Look at a new preview, or run the command again.",
             )
+        if planned.is_futile:
+            raise NothingRestored(planned)
         recorder.observe(present.snapshot)
         closing = operation.closing(present, planned, by)
         closing = closing.replace(lost=[Loss(*each) for each in planned.plan.lost.items()] or None)

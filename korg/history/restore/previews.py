@@ -77,6 +77,13 @@ class Preview:
     cause: Event | None = None
     # Set by the flow. It differs if the restore would do anything else.
     digest: str = ""
+    # It moves no timeline, so it is pointless unless a path changes.
+    needs_change: bool = False
+
+    @property
+    def is_futile(self) -> bool:
+        """Whether all that it should restore cannot be, so that it is refused."""
+        return self.needs_change and bool(self.unrestored) and not self.plan.paths
 
     def listed_paths(self, shown: int) -> dict[str, list[ListedPath]]:
         """The paths in groups, each under its noun, for a view of the first `shown` of each."""

@@ -10,6 +10,7 @@ from korg.history.restore.flow import Recovery
 from korg.history.restore.named import undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, merged_flags
+from korg.history.restore.repositories import without_bare
 from korg.history.restore.rewind import RewindTarget, preview_of_rewind
 from korg.history.restore.undo import Undo, Undoable, plan_reversal, standing_undo, undoable_of
 from korg.ledger.events import Event
@@ -83,7 +84,7 @@ def _exact_plan(present: Present, rewind: Undoable) -> RestorePlan | None:
     if not same_files(present.project.store, rewind.after, present.snapshot):
         return None
     require_undropped(present.project, rewind.first - 1, rewind.before)
-    plan = present.plan(rewind.before, partly=True)
+    plan = without_bare(present.plan(rewind.before, partly=True), present.views(rewind.before)[0])
     # The plan may replace ignored files, and the snapshots do not show an edit of those.
     after, aim = present.views(rewind.after, rewind.aim or rewind.after)
     files = plan.work.files.items()

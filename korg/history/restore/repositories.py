@@ -1,10 +1,27 @@
 """Adds to a preview what the user must know of each git repository that was lost."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from korg.history.restore.previews import Preview, Remark
 from korg.text import one_line
+from korg.workspace.paths import split
+from korg.workspace.restore import RestorePlan
+from korg.workspace.trees import View
+
+
+def without_bare(plan: RestorePlan, target: View, wanted: Collection[str] = ()) -> RestorePlan:
+    """`plan` without the repositories in ignored folders, unless they are `wanted`.
+
+    Their files come back only if a step deleted them, so the same holds for their `.git`.
+    """
+    kept = [
+        lost
+        for lost in plan.repositories
+        if lost.path in (".git", *wanted) or not target.ignores(split(lost.path)[0], is_folder=True)
+    ]
+    return replace(plan, repositories=kept)
 
 
 def with_repositories(root: Path, preview: Preview) -> Preview:

@@ -19,6 +19,7 @@ from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
 from korg.history.restore.named import add_named, named_since, rewind_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, Remark, author_flags
+from korg.history.restore.repositories import without_bare
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.text import one_line, some
@@ -64,6 +65,7 @@ class Rewind(TitledOperation):
         require_undropped(present.project, target.seq, target.snapshot)
         aim = Aim(present, target.seq, target.snapshot)
         plan = replace(present.plan(aim.snapshot, partly=True), lost=aim.lost)
+        plan = without_bare(plan, present.views(target.snapshot)[0], aim.lost_git)
         plan = rewind_named(present, plan, target.seq)
         return replace(preview_of_rewind(present, target, plan, aim.edited), stays=aim.stays)
 
@@ -189,7 +191,8 @@ class PathRestore(TitledOperation):
             problem = "a file and a folder need the same name"
             raise refusal(clashes[0], problem, "Name the path that is in the way too, or move it.")
         gone = [p for p in then.left_out - now.left_out if not (present.folder.root / p).exists()]
-        plan = present.plan(revision.snapshot(), partly=True)
+        wanted = aim.lost_git.union(filter(is_named, deleted))
+        plan = without_bare(present.plan(revision.snapshot(), partly=True), then, wanted)
         plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)), lost=lost)
         plan = add_named(present, plan, {p: since[p] for p in since if chosen(p)}, "replace")
         left = plan.lost or plan.forgotten or plan.named.unrestored
@@ -199,7 +202,8 @@ class PathRestore(TitledOperation):
                 "`korg log --path PATH` lists the steps that changed a path.",
             )
         shown = preview_of_rewind(present, target, plan, aim.edited)
-        return replace(shown, moved_refs=[], stays=list(filter(chosen, aim.stays)))
+        stays = list(filter(chosen, aim.stays))
+        return replace(shown, moved_refs=[], stays=stays, needs_change=True)
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         return PathsRestored(self.target.seq, sorted(set(self.paths)), by)

@@ -217,6 +217,7 @@ class Undo(TitledOperation):
             remarks=[Remark(overlap, "warning")] if others else [],
             details=details | {"shared_with": others},
             unrestored={f"what step {seq} changed": "it has no snapshot" for seq in unknown},
+            needs_change=not self._redo,
         )
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:

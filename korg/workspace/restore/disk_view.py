@@ -5,18 +5,15 @@ import re
 import stat
 from pathlib import Path
 
-from korg.workspace.disk import GONE, size_and_time, stamp_at
+from korg.workspace.disk import GONE, size_and_time
 from korg.workspace.objects import Store, Tree, git_mode, object_id
-from korg.workspace.paths import covers, join, parents
+from korg.workspace.paths import join, parents
 from korg.workspace.rebuildable import is_noise
-from korg.workspace.scan import LEFTOVER, TOO_MANY, Folder
+from korg.workspace.scan import LEFTOVER, Folder
 from korg.workspace.trees import UNCOPIED, File, Meta, Snapshot, private_files, read_meta
 
 # Where a restore puts or builds a repository. It can do so again.
 _OLD_GIT = re.compile(r"(?:^|/)\.git\.(?:old|tmp)-[0-9a-f]{8}/?$")
-
-# File times may lag the clock by this much.
-_CLOCK_TICK_MS = 10
 
 
 class DiskView:
@@ -70,13 +67,11 @@ def vanished(root: Path, then: Meta, now: Meta) -> list[str]:
     )
 
 
-def losses(
-    store: Store, root: Path, before: Snapshot, after: Snapshot, since_ms: int = 0
-) -> dict[str, str]:
+def losses(store: Store, root: Path, before: Snapshot, after: Snapshot) -> dict[str, str]:
     """What `before` left out and was deleted or changed by `after`, with why it was left out.
 
     What a tool rebuilds is no loss, and neither is what is on disk as it was. A folder that had too
-    many files counts if it changed after `since_ms`, and has few enough by `after`.
+    many files counts once a name in it came or went.
     """
     then, now = read_meta(store, before), read_meta(store, after)
     held = Tree(store, private_files(store, before))
@@ -91,13 +86,7 @@ def losses(
         if reason == "ignored" and then.is_rebuildable(path):
             continue
         stamp, place = then.stamps.get(path), root / path
-        if stamp:
-            is_lost = size_and_time(place) != stamp
-        elif reason == TOO_MANY and not covers(now.skipped, path) and (status := stamp_at(place)):
-            is_lost = status[2] // 10**6 >= since_ms - _CLOCK_TICK_MS
-        else:
-            is_lost = not os.path.lexists(place)
-        if is_lost:
+        if size_and_time(place) != stamp if stamp else not os.path.lexists(place):
             found[path] = reason
     return found
 

@@ -62,7 +62,9 @@ class Reversal:
                 left = written.file(path)
             if found == left:
                 continue
-            if found and not left and path in new.meta.skipped:
+            # Its folder may have gone out of sight in the same change that deleted it.
+            is_gone = _unseen(new, path) and not self._disk.status(path)
+            if found and not left and (is_gone or path in new.meta.skipped):
                 self._take_back_skipped(old, new, path, found)
             elif (not found and _unseen(old, path)) or (not left and _unseen(new, path)):
                 self.kept.add(path)

@@ -9,8 +9,9 @@ from korg.workspace.trees import Meta
 class OnceIgnored:
     """The outermost paths that a rule has ignored, and that git has not tracked since.
 
-    A folder ends in "/", or in "/*" if the rule was for all that is in it. What a tool rebuilds
-    is remembered only while it exists, as there is no end to its names.
+    A folder ends in "/", or in "/*" if the rule was for all that is in it. One with a name such
+    as `build` is also listed with "/." once it has held data. What a tool rebuilds is remembered
+    only while it exists, as there is no end to its names.
     """
 
     def __init__(self, *, active: bool) -> None:

@@ -35,7 +35,7 @@ from korg.workspace.objects import (
     object_id,
 )
 from korg.workspace.scan.cache import CachedFile, CachedFolder, Trees
-from korg.workspace.scan.visit import NO_ROOM, POSTPONED, UNREADABLE, Unread, Visit, above
+from korg.workspace.scan.visit import NO_ROOM, POSTPONED, TOO_MANY, UNREADABLE, Unread, Visit, above
 from korg.workspace.scan.walk import Scan
 from korg.workspace.trees import DEFAULT_PERMISSIONS, Meta, Permissions, Refs
 
@@ -263,7 +263,12 @@ class MetaBuilder:
             self._ignored[path] = list(map(os.fsdecode, visit.ignored))
         if visit.skipped:
             self._skipped[path] = _decoded(visit.skipped)
-            stamps = ((each, size_and_time(self._root + each)) for each in visit.skipped)
+            # Of the folders that are left out, only those with too many files are watched.
+            stamps = (
+                (each, size_and_time(self._root + each))
+                for each, reason in visit.skipped.items()
+                if reason == TOO_MANY or not each.endswith(b"/")
+            )
             self._stamps[path] = {os.fsdecode(each): stamp for each, stamp in stamps if stamp}
         if path and visit.empty:
             self._empty.add(path)

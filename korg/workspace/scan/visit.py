@@ -34,6 +34,8 @@ class Inherited(NamedTuple):
     left: str | None = None
     # An ignored folder with nothing tracked or included, so it is listed only if there is room.
     optional: bool = False
+    # Only an everyday name, such as `build`, says that a tool rebuilds it. Its entries may not.
+    unsure: bool = False
 
 
 class Unread(Struct, gc=False):

@@ -23,7 +23,13 @@ from korg.workspace.disk import (
 from korg.workspace.git import GIT_NAME, Indexes, Repository
 from korg.workspace.ignore import Include
 from korg.workspace.objects import SnapshotBudget
-from korg.workspace.rebuildable import MARKERS, is_rebuildable, is_rebuilt_file, is_rebuilt_folder
+from korg.workspace.rebuildable import (
+    MARKERS,
+    is_rebuildable,
+    is_rebuilt_file,
+    is_rebuilt_folder,
+    shows_data,
+)
 from korg.workspace.scan.allowance import NO_CUTOFF, admit_folders, cutoff_for
 from korg.workspace.scan.cache import Cache, CachedFile, checked_aside, stamps_hold
 from korg.workspace.scan.once_ignored import OnceIgnored
@@ -48,6 +54,10 @@ _TEMP_NAME = re.compile(re.escape(TEMP_PREFIX.encode()) + b"[0-9a-f]{16}")
 _SIDECARS = tuple(map(os.fsencode, SIDECARS))
 # Only a rule for every name matches this one.
 _ANY_NAME = b"\1"
+# So many entries of a folder such as `build` are looked at for data.
+_PEEKED = 1000
+# A folder with too many files is not listed to its end, so these are asked for by name.
+_ENV_NAMES = [b".env" + end for end in (b"", b".local", b".development", b".production", b".test")]
 
 
 class Scan:
@@ -167,7 +177,17 @@ class Scan:
         while pending:
             path, inherited, room = pending.pop()
             old = visits.get(path)
-            if room is None and inherited.optional and (old is None or old.crowded):
+            if self._entering:
+                self._entering(path)
+            is_closed = inherited.unsure and not self._must_enter(inherited, path[:-1])
+            if inherited.unsure and self._holds_data(path):
+                self._once.add(path)
+                inherited = inherited._replace(left=None, optional=is_closed, unsure=False)
+                visits[above(path)].inner[path] = inherited
+            if is_closed and inherited.unsure:
+                visit = Visit(path, inherited, ignored=[path])
+                self.unwatchable.discard(path)
+            elif room is None and inherited.optional and (old is None or old.crowded or is_closed):
                 visit = Visit(path, inherited, skipped={path: TOO_MANY}, count=None, crowded=True)
                 self.unwatchable.discard(path)
             else:
@@ -184,6 +204,20 @@ class Scan:
                 if inner not in visits or visits[inner].inherited != inherited:
                     pending.append((inner, inherited, None))
             budget.check_time()
+
+    def _holds_data(self, path: bytes) -> bool:
+        """Whether a folder with a name such as `build` holds data, or ever did."""
+        if path + b"." in self._once:
+            return True
+        with suppress(OSError), os.scandir(self.root + path) as entries:
+            folder = _name(path)
+            if any(
+                shows_data(folder, os.fsdecode(entry.name), is_folder=entry.is_dir())
+                for entry in islice(entries, _PEEKED)
+            ):
+                self._once.add(path + b".")
+                return True
+        return False
 
     def _count(self, old: Visit | None, visit: Visit) -> None:
         if visit.inherited.optional or visit.count or visit.crowded:
@@ -206,8 +240,6 @@ class Scan:
             pending += visit.inner
 
     def _visit(self, path: bytes, inherited: Inherited, room: int) -> Visit:
-        if self._entering:
-            self._entering(path)
         visit = Visit(path, inherited, self.known.listings.get(path, NO_LISTING))
         try:
             fd = os.open(self.root + path[:-1], OPEN_FOLDER)
@@ -238,9 +270,11 @@ class Scan:
             visit.count, visit.crowded = len(names), len(names) > room
         reason = TOO_MANY if visit.crowded else here.left if here.ignored else None
         if reason and (empty or not self._must_enter(here, path[:-1])):
-            visit.listing = NO_LISTING
             visit.leave_out(path, reason)
-            return
+            names = self._included_envs(path) if visit.crowded else []
+            if not names:
+                visit.listing = NO_LISTING
+                return
         visit.empty = empty
         visit.rules = b"ignored" if here.ignored else b"rules" + here.rules.digest
         if here.optional:
@@ -284,6 +318,10 @@ class Scan:
         if chosen or not same_rules or len(plain) != sum(before.modes.values()):
             _sort_out(visit, plain, chosen.values())
 
+    def _included_envs(self, path: bytes) -> list[bytes]:
+        found = (name for name in _ENV_NAMES if os.path.isfile(self.root + path + name))
+        return [name for name in found if self._include.verdict(path + name)]
+
     def _names(self, visit: Visit) -> list[bytes]:
         if not visit.inherited.optional:
             return os.listdir(self.root + visit.path)
@@ -309,12 +347,14 @@ class Scan:
             return here
         if not MARKERS.isdisjoint(names):
             return here._replace(left=REBUILT)
-        # Its files are that repository's to keep, and a rewind here must not remove them.
         if here.ignored and b".git" in names:
             # This has its `.git` copied. That of a linked worktree holds no commit.
             visit.unwatchable = os.path.isdir(self.root + path + b".git")
-            return here._replace(left=REPOSITORY)
-        if visit.among_data and not visit.inherited.ignored and is_rebuilt_folder(_name(path)):
+            if not visit.unwatchable:
+                # Another agent may be at work in it, and a rewind here must not touch that.
+                return here._replace(left=REPOSITORY)
+        is_usual = visit.among_data and not visit.inherited.ignored
+        if is_usual and is_rebuilt_folder(_name(path)) and not self._holds_data(path):
             return here._replace(left=REBUILT)
         return here
 
@@ -365,6 +405,7 @@ class Scan:
         ignored = here.ignored or here.rules.ignores(path, is_folder=True)
         ignored = ignored or (inner in self._once and not here.tracked.has_below(path))
         left, among_data = here.left, visit.among_data or not ignored
+        among_data |= inner + b"." in self._once
         if not left and is_rebuilt_folder(_name(path), among_data=among_data):
             left = REBUILT
         if not ignored:
@@ -373,14 +414,18 @@ class Scan:
         if here.tracked.has(path):
             visit.unwatchable = True
             if os.path.lexists(self.root + path + b"/.git"):  # A submodule.
-                visit.inner[inner] = here._replace(ignored=False)
+                visit.inner[inner] = here._replace(ignored=False, unsure=False)
                 return
         must_enter = self._must_enter(here, path)
         if not here.ignored and (must_enter or not left):
             self._once.add(inner)
-        if not left and self._include.verdict(path, is_folder=True) is False:
+        is_excluded = self._include.verdict(path, is_folder=True) is False
+        if not left and is_excluded:
             left = OPTED_OUT
-        if left and not must_enter:
+        is_tools = here.left or is_rebuilt_folder(_name(path), among_data=True)
+        if left and not (is_tools or is_excluded):
+            visit.inner[inner] = Inherited(here.rules, here.tracked, True, left, unsure=True)
+        elif left and not must_enter:
             visit.leave_out(inner, left)
         else:
             visit.inner[inner] = Inherited(here.rules, here.tracked, True, left, not must_enter)

@@ -1,6 +1,7 @@
 """The `meta` and `private` parts of a snapshot. docs/formats.md gives their format."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, field
@@ -26,6 +27,8 @@ from korg.workspace.trees.snapshot import Change, Snapshot
 DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
 # In place of a copy's name, for a repository of which korg made none.
 UNCOPIED = "none"
+# A `.git`, or one that stands beside it after a restore.
+_IN_GIT = re.compile(r"(?:^|/)\.git(?:\.(?:old|new)-[0-9a-f]{8})?(?:/|$)")
 
 
 class Permissions(Struct, frozen=True):
@@ -63,7 +66,7 @@ class Meta(Struct, frozen=True):
     protects_ignored: bool = False
     # The outermost paths that stay private though their ignore rule may go.
     once_ignored: frozenset[str] = frozenset()
-    # The size and the time of change of each skipped file, which show that a step changed it.
+    # The size and the time of change of each skipped path, which show that a step changed it.
     stamps: Mapping[str, str] = field(default_factory=dict)
     # The path of each `.git`, with the name of korg's copy of it.
     repositories: Mapping[str, str] = field(default_factory=dict)
@@ -81,7 +84,7 @@ class Meta(Struct, frozen=True):
         """Whether a tool rebuilds `path`, which this snapshot left out. Folders end in "/"."""
         if not self.protects_ignored:
             return is_rebuildable(path)
-        return covers(self.ignored, path) and ".git" not in path.split("/")
+        return covers(self.ignored, path) and not _IN_GIT.search(path)
 
     def left_out(self) -> frozenset[str]:
         """The paths that were there, and that the snapshot does not hold."""

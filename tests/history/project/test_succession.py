@@ -36,16 +36,17 @@ def test_a_rewind_leaves_it_alone_and_says_where_the_old_history_is(korg, repo, 
 def test_hooks_go_on_in_the_new_history(korg, repo, old):
     def prompt(text):
         payload = {"session_id": "s", "cwd": str(repo), "hook_event_name": "UserPromptSubmit"}
-        korg("hook", "claude", input=json.dumps(payload | {"prompt": text}))
+        return korg("hook", "claude", input=json.dumps(payload | {"prompt": text})).stdout
 
     enrol(project_at(repo), "claude")
     prompt("earlier")
     sh(repo, CLONE.format("other"))
-    prompt("later")
+    assert old in json.loads(prompt("later"))["systemMessage"]
+    assert prompt("again") == ""
     log = korg("log")
     assert "later" in log.stdout
     assert "earlier" not in log.stdout
-    assert old in log.stderr
+    assert old in korg("status").stderr
 
 
 def test_a_program_that_held_the_project_open_cannot_rewind_it(repo, old):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -52,13 +53,75 @@ def test_the_dashboards_and_python_tell_the_same(korg, folder, big):
     assert undo.preview().warnings == undo.apply().warnings != []
 
 
-def test_an_undo_of_nothing_but_a_loss_says_so(korg, big):
+def test_a_restore_of_nothing_but_a_loss_is_refused_and_not_recorded(korg, folder, big):
     assert "only what cannot come back" in korg("exec", "rm", "big").stderr
-    assert korg("undo", 4, code=1).stdout.startswith("Cannot restore big")
+    for restore in (["undo", 4], ["undo", 4], ["rewind", "--before", 4, "--", "big"]):
+        said = korg(*restore, code=1)
+        assert said.stdout.startswith("Cannot restore big")
+        assert "nothing was changed" in said.stderr
+    shown = json.loads(korg("undo", 4, "--json", code=1).stdout)
+    assert (shown["seq"], list(shown["unrestored"])) == (None, ["big"])
+    with api.open_project(folder) as project, pytest.raises(api.KorgError, match="big"):
+        project.undo(4)
+    assert json_of(korg, "status")["seq"] == 4
 
 
-def test_ignored_data_beyond_the_budget_is_marked_only_once_a_step_harms_it(korg, folder):
-    write(folder, {".gitignore": "data/\n", "korg.toml": "[snapshot]\nmax_ignored_files = 5\n"})
+@pytest.mark.parametrize("restore", [["undo"], ["rewind", "--before"]])
+def test_a_crowded_folder_keeps_its_env_file_and_shows_deletions(korg, folder, home, restore):
+    write(folder, {".gitignore": "data/\n"})
+    write(home, {".config/korg/korg.toml": "[snapshot]\nmax_ignored_files = 5\n"})
+    write(folder, {f"data/{name}": "0" for name in (*range(20), ".env")})
+    korg(*restore, shell(korg, "echo 1 > data/.env"))
+    assert (folder / "data/.env").read_text() == "0"
+    seq = shell(korg, "rm data/7 data/.env")
+    assert "cannot come back: data/" in korg("log").stdout
+    assert korg(*restore, seq, code=1).stdout.startswith("Cannot restore data/")
+    assert (folder / "data/.env").read_text() == "0"
+
+
+@pytest.mark.parametrize("restore", [["undo"], ["rewind", "--before"]])
+def test_a_file_comes_back_though_its_step_put_the_folder_out_of_sight(korg, folder, restore):
+    files = {"env/mine": "1", "build/plan.md": "2", "build/sketch": "3"}
+    write(folder, {".gitignore": "env\nbuild"} | files)
+    seq = shell(korg, "rm env/* build/*.md; touch env/pyvenv.cfg; echo 0 > build/sketch")
+    korg(*restore, seq)
+    assert {path: (folder / path).read_text() for path in files} == files
+
+
+def test_uncommitted_work_in_an_ignored_repository_comes_back(korg, repo):
+    write(repo, {".gitignore": "deps/\n", "deps/a/src/wip": "1"})
+    subprocess.run(["git", "init", "-q", "deps/a"], cwd=repo, check=True)
+    for harm in ("rm deps/a/src/wip", "rm -rf deps"):
+        korg("undo", shell(korg, harm))
+        assert (repo / "deps/a/src/wip").read_text() == "1"
+        assert (repo / "deps/a/.git/HEAD").exists()
+
+
+def test_an_old_repository_is_not_said_to_be_rebuilt(korg, repo):
+    write(repo, {"a": "1"})
+    korg("undo", shell(korg, "rm -rf .git; git init -q"))
+    assert list(repo.glob(".git.old-*"))
+    assert "rebuild" not in korg("status").stdout
+
+
+def test_exec_names_a_loss_beside_other_changes(korg, big):
+    assert "Cannot come back: big." in korg("exec", "rm", "big", "app").stderr
+
+
+def test_a_repository_in_an_ignored_folder_comes_back_only_if_a_step_deleted_it(korg, repo):
+    write(repo, {".gitignore": "deps/\n", "deps/a/1": "", "deps/b/1": "", "deps/c": ""})
+    subprocess.run("git init -q deps/a; git init -q deps/b", shell=True, cwd=repo, check=True)
+    seq = shell(korg, "touch x; rm -rf deps/a/.git")
+    shutil.rmtree(repo / "deps/b")
+    assert json_of(korg, "rewind", "--before", seq)["paths"] == ["deps/a/.git", "x"]
+    shutil.rmtree(repo / "deps/a")
+    korg("redo")
+    assert os.listdir(repo / "deps") == ["c"]
+
+
+def test_ignored_data_beyond_the_budget_is_marked_only_once_a_step_harms_it(korg, folder, home):
+    write(folder, {".gitignore": "data/\n"})
+    write(home, {".config/korg/korg.toml": "[snapshot]\nmax_ignored_files = 5\n"})
     write(folder, {f"data/{number}": "0" for number in range(9)})
     first = shell(korg, "touch a")
     assert json_of(korg, "undo", first, "--dry-run")["unrestored"] == {}

@@ -33,6 +33,15 @@ def test_all_but_what_a_tool_rebuilds_is_protected(space):
     assert all(map(read_meta(space.store, snapshot).is_rebuildable, rebuilt + marked))
 
 
+@pytest.mark.parametrize("rule", ["{}/", "{}/*"])
+def test_a_folder_with_a_tools_name_is_protected_if_it_holds_data(space, rule):
+    kept = ["build/notes.txt", "cache/a.db", "logs/run1/events", "target/1.png", "target/all.CSV"]
+    rebuilt = ["dist/README.md", "dist/lib/a.csv", "log/out.txt", "logs/run1/a.log"]
+    rules = "\n".join(rule.format(path.partition("/")[0]) for path in kept + rebuilt)
+    write(space.root, dict.fromkeys(kept + rebuilt, "x"))
+    assert seen(space, space.snapshot({".gitignore": rules})) == (kept, {})
+
+
 def test_a_deleted_folder_comes_back_whole_and_a_new_one_goes(space):
     (space.root / "data/empty").mkdir(parents=True)
     first = space.snapshot({".gitignore": "data\nmore", "data/a/b": "mine"})
@@ -95,20 +104,26 @@ def test_a_watcher_chooses_as_a_full_scan_does(space):
     from korg.workspace.scan.watched import WatchedFolder
 
     space.settings = SnapshotSettings(max_ignored_mb=1, max_ignored_files=14)
-    write(space.root, {".gitignore": "d\ne/*\n*.db"})
+    write(space.root, {".gitignore": "d\ne/*\n*.db\nbuild\nlogs"})
     watched, dice = WatchedFolder(space.root, space.store, space.settings), random.Random(1)
     folders, reasons = ["", "d/", "d/a/", "d/a/b/", "d/c/", "e/", "e/a/"], set()
+    full = Folder(space.root, space.store, space.settings)
+    for each in (watched, full):
+        each.keep_private(lambda: None)
+    folders += ["build/", "build/a/", "logs/a/"]
     for _ in range(150):
         folder = dice.choice(folders)
         if folder and dice.random() < 0.12:
             shutil.rmtree(space.root / folder, ignore_errors=True)
         elif dice.random() < 0.03:
             write(space.root, {folder + dice.choice(["x/.git", "CACHEDIR.TAG"]): ""})
+        elif dice.random() < 0.1:
+            write(space.root, {f"{folder}.env": str(dice.random())})
         else:
             size = dice.choice([0, 1, 200, 300]) * KIB
             write(space.root, {f"{folder}{dice.randrange(6)}.db": bytes(size)})
         snapshot = watched.snapshot()
-        assert snapshot == space.snapshot()
+        assert snapshot == full.snapshot()
         reasons.update(seen(space, snapshot)[1].values())
     watched.close()
     assert reasons >= {"too much ignored data", "too many ignored files"}
