@@ -1,17 +1,20 @@
 """Text from agents, models and files, made safe to show; counts, lists and times in words."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime
 
+from korg.patterns import lazy_regex
+
 # Control codes, bidirectional overrides and lone surrogates: each can make a terminal show
 # something other than what was recorded, or fail to print at all.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_UNPRINTABLE = lazy_regex(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = lazy_regex(r"\x1b\[[0-9;]*m")
 
 
 def printable(text: str) -> str:
     """`text` with everything but newlines, tabs and visible characters spelled as an escape."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -7,12 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from korg.agents.hooks import is_path
+from korg.patterns import lazy_regex
 
-_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
-_CHANGES_FOLDER = re.compile(r"\bcd\s+([^\n&;]+)&&\s*apply_patch")
-_PATH_ARGUMENT = re.compile(r"(?:.*path|(?:target_?)?file(?:_?name)?|source|destination)", re.I)
-_READS = re.compile(r"read|view|list|glob|grep|search|find|^ls$", re.IGNORECASE)
-_WRITES = re.compile(r"write|edit|replace|patch", re.IGNORECASE)
+_PATCHED = lazy_regex(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
+_CHANGES_FOLDER = lazy_regex(r"\bcd\s+([^\n&;]+)&&\s*apply_patch")
+_PATH_ARGUMENT = lazy_regex(r"(?:.*path|(?:target_?)?file(?:_?name)?|source|destination)", re.I)
+_READS = lazy_regex(r"read|view|list|glob|grep|search|find|^ls$", re.IGNORECASE)
+_WRITES = lazy_regex(r"write|edit|replace|patch", re.IGNORECASE)
 # The members of a tool's response in which clients quote the file as it was.
 _OLD_TEXT = (
     *("originalFile", "originalFileContents", "original_file", "updated_file", "structuredPatch"),

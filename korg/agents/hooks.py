@@ -1,7 +1,6 @@
 """The `hooks` part of an agent: it reads what the client tells a hook, and words the answer."""
 
 import json
-import re
 import shlex
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -13,6 +12,7 @@ from msgspec import Struct
 
 from korg.agents.protocol import Part
 from korg.ledger.canonical import Json
+from korg.patterns import lazy_regex
 
 HookEvent = Literal[
     "session_start",
@@ -39,7 +39,7 @@ USUAL_EVENTS: dict[str, HookEvent] = {
     "SessionEnd": "session_end",
 }
 
-_LEADING_EXIT = re.compile(r"Exit code:? (-?\d{1,9})\b")
+_LEADING_EXIT = lazy_regex(r"Exit code:? (-?\d{1,9})\b")
 
 
 class ToolUse(Struct, frozen=True):

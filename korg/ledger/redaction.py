@@ -22,6 +22,7 @@ import orjson
 
 from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.ledger.values import check_depth
+from korg.patterns import lazy_regex
 
 # `$KEY`, `{key}`, `<key>`, `%s` and a placeholder point to a secret and are not one.
 NOT_A_REFERENCE = r"(?![$<{%\[(*`])"
@@ -55,24 +56,24 @@ _TOKENS = (
     r"AGE-SECRET-KEY-1[A-Z0-9]{58}",
     r"eyJ[\w-]{8,512}+\.eyJ[\w-]{8,}+\.[\w-]{8,}",
 )
-_TOKEN = re.compile("|".join(_TOKENS), re.ASCII)
+_TOKEN = lazy_regex("|".join(_TOKENS), re.ASCII)
 # The fixed start of each pattern: characters and classes of letters, none of them repeated.
-_START = re.compile(r"(?:(?:[\w-]|\\\.|\[[A-Za-z]+\])(?![?*+{]))*")
+_START = lazy_regex(r"(?:(?:[\w-]|\\\.|\[[A-Za-z]+\])(?![?*+{]))*")
 _TOKEN_HINT = "|".join(found[0] for found in map(_START.match, _TOKENS) if found)
 SHAPE_HINT = f"{_TOKEN_HINT}|-----BEGIN|://"
 # Not in the middle of a word or of base64; but after an escape, a percent code or a colour code.
-_TOKEN_START = re.compile(
+_TOKEN_START = lazy_regex(
     r"(?<![A-Za-z0-9])(?<![\w-][_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})"
     r"|(?<=[\[;]\d\dm)|(?<=[\[;]\dm)|(?<=\[K)",
     re.ASCII,
 )
 # Without its last line, as in output that was cut off, a key ends where its base64 does.
-_PRIVATE_KEY = re.compile(
+_PRIVATE_KEY = lazy_regex(
     r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
     r"(?:(?:(?!-----BEGIN)[\s\S]){0,65536}?-----END [A-Z ]{0,32}-----|[A-Za-z0-9+/=\s\\]+)"
 )
-_KEY_MATERIAL = re.compile("[A-Za-z0-9+/]{40}")
-_URL_PASSWORD = re.compile(rf"://[^\s/:\"'\[]{{0,128}}+:{NOT_A_REFERENCE}([^\s/\"']{{1,256}})@")
+_KEY_MATERIAL = lazy_regex("[A-Za-z0-9+/]{40}")
+_URL_PASSWORD = lazy_regex(rf"://[^\s/:\"'\[]{{0,128}}+:{NOT_A_REFERENCE}([^\s/\"']{{1,256}})@")
 
 
 def shaped_secrets(text: str) -> Iterator[tuple[int, int, str]]:
@@ -111,7 +112,7 @@ _WORDS = (
     r"|auth(?:orization)?|cookie|sig|curl)"
 )
 _AFTER_WORD = r"[\\\"'\]:= \t]"
-_WORD = re.compile(f"{_WORDS}(?={_AFTER_WORD})")
+_WORD = lazy_regex(f"{_WORDS}(?={_AFTER_WORD})")
 NAME_HINT = f"(?i:{_WORDS}){_AFTER_WORD}"
 _LONGEST_NAME = 48
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
@@ -189,10 +190,10 @@ _RULES = (
         r"(?P<secret>[\w+/=%.-]{16,})",
     ),
 )
-_SECRET_FIELD = re.compile(rf"(?:{_SECRET}|{_VARIABLE}|(?i:authorization|cookie))\Z")
-_SECRET_FLAG = re.compile(_FLAG)
-_IS_LITERAL = re.compile(_LITERAL)
-_IS_AMBIGUOUS = re.compile(rf"{_AMBIGUOUS}\Z")
+_SECRET_FIELD = lazy_regex(rf"(?:{_SECRET}|{_VARIABLE}|(?i:authorization|cookie))\Z")
+_SECRET_FLAG = lazy_regex(_FLAG)
+_IS_LITERAL = lazy_regex(_LITERAL)
+_IS_AMBIGUOUS = lazy_regex(rf"{_AMBIGUOUS}\Z")
 
 
 def named_secrets(text: str) -> Iterator[tuple[int, int, str]]:

@@ -1,6 +1,5 @@
 """Knows which files hold secrets, and tells their secret values from their everyday ones."""
 
-import re
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache
@@ -8,6 +7,7 @@ from urllib.parse import unquote
 
 from korg.ledger.redaction import PLACEHOLDER, named_secrets, shaped_secrets
 from korg.ledger.secret_values import looks_random
+from korg.patterns import lazy_regex
 
 
 class FileKind(IntEnum):
@@ -60,24 +60,24 @@ _EVERYDAY = _words(
 _UTF16 = b"\xff\xfe", b"\xfe\xff"
 _SHORTEST = 6
 
-_SETTING = re.compile(
+_SETTING = lazy_regex(
     r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:=>?|:(?!//))[ \t]*"""
     r"""("(?:[^"\\]|\\.)*"|'[^']*'|[^\s{\[].*)"""
 )
 # A setting inside a value or a comment: in a query, a connection string, JSON, XML or a .netrc.
-_INNER = re.compile(
+_INNER = lazy_regex(
     r"""(?<![\w-])([\w-]+)(?:\\?["']?[=:>] ?\\?["']?|(?<=password) )([^\s;&,"'<\\]+)"""
 )
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-_WORD = re.compile(r"[\w+-]{12,}")
-_OPAQUE = re.compile(r"[A-Za-z0-9]{16,}")
+_URL_PASSWORD = lazy_regex(r"://[^/:@\s]*:([^/\s]+)@")
+_WORD = lazy_regex(r"[\w+-]{12,}")
+_OPAQUE = lazy_regex(r"[A-Za-z0-9]{16,}")
 # A path, a file's name, or a reference to another variable.
-_POINTER = re.compile(
+_POINTER = lazy_regex(
     r"(?:~|\.\.?|/[a-z]{2,12}|/Users)/|[\w./-]+\.(?:json|pem|key|db|sqlite3?)$"
     r"|\$[A-Z_]+$|\$\(|.*\$\{|<.*>$"
 )
 # A number with its unit, a version, or an address with its port.
-_MEASURE = re.compile(r"v?[\d.:,_-]{1,15}[a-zA-Z]{0,7}|[\w.-]+:\d{2,5}(?:/[a-z/]*)?")
+_MEASURE = lazy_regex(r"v?[\d.:,_-]{1,15}[a-zA-Z]{0,7}|[\w.-]+:\d{2,5}(?:/[a-z/]*)?")
 
 
 def _parts(name: str) -> list[str]:

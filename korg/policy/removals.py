@@ -11,28 +11,29 @@ from fnmatch import fnmatchcase
 from itertools import islice, pairwise
 from pathlib import PurePath
 
+from korg.patterns import lazy_regex
 from korg.policy.shell import ASSIGN, ENTER, LEAVE, LONGEST_PATH, NEXT, Script, wrapped
 
 # Stands for text that the script does not show. No path holds it.
 _UNKNOWN = "\0"
 _MOST_READINGS = 64
 _REMOVERS = ("rm", "rimraf", "trash", "trash-put", "shred")
-_GLOB = re.compile(r"[*?\[]")
+_GLOB = lazy_regex(r"[*?\[]")
 # `*`, `.*` and `.[!.]*` leave little or nothing of a folder.
-_EVERYTHING = re.compile(r"\.?(?:\[[!^]\.\]|\?)*\*+(?:\.\*)?")
-_VARIABLE = re.compile(r"\$(\w+|[@*])|\$\{(\w+)(?::?([-=?])|([^}]))?([^{}]*)\}")
-_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
-_BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
-_NARROWING = re.compile(
+_EVERYTHING = lazy_regex(r"\.?(?:\[[!^]\.\]|\?)*\*+(?:\.\*)?")
+_VARIABLE = lazy_regex(r"\$(\w+|[@*])|\$\{(\w+)(?::?([-=?])|([^}]))?([^{}]*)\}")
+_SUBSTITUTION = lazy_regex(r"\$\(([^()]*)\)|`([^`]*)`")
+_BRACES = lazy_regex(r"\{([^{},]*,[^{}]*)\}")
+_NARROWING = lazy_regex(
     r"-(?:i?(?:name|path|wholename|regex|lname)|empty|size|[acm](?:time|min)|newer\w*|xtype|perm)"
 )
 # A folder's removal in a line of Python, JavaScript or Ruby, with the argument that names it.
-_REMOVAL_IN_CODE = re.compile(
+_REMOVAL_IN_CODE = lazy_regex(
     r"\b(?:rmtree|rm(?:dir)?Sync|rm_rf?|remove_tree)\(\s*(?:[\w.]*(?:expanduser|Path|resolve)\()?"
     r"""(?:(['"])(?P<path>[^'"\n]*)\1|[\w.]*(?:(?P<here>cwd\(\)|Dir\.pwd)|home(?:dir)?\(\)))"""
     r"\)?\s*[,)]"
 )
-_INTERPRETER = re.compile(r"python[\d.]*|node|bun|deno|ruby|perl")
+_INTERPRETER = lazy_regex(r"python[\d.]*|node|bun|deno|ruby|perl")
 _VALUED = ("--exclude", "--include", "--filter", "--exclude-from", "-e", "-S", "--suffix")
 
 

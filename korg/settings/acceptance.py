@@ -7,13 +7,13 @@ The models are accepted as one: without its `base_url`, a provider is another se
 import hashlib
 import json
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from korg.durable import replace_file
 from korg.home import korg_home
+from korg.patterns import lazy_regex
 from korg.settings.schema import (
     ACCEPT_FLAG,
     ENDPOINTS,
@@ -28,7 +28,7 @@ ACCEPT_HINT = f"`korg setup {ACCEPT_FLAG}` shows these settings and accepts them
 
 Key = tuple[str, ...]
 
-_PASSWORD = re.compile(r"(?<=://)[^/?#\\]*@")
+_PASSWORD = lazy_regex(r"(?<=://)[^/?#\\]*@")
 
 
 def withhold_unaccepted(

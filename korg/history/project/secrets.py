@@ -6,7 +6,6 @@ version is read from the snapshot store, so forgetting it there forgets its valu
 
 import hashlib
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -22,6 +21,7 @@ from korg.errors import KorgError
 from korg.ledger.events import TOOL_CALL, Draft
 from korg.ledger.secret_files import FileKind, Rank, is_template, kind_of, values_in
 from korg.ledger.secret_values import NO_VALUES, SecretValues, looks_random
+from korg.patterns import lazy_regex
 from korg.workspace.disk import Stamp, read_optional, stamp_at
 from korg.workspace.objects import EMPTY_TREE, LINK, object_id
 from korg.workspace.trees import Snapshot, changes, private_files
@@ -42,8 +42,8 @@ _WALK_SHARE = 20
 
 _PATH_KEYS = ("file_path", "path", "filePath", "absolute_path", "target_file")
 _TEXT_KEYS = ("content", "text", "file_text", "old", "new", "edits")
-_FILE_WORD = re.compile(r"""(>\s*|tee (?:-a )?|File: )?["']?([\w./~-]+)""")
-_ASSIGNMENT = re.compile(r"""(?:\b|(?<=\\n))[A-Z][A-Z0-9_]*=(?:"[^"]*"|'[^']*'|[^\s"'\\;|]+)""")
+_FILE_WORD = lazy_regex(r"""(>\s*|tee (?:-a )?|File: )?["']?([\w./~-]+)""")
+_ASSIGNMENT = lazy_regex(r"""(?:\b|(?<=\\n))[A-Z][A-Z0-9_]*=(?:"[^"]*"|'[^']*'|[^\s"'\\;|]+)""")
 
 
 class _Cache(Struct):

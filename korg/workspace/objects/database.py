@@ -46,10 +46,12 @@ class Reader:
         self._objects = str(objects)
 
     def has(self, oid: str) -> bool:
+        if os.path.exists(self.loose_path(oid)):
+            return True
         import pygit2
 
         with suppress(OSError, pygit2.GitError):
-            return self._packs.exists(oid) or os.path.exists(self.loose_path(oid))
+            return self._packs.exists(oid)
         return False
 
     def load(self, oid: str) -> tuple[Kind, bytes]:
