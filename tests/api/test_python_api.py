@@ -132,20 +132,23 @@ def test_bad_input_records_nothing(project):
 
 
 def test_a_rewind_can_be_previewed_and_taken_back(project, session, folder):
-    write(folder, {".gitignore": "*.db\n", "dev.db": "rows"})
+    write(folder, {".gitignore": "*.db\n*.log\n", "dev.db": "rows", "run.log": "lines"})
     asked = session.prompt("go")
     with session.step("edit") as step:
         write(folder, {"b.txt": "new\n"})
         (folder / "dev.db").unlink()
+        (folder / "run.log").unlink()
     write(folder, {"a.txt": "by hand\n"})
     latest = contents(folder)
 
     planned = project.rewind(asked, dry_run=True)
-    assert (planned.seq, planned.target, planned.paths) == (None, asked, ("a.txt", "b.txt"))
-    assert "dev.db" in planned.notes[0]
+    assert (planned.seq, planned.target) == (None, asked)
+    assert planned.paths == ("a.txt", "b.txt", "dev.db")
+    assert "run.log" in planned.notes[0]
     assert contents(folder) == latest
 
     assert project.rewind(asked).paths == planned.paths
+    assert (folder / "dev.db").read_text() == "rows"
     assert ((folder / "a.txt").read_text(), (folder / "b.txt").exists()) == ("one\n", False)
     assert step.seq not in [event.seq for event in project.events()]
     assert step.seq in [event.seq for event in project.events(abandoned=True) if event.abandoned]

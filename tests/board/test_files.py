@@ -29,13 +29,17 @@ def test_a_step_shows_its_arguments_patch_and_the_files_of_its_own_folder(board,
     assert board.diff(run.landing, run.end).patches == []
 
 
-def test_private_files_never_show(board, folder):
+def test_a_private_file_is_named_on_its_step_and_never_shown(board, folder):
     write(folder, {".gitignore": ".env\n", ".env": "COLOUR=mauve\n"})
     with session(folder) as recorder:
         step = edit(recorder, {"a.txt": "a\n", ".env": "COLOUR=taupe\n"})
-    shown = repr((board.detail(step.seq), board.files(step.seq), board.diff(1), board.rows()))
+    detail = board.detail(step.seq)
+    assert detail.row.private == ".env"
+    shown = repr((detail.patches, board.files(step.seq), board.diff(1)))
     assert "a.txt" in shown
     assert ".env" not in shown
+    everything = shown + repr((detail, board.rows()))
+    assert not any(text in everything for text in ("COLOUR", "mauve", "taupe"))
     with pytest.raises(KorgError, match="no file"):
         board.file(step.seq, ".env")
 

@@ -7,7 +7,7 @@ import pytest
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
 from korg.workspace.scan.folder import Folder
-from tests.support.folders import contents, write
+from tests.support.folders import contents, git, write
 from tests.support.histories import json_of, session, shell
 
 FILES = {".gitignore": ".env\n", ".env": "secret", "src/a": "a"}
@@ -36,6 +36,35 @@ def test_a_folder_deleted_by_hand_comes_back_with_its_parents(korg, folder, home
     shutil.rmtree(folder / "work")
     korg("rewind", "--seq", seq, "--repo", "work/app")
     assert contents(root) == before
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.parametrize("script", ['rm -rf "$PWD"', "find . -mindepth 1 -delete", "rm -rf *"])
+def test_a_folder_emptied_by_hand_gets_its_latest_data_and_git_back(korg, repo, script, recorded):
+    write(repo, FILES | {".gitignore": ".env\ndata/\n", "data/rows": "1", "data/agents": "1"})
+    git(repo, "init", "-q", "data/clone")
+    seq = shell(korg, "true")
+    write(repo, {"data/rows": "2", "data/new": "3"})
+    before = contents(repo)
+    shell(korg, "echo 2 > data/agents; touch data/made")
+    subprocess.run(["sh", "-ec", script], cwd=repo, check=True)
+    if recorded:
+        repo.mkdir(exist_ok=True)
+        shell(korg, "touch later")
+    korg("rewind", "--seq", seq, "--repo", repo, cwd=repo.parent)
+    assert contents(repo) == before
+    assert all((repo / path / ".git/HEAD").exists() for path in (".", "data/clone"))
+
+
+def test_an_emptied_folder_keeps_what_was_made_anew_and_names_what_is_lost(korg, folder):
+    write(folder, FILES | {".gitignore": ".env\n*.db\n", "dev.db": "rows", "big.db": ""})
+    os.truncate(folder / "big.db", 20 << 30)
+    seq = shell(korg, "true")
+    subprocess.run(["find", ".", "-mindepth", "1", "-delete"], cwd=folder, check=True)
+    shell(korg, "true")
+    write(folder, {".env": "anew"})
+    assert korg("rewind", "--seq", seq, code=1).stdout.startswith("Cannot restore big.db")
+    assert [(folder / name).read_text() for name in (".env", "dev.db")] == ["anew", "rows"]
 
 
 def test_a_shell_that_stands_in_the_deleted_folder_can_rewind(korg, folder):

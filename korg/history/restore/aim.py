@@ -2,6 +2,7 @@
 
 A private file changes only through the steps that the rewind takes back or makes live again. So it
 ends up as the first step taken back found it, and the rest of the user's data stays as it is now.
+The exception is a project folder that was deleted or emptied: its files come back, whoever did it.
 """
 
 import os
@@ -16,7 +17,7 @@ from korg.history.read import STARTS, Entry, Timeline, changes_of, pause_at, res
 from korg.history.record import open_steps_of
 from korg.history.restore.operation import Present
 from korg.ledger.events import Event
-from korg.workspace.objects import BadObject
+from korg.workspace.objects import BadObject, Store
 from korg.workspace.paths import covers, parents
 from korg.workspace.restore import losses
 from korg.workspace.trees import File, Revision, Snapshot, View, differing, with_parents
@@ -44,6 +45,8 @@ class _Trail:
     left: _State
     # Somebody else changed it between two of them.
     edited: bool = False
+    # No step changed it. It went when the whole folder was emptied by hand.
+    emptied: bool = False
 
 
 class Aim:
@@ -117,6 +120,8 @@ class Aim:
             if not (known or self._may_concern(before, stretch)):
                 continue
             old, new = self._view(before), self._view(stretch.after)
+            if new and not by_step and self._trails_of(event) is self._taken_back:
+                self._note_if_emptied(stretch, known or old or self._then, new)
             if known or not (old and new):
                 known = known or old or self._then
                 in_doubt |= trails is not None and before.private != stretch.after.private
@@ -200,7 +205,20 @@ class Aim:
                 continue
             trail = trails.setdefault(path, _Trail(old, found, found))
             trail.edited |= edited or trail.left != found
-            trail.left = left
+            trail.left, trail.emptied = left, False
+
+    def _note_if_emptied(self, stretch: _Stretch, old: View, new: View) -> None:
+        """The private files of a folder that was emptied by hand come back as they last were."""
+        if not _is_emptied(self._store, old, new):
+            return
+        self._note_losses(stretch, taken_back=True)
+        # The target's files count too, as a snapshot may have caught the folder half emptied.
+        for source in (self._then, old):
+            for path, found, left in self._changed(source, new):
+                earlier = self._taken_back.get(path)
+                by_step = earlier and not earlier.emptied and earlier.found != earlier.left
+                if left is None and not (by_step or _unseen(new, path)):
+                    self._taken_back[path] = _Trail(source, found, None, emptied=True)
 
     def _note_reverted(self, old: View, new: View) -> None:
         """What a rewind took away from the target comes back, unless it was changed since."""
@@ -245,7 +263,12 @@ class Aim:
         """The target, with each private path as it is now, as a step found it or as it was then."""
         now, then = self._now, self._then
         back, forth = (
-            {path: trail for path, trail in trails.items() if trail.found != trail.left}
+            {
+                path: trail
+                for path, trail in trails.items()
+                # What the user has made anew in an emptied folder stays.
+                if trail.found != trail.left and not (trail.emptied and _at(now, path))
+            }
             for trails in (self._taken_back, self._to_target)
         )
         # The snapshot to take each path from, where that is not the target.
@@ -292,6 +315,16 @@ class Aim:
             elif not (source is self._now and then.spares(path, source)):
                 revision.put(path, state, source, private=True)
         return revision
+
+
+def _is_emptied(store: Store, old: View, new: View) -> bool:
+    """Whether every file went, or all that `rm -rf *` takes, which leaves hidden names."""
+    code, private = (set(store.read_tree(tree.oid)) for tree in (old.tree, old.private))
+    left = {name for tree in (new.tree, new.private) for name in store.read_tree(tree.oid)}
+    stayed = (code | private) & left
+    if any(not name.startswith(".") for name in code):
+        return all(name.startswith(".") for name in stayed)
+    return bool(code | private) and not stayed
 
 
 def _at(view: View, path: str) -> _State:

@@ -105,11 +105,12 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
         )
     require_same_repository(project)
     present = Present(recorder, recorder.take())
-    planned = with_repositories(project.root, operation.plan(present))
+    planned = operation.plan(present)
     plan = planned.plan
     unrestored = {path: f"never stored ({reason})" for path, reason in plan.lost.items()}
     unrestored |= dict.fromkeys(plan.forgotten, "`korg forget` erased the version needed")
     planned = replace(planned, unrestored=unrestored | planned.unrestored | plan.named.unrestored)
+    planned = with_repositories(project.root, planned)
     effect: tuple[object, ...]
     effect = planned.target, planned.details, sorted(plan.work.files.items()), plan.adjusted
     effect += sorted(plan.named.work.files.items()), plan.repositories
@@ -147,18 +148,34 @@ def _carry_out(present: Present, planned: Preview, closing: Closing, by: Actor) 
             with interrupts.allowed():
                 restore(present.folder, plan, written)
                 after = _own_result(present.folder, plan)
-        except BaseException:
+        except BaseException as error:
             # A recovery that fails leaves the first restore open, to be recovered again.
-            if not resumed:
-                restore_named(present.folder, way_back(present, plan.named))
-                _roll_back(recorder, intent, plan, written)
-                undone = RestoreUndone(by, started=intent.seq, after=present.snapshot, changes=[])
-                recorder.record(undone, EventContext(intent.seq))
+            if resumed:
+                raise
+            try:
+                try:
+                    restore_named(present.folder, way_back(present, plan.named))
+                finally:
+                    _roll_back(recorder, intent, plan, written)
+            except (KorgError, OSError):
+                raise _left_open(error) from error
+            undone = RestoreUndone(by, started=intent.seq, after=present.snapshot, changes=[])
+            recorder.record(undone, EventContext(intent.seq))
             raise
         if resumed:
             return recorder.record(resumed_closing(present, resumed, closing, after), where)
         closing = with_changes(present.project, closing, plan.present, after)
         return recorder.record(closing.replace(started=intent.seq), where)
+
+
+def _left_open(error: BaseException) -> KorgError:
+    """The error for a restore that `error` stopped, and whose rollback failed too."""
+    stopped = f"The restore stopped: {one_line(str(error)) or 'interrupted'}."
+    return KorgError(
+        error.message if isinstance(error, KorgError) else stopped,
+        "Some files stay changed. `korg rewind --continue` finishes the restore; "
+        "`korg rewind --abort` undoes it.",
+    )
 
 
 def _own_result(folder: Folder, plan: RestorePlan) -> Snapshot:

@@ -38,8 +38,8 @@ def test_setup_snapshots_ignored_files_and_writes_nothing_in_the_project(korg, f
     assert done["included"] == ["dev.db", "data/a[1].sqlite3"]
     assert done["unprotected"] == ["node_modules/", "py/", "run.log", "big.db"]
     assert not (folder / "korg.toml").exists()
-    for path in done["included"]:
-        (folder / path).unlink()
+    korg("exec", "--", "/bin/rm", *done["included"])
+    assert not any((folder / path).exists() for path in done["included"])
     korg("rewind", "--seq", done["snapshot"], "--yes")
     assert all((folder / path).exists() for path in done["included"])
 

@@ -22,7 +22,7 @@ from tests.history.recordings import (
     step,
     undo,
 )
-from tests.support.folders import write
+from tests.support.folders import git, write
 
 
 def seqs(recorder, path="a", seq=None):
@@ -68,8 +68,12 @@ def test_what_no_step_is_known_to_have_written_is_nobodys(recorder, folder):
 
 
 def test_a_step_that_stops_ignoring_a_file_did_not_write_it(recorder, folder):
+    git(folder, "init", "-q")
     write(folder, {".gitignore": "a\n", "a": "mine\n"})
     step(recorder, {".gitignore": ""})
+    with pytest.raises(KorgError, match="private"):
+        seqs(recorder)
+    git(folder, "add", "a")
     assert seqs(recorder) == ["before"]
 
 
@@ -136,8 +140,10 @@ def test_behind_a_missing_version_lines_are_unknown(recorder):
 
 def test_a_file_without_lines_to_blame_says_why(recorder, folder):
     (folder / "link").symlink_to("d/a")
-    step(recorder, {".gitignore": ".env\nout/\n", ".env": "K=1", "out/x": "", "d/a": "", "z": "\0"})
-    reasons = {".env": "private", "out/x": "ignored", "z": "binary", "link": "symlink"}
+    step(
+        recorder, {".gitignore": ".env\n*.log\n", ".env": "K=1", "x.log": "", "d/a": "", "z": "\0"}
+    )
+    reasons = {".env": "private", "x.log": "ignored", "z": "binary", "link": "symlink"}
     for path, reason in (reasons | {"d": "folder", "nope": "no file"}).items():
         with pytest.raises(KorgError, match=reason):
             blame(recorder.project, path)

@@ -190,8 +190,9 @@ def test_a_discarded_fork_comes_back_with_a_rewind(recorder, fork):
 
 
 def test_discarding_spares_unstored_files_and_running_steps(fork):
-    write(fork.root, {"data/x": "x", ".git/note": "y"})
-    with pytest.raises(Refusal, match=r"No snapshot holds .git/, data/"):
+    write(fork.root, {"data/x": "x", "data/big": "", ".git/note": "y"})
+    os.truncate(fork.root / "data/big", 20 << 30)
+    with pytest.raises(Refusal, match=r"No snapshot holds .git/, data/big, so"):
         discard_fork(fork)
     with session_of(fork, "exec") as inside:
         inside.start(SHELL)

@@ -210,6 +210,29 @@ def test_the_digest_and_the_rollback_cover_them(agent, folder, home, profile, mo
     assert (home / ".a").read_text() == (folder / "tracked").read_text() == EDITED
 
 
+def test_the_folder_is_rolled_back_though_they_cannot_be(
+    agent, folder, home, profile, korg, monkeypatch
+):
+    seqs = [writes(agent, name) for name in ("~/.a", profile, "tracked")]
+    replace, errors = Writer._replace, ["The second error.", "The first error."]
+
+    def fail(writer, path, *sides):
+        if path.startswith("/"):
+            raise KorgError(errors.pop())
+        replace(writer, path, *sides)
+
+    with open_project(folder) as project, session_of(project, "undo") as recorder:
+        monkeypatch.setattr(Writer, "_replace", fail)
+        with pytest.raises(KorgError, match="first error") as raised:
+            apply(recorder, Undo(*seqs), Actor.CLI)
+        monkeypatch.setattr(Writer, "_replace", replace)
+    assert not errors
+    assert "--abort" in raised.value.hint
+    assert (folder / "tracked").read_text() == EDITED
+    korg("rewind", "--abort")
+    assert (home / ".a").read_text() == EDITED
+
+
 @pytest.mark.parametrize(("flag", "text"), [("--continue", LINES), ("--abort", EDITED)])
 def test_an_interrupted_restore_goes_either_way(agent, folder, home, korg, flag, text):
     write(home, {"a": LINES, "b": LINES})

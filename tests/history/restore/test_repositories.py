@@ -10,6 +10,7 @@ import pytest
 
 import korg as api
 from korg.history.project import find_project
+from korg.history.restore import Rewind
 from tests.support.folders import contents, remove, write
 
 ENV = {"GIT_AUTHOR_NAME": "t", "GIT_COMMITTER_NAME": "t", "EMAIL": "t@example.com"}
@@ -153,6 +154,21 @@ def test_without_a_copy_there_is_no_tick(korg, repo, start):
     said = korg("rewind", "--seq", start, "--yes", code=1).stdout
     assert "Cannot restore .git: korg has no copy" in said
     assert "✓" not in said
+
+
+def test_one_that_the_plan_counts_as_lost_too_is_listed_once(repo, start, monkeypatch):
+    step(repo, "rm -rf .git")
+    remove(copies(repo))
+    plan = Rewind.plan
+
+    def with_loss(*args):
+        planned = plan(*args)
+        planned.plan.lost[".git/"] = "ignored"
+        return planned
+
+    monkeypatch.setattr(Rewind, "plan", with_loss)
+    with api.open_project(repo) as project:
+        assert list(project.rewind(start, dry_run=True).unrestored) == [".git"]
 
 
 def test_forget_names_the_copy_and_gc_drops_it_with_its_snapshots(korg, repo, start):

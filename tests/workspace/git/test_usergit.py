@@ -8,6 +8,7 @@ import pytest
 
 from korg.workspace.git.refs import moved_refs
 from korg.workspace.git.usergit import index_paths
+from korg.workspace.trees import private_paths
 from tests.support.folders import commit, contents, git, write
 from tests.workspace.support import Space, killed_at
 
@@ -60,10 +61,11 @@ def test_every_index_is_read_and_nothing_configured_is_run(repo, space, tmp_path
     for key in ("core.fsmonitor", "filter.spy.clean", "filter.spy.smudge", "core.pager"):
         git(repo, "config", key, spy)
     before = git_data(repo / ".git")
-    tree = space.snapshot().tree
+    snapshot = space.snapshot()
+    tree = snapshot.tree
     assert space.store.read_file(tree, "out/a") == b"x\r\n"
     assert space.store.read_file(tree, "far/b") == b""
-    assert space.meta().ignored == {"out/junk"}
+    assert private_paths(space.store, snapshot) == ["out/junk"]
     assert git_data(repo / ".git") == before
     assert not (tmp_path / "ran").exists()
 

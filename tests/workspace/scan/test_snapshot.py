@@ -37,6 +37,7 @@ def test_the_stored_format_is_fixed(space):
     (space.store.path / "salt").write_bytes(b"salt")
     write(space.root, {".gitignore": ".env\ndist", ".env": "k", "a": "", "b": "", "dist/x": ""})
     write(space.root, {"big": bytes(2**20 + 1)})
+    os.utime(space.root / "big", ns=(0, 7 * 10**9))
     (space.root / "empty").mkdir()
     for name, bits in {".gitignore": 0o644, "a": 0o644, "b": 0o644, ".env": 0o600}.items():
         (space.root / name).chmod(bits)
@@ -53,6 +54,7 @@ def test_the_stored_format_is_fixed(space):
         "protects": [b"ignored", b""],
         "permissions": [b".env", b"600", b""],
         "skipped": [b"big", b"too large", b""],
+        "stamps": [b"big", b"1048577 7000000000", b""],
         "usual-permissions": [b"100644", b"644", b"100755", b"755", b"40000", b"750", b""],
     }
 
