@@ -11,8 +11,9 @@ The whole run, from connecting to landing, is shown too. Each size runs once.
 import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from benchmarks.harness import Row, duration, scratch
 from korg.history.events import Actor, Candidate, WorkerStarted

@@ -1,6 +1,5 @@
 """Options that every command takes, before or after its name, and options that many share."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +11,6 @@ from korg.settings.schema import ENDPOINTS
 from korg.text import listed
 
 
-@dataclass
 class GlobalOptions:
     repo: Path | None = None
     provider: str | None = None

@@ -1,9 +1,9 @@
 """`korg sessions`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
+from msgspec import to_builtins
 from rich.text import Text
 
 from korg.cli.context import reading
@@ -32,7 +32,7 @@ def command(
         names = reversed(latest_sessions(project, limit))
         sessions = [summarise(project, read_session(project, name)) for name in names]
     if as_json:
-        emit_json([asdict(session) for session in sessions])
+        emit_json(to_builtins(sessions))
         return
     if not sessions:
         out.print("No session has been recorded here yet.")

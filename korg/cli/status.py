@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
 
+from msgspec import Struct, to_builtins
 from rich.filesize import decimal
 from rich.text import Text
 
@@ -41,8 +41,7 @@ from korg.text import count, local_time, one_line, some
 MOST_EVENTS_COUNTED = 1000
 
 
-@dataclass
-class ProjectStatus:
+class ProjectStatus(Struct):
     """The keys of `--json`."""
 
     root: str
@@ -56,18 +55,18 @@ class ProjectStatus:
     disk_measured: str | None = None
     size_warning: str | None = None
     # What is wrong with the settings files, or ignored in them.
-    settings: list[str] = field(default_factory=list)
+    settings: list[str] = []
     # Why korg takes no snapshots, and what to do about it.
     paused: str | None = None
     damage: str | None = None
     interrupted_restore: int | None = None
-    gaps: list[int] = field(default_factory=list)
-    running: list[int] = field(default_factory=list)
+    gaps: list[int] = []
+    running: list[int] = []
     coverage: Coverage | None = None
     last_run: LastRun | None = None
     # None if it is too long to count at once. `korg sessions` has it then.
     last_session: SessionSummary | None = None
-    hooks: list[Health] = field(default_factory=list)
+    hooks: list[Health] = []
     next: str = (
         "`korg setup` records your coding agent; `korg exec -- CMD` records a command; "
         "`korg --goal TASK` puts korg to work."
@@ -91,7 +90,7 @@ def command(as_json: AsJson = False) -> None:
                     (f"{entry.seq} ", "cyan"), one_line(str(describe(entry)), 64)
                 )
     if as_json:
-        emit_json(asdict(status))
+        emit_json(to_builtins(status))
     elif status.events or status.damage:
         show_facts(_facts(status, latest))
     else:

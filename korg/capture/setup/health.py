@@ -7,9 +7,10 @@ import json
 import os
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from korg.agents.protocol import Agent
 from korg.agents.registry import agents_with
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
 _PROBE_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Health:
+class Health(Struct, frozen=True):
     client: str
     state: "HookState"
     detail: str

@@ -1,7 +1,8 @@
 """Defines the modes of a campaign, and the capabilities that each one has."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from korg.errors import KorgError
 
@@ -17,8 +18,7 @@ class Capability(StrEnum):
     SHARED_CACHE = "speculative_execution"
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(Struct, frozen=True):
     name: str
     capabilities: frozenset[Capability]
     rivals: int = 1

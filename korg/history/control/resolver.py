@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from uuid import NAMESPACE_OID, uuid5
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from korg.errors import Refusal
 from korg.history.control.modes import DEFAULT_MODE, Capability, Mode, mode_named

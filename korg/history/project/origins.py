@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import EventReference, ForkDiscarded, Forked, LedgerRewind
@@ -14,8 +15,7 @@ from korg.ledger.events import Event
 ForkState = Literal["open", "discarded", "missing"]
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     """The parent's event that a fork began at."""
 
     ledger_id: str

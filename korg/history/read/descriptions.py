@@ -1,8 +1,9 @@
 """One short description of each entry, in plain printable text, for every view to share."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from korg.history import events
 from korg.history.events import AgentToolCall, Body, StepStarted, ToolResult
@@ -25,8 +26,7 @@ _JOBS = {
 _Words = tuple[str, Any]
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(Struct, frozen=True):
     action: str
     detail: str = ""
     # What went wrong, or why there is no result.

@@ -3,8 +3,9 @@
 import heapq
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct
 
 from korg.errors import KorgError
 from korg.history.events import Gap
@@ -15,8 +16,7 @@ from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import Event
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(Struct, frozen=True):
     """Which entries to list."""
 
     session: str | None = None

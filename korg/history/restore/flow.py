@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from msgspec import structs
+
 from korg.errors import KorgError, Refusal
 from korg.history.events import (
     Actor,
@@ -127,7 +129,7 @@ def _running(recorder: Recorder) -> dict[int, str]:
     project, starts = recorder.project, open_steps_of(recorder.ledger, recorder.folder_id)
     entries = (entry_of(project, start) for start in starts if start.session != recorder.session)
     return {
-        entry.seq: one_line(str(replace(describe(entry), trouble="")), 60)
+        entry.seq: one_line(str(structs.replace(describe(entry), trouble="")), 60)
         for entry in entries
         if entry.tool and entry.unclosed == "running"
     }

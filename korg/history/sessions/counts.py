@@ -1,19 +1,18 @@
 """What a session, a prompt or a worker has spent."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from korg.history.events import Usage
 from korg.text import count
 
 
-@dataclass
-class Counts:
+class Counts(Struct):
     """Tool steps, model calls and tokens. Work that a rewind abandoned counts too."""
 
     # A step counts from its start, so also while it runs, and if it never ends.
     steps: int = 0
     model_calls: int = 0
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = Usage()
 
     @property
     def tokens(self) -> int | None:

@@ -2,8 +2,9 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct
 
 from korg.history.events import EXEC, Actor, Body, RunStarted
 from korg.history.project import Project, is_running
@@ -16,8 +17,7 @@ from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import NO_SESSION, PROMPT, SESSION_COMPLETE, Event
 
 
-@dataclass(frozen=True)
-class SessionSummary:
+class SessionSummary(Struct, frozen=True):
     """The keys of `korg sessions --json`."""
 
     session: str

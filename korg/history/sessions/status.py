@@ -1,8 +1,9 @@
 """Where a project stands. The index answers, so a long ledger takes no longer than a short one."""
 
 import time
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from korg.history.events import EXEC, LAND, AgentToolCall, Gap, LandArgs, RunStarted, SessionResult
 from korg.history.project import Project, is_running, step_is_running
@@ -17,8 +18,7 @@ RunStanding = Literal["running", "interrupted", "finished", "rewound"]
 _LONGEST_LAPSE_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class LastRun:
+class LastRun(Struct, frozen=True):
     """The latest of korg's own runs. These are keys of `korg status --json`."""
 
     session: str
@@ -37,8 +37,7 @@ class LastRun:
     candidate: int | None
 
 
-@dataclass(frozen=True)
-class Coverage:
+class Coverage(Struct, frozen=True):
     """How the latest snapshot treated the paths that git would not track."""
 
     private: list[str]

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from itertools import islice
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from korg.api import Project
 from korg.board.files import changes_since
@@ -113,7 +113,9 @@ class Tools:
             status |= _listed("not_protected", [*covered.ignored, *sorted(covered.skipped)])
             status["interrupted_restore"] = intent.seq if intent else None
             last = last_session(project)
-            status["last_session"] = asdict(last) | _listed("paths", last.paths) if last else None
+            status["last_session"] = (
+                to_builtins(last) | _listed("paths", last.paths) if last else None
+            )
         return status
 
     def korg_diff(self, given: DiffArguments) -> Json:
