@@ -86,9 +86,11 @@ def _exact_plan(present: Present, rewind: Undoable) -> RestorePlan | None:
     require_undropped(present.project, rewind.first - 1, rewind.before)
     plan = without_bare(present.plan(rewind.before, partly=True), present.views(rewind.before)[0])
     # The plan may replace ignored files, and the snapshots do not show an edit of those.
-    after, aim = present.views(rewind.after, rewind.aim or rewind.after)
+    after, intended = present.views(rewind.after, rewind.intended or rewind.after)
     files = plan.work.files.items()
-    return plan if all(old == (after.file(p) or aim.file(p)) for p, (old, _) in files) else None
+    return (
+        plan if all(old == (after.file(p) or intended.file(p)) for p, (old, _) in files) else None
+    )
 
 
 def _standing_rewind(ledger: Ledger) -> Event | None:

@@ -14,12 +14,12 @@ from korg.history.read import (
     state_at,
     state_before,
 )
-from korg.history.restore.aim import Aim
 from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
 from korg.history.restore.named import add_named, named_since, rewind_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, Remark, author_flags
 from korg.history.restore.repositories import without_bare
+from korg.history.restore.revised_target import RevisedTarget
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.text import one_line, some
@@ -63,11 +63,13 @@ class Rewind(TitledOperation):
     def plan(self, present: Present) -> Preview:
         target = self.target
         require_undropped(present.project, target.seq, target.snapshot)
-        aim = Aim(present, target.seq, target.snapshot)
-        plan = replace(present.plan(aim.snapshot, partly=True), lost=aim.lost)
-        plan = without_bare(plan, present.views(target.snapshot)[0], aim.lost_git)
+        revised = RevisedTarget(present, target.seq, target.snapshot)
+        plan = replace(present.plan(revised.snapshot, partly=True), lost=revised.lost)
+        plan = without_bare(plan, present.views(target.snapshot)[0], revised.lost_git)
         plan = rewind_named(present, plan, target.seq)
-        return replace(preview_of_rewind(present, target, plan, aim.edited), stays=aim.stays)
+        return replace(
+            preview_of_rewind(present, target, plan, revised.edited), stays=revised.stays
+        )
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         tip, name = present.project.ledger.prepare().seq, self.target.checkpoint
@@ -174,12 +176,12 @@ class PathRestore(TitledOperation):
         def is_named(path: str) -> bool:
             return not data.isdisjoint([*parents(path), path.removesuffix("/")])
 
-        aim = Aim(present, target.seq, target.snapshot, is_named)
-        [then] = present.views(aim.snapshot)
-        lost = {path: reason for path, reason in aim.lost.items() if chosen(path)}
+        revised = RevisedTarget(present, target.seq, target.snapshot, is_named)
+        [then] = present.views(revised.snapshot)
+        lost = {path: reason for path, reason in revised.lost.items() if chosen(path)}
         for path in self.paths:
-            if inside := next((up for up in parents(path) if f"{up}/" in aim.lost), None):
-                lost[path] = aim.lost[f"{inside}/"]
+            if inside := next((up for up in parents(path) if f"{up}/" in revised.lost), None):
+                lost[path] = revised.lost[f"{inside}/"]
             if not any(f"{each}/".startswith(f"{path}/") for each in (*lost, *since)):
                 _require_held(path, now, then, target.seq)
         revision = Revision(project.store, now)
@@ -191,7 +193,7 @@ class PathRestore(TitledOperation):
             problem = "a file and a folder need the same name"
             raise refusal(clashes[0], problem, "Name the path that is in the way too, or move it.")
         gone = [p for p in then.left_out - now.left_out if not (present.folder.root / p).exists()]
-        wanted = aim.lost_git.union(filter(is_named, deleted))
+        wanted = revised.lost_git.union(filter(is_named, deleted))
         plan = without_bare(present.plan(revision.snapshot(), partly=True), then, wanted)
         plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)), lost=lost)
         plan = add_named(present, plan, {p: since[p] for p in since if chosen(p)}, "replace")
@@ -201,8 +203,8 @@ class PathRestore(TitledOperation):
                 f"Nothing that korg stores in {some(self.paths)} differs from event {target.seq}.",
                 "`korg log --path PATH` lists the steps that changed a path.",
             )
-        shown = preview_of_rewind(present, target, plan, aim.edited)
-        stays = list(filter(chosen, aim.stays))
+        shown = preview_of_rewind(present, target, plan, revised.edited)
+        stays = list(filter(chosen, revised.stays))
         return replace(shown, moved_refs=[], stays=stays, needs_change=True)
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:

@@ -52,7 +52,7 @@ class Undoable:
     before: Snapshot
     after: Snapshot
     # What a restore set out to write.
-    aim: Snapshot | None = None
+    intended: Snapshot | None = None
 
 
 def step_at(ledger: Ledger, seq: int) -> Event:
@@ -130,11 +130,11 @@ def undoable_of(present: Present, step: Event) -> Undoable:
     if step.type in STARTS:
         # Its process died. The next snapshot closes it as a gap, with the folder as it is now.
         return Undoable(step.seq, (ledger.last() or step).seq, before, present.snapshot)
-    after, aim = snapshot_of(step), AnyEvent.of(start, ledger).target
-    if aim and RestoreStarted.last(ledger, after=start.seq, through=step.seq):
+    after, intended = snapshot_of(step), AnyEvent.of(start, ledger).target
+    if intended and RestoreStarted.last(ledger, after=start.seq, through=step.seq):
         # It was interrupted, so its last snapshot also holds the work done since the crash.
-        after = before if step.type == RestoreUndone.TYPE else aim
-    return Undoable(start.seq, step.seq, before, after, aim)
+        after = before if step.type == RestoreUndone.TYPE else intended
+    return Undoable(start.seq, step.seq, before, after, intended)
 
 
 def _require_change(project: Project, step: Event) -> None:
@@ -263,7 +263,7 @@ def plan_reversal(
     for step in reversed(changed):
         require_undropped(project, step.first - (step.first == step.last), step.before)
         require_undropped(project, step.last, step.after)
-        require_none(reversal.take_back(step.before, step.after, step.aim), step)
+        require_none(reversal.take_back(step.before, step.after, step.intended), step)
     if changed:
         require_none([Clash(path, _IN_THE_WAY) for path in reversal.revision.clashes()], changed[0])
     plan = present.plan(reversal.revision.snapshot(), partly=True)

@@ -49,10 +49,12 @@ class Reversal:
         # Paths left alone, because a version that their merge needs was forgotten.
         self.forgotten: set[str] = set()
 
-    def take_back(self, before: Snapshot, after: Snapshot, aim: Snapshot | None) -> list[Clash]:
-        """Takes one change back. For a restore, `aim` also holds the ignored files it wrote."""
+    def take_back(
+        self, before: Snapshot, after: Snapshot, intended: Snapshot | None
+    ) -> list[Clash]:
+        """Takes one change back. A restore's `intended` also holds the ignored files it wrote."""
         old, new = self._view(before), self._view(after)
-        written = self._view(aim) if aim else new
+        written = self._view(intended) if intended else new
         self.revision.repositories |= old.meta.repositories_lost(new.meta)
         paths = with_parents(differing(self._store, new, old))
         sides = {}

@@ -26,7 +26,7 @@ from korg.workspace.trees import File, Revision, Snapshot, View, differing, with
 _State = File | int | None
 
 
-class _Stretch(NamedTuple):
+class _Interval(NamedTuple):
     """What happened between two snapshots that follow each other in the ledger."""
 
     previous: Event
@@ -36,7 +36,7 @@ class _Stretch(NamedTuple):
 
 
 @dataclass
-class _Trail:
+class _NetChange:
     """What a series of steps did to one private path."""
 
     # The snapshot that the first of them found.
@@ -49,7 +49,7 @@ class _Trail:
     emptied: bool = False
 
 
-class Aim:
+class RevisedTarget:
     """Works out the `snapshot` that a rewind to `target`, the state at `seq`, restores.
 
     That is `target` with its private files revised. `stays`, `edited` and `lost` go to the preview.
@@ -68,9 +68,9 @@ class Aim:
         self._now, self._then = present.views(present.snapshot, target)
         self._live_now, self._live_then = Timeline(self._ledger), Timeline(self._ledger, seq)
         self._view = lru_cache(4)(self._readable)
-        self._taken_back: dict[str, _Trail] = {}
+        self._taken_back: dict[str, _NetChange] = {}
         # These go to the target's version: what steps made live again did, and what is in doubt.
-        self._to_target: dict[str, _Trail] = {}
+        self._to_target: dict[str, _NetChange] = {}
         # What the steps taken back made that no snapshot holds. To lose that is no loss.
         self._made: set[str] = set()
         # The `.git`s that steps deleted or replaced since the target.
@@ -89,7 +89,7 @@ class Aim:
         self._follow()
         self.snapshot = self._revised()
 
-    def _stretches(self) -> Iterator[_Stretch]:
+    def _intervals(self) -> Iterator[_Interval]:
         """Those since the last moment that the live timeline shares with the target's, in order."""
         ledger, since = self._ledger, self._seq
         for rewind in LedgerRewind.find(ledger, newest_first=True):
@@ -101,52 +101,52 @@ class Aim:
             # The target of `--before` is the snapshot in the step's start.
             is_target = event.seq == self._seq + 1 and snapshot_of(event) == self._then.snapshot
             if previous and not is_target:
-                yield _Stretch(previous, event, snapshot_of(event))
+                yield _Interval(previous, event, snapshot_of(event))
             previous = event
         if previous:
-            yield _Stretch(previous, None, self._now.snapshot)
+            yield _Interval(previous, None, self._now.snapshot)
 
     def _follow(self) -> None:
-        """Notes, stretch by stretch, what steps did to private paths and what they lost."""
+        """Notes, interval by interval, what steps did to private paths and what they lost."""
         # The last snapshot before those that gc dropped, and whether a step changed any of them.
         known: View | None = None
         in_doubt = False
-        for stretch in self._stretches():
-            before, event = snapshot_of(stretch.previous), stretch.event
-            by_step = self._is_a_steps(stretch)
-            trails = self._trails_of(event) if by_step else None
+        for interval in self._intervals():
+            before, event = snapshot_of(interval.previous), interval.event
+            by_step = self._is_a_steps(interval)
+            noted = self._net_changes_for(event) if by_step else None
             if by_step and not (event and event.type in STARTS):
-                self._note_losses(stretch, taken_back=trails is self._taken_back)
-            if not (known or self._may_concern(before, stretch)):
+                self._note_losses(interval, taken_back=noted is self._taken_back)
+            if not (known or self._may_concern(before, interval)):
                 continue
-            old, new = self._view(before), self._view(stretch.after)
-            if new and not by_step and self._trails_of(event) is self._taken_back:
-                self._note_if_emptied(stretch, known or old or self._then, new)
+            old, new = self._view(before), self._view(interval.after)
+            if new and not by_step and self._net_changes_for(event) is self._taken_back:
+                self._note_if_emptied(interval, known or old or self._then, new)
             if known or not (old and new):
                 known = known or old or self._then
-                in_doubt |= trails is not None and before.private != stretch.after.private
+                in_doubt |= noted is not None and before.private != interval.after.private
                 if new and in_doubt:
                     self._note(self._to_target, known, new, edited=True)
                 if new:
                     known, in_doubt = None, False
-            elif (went_to := self._rewind_target(stretch.previous)) is not None:
-                if went_to < self._seq < stretch.previous.seq:
+            elif (went_to := self._rewind_target(interval.previous)) is not None:
+                if went_to < self._seq < interval.previous.seq:
                     self._note_reverted(old, new)
-            elif trails is not None:
+            elif noted is not None:
                 # In a pause, nothing tells a step's change from the user's.
                 paused = event is not None and event.type == FilesChanged.TYPE
-                self._note(trails, old, new, edited=paused)
+                self._note(noted, old, new, edited=paused)
 
-    def _may_concern(self, before: Snapshot, stretch: _Stretch) -> bool:
+    def _may_concern(self, before: Snapshot, interval: _Interval) -> bool:
         """Whether a path that is private, then or now, may have changed. Most steps change none."""
-        if (before.private, before.meta) != (stretch.after.private, stretch.after.meta):
+        if (before.private, before.meta) != (interval.after.private, interval.after.meta):
             return True
-        changed = changes_of(self._ledger, stretch.event) if stretch.event else []
+        changed = changes_of(self._ledger, interval.event) if interval.event else []
         return any(self._now.private.file(change.path) for change in changed)
 
-    def _is_a_steps(self, stretch: _Stretch) -> bool:
+    def _is_a_steps(self, interval: _Interval) -> bool:
         """Whether a step or a restore may have made its changes. In a pause, any step may have."""
-        ledger, (previous, event, _) = self._ledger, stretch
+        ledger, (previous, event, _) = self._ledger, interval
         if event is None:
             if previous.type == RestoreStarted.TYPE or open_steps_of(ledger, ledger.id):
                 return True
@@ -159,8 +159,8 @@ class Aim:
         first = next(starts, None) if paused else None
         return bool(first and (event is None or first.seq < event.seq))
 
-    def _trails_of(self, event: Event | None) -> dict[str, _Trail] | None:
-        """The trails for an event that the rewind abandons or makes live again, or else None."""
+    def _net_changes_for(self, event: Event | None) -> dict[str, _NetChange] | None:
+        """Where to note an event that the rewind abandons or makes live again, or else None."""
         if event is None:
             return self._taken_back
         is_live = self._live_now.is_live(event.seq)
@@ -197,38 +197,40 @@ class Aim:
                 if (found := _at(old, path)) != (left := _at(new, path)):
                     yield path, found, left
 
-    def _note(self, trails: dict[str, _Trail], old: View, new: View, edited: bool = False) -> None:
+    def _note(
+        self, noted: dict[str, _NetChange], old: View, new: View, edited: bool = False
+    ) -> None:
         for path, found, left in self._changed(old, new):
             # To be left out of one snapshot is no change, unless the file grew and was skipped.
             hid = _unseen(new, path) and os.path.lexists(self._present.folder.root / path)
             if _unseen(old, path) or (hid and path not in new.meta.skipped):
                 continue
-            trail = trails.setdefault(path, _Trail(old, found, found))
-            trail.edited |= edited or trail.left != found
-            trail.left, trail.emptied = left, False
+            change = noted.setdefault(path, _NetChange(old, found, found))
+            change.edited |= edited or change.left != found
+            change.left, change.emptied = left, False
 
-    def _note_if_emptied(self, stretch: _Stretch, old: View, new: View) -> None:
+    def _note_if_emptied(self, interval: _Interval, old: View, new: View) -> None:
         """The private files of a folder that was emptied by hand come back as they last were."""
         if not _is_emptied(self._store, old, new):
             return
-        self._note_losses(stretch, taken_back=True)
+        self._note_losses(interval, taken_back=True)
         # The target's files count too, as a snapshot may have caught the folder half emptied.
         for source in (self._then, old):
             for path, found, left in self._changed(source, new):
                 earlier = self._taken_back.get(path)
                 by_step = earlier and not earlier.emptied and earlier.found != earlier.left
                 if left is None and not (by_step or _unseen(new, path)):
-                    self._taken_back[path] = _Trail(source, found, None, emptied=True)
+                    self._taken_back[path] = _NetChange(source, found, None, emptied=True)
 
     def _note_reverted(self, old: View, new: View) -> None:
         """What a rewind took away from the target comes back, unless it was changed since."""
         for path, found, left in self._changed(old, new):
             if (found, left) == (_at(self._then, path), _at(self._now, path)):
-                self._to_target[path] = _Trail(old, left, found)
+                self._to_target[path] = _NetChange(old, left, found)
 
-    def _note_losses(self, stretch: _Stretch, taken_back: bool) -> None:
+    def _note_losses(self, interval: _Interval, taken_back: bool) -> None:
         """What a step lost stays lost, also once an earlier rewind has abandoned the step."""
-        start, event, after = stretch
+        start, event, after = interval
         if event and event.started and (opening := self._ledger.event(event.started)).has_snapshot:
             start = opening
         elif event and event.type != FilesChanged.TYPE:
@@ -264,12 +266,12 @@ class Aim:
         now, then = self._now, self._then
         back, forth = (
             {
-                path: trail
-                for path, trail in trails.items()
+                path: change
+                for path, change in noted.items()
                 # What the user has made anew in an emptied folder stays.
-                if trail.found != trail.left and not (trail.emptied and _at(now, path))
+                if change.found != change.left and not (change.emptied and _at(now, path))
             }
-            for trails in (self._taken_back, self._to_target)
+            for noted in (self._taken_back, self._to_target)
         )
         # The snapshot to take each path from, where that is not the target.
         sources: dict[str, View] = {}
