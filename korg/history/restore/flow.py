@@ -56,9 +56,11 @@ class NothingRestored(Refusal):
     """None of what was asked for can be restored. Nothing is recorded, so it can be tried again."""
 
     def __init__(self, preview: Preview) -> None:
+        commands = [one_line(ref.command) for ref in preview.moved_refs if ref.lost and ref.command]
+        store = "`korg status` lists what is not stored; `[snapshot]` in korg.toml can store more."
         super().__init__(
             f"korg cannot restore {some(sorted(preview.unrestored))}, so nothing was changed.",
-            "`korg status` lists what is not stored; `[snapshot]` in korg.toml can store more.",
+            f"Git can: `{'; '.join(commands)}`." if commands else store,
         )
         self.preview = preview
 

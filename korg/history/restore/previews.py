@@ -173,9 +173,21 @@ def _flag(authors: list[Author], own_session: str) -> Remark | None:
 
 
 def _moved(ref: MovedRef) -> str:
+    if ref.lost:
+        return _lost(ref)
     now = f"moved from {_short(ref.then)} to {_short(ref.now)}" if ref.now else "is gone"
     name, command = one_line(ref.name), one_line(ref.command)
     return f"git: {name} {now}. korg leaves git alone; to put it back:\n  {command}"
+
+
+def _lost(ref: MovedRef) -> str:
+    commits = some([_short(commit) for commit in ref.lost])
+    noun, them = ("commit", "it") if len(ref.lost) == 1 else ("commits", "them")
+    text = f"git: {one_line(ref.name)} lost the {noun} {commits}"
+    if not ref.command:
+        return f"{text}, which git has since deleted."
+    way_back = f"korg leaves git alone; to bring {them} back:\n  {one_line(ref.command)}"
+    return f"{text}, and no other ref has {them}. {way_back}"
 
 
 def _short(name: str) -> str:

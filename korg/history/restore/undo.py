@@ -37,6 +37,7 @@ from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
 from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.text import count, one_line, some
+from korg.workspace.git import lost_commits
 from korg.workspace.restore import Clash, RestorePlan, Reversal
 from korg.workspace.trees import Snapshot, read_meta
 
@@ -198,12 +199,20 @@ class Undo(TitledOperation):
     def plan(self, present: Present) -> Preview:
         steps, unknown = self._known_steps(present.project.ledger)
         seqs = [step.seq for step in steps]
-        plan, merged = plan_reversal(present, undoables(present, steps), set(seqs), "undo")
+        done = undoables(present, steps)
+        plan, merged = plan_reversal(present, done, set(seqs), "undo")
         plan = _with_marked_losses(present, undo_named(present, plan, steps, "undo"), steps)
         left = plan.lost or plan.forgotten or plan.named.unrestored or plan.vanished or unknown
+        unrestored = {f"what step {seq} changed": "it has no snapshot" for seq in unknown}
+        sides = [(each.before, each.after) for each in done]
+        dropped = lost_commits(present.project.store, present.folder.root, sides)
         # An undo that only brought back a `.git` is taken back without deleting that.
-        if not (plan.paths or plan.repositories or self._redo or left):
-            raise _nothing_to_undo(steps, plan)
+        if not (plan.paths or plan.repositories or self._redo):
+            if not (left or dropped):
+                raise _nothing_to_undo(steps, plan)
+            unrestored |= {
+                f"commit {ref.lost[0][:7]}": "korg restores only files" for ref in dropped
+            }
         others, shared = _shared(present.project.ledger, steps, plan)
         overlap = (
             f"{'Step' if len(others) == 1 else 'Steps'} {some([str(seq) for seq in others])} "
@@ -216,7 +225,8 @@ class Undo(TitledOperation):
             flags=merged_flags(merged) | dict.fromkeys(shared, Remark(SHARED, "alarm")),
             remarks=[Remark(overlap, "warning")] if others else [],
             details=details | {"shared_with": others},
-            unrestored={f"what step {seq} changed": "it has no snapshot" for seq in unknown},
+            moved_refs=dropped,
+            unrestored=unrestored,
             needs_change=not self._redo,
         )
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .commit_range import SUBMODULE, CommitRange, read_commit_range
     from .copies import CopiedFile, GitCopies, GitCopy, copy_file
     from .layout import GIT_NAME, IMMUTABLE, alternates_in, held_objects, list_files, place_in
-    from .refs import MovedRef, moved_refs
+    from .refs import MovedRef, lost_commits, moved_refs
     from .searching import copies_holding
     from .usergit import GlobalExcludes, Indexes, Repository, ask_git
 else:

@@ -153,6 +153,14 @@ def _changes(listed: bytes) -> Iterator[Change]:
         yield change_of(os.fsdecode(path), before, after)
 
 
+def ask_sealed(repository: Repository, *args: str, given: str = "") -> str | None:
+    """What git prints for the lines `given`, or None if it fails or is not installed."""
+    try:
+        return os.fsdecode(_ask(repository, *args, given=f"{given}\n".encode())).strip()
+    except KorgError:
+        return None
+
+
 def _ask(repository: Repository, *args: str, given: bytes = b"", may_say_no: bool = False) -> bytes:
     done = _run(repository, *args, given=given)
     said_no = may_say_no and (done.returncode == 1 or not done.stderr)

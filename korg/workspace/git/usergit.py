@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -90,22 +91,20 @@ class Repository(Struct, frozen=True):
     def refs(self) -> Refs:
         if os.path.isdir(self.common / "reftable"):
             return self._refs_by_git()
-        # Loose refs are read first, as `git pack-refs` removes them last.
-        heads = self.common / "refs/heads"
-        loose = {
-            str(Path(folder, name).relative_to(heads)): _line(Path(folder, name))
-            for folder, _, names in os.walk(heads)
-            for name in names
-            if not name.endswith(".lock")
-        }
-        branches = _branches(read_optional(self.common / "packed-refs")) | loose
         log = os.fsdecode(read_optional(self.common / "logs/refs/stash")).split("\n")
         stash = [commit for line in reversed(log) for commit in line.split(" ")[1:2]]
         return Refs(
             _line(self.own / "HEAD").removeprefix("ref:").strip() or None,
-            {name: commit for name, commit in branches.items() if commit.isalnum()},
+            _read_refs(self.common, "refs/heads/"),
             tuple(commit for commit in stash if commit.isalnum()),
+            _read_tags(self.common, self._tags_state()),
         )
+
+    def _tags_state(self) -> object:
+        """What differs once a tag has changed, as git writes each by renaming a file."""
+        folders = os.walk(os.fsencode(self.common / "refs/tags"))
+        loose = [(stamp_at(folder), *names) for folder, _, names in folders]
+        return stamp_at(os.fsencode(self.common / "packed-refs")), *loose
 
     def _refs_by_git(self) -> Refs:
         def ask(*args: str) -> bytes:
@@ -113,7 +112,9 @@ class Repository(Struct, frozen=True):
 
         head = ask("symbolic-ref", "HEAD") or ask("rev-parse", "HEAD")
         stash = ask("rev-list", "--walk-reflogs", "refs/stash", "--").decode().split()
-        return Refs(os.fsdecode(head).strip() or None, _branches(ask("show-ref")), tuple(stash))
+        listing = ask("show-ref")
+        branches, tags = (_listed(listing, kind) for kind in ("refs/heads/", "refs/tags/"))
+        return Refs(os.fsdecode(head).strip() or None, branches, tuple(stash), tags)
 
 
 def ask_git(*args: str, **variables: str) -> bytes | None:
@@ -136,9 +137,27 @@ def _line(path: Path) -> str:
     return os.fsdecode(read_optional(path).partition(b"\0")[0]).strip()
 
 
-def _branches(listing: bytes) -> dict[str, str]:
-    rows = (line.partition(" refs/heads/") for line in os.fsdecode(listing).split("\n"))
-    return {name: commit for commit, _, name in rows if name}
+def _read_refs(common: Path, kind: str) -> dict[str, str]:
+    # Loose refs are read first, as `git pack-refs` removes them last.
+    loose = {
+        str(Path(folder, name).relative_to(common / kind)): _line(Path(folder, name))
+        for folder, _, names in os.walk(common / kind)
+        for name in names
+        if not name.endswith(".lock")
+    }
+    found = _listed(read_optional(common / "packed-refs"), kind) | loose
+    return {name: oid for name, oid in found.items() if oid.isalnum()}
+
+
+@lru_cache(maxsize=4)
+def _read_tags(common: Path, state: object) -> Mapping[str, str]:
+    """There may be thousands of tags, so they are read again only for a new `state`."""
+    return _read_refs(common, "refs/tags/")
+
+
+def _listed(listing: bytes, kind: str) -> dict[str, str]:
+    rows = (line.partition(f" {kind}") for line in os.fsdecode(listing).split("\n"))
+    return {name: oid for oid, _, name in rows if name}
 
 
 def index_paths(data: bytes) -> list[bytes] | None:

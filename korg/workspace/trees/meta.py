@@ -48,6 +48,7 @@ class Refs(Struct, frozen=True):
     head: str | None = None
     branches: Mapping[str, str] = field(default_factory=dict)
     stash: tuple[str, ...] = ()  # Newest first.
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 class Meta(Struct, frozen=True):
@@ -124,6 +125,7 @@ def write_meta(batch: ObjectBatch, meta: Meta) -> str:
         "repositories": _pairs(meta.repositories),
         "skipped": _pairs(meta.skipped),
         "stamps": _pairs(meta.stamps),
+        "tags": _pairs(refs.tags),
         "usual-permissions": _pairs({mode: f"{n:o}" for mode, n in permissions.usual.items()}),
     }
     blobs = {name: os.fsencode("\0".join([*records, ""])) for name, records in parts.items()}
@@ -154,7 +156,7 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
             pairs("skipped"),
             Permissions(DEFAULT_PERMISSIONS | octal("usual-permissions"), octal("permissions")),
             frozenset(records("empty-folders")),
-            Refs(head, branches, tuple(stash.split())),
+            Refs(head, branches, tuple(stash.split()), pairs("tags")),
             tuple(records("include")),
             frozenset(records("absent")),
             "ignored" in records("protects"),
