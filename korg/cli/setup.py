@@ -213,7 +213,7 @@ class _Setup:
             if reason := recorder.look():
                 self.say(f"Took no snapshot. {reason}")
                 return
-            holder = recorder.ledger.last(snapshot_of=recorder.ledger.id)
+            holder = recorder.ledger.last(snapshot_of=recorder.ledger.folder_id)
             self.report.snapshot = holder.seq if holder else None
             covered = coverage(recorder.project)
         self.report.included = covered.private

@@ -158,7 +158,7 @@ def pause(project: Project) -> Finding:
 def latest_holder(project: Project) -> Event | None:
     """The event with the folder's latest snapshot."""
     ledger = project.ledger
-    return ledger.last(snapshot_of=ledger.id) if ledger.last() else None
+    return ledger.last(snapshot_of=ledger.folder_id) if ledger.last() else None
 
 
 def _existing(path: Path) -> Path:

@@ -30,7 +30,8 @@ SecretsFor = Callable[[Draft], SecretValues]
 class Links(NamedTuple):
     """The ledger and the earlier events that a new event names."""
 
-    ledger_id: str
+    # The branch of an event that names none.
+    folder_id: str
     previous: Event | None
     previous_in_session: Event | None
     parent: Event | None
@@ -91,7 +92,7 @@ def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
         "root_event_id": parent.metadata["root_event_id"] if parent else event_id,
         "actor_id": well_formed(draft.recorded_by),
         "emitted_at": {"physical": tick.physical, "logical": tick.logical, "actor_id": _NODE_ID},
-        "branch_id": draft.branch or links.ledger_id,
+        "branch_id": draft.branch or links.folder_id,
         "span_id": None,
         "speculative": draft.speculative,
         "retry_count": body.get("retry_count", 0),
@@ -134,8 +135,10 @@ class Batch:
         ledger_id: str,
         recent: Recent,
         secrets: SecretsFor | None = None,
+        folder_id: str = "",
     ) -> None:
         self.ledger_id, self.recent = ledger_id, recent
+        self._folder_id = folder_id or ledger_id
         self.events: list[Event] = []
         self._unsigned: list[tuple[Event, bytes]] = []
         # By hash: the large values of those events.
@@ -175,7 +178,7 @@ class Batch:
         if draft.source_id and (seq := self.seq_of(session, draft.source_id)):
             return self.event(seq)
         in_session = self.recent.last_in.get(session) or self._journal.last(session=session)
-        links = Links(self.ledger_id, self.recent.tip, in_session, self._parent(draft))
+        links = Links(self._folder_id, self.recent.tip, in_session, self._parent(draft))
         known = self._secrets(draft) if self._secrets else NO_VALUES
         if draft.tags:
             tags = {k: redact(v, k, set(), known) for k, v in draft.tags.items() if v}

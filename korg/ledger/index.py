@@ -175,6 +175,10 @@ class Index:
         query = "SELECT seq FROM events WHERE type = ? ORDER BY seq"
         return [seq for (seq,) in self._db.execute(query, (event_type,))]
 
+    def branches_of_type(self, event_type: str) -> set[str]:
+        query = "SELECT DISTINCT branch FROM events WHERE type = ? AND branch NOTNULL"
+        return {branch for (branch,) in self._db.execute(query, (event_type,))}
+
     def sessions_of_open_steps(self) -> dict[int, str]:
         query = "SELECT seq, session FROM open_steps CROSS JOIN events USING (seq) ORDER BY seq"
         return dict(self._db.execute(query))

@@ -142,6 +142,10 @@ class Journal:
         """The seqs of the events of one type, from the index alone."""
         return self._ask(lambda index: index.seqs_of_type(event_type))
 
+    def branches_of_type(self, event_type: str) -> set[str]:
+        """The branches that have an event of this type, from the index alone."""
+        return self._ask(lambda index: index.branches_of_type(event_type))
+
     def sessions_of_open_steps(self) -> dict[int, str]:
         """The session of each open step by its seq, oldest first, from the index alone."""
         return self._ask(Index.sessions_of_open_steps)

@@ -34,8 +34,10 @@ class Ledger(Journal):
         key_path: Path | None,
         secrets: SecretsFor | None = None,
         upgrade: Callable[[], None] = lambda: None,
+        folder_id: str = "",
     ) -> None:
         """Without `key_path` it is a copy of someone else's ledger, and refuses every append."""
+        self._folder_id = folder_id
         super().__init__(folder, upgrade)
         self.blobs = Blobs(folder / "blobs")
         self._head_path = folder / "head.json"
@@ -44,8 +46,19 @@ class Ledger(Journal):
 
     @cached_property
     def id(self) -> str:
-        """The ledger's id, which is also the `branch_id` of the project's own folder."""
+        """The ledger's id, which is also the `branch_id` of the project's first folder."""
         return str(self.event(1).body["ledger_id"])
+
+    @property
+    def folder_id(self) -> str:
+        """The `branch_id` of the folder that it was opened for. An event gets it by default."""
+        return self._folder_id or self.id
+
+    def folder_of(self, event: Event) -> str:
+        """The id of the user's folder that `event` was in. A worker's counts as its run's."""
+        if event.speculative:
+            event = next(self.find(session=event.session))
+        return self.id if event.speculative else event.branch or self.id
 
     @cached_property
     def _key(self) -> SigningKey:
@@ -93,7 +106,7 @@ class Ledger(Journal):
         """
         with self.lock.held():
             ready = self._take_ready()
-            batch = Batch(self, self._key, self.id, ready.recent, self._secrets)
+            batch = Batch(self, self._key, self.id, ready.recent, self._secrets, self._folder_id)
             yield batch
             self._ready = (
                 self._commit(batch)

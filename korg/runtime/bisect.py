@@ -43,7 +43,7 @@ class FolderState(Struct, frozen=True):
 def live_states(project: Project, present: Snapshot) -> list[FolderState]:
     """The folder's states on the live timeline, oldest first. Each differs from the one before."""
     states: list[FolderState] = []
-    for event in Timeline(project.ledger).find(snapshot_of=project.ledger.id):
+    for event in Timeline(project.ledger).find(snapshot_of=project.folder_id):
         # A snapshot without changes of its own may show a step half done.
         ends_a_change = AnyEvent.of(event, project.ledger).changes is not None
         if not states or (ends_a_change and snapshot_of(event).tree != states[-1].snapshot.tree):

@@ -100,7 +100,7 @@ def deliver(
     payload: Payload,
     project: Project,
     faults: Faults,
-    watched_folder: "Callable[[SnapshotSettings], Folder | None] | None" = None,
+    watched_folder: "Callable[[Project, SnapshotSettings], Folder | None] | None" = None,
 ) -> str:
     """Checks the policy, records the payload and returns the answer, even if recording fails."""
     # Imported here, so that a broken installation is a fault that gets logged.
@@ -118,7 +118,7 @@ def deliver(
         from korg.history.record import Recorder
 
         bind(project, faults.session, has_ended=payload.event == "session_end")
-        folder = watched_folder(settings.snapshot) if watched_folder else None
+        folder = watched_folder(project, settings.snapshot) if watched_folder else None
         recorder = Recorder(project, settings.snapshot, faults.session, None, Actor.HOOK, folder)
         recorder.folder.patience = _SECONDS_FOR_IGNORED
         HookRecorder(recorder, hooks, payload, faults).record(ruling)

@@ -9,7 +9,7 @@ from korg.history.project import (
     is_enrolled,
     may_be_project,
     open_project,
-    project_at,
+    project_around,
     root_around,
     up_to_date,
 )
@@ -37,13 +37,22 @@ def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Pr
     for mark in home.glob(f"projects/*/{_MARKS}/{fingerprint(session)}"):
         bound = Project(mark.parents[2])
         if bound.attached and (everywhere or is_enrolled(bound, client)):
-            return up_to_date(bound)
+            return up_to_date(_folder_in(bound, folder, session))
     if not may_be_project(folder, home):
         return None
-    root = root_around(folder)
-    if project := project_at(root):
+    if project := project_around(folder):
         return up_to_date(project) if everywhere or is_enrolled(project, client) else None
-    return open_project(root) if everywhere else None
+    return open_project(root_around(folder)) if everywhere else None
+
+
+def _folder_in(bound: Project, folder: Path, session: str) -> Project:
+    """The history's folder that the agent is in, or else the one that it was in last."""
+    if (here := project_around(folder)) and here.path == bound.path:
+        return here
+    if len(bound.folders()) == 1:
+        return bound
+    last = bound.ledger.last(session=session)
+    return bound.folder_of(last) if last else bound
 
 
 def bind(project: Project, session: str, *, has_ended: bool) -> None:

@@ -14,7 +14,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, closing, redirect_stderr, suppress
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +36,8 @@ _FULL_SCANS = ("session_start", "prompt", "stop", "sub_agent_stop", "session_end
 # These say which git runs, and which of the user's ignore rules it finds.
 _GIT_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME")
 _SYNCS_AT_ONCE = 8
+# Each watched worktree takes one of the inotify instances, of which a user has 128 by default.
+_MOST_WATCHED = 16
 IDLE_SECONDS = 900
 _TICK_SECONDS = 1
 _SECONDS_BETWEEN_DRAINS = 0.05
@@ -56,10 +57,11 @@ class Request(NamedTuple):
 
 
 class Handler:
-    """Answers the hooks of one store. It holds the open project and the watched folder."""
+    """Answers the hooks of one store. It holds the open project and its watched folders."""
 
     def __init__(self, store: Path) -> None:
-        self.folder: WatchedFolder | None = None
+        # By root, with the one used last at the end.
+        self.folders: dict[Path, WatchedFolder] = {}
         self._store = store
         self._project: Project | None = None
         self._basis: object = None
@@ -93,7 +95,8 @@ class Handler:
 
     def close(self) -> None:
         project, self._project = self._project, None
-        self._drop_folder()
+        for root in list(self.folders):
+            self._drop_folder(root)
         if project:
             project.__exit__()
 
@@ -112,9 +115,9 @@ class Handler:
         if found is None or found.path != self._store:
             return None
         faults.project = project = self._open(found)
-        if self.folder and payload.event in _FULL_SCANS:
-            self.folder.rescan()
-        told = deliver(hooks, payload, project, faults, partial(self._watched, project))
+        if project.root in self.folders and payload.event in _FULL_SCANS:
+            self.folders[project.root].rescan()
+        told = deliver(hooks, payload, project, faults, self._watched)
         faults.settle()
         return told
 
@@ -131,33 +134,41 @@ class Handler:
         """The open project, or else `found` if its root, format, key or ledger file has changed."""
         ledger = stamp(found.path / "ledger.jsonl")
         inode = ledger and ledger[0]
-        basis = found.root, found.format_version, stamp(key_path(found.home)), inode
+        basis = found.first_root, found.format_version, stamp(key_path(found.home)), inode
         if self._project is None or basis != self._basis:
             self.close()
             self._project, self._basis = found, basis
             found.store.syncing = self._threads.map
+        if found is not self._project:
+            found.__exit__()
+        self._project = self._project.for_folder(found.linked, found.root)
         return self._project
 
     def _watched(self, project: Project, settings: SnapshotSettings) -> WatchedFolder | None:
         """The watched folder, or None while the user has no inotify instance left."""
-        if self.folder and self.folder.settings != settings:
-            self._drop_folder()
-        if self.folder is None:
-            try:
-                self.folder = WatchedFolder(
-                    project.root, project.store, settings, scan_cache(project), restorable=True
+        root, folders = project.root, self.folders
+        if (old := folders.get(root)) and (old.settings, old.linked) != (settings, project.linked):
+            self._drop_folder(root)
+        try:
+            folders[root] = (
+                folders.pop(root)
+                if root in folders
+                else WatchedFolder(
+                    root, project.store, settings, scan_cache(project), restorable=True
                 )
-            except OSError:
-                return None
+            )
+        except OSError:
+            return None
+        if len(folders) > _MOST_WATCHED:
+            self._drop_folder(next(iter(folders)))
         if (variables := [*map(os.environ.get, _GIT_VARIABLES)]) != self._git_variables:
             self._git_variables = variables
-            self.folder.rescan()
-        return self.folder
+            for folder in folders.values():
+                folder.rescan()
+        return folders[root]
 
-    def _drop_folder(self) -> None:
-        folder, self.folder = self.folder, None
-        if folder:
-            folder.close()
+    def _drop_folder(self, root: Path) -> None:
+        self.folders.pop(root).close()
 
 
 class Listener(socket.socket):
@@ -218,7 +229,9 @@ def _serve(store: Path, listener: Listener, installed: Installation, idle_second
     idle_at = time.monotonic() + idle_seconds
     with closing(Handler(store)) as handler:
         while time.monotonic() <= idle_at and listener.is_reachable() and store.exists():
-            if not _has_caller(listener, handler.folder, min(idle_seconds, _TICK_SECONDS)):
+            if not _has_caller(
+                listener, [*handler.folders.values()], min(idle_seconds, _TICK_SECONDS)
+            ):
                 continue
             with listener.accept()[0] as connection:
                 fields = _receive(connection)
@@ -232,12 +245,13 @@ def _serve(store: Path, listener: Listener, installed: Installation, idle_second
             handler.rest()
 
 
-def _has_caller(listener: Listener, folder: WatchedFolder | None, seconds: float) -> bool:
+def _has_caller(listener: Listener, folders: list[WatchedFolder], seconds: float) -> bool:
     """Waits for a hook, and meanwhile keeps the watcher's queue from overflowing."""
-    callers, changes = [listener.fileno()], [folder.fileno()] if folder else []
-    ready = select.select(callers + changes, [], [], seconds)[0]
-    if folder and ready == changes:
-        folder.drain()
+    callers, watched = [listener.fileno()], {folder.fileno(): folder for folder in folders}
+    ready = select.select([*callers, *watched], [], [], seconds)[0]
+    if ready and callers[0] not in ready:
+        for each in ready:
+            watched[each].drain()
         ready = select.select(callers, [], [], _SECONDS_BETWEEN_DRAINS)[0]
     return callers[0] in ready
 

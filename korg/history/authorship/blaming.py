@@ -79,7 +79,7 @@ def _now(project: Project, path: str) -> tuple[Trail, list[Change]]:
         tip = ledger.last()
         if tip is None:
             raise KorgError("Nothing is recorded here yet.", "Start with `korg exec -- true`.")
-        folder, present = FolderAt(project, ledger.id, tip.seq), on_disk.snapshot()
+        folder, present = FolderAt(project, ledger.folder_id, tip.seq), on_disk.snapshot()
         edits = changes(project.store, folder.snapshot().tree, present.tree)
         return _whole_file(folder, present, path, ""), edits
 
@@ -199,7 +199,7 @@ class Walk:
         lines, _ = _split(project, FolderAt.after(project, first).blob(trail.path), trail.lines)
         if places := first_sources(project, first, trail.path, self._opener):
             self._pass_to_sources(places, lines)
-        elif first.branch == project.ledger.id:
+        elif not first.speculative:
             self._give_credit(lines, BEFORE)
 
     def _pass_to_sources(self, places: list[Source], lines: TracedLines) -> TracedLines:

@@ -44,7 +44,7 @@ def sources(project: Project, event: Event, path: str, opener: Opener) -> list[S
     match event.type:
         case PathsRestored.TYPE:
             target = PathsRestored.of(event, ledger).target_seq_id
-            return [(FolderAt(project, ledger.id, target), path)]
+            return [(FolderAt(project, ledger.folder_of(event), target), path)]
         case StepUndone.TYPE:
             return [
                 (FolderAt.before(project, step), _name_at_step(project, step, event, path))
@@ -54,7 +54,7 @@ def sources(project: Project, event: Event, path: str, opener: Opener) -> list[S
             rewind = LedgerRewind.of(event, ledger)
             if rewind.redoes:
                 path = _name_at_step(project, ledger.event(rewind.redoes), event, path)
-            return [(FolderAt(project, ledger.id, rewind.target_seq_id), path)]
+            return [(FolderAt(project, ledger.folder_of(event), rewind.target_seq_id), path)]
         case RestoreUndone.TYPE:
             return [(FolderAt.before(project, event), path)]
     landing = landing_of(event)
@@ -74,7 +74,7 @@ def sources(project: Project, event: Event, path: str, opener: Opener) -> list[S
 
 def first_sources(project: Project, first: Event, path: str, opener: Opener) -> list[Source]:
     """Where the first snapshot of a worktree or a fork came from."""
-    if first.branch != project.ledger.id:
+    if first.speculative:
         return _makers(project, first, snapshot_of(first).tree, path, first.tag("worker"))
     forked = Forked.last(project.ledger)
     return _linked(forked.parent, path, opener) if forked else []
@@ -102,7 +102,7 @@ def _makers(
     ledger, oid = project.ledger, blob_in(project, tree, path)
     run = next(RunStarted.find(ledger, session=receiver.session, through=receiver.seq), None)
     if run and blob_in(project, run.base, path) == oid:
-        return [(FolderAt(project, ledger.id, run.event.seq), path)]
+        return [(FolderAt(project, ledger.folder_of(run.event), run.event.seq), path)]
     # Rivals can write the same bytes, so the worker's own team and the exact tree go first.
     makers = sorted(
         _steps_to(project, receiver, path, oid),

@@ -85,7 +85,7 @@ def source_of(recorder: Recorder, seq: int | None) -> ForkSource:
         raise KorgError(f"The folder {recorder.folder.root} is gone.", "Name a step with --seq N.")
     with recorder.project.lock.held():
         now = recorder.observe_or_refuse("No fork was made.")
-        event = next(recorder.ledger.find(snapshot_of=recorder.ledger.id, newest_first=True))
+        event = next(recorder.ledger.find(snapshot_of=recorder.folder_id, newest_first=True))
     return ForkSource(event, now, now.tree, now.tree)
 
 
@@ -93,7 +93,7 @@ def source_at(project: Project, seq: int | None) -> ForkSource:
     """What a fork at `seq` is made from. The default is the project's latest snapshot."""
     ledger = project.ledger
     if seq is None:
-        latest = ledger.last(snapshot_of=ledger.id)
+        latest = ledger.last(snapshot_of=ledger.folder_id)
         seq = latest.seq if latest else 1
     event = ledger.event(seq)
     if event.imported:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         new_project,
         open_project,
         plain_name,
+        project_around,
         project_at,
         project_root,
         remove_store,

@@ -10,12 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from korg.checkouts import MAIN, checkout_at
 from korg.durable import Lock, make_folder, replace_file
 from korg.errors import KorgError
+from korg.history.project.folders import FIRST, FolderList
 from korg.home import korg_home
 
 if TYPE_CHECKING:
     from korg.history.project.secrets import ProjectSecrets
+    from korg.ledger.events import Event
     from korg.ledger.ledger import Ledger
     from korg.workspace.objects import Store
 
@@ -29,15 +32,23 @@ REMOTES = "sync"
 
 
 class Project:
-    """A folder (`root`) and the store that holds its history (`path`)."""
+    """A folder (`root`) and the store that holds its history (`path`).
+
+    The linked worktrees of one repository share a history, and each has a `Project` of its own.
+    `Project(path)` is that of the first folder.
+    """
 
     def __init__(self, path: Path) -> None:
+        # The folder's id, unless it is the history's first folder.
+        self.linked = FIRST
+        self._opened = {FIRST: self}
         self.path = path
         self.name = path.name
         self.home = path.parent.parent
         try:
             record = json.loads((path / _RECORD).read_bytes())
             self.root = path if self.pulled else Path(record["root"])
+            self.first_root = self.root
             self.format_version = int(record["format_version"])
             # A detached store keeps its history, but is no longer its folder's.
             self.attached = bool(record["attached"])
@@ -46,6 +57,39 @@ class Project:
                 f"{path / _RECORD} is damaged.",
                 f"Write it again with `korg projects attach {path.name} DIR`.",
             ) from error
+
+    @property
+    def folder_id(self) -> str:
+        """The `branch_id` of the events in this folder."""
+        return self.ledger.folder_id
+
+    def folder_list(self) -> FolderList:
+        return FolderList(self.path, self.first_root)
+
+    def folders(self) -> "list[Project]":
+        """The history opened for each of its folders, the first one first. Some may be gone."""
+        listed = self.folder_list().refresh().folders
+        return [self.for_folder(name, Path(each.root)) for name, each in listed.items()]
+
+    def folder_of(self, event: "Event") -> "Project":
+        """The history opened for the folder that `event` was in, or that its run was started in."""
+        if (wanted := self.ledger.folder_of(event)) == self.folder_id:
+            return self
+        folders = self.folders()
+        return next((each for each in folders if each.linked == wanted), folders[0])
+
+    def for_folder(self, linked: str, root: Path) -> "Project":
+        """The same history opened for one of its folders. It is closed with this one."""
+        if (other := self._opened.get(linked)) is None:
+            other = self._opened[linked] = Project(self.path)
+            other.linked, other._opened = linked, self._opened
+        other.root = root
+        return other
+
+    def other_roots(self) -> set[Path]:
+        """The repository's other checkouts, recorded or not, and the history's other folders."""
+        listed = self.folder_list().refresh()
+        return {*listed.checkouts.values(), *listed.roots()} - {self.root}
 
     @cached_property
     def pulled(self) -> bool:
@@ -65,7 +109,9 @@ class Project:
                 "Upgrade korg to open it.",
             )
         key = None if self.pulled else key_path(self.home)
-        return Ledger(self.path, key, lambda draft: self.secrets.values(draft), self._upgrade)
+        return Ledger(
+            self.path, key, lambda draft: self.secrets.values(draft), self._upgrade, self.linked
+        )
 
     @cached_property
     def secrets(self) -> "ProjectSecrets":
@@ -85,12 +131,12 @@ class Project:
         # Importing libgit2 is slow, and commands that only read the ledger do without it.
         from korg.workspace.objects import Store
 
-        return Store(self.path / "snapshots.git")
+        return self._opened[FIRST].store if self.linked else Store(self.path / "snapshots.git")
 
     @cached_property
     def lock(self) -> Lock:
         """Held from a snapshot until its event, so that events and snapshots agree in order."""
-        return Lock(self.path / "snapshots.git")
+        return self._opened[FIRST].lock if self.linked else Lock(self.path / "snapshots.git")
 
     def disk_bytes(self) -> int:
         return sum(self.file_sizes())
@@ -113,8 +159,9 @@ class Project:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "ledger" in vars(self):
-            self.ledger.close()
+        for each in self._opened.values():
+            if "ledger" in vars(each):
+                each.ledger.close()
 
 
 def is_shared_with_git(path: str, status: os.stat_result) -> bool:
@@ -174,16 +221,53 @@ def _is_top_level(folder: Path) -> bool:
     return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")
 
 
-def root_around(here: Path, home: Path | None = None) -> Path:
+def _upward(here: Path) -> list[Path]:
     # A home folder that is a git repository of dotfiles does not make all below it one project.
-    upward = [here, *(folder for folder in here.parents if not _too_wide(folder))]
-    known = _by_root(home)
-    roots = [f for f in upward if f in known] or [f for f in upward if _is_top_level(f)]
-    return roots[0] if roots else here
+    return [here, *(folder for folder in here.parents if not _too_wide(folder))]
+
+
+def root_around(here: Path, home: Path | None = None) -> Path:
+    if project := project_around(here, home):
+        return project.root
+    return next(filter(_is_top_level, _upward(here)), here)
+
+
+def project_around(here: Path, home: Path | None = None) -> Project | None:
+    """The project of the nearest folder upward that has one."""
+    return _nearest(_upward(here), home)
 
 
 def project_at(root: Path, home: Path | None = None) -> Project | None:
-    return _by_root(home).get(root)
+    return _nearest([root], home)
+
+
+def _nearest(roots: list[Path], home: Path | None) -> Project | None:
+    """The project of the first of `roots` that has one. A new worktree joins its repository's."""
+    known = _by_root(home)
+    if roots[0] in known:
+        return known[roots[0]]
+    seen = list(filter(None, map(checkout_at, _upward(roots[0]))))
+    shared = {each.common for each in seen if os.path.isdir(each.common / "worktrees")}
+    names, related = set(map(str, roots)), []
+    for project in known.values():
+        listed = project.folder_list()
+        has_one = any(name and each.root in names for name, each in listed.folders.items())
+        if not project.pulled and (has_one or (shared and listed.repository() in shared)):
+            related.append((project, listed.refresh(seen)))
+            if (moved := Path(listed.folders[FIRST].root)) != project.root and moved not in known:
+                write_record(project.path, moved, attached=True)
+                return _nearest(roots, home)
+    # Where worktrees have histories of their own, a new one joins that of the main checkout.
+    related.sort(key=lambda pair: pair[1].folders[FIRST].key != MAIN)
+    for root in roots:
+        if root in known:
+            return known[root]
+        for project, listed in sorted(related, key=lambda pair: root not in pair[1].roots()):
+            if root not in listed.roots() and root in listed.checkouts.values():
+                listed.refresh(seen, joining=root)
+            if linked := listed.roots().get(root):
+                return project.for_folder(linked, root)
+    return None
 
 
 def current_project(root: Path, home: Path | None = None) -> Project | None:
@@ -194,6 +278,8 @@ def current_project(root: Path, home: Path | None = None) -> Project | None:
 
 def up_to_date(project: Project) -> Project:
     """`project`, or the one that follows it if its folder holds an unrelated repository now."""
+    if project.linked:
+        return project
     with suppress(OSError):
         if (project.path / _SEEN).read_text() == _repository_stamp(project.root):
             return project
@@ -206,6 +292,7 @@ def up_to_date(project: Project) -> Project:
 
 def note_repository(path: Path, root: Path) -> None:
     """Takes the `.git` in `root` for that of the store at `path`, until another replaces it."""
+    FolderList(path, root).refresh()
     with suppress(OSError):
         (path / _SEEN).parent.mkdir(mode=0o700, exist_ok=True)
         (path / _SEEN).touch(mode=0o600)
@@ -297,7 +384,7 @@ def attach_store(path: Path, root: Path) -> None:
     _check_root(root, home)
     with Lock(path.parent).held():
         other = project_at(root, home)
-        if other and other.path != path:
+        if other and other.path != path and not other.linked:
             raise KorgError(
                 f"{root} already has the history {other.name}.",
                 f"Run `korg projects detach {other.name}` first; that keeps it.",
@@ -307,7 +394,7 @@ def attach_store(path: Path, root: Path) -> None:
 
 
 def detach_store(project: Project) -> None:
-    write_record(project.path, project.root, attached=False)
+    write_record(project.path, project.first_root, attached=False)
 
 
 def remove_store(path: Path) -> None:

@@ -141,7 +141,9 @@ class ProjectSecrets:
             tip = ledger.last()
             self._cache.since = tip.seq if tip else 0
             for event in (
-                ledger.find(snapshot_of=ledger.id, after=self.since - _MOST_EVENTS) if tip else ()
+                ledger.find(snapshot_of=ledger.folder_id, after=self.since - _MOST_EVENTS)
+                if tip
+                else ()
             ):
                 self._follow(None, event.body.get("after") or event.body.get("before"), first=True)
             self._next_walk = 0
@@ -162,13 +164,13 @@ class ProjectSecrets:
     def _follow(self, branch: str | None, stored: Any, *, first: bool = False) -> None:
         """Read the files with secrets that differ from the snapshot before this one."""
         project = self._project
-        branch = None if branch == project.ledger.id else branch
+        branch = None if branch == project.folder_id else branch
         # gc may have dropped either.
         with suppress(KorgError, OSError, msgspec.ValidationError):
             now, before = msgspec.convert(stored, Snapshot), self._trees.get(branch)
             self._trees[branch] = now
             if not (before or first) and (
-                last := project.ledger.last(snapshot_of=project.ledger.id)
+                last := project.ledger.last(snapshot_of=project.folder_id)
             ):
                 before = msgspec.convert(
                     last.body.get("after") or last.body.get("before"), Snapshot

@@ -82,7 +82,7 @@ def _check_certifiable(files: list[Change], span: str) -> None:
 
 def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list[FileEdit]]:
     edits = defaultdict(list)
-    for event in ledger.find(snapshot_of=ledger.id):
+    for event in ledger.find(snapshot_of=ledger.folder_id):
         changes = [c for c in changes_of(ledger, event) if in_repository(folder, c.path) in paths]
         sessions = _sessions_behind(ledger, event) if changes else frozenset()
         redone = _redone_states(ledger, event)

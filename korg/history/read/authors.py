@@ -44,11 +44,11 @@ def authors_since(
     """Who changed each of `paths` between `seq` and now, oldest first, on the live timeline."""
     ledger = project.ledger
     authors: dict[str, list[Author]] = {}
-    for event in Timeline(ledger).find(after=seq, snapshot_of=ledger.id):
+    for event in Timeline(ledger).find(after=seq, snapshot_of=ledger.folder_id):
         for change in changes_of(ledger, event):
             if change.path in paths:
                 authors.setdefault(change.path, []).append(author_of(ledger, event))
-    for change in changes(project.store, state_at(ledger, ledger.id).tree, present.tree):
+    for change in changes(project.store, state_at(ledger, ledger.folder_id).tree, present.tree):
         if change.path in paths:
             authors.setdefault(change.path, []).append(Author(None, None, None))
     return authors

@@ -18,6 +18,8 @@ def interrupted_restore(project: Project) -> Event | None:
 def _unclosed_intent(ledger: Ledger) -> Event | None:
     """A later rewind that was carried through leaves nothing of an earlier restore to finish."""
     for intent in RestoreStarted.find(ledger, newest_first=True):
+        if intent.event.branch != ledger.folder_id:
+            continue
         origin = ledger.event(intent.resumes) if intent.resumes else intent.event
         closed = ledger.last(started=origin.seq)
         if closed is None:

@@ -38,21 +38,18 @@ def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
     """The branch as it was at `seq`, or its latest snapshot. In a pause the former is unknown."""
     if seq is None:
         return last_snapshot(ledger, branch)
-    if branch == ledger.id:
-        holder = ledger.last(snapshot_of=branch, through=seq)
-        if pause := pause_between(ledger, holder.seq if holder else 0, seq):
-            raise Refusal(
-                f"korg was taking no snapshots at event {seq}. {pause.reason}",
-                f"The last one before that is at event {holder.seq}."
-                if holder
-                else pause.paused_until,
-            )
+    holder = ledger.last(snapshot_of=branch, through=seq)
+    if pause := pause_between(ledger, holder.seq if holder else 0, seq, branch=branch):
+        raise Refusal(
+            f"korg was taking no snapshots at event {seq}. {pause.reason}",
+            f"The last one before that is at event {holder.seq}." if holder else pause.paused_until,
+        )
     return last_snapshot(ledger, branch, seq)
 
 
 def recorded_snapshot(ledger: Ledger) -> Snapshot | None:
     """The latest snapshot of the project's own folder, if there is one."""
-    holder = ledger.last(snapshot_of=ledger.id) if ledger.last() else None
+    holder = ledger.last(snapshot_of=ledger.folder_id) if ledger.last() else None
     return snapshot_of(holder) if holder else None
 
 
@@ -88,10 +85,16 @@ def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapsh
 
 
 def pause_between(
-    ledger: Ledger, after: int, through: int = MAX_SAFE_INTEGER, session: str | None = None
+    ledger: Ledger,
+    after: int,
+    through: int = MAX_SAFE_INTEGER,
+    session: str | None = None,
+    branch: str | None = None,
 ) -> Gap | None:
-    """The latest `Gap` in that span which says that snapshots had stopped."""
+    """The latest `Gap` in that span which says that the folder's snapshots had stopped."""
     for event in ledger.find(type=Gap.TYPE, after=after, through=through, newest_first=True):
+        if event.branch != (branch or ledger.folder_id):
+            continue
         # Its reason may have been forgotten.
         gap = body_of(event, ledger)
         if (
@@ -105,5 +108,5 @@ def pause_between(
 
 def pause_at(ledger: Ledger, seq: int = MAX_SAFE_INTEGER, session: str | None = None) -> Gap | None:
     """The `Gap` of the pause in which `seq` lies."""
-    holder = ledger.last(snapshot_of=ledger.id, through=seq)
+    holder = ledger.last(snapshot_of=ledger.folder_id, through=seq)
     return pause_between(ledger, holder.seq if holder else 0, seq, session)

@@ -43,7 +43,7 @@ def execute(recorder: Recorder, argv: Sequence[str]) -> Executed:
     """Run `argv` as a step. It starts only once the snapshot before it is on disk."""
     ledger = recorder.ledger
     ledger.prepare()
-    previous = ledger.last(snapshot_of=ledger.id)
+    previous = ledger.last(snapshot_of=ledger.folder_id)
     step = recorder.start(Call(Actor.EXEC, EXEC, _args(argv, recorder.project.root).fields()))
     with Passthrough() as passthrough:
         began = time.monotonic()

@@ -66,7 +66,7 @@ class Observer:
         """Record that snapshots have stopped. Each session needs its own for its certificate."""
         # A session of `korg exec` is one step, and a certificate names it if it has no snapshot.
         bare = self.session.startswith("exec-") and not self.ledger.last(
-            session=self.session, snapshot_of=self.ledger.id
+            session=self.session, snapshot_of=self.ledger.folder_id
         )
         if not pause_at(self.ledger, session=None if bare else self.session):
             self._record(Gap(limit.message, paused_until=limit.hint), EventContext())
@@ -76,7 +76,7 @@ class Observer:
 
     def account(self, branch: RecordedFolder | None, now: Snapshot) -> Snapshot:
         """Closes dead steps, records what no running step explains, and returns `now`."""
-        branch_id = branch.id if branch else self.ledger.id
+        branch_id = branch.id if branch else self.ledger.folder_id
         close_dead_steps(self.project, branch_id, now, self.session, self.open_steps)
         last = self.ledger.last(snapshot_of=branch_id)
         if last and last.type == RestoreStarted.TYPE:

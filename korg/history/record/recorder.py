@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from uuid import uuid4
 
 from korg.errors import Refusal
@@ -20,13 +19,12 @@ from korg.history.events import (
     WorkerStarted,
 )
 from korg.history.project import Project, present
-from korg.history.read import recorded_snapshot
 from korg.history.record.auto_gc import after_recording
 from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
 from korg.history.record.named import store_named, with_named
 from korg.history.record.observing import Observer
 from korg.history.record.size import settings_of
-from korg.history.record.space import due_warning, scan_cache
+from korg.history.record.space import due_warning, scan_cache, tie_to_history
 from korg.history.record.steps import with_outcome
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, Event, start_id
@@ -77,7 +75,7 @@ class Recorder:
         self.folder = folder or Folder(
             project.root, project.store, settings, scan_cache(project), restorable=True
         )
-        self.folder.keep_private(partial(recorded_snapshot, project.ledger))
+        tie_to_history(self.folder, project)
         self.warn: Callable[[str], None] = _to_stderr
         self.session = session
         self._recorded_by = recorded_by
@@ -89,7 +87,7 @@ class Recorder:
     @property
     def folder_id(self) -> str:
         """The id under which the ledger holds the snapshots of `folder`."""
-        return self.ledger.id
+        return self.ledger.folder_id
 
     def record(
         self, body: Body, where: EventContext = EventContext(), source_id: str | None = None

@@ -43,7 +43,7 @@ class _Pulled(_Limited):
     def snapshot(
         self, progress: Progress | None = None, budget: SnapshotBudget | None = None
     ) -> Snapshot:
-        return state_at(self.project.ledger, self.project.ledger.id)
+        return state_at(self.project.ledger, self.project.folder_id)
 
 
 def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
@@ -57,12 +57,18 @@ def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
         cache = scan_cache(project)
         folder = _Limited(project.root, project.store, settings, cache, restorable=True)
     folder.project = project
-    folder.keep_private(partial(recorded_snapshot, project.ledger))
+    tie_to_history(folder, project)
     return folder
 
 
+def tie_to_history(folder: Folder, project: Project) -> None:
+    """Tells `folder` what the history knows of it: what was private, and where worktrees lie."""
+    folder.keep_private(partial(recorded_snapshot, project.ledger))
+    folder.linked, folder.other_roots = project.linked, project.other_roots
+
+
 def scan_cache(project: Project) -> Path:
-    return project.path / "cache" / "scan"
+    return project.path / "cache" / f"scan{project.linked}"
 
 
 def fork_scan_cache(project: Project) -> Path:

@@ -64,7 +64,7 @@ def why_unknown(ledger: Ledger, start: Event) -> str | None:
 def credit_nobody(project: Project, now: Snapshot) -> None:
     """Record what changed in the project's folder since its last snapshot, and end any pause."""
     ledger = project.ledger
-    last = ledger.last(snapshot_of=ledger.id)
+    last = ledger.last(snapshot_of=ledger.folder_id)
     pause = pause_between(ledger, last.seq if last else 0)
     ends_gap = pause.event.seq if pause else None
     if last is None:

@@ -11,6 +11,7 @@ from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted
 from korg.history.project import Project
 from korg.history.read import require_undropped, state_at
+from korg.history.restore.elsewhere import require_here
 from korg.ledger.events import Event
 from korg.text import one_line
 
@@ -74,6 +75,10 @@ def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -
                 f"The checkpoint `{name}` already names event {taken.target_seq_id}.",
                 f"Pick another name, or run `korg checkpoints delete {name}` first.",
             )
+        if seq is not None:
+            require_here(
+                project, project.ledger.event(seq), f"checkpoints create {name} --seq {seq}"
+            )
         target = target_after(project.ledger, _present(recorder, name) if seq is None else seq)
         require_undropped(project, target.seq, target.snapshot)
         event = recorder.record(CheckpointCreated(name, target.seq, target.snapshot))
@@ -129,6 +134,10 @@ def _present(recorder: "Recorder", name: str) -> int:
     ledger, now = recorder.ledger, recorder.observe_or_refuse("No checkpoint was made.")
     last = next(e for e in ledger.find(newest_first=True) if e.type not in CHECKPOINT_EVENTS)
     # No event holds the present while a step is running, or after only git's refs have moved.
-    if last.imported or last.speculative or state_at(ledger, ledger.id) != now:
+    if (
+        last.imported
+        or last.branch != ledger.folder_id
+        or state_at(ledger, ledger.folder_id) != now
+    ):
         last = recorder.witness(Call(Actor.USER, "checkpoint", {"name": name}), {})
     return last.seq

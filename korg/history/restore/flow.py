@@ -90,6 +90,8 @@ def apply(
         if planned.is_futile:
             raise NothingRestored(planned)
         recorder.observe(present.snapshot)
+        if planned.plan.work.new_root:
+            present.project.folder_list().keep(present.project.linked)
         closing = operation.closing(present, planned, by)
         closing = closing.replace(lost=[Loss(*each) for each in planned.plan.lost.items()] or None)
         if not planned.resumes:
@@ -318,7 +320,9 @@ def resumed_closing(
     intended = set(changes(store, started.before.tree, started.target.tree))
     own = [each for each in changes(store, started.before.tree, after.tree) if each in intended]
     if isinstance(closing, LedgerRewind) and not closing.keeps_after:
-        called = AgentToolCall.last(present.project.ledger, after=seq)
+        called = AgentToolCall.last(
+            present.project.ledger, branch=present.project.folder_id, after=seq
+        )
         if called or not is_restored(present.folder, started.before, started.target, after):
             closing = closing.replace(keeps_after=seq)
     return closing.replace(started=seq, after=after, changes=own)

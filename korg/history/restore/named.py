@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from korg.checkouts import innermost
 from korg.history.events import AnyEvent, RestoreStarted, StepStarted
 from korg.history.project import Project
 from korg.history.read import STARTS, Author, Timeline, author_of, close_of
@@ -30,17 +31,23 @@ def named_changes(present: Present, events: Iterable[Event]) -> dict[str, list[S
 
 
 def named_since(present: Present, seq: int) -> dict[str, list[Sides]]:
-    """All that happened to named paths after `seq`.
+    """All that happened to named paths after `seq`, except to those in another worktree.
 
     Abandoned steps count, as does the rewind that took them back, so any seq can be reached.
     """
     ledger = present.project.ledger
     events = (
         event
-        for event in ledger.find(after=seq - 1)
+        for event in ledger.find(branch=ledger.folder_id, after=seq - 1)
         if (not close_of(ledger, event) if event.type in STARTS else event.seq > seq)
     )
-    return named_changes(present, events)
+    project, changes = present.project, named_changes(present, events)
+    roots = {project.root, *project.other_roots()} if changes else set()
+    return {
+        path: sides
+        for path, sides in changes.items()
+        if innermost(roots, project.root / path) in (None, project.root)
+    }
 
 
 def add_named(

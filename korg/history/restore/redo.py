@@ -67,6 +67,7 @@ class Redo(TitledOperation):
         assert target is not None
         # By now the flow has recorded any edit by hand.
         since = Timeline(ledger).find(after=target)
+        since = (event for event in since if ledger.folder_of(event) == ledger.folder_id)
         worked = any(event.type not in _NO_WORK for event in since)
         return LedgerRewind(
             target,
@@ -96,7 +97,7 @@ def _exact_plan(present: Present, rewind: Undoable) -> RestorePlan | None:
 def _standing_rewind(ledger: Ledger) -> Event | None:
     """The latest rewind that is not a redo, and was not taken back."""
     redone = set()
-    for rewind in LedgerRewind.find(ledger, newest_first=True):
+    for rewind in LedgerRewind.find(ledger, branch=ledger.folder_id, newest_first=True):
         if rewind.redoes:
             redone.add(rewind.redoes)
         elif rewind.event.seq not in redone:

@@ -92,12 +92,12 @@ class RevisedTarget:
     def _intervals(self) -> Iterator[_Interval]:
         """Those since the last moment that the live timeline shares with the target's, in order."""
         ledger, since = self._ledger, self._seq
-        for rewind in LedgerRewind.find(ledger, newest_first=True):
+        for rewind in LedgerRewind.find(ledger, branch=ledger.folder_id, newest_first=True):
             if rewind.event.seq <= since:
                 break
             since = min(since, rewind.target_seq_id)
-        previous = ledger.last(snapshot_of=ledger.id, through=since)
-        for event in ledger.find(snapshot_of=ledger.id, after=since):
+        previous = ledger.last(snapshot_of=ledger.folder_id, through=since)
+        for event in ledger.find(snapshot_of=ledger.folder_id, after=since):
             # The target of `--before` is the snapshot in the step's start.
             is_target = event.seq == self._seq + 1 and snapshot_of(event) == self._then.snapshot
             if previous and not is_target:
@@ -148,14 +148,14 @@ class RevisedTarget:
         """Whether a step or a restore may have made its changes. In a pause, any step may have."""
         ledger, (previous, event, _) = self._ledger, interval
         if event is None:
-            if previous.type == RestoreStarted.TYPE or open_steps_of(ledger, ledger.id):
+            if previous.type == RestoreStarted.TYPE or open_steps_of(ledger, ledger.folder_id):
                 return True
             paused = bool(pause_at(ledger))
         elif event.type == FilesChanged.TYPE:
             paused = bool(FilesChanged.of(event, None).ends_gap)
         else:
             return True
-        starts = ledger.find(type=StepStarted.TYPE, branch=ledger.id, after=previous.seq - 1)
+        starts = ledger.find(type=StepStarted.TYPE, branch=ledger.folder_id, after=previous.seq - 1)
         first = next(starts, None) if paused else None
         return bool(first and (event is None or first.seq < event.seq))
 

@@ -15,6 +15,7 @@ from korg.history.read import (
     state_before,
 )
 from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
+from korg.history.restore.elsewhere import require_here
 from korg.history.restore.named import add_named, named_since, rewind_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, Remark, author_flags
@@ -62,6 +63,7 @@ class Rewind(TitledOperation):
 
     def plan(self, present: Present) -> Preview:
         target = self.target
+        _require_own(present.project, target.named, target.side == "before", target.checkpoint)
         require_undropped(present.project, target.seq, target.snapshot)
         revised = RevisedTarget(present, target.seq, target.snapshot)
         plan = replace(present.plan(revised.snapshot, partly=True), lost=revised.lost)
@@ -103,12 +105,12 @@ def preview_of_rewind(
 
 def target_after(ledger: Ledger, seq: int) -> RewindTarget:
     named = _with_state(ledger, seq)
-    return RewindTarget(seq, state_at(ledger, ledger.id, seq), named)
+    return RewindTarget(seq, state_at(ledger, ledger.folder_id, seq), named)
 
 
 def target_before(ledger: Ledger, seq: int) -> RewindTarget:
     named = _with_state(ledger, seq)
-    return RewindTarget(*state_before(ledger, ledger.id, named), named)
+    return RewindTarget(*state_before(ledger, ledger.folder_id, named), named)
 
 
 def checkpoint_target(project: Project, name: str) -> RewindTarget:
@@ -121,7 +123,17 @@ def target_named(project: Project, word: str, *, before: bool = False) -> Rewind
     """The moment just after, or just `before`, a seq or a checkpoint."""
     if not (before or SEQ.fullmatch(word)):
         return checkpoint_target(project, word)
-    return (target_before if before else target_after)(project.ledger, seq_named(project, word))
+    seq = seq_named(project, word)
+    _require_own(project, project.ledger.event(seq), before)
+    return (target_before if before else target_after)(project.ledger, seq)
+
+
+def _require_own(project: Project, named: Event, before: bool, name: str | None = None) -> None:
+    """A folder that is gone can go back to any step, such as the one that removed it."""
+    if name or project.root.is_dir():
+        require_here(
+            project, named, f"rewind --{'before' if before else 'seq'} {name or named.seq}"
+        )
 
 
 def _with_state(ledger: Ledger, seq: int) -> Event:
@@ -137,12 +149,12 @@ def _with_state(ledger: Ledger, seq: int) -> Event:
 
 def _is_in_place(ledger: Ledger, reply: Event) -> bool:
     """Whether hooks recorded the reply's session, and it was imported before any file changed."""
-    hooked = ledger.last(session=reply.session, snapshot_of=ledger.id, through=reply.seq)
+    hooked = ledger.last(session=reply.session, snapshot_of=ledger.folder_id, through=reply.seq)
     prompt = ledger.last(session=reply.session, agent=Actor.USER, tool=PROMPT, through=reply.seq)
     if not hooked or (prompt and prompt.imported and prompt.seq > hooked.seq):
         return False
-    state = state_at(ledger, ledger.id, reply.seq)
-    for holder in ledger.find(snapshot_of=ledger.id, through=reply.seq, newest_first=True):
+    state = state_at(ledger, ledger.folder_id, reply.seq)
+    for holder in ledger.find(snapshot_of=ledger.folder_id, through=reply.seq, newest_first=True):
         if snapshot_of(holder) != state:
             return False
         if str(holder.timestamp) <= str(reply.timestamp):
@@ -162,6 +174,7 @@ class PathRestore(TitledOperation):
 
     def plan(self, present: Present) -> Preview:
         project, target, named = present.project, self.target, set(self.paths)
+        _require_own(project, target.named, target.side == "before", target.checkpoint)
         require_undropped(project, target.seq, target.snapshot)
         now, then = present.views(present.snapshot, target.snapshot)
         since = named_since(present, target.seq)

@@ -30,7 +30,7 @@ def snapshot_settings(
     try:
         return load(project.root).snapshot, None
     except (KorgError, OSError) as error:
-        last = project.ledger.last(snapshot_of=project.ledger.id)
+        last = project.ledger.last(snapshot_of=project.folder_id)
         if last is None:
             return SnapshotSettings(), error
         return SnapshotSettings(read_meta(project.store, snapshot_of(last)).include), error

@@ -31,6 +31,7 @@ from korg.history.read import (
     why_no_snapshot,
 )
 from korg.history.restore.conflicts import Conflicted, explained
+from korg.history.restore.elsewhere import require_here
 from korg.history.restore.named import undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
@@ -68,7 +69,7 @@ def steps_of_session(project: Project, session: str) -> list[int]:
     undone = undone_steps(ledger)
     return [
         event.seq
-        for event in Timeline(ledger).find(session=session, branch=ledger.id)
+        for event in Timeline(ledger).find(session=session, branch=ledger.folder_id)
         if event.seq not in undone
         and (AnyEvent.of(event, None).after or event.type in STARTS or why_no_snapshot(event))
         and (event.started or (event.type in STARTS and not close_of(ledger, event)))
@@ -88,7 +89,10 @@ def standing_undo(ledger: Ledger, after: int) -> Event | None:
     """The latest undo or path restore that was not taken back, and is not itself a redo."""
     timeline, undone = Timeline(ledger), undone_steps(ledger)
     kinds = StepUndone.TYPE, PathsRestored.TYPE
-    found = (timeline.find(type=kind, after=after, newest_first=True) for kind in kinds)
+    found = (
+        timeline.find(type=kind, branch=ledger.folder_id, after=after, newest_first=True)
+        for kind in kinds
+    )
     for event in heapq.merge(*found, key=lambda event: -event.seq):
         is_redo = event.type == StepUndone.TYPE and StepUndone.of(event, ledger).redo
         if event.seq not in undone and not is_redo:
@@ -132,7 +136,9 @@ def undoable_of(present: Present, step: Event) -> Undoable:
         # Its process died. The next snapshot closes it as a gap, with the folder as it is now.
         return Undoable(step.seq, (ledger.last() or step).seq, before, present.snapshot)
     after, intended = snapshot_of(step), AnyEvent.of(start, ledger).target
-    if intended and RestoreStarted.last(ledger, after=start.seq, through=step.seq):
+    if intended and RestoreStarted.last(
+        ledger, branch=ledger.folder_id, after=start.seq, through=step.seq
+    ):
         # It was interrupted, so its last snapshot also holds the work done since the crash.
         after = before if step.type == RestoreUndone.TYPE else intended
     return Undoable(start.seq, step.seq, before, after, intended)
@@ -198,6 +204,9 @@ class Undo(TitledOperation):
 
     def plan(self, present: Present) -> Preview:
         steps, unknown = self._known_steps(present.project.ledger)
+        for step in steps:
+            if not step.speculative:
+                require_here(present.project, step, f"undo {step.seq}")
         seqs = [step.seq for step in steps]
         done = undoables(present, steps)
         plan, merged = plan_reversal(present, done, set(seqs), "undo")

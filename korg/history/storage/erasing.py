@@ -36,7 +36,7 @@ def forget(project: Project, leak: Leak) -> Event:
             ledger.texts.erase(texts)
             for name in hidden:
                 ledger.blobs.remove(name)
-        for cache in (scan_cache(project), fork_scan_cache(project)):
+        for cache in (*map(scan_cache, project.folders()), fork_scan_cache(project)):
             cache.unlink(missing_ok=True)
         if leak.objects:
             erase_objects(store, leak.objects)

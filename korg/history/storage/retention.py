@@ -78,8 +78,13 @@ def in_use(project: Project, after: int) -> set[int]:
     sessions |= {session for session in ledger.sessions("") if is_running(project, session)}
     seqs |= {event.seq for session in sessions for event in ledger.find(session=session)}
     seqs |= {*ledger.seqs_of_type(Forked.TYPE), *ledger.seqs_of_type(ForkCreated.TYPE)}
-    if intent := interrupted_restore(project):
-        seqs |= {event.seq for event in ledger.find(after=intent.seq - 1)}
+    for folder in project.folders():
+        if intent := interrupted_restore(folder):
+            seqs |= {event.seq for event in ledger.find(after=intent.seq - 1)}
+        # A drop keeps the first folder as it then was. For a worktree, its event does.
+        if folder.linked and folder.root.is_dir():
+            last = ledger.last(snapshot_of=folder.linked, through=after)
+            seqs |= {last.seq} if last else set()
     deleted = {each.name: each.event.seq for each in CheckpointDeleted.find(ledger)}
     # A checkpoint that does not decode raises here, so that nothing is dropped.
     created = [(each.name, each.event.seq) for each in CheckpointCreated.find(ledger)]

@@ -96,7 +96,7 @@ class ReproducedTrees:
         meanwhile = partial(run.ledger.find, after=run.prompt.seq, through=tape.seq)
         if not next(meanwhile(tool=LAND), None):
             return False
-        folders = meanwhile(snapshot_of=run.ledger.id, newest_first=True)
+        folders = meanwhile(snapshot_of=run.ledger.folder_id, newest_first=True)
         return any(
             merge(self._store, run.base, present, built).tree == start
             for present in (run.without_environment(snapshot_of(e).tree) for e in folders)

@@ -113,8 +113,10 @@ class _Place(Struct):
 class GitCopies:
     """The copies in one project's store. Hold the project's lock to change them."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, linked: str = "") -> None:
+        """Paths count from the history's first folder, or from the one whose id is `linked`."""
         self.folder = store.path.parent / "git"
+        self._places_file = self.folder / f"places{linked}"
         self.shared = self.folder / "files"
 
     def read(self, name: str) -> GitCopy | None:
@@ -158,20 +160,25 @@ class GitCopies:
                 place.current = None
             changed |= before != msgpack.encode(place)
         if changed:
-            replace_file(self.folder / "places", msgpack.encode(places))
+            replace_file(self._places_file, msgpack.encode(places))
         return {os.fsdecode(path): place.current for path, place in places.items() if place.current}
 
     def unneeded(self, named: Container[str]) -> list[Path]:
         """What can go if only the `named` copies and those of present repositories are kept."""
-        present = {place.current for place in self._places().values()}
+        lists = list(self.folder.glob("places*"))
+        present = {place.current for each in lists for place in self._places(each).values()}
         kept = {name for name in self.names() if name in named or name in present}
-        going = [p for p in self.folder.glob("*") if p.name not in {*kept, "places", "files"}]
+        going = [
+            p for p in self.folder.glob("*") if p.name not in {*kept, "files"} and p not in lists
+        ]
         needed = self._shared_by(kept)
         return going + [path for path in self.shared.glob("*") if path.name not in needed]
 
-    def _places(self) -> dict[bytes, _Place]:
+    def _places(self, file: Path | None = None) -> dict[bytes, _Place]:
         with suppress(DecodeError):
-            return msgpack.decode(read_optional(self.folder / "places"), type=dict[bytes, _Place])
+            return msgpack.decode(
+                read_optional(file or self._places_file), type=dict[bytes, _Place]
+            )
         return {}
 
     def _shared_by(self, names: Iterable[str]) -> set[str]:

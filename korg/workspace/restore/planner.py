@@ -46,10 +46,14 @@ class Planner:
         self._partly = partly
         self._store = folder.store
         self._barred = folder.barred()
+        self._worktrees = folder.worktrees()
 
     def run(self, batch: ObjectBatch) -> None:
         """Fill in `work`. The bytes of each file that it replaces or removes go into `batch`."""
         paths = differing(self._store, self.present, self.target)
+        if self._worktrees:
+            # A snapshot from before a worktree was made, or of an earlier korg, may hold its paths.
+            paths = {path for path in paths if self._worktrees.isdisjoint([*parents(path), path])}
         folders = {up for path in paths for up in parents(path)} | paths
         for path in sorted(paths):
             self._plan_file(path, batch)

@@ -24,7 +24,7 @@ from korg.workspace.git import (
     remove_all,
 )
 from korg.workspace.objects import SnapshotBudget
-from korg.workspace.paths import split
+from korg.workspace.paths import parents, split
 from korg.workspace.scan import Folder
 from korg.workspace.trees import UNCOPIED, Meta
 
@@ -59,17 +59,20 @@ def plan_repositories(folder: Folder, present: Meta, target: Meta) -> list[LostR
     wanted = target.repositories
     if target.refs.head and not wanted:
         wanted = _unnamed(folder, present, target)
+    others = folder.worktrees()
     lost = {
         path: name
         for path, name in sorted(wanted.items())
-        if present.repositories.get(path) != name and split(path)[1] == ".git"
+        if present.repositories.get(path) != name
+        and split(path)[1] == ".git"
+        and others.isdisjoint(parents(path))
     }
     return [_plan(folder, LostRepository(*each), ".git" in lost) for each in lost.items()]
 
 
 def _unnamed(folder: Folder, present: Meta, target: Meta) -> dict[str, str]:
     """For a snapshot of an earlier korg, which names no copy: the first that was made since."""
-    first = next(iter(GitCopies(folder.store).names_at(".git")), UNCOPIED)
+    first = next(iter(folder.git_copies().names_at(".git")), UNCOPIED)
     if first not in (UNCOPIED, present.repositories.get(".git")):
         return {".git": first}
     tips, now = target.refs.branches.values(), Repository.around(folder.root)
@@ -87,7 +90,7 @@ def _plan(folder: Folder, lost: LostRepository, with_top: bool) -> LostRepositor
         in_git = path.is_relative_to(folder.root / ".git")
         return not (path.exists() or (with_top if in_git else path.is_relative_to(folder.root)))
 
-    copies, git = GitCopies(folder.store), folder.root / lost.path
+    copies, git = folder.git_copies(), folder.root / lost.path
     copy = copies.read(lost.copy)
     if copy is None or not all(_is_intact(copies, file) for file in copy.raw_files.values()):
         problem = "korg's copy of it is damaged" if copy else "korg has no copy of it"
@@ -123,7 +126,7 @@ def _needed(git: Path, copy: GitCopy) -> list[Path]:
 
 def restore_repository(folder: Folder, lost: LostRepository) -> None:
     """Builds it aside, syncs it and renames it, so it is there whole or not at all."""
-    copies = GitCopies(folder.store)
+    copies = folder.git_copies()
     if not (lost.place and (copy := copies.read(lost.copy))):
         return
     place, temp = folder.root / lost.place, folder.root / lost.named("tmp")
@@ -154,7 +157,7 @@ def restore_repository(folder: Folder, lost: LostRepository) -> None:
 
 def discard_unfinished_repositories(folder: Folder) -> None:
     """Removes what a restore that was killed had built so far."""
-    for path in GitCopies(folder.store).paths() if folder.restorable else ():
+    for path in folder.git_copies().paths() if folder.restorable else ():
         for temp in (folder.root / path).parent.glob(".git.tmp-*"):
             if GIT_NAME.fullmatch(os.fsencode(temp.name)):
                 remove_all(temp)

@@ -82,6 +82,9 @@ class Folder:
         # How many seconds a snapshot may go on storing ignored files. The rest wait for the next.
         self.patience = math.inf
         self.restorable = restorable
+        # Its id if it is not its history's first folder, and the roots of the other worktrees.
+        self.linked = ""
+        self.other_roots: Callable[[], Iterable[Path]] = tuple
         self._once = OnceIgnored(active=False)
         self._recorded: Callable[[], Snapshot | None] | None = None
         # The meta part of the recorded snapshot that `_once` last took in.
@@ -114,6 +117,15 @@ class Folder:
         own = map(os.path.realpath, filter(None, (korg_home(), self.store.path, self._cache_file)))
         return {path.removeprefix(inside) for path in own if path.startswith(inside)}
 
+    def worktrees(self) -> set[str]:
+        """The other worktrees that lie in this folder. No snapshot or restore enters them."""
+        inside = os.path.join(self.root, "")
+        roots = map(str, self.other_roots())
+        return {p.removeprefix(inside) for p in roots if p.startswith(inside) and os.path.isdir(p)}
+
+    def git_copies(self) -> GitCopies:
+        return GitCopies(self.store, self.linked)
+
     def snapshot(
         self, progress: Progress | None = None, budget: SnapshotBudget | None = None
     ) -> Snapshot:
@@ -143,7 +155,7 @@ class Folder:
         if self._learn(last.snapshot if last else None):
             last = None
         with self.store.batch() as batch:
-            barred, gone = self.barred(), self.is_gone()
+            barred, gone = self.barred() | self.worktrees(), self.is_gone()
             conditions = self.settings, barred, gone, self.store.era()
             reusable = changes and last and last.conditions == conditions and not gone
             state = last if reusable else None
@@ -194,7 +206,7 @@ class Folder:
         )
         if self.restorable:
             places = [path + b".git" for path in (b"", *state.scan.unwatchable)]
-            meta = meta.with_repositories(GitCopies(self.store).update(self.root, places, budget))
+            meta = meta.with_repositories(self.git_copies().update(self.root, places, budget))
         self._once.follow(meta)
         same_private, same_meta = private == state.private, meta == state.meta
         snapshot = Snapshot(
