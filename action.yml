@@ -1,5 +1,5 @@
 name: Verify a korg certificate
-description: Check that a pull request's diff is exactly the change that a pinned key certified.
+description: Check that a pull request's diff is exactly the change that a trusted key certified.
 
 inputs:
   certificate:
@@ -7,7 +7,10 @@ inputs:
     required: true
   pubkey:
     description: The key that must have sealed it, as the 64 hex digits that `korg seal key` prints.
-    required: true
+  allowed-signers:
+    description: >-
+      The path of an SSH allowed-signers file, from the top of the clone. It is read from the base,
+      so a pull request cannot add its own key. Give this, pubkey or both.
   repo:
     description: The clone, checked out with its full history.
     default: .
@@ -34,6 +37,7 @@ runs:
         KORG_ACTION_PYTHON: ${{ steps.python.outputs.python-path }}
         KORG_ACTION_CERTIFICATE: ${{ inputs.certificate }}
         KORG_ACTION_PUBKEY: ${{ inputs.pubkey }}
+        KORG_ACTION_ALLOWED_SIGNERS: ${{ inputs.allowed-signers }}
         KORG_ACTION_REPO: ${{ inputs.repo }}
         KORG_ACTION_BASE: ${{ inputs.base }}
         KORG_ACTION_HEAD: ${{ inputs.head }}

@@ -5,6 +5,7 @@ code block of the summary, and only in a part of the log where workflow commands
 """
 
 import os
+import posixpath
 import secrets
 import sys
 import textwrap
@@ -19,8 +20,10 @@ from korg.history.proof.against import check_against
 from korg.ledger.certificates.paths import AGENT
 from korg.ledger.untrusted import as_hex
 from korg.ledger.verify.files import verify_file
+from korg.ledger.verify.ssh import check_ssh_signature, parse_allowed_signers
 from korg.ledger.verify.verdict import Options, Verdict
 from korg.text import count, printable
+from korg.workspace.git.commit_range import read_commit_range
 
 # GitHub drops a step's summary that is larger than 1 MiB.
 MAX_REPORT_BYTES = 1_000_000
@@ -57,8 +60,13 @@ def main() -> int:
 
 
 def verify() -> Verdict:
-    pubkey = as_hex(given("pubkey").lower())
-    if pubkey is None:
+    pubkey, signers = optional("pubkey").lower(), optional("allowed_signers")
+    if not (pubkey or signers):
+        raise KorgError(
+            "The input pubkey is empty, and so is allowed-signers.",
+            "Set one under `with:`, as a literal: a fork's pull request gets no variables.",
+        )
+    if pubkey and not as_hex(pubkey):
         raise KorgError("The input pubkey is not 64 hex digits.", "`korg seal key` prints it.")
     repo = Path(given("repo"))
     certificate = repo / given("certificate")
@@ -68,14 +76,33 @@ def verify() -> Verdict:
             f"{certificate} is missing, or is not a plain file.",
             "Make it with `korg seal mint --against BASE..HEAD`, and commit it.",
         )
-    verdict = verify_file(certificate, Options(pubkey=pubkey))
+    verdict = verify_file(certificate, Options(pubkey=pubkey or None))
+    check_ssh_signature(verdict, signers_in_base(repo, signers) if signers else None)
     check_against(verdict, repo, span, certificate)
     return verdict
 
 
+def signers_in_base(repo: Path, path: str) -> list[str]:
+    """Reads the base's last commit. The merge base could still list a key that was taken out."""
+    base = given("base")
+    commits = read_commit_range(repo, f"{base}..{base}")
+    try:
+        [(_, data)] = commits.blobs([f"{commits.head}:{posixpath.normpath(path)}"])
+    except KorgError:
+        raise KorgError(
+            f"The base {base} has no file {path}.",
+            "Merge the allowed signers first: the pull request's own copy does not count.",
+        ) from None
+    return parse_allowed_signers(data, path)
+
+
+def optional(name: str) -> str:
+    return os.environ.get(f"KORG_ACTION_{name.upper()}", "").strip()
+
+
 def given(name: str) -> str:
     """GitHub does not enforce `required`, and an unset variable or secret arrives empty."""
-    if value := os.environ.get(f"KORG_ACTION_{name.upper()}", "").strip():
+    if value := optional(name):
         return value
     raise KorgError(f"The input {name} is empty.", "Set it under `with:` in the workflow.")
 

@@ -1,5 +1,6 @@
-# Copy this to .github/workflows/, and set three variables of the repository: KORG_PUBKEY (from
-# `korg seal key`), KORG_REPOSITORY (OWNER/NAME of korg's source) and KORG_COMMIT (a commit of it).
+# Copy this to .github/workflows/, fill in `repository` and `ref` below, and list your team's SSH
+# keys in .github/allowed_signers. Write each value out. A fork's pull request gets no variables or
+# secrets, and with an empty `repository` and `ref`, its own code would run as the verifier.
 name: Certificate
 on: pull_request
 
@@ -10,6 +11,7 @@ jobs:
   verify:
     runs-on: ubuntu-latest
     steps:
+      # These files are only read. Add no step that runs them.
       - uses: actions/checkout@v5
         with:
           path: pull-request
@@ -19,11 +21,12 @@ jobs:
       - uses: actions/checkout@v5
         with:
           path: korg-action
-          repository: ${{ vars.KORG_REPOSITORY }}
-          ref: ${{ vars.KORG_COMMIT }}
+          repository: REPLACE_WITH_OWNER/korg
+          ref: REPLACE_WITH_A_FULL_COMMIT_ID
           persist-credentials: false
       - uses: ./korg-action
         with:
           repo: pull-request
           certificate: korgcert.json
-          pubkey: ${{ vars.KORG_PUBKEY }}
+          # Read from the base branch. To pin a key from `korg seal key` instead, give `pubkey`.
+          allowed-signers: .github/allowed_signers

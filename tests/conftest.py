@@ -19,7 +19,7 @@ settings.register_profile(
 settings.load_profile("korg")
 
 INHERITED = ("KORG_", "GIT_", "XDG_", "OPENAI_", "ANTHROPIC_", "GROK_", "OLLAMA_")
-INHERITED += ("CLAUDE", "CODEX_", "GEMINI_", "PYTEST_ADDOPTS")
+INHERITED += ("CLAUDE", "CODEX_", "GEMINI_", "SSH_", "PYTEST_ADDOPTS")
 KEPT = ("KORG_TEST_",)
 
 # A suite started with `&` ignores SIGINT, and so would each korg that a test interrupts.

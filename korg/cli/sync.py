@@ -16,7 +16,7 @@ from korg.history.events import Actor
 from korg.history.forks import source_at
 from korg.history.project import Project, project_root, store_named
 from korg.history.restore import seq_named
-from korg.history.sync import SyncRestore, address_of, open_remote, plan_push, pull_histories, send
+from korg.history.sync import SyncRestore, open_remote, plan_push, pull_histories, route_to, send
 from korg.home import korg_home
 from korg.ledger.redaction import redact_text
 from korg.text import count, one_line, some
@@ -44,16 +44,16 @@ def push(
     """
     with reading() as project:
         project.ledger.require_own()
-        address, size = address_of(remote, project.root, pushing=True), None
-        where = one_line(redact_text(address))
-        with open_remote(project.home, address, timeout) as copy:
+        route, size = route_to(remote, project.root, pushing=True), None
+        where = one_line(redact_text(route.shown))
+        with open_remote(project.home, route, timeout) as copy:
             plan = plan_push(project, copy)
         if plan.sending and (dry_run or not plan.after):
             show_outgoing(plan, where, out if dry_run and not as_json else err)
         if plan.sending and not dry_run:
             if not (plan.after or yes):
                 _ask_first_push()
-            with open_remote(project.home, address, timeout) as copy:
+            with open_remote(project.home, route, timeout) as copy:
                 size = send(project, copy, plan)
     if as_json:
         emit_json({"remote": where, "dry_run": dry_run, "bytes": size} | push_json(plan))
@@ -84,8 +84,8 @@ def pull(
     No file of your project changes. Read one with `--repo NAME`, as in `korg log --repo NAME`.
     """
     pins = [pin for text in pubkey or () if (pin := hex_option("--pubkey", text))]
-    address = address_of(remote, project_root(GLOBAL.repo), pushing=False)
-    with open_remote(korg_home(), address, timeout) as copy:
+    route = route_to(remote, project_root(GLOBAL.repo), pushing=False)
+    with open_remote(korg_home(), route, timeout) as copy:
         results = pull_histories(korg_home(), copy, pins)
     if as_json:
         emit_json({"histories": [asdict(result) for result in results]})

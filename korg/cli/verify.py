@@ -13,10 +13,18 @@ from korg.errors import KorgError
 from korg.history.project import current_folder, find_project
 from korg.history.proof import verify_project
 from korg.ledger.untrusted import as_hex
-from korg.ledger.verify import Options, Verdict, read_anchors, verify_file
+from korg.ledger.verify import (
+    Options,
+    Verdict,
+    check_ssh_signature,
+    parse_allowed_signers,
+    read_anchors,
+    verify_file,
+)
 from korg.text import one_line
 
 _AGAINST = option("BASE..HEAD", "The git diff that the certificate must cover.")
+_ALLOWED = option("FILE", "The SSH keys, one of which must have signed the certificate.")
 _TSA_ROOTS = option("PEM", "A root to check time stamps against. May be repeated.")
 
 
@@ -31,6 +39,7 @@ def command(
         "or every event of the journal.",
     ),
     pin_event_pubkey: str | None = option("HEX", "The key that must have signed every event."),
+    allowed_signers: Path | None = _ALLOWED,
     anchors: Path | None = option("FILE", "Anchors that the events must match."),
     tip: str | None = option("HASH", "The hash that the last event must have."),
     against: str | None = _AGAINST,
@@ -41,7 +50,8 @@ def command(
 ) -> None:
     """Check the project's ledger, or any journal, receipt or certificate."""
     if web:
-        if any((file, key, pubkey, pin_event_pubkey, anchors, tip, against, tsa_root, deep)):
+        pins = pubkey, pin_event_pubkey, allowed_signers
+        if any((file, key, *pins, anchors, tip, against, tsa_root, deep)):
             raise KorgError(
                 "--web checks nothing by itself.", "Give it alone, and drop the file on the page."
             )
@@ -57,6 +67,11 @@ def command(
     if file is None and against is not None:
         raise KorgError(
             "--against needs a certificate.", "Make one with `korg seal mint --against BASE..HEAD`."
+        )
+    if file is None and allowed_signers:
+        raise KorgError(
+            "--allowed-signers needs a certificate.",
+            "Make one with `korg seal mint --ssh-key FILE`.",
         )
     if file is not None and deep:
         raise KorgError(
@@ -83,12 +98,13 @@ def command(
             inspect_store(project, verdict)
     else:
         verdict = verify_file(or_stdin(file), options)
-    _conclude(verdict, file, against, as_json)
+    _conclude(verdict, file, allowed_signers, against, as_json)
 
 
 def verify_certificate(
     certificate: Path = argument("CERT", "The certificate; - for stdin.", required=True),
     pin: str | None = option("HEX", "The key that must have sealed it."),
+    allowed_signers: Path | None = _ALLOWED,
     against: str | None = _AGAINST,
     tsa_root: list[Path] | None = _TSA_ROOTS,
     as_json: AsJson = False,
@@ -101,11 +117,15 @@ def verify_certificate(
         raise KorgError(
             f"{certificate} is not a certificate.", "`korg verify` checks journals and receipts."
         )
-    _conclude(verdict, certificate, against, as_json)
+    _conclude(verdict, certificate, allowed_signers, against, as_json)
 
 
-def _conclude(verdict: Verdict, file: Path | None, against: str | None, as_json: bool) -> None:
-    """Compare the diff if one is named, print the verdict, and exit by it."""
+def _conclude(
+    verdict: Verdict, file: Path | None, signers: Path | None, against: str | None, as_json: bool
+) -> None:
+    """Check the SSH signature and the diff, print the verdict, and exit by it."""
+    allowed = parse_allowed_signers(signers.read_bytes(), str(signers)) if signers else None
+    check_ssh_signature(verdict, allowed)
     if file is not None and against is not None:
         from korg.history.proof import check_against
 

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import runpy
@@ -8,8 +9,11 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support.folders import commit, write
-from tests.support.pull_requests import action_inputs, agent, base, mint
+from korg.ledger.verify.ssh import sign_with_ssh
+from tests.support.folders import commit, git, write
+from tests.support.programs import needs
+from tests.support.pull_requests import KEY, NAME, action_inputs, agent, base, mint
+from tests.support.ssh_keys import public, ssh_key
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = ROOT / "action/verify.py"
@@ -80,7 +84,53 @@ def test_a_long_report_is_cut_to_what_github_shows():
 
 def test_the_action_passes_each_input_as_a_variable_only():
     action = (ROOT / "action.yml").read_text()
-    passed = re.findall(r"(\w+): \$\{\{ inputs\.(\w+) }}", action)
+    passed = re.findall(r"(\w+): \$\{\{ inputs\.([\w-]+) }}", action)
     assert {name for name, _ in passed} < set(action_inputs(ROOT))
-    assert all(name == f"KORG_ACTION_{input.upper()}" for name, input in passed)
-    assert len(passed) == action.count("inputs.") == 5
+    assert all(name == f"KORG_ACTION_{input.upper()}".replace("-", "_") for name, input in passed)
+    assert len(passed) == action.count("inputs.") == 6
+
+
+@needs("ssh-keygen")
+def test_allowed_signers_come_from_the_last_commit_of_the_base(repo, tmp_path, monkeypatch, capsys):
+    key = ssh_key(tmp_path / "id")
+    listed = f"ann {public(key)}\n"
+    base(repo, {"signers": listed})
+    agent(repo, "one", {"added": listed})
+    commit(repo)
+    write(repo, {NAME: json.dumps(sign_with_ssh(mint(repo), key, KEY))})
+    commit(repo)
+    main = runpy.run_path(str(SCRIPT))["main"]
+    for variable, text in (action_inputs(repo) | {"KORG_ACTION_PUBKEY": ""}).items():
+        monkeypatch.setenv(variable, text)
+
+    def outcome(path):
+        monkeypatch.setenv("KORG_ACTION_ALLOWED_SIGNERS", path)
+        return main(), capsys.readouterr().out
+
+    code, log = outcome("./signers")
+    assert code == 0
+    assert "signed by ann" in log
+    code, log = outcome("added")
+    assert code == 2
+    assert "has no file added" in log
+    git(repo, "checkout", "main")
+    write(repo, {"signers": "# Ann has left.\n"})
+    commit(repo)
+    git(repo, "checkout", "work")
+    code, log = outcome("signers")
+    assert code == 1
+    assert "not an allowed signer" in log
+
+
+def test_the_example_runs_nothing_that_a_fork_can_choose():
+    text = re.sub(r"#.*", "", (ROOT / "examples/verify-pull-request.yml").read_text())
+    steps = [dict(re.findall(r"([\w-]+): (.+)", step)) for step in text.split("  - ")[1:]]
+    work, verifier, check = steps
+    # Variables and secrets are empty for a fork, and checkout then takes the pull request.
+    assert re.findall(r"\$\{\{.*", text) == [work["ref"]]
+    assert verifier["repository"]
+    assert verifier["ref"]
+    assert check["allowed-signers"]
+    assert check["uses"] == f"./{verifier['path']}"
+    assert check["repo"] == work["path"] not in (".", verifier["path"])
+    assert not any("run" in step for step in steps)

@@ -32,8 +32,8 @@ def test_actionlint_accepts_the_action_and_its_example(repo, lint):
     assert (done.returncode, done.stdout) == (0, "")
 
     # It would pass in silence, too, if it had not found the action.
-    write(repo, {".github/workflows/verify.yml": EXAMPLE.replace("pubkey:", "key:")})
-    assert 'missing input "pubkey"' in lint("actionlint").stdout
+    write(repo, {".github/workflows/verify.yml": EXAMPLE.replace("certificate:", "file:")})
+    assert 'missing input "certificate"' in lint("actionlint").stdout
 
 
 def test_shellcheck_accepts_the_shell_scripts(lint):

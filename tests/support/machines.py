@@ -9,6 +9,7 @@ from korg.history.record.recorder import recording
 from korg.history.sync.pull import pull_histories
 from korg.history.sync.push import plan_push, send
 from korg.history.sync.remote import open_remote
+from korg.history.sync.route import Route
 from korg.settings import SnapshotSettings
 from tests.support.folders import git, write
 from tests.support.histories import call, edit
@@ -45,14 +46,14 @@ class Machine:
             return call(recorder, "shell", args, {"output": output}).seq
 
     def push(self):
-        with self.project() as project, open_remote(self.home, str(self.remote), 60) as copy:
+        with self.project() as project, open_remote(self.home, Route(str(self.remote)), 60) as copy:
             plan = plan_push(project, copy)
             if plan.sending:
                 send(project, copy, plan)
         return plan
 
     def pull(self, *pins):
-        with open_remote(self.home, str(self.remote), 60) as copy:
+        with open_remote(self.home, Route(str(self.remote)), 60) as copy:
             return pull_histories(self.home, copy, pins)
 
     def pulled(self):

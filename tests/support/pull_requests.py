@@ -64,6 +64,6 @@ def statuses(verdict):
 
 def action_inputs(repo):
     inputs = {"CERTIFICATE": NAME, "PUBKEY": KEY.public, "REPO": str(repo)}
-    inputs |= {"BASE": "main", "HEAD": "HEAD"}
+    inputs |= {"BASE": "main", "HEAD": "HEAD", "ALLOWED_SIGNERS": ""}
     summary = {"GITHUB_STEP_SUMMARY": str(repo.parent / "summary.md")}
     return {f"KORG_ACTION_{name}": value for name, value in inputs.items()} | summary

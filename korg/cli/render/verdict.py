@@ -38,6 +38,8 @@ def show_verdict(verdict: Verdict) -> None:
     for signer in verdict.signers:
         _show_signer(signer, verdict.valid)
     if verdict.valid:
+        if verdict.ssh_signer:
+            _show_ssh_signer(**verdict.ssh_signer)
         show_fact("tip", str(verdict.tip))
         if verdict.end_proven_by:
             show_fact("end", f"matches {_WITNESSES[verdict.end_proven_by]}")
@@ -65,6 +67,13 @@ def _show_signer(signer: Signer, valid: bool) -> None:
         show_fact("signer", f"{signer.pubkey} {did} ({signer.confirmed_by})")
     else:
         show_fact("signer", f"{signer.pubkey} {did}", " (unconfirmed: nobody pinned this key)")
+
+
+def _show_ssh_signer(fingerprint: str, principal: str | None) -> None:
+    if principal:
+        show_fact("ssh", f"signed by {one_line(principal)} with {fingerprint} (an allowed signer)")
+    else:
+        show_fact("ssh", f"signed with {fingerprint}", " (unconfirmed: give --allowed-signers)")
 
 
 def _show_store(store: Json) -> None:

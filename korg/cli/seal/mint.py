@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from korg.cli.options import GLOBAL, argument, flag, option
-from korg.cli.output import notice, out
+from korg.cli.output import err, notice, out
 from korg.cli.paths import or_stdin
 from korg.cli.render.certificate import show_minted
 from korg.cli.verify import hex_option
@@ -16,8 +16,8 @@ from korg.home import korg_home
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.certificates import issue
 from korg.ledger.keys import SigningKey, accepted_path, key_path
-from korg.ledger.verify import verify_document
-from korg.text import count
+from korg.ledger.verify import sign_with_ssh, verify_document
+from korg.text import count, one_line
 
 _KEY = option("FILE", "The signing key, which is made if it is not there. Default: this machine's.")
 
@@ -56,6 +56,9 @@ def mint(
     out: Path | None = option("FILE", "Where to write it. Default: stdout.", "--out", "-o"),
     issuer: str | None = option("LABEL", "Your name in it. Default: made from the key."),
     key: Path | None = _KEY,
+    ssh_key: Path | None = option(
+        "FILE", "Also sign with this SSH key: a private one, or a public one in your agent."
+    ),
     issued_at: int | None = option("SECS", "The time of issue in Unix seconds. Default: now."),
     allow_unverified: bool = flag("--allow-unverified", "Seal LEDGER even if it does not verify."),
 ) -> None:
@@ -66,7 +69,9 @@ def mint(
         raise KorgError("--issued-at is out of range.", "Give Unix seconds, as `date +%s` does.")
     out = None if str(out) == "-" else out
     if out:
-        _check_destination(out, ledger, key)
+        # ssh-keygen also reads the private key beside a public one.
+        private = ssh_key and Path(str(ssh_key).removesuffix(".pub").removesuffix("-cert"))
+        _check_destination(out, ledger, key, ssh_key, private)
     if ledger:
         if claim is None:
             raise KorgError("A ledger file needs a claim.", 'Add --claim "what was done".')
@@ -79,7 +84,10 @@ def mint(
         with find_project(GLOBAL.repo) as project:
             unsealed, verified = certify_work(project, session, against, out, notice), True
         claim = _plain_claim(unsealed) if claim is None else claim
-    certificate = issue(unsealed, claim, _signing_key(key), issuer, issued_at)
+    sealer = _signing_key(key)
+    certificate = issue(unsealed, claim, sealer, issuer, issued_at)
+    if ssh_key:
+        certificate = sign_with_ssh(certificate, ssh_key, sealer)
     data = certificate_bytes(certificate)
     if verified:
         require_sealable(
@@ -94,6 +102,8 @@ def mint(
     else:
         replace_file(out.resolve(), data)
     show_minted(certificate, out)
+    if ssh_key:
+        err.show(("  ssh    ", "dim"), f"signed with {one_line(str(ssh_key))}")
 
 
 def _plain_claim(certificate: Json) -> str:

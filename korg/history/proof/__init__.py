@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         git_proof,
         verified_anchors,
     )
-    from .bare_git import BareGit
+    from .bare_git import BareGit, GitSetting, without_credentials
     from .exporting import copy_texts, export_ledger, whole_file
     from .inspection import inspect_store
     from .minting import certificate_bytes, certify_journal, certify_work, require_sealable

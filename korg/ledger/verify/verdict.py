@@ -9,7 +9,7 @@ from korg.ledger.reading import Kind
 
 MAX_ERRORS_KEPT = 100
 _SHOWN_AS_THEY_ARE = (
-    *("error_count", "errors", "hint", "notes", "anchors", "store"),
+    *("error_count", "errors", "hint", "notes", "anchors", "store", "ssh_signer"),
     *("claim", "excerpt", "attestation", "change", "against", "absent_texts"),
 )
 
@@ -20,6 +20,7 @@ Check = Literal[
     "signature",
     "event_sigs",
     "signers",
+    "ssh",
     "anchors",
     "summary",
     "head",
@@ -91,6 +92,8 @@ class Verdict:
     store: Json | None = None
     # The rest is about certificates. `envelope` is one without its events, as it was read.
     envelope: Json | None = None
+    # The `fingerprint` of the key whose SSH signature holds, and its allowed `principal` or None.
+    ssh_signer: Json | None = None
     claim: str | None = None
     excerpt: Json | None = None
     attestation: Json | None = None

@@ -535,6 +535,33 @@ function checkPasses(found, checks) {
   found.notChecked.add("The attestation, apart from which checks passed: only korg verify recomputes the rest.");
 }
 
+const SSH_ARMOR = /^-----BEGIN SSH SIGNATURE-----\n([A-Za-z0-9+/=\n]+)-----END SSH SIGNATURE-----\n$/;
+const hexOf = (text) => toHex(utf8(text));
+const sshString = (hex) => (hex.length / 2).toString(16).padStart(8, "0") + hex;
+
+/** Check an Ed25519 signature with SHA-512, as `ssh-keygen -Y sign` makes it (PROTOCOL.sshsig). */
+async function checkSshSignature(found) {
+  const fail = () => found.fail("ssh", "the SSH signature is wrong");
+  const armored = get(found.envelope, "ssh_signature");
+  let blob;
+  try {
+    blob = toHex(Uint8Array.from(atob(SSH_ARMOR.exec(isString(armored) && armored)[1]), (byte) => byte.charCodeAt(0)));
+  } catch {
+    return fail();
+  }
+  const [magic, type] = [hexOf("SSHSIG"), sshString(hexOf("ssh-ed25519"))];
+  const scope = (namespace) => `${namespace}00000000${sshString(hexOf("sha512"))}`;
+  const parts = blob.match(`^${magic}0000000100000033(${type}00000020(.{64}))${scope("(.*)")}00000053${type}00000040(.{128})$`);
+  if (!parts) return found.notChecked.add("The SSH signature, which is unconfirmed: only korg verify checks its kind of key.");
+  const [, key, pubkey, namespace, signature] = parts;
+  const covered = without(found.envelope, "anchors", "ssh_signature").set("seal", get(found.envelope, "seal", "pubkey"));
+  const digest = toHex(await crypto.subtle.digest("SHA-512", utf8(canonical(covered))));
+  const signed = fromHex(magic + scope(namespace) + sshString(digest));
+  if (namespace !== sshString(hexOf("korg-certificate")) || !(await signatureHolds(pubkey, signature, signed))) return fail();
+  const fingerprint = btoa(String.fromCharCode(...new Uint8Array(await crypto.subtle.digest("SHA-256", fromHex(key)))));
+  found.notChecked.add(`Whose SSH key signed it: SHA256:${fingerprint.slice(0, -1)} is unconfirmed without korg verify --allowed-signers.`);
+}
+
 async function checkCertificate(found, pubkey) {
   const field = (...keys) => get(found.envelope, ...keys);
   if (field("schema") !== "korgcert@v1") found.fail("signature", "the schema is not korgcert@v1");
@@ -546,6 +573,7 @@ async function checkCertificate(found, pubkey) {
   }
   if (field("seal") !== null && field("seal", "alg") !== "ed25519") found.fail("signature", "the seal's alg is not ed25519");
   await checkEnvelopeSignature(found, "seal", utf8(canonical(without(found.envelope, "seal"))), pubkey);
+  if (found.envelope.has("ssh_signature")) await checkSshSignature(found);
   found.notChecked.add("The claim: it is the signer's own prose.");
   if (field("attestation", "version") === 2) checkPasses(found, field("attestation", "checks"));
   else if (found.envelope.has("attestation")) found.notChecked.add("The attestation is sealed, but only korg verify recomputes it from the events.");

@@ -8,6 +8,7 @@ from korg.errors import Refusal
 from korg.history.forks.lifecycle import create_fork
 from korg.history.sync.push import plan_push
 from korg.history.sync.remote import open_remote
+from korg.history.sync.route import Route
 from tests.support.folders import write
 from tests.support.histories import call
 from tests.support.machines import everything_in
@@ -58,7 +59,7 @@ def test_forgetting_the_file_stops_only_events_that_may_not_have_been_redacted(a
     ann.say(ENV, command="cat ./.env")
     (ann.folder / ".env").unlink()
     ann.korg("forget", ".env", "--yes")
-    with ann.project() as project, open_remote(ann.home, str(ann.remote), 60) as copy:
+    with ann.project() as project, open_remote(ann.home, Route(str(ann.remote)), 60) as copy:
         assert plan_push(project, copy).sending
         (project.path / "cache/secret-files").unlink()
     with pytest.raises(Refusal, match="cannot tell"):
