@@ -77,6 +77,8 @@ def show_minted(certificate: Json, path: Path | None) -> None:
     if diff:
         by_agents = sum(file["by"] == AGENT for file in diff)
         facts["diff"] = f"{count(len(diff), 'file')}, {by_agents:,} by agents alone"
+    if "ssh_signature" in certificate:
+        facts["ssh"] = "signed; check it with `korg verify --allowed-signers FILE`"
     for label, text in facts.items():
         err.show((f"  {label:<6} ", "dim"), text)
     for warning in label_warnings(diff):

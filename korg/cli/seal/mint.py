@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from korg.cli.options import GLOBAL, argument, flag, option
-from korg.cli.output import err, notice, out
+from korg.cli.output import notice, out
 from korg.cli.paths import or_stdin
 from korg.cli.render.certificate import show_minted
 from korg.cli.verify import hex_option
@@ -17,7 +17,7 @@ from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.certificates import issue
 from korg.ledger.keys import SigningKey, accepted_path, key_path
 from korg.ledger.verify import sign_with_ssh, verify_document
-from korg.text import count, one_line
+from korg.text import count
 
 _KEY = option("FILE", "The signing key, which is made if it is not there. Default: this machine's.")
 
@@ -102,8 +102,6 @@ def mint(
     else:
         replace_file(out.resolve(), data)
     show_minted(certificate, out)
-    if ssh_key:
-        err.show(("  ssh    ", "dim"), f"signed with {one_line(str(ssh_key))}")
 
 
 def _plain_claim(certificate: Json) -> str:
