@@ -146,7 +146,9 @@ class Hooks(Part, ABC):
         """`answer`, which may be empty, with a message for the user."""
         if not self.message_key:
             return answer
-        return json.dumps(json.loads(answer or "{}") | {self.message_key: message})
+        fields = json.loads(answer or "{}")
+        earlier = fields.get(self.message_key, "")
+        return json.dumps(fields | {self.message_key: f"{earlier} {message}".lstrip()})
 
     def may_write(self, use: ToolUse) -> bool:
         return use.tool_name not in self.readers + self.harmless

@@ -14,7 +14,15 @@ from korg.cli.context import settings_for, show_unaccepted, writing
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
 from korg.errors import KorgError, Refusal
-from korg.history.project import enrol, may_be_project, project_at, project_root, withdraw
+from korg.history.project import (
+    enrol,
+    forget_set_up,
+    may_be_project,
+    project_at,
+    project_root,
+    was_set_up,
+    withdraw,
+)
 from korg.history.sessions import coverage
 from korg.home import korg_home
 from korg.ledger.canonical import Json
@@ -118,7 +126,14 @@ class _Setup:
 
     def remove(self, clients: list[Agent]) -> None:
         plans = [plan_withdrawal(c, None if self.everywhere else self.root) for c in clients]
-        plans = [plan for plan in plans if plan.edits or plan.leaving or plan.receipt.everywhere]
+        plans = [
+            plan
+            for plan in plans
+            if plan.edits
+            or plan.leaving
+            or plan.receipt.everywhere
+            or was_set_up(self.root, plan.agent.name) == self.root
+        ]
         if not plans:
             self.say("There is no set-up to undo here.")
         self._propose([edit for plan in plans for edit in plan.edits])
@@ -129,6 +144,7 @@ class _Setup:
                 plan.apply()
                 for project in plan.leaving:
                     withdraw(project, client.name)
+                forget_set_up(None if self.everywhere else self.root, client.name)
                 if staying and plan.edits and client.setup.needs_trust:
                     self._trust(client)
                 self.say(f"{client.title} is no longer recorded here. The history is kept.")

@@ -55,6 +55,7 @@ def test_status_follows_the_last_run(korg, folder):
 
 def test_a_moved_folder_is_attached_again(korg, folder, tmp_path):
     seq = shell(korg, "touch a")
+    ledger_path().with_name("folder.json").unlink()
     moved = shutil.move(folder, tmp_path / "moved")
     [listed] = json_of(korg, "projects", cwd=moved)
     assert (listed["state"], listed["root"], listed["events"]) == ("missing", str(folder), 4)
@@ -65,6 +66,7 @@ def test_a_moved_folder_is_attached_again(korg, folder, tmp_path):
 
 def test_a_moved_folder_is_told_where_its_history_is(korg, folder, tmp_path):
     seq = shell(korg, "touch a b")
+    ledger_path().with_name("folder.json").unlink()
     moved = shutil.move(folder, tmp_path / "moved here")
     for command, code in (("status", 0), ("log", 2), ("doctor", 0)):
         said = korg(command, cwd=moved, code=code)

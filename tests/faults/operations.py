@@ -384,6 +384,22 @@ class Forget(Operation):
         assert not [path for path in files if self.secret.encode() in path.read_bytes()]
 
 
+class Move(Snapshot):
+    """The folder was renamed, and the history has yet to follow."""
+
+    def prepare(self):
+        Operation.prepare(self)
+        with open_project(self.folder) as project:
+            self.store = project.path
+        away = self.folder.rename(self.folder.with_name("away"))
+        open_project(away)
+        away.rename(self.folder)
+
+    def judge(self, outcome, dice):
+        assert open_project(self.folder).path == self.store
+        super().judge(outcome, dice)
+
+
 def hook(folder, event):
     call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "u1"}
     payload = {"session_id": "s1", "cwd": str(folder), "hook_event_name": event, **call}
@@ -395,6 +411,7 @@ OPERATIONS = (
     Snapshot,
     FirstUse,
     Hook,
+    Move,
     Rewind,
     NamedRewind,
     DatabaseRewind,

@@ -13,13 +13,29 @@ def run(client: str, everywhere: bool, delivery: str | None = None) -> None:
         payload = read_input()
         if os.environ.get("KORG_NO_CAPTURE"):
             return
-        from korg.capture.hooks.locating import is_elsewhere
+        try:
+            answer = _answer(client, payload, everywhere, delivery)
+        except Exception as error:
+            from korg.capture.hooks.notices import broken_installation
 
-        if everywhere or not is_elsewhere(client, payload):
-            from korg.capture.hooks.handling import handle
+            answer = broken_installation(client, payload, error)
+        if answer:
+            print(answer, flush=True)
 
-            if answer := handle(client, payload, everywhere=everywhere, delivery=delivery):
-                print(answer, flush=True)
+
+def _answer(client: str, payload: bytes, everywhere: bool, delivery: str | None) -> str:
+    from korg.capture.hooks.locating import is_elsewhere
+    from korg.capture.hooks.notices import may_have_lost_history
+
+    if not everywhere and is_elsewhere(client, payload):
+        is_needed = False
+        with suppress(OSError):
+            is_needed = may_have_lost_history(client, payload)
+        if not is_needed:
+            return ""
+    from korg.capture.hooks.handling import handle
+
+    return handle(client, payload, everywhere=everywhere, delivery=delivery)
 
 
 if __name__ == "__main__":

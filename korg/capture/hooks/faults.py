@@ -47,6 +47,8 @@ class Faults:
         self.project: Project | None = None
         self.session = NO_SESSION
         self.noted: list[Fault] = []
+        # The latest error that was caught, with its redacted words.
+        self.failure: tuple[Exception, str] | None = None
 
     @contextmanager
     def caught(self) -> Iterator[None]:
@@ -56,6 +58,7 @@ class Faults:
             if self._raising:
                 raise
             self.note(f"The {self.hook} hook failed: {explained(error)}")
+            self.failure = error, self.noted[-1].message.partition(" failed: ")[2]
 
     def note(self, message: str, *, lasting: bool = False) -> None:
         """Note a fault. A `lasting` one recurs until it is mended, and makes one gap a session."""

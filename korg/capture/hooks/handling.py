@@ -15,10 +15,21 @@ from korg.agents.hooks import PROBE, Hooks, Payload
 from korg.agents.identity import session_name
 from korg.agents.registry import agent_named
 from korg.capture.hooks.faults import Faults, explained
-from korg.capture.hooks.locating import bind, is_news, project_for
+from korg.capture.hooks.locating import bind, project_for
+from korg.capture.hooks.notices import is_news, lost_history, remedy
 from korg.errors import KorgError
 from korg.history.events import Actor
-from korg.history.project import Project, current_folder, former_history, project_at, root_around
+from korg.history.project import (
+    Project,
+    current_folder,
+    follow_move,
+    former_history,
+    is_enrolled,
+    note_folder,
+    note_set_up,
+    project_at,
+    root_around,
+)
 from korg.ledger.events import NO_SESSION
 from korg.settings import SnapshotSettings, load_settings
 from korg.text import one_line
@@ -30,6 +41,7 @@ if TYPE_CHECKING:
 _SECONDS_FOR_IGNORED = 20
 # The events at which a client shows a hook's message.
 _SHOWN = ("session_start", "prompt", "call_start", "stop")
+_OPENING = ("session_start", "prompt")
 
 
 def handle(
@@ -39,7 +51,7 @@ def handle(
 
     A `delivery` id means that the installed hook got no answer from a resident, so one is started.
     """
-    faults, told, goes_on = Faults(client), "", False
+    faults, told, goes_on, payload = Faults(client), "", False, None
     with faults.caught():
         try:
             hooks = agent_named(client, "hooks").hooks
@@ -55,10 +67,19 @@ def handle(
             return _probe(payload)
         faults.hook = f"{client} {payload.hook_event_name}"
         faults.session = session_name(client, payload.session_id)
+        if payload.event in _OPENING:
+            follow_move(payload.folder)
         faults.project = project_for(client, payload.folder, faults.session, everywhere)
         if faults.project:
             told = deliver(hooks, payload, faults.project, faults)
             goes_on = payload.event != "session_end"
+        elif payload.event in _OPENING and (lost := lost_history(client, payload.folder)):
+            told = _tell(hooks, told, faults, {"history": f"Nothing is being recorded. {lost}"})
+    if payload and payload.event in _SHOWN and faults.failure:
+        error, words = faults.failure
+        mend = remedy(error, client)
+        failed = f"This session is not fully recorded: {words.removesuffix('.')}. {mend}"
+        told = _tell(hooks, told, faults, {mend: failed})
     with suppress(Exception), faults.project or nullcontext():
         faults.settle()
     if delivery and goes_on and faults.project:
@@ -105,6 +126,7 @@ def deliver(
     """Checks the policy, records the payload and returns the answer, even if recording fails."""
     # Imported here, so that a broken installation is a fault that gets logged.
     from korg.capture.hooks.rulings import rule
+    from korg.history.read import pause_at
     from korg.policy import Ruling
 
     settings, ruling = load_settings(project.root, forgiving=True), Ruling("allow")
@@ -128,12 +150,30 @@ def deliver(
     )
     if payload.event not in _SHOWN or not hooks.message_key:
         return told
-    news = [former_history(project, once=True)]
-    if typos := " ".join(settings.unreadable + settings.misspelt):
-        with suppress(OSError):
-            news += [typos] * is_news(project, faults.session, typos)
-    message = one_line(" ".join(filter(None, news)), 2000)
-    return hooks.with_message(told, f"korg: {message}") if message else told
+    typos = " ".join(settings.unreadable + settings.misspelt)
+    news = {typos: typos}
+    # A fault here is one that recording has met too.
+    with suppress(KorgError, OSError):
+        if payload.event in _OPENING:
+            note_folder(project.path)
+            if is_enrolled(project, hooks.agent.name):
+                note_set_up(project, hooks.agent.name)
+        # A denial or a question must not wait for a busy ledger.
+        if ruling.verdict == "allow" and (pause := pause_at(project.ledger)):
+            news["paused"] = (
+                f"Snapshots have stopped, so steps cannot be undone. {pause.reason} "
+                f"{pause.paused_until} `korg status` shows whether they have resumed."
+            )
+    return _tell(hooks, told, faults, news, former_history(project, once=True))
+
+
+def _tell(
+    hooks: Hooks, answer: str, faults: Faults, news: dict[str, str], also: str | None = None
+) -> str:
+    """`answer`, with the words on each subject of `news` that the session has not been told of."""
+    fresh = [words for about, words in news.items() if words and is_news(faults.session, about)]
+    message = one_line(" ".join(filter(None, [also, *fresh])), 2000)
+    return hooks.with_message(answer, f"korg: {message}") if message else answer
 
 
 def _probe(payload: Payload) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from korg.agents.identity import fingerprint, session_name
 from korg.history.project import (
     Project,
+    follow_move,
     is_enrolled,
     may_be_project,
     open_project,
@@ -36,8 +37,13 @@ def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Pr
     home = korg_home()
     for mark in home.glob(f"projects/*/{_MARKS}/{fingerprint(session)}"):
         bound = Project(mark.parents[2])
+        if not (folder.is_relative_to(bound.root) and bound.root.is_dir()):
+            # A client may go on naming its folder by the path from before a move.
+            follow_move(folder if folder.is_dir() else _own_folder(folder), home, closely=False)
+            bound = Project(bound.path)
         if bound.attached and (everywhere or is_enrolled(bound, client)):
             return up_to_date(_folder_in(bound, folder, session))
+    follow_move(folder, home, closely=False)
     if not may_be_project(folder, home):
         return None
     if project := project_around(folder):
@@ -55,6 +61,13 @@ def _folder_in(bound: Project, folder: Path, session: str) -> Project:
     return bound.folder_of(last) if last else bound
 
 
+def _own_folder(otherwise: Path) -> Path:
+    try:
+        return Path.cwd()
+    except OSError:
+        return otherwise
+
+
 def bind(project: Project, session: str, *, has_ended: bool) -> None:
     """Ties the session to the project, until it has ended."""
     mark = project.path / _MARKS / fingerprint(session)
@@ -63,10 +76,3 @@ def bind(project: Project, session: str, *, has_ended: bool) -> None:
     elif not mark.exists():
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
-
-
-def is_news(project: Project, session: str, message: str) -> bool:
-    """Whether the session has yet to be told `message`. From here on it counts as told."""
-    line = f"{fingerprint(message)}\n"
-    with open(project.path / _MARKS / fingerprint(session), "r+") as mark:
-        return line not in mark.readlines() and bool(mark.write(line))

@@ -16,7 +16,7 @@ from korg.agents.protocol import Agent
 from korg.agents.registry import agents_with
 from korg.capture.hooks import recent_faults
 from korg.errors import KorgError
-from korg.history.project import Project, is_enrolled
+from korg.history.project import Project, is_enrolled, was_set_up
 from korg.home import korg_home
 from korg.text import count
 
@@ -42,6 +42,8 @@ def hooks_of(root: Path, project: Project | None) -> list[Health]:
                 detail = f"{count(len(faults), 'fault')} since a hook last worked: {faults[-1]}"
                 health = Health(agent.name, "failing", detail)
             found.append(health)
+        elif was_set_up(root, agent.name) == root:
+            found.append(Health(agent.name, "failing", "the history that they recorded in is gone"))
     return found
 
 

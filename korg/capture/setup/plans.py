@@ -76,8 +76,11 @@ def plan_trust(agent: Agent) -> SetupPlan:
 def plan_withdrawal(agent: Agent, root: Path | None) -> SetupPlan:
     """Plans to stop recording one project, or with None all. Hooks stay while one needs them."""
     projects = _enrolled(agent)
-    leaving = [each for each in projects if root in (None, each.root)]
-    staying = [each for each in projects if each not in leaving and each.root.is_dir()]
+    roots = {each: [folder.root for folder in each.folders()] for each in projects}
+    leaving = [each for each in projects if root is None or root in roots[each]]
+    staying = [
+        each for each in projects if each not in leaving and any(map(Path.is_dir, roots[each]))
+    ]
     if not staying:
         return replace(plan_removal(agent), leaving=leaving)
     receipt = read_receipt(agent)

@@ -4,7 +4,16 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .enrolment import enrol, enrolled_clients, is_enrolled, withdraw
+    from .enrolment import (
+        enrol,
+        enrolled_clients,
+        forget_set_up,
+        is_enrolled,
+        note_set_up,
+        was_set_up,
+        withdraw,
+    )
+    from .moves import follow_move, note_folder
     from .origins import (
         Origin,
         base_of,
@@ -22,6 +31,7 @@ if TYPE_CHECKING:
         REMOTES,
         Project,
         attach_store,
+        attached_projects,
         current_folder,
         current_project,
         detach_store,

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from korg.errors import KorgError, Refusal
 from korg.history.events import EventReference, ForkDiscarded, Forked, LedgerRewind
+from korg.history.project.moves import follow_move
 from korg.history.project.projects import Project, project_at, store_paths
 from korg.ledger.events import Event
 
@@ -71,6 +72,7 @@ def fork_state(fork: Project) -> ForkState:
 
 def open_fork(folder: Path) -> Project:
     """The fork whose own folder is `folder`. Raises unless it is there to work on."""
+    follow_move(folder.resolve())
     fork = project_at(folder.resolve())
     if fork is None or fork.pulled or fork_origin(fork) is None:
         raise KorgError(f"{folder} is not a fork.", "`korg fork --list` shows this project's.")

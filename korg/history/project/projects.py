@@ -26,6 +26,8 @@ _RECORD = "project.json"
 _SEEN = "cache/repository"
 # Names the store that a folder had before an unrelated repository was put there.
 FORMER = "former"
+# Names the folder that a project has moved from, until the user is told.
+MOVED = "moved"
 # What a pulled history has beside that, and where sync keeps its copies of remotes.
 PULL_RECORD = "pulled.json"
 REMOTES = "sync"
@@ -190,6 +192,11 @@ def _by_root(home: Path | None) -> dict[Path, Project]:
     return known
 
 
+def attached_projects(home: Path | None = None) -> dict[Path, Project]:
+    """This machine's own histories, by their first folders."""
+    return {root: each for root, each in _by_root(home).items() if not each.pulled}
+
+
 def current_folder() -> Path:
     """The working directory. If it was deleted, the name that the shell knew it by."""
     try:
@@ -205,14 +212,18 @@ def current_folder() -> Path:
 
 def project_root(repo: Path | None, home: Path | None = None) -> Path:
     """`repo`, else the nearest folder upward that korg knows, else git's top level, else here."""
+    from korg.history.project.moves import follow_move
+
     if repo is not None:
         root = Path(os.path.realpath(repo if repo.is_absolute() else current_folder() / repo))
+        follow_move(root, home)
         # A project's history outlives its folder.
         if not (root.is_dir() or project_at(root, home)):
             if _is_pulled(named := (home or korg_home()) / "projects" / repo):
                 return named
             raise KorgError(f"{repo} is not a folder.", "Pass the project's folder to --repo.")
         return root
+    follow_move(current_folder(), home)
     return root_around(current_folder(), home)
 
 
@@ -300,7 +311,12 @@ def note_repository(path: Path, root: Path) -> None:
 
 
 def former_history(project: Project, *, once: bool) -> str | None:
-    """Words on the history that `project` took over from, while that is left detached."""
+    """Words on a move, once, or on the history that `project` took over from, while detached."""
+    with suppress(OSError):
+        old = os.fsdecode((project.path / MOVED).read_bytes())
+        (project.path / MOVED).unlink()
+        if old != str(root := project.first_root):
+            return f"The project has moved from {old} to {root}, and its history has followed."
     told = project.path / "cache/told-former"
     with suppress(OSError, KorgError):
         name = (project.path / FORMER).read_text()
@@ -339,6 +355,8 @@ def find_project(repo: Path | None) -> Project:
 
 def open_project(repo: Path | None, home: Path | None = None) -> Project:
     """The project of a command that records. Its store is made on first use."""
+    from korg.history.project.moves import note_folder
+
     home = home.resolve() if home else korg_home()
     root = project_root(repo, home)
     _require_own(root)
@@ -349,6 +367,7 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
             "`korg rewind` brings back a project's files; if it has moved, see `korg projects`.",
         )
     if project := current_project(root, home):
+        note_folder(project.path)
         return project
     make_folder(home / "projects")
     with Lock(home / "projects").held():
@@ -356,6 +375,7 @@ def open_project(repo: Path | None, home: Path | None = None) -> Project:
 
 
 def new_project(root: Path, home: Path, *, attached: bool) -> Project:
+    from korg.history.project.moves import note_folder
     from korg.workspace.objects import Store
 
     path = home / "projects" / f"{plain_name(root.name)}-{os.urandom(4).hex()}"
@@ -364,6 +384,7 @@ def new_project(root: Path, home: Path, *, attached: bool) -> Project:
     note_repository(path, root)
     # The record comes last: a store without one is not a project.
     write_record(path, root, attached=attached)
+    note_folder(path)
     return Project(path)
 
 
@@ -379,6 +400,9 @@ def store_named(name: str) -> Path:
 
 
 def attach_store(path: Path, root: Path) -> None:
+    from korg.history.project.enrolment import move_set_up
+    from korg.history.project.moves import note_folder
+
     home = path.parent.parent
     _require_own(path)
     _check_root(root, home)
@@ -390,7 +414,10 @@ def attach_store(path: Path, root: Path) -> None:
                 f"Run `korg projects detach {other.name}` first; that keeps it.",
             )
         note_repository(path, root)
+        with suppress(KorgError, OSError):
+            move_set_up(Project(path), root)
         write_record(path, root, attached=True)
+        note_folder(path)
 
 
 def detach_store(project: Project) -> None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 from korg.durable import Lock, replace_file
 from korg.errors import KorgError, Refusal
@@ -57,6 +58,24 @@ def require_same_repository(project: Project) -> None:
             f"{project.root} has another history than {project.name} now, so nothing was changed.",
             "`korg projects` lists the histories; `korg status` shows the folder's own.",
         )
+
+
+def is_continued_in(project: Project, folder: Path, *, has_its_git: bool) -> bool:
+    """Whether `folder` has the commits, and most of the files, of the latest snapshot."""
+    if not ((snapshot := next(_snapshots(project), None)) and (last := project.ledger.last())):
+        return has_its_git
+    old = _sample(project, snapshot)
+    alike = [
+        folder / path
+        for path, oid in old.items()
+        if _is_alike(project.store.read_blob(oid), read_optional(folder / path))
+    ]
+    if not has_its_git:
+        # A move keeps the times of files, and a look-alike that was made since has later ones.
+        kept = sum(path.stat().st_mtime_ns // 10**6 <= last.recorded_ms for path in alike)
+        return 2 * kept > len(old)
+    tips = set(read_meta(project.store, snapshot).refs.branches.values())
+    return 2 * len(alike) >= len(old) and held_objects(folder / ".git/objects", tips) == tips
 
 
 def _made_by_step(project: Project) -> bool:

@@ -59,7 +59,10 @@ def test_a_full_disk_becomes_a_gap_later_though_nothing_could_be_logged(folder, 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "write", full)
         patch.setattr(faults, "print", full, raising=False)
-        agent.step({"a": "1"})
+        use = agent.shell()
+        assert "No space left" in agent.pre(use)["systemMessage"]
+        write(folder, {"a": "1"})
+        agent.post(use)
     agent.send("Stop")
     assert story(folder)[1:] == ["nobody a", "gap"]
 
