@@ -1,10 +1,11 @@
 """`korg setup`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import typer
+from msgspec import to_builtins
 
 from korg.agents.protocol import Agent
 from korg.agents.registry import agent_named, agents_with, titles
@@ -84,7 +85,7 @@ def command(
     if dry_run:
         setup.say("Nothing was changed.")
     if as_json:
-        emit_json(asdict(setup.report))
+        emit_json(to_builtins(setup.report))
     if unwell := [each.client for each in setup.report.hooks if each.state != "ok"]:
         raise Refusal(
             f"korg will not record {some(unwell)} yet.",

@@ -92,7 +92,7 @@ def test_a_detached_store_is_kept_and_its_folder_starts_afresh(folder):
 
 def test_a_store_from_a_newer_korg_is_refused(folder):
     record = open_project(folder).path / "project.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 99}))
     with pytest.raises(KorgError, match="newer korg"):
         find_project(folder)
 
