@@ -151,7 +151,7 @@ def blame_of(project: Project, seq: int, path: str) -> Blame:
 def _blame_line(line: BlamedLine) -> BlameLine:
     text = printable(line.text[:LINE_CHARACTERS]) + "…" * (len(line.text) > LINE_CHARACTERS)
     by_agent = line.origin == "step"
-    who = short_agent(line.agent or "korg") if by_agent else line.origin
+    who = short_agent(line.agent or "korg") if by_agent else (line.commit or "")[:7] or line.origin
     cause = one_line(line.prompt or line.action or "", PROMPT_CHARACTERS)
     why = cause if by_agent else f"{NOBODY[line.origin].capitalize()}."
     if line.ledger:

@@ -30,8 +30,8 @@ def show_blame(lines: Sequence[BlamedLine]) -> None:
     for cause, written in causes.items():
         _show_cause(cause, written, colours[cause], marks)
     for origin, meaning in NOBODY.items():
-        if any(line.origin == origin for line in lines):
-            out.print(f"{_word(origin)}: {meaning}", style="dim")
+        if words := list(dict.fromkeys(_who(line) for line in lines if line.origin == origin)):
+            out.print(f"{some(words)}: {meaning}", style="dim")
     for ledger, mark in marks.items():
         out.print(f"{mark} events of the ledger {one_line(ledger)}", style="dim")
 
@@ -73,7 +73,7 @@ def _seq(line: BlamedLine, marks: dict[str, str]) -> str:
 def _who(line: BlamedLine) -> str:
     if line.origin == "step":
         return one_line(short_agent(line.agent or "korg"), 12)
-    return _word(line.origin)
+    return line.commit[:7] if line.commit else _word(line.origin)
 
 
 def _word(origin: str) -> str:

@@ -4,11 +4,14 @@ import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.credits import Credit, credit_of, credit_to_nobody, landing_of
-from korg.history.authorship.folders import FolderAt
-from korg.history.authorship.lines import TracedLines
+from korg.history.authorship.folders import FolderAt, recorded_steps
+from korg.history.read.lines import TracedLines
+from korg.history.read.arrivals import UserGit
+from korg.history.authorship.through_git import UNSURE, Arrival, ThroughGit
 from korg.history.authorship.sources import Source, first_sources, moved_from, renamed_from, sources
 from korg.history.events import AnyEvent, PathsRestored
 from korg.history.project import Project, project_with_ledger
@@ -17,7 +20,7 @@ from korg.history.record import project_folder
 from korg.history.restore import snapshot_settings, target_after
 from korg.ledger.events import Event
 from korg.text import one_line
-from korg.workspace.objects import LINK, BadObject, Tree
+from korg.workspace.objects import LINK, BadObject, Tree, object_id
 from korg.workspace.paths import covers
 from korg.workspace.trees import Change, Snapshot, changes, private_tree, read_meta
 
@@ -50,8 +53,7 @@ def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLin
     with ExitStack() as opened:
         walk = Walk(project, opened)
         if change := next((each for each in unrecorded if each.path == path), None):
-            with suppress(BadObject):
-                walk.arrive(trail.folder, lines, change, unrecorded, _UNRECORDED)
+            walk.unrecorded(trail, change, unrecorded)
         else:
             walk.trails.append(trail)
         found = walk.finish()
@@ -59,6 +61,18 @@ def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLin
         BlamedLine(line=number, text=text, **vars(found.get(number, _UNKNOWN)))
         for number, text in enumerate(lines.text.decode(errors="replace").split("\n")[:-1], 1)
     ]
+
+
+def line_authors(project: Project, path: str, content: bytes) -> list[Credit]:
+    """Who first wrote each line of a version of `path`, which korg or only git may have seen."""
+    ledger, lines = project.ledger, TracedLines.whole(object_id("blob", content), content)
+    tip, found = ledger.last(), {}
+    if tip and ledger.last(snapshot_of=ledger.folder_id):
+        with ExitStack() as opened, suppress(BadObject):
+            walk = Walk(project, opened)
+            walk.find(Trail(FolderAt(project, ledger.folder_id, tip.seq), path, lines))
+            found = walk.finish()
+    return [found.get(number, _UNKNOWN) for (number,) in lines.numbers]
 
 
 def _at(project: Project, path: str, seq: int) -> Trail:
@@ -120,33 +134,75 @@ class Walk:
         # The path of each deleted version that the walk has passed.
         self._deleted: dict[str, str] = {}
         self._found: dict[int, Credit] = {}
+        self._gits: dict[Project, ThroughGit] = {}
 
     def finish(self) -> dict[int, Credit]:
-        while self.trails:
+        while True:
+            for git in self._gits.values():
+                git.finish()
+            if not self.trails:
+                return self._found
             # Behind a version that was dropped or forgotten, nothing can be told.
             with suppress(BadObject):
                 self._follow(self.trails.pop())
-        return self._found
 
-    def arrive(
-        self,
-        folder: FolderAt,
-        lines: TracedLines,
-        change: Change,
-        made: list[Change],
-        credit: Credit,
+    def find(self, trail: Trail) -> None:
+        """Starts from a version that the folder need not have, nor ever have had."""
+        folder, path, lines = trail.folder, trail.path, trail.lines
+        git, present = self._git(folder.project), folder.blob(path)
+        if present == lines.oid:
+            return self.trails.append(trail)
+        if (at := git.unrecorded(folder, _UNRECORDED)) and git.find(at, path, lines):
+            return None
+        for step in reversed(recorded_steps(folder.project)):
+            if any((each.path, each.after) == (path, lines.oid) for each in step.changes):
+                there = replace(folder, folder_id=step.folder_id, seq=step.seq)
+                return self.trails.append(replace(trail, folder=there))
+        # The version is not in the store, so no rename can be told from it.
+        return self.unrecorded(trail, Change(path, "modified", present, lines.oid, None, None), [])
+
+    def unrecorded(self, trail: Trail, change: Change, made: list[Change]) -> None:
+        """Starts from a change that was made since the folder's latest snapshot."""
+        with suppress(BadObject):
+            git = self._git(trail.folder.project)
+            at = git.unrecorded(trail.folder, _UNRECORDED)
+            lines = git.moved(at, change, trail.lines) if at else trail.lines
+            self._arrive(replace(trail, lines=lines), change, made, _UNRECORDED, at)
+
+    def _arrive(
+        self, trail: Trail, change: Change, made: list[Change], credit: Credit, at: Arrival | None
     ) -> None:
-        """Credits the new lines of a change made just after `folder`, and follows the others."""
-        store = folder.project.store
-        if old := renamed_from(store, change, made):
-            lines = self._pass_on(folder, old.path, old.before, lines)
-        elif change.before:
-            lines = self._pass_on(folder, change.path, change.before, lines)
+        """Credits the new lines of a change made just after a folder, and follows the others."""
+        folder, lines = trail.folder, trail.lines
+        old = renamed_from(folder.project.store, change, made) or change
+        if old.before:
+            lines = self._pass_on(folder, old.path, old.before, lines, edit=True)
         elif _was_unwatched(folder, change.path):
             credit = BEFORE
         elif moved := moved_from(folder, lines.oid, self._deleted):
             lines = self._pass_on(*moved, change.after, lines)
-        self._give_credit(lines, credit)
+        self._give_credit(self._typed(at, change, lines), credit)
+
+    def _typed(self, at: Arrival | None, change: Change, new: TracedLines) -> TracedLines:
+        """Those of the `new` lines that git did not bring. It follows the others."""
+        if not (at and new):
+            return new
+        project = at.before.project
+        before = project.store.read_blob(change.before) if change.before else b""
+        return self._git(project).applied(at, change.path, before, new)
+
+    def _git(self, project: Project) -> ThroughGit:
+        def give(lines: TracedLines, credit: Credit) -> None:
+            self._give_credit(lines, self._with_ledger(project, credit) if credit.seq else credit)
+
+        if project not in self._gits:
+            self._gits[project] = ThroughGit(UserGit(project), self._pass_on, give)
+        return self._gits[project]
+
+    def _arrival(self, project: Project, event: Event) -> Arrival | None:
+        git = self._git(project)
+        in_git = git.git.commits.exist or AnyEvent.of(event, None).index_written
+        return git.arrival(event) if in_git and not event.speculative else None
 
     def _follow(self, trail: Trail) -> None:
         project, path, lines = trail.folder.project, trail.path, trail.lines
@@ -170,13 +226,17 @@ class Walk:
                 old = renamed_from(project.store, replace(change, after=lines.oid), made)
                 self._restored(event, replace(trail, lines=lines), old or change, places)
                 return
-            if len(made) > 1 or not (change.before and change.after):
-                before = replace(trail.folder, seq=event.seq - 1)
-                credit = self._with_ledger(project, credit_of(project.ledger, event))
-                self.arrive(before, lines, replace(change, after=lines.oid), made, credit)
+            if at := self._arrival(project, event):
+                lines = self._git(project).moved(at, change, lines)
+            if not lines:
                 return
-            lines, written = _split(project, change.before, lines)
-            if written:
+            if len(made) > 1 or not (change.before and change.after):
+                before = Trail(replace(trail.folder, seq=event.seq - 1), path, lines)
+                credit = self._with_ledger(project, credit_of(project.ledger, event))
+                self._arrive(before, replace(change, after=lines.oid), made, credit, at)
+                return
+            lines, written = _split(project, change.before, lines, edit=True)
+            if written := self._typed(at, change, written):
                 self._give_credit(
                     written, self._with_ledger(project, credit_of(project.ledger, event))
                 )
@@ -200,6 +260,8 @@ class Walk:
         if places := first_sources(project, first, trail.path, self._opener):
             self._pass_to_sources(places, lines)
         elif not first.speculative:
+            if first.branch != project.ledger.id:
+                lines = self._git(project).at_start(first, trail.path, lines)
             self._give_credit(lines, BEFORE)
 
     def _pass_to_sources(self, places: list[Source], lines: TracedLines) -> TracedLines:
@@ -209,16 +271,22 @@ class Walk:
         return lines
 
     def _pass_on(
-        self, folder: FolderAt, path: str, oid: str | None, lines: TracedLines
+        self, folder: FolderAt, path: str, oid: str | None, lines: TracedLines, edit: bool = False
     ) -> TracedLines:
         """Follows from `folder` the lines that the version `oid` has. Returns the others."""
-        there, rest = _split(folder.project, oid, lines)
+        there, rest = _split(folder.project, oid, lines, edit)
         if there:
             self.trails.append(Trail(folder, path, there))
         return rest
 
     def _give_credit(self, lines: TracedLines, credit: Credit) -> None:
-        self._found |= dict.fromkeys(filter(None, lines.numbers), credit)
+        """A line that a formatter joined gets several credits, which must name one writer."""
+        for number in chain.from_iterable(filter(None, lines.numbers)):
+            other = self._found.setdefault(number, credit)
+            if (other.agent, other.session) != (credit.agent, credit.session):
+                self._found[number] = UNSURE
+            elif other is not UNSURE and (credit.seq or 0) > (other.seq or 0):
+                self._found[number] = credit
 
     def _open(self, ledger_id: str) -> Project | None:
         if ledger_id == self._project.ledger.id:
@@ -231,11 +299,11 @@ class Walk:
 
 
 def _split(
-    project: Project, oid: str | None, lines: TracedLines
+    project: Project, oid: str | None, lines: TracedLines, edit: bool = False
 ) -> tuple[TracedLines, TracedLines]:
     if oid == lines.oid:
-        return lines, replace(lines, numbers=[0] * len(lines.numbers))
-    return lines.split(oid or "", project.store.read_blob(oid) if oid else b"")
+        return lines, lines.none()
+    return lines.split(oid or "", project.store.read_blob(oid) if oid else b"", edit=edit)
 
 
 def _was_unwatched(folder: FolderAt, path: str) -> bool:

@@ -17,7 +17,9 @@ from korg.history.sessions import prompt_of
 from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 
-Origin = Literal["step", "before", "outside", "unrecorded", "gap", "shared", "fork", "unknown"]
+Origin = Literal[
+    "step", "before", "outside", "unrecorded", "gap", "shared", "fork", "commit", "unsure", "unknown"
+]
 
 # What each origin but a step means.
 NOBODY = {
@@ -27,6 +29,8 @@ NOBODY = {
     "gap": "changed while recording had a gap",
     "shared": "changed while steps overlapped, so any of them may have done it",
     "fork": "applied from a fork whose store is gone",
+    "commit": "came in a commit that korg did not see being written",
+    "unsure": "git may have brought it, or it joins the lines of several writers",
     "unknown": "a version that would tell was dropped, forgotten or never recorded",
 }
 
@@ -45,6 +49,8 @@ class Credit:
     # The step in a few words, as `korg log` gives it.
     action: str | None = None
     timestamp: str | None = None
+    # For the origin "commit", its id.
+    commit: str | None = None
 
 
 def credit_of(ledger: Ledger, event: Event) -> Credit:

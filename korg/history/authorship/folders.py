@@ -7,6 +7,7 @@ file. So blame skims for the few events that matter, and reads only those throug
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -21,7 +22,7 @@ from korg.ledger.blobs import MissingBlob
 from korg.ledger.events import Event
 from korg.ledger.index import Progress
 from korg.ledger.reading import read_lines
-from korg.workspace.objects import Tree
+from korg.workspace.objects import BadObject, Tree
 from korg.workspace.trees import Change, Snapshot, changes
 
 
@@ -31,6 +32,7 @@ class _SkimmedBody(msgspec.Struct, gc=False):
     after: msgspec.Raw = msgspec.Raw()
     target_seq_id: Any = None
     keeps_after: Any = None
+    index_written: Any = None
 
 
 class _SkimmedMetadata(msgspec.Struct):
@@ -44,6 +46,7 @@ class _SkimmedEvent(msgspec.Struct):
 
 
 _decode_event = msgspec.json.Decoder(_SkimmedEvent).decode
+_decode_snapshot = msgspec.json.Decoder(Snapshot).decode
 _decode_changes = msgspec.json.Decoder(list[Change]).decode
 
 
@@ -96,11 +99,14 @@ class FolderAt:
             if body.event_type == LedgerRewind.TYPE and not body.keeps_after:
                 through = body.target_seq_id
                 continue
-            try:
-                yield seq, _decode_changes(body.changes)
-            except msgspec.ValidationError:
-                # The list is in a blob, or a path is not UTF-8.
-                yield seq, self.changes_of(ledger.event(seq))
+            yield seq, self._changes_in(skimmed)
+
+    def _changes_in(self, skimmed: _SkimmedEvent) -> list[Change]:
+        try:
+            return _decode_changes(skimmed.event.changes)
+        except msgspec.ValidationError:
+            # The list is in a blob, or a path is not UTF-8.
+            return self.changes_of(self.project.ledger.event(skimmed.seq_id))
 
     def changes_of(self, event: Event) -> list[Change]:
         try:
@@ -108,6 +114,32 @@ class FolderAt:
         except MissingBlob:
             trees = FolderAt.before(self.project, event).snapshot().tree, snapshot_of(event).tree
             return changes(self.project.store, *trees)
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """An event that says what changed in a folder."""
+
+    seq: int
+    folder_id: str
+    after: Snapshot
+    changes: list[Change]
+    index_written: bool
+
+
+def recorded_steps(project: Project) -> list[Recorded]:
+    """Those of all the user's folders, oldest first. Abandoned ones count, as git outlives them."""
+    ledger, found = project.ledger, []
+    for folder_id, events in _skim(ledger.path, ledger.progress()).items():
+        if not events or ledger.event(events[0].seq_id).speculative:
+            continue
+        folder = FolderAt(project, folder_id, events[-1].seq_id)
+        for each in events:
+            with suppress(BadObject, msgspec.ValidationError):
+                after, made = _decode_snapshot(each.event.after), folder._changes_in(each)
+                written = bool(each.event.index_written)
+                found.append(Recorded(each.seq_id, folder_id, after, made, written))
+    return sorted(found, key=lambda step: step.seq)
 
 
 def blob_in(project: Project, tree: str, path: str) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from korg.history.authorship.credits import landing_of
 from korg.history.authorship.folders import FolderAt, blob_in
-from korg.history.authorship.lines import likeness
+from korg.history.read.lines import likeness
 from korg.history.events import (
     CLIENT,
     AgentToolCall,

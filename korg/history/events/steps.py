@@ -51,6 +51,8 @@ class Closing(Body, frozen=True, kw_only=True):
     # Each `.git` that went, and each that was gutted or gave way to another.
     git_deleted: list[str] | None = None
     git_replaced: list[str] | None = None
+    # Git wrote its index meanwhile, so it may have made the changes.
+    index_written: bool | None = None
     # What the step destroyed, or the restore left missing, because no snapshot held it.
     lost: list[Loss] | None = None
 

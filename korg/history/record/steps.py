@@ -4,6 +4,7 @@ import os
 from collections.abc import Container
 from typing import TypeVar
 
+from korg.workspace.git import Repository
 from korg.history.events import Closing, FilesChanged, Gap, Loss
 from korg.history.project import Project, is_unowned, step_is_running
 from korg.history.read import pause_between, snapshot_of, why_no_snapshot
@@ -50,7 +51,13 @@ def with_outcome(project: Project, body: AnyClosing, start: Event, after: Snapsh
 
         lost = losses(project.store, project.root, before, after)
         body = body.replace(lost=[Loss(*each) for each in lost.items()] or None)
-    return with_changes(project, body, before, after)
+    return _with_index(project, with_changes(project, body, before, after), start)
+
+
+def _with_index(project: Project, body: AnyClosing, since: Event) -> AnyClosing:
+    repository = Repository.around(project.root) if body.changes and not since.speculative else None
+    written = repository and repository.wrote_index(since.recorded_ms)
+    return body.replace(index_written=True) if written else body
 
 
 def why_unknown(ledger: Ledger, start: Event) -> str | None:
@@ -74,7 +81,7 @@ def credit_nobody(project: Project, now: Snapshot) -> None:
     try:
         if pause or differ(project, then, now):
             changed = with_changes(project, FilesChanged(ends_gap=ends_gap), then, now)
-            ledger.append(changed.to_draft())
+            ledger.append(_with_index(project, changed, last).to_draft())
     except BadObject as error:
         # Otherwise one lost tree would stop all recording for good.
         reason = f"What changed since event {last.seq} is unknown. {error.message}"

@@ -12,7 +12,7 @@ from korg.errors import KorgError
 from korg.text import one_line
 from korg.workspace.disk import read_optional
 from korg.workspace.git.usergit import Repository
-from korg.workspace.objects import TreeEntry, object_id
+from korg.workspace.objects import BadObject, TreeEntry, object_id
 from korg.workspace.trees import Change, change_of
 
 SUBMODULE = "160000"
@@ -159,6 +159,13 @@ def ask_sealed(repository: Repository, *args: str, given: str = "") -> str | Non
         return os.fsdecode(_ask(repository, *args, given=f"{given}\n".encode())).strip()
     except KorgError:
         return None
+
+
+def read_blob(repository: Repository, oid: str) -> bytes:
+    try:
+        return _ask(repository, "cat-file", "blob", oid)
+    except KorgError:
+        raise BadObject(oid, "is missing") from None
 
 
 def _ask(repository: Repository, *args: str, given: bytes = b"", may_say_no: bool = False) -> bytes:

@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -28,6 +29,12 @@ _BEFORE_FLAGS = 40 + _HASH
 _EXTENDED = 0x40
 # An index ends in its own checksum.
 _TAIL = 32
+_LOG_TAIL = 8192
+_MARKS = (
+    *("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD"),
+    *("FETCH_HEAD", "ORIG_HEAD", "AUTO_MERGE"),
+)
+_MARKED = 16
 _SETTING = "core.excludesfile"
 _KEYS = r"^(core\.excludesfile|include\.path|includeif\..*\.path)$"
 
@@ -98,7 +105,28 @@ class Repository(Struct, frozen=True):
             _read_refs(self.common, "refs/heads/"),
             tuple(commit for commit in stash if commit.isalnum()),
             _read_tags(self.common, self._tags_state()),
+            (*reflog_moves(read_optional(self.own / "logs/HEAD", last=_LOG_TAIL)), *self._marks()),
         )
+
+    def _marks(self) -> list[str]:
+        """What the files say that a merge, a pick or a fetch leaves beside HEAD."""
+        marks = []
+        for name in _MARKS:
+            if (status := stamp_at(path := os.fsencode(f"{self.own}/{name}"))) is None:
+                continue
+            # A fetch that brings nothing, as editors run them, must not change the snapshot.
+            when = "" if name == "FETCH_HEAD" else f" {zlib.crc32(repr(status).encode()):x}"
+            lines = read_optional(path).split(b"\n", _MARKED)[:_MARKED]
+            ids = (line.partition(b"\t")[0] for line in lines)
+            marks += [f"{name} {each.decode()}{when}" for each in ids if each.isalnum()]
+        return marks
+
+    def wrote_index(self, since_ms: int) -> bool:
+        """Whether git has written the index since then, as it does when it checks a file out."""
+        with suppress(OSError):
+            # The clock of a file system lags by up to a tick.
+            return os.stat(self.own / "index").st_mtime_ns // 10**6 >= since_ms - 4
+        return False
 
     def _tags_state(self) -> object:
         """What differs once a tag has changed, as git writes each by renaming a file."""
@@ -115,6 +143,24 @@ class Repository(Struct, frozen=True):
         listing = ask("show-ref")
         branches, tags = (_listed(listing, kind) for kind in ("refs/heads/", "refs/tags/"))
         return Refs(os.fsdecode(head).strip() or None, branches, tuple(stash), tags)
+
+
+@lru_cache(maxsize=4)
+def reflog_moves(log: bytes) -> tuple[str, ...]:
+    """The entries of a reflog that took HEAD to another commit, without names and messages."""
+    moves = []
+    for line in log.split(b"\n"):
+        about, _, message = line.partition(b"\t")
+        words, action = about.split(b" "), message.partition(b":")[0]
+        if len(words) < 5 or len(words[0]) != len(words[1]) or words[0] == words[1]:
+            continue
+        if action.endswith((b"(merge)", b"(cherry-pick)", b"(continue)")):
+            kind = b"resolve"
+        else:
+            first = action.partition(b" ")[0]
+            kind = first if first in (b"commit", b"reset") else b"move"
+        moves.append(os.fsdecode(b" ".join((kind, words[1], words[-2]))))
+    return tuple(moves)
 
 
 def ask_git(*args: str, **variables: str) -> bytes | None:

@@ -42,6 +42,36 @@ class Permissions(Struct, frozen=True):
         return self.exceptions.get(path, self.usual[mode]) if mode in self.usual else 0
 
 
+class Move(Struct, frozen=True):
+    """Something that git did. docs/formats.md lists the kinds."""
+
+    kind: str
+    commit: str
+
+    @staticmethod
+    def parse(record: str) -> "Move":
+        kind, _, rest = record.partition(" ")
+        return Move(kind, rest.partition(" ")[0])
+
+    @property
+    def of_head(self) -> bool:
+        return self.kind.islower()
+
+    @property
+    def is_made(self) -> bool:
+        """Whether the commit was made of what was in the folder."""
+        return self.kind in ("commit", "resolve")
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether git stopped while it merged, picked or reverted the commit."""
+        return self.kind in ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD")
+
+    @property
+    def is_commit(self) -> bool:
+        return self.kind != "AUTO_MERGE"
+
+
 class Refs(Struct, frozen=True):
     """The user's git as it stood. `head` is "refs/heads/NAME", a commit, or None without git."""
 
@@ -49,6 +79,17 @@ class Refs(Struct, frozen=True):
     branches: Mapping[str, str] = field(default_factory=dict)
     stash: tuple[str, ...] = ()  # Newest first.
     tags: Mapping[str, str] = field(default_factory=dict)
+    # What git did last, for `Move.parse`. It is noted because reflogs expire.
+    moves: tuple[str, ...] = ()
+
+    @property
+    def commit(self) -> str | None:
+        """The commit at HEAD."""
+        name = (self.head or "").removeprefix("refs/heads/")
+        return self.head if name == self.head else self.branches.get(name)
+
+    def tips(self) -> list[str | None]:
+        return [self.commit, *self.branches.values(), *self.stash]
 
 
 class Meta(Struct, frozen=True):
@@ -114,6 +155,7 @@ def write_meta(batch: ObjectBatch, meta: Meta) -> str:
         "empty-folders": _sorted(meta.empty_folders),
         "ignored": _sorted(meta.ignored),
         "include": meta.include,
+        "moves": refs.moves,
         "once-ignored": _sorted(meta.once_ignored),
         "protects": ["ignored"] * meta.protects_ignored,
         "permissions": _pairs({path: f"{n:o}" for path, n in permissions.exceptions.items()}),
@@ -156,7 +198,7 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
             pairs("skipped"),
             Permissions(DEFAULT_PERMISSIONS | octal("usual-permissions"), octal("permissions")),
             frozenset(records("empty-folders")),
-            Refs(head, branches, tuple(stash.split()), pairs("tags")),
+            Refs(head, branches, tuple(stash.split()), pairs("tags"), tuple(records("moves"))),
             tuple(records("include")),
             frozenset(records("absent")),
             "ignored" in records("protects"),

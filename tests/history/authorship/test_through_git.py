@@ -1,0 +1,259 @@
+"""Authorship through real git commands and formatters."""
+
+import os
+import random
+import subprocess
+from itertools import count
+
+import pytest
+
+from korg.history.authorship.blaming import blame, line_authors
+from korg.history.read.arrivals import own_version
+from korg.history.record.calls import Call
+from tests.history.recordings import session
+
+START = "".join(f"line{n} = {n}\n" for n in range(12))
+PRUNE = "git reflog expire --expire=now --all; git gc -q --prune=now"
+IDENTITY = {f"GIT_{who}_{part}": "t" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+
+
+class Repo:
+    def __init__(self, recorder):
+        self.recorder, self.root = recorder, recorder.project.root
+
+    def sh(self, script):
+        env = os.environ | IDENTITY | {"GIT_EDITOR": "true"}
+        done = subprocess.run(["sh", "-ec", script], cwd=self.root, env=env, capture_output=True)
+        assert done.returncode == 0, (script, done.stdout, done.stderr)
+        return done.stdout.decode()
+
+    def run(self, who, script):
+        """The user works between steps, and anybody else in one."""
+        if who == "user":
+            self.sh(script)
+            with self.recorder.project.lock.held():
+                return self.recorder.observe()
+        begun = self.recorder.start(Call(who, "Bash", {"command": "work"}))
+        self.sh(script)
+        return self.recorder.finish(begun, {}, True, 0)
+
+    def writers(self, path="a"):
+        lines = blame(self.recorder.project, path)
+        return [(x.text, x.agent or {"outside": "user"}.get(x.origin, x.origin)) for x in lines]
+
+    def new(self, path="a"):
+        return {text: who for text, who in self.writers(path) if not text.startswith("line")}
+
+
+@pytest.fixture
+def repo(recorder, folder):
+    repo = Repo(recorder)
+    (folder / "a").write_text(START)
+    repo.sh("git init -qb main; git config gc.auto 0; git add a; git commit -qm start")
+    return repo
+
+
+TOP = "sed -i '1i typed = 1' a"
+MATE = "git clone -qb main . ../mate; (cd ../mate; echo 'mate = 1' >> a; git commit -qam theirs)"
+
+
+@pytest.mark.parametrize(
+    "bring",
+    [
+        "git switch -q topic",
+        "git merge -q --no-ff topic",
+        "git merge -q --squash topic",
+        "git merge -q --squash topic; git commit -qm squashed",
+        "git cherry-pick topic",
+        "git cherry-pick -n topic",
+        "git rebase -q main topic",
+        "git reset -q --hard topic",
+        "git checkout -q topic -- a",
+    ],
+)
+def test_a_branch_keeps_its_writer_when_the_same_command_types_too(repo, bring):
+    repo.run("ann", "git switch -qc topic; echo 'ann = 1' >> a; git commit -qam ann")
+    repo.run("user", "git switch -q main; sed -i 's/= 5/= 55/' a; git commit -qam base")
+    repo.run("bob", f"{bring}; {TOP}")
+    assert repo.new() == {"ann = 1": "ann", "typed = 1": "bob"}
+    repo.run("user", "git commit -qam all; git switch -q --detach; git branch -D topic main")
+    repo.sh(PRUNE)
+    assert repo.new()["ann = 1"] in ("ann", "unsure")
+
+
+@pytest.mark.parametrize("back", ["pop", "apply"])
+def test_a_stash_keeps_its_writers_after_git_has_deleted_it(repo, back):
+    repo.run("user", "echo 'mine = 1' >> a; echo 'new = 1' > b")
+    repo.run("ann", "git stash -qu")
+    repo.run("bob", f"git stash {back} -q")
+    for _ in range(2):
+        assert repo.new() | repo.new("b") == {"mine = 1": "user", "new = 1": "user"}
+        repo.sh(f"git stash clear; {PRUNE}")
+
+
+@pytest.mark.parametrize("reflog", ["true", "false"])
+def test_a_pulled_line_shows_its_commit_beside_what_the_step_committed(repo, reflog):
+    repo.sh(f"git config core.logAllRefUpdates {reflog}; rm -r .git/logs; {MATE}")
+    step = repo.run("ann", f"git pull -q ../mate main; {TOP}; git commit -qam own")
+    repo.sh(PRUNE)
+    assert repo.new() == {"mate = 1": "commit", "typed = 1": "ann"}
+    project = repo.recorder.project
+    assert blame(project, "a")[-1].commit == repo.sh("git rev-parse HEAD~").strip()
+    assert own_version(project, step, "a").decode() == START + "mate = 1\n"
+
+
+def test_a_step_that_commits_and_then_rebases_keeps_only_its_own(repo):
+    repo.sh(MATE)
+    step = repo.run("ann", f"{TOP}; git commit -qam own; git pull -q --rebase ../mate main")
+    assert repo.new() == {"mate = 1": "commit", "typed = 1": "ann"}
+    assert own_version(repo.recorder.project, step, "a").decode() == START + "mate = 1\n"
+
+
+def test_a_branch_and_a_stash_from_before_korg_are_no_agents(repo):
+    repo.sh("git switch -qc old; echo 'old = 1' >> a; git commit -qam old; git switch -q main")
+    repo.sh(f"{TOP}; git stash -q")
+    repo.run("ann", "git merge -q old; git stash pop -q")
+    assert repo.new() == {"old = 1": "commit", "typed = 1": "commit"}
+
+
+def test_a_commit_that_no_snapshot_saw_is_its_steps(repo):
+    repo.run("ann", "git switch -qc topic; echo 'ann = 1' >> a; git commit -qam x; git switch main")
+    content = repo.sh("git show topic:a").encode()
+    assert line_authors(repo.recorder.project, "a", content)[-1].agent == "ann"
+    repo.sh("git merge -q topic")
+    assert repo.new() == {"ann = 1": "ann"}
+
+
+def test_a_line_keeps_its_writer_across_worktrees(repo, tmp_path):
+    repo.run("ann", f"{TOP}; git commit -qam ann; git worktree add -qb topic {tmp_path}/topic")
+    with session(tmp_path / "topic") as recorder:
+        there = Repo(recorder)
+        there.run("bob", "echo 'bob = 1' >> a; git commit -qam bob")
+        assert there.new() == {"typed = 1": "ann", "bob = 1": "bob"}
+    repo.run("user", f"git merge -q --squash topic; git worktree remove {tmp_path}/topic")
+    assert repo.new() == {"typed = 1": "ann", "bob = 1": "bob"}
+
+
+@pytest.mark.parametrize("then", ["true", "git commit -qam again"])
+def test_a_line_that_is_typed_again_is_not_its_earlier_writers(repo, then):
+    lines = "printf 'limit = 1\\n\\n}\\nreturn None\\n' >> a"
+    repo.run("ann", f"{lines}; git commit -qam ann")
+    repo.run("ann", "git revert --no-edit HEAD")
+    repo.run("user", f"{lines}; {then}")
+    assert set(repo.new().values()) <= {"user", "unsure"}
+    repo.run("bob", "sed -i '3a }' a; git commit -qam bob")
+    assert repo.writers()[3] == ("}", "bob")
+
+
+@pytest.mark.parametrize(("writer", "formatter"), [("ann", "user"), ("user", "ann")])
+def test_a_formatter_changes_no_writer(repo, tmp_path, writer, formatter):
+    tight = "def f(a,b):\n  return {'k':[a,b]}\nfrom x import y,z\ng(a,\n  b)\n"
+    loose = (
+        'def f(\n    a,\n    b,\n):\n    return {"k": [a, b]}\n\n\n'
+        "from x import (\n    y,\n    z,\n)\ng(a, b)\n"
+    )
+    edited = tight.replace("'k'", "'k k'")
+    for who, text in (writer, tight), (formatter, loose), (formatter, tight), ("bob", edited):
+        (tmp_path / "text").write_text(text)
+        repo.run(who, f"cp {tmp_path}/text b")
+        assert all(by == ("bob" if "k k" in line else writer) for line, by in repo.writers("b"))
+
+
+def test_a_line_joined_from_two_writers_is_nobodys(repo):
+    repo.run("ann", "printf 'f(\\n  one,\\n)\\n' > b")
+    repo.run("user", "sed -i '2a two,' b")
+    repo.run("bob", "echo 'f(one, two)' > b")
+    assert repo.new("b") == {"f(one, two)": "unsure"}
+
+
+class Week:
+    """Random work in a repository, with an oracle of who typed each line.
+
+    Most lines are unique. A common line is typed and removed along with the unique one above it,
+    so that one tells its writer. Each edit has a section of its own, so that no merge conflicts.
+    """
+
+    def __init__(self, repo, seed):
+        self.repo, self.chance, self.numbers = repo, random.Random(seed), count()
+        self.typist, self.free = {}, list(range(150))
+        self.chance.shuffle(self.free)
+        (repo.root / "a").write_text("".join(f"line{n} = 0\nline{n} = 1\n" for n in range(150)))
+        repo.sh("git commit -qam sections; git branch one; git branch two; git clone -q . ../mate")
+
+    def typing(self, who):
+        name = f"v{next(self.numbers)}"
+        self.typist[name] = who
+        common = self.chance.choice(["", "", "\\n}", "\\nreturn None", "\\n"])
+        return f"sed -i \"s/^line{self.free.pop()} = 0$/&\\n{name}=['x',1]{common}/\" a"
+
+    def command(self):
+        pick = self.chance.choice
+        other = pick(["main", "one", "two"])
+        save = f"git commit -qam c{next(self.numbers)} || true"
+        clean = f"{save}; git switch -q"
+        mate = f"(cd ../mate; {self.typing('commit')}; git commit -qam m{next(self.numbers)})"
+        # Formatting a line on two branches can conflict, and git then gives up.
+        give_up = "|| { git rebase --abort || git reset -q --hard; }"
+        return pick(
+            [
+                *["true"] * 4,
+                save,
+                f"{clean} {other}",
+                f"{clean} {other}",
+                "git stash -q",
+                f"{save}; git stash pop -q {give_up}",
+                f"{save}; git stash apply -q {give_up}",
+                f"{save}; git merge -q {other} {give_up}",
+                f"{save}; git merge -q --squash {other} {give_up}",
+                f"{save}; git rebase -q {other} {give_up}",
+                f"{save}; git cherry-pick {other} {give_up}",
+                f"{save}; git log -1 --format=%s | grep -q sections || git revert HEAD {give_up}",
+                f"git checkout -q {other} -- a",
+                f"git reset -q --hard {other}",
+                f"{save}; {mate}; git pull -q {pick(['--rebase', '--no-rebase'])} ../mate main"
+                f" {give_up}",
+                "sed -i \"s/=\\['x',1\\]/ = [\\\"x\\\", 1]/\" a",
+            ]
+        )
+
+    def turn(self):
+        who = self.chance.choice(["ann", "bob", "user"])
+        parts = [self.command()]
+        if parts == ["true"] or self.chance.random() < 0.3:
+            parts.insert(self.chance.choice([0, 1, 1]), self.typing(who))
+        if self.chance.random() < 0.25:
+            parts.append(f"git commit -qam d{next(self.numbers)} || true")
+        self.repo.run(who, script := "; ".join(parts))
+        return who, script
+
+    def judged(self):
+        """For each line typed since the start, its writer and whom blame names."""
+        truth = None
+        for text, named in self.repo.writers():
+            if text.startswith("v"):
+                truth = self.typist[text.partition("=")[0].strip()]
+            elif text.startswith("line"):
+                assert named in ("before", "commit"), text
+                continue
+            yield text, truth, named
+
+
+def test_in_any_week_with_git_no_line_has_the_wrong_writer(tmp_path):
+    """`KORG_TEST_SEEDS=100` runs more weeks, and `pytest -s` prints the share."""
+    lines = nobodys = 0
+    for seed in range(int(os.environ.get("KORG_TEST_SEEDS", "6"))):
+        (root := tmp_path / str(seed) / "work").mkdir(parents=True)
+        with session(root) as recorder:
+            (repo := Repo(recorder)).sh("git init -qb main; touch a; git add a")
+            week, log = Week(repo, seed), []
+            repo.run("user", "true")
+            for turn in range(1, 41):
+                log.append(week.turn())
+                for text, truth, named in week.judged() if turn % 4 == 0 else ():
+                    # What the user typed and committed between two snapshots shows its commit.
+                    right = named == truth or (truth, named) == ("user", "commit")
+                    story = "\n".join(map(str, log))
+                    assert right or named in ("unsure", "commit"), f"{seed} {text!r}\n{story}"
+                    lines, nobodys = lines + 1, nobodys + (not right)
+    print(f"{nobodys} of {lines} lines are credited to nobody")
+    assert lines > 100 and nobodys < lines * 0.02
