@@ -9,13 +9,11 @@ from itertools import chain
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.credits import Credit, credit_of, credit_to_nobody, landing_of
 from korg.history.authorship.folders import FolderAt, recorded_steps
-from korg.history.read.lines import TracedLines
-from korg.history.read.arrivals import UserGit
-from korg.history.authorship.through_git import UNSURE, Arrival, ThroughGit
 from korg.history.authorship.sources import Source, first_sources, moved_from, renamed_from, sources
+from korg.history.authorship.through_git import UNSURE, Arrival, ThroughGit
 from korg.history.events import AnyEvent, PathsRestored
 from korg.history.project import Project, project_with_ledger
-from korg.history.read import require_snapshot
+from korg.history.read import TracedLines, UserGit, require_snapshot
 from korg.history.record import project_folder
 from korg.history.restore import snapshot_settings, target_after
 from korg.ledger.events import Event

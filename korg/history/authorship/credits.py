@@ -18,7 +18,16 @@ from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 
 Origin = Literal[
-    "step", "before", "outside", "unrecorded", "gap", "shared", "fork", "commit", "unsure", "unknown"
+    "step",
+    "before",
+    "outside",
+    "unrecorded",
+    "gap",
+    "shared",
+    "fork",
+    "commit",
+    "unsure",
+    "unknown",
 ]
 
 # What each origin but a step means.

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from korg.history.authorship.credits import landing_of
 from korg.history.authorship.folders import FolderAt, blob_in
-from korg.history.read.lines import likeness
 from korg.history.events import (
     CLIENT,
     AgentToolCall,
@@ -22,7 +21,7 @@ from korg.history.events import (
     TreeArgs,
 )
 from korg.history.project import Project
-from korg.history.read import snapshot_of
+from korg.history.read import likeness, snapshot_of
 from korg.ledger.events import Event
 from korg.workspace.objects import BadObject, JoinedStore, Store
 from korg.workspace.trees import Change, changes

@@ -8,10 +8,9 @@ from typing import Protocol
 
 from korg.history.authorship.credits import Credit, credit_of
 from korg.history.authorship.folders import FolderAt, Recorded, recorded_steps
-from korg.history.read.arrivals import MANY_LINES, GitStep, UserGit, patches_in
-from korg.history.read.lines import TracedLines, is_distinctive
-from korg.workspace.git.commits import Commit, reach_of
+from korg.history.read import MANY_LINES, GitStep, TracedLines, UserGit, is_distinctive, patches_in
 from korg.ledger.events import Event
+from korg.workspace.git import Commit, reach_of
 from korg.workspace.objects import BadObject, object_id
 from korg.workspace.trees import Change, Move
 

@@ -16,7 +16,7 @@ from korg.history.project import Project
 from korg.history.read.lines import TracedLines, is_distinctive, line_keys, patched
 from korg.history.read.states import changes_of, snapshot_of
 from korg.ledger.events import Event
-from korg.workspace.git.commits import Commit, Commits, commits_around, reach_of
+from korg.workspace.git import Commit, commits_around, reach_of
 from korg.workspace.objects import BadObject
 from korg.workspace.trees import Move, Refs, Snapshot, read_meta
 
@@ -91,7 +91,8 @@ class GitStep:
             if not commits.logged.get(commit.id, commit.time >= self.since):
                 break
             made.insert(0, Move("commit", commit.id))
-            commit, at = commit.parent, commit.parent and commit.parent.id
+            commit = commit.parent
+            at = commit.id if commit else None
         return [*moves, *([Move("move", at)] if at else []), *made]
 
     @cached_property
@@ -137,7 +138,8 @@ class GitStep:
     def lost_source(self) -> bool:
         """Whether git has since deleted a commit that the step is known to have taken from."""
         pending = [move.commit for move in self.moves if move.is_pending]
-        return self._lacks([*self._popped, *pending, self.last_move and self.last_move.commit])
+        target = self.last_move.commit if self.last_move else None
+        return self._lacks([*self._popped, *pending, target])
 
     def lost_tips(self) -> bool:
         """Whether git has since deleted a commit that the step could have taken from."""
@@ -298,7 +300,7 @@ def own_version(project: Project, step: Event, path: str) -> bytes | None:
 
 
 def _with_arrivals(step: GitStep, path: str, before: bytes, after: bytes, oid: str) -> bytes:
-    commits, text = step.git.commits, before
+    commits, text, applied = step.git.commits, before, 0
 
     def version(commit: Commit | None) -> bytes:
         return step.git.read(commits.version(commit, path))
@@ -312,6 +314,7 @@ def _with_arrivals(step: GitStep, path: str, before: bytes, after: bytes, oid: s
         for own in commits.find(each.commit for each in earlier[::-1] if each.kind == "commit"):
             arrived = patched(arrived, version(own), version(own.parent))
         text = patched(before, version(step.head), arrived)
+        applied = target.reach & ~step.local
         # Only a hard reset touches the files.
         if move.kind == "reset" and distance(text) > distance(before):
             text = before
@@ -320,7 +323,7 @@ def _with_arrivals(step: GitStep, path: str, before: bytes, after: bytes, oid: s
         text = min(patched(text, version(each.base), version(each.source)), text, key=distance)
     if b"\0" not in after and (written := TracedLines.whole(oid, after).split("", text)[1]):
         for each in step.matches(path, text, written):
-            if each.sure:
-                applied = patched(text, version(each.base), version(each.source))
-                text = min(text, applied, key=distance)
+            if each.sure and not each.source.bit & applied:
+                brought = patched(text, version(each.base), version(each.source))
+                text = min(text, brought, key=distance)
     return text

@@ -156,7 +156,7 @@ def _rewrapped(
     for line, hunk in list(added.items()) if starts else ():
         waiting = starts.get(_unwrapped(new[line]).partition(b"\0")[0], []) if line in added else []
         near = bisect_left(waiting, hunk.old.start)
-        for start in (waiting[near:][:_STARTS_TRIED] + waiting[:near][-_STARTS_TRIED:]):
+        for start in waiting[near:][:_STARTS_TRIED] + waiting[:near][-_STARTS_TRIED:]:
             if start in used or not (run := _same_tokens(old, start, new, line)):
                 continue
             single = len(run.old) == len(run.new) == 1

@@ -4,13 +4,13 @@ import os
 from collections.abc import Container
 from typing import TypeVar
 
-from korg.workspace.git import Repository
 from korg.history.events import Closing, FilesChanged, Gap, Loss
 from korg.history.project import Project, is_unowned, step_is_running
 from korg.history.read import pause_between, snapshot_of, why_no_snapshot
 from korg.history.record.named import with_named
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
+from korg.workspace.git import Repository
 from korg.workspace.objects import BadObject
 from korg.workspace.trees import Snapshot, changes, repositories_of, same_files
 

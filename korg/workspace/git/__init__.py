@@ -6,6 +6,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .checkout import check_out, prepare_repository, remove_all
     from .commit_range import SUBMODULE, CommitRange, read_commit_range
+    from .commits import Commit, commits_around, reach_of
     from .copies import CopiedFile, GitCopies, GitCopy, copy_file
     from .layout import GIT_NAME, IMMUTABLE, alternates_in, held_objects, list_files, place_in
     from .refs import MovedRef, lost_commits, moved_refs

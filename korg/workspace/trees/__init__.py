@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         DEFAULT_PERMISSIONS,
         UNCOPIED,
         Meta,
+        Move,
         Permissions,
         Refs,
         private_changes,

@@ -14,7 +14,9 @@ from tests.history.recordings import session
 
 START = "".join(f"line{n} = {n}\n" for n in range(12))
 PRUNE = "git reflog expire --expire=now --all; git gc -q --prune=now"
-IDENTITY = {f"GIT_{who}_{part}": "t" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+IDENTITY = {
+    f"GIT_{who}_{part}": "t" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+}
 
 
 class Repo:
@@ -83,6 +85,7 @@ def test_a_branch_keeps_its_writer_when_the_same_command_types_too(repo, bring):
 
 @pytest.mark.parametrize("back", ["pop", "apply"])
 def test_a_stash_keeps_its_writers_after_git_has_deleted_it(repo, back):
+    repo.run("user", "true")
     repo.run("user", "echo 'mine = 1' >> a; echo 'new = 1' > b")
     repo.run("ann", "git stash -qu")
     repo.run("bob", f"git stash {back} -q")
@@ -152,6 +155,7 @@ def test_a_formatter_changes_no_writer(repo, tmp_path, writer, formatter):
         'def f(\n    a,\n    b,\n):\n    return {"k": [a, b]}\n\n\n'
         "from x import (\n    y,\n    z,\n)\ng(a, b)\n"
     )
+    repo.run("user", "true")
     edited = tight.replace("'k'", "'k k'")
     for who, text in (writer, tight), (formatter, loose), (formatter, tight), ("bob", edited):
         (tmp_path / "text").write_text(text)
@@ -212,7 +216,7 @@ class Week:
                 f"git reset -q --hard {other}",
                 f"{save}; {mate}; git pull -q {pick(['--rebase', '--no-rebase'])} ../mate main"
                 f" {give_up}",
-                "sed -i \"s/=\\['x',1\\]/ = [\\\"x\\\", 1]/\" a",
+                'sed -i "s/=\\[\'x\',1\\]/ = [\\"x\\", 1]/" a',
             ]
         )
 
@@ -256,4 +260,5 @@ def test_in_any_week_with_git_no_line_has_the_wrong_writer(tmp_path):
                     assert right or named in ("unsure", "commit"), f"{seed} {text!r}\n{story}"
                     lines, nobodys = lines + 1, nobodys + (not right)
     print(f"{nobodys} of {lines} lines are credited to nobody")
-    assert lines > 100 and nobodys < lines * 0.02
+    assert lines > 100
+    assert nobodys < lines * 0.02
