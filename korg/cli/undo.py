@@ -1,8 +1,10 @@
 """`korg undo`."""
 
+from rich.text import Text
+
 from korg.cli.checkpoints import report_change
 from korg.cli.context import reading
-from korg.cli.options import AsJson, DryRun, Yes, argument, option
+from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument, option
 from korg.cli.output import emit_json, out
 from korg.cli.restoring import ConfirmOptions, restoring_session, run_restore
 from korg.errors import KorgError, Refusal
@@ -13,6 +15,7 @@ from korg.history.restore import (
     CHECKPOINT_EVENTS,
     Preview,
     Undo,
+    folder_to_undo,
     seq_named,
     standing_change,
     undo_checkpoint,
@@ -42,13 +45,23 @@ def command(
     with reading() as project:
         if session:
             name = session_named(session, project.ledger.sessions(session))
-            run_restore(project, undo_of_session(project, name), options, unasked=_require_unshared)
+            folder, where = _folder_for(project, name)
+            undo = undo_of_session(folder, name)
+            run_restore(folder, undo, options, subtitles=where, unasked=_require_unshared)
             return
         event = project.ledger.event(seq_named(project, str(seq)))
         if event.type in CHECKPOINT_EVENTS:
             _undo_checkpoint(project, event, options)
         else:
-            run_restore(project, Undo(event.seq), options)
+            folder, where = _folder_for(project, event)
+            run_restore(folder, Undo(event.seq), options, subtitles=where)
+
+
+def _folder_for(project: Project, named: Event | str) -> tuple[Project, list[Text]]:
+    """The folder to restore, with a line that names it if it is another worktree."""
+    folder = project if GLOBAL.repo else folder_to_undo(project, named)
+    line = Text(f"In the worktree {one_line(str(folder.root), 4096)}", "yellow")
+    return folder, [] if folder is project else [line]
 
 
 def _undo_checkpoint(project: Project, event: Event, options: ConfirmOptions) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from korg.checkouts import in_main_checkout
 from korg.errors import KorgError
 from korg.home import user_config_dir
 from korg.settings.acceptance import withhold_unaccepted
@@ -38,7 +39,7 @@ def load_settings(
     notices: list[str] = []
     typos: dict[str, list[str]] = {"unreadable": [], "misspelt": []}
     user = _rules_of(user_config_dir() / SETTINGS_FILE, notices, typos, forgiving)
-    project = _rules_of(root / SETTINGS_FILE, notices, typos, forgiving)
+    project = _rules_of(_project_file(root), notices, typos, forgiving)
     notices += [*typos["unreadable"], *typos["misspelt"]]
     notices += tighten(project, user) + withhold_limits(project)
     flags = _given({"default_llm": provider, "default_model": model, "check": {"command": check}})
@@ -53,6 +54,12 @@ def load_settings(
         notices.append("--base-url has no effect on the rotator; each candidate has its own.")
     notices += withhold_keys(table, project, _merged(user, overrides), base_url)
     return msgspec.convert(table | typos | waiting | {"notices": notices}, Settings)
+
+
+def _project_file(root: Path) -> Path:
+    """A linked worktree that has no file of its own takes the main checkout's."""
+    main = None if os.path.lexists(root / SETTINGS_FILE) else in_main_checkout(root)
+    return (main or root) / SETTINGS_FILE
 
 
 def _rules_of(path: Path, notices: list[str], typos: Table, forgiving: bool) -> Table:

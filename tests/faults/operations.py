@@ -112,6 +112,28 @@ class FirstUse(Snapshot):
         pass
 
 
+class FirstUseOfWorktree(Operation):
+    """The history's list of folders is yet to be written."""
+
+    def prepare(self):
+        super().prepare()
+        self.side = self.folder.with_name("side")
+        git(self.folder, "worktree", "add", "--detach", str(self.side))
+
+    def run(self, acknowledge):
+        code, _ = command("checkpoints", "create", "first", "--repo", self.side)
+        if code == 0:
+            acknowledge(None)
+        return code
+
+    def check(self, acknowledged, dice):
+        self.assert_untouched()
+        with open_project(self.side) as project:
+            branches = {event.branch for event in project.ledger.find()}
+            assert branches <= {project.ledger.id, project.linked}
+            assert project.linked in branches or not acknowledged
+
+
 class Hook(Operation):
     """It acknowledges nothing, and must not stop its agent."""
 
@@ -410,6 +432,7 @@ OPERATIONS = (
     Append,
     Snapshot,
     FirstUse,
+    FirstUseOfWorktree,
     Hook,
     Move,
     Rewind,

@@ -129,12 +129,22 @@ def deliver(
     from korg.history.read import pause_at
     from korg.policy import Ruling
 
+    guards = [project]
+    if payload.event in ("call_start", "call_end"):
+        with faults.caught():
+            guards += _folders_of(hooks.paths_read(payload), payload, project)
+            guards += (written := _folders_of(hooks.paths_written(payload), payload, project))
+            # A file tool's step belongs to the worktree that it writes into.
+            project = written[0] if len(written) == 1 else project
     settings, ruling = load_settings(project.root, forgiving=True), Ruling("allow")
     for problem in settings.unreadable:
         faults.note(problem, lasting=True)
     if payload.event == "call_start":
         with faults.caught():
-            ruling = rule(hooks, payload, settings.policy, project.root)
+            for each in dict.fromkeys(guards):
+                own = settings if each is project else load_settings(each.root, forgiving=True)
+                found = rule(hooks, payload, own.policy, each.root)
+                ruling = found if ruling.verdict == "allow" or found.verdict == "deny" else ruling
     with faults.caught():
         from korg.capture.hooks.session import HookRecorder
         from korg.history.record import Recorder
@@ -174,6 +184,14 @@ def _tell(
     fresh = [words for about, words in news.items() if words and is_news(faults.session, about)]
     message = one_line(" ".join(filter(None, [also, *fresh])), 2000)
     return hooks.with_message(answer, f"korg: {message}") if message else answer
+
+
+def _folders_of(paths: list[str], payload: Payload, project: Project) -> list[Project]:
+    """The history's folders that hold the paths which a call names."""
+    from korg.history.record import folders_holding
+    from korg.workspace.scan import places_of
+
+    return folders_holding(project, places_of(paths, payload.folder))
 
 
 def _probe(payload: Payload) -> str:

@@ -44,7 +44,8 @@ class FolderList:
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
             stored = json.loads(self._file.read_bytes())
             self.folders = {name: Listed(**each) for name, each in stored["folders"].items()}
-            if self.folders[FIRST].root == str(self._first):
+            # The store's record may not have followed a move yet.
+            if str(self._first) in (self.folders[FIRST].root, stored["first"]):
                 self._common, self._inner = stored["repository"], stored["inner"]
         if not self._common:
             self.folders[FIRST] = Listed(str(self._first))
@@ -53,7 +54,7 @@ class FolderList:
     def repository(self) -> Path | None:
         """The git folder that the checkouts share."""
         if self._common:
-            found = checkout_at(self._top(self._first))
+            found = checkout_at(self.top_of(self._first))
         elif found := checkout_around(self._first) if self._first.is_dir() else None:
             self._inner = str(self._first.relative_to(found.top))
         self._common = str(found.common) if found else self._common
@@ -92,10 +93,11 @@ class FolderList:
     def _is_ours(self, folder: Listed) -> bool:
         if folder.key in self.checkouts or not os.path.lexists(folder.root):
             return True
-        other = checkout_at(self._top(Path(folder.root)))
+        other = checkout_at(self.top_of(Path(folder.root)))
         return folder.state != _REMOVED and not (other and str(other.common) != self._common)
 
-    def _top(self, root: Path) -> Path:
+    def top_of(self, root: Path) -> Path:
+        """The top of the checkout whose folder is `root`. A project may lie below the top."""
         return [root, *root.parents][min(len(Path(self._inner).parts), len(root.parents))]
 
     def _follow(self, seen: Iterable[Checkout], joining: Path | None) -> None:
@@ -126,7 +128,8 @@ class FolderList:
 
     def _text(self) -> str:
         folders = {name: each._asdict() for name, each in self.folders.items()}
-        return json.dumps({"repository": self._common, "inner": self._inner, "folders": folders})
+        place = {"first": str(self._first), "repository": self._common, "inner": self._inner}
+        return json.dumps(place | {"folders": folders})
 
     def _save(self) -> None:
         self._saved = self._text()

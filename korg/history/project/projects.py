@@ -91,7 +91,9 @@ class Project:
     def other_roots(self) -> set[Path]:
         """The repository's other checkouts, recorded or not, and the history's other folders."""
         listed = self.folder_list().refresh()
-        return {*listed.checkouts.values(), *listed.roots()} - {self.root}
+        tops = map(listed.top_of, listed.checkouts.values())
+        nested = (top for top in tops if top.is_relative_to(self.root))
+        return {*listed.checkouts.values(), *listed.roots(), *nested} - {self.root}
 
     @cached_property
     def pulled(self) -> bool:

@@ -140,12 +140,11 @@ class ProjectSecrets:
             ledger = self._project.ledger
             tip = ledger.last()
             self._cache.since = tip.seq if tip else 0
-            for event in (
-                ledger.find(snapshot_of=ledger.folder_id, after=self.since - _MOST_EVENTS)
-                if tip
-                else ()
-            ):
-                self._follow(None, event.body.get("after") or event.body.get("before"), first=True)
+            for folder in self._project.folders() if tip else ():
+                branch = folder.linked or ledger.id
+                for event in ledger.find(snapshot_of=branch, after=self.since - _MOST_EVENTS):
+                    stored = event.body.get("after") or event.body.get("before")
+                    self._follow(branch, stored, first=True)
             self._next_walk = 0
             self._walk()
 

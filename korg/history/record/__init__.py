@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .fork_folder import ForkFolder
     from .named import read_named, with_copies
     from .outside_calls import Count, Name, NoSuchCause, OutsideCall, check_call, ingest
+    from .reach import folders_holding
     from .recorder import Recorder, new_session, recording
     from .size import forget_size, settings_of, size_at_a_glance, size_warning
     from .space import fork_scan_cache, project_folder, scan_cache, within_limits

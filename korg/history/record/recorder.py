@@ -19,13 +19,15 @@ from korg.history.events import (
     WorkerStarted,
 )
 from korg.history.project import Project, present
+from korg.history.read import pause_at, snapshot_of
 from korg.history.record.auto_gc import after_recording
 from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
 from korg.history.record.named import store_named, with_named
 from korg.history.record.observing import Observer
+from korg.history.record.reach import folders_holding, folders_reached
 from korg.history.record.size import settings_of
 from korg.history.record.space import due_warning, scan_cache, tie_to_history
-from korg.history.record.steps import with_outcome
+from korg.history.record.steps import differ, open_steps_of, with_outcome
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, Event, start_id
 from korg.settings import SnapshotSettings
@@ -145,6 +147,11 @@ class Recorder:
         process, and any recorder of the session may close it.
         """
         with self.project.lock.held():
+            if not call.where.branch:
+                reached = folders_reached(self.project, call.args)
+                for other in {*reached, *folders_holding(self.project, call.writes)}:
+                    if other is not self.project and other.root.is_dir():
+                        self._in(other).look()
             before, reason = self._try_snapshot(call.where.branch)
             named = store_named(self.project, call.writes, before)
             body = StepStarted(
@@ -163,6 +170,8 @@ class Recorder:
     ) -> Event:
         """Record the end of a step that a gap has closed. Only its named paths are its own."""
         call = step.call
+        if (other := self.project.folder_of(step.start)) is not self.project:
+            return self._in(other).finish_late(step, result, success, duration_ms)
         with self.project.lock.held():
             after, reason = self._try_snapshot(None)
             body = call.ended(result, success, duration_ms).replace(after=after, no_snapshot=reason)
@@ -222,6 +231,49 @@ class Recorder:
         return (None, now) if isinstance(now, str) else (self._observer.account(branch, now), None)
 
     def _close(self, step: Step, body: Closing, source_id: str | None = None) -> Event:
+        """Closes the step in the folder where it began, which its agent may have left since."""
+        if step.call.where.branch:
+            return self._close_here(step, body, source_id)
+        if (other := self.project.folder_of(step.start)) is not self.project:
+            return self._in(other)._close(step, body, source_id)
+        with self.project.lock.held():
+            for other, works_there in folders_reached(self.project, step.call.args).items():
+                self._in(other)._take_part(step, body, works_there)
+            return self._close_here(step, body, source_id)
+
+    def _in(self, other: Project) -> "Recorder":
+        """This session's recorder for another folder of the history."""
+        other.secrets.may_walk = self.project.secrets.may_walk
+        recorder = Recorder(
+            other, settings_of(other).snapshot, self.session, None, self._recorded_by
+        )
+        recorder.warn, recorder.folder.patience = self.warn, self.folder.patience
+        recorder._observer.open_steps = self._observer.open_steps
+        return recorder
+
+    def _take_part(self, step: Step, body: Closing, works_here: bool) -> None:
+        """Records what a step of another folder did to this one, as a step of its own here.
+
+        If somebody else may have made the changes, they are credited to nobody.
+        """
+        ledger, call, is_gone = self.ledger, step.call, self.folder.is_gone()
+        last = ledger.last(snapshot_of=self.folder_id) if works_here or is_gone else None
+        if (
+            not last
+            or last.seq > step.start.seq
+            or open_steps_of(ledger, self.folder_id)
+            or pause_at(ledger)
+        ):
+            if last or not is_gone:
+                self.look()
+            return
+        before, now = snapshot_of(last), self._observer.attempt(None)
+        if not isinstance(now, str) and differ(self.project, before, now):
+            where = EventContext(step.start.seq)
+            start = self.record(StepStarted(call.agent, call.tool, call.args, before), where)
+            self.record(with_outcome(self.project, body, start, now), where)
+
+    def _close_here(self, step: Step, body: Closing, source_id: str | None) -> Event:
         start, where = step.start, step.call.where
         with self.project.lock.held():
             after = self._observer.attempt(where.branch)

@@ -11,7 +11,6 @@ from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted
 from korg.history.project import Project
 from korg.history.read import require_undropped, state_at
-from korg.history.restore.elsewhere import require_here
 from korg.ledger.events import Event
 from korg.text import one_line
 
@@ -64,6 +63,7 @@ def seq_named(project: Project, word: str) -> int:
 
 def create_checkpoint(recorder: "Recorder", name: str, seq: int | None = None) -> CheckpointCreated:
     """Gives `seq` a name. The default is the present."""
+    from korg.history.restore.elsewhere import require_here
     from korg.history.restore.projections import projections_of
     from korg.history.restore.rewind import target_after
 

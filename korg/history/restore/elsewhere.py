@@ -1,10 +1,17 @@
-"""Keeps a restore to its own folder, and words the command that does it in another."""
+"""Keeps a restore to its own folder, and words the command that does it in another worktree."""
 
 import shlex
+from collections.abc import Iterable
+from dataclasses import replace
 
+from korg.checkouts import MAIN
 from korg.errors import Refusal
+from korg.history.events import AnyEvent, StepStarted
 from korg.history.project import Project
+from korg.history.read import close_of
+from korg.history.restore.previews import Preview, Remark
 from korg.ledger.events import Event
+from korg.ledger.ledger import Ledger
 from korg.text import one_line
 
 
@@ -20,3 +27,64 @@ def require_here(project: Project, event: Event, command: str) -> None:
             "folder, so nothing was changed.",
             f"{command_in(other, command)} does it there.",
         )
+
+
+def parts_elsewhere(ledger: Ledger, step: Event) -> list[Event]:
+    """The steps that hold what the closed `step` did to other worktrees."""
+    if step.speculative or not step.started:
+        return []
+    during = ledger.find(
+        type=StepStarted.TYPE, session=step.session, after=step.started, through=step.seq
+    )
+    starts = (e for e in during if e.parent == step.started and ledger.folder_of(e) != step.branch)
+    return [close_of(ledger, start) or start for start in starts]
+
+
+def removed_since(project: Project, seq: int) -> list[Remark]:
+    """Names each worktree that a step of this folder removed after `seq`, with its way back."""
+    ledger, remarks = project.ledger, []
+    for other in project.folders():
+        if other is project or other.root.exists():
+            continue
+        last = ledger.last(snapshot_of=other.linked or ledger.id, after=seq)
+        cause = last and last.started and ledger.event(last.started).parent
+        if last and cause and ledger.event(cause).branch == project.folder_id:
+            text = (
+                f"The worktree {one_line(other.root.name)} was removed since, and stays so.\n"
+                f"{command_in(other, f'undo {last.seq}')} brings its files back."
+            )
+            remarks.append(Remark(text, "warning"))
+    return remarks
+
+
+def changed_files(ledger: Ledger, steps: Iterable[Event]) -> bool:
+    """Whether any of the steps changed a file of its folder, or may have."""
+    for step in steps:
+        body = AnyEvent.of(step, ledger)
+        before = AnyEvent.of(ledger.event(step.started or step.seq), None).before
+        if not (before and body.after) or body.named_changes or body.git_deleted:
+            return True
+        if (before.tree, before.private) != (body.after.tree, body.after.private):
+            return True
+    return False
+
+
+def _is_unlisted(project: Project) -> bool:
+    listed = project.folder_list().refresh()
+    key = listed.folders[project.linked].key
+    return key not in ("", MAIN, *listed.checkouts)
+
+
+def with_worktrees(project: Project, preview: Preview) -> Preview:
+    """Takes nested worktrees out of what `preview` calls left out, and tells of a removed one."""
+    plan, remarks = preview.plan, list(preview.remarks)
+    if plan.kept or plan.vanished:
+        nested = {f"{root}/".removeprefix(f"{project.root}/") for root in project.other_roots()}
+        kept, vanished = (
+            [p for p in each if p not in nested] for each in (plan.kept, plan.vanished)
+        )
+        plan = replace(plan, kept=kept, vanished=vanished)
+    if plan.work.new_root and _is_unlisted(project):
+        text = "git has removed this worktree, so its files come back as a plain folder."
+        remarks.append(Remark(text, "warning"))
+    return replace(preview, plan=plan, remarks=remarks)

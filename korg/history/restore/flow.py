@@ -29,6 +29,7 @@ from korg.history.events import (
 from korg.history.project import Project, require_same_repository
 from korg.history.read import describe, entry_of, interrupted_restore
 from korg.history.record import EventContext, Recorder, open_steps_of, with_changes, with_copies
+from korg.history.restore.elsewhere import with_worktrees
 from korg.history.restore.named import recover_named, way_back
 from korg.history.restore.operation import Operation, Present, Title, TitledOperation
 from korg.history.restore.previews import Preview, Remark
@@ -116,7 +117,7 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
     unrestored = {path: f"never stored ({reason})" for path, reason in plan.lost.items()}
     unrestored |= dict.fromkeys(plan.forgotten, "`korg forget` erased the version needed")
     planned = replace(planned, unrestored=unrestored | planned.unrestored | plan.named.unrestored)
-    planned = with_repositories(project.root, planned)
+    planned = with_worktrees(project, with_repositories(project.root, planned))
     effect: tuple[object, ...]
     effect = planned.target, planned.details, sorted(plan.work.files.items()), plan.adjusted
     effect += sorted(plan.named.work.files.items()), plan.repositories

@@ -15,7 +15,7 @@ from korg.history.read import (
     state_before,
 )
 from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
-from korg.history.restore.elsewhere import require_here
+from korg.history.restore.elsewhere import removed_since, require_here
 from korg.history.restore.named import add_named, named_since, rewind_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, Remark, author_flags
@@ -97,7 +97,7 @@ def preview_of_rewind(
         target.seq,
         authors,
         author_flags(authors, named.session),
-        [Remark(elsewhere, "warning")] if named.speculative else [],
+        [Remark(elsewhere, "warning")] if named.speculative else removed_since(project, target.seq),
         moved_refs(project.store, target.snapshot, present.snapshot),
         {"other_branch": named.speculative},
     )

@@ -1,6 +1,7 @@
 """Undo: takes some steps out of the folder by three-way merge, and leaves the rest."""
 
 import heapq
+import shlex
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
@@ -31,7 +32,7 @@ from korg.history.read import (
     why_no_snapshot,
 )
 from korg.history.restore.conflicts import Conflicted, explained
-from korg.history.restore.elsewhere import require_here
+from korg.history.restore.elsewhere import changed_files, command_in, parts_elsewhere, require_here
 from korg.history.restore.named import undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
@@ -213,11 +214,12 @@ class Undo(TitledOperation):
         plan = _with_marked_losses(present, undo_named(present, plan, steps, "undo"), steps)
         left = plan.lost or plan.forgotten or plan.named.unrestored or plan.vanished or unknown
         unrestored = {f"what step {seq} changed": "it has no snapshot" for seq in unknown}
+        unrestored |= self._left_elsewhere(present.project, steps)
         sides = [(each.before, each.after) for each in done]
         dropped = lost_commits(present.project.store, present.folder.root, sides)
         # An undo that only brought back a `.git` is taken back without deleting that.
         if not (plan.paths or plan.repositories or self._redo):
-            if not (left or dropped):
+            if not (left or dropped or unrestored):
                 raise _nothing_to_undo(steps, plan)
             unrestored |= {
                 f"commit {ref.lost[0][:7]}": "korg restores only files" for ref in dropped
@@ -244,6 +246,22 @@ class Undo(TitledOperation):
         seqs = [step.seq for step in self._known_steps(present.project.ledger)[0]]
         return StepUndone(seqs, by, self._session, self._redo or None)
 
+    def _left_elsewhere(self, project: Project, steps: list[Event]) -> dict[str, str]:
+        """The other worktrees that the session or the steps changed, each with its undo."""
+        ledger, left = project.ledger, {}
+        if self._session:
+            for folder in folders_changed(project, self._session):
+                left[folder] = f"undo --session {shlex.quote(one_line(self._session))}"
+        elif parts := [part for step in steps for part in parts_elsewhere(ledger, step)]:
+            timeline, undone = Timeline(ledger), undone_steps(ledger)
+            standing = (p for p in parts if p.seq not in undone and timeline.is_live(p.seq))
+            left = {project.folder_of(part): f"undo {part.seq}" for part in standing}
+        return {
+            f"the worktree {folder.root.name}": f"{command_in(folder, command)} undoes it there"
+            for folder, command in left.items()
+            if folder is not project
+        }
+
     def _known_steps(self, ledger: Ledger) -> tuple[list[Event], list[int]]:
         """The steps to take back, and the seqs of those whose changes no snapshot shows."""
         steps = self._steps(ledger)
@@ -251,14 +269,50 @@ class Undo(TitledOperation):
         return known, sorted({step.seq for step in steps} - {step.seq for step in known})
 
     def _steps(self, ledger: Ledger) -> list[Event]:
-        steps = {step.seq: step for step in (step_at(ledger, seq) for seq in self._seqs)}
+        steps = {}
+        for step in (step_at(ledger, seq) for seq in self._seqs):
+            if step.branch != ledger.folder_id:
+                parts = parts_elsewhere(ledger, step)
+                step = next((part for part in parts if part.branch == ledger.folder_id), step)
+            steps[step.seq] = step
         return [steps[seq] for seq in sorted(steps)]
+
+
+def folders_changed(project: Project, session: str) -> list[Project]:
+    """In a history with worktrees, the folders in which the session has changes left to undo."""
+    folders, ledger = project.folders(), project.ledger
+    worked = {event.branch for event in ledger.find(session=session)} if folders[1:] else ()
+    return [
+        folder
+        for folder in folders
+        if (folder.linked or ledger.id) in worked
+        and changed_files(ledger, map(ledger.event, steps_of_session(folder, session)))
+    ]
+
+
+def folder_to_undo(project: Project, named: Event | str) -> Project:
+    """Where a step or session is undone: here, unless it changed files only in another worktree."""
+    ledger = project.ledger
+    if isinstance(named, str):
+        folders = folders_changed(project, named)
+    elif named.speculative or len(project.folders()) == 1:
+        return project
+    else:
+        parts = parts_elsewhere(ledger, step := step_at(ledger, named.seq))
+        steps = [step, *parts] if not parts or changed_files(ledger, [step]) else parts
+        folders = list(map(project.folder_of, steps))
+    return project if project in folders or not folders else folders[0]
 
 
 def undo_of_session(project: Project, session: str) -> Undo:
     """The undo of all the session's steps that are left to undo."""
     if seqs := steps_of_session(project, session):
         return Undo(*seqs, session=session)
+    for other in folders_changed(project, session):
+        raise Refusal(
+            f"Session {one_line(session)} worked in the worktree {one_line(other.root.name)}.",
+            f"{command_in(other, f'undo --session {shlex.quote(one_line(session))}')} undoes it.",
+        )
     raise Refusal(
         f"Session {one_line(session)} has no live step in your folder that is left to undo.",
         "`korg log --all --session NAME` lists what it did.",

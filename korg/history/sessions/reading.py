@@ -110,11 +110,12 @@ def title_of(project: Project, state: SessionState) -> str:
 
 
 def recent_prompts(project: Project, limit: int) -> list[Prompt]:
-    """The latest prompts that are restorable and that no rewind has abandoned, oldest first."""
+    """The folder's latest restorable prompts that no rewind has abandoned, oldest first."""
     typed = newest_entries(project, Query(tool=PROMPT))
     typed = (entry for entry in typed if opens_prompt(entry) and not entry.event.imported)
     commands = newest_entries(project, Query(agent=Actor.EXEC, tool=EXEC))
-    latest = islice(heapq.merge(typed, commands, key=lambda e: e.seq, reverse=True), limit)
+    merged = heapq.merge(typed, commands, key=lambda e: e.seq, reverse=True)
+    latest = islice((entry for entry in merged if entry.event.branch == project.folder_id), limit)
     states: dict[str, SessionState] = {}
     prompts = []
     for entry in reversed(list(latest)):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from korg.checkouts import innermost
 from korg.errors import KorgError, Refusal
 from korg.history.project import Project, current_folder, fork_origin, store_paths
 from korg.history.read import state_after
@@ -67,7 +68,8 @@ def leak_named(project: Project, word: str, seq: str | None) -> Leak:
     """The leak that a typed path or id names. A recorded path wins over an id that it resembles."""
     root, here = project.root, current_folder()
     full = Path(os.path.normpath((here if here.is_relative_to(root) else root) / word))
-    path = os.path.relpath(full.parent.resolve() / full.name, root)
+    full = full.parent.resolve() / full.name
+    path = os.path.relpath(full, innermost({root, *project.other_roots()}, full) or root)
     as_id = None if seq else _ID.fullmatch(word.lower())
     if as_id and not any(path in paths for paths in FileVersions(project).paths.values()):
         return leak_of_id(project, as_id[1])
@@ -180,7 +182,12 @@ def _leak(
     for name, data in _blobs(project):
         if name not in blobs and _holds(data, patterns):
             (events if name in versions.needed else in_blobs).update(versions.blobs.get(name, []))
-    folder = Folder(project.root, project.store, settings, restorable=True)
+    present = []
+    for each in project.folders():
+        folder = Folder(each.root, project.store, settings, restorable=True)
+        folder.other_roots = each.other_roots
+        files = filter(holds, (each.root / path for path in _present(folder)))
+        present += [os.path.relpath(file, project.root) for file in files]
     # Not korg's to erase: work in worktrees, and evidence of faults.
     places = "torn-after-*", "worktrees/**/*", "trash/**/*"
     left_alone = chain(*map(project.path.glob, places), project.path.parent.parent.glob("logs/*"))
@@ -192,7 +199,7 @@ def _leak(
         blobs & lines.hashes,
         sorted(events),
         sorted(in_blobs),
-        sorted(path for path in _present(folder) if holds(project.root / path)),
+        sorted(present),
         sorted(str(path) for path in left_alone if holds(path)),
         in_names=0,
         projects=sorted(_others_with(project, oids, blobs, patterns)),
@@ -263,7 +270,7 @@ def _blobs(project: Project) -> Iterator[tuple[str, bytes]]:
 
 def _present(folder: Folder) -> list[str]:
     """The files that the next snapshot would read."""
-    scan = Scan(folder.root, folder.settings, folder.barred(), Cache())
+    scan = Scan(folder.root, folder.settings, folder.barred() | folder.worktrees(), Cache())
     if not folder.is_gone():
         scan.walk(folder.surroundings())
     return list(map(os.fsdecode, scan.unread()))

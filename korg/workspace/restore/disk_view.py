@@ -95,4 +95,7 @@ def vanished_since(folder: Folder, then: Snapshot, now: Snapshot) -> list[str]:
     """Like `vanished`, with a `.git` of which korg has no copy."""
     old, new = read_meta(folder.store, then), read_meta(folder.store, now)
     git = [".git/"] if UNCOPIED in old.repositories_lost(new).values() else []
-    return git + vanished(folder.root, old, new)
+    gone = vanished(folder.root, old, new)
+    # A nested worktree has snapshots of its own.
+    others = set(folder.other_roots() if gone else ())
+    return git + [path for path in gone if folder.root / path not in others]

@@ -66,8 +66,16 @@ def plan_repositories(folder: Folder, present: Meta, target: Meta) -> list[LostR
         if present.repositories.get(path) != name
         and split(path)[1] == ".git"
         and others.isdisjoint(parents(path))
+        and not (path == ".git" and _is_unlisted(folder, name))
     }
     return [_plan(folder, LostRepository(*each), ".git" in lost) for each in lost.items()]
+
+
+def _is_unlisted(folder: Folder, name: str) -> bool:
+    """Whether the copy is the `.git` file of a worktree that git has removed, which is no use."""
+    copy = folder.git_copies().read(name)
+    needed = _needed(folder.root / ".git", copy) if copy else []
+    return any(path.parent.name == "worktrees" and not path.exists() for path in needed)
 
 
 def _unnamed(folder: Folder, present: Meta, target: Meta) -> dict[str, str]:

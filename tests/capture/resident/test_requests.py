@@ -16,7 +16,7 @@ from korg.capture.hooks.faults import log_path, recent_faults
 from korg.durable import Lock
 from korg.history.project.projects import project_at
 from korg.ledger.keys import key_path
-from tests.support.folders import contents, write
+from tests.support.folders import contents, git, write
 from tests.support.hooking import Agent, entries, story
 
 SECRET = "ghp_" + "a1B2" * 9
@@ -196,3 +196,21 @@ def test_a_hook_answers_though_its_input_stays_open(agent, way):
             hook.stdin.write(data[at : at + 997])
         assert hook.wait(60) == 0
         assert b'"ask"' in hook.stdout.read()
+
+
+def test_one_resident_records_every_worktree(agent, hooked):
+    git(agent.folder, "commit", "--allow-empty", "-m", "first")
+    git(agent.folder, "worktree", "add", "--detach", "side")
+    other = hooked(agent.folder / "side")
+    other.session = "s2"
+    other.prompt()
+    for each, name in ((agent, "a"), (other, "b"), (agent, "c")):
+        each.step({name: "1"})
+    steps = entries(agent.folder, tool="Bash")
+    assert [[change.path for change in step.changed_files] for step in steps] == [
+        ["a"],
+        ["b"],
+        ["c"],
+    ]
+    assert steps[0].event.branch == steps[2].event.branch != steps[1].event.branch
+    assert (agent.direct, other.direct) == (0, 1)
