@@ -46,8 +46,8 @@ def removed_since(project: Project, seq: int) -> list[Remark]:
     for other in project.folders():
         if other is project or other.root.exists():
             continue
-        last = ledger.last(snapshot_of=other.linked or ledger.id, after=seq)
-        cause = last and last.started and ledger.event(last.started).parent
+        last = ledger.last(snapshot_of=other.linked or ledger.id)
+        cause = last and last.seq > seq and last.started and ledger.event(last.started).parent
         if last and cause and ledger.event(cause).branch == project.folder_id:
             text = (
                 f"The worktree {one_line(other.root.name)} was removed since, and stays so.\n"
