@@ -9,7 +9,7 @@ from korg.cli.output import err, notice, show_error
 from korg.cli.render.words import korg_command
 from korg.errors import KorgError
 from korg.history.project import Project
-from korg.history.read import entry_of, snapshot_of, why_no_snapshot
+from korg.history.read import entry_of, parts_elsewhere, snapshot_of, why_no_snapshot
 from korg.history.record import NOT_FOUND, execute
 from korg.ledger.events import Event
 from korg.text import count, one_line, some
@@ -38,10 +38,14 @@ def command(
         if done.unrestorable:
             lost = some(done.unrestorable)
             notice(f"Deleted or changed, and in no snapshot, so no rewind restores: {lost}")
-        if not recorder.project.root.exists():
+        if not (recorder.project.linked or recorder.project.root.exists()):
             notice(f"If the folder has moved: korg projects attach {recorder.project.name} DIR")
         err.print(_summary(recorder.project, done.event, done.exit_code))
     raise typer.Exit(done.exit_code)
+
+
+def _worktrees_changed(project: Project, event: Event) -> list[str]:
+    return [project.folder_of(part).root.name for part in parts_elsewhere(project.ledger, event)]
 
 
 def _summary(project: Project, event: Event, exit_code: int) -> Text:
@@ -62,6 +66,8 @@ def _summary(project: Project, event: Event, exit_code: int) -> Text:
         changed = len(entry.all_changes)
         files = some([count(changed, "file")] * bool(changed) + entry.lost_git, 3)
         line.append(f" changed {files} (private: {private})." if private else f" changed {files}.")
+    elif elsewhere := _worktrees_changed(project, event):
+        line.append(f" changed the worktree {some(elsewhere, 3)}.")
     elif entry.lost:
         return line.append(" changed only what cannot come back.", "yellow")
     elif same_files(project.store, snapshot_of(start), snapshot_of(event)):

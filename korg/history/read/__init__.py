@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         require_undropped,
         veil,
     )
-    from .entries import STARTS, Entry, Unclosed, close_of, entry_of, resumed_by
+    from .entries import STARTS, Entry, Unclosed, close_of, entry_of, parts_elsewhere, resumed_by
     from .interrupted import interrupted_restore
     from .lines import TracedLines, is_distinctive, likeness
     from .listing import Query, list_entries, list_foreign, newest_entries, session_named

@@ -154,3 +154,14 @@ def resumed_by(start: Event) -> int | None:
     """The seq of the interrupted restore that `start` finishes or takes back, if it does."""
     body = body_of(start) if start.type == RestoreStarted.TYPE else None
     return body.resumes if isinstance(body, RestoreStarted) else None
+
+
+def parts_elsewhere(ledger: Ledger, step: Event) -> list[Event]:
+    """The steps that hold what the closed `step` did to other worktrees."""
+    if step.speculative or not step.started:
+        return []
+    during = ledger.find(
+        type=StepStarted.TYPE, session=step.session, after=step.started, through=step.seq
+    )
+    starts = (e for e in during if e.parent == step.started and ledger.folder_of(e) != step.branch)
+    return [close_of(ledger, start) or start for start in starts]

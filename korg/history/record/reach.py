@@ -42,7 +42,8 @@ def folders_reached(project: Project, args: Any) -> dict[Project, bool]:
     # A path in another worktree begins with that one's root.
     starts, roots = tuple(map(str, others)), {project.root, *others}
     named = {innermost(roots, Path(path)) for path in paths if path.startswith(starts)} & others
-    removable = others if _REMOVES_WORKTREE.search(command) else set()
+    # git also takes the end of a path, and a script may work the path out.
+    removable = others if not named and _REMOVES_WORKTREE.search(command) else set()
     if _CLEANS.search(command):
         removable = removable | {root for root in others if root.is_relative_to(project.root)}
     if _REMOVES.search(command):

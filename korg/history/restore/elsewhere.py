@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from korg.checkouts import MAIN
 from korg.errors import Refusal
-from korg.history.events import AnyEvent, StepStarted
+from korg.history.events import AnyEvent
 from korg.history.project import Project
-from korg.history.read import close_of
 from korg.history.restore.previews import Preview, Remark
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
@@ -27,17 +26,6 @@ def require_here(project: Project, event: Event, command: str) -> None:
             "folder, so nothing was changed.",
             f"{command_in(other, command)} does it there.",
         )
-
-
-def parts_elsewhere(ledger: Ledger, step: Event) -> list[Event]:
-    """The steps that hold what the closed `step` did to other worktrees."""
-    if step.speculative or not step.started:
-        return []
-    during = ledger.find(
-        type=StepStarted.TYPE, session=step.session, after=step.started, through=step.seq
-    )
-    starts = (e for e in during if e.parent == step.started and ledger.folder_of(e) != step.branch)
-    return [close_of(ledger, start) or start for start in starts]
 
 
 def removed_since(project: Project, seq: int) -> list[Remark]:

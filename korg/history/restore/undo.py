@@ -26,13 +26,14 @@ from korg.history.read import (
     changes_of,
     close_of,
     entry_of,
+    parts_elsewhere,
     require_undropped,
     snapshot_of,
     state_before,
     why_no_snapshot,
 )
 from korg.history.restore.conflicts import Conflicted, explained
-from korg.history.restore.elsewhere import changed_files, command_in, parts_elsewhere, require_here
+from korg.history.restore.elsewhere import changed_files, command_in, require_here
 from korg.history.restore.named import undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
