@@ -14,6 +14,7 @@ from korg.history.events import AgentToolCall
 from korg.history.project import Project
 from korg.history.read import (
     Entry,
+    Places,
     Query,
     Timeline,
     causal_rows,
@@ -53,8 +54,11 @@ def page(project: Project, wanted: Filter, before: int | None, limit: int) -> Pa
     near |= {entry.seq: entry.seq for entry in found}
     timeline = None if wanted.abandoned else Timeline(project.ledger)
     far = cache(partial(_row_holding, project, timeline))
+    places = Places(project)
     rows = [
-        _row_of(entry, entry.parent and (near.get(entry.parent) or far(entry.parent)), lines)
+        _row_of(
+            entry, places, entry.parent and (near.get(entry.parent) or far(entry.parent)), lines
+        )
         for lines, entry, _ in causal_rows(reversed(found))
     ]
     return Page(_with_checkpoints(project, rows), older)
@@ -66,7 +70,7 @@ def _row_holding(project: Project, timeline: Timeline | None, seq: int) -> int:
     return close.seq if close and (timeline is None or timeline.is_live(close.seq)) else seq
 
 
-def _row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
+def _row_of(entry: Entry, places: Places, parent: int | None, lines: str = "") -> Row:
     event, described, changes = entry.event, describe(entry), entry.all_changes
     return Row(
         seq=entry.seq,
@@ -89,6 +93,7 @@ def _row_of(entry: Entry, parent: int | None, lines: str = "") -> Row:
         abandoned=entry.abandoned,
         speculative=event.speculative,
         changed=len(changes),
+        place=str(places.of(event)),
         lost=loss_mark(entry),
         private=some([change.path for change in entry.private_changes], CHANGES_SHOWN),
         started=entry.start.seq if entry.start else None,
@@ -145,7 +150,7 @@ def detail(project: Project, seq: int) -> Detail:
     live = None if entry.abandoned else timeline
     cause = entry.parent and _row_holding(project, live, entry.parent)
     return Detail(
-        _row_of(entry, cause),
+        _row_of(entry, Places(project), cause),
         pretty(details.args if entry.tool else details.fields),
         pretty(details.result),
         [one_line(name) for name in details.redacted],

@@ -18,7 +18,13 @@ from korg.history.project import (
     project_at,
     project_root,
 )
-from korg.history.read import attach_command, interrupted_restore, left_behind, moved_from
+from korg.history.read import (
+    attach_command,
+    interrupted_restore,
+    left_behind,
+    moved_from,
+    started_afresh,
+)
 from korg.ledger.events import Event
 from korg.settings import SETTINGS_FILE, Settings, accept, load_settings
 from korg.text import one_line
@@ -76,10 +82,7 @@ def opened() -> Project:
     project = open_project(GLOBAL.repo)
     notice_former(project)
     if former:
-        notice(
-            f"{moved_from(former)} A new one starts here. To go on with the old one instead: "
-            f"korg projects detach {project.name} && {attach_command(former, project.root)}"
-        )
+        notice(started_afresh(former, project))
     return project
 
 

@@ -12,7 +12,7 @@ from korg.cli.output import err, out
 from korg.cli.paths import in_project
 from korg.cli.render.tree import show_lines, show_tree
 from korg.errors import KorgError
-from korg.history.read import Entry, Query, list_entries, list_foreign, session_named
+from korg.history.read import Entry, Places, Query, list_entries, list_foreign, session_named
 from korg.ledger.events import Event
 from korg.ledger.reading import open_contents
 from korg.ledger.texts import Texts, carried, opened
@@ -54,7 +54,7 @@ def command(
             query = replace(query, session=session_named(session, project.ledger.sessions(session)))
         if path:
             query = replace(query, path=in_project(path, project.root))
-        _show(list_entries(project, query), as_json, capped)
+        _show(list_entries(project, query), as_json, capped, Places(project))
 
 
 def _show_file(file: Path, session: str | None, query: Query, as_json: bool, capped: bool) -> None:
@@ -83,16 +83,19 @@ def _show_file(file: Path, session: str | None, query: Query, as_json: bool, cap
         )
 
 
-def _show(entries: Iterator[Entry], as_json: bool, capped: bool) -> None:
+def _show(
+    entries: Iterator[Entry], as_json: bool, capped: bool, places: Places | None = None
+) -> None:
     if as_json:
         for entry in entries:
-            print(json.dumps(entry.event.shown, separators=(",", ":")))
+            place = places.of(entry.event).fields() if places else {}
+            print(json.dumps(entry.event.shown | place, separators=(",", ":")))
     elif not out.is_terminal:
-        show_lines(entries)
+        show_lines(entries, places)
     elif not (listed := list(entries)):
         err.print("No event matches.")
     elif capped and len(listed) > SHOWN_ON_A_TERMINAL:
-        show_tree(listed[1:])
+        show_tree(listed[1:], places)
         out.print(f"These are the latest {SHOWN_ON_A_TERMINAL}; -n N shows more.", style="dim")
     else:
-        show_tree(listed)
+        show_tree(listed, places)

@@ -16,6 +16,7 @@ from korg.history.project import Project
 from korg.history.read import (
     Details,
     Entry,
+    Places,
     Timeline,
     changes_by,
     close_of,
@@ -57,7 +58,7 @@ def command(
         except KorgError as error:
             notice(f"The diff cannot be shown. {_why_missing(project, event, error).message}")
         if as_json:
-            emit_json(_as_json(entry) | {"changes": found})
+            emit_json(_as_json(entry) | Places(project).of(event).fields() | {"changes": found})
 
 
 def _why_missing(project: Project, event: Event, error: KorgError) -> KorgError:
@@ -127,6 +128,8 @@ def _facts(project: Project, entry: Entry, details: Details) -> Iterator[tuple[s
         yield "imported", one_line(f"from {event.imported}, with no snapshot")
     if event.speculative:
         yield "where", "in a worktree, not in your folder"
+    elif any(place := Places(project).of(event)):
+        yield "where", place.in_words(place.worktree)
     if shared := entry.body.read_as(AnyEvent).shared_with:
         yield "shared", one_line(f"steps {shared} ran at the same time and may have made changes")
     for change in entry.named_changes:

@@ -22,7 +22,7 @@ from korg.history.project import (
     project_root,
     project_with_ledger,
 )
-from korg.history.read import Query, describe, interrupted_restore, newest_entries, pause_at
+from korg.history.read import Places, Query, describe, interrupted_restore, newest_entries, pause_at
 from korg.history.record import size_at_a_glance, size_warning
 from korg.history.sessions import (
     Coverage,
@@ -41,11 +41,20 @@ from korg.text import count, local_time, one_line, some
 MOST_EVENTS_COUNTED = 1000
 
 
+class FolderStatus(Struct):
+    root: str
+    git_branch: str | None
+    seq: int
+    removed: bool
+
+
 class ProjectStatus(Struct):
     """The keys of `--json`."""
 
     root: str
     fork_of: Origin | None = None
+    # With several folders or branches: where each folder's latest snapshot was taken.
+    folders: list[FolderStatus] = []
     ledger: str | None = None
     events: int = 0
     tip: str | None = None
@@ -89,6 +98,8 @@ def command(as_json: AsJson = False) -> None:
                 latest = Text.assemble(
                     (f"{entry.seq} ", "cyan"), one_line(str(describe(entry)), 64)
                 )
+                if place := str(Places(project).of(entry.event)):
+                    latest.append(f"  {place}", "dim")
     if as_json:
         emit_json(to_builtins(status))
     elif status.events or status.damage:
@@ -111,6 +122,7 @@ def _fill(status: ProjectStatus, project: Project) -> None:
         if pause := pause_at(ledger):
             status.paused = f"{pause.reason} {pause.paused_until}"
         status.fork_of = fork_origin(project)
+        status.folders = _folders(project)
         status.last_run = last_run(project)
         status.last_session = last_session(project, MOST_EVENTS_COUNTED)
         status.next = _advice(status.last_run, tip)
@@ -130,6 +142,15 @@ def _fill(status: ProjectStatus, project: Project) -> None:
             f"Restore {project.path} from a backup, or run `{korg_command('projects detach')}` "
             f"to keep it as it is and record afresh. `{korg_command('verify')}` checks the ledger."
         )
+
+
+def _folders(project: Project) -> list[FolderStatus]:
+    places, found = Places(project), []
+    for folder in project.folders():
+        if last := project.ledger.last(snapshot_of=folder.linked or project.ledger.id):
+            branch, removed = places.of(last).git_branch, not folder.root.is_dir()
+            found.append(FolderStatus(str(folder.root), branch, last.seq, removed))
+    return found if len(found) > 1 or any(each.git_branch for each in found) else []
 
 
 def _advice(run: LastRun | None, tip: Event) -> str:
@@ -158,6 +179,7 @@ def _facts(status: ProjectStatus, latest: Text | None) -> Iterator[tuple[str, st
     yield "project", Text(one_line(status.root), "bold")
     if not os.path.isdir(status.root):
         yield "", Text("The folder is gone; `korg rewind` can bring it back.", "yellow")
+    yield from _worktrees(status)
     if origin := status.fork_of:
         yield "fork", f"of {_parent(origin)} at its event {origin.seq}"
     yield "ledger", one_line(str(status.ledger))
@@ -195,6 +217,18 @@ def _facts(status: ProjectStatus, latest: Text | None) -> Iterator[tuple[str, st
         if not run.landed and run.stop_detail not in (run.summary or ""):
             yield "", one_line(run.stop_detail, 400)
     yield "next", one_line(status.next)
+
+
+def _worktrees(status: ProjectStatus) -> Iterator[tuple[str, str | Text]]:
+    others = [each for each in status.folders if each.root != status.root]
+    for each in status.folders:
+        if each.root == status.root and each.git_branch:
+            yield "branch", one_line(each.git_branch)
+    for number, each in enumerate(each for each in others if not each.removed):
+        branch = f" on {each.git_branch}" if each.git_branch else ""
+        yield "" if number else "worktrees", one_line(f"{each.root}{branch}")
+    if removed := [os.path.basename(each.root) for each in others if each.removed]:
+        yield "removed", one_line(f"{some(removed)} (their steps are kept)")
 
 
 def _parent(origin: Origin) -> str:

@@ -87,7 +87,7 @@ def _lines(detail: Detail) -> Iterator[Content]:
         local_time(row.time, "%d %b %H:%M:%S"),
         f"{detail.duration_ms:,} ms" if detail.duration_ms else "",
         f"caused by {row.parent}" if row.parent else "",
-        "in a worktree" if row.speculative else "",
+        "in a worktree" if row.speculative else row.place,
         "abandoned" if row.abandoned else "",
     )
     yield muted(" · ".join(filter(None, facts)))

@@ -199,6 +199,7 @@ def row_line(row: Row, digits: int, width: int) -> Content:
         _trouble(row),
         lost,
         _changes(row, width // 3),
+        muted(row.place.removeprefix("in worktree ")).truncate(width // 4, ellipsis=True),
         muted("abandoned" * row.abandoned),
     ]
     if row.abandoned:

@@ -58,6 +58,8 @@ class Row(Struct, frozen=True):
     lost: str = ""
     # The names of the private files among `changed`, of which there is no diff.
     private: str = ""
+    # Words that name the worktree and git branch, in a project that has several.
+    place: str = ""
 
 
 class Page(Struct, frozen=True):

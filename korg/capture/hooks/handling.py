@@ -30,6 +30,7 @@ from korg.history.project import (
     project_at,
     root_around,
 )
+from korg.history.read import left_behind, pause_at, started_afresh
 from korg.ledger.events import NO_SESSION
 from korg.settings import SnapshotSettings, load_settings
 from korg.text import one_line
@@ -67,12 +68,18 @@ def handle(
             return _probe(payload)
         faults.hook = f"{client} {payload.hook_event_name}"
         faults.session = session_name(client, payload.session_id)
+        former = None
         if payload.event in _OPENING:
             follow_move(payload.folder)
+            former = left_behind(root_around(payload.folder)) if everywhere else None
         faults.project = project_for(client, payload.folder, faults.session, everywhere)
         if faults.project:
             told = deliver(hooks, payload, faults.project, faults)
             goes_on = payload.event != "session_end"
+            if former:
+                told = _tell(
+                    hooks, told, faults, {"history": started_afresh(former, faults.project)}
+                )
         elif payload.event in _OPENING and (lost := lost_history(client, payload.folder)):
             told = _tell(hooks, told, faults, {"history": f"Nothing is being recorded. {lost}"})
     if payload and payload.event in _SHOWN and faults.failure:
@@ -126,7 +133,6 @@ def deliver(
     """Checks the policy, records the payload and returns the answer, even if recording fails."""
     # Imported here, so that a broken installation is a fault that gets logged.
     from korg.capture.hooks.rulings import rule
-    from korg.history.read import pause_at
     from korg.policy import Ruling
 
     guards = [project]

@@ -17,6 +17,7 @@ from korg.history.events import (
 from korg.history.project import Project
 from korg.history.read import (
     Entry,
+    Places,
     Query,
     causal_rows,
     describe,
@@ -42,12 +43,12 @@ _PATHS_IN_A_PIPE = 200
 
 def show_log(project: Project) -> None:
     """The causal tree of the whole live timeline, also in a pipe."""
-    show_tree(list(list_entries(project, Query())))
+    show_tree(list(list_entries(project, Query())), Places(project))
 
 
-def show_tree(entries: list[Entry]) -> None:
+def show_tree(entries: list[Entry], places: Places | None = None) -> None:
     digits = max((len(str(entry.seq)) for entry in entries), default=0)
-    day = session = ""
+    day = session = place = ""
     for lines, entry, above in causal_rows(entries):
         event = entry.event
         heading = []
@@ -58,6 +59,8 @@ def show_tree(entries: list[Entry]) -> None:
             session = event.session
             if session != NO_SESSION:
                 heading.append(f"session {one_line(session, 50)}")
+        if places and (here := str(places.of(event))) and (heading or here != place):
+            heading.append(place := here)
         if heading:
             out.print(f"{'':{digits}} ── {' · '.join(heading)}", style="dim")
         lead = Text.assemble(
@@ -100,9 +103,10 @@ def entry_row(
     return row
 
 
-def show_lines(entries: Iterable[Entry]) -> None:
+def show_lines(entries: Iterable[Entry], places: Places | None = None) -> None:
     """Tab-separated: seq, time, session, agent, cause, description, changes, marks."""
     for entry in entries:
+        place = str(places.of(entry.event)) if places else ""
         fields = (
             entry.seq,
             entry.event.timestamp,
@@ -111,7 +115,7 @@ def show_lines(entries: Iterable[Entry]) -> None:
             entry.parent,
             describe(entry),
             _changed_paths(entry.all_changes, _PATHS_IN_A_PIPE).plain,
-            ", ".join(filter(None, (*_marks(entry), loss_mark(entry, 20)))),
+            ", ".join(filter(None, (*_marks(entry), loss_mark(entry, 20), place))),
         )
         print("\t".join(one_line(str(field or "-")) for field in fields))
 

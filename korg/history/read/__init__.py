@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from .interrupted import interrupted_restore
     from .lines import TracedLines, is_distinctive, likeness
     from .listing import Query, list_entries, list_foreign, newest_entries, session_named
-    from .moved_folder import attach_command, left_behind, moved_from
+    from .moved_folder import attach_command, left_behind, moved_from, started_afresh
+    from .places import Places
     from .private import PrivateFiles
     from .states import (
         changes_of,

@@ -35,6 +35,13 @@ def attach_command(former: Project, root: Path) -> str:
     return shlex.join(["korg", "projects", "attach", former.name, str(root)])
 
 
+def started_afresh(former: Project, new: Project) -> str:
+    return (
+        f"{moved_from(former)} A new one starts here. To go on with the old one instead: "
+        f"korg projects detach {new.name} && {attach_command(former, new.root)}"
+    )
+
+
 def _share_found(project: Project, root: Path) -> float:
     """How many of the files in its latest snapshot are in `root`, by name."""
     from korg.history.read.states import last_snapshot

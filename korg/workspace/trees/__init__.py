@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         Move,
         Permissions,
         Refs,
+        head_of,
         private_changes,
         private_files,
         private_paths,

@@ -210,6 +210,13 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
         raise BadObject(snapshot.meta, "is not the meta part of a snapshot") from error
 
 
+def head_of(store: Store, snapshot: Snapshot) -> str | None:
+    """`Meta.refs.head`, without the cost of reading the rest."""
+    part = store.read_tree(snapshot.meta).get("refs")
+    records = os.fsdecode(store.read_blob(part.oid)).split("\0") if part else []
+    return dict(zip(records[::2], records[1::2], strict=False)).get("HEAD")
+
+
 def repositories_of(store: Store, snapshot: Snapshot) -> dict[str, str]:
     """`Meta.repositories`, without the cost of reading the rest."""
     part = store.read_tree(snapshot.meta).get("repositories")

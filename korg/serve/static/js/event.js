@@ -43,11 +43,12 @@ function sheet(detail) {
 
 const section = (title, body) => html("section.stack", html("h3", title), body);
 
-function flags({ trouble, failed, lost, abandoned, speculative }) {
+function flags({ trouble, failed, lost, abandoned, speculative, place }) {
   const shown = [
     failed ? badge("failed") : trouble && badge("running", trouble),
     abandoned && badge("warning", "abandoned by a rewind"),
     speculative && badge("idle", "in a worktree"),
+    place && !speculative && badge("idle", place),
     failed && html("span.problem", trouble),
     lost && html("span.problem", `! ${lost}`),
   ].filter(Boolean);

@@ -114,6 +114,7 @@ function element(row) {
     row.checkpoints.map((name) => html("span.badge.checkpoint.cut", { title: `Checkpoint ${name}` }, name)),
     row.trouble && html(`span.trouble.cut.toned.small.${trouble}`, row.trouble),
     row.lost && html("span.trouble.cut.toned.small.bad", { title: row.lost }, `! ${row.lost}`),
+    row.place && html("span.cut.faint.small", { title: row.place }, row.place.replace(/^in worktree /, "")),
     row.changed > 0 && html("span.changed.small", `± ${count(row.changed, "file")}`),
     html("time", clock(row.time)),
   );
