@@ -25,10 +25,25 @@ def checkout_at(top: Path) -> Checkout | None:
     own = f"{top}/.git"
     if (pointer := _line(own)).startswith("gitdir:"):
         own = os.path.join(top, pointer.removeprefix("gitdir:").strip())
+        if not os.path.isdir(own):
+            own = _moved_along(top, Path(own)) or own
     if not os.path.isfile(f"{own}/HEAD"):
         return None
     common = os.path.realpath(os.path.join(own, _line(f"{own}/commondir")))
     return Checkout(top, Path(common), _key(own))
+
+
+def _moved_along(top: Path, own: Path) -> str | None:
+    """The git folder of a worktree that was moved together with its repository.
+
+    Both point to the old paths until `git worktree repair`, and lie as they did to each other.
+    """
+    for above in top.parents:
+        for old in own.parents[2:]:
+            found = above / own.relative_to(old)
+            if _line(f"{found}/gitdir") == str(old / top.relative_to(above) / ".git"):
+                return str(found)
+    return None
 
 
 def checkout_around(folder: Path) -> Checkout | None:

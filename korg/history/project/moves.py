@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from korg.checkouts import in_main_checkout
 from korg.durable import replace_file
 from korg.errors import KorgError
 from korg.history.project.projects import MOVED, Project, attach_store, attached_projects
@@ -54,7 +55,11 @@ def follow_move(here: Path, home: Path | None = None, *, closely: bool = True) -
     if here in projects:
         return
     known = [(each, was) for each in projects.values() if (was := _known(each))]
-    for folder in (here, *here.parents) if known else ():
+    if not known:
+        return
+    # A linked worktree may lie beside the folder that the history names.
+    main = in_main_checkout(here) or here
+    for folder in dict.fromkeys((here, *here.parents, main, *main.parents)):
         if folder in projects:
             break
         with suppress(OSError, KorgError):

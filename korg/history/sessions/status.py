@@ -120,7 +120,12 @@ def coverage(project: Project) -> Coverage:
     # Only the first few are shown, and those near the top say the most.
     ignored = sorted(meta.ignored.difference(private), key=_depth)
     rebuildable = list(filter(meta.is_rebuildable, ignored))
-    return Coverage(sorted(private, key=_depth), ignored, dict(meta.skipped), rebuildable)
+    # A worktree inside the folder is protected as a folder of its own.
+    worktrees = project.folder_list().refresh().checkouts.values()
+    skipped = {
+        path: why for path, why in meta.skipped.items() if project.root / path not in worktrees
+    }
+    return Coverage(sorted(private, key=_depth), ignored, skipped, rebuildable)
 
 
 def _depth(path: str) -> tuple[int, str]:

@@ -71,3 +71,17 @@ def test_a_session_and_a_fork_go_on_when_a_folder_above_is_renamed(korg, tmp_pat
     assert project_at(tmp_path / "work/try")
     assert find_project(agent.folder).path == old.path
     assert story(agent.folder)[-1] == "Bash c.py"
+
+
+@pytest.mark.parametrize("place", ["app/.claude/worktrees/x", "side"])
+def test_a_worktree_that_moved_with_its_repository_goes_on_recording(tmp_path, place):
+    old = recorded(tmp_path, f"{GIT}; git worktree add -q -b topic ../{place}")
+    agent = Agent(tmp_path / "disk" / place, session="s2")
+    agent.prompt()
+    sh(tmp_path, "mv disk work")
+    agent.folder = tmp_path / "work" / place
+    agent.prompt("Go on.")
+    agent.step({"c.py": "1"})
+    assert find_project(agent.folder).path == old.path
+    assert story(agent.folder)[-1] == "Bash c.py"
+    assert find_project(agent.folder).linked
