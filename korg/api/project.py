@@ -57,6 +57,7 @@ class Project:
             session = Session(recorder, agent)
             try:
                 yield session
+                recorder.end(agent)
             finally:
                 session._ended = True
 

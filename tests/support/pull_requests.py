@@ -36,9 +36,9 @@ def mint(folder, *, sessions=None, claim="Done."):
     """Of the diff, or with `sessions` of those alone. It is written to the folder."""
     with open_project(folder) as project:
         covering = None if sessions else certified_diff(project, SPAN, folder / NAME)
-        certificate = certify(project, sessions or covering.sessions)
+        certificate = certify(project, sessions or covering.sessions, covering and covering.steps)
     if covering:
-        certificate["change"] = covering.change(certificate["attestation"])
+        certificate["change"] = covering.change
     return save(folder, certificate, claim)
 
 

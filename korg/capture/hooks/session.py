@@ -152,6 +152,7 @@ class HookRecorder:
         if payload.event in _STOPS:
             self._read_transcripts()
         if payload.event in ("stop", "session_end"):
+            self._recorder.end(self.main_agent, self._where())
             self._recorder.rest()
 
     def _begin_in_time(self, ruling: Ruling) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from korg.cli.output import err, notice, out
 from korg.cli.render.words import show_fact
+from korg.history.events import AgentToolCall, PromptArgs
 from korg.ledger.canonical import Json
 from korg.ledger.certificates import (
     AGENT,
@@ -16,7 +17,8 @@ from korg.ledger.certificates import (
     is_test_path,
     path_of,
 )
-from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
+from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, TEXTS, Event
+from korg.ledger.texts import carried, opened
 from korg.ledger.verify import Verdict
 from korg.text import count, one_line, some
 
@@ -57,6 +59,8 @@ def show_certificate(verdict: Verdict) -> None:
         show_fact("undone", "", abandoned)
     if verdict.attestation:
         _show_attestation(verdict.attestation, verdict.change)
+    if verdict.withheld:
+        show_fact("hashes", f"{_withheld(verdict.withheld)}; their checks and gaps are counted")
     if verdict.absent_texts:
         show_fact("absent", "", f"text of {_seqs(verdict.absent_texts)}, which may hide a check")
 
@@ -81,17 +85,42 @@ def show_minted(certificate: Json, path: Path | None) -> None:
         facts["ssh"] = "signed; check it with `korg verify --allowed-signers FILE`"
     for label, text in facts.items():
         err.show((f"  {label:<6} ", "dim"), text)
+    for share in _shares(diff):
+        err.show(f"{'':9}{share}")
     for warning in label_warnings(diff):
         err.print(f"  ! {warning}", style="bold yellow")
     if abandoned := _abandoned(excerpt):
         notice(f"The certificate reports that {abandoned}.")
     if unread := attestation["not_captured"]["unread_changes"]:
         notice(f"The changes of {count(len(unread), 'event')} could not be read, and are left out.")
-    notice(_private_text(certificate["summary"]["by_tool"]))
+    texts, hidden = carried(certificate), set((excerpt or {}).get("withheld", ()))
+    read = [opened(event, texts) for event in certificate["events"]]
+    shown = [event for event in read if event.seq not in hidden]
+    if diff:
+        _show_disclosed(shown, [event for event in read if event.seq in hidden])
+    notice(_private_text(Counter(event.tool for event in shown if event.tool)))
 
 
-def _private_text(by_tool: dict[str, int]) -> str:
-    calls = Counter(by_tool)
+def _show_disclosed(shown: list[Event], withheld: list[Event]) -> None:
+    """Lists each prompt that a reader of the certificate can read."""
+    for event in (each for each in shown if each.tool == PROMPT):
+        text = AgentToolCall.of(event, None).args_as(PromptArgs).prompt
+        # Such a text is part of what was signed: korg 0.2 recorded it, or it is very short.
+        inline = "" if TEXTS in event.envelope else " (recorded inline, so it cannot be withheld)"
+        err.show(
+            ("  shows  ", "dim"), f"prompt {event.seq}: {one_line(text, 100)}", (inline, "yellow")
+        )
+    if withheld:
+        err.show(("  hides  ", "dim"), f"{_withheld(withheld)}, but not their tools and file names")
+
+
+def _withheld(events: list[Event]) -> str:
+    prompts = sum(event.tool == PROMPT for event in events)
+    calls = sum(event.tool not in (None, PROMPT, SESSION_COMPLETE) for event in events)
+    return f"the text of {count(prompts, 'prompt')} and {count(calls, 'call')} not behind the diff"
+
+
+def _private_text(calls: Counter[str]) -> str:
     prompts, turns = calls.pop(PROMPT, 0), calls.pop(INFERENCE, 0)
     calls.pop(SESSION_COMPLETE, None)
     return (
@@ -140,12 +169,16 @@ def _show_attestation(attestation: Json, change: Json | None) -> None:
             show_fact(label, f"{count(len(found), noun)}: {_seqs([each['seq'] for each in found])}")
     for place, text in enumerate(_not_captured(attestation["not_captured"])):
         show_fact("" if place else "gaps", "", text)
+    if seqs := attestation["not_captured"]["redacted"]:
+        show_fact("hidden", f"secrets removed: {_seqs(seqs)}")
+    if blobs := attestation["not_captured"]["blobs_left_out"]:
+        show_fact("hashes", f"{count(blobs, 'long value')} left out, and named only by hash")
 
 
 def _other_versions(attestation: Json, change: Json) -> list[str]:
     """The diff's files that do not end as the events left them."""
     attested = attested_paths(attestation, path_of(change["folder"]))
-    ends = {path_of(file["path"]): file["after"] for file in change["files"]}
+    ends = {path_of(file["path"]): file.get("crlf") or file["after"] for file in change["files"]}
     return [p for p, end in ends.items() if p not in attested or attested[p]["after"] != end]
 
 
@@ -181,15 +214,12 @@ def _not_captured(missing: Json) -> Iterator[str]:
         "begun and never ended": missing["open_steps"],
         "imported, so with no snapshot": missing["imported_calls"],
         "changes that cannot be read": missing["unread_changes"],
-        "secrets removed": missing["redacted"],
     }
     yield from (f"{what}: {_seqs(seqs)}" for what, seqs in of_events.items() if seqs)
     if sessions := missing["sessions_without_snapshot"]:
         yield f"no snapshot, so changes to files are unknown: {some(sessions)}"
     if sessions := missing["sessions_without_end"]:
         yield f"no recorded end, so the session may go on after this: {some(sessions)}"
-    if blobs := missing["blobs_left_out"]:
-        yield f"{count(blobs, 'long value')} left out, and named only by hash"
 
 
 def _seqs(seqs: list[int]) -> str:
@@ -225,6 +255,8 @@ def _show_comparison(against: Json) -> None:
     for file in matching:
         if file["converted"]:
             show_fact("", f"matches only with LF read as CRLF: {one_line(file['path'])}")
+    if rebased := [file["path"] for file in matching if file["rebased"]]:
+        show_fact("", f"the same patch, on a base that no recorded check ran on: {some(rebased)}")
     _show_labels(matching)
 
 
@@ -233,8 +265,22 @@ def _show_labels(files: list[Json]) -> None:
         return
     by_agents = sum(file["by"] == AGENT for file in files)
     show_fact("by", f"agents alone: {by_agents:,} of {count(len(files), 'file')}")
+    shares = list(_shares(files))
+    if shares:
+        show_fact("", "who changed each line is the signer's report:")
+    for share in shares:
+        show_fact("", share)
     for warning in label_warnings(files):
         out.print(f"  ! {warning}", style="bold yellow")
+
+
+def _shares(files: list[Json]) -> Iterator[str]:
+    """For each file with changed lines, the share of them that agents added or removed."""
+    for file in files:
+        if lines := file.get("lines"):
+            of = f"{file['agent_lines']:,} of {count(lines, 'line')}"
+            share = 100 * file["agent_lines"] // lines
+            yield f"{share:>3}% by agents ({of}): {one_line(path_of(file['path']))}"
 
 
 def label_warnings(files: list[Json]) -> list[str]:

@@ -4,8 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .blaming import BlamedLine, blame
+    from .blaming import BlamedLine, blame, line_authors
     from .credits import NOBODY, Credit, credit_of, landing_of
-    from .lineage import FileEdit, State, contributors
 else:
     __getattr__ = lazy_exports(__name__)

@@ -67,6 +67,7 @@ if TYPE_CHECKING:
         CHECK,
         CLIENT,
         EXEC,
+        IDLE,
         LAND,
         SYNC_RESTORE,
         CheckpointResult,

@@ -12,6 +12,8 @@ EXEC = "exec"
 CHECK = "check"
 # One run of an outside agent as the builder.
 CLIENT = "client"
+# The `stop` of a session that is no run. Its agent has finished, and may be asked for more.
+IDLE = "idle"
 
 _MAIN_ARGUMENTS = (
     "command",

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from korg.errors import KorgError
+from korg.history.proof.patches import is_same_patch
 from korg.ledger.canonical import Json
 from korg.ledger.certificates import SIDES, attested_paths, label, path_of
 from korg.ledger.untrusted import as_object
@@ -15,6 +16,7 @@ from korg.workspace.trees import Change
 
 MATCHES = "matches"
 
+_MATCH: Json = {"status": MATCHES, "detail": None, "converted": False}
 _IN_GIT = {"before": "the merge base", "after": "the head"}
 _KINDS = {FILE: "a plain file", EXECUTABLE: "an executable", LINK: "a symlink", None: "absent"}
 
@@ -94,14 +96,54 @@ def _compare(
         oid
         for path in diff.keys() & certified.keys()
         for side, (oid, mode) in _sides(diff[path]).items()
-        if oid and oid != certified[path][side] and mode in (FILE, EXECUTABLE)
+        # Only version 1 names a file by its CRLF form.
+        if "patch" not in certified[path]
+        and oid
+        and oid != certified[path][side]
+        and mode in (FILE, EXECUTABLE)
     )
+    rebased = _rebased(span, diff, certified)
     return [
         {"path": path, "by": certified[path]["by"] if path in certified else None}
-        | _outcome(diff.get(path), certified.get(path), crlf)
+        | {key: certified.get(path, {}).get(key) for key in ("lines", "agent_lines")}
+        | (_MATCH if path in rebased else _outcome(diff.get(path), certified.get(path), crlf))
+        | {"rebased": path in rebased}
         for path in sorted({*diff, *certified})
         if path != left_out
     ]
+
+
+def _rebased(span: CommitRange, diff: dict[str, Change], certified: dict[str, Json]) -> set[str]:
+    """The paths that have the certified patch on another base. A rename has two."""
+    found = set()
+    for path in diff.keys() & certified.keys():
+        file, change = certified[path], diff[path]
+        source = path_of(file.get("from") or path)
+        was, origin = certified.get(source), diff.get(source)
+        if not (was and origin and origin.before and change.after and "patch" in file):
+            continue
+        modes = origin.before_mode, change.after_mode
+        stated = was["before_mode"], file["after_mode"]
+        # The base may have changed a mode that the patch leaves alone.
+        keeps_mode = len(set(modes)) == len(set(stated)) == 1
+        if (
+            (origin.before, origin.before_mode) == (was["before"], was["before_mode"])
+            or not {*modes, *stated} <= {FILE, EXECUTABLE}
+            or not (modes == stated or keeps_mode)
+            or (source != path and (origin.after or change.before))
+        ):
+            continue
+        if was["before"] == file["after"]:
+            same = origin.before == change.after
+        else:
+            blobs = dict(span.blobs([origin.before, change.after]))
+            old, new = blobs[origin.before], blobs[change.after]
+            same = (origin.before, change.after) == (was["before"], file["after"]) or (
+                file["patch"] is not None and is_same_patch(file["patch"], old, new)
+            )
+        if same:
+            found |= {source, path}
+    return found
 
 
 def _outcome(change: Change | None, file: Json | None, crlf: dict[str, str]) -> Json:
@@ -122,9 +164,11 @@ def _outcome(change: Change | None, file: Json | None, crlf: dict[str, str]) -> 
             converted = True
         else:
             faults.append(f"other contents in {_IN_GIT[side]}")
+    if file.get("patch") and change.before not in (None, file["before"]):
+        faults = ["another patch, or the base changed the same lines"]
     if faults:
         return _problem("differs", "; ".join(faults))
-    return {"status": MATCHES, "detail": None, "converted": converted}
+    return _MATCH | {"converted": converted}
 
 
 def _problem(status: str, detail: str) -> Json:

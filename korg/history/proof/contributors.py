@@ -1,71 +1,78 @@
-"""Finds the sessions that contributed to a git diff, and builds the certificate's `change`."""
+"""Finds the steps behind a git diff, and builds the certificate's `change`."""
 
 from collections import defaultdict
-from collections.abc import Container
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from korg.errors import Refusal
-from korg.history.authorship import FileEdit, State, contributors
-from korg.history.events import AgentToolCall, AnyEvent, LedgerRewind, StepStarted
+from korg.history.authorship import Credit, credit_of, landing_of, line_authors
+from korg.history.events import (
+    SYNC_RESTORE,
+    AgentToolCall,
+    AnyEvent,
+    FilesChanged,
+    Gap,
+    StepStarted,
+)
 from korg.history.project import Project
 from korg.history.proof.minting import applied_from
-from korg.history.read import changes_of
+from korg.history.proof.patches import added_lines, hunks_between, is_text, patch_of, removed_lines
+from korg.history.read import Timeline, UserGit, changes_of, own_version, plain
 from korg.ledger.canonical import Json
-from korg.ledger.certificates import CHANGE_VERSION, attested_paths, in_repository, label
+from korg.ledger.certificates import AGENT, CHANGE_VERSION, MIXED, NO_AGENT, in_repository
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.values import encode
 from korg.text import one_line, some
-from korg.workspace.git import SUBMODULE, CommitRange, read_commit_range
-from korg.workspace.objects import LINK
+from korg.workspace.git import SUBMODULE, read_commit_range
+from korg.workspace.objects import FILE, LINK, BadObject, object_id
 from korg.workspace.trees import Change
+
+_UNKNOWN = Credit(origin="unknown")
+# What a diff can do to a file besides changing its lines.
+_MODE, _WHOLE = "mode", "whole"
+# One of those, or the index of a line of the base that the diff removes.
+Part = str | int
+
+
+class _Edit(NamedTuple):
+    event: Event
+    change: Change
 
 
 @dataclass(frozen=True)
 class CertifiedDiff:
-    sessions: list[str]
-    span: CommitRange
-    # The project's place in the repository.
-    folder: str
-    files: list[Change]
+    change: Json
+    # The events that made the diff, or may have. Their sessions are certified.
+    steps: list[Event]
 
-    def change(self, attestation: Json) -> Json:
-        attested = attested_paths(attestation, self.folder)
-        files = []
-        for file in self.files:
-            sides = {"before": file.before, "before_mode": file.before_mode}
-            sides |= {"after": file.after, "after_mode": file.after_mode}
-            by = label(sides, attested.get(file.path))
-            files.append({"path": encode(file.path), **sides, "by": by})
-        return {
-            "version": CHANGE_VERSION,
-            "base": self.span.base,
-            "head": self.span.head,
-            "folder": encode(self.folder),
-            "files": files,
-        }
+    @property
+    def sessions(self) -> list[str]:
+        return sorted({step.session for step in self.steps})
 
 
 def certified_diff(project: Project, span: str, leave_out: Path | None) -> CertifiedDiff:
-    """Reads the diff and finds its sessions. `leave_out` is where the certificate will be."""
+    """Reads the diff and finds its steps. `leave_out` is where the certificate will be."""
     commits = read_commit_range(project.root, span)
     own_path = leave_out and commits.path_of(leave_out)
-    files = [file for file in commits.changes() if file.path != own_path]
-    _check_certifiable(files, one_line(span, 80))
+    files = {file.path: file for file in commits.changes() if file.path != own_path}
+    _check_certifiable(list(files.values()), one_line(span, 80))
     folder = commits.folder_of(project.root)
-    edits = _edits(project.ledger, folder, {file.path for file in files})
-    files = _as_recorded(files, edits, commits)
-    sessions: set[str] = set()
-    for file in files:
-        own = _after_base(file, edits[file.path], commits)
-        sessions |= contributors(own, *_states(file))
-    if not sessions:
+    renames = {new: old for new, old in commits.renames().items() if {new, old} <= files.keys()}
+    oids = (oid for file in files.values() for oid in (file.before, file.after) if oid)
+    authors = _Authors(project, folder, files, dict(commits.blobs(oids)), renames)
+    entries = [authors.entry(file) for file in files.values()]
+    if not authors.steps:
         raise Refusal(
             f"No recorded session contributed to {one_line(span, 80)}.",
             "`korg log FILE` shows what korg recorded of a file.",
         )
-    return CertifiedDiff(sorted(sessions), commits, folder, files)
+    change = {"version": CHANGE_VERSION, "base": commits.base, "head": commits.head}
+    change |= {"folder": encode(folder), "files": entries}
+    return CertifiedDiff(change, list(authors.steps.values()))
 
 
 def _check_certifiable(files: list[Change], span: str) -> None:
@@ -80,70 +87,167 @@ def _check_certifiable(files: list[Change], span: str) -> None:
         )
 
 
-def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list[FileEdit]]:
+class _Authors:
+    """Credits each part of each file's change, and gathers the `steps` behind them by seq."""
+
+    def __init__(
+        self,
+        project: Project,
+        folder: str,
+        files: dict[str, Change],
+        blobs: dict[str, bytes],
+        renames: dict[str, str],
+    ) -> None:
+        self._project, self._ledger, self._prefix = (
+            project,
+            project.ledger,
+            in_repository(folder, ""),
+        )
+        self._files, self._blobs, self._renames = files, blobs, renames
+        self._edits = _edits(project.ledger, folder, files)
+        self._is_live, self._git = Timeline(project.ledger).is_live, UserGit(project)
+        self.steps: dict[int, Event] = {}
+
+    def entry(self, file: Change) -> Json:
+        """The file as the certificate lists it."""
+        source = self._files[self._renames.get(file.path, file.path)]
+        old, new = (self._blobs.get(oid or "", b"") for oid in (source.before, file.after))
+        as_text = (
+            is_text(old) and is_text(new) and LINK not in (source.before_mode, file.after_mode)
+        )
+        # The lines of a renamed file count under its new name.
+        has_lines = as_text and file.path not in self._renames.values()
+        hunks = hunks_between(old, new) if has_lines else []
+        parts: set[Part] = {*removed_lines(hunks)}
+        if file.after_mode not in (None, source.before_mode or FILE):
+            parts.add(_MODE)
+        if source is not file or (file.before != file.after and not hunks):
+            parts.add(_WHOLE)
+        edits = [edit for path in {source.path, file.path} for edit in self._edits[path]]
+        makers = self._makers(file, old if has_lines else b"", parts, edits)
+        lines = self._writers(file.path, new, list(added_lines(hunks)))
+        lines += [makers.pop(part) for part in parts if isinstance(part, int)]
+        credits = [*lines, *makers.values()]
+        steps = {step.seq: step for step in self._steps_behind(set(credits), edits)}
+        self.steps |= steps
+        unsure = any(each.origin in ("step", "shared", "fork") for each in credits)
+        crlf = object_id("blob", new.replace(b"\n", b"\r\n"))
+        return {
+            "path": encode(file.path),
+            "before": file.before,
+            "before_mode": file.before_mode,
+            "after": file.after,
+            "after_mode": file.after_mode,
+            "from": None if source is file else encode(source.path),
+            "patch": patch_of(old, new, hunks)
+            if as_text and source.before and file.after
+            else None,
+            "crlf": crlf
+            if file.after != crlf and any(e.change.after == crlf for e in edits)
+            else None,
+            "by": AGENT if all(map(_is_agents, credits)) else MIXED if unsure else NO_AGENT,
+            "lines": len(lines),
+            "agent_lines": sum(map(_is_agents, lines)),
+            "steps": sorted({each.seq for each in credits if each.seq and _is_agents(each)}),
+        }
+
+    def _writers(self, path: str, content: bytes, indexes: list[int]) -> list[Credit]:
+        credits = []
+        if indexes and path.startswith(self._prefix):
+            credits = line_authors(self._project, path.removeprefix(self._prefix), content)
+        return [credits[n] if n < len(credits) else _UNKNOWN for n in indexes]
+
+    def _makers(
+        self, file: Change, old: bytes, parts: set[Part], edits: list[_Edit]
+    ) -> dict[Part, Credit]:
+        """Who last brought each part about, other than by a restore or through git."""
+        base, found = plain(old), dict[Part, Credit]()
+        new = self._blobs[file.after] if file.after else None
+        restored: set[Part] = set()
+
+        @cache
+        def parts_of(path: str, data: bytes | None, mode: str | None) -> set[Part]:
+            done: set[Part] = {*removed_lines(hunks_between(base, plain(data or b"")))}
+            if self._prefix + path == file.path:
+                # A file that is renamed has its new name, whatever is edited afterwards.
+                renamed = data is not None and file.path in self._renames and bool(base)
+                done |= {_WHOLE} if renamed or data == new else set()
+                done |= {_MODE} if mode == file.after_mode else set()
+            return done & parts
+
+        # A commit outlives a rewind, so abandoned steps count too, but after the others.
+        for event, change in sorted(edits, key=lambda e: (not self._is_live(e[0].seq), -e[0].seq)):
+            if len(found) == len(parts):
+                break
+            try:
+                before, after = (self._read(oid) for oid in (change.before, change.after))
+                ran_git = self._git.during(event).ran_git
+            except BadObject:
+                break
+            now = parts_of(change.path, after, change.after_mode)
+            then = parts_of(change.path, before, change.before_mode)
+            if event.type not in (AgentToolCall.TYPE, FilesChanged.TYPE, Gap.TYPE):
+                restored |= now - then
+            elif now != then:
+                made, taken_back = now - then, then - now - restored
+                if ran_git:
+                    if (own := own_version(self._project, event, change.path)) is not None:
+                        made -= parts_of(change.path, own or None, None)
+                    made, taken_back = made - self._checked_out(event, change), set()
+                # What was taken back was done again by somebody whom korg did not see.
+                credits = dict.fromkeys(made, _credit(self._ledger, event))
+                found = dict.fromkeys(taken_back, _UNKNOWN) | credits | found
+        return dict.fromkeys(parts, _UNKNOWN) | found
+
+    def _checked_out(self, event: Event, change: Change) -> set[Part]:
+        """The parts other than lines that git may have brought in during a step that ran it."""
+        step, commits, path = self._git.during(event), self._git.commits, change.path
+        if step.merged:
+            return {_MODE, _WHOLE}
+        same = (c for c in commits.changing(path) if commits.version(c, path) == change.after)
+        return {_WHOLE} if change.after and any(map(step.had, same)) else set()
+
+    def _read(self, oid: str | None) -> bytes | None:
+        return self._project.store.read_blob(oid) if oid else None
+
+    def _steps_behind(self, credits: set[Credit], edits: Sequence[_Edit]) -> Iterator[Event]:
+        """The credited steps, those that ran beside them, and the landings of their work."""
+        ledger = self._ledger
+        seqs = {each.seq for each in credits if each.seq and not each.ledger}
+        sessions = {each.session for each in credits}
+        from_fork = any(each.ledger for each in credits)
+        for event, _ in edits:
+            landing = landing_of(event)
+            run = applied_from(ledger, event) or event.session
+            if landing and (from_fork if landing.fork else run in sessions):
+                seqs.add(event.seq)
+        for event in map(ledger.event, seqs):
+            if event.type == AgentToolCall.TYPE or (event.type == Gap.TYPE and event.started):
+                yield event
+            if (landing := landing_of(event)) and landing.candidate:
+                yield ledger.event(landing.candidate)
+            beside = map(ledger.event, AnyEvent.of(event, ledger).shared_with or ())
+            yield from (start for start in beside if start.type == StepStarted.TYPE)
+
+
+def _credit(ledger: Ledger, event: Event) -> Credit:
+    """A step that only brought in files from a fork or a pulled history is not their author."""
+    if (landing := landing_of(event)) and landing.fork:
+        return Credit(origin="fork", seq=event.seq)
+    return _UNKNOWN if event.tool == SYNC_RESTORE else credit_of(ledger, event)
+
+
+def _is_agents(credit: Credit) -> bool:
+    """A fork's steps are in its own ledger, so no certificate of this one can show them."""
+    return credit.origin == "step" and not credit.ledger
+
+
+def _edits(ledger: Ledger, folder: str, paths: Container[str]) -> dict[str, list[_Edit]]:
+    """The recorded changes of those paths of the repository, in all of the user's worktrees."""
     edits = defaultdict(list)
-    for event in ledger.find(snapshot_of=ledger.folder_id):
-        changes = [c for c in changes_of(ledger, event) if in_repository(folder, c.path) in paths]
-        sessions = _sessions_behind(ledger, event) if changes else frozenset()
-        redone = _redone_states(ledger, event)
-        for change in changes:
-            edit = FileEdit(*_states(change), sessions, redone.get(change.path))
-            edits[in_repository(folder, change.path)].append(edit)
+    for event in ledger.find():
+        if event.has_snapshot and not event.speculative:
+            for change in changes_of(ledger, event):
+                if (path := in_repository(folder, change.path)) in paths:
+                    edits[path].append(_Edit(event, change))
     return edits
-
-
-def _redone_states(ledger: Ledger, event: Event) -> dict[str, State]:
-    """For the redo of a rewind, each file as that rewind found it."""
-    seq = event.type == LedgerRewind.TYPE and LedgerRewind.of(event, ledger).redoes
-    rewound = changes_of(ledger, ledger.event(seq)) if seq else []
-    return {change.path: (change.before, change.before_mode) for change in rewound}
-
-
-def _sessions_behind(ledger: Ledger, event: Event) -> frozenset[str]:
-    """The sessions of the step, of those that ran beside it, and of a run that it applied."""
-    seqs = filter(None, (event.started, *(AnyEvent.of(event, ledger).shared_with or ())))
-    steps = {start.session for start in map(ledger.event, seqs) if start.type == StepStarted.TYPE}
-    if run := applied_from(ledger, event):
-        steps.add(run)
-    return frozenset(steps | {event.session} if event.type == AgentToolCall.TYPE else steps)
-
-
-def _as_recorded(
-    files: list[Change], edits: dict[str, list[FileEdit]], span: CommitRange
-) -> list[Change]:
-    """`files`, with the id of its CRLF form for each side that korg saw only in that form."""
-    seen = {file.path: _ids(edits[file.path]) for file in files if edits[file.path]}
-    unseen = {
-        (file.path, oid)
-        for file in files
-        for oid, mode in _states(file)
-        if file.path in seen and oid and oid not in seen[file.path] and mode != LINK
-    }
-    crlf = span.crlf_ids(oid for _, oid in unseen)
-    recorded: dict[tuple[str, str | None], str] = {
-        (path, oid): crlf[oid] for path, oid in unseen if oid in crlf and crlf[oid] in seen[path]
-    }
-    converted = []
-    for file in files:
-        before, after = (recorded.get((file.path, oid), oid) for oid in (file.before, file.after))
-        # A commit may change nothing but the line ends, and must still be a change.
-        converted.append(replace(file, before=before, after=after) if before != after else file)
-    return converted
-
-
-def _after_base(file: Change, edits: list[FileEdit], span: CommitRange) -> list[FileEdit]:
-    """The edits since the base. If korg never saw that version, git's history tells which."""
-    if not edits or file.before in _ids(edits):
-        return edits
-    earlier = span.earlier_ids(file.path)
-    earlier |= set(span.crlf_ids(earlier).values())
-    committed = [n for n, edit in enumerate(edits, 1) if edit.after[0] in earlier - {file.after}]
-    return edits[max(committed, default=0) :]
-
-
-def _ids(edits: list[FileEdit]) -> set[str | None]:
-    return {oid for edit in edits for oid, _ in (edit.before, edit.after)}
-
-
-def _states(change: Change) -> tuple[State, State]:
-    return (change.before, change.before_mode), (change.after, change.after_mode)

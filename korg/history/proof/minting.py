@@ -1,7 +1,7 @@
 """Makes a certificate of some of a project's sessions, or of a ledger file."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from heapq import merge
 from pathlib import Path
@@ -10,6 +10,7 @@ from korg.errors import KorgError
 from korg.history.authorship import landing_of
 from korg.history.events import LAND, Actor, AgentToolCall, StepStarted
 from korg.history.project import Project, is_running
+from korg.history.proof.disclosure import withheld_seqs
 from korg.history.proof.verification import verify_project
 from korg.history.read import PrivateFiles, Timeline, forgotten, session_named
 from korg.ledger.blobs import MissingBlob
@@ -39,8 +40,7 @@ def certify_work(
         from korg.history.proof.contributors import certified_diff
 
         diff = certified_diff(project, span, out)
-        certificate = certify(project, diff.sessions)
-        certificate["change"] = diff.change(certificate["attestation"])
+        certificate = certify(project, diff.sessions, diff.steps) | {"change": diff.change}
     elif session is not None:
         certificate = certify(project, [session_named(session, ledger.sessions(session))])
     else:
@@ -79,8 +79,11 @@ def applied_from(ledger: Ledger, event: Event) -> str | None:
     return ledger.event(landing.candidate).session if landing and landing.candidate else None
 
 
-def certify(project: Project, sessions: Iterable[str]) -> Json:
-    """An excerpt of whole sessions, not yet sealed. Verify the ledger first."""
+def certify(project: Project, sessions: Iterable[str], steps: Sequence[Event] = ()) -> Json:
+    """An excerpt of whole sessions, not yet sealed. Verify the ledger first.
+
+    With `steps`, it withholds the texts of the prompts that are not behind them.
+    """
     ledger, names = project.ledger, sorted(set(sessions))
     found = (ledger.find(session=name) for name in names)
     events = list(merge(*found, key=lambda event: event.seq))
@@ -92,13 +95,17 @@ def certify(project: Project, sessions: Iterable[str]) -> Json:
         "sessions": names,
         "abandoned": [event.seq for event in events if not timeline.is_live(event.seq)],
     }
+    withheld = withheld_seqs(ledger, events, steps) if steps else set()
+    if withheld:
+        excerpt["withheld"] = sorted(withheld)
+    openings = _openings(project, [event for event in events if event.seq not in withheld])
     relinked = list(relink(event.envelope for event in events))
     texts = {}
     for sha256 in filter(None, map(changes_blob, events)):
         # The attestation names the events whose changes it could not read.
         with suppress(MissingBlob):
             texts[sha256] = ledger.blobs.get(sha256).decode()
-    return {"excerpt": excerpt} | certificate_of(relinked, texts, _openings(project, events))
+    return {"excerpt": excerpt} | certificate_of(relinked, texts, openings)
 
 
 def _openings(project: Project, events: list[Event]) -> dict[str, bytes]:

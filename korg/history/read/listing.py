@@ -8,12 +8,12 @@ from itertools import islice
 from msgspec import Struct
 
 from korg.errors import KorgError
-from korg.history.events import Gap
+from korg.history.events import IDLE, AgentToolCall, Gap, SessionResult
 from korg.history.project import Project
 from korg.history.read.entries import STARTS, Entry, close_of, entry_of, resumed_by
 from korg.history.read.timeline import Timeline
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.events import Event
+from korg.ledger.events import SESSION_COMPLETE, Event
 
 
 class Query(Struct, frozen=True):
@@ -85,8 +85,14 @@ def _entries(project: Project, query: Query, newest_first: bool) -> Iterator[Ent
         if query.folded and (close := close_of(project.ledger, event)) and listed(close):
             continue
         entry = entry_of(project, event, abandoned=not timeline.is_live(event.seq))
-        if query.matches(entry):
+        if query.matches(entry) and (query.abandoned or not query.folded or not _is_idle(entry)):
             yield entry
+
+
+def _is_idle(entry: Entry) -> bool:
+    """Whether it only marks the end of a turn, which certificates need and a reader does not."""
+    end = entry.body if entry.event.tool == SESSION_COMPLETE else None
+    return isinstance(end, AgentToolCall) and end.result_as(SessionResult).stop == IDLE
 
 
 def _candidates(

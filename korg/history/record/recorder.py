@@ -9,12 +9,14 @@ from uuid import uuid4
 
 from korg.errors import Refusal
 from korg.history.events import (
+    IDLE,
     Actor,
     AgentToolCall,
     Body,
     Closing,
     Fields,
     Gap,
+    SessionResult,
     StepStarted,
     WorkerStarted,
 )
@@ -29,7 +31,7 @@ from korg.history.record.size import settings_of
 from korg.history.record.space import due_warning, scan_cache, tie_to_history
 from korg.history.record.steps import differ, open_steps_of, with_outcome
 from korg.ledger.canonical import Json
-from korg.ledger.events import PROMPT, Event, start_id
+from korg.ledger.events import PROMPT, SESSION_COMPLETE, Event, start_id
 from korg.settings import SnapshotSettings
 from korg.workspace.objects import OverBudget
 from korg.workspace.scan import Folder, Progress
@@ -216,6 +218,15 @@ class Recorder:
     def look(self) -> str | None:
         """`observe` within the limits. Returns why no snapshot was taken, if none was."""
         return self._try_snapshot(None)[1]
+
+    def end(self, agent: str, where: EventContext = EventContext()) -> None:
+        """Record that an agent's turn or session ended normally, which says nothing of success."""
+        with self.project.lock.held():
+            last = self.ledger.last(session=self.session)
+            # A prompt that a transcript gave ahead of its hook begins the next turn.
+            ahead = last and last.tool == PROMPT and last.imported
+            if last and last.tool != SESSION_COMPLETE and not ahead:
+                self.call(Call(agent, SESSION_COMPLETE, {}, where), SessionResult(stop=IDLE))
 
     def rest(self) -> None:
         """Look after the store, when a turn or the session ends. Do not hold the project's lock."""

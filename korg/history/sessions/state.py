@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from korg.history.events import (
+    IDLE,
     AgentToolCall,
     ApprovalRequested,
     Gap,
@@ -121,7 +122,7 @@ class SessionState:
         if not self.agent and entry.agent and not entry.agent.startswith("human:"):
             self.agent = entry.agent
         if event.tool == SESSION_COMPLETE and isinstance(entry.body, AgentToolCall):
-            self.end = entry.body
+            self.end = None if entry.body.result_as(SessionResult).stop == IDLE else entry.body
         elif event.tool == PROMPT:
             self._sub_agent_starts.pop(event.agent, None)
         else:

@@ -4,15 +4,14 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .attestation import ATTESTATION_VERSION, attest, is_test_path, result_of_tests
+    from .attestation import ATTESTATION_VERSION, attest, check_of, is_test_path, result_of_tests
+    from .change import CHANGE_VERSION, change_flaw, credit_flaw
     from .paths import (
         AGENT,
-        CHANGE_VERSION,
         MIXED,
         NO_AGENT,
         SIDES,
         attested_paths,
-        change_flaw,
         changes_blob,
         in_repository,
         label,

@@ -1,7 +1,4 @@
-"""What became of each file, and who did it: the attestation's `paths` and a certificate's `change`.
-
-The `change` is the git diff that the certificate covers. docs/formats.md has the format.
-"""
+"""What became of each file, and who did it: the attestation's `paths`, and the labels from them."""
 
 import json
 import re
@@ -13,7 +10,6 @@ from typing import Any, NamedTuple
 from korg.ledger import values
 from korg.ledger.canonical import Json
 from korg.ledger.events import TOOL_CALL, Event
-from korg.ledger.untrusted import as_integer, as_object
 
 AGENT = "agent"
 SHARED = "shared"
@@ -27,10 +23,8 @@ MAX_CHANGES = 500_000
 _REFERENCE = re.compile("sha256:([0-9a-f]{64})")
 _ID = re.compile("[0-9a-f]{40}")
 _MODE = re.compile("[0-7]{6}")
-CHANGE_VERSION = 1
 SIDES = ("before", "after")
 _PLAIN = "100644"
-_MODES = (_PLAIN, "100755", "120000")
 
 
 class _Side(NamedTuple):
@@ -160,7 +154,7 @@ def attested_paths(attestation: Json, folder: str) -> dict[str, Json]:
 
 
 def label(file: Json, attested: Json | None) -> str:
-    """Who made a file's change: `agent` only if agents' steps alone lead from before to after."""
+    """A file's `by` in version 1 of `change`: `agent` if agents' steps alone lead to its end."""
     if attested is None:
         return NO_AGENT
     if _agents_wrote(file, attested["steps"]) and _agents_set_mode(file, attested):
@@ -196,49 +190,3 @@ def _between(file: Json, attested: Json) -> list[Json]:
         else:
             steps.append(step)
     return steps
-
-
-def change_flaw(change: Json) -> str | None:
-    if as_integer(change.get("version")) != CHANGE_VERSION:
-        return f"version is not {CHANGE_VERSION}"
-    if not (_is_id(change.get("base")) and _is_id(change.get("head"))):
-        return "base and head are not commit ids"
-    if not _is_path(change.get("folder")):
-        return "folder is not a path"
-    files = change.get("files")
-    if not isinstance(files, list):
-        return "files is not a list"
-    for number, file in enumerate(files, 1):
-        if not _is_file(as_object(file)):
-            return f"file {number} is malformed"
-    if len({path_of(file["path"]) for file in files}) < len(files):
-        return "a path is listed twice"
-    return None
-
-
-def _is_file(file: Json) -> bool:
-    if file.keys() != {"path", "by", *SIDES, *(f"{side}_mode" for side in SIDES)}:
-        return False
-    before, after = ((file[side], file[f"{side}_mode"]) for side in SIDES)
-    return (
-        _is_path(file["path"])
-        and file["by"] in (AGENT, MIXED, NO_AGENT)
-        and before != after
-        and all(_is_side(*side) for side in (before, after))
-    )
-
-
-def _is_path(stored: object) -> bool:
-    try:
-        path_of(stored)
-    except ValueError:
-        return False
-    return True
-
-
-def _is_side(oid: object, mode: object) -> bool:
-    return mode is None if oid is None else _is_id(oid) and mode in _MODES
-
-
-def _is_id(value: object) -> bool:
-    return isinstance(value, str) and bool(_ID.fullmatch(value))

@@ -11,16 +11,17 @@ from korg.ledger.certificates import (
     attest,
     attested_paths,
     change_flaw,
+    credit_flaw,
     label,
     original_of,
     path_of,
     summarize,
 )
-from korg.ledger.events import TEXTS, Event
+from korg.ledger.events import GAP, TEXTS, TOOL_CALL, Event
 from korg.ledger.keys import signature_holds
 from korg.ledger.reading import find_flaw
 from korg.ledger.texts import carried, opened
-from korg.ledger.untrusted import as_hex, as_integer, as_object
+from korg.ledger.untrusted import as_hex, as_integer, as_list, as_object
 from korg.ledger.verify.chain import MAX_SIGNERS
 from korg.ledger.verify.verdict import Options, Signer, Verdict
 from korg.text import some
@@ -41,7 +42,7 @@ def check_certificate(
     _check_summary(envelope, events, verdict)
     check_excerpt(envelope, events, options, verdict)
     check_attestation(envelope, open_texts(envelope, events, verdict), verdict)
-    check_change(envelope, verdict)
+    check_change(envelope, events, verdict)
     if not isinstance(envelope.get("anchors"), list | None):
         verdict.fail("anchors", "anchors is not a list")
     seal = as_object(envelope.get("seal"))
@@ -121,9 +122,14 @@ def open_texts(envelope: Json, events: list[Json], verdict: Verdict) -> list[Jso
     if not (isinstance(stated, dict) and list(stated) == list(openings)):
         verdict.fail("attestation", "texts: a text does not match its hash")
     read = [opened(event, openings) for event in events]
-    verdict.absent_texts = [event.seq for event in read if event.absent]
+    # A line itself shows a check's result, so a text that was withheld on purpose hides none.
+    stated = set(map(as_integer, as_list(as_object(envelope.get("excerpt")).get("withheld"))))
+    verdict.withheld = [e for e in read if e.absent and e.seq in stated and e.type != GAP]
+    excused = {event.seq for event in verdict.withheld}
+    lacking = [event for event in read if event.absent and event.seq not in excused]
+    verdict.absent_texts = [event.seq for event in lacking]
     if seqs := some([str(seq) for seq in verdict.absent_texts]):
-        failed = some([str(event.seq) for event in read if event.absent and not event.success])
+        failed = some([str(event.seq) for event in lacking if not event.success])
         verdict.notes.append(
             f"Text of seq {seqs} was forgotten or left out, so a check there may be uncounted."
             + (f" The call failed at seq {failed}." if failed else "")
@@ -166,8 +172,8 @@ def _holds(sha256: str, text: object) -> bool:
     )
 
 
-def check_change(envelope: Json, verdict: Verdict) -> None:
-    """Recompute each label. `verdict.change` is set only if all of them hold."""
+def check_change(envelope: Json, events: list[Json], verdict: Verdict) -> None:
+    """Checks each label against the events. `verdict.change` is set only if all of them hold."""
     if "change" not in envelope:
         return
     change = as_object(envelope["change"])
@@ -178,9 +184,13 @@ def check_change(envelope: Json, verdict: Verdict) -> None:
         verdict.fail("attestation", "change: no valid attestation bears out its labels")
         return
     attested = attested_paths(verdict.attestation, path_of(change["folder"]))
+    writing = {e.seq for e in map(Event, events) if e.type == TOOL_CALL and "changes" in e.body}
     for file in change["files"]:
         path = path_of(file["path"])
-        if file["by"] != (found := label(file, attested.get(path))):
+        if change["version"] > 1:
+            if flaw := credit_flaw(file, writing):
+                verdict.fail("attestation", f"change: {path} {flaw}")
+        elif file["by"] != (found := label(file, attested.get(path))):
             problem = f'{path} is labelled "{file["by"]}", but the events say "{found}"'
             verdict.fail("attestation", f"change: {problem}")
     if verdict.checks["attestation"]:

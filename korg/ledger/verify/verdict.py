@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal, get_args
 
 from korg.ledger.canonical import Json
+from korg.ledger.events import Event
 from korg.ledger.reading import Kind
 
 MAX_ERRORS_KEPT = 100
@@ -101,6 +102,8 @@ class Verdict:
     against: Json | None = None
     # The seqs of the events with a text that the certificate does not hold.
     absent_texts: list[int] = field(default_factory=list)
+    # Apart from those, the events whose texts it withholds as not behind its diff.
+    withheld: list[Event] = field(default_factory=list)
 
     @property
     def valid(self) -> bool:

@@ -298,6 +298,9 @@ class Findings {
   envelope = null;
   // The texts by their hashes.
   texts = new Map();
+  // The files of a certified patch, and the seqs whose texts are withheld as not behind it.
+  files = [];
+  withheld = [];
   problems = [];
   pinned = [];
   signers = [];
@@ -578,6 +581,23 @@ async function checkCertificate(found, pubkey) {
   if (field("attestation", "version") === 2) checkPasses(found, field("attestation", "checks"));
   else if (found.envelope.has("attestation")) found.notChecked.add("The attestation is sealed, but only korg verify recomputes it from the events.");
   if (found.envelope.has("change")) found.notChecked.add("The certified change is sealed, but only korg verify --against compares it with git.");
+  if (field("change", "version") === 2) checkCredits(found, field("change", "files"));
+}
+
+/** Each file's label must fit its counts of lines, and its steps must be calls that changed files. */
+function checkCredits(found, files) {
+  const writes = (body) => isObject(body) && body.has("changes") && get(body, "event_type") === "AgentToolCall";
+  const writing = new Set(found.events.filter((event) => writes(bodyOf(event))).map(seqOf));
+  if (!Array.isArray(files)) return found.fail("attestation", "the change lists no files");
+  for (const file of files) {
+    const [path, by, lines, agentLines, steps] = ["path", "by", "lines", "agent_lines", "steps"].map((key) => get(file, key));
+    const counted = isInteger(lines) && isInteger(agentLines) && agentLines >= 0 && agentLines <= lines;
+    const fits = by === "agent" ? agentLines === lines : by === "mixed" || (by === "no agent" && agentLines === 0);
+    const named = Array.isArray(steps) && steps.every((seq) => isInteger(seq) && writing.has(seq));
+    if (counted && fits && named && (steps.length || (by !== "agent" && !agentLines))) found.files.push({ path: plain(path), by, lines, agentLines });
+    else found.fail("attestation", "a file of the change is credited to more than its counts and steps show");
+  }
+  found.notChecked.add("Who changed each line: that is the signer's report.");
 }
 
 // ---- Texts ----
@@ -621,6 +641,14 @@ function withTexts(found) {
     return isObject(value) ? new Map([...value].map(([key, item]) => [key, fill(item, event)])) : value;
   };
   const events = found.events.map((event) => (isObject(event) && event.has("texts") ? fill(event, event) : event));
+  // A line itself shows a check's result, so a text that was withheld on purpose hides none.
+  const stated = found.kind === "korgcert" && get(found.envelope, "excerpt", "withheld");
+  const withheld = new Set(Array.isArray(stated) ? stated : []);
+  for (const event of lacking) {
+    if (!withheld.has(seqOf(event)) || get(bodyOf(event), "event_type") === "Gap") continue;
+    lacking.delete(event);
+    found.withheld.push(seqOf(event));
+  }
   const note = (some, words) => some.length && found.notChecked.add(words(some.slice(0, 20).map(seqOf).join(", ")));
   const failed = [...lacking].filter((event) => get(bodyOf(event), "success") === false);
   const erasures = found.events.filter((event) => get(bodyOf(event), "event_type") === "Forgotten");
@@ -744,6 +772,8 @@ export async function verify(bytes, options = {}) {
     summary: plain(summarize(found.events)),
     claim: isString(claim) ? claim : null,
     excerpt: found.kind === "korgcert" ? plain(get(found.envelope, "excerpt")) : null,
+    files: status === "valid" ? found.files : [],
+    withheld: found.withheld,
     endProvenBy: status === "valid" ? found.endProvenBy : null,
     notChecked: [...found.notChecked],
     events: events.map((event) => (isObject(event) ? plain(event) : {})),

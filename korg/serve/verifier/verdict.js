@@ -35,6 +35,7 @@ export function showVerdict(name, verdict) {
   fill(
     byId("findings"),
     status === "valid" && card("Who vouches for it", facts(vouching(verdict))),
+    verdict.files.length > 0 && card("Who changed the lines, as the signer reports", html("ul.points", verdict.files.map(shareLine))),
     html("div.pair", status === "valid" && summaryCard(verdict.summary), card("Not checked", unchecked)),
   );
   showTimeline(events, problems);
@@ -62,7 +63,7 @@ function problemList({ problems }) {
   return html("ul.points", items, problems.length > PROBLEMS_SHOWN && html("li", "… and more"));
 }
 
-function vouching({ kind, signers, claim, excerpt, tip, endProvenBy }) {
+function vouching({ kind, signers, claim, excerpt, withheld, tip, endProvenBy }) {
   const whose = kind === "korgcert" ? "The issuer's own words: signed, but not checked." : "Neither signed nor checked.";
   const { ledger_id: ledger, sessions } = record(excerpt);
   const end = endProvenBy
@@ -72,9 +73,15 @@ function vouching({ kind, signers, claim, excerpt, tip, endProvenBy }) {
     ["Signer", signers.length ? signers.map(signerLine) : "none"],
     claim && ["Claim", html("blockquote", text(claim, 4000)), html("p.faint.small", whose)],
     excerpt && ["Excerpt", `Only the events of ${listed(sessions)}, from what the issuer names as ledger ${text(ledger)}.`],
+    withheld.length > 0 && ["Withheld", `The texts of ${counted(withheld.length, "event")} that are not behind the diff. Their checks and gaps still count.`],
     ["Tip", html("code", text(tip))],
     ["End", end],
   ];
+}
+
+function shareLine({ path, by, lines, agentLines }) {
+  const share = lines ? `, ${Math.floor((100 * agentLines) / lines)}% by agents (${agentLines} of ${counted(lines, "line")})` : "";
+  return html("li", html("code", text(path, 1000)), ` ${by}${share}`);
 }
 
 function signerLine({ pubkey, signed }, _, signers) {

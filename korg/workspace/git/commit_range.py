@@ -44,12 +44,12 @@ class CommitRange:
         listed = _ask(self.repository, "diff-tree", *flags, self.base, self.head)
         return sorted(_changes(listed), key=lambda change: change.path)
 
-    def earlier_ids(self, path: str) -> set[str]:
-        """The blobs that `path` has held in the base and before it."""
-        commits = _ask(self.repository, "rev-list", self.base, "--", path)
-        flags = "--stdin", "--root", "--no-commit-id", "-m", "-r", "-z", "--no-renames"
-        listed = _ask(self.repository, "diff-tree", *flags, "--", path, given=commits)
-        return {change.after for change in _changes(listed) if change.after}
+    def renames(self) -> dict[str, str]:
+        """The old path of each added file that git takes for a renamed one."""
+        flags = "-r", "-z", "-M", "--diff-filter=R", "--name-status"
+        listed = _ask(self.repository, "diff-tree", *flags, self.base, self.head)
+        fields = os.fsdecode(listed).split("\0")[:-1]
+        return dict(zip(fields[2::3], fields[1::3], strict=True))
 
     def path_of(self, file: Path) -> str | None:
         """What git calls `file`, if that is in the repository."""
@@ -156,7 +156,7 @@ def _changes(listed: bytes) -> Iterator[Change]:
 def ask_sealed(repository: Repository, *args: str, given: str = "") -> str | None:
     """What git prints for the lines `given`, or None if it fails or is not installed."""
     try:
-        return os.fsdecode(_ask(repository, *args, given=f"{given}\n".encode())).strip()
+        return os.fsdecode(_ask(repository, *args, given=os.fsencode(f"{given}\n"))).strip()
     except KorgError:
         return None
 

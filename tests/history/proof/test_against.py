@@ -58,7 +58,9 @@ def test_the_same_result_from_another_base_differs(certified):
     commit(certified)
     git(certified, "checkout", "work")
     git(certified, "merge", "-X", "ours", "main")
-    assert compare(certified).errors == ["differs: a (other contents in the merge base)"]
+    assert compare(certified).errors == [
+        "differs: a (another patch, or the base changed the same lines)"
+    ]
 
 
 @pytest.mark.parametrize("sessions", [None, ["one"]])
@@ -157,11 +159,16 @@ def test_line_ends_match_only_where_the_raw_bytes_can_be_rebuilt(repo, korg):
 
     mint(repo, sessions=["one"])
     assert statuses(compare(repo)) == {"text": "matches", "uneven": "differs", "binary": "differs"}
-    assert labels(mint(repo)) == {"text": "agent", "uneven": "mixed", "binary": "mixed"}
-    assert "only with LF read as CRLF: text" in korg("verify", NAME, "--against", "main..").stdout
-    report = json.loads(korg("verify", NAME, "--against", "main..", "--json").stdout)
-    assert report["against_ok"]
-    assert [file["converted"] for file in report["against"]["files"]] == [False, True, True]
+    assert (
+        "only with LF read as CRLF: text"
+        in korg("verify", NAME, "--against", "main..", code=1).stdout
+    )
+    assert labels(mint(repo)) == {"text": "agent", "uneven": "agent", "binary": "no agent"}
+    assert compare(repo).valid
+    git(repo, "config", "core.autocrlf", "false")
+    git(repo, "add", "--renormalize", "text")
+    git(repo, "commit", "-m", "CRLF")
+    assert statuses(compare(repo))["text"] == "differs"
 
 
 def test_a_signer_cannot_call_a_hand_edit_an_agents(repo):
@@ -176,8 +183,8 @@ def test_a_signer_cannot_call_a_hand_edit_an_agents(repo):
         file["by"] = "agent"
     save(repo, certificate)
     verdict = verify_file(repo / NAME)
-    assert (verdict.error_count, verdict.change) == (3, None)
-    assert 'hand is labelled "agent", but the events say "no agent"' in verdict.errors[2]
+    assert (verdict.error_count, verdict.change) == (2, None)
+    assert 'hand is labelled "agent", but agents changed 0 of 1 lines' in verdict.errors[1]
 
 
 def test_a_malformed_change_is_invalid(certified):
@@ -189,7 +196,10 @@ def test_a_malformed_change_is_invalid(certified):
     malformed += [
         change | {key: bad} for key in change for bad in wrong if (key, bad) != ("files", [])
     ]
-    malformed += [change | {"files": [file | {key: bad}]} for key in file for bad in wrong]
+    flawed = [{key: bad} for key in file for bad in wrong]
+    flawed += [{"patch": file["patch"] | {key: bad}} for key in file["patch"] for bad in wrong]
+    sound = [{"patch": None}, {"from": None}, {"crlf": None}]
+    malformed += [change | {"files": [file | flaw]} for flaw in flawed if flaw not in sound]
     for each in malformed:
         save(certified, certificate | {"change": each})
         assert verify_file(certified / NAME).errors[0].startswith("change: "), each

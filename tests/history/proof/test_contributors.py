@@ -1,9 +1,6 @@
-import random
-
 import pytest
 
 from korg.errors import Refusal
-from korg.history.authorship.lineage import FileEdit, contributors
 from korg.history.record.calls import Call
 from korg.history.restore.rewind import target_before
 from tests.history.recordings import redo, rewind
@@ -54,12 +51,12 @@ def test_a_merged_redo_covers_the_redone_and_the_later_session(repo):
 
 
 def test_edits_that_no_agent_made_are_labelled(repo):
-    agent(repo, "one", {"based": "1\n"})
-    base(repo, {"between": "1\n", "mode": "1\n"})
-    agent(repo, "one", {"between": "2\n", "mode": "2\n", "own": "1\n"})
-    write(repo, {"between": "3\n", "based": "2\n"})
+    agent(repo, "one", {"based": "old\n"})
+    base(repo, {"between": "1\n", "mode": "a\n"})
+    agent(repo, "one", {"between": "2\n", "mode": "b\n", "own": "new\n"})
+    write(repo, {"between": "2\n3\n", "based": "by hand\n"})
     (repo / "mode").chmod(0o755)
-    agent(repo, "two", {"between": "4\n", "mode": "3\n"})
+    agent(repo, "two", {"between": "2\n3\n4\n", "mode": "c\n"})
     assert sealed(repo) == (
         ["one", "two"],
         {"based": "no agent", "between": "mixed", "mode": "mixed", "own": "agent"},
@@ -87,8 +84,10 @@ def test_a_mode_that_git_ignores_does_not_hide_the_base(repo):
 
 def test_a_session_that_only_stashes_or_undoes_did_not_contribute(repo):
     base(repo, {"a": "1\n"})
-    for name, text in [("author", 2), ("stash", 1), ("stash", 2), ("wrong", 3), ("undo", 2)]:
-        agent(repo, name, {"a": f"{text}\n"})
+    agent(repo, "author", {"a": "2\n"})
+    agent(repo, "stash", lambda: git(repo, "stash"))
+    agent(repo, "stash", lambda: git(repo, "stash", "pop"))
+    take_back(repo, agent(repo, "wrong", {"a": "3\n"}))
     assert sealed(repo) == (["author"], {"a": "agent"})
 
 
@@ -110,21 +109,3 @@ def test_a_diff_without_recorded_work_is_refused(repo):
     commit(repo)
     with pytest.raises(Refusal, match="No recorded session contributed"):
         mint(repo)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_any_walk_of_edits_and_restores_credits_the_heads_ancestors(seed):
-    choose = random.Random(seed)
-    for _ in range(40):
-        here = start = ("base", "100644")
-        makers, edits = {start: set()}, []
-        for step in range(choose.randrange(25)):
-            if choose.random() < 0.3:
-                sessions, there = frozenset(), choose.choice(list(makers))
-            else:
-                sessions, there = frozenset(choose.choice(["", *"abcdefg"])), (str(step), "100644")
-                makers[there] = makers[here] | sessions
-            edits.append(FileEdit(here, there, sessions))
-            here = there
-        for head, expected in makers.items():
-            assert contributors(edits, start, head) == expected

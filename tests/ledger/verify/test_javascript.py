@@ -113,6 +113,20 @@ def test_both_refuse_a_pass_that_the_events_do_not_show(tmp_path, korg, repo):
         assert (judge((path.read_bytes(), {}))[0]["status"] == "valid") is valid
 
 
+def test_both_refuse_a_credit_that_the_counts_and_steps_do_not_show(tmp_path, korg, repo):
+    honest = mint_certificates(korg, repo)[1]
+    change, cases = honest["change"], []
+    hand = next(file for file in change["files"] if file["path"] == "notes.txt")
+    for lie in ({"by": "agent"}, {"by": "agent", "agent_lines": 1}, {"steps": [1]}):
+        forged = seal(honest | {"change": change | {"files": [hand | lie]}}, OTHER_KEY)
+        (path := tmp_path / "certificate").write_text(json.dumps(forged))
+        assert not verify_file(path).valid
+        cases.append((path.read_bytes(), {}))
+    sound, *forged = judge((json.dumps(honest).encode(), {}), *cases)
+    assert [file["agentLines"] for file in sound["files"]] == [0, 1, 1]
+    assert [each["status"] for each in forged] == ["invalid"] * 3
+
+
 def test_conformance_vectors(public_data):
     files = public_data / "ledger-v1"
     vectors = json.loads((files / "conformance.json").read_text())["vectors"]
