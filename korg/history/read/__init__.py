@@ -4,7 +4,15 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .arrivals import MANY_LINES, GitStep, UserGit, own_version, patches_in
+    from .arrivals import (
+        MANY_LINES,
+        Carried,
+        GitStep,
+        UserGit,
+        own_version,
+        patches_in,
+        with_arrivals,
+    )
     from .authors import Author, author_of, authors_since
     from .causes import causal_rows
     from .comparing import changes_between, changes_by, changes_in, state_after
@@ -21,7 +29,7 @@ if TYPE_CHECKING:
     )
     from .entries import STARTS, Entry, Unclosed, close_of, entry_of, parts_elsewhere, resumed_by
     from .interrupted import interrupted_restore
-    from .lines import TracedLines, is_distinctive, likeness, plain
+    from .lines import TracedLines, is_distinctive, likeness, patched, plain
     from .listing import Query, list_entries, list_foreign, newest_entries, session_named
     from .moved_folder import attach_command, left_behind, moved_from, started_afresh
     from .places import Places

@@ -293,13 +293,13 @@ def own_version(project: Project, step: Event, path: str) -> bytes | None:
         before, after = (
             project.store.read_blob(oid) if oid else b"" for oid in (change.before, change.after)
         )
-        text = _with_arrivals(during, path, before, after, change.after or "")
+        text = with_arrivals(during, path, before, after, change.after or "")
     except BadObject:
         return None
     return None if text == before else text
 
 
-def _with_arrivals(step: GitStep, path: str, before: bytes, after: bytes, oid: str) -> bytes:
+def with_arrivals(step: GitStep, path: str, before: bytes, after: bytes, oid: str) -> bytes:
     commits, text, applied = step.git.commits, before, 0
 
     def version(commit: Commit | None) -> bytes:

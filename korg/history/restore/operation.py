@@ -38,6 +38,18 @@ class Present:
         return [View(self.folder.store, snapshot, rules) for snapshot in snapshots]
 
 
+@dataclass(frozen=True)
+class Undoable:
+    """What happened to the folder from the event `first` to the event `last`."""
+
+    first: int
+    last: int
+    before: Snapshot
+    after: Snapshot
+    # What a restore set out to write.
+    intended: Snapshot | None = None
+
+
 class Operation(Protocol):
     """One kind of restore. The flow calls it with the project's lock held."""
 

@@ -8,11 +8,11 @@ from korg.history.project import Project
 from korg.history.read import Timeline, interrupted_restore, require_undropped
 from korg.history.restore.flow import Recovery
 from korg.history.restore.named import undo_named
-from korg.history.restore.operation import Present, Title, TitledOperation, title_of
+from korg.history.restore.operation import Present, Title, TitledOperation, Undoable, title_of
 from korg.history.restore.previews import Preview, merged_flags
 from korg.history.restore.repositories import without_bare
 from korg.history.restore.rewind import RewindTarget, preview_of_rewind
-from korg.history.restore.undo import Undo, Undoable, plan_reversal, standing_undo, undoable_of
+from korg.history.restore.undo import Undo, plan_reversal, standing_undo, undoable_of
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.git import moved_refs

@@ -3,7 +3,7 @@
 import heapq
 import shlex
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from korg.errors import Refusal
 from korg.history.events import (
@@ -35,28 +35,19 @@ from korg.history.read import (
 from korg.history.restore.conflicts import Conflicted, explained
 from korg.history.restore.elsewhere import changed_files, command_in, require_here
 from korg.history.restore.named import undo_named
-from korg.history.restore.operation import Present, Title, TitledOperation, title_of
+from korg.history.restore.operation import Present, Title, TitledOperation, Undoable, title_of
 from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
+from korg.history.restore.pulled import Pulled
 from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.text import count, one_line, some
 from korg.workspace.git import lost_commits
 from korg.workspace.restore import Clash, RestorePlan, Reversal
-from korg.workspace.trees import Snapshot, read_meta
+from korg.workspace.trees import read_meta
 
 _IN_THE_WAY = "a file and a folder need the same name"
-
-
-@dataclass(frozen=True)
-class Undoable:
-    """What happened to the folder from the event `first` to the event `last`."""
-
-    first: int
-    last: int
-    before: Snapshot
-    after: Snapshot
-    # What a restore set out to write.
-    intended: Snapshot | None = None
+_FROM_GIT = "pulled, merged or checked out"
+_GIT_STAYS = "Git stays where the step took it, so `git status` may list these files as changed."
 
 
 def step_at(ledger: Ledger, seq: int) -> Event:
@@ -211,7 +202,10 @@ class Undo(TitledOperation):
                 require_here(present.project, step, f"undo {step.seq}")
         seqs = [step.seq for step in steps]
         done = undoables(present, steps)
-        plan, merged = plan_reversal(present, done, set(seqs), "undo")
+        # Whoever names one step wants that step gone, even if it is a pull.
+        pulled = Pulled(present, done) if self._session or len(seqs) > 1 else None
+        plan, merged = plan_reversal(present, done, set(seqs), "undo", pulled)
+        from_git = sorted(pulled.paths) if pulled else []
         plan = _with_marked_losses(present, undo_named(present, plan, steps, "undo"), steps)
         left = plan.lost or plan.forgotten or plan.named.unrestored or plan.vanished or unknown
         unrestored = {f"what step {seq} changed": "it has no snapshot" for seq in unknown}
@@ -221,7 +215,7 @@ class Undo(TitledOperation):
         # An undo that only brought back a `.git` is taken back without deleting that.
         if not (plan.paths or plan.repositories or self._redo):
             if not (left or dropped or unrestored):
-                raise _nothing_to_undo(steps, plan)
+                raise _nothing_to_undo(steps, plan, from_git)
             unrestored |= {
                 f"commit {ref.lost[0][:7]}": "korg restores only files" for ref in dropped
             }
@@ -230,13 +224,19 @@ class Undo(TitledOperation):
             f"{'Step' if len(others) == 1 else 'Steps'} {some([str(seq) for seq in others])} "
             "ran at the same time, and may have made some of the changes."
         )
-        details = {"undoes": seqs, "session": self._session, "conflicts": [], "merged": merged}
+        remarks = [Remark(overlap, "warning")] if others else []
+        if from_git:
+            remarks.append(Remark(f"Kept what was only {_FROM_GIT}: {some(from_git)}", "aside"))
+        elif not pulled and plan.changes and _moved_head(present.project, done[0]):
+            remarks.append(Remark(_GIT_STAYS, "aside"))
+        undoes = [seq for seq in seqs if not (pulled and seq in pulled.whole_steps)]
+        details = {"undoes": undoes, "session": self._session, "conflicts": [], "merged": merged}
         return Preview(
             plan,
             seqs[0],
             flags=merged_flags(merged) | dict.fromkeys(shared, Remark(SHARED, "alarm")),
-            remarks=[Remark(overlap, "warning")] if others else [],
-            details=details | {"shared_with": others},
+            remarks=remarks,
+            details=details | {"shared_with": others, "from_git": from_git},
             moved_refs=dropped,
             unrestored=unrestored,
             needs_change=not self._redo,
@@ -244,7 +244,7 @@ class Undo(TitledOperation):
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         # Read again, as the flow has closed any step whose process died.
-        seqs = [step.seq for step in self._known_steps(present.project.ledger)[0]]
+        seqs = [step_at(present.project.ledger, seq).seq for seq in preview.details["undoes"]]
         return StepUndone(seqs, by, self._session, self._redo or None)
 
     def _left_elsewhere(self, project: Project, steps: list[Event]) -> dict[str, str]:
@@ -321,11 +321,16 @@ def undo_of_session(project: Project, session: str) -> Undo:
 
 
 def plan_reversal(
-    present: Present, steps: list[Undoable], own: Container[int], noun: str
+    present: Present,
+    steps: list[Undoable],
+    own: Container[int],
+    noun: str,
+    pulled: Pulled | None = None,
 ) -> tuple[RestorePlan, list[str]]:
     """The plan that takes `steps` back, and the paths in which later edits stay.
 
     A conflict is reported as that of the `noun`, and is not blamed on the seqs in `own`.
+    With `pulled`, what git brought in stays.
     """
     project, reversal = present.project, Reversal(present.folder, present.snapshot)
 
@@ -337,7 +342,14 @@ def plan_reversal(
     for step in reversed(changed):
         require_undropped(project, step.first - (step.first == step.last), step.before)
         require_undropped(project, step.last, step.after)
-        require_none(reversal.take_back(step.before, step.after, step.intended), step)
+    for step in reversed(changed):
+        before = pulled.start_of(step) if pulled else step.before
+        clashes = reversal.take_back(before, step.after, step.intended)
+        if pulled:
+            clashes = [c for c in clashes if not pulled.settle(reversal.revision, step, c.path)]
+        require_none(clashes, step)
+    if pulled:
+        pulled.finish_merges(reversal.revision)
     if changed:
         require_none([Clash(path, _IN_THE_WAY) for path in reversal.revision.clashes()], changed[0])
     plan = present.plan(reversal.revision.snapshot(), partly=True)
@@ -362,6 +374,11 @@ def _with_marked_losses(present: Present, plan: RestorePlan, steps: list[Event])
     return replace(plan, lost={path: why for path, why in plan.lost.items() if path in marked})
 
 
+def _moved_head(project: Project, step: Undoable) -> bool:
+    before, after = (read_meta(project.store, s).refs.commit for s in (step.before, step.after))
+    return bool(before and after) and before != after
+
+
 def _shared(ledger: Ledger, steps: list[Event], plan: RestorePlan) -> tuple[list[int], list[str]]:
     """The other steps that ran at the same time, and the paths that they may have changed."""
     own = {step.started for step in steps}
@@ -375,9 +392,11 @@ def _shared(ledger: Ledger, steps: list[Event], plan: RestorePlan) -> tuple[list
     return sorted(others), sorted(paths)
 
 
-def _nothing_to_undo(steps: list[Event], plan: RestorePlan) -> Refusal:
+def _nothing_to_undo(steps: list[Event], plan: RestorePlan, from_git: list[str]) -> Refusal:
     what = f"step {steps[0].seq}" if len(steps) == 1 else "these steps"
-    if unstored := plan.kept:
+    if from_git:
+        hint = f"What was only {_FROM_GIT} stays, unless you undo its step: {some(from_git)}"
+    elif unstored := plan.kept:
         hint = f"Ignored or skipped, so korg cannot put them back: {some(unstored)}"
     else:
         hint = "`korg log --path .` lists the steps that changed files."

@@ -42,7 +42,7 @@ class CommitRange:
     def changes(self) -> list[Change]:
         flags = "-r", "-z", "--no-renames", "--ignore-submodules=none"
         listed = _ask(self.repository, "diff-tree", *flags, self.base, self.head)
-        return sorted(_changes(listed), key=lambda change: change.path)
+        return sorted(listed_changes(listed), key=lambda change: change.path)
 
     def renames(self) -> dict[str, str]:
         """The old path of each added file that git takes for a renamed one."""
@@ -144,7 +144,7 @@ def _cut_at(repository: Repository) -> set[str]:
     return set(os.fsdecode(read_optional(repository.common / "shallow")).split())
 
 
-def _changes(listed: bytes) -> Iterator[Change]:
+def listed_changes(listed: bytes) -> Iterator[Change]:
     fields = listed.split(b"\0")[:-1]
     for about, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old, new, _ = about.decode().removeprefix(":").split()

@@ -1,5 +1,6 @@
 """The commits of the user's git, and the version of a file in each. It only reads."""
 
+import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 
 from korg.workspace.disk import read_optional
-from korg.workspace.git.commit_range import ask_sealed, read_blob
+from korg.workspace.git.commit_range import ask_sealed, listed_changes, read_blob
 from korg.workspace.git.usergit import Repository, reflog_moves
 from korg.workspace.objects import BadObject, Reader
-from korg.workspace.trees import Move
+from korg.workspace.trees import Change, Move
 
 # Behind so many, the oldest stands for all that came before it, as in a shallow clone.
 _MOST_COMMITS = 2000
@@ -134,6 +135,16 @@ class Commits:
             return self._reader.load(oid)[1]
         # Git also reads borrowed objects, and those named by SHA-256.
         return read_blob(self.repository, oid)
+
+    def changes(self, base: Commit | None, commit: Commit) -> dict[str, Change]:
+        """What differs from `base` to `commit`, by path. Without `base`, what it changed."""
+        flags = "-r", "-z", "--root", "--no-commit-id", "--no-renames", f"--relative={self._prefix}"
+        ends = [each.id for each in (base, commit) if each]
+        listed = os.fsencode(ask_sealed(self.repository, "diff-tree", *flags, *ends) or "")
+        return {change.path: change for change in listed_changes(listed)}
+
+    def is_sparse(self) -> bool:
+        return (self.repository.own / "info/sparse-checkout").exists()
 
     def name_in(self, parent: Commit, commit: Commit, path: str) -> str:
         """What `parent` calls the file that `commit` has at `path`."""
