@@ -20,7 +20,7 @@ from korg.history.events import (
 from korg.history.project import Project
 from korg.history.proof.minting import applied_from
 from korg.history.proof.patches import added_lines, hunks_between, is_text, patch_of, removed_lines
-from korg.history.read import Timeline, UserGit, changes_of, own_version, plain
+from korg.history.read import GitStep, Timeline, UserGit, changes_of, own_version, plain
 from korg.ledger.canonical import Json
 from korg.ledger.certificates import AGENT, CHANGE_VERSION, MIXED, NO_AGENT, in_repository
 from korg.ledger.events import Event
@@ -163,7 +163,8 @@ class _Authors:
         """Who last brought each part about, other than by a restore or through git."""
         base, found = plain(old), dict[Part, Credit]()
         new = self._blobs[file.after] if file.after else None
-        restored: set[Part] = set()
+        # What a later restore brought back, and what git may have brought in later.
+        restored, brought = set[Part](), set[Part]()
 
         @cache
         def parts_of(path: str, data: bytes | None, mode: str | None) -> set[Part]:
@@ -181,27 +182,31 @@ class _Authors:
                 break
             try:
                 before, after = (self._read(oid) for oid in (change.before, change.after))
-                ran_git = self._git.during(event).ran_git
+                step = self._git.during(event)
             except BadObject:
                 break
             now = parts_of(change.path, after, change.after_mode)
             then = parts_of(change.path, before, change.before_mode)
             if event.type not in (AgentToolCall.TYPE, FilesChanged.TYPE, Gap.TYPE):
                 restored |= now - then
+                found = dict.fromkeys((then - now - restored) & brought, _UNKNOWN) | found
             elif now != then:
                 made, taken_back = now - then, then - now - restored
-                if ran_git:
+                if step.merged and event.type == FilesChanged.TYPE:
+                    made, taken_back = set(), set()
+                elif step.ran_git:
                     if (own := own_version(self._project, event, change.path)) is not None:
                         made -= parts_of(change.path, own or None, None)
-                    made, taken_back = made - self._checked_out(event, change), set()
+                    made, taken_back = made - self._checked_out(step, change), set()
+                brought |= now - then - made
                 # What was taken back was done again by somebody whom korg did not see.
                 credits = dict.fromkeys(made, _credit(self._ledger, event))
                 found = dict.fromkeys(taken_back, _UNKNOWN) | credits | found
         return dict.fromkeys(parts, _UNKNOWN) | found
 
-    def _checked_out(self, event: Event, change: Change) -> set[Part]:
+    def _checked_out(self, step: GitStep, change: Change) -> set[Part]:
         """The parts other than lines that git may have brought in during a step that ran it."""
-        step, commits, path = self._git.during(event), self._git.commits, change.path
+        commits, path = self._git.commits, change.path
         if step.merged:
             return {_MODE, _WHOLE}
         same = (c for c in commits.changing(path) if commits.version(c, path) == change.after)
