@@ -99,6 +99,9 @@ def test_a_transcript_synced_as_it_grows_gives_the_same_events(
     sync_transcript(project, agent_named(client, "transcripts"), path, final=True)
     (other := tmp_path / "other").mkdir()
     with open_project(other) as at_once:
+        # Source ids are stored under a key of the store's own.
+        for key in project.path.glob("ids.key"):
+            shutil.copy(key, at_once.path)
         imported(at_once, path)
         assert facts(project) == facts(at_once)
 

@@ -13,7 +13,7 @@ from korg.workspace.objects.formats import FOLDER
 from korg.workspace.trees.meta import private_files, read_meta
 from korg.workspace.trees.snapshot import Snapshot
 from tests.faults.victims import succeeds
-from tests.support.blobs import unpack
+from tests.support.blobs import unpack, with_texts
 from tests.support.folders import commit, contents, git, remove, write
 
 AGENT = "agent:test@1"
@@ -68,16 +68,20 @@ class Scene:
             with find_project(self.folder) as project:
                 project.ledger.last()
 
-    def ledger_bytes(self):
+    def ledger_path(self):
         for record in self.home.glob("projects/*/project.json"):
             path = record.with_name("ledger.jsonl")
             if json.loads(record.read_bytes())["root"] == str(self.folder) and path.exists():
-                return path.read_bytes()
-        return b""
+                return path
+        return None
+
+    def ledger_bytes(self):
+        return path.read_bytes() if (path := self.ledger_path()) else b""
 
     def events(self):
-        """The body of each event by its seq, read without korg."""
-        envelopes = map(json.loads, self.ledger_bytes().split(b"\n")[:-1])
+        """The body of each event by its seq, with its texts, read without korg."""
+        lines = self.ledger_bytes().split(b"\n")[:-1]
+        envelopes = with_texts(self.ledger_path(), lines) if lines else []
         return {envelope["seq_id"]: envelope["event"] for envelope in envelopes}
 
     def check_history(self):

@@ -4,6 +4,8 @@ In a pause, a time without snapshots, there is none. A `Gap` begins it, and the 
 ends it.
 """
 
+from contextlib import suppress
+
 from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent, Gap, LedgerCreated, body_of
 from korg.ledger.canonical import MAX_SAFE_INTEGER
@@ -17,7 +19,8 @@ def snapshot_of(event: Event) -> Snapshot:
     body = AnyEvent.of(event, None)
     if snapshot := body.after or body.before:
         return snapshot
-    assert body.no_snapshot is not None, f"event {event.seq} holds no snapshot"
+    if body.no_snapshot is None:
+        raise KorgError(f"The snapshot of event {event.seq} cannot be read.", "Run `korg verify`.")
     raise Refusal(
         f"Event {event.seq} has no snapshot. {body.no_snapshot}",
         "`korg status` shows whether korg takes snapshots again.",
@@ -51,9 +54,11 @@ def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
 
 
 def recorded_snapshot(ledger: Ledger) -> Snapshot | None:
-    """The latest snapshot of the project's own folder, if there is one."""
-    holder = ledger.last(snapshot_of=ledger.id) if ledger.last() else None
-    return snapshot_of(holder) if holder else None
+    """The latest snapshot of the project's own folder that can be read, if there is one."""
+    for holder in ledger.find(snapshot_of=ledger.id, newest_first=True) if ledger.last() else ():
+        with suppress(KorgError):
+            return snapshot_of(holder)
+    return None
 
 
 def last_snapshot(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> Snapshot:

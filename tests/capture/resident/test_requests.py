@@ -130,8 +130,10 @@ def test_other_commands_change_the_store_while_it_runs(agent, korg):
     shutil.rmtree(project.path / "cache")
     agent.step({"d": "1"})
     with project:
-        assert project.ledger.last(type="SignerChanged")
+        lost_key = project.ledger.last(type="SignerChanged").body["previous"]
     assert (story(folder)[-1], agent.direct) == ("Bash d", 0)
+    assert f"--accept {lost_key}" in korg("verify", code=1).stdout
+    korg("seal", "key", "--accept", lost_key)
     korg("verify")
 
 

@@ -22,6 +22,7 @@ from korg.history.storage.gc import collect
 from korg.history.storage.leaks import leak_of_text
 from korg.history.storage.retention import plan_drop
 from korg.home import user_config_dir
+from korg.ledger.events import Draft
 from korg.settings import SnapshotSettings
 from tests.history.recordings import SHELL, finish_restore, land_fork, step
 from tests.support.folders import write
@@ -90,10 +91,15 @@ def test_a_look_at_a_fork_sees_what_it_was_given_though_a_rule_ignores_it(fork):
 
 def test_an_export_tells_a_forgotten_blob_from_a_missing_one(recorder):
     recorder.call(SHELL, {"output": "plumtreeorchard " * 99})
+    # The hash of a text's blob is forgotten with it. This one stays in its line, as in format 1.
+    named = recorder.ledger.append(Draft("Note", {"note": "a plumtreeorchard " * 99}))
+    lost = recorder.call(SHELL, {"output": "harmless " * 200})
+    [erased], [missing] = ([b["sha256"] for b in e.body["payload_refs"]] for e in (named, lost))
     forget(recorder.project, leak := leak_of_text(recorder.project, b"plumtreeorchard"))
+    assert len(leak.blobs) == 2
+    recorder.ledger.blobs.path(missing).unlink()
     copy = archive_ledger(recorder.ledger, io.BytesIO())
-    assert (copy.missing, copy.forgotten) == ([], [*leak.blobs])
-    assert copy.forgotten
+    assert (copy.missing, copy.forgotten) == ([missing], [erased])
 
 
 def test_steps_do_not_measure_the_store_even_at_the_cap(recorder, monkeypatch):

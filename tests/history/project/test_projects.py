@@ -8,6 +8,7 @@ import pytest
 from korg.errors import KorgError
 from korg.history.project import projects
 from korg.history.project.projects import find_project, open_project, project_root
+from korg.ledger.events import FORMAT_VERSION
 from tests.history.recordings import changed, rewind_to, session, step
 from tests.support.folders import contents, git
 
@@ -92,7 +93,8 @@ def test_a_detached_store_is_kept_and_its_folder_starts_afresh(folder):
 
 def test_a_store_from_a_newer_korg_is_refused(folder):
     record = open_project(folder).path / "project.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
+    newer = {"format_version": FORMAT_VERSION + 1}
+    record.write_text(json.dumps(json.loads(record.read_text()) | newer))
     with pytest.raises(KorgError, match="newer korg"):
         find_project(folder)
 

@@ -140,7 +140,7 @@ def test_what_was_dropped_or_forgotten_is_counted_apart_and_a_pin_is_still_check
     assert (verdict.store["forgotten"], verdict.store["snapshots"]) == (3, 2)
     printed = korg("verify", "--deep").stdout
     assert "3 snapshots dropped" in printed
-    assert "2 file versions or blobs erased" in printed
+    assert "3 file versions or texts erased" in printed
     loose(project, oid("two")).parent.mkdir(exist_ok=True)
     loose(project, oid("two")).write_bytes(b"rot")
     assert [loss["field"] for loss in deep(project).store["losses"]] == ["pins.tree"]

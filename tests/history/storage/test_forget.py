@@ -41,8 +41,9 @@ def test_no_byte_of_the_secret_remains_and_every_view_still_works(recorder, fold
     project = recorder.project
     packed = {f"f{n}": str(n) for n in range(30)} | {"a.py": CODE, ".gitignore": ".env\n"}
     first = step(recorder, packed)
-    # Before `.env` holds the secret, as it is redacted from then on.
+    # Once .env holds the value, it is redacted and reaches no blob.
     output = recorder.call(SHELL, {"output": f"{SECRET} " + "words " * 300})
+    # Before `.env` holds the secret, as it is redacted from then on.
     step(recorder, {"a.py": CODE + "# more\n", ".env": f"X={SECRET}\n"})
     korg("index")
     korg("recall", "words")
