@@ -15,7 +15,7 @@ from korg.ledger.backlog import MOST_EVENTS
 from korg.ledger.canonical import canonical
 from korg.ledger.events import INFERENCE, TOOL_CALL, Draft, Event
 from korg.ledger.ledger import Ledger
-from korg.ledger.lines import sync_data
+from korg.ledger.texts import sync_data
 
 SHORT, LONG = 1000, 1_000_000
 APPENDS_PER_ROUND = MOST_EVENTS

@@ -1,7 +1,7 @@
 """Long ledgers, for the benchmarks that need one.
 
 One turn of an agent is recorded for real, with its snapshots and blobs. Its events are then
-repeated in new sessions, each with ids, times, hashes and a signature of its own.
+repeated in new sessions, each with ids, times, texts, hashes and a signature of its own.
 """
 
 import random
@@ -18,9 +18,10 @@ from korg.history.record.calls import Call, EventContext
 from korg.history.record.recorder import recording
 from korg.ledger import clock
 from korg.ledger.canonical import ZERO_HASH, canonical, entry_hash
-from korg.ledger.events import INFERENCE, Event
+from korg.ledger.events import INFERENCE, TEXTS, Event
 from korg.ledger.head import Head
 from korg.ledger.keys import SigningKey, key_path
+from korg.ledger.texts import conceal
 from korg.settings import SnapshotSettings
 
 AGENT = "agent:claude-code@2.1"
@@ -46,11 +47,13 @@ def long_ledger(project: Project, events: int) -> None:
     ledger, turn = project.ledger, _record_turn(project)
     key, tip = SigningKey.load(key_path(project.home)), turn[-1]
     turns = max(-((tip.seq - events) // len(turn)), 0)
-    repeats = islice(_repeated(turn, key), turns * len(turn))
     with ledger.lock.held():
+        repeats = islice(_repeated(turn, key, ledger.texts.size()), turns * len(turn))
         while batch := list(islice(repeats, BATCH)):
-            ledger.write(*batch)
-            tip = batch[-1]
+            written, texts = zip(*batch, strict=True)
+            ledger.texts.append(b"".join(texts))
+            ledger.write(*written)
+            tip = written[-1]
         Head.sign(key, ledger.id, tip.seq, tip.hash).write(project.path / "head.json")
 
 
@@ -78,7 +81,8 @@ def _record_turn(project: Project) -> list[Event]:
     return list(project.ledger.find(after=prompt.seq - 1))
 
 
-def _repeated(turn: list[Event], key: SigningKey) -> Iterator[Event]:
+def _repeated(turn: list[Event], key: SigningKey, offset: int) -> Iterator[tuple[Event, bytes]]:
+    """Each event with its texts, which go in the file of texts from `offset` on."""
     bits = random.Random(turn[-1].hash).getrandbits
     previous, began = turn[-1].hash, clock.now()
     physical, logical = turn[-1].metadata["emitted_at"]["physical"] + 1, count()
@@ -90,7 +94,7 @@ def _repeated(turn: list[Event], key: SigningKey) -> Iterator[Event]:
         ids = {model.seq: str(UUID(int=bits(128), version=4)) for model in turn}
         for model in turn:
             seq, parent, source_id = model.seq, model.parent, model.tag("source_id")
-            body = model.body | {"timestamp": timestamp}
+            body, openings = conceal(model.body | {"timestamp": timestamp})
             if started := model.started:
                 body["started"] = started + shift
             metadata = model.metadata | {
@@ -110,6 +114,9 @@ def _repeated(turn: list[Event], key: SigningKey) -> Iterator[Event]:
                 "prev_hash": previous,
                 "session_prev_hash": in_session,
             }
+            if texts := b"\n".join([b"", *openings]):
+                envelope[TEXTS] = [offset, len(texts)]
+                offset += len(texts)
             signed = canonical(envelope)
             previous = in_session = entry_hash(signed)
-            yield Event(envelope | {"entry_hash": previous, "event_sig": key.sign(signed)})
+            yield Event(envelope | {"entry_hash": previous, "event_sig": key.sign(signed)}), texts

@@ -1,6 +1,8 @@
 """An event as it is read, and a draft of one to be written. docs/formats.md has the types."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from korg.ledger.canonical import Json
 from korg.ledger.clock import Tick
@@ -52,14 +54,21 @@ class Event:
     The `envelope` is what was hashed. One that a ledger gives has its texts in place in `body`.
     """
 
-    __slots__ = ("absent", "body", "envelope", "metadata")
+    __slots__ = ("absent", "body", "envelope", "metadata", "outline")
 
     def __init__(self, envelope: Json) -> None:
         self.envelope = envelope
-        self.body = as_object(envelope.get("event")) or envelope
+        # The body, in which a text may still be a reference. It serves for all but texts.
+        self.outline = as_object(envelope.get("event")) or envelope
+        self.body = self.outline
         self.metadata = as_object(envelope.get("metadata")) or envelope
         # By hash: the field of each text that could not be put in place.
         self.absent: dict[str, str] = {}
+
+    @property
+    def members(self) -> Mapping[str, Any]:
+        """The body, for a reader that takes only some of its members."""
+        return self.body
 
     @property
     def shown(self) -> Json:
@@ -82,11 +91,11 @@ class Event:
 
     @property
     def type(self) -> str:
-        return as_text(self.body.get("event_type")) or TOOL_CALL
+        return as_text(self.outline.get("event_type")) or TOOL_CALL
 
     @property
     def timestamp(self) -> str | None:
-        return as_text(self.body.get("timestamp"))
+        return as_text(self.outline.get("timestamp"))
 
     @property
     def parent(self) -> int | None:
@@ -127,11 +136,11 @@ class Event:
 
     @property
     def agent(self) -> str | None:
-        return as_text(self.body.get("source_agent"))
+        return as_text(self.outline.get("source_agent"))
 
     @property
     def tool(self) -> str | None:
-        return as_text(self.body.get("tool_name"))
+        return as_text(self.outline.get("tool_name"))
 
     @property
     def args(self) -> Json:
@@ -143,26 +152,26 @@ class Event:
 
     @property
     def success(self) -> bool:
-        return self.body.get("success") is not False
+        return self.outline.get("success") is not False
 
     @property
     def imported(self) -> str | None:
         """The format that it was read from. korg did not see it happen, and took no snapshot."""
-        return as_text(self.body.get("imported"))
+        return as_text(self.outline.get("imported"))
 
     @property
     def started(self) -> int | None:
         """The seq of the start event that this one closes."""
-        return as_integer(self.body.get("started"))
+        return as_integer(self.outline.get("started"))
 
     @property
     def has_snapshot(self) -> bool:
-        return bool(as_object(self.body.get("after")) or as_object(self.body.get("before")))
+        return bool(as_object(self.outline.get("after")) or as_object(self.outline.get("before")))
 
     @property
     def snapshot(self) -> Json | None:
         """The state of its branch as this event leaves it, if the event holds one."""
-        return as_object(self.body.get("after")) or as_object(self.body.get("before")) or None
+        return as_object(self.outline.get("after")) or as_object(self.outline.get("before")) or None
 
 
 def start_id(source_id: str) -> str:

@@ -15,7 +15,7 @@ from korg.durable import Lock, create_file, replace_file
 from korg.errors import KorgError
 from korg.ledger.backlog import MOST_EVENTS, Backlog, edited_since_stamp, write_stamp
 from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical
-from korg.ledger.events import TEXTS, Event
+from korg.ledger.events import Event
 from korg.ledger.index import Index, Progress, Row, row_of
 from korg.ledger.lines import DamagedLedger, append_line, event_at, events_at, index_lines
 from korg.ledger.texts import Texts, sync_data
@@ -217,7 +217,7 @@ class Journal:
     ) -> list[Event]:
         def read(index: Index) -> list[Event]:
             found = events_at(self.path, index.places(first, last, newest_first, size, where))
-            return [self.texts.event(e.envelope) if TEXTS in e.envelope else e for e in found]
+            return self.texts.added_to(found)
 
         return self._ask(read)
 

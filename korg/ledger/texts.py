@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import orjson
 from korg.durable import create_file
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.events import TEXTS, Event
+from korg.ledger.untrusted import as_object
 
 # Anything shorter is found in too much that has nothing to do with it, so it stays in the line.
 SHORTEST_TEXT = 6
@@ -119,10 +121,62 @@ def opened(envelope: Json, openings: Mapping[str, bytes]) -> Event:
 
     nested = (item for item in event.body.items() if type(item[1]) in _NESTED and item[1])
     event.body = event.body | {k: fill(v, k) for k, v in nested if k != "changes"}
-    event.absent = absent
+    event.outline, event.absent = event.body, absent
     if absent and type(blobs := event.body.get("payload_refs")) is list:
         event.body["payload_refs"] = [b for b in blobs if type(b) is dict and "_ref" not in b]
     return event
+
+
+class _StoredEvent(Event):
+    """An event that hashes and parses its openings only when one of its texts is first used."""
+
+    def __init__(self, envelope: Json, openings: bytes) -> None:
+        self.envelope, self._openings = envelope, openings
+        self.outline = as_object(envelope.get("event")) or envelope
+        self.metadata = as_object(envelope.get("metadata")) or envelope
+
+    @cached_property
+    def _opened(self) -> Event:
+        return opened(self.envelope, _by_name(self._openings.split(b"\n")))
+
+    @cached_property
+    def body(self) -> Json:  # type: ignore[override]
+        return self._opened.body
+
+    @cached_property
+    def absent(self) -> dict[str, str]:  # type: ignore[override]
+        return self._opened.absent
+
+    @property
+    def members(self) -> Mapping[str, Any]:
+        return _Members(self)
+
+
+class _Members(Mapping[str, Any]):
+    """An event's body. Only a member that may hold a text has the texts put in place."""
+
+    def __init__(self, event: Event) -> None:
+        self._event = event
+
+    def __getitem__(self, key: str) -> Any:
+        value = self._event.outline[key]
+        return self._event.body[key] if type(value) in _NESTED and _has_reference(value) else value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._event.outline
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._event.outline)
+
+    def __len__(self) -> int:
+        return len(self._event.outline)
+
+
+def _has_reference(value: Any) -> bool:
+    try:
+        return b'"_ref"' in orjson.dumps(value)
+    except TypeError:
+        return True
 
 
 def carried(certificate: Json) -> dict[str, bytes]:
@@ -177,16 +231,21 @@ class Texts:
             os.close(fd)
 
     def stored_for(self, envelope: Json) -> bytes:
-        offset, size = place_of(envelope)
-        if not size:
-            return b""
+        return self._read([place_of(envelope)])[0]
+
+    def _read(self, places: list[tuple[int, int]]) -> list[bytes]:
+        if not any(size for _, size in places):
+            return [b""] * len(places)
         try:
             fd = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
         except FileNotFoundError:
-            return b""
+            return [b""] * len(places)
         try:
-            size = min(size, os.fstat(fd).st_size - offset)
-            return os.pread(fd, size, offset) if size > 0 else b""
+            end = os.fstat(fd).st_size
+            return [
+                os.pread(fd, min(size, end - offset), offset) if size and offset < end else b""
+                for offset, size in places
+            ]
         finally:
             os.close(fd)
 
@@ -196,6 +255,14 @@ class Texts:
 
     def event(self, envelope: Json) -> Event:
         return opened(envelope, self.of(envelope))
+
+    def added_to(self, events: list[Event]) -> list[Event]:
+        """The events with their texts. The bytes are read here, so later erasing changes none."""
+        stored = self._read([place_of(event.envelope) for event in events])
+        return [
+            _StoredEvent(event.envelope, openings) if TEXTS in event.envelope else event
+            for event, openings in zip(events, stored, strict=True)
+        ]
 
     def all(self) -> Iterator[tuple[int, bytes]]:
         """Every opening with its offset, also those that a crash left without an event."""

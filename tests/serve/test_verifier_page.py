@@ -42,7 +42,7 @@ def history(folder):
     with session(folder) as recorder:
         recorder.prompt(HOSTILE)
         edit(recorder, {"<marquee>.py": HOSTILE})
-        call(recorder, HOSTILE, {"command": "make"}, {"output": HOSTILE})
+        call(recorder, HOSTILE, {"command": "make all"}, {"output": HOSTILE})
 
 
 @contextmanager
@@ -117,6 +117,26 @@ def step_through_a_long_journal(page):
         assert page.inner_text("#position") == f"{place} of 300"
         assert page.inner_text("[aria-selected=true] .seq") == str(place)
     assert page.get_by_role("option").count() == 15
+
+
+def test_an_export_is_checked_with_its_texts(browser, korg, folder, history):
+    korg("export", "out.jsonl")
+    ledger, texts = folder / "out.jsonl", folder / "out.jsonl.texts"
+    with watched(browser, open_verifier().as_uri()) as page:
+        verdict, findings = page.locator("#verdict"), page.locator("#findings")
+        last = page.get_by_role("option").last
+        page.set_input_files("#file", ledger)
+        expect(verdict).to_contain_text("Valid journal")
+        expect(findings).to_contain_text("forgotten or left out")
+        expect(last).not_to_contain_text("make all")
+        drop(page, texts.read_text(), "Valid journal", texts.name)
+        expect(last).to_contain_text("make all")
+        expect(findings).not_to_contain_text("forgotten or left out")
+        drop(page, texts.read_text().replace("make all", "make car"), "Invalid", texts.name)
+        expect(verdict).to_contain_text("text hash mismatch")
+        page.set_input_files("#file", [texts, ledger])
+        expect(verdict).to_contain_text("Valid journal")
+        expect(last).to_contain_text("make all")
 
 
 def test_the_cockpit_serves_it_and_it_can_reach_not_even_that(browser, folder, history):

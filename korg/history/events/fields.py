@@ -5,7 +5,7 @@ always written. On reading, a field that is missing or of the wrong type has its
 the empty value of its type.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from types import NoneType, UnionType
@@ -83,7 +83,7 @@ class Fields(Struct, frozen=True, dict=True, eq=False):
         """All its members as the caller's own Struct or dataclass. Raises if they do not fit."""
         return msgspec.convert(self.fields(), kind)
 
-    def _stored(self) -> tuple[Json, ValueReader]:
+    def _stored(self) -> tuple[Mapping[str, Any], ValueReader]:
         return self.__dict__.get("_source") or (values.encode_members(self.fields(), 0), NO_BLOBS)
 
     def _member_as(self, name: str, kind: type[AnyFields]) -> AnyFields:
@@ -95,7 +95,7 @@ class Fields(Struct, frozen=True, dict=True, eq=False):
         return type(other) is type(self) and other.fields() == self.fields()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._stored()[0]})"
+        return f"{type(self).__name__}({dict(self._stored()[0])})"
 
     # Hidden from mypy, which would otherwise accept any misspelt field.
     if not TYPE_CHECKING:
@@ -154,7 +154,7 @@ AnyBody = TypeVar("AnyBody", bound=Body)
 
 def read_event(kind: type[AnyBody], event: Event, ledger: "Ledger | None", exact: bool) -> AnyBody:
     """Raises `ValueError` if a field that has no empty value is missing."""
-    body = _view(kind, event.body, ValueReader(None if ledger is None else ledger.blobs, exact))
+    body = _view(kind, event.members, ValueReader(None if ledger is None else ledger.blobs, exact))
     body.__dict__["_event"] = event
     return body
 
@@ -190,7 +190,7 @@ class _Field(NamedTuple):
     omitted: Any
     slot: Any
 
-    def value_in(self, members: Json, reader: ValueReader) -> Any:
+    def value_in(self, members: Mapping[str, Any], reader: ValueReader) -> Any:
         if self.key in members:
             try:
                 return self.read(members[self.key], reader)
@@ -229,7 +229,7 @@ def _maker(kind: type[Fields]) -> tuple[Callable[[], Any], list[Any], list[str]]
     return blank.__copy__, [field.slot.__delete__ for field in layout.values()], essential  # type: ignore[attr-defined]
 
 
-def _view(kind: type[AnyFields], members: Json, reader: ValueReader) -> AnyFields:
+def _view(kind: type[AnyFields], members: Mapping[str, Any], reader: ValueReader) -> AnyFields:
     """Python calls `__getattr__` for a slot that is empty, and that decodes the field."""
     blank, emptiers, essential = _maker(kind)
     view: AnyFields = blank()

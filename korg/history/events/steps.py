@@ -8,6 +8,7 @@ from msgspec import field
 from korg.history.events.fields import AnyFields, Body, Fields
 from korg.history.events.tools import CHECK, RunnerReport, ToolArgs, ToolResult
 from korg.history.events.usage import Usage
+from korg.ledger.canonical import Json
 from korg.ledger.events import INFERENCE, NO_SESSION, Draft
 from korg.ledger.untrusted import as_object
 from korg.workspace.trees import Change, Snapshot
@@ -135,8 +136,14 @@ class AgentToolCall(Closing, ToolCallBody, frozen=True):
         members, reader = self._stored()
         if members.get("tool_name") != INFERENCE:
             return Usage()
-        args, result = reader.top(members.get("args")), reader.top(members.get("result"))
-        return Usage.from_fields(as_object(args), as_object(result), self.imported)
+        outline = event.outline if (event := self.__dict__.get("_event")) else members
+
+        def counts(key: str) -> Json:
+            # A count is no text, so the texts are needed only if the whole object is one.
+            found = as_object(outline.get(key))
+            return as_object(reader.top(members[key] if "_ref" in found else found))
+
+        return Usage.from_fields(counts("args"), counts("result"), self.imported)
 
 
 class FilesChanged(Closing, frozen=True):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fnmatch import filter as matching
 from functools import cache, cached_property
 
-from korg.history.events import AgentToolCall, StepStarted, body_of
+from korg.history.events import AgentToolCall, AnyEvent, StepStarted, body_of
 from korg.history.project import Project
 from korg.history.read.states import snapshot_of
 from korg.ledger.events import Event
@@ -32,7 +32,8 @@ class PrivateFiles:
     def paths(self) -> frozenset[str]:
         """Each path that any snapshot held as a private file, or that is ignored now."""
         project, store = self._project, self._project.store
-        snapshots = (snapshot_of(event) for event in project.ledger.find() if event.has_snapshot)
+        bodies = (AnyEvent.of(event, None) for event in project.ledger.find() if event.has_snapshot)
+        snapshots = filter(None, (body.after or body.before for body in bodies))
         paths, before, tracked = set[str](), EMPTY_TREE, EMPTY_TREE
         seen: set[str] = set()
         for snapshot in snapshots:
