@@ -5,7 +5,7 @@ These are guard rails: a pattern follows no link, and a command's text does not 
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
@@ -197,6 +197,31 @@ def _named_paths(script: Script) -> Iterator[str]:
             if "\n" not in word:
                 # Also the path in `--file=PATH`, `@PATH` and `HEAD:PATH`.
                 yield from (word, value, word.lstrip("@"), word.partition(":")[2])
+
+
+def path_named(
+    command: str, root: Path, paths: Collection[str], folders: Container[str] | None
+) -> str | None:
+    """One of `paths` that `command`, run in `root`, names or reaches into.
+
+    Unless `folders` is None, it also counts to match one with a glob, or to name one of `folders`
+    that holds it.
+    """
+    try:
+        words = set(filter(None, _named_paths(read_script(command))))
+    except (TooDeep, TooSlow):  # `Rules.command` has ruled on that.
+        return None
+    for word in sorted(word for word in words if len(word) <= LONGEST_PATH):
+        name = os.path.relpath(os.path.join(root, _expanded(word)), root)
+        is_glob = folders is not None and not set("*?[").isdisjoint(name)
+        for path in paths:
+            if f"{name}/".startswith(f"{path}/"):
+                return name
+            if folders is not None and path.startswith(f"{name}/") and name in folders:
+                return path
+            if is_glob and path.count("/") == name.count("/") and fnmatchcase(path, name):
+                return path
+    return None
 
 
 def _expanded(path: str) -> str:

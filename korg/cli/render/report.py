@@ -91,9 +91,11 @@ def _standing(candidate: Json) -> Text:
     facts += [f"criteria {sum(measured)}/{len(measured)}"] if measured else []
     if opinion := candidate["model_opinion"]:
         facts.append(f"a model's opinion {opinion['score']}/10")
+    doubt = candidate.get("check_doubt")
+    verdict = f"! unproven ({doubt})" if doubt else candidate["check"]
     return Text.assemble(
         (f"{candidate['seq']} ", "cyan"),
-        (candidate["check"], _VERDICT_STYLES[candidate["check"]]),
+        (verdict, _VERDICT_STYLES.get(verdict, "yellow")),
         f", {', '.join(facts)}  ",
         (one_line(candidate["approach"], 200), "dim"),
     )

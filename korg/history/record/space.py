@@ -105,12 +105,13 @@ def _budget(
     project: Project, limits: StoreSettings, size: int, seconds: float | None
 ) -> SnapshotBudget:
     budget = SnapshotBudget(shutil.disk_usage(project.path).free - (limits.min_free_mb << 20))
+    budget.reserved = (limits.min_free_mb << 20) // 4
     budget.too_large = (
         f"A snapshot would leave less than {limits.min_free_mb:,} MiB free on the store's disk.",
         "Free some space (`korg gc` may), or lower [store] min_free_mb in your own korg.toml.",
     )
     if limits.max_mb and (room := (limits.max_mb << 20) - size) < budget.room:
-        budget.room = room
+        budget.room, budget.reserved = room, min((limits.max_mb << 20) // 10, 64 << 20)
         budget.too_large = (
             f"A snapshot would take the store past its cap of {limits.max_mb:,} MiB.",
             "Run `korg gc --older-than 7d`, or raise [store] max_mb in your own korg.toml.",

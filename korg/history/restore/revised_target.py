@@ -155,9 +155,15 @@ class RevisedTarget:
             paused = bool(FilesChanged.of(event, None).ends_gap)
         else:
             return True
-        starts = ledger.find(type=StepStarted.TYPE, branch=ledger.id, after=previous.seq - 1)
-        first = next(starts, None) if paused else None
-        return bool(first and (event is None or first.seq < event.seq))
+        if not paused:
+            return False
+        # A step that began before the stretch counts too, by its end.
+        for later in ledger.find(branch=ledger.id, after=previous.seq - 1):
+            if (later.started and later.started < previous.seq < later.seq) or (
+                later.type == StepStarted.TYPE and (event is None or later.seq < event.seq)
+            ):
+                return True
+        return False
 
     def _net_changes_for(self, event: Event | None) -> dict[str, _NetChange] | None:
         """Where to note an event that the rewind abandons or makes live again, or else None."""

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from korg.errors import KorgError, Refusal
-from korg.history.events import Actor, Closing, LedgerRewind, PathsRestored
+from korg.history.events import Actor, AnyEvent, Closing, LedgerRewind, PathsRestored, StepStarted
 from korg.history.project import Project
 from korg.history.read import (
     Author,
+    Timeline,
     authors_since,
+    pause_between,
     require_undropped,
     snapshot_of,
     state_at,
     state_before,
+    why_no_snapshot,
 )
 from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
 from korg.history.restore.named import add_named, named_since, rewind_named
@@ -20,6 +23,7 @@ from korg.history.restore.operation import Present, Title, TitledOperation, titl
 from korg.history.restore.previews import Preview, Remark, author_flags
 from korg.history.restore.repositories import without_bare
 from korg.history.restore.revised_target import RevisedTarget
+from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.text import one_line, some
@@ -67,9 +71,10 @@ class Rewind(TitledOperation):
         plan = replace(present.plan(revised.snapshot, partly=True), lost=revised.lost)
         plan = without_bare(plan, present.views(target.snapshot)[0], revised.lost_git)
         plan = rewind_named(present, plan, target.seq)
-        return replace(
+        shown = replace(
             preview_of_rewind(present, target, plan, revised.edited), stays=revised.stays
         )
+        return _with_blind_steps(present, target, _with_unknown_moment(present, target, shown))
 
     def closing(self, present: Present, preview: Preview, by: Actor) -> Closing:
         tip, name = present.project.ledger.prepare().seq, self.target.checkpoint
@@ -99,6 +104,53 @@ def preview_of_rewind(
         moved_refs(project.store, target.snapshot, present.snapshot),
         {"other_branch": named.speculative},
     )
+
+
+def _with_unknown_moment(present: Present, target: RewindTarget, shown: Preview) -> Preview:
+    """Says so if an earlier snapshot stands in for the target, and a pause followed it.
+
+    What was made between that snapshot and the target may then be in no snapshot at all.
+    """
+    ledger, named = present.project.ledger, target.named
+    start = ledger.event(named.started) if named.started else named
+    holder = ledger.last(snapshot_of=ledger.id, through=target.seq)
+    if target.side == "before":
+        is_exact = start.branch == ledger.id and AnyEvent.of(start, None).before is not None
+    else:
+        is_exact = holder is not None and holder.seq == target.seq
+    if is_exact or target.checkpoint or not holder:
+        return shown
+    following = next(ledger.find(snapshot_of=ledger.id, after=holder.seq), None)
+    if not pause_between(ledger, holder.seq, following.seq if following else MAX_SAFE_INTEGER):
+        return shown
+    unknown = {f"what changed after event {holder.seq}": "snapshots stopped before korg stored it"}
+    return replace(shown, unrestored=shown.unrestored | unknown)
+
+
+def _with_blind_steps(present: Present, target: RewindTarget, shown: Preview) -> Preview:
+    """Names the steps taken back that began without a snapshot, so that their losses are unknown.
+
+    That is only a remark where the rewind provably gives the target's whole folder.
+    """
+    ledger = present.project.ledger
+    if not pause_between(ledger, target.seq):
+        return shown
+    timeline = Timeline(ledger)
+    starts = ledger.find(type=StepStarted.TYPE, branch=ledger.id, after=target.seq)
+    blind = [
+        str(each.seq) for each in starts if why_no_snapshot(each) and timeline.is_live(each.seq)
+    ]
+    if not blind:
+        return shown
+    meta = present.views(target.snapshot)[0].meta
+    # The size and time of a skipped file show whether it changed. Nothing shows that of a folder.
+    unchecked = any(path.endswith("/") for path in meta.skipped)
+    steps = f"the {'step' if len(blind) == 1 else 'steps'} begun at {some(blind)}"
+    if unchecked or shown.stays:
+        unknown = {f"what {steps} may have destroyed": "korg was taking no snapshots"}
+        return replace(shown, unrestored=shown.unrestored | unknown)
+    text = f"korg has no snapshot for {steps}. A file made and deleted meanwhile is not stored."
+    return replace(shown, remarks=[*shown.remarks, Remark(text, "warning")])
 
 
 def target_after(ledger: Ledger, seq: int) -> RewindTarget:
@@ -204,6 +256,7 @@ class PathRestore(TitledOperation):
                 "`korg log --path PATH` lists the steps that changed a path.",
             )
         shown = preview_of_rewind(present, target, plan, revised.edited)
+        shown = _with_unknown_moment(present, target, shown)
         stays = list(filter(chosen, revised.stays))
         return replace(shown, moved_refs=[], stays=stays, needs_change=True)
 

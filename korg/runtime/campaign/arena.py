@@ -7,7 +7,7 @@ from korg.history.events import Candidate, DriftScored, ModelOpinion, PlannedCri
 from korg.ledger.canonical import Json
 from korg.runtime.campaign.building import Attempt
 from korg.runtime.campaign.drift import diff_text, record_drift
-from korg.runtime.checks import badness, weakened
+from korg.runtime.checks import badness, doubt_about, weakened
 from korg.runtime.leader import Attestation, Dispatcher, ToolUse, attest
 from korg.runtime.protocol import Criterion, Measure, Opinion
 
@@ -57,7 +57,8 @@ class MeasuredCandidate:
     def summary(self) -> Json:
         """Its entry in the report's ranking."""
         fields = self.body.fields().items()
-        return {k: v for k, v in fields if k not in ("base", "tree", "changes")} | {"seq": self.seq}
+        more = {"seq": self.seq, "check_doubt": doubt_about(self.check.outcome)}
+        return {k: v for k, v in fields if k not in ("base", "tree", "changes")} | more
 
 
 def judge(

@@ -12,6 +12,7 @@ from typing import Self
 
 from korg.errors import KorgError
 from korg.policy import Rules
+from korg.policy.rules import path_named
 from korg.runtime.commands.process import Ran, new_scratch, run_process
 from korg.runtime.environment import (
     BuildCaches,
@@ -25,10 +26,13 @@ from korg.runtime.environment import (
     lender_of,
     make_room,
     make_shadow,
+    private_paths,
     relative,
     relocated,
+    set_aside,
 )
 from korg.runtime.sandbox import hiding_options, sandbox_prefix, unreadable_paths
+from korg.workspace.rebuildable import is_rebuilt_file
 
 _BUILT_BY_CARGO = re.compile(r"(?<![\w./-])(?:\./)?target(?=/(?:debug|release)\b)")
 
@@ -62,6 +66,8 @@ class Runner:
         # Paths that commands must find elsewhere, because the worktree is not mounted over them.
         self._moves: dict[Path, Path] = {}
         self.prefix: list[str] = []
+        # The user's ignored paths in the folder that no tool rebuilds. Only their check sees them.
+        self.private: list[str] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -98,26 +104,41 @@ class Runner:
 
     @contextmanager
     def hiding(self, rules: Rules) -> Iterator[None]:
-        """Within the block, a confined command sees as empty what `rules` forbid reading."""
+        """Within the block, a confined command sees as empty what `rules` forbid reading.
+
+        So it does the `private` paths. From a worktree they are gone, even without a sandbox.
+        """
         prefix, found, blank = self.prefix, self._found, self._scratch / "blank"
-        if self.confine:
-            self.prefix = prefix + hiding_options(self.project, self.folder, found, rules, blank)
-        try:
-            yield
-        finally:
-            self.prefix = prefix
+        # The user's own files are never moved.
+        covered, moved = (self.private, []) if self._in_place else ([], self.private)
+        with set_aside(self.folder, moved, aside := self._scratch / "aside"):
+            if self.confine:
+                options = hiding_options(self.project, self.folder, found, rules, blank, covered)
+                self.prefix = [*prefix, *options, "--tmpfs", str(aside)]
+            try:
+                yield
+            finally:
+                self.prefix = prefix
+
+    def private_named(self, command: str) -> str | None:
+        """A `private` path that `command` names. If it is exposed, a glob or folder counts."""
+        exposed = self._in_place and not self.confine
+        folders = self._found.ignored if exposed else None
+        return path_named(command, self.project, self.private, folders) if self.private else None
 
     def unreadable(self, rules: Rules) -> list[str]:
         return list(unreadable_paths(self.folder, self._found, rules))
 
     def _prepare(self) -> None:
-        for name in ("bin", "tmp", "cache"):
+        for name in ("bin", "tmp", "cache", "aside"):
             (self._scratch / name).mkdir()
         self._found = found = environment_files(self.project)
         self.variables = inherited_variables()
         self._seen_at = self.project if self.confine or self._in_place else self._plain_path()
         self._choose_python()
-        if not self._in_place:
+        if self._in_place:
+            self.private = private_paths(self.project, found)
+        else:
             self._lend_environment()
         lent = self._lend_python() if self._in_place and self._lender != self._own else []
         self._direct_tools()
@@ -156,11 +177,16 @@ class Runner:
         for path in (*self._found.virtualenvs, *self._found.node_modules):
             make_room(self.folder, path)
         copied = copied_paths(self.project, self._found)
+        loose = {*copied} - {*self._found.products}
         if self.project != self._own:
             self._moves = {self._own: self._seen_at}
             copied = [path for path in copied if not os.path.lexists(self._own / path)]
-            for path in copied_paths(self._own, environment_files(self._own)):
+            own = environment_files(self._own)
+            loose.intersection_update(copied)
+            for path in copied_paths(self._own, own):
                 borrow(self._own, path, self.folder, self._seen_at)
+                loose |= {path} - {*own.products}
+        self.private = sorted(p for p in loose if not is_rebuilt_file(os.path.basename(p)))
         for path in copied + ([] if self.confine else self._found.node_modules):
             borrow(self.project, path, self.folder, self._seen_at)
         if not self.confine:

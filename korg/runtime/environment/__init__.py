@@ -4,7 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .borrowing import borrow, lender_of, make_room, relative, relocated
+    from .borrowing import borrow, lender_of, make_room, relative, relocated, set_aside
     from .caches import BuildCaches, cache_sizes
     from .files import (
         LITTER,
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         environment_folders,
         inherited_variables,
         is_virtualenv,
+        private_paths,
         walk,
     )
     from .virtualenv import chosen_environment, describe_python, make_shadow

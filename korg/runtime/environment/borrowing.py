@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from korg.history.project import fork_origin, parent_of, project_at
@@ -84,3 +85,23 @@ def borrow(project: Path, path: str, worktree: Path, seen_at: Path) -> None:
                 os.unlink(link)
                 moves = {project: seen_at, source.resolve(): seen_at / path}
                 os.symlink(relocated(target, moves), link)
+
+
+@contextmanager
+def set_aside(worktree: Path, paths: Sequence[str], place: Path) -> Iterator[None]:
+    """Moves `paths` out of the worktree for a while, to hide them from a model."""
+    paths = [path for path in paths if _is_in(worktree, path)]
+    for number, path in enumerate(paths):
+        shutil.move(worktree / path, place / str(number))
+    try:
+        yield
+    finally:
+        for number, path in enumerate(paths):
+            if make_room(worktree, path):
+                shutil.move(place / str(number), worktree / path)
+
+
+def _is_in(worktree: Path, path: str) -> bool:
+    """A command may have deleted the path, or put a link in place of its folder."""
+    place = worktree / path
+    return os.path.lexists(place) and place.parent.resolve() == place.parent

@@ -19,6 +19,7 @@ from korg.ledger.redaction import redact_text
 from korg.policy import Rules
 from korg.settings import load_settings
 from korg.workspace.ignore import Include
+from korg.workspace.rebuildable import MARKERS, is_rebuilt_file, is_rebuilt_folder, shows_data
 
 LITTER = (
     "__pycache__/",
@@ -50,6 +51,8 @@ _PRODUCTS = (
 MAX_LOOSE_FILE_BYTES = 1 << 20
 MAX_LOOSE_BYTES = 16 << 20
 MAX_LOOSE_FILES = 2_000
+# Each hidden path is a mount, which slows the start of every command.
+_MOST_HIDDEN_SINGLY = 200
 
 _CREDENTIALS = (
     *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
@@ -119,6 +122,46 @@ def copied_paths(project: Path, found: EnvironmentFiles) -> list[str]:
 
     others = (path for path in found.others if not any(map(PurePosixPath(path).match, LITTER)))
     return [*filter(is_open, found.products), *loose_files(project, filter(is_open, others))]
+
+
+def private_paths(project: Path, found: EnvironmentFiles) -> list[str]:
+    """The ignored paths that no tool rebuilds, which a model must not see.
+
+    A small folder is given file by file, so that a model can keep files of its own there.
+    """
+    ignored = set(found.ignored)
+    for nested in filter(None, map(os.path.dirname, found.git)):
+        ignored.update(f"{nested}/{path}" for path in _ignored(project / nested))
+    paths: list[str] = []
+    lent = {*found.folders, *found.products}
+    for path in sorted(ignored):
+        room = max(_MOST_HIDDEN_SINGLY - len(paths), 0)
+        files = list(islice(_data_files(project, path, lent), room + 1))
+        paths += files if len(files) <= room else [path]
+    return paths
+
+
+def _data_files(
+    project: Path, path: str, lent: Container[str], *, among_data: bool = False
+) -> Iterator[str]:
+    place, name = project / path, os.path.basename(path)
+    if path in lent or is_rebuilt_folder(name, among_data=True):
+        return
+    if os.path.islink(place) or not os.path.isdir(place):
+        if not is_rebuilt_file(name, among_data=among_data):
+            yield path
+        return
+    try:
+        entries = list(os.scandir(place))
+    except OSError:  # No command could list it either.
+        return
+    if any(os.fsencode(entry.name) in MARKERS for entry in entries):
+        return
+    if not is_rebuilt_folder(name, among_data=among_data) or any(
+        shows_data(name, entry.name, is_folder=entry.is_dir()) for entry in entries
+    ):
+        for entry in entries:
+            yield from _data_files(project, f"{path}/{entry.name}", lent, among_data=True)
 
 
 def environment_files(project: Path) -> EnvironmentFiles:

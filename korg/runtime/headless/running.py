@@ -5,7 +5,7 @@ Its sandbox has what a command's has not: the network, and the client's settings
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from korg.agents.registry import all_agents, builders
 from korg.errors import KorgError
 from korg.policy import Rules
 from korg.runtime.commands import Ran, Runner, new_scratch, run_process
-from korg.runtime.environment import make_room
+from korg.runtime.environment import set_aside
 from korg.runtime.headless.streams import Stream
 from korg.runtime.protocol import Assignment, ClientMessage, Outcome, OutOfBudget
 from korg.runtime.providers import model_of
@@ -83,7 +83,7 @@ class ClientRun:
         else:
             # The user's own files are never moved.
             paths = [] if runner.folder == runner.project else runner.unreadable(self._rules)
-            with set_aside(runner.folder, paths, home.parent):
+            with set_aside(runner.folder, paths, home.parent), runner.hiding(self._rules):
                 yield []
 
     def _outcome(self, ran: Ran | None, errors: str) -> Outcome:
@@ -146,16 +146,3 @@ def client_options(agent: Agent, program: Path, home: Path) -> list[str]:
     if resolver.is_relative_to("/run") and resolver.exists():
         options += ["--ro-bind", resolver, resolver]
     return list(map(str, options))
-
-
-@contextmanager
-def set_aside(worktree: Path, paths: Sequence[str], place: Path) -> Iterator[None]:
-    """Moves `paths` out of the worktree for a while, where no sandbox hides them from a client."""
-    for number, path in enumerate(paths):
-        shutil.move(worktree / path, place / str(number))
-    try:
-        yield
-    finally:
-        for number, path in enumerate(paths):
-            if make_room(worktree, path):
-                shutil.move(place / str(number), worktree / path)

@@ -73,10 +73,14 @@ class Toolbox:
         return Outcome(outcome.success, outcome.result | {"output": well_formed(outcome.output)})
 
     def _run(self, seconds: float, command: str) -> Outcome:
+        if path := self._runner.private_named(command):
+            raise Denied(say("ignored_named", path=path))
         with self._folder.noting_new_files(), self._runner.hiding(self._folder.rules):
             ran = self._runner.run(command, seconds)
         output = self._clipped(ran.output).rstrip()
         output = say("timed_out" if ran.timed_out else "exited", output=output, code=ran.exit_code)
+        if ran.exit_code and self._runner.private:
+            output += f"\n{say('ignored_hidden')}"
         result = {"exit_code": ran.exit_code, "timed_out": ran.timed_out, "output": output.lstrip()}
         return Outcome(ran.exit_code == 0 and not ran.timed_out, result)
 

@@ -20,7 +20,7 @@ from korg.runtime.leader import (
     perform_service,
     put_back,
 )
-from korg.runtime.loop import WRITING
+from korg.runtime.loop import WRITING, say
 from korg.runtime.protocol import (
     Asking,
     Assignment,
@@ -158,6 +158,8 @@ class Player:
     def _judge(self, use: ToolUse, outcome: Outcome) -> LeaderMessage:
         if reason := denied_today(outcome):
             return self._adopt(use, reason)
+        if use.tool == "run" and use.outcome.success and say("ignored_hidden") in outcome.output:
+            return self._adopt(use, "It fails here, where ignored files are hidden from it.")
         if paths := use.outcome.result_as(ToolResult).put_back:
             put_back(self._worktree.folder, self._worktree.tree, paths)
         self._result.reexecuted.add(use.seq)

@@ -170,11 +170,19 @@ def _link_chain(path: Path) -> Iterable[Path]:
 
 
 def hiding_options(
-    project: Path, folder: Path, found: EnvironmentFiles, rules: Rules, blank: Path
+    project: Path,
+    folder: Path,
+    found: EnvironmentFiles,
+    rules: Rules,
+    blank: Path,
+    private: Iterable[str],
 ) -> list[str]:
-    """Options of bwrap, to follow all others, that make each unreadable path empty."""
+    """Options of bwrap, to follow all others, that empty each unreadable or `private` path."""
     unreadable = list(unreadable_paths(folder, found, rules))
     hidden = {(folder / path).resolve() for path in unreadable if (folder / path).exists()}
+    # What a link leads to may be the project's code, or a tool.
+    places = (folder / path for path in private)
+    hidden.update(place for place in places if os.path.exists(place) and place.resolve() == place)
     if any(path not in found.ignored for path in unreadable):
         # `git show` would print the file all the same.
         hidden.update(_repositories(project, folder, found))

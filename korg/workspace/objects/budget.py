@@ -24,6 +24,8 @@ class SnapshotBudget(Struct):
     too_slow: tuple[str, str] = ("", "")
     # The bytes that the snapshot added, erring on the high side.
     spent: int = 0
+    # The part of the room that ignored files leave to later snapshots.
+    reserved: int = 0
 
     def check_time(self) -> None:
         if time.monotonic() > self.deadline:

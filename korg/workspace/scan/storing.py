@@ -136,7 +136,7 @@ def store_files(
 
 def _why_not_now(file: Unread, budget: SnapshotBudget, until: float) -> str | None:
     spare = min(max(16 * file.size, _LEAST_SPARE), _MOST_SPARE)
-    if budget.spent + _cost(file) + spare > budget.room:
+    if budget.spent + _cost(file) + max(spare, budget.reserved) > budget.room:
         return NO_ROOM
     return POSTPONED if time.monotonic() > until else None
 

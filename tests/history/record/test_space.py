@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -170,3 +171,42 @@ def test_a_small_disk_is_not_filled(folder, tmp_path):
     assert done.returncode == 0
     assert "less than 4 MiB free" in done.stderr, done.stderr
     assert int(done.stdout.split()[-1]) > 4096
+
+
+def test_a_rewind_across_a_pause_has_a_tick_only_for_a_whole_snapshot(korg, recorder, folder):
+    good = step(recorder, {"a": "1"})
+    write(folder, {"new": "by hand"})
+    limit(HIGH_FLOOR)
+    korg("exec", "--", "rm", "new")
+    limit("")
+    gap = recorder.ledger.last(type=GAP)
+    said = korg("rewind", "--before", str(gap.seq), "--dry-run", code=1).stdout
+    assert said.startswith(f"Cannot restore what changed after event {good.seq}")
+    said = korg("rewind", "--seq", str(good.seq)).stdout
+    assert "✓" in said
+    assert "made and deleted meanwhile" in said
+
+
+def test_a_blind_step_has_no_tick_where_the_target_left_a_folder_out(korg, folder):
+    limit("[snapshot]\nmax_ignored_files = 2\n")
+    write(folder, {".gitignore": "data/\n"} | {f"data/{name}": "1" for name in "abcdef"})
+    korg("exec", "--", "touch", "a")
+    good = entries(folder)[-1].seq
+    limit("[snapshot]\nmax_ignored_files = 2\n" + HIGH_FLOOR)
+    korg("exec", "--", "sh", "-c", "echo 2 > data/a")
+    said = korg("rewind", "--seq", str(good), code=1).stdout
+    assert said.startswith("Cannot restore what the step")
+    assert "✓" not in said
+
+
+def test_ignored_data_leaves_room_for_later_snapshots(recorder, folder, monkeypatch):
+    def usage(_):
+        return SimpleNamespace(free=(260 << 20) - recorder.project.disk_bytes())
+
+    monkeypatch.setattr("shutil.disk_usage", usage)
+    write(folder, {".gitignore": "*.bin\n"})
+    for number in range(60):
+        (folder / f"{number}.bin").write_bytes(random.Random(number).randbytes(50_000))
+    assert step(recorder).snapshot
+    noise(folder, "source", 2)
+    assert changed(recorder, step(recorder, {"a": "1"})) == {"a": "added"}

@@ -1,5 +1,7 @@
 """A run does not call a check passed whose output says otherwise. What lands is the same."""
 
+import re
+
 import pytest
 
 from tests.support.folders import write
@@ -27,3 +29,11 @@ def test_a_check_that_only_exits_with_0_gets_no_tick(korg, folder, how, check, s
     assert said in " ".join(shown.split())
     assert not any(claim in shown for claim in ("✓", "passes", "passed"))
     assert (folder / "notes.txt").exists()
+
+
+def test_the_ranking_marks_such_a_check(korg, folder):
+    write(folder, CALCULATOR)
+    goal = "--goal", "Add notes", "--mode", "research", "--check", "python -m unittest || true"
+    with ModelServer(Swarm(benjamin=writes({"notes.txt": "notes\n"}))) as server:
+        shown = korg(*goal, *served_by(server)).stdout
+    assert re.search(r"arena +\d+ ! unproven \(.*shows a failure", " ".join(shown.split()))
