@@ -1,12 +1,13 @@
-"""Texts are parsed only for a reader that uses them."""
+"""Texts are read only for the events asked for, and parsed only for a reader that uses them."""
 
 import os
 
 from korg.history.events import AgentToolCall
+from korg.history.read import Query, list_entries
 from korg.history.record.calls import Call
 from korg.history.sessions.reading import read_session
 from korg.ledger import texts
-from korg.ledger.events import INFERENCE
+from korg.ledger.events import INFERENCE, TOOL_CALL, Draft
 from tests.history.recordings import SHELL, session, step
 
 
@@ -35,3 +36,21 @@ def test_an_event_keeps_its_texts_once_it_is_read(folder):
         os.unlink(recorder.ledger.texts.path)
         assert (event.result["output"], event.absent) == ("nothing to do", {})
         assert recorder.ledger.event(event.seq).absent
+
+
+def test_a_listing_of_the_latest_entries_reads_only_their_texts(folder, monkeypatch):
+    with session(folder) as recorder:
+        with recorder.ledger.batch() as batch:
+            for number in range(1500):
+                fields = {"tool_name": "Bash", "args": {"command": f"count {number}"}}
+                batch.add(Draft(TOOL_CALL, fields, recorder.session))
+        inode, sizes, pread = recorder.ledger.texts.path.stat().st_ino, [], os.pread
+
+        def counted(fd, size, offset):
+            sizes.append(size * (os.fstat(fd).st_ino == inode))
+            return pread(fd, size, offset)
+
+        monkeypatch.setattr(os, "pread", counted)
+        entries = list(list_entries(recorder.project, Query(limit=20)))
+        assert entries[-1].call.tool_args.command == "count 1499"
+        assert 0 < sum(sizes) < recorder.ledger.texts.size() / 4
