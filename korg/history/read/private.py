@@ -48,8 +48,9 @@ class PrivateFiles:
                 before = tree
         # An import takes no snapshot, and none holds a file that is too large.
         present = () if project.pulled else list_files(project.root, project.home)
-        ignored, public = {path for path, rule in present if rule} - paths, Tree(store, tracked)
+        ignored = {path for path, rule in present if rule} - paths
         with suppress(BadObject):
+            public = Tree(store, tracked)
             ignored = {path for path in ignored if not public.file(path)}
         paths |= ignored
         return frozenset(paths)
