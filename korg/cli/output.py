@@ -7,6 +7,7 @@ import sys
 from typing import NoReturn
 
 import typer
+from msgspec import to_builtins
 from rich.console import Console
 from rich.text import Text
 
@@ -38,7 +39,7 @@ err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stder
 
 
 def emit_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2, default=to_builtins))
 
 
 def notice(message: str) -> None:

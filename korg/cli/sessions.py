@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import typer
-from msgspec import to_builtins
 from rich.text import Text
 
 from korg.cli.context import reading
@@ -32,7 +31,7 @@ def command(
         names = reversed(latest_sessions(project, limit))
         sessions = [summarise(project, read_session(project, name)) for name in names]
     if as_json:
-        emit_json(to_builtins(sessions))
+        emit_json(sessions)
         return
     if not sessions:
         out.print("No session has been recorded here yet.")

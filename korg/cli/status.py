@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 from rich.filesize import decimal
 from rich.text import Text
 
@@ -90,7 +90,7 @@ def command(as_json: AsJson = False) -> None:
                     (f"{entry.seq} ", "cyan"), one_line(str(describe(entry)), 64)
                 )
     if as_json:
-        emit_json(to_builtins(status))
+        emit_json(status)
     elif status.events or status.damage:
         show_facts(_facts(status, latest))
     else:
