@@ -4,6 +4,8 @@ In a pause, a time without snapshots, there is none. A `Gap` begins it, and the 
 ends it.
 """
 
+from contextlib import suppress
+
 from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent, Gap, LedgerCreated, body_of
 from korg.ledger.canonical import MAX_SAFE_INTEGER
@@ -17,7 +19,8 @@ def snapshot_of(event: Event) -> Snapshot:
     body = AnyEvent.of(event, None)
     if snapshot := body.after or body.before:
         return snapshot
-    assert body.no_snapshot is not None, f"event {event.seq} holds no snapshot"
+    if body.no_snapshot is None:
+        raise KorgError(f"The snapshot of event {event.seq} cannot be read.", "Run `korg verify`.")
     raise Refusal(
         f"Event {event.seq} has no snapshot. {body.no_snapshot}",
         "`korg status` shows whether korg takes snapshots again.",
