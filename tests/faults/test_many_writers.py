@@ -136,7 +136,9 @@ def test_all_doors_share_one_gapless_chain(scene, resident, tally):
     assert [envelope["seq_id"] for envelope in chain] == list(range(1, len(chain) + 1))
     assert all(late["prev_hash"] == early["entry_hash"] for early, late in pairwise(chain))
     events = scene.events()
-    calls = {seq: body["args"]["mark"] for seq, body in events.items() if "args" in body}
+    ends = [seq for seq, body in events.items() if body.get("tool_name") == "session_complete"]
+    assert len(ends) == EACH
+    calls = {seq: body["args"]["mark"] for seq, body in events.items() if body.get("args")}
     assert Counter(calls.values()) == dict.fromkeys(acknowledged, 1)
     assert all(calls[seq] == mark for mark, seq in acknowledged.items() if seq)
     assert not [body for body in events.values() if body["event_type"] == "Gap"]

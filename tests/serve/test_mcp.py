@@ -185,11 +185,12 @@ async def sessions_page_through_the_whole_ledger(agent, folder, root):
         turns = [session.model_turn("m") for _ in range(110)]
         with session.step("edit") as step:
             pass
-    assert await agent.paged("ledger/recent?limit=40") == list(range(step.seq, 0, -1))
+    end = step.seq + 1
+    assert await agent.paged("ledger/recent?limit=40") == list(range(end, 0, -1))
     assert await agent.paged(f"session/{later}/events?limit=50") == list(range(later, step.seq + 1))
     by_agent = f"session/{later}/summary?limit=37&source_agent=agent:busy@1"
     assert await agent.paged(by_agent) == [*turns, step.seq]
-    assert await agent.paged("agent/agent%3Abusy%401/recent?") == [step.seq, *turns[::-1]]
+    assert await agent.paged("agent/agent%3Abusy%401/recent?") == [end, step.seq, *turns[::-1]]
     assert await agent.paged("agent/agent:a/sub/recent?") == [root + 2]
     assert (await agent.call("query_events", tool_name="Read"))["count"] == 1
 
@@ -205,7 +206,7 @@ async def sessions_page_through_the_whole_ledger(agent, folder, root):
     assert [row["has_payload_refs"] for row in rows] == [True, False, False]
     assert (await refused(agent.read(f"session/{root + 1}"))).data["reason"] == "not_found"
     stats = await agent.read("stats/integrity")
-    assert (stats["sample_size"], stats["root_sessions_in_sample"]) == (step.seq, 2)
+    assert (stats["sample_size"], stats["root_sessions_in_sample"]) == (end, 2)
 
 
 async def blobs_come_as_text_or_base64(agent, folder):
