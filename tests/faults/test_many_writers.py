@@ -135,7 +135,8 @@ def test_all_doors_share_one_gapless_chain(scene, resident, tally):
     chain = recorded()
     assert [envelope["seq_id"] for envelope in chain] == list(range(1, len(chain) + 1))
     assert all(late["prev_hash"] == early["entry_hash"] for early, late in pairwise(chain))
-    events = scene.events()
+    with project_at(folder) as project:
+        events = {event.seq: event.body for event in project.ledger.find()}
     ends = [seq for seq, body in events.items() if body.get("tool_name") == "session_complete"]
     assert len(ends) == EACH
     calls = {seq: body["args"]["mark"] for seq, body in events.items() if body.get("args")}
