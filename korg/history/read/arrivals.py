@@ -256,7 +256,7 @@ def patches_in(
             oid = commits.version(source, path)
             if not oid or git.keys(oid).isdisjoint(telling or added):
                 continue
-            bases = [commit] if source is not commit else [commit.parent]
+            bases: list[Commit | None] = [commit.parent if source is commit else commit]
             if not telling:
                 ours, theirs = (git.read(commits.version(c, path)) for c in (bases[0], source))
                 if Counter(line_keys(theirs)) - Counter(line_keys(ours)) == added:
@@ -266,9 +266,10 @@ def patches_in(
             if not (lines := telling.intersection(there.keys())):
                 continue
             if source is commit:
-                bases = [commits.merge_base(head, commit), commit.parent, head]
-            for base in bases:
-                gained = git.keys(oid) - git.keys(commits.version(base, path))
+                bases.insert(0, commits.merge_base(head, commit))
+            offers = [(base, git.keys(commits.version(base, path))) for base in bases]
+            for base, without in [*offers, (head, frozenset())]:
+                gained = git.keys(oid) - without
                 # Whatever the file had already cannot show that the patch was applied.
                 gained = (gained - old()) | (gained & lines)
                 if gained & lines:

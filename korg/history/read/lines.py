@@ -257,5 +257,5 @@ def _longest(a: bytes, b: bytes, shared: Callable[[int, int], bool]) -> int:
 
 def likeness(a: bytes, b: bytes) -> float:
     """The share of the longer version's distinct lines that both have. Blank lines do not count."""
-    ours, theirs = ({line.strip() for line in plain(x).split(b"\n")} - {b""} for x in (a, b))
+    ours, theirs = (set(line_keys(data)) - {b""} for data in (a, b))
     return len(ours & theirs) / max(len(ours), len(theirs), 1)

@@ -152,7 +152,8 @@ def reflog_moves(log: bytes) -> tuple[str, ...]:
     for line in log.split(b"\n"):
         about, _, message = line.partition(b"\t")
         words, action = about.split(b" "), message.partition(b":")[0]
-        if len(words) < 5 or len(words[0]) != len(words[1]) or words[0] == words[1]:
+        # The first line may be cut.
+        if len(words) < 5 or not 40 <= len(words[0]) == len(words[1]) or words[0] == words[1]:
             continue
         if action.endswith((b"(merge)", b"(cherry-pick)", b"(continue)")):
             kind = b"resolve"

@@ -119,6 +119,35 @@ def test_a_branch_and_a_stash_from_before_korg_are_no_agents(repo):
     assert repo.new() == {"old = 1": "commit", "typed = 1": "commit"}
 
 
+@pytest.mark.parametrize("back", ["git restore a", "git reset -q --hard"])
+def test_lines_that_git_restores_are_not_the_steps_which_then_types(repo, back):
+    repo.run("ann", "sed -i 1,6d a; git commit -qam shorter")
+    repo.run("user", "sed -i 3d a")
+    repo.run("bob", f"{back}; {TOP}")
+    assert [text for text, who in repo.writers() if who == "bob"] == ["typed = 1"]
+
+
+def test_a_squash_on_the_server_keeps_the_writers_of_the_branch(repo):
+    repo.sh(MATE)
+    repo.run("ann", f"git switch -qc topic; {TOP}; git commit -qam 1")
+    repo.run("bob", "sed -i '1a bob = 1' a; git commit -qam 2")
+    repo.sh(f"cd ../mate; git pull -q --squash --no-rebase {repo.root} topic; git commit -qm both")
+    repo.run("user", "git switch -q main")
+    repo.run("cat", "git pull -q ../mate main; git branch -D topic")
+    for _ in range(2):
+        assert repo.new() == {"typed = 1": "ann", "bob = 1": "bob", "mate = 1": "commit"}
+        repo.sh(PRUNE)
+
+
+@pytest.mark.parametrize("join", ["merge", "rebase", "cherry-pick"])
+def test_who_resolves_a_conflict_wrote_only_what_is_new(repo, join):
+    repo.run("ann", "git switch -qc topic; echo 'ann = 1' >> a; git commit -qam ann")
+    repo.run("user", "git switch -q main; echo 'mine = 1' >> a; git commit -qam mine")
+    resolve = f"sed -i '/^[<=>]/d' a; {TOP}; git add a"
+    repo.run("bob", f"git {join} topic || {resolve}; git {join} --continue")
+    assert repo.new() == {"ann = 1": "ann", "mine = 1": "user", "typed = 1": "bob"}
+
+
 def test_a_commit_that_no_snapshot_saw_is_its_steps(repo):
     repo.run("ann", "git switch -qc topic; echo 'ann = 1' >> a; git commit -qam x; git switch main")
     content = repo.sh("git show topic:a").encode()
