@@ -22,15 +22,21 @@ class Checkout(NamedTuple):
 
 
 def checkout_at(top: Path) -> Checkout | None:
-    own = f"{top}/.git"
-    if (pointer := _line(own)).startswith("gitdir:"):
-        own = os.path.join(top, pointer.removeprefix("gitdir:").strip())
-        if not os.path.isdir(own):
-            own = _moved_along(top, Path(own)) or own
+    own = git_folder_of(top)
     if not os.path.isfile(f"{own}/HEAD"):
         return None
     common = os.path.realpath(os.path.join(own, _line(f"{own}/commondir")))
     return Checkout(top, Path(common), _key(own))
+
+
+def git_folder_of(top: Path) -> str:
+    """Where the checkout at `top` has its HEAD and index, if there is one."""
+    own = f"{top}/.git"
+    if (pointer := _line(own)).startswith("gitdir:"):
+        own = os.path.join(top, pointer.removeprefix("gitdir:").strip())
+        if not os.path.isdir(own):
+            return _moved_along(top, Path(own)) or own
+    return own
 
 
 def _moved_along(top: Path, own: Path) -> str | None:

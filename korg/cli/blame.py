@@ -9,6 +9,7 @@ from korg.cli.paths import in_project
 from korg.cli.render.blame import show_blame
 from korg.errors import KorgError
 from korg.history.authorship import blame
+from korg.history.record import folders_holding
 from korg.history.restore import seq_named
 from korg.text import count
 
@@ -22,7 +23,9 @@ def command(
     """Show the step, agent and prompt that wrote each line of a file."""
     with reading() as project:
         at = None if seq is None else seq_named(project, seq)
-        lines = blame(project, in_project(file, project.root), at)
+        full = str(project.root / in_project(file, project.root, or_outside=True))
+        (folder,) = folders_holding(project, [full])
+        lines = blame(folder, in_project(file if folder is project else full, folder.root), at)
         if span is not None:
             lines = lines[_within(span, len(lines))]
         if as_json:

@@ -9,7 +9,7 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command
-from korg.history.read import short_agent
+from korg.history.read import Places, short_agent
 from korg.history.sessions import (
     SessionSummary,
     counts_in_words,
@@ -30,6 +30,8 @@ def command(
     with reading() as project:
         names = reversed(latest_sessions(project, limit))
         sessions = [summarise(project, read_session(project, name)) for name in names]
+        places = Places(project)
+        where = {each.session: places.of(project.ledger.event(each.seq)) for each in sessions}
     if as_json:
         emit_json(sessions)
         return
@@ -39,11 +41,13 @@ def command(
     for session in sessions:
         out.print(Text(one_line(session.session), "cyan"))
         out.print(f"  {one_line(session.prompt, max(out.width - 2, 20))}")
-        out.print(Text("  ") + Text(" · ", "dim").join(_facts(session)))
+        out.print(
+            Text("  ") + Text(" · ", "dim").join(_facts(session, str(where[session.session])))
+        )
     out.print(f"`{korg_command('log --session NAME')}` shows one; the start of its name will do.")
 
 
-def _facts(session: SessionSummary) -> list[Text]:
+def _facts(session: SessionSummary, place: str) -> list[Text]:
     steps, *spent = counts_in_words(session.steps, session.model_calls, session.tokens)
     facts = (
         (local_time(session.began, "%d %b %H:%M"), "dim"),
@@ -53,5 +57,6 @@ def _facts(session: SessionSummary) -> list[Text]:
         *((words, "") for words in spent),
         (count(session.gaps, "gap") if session.gaps else "", "yellow"),
         ("" if session.status == "idle" else session.status, "green" if session.running else ""),
+        (place, "dim"),
     )
     return [Text(text, style) for text, style in facts if text]

@@ -125,7 +125,7 @@ def _fill(status: ProjectStatus, project: Project) -> None:
         status.folders = _folders(project)
         status.last_run = last_run(project)
         status.last_session = last_session(project, MOST_EVENTS_COUNTED)
-        status.next = _advice(status.last_run, tip)
+        status.next = _advice(status.last_run, ledger.last(branch=ledger.folder_id))
     if intent := interrupted_restore(project):
         status.interrupted_restore, status.next = intent.seq, half_done(intent)
     try:
@@ -153,10 +153,10 @@ def _folders(project: Project) -> list[FolderStatus]:
     return found if len(found) > 1 or any(each.git_branch for each in found) else []
 
 
-def _advice(run: LastRun | None, tip: Event) -> str:
-    if isinstance(rewind := body_of(tip), LedgerRewind) and not rewind.redoes:
+def _advice(run: LastRun | None, tip: Event | None) -> str:
+    if tip and isinstance(rewind := body_of(tip), LedgerRewind) and not rewind.redoes:
         return f"`{korg_command('redo')}` takes the rewind back."
-    if run and run.state == "finished" and run.landed and run.session == tip.session:
+    if run and run.state == "finished" and run.landed and tip and run.session == tip.session:
         undo = korg_command(f"rewind --before {run.seq}")
         return f"`{korg_command(f'diff {run.seq}')}` shows what changed; `{undo}` takes it back."
     if run and run.state in ("finished", "interrupted") and (ways := _ways_on(run)):
@@ -234,7 +234,8 @@ def _worktrees(status: ProjectStatus) -> Iterator[tuple[str, str | Text]]:
 def _parent(origin: Origin) -> str:
     if parent := project_with_ledger(origin.ledger_id):
         with parent:
-            return one_line(str(parent.root))
+            source = parent.ledger.last(through=origin.seq)
+            return one_line(str((parent.folder_of(source) if source else parent).root))
     return "a project that korg no longer has"
 
 

@@ -135,8 +135,9 @@ def lead(
 
 
 def run_named(project: Project, prefix: str | None) -> str:
-    """The session of korg's own run that starts with `prefix`, or the latest."""
-    sessions = [event.session for event in project.ledger.find(type=RunStarted.TYPE)]
+    """The session of korg's own run that starts with `prefix`, or the folder's latest."""
+    runs = project.ledger.find(type=RunStarted.TYPE)
+    sessions = [run.session for run in runs if prefix or run.branch == project.folder_id]
     if not sessions:
         raise KorgError(
             "korg has made no run in this project.", "Start one with `korg --goal TASK`."
@@ -146,10 +147,12 @@ def run_named(project: Project, prefix: str | None) -> str:
 
 def unfinished_run(project: Project, prefix: str | None) -> tuple[SessionState, "Order"]:
     """The run that `prefix` names, and its order. Refuses one that cannot be resumed."""
+    from korg.history.restore import require_here
     from korg.runtime.leader import Order
 
     state = read_session(project, run_named(project, prefix))
     prompt = AgentToolCall.of(project.ledger.event(min(state.prompts)), project.ledger)
+    require_here(project, prompt.event, f"resume {state.session}")
     order: Order = prompt.args_as(PromptArgs).convert(Order)
     if state.under_way:
         raise Refusal(f"{state.session} is still running.", "`korg status` shows where it stands.")

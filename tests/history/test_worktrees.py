@@ -2,12 +2,14 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from korg.history.events import Actor
 from korg.history.project.projects import open_project, project_at, store_paths
 from korg.history.storage.retention import plan_drop
+from korg.workspace.git import Repository
 from tests.support.folders import commit, git, write
 from tests.support.hooking import Agent, entries
 
@@ -65,6 +67,7 @@ def test_an_old_snapshot_writes_nothing_into_a_worktree(main, korg):
     run(main, "rm -r side")
     other = add(main, "side")
     korg("rewind", "--seq", old)
+    assert "another worktree" in korg("rewind", "--seq", old, "--", "side/app.py", code=1).stderr
     assert (other.folder / "app.py").read_text() == "one\n"
 
 
@@ -143,6 +146,75 @@ def test_rules_and_secrets_hold_in_every_folder(main):
     other.step({".env": f"API_TOKEN={secret}\n"})
     main.post(main.begin(), f"it is {secret}")
     assert secret not in json.dumps(entries(main.folder)[-1].event.body)
+
+
+def test_a_fork_of_a_worktree_lands_in_that_worktree(main, korg):
+    other, fork = add(main, "../topic"), main.folder.with_name("try")
+    other.step({"new.txt": "1"})
+    korg("fork", fork, cwd=other.folder)
+    write(fork, {"tried.txt": "1"})
+    assert str(other.folder) in korg("status", cwd=fork).stdout.replace("\n", "")
+    korg("apply", "--yes", cwd=fork)
+    assert (other.folder / "tried.txt").exists()
+    assert not (main.folder / "tried.txt").exists()
+
+
+def test_a_run_is_resumed_only_in_its_own_folder(main, korg):
+    other = add(main, "../topic")
+    korg("--goal", "Add a line.", "--check", "false", "--max-steps", 1, cwd=other.folder, code=1)
+    run = json.loads(korg("status", "--json", cwd=other.folder).stdout)["last_run"]
+    assert json.loads(korg("status", "--json").stdout)["last_run"] is None
+    assert "no run" in korg("resume", code=2).stderr
+    assert "--repo" in korg("resume", run["session"], code=1).stderr
+
+
+def test_the_latest_session_is_that_of_the_folder(main, korg):
+    main.step({"mine.txt": "1"})
+    other = add(main, ".claude/worktrees/x")
+    other.prompt()
+    korg("rewind", "--before", run(other, "touch theirs.txt"), cwd=other.folder)
+    main.step({"mine.txt": "2"})
+    korg("rewind", "--before", run(other, "touch theirs.txt"), cwd=other.folder)
+    status = json.loads(korg("status", "--json").stdout)
+    assert status["last_session"]["session"] == "claude-s1"
+    assert "redo" not in status["next"]
+    assert not status["coverage"]["ignored"]
+    assert json.loads(korg("seal", "mint").stdout)["excerpt"]["sessions"] == ["claude-s1"]
+    assert "in worktree x" in korg("sessions").stdout
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_worktree_is_blamed_before_its_first_step_and_after_its_removal(main, korg, place):
+    def writers():
+        lines = json.loads(korg("blame", f"{place}/app.py", "--json").stdout)
+        return [line["session"] for line in lines]
+
+    run(main, "echo 'second = 2' >> app.py")
+    commit(main.folder)
+    git(main.folder, "worktree", "add", "--detach", place)
+    assert writers() == [None, "claude-s1"]
+    run(Agent((main.folder / place).resolve(), session="s2"), "echo 'third = 3' >> app.py")
+    run(main, f"git worktree remove --force {place}")
+    assert writers() == [None, "claude-s1", "claude-s2"]
+
+
+def test_a_worktree_that_moved_with_its_repository_keeps_its_branch(main):
+    git(main.folder, "worktree", "add", "-b", "topic", "side")
+    moved = main.folder.rename(main.folder.with_name("moved"))
+    assert Repository.around(moved / "side").refs().head == "refs/heads/topic"
+    moved.rename(main.folder)
+
+
+def test_a_rewind_in_a_worktree_names_the_steps_that_had_no_snapshot(main, korg):
+    other = add(main, "../topic")
+    step = run(other, "touch new.txt")
+    settings = ".config/korg/korg.toml"
+    write(Path.home(), {settings: "snapshot.max_scan_seconds = 0.000001"})
+    other.pre(use := other.shell("true"))
+    (Path.home() / settings).unlink()
+    other.post(use)
+    shown = korg("rewind", "--before", step, "--dry-run", cwd=other.folder)
+    assert "no snapshot for" in shown.stdout
 
 
 def test_retention_keeps_each_worktrees_last_snapshot(main):

@@ -13,12 +13,12 @@ from korg.history.authorship.sources import Source, first_sources, moved_from, r
 from korg.history.authorship.through_git import UNSURE, Arrival, ThroughGit
 from korg.history.events import AnyEvent, PathsRestored
 from korg.history.project import Project, project_with_ledger
-from korg.history.read import TracedLines, UserGit, require_snapshot
+from korg.history.read import TracedLines, UserGit, require_snapshot, snapshot_of
 from korg.history.record import project_folder
 from korg.history.restore import snapshot_settings, target_after
 from korg.ledger.events import Event
 from korg.text import one_line
-from korg.workspace.objects import LINK, BadObject, Tree, object_id
+from korg.workspace.objects import EMPTY_TREE, LINK, BadObject, Tree, object_id
 from korg.workspace.paths import covers
 from korg.workspace.trees import Change, Snapshot, changes, private_tree, read_meta
 
@@ -46,12 +46,17 @@ class Trail:
 
 def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLine]:
     """Credits each line of `path`, from the project's root, as it was at `seq` or is now."""
+    if seq is None and project.linked and not project.root.is_dir():
+        seq = _before_removal(project)
     trail, unrecorded = _now(project, path) if seq is None else (_at(project, path, seq), [])
     lines = trail.lines
     with ExitStack() as opened:
         walk = Walk(project, opened)
         if change := next((each for each in unrecorded if each.path == path), None):
             walk.unrecorded(trail, change, unrecorded)
+        elif seq is None and trail.folder.folder_id != project.folder_id:
+            with suppress(BadObject):
+                walk.find(trail)
         else:
             walk.trails.append(trail)
         found = walk.finish()
@@ -73,6 +78,12 @@ def line_authors(project: Project, path: str, content: bytes) -> list[Credit]:
     return [found.get(number, _UNKNOWN) for (number,) in lines.numbers]
 
 
+def _before_removal(project: Project) -> int | None:
+    """The last event at which a removed worktree had files."""
+    holders = project.ledger.find(snapshot_of=project.folder_id, newest_first=True)
+    return next((each.seq for each in holders if snapshot_of(each).tree != EMPTY_TREE), None)
+
+
 def _at(project: Project, path: str, seq: int) -> Trail:
     folder = FolderAt.after(project, target_after(project.ledger, seq).named)
     snapshot = folder.snapshot()
@@ -92,6 +103,9 @@ def _now(project: Project, path: str) -> tuple[Trail, list[Change]]:
         if tip is None:
             raise KorgError("Nothing is recorded here yet.", "Start with `korg exec -- true`.")
         folder, present = FolderAt(project, ledger.folder_id, tip.seq), on_disk.snapshot()
+        if project.linked and not ledger.last(snapshot_of=ledger.folder_id):
+            # Nothing is recorded in this worktree yet, so its lines are looked for from the first.
+            return _whole_file(replace(folder, folder_id=ledger.id), present, path, ""), []
         edits = changes(project.store, folder.snapshot().tree, present.tree)
         return _whole_file(folder, present, path, ""), edits
 

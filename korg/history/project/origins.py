@@ -50,9 +50,12 @@ def project_with_ledger(ledger_id: str, home: Path | None = None) -> Project | N
 
 
 def parent_of(project: Project) -> Project | None:
-    """The project that this one was forked from, if its history is on this machine."""
+    """The folder that this project was forked from, if its history is on this machine."""
     origin = fork_origin(project)
-    return project_with_ledger(origin.ledger_id, project.home) if origin else None
+    if not (origin and (parent := project_with_ledger(origin.ledger_id, project.home))):
+        return None
+    source = parent.ledger.last(through=origin.seq)
+    return parent.folder_of(source) if source else parent
 
 
 def forks_of(project: Project) -> list[tuple[Project, Origin]]:

@@ -26,7 +26,7 @@ from korg.text import one_line
 Warn = Callable[[str], None]
 
 _SEE_VERIFY = "`korg verify` lists every problem."
-_HOUSEKEEPING = ("rewind-", "setup-", "replay-")
+_HOUSEKEEPING = ("rewind-", "setup-", "replay-", "checkpoint-")
 
 
 def certify_work(
@@ -62,13 +62,14 @@ def certify_work(
 
 
 def latest_session(project: Project) -> str:
-    """The session that made a call last, other than korg's own housekeeping."""
+    """The session that made a call in this folder last, other than korg's own housekeeping."""
     for event in project.ledger.find(newest_first=True):
         own = event.session == NO_SESSION or event.session.startswith(_HOUSEKEEPING)
-        if event.type in (AgentToolCall.TYPE, StepStarted.TYPE) and not own:
+        is_call = event.type in (AgentToolCall.TYPE, StepStarted.TYPE)
+        if is_call and not own and project.ledger.folder_of(event) == project.folder_id:
             return event.session
     raise KorgError(
-        "The project has no session to seal.",
+        "The project has no session to seal in this folder.",
         "Record one with `korg exec -- CMD` or `korg --goal TASK`.",
     )
 

@@ -51,9 +51,12 @@ def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
 
 
 def recorded_snapshot(ledger: Ledger) -> Snapshot | None:
-    """The latest snapshot of the project's own folder, if there is one."""
-    holder = ledger.last(snapshot_of=ledger.folder_id) if ledger.last() else None
-    return snapshot_of(holder) if holder else None
+    """The latest snapshot of the project's own folder that can be read, if there is one."""
+    holders = ledger.find(snapshot_of=ledger.folder_id, newest_first=True) if ledger.last() else ()
+    for holder in holders:
+        with suppress(KorgError):
+            return snapshot_of(holder)
+    return None
 
 
 def last_snapshot(ledger: Ledger, branch: str, seq: int = MAX_SAFE_INTEGER) -> Snapshot:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         undo_checkpoint,
     )
     from .conflicts import Conflict, Conflicted
+    from .elsewhere import require_here
     from .flow import NothingRestored, Recovery, apply, preview
     from .landing import Landing, candidate_at
     from .operation import Operation, Present, Title, TitledOperation

@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
-from korg.checkouts import MAIN
+from korg.checkouts import MAIN, innermost
 from korg.errors import Refusal
 from korg.history.events import AnyEvent
 from korg.history.project import Project
@@ -26,6 +27,17 @@ def require_here(project: Project, event: Event, command: str) -> None:
             "folder, so nothing was changed.",
             f"{command_in(other, command)} does it there.",
         )
+
+
+def require_paths_here(project: Project, paths: Iterable[str]) -> None:
+    """Refuses a path that lies in another worktree."""
+    roots = {project.root, *filter(Path.is_dir, project.other_roots())}
+    for path in sorted(paths):
+        if (root := innermost(roots, project.root / path)) not in (None, project.root):
+            raise Refusal(
+                f"{one_line(path)} is in another worktree, so nothing was changed.",
+                f"Run the command in {one_line(str(root), 4096)}.",
+            )
 
 
 def removed_since(project: Project, seq: int) -> list[Remark]:

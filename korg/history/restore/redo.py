@@ -26,11 +26,12 @@ def next_redo(project: Project) -> TitledOperation:
     """What takes back an interrupted restore, or else the latest restore that still stands."""
     if intent := interrupted_restore(project):
         return Recovery(intent, finish=False)
-    rewind = _standing_rewind(project.ledger)
-    if undo := standing_undo(project.ledger, after=rewind.seq if rewind else 0):
-        return Undo(undo.seq, redo=True)
-    if rewind:
-        return Redo(rewind)
+    if project.ledger.last():
+        rewind = _standing_rewind(project.ledger)
+        if undo := standing_undo(project.ledger, after=rewind.seq if rewind else 0):
+            return Undo(undo.seq, redo=True)
+        if rewind:
+            return Redo(rewind)
     raise Refusal("There is no rewind or undo to take back.", "`korg log --all` shows every event.")
 
 

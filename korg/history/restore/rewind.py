@@ -18,7 +18,7 @@ from korg.history.read import (
     why_no_snapshot,
 )
 from korg.history.restore.checkpoints import SEQ, checkpoint_named, seq_named
-from korg.history.restore.elsewhere import removed_since, require_here
+from korg.history.restore.elsewhere import removed_since, require_here, require_paths_here
 from korg.history.restore.named import add_named, named_since, rewind_named
 from korg.history.restore.operation import Present, Title, TitledOperation, title_of
 from korg.history.restore.previews import Preview, Remark, author_flags
@@ -115,14 +115,14 @@ def _with_unknown_moment(present: Present, target: RewindTarget, shown: Preview)
     """
     ledger, named = present.project.ledger, target.named
     start = ledger.event(named.started) if named.started else named
-    holder = ledger.last(snapshot_of=ledger.id, through=target.seq)
+    holder = ledger.last(snapshot_of=ledger.folder_id, through=target.seq)
     if target.side == "before":
-        is_exact = start.branch == ledger.id and AnyEvent.of(start, None).before is not None
+        is_exact = start.branch == ledger.folder_id and AnyEvent.of(start, None).before is not None
     else:
         is_exact = holder is not None and holder.seq == target.seq
     if is_exact or target.checkpoint or not holder:
         return shown
-    following = next(ledger.find(snapshot_of=ledger.id, after=holder.seq), None)
+    following = next(ledger.find(snapshot_of=ledger.folder_id, after=holder.seq), None)
     if not pause_between(ledger, holder.seq, following.seq if following else MAX_SAFE_INTEGER):
         return shown
     unknown = {f"what changed after event {holder.seq}": "snapshots stopped before korg stored it"}
@@ -138,7 +138,7 @@ def _with_blind_steps(present: Present, target: RewindTarget, shown: Preview) ->
     if not pause_between(ledger, target.seq):
         return shown
     timeline = Timeline(ledger)
-    starts = ledger.find(type=StepStarted.TYPE, branch=ledger.id, after=target.seq)
+    starts = ledger.find(type=StepStarted.TYPE, branch=ledger.folder_id, after=target.seq)
     blind = [
         str(each.seq) for each in starts if why_no_snapshot(each) and timeline.is_live(each.seq)
     ]
@@ -227,6 +227,7 @@ class PathRestore(TitledOperation):
     def plan(self, present: Present) -> Preview:
         project, target, named = present.project, self.target, set(self.paths)
         _require_own(project, target.named, target.side == "before", target.checkpoint)
+        require_paths_here(project, named)
         require_undropped(project, target.seq, target.snapshot)
         now, then = present.views(present.snapshot, target.snapshot)
         since = named_since(present, target.seq)

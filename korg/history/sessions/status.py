@@ -9,7 +9,8 @@ from korg.history.events import EXEC, LAND, AgentToolCall, Gap, LandArgs, RunSta
 from korg.history.project import Project, is_running, step_is_running
 from korg.history.read import Timeline, recorded_snapshot
 from korg.history.sessions.reading import SessionSummary, read_outline, read_session, summarise
-from korg.ledger.events import PROMPT
+from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.events import PROMPT, Event
 from korg.workspace.trees import private_paths, read_meta
 
 RunStanding = Literal["running", "interrupted", "finished", "rewound"]
@@ -52,7 +53,7 @@ class Coverage(Struct, frozen=True):
 
 
 def last_run(project: Project) -> LastRun | None:
-    started = project.ledger.last(type=RunStarted.TYPE)
+    started = _last_here(project, type=RunStarted.TYPE)
     if started is None:
         return None
     session, timeline = read_outline(project, started.session), Timeline(project.ledger)
@@ -85,14 +86,21 @@ def last_run(project: Project) -> LastRun | None:
 
 
 def last_session(project: Project, most_events: int | None = None) -> SessionSummary | None:
-    """The session of the latest prompt or command, unless it has more than `most_events`."""
-    found = filter(None, (project.ledger.last(tool=tool) for tool in (PROMPT, EXEC)))
+    """The session of the folder's latest prompt or command, unless it exceeds `most_events`."""
+    found = filter(None, (_last_here(project, tool=tool) for tool in (PROMPT, EXEC)))
     latest = max(found, key=lambda event: event.seq, default=None)
     if latest is None:
         return None
     if most_events and project.ledger.session_exceeds(latest.session, most_events):
         return None
     return summarise(project, read_session(project, latest.session))
+
+
+def _last_here(project: Project, **where: str) -> Event | None:
+    ledger = project.ledger
+    if not ledger.last():
+        return None
+    return ledger.last(through=MAX_SAFE_INTEGER, branch=ledger.folder_id, **where)
 
 
 def gaps_and_running(project: Project) -> tuple[list[int], list[int]]:
@@ -117,13 +125,13 @@ def coverage(project: Project) -> Coverage:
     if not (snapshot := recorded_snapshot(project.ledger)):
         return Coverage([], [], {}, [])
     meta, private = read_meta(project.store, snapshot), private_paths(project.store, snapshot)
-    # Only the first few are shown, and those near the top say the most.
-    ignored = sorted(meta.ignored.difference(private), key=_depth)
-    rebuildable = list(filter(meta.is_rebuildable, ignored))
     # A worktree inside the folder is protected as a folder of its own.
-    worktrees = project.folder_list().refresh().checkouts.values()
+    worktrees = {f"{root}/".removeprefix(f"{project.root}/") for root in project.other_roots()}
+    # Only the first few are shown, and those near the top say the most.
+    ignored = sorted(meta.ignored.difference(private, worktrees), key=_depth)
+    rebuildable = list(filter(meta.is_rebuildable, ignored))
     skipped = {
-        path: why for path, why in meta.skipped.items() if project.root / path not in worktrees
+        path: why for path, why in meta.skipped.items() if f"{path.rstrip('/')}/" not in worktrees
     }
     return Coverage(sorted(private, key=_depth), ignored, skipped, rebuildable)
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from korg.checkouts import git_folder_of
 from korg.workspace.disk import read_optional, stamp_at
 from korg.workspace.trees import Refs
 
@@ -47,9 +48,7 @@ class Repository(Struct, frozen=True):
 
     @classmethod
     def at(cls, top: Path) -> "Repository | None":
-        own = top / ".git"
-        if (pointer := _line(own)).startswith("gitdir:"):
-            own = top / pointer.removeprefix("gitdir:").strip()
+        own = Path(git_folder_of(top))
         if not os.path.isfile(own / "HEAD"):
             return None
         return cls(top, own, own / _line(own / "commondir"))
