@@ -257,7 +257,9 @@ def _show_comparison(against: Json) -> None:
             show_fact("", f"matches only with LF read as CRLF: {one_line(file['path'])}")
     if rebased := [file["path"] for file in matching if file["rebased"]]:
         show_fact("", f"the same patch, on a base that no recorded check ran on: {some(rebased)}")
-    _show_labels(matching)
+    # A count of only the files that match would read as a verdict on the whole diff.
+    if not problems:
+        _show_labels(matching)
 
 
 def _show_labels(files: list[Json]) -> None:

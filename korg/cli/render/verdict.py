@@ -35,7 +35,11 @@ def show_verdict(verdict: Verdict) -> None:
         out.print(f"    - {one_line(error)}")
     if verdict.error_count > ERRORS_SHOWN:
         out.print(f"    … and {verdict.error_count - ERRORS_SHOWN} more")
-    for signer in verdict.signers:
+    signers = verdict.signers
+    if not verdict.valid:
+        # It is not said what each key signed, so the seal's line could repeat that of the events.
+        signers = list({(s.pubkey, s.seq_first, s.seq_last): s for s in signers}.values())
+    for signer in signers:
         _show_signer(signer, verdict.valid)
     if verdict.valid:
         if verdict.ssh_signer:

@@ -91,7 +91,8 @@ class ThroughGit:
             return lines
         there, rest = self._split(commit, path, lines)
         if there:
-            self._pending.append((at, commit, path, there, passed))
+            # Noted here, as they may be followed to an ancestor whose step offers `commit` again.
+            self._pending.append((at, commit, path, there, passed | commit.bit))
         return rest
 
     def finish(self) -> None:

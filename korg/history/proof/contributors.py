@@ -20,7 +20,15 @@ from korg.history.events import (
 from korg.history.project import Project
 from korg.history.proof.minting import applied_from
 from korg.history.proof.patches import added_lines, hunks_between, is_text, patch_of, removed_lines
-from korg.history.read import GitStep, Timeline, UserGit, changes_of, own_version, plain
+from korg.history.read import (
+    GitStep,
+    Timeline,
+    TracedLines,
+    UserGit,
+    changes_of,
+    own_version,
+    plain,
+)
 from korg.ledger.canonical import Json
 from korg.ledger.certificates import AGENT, CHANGE_VERSION, MIXED, NO_AGENT, in_repository
 from korg.ledger.events import Event
@@ -125,7 +133,11 @@ class _Authors:
             parts.add(_WHOLE)
         edits = [edit for path in {source.path, file.path} for edit in self._edits[path]]
         makers = self._makers(file, old if has_lines else b"", parts, edits)
-        lines = self._writers(file.path, new, list(added_lines(hunks)))
+        added = self._writers(file.path, new, list(added_lines(hunks)))
+        # Whoever wrote a line of the base is not behind a diff that only reformats or moves it.
+        for line, origin in self._from_base(source.path, old, new, added).items():
+            added[line] = makers.get(origin, _UNKNOWN)
+        lines = list(added.values())
         lines += [makers.pop(part) for part in parts if isinstance(part, int)]
         credits = [*lines, *makers.values()]
         steps = {step.seq: step for step in self._steps_behind(set(credits), edits)}
@@ -151,11 +163,25 @@ class _Authors:
             "steps": sorted({each.seq for each in credits if each.seq and _is_agents(each)}),
         }
 
-    def _writers(self, path: str, content: bytes, indexes: list[int]) -> list[Credit]:
+    def _writers(self, path: str, content: bytes, indexes: list[int]) -> dict[int, Credit]:
         credits = []
         if indexes and path.startswith(self._prefix):
             credits = line_authors(self._project, path.removeprefix(self._prefix), content)
-        return [credits[n] if n < len(credits) else _UNKNOWN for n in indexes]
+        return {n: credits[n] if n < len(credits) else _UNKNOWN for n in indexes}
+
+    def _from_base(
+        self, path: str, old: bytes, new: bytes, added: dict[int, Credit]
+    ) -> dict[int, int]:
+        """The `added` lines whose step wrote them into the base, each with its index there."""
+        of_steps = {line for line, credit in added.items() if credit.seq}
+        if not (old and of_steps):
+            return {}
+        became = TracedLines.whole("", new).split("", old, edit=True)[0].numbers
+        found = {
+            n - 1: at for at, numbers in enumerate(became) for n in numbers if n - 1 in of_steps
+        }
+        writers = self._writers(path, old, list(found.values()))
+        return {line: at for line, at in found.items() if writers[at] == added[line]}
 
     def _makers(
         self, file: Change, old: bytes, parts: set[Part], edits: list[_Edit]

@@ -104,7 +104,8 @@ class Pulled:
                 if change != moved.get(path) or path in mixed:
                     file = self._version(during, change, moved.get(path), unseen, old, new)
                 if path in dropped:
-                    file = self._with_dropped(dropped[path], file, old.file(path))
+                    committed = None if path in mixed else commits.version(target, path)
+                    file = self._with_dropped(dropped[path], file, old.file(path), committed)
             except BadObject:
                 continue
             if file != old.file(path):
@@ -189,14 +190,22 @@ class Pulled:
             return self._commits.merge_base(during.head, target)
         return None
 
-    def _with_dropped(self, dropped: Change, file: File | None, found: File | None) -> File | None:
-        """`file` with the work of commits that a reset dropped. After a rebase it has that."""
+    def _with_dropped(
+        self, dropped: Change, file: File | None, found: File | None, committed: str | None
+    ) -> File | None:
+        """`file` with the work of commits that a reset dropped. After a rebase it has that.
+
+        Uncommitted lines beside that work conflict with it, so then the `committed` blob is tried.
+        """
         if not (file and found and dropped.before):
             return found
         base = self._store.write_blob(self._git.read(dropped.before))
-        sides = TreeEntry(dropped.before_mode or FILE, base), TreeEntry(*file[:2])
-        entry, clean = merge_file(self._store, *sides, TreeEntry(*found[:2]))
-        return found._replace(oid=entry.oid) if entry and clean else found
+        for oid in (file.oid, committed and self._store.write_blob(self._git.read(committed))):
+            sides = TreeEntry(dropped.before_mode or FILE, base), TreeEntry(file.mode, oid or base)
+            entry, clean = merge_file(self._store, *sides, TreeEntry(*found[:2]))
+            if entry and clean:
+                return found._replace(oid=entry.oid)
+        return found
 
     def settle(self, revision: Revision, step: Undoable, path: str) -> bool:
         """Takes back those lines of the step that still stand, where only git changed the rest.

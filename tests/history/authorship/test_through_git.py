@@ -291,3 +291,28 @@ def test_in_any_week_with_git_no_line_has_the_wrong_writer(tmp_path):
     print(f"{nobodys} of {lines} lines are credited to nobody")
     assert lines > 100
     assert nobodys < lines * 0.02
+
+
+@pytest.mark.timeout(60)
+def test_a_step_that_writes_a_branch_and_leaves_its_merge_open_keeps_its_lines(repo):
+    branch = f"git switch -qc topic; {TOP}; git commit -qam 1; git commit -q --allow-empty -m 2"
+    repo.run("ann", f"{branch}; git switch -q main; git merge --no-ff --no-commit topic")
+    assert repo.new() == {"typed = 1": "ann"}
+
+
+@pytest.mark.parametrize(
+    "squash",
+    [
+        "git reset -q --soft main; EDIT; git commit -qam all",
+        "git reset -q --soft main; git commit -qm all; EDIT; git commit -qa --amend -m all",
+        "git reset -q --soft main; git commit -qm all; EDIT; git commit -qam more",
+        "git switch -q main; git merge -q --squash topic; EDIT; git commit -qam all",
+    ],
+)
+def test_a_rebase_a_squash_and_an_edit_by_hand_keep_the_writers(repo, squash):
+    repo.run("ann", "git switch -qc topic; echo 'ann = 1' >> a; git commit -qam ann")
+    base = "git switch -q main; sed -i 's/= 5/= 55/' a; git commit -qam base"
+    repo.sh(f"{base}; git rebase -q main topic; {squash.replace('EDIT', TOP)}")
+    assert repo.new()["ann = 1"] == "ann"
+    repo.run("user", "true")
+    assert repo.new() == {"ann = 1": "ann", "typed = 1": "user"}

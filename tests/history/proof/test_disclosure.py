@@ -64,3 +64,21 @@ def test_a_python_session_that_ends_has_no_gap(repo, korg):
     commit(repo)
     assert mint(repo)["attestation"]["not_captured"]["sessions_without_end"] == []
     assert "  gaps " not in korg("verify", NAME).stdout
+
+
+@pytest.mark.parametrize("after", ["old = f(1)\na\nb\nc\n", "a\nb\nc\nold = f( 1 )\n"])
+def test_a_reformatted_or_moved_line_of_the_base_discloses_no_prompt(repo, after):
+    with session(repo, "merged") as recorder:
+        recorder.prompt("An earlier secret")
+        edit(recorder, {"a": "old = f( 1 )\na\nb\nc\n"})
+    base(repo, {})
+    with session(repo, "tidying") as recorder:
+        recorder.prompt("Tidy up")
+        edit(recorder, {"a": after})
+    commit(repo)
+
+    certificate = mint(repo)
+
+    assert certificate["excerpt"]["sessions"] == ["tidying"]
+    assert "secret" not in (repo / NAME).read_text()
+    assert certificate["change"]["files"][0]["by"] == "agent"
