@@ -58,7 +58,7 @@ def show_certificate(verdict: Verdict) -> None:
     if abandoned := _abandoned(excerpt):
         show_fact("undone", "", abandoned)
     if verdict.attestation:
-        _show_attestation(verdict.attestation, verdict.change)
+        _show_attestation(verdict.attestation, verdict.change, verdict.applied)
     if verdict.withheld:
         show_fact("hashes", f"{_withheld(verdict.withheld)}; their checks and gaps are counted")
     if verdict.absent_texts:
@@ -141,7 +141,7 @@ def _abandoned(excerpt: Json | None) -> str | None:
     return f"a rewind abandoned {len(seqs):,} of its events, so their work was taken back"
 
 
-def _show_attestation(attestation: Json, change: Json | None) -> None:
+def _show_attestation(attestation: Json, change: Json | None, ended: set[str]) -> None:
     paths = attestation["paths"]
     show_fact("files", f"{len(paths):,} recorded as changed")
     for entry in paths[:_SHOWN]:
@@ -167,7 +167,7 @@ def _show_attestation(attestation: Json, change: Json | None) -> None:
     for label, noun, key in (("rewind", "restore", "rewinds"), ("denied", "call", "denials")):
         if found := attestation[key]:
             show_fact(label, f"{count(len(found), noun)}: {_seqs([each['seq'] for each in found])}")
-    for place, text in enumerate(_not_captured(attestation["not_captured"])):
+    for place, text in enumerate(_not_captured(attestation["not_captured"], ended)):
         show_fact("" if place else "gaps", "", text)
     if seqs := attestation["not_captured"]["redacted"]:
         show_fact("hidden", f"secrets removed: {_seqs(seqs)}")
@@ -208,7 +208,7 @@ def _show_checks(checks: list[Json], paths: list[Json], version: int) -> None:
         show_fact("", "", "this older certificate goes by exit codes, so no test need have run")
 
 
-def _not_captured(missing: Json) -> Iterator[str]:
+def _not_captured(missing: Json, ended: set[str]) -> Iterator[str]:
     of_events = {
         "not captured": [gap["seq"] for gap in missing["gaps"]],
         "begun and never ended": missing["open_steps"],
@@ -218,7 +218,7 @@ def _not_captured(missing: Json) -> Iterator[str]:
     yield from (f"{what}: {_seqs(seqs)}" for what, seqs in of_events.items() if seqs)
     if sessions := missing["sessions_without_snapshot"]:
         yield f"no snapshot, so changes to files are unknown: {some(sessions)}"
-    if sessions := missing["sessions_without_end"]:
+    if sessions := [name for name in missing["sessions_without_end"] if name not in ended]:
         yield f"no recorded end, so the session may go on after this: {some(sessions)}"
 
 

@@ -43,6 +43,8 @@ def check_certificate(
     check_excerpt(envelope, events, options, verdict)
     check_attestation(envelope, open_texts(envelope, events, verdict), verdict)
     check_change(envelope, events, verdict)
+    calls = (event for event in map(Event, events) if event.type == TOOL_CALL)
+    verdict.applied = {e.session for e in calls if (e.agent, e.tool) == ("korg:apply", "land")}
     if not isinstance(envelope.get("anchors"), list | None):
         verdict.fail("anchors", "anchors is not a list")
     seal = as_object(envelope.get("seal"))

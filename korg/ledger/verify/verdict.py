@@ -104,6 +104,8 @@ class Verdict:
     absent_texts: list[int] = field(default_factory=list)
     # Apart from those, the events whose texts it withholds as not behind its diff.
     withheld: list[Event] = field(default_factory=list)
+    # The sessions of `korg apply` that landed their change. They have no other end.
+    applied: set[str] = field(default_factory=set)
 
     @property
     def valid(self) -> bool:

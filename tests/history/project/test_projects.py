@@ -8,7 +8,6 @@ import pytest
 from korg.errors import KorgError
 from korg.history.project import projects
 from korg.history.project.projects import find_project, open_project, project_root
-from korg.ledger.events import FORMAT_VERSION
 from tests.history.recordings import changed, rewind_to, session, step
 from tests.support.folders import contents, git
 

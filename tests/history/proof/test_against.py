@@ -221,3 +221,16 @@ def test_what_cannot_be_compared_is_an_error(certified, tmp_path):
         assert raised.value.exit_code == 2
     with pytest.raises(KorgError, match="not in a git repository"):
         compare(tmp_path, certificate=certified / NAME)
+
+
+def test_a_diff_that_fails_is_not_called_the_work_of_agents(certified, korg):
+    write(certified, {"a": "3\n"})
+    commit(certified)
+    assert "agents alone" not in korg("verify", NAME, "--against", "main..", code=1).stdout
+
+
+def test_a_failed_verdict_names_a_signer_once(certified, korg):
+    korg("seal", "mint", "--against", "main..", "-o", NAME)
+    write(certified, {"a": "3\n"})
+    commit(certified)
+    assert korg("verify", NAME, "--against", "main..", code=1).stdout.count("  signer ") == 1

@@ -82,3 +82,15 @@ def test_a_reformatted_or_moved_line_of_the_base_discloses_no_prompt(repo, after
     assert certificate["excerpt"]["sessions"] == ["tidying"]
     assert "secret" not in (repo / NAME).read_text()
     assert certificate["change"]["files"][0]["by"] == "agent"
+
+
+def test_an_applied_change_has_no_gap(repo, korg, tmp_path):
+    base(repo, {"a": "1\n"})
+    korg("exec", "--", "true")
+    korg("fork", tmp_path / "fork")
+    write(tmp_path / "fork", {"a": "2\n"})
+    korg("apply", tmp_path / "fork", "--yes")
+    korg("seal", "mint", "-o", NAME)
+    shown = korg("verify", NAME).stdout
+    assert "only apply-" in shown
+    assert "no recorded end" not in shown

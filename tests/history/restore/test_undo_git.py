@@ -163,3 +163,11 @@ def test_nothing_stays_of_a_pull_that_was_aborted(korg, repo, pull, abort):
     before = contents(repo)
     korg("undo", "--session", session(repo, [CLASH, f"! {pull}", f"git {abort} --abort"]))
     assert contents(repo) == before
+
+
+def test_a_reset_over_committed_and_uncommitted_lines_keeps_what_it_fetched(korg, repo):
+    sh(repo, MATE)
+    sh(repo, f"{MINE}; echo draft >> app.py")
+    name = session(repo, ["git fetch -q ../mate main; git reset -q --hard FETCH_HEAD"])
+    korg("undo", "--session", name, "--yes", cwd=repo)
+    assert (repo / "app.py").read_text() == LINES.replace("line 3\n", "mate\n") + "mine\ndraft\n"
