@@ -4,6 +4,8 @@ In a pause, a time without snapshots, there is none. A `Gap` begins it, and the 
 ends it.
 """
 
+from contextlib import suppress
+
 from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent, Gap, LedgerCreated, body_of
 from korg.ledger.canonical import MAX_SAFE_INTEGER
