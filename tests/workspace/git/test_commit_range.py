@@ -31,7 +31,7 @@ def test_nothing_of_the_repository_is_run_written_or_believed(branched, tmp_path
 
     assert [change] == expected
     assert dict(span.blobs([change.after])) == {change.after: b"3\n"}
-    assert span.earlier_ids("a") == {change.before}
+    assert span.renames() == {}
     assert not (tmp_path / "ran").exists()
     assert times == {path: path.stat().st_mtime_ns for path in (branched / ".git").rglob("*")}
 
