@@ -173,6 +173,12 @@ class GitStep:
         own = sum({commit.bit for commit in commits.find(self.made)})
         tips = commits.find([*self.after.tips(), *noted])
         seen = self.local | reach_of(tip for tip in tips if not tip.reach & own)
+        # Another worktree's commits count, as do their copies on top of the step's own commits.
+        known, shown = commits.all().values(), reach_of(tips) & ~seen
+        others = {commit.identity for commit in known if commit.bit & commits.made_here}
+        others &= {commit.identity for commit in known if commit.bit & shown}
+        others -= {commit.identity for commit in commits.find(self.made)}
+        seen |= sum(commit.bit for commit in known if commit.identity in others)
         return seen, (own | commits.made_here) & ~seen
 
     def had(self, commit: Commit) -> bool:
