@@ -179,6 +179,12 @@ _ACTIONS = {
 }
 
 
+def place_label(place: str) -> str:
+    """A row's worktree and branch in short, with a name that both have said once."""
+    name, _, branch = place.removeprefix("in worktree ").rpartition(" on ")
+    return name if name == branch else place.removeprefix("in worktree ")
+
+
 def row_line(row: Row, digits: int, width: int) -> Content:
     """The description gives way, the marks at the right never do."""
     roomy = width >= _ROOMY
@@ -199,7 +205,7 @@ def row_line(row: Row, digits: int, width: int) -> Content:
         _trouble(row),
         lost,
         _changes(row, width // 3),
-        muted(row.place.removeprefix("in worktree ")).truncate(width // 4, ellipsis=True),
+        muted(place_label(row.place)).truncate(width // 4, ellipsis=True),
         muted("abandoned" * row.abandoned),
     ]
     if row.abandoned:

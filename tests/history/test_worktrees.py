@@ -62,13 +62,28 @@ def test_each_folder_has_its_own_timeline(main, korg, place):
     korg("verify")
 
 
-def test_an_old_snapshot_writes_nothing_into_a_worktree(main, korg):
-    old = run(main, "mkdir side; echo old > side/app.py")
-    run(main, "rm -r side")
+@pytest.mark.parametrize("make", ["mkdir", "git init -q"])
+def test_an_old_snapshot_writes_nothing_into_a_worktree(main, korg, make):
+    old = run(main, f"{make} side; echo old > side/app.py")
+    run(main, "rm -rf side")
     other = add(main, "side")
-    korg("rewind", "--seq", old)
+    done = korg("rewind", "--seq", old, code=1)
+    assert "Cannot restore side/app.py: the worktree side" in done.stdout
+    assert "✓" not in done.stdout
     assert "another worktree" in korg("rewind", "--seq", old, "--", "side/app.py", code=1).stderr
     assert (other.folder / "app.py").read_text() == "one\n"
+
+
+def test_a_worktrees_own_files_in_an_old_snapshot_are_only_named(main, korg):
+    side = main.folder / "side"
+    # Like a release that took a worktree for part of the folder, this records its files.
+    write(side, {"app.py": "old\n", ".git": "gitdir: ../.git/worktrees/side\n"})
+    old = run(main, "true")
+    run(main, "rm -r side")
+    add(main, "side")
+    done = korg("rewind", "--seq", old)
+    assert "belong to the worktree side: side/app.py" in done.stdout
+    assert (side / "app.py").read_text() == "one\n"
 
 
 @pytest.mark.parametrize("place", PLACES)

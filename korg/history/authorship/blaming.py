@@ -68,7 +68,7 @@ def blame(project: Project, path: str, seq: int | None = None) -> list[BlamedLin
 
 def line_authors(project: Project, path: str, content: bytes) -> list[Credit]:
     """Who first wrote each line of a version of `path`, which korg or only git may have seen."""
-    ledger, lines = project.ledger, TracedLines.whole(object_id("blob", content), content)
+    ledger, lines = project.ledger, TracedLines.whole(object_id("blob", content), content, path)
     tip, found = ledger.last(), {}
     if tip and ledger.last(snapshot_of=ledger.folder_id):
         with ExitStack() as opened, suppress(BadObject):
@@ -121,7 +121,7 @@ def _whole_file(folder: FolderAt, snapshot: Snapshot, path: str, when: str) -> T
         if b"\0" in data[:8000]:  # As git decides it.
             hint = "`korg log --path FILE` lists the steps that changed it."
             raise Refusal(f"{name} is binary, so it has no lines.", hint)
-        return Trail(folder, path, TracedLines.whole(entry.oid, data))
+        return Trail(folder, path, TracedLines.whole(entry.oid, data, path))
     if path == "." or tree.listing(path):
         raise KorgError(f"{name} is a folder{when}.", "Name one file in it.")
     if private_tree(store, snapshot).file(path):

@@ -176,7 +176,7 @@ class _Authors:
         of_steps = {line for line, credit in added.items() if credit.seq}
         if not (old and of_steps):
             return {}
-        became = TracedLines.whole("", new).split("", old, edit=True)[0].numbers
+        became = TracedLines.whole("", new, path).split("", old, edit=True)[0].numbers
         found = {
             n - 1: at for at, numbers in enumerate(became) for n in numbers if n - 1 in of_steps
         }

@@ -328,7 +328,7 @@ def with_arrivals(step: GitStep, path: str, before: bytes, after: bytes, oid: st
     for each in step.carried():
         # A stash that was dropped and not applied takes the file further from where it ended.
         text = min(patched(text, version(each.base), version(each.source)), text, key=distance)
-    if b"\0" not in after and (written := TracedLines.whole(oid, after).split("", text)[1]):
+    if b"\0" not in after and (written := TracedLines.whole(oid, after, path).split("", text)[1]):
         for each in step.matches(path, text, written):
             if each.sure and not each.source.bit & applied:
                 brought = patched(text, version(each.base), version(each.source))

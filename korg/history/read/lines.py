@@ -10,10 +10,13 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple, Self
 
+from korg.history.read.commands import Language, language_of, with_whole_words
+
 _TOKEN = (
-    rb"""\"\"\"|'''|(?<![\w\x80-\xff])[rbfuRBFU]{0,2}(?!\"\"\"|''')"""
-    rb"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|[\w\x80-\xff]+|\S"""
+    rb"""\"\"\".*?\"\"\"|'''.*?'''|\"\"\"|'''|`[^`]*`|"(?:\\.|[^"\\])*"|"""
+    rb"""(?<![\w\x80-\xff])[rbfuRBFU]{0,2}(?!''')'(?:\\.|[^'\\])*'|[\w\x80-\xff]+|\S"""
 )
+_STRING = re.compile(rb"""([rbfuRBFU]*)(\"\"\"|'''|["'])(.*)\2""", re.DOTALL)
 # What a formatter adds or drops when it splits or joins lines.
 _WRAPPING = frozenset((b"(", b")", b",", b";", b"\\"))
 _COMMON_WORDS = frozenset(
@@ -39,11 +42,22 @@ def plain(data: bytes) -> bytes:
     return text + b"\n" if text and not text.endswith(b"\n") else text
 
 
+def _requoted(token: bytes, is_docstring: bool) -> bytes:
+    """A string in the same form whichever quotes it has. Formatters also trim docstrings."""
+    if token in (b'"""', b"'''") or not (string := _STRING.fullmatch(token)):
+        return token.replace(b"'", b'"') if token == b"'''" else token
+    prefix, _, text = string.groups()
+    text = text.replace(b'\\"', b'"').replace(b"\\'", b"'")
+    # A prefix is a token of its own, as it is before a double quote.
+    return (prefix and prefix + b"\0") + b'"' + (text.strip() if is_docstring else text) + b'"'
+
+
 @lru_cache(maxsize=1 << 16)
 def _key(line: bytes) -> bytes:
     """A line's tokens, whatever its spacing, its quotes and its trailing commas."""
     tokens = re.findall(_TOKEN, line.replace(b"\0", b""))
-    key = b"".join(token + b"\0" for token in tokens).replace(b"'", b'"').replace(b'\\"', b'"')
+    is_docstring = line.lstrip().startswith((b'"""', b"'''"))
+    key = b"".join(_requoted(token, is_docstring) + b"\0" for token in tokens)
     return re.sub(rb",\0(?=[])}]\0)|(?<=\0)[,;]\0$", b"", key)
 
 
@@ -69,11 +83,13 @@ class TracedLines:
     oid: str
     text: bytes
     numbers: list[tuple[int, ...]]
+    language: Language
 
     @classmethod
-    def whole(cls, oid: str, data: bytes) -> Self:
+    def whole(cls, oid: str, data: bytes, path: str) -> Self:
         text = plain(data)
-        return cls(oid, text, [(number + 1,) for number in range(text.count(b"\n"))])
+        numbers: list[tuple[int, ...]] = [(number + 1,) for number in range(text.count(b"\n"))]
+        return cls(oid, text, numbers, language_of(path, text))
 
     def __bool__(self) -> bool:
         return any(self.numbers)
@@ -97,7 +113,10 @@ class TracedLines:
         text = plain(data)
         found, rest = self.numbers.copy(), self.none().numbers
         skipped, *middles = _middles(text, self.text)
-        old, new = (middle.split(b"\n")[:-1] for middle in middles)
+        old, new = (
+            [with_whole_words(line, self.language) for line in middle.split(b"\n")[:-1]]
+            for middle in middles
+        )
         hunks, reformatted = _loose_hunks(old, new)
         for hunk in reversed(hunks):
             added = slice(skipped + hunk.new.start, skipped + hunk.new.stop)
@@ -110,7 +129,7 @@ class TracedLines:
             at = min(max(skipped + source, 0), len(found) - 1)
             found[at] = tuple({*found[at], *self.numbers[skipped + line]})
             rest[skipped + line] = ()
-        return TracedLines(oid, text, found), TracedLines(self.oid, self.text, rest)
+        return TracedLines(oid, text, found, self.language), replace(self, numbers=rest)
 
 
 def _loose_hunks(old: list[bytes], new: list[bytes]) -> tuple[list[_Hunk], bool]:

@@ -12,7 +12,8 @@ from korg.history.project import Project
 from korg.history.restore.previews import Preview, Remark
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.text import one_line
+from korg.text import one_line, some
+from korg.workspace.trees import Snapshot, read_meta
 
 
 def command_in(folder: Project, command: str) -> str:
@@ -75,8 +76,16 @@ def _is_unlisted(project: Project) -> bool:
     return key not in ("", MAIN, *listed.checkouts)
 
 
+def _was_worktree(project: Project, snapshot: Snapshot, root: str) -> bool:
+    """Whether `root` had a `.git` file in the snapshot. A nested repository has a folder."""
+    return f"{root}/.git" in read_meta(project.store, snapshot).ignored
+
+
 def with_worktrees(project: Project, preview: Preview) -> Preview:
-    """Takes nested worktrees out of what `preview` calls left out, and tells of a removed one."""
+    """Takes nested worktrees out of what `preview` calls left out, and tells of a removed one.
+
+    It also names the target's files that a worktree stands in the way of.
+    """
     plan, remarks = preview.plan, list(preview.remarks)
     if plan.kept or plan.vanished:
         nested = {f"{root}/".removeprefix(f"{project.root}/") for root in project.other_roots()}
@@ -84,7 +93,14 @@ def with_worktrees(project: Project, preview: Preview) -> Preview:
             [p for p in each if p not in nested] for each in (plan.kept, plan.vanished)
         )
         plan = replace(plan, kept=kept, vanished=vanished)
+    unrestored = dict(preview.unrestored)
+    for root, paths in plan.in_worktrees.items():
+        if _was_worktree(project, plan.target, root):
+            text = f"Left as they are, as they belong to the worktree {one_line(root)}: "
+            remarks.append(Remark(text + some(paths), "aside"))
+        else:
+            unrestored |= dict.fromkeys(paths, f"the worktree {root} is in the way")
     if plan.work.new_root and _is_unlisted(project):
         text = "git has removed this worktree, so its files come back as a plain folder."
         remarks.append(Remark(text, "warning"))
-    return replace(preview, plan=plan, remarks=remarks)
+    return replace(preview, plan=plan, remarks=remarks, unrestored=unrestored)

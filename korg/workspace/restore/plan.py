@@ -82,6 +82,8 @@ class RestorePlan:
     forgotten: list[str] = field(default_factory=list)
     # Paths to restore that no snapshot holds, each with the reason why none does.
     lost: dict[str, str] = field(default_factory=dict)
+    # The target's files that are not written, under the worktree that stands in their place.
+    in_worktrees: dict[str, list[str]] = field(default_factory=dict)
     named: NamedPlan = field(default_factory=NamedPlan)
     repositories: list[LostRepository] = field(default_factory=list)
 

@@ -43,6 +43,7 @@ class Planner:
         self.work = Work(new_root=folder.is_gone())
         self.kept: set[str] = set()
         self.forgotten: list[str] = []
+        self.in_worktrees: dict[str, list[str]] = {}
         self._partly = partly
         self._store = folder.store
         self._barred = folder.barred()
@@ -50,10 +51,14 @@ class Planner:
 
     def run(self, batch: ObjectBatch) -> None:
         """Fill in `work`. The bytes of each file that it replaces or removes go into `batch`."""
-        paths = differing(self._store, self.present, self.target)
+        paths = set(differing(self._store, self.present, self.target))
         if self._worktrees:
             # A snapshot from before a worktree was made, or of an earlier korg, may hold its paths.
-            paths = {path for path in paths if self._worktrees.isdisjoint([*parents(path), path])}
+            for path in sorted(paths):
+                if roots := self._worktrees.intersection([*parents(path), path]):
+                    paths.remove(path)
+                    if self.target.file(path):
+                        self.in_worktrees.setdefault(min(roots), []).append(path)
         folders = {up for path in paths for up in parents(path)} | paths
         for path in sorted(paths):
             self._plan_file(path, batch)
@@ -314,6 +319,7 @@ def _described(planner: Planner, way_back: Snapshot) -> RestorePlan:
         [path for path in gone if not _holds(target, path)],
         work,
         planner.forgotten,
+        in_worktrees=planner.in_worktrees,
     )
 
 

@@ -316,3 +316,32 @@ def test_a_rebase_a_squash_and_an_edit_by_hand_keep_the_writers(repo, squash):
     assert repo.new()["ann = 1"] == "ann"
     repo.run("user", "true")
     assert repo.new() == {"ann = 1": "ann", "typed = 1": "user"}
+
+
+def test_spacing_and_quotes_with_a_meaning_are_their_writers(repo):
+    edits = [
+        ("a.py", 'x = "a b"', 'x = "ab"', "user"),
+        ("b.py", 'x = """a, b"""', 'x = """a,b"""', "user"),
+        ("c.js", "x = `a, b`", "x = `a,b`", "user"),
+        ("d.c", 'x = L"a, b";', 'x = L"a,b";', "user"),
+        ("e.sh", "rm -rf /tmp/x", "rm -rf / tmp/x", "user"),
+        ("f.sh", "echo '$x'", 'echo "$x"', "user"),
+        ("g.sh", "x=1", "x = 1", "user"),
+        ("Makefile", "\trm -rf /tmp/x", "\trm -rf / tmp/x", "user"),
+        ("h.yml", "- run: echo '$x'", '- run: echo "$x"', "user"),
+        ("i.py", "x=[1,2]", "x = [1, 2]", "ann"),
+        ("j.py", "x=f'$a'+b/c", 'x = f"$a" + b / c', "ann"),
+        ("k.js", "f('it\\'s')", 'f("it\'s");', "ann"),
+        ("l.sh", "ls  'a'|wc > n", '  ls "a" | wc >n', "ann"),
+        ("m.py", '""" Doc. """', '"""Doc."""', "ann"),
+        ("n.yml", "a: ['${{ b }}',1]", 'a: ["${{ b }}", 1]', "ann"),
+    ]
+    repo.run("user", "true")
+    begun = repo.recorder.start(Call("ann", "Bash", {"command": "work"}))
+    for path, old, _, _ in edits:
+        (repo.root / path).write_text(f"{old}\n")
+    repo.recorder.finish(begun, {}, True, 0)
+    for path, _, new, _ in edits:
+        (repo.root / path).write_text(f"{new}\n")
+    repo.run("user", "true")
+    assert [repo.writers(path) for path, *_ in edits] == [[(new, who)] for *_, new, who in edits]
