@@ -86,7 +86,9 @@ def test_a_session_is_recorded_once_and_rewinds_to_every_step(client):
     events = calls_of(client)
     prompts = [event for event in events if event.agent == "human:user"]
     turns = [event for event in events if event.tool == "llm_inference"]
-    calls = [e for e in events if e.tool not in ("user_prompt", "llm_inference")]
+    calls = [
+        e for e in events if e.tool not in ("user_prompt", "llm_inference", "session_complete")
+    ]
     assert [prompt.args["prompt"] for prompt in prompts] == ["Fix add and tidy up"]
     assert Counter(call.tool for call in calls) == TOOLS[client.name]
     assert [call.args["command"] for call in calls if not call.success] == [DENIED]
