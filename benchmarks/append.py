@@ -10,7 +10,7 @@ from itertools import count
 
 from benchmarks.harness import Row, duration, in_turns, scratch
 from benchmarks.ledgers import AGENT, cached_project, long_ledger
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.ledger.backlog import MOST_EVENTS
 from korg.ledger.canonical import canonical
 from korg.ledger.events import INFERENCE, TOOL_CALL, Draft, Event

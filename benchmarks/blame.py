@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.harness import KORG, Row, duration, in_turns, run, scratch
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.record.calls import Call
 from korg.history.record.recorder import Recorder, recording
 from korg.ledger.events import Draft

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from benchmarks.harness import Row, duration, scratch
 from korg.history.events import Actor, Candidate, WorkerStarted
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.record.recorder import new_session, recording
 from korg.runtime.run import Launch, lead, order_for, start_run
 from tests.support.clusters import Machines

@@ -19,7 +19,7 @@ import pexpect
 
 from benchmarks.harness import KORG, Row, duration, scratch
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.record.calls import Call
 from korg.history.record.recorder import Recorder, recording
 from korg.ledger.events import INFERENCE, TOOL_CALL, Draft

@@ -13,7 +13,8 @@ from uuid import UUID
 
 from benchmarks.harness import inputs
 from korg.history.events import Actor
-from korg.history.project.projects import Project, open_project
+from korg.history.project.projects import Project
+from korg.history.project.stores import open_project
 from korg.history.record.calls import Call, EventContext
 from korg.history.record.recorder import recording
 from korg.ledger import clock

@@ -14,7 +14,8 @@ from itertools import accumulate
 from pathlib import Path
 
 from benchmarks.harness import Row, duration, in_turns, scratch
-from korg.history.project.projects import Project, open_project
+from korg.history.project.projects import Project
+from korg.history.project.stores import open_project
 from korg.history.recall.query import RecallQuery
 from korg.history.recall.searching import Search, recall
 from korg.ledger.events import INFERENCE, PROMPT, TOOL_CALL, Draft

@@ -8,7 +8,7 @@ from benchmarks.folders import git, make_folder
 from benchmarks.harness import KORG, Row, duration, in_turns, run, scratch
 from benchmarks.ledgers import AGENT, long_ledger
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.record.calls import Call, EventContext
 from korg.history.record.recorder import recording
 from korg.home import korg_home

@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.record.calls import Call
 from korg.history.record.recorder import Recorder, recording
 from korg.history.storage.gc import blocks_of

@@ -8,7 +8,7 @@ import pytest
 
 from korg.capture.hooks.faults import log_path
 from korg.capture.hooks.handling import handle
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.sessions.reading import latest_sessions, read_session
 from tests.support.hooking import Agent, entries
 

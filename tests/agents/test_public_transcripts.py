@@ -7,7 +7,7 @@ import pytest
 
 from korg.agents.registry import agent_named
 from korg.capture.importing.importer import sync_transcript
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
 from tests.support.transcripts import events, imported, outline
 

@@ -6,7 +6,8 @@ from msgspec import to_builtins
 from korg.board import rows
 from korg.board.shapes.ledger import Filter, Page
 from korg.errors import KorgError
-from korg.history.project.projects import detach_store, project_at
+from korg.history.project.projects import project_at
+from korg.history.project.stores import detach_store
 from korg.history.record.calls import Call, EventContext
 from korg.text import printable
 from tests.support.boards import captured_session, recorded_campaign

@@ -7,7 +7,7 @@ import pytest
 from korg.board import Board
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.storage.erasing import forget
 from korg.history.storage.gc import collect
 from korg.history.storage.leaks import leak_of_path

@@ -8,7 +8,7 @@ from io import BytesIO
 
 import pytest
 
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.proof import exporting
 from korg.history.record.calls import Call, EventContext
 from korg.history.restore.rewind import target_after

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.ledger.events import Draft
 from korg.ledger.keys import SigningKey, key_path
 from tests.ledger.verify.chains import (

@@ -16,7 +16,7 @@ from pathlib import Path
 import korg
 from korg.cli.output import show_error
 from korg.history.project.enrolment import enrol
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.storage.erasing import forget
 from korg.history.storage.leaks import leak_of_text
 from korg.ledger.keys import own_keys

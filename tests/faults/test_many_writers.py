@@ -18,7 +18,8 @@ import korg
 from korg.agents.registry import agent_named
 from korg.capture.resident.sockets import resident_pid, start
 from korg.history.project.enrolment import enrol
-from korg.history.project.projects import open_project, project_at
+from korg.history.project.projects import project_at
+from korg.history.project.stores import open_project
 from tests.faults.scale import scaled
 from tests.faults.scenes import AGENT, check_store
 from tests.faults.victims import Victim

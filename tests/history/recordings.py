@@ -8,7 +8,7 @@ from pathlib import Path
 
 from korg.history.events import Actor
 from korg.history.forks.work import ForkLanding
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.read.states import changes_of
 from korg.history.record.calls import Call
 from korg.history.record.recorder import new_session, recording

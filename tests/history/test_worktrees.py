@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from korg.history.events import Actor
-from korg.history.project.projects import open_project, project_at, store_paths
+from korg.history.project.projects import project_at, store_paths
+from korg.history.project.stores import open_project
 from korg.history.storage.retention import plan_drop
 from korg.workspace.git import Repository
 from tests.support.folders import commit, git, write

@@ -9,7 +9,7 @@ from itertools import islice
 import pytest
 from httpx_sse import connect_sse
 
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.ledger.events import Draft
 from tests.support.projects import recorded
 from tests.support.serving import serving

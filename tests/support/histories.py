@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.record.calls import Call, EventContext
 from korg.history.record.recorder import recording
 from korg.ledger.events import Draft

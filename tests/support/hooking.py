@@ -5,7 +5,7 @@ from itertools import count
 
 from korg.capture.hooks.handling import handle
 from korg.history.project.enrolment import enrol
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.read.listing import Query, list_entries
 from tests.support.folders import write
 

@@ -4,7 +4,8 @@ import subprocess
 from contextlib import contextmanager
 
 from korg.history.events import Actor
-from korg.history.project.projects import Project, open_project, store_paths
+from korg.history.project.projects import Project, store_paths
+from korg.history.project.stores import open_project
 from korg.history.record.recorder import recording
 from korg.history.sync.pull import pull_histories
 from korg.history.sync.push import plan_push, send

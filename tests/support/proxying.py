@@ -11,7 +11,7 @@ import uvicorn
 
 from korg.capture.proxy.forwarding import Proxy, upstream_url
 from korg.capture.proxy.recorder import ProxyRecorder
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.proof.verification import verify_project
 from korg.loopback import listen
 from korg.settings import SnapshotSettings

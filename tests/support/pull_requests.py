@@ -2,7 +2,7 @@
 
 import json
 
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.proof.against import check_against
 from korg.history.proof.contributors import certified_diff
 from korg.history.proof.minting import certificate_bytes, certify

@@ -16,7 +16,8 @@ from typing import NamedTuple
 from korg.checkouts import in_main_checkout
 from korg.durable import replace_file
 from korg.errors import KorgError
-from korg.history.project.projects import MOVED, Project, attach_store, attached_projects
+from korg.history.project.projects import MOVED, Project, attached_projects
+from korg.history.project.stores import attach_store
 
 _IDENTITY = "folder.json"
 _FS_IOC_GETVERSION = 0x80087601

@@ -1,9 +1,7 @@
-"""Finds, creates and removes projects. A project is a folder and the store of its history."""
+"""Finds the project of a folder. A project is a folder and the store of its history."""
 
 import json
 import os
-import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -11,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from korg.checkouts import MAIN, checkout_at
-from korg.durable import Lock, make_folder, replace_file
+from korg.durable import Lock, replace_file
 from korg.errors import KorgError
 from korg.history.project.folders import FIRST, FolderList
 from korg.home import korg_home
@@ -22,7 +20,7 @@ if TYPE_CHECKING:
     from korg.ledger.ledger import Ledger
     from korg.workspace.objects import Store
 
-_RECORD = "project.json"
+RECORD = "project.json"
 _SEEN = "cache/repository"
 # Names the store that a folder had before an unrelated repository was put there.
 FORMER = "former"
@@ -48,7 +46,7 @@ class Project:
         self.name = path.name
         self.home = path.parent.parent
         try:
-            record = json.loads((path / _RECORD).read_bytes())
+            record = json.loads((path / RECORD).read_bytes())
             self.root = path if self.pulled else Path(record["root"])
             self.first_root = self.root
             self.format_version = int(record["format_version"])
@@ -56,7 +54,7 @@ class Project:
             self.attached = bool(record["attached"])
         except (ValueError, KeyError, TypeError) as error:
             raise KorgError(
-                f"{path / _RECORD} is damaged.",
+                f"{path / RECORD} is damaged.",
                 f"Write it again with `korg projects attach {path.name} DIR`.",
             ) from error
 
@@ -98,7 +96,7 @@ class Project:
     @cached_property
     def pulled(self) -> bool:
         """Whether it is another machine's history, which is read-only and has no folder here."""
-        return _is_pulled(self.path)
+        return is_pulled(self.path)
 
     @cached_property
     def ledger(self) -> "Ledger":
@@ -174,10 +172,10 @@ def is_shared_with_git(path: str, status: os.stat_result) -> bool:
 
 
 def store_paths(home: Path | None = None) -> list[Path]:
-    return sorted(record.parent for record in (home or korg_home()).glob(f"projects/*/{_RECORD}"))
+    return sorted(record.parent for record in (home or korg_home()).glob(f"projects/*/{RECORD}"))
 
 
-def _is_pulled(path: Path) -> bool:
+def is_pulled(path: Path) -> bool:
     return os.path.exists(path / PULL_RECORD)
 
 
@@ -221,7 +219,7 @@ def project_root(repo: Path | None, home: Path | None = None) -> Path:
         follow_move(root, home)
         # A project's history outlives its folder.
         if not (root.is_dir() or project_at(root, home)):
-            if _is_pulled(named := (home or korg_home()) / "projects" / repo):
+            if is_pulled(named := (home or korg_home()) / "projects" / repo):
                 return named
             raise KorgError(f"{repo} is not a folder.", "Pass the project's folder to --repo.")
         return root
@@ -355,100 +353,6 @@ def find_project(repo: Path | None) -> Project:
     return project
 
 
-def open_project(repo: Path | None, home: Path | None = None) -> Project:
-    """The project of a command that records. Its store is made on first use."""
-    from korg.history.project.moves import note_folder
-
-    home = home.resolve() if home else korg_home()
-    root = project_root(repo, home)
-    _require_own(root)
-    _check_root(root, home)
-    if not root.is_dir():
-        raise KorgError(
-            f"The folder {root} is gone.",
-            "`korg rewind` brings back a project's files; if it has moved, see `korg projects`.",
-        )
-    if project := current_project(root, home):
-        note_folder(project.path)
-        return project
-    make_folder(home / "projects")
-    with Lock(home / "projects").held():
-        return project_at(root, home) or new_project(root, home, attached=True)
-
-
-def new_project(root: Path, home: Path, *, attached: bool) -> Project:
-    from korg.history.project.moves import note_folder
-    from korg.workspace.objects import Store
-
-    path = home / "projects" / f"{plain_name(root.name)}-{os.urandom(4).hex()}"
-    make_folder(path)
-    Store.create(path / "snapshots.git")
-    note_repository(path, root)
-    # The record comes last: a store without one is not a project.
-    write_record(path, root, attached=attached)
-    note_folder(path)
-    return Project(path)
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.]+", "-", name).strip("-.")[:40] or "project"
-
-
-def store_named(name: str) -> Path:
-    for path in store_paths():
-        if path.name == name:
-            return path
-    raise KorgError(f"There is no project named {name}.", "`korg projects` lists the names.")
-
-
-def attach_store(path: Path, root: Path) -> None:
-    from korg.history.project.enrolment import move_set_up
-    from korg.history.project.moves import note_folder
-
-    home = path.parent.parent
-    _require_own(path)
-    _check_root(root, home)
-    with Lock(path.parent).held():
-        other = project_at(root, home)
-        if other and other.path != path and not other.linked:
-            raise KorgError(
-                f"{root} already has the history {other.name}.",
-                f"Run `korg projects detach {other.name}` first; that keeps it.",
-            )
-        note_repository(path, root)
-        with suppress(KorgError, OSError):
-            move_set_up(Project(path), root)
-        write_record(path, root, attached=True)
-        note_folder(path)
-
-
-def detach_store(project: Project) -> None:
-    write_record(project.path, project.first_root, attached=False)
-
-
-def remove_store(path: Path) -> None:
-    """Erase a store for good. The project's folder is not touched."""
-    with Lock(path).held():
-        (path / _RECORD).unlink()
-        shutil.rmtree(path)
-    discard_remote_copies(path.parent.parent)
-
-
-def discard_remote_copies(home: Path) -> None:
-    """Delete sync's copies of remotes, which hold whatever was pushed or pulled."""
-    if (folder := home / REMOTES).is_dir():
-        with Lock(folder).held():
-            for copy in list(folder.iterdir()):
-                shutil.rmtree(copy)
-
-
-def _require_own(path: Path) -> None:
-    if _is_pulled(path):
-        from korg.ledger.ledger import Ledger
-
-        Ledger(path, None).require_own()
-
-
 def write_record(path: Path, root: Path, *, attached: bool) -> None:
     from korg.ledger.events import FORMAT_VERSION
 
@@ -461,7 +365,7 @@ def write_record(path: Path, root: Path, *, attached: bool) -> None:
 
 def _write_record(path: Path, root: Path, attached: bool, version: int) -> None:
     record = {"format_version": version, "root": str(root), "attached": attached}
-    replace_file(path / _RECORD, json.dumps(record, indent=2).encode() + b"\n")
+    replace_file(path / RECORD, json.dumps(record, indent=2).encode() + b"\n")
 
 
 def _too_wide(folder: Path) -> bool:
@@ -470,11 +374,3 @@ def _too_wide(folder: Path) -> bool:
 
 def may_be_project(root: Path, home: Path) -> bool:
     return not (_too_wide(root) or root.is_relative_to(home))
-
-
-def _check_root(root: Path, home: Path) -> None:
-    if not may_be_project(root, home):
-        raise KorgError(
-            f"{root} cannot be a project: korg does not record your home folder, / or itself.",
-            "Change to the project's folder, or pass --repo DIR.",
-        )

@@ -18,13 +18,12 @@ from korg.history.project.origins import fork_origin
 from korg.history.project.projects import (
     FORMER,
     Project,
-    detach_store,
-    new_project,
     note_repository,
     store_paths,
     up_to_date,
     write_record,
 )
+from korg.history.project.stores import detach_store, new_project
 from korg.workspace.disk import read_optional
 from korg.workspace.git import GitCopies, Repository, ask_git, held_objects, list_files
 from korg.workspace.objects import EMPTY_FILE, FOLDER

@@ -1,7 +1,7 @@
 import json
 import sys
 
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.read.descriptions import describe
 from korg.ledger.events import INFERENCE, PROMPT
 from tests.support import transcripts as t

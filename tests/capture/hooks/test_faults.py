@@ -7,7 +7,7 @@ import pytest
 from korg.capture.hooks import faults
 from korg.capture.hooks.faults import log_path, recent_faults
 from korg.capture.hooks.handling import handle
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.ledger.journal import Journal
 from tests.support.folders import write
 from tests.support.hooking import Agent, entries, story

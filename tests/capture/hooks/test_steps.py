@@ -8,7 +8,7 @@ import pytest
 
 from korg.capture.hooks.handling import handle
 from korg.capture.hooks.session import LAPSE_SECONDS
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.read.timeline import Timeline
 from korg.history.restore.rewind import target_after
 from korg.history.sessions.reading import recent_prompts

@@ -1,6 +1,6 @@
 import pytest
 
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.proof.verification import verify_project
 
 

@@ -5,7 +5,7 @@ import pytest
 from korg.history.control.modes import MODES, Capability
 from korg.history.control.resolver import release, resolve_mode, try_acquire
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.record.calls import EventContext
 from korg.history.record.recorder import recording
 from korg.settings import SnapshotSettings

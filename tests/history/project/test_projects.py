@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from korg.errors import KorgError
-from korg.history.project import projects
-from korg.history.project.projects import find_project, open_project, project_root
+from korg.history.project import projects, stores
+from korg.history.project.projects import find_project, project_root
+from korg.history.project.stores import open_project
 from tests.history.recordings import changed, rewind_to, session, step
 from tests.support.folders import contents, git
 
@@ -73,7 +74,7 @@ def test_a_moved_folder_keeps_its_history_once_attached(folder):
     with session(folder) as recorder:
         call = step(recorder, {"a": "1"})
     moved = folder.rename(folder.with_name("moved \udcff"))
-    projects.attach_store(recorder.project.path, moved)
+    stores.attach_store(recorder.project.path, moved)
     with session(moved) as recorder:
         rewind_to(recorder, call.started)
     assert contents(moved) == {}
@@ -81,12 +82,12 @@ def test_a_moved_folder_keeps_its_history_once_attached(folder):
 
 def test_a_detached_store_is_kept_and_its_folder_starts_afresh(folder):
     old = open_project(folder)
-    projects.detach_store(old)
+    stores.detach_store(old)
     new = open_project(folder)
     assert {old.path, new.path} == set(projects.store_paths())
     with pytest.raises(KorgError, match="already has the history"):
-        projects.attach_store(old.path, folder)
-    projects.remove_store(old.path)
+        stores.attach_store(old.path, folder)
+    stores.remove_store(old.path)
     assert (projects.store_paths(), old.path.exists()) == ([new.path], False)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from korg.history.events import Actor, Candidate
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.proof.inspection import inspect_store
 from korg.history.proof.verification import verify_project
 from korg.history.restore.checkpoints import create_checkpoint

@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from korg.cli.render.verdict import show_verdict
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.proof.minting import certify, latest_session
 from korg.ledger.canonical import ZERO_HASH, entry_hash, preimage
 from korg.ledger.certificates.sealing import certificate_of, issue, seal

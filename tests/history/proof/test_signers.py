@@ -7,7 +7,7 @@ import pytest
 
 import korg as api
 from korg.board.chain import Verifier, stamp_of
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.ledger.canonical import canonical, entry_hash, preimage
 from korg.ledger.keys import key_path
 from korg.policy.rules import HookedRules, Rules

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from korg import open_project as open_api
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.read.states import recorded_snapshot
 from korg.workspace.trees.meta import private_paths
 from tests.support.folders import git, write

@@ -10,7 +10,7 @@ from korg import open_project as open_api
 from korg.agents.file_tools import paths_named
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.restore import Undo, apply, preview, session_of
 from korg.ledger.keys import key_path
 from korg.workspace.objects import object_id

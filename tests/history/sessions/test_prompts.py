@@ -3,7 +3,7 @@
 import pytest
 
 from korg.history.events import Usage
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.read.timeline import Timeline
 from korg.history.sessions.prompts import prompt_of
 from korg.history.sessions.reading import latest_sessions, read_session, recent_prompts

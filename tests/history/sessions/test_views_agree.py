@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from korg.board.shapes.ledger import Filter
 from korg.board.source import Source
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.serve.mcp.tools import Nothing, Tools
 from korg.text import count
 from korg.tui.words import short_number

@@ -15,7 +15,7 @@ import pytest
 from korg.cli import gc as command
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, CheckpointCreated, CheckpointDeleted, Forgotten
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.proof.verification import verify_project
 from korg.history.read.dropped import require_snapshot
 from korg.history.read.states import snapshot_of

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from korg.history.project.projects import open_project
+from korg.history.project.stores import open_project
 from korg.history.record.space import project_folder
 from korg.runtime.index.search import MAX_CODE, MAX_MAP, relevant_code, repository_map
 from korg.settings import Policy, Semantic, Settings
