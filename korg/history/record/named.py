@@ -18,7 +18,9 @@ from korg.workspace.trees import Snapshot, private_files
 AnyClosing = TypeVar("AnyClosing", bound=Closing)
 
 
-def store_named(project: Project, places: Iterable[str], before: Snapshot | None) -> str | None:
+def store_named_paths(
+    project: Project, places: Iterable[str], before: Snapshot | None
+) -> str | None:
     """Stores the absolute `places` that `before` does not track, and returns their tree's id."""
     paths = [place.removeprefix(os.path.join(project.root, "")) for place in places]
     if paths and before:

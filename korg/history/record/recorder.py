@@ -24,7 +24,7 @@ from korg.history.project import Project, present
 from korg.history.read import pause_at, snapshot_of
 from korg.history.record.auto_gc import after_recording
 from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
-from korg.history.record.named import store_named, with_named
+from korg.history.record.named import store_named_paths, with_named
 from korg.history.record.observing import Observer
 from korg.history.record.reach import folders_holding, folders_reached
 from korg.history.record.size import settings_of
@@ -155,7 +155,7 @@ class Recorder:
                     if other is not self.project and other.root.is_dir():
                         self._in(other).look()
             before, reason = self._try_snapshot(call.where.branch)
-            named = store_named(self.project, call.writes, before)
+            named = store_named_paths(self.project, call.writes, before)
             body = StepStarted(
                 call.agent, call.tool, call.args, before, reason, lapses_after, named
             )
