@@ -11,7 +11,7 @@ from korg.history.proof.verification import verify_project
 from korg.history.restore.checkpoints import create_checkpoint
 from korg.history.restore.conflicts import Conflicted
 from korg.history.restore.rewind import checkpoint_target, target_after
-from korg.history.restore.undo import steps_of_session
+from korg.history.restore.undoable import steps_of_session
 from korg.history.storage.gc import collect
 from tests.history.recordings import land_fork, rewind, rewind_paths, session, undo
 from tests.history.worlds import edit_by_hand, files, run_step

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         target_named,
     )
     from .session import session_of, snapshot_settings
-    from .undo import Undo, folder_to_undo, undo_of_session, undone_steps
+    from .undo import Undo, folder_to_undo, undo_of_session
+    from .undoable import undone_steps
 else:
     __getattr__ = lazy_exports(__name__)

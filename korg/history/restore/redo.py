@@ -12,7 +12,8 @@ from korg.history.restore.operation import Present, Title, TitledOperation, Undo
 from korg.history.restore.previews import Preview, merged_flags
 from korg.history.restore.repositories import without_bare
 from korg.history.restore.rewind import RewindTarget, preview_of_rewind
-from korg.history.restore.undo import Undo, plan_reversal, standing_undo, undoable_of
+from korg.history.restore.undo import Undo, plan_reversal
+from korg.history.restore.undoable import standing_undo, undoable_of
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.git import moved_refs

@@ -1,35 +1,19 @@
 """Undo: takes some steps out of the folder by three-way merge, and leaves the rest."""
 
-import heapq
 import shlex
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from dataclasses import replace
 
 from korg.errors import Refusal
-from korg.history.events import (
-    LAND,
-    Actor,
-    AgentToolCall,
-    AnyEvent,
-    Candidate,
-    Closing,
-    LandArgs,
-    PathsRestored,
-    RestoreStarted,
-    RestoreUndone,
-    StepUndone,
-)
-from korg.history.project import Project, step_is_running
+from korg.history.events import Actor, AnyEvent, Closing, StepUndone
+from korg.history.project import Project
 from korg.history.read import (
-    STARTS,
     Timeline,
     changes_of,
-    close_of,
     entry_of,
     parts_elsewhere,
     require_undropped,
     snapshot_of,
-    state_before,
     why_no_snapshot,
 )
 from korg.history.restore.conflicts import Conflicted, explained
@@ -38,7 +22,8 @@ from korg.history.restore.named import undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, Undoable, title_of
 from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
 from korg.history.restore.pulled import Pulled
-from korg.ledger.events import PROMPT, Event
+from korg.history.restore.undoable import step_at, steps_of_session, undoables, undone_steps
+from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.text import count, one_line, some
 from korg.workspace.git import lost_commits
@@ -48,136 +33,6 @@ from korg.workspace.trees import read_meta
 _IN_THE_WAY = "a file and a folder need the same name"
 _FROM_GIT = "pulled, merged or checked out"
 _GIT_STAYS = "Git stays where the step took it, so `git status` may list these files as changed."
-
-
-def step_at(ledger: Ledger, seq: int) -> Event:
-    """The event that closes the step, whichever of its two is named."""
-    event = ledger.event(seq)
-    return close_of(ledger, event) or event
-
-
-def steps_of_session(project: Project, session: str) -> list[int]:
-    """The session's steps in the project's folder that are live and not undone, oldest first."""
-    ledger = project.ledger
-    undone = undone_steps(ledger)
-    return [
-        event.seq
-        for event in Timeline(ledger).find(session=session, branch=ledger.folder_id)
-        if event.seq not in undone
-        and (AnyEvent.of(event, None).after or event.type in STARTS or why_no_snapshot(event))
-        and (event.started or (event.type in STARTS and not close_of(ledger, event)))
-    ]
-
-
-def undone_steps(ledger: Ledger) -> dict[int, int]:
-    """For each step that is undone at present, the seq of its undo."""
-    undone: dict[int, int] = {}
-    for event in Timeline(ledger).find(type=StepUndone.TYPE, newest_first=True):
-        if event.seq not in undone:
-            undone = dict.fromkeys(StepUndone.of(event, ledger).undoes, event.seq) | undone
-    return undone
-
-
-def standing_undo(ledger: Ledger, after: int) -> Event | None:
-    """The latest undo or path restore that was not taken back, and is not itself a redo."""
-    timeline, undone = Timeline(ledger), undone_steps(ledger)
-    kinds = StepUndone.TYPE, PathsRestored.TYPE
-    found = (
-        timeline.find(type=kind, branch=ledger.folder_id, after=after, newest_first=True)
-        for kind in kinds
-    )
-    for event in heapq.merge(*found, key=lambda event: -event.seq):
-        is_redo = event.type == StepUndone.TYPE and StepUndone.of(event, ledger).redo
-        if event.seq not in undone and not is_redo:
-            return event
-    return None
-
-
-def undoables(present: Present, steps: Iterable[Event]) -> list[Undoable]:
-    """What the steps did, oldest first. Those that overlap become one, as they share changes."""
-    project, ledger = present.project, present.project.ledger
-    timeline, undone = Timeline(ledger), undone_steps(ledger)
-    found = []
-    for step in steps:
-        _require_change(project, step)
-        if step.seq in undone:
-            raise Refusal(
-                f"Step {step.seq} was already undone by event {undone[step.seq]}.",
-                f"`korg undo {undone[step.seq]}` brings it back.",
-            )
-        if not timeline.is_live(step.seq):
-            raise Refusal(
-                f"Step {step.seq} is not on the live timeline: a rewind abandoned it.",
-                f"`korg rewind --before {step.seq} -- PATH` restores a file as the step found it.",
-            )
-        found.append(undoable_of(present, step))
-    joined: list[Undoable] = []
-    for each in sorted(found, key=lambda each: each.first):
-        if not joined or each.first > joined[-1].last:
-            joined.append(each)
-        elif each.last > (earlier := joined[-1]).last:
-            joined[-1] = Undoable(earlier.first, each.last, earlier.before, each.after)
-    return joined
-
-
-def undoable_of(present: Present, step: Event) -> Undoable:
-    """What the step that `step` closes, or that it began and never closed, did to the folder."""
-    ledger = present.project.ledger
-    start = ledger.event(step.started) if step.started else step
-    _, before = state_before(ledger, present.recorder.folder_id, step)
-    if step.type in STARTS:
-        # Its process died. The next snapshot closes it as a gap, with the folder as it is now.
-        return Undoable(step.seq, (ledger.last() or step).seq, before, present.snapshot)
-    after, intended = snapshot_of(step), AnyEvent.of(start, ledger).target
-    if intended and RestoreStarted.last(
-        ledger, branch=ledger.folder_id, after=start.seq, through=step.seq
-    ):
-        # It was interrupted, so its last snapshot also holds the work done since the crash.
-        after = before if step.type == RestoreUndone.TYPE else intended
-    return Undoable(start.seq, step.seq, before, after, intended)
-
-
-def _require_change(project: Project, step: Event) -> None:
-    seq = step.seq
-    if step.imported:
-        raise Refusal(
-            f"Event {seq} was imported and has no snapshot, so korg cannot undo it.",
-            "After `korg setup`, new sessions have them.",
-        )
-    if step.speculative or step.type == Candidate.TYPE:
-        raise _not_in_the_folder(project, step)
-    if step.tool == PROMPT:
-        raise Refusal(
-            f"Event {seq} is a prompt, which changed no file itself.",
-            f"`korg undo --session {step.session}` undoes its whole session; "
-            f"`korg rewind --before {seq}` goes back to before it.",
-        )
-    if step.type in STARTS and step_is_running(project, step):
-        raise Refusal(f"Step {seq} is still running.", "Wait for its end, or stop it.")
-    if reason := why_no_snapshot(step):
-        raise Refusal(
-            f"korg does not know what step {seq} changed. {reason}",
-            "`korg rewind` can go back to a step before the gap; `korg log` shows them.",
-        )
-    body = AnyEvent.of(step, project.ledger)
-    if step.type not in STARTS and body.changes is None and not body.named_changes:
-        raise Refusal(
-            f"Event {seq} changed no file, so there is nothing to undo.",
-            "`korg log --path .` lists the steps that did.",
-        )
-
-
-def _not_in_the_folder(project: Project, step: Event) -> Refusal:
-    ledger = project.ledger
-    what = "is a candidate, not a step" if step.type == Candidate.TYPE else "ran in a worktree, not"
-    message = f"Event {step.seq} {what} in your folder."
-    for landing in Timeline(ledger).find(tool=LAND, after=step.seq):
-        candidate = AgentToolCall.of(landing, ledger).args_as(LandArgs).candidate
-        if candidate and ledger.event(candidate).session == step.session:
-            return Refusal(message, f"`korg undo {landing.seq}` undoes what its run landed.")
-    if steps_of_session(project, step.session):
-        return Refusal(message, f"`korg undo --session {step.session}` undoes what its run did.")
-    return Refusal(message, "Nothing of its run has landed, so there is nothing to undo.")
 
 
 class Undo(TitledOperation):

@@ -10,7 +10,7 @@ from korg.history.read.timeline import Timeline
 from korg.history.record.calls import Call, EventContext
 from korg.history.restore.conflicts import Conflicted
 from korg.history.restore.rewind import target_after, target_before
-from korg.history.restore.undo import steps_of_session
+from korg.history.restore.undoable import steps_of_session
 from tests.history.recordings import (
     SHELL,
     plan_undo,

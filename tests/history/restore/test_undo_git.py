@@ -6,7 +6,7 @@ import pytest
 
 import korg as api
 from korg.history.project import find_project
-from korg.history.restore.undo import steps_of_session
+from korg.history.restore.undoable import steps_of_session
 from tests.history.restore.test_repositories import sh, step
 from tests.support.folders import contents, write
 
