@@ -30,11 +30,11 @@ def command(
     with reading() as project:
         names = reversed(latest_sessions(project, limit))
         sessions = [summarise(project, read_session(project, name)) for name in names]
+        if as_json:
+            emit_json(sessions)
+            return
         places = Places(project)
         where = {each.session: places.of(project.ledger.event(each.seq)) for each in sessions}
-    if as_json:
-        emit_json(sessions)
-        return
     if not sessions:
         out.print("No session has been recorded here yet.")
         return
