@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +11,11 @@ from korg.durable import create_file, replace_files, sync_folder
 from korg.errors import KorgError
 from korg.ledger.untrusted import as_list
 from korg.ledger.values import decode
+from korg.patterns import lazy_regex
 
 INLINE_BYTES = 1024
 
-_REFERENCE = re.compile("(sha256|salted):([0-9a-f]{64})")
+_REFERENCE = lazy_regex("(sha256|salted):([0-9a-f]{64})")
 _RESTORE = "The chain is not affected; restore it from a backup of the store to read it."
 _SAFE_SCALARS = ("_float", "_int", "_str")
 

@@ -19,13 +19,14 @@ from korg.ledger.events import Event
 from korg.ledger.index import Index, Progress, Row, row_of
 from korg.ledger.lines import DamagedLedger, append_line, event_at, events_at, index_lines
 from korg.ledger.texts import Texts, sync_data
+from korg.patterns import lazy_regex
 from korg.text import well_formed
 
 T = TypeVar("T")
 
 _PAGE = 256
 # What agents and runs make of a prompt, a call or a job to know it again.
-_FINGERPRINT = re.compile(r"\b(?:[0-9a-f]{16}|[0-9a-f]{24})\b")
+_FINGERPRINT = lazy_regex(r"\b(?:[0-9a-f]{16}|[0-9a-f]{24})\b")
 
 
 class Journal:

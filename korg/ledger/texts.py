@@ -6,7 +6,6 @@ text. The reference is the opening's hash, so once the opening is erased, no gue
 
 import hashlib
 import os
-import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +18,7 @@ from korg.durable import create_file
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.events import TEXTS, Event
 from korg.ledger.untrusted import as_object
+from korg.patterns import lazy_regex
 
 # Anything shorter is found in too much that has nothing to do with it, so it stays in the line.
 SHORTEST_TEXT = 6
@@ -38,11 +38,11 @@ _TEXT_START = len('["",') + 2 * _SALT_BYTES
 _OUTCOMES = frozenset({"passed", "failed", "unavailable"})
 # Under these keys, one word is a name or an id and no text.
 _NAMING_KEYS = frozenset({"type", "role", "model", "provider", "event_type", "by", "rewound_by"})
-_NAME = re.compile(r"[\w:./@-]{1,64}")
+_NAME = lazy_regex(r"[\w:./@-]{1,64}")
 _ID_KEYS = frozenset({"tree", "base", "ledger_id", "entry_hash"})
-_ID = re.compile("[0-9a-f-]{36,64}")
+_ID = lazy_regex("[0-9a-f-]{36,64}")
 # Any other key may itself be text, or marks a reference or a safe form.
-_PLAIN_KEY = re.compile("[A-Za-z-][A-Za-z_-]{0,31}|[^_].{0,4}")
+_PLAIN_KEY = lazy_regex("[A-Za-z-][A-Za-z_-]{0,31}|[^_].{0,4}")
 _MOST_ITEMS = 16
 _NESTED = (dict, list)
 

@@ -1,11 +1,11 @@
 """Members of untrusted JSON. Each reader gives nothing for a value of the wrong type."""
 
-import re
 from typing import Any
 
 from korg.ledger.canonical import Json
+from korg.patterns import lazy_regex
 
-_HEX_32_BYTES = re.compile("[0-9a-f]{64}")
+_HEX_32_BYTES = lazy_regex("[0-9a-f]{64}")
 
 
 def as_object(value: object) -> Json:

@@ -4,14 +4,16 @@ import re
 import shlex
 from collections.abc import Iterator
 
-_TOKEN = re.compile(
+from korg.patterns import lazy_regex
+
+_TOKEN = lazy_regex(
     r"""(?P<comment><\#.*?(?:\#>|\Z)|\#[^\n]*)
     |(?P<end>&&|\|\||[;|\n{}()])
     |@(?P<quote>['"])\r?\n.*?(?:\n(?P=quote)@|\Z)
     |(?:'[^']*'?|"(?:[^"`]|`.)*+"?|\$\{[^}\s]*\}?|`.|[^\s;|&{}(),'"`])++""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTING = re.compile(r"""'([^']*)'|"([^"]*)"|`(.)""")
+_QUOTING = lazy_regex(r"""'([^']*)'|"([^"]*)"|`(.)""")
 _SPELLINGS = {
     r"`\r?\n": " ",
     r"\\": "/",

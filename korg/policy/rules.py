@@ -14,6 +14,7 @@ from typing import Literal
 from msgspec import Struct
 
 from korg.home import korg_home, user_config_dir
+from korg.patterns import lazy_regex
 from korg.policy.powershell import as_bash
 from korg.policy.removals import Removals
 from korg.policy.shell import LONGEST_PATH, Script, TooDeep, TooSlow, read_script
@@ -30,8 +31,8 @@ ASKED_BY_DEFAULT = (
 # Their arguments are text, as in `echo .env >> .gitignore`.
 _PRINTERS = ("echo", "printf")
 # The word after one of these is a pattern, as in `grep -r --exclude-dir .git`.
-_FILTER = re.compile(r"--(?:exclude|ignore|glob)[\w-]*|-i?(?:path|name)")
-_STRING_LITERAL = re.compile(r"""['"]([^'"\s]+)['"]""")
+_FILTER = lazy_regex(r"--(?:exclude|ignore|glob)[\w-]*|-i?(?:path|name)")
+_STRING_LITERAL = lazy_regex(r"""['"]([^'"\s]+)['"]""")
 _KORG_COMMANDS = ("rewind", "redo", "forget", "gc", "projects")
 _SETUP_FLAGS = ("--remove", ACCEPT_FLAG)
 # Each git command with the arguments that make it destroy something. None: it always does.

@@ -11,6 +11,7 @@ import tree_sitter_bash
 from msgspec import Struct, field
 from tree_sitter import Language, Node, Parser
 
+from korg.patterns import lazy_regex
 from korg.policy.powershell import as_bash
 
 MAX_NESTING = 16
@@ -51,11 +52,11 @@ _BEFORE_SUBCOMMAND = {
     "pnpm": "-C --dir -F --filter",
     "cargo": "-C --config",
 }
-_ASSIGNMENT = re.compile(r"\w+=")
-_PYTHON = re.compile(r"python[\d.]*")
-_QUOTED = re.compile(r"""\$?'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\\n|\\(.)""", re.DOTALL)
-_ESCAPED = re.compile(r'\\(?:\n|([$`"\\]))')
-_HEREDOC = re.compile(r"""(?<!<)<<-? *['"\\]?([\w.-]+)['"]?""")
+_ASSIGNMENT = lazy_regex(r"\w+=")
+_PYTHON = lazy_regex(r"python[\d.]*")
+_QUOTED = lazy_regex(r"""\$?'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\\n|\\(.)""", re.DOTALL)
+_ESCAPED = lazy_regex(r'\\(?:\n|([$`"\\]))')
+_HEREDOC = lazy_regex(r"""(?<!<)<<-? *['"\\]?([\w.-]+)['"]?""")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution", "command")
 _BLOCKS = ("program", "subshell", "compound_statement", "do_group", "if_statement")
 _CHUNK_BYTES = 4096

@@ -1,12 +1,11 @@
 """Claude Code's hook events, its tools and their results."""
 
-import re
-
 from korg.agents.claude import OWN_PROMPT
 from korg.agents.hooks import USUAL_EVENTS, CallOutcome, Hooks, Payload, ToolUse, leading_exit
 from korg.ledger.canonical import Json
+from korg.patterns import lazy_regex
 
-_REFUSED = re.compile(
+_REFUSED = lazy_regex(
     r"korg: |PreToolUse:|Hook PreToolUse:|Permission |Claude requested permissions"
     r"|The user doesn't want to|This command requires approval"
 )

@@ -2,19 +2,19 @@
 
 import json
 import os
-import re
 from pathlib import Path
 from typing import ClassVar
 
 from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.ledger.untrusted import as_list
+from korg.patterns import lazy_regex
 
 # Only at the end of the text, where the command's own output cannot stand.
-_FOOTER = re.compile(
+_FOOTER = lazy_regex(
     r"(?:\nExit Code: (?P<code>-?\d{1,9}))?(?:\nSignal: (?P<signal>\w+))?"
     r"(?:\nBackground PIDs: .*)?\nProcess Group PGID: \d+(?:\n</untrusted_context>)?\s*\Z"
 )
-_CANCELLED = re.compile(r"(?:<untrusted_context>\n)?Command was (?:automatically )?cancelled")
+_CANCELLED = lazy_regex(r"(?:<untrusted_context>\n)?Command was (?:automatically )?cancelled")
 
 
 class GeminiHooks(Hooks):
