@@ -212,14 +212,16 @@ def read_meta(store: Store, snapshot: Snapshot) -> Meta:
 
 def head_of(store: Store, snapshot: Snapshot) -> str | None:
     """`Meta.refs.head`, without the cost of reading the rest."""
-    part = store.read_tree(snapshot.meta).get("refs")
-    records = os.fsdecode(store.read_blob(part.oid)).split("\0") if part else []
-    return dict(zip(records[::2], records[1::2], strict=False)).get("HEAD")
+    return _pairs_in(store, snapshot, "refs").get("HEAD")
 
 
 def repositories_of(store: Store, snapshot: Snapshot) -> dict[str, str]:
     """`Meta.repositories`, without the cost of reading the rest."""
-    part = store.read_tree(snapshot.meta).get("repositories")
+    return _pairs_in(store, snapshot, "repositories")
+
+
+def _pairs_in(store: Store, snapshot: Snapshot, name: str) -> dict[str, str]:
+    part = store.read_tree(snapshot.meta).get(name)
     records = os.fsdecode(store.read_blob(part.oid)).split("\0") if part else []
     return dict(zip(records[::2], records[1::2], strict=False))
 
