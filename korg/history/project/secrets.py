@@ -143,8 +143,7 @@ class ProjectSecrets:
             for folder in self._project.folders() if tip else ():
                 branch = folder.linked or ledger.id
                 for event in ledger.find(snapshot_of=branch, after=self.since - _MOST_EVENTS):
-                    stored = event.body.get("after") or event.body.get("before")
-                    self._follow(branch, stored, first=True)
+                    self._follow(branch, event.snapshot, first=True)
             self._next_walk = 0
             self._walk()
 
@@ -171,9 +170,7 @@ class ProjectSecrets:
             if not (before or first) and (
                 last := project.ledger.last(snapshot_of=project.folder_id)
             ):
-                before = msgspec.convert(
-                    last.body.get("after") or last.body.get("before"), Snapshot
-                )
+                before = msgspec.convert(last.snapshot, Snapshot)
             store, found = project.store, []
             for change in changes(store, before.tree if before else EMPTY_TREE, now.tree):
                 self._changed.update([change.path] if before else ())
