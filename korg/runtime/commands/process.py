@@ -138,14 +138,22 @@ def new_scratch(owner: Path | None) -> tempfile.TemporaryDirectory[str]:
     It is not in the store, as tools put sockets there, and a socket's path must be short.
     """
     prefix = _prefix(owner) if owner else "korg-"
-    return tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True)
+    return tempfile.TemporaryDirectory(
+        prefix=prefix, dir=_scratch_root(), ignore_cleanup_errors=True
+    )
 
 
 def remove_scratch(owner: Path) -> None:
-    for path in Path(tempfile.gettempdir()).glob(f"{_prefix(owner)}*"):
+    for path in Path(_scratch_root()).glob(f"{_prefix(owner)}*"):
         with suppress(OSError):
             if path.lstat().st_uid == os.getuid():
                 remove_all(path)
+
+
+def _scratch_root() -> str:
+    # The folder that macOS gives each user takes up over half of a socket's 104 bytes.
+    folder = tempfile.gettempdir()
+    return "/tmp" if folder.startswith("/var/folders/") else folder
 
 
 def _prefix(owner: Path) -> str:

@@ -4,7 +4,6 @@ import os
 import secrets
 import shlex
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from korg.runtime.commands.process import Output, Ran, shell_program, supervised
-from korg.runtime.commands.supervisor import LINUX, descendants, read
+from korg.runtime.commands.supervisor import LINUX, descendants, ps, read
 
 # For each line on the pipe `$1`, it has the shell `$2` run the file `$3`. The command's text is in
 # no process's arguments, so `pkill -f NAME` does not hit the command that says it.
@@ -54,7 +53,7 @@ class Shell:
         # A server would stall on a full pipe if nobody read between commands.
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        self._group, self._output = self._wait(_START_SECONDS)
+        _, self._output = self._wait(_START_SECONDS)
         self._own = set(self._processes())
 
     def run(self, command: str, timeout: float) -> Ran:
@@ -79,11 +78,12 @@ class Shell:
     def running(self) -> dict[int, str]:
         """What commands left running: each process id as they see it, and its arguments."""
         found = {}
-        for pid in self._processes():
-            if pid in self._own:
-                continue
+        left = [pid for pid in self._processes() if pid not in self._own]
+        listed = dict(ps("axww", "pid", "command")) if left and not LINUX else {}
+        for pid in left:
             if not LINUX:
-                found[pid] = ""
+                if text := listed.get(str(pid)):
+                    found[pid] = "sh" if str(self._file) in text else text
             elif words := read(f"/proc/{pid}/cmdline"):  # A process that has ended has none.
                 ids = read(f"/proc/{pid}/status").partition(b"NSpid:")[2].partition(b"\n")[0]
                 seen_as = int((ids.split() or [b"%d" % pid])[-1])
@@ -112,16 +112,11 @@ class Shell:
             self._supervisor.stdin.close()
             self._supervisor.wait()
             os.close(self._requests)
-            # Outside Linux, a process that left the group may still hold the pipe.
+            # Outside Linux, a process that could not be traced may still hold the pipe.
             self._reader.join(1)
 
     def _processes(self) -> list[int]:
-        if self._supervisor.poll() is not None:
-            return []
-        if LINUX:
-            return descendants(self._supervisor.pid)
-        listed = subprocess.run(["pgrep", "-g", str(self._group)], capture_output=True)
-        return [int(pid) for pid in listed.stdout.split()]
+        return descendants(self._supervisor.pid) if self._supervisor.poll() is None else []
 
     def _wait(self, timeout: float) -> tuple[int | None, Output]:
         """The next mark's number and the output before it. Without one in time, None."""
