@@ -3,6 +3,7 @@
 from korg.board.shapes.swarm import Gate, GateState, Point, Series
 from korg.history.events import Candidate, DriftScored
 from korg.history.sessions import RunState, SessionState
+from korg.ledger.confinement import titles
 from korg.text import count, one_line
 
 POINTS_KEPT = 120
@@ -30,8 +31,9 @@ def _policy(session: SessionState) -> Gate:
     if session.run is None:
         return Gate("policy", "warning", denied, denials[-1])
     started = session.run.started
-    text = f"{'confined' if started.confined else 'unconfined'}, {denied}"
-    state: GateState = "ok" if started.confined and not denials else "warning"
+    sandboxes = session.run.sandboxes
+    text = f"{titles(sandboxes)}, {denied}"
+    state: GateState = "ok" if all(each.name for each in sandboxes) and not denials else "warning"
     return Gate("policy", state, text, denials[-1] if denials else started.event.seq)
 
 

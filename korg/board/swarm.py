@@ -148,7 +148,7 @@ def _swarm(state: SessionState) -> Swarm:
         resumable=state.resumable,
         model=one_line(", ".join(dict.fromkeys(models))) or NO_MODEL,
         takes_remarks=state.under_way and run.started.takes_remarks,
-        confined=run.started.confined,
+        confined=all(each.name for each in run.sandboxes),
         retries=run.retries,
         progress=Series([Point(*share) for share in run.progress.items()][-POINTS_KEPT:]),
         drift=drift_series(run),

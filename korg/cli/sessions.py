@@ -17,6 +17,7 @@ from korg.history.sessions import (
     read_session,
     summarise,
 )
+from korg.ledger.confinement import titles
 from korg.text import count, local_time, one_line
 
 
@@ -56,6 +57,7 @@ def _facts(session: SessionSummary, place: str) -> list[Text]:
         (count(len(session.paths), "file"), ""),
         *((words, "") for words in spent),
         (session.cost.in_words(), ""),
+        (titles(session.sandboxes), ""),
         (count(session.gaps, "gap") if session.gaps else "", "yellow"),
         ("" if session.status == "idle" else session.status, "green" if session.running else ""),
         (place, "dim"),

@@ -33,6 +33,7 @@ from korg.history.read import (
 from korg.history.restore import seq_named
 from korg.history.sessions import PromptSummary, counts_in_words, prompt_at, summarise_prompt
 from korg.ledger.canonical import Json
+from korg.ledger.confinement import labelled
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.text import local_time, one_line, printable, some
 
@@ -176,6 +177,7 @@ def _facts(
         for check in summary.checks:
             told = one_line(f"{check.result}: {check.command or 'the tests'}", 100)
             yield "check", Text.assemble((f"{check.seq} ", "cyan"), told)
+        yield from labelled(summary.sandboxes)
     elif by := undone_steps(project.ledger, entry.seq).get(entry.seq):
         yield "undone", Text(f"by event {by}", "yellow")
     if entry.parent:

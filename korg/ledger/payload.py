@@ -50,8 +50,10 @@ class _EventBlobs:
             return value if len(value) <= INLINE_CHANGES else self.whole(value, name)
         if not isinstance(value, dict):
             return self._parts(value, name)
+        # A certificate holds no blobs of these, and must show them.
+        kept = ("gaps",) if name == "sandbox" else PATH_KEYS
         members = {
-            key: item if key in PATH_KEYS else self._parts(item, f"{name}.{key}")
+            key: item if key in kept else self._parts(item, f"{name}.{key}")
             for key, item in value.items()
         }
         inline = len(canonical(members, encoded=True)) <= _INLINE_OBJECT_BYTES

@@ -44,7 +44,7 @@ def test_every_figure_comes_from_the_events(board, folder):
     assert values(swarm.progress) == [0, 0.5, 1]
     assert (values(swarm.drift), swarm.drift.threshold) == ([0.38, 0.46], 0.9)
     assert [(gate.state, gate.text) for gate in swarm.gates] == [
-        ("warning", "confined, 1 denial"),
+        ("warning", "confined by bubblewrap, 1 denial"),
         ("ok", "2 approved"),
         ("ok", "check passed"),
         ("ok", "diff not flagged"),

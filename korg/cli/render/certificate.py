@@ -17,6 +17,7 @@ from korg.ledger.certificates import (
     is_test_path,
     path_of,
 )
+from korg.ledger.confinement import confinements_in, labelled, titles
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, TEXTS, Event
 from korg.ledger.texts import carried, opened
 from korg.ledger.verify import Verdict
@@ -59,6 +60,8 @@ def show_certificate(verdict: Verdict) -> None:
         show_fact("undone", "", abandoned)
     if verdict.attestation:
         _show_attestation(verdict.attestation, verdict.change, verdict.applied)
+    for label, line in labelled(verdict.sandboxes, "ran"):
+        show_fact(label, line)
     if verdict.withheld:
         show_fact("hashes", f"{_withheld(verdict.withheld)}; their checks and gaps are counted")
     if verdict.absent_texts:
@@ -81,6 +84,8 @@ def show_minted(certificate: Json, path: Path | None) -> None:
     if diff:
         by_agents = sum(file["by"] == AGENT for file in diff)
         facts["diff"] = f"{count(len(diff), 'file')}, {by_agents:,} by agents alone"
+    if sandboxes := confinements_in(map(Event, certificate["events"])):
+        facts["ran"] = titles(sandboxes)
     if "ssh_signature" in certificate:
         facts["ssh"] = "signed; check it with `korg verify --allowed-signers FILE`"
     for label, text in facts.items():

@@ -9,8 +9,9 @@ from korg.cli.output import emit_json, out, show_error
 from korg.cli.render.patches import show_changes
 from korg.cli.render.words import korg_command
 from korg.history.read import changes_of
-from korg.history.sessions import Counts, read_session, resume_command
+from korg.history.sessions import Prompt, read_session, resume_command
 from korg.ledger.canonical import Json
+from korg.ledger.confinement import labelled
 from korg.runtime.checks import WHOLE_CHECK
 from korg.runtime.leader import Leader, RunReport
 from korg.text import count, dollars, one_line, printable, some
@@ -19,19 +20,21 @@ _VERDICT_STYLES = {"passed": "green", "failed": "red", "unavailable": "yellow"}
 
 
 def show_report(leader: Leader, report: RunReport, as_json: bool) -> None:
-    spent = read_session(leader.project, leader.session).prompts[leader.prompt.seq].counts
+    prompt = read_session(leader.project, leader.session).prompts[leader.prompt.seq]
     if as_json:
-        emit_json(_as_json(leader, report, spent))
+        emit_json(_as_json(leader, report, prompt))
     elif not report.model_unusable:
-        _show(leader, report, spent)
+        _show(leader, report, prompt)
     if report.model_unusable:
         show_error(report.stop_detail, report.hint)
 
 
-def _as_json(leader: Leader, report: RunReport, spent: Counts) -> Json:
+def _as_json(leader: Leader, report: RunReport, prompt: Prompt) -> Json:
+    spent = prompt.counts
     return asdict(report) | {
         "session": leader.session,
         "mode": leader.mode.name,
+        "sandboxes": prompt.sandboxes,
         "files_changed": len(report.paths),
         "root": str(leader.project.root),
         "ledger": str(leader.ledger.path),
@@ -42,7 +45,7 @@ def _as_json(leader: Leader, report: RunReport, spent: Counts) -> Json:
     }
 
 
-def _show(leader: Leader, report: RunReport, spent: Counts) -> None:
+def _show(leader: Leader, report: RunReport, prompt: Prompt) -> None:
     if leader.order.preview and report.candidate:
         show_changes(leader.store, changes_of(leader.ledger, leader.ledger.event(report.candidate)))
     if report.answer:
@@ -52,14 +55,14 @@ def _show(leader: Leader, report: RunReport, spent: Counts) -> None:
     done = ("!", "bold yellow") if is_unsure else ("✓", "bold green")
     mark, style = done if report.success else ("✗", "bold red")
     out.print(Text(f"\n{mark} {printable(report.summary)}", style))
-    for label, text in _facts(leader, report, spent):
+    for label, text in _facts(leader, report, prompt):
         out.print(Text.assemble((f"  {label:<9}", "dim"), text))
     out.print()
     for purpose, command in _next_commands(leader, report):
         out.print(Text.assemble((f"  {purpose:<16}", "dim"), (korg_command(command), "cyan")))
 
 
-def _facts(leader: Leader, report: RunReport, spent: Counts) -> Iterator[tuple[str, str | Text]]:
+def _facts(leader: Leader, report: RunReport, prompt: Prompt) -> Iterator[tuple[str, str | Text]]:
     if leader.mode.name == "research" and report.survey:
         yield from _survey(report.survey)
     if len(report.ranking) > 1 or leader.mode.name == "research":
@@ -75,8 +78,9 @@ def _facts(leader: Leader, report: RunReport, spent: Counts) -> Iterator[tuple[s
     if report.stop not in ("interrupted", "aborted"):
         yield "check", _check(report)
     yield from _tests(report)
+    yield from labelled(prompt.sandboxes)
     cost = [f"{dollars(report.cost_usd)} at list price"] if report.cost_usd else []
-    yield "spent", ", ".join([*spent.in_words(), *cost, f"{leader.budget.seconds:.1f} s"])
+    yield "spent", ", ".join([*prompt.counts.in_words(), *cost, f"{leader.budget.seconds:.1f} s"])
     if not report.success and report.stop_detail not in report.summary:
         yield "stopped", one_line(report.stop_detail, 400)
     if report.claim and report.claim != report.answer:

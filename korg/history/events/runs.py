@@ -100,6 +100,13 @@ class RunStarted(Body, frozen=True):
     warnings: list[str] | None = None
     # The budget flags, with 0 for each that was not given. A follow-up keeps them.
     budget_flags: RunLimits | None = None
+    # `Confinement.as_json`, which `confinement_of` reads.
+    sandbox: dict[str, Any] | None = None
+
+    @property
+    def has_model(self) -> bool:
+        """Whether any persona is a model or an outside agent."""
+        return any(each.provider != "deterministic" for each in self.personas.values())
 
     @property
     def takes_remarks(self) -> bool:
@@ -136,11 +143,12 @@ class WorkerStarted(Body, frozen=True):
 
 
 class WorkerPlaced(Body, frozen=True):
-    """A worker runs on a cluster. All three fields are its own account."""
+    """A worker runs on a cluster. All fields are its own account."""
 
     address: str
     confined: bool
     skew_ms: int
+    sandbox: dict[str, Any] | None = None
 
 
 class WorkerFinished(Body, frozen=True):

@@ -110,6 +110,8 @@ class AgentToolCall(Closing, ToolCallBody, frozen=True):
     source_refs: list[BlobReference] | None = None
     # A landing has its candidate's. For a check or a test command, `to_draft` works it out.
     test_report: RunnerReport | None = None
+    # Where `korg apply` ran the check of a landing, as in `RunStarted`.
+    sandbox: dict[str, Any] | None = None
 
     def to_draft(self, session: str = NO_SESSION, parent: int | None = None, **more: Any) -> Draft:
         draft = super().to_draft(session, parent, **more)

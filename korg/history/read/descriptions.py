@@ -8,6 +8,7 @@ from msgspec import Struct
 from korg.history import events
 from korg.history.events import AgentToolCall, Body, StepStarted, ToolResult
 from korg.history.read.entries import Entry
+from korg.ledger.confinement import confinement_of
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE
 from korg.text import count, one_line, some
 
@@ -147,18 +148,24 @@ def _folder_event(body: Body) -> _Words | None:
     return None
 
 
+def _sandbox(entry: Entry) -> str:
+    used = confinement_of(entry.event)
+    assert used
+    return used.title
+
+
 def _run_event(entry: Entry) -> _Words | None:
     persona, worker = entry.event.tag("persona") or "worker", entry.event.tag("worker")
     match body := entry.body:
         case events.RunStarted():
-            return "run", f"commands are {'confined' if body.confined else 'unconfined'}"
+            return "run", f"commands are {_sandbox(entry)}"
         case events.ModeSwitched():
             return "mode", body.mode
         case events.WorkerStarted():
             job = _JOBS.get(body.job.type, "starts work")
             return persona, job if worker == persona else f"{job} ({worker})"
         case events.WorkerPlaced():
-            return persona, f"works at {body.address}"
+            return persona, f"works at {body.address}, {_sandbox(entry)}"
         case events.WorkerFinished(stop=stop):
             reason = stop.reason.replace("_", " ")
             return f"{persona} {reason}{':' * bool(stop.detail)}", stop.detail

@@ -15,6 +15,7 @@ from korg.history.events import (
 )
 from korg.history.restore.operation import Operation, Present
 from korg.history.restore.previews import Preview
+from korg.ledger.confinement import Confinement
 from korg.ledger.ledger import Ledger
 from korg.workspace.objects import Store
 from korg.workspace.trees import merge, with_tree
@@ -38,6 +39,8 @@ class Landing(Operation):
     candidate: Candidate
     # The verdict and the test report of a check on the merged files, in place of the candidate's.
     checked: tuple[str, RunnerReport] | None = None
+    # Where that check ran.
+    sandbox: Confinement | None = None
 
     def is_in(self, store: Store, tree: str) -> bool:
         """Whether `tree` already holds the candidate's changes."""
@@ -75,4 +78,5 @@ class Landing(Operation):
         check, report = self.checked or (candidate.check, candidate.test_report)
         result = LandResult(check, merged=preview.plan.changes != candidate.changes)
         args = LandArgs(candidate.event.seq)
-        return AgentToolCall(by, LAND, args, result, test_report=report)
+        sandbox = self.sandbox.as_json() if self.sandbox else None
+        return AgentToolCall(by, LAND, args, result, test_report=report, sandbox=sandbox)

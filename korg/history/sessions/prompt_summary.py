@@ -16,6 +16,7 @@ from korg.history.sessions.cost import Cost
 from korg.history.sessions.prompt_steps import Check, Standing, StepEffect, effects_of
 from korg.history.sessions.prompts import Prompt, is_sub_agent, opens_prompt
 from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.confinement import Confinement
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 from korg.ledger.ledger import Ledger
 from korg.text import count
@@ -81,6 +82,8 @@ class PromptSummary(Struct, frozen=True):
     # Some of its changes stand, and korg has snapshots of them.
     undoable: bool
     imported: bool
+    # Where a run's commands ran.
+    sandboxes: list[Confinement] = []
 
     def checks_in_words(self) -> str:
         """Such as "3 checks: 1 failed, 2 passed", with the latest result last. Empty if none."""
@@ -147,6 +150,7 @@ def summarise_prompt(
         partly_undone=0 < len(left) < len(changing) or any(e.seq in standing.cut for e in left),
         undoable=bool(left),
         imported=not prompt.restorable,
+        sandboxes=list(prompt.sandboxes),
     )
 
 

@@ -9,6 +9,7 @@ from korg.history.events import EXEC, Actor, AgentToolCall, PromptArgs, StepStar
 from korg.history.read import Entry, Timeline
 from korg.history.sessions.cost import Bill
 from korg.history.sessions.counts import Counts
+from korg.ledger.confinement import Confinement
 from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.trees import Change
@@ -42,7 +43,8 @@ class Prompt:
     # The first agent to act for it, and the timestamp of the latest step or model call.
     agent: str | None = None
     worked_until: str | None = None
-    # The event that ended its run.
+    # The sandboxes of its run, and the event that ended that.
+    sandboxes: list[Confinement] = field(default_factory=list)
     end: AgentToolCall | None = field(default=None, compare=False)
     # What `effects_of` has read, by the seq of each step's end.
     effects: "dict[int, StepEffect]" = field(default_factory=dict, compare=False)

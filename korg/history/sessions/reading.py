@@ -15,6 +15,7 @@ from korg.history.sessions.prompts import Prompt, opens_prompt
 from korg.history.sessions.runs import RUN_EVENTS
 from korg.history.sessions.state import SessionState, Status
 from korg.ledger.canonical import MAX_SAFE_INTEGER
+from korg.ledger.confinement import Confinement
 from korg.ledger.events import NO_SESSION, PROMPT, SESSION_COMPLETE, Event
 
 
@@ -40,6 +41,8 @@ class SessionSummary(Struct, frozen=True):
     # At list price. None unless every model call has one; `cost` then has the part that is known.
     cost_usd: float | None = None
     cost: Cost = Cost()
+    # Where the commands of korg's own runs ran.
+    sandboxes: list[Confinement] = []
 
     def in_words(self) -> list[str]:
         """Its counts, and its status unless that is `idle`."""
@@ -113,6 +116,7 @@ def summarise(project: Project, state: SessionState, *, priced: bool = True) -> 
         recorded_by=sorted(state.recorded_by),
         cost_usd=cost.usd,
         cost=cost,
+        sandboxes=list(dict.fromkeys(s for each in state.prompts.values() for s in each.sandboxes)),
     )
 
 

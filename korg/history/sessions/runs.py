@@ -18,10 +18,12 @@ from korg.history.events import (
     StepStarted,
     WorkerFinished,
     WorkerJob,
+    WorkerPlaced,
     WorkerStarted,
 )
 from korg.history.read import Entry
 from korg.history.sessions.counts import Counts
+from korg.ledger.confinement import Confinement, confinement_of
 from korg.ledger.events import SESSION_COMPLETE
 
 # The types of event that decide whether a run is under way, and all that change its state.
@@ -29,7 +31,7 @@ STATUS_EVENTS = (RunStarted, ApprovalRequested, DecisionMade)
 RUN_EVENTS = (
     *STATUS_EVENTS,
     *(ModeSwitched, WorkerStarted, WorkerFinished, Contract, Candidate, Arena),
-    *(DriftScored, EffectRetrying),
+    *(DriftScored, EffectRetrying, WorkerPlaced),
 )
 
 
@@ -56,6 +58,8 @@ class RunState:
     # From its latest start or resume.
     started: RunStarted
     mode: str | None = None
+    # Each different sandbox of its starts and of its workers on a cluster.
+    sandboxes: list[Confinement] = field(default_factory=list)
     workers: dict[str, WorkerState] = field(default_factory=dict)
     contract: Contract | None = None
     # This round's builders, by the id of their package and their number among its rivals.
@@ -114,6 +118,8 @@ class RunState:
 
     def _apply_milestone(self, entry: Entry) -> None:
         seq, name = entry.seq, entry.event.tag("worker") or ""
+        if (used := confinement_of(entry.event)) and used not in self.sandboxes:
+            self.sandboxes.append(used)
         match entry.body:
             case RunStarted() as started:
                 self._stop()

@@ -129,6 +129,8 @@ class SessionState:
             # A resume goes on with the same state, and a follow-up begins a new one.
             if not (self.run and self.run.prompt == (event.parent or 0)):
                 self.run = RunState(entry.body)
+                if prompt := self.prompts.get(self.run.prompt):
+                    prompt.sandboxes = self.run.sandboxes
             self.end = None
         if self.run:
             self.run.apply(entry)

@@ -17,6 +17,7 @@ from korg.ledger.certificates import (
     path_of,
     summarize,
 )
+from korg.ledger.confinement import confinements_in
 from korg.ledger.events import GAP, TEXTS, TOOL_CALL, Event
 from korg.ledger.keys import signature_holds
 from korg.ledger.reading import find_flaw
@@ -43,6 +44,7 @@ def check_certificate(
     check_excerpt(envelope, events, options, verdict)
     check_attestation(envelope, open_texts(envelope, events, verdict), verdict)
     check_change(envelope, events, verdict)
+    verdict.sandboxes = confinements_in(map(Event, events))
     calls = (event for event in map(Event, events) if event.type == TOOL_CALL)
     verdict.applied = {e.session for e in calls if (e.agent, e.tool) == ("korg:apply", "land")}
     if not isinstance(envelope.get("anchors"), list | None):

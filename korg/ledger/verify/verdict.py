@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal, get_args
 
 from korg.ledger.canonical import Json
+from korg.ledger.confinement import Confinement
 from korg.ledger.events import Event
 from korg.ledger.reading import Kind
 
@@ -100,6 +101,8 @@ class Verdict:
     attestation: Json | None = None
     change: Json | None = None
     against: Json | None = None
+    # Where the events say that korg ran commands.
+    sandboxes: list[Confinement] = field(default_factory=list)
     # The seqs of the events with a text that the certificate does not hold.
     absent_texts: list[int] = field(default_factory=list)
     # Apart from those, the events whose texts it withholds as not behind its diff.
@@ -133,5 +136,6 @@ class Verdict:
             ],
             "tip": self.tip,
             "end_proven_by": self.end_proven_by if self.valid else None,
+            "sandboxes": [each.as_json() for each in self.sandboxes] if self.valid else [],
             **{name: getattr(self, name) for name in _SHOWN_AS_THEY_ARE},
         }

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 from korg.errors import KorgError
 from korg.history.read import short_agent
 from korg.history.sessions import PromptSummary
+from korg.ledger.confinement import Confinement
 from korg.serve.report.contents import PromptWork, ReportContents
 from korg.serve.report.diffs import files_of, line_counts, patches
 from korg.serve.report.entries import check_badge, undo_command, without_false_pass
@@ -36,6 +37,7 @@ def prompt_card(contents: ReportContents, work: PromptWork, *, detailed: bool) -
         _prose(contents, "div.faint", outcome, 1200) if outcome and outcome != answer else None,
         *(_diffs(contents, work) if detailed else [no_room] if summary.files else []),
         _checks(contents, summary) if summary.checks else None,
+        *map(_sandbox, summary.sandboxes),
         undo_command(summary.seq) if summary.undoable else None,
     )
     kinds = f"{summary.kind}{'.undone' * summary.undone}"
@@ -98,6 +100,12 @@ def _diffs(contents: ReportContents, work: PromptWork) -> Iterator[Element]:
         if work.unlanded and (files := files_of(contents, work.unlanded)):
             yield tag("h3", "Proposed, and not landed")
             yield from patches(contents, files)
+
+
+def _sandbox(used: Confinement) -> Element:
+    title, *gaps = used.lines()
+    heading = f"Commands ran {title}"
+    return fold("raw", [heading], *map(note, gaps)) if gaps else note(heading)
 
 
 def _checks(contents: ReportContents, summary: PromptSummary) -> Element:

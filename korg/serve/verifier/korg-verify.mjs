@@ -635,6 +635,23 @@ function checkPasses(found, checks) {
   found.notChecked.add("The attestation, apart from which checks passed: only korg verify recomputes the rest.");
 }
 
+/** What a run's start, a cluster worker or a landing says of its sandbox, or null. */
+function sandboxOf(event) {
+  const body = isObject(get(event, "event")) && get(event, "event").size ? get(event, "event") : event;
+  const [type, stated] = [get(body, "event_type"), get(body, "sandbox")];
+  const starts = type === "RunStarted" || type === "WorkerPlaced";
+  if (!starts && isString(type) && type !== "" && type !== "AgentToolCall") return null;
+  if (isObject(stated) && stated.size) {
+    const [name, gaps] = [get(stated, "name"), get(stated, "gaps")];
+    return { name: isString(name) ? name : null, gaps: Array.isArray(gaps) && gaps.every(isString) ? gaps : null };
+  }
+  // korg 0.2 had one back end, and recorded only whether it was used.
+  return starts ? { name: get(body, "confined") === true ? "bubblewrap" : null, gaps: null } : null;
+}
+
+/** Each different sandbox that the events name, in the order of first use. */
+const sandboxesIn = (events) => [...new Map(events.map(sandboxOf).filter(Boolean).map((used) => [JSON.stringify(used), used])).values()];
+
 const SSH_ARMOR = /^-----BEGIN SSH SIGNATURE-----\n([A-Za-z0-9+/=\n]+)-----END SSH SIGNATURE-----\n$/;
 const hexOf = (text) => toHex(utf8(text));
 const sshString = (hex) => (hex.length / 2).toString(16).padStart(8, "0") + hex;
@@ -956,6 +973,7 @@ export async function verify(bytes, options = {}) {
     blobs,
     excerpt: found.kind === "korgcert" ? plain(get(found.envelope, "excerpt")) : null,
     files: status === "valid" ? found.files : [],
+    sandboxes: status === "valid" && found.kind === "korgcert" ? sandboxesIn(found.events) : [],
     withheld: found.withheld,
     endProvenBy: status === "valid" ? found.endProvenBy : null,
     notChecked: [...found.notChecked],

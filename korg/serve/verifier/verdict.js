@@ -38,6 +38,7 @@ export function showVerdict(name, verdict) {
     status === "valid" && card("Who vouches for it", facts(vouching(verdict))),
     changed.length > 0 && card(`${counted(changed.length, "file")} recorded as changed`, changedList(verdict)),
     verdict.files.length > 0 && card("Who changed the lines, as the signer reports", html("ul.points", verdict.files.map(shareLine))),
+    verdict.sandboxes.length > 0 && card("Where korg ran commands, as the events report", html("ul.points", verdict.sandboxes.map(sandboxLine))),
     html("div.pair", status === "valid" && summaryCard(verdict.summary), card("Not checked", unchecked)),
   );
   showTimeline(events, problems);
@@ -97,6 +98,12 @@ function changedList({ changed, events }) {
 function shareLine({ path, by, lines, agentLines }) {
   const share = lines ? `, ${Math.floor((100 * agentLines) / lines)}% by agents (${agentLines} of ${counted(lines, "line")})` : "";
   return html("li", html("code", text(path, 1000)), ` ${by}${share}`);
+}
+
+function sandboxLine({ name, gaps }) {
+  if (name === null) return html("li.warn.toned", "unconfined, with all of the user's rights");
+  const title = `confined by ${text(name)}${gaps ? "" : "; what that could not enforce was not recorded"}`;
+  return html("li", title, gaps?.map((gap) => html("p.faint.small", `not enforced: ${text(gap, 400)}`)));
 }
 
 function signerLine({ pubkey, signed }, _, signers) {

@@ -44,7 +44,7 @@ def javascript_view(verdict):
     view["seqs"] = {problem["seq"] for problem in verdict["problems"]} - {None, 0}
     if verdict["status"] == "valid":
         view["signers"] = [tuple(signer.values()) for signer in verdict["signers"]]
-        view["end"] = verdict["endProvenBy"]
+        view["end"], view["sandboxes"] = verdict["endProvenBy"], verdict["sandboxes"]
     return view
 
 
@@ -73,6 +73,7 @@ def python_view(path, pins):
     }
     if verdict.valid:
         view["signers"] = [(s.pubkey, s.signed, bool(s.confirmed_by)) for s in verdict.signers]
+        view["sandboxes"] = verdict.as_json()["sandboxes"]
         view["end"] = verdict.end_proven_by
     return view, {check for check, held in verdict.checks.items() if not held}
 
