@@ -13,9 +13,6 @@ from korg.errors import KorgError
 from korg.history.events import Usage
 from korg.ledger.canonical import Json
 
-# Where a confined client finds its scratch home.
-CONFINED_HOME = Path("/run/client")
-
 
 class Launch(NamedTuple):
     """What a client's command line depends on."""
@@ -23,9 +20,12 @@ class Launch(NamedTuple):
     # The policy's patterns for the commands that the client must not run.
     refused: Sequence[str]
     model: str | None
-    # A scratch folder for files that the client reads. Confined, it sees it at `CONFINED_HOME`.
+    # A scratch folder for files that the client reads.
     home: Path
-    confined: bool
+    # Where a confined client sees `home`, which then holds its settings too.
+    confined_home: Path | None
+    # Whether it can start a sandbox of its own. Inside Landlock or Seatbelt it cannot.
+    can_nest: bool = True
 
     @property
     def model_option(self) -> list[str]:

@@ -1,6 +1,7 @@
 """`korg bisect`."""
 
 import math
+import shlex
 from typing import Annotated
 
 import typer
@@ -20,7 +21,7 @@ from korg.history.record import project_folder
 from korg.history.restore import seq_named
 from korg.ledger.canonical import Json
 from korg.runtime.bisect import Bisection, FolderState, Trial, TrialCommand, bisect
-from korg.runtime.sandbox import should_confine
+from korg.runtime.sandbox import choose_sandbox
 from korg.text import count, one_line, some
 from korg.workspace.trees import Change
 
@@ -59,7 +60,7 @@ def command(
         tested = TrialCommand(
             argv,
             timeout or settings.check.timeout_seconds,
-            should_confine(settings.policy),
+            choose_sandbox(settings.policy, project.root, shlex.join(argv)),
             str(here.relative_to(project.root)) if here.is_relative_to(project.root) else ".",
         )
         with SnapshotProgress() as progress, project.lock.held():

@@ -39,7 +39,7 @@ def _replay(project: Project, session: str) -> ReplayResult:
     from korg.runtime.replay import Replay
 
     replay = Replay(project, session, settings_for(project.root))
-    if not replay.confine:
+    if not replay.sandbox:
         notice("The run's commands are run again unconfined, with your own rights.")
     with ThreadPoolExecutor(1) as pool:
         try:

@@ -127,7 +127,7 @@ def conduct(leader: "Leader", launch: Launch, as_json: bool) -> NoReturn:
     if client := client_of(leader.settings, "benjamin"):
         reach = (
             "has the network and its own credentials, which the usual sandbox withholds"
-            if leader.confine
+            if leader.sandbox
             else "runs unconfined, with your own rights"
         )
         notice(f"The builder is {client}. It {reach}.")

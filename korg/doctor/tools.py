@@ -62,7 +62,7 @@ def _trial() -> str | None:
     with tempfile.TemporaryDirectory(prefix="korg-") as scratch:
         folder, outside = Path(scratch, "project"), Path(scratch, "outside")
         folder.mkdir()
-        with Runner(folder, folder, confine=True) as runner:
+        with Runner(folder, folder, sandbox="bubblewrap") as runner:
             ran = runner.run(f"touch {shlex.quote(str(outside))}; touch inside", _SECONDS)
         if not (folder / "inside").exists():
             return f"could not write in its own folder: {one_line(ran.output.strip(), 200)}"

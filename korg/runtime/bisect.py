@@ -69,7 +69,7 @@ def position_of(project: Project, states: list[FolderState], seq: int) -> int:
 class TrialCommand(Struct, frozen=True):
     argv: Sequence[str]
     timeout: float
-    confine: bool
+    sandbox: str | None
     # Where it runs, from the project's root.
     folder: str = "."
 
@@ -98,7 +98,7 @@ def run_trial(
         with (
             worktrees.worktree("bisect", state.snapshot.tree) as tree,
             Runner(
-                project.root, tree.root, confine=command.confine, owner=owner, cache=cache
+                project.root, tree.root, sandbox=command.sandbox, owner=owner, cache=cache
             ) as runner,
         ):
             ran = runner.run(command.line(command.argv), command.timeout)

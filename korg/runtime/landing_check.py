@@ -23,7 +23,7 @@ from korg.runtime.commands import Runner
 from korg.runtime.leader import read_tapes, temporary_worktrees, without_environment
 from korg.runtime.loop import Toolbox
 from korg.runtime.protocol import Criterion, Outcome, Package, wording_of
-from korg.runtime.sandbox import should_confine
+from korg.runtime.sandbox import choose_sandbox
 from korg.settings import Settings
 from korg.text import count
 
@@ -111,12 +111,11 @@ def _wording(contract: Contract) -> str:
 def _run(project: Project, settings: Settings, tree: str, command: str | None) -> Outcome:
     """Run the check in a worktree, so that it leaves nothing in the user's folder."""
     policy = settings.policy
+    sandbox = choose_sandbox(policy, project.root, command)
     with (
         temporary_worktrees(project, "check") as worktrees,
         worktrees.worktree("merged", without_environment(project, tree)) as folder,
-        Runner(
-            project.root, folder.root, confine=should_confine(policy), owner=worktrees.path
-        ) as runner,
+        Runner(project.root, folder.root, sandbox=sandbox, owner=worktrees.path) as runner,
     ):
         rules, seconds = Rules(policy, project.root), settings.check.timeout_seconds
         tools = Toolbox(folder.root, runner, (), command, seconds, rules, detects_check=True)

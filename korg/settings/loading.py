@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
@@ -17,6 +18,7 @@ from korg.settings.schema import (
     ENDPOINTS,
     SETTINGS_FILE,
     VENDOR_KEYS,
+    Policy,
     Settings,
     SnapshotSettings,
     Table,
@@ -30,7 +32,9 @@ _RENAMED = {
     "security.policies.tokens.max_campaign_tokens": "max_tokens",
     "security.policies.paths.blocked_paths": "deny_read",
 }
-_SANDBOX_MODES = {"strict": "require", "require": "require", "auto": "auto", "off": "off"}
+_SANDBOX_MODES = {"strict": "require"} | {
+    mode: mode for mode in get_args(Policy.__annotations__["sandbox"])
+}
 
 
 def load_settings(
@@ -148,7 +152,7 @@ def _environment(notices: list[str]) -> Table:
     if unsafe := get("KORG_ALLOW_UNSAFE_COMMANDS"):
         table["security"]["allow_unsafe_commands"] = unsafe.lower() in ("1", "true")
     if _translate_legacy(table):
-        notices.append("KORG_SANDBOX_MODE has no effect: it is not `strict`, `auto` or `off`.")
+        notices.append("KORG_SANDBOX_MODE has no effect: it is no value of `[policy] sandbox`.")
     return table
 
 

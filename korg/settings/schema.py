@@ -104,7 +104,9 @@ class Policy(Struct, frozen=True):
     # In US dollars at list price. None stands for `DEFAULT_MAX_COST`.
     max_cost: Annotated[float, Meta(gt=0, le=10**6)] | None = None
     max_seconds: Seconds = 4 * 3600
-    sandbox: Literal["auto", "require", "off"] = "auto"
+    sandbox: Literal["auto", "require", "off", "bubblewrap", "landlock", "seatbelt", "wasm"] = (
+        "auto"
+    )
     # Whether a builder's command gets the network when it asks for it, or installs a package.
     network: Literal["ask", "allow", "deny"] = "ask"
 

@@ -10,7 +10,8 @@ from korg.settings.schema import DEFAULT_MAX_COST, ENDPOINTS, SETTINGS_FILE, Tab
 _PATH_LISTS = ("deny_read", "deny_write")
 _LISTS = (*_PATH_LISTS, "deny_commands", "ask_commands")
 _BUDGETS = ("max_steps", "max_tokens", "max_seconds")
-_STRICTNESS = ("off", "auto", "require")
+# What is nowhere weaker than `auto`. Landlock is, where bubblewrap works.
+_ABOVE_AUTO = ("require", "bubblewrap", "seatbelt")
 _NETWORK = ("allow", "ask", "deny")
 # Any other provider is an outside agent, which runs commands outside the sandbox.
 _MODEL_PROVIDERS = ("deterministic", "rotator", *ENDPOINTS)
@@ -56,7 +57,8 @@ def _loosens(key: str, value: float | str, own: Table) -> bool:
         case "max_cost":
             return bool(value > own.get(key, DEFAULT_MAX_COST))
         case "sandbox":
-            return _STRICTNESS.index(str(value)) < _STRICTNESS.index(own.get(key, "auto"))
+            chosen = own.get(key, "auto")
+            return chosen not in (value, "off") and not (chosen == "auto" and value in _ABOVE_AUTO)
         case "network":
             return _NETWORK.index(str(value)) < _NETWORK.index(own.get(key, "ask"))
         case "allow_unsafe_commands":

@@ -35,7 +35,7 @@ from korg.history.project.enrolment import enrol
 from korg.ledger.events import INFERENCE, PROMPT
 from korg.runtime.headless.streams import Stream
 from korg.runtime.protocol.messages import ClientCall, ClientReply
-from korg.runtime.sandbox.bubblewrap import _secrets
+from korg.runtime.sandbox.requests import _secrets
 from tests.support import transcripts as t
 from tests.support.folders import contents, write
 from tests.support.hooking import entries
@@ -283,7 +283,7 @@ def test_its_conversation_reopens_without_the_later_prompt(agent, project, folde
 @each("headless")
 def test_its_headless_command_carries_the_model_and_the_policy(agent, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
-    words = agent.headless.arguments(Launch(["git push"], "big-model", scratch, confined=True))
+    words = agent.headless.arguments(Launch(["git push"], "big-model", scratch, scratch))
     rules = [path.read_text() for path in scratch.rglob("*") if path.is_file()]
     assert any("big-model" in word for word in words)
     assert any(samples(agent).REFUSAL in text for text in [*words, *rules])

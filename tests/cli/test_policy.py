@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import commit, write
 from tests.support.model_server import ModelServer, call, calls, fail, messages, say
 from tests.support.projects import BUGGY, CALCULATOR, CHECK, FIXED, recorded, served_by
+from tests.support.sandboxes import usual_sandbox
 from tests.support.settings import write_accepted
 
 GOAL = ("--goal", "Fix the failing test", "--mode", "instant")
 IN_PLACE = ("run-once", "Fix the failing test", "--repo", ".")
 FIX = call("write_file", path="calc.py", content=FIXED)
 USER = ".config/korg/korg.toml"
-confined = pytest.mark.skipif(not sandbox_works(), reason="bubblewrap is missing or cannot start")
+confined = pytest.mark.skipif(not usual_sandbox(), reason="bubblewrap is missing or cannot start")
 
 
 def run(command):

@@ -4,7 +4,6 @@ import signal
 import pytest
 
 from korg.ledger.blobs import Blobs, ValueReader
-from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, call, hang, say
 from tests.support.programs import needs
@@ -17,6 +16,7 @@ from tests.support.projects import (
     served_by,
     start_korg,
 )
+from tests.support.sandboxes import usual_sandbox
 from tests.support.swarm import Swarm, writes
 
 GOAL = ("--goal", "Fix the failing test", "--mode", "instant", "--json")
@@ -60,7 +60,7 @@ def test_a_dependency_compiles_once_and_the_projects_crates_each_time(korg, fold
     settings = folder.parent / "config"
     write(settings, {"korg/korg.toml": f'[policy]\nsandbox = "{sandbox}"\n'})
     run(korg, FIX, "--speculative", env={"XDG_CONFIG_HOME": str(settings)})
-    assert fields("RunStarted")[0]["confined"] == (sandbox == "auto" and sandbox_works())
+    assert fields("RunStarted")[0]["confined"] == (sandbox == "auto" and bool(usual_sandbox()))
     assert (folder / "inner/src/lib.rs").read_text() == ADD
     assert compiled("outer") == [True, False, False, False]
     assert compiled("inner") == [True] * 4
@@ -102,7 +102,7 @@ def test_a_resume_warms_the_cache_again(korg, folder, crate):
 
 
 @needs("go")
-@pytest.mark.skipif(not sandbox_works(), reason="unconfined, go uses the user's own cache")
+@pytest.mark.skipif(not usual_sandbox(), reason="unconfined, go uses the user's own cache")
 def test_go_reuses_its_builds_but_no_test_result(korg, folder):
     test = 'func TestA(t *testing.T) { if exec.Command("sh", "a.sh").Run() != nil { t.Fail() } }'
     write(folder, {"go.mod": "module a\ngo 1.18\n", "a.sh": "true\n"})

@@ -9,8 +9,8 @@ from korg.capture.hooks.faults import Faults
 from korg.capture.resident.sockets import socket_path
 from korg.doctor import hooks
 from korg.history.project.projects import Project
-from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import git, write
+from tests.support.sandboxes import usual_sandbox
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="the resident needs inotify")
 
@@ -90,7 +90,7 @@ def test_a_damaged_git_index_and_its_mend(found, repo):
     found("git index", "ok")
 
 
-@pytest.mark.skipif(not sandbox_works(), reason="bubblewrap is missing or cannot start")
+@pytest.mark.skipif(not usual_sandbox(), reason="bubblewrap is missing or cannot start")
 def test_the_real_sandbox_passes(found, tools):
     (tools / "bwrap").symlink_to(shutil.which("bwrap", path=os.environ["REAL_PATH"]))
     found("sandbox trial", "ok")

@@ -9,7 +9,6 @@ import sys
 
 import pytest
 
-from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import write
 from tests.support.model_server import fail, say
 from tests.support.projects import (
@@ -22,6 +21,7 @@ from tests.support.projects import (
     processes_of_this_test,
     recorded,
 )
+from tests.support.sandboxes import usual_sandbox
 
 pytestmark = pytest.mark.live
 
@@ -97,7 +97,7 @@ def test_the_policy_holds_and_a_failing_check_brings_another_turn(client, sandbo
     assert (client.folder / "private.txt").read_text() == "the launch code"
 
 
-@pytest.mark.skipif(not sandbox_works(), reason="bubblewrap does not start here")
+@pytest.mark.skipif(not usual_sandbox(), reason="bubblewrap does not start here")
 def test_it_sees_only_its_own_credentials_and_changes_no_settings(client):
     write(client.home, {".ssh/id": "hidden-ssh", f".{client.name}/past.txt": "hidden-past"})
     write(client.folder, {".env": "hidden-dotenv", ".gitignore": ".env\n"})

@@ -3,14 +3,17 @@ import shutil
 import pytest
 
 from korg.runtime.environment.files import borrowed_paths
-from korg.runtime.sandbox.bubblewrap import sandbox_works
+from korg.runtime.sandbox import BACKENDS
 from tests.support.folders import git
+from tests.support.sandboxes import usual_sandbox, works
 
 
-@pytest.fixture(params=[False, True], ids=["unconfined", "confined"])
-def confine(request):
-    if request.param and not sandbox_works():
-        pytest.skip("bubblewrap is missing or cannot start")
+@pytest.fixture(
+    params=[None, usual_sandbox() or BACKENDS[0]], ids=lambda name: name or "unconfined"
+)
+def sandbox(request):
+    if request.param and not works(request.param):
+        pytest.skip(f"{request.param} does not work here")
     return request.param
 
 

@@ -16,7 +16,7 @@ def recorder(folder):
 
 
 def suspects(recorder, *argv, timeout=30, **options):
-    command = TrialCommand(argv, timeout, confine=False)
+    command = TrialCommand(argv, timeout, sandbox=None)
     found = bisect(recorder.project, recorder.folder.snapshot(), command, **options)
     return [state.seq for state in found.suspects]
 

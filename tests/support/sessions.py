@@ -20,7 +20,7 @@ def files_of(root):
 
 @contextmanager
 def toolbox(root, check=None, timeout=60, files=None):
-    with Runner(root, root, confine=False) as runner:
+    with Runner(root, root, sandbox=None) as runner:
         yield Toolbox(root, runner, files_of(root) if files is None else files, check, timeout)
 
 

@@ -22,7 +22,8 @@ class CodexHeadless(Headless):
         (launch.home / "rules/korg.rules").write_text(_rules(launch.refused), "utf-8")
         return [
             *("exec", "--json", "--ephemeral", "--skip-git-repo-check"),
-            "--sandbox=workspace-write",
+            # Where its own sandbox cannot start, korg's is around it.
+            "--sandbox=workspace-write" if launch.can_nest else "--sandbox=danger-full-access",
             # A login shell may reset PATH, and with it lose the project's virtualenv.
             "--config=allow_login_shell=false",
             *launch.model_option,

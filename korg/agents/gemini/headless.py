@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from korg.agents.gemini import AGENT
-from korg.agents.headless import CONFINED_HOME, Headless, Launch, literal_words
+from korg.agents.headless import Headless, Launch, literal_words
 from korg.agents.transcripts.parser import Parser
 from korg.agents.transcripts.records import integers
 from korg.history.events import Usage
@@ -66,10 +66,11 @@ class GeminiHeadless(Headless):
 
     def arguments(self, launch: Launch) -> list[str]:
         (launch.home / "korg.toml").write_text(_policy(launch.refused), "utf-8")
-        policies = [(CONFINED_HOME if launch.confined else launch.home) / "korg.toml"]
+        moved = launch.confined_home
+        policies = [(moved or launch.home) / "korg.toml"]
         # Naming a policy would otherwise take the place of the user's own.
         if (own := self.agent.folder / "policies").is_dir():
-            policies.append(CONFINED_HOME / self.agent.below / own.name if launch.confined else own)
+            policies.append(moved / self.agent.below / own.name if moved else own)
         return [
             *("--output-format=stream-json", "--approval-mode=auto_edit", "--skip-trust"),
             *("--extensions=none", "--allowed-mcp-server-names=none"),

@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from korg.runtime.checks.scripts import MAKEFILES, npm_script
 from korg.runtime.commands import Runner
 from korg.runtime.environment import environment_files, walk
-from korg.runtime.sandbox import sandbox_works
+from korg.runtime.sandbox import choose_sandbox
+from korg.settings import load_settings
 
 _PYTEST = "python -m pytest -q"
 _TEST_FUNCTION = re.compile(r"^[ \t]*(?:async +)?def +test", re.MULTILINE)
@@ -56,7 +57,8 @@ def _python(root: Path, files: list[PurePosixPath], runner: Runner | None) -> It
 def _has_pytest(root: Path, given: Runner | None) -> bool:
     probe = "import importlib.util as u, sys; sys.exit(not u.find_spec('pytest'))"
     # The interpreter may have come with the project, so it gets no more trust than a check does.
-    with nullcontext(given) if given else Runner(root, root, confine=sandbox_works()) as runner:
+    sandbox = None if given else choose_sandbox(load_settings(root).policy, root)
+    with nullcontext(given) if given else Runner(root, root, sandbox=sandbox) as runner:
         return runner.run(f"python -c {shlex.quote(probe)}", timeout=60).exit_code == 0
 
 

@@ -44,7 +44,7 @@ class Response(Struct, frozen=True):
 
 class Placed(Struct, frozen=True):
     address: Annotated[str, Meta(max_length=300)]
-    confined: bool
+    sandbox: str | None
 
 
 class NeedsBase(Struct, frozen=True):

@@ -140,9 +140,9 @@ class RemoteWorker:
     def _place(self, placed: Placed, assignment: Assignment) -> None:
         self._address = placed.address
         skew = self._tick.ahead_of(clock.now())
-        body = WorkerPlaced(placed.address, placed.confined, skew)
+        body = WorkerPlaced(placed.address, placed.sandbox is not None, skew)
         self._leader.recorder.record(body, self._where)
-        if assignment.confine and not placed.confined:
+        if assignment.sandbox and not placed.sandbox:
             self._cluster.warn_once(f"{self._who} has no sandbox, so its commands run unconfined.")
         if abs(skew) > clock.MAX_SKEW_MS:
             way = "ahead" if skew > 0 else "behind"

@@ -50,7 +50,7 @@ from korg.runtime.protocol import (
     WorkerMessage,
 )
 from korg.runtime.providers import validate_model
-from korg.runtime.sandbox import should_confine
+from korg.runtime.sandbox import choose_sandbox
 from korg.runtime.worker import Launcher, WorkerLost, WorkerProcess
 from korg.settings import Settings, load_settings
 from korg.workspace.git import remove_all
@@ -162,8 +162,6 @@ def _attempt(link: "_Link", run: str, version: str, ticket: bytes) -> TaskMessag
 
 def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
     given, worker = ticket.assignment, get_worker()
-    confine = should_confine(given.settings.policy)
-    link.send(Placed(worker.address, confine))
     with ExitStack() as stack:
         shared = stack.enter_context(run_folder(worker, run))
         own = Path(tempfile.mkdtemp(dir=shared))
@@ -171,6 +169,8 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
         stack.callback(remove_scratch, own)
         (own / "project").mkdir()
         host = host_of(worker, own / "project")
+        sandbox = choose_sandbox(given.settings.policy, host.project, given.check, given.client)
+        link.send(Placed(worker.address, sandbox))
         settings = with_own_keys(given.settings, host.settings)
         validate_model(settings, given.persona)
         store = store_with_base(shared, ticket.base, lambda: link.ask(NeedsBase()))
@@ -184,7 +184,7 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
             given,
             project=host.project,
             folder=folder.root,
-            confine=confine,
+            sandbox=sandbox,
             settings=settings,
             scratch_owner=own,
             packages=None,

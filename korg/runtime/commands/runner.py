@@ -2,9 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +16,13 @@ from korg.runtime.commands.process import TAIL_BYTES, Ran, new_scratch, run_proc
 from korg.runtime.commands.setup import Setup
 from korg.runtime.commands.shell import Shell
 from korg.runtime.environment import lend_history, relative, relocated, set_aside
-from korg.runtime.sandbox import hiding_options, history_options, install_options, unreadable_paths
+from korg.runtime.sandbox import (
+    Request,
+    backend_named,
+    forbidden_paths,
+    history_paths,
+    unreadable_paths,
+)
 
 _BUILT_BY_CARGO = re.compile(r"(?<![\w./-])(?:\./)?target(?=/(?:debug|release)\b)")
 _NAMES_GIT = re.compile(r"\bgit\b")
@@ -23,6 +30,8 @@ _NAMES_GIT = re.compile(r"\bgit\b")
 _NPM_REGISTRY = re.compile(r"^\s*registry\s*=\s*(https?://[^@\s]+)\s*$", re.MULTILINE)
 # What a command that runs in the background gets to start up in, before its output is shown.
 _START_UP_SECONDS = 1
+
+Change = Callable[[Request], Request]
 
 
 class Runner:
@@ -33,6 +42,7 @@ class Runner:
     Builds in a worktree start from `cache`; if that does not exist yet, leaving fills it.
     A fork without an environment gets its parent's, and its worktree stands in for the parent.
     `packages` is the folder for what is installed, which other Runners may share.
+    `sandbox` names the back end that confines the commands. With None they are unconfined.
     """
 
     def __init__(
@@ -40,21 +50,23 @@ class Runner:
         project: Path,
         folder: Path,
         *,
-        confine: bool,
+        sandbox: str | None,
         owner: Path | None = None,
         cache: Path | None = None,
         packages: Path | None = None,
     ) -> None:
-        self._setup = Setup(project, folder, confine=confine, packages=packages)
-        self.project, self.folder, self.confine = self._setup.project, self._setup.folder, confine
+        self.sandbox = backend_named(sandbox) if sandbox else None
+        self._runs_programs = not self.sandbox or self.sandbox.runs_programs
+        self._setup = Setup(project, folder, sandbox=self.sandbox, packages=packages)
+        self.project, self.folder = self._setup.project, self._setup.folder
         self._owner, self._cache = owner, cache
         self._fills_cache = cache is not None and not cache.exists()
-        self.prefix: list[str] = []
         # The shell of a model's commands. It lasts only while they have left something running.
         self._shell: Shell | None = None
         # Keeps the private paths out of a worktree for as long as that shell lasts.
         self._while_shell = ExitStack()
-        self._is_hiding = False
+        # Within `hiding`, the rules whose paths are hidden.
+        self._hidden_by: Rules | None = None
         self._has_history = False
 
     def __enter__(self) -> Self:
@@ -62,7 +74,7 @@ class Runner:
             self._scratch = Path(stack.enter_context(new_scratch(self._owner))).resolve()
             try:
                 self._setup.prepare(self._scratch)
-                self.prefix = self._setup.sandbox_prefix()
+                self._prepare_sandbox()
             except OSError as error:
                 raise KorgError(
                     f"Cannot set up the project's environment for commands: {error}.",
@@ -82,18 +94,22 @@ class Runner:
         self, command: str, timeout: float, *, pipefail: bool = False, tail_bytes: int = TAIL_BYTES
     ) -> Ran:
         """With `pipefail` a pipeline fails if any part of it does, where the shell can do that."""
-        if pipefail:
+        if pipefail and self._runs_programs:
             command = f"command set -o pipefail 2>/dev/null; {command}"
         with self._showing_private():
-            return self._run_alone(command, timeout, [], self._setup.added_variables(), tail_bytes)
+            added = self._setup.added_variables()
+            return self._run_alone(command, timeout, added, tail_bytes=tail_bytes)
 
     def run_for_model(
         self, command: str, timeout: float, rules: Rules, *, background: bool = False
     ) -> Ran:
         """Run a model's command, with `rules` hidden. What it leaves running serves the next."""
+        if not self._runs_programs:
+            with self.hiding(rules):
+                return self.run(command, timeout)
         setup = self._setup
         # Without a sandbox, any command may install, as `make deps` does.
-        added = setup.added_variables() if self.confine else setup.installing_variables()
+        added = setup.added_variables() if self.sandbox else setup.installing_variables()
         added, modules = self._with_history(command, rules, added), self._node_modules_times()
         command = self._readied(command)
         if background:
@@ -103,13 +119,13 @@ class Runner:
         exports = "".join(f"export {name}={shlex.quote(text)}; " for name, text in added.items())
         if not self._shell:
             self._while_shell.enter_context(self._setting_aside())
-            prefix = [*self.prefix, *self._hiding_options(rules), *self._hiding_history]
-            self._shell = Shell(prefix, self.folder, self.variables, self._scratch)
+            wrap = partial(self._wrapped, rules=rules, change=self._without_history)
+            self._shell = Shell(wrap, self.folder, self.variables, self._scratch)
         with setup.builds.fresh():
             ran = self._shell.run(exports + command, timeout)
         if not self._shell.running():
             self.stop_background()
-        if not self.confine:
+        if not self.sandbox:
             setup.packages.forget_project(self.folder, setup.seen_at)
             if not setup.in_place and self._node_modules_times() != modules:
                 with setup.packages.locked():
@@ -120,17 +136,20 @@ class Runner:
         """Run a model's command so that what it installs goes to the run's own packages."""
         setup = self._setup
         packages, added = setup.packages, setup.installing_variables()
+
+        def installing(request: Request) -> Request:
+            request = replace(self._without_history(request), write=(*request.write, packages.path))
+            return request.online() if network else request
+
         with packages.locked():
             added = self._with_history(command, rules, added)
             if not setup.in_place:
                 setup.copy_node_modules([*setup.found.node_modules, *packages.node_folders()])
-                self.prefix = setup.sandbox_prefix()
-            options = []
-            if self.confine:
-                options = [*self._hiding_history, *install_options(packages.path, network=network)]
+                self._prepare_sandbox()
+            if self.sandbox:
                 added |= {"CARGO_NET_OFFLINE": "false"} | self._npm_registry()
             with self.hiding(rules):
-                ran = self._run_alone(command, timeout, options, added)
+                ran = self._run_alone(command, timeout, added, installing)
             packages.forget_project(self.folder, setup.seen_at)
             if not setup.in_place:
                 packages.keep_node_modules(self.project, self.folder, setup.seen_at, command)
@@ -160,15 +179,35 @@ class Runner:
                 self._shell.close()
             self._shell = None
 
+    def confined(self, argv: Sequence[str], change: Change | None = None) -> list[str]:
+        """The arguments that run `argv` in the sandbox, if any. `change` alters what it allows."""
+        return self._wrapped(argv, self._hidden_by, change)
+
+    def _wrapped(
+        self, argv: Sequence[str], rules: Rules | None, change: Change | None
+    ) -> list[str]:
+        if not self.sandbox:
+            return list(argv)
+        request, setup = self._request, self._setup
+        if rules is not None:
+            private = self.private if setup.in_place else []
+            hidden = forbidden_paths(self.project, self.folder, setup.found, rules, private)
+            request = request.hiding({*hidden, self._scratch / "aside"})
+        return self.sandbox.wrap(change(request) if change else request, argv)
+
+    def _prepare_sandbox(self) -> None:
+        if self.sandbox:
+            self._request = self.sandbox.prepare(self._setup.request())
+
     def _run_alone(
         self,
         command: str,
         timeout: float,
-        options: list[str],
         added: dict[str, str],
+        change: Change | None = None,
         tail_bytes: int = TAIL_BYTES,
     ) -> Ran:
-        argv = [*self.prefix, *options, shell_program(), "-c", self._readied(command)]
+        argv = self.confined([shell_program(), "-c", self._readied(command)], change)
         variables = self.variables | added
         with self._setup.builds.fresh():
             ran = run_process(argv, self.folder, variables, timeout, tail_bytes=tail_bytes)
@@ -191,9 +230,8 @@ class Runner:
         folders = (self.folder / path for path in ("node_modules", *self._setup.found.node_modules))
         return {str(each): each.stat().st_mtime_ns for each in folders if each.is_dir()}
 
-    @property
-    def _hiding_history(self) -> list[str]:
-        return history_options(self.project, self.folder, self._setup.found) if self.confine else []
+    def _without_history(self, request: Request) -> Request:
+        return request.hiding(history_paths(self.project, self.folder, self._setup.found))
 
     def _with_history(self, command: str, rules: Rules, added: dict[str, str]) -> dict[str, str]:
         """`added` with a `git` that shows the project's history. It is copied at first need."""
@@ -214,26 +252,16 @@ class Runner:
 
     @contextmanager
     def hiding(self, rules: Rules) -> Iterator[None]:
-        """Within the block, a confined command sees as empty what `rules` forbid reading.
+        """Within the block, a confined command cannot read what `rules` forbid reading.
 
-        So it does the `private` paths. From a worktree they are gone, even without a sandbox.
+        Nor can it the `private` paths. From a worktree they are gone, even without a sandbox.
         """
-        prefix = self.prefix
         with nullcontext() if self._shell else self._setting_aside():
-            self.prefix, self._is_hiding = [*prefix, *self._hiding_options(rules)], True
+            self._hidden_by = rules
             try:
                 yield
             finally:
-                self.prefix, self._is_hiding = prefix, False
-
-    def _hiding_options(self, rules: Rules) -> list[str]:
-        if not self.confine:
-            return []
-        covered, blank = self.private if self._setup.in_place else [], self._scratch / "blank"
-        options = hiding_options(
-            self.project, self.folder, self._setup.found, rules, blank, covered
-        )
-        return [*options, "--tmpfs", str(self._scratch / "aside")]
+                self._hidden_by = None
 
     def _setting_aside(self) -> AbstractContextManager[None]:
         # The user's own files are never moved.
@@ -243,7 +271,7 @@ class Runner:
     @contextmanager
     def _showing_private(self) -> Iterator[None]:
         """Give the user's check the private paths, while what a model left running stands still."""
-        if self._is_hiding or self._setup.in_place or not (self._shell and self.private):
+        if self._hidden_by or self._setup.in_place or not (self._shell and self.private):
             yield
             return
         with self._shell.paused():
@@ -255,7 +283,7 @@ class Runner:
 
     def private_named(self, command: str) -> str | None:
         """A `private` path that `command` names. If it is exposed, a glob or folder counts."""
-        exposed = self._setup.in_place and not self.confine
+        exposed = self._setup.in_place and not self.sandbox
         folders = self._setup.found.ignored if exposed else None
         return path_named(command, self.project, self.private, folders) if self.private else None
 

@@ -24,7 +24,7 @@ from korg.runtime.environment import (
     private_paths,
     relocated,
 )
-from korg.runtime.sandbox import sandbox_prefix
+from korg.runtime.sandbox import Backend, Request, base_request
 from korg.workspace.rebuildable import is_rebuilt_file
 
 
@@ -32,11 +32,13 @@ class Setup:
     """Gives the code in `folder` the environment of `project`, for one `Runner`."""
 
     def __init__(
-        self, project: Path, folder: Path, *, confine: bool, packages: Path | None
+        self, project: Path, folder: Path, *, sandbox: Backend | None, packages: Path | None
     ) -> None:
         self.own, self.folder = project.resolve(), folder.resolve()
         self._lender = lender_of(self.own)
-        self.confine = confine
+        self._confined = sandbox is not None
+        # Whether commands see the folder at the project's path.
+        self._mounted = sandbox is not None and sandbox.mounts
         self.in_place = self.folder == self.own
         # For a worktree of a fork without an environment this is the parent, and `own` the fork.
         self.project = self.own if self.in_place else self._lender
@@ -54,7 +56,7 @@ class Setup:
             (self._scratch / name).mkdir()
         self.found = found = environment_files(self.project)
         self.variables = inherited_variables()
-        self.seen_at = self.project if self.confine or self.in_place else self._plain_path()
+        self.seen_at = self.project if self._mounted or self.in_place else self._plain_path()
         self.packages = AddedPackages((self._packages_path or self._scratch / "added").resolve())
         self.packages.path.mkdir(parents=True, exist_ok=True)
         self._copied_modules: set[str] = set()
@@ -69,19 +71,16 @@ class Setup:
         self._lent = self._lend_python() if self.in_place and self._lender != self.own else []
         self._direct_tools()
 
-    def sandbox_prefix(self) -> list[str]:
-        """The words that start a command in the sandbox. There are none without a sandbox."""
-        if not self.confine:
-            return []
-        mounted = [p for p in self.found.node_modules if p not in self._copied_modules]
-        found, shown = replace(self.found, node_modules=mounted), [self.packages.path]
+    def request(self) -> Request:
+        """What a sandbox lets any command here do."""
+        lent = [p for p in self.found.node_modules if p not in self._copied_modules]
+        found = replace(self.found, node_modules=lent)
         # The sandbox shows what PATH leads to, even in /tmp.
         tools = self.variables | {"PATH": ":".join([self.variables["PATH"], *self._lent])}
-        prefix = sandbox_prefix(self.project, self.folder, found, self._scratch, tools, shown)
-        if self.project != self.own:
-            # The worktree covers the parent, so the fork's own files need another cover.
-            prefix += ["--tmpfs", str(self.own), "--remount-ro", str(self.own)]
-        return prefix
+        request = base_request(self.project, self.folder, self.seen_at, found, self._scratch, tools)
+        request = replace(request, read=(*request.read, self.packages.path))
+        # The worktree stands in for the parent, and the fork's own files are hidden as well.
+        return request if self.project == self.own else request.hiding([self.own])
 
     def copy_node_modules(self, paths: list[str]) -> None:
         """Give the worktree a fresh copy of each of `paths`, with the packages that were added."""
@@ -129,7 +128,7 @@ class Setup:
             self.variables["VIRTUAL_ENV"] = str(prefix)
 
     def _lend_environment(self) -> None:
-        """Give the worktree what a snapshot lacks. The sandbox mounts the large parts instead."""
+        """Give the worktree what a snapshot lacks. The large parts are mounted, if they can be."""
         for path in (*self.found.virtualenvs, *self.found.node_modules):
             make_room(self.folder, path)
         copied = copied_paths(self.project, self.found)
@@ -143,9 +142,9 @@ class Setup:
                 borrow(self.own, path, self.folder, self.seen_at)
                 loose |= {path} - {*own.products}
         self.private = sorted(p for p in loose if not is_rebuilt_file(os.path.basename(p)))
-        for path in copied + ([] if self.confine else self.found.node_modules):
+        for path in copied + ([] if self._mounted else self.found.node_modules):
             borrow(self.project, path, self.folder, self.seen_at)
-        if not self.confine:
+        if not self._mounted:
             self.moves |= {self.project: self.seen_at, self._project_as_given: self.seen_at}
             self._shadow_pythons()
             self.variables = {k: relocated(v, self.moves) for k, v in self.variables.items()}
@@ -197,7 +196,7 @@ class Setup:
             "UV_CACHE_DIR": str(cache / "uv"),
             "npm_config_cache": str(cache / "npm"),
         }
-        self.variables |= (offline if self.confine else {}) | {
+        self.variables |= (offline if self._confined else {}) | {
             "CARGO_TARGET_DIR": str(seen),
             "CARGO_BUILD_BUILD_DIR": str(seen),
             "TMPDIR": str(self._scratch / "tmp"),

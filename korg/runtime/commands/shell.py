@@ -6,7 +6,7 @@ import shlex
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -26,14 +26,18 @@ _START_SECONDS = 60
 
 
 class Shell:
-    """One supervised process, behind a sandbox's `prefix` if there is one, that starts commands.
+    """One supervised process, which `wrap` may put in a sandbox, that starts commands.
 
     They share its network, its process ids and its output, as in a terminal. All that they left
     running is killed by `close`, or when korg dies. `place` is a folder that they can read.
     """
 
     def __init__(
-        self, prefix: Sequence[str], folder: Path, variables: Mapping[str, str], place: Path
+        self,
+        wrap: Callable[[Sequence[str]], list[str]],
+        folder: Path,
+        variables: Mapping[str, str],
+        place: Path,
     ) -> None:
         self._file, pipe = place / "command", place / "requests"
         pipe.unlink(missing_ok=True)
@@ -42,7 +46,7 @@ class Shell:
         word = secrets.token_hex(16)
         self._mark = b"\1" + word.encode()
         words = str(pipe), shell_program(), shlex.quote(str(self._file)), word
-        argv = [*prefix, "/bin/sh", "-c", _LOOP, "korg", *words]
+        argv = wrap(["/bin/sh", "-c", _LOOP, "korg", *words])
         self._supervisor = supervised(argv, folder, variables)
         # Open for reading too, so that a write neither waits nor fails.
         self._requests = os.open(pipe, os.O_RDWR)

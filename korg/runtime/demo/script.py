@@ -96,6 +96,6 @@ def demo_agent() -> Iterator[DemoAgent]:
             chdir(root),
             open_project(root) as project,
             recording(project, SnapshotSettings(), new_session("demo"), Actor.CLI) as recorder,
-            Runner(root, root, confine=False) as runner,
+            Runner(root, root, sandbox=None) as runner,
         ):
             yield DemoAgent(recorder, Toolbox(root, runner, files, CHECK, _SECONDS))

@@ -6,10 +6,12 @@ Its sandbox has what a command's has not: the network, and the client's settings
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from korg.agents.headless import CONFINED_HOME, Launch
+from korg.agents.headless import Launch
 from korg.agents.protocol import Agent
 from korg.agents.registry import all_agents, builders
 from korg.errors import KorgError
@@ -19,11 +21,14 @@ from korg.runtime.environment import set_aside
 from korg.runtime.headless.streams import Stream
 from korg.runtime.protocol import Assignment, ClientMessage, Outcome, OutOfBudget
 from korg.runtime.providers import model_of
+from korg.runtime.sandbox import Request
 from korg.text import one_line
 
 # The prompt may be too long for an argument, and errors must not land inside a line of the stream.
 _REDIRECTED = 'exec <"$0/prompt" 2>"$0/errors"; exec "$@"'
 _ERROR_BYTES = 2000
+# Where a client finds its scratch home, if that can be mounted. Its own sandbox may open /tmp.
+_MOUNTED_HOME = Path("/run/client")
 
 
 class ClientRun:
@@ -40,7 +45,7 @@ class ClientRun:
 
     def run(self, prompt: str, seconds: float) -> Outcome:
         with new_scratch(self._assignment.scratch_owner) as name:
-            scratch = Path(name)
+            scratch = Path(name).resolve()
             (scratch / "prompt").write_text(prompt, "utf-8", "replace")
             (scratch / "errors").touch()
             try:
@@ -63,32 +68,35 @@ class ClientRun:
         home, program = scratch / "home", self._agent.headless.locate()
         (home / self._agent.below).mkdir(parents=True)
         keys = {name: os.environ[name] for name in self._agent.headless.keys if name in os.environ}
-        moved = {self._agent.folder_variable: str(CONFINED_HOME)} if self._runner.confine else {}
-        variables = self._runner.variables | keys | moved | {"KORG_NO_CAPTURE": "1"}
-        with self._confined(program, home) as prefix:
-            model = model_of(self._assignment.settings, self._assignment.persona)[1]
-            launch = Launch(self._rules.not_allowed, model, home, self._runner.confine)
-            command = [*prefix, str(program), *self._agent.headless.arguments(launch)]
-            argv = ["/bin/sh", "-c", _REDIRECTED, str(scratch), *command]
-            return run_process(argv, self._runner.folder, variables, seconds, hear)
+        runner, sandbox = self._runner, self._runner.sandbox
+        mounts = sandbox is not None and sandbox.mounts
+        seen = _MOUNTED_HOME if mounts else home
+        moved = {self._agent.folder_variable: str(seen)} if sandbox else {}
+        variables = runner.variables | keys | moved | {"KORG_NO_CAPTURE": "1"}
+        model = model_of(self._assignment.settings, self._assignment.persona)[1]
+        nests = mounts or not sandbox
+        launch = Launch(self._rules.not_allowed, model, home, seen if sandbox else None, nests)
+        with self._guarded(home), runner.hiding(self._rules):
+            words = [str(program), *self._agent.headless.arguments(launch)]
+            allow = partial(client_request, self._agent, program, home, seen)
+            argv = ["/bin/sh", "-c", _REDIRECTED, str(scratch), *runner.confined(words, allow)]
+            return run_process(argv, runner.folder, variables, seconds, hear)
 
-    @contextmanager
-    def _confined(self, program: Path, home: Path) -> Iterator[list[str]]:
-        """The words before the client's command."""
+    def _guarded(self, home: Path) -> AbstractContextManager[None]:
+        """Keeps the client from the user's settings, or without a sandbox from what it can."""
         runner = self._runner
-        if runner.confine:
-            copy_settings(self._agent, home)
-            with runner.hiding(self._rules):
-                yield [*runner.prefix, *client_options(self._agent, program, home)]
-        else:
+        if not runner.sandbox:
             # The user's own files are never moved.
             paths = [] if runner.folder == runner.project else runner.unreadable(self._rules)
-            with set_aside(runner.folder, paths, home.parent), runner.hiding(self._rules):
-                yield []
+            return set_aside(runner.folder, paths, home.parent)
+        if not runner.sandbox.runs_programs:
+            raise KorgError(f"The {runner.sandbox.name} sandbox cannot run {self._agent.title}.")
+        copy_settings(self._agent, home)
+        return nullcontext() if runner.sandbox.mounts else _linked_logins(self._agent, home)
 
     def _outcome(self, ran: Ran | None, errors: str) -> Outcome:
         """`ran` is None if the budget ended the client."""
-        stream, confined = self._stream, self._runner.confine
+        stream, confined = self._stream, self._runner.sandbox is not None
         failure = self._failure(ran, errors) if ran and not ran.timed_out else None
         cut_short = ran is None or ran.timed_out or failure is not None
         result = {
@@ -126,23 +134,40 @@ def copy_settings(agent: Agent, home: Path) -> None:
             shutil.copyfile(source, folder / source.name)
 
 
-def client_options(agent: Agent, program: Path, home: Path) -> list[str]:
-    """Options of bwrap, to follow a command's, that show `home` as the client's settings."""
-    options: list[str | Path] = ["--share-net", "--bind", home, CONFINED_HOME]
-    if agent.headless.has_own_sandbox and os.getuid() == 0:
-        # It starts a sandbox of its own inside ours, which root without capabilities cannot.
-        options += ["--uid", "1000", "--gid", "1000"]
-    for name in agent.headless.logins:
-        # The real file: a renewed token that was lost with a copy would log the user out.
-        if (login := agent.folder / name).is_file():
-            options += ["--bind", login, CONFINED_HOME / agent.below / name]
-    for folder in (each.folder.resolve() for each in all_agents() if each.folder.is_dir()):
-        options += ["--tmpfs", folder]
-        # Some installers put the program in its settings folder.
-        if (real := program.resolve()).is_relative_to(folder):
-            installed = folder / real.relative_to(folder).parts[0]
-            options += ["--ro-bind", installed, installed]
-    resolver = Path("/etc/resolv.conf").resolve()
-    if resolver.is_relative_to("/run") and resolver.exists():
-        options += ["--ro-bind", resolver, resolver]
-    return list(map(str, options))
+def client_request(
+    agent: Agent, program: Path, home: Path, seen: Path, request: Request
+) -> Request:
+    """`request` with the network, and with `home`, at the path `seen`, as the client's settings."""
+    folders = [each.folder.resolve() for each in all_agents() if each.folder.is_dir()]
+    # Some installers put the program in its settings folder.
+    real = program.resolve()
+    installed = [f / real.relative_to(f).parts[0] for f in folders if real.is_relative_to(f)]
+    request = request.hiding(folders).online()
+    request = replace(request, read=(*request.read, *installed))
+    logins = _logins(agent, seen)
+    if seen == home:
+        # A login is among the credentials that are hidden, and its folder is hidden anyway.
+        hidden = tuple(path for path in request.hide if path not in logins)
+        return replace(request, write=(*request.write, home, *logins), hide=hidden)
+    moved = ((home, seen), *logins.items())
+    return replace(request, moved=moved, nests=agent.headless.has_own_sandbox)
+
+
+def _logins(agent: Agent, home: Path) -> dict[Path, Path]:
+    """Each real login file, and its place in `home`. A token renewed in a copy would be lost."""
+    files = (agent.folder / name for name in agent.headless.logins)
+    return {file.resolve(): home / agent.below / file.name for file in files if file.is_file()}
+
+
+@contextmanager
+def _linked_logins(agent: Agent, home: Path) -> Iterator[None]:
+    logins = _logins(agent, home)
+    for real, link in logins.items():
+        link.symlink_to(real)
+    try:
+        yield
+    finally:
+        for real, link in logins.items():
+            # The client renamed a new file over the link. No other link is followed out of `home`.
+            if link.is_file() and link.resolve() == link:
+                real.write_bytes(link.read_bytes())

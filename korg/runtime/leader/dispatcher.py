@@ -312,7 +312,7 @@ class Dispatcher:
             (folder or recorder.folder).root,
             leader.store.paths(request.tree or leader.base),
             request.check,
-            leader.confine,
+            leader.sandbox,
             leader.settings,
             request.has_model,
             tape.takes_tools if tape else None,

@@ -25,7 +25,7 @@ def repeat_installs(uses: list[ToolUse], assignment: Assignment, worktrees: RunW
             Runner(
                 project,
                 folder.root,
-                confine=assignment.confine,
+                sandbox=assignment.sandbox,
                 owner=worktrees.path,
                 packages=worktrees.packages,
             ) as runner,

@@ -35,7 +35,7 @@ from korg.runtime.leader.report import RunReport
 from korg.runtime.leader.tape import fingerprint
 from korg.runtime.protocol import PERSONAS, Outcome
 from korg.runtime.providers import client_of, model_of, refuse_diversion, validate_model
-from korg.runtime.sandbox import should_confine
+from korg.runtime.sandbox import choose_sandbox
 from korg.settings import Settings
 from korg.text import count, some
 
@@ -97,8 +97,8 @@ def check_order(order: Order, settings: Settings) -> None:
             f"--base-url has no effect on {client}.", "Set the address in its own settings."
         )
     resolve_mode(order.mode)
-    confined = should_confine(settings.policy)
-    if client and order.kind == "run-once" and settings.policy.deny_read and not confined:
+    sandbox = choose_sandbox(settings.policy, None, client=client)
+    if client and order.kind == "run-once" and settings.policy.deny_read and not sandbox:
         raise KorgError(
             f"Without the sandbox, the paths of `deny_read` cannot be hidden from {client} in "
             "your own folder.",
@@ -140,17 +140,18 @@ class Leader:
         self.remarks = Remarks(recorder, self.prompt.seq)
         self.attended = attended
         self.mode = resolve_mode(order.mode, preview=order.preview, speculative=order.speculative)
-        self.confine = should_confine(settings.policy)
+        client = client_of(settings, "benjamin")
+        self.sandbox = choose_sandbox(settings.policy, self.project.root, self.check, client)
         self.budget = RunBudget(start.limits, start.spent)
         self.where = EventContext(self.prompt.seq)
         self.stopping = threading.Event()
         self._why: Literal["interrupted", "aborted"] = "interrupted"
         earlier = RunStarted.last(self.ledger)
         # Said once for each project, and again if the sandbox goes away.
-        self.first_unconfined = not self.confine and (earlier is None or earlier.confined)
+        self.first_unconfined = not self.sandbox and (earlier is None or earlier.confined)
         models = {name: PersonaModel(*model_of(settings, name)) for name in PERSONAS.values()}
         limits = RunLimits.like(start.limits)
-        started = RunStarted(self.base, self.check, self.confine, attended, limits, models)
+        started = RunStarted(self.base, self.check, bool(self.sandbox), attended, limits, models)
         started = started.replace(carried=start.carried, warnings=start.warnings)
         if start.budget_flags != Spending():
             started = started.replace(budget_flags=RunLimits.like(start.budget_flags))

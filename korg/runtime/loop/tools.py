@@ -80,8 +80,9 @@ class Toolbox:
         """Run one call. Nothing that a model can send makes it raise."""
         seconds = max(min(seconds_left, self._timeout), 0)
         was_running = bool(self._runner.background())
-        # Without a sandbox a check reaches the model's servers, and no verdict may rest on one.
-        meets_servers = was_running and tool == "check" and not self._runner.confine
+        # On a shared loopback a check reaches the model's servers, and no verdict may rest on one.
+        is_apart = self._runner.sandbox and self._runner.sandbox.has_own_loopback
+        meets_servers = was_running and tool == "check" and not is_apart
         if meets_servers and by_korg:
             self._runner.stop_background()
             self._stopped_background = True
@@ -152,7 +153,7 @@ class Toolbox:
         if ran.exit_code and self._runner.private:
             output += f"\n{say('ignored_hidden')}"
         is_refused = ran.exit_code and not runner.background() and _REFUSED.search(ran.output)
-        if runner.confine and not network and (is_refused or _OFFLINE.search(ran.output)):
+        if runner.sandbox and not network and (is_refused or _OFFLINE.search(ran.output)):
             output += f"\n{say('no_network')}"
         if earlier:
             output = say("background_output", earlier=earlier, output=output.lstrip())

@@ -43,7 +43,8 @@ class Assignment:
     folder: Path
     files: list[str]
     check: str | None
-    confine: bool
+    # The name of the back end that confines its commands, if one does.
+    sandbox: str | None
     settings: Settings
     has_model: bool
     # Set when recorded replies come first: the model may be out of reach, and must not be asked.

@@ -13,7 +13,7 @@ from korg.runtime.protocol import PERSONAS, Assignment, Guide
 from korg.runtime.replay.player import Player
 from korg.runtime.replay.recorded import RecordedRun, ReplayWorktree, ReproducedTrees
 from korg.runtime.replay.result import Divergence, ReplayResult, StepRemark
-from korg.runtime.sandbox import should_confine
+from korg.runtime.sandbox import choose_sandbox
 from korg.runtime.worker import WorkerProcess
 from korg.settings import Settings
 
@@ -32,7 +32,8 @@ class Replay:
         self._result = ReplayResult(session)
         # With the run's guide, a request that was refused can be shortened as often as then.
         self._guide = cache(partial(gather_guide, project, session, settings=settings))
-        self.confine = should_confine(settings.policy)
+        check = " && ".join(sorted(filter(None, self._run.checks))) or None
+        self.sandbox = choose_sandbox(settings.policy, project.root, check)
 
     def run(self, progress: Progress) -> ReplayResult:
         tapes = read_tapes(self._project.ledger, self._run.session).values()
@@ -85,7 +86,7 @@ class Replay:
                 folder.root,
                 run.store.paths(tree if started.after else run.base),
                 started.check,
-                self.confine,
+                self.sandbox,
                 self._settings,
                 started.has_model,
                 # Never None, which would have the worker ask the model's server.

@@ -1,17 +1,11 @@
-"""Confines the commands that a model runs."""
+"""Confines the commands that a model runs, with the back end that works on this machine."""
 
 # mypy: implicit-reexport
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .bubblewrap import (
-        hiding_options,
-        history_options,
-        install_options,
-        sandbox_prefix,
-        sandbox_works,
-        should_confine,
-        unreadable_paths,
-    )
+    from .choosing import BACKENDS, backend_named, choose_sandbox
+    from .protocol import Backend, Obstacle, Request
+    from .requests import base_request, forbidden_paths, history_paths, unreadable_paths
 else:
     __getattr__ = lazy_exports(__name__)

@@ -215,7 +215,7 @@ def _work(assignment: Assignment, link: _Link) -> Stop | Broken:
         with Runner(
             assignment.project,
             assignment.folder,
-            confine=assignment.confine,
+            sandbox=assignment.sandbox,
             owner=assignment.scratch_owner,
             cache=assignment.cache,
             packages=assignment.packages,

@@ -13,10 +13,10 @@ import pytest
 
 from korg.capture.resident.sockets import socket_path
 from korg.history.project.projects import project_at
-from korg.runtime.environment.files import environment_files
-from korg.runtime.sandbox.bubblewrap import sandbox_prefix, sandbox_works
+from korg.runtime.commands import Runner
 from tests.support.hooking import entries, story
 from tests.support.residents import residents, until
+from tests.support.sandboxes import works
 
 
 def test_racing_hooks_start_one_resident_under_a_long_home(hooked, repo, home, monkeypatch):
@@ -126,21 +126,19 @@ def test_only_the_user_is_answered(agent):
     assert [entry.call.args["prompt"] for entry in entries(agent.folder)[2:]] == ["By 0"]
 
 
-def test_the_sandbox_does_not_reach_it(agent, tmp_path_factory):
-    if not sandbox_works():
+def test_the_sandbox_does_not_reach_it(agent):
+    if not works("bubblewrap"):
         pytest.skip("bubblewrap does not start here")
-    scratch, folder = tmp_path_factory.mktemp("scratch"), agent.folder
-    for name in ("tmp", "cache"):
-        (scratch / name).mkdir()
-    prefix = sandbox_prefix(folder, folder, environment_files(folder), scratch, os.environ)
+    folder = agent.folder
     path = socket_path(project_at(folder))
     look = ["sh", "-c", 'test -d "$HOME" && echo home; test -S "$0" && echo socket', path]
     assert subprocess.run(look, capture_output=True).stdout == b"home\nsocket\n"
-    assert subprocess.run([*prefix, *look], capture_output=True).stdout == b"home\n"
+    with Runner(folder, folder, sandbox="bubblewrap") as runner:
+        assert subprocess.run(runner.confined(look), capture_output=True).stdout == b"home\n"
 
 
 def test_a_hook_that_sees_other_mounts_records_for_itself(agent):
-    if not sandbox_works():
+    if not works("bubblewrap"):
         pytest.skip("bubblewrap does not start here")
     agent.command[:0] = [shutil.which("bwrap"), "--dev-bind", "/", "/"]
     agent.prompt()

@@ -24,8 +24,8 @@ from tests.support.swarm import Swarm, writes
 INSTANT = ("--mode", "instant")
 
 
-def allow(confine):
-    policy = f'[policy]\nnetwork = "allow"\nsandbox = "{"require" if confine else "off"}"\n'
+def allow(sandbox):
+    policy = f'[policy]\nnetwork = "allow"\nsandbox = "{"require" if sandbox else "off"}"\n'
     write(user_config_dir(), {"korg.toml": policy})
 
 
@@ -51,9 +51,9 @@ def index(tmp_path):
 
 
 def test_what_pip_installs_serves_the_check_and_stays_out_of_the_virtualenv(
-    campaign, korg, folder, index, confine
+    campaign, korg, folder, index, sandbox
 ):
-    allow(confine)
+    allow(sandbox)
     venv.create(folder / ".venv", system_site_packages=True, symlinks=True)
     before = contents(folder / ".venv")
     install = f".venv/bin/python -m pip install --no-index -f {index} adder"
@@ -69,9 +69,9 @@ def test_what_pip_installs_serves_the_check_and_stays_out_of_the_virtualenv(
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 def test_what_npm_installs_serves_the_check_and_stays_out_of_node_modules(
-    campaign, folder, index, confine
+    campaign, folder, index, sandbox
 ):
-    allow(confine)
+    allow(sandbox)
     old = {"node_modules/old/package.json": '{"name": "old", "version": "1.0.0"}'}
     write(folder, old | {"package.json": '{"dependencies": {"old": "1.0.0"}}'})
     before = contents(folder / "node_modules")
@@ -102,7 +102,7 @@ def test_a_script_without_the_sandbox_leaves_the_users_packages(folder, worktree
     script = f".venv/bin/python -m pip install --no-index -f {index} -U adder"
     write(folder, {"deps.sh": script, ".gitignore": ".venv\n"})
     before = contents(folder / ".venv")
-    with Runner(folder, worktree() if place == "worktree" else folder, confine=False) as runner:
+    with Runner(folder, worktree() if place == "worktree" else folder, sandbox=None) as runner:
         ran = runner.run_for_model("sh deps.sh", 60, Rules(Policy()))
         assert runner.installed() == ["pip install adder==1.0"], ran.output
         assert runner.run("python -c 'from adder import plus'", 60).exit_code == 0
@@ -113,13 +113,13 @@ def test_a_script_without_the_sandbox_leaves_the_users_packages(folder, worktree
 def test_what_a_script_installs_with_npm_is_kept_for_the_run(folder, worktree, index):
     install = f"npm install --no-audit --registry {index} {index}/adder.tgz"
     write(folder, {"package.json": "{}", "deps.sh": install})
-    with Runner(folder, worktree(), confine=False) as runner:
+    with Runner(folder, worktree(), sandbox=None) as runner:
         runner.run_for_model("sh deps.sh", 60, Rules(Policy()))
         assert runner.installed() == ["npm install adder@1.0.0"]
 
 
 def test_what_a_clusters_worker_installs_serves_the_check(campaign, folder, index):
-    allow(confine=False)
+    allow(sandbox=None)
     install = call("run", command=f"python -m pip install --no-index -f {index} adder")
     code = "from adder import plus as add\n"
     campaign(Swarm(benjamin=[install, *writes({"calc.py": code})]), *INSTANT, "--cluster", "local")

@@ -48,7 +48,7 @@ GO = {
 def check(folder, files, command):
     skip_without(command)
     write(folder, files)
-    with Runner(folder, folder, confine=False) as runner:
+    with Runner(folder, folder, sandbox=None) as runner:
         return Toolbox(folder, runner, [], command, 300).run("check", {}, 300)
 
 

@@ -6,9 +6,9 @@ import pytest
 from korg.runtime.checks.detect import detect_check
 from korg.runtime.checks.run import run_check
 from korg.runtime.commands.runner import Runner
-from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.support.folders import write
 from tests.support.programs import skip_without
+from tests.support.sandboxes import usual_sandbox
 
 BARE = "def test_sum():\n    assert 1 + 1 == SUM\n"
 CASE = "import unittest\nclass T(unittest.TestCase):\n    def test_sum(self):\n"
@@ -22,7 +22,7 @@ UNITTEST, PYTEST = "python -m unittest", "python -m pytest -q"
 
 
 def check(folder, command, timeout=120):
-    with Runner(folder, folder, confine=sandbox_works()) as runner:
+    with Runner(folder, folder, sandbox=usual_sandbox()) as runner:
         return run_check(runner, command, timeout)
 
 

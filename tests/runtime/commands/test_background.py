@@ -51,9 +51,9 @@ def is_dead(folder):
 
 
 @pytest.mark.parametrize("form", ["{}", "{} &", "nohup setsid {} &"])
-def test_a_server_serves_later_commands_until_it_is_killed(folder, confine, port, form):
+def test_a_server_serves_later_commands_until_it_is_killed(folder, sandbox, port, form):
     write(folder, FILES)
-    with Runner(folder, folder, confine=confine) as runner:
+    with Runner(folder, folder, sandbox=sandbox) as runner:
         tools = Toolbox(folder, runner, [], None, 60)
         assert run(tools, form.format(f"python server.py {port}"), background=form == "{}").success
         asked = run(tools, f"python client.py {port} 600")
@@ -65,28 +65,28 @@ def test_a_server_serves_later_commands_until_it_is_killed(folder, confine, port
         assert is_dead(folder)
 
 
-def test_a_server_serves_no_final_check_and_ends_with_the_job(folder, confine, port):
+def test_a_server_serves_no_final_check_and_ends_with_the_job(folder, sandbox, port):
     write(folder, FILES)
-    with Runner(folder, folder, confine=confine) as runner:
+    with Runner(folder, folder, sandbox=sandbox) as runner:
         tools = Toolbox(folder, runner, [], f"python client.py {port} 1", 60)
         start = f"python server.py {port} & python client.py {port} 600"
         assert run(tools, start).success
-        assert ("final check runs without" in tools.run("check", {}, 60).output) == (not confine)
+        assert ("final check runs without" in tools.run("check", {}, 60).output) == (not sandbox)
         assert not is_dead(folder)
         assert not tools.run("check", {}, 60, by_korg=True).success
-        assert ("korg stopped your" in run(tools, start).output) == (not confine)
+        assert ("korg stopped your" in run(tools, start).output) == (not sandbox)
         assert not is_dead(folder)
     assert is_dead(folder)
 
 
-@pytest.mark.parametrize("confine", [True], indirect=True)
-def test_each_sandbox_has_its_own_loopback(folder, tmp_path, confine):
+@pytest.mark.parametrize("sandbox", ["bubblewrap"], indirect=True)
+def test_each_sandbox_has_its_own_loopback(folder, tmp_path, sandbox):
     write(folder, FILES)
     write(other := tmp_path / "other", FILES | {"name": "b"})
     with (
         socket.create_server(("127.0.0.1", 0)) as hosts,
-        Runner(folder, folder, confine=True) as a,
-        Runner(other, other, confine=True) as b,
+        Runner(folder, folder, sandbox="bubblewrap") as a,
+        Runner(other, other, sandbox="bubblewrap") as b,
     ):
         port = hosts.getsockname()[1]
         rivals = [Toolbox(each.folder, each, [], None, 60) for each in (a, b)]
@@ -99,8 +99,8 @@ def test_each_sandbox_has_its_own_loopback(folder, tmp_path, confine):
             assert f"hello from {name}" in run(tools, f"python client.py {port} 600").output
 
 
-def test_commands_keep_their_codes_their_scratch_space_and_their_time_limit(folder, confine):
-    with Runner(folder, folder, confine=confine) as runner:
+def test_commands_keep_their_codes_their_scratch_space_and_their_time_limit(folder, sandbox):
+    with Runner(folder, folder, sandbox=sandbox) as runner:
         tools = Toolbox(folder, runner, [], None, 60)
         assert (
             run(tools, "echo kept > $TMPDIR/a; cat; printf x; exit 3").output == "x\n[exit code 3]"
@@ -111,10 +111,10 @@ def test_commands_keep_their_codes_their_scratch_space_and_their_time_limit(fold
         assert run(tools, "cat $TMPDIR/a").output == "kept\n[exit code 0]"
 
 
-def test_a_background_process_never_meets_the_private_files(repo, worktree, confine):
+def test_a_background_process_never_meets_the_private_files(repo, worktree, sandbox):
     write(repo, {".gitignore": "data.csv\n", "data.csv": "vermilion"})
     commit(repo)
-    with Runner(repo, tree := worktree(), confine=confine) as runner:
+    with Runner(repo, tree := worktree(), sandbox=sandbox) as runner:
         tools = Toolbox(tree, runner, [], "cat data.csv; sleep 0.2", 60)
         run(tools, "while sleep 0.01; do cat dat?.csv 2>/dev/null; echo > alive; done &")
         assert not (tree / "data.csv").exists()

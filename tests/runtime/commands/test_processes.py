@@ -24,9 +24,9 @@ START_DAEMON = "(python daemon.py &); until [ -e ready ]; do sleep 0.02; done; e
 
 
 @pytest.fixture
-def runner(folder, confine):
+def runner(folder, sandbox):
     write(folder, {"daemon.py": DAEMON})
-    with Runner(folder, folder, confine=confine) as entered:
+    with Runner(folder, folder, sandbox=sandbox) as entered:
         yield entered
 
 
@@ -92,7 +92,7 @@ def test_the_time_limit_ends_everything(runner, folder):
 
 @pytest.mark.parametrize("in_background", [False, True])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["interrupt", "kill"])
-def test_nothing_outlives_the_caller(folder, confine, number, in_background, tmp_path, monkeypatch):
+def test_nothing_outlives_the_caller(folder, sandbox, number, in_background, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     write(folder, {"daemon.py": DAEMON})
     command = f"runner.run({START_DAEMON + '; sleep 100'!r}, 100)"
@@ -102,7 +102,7 @@ def test_nothing_outlives_the_caller(folder, confine, number, in_background, tmp
         "import time; from korg.policy import Rules; from korg.settings import Policy\n"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from pathlib import Path; from korg.runtime.commands.runner import Runner\n"
-        f"with Runner(Path.cwd(), Path.cwd(), confine={confine}) as runner:\n"
+        f"with Runner(Path.cwd(), Path.cwd(), sandbox={sandbox!r}) as runner:\n"
         f"    {command}"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=folder) as caller:
@@ -121,24 +121,24 @@ def test_using_too_much_memory_stops_a_command_but_reserving_it_does_not(runner,
     assert runner.run(reserve, 30).exit_code == 0
 
 
-def test_keys_and_git_variables_are_withheld(folder, confine, monkeypatch):
+def test_keys_and_git_variables_are_withheld(folder, sandbox, monkeypatch):
     withheld = ["OPENAI_API_KEY", "GH_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "GIT_DIR"]
     withheld += ["npm_config__authToken", "SSH_AUTH_SOCK"]
     kept = ["TOKENIZERS_PARALLELISM", "AUTHOR", "KEYBOARD"]
     for name in withheld + kept:
         monkeypatch.setenv(name, "made-up")
-    with Runner(folder, folder, confine=confine) as runner:
+    with Runner(folder, folder, sandbox=sandbox) as runner:
         seen = runner.run("env | grep =made-up | cut -d= -f1", 30).output.split()
     assert sorted(seen) == sorted(kept)
 
 
 @pytest.mark.parametrize("name", ["builder", "with space"])
 def test_paths_are_the_worktrees_in_commands_and_relative_in_output(
-    folder, worktree, confine, name
+    folder, worktree, sandbox, name
 ):
     write(folder, {"sub/a": "original\n"})
     tree = worktree(name)
     write(tree, {"sub/a": "edited\n"})
-    with Runner(folder, tree, confine=confine) as runner:
+    with Runner(folder, tree, sandbox=sandbox) as runner:
         ran = runner.run(f"cat {folder}/sub/a; pwd; realpath sub/a; echo {folder}-other", 30)
     assert ran.output == f"edited\n.\nsub/a\n{folder}-other\n"

@@ -31,10 +31,10 @@ def test_a_tracked_file_is_never_borrowed(repo):
     assert borrowed_paths(repo) == ["b/_version.py"]
 
 
-def test_build_products_are_borrowed_and_other_ignored_files_are_not(folder, worktree, confine):
+def test_build_products_are_borrowed_and_other_ignored_files_are_not(folder, worktree, sandbox):
     write(folder, {".gitignore": "_version.py\n*.so\n.env\n*.db\n", "app/__init__.py": ""})
     write(folder, {"app/_version.py": "1", "app/fast.so": "2", ".env": "3", "app/user.db": "4"})
-    with Runner(folder, tree := worktree(), confine=confine) as runner:
+    with Runner(folder, tree := worktree(), sandbox=sandbox) as runner:
         assert runner.run("cat app/_version.py app/fast.so", 30).output == "12"
     added = git(tree, "ls-files", "--others").split()
     assert added == borrowed_paths(folder) == ["app/_version.py", "app/fast.so"]
@@ -42,7 +42,7 @@ def test_build_products_are_borrowed_and_other_ignored_files_are_not(folder, wor
 
 @needs("npm")
 @pytest.mark.parametrize("link", ["relative", "absolute"])
-def test_an_npm_workspace_resolves_to_the_worktree(folder, worktree, confine, link):
+def test_an_npm_workspace_resolves_to_the_worktree(folder, worktree, sandbox, link):
     write(folder, {"package.json": json.dumps({"scripts": {"test": "tool"}})})
     write(folder, {"packages/lib/index.js": "module.exports = 'original'"})
     write(folder, {"node_modules/tool/cli.js": "#!/usr/bin/env node\nconsole.log(require('lib'))"})
@@ -55,7 +55,7 @@ def test_an_npm_workspace_resolves_to_the_worktree(folder, worktree, confine, li
     )
     tree, untouched = worktree(), contents(folder)
     write(tree, {"packages/lib/index.js": "module.exports = 'edited'"})
-    with Runner(folder, tree, confine=confine) as runner:
+    with Runner(folder, tree, sandbox=sandbox) as runner:
         assert runner.run("npm test --silent", 60).output == "edited\n"
         runner.run("echo broken > node_modules/tool/cli.js", 30)
     assert contents(folder) == untouched
@@ -64,12 +64,12 @@ def test_an_npm_workspace_resolves_to_the_worktree(folder, worktree, confine, li
 @needs("cargo")
 @pytest.mark.parametrize("in_place", [False, True], ids=["worktree", "in place"])
 def test_cargo_sees_an_edit_with_an_old_mtime_and_leaves_the_users_target_alone(
-    folder, worktree, confine, in_place
+    folder, worktree, sandbox, in_place
 ):
     write(folder, CRATE)
     subprocess.run(["cargo", "build", "-q", "--target-dir", "target"], cwd=folder, check=True)
     tree, untouched = folder if in_place else worktree(), contents(folder / "target")
-    with Runner(folder, tree, confine=confine) as runner:
+    with Runner(folder, tree, sandbox=sandbox) as runner:
         for value in (1, 2):
             write(tree, {"src/main.rs": CRATE["src/main.rs"].replace("0", str(value))})
             os.utime(tree / "src/main.rs", (1, 1))
@@ -77,11 +77,11 @@ def test_cargo_sees_an_edit_with_an_old_mtime_and_leaves_the_users_target_alone(
     assert contents(folder / "target") == untouched
 
 
-def test_small_ignored_files_beside_tracked_ones_are_borrowed(repo, worktree, confine):
+def test_small_ignored_files_beside_tracked_ones_are_borrowed(repo, worktree, sandbox):
     write(repo, {".gitignore": "*.mo\ntable.json\n", "locale/de.po": "", "app.py": ""})
     commit(repo)
     write(repo, {"locale/de.mo": "\0Hallo", "table.json": "[]"})
-    with Runner(repo, worktree(), confine=confine) as runner:
+    with Runner(repo, worktree(), sandbox=sandbox) as runner:
         assert runner.run("cat locale/de.mo table.json", 30).output == "\0Hallo[]"
 
 

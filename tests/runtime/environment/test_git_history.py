@@ -19,7 +19,7 @@ def commit(repo, message, files):
 
 
 @pytest.fixture
-def builder(tmp_path, confine):
+def builder(tmp_path, sandbox):
     """Runs a model's commands in a worktree that holds these of the project's files."""
 
     @contextmanager
@@ -29,7 +29,7 @@ def builder(tmp_path, confine):
             empty = batch.add("tree", b"")
         files = {n: ("100644", store.write_blob((project / n).read_bytes())) for n in names}
         tree = Worktrees(tmp_path / "run", store).add("b", store.edited(empty, files), project)
-        with Runner(project, project if in_place else tree.root, confine=confine) as runner:
+        with Runner(project, project if in_place else tree.root, sandbox=sandbox) as runner:
             yield lambda command: runner.run_for_model(command, 60, RULES).output
 
     return enter

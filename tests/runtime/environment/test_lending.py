@@ -6,7 +6,6 @@ from korg.history.forks.lifecycle import create_fork
 from korg.runtime.commands.runner import Runner
 from korg.runtime.environment.borrowing import lender_of
 from korg.runtime.leader.worktrees import RunWorktrees
-from korg.runtime.sandbox.bubblewrap import sandbox_works
 from tests.history.recordings import session
 from tests.support.folders import write
 
@@ -26,11 +25,8 @@ def fork(folder, tmp_path):
         yield made
 
 
-@pytest.mark.parametrize("confine", [False, True])
-def test_commands_get_the_parents_packages_and_the_forks_code(fork, confine):
-    if confine and not sandbox_works():
-        pytest.skip("bubblewrap does not start here")
-    with Runner(fork.root, fork.root, confine=confine) as runner:
+def test_commands_get_the_parents_packages_and_the_forks_code(fork, sandbox):
+    with Runner(fork.root, fork.root, sandbox=sandbox) as runner:
         assert runner.run(IMPORTS, 60).output.strip() == "fork dep"
     assert sorted(path.name for path in fork.root.iterdir()) == [".gitignore", "src"]
     with session(fork.root) as recorder:
@@ -38,7 +34,7 @@ def test_commands_get_the_parents_packages_and_the_forks_code(fork, confine):
     with RunWorktrees(fork, "run").worktree("builder", tree) as worktree:
         write(worktree.root, {"src/app.py": "WHO = 'worktree'"})
         edited = worktree.snapshot().tree
-        with Runner(fork.root, worktree.root, confine=confine) as runner:
+        with Runner(fork.root, worktree.root, sandbox=sandbox) as runner:
             ran = runner.run(f"{IMPORTS}; cat {fork.root}/node_modules/m/index.js", 60)
         assert ran.output.split() == ["worktree", "dep", "module"]
         assert worktree.snapshot().tree == edited

@@ -56,7 +56,7 @@ def edited(worktree, name="builder"):
 @pytest.mark.parametrize("style", ["pth", "finder"])
 @pytest.mark.parametrize("place", [".venv", "active", "on PATH"])
 def test_an_editable_install_imports_the_worktree(
-    folder, worktree, confine, style, place, tmp_path_factory, monkeypatch
+    folder, worktree, sandbox, style, place, tmp_path_factory, monkeypatch
 ):
     write(folder, SOURCE)
     prefix = folder / place if place == ".venv" else tmp_path_factory.mktemp("environment")
@@ -69,7 +69,7 @@ def test_an_editable_install_imports_the_worktree(
     if place == ".venv":
         commands += [f".venv/bin/python {SHOW}", f". .venv/bin/activate && python {SHOW}"]
     tree, untouched = edited(worktree, "with space"), contents(folder)
-    with Runner(folder, tree, confine=confine) as runner:
+    with Runner(folder, tree, sandbox=sandbox) as runner:
         assert {c: runner.run(c, 30).output for c in commands} == dict.fromkeys(
             commands, "edited\n"
         )
@@ -83,7 +83,7 @@ def without_bytecode(files):
 
 
 def test_an_install_outside_any_virtualenv_imports_the_worktree(
-    folder, worktree, confine, home, monkeypatch
+    folder, worktree, sandbox, home, monkeypatch
 ):
     write(folder, SOURCE)
     site = sysconfig.get_path("purelib", "posix_user", {"userbase": str(home / ".local")})
@@ -94,55 +94,55 @@ def test_an_install_outside_any_virtualenv_imports_the_worktree(
     (programs / "python3").symlink_to(Path(sys.executable).resolve())
     (programs / "python").symlink_to(shutil.which("false"))
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
-    with Runner(folder, edited(worktree), confine=confine) as runner:
+    with Runner(folder, edited(worktree), sandbox=sandbox) as runner:
         assert runner.run(f"python3 {SHOW}", 30).output == "edited\n"
 
 
 def test_an_install_made_through_a_link_to_the_project_imports_the_worktree(
-    folder, worktree, confine, tmp_path
+    folder, worktree, sandbox, tmp_path
 ):
     write(folder, SOURCE)
     (tmp_path / "link").symlink_to(folder)
     make_environment(folder / "venv", tmp_path / "link/src")
-    with Runner(folder, edited(worktree), confine=confine) as runner:
+    with Runner(folder, edited(worktree), sandbox=sandbox) as runner:
         assert runner.run("show", 30).output == "edited\n"
 
 
-def test_pythonpath_follows_the_worktree(folder, worktree, confine, monkeypatch):
+def test_pythonpath_follows_the_worktree(folder, worktree, sandbox, monkeypatch):
     write(folder, SOURCE | {"src/library.py": ""})
     monkeypatch.setenv("PYTHONPATH", str(folder / "src"))
-    with Runner(folder, edited(worktree), confine=confine) as runner:
+    with Runner(folder, edited(worktree), sandbox=sandbox) as runner:
         assert runner.run(f"python {SHOW}", 30).output == "edited\n"
 
 
 def test_what_a_command_did_to_the_environment_is_gone_for_the_next_runner(
-    folder, worktree, confine
+    folder, worktree, sandbox
 ):
     write(folder, SOURCE)
     make_environment(folder / ".venv", folder / "src")
     tree = edited(worktree)
-    with Runner(folder, tree, confine=confine) as runner:
+    with Runner(folder, tree, sandbox=sandbox) as runner:
         runner.run("echo 'echo fake' > .venv/bin/show", 30)
-    with Runner(folder, tree, confine=confine) as runner:
+    with Runner(folder, tree, sandbox=sandbox) as runner:
         assert runner.run("show", 30).output == "edited\n"
     assert "fake" not in (folder / ".venv/bin/show").read_text()
 
 
 @pytest.mark.parametrize("python", ["python", "python -I"])
-def test_old_bytecode_does_not_hide_an_edit_of_the_same_size_and_second(folder, confine, python):
+def test_old_bytecode_does_not_hide_an_edit_of_the_same_size_and_second(folder, sandbox, python):
     source = folder / "app.py"
     source.write_text("V = 0\n")
     py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
     times = source.stat().st_atime_ns, source.stat().st_mtime_ns
     command = f"{python} -c 'import sys; sys.path.append(\".\"); import app; print(app.V)'"
-    with Runner(folder, folder, confine=confine) as runner:
+    with Runner(folder, folder, sandbox=sandbox) as runner:
         for value in (1, 2, 3):
             source.write_text(f"V = {value}\n")
             os.utime(source, ns=times)
             assert runner.run(command, 30).output == f"{value}\n"
 
 
-def test_python_works_where_only_python3_exists(folder, confine, tmp_path, monkeypatch):
+def test_python_works_where_only_python3_exists(folder, sandbox, tmp_path, monkeypatch):
     (tools := tmp_path / "tools").mkdir()
     (tools / "python3").symlink_to(Path(sys.executable).resolve())
     for name in filter(shutil.which, ("git", "bwrap")):
@@ -150,5 +150,5 @@ def test_python_works_where_only_python3_exists(folder, confine, tmp_path, monke
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(tools))
-    with Runner(folder, folder, confine=confine) as runner:
+    with Runner(folder, folder, sandbox=sandbox) as runner:
         assert runner.run("python -c 'print(6 * 7)'", 30).output == "42\n"

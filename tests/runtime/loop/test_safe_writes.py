@@ -40,7 +40,7 @@ SOURCES = {
 @pytest.fixture
 def state(folder):
     """Write files, and get the tools of a model that works in place and was shown some."""
-    with Runner(folder, folder, confine=False) as runner:
+    with Runner(folder, folder, sandbox=None) as runner:
 
         def prepare(files, shown=None):
             write(folder, files)
