@@ -3,6 +3,8 @@
 What this module exports is the public API, which docs/python.md lists. Every other is internal.
 """
 
+import sys
+
 __version__ = "0.2.0"
 
 __all__ = [
@@ -19,8 +21,10 @@ __all__ = [
     "open_project",
 ]
 
-# Every command and hook imports this module, so it imports nothing itself, not even `typing`.
+# Every command and hook imports this module, so it loads nothing itself, not even `typing`.
 TYPE_CHECKING = False
+
+_USE_WSL = "korg does not run on Windows itself: use it in WSL (`wsl --install`)."
 
 if TYPE_CHECKING:
     from korg.api import (
@@ -41,6 +45,8 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'korg' has no attribute {name!r}")
+        if sys.platform == "win32":
+            raise ImportError(_USE_WSL)
         from korg import api
 
         return getattr(api, name)
