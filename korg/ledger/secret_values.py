@@ -3,11 +3,13 @@
 import base64
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
 from urllib.parse import quote, quote_plus
+
+from korg.ledger.substrings import Match, text_finder
 
 # A long value is found by pieces of this length, and the match then grows as far as it agrees.
 _PIECE = 12
@@ -58,11 +60,11 @@ class SecretValues:
     def _matches(self, text: str) -> Iterator[tuple[int, int, str, str]]:
         if not self.sources:
             return
-        finder, places = self._finder
+        find, places = self._finder
         # This keeps every character in its place, and the finder refuses a lone surrogate.
         text = text if text.isascii() else text.encode(errors="replace").decode()
         reached: dict[tuple[str, int], int] = {}
-        for index, start, end in finder.find_matches_as_indexes(text, overlapping=True):
+        for index, start, end in find(text):
             for spelling, at, source in places[index]:
                 origin = start - at
                 if end > reached.get((spelling, origin), 0):
@@ -72,17 +74,13 @@ class SecretValues:
                     yield start - _alike(*before), last, spelling, source
 
     @cached_property
-    def _finder(self) -> tuple[Any, list[list[tuple[str, int, str]]]]:
-        # A project without secrets does without it.
-        from ahocorasick_rs import AhoCorasick, Implementation
-
+    def _finder(self) -> tuple[Callable[[str], list[Match]], list[list[tuple[str, int, str]]]]:
         places: dict[str, list[tuple[str, int, str]]] = {}
         for value, source in self.sources.items():
             for spelling in _spellings(value):
                 for at, piece in _pieces(spelling):
                     places.setdefault(piece, []).append((spelling, at, source))
-        finder = AhoCorasick(list(places), implementation=Implementation.ContiguousNFA)
-        return finder, list(places.values())
+        return text_finder(list(places)), list(places.values())
 
 
 NO_VALUES = SecretValues({})

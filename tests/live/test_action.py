@@ -1,4 +1,4 @@
-"""The GitHub action under the real actionlint and shellcheck, and with a real install."""
+"""The GitHub action and workflow under the real linters, and the action with a real install."""
 
 import os
 import shutil
@@ -36,8 +36,16 @@ def test_actionlint_accepts_the_action_and_its_example(repo, lint):
     assert 'missing input "certificate"' in lint("actionlint").stdout
 
 
+def test_actionlint_accepts_the_workflows(lint):
+    done = lint("actionlint", ROOT / ".github/workflows/tests.yml")
+    assert (done.returncode, done.stdout) == (0, "")
+
+
 def test_shellcheck_accepts_the_shell_scripts(lint):
-    done = lint("shellcheck", ROOT / "action/run.sh", ROOT / ".ci/fetch-linters")
+    scripts = [
+        ROOT / ".ci" / name for name in ("check-dependencies", "fetch-linters", "live", "run")
+    ]
+    done = lint("shellcheck", ROOT / "action/run.sh", *scripts)
     assert (done.returncode, done.stdout) == (0, "")
 
 

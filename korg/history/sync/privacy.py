@@ -8,8 +8,6 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
-
 from korg.errors import Refusal
 from korg.history.events import AgentToolCall, StepStarted, body_of
 from korg.history.project import Project
@@ -21,6 +19,7 @@ from korg.ledger.events import Event
 from korg.ledger.redaction import redact
 from korg.ledger.secret_files import FileKind, as_utf8, is_template, kind_of, values_in
 from korg.ledger.secret_values import json_spellings
+from korg.ledger.substrings import bytes_finder
 from korg.ledger.values import encode
 from korg.text import one_line
 from korg.workspace.ignore import Include
@@ -89,7 +88,8 @@ class Privacy:
         self._lost: set[str] = set()
         lines = self._private_lines(snapshots)
         spelled = {s.encode(): path for line, path in lines.items() for s in json_spellings(line)}
-        self._sources, self._finder = list(spelled.values()), _finder(spelled)
+        self._sources = list(spelled.values())
+        self._find = bytes_finder(list(spelled), overlapping=False)
 
     def found_in(self, data: bytes, *, names: bool = False) -> str | None:
         """The path of a private file of which `data`, which may be file `names`, holds text."""
@@ -111,8 +111,8 @@ class Privacy:
         return self._line_in(data)
 
     def _line_in(self, data: bytes) -> str | None:
-        found = self._finder.find_matches_as_indexes(data)
-        return self._sources[found[0][0]] if found else None
+        found = self._find(data)
+        return self._sources[found[0]] if found else None
 
     def lost_file_named_by(self, event: Event) -> str | None:
         """A private file that the call names, if the version that it may quote is gone."""
@@ -210,12 +210,9 @@ def _lines_in(content: bytes) -> Iterator[str]:
 
 
 def _absent_from(texts: Iterable[bytes], patterns: dict[str, str]) -> dict[str, str]:
-    listed, finder, left = list(patterns), _finder(map(str.encode, patterns)), dict(patterns)
+    listed, left = list(patterns), dict(patterns)
+    find = bytes_finder([pattern.encode() for pattern in listed], overlapping=True)
     for data in texts if patterns else ():
-        for index, _, _ in finder.find_matches_as_indexes(data, overlapping=True):
+        for index in find(data):
             left.pop(listed[index], None)
     return left
-
-
-def _finder(patterns: Iterable[bytes]) -> BytesAhoCorasick:
-    return BytesAhoCorasick(list(patterns), matchkind=MatchKind.Standard)
