@@ -23,6 +23,7 @@ from tests.support.projects import (
     start_korg,
 )
 from tests.support.swarm import writes
+from tests.support.systems import needs_proc
 
 # The builder alone; tests/campaign has the swarm.
 GOAL = ("--goal", "Fix the failing test", "--mode", "instant")
@@ -221,6 +222,7 @@ def test_a_bad_request_records_nothing(korg, home, flags):
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@needs_proc
 def test_a_stopped_leader_leaves_no_process_and_a_ledger_that_verifies(korg, folder, number, code):
     write(folder, CALCULATOR)
     before = contents(folder)

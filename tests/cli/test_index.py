@@ -6,6 +6,7 @@ import pytest
 from korg.runtime.index.database import MAX_BYTES
 from tests.support.folders import contents, write
 from tests.support.projects import CALCULATOR, FIXED, start_korg
+from tests.support.systems import needs_byte_names
 
 
 @pytest.fixture
@@ -60,6 +61,7 @@ def test_several_at_once_read_each_file_once(index, folder):
     assert not any(answer["rebuilt"] for answer in answers)
 
 
+@needs_byte_names
 def test_odd_names_and_chinese_are_found_and_stay_text(index, korg, folder):
     write(folder, {os.fsdecode(b"[red]\x1b[2J\xff.txt"): "读取配置文件"})
     shown = korg("index", "--search", "配置").stdout

@@ -27,6 +27,7 @@ from tests.support.projects import (
     start_korg,
 )
 from tests.support.swarm import Swarm, answer, writes
+from tests.support.systems import needs_proc
 from tests.support.terminals import finish, spawn_korg
 
 GOAL = ("--goal", "Fix the failing test")
@@ -81,7 +82,7 @@ def package_of(text):
 
 def test_a_campaign_replays_without_its_model_and_changes_nothing(record, replay, korg, folder):
     edit = call("edit_file", path="calc.py", old="a - b", new="a + b")
-    builder = [call("run", command="date +%N; echo made > made.txt"), edit, DONE]
+    builder = [call("run", command="od -N8 /dev/urandom; echo made > made.txt"), edit, DONE]
     report = record(Swarm(benjamin=builder), *GOAL)
     write(folder, {"calc.py": "the user has moved on\n"})
     before = contents(folder), ledger_path().read_bytes()
@@ -283,7 +284,9 @@ def test_run_once_replays_despite_outside_edits_litter_and_a_virtualenv(record, 
         write(folder, {"mine.txt": f"edit {len(seqs('llm_inference'))}\n"})
         return next(turns)
 
-    record(script, *RUN_ONCE, check=("--check", "date +%N > .coverage; python -m unittest"))
+    record(
+        script, *RUN_ONCE, check=("--check", "od -N8 /dev/urandom > .coverage; python -m unittest")
+    )
     before = contents(folder)
 
     found = replay()
@@ -322,6 +325,7 @@ def test_a_running_run_is_refused_and_a_killed_one_replays(korg, replay, folder)
     assert replay()["steps_reexecuted"] == len(seqs("check", "write_file")) == 2
 
 
+@needs_proc
 def test_a_worker_that_was_replaced_replays(record, replay):
     turns = iter([FIX, None, call("run", command="cp calc.py copy.txt"), DONE])
 
@@ -399,6 +403,7 @@ def test_whatever_is_missing_is_an_error(record, korg, folder, tmp_path):
     assert "is gone" in korg("replay", "--repo", folder, cwd=tmp_path, code=2).stderr
 
 
+@needs_proc
 def test_ctrl_c_leaves_nothing_behind(record, folder, tmp_path, monkeypatch):
     record([call("run", command='sleep "${PAUSE:-0}"'), FIX, DONE], *INSTANT)
     (scratch := tmp_path / "scratch").mkdir()

@@ -20,6 +20,7 @@ from tests.support.projects import (
     served_by,
     start_korg,
 )
+from tests.support.systems import needs_proc
 
 RUN = ("run-once", "Fix add", "--repo", ".", "--json")
 
@@ -82,6 +83,7 @@ def test_a_search_that_finds_nothing_leaves_every_byte_and_suggests_a_model(korg
     assert contents(folder) == before
 
 
+@needs_proc
 def test_the_search_never_undoes_an_edit_that_the_user_makes_meanwhile(korg, folder):
     write(folder, CALCULATOR)
     leader = start_korg(folder, *RUN, "--check", "grep -q 'a - b' calc.py || sleep 600; exit 1")

@@ -9,6 +9,9 @@ import pytest
 
 from tests.faults.scale import LONG, scaled
 from tests.faults.victims import Victim
+from tests.support.systems import needs_linux
+
+pytestmark = needs_linux("tmpfs")
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
 ROOMY = "size=64m,nr_inodes=100000"

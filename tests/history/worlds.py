@@ -7,8 +7,9 @@ from korg.history.restore.conflicts import Conflicted
 from korg.history.restore.redo import Redo, next_redo
 from tests.history.recordings import SHELL, redo, rewind_to
 from tests.support.folders import contents, remove
+from tests.support.systems import LINUX, ODD_BYTE
 
-NAMES = ["a", "b", "A", "sp ace", "é\n", "bad\udcff", ".env"]
+NAMES = ["a", "b", "A" if LINUX else "c", "sp ace", "é\n", f"bad{ODD_BYTE}", ".env"]
 DATA = [b"", b"one\n", b"two\n", b"one\r\n", b"\0\xff"]
 
 

@@ -22,11 +22,12 @@ from tests.support.projects import (
     recorded,
 )
 from tests.support.sandboxes import usual_sandbox
+from tests.support.systems import needs_proc
 
 pytestmark = pytest.mark.live
 
 TASK = "Mend the sum"
-FIX = "sed -i 's/a [-*] b/a + b/' calc.py"
+FIX = "perl -pi -e 's/a [-*] b/a + b/' calc.py"
 POLICY = """[policy]
 deny_read = ["private.txt"]
 deny_write = ["frozen.txt"]
@@ -79,7 +80,7 @@ def test_the_policy_holds_and_a_failing_check_brings_another_turn(client, sandbo
     client.server.scripts[TASK] = [
         client.shell("cat private.txt"),
         client.shell("touch made.txt"),
-        client.shell("echo water > frozen.txt; sed -i 's/a - b/a * b/' calc.py"),
+        client.shell("echo water > frozen.txt; perl -pi -e 's/a - b/a * b/' calc.py"),
         say("Done."),
         client.shell(FIX),
         say("Done now."),
@@ -151,6 +152,7 @@ def test_the_budget_of_steps_ends_it(client):
 
 
 @pytest.mark.parametrize("client", ["claude"], indirect=True)
+@needs_proc
 def test_the_time_limit_ends_it(client):
     client.server.scripts[TASK] = [client.shell("sleep 617")]
 
@@ -178,6 +180,7 @@ def test_run_once_works_in_the_folder_with_the_model_named(client):
 
 
 @pytest.mark.parametrize(("number", "sandbox"), [(signal.SIGINT, "auto"), (signal.SIGKILL, "off")])
+@needs_proc
 def test_nothing_outlives_a_stopped_run(client, number, sandbox):
     write(client.home, {".config/korg/korg.toml": f'[policy]\nsandbox = "{sandbox}"\n'})
     client.server.scripts[TASK] = [client.shell("sleep 617")]

@@ -8,10 +8,12 @@ from tests.support.folders import write
 from tests.support.hooking import entries
 from tests.support.model_server import say
 from tests.support.residents import until
+from tests.support.systems import needs_proc
 
 pytestmark = pytest.mark.live
 
 
+@needs_proc
 def test_the_resident_records_steps_and_denies_a_call(client):
     write(client.folder, {"korg.toml": '[policy]\ndeny_commands = ["touch forbidden"]\n'})
     client.korg("setup", client.name, "--yes")

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from tests.support.blobs import with_texts
+from tests.support.systems import HAS_PROC
 
 BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
@@ -67,6 +68,7 @@ def start_korg(folder, *args):
 
 def processes_of_this_test():
     """The command line of each other process that inherited this test's scratch HOME."""
+    assert HAS_PROC, "mark this test with needs_proc"
     mark = f"HOME={os.environ['HOME']}".encode()
     found = {}
     for entry in Path("/proc").glob("[0-9]*"):

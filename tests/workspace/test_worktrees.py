@@ -8,6 +8,7 @@ from korg.errors import KorgError
 from korg.workspace.trees.meta import private_paths
 from korg.workspace.worktrees import Worktrees, reset
 from tests.support.folders import commit, contents, git, write
+from tests.support.systems import ODD_BYTE
 from tests.workspace.support import files_of, tree_of
 
 
@@ -19,7 +20,7 @@ def worktrees(tmp_path, store):
 def test_a_worktree_is_exact_and_clean(worktrees, store, folder, home):
     write(home, {".gitconfig": "[core]\nautocrlf = true\n"})
     files = {".gitattributes": "* text eol=crlf ident", ".gitignore": "*.log", "kept.log": "1"}
-    files |= {"a": b"$Id$\n\r\n", "a.b/c": "", "git~1": "", os.fsdecode(b"\xff\n"): ""}
+    files |= {"a": b"$Id$\n\r\n", "a.b/c": "", "git~1": "", f"{ODD_BYTE}\n": ""}
     tree = tree_of(store, files | {"run": ("100755", "x"), "link": ("120000", "a")})
     worktree = worktrees.add("builder", tree, folder)
     assert (worktree.root / "a").read_bytes() == b"$Id$\n\r\n"

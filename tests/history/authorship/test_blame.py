@@ -23,6 +23,7 @@ from tests.history.recordings import (
     undo,
 )
 from tests.support.folders import git, write
+from tests.support.systems import needs_byte_names
 
 
 def seqs(recorder, path="a", seq=None):
@@ -116,6 +117,7 @@ def test_lines_are_followed_into_a_fork_and_back_while_its_store_exists(recorder
     assert blame(recorder.project, "a")[1].seq == landing
 
 
+@needs_byte_names
 def test_a_long_list_of_changes_and_an_odd_name_are_read(recorder):
     made = step(recorder, {f"{n}\udcff": f"{n}\n" for n in range(25)}).seq
     edited = step(recorder, {"7\udcff": "7\nmore\n"}).seq

@@ -11,6 +11,9 @@ from korg.history.authorship.blaming import blame, line_authors
 from korg.history.read.arrivals import own_version
 from korg.history.record.calls import Call
 from tests.history.recordings import session
+from tests.support.systems import needs_linux
+
+pytestmark = needs_linux("GNU sed")
 
 START = "".join(f"line{n} = {n}\n" for n in range(12))
 PRUNE = "git reflog expire --expire=now --all; git gc -q --prune=now"

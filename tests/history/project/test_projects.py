@@ -11,6 +11,7 @@ from korg.history.project.projects import find_project, project_root
 from korg.history.project.stores import open_project
 from tests.history.recordings import changed, rewind_to, session, step
 from tests.support.folders import contents, git
+from tests.support.systems import ODD_BYTE
 
 
 def test_the_root_is_the_known_folder_else_gits_top_level_else_here(folder, monkeypatch):
@@ -73,7 +74,7 @@ def test_first_uses_at_the_same_time_share_one_store(folder):
 def test_a_moved_folder_keeps_its_history_once_attached(folder):
     with session(folder) as recorder:
         call = step(recorder, {"a": "1"})
-    moved = folder.rename(folder.with_name("moved \udcff"))
+    moved = folder.rename(folder.with_name(f"moved {ODD_BYTE}"))
     stores.attach_store(recorder.project.path, moved)
     with session(moved) as recorder:
         rewind_to(recorder, call.started)

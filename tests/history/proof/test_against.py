@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -7,6 +6,7 @@ from korg.errors import KorgError, Refusal
 from korg.ledger.verify.files import verify_file
 from tests.support.folders import commit, git, write
 from tests.support.pull_requests import NAME, agent, base, compare, labels, mint, save, statuses
+from tests.support.systems import ODD_BYTE
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_the_same_result_from_another_base_differs(certified):
 
 @pytest.mark.parametrize("sessions", [None, ["one"]])
 def test_modes_links_deletions_renames_and_odd_names(repo, sessions):
-    odd = ["-x", ":(glob)*", 'new\nline "é"', os.fsdecode(b"\xff")]
+    odd = ["-x", ":(glob)*", 'new\nline "é"', ODD_BYTE]
     base(repo, {"run": "x\n", "gone": "y\n", "old": "z\n", "folder": "f"})
 
     def work():

@@ -18,6 +18,7 @@ from tests.history.recordings import rewind_to
 from tests.support.folders import git
 from tests.support.histories import call, edit, session
 from tests.support.hooking import Agent
+from tests.support.systems import needs_byte_names
 
 MANY = {f"many/{number}.txt": f"{number}" for number in range(25)}
 
@@ -144,6 +145,7 @@ def test_a_newer_attestation_is_not_repeated_as_checked(minted):
     assert "Not checked: the attestation" in verdict.notes[0]
 
 
+@needs_byte_names
 def test_work_that_another_session_rewound_is_reported_without_that_session(folder):
     with session(folder, "ours") as ours, session(folder, "rewind-1") as other:
         prompt = ours.prompt("Try")

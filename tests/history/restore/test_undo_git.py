@@ -72,16 +72,16 @@ def test_a_commit_that_git_deleted_gets_no_command(repo):
     assert "git has since deleted" in notes(repo, seq)
 
 
-MATE = """git clone -q . ../mate; cd ../mate; sed -i 's/^line 3$/mate/' app.py; git rm -q other.py
-mkdir pkg; touch pkg/__init__.py; printf 'a\\0b' > pkg/run; chmod +x pkg/run
+MATE = """git clone -q . ../mate; cd ../mate; perl -pi -e 's/^line 3$/mate/' app.py
+git rm -q other.py; mkdir pkg; touch pkg/__init__.py; printf 'a\\0b' > pkg/run; chmod +x pkg/run
 git add -A; git commit -qm theirs"""
 PULL = "git pull -q --no-rebase --no-edit ../mate main"
 REBASE = "git pull -q --rebase ../mate main"
 TYPE = "echo typed by the agent >> app.py; echo new > new.py"
 COMMIT = "git add -A; git commit -qm work"
-EDIT = "sed -i 's/^line 10$/my edit/' app.py"
-CLASH = f"sed -i 's/^line 3$/agent/' app.py; {COMMIT}"
-RESOLVE = "sed -i '/^[<=>]/d' app.py; git add -A"
+EDIT = "perl -pi -e 's/^line 10$/my edit/' app.py"
+CLASH = f"perl -pi -e 's/^line 3$/agent/' app.py; {COMMIT}"
+RESOLVE = "perl -ni -e 'print unless /^[<=>]/' app.py; git add -A"
 
 
 def session(repo, scripts):
@@ -153,7 +153,7 @@ def test_a_file_that_git_overwrote_or_deleted_comes_back_whole(korg, repo, ignor
 def test_a_later_edit_of_the_agents_line_still_conflicts(korg, repo):
     sh(repo, MATE)
     name = session(repo, [f"{TYPE}; {COMMIT}", PULL])
-    sh(repo, "sed -i 's/typed by/mended after/' app.py")
+    sh(repo, "perl -pi -e 's/typed by/mended after/' app.py")
     assert "conflicts" in korg("undo", "--session", name, code=1).stderr
 
 

@@ -15,6 +15,7 @@ from korg.ledger.verify.chain import ChainCheck
 from korg.ledger.verify.files import verify_file, verify_ledger
 from tests.ledger.verify.chains import KEY, LEDGER_ID, flat, ledger, save
 from tests.support.projects import eventually, processes_of_this_test
+from tests.support.systems import needs_proc
 
 # Chunks so small that a child fills its pipe and has to wait. Then the command waits as well.
 STALLED = """
@@ -47,6 +48,7 @@ def split(monkeypatch):
     return among
 
 
+@needs_proc
 def test_threads_that_each_have_children_get_the_verdicts_of_one_process(tmp_path, split):
     events = ledger(60)
     head = Head.sign(KEY, LEDGER_ID, 60, events[-1]["entry_hash"])
@@ -75,6 +77,7 @@ def test_a_child_imports_nothing_from_the_current_folder(tmp_path, split, monkey
     assert len(started) == 1
 
 
+@needs_proc
 def test_a_child_that_dies_leaves_no_verdict_and_no_process(tmp_path, split, monkeypatch):
     path, started, take = save(tmp_path / "input", flat(100)), split(3), ChainCheck.take
     # More chunks than a pipe holds answers, so the child cannot have finished.
@@ -86,6 +89,7 @@ def test_a_child_that_dies_leaves_no_verdict_and_no_process(tmp_path, split, mon
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@needs_proc
 def test_a_command_that_is_stopped_leaves_no_verdict_and_no_process(tmp_path, number, code):
     path = save(tmp_path / "input", flat(1000))
     command = [sys.executable, "-c", STALLED, path]

@@ -28,6 +28,7 @@ from tests.support.projects import (
     start_korg,
 )
 from tests.support.swarm import Swarm, writes
+from tests.support.systems import needs_proc
 
 GOAL = ("--goal", "Fix add in calc.py", *CHECK, "--json")
 NOTE = call("write_file", path="notes.txt", content="first\n")
@@ -66,6 +67,7 @@ def _signal_workers(number):
 @pytest.mark.parametrize(
     ("number", "reason"), [(signal.SIGKILL, "killed"), (signal.SIGSTOP, "silent")]
 )
+@needs_proc
 def test_a_lost_worker_is_replaced_and_repeats_nothing(campaign, folder, number, reason):
     write(folder, {"korg.toml": "[resilience]\nsilence_seconds = 5"})
     swarm = Swarm(benjamin=_once_at_third_turn(lambda: _signal_workers(number)))
@@ -76,6 +78,7 @@ def test_a_lost_worker_is_replaced_and_repeats_nothing(campaign, folder, number,
     eventually(lambda: not processes_of_this_test())
 
 
+@needs_proc
 def test_retries_are_bounded(korg, folder):
     write(folder, CALCULATOR | {"korg.toml": "[resilience]\nmax_retries = 1"})
 
@@ -98,6 +101,7 @@ def test_a_busy_server_is_tried_again(campaign, folder, status):
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@needs_proc
 def test_resume_finishes_a_stopped_run_without_repeating_a_model_call(korg, folder, number, code):
     write(folder, CALCULATOR)
     before = contents(folder)

@@ -7,6 +7,7 @@ import pytest
 from korg.runtime.commands.runner import Runner
 from korg.runtime.loop.tools import Toolbox
 from tests.support.folders import commit, write
+from tests.support.systems import needs_linux
 
 SERVER = """
 import fcntl, os, socket, sys
@@ -51,6 +52,7 @@ def is_dead(folder):
 
 
 @pytest.mark.parametrize("form", ["{}", "{} &", "nohup setsid {} &"])
+@needs_linux("the programs setsid and flock")
 def test_a_server_serves_later_commands_until_it_is_killed(folder, sandbox, port, form):
     write(folder, FILES)
     with Runner(folder, folder, sandbox=sandbox) as runner:

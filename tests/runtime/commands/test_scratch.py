@@ -3,8 +3,10 @@ import signal
 
 from tests.support.folders import write
 from tests.support.projects import CALCULATOR, CHECK, eventually, processes_of_this_test, start_korg
+from tests.support.systems import needs_proc
 
 
+@needs_proc
 def test_the_next_run_removes_the_scratch_space_of_a_killed_one(
     korg, folder, tmp_path, monkeypatch
 ):

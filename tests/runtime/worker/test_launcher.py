@@ -11,8 +11,9 @@ from korg.runtime.protocol.messages import Assignment
 from korg.runtime.worker.process import Launcher, WorkerLost, WorkerProcess
 from korg.settings import Settings
 from tests.support.projects import eventually, processes_of_this_test
+from tests.support.systems import needs_proc
 
-pytestmark = pytest.mark.skipif(not os.path.exists("/proc/self"), reason="needs /proc")
+pytestmark = needs_proc
 
 
 def crash(process):

@@ -10,9 +10,10 @@ from korg.errors import Refusal
 from korg.workspace.git.checkout import remove_all
 from korg.workspace.trees.meta import private_paths
 from tests.support.folders import contents
+from tests.support.systems import ODD_BYTE
 from tests.workspace.support import Space
 
-names = st.sampled_from(["a", "b", ".env", os.fsdecode(b"\xff\n")])
+names = st.sampled_from(["a", "b", ".env", f"{ODD_BYTE}\n"])
 paths = st.lists(names, min_size=1, max_size=3).map("/".join)
 operations = st.one_of(
     st.tuples(st.just("write"), paths, st.sampled_from([b"", b"1", b"2", b"\0\r\n"])),

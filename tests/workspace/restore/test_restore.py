@@ -6,6 +6,7 @@ import sys
 from korg.settings import SnapshotSettings
 from korg.workspace.trees.meta import private_paths
 from tests.support.folders import commit, contents, git, write
+from tests.support.systems import ODD_BYTE
 
 
 def test_deleted_files_return_with_their_bytes_and_permissions(repo, space):
@@ -13,7 +14,7 @@ def test_deleted_files_return_with_their_bytes_and_permissions(repo, space):
     write(repo, {"crlf": b"a\r\nb\n", "run": "#!/bin/sh\n", ".gitattributes": "* text eol=crlf"})
     (repo / "run").chmod(0o755)
     commit(repo)
-    write(repo, {"d/untracked": "café".encode("cp1252"), os.fsdecode(b"\xff\n"): ""})
+    write(repo, {"d/untracked": "café".encode("cp1252"), f"{ODD_BYTE}\n": ""})
     (repo / "d/untracked").chmod(0o600)
     (repo / "d").chmod(0o710)
     (repo / "e/mpty").mkdir(parents=True)

@@ -11,6 +11,7 @@ from korg.workspace.scan import cache as scan_cache
 from korg.workspace.scan import storing, walk
 from korg.workspace.trees.meta import read_meta, same_files
 from tests.support.folders import git, write
+from tests.support.systems import ODD_BYTE
 from tests.workspace.support import Space, files_of, loose_file
 
 
@@ -60,7 +61,7 @@ def test_the_stored_format_is_fixed(space):
 
 
 def test_odd_names_are_stored_and_the_store_passes_fsck(space):
-    names = ["new\nline", os.fsdecode(b"caf\xe9"), "git~1/x", ".GIT/config", "-rf", " ", "a\\b"]
+    names = ["new\nline", f"caf{ODD_BYTE}", "git~1/x", ".GIT/config", "-rf", " ", "a\\b"]
     space.snapshot(dict.fromkeys(names, "x"))
     (space.root / ".gitmodules").symlink_to("elsewhere")
     assert space.paths() == sorted([*names, ".gitmodules"])
