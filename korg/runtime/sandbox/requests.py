@@ -116,11 +116,20 @@ def _protected(project: Path, folder: Path, found: EnvironmentFiles) -> Iterator
     paths = [*found.virtualenvs, *found.node_modules]
     if folder == project:
         paths += [*found.git, *found.in_crates("target"), SETTINGS_FILE]
-    elif git := git_folders(folder):
+    elif _is_registered(folder, git := git_folders(folder)):
         yield from (folder / ".git", *git)
     for path in paths:
         if (project / path).exists() and not (folder / path).is_symlink():
             yield project / path
+
+
+def _is_registered(folder: Path, git: list[Path]) -> bool:
+    """Whether `git` holds this worktree. Not every back end keeps commands off its `.git` file."""
+    if len(git) != 2 or git[0].parent != git[1] / "worktrees":
+        return False
+    back = git[0] / "gitdir"
+    named = os.fsdecode(back.read_bytes()).strip() if back.is_file() else ""
+    return (git[0] / named).resolve() == folder / ".git"
 
 
 def _tools(

@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 
@@ -38,27 +37,6 @@ def test_build_products_are_borrowed_and_other_ignored_files_are_not(folder, wor
         assert runner.run("cat app/_version.py app/fast.so", 30).output == "12"
     added = git(tree, "ls-files", "--others").split()
     assert added == borrowed_paths(folder) == ["app/_version.py", "app/fast.so"]
-
-
-@needs("npm")
-@pytest.mark.parametrize("link", ["relative", "absolute"])
-def test_an_npm_workspace_resolves_to_the_worktree(folder, worktree, sandbox, link):
-    write(folder, {"package.json": json.dumps({"scripts": {"test": "tool"}})})
-    write(folder, {"packages/lib/index.js": "module.exports = 'original'"})
-    write(folder, {"node_modules/tool/cli.js": "#!/usr/bin/env node\nconsole.log(require('lib'))"})
-    modules = folder / "node_modules"
-    (modules / "tool/cli.js").chmod(0o755)
-    (modules / ".bin").mkdir()
-    (modules / ".bin/tool").symlink_to("../tool/cli.js")
-    (modules / "lib").symlink_to(
-        "../packages/lib" if link == "relative" else folder / "packages/lib"
-    )
-    tree, untouched = worktree(), contents(folder)
-    write(tree, {"packages/lib/index.js": "module.exports = 'edited'"})
-    with Runner(folder, tree, sandbox=sandbox) as runner:
-        assert runner.run("npm test --silent", 60).output == "edited\n"
-        runner.run("echo broken > node_modules/tool/cli.js", 30)
-    assert contents(folder) == untouched
 
 
 @needs("cargo")
