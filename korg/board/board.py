@@ -69,7 +69,7 @@ from korg.history.sessions import (
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import PROMPT
 from korg.ledger.ledger import Ledger
-from korg.runtime.run import Launch, next_mode, order_for
+from korg.runtime.run import Launch, next_mode
 from korg.text import one_line
 
 SESSIONS_SHOWN = 50
@@ -236,10 +236,6 @@ class Board(AbstractContextManager["Board"]):
     def resume(self, session: str) -> str:
         """Go on with a campaign that has stopped, and return its session."""
         return self._campaigns.resume(self.launch, session)
-
-    def check_launch(self) -> None:
-        """Refuse flags with which no campaign could start, before the user has typed a task."""
-        order_for(self.root, self.launch, self.launch.settings(self.root), "any task")
 
     def no_model_notice(self) -> list[str]:
         """What to say before a task is typed, if the builder has no model. It may ask Ollama."""

@@ -15,6 +15,7 @@ from korg.history.record import new_session, recording
 from korg.runtime.leader import Spending
 from korg.runtime.run import (
     Launch,
+    had_model,
     lead,
     limits_for,
     order_for,
@@ -66,7 +67,8 @@ class Campaigns:
                 ran_out = state.report and state.report.stop == "out_of_budget"
                 more = limits_for(settings, launch.limits) if ran_out else Spending()
                 start = resume_point(project, state, more, None)
-                check_order(order, settings)
+                inherits = had_model(project, state.session)
+                check_order(order, settings, self._root, launch.unconfined, start.check, inherits)
                 recorder = stack.enter_context(
                     recording(project, settings.snapshot, state.session, Actor.DASHBOARD)
                 )

@@ -8,7 +8,7 @@ from rich.text import Text
 from korg.cli.context import reading, session_in, settings_for
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument
 from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
-from korg.cli.render.words import changed_paths, korg_command
+from korg.cli.render.words import changed_paths, korg_command, show_sandbox
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, report_of_check
 from korg.history.forks import ForkLanding
@@ -121,7 +121,7 @@ def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None
                 )
             _confirm("Land it?", check, yes)
             report = report_of_check(check.outcome.result, check.verdict == "passed")
-            operation = Landing(candidate, (check.verdict, report))
+            operation = Landing(candidate, (check.verdict, report), check.sandbox)
             landing = apply(recorder, operation, Actor.APPLY, shown.digest).event.seq
     paths = [change.path for change in shown.plan.changes]
     if as_json:
@@ -137,6 +137,8 @@ def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None
 
 
 def _confirm(question: str, check: LandingCheck, yes: bool) -> None:
+    if check.tests.ran:
+        show_sandbox(check.sandbox)
     if check.tests.failing:
         notice(f"Merged with your folder: {one_line(check.summary)}")
         err.print(Text(printable(essentials(check.outcome.output)), "dim"))

@@ -12,7 +12,7 @@ from korg.cli.options import AsJson
 from korg.cli.output import emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.progress import SnapshotProgress
-from korg.cli.render.words import korg_command, show_facts
+from korg.cli.render.words import korg_command, show_facts, show_sandbox
 from korg.errors import KorgError
 from korg.history.authorship import NOBODY, Credit, credit_of
 from korg.history.project import Project, current_folder
@@ -21,7 +21,7 @@ from korg.history.record import project_folder
 from korg.history.restore import seq_named
 from korg.ledger.canonical import Json
 from korg.runtime.bisect import Bisection, FolderState, Trial, TrialCommand, bisect
-from korg.runtime.sandbox import choose_sandbox
+from korg.runtime.sandbox import choose_sandbox, confinement
 from korg.text import count, one_line, some
 from korg.workspace.trees import Change
 
@@ -65,9 +65,10 @@ def command(
         )
         with SnapshotProgress() as progress, project.lock.held():
             present = project_folder(project, settings.snapshot).snapshot(progress)
+        show_sandbox(sandbox := confinement(tested.sandbox))
         found = bisect(project, present, tested, ends[0], ends[1], _show_trial)
         if as_json:
-            emit_json(_bisection_json(project, found))
+            emit_json(_bisection_json(project, found) | {"sandboxes": [sandbox]})
         else:
             _show_bisection(project, found)
     raise typer.Exit(0 if len(found.suspects) == 1 else 1)

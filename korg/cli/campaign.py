@@ -29,7 +29,8 @@ def command(
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="What to do.")] = None,
     prompt: Annotated[str | None, typer.Option(metavar="TASK", help="The same, as a flag.")] = None,
     goal: Annotated[
-        str | None, typer.Option(metavar="TASK", help="The same, unattended: it never asks.")
+        str | None,
+        typer.Option(metavar="TASK", help="The same, unattended: no approvals."),
     ] = None,
     check: Check = None,
     preview: Preview = False,

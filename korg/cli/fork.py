@@ -24,11 +24,12 @@ from korg.cli.running import (
     launch_from_flags,
     run_task,
     spending,
+    with_consent,
 )
 from korg.errors import KorgError, Refusal
 from korg.history.project import open_fork, project_at, project_root
 from korg.history.restore import seq_named, snapshot_settings
-from korg.runtime.run import Launch, order_for
+from korg.runtime.run import Launch
 from korg.settings import Settings
 from korg.text import one_line, some
 
@@ -86,7 +87,9 @@ def command(
             unattended=True,
         )
         root = project_root(GLOBAL.repo)
-        order_for(root, launch, settings_for(root, check, asking=not (yes or dry_run)), goal)
+        settings = settings_for(root, check, asking=not (yes or dry_run))
+        # A dry run runs nothing, so it needs no consent.
+        launch = with_consent(root, replace(launch, unconfined=dry_run), settings, goal)
         if made := _make(seq, folder, dry_run, as_json and dry_run, quiet=as_json):
             _try(goal, launch, made, as_json)
 

@@ -8,13 +8,16 @@ from rich.text import Text
 
 from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson
-from korg.cli.output import emit_json, err, notice, out
+from korg.cli.output import emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes
-from korg.cli.running import RunName
+from korg.cli.render.words import show_sandbox
+from korg.cli.running import RunName, ask_to_run_unconfined
 from korg.history.project import Project
 from korg.ledger.canonical import Json
+from korg.ledger.confinement import Confinement
 from korg.runtime.replay import ReplayResult, StepRemark
-from korg.runtime.run import run_named
+from korg.runtime.run import had_model, run_named
+from korg.runtime.sandbox import NoSandbox, confinement, require_consent
 from korg.text import count, one_line
 from korg.workspace.objects import Store
 
@@ -26,24 +29,29 @@ def command(session: RunName = None, as_json: AsJson = False) -> None:
     leaves your folder alone. Exits with 1 at the first step that differs.
     """
     with reading() as project:
-        result = _replay(project, run_named(project, session))
+        result, sandbox = _replay(project, run_named(project, session))
         if as_json:
-            emit_json(_as_json(project.store, result))
+            emit_json(_as_json(project.store, result) | {"sandboxes": [sandbox]})
         else:
             _show(project.store, result)
     raise typer.Exit(1 if result.first_divergence else 0)
 
 
-def _replay(project: Project, session: str) -> ReplayResult:
+def _replay(project: Project, session: str) -> tuple[ReplayResult, Confinement]:
     """Replay in a thread of its own, so that Ctrl-C never interrupts the cleaning up."""
     from korg.runtime.replay import Replay
 
-    replay = Replay(project, session, settings_for(project.root))
-    if not replay.sandbox:
-        notice("The run's commands are run again unconfined, with your own rights.")
+    settings = settings_for(project.root)
+    replay = Replay(project, session, settings)
+    try:
+        if had_model(project, session):
+            require_consent(settings.policy, replay.sandbox, agreed=False)
+    except NoSandbox as refusal:
+        ask_to_run_unconfined(refusal)
+    show_sandbox(sandbox := confinement(replay.sandbox))
     with ThreadPoolExecutor(1) as pool:
         try:
-            return pool.submit(replay.run, _progress).result()
+            return pool.submit(replay.run, _progress).result(), sandbox
         finally:
             replay.stopping.set()
 

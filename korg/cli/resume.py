@@ -1,5 +1,6 @@
 """`korg resume`."""
 
+import dataclasses
 from contextlib import ExitStack
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from korg.cli.running import (
     MaxTime,
     MaxTokens,
     RunName,
+    ask_to_run_unconfined,
     conduct,
     launch_from_flags,
     spending,
@@ -27,12 +29,14 @@ from korg.history.record import recording
 from korg.runtime.leader import Leader, Order, check_order
 from korg.runtime.run import (
     Launch,
+    had_model,
     recorded_check,
     require_unfinished,
     resume_point,
     start_run,
     stopped_run,
 )
+from korg.runtime.sandbox import NoSandbox
 
 
 def command(
@@ -57,6 +61,17 @@ def command(
     that has not landed.
     """
     more = spending(max_steps, max_tokens, max_time, max_cost)
+    flags = Launch(check=check, limits=more, jobs=jobs, cluster=cluster, unchecked=yes)
+    try:
+        _resume(session, prompt, flags, as_json)
+    except NoSandbox as refusal:
+        # Asked with no lock held, as recording must not wait for the answer.
+        ask_to_run_unconfined(refusal, yes=yes)
+        _resume(session, prompt, dataclasses.replace(flags, unconfined=True), as_json)
+
+
+def _resume(session: str | None, prompt: str | None, flags: Launch, as_json: bool) -> None:
+    check, more, yes = flags.check, flags.limits, flags.unchecked
     with reading() as project, ExitStack() as stack:
         # Of two resumes at once, the second finds the run alive.
         with project.ledger.lock.held():
@@ -72,7 +87,9 @@ def command(
             else:
                 order, start = _follow_up(order, prompt), None
                 settings = settings_for(project.root, check or recorded_check(state))
-            check_order(order, settings)
+            check = start.check if start else settings.check.command
+            inherits = had_model(project, state.session)
+            check_order(order, settings, project.root, flags.unconfined, check, inherits)
             recorder = stack.enter_context(
                 recording(project, settings.snapshot, state.session, Actor.CLI)
             )
@@ -82,7 +99,7 @@ def command(
             leader = Leader(recorder, settings, order, start, attended)
         else:
             leader = start_run(recorder, settings, order, more, attended, follows=state)
-        conduct(leader, Launch(jobs=jobs, cluster=cluster), as_json)
+        conduct(leader, flags, as_json)
 
 
 def _follow_up(order: Order, task: str) -> Order:

@@ -4,19 +4,22 @@ import math
 import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL
-from korg.cli.output import can_ask, notice
-from korg.errors import KorgError
+from korg.cli.output import agrees, can_ask, notice
+from korg.errors import KorgError, Refusal
 from korg.history.project import project_root
 from korg.runtime.leader import Spending
 from korg.runtime.run import Launch, RunKind, lead, order_for, start_run
-from korg.settings import DEFAULT_MAX_COST, parse_duration
+from korg.runtime.sandbox import NoSandbox
+from korg.settings import DEFAULT_MAX_COST, Settings, parse_duration
 
 if TYPE_CHECKING:
     from korg.runtime.leader import Leader
@@ -97,10 +100,32 @@ def launch_from_flags() -> Launch:
     return Launch(GLOBAL.provider, GLOBAL.model, GLOBAL.base_url, GLOBAL.mode)
 
 
+def ask_to_run_unconfined(refusal: NoSandbox, *, yes: bool = False) -> None:
+    """Return only if the user agrees. --yes skips questions, and does not answer this one."""
+    if yes or not can_ask():
+        raise refusal
+    notice(f"{refusal.message} {refusal.hint}")
+    if not agrees("Run unconfined this time?"):
+        raise Refusal("Nothing was run.")
+
+
+def with_consent(
+    root: Path, launch: Launch, settings: Settings, task: str, kind: RunKind = "campaign"
+) -> Launch:
+    """Refuse a task that cannot be run. If it lacks only a sandbox, ask the user."""
+    try:
+        order_for(root, launch, settings, task, kind)
+    except NoSandbox as refusal:
+        ask_to_run_unconfined(refusal, yes=launch.unchecked)
+        return replace(launch, unconfined=True)
+    return launch
+
+
 def run_task(launch: Launch, task: str, as_json: bool, kind: RunKind = "campaign") -> NoReturn:
     """Start a new run, and conduct it."""
     root = project_root(GLOBAL.repo)
     settings = settings_for(root, launch.check, asking=not launch.unchecked)
+    launch = with_consent(root, launch, settings, task, kind)
     order = order_for(root, launch, settings, task, kind)
     attended = not launch.unattended and can_ask()
     with writing(kind) as (recorder, _):
@@ -117,13 +142,6 @@ def conduct(leader: "Leader", launch: Launch, as_json: bool) -> NoReturn:
     if not leader.order.provider:
         for line in no_model_notice(leader.settings):
             notice(line)
-    if leader.first_unconfined:
-        remedy = (
-            'Your policy says `sandbox = "off"`.'
-            if leader.settings.policy.sandbox == "off"
-            else 'bubblewrap confines them, and `[policy] sandbox = "require"` refuses without it.'
-        )
-        notice(f"Commands and checks run unconfined, with your own rights. {remedy}")
     if client := client_of(leader.settings, "benjamin"):
         reach = (
             "has the network and its own credentials, which the usual sandbox withholds"

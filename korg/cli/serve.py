@@ -11,7 +11,7 @@ import typer
 from korg.cli.context import settings_for
 from korg.cli.options import GLOBAL
 from korg.cli.output import can_ask, err, notice
-from korg.cli.running import launch_from_flags
+from korg.cli.running import launch_from_flags, with_consent
 from korg.history.project import project_root
 from korg.runtime.run import Launch
 from korg.text import one_line
@@ -48,7 +48,10 @@ def watch(
     from korg.serve.app import make_app
 
     root, token = project_root(GLOBAL.repo), secrets.token_urlsafe(32)
-    settings_for(root, launch.check, asking=not launch.unchecked)
+    settings = settings_for(root, launch.check, asking=not launch.unchecked)
+    # Flags are for runs, so a mistake in them is an error before the user has typed a task.
+    if task is not None or launch != Launch():
+        launch = with_consent(root, launch, settings, "any task" if task is None else task)
     # The port comes first: a campaign that nobody can watch must not begin.
     with listen(port) as listener, Board(root, launch) as board:
         app = make_app(board, token, open_ingest)
@@ -56,8 +59,6 @@ def watch(
             for line in board.no_model_notice():
                 notice(line)
             board.start(task)
-        elif launch != Launch():
-            board.check_launch()
         url = f"http://{HOST}:{listener.getsockname()[1]}/#token={token}"
         print(url, flush=True)
         err.print(f"Serving {one_line(str(root))}. Ctrl-C stops.")

@@ -11,7 +11,7 @@ from korg.cli.context import settings_for
 from korg.cli.options import GLOBAL
 from korg.cli.output import err, notice, out
 from korg.cli.render.words import korg_command
-from korg.cli.running import launch_from_flags
+from korg.cli.running import launch_from_flags, with_consent
 from korg.errors import KorgError
 from korg.history.project import project_root
 from korg.runtime.run import Launch
@@ -51,12 +51,11 @@ def _show(launch: Launch, task: str | None, asks: bool) -> "Swarm | None":
     from korg.tui.app import KorgApp
 
     root = project_root(GLOBAL.repo)
+    # Before the screen is taken, so that a mistake in the flags is an ordinary error.
     if task is not None or asks:
-        settings_for(root, launch.check, asking=not launch.unchecked)
+        settings = settings_for(root, launch.check, asking=not launch.unchecked)
+        launch = with_consent(root, launch, settings, "any task" if task is None else task)
     with Board(root, launch) as board:
-        # Before the screen is taken, so that a mistake in the flags is an ordinary error.
-        if asks:
-            board.check_launch()
         for line in board.no_model_notice() if task is not None else ():
             notice(line)
         started = None if task is None else board.start(task)

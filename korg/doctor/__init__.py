@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from korg.doctor import hooks, provider, store, tools
+from korg.doctor import hooks, provider, sandbox, store, tools
 from korg.doctor.findings import Finding, findings, ok, warning
 from korg.errors import KorgError
 from korg.history.control import resolve_mode
@@ -38,7 +38,8 @@ def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -
     yield from findings("git", "program", tools.git)
     yield from findings("git", "index", partial(tools.git_index, root))
     if settings:
-        yield from findings("sandbox", "trial", partial(tools.sandbox, settings.policy))
+        yield from findings("sandbox", "trial", partial(sandbox.trial, root, settings))
+        yield from findings("sandbox", "stronger", partial(sandbox.stronger, root, settings))
         yield from findings("provider", "models", partial(provider.models, settings))
     else:
         unchecked = warning("Not checked, as the settings cannot be read.", "Mend them first.")

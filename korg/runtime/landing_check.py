@@ -15,6 +15,7 @@ from korg.history.events import (
 from korg.history.project import Project
 from korg.history.restore import Preview
 from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
+from korg.ledger.confinement import Confinement
 from korg.ledger.events import PROMPT, SESSION_COMPLETE
 from korg.ledger.redaction import PLACEHOLDER
 from korg.policy import Rules
@@ -23,7 +24,7 @@ from korg.runtime.commands import Runner
 from korg.runtime.leader import read_tapes, temporary_worktrees, without_environment
 from korg.runtime.loop import Toolbox
 from korg.runtime.protocol import Criterion, Outcome, Package, wording_of
-from korg.runtime.sandbox import choose_sandbox
+from korg.runtime.sandbox import choose_sandbox, confinement
 from korg.settings import Settings
 from korg.text import count
 
@@ -35,6 +36,7 @@ class LandingCheck(NamedTuple):
 
     outcome: Outcome
     tests: Comparison
+    sandbox: Confinement
     # Whether the candidate's run found that the user's own tests fail with it.
     needs_changed_tests: bool = False
 
@@ -46,7 +48,7 @@ class LandingCheck(NamedTuple):
     def facts(self) -> Json:
         """Its keys in the output of `--json`."""
         tests = {"failing": self.tests.failing, "still_failing": self.tests.still_failing}
-        return {"check": self.verdict} | tests
+        return {"check": self.verdict, "sandboxes": [self.sandbox.as_json()]} | tests
 
     @property
     def summary(self) -> str:
@@ -78,7 +80,7 @@ def check_candidate(
     # A check that held a secret was not recorded whole.
     if not command or PLACEHOLDER in command:
         command = settings.check.command
-    outcome = _run(project, settings, shown.plan.target.tree, command)
+    outcome, sandbox = _run(project, settings, shown.plan.target.tree, command)
     tapes = (tape for tape in read_tapes(ledger, session).values() if tape.seq > first)
     baselines = (use.outcome for tape in tapes if tape.worker == "baseline" for use in tape.uses)
     end = AgentToolCall.last(
@@ -90,17 +92,17 @@ def check_candidate(
     plan = _wording(contract) if contract else ""
     tests = compare(next(baselines, _NO_CHECK), outcome, task, plan, flaky or ())
     is_changed = (candidate.check, candidate.check_with_own_tests) == ("failed", "passed")
-    return LandingCheck(outcome, tests, is_changed)
+    return LandingCheck(outcome, tests, sandbox, is_changed)
 
 
 def check_fork(project: Project, settings: Settings, shown: Preview) -> LandingCheck:
     """Run the project's check. A fork has no goal, so only a new failure counts against it."""
-    outcome = _run(project, settings, shown.plan.target.tree, settings.check.command)
+    outcome, sandbox = _run(project, settings, shown.plan.target.tree, settings.check.command)
     if outcome.verdict != "failed":
-        return LandingCheck(outcome, compare(_NO_CHECK, outcome))
+        return LandingCheck(outcome, compare(_NO_CHECK, outcome), sandbox)
     command = outcome.result_as(CheckResult).command or None
-    before = _run(project, settings, shown.plan.present.tree, command)
-    return LandingCheck(outcome, compare_without_goal(before, outcome))
+    before, _ = _run(project, settings, shown.plan.present.tree, command)
+    return LandingCheck(outcome, compare_without_goal(before, outcome), sandbox)
 
 
 def _wording(contract: Contract) -> str:
@@ -108,7 +110,9 @@ def _wording(contract: Contract) -> str:
     return wording_of(packages, [Criterion(each.text, each.command) for each in contract.criteria])
 
 
-def _run(project: Project, settings: Settings, tree: str, command: str | None) -> Outcome:
+def _run(
+    project: Project, settings: Settings, tree: str, command: str | None
+) -> tuple[Outcome, Confinement]:
     """Run the check in a worktree, so that it leaves nothing in the user's folder."""
     policy = settings.policy
     sandbox = choose_sandbox(policy, project.root, command)
@@ -119,4 +123,5 @@ def _run(project: Project, settings: Settings, tree: str, command: str | None) -
     ):
         rules, seconds = Rules(policy, project.root), settings.check.timeout_seconds
         tools = Toolbox(folder.root, runner, (), command, seconds, rules, detects_check=True)
-        return tools.run(CHECK, {}, seconds).redacted(project.secrets.values())
+        outcome = tools.run(CHECK, {}, seconds).redacted(project.secrets.values())
+    return outcome, confinement(sandbox)

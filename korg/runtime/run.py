@@ -51,6 +51,8 @@ class Launch:
     allow_test_changes: bool = False
     # --goal or --yes: nothing is asked, even if somebody watches.
     unattended: bool = False
+    # The user has agreed that a model's commands run without a sandbox, as none works here.
+    unconfined: bool = False
 
     def settings(self, root: Path) -> Settings:
         return load_settings(
@@ -116,7 +118,7 @@ def order_for(
     # The order keeps those of the flags for which it has a field.
     asked = {"prompt": task, "kind": kind, "mode": next_mode(root, launch, settings)}
     order = msgspec.convert(vars(launch) | asked, Order)
-    check_order(order, settings)
+    check_order(order, settings, root, launch.unconfined, settings.check.command, inherits=False)
     return order
 
 
@@ -220,6 +222,11 @@ def stopped_run(project: Project, prefix: str | None) -> tuple[SessionState, "Or
     if state.under_way:
         raise Refusal(f"{state.session} is still running.", "`korg status` shows where it stands.")
     return state, order
+
+
+def had_model(project: Project, session: str) -> bool:
+    """Whether a model or an outside agent has worked in the session of a run."""
+    return any(start.has_model for start in RunStarted.find(project.ledger, session=session))
 
 
 def require_unfinished(state: SessionState, order: "Order") -> None:

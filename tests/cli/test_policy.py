@@ -1,10 +1,6 @@
 """The policy, end to end. Every secret is made up, and every server is the test's own."""
 
 import json
-import os
-import shutil
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -43,14 +39,6 @@ def attempt(korg, folder):
         return [text for role, text in messages(server.requests[1]) if role == "tool"][:-1]
 
     return attempt
-
-
-@pytest.fixture
-def no_bubblewrap(tmp_path):
-    (programs := tmp_path / "bin").mkdir()
-    for name in ("git", "bash"):
-        (programs / name).symlink_to(shutil.which(name))
-    return {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{programs}"}
 
 
 def test_no_tool_or_prompt_shows_an_unreadable_file(attempt, folder):
@@ -149,22 +137,6 @@ def test_the_sandbox_stops_writes_the_network_and_reading_the_key(attempt, folde
     assert [answer.endswith("[exit code 0]") for answer in answers] == [free] * 3
     assert (home / "outside").exists() == free
     assert recorded("RunStarted")[0]["event"]["confined"] == (not free)
-
-
-def test_without_bubblewrap_korg_says_so_once_and_records_it(korg, folder, no_bubblewrap):
-    write(folder, CALCULATOR)
-    runs = [korg(*GOAL, *CHECK, "--preview", env=no_bubblewrap) for _ in range(2)]
-    assert ["unconfined" in done.stderr for done in runs] == [True, False]
-    assert [started["event"]["confined"] for started in recorded("RunStarted")] == [False, False]
-
-
-def test_a_required_sandbox_refuses_before_anything_is_recorded(korg, folder, home, no_bubblewrap):
-    write(home, {USER: "policy.sandbox = 'require'"})
-    write(folder, CALCULATOR | {"korg.toml": "policy.sandbox = 'off'"})
-    said = korg(*GOAL, *CHECK, env=no_bubblewrap, code=2).stderr
-    assert "bubblewrap" in said
-    assert "tighten" in said
-    assert not (home / ".korg").exists()
 
 
 def test_the_rotator_fails_over_to_a_model_without_tools(korg, folder):

@@ -1,6 +1,4 @@
 import json
-import os
-import shutil
 import sys
 
 import pytest
@@ -10,7 +8,6 @@ from korg.capture.resident.sockets import socket_path
 from korg.doctor import hooks
 from korg.history.project.projects import Project
 from tests.support.folders import git, write
-from tests.support.sandboxes import usual_sandbox
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="the resident needs inotify")
 
@@ -88,27 +85,6 @@ def test_a_damaged_git_index_and_its_mend(found, repo):
     (repo / ".git/index").unlink()
     git(repo, "reset")
     found("git index", "ok")
-
-
-@pytest.mark.skipif(not usual_sandbox(), reason="bubblewrap is missing or cannot start")
-def test_the_real_sandbox_passes(found, tools):
-    (tools / "bwrap").symlink_to(shutil.which("bwrap", path=os.environ["REAL_PATH"]))
-    found("sandbox trial", "ok")
-
-
-@pytest.mark.parametrize(("policy", "state"), [("auto", "warning"), ("require", "broken")])
-def test_a_sandbox_that_is_missing_or_does_not_start(found, tools, configure, policy, state):
-    configure(f'[policy]\nsandbox = "{policy}"\n')
-    assert "not installed" in found("sandbox trial", state)
-    script(tools / "bwrap", "echo No permissions to create new namespace >&2; exit 1")
-    assert "No permissions" in found("sandbox trial", state)
-
-
-def test_a_sandbox_that_confines_nothing_or_is_off(found, tools, configure):
-    script(tools / "bwrap", 'while [ "$1" != --chdir ]; do shift; done; shift 2; exec "$@"')
-    assert "wrote outside" in found("sandbox trial", "broken")
-    configure('[policy]\nsandbox = "off"\n')
-    assert "switched off" in found("sandbox trial", "warning")
 
 
 def test_settings_that_are_valid_unknown_and_unreadable(found, folder):

@@ -7,7 +7,8 @@ from pathlib import Path
 from rich.text import Text
 
 from korg.cli.options import GLOBAL
-from korg.cli.output import out
+from korg.cli.output import err, out
+from korg.ledger.confinement import Confinement
 from korg.text import count, one_line
 
 _LABEL = 10
@@ -47,6 +48,14 @@ def signed(status: str, path: str) -> Text:
 
 def show_fact(label: str, text: str, warning: str = "") -> None:
     out.print(Text.assemble((f"  {label:<6} ", "dim"), text, (warning, "yellow")))
+
+
+def show_sandbox(used: Confinement) -> None:
+    """Says on stderr where commands run."""
+    title, *gaps = used.lines()
+    err.print(f"Commands run {title}.", style="dim" if used.name else "yellow")
+    for gap in gaps:
+        err.print(f"  {gap}", style="dim")
 
 
 def show_step(purpose: str, command: str) -> None:

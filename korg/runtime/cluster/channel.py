@@ -44,7 +44,8 @@ class Response(Struct, frozen=True):
 
 class Placed(Struct, frozen=True):
     address: Annotated[str, Meta(max_length=300)]
-    sandbox: str | None
+    sandbox: Annotated[str, Meta(max_length=40)] | None
+    gaps: Annotated[tuple[Annotated[str, Meta(max_length=1000)], ...], Meta(max_length=30)]
 
 
 class NeedsBase(Struct, frozen=True):

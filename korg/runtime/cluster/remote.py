@@ -14,6 +14,7 @@ from korg.errors import KorgError
 from korg.history.events import CLIENT, WorkerPlaced
 from korg.history.record import EventContext
 from korg.ledger import clock
+from korg.ledger.confinement import Confinement
 from korg.ledger.secret_values import NO_VALUES
 from korg.runtime.cluster.channel import (
     Channel,
@@ -92,7 +93,7 @@ class RemoteWorker:
                     case Lost(reason):
                         raise self._lost(f"failed. {one_line(reason, 300).removesuffix('.')}")
                     case Placed():
-                        self._place(message, assignment)
+                        self._place(message)
                     case NeedsBase():
                         self._send(self._cluster.base.packed)
                     case Heartbeat():
@@ -137,13 +138,12 @@ class RemoteWorker:
         changed = None if isinstance(report, ClientMessage) else self._mirror.outgoing()
         return Response(word, changed)
 
-    def _place(self, placed: Placed, assignment: Assignment) -> None:
+    def _place(self, placed: Placed) -> None:
         self._address = placed.address
         skew = self._tick.ahead_of(clock.now())
-        body = WorkerPlaced(placed.address, placed.sandbox is not None, skew)
+        used = Confinement(placed.sandbox, placed.gaps)
+        body = WorkerPlaced(placed.address, placed.sandbox is not None, skew, used.as_json())
         self._leader.recorder.record(body, self._where)
-        if assignment.sandbox and not placed.sandbox:
-            self._cluster.warn_once(f"{self._who} has no sandbox, so its commands run unconfined.")
         if abs(skew) > clock.MAX_SKEW_MS:
             way = "ahead" if skew > 0 else "behind"
             self._cluster.warn_once(f"{self._who} has a clock that is far {way}; it is not used.")

@@ -41,6 +41,7 @@ from korg.runtime.leader import unwatched
 from korg.runtime.loop import WRITING
 from korg.runtime.protocol import (
     HEARTBEAT_SECONDS,
+    PERSONAS,
     Broken,
     Heartbeat,
     LeaderMessage,
@@ -49,8 +50,8 @@ from korg.runtime.protocol import (
     Using,
     WorkerMessage,
 )
-from korg.runtime.providers import validate_model
-from korg.runtime.sandbox import choose_sandbox
+from korg.runtime.providers import is_model, validate_model
+from korg.runtime.sandbox import choose_sandbox, confinement, usual_obstacle
 from korg.runtime.worker import Launcher, WorkerLost, WorkerProcess
 from korg.settings import Settings, load_settings
 from korg.workspace.git import remove_all
@@ -170,7 +171,16 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
         (own / "project").mkdir()
         host = host_of(worker, own / "project")
         sandbox = choose_sandbox(given.settings.policy, host.project, given.check, given.client)
-        link.send(Placed(worker.address, sandbox))
+        # A leader that has no sandbox itself has settled that with the user.
+        has_model = any(is_model(given.settings, persona) for persona in PERSONAS.values())
+        if has_model and given.sandbox and not sandbox:
+            reason, fix = usual_obstacle()
+            raise KorgError(
+                f"No sandbox works on the worker {worker.address}, so it runs no command of a "
+                f"model's. {reason}",
+                f'{fix} To run unconfined, set `sandbox = "off"` under [policy] on the leader.',
+            )
+        link.send(Placed(worker.address, sandbox, confinement(sandbox).gaps or ()))
         settings = with_own_keys(given.settings, host.settings)
         validate_model(settings, given.persona)
         store = store_with_base(shared, ticket.base, lambda: link.ask(NeedsBase()))

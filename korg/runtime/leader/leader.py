@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
@@ -27,6 +28,7 @@ from korg.history.record import Call, EventContext, Recorder
 from korg.history.sessions import read_outline
 from korg.ledger.events import PROMPT, SESSION_COMPLETE, Event
 from korg.ledger.redaction import redact_text
+from korg.runtime.checks import detect_check
 from korg.runtime.environment import environment_folders
 from korg.runtime.leader.budget import RunBudget, Spending
 from korg.runtime.leader.cost import recorded_prices, unpriced_models
@@ -34,8 +36,8 @@ from korg.runtime.leader.remarks import Remarks
 from korg.runtime.leader.report import RunReport
 from korg.runtime.leader.tape import fingerprint
 from korg.runtime.protocol import PERSONAS, Outcome
-from korg.runtime.providers import client_of, model_of, refuse_diversion, validate_model
-from korg.runtime.sandbox import choose_sandbox
+from korg.runtime.providers import client_of, is_model, model_of, refuse_diversion, validate_model
+from korg.runtime.sandbox import backend_named, choose_sandbox, confinement, require_consent
 from korg.settings import Settings
 from korg.text import count, some
 
@@ -80,8 +82,14 @@ class RunStart(Struct, frozen=True):
     budget_flags: Spending = Spending()
 
 
-def check_order(order: Order, settings: Settings) -> None:
-    """Refuse what cannot work before anything is recorded."""
+def check_order(
+    order: Order, settings: Settings, root: Path, agreed: bool, check: str | None, inherits: bool
+) -> None:
+    """Refuse what cannot work, or may not, before anything is recorded.
+
+    `agreed` says that the user lets a model's commands run without a sandbox. `check` is None if
+    it has yet to be detected. A run that `inherits` a model's work runs that, even with no model.
+    """
     if not order.task.strip():
         raise KorgError("The task is empty.", 'Say what to do: korg --goal "Fix the failing test"')
     for persona in dict.fromkeys(PERSONAS.values()):
@@ -98,14 +106,19 @@ def check_order(order: Order, settings: Settings) -> None:
         )
     resolve_mode(order.mode)
     sandbox = choose_sandbox(settings.policy, None, client=client)
+    if sandbox and not backend_named(sandbox).runs_programs:
+        # Whether this one can be used depends on the project.
+        sandbox = choose_sandbox(settings.policy, root, check or detect_check(root), client)
     if client and order.kind == "run-once" and settings.policy.deny_read and not sandbox:
         raise KorgError(
             f"Without the sandbox, the paths of `deny_read` cannot be hidden from {client} in "
             "your own folder.",
-            "Use `korg --goal`, which works on a copy, or install bubblewrap.",
+            "Use `korg --goal`, which works on a copy. `korg doctor` says how to get a sandbox.",
         )
     for persona in dict.fromkeys(PERSONAS.values()):
         validate_model(settings, persona)
+    if inherits or any(is_model(settings, persona) for persona in PERSONAS.values()):
+        require_consent(settings.policy, sandbox, agreed)
 
 
 def without_environment(project: Project, tree: str) -> str:
@@ -146,13 +159,16 @@ class Leader:
         self.where = EventContext(self.prompt.seq)
         self.stopping = threading.Event()
         self._why: Literal["interrupted", "aborted"] = "interrupted"
-        earlier = RunStarted.last(self.ledger)
-        # Said once for each project, and again if the sandbox goes away.
-        self.first_unconfined = not self.sandbox and (earlier is None or earlier.confined)
         models = {name: PersonaModel(*model_of(settings, name)) for name in PERSONAS.values()}
         limits = RunLimits.like(start.limits)
         started = RunStarted(self.base, self.check, bool(self.sandbox), attended, limits, models)
-        started = started.replace(carried=start.carried, warnings=start.warnings)
+        used = confinement(self.sandbox)
+        if client and used.name:
+            reach = f"The builder, {client}, has the network and its own credentials."
+            used = replace(used, gaps=(*(used.gaps or ()), reach))
+        started = started.replace(
+            carried=start.carried, warnings=start.warnings, sandbox=used.as_json()
+        )
         if start.budget_flags != Spending():
             started = started.replace(budget_flags=RunLimits.like(start.budget_flags))
         self.takes_remarks = started.takes_remarks

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         ModelEndpoint,
         client_of,
         endpoints_of,
+        is_model,
         key_variable,
         look_up,
         model_of,

@@ -60,6 +60,11 @@ def model_of(settings: Settings, persona: str) -> tuple[str, str | None]:
     return provider, None if provider in (DETERMINISTIC, ROTATOR) else model
 
 
+def is_model(settings: Settings, persona: str) -> bool:
+    """Whether `persona` is a model or an outside agent."""
+    return _choice(settings, persona)[0] != DETERMINISTIC
+
+
 def client_of(settings: Settings, persona: str) -> str | None:
     """The provider of `persona`, if that is an outside agent."""
     provider = _choice(settings, persona)[0]

@@ -5,7 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 from korg.errors import KorgError
-from korg.runtime.sandbox.protocol import Backend
+from korg.ledger.confinement import Confinement
+from korg.runtime.sandbox.protocol import Backend, Obstacle
 from korg.settings import Policy
 
 # Strongest first. Each is a module beside this one that has a `BACKEND`.
@@ -15,9 +16,29 @@ BACKENDS = (
 )
 
 
+_SYSTEMS = {"bubblewrap": "linux", "landlock": "linux", "seatbelt": "darwin"}
+
+
 def backend_named(name: str) -> Backend:
     backend: Backend = import_module(f"{__package__}.{name}").BACKEND
     return backend
+
+
+def backends_here() -> list[Backend]:
+    """The back ends that exist for this operating system, strongest first."""
+    return [backend_named(n) for n in BACKENDS if _SYSTEMS.get(n, sys.platform) == sys.platform]
+
+
+def usual_obstacle() -> Obstacle:
+    """What stops the strongest back end of this system, when none could be chosen."""
+    found = (backend.obstacle() for backend in backends_here())
+    none = Obstacle(f"korg has none for this project on {sys.platform}.", "Use Linux or macOS.")
+    return next(filter(None, found), none)
+
+
+def confinement(name: str | None) -> Confinement:
+    """The back end with that name as events record it, with its gaps on this machine."""
+    return Confinement(name, tuple(backend_named(name).gaps()) if name else ())
 
 
 def choose_sandbox(
@@ -34,7 +55,7 @@ def choose_sandbox(
     if policy.sandbox not in ("auto", "require"):
         _insist_on(backend_named(policy.sandbox), client)
         return policy.sandbox
-    for backend in map(backend_named, BACKENDS):
+    for backend in backends_here():
         suits = backend.runs_programs or not client
         if (
             suits
@@ -43,8 +64,7 @@ def choose_sandbox(
         ):
             return backend.name
     if policy.sandbox == "require":
-        usual = backend_named("seatbelt" if sys.platform == "darwin" else "bubblewrap").obstacle()
-        assert usual
+        usual = usual_obstacle()
         raise KorgError(
             f"The policy requires a sandbox, and none works here. {usual.reason}", usual.fix
         )

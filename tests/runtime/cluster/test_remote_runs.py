@@ -6,6 +6,7 @@ import pickle
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -34,6 +35,7 @@ from tests.support.projects import (
     recorded,
     served_by,
 )
+from tests.support.sandboxes import usual_sandbox
 from tests.support.settings import write_accepted
 from tests.support.swarm import Swarm, answer, writes
 
@@ -406,3 +408,19 @@ def test_a_cluster_under_tls_from_its_empty_start_to_its_death(korg, folder, tmp
     assert "does not answer" in errors
     assert "distributed" not in errors
     assert _places()[0][1].startswith("tls://")
+
+
+@pytest.mark.skipif(not usual_sandbox(), reason="no sandbox works here")
+def test_a_worker_without_a_sandbox_runs_a_model_only_if_that_is_switched_off(
+    run, patched, folder, monkeypatch
+):
+    patched(
+        "korg.runtime.sandbox.choosing.BACKENDS",
+        ["seatbelt" if sys.platform == "linux" else "landlock"],
+    )
+    swarm = Swarm(benjamin=FIX)
+    assert "No sandbox works on the worker" in run(swarm, *INSTANT, code=2).stderr
+    assert recorded("llm_inference") == recorded("WorkerPlaced") == []
+    monkeypatch.setenv("KORG_SANDBOX_MODE", "off")
+    run(swarm, *INSTANT)
+    assert fields("WorkerPlaced")[0]["sandbox"] == {"name": None, "gaps": []}

@@ -33,8 +33,9 @@ def test_a_missing_client_is_refused_before_anything_is_recorded(korg):
     ],
 )
 def test_what_cannot_be_honoured_is_refused(settings, order, message):
+    asked = Order(task="Fix it", **order), Settings(default_llm="gemini", **settings)
     with pytest.raises(KorgError, match=message):
-        check_order(Order(task="Fix it", **order), Settings(default_llm="gemini", **settings))
+        check_order(*asked, Path.cwd(), agreed=False, check=None, inherits=False)
 
 
 def test_a_required_sandbox_is_not_weakened():
