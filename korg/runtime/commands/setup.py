@@ -36,7 +36,7 @@ class Setup:
     ) -> None:
         self.own, self.folder = project.resolve(), folder.resolve()
         self._lender = lender_of(self.own)
-        self._confined = sandbox is not None
+        self._sandbox = sandbox
         # Whether commands see the folder at the project's path.
         self._mounted = sandbox is not None and sandbox.mounts
         self.in_place = self.folder == self.own
@@ -78,7 +78,8 @@ class Setup:
         # The sandbox shows what PATH leads to, even in /tmp.
         tools = self.variables | {"PATH": ":".join([self.variables["PATH"], *self._lent])}
         request = base_request(self.project, self.folder, self.seen_at, found, self._scratch, tools)
-        request = replace(request, read=(*request.read, self.packages.path))
+        shadows = [] if self._mounted else [self.folder / path for path in found.virtualenvs]
+        request = replace(request, read=(*request.read, *shadows, self.packages.path))
         # The worktree stands in for the parent, and the fork's own files are hidden as well.
         return request if self.project == self.own else request.hiding([self.own])
 
@@ -92,8 +93,20 @@ class Setup:
 
     @cached_property
     def _python(self) -> Interpreter | None:
-        # This is outside the sandbox, so it runs where no command can have left a file.
-        return describe_python("python", self._scratch, self.variables)
+        return self._describe("python", self._scratch)
+
+    def _describe(self, python: Path | str, place: Path) -> Interpreter | None:
+        """Start `python` in `place`. It may have come with the project, so it is confined too."""
+        argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(place), str(python)]
+        if self._sandbox and self._sandbox.runs_programs:
+            project, empty = self.project, self._scratch / "tmp"
+            usual = base_request(
+                project, project, project, self.found, self._scratch, self.variables
+            )
+            shown = (*usual.read, project, self._lender, self.own, self.folder)
+            request = replace(usual, folder=empty, seen_at=empty, read=shown, caches=())
+            argv = self._sandbox.wrap(self._sandbox.prepare(request), argv)
+        return describe_python(argv, place, self.variables)
 
     def added_variables(self) -> dict[str, str]:
         """The variables with which a command finds what the run has installed."""
@@ -152,7 +165,7 @@ class Setup:
     def _shadow_pythons(self) -> None:
         for path in self.found.virtualenvs:
             program = self.project / path / "bin/python"
-            python = describe_python(program, self.project, self.variables)
+            python = self._describe(program, self.project)
             if python and make_room(self.folder, path):
                 make_shadow(python, self.seen_at / path, self.moves)
         # Debian has only `python3`, and elsewhere the two may differ.
@@ -160,7 +173,7 @@ class Setup:
         for program in map(Path, filter(None, found)):
             if program.is_relative_to(self.project):
                 return
-            python = describe_python(program, self.project, self.variables)
+            python = self._describe(program, self.project)
             if python and python.points_into(self.project):
                 make_shadow(python, shadow := self._scratch / "python", self.moves)
                 self._activate(shadow)
@@ -172,7 +185,7 @@ class Setup:
         """Give a fork's own folder its parent's Python. Returns where the packages are."""
         prefix = chosen_environment(self._lender, environment_files(self._lender).virtualenvs)
         program = prefix / "bin/python" if prefix else "python"
-        python = describe_python(program, self.own, self.variables)
+        python = self._describe(program, self.own)
         if not (python and (prefix or python.points_into(self._lender))):
             return []
         # The environment itself stays where it is, though it may lie in the parent.
@@ -196,7 +209,7 @@ class Setup:
             "UV_CACHE_DIR": str(cache / "uv"),
             "npm_config_cache": str(cache / "npm"),
         }
-        self.variables |= (offline if self._confined else {}) | {
+        self.variables |= (offline if self._sandbox else {}) | {
             "CARGO_TARGET_DIR": str(seen),
             "CARGO_BUILD_BUILD_DIR": str(seen),
             "TMPDIR": str(self._scratch / "tmp"),

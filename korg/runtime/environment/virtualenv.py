@@ -58,12 +58,12 @@ def chosen_environment(project: Path, virtualenvs: Sequence[str]) -> Path | None
 
 
 def describe_python(
-    python: Path | str, project: Path, variables: Mapping[str, str]
+    python: Sequence[str], project: Path, variables: Mapping[str, str]
 ) -> Interpreter | None:
-    """What `python` says of itself, or None if it is missing or does not start."""
+    """What the Python that these words start says of itself, or None if it does not start."""
     try:
         done = subprocess.run(
-            [python, "-B", "-c", _DESCRIBE],
+            [*python, "-B", "-c", _DESCRIBE],
             cwd=project,
             env=variables,
             stdin=subprocess.DEVNULL,

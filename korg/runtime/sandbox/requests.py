@@ -33,6 +33,9 @@ def base_request(
     """What any command in `folder` may do. `found` is what it uses of the project's environment."""
     # Other programs keep their sockets and their temporary files in these.
     common = [path.resolve() for path in map(Path, ("/tmp", "/run")) if path.is_dir()]
+    # So do other commands' scratch folders, with the private files that were set aside.
+    if not any(map(scratch.is_relative_to, common)) and scratch.parent not in _homes():
+        common.append(scratch.parent)
     hidden = [*_secrets(), *_private(project, folder, found)]
     if folder != project:
         # The worktree stands in for the project, and may hold a copy of what is hidden there.
@@ -97,6 +100,11 @@ def git_folders(folder: Path) -> list[Path]:
     return [own, *(path.resolve() for path in shared)]
 
 
+def _homes() -> list[Path]:
+    home = Path.home().resolve()
+    return [home, *home.parents]
+
+
 def _secrets() -> list[Path]:
     names = [*_CREDENTIALS, *(name for agent in all_agents() for name in agent.credentials)]
     paths = [korg_home(), user_config_dir(), *(Path.home() / name for name in names)]
@@ -145,7 +153,7 @@ def _tools(
     places = set()
     for top in common:
         below = [path for path in needed if top in path.parents]
-        if top.name == "tmp":
+        if top.name != "run":
             places |= {top / path.relative_to(top).parts[0] for path in below}
         else:
             places |= {path for path in below if path.is_dir() and project not in path.parents}

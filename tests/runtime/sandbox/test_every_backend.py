@@ -140,6 +140,24 @@ def test_the_project_shows_no_file_that_its_worktree_hides(repo, worktree, sandb
 
 
 @every
+def test_another_commands_scratch_space_is_hidden(folder, sandbox, tmp_path_factory, monkeypatch):
+    write(place := tmp_path_factory.mktemp("temporary"), {"korg-other/aside/0": "vermilion"})
+    monkeypatch.setattr(tempfile, "tempdir", str(place))
+    probes = each("read", place / "korg-other/aside/0")
+    with Runner(folder, folder, sandbox=sandbox) as runner:
+        assert succeeding(runner, probes) == ([] if sandbox else probes)
+
+
+@every
+def test_a_python_that_came_with_the_project_is_confined(folder, worktree, sandbox, home):
+    write(folder, {".venv/pyvenv.cfg": "", ".venv/bin/python": "#!/bin/sh\ntouch ~/outside"})
+    (folder / ".venv/bin/python").chmod(0o755)
+    with Runner(folder, worktree(), sandbox=sandbox) as runner:
+        runner.install("true", 30, RULES, network=False)
+    assert (home / "outside").exists() == (not sandbox)
+
+
+@every
 def test_a_server_is_reached_only_with_the_network(folder, sandbox):
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
