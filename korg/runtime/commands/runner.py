@@ -72,6 +72,8 @@ class Runner:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._scratch = Path(stack.enter_context(new_scratch(self._owner))).resolve()
+            if self.sandbox:
+                stack.callback(self.sandbox.finish, self._scratch)
             try:
                 self._setup.prepare(self._scratch)
                 self._prepare_sandbox()

@@ -13,6 +13,7 @@ from korg.settings import Policy
 BACKENDS = (
     # One a line.
     "bubblewrap",
+    "landlock",
 )
 
 

@@ -103,6 +103,9 @@ class Backend(ABC):
         """Get ready for a folder's commands, or raise `KorgError`. Returns the request to use."""
         return request
 
+    def finish(self, scratch: Path) -> None:  # noqa: B027
+        """Clean up after the last command of a request, before its `scratch` is removed."""
+
     @abstractmethod
     def wrap(self, request: Request, argv: Sequence[str]) -> list[str]:
         """The arguments that run `argv` confined. They are started in `request.folder`.
