@@ -13,7 +13,7 @@ from korg.text import one_line
 from korg.workspace.git import remove_all
 
 from .landlock_broker import kernel
-from .landlock_broker.launcher import GUARDED, OPEN, OWN
+from .landlock_broker.kernel import GUARDED, OPEN, OWN
 from .landlock_broker.places import ADDED, CACHE, HIDE, READ, TEMPORARY, WRITE
 
 _START = (

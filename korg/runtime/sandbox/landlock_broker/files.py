@@ -39,11 +39,11 @@ class Files:
             "openat": lambda c, *a: self._open(c, *a[:4]),
             "open": lambda c, *a: self._open(c, here, *a[:3]),
             "creat": lambda c, *a: self._open(c, here, a[0], create, a[1]),
-            "mkdirat": lambda c, *a: self._make(c, *a[:2], os.mkdir, c.masked(a[2])),
+            "mkdirat": lambda c, *a: self._make(c, a[0], a[1], os.mkdir, c.masked(a[2])),
             "mkdir": lambda c, *a: self._make(c, here, a[0], os.mkdir, c.masked(a[1])),
-            "mknodat": lambda c, *a: self._make(c, *a[:2], os.mknod, c.masked(a[2])),
+            "mknodat": lambda c, *a: self._make(c, a[0], a[1], os.mknod, c.masked(a[2])),
             "mknod": lambda c, *a: self._make(c, here, a[0], os.mknod, c.masked(a[1])),
-            "symlinkat": lambda c, *a: self._make(c, *a[1:3], _symlink, c.text(a[0])),
+            "symlinkat": lambda c, *a: self._make(c, a[1], a[2], _symlink, c.text(a[0])),
             "symlink": lambda c, *a: self._make(c, here, a[1], _symlink, c.text(a[0])),
             "linkat": lambda c, *a: self._link(c, *a[:5]),
             "link": lambda c, *a: self._link(c, here, a[0], here, a[1], 0),
@@ -51,17 +51,17 @@ class Files:
             "unlink": lambda c, *a: self._remove(c, here, a[0], 0),
             "rmdir": lambda c, *a: self._remove(c, here, a[0], _REMOVE_FOLDER),
             "renameat2": lambda c, *a: self._rename(c, *a[:5]),
-            "renameat": lambda c, *a: self._rename(c, *a[:4], 0),
+            "renameat": lambda c, *a: self._rename(c, a[0], a[1], a[2], a[3], 0),
             "rename": lambda c, *a: self._rename(c, here, a[0], here, a[1], 0),
             "truncate": lambda c, *a: os.truncate(self._own(c, here, a[0]), a[1]),
             "fchmodat": lambda c, *a: os.chmod(self._own(c, *a[:2]), a[2] & 0o7777),
             "chmod": lambda c, *a: os.chmod(self._own(c, here, a[0]), a[1] & 0o7777),
             "fchmod": lambda c, *a: os.chmod(self._own(c, a[0], 0), a[1] & 0o7777),
-            "fchownat": lambda c, *a: _chown(self._own(c, *a[:2], a[4]), *a[2:4]),
+            "fchownat": lambda c, *a: _chown(self._own(c, a[0], a[1], a[4]), *a[2:4]),
             "chown": lambda c, *a: _chown(self._own(c, here, a[0]), *a[1:3]),
             "lchown": lambda c, *a: _chown(self._own(c, here, a[0], _NO_FOLLOW), *a[1:3]),
             "fchown": lambda c, *a: _chown(self._own(c, a[0], 0), *a[1:3]),
-            "utimensat": lambda c, *a: _set_times(c, self._own(c, *a[:2], a[3]), a[2]),
+            "utimensat": lambda c, *a: _set_times(c, self._own(c, a[0], a[1], a[3]), a[2]),
         }
 
     def _open(self, call: Call, folder: int, address: int, flags: int, mode: int) -> object:
@@ -71,9 +71,11 @@ class Files:
         is_new = flags & os.O_CREAT and flags & os.O_EXCL
         path = call.resolve(folder, name, follow=not (is_new or flags & os.O_NOFOLLOW))
         if path == b"/dev/tty" and flags & os.O_ACCMODE in (os.O_WRONLY, os.O_RDWR):
-            return call.proceed()  # Landlock lets the command itself write to nothing else.
+            call.proceed()  # Landlock lets the command itself write to nothing else.
+            return None
         if path.startswith(PINNED):
-            return call.give(os.open(path, flags, 0), flags)
+            call.give(os.open(path, flags, 0), flags)
+            return None
         try:
             kind = stat.S_IFMT(os.lstat(path).st_mode)
         except FileNotFoundError:
@@ -95,8 +97,9 @@ class Files:
             import fcntl
 
             number = fcntl.ioctl(file, _TERMINAL_NUMBER, bytes(4))
-            self._devices.add(b"/dev/pts/%d" % struct.unpack("I", number))
-        return call.give(file, flags)
+            self._devices.add(b"/dev/pts/%d" % struct.unpack("I", number)[0])
+        call.give(file, flags)
+        return None
 
     def _to_open(self, path: bytes, kind: int, *, writes: bool) -> bytes:
         """`path`, or what stands in for it. What is hidden is empty, so that tools carry on."""

@@ -38,6 +38,9 @@ SYSCALLS = {
 _COLUMN, _ARCHITECTURE = MACHINES.get(os.uname().machine, (0, 0))
 NUMBERS = {name: number for name, pair in SYSCALLS.items() if (number := pair[_COLUMN])}
 
+# The network: the machine's, one of the command's own, or only its own servers on the machine's.
+OPEN, OWN, GUARDED = "open", "own", "guarded"
+
 # Landlock's rights. READ_DIR is not among them, as it cannot be withheld from one folder alone.
 WRITE_FILE, READ_FILE, MAKE_SOCKET, _REFER = 1 << 1, 1 << 2, 1 << 9, 1 << 13
 EVERYTHING = WRITE_FILE | READ_FILE | 0x1FF0 | _REFER

@@ -14,7 +14,7 @@ import sys
 from . import kernel
 from .calls import Call, is_inside, signed
 from .files import COPIES, DEVICES, EMPTY, Files
-from .kernel import EVERYTHING, MAKE_SOCKET, READ_FILE, WRITE_FILE, failure, syscall
+from .kernel import EVERYTHING, GUARDED, MAKE_SOCKET, OWN, READ_FILE, WRITE_FILE, failure, syscall
 from .places import ADDED, SHARED, WRITE, Places
 from .sockets import Sockets
 
@@ -22,8 +22,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .files import Handlers
 
-# The network: the machine's, one of the command's own, or only its own servers on the machine's.
-OPEN, OWN, GUARDED = "open", "own", "guarded"
 _SET_LISTENER_FLAGS = 0x40082104
 
 

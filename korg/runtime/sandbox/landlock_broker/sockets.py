@@ -12,9 +12,11 @@ from .places import Places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .files import Handlers
 
-_LISTENING = b"0A"
+_SOCK_DIAG, _LISTENING, _DIAG_ANSWER = 4, 10, 20
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 
 
@@ -23,8 +25,8 @@ class Sockets:
 
     def __init__(self, places: Places, *, any_host: bool) -> None:
         self._places, self._any_host = places, any_host
-        # The table in /proc/net that lists each of the command's sockets, by inode.
-        self._tables: dict[int, str] = {}
+        # The kind of each socket that the command has made, by inode.
+        self._made: dict[int, str] = {}
 
     def handlers(self) -> "Handlers":
         return {
@@ -37,24 +39,25 @@ class Sockets:
         }
 
     def _socket(self, call: Call, family: int, flags: int, protocol: int) -> None:
-        is_ip, table = family in (AF_INET, AF_INET6), {SOCK_STREAM: "tcp", SOCK_DGRAM: "udp"}
+        is_ip, kinds = family in (AF_INET, AF_INET6), {SOCK_STREAM: "tcp", SOCK_DGRAM: "udp"}
         # Netlink's protocol 0 lists the network interfaces.
         if family == AF_UNIX or (family, protocol) == (AF_NETLINK, 0) or (is_ip and self._any_host):
-            return call.proceed()
-        if not is_ip or flags & 0xF not in table or protocol not in (0, 6, 17):
+            call.proceed()
+            return
+        if not is_ip or flags & 0xF not in kinds or protocol not in (0, 6, 17):
             raise failure(errno.EAFNOSUPPORT)
         made = _socket.socket(family, flags, protocol)
         # Only root can undo this. A server on 0.0.0.0 is thus out of other machines' reach too.
         made.setsockopt(_socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo")
-        self._tables[os.fstat(made.fileno()).st_ino] = table[flags & 0xF]
-        return call.give(made.detach(), flags)
+        self._made[os.fstat(made.fileno()).st_ino] = kinds[flags & 0xF]
+        call.give(made.detach(), flags)
 
     def _bind(self, call: Call, number: int, address: bytes) -> None:
         if path := _path(address):
             if not self._places.claim(call.resolve(AT_FDCWD, path, follow=False)):
                 raise failure(errno.EROFS)
         elif _family(address) == AF_UNIX:
-            self._tables[_inode(call, number)] = "unix"
+            self._made[_inode(call, number)] = "unix"
         call.proceed()
 
     def _connect(self, call: Call, number: int, address: bytes) -> object:
@@ -67,7 +70,8 @@ class Sockets:
             inode = _inode(call, number) if own is None else os.fstat(own).st_ino
             address = self._checked(call, inode, address)
         if own is None:
-            return call.proceed()
+            call.proceed()
+            return None
         return lambda: syscall("connect", own, address, len(address))
 
     def _send(self, call: Call, number: int, addresses: list[bytes]) -> None:
@@ -88,12 +92,13 @@ class Sockets:
             owners = [int(row[6]) for row in _rows("unix", 7) if row[7:] == [name]]
         elif family == AF_NETLINK or self._any_host:
             return address
-        elif _is_loopback(family, address) and inode in self._tables:
-            owners = _bound_to(self._tables[inode], int.from_bytes(address[2:4]))
+        elif _is_loopback(family, address) and inode in self._made:
+            find = _listening_on if self._made[inode] == "tcp" else _receiving_on
+            owners = [*find(int.from_bytes(address[2:4]))]
         else:
             raise failure(errno.ENETUNREACH)
         # A connection that waits to be accepted is listed with the inode 0.
-        if not (others := {*owners} - {0}) or others - self._tables.keys():
+        if not (others := {*owners} - {0}) or others - self._made.keys():
             raise failure(errno.ECONNREFUSED)
         return address
 
@@ -130,11 +135,26 @@ def _is_loopback(family: int, address: bytes) -> bool:
     return family in (AF_INET, AF_INET6) and is_local
 
 
-def _bound_to(table: str, port: int) -> list[int]:
-    """The inode of each socket that would take what is sent to `port`."""
-    rows = (row for name in (table, table + "6") for row in _rows(name, 10))
-    takers = (row for row in rows if table == "udp" or row[3] == _LISTENING)
-    return [int(row[9]) for row in takers if row[1].endswith(b":%04X" % port)]
+def _listening_on(port: int) -> "Iterator[int]":
+    """The inode of each TCP server at `port`. /proc/net/tcp would take ten milliseconds to read."""
+    kernel = _socket.socket(AF_NETLINK, SOCK_DGRAM, _SOCK_DIAG)
+    try:
+        for family in (AF_INET, AF_INET6):
+            dump = (72, _DIAG_ANSWER, 0x301, family, _socket.IPPROTO_TCP, 1 << _LISTENING)
+            kernel.send(struct.pack("IHH8xBB2xI48x", *dump))
+            answers = b""
+            while (answers := answers or kernel.recv(1 << 16))[4] == _DIAG_ANSWER:
+                size, at, inode = struct.unpack_from("I16x2s62xI", answers)
+                if int.from_bytes(at) == port:
+                    yield inode
+                answers = answers[size:]
+    finally:
+        kernel.close()
+
+
+def _receiving_on(port: int) -> "Iterator[int]":
+    rows = (row for table in ("udp", "udp6") for row in _rows(table, 10))
+    return (int(row[9]) for row in rows if row[1].endswith(b":%04X" % port))
 
 
 def _rows(table: str, columns: int) -> list[list[bytes]]:
