@@ -19,6 +19,19 @@ from .landlock_broker.places import ADDED, CACHE, HIDE, READ, TEMPORARY, WRITE
 _START = (
     "import sys; sys.path.append(sys.argv.pop(1));from landlock_broker.launcher import main; main()"
 )
+_TRIAL = """
+import _socket, os, sys
+server = _socket.socket()
+server.bind(("127.0.0.1", 0))
+server.listen()
+_socket.socket().connect(server.getsockname())
+os.mkdir(sys.argv[1] + "/work/allowed")
+try:
+    os.mkdir(sys.argv[1] + "/refused")
+except OSError:
+    sys.exit()
+sys.exit("it lets a command write outside its folder")
+"""
 _KINDS = {"read": READ, "write": WRITE, "hide": HIDE}
 # Build tools must write to these, even where the packages beside them are read-only.
 _IN_NODE_MODULES = (".cache", ".tmp", ".vite", ".vite-temp")
@@ -82,9 +95,11 @@ class Landlock(Backend):
     def _trial(self, network: str) -> str | None:
         with tempfile.TemporaryDirectory(prefix="korg-") as name:
             folder = Path(name).resolve()
-            request = Request(folder / "empty", folder, folder, read=(folder,))
-            script = ': >"$0/empty/allowed" && ! (: >"$0/refused") 2>/dev/null'
-            return failure_of(self._wrap(request, network, ["/bin/sh", "-c", script, str(folder)]))
+            request = Request(folder / "work", folder / "work", folder, read=(folder,))
+            request.folder.mkdir()
+            argv = [sys.executable, "-I", "-S", "-c", _TRIAL, str(folder)]
+            failure = failure_of(self._wrap(request, network, argv))
+            return failure and failure.splitlines()[-1]
 
 
 def _kinds(request: Request) -> dict[Path, str]:
