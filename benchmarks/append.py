@@ -10,12 +10,12 @@ from itertools import count
 
 from benchmarks.harness import Row, duration, in_turns, scratch
 from benchmarks.ledgers import AGENT, cached_project, long_ledger
+from korg.durable import sync_data
 from korg.history.project.stores import open_project
 from korg.ledger.backlog import MOST_EVENTS
 from korg.ledger.canonical import canonical
 from korg.ledger.events import INFERENCE, TOOL_CALL, Draft, Event
 from korg.ledger.ledger import Ledger
-from korg.ledger.texts import sync_data
 
 SHORT, LONG = 1000, 1_000_000
 APPENDS_PER_ROUND = MOST_EVENTS

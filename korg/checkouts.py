@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from korg.spelling import real_path
+
 # The key of the checkout that holds the repository itself.
 MAIN = "main"
 
@@ -25,8 +27,8 @@ def checkout_at(top: Path) -> Checkout | None:
     own = git_folder_of(top)
     if not os.path.isfile(f"{own}/HEAD"):
         return None
-    common = os.path.realpath(os.path.join(own, _line(f"{own}/commondir")))
-    return Checkout(top, Path(common), _key(own))
+    common = real_path(os.path.join(own, _line(f"{own}/commondir")))
+    return Checkout(top, common, _key(own))
 
 
 def git_folder_of(top: Path) -> str:
@@ -63,7 +65,7 @@ def checkouts_of(common: Path) -> dict[str, Path]:
         for name in os.listdir(f"{common}/worktrees"):
             own = f"{common}/worktrees/{name}"
             if (pointer := _line(f"{own}/gitdir")) and (key := _key(own)) != MAIN:
-                found[key] = Path(os.path.realpath(os.path.join(own, os.path.dirname(pointer))))
+                found[key] = real_path(os.path.join(own, os.path.dirname(pointer)))
     return found
 
 

@@ -1,23 +1,88 @@
 """File writes that survive a crash, and the lock that orders them across processes."""
 
+import errno
 import fcntl
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 TEMP_PREFIX = ".korg-tmp-"
+
+# `map`, or a thread pool's: syncs that wait together share the disk's flushes.
+Each = Callable[[Callable[[Any], None], Iterable[Any]], Iterable[None]]
 
 _FEW_FILES = 3
 _SYNCS_AT_ONCE = 8
 _SECONDS_BETWEEN_TRIES = 0.01
+# On macOS, `fsync` only hands data to the drive, whose cache may reorder or lose it. This command
+# also empties that cache, of every file's data, and takes milliseconds.
+_FLUSH: int | None = getattr(fcntl, "F_FULLFSYNC", None)
+# How network and other file systems refuse it.
+_NO_FLUSH = errno.ENOTSUP, errno.ENOTTY, errno.EINVAL
+
+
+def sync_file(fd: int) -> None:
+    """Returns once the file or folder would survive a power cut."""
+    if not _flush_drive(fd):
+        os.fsync(fd)
+
+
+def sync_data(fd: int) -> None:
+    """Like `sync_file`, but the file's times may be left behind."""
+    if not _flush_drive(fd):
+        getattr(os, "fdatasync", os.fsync)(fd)
+
+
+@contextmanager
+def syncing() -> Iterator[Callable[[int], None]]:
+    """A `sync_file` for many files, from any thread. They are durable once the block has ended.
+
+    Each drive is flushed only once, so within the block nothing may come to point to them.
+    """
+    drives: dict[int, int] = {}
+
+    def sync(fd: int) -> None:
+        os.fsync(fd)
+        if _FLUSH and (drive := os.fstat(fd).st_dev) not in drives:
+            drives[drive] = kept = os.dup(fd)
+            cleanup.callback(os.close, kept)
+
+    with ExitStack() as cleanup:
+        yield sync
+        for fd in drives.values():
+            _flush_drive(fd)
+
+
+def _flush_drive(fd: int) -> bool:
+    """Syncs the file and empties its drive's cache. False where there is no such command."""
+    try:
+        return _FLUSH is not None and fcntl.fcntl(fd, _FLUSH) == 0
+    except OSError as error:
+        if error.errno in _NO_FLUSH:
+            return False
+        raise
 
 
 def sync_folder(folder: Path) -> None:
-    _sync_each([folder])
+    sync_paths([folder])
+
+
+def sync_paths(paths: Iterable[Path], each: Each = map) -> None:
+    """Makes files and folders durable, in no order."""
+
+    def sync_path(path: Path) -> None:
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            sync(fd)
+        finally:
+            os.close(fd)
+
+    with syncing() as sync:
+        list(each(sync_path, paths))
 
 
 def make_folder(folder: Path) -> None:
@@ -41,8 +106,6 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
         for path, data in files.items():
             replace_file(path, data)
         return
-    from concurrent.futures import ThreadPoolExecutor
-
     folders = {path.parent for path in files}
     parents = {folder.parent for folder in folders}
     for parent in parents:
@@ -55,12 +118,11 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
         for path, temp in temps.items():
             with _create(temp) as file:
                 file.write(files[path])
-        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-            list(pool.map(_sync_each, _shares(temps.values())))
-            for path in files:
-                os.replace(temps[path], path)
-                del temps[path]
-            list(pool.map(_sync_each, _shares(folders | parents)))
+        sync_paths(temps.values(), _in_threads)
+        for path in files:
+            os.replace(temps[path], path)
+            del temps[path]
+        sync_paths(folders | parents, _in_threads)
     finally:
         for temp in temps.values():
             temp.unlink(missing_ok=True)
@@ -81,7 +143,7 @@ def staged(path: Path, publish: Callable[[Path, Path], None]) -> Iterator[Binary
         with _create(temp) as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
         publish(temp, path)
         sync_folder(path.parent)
     finally:
@@ -101,18 +163,14 @@ def _create(path: Path) -> BinaryIO:
     return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
 
 
-def _shares(paths: Iterable[Path]) -> list[list[Path]]:
+def _in_threads(work: Callable[[Path], None], paths: Iterable[Path]) -> list[None]:
+    from concurrent.futures import ThreadPoolExecutor
+
     listed = list(paths)
-    return [listed[start::_SYNCS_AT_ONCE] for start in range(_SYNCS_AT_ONCE)]
-
-
-def _sync_each(paths: list[Path]) -> None:
-    for path in paths:
-        fd = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(fd)
-        finally:
-            os.close(fd)
+    shares = (listed[start::_SYNCS_AT_ONCE] for start in range(_SYNCS_AT_ONCE))
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        done = pool.map(lambda share: list(map(work, share)), shares)
+        return [result for share in done for result in share]
 
 
 class Lock:

@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
+from korg.spelling import real_path
+
 
 def korg_home() -> Path:
-    return Path(os.environ.get("KORG_HOME") or "~/.korg").expanduser().resolve()
+    return real_path(os.path.expanduser(os.environ.get("KORG_HOME") or "~/.korg"))
 
 
 def user_config_dir() -> Path:

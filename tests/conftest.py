@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.folders import git
 from tests.support.forks import can_fork, run_forked
+from tests.support.mac_disk import mac_disk
 
 settings.register_profile(
     "korg", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -75,6 +77,18 @@ def folder(tmp_path):
     path = tmp_path / "project"
     path.mkdir()
     return path
+
+
+@pytest.fixture(scope="session")
+def _mac_disk(tmp_path_factory):
+    with mac_disk(tmp_path_factory.mktemp("mac")) as disk:
+        yield disk
+
+
+@pytest.fixture
+def mac(_mac_disk):
+    """An empty folder on a disk that ignores letter case and Unicode form."""
+    return Path(tempfile.mkdtemp(dir=_mac_disk))
 
 
 @pytest.fixture

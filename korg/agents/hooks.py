@@ -1,7 +1,6 @@
 """The `hooks` part of an agent: it reads what the client tells a hook, and words the answer."""
 
 import json
-import os
 import shlex
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -14,6 +13,7 @@ from msgspec import Struct
 from korg.agents.protocol import Part
 from korg.ledger.canonical import Json
 from korg.patterns import lazy_regex
+from korg.spelling import real_path
 
 HookEvent = Literal[
     "session_start",
@@ -100,7 +100,7 @@ class Payload(ToolUse, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def folder(self) -> Path:
-        return Path(self.cwd).resolve()
+        return real_path(self.cwd)
 
 
 class CallOutcome(NamedTuple):
@@ -195,7 +195,7 @@ class Hooks(Part, ABC):
     def command_folder(self, payload: Payload) -> Path:
         """The folder in which a call's command runs."""
         named = next(filter(is_path, map(payload.argument, self.folder_arguments)), None)
-        return Path(os.path.realpath(payload.folder / named)) if named else payload.folder
+        return real_path(payload.folder / named) if named else payload.folder
 
     def paths_read(self, use: ToolUse) -> list[str]:
         return self._paths(use) if use.tool_name in self.readers else []

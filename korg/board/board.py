@@ -1,6 +1,5 @@
 """`Board`, through which the dashboards read a project's history and act on it."""
 
-import os
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import islice
@@ -70,6 +69,7 @@ from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import PROMPT
 from korg.ledger.ledger import Ledger
 from korg.runtime.run import Launch, next_mode
+from korg.spelling import real_path
 from korg.text import one_line
 
 SESSIONS_SHOWN = 50
@@ -88,7 +88,7 @@ class Board(AbstractContextManager["Board"]):
     """
 
     def __init__(self, root: Path, launch: Launch | None = None) -> None:
-        self.root = Path(os.path.realpath(root))
+        self.root = real_path(root)
         self.launch = launch or Launch()
         self.source = Source(self.root)
         self._folds = Folds()

@@ -31,6 +31,7 @@ from korg.history.project import open_fork, project_at, project_root
 from korg.history.restore import seq_named, snapshot_settings
 from korg.runtime.run import Launch
 from korg.settings import Settings
+from korg.spelling import real_path
 from korg.text import one_line, some
 
 
@@ -106,7 +107,7 @@ def _make(
     with reading() if reads else opened() as project:
         if project.pulled and folder is None:
             raise KorgError("A fork of a pulled history needs a folder.", "Name one: ../theirs")
-        root = folder.resolve() if folder else _beside(project.root)
+        root = real_path(folder) if folder else _beside(project.root)
         check_place(root, project.home)
         seq, fork = None if word is None else seq_named(project, word), None
         if dry_run:

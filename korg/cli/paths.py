@@ -5,6 +5,7 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.history.project import current_folder
+from korg.spelling import as_on_disk, real_path
 
 
 def in_project(path: str, root: Path, *, or_outside: bool = False) -> str:
@@ -13,12 +14,13 @@ def in_project(path: str, root: Path, *, or_outside: bool = False) -> str:
         raise KorgError("The path is empty.", "Name a file or folder; `.` is the current one.")
     here = current_folder()
     full = Path(os.path.normpath((here if here.is_relative_to(root) else root) / path))
+    full = Path(as_on_disk(full))
     # The way to the project may lead through a symlink. Inside it, none is followed.
     for top in reversed([full, *full.parents]):
-        if top == root or Path(os.path.realpath(top)) == root:
+        if top == root or real_path(top) == root:
             return str(full.relative_to(top))
     if or_outside:
-        return str(full.parent.resolve() / full.name)
+        return str(real_path(full.parent) / full.name)
     raise KorgError(f"{path} is outside the project {root}.", "Name a path inside it.")
 
 

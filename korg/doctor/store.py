@@ -10,6 +10,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 from korg.doctor.findings import Finding, broken, failure, ok, warning
+from korg.durable import sync_file
 from korg.errors import KorgError
 from korg.history.events import SignerChanged
 from korg.history.project import Project, store_paths
@@ -63,7 +64,7 @@ def writable(project: Project | None) -> Finding:
         try:
             with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
                 file.write(b"korg")
-                os.fsync(file.fileno())
+                sync_file(file.fileno())
         except OSError as error:
             mend = "Make it a folder that you can write to, or point KORG_HOME at another place."
             return broken(f"Cannot write in {folder}: {error.strerror}.", mend)

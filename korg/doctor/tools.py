@@ -2,16 +2,18 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from korg.doctor.findings import Finding, broken, ok
 from korg.text import one_line
-from korg.workspace.git import Repository
+from korg.workspace.git import Repository, has_git
 
 
 def git() -> Finding:
-    mend = "Install git: runs, checks and bisect need it."
-    if (program := shutil.which("git")) is None:
+    how = " with `xcode-select --install`" if sys.platform == "darwin" else ""
+    mend = f"Install git{how}: runs, checks and bisect need it."
+    if (program := shutil.which("git")) is None or not has_git():
         return broken("There is no git on PATH.", mend)
     done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace")
     if done.returncode:

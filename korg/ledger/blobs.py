@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from korg.durable import create_file, replace_files, sync_folder
+from korg.durable import create_file, replace_files, sync_folder, sync_paths
 from korg.errors import KorgError
 from korg.ledger.untrusted import as_list
 from korg.ledger.values import decode
@@ -43,8 +43,7 @@ class Blobs:
             missing[path] = data
         replace_files(missing)
         # Its writer may have been killed before the name was on disk.
-        for folder in found_in:
-            sync_folder(folder)
+        sync_paths(found_in)
 
     def get(self, sha256: str) -> bytes:
         try:

@@ -101,7 +101,10 @@ class Index:
         self._db = sqlite3.connect(path or ":memory:", check_same_thread=False)
         try:
             # No sync per event, yet a power cut leaves the cache merely behind, never wrong.
-            self._db.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; {_SCHEMA}")
+            self._db.executescript(
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
+                f"PRAGMA checkpoint_fullfsync=ON; {_SCHEMA}"
+            )
         except sqlite3.Error:
             self.close()
             raise

@@ -11,14 +11,14 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import TypeVar
 
-from korg.durable import Lock, create_file, replace_file
+from korg.durable import Lock, create_file, replace_file, sync_data, sync_file
 from korg.errors import KorgError
 from korg.ledger.backlog import MOST_EVENTS, Backlog, edited_since_stamp, write_stamp
 from korg.ledger.canonical import MAX_SAFE_INTEGER, ZERO_HASH, canonical
 from korg.ledger.events import Event
 from korg.ledger.index import Index, Progress, Row, row_of
 from korg.ledger.lines import DamagedLedger, append_line, event_at, events_at, index_lines
-from korg.ledger.texts import Texts, sync_data
+from korg.ledger.texts import Texts
 from korg.patterns import lazy_regex
 from korg.text import well_formed
 
@@ -202,7 +202,7 @@ class Journal:
             if not kept.endswith(torn):
                 replace_file(aside, kept + b"\n" + torn if kept else torn)
             file.truncate(end)
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
 
     def _index_later(self, rows: list[Row], before: Progress, after: Progress) -> None:
         backlog, self._backlog = self._backlog, None

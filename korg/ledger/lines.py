@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from korg.durable import sync_data
 from korg.errors import KorgError
 from korg.ledger.canonical import entry_hash, preimage
 from korg.ledger.events import Event
 from korg.ledger.index import Index, Place, row_of
-from korg.ledger.texts import sync_data
 
 
 class DamagedLedger(KorgError):

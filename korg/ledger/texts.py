@@ -14,7 +14,7 @@ from typing import Any
 
 import orjson
 
-from korg.durable import create_file
+from korg.durable import create_file, sync_data
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.events import TEXTS, Event
 from korg.ledger.untrusted import as_object
@@ -30,8 +30,6 @@ TEXT_FIELDS = frozenset(
     | {"weakened", "model_opinion", "furthest", "caveat", "warnings", "source_refs"}
 )
 PATH_KEYS = ("path", "file_path")
-
-sync_data = getattr(os, "fdatasync", os.fsync)
 
 _SALT_BYTES = 16
 _TEXT_START = len('["",') + 2 * _SALT_BYTES

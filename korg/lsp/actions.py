@@ -1,9 +1,7 @@
 """Carries out the editor's actions: a prompt's diff, and an undo through the restore flow."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from korg.capture.chat import close_interrupted
 from korg.errors import Refusal
@@ -24,6 +22,7 @@ from korg.history.restore import (
 from korg.history.sessions import patch_of, summarise_prompt
 from korg.lsp.buffers import Buffer
 from korg.lsp.histories import History
+from korg.spelling import real_path
 from korg.text import count, one_line, some
 from korg.workspace.trees import patch
 
@@ -94,9 +93,7 @@ class EditorUndo:
         return not done.unrestored, " ".join(words)
 
     def _require_saved(self, planned: Preview) -> None:
-        paths = {
-            Path(os.path.realpath(self.project.root / path)): path for path in planned.plan.paths
-        }
+        paths = {real_path(self.project.root / path): path for path in planned.plan.paths}
         unsaved = {
             paths[each.file] for each in self.buffers() if each.file in paths and each.is_unsaved()
         }

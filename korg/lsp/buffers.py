@@ -10,6 +10,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from pygls.workspace import TextDocument
 
 from korg.history.read import kept_lines, plain
+from korg.spelling import real_path
 
 
 class Buffer(TextDocument):
@@ -41,7 +42,7 @@ def path_of(uri: str) -> Path | None:
     parts = urlsplit(uri)
     name = os.fsdecode(unquote_to_bytes(parts.path))
     is_local = parts.scheme == "file" and parts.netloc in ("", "localhost")
-    return Path(os.path.realpath(name)) if is_local and "\0" not in name else None
+    return real_path(name) if is_local and "\0" not in name else None
 
 
 def read(path: Path) -> bytes:

@@ -13,6 +13,7 @@ from pathlib import PurePath
 
 from korg.patterns import lazy_regex
 from korg.policy.shell import ASSIGN, ENTER, LEAVE, LONGEST_PATH, NEXT, Script, wrapped
+from korg.spelling import as_on_disk
 
 # Stands for text that the script does not show. No path holds it.
 _UNKNOWN = "\0"
@@ -199,7 +200,9 @@ def _matches(name: str, glob: str) -> bool:
 def _resolved(path: str) -> tuple[str, ...]:
     """The names in `path`, past its links. A link at the very end is removed and not followed."""
     folder, name = os.path.split(path)
-    return PurePath(os.path.normpath(os.path.join(os.path.realpath(folder), name))).parts
+    return PurePath(
+        as_on_disk(os.path.normpath(os.path.join(os.path.realpath(folder), name)))
+    ).parts
 
 
 def _removed(words: list[str], feeding: list[str]) -> list[str]:

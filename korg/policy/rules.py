@@ -19,6 +19,7 @@ from korg.policy.powershell import as_bash
 from korg.policy.removals import Removals
 from korg.policy.shell import LONGEST_PATH, Script, TooDeep, TooSlow, read_script
 from korg.settings import ACCEPT_FLAG, SETTINGS_FILE, Policy
+from korg.spelling import folded, real_path
 from korg.workspace.ignore import parse_patterns
 
 ASKED_BY_DEFAULT = (
@@ -52,7 +53,7 @@ _DESTROYING = {
 
 class _Patterns:
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._patterns = parse_patterns(_encoded("\n".join(patterns).casefold()))
+        self._patterns = parse_patterns(_encoded(folded("\n".join(patterns))))
 
     def cover(self, names: list[str], is_folder: bool) -> bool:
         """Whether the path or a folder above it matches. As in git, no `!` undoes the latter."""
@@ -79,8 +80,11 @@ class Rules:
     _hides_git = True
 
     def __init__(self, policy: Policy, root: Path | None = None) -> None:
-        self._root = f"{root.resolve()}/" if root else None
-        self._korgs_own = tuple(f"{path.resolve()}/" for path in (korg_home(), user_config_dir()))
+        self._root = f"{real_path(root)}/" if root else None
+        self._folded_root = folded(self._root or "")
+        self._korgs_own = tuple(
+            folded(f"{path.resolve()}/") for path in (korg_home(), user_config_dir())
+        )
         self._unreadable = _Patterns(map(self.anchored, [*self._private, *policy.deny_read]))
         self._unwritable = _Patterns(map(self.anchored, policy.deny_write))
         self._deny, self._ask = policy.deny_commands, policy.ask_commands
@@ -114,22 +118,22 @@ class Rules:
         if pattern.startswith("~/"):
             pattern = os.path.expanduser(pattern)
         for start in filter(None, ("./", self._root)):
-            if pattern.startswith(start):
-                return "/" + pattern.removeprefix(start)
+            if folded(pattern).startswith(folded(start)):
+                return "/" + pattern.split("/", start.count("/"))[-1]
         return pattern
 
     def _whole(self, path: str) -> str:
-        return os.path.normpath(os.path.join(self._root or "", path)) + "/"
+        """Folded, as some file systems ignore case and Unicode form."""
+        return folded(os.path.normpath(os.path.join(self._root or "", path))) + "/"
 
     def _is_korgs_own(self, path: str) -> bool:
         whole = self._whole(path)
         # A worktree may lie in korg's store, and its files are still the project's.
-        root = self._root if self._root and whole.startswith(self._root) else ""
+        root = self._folded_root if whole.startswith(self._folded_root) else ""
         return any(whole.startswith(own) and not root.startswith(own) for own in self._korgs_own)
 
     def _names(self, path: str) -> list[str]:
-        # Some file systems ignore case.
-        relative = self._whole(path).removeprefix(self._root or "").casefold()
+        relative = self._whole(path).removeprefix(self._folded_root)
         return [name for name in relative.split("/") if name not in ("", ".")]
 
     @property
@@ -164,7 +168,7 @@ class Rules:
     def _removed(self, script: Script, folder: str) -> str | None:
         """Which of the folders that korg guards the script would delete, empty or move away."""
         home, store = os.path.expanduser("~"), str(korg_home())
-        guarded = dict.fromkeys((home, os.path.realpath(home)), "your home folder")
+        guarded = dict.fromkeys((home, str(real_path(home))), "your home folder")
         # Without a project, a relative path leads to no known place.
         root = os.path.normpath(self._root or "/\0")
         guarded |= {root: "the project", store: "korg's store"}

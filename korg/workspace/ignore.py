@@ -9,6 +9,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from korg.spelling import Folding
+
 _NEVER = b"(?!)"
 _TOKEN = re.compile(
     rb"\\.|\*+|\[[!^]?+(?>\[:[^\]]*:\]|\\.|.)(?>\[:[^\]]*:\]|\\.|[^\]])*+\]|.", re.DOTALL
@@ -146,6 +148,10 @@ def _byte_regex(token: bytes) -> bytes:
     return b"(?!/)[%s%s]" % (b"^" * negated, members)
 
 
+def fold(path: bytes, folding: Folding | None) -> bytes:
+    return os.fsencode(folding(os.fsdecode(path))) if folding else path
+
+
 @dataclass(frozen=True)
 class IgnoreRules:
     """The ignore files that apply in one folder. Paths are relative to the project."""
@@ -156,22 +162,30 @@ class IgnoreRules:
     layers: tuple[tuple[int, Patterns], ...] = field(default=(), compare=False)
     # Equal digests give equal answers.
     digest: bytes = b""
+    # On a disk that ignores case or Unicode form, so do the rules, as with git's settings there.
+    folding: Folding | None = None
+
+    @classmethod
+    def none(cls, folding: Folding | None) -> "IgnoreRules":
+        return cls(digest=folding.__name__.encode() if folding else b"", folding=folding)
 
     def plus(self, folder: bytes, text: bytes) -> "IgnoreRules":
         """These rules and a file that overrides them. `folder` is b"" or ends in a slash."""
         if not text:
             return self
-        start = len(self.prefix + folder)
+        start, text = len(fold(self.prefix + folder, self.folding)), fold(text, self.folding)
         digest = hashlib.sha1(b"%d %s %s" % (start, self.digest.hex().encode(), text)).digest()
-        return IgnoreRules(self.prefix, ((start, parse_patterns(text)), *self.layers), digest)
+        return IgnoreRules(
+            self.prefix, ((start, parse_patterns(text)), *self.layers), digest, self.folding
+        )
 
     def inside(self, folder: bytes) -> "IgnoreRules":
         """The same rules, for a project at `folder`."""
-        return IgnoreRules(self.prefix + folder, self.layers, self.digest + folder)
+        return IgnoreRules(self.prefix + folder, self.layers, self.digest + folder, self.folding)
 
     def ignores(self, path: bytes, is_folder: bool) -> bool:
         """Whether a rule ignores `path` itself, whatever holds for the folders above it."""
-        path = self.prefix + path
+        path = fold(self.prefix + path, self.folding)
         for start, patterns in self.layers:
             if (verdict := patterns.verdict(path[start:], is_folder)) is not None:
                 return verdict

@@ -8,6 +8,9 @@ import re
 # A folder that holds one of these is a virtualenv or a cache, whatever its name.
 MARKERS = frozenset({b"pyvenv.cfg", b"conda-meta", b"CACHEDIR.TAG"})
 
+# How the Finder of macOS last showed a folder.
+FINDER_FILE = ".DS_Store"
+
 # Only tools use these names.
 _TOOL_FOLDERS = frozenset(
     {
@@ -27,7 +30,7 @@ _TOOL_FOLDERS = frozenset(
         ),
     }
 )
-_TOOL_FILES = frozenset({".DS_Store", "Thumbs.db", ".coverage", ".eslintcache", "nohup.out"})
+_TOOL_FILES = frozenset({FINDER_FILE, "Thumbs.db", ".coverage", ".eslintcache", "nohup.out"})
 _TOOL_FILE = re.compile(r".*\.(py[co]|tsbuildinfo)|\..*\.sw[nop]|.*~|\.#.*|\.coverage\..*")
 # These are ordinary words among data, as in `corpus/target/`, and for a folder that `shows_data`.
 _USUAL_FOLDERS = frozenset(
@@ -50,7 +53,7 @@ _DATA_FILE = re.compile(
 # Among data these are data too. A log that is named by a number alone is part of a database.
 _USUAL_FILE = re.compile(r".*\.(o|so|dylib|class)|(?!\d+\.log).*\.log(\.\d+)?")
 # These come and go so often that no message names them.
-_NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+_NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", FINDER_FILE}
 
 
 def is_noise(path: str) -> bool:

@@ -17,6 +17,7 @@ from korg.errors import KorgError
 from korg.ledger.canonical import Json
 from korg.ledger.reading import MAX_JSON_BYTES, open_contents
 from korg.ledger.untrusted import as_object
+from korg.spelling import real_path
 
 _ROWS_SAMPLED = 50
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -111,6 +112,6 @@ def is_in_project(folder: str | None, root: Path) -> bool:
     """Whether `folder` lies in `root`. A repository inside `root` is a project of its own."""
     if not folder or not os.path.isabs(folder) or "\0" in folder:
         return False
-    real = Path(os.path.realpath(folder))
+    real = real_path(folder)
     below = (part for part in (real, *real.parents) if root in part.parents)
     return real.is_relative_to(root) and not any(os.path.exists(part / ".git") for part in below)

@@ -19,6 +19,7 @@ from korg.history.project import (
     up_to_date,
 )
 from korg.home import korg_home
+from korg.spelling import real_path
 
 _MARKS = "cache/hooked"
 
@@ -33,7 +34,7 @@ def is_elsewhere(client: str, data: bytes) -> bool:
         if not os.path.isabs(fields["cwd"]):
             return False
         session = session_name(caller_of_hook(client, data).name, fields["session_id"])
-        return project_for(client, Path(fields["cwd"]).resolve(), session, everywhere=False) is None
+        return project_for(client, real_path(fields["cwd"]), session, everywhere=False) is None
     except Exception:
         return False
 
@@ -85,7 +86,7 @@ def _folder_in(bound: Project, folder: Path, session: str) -> Project:
 
 def _own_folder(otherwise: Path) -> Path:
     try:
-        return Path.cwd()
+        return real_path(Path.cwd())
     except OSError:
         return otherwise
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from korg.agents.identity import fingerprint
 from korg.errors import KorgError
 from korg.home import korg_home
+from korg.spelling import real_path
 
 _KEPT_SECONDS = 7 * 86400
 
@@ -85,7 +86,7 @@ def may_have_lost_history(client: str, data: bytes) -> bool:
 
     if not is_opening(data):
         return False
-    folder = Path(json.loads(data)["cwd"]).resolve()
+    folder = real_path(json.loads(data)["cwd"])
     enrolled = [each for each in attached_projects().values() if is_enrolled(each, client)]
     gone = [each for each in enrolled if not os.path.lexists(each.root)]
     return (

@@ -8,6 +8,7 @@ from korg.agents.hooks import Hooks, Payload
 from korg.policy import Ruling
 from korg.policy.rules import HookedRules
 from korg.settings import SETTINGS_FILE, Policy
+from korg.spelling import real_path
 
 
 def rule(hooks: Hooks, payload: Payload, policy: Policy, root: Path) -> Ruling:
@@ -39,5 +40,5 @@ def _spellings(paths: list[str], folder: Path, root: Path) -> Iterator[str]:
     """Each path as it is named, and where its links lead."""
     for path in paths:
         named = os.path.normpath(folder / os.path.expanduser(path))
-        for whole in (named, os.path.realpath(named)):
+        for whole in (named, str(real_path(named))):
             yield whole.removeprefix(f"{root}/") + "/" * os.path.isdir(whole)

@@ -20,6 +20,7 @@ from korg.history.project import is_unowned
 from korg.history.record import Call, EventContext, Recorder, Step
 from korg.ledger.events import INFERENCE, PROMPT, Event, start_id
 from korg.policy import Ruling
+from korg.spelling import as_on_disk, real_path
 from korg.workspace.scan import places_of
 
 # The run of the hook that recorded a prompt after a restore, and so is the one to give its note.
@@ -271,7 +272,7 @@ class HookRecorder:
 
 def _from_root(path: Path, root: Path) -> str | None:
     # The project may be reached through a link. A file that is a link keeps its own name.
-    for whole in (Path(os.path.normpath(path)), Path(os.path.realpath(path))):
+    for whole in (Path(as_on_disk(os.path.normpath(path))), real_path(path)):
         if whole.is_relative_to(root):
             return str(whole.relative_to(root))
     return None

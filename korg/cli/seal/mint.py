@@ -17,6 +17,7 @@ from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
 from korg.ledger.certificates import issue
 from korg.ledger.keys import SigningKey, accepted_path, key_path
 from korg.ledger.verify import sign_with_ssh, verify_document
+from korg.spelling import real_path
 from korg.text import count
 
 _KEY = option("FILE", "The signing key, which is made if it is not there. Default: this machine's.")
@@ -112,8 +113,8 @@ def _plain_claim(certificate: Json) -> str:
 
 
 def _check_destination(out: Path, *inputs: Path | None) -> None:
-    target, read = out.resolve(), [or_stdin(path) for path in inputs if path]
-    if target.is_relative_to(korg_home().resolve()) or any(_is_same(out, path) for path in read):
+    target, read = real_path(out), [or_stdin(path) for path in inputs if path]
+    if target.is_relative_to(korg_home()) or any(_is_same(out, path) for path in read):
         raise KorgError(
             f"Writing to {out} could overwrite a ledger or a key.", "Give -o another file."
         )

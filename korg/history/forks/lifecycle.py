@@ -34,6 +34,7 @@ from korg.history.read import require_undropped, state_at
 from korg.history.record import Recorder, within_limits
 from korg.history.restore import session_of, snapshot_settings, target_after
 from korg.ledger.events import Event
+from korg.spelling import real_path
 from korg.text import some
 from korg.workspace.git import remove_all
 from korg.workspace.objects import EMPTY_TREE, copy_objects, erased_ids, is_withheld
@@ -153,7 +154,7 @@ def fork_from(recorder: Recorder, source: ForkSource, folder: Path) -> Project:
 @contextmanager
 def new_fork(parent: Project, source: ForkSource, folder: Path) -> Iterator[Project]:
     """Makes the fork without writing to the parent. If anything raises, nothing of it is left."""
-    root, home = folder.resolve(), parent.home
+    root, home = real_path(folder), parent.home
     check_place(root, home)
     with ExitStack() as held, ExitStack() as undoing:
         _make_folder(root, parent.root, undoing)

@@ -18,6 +18,7 @@ from korg.durable import replace_file
 from korg.errors import KorgError
 from korg.history.project.projects import MOVED, Project, attached_projects
 from korg.history.project.stores import attach_store
+from korg.spelling import as_on_disk, folded, real_path
 
 _IDENTITY = "folder.json"
 _FS_IOC_GETVERSION = 0x80087601
@@ -55,11 +56,13 @@ def follow_move(here: Path, home: Path | None = None, *, closely: bool = True) -
     projects = attached_projects(home)
     if here in projects:
         return
+    # A linked worktree may lie beside the folder that the history names.
+    main = in_main_checkout(here) or here
+    if _respell(projects, here, main):
+        projects = attached_projects(home)
     known = [(each, was) for each in projects.values() if (was := _known(each))]
     if not known:
         return
-    # A linked worktree may lie beside the folder that the history names.
-    main = in_main_checkout(here) or here
     for folder in dict.fromkeys((here, *here.parents, main, *main.parents)):
         if folder in projects:
             break
@@ -75,6 +78,19 @@ def follow_move(here: Path, home: Path | None = None, *, closely: bool = True) -
                 _attach(moved[0], folder)
                 _bring_along(known, moved[0].root, folder)
                 return
+
+
+def _respell(projects: dict[Path, Project], *folders: Path) -> bool:
+    """Gives a history at or above `folders` its folder's name as the disk spells it now."""
+    inside = [folded(f"{folder}/") for folder in folders]
+    found = False
+    for root, project in projects.items():
+        above = any(each.startswith(folded(f"{root}/")) for each in inside)
+        if above and (listed := Path(as_on_disk(root))) not in projects:
+            with suppress(OSError, KorgError):
+                attach_store(project.path, listed)
+                found = True
+    return found
 
 
 def _attach(project: Project, root: Path) -> None:
@@ -98,7 +114,7 @@ def _has_moved(project: Project, was: Identity, folder: Path) -> bool:
     if not _is_vacated(old, was):
         return False
     now = _identity(folder)
-    if old.resolve() == folder or _is_same(was, now):
+    if real_path(old) == folder or _is_same(was, now):
         return True
     # Git says where a linked worktree went, and its files are much like those of the others.
     if os.path.isfile(folder / ".git"):
@@ -126,7 +142,7 @@ def _is_same(was: Identity, now: Identity) -> bool:
 def _is_vacated(root: Path, was: Identity) -> bool:
     """Whether the project has left `root`. A link, or a folder that a tool made again, may stay."""
     try:
-        if root.resolve() != root:
+        if real_path(root) != root:
             return True
         if root.stat().st_ino == was.inode or os.path.lexists(root / ".git"):
             return False

@@ -12,6 +12,7 @@ from korg.history.events import EventReference, ForkDiscarded, Forked, LedgerRew
 from korg.history.project.moves import follow_move
 from korg.history.project.projects import Project, project_at, store_paths
 from korg.ledger.events import Event
+from korg.spelling import real_path
 
 ForkState = Literal["open", "discarded", "missing"]
 
@@ -75,8 +76,8 @@ def fork_state(fork: Project) -> ForkState:
 
 def open_fork(folder: Path) -> Project:
     """The fork whose own folder is `folder`. Raises unless it is there to work on."""
-    follow_move(folder.resolve())
-    fork = project_at(folder.resolve())
+    follow_move(root := real_path(folder))
+    fork = project_at(root)
     if fork is None or fork.pulled or fork_origin(fork) is None:
         raise KorgError(f"{folder} is not a fork.", "`korg fork --list` shows this project's.")
     if (state := fork_state(fork)) != "open":

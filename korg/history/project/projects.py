@@ -13,6 +13,7 @@ from korg.durable import Lock, replace_file
 from korg.errors import KorgError
 from korg.history.project.folders import FIRST, FolderList
 from korg.home import korg_home
+from korg.spelling import folding_at, real_path
 
 if TYPE_CHECKING:
     from korg.history.project.secrets import ProjectSecrets
@@ -200,10 +201,10 @@ def attached_projects(home: Path | None = None) -> dict[Path, Project]:
 def current_folder() -> Path:
     """The working directory. If it was deleted, the name that the shell knew it by."""
     try:
-        return Path.cwd()
+        return real_path(Path.cwd())
     except FileNotFoundError:
         if os.path.isabs(named := os.environ.get("PWD", "")):
-            return Path(os.path.realpath(named))
+            return real_path(named)
         raise KorgError(
             "The current folder was deleted.",
             "Change to another one, and name the project with --repo DIR.",
@@ -215,12 +216,16 @@ def project_root(repo: Path | None, home: Path | None = None) -> Path:
     from korg.history.project.moves import follow_move
 
     if repo is not None:
-        root = Path(os.path.realpath(repo if repo.is_absolute() else current_folder() / repo))
+        root = real_path(repo if repo.is_absolute() else current_folder() / repo)
         follow_move(root, home)
         # A project's history outlives its folder.
         if not (root.is_dir() or project_at(root, home)):
             if is_pulled(named := (home or korg_home()) / "projects" / repo):
                 return named
+            fold = folding_at(root) or str
+            for known in attached_projects(home):
+                if fold(str(known)) == fold(str(root)):
+                    return known
             raise KorgError(f"{repo} is not a folder.", "Pass the project's folder to --repo.")
         return root
     follow_move(current_folder(), home)
@@ -369,7 +374,7 @@ def _write_record(path: Path, root: Path, attached: bool, version: int) -> None:
 
 
 def _too_wide(folder: Path) -> bool:
-    return folder in (Path.home().resolve(), Path(folder.anchor))
+    return folder in (real_path(Path.home()), Path(folder.anchor))
 
 
 def may_be_project(root: Path, home: Path) -> bool:

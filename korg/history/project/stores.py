@@ -22,13 +22,14 @@ from korg.history.project.projects import (
     write_record,
 )
 from korg.home import korg_home
+from korg.spelling import real_path
 
 
 def open_project(repo: Path | None, home: Path | None = None) -> Project:
     """The project of a command that records. Its store is made on first use."""
     from korg.history.project.moves import note_folder
 
-    home = home.resolve() if home else korg_home()
+    home = real_path(home) if home else korg_home()
     root = project_root(repo, home)
     _require_own(root)
     _check_root(root, home)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import time
@@ -15,6 +14,7 @@ from korg.errors import KorgError
 from korg.ledger.anchors import PROTOCOLS
 from korg.ledger.redaction import redact_text
 from korg.text import one_line
+from korg.workspace.git import has_git
 
 # A key of git's config as `git config --list` spells it, and its value.
 GitSetting = tuple[str, str]
@@ -51,7 +51,7 @@ class BareGit:
         settings: Sequence[GitSetting] = (),
         cwd: Path | None = None,
     ) -> None:
-        if shutil.which("git") is None:
+        if not has_git():
             raise KorgError(
                 "git is not on the PATH.", "Install it: korg reaches remotes through it."
             )

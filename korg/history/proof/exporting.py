@@ -20,6 +20,7 @@ from korg.ledger.head import Head
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import line_entry, read_lines
 from korg.ledger.untrusted import as_hex
+from korg.spelling import real_path
 
 _HOLDS = (
     "every session's prompts, model replies, commands, results and file paths, {long}, and "
@@ -103,7 +104,7 @@ def whole_file(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
     """Opens a file that appears at `path`, for this user only, once the block has written it."""
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise KorgError(f"{path.parent} is not a folder that you can write to.", "Name another.")
-    if path.parent.resolve().is_relative_to(korg_home().resolve()):
+    if real_path(path.parent).is_relative_to(korg_home()):
         raise KorgError(f"{path} is in korg's own folder.", "Name a file elsewhere.")
     if path.is_symlink() or (path.exists() and not path.is_file()):
         raise KorgError(f"{path} is not a plain file.", "Name the file to write.")

@@ -34,7 +34,7 @@ _EMBEDDED_AT_ONCE = 16
 RANKED = 5000
 
 _SCHEMA = """
-PRAGMA synchronous=NORMAL; PRAGMA temp_store=MEMORY;
+PRAGMA synchronous=NORMAL; PRAGMA checkpoint_fullfsync=ON; PRAGMA temp_store=MEMORY;
 CREATE TABLE IF NOT EXISTS documents (id INTEGER PRIMARY KEY,
     seq INTEGER, session TEXT, agent TEXT, tool TEXT, timestamp TEXT, gist TEXT);
 CREATE INDEX IF NOT EXISTS by_filters ON documents (session, tool);

@@ -129,6 +129,7 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
     plan = planned.plan
     unrestored = {path: f"never stored ({reason})" for path, reason in plan.lost.items()}
     unrestored |= dict.fromkeys(plan.forgotten, "`korg forget` erased the version needed")
+    unrestored |= plan.collisions
     planned = replace(planned, unrestored=unrestored | planned.unrestored | plan.named.unrestored)
     planned = with_worktrees(project, with_repositories(project.root, planned))
     effect: tuple[object, ...]

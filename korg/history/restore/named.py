@@ -83,7 +83,8 @@ def _further_back(
         revision.put(path, file, target, private=not target.tree.file(path))
     mended = present.plan(revision.snapshot(), partly=True)
     forgotten = sorted({*plan.forgotten, *mended.forgotten})
-    return replace(mended, lost=plan.lost, forgotten=forgotten, repositories=plan.repositories)
+    mended = replace(mended, forgotten=forgotten, collisions=plan.collisions | mended.collisions)
+    return replace(mended, lost=plan.lost, repositories=plan.repositories)
 
 
 def undo_named(present: Present, plan: RestorePlan, steps: list[Event], noun: str) -> RestorePlan:

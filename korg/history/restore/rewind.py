@@ -27,6 +27,7 @@ from korg.history.restore.revised_target import RevisedTarget
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import INFERENCE, PROMPT, Event
 from korg.ledger.ledger import Ledger
+from korg.spelling import folding_at
 from korg.text import one_line, some
 from korg.workspace.git import moved_refs
 from korg.workspace.paths import covers, parents
@@ -231,10 +232,17 @@ class PathRestore(TitledOperation):
         require_undropped(project, target.seq, target.snapshot)
         now, then = present.views(present.snapshot, target.snapshot)
         since = named_since(present, target.seq)
+        # A path also names what was spelled otherwise then, where the disk takes both for one.
+        fold = folding_at(project.root) or str
+        spellings = {
+            path: {path, *then.spellings(path, fold), *now.spellings(path, fold)} for path in named
+        }
+        named = named.union(*spellings.values())
+        sought = set(map(fold, named))
 
         def chosen(path: str) -> bool:
             top = "/" if path.startswith("/") else "."
-            return not named.isdisjoint([top, *parents(path), path.removesuffix("/")])
+            return not sought.isdisjoint(map(fold, [top, *parents(path), path.removesuffix("/")]))
 
         # The private files in a folder of the project's code are not named by naming that folder.
         data = {p for p in named - {"."} if not (now.tree.listing(p) or then.tree.listing(p))}
@@ -248,7 +256,10 @@ class PathRestore(TitledOperation):
         for path in self.paths:
             if inside := next((up for up in parents(path) if f"{up}/" in revised.lost), None):
                 lost[path] = revised.lost[f"{inside}/"]
-            if not any(f"{each}/".startswith(f"{path}/") for each in (*lost, *since)):
+            is_known = any(
+                fold(f"{each}/").startswith(fold(f"{path}/")) for each in (*lost, *since)
+            )
+            if not is_known and spellings[path] == {path}:
                 _require_held(path, now, then, target.seq)
         revision = Revision(project.store, now)
         differences = filter(chosen, with_parents(differing(project.store, now, then)))
@@ -263,7 +274,7 @@ class PathRestore(TitledOperation):
         plan = without_bare(present.plan(revision.snapshot(), partly=True), then, wanted)
         plan = replace(plan, kept=kept, vanished=sorted(filter(chosen, gone)), lost=lost)
         plan = add_named(present, plan, {p: since[p] for p in since if chosen(p)}, "replace")
-        left = plan.lost or plan.forgotten or plan.named.unrestored
+        left = plan.lost or plan.forgotten or plan.collisions or plan.named.unrestored
         if not (plan.paths or plan.repositories or left):
             raise Refusal(
                 f"Nothing that korg stores in {some(self.paths)} differs from event {target.seq}.",

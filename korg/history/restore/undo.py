@@ -96,6 +96,7 @@ class Undo(TitledOperation):
         from_git = sorted(pulled.paths) if pulled else []
         plan = _with_marked_losses(present, undo_named(present, plan, steps, "undo"), steps)
         left = plan.lost or plan.forgotten or plan.named.unrestored or plan.vanished or unknown
+        left = left or plan.collisions
         unrestored = {f"what step {seq} changed": "it has no snapshot" for seq in unknown}
         unrestored |= self._left_elsewhere(present.project, steps)
         sides = [(each.before, each.after) for each in done]

@@ -21,6 +21,7 @@ from korg.ledger.blobs import MissingBlob
 from korg.ledger.canonical import canonical
 from korg.ledger.ledger import Ledger
 from korg.ledger.texts import SALTED, SHORTEST_TEXT, name_of, text_in
+from korg.spelling import as_on_disk
 from korg.text import one_line
 from korg.workspace.disk import read_entry
 from korg.workspace.git import copies_holding
@@ -68,7 +69,7 @@ def leak_named(project: Project, word: str, seq: str | None) -> Leak:
     """The leak that a typed path or id names. A recorded path wins over an id that it resembles."""
     root, here = project.root, current_folder()
     full = Path(os.path.normpath((here if here.is_relative_to(root) else root) / word))
-    full = full.parent.resolve() / full.name
+    full = Path(as_on_disk(full.parent.resolve() / full.name))
     path = os.path.relpath(full, innermost({root, *project.other_roots()}, full) or root)
     as_id = None if seq else _ID.fullmatch(word.lower())
     if as_id and not any(path in paths for paths in FileVersions(project).paths.values()):

@@ -1,13 +1,13 @@
 """Unpacks pushes into a store that nothing reads yet, and checks all of it there."""
 
 import hashlib
-import os
 import re
 import shutil
 from collections.abc import Collection
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from korg.durable import sync_file
 from korg.errors import Refusal
 from korg.history.project import Project
 from korg.history.proof import BareGit
@@ -37,7 +37,7 @@ def unpack(parcels: Collection[PushParcel], folder: Path, timeout: float) -> set
         with Texts(folder / "ledger.jsonl").path.open("ab") as texts:
             texts.writelines(parcel.read("texts"))
             texts.flush()
-            os.fsync(texts.fileno())
+            sync_file(texts.fileno())
         _unpack_blobs(parcel, folder)
         with TemporaryFile(dir=folder) as pack:
             pack.writelines(parcel.read("pack"))

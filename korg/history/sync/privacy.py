@@ -21,6 +21,7 @@ from korg.ledger.secret_files import FileKind, as_utf8, is_template, kind_of, va
 from korg.ledger.secret_values import json_spellings
 from korg.ledger.substrings import bytes_finder
 from korg.ledger.values import encode
+from korg.spelling import real_path
 from korg.text import one_line
 from korg.workspace.ignore import Include
 from korg.workspace.objects import EMPTY_FILE, EMPTY_TREE, FOLDER, LINK, BadObject, object_id
@@ -141,7 +142,7 @@ class Privacy:
 
     def _follow(self, link: Path, most_mb: float) -> bytes:
         """Reads a private symlink's target, whose other versions then count as private too."""
-        target = Path(os.path.realpath(link))
+        target = real_path(link)
         with suppress(OSError):
             if target.is_file() and target.stat().st_size <= most_mb * (1 << 20):
                 self._targets.add(os.path.relpath(target, self._project.root))

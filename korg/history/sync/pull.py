@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from korg.durable import Lock, make_folder, replace_file, sync_folder
+from korg.durable import Lock, make_folder, replace_file, sync_folder, sync_paths
 from korg.errors import KorgError, Refusal
 from korg.history.project import PULL_RECORD, Project, plain_name, store_paths, write_record
 from korg.history.sync.incoming import check_ledger, check_store, unpack
@@ -190,8 +190,7 @@ def _move_into(path: Path, folder: Path) -> None:
             if not (target := path / file.relative_to(folder)).exists():
                 make_folder(target.parent)
                 changed.add(file.rename(target).parent)
-        for each in changed:
-            sync_folder(each)
+        sync_paths(changed)
         for name in (_TEXTS, "ledger.jsonl", "head.json", PULL_RECORD):
             os.replace(folder / name, path / name)
             sync_folder(path)

@@ -41,16 +41,16 @@ class SyncRestore(TitledOperation):
             for path in (*source.withheld, *source.forgotten, *private)
             if (entry := ours.file(path)) and not any(map(theirs.file, parents(path)))
         }
-        plan = present.plan(with_tree(store, now, store.edited(source.tree, kept)))
+        plan = present.plan(with_tree(store, now, store.edited(source.tree, kept)), partly=True)
         if replaced := [*plan.private, *(path for path in private if path not in kept)]:
             raise Refusal(
                 f"That would replace {some(replaced)}, which this folder ignores or keeps private, "
                 "so nothing was changed.",
                 "Move that away, and run the command again.",
             )
-        if not plan.paths:
+        if not (plan.paths or plan.collisions or plan.forgotten):
             raise Refusal(f"The folder already has the files of event {source.event.seq}.")
-        plan = replace(plan, forgotten=list(source.forgotten))
+        plan = replace(plan, forgotten=sorted({*source.forgotten, *plan.forgotten}))
         # An included file, such as a tracked `.env`, is each machine's own.
         lacking = (path for path in source.withheld if not include.takes(os.fsencode(path)))
         return Preview(

@@ -12,6 +12,7 @@ from korg.errors import KorgError
 from korg.history.project import current_folder
 from korg.history.proof import GitSetting, without_credentials
 from korg.ledger.anchors import is_path, remote_of
+from korg.spelling import real_path
 from korg.workspace.git import Repository, ask_git
 
 # What git's command line calls the remote, because the address may hold a password.
@@ -146,5 +147,5 @@ def _typed_url(word: str) -> str:
 
 def _is_own(address: str, repository: Repository) -> bool:
     path = unquote(address[7:]) if address.startswith("file://") else address
-    own = map(os.path.realpath, (repository.top, repository.own, repository.common))
-    return path.startswith("/") and os.path.realpath(path) in own
+    own = map(real_path, (repository.top, repository.own, repository.common))
+    return path.startswith("/") and real_path(path) in own

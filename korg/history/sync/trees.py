@@ -1,7 +1,6 @@
 """Lists the objects that sync carries, and checks that no tree writes outside or into `.git`."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -11,6 +10,7 @@ from korg.history.project import Project
 from korg.history.read import dropped_seqs
 from korg.history.storage import References
 from korg.ledger.events import Event
+from korg.spelling import folded
 from korg.text import one_line
 from korg.workspace.objects import EMPTY_TREE, FOLDER, LINK, Store
 from korg.workspace.paths import parents
@@ -140,9 +140,7 @@ class _Walk:
 
 def _folded(name: str) -> str:
     """A form of the name that is equal for names which some disk takes for the same one."""
-    if name.isascii():
-        return name.lower()
-    return unicodedata.normalize("NFD", _INVISIBLE.sub("", name).casefold())
+    return folded(_INVISIBLE.sub("", name))
 
 
 def _is_unsafe(name: str) -> bool:

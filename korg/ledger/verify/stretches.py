@@ -210,7 +210,9 @@ def scanning(fd: int, size: int, rules: StretchRules) -> Iterator[Iterator[Stret
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _numbered(chunks: Iterator[Found]) -> Iterator[Stretch]:

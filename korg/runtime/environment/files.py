@@ -18,6 +18,7 @@ from korg.errors import KorgError
 from korg.ledger.redaction import redact_text
 from korg.policy import Rules
 from korg.settings import load_settings
+from korg.workspace.git import has_git
 from korg.workspace.ignore import Include
 from korg.workspace.rebuildable import MARKERS, is_rebuilt_file, is_rebuilt_folder, shows_data
 
@@ -227,15 +228,14 @@ def _ignored(project: Path) -> frozenset[str]:
 
 
 def _git(project: Path, *args: str) -> subprocess.CompletedProcess[bytes]:
-    try:
-        return subprocess.run(
-            ["git", "-C", project, "-c", "core.fsmonitor=", *args],
-            env=inherited_variables(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        )
-    except FileNotFoundError as error:
-        raise KorgError("Running commands needs git.", "Install git and try again.") from error
+    if not has_git():
+        raise KorgError("Running commands needs git.", "Install git and try again.")
+    return subprocess.run(
+        ["git", "-C", project, "-c", "core.fsmonitor=", *args],
+        env=inherited_variables(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
 
 
 def loose_files(project: Path, ignored: Iterable[str]) -> list[str]:

@@ -17,6 +17,7 @@ from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.policy import Rules
 from korg.runtime.loop.persona import say
 from korg.settings import Policy
+from korg.spelling import real_path
 
 MAX_BYTES = 2_000_000
 _UNDECODABLE = re.compile("[\udc80-\udcff\ufffd]")
@@ -145,7 +146,7 @@ class ToolFolder:
     ) -> None:
         """Without `rules`, those of the default policy hold."""
         self.rules, self._secrets = rules or Rules(Policy()), secrets
-        self.root = root.resolve()
+        self.root = real_path(root)
         # Plain strings: a search resolves every file, and pathlib is several times slower.
         self._prefix = f"{self.root}/"
         self._files = set(files)
@@ -209,7 +210,7 @@ class ToolFolder:
     def _resolve(self, path: str, *, write: bool = False) -> str:
         """The project-relative path that `path` really leads to. Raises `Denied`."""
         given = os.path.normpath(os.path.join(self._prefix, path)) + "/"
-        real = os.path.realpath(os.path.join(self._prefix, path)) + "/"
+        real = f"{real_path(os.path.join(self._prefix, path))}/"
         # At a symlink loop `realpath` stops resolving, and ".." can then lead past it.
         settled = os.path.realpath(real) + "/" == real
         if not (settled and real.startswith(self._prefix)):

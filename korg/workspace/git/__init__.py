@@ -11,6 +11,6 @@ if TYPE_CHECKING:
     from .layout import GIT_NAME, IMMUTABLE, alternates_in, held_objects, list_files, place_in
     from .refs import MovedRef, lost_commits, moved_refs
     from .searching import copies_holding
-    from .usergit import GlobalExcludes, Indexes, Repository, ask_git
+    from .usergit import GlobalExcludes, Indexes, Repository, ask_git, has_git
 else:
     __getattr__ = lazy_exports(__name__)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from korg.errors import KorgError
+from korg.spelling import as_on_disk, real_path
 from korg.text import one_line
 from korg.workspace.disk import read_optional
 from korg.workspace.git.usergit import Repository
@@ -53,13 +54,13 @@ class CommitRange:
 
     def path_of(self, file: Path) -> str | None:
         """What git calls `file`, if that is in the repository."""
-        place = Path(os.path.realpath(file.parent), file.name)
+        place = Path(as_on_disk(real_path(file.parent) / file.name))
         top = self.repository.top
         return place.relative_to(top).as_posix() if place.is_relative_to(top) else None
 
     def folder_of(self, folder: Path) -> str:
         """What git calls a folder of the repository. The top is ""."""
-        return "/".join(Path(os.path.realpath(folder)).relative_to(self.repository.top).parts)
+        return "/".join(real_path(folder).relative_to(self.repository.top).parts)
 
     def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         """Yields each id with its bytes, and holds only one in memory."""
@@ -98,7 +99,7 @@ def read_commit_range(folder: Path, text: str) -> CommitRange:
             f'--against takes BASE..HEAD, not "{one_line(text, 80)}".',
             "Name both ends, as in `--against main..HEAD`.",
         )
-    repository = Repository.around(Path(os.path.realpath(folder))) if folder.is_dir() else None
+    repository = Repository.around(real_path(folder)) if folder.is_dir() else None
     if repository is None:
         raise KorgError(
             f"{folder} is not in a git repository.",

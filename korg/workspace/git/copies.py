@@ -12,14 +12,15 @@ import os
 import re
 import shutil
 import stat
+import sys
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import DecodeError, Struct, field, msgpack
 
-from korg.durable import make_folder, replace_file, sync_folder
+from korg.durable import make_folder, replace_file, sync_file, sync_folder
 from korg.workspace.disk import GONE, read_entry, read_optional
 from korg.workspace.git.layout import (
     Listing,
@@ -32,7 +33,7 @@ from korg.workspace.git.layout import (
     place_in,
     telling_paths,
 )
-from korg.workspace.git.usergit import Repository, ask_git
+from korg.workspace.git.usergit import Repository, ask_git, has_git
 from korg.workspace.objects import OverBudget, SnapshotBudget, Store
 from korg.workspace.trees import Refs
 
@@ -320,7 +321,7 @@ def _is_whole(git: Path, copy: GitCopy, found: Listing, refs: Refs, returns: boo
 
 def _is_connected(git: Path, repacked: bool) -> bool:
     """Whether all that the refs lead to is there. Nothing is fetched for a partial clone."""
-    if not shutil.which("git"):
+    if not has_git():
         return repacked
     walk = (
         "rev-list",
@@ -338,24 +339,35 @@ def _linked(source: str, target: Path, status: os.stat_result) -> bool:
         os.link(source, target)
     except OSError:
         return False
-    # Git does not sync every object that it writes.
+    # Git does not sync every object that it writes. The sync of the folder flushes the drive.
     if status.st_mtime > time.time() - _UNSYNCED_SECONDS:
         with open(target, "rb") as file:
             os.fsync(file.fileno())
     return True
 
 
-def copy_file(source: str | Path, target: Path, budget: SnapshotBudget) -> None:
+def copy_file(
+    source: str | Path,
+    target: Path,
+    budget: SnapshotBudget,
+    sync: Callable[[int], None] = sync_file,
+) -> None:
     """Copies durably, by reflink if it can. It resumes an attempt that ran out of time."""
     flags = os.O_WRONLY | os.O_CREAT
     with open(source, "rb") as old, open(os.open(target, flags, 0o600), "wb") as new:
         try:
-            fcntl.ioctl(new, _FICLONE, old.fileno())
-        except OSError:
+            if _cloned(old.fileno(), new.fileno()):
+                return
             old.seek(new.seek(0, os.SEEK_END))
             while data := old.read(_CHUNK):
                 new.write(data)
                 new.flush()
                 budget.check_time()
         finally:
-            os.fsync(new.fileno())
+            sync(new.fileno())
+
+
+def _cloned(old: int, new: int) -> bool:
+    with suppress(OSError):
+        return sys.platform == "linux" and fcntl.ioctl(new, _FICLONE, old) == 0
+    return False

@@ -6,6 +6,7 @@ import re
 import shutil
 import struct
 import subprocess
+import sys
 import tempfile
 import zlib
 from collections.abc import Mapping
@@ -36,6 +37,7 @@ _MARKS = (
     *("FETCH_HEAD", "ORIG_HEAD", "AUTO_MERGE"),
 )
 _MARKED = 16
+_APPLES_GIT = "/Library/Developer/CommandLineTools/usr/bin/git"
 _SETTING = "core.excludesfile"
 _KEYS = r"^(core\.excludesfile|include\.path|includeif\..*\.path)$"
 
@@ -163,8 +165,19 @@ def reflog_moves(log: bytes) -> tuple[str, ...]:
     return tuple(moves)
 
 
+def has_git() -> bool:
+    """Whether git is installed. A Mac without developer tools has a stub that opens a dialog."""
+    program = shutil.which("git")
+    if sys.platform == "darwin" and program == "/usr/bin/git" and not os.path.exists(_APPLES_GIT):
+        asked = subprocess.run(["/usr/bin/xcode-select", "--print-path"], capture_output=True)
+        return asked.returncode == 0
+    return program is not None
+
+
 def ask_git(*args: str, **variables: str) -> bytes | None:
     """What git prints, or None if it fails or is not installed."""
+    if not has_git():
+        return None
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.run(

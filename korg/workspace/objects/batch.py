@@ -8,13 +8,13 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from korg.durable import replace_file, sync_folder
+from korg.durable import Each, replace_file, sync_paths, syncing
 from korg.errors import KorgError
 from korg.workspace.objects.database import BadObject, Reader
 from korg.workspace.objects.formats import Kind, PackWriter, encode_loose, object_id
@@ -24,8 +24,6 @@ _MOST_LOOSE = 24
 _MOST_HELD_BYTES = 32 << 20
 _BUFFER = 1 << 16
 
-# `map`, or a thread pool's: syncs that wait together share the disk's flushes.
-Each = Callable[[Callable[[Any], None], Iterable[Any]], Iterable[None]]
 _RECENT_LINE = re.compile(rb"^(\d+)((?: [0-9a-f]{40})+)", re.MULTILINE)
 _CLOCK_OFFSET = time.time_ns() - time.monotonic_ns()
 
@@ -98,7 +96,7 @@ class ObjectBatch:
             self._write({self._objects / "pack" / f"{name}.idx": index})
             self._publish({self._objects / "pack" / f"{name}.pack": self._pack.file})
         if self._unsynced:
-            list(self._each(sync_folder, (*self._unsynced, self._objects)))
+            sync_paths((*self._unsynced, self._objects), self._each)
         if self.added or self._reused:
             _note_recent(self._objects.parent, self.added | self._reused)
 
@@ -125,7 +123,8 @@ class ObjectBatch:
     def _publish(self, files: dict[Path, BinaryIO]) -> None:
         for file in files.values():
             file.flush()
-        list(self._each(os.fsync, [file.fileno() for file in files.values()]))
+        with syncing() as sync:
+            list(self._each(sync, [file.fileno() for file in files.values()]))
         for path, file in files.items():
             path.parent.mkdir(mode=0o700, exist_ok=True)
             os.replace(file.name, path)

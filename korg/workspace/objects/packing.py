@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from korg.durable import make_folder, replace_file, sync_folder
+from korg.durable import make_folder, replace_file, sync_file, sync_folder
 from korg.errors import KorgError, Refusal
 from korg.workspace.objects.batch import no_writers, unwritable
 from korg.workspace.objects.database import BadObject, ObjectFile, Reader, object_files
@@ -87,7 +87,7 @@ class Repacking:
                     return damaged
                 name, index = pack.finish()
                 file.flush()
-                os.fsync(file.fileno())
+                sync_file(file.fileno())
             temp.rename(temp.with_name(f"{name}.pack"))
             replace_file(temp.with_name(f"{name}.idx"), index)
             reader = Reader(self._folder)

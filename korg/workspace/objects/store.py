@@ -8,10 +8,10 @@ from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from korg.durable import create_file, make_folder
+from korg.durable import Each, create_file, make_folder
 from korg.errors import KorgError
 from korg.workspace.disk import Stamp, stamp_at
-from korg.workspace.objects.batch import Each, ObjectBatch, unwritable, writing
+from korg.workspace.objects.batch import ObjectBatch, unwritable, writing
 from korg.workspace.objects.budget import BYTES_PER_FILE, SnapshotBudget
 from korg.workspace.objects.database import BadObject, Reader, is_withheld
 from korg.workspace.objects.formats import (

@@ -7,9 +7,10 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import Literal
 
+from korg.spelling import as_on_disk, is_listed
 from korg.workspace.objects import BadObject, is_erased
 from korg.workspace.paths import parents
-from korg.workspace.restore.plan import NamedPlan, Work, temp_path
+from korg.workspace.restore.plan import NamedPlan, Work, taken_for, temp_path
 from korg.workspace.restore.reversal import merged_back
 from korg.workspace.scan import Copy, Folder, take_copies
 
@@ -56,8 +57,21 @@ def plan_named(
                 plan.work.folder_permissions[above] = then or 0o755
             elif above and not wanted.file and bits is not None and then is None:
                 spare.add(above)
+    _spare_other_spellings(folder, plan, main)
     _plan_folders(str(folder.root), plan.work, spare, main)
     return plan
+
+
+def _spare_other_spellings(folder: Folder, plan: NamedPlan, main: Work) -> None:
+    """Drops each file that would come back under a name which the disk takes for another's."""
+    for path in list(plan.target):
+        if is_listed(whole := os.path.join(folder.root, path)):
+            continue
+        files = (*plan.work.files.items(), *main.files.items())
+        going = (as_on_disk(folder.root / each) for each, (_, new) in files if not new)
+        if (other := as_on_disk(whole)) not in going:
+            del plan.present[path], plan.target[path], plan.work.files[whole]
+            plan.unrestored[path] = taken_for(os.path.basename(other))
 
 
 def _joined(changes: Sequence[Sides]) -> list[Sides]:

@@ -5,9 +5,10 @@ import re
 import stat
 from pathlib import Path
 
+from korg.spelling import as_listed, has_other_spellings
 from korg.workspace.disk import GONE, size_and_time
 from korg.workspace.objects import Store, Tree, git_mode, object_id
-from korg.workspace.paths import join, parents
+from korg.workspace.paths import join, parents, split
 from korg.workspace.rebuildable import is_noise
 from korg.workspace.scan import LEFTOVER, Folder
 from korg.workspace.trees import UNCOPIED, File, Meta, Snapshot, private_files, read_meta
@@ -17,21 +18,46 @@ _OLD_GIT = re.compile(r"(?:^|/)\.git\.(?:old|tmp)-[0-9a-f]{8}/?$")
 
 
 class DiskView:
-    """Answers questions about paths, and asks the disk only once for each."""
+    """Answers questions about paths, and asks the disk only once for each.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    As in a snapshot, a path names only what is spelled just so, whatever else the disk finds by it.
+    With `any_folder`, that holds only for files.
+    """
+
+    def __init__(self, root: Path, *, any_folder: bool = False) -> None:
+        self.root, self._any_folder = root, any_folder
+        self._names: dict[str, set[str]] = {}
         self._statuses: dict[str, os.stat_result | None] = {}
-        self._children: dict[str, list[str]] = {}
 
     def status(self, path: str) -> os.stat_result | None:
         if path not in self._statuses:
             try:
                 reachable = all(map(self.is_folder, parents(path)))
-                self._statuses[path] = os.lstat(self.root / path) if reachable else None
+                found = os.lstat(self.root / path) if reachable else None
             except GONE:
-                self._statuses[path] = None
+                found = None
+            is_exempt = found and self._any_folder and stat.S_ISDIR(found.st_mode)
+            self._statuses[path] = (
+                found if found and (is_exempt or self._listed(path) == path) else None
+            )
         return self._statuses[path]
+
+    def occupant(self, path: str) -> str:
+        """The path of what the disk finds at `path`, in its own spelling, as far as that exists."""
+        folder, name = split(path)
+        folder = folder and self.occupant(folder)
+        return self._listed(join(folder, name)) if self.is_folder(folder) else join(folder, name)
+
+    def _listed(self, path: str) -> str:
+        if not path or not has_other_spellings(os.path.join(self.root, path)):
+            return path
+        folder, name = split(path)
+        return join(folder, as_listed(name, self._names_in(folder)))
+
+    def _names_in(self, folder: str) -> set[str]:
+        if folder not in self._names:
+            self._names[folder] = set(os.listdir(self.root / folder))
+        return self._names[folder]
 
     def is_folder(self, path: str) -> bool:
         return self.folder_permissions(path) is not None
@@ -45,10 +71,8 @@ class DiskView:
         return stat.S_IMODE(status.st_mode) if status and stat.S_ISDIR(status.st_mode) else None
 
     def children(self, path: str) -> list[str]:
-        if path not in self._children:
-            names = os.listdir(self.root / path) if self.is_folder(path) else []
-            self._children[path] = [join(path, name) for name in sorted(names)]
-        return self._children[path]
+        names = self._names_in(path) if self.is_folder(path) else ()
+        return [join(path, name) for name in sorted(names)]
 
 
 def file_of(data: bytes, status: os.stat_result) -> File:

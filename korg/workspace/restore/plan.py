@@ -30,6 +30,9 @@ class Work:
     in_use: set[str] = field(default_factory=set)
     old_folders: set[str] = field(default_factory=set)
     new_folders: set[str] = field(default_factory=set)
+    # Those new folders that are there already in another spelling, each with that path. Something
+    # stays in them, so they are renamed.
+    respelled: dict[str, str] = field(default_factory=dict)
     # The folder itself is gone, and is made again.
     new_root: bool = False
     # The permissions to give each folder that is new or has others now.
@@ -84,6 +87,8 @@ class RestorePlan:
     lost: dict[str, str] = field(default_factory=dict)
     # The target's files that are not written, under the worktree that stands in their place.
     in_worktrees: dict[str, list[str]] = field(default_factory=dict)
+    # The target's paths that are not written, as this disk takes each for another, with the reason.
+    collisions: dict[str, str] = field(default_factory=dict)
     named: NamedPlan = field(default_factory=NamedPlan)
     repositories: list[LostRepository] = field(default_factory=list)
 
@@ -106,6 +111,10 @@ def temp_path(path: str) -> str:
 
 def refusal(path: str, problem: str, hint: str) -> Refusal:
     return Refusal(f"Cannot restore {one_line(path or '.')}: {problem}.", hint)
+
+
+def taken_for(other: str) -> str:
+    return f"this disk takes its name for {one_line(other)}"
 
 
 def changed_meanwhile(path: str) -> Refusal:

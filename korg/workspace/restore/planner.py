@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from korg.errors import Refusal
+from korg.spelling import folding_at
 from korg.workspace.disk import NotStorable, is_database, read_entry
 from korg.workspace.objects import BadObject, ObjectBatch, Store
 from korg.workspace.paths import covers, join, parents, split
-from korg.workspace.rebuildable import is_noise
+from korg.workspace.rebuildable import FINDER_FILE, is_noise
+from korg.workspace.restore.collisions import without_collisions
 from korg.workspace.restore.disk_view import DiskView, file_of, vanished
 from korg.workspace.restore.plan import (
     ROOT,
@@ -16,6 +18,7 @@ from korg.workspace.restore.plan import (
     Work,
     changed_meanwhile,
     refusal,
+    taken_for,
     temp_path,
 )
 from korg.workspace.restore.repositories import plan_repositories
@@ -44,7 +47,7 @@ class Planner:
         self.kept: set[str] = set()
         self.forgotten: list[str] = []
         self.in_worktrees: dict[str, list[str]] = {}
-        self._partly = partly
+        self._partly, self._folding = partly, folding_at(folder.root)
         self._store = folder.store
         self._barred = folder.barred()
         self._worktrees = folder.worktrees()
@@ -64,6 +67,7 @@ class Planner:
             self._plan_file(path, batch)
         for path in sorted(folders):
             self._plan_wanted_folder(path, batch)
+        self._plan_other_spellings(batch)
         self._plan_litter(paths)
         for path in sorted(set(map(database_of, self.work.files)) | self.work.files.keys()):
             self._plan_database_in_use(path, batch)
@@ -73,7 +77,13 @@ class Planner:
             if wanted:
                 if self._store.read_blob(wanted.oid).startswith(MAGIC):
                     self._plan_wanted_database(path, batch)
-                self._clear_folder(path)
+                self._clear_folder(self.disk.occupant(path))
+        for path in self.work.new_folders:
+            if (
+                self.disk.is_folder(other := self.disk.occupant(path))
+                and other not in self.work.old_folders
+            ):
+                self.work.respelled[path] = other
         self._check_access()
 
     def _plan_file(self, path: str, batch: ObjectBatch) -> None:
@@ -105,15 +115,29 @@ class Planner:
             raise changed_meanwhile(path)
         return found
 
+    def _plan_other_spellings(self, batch: ObjectBatch) -> None:
+        """A file that the disk finds by a wanted name is in its place, so it is stored and goes."""
+        work = self.work
+        for path in [*(path for path, (_, new) in work.files.items() if new), *work.new_folders]:
+            other = self.disk.occupant(path)
+            if other not in work.files and self.disk.is_file(other):
+                work.files[other] = self._save(other, batch), None
+                self.kept.discard(other)
+
     def _sidecars(self, path: str) -> list[str]:
-        return [path + ending for ending in SIDECARS if self.disk.is_file(path + ending)]
+        found = (self.disk.occupant(path + ending) for ending in SIDECARS)
+        return list(filter(self.disk.is_file, found))
 
     def _is_part_of_database(self, path: str) -> bool:
         return path != database_of(path) and is_database(self.disk.root / database_of(path))
 
     def _plan_database_in_use(self, path: str, batch: ObjectBatch) -> None:
         """The sidecar files of a database go with it. The stored copy has their rows."""
-        if (sidecars := self._sidecars(path)) and is_database(self.disk.root / path):
+        if (
+            self.disk.is_file(path)
+            and (sidecars := self._sidecars(path))
+            and is_database(self.disk.root / path)
+        ):
             if path not in self.work.files:
                 self.work.files[path] = (found := self._save(path, batch)), found
             self.work.litter.update(sidecars)
@@ -133,13 +157,10 @@ class Planner:
 
     def _check_allowed(self, path: str) -> None:
         for step in (*parents(path), path):
-            parent, name = split(step)
-            if step in self._barred:
+            if self._barred and self.disk.occupant(step) in self._barred:
                 raise refusal(path, "korg keeps its own data there", "Move KORG_HOME elsewhere.")
-            if name.lower() == ".git" and (found := self.disk.status(step)):
-                git = self.disk.status(join(parent, ".git"))
-                if git and os.path.samestat(found, git):
-                    raise refusal(path, "this disk takes that name for .git", "Pick another step.")
+            if self._folding and self._folding(split(step)[1]) == ".git":
+                raise refusal(path, taken_for(".git"), "Pick another step.")
 
     def _plan_wanted_folder(self, path: str, batch: ObjectBatch) -> None:
         wanted = self.target.folder(path)
@@ -190,8 +211,15 @@ class Planner:
             split(litter)[0] == caches for litter in self.work.litter
         )
         going = {caches} if stale and not self._staying(caches) else set()
-        if set(self._staying(path)) <= going:
+        if (staying := set(self._staying(path)) - going) <= self._finder_file(path):
+            self.work.litter |= staying
             self.work.old_folders |= {path, *going}
+
+    def _finder_file(self, folder: str) -> set[str]:
+        """Finder's note on a folder goes with the folder, unless a snapshot holds it."""
+        path = join(folder, FINDER_FILE)
+        is_litter = self.disk.is_file(path) and path in self.present.meta.ignored
+        return {path} if is_litter and not self.target.file(path) else set()
 
     def _staying(self, folder: str) -> list[str]:
         work = self.work
@@ -207,6 +235,7 @@ class Planner:
         while pending:
             folder = pending.pop()
             self.work.old_folders.add(folder)
+            self.work.litter |= self._finder_file(folder)
             for inner in self._staying(folder):
                 if self.present.folder(inner) is None:
                     problem = f"a folder is in its place, and korg has no copy of {inner!r} in it"
@@ -238,22 +267,28 @@ def plan_restore(
 ) -> RestorePlan:
     """Plans the restore without changing the folder. Refuses if it cannot be done whole.
 
-    With `partly`, a path whose version was forgotten stays as it is, and the rest is restored.
+    With `partly`, a path whose version was forgotten, or whose name this disk takes for another's,
+    stays as it is, and the rest is restored.
     """
     store, rules = folder.store, folder.surroundings().rules
     try:
-        views = View(store, present, rules), View(store, target, rules)
+        now = View(store, present, rules)
+        wanted, collisions = without_collisions(store, now, View(store, target, rules), rules)
+        if collisions and not partly:
+            path = min(collisions)
+            raise refusal(path, collisions[path], "Use a folder on a disk that tells them apart.")
         with store.batch() as batch:
             try:
-                planner = Planner(folder, *views, partly)
+                planner = Planner(folder, now, wanted, partly)
                 planner.run(batch)
             except OSError as error:
                 if not str(error.filename).startswith(f"{folder.root}/"):
                     raise
                 path = os.path.relpath(error.filename, folder.root)
                 raise refusal(path, str(error.strerror), "Check its permissions.") from error
-        repositories = plan_repositories(folder, views[0].meta, views[1].meta)
-        return replace(_described(planner, _way_back(store, planner)), repositories=repositories)
+        repositories = plan_repositories(folder, now.meta, wanted.meta)
+        plan = _described(planner, _way_back(store, planner))
+        return replace(plan, repositories=repositories, collisions=collisions)
     except BadObject as error:
         folder.distrust_store()
         raise Refusal(error.message, error.hint) from error
@@ -265,7 +300,7 @@ def _way_back(store: Store, planner: Planner) -> Snapshot:
     saved = {path: old for path, (old, _) in work.files.items() if old and not present.file(path)}
     absent = {path for path, (old, _) in work.files.items() if not old and present.hides(path)}
     absent |= {f"{path}/" for path in work.new_folders if present.hides(path, is_folder=True)}
-    altered = {*work.folder_permissions, *work.old_folders, *saved}
+    altered = {*work.folder_permissions, *work.old_folders, *work.respelled.values(), *saved}
     folders = {
         path: permissions
         for path in altered.union(*map(parents, altered))
@@ -301,8 +336,11 @@ def _described(planner: Planner, way_back: Snapshot) -> RestorePlan:
     implied &= work.new_folders | work.old_folders
     folders = (work.folder_permissions.keys() | work.old_folders) - implied
     adjusted += [f"{path}/" for path in folders if not is_noise(path) or target.folder(path)]
+    adjusted += [f"{path}/" for path in work.respelled.values()]
     adjusted += [ROOT] if work.new_root else []
-    adjusted += [path for path in work.litter if not path.endswith((".pyc", *SIDECARS))]
+    adjusted += [
+        path for path in work.litter if not path.endswith((".pyc", FINDER_FILE, *SIDECARS))
+    ]
     newly_left_out = {
         path
         for path in present.left_out - work.files.keys() - work.litter

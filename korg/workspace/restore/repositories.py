@@ -3,13 +3,15 @@
 import os
 import shlex
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from korg.durable import sync_folder
+from korg.durable import sync_folder, syncing
 from korg.errors import KorgError
 from korg.text import one_line
+from korg.workspace.disk import open_below
 from korg.workspace.git import (
     GIT_NAME,
     IMMUTABLE,
@@ -147,7 +149,8 @@ def restore_repository(folder: Folder, lost: LostRepository) -> None:
             if lost.place != lost.path and stat.S_ISDIR(files[""].mode):
                 # Otherwise `git add -A` would commit the old repository to the new one.
                 files[".gitignore"] = CopiedFile(stat.S_IFREG | 0o644, data=b"*\n")
-            _build(copies, files, temp)
+            with syncing() as sync:
+                _build(copies, files, temp, sync)
             # Neither call replaces anything but an empty folder.
             if stat.S_ISDIR(files[""].mode):
                 os.rename(temp, place)
@@ -171,7 +174,9 @@ def discard_unfinished_repositories(folder: Folder) -> None:
                 remove_all(temp)
 
 
-def _build(copies: GitCopies, files: dict[str, CopiedFile], git: Path) -> None:
+def _build(
+    copies: GitCopies, files: dict[str, CopiedFile], git: Path, sync: Callable[[int], None]
+) -> None:
     owner = git.parent.stat()
     for path, file in files.items():
         target = Path(place_in(git, path))
@@ -182,14 +187,15 @@ def _build(copies: GitCopies, files: dict[str, CopiedFile], git: Path) -> None:
         elif IMMUTABLE.search(path) and _shares(copies.shared / file.shared, target, file):
             continue
         else:
-            _write(copies, file, target)
+            _write(copies, file, target, sync)
         # Under sudo, what is restored must not become root's.
         with suppress(OSError):
             os.lchown(target, owner.st_uid, owner.st_gid)
     for path, file in reversed(files.items()):
         if stat.S_ISDIR(file.mode):
-            os.chmod(place_in(git, path), stat.S_IMODE(file.mode))
-            sync_folder(Path(place_in(git, path)))
+            with open_below(Path(place_in(git, path)), "") as fd:
+                os.fchmod(fd, stat.S_IMODE(file.mode))
+                sync(fd)
 
 
 def _shares(source: Path, target: Path, file: CopiedFile) -> bool:
@@ -201,13 +207,13 @@ def _shares(source: Path, target: Path, file: CopiedFile) -> bool:
     return False
 
 
-def _write(copies: GitCopies, file: CopiedFile, target: Path) -> None:
+def _write(copies: GitCopies, file: CopiedFile, target: Path, sync: Callable[[int], None]) -> None:
     if file.shared:
-        copy_file(copies.shared / file.shared, target, SnapshotBudget())
+        copy_file(copies.shared / file.shared, target, SnapshotBudget(), sync)
     with open(target, "ab") as new:
         new.write(file.data)
         new.flush()
         os.fchmod(new.fileno(), stat.S_IMODE(file.mode))
         if file.modified:
             os.utime(new.fileno(), ns=(file.modified, file.modified))
-        os.fsync(new.fileno())
+        sync(new.fileno())

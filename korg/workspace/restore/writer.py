@@ -2,11 +2,11 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from korg.durable import sync_folder
+from korg.durable import sync_folder, syncing
 from korg.errors import KorgError, Refusal
 from korg.text import one_line
 from korg.workspace.disk import GONE, open_below, read_entry
@@ -17,6 +17,9 @@ from korg.workspace.restore.plan import NamedPlan, RestorePlan, Work, changed_me
 from korg.workspace.restore.repositories import discard_unfinished_repositories, restore_repository
 from korg.workspace.scan import Folder
 from korg.workspace.trees import File
+
+# So many files are staged before they take their places, which takes one flush of the drive.
+_STAGED_AT_ONCE = 64
 
 
 def restore(folder: Folder, plan: RestorePlan, written: set[str] | None = None) -> None:
@@ -44,6 +47,8 @@ class Writer:
     def __init__(self, folder: Folder, work: Work, written: set[str]) -> None:
         self._root, self._store, self._work = folder.root, folder.store, work
         self._written = written
+        # A named path has its folders as they were spelled when it was recorded.
+        self._any_folder = folder.root == Path("/")
         # The permissions of folders, as this writer found or set them. Others are the user's.
         self._expected: dict[str, int | None] = {}
         self._unlocked: dict[str, int] = {}
@@ -63,7 +68,7 @@ class Writer:
             raise KorgError(error.message, error.hint) from error
 
     def _check_unchanged(self) -> None:
-        disk = DiskView(self._root)
+        disk = DiskView(self._root, any_folder=self._any_folder)
         self._expected = {p: disk.folder_permissions(p) for p in self._work.folder_permissions}
         for path, (old, _) in self._work.files.items():
             try:
@@ -96,7 +101,7 @@ class Writer:
         # A database first takes in its log, so that a crash finds its rows whole, old or new.
         for path in sorted(self._work.in_use):
             if old := self._work.files[path][0]:
-                self._replace(path, old, old)
+                self._replace({path: (old, old)})
         for path in self._work.litter:
             with self._beside(path) as (fd, name), suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=fd)
@@ -113,32 +118,49 @@ class Writer:
     def _write(self) -> None:
         for path in sorted(self._work.new_folders):
             with self._beside(path) as (fd, name), self._changing(f"{path}/"):
-                os.mkdir(name, 0o700, dir_fd=fd)
-                owner = os.fstat(fd)
+                if other := self._work.respelled.get(path):
+                    owner = os.lstat(name, dir_fd=fd)
+                    with self._changing(f"{other}/"):
+                        os.rename(split(other)[1], name, src_dir_fd=fd, dst_dir_fd=fd)
+                else:
+                    os.mkdir(name, 0o700, dir_fd=fd)
+                    owner = os.fstat(fd)
             with self._opened(path) as fd:
                 _take_owner(fd, owner)
                 self._expected[path] = stat.S_IMODE(os.fstat(fd).st_mode)
         # Ignore rules change last, so that they shield what they did for as long as possible.
-        for path in sorted(self._work.files, key=lambda path: split(path)[1] == ".gitignore"):
-            old, new = self._work.files[path]
-            if new:
-                self._replace(path, old, new)
+        files = [(path, (old, new)) for path, (old, new) in self._work.files.items() if new]
+        files.sort(key=lambda each: split(each[0])[1] == ".gitignore")
+        for start in range(0, len(files), _STAGED_AT_ONCE):
+            self._replace(dict(files[start : start + _STAGED_AT_ONCE]))
 
-    def _replace(self, path: str, old: File | None, new: File) -> None:
-        data, temp = self._store.read_blob(new.oid), split(temp_path(path))[1]
+    def _replace(self, files: dict[str, tuple[File | None, File]]) -> None:
+        """Writes each file beside its place, and renames them once they are all durable."""
+        staged: list[str] = []
+        try:
+            with syncing() as sync:
+                for path, (old, new) in files.items():
+                    data, temp = self._store.read_blob(new.oid), split(temp_path(path))[1]
+                    with self._beside(path) as (fd, name):
+                        staged.append(path)
+                        if new.mode == LINK:
+                            os.symlink(data, temp, dir_fd=fd)
+                        else:
+                            owner = os.lstat(name, dir_fd=fd) if old else os.fstat(fd)
+                            _stage(fd, temp, data, new.permissions, owner, sync)
+            for path, (old, new) in files.items():
+                self._put_in_place(path, old, new)
+                staged.remove(path)
+        finally:
+            for path in staged:
+                with self._beside(path) as (fd, _), suppress(FileNotFoundError):
+                    os.unlink(split(temp_path(path))[1], dir_fd=fd)
+
+    def _put_in_place(self, path: str, old: File | None, new: File) -> None:
         with self._beside(path) as (fd, name):
-            try:
-                if new.mode == LINK:
-                    os.symlink(data, temp, dir_fd=fd)
-                else:
-                    owner = os.lstat(name, dir_fd=fd) if old else os.fstat(fd)
-                    _stage(fd, temp, data, new.permissions, owner)
-                _expect(old, fd, path)
-                with self._changing(path):
-                    os.replace(temp, name, src_dir_fd=fd, dst_dir_fd=fd)
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(temp, dir_fd=fd)
+            _expect(old, fd, path)
+            with self._changing(path):
+                os.replace(split(temp_path(path))[1], name, src_dir_fd=fd, dst_dir_fd=fd)
             if file_of(*read_entry(name, fd, raw=True)).oid != new.oid:
                 raise KorgError(
                     f"{one_line(path)} does not hold what korg just wrote to it.",
@@ -147,15 +169,16 @@ class Writer:
 
     def _lock_folders(self) -> None:
         """Give each folder its permissions, and make its new entries durable."""
-        disk = DiskView(self._root)
+        disk = DiskView(self._root, any_folder=self._any_folder)
         permissions = self._unlocked | self._work.folder_permissions
-        for path in sorted(self._work.touched_folders() | permissions.keys(), reverse=True):
-            if disk.is_folder(path):
+        paths = sorted(self._work.touched_folders() | permissions.keys(), reverse=True)
+        with syncing() as sync:
+            for path in filter(disk.is_folder, paths):
                 with self._opened(path) as fd:
                     if disk.folder_permissions(path) == self._expected.get(path):
                         self._written.add(f"{path}/")
                         os.fchmod(fd, permissions[path])
-                    os.fsync(fd)
+                    sync(fd)
 
     @contextmanager
     def _changing(self, path: str) -> Iterator[None]:
@@ -185,14 +208,21 @@ class Writer:
             ) from error
 
 
-def _stage(folder: int, name: str, data: bytes, permissions: int, owner: os.stat_result) -> None:
+def _stage(
+    folder: int,
+    name: str,
+    data: bytes,
+    permissions: int,
+    owner: os.stat_result,
+    sync: Callable[[int], None],
+) -> None:
     fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
     with open(fd, "wb") as file:
         file.write(data)
         file.flush()
         _take_owner(fd, owner)
         os.fchmod(fd, permissions)
-        os.fsync(fd)
+        sync(fd)
 
 
 def _take_owner(fd: int, owner: os.stat_result) -> None:

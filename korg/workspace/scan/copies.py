@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from korg.home import korg_home
+from korg.spelling import as_on_disk, is_listed, real_path
 from korg.workspace.disk import GONE, NotStorable, read_entry, stamp
 from korg.workspace.objects import (
     BYTES_PER_FILE,
@@ -57,7 +58,7 @@ def places_of(paths: Iterable[str], folder: Path) -> list[str]:
     """Each absolute path that a tool may change if it is given `paths` in `folder`.
 
     Tools differ in whether they expand `~`, shorten `..` before they follow links, and replace a
-    link or write through it.
+    link, or a file that is spelled otherwise, or write through it.
     """
     found = set()
     for path in paths:
@@ -66,8 +67,8 @@ def places_of(paths: Iterable[str], folder: Path) -> list[str]:
             joined = {os.path.join(folder, each) for each in (path, os.path.expanduser(path))}
             for whole in {*joined, *map(os.path.normpath, joined)}:
                 above, name = os.path.split(whole)
-                found.add(os.path.realpath(whole))
-                found.add(os.path.normpath(os.path.join(os.path.realpath(above), name)))
+                replaced = os.path.normpath(real_path(above) / name)
+                found |= {str(real_path(whole)), replaced, as_on_disk(replaced)}
     return sorted(found - {"/"})
 
 
@@ -75,7 +76,7 @@ def take_copies(
     store: Store, root: Path, paths: Iterable[str], limit: int, budget: SnapshotBudget | None = None
 ) -> dict[str, Copy]:
     """Stores the files at `paths`, up to `limit` bytes each. No link is followed."""
-    own = tuple(f"{os.path.realpath(path)}/" for path in (korg_home(), store.path))
+    own = tuple(f"{real_path(path)}/" for path in (korg_home(), store.path))
     with store.batch() as batch:
         return {path: _copy(batch, os.path.join(root, path), own, limit, budget) for path in paths}
 
@@ -91,7 +92,7 @@ def _copy(
             if status and not stat.S_ISDIR(status.st_mode):
                 raise NotStorable("a link or a file is in place of its folder")
             folders = (status and stat.S_IMODE(status.st_mode), *folders)
-        status = _status(path)
+        status = _status(path) if is_listed(path) else None
         if status and stat.S_ISDIR(status.st_mode):
             raise NotStorable("a folder is in its place")
         version = str(status and stamp(status))

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from korg.home import korg_home
 from korg.settings import SnapshotSettings
+from korg.spelling import real_path
 from korg.workspace.disk import Stamp, is_missing, stamp_at
 from korg.workspace.git import GitCopies, GlobalExcludes
 from korg.workspace.objects import EMPTY_TREE, BadObject, ObjectBatch, SnapshotBudget, Store
@@ -76,7 +77,7 @@ class Folder:
 
         It counts as empty while it is deleted. Any other folder must exist.
         """
-        self.root = root.resolve()
+        self.root = real_path(root)
         self.store = store
         self.settings = settings
         # How many seconds a snapshot may go on storing ignored files. The rest wait for the next.
@@ -114,7 +115,7 @@ class Folder:
     def barred(self) -> set[str]:
         """korg's own paths that lie in this folder. They are never read or written."""
         inside = os.path.join(self.root, "")
-        own = map(os.path.realpath, filter(None, (korg_home(), self.store.path, self._cache_file)))
+        own = (str(real_path(p)) for p in (korg_home(), self.store.path, self._cache_file) if p)
         return {path.removeprefix(inside) for path in own if path.startswith(inside)}
 
     def worktrees(self) -> set[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from korg.durable import TEMP_PREFIX
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
+from korg.spelling import Folding, folded
 from korg.workspace.disk import (
     GONE,
     OPEN_FOLDER,
@@ -21,7 +22,7 @@ from korg.workspace.disk import (
     stamp,
 )
 from korg.workspace.git import GIT_NAME, Indexes, Repository
-from korg.workspace.ignore import Include
+from korg.workspace.ignore import Include, fold
 from korg.workspace.objects import SnapshotBudget
 from korg.workspace.rebuildable import (
     MARKERS,
@@ -33,7 +34,7 @@ from korg.workspace.rebuildable import (
 from korg.workspace.scan.allowance import NO_CUTOFF, admit_folders, cutoff_for
 from korg.workspace.scan.cache import Cache, CachedFile, checked_aside, stamps_hold
 from korg.workspace.scan.once_ignored import OnceIgnored
-from korg.workspace.scan.surroundings import Surroundings
+from korg.workspace.scan.surroundings import Surroundings, fold_paths
 from korg.workspace.scan.visit import (
     LEFTOVER,
     NO_LISTING,
@@ -97,6 +98,7 @@ class Scan:
         self._tracked: list[bytes] = []
         # While a child checks the stamps, the walk takes them to hold.
         self._trusting = False
+        self._folding: Folding | None = None
 
     def walk(
         self,
@@ -108,10 +110,12 @@ class Scan:
         """Lists folders. `changed` ones have changed entries; `replaced` ones are other folders."""
         budget = budget or SnapshotBudget()
         self.entered, self.left, self.skipped, self.relinked = {}, [], {}, False
+        self._folding = outside.rules.folding
         listed = self._index(outside.repository, b"", self.skipped) if outside.repository else []
         retracked = self._track(listed)
         left = None if self._settings.max_ignored_mb else REBUILT
-        inherited = Inherited(outside.rules, outside.tracked.plus(self._tracked), left=left)
+        tracked = outside.tracked.folded(self._folding).plus(self._tracked)
+        inherited = Inherited(outside.rules, tracked, left=left)
         if b"" not in self.visits:
             self._walk_all(inherited, budget)
         elif self.visits[b""].inherited != inherited:
@@ -130,12 +134,15 @@ class Scan:
         """Returns the folders on the way to each path that git began or ceased to track."""
         if listed is self._listed:
             return set()
-        differing = set(listed) ^ set(self._tracked) if self.visits else ()
-        self._listed, self._tracked[:] = listed, listed
+        tracked = fold_paths(listed, self._folding)
+        differing = set(tracked) ^ set(self._tracked) if self.visits else ()
+        self._listed, self._tracked[:] = listed, tracked
         folders: set[bytes] = set()
         for path in differing:
             while path and (path := above(path)) not in folders:
                 folders.add(path)
+        if folders and self._folding:
+            return {path for path in self.visits if fold(path, self._folding) in folders}
         return folders
 
     def _walk_all(self, inherited: Inherited, budget: SnapshotBudget) -> None:
@@ -387,9 +394,10 @@ class Scan:
         if path and b".git" in names:
             visit.unwatchable = True
             if inner := Repository.at(Path(os.fsdecode(self.root + path))):
-                tracked = here.tracked.plus(self._index(inner, path, visit.skipped))
+                paths = fold_paths(self._index(inner, path, visit.skipped), self._folding)
+                tracked = here.tracked.plus(paths)
                 here = here._replace(rules=here.rules.plus(path, inner.excludes()), tracked=tracked)
-        if b".gitignore" in names:
+        if self._folding or b".gitignore" in names:
             text = read_optional(self.root + path + b".gitignore", follow=False)
             here = here._replace(rules=here.rules.plus(path, text))
         return here
@@ -399,7 +407,7 @@ class Scan:
         inner = path + b"/"
         if path == b".git":
             return
-        if GIT_NAME.fullmatch(name) or path in self._barred:
+        if self._is_gits(name) or path in self._barred:
             visit.ignored.append(inner)
             return
         ignored = here.ignored or here.rules.ignores(path, is_folder=True)
@@ -430,6 +438,9 @@ class Scan:
         else:
             visit.inner[inner] = Inherited(here.rules, here.tracked, True, left, not must_enter)
 
+    def _is_gits(self, name: bytes) -> bool:
+        return bool(GIT_NAME.fullmatch(name.lower() if self._folding is folded else name))
+
     def _must_enter(self, here: Inherited, path: bytes) -> bool:
         return here.tracked.has_below(path) or self._include.enters(path)
 
@@ -441,7 +452,7 @@ class Scan:
         if _TEMP_NAME.fullmatch(name):
             visit.skipped[path] = LEFTOVER
             return None
-        if GIT_NAME.fullmatch(name) or path in self._barred:
+        if self._is_gits(name) or path in self._barred:
             visit.ignored.append(path)
             return None
         # What is left of an ignored database holds its rows, so it is as private.

@@ -1,8 +1,10 @@
 """Looks up paths in a snapshot, and builds a snapshot that differs from it in some paths."""
 
 import os
+from functools import cached_property
 from typing import NamedTuple
 
+from korg.spelling import Folding
 from korg.workspace.ignore import IgnoreRules, Include
 from korg.workspace.objects import FOLDER, LINK, BadObject, Store, Tree, is_withheld
 from korg.workspace.paths import covers, join, parents, split
@@ -48,6 +50,28 @@ class View:
         if self.tree.listing(path) or self.private.listing(path) or path in self._bare:
             return self.meta.permissions.at(path, FOLDER)
         return None
+
+    def holds(self, path: str) -> bool:
+        return bool(self.file(path)) or self.folder(path) is not None
+
+    def children(self, folder: str) -> set[str]:
+        """The paths of the files and folders that the snapshot holds directly in `folder`."""
+        names = *self.tree.listing(folder), *self.private.listing(folder)
+        return {join(folder, name) for name in names} | self._bare_children.get(folder, set())
+
+    def spellings(self, path: str, fold: Folding) -> set[str]:
+        """The paths in the snapshot that a disk takes for `path`."""
+        found = {""}
+        for step in map(fold, (*parents(path), path)):
+            found = {each for up in found for each in self.children(up) if fold(each) == step}
+        return found
+
+    @cached_property
+    def _bare_children(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for path in self._bare:
+            found.setdefault(split(path)[0], set()).add(path)
+        return found
 
     def hides(self, path: str, *, is_folder: bool = False) -> bool:
         """Whether something at `path` would have been missing from this snapshot."""
