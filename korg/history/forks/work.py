@@ -3,6 +3,7 @@
 import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 from korg.errors import Refusal
 from korg.history.events import (
@@ -19,6 +20,7 @@ from korg.history.read import Timeline, interrupted_restore, undone_steps
 from korg.history.record import ForkFolder
 from korg.history.restore import Operation, Present, Preview, session_of, snapshot_settings
 from korg.ledger.ledger import Ledger
+from korg.spelling import as_on_disk
 from korg.text import some
 from korg.workspace.objects import FOLDER, JoinedStore, Tree, copy_objects
 from korg.workspace.paths import covers, parents
@@ -138,9 +140,14 @@ def _with_unread(fork: Project, work: Snapshot, base: str) -> str:
     store, meta = fork.store, read_meta(fork.store, work)
     now, then = Tree(store, work.tree), Tree(store, base)
     missing = (path for path in store.paths(base) if not now.file(path))
-    there = (p for p in missing if covers(meta.skipped, p) or os.path.isfile(fork.root / p))
+    there = (p for p in missing if covers(meta.skipped, p) or _has_file(fork.root / p))
     kept = {p: then.file(p) for p in there if not any(map(now.file, parents(p)))}
     return store.edited(work.tree, kept) if kept else work.tree
+
+
+def _has_file(path: Path) -> bool:
+    """Not if it was renamed to another spelling, which the disk may still find."""
+    return os.path.isfile(path) and as_on_disk(path) == str(path)
 
 
 def _last_landing(ledger: Ledger, fork: Project) -> tuple[int, str] | None:

@@ -101,7 +101,7 @@ class Writer:
         # A database first takes in its log, so that a crash finds its rows whole, old or new.
         for path in sorted(self._work.in_use):
             if old := self._work.files[path][0]:
-                self._replace({path: (old, old)})
+                self._write_files({path: (old, old)})
         for path in self._work.litter:
             with self._beside(path) as (fd, name), suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=fd)
@@ -132,9 +132,9 @@ class Writer:
         files = [(path, (old, new)) for path, (old, new) in self._work.files.items() if new]
         files.sort(key=lambda each: split(each[0])[1] == ".gitignore")
         for start in range(0, len(files), _STAGED_AT_ONCE):
-            self._replace(dict(files[start : start + _STAGED_AT_ONCE]))
+            self._write_files(dict(files[start : start + _STAGED_AT_ONCE]))
 
-    def _replace(self, files: dict[str, tuple[File | None, File]]) -> None:
+    def _write_files(self, files: dict[str, tuple[File | None, File]]) -> None:
         """Writes each file beside its place, and renames them once they are all durable."""
         staged: list[str] = []
         try:
@@ -149,14 +149,14 @@ class Writer:
                             owner = os.lstat(name, dir_fd=fd) if old else os.fstat(fd)
                             _stage(fd, temp, data, new.permissions, owner, sync)
             for path, (old, new) in files.items():
-                self._put_in_place(path, old, new)
+                self._replace(path, old, new)
                 staged.remove(path)
         finally:
             for path in staged:
                 with self._beside(path) as (fd, _), suppress(FileNotFoundError):
                     os.unlink(split(temp_path(path))[1], dir_fd=fd)
 
-    def _put_in_place(self, path: str, old: File | None, new: File) -> None:
+    def _replace(self, path: str, old: File | None, new: File) -> None:
         with self._beside(path) as (fd, name):
             _expect(old, fd, path)
             with self._changing(path):
