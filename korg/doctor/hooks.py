@@ -1,7 +1,6 @@
 """Checks that other agents are recorded, and quickly."""
 
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,7 +52,7 @@ def resident(project: Project) -> Finding:
     sockets = socket_path(project).parent
     if pid := resident_pid(project):
         return ok(f"The resident recorder runs as process {pid}.")
-    if sys.platform != "linux" or os.environ.get("KORG_RESIDENT") == "0":
+    if os.environ.get("KORG_RESIDENT") == "0":
         return ok("The resident recorder is off, so each hook scans the folder.")
     if os.path.lexists(sockets) and not (sockets.is_dir() and os.access(sockets, os.W_OK)):
         return warning(

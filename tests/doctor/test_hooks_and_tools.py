@@ -9,7 +9,7 @@ from korg.doctor import hooks
 from korg.history.project.projects import Project
 from tests.support.folders import git, write
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="the resident needs inotify")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="the limit is inotify's")
 
 
 def script(path, text):
@@ -51,7 +51,6 @@ def test_a_recent_fault(found, store):
     assert "the disk is on fire" in found("hooks faults", "broken")
 
 
-@linux
 def test_a_resident_that_cannot_listen(found, store, monkeypatch):
     assert "is off" in found("hooks resident", "ok")
     monkeypatch.delenv("KORG_RESIDENT")

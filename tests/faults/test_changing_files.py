@@ -7,11 +7,13 @@ from itertools import count, takewhile
 
 import pytest
 
+from korg.workspace.scan.watched import WatchedFolder
 from tests.faults.scale import scaled
 from tests.faults.scenes import check_store, files_to_store, stored_files
 from tests.faults.victims import Victim
 from tests.history.recordings import session
 from tests.support.folders import remove, write
+from tests.support.watchers import WATCHERS, use_watcher
 
 OUTSIDE = b"a link leads here, out of the project"
 NAMES = ("a", "b", "c")
@@ -57,16 +59,16 @@ def churning(root, outside, dice):
         assert meddler.outcome().code == 0
 
 
-@pytest.mark.parametrize("watched", [False, True])
-def test_paths_may_change_vanish_or_change_type_during_a_scan(scene, dice, tally, watched):
+@pytest.mark.parametrize("watched", [None, *WATCHERS])
+def test_paths_may_change_vanish_or_change_type_during_a_scan(
+    scene, dice, tally, watched, monkeypatch
+):
     outside, steady = scene.place / "outside", files_to_store(scene.folder)
     with session(scene.folder) as recorder, ExitStack() as stack:
         recorder.observe()
         take = recorder.observe
         if watched:
-            pytest.importorskip("inotify_simple")
-            from korg.workspace.scan.watched import WatchedFolder
-
+            use_watcher(watched, monkeypatch)
             folder = WatchedFolder(scene.folder, recorder.project.store, recorder.folder.settings)
             take = stack.enter_context(closing(folder)).snapshot
         scans, snapshots = 0, set()

@@ -93,12 +93,9 @@ def mcp_client(folder):
 
 @pytest.fixture
 def resident(scene, monkeypatch):
-    """The project is set up for hooks. On Linux this gives the pid of its resident recorder."""
+    """The project is set up for hooks. This gives the pid of its resident recorder."""
     with open_project(scene.folder) as project:
         enrol(project, "claude")
-    if sys.platform != "linux":
-        yield None
-        return
     with monkeypatch.context() as patch:
         patch.delenv("KORG_RESIDENT")
         patch.chdir(scene.folder)
@@ -125,7 +122,7 @@ def test_all_doors_share_one_gapless_chain(scene, resident, tally):
         ]
         pool, jobs = stack.enter_context(ThreadPoolExecutor(4 * EACH)), []
         for writer, program in enumerate(programs):
-            hook = resident_hook if resident and writer % 2 else direct_hook
+            hook = resident_hook if writer % 2 else direct_hook
             jobs.append(pool.submit(through_hooks, folder, writer, hook))
             jobs.append(pool.submit(through_mcp, portal, clients[writer % len(clients)], writer))
             jobs.append(pool.submit(through_http, served, writer))

@@ -4,7 +4,8 @@ import os
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
+
+import psutil
 
 from korg.home import korg_home
 
@@ -19,11 +20,11 @@ def until(condition):
 
 def residents():
     """The pids of those of this test's KORG_HOME, also if they do not listen yet."""
-    wanted, found = b"\0korg.capture.resident\0" + bytes(korg_home()) + b"/", []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if wanted in (process / "cmdline").read_bytes():
-                found.append(int(process.name))
+    wanted, found = f"\0korg.capture.resident\0{korg_home()}/", []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if wanted in "\0".join(process.cmdline()):
+                found.append(process.pid)
     return found
 
 

@@ -22,6 +22,10 @@ DELIVERY = "--delivery="
 GUARDED = "--guarded"
 _GUARDS_DESCRIPTOR = 3
 SOCKETS = "resident"
+# The file with this after a socket's name is written to whenever its resident is at work.
+PULSE = ".pulse"
+# What a socket's address holds on macOS. Linux has four bytes more.
+_LONGEST_ADDRESS = 103
 
 # A resident that uses no processor time from one look to the next is stuck, or waits for something
 # that the direct hook can wait for as well. The last look leaves that hook time to deny a call.
@@ -42,7 +46,7 @@ def main() -> None:
 
 def is_wanted(environment: dict[bytes, bytes]) -> bool:
     off = environment.get(b"KORG_RESIDENT") == b"0" or environment.get(b"KORG_NO_CAPTURE")
-    return sys.platform == "linux" and not off
+    return not off
 
 
 def read_input() -> bytes:
@@ -93,30 +97,45 @@ def connect(folder: bytes, name: str) -> "tuple[_socket.socket, int]":
     """A connection to a process of this user, and its pid. Raises `OSError`."""
     import _socket
 
-    # A socket's address holds 107 bytes, and the folder's path may be longer.
-    fd = posix.open(folder, posix.O_PATH)
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         connection.settimeout(_SECONDS_BETWEEN_LOOKS)
-        connection.connect(f"/proc/self/fd/{fd}/{name}")
+        if len(address := folder + b"/" + name.encode()) <= _LONGEST_ADDRESS:
+            connection.connect(address)
+        else:
+            here = posix.getcwdb()
+            posix.chdir(folder)
+            try:
+                connection.connect(name)
+            finally:
+                posix.chdir(here)
         return connection, peer_of(connection)
     except OSError:
         connection.close()
         raise
-    finally:
-        posix.close(fd)
 
 
 def peer_of(connection: "_socket.socket") -> int:
     """The peer's pid. Raises `PermissionError` unless it has this user and the same mounts."""
-    import _socket
+    if sys.platform == "darwin":
+        # At the level SOL_LOCAL: LOCAL_PEERCRED, which gives a `struct xucred`, and LOCAL_PEERPID.
+        uid = memoryview(connection.getsockopt(0, 1, 76)).cast("I")[1]
+        pid = connection.getsockopt(0, 2)
+        is_beside = pid > 0
+    else:
+        import _socket
 
-    peer = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    pid, uid, _ = memoryview(peer).cast("I")
-    mounts = posix.readlink("/proc/self/ns/mnt")
-    if uid != posix.geteuid() or posix.readlink(f"/proc/{pid}/ns/mnt") != mounts:
+        peer = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+        pid, uid, _ = memoryview(peer).cast("I")
+        is_beside = posix.readlink(f"/proc/{pid}/ns/mnt") == posix.readlink("/proc/self/ns/mnt")
+    if uid != posix.geteuid() or not is_beside:
         raise PermissionError
     return pid
+
+
+def proof_for(resident: int) -> str:
+    """The resident's secret, which Landlock hides from any process that it confines further."""
+    return posix.readlink(f"/proc/{resident}/fd/0") if sys.platform == "linux" else ""
 
 
 def _try_resident(words: list[str], delivery: str) -> None:
@@ -125,8 +144,10 @@ def _try_resident(words: list[str], delivery: str) -> None:
     if home.startswith(b"~/"):
         home = posix.environ.get(b"HOME", b"") + home[1:]
     try:
-        folder = posix.getcwdb()
-        connection, pid = connect(home + b"/" + SOCKETS.encode(), link_name())
+        folder, sockets = posix.getcwdb(), home + b"/" + SOCKETS.encode()
+        connection, pid = connect(sockets, link_name())
+        pulse = sockets + b"/" + posix.readlink(sockets + b"/" + link_name().encode())
+        pulse, proof = pulse + PULSE.encode(), proof_for(pid)
     except OSError:
         return
     payload = read_input()
@@ -139,9 +160,9 @@ def _try_resident(words: list[str], delivery: str) -> None:
         end_with_guard()
     posix.umask(umask := posix.umask(0))
     caller = (sys.executable, __file__), sys.getfilesystemencoding()
-    request = (*caller, posix.environ, folder, umask, words, delivery, payload)
+    request = (*caller, posix.environ, folder, umask, words, delivery, payload, proof)
     try:
-        answer, warnings = marshal.loads(_exchange(connection, pid, marshal.dumps(request)))
+        answer, warnings = marshal.loads(_exchange(connection, pid, pulse, marshal.dumps(request)))
     except (OSError, EOFError, ValueError, TypeError):
         connection.close()
         _unread(payload)
@@ -154,7 +175,7 @@ def _try_resident(words: list[str], delivery: str) -> None:
         posix._exit(0)
 
 
-def _exchange(connection: "_socket.socket", pid: int, request: bytes) -> bytes:
+def _exchange(connection: "_socket.socket", pid: int, pulse: bytes, request: bytes) -> bytes:
     """Sends `request` and returns the reply. A resident that is stuck or too slow is killed."""
     unsent, reply, used = memoryview(request), b"", None
     for _ in range(_LOOKS):
@@ -164,10 +185,10 @@ def _exchange(connection: "_socket.socket", pid: int, request: bytes) -> bytes:
             connection.shutdown(1)
             while data := connection.recv(1 << 16):
                 reply += data
-            return reply
+            # The first byte only asked whether this hook still waits.
+            return reply[1:]
         except TimeoutError:
-            with open(f"/proc/{pid}/stat", "rb") as status:
-                before, used = used, status.read().rpartition(b")")[2].split()[11:15]
+            before, used = used, posix.stat(pulse).st_mtime_ns
             if used == before:
                 break
     # It may hold the project's lock, and must not come back to this request later.

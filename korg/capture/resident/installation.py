@@ -22,9 +22,9 @@ class Installation:
             self._modules = len(sys.modules)
             files = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
             self._loaded = [path for path in self._stamps if path in files]
-        return caller == (sys.executable, client.__file__) and all(
-            stamp(path) == self._stamps[path] for path in self._loaded
-        )
+        # By file and not by name: on macOS, `site` and a framework's launcher respell the path.
+        is_same = [*map(stamp, caller)] == [stamp(sys.executable), stamp(client.__file__)]
+        return is_same and all(stamp(path) == self._stamps[path] for path in self._loaded)
 
 
 def stamp(path: Path | str) -> tuple[int, int] | None:

@@ -7,7 +7,7 @@ import gc
 import io
 import marshal
 import os
-import select
+import selectors
 import signal
 import socket
 import sys
@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 from korg.agents.identity import session_name
 from korg.agents.registry import caller_of_hook
 from korg.capture.hooks import Faults, deliver, is_left_to_own_hook, project_for, read_payload
-from korg.capture.resident.client import peer_of
+from korg.capture.resident.callers import has_our_rights, make_secret
+from korg.capture.resident.client import PULSE, peer_of
 from korg.capture.resident.installation import Installation, stamp
 from korg.capture.resident.sockets import socket_path
 from korg.errors import KorgError
@@ -36,11 +37,12 @@ _FULL_SCANS = ("session_start", "prompt", "stop", "sub_agent_stop", "session_end
 # These say which git runs, and which of the user's ignore rules it finds.
 _GIT_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME")
 _SYNCS_AT_ONCE = 8
-# Each watched worktree takes one of the inotify instances, of which a user has 128 by default.
+# Each watched worktree takes an inotify instance or an FSEvents stream, and a user has few.
 _MOST_WATCHED = 16
 IDLE_SECONDS = 900
 _TICK_SECONDS = 1
 _SECONDS_BETWEEN_DRAINS = 0.05
+_PROCESSOR_SECONDS_PER_BEAT = 0.01
 
 
 class Request(NamedTuple):
@@ -54,6 +56,7 @@ class Request(NamedTuple):
     words: list[str]
     delivery: str
     payload: bytes
+    proof: str
 
 
 class Handler:
@@ -148,7 +151,7 @@ class Handler:
         return self._project
 
     def _watched(self, project: Project, settings: SnapshotSettings) -> WatchedFolder | None:
-        """The watched folder, or None while the user has no inotify instance left."""
+        """The watched folder, or None while the system has no watcher to give."""
         root, folders = project.root, self.folders
         if (old := folders.get(root)) and (old.settings, old.linked) != (settings, project.linked):
             self._drop_folder(root)
@@ -175,20 +178,27 @@ class Handler:
 
 
 class Listener(socket.socket):
-    """The resident's end of its socket."""
+    """The resident's end of its socket, and the pulse by which a hook tells busy from stuck."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(socket.AF_UNIX)
-        self._path = path
+        self._path, self._pulse_file = path, path.with_name(path.name + PULSE)
+        self._pulse = os.open(self._pulse_file, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o600)
         path.unlink(missing_ok=True)
-        folder = os.open(path.parent, os.O_PATH)
-        try:
-            self.bind(f"/proc/self/fd/{folder}/{path.name}")
-        finally:
-            os.close(folder)
+        # The whole path may be too long for a socket's address.
+        with chdir(path.parent):
+            self.bind(path.name)
         path.chmod(0o600)
         self._file = path.stat()
         self.listen(socket.SOMAXCONN)
+
+    def start_pulse(self) -> None:
+        """The timer counts processor time, and its signal is written down even amid a C call."""
+        signal.signal(signal.SIGPROF, lambda *_: os.lseek(self._pulse, 0, os.SEEK_SET))
+        signal.siginterrupt(signal.SIGPROF, False)
+        signal.set_wakeup_fd(self._pulse)
+        beat = _PROCESSOR_SECONDS_PER_BEAT
+        signal.setitimer(signal.ITIMER_PROF, beat, beat)
 
     def is_reachable(self) -> bool:
         with suppress(OSError):
@@ -197,11 +207,13 @@ class Listener(socket.socket):
 
     def withdraw(self) -> None:
         """Remove the socket and the links to it, unless they are a successor's by now."""
+        signal.setitimer(signal.ITIMER_PROF, 0)
         if self.is_reachable():
             for link in self._path.parent.iterdir():
                 with suppress(OSError):
                     if os.readlink(link) == self._path.name:
                         link.unlink()
+            self._pulse_file.unlink(missing_ok=True)
             self._path.unlink(missing_ok=True)
 
 
@@ -217,9 +229,11 @@ def run(store: Path, installation: Installation) -> None:
             import_module(f"korg.capture.{name}")
 
         gc.freeze()
+        make_secret()
         idle_seconds = float(os.environ.get("KORG_RESIDENT_IDLE_SECONDS") or IDLE_SECONDS)
         with Listener(socket_path(Project(store))) as listener:
             try:
+                listener.start_pulse()
                 _serve(store, listener, installation, idle_seconds)
             finally:
                 listener.withdraw()
@@ -250,27 +264,37 @@ def _serve(store: Path, listener: Listener, installed: Installation, idle_second
 
 def _has_caller(listener: Listener, folders: list[WatchedFolder], seconds: float) -> bool:
     """Waits for a hook, and meanwhile keeps the watcher's queue from overflowing."""
-    callers, watched = [listener.fileno()], {folder.fileno(): folder for folder in folders}
-    ready = select.select([*callers, *watched], [], [], seconds)[0]
-    if ready and callers[0] not in ready:
-        for each in ready:
-            watched[each].drain()
-        ready = select.select(callers, [], [], _SECONDS_BETWEEN_DRAINS)[0]
-    return callers[0] in ready
+    with selectors.DefaultSelector() as selector:
+        selector.register(listener, selectors.EVENT_READ)
+        queues = {fd: folder for folder in folders if (fd := folder.fileno()) is not None}
+        for fd in queues:
+            selector.register(fd, selectors.EVENT_READ)
+        ready = [key.fd for key, _ in selector.select(seconds)]
+        if not ready or listener.fileno() in ready:
+            return bool(ready)
+        for fd in ready:
+            queues[fd].drain()
+        for fd in queues:
+            selector.unregister(fd)
+        return bool(selector.select(_SECONDS_BETWEEN_DRAINS))
 
 
 def _receive(connection: socket.socket) -> Any:
     """The fields of a request. None if it is cut short, or comes from a peer that is refused."""
-    with suppress(OSError, EOFError, ValueError):
-        peer_of(connection)
+    with suppress(OSError, EOFError, ValueError, TypeError, LookupError):
+        pid = peer_of(connection)
         connection.settimeout(_TICK_SECONDS)
         with connection.makefile("rb") as stream:
-            return marshal.loads(stream.read())
+            fields = marshal.loads(stream.read())
+        if has_our_rights(pid, fields[-1]):
+            return fields
     return None
 
 
 def _has_left(connection: socket.socket) -> bool:
     """Whether the agent killed the hook. It has then moved on, and a snapshot would mislead."""
-    poll = select.poll()
-    poll.register(connection, select.POLLHUP)
-    return bool(poll.poll(0))
+    # On macOS, `poll` does not tell a hook that has gone from one that has finished sending.
+    with suppress(OSError):
+        connection.sendall(b"?")
+        return False
+    return True

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from korg.capture.resident import client
+from korg.capture.resident.callers import is_confined
 from korg.history.project import Project
 
 
@@ -17,8 +18,6 @@ def socket_path(project: Project) -> Path:
 
 def resident_pid(project: Project) -> int | None:
     """None if no resident listens for `project`. Asking neither starts one nor keeps it alive."""
-    if sys.platform != "linux":
-        return None
     path = socket_path(project)
     try:
         connection, pid = client.connect(bytes(path.parent), path.name)
@@ -30,6 +29,8 @@ def resident_pid(project: Project) -> int | None:
 
 def start(project: Project) -> None:
     """Starts the resident and does not wait for it. Raises `OSError`, also when one is running."""
+    if is_confined(os.getpid()):
+        raise PermissionError("A resident would inherit this sandbox")
     path = socket_path(project)
     path.parent.mkdir(mode=0o700, exist_ok=True)
     path.parent.chmod(0o700)

@@ -1,33 +1,51 @@
-"""A folder whose changes inotify reports, so that a snapshot looks only at those. Linux only."""
+"""A folder whose changes the system reports, so that a snapshot looks only at those."""
 
 import errno
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-
-from inotify_simple import INotify, flags
+from typing import Protocol
 
 from korg.settings import SnapshotSettings
 from korg.workspace.objects import SnapshotBudget, Store
 from korg.workspace.scan.folder import Changes, Folder
 from korg.workspace.scan.storing import Progress
-from korg.workspace.scan.visit import above
+from korg.workspace.scan.visit import Visit
 from korg.workspace.trees import Snapshot
 
-_RENAMING = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
-# Closing is all that shows of a write through mmap.
-_WRITING = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE
-_MASK = _RENAMING | _WRITING | flags.ONLYDIR | flags.DONT_FOLLOW
+if sys.platform == "darwin":
+    from korg.workspace.scan.fsevents import FSEventsWatcher as SystemWatcher
+else:
+    from korg.workspace.scan.inotify import InotifyWatcher as SystemWatcher
+
 # These are about one folder. Any other error, such as having no watches left, is about all.
 _NOT_LISTABLE = errno.ENOENT, errno.ENOTDIR, errno.EACCES
 
 
-class WatchedFolder(Folder):
-    """A folder that inotify watches. Use it from one thread at a time.
+class Watcher(Protocol):
+    """One system's reports on the folders under a root. Their paths are those of `Visit`."""
 
-    The kernel queues an event before the call that caused it returns, and a folder is watched
-    before it is listed. So a write that finished before `snapshot` began is in that snapshot.
+    def watch(self, path: bytes) -> None:
+        """Reports on the entries of this folder from now on. Raises `OSError`."""
+
+    def unwatch(self, path: bytes) -> None: ...
+
+    def catch_up(self, changes: Changes | None, visits: Mapping[bytes, Visit]) -> Changes | None:
+        """`changes`, with all that has finished since the last call. None calls for a full scan."""
+
+    def fileno(self) -> int | None:
+        """A descriptor that is readable while reports queue up, if they can."""
+
+    def close(self) -> None: ...
+
+
+class WatchedFolder(Folder):
+    """A folder with a watcher. Use it from one thread at a time.
+
+    A folder is watched before it is listed, and the watcher catches up before each snapshot. So a
+    write that finished before `snapshot` began is in that snapshot.
     """
 
     def __init__(
@@ -39,12 +57,11 @@ class WatchedFolder(Folder):
         *,
         restorable: bool = False,
     ) -> None:
-        """Raises OSError if the user has no inotify instance left."""
+        """Raises OSError if the system has no watcher to give."""
         super().__init__(root, store, settings, cache, restorable=restorable)
-        self._inotify, self._on_entering = INotify(), self._entering
-        self._watches: dict[bytes, int] = {}
-        # A watch follows its folder, which a move or a bind mount can give a second path.
-        self._paths: dict[int, set[bytes]] = {}
+        self._watcher: Watcher = SystemWatcher(self.root)
+        self._on_entering = self._entering
+        self._watched: set[bytes] = set()
         # None if something may have gone unreported.
         self._changes: Changes | None = None
         self._root_seen: tuple[int, int] | None = None
@@ -63,9 +80,10 @@ class WatchedFolder(Folder):
         snapshot = self._take(changes, progress, budget)
         assert self._last_scan
         scan = self._last_scan.scan
-        for path in scan.left if self._last_scan is last else list(self._watches):
-            if path not in scan.visits:
-                self._unwatch(path)
+        for path in scan.left if self._last_scan is last else list(self._watched):
+            if path in self._watched and path not in scan.visits:
+                self._watched.remove(path)
+                self._watcher.unwatch(path)
         return snapshot
 
     def snapshot_after(self, before: Snapshot, folders: Iterable[str]) -> Snapshot:
@@ -75,59 +93,29 @@ class WatchedFolder(Folder):
         """Make the next snapshot a full scan."""
         self._changes = None
 
-    def fileno(self) -> int:
-        """A descriptor that is readable when `drain` has work. It stays until `close`."""
-        return int(self._inotify.fileno())
+    def fileno(self) -> int | None:
+        """A descriptor that is readable when `drain` is due, if it ever is. It stays to `close`."""
+        return self._watcher.fileno()
 
     def drain(self) -> None:
         """Take note of the queued events, so that the queue does not overflow."""
         changes, self._changes = self._changes, None
-        events = self._inotify.read(timeout=0)
-        if changes and all(self._note(changes, wd, mask, name) for wd, mask, _, name in events):
-            self._changes = changes
+        if self._last_scan:
+            self._changes = self._watcher.catch_up(changes, self._last_scan.scan.visits)
+        else:
+            self._watcher.catch_up(None, {})
 
     def close(self) -> None:
-        self._inotify.close()
-
-    def _note(self, changes: Changes, watch: int, mask: int, name: str) -> bool:
-        """Adds one inotify event to `changes`. False if it calls for a full scan."""
-        if mask & flags.Q_OVERFLOW or not self._last_scan:
-            return False
-        visits, raw = self._last_scan.scan.visits, os.fsencode(name)
-        for path in self._paths.get(watch, ()):
-            changes.changed.add(path)
-            if mask & flags.IGNORED:  # The folder was deleted or unmounted.
-                if not path:
-                    return False
-                changes.changed.add(above(path))
-                changes.replaced.add(path)
-            elif mask & _RENAMING and path + raw + b"/" in visits:
-                changes.replaced.add(path + raw + b"/")
-            elif raw in visits[path].linked:  # Its other names get no event.
-                return False
-        return True
+        self._watcher.close()
 
     def _entering(self, path: bytes) -> None:
+        self._watched.add(path)
         try:
-            watch = self._inotify.add_watch(os.fsencode(self.root) + b"/" + path[:-1], _MASK)
+            self._watcher.watch(path)
         except OSError as error:
-            self._unwatch(path)
+            self._watcher.unwatch(path)
             # It may be back by the time that it is listed.
             if self._changes and error.errno in _NOT_LISTABLE:
                 self._changes.changed.add(path)
             else:
                 self.rescan()
-            return
-        if self._watches.get(path) != watch:
-            self._unwatch(path)
-            self._watches[path] = watch
-            self._paths.setdefault(watch, set()).add(path)
-
-    def _unwatch(self, path: bytes) -> None:
-        if (watch := self._watches.pop(path, None)) is None:
-            return
-        self._paths[watch].remove(path)
-        if not self._paths[watch]:
-            del self._paths[watch]
-            with suppress(OSError):  # It went with its folder.
-                self._inotify.rm_watch(watch)

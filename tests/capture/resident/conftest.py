@@ -16,6 +16,12 @@ from tests.support.hooking import Agent
 from tests.support.residents import stop_residents, until
 
 PACKAGE = Path(korg.__file__).parent
+AS_ON_MACOS = """
+if os.environ.get("KORG_TEST_WATCHER") == "fsevents":
+    import psutil
+    from korg.workspace.scan.fsevents import FSEventsWatcher as SystemWatcher
+    psutil.process_iter = list
+"""
 
 
 @pytest.fixture(scope="session")
@@ -24,14 +30,18 @@ def installed(tmp_path_factory):
     copy = shutil.copytree(PACKAGE, tmp_path_factory.mktemp("installed") / "korg")
     with open(copy / "capture/hooks/__main__.py", "a") as file:
         file.write('    print("direct", end="", file=sys.stderr)\n')
+    if sys.platform == "linux":
+        shutil.copy(
+            Path(__file__).parents[2] / "support/fsevents.py", copy.parent / "_watchdog_fsevents.py"
+        )
+        with open(copy / "workspace/scan/watched.py", "a") as file:
+            file.write(AS_ON_MACOS)
     return copy
 
 
 @pytest.fixture
 def hooked(installed, monkeypatch):
     """Makes agents that run the installed command, each hook as a process."""
-    if sys.platform != "linux":
-        pytest.skip("the resident runs only on Linux")
     monkeypatch.delenv("KORG_RESIDENT")
     monkeypatch.setenv("PYTHONPATH", str(installed.parent))
 
@@ -70,6 +80,8 @@ def hooked(installed, monkeypatch):
             return self
 
         def wait_until_blocked(self):
+            if sys.platform != "linux":
+                pytest.skip("only Linux says who waits for a lock")
             waiting = f"-> FLOCK ADVISORY WRITE {self.pid()} "
             until(lambda: waiting in " ".join(Path("/proc/locks").read_text().split()))
 

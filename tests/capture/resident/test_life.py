@@ -7,16 +7,28 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import chdir, suppress
 
+import psutil
 import pytest
 
+from korg.capture.resident.client import proof_for
 from korg.capture.resident.sockets import socket_path
 from korg.history.project.projects import project_at
 from korg.runtime.commands import Runner
 from tests.support.hooking import entries, story
 from tests.support.residents import residents, until
 from tests.support.sandboxes import works
+
+# Runs its arguments with no new privileges, and forbidden to make block devices.
+LANDLOCKED = """
+import ctypes, os, struct, sys
+libc, make_block, refer = ctypes.CDLL(None), 1 << 11, 1 << 13
+rules = libc.syscall(444, struct.pack("Q", make_block | refer), 8, 0)
+assert libc.syscall(445, rules, 1, struct.pack("Qi", refer, os.open("/", os.O_PATH)), 0) == 0
+assert libc.prctl(38, 1, 0, 0, 0) == libc.syscall(446, rules, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 def test_racing_hooks_start_one_resident_under_a_long_home(hooked, repo, home, monkeypatch):
@@ -26,13 +38,13 @@ def test_racing_hooks_start_one_resident_under_a_long_home(hooked, repo, home, m
         agent.finish(hook)
     pid = until(agent.pid)
     assert residents() == [pid]
-    assert (os.readlink(f"/proc/{pid}/cwd"), os.getsid(pid)) == ("/", pid)
+    assert (psutil.Process(pid).cwd(), os.getsid(pid)) == ("/", pid)
     agent.direct = 0
     for hook in [agent.launch("PreToolUse", **agent.shell()) for _ in range(8)]:
         agent.finish(hook)
     with project_at(repo) as project:
         assert (len(project.ledger.open_steps()), agent.direct) == (11, 0)
-    assert os.readlink(f"/proc/{pid}/cwd") == "/"
+    assert psutil.Process(pid).cwd() == "/"
 
 
 def test_switched_off_it_is_neither_asked_nor_started(agent, monkeypatch):
@@ -80,37 +92,37 @@ def test_a_hook_whose_korg_is_gone_denies_nothing(hooked, repo):
 
 
 def test_a_hook_that_was_killed_while_it_waited_is_not_recorded(agent):
+    proof = proof_for(agent.pid())
     with project_at(agent.folder).lock.held():
         first = agent.launch("UserPromptSubmit", prompt="First")
         agent.wait_until_blocked()
         with socket.socket(socket.AF_UNIX) as gone:
             connect(gone, agent)
-            gone.sendall(request(agent, "Second"))
+            gone.sendall(request(agent, "Second", proof))
     agent.finish(first)
     agent.prompt("Third")
     assert [entry.call.args["prompt"] for entry in entries(agent.folder)[2:]] == ["First", "Third"]
 
 
 def connect(connection, agent):
-    fd = os.open(socket_path(project_at(agent.folder)), os.O_PATH)
-    try:
-        connection.connect(f"/proc/self/fd/{fd}")
-    finally:
-        os.close(fd)
+    path = socket_path(project_at(agent.folder))
+    with chdir(path.parent):
+        connection.connect(path.name)
 
 
-def request(agent, prompt):
+def request(agent, prompt, proof):
     caller = (sys.executable, f"{agent.command[-2]}/client.py"), "utf-8", dict(os.environb)
     payload = agent.payload("UserPromptSubmit", prompt=prompt)
-    return marshal.dumps((*caller, bytes(agent.folder), 0o22, ["claude"], prompt, payload))
+    return marshal.dumps((*caller, bytes(agent.folder), 0o22, ["claude"], prompt, payload, proof))
 
 
 def test_only_the_user_is_answered(agent):
     path = socket_path(project_at(agent.folder))
     assert [each.stat().st_mode & 0o777 for each in (path.parent, path)] == [0o700, 0o600]
-    if os.geteuid():
+    if os.geteuid() or sys.platform != "linux":
         pytest.skip("only root can be another user")
     path.chmod(0o666)
+    proof = proof_for(agent.pid())
     fd = os.open(path, os.O_PATH)
     for uid in (65534, 0):
         with socket.socket(socket.AF_UNIX) as connection, suppress(ConnectionError):
@@ -119,11 +131,37 @@ def test_only_the_user_is_answered(agent):
                 connection.connect(f"/proc/self/fd/{fd}")
             finally:
                 os.seteuid(0)
-            connection.sendall(request(agent, f"By {uid}"))
+            connection.sendall(request(agent, f"By {uid}", proof))
             connection.shutdown(socket.SHUT_WR)
-            connection.recv(100)
+            while connection.recv(100):
+                pass
     os.close(fd)
     assert [entry.call.args["prompt"] for entry in entries(agent.folder)[2:]] == ["By 0"]
+
+
+def test_a_request_without_the_secret_is_not_answered(agent):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connect(connection, agent)
+        connection.sendall(request(agent, "Unproven", "/dev/null"))
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(100) == b""
+    agent.prompt("Proven")
+    assert (story(agent.folder), agent.direct) == (["user_prompt"], 0)
+
+
+def test_a_confined_hook_records_for_itself(agent):
+    """Its sandbox forbids next to nothing, so it reaches the socket."""
+    if sys.platform == "darwin":
+        confined = ["/usr/bin/sandbox-exec", "-p", "(version 1) (allow default)"]
+    else:
+        confined = [sys.executable, "-c", LANDLOCKED]
+        if subprocess.run([*confined, "/bin/true"]).returncode:
+            pytest.skip("Landlock does not work here")
+        secret = [*confined, shutil.which("readlink"), f"/proc/{agent.pid()}/fd/0"]
+        assert subprocess.run(secret, capture_output=True).stdout == b""
+    agent.command[:0] = confined
+    agent.prompt()
+    assert (story(agent.folder), agent.direct) == (["user_prompt"], 1)
 
 
 def test_the_sandbox_does_not_reach_it(agent):

@@ -22,8 +22,18 @@ from korg.ledger.keys import key_path
 from tests.support.folders import contents, git, write
 from tests.support.hooking import Agent, entries, story
 from tests.support.residents import until
+from tests.support.watchers import WATCHERS
 
+linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc or prlimit")
 SECRET = "ghp_" + "a1B2" * 9
+BUSY_ONCE = """
+def deliver(*args, deliver=deliver, seconds=[1.5]):
+    from time import monotonic
+    end = monotonic() + (seconds.pop() if seconds else 0)
+    while monotonic() < end:
+        pass
+    return deliver(*args)
+"""
 
 
 def work(agent):
@@ -53,7 +63,9 @@ def work(agent):
     return answers, told
 
 
-def test_both_paths_give_the_same_answers_and_events(hooked, tmp_path):
+@pytest.mark.parametrize("watcher", WATCHERS)
+def test_both_paths_give_the_same_answers_and_events(hooked, tmp_path, monkeypatch, watcher):
+    monkeypatch.setenv("KORG_TEST_WATCHER", watcher)
     for name in ("one", "other"):
         (tmp_path / name).mkdir()
     agent = hooked(tmp_path / "one").warm()
@@ -108,6 +120,7 @@ def test_a_stop_finds_a_write_that_no_watcher_sees(agent):
     assert (story(agent.folder)[-1], agent.direct) == ("nobody mapped", 0)
 
 
+@linux
 def test_other_commands_change_the_store_while_it_runs(agent, korg):
     folder = agent.folder
     agent.step({"a": "1"})
@@ -167,6 +180,25 @@ def test_one_that_hangs_is_killed_and_the_denial_holds(agent):
     assert agent.pid() != pid
 
 
+def test_one_that_is_busy_is_waited_for_also_by_the_next_hook(hooked, repo, installed):
+    handling, client = (
+        installed / "capture/hooks/handling.py",
+        installed / "capture/resident/client.py",
+    )
+    sources = {path: path.read_text() for path in (handling, client)}
+    client.write_text(sources[client].replace("LOOKS = 1.5", "LOOKS = 0.4"))
+    handling.write_text(sources[handling] + BUSY_ONCE)
+    try:
+        agent = hooked(repo).warm()
+        pid = agent.pid()
+        for hook in [agent.launch("PreToolUse", **agent.shell()) for _ in range(2)]:
+            agent.finish(hook)
+        assert (agent.direct, agent.pid()) == (0, pid)
+    finally:
+        for path, source in sources.items():
+            path.write_text(source)
+
+
 @pytest.mark.parametrize("client", ["claude", "gemini"])
 def test_a_denial_does_not_wait_for_the_lock_of_a_rewind(hooked, repo, client):
     agent = hooked(repo, client).warm()
@@ -177,6 +209,7 @@ def test_a_denial_does_not_wait_for_the_lock_of_a_rewind(hooked, repo, client):
     assert agent.direct == 0
 
 
+@linux
 def test_a_fault_in_the_resident_is_left_to_the_direct_hook(agent):
     agent.step({"a": "1"})
     use = agent.begin({"a": "2"})
@@ -237,6 +270,7 @@ def test_its_answer_passes_the_guard(hooked, folder):
     assert told["hookSpecificOutput"]["permissionDecision"] == "deny"
 
 
+@linux
 def test_a_hook_ends_when_the_client_kills_its_guard(hooked, folder, monkeypatch):
     monkeypatch.setenv("KORG_RESIDENT", "0")
     agent = guarded(hooked(folder))

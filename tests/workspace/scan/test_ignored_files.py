@@ -10,6 +10,7 @@ from korg.settings import SnapshotSettings, load_settings
 from korg.workspace.objects import SnapshotBudget
 from korg.workspace.scan.folder import Folder
 from korg.workspace.scan.walk import Scan
+from korg.workspace.scan.watched import WatchedFolder
 from korg.workspace.trees.meta import private_paths, read_meta
 from tests.support.folders import write
 
@@ -101,10 +102,7 @@ def test_a_huge_folder_is_not_walked_and_crowds_nothing_out(space, monkeypatch):
     assert len(set(listed)) < 30
 
 
-def test_a_watcher_chooses_as_a_full_scan_does(space):
-    pytest.importorskip("inotify_simple")
-    from korg.workspace.scan.watched import WatchedFolder
-
+def test_a_watcher_chooses_as_a_full_scan_does(space, watcher):
     space.settings = SnapshotSettings(max_ignored_mb=1, max_ignored_files=14)
     write(space.root, {".gitignore": "d\ne/*\n*.db\nbuild\nlogs"})
     watched, dice = WatchedFolder(space.root, space.store, space.settings), random.Random(1)

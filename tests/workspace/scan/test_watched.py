@@ -6,6 +6,7 @@ import random
 import select
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -19,56 +20,15 @@ from korg.workspace.objects.database import object_files
 from korg.workspace.objects.packing import erase_objects
 from korg.workspace.objects.store import Store
 from korg.workspace.scan import storing
-from korg.workspace.scan.folder import Folder
 from korg.workspace.trees.meta import read_meta
 from tests.support.folders import commit, git, write
+from tests.workspace.scan.watching import check
 from tests.workspace.support import Space, files_of
-
-inotify_simple = pytest.importorskip("inotify_simple")
-
-from korg.workspace.scan.watched import WatchedFolder  # noqa: E402
 
 FOLDERS = ["a", "b", "build", "sub"]
 FILES = ["x", "y.py", "z.log", ".env", "a", "\udcff", ".korg-tmp-0123456789abcdef"]
 RULES = ["*.log", "build/", "!z.log", ".env", "/a", "b/*", "sub", "x", ".gitignore", "!b/a"]
-
-
-class Watched(WatchedFolder):
-    """Notes the folders that each snapshot lists, and whether it was a full scan."""
-
-    def snapshot(self, progress=None, budget=None):
-        self.listed, last = [], self._last_scan
-        snapshot = super().snapshot(progress, budget)
-        self.full = self._last_scan is not last
-        return snapshot
-
-    def _entering(self, path):
-        self.listed.append(os.fsdecode(path))
-        super()._entering(path)
-
-
-@pytest.fixture
-def watch():
-    with contextlib.ExitStack() as stack:
-
-        def start(space):
-            folder = Watched(space.root, space.store, space.settings, space.cache, restorable=True)
-            stack.callback(folder.close)
-            folder.snapshot()
-            return folder
-
-        yield start
-
-
-def check(watched):
-    """The watcher's snapshot is that of a scan with no cache."""
-    snapshot, store = watched.snapshot(), Store(watched.store.path)
-    files_of(store, snapshot.tree)  # Before the other scan can store what is missing.
-    expected = Folder(watched.root, store, watched.settings, restorable=True).snapshot()
-    assert files_of(store, snapshot.tree) == files_of(store, expected.tree)
-    assert read_meta(store, snapshot) == read_meta(store, expected)
-    assert snapshot == expected
-    return snapshot
+NOISE = "import time\nwhile True: open('x', 'w').close(); time.sleep(0.002)"
 
 
 class Meddler:
@@ -221,7 +181,7 @@ def test_one_edit_lists_one_folder_and_asks_git_nothing(repo, space, watch, monk
     watched.snapshot()
     cache = space.cache.read_bytes()
     write(space.root, {"d3/e/f": "new"})
-    assert select.select([watched], [], [], 0)[0]
+    assert watched.fileno() is None or select.select([watched], [], [], 0)[0]
     with monkeypatch.context() as patch:
         for owner, name in ((subprocess, "run"), (Repository, "tracked"), (Store, "inventory")):
             patch.delattr(owner, name)
@@ -266,6 +226,7 @@ def test_new_usual_permissions_make_exceptions_of_untouched_files(space, watch):
     assert watched.listed == ["b/"]
 
 
+@pytest.mark.parametrize("watcher", ["inotify"], indirect=True)
 def test_an_overflow_brings_a_full_scan(space, watch):
     write(space.root, {"noisy/a": "", "noisy/b": "", "quiet/c": "old"})
     watched = watch(space)
@@ -282,13 +243,14 @@ def test_an_overflow_brings_a_full_scan(space, watch):
     assert not watched.full
 
 
+@pytest.mark.parametrize("watcher", ["inotify"], indirect=True)
 def test_with_no_watches_left_every_scan_is_full(space, watch, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     watched = watch(space)
     with monkeypatch.context() as patch:
-        patch.setattr(inotify_simple.INotify, "add_watch", refuse)
+        patch.setattr("inotify_simple.INotify.add_watch", refuse)
         for text in "123":
             write(space.root, {"new/deep/file": text})
             check(watched)
@@ -304,6 +266,36 @@ def test_a_write_just_after_a_new_folder_is_listed_is_in_the_next_snapshot(space
     write(space.root, {"new/a": "1"})
     watched.snapshot(lambda done, total: write(space.root, {"new/a": "2", "new/b": "3"}))
     assert files_of(space.store, check(watched).tree) == {"new/a": b"2", "new/b": b"3"}
+
+
+def test_a_write_that_has_just_finished_is_in_the_snapshot(space, watch):
+    """Meanwhile a tool is busy in a folder that no scan enters."""
+    write(space.root, {".gitignore": "node_modules", "node_modules/m/x": ""})
+    watched, dice, partial = watch(space), random.Random(0), 0
+    rounds = int(os.environ.get("KORG_WATCH_WRITES", "100"))
+    with subprocess.Popen([sys.executable, "-c", NOISE], cwd=space.root / "node_modules/m") as tool:
+        try:
+            for number in range(rounds):
+                path = f"{dice.randrange(8)}/{dice.randrange(8)}/x"
+                write(space.root, {path: str(number)})
+                assert space.store.read_file(watched.snapshot().tree, path) == b"%d" % number
+                assert "node_modules/m/" not in watched.listed
+                partial += not watched.full
+        finally:
+            tool.kill()
+    assert partial > rounds * 0.9
+
+
+@pytest.mark.parametrize("there", ["out", "other"])
+def test_a_write_to_a_file_that_stays_open_is_in_the_snapshot(space, watch, there):
+    write(space.root, {f"{there}/keep": ""})
+    watched = watch(space)
+    (space.root / "out").mkdir(exist_ok=True)
+    with open(space.root / "out/server.txt", "wb", buffering=0) as file:
+        for size in range(1, 4):
+            file.write(b"x")
+            assert space.store.read_file(check(watched).tree, "out/server.txt") == b"x" * size
+        assert watched.listed == ["out/"]
 
 
 def test_a_write_through_one_hard_link_shows_in_the_other(space, watch):
