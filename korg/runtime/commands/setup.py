@@ -61,6 +61,8 @@ class Setup:
         self.packages.path.mkdir(parents=True, exist_ok=True)
         self._copied_modules: set[str] = set()
         self._choose_python()
+        if self._sandbox:
+            self.variables |= self._sandbox.tool_variables(scratch, self.variables)
         if self.in_place:
             self.private = private_paths(self.project, found)
         else:

@@ -14,6 +14,7 @@ BACKENDS = (
     # One a line.
     "bubblewrap",
     "landlock",
+    "seatbelt",
 )
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from korg.runtime.sandbox.protocol import Backend, Obstacle, Request, failure_of
+from korg.runtime.sandbox.protocol import IN_NODE_MODULES, Backend, Obstacle, Request, failure_of
 from korg.text import one_line
 from korg.workspace.git import remove_all
 
@@ -33,8 +33,6 @@ except OSError:
 sys.exit("it lets a command write outside its folder")
 """
 _KINDS = {"read": READ, "write": WRITE, "hide": HIDE}
-# Build tools must write to these, even where the packages beside them are read-only.
-_IN_NODE_MODULES = (".cache", ".tmp", ".vite", ".vite-temp")
 _FIX = "Use Linux 5.14 or later with Landlock turned on, or install bubblewrap."
 
 
@@ -114,7 +112,7 @@ def _kinds(request: Request) -> dict[Path, str]:
     for path in map(Path.resolve, request.caches):
         kinds[path] = CACHE if kinds.get(path, READ) == READ else kinds[path]
         if path.name == "node_modules" and path.is_relative_to(request.folder):
-            kinds = {path / name: WRITE for name in _IN_NODE_MODULES} | kinds
+            kinds = {path / name: WRITE for name in IN_NODE_MODULES} | kinds
     for path in (Path("/tmp").resolve(), Path("/dev/shm").resolve()):
         kinds[path] = TEMPORARY if kinds.get(path, HIDE) == HIDE else kinds[path]
     return kinds

@@ -3,12 +3,14 @@
 import os
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 Access = Literal["read", "write", "hide"]
+# Build tools must write to these, even where the packages beside them are read-only.
+IN_NODE_MODULES = (".cache", ".tmp", ".vite", ".vite-temp")
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,10 @@ class Backend(ABC):
     def cannot_run(self, project: Path, check: str | None) -> str | None:
         """Why `auto` must pass it over for `project`. `check` is None if it is not known."""
         return None
+
+    def tool_variables(self, scratch: Path, variables: Mapping[str, str]) -> dict[str, str]:
+        """What to add to `variables` so that this system's tools write only in `scratch`."""
+        return {}
 
     def prepare(self, request: Request) -> Request:
         """Get ready for a folder's commands, or raise `KorgError`. Returns the request to use."""

@@ -18,6 +18,13 @@ _CREDENTIALS = (
     *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
     *(".ollama", ".cache/huggingface/token"),
     *(".bash_history", ".zsh_history", ".mozilla", ".config/google-chrome", ".config/chromium"),
+    *(".zsh_sessions", ".bash_sessions", "Library/Keychains", "Library/Cookies", "Library/Safari"),
+    *("Library/Mail", "Library/Messages", "Library/Containers", "Library/Group Containers"),
+    *(
+        f"Library/Application Support/{name}"
+        for name in ("Google/Chrome", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge")
+    ),
+    *("Library/Application Support/pypoetry/auth.toml", "Library/Preferences/pnpm/rc"),
 )
 _TOOL_VARIABLES = ("PATH", "PYTHONPATH", "HOME", "RUSTUP_HOME", "CARGO_HOME", "GOROOT", "GOPATH")
 

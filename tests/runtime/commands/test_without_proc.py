@@ -44,7 +44,7 @@ def test_the_memory_limit_holds(tmp_path, monkeypatch):
 
 
 def test_what_is_left_running_is_listed_and_ended_even_without_its_variables(tmp_path):
-    commands = shell.Shell([], tmp_path, os.environ, tmp_path)
+    commands = shell.Shell(list, tmp_path, os.environ, tmp_path)
     try:
         assert commands.run("true", 30).exit_code == 0
         assert commands.running() == {}
