@@ -44,9 +44,9 @@ def trial(root: Path, settings: Settings) -> Finding:
     if flaw := _flaw(name):
         mend = "Install it again, or name another back end as `sandbox` under [policy]."
         return broken(f"A command in {name} {flaw}.", mend)
-    title, *gaps = confinement(name).lines()
-    tried = f"Commands are {title}: one ran, and could not write outside its folder."
-    return ok(" ".join([tried, *(gap[0].upper() + gap[1:] for gap in gaps)]))
+    used = confinement(name)
+    tried = f"Commands are {used.title}: one ran, and could not write outside its folder."
+    return ok(f"{tried} Not enforced: {' '.join(used.gaps)}" if used.gaps else tried)
 
 
 def stronger(root: Path, settings: Settings) -> Iterator[Finding]:
@@ -63,7 +63,7 @@ def stronger(root: Path, settings: Settings) -> Iterator[Finding]:
         if backend.name == chosen:
             return
         if obstacle := backend.obstacle():
-            lead = f"{backend.name} would enforce more. " if chosen else ""
+            lead = "A stronger sandbox is not in use. " if chosen else ""
             yield warning(lead + obstacle.reason, obstacle.fix)
         elif reason := backend.cannot_run(root, settings.check.command):
             yield warning(reason, "Use one of the other back ends.")
