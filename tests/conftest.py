@@ -71,6 +71,12 @@ def home(tmp_path_factory, monkeypatch, no_ollama):
     return scratch
 
 
+@pytest.fixture(autouse=True)
+def plain_syncs(monkeypatch):
+    """Tests watch and fail `os.fsync`, on a Mac too. test_durable.py covers the drive's flush."""
+    monkeypatch.setattr("korg.durable._FLUSH", None)
+
+
 @pytest.fixture
 def folder(tmp_path):
     """An empty project folder without git."""

@@ -6,6 +6,7 @@ import pytest
 
 from korg.history.project import open_project, project_root, store_paths
 from korg.history.project.projects import write_record
+from korg.runtime.loop.folder import ToolFolder
 from korg.spelling import folded, folding_at
 from tests.support.folders import contents, remove, write
 from tests.support.hooking import Agent, entries
@@ -103,6 +104,15 @@ def test_a_file_tools_path_outside_the_project_comes_back(folder, mac, korg, ren
     os.rename(mac / "conf", mac / "Conf")
     korg("undo", seq)
     assert (os.listdir(mac / "conf"), (mac / "conf/rc").read_text()) == (["rc"], "old")
+
+
+def test_a_personas_tools_find_a_file_by_any_spelling_and_follow_its_rename(folder):
+    write(folder, {"src/a.py": "1"})
+    tools = ToolFolder(folder, ["src/a.py"])
+    assert tools.locate("SRC/A.py") == "src/a.py"
+    with tools.noting_new_files():
+        os.rename(folder / "src", folder / "Src")
+    assert tools.under(".") == [tools.locate("src/a.py")] == ["Src/a.py"]
 
 
 def test_every_spelling_of_a_folder_is_one_project(folder, mac, korg):

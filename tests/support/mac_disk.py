@@ -77,6 +77,10 @@ class Folding:
         names = "st_mode", "st_ino", "st_nlink", "st_uid", "st_gid", "st_size"
         return times | {name: getattr(status, name) for name in names}
 
+    def statfs(self, path):
+        status = os.statvfs(self._files)
+        return {name: getattr(status, name) for name in dir(status) if name.startswith("f_")}
+
     def readdir(self, path, fh):
         # The C library skips an entry without an inode.
         return [(each.name, {"st_ino": each.inode()}, 0) for each in os.scandir(self._found(path))]
@@ -125,6 +129,9 @@ class Folding:
 
     def chmod(self, path, mode):
         os.chmod(self._found(path), mode)
+
+    def utimens(self, path, times=None):
+        os.utime(self._found(path), ns=times or (time.time_ns(),) * 2, follow_symlinks=False)
 
     def chown(self, path, uid, gid):
         os.lchown(self._found(path), uid, gid)

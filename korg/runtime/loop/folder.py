@@ -17,7 +17,7 @@ from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.policy import Rules
 from korg.runtime.loop.persona import say
 from korg.settings import Policy
-from korg.spelling import real_path
+from korg.spelling import as_on_disk, real_path
 
 MAX_BYTES = 2_000_000
 _UNDECODABLE = re.compile("[\udc80-\udcff\ufffd]")
@@ -202,7 +202,11 @@ class ToolFolder:
                 folders.add(file)
         before = self._entries(folders)
         yield
-        for entry in self._entries(folders) - before:
+        after = self._entries(folders)
+        # A disk that ignores case still finds what was renamed to another spelling.
+        if old := tuple(f"{each}/" for each in before - after if os.path.lexists(self.root / each)):
+            self._files -= {file for file in self._files if f"{file}/".startswith(old)}
+        for entry in after - before:
             found = list(islice(self._walk(entry), MAX_NEW_FILES + 1))
             if len(found) <= MAX_NEW_FILES:
                 self._files.update(found)
@@ -210,7 +214,9 @@ class ToolFolder:
     def _resolve(self, path: str, *, write: bool = False) -> str:
         """The project-relative path that `path` really leads to. Raises `Denied`."""
         given = os.path.normpath(os.path.join(self._prefix, path)) + "/"
-        real = f"{real_path(os.path.join(self._prefix, path))}/"
+        real = os.path.realpath(os.path.join(self._prefix, path))
+        # Asking the disk for its spelling is slow, and a known file has that already.
+        real = (real if real.removeprefix(self._prefix) in self._files else as_on_disk(real)) + "/"
         # At a symlink loop `realpath` stops resolving, and ".." can then lead past it.
         settled = os.path.realpath(real) + "/" == real
         if not (settled and real.startswith(self._prefix)):
