@@ -1,6 +1,7 @@
 """Checks that other agents are recorded, and quickly."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from korg.history.project import Project
 from korg.history.read import snapshot_of
 from korg.text import count
 from korg.workspace.objects import FOLDER, BadObject
+from korg.workspace.scan import cookie_place
 
 WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
+USES_FSEVENTS = sys.platform == "darwin"
 
 
 def clients(root: Path, project: Project | None) -> Iterator[Finding]:
@@ -63,7 +66,13 @@ def resident(project: Project) -> Finding:
 
 
 def watches(project: Project) -> Finding | None:
-    """Checks that the inotify limit gives the resident a watch for each folder."""
+    """Checks that the resident has an inotify watch for each folder, or a place for its cookies."""
+    if USES_FSEVENTS and not cookie_place(project.root):
+        return warning(
+            "korg has no folder on this volume outside the project. It needs one to tell that it "
+            "has heard of every change, so each hook scans the folder.",
+            "Set TMPDIR to such a folder where you start your agent.",
+        )
     if not (WATCH_LIMIT.exists() and (holder := latest_holder(project))):
         return None
     limit, entries = int(WATCH_LIMIT.read_text()), project.store.walk(snapshot_of(holder).tree)

@@ -59,6 +59,16 @@ def test_a_resident_that_cannot_listen(found, store, monkeypatch):
     assert "Remove it" in found("hooks resident", "warning")
 
 
+def test_no_place_for_a_cookie(store, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(hooks, "USES_FSEVENTS", True)
+    monkeypatch.setattr(hooks, "WATCH_LIMIT", tmp_path / "none")
+    with Project(store) as project:
+        assert hooks.watches(project) is None
+        monkeypatch.setenv("KORG_HOME", str(folder))
+        monkeypatch.setattr("tempfile.tempdir", str(folder))
+        assert "Set TMPDIR" in hooks.watches(project).mend
+
+
 @linux
 def test_too_few_watches(found, store, tmp_path, monkeypatch):
     assert "covers 2 folders" in found("hooks watches", "ok")

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         take_copies,
         write_copies,
     )
+    from .event_stream import cookie_place
     from .folder import Folder
     from .listing import is_ignored, list_files
     from .storing import Progress

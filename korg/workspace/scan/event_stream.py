@@ -4,9 +4,7 @@ It uses watchdog's binding and not its observer, which does not pass on that eve
 and cannot put the folder and the cookies in one stream.
 """
 
-import fcntl
 import os
-import sys
 import tempfile
 import threading
 import time
@@ -14,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from korg.home import korg_home
+from korg.spelling import folded, real_path
 
 # MustScanSubDirs, UserDropped, KernelDropped, EventIdsWrapped, Mount and Unmount.
 _DROPPED = 0x1 | 0x2 | 0x4 | 0x8 | 0x40 | 0x80
@@ -32,8 +31,12 @@ class EventStream:
         """Raises `OSError` if the folder is gone, or the system gives no stream."""
         from _watchdog_fsevents import Stream
 
-        self.root, self._status = _as_on_disk(root), root.stat()
-        self._cookies = _as_on_disk(_cookie_folder(root))
+        if not (place := cookie_place(root)):
+            raise OSError("No place for a cookie")
+        # FSEvents is given each path as the disk spells it, with no symlinks.
+        self.root, self._status = str(real_path(root)), root.stat()
+        (cookies := place / f"korg-cookies-{self._status.st_ino}").mkdir(0o700, exist_ok=True)
+        self._cookies = str(cookies)
         self._arrival = threading.Condition()
         # None once one was lost.
         self._events: list[tuple[str, int]] | None = []
@@ -86,7 +89,7 @@ class EventStream:
                     self._is_spent = True
                 if flag & (_DROPPED | _ROOT_CHANGED):
                     self._events = None
-                elif path.startswith(self._cookies):
+                elif folded(path).startswith(folded(self._cookies)):
                     if os.path.basename(path) == self._awaited:
                         self._awaited = None
                         self._arrival.notify()
@@ -96,27 +99,14 @@ class EventStream:
                     self._events = None
 
 
-def _cookie_folder(root: Path) -> Path:
+def cookie_place(root: Path) -> Path | None:
     """A folder outside `root` but on its volume, as the events of two volumes have no order."""
-    status = root.stat()
+    root = real_path(root)
     volume = next(path for path in (root, *root.parents) if path.is_mount())
     scratch = volume / f".TemporaryItems/folders.{os.getuid()}"
-    for place in (korg_home(), Path(tempfile.gettempdir()), scratch):
+    for place in map(real_path, (korg_home(), Path(tempfile.gettempdir()), scratch)):
         with suppress(OSError):
-            is_outside = not Path(_as_on_disk(place)).is_relative_to(_as_on_disk(root))
-            if is_outside and place.stat().st_dev == status.st_dev:
-                (folder := place / f"korg-cookies-{status.st_ino}").mkdir(0o700, exist_ok=True)
-                return folder
-    raise OSError(f"No place for a cookie on {volume}")
-
-
-def _as_on_disk(path: Path) -> str:
-    """The spelling that FSEvents knows: no symlinks, and the disk's own case and Unicode form."""
-    if sys.platform == "darwin":
-        fd = os.open(path, os.O_RDONLY)
-        try:
-            return os.fsdecode(fcntl.fcntl(fd, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0])
-        finally:
-            os.close(fd)
-    else:
-        return os.path.realpath(path, strict=True)
+            is_beside = place.stat().st_dev == root.stat().st_dev and not place.is_relative_to(root)
+            if is_beside and os.access(place, os.W_OK):
+                return place
+    return None

@@ -2,13 +2,13 @@
 
 import os
 import time
-import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from korg.spelling import folded
 from korg.workspace.disk import Stamp, stamp_at
 from korg.workspace.scan.event_stream import EventStream
 from korg.workspace.scan.folder import Changes
@@ -126,7 +126,7 @@ def _stamp(path: str) -> Stamp | None:
 
 def _folded(path: str | bytes) -> str:
     """The same for all spellings of a path. Two folders that share it are both listed."""
-    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", os.fsdecode(path)).casefold())
+    return folded(os.fsdecode(path))
 
 
 def _within(root: str, path: str) -> str | None:
