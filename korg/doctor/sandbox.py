@@ -66,7 +66,8 @@ def stronger(root: Path, settings: Settings) -> Iterator[Finding]:
             lead = "A stronger sandbox is not in use. " if chosen else ""
             yield warning(lead + obstacle.reason, obstacle.fix)
         elif reason := backend.cannot_run(root, settings.check.command):
-            yield warning(reason, "Use one of the other back ends.")
+            mend = f'To try it all the same, set `sandbox = "{backend.name}"` under [policy].'
+            yield warning(f"{backend.name} may not suit this project. {reason}", mend)
 
 
 def _flaw(name: str) -> str | None:

@@ -39,6 +39,9 @@ class Bubblewrap(Backend):
             return _trial(bwrap)
         return Obstacle("bubblewrap is not installed.", "Install the package `bubblewrap`.")
 
+    def gaps(self) -> list[str]:
+        return ["Commands can connect to Unix sockets among the files that they can read."]
+
     def prepare(self, request: Request) -> Request:
         (request.scratch / "blank").touch()
         if git := git_folders(request.folder):
