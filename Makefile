@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # These would take `make test` past ten minutes on two cores.
-SLOW := tests/faults tests/runtime/cluster
+SLOW := tests/faults tests/runtime/cluster tests/runtime/wasm
 
 .PHONY: demo test test-slow torture lint docs bench
 

@@ -25,6 +25,7 @@ NAMES = (
     "recall",
     "campaign",
     "cluster",
+    "wasm",
     "dashboards",
 )
 

@@ -4,7 +4,7 @@ import msgspec
 
 from korg.history.events import Actor, Candidate
 from korg.history.restore import Landing, apply
-from korg.runtime.campaign import Attempt, as_given, conclude_in_place, judge
+from korg.runtime.campaign import Attempt, as_given, conclude_in_place, judge, runnable
 from korg.runtime.leader import Dispatcher, RunReport, WorkResult, attest, report_on
 from korg.runtime.loop import say
 from korg.runtime.protocol import Build
@@ -12,7 +12,7 @@ from korg.runtime.protocol import Build
 
 def run_once(dispatcher: Dispatcher) -> RunReport:
     leader = dispatcher.leader
-    before = dispatcher.measure("baseline", None)
+    before = runnable(dispatcher.measure("baseline", None))
     # The search makes wrong edits and takes them back, which could undo an edit of the user's.
     aside = None if dispatcher.has_model(Build) else leader.base
     job = Build(leader.order.task, before.outcome, before.duration_ms)

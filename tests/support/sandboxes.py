@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from korg.home import korg_home
 from korg.runtime.sandbox import BACKENDS, backend_named
 
 
@@ -38,3 +39,11 @@ def without_any_sandbox(top):
         (programs / name).symlink_to(shutil.which(name))
     (top / "sitecustomize.py").write_text(_AS_ON_AN_OLD_KERNEL)
     return {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{programs}", "PYTHONPATH": str(top)}
+
+
+def lend_wasm_image():
+    """Give this test's korg home the compiled Python, which all tests and later runs share."""
+    shared = Path(__file__).parents[2] / ".venv" / "wasm-image"
+    shared.mkdir(parents=True, exist_ok=True)
+    (cache := korg_home() / "cache").mkdir(parents=True, exist_ok=True)
+    (cache / "wasm").symlink_to(shared)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .follow_up import carried_work, earlier_prompts
     from .guide import gather_guide
     from .planning import as_given
+    from .preparation import runnable
     from .rounds import Campaign
 else:
     __getattr__ = lazy_exports(__name__)

@@ -9,7 +9,7 @@ from korg.ledger.canonical import Json
 from korg.runtime.campaign.building import Attempt
 from korg.runtime.campaign.drift import diff_text, record_drift
 from korg.runtime.campaign.evidence import Verdict, find_verdict
-from korg.runtime.checks import badness, compare, doubt_about
+from korg.runtime.checks import badness, compare, doubt_about, sandbox_refusal
 from korg.runtime.leader import Attestation, Dispatcher, ToolUse, attest, hunks_of
 from korg.runtime.loop import asks_for_a_fix_and_more, definitions
 from korg.runtime.protocol import Contract, Criterion, Measure, Opinion, wording_of
@@ -160,5 +160,6 @@ def _falls_short(store: Store, attestation: Attestation) -> bool:
 
 
 def _measured(criterion: Criterion, run: ToolUse | None) -> PlannedCriterion:
-    met = run.outcome.success if run and not run.outcome.denied else None
+    is_refused = run and (run.outcome.denied or sandbox_refusal(run.outcome))
+    met = run.outcome.success if run and not is_refused else None
     return PlannedCriterion(criterion.text, criterion.command, met)

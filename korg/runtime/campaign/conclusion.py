@@ -8,7 +8,7 @@ from korg.history.control import LANDING_LEASE, Capability, release, try_acquire
 from korg.history.events import LAND, Actor, AgentToolCall, ApprovalRequested, CheckResult, LandArgs
 from korg.history.restore import Landing, apply, candidate_at
 from korg.runtime.campaign.arena import MeasuredCandidate
-from korg.runtime.checks import WHOLE_CHECK, compare_without_goal, doubt_about
+from korg.runtime.checks import WHOLE_CHECK, compare_without_goal, doubt_about, sandbox_refusal
 from korg.runtime.leader import (
     Dispatcher,
     Leader,
@@ -103,7 +103,7 @@ def _fault(best: MeasuredCandidate) -> str | None:
         return f"Conflicts between packages remain in {', '.join(best.attempt.unresolved)}."
     if best.drift.blocked:
         return "The change drifts from the task, and the policy blocks that."
-    return best.verdict.own.failure
+    return sandbox_refusal(best.own_check.outcome) or best.verdict.own.failure
 
 
 def _unfinished(best: MeasuredCandidate) -> str | None:

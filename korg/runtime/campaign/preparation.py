@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from korg.errors import Refusal
 from korg.history.control import Capability
 from korg.history.events import (
     Actor,
@@ -13,6 +14,7 @@ from korg.history.events import (
     body_of,
 )
 from korg.ledger.events import PROMPT, SESSION_COMPLETE
+from korg.runtime.checks import sandbox_refusal
 from korg.runtime.cluster import public_tree
 from korg.runtime.environment import cache_sizes
 from korg.runtime.leader import Dispatcher, Leader, ToolUse
@@ -28,9 +30,9 @@ def measure_baseline(dispatcher: Dispatcher) -> ToolUse:
     """Run the first check. With `--speculative`, its worker alone fills the shared build cache."""
     leader = dispatcher.leader
     if Capability.SHARED_CACHE not in leader.mode.capabilities:
-        return dispatcher.measure("baseline", leader.base)
+        return runnable(dispatcher.measure("baseline", leader.base))
     dispatcher.cache = cache = dispatcher.worktrees.path / "cache"
-    baseline = dispatcher.measure("baseline", leader.base)
+    baseline = runnable(dispatcher.measure("baseline", leader.base))
     earlier = CacheWarmed.last(leader.ledger, session=leader.session)
     # A resume takes the baseline from its tape, and the cache went with the earlier worktrees.
     if not cache.exists() and (earlier is None or earlier.cached):
@@ -38,6 +40,16 @@ def measure_baseline(dispatcher: Dispatcher) -> ToolUse:
     sizes = cache_sizes(cache)
     dispatcher.cache = cache if sizes else None
     leader.recorder.record(CacheWarmed(list(sizes), sum(sizes.values())), leader.where)
+    return baseline
+
+
+def runnable(baseline: ToolUse) -> ToolUse:
+    """`baseline`, unless the sandbox cannot run that check. Then no work could be judged."""
+    if why := sandbox_refusal(baseline.outcome):
+        raise Refusal(
+            f"The check is unavailable, so nothing was built. {why}",
+            "Give another check with --check, or choose another `sandbox` under [policy].",
+        )
     return baseline
 
 

@@ -15,7 +15,16 @@ if TYPE_CHECKING:
     )
     from .detect import detect_check
     from .narrowing import checks_by_file
-    from .run import BROKEN, UNCOUNTED, badness, doubt_about, failing_tests, run_check, weakened
+    from .run import (
+        BROKEN,
+        UNCOUNTED,
+        badness,
+        doubt_about,
+        failing_tests,
+        run_check,
+        sandbox_refusal,
+        weakened,
+    )
     from .tests import is_test, original_tests
 else:
     __getattr__ = lazy_exports(__name__)

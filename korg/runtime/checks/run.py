@@ -14,6 +14,7 @@ from korg.runtime.checks.listing import has_later_steps, listing_command, withou
 from korg.runtime.checks.results import as_stored, read_results
 from korg.runtime.commands import GAP, Ran, Runner, shortened
 from korg.runtime.protocol import Outcome
+from korg.runtime.sandbox import why_refused
 from korg.text import without_colour
 
 
@@ -72,6 +73,8 @@ def run_check(runner: Runner, command: str | None, timeout: float) -> Outcome:
         whole = _plain(shown if ran.timed_out else ran.output)
         ran = replace(ran, output=shown)
         verdict, note = _judge(command, ran, _plain(shown), timeout)
+        if why_refused(ran.exit_code, ran.output):
+            whole = ""  # The tests that came first say nothing of the check.
         counts = count_tests(whole, complete=ran.exit_code == 0 or "&&" not in command)
         passed, failed = as_stored(read_results(whole))
         if has_gap := bool(GAP.search(whole)):
@@ -103,6 +106,8 @@ def _plain(output: str) -> str:
 def _judge(command: str, ran: Ran, output: str, timeout: float) -> tuple[str, str | None]:
     if ran.timed_out:
         return "failed", f"the check was stopped at its time limit of {timeout:g} s."
+    if why_refused(ran.exit_code, output):
+        return "unavailable", None
     # Some runners exit with the number of their failures, and those print a report.
     if ran.signal and not any(tallies(output)):
         return "failed", f"the check was killed by {ran.signal} before it finished."
@@ -232,6 +237,12 @@ def doubt_about(check: Outcome) -> str | None:
     """What the output of a check that exited with 0 shows against its passing, as a clause."""
     doubt = check.verdict == "passed" and report_of_check(check.result, check.success).doubt()
     return f"the check {doubt}" if doubt else None
+
+
+def sandbox_refusal(check: Outcome) -> str | None:
+    """A sentence, if the sandbox could not run the check or command."""
+    why = why_refused(check.result_as(CheckResult).exit_code, check.output)
+    return f"The WASM sandbox cannot run the check: {why}." if why else None
 
 
 def _tests(count: int) -> str:

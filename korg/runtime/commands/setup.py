@@ -21,6 +21,7 @@ from korg.runtime.environment import (
     lender_of,
     make_room,
     make_shadow,
+    package_folders,
     private_paths,
     relocated,
 )
@@ -39,6 +40,7 @@ class Setup:
         self._sandbox = sandbox
         # Whether commands see the folder at the project's path.
         self._mounted = sandbox is not None and sandbox.mounts
+        self._has_own_python = sandbox is not None and not sandbox.runs_programs
         self.in_place = self.folder == self.own
         # For a worktree of a fork without an environment this is the parent, and `own` the fork.
         self.project = self.own if self.in_place else self._lender
@@ -82,6 +84,9 @@ class Setup:
         request = base_request(self.project, self.folder, self.seen_at, found, self._scratch, tools)
         shadows = [] if self._mounted else [self.folder / path for path in found.virtualenvs]
         request = replace(request, read=(*request.read, *shadows, self.packages.path))
+        if self._has_own_python:
+            python_path = self.variables.get("PYTHONPATH", "")
+            request = replace(request, sites=self._sites(), python_path=python_path)
         # The worktree stands in for the parent, and the fork's own files are hidden as well.
         return request if self.project == self.own else request.hiding([self.own])
 
@@ -109,6 +114,14 @@ class Setup:
             request = replace(usual, folder=empty, seen_at=empty, read=shown, caches=())
             argv = self._sandbox.wrap(self._sandbox.prepare(request), argv)
         return describe_python(argv, place, self.variables)
+
+    def _sites(self) -> tuple[str, ...]:
+        """The package folders of `python`. One that came with the project is not started."""
+        python = shutil.which("python", path=self.variables["PATH"])
+        if python and is_virtualenv(prefix := str(Path(python).parents[1])):
+            return tuple(self._lent or package_folders(Path(prefix)))
+        is_outside = python and not Path(python).absolute().is_relative_to(self.project)
+        return tuple(self._python.sites if is_outside and self._python else ())
 
     def added_variables(self) -> dict[str, str]:
         """The variables with which a command finds what the run has installed."""

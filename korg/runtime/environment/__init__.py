@@ -20,6 +20,13 @@ if TYPE_CHECKING:
     )
     from .git_history import lend_history
     from .packages import AddedPackages
-    from .virtualenv import Interpreter, chosen_environment, describe_python, make_shadow
+    from .virtualenv import (
+        Interpreter,
+        chosen_environment,
+        describe_python,
+        linked_paths,
+        make_shadow,
+        package_folders,
+    )
 else:
     __getattr__ = lazy_exports(__name__)

@@ -42,11 +42,17 @@ class Interpreter(NamedTuple):
     scripts: list[str]
 
     def points_into(self, project: Path) -> bool:
-        return any(
-            Path(path).resolve().is_relative_to(project)
-            for entry in _entries(self.sites)
-            for path in _ABSOLUTE_PATH.findall(_pointer(entry))
-        )
+        paths = linked_paths(self.sites)
+        return any(Path(path).resolve().is_relative_to(project) for path in paths)
+
+
+def package_folders(virtualenv: Path) -> list[str]:
+    return sorted({str(path.resolve()) for path in virtualenv.glob("lib/python*/site-packages")})
+
+
+def linked_paths(sites: Sequence[str]) -> list[str]:
+    """Where the editable installs in `sites` have their code."""
+    return [path for entry in _entries(sites) for path in _ABSOLUTE_PATH.findall(_pointer(entry))]
 
 
 def chosen_environment(project: Path, virtualenvs: Sequence[str]) -> Path | None:

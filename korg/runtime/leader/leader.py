@@ -155,6 +155,8 @@ class Leader:
         self.mode = resolve_mode(order.mode, preview=order.preview, speculative=order.speculative)
         client = client_of(settings, "benjamin")
         self.sandbox = choose_sandbox(settings.policy, self.project.root, self.check, client)
+        if self.sandbox:
+            backend_named(self.sandbox).ready()
         self.budget = RunBudget(start.limits, start.spent)
         self.where = EventContext(self.prompt.seq)
         self.stopping = threading.Event()

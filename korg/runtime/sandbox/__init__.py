@@ -15,5 +15,6 @@ if TYPE_CHECKING:
     from .consent import NoSandbox, require_consent
     from .protocol import Backend, Obstacle, Request
     from .requests import base_request, forbidden_paths, history_paths, unreadable_paths
+    from .wasm import why_refused
 else:
     __getattr__ = lazy_exports(__name__)

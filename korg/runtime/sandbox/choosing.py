@@ -15,6 +15,7 @@ BACKENDS = (
     "bubblewrap",
     "landlock",
     "seatbelt",
+    "wasm",
 )
 
 

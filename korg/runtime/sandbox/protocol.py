@@ -38,6 +38,10 @@ class Request:
     moved: tuple[tuple[Path, Path], ...] = ()
     # Only if the back end `mounts`: the command starts a sandbox of its own.
     nests: bool = False
+    # Unless the back end `runs_programs`: the folders with the packages of `python`, and those
+    # that PYTHONPATH names.
+    sites: tuple[str, ...] = ()
+    python_path: str = ""
 
     def access(self) -> dict[Path, Access]:
         """Each path, outermost first. If one is named twice, hiding wins, and then writing."""
@@ -104,6 +108,8 @@ class Backend(ABC):
     def tool_variables(self, scratch: Path, variables: Mapping[str, str]) -> dict[str, str]:
         """What to add to `variables` so that this system's tools write only in `scratch`."""
         return {}
+    def ready(self) -> None:  # noqa: B027
+        """Do what is slow and needed only once, where the user can watch."""
 
     def prepare(self, request: Request) -> Request:
         """Get ready for a folder's commands, or raise `KorgError`. Returns the request to use."""

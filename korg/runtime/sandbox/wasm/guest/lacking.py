@@ -1,0 +1,163 @@
+"""Ends a Python program that needs what WASI lacks, before it can fail or skip a test over it.
+
+A library may try a C extension and fall back to Python, or probe the system as it is imported.
+So a lack counts once it reaches the project's code or a test runner, whether they catch it or not.
+"""
+
+import _thread
+import asyncio.selector_events
+import errno
+import os
+import subprocess
+import sys
+import threading
+
+_WINDOWS_AND_MAC = "nt msvcrt winreg winsound _winapi _overlapped _wmi _msi msilib _scproxy"
+# Where pytest and unittest turn an exception into a result.
+_JUDGES = {
+    *("importorskip", "from_call", "_multicall", "import_plugin", "load_setuptools_entrypoints"),
+    *("testPartExecutor", "_find_test_path", "loadTestsFromName"),
+}
+# WASI has no users or permissions. Libraries ask in passing, and get these answers.
+_ANSWERS = {"umask": lambda _: 0o022, "getuid": int, "geteuid": int, "getgid": int, "getegid": int}
+_PATCHERS = ("unittest/mock.py", "_pytest/monkeypatch.py")
+_NETWORK = {"__new__", "getaddrinfo", "gethostbyname", "gethostbyaddr", "getnameinfo"}
+
+
+class Watch:
+    """`libraries` are the folders of code that is not the project's. `stop` does not return.
+
+    `modules` is the host's standard library, and `names` what its system modules hold.
+    """
+
+    def __init__(self, stop, libraries, modules, names):
+        self._stop, self._names = stop, names
+        self._libraries = (*(f"{path}/" for path in libraries), "<frozen ", "<korg>")
+        self._modules = {*modules, *sys.stdlib_module_names} - {*_WINDOWS_AND_MAC.split()}
+        # Modules that did without a C extension, and so may be without some of their names.
+        self._reduced = {"http.client": "ssl", "urllib.request": "ssl"}
+
+    def start(self):
+        sys.meta_path.append(self)
+        for name in self._names:
+            __import__(name).__getattr__ = self._missing_from(name)
+        os.chmod = self._chmod
+        subprocess.Popen.__init__ = self._refusal("it starts a subprocess", OSError)
+        thread = self._refusal("it starts a thread", RuntimeError)
+        threading.Thread.start = _thread.start_new_thread = thread
+        # Only threads and signals wake an event loop through its socket.
+        loop = asyncio.selector_events.BaseSelectorEventLoop
+        loop._make_self_pipe = loop._close_self_pipe = loop._write_to_self = lambda _: None
+        sys.addaudithook(self._audit)
+        sys.monitoring.use_tool_id(4, "korg")
+        sys.monitoring.register_callback(4, sys.monitoring.events.RAISE, self._raised)
+        sys.monitoring.set_events(4, sys.monitoring.events.RAISE)
+
+    def find_spec(self, name, path=None, target=None):
+        """The last finder, so it sees only what no other found."""
+        if name in self._modules:
+            what = f"it needs the module {name}, which this build of Python 3.14 lacks"
+        elif not (what := _out_of_reach(name, sys.path if path is None else path)):
+            return
+        for frame in _callers():
+            if frame.f_code.co_name == "<module>" or self._is_projects(frame.f_code):
+                if not self._is_projects(frame.f_code) and name not in self._modules:
+                    self._reduced[frame.f_globals.get("__name__", "").partition(".")[0]] = name
+                break
+            if frame.f_code.co_qualname == "find_spec" and "importlib.util" in str(frame.f_code):
+                # The caller only asks whether the module exists.
+                if self._is_projects(frame.f_back.f_code):
+                    self._stop(what)
+                return
+        raise _marked(ModuleNotFoundError(f"No module named {name!r}", name=name), what)
+
+    def judge(self, error):
+        """Stop if `error`, or one that led to it, comes from a lack."""
+        seen = set()
+        while error is not None and id(error) not in seen:
+            seen.add(id(error))
+            if what := self._lack_in(error):
+                self._stop(what)
+            error = error.__cause__ or error.__context__
+
+    def _lack_in(self, error):
+        if isinstance(error, OSError) and error.errno in (errno.ENOSYS, errno.ENOTSUP):
+            return f"it makes a system call that WASI lacks ({error})"
+        module = name = None
+        if isinstance(error, AttributeError) and isinstance(error.obj, type(sys)):
+            module, name = error.obj.__name__, error.name
+        elif type(error) is ImportError:
+            module, name = error.name, error.name_from
+        if name in self._names.get(module, ()):
+            return f"it needs {module}.{name}, which WASI lacks"
+        if module in self._reduced and name:
+            return f"it needs {module}.{name}, and {module} is without {self._reduced[module]}"
+        return vars(error).get("_korg_lack")
+
+    def _raised(self, code, offset, error):
+        if code.co_name in _JUDGES or self._is_projects(code):
+            self.judge(error)
+
+    def _is_projects(self, code):
+        return not code.co_filename.startswith(self._libraries)
+
+    def _missing_from(self, module):
+        def missing(name):
+            error = AttributeError(f"module {module!r} has no attribute {name!r}")
+            if name not in self._names[module]:
+                raise error
+            what, caller = f"it needs {module}.{name}, which WASI lacks", sys._getframe(1).f_code
+            if self._is_projects(caller) or caller.co_filename.endswith(_PATCHERS):
+                self._stop(what)
+            if name in _ANSWERS:
+                return _ANSWERS[name]
+            raise _marked(error, what)
+
+        return missing
+
+    def _chmod(self, *_, **__):
+        """Copying a file sets its mode too, which matters only to code that sets one itself."""
+        caller = sys._getframe(1)
+        while "/pathlib/" in caller.f_code.co_filename:
+            caller = caller.f_back
+        if self._is_projects(caller.f_code):
+            self._stop("it sets a file's permissions, which WASI lacks")
+
+    def _refusal(self, what, kind):
+        def refuse(*_, **__):
+            for frame in _callers():
+                if self._is_projects(frame.f_code):
+                    break
+                if frame.f_code.co_name == "<module>" and frame.f_globals["__name__"] != "__main__":
+                    raise _marked(kind(what), what)
+            self._stop(what)
+
+        return refuse
+
+    def _audit(self, event, arguments):
+        if event.startswith("socket.") and event[7:] in _NETWORK:
+            self._refusal("it opens a socket", OSError)()
+
+
+def _marked(error, what):
+    error._korg_lack = what
+    return error
+
+
+def _callers():
+    frame = sys._getframe(2)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _out_of_reach(module, folders):
+    """Why a module that Python did not find is there all the same, or None."""
+    name = module.rpartition(".")[2]
+    for folder in folders:
+        for entry in list(os.scandir(folder)) if os.path.isdir(folder) else ():
+            if entry.name.startswith(f"{name}.") and entry.name.endswith(".so"):
+                return f"it needs the C extension {module}"
+            if entry.name in (name, f"{name}.py") and entry.is_symlink():
+                return f"it needs {module}, which is a link that leads out of the sandbox"
+    return None
