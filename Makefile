@@ -10,10 +10,11 @@ demo: .venv/.installed
 	$(BIN)/korg demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore=,$(SLOW))
+	$(BIN)/pytest -n auto --dist worksteal -m 'not live and not compiled' $(addprefix --ignore=,$(SLOW))
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -n auto --dist worksteal $(SLOW)
+	$(BIN)/pytest -m compiled tests/runtime/sandbox
 
 torture: SEED ?= $(shell date +%s)
 torture: .venv/.installed-dev

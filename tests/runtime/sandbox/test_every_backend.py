@@ -16,12 +16,12 @@ import pytest
 
 from korg.policy import Rules
 from korg.runtime.commands import Runner
-from korg.runtime.sandbox import BACKENDS, backend_named
+from korg.runtime.sandbox import BACKENDS, backend_named, why_refused
 from korg.settings import Policy
 from tests.support.folders import commit, contents, write
 from tests.support.programs import needs
 from tests.support.projects import CALCULATOR, CHECK
-from tests.support.sandboxes import works
+from tests.support.sandboxes import lend_wasm_image, works
 
 RULES = Rules(Policy())
 # A test module, as that is what every back end can run.
@@ -58,7 +58,8 @@ places = pytest.mark.parametrize("in_place", [False, True], ids=["worktree", "in
 
 
 def among(names):
-    return pytest.mark.parametrize("sandbox", [None, *names], ids=lambda n: n or "unconfined")
+    cases = (pytest.param(n, marks=[pytest.mark.compiled] * (n == "wasm")) for n in names)
+    return pytest.mark.parametrize("sandbox", [None, *cases], ids=lambda n: n or "unconfined")
 
 
 every = among(BACKENDS)
@@ -66,15 +67,19 @@ native = among(name for name in BACKENDS if backend_named(name).runs_programs)
 
 
 @pytest.fixture(autouse=True)
-def only_what_works(sandbox):
+def only_what_works(sandbox, home):
     if sandbox and not works(sandbox):
         pytest.skip(f"{sandbox} does not work here")
+    if sandbox == "wasm":
+        lend_wasm_image()
 
 
 def succeeding(runner, probes, run=None):
     """The probes, each a Python expression, that raise nothing in a command."""
     write(runner.folder, {"probes.py": PROBES.format(probes=probes)})
-    output = (run or runner.run)("python -m unittest probes", 300).output
+    ran = (run or runner.run)("python -m unittest probes", 300)
+    if why_refused(ran.exit_code, output := ran.output) == "it opens a socket":
+        return []
     results = re.findall(r"probe \d+ (succeeds|fails)", output)
     assert len(results) == len(probes), output
     return [probe for probe, result in zip(probes, results, strict=True) if result == "succeeds"]
