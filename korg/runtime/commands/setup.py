@@ -21,8 +21,8 @@ from korg.runtime.environment import (
     lender_of,
     make_room,
     make_shadow,
-    package_folders,
     private_paths,
+    read_virtualenv,
     relocated,
 )
 from korg.runtime.sandbox import Backend, Request, base_request
@@ -85,8 +85,9 @@ class Setup:
         shadows = [] if self._mounted else [self.folder / path for path in found.virtualenvs]
         request = replace(request, read=(*request.read, *shadows, self.packages.path))
         if self._has_own_python:
+            sites = tuple(self._lent or (self._python.sites if self._python else ()))
             python_path = self.variables.get("PYTHONPATH", "")
-            request = replace(request, sites=self._sites(), python_path=python_path)
+            request = replace(request, sites=sites, python_path=python_path)
         # The worktree stands in for the parent, and the fork's own files are hidden as well.
         return request if self.project == self.own else request.hiding([self.own])
 
@@ -105,7 +106,15 @@ class Setup:
     def _describe(self, python: Path | str, place: Path) -> Interpreter | None:
         """Start `python` in `place`. It may have come with the project, so it is confined too."""
         argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(place), str(python)]
-        if self._sandbox and self._sandbox.runs_programs:
+        if self._has_own_python:
+            # Nothing can confine it, so only one from elsewhere is started.
+            if not (found := shutil.which(python, path=self.variables["PATH"])):
+                return None
+            if is_virtualenv(str(prefix := Path(found).absolute().parent.parent)):
+                return read_virtualenv(prefix)
+            if any(prefix.is_relative_to(top) for top in (self._lender, self.own)):
+                return None
+        elif self._sandbox:
             project, empty = self.project, self._scratch / "tmp"
             usual = base_request(
                 project, project, project, self.found, self._scratch, self.variables
@@ -114,14 +123,6 @@ class Setup:
             request = replace(usual, folder=empty, seen_at=empty, read=shown, caches=())
             argv = self._sandbox.wrap(self._sandbox.prepare(request), argv)
         return describe_python(argv, place, self.variables)
-
-    def _sites(self) -> tuple[str, ...]:
-        """The package folders of `python`. One that came with the project is not started."""
-        python = shutil.which("python", path=self.variables["PATH"])
-        if python and is_virtualenv(prefix := str(Path(python).parents[1])):
-            return tuple(self._lent or package_folders(Path(prefix)))
-        is_outside = python and not Path(python).absolute().is_relative_to(self.project)
-        return tuple(self._python.sites if is_outside and self._python else ())
 
     def added_variables(self) -> dict[str, str]:
         """The variables with which a command finds what the run has installed."""

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         linked_paths,
         make_shadow,
         package_folders,
+        read_virtualenv,
     )
 else:
     __getattr__ = lazy_exports(__name__)

@@ -81,6 +81,14 @@ def describe_python(
         return None
 
 
+def read_virtualenv(prefix: Path) -> Interpreter:
+    """What a virtualenv's files say of its Python, which is not started."""
+    sites = package_folders(prefix)
+    version = Path(sites[0]).parent.name.removeprefix("python") if sites else "3.x"
+    base = os.path.realpath(prefix / "bin/python")
+    return Interpreter(str(prefix), base, version, sites, [str(prefix / "bin")])
+
+
 def make_shadow(python: Interpreter, shadow: Path, moves: Mapping[Path, Path]) -> None:
     site = shadow / f"lib/python{python.version}/site-packages"
     site.mkdir(parents=True)

@@ -12,7 +12,7 @@ from tests.support.folders import write
 
 CASE = "import unittest\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        {}\n"
 FIXTURES = """
-import asyncio, gzip, logging, os, shutil, sqlite3, pytest, app
+import asyncio, gzip, logging, os, shutil, sqlite3, zoneinfo, pytest, app
 
 def test_fixtures(tmp_path, capsys, caplog, monkeypatch, answer):
     (tmp_path / "a").write_text("x")
@@ -26,6 +26,7 @@ def test_library():
     assert asyncio.run(asyncio.sleep(0.01, 7)) == 7
     assert gzip.decompress(gzip.compress(b"a")) == b"a"
     assert sqlite3.connect(":memory:").execute("select 1").fetchone() == (1,)
+    assert zoneinfo.ZoneInfo("Europe/Paris")
     with pytest.raises(RecursionError):
         (endless := lambda: endless())()
 
@@ -85,6 +86,8 @@ def test_the_usual_forms_pass(folder, check, command):
         ("import native", "C extension native._fast"),
         ("import either; either._fast", "either._fast"),
         ("import ctypes", "_ctypes"),
+        ("import hashlib; hashlib.scrypt", "hashlib.scrypt"),
+        ("import os; os.symlink('/tmp/a', 'b')", "link"),
         ("import pathlib; pathlib.Path('test_a.py').chmod(0)", "permissions"),
     ],
 )
@@ -103,6 +106,12 @@ def test_pytest_cannot_skip_or_fail_over_a_lack(folder, check, test):
     done = check("pytest -q")
     assert sandbox_refusal(done), done.output
     assert (done.verdict, done.result_as(CheckResult).passed_tests) == ("unavailable", "")
+
+
+def test_a_projects_module_wins_over_one_that_is_built_in(folder, check):
+    write(folder, {"queue.py": "V = 1", "code.py": "V = 1"})
+    write(folder, {"test_a.py": CASE.format("import code, queue; code.V, queue.V")})
+    assert check("python -m unittest").verdict == "passed"
 
 
 @pytest.mark.parametrize("code", ["import mispelt", "import os; os.mispelt", "import winreg"])

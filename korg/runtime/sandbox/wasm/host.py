@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import tempfile
+import zoneinfo
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -24,7 +25,9 @@ from korg.runtime.sandbox.wasm.view import view_of
 MEMORY_BYTES = 2 << 30
 
 _PYTEST = ("pytest", "py.test")
-_SYSTEM_MODULES = ("os", "signal", "socket", "select", "time")
+_SYSTEM_MODULES = ("os", "signal", "socket", "select", "time", "hashlib")
+# Python 3.14 dropped these, which pytest used before its version 8.
+_DROPPED = {"ast": ["Num", "Str", "Bytes", "NameConstant", "Ellipsis"]}
 # What a shell gives for a program that aborts.
 _TRAPPED = 134
 
@@ -88,7 +91,8 @@ class Machine(NamedTuple):
                 for path in (*layout.hidden, *layout.kept)
             ],
             "modules": sorted(sys.stdlib_module_names),
-            "names": {
+            "names": _DROPPED
+            | {
                 name: [each for each in dir(import_module(name)) if each[0] != "_"]
                 for name in _SYSTEM_MODULES
             },
@@ -118,7 +122,9 @@ class Machine(NamedTuple):
         return [Mount(str(self.view), str(self.layout.seen_at), True), *self.layout.mounts]
 
     def _python_mounts(self, *, compiles: bool = False) -> list[Mount]:
+        zones = [path for path in zoneinfo.TZPATH if os.path.isdir(path)]
         return [
+            *(Mount(path, "/zoneinfo", False) for path in zones[:1]),
             Mount(str(self.layout.image / "python"), "/python", False),
             Mount(str(self.layout.image / "bytecode"), "/bytecode", compiles),
             Mount(str(GUEST), "/korg", False),

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 
+_PYTHON = f"Python 3.{sys.version_info.minor} for WASI"
 _WINDOWS_AND_MAC = "nt msvcrt winreg winsound _winapi _overlapped _wmi _msi msilib _scproxy"
 # Where pytest and unittest turn an exception into a result.
 _JUDGES = {
@@ -35,7 +36,7 @@ class Watch:
         self._libraries = (*(f"{path}/" for path in libraries), "<frozen ", "<korg>")
         self._modules = {*modules, *sys.stdlib_module_names} - {*_WINDOWS_AND_MAC.split()}
         # Modules that did without a C extension, and so may be without some of their names.
-        self._reduced = {"http.client": "ssl", "urllib.request": "ssl"}
+        self._reduced = {"http.client": "_ssl", "urllib.request": "_ssl"}
 
     def start(self):
         sys.meta_path.append(self)
@@ -56,7 +57,7 @@ class Watch:
     def find_spec(self, name, path=None, target=None):
         """The last finder, so it sees only what no other found."""
         if name in self._modules:
-            what = f"it needs the module {name}, which this build of Python 3.14 lacks"
+            what = f"it needs the module {name}, which {_PYTHON} lacks"
         elif not (what := _out_of_reach(name, sys.path if path is None else path)):
             return
         for frame in _callers():
@@ -83,15 +84,17 @@ class Watch:
     def _lack_in(self, error):
         if isinstance(error, OSError) and error.errno in (errno.ENOSYS, errno.ENOTSUP):
             return f"it makes a system call that WASI lacks ({error})"
+        if isinstance(error, PermissionError) and error.errno == errno.EPERM and error.filename2:
+            return "it makes a link to an absolute path, which WASI forbids"
         module = name = None
         if isinstance(error, AttributeError) and isinstance(error.obj, type(sys)):
             module, name = error.obj.__name__, error.name
         elif type(error) is ImportError:
             module, name = error.name, error.name_from
         if name in self._names.get(module, ()):
-            return f"it needs {module}.{name}, which WASI lacks"
+            return f"it needs {module}.{name}, which {_PYTHON} lacks"
         if module in self._reduced and name:
-            return f"it needs {module}.{name}, and {module} is without {self._reduced[module]}"
+            return f"it needs the C extension {self._reduced[module]}"
         return vars(error).get("_korg_lack")
 
     def _raised(self, code, offset, error):
@@ -106,7 +109,10 @@ class Watch:
             error = AttributeError(f"module {module!r} has no attribute {name!r}")
             if name not in self._names[module]:
                 raise error
-            what, caller = f"it needs {module}.{name}, which WASI lacks", sys._getframe(1).f_code
+            what, caller = (
+                f"it needs {module}.{name}, which {_PYTHON} lacks",
+                sys._getframe(1).f_code,
+            )
             if self._is_projects(caller) or caller.co_filename.endswith(_PATCHERS):
                 self._stop(what)
             if name in _ANSWERS:

@@ -31,7 +31,7 @@ def main(text, stop):
     if "compile" in request:
         return _compile(request["compile"])
     os.environ.clear()
-    os.environ.update(request["variables"], PYTEST_TIMEOUT="0")
+    os.environ.update(request["variables"], PYTEST_TIMEOUT="0", PYTHONTZPATH="/zoneinfo")
     os.environ["PYTEST_ADDOPTS"] = f"{_PYTEST} {os.environ.get('PYTEST_ADDOPTS', '')}"
     os.chdir(request["folder"])
     sys.executable = request["arguments"][0]
@@ -81,6 +81,7 @@ def _python(arguments, sites, safe_path, stop):
         site.addsitedir(folder)
     site.setquit()
     first = [] if safe_path or {"-I", "-P"} & {*options} else [os.getcwd()]
+    _unload_shadowed([*first, *sys.path[: sys.path.index("/python")]])
     main = sys.modules["__main__"] = type(sys)("__main__")
     if "-m" in options:
         sys.argv, sys.path[:0] = ["-m", *rest], first
@@ -101,6 +102,16 @@ def _python(arguments, sites, safe_path, stop):
         sys.exit(2)
     sys.path[:0] = first
     return exec(compile(source, name, "exec"), vars(main))
+
+
+def _unload_shadowed(folders):
+    """Let a project's `calendar.py` win over the one in the image, as it would in a new Python."""
+    files = (name for folder in filter(os.path.isdir, folders) for name in os.listdir(folder))
+    own = {name.removesuffix(".py") for name in files if name.endswith(".py")}
+    for name, module in list(sys.modules.items()):
+        origin = getattr(module.__spec__, "origin", None) or ""
+        if name.partition(".")[0] in own and origin.startswith("/python/"):
+            del sys.modules[name]
 
 
 def _takes_program(word):
