@@ -241,7 +241,7 @@ def doubt_about(check: Outcome) -> str | None:
 
 def sandbox_refusal(check: Outcome) -> str | None:
     """A sentence, if the sandbox could not run the check or command."""
-    why = why_refused(check.result_as(CheckResult).exit_code, check.output)
+    why = why_refused(check.result_as(CheckResult).exit_code or None, check.output)
     return f"The WASM sandbox cannot run the check: {why}." if why else None
 
 

@@ -108,6 +108,7 @@ class Backend(ABC):
     def tool_variables(self, scratch: Path, variables: Mapping[str, str]) -> dict[str, str]:
         """What to add to `variables` so that this system's tools write only in `scratch`."""
         return {}
+
     def ready(self) -> None:  # noqa: B027
         """Do what is slow and needed only once, where the user can watch."""
 
