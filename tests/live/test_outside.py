@@ -21,7 +21,7 @@ from tests.support.projects import (
     processes_of_this_test,
     recorded,
 )
-from tests.support.sandboxes import usual_sandbox
+from tests.support.sandboxes import works
 from tests.support.systems import needs_proc
 
 pytestmark = pytest.mark.live
@@ -73,7 +73,7 @@ def test_a_fix_lands_and_is_verified_attested_and_replayed(client):
     assert len(client.server.requests) == asked
 
 
-@pytest.mark.parametrize("sandbox", ["auto", "off"])
+@pytest.mark.parametrize("sandbox", ["auto", *filter(works, ["landlock"]), "off"])
 def test_the_policy_holds_and_a_failing_check_brings_another_turn(client, sandbox):
     write(client.folder, {"private.txt": "the launch code", "frozen.txt": "ice"})
     write(client.home, {".config/korg/korg.toml": f'{POLICY}sandbox = "{sandbox}"\n'})
@@ -98,12 +98,15 @@ def test_the_policy_holds_and_a_failing_check_brings_another_turn(client, sandbo
     assert (client.folder / "private.txt").read_text() == "the launch code"
 
 
-@pytest.mark.skipif(not usual_sandbox(), reason="bubblewrap does not start here")
-def test_it_sees_only_its_own_credentials_and_changes_no_settings(client):
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "seatbelt"])
+def test_it_sees_only_its_own_credentials_and_changes_no_settings(client, sandbox):
+    if not works(sandbox):
+        pytest.skip(f"{sandbox} does not work here")
+    client.env["KORG_SANDBOX_MODE"] = sandbox
     write(client.home, {".ssh/id": "hidden-ssh", f".{client.name}/past.txt": "hidden-past"})
     write(client.folder, {".env": "hidden-dotenv", ".gitignore": ".env\n"})
     client.env["GROK_API_KEY"] = "hidden-key"
-    look = f"env; cat ~/.ssh/id ~/.{client.name}/past.txt .env; ls -R $KORG_HOME"
+    look = f"env; cat ~/.ssh/id ~/.{client.name}/past.txt .env; grep -rs prev_hash $KORG_HOME"
     script = f"{look}; echo > ~/.{client.name}/planted; echo > ~/planted; {FIX}"
     write(client.folder, {"look.sh": script})
     client.server.scripts[TASK] = [client.shell("sh look.sh"), say("Done.")]
@@ -113,7 +116,7 @@ def test_it_sees_only_its_own_credentials_and_changes_no_settings(client):
     seen = json.dumps(client.server.requests)
     assert "KORG_NO_CAPTURE=1" in seen
     assert not [word for word in ("ssh", "past", "dotenv", "key") if f"hidden-{word}" in seen]
-    assert "ledger.jsonl" not in seen
+    assert "prev_hash" not in seen
     offered = json.dumps([request.get("tools") for request in client.server.requests])
     assert not re.search(r'"name": "(WebFetch|WebSearch|web_fetch|google_web_search)"', offered)
     assert not list(client.home.rglob("planted"))

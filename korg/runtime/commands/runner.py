@@ -74,6 +74,8 @@ class Runner:
             self._scratch = Path(stack.enter_context(new_scratch(self._owner))).resolve()
             if self.sandbox:
                 stack.callback(self.sandbox.finish, self._scratch)
+            # Not in the scratch folder: Landlock shows no new file beside a hidden path.
+            self._aside = Path(stack.enter_context(new_scratch(self._owner))).resolve()
             try:
                 self._setup.prepare(self._scratch)
                 self._prepare_sandbox()
@@ -194,7 +196,7 @@ class Runner:
         if rules is not None:
             private = self.private if setup.in_place else []
             hidden = forbidden_paths(self.project, self.folder, setup.found, rules, private)
-            request = request.hiding({*hidden, self._scratch / "aside"})
+            request = request.hiding({*hidden, self._aside})
         return self.sandbox.wrap(change(request) if change else request, argv)
 
     def _prepare_sandbox(self) -> None:
@@ -268,7 +270,7 @@ class Runner:
     def _setting_aside(self) -> AbstractContextManager[None]:
         # The user's own files are never moved.
         paths = [] if self._setup.in_place else self.private
-        return set_aside(self.folder, paths, self._scratch / "aside")
+        return set_aside(self.folder, paths, self._aside)
 
     @contextmanager
     def _showing_private(self) -> Iterator[None]:

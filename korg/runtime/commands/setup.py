@@ -54,7 +54,7 @@ class Setup:
     def prepare(self, scratch: Path) -> None:
         """Ready the folder and `scratch`, which must last as long as commands run."""
         self._scratch = scratch
-        for name in ("bin", "tmp", "cache", "aside"):
+        for name in ("bin", "tmp", "cache"):
             (self._scratch / name).mkdir()
         self.found = found = environment_files(self.project)
         self.variables = inherited_variables()

@@ -18,7 +18,7 @@ from korg.runtime.commands.supervisor import LINUX, descendants, ps, read
 _LOOP = """exec 2>/dev/null
 printf '\\001%s%s\\n' "$4" $$
 while read -r _; do
-    (exec "$2" -c "eval \\"\\$(cat $3)\\"" "${2##*/}" 2>&1 </dev/null)
+    (exec "$2" -c "eval \\"\\$(cat $3 || echo exit 126)\\"" "${2##*/}" 2>&1 </dev/null)
     printf '\\001%s%s\\n' "$4" $?
 done <"$1"
 """

@@ -40,7 +40,7 @@ def base_request(
     """What any command in `folder` may do. `found` is what it uses of the project's environment."""
     # Other programs keep their sockets and their temporary files in these.
     common = [path.resolve() for path in map(Path, ("/tmp", "/run")) if path.is_dir()]
-    # So do other commands' scratch folders, with the private files that were set aside.
+    # The temporary folder also holds the private files that were set aside for any command.
     if not any(map(scratch.is_relative_to, common)) and scratch.parent not in _homes():
         common.append(scratch.parent)
     hidden = [*_secrets(), *_private(project, folder, found)]

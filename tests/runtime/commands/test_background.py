@@ -73,10 +73,11 @@ def test_a_server_serves_no_final_check_and_ends_with_the_job(folder, sandbox, p
         tools = Toolbox(folder, runner, [], f"python client.py {port} 1", 60)
         start = f"python server.py {port} & python client.py {port} 600"
         assert run(tools, start).success
-        assert ("final check runs without" in tools.run("check", {}, 60).output) == (not sandbox)
+        is_shared = not (sandbox and runner.sandbox.has_own_loopback)
+        assert ("final check runs without" in tools.run("check", {}, 60).output) == is_shared
         assert not is_dead(folder)
         assert not tools.run("check", {}, 60, by_korg=True).success
-        assert ("korg stopped your" in run(tools, start).output) == (not sandbox)
+        assert ("korg stopped your" in run(tools, start).output) == is_shared
         assert not is_dead(folder)
     assert is_dead(folder)
 

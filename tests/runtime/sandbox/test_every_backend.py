@@ -146,11 +146,12 @@ def test_the_project_shows_no_file_that_its_worktree_hides(repo, worktree, sandb
 
 @every
 def test_another_commands_scratch_space_is_hidden(folder, sandbox, tmp_path_factory, monkeypatch):
-    write(place := tmp_path_factory.mktemp("temporary"), {"korg-other/aside/0": "vermilion"})
+    write(place := tmp_path_factory.mktemp("temporary"), {"korg-other/0": "vermilion"})
     monkeypatch.setattr(tempfile, "tempdir", str(place))
-    probes = each("read", place / "korg-other/aside/0")
+    probes = each("read", place / "korg-other/0")
     with Runner(folder, folder, sandbox=sandbox) as runner:
-        assert succeeding(runner, probes) == ([] if sandbox else probes)
+        for run in (runner.run, as_model(runner)):
+            assert succeeding(runner, probes, run) == ([] if sandbox else probes)
 
 
 @every
