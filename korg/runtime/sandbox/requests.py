@@ -41,7 +41,7 @@ def base_request(
     # Other programs keep their sockets and their temporary files in these.
     common = [path.resolve() for path in map(Path, ("/tmp", "/run")) if path.is_dir()]
     # The temporary folder also holds the private files that were set aside for any command.
-    if not any(map(scratch.is_relative_to, common)) and scratch.parent not in _homes():
+    if scratch.parent not in (*common, *_homes()):
         common.append(scratch.parent)
     hidden = [*_secrets(), *_private(project, folder, found)]
     if folder != project:

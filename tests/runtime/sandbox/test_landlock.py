@@ -249,7 +249,11 @@ def test_what_is_written_to_shared_folders_lasts_for_the_run_alone(machine):
         assert not any(map(os.path.exists, new))
 
 
-def test_a_background_server_serves_the_next_command_and_ends_with_the_run(folder, monkeypatch):
+def test_a_background_server_serves_the_next_command_and_ends_with_the_run(
+    folder, monkeypatch, tmp_path_factory
+):
+    # Unlike /tmp, Landlock does not let a command read this one whole.
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("temporary")))
     monkeypatch.setattr(BACKEND, "has_own_loopback", False)
     serve = "import socket as s; a = s.create_server(('127.0.0.1', 0)); print(a.getsockname()[1])"
     write(folder, {"serve.py": f"{serve}\nwhile True: a.accept()[0].send(b'served')"})

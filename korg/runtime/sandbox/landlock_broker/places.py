@@ -64,10 +64,8 @@ class Places:
         yield from self.kinds.keys() - hidden - split
         for folder in split:
             kind, _ = self.find(folder)
-            if kind in (
-                WRITE,
-                *SHARED,
-            ):  # It gets new files, so the broker alone hides what is here.
+            # These get new files while the command runs, so the broker alone hides what is in them.
+            if kind in (WRITE, *SHARED) or folder == self.scratch:
                 yield folder
             elif kind == READ and os.access(folder, os.R_OK) and os.path.isdir(folder):
                 entries = {os.path.join(folder, name) for name in os.listdir(folder)}
