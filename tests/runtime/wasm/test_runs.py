@@ -69,6 +69,16 @@ def test_a_damaged_image_is_compiled_again(folder, tmp_path, monkeypatch, capsys
     assert capsys.readouterr().err == "Compiling Python for the WASM sandbox, once...\n"
 
 
+def test_a_library_is_compiled_once_and_long_output_is_whole(folder):
+    code = "import sys, tarfile; print('x' * 20000); sys.exit(0)"
+    with Runner(folder, folder, sandbox="wasm") as runner:
+        assert runner.run(f'python -c "{code}"', 200).output == "x" * 20000 + "\n"
+        [bytecode] = image.image_folder().glob("bytecode/python/tarfile.*.pyc")
+        first = bytecode.stat().st_ino
+        runner.run(f'python -c "{code}"', 200)
+    assert bytecode.stat().st_ino == first
+
+
 def test_a_program_cannot_write_to_the_image(folder):
     paths = ["/python/os.py", "/bytecode/new", "/korg/new", str(image.image_folder() / "checksum")]
     write(folder, {"w.py": "import sys\nopen(sys.argv[1], 'a')\nprint('opened')"})

@@ -4,16 +4,20 @@ import atexit
 import errno
 import getopt
 import importlib.machinery
+import importlib.util
 import io
 import json
+import marshal
 import os
-import py_compile
 import random
 import runpy
 import site
+import struct
 import sys
 import traceback
 import warnings
+from contextlib import suppress
+from pathlib import Path
 
 # WASI cannot duplicate a descriptor, and the host keeps the time.
 _PYTEST = "--capture=sys -p no:faulthandler"
@@ -168,10 +172,15 @@ def _note_compiled():
 
 
 def _compile(paths):
+    """Write bytecode. py_compile cannot, as it takes WASI's short writes for a full disk."""
     warnings.simplefilter("ignore")
     for path in paths:
-        target = importlib.util.cache_from_source(path)
-        # Python's own temporary name is an address, which is the same in every instance.
-        if temporary := py_compile.compile(path, f"{target}.{os.urandom(8).hex()}", quiet=2):
-            os.replace(temporary, target)
+        with suppress(OSError, SyntaxError, ValueError):
+            status, target = os.stat(path), Path(importlib.util.cache_from_source(path))
+            code = compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)
+            stamp = struct.pack("<III", 0, int(status.st_mtime) & 0xFFFFFFFF, status.st_size)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            temporary = target.with_suffix(f".{os.urandom(8).hex()}")
+            temporary.write_bytes(importlib.util.MAGIC_NUMBER + stamp + marshal.dumps(code))
+            temporary.replace(target)
     return 0
