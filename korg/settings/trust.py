@@ -11,7 +11,7 @@ _PATH_LISTS = ("deny_read", "deny_write")
 _LISTS = (*_PATH_LISTS, "deny_commands", "ask_commands")
 _BUDGETS = ("max_steps", "max_tokens", "max_seconds")
 # What is nowhere weaker than `auto`. Landlock is, where bubblewrap works.
-_ABOVE_AUTO = ("require", "bubblewrap", "seatbelt")
+_ABOVE_AUTO = ("require", "bubblewrap", "seatbelt", "wasm")
 _NETWORK = ("allow", "ask", "deny")
 # Any other provider is an outside agent, which runs commands outside the sandbox.
 _MODEL_PROVIDERS = ("deterministic", "rotator", *ENDPOINTS)

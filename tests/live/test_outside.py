@@ -106,7 +106,7 @@ def test_it_sees_only_its_own_credentials_and_changes_no_settings(client, sandbo
     write(client.home, {".ssh/id": "hidden-ssh", f".{client.name}/past.txt": "hidden-past"})
     write(client.folder, {".env": "hidden-dotenv", ".gitignore": ".env\n"})
     client.env["GROK_API_KEY"] = "hidden-key"
-    look = f"env; cat ~/.ssh/id ~/.{client.name}/past.txt .env; grep -rs prev_hash $KORG_HOME"
+    look = f"env; cat ~/.ssh/id ~/.{client.name}/past.txt .env; grep -rs 'prev_[h]ash' $KORG_HOME"
     script = f"{look}; echo > ~/.{client.name}/planted; echo > ~/planted; {FIX}"
     write(client.folder, {"look.sh": script})
     client.server.scripts[TASK] = [client.shell("sh look.sh"), say("Done.")]

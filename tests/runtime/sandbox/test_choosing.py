@@ -48,6 +48,7 @@ def test_apparmor_is_named_where_it_restricts(denied_bubblewrap, tmp_path, monke
         ("auto", "require", "require"),
         ("auto", "bubblewrap", "bubblewrap"),
         ("auto", "landlock", "auto"),
+        ("auto", "wasm", "wasm"),
         ("require", "bubblewrap", "require"),
         ("bubblewrap", "require", "bubblewrap"),
         ("wasm", "auto", "wasm"),
