@@ -170,7 +170,9 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
         stack.callback(remove_scratch, own)
         (own / "project").mkdir()
         host = host_of(worker, own / "project")
-        sandbox = choose_sandbox(given.settings.policy, host.project, given.check, given.client)
+        # A worker may lack the project. If the leader took WASM for it, any back end suits it.
+        judged = None if given.sandbox == "wasm" else host.project
+        sandbox = choose_sandbox(given.settings.policy, judged, given.check, given.client)
         # A leader that has no sandbox itself has settled that with the user.
         has_model = any(is_model(given.settings, persona) for persona in PERSONAS.values())
         if has_model and given.sandbox and not sandbox:

@@ -75,3 +75,9 @@ def test_a_worktrees_git_file_that_leads_elsewhere_opens_nothing(folder, worktre
     assert home / ".korg/run/repository/.git" in readable()
     write(tree, {".git": "gitdir: own", "own/HEAD": "", "own/commondir": str(home / ".korg/a")})
     assert not [path for path in readable() if path.is_relative_to(home / ".korg")]
+
+
+def test_wasm_is_not_taken_for_a_project_that_a_worker_lacks(folder):
+    assert backend_named("wasm").cannot_run(folder, "python -m unittest")
+    write(folder, {"test_a.py": ""})
+    assert not backend_named("wasm").cannot_run(folder, "python -m unittest")

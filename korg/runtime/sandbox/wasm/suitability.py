@@ -37,6 +37,8 @@ def doubt_about(project: Path, check: str | None) -> str | None:
         _Rehearsal(own).check(check or "")
     except Unavailable as error:
         return f"It cannot run the check: {error}."
+    if not files:
+        return "There are no files to judge the project by."
     if not (check or any("test" in path.stem for path in sources)):
         return "The project has no Python tests."
     for path in files:
