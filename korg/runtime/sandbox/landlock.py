@@ -64,7 +64,7 @@ class Landlock(Backend):
         return None
 
     def gaps(self) -> list[str]:
-        gaps = ["Commands can see the names and sizes of some hidden files."]
+        gaps = ["Commands can see the names of other processes and of some hidden files."]
         if not self.has_own_loopback:
             gaps.append("Commands share this machine's port numbers and System V shared memory.")
         if kernel.can_borrow_files():

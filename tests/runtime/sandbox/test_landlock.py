@@ -71,6 +71,7 @@ assert os.stat("new/second").st_mtime == 1
 assert shell("./program; umask 077; : >private; stat -c %a private") == "600\\n"
 assert shell("cat <(echo a) /dev/stdin <<<b; mkfifo f; echo c >f & cat f") == "a\\nb\\nc\\n"
 assert shell("mkdir -p $PWD/x/; ln -s x/y z; echo a >z; tar c x | tar xO; rm -r x/ z") == "a\\n"
+shell("echo 1000 >/proc/self/oom_score_adj")
 with tempfile.TemporaryFile() as nameless:
     os.fchmod(nameless.fileno(), 0o600)
 

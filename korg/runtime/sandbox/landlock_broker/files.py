@@ -109,6 +109,8 @@ class Files:
             if path not in self._devices:
                 raise failure(errno.ENXIO if path == b"/dev/tty" else errno.EACCES)
             return path
+        if writes and path.startswith(b"/proc/") and path.endswith((b"/oom_score_adj", b"/comm")):
+            return b"/dev/null"  # Programs set these for themselves, and some stop if they cannot.
         is_foreign = rule in SHARED and path != root and not places.is_own(path)
         if is_foreign and kind == stat.S_IFREG:
             # The user's own run of the same tool may have left it. The command gets another.
