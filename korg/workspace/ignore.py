@@ -4,12 +4,12 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from msgspec import Struct
 
-from korg.spelling import Folding
+from korg.spelling import Folding, composed, folded
 
 _NEVER = b"(?!)"
 _TOKEN = re.compile(
@@ -162,30 +162,34 @@ class IgnoreRules:
     layers: tuple[tuple[int, Patterns], ...] = field(default=(), compare=False)
     # Equal digests give equal answers.
     digest: bytes = b""
-    # On a disk that ignores case or Unicode form, so do the rules, as with git's settings there.
+    # How the disk compares names, and how the rules do.
     folding: Folding | None = None
+    matching: Folding | None = None
 
     @classmethod
-    def none(cls, folding: Folding | None) -> "IgnoreRules":
-        return cls(digest=folding.__name__.encode() if folding else b"", folding=folding)
+    def none(cls, folding: Folding | None, ignores_case: bool | None = None) -> "IgnoreRules":
+        """Rules follow git's `ignores_case` where that is known, and else the disk."""
+        matching = folding
+        if ignores_case is not None:
+            matching = folded if ignores_case else folding and composed
+        digest = " ".join(each.__name__ for each in (folding, matching) if each)
+        return cls(digest=digest.encode(), folding=folding, matching=matching)
 
     def plus(self, folder: bytes, text: bytes) -> "IgnoreRules":
         """These rules and a file that overrides them. `folder` is b"" or ends in a slash."""
         if not text:
             return self
-        start, text = len(fold(self.prefix + folder, self.folding)), fold(text, self.folding)
+        start, text = len(fold(self.prefix + folder, self.matching)), fold(text, self.matching)
         digest = hashlib.sha1(b"%d %s %s" % (start, self.digest.hex().encode(), text)).digest()
-        return IgnoreRules(
-            self.prefix, ((start, parse_patterns(text)), *self.layers), digest, self.folding
-        )
+        return replace(self, layers=((start, parse_patterns(text)), *self.layers), digest=digest)
 
     def inside(self, folder: bytes) -> "IgnoreRules":
         """The same rules, for a project at `folder`."""
-        return IgnoreRules(self.prefix + folder, self.layers, self.digest + folder, self.folding)
+        return replace(self, prefix=self.prefix + folder, digest=self.digest + folder)
 
     def ignores(self, path: bytes, is_folder: bool) -> bool:
         """Whether a rule ignores `path` itself, whatever holds for the folders above it."""
-        path = fold(self.prefix + path, self.folding)
+        path = fold(self.prefix + path, self.matching)
         for start, patterns in self.layers:
             if (verdict := patterns.verdict(path[start:], is_folder)) is not None:
                 return verdict

@@ -8,7 +8,8 @@ from korg.history.project import open_project, project_root, store_paths
 from korg.history.project.projects import write_record
 from korg.runtime.loop.folder import ToolFolder
 from korg.spelling import folded, folding_at
-from tests.support.folders import contents, remove, write
+from korg.workspace.scan.listing import is_ignored
+from tests.support.folders import contents, git, remove, write
 from tests.support.hooking import Agent, entries
 
 NFC, NFD = "Caf\u00e9", "cafe\u0301"
@@ -31,6 +32,23 @@ def test_the_disk_is_asked_how_it_compares_names(folder, tmp_path):
     assert folding_at(folder) is folding_at(folder / "not/there") is folded
     (tmp_path / "a").touch()
     assert (folding_at(tmp_path) is folded) == (tmp_path / "A").exists()
+
+
+@pytest.mark.parametrize("setting", ["true", "false", None])
+@pytest.mark.parametrize("disk", ["mac", "tmp_path"])
+def test_ignore_rules_follow_gits_setting_on_any_disk(request, disk, setting):
+    (root := request.getfixturevalue(disk) / "repo").mkdir()
+    git(root, "init")
+    git(root, "config", "core.ignorecase", "true")
+    git(
+        root,
+        "config",
+        *(("core.ignorecase", setting) if setting else ("--unset", "core.ignorecase")),
+    )
+    write(root, {".gitignore": "*.key\n!Public.key\nNotes", "public.key": "", "notes": ""})
+    by_git = git(root, "ls-files", "--others", "--ignored", "--exclude-standard").split()
+    assert [name for name in ("notes", "public.key") if is_ignored(root, name)] == by_git
+    assert by_git == ["notes" if setting == "true" else "public.key"]
 
 
 def test_a_rename_is_undone_redone_and_restored_by_any_spelling(folder, korg):

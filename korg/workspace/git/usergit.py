@@ -38,8 +38,7 @@ _MARKS = (
 )
 _MARKED = 16
 _APPLES_GIT = "/Library/Developer/CommandLineTools/usr/bin/git"
-_SETTING = "core.excludesfile"
-_KEYS = r"^(core\.excludesfile|include\.path|includeif\..*\.path)$"
+_KEYS = r"^(core\.(excludesfile|ignorecase)|include\.path|includeif\..*\.path)$"
 
 
 class Repository(Struct, frozen=True):
@@ -310,6 +309,8 @@ class GlobalExcludes:
         self._sources: set[str] = {"/etc/gitconfig"}
         self._asked_with: object = None
         self._named: str | None = None
+        # `core.ignoreCase` as of the last `read`. None without git or a repository.
+        self.ignores_case: bool | None = None
 
     def forget(self) -> None:
         self._asked_with = None
@@ -334,13 +335,17 @@ class GlobalExcludes:
         where = f"--git-dir={repository.own if repository else os.devnull}"
         flags = "--null", "--show-origin", "--path", "--get-regexp"
         listed = ask_git(where, "config", *flags, _KEYS)
+        self.ignores_case = False if repository and has_git() else None
         fields, named = os.fsdecode(listed or b"").split("\0"), None
         for origin, row in zip(fields[::2], fields[1::2], strict=False):
             source = os.path.join("/", origin.removeprefix("file:"))
             key, _, value = row.partition("\n")
             self._sources.add(source)
-            if key == _SETTING:
+            if key == "core.excludesfile":
                 named = value
+            elif key == "core.ignorecase":
+                is_off = value.lower() in ("false", "no", "off", "0")
+                self.ignores_case = not is_off if repository else None
             else:
                 self._sources.add(os.path.join(os.path.dirname(source), value))
         return named

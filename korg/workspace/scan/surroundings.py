@@ -54,9 +54,11 @@ class Surroundings(Struct, frozen=True):
 
 def surroundings_of(root: Path, excludes: GlobalExcludes | None = None) -> Surroundings:
     repository = Repository.around(root)
+    excludes = excludes or GlobalExcludes()
+    everywhere = excludes.read(repository)
+    plain = IgnoreRules.none(folding_at(root), excludes.ignores_case)
     # Finder leaves one in each folder that it shows, and rewrites it at any time.
-    plain = IgnoreRules.none(folding_at(root)).plus(b"", FINDER_FILE.encode())
-    plain = plain.plus(b"", (excludes or GlobalExcludes()).read(repository))
+    plain = plain.plus(b"", FINDER_FILE.encode()).plus(b"", everywhere)
     if repository is None:
         return Surroundings(plain)
     rules = plain.plus(b"", repository.excludes())
