@@ -5,6 +5,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .cache import Cache, load_cache
+    from .cookies import cookie_place
     from .copies import (
         INDEX,
         SPECIAL,
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
         take_copies,
         write_copies,
     )
-    from .event_stream import cookie_place
     from .folder import Folder
     from .listing import is_ignored, list_files
     from .storing import Progress

@@ -15,10 +15,10 @@ from korg.workspace.scan.storing import Progress
 from korg.workspace.scan.visit import Visit
 from korg.workspace.trees import Snapshot
 
-if sys.platform == "darwin":
-    from korg.workspace.scan.fsevents import FSEventsWatcher as SystemWatcher
-else:
+if sys.platform == "linux":
     from korg.workspace.scan.inotify import InotifyWatcher as SystemWatcher
+else:
+    from korg.workspace.scan.stream_watcher import StreamWatcher as SystemWatcher
 
 # These are about one folder. Any other error, such as having no watches left, is about all.
 _NOT_LISTABLE = errno.ENOENT, errno.ENOTDIR, errno.EACCES

@@ -17,9 +17,9 @@ from tests.support.residents import stop_residents, until
 
 PACKAGE = Path(korg.__file__).parent
 AS_ON_MACOS = """
-if os.environ.get("KORG_TEST_WATCHER") == "fsevents":
+if os.environ.get("KORG_TEST_WATCHER") == "watchdog":
     import psutil
-    from korg.workspace.scan.fsevents import FSEventsWatcher as SystemWatcher
+    from korg.workspace.scan.stream_watcher import StreamWatcher as SystemWatcher
     psutil.process_iter = list
 """
 
@@ -31,9 +31,6 @@ def installed(tmp_path_factory):
     with open(copy / "capture/hooks/__main__.py", "a") as file:
         file.write('    print("direct", end="", file=sys.stderr)\n')
     if sys.platform == "linux":
-        shutil.copy(
-            Path(__file__).parents[2] / "support/fsevents.py", copy.parent / "_watchdog_fsevents.py"
-        )
         with open(copy / "workspace/scan/watched.py", "a") as file:
             file.write(AS_ON_MACOS)
     return copy

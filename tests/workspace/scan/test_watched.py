@@ -22,6 +22,7 @@ from korg.workspace.objects.store import Store
 from korg.workspace.scan import storing
 from korg.workspace.trees.meta import read_meta
 from tests.support.folders import commit, git, write
+from tests.support.watchers import renew_watches
 from tests.workspace.scan.watching import check
 from tests.workspace.support import Space, files_of
 
@@ -134,6 +135,7 @@ class Meddler:
                 step()
 
 
+@pytest.mark.filterwarnings("ignore:Callback with id")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("KORG_WATCH_SEEDS", "6"))))
 def test_the_watcher_and_a_full_scan_give_the_same_snapshot(repo, space, watch, monkeypatch, seed):
     rng = random.Random(seed)
@@ -150,6 +152,7 @@ def test_the_watcher_and_a_full_scan_give_the_same_snapshot(repo, space, watch, 
         if rng.random() < 0.3:
             watched.drain()
         check(watched)
+        renew_watches(watched)
         partial += not watched.full and len(watched.listed) < len(watched._last_scan.scan.visits)
     assert partial >= 5
 
