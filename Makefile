@@ -23,7 +23,9 @@ torture: .venv/.installed-dev
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict
+	$(BIN)/mypy --strict --platform linux
+	$(BIN)/mypy --strict --platform darwin --cache-dir .mypy_cache/darwin \
+		--exclude landlock_broker --follow-imports silent
 	$(BIN)/lint-imports
 
 docs: .venv/.installed-dev

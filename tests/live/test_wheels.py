@@ -22,7 +22,7 @@ pytestmark = [
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-REQUIRED = [*PROJECT["dependencies"], *EXTRAS.get("wasm", []), *EXTRAS["cluster"]]
+REQUIRED = [*PROJECT["dependencies"], *EXTRAS["wasm"], *EXTRAS["cluster"]]
 LISTED = [line.split()[-1] for line in PROJECT["classifiers"] if "Python :: 3." in line]
 
 
