@@ -21,7 +21,10 @@ else:
 
     def make_secret() -> None:
         """Gives this process's stdin a random name, for `proof_for` to read."""
-        os.dup2(fd := os.memfd_create(os.urandom(16).hex()), 0)
+        import ctypes
+
+        # A Python built for an old C library, as conda's is, has no `os.memfd_create`.
+        os.dup2(fd := ctypes.CDLL(None).memfd_create(os.urandom(16).hex().encode(), 0), 0)
         os.close(fd)
 
     def is_confined(pid: int) -> bool:

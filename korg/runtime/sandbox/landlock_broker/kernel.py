@@ -33,6 +33,7 @@ SYSCALLS = {
     "ioctl": (16, 29), "fcntl": (72, 25), "prctl": (157, 167), "capset": (126, 91),
     "unshare": (272, 97), "seccomp": (317, 277), "landlock_create_ruleset": (444, 444),
     "landlock_add_rule": (445, 445), "landlock_restrict_self": (446, 446),
+    "pidfd_open": (434, 434),
 }
 # fmt: on
 _COLUMN, _ARCHITECTURE = MACHINES.get(os.uname().machine, (0, 0))
@@ -52,6 +53,7 @@ _ALLOW, _ASK, _FAIL = 0x7FFF0000, 0x7FC00000, 0x50000
 # Later calls include new ways to change files. Programs fall back on the older ones.
 _FIRST_UNKNOWN = 452
 _F_SETOWN, _F_SETOWN_EX = 8, 15
+_SPAWN_SETSIGDEF, _SPAWN_SETSID = 0x04, 0x80
 # Type into a terminal; aim SIGIO at a process (two); set a file's attributes (two).
 _IOCTLS = (0x5412, 0x8901, 0x8902, 0x40086602, 0x401C5820)
 
@@ -69,6 +71,26 @@ def syscall(name: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | N
 
 def failure(number: int) -> OSError:
     return OSError(number, os.strerror(number))
+
+
+def spawn(argv: list[str], default_signals: "Iterable[int]") -> int:
+    """Start a program in a new session, which `os.posix_spawnp` cannot in conda's Python."""
+
+    def array(texts: list[bytes]) -> ctypes.Array[ctypes.c_char_p]:
+        return (ctypes.c_char_p * (len(texts) + 1))(*texts)
+
+    attributes, pid = ctypes.create_string_buffer(1024), ctypes.c_int()
+    signals = struct.pack("Q120x", sum(1 << (number - 1) for number in default_signals))
+    words = array(list(map(os.fsencode, argv)))
+    variables = array([b"%s=%s" % pair for pair in os.environb.items()])
+    if error := (
+        _libc.posix_spawnattr_init(attributes)
+        or _libc.posix_spawnattr_setsigdefault(attributes, signals)
+        or _libc.posix_spawnattr_setflags(attributes, _SPAWN_SETSIGDEF | _SPAWN_SETSID)
+        or _libc.posix_spawnp(ctypes.byref(pid), words[0], None, attributes, words, variables)
+    ):
+        raise failure(error)
+    return pid.value
 
 
 def landlock_version() -> int:

@@ -77,7 +77,7 @@ def _spawn(
             kernel.restrict(version, grants)
             listener = kernel.intercept(version, handlers)
             ignored = (_signal.SIGPIPE, _signal.SIGXFSZ)
-            command = os.posix_spawnp(argv[0], argv, os.environ, setsid=True, setsigdef=ignored)
+            command = kernel.spawn(argv, ignored)
             results.append((listener, command))
         except OSError as error:
             results.append(error)

@@ -62,7 +62,7 @@ class Sockets:
 
     def _connect(self, call: Call, number: int, address: bytes) -> object:
         try:
-            process = call.hold(os.pidfd_open(int(status(call.thread, b"Tgid"))))
+            process = call.hold(syscall("pidfd_open", int(status(call.thread, b"Tgid")), 0))
             own = call.hold(syscall("pidfd_getfd", process, number, 0))
         except OSError:  # Docker forbids it.
             own = None
