@@ -22,12 +22,13 @@ from korg.workspace.objects.store import Store
 from korg.workspace.scan import storing
 from korg.workspace.trees.meta import read_meta
 from tests.support.folders import commit, git, write
+from tests.support.systems import ODD_BYTE
 from tests.support.watchers import renew_watches
 from tests.workspace.scan.watching import check
 from tests.workspace.support import Space, files_of
 
 FOLDERS = ["a", "b", "build", "sub"]
-FILES = ["x", "y.py", "z.log", ".env", "a", "\udcff", ".korg-tmp-0123456789abcdef"]
+FILES = ["x", "y.py", "z.log", ".env", "a", ODD_BYTE, ".korg-tmp-0123456789abcdef"]
 RULES = ["*.log", "build/", "!z.log", ".env", "/a", "b/*", "sub", "x", ".gitignore", "!b/a"]
 NOISE = "import time\nwhile True: open('x', 'w').close(); time.sleep(0.002)"
 
