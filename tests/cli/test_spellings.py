@@ -1,6 +1,7 @@
 """Commands and hooks on a disk that ignores letter case and Unicode form."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -107,6 +108,20 @@ def test_a_file_that_cannot_come_back_beside_its_twin_gets_no_tick(folder, korg)
         ["NOTES", "other"],
         "new",
     )
+
+
+def test_a_rename_of_a_file_too_large_to_store_gets_no_tick(folder, korg):
+    write(Path.home(), {".config/korg/korg.toml": "[snapshot]\nmax_file_mb = 1"})
+    write(folder, {"big": "x" * 2**21})
+    use = (agent := Agent(folder)).begin()
+    os.rename(folder / "big", folder / "BIG")
+    write(folder, {"other": "x"})
+    agent.post(use)
+    seq = entries(folder)[-1].seq
+    for command in ("undo", seq), ("rewind", "--before", seq):
+        done = korg(*command, code=1)
+        assert "Cannot restore big" in done.stdout + done.stderr
+    assert (os.listdir(folder), (folder / "BIG").stat().st_size) == (["BIG"], 2**21)
 
 
 @pytest.mark.parametrize("renames", [False, True])

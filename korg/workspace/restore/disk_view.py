@@ -5,7 +5,7 @@ import re
 import stat
 from pathlib import Path
 
-from korg.spelling import as_listed, has_other_spellings
+from korg.spelling import as_listed, has_other_spellings, is_listed
 from korg.workspace.disk import GONE, size_and_time
 from korg.workspace.objects import Store, Tree, git_mode, object_id
 from korg.workspace.paths import join, parents, split
@@ -87,8 +87,13 @@ def vanished(root: Path, then: Meta, now: Meta) -> list[str]:
         for path in then.left_out() - now.left_out()
         if not (is_noise(path) or then.skipped.get(path) == LEFTOVER)
         and path.removesuffix("/") not in then.repositories
-        and not os.path.lexists(root / path)
+        and not _is_there(root / path)
     )
+
+
+def _is_there(place: Path) -> bool:
+    """A restore gives back the spelling of a folder above it, but not that of its own name."""
+    return os.path.lexists(place) and is_listed(str(place))
 
 
 def losses(store: Store, root: Path, before: Snapshot, after: Snapshot) -> dict[str, str]:
@@ -110,7 +115,7 @@ def losses(store: Store, root: Path, before: Snapshot, after: Snapshot) -> dict[
         if reason == "ignored" and then.is_rebuildable(path):
             continue
         stamp, place = then.stamps.get(path), root / path
-        if size_and_time(place) != stamp if stamp else not os.path.lexists(place):
+        if not _is_there(place) or (stamp and size_and_time(place) != stamp):
             found[path] = reason
     return found
 
