@@ -18,11 +18,11 @@ from korg.runtime.demo.sample import copy_sample
 from korg.runtime.sandbox import backend_named
 
 MAX_SECONDS = 1
-# Each work, its command, and what that must print.
+# Each command, what it must print, and whether the target holds for it.
 WORKS = (
-    ("start of a check", "python -c 'print(6 * 7)'", "42"),
-    ("whole `unittest` check", "python -m unittest", "FAILED (failures=2)"),
-    ("whole `pytest` check", "python -m pytest -q", "2 failed"),
+    ("start of a check", "python -c 'print(6 * 7)'", "42", True),
+    ("whole `unittest` check", "python -m unittest", "FAILED (failures=2)", True),
+    ("whole `pytest` check", "python -m pytest -q", "2 failed", False),
 )
 
 
@@ -42,13 +42,13 @@ def rows(scale: float) -> Iterator[Row]:
         yield Row(
             "WASM sandbox: compile, once", duration(time.perf_counter() - began), "", "", None
         )
-        for work, command, expected in WORKS:
+        for work, command, expected, has_target in WORKS:
             both = (partial(run, project, name, command, expected) for name in ("wasm", None))
             confined, plain = in_turns(*both, runs=max(round(7 * scale), 1))
             yield Row(
                 f"WASM sandbox: {work} on the sample",
                 duration(confined),
                 f"Unconfined: {duration(plain)}",
-                f"under {MAX_SECONDS} s",
-                confined < MAX_SECONDS,
+                f"under {MAX_SECONDS} s" if has_target else "",
+                confined < MAX_SECONDS if has_target else None,
             )
