@@ -1,5 +1,7 @@
 """What the WASM sandbox runs, and that what it cannot run is neither a pass nor a failure."""
 
+import platform
+import sys
 import sysconfig
 import venv
 
@@ -89,6 +91,8 @@ def test_the_usual_forms_pass(folder, check, command):
         ("import hashlib; hashlib.scrypt", "hashlib.scrypt"),
         ("import os; os.symlink('/tmp/a', 'b')", "link"),
         ("import pathlib; pathlib.Path('test_a.py').chmod(0)", "permissions"),
+        ("import os; os.stat('.').st_mode", "mode"),
+        ("import shutil; shutil.which('git')", "the program git"),
     ],
 )
 def test_what_it_lacks_is_unavailable_though_the_test_swallows_it(folder, check, code, reason):
@@ -145,4 +149,32 @@ def test_time_is_limited(check, code):
 
 def test_memory_is_limited(check):
     done = check("python -c 'kept = [bytes(800 << 20) for _ in range(3)]'")
-    assert (done.verdict, "MemoryError" in done.output) == ("failed", True)
+    assert "more memory" in sandbox_refusal(done)
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"), [("len(range(2**40))", "64-bit"), ("open('/etc/hosts')", "/etc/hosts")]
+)
+def test_a_test_does_not_fail_over_a_limit_of_the_sandbox(folder, check, code, reason):
+    write(folder, {"test_a.py": CASE.format(code)})
+    assert reason in sandbox_refusal(check("python -m unittest"))
+
+
+def test_a_test_for_this_system_is_not_skipped(folder, check):
+    here = f"(sys.platform, platform.system()) == {(sys.platform, platform.system())}"
+    test = CASE.format(f"self.fail(platform.platform()) if {here} else self.skipTest('elsewhere')")
+    write(folder, {"test_a.py": f"import platform, sys\n{test}"})
+    assert "FAILED (failures=1)" in check("python -m unittest").output
+
+
+def test_what_it_lacks_can_be_mocked_but_not_called(folder, check):
+    code = "import os, unittest.mock as m\n        with m.patch('os.system'): os.system('')"
+    write(folder, {"test_a.py": CASE.format(code)})
+    assert check("python -m unittest").verdict == "passed"
+    write(folder, {"test_a.py": CASE.format(code + "\n        os.system('')")})
+    assert check("python -m unittest").verdict == "unavailable"
+
+
+def test_a_project_for_another_python_is_unavailable(folder, check):
+    write(folder, {"pyproject.toml": "[project]\nrequires-python = '<3.13'"})
+    assert "requires Python <3.13" in sandbox_refusal(check("python -m unittest"))

@@ -33,6 +33,9 @@ class Wasm(Backend):
             "The `wasm` extra is not installed.", "In korg's clone, run: pip install '.[wasm]'"
         )
 
+    def gaps(self) -> list[str]:
+        return ["Checks run on Python 3.14 for WASI, which may differ from the project's Python."]
+
     def cannot_run(self, project: Path, check: str | None) -> str | None:
         from korg.runtime.sandbox.wasm.suitability import doubt_about
 

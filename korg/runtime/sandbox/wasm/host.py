@@ -20,6 +20,7 @@ from wasmtime import component
 
 from korg.runtime.sandbox.wasm.layout import GUEST, REFUSED, Layout, Mount, refusal
 from korg.runtime.sandbox.wasm.shell import Call, Shell, Unavailable, is_python
+from korg.runtime.sandbox.wasm.version import other_python
 from korg.runtime.sandbox.wasm.view import view_of
 
 MEMORY_BYTES = 2 << 30
@@ -76,6 +77,8 @@ class Machine(NamedTuple):
 
     def _python(self, call: Call, arguments: list[str], *, safe_path: bool = False) -> int:
         layout, program = self.layout, call.words[0]
+        if why := other_python(self.view):
+            raise Unavailable(why)
         named = f"{program}/../.." if "/" in program else call.variables.get("VIRTUAL_ENV", "")
         prefix = os.path.normpath(os.path.join(call.variables["PWD"], named))
         request = {
@@ -90,6 +93,8 @@ class Machine(NamedTuple):
                 str(layout.seen_at / path.relative_to(layout.folder))
                 for path in (*layout.hidden, *layout.kept)
             ],
+            "system": sys.platform,
+            "uname": list(os.uname()),
             "modules": sorted(sys.stdlib_module_names),
             "names": _DROPPED
             | {

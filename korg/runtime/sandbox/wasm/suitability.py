@@ -3,12 +3,14 @@
 import ast
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from korg.runtime.environment import environment_files, walk
+from korg.runtime.environment import describe_python, environment_files, package_folders, walk
 from korg.runtime.sandbox.wasm.shell import Call, Shell, Unavailable, is_python
+from korg.runtime.sandbox.wasm.version import other_python
 
 _OTHER_LANGUAGES = (".rs", ".go", ".c", ".cc", ".cpp", ".pyx", ".so")
 _OTHER_MANIFESTS = ("package.json",)
@@ -22,7 +24,7 @@ nntplib ossaudiodev pipes smtpd sndhdr spwd sunau telnetlib uu xdrlib"""
 _LACKING_CALLS = re.compile(
     r"system|popen|fork|exec[lv]p?e?|(?:posix_)?spawn\w*|kill|pipe|dup2?|[fl]?ch(?:mod|own)|umask"
     r"|gete?[ug]id|mkfifo|tzset|to_thread|run_in_executor|create_subprocess_\w+|open_connection"
-    r"|start_server|capfd(?:binary)?|importorskip|import_module|__import__"
+    r"|start_server|capfd(?:binary)?|importorskip|import_module|__import__|which|st_mode"
 )
 
 
@@ -37,6 +39,8 @@ def doubt_about(project: Path, check: str | None) -> str | None:
         _Rehearsal(own).check(check or "")
     except Unavailable as error:
         return f"It cannot run the check: {error}."
+    if why := other_python(project):
+        return f"It cannot run the check: {why}."
     if not files:
         return "There are no files to judge the project by."
     if not (check or any("test" in path.stem for path in sources)):
@@ -47,11 +51,23 @@ def doubt_about(project: Path, check: str | None) -> str | None:
     for path in sources:
         if need := next(_needs(project / path, own), None):
             return f"{path} uses {need}."
-    for virtualenv in found.virtualenvs:
-        for path in (project / virtualenv).glob("lib/*/site-packages/*/entry_points.txt"):
+    sites = [site for each in found.virtualenvs for site in package_folders(project / each)]
+    if not sites and "pytest" in (check or ""):
+        sites = _sites_on_path(project)
+    for site in sites:
+        for path in Path(site).glob("*/entry_points.txt"):
             if b"[pytest11]" in path.read_bytes():
                 return f"The pytest plugin {path.parent.stem} may not run there."
     return None
+
+
+def _sites_on_path(project: Path) -> list[str]:
+    """The package folders of the user's own `python`. None of the project's programs is run."""
+    program = shutil.which("python") or shutil.which("python3")
+    if not program or Path(program).absolute().is_relative_to(project):
+        return []
+    python = describe_python([program, "-E"], Path("/"), os.environ)
+    return python.sites if python else []
 
 
 def _needs(source: Path, own: set[str]) -> Iterator[str]:

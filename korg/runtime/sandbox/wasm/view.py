@@ -56,18 +56,16 @@ def _carry_back(
     after = _stamps(view, ())
     changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
     refused = set()
-    for path in changed:
-        is_closed = closed & {_folded(path), *_folded(path).parents}
-        if is_closed or _stamp(folder / path) not in (originals.get(path), None):
-            refused.add(path)
-    gone = {p for p in changed if p in before and before[p][0] != after.get(p, (0,))[0]}
-    steps = [(path, True) for path in sorted(gone, reverse=True)]
-    for path, removes in [*steps, *((path, False) for path in sorted(changed & {*after}))]:
+
+    def carry(path: Path, *, removes: bool) -> None:
         target = folder / path
+        is_closed = closed & {_folded(path), *_folded(path).parents}
+        is_as_seen = path in before and _stamp(target) == originals[path]
+        is_free = is_as_seen or not os.path.lexists(target)
         # Nothing is written through a link.
-        if path in refused or target.parent.resolve() != target.parent:
+        if is_closed or not is_free or target.parent.resolve() != target.parent:
             refused.add(path)
-            continue
+            return
         try:
             if removes:
                 (os.rmdir if stat.S_ISDIR(before[path][0]) else os.unlink)(target)
@@ -75,9 +73,27 @@ def _carry_back(
                 target.mkdir(exist_ok=True)
             else:
                 shutil.copy2(view / path, temporary := temp_for(target), follow_symlinks=False)
+                # WASI cannot set a mode, so a file that was written anew has lost its own.
+                if after[path][0] == stat.S_IFREG == (_stamp(target) or (0,))[0]:
+                    shutil.copymode(target, temporary)
                 temporary.replace(target)
         except OSError:
             refused.add(path)
+
+    written = changed & {*after}
+    gone = {p for p in changed if p in before and before[p][0] != after.get(p, (0,))[0]}
+    # On a Mac, a path is also in the way of its other spellings.
+    taken = {*map(_folded, written)}
+    in_the_way = {p for p in gone if taken & {_folded(p), *_folded(p).parents}}
+    for path in sorted(in_the_way, reverse=True):
+        carry(path, removes=True)
+    for path in sorted(written):
+        carry(path, removes=False)
+    # A file that is gone may have been moved, so it stays unless all that was written has arrived.
+    if refused & written:
+        refused |= gone - in_the_way
+    for path in sorted(gone - in_the_way - refused, reverse=True):
+        carry(path, removes=True)
     for path in sorted(refused)[:10]:
         print(f"korg: the change to {path} was not kept.", flush=True)
 

@@ -1,6 +1,6 @@
 """Ends a Python program that needs what WASI lacks, before it can fail or skip a test over it.
 
-A library may try a C extension and fall back to Python, or probe the system as it is imported.
+A library may try a C extension and fall back to Python, or probe the system as it is set up.
 So a lack counts once it reaches the project's code or a test runner, whether they catch it or not.
 """
 
@@ -8,6 +8,8 @@ import _thread
 import asyncio.selector_events
 import errno
 import os
+import platform
+import shutil
 import subprocess
 import sys
 import threading
@@ -23,6 +25,10 @@ _JUDGES = {
 _ANSWERS = {"umask": lambda _: 0o022, "getuid": int, "geteuid": int, "getgid": int, "getegid": int}
 _PATCHERS = ("unittest/mock.py", "_pytest/monkeypatch.py")
 _NETWORK = {"__new__", "getaddrinfo", "gethostbyname", "gethostbyaddr", "getnameinfo"}
+_BUILT_IN = ("/python/", "/korg/", "<frozen ", "<korg>")
+_SETTING_UP = ("pytest_addoption", "pytest_configure")
+_SYSTEM_FOLDERS = ("/bin/", "/dev/", "/etc/", "/proc/", "/sys/", "/usr/")
+_TOO_WIDE = ("C ssize_t", "C long", "index-sized integer")
 
 
 class Watch:
@@ -38,11 +44,14 @@ class Watch:
         # Modules that did without a C extension, and so may be without some of their names.
         self._reduced = {"http.client": "_ssl", "urllib.request": "_ssl"}
 
-    def start(self):
+    def start(self, system, uname):
+        """`system` and `uname` are the host's `sys.platform` and `os.uname()`."""
+        _pose_as(system, uname)
         sys.meta_path.append(self)
         for name in self._names:
             __import__(name).__getattr__ = self._missing_from(name)
-        os.chmod = self._chmod
+        os.chmod, shutil.which = self._chmod, self._which
+        os.stat_result.st_mode = property(self._mode)
         subprocess.Popen.__init__ = self._refusal("it starts a subprocess", OSError)
         thread = self._refusal("it starts a thread", RuntimeError)
         threading.Thread.start = _thread.start_new_thread = thread
@@ -72,12 +81,12 @@ class Watch:
                 return
         raise _marked(ModuleNotFoundError(f"No module named {name!r}", name=name), what)
 
-    def judge(self, error):
+    def judge(self, error, *, uncaught=True):
         """Stop if `error`, or one that led to it, comes from a lack."""
         seen = set()
         while error is not None and id(error) not in seen:
             seen.add(id(error))
-            if what := self._lack_in(error):
+            if what := self._lack_in(error) or (uncaught and _limit_in(error)):
                 self._stop(what)
             error = error.__cause__ or error.__context__
 
@@ -99,7 +108,7 @@ class Watch:
 
     def _raised(self, code, offset, error):
         if code.co_name in _JUDGES or self._is_projects(code):
-            self.judge(error)
+            self.judge(error, uncaught=code.co_name in _JUDGES)
 
     def _is_projects(self, code):
         return not code.co_filename.startswith(self._libraries)
@@ -113,6 +122,9 @@ class Watch:
                 f"it needs {module}.{name}, which {_PYTHON} lacks",
                 sys._getframe(1).f_code,
             )
+            if caller.co_filename.endswith(_PATCHERS) and name.islower():
+                # A test may replace the function, and then never needs the real one.
+                return _ANSWERS.get(name) or self._refusal(what, OSError)
             if self._is_projects(caller) or caller.co_filename.endswith(_PATCHERS):
                 self._stop(what)
             if name in _ANSWERS:
@@ -129,20 +141,65 @@ class Watch:
         if self._is_projects(caller.f_code):
             self._stop("it sets a file's permissions, which WASI lacks")
 
+    def _mode(self, status):
+        if self._is_projects(sys._getframe(1).f_code):
+            self._stop("it reads a file's mode, which WASI lacks")
+        return status[0]
+
+    def _which(self, cmd, mode=None, path=None):
+        if self._is_projects(sys._getframe(1).f_code):
+            self._stop(f"it looks for the program {cmd}")
+
     def _refusal(self, what, kind):
         def refuse(*_, **__):
+            outside = (f for f in _callers() if not f.f_code.co_filename.startswith(_BUILT_IN))
+            by = next((each.f_globals.get("__name__") for each in outside), None)
+            reason = f"{what}, in {by}" if by else what
             for frame in _callers():
                 if self._is_projects(frame.f_code):
                     break
-                if frame.f_code.co_name == "<module>" and frame.f_globals["__name__"] != "__main__":
-                    raise _marked(kind(what), what)
-            self._stop(what)
+                name, module = frame.f_code.co_name, frame.f_globals.get("__name__")
+                if name in _SETTING_UP or (name == "<module>" and module != "__main__"):
+                    raise _marked(kind(what), reason)
+            self._stop(reason)
 
         return refuse
 
     def _audit(self, event, arguments):
         if event.startswith("socket.") and event[7:] in _NETWORK:
             self._refusal("it opens a socket", OSError)()
+
+
+def _pose_as(system, uname):
+    """Name the host's system, so that tests skip and code branches as they do outside.
+
+    Only the standard library is told the truth, as it was built for WASI.
+    """
+
+    def attribute(name):
+        if name != "platform":
+            raise AttributeError(f"module 'sys' has no attribute {name!r}")
+        caller = sys._getframe(1).f_code.co_filename
+        is_standard = caller.startswith(_BUILT_IN) and not caller.endswith(_PATCHERS)
+        return "wasi" if is_standard else system
+
+    del sys.platform
+    sys.__getattr__ = attribute
+    platform._uname_cache = platform.uname_result(*uname)
+    platform._uname_cache.processor = ""
+    platform.libc_ver = lambda *_, **__: ("", "")
+    os.uname = lambda: os.uname_result(uname)
+
+
+def _limit_in(error):
+    """The sandbox's limit that `error` tells of. Tests also provoke these, and then catch them."""
+    if type(error) is MemoryError:
+        return "it needs more memory than the sandbox has"
+    if type(error) is OverflowError and str(error).endswith(_TOO_WIDE):
+        return "it needs a 64-bit Python"
+    if type(error) is FileNotFoundError and str(error.filename).startswith(_SYSTEM_FOLDERS):
+        return f"it needs {error.filename}, which is outside the project"
+    return None
 
 
 def _marked(error, what):

@@ -48,7 +48,7 @@ def main(text, stop):
     libraries = ["/python", "/korg", *request["libraries"]]
     watch = lacking["Watch"](stop, libraries, request["modules"], request["names"])
     compiled = _note_compiled()
-    watch.start()
+    watch.start(request["system"], request["uname"])
     _watch_files(tuple(f"{path}/" for path in request["closed"]))
     try:
         _python(request["arguments"][1:], request["sites"], request["safe_path"], stop)
