@@ -21,6 +21,7 @@ from korg.history.restore import target_after
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.runtime.commands import Ran, Runner
 from korg.runtime.leader import RunWorktrees, temporary_worktrees
+from korg.runtime.sandbox import why_refused
 from korg.text import count, one_line
 from korg.workspace.objects import BadObject
 from korg.workspace.trees import Snapshot
@@ -102,6 +103,9 @@ def run_trial(
             ) as runner,
         ):
             ran = runner.run(command.line(command.argv), command.timeout)
+            if why := why_refused(ran.exit_code, ran.output):
+                reason = f"The WASM sandbox cannot run the command: {why}."
+                return Trial(state, "skipped", ran, reason=reason)
             if ran.exit_code in (0, SKIP):
                 return Trial(state, "skipped" if ran.exit_code else "passed", ran)
             # A script that calls something missing exits with the same code, and is simply broken.

@@ -78,7 +78,7 @@ def succeeding(runner, probes, run=None):
     """The probes, each a Python expression, that raise nothing in a command."""
     write(runner.folder, {"probes.py": PROBES.format(probes=probes)})
     ran = (run or runner.run)("python -m unittest probes", 300)
-    if why_refused(ran.exit_code, output := ran.output) == "it opens a socket":
+    if why_refused(ran.exit_code, output := ran.output) == "it opens a socket, in probes":
         return []
     results = re.findall(r"probe \d+ (succeeds|fails)", output)
     assert len(results) == len(probes), output

@@ -112,6 +112,14 @@ def test_pytest_cannot_skip_or_fail_over_a_lack(folder, check, test):
     assert (done.verdict, done.result_as(CheckResult).passed_tests) == ("unavailable", "")
 
 
+def test_a_plugin_may_probe_for_a_program_as_it_is_set_up(folder, check):
+    probe = "import subprocess\ndef pytest_addoption():\n"
+    probe += " try: subprocess.run('git')\n except OSError: 0"
+    write(next(folder.glob(".venv/lib/*/site-packages")), {"probing.py": probe})
+    write(folder, {"test_a.py": "def test_a(): pass"})
+    assert check("pytest -q -p probing").verdict == "passed"
+
+
 def test_a_projects_module_wins_over_one_that_is_built_in(folder, check):
     write(folder, {"queue.py": "V = 1", "code.py": "V = 1"})
     write(folder, {"test_a.py": CASE.format("import code, queue; code.V, queue.V")})

@@ -52,6 +52,12 @@ def test_a_check_that_it_cannot_run_ends_the_run(korg, sample):
     assert "cannot run the check: it runs make" in " ".join(done.stderr.split())
 
 
+def test_bisect_says_what_it_cannot_run(korg, sample):
+    korg("exec", "--", "touch", "new", cwd=sample)
+    done = korg("bisect", "--", "make", cwd=sample, code=1)
+    assert "cannot run the command: it runs make" in " ".join(done.stderr.split())
+
+
 def test_a_damaged_image_is_compiled_again(folder, tmp_path, monkeypatch, capsys):
     image.ensure_image()
     whole = image.image_folder()
