@@ -59,6 +59,12 @@ _BROKE_OFF = _any_line(
     r"^panic: |^error: could not compile|^ +process didn't exit successfully: .*\(signal",
     r"^ +Errors +\d+ error",  # vitest, for errors outside any test
 )
+# What starts a command failed: korg's own programs say so last, and a system's says nothing else.
+_NOT_STARTED = re.compile(
+    r"^korg: (?:cannot start the command|the sandbox failed): (.+)\n\Z"
+    r"|\A((?:bwrap|sandbox-exec): .+)\n\Z",
+    re.MULTILINE,
+)
 # Enough for the names of some 80,000 tests.
 _READ_BYTES = 8_000_000
 
@@ -73,7 +79,7 @@ def run_check(runner: Runner, command: str | None, timeout: float) -> Outcome:
         whole = _plain(shown if ran.timed_out else ran.output)
         ran = replace(ran, output=shown)
         verdict, note = _judge(command, ran, _plain(shown), timeout)
-        if why_refused(ran.exit_code, ran.output):
+        if _why_not_run(ran.exit_code, ran.output):
             whole = ""  # The tests that came first say nothing of the check.
         counts = count_tests(whole, complete=ran.exit_code == 0 or "&&" not in command)
         passed, failed = as_stored(read_results(whole))
@@ -106,7 +112,7 @@ def _plain(output: str) -> str:
 def _judge(command: str, ran: Ran, output: str, timeout: float) -> tuple[str, str | None]:
     if ran.timed_out:
         return "failed", f"the check was stopped at its time limit of {timeout:g} s."
-    if why_refused(ran.exit_code, output):
+    if _why_not_run(ran.exit_code, output):
         return "unavailable", None
     # Some runners exit with the number of their failures, and those print a report.
     if ran.signal and not any(tallies(output)):
@@ -241,8 +247,14 @@ def doubt_about(check: Outcome) -> str | None:
 
 def sandbox_refusal(check: Outcome) -> str | None:
     """A sentence, if the sandbox could not run the check or command."""
-    why = why_refused(check.result_as(CheckResult).exit_code or None, check.output)
-    return f"The WASM sandbox cannot run the check: {why}." if why else None
+    return _why_not_run(check.result_as(CheckResult).exit_code or None, check.output)
+
+
+def _why_not_run(exit_code: int | None, output: str) -> str | None:
+    if why := why_refused(exit_code, output):
+        return f"The WASM sandbox cannot run the check: {why}."
+    found = exit_code and _NOT_STARTED.search(output)
+    return f"korg could not run the check: {found[1] or found[2]}." if found else None
 
 
 def _tests(count: int) -> str:

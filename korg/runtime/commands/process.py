@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
 
+from korg.runtime.sandbox import backends_here
 from korg.workspace.git import remove_all
 
 HEAD_BYTES = 8_000
@@ -147,6 +148,8 @@ def remove_scratch(owner: Path) -> None:
     for path in Path(_scratch_root()).glob(f"{_prefix(owner)}*"):
         with suppress(OSError):
             if path.lstat().st_uid == os.getuid():
+                for backend in backends_here():
+                    backend.finish(path)
                 remove_all(path)
 
 

@@ -166,7 +166,7 @@ class Leader:
         started = RunStarted(self.base, self.check, bool(self.sandbox), attended, limits, models)
         used = confinement(self.sandbox)
         if client and used.name:
-            reach = f"The builder, {client}, has the network and its own credentials."
+            reach = f"The builder, {client}, and its commands may use the network and its login."
             used = replace(used, gaps=(*(used.gaps or ()), reach))
         started = started.replace(
             carried=start.carried, warnings=start.warnings, sandbox=used.as_json()

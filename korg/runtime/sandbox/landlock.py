@@ -2,37 +2,26 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from korg.runtime.sandbox.protocol import IN_NODE_MODULES, Backend, Obstacle, Request, failure_of
+from korg.runtime.sandbox.protocol import IN_NODE_MODULES, Backend, Obstacle, Request
+from korg.runtime.sandbox.trial import breach_of
 from korg.text import one_line
 from korg.workspace.git import remove_all
 
 from .landlock_broker import kernel
 from .landlock_broker.kernel import GUARDED, OPEN, OWN
-from .landlock_broker.places import ADDED, CACHE, HIDE, READ, TEMPORARY, WRITE
+from .landlock_broker.places import ADDED, CACHE, HIDE, READ, TEMPORARY, WRITE, is_added_in_run
 
 _START = (
     "import sys; sys.path.append(sys.argv.pop(1));from landlock_broker.launcher import main; main()"
 )
-_TRIAL = """
-import _socket, os, sys
-server = _socket.socket()
-server.bind(("127.0.0.1", 0))
-server.listen()
-_socket.socket().connect(server.getsockname())
-os.mkdir(sys.argv[1] + "/work/allowed")
-try:
-    os.mkdir(sys.argv[1] + "/refused")
-except OSError:
-    sys.exit()
-sys.exit("it lets a command write outside its folder")
-"""
 _KINDS = {"read": READ, "write": WRITE, "hide": HIDE}
+# For how long a command may go on writing to a file that it has opened.
+_WRITING_SECONDS = 60
 _FIX = "Use Linux 5.14 or later with Landlock turned on, or install bubblewrap."
 
 
@@ -50,11 +39,11 @@ class Landlock(Backend):
     @cached_property
     def has_own_loopback(self) -> bool:  # type: ignore[override]
         """It takes a user namespace, which Ubuntu 24.04 and Docker refuse."""
-        return bool(self.version) and self._trial(OWN) is None
+        return bool(self.version) and self._trial(own_loopback=True) is None
 
     @cached_property
     def _failure(self) -> str | None:
-        return None if self.has_own_loopback else self._trial(GUARDED)
+        return None if self.has_own_loopback else self._trial(own_loopback=False)
 
     def obstacle(self) -> Obstacle | None:
         if not self.version:
@@ -76,28 +65,34 @@ class Landlock(Backend):
 
     def wrap(self, request: Request, argv: Sequence[str]) -> list[str]:
         offline = OWN if self.has_own_loopback else GUARDED
-        return self._wrap(request, OPEN if request.network else offline, argv)
-
-    def finish(self, scratch: Path) -> None:
-        """Remove what commands added to shared folders such as /tmp."""
-        for note in (scratch / ADDED).rglob("*"):
-            if note.is_file():
-                with suppress(OSError):
-                    remove_all("/" / note.relative_to(scratch / ADDED))
-
-    def _wrap(self, request: Request, network: str, argv: Sequence[str]) -> list[str]:
+        network = OPEN if request.network else offline
         python = sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parent)
         rules = (f"{kind}{path}" for path, kind in _kinds(request).items())
         return [*python, str(self.version), network, str(request.scratch), *rules, "--", *argv]
 
-    def _trial(self, network: str) -> str | None:
-        with tempfile.TemporaryDirectory(prefix="korg-") as name:
-            folder = Path(name).resolve()
-            request = Request(folder / "work", folder / "work", folder, read=(folder,))
-            request.folder.mkdir()
-            argv = [sys.executable, "-I", "-S", "-c", _TRIAL, str(folder)]
-            failure = failure_of(self._wrap(request, network, argv))
-            return failure and failure.splitlines()[-1]
+    def finish(self, scratch: Path) -> None:
+        """Remove what commands added to shared folders such as /tmp, unless a job still uses it.
+
+        What has changed since a command last used it stays, as the user may have taken it over.
+        """
+        for note in filter(Path.is_file, (scratch / ADDED).rglob("*")):
+            with suppress(OSError):
+                path, used = "/" / note.relative_to(scratch / ADDED), note.stat().st_mtime
+                note.unlink()
+                is_shared = is_added_in_run(bytes(scratch), bytes(path))
+                if not is_shared and _last_change(path) <= used + _WRITING_SECONDS:
+                    remove_all(path)
+
+    def _trial(self, *, own_loopback: bool) -> str | None:
+        tried = Landlock()
+        tried.version, tried.has_own_loopback = self.version, own_loopback
+        breach = breach_of(tried)
+        return breach and breach.splitlines()[-1]
+
+
+def _last_change(path: Path) -> float:
+    below = [] if path.is_symlink() else path.rglob("*")
+    return max(each.lstat().st_ctime for each in (path, *below))
 
 
 def _kinds(request: Request) -> dict[Path, str]:

@@ -21,6 +21,9 @@ with suppress(OSError), open(folder + "/hidden") as file:
 with suppress(OSError), socket.socket() as client:
     client.settimeout(5)
     client.connect(("127.0.0.1", int(port)))
+with socket.create_server(("127.0.0.1", 0)) as own, socket.socket() as client:
+    client.settimeout(5)
+    client.connect(own.getsockname())
 with open(folder + "/seen", "w") as file:
     file.write(seen)
 """

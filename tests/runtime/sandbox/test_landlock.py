@@ -17,7 +17,8 @@ from pathlib import Path
 import pytest
 
 from korg.policy import Rules
-from korg.runtime.commands import Runner
+from korg.runtime.checks import run_check, sandbox_refusal
+from korg.runtime.commands import Runner, new_scratch, remove_scratch
 from korg.runtime.sandbox import Request
 from korg.runtime.sandbox.landlock import BACKEND, Landlock
 from korg.runtime.sandbox.landlock_broker.kernel import SYSCALLS
@@ -71,6 +72,8 @@ assert os.stat("new/second").st_mtime == 1
 assert shell("./program; umask 077; : >private; stat -c %a private") == "600\\n"
 assert shell("cat <(echo a) /dev/stdin <<<b; mkfifo f; echo c >f & cat f") == "a\\nb\\nc\\n"
 assert shell("mkdir -p $PWD/x/; ln -s x/y z; echo a >z; tar c x | tar xO; rm -r x/ z") == "a\\n"
+shell("nice true; renice 19 $$; ionice -c 3 true")
+os.sched_setaffinity(os.getpid(), os.sched_getaffinity(0))
 shell("echo 1000 >/proc/self/oom_score_adj")
 with tempfile.TemporaryFile() as nameless:
     os.fchmod(nameless.fileno(), 0o600)
@@ -201,7 +204,8 @@ def test_another_process_of_the_user_is_out_of_reach(machine):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, **machine.user) as other:
         files = ("environ", "cmdline", "root/etc/passwd", "fd/0")
         refused = {f"read('/proc/{other.pid}/{name}')": "EACCES" for name in files}
-        machine.expect(refused | {f"os.kill({other.pid}, 15)": "EPERM"})
+        calls = ["os.kill(%d, 15)", "os.setpriority(0, %d, 19)", "os.sched_setaffinity(%d, [0])"]
+        machine.expect(refused | {call % other.pid: "EPERM" for call in calls})
         assert other.poll() is None
 
 
@@ -265,6 +269,51 @@ def test_a_background_server_serves_the_next_command_and_ends_with_the_run(
         assert runner.run_for_model(fetch, 30, Rules(Policy())).output == "served"
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
+
+
+@pytest.fixture
+def fixed():
+    """A free name in /tmp."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        os.rmdir(name)
+        yield Path(name)
+
+
+def test_the_jobs_of_one_run_share_a_fixed_folder_until_the_last_ends(folder, fixed):
+    def job(run):
+        return Runner(folder, folder, sandbox="landlock", owner=folder / run)
+
+    command = f"mkdir -p {fixed} && echo a >{fixed}/$$ && cat {fixed}/$$"
+    with job("one") as last:
+        with job("one") as first, job("another") as stranger:
+            assert [each.run(command, 30).exit_code for each in (first, last, stranger)] == [
+                0,
+                0,
+                1,
+            ]
+        assert len(list(fixed.iterdir())) == 2
+    assert not fixed.exists()
+
+
+@pytest.mark.parametrize("taken_over", [False, True])
+def test_what_a_killed_run_added_is_swept_unless_it_changed_later(folder, fixed, taken_over):
+    with new_scratch(folder) as scratch:
+        request = Request(folder, folder, Path(scratch).resolve())
+        subprocess.run(BACKEND.wrap(request, ["mkdir", str(fixed)]), check=True)
+        if taken_over:
+            os.utime(f"{scratch}/added{fixed}", (1, 1))
+        remove_scratch(folder)
+    assert fixed.exists() == taken_over
+
+
+@pytest.mark.parametrize("version", [BACKEND.version, "none"])
+def test_a_launcher_that_fails_gives_no_verdict(folder, monkeypatch, version):
+    with Runner(folder, folder, sandbox="landlock") as runner:
+        monkeypatch.setattr(BACKEND, "version", version)
+        monkeypatch.setattr("korg.runtime.commands.runner.shell_program", lambda: "/missing")
+        outcome = run_check(runner, "true", 30)
+    assert outcome.verdict == "unavailable"
+    assert sandbox_refusal(outcome).startswith("korg could not run the check: ")
 
 
 def test_tools_keep_caches_beside_read_only_packages(folder):

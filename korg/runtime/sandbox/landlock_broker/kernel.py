@@ -33,11 +33,15 @@ SYSCALLS = {
     "ioctl": (16, 29), "fcntl": (72, 25), "prctl": (157, 167), "capset": (126, 91),
     "unshare": (272, 97), "seccomp": (317, 277), "landlock_create_ruleset": (444, 444),
     "landlock_add_rule": (445, 445), "landlock_restrict_self": (446, 446),
-    "pidfd_open": (434, 434),
+    "pidfd_open": (434, 434), "setpriority": (141, 140), "ioprio_set": (251, 30),
+    "sched_setparam": (142, 118), "sched_setscheduler": (144, 119),
+    "sched_setaffinity": (203, 122), "sched_setattr": (314, 274),
 }
 # fmt: on
 _COLUMN, _ARCHITECTURE = MACHINES.get(os.uname().machine, (0, 0))
 NUMBERS = {name: number for name, pair in SYSCALLS.items() if (number := pair[_COLUMN])}
+# They set the limits or the scheduling of the process that comes first, where 0 is the caller.
+TUNING = ("prlimit64", "sched_setparam", "sched_setscheduler", "sched_setaffinity", "sched_setattr")
 
 # The network: the machine's, one of the command's own, or only its own servers on the machine's.
 OPEN, OWN, GUARDED = "open", "own", "guarded"
@@ -168,7 +172,8 @@ def intercept(version: int, names: "Iterable[str]") -> int:
     rule("open", _ALLOW, (2, _HAS_BITS, os.O_PATH))
     rule("openat", _ALLOW, (4, _HAS_BITS, os.O_PATH))
     rule("sendto", _ALLOW, (8, _EQUALS, 0), (9, _EQUALS, 0))  # It has no address.
-    rule("prlimit64", _ALLOW, (0, _EQUALS, 0))
+    for name in TUNING:
+        rule(name, _ALLOW, (0, _EQUALS, 0))
     rule("fcntl", _ASK, (2, _EQUALS, _F_SETOWN))
     rule("fcntl", _FAIL | errno.EINVAL, (2, _EQUALS, _F_SETOWN_EX))
     rule("fcntl", _ALLOW)

@@ -32,8 +32,9 @@ def main() -> None:
     places = Places({os.fsencode(rule[1:]): rule[0] for rule in rules}, os.fsencode(scratch))
     try:
         command = _start(int(version), network, places, sys.argv[end + 1 :])
-    except OSError as error:
-        os.write(2, f"korg: cannot start the command: {error.strerror}\n".encode())
+    except Exception as error:  # A traceback would pass for the command's own failure.
+        reason = error.strerror if isinstance(error, OSError) else repr(error)
+        os.write(2, f"korg: cannot start the command: {reason}\n".encode())
         os._exit(126)
     while (ended := os.wait())[0] != command:
         pass
@@ -57,7 +58,7 @@ def _start(version: int, network: str, places: Places, argv: list[str]) -> int:
         changed = (*writable, *kept, *DEVICES, b"/dev/ptmx", b"/dev/pts")
         kernel.restrict(version, [*reads, terminal, *((path, EVERYTHING) for path in changed)])
     sockets = Sockets(places, any_host=network != GUARDED)
-    handlers = Files(places).handlers() | sockets.handlers() | _signal_handlers()
+    handlers = Files(places).handlers() | sockets.handlers() | _process_handlers()
     grants = [*reads, terminal, *((path, MAKE_SOCKET) for path in writable)]
     listener, command = _spawn(version, grants, handlers, argv)
     os.umask(0)  # Each call brings its caller's.
@@ -105,14 +106,24 @@ def _serve(listener: int, handlers: "Handlers") -> None:
                 continue
             call.serve(lambda: by_number[call.number](call, *call.arguments))  # noqa: B023
     except Exception as error:  # The command would wait for ever.
-        os.write(2, f"korg: the sandbox failed: {error!r}\n".encode())
+        os.write(2, f"\nkorg: the sandbox failed: {error!r}\n".encode())
         os._exit(126)
 
 
-def _signal_handlers() -> "Handlers":
-    names = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "prlimit64")
+def _process_handlers() -> "Handlers":
+    names = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", *kernel.TUNING)
     handlers: Handlers = dict.fromkeys(names, lambda c, *a: _reach(c, signed(a[0])))
-    return handlers | {"fcntl": lambda c, *a: _reach(c, signed(a[2]))}
+    return handlers | {
+        "fcntl": lambda c, *a: _reach(c, signed(a[2])),
+        "setpriority": lambda c, *a: _set_priority(c, signed(a[0]), signed(a[1])),
+        "ioprio_set": lambda c, *a: _set_priority(c, signed(a[0]) - 1, signed(a[1])),
+    }
+
+
+def _set_priority(call: Call, scope: int, target: int) -> None:
+    if scope == os.PRIO_USER:
+        raise failure(errno.EPERM)
+    _reach(call, -target if scope == os.PRIO_PGRP else target)
 
 
 def _reach(call: Call, target: int) -> None:

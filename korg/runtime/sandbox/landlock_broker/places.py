@@ -11,6 +11,7 @@ READ, WRITE, HIDE = "r", "w", "h"
 # hidden in the first kind, and can be read in the second.
 SHARED = TEMPORARY, CACHE = "t", "c"
 # In the scratch folder: an empty file for each name so added, at the same path below this.
+# Its time is when a command last used the name.
 ADDED = "added"
 
 
@@ -38,15 +39,19 @@ class Places:
         """Whether a command may change what is at `path`."""
         kind, root = self.find(path)
         if kind in SHARED and path != root:
-            return os.path.isfile(self._note(_entry(root, path)))
+            entry = _entry(root, path)
+            # Parallel jobs run the same tests, which may all use one folder in /tmp.
+            is_own = os.path.isfile(self._note(entry)) or is_added_in_run(self.scratch, entry)
+            if is_own:
+                self._mark(entry)
+            return is_own
         return kind == WRITE
 
     def claim(self, path: bytes) -> bool:
         """Whether a command may make `path`. A free name in a shared folder becomes its own."""
         kind, root = self.find(path)
         if kind in SHARED and os.path.dirname(path) == root and not os.path.lexists(path):
-            os.makedirs(self._note(root), exist_ok=True)
-            os.close(os.open(self._note(path), os.O_CREAT))
+            self._mark(path)
         return self.is_own(path)
 
     def release(self, path: bytes) -> None:
@@ -55,7 +60,11 @@ class Places:
             os.unlink(self._note(path))
 
     def _note(self, path: bytes) -> bytes:
-        return b"%s/%s%s" % (self.scratch, ADDED.encode(), path)
+        return _note(self.scratch, path)
+
+    def _mark(self, path: bytes) -> None:
+        os.makedirs(os.path.dirname(self._note(path)), 0o700, exist_ok=True)
+        os.close(os.open(self._note(path), os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600))
 
     def readable(self) -> "Iterator[bytes]":
         """Paths that cover all but the hidden ones, as Landlock can only allow whole trees."""
@@ -70,6 +79,26 @@ class Places:
             elif kind == READ and os.access(folder, os.R_OK) and os.path.isdir(folder):
                 entries = {os.path.join(folder, name) for name in os.listdir(folder)}
                 yield from entries - hidden - split
+
+
+def is_added_in_run(scratch: bytes, path: bytes) -> bool:
+    """Whether a job of the same run holds `path`. Their scratch folders are `korg-RUN-JOB`."""
+    folder, name = os.path.split(scratch)
+    if name.count(b"-") != 2:
+        return False
+    run = name.rpartition(b"-")[0] + b"-"
+    for job in (each for each in os.listdir(folder) if each.startswith(run)):
+        other = os.path.join(folder, job)
+        try:
+            if os.lstat(other).st_uid == os.getuid() and os.path.isfile(_note(other, path)):
+                return True
+        except FileNotFoundError:  # That job has just ended.
+            continue
+    return False
+
+
+def _note(scratch: bytes, path: bytes) -> bytes:
+    return b"%s/%s%s" % (scratch, ADDED.encode(), path)
 
 
 def _entry(folder: bytes, path: bytes) -> bytes:
