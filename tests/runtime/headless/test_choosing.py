@@ -29,7 +29,11 @@ def test_a_missing_client_is_refused_before_anything_is_recorded(korg):
     [
         ({"personas": {"harper": PersonaSettings("codex")}}, {}, "only be the builder"),
         ({}, {"base_url": "http://localhost:1"}, "--base-url has no effect"),
-        ({"policy": Policy(deny_read=("a",))}, {"kind": "run-once"}, "cannot be hidden"),
+        (
+            {"policy": Policy(deny_read=("a",), sandbox="off")},
+            {"kind": "run-once"},
+            "cannot be hidden",
+        ),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(settings, order, message):

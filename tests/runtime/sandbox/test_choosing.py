@@ -3,6 +3,7 @@ import os
 import pytest
 
 from korg.errors import KorgError
+from korg.runtime.checks import run_check
 from korg.runtime.commands import Runner
 from korg.runtime.environment import environment_files
 from korg.runtime.sandbox import backend_named, base_request, bubblewrap, choose_sandbox
@@ -81,3 +82,9 @@ def test_wasm_is_not_taken_for_a_project_that_a_worker_lacks(folder):
     assert backend_named("wasm").cannot_run(folder, "python -m unittest")
     write(folder, {"test_a.py": ""})
     assert not backend_named("wasm").cannot_run(folder, "python -m unittest")
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "unavailable"), ("; echo 1 failed", "failed")])
+def test_a_check_is_unavailable_if_only_bubblewrap_spoke(folder, more, verdict):
+    with Runner(folder, folder, sandbox=None) as runner:
+        assert run_check(runner, f"echo '{DENIED}'{more}; exit 1", 30).verdict == verdict
