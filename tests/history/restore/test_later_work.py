@@ -127,7 +127,7 @@ def credits(recorder, path):
 @pytest.mark.parametrize("recover", [finish_restore, undo_restore])
 def test_a_step_after_the_crash_stays_live_and_keeps_its_credit(folder, recorder, recover):
     old, new = (step(recorder, {"a": text, "b": text}).seq for text in "12")
-    assert stop_rewind(recorder, old, 6, lambda: None, crash=True)
+    assert stop_rewind(recorder, old, 5, lambda: None, crash=True)
     assert [(folder / name).read_text() for name in "ab"] == ["1", "2"]
     later = step(recorder, {"later": "work"}).seq
     event, finished = (
