@@ -89,16 +89,22 @@ class ObjectBatch:
         self._held.clear()
 
     def finish(self) -> None:
+        self.flush()
+        if self.added or self._reused:
+            _note_recent(self._objects.parent, self.added | self._reused)
+
+    def flush(self) -> None:
+        """Makes what was added so far durable, so that a long batch is not lost whole."""
         self._write_loose(self._held)
         if self._pack:
             name, index = self._pack.finish()
             # The index goes first: alone it is harmless, and safe to sweep.
             self._write({self._objects / "pack" / f"{name}.idx": index})
             self._publish({self._objects / "pack" / f"{name}.pack": self._pack.file})
+            self._pack.file.close()
         if self._unsynced:
             sync_paths((*self._unsynced, self._objects), self._each)
-        if self.added or self._reused:
-            _note_recent(self._objects.parent, self.added | self._reused)
+        self._held, self._held_bytes, self._pack, self._unsynced = {}, 0, None, set()
 
     def _write_loose(self, objects: dict[str, tuple[Kind, bytes]]) -> None:
         place = self._reader.loose_path

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from korg.errors import KorgError
 from korg.workspace.disk import read_optional
+from korg.workspace.git import GlobalExcludes
 from korg.workspace.ignore import IgnoreRules
 from korg.workspace.rebuildable import MARKERS, is_rebuilt_folder
 from korg.workspace.scan.surroundings import surroundings_of
@@ -54,5 +56,11 @@ def is_ignored(root: Path, path: str) -> bool:
 
 def _outer_rules(root: Path) -> IgnoreRules:
     with suppress(KorgError, OSError):
-        return surroundings_of(root).rules
+        return surroundings_of(root, _excludes_of(root)).rules
     return IgnoreRules()
+
+
+@lru_cache(maxsize=16)
+def _excludes_of(root: Path) -> GlobalExcludes:
+    """One for each project, which starts git again only once a setting has changed."""
+    return GlobalExcludes()

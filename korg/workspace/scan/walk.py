@@ -1,47 +1,27 @@
-"""Walks a folder and decides what to do with each path. It stores nothing."""
+"""Walks a folder, and finds the files that must be read. It stores nothing."""
 
 import os
-import re
 import stat
-from collections.abc import Callable, Collection, Container, Iterable, Set
+from collections.abc import Callable, Container, Iterable, Set
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from korg.durable import TEMP_PREFIX
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
-from korg.spelling import Folding, folded
-from korg.workspace.disk import (
-    GONE,
-    OPEN_FOLDER,
-    TOO_LARGE,
-    Stamp,
-    is_database,
-    read_optional,
-    stamp,
-)
-from korg.workspace.git import GIT_NAME, Indexes, Repository
-from korg.workspace.ignore import Include, fold
+from korg.workspace.disk import GONE, OPEN_FOLDER, Stamp, is_database, stamp
+from korg.workspace.git import Indexes
+from korg.workspace.ignore import fold
 from korg.workspace.objects import SnapshotBudget
-from korg.workspace.rebuildable import (
-    MARKERS,
-    is_rebuildable,
-    is_rebuilt_file,
-    is_rebuilt_folder,
-    shows_data,
-)
 from korg.workspace.scan.allowance import NO_CUTOFF, admit_folders, cutoff_for
 from korg.workspace.scan.cache import Cache, CachedFile, checked_aside, stamps_hold
+from korg.workspace.scan.judging import SIDECAR_ENDINGS, TEMP_NAME, Judge
 from korg.workspace.scan.once_ignored import OnceIgnored
 from korg.workspace.scan.surroundings import Surroundings, fold_paths
 from korg.workspace.scan.visit import (
-    LEFTOVER,
     NO_LISTING,
-    OPTED_OUT,
     OVER_BUDGET,
     REBUILT,
-    REPOSITORY,
     TOO_MANY,
     UNREADABLE,
     Inherited,
@@ -49,16 +29,6 @@ from korg.workspace.scan.visit import (
     Visit,
     above,
 )
-from korg.workspace.sqlite import SIDECARS
-
-_TEMP_NAME = re.compile(re.escape(TEMP_PREFIX.encode()) + b"[0-9a-f]{16}")
-_SIDECARS = tuple(map(os.fsencode, SIDECARS))
-# Only a rule for every name matches this one.
-_ANY_NAME = b"\1"
-# So many entries of a folder such as `build` are looked at for data.
-_PEEKED = 1000
-# A folder with too many files is not listed to its end, so these are asked for by name.
-_ENV_NAMES = [b".env" + end for end in (b"", b".local", b".development", b".production", b".test")]
 
 
 class Scan:
@@ -85,20 +55,19 @@ class Scan:
         self.skipped: dict[bytes, str] = {}
         # Whether a hard link came or went, so that a file in any other folder may have changed.
         self.relinked = False
-        self._settings, self._include = settings, Include(settings.include)
+        self._settings = settings
         self._once = once or OnceIgnored(active=False)
         # The visits that count against the limits on ignored files, and whether one has changed.
         self._counted: set[bytes] = set()
         self._recount = False
         self._cutoff = NO_CUTOFF
-        self._barred = {os.fsencode(path) for path in barred}
+        self._judge = Judge(self.root, settings, barred, self._once, self.indexes)
         self._entering = entering
         # The paths in the project's index, and the copy of them that every visit shares.
         self._listed: list[bytes] = []
         self._tracked: list[bytes] = []
         # While a child checks the stamps, the walk takes them to hold.
         self._trusting = False
-        self._folding: Folding | None = None
 
     def walk(
         self,
@@ -110,11 +79,13 @@ class Scan:
         """Lists folders. `changed` ones have changed entries; `replaced` ones are other folders."""
         budget = budget or SnapshotBudget()
         self.entered, self.left, self.skipped, self.relinked = {}, [], {}, False
-        self._folding = outside.rules.folding
-        listed = self._index(outside.repository, b"", self.skipped) if outside.repository else []
+        self._judge.folding = outside.rules.folding
+        listed = (
+            self._judge.index(outside.repository, b"", self.skipped) if outside.repository else []
+        )
         retracked = self._track(listed)
         left = None if self._settings.max_ignored_mb else REBUILT
-        tracked = outside.tracked.folded(self._folding).plus(self._tracked)
+        tracked = outside.tracked.folded(self._judge.folding).plus(self._tracked)
         inherited = Inherited(outside.rules, tracked, left=left)
         if b"" not in self.visits:
             self._walk_all(inherited, budget)
@@ -134,15 +105,15 @@ class Scan:
         """Returns the folders on the way to each path that git began or ceased to track."""
         if listed is self._listed:
             return set()
-        tracked = fold_paths(listed, self._folding)
+        tracked = fold_paths(listed, self._judge.folding)
         differing = set(tracked) ^ set(self._tracked) if self.visits else ()
         self._listed, self._tracked[:] = listed, tracked
         folders: set[bytes] = set()
         for path in differing:
             while path and (path := above(path)) not in folders:
                 folders.add(path)
-        if folders and self._folding:
-            return {path for path in self.visits if fold(path, self._folding) in folders}
+        if folders and self._judge.folding:
+            return {path for path in self.visits if fold(path, self._judge.folding) in folders}
         return folders
 
     def _walk_all(self, inherited: Inherited, budget: SnapshotBudget) -> None:
@@ -186,8 +157,8 @@ class Scan:
             old = visits.get(path)
             if self._entering:
                 self._entering(path)
-            is_closed = inherited.unsure and not self._must_enter(inherited, path[:-1])
-            if inherited.unsure and self._holds_data(path):
+            is_closed = inherited.unsure and not self._judge.must_enter(inherited, path[:-1])
+            if inherited.unsure and self._judge.holds_data(path):
                 self._once.add(path)
                 inherited = inherited._replace(left=None, optional=is_closed, unsure=False)
                 visits[above(path)].inner[path] = inherited
@@ -211,20 +182,6 @@ class Scan:
                 if inner not in visits or visits[inner].inherited != inherited:
                     pending.append((inner, inherited, None))
             budget.check_time()
-
-    def _holds_data(self, path: bytes) -> bool:
-        """Whether a folder with a name such as `build` holds data, or ever did."""
-        if path + b"." in self._once:
-            return True
-        with suppress(OSError), os.scandir(self.root + path) as entries:
-            folder = _name(path)
-            if any(
-                shows_data(folder, os.fsdecode(entry.name), is_folder=entry.is_dir())
-                for entry in islice(entries, _PEEKED)
-            ):
-                self._once.add(path + b".")
-                return True
-        return False
 
     def _count(self, old: Visit | None, visit: Visit) -> None:
         if visit.inherited.optional or visit.count or visit.crowded:
@@ -272,13 +229,13 @@ class Scan:
     def _enter(self, visit: Visit, fd: int, room: int) -> None:
         visit.permissions = stat.S_IMODE(os.fstat(fd).st_mode)
         names, path, before = self._names(visit), visit.path, visit.listing
-        here, empty = self._within(visit, names), all(map(_TEMP_NAME.fullmatch, names))
+        here, empty = self._judge.within(visit, names), all(map(TEMP_NAME.fullmatch, names))
         if here.optional and not here.left:
             visit.count, visit.crowded = len(names), len(names) > room
         reason = TOO_MANY if visit.crowded else here.left if here.ignored else None
-        if reason and (empty or not self._must_enter(here, path[:-1])):
+        if reason and (empty or not self._judge.must_enter(here, path[:-1])):
             visit.leave_out(path, reason)
-            names = self._included_envs(path) if visit.crowded else []
+            names = self._judge.included_envs(path) if visit.crowded else []
             if not names:
                 visit.listing = NO_LISTING
                 return
@@ -301,11 +258,11 @@ class Scan:
         chosen, linked = {}, []
         for name, status in found.items():
             if stat.S_ISDIR(status.st_mode):
-                self._folder(visit, here, name)
+                self._judge.folder(visit, here, name)
                 continue
             if status.st_nlink > 1:
                 linked.append(name)
-            if file := self._file(visit, here, name, status.st_size):
+            if file := self._judge.file(visit, here, name, status.st_size):
                 file.beside = beside.get(name, ())
                 chosen[name] = stamp(status), file
         if linked:
@@ -325,173 +282,11 @@ class Scan:
         if chosen or not same_rules or len(plain) != sum(before.modes.values()):
             _sort_out(visit, plain, chosen.values())
 
-    def _included_envs(self, path: bytes) -> list[bytes]:
-        found = (name for name in _ENV_NAMES if os.path.isfile(self.root + path + name))
-        return [name for name in found if self._include.verdict(path + name)]
-
     def _names(self, visit: Visit) -> list[bytes]:
         if not visit.inherited.optional:
             return os.listdir(self.root + visit.path)
         with os.scandir(self.root + visit.path) as entries:
             return [entry.name for entry in islice(entries, self._settings.max_ignored_files + 1)]
-
-    def _within(self, visit: Visit, names: Collection[bytes]) -> Inherited:
-        """What holds inside a folder, given the names in it."""
-        here, path = visit.inherited, visit.path
-        if not here.ignored:
-            here = self._with_own_rules(visit, names)
-        if not path or (here.optional and len(names) > self._settings.max_ignored_files):
-            return here
-        if not here.ignored:
-            if here.rules.ignores(path + _ANY_NAME, is_folder=False):
-                visit.among_data = True
-                if not here.left:
-                    self._once.add(path + b"*")
-            elif self._stays_ignored(here, path, names):
-                here = here._replace(ignored=True)
-        visit.among_data |= here.ignored
-        if here.left:
-            return here
-        if not MARKERS.isdisjoint(names):
-            return here._replace(left=REBUILT)
-        if here.ignored and b".git" in names:
-            # This has its `.git` copied. That of a linked worktree holds no commit.
-            visit.unwatchable = os.path.isdir(self.root + path + b".git")
-            if not visit.unwatchable:
-                # Another agent may be at work in it, and a rewind here must not touch that.
-                return here._replace(left=REPOSITORY)
-        is_usual = visit.among_data and not visit.inherited.ignored
-        if is_usual and is_rebuilt_folder(_name(path)) and not self._holds_data(path):
-            return here._replace(left=REBUILT)
-        return here
-
-    def _stays_ignored(self, here: Inherited, path: bytes, names: Collection[bytes]) -> bool:
-        """Whether a folder that no rule ignores was ignored, and git has not taken it over."""
-        if path not in self._once and path + b"*" not in self._once:
-            return False
-        inner = [
-            path + name
-            for name in names
-            if not (
-                is_rebuildable(f"{os.fsdecode(name)}/") or here.rules.ignores(path + name, True)
-            )
-        ]
-        folders = set(filter(here.tracked.has_below, inner))
-        is_tracked = all(each in folders or here.tracked.has(each) for each in inner)
-        # Such files only keep a folder for data in git.
-        if not is_tracked or all(_name(each).lower().startswith((".", "readme")) for each in inner):
-            return True
-        self._once.discard(path)
-        self._once.discard(path + b"*")
-        # Each folder in it is judged in its turn, and any other untracked path stays private.
-        for each in (path + name for name in names):
-            if not here.tracked.has(each):
-                self._once.add(each + b"/" * os.path.isdir(self.root + each))
-        return False
-
-    def _with_own_rules(self, visit: Visit, names: Collection[bytes]) -> Inherited:
-        here, path = visit.inherited, visit.path
-        if path and b".git" in names:
-            visit.unwatchable = True
-            if inner := Repository.at(Path(os.fsdecode(self.root + path))):
-                paths = fold_paths(self._index(inner, path, visit.skipped), self._folding)
-                tracked = here.tracked.plus(paths)
-                here = here._replace(rules=here.rules.plus(path, inner.excludes()), tracked=tracked)
-        if self._folding or b".gitignore" in names:
-            text = read_optional(self.root + path + b".gitignore", follow=False)
-            here = here._replace(rules=here.rules.plus(path, text))
-        return here
-
-    def _folder(self, visit: Visit, here: Inherited, name: bytes) -> None:
-        path = visit.path + name
-        inner = path + b"/"
-        if path == b".git":
-            return
-        if self._is_gits(name) or path in self._barred:
-            visit.ignored.append(inner)
-            return
-        ignored = here.ignored or here.rules.ignores(path, is_folder=True)
-        ignored = ignored or (inner in self._once and not here.tracked.has_below(path))
-        left, among_data = here.left, visit.among_data or not ignored
-        among_data |= inner + b"." in self._once
-        if not left and is_rebuilt_folder(_name(path), among_data=among_data):
-            left = REBUILT
-        if not ignored:
-            visit.inner[inner] = here._replace(left=left) if left else here
-            return
-        if here.tracked.has(path):
-            visit.unwatchable = True
-            if os.path.lexists(self.root + path + b"/.git"):  # A submodule.
-                visit.inner[inner] = here._replace(ignored=False, unsure=False)
-                return
-        must_enter = self._must_enter(here, path)
-        if not here.ignored and (must_enter or not left):
-            self._once.add(inner)
-        is_excluded = self._include.verdict(path, is_folder=True) is False
-        if not left and is_excluded:
-            left = OPTED_OUT
-        is_tools = here.left or is_rebuilt_folder(_name(path), among_data=True)
-        if left and not (is_tools or is_excluded):
-            visit.inner[inner] = Inherited(here.rules, here.tracked, True, left, unsure=True)
-        elif left and not must_enter:
-            visit.leave_out(inner, left)
-        else:
-            visit.inner[inner] = Inherited(here.rules, here.tracked, True, left, not must_enter)
-
-    def _is_gits(self, name: bytes) -> bool:
-        return bool(GIT_NAME.fullmatch(name.lower() if self._folding is folded else name))
-
-    def _must_enter(self, here: Inherited, path: bytes) -> bool:
-        return here.tracked.has_below(path) or self._include.enters(path)
-
-    def _file(self, visit: Visit, here: Inherited, name: bytes, size: int) -> Unread | None:
-        """How a file is to be stored, or None if it is left out."""
-        path = visit.path + name
-        if path == b".git":
-            return None
-        if _TEMP_NAME.fullmatch(name):
-            visit.skipped[path] = LEFTOVER
-            return None
-        if self._is_gits(name) or path in self._barred:
-            visit.ignored.append(path)
-            return None
-        # What is left of an ignored database holds its rows, so it is as private.
-        is_sidecar = name.endswith(_SIDECARS)
-        names = (path, path.rpartition(b"-")[0]) if is_sidecar else (path,)
-        if not (
-            here.ignored or any(n in self._once or here.rules.ignores(n, False) for n in names)
-        ):
-            return Unread(name, size, private=False, matched=is_sidecar)
-        if here.tracked.has(path):
-            self._once.discard(path)
-            return Unread(name, size, private=False, matched=True)
-        included, left = self._include.verdict(path), here.left
-        if not left and is_rebuilt_file(os.fsdecode(name), among_data=visit.among_data):
-            left = REBUILT
-        if not here.ignored and (included or not left):
-            self._once.add(path)
-        if included:
-            return Unread(name, size, private=True, matched=True)
-        if left or included is False:
-            visit.leave_out(path, left or OPTED_OUT)
-        elif size > self._settings.max_file_mb << 20:
-            visit.skipped[path] = TOO_LARGE
-        else:
-            visit.sizes[name] = size
-            return Unread(name, size, private=True, matched=is_sidecar or not here.optional)
-        return None
-
-    def _index(
-        self, repository: Repository, folder: bytes, skipped: dict[bytes, str]
-    ) -> list[bytes]:
-        paths = self.indexes.paths(repository)
-        if paths is None:
-            skipped[folder + b".git/index"] = UNREADABLE
-        return paths or []
-
-
-def _name(path: bytes) -> str:
-    return os.fsdecode(path.removesuffix(b"/").rpartition(b"/")[2])
 
 
 def _fold_sidecars(
@@ -502,7 +297,7 @@ def _fold_sidecars(
     The database moves from `plain` to `found`, as its own stamp does not vouch for it.
     """
     beside: dict[bytes, tuple[Stamp, ...]] = {}
-    for name in sorted(name for name in found if name.endswith(_SIDECARS)):
+    for name in sorted(name for name in found if name.endswith(SIDECAR_ENDINGS)):
         base = name.rpartition(b"-")[0]
         if stat.S_ISREG(found[name].st_mode) and is_database(base, fd):
             with suppress(*GONE):
