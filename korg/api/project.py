@@ -23,13 +23,13 @@ from korg.history.restore import (
     Undo,
     apply,
     create_checkpoint,
-    latest_undo,
     next_redo,
     preview,
     seq_named,
     session_of,
     target_named,
     undo_at,
+    undo_latest,
 )
 from korg.history.sessions import PromptSummary, list_prompts
 from korg.ledger.events import PROMPT
@@ -95,9 +95,10 @@ class Project:
         """
         # None is no default: it is the `seq` of a dry run, and must not undo something else.
         if seq is ...:
-            _, undo = latest_undo(self._project, only_here=True)
-        else:
-            _, undo = undo_at(self._project, seq_named(self._project, _word(seq)), only_here=True)
+            return undo_latest(
+                self._project, lambda _, undo: self._restore(undo, dry_run), only_here=True
+            )
+        _, undo = undo_at(self._project, seq_named(self._project, _word(seq)), only_here=True)
         return self._restore(undo, dry_run)
 
     def redo(self, *, dry_run: bool = False) -> Rewind:

@@ -40,7 +40,6 @@ from korg.history.restore import (
     apply,
     checkpoint_named,
     preview,
-    projections_of,
     snapshot_settings,
 )
 from korg.ledger.canonical import Json
@@ -80,7 +79,7 @@ def run_restore(
     event, approved = None, None
     try:
         with restoring_session(project, operation.session_kind) as recorder:
-            if options.asks or options.dry_run or unasked:
+            if options.asks or options.dry_run:
                 shown = preview(recorder, operation)
                 approved = shown.digest
             if options.asks and not shown.is_futile:
@@ -88,10 +87,9 @@ def run_restore(
                 paths = count(len(shown.plan.paths), "path")
                 question = f"Restore {paths}?" if shown.plan.paths else "No file differs. Go on?"
                 confirm(f"{question} The present is stored first.", yes=False)
-            elif unasked and not (options.yes or options.dry_run):
-                unasked(shown)
             if not options.dry_run:
-                event, shown = apply(recorder, operation, by, approved)
+                last_check = None if options.asks or options.yes else unasked
+                event, shown = apply(recorder, operation, by, approved, last_check)
     except Conflicted as error:
         show_conflicts(error.conflicts, options.dry_run, options.as_json)
         raise
@@ -122,6 +120,8 @@ def run_rewind(project: Project, target: RewindTarget, options: ConfirmOptions) 
     """Rewinds. For a checkpoint, it also shows the mode, leases and run of that moment."""
     subtitles, facts = moment_of(project, target), {}
     if name := target.checkpoint:
+        from korg.history.restore import projections_of
+
         then = projections_of(project, checkpoint_named(project, name))
         text = ": ".join(filter(None, (f"Checkpoint {one_line(name)}", projections_text(then))))
         subtitles, facts = [Text(text, "dim")], {"checkpoint": name} | asdict(then)

@@ -7,13 +7,11 @@ from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes, argument, flag, option
 from korg.cli.output import can_ask, err, out
 from korg.cli.paths import in_project
-from korg.cli.render.tree import entry_row
 from korg.cli.restoring import ConfirmOptions, moment_of, run_restore, run_rewind
 from korg.errors import KorgError, Refusal
 from korg.history.project import Project
 from korg.history.read import Timeline, interrupted_restore
 from korg.history.restore import PathRestore, Recovery, target_named
-from korg.history.sessions import recent_prompts
 from korg.ledger.events import PROMPT
 from korg.text import local_time
 
@@ -71,6 +69,9 @@ def command(
 
 
 def _pick(project: Project, options: ConfirmOptions) -> int:
+    from korg.cli.render.tree import entry_row
+    from korg.history.sessions import recent_prompts
+
     prompts = recent_prompts(project, PROMPTS_SHOWN)
     hint = "Name one: `korg rewind --before N`, or `--seq N` for just after it."
     if not prompts:

@@ -2,8 +2,6 @@
 
 from rich.text import Text
 
-from korg.capture.chat import close_interrupted, interruptions
-from korg.cli.checkpoints import report_change
 from korg.cli.context import reading
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument, option
 from korg.cli.output import emit_json, out
@@ -14,12 +12,13 @@ from korg.history.project import Project
 from korg.history.read import session_named
 from korg.history.restore import (
     CHECKPOINT_EVENTS,
+    Undo,
     folder_to_undo,
-    latest_undo,
     seq_named,
     standing_change,
     undo_at,
     undo_checkpoint,
+    undo_latest,
     undo_of_session,
 )
 from korg.ledger.events import Event
@@ -47,29 +46,38 @@ def command(
         raise KorgError("The name to undo is empty.", "`korg prompts` lists the prompts.")
     options, only_here = ConfirmOptions(dry_run, yes, as_json), bool(GLOBAL.repo)
     with reading() as project:
-        ended = interruptions(project) if dry_run else {}
-        if not dry_run and project.ledger.open_steps():
-            close_interrupted(project)
+        ended: dict[int, float] = {}
+        if project.ledger.open_steps():
+            # Imported here, as it loads the agents' parsers and few undos need it.
+            from korg.capture.chat import close_interrupted, interruptions
+
+            if dry_run:
+                ended = interruptions(project)
+            else:
+                close_interrupted(project)
+
+        def run(folder: Project, undo: Undo) -> None:
+            undo.ended = ended
+            line = Text(f"In the worktree {one_line(str(folder.root), 4096)}", "yellow")
+            where = [] if folder is project else [line]
+            unasked = undo.require_unshared if session or undo.prompt else None
+            run_restore(folder, undo, options, subtitles=where, unasked=unasked)
+
         if session:
             name = session_named(session, project.ledger.sessions())
             folder = project if only_here else folder_to_undo(project, name)
-            undo = undo_of_session(folder, name)
-        elif seq:
-            event = project.ledger.event(seq_named(project, seq))
-            if event.type in CHECKPOINT_EVENTS:
-                _undo_checkpoint(project, event, options)
-                return
-            folder, undo = undo_at(project, event.seq, only_here=only_here)
+            run(folder, undo_of_session(folder, name))
+        elif not seq:
+            undo_latest(project, run, only_here=only_here)
+        elif (event := project.ledger.event(seq_named(project, seq))).type in CHECKPOINT_EVENTS:
+            _undo_checkpoint(project, event, options)
         else:
-            folder, undo = latest_undo(project, only_here=only_here, ended=ended)
-        undo.ended = ended
-        line = Text(f"In the worktree {one_line(str(folder.root), 4096)}", "yellow")
-        where = [] if folder is project else [line]
-        unasked = undo.require_unshared if session or undo.prompt else None
-        run_restore(folder, undo, options, subtitles=where, unasked=unasked)
+            run(*undo_at(project, event.seq, only_here=only_here))
 
 
 def _undo_checkpoint(project: Project, event: Event, options: ConfirmOptions) -> None:
+    from korg.cli.checkpoints import report_change
+
     change = standing_change(project, event)
     if not options.dry_run:
         with restoring_session(project, "undo") as recorder:

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from functools import partial
 
 from korg.agents.hooks import Hooks
 from korg.agents.identity import fingerprint, numbered, prompt_key, session_name
@@ -23,10 +24,11 @@ from korg.history.restore import (
     NothingRestored,
     Preview,
     TitledOperation,
+    Undo,
     apply,
-    latest_undo,
     next_redo,
     snapshot_settings,
+    undo_latest,
 )
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import SESSION_COMPLETE
@@ -82,17 +84,23 @@ def _restore(project: Project, request: Request, session: str, name: str) -> lis
         return [f"This `{request.command}` has already run (event {done.seq}). {UNSURE}"]
     _require_typed(project, agent_named(request.client, "hooks").hooks, request, session)
     _end_turn(project, request, session)
-    operation: TitledOperation
-    unasked = None
+    carry_out = partial(_carry_out, project, own_session)
     if is_undo:
         chat = inherited(project, session) | {session: MAX_SAFE_INTEGER}
-        folder, undo = latest_undo(project, chat=chat)
-        # A chat cannot ask, so it refuses what needs a yes.
-        operation, unasked = undo, undo.require_unshared if undo.prompt else None
-    else:
-        folder, operation = project, next_redo(project, session)
+        return undo_latest(project, carry_out, chat=chat)
+    return carry_out(project, next_redo(project, session))
+
+
+def _carry_out(
+    project: Project, session: str, folder: Project, operation: TitledOperation
+) -> list[str]:
+    is_undo = session.startswith("undo")
+    # A chat cannot ask, so it refuses what needs a yes.
+    unasked = (
+        operation.require_unshared if isinstance(operation, Undo) and operation.prompt else None
+    )
     title = one_line(operation.title(folder).text)
-    with recording(folder, snapshot_settings(folder)[0], own_session, Actor.HOOK) as recorder:
+    with recording(folder, snapshot_settings(folder)[0], session, Actor.HOOK) as recorder:
         event, shown = apply(recorder, operation, Actor.HOOK, last_check=unasked)
     lines = [remark.sentence for remark in shown.warnings()]
     lines.append(title if folder is project else f"{title} (in {one_line(str(folder.root))})")

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
 from korg.cli.output import emit_json, err, out
-from korg.history.restore import VERBS, Conflict, Preview, Projections, Remark
+from korg.history.restore import VERBS, Conflict, Preview, Remark
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
+
+if TYPE_CHECKING:
+    from korg.history.restore import Projections
 
 PATHS_SHOWN = 20
 REFS_SHOWN = 5
@@ -25,7 +29,7 @@ def heading(title: str) -> Text:
     return line
 
 
-def projections_text(then: Projections) -> str:
+def projections_text(then: "Projections") -> str:
     parts = [f"mode {then.mode}"] if then.mode else []
     if run := then.run:
         parts.append(f"{run.session} {run.status} after {count(run.steps, 'step')}")

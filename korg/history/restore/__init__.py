@@ -36,6 +36,6 @@ if TYPE_CHECKING:
     from .session import session_of, snapshot_settings
     from .undo import Undo, folder_to_undo, undo_of_session
     from .undo_block import UndoBlock
-    from .undo_prompt import latest_undo, undo_at, undo_of_prompt
+    from .undo_prompt import undo_at, undo_latest
 else:
     __getattr__ = lazy_exports(__name__)

@@ -4,7 +4,6 @@ Commands that only read the ledger import this, so what needs the store is impor
 """
 
 import re
-from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from korg.errors import KorgError, Refusal
@@ -47,6 +46,8 @@ def checkpoint_named(project: Project, name: str) -> CheckpointCreated:
     known = {checkpoint.name: checkpoint for checkpoint in list_checkpoints(project)}
     if name in known:
         return known[name]
+    from difflib import get_close_matches
+
     close = get_close_matches(name, known, n=1)
     raise KorgError(
         f"There is no checkpoint named `{one_line(name, _LONGEST_NAME)}`.",

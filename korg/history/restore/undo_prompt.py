@@ -1,15 +1,15 @@
 """Chooses what an undo takes back: a prompt, a step, or the latest prompt that still stands."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import TypeVar
 
 from korg.errors import Refusal
 from korg.history.events import LAND, Actor
 from korg.history.project import Project
 from korg.history.read import undone_steps, why_no_snapshot
 from korg.history.restore.elsewhere import command_in
-from korg.history.restore.flow import preview
-from korg.history.restore.session import session_of
 from korg.history.restore.undo import NothingToUndo, Undo, UndoOfPrompt, folder_to_undo
 from korg.history.restore.undoable import steps_left
 from korg.history.sessions import (
@@ -23,6 +23,8 @@ from korg.history.sessions import (
 )
 from korg.ledger.events import PROMPT, Event
 from korg.text import one_line
+
+_T = TypeVar("_T")
 
 
 def undo_at(project: Project, seq: int, *, only_here: bool = False) -> tuple[Project, Undo]:
@@ -38,18 +40,18 @@ def undo_at(project: Project, seq: int, *, only_here: bool = False) -> tuple[Pro
     return project if only_here else folder_to_undo(project, event), Undo(seq)
 
 
-def latest_undo(
+def undo_latest(
     project: Project,
+    attempt: Callable[[Project, Undo], _T],
     *,
     only_here: bool = False,
     chat: Mapping[str, int] | None = None,
-    ended: Mapping[int, float] | None = None,
-) -> tuple[Project, Undo]:
-    """The undo of the latest prompt whose changes still stand, and the folder to apply it in.
+) -> _T:
+    """Has `attempt` undo the latest prompt whose changes still stand, in the folder that it gets.
 
     The prompt was given in this folder, or changed files in it. A `korg apply` counts as one.
     With `chat`, only the prompts of those sessions count, each up to its seq.
-    `ended` has the time at which each of some open steps stopped, for a dry run.
+    Only a plan shows that the user took the changes out by hand, so `attempt` may be called again.
     """
     passed_over: list[int] = []
     standing = Standing(project.ledger)
@@ -58,8 +60,9 @@ def latest_undo(
         found = [newest_prompts(project, session, through) for session, through in chat.items()]
     for prompt in heapq.merge(*found, key=lambda each: -each.seq):
         if isinstance(prompt, Event):
-            if not standing.is_undone(prompt.seq) and _has_work(project, undo := Undo(prompt.seq)):
-                return project, undo
+            if not standing.is_undone(prompt.seq):
+                with suppress(NothingToUndo):
+                    return attempt(project, Undo(prompt.seq))
             continue
         effects = effects_of(project, prompt)
         if cancel_out([each for each in effects if not standing.is_undone(each.seq)]):
@@ -71,10 +74,9 @@ def latest_undo(
             folder = folders[0]
         else:
             continue
-        undo = undo_of_prompt(folder, prompt, passed_over)
-        undo.ended = ended or {}
-        if not _only_unknown_left(folder, prompt) and _has_work(folder, undo):
-            return folder, undo
+        if not _only_unknown_left(folder, prompt):
+            with suppress(NothingToUndo):
+                return attempt(folder, undo_of_prompt(folder, prompt, passed_over))
         passed_over.append(prompt.entry.seq)
     raise Refusal(
         f"No prompt{' of this session' if chat else ''} has changes left to undo in this folder.",
@@ -116,19 +118,6 @@ def _only_unknown_left(folder: Project, prompt: Prompt) -> bool:
     changing = [effect for effect in effects_of(folder, prompt) if effect.changed_files]
     left = Standing(ledger, prompt.seq).left(changing)
     return left != changing and all(why_no_snapshot(ledger.event(each.seq)) for each in left)
-
-
-def _has_work(folder: Project, undo: Undo) -> bool:
-    """False if the folder holds none of the changes, as when the user took them out by hand."""
-    with session_of(folder, undo.session_kind) as recorder:
-        try:
-            preview(recorder, undo)
-        except NothingToUndo:
-            return False
-        except Refusal:
-            # The caller meets it again, and reports it with its details.
-            return True
-    return True
 
 
 def _why_not(project: Project, prompt: Prompt, folders: list[Project]) -> Refusal:

@@ -10,7 +10,7 @@ from korg.capture.chat import expect_reopening
 from korg.capture.hooks.handling import handle
 from korg.history.events import StepUndone
 from korg.history.project import open_project
-from korg.history.restore import Undo, apply, latest_undo, next_redo, session_of
+from korg.history.restore import Undo, apply, next_redo, session_of, undo_latest
 from tests.support import transcripts as t
 from tests.support.folders import write
 from tests.support.hooking import Agent
@@ -36,7 +36,8 @@ def project(folder):
 
 
 def restore(project, operation=None):
-    operation = operation or latest_undo(project)[1]
+    if operation is None:
+        return undo_latest(project, restore)
     with session_of(project, "undo") as recorder:
         return apply(recorder, operation, "korg:cli").event
 
