@@ -47,7 +47,7 @@ def main() -> int:
     except OSError as error:
         code, report = 2, f"error: {error}"
     else:
-        with out.capture() as capture:
+        with out.rich.capture() as capture:
             show_verdict(verdict)
         # A workflow that sets FORCE_COLOR must not get escape codes in its summary.
         report = Text.from_ansi(capture.get()).plain

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import typer
-from rich.text import Text
-
 from korg.cli.context import reading, session_in, settings_for
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument
-from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
+from korg.cli.output import Exit, can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.words import changed_paths, korg_command, show_sandbox
+from korg.cli.styled import Text
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor, report_of_check
 from korg.history.forks import ForkLanding
@@ -91,7 +89,7 @@ def _apply_fork(fork: Project, yes: bool, dry_run: bool, as_json: bool) -> None:
         back = korg_command(f"undo {landing}", None if here == parent.root else parent.root)
         _show_landed(files, check, back)
     if left or (check and check.tests.failing):
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None:
@@ -133,7 +131,7 @@ def _apply_candidate(word: str, yes: bool, dry_run: bool, as_json: bool) -> None
     else:
         _show_landed(count(len(paths), "file"), check, f"korg undo {landing}")
     if check and check.tests.failing:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _confirm(question: str, check: LandingCheck, yes: bool) -> None:
@@ -154,5 +152,5 @@ def _show_landed(files: str, check: LandingCheck, back: str) -> None:
 def _show(recorder: Recorder, landing: Landing | ForkLanding) -> Preview:
     shown = preview(recorder, landing)
     for change in shown.plan.changes:
-        err.print(" ", changed_paths([(change.status, change.path)], 4096))
+        err.show("  ", changed_paths([(change.status, change.path)], 4096))
     return shown

@@ -5,14 +5,14 @@ import shlex
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
 from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson
-from korg.cli.output import emit_json, err, out
+from korg.cli.output import Exit, emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.progress import SnapshotProgress
 from korg.cli.render.words import korg_command, show_facts, show_sandbox
+from korg.cli.styled import Text
 from korg.errors import KorgError
 from korg.history.authorship import NOBODY, Credit, credit_of
 from korg.history.project import Project, current_folder
@@ -71,7 +71,7 @@ def command(
             emit_json(_bisection_json(project, found) | {"sandboxes": [sandbox]})
         else:
             _show_bisection(project, found)
-    raise typer.Exit(0 if len(found.suspects) == 1 else 1)
+    raise Exit(0 if len(found.suspects) == 1 else 1)
 
 
 def _show_trial(trial: Trial) -> None:

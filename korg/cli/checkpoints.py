@@ -3,7 +3,6 @@
 from dataclasses import asdict
 
 import typer
-from rich.text import Text
 
 from korg.cli.context import reading, writing
 from korg.cli.options import AsJson, DryRun, Yes, argument, option
@@ -11,6 +10,7 @@ from korg.cli.output import emit_json, out
 from korg.cli.render.preview import projections_text
 from korg.cli.render.words import korg_command
 from korg.cli.restoring import ConfirmOptions, restoring_session, run_rewind
+from korg.cli.styled import Text
 from korg.history.events import CheckpointCreated
 from korg.history.read import Timeline, describe, entry_of
 from korg.history.restore import (

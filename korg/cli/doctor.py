@@ -3,12 +3,10 @@
 from contextlib import nullcontext
 from functools import partial
 
-import typer
-from rich.text import Text
-
 from korg.cli.options import GLOBAL, AsJson
-from korg.cli.output import emit_json, out
+from korg.cli.output import Exit, emit_json, out
 from korg.cli.render.words import show_facts
+from korg.cli.styled import Text
 from korg.doctor import examine
 from korg.doctor.findings import Finding
 from korg.history.project import project_at, project_root
@@ -46,7 +44,7 @@ def command(as_json: AsJson = False) -> None:
         verdict = f"{count(broken, 'check')} failed" if broken else "Nothing is broken"
         out.print(f"{verdict}; {count(warnings, 'warning')}." if warnings else f"{verdict}.")
     if broken:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _show(finding: Finding, *, labelled: bool) -> None:

@@ -1,12 +1,10 @@
 """`korg exec`."""
 
-import typer
-from rich.text import Text
-
 from korg.cli.context import writing
 from korg.cli.options import argument
-from korg.cli.output import err, notice, show_error
+from korg.cli.output import Exit, err, notice, show_error
 from korg.cli.render.words import korg_command
+from korg.cli.styled import Text
 from korg.errors import KorgError
 from korg.history.project import Project
 from korg.history.read import entry_of, parts_elsewhere, snapshot_of, why_no_snapshot
@@ -41,7 +39,7 @@ def command(
         if not (recorder.project.linked or recorder.project.root.exists()):
             notice(f"If the folder has moved: korg projects attach {recorder.project.name} DIR")
         err.print(_summary(recorder.project, done.event, done.exit_code))
-    raise typer.Exit(done.exit_code)
+    raise Exit(done.exit_code)
 
 
 def _worktrees_changed(project: Project, event: Event) -> list[str]:

@@ -4,11 +4,9 @@ import shlex
 from pathlib import Path
 from typing import IO
 
-import typer
-
 from korg.cli.context import reading
 from korg.cli.options import AsJson, argument, flag, option
-from korg.cli.output import emit_json, notice, out, show_error
+from korg.cli.output import Exit, emit_json, notice, out, show_error
 from korg.errors import KorgError
 from korg.history.project import Project
 from korg.history.proof import copy_texts, export_ledger, verify_project, whole_file
@@ -69,13 +67,13 @@ def command(
     else:
         _show(path, form, facts, verdict.valid)
     if verdict.valid and (facts.get("missing_blobs") or facts.get("left_out")):
-        raise typer.Exit(1)
+        raise Exit(1)
     if not verdict.valid:
         show_error(
             f"The export was written, but the ledger does not verify: {verdict.errors[0]}.",
             verdict.hint or "`korg verify` lists the problems.",
         )
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _target(file: Path | None, form: str) -> Path:

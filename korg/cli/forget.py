@@ -5,11 +5,9 @@ import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
-import typer
-
 from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes, argument, flag, option
-from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
+from korg.cli.output import Exit, agrees, ask, can_ask, emit_json, err, notice, out
 from korg.errors import KorgError, Refusal
 from korg.history.project import Project
 from korg.history.storage import Leak, erase_copies, forget, leak_named, leak_of_text
@@ -49,12 +47,12 @@ def command(
         done = "Erased in part" if leak.stays else "Erased"
         out.print(f"{done}, and recorded as event {recorded}. Replace the secret all the same.")
     if leak.stays and not dry_run:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _secret() -> bytes:
     if sys.stdin.isatty():
-        return os.fsencode(typer.prompt("The secret (not shown)", hide_input=True, err=True))
+        return os.fsencode(ask("The secret (not shown)", hide_input=True))
     return sys.stdin.buffer.read().removeprefix(BOM_UTF8)
 
 

@@ -5,11 +5,9 @@ from dataclasses import replace
 from itertools import count as numbers
 from pathlib import Path
 
-import typer
-
 from korg.cli.context import opened, reading, session_in, settings_for
 from korg.cli.options import GLOBAL, AsJson, Check, DryRun, argument, flag, option
-from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
+from korg.cli.output import Exit, agrees, can_ask, emit_json, err, notice, out
 from korg.cli.render.forks import show_forks, show_next
 from korg.cli.render.words import korg_command
 from korg.cli.running import (
@@ -137,7 +135,7 @@ def _make(
             notice(f"No snapshot holds these, so the fork lacks them: {some(ignored)}")
     # A task is not tried on a part of the files.
     if source.forgotten:
-        raise typer.Exit(1)
+        raise Exit(1)
     return None if dry_run or as_json else root
 
 

@@ -3,12 +3,11 @@
 from dataclasses import asdict
 from pathlib import Path
 
-import typer
 from rich.filesize import decimal
 
 from korg.cli.context import settings_for
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, flag, option
-from korg.cli.output import agrees, can_ask, emit_json, notice, out
+from korg.cli.output import Exit, agrees, can_ask, emit_json, notice, out
 from korg.errors import KorgError, Refusal
 from korg.history.events import Actor
 from korg.history.project import Project, find_project, store_paths
@@ -53,7 +52,7 @@ def command(
     elif every:
         out.print(f"Freed {decimal(freed)} in {count(len(projects), 'project')}.")
     if any(project["problems"] for project in projects):
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _age(text: str) -> float:

@@ -11,7 +11,7 @@ import typer
 from korg.agents.registry import agents_with
 from korg.capture.importing import STDIN, Counts, Follower, Importer, import_paths, past_sessions
 from korg.cli.options import GLOBAL, AsJson
-from korg.cli.output import emit_json, err, notice, out
+from korg.cli.output import Exit, emit_json, err, notice, out
 from korg.errors import KorgError
 from korg.history.project import open_project, project_root
 from korg.text import count, one_line, some
@@ -73,7 +73,7 @@ def command(
     # A folder may hold other files than transcripts, but each of these was asked for.
     folders = [path for path in named if path.is_dir()]
     if any(not any(map(Path(name).is_relative_to, folders)) for name in counts.skipped_files):
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _formats() -> str:

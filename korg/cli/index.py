@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 from rich.progress import Progress
-from rich.text import Text
 
 from korg.cli.context import opened, settings_for
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.progress import SnapshotProgress
+from korg.cli.styled import Text
 from korg.history.project import project_root
 from korg.history.record import project_folder
 from korg.runtime.index import IndexSearch, search_index
@@ -36,7 +36,7 @@ def command(
         with SnapshotProgress() as progress, project.lock.held():
             tree = project_folder(project, settings.snapshot).snapshot(progress).tree
         tree = without_environment(project, tree)
-        with Progress(console=err, transient=True, disable=not err.is_interactive) as bars:
+        with Progress(console=err.rich, transient=True, disable=not err.is_interactive) as bars:
             show_stage = partial(_show_stage, bars)
             findings = search_index(project, tree, search or "", settings, show_stage)
     if findings.rebuilt:

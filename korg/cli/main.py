@@ -7,32 +7,46 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
-import typer
-
-from korg.cli.output import err, show_error, stop_writing
-from korg.cli.tree import load_command, load_root
+from korg.cli.commands import plain_call
+from korg.cli.output import INTERRUPTED, Exit, err, show_error, stop_writing
 from korg.errors import KorgError
-
-INTERRUPTED = 130
 
 
 def main() -> NoReturn:
-    sys.exit(run(load_root, "korg"))
+    sys.exit(run(call_korg))
 
 
 def verify_main() -> NoReturn:
-    sys.exit(run(lambda: load_command("verify"), "korg-verify"))
+    sys.exit(run(lambda: _call_only("verify")))
 
 
 def seal_main() -> NoReturn:
-    sys.exit(run(lambda: load_command("seal"), "korg-seal"))
+    sys.exit(run(lambda: _call_only("seal")))
 
 
-def run(load: Callable[[], Any], program: str) -> int:
+def call_korg() -> int:
+    if not (call := plain_call(sys.argv[1:])):
+        from korg.cli.tree import call_with_typer, load_root
+
+        return call_with_typer(load_root(), "korg")
+    try:
+        call()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def _call_only(name: str) -> int:
+    from korg.cli.tree import call_with_typer, load_command
+
+    return call_with_typer(load_command(name), f"korg-{name}")
+
+
+def run(call: Callable[[], int]) -> int:
     # Modules are no garbage, and searching them for some, also at exit, took a fifth of `status`.
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Scripts match the marks in a verdict, whatever their locale.
@@ -42,21 +56,17 @@ def run(load: Callable[[], Any], program: str) -> int:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        code = load().main(prog_name=program, standalone_mode=False)
+        code = call()
         sys.stdout.flush()
-        return int(code or 0)
+        return code
+    except Exit as end:
+        return end.code
     except BrokenPipeError:
         stop_writing()
     except KorgError as error:
         show_error(error.message, error.hint)
         return error.exit_code
-    except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        show_error(
-            error.format_message(), f"See `{context.command_path if context else program} --help`."
-        )
-        return KorgError.exit_code
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
         err.print("Interrupted.")
         return INTERRUPTED
     except OSError as error:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import typer
 from rich.filesize import decimal
-from rich.text import Text
 
 from korg.cli.options import GLOBAL, AsJson, Yes, argument
 from korg.cli.output import agrees, can_ask, emit_json, out
 from korg.cli.render.forks import origin_words
+from korg.cli.styled import Text
 from korg.errors import KorgError, Refusal
 from korg.history.project import (
     Project,

@@ -1,15 +1,11 @@
 """`korg prompts`."""
 
-from typing import Annotated
-
-import typer
-from rich.text import Text
-
 from korg.cli.context import reading
 from korg.cli.options import AsJson, option
 from korg.cli.output import emit_json, out
 from korg.cli.render.prompt_list import prompt_lines
 from korg.cli.render.words import korg_command
+from korg.cli.styled import Text
 from korg.history.read import Places, session_named
 from korg.history.sessions import Cost, list_prompts
 from korg.text import count
@@ -19,17 +15,14 @@ SHOWN = 20
 
 def command(
     session: str | None = option("NAME", "Only this session's; a unique prefix is enough."),
-    limit: Annotated[
-        int | None,
-        typer.Option(
-            "--limit",
-            "-n",
-            metavar="N",
-            min=1,
-            max=10**9,
-            help=f"The latest N. The default is {SHOWN}, or all with --session or --json.",
-        ),
-    ] = None,
+    limit: int | None = option(
+        "N",
+        f"The latest N. The default is {SHOWN}, or all with --session or --json.",
+        "--limit",
+        "-n",
+        min=1,
+        max=10**9,
+    ),
     as_json: AsJson = False,
 ) -> None:
     """List the prompts with their files, checks, time and cost, the latest last.

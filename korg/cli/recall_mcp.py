@@ -10,9 +10,10 @@ from typer.main import get_command
 
 from korg import __version__
 from korg.cli.help import format_help
-from korg.cli.main import INTERRUPTED, run
+from korg.cli.main import run
 from korg.cli.mcp import die_on_signals
-from korg.cli.output import emit_json, notice
+from korg.cli.output import INTERRUPTED, emit_json, notice
+from korg.cli.tree import call_with_typer
 from korg.history.recall import LEAST_COSINE
 from korg.ledger.canonical import Json
 from korg.serve.mcp.recall_tool import DESCRIPTION, ClassicMode, RecallArguments, RecallTool
@@ -22,7 +23,7 @@ PROGRAM = "korg-recall-mcp"
 
 
 def main() -> NoReturn:
-    sys.exit(run(_load, PROGRAM))
+    sys.exit(run(lambda: call_with_typer(_load(), PROGRAM)))
 
 
 def _load() -> Any:

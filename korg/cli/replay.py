@@ -3,15 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-import typer
-from rich.text import Text
-
 from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson
-from korg.cli.output import emit_json, err, out
+from korg.cli.output import Exit, emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.words import show_sandbox
 from korg.cli.running import RunName, ask_to_run_unconfined
+from korg.cli.styled import Text
 from korg.history.project import Project
 from korg.ledger.canonical import Json
 from korg.ledger.confinement import Confinement
@@ -34,7 +32,7 @@ def command(session: RunName = None, as_json: AsJson = False) -> None:
             emit_json(_as_json(project.store, result) | {"sandboxes": [sandbox]})
         else:
             _show(project.store, result)
-    raise typer.Exit(1 if result.first_divergence else 0)
+    raise Exit(1 if result.first_divergence else 0)
 
 
 def _replay(project: Project, session: str) -> tuple[ReplayResult, Confinement]:

@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 
-import typer
-from rich.text import Text
-
 from korg.capture.chat import reopen_commands
 from korg.cli.context import session_in, settings_for
-from korg.cli.output import can_ask, confirm, emit_json, err, notice, out
+from korg.cli.output import Exit, can_ask, confirm, emit_json, err, notice, out
 from korg.cli.render.preview import (
     heading,
     preview_json,
@@ -19,6 +16,7 @@ from korg.cli.render.preview import (
     warning_lines,
 )
 from korg.cli.render.words import korg_command
+from korg.cli.styled import Text
 from korg.history.events import (
     Actor,
     LedgerRewind,
@@ -111,9 +109,9 @@ def run_restore(
         out.print(_outcome(event, shown))
         for each in reopen_commands(project, event) if event else ():
             out.print(Text(each.purpose, "dim"))
-            out.print(Text(f"  {each.command}", "bold"), soft_wrap=True)
+            out.print(Text(f"  {each.command}", "bold"))
     if shown.unrestored:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def run_rewind(project: Project, target: RewindTarget, options: ConfirmOptions) -> None:

@@ -1,13 +1,11 @@
 """`korg rewind`."""
 
-import typer
-from rich.text import Text
-
 from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes, argument, flag, option
-from korg.cli.output import can_ask, err, out
+from korg.cli.output import ask, can_ask, err, out
 from korg.cli.paths import in_project
 from korg.cli.restoring import ConfirmOptions, moment_of, run_restore, run_rewind
+from korg.cli.styled import Text
 from korg.errors import KorgError, Refusal
 from korg.history.project import Project
 from korg.history.read import Timeline, interrupted_restore
@@ -94,7 +92,7 @@ def _pick(project: Project, options: ConfirmOptions) -> int:
         raise KorgError("There is no terminal to pick a step on.", hint)
     listed = [each.entry.seq for each in prompts]
     while True:
-        step = typer.prompt("Go back to before which step?", listed[-1], type=int, err=True)
+        step = ask("Go back to before which step?", default=listed[-1], type=int)
         if step in listed:
             return int(step)
         err.print("Type one of the numbers on the left, or press Ctrl-C.")

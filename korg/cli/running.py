@@ -13,7 +13,7 @@ import typer
 
 from korg.cli.context import settings_for, writing
 from korg.cli.options import GLOBAL
-from korg.cli.output import agrees, can_ask, notice
+from korg.cli.output import Exit, agrees, can_ask, notice
 from korg.errors import KorgError, Refusal
 from korg.history.project import project_root
 from korg.runtime.leader import Spending
@@ -165,4 +165,4 @@ def conduct(leader: "Leader", launch: Launch, as_json: bool) -> NoReturn:
                     wait([future])
     report = future.result()
     show_report(leader, report, as_json)
-    raise typer.Exit(report.exit_code)
+    raise Exit(report.exit_code)

@@ -1,14 +1,10 @@
 """`korg sessions`."""
 
-from typing import Annotated
-
-import typer
-from rich.text import Text
-
 from korg.cli.context import reading
-from korg.cli.options import AsJson
+from korg.cli.options import AsJson, option
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command
+from korg.cli.styled import Text
 from korg.history.read import Places, short_agent
 from korg.history.sessions import (
     SessionSummary,
@@ -22,9 +18,7 @@ from korg.text import count, local_time, one_line
 
 
 def command(
-    limit: Annotated[
-        int, typer.Option("--limit", "-n", metavar="N", min=1, max=10**9, help="The latest N.")
-    ] = 20,
+    limit: int = option("N", "The latest N.", "--limit", "-n", default=20, min=1, max=10**9),
     as_json: AsJson = False,
 ) -> None:
     """List the sessions that were recorded, the latest last."""

@@ -197,7 +197,7 @@ class _Setup:
         """On a terminal, asks about each of several agents."""
         if len(agents) == 1 or self.yes or self.dry_run or not can_ask():
             return agents
-        picked = [a for a in agents if typer.confirm(f"{verb} {a.title}?", default=True, err=True)]
+        picked = [a for a in agents if agrees(f"{verb} {a.title}?", default=True)]
         if not picked:
             raise Refusal("Nothing was changed.")
         return picked

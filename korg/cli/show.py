@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from rich.cells import cell_len
-from rich.text import Text
 
 from korg.cli.context import reading
 from korg.cli.options import AsJson, argument
@@ -11,6 +10,7 @@ from korg.cli.output import emit_json, notice, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.tree import entry_row
 from korg.cli.render.words import korg_command, show_facts, signed
+from korg.cli.styled import Text
 from korg.errors import KorgError, Refusal
 from korg.history.events import AnyEvent, FilesChanged
 from korg.history.project import Project

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 from rich.filesize import decimal
-from rich.text import Text
 
 from korg.capture.setup import Health, hooks_of
 from korg.cli.context import half_done, notice_former, notice_move
 from korg.cli.options import GLOBAL, AsJson
 from korg.cli.output import emit_json, out
 from korg.cli.render.words import korg_command, show_facts
+from korg.cli.styled import Text
 from korg.errors import KorgError
 from korg.history.events import LedgerRewind, body_of
 from korg.history.project import (

@@ -7,7 +7,7 @@ import typer
 
 from korg.cli.context import opened, reading
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument, option
-from korg.cli.output import agrees, can_ask, emit_json, err, notice, out
+from korg.cli.output import Exit, agrees, can_ask, emit_json, err, notice, out
 from korg.cli.render.sync import push_json, show_outgoing, show_pulled, show_pushed
 from korg.cli.restoring import ConfirmOptions, run_restore
 from korg.cli.verify import hex_option
@@ -92,7 +92,7 @@ def pull(
     else:
         show_pulled(results, pinned=bool(pins))
     if any(result.state == "refused" for result in results):
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 @command.command()

@@ -1,9 +1,9 @@
-"""The tree of commands. Only the module of the command that runs is imported."""
+"""The commands as typer runs them, with help, completion and an error for each mistake."""
 
 from collections.abc import Callable
 from difflib import get_close_matches
-from importlib import import_module
-from keyword import iskeyword
+from pathlib import Path
+from types import FunctionType
 from typing import Annotated, Any
 
 import typer
@@ -11,53 +11,15 @@ from typer.core import TyperGroup
 from typer.main import get_command
 
 from korg import __version__
+from korg.agents.registry import builders
+from korg.cli.commands import COMMANDS, RUN_A_PROGRAM, declared_command
 from korg.cli.help import format_help
-from korg.cli.options import declare_global_options
+from korg.cli.options import GLOBAL, Parameter
 from korg.cli.output import stop_writing
 from korg.errors import KorgError
-
-# Each command and its heading in --help. Its module exports `command`: a function or a Typer.
-COMMANDS = {
-    "demo": "Start here",
-    "setup": "Start here",
-    "status": "Start here",
-    "campaign": "Run",
-    "run-once": "Run",
-    "resume": "Run",
-    "apply": "Run",
-    "exec": "Run",
-    "prompts": "Inspect",
-    "log": "Inspect",
-    "show": "Inspect",
-    "diff": "Inspect",
-    "sessions": "Inspect",
-    "blame": "Inspect",
-    "bisect": "Inspect",
-    "recall": "Inspect",
-    "replay": "Inspect",
-    "undo": "Go back",
-    "rewind": "Go back",
-    "redo": "Go back",
-    "reopen": "Go back",
-    "checkpoints": "Go back",
-    "fork": "Go back",
-    "verify": "Prove",
-    "seal": "Prove",
-    "export": "Prove",
-    "sync": "Prove",
-    "tui": "Watch",
-    "serve": "Watch",
-    "lsp": "Watch",
-    "import": "Capture",
-    "proxy": "Capture",
-    "mcp": "Capture",
-    "hook": "Capture",
-    "doctor": "Look after",
-    "projects": "Look after",
-    "gc": "Look after",
-    "forget": "Look after",
-    "index": "Look after",
-}
+from korg.history.control import MODES
+from korg.settings.schema import ENDPOINTS
+from korg.text import listed
 
 HELP = """The flight recorder, undo button and proof for AI coding agents.
 
@@ -73,13 +35,67 @@ korg verify                         check that the record is unchanged
 
 _ROOT_FLAGS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
 _CONTEXT = {"help_option_names": ["--help", "-h"]}
+_PROVIDERS = ["deterministic (no model)", *ENDPOINTS, "rotator", *builders()]
+
+
+def _remember(parameter: typer.CallbackParam, value: str | None) -> None:
+    if value is not None and parameter.name:
+        setattr(GLOBAL, parameter.name, Path(value) if parameter.name == "repo" else value)
+
+
+def _global(metavar: str, help: str) -> Any:
+    return typer.Option(
+        metavar=metavar,
+        help=help,
+        callback=_remember,
+        expose_value=False,
+        rich_help_panel="Global options",
+    )
+
+
+def _global_options(
+    repo: Annotated[str | None, _global("DIR", "The project. Default: the one you are in.")] = None,
+    provider: Annotated[
+        str | None,
+        _global("NAME", f"{listed(_PROVIDERS, 'or')}."),
+    ] = None,
+    model: Annotated[str | None, _global("NAME", "The provider's model.")] = None,
+    base_url: Annotated[str | None, _global("URL", "Where the provider listens.")] = None,
+    mode: Annotated[str | None, _global("NAME", f"A campaign's mode: {', '.join(MODES)}.")] = None,
+) -> None:
+    """Never called: its signature is added to each command, and the values land in `GLOBAL`."""
+
+
+def _for_typer(function: Any) -> Any:
+    """A copy of `function` that has typer's declaration in place of each `Parameter`."""
+
+    def converted(value: Any, *, annotated: bool = False) -> Any:
+        if not isinstance(value, Parameter):
+            return value
+        declare: Any = typer.Option if value.is_option else typer.Argument
+        return declare(*([] if annotated else [value.default]), *value.flags, **value.settings)
+
+    def hint(kind: Any) -> Any:
+        if not hasattr(kind, "__metadata__"):
+            return kind
+        return Annotated[kind.__origin__, converted(kind.__metadata__[0], annotated=True)]
+
+    defaults = tuple(map(converted, function.__defaults__ or ()))
+    copy = FunctionType(function.__code__, function.__globals__, None, defaults)
+    copy.__annotations__ = {name: hint(kind) for name, kind in function.__annotations__.items()}
+    return copy
+
+
+def _group(app: typer.Typer) -> Any:
+    for each in filter(None, (app.registered_callback, *app.registered_commands)):
+        each.callback = _for_typer(each.callback)
+    return get_command(app)
 
 
 def _built(function: Callable[..., None], name: str) -> Any:
     app = typer.Typer(add_completion=False)
-    # Everything after the name of a program to run belongs to that program.
-    settings = _CONTEXT | {"allow_interspersed_args": name not in ("exec", "bisect")}
-    app.command(name, context_settings=settings)(function)
+    settings = _CONTEXT | {"allow_interspersed_args": name not in RUN_A_PROGRAM}
+    app.command(name, context_settings=settings)(_for_typer(function))
     return get_command(app)
 
 
@@ -88,7 +104,7 @@ def _dressed(command: Any) -> Any:
     command.format_help = format_help
     # `seal anchor` has a --repo of its own, as in korg 0.1.
     taken = {flag for param in command.params for flag in param.opts}
-    shared = _built(declare_global_options, "global").params
+    shared = _built(_global_options, "global").params
     command.params += [param for param in shared if taken.isdisjoint(param.opts)]
     for child in getattr(command, "commands", {}).values():
         _dressed(child)
@@ -96,11 +112,8 @@ def _dressed(command: Any) -> Any:
 
 
 def load_command(name: str) -> Any:
-    module = f"{name}_" if iskeyword(name) else name.replace("-", "_")
-    declared = import_module(f"korg.cli.{module}").command
-    command: Any = (
-        get_command(declared) if isinstance(declared, typer.Typer) else _built(declared, name)
-    )
+    declared = declared_command(name)
+    command = _group(declared) if isinstance(declared, typer.Typer) else _built(declared, name)
     command.name, command.rich_help_panel = name, COMMANDS[name]
     return _dressed(command)
 
@@ -178,3 +191,14 @@ def load_root() -> Any:
     app = typer.Typer(cls=_Root, help=HELP, context_settings=_CONTEXT)
     app.callback(invoke_without_command=True)(_root)
     return _dressed(get_command(app))
+
+
+def call_with_typer(command: Any, program: str) -> int:
+    try:
+        return int(command.main(prog_name=program, standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        hint = f"See `{context.command_path if context else program} --help`."
+        raise KorgError(error.format_message(), hint) from None
+    except typer.Abort:
+        raise KeyboardInterrupt from None

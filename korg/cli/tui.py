@@ -5,11 +5,9 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
-import typer
-
 from korg.cli.context import settings_for
 from korg.cli.options import GLOBAL
-from korg.cli.output import err, notice, out
+from korg.cli.output import Exit, err, notice, out
 from korg.cli.render.words import korg_command
 from korg.cli.running import launch_from_flags, with_consent
 from korg.errors import KorgError
@@ -37,7 +35,7 @@ def command() -> None:
 def watch(launch: Launch, task: str | None) -> None:
     """Start `task`, or ask for one. The exit code is that of the run."""
     if swarm := _show(launch, task, asks=task is None):
-        raise typer.Exit(_EXIT_CODES.get(swarm.status, 1))
+        raise Exit(_EXIT_CODES.get(swarm.status, 1))
 
 
 def _show(launch: Launch, task: str | None, asks: bool) -> "Swarm | None":
@@ -73,7 +71,7 @@ def _show(launch: Launch, task: str | None, asks: bool) -> "Swarm | None":
         else:
             out.print(one_line(f"{swarm.session} {swarm.status}: {swarm.summary}"))
     if signalled or app.return_code:
-        raise typer.Exit(_INTERRUPTED if signalled else KorgError.exit_code)
+        raise Exit(_INTERRUPTED if signalled else KorgError.exit_code)
     return swarm
 
 

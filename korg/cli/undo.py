@@ -1,11 +1,10 @@
 """`korg undo`."""
 
-from rich.text import Text
-
 from korg.cli.context import reading
 from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument, option
 from korg.cli.output import emit_json, out
 from korg.cli.restoring import ConfirmOptions, restoring_session, run_restore
+from korg.cli.styled import Text
 from korg.errors import KorgError
 from korg.history.events import CheckpointCreated
 from korg.history.project import Project

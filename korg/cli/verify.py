@@ -3,10 +3,8 @@
 import os
 from pathlib import Path
 
-import typer
-
 from korg.cli.options import GLOBAL, AsJson, argument, flag, option
-from korg.cli.output import emit_json, out
+from korg.cli.output import Exit, emit_json, out
 from korg.cli.paths import or_stdin
 from korg.cli.render.verdict import show_verdict
 from korg.errors import KorgError
@@ -137,7 +135,7 @@ def _conclude(
     else:
         show_verdict(verdict)
     if not verdict.valid:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def hex_option(name: str, text: str | None) -> str | None:

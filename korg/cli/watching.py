@@ -14,12 +14,12 @@ from rich.console import Group
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Table
-from rich.text import Text
 
 from korg.cli.keyboard import Keyboard
 from korg.cli.output import can_ask, err, notice
 from korg.cli.render.patches import show_changes
 from korg.cli.render.tree import entry_row
+from korg.cli.styled import Text
 from korg.errors import KorgError
 from korg.history.control import QUESTIONS, Decision, decision_on, landing_facts, record_decision
 from korg.history.events import (
@@ -52,7 +52,7 @@ _ANSWERS = ("", "y", "yes", "n", "no")
 def watch(leader: Leader, future: Future[RunReport]) -> None:
     project, spinner = leader.project, Spinner("dots", style="cyan")
     state = read_session(project, leader.session, through=leader.started.seq)
-    live = Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False)
+    live = Live(console=err.rich, transient=True, auto_refresh=False, redirect_stdout=False)
     keyboard = Keyboard()
     # Unattended and in a pipe, the keys may be meant for a pager.
     listens = leader.takes_remarks and can_ask() and (leader.attended or sys.stdout.isatty())

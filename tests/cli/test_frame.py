@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from korg.cli.commands import COMMANDS
 from korg.cli.render import progress
-from korg.cli.tree import COMMANDS
 from tests.support.histories import json_of, shell
 from tests.support.terminals import finish, spawn_korg
 

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from signal import SIGKILL
 from unittest.mock import patch
 
-from korg.cli.main import run
+from korg.cli.main import call_korg, run
 from korg.cli.options import GLOBAL
-from korg.cli.tree import load_root
 
 _CRASHED = 70
 
@@ -122,7 +121,7 @@ def command(*words, stdin=b""):
         patch.dict(vars(GLOBAL)),
         redirect_stdout(io.StringIO()) as printed,
     ):
-        return run(load_root, "korg"), printed.getvalue()
+        return run(call_korg), printed.getvalue()
 
 
 def succeeds(*words):

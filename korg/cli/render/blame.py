@@ -5,9 +5,9 @@ from itertools import cycle, groupby
 
 from rich.segment import Segment, Segments
 from rich.style import Style
-from rich.text import Text
 
 from korg.cli.output import out
+from korg.cli.styled import Text
 from korg.history.authorship import NOBODY, BlamedLine
 from korg.history.read import short_agent
 from korg.text import count, one_line, printable, some
@@ -57,8 +57,7 @@ def _show_cause(cause: str, written: list[BlamedLine], colour: str, marks: dict[
     agents = ", ".join(dict.fromkeys(map(_who, written)))
     out.show((f"{seqs} {agents}", colour), (f"  {count(len(written), 'line')}", "dim"))
     text = Text(one_line(" ".join(cause.split()), _PROMPT_CHARS))
-    for row in text.wrap(out, max(out.width - 2, 20)) if out.is_terminal else [text]:
-        row.rstrip()
+    for row in text.wrap(max(out.width - 2, 20)) if out.is_terminal else [text]:
         out.show("  ", row)
 
 

@@ -9,10 +9,10 @@ from string import ascii_lowercase, ascii_uppercase
 
 from rich.segment import Segment, Segments
 from rich.style import Style
-from rich.text import Text
 
 from korg.cli.output import notice, out
 from korg.cli.render.words import signed
+from korg.cli.styled import Text
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable
 from korg.workspace.objects import LINK, Store
@@ -42,7 +42,7 @@ def show_stat(store: Store, changes: Sequence[Change]) -> None:
     width = min(max((len(change.path) for change in changes), default=0) + 1, 60)
     for change in changes:
         found, name = patch(store, change), signed(change.status, change.path)
-        name.pad_right(max(width - name.cell_len, 0))
+        name.append(" " * (width - name.cell_len))
         out.show(name, "  ", _counts(found))
         added, removed = added + found.added, removed + found.removed
     out.print(f"{count(len(changes), 'file')}, {count(added, 'line')} added, {removed:,} removed")

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.text import Text
-
-from korg.cli.output import emit_json, err, out
+from korg.cli.output import Console, emit_json, err, out
+from korg.cli.styled import Text
 from korg.history.restore import VERBS, Conflict, Preview, Remark
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, some
@@ -25,7 +23,7 @@ _TONES = {"alarm": "bold yellow", "warning": "yellow", "private": "magenta", "as
 def heading(title: str) -> Text:
     words, colon, rest = title.partition(":")
     line = Text.assemble((words, "bold"), colon, rest)
-    line.truncate(out.width, overflow="ellipsis")
+    line.truncate(out.width)
     return line
 
 

@@ -43,4 +43,4 @@ class SnapshotProgress(AbstractContextManager["SnapshotProgress"]):
 
     def _erase(self) -> None:
         if self._shown and err.is_interactive:
-            err.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))
+            err.rich.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))

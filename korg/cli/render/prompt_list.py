@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from rich.text import Text
-
 from korg.cli.render.words import signed
+from korg.cli.styled import Text
 from korg.history.read import short_agent
 from korg.history.sessions import PromptSummary
 from korg.text import count, local_time, one_line
@@ -20,7 +19,7 @@ def prompt_lines(prompt: PromptSummary, width: int, digits: int, place: str = ""
     text.stylize("dim" if prompt.undone else "bold")
     indent, tag = " " * (digits + 2), f"  ({mark})" if mark else ""
     room = max(width - len(indent), 20)
-    text.truncate(max(room - len(tag), 10), overflow="ellipsis")
+    text.truncate(max(room - len(tag), 10))
     yield Text.assemble((f"{prompt.seq:>{digits}}  ", "cyan"), text, (tag, "yellow"))
     if prompt.files:
         yield Text(indent) + _files(prompt, room)

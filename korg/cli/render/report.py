@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from rich.text import Text
-
 from korg.cli.output import emit_json, out, show_error
 from korg.cli.render.patches import show_changes
 from korg.cli.render.words import korg_command
+from korg.cli.styled import Text
 from korg.history.read import changes_of
 from korg.history.sessions import Prompt, read_session, resume_command
 from korg.ledger.canonical import Json
@@ -50,7 +49,7 @@ def _show(leader: Leader, report: RunReport, prompt: Prompt) -> None:
         show_changes(leader.store, changes_of(leader.ledger, leader.ledger.event(report.candidate)))
     if report.answer:
         # Not wrapped, so that code in it can be copied.
-        out.print(Text(f"\n{printable(report.answer)}"), soft_wrap=True)
+        out.print(Text(f"\n{printable(report.answer)}"))
     is_unsure = report.check_doubt or (report.check == "failed" and not report.paths)
     done = ("!", "bold yellow") if is_unsure else ("✓", "bold green")
     mark, style = done if report.success else ("✗", "bold red")

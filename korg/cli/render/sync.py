@@ -1,9 +1,8 @@
 """Prints what a push sends and a pull brought, and what to type next."""
 
-from rich.console import Console
 from rich.filesize import decimal
 
-from korg.cli.output import notice, out
+from korg.cli.output import Console, notice, out
 from korg.cli.render.words import show_step
 from korg.history.sync import Outgoing, Pulled, Push
 from korg.ledger.canonical import Json

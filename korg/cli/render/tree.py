@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rich.text import Text
-
 from korg.cli.output import out
 from korg.cli.render.words import changed_paths
+from korg.cli.styled import Text
 from korg.history.events import (
     AnyEvent,
     FilesChanged,
@@ -96,7 +95,7 @@ def entry_row(
     tail = Text("").join(Text("  ") + mark for mark in marks)
     if told.detail:
         detail = Text(f" {told.detail}")
-        detail.truncate(max(out.width - row.cell_len - tail.cell_len, 2), overflow="ellipsis")
+        detail.truncate(max(out.width - row.cell_len - tail.cell_len, 2))
         row.append(detail)
     row.append(tail)
     if entry.abandoned:

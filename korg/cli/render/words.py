@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from rich.text import Text
-
 from korg.cli.options import GLOBAL
 from korg.cli.output import err, out
+from korg.cli.styled import Text
 from korg.ledger.confinement import Confinement
 from korg.text import count, one_line
 
@@ -34,8 +33,7 @@ def show_facts(facts: Iterable[tuple[str, str | Text]]) -> None:
     for label, value in facts:
         text = Text.assemble(value)
         wraps = out.is_terminal and " " in text.plain
-        for line in text.wrap(out, max(out.width - _LABEL, 20)) if wraps else [text]:
-            line.rstrip()
+        for line in text.wrap(max(out.width - _LABEL, 20)) if wraps else [text]:
             out.print(Text.assemble((f"{label:<{_LABEL}}", "dim"), line))
             label = ""
 

@@ -6,10 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
-import typer
-
 from korg.cli.options import GLOBAL, AsJson, argument, flag, option
-from korg.cli.output import emit_json, err, notice, out
+from korg.cli.output import Exit, emit_json, err, notice, out
 from korg.cli.render.words import show_fact
 from korg.errors import KorgError
 from korg.history.project import Project, find_project
@@ -152,7 +150,7 @@ def resolve(
     else:
         _show_resolutions(resolutions)
     if not witnessed:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _show_resolutions(resolutions: list[Resolution]) -> None:
