@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, redirect_stderr
 from pathlib import Path
@@ -13,14 +14,15 @@ from korg.agents.registry import caller_of_hook
 from korg.capture.hooks import Faults, deliver, is_left_to_own_hook, project_for, read_payload
 from korg.capture.resident.installation import stamp
 from korg.errors import KorgError
+from korg.history.events import Actor
 from korg.history.project import Project
-from korg.history.record import scan_cache
+from korg.history.record import Recorder, scan_cache
 from korg.ledger.keys import key_path
 from korg.settings import SnapshotSettings
 from korg.workspace.scan import WatchedFolder
 
-# A watcher misses writes through mmap and through outside hard links. These hooks find them.
-_FULL_SCANS = ("session_start", "prompt", "stop", "sub_agent_stop", "session_end")
+# A watcher misses writes through mmap and through outside hard links. These hooks begin a check.
+_CHECKED = ("session_start", "prompt", "stop", "sub_agent_stop", "session_end")
 # These say which git runs, and which of the user's ignore rules it finds.
 _GIT_VARIABLES = ("PATH", "HOME", "XDG_CONFIG_HOME")
 _SYNCS_AT_ONCE = 8
@@ -48,6 +50,8 @@ class Handler:
     def __init__(self, store: Path) -> None:
         # By root, with the one used last at the end.
         self.folders: dict[Path, WatchedFolder] = {}
+        # By root: the project, session and working directory of the hook that began a check.
+        self._checks: dict[Path, tuple[Project, str, bytes]] = {}
         self._store = store
         self._project: Project | None = None
         self._basis: object = None
@@ -72,8 +76,15 @@ class Handler:
             return None
         return (told and f"{told}\n").encode(), warnings.getvalue().encode(errors="replace")
 
-    def rest(self) -> None:
-        """Does the work that no hook should wait for. Call it after a reply."""
+    def rest(self, is_wanted: Callable[[], bool]) -> None:
+        """Does the work that no hook should wait for, until one waits. Call it after each."""
+        try:
+            for root in list(self._checks):
+                if self.folders[root].check(is_wanted):
+                    self._record_check(root)
+        except Exception:
+            # The next hook scans fully, and reports what fails.
+            self.close()
         if self._project:
             self._project.store.release()
             # Any question brings the ledger's index up to date.
@@ -104,11 +115,22 @@ class Handler:
         if found is None or found.path != self._store:
             return None
         faults.project = project = self._open(found)
-        if project.root in self.folders and payload.event in _FULL_SCANS:
-            self.folders[project.root].rescan()
+        if project.root in self.folders and payload.event in _CHECKED:
+            tip = project.ledger.last()
+            self.folders[project.root].begin_check(tip.seq + 1 if tip else 1)
+            self._checks[project.root] = project, faults.session, request.folder
         told = deliver(hooks, payload, project, faults, self._watched)
         faults.settle()
         return told or hooks.agent.no_objection
+
+    def _record_check(self, root: Path) -> None:
+        """While the history is busy, this is left to the next rest or the next step."""
+        (project, session, here), folder = self._checks[root], self.folders[root]
+        with project.lock.held_within(0) as is_free, chdir(here):
+            if is_free:
+                Recorder(project, folder.settings, session, None, Actor.HOOK, folder).look_late()
+                folder.tidy()
+                del self._checks[root]
 
     def _become_caller(self, request: Request) -> None:
         """Takes on the hook's environment and umask, so as to act as the direct hook would."""
@@ -157,4 +179,5 @@ class Handler:
         return folders[root]
 
     def _drop_folder(self, root: Path) -> None:
+        self._checks.pop(root, None)
         self.folders.pop(root).close()

@@ -6,6 +6,7 @@ It ends when it is idle, when korg's code has changed, or when its store or sock
 import gc
 import marshal
 import os
+import select
 import selectors
 import signal
 import socket
@@ -113,7 +114,7 @@ def _serve(store: Path, listener: Listener, installed: Installation, idle_second
                     idle_at = time.monotonic() + idle_seconds
                     with suppress(OSError):
                         connection.sendall(marshal.dumps(reply))
-            handler.rest()
+            handler.rest(lambda: bool(select.select([listener], [], [], 0)[0]))
 
 
 def _has_caller(listener: Listener, folders: list[WatchedFolder], seconds: float) -> bool:

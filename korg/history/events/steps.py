@@ -158,6 +158,8 @@ class FilesChanged(Closing, frozen=True):
     first: bool | None = None
     # The seq of the `Gap` that began the pause which this snapshot ends.
     ends_gap: int | None = None
+    # They were found after a hook had answered, and count as made before the event with this seq.
+    as_of: int | None = None
 
 
 class Gap(Closing, frozen=True):

@@ -7,9 +7,9 @@ ends it.
 from contextlib import suppress
 
 from korg.errors import KorgError, Refusal
-from korg.history.events import AnyEvent, Gap, LedgerCreated, body_of
+from korg.history.events import AnyEvent, FilesChanged, Gap, LedgerCreated, body_of
 from korg.ledger.canonical import MAX_SAFE_INTEGER
-from korg.ledger.events import Event
+from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.trees import Change, Snapshot
 
@@ -47,7 +47,18 @@ def state_at(ledger: Ledger, branch: str, seq: int | None = None) -> Snapshot:
             f"korg was taking no snapshots at event {seq}. {pause.reason}",
             f"The last one before that is at event {holder.seq}." if holder else pause.paused_until,
         )
-    return last_snapshot(ledger, branch, seq)
+    return _found_late(ledger, branch, seq) or last_snapshot(ledger, branch, seq)
+
+
+def _found_late(ledger: Ledger, branch: str, seq: int) -> Snapshot | None:
+    """The folder at `seq`, if it had changes then that were recorded only just afterwards."""
+    later = ledger.find(snapshot_of=branch, after=seq)
+    event = next((each for each in later if each.tool != PROMPT), None)
+    if event and event.type == FilesChanged.TYPE:
+        found = FilesChanged.of(event, None)
+        if found.as_of and found.as_of <= seq:
+            return found.after
+    return None
 
 
 def recorded_snapshot(ledger: Ledger) -> Snapshot | None:
@@ -87,7 +98,8 @@ def state_before(ledger: Ledger, branch: str, event: Event) -> tuple[int, Snapsh
     body = AnyEvent.of(start, ledger)
     if start.branch == branch and (body.before or body.no_snapshot is not None):
         return start.seq - 1, snapshot_of(start)
-    return start.seq - 1, state_at(ledger, branch, start.seq - 1)
+    late = _found_late(ledger, branch, start.seq) if start.tool == PROMPT else None
+    return start.seq - 1, late or state_at(ledger, branch, start.seq - 1)
 
 
 def pause_between(

@@ -74,7 +74,9 @@ class Observer:
                 f"Snapshots have stopped; events are still recorded. {limit.message} {limit.hint}"
             )
 
-    def account(self, branch: RecordedFolder | None, now: Snapshot) -> Snapshot:
+    def account(
+        self, branch: RecordedFolder | None, now: Snapshot, as_of: int | None = None
+    ) -> Snapshot:
         """Closes dead steps, records what no running step explains, and returns `now`."""
         branch_id = branch.id if branch else self.ledger.folder_id
         close_dead_steps(self.project, self.folder, branch_id, now, self.session, self.open_steps)
@@ -90,5 +92,5 @@ class Observer:
         elif not last or all(
             why_unknown(self.ledger, start) for start in open_steps_of(self.ledger, branch_id)
         ):
-            credit_nobody(self.project, now)
+            credit_nobody(self.project, now, as_of)
         return now

@@ -161,7 +161,7 @@ class Recorder:
                 for other in {*reached, *folders_holding(self.project, call.writes)}:
                     if other is not self.project and other.root.is_dir():
                         self._in(other).look()
-            before, reason = self._try_snapshot(call.where.branch)
+            before, reason = self._try_snapshot(call.where.branch, self.folder.finish_check())
             named = store_named_paths(self.project, call.writes, before)
             body = StepStarted(
                 call.agent, call.tool, call.args, before, reason, lapses_after, named
@@ -243,6 +243,10 @@ class Recorder:
         """`observe` within the limits. Returns why no snapshot was taken, if none was."""
         return self._try_snapshot(None)[1]
 
+    def look_late(self) -> None:
+        """`look`, with what the folder's pending check finds."""
+        self._try_snapshot(None, self.folder.finish_check())
+
     def end(
         self, agent: str, where: EventContext = EventContext(), answer: str | None = None
     ) -> None:
@@ -262,11 +266,15 @@ class Recorder:
             self.warn(warning)
         after_recording(self.project, settings)
 
-    def _try_snapshot(self, branch: RecordedFolder | None) -> tuple[Snapshot | None, str | None]:
+    def _try_snapshot(
+        self, branch: RecordedFolder | None, as_of: int | None = None
+    ) -> tuple[Snapshot | None, str | None]:
         """A snapshot within the limits, or else the reason why there is none."""
         self.ledger.prepare()
         now = self._observer.attempt(branch)
-        return (None, now) if isinstance(now, str) else (self._observer.account(branch, now), None)
+        if isinstance(now, str):
+            return None, now
+        return self._observer.account(branch, now, as_of), None
 
     def _close(
         self, step: Step, body: Closing, source_id: str | None = None, ended: float | None = None
@@ -318,6 +326,7 @@ class Recorder:
     ) -> Event:
         start, where = step.start, step.call.where
         with self.project.lock.held():
+            self.folder.finish_check()
             after = self._observer.attempt(where.branch)
             if isinstance(after, str):
                 body = body.replace(started=start.seq, no_snapshot=after)

@@ -96,7 +96,7 @@ def why_unknown(ledger: Ledger, start: Event) -> str | None:
     return pause.reason if pause else None
 
 
-def credit_nobody(project: Project, now: Snapshot) -> None:
+def credit_nobody(project: Project, now: Snapshot, as_of: int | None = None) -> None:
     """Record what changed in the project's folder since its last snapshot, and end any pause."""
     ledger = project.ledger
     last = ledger.last(snapshot_of=ledger.folder_id)
@@ -108,7 +108,8 @@ def credit_nobody(project: Project, now: Snapshot) -> None:
     then = snapshot_of(last)
     try:
         if pause or differ(project, then, now):
-            changed = with_changes(project, FilesChanged(ends_gap=ends_gap), then, now)
+            found = FilesChanged(ends_gap=ends_gap, as_of=None if pause else as_of)
+            changed = with_changes(project, found, then, now)
             ledger.append(_with_index(project, changed, last).to_draft())
     except BadObject as error:
         # Otherwise one lost tree would stop all recording for good.

@@ -141,6 +141,10 @@ class Folder:
         changed = {os.fsencode(os.path.join(folder, "")) for folder in folders}
         return self._take(Changes(changed), None, None)
 
+    def finish_check(self) -> int | None:
+        """See `WatchedFolder`. Without a watcher, each snapshot looks at every file."""
+        return None
+
     def distrust_store(self) -> None:
         """Make the next snapshot read every file, which mends damaged copies of them."""
         self._cache, self._last_scan = Cache(), None

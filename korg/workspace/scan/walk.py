@@ -101,6 +101,25 @@ class Scan:
         """The files that the latest walk found to be new or possibly changed."""
         return [visit.path + file.name for visit in self.entered.values() for file in visit.unread]
 
+    def holds(self, path: bytes) -> bool:
+        """Whether listing a visited folder again would surely change nothing. It reads no file."""
+        old = self.visits[path]
+        # Each walk lists the former anyway, and none lists the latter.
+        if path in self.unwatchable or old.count is None:
+            return True
+        # The size and time of a skipped file are in the snapshot, but not in the visit.
+        if old.skipped:
+            return False
+        if old.inherited.unsure and self._judge.holds_data(path):
+            return False
+        if old.inherited.unsure and not self._judge.must_enter(old.inherited, path[:-1]):
+            return True
+        new = self._visit(path, old.inherited, self._settings.max_ignored_files)
+        if new.files is not None and new.files == old.listing.files():
+            new.files = None
+        new.leads, new.listing = old.leads, old.listing
+        return new == old
+
     def _track(self, listed: list[bytes]) -> set[bytes]:
         """Returns the folders on the way to each path that git began or ceased to track."""
         if listed is self._listed:

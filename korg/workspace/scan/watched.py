@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -46,6 +46,9 @@ class WatchedFolder(Folder):
 
     A folder is watched before it is listed, and the watcher catches up before each snapshot. So a
     write that finished before `snapshot` began is in that snapshot.
+
+    No watcher reports a write through mmap, through an outside hard link or by another machine. A
+    check finds those. It compares one folder at a time, so that it can give way to other work.
     """
 
     def __init__(
@@ -65,6 +68,11 @@ class WatchedFolder(Folder):
         # None if something may have gone unreported.
         self._changes: Changes | None = None
         self._root_seen: tuple[int, int] | None = None
+        self._recorded_seen: Snapshot | None = None
+        # Of the check that is pending: its mark, and the folders that are left and that differ.
+        self._mark: int | None = None
+        self._unchecked: list[bytes] = []
+        self._differing: set[bytes] = set()
 
     def snapshot(
         self, progress: Progress | None = None, budget: SnapshotBudget | None = None
@@ -77,7 +85,15 @@ class WatchedFolder(Folder):
             root = status.st_dev, status.st_ino
         changes = self._changes if root == self._root_seen else None
         self._changes, self._root_seen, last = Changes(), root, self._last_scan
+        known = self._recorded_seen, last and last.snapshot
         snapshot = self._take(changes, progress, budget)
+        recorded = self._recorded() if self._recorded else None
+        # Another process may have recorded an unreported write, which this must not take back.
+        if self._last_scan is last and recorded not in (None, snapshot, *known):
+            snapshot = self._take(None, progress, budget)
+        self._recorded_seen = recorded
+        if self._last_scan is not last:
+            self._mark, self._unchecked, self._differing = None, [], set()
         assert self._last_scan
         scan = self._last_scan.scan
         for path in scan.left if self._last_scan is last else list(self._watched):
@@ -92,6 +108,39 @@ class WatchedFolder(Folder):
     def rescan(self) -> None:
         """Make the next snapshot a full scan."""
         self._changes = None
+
+    def begin_check(self, mark: int) -> None:
+        """Has every folder compared from now on. A check that is pending keeps its own `mark`."""
+        if self._last_scan:
+            self._mark, self._unchecked = self._mark or mark, list(self._last_scan.scan.visits)
+
+    def check(self, must_stop: Callable[[], bool]) -> bool:
+        """Goes on with the check, and says whether it is through. It needs no lock."""
+        while self._unchecked and self._last_scan:
+            if must_stop():
+                return False
+            path, scan = self._unchecked.pop(), self._last_scan.scan
+            if path in scan.visits:
+                self._entering(path)
+                if not scan.holds(path):
+                    self._differing.add(path)
+        return True
+
+    def finish_check(self) -> int | None:
+        """Has the next snapshot take in what a pending check finds, and gives its mark if any."""
+        self.check(bool)
+        if self._changes:
+            self._changes.changed |= self._differing
+        mark = self._mark if self._differing else None
+        self._mark, self._differing = None, set()
+        return mark
+
+    def tidy(self) -> None:
+        """Does what else a full scan would. Hold the project's lock since the last snapshot."""
+        if not self._cache.inventory <= self.store.inventory():
+            self.rescan()
+        elif self._unsaved:
+            self._save()
 
     def fileno(self) -> int | None:
         """A descriptor that is readable when `drain` is due, if it ever is. It stays to `close`."""

@@ -117,7 +117,8 @@ def test_a_stop_finds_a_write_that_no_watcher_sees(agent):
         agent.step({})
         memory[:] = b"1"
         agent.send("Stop")
-    assert (story(agent.folder)[-1], agent.direct) == ("nobody mapped", 0)
+        until(lambda: story(agent.folder)[-1] == "nobody mapped")
+    assert agent.direct == 0
 
 
 @linux

@@ -158,6 +158,25 @@ def test_the_watcher_and_a_full_scan_give_the_same_snapshot(repo, space, watch, 
     assert partial >= 5
 
 
+@pytest.mark.filterwarnings("ignore:Callback with id")
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KORG_WATCH_SEEDS", "2"))))
+def test_a_check_finds_all_that_a_deaf_watcher_missed(repo, space, watch, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr(storing, "_settled", lambda status, now: True)
+    space.settings = SnapshotSettings(include=(".env", "build/x"))
+    meddler, watched, partial = Meddler(space.root, rng), watch(space), 0
+    watched._watcher.catch_up = lambda changes, visits: changes
+    for _ in range(25):
+        tick(space.root.parent / "clock", wait=True)
+        meddler.meddle()
+        watched.begin_check(1)
+        watched.check(lambda: rng.random() < 0.3)
+        watched.finish_check()
+        check(watched)
+        partial += not watched.full and len(watched.listed) < len(watched._last_scan.scan.visits)
+    assert partial >= 3
+
+
 def has_link_out_of_sight(watched, outside):
     """A write through a hard link in a folder that no scan enters is a stated limit."""
     entered = {os.fsdecode(path) for path in watched._last_scan.scan.visits}

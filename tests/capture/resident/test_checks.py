@@ -1,0 +1,113 @@
+"""Writes that no watcher reports are found after the reply, and credited as if found before it."""
+
+import json
+import os
+import sys
+from contextlib import closing
+
+import pytest
+
+from korg.capture.resident.handler import Handler, Request
+from korg.history.project.projects import project_at
+from tests.support.folders import write
+from tests.support.hooking import Agent, entries, story
+
+
+class Served(Agent):
+    """Its hooks go to a handler in this process, which rests only when it is told to."""
+
+    def send(self, event, **fields):
+        os.umask(umask := os.umask(0))
+        caller = ("", ""), sys.getfilesystemencoding(), dict(os.environb), bytes(self.folder), umask
+        hook = [self.client], os.urandom(8).hex(), self.payload(event, **fields), ""
+        told, _ = self.handler.reply(Request(*caller, *hook))
+        return json.loads(told) if told else None
+
+    def rest(self, *, is_wanted=False):
+        self.handler.rest(lambda: is_wanted)
+
+    def write_unseen(self, text):
+        (self.folder.parent / "link").write_text(text)
+
+    def text(self):
+        return (self.folder / "d/shared").read_text()
+
+    def seq(self, tool):
+        return entries(self.folder, tool=tool)[-1].event.seq
+
+
+@pytest.fixture
+def agent(repo):
+    write(repo, {"d/shared": "old\n"})
+    os.link(repo / "d/shared", repo.parent / "link")
+    served = Served(repo)
+    with closing(Handler(project_at(repo).path)) as served.handler:
+        # The first makes the ledger, whereupon the handler opens the project anew.
+        served.send("SessionStart")
+        served.send("SessionStart")
+        served.rest()
+        yield served
+
+
+@pytest.mark.parametrize("rests", [True, False])
+def test_an_edit_before_a_prompt_is_no_steps_and_outlives_its_rewind(agent, korg, rests):
+    agent.write_unseen("mine\n")
+    agent.prompt()
+    agent.rest(is_wanted=not rests)
+    assert story(agent.folder) == ["user_prompt", *["nobody d/shared"] * rests]
+    agent.step({"d/new": "1"})
+    assert story(agent.folder) == ["user_prompt", "nobody d/shared", "Bash d/new"]
+    korg("rewind", "--before", agent.seq("user_prompt"), "--yes")
+    assert agent.text() == "mine\n"
+    assert not (agent.folder / "d/new").exists()
+    assert "claude" not in korg("blame", "d/shared").stdout
+    korg("verify")
+
+
+def test_a_stop_and_a_prompt_do_not_wait_for_a_check(agent, korg):
+    agent.prompt("One.")
+    first = agent.seq("user_prompt")
+    use = agent.begin()
+    agent.write_unseen("its\n")
+    agent.post(use)
+    agent.send("Stop")
+    agent.prompt("Two.")
+    assert "nobody d/shared" not in story(agent.folder)
+    agent.rest()
+    assert story(agent.folder)[-1] == "nobody d/shared"
+    second = agent.seq("user_prompt")
+    for flag, seq, text in (
+        ("--before", first, "old\n"),
+        ("--before", second, "its\n"),
+        ("--seq", agent.seq("Bash"), "old\n"),
+        ("--seq", second - 1, "its\n"),
+    ):
+        korg("rewind", flag, seq, "--yes")
+        assert agent.text() == text
+
+
+def test_a_step_that_a_stop_closes_gets_its_own_write(agent, korg):
+    agent.prompt()
+    agent.begin()
+    agent.write_unseen("its\n")
+    agent.send("Stop")
+    korg("undo", "--yes")
+    assert agent.text() == "old\n"
+
+
+def test_what_another_process_found_is_not_taken_back(agent, korg):
+    agent.write_unseen("mine\n")
+    korg("exec", "--", "true")
+    agent.prompt()
+    agent.rest()
+    assert story(agent.folder).count("nobody d/shared") == 1
+
+
+def test_a_check_waits_for_no_lock_and_is_not_forgotten(agent):
+    agent.write_unseen("mine\n")
+    agent.prompt()
+    with project_at(agent.folder).lock.held():
+        agent.rest()
+    assert story(agent.folder) == ["user_prompt"]
+    agent.step({})
+    assert story(agent.folder) == ["user_prompt", "nobody d/shared", "Bash"]
