@@ -19,7 +19,7 @@ def until(condition):
 
 
 def residents():
-    """The pids of those of this test's KORG_HOME, also if they do not listen yet."""
+    """The pids of those of this test's KORG_HOME and of their parents, listening or not."""
     wanted, found = f"\0korg.capture.resident\0{korg_home()}/", []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -28,8 +28,16 @@ def residents():
     return found
 
 
+def parent_of(pid):
+    return psutil.Process(pid).ppid()
+
+
 def stop_residents():
-    for pid in residents():
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-    until(lambda: not residents())
+    def are_gone():
+        # A parent may have forked since the last look.
+        for pid in (found := residents()):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return not found
+
+    until(are_gone)

@@ -1,4 +1,4 @@
-"""`python -m korg.capture.resident STORE`, as `sockets.start` runs it."""
+"""`python -m korg.capture.resident SOCKETS`, as `sockets.start` runs it."""
 
 import sys
 from pathlib import Path
@@ -8,6 +8,6 @@ from korg.capture.resident.installation import Installation
 if __name__ == "__main__":
     installation = Installation()
 
-    from korg.capture.resident.server import run
+    from korg.capture.resident.parent import run
 
     run(Path(sys.argv[1]), installation)

@@ -1,6 +1,7 @@
 """The hook that `korg setup` installs. It passes the agent's JSON to the project's resident.
 
-If no resident answers, it becomes the direct hook, which does the same work in this process.
+If that has left, it asks the residents' parent for a new one. If no resident answers, it becomes
+the direct hook, which does the same work in this process.
 
 It runs under `python -S -I`, outside the package, and imports only what is written in C: `os`,
 `socket` and `json` would double its time. Its arguments are its folder, then those of the hook.
@@ -93,6 +94,31 @@ def link_name() -> str:
     return f"{here.st_dev}-{here.st_ino}"
 
 
+def parent_name() -> str:
+    """The name of the socket of this installation's parent."""
+    return f"{posix.stat(sys.executable).st_ino}-{posix.stat(__file__).st_ino}.parent"
+
+
+def circumstances() -> tuple[object, ...]:
+    """What a resident inherits from its parent, and cannot take from each hook."""
+    return sys.getfilesystemencoding(), posix.getegid(), {*posix.getgroups()}
+
+
+def wake(sockets: bytes, name: bytes) -> bool:
+    """Asks the parent for a resident at the socket of this name. True once one listens there."""
+    try:
+        connection, pid = connect(sockets, parent_name())
+        try:
+            request = (sys.executable, __file__), circumstances(), name, proof_for(pid)
+            connection.sendall(marshal.dumps(request))
+            connection.shutdown(1)
+            return bool(connection.recv(1))
+        finally:
+            connection.close()
+    except OSError:
+        return False
+
+
 def connect(folder: bytes, name: str) -> "tuple[_socket.socket, int]":
     """A connection to a process of this user, and its pid. Raises `OSError`."""
     import _socket
@@ -145,9 +171,15 @@ def _try_resident(words: list[str], delivery: str) -> None:
         home = posix.environ.get(b"HOME", b"") + home[1:]
     try:
         folder, sockets = posix.getcwdb(), home + b"/" + SOCKETS.encode()
-        connection, pid = connect(sockets, link_name())
-        pulse = sockets + b"/" + posix.readlink(sockets + b"/" + link_name().encode())
-        pulse, proof = pulse + PULSE.encode(), proof_for(pid)
+        name = posix.readlink(sockets + b"/" + link_name().encode())
+        if GUARDED in words:
+            end_with_guard()
+        try:
+            connection, pid = connect(sockets, link_name())
+        except (FileNotFoundError, ConnectionRefusedError):
+            wake(sockets, name)
+            connection, pid = connect(sockets, link_name())
+        pulse, proof = sockets + b"/" + name + PULSE.encode(), proof_for(pid)
     except OSError:
         return
     payload = read_input()
@@ -156,8 +188,6 @@ def _try_resident(words: list[str], delivery: str) -> None:
         connection.close()
         _unread(payload)
         return
-    if GUARDED in words:
-        end_with_guard()
     posix.umask(umask := posix.umask(0))
     caller = (sys.executable, __file__), sys.getfilesystemencoding()
     request = (*caller, posix.environ, folder, umask, words, delivery, payload, proof)

@@ -90,6 +90,13 @@ class Handler:
             # Any question brings the ledger's index up to date.
             self._project.ledger.progress()
 
+    def save_caches(self) -> None:
+        """Spares the next process reading what this one has stored. It waits for no lock."""
+        if self._project:
+            with self._project.lock.held_within(0) as is_free:
+                for folder in self.folders.values() if is_free else ():
+                    folder.save_cache()
+
     def close(self) -> None:
         project, self._project = self._project, None
         for root in list(self.folders):

@@ -26,6 +26,11 @@ class Installation:
         is_same = [*map(stamp, caller)] == [stamp(sys.executable), stamp(client.__file__)]
         return is_same and all(stamp(path) == self._stamps[path] for path in self._loaded)
 
+    def is_whole(self, caller: tuple[str, str]) -> bool:
+        """As `is_current`, but also for the files that are yet to be loaded."""
+        unchanged = all(stamp(path) == before for path, before in self._stamps.items())
+        return unchanged and self.is_current(caller)
+
 
 def stamp(path: Path | str) -> tuple[int, int] | None:
     """Changes when the file is written, replaced or removed."""

@@ -11,9 +11,16 @@ from korg.capture.resident import client
 from korg.capture.resident.callers import is_confined
 from korg.history.project import Project
 
+# Gives a new parent the descriptor of the lock, and the socket's name, of its first resident.
+FIRST = "KORG_RESIDENT_FIRST"
+
 
 def socket_path(project: Project) -> Path:
     return project.home / client.SOCKETS / f"{project.name}.sock"
+
+
+def store_of(socket: Path) -> Path:
+    return socket.parents[1] / "projects" / socket.stem
 
 
 def resident_pid(project: Project) -> int | None:
@@ -28,7 +35,10 @@ def resident_pid(project: Project) -> int | None:
 
 
 def start(project: Project) -> None:
-    """Starts the resident and does not wait for it. Raises `OSError`, also when one is running."""
+    """Has the parent fork the resident, or else starts a parent and does not wait for it.
+
+    Raises `OSError`.
+    """
     if is_confined(os.getpid()):
         raise PermissionError("A resident would inherit this sandbox")
     path = socket_path(project)
@@ -39,14 +49,16 @@ def start(project: Project) -> None:
     link.unlink(missing_ok=True)
     with suppress(FileExistsError):
         link.symlink_to(path.name)
-    (project.path / "cache").mkdir(mode=0o700, exist_ok=True)
-    lock = os.open(project.path / "cache/resident", os.O_RDONLY | os.O_CREAT, 0o600)
+    if client.wake(bytes(path.parent), os.fsencode(path.name)):
+        return
+    if (lock := take_lock(project)) is None:
+        return
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         # It inherits the lock, and none of the pipes that the agent waits on.
         subprocess.Popen(
-            [sys.executable, "-P", "-m", "korg.capture.resident", project.path],
+            [sys.executable, "-P", "-m", "korg.capture.resident", path.parent],
             cwd="/",
+            env=os.environ | {FIRST: f"{lock} {path.name}"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -55,3 +67,15 @@ def start(project: Project) -> None:
         )
     finally:
         os.close(lock)
+
+
+def take_lock(project: Project) -> int | None:
+    """A descriptor with the lock that the project's one resident holds. None if it is taken."""
+    (project.path / "cache").mkdir(mode=0o700, exist_ok=True)
+    lock = os.open(project.path / "cache/resident", os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        return None
+    return lock

@@ -145,6 +145,15 @@ class Folder:
         """See `WatchedFolder`. Without a watcher, each snapshot looks at every file."""
         return None
 
+    def file_count(self) -> int:
+        """How many files the last snapshot held."""
+        return sum(sum(listing.modes.values()) for listing in self._cache.listings.values())
+
+    def save_cache(self) -> None:
+        """Saves what was learnt since the last full scan, unless another process has since."""
+        if self._unsaved and self._cache_file and stamp_at(self._cache_file) == self._cache_stamp:
+            self._save()
+
     def distrust_store(self) -> None:
         """Make the next snapshot read every file, which mends damaged copies of them."""
         self._cache, self._last_scan = Cache(), None

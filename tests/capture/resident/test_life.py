@@ -3,7 +3,6 @@
 import marshal
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from korg.capture.resident.sockets import socket_path
 from korg.history.project.projects import project_at
 from korg.runtime.commands import Runner
 from tests.support.hooking import entries, story
-from tests.support.residents import residents, until
+from tests.support.residents import parent_of, residents, stop_residents, until
 from tests.support.sandboxes import works
 
 # Runs its arguments with no new privileges, and forbidden to make block devices.
@@ -37,7 +36,7 @@ def test_racing_hooks_start_one_resident_under_a_long_home(hooked, repo, home, m
     for hook in [agent.launch("PreToolUse", **agent.shell()) for _ in range(3)]:
         agent.finish(hook)
     pid = until(agent.pid)
-    assert residents() == [pid]
+    assert set(residents()) == {pid, parent_of(pid)}
     assert (psutil.Process(pid).cwd(), os.getsid(pid)) == ("/", pid)
     agent.direct = 0
     for hook in [agent.launch("PreToolUse", **agent.shell()) for _ in range(8)]:
@@ -51,8 +50,7 @@ def test_switched_off_it_is_neither_asked_nor_started(agent, monkeypatch):
     monkeypatch.setenv("KORG_RESIDENT", "0")
     agent.prompt()
     assert agent.direct == 1
-    os.kill(agent.pid(), signal.SIGTERM)
-    until(lambda: not residents())
+    stop_residents()
     agent.prompt()
     assert (story(agent.folder), residents()) == (["user_prompt"] * 2, [])
 
@@ -64,12 +62,15 @@ def test_it_ends_when_idle_and_leaves_nothing(hooked, repo, monkeypatch):
     assert not list(socket_path(project_at(repo)).parent.iterdir())
 
 
-def test_it_ends_with_its_store(agent, korg):
+def test_it_ends_with_its_store_and_its_parent_with_the_home(agent, korg):
     agent.step({"a": ""})
-    store = project_at(agent.folder).path
+    store, parent = project_at(agent.folder).path, parent_of(agent.pid())
     korg("projects", "remove", store.name, "--yes")
+    until(lambda: residents() == [parent])
+    agent.prompt()
+    assert (store.exists(), residents()) == (False, [parent])
+    shutil.rmtree(store.parents[1])
     until(lambda: not residents())
-    assert not store.exists()
 
 
 def test_an_upgrade_replaces_it(agent, installed):
@@ -80,7 +81,8 @@ def test_an_upgrade_replaces_it(agent, installed):
         assert "new korg" in str(agent.pre(agent.shell("git clean -fdx")))
         assert until(agent.pid) != pid
         assert "new korg" in str(agent.pre(agent.shell("git clean -fdx")))
-        assert (agent.direct, len(residents())) == (1, 1)
+        assert agent.direct == 1
+        until(lambda: len(residents()) == 2)
     finally:
         rulings.write_text(source)
 
