@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec import to_builtins
@@ -19,7 +19,6 @@ from korg.history.project import (
     enrol,
     forget_set_up,
     may_be_project,
-    project_at,
     project_root,
     was_set_up,
     withdraw,
@@ -30,6 +29,10 @@ from korg.ledger.canonical import Json
 from korg.settings import ACCEPT_FLAG, accept, load_settings
 from korg.text import count, listed, one_line, printable, some
 
+if TYPE_CHECKING:
+    from korg.history.record import Recorder
+
+_SECONDS_IN_FRONT = 3
 _NAMES = [agent.name for agent in agents_with("setup")]
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
@@ -259,13 +262,16 @@ class _Setup:
                 self.trust_declined = client
 
     def _enrol(self, clients: list[Agent]) -> None:
-        self._snapshot()
-        if project := project_at(self.root):
+        """The agents are enrolled first, so that they are recorded even after Ctrl-C."""
+        goes_on = "The first snapshot takes a while. It goes on if you press Ctrl-C."
+        with writing("setup") as (recorder, _):
             for client in clients:
-                enrol(project, client.name)
+                enrol(recorder.project, client.name)
+            recorder.store_ahead(_SECONDS_IN_FRONT, lambda: self.say(goes_on))
+            self._snapshot(recorder)
 
-    def _snapshot(self) -> None:
-        with writing("setup") as (recorder, _), recorder.project.lock.held():
+    def _snapshot(self, recorder: "Recorder") -> None:
+        with recorder.project.lock.held():
             if reason := recorder.look():
                 self.say(f"Took no snapshot. {reason}")
                 return

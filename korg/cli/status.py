@@ -23,7 +23,7 @@ from korg.history.project import (
     project_with_ledger,
 )
 from korg.history.read import Places, Query, describe, interrupted_restore, newest_entries, pause_at
-from korg.history.record import size_at_a_glance, size_warning
+from korg.history.record import Stored, background_snapshot, size_at_a_glance, size_warning
 from korg.history.sessions import (
     Coverage,
     LastRun,
@@ -67,6 +67,8 @@ class ProjectStatus(Struct):
     settings: list[str] = []
     # Why korg takes no snapshots, and what to do about it.
     paused: str | None = None
+    # The files read and the total, while a large snapshot is taken in the background.
+    storing: Stored | None = None
     damage: str | None = None
     interrupted_restore: int | None = None
     gaps: list[int] = []
@@ -102,7 +104,7 @@ def command(as_json: AsJson = False) -> None:
                     latest.append(f"  {place}", "dim")
     if as_json:
         emit_json(status)
-    elif status.events or status.damage:
+    elif status.events or status.damage or status.storing:
         show_facts(_facts(status, latest))
     else:
         out.print(f"korg has recorded nothing in {one_line(status.root)}.")
@@ -115,7 +117,7 @@ def _fill(status: ProjectStatus, project: Project, priced: bool) -> None:
     ledger = project.ledger
     status.ledger = str(ledger.path)
     status.disk_bytes, status.disk_measured = size_at_a_glance(project)
-    status.damage = ledger.damage()
+    status.damage, status.storing = ledger.damage(), background_snapshot(project)
     if tip := ledger.last():
         status.events, status.seq, status.tip = tip.seq, tip.seq, tip.hash
         status.gaps, status.running = gaps_and_running(project)
@@ -189,7 +191,9 @@ def _facts(status: ProjectStatus, latest: Text | None) -> Iterator[tuple[str, st
     yield "", f"{count(status.events, 'event')}, {size}"
     if status.size_warning:
         yield "", Text(status.size_warning, "yellow")
-    if status.paused:
+    if status.storing:
+        yield "snapshots", Text(str(status.storing), "yellow")
+    elif status.paused:
         yield "snapshots", Text(one_line(f"stopped. {status.paused}"), "bold red")
     if status.tip:
         yield "tip", status.tip

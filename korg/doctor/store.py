@@ -24,7 +24,7 @@ from korg.history.read import (
     pause_at,
     snapshot_of,
 )
-from korg.history.record import scan_cache, size_at_a_glance, size_warning
+from korg.history.record import background_snapshot, scan_cache, size_at_a_glance, size_warning
 from korg.home import korg_home
 from korg.ledger.events import Event
 from korg.ledger.keys import SigningKey, key_path, own_keys
@@ -148,6 +148,8 @@ def restore(project: Project) -> Finding:
 
 
 def pause(project: Project) -> Finding:
+    if stored := background_snapshot(project):
+        return warning(str(stored), "Wait for it, or ignore large folders in .gitignore.")
     if project.ledger.last() and (gap := pause_at(project.ledger)):
         return broken(
             f"Snapshots stopped at event {gap.event.seq}. {gap.reason}",

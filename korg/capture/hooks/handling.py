@@ -5,6 +5,7 @@ A client that loads another's hook file is recorded under its own name, where th
 """
 
 import json
+import os
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ from korg.capture.hooks.faults import Faults, explained
 from korg.capture.hooks.locating import bind, is_left_to_own_hook, project_for
 from korg.capture.hooks.notices import is_news, lost_history, remedy
 from korg.errors import KorgError
-from korg.history.events import Actor
+from korg.history.events import Actor, Gap
 from korg.history.project import (
     Project,
     current_folder,
@@ -39,8 +40,8 @@ from korg.text import one_line
 if TYPE_CHECKING:
     from korg.workspace.scan import Folder
 
-# A resident is given 45 s and a hook 60 s. Ignored files that take longer wait for the next hook.
-_SECONDS_FOR_IGNORED = 20
+# A hook is given 60 s. A snapshot that takes longer than this goes on in the background.
+_SNAPSHOT_SECONDS = 30
 # The events at which a client shows a hook's message.
 _SHOWN = ("session_start", "prompt", "call_start", "stop")
 _OPENING = ("session_start", "prompt")
@@ -180,7 +181,9 @@ def deliver(
         bind(project, faults.session, has_ended=payload.event == "session_end")
         folder = watched_folder(project, settings.snapshot) if watched_folder else None
         recorder = Recorder(project, settings.snapshot, faults.session, None, Actor.HOOK, folder)
-        recorder.folder.patience = _SECONDS_FOR_IGNORED
+        recorder.folder.patience = float(
+            os.environ.get("KORG_HOOK_SNAPSHOT_SECONDS") or _SNAPSHOT_SECONDS
+        )
         recording = HookRecorder(recorder, hooks, payload, faults)
         recording.record(ruling)
         note = recording.note
@@ -201,11 +204,23 @@ def deliver(
                 note_set_up(project, hooks.agent.name)
         # A denial or a question must not wait for a busy ledger.
         if ruling.verdict == "allow" and (pause := pause_at(project.ledger)):
-            news["paused"] = (
-                f"Snapshots have stopped, so steps cannot be undone. {pause.reason} "
-                f"{pause.paused_until} `korg status` shows whether they have resumed."
-            )
+            news |= _of_pause(project, pause, payload)
     return _tell(hooks, told, faults, news, former_history(project, once=True))
+
+
+def _of_pause(project: Project, pause: Gap, payload: Payload) -> dict[str, str]:
+    """The news of a pause. A background snapshot's progress is news at every prompt and stop."""
+    from korg.history.record import background_snapshot
+
+    if stored := background_snapshot(project):
+        occasion = "" if payload.event == "call_start" else os.urandom(8).hex()
+        return {f"storing {pause.event.seq} {occasion}": str(stored)}
+    return {
+        f"paused {pause.reason}": (
+            f"Snapshots have stopped, so steps cannot be undone. {pause.reason} "
+            f"{pause.paused_until} `korg status` shows whether they have resumed."
+        )
+    }
 
 
 def _tell(

@@ -1,14 +1,12 @@
 """Starts `korg gc` in the background when a store has grown or aged enough."""
 
 import os
-import subprocess
-import sys
-import threading
 import time
 from contextlib import suppress
 
 from korg.errors import KorgError
 from korg.history.project import Project
+from korg.history.record.background import background_snapshot, detach
 from korg.settings import Settings
 
 # Ids spread evenly over 256 folders, so this many in one mean about 4,000 loose objects.
@@ -20,7 +18,7 @@ _HOUR, _DAY = 3600, 86400
 def after_recording(project: Project, settings: Settings) -> None:
     """Start gc if it is due. This never waits for gc, and never fails."""
     with suppress(OSError, KorgError):
-        if _is_due(project, settings.store.keep_days):
+        if _is_due(project, settings.store.keep_days) and not background_snapshot(project):
             _start(project)
 
 
@@ -44,15 +42,4 @@ def _is_due(project: Project, keep_days: int | None) -> bool:
 def _start(project: Project) -> None:
     (project.path / "cache").mkdir(mode=0o700, exist_ok=True)
     (project.path / "cache/gc-started").touch(mode=0o600)
-    # It shares no pipe with its caller, whose own caller may be waiting for one to close.
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "korg", "gc", "--repo", str(project.root)],
-        cwd="/",
-        env=os.environ | {"KORG_HOME": str(project.path.parent.parent)},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    threading.Thread(target=process.wait, daemon=True).start()
-    os.setpriority(os.PRIO_PROCESS, process.pid, 19)
+    os.setpriority(os.PRIO_PROCESS, detach(project, "korg", "gc", "--repo", str(project.root)), 19)

@@ -1,11 +1,21 @@
 """Takes a session's snapshots, and records the changes that no step accounts for."""
 
+import math
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from korg.history.events import Body, FilesChanged, Gap, RestoreStarted
 from korg.history.project import Project
 from korg.history.read import pause_at, snapshot_of
+from korg.history.record.background import (
+    UNFINISHED,
+    background_snapshot,
+    note_too_many,
+    refuse_too_many,
+    start_background,
+)
 from korg.history.record.calls import EventContext, RecordedFolder
 from korg.history.record.space import within_limits
 from korg.history.record.steps import (
@@ -18,7 +28,7 @@ from korg.history.record.steps import (
     with_changes,
 )
 from korg.ledger.events import Event
-from korg.workspace.objects import OverBudget, SnapshotBudget
+from korg.workspace.objects import OutOfTime, OverBudget, SnapshotBudget, TooManyFiles
 from korg.workspace.scan import Folder, Progress
 from korg.workspace.trees import Snapshot
 
@@ -40,14 +50,15 @@ class Observer:
     ) -> None:
         self.project, self.ledger = project, project.ledger
         self.folder, self.session = folder, session
-        self._progress, self._record, self._warn = progress, record, warn
+        self.progress, self._record, self._warn = progress, record, warn
+        self._began = time.monotonic()
         # The starts of the steps that this process is running.
         self.open_steps: set[int] = set()
 
     def take(self, branch: RecordedFolder | None, budget: SnapshotBudget | None = None) -> Snapshot:
         if branch:
             return branch.folder.snapshot(None, budget)
-        return self.folder.snapshot(self._progress, budget)
+        return self.folder.snapshot(self.progress, budget)
 
     def limited(self, branch: RecordedFolder | None, seconds: float | None = None) -> Snapshot:
         return within_limits(self.project, partial(self.take, branch), seconds)
@@ -57,10 +68,30 @@ class Observer:
         if branch:
             return self.limited(branch)
         try:
-            return self.limited(None, self.folder.settings.max_scan_seconds)
+            if self.folder.patience < math.inf:
+                return self._in_time()
+            taken = self.limited(None, self.folder.settings.max_scan_seconds)
         except OverBudget as limit:
+            if isinstance(limit, TooManyFiles):
+                note_too_many(self.project, limit.hint)
             self._pause(limit)
             return limit.message
+        note_too_many(self.project, None)
+        return taken
+
+    def _in_time(self) -> Snapshot:
+        """A snapshot for a caller that cannot wait. One that takes long goes on without it."""
+        refuse_too_many(self.project)
+        if not background_snapshot(self.project):
+            patience, most = self.folder.patience, self.folder.settings.max_scan_seconds
+            # The time that it has waited for the lock counts too.
+            left = max(self._began + patience - time.monotonic(), patience / 3)
+            if most and most <= patience:
+                return self.limited(None, most)
+            with suppress(OutOfTime):
+                return self.limited(None, left)
+            start_background(self.project)
+        raise OverBudget(*UNFINISHED)
 
     def _pause(self, limit: OverBudget) -> None:
         """Record that snapshots have stopped. Each session needs its own for its certificate."""
@@ -68,7 +99,8 @@ class Observer:
         bare = self.session.startswith("exec-") and not self.ledger.last(
             session=self.session, snapshot_of=self.ledger.folder_id
         )
-        if not pause_at(self.ledger, session=None if bare else self.session):
+        pause = pause_at(self.ledger, session=None if bare else self.session)
+        if not pause or pause.reason != limit.message:
             self._record(Gap(limit.message, paused_until=limit.hint), EventContext())
             self._warn(
                 f"Snapshots have stopped; events are still recorded. {limit.message} {limit.hint}"

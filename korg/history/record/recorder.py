@@ -23,6 +23,12 @@ from korg.history.events import (
 from korg.history.project import Project, present
 from korg.history.read import pause_at, snapshot_of
 from korg.history.record.auto_gc import after_recording
+from korg.history.record.background import (
+    await_background,
+    note_too_many,
+    refuse_too_many,
+    start_background,
+)
 from korg.history.record.calls import Call, EventContext, RecordedFolder, Step
 from korg.history.record.named import store_named_paths, tracked_paths, with_named
 from korg.history.record.observing import Observer
@@ -40,7 +46,7 @@ from korg.history.record.steps import (
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, SESSION_COMPLETE, Event, start_id
 from korg.settings import SnapshotSettings
-from korg.workspace.objects import OverBudget
+from korg.workspace.objects import OutOfTime, OverBudget, TooManyFiles
 from korg.workspace.scan import Folder, Progress
 from korg.workspace.trees import Snapshot
 
@@ -57,7 +63,12 @@ def recording(
     recorded_by: Actor,
     progress: Progress | None = None,
 ) -> Iterator["Recorder"]:
-    """A recorder for `session`, which counts as running until the block ends."""
+    """A recorder for `session`, which counts as running until the block ends.
+
+    With `progress` to show, it first waits for a snapshot that is being taken in the background.
+    """
+    if progress:
+        await_background(project, progress)
     with present(project, session):
         recorder = Recorder(project, settings, session, progress, recorded_by)
         yield recorder
@@ -238,6 +249,28 @@ class Recorder:
             return self._observer.account(None, self._observer.limited(None))
         except OverBudget as limit:
             raise Refusal(f"{refusal} {limit.message}", limit.hint) from None
+
+    def store_ahead(self, seconds: float, on_slow: Callable[[], None]) -> None:
+        """Stores the folder, so that the next snapshot is quick. Do not hold the project's lock.
+
+        After `seconds` it calls `on_slow` and waits for a process that outlives this one. A folder
+        with too many files is refused.
+        """
+        with self.project.lock.held():
+            note_too_many(self.project, None)
+            try:
+                self._observer.limited(None, seconds)
+                return
+            except OutOfTime:
+                start_background(self.project)
+            except TooManyFiles:
+                raise
+            except OverBudget:
+                return
+        on_slow()
+        await_background(self.project, self._observer.progress or (lambda *_: None))
+        with self.project.lock.held():
+            refuse_too_many(self.project)
 
     def look(self) -> str | None:
         """`observe` within the limits. Returns why no snapshot was taken, if none was."""

@@ -5,7 +5,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .batch import ObjectBatch, no_writers, recent_ids, trim_recent
-    from .budget import BYTES_PER_FILE, OverBudget, SnapshotBudget
+    from .budget import BYTES_PER_FILE, OutOfTime, OverBudget, SnapshotBudget, TooManyFiles
     from .database import (
         BadObject,
         ObjectFile,

@@ -12,7 +12,15 @@ BYTES_PER_FILE = 512
 
 
 class OverBudget(Refusal):
-    """The snapshot was not taken, and the store is as it was."""
+    """The snapshot was not taken."""
+
+
+class OutOfTime(OverBudget):
+    """What was read in time is kept, so the next snapshot has less to do."""
+
+
+class TooManyFiles(OverBudget):
+    """The folder has more files than a project may."""
 
 
 class SnapshotBudget(Struct):
@@ -29,7 +37,7 @@ class SnapshotBudget(Struct):
 
     def check_time(self) -> None:
         if time.monotonic() > self.deadline:
-            raise OverBudget(*self.too_slow)
+            raise OutOfTime(*self.too_slow)
 
     def spend(self, size: int) -> None:
         self.spent += size

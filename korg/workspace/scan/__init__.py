@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .storing import Progress
     from .surroundings import Surroundings, Tracked, surroundings_of
     from .visit import LEFTOVER
-    from .walk import Scan
+    from .walk import Scan, too_many_files
     from .watched import WatchedFolder
 else:
     __getattr__ = lazy_exports(__name__)

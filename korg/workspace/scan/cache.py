@@ -28,6 +28,7 @@ _encode = msgspec.msgpack.Encoder().encode
 # With fewer bytes of names, a fork costs about what it saves.
 _WORTH_A_FORK = 100_000
 _END = b"end"
+_ARRAY_OF_THREE, _MAP = b"\x93", b"\xdf"
 
 
 class CachedFile(Struct, array_like=True, gc=False):
@@ -104,24 +105,34 @@ class Cache(Struct, array_like=True):
 def load_cache(path: Path) -> Cache:
     with suppress(OSError, msgspec.DecodeError):
         data = memoryview(read_optional(path))
-        if data[:4] == _checksum(data[4:]):
+        if data[:4] == zlib.crc32(data[4:], _VERSION).to_bytes(4):
             return msgspec.msgpack.decode(data[4:], type=Cache)
     return Cache()
 
 
 def save_cache(path: Path, cache: Cache) -> None:
     """Writes the cache in place, without a sync. The checksum exposes a torn write."""
-    data = msgspec.msgpack.encode(cache)
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
-        with open(path, "r+b") as file:
-            file.writelines([_checksum(data), data])
+        with open(path, "r+b", 1 << 20) as file:
+            file.seek(4)
+            checksum = _VERSION
+            for piece in _pieces(cache):
+                file.write(piece)
+                checksum = zlib.crc32(piece, checksum)
             file.truncate()
+            file.seek(0)
+            file.write(checksum.to_bytes(4))
 
 
-def _checksum(data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data, _VERSION).to_bytes(4)
+def _pieces(cache: Cache) -> Iterator[bytes]:
+    """The cache as MessagePack, a folder at a time, so that it is never in memory twice."""
+    yield _ARRAY_OF_THREE + _MAP + len(cache.listings).to_bytes(4)
+    for path, listing in cache.listings.items():
+        yield _encode(path) + _encode(listing)
+    yield _encode(cache.indexes)
+    yield _encode(cache.inventory)
 
 
 def stamps_hold(listing: CachedFolder, fd: int) -> bool:

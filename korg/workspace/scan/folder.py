@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -80,7 +81,7 @@ class Folder:
         self.root = real_path(root)
         self.store = store
         self.settings = settings
-        # How many seconds a snapshot may go on storing ignored files. The rest wait for the next.
+        # How many seconds a recorder waits for a snapshot, which then goes on in the background.
         self.patience = math.inf
         self.restorable = restorable
         # Its id if it is not its history's first folder, and the roots of the other worktrees.
@@ -185,7 +186,7 @@ class Folder:
                     scan.walk(outside, budget)
             scan, limit = state.scan, self.settings.max_file_mb << 20
             charge(scan, self.store.reader(), limit, budget)
-            store_files(scan, batch, limit, progress, budget, self.patience)
+            store_files(scan, batch, limit, progress, budget, partial(self._keep, scan, batch))
             folders = {*store_trees(scan, batch), *scan.left}
             state.meta_builder.update(scan.visits, folders)
             snapshot = self._assemble(state, outside, batch, budget)
@@ -242,6 +243,15 @@ class Folder:
         self._unsaved |= inventory != self._cache.inventory
         self._cache.inventory = inventory
         return self._cache
+
+    def _keep(self, scan: Scan, batch: ObjectBatch) -> None:
+        """Saves what has been stored so far, so that no later scan reads it again."""
+        batch.flush()
+        cache = self._cache
+        cache.inventory |= self.store.inventory_of(batch.added)
+        cache.listings.update((path, visit.as_listed()) for path, visit in scan.entered.items())
+        cache.indexes = scan.indexes.states
+        self._save()
 
     def _remember(self, scan: Scan, folders: set[bytes] | None, batch: ObjectBatch) -> None:
         """Updates the cache for `folders`. None means a full scan, and only that is saved."""

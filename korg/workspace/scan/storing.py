@@ -5,7 +5,7 @@ import stat
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from typing import TypeVar
@@ -34,7 +34,7 @@ from korg.workspace.objects import (
     git_mode,
     object_id,
 )
-from korg.workspace.scan.cache import CachedFile, CachedFolder, Trees
+from korg.workspace.scan.cache import CachedFile, Trees
 from korg.workspace.scan.visit import NO_ROOM, POSTPONED, TOO_MANY, UNREADABLE, Unread, Visit, above
 from korg.workspace.scan.walk import Scan
 from korg.workspace.trees import DEFAULT_PERMISSIONS, Meta, Permissions, Refs
@@ -43,6 +43,9 @@ Progress = Callable[[int, int], None]
 
 NO_TREES = EMPTY_TREE, EMPTY_TREE
 _SECOND = 10**9
+# A kill loses no more work than this. Each save also ends a pack, whose index is held in memory.
+_FILES_BETWEEN_SAVES, _SECONDS_BETWEEN_SAVES = 50_000, 10
+_SHARE_FOR_IGNORED = 2 / 3
 _T = TypeVar("_T")
 # An ignored file must leave room for later snapshots: 16 times its size, within these bounds.
 _LEAST_SPARE, _MOST_SPARE = 1 << 20, 64 << 20
@@ -50,13 +53,12 @@ _LEAST_SPARE, _MOST_SPARE = 1 << 20, 64 << 20
 
 def charge(scan: Scan, stored: Reader, limit: int, budget: SnapshotBudget) -> None:
     """Charges the budget before any write. Files are compressed only if their sizes do not fit."""
-    required = _unread(scan, optional=False)
-    most = sum(_cost(file) for _, file in required)
+    most = sum(_cost(file) for _, file in _unread(scan, optional=False))
     if budget.spent + most <= budget.room:
         budget.spend(most)
         return
     seen = set()
-    for visit, file in required:
+    for visit, file in _unread(scan, optional=False):
         budget.check_time()
         try:
             data, _ = read_entry(scan.root + visit.path + file.name, limit=limit)
@@ -68,13 +70,13 @@ def charge(scan: Scan, stored: Reader, limit: int, budget: SnapshotBudget) -> No
         budget.spend(BYTES_PER_FILE + (len(zlib.compress(data, 1)) if is_new else 0))
 
 
-def _unread(scan: Scan, *, optional: bool) -> list[tuple[Visit, Unread]]:
-    return [
+def _unread(scan: Scan, *, optional: bool) -> Iterator[tuple[Visit, Unread]]:
+    return (
         (visit, file)
         for visit in scan.entered.values()
         for file in visit.unread
         if (file.name in visit.sizes) == optional
-    ]
+    )
 
 
 def _cost(file: Unread) -> int:
@@ -89,20 +91,27 @@ def store_files(
     limit: int,
     progress: Progress | None,
     budget: SnapshotBudget,
-    patience: float,
+    keep: Callable[[], None],
 ) -> None:
     """Stores the unread files. Ignored ones come last, smallest first, and never fail a snapshot.
 
-    Those that find no room, or are not reached in `patience` seconds, are tried again next time.
+    Those that find no room, or are not reached in two thirds of the time, are tried again next
+    time. `keep` saves the work so far. It is called now and then, and when time runs out.
     """
-    start = time.monotonic()
-    until = start + min(patience, (budget.deadline - start) / 2)
+    start = kept = time.monotonic()
+    until = start + (budget.deadline - start) * _SHARE_FOR_IGNORED
     optional = sorted(_unread(scan, optional=True), key=lambda each: each[1].size)
-    unread, opened = _unread(scan, optional=False) + optional, None
+    unread, opened = chain(_unread(scan, optional=False), optional), None
+    total = sum(len(visit.unread) for visit in scan.entered.values())
     with ExitStack() as held:
         for done, (visit, file) in enumerate(unread, 1):
             name, path, now = file.name, visit.path + file.name, time.time_ns()
+            if not done % _FILES_BETWEEN_SAVES or time.monotonic() > kept + _SECONDS_BETWEEN_SAVES:
+                keep()
+                kept = time.monotonic()
             if name not in visit.sizes:
+                if done > 1 and time.monotonic() > budget.deadline:
+                    keep()
                 budget.check_time()
             elif reason := _why_not_now(file, budget, until):
                 visit.skipped[path] = reason
@@ -130,8 +139,17 @@ def store_files(
                 )
                 if name in visit.sizes and oid != file.had:
                     budget.spent += _cost(file)
+            if file is visit.unread[-1] and not visit.sizes:
+                _encode_files(visit)
             if progress:
-                progress(done, len(unread))
+                progress(done, total)
+
+
+def _encode_files(visit: Visit) -> None:
+    """Moves the folder's files into its listing, where they take a third of the memory."""
+    if visit.files is not None:
+        visit.had, visit.listing = visit.listing.trees, visit.as_listed()
+        visit.files, visit.unread = None, []
 
 
 def _why_not_now(file: Unread, budget: SnapshotBudget, until: float) -> str | None:
@@ -168,16 +186,12 @@ def store_trees(scan: Scan, batch: ObjectBatch) -> list[bytes]:
 
 
 def _relist(visit: Visit, subtrees: dict[bytes, Trees], batch: ObjectBatch) -> None:
-    listing = before = visit.listing
     files = visit.files
-    if files is not None:
-        listing = CachedFolder.of(visit.rules, files, visit.linked)
-        visit.files, visit.unread = None, []
-    elif subtrees == before.subtrees and before.trees:
+    _encode_files(visit)
+    listing = visit.listing
+    if subtrees == listing.subtrees and listing.trees:
         return
-    else:
-        files = before.files()
-    had = before.trees or NO_TREES
+    files, had = files or listing.files(), listing.trees or visit.had or NO_TREES
     trees = (
         _store_tree(files, subtrees, batch, had[0], private=False),
         _store_tree(files, subtrees, batch, had[1], private=True),

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from korg.workspace.disk import Stamp
 from korg.workspace.ignore import IgnoreRules
-from korg.workspace.scan.cache import CachedFile, CachedFolder
+from korg.workspace.scan.cache import CachedFile, CachedFolder, Trees
 from korg.workspace.scan.surroundings import Tracked
 
 NO_LISTING = CachedFolder()
@@ -57,10 +57,14 @@ class Visit(Struct, gc=False):
     inherited: Inherited
     # The last scan's, until this one's files and trees are stored.
     listing: CachedFolder = NO_LISTING
+    # The trees that it had, while `listing` is new and has none yet.
+    had: Trees | None = None
     # What identifies the ignore rules that its files were matched with.
     rules: bytes = b""
     # None if it cannot be read.
     permissions: int | None = None
+    # How many of its entries count against the limit on a project's files.
+    names: int = 0
     empty: bool = False
     # Whether it is an empty folder, or leads to one or to a stored file.
     leads: bool = False
@@ -88,6 +92,12 @@ class Visit(Struct, gc=False):
             self.ignored.append(path)
         else:
             self.skipped[path] = reason
+
+    def as_listed(self) -> CachedFolder:
+        """Its listing with the files that are known so far. A later scan reads the others."""
+        if self.files is None:
+            return self.listing
+        return CachedFolder.of(self.rules, self.files, self.linked)
 
     def ranked(self) -> list[tuple[int, bytes]]:
         return [(size, self.path + name) for name, size in self.sizes.items()]

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Set
 from contextlib import suppress
 from itertools import islice
@@ -12,7 +13,7 @@ from korg.settings import SnapshotSettings
 from korg.workspace.disk import GONE, OPEN_FOLDER, Stamp, is_database, stamp
 from korg.workspace.git import Indexes
 from korg.workspace.ignore import fold
-from korg.workspace.objects import SnapshotBudget
+from korg.workspace.objects import SnapshotBudget, TooManyFiles
 from korg.workspace.scan.allowance import NO_CUTOFF, admit_folders, cutoff_for
 from korg.workspace.scan.cache import Cache, CachedFile, checked_aside, stamps_hold
 from korg.workspace.scan.judging import SIDECAR_ENDINGS, TEMP_NAME, Judge
@@ -29,6 +30,15 @@ from korg.workspace.scan.visit import (
     Visit,
     above,
 )
+
+MOST_FILES = 2_000_000
+# A folder whose own entry is larger may have too many names to hold in memory.
+_LARGE_FOLDER_BYTES = 1 << 20
+_NAMES_BETWEEN_CHECKS = 4096
+
+
+def too_many_files() -> str:
+    return f"The project has more than {MOST_FILES:,} files and folders that are not ignored."
 
 
 class Scan:
@@ -68,6 +78,8 @@ class Scan:
         self._tracked: list[bytes] = []
         # While a child checks the stamps, the walk takes them to hold.
         self._trusting = False
+        # The sum of the visits' `names`.
+        self._names_seen = 0
 
     def walk(
         self,
@@ -173,7 +185,8 @@ class Scan:
         pending, visits = [(path, inherited, room)], self.visits
         while pending:
             path, inherited, room = pending.pop()
-            old = visits.get(path)
+            if old := visits.get(path):
+                self._names_seen -= old.names
             if self._entering:
                 self._entering(path)
             is_closed = inherited.unsure and not self._judge.must_enter(inherited, path[:-1])
@@ -189,7 +202,7 @@ class Scan:
                 self.unwatchable.discard(path)
             else:
                 as_before = -1 if old and old.crowded else self._settings.max_ignored_files
-                visit = self._visit(path, inherited, as_before if room is None else room)
+                visit = self._visit(path, inherited, as_before if room is None else room, budget)
             visits[path] = self.entered[path] = visit
             self._count(old, visit)
             if visit.linked != (old.linked if old else frozenset()):
@@ -217,17 +230,18 @@ class Scan:
             visit = self.visits.pop(pending.pop())
             self.entered.pop(visit.path, None)
             self.left.append(visit.path)
+            self._names_seen -= visit.names
             self.unwatchable.discard(visit.path)
             self._recount |= visit.path in self._counted
             self._counted.discard(visit.path)
             pending += visit.inner
 
-    def _visit(self, path: bytes, inherited: Inherited, room: int) -> Visit:
+    def _visit(self, path: bytes, inherited: Inherited, room: int, budget: SnapshotBudget) -> Visit:
         visit = Visit(path, inherited, self.known.listings.get(path, NO_LISTING))
         try:
             fd = os.open(self.root + path[:-1], OPEN_FOLDER)
             try:
-                self._enter(visit, fd, room)
+                self._enter(visit, fd, room, budget)
             finally:
                 os.close(fd)
         except OSError as error:
@@ -236,7 +250,7 @@ class Scan:
                     f"Cannot read the folder {os.fsdecode(self.root)}: {error.strerror}.",
                     "Check that it exists and that you may read it.",
                 ) from error
-            visit = Visit(path, inherited, unwatchable=True)
+            visit = Visit(path, inherited, names=visit.names, unwatchable=True)
             if not isinstance(error, GONE):
                 visit.skipped[path] = UNREADABLE
         if visit.unwatchable:
@@ -245,7 +259,7 @@ class Scan:
             self.unwatchable.discard(path)
         return visit
 
-    def _enter(self, visit: Visit, fd: int, room: int) -> None:
+    def _enter(self, visit: Visit, fd: int, room: int, budget: SnapshotBudget) -> None:
         visit.permissions = stat.S_IMODE(os.fstat(fd).st_mode)
         names, path, before = self._names(visit), visit.path, visit.listing
         here, empty = self._judge.within(visit, names), all(map(TEMP_NAME.fullmatch, names))
@@ -270,7 +284,9 @@ class Scan:
         if len(rest) + len(plain) != len(names):
             rest, plain = names, set()
         found = {}
-        for name in rest:
+        for number, name in enumerate(rest, 1):
+            if not number % _NAMES_BETWEEN_CHECKS:
+                budget.check_time()
             with suppress(*GONE):
                 found[name] = os.lstat(name, dir_fd=fd)
         beside = _fold_sidecars(found, plain, fd)
@@ -302,10 +318,29 @@ class Scan:
             _sort_out(visit, plain, chosen.values())
 
     def _names(self, visit: Visit) -> list[bytes]:
-        if not visit.inherited.optional:
-            return os.listdir(self.root + visit.path)
-        with os.scandir(self.root + visit.path) as entries:
-            return [entry.name for entry in islice(entries, self._settings.max_ignored_files + 1)]
+        folder, room = self.root + visit.path, MOST_FILES - self._names_seen
+        if visit.inherited.optional:
+            return _first_names(folder, self._settings.max_ignored_files + 1)
+        is_large = os.lstat(folder).st_size > _LARGE_FOLDER_BYTES
+        names = _first_names(folder, room + 1) if is_large else os.listdir(folder)
+        visit.names = len(names)
+        self._names_seen += len(names)
+        if len(names) > room:
+            raise TooManyFiles(too_many_files(), self._what_to_ignore(visit))
+        return names
+
+    def _what_to_ignore(self, last: Visit) -> str:
+        shares: Counter[bytes] = Counter()
+        for visit in (self.visits | {last.path: last}).values():
+            shares[visit.path.partition(b"/")[0]] += visit.names
+        largest = os.fsdecode(shares.most_common(1)[0][0])
+        such = f", such as {largest}/," if largest else ""
+        return f"Put large folders{such} in .gitignore. `korg exec -- true` then counts again."
+
+
+def _first_names(folder: bytes, most: int) -> list[bytes]:
+    with os.scandir(folder) as entries:
+        return [entry.name for entry in islice(entries, most)]
 
 
 def _fold_sidecars(

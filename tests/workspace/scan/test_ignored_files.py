@@ -8,6 +8,7 @@ import pytest
 
 from korg.settings import SnapshotSettings, load_settings
 from korg.workspace.objects import SnapshotBudget
+from korg.workspace.scan import storing
 from korg.workspace.scan.folder import Folder
 from korg.workspace.scan.walk import Scan
 from korg.workspace.scan.watched import WatchedFolder
@@ -129,14 +130,14 @@ def test_a_watcher_chooses_as_a_full_scan_does(space, watcher):
     assert reasons >= {"too much ignored data", "too many ignored files"}
 
 
-def test_ignored_files_wait_for_time_or_room_and_never_stop_a_snapshot(space):
+def test_ignored_files_wait_for_time_or_room_and_never_stop_a_snapshot(space, monkeypatch):
     write(space.root, {".gitignore": "data\n.env", ".env": "", "data/a": "1"})
     write(space.root, {"data/big": os.urandom(200 * KIB)})
     folder = Folder(space.root, space.store, space.settings)
-    folder.patience = -1
+    monkeypatch.setattr(storing, "_SHARE_FOR_IGNORED", -1)
     late = dict.fromkeys(["data/a", "data/big"], "not stored yet")
     assert seen(space, first := folder.snapshot()) == ([".env"], late)
-    folder.patience = 60
+    monkeypatch.setattr(storing, "_SHARE_FOR_IGNORED", 1)
     tight = folder.snapshot(None, SnapshotBudget(room=2 << 20))
     assert seen(space, tight) == ([".env", "data/a"], {"data/big": "no room in the store"})
     assert seen(space, folder.snapshot()) == ([".env", "data/a", "data/big"], {})

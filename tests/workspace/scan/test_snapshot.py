@@ -7,8 +7,9 @@ import pytest
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
 from korg.workspace import disk
+from korg.workspace.objects import OutOfTime, SnapshotBudget
+from korg.workspace.scan import Folder, storing, walk
 from korg.workspace.scan import cache as scan_cache
-from korg.workspace.scan import storing, walk
 from korg.workspace.trees.meta import read_meta, same_files
 from tests.support.folders import git, write
 from tests.support.systems import ODD_BYTE
@@ -212,3 +213,28 @@ def test_a_child_that_checks_the_stamps_misses_no_change(space, monkeypatch, chi
     monkeypatch.setattr(os, "fork", fork)
     assert files_of(space.store, space.snapshot(edits).tree) == files | edits
     assert forks == [child]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OutOfTime])
+def test_a_snapshot_that_is_cut_short_keeps_what_it_stored(space, tmp_path, monkeypatch, error):
+    write(space.root, {f"{number % 3}/{number}": str(number) for number in range(90)})
+    monkeypatch.setattr(storing, "_settled", lambda *_: True)
+    monkeypatch.setattr(storing, "_FILES_BETWEEN_SAVES", 41)
+    budget, totals = SnapshotBudget(), []
+
+    def cut_short(done, _):
+        if done == 50 and error is KeyboardInterrupt:
+            raise error
+        if done == 50:
+            budget.deadline = 0
+
+    def folder(cache):
+        return Folder(space.root, space.store, space.settings, tmp_path / cache)
+
+    with pytest.raises(error):
+        folder("kept").snapshot(cut_short, budget)
+    resumed = folder("kept").snapshot(lambda _, total: totals.append(total))
+    assert totals[0] == (40 if error is OutOfTime else 50)
+    for path in space.store.paths(resumed.tree):
+        assert space.store.read_file(resumed.tree, path) == (space.root / path).read_bytes()
+    assert resumed == folder("fresh").snapshot()
