@@ -3,6 +3,7 @@
 import json
 import shlex
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -102,6 +103,12 @@ class Payload(ToolUse, frozen=True, kw_only=True, dict=True):
     def folder(self) -> Path:
         return real_path(self.cwd)
 
+    @property
+    def answer(self) -> str:
+        """The agent's final answer, or "" if the client gave none as text."""
+        said = self.last_assistant_message
+        return said if isinstance(said, str) and said.strip() else ""
+
 
 class CallOutcome(NamedTuple):
     """How a call went: the `result` and `success` of its event."""
@@ -118,6 +125,8 @@ class Hooks(Part, ABC):
 
     # The events to register with the client, by its names for them.
     events: ClassVar[dict[str, HookEvent]]
+    # For a client whose payloads have other names for the events: by each, its key in `events`.
+    aliases: ClassVar[dict[str, str]] = {}
     # Whether the client can be told to ask the user about a call.
     can_ask = False
     # The member of an answer whose text the client shows to the user, if it has one.
@@ -185,9 +194,12 @@ class Hooks(Part, ABC):
         is_users = payload.event == "prompt" and not payload.agent_id
         return self.can_block and is_users and payload.prompt.strip() in CHAT_COMMANDS
 
-    def transcript_lags(self, payload: Payload) -> bool:
-        """Whether the transcript shows that the client has yet to write what led to `payload`."""
-        return False
+    def transcript_lags(self, payload: Payload, has_answer: Callable[[str], bool]) -> bool:
+        """Whether the client has yet to write to its transcript what led to the stop `payload`.
+
+        `has_answer` reads the transcript, and tells whether its last reply is the text given.
+        """
+        return bool(payload.answer) and not has_answer(payload.answer)
 
     def may_write(self, use: ToolUse) -> bool:
         return use.tool_name not in self.readers + self.harmless
@@ -211,10 +223,16 @@ def is_path(value: Any) -> bool:
     return isinstance(value, str) and value != "" and "\0" not in value
 
 
+def parsed(text: str | bytes) -> Any:
+    """Parses a client's JSON. A whole number that is too long for `int` stays a text."""
+    # The standard parser, because JavaScript clients can send half a surrogate pair.
+    return json.loads(text, parse_int=lambda digits: int(digits) if len(digits) < 600 else digits)
+
+
 def decoded(value: Any) -> Any:
     """A call's arguments or result, which a client may send as JSON in a text."""
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        return parsed(value) if isinstance(value, str) else value
     except ValueError:
         return value
 

@@ -31,6 +31,7 @@ _FILE_NAMES = {
 
 
 class ClineHooks(Hooks):
+    aliases = _FILE_NAMES
     events: ClassVar = {
         "TaskStart": "session_start",
         "TaskResume": "session_start",

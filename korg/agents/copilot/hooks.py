@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import msgspec
@@ -101,10 +102,10 @@ class CopilotHooks(Hooks):
     def with_note(self, answer: str, payload: Payload, note: str) -> str:
         return json.dumps(json.loads(answer or "{}") | {"additionalContext": note})
 
-    def transcript_lags(self, payload: Payload) -> bool:
+    def transcript_lags(self, payload: Payload, has_answer: Callable[[str], bool]) -> bool:
         """It writes its log on a timer, and notes each hook's input there before it runs it."""
-        if payload.event != "stop" or not isinstance(payload.timestamp, int):
-            return False
+        if payload.answer or payload.event != "stop" or not isinstance(payload.timestamp, int):
+            return super().transcript_lags(payload, has_answer)
         with open(str(payload.transcript_path), "rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
             return b'"timestamp":%d' % payload.timestamp not in log.read()

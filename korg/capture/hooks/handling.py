@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING
 from msgspec import convert
 from msgspec.structs import replace
 
-from korg.agents.hooks import PROBE, Hooks, Payload
+from korg.agents.hooks import PROBE, Hooks, Payload, parsed
 from korg.agents.identity import session_name
 from korg.agents.registry import caller_of_hook
 from korg.capture.hooks.faults import Faults, explained
 from korg.capture.hooks.locating import bind, is_left_to_own_hook, project_for
 from korg.capture.hooks.notices import is_news, lost_history, remedy
+from korg.capture.hooks.refusing import Oversized, refuse
+from korg.capture.resident import REFUSED
 from korg.errors import KorgError
 from korg.history.events import Actor, Gap
 from korg.history.project import (
@@ -59,6 +61,11 @@ def handle(
         try:
             hooks = caller_of_hook(client, data).hooks
             payload = read_payload(hooks, data, delivery)
+        except Oversized as oversized:
+            told = refuse(hooks, data, oversized, faults, everywhere)
+            with faults.project or nullcontext():
+                faults.settle()
+            return told
         except KorgError:
             # A client starts its hooks in the agent's folder.
             with suppress(KorgError):
@@ -126,14 +133,17 @@ def read_payload(hooks: Hooks, data: bytes, delivery: str | None = None) -> Payl
     A payload with no id or time of its own gets `delivery` as its time. The direct hook can then
     tell whether a resident recorded it before it died.
     """
+    if data.startswith(REFUSED):
+        raise Oversized(data.removeprefix(REFUSED).partition(b"\n")[0].decode(errors="replace"))
     try:
-        # The standard parser, because JavaScript clients can send half a surrogate pair.
-        fields = convert(json.loads(data), dict)
+        fields = convert(parsed(data), dict)
         if fields.get("hook_event_name") == PROBE:
             return convert(fields | {"event": "probe"}, Payload)
         if (payload := hooks.parse(fields)) is None:
             return None
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except RecursionError:
+        raise Oversized("holds a text of JSON that nests too deeply") from None
+    except (ValueError, KeyError, TypeError) as error:
         raise KorgError(f"The input is not a hook's JSON ({error}).") from None
     if not payload.session_id:
         raise KorgError("The input names no session.")

@@ -80,10 +80,8 @@ class HookRecorder:
             self._transcripts.read(stopped=self.agent)
         if payload.event in ("stop", "session_end"):
             # The hook's copy of the answer is kept only if no transcript gave it.
-            said = payload.last_assistant_message
-            is_missing = (
-                isinstance(said, str) and said.strip() and not self._transcripts.has_answer(said)
-            )
+            said = payload.answer
+            is_missing = said and not self._transcripts.has_answer(said)
             self._recorder.end(self.main_agent, self._where(), said if is_missing else None)
             self._recorder.rest()
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # A longer transcript that korg has not begun to read waits for the turn's stop.
 CHEAP_TRANSCRIPT_BYTES = 2**20
-_ANSWER_WAITS = (0.05, 0.1, 0.2, 0.4)
+_ANSWER_WAITS = (0.01, 0.02, 0.02, 0.03, 0.03, 0.04, 0.1, 0.1, 0.4)
 STOPS = ("stop", "sub_agent_stop", "session_end")
 
 
@@ -33,12 +33,13 @@ class TranscriptReader:
         """A client may report its stop before it has written the last reply to its transcript."""
         payload = self._payload
         path = payload.agent_transcript_path or payload.transcript_path
-        said = payload.last_assistant_message
-        said = said.strip() if isinstance(said, str) else ""
+
+        def has_answer(said: str) -> bool:
+            self.read()
+            return self.has_answer(said)
+
         for wait in _ANSWER_WAITS if path and os.path.isfile(path) else ():
-            if said:
-                self.read()
-            if self.has_answer(said) if said else not self._hooks.transcript_lags(payload):
+            if not self._hooks.transcript_lags(payload, has_answer):
                 return
             time.sleep(wait)
 

@@ -34,6 +34,12 @@ _SECONDS_BETWEEN_LOOKS = 1.5
 _LOOKS = 30
 _SIGKILL = 9
 
+# The limits on a hook's input. Parsed, a value can take a hundred times the bytes of its text.
+_MOST_MIB, _MOST_VALUES, _MOST_LEVELS, _MOST_SECONDS = 128, 2_000_000, 200, 10
+_MOST_DROPPED_BYTES, _PIECE_BYTES = 1 << 30, 1 << 16
+# No JSON begins so.
+REFUSED = b"\0refused: "
+
 
 def main() -> None:
     # With this id, the direct hook knows what a resident recorded before it died.
@@ -51,19 +57,63 @@ def is_wanted(environment: dict[bytes, bytes]) -> bool:
 
 
 def read_input() -> bytes:
-    """Reads stdin to the end of its first JSON object, as a client may leave it open."""
-    pieces, depth, in_string, escape = [], 0, 0, b""
-    while piece := sys.stdin.buffer.read1(1 << 16):  # type: ignore[union-attr]
-        pieces.append(piece)
-        plain = (escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
-        escape = b"\\" if plain.endswith(b"\\") else b""
+    """Reads stdin to the end of its first JSON object, as a client may leave it open.
+
+    For an input beyond a limit, it gives `REFUSED`, a line that says why, and the input's two ends.
+    The rest is still read and dropped, as a client may take a broken pipe for a failed hook.
+    """
+    read = sys.stdin.buffer.read1  # type: ignore[union-attr]
+    kept, shape, excess = bytearray(piece := read(_PIECE_BYTES)), _Shape(), ""
+    if piece.startswith(REFUSED):
+        return bytes(kept + sys.stdin.buffer.read(2 * _PIECE_BYTES))
+    deadline = time.monotonic() + _MOST_SECONDS
+    while piece:
+        has_ended = shape.ends_with(piece) or shape.size > _MOST_DROPPED_BYTES
+        is_late = not (has_ended or _has_input_by(deadline))
+        excess = excess or shape.excess() or f"did not end in {_MOST_SECONDS} seconds" * is_late
+        kept += (piece := b"" if has_ended or is_late else read(_PIECE_BYTES))
+        if excess:
+            del kept[_PIECE_BYTES:-_PIECE_BYTES]
+    return REFUSED + f"{excess}\n".encode() + kept if excess else bytes(kept)
+
+
+class _Shape:
+    """Follows a JSON text piece by piece, without parsing it."""
+
+    def __init__(self) -> None:
+        self.size = self._values = self._depth = self._deepest = self._in_string = 0
+        self._escape = b""
+
+    def ends_with(self, piece: bytes) -> bool:
+        plain = (self._escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
+        self._escape = b"\\" if plain.endswith(b"\\") else b""
         parts = plain.split(b'"')
-        outside = b"".join(parts[in_string::2])
-        in_string = (in_string + len(parts) - 1) % 2
-        depth += outside.count(b"{") - outside.count(b"}")
-        if depth <= 0 and b"}" in outside:
-            break
-    return b"".join(pieces)
+        outside = b"".join(parts[self._in_string :: 2]).replace(b"[", b"{").replace(b"]", b"}")
+        self._in_string = (self._in_string + len(parts) - 1) % 2
+        opened, closed = outside.count(b"{"), outside.count(b"}")
+        self.size += len(piece)
+        self._values += opened + outside.count(b",")
+        if (depth := self._depth) + opened > _MOST_LEVELS and not self.excess():
+            for run in outside.split(b"}"):
+                depth += run.count(b"{")
+                self._deepest, depth = max(self._deepest, depth), depth - 1
+        self._depth += opened - closed
+        return self._depth <= 0 and closed > 0
+
+    def excess(self) -> str:
+        """Words on the limit that the text has passed, if any."""
+        if self.size > _MOST_MIB << 20:
+            return f"is larger than {_MOST_MIB} MiB"
+        if self._values > _MOST_VALUES:
+            return f"has more than {_MOST_VALUES:,} values"
+        return f"nests more than {_MOST_LEVELS} levels deep" * (self._deepest > _MOST_LEVELS)
+
+
+def _has_input_by(deadline: float) -> bool:
+    import select
+
+    left = deadline - time.monotonic()
+    return left > 0 and bool(select.select([0], [], [], left)[0])
 
 
 def end_with_guard() -> None:

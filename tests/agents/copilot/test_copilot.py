@@ -34,7 +34,7 @@ def test_a_stop_waits_until_the_log_has_noted_it(folder):
     log = Path(stop.transcript_path)
     log.parent.mkdir(parents=True)
     log.write_text("{}\n" * 50_000)
-    assert AGENT.hooks.transcript_lags(stop)
+    assert AGENT.hooks.transcript_lags(stop, bool)
     with log.open("a") as file:
         file.write(f'{{"type":"hook.start","data":{{"input":{{"timestamp":{stop.timestamp}}}}}}}\n')
-    assert not AGENT.hooks.transcript_lags(stop)
+    assert not AGENT.hooks.transcript_lags(stop, bool)

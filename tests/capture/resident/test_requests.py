@@ -288,3 +288,10 @@ def test_a_hook_ends_when_the_client_kills_its_guard(hooked, folder, monkeypatch
         guard.kill()
         # The pipes close only once the hook, which waits for the lock, has ended too.
         assert guard.communicate(timeout=60)[0] == b""
+
+
+def test_an_input_beyond_a_limit_is_refused_and_the_resident_stays(agent):
+    pid, deep = agent.pid(), json.loads("[" * 300 + "]" * 300)
+    told = agent.pre(agent.use("Bash", {"command": "true", "pad": deep}))
+    assert "levels deep" in told["hookSpecificOutput"]["permissionDecisionReason"]
+    assert (entries(agent.folder)[-1].is_gap, agent.pid()) == (True, pid)
