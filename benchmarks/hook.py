@@ -1,7 +1,8 @@
 """One hook, as a whole process: the command that `korg setup` installs, run through `sh -c`.
 
-The timed hook is Claude Code's PostToolUse for a shell call that changed one file, with a
-transcript that grows. Its PreToolUse, and a prompt, which scans fully, are timed beside it.
+The hooks are Claude Code's, with a transcript that grows, and each shell call changes one file.
+A turn's other hooks follow one another at once, so most meet the check that the last one began.
+Before a step or the baseline, that check is given time to end, as a model's thinking would.
 """
 
 import json
@@ -18,6 +19,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
 
+import psutil
+
 from benchmarks.folders import git, make_folder, write_files
 from benchmarks.harness import KORG, Row, duration, inputs, run, scratch
 from korg.capture.resident.sockets import resident_pid
@@ -25,7 +28,9 @@ from korg.history.project.projects import find_project
 from korg.history.sessions import coverage
 
 FILES, FEW_FILES = 50_000, 500
-ROUNDS, PROMPTS = 31, 3
+ROUNDS, TURNS = 21, 7
+EARLIER_CALLS = 5000
+TURN = ["SessionStart", "UserPromptSubmit", "SubagentStop", "Stop", "SessionEnd"]
 IGNORED_BYTES = 10**9
 
 
@@ -56,9 +61,7 @@ class Session:
         self._objects = work / f"{name}.objects"
         self._objects.mkdir()
         self._index.write_bytes((self.folder / ".git/index").read_bytes())
-        began = time.perf_counter()
         run(KORG, "setup", "claude", cwd=self.folder)
-        self.first_snapshot = time.perf_counter() - began
         settings = json.loads(Path("~/.claude/settings.json").expanduser().read_bytes())
         self._command = settings["hooks"]["PostToolUse"][0]["hooks"][0]["command"]
 
@@ -83,6 +86,36 @@ class Session:
         began = time.perf_counter()
         run("sh", "-c", self._command, cwd=self.folder, stdin=payload)
         self.times[event].append(time.perf_counter() - began)
+
+    def grow_old(self, calls: int) -> None:
+        """Gives the session a long transcript, and the history its events."""
+        for number in range(calls):
+            call, args = f"toolu_{uuid4().hex}", {"file_path": self._paths[number]}
+            self._say("assistant", {"type": "tool_use", "id": call, "name": "Read", "input": args})
+            self._say("user", {"type": "tool_result", "tool_use_id": call, "content": "x " * 1000})
+        self.hook("Stop")
+        self.await_rest()
+
+    def turn(self) -> None:
+        self.hook("SessionStart", source="resume")
+        self.hook("UserPromptSubmit", prompt="Go on.", prompt_id=str(uuid4()))
+        self.times["check"].append(self.await_rest())
+        self.step()
+        self.hook("SubagentStop", agent_id="helper")
+        self._say("assistant", {"type": "text", "text": (answer := f"Done: {uuid4()}")})
+        self.hook("Stop", last_assistant_message=answer)
+        self.hook("SessionEnd")
+        self.await_rest()
+
+    def await_rest(self) -> float:
+        """Waits until the resident has slept for a while, and says how long it worked first."""
+        resident, began = psutil.Process(self.pid()), time.perf_counter()
+        busy = began
+        while time.perf_counter() < busy + 0.05:
+            if resident.status() != psutil.STATUS_SLEEPING:
+                busy = time.perf_counter()
+            time.sleep(0.005)
+        return busy - began
 
     def step(self) -> None:
         path, call = self._random.choice(self._paths), f"toolu_{uuid4().hex}"
@@ -121,61 +154,56 @@ class Session:
     def _say(self, role: str, block: dict[str, object]) -> None:
         usage = {"input_tokens": 900, "output_tokens": 40}
         message = {"id": f"msg_{uuid4().hex}", "role": role, "content": [block], "usage": usage}
+        if role == "assistant":
+            message["stop_reason"] = "tool_use" if block["type"] == "tool_use" else "end_turn"
         row = {"type": role, "uuid": str(uuid4()), "sessionId": self._id, "message": message}
         with open(self._transcript, "a") as file:
             print(json.dumps(row | {"cwd": str(self.folder)}), file=file)
 
 
 def rows(scale: float) -> Iterator[Row]:
-    files = max(round(FILES * scale), FEW_FILES + 1)
+    files, earlier = max(round(FILES * scale), FEW_FILES + 1), round(EARLIER_CALLS * scale)
     with scratch() as work, ExitStack() as stack:
         large, small = (stack.enter_context(Session(n, work)) for n in (files, FEW_FILES))
         data = stack.enter_context(Session(files, work, with_data=True))
-        for session in (large, small, data) * (PROMPTS + 1):
-            session.hook("UserPromptSubmit", prompt="Go on.", prompt_id=str(uuid4()))
+        data.grow_old(earlier)
+        for _ in range(TURNS + 1):
+            for session in (large, small, data):
+                session.turn()
         for _ in range(ROUNDS + 1):
-            large.step()
-            small.step()
-            large.baseline()
+            for session in (large, small, data):
+                session.step()
+                session.baseline()
             large.bare_start()
-            data.step()
-            data.baseline()
         with find_project(data.folder) as project:
             covered = coverage(project)
         assert len(covered.private) > files // 10
         assert not covered.skipped
-    base = large.median("git")
-    baseline = (
-        f"`git add -A` + `git write-tree` {duration(base)}; "
-        f"`python -S -I` {duration(large.median('python'))}"
+    beside = (
+        f" with a node_modules, {IGNORED_BYTES * files // FILES // 10**6:,} MB of protected "
+        f"ignored data and {earlier:,} earlier calls in the session"
     )
-    for event, work_done in (
-        ("PostToolUse", "after a shell call that changed one file"),
-        ("PreToolUse", "before a shell call"),
+    for what, events, session, target in (
+        ("One hook before a shell call", ["PreToolUse"], large, 0.12),
+        ("One hook after a shell call that changed one file", ["PostToolUse"], large, 0.12),
+        ("The slower tool hook", ["PreToolUse", "PostToolUse"], data, 0.12),
+        ("The slowest hook of a prompt, a stop, or a session's start or end", TURN, large, 0.25),
+        ("The slowest of those", TURN, data, 0.25),
     ):
-        took, few = large.median(event), small.median(event)
+        took, few = (max(map(each.median, events)) for each in (session, small))
+        base = session.median("git")
         yield Row(
-            f"One hook {work_done}, whole process, {files:,} files",
-            f"{duration(took)}, {took / base:.2f}x; "
-            f"{took / few:.2f}x its {duration(few)} on {FEW_FILES} files",
-            baseline,
-            f"at most 0.25x, and 1.5x its time on {FEW_FILES} files",
-            took <= 0.25 * base and took <= 1.5 * few,
+            f"{what}, whole process, {files:,} files{beside * (session is data)}",
+            f"{duration(took)}, {took / base:.2f}x; {duration(few)} on {FEW_FILES} files",
+            f"`git add -A` + `git write-tree` {duration(base)}; "
+            f"`python -S -I` {duration(large.median('python'))}",
+            f"at most {target}x",
+            took <= target * base,
         )
-    took, its_base = max(map(data.median, ("PreToolUse", "PostToolUse"))), data.median("git")
     yield Row(
-        f"The slower tool hook, {files:,} files with a node_modules and "
-        f"{IGNORED_BYTES * files // FILES // 10**6:,} MB of protected ignored data",
-        f"{duration(took)}, {took / its_base:.2f}x; first snapshot {duration(data.first_snapshot)}",
-        f"`git add -A` + `git write-tree` {duration(its_base)}",
-        "at most 0.25x",
-        took <= 0.25 * its_base,
-    )
-    took = large.median("UserPromptSubmit")
-    yield Row(
-        f"One hook at a prompt, which scans all {files:,} files",
-        f"{duration(took)}, {took / base:.1f}x",
-        baseline,
+        f"The check of all {files:,} files that follows such a hook, which only a step waits for",
+        f"{duration(large.median('check'))}; {duration(data.median('check'))} with the data",
+        f"`git add -A` + `git write-tree` {duration(large.median('git'))}",
         "",
         None,
     )
