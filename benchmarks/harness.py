@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
-INPUTS = "KORG_BENCH_INPUTS"
+INPUTS, JJ = "KORG_BENCH_INPUTS", "KORG_BENCH_JJ"
 # The installed command, as users start it.
 KORG = str(Path(sys.executable).with_name("korg"))
 # The user's own settings must not reach a measurement, and an installed korg has its bytecode.
@@ -72,7 +72,9 @@ def scratch(korg_home: Path | None = None) -> Iterator[Path]:
         home, work = Path(top, "home"), Path(top, "work")
         home.mkdir()
         work.mkdir()
-        kept = {k: v for k, v in os.environ.items() if k == INPUTS or not k.startswith(_UNSET)}
+        kept = {
+            k: v for k, v in os.environ.items() if k in (INPUTS, JJ) or not k.startswith(_UNSET)
+        }
         homes = {"HOME": str(home), "KORG_HOME": str(korg_home or home / ".korg")}
         with patch.dict(os.environ, kept | homes, clear=True):
             yield work

@@ -1,7 +1,7 @@
 """Opens what a command works on: the project, its settings and, for writing, a recorder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -109,14 +109,20 @@ def writing(kind: str, check: str | None = None) -> Iterator[tuple["Recorder", S
 
 
 @contextmanager
-def session_in(project: Project, kind: str, settings: Settings) -> Iterator["Recorder"]:
+def session_in(
+    project: Project, kind: str, settings: Settings, *, watched: bool = False
+) -> Iterator["Recorder"]:
+    """If it is `watched`, only the session's first snapshot scans the whole folder."""
     # Importing libgit2 is slow, and commands that only read the ledger do without it.
     from korg.cli.render.progress import SnapshotProgress
-    from korg.history.record import new_session, recording
+    from korg.history.record import new_session, recording, watched_folder
 
     with (
         SnapshotProgress() as progress,
-        recording(project, settings.snapshot, new_session(kind), Actor.CLI, progress) as recorder,
+        watched_folder(project, settings.snapshot) if watched else nullcontext() as folder,
+        recording(
+            project, settings.snapshot, new_session(kind), Actor.CLI, progress, folder
+        ) as recorder,
     ):
         recorder.warn = notice
         yield recorder

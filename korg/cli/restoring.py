@@ -76,7 +76,7 @@ def run_restore(
     title = [heading(operation.title(project).text), *subtitles]
     event, approved = None, None
     try:
-        with restoring_session(project, operation.session_kind) as recorder:
+        with restoring_session(project, operation.session_kind, watched=options.asks) as recorder:
             if options.asks or options.dry_run:
                 shown = preview(recorder, operation)
                 approved = shown.digest
@@ -145,11 +145,13 @@ def moment_of(project: Project, target: RewindTarget) -> list[Text]:
     return [Text(f"Event {named.seq} is {what}. That moment {where}", "yellow")]
 
 
-def restoring_session(project: Project, kind: str) -> AbstractContextManager[Recorder]:
+def restoring_session(
+    project: Project, kind: str, *, watched: bool = False
+) -> AbstractContextManager[Recorder]:
     snapshot, error = snapshot_settings(project, settings_for)
     if error:
         notice(f"Going on without the settings files. {error}")
-    return session_in(project, kind, Settings(snapshot=snapshot))
+    return session_in(project, kind, Settings(snapshot=snapshot), watched=watched)
 
 
 def _outcome(event: Event | None, done: Preview) -> Text:

@@ -11,6 +11,7 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from korg.capture.hooks import Faults
@@ -18,9 +19,11 @@ from korg.capture.resident.claims import Claim
 from korg.capture.resident.client import PULSE
 from korg.capture.resident.handler import Handler
 from korg.capture.resident.installation import Installation
+from korg.capture.resident.lending import Lender
 from korg.capture.resident.listener import Listener, receive
 from korg.capture.resident.sockets import socket_path
 from korg.history.project import Project
+from korg.history.restore import CHECK, LEND
 from korg.workspace.scan import WatchedFolder
 
 TICK_SECONDS = 1
@@ -72,6 +75,7 @@ def _answer_hooks(
     def is_wanted() -> bool:
         return bool(select.select([listener], [], [], 0)[0])
 
+    lender = Lender(store, handler)
     while listener.is_reachable() and store.exists():
         if not claim.holds():
             handler.save_caches()
@@ -84,7 +88,10 @@ def _answer_hooks(
             # The caller comes first in every version of the request.
             if fields and not installed.is_current(fields[0]):
                 return
-            if fields and not _has_left(connection) and (reply := handler.reply(fields)):
+            if fields and fields[1] in (CHECK, LEND):
+                with suppress(OSError):
+                    connection.sendall(lender.reply(*fields[1:3], partial(_has_left, connection)))
+            elif fields and not _has_left(connection) and (reply := handler.reply(fields)):
                 with suppress(OSError):
                     connection.sendall(marshal.dumps(reply))
         handler.rest(is_wanted)

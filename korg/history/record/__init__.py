@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .reach import folders_holding
     from .recorder import Recorder, new_session, recording
     from .size import forget_size, settings_of, size_at_a_glance, size_warning
-    from .space import fork_scan_cache, project_folder, scan_cache, within_limits
+    from .space import fork_scan_cache, project_folder, scan_cache, watched_folder, within_limits
     from .steps import open_steps_of, with_changes
     from .unended import never_ran, own_snapshot, paths_named
 else:

@@ -62,6 +62,7 @@ def recording(
     session: str,
     recorded_by: Actor,
     progress: Progress | None = None,
+    folder: Folder | None = None,
 ) -> Iterator["Recorder"]:
     """A recorder for `session`, which counts as running until the block ends.
 
@@ -70,7 +71,7 @@ def recording(
     if progress:
         await_background(project, progress)
     with present(project, session):
-        recorder = Recorder(project, settings, session, progress, recorded_by)
+        recorder = Recorder(project, settings, session, progress, recorded_by, folder)
         yield recorder
     if project.ledger.last(session=session):
         recorder.rest()

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -59,6 +59,18 @@ def project_folder(project: Project, settings: SnapshotSettings) -> Folder:
     folder.project = project
     tie_to_history(folder, project)
     return folder
+
+
+def watched_folder(
+    project: Project, settings: SnapshotSettings
+) -> AbstractContextManager[Folder | None]:
+    """The project's folder with a watcher, for a recorder. None if the system has none to give."""
+    from korg.workspace.scan import WatchedFolder
+
+    with suppress(OSError):
+        cache = scan_cache(project)
+        return closing(WatchedFolder(project.root, project.store, settings, cache, restorable=True))
+    return nullcontext()
 
 
 def tie_to_history(folder: Folder, project: Project) -> None:

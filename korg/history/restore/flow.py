@@ -36,6 +36,7 @@ from korg.history.record import (
     with_changes,
     with_copies,
 )
+from korg.history.restore.borrowing import borrowed_snapshot
 from korg.history.restore.elsewhere import with_worktrees
 from korg.history.restore.named import recover_named, way_back
 from korg.history.restore.operation import Operation, Present, Title, TitledOperation
@@ -44,8 +45,14 @@ from korg.history.restore.repositories import with_repositories
 from korg.ledger.events import Event
 from korg.text import one_line, some
 from korg.workspace.paths import split
-from korg.workspace.restore import RestorePlan, is_restored, plan_recovery, restore, restore_named
-from korg.workspace.scan import Folder
+from korg.workspace.restore import (
+    Outdated,
+    RestorePlan,
+    is_restored,
+    plan_recovery,
+    restore,
+    restore_named,
+)
 from korg.workspace.trees import Snapshot, changes
 
 # A file that is saved during a rollback stops that attempt, and the next one leaves it alone.
@@ -124,8 +131,7 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
             "`korg rewind --continue` finishes it; `korg rewind --abort` undoes it.",
         )
     require_same_repository(project)
-    present = Present(recorder, recorder.take(), operation.ended)
-    planned = operation.plan(present)
+    present, planned = _plan_from_true_bytes(recorder, operation)
     plan = planned.plan
     unrestored = {path: f"never stored ({reason})" for path, reason in plan.lost.items()}
     unrestored |= dict.fromkeys(plan.forgotten, "`korg forget` erased the version needed")
@@ -138,6 +144,21 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
     # The salt keeps anyone who sees the digest from testing guesses of private files against it.
     digest = hashlib.sha256(project.store.salt() + ascii(effect).encode()).hexdigest()[:24]
     return present, replace(planned, digest=digest, running=_running(present))
+
+
+def _plan_from_true_bytes(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
+    """A write through mmap may leave a file's times alone, so only the planner's read shows it."""
+    snapshot, reread = borrowed_snapshot(recorder, checked=True) or recorder.take(), set[str]()
+    while True:
+        present = Present(recorder, snapshot, operation.ended)
+        try:
+            return present, operation.plan(present)
+        except Outdated as error:
+            if error.path in reread:
+                raise
+            reread.add(error.path)
+            recorder.folder.distrust_folder(split(error.path)[0])
+            snapshot = recorder.take()
 
 
 def _running(present: Present) -> dict[int, str]:
@@ -174,7 +195,7 @@ def _carry_out(present: Present, planned: Preview, closing: Closing, by: Actor) 
         try:
             with interrupts.allowed():
                 restore(present.folder, plan, written)
-                after = _own_result(present.folder, plan)
+                after = _own_result(recorder, plan)
         except BaseException as error:
             # A recovery that fails leaves the first restore open, to be recovered again.
             if resumed:
@@ -205,13 +226,15 @@ def _left_open(error: BaseException) -> KorgError:
     )
 
 
-def _own_result(folder: Folder, plan: RestorePlan) -> Snapshot:
+def _own_result(recorder: Recorder, plan: RestorePlan) -> Snapshot:
     """The folder as the restore left it, without what somebody saved while it ran.
 
     The next snapshot then records such a save as an edit of its own.
     """
-    around_git = (split(lost.path)[0] for lost in plan.repositories)
-    after = folder.snapshot_after(plan.present, {*plan.work.altered_folders(), *around_git})
+    folder, around_git = recorder.folder, (split(lost.path)[0] for lost in plan.repositories)
+    altered = {*plan.work.altered_folders(), *around_git}
+    after = borrowed_snapshot(recorder, checked=False)
+    after = after or folder.snapshot_after(plan.present, altered)
     return after if is_restored(folder, plan.present, plan.target, after) else plan.target
 
 

@@ -6,7 +6,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .copies import LaterEdits, Sides, plan_named
     from .disk_view import losses, vanished_since
-    from .plan import ROOT, NamedPlan, RestorePlan, Work, refusal
+    from .plan import ROOT, NamedPlan, Outdated, RestorePlan, Work, refusal
     from .planner import plan_restore
     from .recovery import is_restored, plan_recovery
     from .reversal import Clash, Reversal

@@ -117,5 +117,10 @@ def taken_for(other: str) -> str:
     return f"this disk takes its name for {one_line(other)}"
 
 
-def changed_meanwhile(path: str) -> Refusal:
-    return refusal(path, "it changed just now", "Stop whatever writes to it, and try again.")
+class Outdated(Refusal):
+    """The file at `path` is not as the present snapshot has it."""
+
+    def __init__(self, path: str) -> None:
+        error = refusal(path, "it changed just now", "Stop whatever writes to it, and try again.")
+        super().__init__(error.message, error.hint)
+        self.path = path

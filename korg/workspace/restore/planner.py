@@ -14,9 +14,9 @@ from korg.workspace.restore.collisions import without_collisions
 from korg.workspace.restore.disk_view import DiskView, file_of, vanished
 from korg.workspace.restore.plan import (
     ROOT,
+    Outdated,
     RestorePlan,
     Work,
-    changed_meanwhile,
     refusal,
     taken_for,
     temp_path,
@@ -112,7 +112,7 @@ class Planner:
             found = file_of(data, status)
         known = self.present.file(path)
         if found != known and (known or not covers(self.present.left_out, path)):
-            raise changed_meanwhile(path)
+            raise Outdated(path)
         return found
 
     def _plan_other_spellings(self, batch: ObjectBatch) -> None:

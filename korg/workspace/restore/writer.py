@@ -13,7 +13,7 @@ from korg.workspace.disk import GONE, open_below, read_entry
 from korg.workspace.objects import LINK
 from korg.workspace.paths import split
 from korg.workspace.restore.disk_view import DiskView, file_of
-from korg.workspace.restore.plan import NamedPlan, RestorePlan, Work, changed_meanwhile, temp_path
+from korg.workspace.restore.plan import NamedPlan, Outdated, RestorePlan, Work, temp_path
 from korg.workspace.restore.repositories import discard_unfinished_repositories, restore_repository
 from korg.workspace.scan import Folder
 from korg.workspace.trees import File
@@ -75,9 +75,9 @@ class Writer:
                 stays = disk.is_file(path) and path not in self._work.litter
                 found = file_of(*read_entry(self._root / path)) if stays else None
             except OSError as error:
-                raise changed_meanwhile(path) from error
+                raise Outdated(path) from error
             if found != old:
-                raise changed_meanwhile(path)
+                raise Outdated(path)
 
     def _make_root(self) -> None:
         """Makes the folder private, as no snapshot holds the permissions that hid its files."""
@@ -238,4 +238,4 @@ def _expect(old: File | None, folder: int, path: str) -> None:
     except GONE:
         found = None
     if found != old:
-        raise changed_meanwhile(path)
+        raise Outdated(path)

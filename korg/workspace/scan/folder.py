@@ -155,6 +155,19 @@ class Folder:
         if self._unsaved and self._cache_file and stamp_at(self._cache_file) == self._cache_stamp:
             self._save()
 
+    def has_scanned(self) -> bool:
+        return self._last_scan is not None
+
+    def is_distrusted(self) -> bool:
+        """Whether another process has emptied the cache, as `distrust_store` does."""
+        file = self._cache_file
+        return bool(file and stamp_at(file) != self._cache_stamp and not load_cache(file).listings)
+
+    def distrust_folder(self, path: str) -> None:
+        """Makes the next snapshot read the files directly in that folder, whatever their times."""
+        self._known().listings.pop(os.fsencode(os.path.join(path, "")), None)
+        self._last_scan = None
+
     def distrust_store(self) -> None:
         """Make the next snapshot read every file, which mends damaged copies of them."""
         self._cache, self._last_scan = Cache(), None

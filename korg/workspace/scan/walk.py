@@ -10,7 +10,7 @@ from pathlib import Path
 
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
-from korg.workspace.disk import GONE, OPEN_FOLDER, Stamp, is_database, stamp
+from korg.workspace.disk import GONE, OPEN_FOLDER, Stamp, is_database, open_below, stamp
 from korg.workspace.git import Indexes
 from korg.workspace.ignore import fold
 from korg.workspace.objects import SnapshotBudget, TooManyFiles
@@ -126,11 +126,25 @@ class Scan:
             return False
         if old.inherited.unsure and not self._judge.must_enter(old.inherited, path[:-1]):
             return True
-        new = self._visit(path, old.inherited, self._settings.max_ignored_files)
+        if self._is_as_listed(old):
+            return True
+        self._names_seen -= old.names
+        new = self._visit(path, old.inherited, self._settings.max_ignored_files, SnapshotBudget())
+        self._names_seen += old.names - new.names
         if new.files is not None and new.files == old.listing.files():
             new.files = None
-        new.leads, new.listing = old.leads, old.listing
+        new.leads, new.listing, new.listed = old.leads, old.listing, old.listed
         return new == old
+
+    def _is_as_listed(self, visit: Visit) -> bool:
+        """Whether a folder of plain files has the same names and stamps, which is quick to tell."""
+        listing = visit.listing
+        if listing.plain.count(0) + bool(listing.plain) == sum(listing.modes.values()):
+            with suppress(OSError), open_below(folder := self.root + visit.path[:-1], b"") as fd:
+                names = _first_names(folder, (visit.names or visit.count or 0) + 1)
+                now = stat.S_IMODE(os.fstat(fd).st_mode), hash(tuple(names))
+                return now == (visit.permissions, visit.listed) and stamps_hold(listing, fd)
+        return False
 
     def _track(self, listed: list[bytes]) -> set[bytes]:
         """Returns the folders on the way to each path that git began or ceased to track."""
@@ -262,6 +276,7 @@ class Scan:
     def _enter(self, visit: Visit, fd: int, room: int, budget: SnapshotBudget) -> None:
         visit.permissions = stat.S_IMODE(os.fstat(fd).st_mode)
         names, path, before = self._names(visit), visit.path, visit.listing
+        visit.listed = hash(tuple(names))
         here, empty = self._judge.within(visit, names), all(map(TEMP_NAME.fullmatch, names))
         if here.optional and not here.left:
             visit.count, visit.crowded = len(names), len(names) > room

@@ -109,7 +109,7 @@ class WatchedFolder(Folder):
         """Make the next snapshot a full scan."""
         self._changes = None
 
-    def begin_check(self, mark: int) -> None:
+    def begin_check(self, mark: int | None) -> None:
         """Has every folder compared from now on. A check that is pending keeps its own `mark`."""
         if self._last_scan:
             self._mark, self._unchecked = self._mark or mark, list(self._last_scan.scan.visits)

@@ -1,0 +1,105 @@
+"""A restore takes its snapshots from the resident, and misses nothing by that."""
+
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from korg.history.events import FilesChanged
+from korg.history.project.projects import project_at
+from korg.history.restore import session_of, undo_latest
+from korg.history.restore.flow import apply
+from tests.support.hooking import entries
+
+# The real command, which says each time that it scans the whole folder.
+TELLING = """
+import sys
+from korg.cli.main import main
+from korg.workspace.scan.walk import Scan
+begin = Scan.__init__
+Scan.__init__ = lambda *args: print("scan", file=sys.stderr) or begin(*args)
+main()
+"""
+
+
+def scans(folder, *words):
+    command = [sys.executable, "-P", "-c", TELLING, *words]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert "✓" in done.stdout, done.stderr
+    return done.stderr.split().count("scan")
+
+
+@pytest.fixture
+def agent(agent):
+    agent.step({"d/a": "0", "d/b": "0", "e/shared": "0"})
+    agent.prompt()
+    agent.step({"d/a": "1"})
+    return agent
+
+
+def texts(agent):
+    return "".join((agent.folder / path).read_text() for path in ("d/a", "d/b", "e/shared"))
+
+
+def before_prompt(agent):
+    with project_at(agent.folder) as project:
+        return "rewind", "--before", str(project.ledger.last(tool="user_prompt").seq)
+
+
+def test_undo_and_redo_scan_nothing_and_leave_no_change_to_record(agent):
+    pid = agent.pid()
+    assert (scans(agent.folder, "undo"), texts(agent)) == (0, "000")
+    assert (scans(agent.folder / "d", "redo"), texts(agent)) == (0, "100")
+    agent.step({})
+    assert entries(agent.folder)[-2].event.type != FilesChanged.TYPE
+    assert (agent.direct, agent.pid()) == (0, pid)
+
+
+@pytest.mark.parametrize("where", [".", "d"], ids=["announced", "unannounced"])
+def test_a_write_that_no_watcher_sees_is_rewound_and_comes_back(agent, tmp_path, where):
+    os.link(agent.folder / "e/shared", tmp_path / "link")
+    (tmp_path / "link").write_text("2")
+    assert (scans(agent.folder / where, *before_prompt(agent)), texts(agent)) == (0, "000")
+    assert (scans(agent.folder, "redo"), texts(agent)) == (0, "102")
+
+
+def test_a_write_that_leaves_the_times_alone_comes_back(agent):
+    with open(agent.folder / "d/b", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        memory[:] = b"1"
+        # Until the file has settled, each snapshot reads it whatever its times.
+        time.sleep(0.1)
+        agent.step({"d/a": "1"})
+        memory[:] = b"2"
+        scans(agent.folder, *before_prompt(agent))
+    assert texts(agent) == "000"
+    scans(agent.folder, "redo")
+    assert texts(agent) == "120"
+
+
+def test_a_stuck_resident_costs_one_scan(agent):
+    os.kill(pid := agent.pid(), signal.SIGSTOP)
+    try:
+        assert (scans(agent.folder, "undo"), texts(agent)) == (1, "000")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_resident_that_waits_for_the_lock_holds_up_no_restore(agent, installed, monkeypatch):
+    monkeypatch.setattr(
+        "korg.capture.resident.client.__file__", str(installed / "capture/resident/client.py")
+    )
+
+    def undo(project, operation):
+        with session_of(project, "undo") as recorder:
+            apply(recorder, operation, "korg:cli")
+
+    with project_at(agent.folder) as project, project.lock.held():
+        hook = agent.launch("PreToolUse", **agent.shell())
+        agent.wait_until_blocked()
+        undo_latest(project, undo)
+    agent.finish(hook)
+    assert (texts(agent), agent.direct) == ("000", 0)
