@@ -22,7 +22,7 @@ def show_overview() -> bool:
         if known.ledger.extent() == (0, None):
             return False
     with reading() as project:
-        prompts = list_prompts(project, limit=PROMPTS_SHOWN)
+        prompts = list_prompts(project, limit=PROMPTS_SHOWN, brief=True)
     if not prompts:
         out.print("No prompt has been recorded here yet.")
     digits = max((len(str(prompt.seq)) for prompt in prompts), default=0)

@@ -7,17 +7,15 @@ from korg.cli.render.prompt_list import prompt_lines
 from korg.cli.render.words import korg_command
 from korg.cli.styled import Text
 from korg.history.read import Places, session_named
-from korg.history.sessions import Cost, list_prompts
+from korg.history.sessions import LISTED, Cost, list_prompts
 from korg.text import count
-
-SHOWN = 20
 
 
 def command(
     session: str | None = option("NAME", "Only this session's; a unique prefix is enough."),
     limit: int | None = option(
         "N",
-        f"The latest N. The default is {SHOWN}, or all with --session or --json.",
+        f"The latest N. The default is {LISTED}, or all with --session or --json.",
         "--limit",
         "-n",
         min=1,
@@ -29,10 +27,10 @@ def command(
 
     A `korg exec` or a run counts as one prompt.
     """
-    limit = limit or (None if session or as_json else SHOWN)
+    limit = limit or (None if session or as_json else LISTED)
     with reading() as project:
         name = session_named(session, project.ledger.sessions()) if session else None
-        prompts = list_prompts(project, name, limit)
+        prompts = list_prompts(project, name, limit, brief=not as_json)
         if as_json:
             emit_json(prompts)
             return

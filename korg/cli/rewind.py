@@ -1,5 +1,7 @@
 """`korg rewind`."""
 
+from itertools import islice
+
 from korg.cli.context import reading
 from korg.cli.options import AsJson, DryRun, Yes, argument, flag, option
 from korg.cli.output import ask, can_ask, err, out
@@ -8,7 +10,7 @@ from korg.cli.restoring import ConfirmOptions, moment_of, run_restore, run_rewin
 from korg.cli.styled import Text
 from korg.errors import KorgError, Refusal
 from korg.history.project import Project
-from korg.history.read import Timeline, interrupted_restore
+from korg.history.read import Timeline, entry_of, interrupted_restore
 from korg.history.restore import PathRestore, Recovery, target_named
 from korg.ledger.events import PROMPT
 from korg.text import local_time
@@ -68,9 +70,12 @@ def command(
 
 def _pick(project: Project, options: ConfirmOptions) -> int:
     from korg.cli.render.tree import entry_row
-    from korg.history.sessions import recent_prompts
+    from korg.history.sessions import newest_prompts
 
-    prompts = recent_prompts(project, PROMPTS_SHOWN)
+    timeline = Timeline(project.ledger)
+    live = (each for each in newest_prompts(project) if timeline.is_live(each.entry.seq))
+    here = (each for each in live if each.folder == project.folder_id)
+    prompts = list(islice(here, PROMPTS_SHOWN))[::-1]
     hint = "Name one: `korg rewind --before N`, or `--seq N` for just after it."
     if not prompts:
         if (prompt := project.ledger.last(tool=PROMPT)) and prompt.imported:
@@ -87,7 +92,9 @@ def _pick(project: Project, options: ConfirmOptions) -> int:
     for each in prompts:
         when = local_time(each.entry.event.timestamp, "%d %b %H:%M")
         lead = Text.assemble((f"{each.entry.seq:>{digits}} ", "cyan"), (f"{when}  ", "dim"))
-        console.print(entry_row(lead, each.entry, changes=each.changes(Timeline(project.ledger))))
+        console.print(
+            entry_row(lead, entry_of(project, each.entry.event), changes=each.changes(timeline))
+        )
     if not can_ask():
         raise KorgError("There is no terminal to pick a step on.", hint)
     listed = [each.entry.seq for each in prompts]

@@ -7,24 +7,24 @@ from korg.cli.render.words import korg_command
 from korg.cli.styled import Text
 from korg.history.read import Places, short_agent
 from korg.history.sessions import (
+    LISTED,
     SessionSummary,
     counts_in_words,
     latest_sessions,
-    read_session,
-    summarise,
+    summarise_sessions,
 )
 from korg.ledger.confinement import titles
 from korg.text import count, local_time, one_line
 
 
 def command(
-    limit: int = option("N", "The latest N.", "--limit", "-n", default=20, min=1, max=10**9),
+    limit: int = option("N", "The latest N.", "--limit", "-n", default=LISTED, min=1, max=10**9),
     as_json: AsJson = False,
 ) -> None:
     """List the sessions that were recorded, the latest last."""
     with reading() as project:
         names = reversed(latest_sessions(project, limit))
-        sessions = [summarise(project, read_session(project, name)) for name in names]
+        sessions = summarise_sessions(project, names)
         if as_json:
             emit_json(sessions)
             return

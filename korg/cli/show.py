@@ -31,7 +31,7 @@ from korg.history.read import (
     value_lines,
 )
 from korg.history.restore import seq_named
-from korg.history.sessions import PromptSummary, counts_in_words, prompt_at, summarise_prompt
+from korg.history.sessions import PromptSummary, counts_in_words, summary_at
 from korg.ledger.canonical import Json
 from korg.ledger.confinement import labelled
 from korg.ledger.events import INFERENCE, PROMPT, Event
@@ -50,8 +50,8 @@ def command(
         named = ledger.event(seq_named(project, seq))
         event = close_of(ledger, named) or named
         entry = entry_of(project, event, abandoned=not Timeline(ledger).is_live(event.seq))
-        if event.tool == PROMPT and (prompt := prompt_at(project, event.seq)):
-            _show_prompt(project, entry, summarise_prompt(project, prompt), as_json)
+        if event.tool == PROMPT and (summary := summary_at(project, event.seq)):
+            _show_prompt(project, entry, summary, as_json)
             return
         if not as_json:
             _show(project, entry)

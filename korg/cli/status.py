@@ -38,8 +38,6 @@ from korg.ledger.events import Event
 from korg.settings import load_settings
 from korg.text import count, local_time, one_line, some
 
-MOST_EVENTS_COUNTED = 1000
-
 
 class FolderStatus(Struct):
     root: str
@@ -75,7 +73,6 @@ class ProjectStatus(Struct):
     running: list[int] = []
     coverage: Coverage | None = None
     last_run: LastRun | None = None
-    # None if it is too long to count at once. `korg sessions` has it then.
     last_session: SessionSummary | None = None
     hooks: list[Health] = []
     next: str = (
@@ -126,7 +123,7 @@ def _fill(status: ProjectStatus, project: Project, priced: bool) -> None:
         status.fork_of = fork_origin(project)
         status.folders = _folders(project)
         status.last_run = last_run(project)
-        status.last_session = last_session(project, MOST_EVENTS_COUNTED, priced=priced)
+        status.last_session = last_session(project, priced=priced)
         status.next = _advice(status.last_run, ledger.last(branch=ledger.folder_id))
     if intent := interrupted_restore(project):
         status.interrupted_restore, status.next = intent.seq, half_done(intent)

@@ -172,10 +172,6 @@ class Index:
         )
         return [session for (session,) in rows]
 
-    def session_exceeds(self, session: str, events: int) -> bool:
-        query = "SELECT 1 FROM events WHERE session = ? LIMIT 1 OFFSET ?"
-        return self._db.execute(query, (session, events)).fetchone() is not None
-
     def latest_sessions(self, limit: int) -> list[tuple[str, int, int]]:
         first, last = (
             f"(SELECT {f}(seq) FROM events WHERE session = name)" for f in ("min", "max")

@@ -138,10 +138,6 @@ class Journal:
         """The names of the sessions that start with `prefix`."""
         return self._ask(lambda index: index.sessions(well_formed(prefix)))
 
-    def session_exceeds(self, session: str, events: int) -> bool:
-        """Whether it has more than so many events. From the index alone."""
-        return self._ask(lambda index: index.session_exceeds(session, events))
-
     def latest_sessions(self, limit: int) -> list[tuple[str, int, int]]:
         """The name, first seq and last seq of the sessions that began last, newest first."""
         return self._ask(lambda index: index.latest_sessions(limit))

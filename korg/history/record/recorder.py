@@ -22,7 +22,6 @@ from korg.history.events import (
 )
 from korg.history.project import Project, present
 from korg.history.read import pause_at, snapshot_of
-from korg.history.record.auto_gc import after_recording
 from korg.history.record.background import (
     await_background,
     note_too_many,
@@ -43,6 +42,7 @@ from korg.history.record.steps import (
     with_own_outcome,
     without_outcome,
 )
+from korg.history.record.upkeep import after_recording
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, SESSION_COMPLETE, Event, start_id
 from korg.settings import SnapshotSettings

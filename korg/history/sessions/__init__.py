@@ -6,9 +6,10 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from .cost import Bill, Cost, cost_of
     from .counts import Counts, counts_in_words
+    from .folds import erase_folds, summarise_sessions
     from .prices import context_window, cost_usd
-    from .prompt_list import latest_prompts, latest_starts, list_prompts, newest_prompts, prompt_at
-    from .prompt_steps import Check, Standing, effects_of, read_effects, step_ends
+    from .prompt_list import latest_starts, list_prompts, newest_prompts, prompt_at, summary_at
+    from .prompt_steps import Standing, effects_of, read_effects, step_ends
     from .prompt_summary import (
         PromptFile,
         PromptSummary,
@@ -17,15 +18,15 @@ if TYPE_CHECKING:
         patch_of,
         summarise_prompt,
     )
-    from .prompts import Prompt, is_sub_agent, opens_prompt, prompt_in_force, prompt_of
+    from .prompts import Check, Prompt, is_sub_agent, opens_prompt, prompt_in_force, prompt_of
     from .reading import (
+        LISTED,
         SessionSummary,
         catch_up,
         is_work_session,
         latest_sessions,
         read_outline,
         read_session,
-        recent_prompts,
         summarise,
         title_of,
     )

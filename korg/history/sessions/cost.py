@@ -48,6 +48,10 @@ class Bill:
     # How many of them are priced, and their sum.
     _priced: tuple[int, Cost] = field(default=(0, Cost()), compare=False)
 
+    @property
+    def priced(self) -> int:
+        return self._priced[0]
+
     def cost(self, ledger: Ledger) -> Cost:
         for _ in self.pricing(ledger):
             pass

@@ -1,35 +1,32 @@
 """Finds a project's prompts through the index, and folds only the events since each one."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from korg.history.events import EXEC, Actor
 from korg.history.project import Project
 from korg.history.read import Entry, Query, newest_entries
+from korg.history.sessions.folds import Folds
 from korg.history.sessions.prompt_steps import Standing
 from korg.history.sessions.prompt_summary import PromptSummary, summarise_prompt
 from korg.history.sessions.prompts import Prompt, opens_prompt
-from korg.history.sessions.reading import catch_up
 from korg.history.sessions.state import SessionState
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import PROMPT, Event
 
 
 def list_prompts(
-    project: Project, session: str | None = None, limit: int | None = None
+    project: Project, session: str | None = None, limit: int | None = None, *, brief: bool = False
 ) -> list[PromptSummary]:
     """The latest `limit` prompts or all, oldest first, with those that were undone or rewound."""
-    prompts = latest_prompts(project, session, limit)
-    standing = Standing(project.ledger, min((prompt.seq for prompt in prompts), default=0))
-    return [summarise_prompt(project, prompt, standing) for prompt in prompts]
+    return _summaries(project, latest_starts(project, session, limit), brief)
 
 
-def latest_prompts(
-    project: Project, session: str | None = None, limit: int | None = None
-) -> list[Prompt]:
-    """The prompts of `list_prompts`, not yet summed up."""
-    return _folded(project, latest_starts(project, session, limit))
+def summary_at(project: Project, seq: int) -> PromptSummary | None:
+    """The summary of `prompt_at`."""
+    start = _start_at(project, seq)
+    return _summaries(project, [start])[0] if start else None
 
 
 def latest_starts(project: Project, session: str | None, limit: int | None) -> list[Event]:
@@ -52,16 +49,32 @@ def newest_prompts(
     seen = (start for start in _starts(project, session) if not start.imported)
     starts, size = (start for start in seen if start.seq <= through), 2
     while batch := list(islice(starts, size)):
-        yield from _folded(project, batch)
+        with Folds(project) as folds:
+            prompts = _folded(batch, folds.session)
+        yield from prompts
         size *= 4
 
 
 def prompt_at(project: Project, seq: int) -> Prompt | None:
     """The prompt that `seq` names, if it names one. Either event of a `korg exec` does."""
+    if not (start := _start_at(project, seq)):
+        return None
+    with Folds(project) as folds:
+        return _folded([start], folds.session)[0]
+
+
+def _start_at(project: Project, seq: int) -> Event | None:
     ledger = project.ledger
     event = ledger.event(seq)
     start = ledger.event(event.started) if event.started else event
-    return _folded(project, [start])[0] if opens_prompt(Entry(start, ledger=ledger)) else None
+    return start if opens_prompt(Entry(start, ledger=ledger)) else None
+
+
+def _summaries(project: Project, starts: list[Event], brief: bool = False) -> list[PromptSummary]:
+    standing = Standing(project.ledger, min((start.seq for start in starts), default=0))
+    with Folds(project) as folds:
+        prompts = _folded(starts, folds.session)
+        return [summarise_prompt(project, prompt, standing, brief=brief) for prompt in prompts]
 
 
 def _starts(project: Project, session: str | None = None) -> Iterator[Event]:
@@ -78,12 +91,10 @@ def _starts(project: Project, session: str | None = None) -> Iterator[Event]:
             yield start
 
 
-def _folded(project: Project, starts: Iterable[Event]) -> list[Prompt]:
+def _folded(starts: list[Event], read: Callable[[str, int], SessionState]) -> list[Prompt]:
     """The prompts that begin at `starts`. A sub-agent may work on until its session's end."""
-    starts, states = list(starts), dict[str, SessionState]()
+    states: dict[str, SessionState] = {}
     for start in sorted(starts, key=lambda start: start.seq):
         if start.session not in states:
-            state = states[start.session] = SessionState(start.session, start.seq - 1)
-            for _ in catch_up(project, state):
-                pass
+            states[start.session] = read(start.session, start.seq)
     return [states[start.session].prompts[start.seq] for start in starts]

@@ -5,46 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec import Struct
-
 from korg.errors import KorgError
 from korg.history.events import LAND, AgentToolCall, LandArgs, LedgerRewind, StepUndone, body_of
 from korg.history.project import Project
-from korg.history.read import STARTS, Timeline, changes_by, entry_of, undone_blocks, undone_steps
-from korg.history.sessions.prompts import Prompt, prompt_of
+from korg.history.read import STARTS, Timeline, entry_of, undone_blocks, undone_steps
+from korg.history.sessions.prompts import Check, Prompt, StepEffect, prompt_of
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
-from korg.workspace.trees import Change
-
-
-class Check(Struct, frozen=True):
-    """A run of tests, as a certificate counts it."""
-
-    seq: int
-    command: str | None
-    # `passed`, `failed`, `unconfirmed`, `no tests ran` or `unavailable`.
-    result: str
-
-
-class StepEffect(Struct, frozen=True):
-    """What one step did."""
-
-    # Its end, or its start if it has none.
-    seq: int
-    # The branch id of the folder that it ran in.
-    folder: str | None
-    changes: list[Change] = []
-    # The status of each path whose contents no view shows: private, outside the project, or lost.
-    unshown: dict[str, str] = {}
-    # It never ended or has no snapshot, so it may have changed anything.
-    unknown: bool = False
-    check: Check | None = None
-    running: bool = False
-
-    @property
-    def changed_files(self) -> bool:
-        return bool(self.changes or self.unshown or self.unknown)
 
 
 @dataclass
@@ -131,15 +99,22 @@ def _read_effect(project: Project, prompt: Prompt, seq: int) -> StepEffect:
     return effect
 
 
-def _effect(project: Project, event: Event) -> StepEffect:
+def check_in(event: Event) -> Check | None:
     from korg.ledger.certificates import ATTESTATION_VERSION, check_of
 
-    found, check = check_of(event, ATTESTATION_VERSION), None
+    found = check_of(event, ATTESTATION_VERSION)
     # A plain landing only repeats the verdict of its candidate's check.
     if found and found["kind"] != "landing":
-        check = Check(event.seq, found["command"], found["result"])
+        return Check(event.seq, found["command"], found["result"])
+    return None
+
+
+def _effect(project: Project, event: Event) -> StepEffect:
+    check = check_in(event)
     if event.speculative or event.imported:
         return StepEffect(event.seq, event.branch, check=check)
+    from korg.history.read import changes_by
+
     entry, public = entry_of(project, event), []
     # Without its snapshots, which gc may have dropped, no file is known to be public.
     with suppress(KorgError):

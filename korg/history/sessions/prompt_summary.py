@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -13,15 +14,17 @@ from korg.history.events import EXEC, AgentToolCall, InferenceResult, SessionRes
 from korg.history.project import Project
 from korg.history.read import Entry
 from korg.history.sessions.cost import Cost
-from korg.history.sessions.prompt_steps import Check, Standing, StepEffect, effects_of
-from korg.history.sessions.prompts import Prompt, is_sub_agent, opens_prompt
+from korg.history.sessions.prompt_steps import Standing, check_in, effects_of
+from korg.history.sessions.prompts import Check, Prompt, StepEffect, is_sub_agent, opens_prompt
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.confinement import Confinement
 from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event
 from korg.ledger.ledger import Ledger
 from korg.text import count
-from korg.workspace.objects import TreeEntry
-from korg.workspace.trees import Change, Patch, change_of, patch
+from korg.workspace.trees import Change
+
+if TYPE_CHECKING:
+    from korg.workspace.trees import Patch
 
 _LAST_EVENTS = 20
 # The results that do not follow "1 check" as they are.
@@ -102,9 +105,12 @@ class PromptSummary(Struct, frozen=True):
 
 
 def summarise_prompt(
-    project: Project, prompt: Prompt, standing: Standing | None = None
+    project: Project, prompt: Prompt, standing: Standing | None = None, *, brief: bool = False
 ) -> PromptSummary:
-    """The summary as the prompt stands now. Several calls may share one `standing`."""
+    """The summary as the prompt stands now. Several calls may share one `standing`.
+
+    A `brief` one is for a list, and may lack the answer and the commands of the checks.
+    """
     ledger, entry = project.ledger, prompt.entry
     standing = standing or Standing(ledger, prompt.seq)
     effects = effects_of(project, prompt)
@@ -116,11 +122,14 @@ def summarise_prompt(
     # A prompt that was rewound whole still shows what it had done.
     is_live, is_undone = standing.timeline.is_live, standing.is_undone
     live = [each for each in changing if is_live(each.seq) or not is_undone(each.seq)]
-    files = _files(project, live or changing)
+    files = _files(project, prompt, live or changing)
     checks = [each.check for each in effects if each.check]
     # Alone, a pass of the unchanged code would read as a pass of the run's work.
     if prompt.kind and all(_is_passed_baseline(ledger, check) for check in checks):
         checks = []
+    if not brief:
+        # The cache keeps no command.
+        checks = [c if c.command else check_in(ledger.event(c.seq)) or c for c in checks]
     results = Counter(check.result for check in checks)
     cost, began = prompt.bill.cost(ledger), (entry.start or entry.event).timestamp
     rewound = prompt.restorable and standing.is_undone(prompt.seq)
@@ -130,7 +139,7 @@ def summarise_prompt(
         agent="korg" if prompt.kind == "campaign" else prompt.agent,
         kind="exec" if entry.tool == EXEC else "run" if prompt.kind else "prompt",
         text=prompt.text,
-        answer=_answer(ledger, prompt),
+        answer=None if brief else _answer(ledger, prompt),
         outcome=prompt.end.result_as(SessionResult).summary if prompt.kind and prompt.end else None,
         began=began,
         duration_ms=_between(began, prompt.worked_until),
@@ -154,8 +163,10 @@ def summarise_prompt(
     )
 
 
-def patch_of(project: Project, file: PromptFile) -> Patch:
+def patch_of(project: Project, file: PromptFile) -> "Patch":
     """The prompt's diff of one file, without the edits of others. A private file's is empty."""
+    from korg.workspace.trees import Patch, patch
+
     parts = [patch(project.store, change) for change in file.changes]
     return Patch(
         "".join(part.text for part in parts),
@@ -181,7 +192,7 @@ def _is_passed_baseline(ledger: Ledger, check: Check) -> bool:
     return check.result == "passed" and ledger.event(check.seq).tag("worker") == "baseline"
 
 
-def _files(project: Project, effects: list[StepEffect]) -> list[PromptFile]:
+def _files(project: Project, prompt: Prompt, effects: list[StepEffect]) -> list[PromptFile]:
     changes: dict[str, list[Change]] = defaultdict(list)
     statuses: dict[str, list[str]] = defaultdict(list)
     for effect in effects:
@@ -191,7 +202,7 @@ def _files(project: Project, effects: list[StepEffect]) -> list[PromptFile]:
         for path, status in effect.unshown.items():
             statuses[path].append(status)
     unshown = {path for effect in effects for path in effect.unshown}
-    files = []
+    files, known, prompt.line_counts = [], prompt.line_counts, {}
     for path, (first, *later) in sorted(statuses.items()):
         last = later[-1] if later else first
         status = "deleted" if last == "deleted" else "added" if first == "added" else "modified"
@@ -202,25 +213,33 @@ def _files(project: Project, effects: list[StepEffect]) -> list[PromptFile]:
             file = PromptFile(path, status, private=True)
             # gc may have dropped a version.
             with suppress(KorgError):
-                lines = patch_of(project, PromptFile(path, status, changes=joined))
-                file = PromptFile(path, status, lines.added, lines.removed, changes=joined)
+                if (counts := known.get(tuple(joined))) is None:
+                    lines = patch_of(project, PromptFile(path, status, changes=joined))
+                    counts = lines.added, lines.removed
+                prompt.line_counts[tuple(joined)] = counts
+                file = PromptFile(path, status, *counts, changes=joined)
             files.append(file)
     return files
 
 
 def _joined(changes: Iterable[Change]) -> list[Change]:
     """One file's changes, of which those that follow from each other become one."""
-    stretches: list[list[TreeEntry | None]] = []
+    # Each side is a blob's id and its mode.
+    stretches: list[list[tuple[str | None, str | None]]] = []
     for change in changes:
         path = change.path
-        before = TreeEntry(change.before_mode or "", change.before) if change.before else None
-        after = TreeEntry(change.after_mode or "", change.after) if change.after else None
+        before = change.before, change.before_mode if change.before else None
+        after = change.after, change.after_mode if change.after else None
         # Steps that ran at the same time start from the same version.
         if stretches and before in stretches[-1]:
             stretches[-1].append(after)
         else:
             stretches.append([before, after])
-    return [change_of(path, each[0], each[-1]) for each in stretches if each[0] != each[-1]]
+    ends = ((each[0], each[-1]) for each in stretches if each[0] != each[-1])
+    return [
+        Change(path, "deleted" if not b else "modified" if a else "added", a, b, a_mode, b_mode)
+        for (a, a_mode), (b, b_mode) in ends
+    ]
 
 
 def early_answer(ledger: Ledger, start: Event) -> str | None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from korg.history.events import EXEC, Actor, AgentToolCall, PromptArgs, StepStarted
 from korg.history.read import Entry, Timeline
@@ -14,13 +15,39 @@ from korg.ledger.events import PROMPT, Event
 from korg.ledger.ledger import Ledger
 from korg.workspace.trees import Change
 
-if TYPE_CHECKING:
-    from korg.history.sessions.prompt_steps import StepEffect
-
 # These name a sub-agent `PARENT/ID`. Other callers choose their own names, which may hold a slash.
 _DOORS_WITH_SUB_AGENTS = (Actor.HOOK, Actor.PROXY, Actor.IMPORT)
 # Through the others, an outside agent may record the user's prompt under its own name.
 _DOORS_THAT_NAME_THE_USER = (Actor.CLI, Actor.HOOK, Actor.PROXY)
+
+
+class Check(Struct, frozen=True):
+    """A run of tests, as a certificate counts it."""
+
+    seq: int
+    command: str | None
+    # `passed`, `failed`, `unconfirmed`, `no tests ran` or `unavailable`.
+    result: str
+
+
+class StepEffect(Struct, frozen=True):
+    """What one step did."""
+
+    # Its end, or its start if it has none.
+    seq: int
+    # The branch id of the folder that it ran in.
+    folder: str | None
+    changes: list[Change] = []
+    # The status of each path whose contents no view shows: private, outside the project, or lost.
+    unshown: dict[str, str] = {}
+    # It never ended or has no snapshot, so it may have changed anything.
+    unknown: bool = False
+    check: Check | None = None
+    running: bool = False
+
+    @property
+    def changed_files(self) -> bool:
+        return bool(self.changes or self.unshown or self.unknown)
 
 
 @dataclass
@@ -47,7 +74,11 @@ class Prompt:
     sandboxes: list[Confinement] = field(default_factory=list)
     end: AgentToolCall | None = field(default=None, compare=False)
     # What `effects_of` has read, by the seq of each step's end.
-    effects: "dict[int, StepEffect]" = field(default_factory=dict, compare=False)
+    effects: dict[int, StepEffect] = field(default_factory=dict, compare=False)
+    # The lines that were added and removed, by the changes of a file in its latest summary.
+    line_counts: dict[tuple[Change, ...], tuple[int, int]] = field(
+        default_factory=dict, compare=False
+    )
 
     @property
     def text(self) -> str:

@@ -1,22 +1,24 @@
 """Reads sessions from a project's ledger, and adds what no event says: whether they still run."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from msgspec import Struct
 
-from korg.history.events import EXEC, RESERVED_AGENTS, Actor, Body, RunStarted, StepStarted
+from korg.history.events import RESERVED_AGENTS, Body, RunStarted, StepStarted
 from korg.history.project import Project, is_running
-from korg.history.read import Entry, Query, Unclosed, close_of, describe, entry_of, newest_entries
+from korg.history.read import Entry, Unclosed, close_of, describe, entry_of
 from korg.history.sessions.cost import Cost
 from korg.history.sessions.counts import counts_in_words
-from korg.history.sessions.prompts import Prompt, opens_prompt
+from korg.history.sessions.prompts import opens_prompt
 from korg.history.sessions.runs import RUN_EVENTS
 from korg.history.sessions.state import SessionState, Status
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.confinement import Confinement
 from korg.ledger.events import NO_SESSION, PROMPT, SESSION_COMPLETE, Event
+
+# How many sessions or prompts a list shows by default.
+LISTED = 20
 
 
 class SessionSummary(Struct, frozen=True):
@@ -99,6 +101,7 @@ def summarise(project: Project, state: SessionState, *, priced: bool = True) -> 
     cost = state.bill.cost(project.ledger) if priced else Cost()
     assert state.first
     assert state.last
+    runs = state.prompts.values() if state.run else ()
     return SessionSummary(
         session=state.session,
         seq=state.first.seq,
@@ -116,7 +119,7 @@ def summarise(project: Project, state: SessionState, *, priced: bool = True) -> 
         recorded_by=sorted(state.recorded_by),
         cost_usd=cost.usd,
         cost=cost,
-        sandboxes=list(dict.fromkeys(s for each in state.prompts.values() for s in each.sandboxes)),
+        sandboxes=list(dict.fromkeys(s for each in runs for s in each.sandboxes)),
     )
 
 
@@ -127,26 +130,6 @@ def title_of(project: Project, state: SessionState) -> str:
             return describe(prompt.entry).detail
     assert state.first
     return str(describe(entry_of(project, close_of(project.ledger, state.first) or state.first)))
-
-
-def recent_prompts(project: Project, limit: int) -> list[Prompt]:
-    """The folder's latest restorable prompts that no rewind has abandoned, oldest first."""
-    typed = newest_entries(project, Query(tool=PROMPT))
-    typed = (entry for entry in typed if opens_prompt(entry) and not entry.event.imported)
-    commands = newest_entries(project, Query(agent=Actor.EXEC, tool=EXEC))
-    merged = heapq.merge(typed, commands, key=lambda e: e.seq, reverse=True)
-    latest = islice((entry for entry in merged if entry.event.branch == project.folder_id), limit)
-    states: dict[str, SessionState] = {}
-    prompts = []
-    for entry in reversed(list(latest)):
-        start = entry.start or entry.event
-        state = states.setdefault(start.session, SessionState(start.session, start.seq - 1))
-        for _ in catch_up(project, state):
-            pass
-        if prompt := state.prompts.get(start.seq):
-            prompt.entry = entry
-            prompts.append(prompt)
-    return prompts
 
 
 def _apply(project: Project, state: SessionState, events: Iterator[Event]) -> Iterator[Entry]:

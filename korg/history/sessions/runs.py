@@ -42,13 +42,17 @@ class WorkerState:
     name: str
     seq: int
     persona: str = ""
-    job: WorkerJob | None = None
     # `working`, or the reason why it stopped.
     state: str = "working"
     counts: Counts = field(default_factory=Counts)
     # The event that gave it its job, and the start of its latest step.
     started: Entry | None = field(default=None, compare=False)
     latest_step: Entry | None = field(default=None, compare=False)
+
+    @property
+    def job(self) -> WorkerJob | None:
+        body = self.started.body if self.started else None
+        return body.job if isinstance(body, WorkerStarted) else None
 
 
 @dataclass
@@ -129,7 +133,7 @@ class RunState:
             case WorkerStarted(job=job):
                 persona = entry.event.tag("persona") or ""
                 worker = self.workers.setdefault(name, WorkerState(name, seq, persona))
-                worker.job, worker.state, worker.started = job, "working", entry
+                worker.state, worker.started = "working", entry
                 if job.type == "build":
                     if self._round_over:
                         self._begin_round(seq)

@@ -1,6 +1,7 @@
 """The fold that sums up a session. Every view takes its counts and its status from here."""
 
 from collections import deque
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -46,7 +47,7 @@ class SessionState:
     counts: Counts = field(default_factory=Counts)
     bill: Bill = field(default_factory=Bill)
     # By seq, oldest first.
-    prompts: dict[int, Prompt] = field(default_factory=dict)
+    prompts: MutableMapping[int, Prompt] = field(default_factory=dict)
     run: RunState | None = None
     # Those that have made a call. In a run, the workers stand for them.
     agents: dict[str, WorkerState] = field(default_factory=dict)
@@ -109,7 +110,7 @@ class SessionState:
 
     @property
     def latest_prompt(self) -> Prompt | None:
-        return next(reversed(self.prompts.values()), None)
+        return self.prompts[max(self.prompts)] if self.prompts else None
 
     def state_of(self, worker: WorkerState) -> str:
         """The worker's state. One that was working when its run was killed is `interrupted`."""
@@ -129,11 +130,11 @@ class SessionState:
             # A resume goes on with the same state, and a follow-up begins a new one.
             if not (self.run and self.run.prompt == (event.parent or 0)):
                 self.run = RunState(entry.body)
-                if prompt := self.prompts.get(self.run.prompt):
-                    prompt.sandboxes = self.run.sandboxes
             self.end = None
         if self.run:
             self.run.apply(entry)
+            if prompt := self.prompts.get(self.run.prompt):
+                prompt.sandboxes = self.run.sandboxes
         else:
             self.end = None
         if opens_prompt(entry):

@@ -8,7 +8,8 @@ from msgspec import Struct
 from korg.history.events import EXEC, LAND, AgentToolCall, Gap, LandArgs, RunStarted, SessionResult
 from korg.history.project import Project, is_running, step_is_running
 from korg.history.read import Timeline, recorded_snapshot
-from korg.history.sessions.reading import SessionSummary, read_outline, read_session, summarise
+from korg.history.sessions.folds import summarise_sessions
+from korg.history.sessions.reading import SessionSummary, read_outline
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import PROMPT, Event
 from korg.workspace.trees import private_paths, read_meta
@@ -86,17 +87,13 @@ def last_run(project: Project) -> LastRun | None:
     )
 
 
-def last_session(
-    project: Project, most_events: int | None = None, *, priced: bool = True
-) -> SessionSummary | None:
-    """The session of the folder's latest prompt or command, unless it exceeds `most_events`."""
+def last_session(project: Project, *, priced: bool = True) -> SessionSummary | None:
+    """The session of the folder's latest prompt or command."""
     found = filter(None, (_last_here(project, tool=tool) for tool in (PROMPT, EXEC)))
     latest = max(found, key=lambda event: event.seq, default=None)
     if latest is None:
         return None
-    if most_events and project.ledger.session_exceeds(latest.session, most_events):
-        return None
-    return summarise(project, read_session(project, latest.session), priced=priced)
+    return summarise_sessions(project, [latest.session], priced=priced)[0]
 
 
 def _last_here(project: Project, **where: str) -> Event | None:

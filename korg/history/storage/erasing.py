@@ -8,6 +8,7 @@ from korg.history.project import Project, discard_remote_copies
 from korg.history.read import veil
 from korg.history.recall import erase_recall_index
 from korg.history.record import forget_size, fork_scan_cache, scan_cache
+from korg.history.sessions import erase_folds
 from korg.history.storage.leaks import Leak, texts_naming
 from korg.ledger.events import Event
 from korg.workspace.objects import discard_unfinished, erase_objects, mark_erased
@@ -55,6 +56,7 @@ def erase_copies(project: Project) -> None:
             for leftover in project.path.glob(f"blobs/??/{TEMP_PREFIX}*"):
                 leftover.unlink()
     erase_recall_index(project)
+    erase_folds(project)
     discard_remote_copies(project.home)
     for name in ("import", "chat"):
         if (cache := project.path / "cache" / name).exists():

@@ -18,6 +18,7 @@ from korg.durable import TEMP_PREFIX, Lock
 from korg.history.project import Project, is_running, is_shared_with_git
 from korg.history.read import dropped_seqs
 from korg.history.record import forget_size
+from korg.history.sessions import erase_folds
 from korg.history.storage.retention import Drop, in_use
 from korg.history.storage.roots import Roots
 from korg.workspace.git import GitCopies, remove_all
@@ -97,6 +98,8 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
                 plan.roots.catch_up()
                 for path in GitCopies(store).unneeded(plan.roots.git_copies):
                     path.unlink()
+        if seq:
+            erase_folds(project)
         dropped = plan.drop.snapshots if plan.drop and seq else 0
         forget_size(project)
         after, packed = _size(project), plan.has_room

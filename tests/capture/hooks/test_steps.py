@@ -11,7 +11,7 @@ from korg.capture.hooks.session import LAPSE_SECONDS
 from korg.history.project.stores import open_project
 from korg.history.read.timeline import Timeline
 from korg.history.restore.rewind import target_after
-from korg.history.sessions.reading import recent_prompts
+from korg.history.sessions.prompt_list import newest_prompts
 from korg.history.sessions.status import gaps_and_running
 from tests.history.recordings import rewind
 from tests.support.folders import contents, write
@@ -84,7 +84,7 @@ def test_a_background_sub_agent_outlives_the_turn(folder, agent):
     assert story(folder)[1:] == ["gap*", "user_prompt", "Bash* sub"]
     assert entries(folder)[-1].agent == "agent:claude-code/busy"
     with open_project(folder) as project:
-        [prompt] = recent_prompts(project, 9)
+        [prompt] = newest_prompts(project)
         [change] = prompt.changes(Timeline(project.ledger))
         assert (change.status, change.path) == ("added", "sub")
 

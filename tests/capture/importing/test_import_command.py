@@ -13,7 +13,7 @@ from korg.errors import Refusal
 from korg.history.events import FilesChanged
 from korg.history.read.states import state_at
 from korg.history.restore.rewind import target_after, target_before
-from korg.history.sessions.reading import recent_prompts
+from korg.history.sessions.prompt_list import newest_prompts
 from korg.ledger.events import Draft
 from tests.support import transcripts as t
 from tests.support.hooking import Agent
@@ -105,7 +105,7 @@ def test_what_no_hook_watched_is_no_rewind_target(project, tmp_path, session):
     assert len(t.events(project)) == 4
     for event in t.events(project):
         refused(project.ledger, event)
-    assert recent_prompts(project, 5) == []
+    assert list(newest_prompts(project)) == []
 
 
 def test_a_model_turn_is_a_rewind_target_unless_it_was_read_late(project, folder, tmp_path):

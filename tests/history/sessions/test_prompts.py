@@ -5,12 +5,12 @@ import pytest
 from korg.history.events import Usage
 from korg.history.project.stores import open_project
 from korg.history.read.timeline import Timeline
+from korg.history.sessions.prompt_list import newest_prompts
 from korg.history.sessions.prompts import prompt_of
-from korg.history.sessions.reading import latest_sessions, read_session, recent_prompts
-from korg.history.sessions.status import last_session
+from korg.history.sessions.reading import latest_sessions, read_session
 from tests.support import transcripts
 from tests.support.boards import recorded_campaign
-from tests.support.histories import json_of, shell
+from tests.support.histories import shell
 from tests.support.hooking import Agent
 
 
@@ -63,7 +63,7 @@ def test_changes_are_net_and_leave_out_what_was_rewound(folder, korg, project):
     agent.post(removal)
     agent.step({"abandoned": "1"})
     korg("rewind", "--before", project.ledger.last().seq)
-    [prompt] = recent_prompts(project, 9)
+    [prompt] = newest_prompts(project)
     assert changes(project, prompt) == [("added", "kept"), ("deleted", "old")]
     assert prompt.counts.steps == 3
 
@@ -99,10 +99,3 @@ def test_a_command_and_a_run_are_one_prompt_each(folder, korg, project):
     run = recorded_campaign(folder)
     [prompt] = prompts_of(project)
     assert (prompt.seq, prompt.counts.steps, list(prompt.edits)) == (run.prompt, 8, [run.landing])
-
-
-def test_status_does_not_count_a_long_session(folder, korg, project):
-    shell(korg, "true")
-    assert json_of(korg, "status")["last_session"]["steps"] == 1
-    assert last_session(project, most_events=2).steps == 1
-    assert last_session(project, most_events=1) is None

@@ -19,7 +19,7 @@ from korg.history.project.stores import open_project
 from korg.history.proof.verification import verify_project
 from korg.history.read.dropped import require_snapshot
 from korg.history.read.states import snapshot_of
-from korg.history.record import auto_gc
+from korg.history.record import upkeep
 from korg.history.record.calls import EventContext
 from korg.history.storage import gc
 from korg.history.storage.gc import collect, estimate
@@ -305,7 +305,7 @@ with session(folder) as recorder:
 
 def test_a_grown_store_is_packed_in_the_background_and_a_small_one_is_not(project, monkeypatch):
     started = project.path / "cache/gc-started"
-    auto_gc.after_recording(project, Settings(store=StoreSettings(keep_days=1)))
+    upkeep.after_recording(project, Settings(store=StoreSettings(keep_days=1)))
     assert not started.exists()
     texts = (data for n in range(99_999) if object_id("blob", data := b"%d" % n)[:2] == "17")
     for _ in range(16):
@@ -316,8 +316,8 @@ def test_a_grown_store_is_packed_in_the_background_and_a_small_one_is_not(projec
     )
     # At the lowest priority it could wait long for a busy machine.
     monkeypatch.setattr(os, "setpriority", lambda *_: None)
-    auto_gc.after_recording(project, Settings())
-    auto_gc.after_recording(project, Settings())
+    upkeep.after_recording(project, Settings())
+    upkeep.after_recording(project, Settings())
     assert [process.wait() for process in processes] == [0]
     assert len(project.store.inventory()) == 2
 
@@ -347,7 +347,7 @@ def test_keep_days_drops_what_is_older_without_asking(project, steps, monkeypatc
     now = time.time()
     for days, dropped in ((1, 0), (3, 4)):
         monkeypatch.setattr(time, "time", lambda days=days: now + days * 86400)
-        assert auto_gc._is_due(project, 2) == bool(dropped)
+        assert upkeep._is_due(project, 2) == bool(dropped)
         _, done = command._collect_one(project.path, None, False, False)
         assert done.snapshots_dropped == dropped
     assert project.ledger.last().body["by"] == "keep_days"
