@@ -16,6 +16,7 @@ NAMES = (
     "hook",
     "first_snapshot",
     "rewind",
+    "large_file",
     "verify",
     "append",
     "import_transcript",

@@ -19,7 +19,7 @@ from korg.history.record import project_folder
 from korg.history.restore import snapshot_settings
 from korg.history.sessions import PromptFile
 from korg.text import one_line, printable
-from korg.workspace.objects import BadObject
+from korg.workspace.objects import BadObject, Tree
 from korg.workspace.trees import Change, Patch, patch
 
 PATHS_SHOWN = 2000
@@ -122,13 +122,15 @@ def file(project: Project, seq: int, path: str) -> FileText:
     """`path` is as `files` shows it."""
     with _explaining(project, seq):
         tree = state_after(project, seq).tree
-        data = project.store.read_file(tree, _stored_path(project, seq, path))
-    if data is None:
-        raise KorgError(f"There is no file {one_line(path, 200)} at event {seq}.")
+        entry = Tree(project.store, tree).file(_stored_path(project, seq, path))
+        if entry is None:
+            raise KorgError(f"There is no file {one_line(path, 200)} at event {seq}.")
+        size = project.store.content(entry.oid).size
+        data = project.store.head(entry.oid, FILE_BYTES)
     if b"\0" in data[:8000]:
-        return FileText(seq, one_line(path), "", len(data), binary=True)
-    text = printable(data[:FILE_BYTES].decode(errors="replace").replace("\r\n", "\n"))
-    return FileText(seq, one_line(path), text, len(data), truncated=len(data) > FILE_BYTES)
+        return FileText(seq, one_line(path), "", size, binary=True)
+    text = printable(data.decode(errors="replace").replace("\r\n", "\n"))
+    return FileText(seq, one_line(path), text, size, truncated=size > FILE_BYTES)
 
 
 def _stored_path(project: Project, seq: int, shown: str) -> str:

@@ -123,7 +123,7 @@ def snapshot(project: Project) -> Finding | None:
     lost = [oid[:12] for oid in sorted(reach.missing - forgotten(project.ledger)[0])]
     for oid, path in reach.paths.items():
         try:
-            project.store.load(oid)
+            project.store.check(oid)
         except BadObject:
             lost.append(os.fsdecode(path) or oid[:12])
     if lost:

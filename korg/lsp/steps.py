@@ -113,7 +113,7 @@ class Steps:
         return False
 
     def _read_lines(self, oid: str | None) -> frozenset[str]:
-        data = plain(self._project.store.read_blob(oid)) if oid else b""
+        data = plain(self._project.store.read_small(oid))
         return frozenset(line.strip() for line in data.decode(errors="replace").split("\n"))
 
     def _session(self, event: Event) -> _Session:

@@ -23,7 +23,7 @@ from korg.runtime.commands import Ran, Runner
 from korg.runtime.leader import RunWorktrees, temporary_worktrees
 from korg.runtime.sandbox import why_refused
 from korg.text import count, one_line
-from korg.workspace.objects import BadObject
+from korg.workspace.objects import BadObject, Tree
 from korg.workspace.trees import Snapshot
 
 # "skipped" is the command's own answer; a "dropped" state has no whole snapshot to run it in.
@@ -171,7 +171,7 @@ def _require_program(project: Project, states: list[FolderState], command: Trial
     path = os.path.normpath(os.path.join(command.folder, name))
     for state in reversed(states) if "/" in name else ():
         with suppress(BadObject):
-            if project.store.read_file(state.snapshot.tree, path) is not None:
+            if Tree(project.store, state.snapshot.tree).file(path):
                 return
     raise KorgError(
         f"Cannot run {one_line(name, 80)}: command not found.",

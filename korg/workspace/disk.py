@@ -5,11 +5,15 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import zip_longest
 from operator import attrgetter
 from pathlib import Path
+from typing import IO, TypeVar
 
-from korg.workspace.sqlite import MAGIC, WAL_HEADER, committed
+from korg.workspace.content import PART, Content
+from korg.workspace.sqlite import MAGIC, WAL_HEADER, commit
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # A folder on the way, such as /home, may be one that the user can enter but not list.
@@ -18,11 +22,14 @@ GONE = (FileNotFoundError, NotADirectoryError)
 TOO_LARGE = "too large"
 # How long a database that is being written is read again, in search of one whole state.
 _DATABASE_SECONDS = 2
+# A file up to this size is read in one call, and a larger database is copied to a temporary file.
+_AT_ONCE = 4 << 20
 # Descriptors of databases that this process also uses itself, by device and inode.
 _kept_open: dict[tuple[int, int], int] = {}
 
 # Mode, size, modified, changed, inode. No program can set the last two at will.
 Stamp = tuple[int, int, int, int, int]
+_T = TypeVar("_T")
 
 
 class NotStorable(OSError):
@@ -74,29 +81,37 @@ def open_below(root: bytes | Path, folder: str | bytes) -> Iterator[int]:
 
 def read_entry(
     path: str | bytes | Path,
+    use: Callable[[Content], _T],
     folder: int | None = None,
     limit: int | None = None,
     *,
     raw: bool = False,
-) -> tuple[bytes, os.stat_result]:
-    """A file's bytes or a symlink's target, with its status from just before the read.
+) -> tuple[_T, os.stat_result]:
+    """What `use` makes of a file's bytes or a symlink's target, and the status just before.
 
-    Unless `raw`, a SQLite database reads as one file with exactly its committed rows.
+    Unless `raw`, a SQLite database reads as one file with exactly its committed rows. If a large
+    file changes meanwhile, `use` is called again.
     """
     status = os.lstat(path, dir_fd=folder)
     if stat.S_ISLNK(status.st_mode):
-        return os.readlink(os.fsencode(path), dir_fd=folder), status
+        return use(Content.of(os.readlink(os.fsencode(path), dir_fd=folder))), status
     _require_file(status, limit)
     with _opened(path, folder, status) as (fd, database):
-        for _ in range(3):
+        for is_last in (False, False, True):
             status = os.fstat(fd)
             _require_file(status, limit)
             if database and not raw:
-                return _read_database(os.fsencode(path), folder, fd, limit), status
-            data = _read_all(fd, status.st_size)
-            if stamp(os.fstat(fd)) == stamp(status):
-                break
-        return data, status
+                return _read_database(os.fsencode(path), folder, fd, limit, use), status
+            if status.st_size <= _AT_ONCE:
+                data = _read_all(fd, status.st_size)
+                if is_last or stamp(os.fstat(fd)) == stamp(status):
+                    return use(Content.of(data)), status
+                continue
+            with suppress(EOFError):
+                made = use(Content(status.st_size, partial(_exactly, fd, status.st_size)))
+                if is_last or stamp(os.fstat(fd)) == stamp(status):
+                    return made, status
+    raise NotStorable("file that never stood still")
 
 
 def is_database(path: str | bytes | Path, folder: int | None = None) -> bool:
@@ -147,31 +162,69 @@ def _read_all(fd: int, size: int) -> bytes:
     return data
 
 
-def _read_database(path: bytes, folder: int | None, fd: int, limit: int | None) -> bytes:
-    """Takes no lock, which could fail the owner's writes, but reads until the files agree."""
+def _parts(fd: int, size: int) -> Iterator[bytes]:
+    """The first `size` bytes of a file, or as many as it still has."""
+    at = 0
+    while part := os.pread(fd, min(PART, size - at), at):
+        at += len(part)
+        yield part
 
-    def sidecar(ending: bytes, most: int | None = None) -> bytes:
+
+def _exactly(fd: int, size: int) -> Iterator[bytes]:
+    for part in _parts(fd, size):
+        size -= len(part)
+        yield part
+    if size:
+        raise EOFError
+
+
+def _parts_of(copy: IO[bytes]) -> Iterator[bytes]:
+    copy.seek(0)
+    return iter(partial(copy.read, PART), b"")
+
+
+def _read_database(
+    path: bytes, folder: int | None, fd: int, limit: int | None, use: Callable[[Content], _T]
+) -> _T:
+    """Takes no lock, which could fail the owner's writes, but copies until the files agree.
+
+    `use` gets a copy, as a busy database stands still for far less time than storing it takes.
+    """
+    from tempfile import SpooledTemporaryFile
+
+    def sidecar(ending: bytes, most: int | None = None) -> Iterator[bytes]:
         with suppress(*GONE):
             if stat.S_ISREG((status := os.lstat(path + ending, dir_fd=folder)).st_mode):
                 _require_file(status, limit and 4 * limit)
                 with _opened(path + ending, folder, status) as (other, _):
-                    return os.pread(other, most, 0) if most else _read_all(other, status.st_size)
-        return b""
+                    yield from _parts(other, most or os.fstat(other).st_size)
+
+    def copied(parts: Iterator[bytes]) -> IO[bytes]:
+        copy = copies.enter_context(SpooledTemporaryFile(_AT_ONCE))  # noqa: SIM115
+        for part in parts:
+            copy.write(part)
+        return copy
 
     until = time.monotonic() + _DATABASE_SECONDS
     while True:
-        header, data = sidecar(b"-wal", WAL_HEADER), _read_all(fd, os.fstat(fd).st_size)
-        wal, journal = sidecar(b"-wal"), sidecar(b"-journal")
-        # Until a log starts anew, with another header, it has every page that a checkpoint writes.
-        steady = header or data == _read_all(fd, len(data))
-        if steady and header == sidecar(b"-wal", WAL_HEADER):
-            return committed(data, wal, journal)
+        with ExitStack() as copies:
+            header = b"".join(sidecar(b"-wal", WAL_HEADER))
+            data = copied(_parts(fd, os.fstat(fd).st_size))
+            wal, journal = copied(sidecar(b"-wal")), copied(sidecar(b"-journal"))
+            # Until a log starts anew, with another header, it has all that a checkpoint writes.
+            pairs = zip_longest(_parts_of(data), _parts(fd, os.fstat(fd).st_size))
+            steady = header or all(then == now for then, now in pairs)
+            if steady and header == b"".join(sidecar(b"-wal", WAL_HEADER)):
+                commit(data, wal, journal)
+                return use(Content(data.seek(0, os.SEEK_END), partial(_parts_of, data)))
         if time.monotonic() > until:
             raise NotStorable("database that never stood still")
 
 
-def read_optional(path: str | bytes | Path, *, follow: bool = True, last: int = 0) -> bytes:
-    """The bytes of a regular file, or its `last` ones, or none if there is no such file to read."""
+def read_optional(
+    path: str | bytes | Path, *, follow: bool = True, first: int = -1, last: int = 0
+) -> bytes:
+    """A regular file's bytes, or its `first` or `last` ones. Empty if it cannot be read."""
     try:
         _require_file(os.stat(path, follow_symlinks=follow), None)
         flags = os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW)
@@ -180,7 +233,7 @@ def read_optional(path: str | bytes | Path, *, follow: bool = True, last: int = 
             _require_file(status, None)
             if last:
                 file.seek(max(0, status.st_size - last))
-            return file.readall()
+            return file.read(first)
     except (OSError, ValueError) as error:
         # Ignore rules that a failing disk withholds must not pass for none: they shield secrets.
         if isinstance(error, OSError) and error.errno == errno.EIO:

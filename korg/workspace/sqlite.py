@@ -4,7 +4,9 @@ The result is the file that SQLite itself would leave after a checkpoint or a ro
 neither of those changes what a snapshot holds.
 """
 
+import os
 import struct
+from typing import IO
 
 MAGIC = b"SQLite format 3\0"
 SIDECARS = "-wal", "-journal", "-shm"
@@ -22,41 +24,54 @@ def database_of(path: str) -> str:
     return (path.endswith(SIDECARS) and path.rpartition("-")[0].rstrip("/")) or path
 
 
-def committed(database: bytes, wal: bytes, journal: bytes) -> bytes:
-    """`database` without the journal's open transaction, and with the log's finished ones."""
+def commit(database: IO[bytes], wal: IO[bytes], journal: IO[bytes]) -> None:
+    """Takes the journal's open transaction out of a copy, and puts the log's finished ones in."""
     # The header writes the largest page size as 1.
-    size = int.from_bytes(database[16:18])
+    size = int.from_bytes(_read(database, 16, 2))
     size = _LARGEST_PAGE if size == 1 else size
     if size < 512 or size % 512:
-        return database
-    for count, pages in (_rolled_back(journal, size), _logged(wal, size)):
+        return
+    for source, find in ((journal, _rolled_back), (wal, _logged)):
+        count, pages = find(source, size)
         # SQLite too takes a size that its files cannot account for as damage.
-        if count and count * size <= len(database) + len(wal) + len(journal) + _LARGEST_PAGE:
-            image = bytearray(database[: count * size].ljust(count * size, b"\0"))
-            for number, page in pages.items():
+        if count and count * size <= sum(map(_length, (database, wal, journal))) + _LARGEST_PAGE:
+            if _length(database) < count * size:
+                database.seek(count * size - 1)
+                database.write(b"\0")
+            database.truncate(count * size)
+            for number, at in pages.items():
                 if 0 < number <= count:
-                    image[(number - 1) * size : number * size] = page
-            database = bytes(image)
-    return database
+                    database.seek((number - 1) * size)
+                    database.write(_read(source, at, size))
 
 
-def _logged(wal: bytes, size: int) -> tuple[int, dict[int, bytes]]:
-    """The number of pages after the log's last whole transaction, and the pages written."""
-    order = _WAL_ORDERS.get(wal[:4])
-    if not order or len(wal) < WAL_HEADER or int.from_bytes(wal[8:12]) != size:
+def _read(file: IO[bytes], at: int, length: int) -> bytes:
+    file.seek(at)
+    return file.read(length)
+
+
+def _length(file: IO[bytes]) -> int:
+    return file.seek(0, os.SEEK_END)
+
+
+def _logged(wal: IO[bytes], size: int) -> tuple[int, dict[int, int]]:
+    """The number of pages after the log's last whole transaction, and where it has each page."""
+    header = _read(wal, 0, WAL_HEADER)
+    order = _WAL_ORDERS.get(header[:4])
+    if not order or len(header) < WAL_HEADER or int.from_bytes(header[8:12]) != size:
         return 0, {}
-    count, pages, pending = 0, dict[int, bytes](), {}
-    checksum = _checksum(order, wal[:24], (0, 0))
-    for at in range(WAL_HEADER, len(wal) - _FRAME_HEADER - size + 1, _FRAME_HEADER + size):
-        number, commit, salt, *stated = struct.unpack_from(">II8sII", wal, at)
-        page = wal[at + _FRAME_HEADER : at + _FRAME_HEADER + size]
-        checksum = _checksum(order, wal[at : at + 8] + page, checksum)
-        if salt != wal[16:24] or checksum != tuple(stated):
+    count, pages, pending = 0, dict[int, int](), {}
+    checksum = _checksum(order, header[:24], (0, 0))
+    for at in range(WAL_HEADER, _length(wal) - _FRAME_HEADER - size + 1, _FRAME_HEADER + size):
+        frame = _read(wal, at, _FRAME_HEADER + size)
+        number, committed, salt, *stated = struct.unpack_from(">II8sII", frame)
+        checksum = _checksum(order, frame[:8] + frame[_FRAME_HEADER:], checksum)
+        if salt != header[16:24] or checksum != tuple(stated):
             break
-        pending[number] = page
-        if commit:
+        pending[number] = at + _FRAME_HEADER
+        if committed:
             pages |= pending
-            count, pending = commit, {}
+            count, pending = committed, {}
     return count, pages
 
 
@@ -68,24 +83,25 @@ def _checksum(order: str, data: bytes, start: tuple[int, int]) -> tuple[int, int
     return first, second
 
 
-def _rolled_back(journal: bytes, size: int) -> tuple[int, dict[int, bytes]]:
-    """The number of pages before the journal's transaction, and those pages as they were."""
-    if not journal.startswith(_JOURNAL_MAGIC) or len(journal) < 28:
+def _rolled_back(journal: IO[bytes], size: int) -> tuple[int, dict[int, int]]:
+    """The number of pages before the journal's transaction, and where it has each as it was."""
+    header, length = _read(journal, 0, 28), _length(journal)
+    if not header.startswith(_JOURNAL_MAGIC) or length < 28:
         return 0, {}
-    count, sector, page_size = struct.unpack_from(">III", journal, 16)
+    count, sector, page_size = struct.unpack_from(">III", header, 16)
     if page_size != size or sector < 32:
         return 0, {}
-    pages: dict[int, bytes] = {}
+    pages: dict[int, int] = {}
     at = 0
-    while journal.startswith(_JOURNAL_MAGIC, at) and at + sector <= len(journal):
-        records, nonce = struct.unpack_from(">II", journal, at + 8)
+    while (header := _read(journal, at, 16)).startswith(_JOURNAL_MAGIC) and at + sector <= length:
+        records, nonce = struct.unpack_from(">II", header, 8)
         at += sector
-        for _ in range(min(records, (len(journal) - at) // (size + 8))):
-            page = journal[at + 4 : at + 4 + size]
-            stated = int.from_bytes(journal[at + 4 + size : at + 8 + size])
+        for _ in range(min(records, (length - at) // (size + 8))):
+            record = _read(journal, at, size + 8)
+            page, stated = record[4:-4], int.from_bytes(record[-4:])
             if stated != (nonce + sum(page[size - 200 : 0 : -200])) & _WORD:
                 return count, pages
-            pages.setdefault(int.from_bytes(journal[at : at + 4]), page)
+            pages.setdefault(int.from_bytes(record[:4]), at + 4)
             at += size + 8
         at += -at % sector
     return count, pages

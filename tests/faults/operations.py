@@ -5,6 +5,7 @@ use the project as a user would next.
 """
 
 import json
+import random
 import shutil
 import sqlite3
 import sys
@@ -211,6 +212,19 @@ class Rewind(Restore):
         self.change(self.folder)
         self.scene.step({})
         write(self.folder, UNSAVED)
+
+    def back(self):
+        return ["redo"]
+
+
+class LargeRewind(Restore):
+    """It stores the pieces of one version of a large file, and joins those of another."""
+
+    def prepare(self):
+        old, new = (random.Random(seed).randbytes(300_000) for seed in (1, 2))
+        self.words = "rewind", "--seq", self.scene.step({"large.bin": old}), "--yes"
+        self.target = contents(self.folder)
+        write(self.folder, {"large.bin": old[:200_000] + new[:70_000] + old[200_000:]})
 
     def back(self):
         return ["redo"]
@@ -436,6 +450,7 @@ OPERATIONS = (
     Hook,
     Move,
     Rewind,
+    LargeRewind,
     NamedRewind,
     DatabaseRewind,
     Landing,

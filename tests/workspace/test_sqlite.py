@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 
 import pytest
 
+from korg.workspace.content import Content
 from korg.workspace.disk import NotStorable, read_entry
 from korg.workspace.trees.meta import private_paths
 from tests.support.folders import write
@@ -85,7 +86,7 @@ def test_a_torn_transaction_is_left_out(space, db, tmp_path):
     shutil.copytree(space.root, tmp_path / "copy")
     log = tmp_path / "copy/dev.db-wal"
     log.write_bytes(log.read_bytes()[:-8] + b"damaged!")
-    write(tmp_path, {"read.db": read_entry(tmp_path / "copy/dev.db")[0]})
+    write(tmp_path, {"read.db": read_entry(tmp_path / "copy/dev.db", Content.whole)[0]})
     assert ask(tmp_path / "read.db") == ask(tmp_path / "copy/dev.db") == 50
 
 
@@ -97,7 +98,7 @@ def test_an_active_writer_is_neither_disturbed_nor_caught_halfway(space, db, tmp
             writer.stdout.readline()
             while len(copies) < 25 and writer.poll() is None:
                 with suppress(NotStorable):
-                    copies.add(read_entry(space.root / "dev.db")[0])
+                    copies.add(read_entry(space.root / "dev.db", Content.whole)[0])
             assert writer.poll() is None
         finally:
             writer.kill()

@@ -141,8 +141,10 @@ def renamed_from(store: Store, change: Change, others: list[Change]) -> Change |
     deleted = [other for other in others if other.after is None]
     if change.before or not (change.after and deleted):
         return None
-    data = store.read_blob(change.after)
-    scores = [likeness(data, store.read_blob(other.before or "")) for other in deleted]
+    data = store.read_small(change.after)
+    if not data:
+        return None
+    scores = [likeness(data, store.read_small(other.before)) for other in deleted]
     return deleted[scores.index(max(scores))] if max(scores) >= _LEAST_LIKENESS else None
 
 

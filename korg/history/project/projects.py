@@ -113,7 +113,7 @@ class Project:
             )
         key = None if self.pulled else key_path(self.home)
         return Ledger(
-            self.path, key, lambda draft: self.secrets.values(draft), self._upgrade, self.linked
+            self.path, key, lambda draft: self.secrets.values(draft), self.upgrade, self.linked
         )
 
     @cached_property
@@ -122,7 +122,7 @@ class Project:
 
         return ProjectSecrets(self)
 
-    def _upgrade(self) -> None:
+    def upgrade(self) -> None:
         """Marks an older store as of this format, so that an older korg refuses it."""
         from korg.ledger.events import FORMAT_VERSION
 

@@ -223,7 +223,8 @@ class ProjectSecrets:
             return
         self._read.add(key)
         with suppress(KorgError):
-            content = self._project.store.read_blob(oid) if content is None else content
+            if content is None:
+                content = self._project.store.head(oid, _LARGEST.get(kind, 0) + 1)
             judged = oid in self._cache.versions
             if len(content) <= _LARGEST.get(kind, 0) and self._learn(content, path, kind, judged):
                 if kind is FileKind.CREDENTIALS or len(self._cache.paths) < _MOST_FILES:

@@ -67,7 +67,7 @@ def is_continued_in(project: Project, folder: Path, *, has_its_git: bool) -> boo
     alike = [
         folder / path
         for path, oid in old.items()
-        if _is_alike(project.store.read_blob(oid), read_optional(folder / path))
+        if _is_alike(project.store.head(oid, _BYTES), folder / path)
     ]
     if not has_its_git:
         # A move keeps the times of files, and a look-alike that was made since has later ones.
@@ -103,8 +103,7 @@ def _is_related(project: Project) -> bool | None:
     if not own:
         return None
     alike = sum(
-        _is_alike(project.store.read_blob(oid), read_optional(root / path))
-        for path, oid in old.items()
+        _is_alike(project.store.head(oid, _BYTES), root / path) for path, oid in old.items()
     )
     named = sum(os.path.lexists(root / path) for path in old)
     fewest = min(len(old), max(len(repository.tracked() or ()), len(own)))
@@ -151,8 +150,9 @@ def _sample(project: Project, snapshot: Snapshot) -> dict[str, str]:
     return dict(islice(files, _FILES))
 
 
-def _is_alike(old: bytes, new: bytes) -> bool:
+def _is_alike(old: bytes, file: Path) -> bool:
     """Whether half of the lines of the shorter one are in the other."""
+    new = read_optional(file, first=_BYTES)
     ours, theirs = (
         set(map(bytes.strip, data[:_BYTES].splitlines())) - {b""} for data in (old, new)
     )

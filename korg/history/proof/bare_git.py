@@ -24,6 +24,10 @@ _SETTINGS = (
     f"core.attributesFile={os.devnull}",
     "gc.auto=0",
     "maintenance.auto=false",
+    # So that git streams a push's parts, and never has more than a few in memory.
+    "core.bigFileThreshold=1m",
+    "core.packedGitWindowSize=4m",
+    "core.packedGitLimit=16m",
     "pack.writeReverseIndex=false",
 )
 _VARIABLES = {

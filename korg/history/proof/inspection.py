@@ -145,7 +145,7 @@ class _Inspection:
 
     def _file_is_whole(self, oid: str) -> bool:
         with suppress(BadObject):
-            self.bytes += len(self._store.read_blob(oid))
+            self.bytes += sum(map(len, self._store.content(oid).parts()))
             return True
         return False
 
@@ -154,7 +154,7 @@ class _Inspection:
         if oid in self._reach.paths or not self._reader.has(oid):
             return
         try:
-            kind, data = self._store.load(oid)
+            kind, size = self._store.check(oid)
         except BadObject:
             there = self._store.reader().has(oid)
             self.losses.append(Loss("object", oid, _STATE[there], event.seq, "event"))
@@ -163,7 +163,7 @@ class _Inspection:
                 self._tree(event, f"tree {oid[:12]}", oid)
                 return
             self.objects += 1
-            self.bytes += len(data)
+            self.bytes += size
         self._reach.paths[oid] = b""
 
 
@@ -180,7 +180,7 @@ def _require_permission(project: Project, losses: list[Loss]) -> None:
     paths = [(blobs.path if loss.kind == "blob" else reader.loose_path)(loss.id) for loss in losses]
     if any(loss.kind != "blob" for loss in losses):
         packs = project.store.path / "objects/pack"
-        paths += [packs, *packs.glob("*")]
+        paths += [packs, *packs.glob("*"), *(reader.outline_path(loss.id) for loss in losses)]
     for path in paths:
         try:
             os.close(os.open(path, os.O_RDONLY))

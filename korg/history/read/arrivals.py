@@ -297,9 +297,7 @@ def own_version(project: Project, step: Event, path: str) -> bytes | None:
         during = UserGit(project).during(step)
         if not during.ran_git:
             return None
-        before, after = (
-            project.store.read_blob(oid) if oid else b"" for oid in (change.before, change.after)
-        )
+        before, after = map(project.store.read_small, (change.before, change.after))
         text = with_arrivals(during, path, before, after, change.after or "")
     except BadObject:
         return None

@@ -85,7 +85,7 @@ class PrivateFiles:
 
     def _is_telling(self, oid: str) -> bool:
         with suppress(BadObject):
-            return len(self._project.store.read_blob(oid)) >= _SHORTEST_COPY
+            return self._project.store.content(oid).size >= _SHORTEST_COPY
         return False
 
     def named_by(self, entry: Entry) -> str | None:

@@ -11,7 +11,12 @@ from korg.history.record import forget_size, fork_scan_cache, scan_cache
 from korg.history.sessions import erase_folds
 from korg.history.storage.leaks import Leak, texts_naming
 from korg.ledger.events import Event
-from korg.workspace.objects import discard_unfinished, erase_objects, mark_erased
+from korg.workspace.objects import (
+    discard_unfinished,
+    erase_objects,
+    erase_unused_pieces,
+    mark_erased,
+)
 
 
 def forget(project: Project, leak: Leak) -> Event:
@@ -41,16 +46,17 @@ def forget(project: Project, leak: Leak) -> Event:
             cache.unlink(missing_ok=True)
         if leak.objects:
             erase_objects(store, leak.objects)
-        forget_size(project)
     # Last, or a search meanwhile would index the leak again.
     erase_copies(project)
     return event
 
 
 def erase_copies(project: Project) -> None:
-    """Remove the indexes and what crashes left half written. All is made again when needed."""
+    """Removes the indexes, the pieces of erased files, and what crashes left half written."""
     with project.lock.held():
         discard_unfinished(project.store)
+        erase_unused_pieces(project.store)
+        forget_size(project)
         # Opening a batch sweeps the staging folder.
         with project.store.batch(), project.ledger.lock.held():
             for leftover in project.path.glob(f"blobs/??/{TEMP_PREFIX}*"):

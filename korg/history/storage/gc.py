@@ -12,6 +12,7 @@ import time
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from korg.durable import TEMP_PREFIX, Lock
@@ -69,7 +70,8 @@ def estimate(project: Project, drop: Drop | None = None) -> Collected:
     if not (problems := plan.problems()):
         going += _stray_blobs(project, plan.roots.blobs)
         going += GitCopies(project.store).unneeded(plan.roots.git_copies)
-    files = (file for old in plan.replaced() if old.is_pack for file in old.files())
+    whole_files = (old for old in plan.replaced() if old.is_pack or old.is_outline)
+    files = (file for old in whole_files for file in old.files())
     freed = blocks_of([*going, *files, *store.glob("objects/??")]) - size[0]
     dropped = drop.snapshots if drop and not problems else 0
     return Collected(before, before - freed, max(freed, 0), dropped, None, plan.has_room, problems)
@@ -120,6 +122,8 @@ class _Plan:
         if drop and drop.kept:
             self.roots.add_snapshot(drop.kept)
         self.roots.add_unnamed(recent_ids(project.store.path, since))
+        self.outlined = {old.oids[0] for old in found if old.is_outline}
+        self.roots.reach.add_pieces(self.outlined)
         self.has_room = True
         free = shutil.disk_usage(project.path).free - _SPARE_BYTES
         if sum(old.size for old in self.replaced()) > free:
@@ -143,9 +147,16 @@ class _Plan:
         for old in sorted(self.found, key=lambda old: -old.size):
             rest -= old.size
             settled = old.size > max(_SETTLED_BYTES, 2 * rest) and needed.issuperset(old.oids)
-            if not settled and damaged.isdisjoint(old.oids):
+            stays = old.oids[0] in needed if old.is_outline else settled and not self._has_huge
+            if not stays and damaged.isdisjoint(old.oids):
                 replaced.append(old)
         return replaced
+
+    @cached_property
+    def _has_huge(self) -> bool:
+        """Whether a file is yet to be cut. Its pieces may be those of a pack that is settled."""
+        reader = self.roots.store.reader()
+        return any(reader.is_huge(oid) for old in self.found for oid in old.oids)
 
     def to_copy(self) -> list[str]:
         needed = self.needed()
@@ -180,9 +191,13 @@ def _commit(project: Project, plan: _Plan, work: Repacking) -> tuple[int | None,
         for spared_seq in spared:
             roots.add(project.ledger.event(spared_seq))
         plan.drop = drop = replace(drop, seqs=drop.seqs - spared)
+    roots.reach.add_pieces(plan.outlined)
     if not plan.problems():
         late = roots.reach.paths.keys() - work.copied
-        roots.reach.damaged |= work.copy({o for old in replaced for o in old.oids if o in late})
+        held = (oid for old in replaced if not old.is_outline for oid in old.oids)
+        roots.reach.damaged |= work.copy(late.intersection(held))
+    if work.outlines:
+        project.upgrade()
     work.publish()
     seq = None
     if drop and drop.snapshots and not plan.problems():
@@ -192,7 +207,8 @@ def _commit(project: Project, plan: _Plan, work: Repacking) -> tuple[int | None,
         replaced = [old for old in replaced if work.copied.issuperset(old.oids)]
     uncopied = plan.needed() - work.copied
     going = [old for old in replaced if uncopied.isdisjoint(old.oids)]
-    spare = {old for old in going if not old.is_pack and old.oids[0] in work.copied}
+    loose = (old for old in going if not (old.is_pack or old.is_outline))
+    spare = {old for old in loose if old.oids[0] in work.copied}
     work.remove(old for old in going if old not in spare)
     trim_recent(project.store.path, since)
     return seq, list(spare)

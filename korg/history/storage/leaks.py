@@ -23,15 +23,26 @@ from korg.ledger.ledger import Ledger
 from korg.ledger.texts import SALTED, SHORTEST_TEXT, name_of, text_in
 from korg.spelling import as_on_disk
 from korg.text import one_line
+from korg.workspace.content import Content, windows
 from korg.workspace.disk import read_entry
 from korg.workspace.git import copies_holding
-from korg.workspace.objects import EMPTY_FILE, BadObject, Tree, object_files, object_id
+from korg.workspace.objects import (
+    EMPTY_FILE,
+    LARGEST_UNCUT,
+    BadObject,
+    Tree,
+    file_id,
+    is_piece,
+    object_files,
+)
 from korg.workspace.scan import Cache, Folder, Scan, read_copies
 from korg.workspace.trees import private_files
 
 _ID = re.compile("(?:sha256:)?([0-9a-f]{8,64})")
 _TEXT = re.compile(f'"_ref":"{SALTED}([0-9a-f]{{64}})"'.encode())
 _ESCAPED_SPACE = re.compile(rb"^(?: |\\[nrt])+|(?: |\\[nrt])+$")
+_TELLING_END = 16 << 10
+_MID_CHARACTER = bytes(range(0x80, 0xC0))
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,8 @@ def leak_of_id(project: Project, prefix: str) -> Leak:
     (name,) = found
     if name in versions.blobs and name not in versions.needed:
         return _leak_of_copies(versions, set(), {name})
-    is_file = name in versions.paths or _content(project, name) is not None
+    content = _content(project, name)
+    is_file = name in versions.paths or (content and not is_piece("blob", content))
     if name in versions.needed or name == EMPTY_FILE or not is_file:
         raise Refusal(
             f"{name[:12]} holds no file's content, and korg needs it to read the history.",
@@ -129,10 +141,11 @@ def leak_of_text(project: Project, text: bytes) -> Leak:
             "Give the whole secret, or name the file that held it.",
         )
     versions, patterns = FileVersions(project), _spellings([text])
-    oids, in_names = set(), 0
+    oids, in_names, cut = set(), 0, project.store.reader().cut_ids()
     for oid in _stored(project):
-        kind, data = project.store.load(oid)
-        if _holds(data, patterns):
+        kind, content = project.store.open(oid)
+        # A piece is searched as part of its files, and goes with the last of them.
+        if (oid in cut or not is_piece(kind, content)) and _streams(content.parts(), patterns):
             if kind == "blob" and oid not in versions.needed:
                 oids.add(oid)
             else:
@@ -144,15 +157,29 @@ def leak_of_text(project: Project, text: bytes) -> Leak:
 def _leak_of_copies(versions: FileVersions, oids: set[str], blobs: set[str]) -> Leak:
     """The leak of these files and blobs, and of their twins: a tool's write is stored as both."""
     project = versions.project
-    contents = [data for oid in oids if (data := _content(project, oid))]
+    contents = [content for oid in oids if (content := _content(project, oid)) and content.size]
     for name in blobs:
         with suppress(MissingBlob):
-            contents.append(project.ledger.blobs.get(name))
-    twins = {object_id("blob", data) for data in contents}.intersection(_stored(project))
-    hashes = (hashlib.sha256(data).hexdigest() for data in contents)
-    blobs = blobs | {name for name in hashes if project.ledger.blobs.path(name).exists()}
-    patterns = _spellings(data.strip() for data in contents if len(data.strip()) >= SHORTEST_TEXT)
+            contents.append(Content.of(project.ledger.blobs.get(name)))
+    traits = []
+    for content in contents:
+        # A damaged version can be forgotten too.
+        with suppress(BadObject):
+            traits.append((file_id(content), *_hash_and_text(content)))
+    twins = {oid for oid, _, _ in traits}.intersection(_stored(project))
+    blobs = blobs | {name for _, name, _ in traits if project.ledger.blobs.path(name).exists()}
+    patterns = _spellings(text for _, _, text in traits if len(text) >= SHORTEST_TEXT)
     return _leak(versions, oids | twins, blobs, patterns, whole=True)
+
+
+def _hash_and_text(content: Content) -> tuple[str, bytes]:
+    """Its name as a blob, and the text to know it by: all of it, or a large file's end."""
+    digest, end = hashlib.sha256(), b""
+    kept = _TELLING_END if content.size > LARGEST_UNCUT else LARGEST_UNCUT
+    for part in content.parts():
+        digest.update(part)
+        end = (end + part)[-kept:]
+    return digest.hexdigest(), (end.lstrip(_MID_CHARACTER) if kept == _TELLING_END else end).strip()
 
 
 def _leak(
@@ -161,10 +188,12 @@ def _leak(
     """Adds where else the leak lies. With `whole`, a file counts only if it is one of `oids`."""
     project, oids, blobs = versions.project, oids - versions.needed, blobs - versions.needed
 
+    def is_leak(content: Content) -> bool:
+        return file_id(content) in oids if whole else _streams(content.parts(), patterns)
+
     def holds(file: Path) -> bool:
         with suppress(OSError):
-            data, _ = read_entry(file, limit=settings.max_file_mb << 20)
-            return object_id("blob", data) in oids if whole else _holds(data, patterns)
+            return read_entry(file, is_leak, limit=settings.max_file_mb << 20)[0]
         return False
 
     settings = settings_of(project).snapshot
@@ -204,7 +233,7 @@ def _leak(
         sorted(str(path) for path in left_alone if holds(path)),
         in_names=0,
         projects=sorted(_others_with(project, oids, blobs, patterns)),
-        in_git=copies_holding(project.store, lambda data: _holds(data, patterns)),
+        in_git=copies_holding(project.store, lambda parts: _streams(parts, patterns)),
     )
 
 
@@ -253,15 +282,21 @@ def _holds(data: bytes, patterns: Collection[bytes]) -> bool:
     return any(pattern in data for pattern in patterns)
 
 
+def _streams(parts: Iterable[bytes], patterns: Collection[bytes]) -> bool:
+    """Whether the parts, taken together, hold a pattern."""
+    longest = max(map(len, patterns), default=0)
+    return bool(patterns) and any(_holds(each, patterns) for each in windows(parts, longest))
+
+
 def _stored(project: Project) -> dict[str, None]:
     """The ids of all objects, in the order of their packs, which is the quickest to read."""
     found, _ = object_files(project.store.path / "objects")
     return dict.fromkeys(oid for file in found for oid in file.oids)
 
 
-def _content(project: Project, oid: str) -> bytes | None:
+def _content(project: Project, oid: str) -> Content | None:
     with suppress(BadObject):
-        return project.store.read_blob(oid)
+        return project.store.content(oid)
     return None
 
 
@@ -301,6 +336,8 @@ def _is_fork_or_parent(one: Project, other: Project) -> bool:
 
 
 def _has_text(project: Project, patterns: set[bytes]) -> bool:
-    stored = (_content(project, oid) or b"" for oid in _stored(project))
-    blobs = (data for _, data in _blobs(project))
-    return any(_holds(data, patterns) for source in (stored, blobs) for data in source)
+    for oid in _stored(project):
+        with suppress(BadObject):
+            if _streams(project.store.content(oid).parts(), patterns):
+                return True
+    return any(_holds(data, patterns) for _, data in _blobs(project))

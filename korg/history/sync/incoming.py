@@ -18,7 +18,7 @@ from korg.ledger.blobs import Blobs
 from korg.ledger.texts import Texts
 from korg.ledger.verify import Options, verify_ledger
 from korg.text import one_line
-from korg.workspace.objects import is_withheld, mark_erased, mark_withheld
+from korg.workspace.objects import Store, is_withheld, mark_erased, mark_withheld, write_outlines
 
 _SPARE_BYTES = 64 << 20
 _BLOBS_AT_ONCE = 16 << 20
@@ -44,6 +44,7 @@ def unpack(parcels: Collection[PushParcel], folder: Path, timeout: float) -> set
             if pack.tell():
                 pack.seek(0)
                 BareGit(folder / "snapshots.git", timeout).run("index-pack", "--stdin", stdin=pack)
+        _unpack_outlines(parcel, Store(folder / "snapshots.git"), timeout)
         withheld.update(name for name, sent in parcel.contents() if not sent)
     return withheld
 
@@ -67,7 +68,7 @@ def check_ledger(staged: Project, last: Manifest) -> list[str]:
 def check_store(staged: Project, after: int, withheld: set[str], timeout: float) -> None:
     """Refuses unless the events past `after` have all that they name, but what was withheld."""
     ledger, store = staged.ledger, staged.store
-    files = _files(store.path, timeout)
+    files = _files(store.path, timeout) | store.reader().cut_ids()
     needs = needs_of(staged, ledger.find(after=after))
     if not (all(map(_ID.fullmatch, needs.private)) and all(map(_HASH.fullmatch, needs.blobs))):
         raise Refusal("An event names a snapshot or blob by something that is no id.")
@@ -93,8 +94,23 @@ def _files(store: Path, timeout: float) -> set[str]:
     flags = "--batch-all-objects", "--unordered", "--batch-check"
     rows = list(map(str.split, BareGit(store, timeout).run("cat-file", *flags).splitlines()))
     if any(int(size) > LARGEST_OBJECT for _, _, size in rows):
-        raise Refusal(f"It holds an object of more than {LARGEST_OBJECT >> 20:,} MiB, the limit.")
+        raise _too_large()
     return {oid for oid, kind, _ in rows if kind == "blob"}
+
+
+def _unpack_outlines(parcel: PushParcel, store: Store, timeout: float) -> None:
+    """An outline comes with an id, so the file that it describes is read back."""
+    if outlines := dict(parcel.outlines()):
+        _files(store.path, timeout)
+        write_outlines(store, outlines)
+    for oid in outlines:
+        if store.content(oid).size > LARGEST_OBJECT:
+            raise _too_large()
+        store.check(oid)
+
+
+def _too_large() -> Refusal:
+    return Refusal(f"It holds an object of more than {LARGEST_OBJECT >> 20:,} MiB, the limit.")
 
 
 def _unpack_blobs(parcel: PushParcel, folder: Path) -> None:

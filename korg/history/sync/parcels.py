@@ -16,15 +16,16 @@ from korg.ledger.keys import SigningKey, signature_holds
 from korg.workspace.objects import FILE, FOLDER, Store, TreeEntry, encode_tree
 
 FORMAT = 2
-# Hosts warn of files over 50 MB, and refuse those over 100 MB.
-PART_BYTES = 32 << 20
+# Both git and korg hold a part in memory. Earlier pushes have larger ones.
+PART_BYTES, LARGEST_PART = 4 << 20, 32 << 20
 LARGEST_OBJECT = 1 << 30
 
-Stream = Literal["ledger", "texts", "blobs", "pack", "contents"]
+Stream = Literal["ledger", "texts", "blobs", "pack", "outlines", "contents"]
 STREAMS: tuple[Stream, ...] = get_args(Stream)
 
 _MANIFEST = "manifest.json"
 _CONTENTS_LINE = re.compile(rb"(sent|withheld) ([0-9a-f]{40}|[0-9a-f]{64})")
+_OUTLINE_LINE = re.compile(rb"([0-9a-f]{40}) ((?:[0-9a-f]{2})+)")
 # A push says nothing of who made it, or when, that the ledger does not.
 _AUTHOR = "korg <korg@localhost> 0 +0000"
 
@@ -82,6 +83,13 @@ class PushParcel:
             if not (found := _CONTENTS_LINE.fullmatch(line)):
                 raise Refusal(f"The contents of push {self.number} cannot be read.")
             yield found[2].decode(), found[1] == b"sent"
+
+    def outlines(self) -> Iterator[tuple[str, bytes]]:
+        """The id and the outline of each file that the pack has as pieces."""
+        for line in b"".join(self.read("outlines")).splitlines():
+            if not (found := _OUTLINE_LINE.fullmatch(line)):
+                raise Refusal(f"The outlines of push {self.number} cannot be read.")
+            yield found[1].decode(), bytes.fromhex(found[2].decode())
 
 
 def texts_size(parcels: Iterable[PushParcel]) -> int:

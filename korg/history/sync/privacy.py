@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -23,6 +24,7 @@ from korg.ledger.substrings import bytes_finder
 from korg.ledger.values import encode
 from korg.spelling import real_path
 from korg.text import one_line
+from korg.workspace.content import Content, windows
 from korg.workspace.ignore import Include
 from korg.workspace.objects import EMPTY_FILE, EMPTY_TREE, FOLDER, LINK, BadObject, object_id
 from korg.workspace.trees import Snapshot, private_files, read_meta
@@ -32,6 +34,8 @@ MOST_PATTERNS = 1_000_000
 _SHORTEST_LINE = 8
 # A longer line is known by its pieces, so that one that was cut off is still found.
 _PIECE = 48
+# Far more than the longest line or value that is looked for.
+_OVERLAP = 128 << 10
 _LARGEST_SETTINGS = 128 << 10
 _TEXT_IN_BINARY = re.compile(rb"[ -~]{12,}")
 _WORD = re.compile(rb"[\w./-]+")
@@ -92,13 +96,18 @@ class Privacy:
         self._sources = list(spelled.values())
         self._find = bytes_finder(list(spelled), overlapping=False)
 
-    def found_in(self, data: bytes, *, names: bool = False) -> str | None:
-        """The path of a private file of which `data`, which may be file `names`, holds text."""
+    def found_in(self, content: Content, *, names: bool = False) -> str | None:
+        """The path of a private file of which `content`, which may be file `names`, holds text."""
         secrets = self._secrets.unmistakable if names else self._secrets
-        # As it is too: other bytes may follow a byte order mark.
-        for text in dict.fromkeys((data, as_utf8(data))):
-            if source := self._line_in(text) or secrets.source_in(text):
-                return source
+        mark = None
+        for data in windows(content.parts(), _OVERLAP):
+            if mark is None:
+                mark = data[:2] if data[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else b""
+            # As it is too: other bytes may follow the mark. A window may start mid-character.
+            wide = [as_utf8(mark + data), as_utf8(mark + data[1:])] if mark else []
+            for text in (data, *wide):
+                if source := self._line_in(text) or secrets.source_in(text):
+                    return source
         return None
 
     def quoted_by(self, event: Event) -> str | None:
@@ -190,7 +199,7 @@ class Privacy:
         for _, entry in self._store.walk(snapshots[0].tree) if kept else ():
             if entry.mode != FOLDER and entry.oid not in self.versions:
                 with suppress(BadObject):
-                    yield self._store.read_blob(entry.oid)
+                    yield from windows(self._store.content(entry.oid).parts(), _OVERLAP)
 
 
 def _has_values(path: str) -> bool:

@@ -27,6 +27,7 @@ _FOLDERS = (
     "withheld",
     "forgotten",
     "snapshots.git/objects/pack",
+    "snapshots.git/objects/outlines",
     "snapshots.git/withheld",
     "snapshots.git/forgotten",
 )
@@ -185,8 +186,9 @@ def _move_into(path: Path, folder: Path) -> None:
     files = [file for name in _FOLDERS for file in (folder / name).rglob("*") if file.is_file()]
     with Lock(path).held():
         changed = set()
-        # An index comes before its pack.
-        for file in sorted(files):
+        Project(path).upgrade()
+        # An index comes before its pack, and the pieces in that before their outlines.
+        for file in sorted(files, key=lambda file: (file.parent.name == "outlines", file)):
             if not (target := path / file.relative_to(folder)).exists():
                 make_folder(target.parent)
                 changed.add(file.rename(target).parent)

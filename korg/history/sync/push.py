@@ -32,6 +32,7 @@ from korg.ledger.ledger import Ledger
 from korg.ledger.reading import read_lines
 from korg.ledger.texts import name_of, opened, place_of
 from korg.text import one_line, some
+from korg.workspace.content import Content
 from korg.workspace.objects import Store, write_pack
 
 _AFRESH = "`korg projects detach` keeps this history here and starts one that can be pushed."
@@ -71,6 +72,8 @@ class Push:
     sending: Outgoing | None = None
     # How much of the file of texts the remote has.
     texts_sent: int = 0
+    # The objects that the remote has. Among them are pieces of large files.
+    sent: frozenset[str] = frozenset()
 
 
 def plan_push(project: Project, remote: Remote) -> Push:
@@ -100,8 +103,11 @@ def plan_push(project: Project, remote: Remote) -> Push:
     last = histories[ref][-1].manifest
     settled = {name: sent for parcel in histories[ref] for name, sent in parcel.contents()}
     sending = _outgoing(project, last.head.seq, head.seq, settled)
+    there = frozenset(name for name, was_sent in settled.items() if was_sent)
     sent = texts_size(histories[ref])
-    return Push(ref, head, last.head.seq, commits[ref], last.digest, False, sending, sent)
+    return Push(
+        ref, head, last.head.seq, commits[ref], last.digest, False, sending, sent, sent=there
+    )
 
 
 def send(project: Project, remote: Remote, push: Push) -> int:
@@ -119,9 +125,11 @@ def send(project: Project, remote: Remote, push: Push) -> int:
             data = project.ledger.blobs.get(name)
             file.writelines([b"%d\n" % len(data), data])
     with streams["pack"].open("w+b") as pack:
-        write_pack(project.store, sending.objects, pack)
+        packed, outlines = write_pack(project.store, sending.objects, pack, push.sent)
+    with streams["outlines"].open("w") as text:
+        text.writelines(f"{oid} {outline.hex()}\n" for oid, outline in outlines.items())
     with streams["contents"].open("w") as text:
-        sent = (*sending.objects, *sending.blobs, *sorted(sending.texts))
+        sent = (*packed, *outlines, *sending.blobs, *sorted(sending.texts))
         text.writelines(f"sent {name}\n" for name in sent)
         withheld = (*sending.withheld_files, *sending.withheld_blobs)
         text.writelines(f"withheld {name}\n" for name in withheld)
@@ -178,7 +186,7 @@ def _outgoing(project: Project, after: int, through: int, settled: dict[str, boo
     for name, seq in needs.blobs.items():
         gone = name in erased or name in found.withheld_blobs
         data = None if gone else ledger.blobs.get(name)
-        if data is None or privacy.found_in(data):
+        if data is None or privacy.found_in(Content.of(data)):
             found.withheld_blobs[name] = seq
         else:
             found.blobs.append(name)
@@ -240,13 +248,13 @@ def _add_objects(
         if is_file and (oid in erased or oid in privacy.versions or oid in privacy.ignored.copies):
             found.withheld_files[oid] = path
             continue
-        data = store.read(oid, "blob" if oid in needs.files else "tree")
-        if len(data) > LARGEST_OBJECT:
+        content = store.content(oid, "blob" if oid in needs.files else "tree")
+        if content.size > LARGEST_OBJECT:
             raise Refusal(
                 f"{one_line(path)} is larger than {LARGEST_OBJECT >> 20:,} MiB, the limit.",
                 "Erase that version with `korg forget`, and push again.",
             )
-        if (source := privacy.found_in(data, names=not is_file)) and not is_file:
+        if (source := privacy.found_in(content, names=not is_file)) and not is_file:
             raise Refusal(
                 f"Text of {one_line(source)} is in the name of a file or branch, which a snapshot "
                 "cannot do without, so nothing was pushed.",
@@ -256,7 +264,7 @@ def _add_objects(
             found.withheld_files[oid] = path
         else:
             found.objects.append(oid)
-            found.size += len(data)
+            found.size += content.size
             paths.update([path] * is_file)
     found.paths = sorted(paths)
 

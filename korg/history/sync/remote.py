@@ -12,7 +12,7 @@ from korg.durable import Lock, make_folder
 from korg.errors import KorgError, Refusal
 from korg.history.project import REMOTES
 from korg.history.proof import BareGit
-from korg.history.sync.parcels import PART_BYTES, PushParcel, read_parcels
+from korg.history.sync.parcels import LARGEST_PART, PushParcel, read_parcels
 from korg.history.sync.route import REMOTE_NAME, Route
 from korg.workspace.objects import Store
 
@@ -62,8 +62,8 @@ class Remote:
             raise Refusal(f"It is not a korg history: {error.message}") from error
         for row in sizes.splitlines():
             size = row.split()[3]
-            if not size.isdigit() or int(size) > PART_BYTES:
-                raise Refusal(f"It holds a file of more than {PART_BYTES >> 20} MiB, the limit.")
+            if not size.isdigit() or int(size) > LARGEST_PART:
+                raise Refusal(f"It holds a file of more than {LARGEST_PART >> 20} MiB, the limit.")
         return read_parcels(self.store, commit)
 
     def push(self, ref: str, commit: str) -> None:

@@ -82,7 +82,7 @@ class _Walk:
 
     def _is_public_tree(self, oid: str) -> bool:
         known = bool(re.fullmatch("[0-9a-f]{40}", oid)) and self._reader.has(oid)
-        return known and oid not in self.needs.private and self._store.load(oid)[0] == "tree"
+        return known and oid not in self.needs.private and self._store.open(oid)[0] == "tree"
 
     def _add_snapshot(self, snapshot: Snapshot) -> None:
         self._add_tree(snapshot.tree, "", 0)

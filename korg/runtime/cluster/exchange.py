@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from korg.errors import KorgError
+from korg.workspace.content import Content
 from korg.workspace.objects import (
     EMPTY_TREE,
     FOLDER,
@@ -70,7 +71,10 @@ class TreeExchange:
         needed = self._checked(packed.tree, objects)
         with self._store.batch() as batch:
             for oid, (kind, data) in needed.items():
-                batch.add(kind, data)
+                if kind == "blob":
+                    batch.add_file(Content.of(data))
+                else:
+                    batch.add(kind, data)
                 self.shared[oid] = kind
 
     def share(self, tree: str) -> dict[str, Kind]:

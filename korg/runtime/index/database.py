@@ -75,7 +75,7 @@ class IndexDatabase:
             self._remove(content)
         fresh = [content for content in wanted if content not in known]
         for content in self._committing(fresh, "reading files", progress):
-            self._add(content, store.read_blob(content.blob))
+            self._add(content, store.head(content.blob, MAX_BYTES + 1))
         paths = {content: wanted[content] for content, text in self._contents().items() if text}
         indexed = sum(map(len, paths.values()))
         reused = sum(len(names) for content, names in paths.items() if content in known)

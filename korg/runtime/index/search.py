@@ -175,7 +175,7 @@ def _map_by_paths(store: Store, tree: str, task: str, rules: Rules) -> str:
     readable = (path for path in ranked if not rules.against_reading(path))
     outline = {}
     for path in islice(readable, _MOST_SAMPLED):
-        lines = lines_of(store.read_blob(files[path])[:MAX_BYTES])
+        lines = lines_of(store.head(files[path], MAX_BYTES))
         outline[path] = [block for block in blocks_of(lines, language_of(path)) if block.name]
     return _map(outline, MAX_SHORT_MAP, len(files))
 

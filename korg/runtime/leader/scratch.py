@@ -13,7 +13,8 @@ from korg.policy.shell import Script, TooDeep, TooSlow, read_script
 from korg.runtime.checks import is_test
 from korg.runtime.leader.tape import ToolUse
 from korg.runtime.protocol import Build, Stop
-from korg.workspace.objects import Store
+from korg.workspace.content import MOST_IN_MEMORY, windows
+from korg.workspace.objects import Store, Tree, TreeEntry
 from korg.workspace.trees import changes
 
 # What editors, `patch`, `sed -i` and servers leave behind.
@@ -45,7 +46,7 @@ def scratch_files(
 ) -> dict[str, int]:
     """The new files of `tree` that are scratch, each with the last step that wrote it."""
     changed = changes(store, base, tree)
-    texts = {c.path: store.read_blob(c.after) for c in changed if c.after}
+    texts = {c.path: store.head(c.after, MOST_IN_MEMORY) for c in changed if c.after}
     new = {c.path: texts[c.path] for c in changed if not c.before}
     if not new:
         return {}
@@ -65,9 +66,7 @@ def scratch_files(
     readers = [path for path in store.paths(tree) if path not in found] if usable else []
     for reader in readers:
         if usable and PurePosixPath(reader).name not in _NAMES_NOTHING_NEEDED:
-            text = store.read_file(tree, reader) or b""
-            stems = (p for p in usable if PurePosixPath(p).stem.encode(errors="replace") in text)
-            needed = {path for path in stems if _mention(path).search(text)}
+            needed = _named_in(store, Tree(store, tree).file(reader), usable)
             usable, found = usable - needed, found - needed
             readers += needed
     if len(found) == len(changed):  # Then a script or its output was the work.
@@ -172,3 +171,12 @@ def _executed(script: Script) -> set[str]:
 
 def _plain(path: str) -> str:
     return path.removeprefix("./")
+
+
+def _named_in(store: Store, file: TreeEntry | None, paths: set[str]) -> set[str]:
+    return {
+        path
+        for text in (windows(store.content(file.oid).parts(), 4096) if file else ())
+        for path in paths
+        if PurePosixPath(path).stem.encode(errors="replace") in text and _mention(path).search(text)
+    }

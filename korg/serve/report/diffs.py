@@ -94,10 +94,12 @@ def _diff(store: Store, change: Change, known: SecretValues) -> Iterator[Element
     if why := absence(store, change):
         yield note(f"A version of this file was {why}.")
         return
-    sides = [store.read_blob(oid) if oid else b"" for oid in (change.before, change.after)]
+    sides = [
+        store.head(oid, MAX_FILE_BYTES + 1) if oid else b"" for oid in (change.before, change.after)
+    ]
     if change.status == "modified" and change.before_mode != change.after_mode:
         yield note(f"Mode {change.before_mode} → {change.after_mode}.")
-    if sides[0] == sides[1]:
+    if change.before == change.after or not any(sides):
         return
     if any(b"\0" in side for side in sides):
         yield note("A binary file.")

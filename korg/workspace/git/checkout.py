@@ -7,6 +7,7 @@ import struct
 from pathlib import Path
 
 from korg.durable import replace_file
+from korg.workspace.content import Content
 from korg.workspace.objects import EXECUTABLE, FOLDER, LINK, Store, TreeEntry
 
 _CONFIG = b"""\
@@ -56,11 +57,11 @@ def check_out(store: Store, tree: str, repository: Store, root: Path) -> int:
                 batch.add("tree", store.read(entry.oid, "tree"))
                 (root / path).mkdir()
             else:
-                data = store.read_blob(entry.oid)
-                batch.add("blob", data)
-                _write(root / path, entry.mode, data)
+                content = store.content(entry.oid)
+                batch.add_for_git(entry.oid, content)
+                _write(root / path, entry.mode, content)
                 rows[os.fsencode(path)] = _index_row(path, entry, (root / path).lstat())
-                largest = max(largest, len(data))
+                largest = max(largest, content.size)
         commit = batch.add("commit", _COMMIT.format(tree).encode())
     header = struct.pack(">4sII", b"DIRC", 2, len(rows))
     index = header + b"".join(rows[path] for path in sorted(rows))
@@ -73,13 +74,13 @@ def check_out(store: Store, tree: str, repository: Store, root: Path) -> int:
     return largest
 
 
-def _write(path: Path, mode: str, data: bytes) -> None:
+def _write(path: Path, mode: str, content: Content) -> None:
     if mode == LINK:
-        os.symlink(data, path)
+        os.symlink(content.whole(), path)
         return
     permissions = 0o777 if mode == EXECUTABLE else 0o666
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions), "wb") as file:
-        file.write(data)
+        file.writelines(content.parts())
 
 
 def _index_row(path: str, entry: TreeEntry, status: os.stat_result) -> bytes:

@@ -21,6 +21,7 @@ from pathlib import Path
 from msgspec import DecodeError, Struct, field, msgpack
 
 from korg.durable import make_folder, replace_file, sync_file, sync_folder
+from korg.workspace.content import Content
 from korg.workspace.disk import GONE, read_entry, read_optional
 from korg.workspace.git.layout import (
     Listing,
@@ -255,7 +256,7 @@ class GitCopies:
             if stat.S_ISDIR(status.st_mode):
                 files[path] = CopiedFile(status.st_mode)
             elif stat.S_ISLNK(status.st_mode) or (listed and status.st_size <= _INLINE_BYTES):
-                files[path] = CopiedFile(*facts, read_entry(source)[0])
+                files[path] = CopiedFile(*facts, read_entry(source, Content.whole)[0])
             else:
                 key = path, status.st_ino, status.st_size, listed and listed.st_ctime_ns
                 name = hashlib.sha1(ascii(key).encode()).hexdigest()

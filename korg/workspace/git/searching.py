@@ -2,17 +2,18 @@
 
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from korg.workspace.disk import read_optional
-from korg.workspace.git.copies import GitCopies, GitCopy
+from korg.workspace.content import PART
+from korg.workspace.git.copies import CopiedFile, GitCopies, GitCopy
 from korg.workspace.git.layout import IMMUTABLE
-from korg.workspace.objects import BadObject, Reader, Store, object_files
+from korg.workspace.objects import BadObject, Reader, Store, inflated, object_files
 
 
-def copies_holding(store: Store, holds: Callable[[bytes], bool]) -> list[str]:
+def copies_holding(store: Store, holds: Callable[[Iterable[bytes]], bool]) -> list[str]:
     """The path in the store of each copy with a file or an object that `holds` what is sought."""
     copies = GitCopies(store)
     return [
@@ -22,7 +23,8 @@ def copies_holding(store: Store, holds: Callable[[bytes], bool]) -> list[str]:
     ]
 
 
-def _contents(copies: GitCopies, copy: GitCopy) -> Iterator[bytes]:
+def _contents(copies: GitCopies, copy: GitCopy) -> Iterator[Iterable[bytes]]:
+    """The parts of each file and object."""
     # libgit2 finds a pack and its index by their names.
     with tempfile.TemporaryDirectory(prefix="korg-") as scratch:
         (packs := Path(scratch, "pack")).mkdir()
@@ -31,12 +33,26 @@ def _contents(copies: GitCopies, copy: GitCopy) -> Iterator[bytes]:
                 with suppress(FileExistsError):
                     (packs / path.rpartition("/")[2]).symlink_to(copies.shared / file.shared)
                 continue
-            data = read_optional(copies.shared / file.shared) if file.shared else file.data
-            with suppress(zlib.error):
-                data = zlib.decompress(data)
-            yield data
+            yield _parts(copies, file)
+            yield _as_far_as_whole(partial(inflated, _parts(copies, file)))
         reader = Reader(packs.parent)
         for pack in object_files(packs.parent)[0]:
             for oid in pack.oids:
-                with suppress(BadObject):
-                    yield reader.load(oid)[1]
+                yield _as_far_as_whole(partial(_object_parts, reader, oid))
+
+
+def _parts(copies: GitCopies, file: CopiedFile) -> Iterator[bytes]:
+    if not file.shared:
+        yield file.data
+        return
+    with suppress(OSError), open(copies.shared / file.shared, "rb") as shared:
+        yield from iter(partial(shared.read, PART), b"")
+
+
+def _object_parts(reader: Reader, oid: str) -> Iterable[bytes]:
+    return reader.open(oid)[1].parts()
+
+
+def _as_far_as_whole(parts: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
+    with suppress(BadObject, zlib.error):
+        yield from parts()

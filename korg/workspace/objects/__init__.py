@@ -4,7 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .batch import ObjectBatch, no_writers, recent_ids, trim_recent
+    from .batch import ObjectBatch, cost_of, no_writers, recent_ids, trim_recent
     from .budget import BYTES_PER_FILE, OutOfTime, OverBudget, SnapshotBudget, TooManyFiles
     from .database import (
         BadObject,
@@ -30,17 +30,23 @@ if TYPE_CHECKING:
         TreeEntry,
         decode_tree,
         encode_tree,
+        file_id,
         git_mode,
+        inflated,
         object_id,
     )
     from .packing import (
         Repacking,
         discard_unfinished,
         erase_objects,
+        erase_unused_pieces,
+        is_piece,
         packed_size,
         repacking,
+        write_outlines,
         write_pack,
     )
+    from .pieces import LARGEST_UNCUT
     from .reach import Reach
     from .store import JoinedStore, Store, Tree, copy_objects
 else:

@@ -8,7 +8,8 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,12 +17,16 @@ from typing import BinaryIO
 
 from korg.durable import Each, replace_file, sync_paths, syncing
 from korg.errors import KorgError
-from korg.workspace.objects.database import BadObject, Reader
-from korg.workspace.objects.formats import Kind, PackWriter, encode_loose, object_id
+from korg.workspace.content import MOST_IN_MEMORY, Content
+from korg.workspace.objects.database import BadObject, Reader, map_little
+from korg.workspace.objects.formats import Kind, PackWriter, encode_loose, file_id, object_id
+from korg.workspace.objects.pieces import LARGEST_UNCUT, MARK, cut
 
 # A loose object costs two syncs, and a pack slows every later read a little.
 _MOST_LOOSE = 24
-_MOST_HELD_BYTES = 32 << 20
+_MOST_HELD_BYTES = 8 << 20
+# Its rows in a pack and an index.
+_BYTES_PER_PIECE = 64
 _BUFFER = 1 << 16
 
 _RECENT_LINE = re.compile(rb"^(\d+)((?: [0-9a-f]{40})+)", re.MULTILINE)
@@ -41,6 +46,7 @@ class ObjectBatch:
         self._reused: set[str] = set()
         self._held: dict[str, tuple[Kind, bytes]] = {}
         self._held_bytes = 0
+        self._outlines: dict[Path, bytes] = {}
         self._pack: PackWriter | None = None
         self._unsynced: set[Path] = set()
 
@@ -49,11 +55,46 @@ class ObjectBatch:
         oid = object_id(kind, data)
         if oid != stored and oid not in self.added:
             self.added.add(oid)
-            if not self._into_empty_store and self._reader.has(oid):
+            if not self._into_empty_store and self._reader.has_uncut(oid):
                 self._confirm(oid, kind, data)
             else:
                 self._hold(oid, kind, data)
         return oid
+
+    def add_file(self, content: Content, stored: str | None = None) -> str:
+        """As `add`, but a large file is cut. An OSError comes from `content`, not the store."""
+        if content.size <= LARGEST_UNCUT and not (data := content.whole()).startswith(MARK):
+            return self._add_blob(data, stored)
+        if stored and self._size(stored) == content.size and file_id(content) == stored:
+            return stored
+        map_little()
+        # Each piece that the store has is read back, so that no new version inherits damage.
+        oid, outline = cut(content, self._add_blob)
+        self.added.add(oid)
+        self._outlines[Path(self._reader.outline_path(oid))] = outline
+        return oid
+
+    def add_for_git(self, oid: str, content: Content) -> None:
+        """Adds the file `oid` as one blob, however large, to a repository that git will read."""
+        if content.size <= MOST_IN_MEMORY:
+            self.add("blob", content.whole())
+            return
+        with suppress(BadObject):
+            if file_id(self._reader.open(oid)[1]) == oid:
+                return
+        self._write({Path(self._reader.loose_path(oid)): encode_loose("blob", content)})
+
+    def _add_blob(self, data: bytes, stored: str | None = None) -> str:
+        try:
+            return self.add("blob", data, stored)
+        except OSError as error:
+            raise unwritable(self._objects.parent, error) from error
+
+    def _size(self, oid: str) -> int | None:
+        with suppress(BadObject):
+            groups = self._reader.groups(oid)
+            return sum(size for _, size in groups) or self._reader.open(oid)[1].size
+        return None
 
     def reuse(self, *oids: str) -> None:
         """Hand out ids of an earlier batch again, so that gc spares them."""
@@ -99,22 +140,34 @@ class ObjectBatch:
         if self._pack:
             name, index = self._pack.finish()
             # The index goes first: alone it is harmless, and safe to sweep.
-            self._write({self._objects / "pack" / f"{name}.idx": index})
+            self._write({self._objects / "pack" / f"{name}.idx": [index]})
             self._publish({self._objects / "pack" / f"{name}.pack": self._pack.file})
             self._pack.file.close()
-        if self._unsynced:
-            sync_paths((*self._unsynced, self._objects), self._each)
+        self._sync_folders()
+        # An outline is published only once all that it names is durable.
+        outlines = list(self._outlines.items())
+        for at in range(0, len(outlines), _MOST_LOOSE):
+            self._write({path: [outline] for path, outline in outlines[at : at + _MOST_LOOSE]})
+        self._sync_folders()
         self._held, self._held_bytes, self._pack, self._unsynced = {}, 0, None, set()
 
-    def _write_loose(self, objects: dict[str, tuple[Kind, bytes]]) -> None:
-        place = self._reader.loose_path
-        self._write({Path(place(oid)): encode_loose(*content) for oid, content in objects.items()})
+    def _sync_folders(self) -> None:
+        if self._unsynced:
+            sync_paths((*self._unsynced, self._objects), self._each)
+            self._unsynced.clear()
 
-    def _write(self, contents: dict[Path, bytes]) -> None:
+    def _write_loose(self, objects: dict[str, tuple[Kind, bytes]]) -> None:
+        encoded = {
+            Path(self._reader.loose_path(oid)): encode_loose(kind, Content.of(data))
+            for oid, (kind, data) in objects.items()
+        }
+        self._write(encoded)
+
+    def _write(self, contents: Mapping[Path, Iterable[bytes]]) -> None:
         with ExitStack() as staged:
             files = {path: staged.enter_context(self._staged()) for path in contents}
             for path, file in files.items():
-                file.write(contents[path])
+                file.writelines(contents[path])
             self._publish(files)
 
     @contextmanager
@@ -135,6 +188,25 @@ class ObjectBatch:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             os.replace(file.name, path)
             self._unsynced.add(path.parent)
+
+
+def cost_of(content: Content, stored: Reader, counted: set[str]) -> int:
+    """About the bytes that a file would add to a store. `counted` gains its objects."""
+    total = 0
+
+    def count(data: bytes) -> str:
+        nonlocal total
+        if (oid := object_id("blob", data)) not in counted and not stored.has(oid):
+            total += len(zlib.compress(data, 1)) + (
+                _BYTES_PER_PIECE if data.startswith(MARK) else 0
+            )
+        counted.add(oid)
+        return oid
+
+    if content.size <= LARGEST_UNCUT:
+        count(content.whole())
+        return total
+    return len(cut(content, count)[1]) + total
 
 
 @contextmanager

@@ -4,22 +4,28 @@ Objects that `korg forget` erased or a push withheld are marked, to tell them fr
 """
 
 import hashlib
+import mmap
 import os
 import re
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from korg.durable import create_file, replace_files
 from korg.errors import KorgError
-from korg.workspace.objects.formats import PACK_TYPES, Kind, object_id
+from korg.workspace.content import MOST_IN_MEMORY, Content
+from korg.workspace.objects.formats import PACK_TYPES, Kind, header, inflated, object_id
+from korg.workspace.objects.pieces import LARGEST_UNCUT, Row, groups_in, pieces_in
 
 if TYPE_CHECKING:
     import pygit2
+
+OUTLINES = "outlines"
 
 _ID = re.compile("[0-9a-f]{40}")
 _KINDS: dict[bytes | int, Kind] = {
@@ -27,6 +33,7 @@ _KINDS: dict[bytes | int, Kind] = {
 }
 _LOOSE = re.compile("[0-9a-f]{2}/[0-9a-f]{38}")
 _IDS_START = 8 + 256 * 4
+_WINDOW, _MOST_MAPPED = 4 << 20, 8 << 20
 
 
 class BadObject(KorgError):
@@ -40,12 +47,15 @@ class BadObject(KorgError):
 
 
 class Reader:
-    """Reads loose objects, and the packs that were there when it first needed one."""
+    """Reads loose objects, outlines, and the packs that were there when it first needed one."""
 
     def __init__(self, objects: Path) -> None:
         self._objects = str(objects)
 
     def has(self, oid: str) -> bool:
+        return self.has_uncut(oid) or os.path.exists(self.outline_path(oid))
+
+    def has_uncut(self, oid: str) -> bool:
         if os.path.exists(self.loose_path(oid)):
             return True
         import pygit2
@@ -54,45 +64,172 @@ class Reader:
             return self._packs.exists(oid)
         return False
 
+    def has_all_of(self, oid: str) -> bool:
+        """Whether the object is there, with all of its pieces if it is cut."""
+        if self.has_uncut(oid):
+            return True
+        with suppress(BadObject, ValueError):
+            groups = self.groups(oid)
+            pieces = (row for group, size in groups for row in pieces_in(self.load(group)[1], size))
+            return bool(groups) and all(self.has_uncut(piece) for piece, _ in pieces)
+        return False
+
+    def cut_ids(self) -> set[str]:
+        """The files that have an outline."""
+        with suppress(FileNotFoundError):
+            return set(filter(_ID.fullmatch, os.listdir(f"{self._objects}/{OUTLINES}")))
+        return set()
+
+    def groups(self, oid: str) -> list[Row]:
+        """The rows of a file's outline, or none if it has no outline."""
+        if not _ID.fullmatch(oid):
+            return []
+        try:
+            with open(self.outline_path(oid), "rb") as file:
+                map_little()
+                return groups_in(oid, file.read())
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError) as error:
+            raise BadObject(oid, f"is damaged ({error})") from error
+
     def load(self, oid: str) -> tuple[Kind, bytes]:
+        kind, content = self.open(oid)
+        return kind, content.whole()
+
+    def open(self, oid: str) -> tuple[Kind, Content]:
+        """An uncut object. A small one is read and checked now, a large one as it is used."""
         if not _ID.fullmatch(oid):
             raise BadObject(repr(oid), "is missing")
         try:
             # Loose first: that is where the good copy of a damaged object goes.
-            with open(self.loose_path(oid), "rb") as file:
-                head, _, data = zlib.decompress(file.read()).partition(b"\0")
-            kind = _KINDS.get(head.partition(b" ")[0])
+            with open(self.loose_path(oid), "rb", buffering=0) as file:
+                parts = _inflated(file)
+                head, _, data = next(parts, b"").partition(b"\0")
+                name, _, digits = head.partition(b" ")
+                kind, size = _KINDS.get(name), int(digits)
+                if kind and size > LARGEST_UNCUT:
+                    return kind, Content(size, partial(self._stream, oid, kind, size))
+                data += b"".join(parts)
         except FileNotFoundError:
-            number, data = self._read_packed(oid)
+            number, size = self._read_packed_header(oid)
             kind = _KINDS.get(number)
-        except (OSError, zlib.error) as error:
+            if kind and size > LARGEST_UNCUT:
+                return kind, Content(size, partial(self._stream, oid, kind, size))
+            data = self._read_packed(oid)
+        except (OSError, ValueError, zlib.error) as error:
             raise BadObject(oid, f"is damaged ({error})") from error
         if kind is None or object_id(kind, data) != oid:
             raise BadObject(oid, "is damaged")
-        return kind, data
+        return kind, Content.of(data)
+
+    def is_huge(self, oid: str) -> bool:
+        """Whether it is stored uncut, and too large to be read at once."""
+        with suppress(BadObject):
+            if not os.path.exists(self.loose_path(oid)):
+                return self._read_packed_header(oid)[1] > MOST_IN_MEMORY
+            return self.open(oid)[1].size > MOST_IN_MEMORY
+        return False
 
     def loose_path(self, oid: str) -> str:
         return f"{self._objects}/{oid[:2]}/{oid[2:]}"
 
-    def _read_packed(self, oid: str) -> tuple[int, bytes]:
+    def outline_path(self, oid: str) -> str:
+        return f"{self._objects}/{OUTLINES}/{oid}"
+
+    def _stream(self, oid: str, kind: Kind, size: int) -> Iterator[bytes]:
+        map_little()
+        try:
+            yield from checked(oid, kind, size, self._unchecked(oid, size))
+        except (OSError, ValueError, IndexError, struct.error, zlib.error) as error:
+            raise BadObject(oid, f"is damaged ({error})") from error
+
+    def _unchecked(self, oid: str, size: int) -> Iterator[bytes]:
+        with suppress(FileNotFoundError), open(self.loose_path(oid), "rb", buffering=0) as file:
+            parts = _inflated(file)
+            yield from chain([next(parts, b"").partition(b"\0")[2]], parts)
+            return
+        # libgit2 reads a packed object only whole.
+        indexes = Path(self._objects, "pack").glob("*.idx") if size > MOST_IN_MEMORY else ()
+        for index in indexes:
+            with suppress(FileNotFoundError), open(index.with_suffix(".pack"), "rb") as pack:
+                if (offset := _offset_in(index, oid)) and _enter(pack, offset):
+                    yield from _inflated(pack)
+                    return
+        yield self._read_packed(oid)
+
+    def _read_packed_header(self, oid: str) -> tuple[int, int]:
+        return self._ask_packs(oid, "read_header")
+
+    def _read_packed(self, oid: str) -> bytes:
+        return bytes(self._ask_packs(oid, "read")[1])
+
+    def _ask_packs(self, oid: str, question: str) -> tuple[int, Any]:
         import pygit2
 
         try:
-            return self._packs.read(oid)
+            number, answer = getattr(self._packs, question)(oid)
         except KeyError as error:
             raise BadObject(oid, "is missing") from error
         except (OSError, ValueError, MemoryError, pygit2.GitError) as error:
             raise BadObject(oid, f"is damaged ({error})") from error
+        return number, answer
 
     @cached_property
     def _packs(self) -> "pygit2.OdbBackendPack":
         import pygit2
 
+        pygit2.settings.mwindow_size = _WINDOW
         return pygit2.OdbBackendPack(self._objects)
 
 
+def map_little() -> None:
+    """Has libgit2 unmap what it has read of packs, or a large file would end up in memory."""
+    import pygit2
+
+    pygit2.settings.mwindow_mapped_limit = _MOST_MAPPED
+
+
+def checked(oid: str, kind: Kind, size: int, parts: Iterable[bytes]) -> Iterator[bytes]:
+    """The parts, and then `BadObject` unless together they are that object."""
+    digest = hashlib.sha1(header(kind, size))
+    for part in parts:
+        digest.update(part)
+        if (size := size - len(part)) < 0:
+            break
+        yield part
+    if size or digest.hexdigest() != oid:
+        raise BadObject(oid, "is damaged")
+
+
+def _inflated(file: BinaryIO) -> Iterator[bytes]:
+    return inflated(iter(partial(file.read, 1 << 16), b""))
+
+
+def _offset_in(index: Path, oid: str) -> int | None:
+    with open(index, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        (count,) = struct.unpack_from(">I", data, _IDS_START - 4)
+        place = data.find(bytes.fromhex(oid), _IDS_START, _IDS_START + 20 * count) - _IDS_START
+        if place < 0:
+            return None
+        (offset,) = struct.unpack_from(">I", data, _IDS_START + 24 * count + place // 5)
+        if offset >> 31:
+            at = _IDS_START + 28 * count + 8 * (offset - (1 << 31))
+            (offset,) = struct.unpack_from(">Q", data, at)
+        return int(offset)
+
+
+def _enter(pack: BinaryIO, offset: int) -> bool:
+    """Moves to the data of the entry at `offset`. False if that is a delta."""
+    pack.seek(offset)
+    first = byte = pack.read(1)[0]
+    while byte & 128:
+        byte = pack.read(1)[0]
+    return first >> 4 & 7 in _KINDS
+
+
 class ObjectFile(NamedTuple):
-    """A loose object or a pack. `oids` are in the order in which they are stored."""
+    """A loose object, an outline or a pack. `oids` are in the order in which they are stored."""
 
     path: str
     oids: tuple[str, ...]
@@ -102,13 +239,17 @@ class ObjectFile(NamedTuple):
     def is_pack(self) -> bool:
         return self.path.endswith(".pack")
 
+    @property
+    def is_outline(self) -> bool:
+        return os.path.basename(os.path.dirname(self.path)) == OUTLINES
+
     def files(self) -> list[str]:
         """The paths to delete. A pack comes before its index, which is harmless alone."""
         return [self.path, f"{self.path[:-5]}.idx"] if self.is_pack else [self.path]
 
 
 def object_files(objects: Path) -> tuple[list[ObjectFile], list[str]]:
-    """The loose objects and packs, and the names of packs whose index is missing or damaged."""
+    """The files that hold objects, and the names of packs whose index is missing or damaged."""
     found, unreadable = [], []
     for folder in os.listdir(objects):
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -117,6 +258,8 @@ def object_files(objects: Path) -> tuple[list[ObjectFile], list[str]]:
                     if _LOOSE.fullmatch(f"{folder}/{entry.name}"):
                         oids = (folder + entry.name,)
                         found.append(ObjectFile(entry.path, oids, entry.stat().st_size))
+                    elif folder == OUTLINES and _ID.fullmatch(entry.name):
+                        found.append(ObjectFile(entry.path, (entry.name,), entry.stat().st_size))
                     elif folder == "pack" and entry.name.endswith(".pack"):
                         if listed := _listed(Path(entry.path).with_suffix(".idx")):
                             found.append(ObjectFile(entry.path, listed, entry.stat().st_size))

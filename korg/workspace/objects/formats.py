@@ -7,9 +7,11 @@ import stat
 import struct
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import AnyStr, BinaryIO, Literal, NamedTuple
+
+from korg.workspace.content import MOST_IN_MEMORY, PART, Content
 
 Kind = Literal["commit", "tree", "blob"]
 
@@ -22,7 +24,6 @@ _OFFSET_DELTA = 6
 _LARGE_OFFSET = 1 << 31
 # Lines of text and entries of trees. Other data is cut at the same bytes, wherever they fall.
 _PIECE = re.compile(rb"[^\n\0]*[\n\0]+|[^\n\0]+")
-_LARGEST = 16 << 20
 _SHORTEST_COPY = 8
 _LONGEST_COPY = 0xFFFF
 _LONGEST_INSERT = 127
@@ -40,6 +41,13 @@ def header(kind: Kind, size: int) -> bytes:
 def object_id(kind: Kind, data: bytes) -> str:
     digest = hashlib.sha1(header(kind, len(data)))
     digest.update(data)
+    return digest.hexdigest()
+
+
+def file_id(content: Content) -> str:
+    digest = hashlib.sha1(header("blob", content.size))
+    for part in content.parts():
+        digest.update(part)
     return digest.hexdigest()
 
 
@@ -68,17 +76,37 @@ def decode_tree(data: bytes) -> dict[str, TreeEntry]:
     return entries
 
 
-def encode_loose(kind: Kind, data: bytes) -> bytes:
-    deflate = zlib.compressobj(_worthwhile(data, 1))
-    return deflate.compress(header(kind, len(data))) + deflate.compress(data) + deflate.flush()
+def encode_loose(kind: Kind, content: Content) -> Iterator[bytes]:
+    parts = iter(content.parts())
+    first = next(parts, b"")
+    deflate = zlib.compressobj(_worthwhile(first, 1))
+    yield deflate.compress(header(kind, content.size)) + deflate.compress(first)
+    yield from map(deflate.compress, parts)
+    yield deflate.flush()
+
+
+def inflated(parts: Iterable[bytes]) -> Iterator[bytes]:
+    """What the zlib stream at the start of `parts` holds. Raises `zlib.error` if it is cut off."""
+    inflate = zlib.decompressobj()
+    for part in parts:
+        while data := inflate.decompress(part, PART):
+            yield data
+            if inflate.eof:
+                return
+            part = inflate.unconsumed_tail
+        if inflate.eof:
+            return
+    raise zlib.error("it is cut off")
 
 
 def _worthwhile(data: bytes, level: int) -> int:
-    """`level`, or 0 for large data that is compressed already, on which zlib is slowest."""
-    if len(data) < 1 << 16:
+    """`level`, or 0 for data that is compressed already, on which zlib is slowest."""
+    # Of 128 random bytes about 100 differ, and of text far fewer.
+    if len(data) < 1 << 13 or len(set(data[:: len(data) >> 7])) < 85:
         return level
-    sample = b"".join(data[at : at + 1024] for at in range(0, len(data), len(data) // 8))
-    return level if len(zlib.compress(sample, 1)) < len(sample) * 0.97 else 0
+    length = min(len(data) >> 7, 400)
+    sample = b"".join(data[at : at + length] for at in range(0, len(data), len(data) // 8))
+    return level if len(_deflated(sample, 1)) < len(sample) * 0.97 else 0
 
 
 def _deflated(data: bytes, level: int) -> bytes:
@@ -160,7 +188,7 @@ def git_mode(mode: int) -> str:
 def delta(base: bytes, data: bytes) -> bytes | None:
     """What turns `base` into `data`, if that saves a quarter of it or more."""
     most = len(data) * 3 // 4
-    if max(len(base), len(data)) > _LARGEST or len(base) < len(data) - most:
+    if max(len(base), len(data)) > MOST_IN_MEMORY or len(base) < len(data) - most:
         return None
     out, done = bytearray(_size(len(base)) + _size(len(data))), 0
     for start, source, length in _copies(base, data):

@@ -1,7 +1,7 @@
 """Finds every object below some trees, and those that are missing or damaged."""
 
 import re
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from korg.workspace.objects.database import BadObject, is_withheld
 from korg.workspace.objects.formats import EMPTY_TREE
@@ -19,6 +19,7 @@ class Reach:
         self._reader = store.reader()
         # The path at which each object was first met, in that order. A tree's ends in a slash.
         self.paths: dict[str, bytes] = {}
+        self._opened_groups: set[str] = set()
         self.missing: set[str] = set()
         self.damaged: dict[str, BadObject] = {}
 
@@ -53,7 +54,7 @@ class Reach:
         if oid in self.paths or not self._has(oid):
             return
         try:
-            kind, _ = self._store.load(oid)
+            kind, _ = self._store.open(oid)
         except BadObject as error:
             self.damaged[oid] = error
             kind = "blob"
@@ -61,6 +62,28 @@ class Reach:
             self.add_tree(oid, b"tree/")
         else:
             self._meet(oid, b"")
+
+    def add_pieces(self, older: Collection[str]) -> None:
+        """Adds the pieces of each cut file that was met, or whose outline is not among `older`."""
+        cut = self._reader.cut_ids()
+        for oid in [*filter(cut.__contains__, self.paths), *cut.difference(older, self.paths)]:
+            try:
+                self._add_pieces_of(oid, self.paths.get(oid, b""))
+            except BadObject as error:
+                self.damaged[oid] = error
+
+    def _add_pieces_of(self, oid: str, path: bytes) -> None:
+        """Each goes by its place in the file, so that its versions lie together in a pack."""
+        end = 0
+        for group, size in self._reader.groups(oid):
+            at, end = end, end + size
+            if group not in self._opened_groups:
+                for piece, length in self._store.pieces_of_group(oid, group, size):
+                    if not self.paths.get(piece):
+                        self._meet(piece, b"%s\0piece %016x" % (path, at))
+                    at += length
+                self._meet(group, b"%s\0group %016x" % (path, end - size))
+                self._opened_groups.add(group)
 
     def likeliest_deltas(self) -> list[str]:
         """The ids in packing order: by path, and newest first, as that one is read most."""

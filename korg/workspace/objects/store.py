@@ -1,19 +1,19 @@
 """korg's own bare object store. It has no refs: the ledger says which objects matter."""
 
 import os
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from korg.durable import Each, create_file, make_folder
 from korg.errors import KorgError
+from korg.workspace.content import MOST_IN_MEMORY, Content
 from korg.workspace.disk import Stamp, stamp_at
-from korg.workspace.objects.batch import ObjectBatch, unwritable, writing
+from korg.workspace.objects.batch import ObjectBatch, cost_of, unwritable, writing
 from korg.workspace.objects.budget import BYTES_PER_FILE, SnapshotBudget
-from korg.workspace.objects.database import BadObject, Reader, is_withheld
+from korg.workspace.objects.database import OUTLINES, BadObject, Reader, checked, is_withheld
 from korg.workspace.objects.formats import (
     EMPTY_TREE,
     FOLDER,
@@ -22,6 +22,7 @@ from korg.workspace.objects.formats import (
     decode_tree,
     encode_tree,
 )
+from korg.workspace.objects.pieces import LARGEST_UNCUT, MARK, Row, pieces_in
 from korg.workspace.paths import parents, split
 
 # A snapshot holds whatever the folder held, also names and .gitmodules files that git distrusts.
@@ -89,7 +90,7 @@ class Store:
         objects = self.path / "objects"
         names: set[str] = set()
         for folder in os.listdir(objects):
-            if folder == "pack" or len(folder) == 2:
+            if folder in ("pack", OUTLINES) or len(folder) == 2:
                 # gc removes the folders that it empties.
                 with suppress(FileNotFoundError):
                     names.update(folder + name for name in os.listdir(f"{objects}/{folder}"))
@@ -100,6 +101,7 @@ class Store:
         if len(oids) > _MOST_ASKED_SINGLY:
             return self.inventory()
         packs = {"pack" + name for name in os.listdir(self.path / "objects/pack")}
+        packs |= {OUTLINES + oid for oid in oids if os.path.exists(self._reader.outline_path(oid))}
         return packs.union(oid for oid in oids if os.path.exists(self._reader.loose_path(oid)))
 
     def era(self) -> tuple[bytes, Stamp | None]:
@@ -107,20 +109,89 @@ class Store:
         return self.salt(), stamp_at(self.path / "packing")
 
     def read(self, oid: str, kind: Kind) -> bytes:
-        found, data = self.load(oid)
+        return self.content(oid, kind).whole()
+
+    def content(self, oid: str, kind: Kind = "blob") -> Content:
+        found, content = self.open(oid)
         if found != kind:
             raise BadObject(oid, f"is not a {kind}")
-        return data
+        return content
 
     def load(self, oid: str) -> tuple[Kind, bytes]:
+        kind, content = self.open(oid)
+        return kind, content.whole()
+
+    def check(self, oid: str) -> tuple[Kind, int]:
+        """Reads all of an object, and returns its kind and size."""
+        kind, content = self.open(oid)
+        return kind, sum(map(len, content.parts()))
+
+    def head(self, oid: str, length: int, *, check: bool = False) -> bytes:
+        """The first `length` bytes of a file. With `check`, the rest must be whole too."""
+        content, data = self.content(oid), bytearray()
+        # A piece is checked on its own, and an uncut file only at its end.
+        may_stop = not check and content.size > LARGEST_UNCUT and self._reader.groups(oid)
+        for part in content.parts():
+            data += part[: length - len(data)]
+            if may_stop and len(data) == length:
+                break
+        return bytes(data)
+
+    def read_small(self, oid: str | None) -> bytes:
+        """A file's bytes, or none if there is no file or it is too large to compare by lines."""
+        content = self.content(oid) if oid else None
+        return content.whole() if content and content.size <= MOST_IN_MEMORY else b""
+
+    def open(self, oid: str) -> tuple[Kind, Content]:
+        """An object, cut or not. Its parts may raise `BadObject` as late as at their end."""
+        uncut = None
         with suppress(BadObject):
-            return self._reader.load(oid)
+            uncut = self._reader.open(oid)
+            if uncut[1].size <= LARGEST_UNCUT:
+                return uncut
+        # Before an uncut copy, as that is how a damaged one is mended.
+        if not (groups := self._reader.groups(oid)):
+            try:
+                return uncut or self._open_uncut(oid)
+            except BadObject:
+                # gc may have cut it meanwhile.
+                if not (groups := self._reader.groups(oid)):
+                    raise
+        size = sum(size for _, size in groups)
+        return "blob", Content(size, partial(self._joined, oid, size))
+
+    def pieces(self, oid: str) -> Iterator[Row]:
+        """The pieces of a file in their order, or none if it is not cut."""
+        for group in self._reader.groups(oid):
+            yield from self.pieces_of_group(oid, *group)
+
+    def pieces_of_group(self, oid: str, group: str, size: int) -> list[Row]:
+        try:
+            return pieces_in(self._piece_of(oid, group), size)
+        except ValueError as error:
+            raise BadObject(oid, f"is damaged ({error})") from error
+
+    def read_piece(self, oid: str, piece: str) -> bytes:
+        return self._piece_of(oid, piece)[len(MARK) :]
+
+    def _joined(self, oid: str, size: int) -> Iterator[bytes]:
+        return checked(oid, "blob", size, (self.read_piece(oid, p) for p, _ in self.pieces(oid)))
+
+    def _piece_of(self, oid: str, piece: str) -> bytes:
+        try:
+            return self._open_uncut(piece)[1].whole()
+        except BadObject as error:
+            raise BadObject(oid, f"is damaged (its piece {piece} cannot be read)") from error
+
+    def _open_uncut(self, oid: str) -> tuple[Kind, Content]:
+        with suppress(BadObject):
+            return self._reader.open(oid)
         # It may be in a newer pack, and gc may move it again while that is looked for.
         while True:
             packs = self._packs()
             self._reader = reader = self.reader()
             try:
-                return reader.load(oid)
+                return reader.open(oid)
             except BadObject:
                 if is_withheld(self.path, oid):
                     hint = "Only the machine that pushed this history has it."
@@ -216,6 +287,7 @@ def copy_objects(
 ) -> None:
     """Give `target` the trees and all below them, durably. Hold both projects' locks."""
     pending, seen, held = list(set(trees)), set(), target.reader()
+    counted: set[str] = set()
     with target.batch() as batch:
         while pending:
             tree = pending.pop()
@@ -226,11 +298,11 @@ def copy_objects(
                 seen.add(oid)
                 if mode == FOLDER:
                     pending.append(oid)
-                elif not held.has(oid):
-                    data = source.read_blob(oid)
+                elif not held.has_all_of(oid):
+                    content = source.content(oid)
                     if budget:
-                        budget.spend(BYTES_PER_FILE + len(zlib.compress(data, 1)))
-                    batch.add("blob", data)
+                        budget.spend(BYTES_PER_FILE + cost_of(content, held, counted))
+                    batch.add_file(content)
 
 
 class JoinedStore(Store):
@@ -240,8 +312,8 @@ class JoinedStore(Store):
         super().__init__(own.path)
         self._other = other
 
-    def read(self, oid: str, kind: Kind) -> bytes:
+    def open(self, oid: str) -> tuple[Kind, Content]:
         try:
-            return super().read(oid, kind)
+            return super().open(oid)
         except BadObject:
-            return self._other.read(oid, kind)
+            return self._other.open(oid)

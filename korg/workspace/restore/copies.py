@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Literal
 
 from korg.spelling import as_on_disk, is_listed
-from korg.workspace.objects import BadObject, is_erased
+from korg.workspace.objects import LARGEST_UNCUT, BadObject, is_erased
 from korg.workspace.paths import parents
 from korg.workspace.restore.plan import NamedPlan, Work, taken_for, temp_path
 from korg.workspace.restore.reversal import merged_back
@@ -125,13 +125,15 @@ def _require_writable(folder: Folder, path: str, wanted: Copy) -> None:
     store, whole = folder.store, os.path.join(folder.root, path)
     if wanted.file:
         try:
-            store.read_blob(wanted.file.oid)
+            _, size = store.check(wanted.file.oid)
         except BadObject as error:
             erased = is_erased(store.path, wanted.file.oid)
             raise _Lost("`korg forget` erased it" if erased else "its copy is lost") from error
     if _in_git(path):
         place = shlex.quote(whole)
         command = f"rm {place}"
+        if wanted.file and size > LARGEST_UNCUT:
+            raise _Lost("korg changes nothing in .git")
         if wanted.file:
             git = f"git --git-dir {shlex.quote(str(store.path))} cat-file blob {wanted.source}"
             command = f"{git} > {place} && chmod {wanted.file.permissions:o} {place}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from korg.spelling import as_listed, has_other_spellings, is_listed
 from korg.workspace.disk import GONE, size_and_time
-from korg.workspace.objects import Store, Tree, git_mode, object_id
+from korg.workspace.objects import Store, Tree, git_mode
 from korg.workspace.paths import join, parents, split
 from korg.workspace.rebuildable import is_noise
 from korg.workspace.scan import LEFTOVER, Folder
@@ -75,9 +75,9 @@ class DiskView:
         return [join(path, name) for name in sorted(names)]
 
 
-def file_of(data: bytes, status: os.stat_result) -> File:
+def file_of(oid: str, status: os.stat_result) -> File:
     permissions = 0 if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
-    return File(git_mode(status.st_mode), object_id("blob", data), permissions)
+    return File(git_mode(status.st_mode), oid, permissions)
 
 
 def vanished(root: Path, then: Meta, now: Meta) -> list[str]:

@@ -75,7 +75,8 @@ class Planner:
             self._plan_unwanted_folder(path)
         for path, (_, wanted) in list(self.work.files.items()):
             if wanted:
-                if self._store.read_blob(wanted.oid).startswith(MAGIC):
+                # What cannot be read back is refused before anything changes.
+                if self._store.head(wanted.oid, len(MAGIC), check=True) == MAGIC:
                     self._plan_wanted_database(path, batch)
                 self._clear_folder(self.disk.occupant(path))
         for path in self.work.new_folders:
@@ -103,13 +104,9 @@ class Planner:
         found = None
         if self.disk.is_file(path) and not self._is_part_of_database(path):
             try:
-                data, status = read_entry(self.disk.root / path)
+                found = file_of(*read_entry(self.disk.root / path, batch.add_file))
             except NotStorable as error:
                 raise refusal(path, f"a {error} is in its place", _MOVE_IT) from error
-            except MemoryError as error:
-                raise refusal(path, "the file there is too large to copy", _MOVE_IT) from error
-            batch.add("blob", data)
-            found = file_of(data, status)
         known = self.present.file(path)
         if found != known and (known or not covers(self.present.left_out, path)):
             raise Outdated(path)

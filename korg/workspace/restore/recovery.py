@@ -8,6 +8,7 @@ from collections.abc import Container
 
 from korg.errors import Refusal
 from korg.workspace.disk import read_entry
+from korg.workspace.objects import file_id
 from korg.workspace.paths import covers, split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import RestorePlan
@@ -106,6 +107,6 @@ class _Recovery:
         if now.file(path) or not (covers(now.left_out, path) and self.disk.is_file(path)):
             return now.file(path)
         try:
-            return file_of(*read_entry(self.disk.root / path))
+            return file_of(*read_entry(self.disk.root / path, file_id))
         except OSError:
             return _UNREADABLE

@@ -177,13 +177,12 @@ class Reversal:
         if not self._hidden(path):
             return self.revision.file(path)
         limit = self._folder.settings.max_file_mb << 20
-        try:
-            data, status = read_entry(self._folder.root / path, limit=limit)
-        except OSError as error:
-            problem = "korg cannot store the file that is there now"
-            raise refusal(path, problem, "Move it out of the way, and try again.") from error
-        self._store.write_blob(data)
-        return file_of(data, status)
+        with self._store.batch() as batch:
+            try:
+                return file_of(*read_entry(self._folder.root / path, batch.add_file, limit=limit))
+            except OSError as error:
+                problem = "korg cannot store the file that is there now"
+                raise refusal(path, problem, "Move it out of the way, and try again.") from error
 
 
 def merged_back(store: Store, found: File, left: File, now: File) -> File | None:

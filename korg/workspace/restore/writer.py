@@ -9,8 +9,9 @@ from pathlib import Path
 from korg.durable import sync_folder, syncing
 from korg.errors import KorgError, Refusal
 from korg.text import one_line
+from korg.workspace.content import Content
 from korg.workspace.disk import GONE, open_below, read_entry
-from korg.workspace.objects import LINK
+from korg.workspace.objects import LINK, file_id
 from korg.workspace.paths import split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import NamedPlan, Outdated, RestorePlan, Work, temp_path
@@ -73,7 +74,7 @@ class Writer:
         for path, (old, _) in self._work.files.items():
             try:
                 stays = disk.is_file(path) and path not in self._work.litter
-                found = file_of(*read_entry(self._root / path)) if stays else None
+                found = file_of(*read_entry(self._root / path, file_id)) if stays else None
             except OSError as error:
                 raise Outdated(path) from error
             if found != old:
@@ -140,11 +141,11 @@ class Writer:
         try:
             with syncing() as sync:
                 for path, (old, new) in files.items():
-                    data, temp = self._store.read_blob(new.oid), split(temp_path(path))[1]
+                    data, temp = self._store.content(new.oid), split(temp_path(path))[1]
                     with self._beside(path) as (fd, name):
                         staged.append(path)
                         if new.mode == LINK:
-                            os.symlink(data, temp, dir_fd=fd)
+                            os.symlink(data.whole(), temp, dir_fd=fd)
                         else:
                             owner = os.lstat(name, dir_fd=fd) if old else os.fstat(fd)
                             _stage(fd, temp, data, new.permissions, owner, sync)
@@ -161,7 +162,7 @@ class Writer:
             _expect(old, fd, path)
             with self._changing(path):
                 os.replace(split(temp_path(path))[1], name, src_dir_fd=fd, dst_dir_fd=fd)
-            if file_of(*read_entry(name, fd, raw=True)).oid != new.oid:
+            if file_of(*read_entry(name, file_id, fd, raw=True)).oid != new.oid:
                 raise KorgError(
                     f"{one_line(path)} does not hold what korg just wrote to it.",
                     "Stop whatever else writes to it, and try again.",
@@ -211,14 +212,14 @@ class Writer:
 def _stage(
     folder: int,
     name: str,
-    data: bytes,
+    content: Content,
     permissions: int,
     owner: os.stat_result,
     sync: Callable[[int], None],
 ) -> None:
     fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
     with open(fd, "wb") as file:
-        file.write(data)
+        file.writelines(content.parts())
         file.flush()
         _take_owner(fd, owner)
         os.fchmod(fd, permissions)
@@ -234,7 +235,7 @@ def _take_owner(fd: int, owner: os.stat_result) -> None:
 def _expect(old: File | None, folder: int, path: str) -> None:
     """Refuses unless `path` still holds `old`, as only bytes that the store has may be replaced."""
     try:
-        found = file_of(*read_entry(split(path)[1], folder))
+        found = file_of(*read_entry(split(path)[1], file_id, folder))
     except GONE:
         found = None
     if found != old:

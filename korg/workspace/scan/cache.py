@@ -95,7 +95,7 @@ class Cache(Struct, array_like=True):
         """Drop each id that the store, whose inventory this is, no longer has."""
         if self.inventory <= inventory:
             return
-        has = store.reader().has
+        has = store.reader().has_all_of
         for path, listing in self.listings.items():
             files = {name: seen for name, seen in listing.files().items() if has(seen.oid)}
             # No rules are b"", so the next scan looks at each file.

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from korg.home import korg_home
 from korg.spelling import as_on_disk, is_listed, real_path
+from korg.workspace.content import Content
 from korg.workspace.disk import GONE, NotStorable, read_entry, stamp
 from korg.workspace.objects import (
     BYTES_PER_FILE,
@@ -84,6 +85,11 @@ def take_copies(
 def _copy(
     batch: ObjectBatch, path: str, own: tuple[str, ...], limit: int, budget: SnapshotBudget | None
 ) -> Copy:
+    def store(content: Content) -> str:
+        if budget:
+            budget.spend(BYTES_PER_FILE + content.size)
+        return batch.add_file(content)
+
     folders: tuple[int | None, ...] = ()
     version = ""
     try:
@@ -102,14 +108,12 @@ def _copy(
             return Copy(None, folders)
         if path.startswith(_KERNEL):
             raise NotStorable(SPECIAL)
-        data, status = read_entry(path, limit=limit)
+        oid, status = read_entry(path, store, limit=limit)
     except OSError as error:
         reason = str(error) if isinstance(error, NotStorable) else "unreadable"
         return Copy(None, folders, reason, version)
-    if budget:
-        budget.spend(BYTES_PER_FILE + len(data))
     permissions = 0 if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
-    return Copy(File(git_mode(status.st_mode), batch.add("blob", data), permissions), folders)
+    return Copy(File(git_mode(status.st_mode), oid, permissions), folders)
 
 
 def _status(path: str) -> os.stat_result | None:

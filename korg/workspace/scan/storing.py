@@ -3,10 +3,10 @@
 import os
 import stat
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -30,9 +30,9 @@ from korg.workspace.objects import (
     ObjectBatch,
     Reader,
     SnapshotBudget,
+    cost_of,
     encode_tree,
     git_mode,
-    object_id,
 )
 from korg.workspace.scan.cache import CachedFile, Trees
 from korg.workspace.scan.visit import NO_ROOM, POSTPONED, TOO_MANY, UNREADABLE, Unread, Visit, above
@@ -57,17 +57,14 @@ def charge(scan: Scan, stored: Reader, limit: int, budget: SnapshotBudget) -> No
     if budget.spent + most <= budget.room:
         budget.spend(most)
         return
-    seen = set()
+    measure = partial(cost_of, stored=stored, counted=set())
     for visit, file in _unread(scan, optional=False):
         budget.check_time()
         try:
-            data, _ = read_entry(scan.root + visit.path + file.name, limit=limit)
+            cost, _ = read_entry(scan.root + visit.path + file.name, measure, limit=limit)
         except OSError:
             continue
-        oid = object_id("blob", data)
-        is_new = oid not in seen and not stored.has(oid)
-        seen.add(oid)
-        budget.spend(BYTES_PER_FILE + (len(zlib.compress(data, 1)) if is_new else 0))
+        budget.spend(BYTES_PER_FILE + cost)
 
 
 def _unread(scan: Scan, *, optional: bool) -> Iterator[tuple[Visit, Unread]]:
@@ -81,8 +78,8 @@ def _unread(scan: Scan, *, optional: bool) -> Iterator[tuple[Visit, Unread]]:
 
 def _cost(file: Unread) -> int:
     size = file.size + sum(size for _, size, *_ in file.beside)
-    # Deflating makes random bytes a little longer.
-    return size + size // 1000 + BYTES_PER_FILE
+    # Deflating makes random bytes a little longer, and so does cutting them into pieces.
+    return size + size // 80 + BYTES_PER_FILE
 
 
 def store_files(
@@ -122,7 +119,8 @@ def store_files(
                     held.close()
                     opened = None
                     folder, opened = held.enter_context(open_below(scan.root, visit.path)), visit
-                data, status = read_entry(name, folder, limit)
+                add = partial(batch.add_file, stored=file.had)
+                oid, status = read_entry(name, add, folder, limit)
             except GONE:
                 pass
             except NotStorable as error:
@@ -133,7 +131,6 @@ def store_files(
             else:
                 assert visit.files is not None
                 settled = all(_settled(each, now) for each in (stamp(status), *file.beside))
-                oid = batch.add("blob", data, file.had)
                 visit.files[name] = CachedFile(
                     stamp(status), oid, file.private, file.matched, settled, file.beside
                 )

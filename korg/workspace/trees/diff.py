@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from korg.workspace.objects import (
+    EMPTY_FILE,
     EMPTY_TREE,
     FOLDER,
     LINK,
@@ -16,10 +17,12 @@ from korg.workspace.objects import (
     is_erased,
     is_withheld,
 )
+from korg.workspace.trees.excerpts import excerpts
 from korg.workspace.trees.snapshot import Change
 
 Absence = Literal["forgotten", "withheld"]
 
+_HUNK = re.compile(r"\n@@ -(\d+)(,\d+)? \+(\d+)")
 _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 
 
@@ -84,14 +87,20 @@ def patch(store: Store, change: Change) -> Patch:
         return Patch(f"{text}@@ a version of this file was {why} @@\n", 0, 0, False, why)
     if change.status == "modified" and (change.before_mode == LINK) != (change.after_mode == LINK):
         return _type_change(store, change)
-    old, new = (store.read_blob(oid) if oid else b"" for oid in (change.before, change.after))
-    if old == new:
+    if (change.before or EMPTY_FILE) == (change.after or EMPTY_FILE):
         return Patch(text, 0, 0, binary=False)
     a, b = a if change.before else "/dev/null", b if change.after else "/dev/null"
-    if b"\0" in old[:8000] or b"\0" in new[:8000]:  # As git decides it.
+    # As git decides it, which also takes a text that is too large to compare for binary.
+    binary = any(b"\0" in store.head(oid, 8000) for oid in (change.before, change.after) if oid)
+    if binary or not (found := excerpts(store, change.before, change.after)):
         return Patch(f"{text}Binary files {a} and {b} differ\n", 0, 0, binary=True)
+    old, new, skipped = found
     lines = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.FORCE_TEXT)
     hunks = lines.data[lines.data.index(b"\n@@") :].decode(errors="replace")
+    if skipped:
+        hunks = _HUNK.sub(
+            lambda at: f"\n@@ -{int(at[1]) + skipped}{at[2] or ''} +{int(at[3]) + skipped}", hunks
+        )
     _, added, removed = lines.line_stats
     return Patch(f"{text}--- {a}\n+++ {b}{hunks}", added, removed, binary=False)
 

@@ -7,6 +7,7 @@ from functools import cache
 
 from msgspec import Struct
 
+from korg.workspace.content import MOST_IN_MEMORY, PART, Content
 from korg.workspace.objects import EXECUTABLE, FILE, LINK, Store, Tree, TreeEntry
 from korg.workspace.paths import parents, split
 from korg.workspace.trees.diff import changes, is_forgotten
@@ -56,7 +57,10 @@ def merge_file(
         return TreeEntry(mode, our.oid), modes_agree
     if old and old.oid == our.oid:
         return TreeEntry(mode, their.oid), True
-    texts = [store.read_blob(side.oid) if side else b"" for side in (old, our, their)]
+    sides = [store.content(side.oid) if side else Content.of(b"") for side in (old, our, their)]
+    if any(side.size > MOST_IN_MEMORY for side in sides):
+        return our, False
+    texts = [side.whole() for side in sides]
     if any(b"\0" in text for text in texts):
         return our, False
     text, clean = _merge_lines(texts)
@@ -121,7 +125,7 @@ def find_moves(
 
     @cache
     def lines(oid: str) -> Counter[bytes]:
-        data = b"" if is_forgotten(store, oid) else store.read_blob(oid)
+        data = b"" if is_forgotten(store, oid) else store.read_small(oid)
         return Counter(filter(bytes.strip, data.splitlines()))
 
     def likeness(old: File | TreeEntry, file: File | TreeEntry) -> float:
@@ -159,7 +163,7 @@ def follow_moves(store: Store, base: str, mover: str, editor: str) -> tuple[str,
     wanted = [
         path
         for path, file in gone.items()
-        if edited.file(path) not in (None, file) and store.read_blob(file.oid).strip()
+        if edited.file(path) not in (None, file) and store.head(file.oid, PART).strip()
     ]
     if not wanted:
         return base, editor

@@ -128,7 +128,7 @@ def test_input_past_a_limit(ann, refused, monkeypatch):
     ann.edit({"deep/er/large.txt": "x" * 5000})
     ann.push()
     for module, name, value, why in (
-        (remotes, "PART_BYTES", 100, "a file of more than"),
+        (remotes, "LARGEST_PART", 100, "a file of more than"),
         (incoming, "LARGEST_OBJECT", 4000, "an object of more than"),
         (incoming, "_SPARE_BYTES", 1 << 60, "free space"),
         (trees, "MOST_PATHS", 3, "more than 3 paths"),

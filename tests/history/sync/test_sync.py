@@ -14,6 +14,7 @@ from korg.errors import Refusal
 from korg.history.proof.verification import verify_project
 from korg.history.sync import parcels, pull
 from korg.ledger.events import Draft
+from korg.workspace.objects import object_id
 from tests.support.folders import contents, git, write
 from tests.support.forks import Forked
 from tests.support.histories import json_of
@@ -91,6 +92,26 @@ def test_nothing_appends_to_a_pulled_history(ann, bob, monkeypatch):
         with pytest.raises(Refusal, match="pulled history"):
             board.switch_mode("instant")
     assert pulled.ledger.path.read_bytes() == before
+
+
+def test_a_large_file_travels_as_the_pieces_that_are_new(ann, bob, remote):
+    data = os.urandom(1_000_000)
+    versions = [data, data + b"more", b"first" + data]
+    for each in versions:
+        ann.edit({"large.bin": each})
+        ref = ann.push().ref
+        assert bob.pull()[0].problem is None
+    rows = [row.split() for row in git(remote, "ls-tree", "-rl", ref).splitlines()]
+    assert sum(int(row[3]) for row in rows) < 1.3 * len(data)
+    (pulled,) = bob.pulled()
+    assert [pulled.store.read_blob(object_id("blob", each)) for each in versions] == versions
+
+
+def test_a_large_file_with_a_secret_stays(ann):
+    write(ann.folder, {".env": "TOKEN=ultramarine-7741-plum\n"})
+    data = os.urandom(2_500_000) + b" ultramarine-7741-plum "
+    ann.edit({"large.bin": data})
+    assert ann.push().sending.withheld_files[object_id("blob", data)] == "large.bin"
 
 
 def test_a_second_push_holds_only_what_is_new(ann, bob, remote, monkeypatch):

@@ -1,5 +1,6 @@
 import itertools
 import os
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -69,7 +70,7 @@ def test_writers_do_not_sweep_each_other(store):
     git(store.path, "fsck", "--strict")
 
 
-@pytest.mark.parametrize("damage", [b"", b"junk", formats.encode_loose("blob", b"other")])
+@pytest.mark.parametrize("damage", [b"", b"junk", zlib.compress(b"blob 5\0other")])
 def test_a_damaged_object_is_an_error_until_it_is_written_again(store, damage):
     oid = store.write_blob(b"precious")
     loose_file(store, oid).write_bytes(damage)

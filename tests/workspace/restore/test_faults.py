@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from korg.errors import KorgError, Refusal
+from korg.workspace.content import Content
 from korg.workspace.objects.formats import encode_tree
 from korg.workspace.restore import writer
 from korg.workspace.restore.planner import plan_restore
@@ -112,7 +113,8 @@ def test_a_file_that_changes_during_the_restore_is_not_overwritten(space, monkey
 def test_a_write_that_did_not_hold_is_not_called_a_success(space, monkeypatch):
     first, stage = space.snapshot({"a": "right"}), writer._stage
     write(space.root, {"a": "2"})
-    monkeypatch.setattr(writer, "_stage", lambda fd, name, _, *rest: stage(fd, name, b"x", *rest))
+    wrong = Content.of(b"x")
+    monkeypatch.setattr(writer, "_stage", lambda fd, name, _, *rest: stage(fd, name, wrong, *rest))
     with pytest.raises(KorgError, match="does not hold"):
         space.restore(first)
 

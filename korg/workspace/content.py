@@ -1,0 +1,34 @@
+"""Hands a file's bytes on in parts, so that no large file is ever in memory whole."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+PART = 1 << 20
+# No more of one file is read at once. Beyond it, text is not merged or blamed line by line.
+MOST_IN_MEMORY = 16 << 20
+
+
+class Content(NamedTuple):
+    """`size` bytes. Each call of `parts` reads them anew; they count only if it reaches its end."""
+
+    size: int
+    parts: Callable[[], Iterable[bytes]]
+
+    @classmethod
+    def of(cls, data: bytes) -> "Content":
+        return cls(len(data), lambda: (data,))
+
+    def whole(self) -> bytes:
+        return b"".join(self.parts())
+
+
+def windows(parts: Iterable[bytes], overlap: int) -> Iterator[bytes]:
+    """Stretches of the bytes, such that any `overlap` bytes in a row lie wholly in one of them."""
+    held, size = list[bytes](), 0
+    for part in parts:
+        if size >= PART + 2 * overlap:
+            yield (window := b"".join(held))
+            held, size = [window[size - overlap :]], overlap
+        held.append(part)
+        size += len(part)
+    yield b"".join(held)
