@@ -29,7 +29,7 @@ SESSION_COMPLETE = "session_complete"
 NO_SESSION = "korg"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Draft:
     type: str
     fields: Json

@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
-from uuid import uuid4
 
 from korg.errors import Refusal
-from korg.ledger.batch import Batch, Recent, SecretsFor
+from korg.ledger.batch import Batch, Recent, SecretsFor, random_uuid
 from korg.ledger.blobs import Blobs
 from korg.ledger.canonical import Json, preimage
 from korg.ledger.events import FORMAT_VERSION, GAP, LEDGER_CREATED, SIGNER_CHANGED, Draft, Event
@@ -138,7 +137,7 @@ class Ledger(Journal):
             self.set_aside_torn_line(aside)
         if tip is None:
             vars(self).pop("id", None)
-            fields = {"ledger_id": str(uuid4()), "format_version": FORMAT_VERSION}
+            fields = {"ledger_id": random_uuid(), "format_version": FORMAT_VERSION}
             ready = self._append_own(LEDGER_CREATED, fields | {"signer": signer}, None)
         elif tip.signer != signer:
             fields = {"previous": tip.signer, "signer": signer}

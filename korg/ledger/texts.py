@@ -43,6 +43,7 @@ _ID = lazy_regex("[0-9a-f-]{36,64}")
 _PLAIN_KEY = lazy_regex("[A-Za-z-][A-Za-z_-]{0,31}|[^_].{0,4}")
 _MOST_ITEMS = 16
 _NESTED = (dict, list)
+_NEVER_TEXT = (int, bool)
 
 
 def conceal(body: Json) -> tuple[Json, list[bytes]]:
@@ -50,8 +51,9 @@ def conceal(body: Json) -> tuple[Json, list[bytes]]:
     openings: list[bytes] = []
 
     def commit(value: Any) -> Json:
-        openings.append(canonical([os.urandom(_SALT_BYTES).hex(), value], encoded=True))
-        return {"_ref": SALTED + name_of(openings[-1])}
+        opening = canonical([os.urandom(_SALT_BYTES).hex(), value], encoded=True)
+        openings.append(opening)
+        return {"_ref": SALTED + name_of(opening)}
 
     def hide(value: Any, key: str, kept: tuple[str, ...] = ()) -> Any:
         if isinstance(value, str):
@@ -60,10 +62,15 @@ def conceal(body: Json) -> tuple[Json, list[bytes]]:
             return [hide(v, "") for v in value] if len(value) <= _MOST_ITEMS else commit(value)
         if not isinstance(value, dict) or "_float" in value or "_int" in value:
             return value
-        paths = [each for each in kept if isinstance(value.get(each), str)]
-        if paths or all(map(_PLAIN_KEY.fullmatch, value)):
-            return {k: v if k in paths else hide(v, k) for k, v in value.items()}
-        return commit(value)
+        hidden, has_path = dict(value), False
+        for path in kept:
+            has_path = has_path or isinstance(value.get(path), str)
+        if not (has_path or all(map(_PLAIN_KEY.fullmatch, value))):
+            return commit(value)
+        for name, item in value.items():
+            if type(item) not in _NEVER_TEXT and not (name in kept and isinstance(item, str)):
+                hidden[name] = hide(item, name)
+        return hidden
 
     stored = dict(body)
     for name, value in body.items():

@@ -20,6 +20,7 @@ from korg.ledger.untrusted import as_object
 from korg.spelling import real_path
 
 _ROWS_SAMPLED = 50
+_DECODER = msgspec.json.Decoder(dict)
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -89,13 +90,14 @@ def document(lines: Iterable[Line]) -> Iterator[tuple[Path, Iterator[Line]]]:
 
 
 def _row(text: bytes) -> Json | None:
-    with suppress(RecursionError):
+    try:
         try:
-            return msgspec.json.decode(text, type=dict)
+            return _DECODER.decode(text)
         except (msgspec.DecodeError, UnicodeError):
             # Clients also write NaN, half an emoji, and bytes that are not UTF-8.
             return parsed_object(text.decode(errors="surrogateescape"))
-    return None
+    except RecursionError:
+        return None
 
 
 def first_text(path: Path, name: str, inside: str | None = None) -> str | None:

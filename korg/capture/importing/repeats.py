@@ -4,6 +4,7 @@ A forked session's file begins with a copy of its history. That history stays in
 recorded it first, and sessions that share a model call are called related here.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import cache
@@ -15,6 +16,7 @@ from korg.history.events import AgentToolCall, PromptArgs, body_of
 from korg.history.project import Project
 from korg.ledger.batch import Batch
 from korg.ledger.events import PROMPT, Event, start_id
+from korg.ledger.journal import Journal
 from korg.ledger.redaction import redact_text
 
 # The tag of an imported prompt that holds the client's id of its row.
@@ -25,13 +27,43 @@ _UNIQUE_ID_LENGTH = 24
 _SAME_MOMENT = timedelta(seconds=2)
 
 
+class RecordedPrompts:
+    """The ledger's prompts, each read once however many batches an import takes."""
+
+    def __init__(self, ledger: Journal) -> None:
+        self._ledger = ledger
+        # By session: the seq of the last one read, and those without a row's id.
+        self._read_to: dict[str, int] = {}
+        self._rowless: dict[str, list[Event]] = defaultdict(list)
+        self._by_row: dict[tuple[str, str | None], int] = {}
+
+    def catch_up(self, session: str) -> None:
+        for event in self._ledger.find(
+            session=session, tool=PROMPT, after=self._read_to.get(session, 0)
+        ):
+            if row := event.tag(ROW):
+                self._by_row.setdefault((session, row), event.seq)
+            else:
+                self._rowless[session].append(event)
+            self._read_to[session] = event.seq
+
+    def like(self, prompt: Record, session: str) -> list[Event]:
+        """Those of `session` that have the row of `prompt` or no row, oldest first."""
+        events = self._rowless[session]
+        if seq := self._by_row.get((session, prompt.row)):
+            return sorted([*events, self._ledger.event(seq)], key=lambda event: event.seq)
+        return events
+
+
 class Repeats:
     """Settles where the records of one batch belong. What it learns is kept in `memory`."""
 
-    def __init__(self, project: Project, batch: Batch, memory: Memory) -> None:
+    def __init__(
+        self, project: Project, batch: Batch, memory: Memory, prompts: RecordedPrompts
+    ) -> None:
         self._project, self._ledger = project, project.ledger
-        self._batch, self._memory = batch, memory
-        self._prompts_in = cache(lambda name: list(self._ledger.find(session=name, tool=PROMPT)))
+        self._batch, self._memory, self._prompts = batch, memory, prompts
+        self._catch_up = cache(prompts.catch_up)
 
     def settle(self, records: list[Record]) -> dict[Record, Event]:
         """Moves copies to the session that has them. Returns the event of each known prompt."""
@@ -89,11 +121,9 @@ class Repeats:
         """The prompt in a related session that `prompt` is a copy of."""
         for session in self._memory.related:
             is_answered_there = bool(answer and answer.session == session)
-            for event in self._prompts_in(session):
+            for event in self._like(prompt, session):
                 if event.tag(ROW):
-                    if event.tag(ROW) == prompt.row:
-                        return event
-                    continue
+                    return event
                 # Without a row's id, two of three signs decide. A hook may word a prompt otherwise.
                 signs = is_answered_there + _is_near(event, prompt)
                 if signs == 2 or (signs and self._says_the_same(event, prompt)):
@@ -113,7 +143,7 @@ class Repeats:
         named = {prompt: self._event(prompt.session, prompt.source_id) for prompt in prompts}
         for by_id in (True, False):
             for prompt in (prompt for prompt in prompts if prompt not in known):
-                events = [named[prompt]] if by_id else self._prompts_in(prompt.session)
+                events = [named[prompt]] if by_id else self._like(prompt, prompt.session)
                 name = ids[prompt]
                 free = (event for event in events if event and taken.get(event.seq, name) == name)
                 if event := next((event for event in free if self._is(event, prompt)), None):
@@ -125,6 +155,10 @@ class Repeats:
             if event and prompt not in known and (event.tag(ROW) or event.seq in taken):
                 prompt.source_id = ids[prompt] if prompt.row else prompt.source_id
         return known
+
+    def _like(self, prompt: Record, session: str) -> list[Event]:
+        self._catch_up(session)
+        return self._prompts.like(prompt, session)
 
     def _is(self, event: Event, prompt: Record) -> bool:
         if event.tag(ROW):

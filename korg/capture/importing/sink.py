@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from korg.agents.transcripts.parser import Item, Mark, Parser
 from korg.agents.transcripts.records import Record, Unknown
-from korg.capture.importing.repeats import ROW, Repeats
+from korg.capture.importing.repeats import ROW, RecordedPrompts, Repeats
 from korg.errors import KorgError
 from korg.history.events import LAND, Actor, AgentToolCall, Usage, body_of
 from korg.history.project import Project
@@ -81,6 +81,7 @@ class Sink:
         self._final, self._hooked = final, hooked
         self._items: list[Record | Mark] = []
         self._bytes = 0
+        self._recorded = RecordedPrompts(self._ledger)
         # By session and agent: the seq of its latest inference, and of the latest prompt to it.
         self._inferences: dict[tuple[str, str], int] = {}
         self._prompts: dict[tuple[str, str], int] = {}
@@ -97,8 +98,8 @@ class Sink:
             self._items.append(item)
             # A prompt stays with its answer, which tells whether both are a fork's copies.
             may_end = isinstance(item, Record) and item.kind != "prompt"
-            fill = max(len(self._items) / _BATCH, self._bytes / _BATCH_BYTES)
-            if (may_end and fill >= 1) or len(self._items) >= 2 * _BATCH:
+            is_full = len(self._items) >= _BATCH or self._bytes >= _BATCH_BYTES
+            if (may_end and is_full) or len(self._items) >= 2 * _BATCH:
                 self.flush()
 
     def flush(self) -> None:
@@ -109,10 +110,10 @@ class Sink:
         records = [item for item in items if isinstance(item, Record)]
         for record in records:
             source_ids[record.session] += [record.source_id, start_id(record.source_id)]
-        with self._ledger.batch() as batch:
+        with self._ledger.batch() as batch, self._project.secrets.looking_once():
             for session, ids in source_ids.items():
                 batch.look_up(session, ids)
-            known = Repeats(self._project, batch, self._memory).settle(records)
+            known = Repeats(self._project, batch, self._memory, self._recorded).settle(records)
             for item in items:
                 if isinstance(item, Record):
                     self._record(batch, item, known.get(item))

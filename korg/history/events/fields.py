@@ -165,6 +165,8 @@ def read_fields(kind: type[AnyFields], stored: Any, reader: ValueReader) -> AnyF
 
 def as_json(value: Any) -> Any:
     """`value` as plain JSON, wherever it holds typed values."""
+    if type(value) in (str, int, bool):
+        return value
     if isinstance(value, Body):
         return {"type": value.TYPE, "fields": value.fields()}
     if isinstance(value, Fields):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 _CONTROL = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
 _NUMBERED = re.compile(r"(\d+) ([a-z]+)")
@@ -48,10 +49,12 @@ _FAILURE = re.compile(
 )
 # A passing test may print these too, so they count only where no exit code speaks for the run.
 _TROUBLE = re.compile(
-    r"^\S*make\S*: \*\*\*|^npm (?:ERR!|error)|ELIFECYCLE|^error Command failed|^panic: |^FAIL\b"
-    r"|^ERROR: |^Killed|^Terminated|^Process running with session ID|threshold .*not met",
+    r"^\S*make\S*: \*\*\*|^npm (?:ERR!|error)|^error Command failed|^panic: |^FAIL\b"
+    r"|^ERROR: |^Killed|^Terminated|^Process running with session ID",
     re.MULTILINE,
 )
+# Apart, as a pattern whose every branch starts a line is several times as quick.
+_UNMET = re.compile("threshold .*not met")
 _CARGO_START = re.compile(r"^running \d+ tests?$", re.MULTILINE)
 
 # The tests that ran, and those that were skipped.
@@ -65,16 +68,22 @@ def plain(output: str) -> str:
 
 def tallies(output: str) -> Iterator[Tally]:
     """A tally for each report of each test runner in plain output."""
-    without_details = _PYTEST_DETAILS.sub("", output)
+
+    def found(pattern: re.Pattern[str], word: str) -> list[Any]:
+        # A word that every match holds is ruled out far sooner than the pattern.
+        return pattern.findall(output) if word in output else []
+
+    without_details = _PYTEST_DETAILS.sub("", output) if "short test summary" in output else output
     if summaries := _PYTEST.findall(without_details):
         yield from map(_tally, summaries)
         # A subtest is counted among the tests only while it fails.
         yield -len(re.findall(r"(?m)^SUBFAIL", without_details)), 0
-    for total, details in _UNITTEST.findall(output):
+    for total, details in found(_UNITTEST, "Ran "):
         skipped = sum(map(_number, re.findall(r"(?:skipped|expected failures)=(\d+)", details)))
         yield max(_number(total) - skipped, 0), skipped
-    yield from map(_tally, CARGO.findall(output) + _JEST.findall(output) + _MOCHA.findall(output))
-    for total, pending in _RSPEC.findall(output):
+    for pattern, word in ((CARGO, "test result: "), (_JEST, "Tests"), (_MOCHA, " passing")):
+        yield from map(_tally, found(pattern, word))
+    for total, pending in found(_RSPEC, " example"):
         yield _number(total) - _number(pending), _number(pending)
     if totals := _NODE.findall(output):
         for word, number in totals:
@@ -99,8 +108,10 @@ def ends_cleanly(output: str) -> bool:
     """Whether the output alone shows that the run came to its end without trouble."""
     # Jest counts a file that did not load only on the line before its tests.
     cut = "\nTests: " in f"\n{output}" and "Test Suites: " not in output
-    unfinished = len(_CARGO_START.findall(output)) > len(CARGO.findall(output))
-    return not (cut or unfinished or _TROUBLE.search(output))
+    started = len(_CARGO_START.findall(output)) if "running " in output else 0
+    unfinished = started and started > len(CARGO.findall(output))
+    trouble = _TROUBLE.search(output) or _UNMET.search(output) or "ELIFECYCLE" in output
+    return not (cut or unfinished or trouble)
 
 
 def reports_in(output: str) -> str:

@@ -9,7 +9,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,6 +74,8 @@ class ProjectSecrets:
         # The paths that recorded steps changed, and into which one may have copied a secret.
         self._changed: set[str] = set()
         self._values = NO_VALUES
+        # None outside `looking_once`.
+        self._has_looked: bool | None = None
 
     @property
     def since(self) -> int:
@@ -93,22 +95,43 @@ class ProjectSecrets:
             return NO_VALUES
         with self._project.ledger.lock.held():
             known = len(self._sources), len(self._cache.public)
-            self._load()
-            stored = draft and (draft.fields.get("after") or draft.fields.get("before"))
-            if draft and stored:
-                self._follow(draft.branch, stored)
-            elif self.may_walk and (draft is None or draft.type == TOOL_CALL):
-                self._walk()
-            self._read_files()
-            for oid, path in (*self._cache.versions.items(), *more):
+            if not self._has_looked:
+                self._look(draft)
+            for oid, path in more:
                 self._read_version(oid, path)
             if draft:
                 self._read_call(draft.fields)
             self._settle_doubts()
-            self._save()
+            if self._has_looked is None:
+                self._save()
+            else:
+                self._has_looked = True
             if known != (len(self._sources), len(self._cache.public)):
                 self._values = self._not_public()
             return self._values
+
+    @contextmanager
+    def looking_once(self) -> Iterator[None]:
+        """For past events, which changed no file just now: `values` looks at the disk only once."""
+        with self._project.ledger.lock.held():
+            self._has_looked = False
+            try:
+                yield
+            finally:
+                has_looked, self._has_looked = self._has_looked, None
+                if has_looked:
+                    self._save()
+
+    def _look(self, draft: Draft | None) -> None:
+        self._load()
+        stored = draft and (draft.fields.get("after") or draft.fields.get("before"))
+        if draft and stored:
+            self._follow(draft.branch, stored)
+        elif self.may_walk and (draft is None or draft.type == TOOL_CALL):
+            self._walk()
+        self._read_files()
+        for oid, path in list(self._cache.versions.items()):
+            self._read_version(oid, path)
 
     def without_waiting(self) -> SecretValues:
         """The values of the known files. This needs neither the lock nor a sound ledger."""
@@ -252,7 +275,7 @@ class ProjectSecrets:
         if path is None:
             for key in ("command", "cmd", "input", "patch", "prompt"):
                 # A patch has a part for each file.
-                for part in " ".join(_texts(given.get(key))).split("\n*** "):
+                for part in " ".join(_texts(given[key])).split("\n*** ") if key in given else ():
                     self._read_command(part)
         elif kind := self._kind_if_secret(path):
             written = _texts([v for k, v in given.items() if str(k).startswith(_TEXT_KEYS)])
