@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from korg.agents.codex.transcripts import CodexExec, codex_usage
+from korg.agents.codex.exec_stream import CodexExec
+from korg.agents.codex.responses import codex_usage
 from korg.agents.headless import Headless, Launch, literal_words
 from korg.history.events import Usage
 from korg.ledger.canonical import Json

@@ -1,36 +1,21 @@
-"""The formats that Codex writes, and where it keeps its rollouts."""
+"""Codex's rollouts, and where it keeps them."""
 
 import glob
 import re
 import shlex
 from pathlib import Path
-from typing import Any
 
 from korg.agents.codex import AGENT
-from korg.agents.identity import call_id, fingerprint, opening_id, prompt_key, session_name
+from korg.agents.codex.exec_stream import CodexExec
+from korg.agents.codex.frames import CodexFrames
+from korg.agents.codex.responses import OUTPUTS, Responses, command_result, mcp_call
+from korg.agents.identity import opening_id, prompt_key, session_name
 from korg.agents.transcripts.files import first_text, is_in_project
-from korg.agents.transcripts.parser import Memory, Parser, Transcripts
-from korg.agents.transcripts.records import (
-    Record,
-    arguments,
-    openai_usage,
-    present,
-    search_args,
-    text_of,
-)
-from korg.history.events import Usage
+from korg.agents.transcripts.parser import Memory, Transcripts
+from korg.agents.transcripts.records import text_of
 from korg.ledger.canonical import Json
 from korg.ledger.untrusted import as_integer
 
-OUTPUTS = ("function_call_output", "custom_tool_call_output")
-
-_EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d{1,9})$", re.MULTILINE)
-_REFUSALS = ("Script failed", "Command blocked by", "apply_patch verification failed")
-# Frames whose content comes again, whole, in a later one.
-_STAGES = (".added", ".created", ".delta", ".done", ".in_progress")
-_AGENT = AGENT.agent_name()
-_WORDS = {"agent_message": "text", "reasoning": "thinking"}
-_CALLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
 _DAY = re.compile(r"/\d{4}/\d\d/\d\d$")
 # Such ids begin with their time, so they sort by it.
 _UUID_7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")
@@ -41,186 +26,6 @@ _BOOKKEEPING = (
 )
 # Items that repeat a `response_item`.
 _REPEATS = ("AgentMessage", "CollabAgentToolCall", "ContextCompaction", "Reasoning")
-
-
-class Responses(Parser):
-    """Reads items of OpenAI's Responses API, which rollouts and WebSocket frames both hold."""
-
-    @property
-    def agent(self) -> str:
-        return AGENT.agent_name(self.memory.sub_agent)
-
-    def current_reply(self, row: Json) -> Record:
-        """A response is known by its first row: a file can end before the row with its id."""
-        reply = self.replies.get(self.agent) or self.reply(self.agent, fingerprint(row))
-        reply.row = reply.source_id if self.time else None
-        return reply
-
-    def model_item(self, item: Json, row: Json) -> None:
-        match item["type"]:
-            case "message":
-                self.current_reply(row).say("text", text_of(item["content"]))
-            case "reasoning":
-                reply = self.current_reply(row)
-                reply.say("thinking", text_of(item.get("summary")))
-                reply.say("encrypted_content", item.get("encrypted_content"))
-            case "function_call":
-                self.current_reply(row)
-                self.ask(self.agent, item["call_id"], item["name"], arguments(item["arguments"]))
-            case "custom_tool_call":
-                self.current_reply(row)
-                self.ask(self.agent, item["call_id"], item["name"], {"input": item["input"]})
-            case "web_search_call":
-                self.search(item, row)
-            case other:
-                self.unknown(other)
-
-    def search(self, item: Json, row: Json) -> None:
-        """A web search. The API runs it inside a response, and shows no result."""
-        key = item.get("id") or fingerprint(row)
-        if self.count(f"search:{key}") == 1:
-            call = self.ask(self.agent, key, "web_search", search_args(item))
-            # It opens no reply, as a reply's stored id is that of its first row of another kind.
-            call.asked_by = call.asked_by if self.agent in self.replies else None
-            self.answer(key, {}, item.get("status") != "failed")
-
-    def output(self, item: Json) -> None:
-        output = text_of(item["output"])
-        found = _EXIT_CODE.search(output.partition("Output:")[0])
-        code = int(found[1]) if found else None
-        success = not code and not output.startswith(_REFUSALS)
-        self.answer(item["call_id"], present(output=output, exit_code=code), success)
-
-    def completed(self, row: Json, response_id: str | None, model: Any, usage: Json) -> Record:
-        reply = self.current_reply(row)
-        del self.replies[self.agent]
-        reply.say("response_id", response_id)
-        reply.used(model, codex_usage(usage))
-        return reply
-
-
-class CodexFrames(Responses):
-    """A capture of Codex's WebSocket: `{direction, frame}`, where `out` is from the client."""
-
-    name = "codex-frames"
-    grows = False
-
-    @staticmethod
-    def recognises(row: Json) -> bool:
-        return "direction" in row and "frame" in row
-
-    def read(self, row: Json) -> None:
-        frame = row["frame"]
-        self.memory.session = self.memory.session or session_name("codex-ws", fingerprint(frame))
-        # Frames have no time, so only its request tells a reply from an equal one.
-        row = row | {"request": self.counts["request"]}
-        match frame["type"]:
-            case "response.create":
-                self._request(frame.get("input") or [])
-            case "response.output_item.done":
-                self.model_item(frame["item"], row)
-            case "response.completed" | "response.failed" | "response.incomplete" as ending:
-                response = frame["response"]
-                usage = response.get("usage") or {}
-                reply = self.completed(row, response.get("id"), response.get("model"), usage)
-                reply.success = ending == "response.completed"
-            case other if not other.endswith(_STAGES):
-                self.unknown(other)
-
-    def _request(self, items: list[Json]) -> None:
-        self.count("request")
-        self.replies.clear()
-        for item in items:
-            if item.get("type") in OUTPUTS:
-                self.output(item)
-        # Messages before the last are the client's context, or history that is sent again.
-        if items and items[-1].get("role") == "user":
-            text = text_of(items[-1]["content"])
-            self.prompt(self.agent, self.number(prompt_key(text)), text)
-
-
-def codex_usage(usage: Json) -> Usage:
-    """Reads token counts, either as the API gives them or under Codex's own names."""
-    cached, thinking = usage.get("cached_input_tokens"), usage.get("reasoning_output_tokens")
-    named = {"cached_tokens": cached, "reasoning_tokens": thinking}
-    named["cache_write_tokens"] = usage.get("cache_write_input_tokens")
-    return openai_usage(named | usage)
-
-
-def mcp_call(item: Json) -> tuple[str, Json, Json]:
-    """The tool's name, its arguments and its result."""
-    output = text_of((item.get("result") or {}).get("content"))
-    result = present(output=output, error=item.get("error"))
-    return f"mcp__{item['server']}__{item['tool']}", item.get("arguments") or {}, result
-
-
-class CodexExec(Parser):
-    """What `codex exec --json` prints. It has no times, no prompts, and no ids that last."""
-
-    name = "codex-exec"
-    partial = True
-    _thread = ""
-    # Stands for all rows since the run began, as the items of every run are numbered from 0.
-    _so_far = ""
-
-    @staticmethod
-    def recognises(row: Json) -> bool:
-        return row.get("type") == "thread.started"
-
-    def fuller_session(self) -> str | None:
-        return session_name(AGENT.name, self._thread)
-
-    def read(self, row: Json) -> None:
-        if self.recognises(row):
-            self._thread, self._so_far = row["thread_id"], ""
-            self.memory.session = session_name("codex-exec", self._thread)
-        self._so_far = fingerprint([self._so_far, row])
-        match row.get("type"):
-            case _ if not self._thread:
-                self.unknown("before thread.started")
-            case "item.started" | "item.completed":
-                self._item(row["item"], ended=row["type"] == "item.completed")
-            case "turn.completed":
-                self.end(_AGENT, self._so_far, present(usage=row.get("usage")), True)
-            case "turn.failed":
-                self.end(_AGENT, self._so_far, {"summary": row["error"]["message"]}, False)
-            case other if other not in ("thread.started", "turn.started", "item.updated", "error"):
-                self.unknown(other)
-
-    def _item(self, item: Json, ended: bool) -> None:
-        if item["type"] in _CALLS:
-            # A model turn asked for the first call, even if it said nothing.
-            if not self.latest:
-                self.reply(_AGENT, self._so_far)
-            self.replies.clear()
-            tool, args, result = _exec_call(item)
-            if item["id"] not in self.calls:
-                self.ask(_AGENT, item["id"], tool, args).source_id = call_id(self._so_far)
-            if ended:
-                self.answer(item["id"], result, item.get("status", "completed") == "completed")
-        elif ended and item["type"] in _WORDS:
-            reply = self.replies.get(_AGENT) or self.reply(_AGENT, self._so_far)
-            reply.say(_WORDS[item["type"]], item["text"])
-        elif ended:
-            self.unknown(f"item {item['type']}")
-
-
-def _command_result(item: Json) -> Json:
-    return present(output=item.get("aggregated_output"), exit_code=item.get("exit_code"))
-
-
-def _exec_call(item: Json) -> tuple[str, Json, Json]:
-    match item["type"]:
-        case "command_execution":
-            return "Bash", {"command": item["command"]}, _command_result(item)
-        case "file_change":
-            return "apply_patch", {"changes": item["changes"]}, {}
-        case "mcp_tool_call":
-            return mcp_call(item)
-        case "web_search":
-            return "web_search", search_args(item), {}
-    args = present(prompt=item.get("prompt"), threads=item.get("receiver_thread_ids"))
-    return item["tool"], args, present(agents=item.get("agents_states"))
 
 
 class CodexRollout(Responses):
@@ -354,7 +159,7 @@ class CodexRollout(Responses):
                 pass
             case "CommandExecution":
                 args = {"command": _command(item["command"])}
-                self._call(item, "Bash", args, _command_result(item))
+                self._call(item, "Bash", args, command_result(item))
             case "FileChange":
                 output = (item.get("stdout") or "") + (item.get("stderr") or "")
                 self._call(item, "apply_patch", {"changes": item["changes"]}, {"output": output})

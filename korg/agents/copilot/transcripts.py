@@ -27,22 +27,22 @@ _FAMILIES = {
 
 class CopilotEvents(Parser):
     name = "copilot-events"
-    resumes = True
+    resumes = has_header = True
 
     @staticmethod
     def recognises(row: Json) -> bool:
         return row.get("type") == "session.start" and "sessionId" in as_object(row.get("data"))
 
+    def header(self, row: Json) -> None:
+        data = row["data"]
+        if data.get("version", _VERSION) != _VERSION:
+            raise Unreadable(f"korg does not know version {data['version']} of its format")
+        self.memory.session = session_name(AGENT.name, data["sessionId"])
+
     def read(self, row: Json) -> None:
         data, sub_agent = row["data"], row.get("agentId")
         agent = AGENT.agent_name(sub_agent)
         match row["type"]:
-            case "session.start":
-                if data.get("version", _VERSION) != _VERSION:
-                    raise Unreadable(f"korg does not know version {data['version']} of its format")
-                self.memory.session = session_name(AGENT.name, data["sessionId"])
-            case _ if not self.memory.session:
-                self.unknown("before the header")
             case "user.message":
                 self.replies.pop(agent, None)
                 self.mark()

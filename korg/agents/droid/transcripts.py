@@ -31,7 +31,8 @@ _NOTES = ("<system-reminder>", "<system-notification>", "Request interrupted by 
 
 class DroidSession(Parser):
     name = "droid-session"
-    resumes = True
+    client = AGENT
+    resumes = has_header = True
     # The prompt whose turn has not ended.
     _running: Record | None = None
     # The reply without calls that is the last message of such a turn.
@@ -43,16 +44,8 @@ class DroidSession(Parser):
     def recognises(row: Json) -> bool:
         return row.get("type") == "session_start" and "id" in row
 
-    @property
-    def agent(self) -> str:
-        return AGENT.agent_name(self.memory.sub_agent)
-
     def read(self, row: Json) -> None:
-        if self.recognises(row):
-            self._header(row)
-        elif not self.memory.session:
-            self.unknown("before the header")
-        elif row["type"] == "message":
+        if row["type"] == "message":
             # The others are the client's notes to the user or to the model.
             if row["message"].get("visibility", "both") == "both":
                 self._answer, self._has_ended = None, False
@@ -91,7 +84,7 @@ class DroidSession(Parser):
                 self.queue.append(rest)
         return super().finish(final=final)
 
-    def _header(self, row: Json) -> None:
+    def header(self, row: Json) -> None:
         parent = row.get("callingSessionId")
         self.memory.session = session_name(AGENT.name, parent or row["id"])
         self.memory.sub_agent = row["id"] if parent else None

@@ -27,7 +27,8 @@ class GeminiChat(Parser):
     """Reads sub-agents' chats where they ran, as hooks number equal calls across a session."""
 
     name = "gemini-chat"
-    resumes = True
+    client = AGENT
+    resumes = has_header = True
     # The inference that began this sub-agent.
     _asked_by: str | None = None
 
@@ -42,16 +43,8 @@ class GeminiChat(Parser):
         session = glob.escape(path.parent.name[:8])
         return sorted(path.parent.parent.glob(f"session-*-{session}.jsonl"))
 
-    @property
-    def agent(self) -> str:
-        return AGENT.agent_name(self.memory.sub_agent)
-
     def read(self, row: Json) -> None:
-        if self.recognises(row):
-            self._header(row)
-        elif not self.memory.session:
-            self.unknown("before the header")
-        elif row.get("type") == "user":
+        if row.get("type") == "user":
             self._user(row)
         elif row.get("type") == "gemini":
             self._gemini(row)
@@ -68,7 +61,7 @@ class GeminiChat(Parser):
                 self._read_sub_chat(path, self.latest.get(self.agent))
         return super().finish(final=final)
 
-    def _header(self, row: Json) -> None:
+    def header(self, row: Json) -> None:
         session = row["sessionId"]
         if row.get("kind") == "subagent":
             self.memory.sub_agent = session

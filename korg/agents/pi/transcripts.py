@@ -29,20 +29,19 @@ _IGNORED_ROLES = ("system", "custom", "hookMessage", "bashExecution")
 
 class PiSession(Parser):
     name = "pi-session"
-    resumes = True
+    resumes = has_header = True
 
     @staticmethod
     def recognises(row: Json) -> bool:
         return row.get("type") == "session" and {"id", "cwd", "timestamp"} <= row.keys()
 
+    def header(self, row: Json) -> None:
+        if (version := row.get("version", 1)) not in _VERSIONS:
+            raise Unreadable(f"it is a pi session of version {version}, newer than this korg")
+        self.memory.session = session_name(AGENT.name, row["id"])
+
     def read(self, row: Json) -> None:
-        if self.recognises(row):
-            if (version := row.get("version", 1)) not in _VERSIONS:
-                raise Unreadable(f"it is a pi session of version {version}, newer than this korg")
-            self.memory.session = session_name(AGENT.name, row["id"])
-        elif not self.memory.session:
-            self.unknown("before the header")
-        elif row["type"] == "message":
+        if row["type"] == "message":
             self._message(row["message"])
         elif row["type"] in _CHORES:
             if row.get("usage"):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from korg.agents.identity import call_id, inference_id, numbered, opening_id
-from korg.agents.protocol import Part
+from korg.agents.protocol import Agent, Part
 from korg.agents.transcripts.records import Kind, Record, Unknown, moment
 from korg.history.events import Actor
 from korg.ledger.canonical import Json
@@ -64,6 +64,10 @@ class Parser(ABC):
     partial: ClassVar[bool] = False
     # Of the parsers that recognise a row, the one with the highest reads the file.
     precedence: ClassVar[int] = 0
+    # Whose files it reads, if it uses `agent`.
+    client: ClassVar[Agent]
+    # Whether the row that it recognises is a header, without which no other can be read.
+    has_header: ClassVar[bool] = False
 
     def __init__(self, path: Path | None, memory: Memory) -> None:
         """`path` is None for standard input."""
@@ -87,6 +91,15 @@ class Parser(ABC):
     def read(self, row: Json) -> None:
         """Queues the records of one row. If it raises, the row is counted as unknown."""
 
+    def header(self, row: Json) -> None:
+        """Reads a header, which must set the memory's session."""
+        self.read(row)
+
+    @property
+    def agent(self) -> str:
+        """The agent whose work the file holds: the main one, or a sub-agent."""
+        return self.client.agent_name(self.memory.sub_agent)
+
     @classmethod
     def main_files(cls, path: Path, header: Json) -> list[Path]:
         """The files to read in place of `path`, if it can only be read as a part of them."""
@@ -107,7 +120,12 @@ class Parser(ABC):
     def feed(self, row: Json, offset: int = 0) -> Iterator[Item]:
         self._offset, self.time = offset, moment(row.get("timestamp"))
         try:
-            self.read(row)
+            if self.has_header and self.recognises(row):
+                self.header(row)
+            elif self.has_header and not self.memory.session:
+                self.unknown("before the header")
+            else:
+                self.read(row)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
             self.unknown(f"malformed {row.get('type', 'record')}")
         return self._ready()
