@@ -7,7 +7,7 @@ grow without changing what a verifier recomputes.
 import re
 import shlex
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from korg.history.events.runner_output import ends_cleanly, plain, shows_a_failure, shows_a_run
@@ -19,6 +19,7 @@ _LONGEST_COMMAND = 32_768
 _LONGEST_OUTPUT = 2**20
 _OPERATORS = "();<>|&\n"
 _HERE_DOCUMENT = re.compile(r"""(?ms)<<-? *['"]?(\w+)['"]?([^\n]*)$.*?^\t*\1$""")
+_PLAIN_WORDS = re.compile(r"[\w./=:@,+ -]*")
 _SHELL = re.compile(r"(?:ba|z|da)?sh(?: -\w+| pipefail)* -\w*c")
 # A word that comes before the program, and the starts of commands that run another one.
 _LEAD = re.compile(r"\w+=.*|[{}!]|if|then|else|do", re.DOTALL)
@@ -165,6 +166,9 @@ def _parse(script: str) -> list[_Command]:
     """The simple commands of a script, and of the scripts that it gives to `sh -c`."""
     if len(script) > _LONGEST_COMMAND:
         return []
+    if _PLAIN_WORDS.fullmatch(script):
+        words = list(dropwhile(_LEAD.fullmatch, script.split()))
+        return _unwrapped(_Command(words, ";")) if words else []
     text = re.sub(r"(?m)(?:^| )#[^'\"\n]*$|^ *#.*", "", _HERE_DOCUMENT.sub(r"\2", script))
     text = re.sub(r"\\\n|\d?>&\d", " ", text).replace("|&", "|")
     lexer = shlex.shlex(text + "\n", posix=True, punctuation_chars=_OPERATORS)
@@ -174,7 +178,7 @@ def _parse(script: str) -> list[_Command]:
     except ValueError:
         return []
     commands: list[_Command] = []
-    words: list[str] = []
+    words = []
     diverted = False
     for token in tokens:
         if not token or token.strip(_OPERATORS):
