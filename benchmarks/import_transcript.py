@@ -21,7 +21,7 @@ from benchmarks.harness import KORG, Row, inputs, scratch
 
 EVENTS = 100_000
 STEPS_PER_PROMPT = 20
-MIN_RATE = 5000
+MIN_RATE = 10_000
 MAX_GROWTH_MB = 10
 MODULES = ("argparse", "dataclasses", "http/client", "pathlib", "smtplib", "tarfile", "zipfile")
 

@@ -37,6 +37,16 @@ def sync_data(fd: int) -> None:
         getattr(os, "fdatasync", os.fsync)(fd)
 
 
+def append_unsynced(fd: int, size: int, data: bytes) -> None:
+    """Appends to a file of that `size`, and has the disk begin on it, so that a sync waits less."""
+    rest = data
+    while rest:
+        rest = rest[os.write(fd, rest) :]
+    if hasattr(os, "posix_fadvise"):
+        # Linux starts to write out the range. Without its last byte, the last page stays cached.
+        os.posix_fadvise(fd, size, len(data) - 1, os.POSIX_FADV_DONTNEED)
+
+
 @contextmanager
 def syncing() -> Iterator[Callable[[int], None]]:
     """A `sync_file` for many files, from any thread. They are durable once the block has ended.

@@ -75,7 +75,7 @@ class ArrayJournal:
         draft = Draft(event_type, body, _SESSION, cause, recorded_by="korg:bridge")
         parent = None if cause is None else self._events[cause]
         links = Links(_NIL, self._tip, self._last_in_session, parent)
-        event, signed = seal(draft, body, links, key.public)
+        event, signed = seal(draft, body, {"session": _SESSION}, links, key.public)
         event.envelope["event_sig"] = key.sign(signed)
         text = indent(json.dumps(event.envelope, indent=2), "  ").encode()
         unclosed = self._unclosed + (b",\n" if self._tip else b"\n") + text

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from korg.errors import KorgError
 from korg.ledger import clock, payload
@@ -17,11 +17,13 @@ from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.ledger.texts import conceal
 from korg.text import well_formed
 
+if TYPE_CHECKING:
+    from korg.ledger.assistant import Assistant
+
 _NIL = "00000000-0000-0000-0000-000000000000"
 _NODE_ID = 1
 _MOST_RECENT = 256
-_WORTH_THREADS = 64
-_SIGNERS = 2
+_EVENTS_PER_SHARE = 64
 
 # Gives the values that must not be in the event of a draft.
 SecretsFor = Callable[[Draft], SecretValues]
@@ -38,7 +40,7 @@ class Links(NamedTuple):
 
 
 def seal(
-    draft: Draft, body: Json, links: Links, signer: str, texts: list[int] | None = None
+    draft: Draft, body: Json, tags: Json, links: Links, signer: str, texts: list[int] | None = None
 ) -> tuple[Event, bytes]:
     """The event, which still lacks its `event_sig`, and the bytes to sign for that.
 
@@ -51,7 +53,7 @@ def seal(
     envelope = {
         "schema_version": "1.0",
         "seq_id": previous.seq + 1 if previous else 1,
-        "metadata": _metadata(draft, body, links, _tick(previous).merge(draft.heard, now)),
+        "metadata": _metadata(draft, body, tags, links, _tick(previous).merge(draft.heard, now)),
         "event": body | {"event_type": draft.type, "timestamp": timestamp},
         "signer": signer,
         "prev_hash": previous.hash if previous else ZERO_HASH,
@@ -61,7 +63,8 @@ def seal(
         envelope[TEXTS] = texts
     preimage = canonical(envelope, encoded=True)
     envelope["entry_hash"] = entry_hash(preimage)
-    return Event(envelope), preimage
+    # A copy, as orjson's result keeps a buffer of ten times its size.
+    return Event(envelope), bytes(memoryview(preimage))
 
 
 def random_uuid() -> str:
@@ -77,18 +80,8 @@ def _tick(event: Event | None) -> clock.Tick:
     return clock.Tick(emitted["physical"], emitted["logical"])
 
 
-def _metadata(draft: Draft, body: Json, links: Links, tick: clock.Tick) -> Json:
+def _metadata(draft: Draft, body: Json, tags: Json, links: Links, tick: clock.Tick) -> Json:
     event_id, parent = random_uuid(), links.parent
-    # Events are looked up by their session and source id, so those two are not redacted.
-    tags = {}
-    for name, value in draft.tags.items():
-        if value and name != "source_id":
-            tags[well_formed(name)] = well_formed(value)
-    tags["session"] = draft.session
-    if draft.source_id:
-        tags["source_id"] = well_formed(draft.source_id)
-    if draft.heard:
-        tags["worker_clock"] = f"{draft.heard.physical}.{draft.heard.logical}"
     return {
         "event_id": event_id,
         "correlation_id": _NIL,
@@ -136,18 +129,22 @@ class Batch:
     def __init__(
         self,
         journal: Journal,
+        blobs: Blobs,
         key: SigningKey,
         ledger_id: str,
         recent: Recent,
         secrets: SecretsFor | None = None,
         folder_id: str = "",
+        assistant: "Assistant | None" = None,
     ) -> None:
         self.ledger_id, self.recent = ledger_id, recent
         self._folder_id = folder_id or ledger_id
         self.events: list[Event] = []
         self._unsigned: list[tuple[Event, bytes]] = []
         # By hash: the large values of those events.
-        self._blobs: dict[str, bytes] = {}
+        self._contents: dict[str, bytes] = {}
+        self._blobs, self._assistant = blobs, assistant
+        self._handed_over: list[Event] = []
         self._openings = bytearray()
         self._texts_start = journal.texts.size()
         self._journal, self._key, self._secrets = journal, key, secrets
@@ -185,48 +182,63 @@ class Batch:
         in_session = self.recent.last_in.get(session) or self._journal.last(session=session)
         links = Links(self._folder_id, self.recent.tip, in_session, self._parent(draft))
         known = self._secrets(draft) if self._secrets else NO_VALUES
-        if draft.tags:
-            tags = {k: redact(v, k, set(), known) for k, v in draft.tags.items() if v}
-            draft = replace(draft, tags=tags)
+        tags = self._tags(draft, known)
         body, blobs = payload.pack(draft.fields, known)
         stored, openings = conceal(body)
         texts = b"\n".join([b"", *openings])
         place = [self._texts_start + len(self._openings), len(texts)] if texts else None
-        source_id = draft.source_id and self._journal.disguised(draft.source_id)
-        to_store = draft if source_id == draft.source_id else replace(draft, source_id=source_id)
-        event, preimage = seal(to_store, stored, links, self._key.public, place)
+        event, preimage = seal(draft, stored, tags, links, self._key.public, place)
         # The caller reads the texts themselves. Only the envelope holds their hashes.
         event.body = event.body | body
         self._openings += texts
         self._unsigned.append((event, preimage))
         self.events.append(event)
-        self._blobs |= blobs
+        self._contents |= blobs
         self.recent.add(event, session)
         if draft.source_id:
             self._sources[session, well_formed(draft.source_id)] = event.seq
+        if self._assistant and len(self._unsigned) >= _EVENTS_PER_SHARE:
+            self._hand_over(self._assistant, self._unsigned)
+            self._unsigned = []
         return event
 
-    def finish(self, blobs: Blobs) -> None:
+    def finish(self) -> None:
         """Sign the events, and store their texts and blobs durably."""
+        if self._assistant and self._handed_over:
+            # The disk takes longest, so the last signatures are made here meanwhile.
+            self._hand_over(self._assistant, [])
         if self._openings:
-            self._journal.texts.append(bytes(self._openings))
-        if len(self._unsigned) < _WORTH_THREADS:
-            self._sign(self._unsigned)
-            if self._blobs:
-                blobs.put_all(self._blobs)
-            return
-        from concurrent.futures import ThreadPoolExecutor
+            self._journal.texts.append(bytes(self._openings), meanwhile=self._sign)
+        self._sign()
+        if self._contents:
+            self._blobs.put_all(self._contents)
+        if self._assistant and self._handed_over:
+            for event, signature in zip(self._handed_over, self._assistant.collect(), strict=True):
+                event.envelope["event_sig"] = signature
 
-        # Signing needs no interpreter lock, so it goes on while the disk works.
-        with ThreadPoolExecutor(_SIGNERS) as pool:
-            shares = (self._unsigned[start::_SIGNERS] for start in range(_SIGNERS))
-            signing = pool.map(self._sign, shares)
-            blobs.put_all(self._blobs)
-            list(signing)
-
-    def _sign(self, unsigned: list[tuple[Event, bytes]]) -> None:
-        for event, preimage in unsigned:
+    def _sign(self) -> None:
+        while self._unsigned:
+            event, preimage = self._unsigned.pop()
             event.envelope["event_sig"] = self._key.sign(preimage)
+
+    def _hand_over(self, assistant: "Assistant", unsigned: list[tuple[Event, bytes]]) -> None:
+        preimages = [preimage for _, preimage in unsigned]
+        assistant.hand_over(self._key, preimages, self._blobs, self._contents)
+        self._handed_over += [event for event, _ in unsigned]
+        self._contents = {}
+
+    def _tags(self, draft: Draft, known: SecretValues) -> Json:
+        tags = {}
+        for name, value in draft.tags.items():
+            if value and name != "source_id":
+                tags[well_formed(name)] = well_formed(redact(value, name, set(), known))
+        # Events are looked up by their session and source id, so those two are not redacted.
+        tags["session"] = draft.session
+        if draft.source_id:
+            tags["source_id"] = well_formed(self._journal.disguised(draft.source_id))
+        if draft.heard:
+            tags["worker_clock"] = f"{draft.heard.physical}.{draft.heard.logical}"
+        return tags
 
     def _parent(self, draft: Draft) -> Event | None:
         parent = None if draft.parent is None else self.event(draft.parent)

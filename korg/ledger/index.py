@@ -154,10 +154,11 @@ class Index:
         return [Place(*row) for row in rows]
 
     def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
-        marks = ", ".join("?" * len(source_ids))
-        query = "SELECT source_id, seq FROM events INDEXED BY by_source"
-        where = f"source_id IN ({marks}) AND source_id IS NOT NULL AND session = ?"
-        return dict(self._db.execute(f"{query} WHERE {where}", (*source_ids, session)))
+        # A join, as for `IN` SQLite would go through the whole session.
+        wanted = ", ".join(["(?)"] * len(source_ids)) or "(NULL)"
+        query = f"SELECT source_id, seq FROM (VALUES {wanted}) CROSS JOIN events"
+        on = "INDEXED BY by_source ON session = ? AND source_id = column1"
+        return dict(self._db.execute(f"{query} {on}", (*source_ids, session)))
 
     def model_calls(self, source_ids: list[str]) -> list[tuple[str, int]]:
         marks = ", ".join("?" * len(source_ids))

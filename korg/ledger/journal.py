@@ -112,17 +112,18 @@ class Journal:
 
     def disguised(self, name: str) -> str:
         """`name` as it is stored. A fingerprint in it would let a reader test guesses of a text."""
+        return _FINGERPRINT.sub(self._keyed, name)
 
-        def keyed(found: re.Match[str]) -> str:
-            return hmac.digest(self._disguise, found[0].encode(), "sha256")[:14].hex()
-
-        return _FINGERPRINT.sub(keyed, name)
+    def _keyed(self, fingerprint: re.Match[str]) -> str:
+        keyed = self._disguise.copy()
+        keyed.update(fingerprint[0].encode())
+        return keyed.hexdigest()[:28]
 
     @cached_property
-    def _disguise(self) -> bytes:
+    def _disguise(self) -> hmac.HMAC:
         if not self._disguise_path.exists():
             create_file(self._disguise_path, os.urandom(32))
-        return self._disguise_path.read_bytes()
+        return hmac.new(self._disguise_path.read_bytes(), digestmod="sha256")
 
     def _seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
         with self.lock.held():
@@ -161,8 +162,11 @@ class Journal:
     def unchanged_since(self, progress: Progress) -> bool:
         return self._on_disk(progress) == progress
 
-    def write(self, *events: Event) -> Progress:
-        """Append the next events; they are on disk on return. Hold the lock, with no torn line."""
+    def write(self, *events: Event, meanwhile: Callable[[], object] = lambda: None) -> Progress:
+        """Append the next events; they are on disk on return. Hold the lock, with no torn line.
+
+        `meanwhile` is called while the disk works.
+        """
         lines = [canonical(event.envelope, encoded=True) + b"\n" for event in events]
         data = b"".join(lines)
         if events[0].seq == 1:
@@ -170,7 +174,7 @@ class Journal:
         fd = os.open(self.path, os.O_RDWR | os.O_APPEND)
         try:
             stat = os.fstat(fd)
-            offset = append_line(fd, stat.st_size, data)
+            offset = append_line(fd, stat.st_size, data, meanwhile)
             progress = _progress(os.fstat(fd), offset + len(data))
         finally:
             os.close(fd)

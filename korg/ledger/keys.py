@@ -42,6 +42,9 @@ class SigningKey:
         self._key = Ed25519PrivateKey.from_private_bytes(seed)
         self.public = self._key.public_key().public_bytes_raw().hex()
 
+    def __reduce__(self) -> tuple[type["SigningKey"], tuple[bytes]]:
+        return SigningKey, (self._key.private_bytes_raw(),)
+
     @classmethod
     def load(cls, path: Path) -> "SigningKey":
         seed = path.read_bytes()

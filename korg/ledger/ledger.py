@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from korg.errors import Refusal
 from korg.ledger.batch import Batch, Recent, SecretsFor, random_uuid
@@ -16,6 +16,9 @@ from korg.ledger.index import Progress
 from korg.ledger.journal import Journal
 from korg.ledger.keys import SigningKey, signature_holds
 from korg.ledger.lines import DamagedLedger
+
+if TYPE_CHECKING:
+    from korg.ledger.assistant import Assistant
 
 
 class _Ready(NamedTuple):
@@ -97,7 +100,7 @@ class Ledger(Journal):
             return batch.add(draft)
 
     @contextmanager
-    def batch(self) -> Iterator[Batch]:
+    def batch(self, assistant: "Assistant | None" = None) -> Iterator[Batch]:
         """Append many events with one sync and one head. The block's end signs and writes them.
 
         If it raises, none is recorded. A crash can leave the first few. Other writers wait, and
@@ -105,13 +108,28 @@ class Ledger(Journal):
         """
         with self.lock.held():
             ready = self._take_ready()
-            batch = Batch(self, self._key, self.id, ready.recent, self._secrets, self._folder_id)
-            yield batch
-            self._ready = (
-                self._commit(batch)
-                if batch.events
-                else ready._replace(recent=batch.recent.bounded())
+            batch = Batch(
+                self,
+                self.blobs,
+                self._key,
+                self.id,
+                ready.recent,
+                self._secrets,
+                self._folder_id,
+                assistant,
             )
+            try:
+                yield batch
+                self._ready = (
+                    self._commit(batch)
+                    if batch.events
+                    else ready._replace(recent=batch.recent.bounded())
+                )
+            except BaseException:
+                # It must store nothing once the lock is gone, nor answer the next batch for this.
+                if assistant:
+                    assistant.close()
+                raise
 
     def _take_ready(self) -> _Ready:
         """Checks that an append may follow. The caller puts the result back only if it succeeds."""
@@ -154,15 +172,20 @@ class Ledger(Journal):
         return ready
 
     def _append_own(self, event_type: str, fields: Json, tip: Event | None) -> _Ready:
-        batch = Batch(self, self._key, self.id if tip else fields["ledger_id"], Recent(tip))
+        ledger_id = self.id if tip else fields["ledger_id"]
+        batch = Batch(self, self.blobs, self._key, ledger_id, Recent(tip))
         batch.add(Draft(event_type, fields))
         return self._commit(batch)
 
     def _commit(self, batch: Batch) -> _Ready:
         """Writes the batch's texts and blobs, then its lines, then the head."""
-        batch.finish(self.blobs)
-        progress, tip = self.write(*batch.events), batch.events[-1]
-        head = Head.sign(self._key, batch.ledger_id, tip.seq, tip.hash)
+        batch.finish()
+        tip, heads = batch.events[-1], list[Head]()
+
+        def sign_head() -> None:
+            heads.append(Head.sign(self._key, batch.ledger_id, tip.seq, tip.hash))
+
+        progress, [head] = self.write(*batch.events, meanwhile=sign_head), heads
         try:
             head.write(self._head_path)
         except OSError:

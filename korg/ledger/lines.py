@@ -3,11 +3,12 @@
 import json
 import os
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from korg.durable import sync_data
+from korg.durable import append_unsynced, sync_data
 from korg.errors import KorgError
 from korg.ledger.canonical import entry_hash, preimage
 from korg.ledger.events import Event
@@ -23,14 +24,16 @@ class DamagedLedger(KorgError):
         )
 
 
-def append_line(fd: int, size: int, line: bytes) -> int:
-    """Appends and syncs a line, and returns its offset. On a failure the file keeps its `size`."""
+def append_line(fd: int, size: int, line: bytes, meanwhile: Callable[[], object]) -> int:
+    """Appends and syncs a line, and returns its offset. On a failure the file keeps its `size`.
+
+    `meanwhile` is called while the disk works.
+    """
     # An editor may have dropped the newline after a whole event.
     lead = b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b""
     try:
-        rest = lead + line
-        while rest:
-            rest = rest[os.write(fd, rest) :]
+        append_unsynced(fd, size, lead + line)
+        meanwhile()
         sync_data(fd)
     except OSError:
         # After a failed sync the line may never reach the disk, so nothing may be chained to it.

@@ -14,7 +14,7 @@ from typing import Any
 
 import orjson
 
-from korg.durable import create_file, sync_data
+from korg.durable import append_unsynced, create_file, sync_data
 from korg.ledger.canonical import Json, canonical
 from korg.ledger.events import TEXTS, Event
 from korg.ledger.untrusted import as_object
@@ -217,16 +217,21 @@ class Texts:
         except FileNotFoundError:
             return 0
 
-    def append(self, data: bytes) -> None:
-        """Adds openings durably. Hold the ledger's lock from `size` until here."""
-        if not os.path.exists(self.path):
+    def append(self, data: bytes, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """Adds openings durably. Hold the ledger's lock from `size` until here.
+
+        `meanwhile` is called while the disk works.
+        """
+        try:
+            fd = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+        except FileNotFoundError:
             self._before_first()
             create_file(self.path, b"")
-        fd = os.open(self.path, os.O_WRONLY | os.O_APPEND)
-        size = os.fstat(fd).st_size
+            fd = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+        size = os.lseek(fd, 0, os.SEEK_END)
         try:
-            while data:
-                data = data[os.write(fd, data) :]
+            append_unsynced(fd, size, data)
+            meanwhile()
             sync_data(fd)
         except OSError:
             with suppress(OSError):

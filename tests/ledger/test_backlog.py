@@ -128,3 +128,14 @@ def test_an_append_does_not_cover_up_an_edit_made_during_its_batch(ledger, store
         edit_in_place(ledger)
     with closing(open_ledger(store)) as other:
         assert "after event 1 " in other.damage()
+
+
+def test_looking_for_source_ids_does_not_go_through_their_session(ledger):
+    with ledger.batch() as batch:
+        for n in range(300):
+            batch.add(call(session="a", source_id=f"id{n}"))
+    ledger.last()
+    steps = []
+    ledger._index._db.set_progress_handler(lambda: steps.append(1), 1)
+    assert ledger.seqs("a", ["id7", "id299", "new"]) == {"id7": 9, "id299": 301}
+    assert 0 < len(steps) < 300

@@ -6,11 +6,11 @@ import select
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from copy import copy
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from korg.agents.identity import session_name
 from korg.agents.protocol import Agent
@@ -33,6 +33,9 @@ from korg.capture.importing.sink import Counts, Sink
 from korg.history.events import LedgerCreated
 from korg.history.project import Project
 from korg.ledger.events import INFERENCE, Event
+
+if TYPE_CHECKING:
+    from korg.ledger.assistant import Assistant
 
 STDIN = "-"
 
@@ -80,6 +83,19 @@ class Importer:
         self.stopped: str | None = None
         # Told the name of the file, and how many of its bytes are read.
         self.progress: Callable[[str, int], None] = lambda name, offset: None
+        self._assistant: Assistant | None = None
+
+    @contextmanager
+    def assisted(self) -> Iterator[None]:
+        """Within the block, a long import uses a second process."""
+        from korg.ledger.assistant import Assistant
+
+        self._assistant = assistant = Assistant()
+        try:
+            yield
+        finally:
+            self._assistant = None
+            assistant.close()
 
     def source(self, path: Path) -> None:
         """Imports a file, a pipe or standard input, or notes why it is skipped."""
@@ -181,7 +197,9 @@ class Importer:
         """Records the lines. Returns the last place from which reading could resume."""
         # Only the client's own hooks know that no step of theirs will be closed any more.
         ended = self._final is True
-        sink = Sink(self._project, self.counts, parser, final=ended, hooked=self.hooked)
+        sink = Sink(
+            self._project, self.counts, parser, self._assistant, final=ended, hooked=self.hooked
+        )
         self.counts.files.add(name)
         torn = 0
         for offset, data, row in lines:
@@ -245,8 +263,9 @@ def _opens_document(data: bytes) -> bool:
 
 
 def import_paths(importer: Importer, paths: Iterable[Path]) -> None:
-    for path in sorted(_expand(paths), key=_turn):
-        importer.source(path)
+    with importer.assisted():
+        for path in sorted(_expand(paths), key=_turn):
+            importer.source(path)
 
 
 class Follower:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import sub
+from typing import TYPE_CHECKING
 
 from msgspec.structs import astuple
 
@@ -19,9 +20,14 @@ from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event, start
 from korg.ledger.lines import DamagedLedger
 from korg.text import one_line
 
+if TYPE_CHECKING:
+    from korg.ledger.assistant import Assistant
+
 # Hooks wait while a batch is written.
 _BATCH = 1024
 _BATCH_BYTES = 2 * 2**20
+# An import that has added so many events is likely to outlast the start of an assistant.
+_WORTH_A_PROCESS = 1000
 _NAME_LENGTH = 200
 _KINDS_OF_UNKNOWN = 100
 # The tag of an inference that holds its `running_total`, in the order of the fields of `Usage`.
@@ -71,14 +77,21 @@ class Sink:
     """
 
     def __init__(
-        self, project: Project, counts: Counts, parser: Parser, *, final: bool, hooked: bool
+        self,
+        project: Project,
+        counts: Counts,
+        parser: Parser,
+        assistant: "Assistant | None",
+        *,
+        final: bool,
+        hooked: bool,
     ) -> None:
         self.held = 0
         # The last mark before which everything is recorded.
         self.mark: Mark | None = None
         self._project, self._ledger, self._counts = project, project.ledger, counts
         self._form, self._memory = parser.name, parser.memory
-        self._final, self._hooked = final, hooked
+        self._assistant, self._final, self._hooked = assistant, final, hooked
         self._items: list[Record | Mark] = []
         self._bytes = 0
         self._recorded = RecordedPrompts(self._ledger)
@@ -110,7 +123,8 @@ class Sink:
         records = [item for item in items if isinstance(item, Record)]
         for record in records:
             source_ids[record.session] += [record.source_id, start_id(record.source_id)]
-        with self._ledger.batch() as batch, self._project.secrets.looking_once():
+        assistant = self._assistant if self._counts.events >= _WORTH_A_PROCESS else None
+        with self._ledger.batch(assistant) as batch, self._project.secrets.looking_once():
             for session, ids in source_ids.items():
                 batch.look_up(session, ids)
             known = Repeats(self._project, batch, self._memory, self._recorded).settle(records)

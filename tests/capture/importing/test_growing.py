@@ -3,10 +3,12 @@ import shutil
 
 from korg.agents.identity import call_id, numbered, prompt_key
 from korg.agents.registry import agent_named
+from korg.capture.importing import sink
 from korg.capture.importing.importer import Follower, Importer, sync_transcript
 from korg.ledger.events import INFERENCE, PROMPT, STEP_STARTED, Draft, start_id
-from tests.ledger.stores import call
+from tests.ledger.stores import call, checked
 from tests.support import transcripts as t
+from tests.support.transcripts import asks, imported, says, write
 
 TURN = [(PROMPT, None), (INFERENCE, 0), ("Bash", 1), (INFERENCE, 1)]
 
@@ -78,3 +80,16 @@ def test_following_sees_new_files_and_a_sub_agent_that_writes_alone(project, tmp
     t.write(sub, [t.asks("Shear", agentId="1"), t.says("m9", "Shorn.", agentId="1")])
     follower.look([path])
     assert importer.counts.events == 6
+
+
+def test_an_import_of_many_batches_is_whole_and_adds_nothing_again(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(sink, "_BATCH", 150)
+    monkeypatch.setattr(sink, "_WORTH_A_PROCESS", 1)
+    rows = []
+    for n in range(120):
+        rows += [asks("Go on", None, uuid=f"row{n}"), says(f"m{n}", f"{n} " * (n % 7 * 90))]
+    path = write(tmp_path / "s1.jsonl", rows)
+    assert imported(project, path).events == 240
+    assert len(checked(project.path)) == 241
+    again = imported(project, path)
+    assert (again.events, again.already_recorded) == (0, 240)
