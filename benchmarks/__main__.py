@@ -14,6 +14,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 # Modules with `rows(scale: float) -> Iterable[Row]`, in the table's order.
 NAMES = (
     "hook",
+    "residents",
     "first_snapshot",
     "rewind",
     "large_file",
