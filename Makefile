@@ -17,8 +17,10 @@ test-slow: .venv/.installed-dev
 	$(BIN)/pytest -m compiled tests/runtime/sandbox
 
 torture: SEED ?= $(shell date +%s)
+torture: KILLS ?= 1000
 torture: .venv/.installed-dev
-	KORG_TEST_TORTURE=1 KORG_TEST_SEED=$(SEED) $(BIN)/pytest -n auto --dist worksteal --timeout 1800 tests/faults
+	KORG_TEST_TORTURE=1 KORG_TEST_SEED=$(SEED) KORG_TEST_KILLS=$(KILLS) \
+		$(BIN)/pytest -n auto --dist worksteal --timeout 1800 tests/faults
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

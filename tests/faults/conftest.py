@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 
 import pytest
 
@@ -41,9 +42,21 @@ def tally(request):
     return lambda text: request.node.user_properties.append(("tally", text))
 
 
+@pytest.fixture
+def count_kills(request):
+    """Adds to the kills that hit a target's work. `make torture` prints the sums."""
+    return lambda target, hits: request.node.user_properties.append(("kills", (target, hits)))
+
+
 def pytest_terminal_summary(terminalreporter):
     if LONG:
+        kills = Counter()
         for report in sorted(terminalreporter.getreports("passed"), key=lambda r: r.nodeid):
-            for _, text in report.user_properties:
-                terminalreporter.line(f"{report.head_line}: {text}")
+            for kind, value in report.user_properties:
+                if kind == "kills":
+                    kills[value[0]] += value[1]
+                else:
+                    terminalreporter.line(f"{report.head_line}: {value}")
+        each = ", ".join(f"{target} {hits:,}" for target, hits in sorted(kills.items()))
+        terminalreporter.line(f"{kills.total():,} kills inside the work: {each}")
         terminalreporter.line(f"Seed {SEED}. Again: make torture SEED={SEED}")

@@ -1,13 +1,69 @@
-"""Waiting for resident recorders, and leaving none behind."""
+"""Hooks that go through resident recorders, waiting for those, and leaving none behind."""
 
+import json
 import os
+import shlex
 import signal
+import subprocess
+import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
+from pathlib import Path
 
 import psutil
+import pytest
 
+import korg
+from korg.agents.registry import agent_named
+from korg.capture.resident.sockets import resident_pid, start
+from korg.history.project.projects import project_at
 from korg.home import korg_home
+from tests.support.hooking import Agent
+
+PACKAGE = Path(korg.__file__).parent
+
+
+class Hooked(Agent):
+    """Runs the installed command, each hook as a process. `installed` is the korg that it runs."""
+
+    def __init__(self, folder, client="claude", installed=PACKAGE):
+        super().__init__(folder, client)
+        command = shlex.split(agent_named(client, "setup").setup.command(everywhere=False))
+        command = command[command.index("-S") - 1 :]
+        self.command = [word.replace(str(PACKAGE), str(installed)) for word in command]
+        self.direct = 0
+
+    def launch(self, event, **fields):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(self.command, cwd=self.folder, **pipes)
+        with process.stdin as stdin:
+            stdin.write(self.payload(event, **fields))
+        process.stdin = None
+        return process
+
+    def finish(self, process):
+        told, self.said = process.communicate(timeout=60)
+        assert process.returncode == 0, self.said
+        self.direct += self.said.endswith(b"direct")
+        return json.loads(told) if told else None
+
+    def send(self, event, **fields):
+        return self.finish(self.launch(event, **fields))
+
+    def pid(self):
+        return resident_pid(project_at(self.folder))
+
+    def warm(self):
+        with chdir(self.folder):
+            # A resident that was just killed may still hold its lock.
+            until(lambda: self.pid() or start(project_at(self.folder)))
+        return self
+
+    def wait_until_blocked(self):
+        if sys.platform != "linux":
+            pytest.skip("only Linux says who waits for a lock")
+        waiting = f"-> FLOCK ADVISORY WRITE {self.pid()} "
+        until(lambda: waiting in " ".join(Path("/proc/locks").read_text().split()))
 
 
 def until(condition):
@@ -29,7 +85,11 @@ def residents():
 
 
 def parent_of(pid):
-    return psutil.Process(pid).ppid()
+    """None for an orphan, so that no test signals the process that adopted it."""
+    with suppress(psutil.NoSuchProcess):
+        if (parent := psutil.Process(pid).ppid()) in residents():
+            return parent
+    return None
 
 
 def stop_residents():

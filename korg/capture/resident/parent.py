@@ -32,9 +32,11 @@ from korg.history.project import Project
 # Loaded once, so that no hook waits for them and all residents share them.
 _PRELOADED = (
     "pygit2",
+    "re2",
     "korg.capture.hooks.rulings",
     "korg.capture.hooks.session",
     "korg.capture.importing.importer",
+    "korg.history.project.secrets",
 )
 _SECONDS_FOR_LOCK = 1
 _SECONDS_BETWEEN_TRIES = 0.005
