@@ -44,12 +44,16 @@ def folding_at(folder: Path) -> Folding | None:
 
 def has_other_spellings(path: str) -> bool:
     """Whether something is at `path`, and the disk finds it by another last name too."""
-    folder, name = os.path.split(path)
+    folder, slash, name = path.rpartition("/")
+    return _has_other_spellings(folder + slash, name)
+
+
+def _has_other_spellings(folder: str, name: str) -> bool:
     others = {name.swapcase()}
     if not name.isascii():
         others |= {name.encode(errors="surrogatepass").swapcase().decode(errors="surrogatepass")}
         others |= {normalize("NFC", name), normalize("NFD", name)}
-    return any(_is_same(path, os.path.join(folder, other)) for other in others - {name})
+    return any(_is_same(folder + name, folder + other) for other in others - {name})
 
 
 def as_listed(name: str, names: Collection[str]) -> str:
@@ -70,13 +74,13 @@ def is_listed(path: str) -> bool:
 
 def as_on_disk(path: str | Path) -> str:
     """The absolute `path` with each name as its folder lists it, as far as it exists."""
-    found = "/"
+    found = ""
     for name in filter(None, os.fspath(path).split("/")):
-        if has_other_spellings(os.path.join(found, name)):
+        if _has_other_spellings(f"{found}/", name):
             with suppress(OSError):
-                name = as_listed(name, os.listdir(found))
-        found = os.path.join(found, name)
-    return found
+                name = as_listed(name, os.listdir(f"{found}/"))
+        found = f"{found}/{name}"
+    return found or "/"
 
 
 def real_path(path: str | Path) -> Path:

@@ -89,8 +89,8 @@ class Folder:
         self.other_roots: Callable[[], Iterable[Path]] = tuple
         self._once = OnceIgnored(active=False)
         self._recorded: Callable[[], Snapshot | None] | None = None
-        # The meta part of the recorded snapshot that `_once` last took in.
-        self._learnt: str | None = None
+        # The recorded snapshot that `_once` last took in.
+        self._learnt: Snapshot | None = None
         self._excludes = GlobalExcludes()
         # Called with each folder just before it is listed.
         self._on_entering: Callable[[bytes], None] | None = None
@@ -210,8 +210,8 @@ class Folder:
     def _learn(self, own: Snapshot | None) -> bool:
         """Takes in the paths that the history says were once ignored. True if any are new."""
         recorded = self._recorded() if self._recorded else None
-        learnt, self._learnt = self._learnt, recorded.meta if recorded else None
-        if not recorded or recorded.meta in (learnt, own and own.meta):
+        learnt, self._learnt = self._learnt, recorded
+        if not recorded or recorded.meta in (learnt and learnt.meta, own and own.meta):
             return False
         try:
             meta = read_meta(self.store, recorded)

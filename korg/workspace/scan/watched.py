@@ -68,7 +68,6 @@ class WatchedFolder(Folder):
         # None if something may have gone unreported.
         self._changes: Changes | None = None
         self._root_seen: tuple[int, int] | None = None
-        self._recorded_seen: Snapshot | None = None
         # Of the check that is pending: its mark, and the folders that are left and that differ.
         self._mark: int | None = None
         self._unchecked: list[bytes] = []
@@ -85,13 +84,11 @@ class WatchedFolder(Folder):
             root = status.st_dev, status.st_ino
         changes = self._changes if root == self._root_seen else None
         self._changes, self._root_seen, last = Changes(), root, self._last_scan
-        known = self._recorded_seen, last and last.snapshot
+        known = self._learnt, last and last.snapshot
         snapshot = self._take(changes, progress, budget)
-        recorded = self._recorded() if self._recorded else None
         # Another process may have recorded an unreported write, which this must not take back.
-        if self._last_scan is last and recorded not in (None, snapshot, *known):
+        if self._last_scan is last and self._learnt not in (None, snapshot, *known):
             snapshot = self._take(None, progress, budget)
-        self._recorded_seen = recorded
         if self._last_scan is not last:
             self._mark, self._unchecked, self._differing = None, [], set()
         assert self._last_scan
@@ -139,8 +136,8 @@ class WatchedFolder(Folder):
         """Does what else a full scan would. Hold the project's lock since the last snapshot."""
         if not self._cache.inventory <= self.store.inventory():
             self.rescan()
-        elif self._unsaved:
-            self._save()
+        else:
+            self.save_cache()
 
     def fileno(self) -> int | None:
         """A descriptor that is readable when `drain` is due, if it ever is. It stays to `close`."""
