@@ -41,6 +41,8 @@ def note_for(project: Project, session: str, recorded_as: int | None = None) -> 
         return ""
     held = (earlier | {session: now}).items()
     steps = [e for name, seq in held for e in ledger.find(session=name, through=seq) if e.started]
+    if not steps:
+        return ""
     was_out, is_out = (_taken_back(ledger, steps, seq) for seq in (then, now))
     taken, brought = _paths(project, is_out - was_out), _paths(project, was_out - is_out)
     was_set, is_set = (_path_restores(ledger, seq) for seq in (then, now))

@@ -78,12 +78,13 @@ class Handler:
 
     def rest(self, is_wanted: Callable[[], bool]) -> None:
         """Does the work that no hook should wait for, until one waits. Call it after each."""
-        try:
+        with (faults := Faults("resident")).caught():
             for root in list(self._checks):
                 if self.folders[root].check(is_wanted):
                     self._record_check(root)
-        except Exception:
-            # The next hook scans fully, and reports what fails.
+        if faults.failure:
+            # It is only logged, and is no gap, as the next hook scans fully.
+            faults.settle()
             self.close()
         if self._project:
             self._project.store.release()
