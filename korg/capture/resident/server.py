@@ -84,16 +84,19 @@ def _answer_hooks(
         if not _has_caller(listener, [*handler.folders.values()], TICK_SECONDS):
             continue
         with listener.accept()[0] as connection:
-            fields, reply = receive(connection), None
+            fields, reply = receive(connection), b""
+            has_left = partial(_has_left, connection)
             # The caller comes first in every version of the request.
-            if fields and not installed.is_current(fields[0]):
-                return
+            is_own = bool(fields) and installed.is_current(fields[0])
             if fields and fields[1] in (CHECK, LEND):
-                with suppress(OSError):
-                    connection.sendall(lender.reply(*fields[1:3], partial(_has_left, connection)))
-            elif fields and not _has_left(connection) and (reply := handler.reply(fields)):
-                with suppress(OSError):
-                    connection.sendall(marshal.dumps(reply))
+                # A command of another installation starts no successor, so it ends no resident.
+                reply = lender.reply(fields[1], fields[2], has_left) if is_own else b""
+            elif fields and not is_own:
+                return
+            elif fields and not has_left() and (answer := handler.reply(fields)):
+                reply = marshal.dumps(answer)
+            with suppress(OSError):
+                connection.sendall(reply)
         handler.rest(is_wanted)
         if reply:
             claim.renew(sum(folder.file_count() for folder in handler.folders.values()))
