@@ -36,7 +36,7 @@ _SIGKILL = 9
 
 # The limits on a hook's input. Parsed, a value can take a hundred times the bytes of its text.
 _MOST_MIB, _MOST_VALUES, _MOST_LEVELS, _MOST_SECONDS = 128, 2_000_000, 200, 10
-_MOST_DROPPED_BYTES, _PIECE_BYTES = 1 << 30, 1 << 16
+_SECONDS_TO_DROP, _PIECE_BYTES = 2, 1 << 16
 # No JSON begins so.
 REFUSED = b"\0refused: "
 
@@ -60,7 +60,7 @@ def read_input() -> bytes:
     """Reads stdin to the end of its first JSON object, as a client may leave it open.
 
     For an input beyond a limit, it gives `REFUSED`, a line that says why, and the input's two ends.
-    The rest is still read and dropped, as a client may take a broken pipe for a failed hook.
+    For a while the rest is read and dropped, as a client may take a broken pipe for a failure.
     """
     read = sys.stdin.buffer.read1  # type: ignore[union-attr]
     kept, shape, excess = bytearray(piece := read(_PIECE_BYTES)), _Shape(), ""
@@ -68,12 +68,13 @@ def read_input() -> bytes:
         return bytes(kept + sys.stdin.buffer.read(2 * _PIECE_BYTES))
     deadline = time.monotonic() + _MOST_SECONDS
     while piece:
-        has_ended = shape.ends_with(piece) or shape.size > _MOST_DROPPED_BYTES
+        has_ended = shape.ends_with(piece)
         is_late = not (has_ended or _has_input_by(deadline))
         excess = excess or shape.excess() or f"did not end in {_MOST_SECONDS} seconds" * is_late
         kept += (piece := b"" if has_ended or is_late else read(_PIECE_BYTES))
         if excess:
             del kept[_PIECE_BYTES:-_PIECE_BYTES]
+            deadline = min(deadline, time.monotonic() + _SECONDS_TO_DROP)
     return REFUSED + f"{excess}\n".encode() + kept if excess else bytes(kept)
 
 
@@ -81,7 +82,7 @@ class _Shape:
     """Follows a JSON text piece by piece, without parsing it."""
 
     def __init__(self) -> None:
-        self.size = self._values = self._depth = self._deepest = self._in_string = 0
+        self._size = self._values = self._depth = self._deepest = self._in_string = 0
         self._escape = b""
 
     def ends_with(self, piece: bytes) -> bool:
@@ -91,7 +92,7 @@ class _Shape:
         outside = b"".join(parts[self._in_string :: 2]).replace(b"[", b"{").replace(b"]", b"}")
         self._in_string = (self._in_string + len(parts) - 1) % 2
         opened, closed = outside.count(b"{"), outside.count(b"}")
-        self.size += len(piece)
+        self._size += len(piece)
         self._values += opened + outside.count(b",")
         if (depth := self._depth) + opened > _MOST_LEVELS and not self.excess():
             for run in outside.split(b"}"):
@@ -102,7 +103,7 @@ class _Shape:
 
     def excess(self) -> str:
         """Words on the limit that the text has passed, if any."""
-        if self.size > _MOST_MIB << 20:
+        if self._size > _MOST_MIB << 20:
             return f"is larger than {_MOST_MIB} MiB"
         if self._values > _MOST_VALUES:
             return f"has more than {_MOST_VALUES:,} values"
