@@ -45,13 +45,38 @@ _DATA_FILE = re.compile(
     r".*\.([ct]sv|jsonl|ndjson|parquet|feather|arrow|xlsx?|ods|docx?|odt|pptx?|ipynb)(\.gz)?"
     r"|.*\.(db|sqlite3?|duckdb|sql|dump)(\.gz)?"
     r"|.*\.(np[yz]|h5|hdf5|pkl|pth?|ckpt|onnx|gguf|safetensors)"
-    r"|.*\.(py|rb|r)"
+    r"|.*\.(py|rb|r)|dockerfile"
     r"|(?!readme|change|licen[cs]e|notice).*\.md|(.*[-_ ])?(notes?|todo)(\.txt)?"
     r"|\.env(\..*)?|.*\.(pem|key|p12|jks|keystore)",
     re.IGNORECASE,
 )
 # Among data these are data too. A log that is named by a number alone is part of a database.
 _USUAL_FILE = re.compile(r".*\.(o|so|dylib|class)|(?!\d+\.log).*\.log(\.\d+)?")
+# What compilers, bundlers and packagers write, by its ending. A program has none.
+_ENDINGS = (
+    "o obj a lib so dylib dll exe pdb bin elf hex out wasm class jar war aar apk dex beam app "
+    "d gch pch gcda gcno lo la mod rlib rmeta hi cmake ninja make stamp cache tmp log info inv "
+    "js mjs cjs ts mts cts map css html woff woff2 ttf eot pak asar blockmap doctree pickle mo "
+    "whl egg gz br bz2 xz zst tgz tar zip deb rpm dmg appimage aux toc fls fdb_latexmk"
+)
+_OUTPUT_ENDINGS = frozenset(_ENDINGS.split())
+_OUTPUT_FILE = re.compile(
+    r"\..*|.*(manifest|licen[cs]e).*|(readme|change|notice|sitemap|stats\.|package\.json).*"
+    r"|cmake.*|compile_commands\.json|.*\.so(\.\d+)+"
+    # A bundler puts a hash in the name.
+    r"|.*[.-](?=[a-z_]*\d)(?=\d*[a-z])\w{8,}\.\w+",
+    re.IGNORECASE,
+)
+# In a folder such as `build`, tools fill these with copies of sources and with reports.
+_OUTPUT_FOLDER = re.compile(
+    r"\..*|_.*|(lib|bdist|temp)(\..*)?|(test-)?classes|generated.*|.*reports?|test-results|maven-.*"
+    r"|intermediates|outputs|kotlin|resources|tmp|debug|release|testing|html|meson-.*|.*\.app",
+    re.IGNORECASE,
+)
+# These hold other people's sources, which look as hand-made as the user's own.
+_VENDORED = frozenset({"vendor", "Pods"})
+# Tools write files of any name in these.
+_MIXED = _VENDORED | {"obj", "_site", "coverage", "cache", "log", "logs"}
 # These come and go so often that no message names them.
 _NOISE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", FINDER_FILE}
 
@@ -80,6 +105,24 @@ def shows_data(folder: str, name: str, *, is_folder: bool) -> bool:
     """Whether the entry `name` shows that a `folder` with a name such as `build` holds data."""
     # Experiments keep each run's results in a folder below `logs`.
     return folder in ("log", "logs") if is_folder else bool(_DATA_FILE.fullmatch(name))
+
+
+def may_hold_hand_made(folder: str) -> bool:
+    """Whether a `folder` in one such as `build` is worth a look for what no tool wrote."""
+    *above, name = folder.removesuffix("/").split("/")
+    is_tools = is_rebuilt_folder(name, among_data=True) or _OUTPUT_FOLDER.fullmatch(name)
+    return not is_tools and _VENDORED.isdisjoint(above)
+
+
+def is_hand_made(path: str) -> bool:
+    """Whether a file in a folder such as `build` has a name that tools do not give their output."""
+    *folders, name = path.split("/")
+    _, dot, ending = name.lower().rpartition(".")
+    if (dot and ending in _OUTPUT_ENDINGS) or is_rebuilt_file(name):
+        return False
+    if _DATA_FILE.fullmatch(name):
+        return True
+    return bool(dot) and _MIXED.isdisjoint(folders) and not _OUTPUT_FILE.fullmatch(name)
 
 
 def is_rebuilt_file(name: str, *, among_data: bool = False) -> bool:

@@ -15,9 +15,11 @@ from korg.workspace.git import GIT_NAME, Indexes, Repository
 from korg.workspace.ignore import Include
 from korg.workspace.rebuildable import (
     MARKERS,
+    is_hand_made,
     is_rebuildable,
     is_rebuilt_file,
     is_rebuilt_folder,
+    may_hold_hand_made,
     shows_data,
 )
 from korg.workspace.scan.once_ignored import OnceIgnored
@@ -38,8 +40,10 @@ TEMP_NAME = re.compile(re.escape(TEMP_PREFIX.encode()) + b"[0-9a-f]{16}")
 SIDECAR_ENDINGS = tuple(map(os.fsencode, SIDECARS))
 # Only a rule for every name matches this one.
 _ANY_NAME = b"\1"
-# So many entries of a folder such as `build` are looked at for data.
-_PEEKED = 1000
+# So many entries of a folder such as `build` are looked at for data, and so many folders in it.
+_PEEKED, _PEEKED_FOLDERS = 1000, 50
+# Nobody puts more files than this in one folder by hand.
+_MOST_BY_HAND = 100
 # A folder with too many files is not listed to its end, so these are asked for by name.
 _ENV_NAMES = [b".env" + end for end in (b"", b".local", b".development", b".production", b".test")]
 
@@ -64,8 +68,9 @@ class Judge:
         """Whether a folder with a name such as `build` holds data, or ever did."""
         if path + b"." in self._once:
             return True
+        if not is_rebuilt_folder(folder := _name(path)):
+            return False
         with suppress(OSError), os.scandir(self.root + path) as entries:
-            folder = _name(path)
             if any(
                 shows_data(folder, os.fsdecode(entry.name), is_folder=entry.is_dir())
                 for entry in islice(entries, _PEEKED)
@@ -73,6 +78,30 @@ class Judge:
                 self._once.add(path + b".")
                 return True
         return False
+
+    def only_output(self, path: bytes) -> list[bytes] | None:
+        """The folders looked at below `path`, or None if it holds a hand-made file or ever did."""
+        if path + b".." in self._once:
+            return None
+        folders = [path]
+        for folder in folders:
+            files, inner = self._peek(folder)
+            if 0 < sum(map(is_hand_made, files)) <= _MOST_BY_HAND:
+                self._once.add(path + b"..")
+                self._once.add(path)
+                return None
+            folders += inner[: _PEEKED_FOLDERS - len(folders)]
+        return folders[1:]
+
+    def _peek(self, folder: bytes) -> tuple[list[str], list[bytes]]:
+        """The paths of the files and folders in `folder` that may be hand-made."""
+        with suppress(OSError), os.scandir(self.root + folder) as entries:
+            found = {e.name: e.is_dir(follow_symlinks=False) for e in islice(entries, _PEEKED)}
+            if MARKERS.isdisjoint(found) and b".git" not in found:
+                files = [os.fsdecode(folder + name) for name in found if not found[name]]
+                inner = sorted(folder + name + b"/" for name in found if found[name])
+                return files, [each for each in inner if may_hold_hand_made(os.fsdecode(each))]
+        return [], []
 
     def included_envs(self, path: bytes) -> list[bytes]:
         found = (name for name in _ENV_NAMES if os.path.isfile(self.root + path + name))
@@ -105,7 +134,7 @@ class Judge:
                 return here._replace(left=REPOSITORY)
         is_usual = visit.among_data and not visit.inherited.ignored
         if is_usual and is_rebuilt_folder(_name(path)) and not self.holds_data(path):
-            return here._replace(left=REBUILT)
+            return here._replace(left=REBUILT, unsure=True)
         return here
 
     def _stays_ignored(self, here: Inherited, path: bytes, names: Collection[bytes]) -> bool:
@@ -160,7 +189,7 @@ class Judge:
         if not left and is_rebuilt_folder(_name(path), among_data=among_data):
             left = REBUILT
         if not ignored:
-            visit.inner[inner] = here._replace(left=left) if left else here
+            visit.inner[inner] = here._replace(left=left, unsure=False) if left else here
             return
         if here.tracked.has(path):
             visit.unwatchable = True
@@ -173,7 +202,10 @@ class Judge:
         is_excluded = self._include.verdict(path, is_folder=True) is False
         if not left and is_excluded:
             left = OPTED_OUT
-        is_tools = here.left or is_rebuilt_folder(_name(path), among_data=True)
+        if here.unsure:
+            is_tools = not may_hold_hand_made(os.fsdecode(inner))
+        else:
+            is_tools = bool(here.left) or is_rebuilt_folder(_name(path), among_data=True)
         if left and not (is_tools or is_excluded):
             visit.inner[inner] = Inherited(here.rules, here.tracked, True, left, unsure=True)
         elif left and not must_enter:
@@ -209,7 +241,9 @@ class Judge:
             self._once.discard(path)
             return Unread(name, size, private=False, matched=True)
         included, left = self._include.verdict(path), here.left
-        if not left and is_rebuilt_file(os.fsdecode(name), among_data=visit.among_data):
+        if here.unsure and is_hand_made(os.fsdecode(path)):
+            left = None
+        elif not left and is_rebuilt_file(os.fsdecode(name), among_data=visit.among_data):
             left = REBUILT
         if not here.ignored and (included or not left):
             self._once.add(path)

@@ -10,8 +10,9 @@ class OnceIgnored:
     """The outermost paths that a rule has ignored, and that git has not tracked since.
 
     A folder ends in "/", or in "/*" if the rule was for all that is in it. One with a name such
-    as `build` is also listed with "/." once it has held data. What a tool rebuilds is remembered
-    only while it exists, as there is no end to its names.
+    as `build` is also listed with "/." once it has held data, and it or a folder in it with
+    "/.." once it has held a hand-made file. What a tool rebuilds is remembered only while it
+    exists, as there is no end to its names.
     """
 
     def __init__(self, *, active: bool) -> None:

@@ -36,6 +36,8 @@ class Inherited(NamedTuple):
     optional: bool = False
     # Only an everyday name, such as `build`, says that a tool rebuilds it. Its entries may not.
     unsure: bool = False
+    # In such a folder that is left out whole: this and those below, watched for hand-made files.
+    peeked: tuple[bytes, ...] = ()
 
 
 class Unread(Struct, gc=False):

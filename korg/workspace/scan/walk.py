@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Set
+from collections.abc import Callable, Collection, Container, Iterable, Set
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -104,6 +104,8 @@ class Scan:
         elif self.visits[b""].inherited != inherited:
             self._descend(b"", inherited, replaced, budget)
         for path in sorted({*changed, *retracked, *self.unwatchable}):
+            while path in self.visits and self.visits[path].inherited.peeked:
+                path = above(path)
             if path in self.visits and path not in self.entered:
                 self._descend(path, self.visits[path].inherited, replaced, budget)
         if self._recount:
@@ -208,9 +210,10 @@ class Scan:
                 self._once.add(path)
                 inherited = inherited._replace(left=None, optional=is_closed, unsure=False)
                 visits[above(path)].inner[path] = inherited
-            if is_closed and inherited.unsure:
-                visit = Visit(path, inherited, ignored=[path])
-                self.unwatchable.discard(path)
+            if inherited.peeked:
+                visit = Visit(path, inherited, inner=_watched(path, inherited, inherited.peeked))
+            elif is_closed and inherited.unsure and (closed := self._closed(path, inherited)):
+                visit = closed
             elif room is None and inherited.optional and (old is None or old.crowded or is_closed):
                 visit = Visit(path, inherited, skipped={path: TOO_MANY}, count=None, crowded=True)
                 self.unwatchable.discard(path)
@@ -228,6 +231,19 @@ class Scan:
                 if inner not in visits or visits[inner].inherited != inherited:
                     pending.append((inner, inherited, None))
             budget.check_time()
+
+    def _closed(self, path: bytes, inherited: Inherited) -> Visit | None:
+        """The visit of a folder such as `build`, if it can be left out whole."""
+        if (below := self._judge.only_output(path)) is None:
+            return None
+        self.unwatchable.discard(path)
+        if self._entering:
+            for folder in below:
+                self._entering(folder)
+                # It was listed before it was watched, so the next walk looks again.
+                if folder not in self.visits:
+                    self.unwatchable.add(path)
+        return Visit(path, inherited, ignored=[path], inner=_watched(path, inherited, below))
 
     def _count(self, old: Visit | None, visit: Visit) -> None:
         if visit.inherited.optional or visit.count or visit.crowded:
@@ -281,7 +297,7 @@ class Scan:
         if here.optional and not here.left:
             visit.count, visit.crowded = len(names), len(names) > room
         reason = TOO_MANY if visit.crowded else here.left if here.ignored else None
-        if reason and (empty or not self._judge.must_enter(here, path[:-1])):
+        if reason and (empty or not (here.unsure or self._judge.must_enter(here, path[:-1]))):
             visit.leave_out(path, reason)
             names = self._judge.included_envs(path) if visit.crowded else []
             if not names:
@@ -356,6 +372,14 @@ class Scan:
 def _first_names(folder: bytes, most: int) -> list[bytes]:
     with os.scandir(folder) as entries:
         return [entry.name for entry in islice(entries, most)]
+
+
+def _watched(path: bytes, here: Inherited, peeked: Collection[bytes]) -> dict[bytes, Inherited]:
+    return {
+        inner: here._replace(unsure=False, peeked=tuple(p for p in peeked if p.startswith(inner)))
+        for inner in peeked
+        if above(inner) == path
+    }
 
 
 def _fold_sidecars(

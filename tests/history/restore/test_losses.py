@@ -88,6 +88,15 @@ def test_a_file_comes_back_though_its_step_put_the_folder_out_of_sight(korg, fol
     assert {path: (folder / path).read_text() for path in files} == files
 
 
+@pytest.mark.parametrize("restore", [["undo"], ["rewind", "--before"]])
+def test_hand_made_files_come_back_from_among_a_builds_output(korg, folder, restore):
+    files = {"build/local.yaml": "1", "build/art/logo.svg": "2"}
+    write(folder, {".gitignore": "build", "build/a.o": "", "build/src/b.o": ""} | files)
+    for harm in ("rm build/art/*", "echo 3 > build/local.yaml", "rm -rf build"):
+        assert "✓" in korg(*restore, shell(korg, harm)).stdout
+        assert {path: (folder / path).read_text() for path in files} == files
+
+
 def test_uncommitted_work_in_an_ignored_repository_comes_back(korg, repo):
     write(repo, {".gitignore": "deps/\n", "deps/a/src/wip": "1"})
     subprocess.run(["git", "init", "-q", "deps/a"], cwd=repo, check=True)

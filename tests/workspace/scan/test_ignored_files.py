@@ -46,6 +46,32 @@ def test_a_folder_with_a_tools_name_is_protected_if_it_holds_data(space, rule):
     assert seen(space, space.snapshot({".gitignore": rules})) == (kept, {})
 
 
+@pytest.mark.parametrize("rule", ["{}/", "{}/*"])
+def test_hand_made_files_are_picked_out_of_a_tools_output(space, rule):
+    kept = ["build/deploy.sh", "build/docs/plans/q3.txt", "build/icons/logo.svg", "cache/a/b.csv"]
+    kept += ["dist/config.json"]
+    rebuilt = ["build/app", "build/CMakeCache.txt", "build/docs/a.html", "build/lib/pkg/a.py"]
+    rebuilt += ["build/src/a.o", "cache/a/9f.json", "dist/assets/logo-4f9a1c2e.svg", "dist/a.js"]
+    rebuilt += ["target/classes/a.xml", "vendor/x/a.py", *(f"dist/i/{n}.png" for n in range(101))]
+    rules = "\n".join({rule.format(path.partition("/")[0]) for path in kept + rebuilt})
+    write(space.root, dict.fromkeys(kept + rebuilt, "x"))
+    snapshot = space.snapshot({".gitignore": rules})
+    assert seen(space, snapshot) == (kept, {})
+    assert all(map(read_meta(space.store, snapshot).is_rebuildable, rebuilt))
+
+
+def test_a_watcher_sees_a_hand_made_file_deep_in_a_tools_output(space, watcher):
+    write(space.root, {".gitignore": "build", "build/a/b/c.o": "", "build/d/e.o": ""})
+    watched = WatchedFolder(space.root, space.store, space.settings)
+    assert read_meta(space.store, watched.snapshot()).ignored == {"build/"}
+    shutil.rmtree(space.root / "build/a")
+    write(space.root, {"build/a/b/c.o": ""})
+    watched.snapshot()
+    write(space.root, {"build/a/b/mine.yaml": "1"})
+    assert seen(space, watched.snapshot()) == (["build/a/b/mine.yaml"], {})
+    watched.close()
+
+
 def test_a_deleted_folder_comes_back_whole_and_a_new_one_goes(space):
     (space.root / "data/empty").mkdir(parents=True)
     first = space.snapshot({".gitignore": "data\nmore", "data/a/b": "mine"})
@@ -111,7 +137,7 @@ def test_a_watcher_chooses_as_a_full_scan_does(space, watcher):
     full = Folder(space.root, space.store, space.settings)
     for each in (watched, full):
         each.keep_private(lambda: None)
-    folders += ["build/", "build/a/", "logs/a/"]
+    folders += ["build/", "build/a/", "build/a/b/", "logs/a/"]
     for _ in range(150):
         folder = dice.choice(folders)
         if folder and dice.random() < 0.12:
@@ -122,7 +148,8 @@ def test_a_watcher_chooses_as_a_full_scan_does(space, watcher):
             write(space.root, {f"{folder}.env": str(dice.random())})
         else:
             size = dice.choice([0, 1, 200, 300]) * KIB
-            write(space.root, {f"{folder}{dice.randrange(6)}.db": bytes(size)})
+            ending = dice.choice(["o", "o", "txt"]) if "build" in folder else "db"
+            write(space.root, {f"{folder}{dice.randrange(6)}.{ending}": bytes(size)})
         snapshot = watched.snapshot()
         assert snapshot == full.snapshot()
         reasons.update(seen(space, snapshot)[1].values())
