@@ -19,6 +19,8 @@ from korg.spelling import as_on_disk
 _UNKNOWN = "\0"
 _MOST_READINGS = 64
 _REMOVERS = ("rm", "rimraf", "trash", "trash-put", "shred")
+# In a pipeline, these hand on all that they get.
+_PASSING_ON = ("xargs", "sort", "uniq", "tr", "tac", "tee")
 _GLOB = lazy_regex(r"[*?\[]")
 # `*`, `.*` and `.[!.]*` leave little or nothing of a folder.
 _EVERYTHING = lazy_regex(r"\.?(?:\[[!^]\.\]|\?)*\*+(?:\.\*)?")
@@ -28,6 +30,8 @@ _BRACES = lazy_regex(r"\{([^{},]*,[^{}]*)\}")
 _NARROWING = lazy_regex(
     r"-(?:i?(?:name|path|wholename|regex|lname)|empty|size|[acm](?:time|min)|newer\w*|xtype|perm)"
 )
+# With one of these, `git ls-files` leaves out the files that are as they were committed.
+_SOME_FILES = lazy_regex(r"-[a-z]*[dikmou]|--(?:deleted|ignored|killed|modified|others|unmerged)")
 # A folder's removal in a line of Python, JavaScript or Ruby, with the argument that names it.
 _REMOVAL_IN_CODE = lazy_regex(
     r"\b(?:rmtree|rm(?:dir)?Sync|rm_rf?|remove_tree)\(\s*(?:[\w.]*(?:expanduser|Path|resolve)\()?"
@@ -84,7 +88,7 @@ class Removals:
                     for path in self._paths(word):
                         if name := self._guarded_at(path, self._root if stays else None):
                             return name
-                if words[0] != "xargs":
+                if words[0] not in _PASSING_ON:
                     feeding = words
         return None
 
@@ -167,7 +171,7 @@ class Removals:
                 return os.path.dirname(argument.rstrip("/")) or "."
             case "basename":
                 return os.path.basename(argument.rstrip("/"))
-            case "ls" if listed := _listed(command.split()):
+            case "ls" | "git" | "rg" if listed := _listed(command.split()):
                 return listed[0]
             case "realpath" | "readlink" | "echo":
                 return argument.removeprefix("-f ")
@@ -214,6 +218,8 @@ def _removed(words: list[str], feeding: list[str]) -> list[str]:
         return operands[1:]
     if words[:3] == ["git", "worktree", "remove"]:
         return operands[2:]
+    if words[:2] == ["git", "rm"] and {"--cached", "-n", "--dry-run"}.isdisjoint(words):
+        return operands[1:]
     if program == "tar" and "--remove-files" in words and "-C" not in words:
         return operands
     if _INTERPRETER.fullmatch(program):
@@ -242,6 +248,13 @@ def _listed(words: list[str]) -> list[str]:
         case ["ls", *_]:
             listed = _operands(words) or ["."]
             return [word if _GLOB.search(word) else f"{word}/*" for word in listed]
+        case ["git", "ls-files", *rest]:
+            is_all = {"-c", "--cached", "-co"} & set(rest) or not any(map(_SOME_FILES.match, rest))
+            return (_operands(words)[1:] or ["*"]) if is_all else []
+        case ["git", "ls-tree", *_]:
+            return _operands(words)[2:] or ["*"]
+        case ["rg", "--files", *_]:
+            return _operands(words) or ["*"]
         case ["echo" | "printf", *_]:
             return _operands(words)
     return []

@@ -17,7 +17,7 @@ from korg.home import korg_home, user_config_dir
 from korg.patterns import lazy_regex
 from korg.policy.powershell import as_bash
 from korg.policy.removals import Removals
-from korg.policy.shell import LONGEST_PATH, Script, TooDeep, TooSlow, read_script
+from korg.policy.shell import LONGEST_PATH, PRINTERS, Script, TooDeep, TooSlow, read_script
 from korg.settings import ACCEPT_FLAG, SETTINGS_FILE, Policy
 from korg.spelling import folded, real_path
 from korg.workspace.ignore import parse_patterns
@@ -29,8 +29,6 @@ ASKED_BY_DEFAULT = (
     *("korg seal key --accept*", "korg-seal key --accept*"),
     *(f"korg {command}" for command in ("rewind", "forget", "gc", "projects", "setup")),
 )
-# Their arguments are text, as in `echo .env >> .gitignore`.
-_PRINTERS = ("echo", "printf")
 # The word after one of these is a pattern, as in `grep -r --exclude-dir .git`.
 _FILTER = lazy_regex(r"--(?:exclude|ignore|glob)[\w-]*|-i?(?:path|name)")
 _STRING_LITERAL = lazy_regex(r"""['"]([^'"\s]+)['"]""")
@@ -193,7 +191,7 @@ def _first_match(patterns: tuple[str, ...], script: Script) -> str | None:
 def _named_paths(script: Script) -> Iterator[str]:
     yield from script.files
     for words in script.commands:
-        if words[0] in _PRINTERS:
+        if words[0] in PRINTERS:
             continue
         for before, word in pairwise(words):
             option, _, value = word.partition("=")

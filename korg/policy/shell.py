@@ -5,7 +5,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 import tree_sitter_bash
 from msgspec import Struct, field
@@ -24,8 +24,12 @@ ENTER, LEAVE, NEXT = ["("], [")"], [";"]
 # The first word of an assignment in the flow. The name and the values follow. No program has it.
 ASSIGN = "/="
 
+# Their arguments are text, as in `echo .env >> .gitignore`.
+PRINTERS = ("echo", "printf")
+
 _BASH = Language(tree_sitter_bash.language())
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+_RUNS_TEXT = frozenset({*_SHELLS, "eval", "source", "."})
 _POWERSHELLS = ("pwsh", "powershell", "cmd")
 # Programs that run the command which follows, each with its options that take a value.
 _WRAPPERS = {
@@ -119,6 +123,12 @@ def _add_text(script: Script, text: str, depth: int) -> None:
         _add_subshell(script, bare, depth + 1)
     # Each node comes with the redirections that the grammar hangs on a statement around it.
     todo: list[tuple[Node, list[Node]] | list[str]] = [(root, [])]
+    # What commands print as the text shows it, by where they start. `fed` has the shells that
+    # may get some of it, each with the start of its pipeline.
+    printed: list[tuple[int, str]] = []
+    fed: dict[int, int] = {}
+    # Where the latest command ends that runs what its own substitutions print.
+    runs_until = 0
     while todo:
         script.keep_time()
         if isinstance(item := todo.pop(), list):
@@ -131,12 +141,22 @@ def _add_text(script: Script, text: str, depth: int) -> None:
             stray = [word for each in outer for word in words(each, "destination")[1:]]
             known = len(script.commands)
             _add_command(script, words(node, "name", "argument") + stray, depth)
-            piped = (c for each in outer for c in each.children if c.type == "pipeline")
-            if any(each[0] in _SHELLS for each in script.commands[known:][-1:]) or any(
-                text_of(pipe).lstrip("| ").partition(" ")[0] in _SHELLS for pipe in piped
-            ):
-                for fed in inputs(redirects):
-                    _add_subshell(script, fed, depth + 1)
+            [last] = script.commands[known:][-1:] or [[""]]
+            texts = [*inputs(redirects), *_printed(last)]
+            if last[0] in _SHELLS and node.start_byte in fed:
+                while printed and printed[-1][0] >= fed[node.start_byte]:
+                    texts.insert(0, printed.pop()[1])
+            if texts and (last[0] in _SHELLS or node.start_byte < runs_until):
+                _add_subshell(script, "\n".join(texts), depth + 1)
+            elif texts:
+                printed.append((node.start_byte, "\n".join(texts)))
+            if not _RUNS_TEXT.isdisjoint(each[0] for each in script.commands[known:]):
+                runs_until = max(runs_until, node.end_byte)
+        elif node.type == "pipeline":
+            # After a heredoc, the grammar leaves the first command outside the pipeline.
+            is_rest = printed and node.children[0].type == "|"
+            start = printed[-1][0] if is_rest else fed.get(node.start_byte, node.start_byte)
+            fed |= {child.start_byte: start for child in node.named_children}
         elif node.type == "file_redirect":
             script.files += words(node, "destination")
         elif node.type in ("variable_assignment", "for_statement"):
@@ -153,6 +173,13 @@ def _add_text(script: Script, text: str, depth: int) -> None:
             if node.type in _BLOCKS:
                 todo.append(NEXT)
             todo.append((child, redirects if inherits and child is heir[0] else []))
+
+
+def _printed(words: list[str]) -> list[str]:
+    if words[0] not in PRINTERS:
+        return []
+    between = " " if words[0] == "echo" else "\n"
+    return [between.join(dropwhile(lambda word: word[:1] == "-", words[1:])).replace("\\n", "\n")]
 
 
 def _without_heredocs(text: str) -> str:

@@ -39,6 +39,20 @@ env A=1 nice timeout 5 /bin/rm -rf ~
 env -C .. rm -rf project
 bash -lc 'cd .. && rm -rf project'
 sh <<< 'rm -rf ~'
+echo 'rm -rf ~' | sh
+echo rm -rf ROOT | sudo -u me /bin/bash -s 2>&1 | tail
+printf '%s\n' 'cd ..' 'rm -rf project' | tee log | bash
+printf 'cd ..\nrm -rf project\n' | zsh
+(echo ls; echo 'rm -rf *') | sh
+cat <<< 'rm -rf ~' | env sh
+bash <(echo 'rm -rf ~')
+eval "$(echo 'rm -rf ~')"
+git ls-files | xargs rm
+git ls-files -z --cached --others | sort -z | xargs -0 rm -f
+git ls-tree -r --name-only HEAD | while read f; do rm "$f"; done
+rm $(git ls-files)
+rg --files | xargs rm
+git rm -rf .
 find . -delete
 find ~ -mindepth 1 -type f -delete
 find . ! -name keep -exec rm -rf {} +
@@ -61,6 +75,13 @@ rsync -a /tmp/empty/ . --delete --exclude x
 pwsh -Command "Remove-Item -Recurse ~"
 korg setup --accept-settings"""
 ALLOWED = r"""rm -rf build
+echo 'rm -rf build' | sh
+echo 'rm -rf ~' > notes; echo ls | sh
+echo 'rm -rf ~' || sh
+git ls-files '*.orig' | xargs rm
+git ls-files -o --exclude-standard | xargs rm
+git ls-files | grep orig | xargs rm
+git rm -r --cached .
 rm -rf ROOT/build ROOT-old ~/.cache/x /tmp/x
 cd sub && rm -rf *
 cd sub; rm -rf ./*
