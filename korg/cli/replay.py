@@ -24,7 +24,7 @@ def command(session: RunName = None, as_json: AsJson = False) -> None:
     """Carry out a run again from its recorded replies, and compare every step.
 
     Edits and commands really run, in scratch worktrees. It needs no model, records nothing and
-    leaves your folder alone. Exits with 1 at the first step that differs.
+    leaves your folder alone. Exits with 1 if a step differs, or could not be checked.
     """
     with reading() as project:
         result, sandbox = _replay(project, run_named(project, session))
@@ -32,7 +32,7 @@ def command(session: RunName = None, as_json: AsJson = False) -> None:
             emit_json(_as_json(project.store, result) | {"sandboxes": [sandbox]})
         else:
             _show(project.store, result)
-    raise Exit(1 if result.first_divergence else 0)
+    raise Exit(0 if result.identical else 1)
 
 
 def _replay(project: Project, session: str) -> tuple[ReplayResult, Confinement]:
@@ -67,7 +67,7 @@ def _as_json(store: Store, result: ReplayResult) -> Json:
         }
     return {
         "session": result.session,
-        "identical": found is None,
+        "identical": result.identical,
         "first_divergence": divergence,
         "steps_reexecuted": len(result.reexecuted),
         "steps_adopted": len(result.adopted),
@@ -89,7 +89,7 @@ def _show(store: Store, result: ReplayResult) -> None:
             show_changes(store, found.changes)
             out.print()
         out.print(f"`korg show {found.seq}` shows the recorded step.", style="dim")
-    elif result.adopted or result.trusted:
+    elif not result.identical:
         out.print(f"{result.session} did not diverge, but what is listed above was not checked.")
     else:
         out.print(Text.assemble(("✓ Identical", "bold green"), f": {result.session}."))

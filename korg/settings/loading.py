@@ -55,7 +55,7 @@ def load_settings(
     notices += [*typos["unreadable"], *typos["misspelt"]]
     notices += tighten(project, user) + withhold_limits(project)
     flags = _given({"default_llm": provider, "default_model": model, "check": {"command": check}})
-    overrides = _merged(_environment(notices), flags)
+    overrides = _merged(_environment(notices, forgiving), flags)
     waiting = withhold_unaccepted(project, user, overrides, base_url, notices)
     table = _merged(_merged(user, project), overrides)
     _keep_default_includes(table.get("snapshot", {}))
@@ -134,7 +134,7 @@ def _unknown(table: Table, known: Table, prefix: str = "") -> Iterator[str]:
                     yield from _unknown(item, known_item, f"{prefix}{key}.")
 
 
-def _environment(notices: list[str]) -> Table:
+def _environment(notices: list[str], forgiving: bool) -> Table:
     get = os.environ.get
     table: Table = {
         "default_llm": get("KORG_DEFAULT_LLM"),
@@ -152,7 +152,10 @@ def _environment(notices: list[str]) -> Table:
     if unsafe := get("KORG_ALLOW_UNSAFE_COMMANDS"):
         table["security"]["allow_unsafe_commands"] = unsafe.lower() in ("1", "true")
     if _translate_legacy(table):
-        notices.append("KORG_SANDBOX_MODE has no effect: it is no value of `[policy] sandbox`.")
+        wrong = f"KORG_SANDBOX_MODE cannot be `{get('KORG_SANDBOX_MODE')}`."
+        if not forgiving:
+            raise KorgError(wrong, f"Unset it, or use one of: {', '.join(_SANDBOX_MODES)}.")
+        notices.append(wrong)
     return table
 
 

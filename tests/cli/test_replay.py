@@ -60,9 +60,12 @@ def record(korg):
 
 @pytest.fixture
 def replay(korg):
-    def run(*args, code=0, env=None):
+    def run(*args, code=0, env=None, whole=True):
+        diverges, code = bool(code), code or int(not whole)
         found = json.loads(korg("replay", *args, "--json", code=code, env=env).stdout)
-        assert found["identical"] is (code == 0) is (found["first_divergence"] is None)
+        is_unchecked = bool(found["adopted"] or found["trusted"])
+        assert found["identical"] is (code == 0) is not (is_unchecked or diverges)
+        assert bool(found["first_divergence"]) is diverges
         return found
 
     return run
@@ -147,7 +150,7 @@ def test_an_old_write_that_is_refused_today_is_adopted(korg, replay, folder, tmp
     lazy = call("write_file", path="calc.py", content=f"# ... rest unchanged ...\n\n\n{FIXED}")
     with ModelServer([lazy, DONE]) as server:
         korg(*INSTANT, *served_by(server), *CHECK, env={"PYTHONPATH": str(tmp_path / "old")})
-    [adopted] = replay()["adopted"]
+    [adopted] = replay(whole=False)["adopted"]
     assert "drops code behind a comment" in str(adopted)
 
 
@@ -178,11 +181,11 @@ def test_redacted_steps_are_adopted_and_no_placeholder_reaches_a_file(record, re
     assert SECRET not in str(recorded())
     assert recorded("run")[1]["event"]["success"]
 
-    found = replay()
+    found = replay(whole=False)
 
     assert [step["seq"] for step in found["adopted"]] == seqs("write_file", "run")[:2]
     assert found["steps_reexecuted"] == len(seqs("StepStarted")) - 2
-    assert "redacted" in korg("replay").stdout
+    assert "redacted" in korg("replay", code=1).stdout
     store = ledger_path().parent / "snapshots.git"
     every_object = ["git", "--git-dir", store, "cat-file", "--batch-all-objects", "--batch"]
     stored = subprocess.run(every_object, capture_output=True, check=True).stdout
@@ -193,7 +196,7 @@ def test_redacted_steps_are_adopted_and_no_placeholder_reaches_a_file(record, re
 def test_a_check_that_was_redacted_is_never_run(record, replay):
     check = ("--check", f"GITHUB_TOKEN={SECRET} python -m unittest")
     record([FIX, DONE], *INSTANT, check=check)
-    found = replay()
+    found = replay(whole=False)
     assert [step["seq"] for step in found["adopted"]] == seqs("check")
     assert found["steps_reexecuted"] == 1
 
@@ -289,12 +292,17 @@ def test_run_once_replays_despite_outside_edits_litter_and_a_virtualenv(record, 
     )
     before = contents(folder)
 
-    found = replay()
+    found = replay(whole=False)
     assert found["steps_reexecuted"] == len(seqs("StepStarted"))
     assert [step["tool"] for step in found["trusted"]] == ["write_file", "run", "check"]
     assert contents(folder) == before
     shutil.rmtree(folder / ".venv")
-    replay()
+    replay(whole=False)
+
+
+def test_run_once_without_a_model_replays_whole(korg, replay, record):
+    korg(*RUN_ONCE, *CHECK)
+    assert replay()["identical"]
 
 
 def test_run_once_can_diverge(record, replay):
@@ -352,7 +360,7 @@ def test_denials_are_not_run_and_todays_policy_holds(record, replay, folder):
     assert put_back["event"]["result"]["put_back"] == ["locked.txt"]
 
     write(folder, {"korg.toml": policy.format("mkdir")})
-    found = replay()
+    found = replay(whole=False)
     [adopted] = found["adopted"]
     assert (adopted["seq"], "policy" in adopted["reason"]) == (allowed["seq_id"], True)
     assert found["steps_reexecuted"] == len(seqs("StepStarted")) - 1
@@ -381,7 +389,7 @@ def test_a_merge_with_another_landing_is_said_to_be_on_trust(record, replay):
         return writes({"calc.py": FIXED})
 
     report = record(Swarm(benjamin=builder), *INSTANT)
-    [trusted] = replay(report["session"])["trusted"]
+    [trusted] = replay(report["session"], whole=False)["trusted"]
     assert trusted["worker"] == "together"
     assert replay()["session"] == other[0]["session"]
 

@@ -68,7 +68,7 @@ def test_a_fix_lands_and_is_verified_attested_and_replayed(client):
     assert "Ran 1 test" in calls[-1]["result"]["output"]
     client.korg("verify")
     asked = len(client.server.requests)
-    replay = json.loads(client.korg("replay", "--json").stdout)
+    replay = json.loads(client.korg("replay", "--json", code=1).stdout)
     assert [step["tool"] for step in replay["adopted"]] == ["client"]
     assert len(client.server.requests) == asked
 
@@ -133,7 +133,7 @@ def test_an_api_error_is_a_stop_in_its_own_words_and_a_resume_keeps_the_work(cli
     report = json.loads(client.korg("resume", "--json").stdout)
     assert report["paths"] == ["calc.py", "kept.txt"]
     assert [step["success"] for step in fields("client")] == [False, True]
-    client.korg("replay")
+    assert "did not diverge" in client.korg("replay", code=1).stdout
 
 
 def test_without_a_login_it_says_so(client):
@@ -179,7 +179,7 @@ def test_run_once_works_in_the_folder_with_the_model_named(client):
     assert fields("put_back")[0]["result"]["put_back"] == ["frozen.txt"]
     named = {event["args"].get("model") for event in reported()}
     assert model[client.name] in named | {each.get("model") for each in client.server.requests}
-    client.korg("replay")
+    assert "did not diverge" in client.korg("replay", code=1).stdout
 
 
 @pytest.mark.parametrize(("number", "sandbox"), [(signal.SIGINT, "auto"), (signal.SIGKILL, "off")])

@@ -140,6 +140,13 @@ def test_the_environment_sets_mode_sandbox_and_embedding_model(folder, monkeypat
     assert (found.mode, found.policy.sandbox, found.semantic.model_dir) == ("heavy", "off", "model")
 
 
+def test_a_wrong_sandbox_mode_stops_a_run_but_no_hook(folder, monkeypatch):
+    monkeypatch.setenv("KORG_SANDBOX_MODE", "requrie")
+    with pytest.raises(KorgError, match="requrie"):
+        load_settings(folder)
+    assert "requrie" in str(load_settings(folder, forgiving=True).notices)
+
+
 def test_a_mistyped_key_of_a_candidate_is_reported(folder):
     write_accepted(
         folder, {"korg.toml": "[[rotator.candidates]]\nprovider = 'ollama'\nmodle = 'm'"}

@@ -4,7 +4,7 @@ import os
 from functools import cached_property, partial
 
 from korg.errors import KorgError
-from korg.history.events import AnyEvent, DecisionMade, RunStarted
+from korg.history.events import LAND, AnyEvent, DecisionMade, RunStarted
 from korg.history.project import Project, is_running
 from korg.history.read import snapshot_of
 from korg.runtime.environment import LITTER, environment_folders
@@ -84,16 +84,26 @@ class ReproducedTrees:
         self._run, self._store = run, run.store
         self._built = {run.base, run.starts[run.prompt.seq].carried or run.base}
         # Where the last worker that ran in place left the project's folder.
-        self._in_place = run.base
+        self._in_place, self._in_place_at = run.base, run.prompt.seq
 
     def start_of(self, tape: Tape) -> str:
-        return tape.started.after.tree if tape.started.after else self._in_place
+        if tape.started.after:
+            return tape.started.after.tree
+        # Without a model, a run in place finds its fix in a worktree and then lands it.
+        run = self._run
+        for landing in run.ledger.find(
+            session=run.session, tool=LAND, after=self._in_place_at, through=tape.seq
+        ):
+            if (tree := run.without_environment(snapshot_of(landing).tree)) in self._built:
+                return tree
+        return self._in_place
 
     def add(self, tape: Tape) -> None:
         """Note the tree that a tape left. Every step of it must be reproduced or adopted."""
         start = self.start_of(tape)
         if not tape.started.after:
             self._in_place = self._run.without_environment(tree_after(tape.uses, start))
+            self._in_place_at = tape.seq
         if isinstance(tape.job, Build | Integrate):
             self._built.add(whole := built_tree(self._store, start, tape.uses))
             if not isinstance(tape.job, Build):

@@ -35,6 +35,11 @@ class ReplayResult:
     # Trees that no step of the run made.
     trusted: dict[int, StepRemark] = field(default_factory=dict)
 
+    @property
+    def identical(self) -> bool:
+        """Whether every step was made again, and came out the same."""
+        return not (self.first_divergence or self.adopted or self.trusted)
+
     def matters(self, seq: int) -> bool:
         """Whether the event could still be the first that differs."""
         return self.first_divergence is None or seq < self.first_divergence.seq

@@ -64,7 +64,7 @@ def test_what_pip_installs_serves_the_check_and_stays_out_of_the_virtualenv(
     assert (folder / "calc.py").read_text() == code
     assert "`pip install adder==1.0`" in " ".join(report["warnings"])
     assert contents(folder / ".venv") == before
-    korg("replay")
+    assert "did not diverge" in korg("replay", code=1).stdout
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")

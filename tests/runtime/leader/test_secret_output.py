@@ -37,7 +37,7 @@ def test_a_run_tells_no_secret_and_still_resumes_and_replays(korg, folder):
         assert part not in ledger_path().read_text()
     assert len(recorded("run")) == 1
     assert (folder / "calc.py").read_text() == FIXED
-    korg("replay")
+    assert "did not diverge" in korg("replay", code=1).stdout
 
 
 def test_a_placeholder_that_an_outside_agent_wrote_is_put_back(folder):
@@ -62,7 +62,7 @@ def test_a_value_in_a_tracked_file_reaches_no_model_and_outlives_its_edit(korg, 
     assert f"KEY = '{MASK}'" in told
     assert VALUE not in told
     assert (folder / "calc.py").read_text() == f"DOOR = '{VALUE}'\n{FIXED}"
-    korg("replay")
+    assert "did not diverge" in korg("replay", code=1).stdout
 
 
 @pytest.mark.parametrize(
