@@ -12,21 +12,13 @@ from korg.errors import KorgError, Refusal
 from korg.history.events import Actor
 from korg.history.project import open_project
 from korg.history.record import new_session, recording
+from korg.history.sessions import SessionState
 from korg.runtime.leader import Spending
-from korg.runtime.run import (
-    Launch,
-    had_model,
-    lead,
-    limits_for,
-    order_for,
-    require_unfinished,
-    resume_point,
-    start_run,
-    stopped_run,
-)
+from korg.runtime.run import Launch, lead, limits_for, order_for, resume_run, start_run
+from korg.settings import Settings
 
 if TYPE_CHECKING:
-    from korg.runtime.leader import Leader
+    from korg.runtime.leader import Leader, Order
 
 # Makes a campaign's leader, and leaves on the stack what must stay open until the campaign ends.
 _Prepare = Callable[[ExitStack], "Leader"]
@@ -54,26 +46,17 @@ class Campaigns:
 
     def resume(self, launch: Launch, session: str) -> str:
         """Goes on with the run's own model and check. A budget that ran out is given again."""
-        from korg.runtime.leader import Leader, check_order
+        own_check = replace(launch, check=None)
 
-        def prepare(stack: ExitStack) -> Leader:
+        def settle(state: SessionState, order: "Order") -> tuple["Order", Settings, Spending]:
+            flags = own_check if launch.provider == order.provider else Launch()
+            settings = flags.resuming(order).settings(self._root)
+            ran_out = state.report and state.report.stop == "out_of_budget"
+            return order, settings, limits_for(settings, launch.limits) if ran_out else Spending()
+
+        def prepare(stack: ExitStack) -> "Leader":
             project = stack.enter_context(open_project(self._root))
-            # Of two resumes at once, the second finds the run alive.
-            with project.ledger.lock.held():
-                state, order = stopped_run(project, session)
-                require_unfinished(state, order)
-                flags = launch if launch.provider == order.provider else Launch()
-                settings = replace(flags, check=None).resuming(order).settings(self._root)
-                ran_out = state.report and state.report.stop == "out_of_budget"
-                more = limits_for(settings, launch.limits) if ran_out else Spending()
-                start = resume_point(project, state, more, None)
-                inherits = had_model(project, state.session)
-                check_order(order, settings, self._root, launch.unconfined, start.check, inherits)
-                recorder = stack.enter_context(
-                    recording(project, settings.snapshot, state.session, Actor.DASHBOARD)
-                )
-            attended = bool(state.run and state.run.started.attended) and not launch.unattended
-            return Leader(recorder, settings, order, start, attended)
+            return resume_run(stack, project, session, Actor.DASHBOARD, own_check, settle)
 
         return self._begin(launch, prepare)
 

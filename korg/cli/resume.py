@@ -25,18 +25,11 @@ from korg.cli.running import (
 )
 from korg.errors import KorgError
 from korg.history.events import Actor
-from korg.history.record import recording
-from korg.runtime.leader import Leader, Order, check_order
-from korg.runtime.run import (
-    Launch,
-    had_model,
-    recorded_check,
-    require_unfinished,
-    resume_point,
-    start_run,
-    stopped_run,
-)
+from korg.history.sessions import SessionState
+from korg.runtime.leader import Order, Spending
+from korg.runtime.run import Launch, recorded_check, resume_run
 from korg.runtime.sandbox import NoSandbox
+from korg.settings import Settings
 
 
 def command(
@@ -71,34 +64,20 @@ def command(
 
 
 def _resume(session: str | None, prompt: str | None, flags: Launch, as_json: bool) -> None:
-    check, more, yes = flags.check, flags.limits, flags.unchecked
-    with reading() as project, ExitStack() as stack:
-        # Of two resumes at once, the second finds the run alive.
-        with project.ledger.lock.held():
-            state, order = stopped_run(project, session)
-            _inherit_flags(order)
-            if prompt is None:
-                require_unfinished(state, order)
-                _require_same_mode(order)
-                settings, start = (
-                    settings_for(project.root),
-                    resume_point(project, state, more, check),
-                )
-            else:
-                order, start = _follow_up(order, prompt), None
-                settings = settings_for(project.root, check or recorded_check(state))
-            check = start.check if start else settings.check.command
-            inherits = had_model(project, state.session)
-            check_order(order, settings, project.root, flags.unconfined, check, inherits)
-            recorder = stack.enter_context(
-                recording(project, settings.snapshot, state.session, Actor.CLI)
-            )
-        attended = bool(state.run and state.run.started.attended) and not yes and can_ask()
-        order = replace(order, unchecked=order.unchecked or yes)
-        if start:
-            leader = Leader(recorder, settings, order, start, attended)
+    def settle(state: SessionState, order: Order) -> tuple[Order, Settings, Spending]:
+        _inherit_flags(order)
+        order, check = replace(order, unchecked=order.unchecked or flags.unchecked), None
+        if prompt is None:
+            _require_same_mode(order)
         else:
-            leader = start_run(recorder, settings, order, more, attended, follows=state)
+            order, check = _follow_up(order, prompt), flags.check or recorded_check(state)
+        return order, settings_for(project.root, check), flags.limits
+
+    flags = dataclasses.replace(flags, unattended=flags.unchecked or not can_ask())
+    with reading() as project, ExitStack() as stack:
+        leader = resume_run(
+            stack, project, session, Actor.CLI, flags, settle, is_follow_up=prompt is not None
+        )
         conduct(leader, flags, as_json)
 
 

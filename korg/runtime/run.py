@@ -16,7 +16,7 @@ import msgspec
 
 from korg.errors import KorgError, Refusal
 from korg.history.control import campaign_lease, chosen_mode
-from korg.history.events import AgentToolCall, PromptArgs, RunStarted
+from korg.history.events import Actor, AgentToolCall, PromptArgs, RunStarted
 from korg.history.project import Project, project_at
 from korg.history.read import interrupted_restore, session_named, snapshot_of
 from korg.history.sessions import SessionState, read_session
@@ -209,7 +209,7 @@ def run_named(project: Project, prefix: str | None) -> str:
     return sessions[-1] if prefix is None else session_named(prefix, sessions)
 
 
-def stopped_run(project: Project, prefix: str | None) -> tuple[SessionState, "Order"]:
+def _stopped_run(project: Project, prefix: str | None) -> tuple[SessionState, "Order"]:
     """The run that `prefix` names, and its latest order. Refuses one that is still running."""
     from korg.history.restore import require_here
     from korg.runtime.leader import Order
@@ -224,12 +224,46 @@ def stopped_run(project: Project, prefix: str | None) -> tuple[SessionState, "Or
     return state, order
 
 
+def resume_run(
+    stack: ExitStack,
+    project: Project,
+    prefix: str | None,
+    actor: Actor,
+    launch: Launch,
+    settle: "Callable[[SessionState, Order], tuple[Order, Settings, Spending]]",
+    *,
+    is_follow_up: bool = False,
+) -> "Leader":
+    """The leader of a stopped run that goes on. What must stay open for it is left on `stack`.
+
+    `settle` gives the order and the settings to go on with, and how much more it may spend.
+    """
+    from korg.history.record import recording
+    from korg.runtime.leader import Leader, check_order
+
+    # Of two resumes at once, the second finds the run alive.
+    with project.ledger.lock.held():
+        state, order = _stopped_run(project, prefix)
+        if not is_follow_up:
+            _require_unfinished(state, order)
+        order, settings, more = settle(state, order)
+        start = None if is_follow_up else _resume_point(project, state, more, launch.check)
+        check = start.check if start else settings.check.command
+        inherits = had_model(project, state.session)
+        check_order(order, settings, project.root, launch.unconfined, check, inherits)
+        recorder = stack.enter_context(recording(project, settings.snapshot, state.session, actor))
+    attended = bool(state.run and state.run.started.attended) and not launch.unattended
+    if start:
+        return Leader(recorder, settings, order, start, attended)
+    return start_run(recorder, settings, order, more, attended, follows=state)
+
+
 def had_model(project: Project, session: str) -> bool:
     """Whether a model or an outside agent has worked in the session of a run."""
     return any(start.has_model for start in RunStarted.find(project.ledger, session=session))
 
 
-def require_unfinished(state: SessionState, order: "Order") -> None:
+def _require_unfinished(state: SessionState, order: "Order") -> None:
     """Refuse a run that can go on only with a new prompt."""
     hint = f"`korg resume {state.session} --prompt TEXT` goes on from its result."
     if order.kind != "campaign":
@@ -248,7 +282,7 @@ def recorded_check(state: SessionState) -> str | None:
     return state.run.started.check
 
 
-def resume_point(
+def _resume_point(
     project: Project, state: SessionState, more: Spending, check: str | None
 ) -> "RunStart":
     """Where a run goes on from. Each part of `more` that is not 0 is what it may still spend."""
