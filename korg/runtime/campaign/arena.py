@@ -9,13 +9,23 @@ from korg.ledger.canonical import Json
 from korg.runtime.campaign.building import Attempt
 from korg.runtime.campaign.drift import diff_text, record_drift
 from korg.runtime.campaign.evidence import Verdict, find_verdict
-from korg.runtime.checks import badness, compare, doubt_about, sandbox_refusal
+from korg.runtime.checks import badness, compare, doubt_about, is_test, sandbox_refusal
 from korg.runtime.leader import Attestation, Dispatcher, ToolUse, attest, hunks_of
-from korg.runtime.loop import asks_for_a_fix_and_more, definitions
-from korg.runtime.protocol import Contract, Criterion, Measure, Opinion, wording_of
+from korg.runtime.loop import asks_for_a_fix_and_more, definitions, language_of
+from korg.runtime.protocol import Contract, Criterion, Measure, Opinion, Stop, wording_of
 from korg.workspace.objects import Store
 
 _STUB = re.compile(rb"NotImplemented(?:Error|Exception)|\b(?:todo|unimplemented)!|\bTODO\b")
+# A function that only says that it is not written. In a base class, a method may be meant so.
+_UNWRITTEN = re.compile(
+    rb'^(?P<method> +)?(?:async )?def [^\n]*:\s*(?:"""[^"]*"""\s*)?'
+    rb"(?:(?:#[^\n]*\n\s*)*raise NotImplementedError|(?:pass|\.\.\.) *# *TODO"
+    rb"|# *TODO[^\n]*\n\s*(?:pass|\.\.\.)$)"
+    rb"|\b(?:fn|func|function) [^\n{]*\{\s*"
+    rb"(?:(?:todo|unimplemented)!|(?:panic|throw new Error)\(.(?i:not implemented|todo))",
+    re.MULTILINE,
+)
+_WANTS_A_STUB = re.compile(r"stub|skeleton|scaffold|placeholder|implemented|todo", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class MeasuredCandidate:
     seq: int
     # Whether the task asks for a fix and more, and nothing shows that the rest was built.
     lacks_a_part: bool
+    # The files in which it adds a function that is not written.
+    stubs: list[str]
 
     @property
     def own_command(self) -> str | None:
@@ -56,7 +68,7 @@ class MeasuredCandidate:
     def is_shown_done(self) -> bool:
         """Whether a test shows the change, or the builder said `done` and no criterion failed."""
         is_shown = bool(self.verdict.evidence) and not self.lacks_a_part
-        return is_shown or (self.attempt.stop.said_done and not self.unmet)
+        return not self.stubs and (is_shown or (self.attempt.stop.said_done and not self.unmet))
 
     @property
     def flawless(self) -> bool:
@@ -143,9 +155,20 @@ def judge(
     lacks_a_part = asks_for_a_fix_and_more(task) and (
         _falls_short(leader.store, attestation) or any(c.met is False for c in body.criteria or ())
     )
+    lacks_a_part |= bool(attempt.stop.findings.get("unconfirmed"))
+    stubs = [] if _WANTS_A_STUB.search(task) else _stubs(leader.store, attestation, attempt.stop)
     return MeasuredCandidate(
-        attempt, attestation, own_check, check, verdict, drift, body, seq, lacks_a_part
+        attempt, attestation, own_check, check, verdict, drift, body, seq, lacks_a_part, stubs
     )
+
+
+def _stubs(store: Store, attestation: Attestation, stop: Stop) -> list[str]:
+    def count(oid: str | None) -> int:
+        found = _UNWRITTEN.finditer(store.read_blob(oid) if oid else b"")
+        return sum(not (each["method"] and stop.said_done) for each in found)
+
+    sources = (c for c in attestation.changes if language_of(c.path) and not is_test(c.path))
+    return [change.path for change in sources if count(change.after) > count(change.before)]
 
 
 def _falls_short(store: Store, attestation: Attestation) -> bool:

@@ -113,6 +113,8 @@ def _unfinished(best: MeasuredCandidate) -> str | None:
         return "The work was cut short."
     if best.body.unfinished:
         return f"The work is not finished. {stop.detail}".strip()
+    if best.stubs:
+        return f"The work is not finished. It leaves a stub in {some(best.stubs)}."
     if best.is_shown_done:
         return None
     if best.verdict.evidence:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from korg.history.events import CLIENT, CheckResult, ClientResult
 from korg.runtime.checks import compare, is_by_name
-from korg.runtime.loop import counts_as_answer, printed_done, say, without_done
+from korg.runtime.loop import counts_as_answer, may_ask_for_more, printed_done, say, without_done
 from korg.runtime.protocol import Build, Outcome, OutOfBudget, Session, Stop
 from korg.runtime.providers import ProviderError
 from korg.text import some
@@ -16,7 +16,8 @@ def build_outside(job: Build, notes: Sequence[str], client: str, session: Sessio
     """Runs the client until the task's tests pass. Each run is a new conversation."""
     opening = [say("outside_role"), say("task", task=job.task), *notes]
     # The prompt is on the tape, so a run that an earlier version recorded keeps its own.
-    if may_remind := is_by_name(job.check):
+    may_remind = is_new = is_by_name(job.check)
+    if is_new:
         excused = compare(job.check, job.check, job.task, job.plan).still_failing
         opening += [say("may_still_fail", tests=some(excused, 20))] if excused else []
         opening.append(say("outside_done"))
@@ -44,10 +45,12 @@ def build_outside(job: Build, notes: Sequence[str], client: str, session: Sessio
             check = session.use("check", {}, by_korg=True)
             tests = compare(job.check, check, job.task, job.plan)
             news = [say("outside_again", text=turn.output), _verdict(check)]
+            is_open = is_new and bool(tests.fixed) and may_ask_for_more(job.task, tests.fixed)
             if tests.ran and tests.failing and not job.partial:
                 turns += 1
-            elif said or tests.fixed or not may_remind:
-                return said or Stop("finished", claim=claim)
+            elif said or (tests.fixed and not is_open) or not may_remind:
+                findings = {"unconfirmed": True} if is_open else {}
+                return said or Stop("finished", claim=claim, findings=findings)
             else:
                 may_remind = False
                 news.append(say("outside_say_if_done"))

@@ -11,7 +11,7 @@ from korg.runtime.protocol import Stop
 from korg.workspace.objects import Store
 
 _INTERRUPTED = 130
-_IF_A_QUESTION = "If you want only an answer, end the task with a question mark."
+_IF_A_QUESTION = "If you want only an answer, ask with `korg --mode research --goal`."
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def report_on(
     is_doubtful = has_words and stop.claim and stop.reason != "blocked" and not stop.answered
     return RunReport(
         summary,
-        stop.hint or (_IF_A_QUESTION if is_doubtful and "?" not in task else None),
+        stop.hint or (_IF_A_QUESTION if is_doubtful else None),
         success=is_answer,
         answer=stop.claim if has_words else "",
         check=before.outcome.verdict,

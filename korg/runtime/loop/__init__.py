@@ -35,7 +35,12 @@ if TYPE_CHECKING:
         parse_python,
         words,
     )
-    from .task_scope import asks_for_a_fix_and_more, asks_only_for_a_fix, named_files
+    from .task_scope import (
+        asks_for_a_fix_and_more,
+        asks_only_for_a_fix,
+        may_ask_for_more,
+        named_files,
+    )
     from .tool_state import EDITING, ToolState
     from .tools import WRITING, Toolbox
 else:

@@ -1,6 +1,8 @@
 """Decides whether a builder that changes nothing has answered its task.
 
-In doubt it has not, so a request for a change gets no tick for words, in any language.
+In doubt it has not, so a request for a change gets no tick for words, in any language. A question
+mark proves nothing, as a polite request has one too. Unless korg can read the task as a request for
+words, the builder must say that it is one.
 """
 
 import re
@@ -31,13 +33,16 @@ _CHANGE = (
 # A polite request asks for work, unless its verb asks for words.
 _POLITE = (
     r"(?:\b(?:can|could|would|will) you|(?:^|[.!?,]\s+)(?:(?:can|could|shall) we|any chance"
-    r"|how about|why not|why don.t (?:you|we)|is it possible to|mind))\b"
+    r"|(?:how|what) about|do you (?:mind|think you)|why not|"
+    r"why don.t (?:you|we)|is it possible to|mind))\b"
     r"(?!(?: please| briefly)* (?:explain|describe|summari[sz]e|tell|say|show|list)\b)"
 )
 _ORDER = re.compile(rf"(?:^\W*|[.!?]\s+){_CHANGE}|{_POLITE}", re.IGNORECASE | re.MULTILINE)
 _ASKS_FOR_WORDS = re.compile(
-    r"\b(?:explain|describe|summari[sz]e|tell|what|why|how|which|who|where|when)\b"
-    r"|(?:^|[.!?]\s+)(?:is|are|do|does|did|was|has)\b",
+    r"(?:^\W*|[.!?,:]\s+|\b(?:you|please|briefly|in|on|at|for|to|from) )"
+    r"(?:explain|describe|summari[sz]e|tell|what|why|how|which|who|where|when)\b"
+    # Other languages have the short ones too.
+    r"|(?:^|[.!?]\s+)(?:does|did|(?:is|are|do|was|has)(?= .*\b(?:the|this|it|there|any|our)\b))\b",
     re.IGNORECASE,
 )
 # After an opening such as "Explain", these may ask for more, or name a file to write it in.
@@ -63,10 +68,9 @@ def counts_as_answer(
     if check and check.verdict != "unavailable" and not is_by_name(check):
         # An earlier version recorded this run, and its builder went on after such a reply.
         return False
-    is_failing = check is not None and check.verdict == "failed"
-    # Beside a failing check, a question mark alone may end a polite request for the fix.
-    if research or (is_question(task) and (not is_failing or _ASKS_FOR_WORDS.search(task))):
+    if research or (is_question(task) and _ASKS_FOR_WORDS.search(task)):
         return True
+    is_failing = check is not None and check.verdict == "failed"
     return declared and not (is_failing and (asks_only_for_a_fix(task) or _ORDER.search(task)))
 
 
@@ -81,6 +85,8 @@ class AnswerJudge:
         self.task, self.check, self.research = task, check, research
         # The longest reply that was no attempt at a change, and whether any was one.
         self.longest_reply, self.sent_code = "", False
+        # Whether the builder has been asked if the task wants only words.
+        self.was_asked = False
 
     def keep(self, reply: Reply) -> None:
         self.longest_reply = max(self.longest_reply, without_thinking(reply.text), key=len)
@@ -104,7 +110,7 @@ class AnswerJudge:
     def ends_with(self, reply: Reply, *, edited: bool, changed: bool) -> bool:
         """Note a reply without calls, and say whether it does the task."""
         prose, blocks = parse(reply.text)
-        asked = is_question(self.task)
+        asked = is_question(self.task) and not self.was_asked
         # Code in the answer to a question only illustrates it.
         self.sent_code |= bool(without_done_blocks(blocks)) and not asked
         if edited or self.sent_code or reply.cut_off or not (prose.strip() or blocks):
@@ -112,3 +118,11 @@ class AnswerJudge:
         self.keep(reply)
         # A command may have changed files, and then the check has to run.
         return (asked or not changed) and self.words_suffice()
+
+    def must_ask(self, *, edited: bool) -> bool:
+        """Whether the reply just noted may be an answer, which only the builder can tell. Once."""
+        may_be = self.longest_reply and not (edited or self.was_asked) and is_question(self.task)
+        if may_be and self.words_suffice(declared=True) and not self.words_suffice():
+            self.was_asked = True
+            return True
+        return False

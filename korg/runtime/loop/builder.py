@@ -56,6 +56,8 @@ class Builder(AgentLoop):
         found: dict[str, object] = {"flaky": sorted(self.checks.flaky)} if self.checks.flaky else {}
         if stop.said_done and not self.conversation.native:
             found["untried"] = True
+        if self.asked_if_done and not stop.said_done and self.checks.leave_a_part_open(self.check):
+            found["unconfirmed"] = True
         if self.applied_blocks and self.check and is_by_name(self.check) and not self.edits:
             found["from_blocks"] = True
         stop = replace(stop, findings=stop.findings | found)
@@ -151,6 +153,10 @@ class Builder(AgentLoop):
         edited = self.has_called_an_edit()
         if self.answers.ends_with(reply, edited=edited, changed=self.tools.changed):
             return Stop("finished", claim=self.claim)
+        if self.answers.must_ask(edited=edited):
+            key = "say_if_answered" if self.conversation.native else "plain_say_if_answered"
+            self.conversation.add(reply, say(key))
+            return None
         if not self.conversation.native:
             blocks = self.conversation.wanted_edit().edits_in(reply.text)
         # Code in the summary of edits that were made with calls only illustrates them.

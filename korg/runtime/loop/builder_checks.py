@@ -1,12 +1,9 @@
 """Judges a builder's checks against the one from before its work, and finds flaky tests."""
 
 from korg.runtime.checks import Comparison, compare, is_by_name, unsteady
-from korg.runtime.loop.task_scope import asks_for_a_fix_and_more, asks_only_for_a_fix
+from korg.runtime.loop.task_scope import FEW_WORDS, asks_only_for_a_fix, may_ask_for_more
 from korg.runtime.loop.tool_state import ToolState
 from korg.runtime.protocol import Outcome
-
-# A task of fewer words, in any language, is taken to have one part.
-_FEW_WORDS = 5
 
 
 class BuilderChecks:
@@ -31,10 +28,15 @@ class BuilderChecks:
         self.flaky |= unsteady(check, again)
         return again
 
+    def leave_a_part_open(self, check: Outcome | None) -> bool:
+        """Whether `check` shows a fix, and the task may ask for more than that."""
+        fixed = self.compared(check).fixed if check and is_by_name(check) else []
+        return bool(fixed) and may_ask_for_more(self.task, fixed)
+
     def speak_for_the_task(self, check: Outcome, *, native: bool) -> bool:
         """Whether a test is fixed, and the task is unlikely to have a part that it leaves out."""
         task = self.task
-        is_unclear = len(task.split()) >= _FEW_WORDS and not asks_only_for_a_fix(task)
+        is_unclear = len(task.split()) >= FEW_WORDS and not asks_only_for_a_fix(task)
         # A small model often answers the question with more code, so it is asked less readily.
-        has_more = asks_for_a_fix_and_more(task) or (is_unclear and native)
+        has_more = self.leave_a_part_open(check) or (is_unclear and native)
         return bool(self.compared(check).fixed) and not (has_more and is_by_name(check))

@@ -8,7 +8,7 @@ from korg.runtime.loop.answers import is_question
 from tests.support.folders import contents, write
 from tests.support.model_server import ModelServer, call, say
 from tests.support.projects import CALCULATOR, CHECK, FIXED, served_by
-from tests.support.swarm import Swarm
+from tests.support.swarm import Swarm, answer
 
 WORDS = "It sums [/x] both. " * 30 + "THE-END"
 ANSWER = f"{WORDS}\n\ncalc.py\n```python\ndef add(a, b):\n    return sum((a, b))\n```"
@@ -38,9 +38,16 @@ def ask(korg, folder):
     ],
 )
 def test_a_question_is_answered_once_and_whole(ask, words, tools, turns):
-    shown, asked = ask((*words, "Wie rechnet add?", "--json"), say(ANSWER), tools=tools)
+    shown, asked = ask((*words, "How does add work?", "--json"), say(ANSWER), tools=tools)
     report = json.loads(shown)
     assert (report["answer"], report["paths"], asked) == (ANSWER, [], turns)
+
+
+@pytest.mark.parametrize("tools", [True, False])
+def test_a_question_that_korg_cannot_read_needs_the_builders_word(ask, tools):
+    word = call("done", status="answered") if tools else answer(tool="done", status="answered")
+    words = ("run-once", "--repo", ".", "Wie rechnet add?", "--json")
+    assert ANSWER in json.loads(ask(words, [say(ANSWER), word], tools=tools)[0])["answer"]
 
 
 def test_a_question_on_a_red_suite_is_answered_without_a_tick(ask):
@@ -60,6 +67,8 @@ def test_a_question_on_a_red_suite_is_answered_without_a_tick(ask):
         ("Fix add and document it", [DECLARED], False, 1, 1),
         ("Can you add coupons?", [say(WORDS)], True, 1, 4),
         ("Kannst du add reparieren?", [say(WORDS)], False, 1, 4),
+        ("Kannst du Gutscheine einbauen?", [say(WORDS)], True, 1, 4),
+        ("Is het mogelijk om coupons toe te voegen?", [say(WORDS)], True, 1, 4),
         ("Coupons, bitte", [say(f"I added them. {WORDS}")], True, 1, 4),
         ("What is add?", [call("done", status="blocked", summary=WORDS)], True, 1, 1),
     ],

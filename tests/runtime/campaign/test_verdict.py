@@ -165,7 +165,12 @@ def run_task(korg, task, script, code=0):
     ("task", "rest", "code"),
     [
         ("Fix add, and add a constant", [say("Fixed."), say("Fixed.")], 1),
-        ("Fix add, and add a constant", [say("Fixed."), MORE, say("Added.")], 0),
+        ("Fix add, and add a constant", [say("Fixed."), MORE, say("Half of it is there.")], 1),
+        ("Fix add, and add a constant", [say("Fixed."), MORE, done()], 0),
+        ("Fix add, and add a function", [STUB, done()], 1),
+        ("Fixe den Bug und baue Gutscheine ein", [MORE, say("Halb."), say("Halb.")], 1),
+        ("Add coupons", [MORE, say("Begun."), say("Begun.")], 1),
+        ("Implement add so that the tests pass", [say("It is."), say("It is.")], 0),
         ("Fix add, and add a constant", [STUB, say("No luck."), say("No luck.")], 1),
         ("Fix it, add returns the wrong sum", [say("Fixed.")], 0),
         ("Arregla add y añade una constante", [say("Listo."), done(unmet=["constante"])], 1),
