@@ -10,34 +10,23 @@ from korg.cli.options import GLOBAL
 from korg.cli.output import agrees, can_ask, err, notice
 from korg.errors import KorgError
 from korg.history.events import Actor, LedgerRewind, RestoreStarted
-from korg.history.project import (
-    Project,
-    find_project,
-    former_history,
-    open_project,
-    project_at,
-    project_root,
-)
-from korg.history.read import (
-    attach_command,
-    interrupted_restore,
-    left_behind,
-    moved_from,
-    started_afresh,
-)
+from korg.history.project import Project, find_project, former_history, project_at, project_root
+from korg.history.read import interrupted_restore
 from korg.ledger.events import Event
-from korg.settings import SETTINGS_FILE, Settings, accept, load_settings
 from korg.text import one_line
 
 if TYPE_CHECKING:
     from korg.history.record import Recorder
+    from korg.settings import Settings
 
 _notice_once = cache(notice)
 _declined: set[Path] = set()
 
 
-def settings_for(root: Path, check: str | None = None, *, asking: bool = False) -> Settings:
+def settings_for(root: Path, check: str | None = None, *, asking: bool = False) -> "Settings":
     """With `asking`, a user at a terminal can accept what the project's file needs accepted."""
+    from korg.settings import accept, load_settings
+
     settings = load_settings(
         root, provider=GLOBAL.provider, model=GLOBAL.model, base_url=GLOBAL.base_url, check=check
     )
@@ -52,7 +41,9 @@ def settings_for(root: Path, check: str | None = None, *, asking: bool = False) 
     return settings
 
 
-def show_unaccepted(settings: Settings) -> None:
+def show_unaccepted(settings: "Settings") -> None:
+    from korg.settings import SETTINGS_FILE
+
     err.print(f"The project's {SETTINGS_FILE} chooses where code is sent, or protects less:")
     for key, value in settings.unaccepted.shown:
         err.print(one_line(f"  {key} = {value}"), style="bold")
@@ -78,6 +69,9 @@ def reading(*, recovering: bool = False) -> Iterator[Project]:
 
 def opened() -> Project:
     """The project, whose store is made on first use."""
+    from korg.history.project import open_project
+    from korg.history.read import left_behind, started_afresh
+
     former = left_behind(project_root(GLOBAL.repo))
     project = open_project(GLOBAL.repo)
     notice_former(project)
@@ -93,12 +87,14 @@ def notice_former(project: Project | None, *, always: bool = False) -> None:
 
 
 def notice_move(root: Path) -> None:
+    from korg.history.read import attach_command, left_behind, moved_from
+
     if former := left_behind(root):
         notice(f"{moved_from(former)} To go on with it: {attach_command(former, root)}")
 
 
 @contextmanager
-def writing(kind: str, check: str | None = None) -> Iterator[tuple["Recorder", Settings]]:
+def writing(kind: str, check: str | None = None) -> Iterator[tuple["Recorder", "Settings"]]:
     """A new session in the project, whose store is made on first use."""
     # Bad settings must be refused before a store exists.
     settings = settings_for(project_root(GLOBAL.repo), check)
@@ -110,7 +106,7 @@ def writing(kind: str, check: str | None = None) -> Iterator[tuple["Recorder", S
 
 @contextmanager
 def session_in(
-    project: Project, kind: str, settings: Settings, *, watched: bool = False
+    project: Project, kind: str, settings: "Settings", *, watched: bool = False
 ) -> Iterator["Recorder"]:
     """If it is `watched`, only the session's first snapshot scans the whole folder."""
     # Importing libgit2 is slow, and commands that only read the ledger do without it.

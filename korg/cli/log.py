@@ -10,7 +10,6 @@ from korg.cli.context import reading
 from korg.cli.options import argument, flag, option
 from korg.cli.output import err, out
 from korg.cli.paths import in_project
-from korg.cli.render.groups import prompt_rows
 from korg.cli.render.tree import Row, show_lines, show_tree
 from korg.errors import KorgError
 from korg.history.project import Project
@@ -18,7 +17,6 @@ from korg.history.read import (
     Entry,
     Places,
     Query,
-    causal_rows,
     is_bookkeeping,
     list_entries,
     list_foreign,
@@ -26,7 +24,6 @@ from korg.history.read import (
     session_named,
 )
 from korg.ledger.events import Event
-from korg.ledger.reading import open_contents
 from korg.ledger.texts import Texts, carried, opened
 from korg.text import count, one_line
 
@@ -77,6 +74,8 @@ def command(
 
 
 def _show_prompts(project: Project, query: Query, capped: bool) -> None:
+    from korg.cli.render.groups import prompt_rows
+
     # Whoever names a tool or an agent asks for all that it did.
     folds = not (query.abandoned or query.tool or query.agent or query.failed)
     shown = SHOWN_ON_A_TERMINAL if capped else query.limit
@@ -101,6 +100,8 @@ def _show_prompts(project: Project, query: Query, capped: bool) -> None:
 
 
 def _show_file(file: Path, session: str | None, query: Query, as_json: bool, capped: bool) -> None:
+    from korg.ledger.reading import open_contents
+
     skipped, first_flaw = 0, ""
 
     def readable() -> Iterator[Event]:
@@ -137,8 +138,10 @@ def _show(
         show_lines(entries, places)
     elif not (listed := list(entries)):
         err.print("No event matches.")
-    elif capped and len(listed) > SHOWN_ON_A_TERMINAL:
-        show_tree([Row(*row) for row in causal_rows(listed[1:])])
-        out.print(_MORE, style="dim")
     else:
-        show_tree([Row(*row) for row in causal_rows(listed)])
+        from korg.history.read import causal_rows
+
+        cut = capped and len(listed) > SHOWN_ON_A_TERMINAL
+        show_tree([Row(*row) for row in causal_rows(listed[cut:])])
+        if cut:
+            out.print(_MORE, style="dim")

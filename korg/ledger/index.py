@@ -37,6 +37,8 @@ WITH RECURSIVE names(name) AS (
 SELECT name FROM names
 """
 
+_NEAR_THE_END = 5000
+
 # What events can be looked up by, the most selective first. `snapshot_of` is the branch of an
 # event that holds a snapshot.
 KEYS = ("source_id", "started", "session", "tool", "type", "snapshot_of", "branch", "agent")
@@ -177,8 +179,16 @@ class Index:
         first, last = (
             f"(SELECT {f}(seq) FROM events WHERE session = name)" for f in ("min", "max")
         )
-        query = f"SELECT name, {first}, {last} FROM ({_SESSIONS}) WHERE name NOTNULL"
-        return self._db.execute(f"{query} ORDER BY 2 DESC LIMIT ?", (limit,)).fetchall()
+        lately = "SELECT DISTINCT +session AS name FROM events WHERE seq > :after"
+        (tip,) = self._db.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()
+        # Where sessions are many they are short, and those that began last lie near the end.
+        for names, after in ((lately, max(tip - _NEAR_THE_END, 0)), (_SESSIONS, 0)):
+            query = f"SELECT name, {first} AS began, {last} FROM ({names}) WHERE began > :after"
+            bounds = {"after": after, "limit": limit}
+            found = self._db.execute(f"{query} ORDER BY 2 DESC LIMIT :limit", bounds).fetchall()
+            if len(found) == limit or not after:
+                break
+        return found
 
     def seqs_of_type(self, event_type: str) -> list[int]:
         query = "SELECT seq FROM events WHERE type = ? ORDER BY seq"

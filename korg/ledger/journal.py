@@ -72,7 +72,7 @@ class Journal:
             as_given = self._page(first, last, newest_first, 1, where)
             where["source_id"] = given if as_given else self.disguised(given)
         # Most callers want only the first few events.
-        for size in chain((1, 4, 16), repeat(_PAGE)):
+        for size in chain((1, 4, 16, 24, 48, 96), repeat(_PAGE)):
             if first > last:
                 return
             events = self._page(first, last, newest_first, size, where)

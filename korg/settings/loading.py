@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
@@ -100,7 +99,10 @@ def _rules_of(path: Path, notices: list[str], typos: Table, forgiving: bool) -> 
 def _read(path: Path, notices: list[str]) -> tuple[Table, list[str]]:
     """The file's table, and the keys in it that korg does not know."""
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        import tomllib
+
+        table = tomllib.loads(text)
         idle = _translate_legacy(table)
         known = msgspec.to_builtins(msgspec.convert(table, Settings))
     except (FileNotFoundError, NotADirectoryError):

@@ -5,6 +5,8 @@ Snapshots protect every other ignored file, so a name that often holds data is n
 
 import re
 
+from korg.patterns import lazy_regex
+
 # A folder that holds one of these is a virtualenv or a cache, whatever its name.
 MARKERS = frozenset({b"pyvenv.cfg", b"conda-meta", b"CACHEDIR.TAG"})
 
@@ -31,7 +33,7 @@ _TOOL_FOLDERS = frozenset(
     }
 )
 _TOOL_FILES = frozenset({FINDER_FILE, "Thumbs.db", ".coverage", ".eslintcache", "nohup.out"})
-_TOOL_FILE = re.compile(r".*\.(py[co]|tsbuildinfo)|\..*\.sw[nop]|.*~|\.#.*|\.coverage\..*")
+_TOOL_FILE = lazy_regex(r".*\.(py[co]|tsbuildinfo)|\..*\.sw[nop]|.*~|\.#.*|\.coverage\..*")
 # These are ordinary words among data, as in `corpus/target/`, and for a folder that `shows_data`.
 _USUAL_FOLDERS = frozenset(
     {
@@ -41,7 +43,7 @@ _USUAL_FOLDERS = frozenset(
 )
 # Builds do not leave these at the top of their folder: tables, databases, models, scripts, notes
 # and keys.
-_DATA_FILE = re.compile(
+_DATA_FILE = lazy_regex(
     r".*\.([ct]sv|jsonl|ndjson|parquet|feather|arrow|xlsx?|ods|docx?|odt|pptx?|ipynb)(\.gz)?"
     r"|.*\.(db|sqlite3?|duckdb|sql|dump)(\.gz)?"
     r"|.*\.(np[yz]|h5|hdf5|pkl|pth?|ckpt|onnx|gguf|safetensors)"
@@ -51,7 +53,7 @@ _DATA_FILE = re.compile(
     re.IGNORECASE,
 )
 # Among data these are data too. A log that is named by a number alone is part of a database.
-_USUAL_FILE = re.compile(r".*\.(o|so|dylib|class)|(?!\d+\.log).*\.log(\.\d+)?")
+_USUAL_FILE = lazy_regex(r".*\.(o|so|dylib|class)|(?!\d+\.log).*\.log(\.\d+)?")
 # What compilers, bundlers and packagers write, by its ending. A program has none.
 _ENDINGS = (
     "o obj a lib so dylib dll exe pdb bin elf hex out wasm class jar war aar apk dex beam app "
@@ -60,7 +62,7 @@ _ENDINGS = (
     "whl egg gz br bz2 xz zst tgz tar zip deb rpm dmg appimage aux toc fls fdb_latexmk"
 )
 _OUTPUT_ENDINGS = frozenset(_ENDINGS.split())
-_OUTPUT_FILE = re.compile(
+_OUTPUT_FILE = lazy_regex(
     r"\..*|.*(manifest|licen[cs]e).*|(readme|change|notice|sitemap|stats\.|package\.json).*"
     r"|cmake.*|compile_commands\.json|.*\.so(\.\d+)+"
     # A bundler puts a hash in the name.
@@ -68,7 +70,7 @@ _OUTPUT_FILE = re.compile(
     re.IGNORECASE,
 )
 # In a folder such as `build`, tools fill these with copies of sources and with reports.
-_OUTPUT_FOLDER = re.compile(
+_OUTPUT_FOLDER = lazy_regex(
     r"\..*|_.*|(lib|bdist|temp)(\..*)?|(test-)?classes|generated.*|.*reports?|test-results|maven-.*"
     r"|intermediates|outputs|kotlin|resources|tmp|debug|release|testing|html|meson-.*|.*\.app",
     re.IGNORECASE,

@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import unified_diff
@@ -45,6 +44,8 @@ def is_blank(text: str) -> bool:
 
 
 def load_toml(path: Path, text: str | None) -> dict[str, Any]:
+    import tomllib
+
     try:
         return tomllib.loads((text or "").removeprefix(BOM))
     except tomllib.TOMLDecodeError as error:

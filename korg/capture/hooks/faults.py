@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
@@ -122,6 +121,8 @@ def explained(error: Exception) -> str:
         return error.message
     if isinstance(error, OSError):
         return str(error)
+    import traceback
+
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({Path(place.filename).name}:{place.lineno})"
 

@@ -5,7 +5,6 @@
 
 import json
 import os
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,9 +33,9 @@ class Health(Struct, frozen=True):
 
 def hooks_of(root: Path, project: Project | None) -> list[Health]:
     """The health of each agent that is set up to be recorded in `root`."""
-    found = []
+    found, receipts = [], [path.name for path in korg_home().glob("setup/*.json")]
     for agent in agents_with("setup"):
-        if (project and is_enrolled(project, agent.name)) or _records_everywhere(agent):
+        if (project and is_enrolled(project, agent.name)) or _records_everywhere(agent, receipts):
             health = check(agent, root, probing=False)
             if project and health.state == "ok" and (faults := recent_faults(project)):
                 detail = f"{count(len(faults), 'fault')} since a hook last worked: {faults[-1]}"
@@ -47,8 +46,8 @@ def hooks_of(root: Path, project: Project | None) -> list[Health]:
     return found
 
 
-def _records_everywhere(agent: Agent) -> bool:
-    if not any(korg_home().glob(f"setup/{agent.name}-*.json")):
+def _records_everywhere(agent: Agent, receipts: list[str]) -> bool:
+    if not any(name.startswith(f"{agent.name}-") for name in receipts):
         return False
     from korg.capture.setup.plans import read_receipt
 
@@ -76,6 +75,8 @@ def check(agent: Agent, root: Path, *, probing: bool) -> Health:
 
 def _probe(command: str, root: Path) -> None:
     """Run the hook as a client does: through a shell, with JSON on its input."""
+    import subprocess
+
     from korg.agents.hooks import PROBE
     from korg.agents.setup.hook_line import missing_interpreter
 

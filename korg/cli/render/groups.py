@@ -7,7 +7,7 @@ from korg.cli.render.tree import Row
 from korg.history.events import FilesChanged, RestoreStarted
 from korg.history.project import Project
 from korg.history.read import Entry, causal_rows, close_of, entry_of, undone_steps
-from korg.history.sessions import Standing, effects_of, prompt_at, prompt_of
+from korg.history.sessions import Standing, effects_of, prompt_of
 
 
 def prompt_rows(
@@ -37,12 +37,20 @@ def prompt_rows(
     touched = {found.seq for seq in undone if (found := prompt_of(ledger, ledger.event(seq)))}
     for began, head in sorted(heads.items(), key=lambda item: item[1].seq):
         marks = ["undone"] * (head.seq in undone)
-        if not marks and began in touched and (asked := prompt_at(project, began)):
-            marks = ["partly undone" if standing.left(effects_of(project, asked)) else "undone"]
+        if not marks and began in touched:
+            marks = _undone_marks(project, standing, began)
         marks += ["continued"] * (cut and began in unlisted)
         yield Row("", head, None, marks)
         for lines, entry, above in _beneath(head, steps[began], by_cause):
             yield Row(lines, entry, above, ["undone"] * (entry.seq in undone))
+
+
+def _undone_marks(project: Project, standing: Standing, seq: int) -> list[str]:
+    from korg.history.sessions import prompt_at
+
+    if not (asked := prompt_at(project, seq)):
+        return []
+    return ["partly undone" if standing.left(effects_of(project, asked)) else "undone"]
 
 
 def _may_have_a_prompt(entry: Entry) -> bool:

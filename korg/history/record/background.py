@@ -7,7 +7,6 @@ recorded: a second, quick snapshot under the lock is.
 
 import fcntl
 import os
-import subprocess
 import sys
 import threading
 import time
@@ -81,14 +80,16 @@ def await_background(project: Project, progress: "Progress") -> None:
     progress(0, 0)
 
 
-def detach(project: Project, module: str, *words: str, stdin: int = subprocess.DEVNULL) -> int:
+def detach(project: Project, module: str, *words: str, stdin: int | None = None) -> int:
     """Runs one of korg's modules in a process that outlives this one, and returns its pid."""
+    import subprocess
+
     # It shares no pipe with its caller, whose own caller may be waiting for one to close.
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *words],
         cwd="/",
         env=os.environ | {"KORG_HOME": str(project.path.parent.parent)},
-        stdin=stdin,
+        stdin=subprocess.DEVNULL if stdin is None else stdin,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,

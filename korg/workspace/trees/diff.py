@@ -1,12 +1,12 @@
 """Compares two trees, and gives their differences as paths and as patches."""
 
 import os
-import re
 from dataclasses import replace
 from typing import Literal
 
 from msgspec import Struct
 
+from korg.patterns import lazy_regex
 from korg.workspace.objects import (
     EMPTY_FILE,
     EMPTY_TREE,
@@ -22,8 +22,8 @@ from korg.workspace.trees.snapshot import Change
 
 Absence = Literal["forgotten", "withheld"]
 
-_HUNK = re.compile(r"\n@@ -(\d+)(,\d+)? \+(\d+)")
-_NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f-\x9f\ud800-\udfff]')
+_HUNK = lazy_regex(r"\n@@ -(\d+)(,\d+)? \+(\d+)")
+_NEEDS_QUOTES = lazy_regex(r'["\\\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 
 
 class Patch(Struct, frozen=True):

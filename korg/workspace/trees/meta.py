@@ -1,12 +1,12 @@
 """The `meta` and `private` parts of a snapshot. docs/formats.md gives their format."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from korg.patterns import lazy_regex
 from korg.workspace.objects import (
     EMPTY_TREE,
     EXECUTABLE,
@@ -28,7 +28,7 @@ DEFAULT_PERMISSIONS = {FILE: 0o644, EXECUTABLE: 0o755, FOLDER: 0o755}
 # In place of a copy's name, for a repository of which korg made none.
 UNCOPIED = "none"
 # A `.git`, or one that stands beside it after a restore.
-_IN_GIT = re.compile(r"(?:^|/)\.git(?:\.(?:old|new)-[0-9a-f]{8})?(?:/|$)")
+_IN_GIT = lazy_regex(r"(?:^|/)\.git(?:\.(?:old|new)-[0-9a-f]{8})?(?:/|$)")
 
 
 class Permissions(Struct, frozen=True):
