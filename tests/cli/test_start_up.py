@@ -1,5 +1,6 @@
-"""`status` and `log` load little, and read no more of a long history than of a short one."""
+"""Short commands load little, and read no more of a long history than of a short one."""
 
+import os
 import re
 import subprocess
 import sys
@@ -17,16 +18,27 @@ from tests.support.folders import write
 from tests.support.histories import AGENT, edit, json_of, session
 
 HEAVY = {"pygit2", "httpx", "textual", "tomlkit", "pygments", "asyncio", "ssl", "multiprocessing"}
-HEAVY |= {"starlette", "mcp", "pydantic", "re2", "tree_sitter_bash", "numpy", "rich.table"}
+HEAVY |= {"starlette", "mcp", "pydantic", "re2", "tree_sitter_bash", "numpy"}
+HEAVY |= {"typer", "rich.console", "rich.text", "subprocess", "tomllib", "genai_prices"}
 HEAVY |= {"korg.runtime", "korg.history.record.recorder", "korg.workspace.scan.folder"}
 
 
-def test_status_and_log_load_no_heavy_library(korg, folder, home):
+def test_short_commands_load_no_heavy_library(korg, folder, home):
     (home / ".claude").mkdir()
     korg("setup", "claude")
-    for name, spared in (("status", set()), ("log", {"tree_sitter", "korg.capture"})):
+    with session(folder) as recorder:
+        recorder.prompt("Go")
+        edit(recorder, {"a": "one"})
+        edit(recorder, {"a": "two"})
+    korg("gc")
+    korg("prompts")
+    for name in ("status", "log", "prompts", "sessions"):
+        spared = set() if name == "status" else {"tree_sitter", "korg.capture", "korg.settings"}
         command = [sys.executable, "-v", "-P", "-m", "korg", name]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+        terminal = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "400"}
+        done = subprocess.run(
+            command, cwd=folder, env=terminal, capture_output=True, text=True, check=True
+        )
         lines = done.stderr.splitlines()
         loaded = {line.split("'")[1] for line in lines if line.startswith("import '")}
         assert f"korg.cli.{name}" in loaded

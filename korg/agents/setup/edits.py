@@ -5,7 +5,6 @@ import re
 import stat
 from collections.abc import Callable
 from contextlib import suppress
-from difflib import unified_diff
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,6 +78,8 @@ class Edit(NamedTuple):
     def diff(self) -> list[str]:
         before, after = ((text or "").splitlines() for text in (self.before, self.after))
         # Settings hold API keys, also on the line that only gains a comma.
+        from difflib import unified_diff
+
         return list(map(redact_text, unified_diff(before, after, n=0, lineterm="")))[2:]
 
     def require_writable(self) -> None:

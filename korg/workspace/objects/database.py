@@ -4,7 +4,6 @@ Objects that `korg forget` erased or a push withheld are marked, to tell them fr
 """
 
 import hashlib
-import mmap
 import os
 import re
 import struct
@@ -14,13 +13,14 @@ from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from korg.durable import create_file, replace_files
 from korg.errors import KorgError
 from korg.workspace.content import MOST_IN_MEMORY, Content
-from korg.workspace.objects.formats import PACK_TYPES, Kind, header, inflated, object_id
+from korg.workspace.objects.formats import PACK_TYPES, Kind, header, object_id
 from korg.workspace.objects.pieces import LARGEST_UNCUT, Row, groups_in, pieces_in
+from korg.workspace.objects.unpacking import IDS_START, enter, inflated_from, offset_in, read_small
 
 if TYPE_CHECKING:
     import pygit2
@@ -32,7 +32,8 @@ _KINDS: dict[bytes | int, Kind] = {
     key: kind for kind, number in PACK_TYPES.items() for key in (kind.encode(), number)
 }
 _LOOSE = re.compile("[0-9a-f]{2}/[0-9a-f]{38}")
-_IDS_START = 8 + 256 * 4
+# So many are read sooner than libgit2 is imported.
+_READS_WITHOUT_LIBGIT2 = 200
 _WINDOW, _MOST_MAPPED = 4 << 20, 8 << 20
 
 
@@ -51,6 +52,7 @@ class Reader:
 
     def __init__(self, objects: Path) -> None:
         self._objects = str(objects)
+        self._packed_reads = 0
 
     def has(self, oid: str) -> bool:
         return self.has_uncut(oid) or os.path.exists(self.outline_path(oid))
@@ -104,7 +106,7 @@ class Reader:
         try:
             # Loose first: that is where the good copy of a damaged object goes.
             with open(self.loose_path(oid), "rb", buffering=0) as file:
-                parts = _inflated(file)
+                parts = inflated_from(file)
                 head, _, data = next(parts, b"").partition(b"\0")
                 name, _, digits = head.partition(b" ")
                 kind, size = _KINDS.get(name), int(digits)
@@ -112,6 +114,10 @@ class Reader:
                     return kind, Content(size, partial(self._stream, oid, kind, size))
                 data += b"".join(parts)
         except FileNotFoundError:
+            self._packed_reads += 1
+            few = self._packed_reads <= _READS_WITHOUT_LIBGIT2 and "_packs" not in vars(self)
+            if few and (small := read_small(self._indexes, oid)):
+                return small[0], Content.of(small[1])
             number, size = self._read_packed_header(oid)
             kind = _KINDS.get(number)
             if kind and size > LARGEST_UNCUT:
@@ -146,15 +152,15 @@ class Reader:
 
     def _unchecked(self, oid: str, size: int) -> Iterator[bytes]:
         with suppress(FileNotFoundError), open(self.loose_path(oid), "rb", buffering=0) as file:
-            parts = _inflated(file)
+            parts = inflated_from(file)
             yield from chain([next(parts, b"").partition(b"\0")[2]], parts)
             return
         # libgit2 reads a packed object only whole.
         indexes = Path(self._objects, "pack").glob("*.idx") if size > MOST_IN_MEMORY else ()
         for index in indexes:
             with suppress(FileNotFoundError), open(index.with_suffix(".pack"), "rb") as pack:
-                if (offset := _offset_in(index, oid)) and _enter(pack, offset):
-                    yield from _inflated(pack)
+                if (offset := offset_in(index, oid)) and enter(pack, offset) in _KINDS:
+                    yield from inflated_from(pack)
                     return
         yield self._read_packed(oid)
 
@@ -174,6 +180,10 @@ class Reader:
         except (OSError, ValueError, MemoryError, pygit2.GitError) as error:
             raise BadObject(oid, f"is damaged ({error})") from error
         return number, answer
+
+    @cached_property
+    def _indexes(self) -> list[Path]:
+        return list(Path(self._objects, "pack").glob("*.idx"))
 
     @cached_property
     def _packs(self) -> "pygit2.OdbBackendPack":
@@ -200,32 +210,6 @@ def checked(oid: str, kind: Kind, size: int, parts: Iterable[bytes]) -> Iterator
         yield part
     if size or digest.hexdigest() != oid:
         raise BadObject(oid, "is damaged")
-
-
-def _inflated(file: BinaryIO) -> Iterator[bytes]:
-    return inflated(iter(partial(file.read, 1 << 16), b""))
-
-
-def _offset_in(index: Path, oid: str) -> int | None:
-    with open(index, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        (count,) = struct.unpack_from(">I", data, _IDS_START - 4)
-        place = data.find(bytes.fromhex(oid), _IDS_START, _IDS_START + 20 * count) - _IDS_START
-        if place < 0:
-            return None
-        (offset,) = struct.unpack_from(">I", data, _IDS_START + 24 * count + place // 5)
-        if offset >> 31:
-            at = _IDS_START + 28 * count + 8 * (offset - (1 << 31))
-            (offset,) = struct.unpack_from(">Q", data, at)
-        return int(offset)
-
-
-def _enter(pack: BinaryIO, offset: int) -> bool:
-    """Moves to the data of the entry at `offset`. False if that is a delta."""
-    pack.seek(offset)
-    first = byte = pack.read(1)[0]
-    while byte & 128:
-        byte = pack.read(1)[0]
-    return first >> 4 & 7 in _KINDS
 
 
 class ObjectFile(NamedTuple):
@@ -275,9 +259,9 @@ def _listed(index: Path) -> tuple[str, ...]:
         return ()
     if data[:8] != b"\xfftOc\0\0\0\2" or hashlib.sha1(data[:-20]).digest() != data[-20:]:
         return ()
-    (count,) = struct.unpack_from(">I", data, _IDS_START - 4)
-    ids = data[_IDS_START : _IDS_START + 20 * count].hex()
-    offsets = struct.unpack_from(f">{count}I", data, _IDS_START + 24 * count)
+    (count,) = struct.unpack_from(">I", data, IDS_START - 4)
+    ids = data[IDS_START : IDS_START + 20 * count].hex()
+    offsets = struct.unpack_from(f">{count}I", data, IDS_START + 24 * count)
     return tuple(ids[40 * n : 40 * n + 40] for n in sorted(range(count), key=offsets.__getitem__))
 
 

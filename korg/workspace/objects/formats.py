@@ -20,7 +20,7 @@ EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 PACK_TYPES: dict[Kind, int] = {"commit": 1, "tree": 2, "blob": 3}
-_OFFSET_DELTA = 6
+OFFSET_DELTA = 6
 _LARGE_OFFSET = 1 << 31
 # Lines of text and entries of trees. Other data is cut at the same bytes, wherever they fall.
 _PIECE = re.compile(rb"[^\n\0]*[\n\0]+|[^\n\0]+")
@@ -136,7 +136,7 @@ class PackWriter:
         while distance := distance >> 7:
             distance -= 1
             base.append(distance & 127 | 128)
-        self._add(oid, _OFFSET_DELTA, bytes(reversed(base)), delta)
+        self._add(oid, OFFSET_DELTA, bytes(reversed(base)), delta)
 
     def size(self) -> int:
         """The bytes that the pack and its index will take."""
