@@ -193,7 +193,7 @@ class _Writer:
         step.observation = Observation([*step.results, Result(name, content)])
 
     def _clean(self, value: Any) -> Any:
-        return redact(value, "", set(), self._secrets)
+        return self._private.quotes.masked(redact(value, "", set(), self._secrets))
 
 
 def _origin(entry: Entry, kind: Any) -> Origin:

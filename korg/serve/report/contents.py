@@ -67,8 +67,8 @@ class ReportContents:
         return self.project.secrets.values()
 
     def redacted(self, text: str) -> str:
-        """Without the secrets known today, which may be more than when it was recorded."""
-        return redact_text(text, self.secrets.unmistakable)
+        """Without private data, or the secrets known today, which may be more than at the time."""
+        return str(self.private.quotes.masked(redact_text(text, self.secrets.unmistakable)))
 
     def may_show(self, change: Change) -> bool:
         """Whether the file never was private, and neither version is a copy of a private one."""

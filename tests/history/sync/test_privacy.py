@@ -158,6 +158,28 @@ def test_what_a_call_shows_of_an_ignored_file_is_in_no_push_certificate_or_repor
     bob.korg("--repo", bob.pulled()[0].name, "verify", "--deep")
 
 
+def test_ignored_data_that_is_echoed_found_or_quoted_is_not_shared(ann, remote, tmp_path):
+    rows = "name,mail,number\nAda Quill,ada@q.example,078-05-1120\nimport os, sys, time\n"
+    files = {"data/rows.csv": rows, "data/plan.txt": "We merge on Friday.\n", "data/n": ""}
+    write(ann.folder, files | {".gitignore": "data/\n*.log\n", "a.py": "import os, sys, time\n"})
+    for line in ("echo 'the door code' > data/n", "printf 'a logged line' | tee x.log"):
+        ann.korg("exec", "--", "sh", "-c", line)
+    ann.say(rows, command="cat data/rows.csv")
+    ann.say("./data/plan.txt:We merge on Friday.", command="grep -r merge .")
+    for quote in ("It is Ada Quill.", "-" * 2000 + "078-05-1120", "Ask ada@q.example"):
+        ann.say(quote)
+    ann.say("Harmless: import os, sys, time")
+    ann.push()
+    ann.korg("seal", "mint", "-o", tmp_path / "cert.json")
+    ann.korg("verify", tmp_path / "cert.json")
+    ann.korg("export", "--html", tmp_path / "report.html")
+    shared = [(tmp_path / name).read_bytes() for name in ("cert.json", "report.html")]
+    for data in (everything_in(remote, tmp_path / "inner.git"), *shared):
+        private = (b"door code", b"logged line", b"Friday", b"Quill", b"078-05-1120", b"ada@q")
+        assert [each for each in private if each in data] == []
+        assert b"Harmless: import os, sys, time" in data
+
+
 def test_a_copy_of_ignored_data_reaches_no_remote_or_report(ann, remote, tmp_path):
     files = {"data/people.csv": "Ada Byron,London\n", "data/n": "1\n", "app.py": "public text\n"}
     write(ann.folder, files | {".gitignore": "data/\n*.bak\n", "app.bak": files["app.py"]})
