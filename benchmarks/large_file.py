@@ -40,7 +40,7 @@ class Project:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir()
-        git(folder, "init")
+        git(folder, "init", "-q", "-b", "main")
         run(KORG, "setup", "claude", cwd=folder)
         self._calls = 0
         # Of the store, before gc and after it.
@@ -53,7 +53,7 @@ class Project:
     def hook(self, event: str) -> Cost:
         self._calls += event == "PreToolUse"
         call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_response": ""}
-        ids = {"session_id": "bench", "tool_use_id": f"call-{self._calls}"}
+        ids = {"session_id": self.folder.name, "tool_use_id": f"call-{self._calls}"}
         payload = call | ids | {"hook_event_name": event, "cwd": str(self.folder)}
         return self.korg("hook", "claude", stdin=json.dumps(payload).encode())
 
@@ -91,7 +91,7 @@ class Project:
         self.sizes = [self.size()]
         costs["gc"] = self.korg("gc")
         self.sizes.append(self.size())
-        git(self.folder, "init", "--bare", str(remote))
+        git(self.folder, "init", "-q", "-b", "main", "--bare", str(remote))
         for words in (
             ("show", self.seq()),
             ("rewind", "--seq", first, "--yes"),
