@@ -49,7 +49,8 @@ class SecretValues:
 
     def source_in(self, data: bytes) -> str | None:
         """The path of a file of which `data` holds a value."""
-        for start, end, spelling, source in self._matches(_searchable(data)):
+        text = _searchable(data) if self.sources else ""
+        for start, end, spelling, source in self._matches(text):
             if end - start >= min(len(spelling), _PROOF):
                 return source
         return None

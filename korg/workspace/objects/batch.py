@@ -46,6 +46,8 @@ class ObjectBatch:
         self._reused: set[str] = set()
         self._held: dict[str, tuple[Kind, bytes]] = {}
         self._held_bytes = 0
+        # These stay out of `recent`, as gc spares them with their file.
+        self._pieces: set[str] = set()
         self._outlines: dict[Path, bytes] = {}
         self._pack: PackWriter | None = None
         self._unsynced: set[Path] = set()
@@ -69,7 +71,7 @@ class ObjectBatch:
             return stored
         map_little()
         # Each piece that the store has is read back, so that no new version inherits damage.
-        oid, outline = cut(content, self._add_blob)
+        oid, outline = cut(content, self._add_piece)
         self.added.add(oid)
         self._outlines[Path(self._reader.outline_path(oid))] = outline
         return oid
@@ -89,6 +91,10 @@ class ObjectBatch:
             return self.add("blob", data, stored)
         except OSError as error:
             raise unwritable(self._objects.parent, error) from error
+
+    def _add_piece(self, data: bytes) -> str:
+        self._pieces.add(oid := self._add_blob(data))
+        return oid
 
     def _size(self, oid: str) -> int | None:
         with suppress(BadObject):
@@ -132,7 +138,7 @@ class ObjectBatch:
     def finish(self) -> None:
         self.flush()
         if self.added or self._reused:
-            _note_recent(self._objects.parent, self.added | self._reused)
+            _note_recent(self._objects.parent, (self.added - self._pieces) | self._reused)
 
     def flush(self) -> None:
         """Makes what was added so far durable, so that a long batch is not lost whole."""

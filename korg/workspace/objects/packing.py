@@ -241,6 +241,7 @@ class _Filling:
         self._pack, self._sent = pack, sent
         self._base: tuple[Kind | None, bytes] = None, b""
         self._chain = 0
+        self._groups: set[str] = set()
         self.packed: dict[str, None] = {}
         self.outlines: dict[str, bytes] = {}
         self.damaged: dict[str, BadObject] = {}
@@ -248,12 +249,24 @@ class _Filling:
         for oid in oids:
             try:
                 kind, content = store.open(oid)
-                if kind == "blob" and (content.size > MOST_IN_MEMORY or oid in is_cut):
+                if oid in is_cut:
+                    self._add_cut(store, oid)
+                elif kind == "blob" and content.size > MOST_IN_MEMORY:
                     self.outlines[oid] = cut(content, self._add_piece)[1]
                 elif oid not in self.packed:
                     self._add(oid, kind, content.whole())
             except BadObject as error:
                 self.damaged[oid] = error
+
+    def _add_cut(self, store: Store, oid: str) -> None:
+        """Reads only the groups that no earlier file had, so many versions cost little."""
+        reader = store.reader()
+        for group, size in reader.groups(oid):
+            if group not in self._groups and group not in self._sent:
+                for piece in (*(row[0] for row in store.pieces_of_group(oid, group, size)), group):
+                    self._add_piece(MARK + store.read_piece(oid, piece))
+                self._groups.add(group)
+        self.outlines[oid] = Path(reader.outline_path(oid)).read_bytes()
 
     def _add_piece(self, data: bytes) -> str:
         if (oid := object_id("blob", data)) not in self.packed and oid not in self._sent:

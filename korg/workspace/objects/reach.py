@@ -79,7 +79,7 @@ class Reach:
             at, end = end, end + size
             if group not in self._opened_groups:
                 for piece, length in self._store.pieces_of_group(oid, group, size):
-                    if not self.paths.get(piece):
+                    if piece not in self.paths:
                         self._meet(piece, b"%s\0piece %016x" % (path, at))
                     at += length
                 self._meet(group, b"%s\0group %016x" % (path, end - size))

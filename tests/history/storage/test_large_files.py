@@ -20,8 +20,9 @@ from korg.workspace.objects.packing import erase_objects
 from korg.workspace.objects.store import Store
 from korg.workspace.trees import Change, excerpts
 from korg.workspace.trees.diff import patch
+from korg.workspace.worktrees import Worktrees
 from tests.history.recordings import step
-from tests.support.folders import write
+from tests.support.folders import git, write
 from tests.workspace.support import Space
 
 SECRET = b"plumtreeorchard"
@@ -80,6 +81,7 @@ def test_a_change_adds_only_the_pieces_around_it(recorder, text):
     for changed in (data + b"more", b"new" + data, data[:1_000_000] + b"in" + data[1_000_000:]):
         record(recorder, changed)
     assert stored_size(store) < 1.1 * first
+    assert (store.path / "recent").stat().st_size < 5000
 
 
 def test_a_database_adds_its_changed_pages_and_gc_leaves_only_its_rows(recorder, folder):
@@ -208,11 +210,14 @@ def test_no_command_holds_the_file_whole(recorder, folder, korg, tmp_path):
         korg("show", str(recorder.project.ledger.last().seq))
         korg("rewind", "--seq", str(seq), "--yes")
         korg("fork", str(tmp_path / "fork"))
+        worktrees = Worktrees(tmp_path / "run", recorder.project.store)
+        worktree = worktrees.add("one", recorder.folder.snapshot().tree, folder).root
         korg("verify", "--deep")
         korg("forget", "--text", "--json", "--dry-run", input=SECRET.decode())
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < size
-    for place in (folder, tmp_path / "fork"):
+    for place in (folder, tmp_path / "fork", worktree):
         assert (place / "large").read_bytes() == block * (size >> 16)
+    assert git(worktree, "cat-file", "-s", "HEAD:large").strip() == str(size)
