@@ -3,9 +3,6 @@
 import time
 from contextlib import AbstractContextManager
 
-from rich.control import Control
-from rich.segment import ControlType
-
 from korg.cli.output import err
 
 QUIET_SECONDS = 1.0
@@ -43,4 +40,7 @@ class SnapshotProgress(AbstractContextManager["SnapshotProgress"]):
 
     def _erase(self) -> None:
         if self._shown and err.is_interactive:
+            from rich.control import Control
+            from rich.segment import ControlType
+
             err.rich.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))

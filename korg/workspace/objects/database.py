@@ -34,7 +34,7 @@ _KINDS: dict[bytes | int, Kind] = {
 _LOOSE = re.compile("[0-9a-f]{2}/[0-9a-f]{38}")
 # So many are read sooner than libgit2 is imported.
 _READS_WITHOUT_LIBGIT2 = 200
-_WINDOW, _MOST_MAPPED = 4 << 20, 8 << 20
+_WINDOW, _MOST_MAPPED, _USUALLY_MAPPED = 4 << 20, 8 << 20, 32 << 20
 
 
 class BadObject(KorgError):
@@ -189,7 +189,9 @@ class Reader:
     def _packs(self) -> "pygit2.OdbBackendPack":
         import pygit2
 
-        pygit2.settings.mwindow_size = _WINDOW
+        settings = pygit2.settings
+        settings.mwindow_size = _WINDOW
+        settings.mwindow_mapped_limit = min(settings.mwindow_mapped_limit, _USUALLY_MAPPED)
         return pygit2.OdbBackendPack(self._objects)
 
 

@@ -44,6 +44,7 @@ _CONFIG = b"""\
 """
 
 _MOST_ASKED_SINGLY = 1000
+_FOLDERS_KEPT = 256
 
 Edits = Mapping[str, tuple[str, str] | None]
 _decoded = lru_cache(maxsize=256)(decode_tree)
@@ -259,22 +260,22 @@ class Store:
 
 
 class Tree:
-    """Looks up paths in one tree, and reads each of its folders at most once."""
+    """Looks up paths in one tree. It keeps only the folders that it used last, to bound memory."""
 
     def __init__(self, store: Store, oid: str) -> None:
         self.oid = oid
-        self._store = store
-        self._listings = {"": store.read_tree(oid)}
+        self._read = lru_cache(_FOLDERS_KEPT)(store.read_tree)
+        self._ids = {"": oid}
+        self._read(oid)
 
     def listing(self, folder: str) -> Mapping[str, TreeEntry]:
-        if folder not in self._listings:
+        if folder not in self._ids:
             for path in (*parents(folder), folder):
-                if path not in self._listings:
+                if path not in self._ids:
                     parent, name = split(path)
-                    entry = self._listings[parent].get(name)
-                    oid = entry.oid if entry and entry.mode == FOLDER else EMPTY_TREE
-                    self._listings[path] = self._store.read_tree(oid)
-        return self._listings[folder]
+                    entry = self._read(self._ids[parent]).get(name)
+                    self._ids[path] = entry.oid if entry and entry.mode == FOLDER else EMPTY_TREE
+        return self._read(self._ids[folder])
 
     def file(self, path: str) -> TreeEntry | None:
         parent, name = split(path)

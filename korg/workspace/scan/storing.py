@@ -146,7 +146,7 @@ def _encode_files(visit: Visit) -> None:
     """Moves the folder's files into its listing, where they take a third of the memory."""
     if visit.files is not None:
         visit.had, visit.listing = visit.listing.trees, visit.as_listed()
-        visit.files, visit.unread = None, []
+        visit.files, visit.unchanged, visit.unread = None, b"", []
 
 
 def _why_not_now(file: Unread, budget: SnapshotBudget, until: float) -> str | None:
@@ -183,12 +183,11 @@ def store_trees(scan: Scan, batch: ObjectBatch) -> list[bytes]:
 
 
 def _relist(visit: Visit, subtrees: dict[bytes, Trees], batch: ObjectBatch) -> None:
-    files = visit.files
     _encode_files(visit)
     listing = visit.listing
     if subtrees == listing.subtrees and listing.trees:
         return
-    files, had = files or listing.files(), listing.trees or visit.had or NO_TREES
+    files, had = listing.files(), listing.trees or visit.had or NO_TREES
     trees = (
         _store_tree(files, subtrees, batch, had[0], private=False),
         _store_tree(files, subtrees, batch, had[1], private=True),

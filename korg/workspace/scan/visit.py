@@ -76,6 +76,8 @@ class Visit(Struct, gc=False):
     unwatchable: bool = False
     # None while they are those of `listing`.
     files: dict[bytes, CachedFile] | None = None
+    # The names, joined by NUL, of further files that are as in `listing`. This saves memory.
+    unchanged: bytes = b""
     unread: list[Unread] = field(default_factory=list)
     # The names of files that have another hard link.
     linked: frozenset[bytes] = frozenset()
@@ -101,7 +103,11 @@ class Visit(Struct, gc=False):
         """Its listing with the files that are known so far. A later scan reads the others."""
         if self.files is None:
             return self.listing
-        return CachedFolder.of(self.rules, self.files, self.linked)
+        files = self.files
+        if self.unchanged:
+            old = self.listing.files()
+            files = {name: old[name] for name in self.unchanged.split(b"\0")} | files
+        return CachedFolder.of(self.rules, files, self.linked)
 
     def ranked(self) -> list[tuple[int, bytes]]:
         return [(size, self.path + name) for name, size in self.sizes.items()]

@@ -133,8 +133,8 @@ class Scan:
         self._names_seen -= old.names
         new = self._visit(path, old.inherited, self._settings.max_ignored_files, SnapshotBudget())
         self._names_seen += old.names - new.names
-        if new.files is not None and new.files == old.listing.files():
-            new.files = None
+        if new.files is not None and new.as_listed().files() == old.listing.files():
+            new.files, new.unchanged = None, b""
         new.leads, new.listing, new.listed = old.leads, old.listing, old.listed
         return new == old
 
@@ -406,7 +406,7 @@ def _fold_sidecars(
 def _sort_out(visit: Visit, plain: Set[bytes], chosen: Iterable[tuple[Stamp, Unread]]) -> None:
     """Works out which of the files to store are as the last scan saw them, and which to read."""
     old = visit.listing.files()
-    visit.files = {name: seen for name, seen in old.items() if name in plain}
+    visit.files, visit.unchanged = {}, b"\0".join(name for name in old if name in plain)
     for now, file in chosen:
         seen = old.get(file.name)
         if seen and seen.settled and (seen.stamp, seen.beside) == (now, file.beside):

@@ -162,14 +162,17 @@ class Revision:
 
     def clashes(self) -> list[str]:
         """The paths that would have to be a file and a folder at once."""
-        cleared = self._cleared(self.present.tree), self._cleared(self.present.private)
-        trees = [Tree(self._store, oid) for oid in cleared]
         bare = {up for path in self._bare() for up in (*parents(path), path)}
 
         def is_file(path: str) -> bool:
             return bool(self.file(path)) or path in self.present.left_out
 
         files = [path for path, file in self.files.items() if file]
+        trees = [
+            Tree(self._store, self._edited(tree, {}))
+            for tree in (self.present.tree, self.present.private)
+            if any(map(tree.listing, files))
+        ]
         blocked = {p for p in files if p in bare or any(tree.listing(p) for tree in trees)}
         blocked |= {p for p in files if any(map(is_file, parents(p)))}
         return sorted(blocked or {p for p in self._wanted() if any(map(is_file, [*parents(p), p]))})
@@ -185,15 +188,16 @@ class Revision:
         dropped = {f"{path}/" for path, bits in self._folders.items() if bits is None}
         absent = self.files.keys() - written.keys() | dropped
         revised = meta.revised(exceptions | self._wanted(), self._bare(), absent)
-        tree = store.edited(self._cleared(present.tree), entries)
-        files = store.edited(self._cleared(present.private), private)
+        tree, files = self._edited(present.tree, entries), self._edited(present.private, private)
         return write_snapshot(store, tree, files, revised.with_repositories(self.repositories))
 
     def _wanted(self) -> dict[str, int]:
         return {path: bits for path, bits in self._folders.items() if bits is not None}
 
-    def _cleared(self, tree: Tree) -> str:
-        return self._store.edited(tree.oid, dict.fromkeys(filter(tree.file, self.files)))
+    def _edited(self, tree: Tree, entries: dict[str, tuple[str, str]]) -> str:
+        """`tree` with only `entries` at the paths of the revision's files."""
+        edits = dict.fromkeys(filter(tree.file, self.files)) | entries
+        return self._store.edited(tree.oid, edits)
 
     def _bare(self) -> frozenset[str]:
         """The folders that stay even if no file is left in them."""

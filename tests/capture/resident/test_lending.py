@@ -80,6 +80,27 @@ def test_a_write_that_leaves_the_times_alone_comes_back(agent):
     assert texts(agent) == "120"
 
 
+@pytest.mark.parametrize(("resident", "most"), [("1", 0), ("0", 1)])
+def test_an_edit_during_the_question_is_noticed_without_a_second_scan(agent, resident, most):
+    keyboard, terminal = os.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-P", "-c", TELLING, *before_prompt(agent)],
+        cwd=agent.folder,
+        env=os.environ | {"KORG_RESIDENT": resident},
+        **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"stored first" not in shown:
+            shown += os.read(keyboard, 4096)
+        (agent.folder / "e/shared").write_text("2")
+        os.write(keyboard, b"y\n")
+        while b"changed after the preview" not in shown:
+            shown += os.read(keyboard, 4096)
+    os.close(keyboard)
+    assert (process.returncode, shown.split().count(b"scan"), texts(agent)) == (1, most, "102")
+
+
 def test_a_stuck_resident_costs_one_scan(agent):
     os.kill(pid := agent.pid(), signal.SIGSTOP)
     try:
