@@ -6,8 +6,6 @@ So the next scan reads only what changed. The cache is safe to delete or damage.
 import hashlib
 import os
 import select
-import signal
-import threading
 import zlib
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -19,6 +17,7 @@ from msgspec import Struct, field
 
 from korg.workspace.disk import GONE, Stamp, open_below, read_optional, stamp
 from korg.workspace.objects import SnapshotBudget, Store
+from korg.workspace.scan.aside import aside
 
 _VERSION = 3
 
@@ -165,42 +164,22 @@ def checked_aside(
             *paths, end = pipe.read().split(b"\0")
         return paths if end == _END else list(listings)
 
-    large = sum(len(listing.plain) for listing in listings.values()) >= _WORTH_A_FORK
+    def report() -> None:
+        changed = [path for path, listing in listings.items() if not _holds(root + path, listing)]
+        with open(writing, "wb") as file:
+            file.write(b"\0".join([*changed, _END]))
+
     with ExitStack() as cleanup:
-        child = None
-        if large and threading.active_count() == 1:
+        is_checked = False
+        if sum(len(listing.plain) for listing in listings.values()) >= _WORTH_A_FORK:
             reading, writing = os.pipe()
             cleanup.callback(os.close, reading)
-            with suppress(OSError):
-                child = os.fork()
-            if child == 0:
-                _report(root, listings, writing)
+            is_checked = cleanup.enter_context(aside(report, writing))
             os.close(writing)
-        if child:
-            cleanup.callback(_end, child)
-        yield answer if child else None
-
-
-def _report(root: bytes, listings: Mapping[bytes, CachedFolder], pipe: int) -> None:
-    try:
-        # It must hold none of the parent's locks, nor the other end of its own pipe.
-        os.closerange(0, pipe)
-        os.closerange(pipe + 1, 1024)
-        changed = [path for path, listing in listings.items() if not _holds(root + path, listing)]
-        with open(pipe, "wb") as file:
-            file.write(b"\0".join([*changed, _END]))
-    finally:
-        os._exit(0)
+        yield answer if is_checked else None
 
 
 def _holds(folder: bytes, listing: CachedFolder) -> bool:
     with suppress(OSError), open_below(folder, b"") as fd:
         return stamps_hold(listing, fd)
     return False
-
-
-def _end(child: int) -> None:
-    with suppress(ChildProcessError, ProcessLookupError):
-        if os.waitpid(child, os.WNOHANG)[0] == 0:
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)

@@ -5,7 +5,7 @@ import stat
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -34,6 +34,7 @@ from korg.workspace.objects import (
     encode_tree,
     git_mode,
 )
+from korg.workspace.scan.aside import aside, read_ahead
 from korg.workspace.scan.cache import CachedFile, Trees
 from korg.workspace.scan.visit import NO_ROOM, POSTPONED, TOO_MANY, UNREADABLE, Unread, Visit, above
 from korg.workspace.scan.walk import Scan
@@ -46,6 +47,7 @@ _SECOND = 10**9
 # A kill loses no more work than this. Each save also ends a pack, whose index is held in memory.
 _FILES_BETWEEN_SAVES, _SECONDS_BETWEEN_SAVES = 50_000, 10
 _SHARE_FOR_IGNORED = 2 / 3
+_WORTH_READING_AHEAD = 1000
 _T = TypeVar("_T")
 # An ignored file must leave room for later snapshots: 16 times its size, within these bounds.
 _LEAST_SPARE, _MOST_SPARE = 1 << 20, 64 << 20
@@ -100,7 +102,14 @@ def store_files(
     optional = sorted(_unread(scan, optional=True), key=lambda each: each[1].size)
     unread, opened = chain(_unread(scan, optional=False), optional), None
     total = sum(len(visit.unread) for visit in scan.entered.values())
-    with ExitStack() as held:
+    # An empty file needs no reading, and a device or a pipe, which must not be opened, seems empty.
+    ahead = (
+        scan.root + visit.path + file.name
+        for visit, file in chain(_unread(scan, optional=False), optional)
+        if 0 < file.size <= limit
+    )
+    reading = aside(partial(read_ahead, ahead)) if total >= _WORTH_READING_AHEAD else nullcontext()
+    with reading, ExitStack() as held:
         for done, (visit, file) in enumerate(unread, 1):
             name, path, now = file.name, visit.path + file.name, time.time_ns()
             if not done % _FILES_BETWEEN_SAVES or time.monotonic() > kept + _SECONDS_BETWEEN_SAVES:
