@@ -18,7 +18,6 @@ from msgspec import Struct
 
 from korg.history.project import Project
 from korg.workspace.disk import read_optional
-from korg.workspace.objects import TooManyFiles
 
 if TYPE_CHECKING:
     from korg.workspace.scan import Progress
@@ -124,7 +123,7 @@ def refuse_too_many(project: Project) -> None:
             start_background(project)
     from korg.workspace.scan import too_many_files
 
-    raise TooManyFiles(too_many_files(), os.fsdecode(hint))
+    raise too_many_files(os.fsdecode(hint))
 
 
 def _mark(project: Project) -> Path:

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
         take_copies,
         write_copies,
     )
+    from .counting import too_many_files
     from .folder import Folder
     from .listing import is_ignored, list_files
     from .storing import Progress
     from .surroundings import Surroundings, Tracked, surroundings_of
     from .visit import LEFTOVER
-    from .walk import Scan, too_many_files
+    from .walk import Scan
     from .watched import WatchedFolder
 else:
     __getattr__ = lazy_exports(__name__)

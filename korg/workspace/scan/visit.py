@@ -65,10 +65,10 @@ class Visit(Struct, gc=False):
     rules: bytes = b""
     # None if it cannot be read.
     permissions: int | None = None
-    # How many of its entries count against the limit on a project's files.
-    names: int = 0
     # A hash of the names in it.
     listed: int = 0
+    # How many entries it has. For an optional folder, `count` says that.
+    names: int = 0
     empty: bool = False
     # Whether it is an empty folder, or leads to one or to a stored file.
     leads: bool = False

@@ -2,9 +2,9 @@
 
 import os
 import stat
-from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Set
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from korg.settings import SnapshotSettings
 from korg.workspace.disk import GONE, OPEN_FOLDER, Stamp, is_database, open_below, stamp
 from korg.workspace.git import Indexes
 from korg.workspace.ignore import fold
-from korg.workspace.objects import SnapshotBudget, TooManyFiles
+from korg.workspace.objects import SnapshotBudget
+from korg.workspace.scan import counting
 from korg.workspace.scan.allowance import NO_CUTOFF, admit_folders, cutoff_for
 from korg.workspace.scan.cache import Cache, CachedFile, checked_aside, stamps_hold
 from korg.workspace.scan.judging import SIDECAR_ENDINGS, TEMP_NAME, Judge
@@ -31,14 +32,9 @@ from korg.workspace.scan.visit import (
     above,
 )
 
-MOST_FILES = 2_000_000
 # A folder whose own entry is larger may have too many names to hold in memory.
 _LARGE_FOLDER_BYTES = 1 << 20
 _NAMES_BETWEEN_CHECKS = 4096
-
-
-def too_many_files() -> str:
-    return f"The project has more than {MOST_FILES:,} files and folders that are not ignored."
 
 
 class Scan:
@@ -78,8 +74,10 @@ class Scan:
         self._tracked: list[bytes] = []
         # While a child checks the stamps, the walk takes them to hold.
         self._trusting = False
-        # The sum of the visits' `names`.
-        self._names_seen = 0
+        # How many names the latest walk has met, and how many in folders that no scan has seen.
+        # Once those are many, it counts the whole project before it goes on.
+        self._met = self._met_new = 0
+        self._count_all: Callable[[], None] = lambda: None
 
     def walk(
         self,
@@ -99,6 +97,8 @@ class Scan:
         left = None if self._settings.max_ignored_mb else REBUILT
         tracked = outside.tracked.folded(self._judge.folding).plus(self._tracked)
         inherited = Inherited(outside.rules, tracked, left=left)
+        self._met = self._met_new = 0
+        self._count_all = partial(counting.require_few_enough, self._judge, inherited, budget)
         if b"" not in self.visits:
             self._walk_all(inherited, budget)
         elif self.visits[b""].inherited != inherited:
@@ -110,6 +110,7 @@ class Scan:
                 self._descend(path, self.visits[path].inherited, replaced, budget)
         if self._recount:
             self._keep_to_limits(budget)
+        self._count_all = lambda: None
 
     def unread(self) -> list[bytes]:
         """The files that the latest walk found to be new or possibly changed."""
@@ -130,9 +131,7 @@ class Scan:
             return True
         if self._is_as_listed(old):
             return True
-        self._names_seen -= old.names
         new = self._visit(path, old.inherited, self._settings.max_ignored_files, SnapshotBudget())
-        self._names_seen += old.names - new.names
         if new.files is not None and new.as_listed().files() == old.listing.files():
             new.files, new.unchanged = None, b""
         new.leads, new.listing, new.listed = old.leads, old.listing, old.listed
@@ -201,8 +200,7 @@ class Scan:
         pending, visits = [(path, inherited, room)], self.visits
         while pending:
             path, inherited, room = pending.pop()
-            if old := visits.get(path):
-                self._names_seen -= old.names
+            old = visits.get(path)
             if self._entering:
                 self._entering(path)
             is_closed = inherited.unsure and not self._judge.must_enter(inherited, path[:-1])
@@ -260,7 +258,6 @@ class Scan:
             visit = self.visits.pop(pending.pop())
             self.entered.pop(visit.path, None)
             self.left.append(visit.path)
-            self._names_seen -= visit.names
             self.unwatchable.discard(visit.path)
             self._recount |= visit.path in self._counted
             self._counted.discard(visit.path)
@@ -280,7 +277,7 @@ class Scan:
                     f"Cannot read the folder {os.fsdecode(self.root)}: {error.strerror}.",
                     "Check that it exists and that you may read it.",
                 ) from error
-            visit = Visit(path, inherited, names=visit.names, unwatchable=True)
+            visit = Visit(path, inherited, unwatchable=True)
             if not isinstance(error, GONE):
                 visit.skipped[path] = UNREADABLE
         if visit.unwatchable:
@@ -349,24 +346,21 @@ class Scan:
             _sort_out(visit, plain, chosen.values())
 
     def _names(self, visit: Visit) -> list[bytes]:
-        folder, room = self.root + visit.path, MOST_FILES - self._names_seen
+        folder = self.root + visit.path
         if visit.inherited.optional:
             return _first_names(folder, self._settings.max_ignored_files + 1)
+        most_new = counting.MOST_FILES // 8
         is_large = os.lstat(folder).st_size > _LARGE_FOLDER_BYTES
-        names = _first_names(folder, room + 1) if is_large else os.listdir(folder)
+        names = _first_names(folder, most_new + 1) if is_large else os.listdir(folder)
+        self._met += len(names)
+        self._met_new += len(names) * (visit.listing is NO_LISTING)
+        if self._met > counting.MOST_FILES or max(self._met_new, len(names)) > most_new:
+            self._count_all()
+            self._count_all = lambda: None
+        if is_large and len(names) > most_new:
+            names = os.listdir(folder)
         visit.names = len(names)
-        self._names_seen += len(names)
-        if len(names) > room:
-            raise TooManyFiles(too_many_files(), self._what_to_ignore(visit))
         return names
-
-    def _what_to_ignore(self, last: Visit) -> str:
-        shares: Counter[bytes] = Counter()
-        for visit in (self.visits | {last.path: last}).values():
-            shares[visit.path.partition(b"/")[0]] += visit.names
-        largest = os.fsdecode(shares.most_common(1)[0][0])
-        such = f", such as {largest}/," if largest else ""
-        return f"Put large folders{such} in .gitignore. `korg exec -- true` then counts again."
 
 
 def _first_names(folder: bytes, most: int) -> list[bytes]:

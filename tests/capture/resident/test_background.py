@@ -11,7 +11,7 @@ import pytest
 
 from korg.history.project import is_enrolled, project_at
 from korg.history.record import background_snapshot
-from korg.workspace.scan import walk
+from korg.workspace.scan import counting, walk
 from tests.support.folders import write
 from tests.support.hooking import Agent, entries
 from tests.support.residents import until
@@ -103,7 +103,7 @@ def test_setup_survives_ctrl_c_and_a_killed_snapshot_is_taken_up(gate, folder, k
 
 def test_too_many_files_are_counted_once_until_the_rules_change(folder, korg, monkeypatch):
     write(folder, {f"data/{number}": "" for number in range(9)})
-    monkeypatch.setattr(walk, "MOST_FILES", 8)
+    monkeypatch.setattr(counting, "MOST_FILES", 8)
     agent = Agent(folder)
     told = agent.prompt()["systemMessage"]
     assert "more than 8 files" in told

@@ -347,7 +347,7 @@ def test_keep_days_drops_what_is_older_without_asking(project, steps, monkeypatc
     now = time.time()
     for days, dropped in ((1, 0), (3, 4)):
         monkeypatch.setattr(time, "time", lambda days=days: now + days * 86400)
-        assert upkeep._is_due(project, 2) == bool(dropped)
+        assert upkeep._is_gc_due(project, 2) == bool(dropped)
         _, done = command._collect_one(project.path, None, False, False)
         assert done.snapshots_dropped == dropped
     assert project.ledger.last().body["by"] == "keep_days"

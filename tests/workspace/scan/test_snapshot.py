@@ -7,8 +7,8 @@ import pytest
 from korg.errors import KorgError
 from korg.settings import SnapshotSettings
 from korg.workspace import disk
-from korg.workspace.objects import OutOfTime, SnapshotBudget
-from korg.workspace.scan import Folder, storing, walk
+from korg.workspace.objects import OutOfTime, SnapshotBudget, TooManyFiles
+from korg.workspace.scan import Folder, counting, storing, walk
 from korg.workspace.scan import cache as scan_cache
 from korg.workspace.trees.meta import read_meta, same_files
 from tests.support.folders import git, write
@@ -238,3 +238,14 @@ def test_a_snapshot_that_is_cut_short_keeps_what_it_stored(space, tmp_path, monk
     for path in space.store.paths(resumed.tree):
         assert space.store.read_file(resumed.tree, path) == (space.root / path).read_bytes()
     assert resumed == folder("fresh").snapshot()
+
+
+def test_only_what_is_not_ignored_counts_against_the_limit_on_files(space, monkeypatch):
+    monkeypatch.setattr(counting, "MOST_FILES", 40)
+    monkeypatch.setattr(walk, "_LARGE_FOLDER_BYTES", -1)
+    write(space.root, {f"{top}/{number}": "" for top in ("src", "data") for number in range(30)})
+    folder = Folder(space.root, space.store, space.settings)
+    with pytest.raises(TooManyFiles):
+        folder.snapshot()
+    write(space.root, {".gitignore": "data"})
+    assert len(space.store.paths(folder.snapshot().tree)) == 31
