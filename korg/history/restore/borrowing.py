@@ -55,9 +55,7 @@ def borrowed_snapshot(recorder: "Recorder", *, checked: bool) -> "Snapshot | Non
     with suppress(OSError, EOFError, ValueError):
         connection = send_request(str(project.home), project.name, LEND, wanted)
         try:
-            # Every plan needs these, and the resident may still be at its check.
-            import pygit2  # noqa: F401
-
+            # Every plan needs git's settings, and the resident may still be at its check.
             folder.surroundings()
             return Snapshot(*marshal.loads(_answer(connection, at_work)))
         finally:

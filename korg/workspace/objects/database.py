@@ -20,7 +20,7 @@ from korg.errors import KorgError
 from korg.workspace.content import MOST_IN_MEMORY, Content
 from korg.workspace.objects.formats import PACK_TYPES, Kind, header, object_id
 from korg.workspace.objects.pieces import LARGEST_UNCUT, Row, groups_in, pieces_in
-from korg.workspace.objects.unpacking import IDS_START, enter, inflated_from, offset_in, read_small
+from korg.workspace.objects.unpacking import IDS_START, PackIndexes, enter, inflated_from
 
 if TYPE_CHECKING:
     import pygit2
@@ -33,7 +33,7 @@ _KINDS: dict[bytes | int, Kind] = {
 }
 _LOOSE = re.compile("[0-9a-f]{2}/[0-9a-f]{38}")
 # So many are read sooner than libgit2 is imported.
-_READS_WITHOUT_LIBGIT2 = 200
+_READS_WITHOUT_LIBGIT2 = 500
 _WINDOW, _MOST_MAPPED, _USUALLY_MAPPED = 4 << 20, 8 << 20, 32 << 20
 
 
@@ -52,6 +52,7 @@ class Reader:
 
     def __init__(self, objects: Path) -> None:
         self._objects = str(objects)
+        self._indexes = PackIndexes(f"{objects}/pack")
         self._packed_reads = 0
 
     def has(self, oid: str) -> bool:
@@ -60,6 +61,12 @@ class Reader:
     def has_uncut(self, oid: str) -> bool:
         if os.path.exists(self.loose_path(oid)):
             return True
+        with suppress(OSError):
+            if _ID.fullmatch(oid) and self._is_one_of_few():
+                if not self._indexes.find(oid):
+                    return False
+                if self._indexes.read_small(oid):
+                    return True
         import pygit2
 
         with suppress(OSError, pygit2.GitError):
@@ -114,9 +121,7 @@ class Reader:
                     return kind, Content(size, partial(self._stream, oid, kind, size))
                 data += b"".join(parts)
         except FileNotFoundError:
-            self._packed_reads += 1
-            few = self._packed_reads <= _READS_WITHOUT_LIBGIT2 and "_packs" not in vars(self)
-            if few and (small := read_small(self._indexes, oid)):
+            if self._is_one_of_few() and (small := self._indexes.read_small(oid)):
                 return small[0], Content.of(small[1])
             number, size = self._read_packed_header(oid)
             kind = _KINDS.get(number)
@@ -156,10 +161,9 @@ class Reader:
             yield from chain([next(parts, b"").partition(b"\0")[2]], parts)
             return
         # libgit2 reads a packed object only whole.
-        indexes = Path(self._objects, "pack").glob("*.idx") if size > MOST_IN_MEMORY else ()
-        for index in indexes:
-            with suppress(FileNotFoundError), open(index.with_suffix(".pack"), "rb") as pack:
-                if (offset := offset_in(index, oid)) and enter(pack, offset) in _KINDS:
+        if size > MOST_IN_MEMORY and (found := PackIndexes(f"{self._objects}/pack").find(oid)):
+            with suppress(FileNotFoundError), open(found[0], "rb") as pack:
+                if enter(pack, found[1]) in _KINDS:
                     yield from inflated_from(pack)
                     return
         yield self._read_packed(oid)
@@ -181,9 +185,10 @@ class Reader:
             raise BadObject(oid, f"is damaged ({error})") from error
         return number, answer
 
-    @cached_property
-    def _indexes(self) -> list[Path]:
-        return list(Path(self._objects, "pack").glob("*.idx"))
+    def _is_one_of_few(self) -> bool:
+        """Whether to do without libgit2 for one more look into the packs."""
+        self._packed_reads += 1
+        return self._packed_reads <= _READS_WITHOUT_LIBGIT2 and "_packs" not in vars(self)
 
     @cached_property
     def _packs(self) -> "pygit2.OdbBackendPack":

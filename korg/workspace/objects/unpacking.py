@@ -2,12 +2,13 @@
 
 import io
 import mmap
+import os
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from itertools import chain
 from typing import BinaryIO
 
 from korg.workspace.objects.formats import OFFSET_DELTA, PACK_TYPES, Kind, inflated, object_id
@@ -17,31 +18,59 @@ IDS_START = 8 + 256 * 4
 
 _KINDS = {number: kind for kind, number in PACK_TYPES.items()}
 _LONGEST_CHAIN = 64
+_LARGEST_READ_INDEX = 1 << 16
 
 
-def read_small(indexes: list[Path], oid: str) -> tuple[Kind, bytes] | None:
-    """The object, checked against its id. None if it is large, damaged, or in none of the packs."""
-    for index in indexes:
-        with suppress(OSError, ValueError, LookupError, struct.error, zlib.error):
-            if offset := offset_in(index, oid):
-                with open(index.with_suffix(".pack"), "rb") as pack:
-                    kind, data = _read_at(pack, offset, _LONGEST_CHAIN)
+class PackIndexes:
+    """Finds objects in the packs of a folder, also in those that came after it was made."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._indexes: dict[str, bytes | mmap.mmap] = {}
+
+    def find(self, oid: str) -> tuple[str, int] | None:
+        """The path of a pack whose index lists the object, and its offset there."""
+        wanted, known = bytes.fromhex(oid), set(self._indexes)
+        for name in chain(known, self._load_others(known)):
+            with suppress(struct.error):
+                if offset := _offset_in(self._indexes[name], wanted):
+                    return f"{self._folder}/{name.removesuffix('.idx')}.pack", offset
+        return None
+
+    def read_small(self, oid: str) -> tuple[Kind, bytes] | None:
+        """The object, checked against its id. None if it is large, damaged or in no pack."""
+        with suppress(OSError, ValueError, LookupError, zlib.error):
+            if found := self.find(oid):
+                with open(found[0], "rb") as pack:
+                    kind, data = _read_at(pack, found[1], _LONGEST_CHAIN)
                 return (kind, data) if object_id(kind, data) == oid else None
-    return None
+        return None
+
+    def _load_others(self, known: set[str]) -> Iterator[str]:
+        for name in os.listdir(self._folder):
+            if name.endswith(".idx") and name not in known:
+                with suppress(FileNotFoundError), open(f"{self._folder}/{name}", "rb") as file:
+                    # A map holds a descriptor, and most indexes are small.
+                    self._indexes[name] = (
+                        file.read()
+                        if os.fstat(file.fileno()).st_size <= _LARGEST_READ_INDEX
+                        else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                    )
+                if name in self._indexes:
+                    yield name
 
 
-def offset_in(index: Path, oid: str) -> int | None:
-    with open(index, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        wanted, ends = bytes.fromhex(oid), (0, *struct.unpack_from(">256I", data, 8))
-        start, end = (IDS_START + 20 * n for n in ends[wanted[0] : wanted[0] + 2])
-        place = data.find(wanted, start, end) - IDS_START
-        if place < 0:
-            return None
-        (offset,) = struct.unpack_from(">I", data, IDS_START + 24 * ends[-1] + place // 5)
-        if offset >> 31:
-            at = IDS_START + 28 * ends[-1] + 8 * (offset - (1 << 31))
-            (offset,) = struct.unpack_from(">Q", data, at)
-        return int(offset)
+def _offset_in(index: bytes | mmap.mmap, wanted: bytes) -> int | None:
+    before, through = struct.unpack_from(">II", index, 4 + 4 * wanted[0])
+    start = IDS_START + 20 * before * bool(wanted[0])
+    if (place := index.find(wanted, start, IDS_START + 20 * through) - IDS_START) < 0:
+        return None
+    (count,) = struct.unpack_from(">I", index, IDS_START - 4)
+    (offset,) = struct.unpack_from(">I", index, IDS_START + 24 * count + place // 5)
+    if offset >> 31:
+        at = IDS_START + 28 * count + 8 * (offset - (1 << 31))
+        (offset,) = struct.unpack_from(">Q", index, at)
+    return int(offset)
 
 
 def enter(pack: BinaryIO, offset: int) -> int:

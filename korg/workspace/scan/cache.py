@@ -153,9 +153,6 @@ def checked_aside(
     """
 
     def answer() -> list[bytes]:
-        # Every snapshot goes on to need it, and it takes about as long as the child still does.
-        import pygit2  # noqa: F401
-
         poll = select.poll()
         poll.register(reading, select.POLLIN)
         while not poll.poll(50):
