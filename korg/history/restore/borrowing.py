@@ -7,6 +7,7 @@ for the lock cannot answer, so the caller gives up on one that is not at work fo
 import marshal
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -37,10 +38,13 @@ def announce_restore() -> None:
         _announced = now
 
 
-def borrowed_snapshot(recorder: "Recorder", *, checked: bool) -> "Snapshot | None":
+def borrowed_snapshot(
+    recorder: "Recorder", *, checked: bool, meanwhile: Callable[[], object] = lambda: None
+) -> "Snapshot | None":
     """The folder as it is now, or None if no resident gives that.
 
     If `checked`, it has the writes that no watcher sees, up to the announcement or else this call.
+    `meanwhile` is called while a resident is at work.
     """
     from korg.durable import Lock
     from korg.workspace.trees import Snapshot
@@ -55,8 +59,7 @@ def borrowed_snapshot(recorder: "Recorder", *, checked: bool) -> "Snapshot | Non
     with suppress(OSError, EOFError, ValueError):
         connection = send_request(str(project.home), project.name, LEND, wanted)
         try:
-            # Every plan needs git's settings, and the resident may still be at its check.
-            folder.surroundings()
+            meanwhile()
             return Snapshot(*marshal.loads(_answer(connection, at_work)))
         finally:
             connection.close()

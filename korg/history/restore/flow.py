@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from msgspec import structs
@@ -27,7 +28,7 @@ from korg.history.events import (
     body_of,
 )
 from korg.history.project import Project, require_same_repository
-from korg.history.read import describe, entry_of, interrupted_restore
+from korg.history.read import describe, entry_of, interrupted_restore, recorded_snapshot
 from korg.history.record import (
     EventContext,
     Recorder,
@@ -147,12 +148,25 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
 
 
 def _plan_from_true_bytes(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
-    """A write through mmap may leave a file's times alone, so only the planner's read shows it."""
-    snapshot, reread = borrowed_snapshot(recorder, checked=True) or recorder.take(), set[str]()
-    while True:
+    """The present, and its plan. A file that turns out to differ from it is read again."""
+
+    @lru_cache(1)
+    def plan(snapshot: Snapshot) -> tuple[Present, Preview]:
         present = Present(recorder, snapshot, operation.ended)
+        return present, operation.plan(present)
+
+    def plan_ahead() -> None:
+        # Mostly, nothing has changed since.
+        with suppress(KorgError):
+            if recorded := recorded_snapshot(recorder.ledger):
+                plan(recorded)
+
+    snapshot = borrowed_snapshot(recorder, checked=True, meanwhile=plan_ahead) or recorder.take()
+    reread: set[str] = set()
+    while True:
         try:
-            return present, operation.plan(present)
+            return plan(snapshot)
+        # A write through mmap may leave a file's times alone.
         except Outdated as error:
             if error.path in reread:
                 raise
