@@ -295,3 +295,12 @@ def test_an_input_beyond_a_limit_is_refused_and_the_resident_stays(agent):
     told = agent.pre(agent.use("Bash", {"command": "true", "pad": deep}))
     assert "levels deep" in told["hookSpecificOutput"]["permissionDecisionReason"]
     assert (entries(agent.folder)[-1].is_gap, agent.pid()) == (True, pid)
+
+
+def test_a_step_right_after_a_prompt_gets_no_unreported_write_from_before(agent, tmp_path):
+    agent.step({"d/shared": "old"})
+    os.link(agent.folder / "d/shared", tmp_path / "link")
+    (tmp_path / "link").write_text("mine")
+    agent.prompt()
+    agent.step({"d/new": ""})
+    assert (story(agent.folder)[-2:], agent.direct) == (["nobody d/shared", "Bash d/new"], 0)
