@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from functools import lru_cache
 
 import korg
 
@@ -53,6 +54,7 @@ def missing_interpreter(command: str) -> str | None:
     return program if os.path.isabs(program) and not os.path.exists(program) else None
 
 
+@lru_cache(maxsize=8)
 def _words(command: str) -> list[str]:
     """The words of the hook itself, without what guards it."""
     words = shlex.split(command)

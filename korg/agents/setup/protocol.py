@@ -1,7 +1,6 @@
 """The `setup` part of an agent: the file edits that install korg's hook and take it out again."""
 
 import json
-import shutil
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -63,6 +62,8 @@ class Setup(Part, ABC):
         return self.agent.folder / self.file
 
     def is_client_installed(self) -> bool:
+        import shutil
+
         return self.agent.folder.is_dir() or shutil.which(self.agent.name) is not None
 
     def command(self, everywhere: bool) -> str:

@@ -17,7 +17,6 @@ from korg.checkouts import in_main_checkout
 from korg.durable import replace_file
 from korg.errors import KorgError
 from korg.history.project.projects import MOVED, Project, attached_projects
-from korg.history.project.stores import attach_store
 from korg.spelling import as_on_disk, folded, real_path
 
 _IDENTITY = "folder.json"
@@ -88,6 +87,8 @@ def _respell(projects: dict[Path, Project], *folders: Path) -> bool:
         above = any(each.startswith(folded(f"{root}/")) for each in inside)
         if above and (listed := Path(as_on_disk(root))) not in projects:
             with suppress(OSError, KorgError):
+                from korg.history.project.stores import attach_store
+
                 attach_store(project.path, listed)
                 found = True
     return found
@@ -95,6 +96,8 @@ def _respell(projects: dict[Path, Project], *folders: Path) -> bool:
 
 def _attach(project: Project, root: Path) -> None:
     replace_file(project.path / MOVED, os.fsencode(project.root))
+    from korg.history.project.stores import attach_store
+
     attach_store(project.path, root)
 
 
