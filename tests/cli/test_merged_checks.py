@@ -68,7 +68,7 @@ def test_a_landing_is_checked_with_the_users_edits(run, korg, folder, edits, cod
     report = run(model, "--mode", "instant", "--goal", code=code)
     assert (folder / "calc.py").read_text() == (BUGGY if code else FIXED)
     assert ("test_mine" in report["summary"]) == bool(code)
-    assert json.loads(korg("replay", "--json").stdout)["identical"]
+    assert "did not diverge" in korg("replay", code=1).stdout
 
 
 def test_a_run_in_place_is_not_failed_by_an_old_failure(run, korg):

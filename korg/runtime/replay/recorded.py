@@ -2,11 +2,13 @@
 
 import os
 from functools import cached_property, partial
+from itertools import chain
 
 from korg.errors import KorgError
 from korg.history.events import LAND, AnyEvent, DecisionMade, RunStarted
 from korg.history.project import Project, is_running
 from korg.history.read import snapshot_of
+from korg.ledger.events import TOOL_CALL
 from korg.runtime.environment import LITTER, environment_folders
 from korg.runtime.leader import (
     Tape,
@@ -26,6 +28,7 @@ from korg.workspace.trees import Change, Snapshot, changes, merge, private_paths
 from korg.workspace.worktrees import Worktree
 
 _LITTER = Include(LITTER)
+_LEADERS_STEPS = (LAND, "remove_scratch")
 
 
 class RecordedRun:
@@ -89,12 +92,12 @@ class ReproducedTrees:
     def start_of(self, tape: Tape) -> str:
         if tape.started.after:
             return tape.started.after.tree
-        # Without a model, a run in place finds its fix in a worktree and then lands it.
+        # Between workers, the leader may land the search's fix or remove scratch files.
         run = self._run
-        for landing in run.ledger.find(
-            session=run.session, tool=LAND, after=self._in_place_at, through=tape.seq
-        ):
-            if (tree := run.without_environment(snapshot_of(landing).tree)) in self._built:
+        steps = partial(run.ledger.find, session=run.session, after=self._in_place_at)
+        for step in chain(*(steps(tool=tool, through=tape.seq) for tool in _LEADERS_STEPS)):
+            tree = run.without_environment(snapshot_of(step).tree)
+            if step.type == TOOL_CALL and tree in self._built:
                 return tree
         return self._in_place
 

@@ -8,9 +8,10 @@ import pytest
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, fail, say
 from tests.support.projects import BUGGY, CALCULATOR, CHECK, FIXED, WRONG, served_by, workers
-from tests.support.swarm import text_of
+from tests.support.swarm import answer, text_of
 
 HELPER = "def cases():\n    return []\n"
+DONE = answer(tool="done", status="done")
 OTHER = "\n\ndef one():\n    return 1\n"
 
 
@@ -59,7 +60,8 @@ def test_the_parts_that_a_fix_does_not_need_are_left_out(goal, korg, folder):
 def test_work_that_the_task_asks_for_stays_though_no_test_covers_it(goal, folder, task):
     write(folder, {"calc.py": BUGGY + OTHER})
     changed = FIXED + OTHER.replace("1", "2")
-    assert goal(files(calc_py=changed), task=task)["left_out"] == []
+    replies = iter([files(calc_py=changed)])
+    assert goal(lambda _: next(replies, DONE), task=task)["left_out"] == []
     assert (folder / "calc.py").read_text() == changed
 
 
@@ -109,9 +111,7 @@ def test_the_search_does_not_hide_a_model_that_cannot_be_used(goal, folder):
 def test_a_model_that_gives_one_file_is_asked_for_the_other_that_the_task_names(goal, folder):
     new = "def sub(a, b):\n    return a - b\n"
     replies = iter([files(calc_py=FIXED), say(f"```python\n{new}```")])
-    report = goal(
-        lambda _: next(replies, say("Yes.")), task="Fix calc.py, and create minus.py with sub"
-    )
+    report = goal(lambda _: next(replies, DONE), task="Fix calc.py, and create minus.py with sub")
     assert (report["landed"], (folder / "minus.py").read_text()) == (True, new)
 
 

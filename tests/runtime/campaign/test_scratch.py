@@ -32,7 +32,7 @@ def test_what_only_served_to_try_things_is_left_out_and_named(campaign, korg, fo
     assert set(steps) == {"versuch.py", "ausgabe.txt", "calc.py.orig", "server.log", "server.pid"}
     assert not any((folder / path).exists() for path in steps)
     assert "print(add(2, 3))" in korg("show", steps["versuch.py"]).stdout
-    korg("replay")
+    assert "did not diverge" in korg("replay", code=1).stdout
 
 
 def test_a_file_that_the_task_names_stays(campaign):
