@@ -3,7 +3,7 @@
 import marshal
 import os
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from korg.capture.resident import client
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import _socket
 
 
-def send_request(home: str, project: str | None, kind: str, details: object) -> "_socket.socket":
+def send_request(home: str, project: str | None, kind: str, details: Any) -> "_socket.socket":
     """The connection on which the answer will come. Raises `OSError`, and starts no resident.
 
     Without the `project`'s name, it goes to the resident of the hooks in the current folder.
