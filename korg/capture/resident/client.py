@@ -150,9 +150,9 @@ def parent_name() -> str:
     return f"{posix.stat(sys.executable).st_ino}-{posix.stat(__file__).st_ino}.parent"
 
 
-def circumstances() -> tuple[object, ...]:
+def circumstances() -> tuple[str, int, list[int]]:
     """What a resident inherits from its parent, and cannot take from each hook."""
-    return sys.getfilesystemencoding(), posix.getegid(), {*posix.getgroups()}
+    return sys.getfilesystemencoding(), posix.getegid(), sorted(posix.getgroups())
 
 
 def wake(sockets: bytes, name: bytes) -> bool:
