@@ -50,9 +50,9 @@ class Assistant:
         if not self._running:
             ours, theirs = Pipe()
             with theirs:
-                # -P keeps the project's own modules out. In its own session it gets no Ctrl-C.
+                # -P keeps the project's own modules out. In its own group it gets no Ctrl-C.
                 command = [sys.executable, "-P", "-m", __name__]
-                process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
+                process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
             self._running = ours, process
         try:
             yield self._running[0]
