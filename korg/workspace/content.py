@@ -1,14 +1,15 @@
 """Hands a file's bytes on in parts, so that no large file is ever in memory whole."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 PART = 1 << 20
 # No more of one file is read at once. Beyond it, text is not merged or blamed line by line.
 MOST_IN_MEMORY = 16 << 20
 
 
-class Content(NamedTuple):
+class Content(Struct, frozen=True):
     """`size` bytes. Each call of `parts` reads them anew; they count only if it reaches its end."""
 
     size: int

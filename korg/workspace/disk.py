@@ -96,9 +96,8 @@ def read_entry(
     if stat.S_ISLNK(status.st_mode):
         return use(Content.of(os.readlink(os.fsencode(path), dir_fd=folder))), status
     _require_file(status, limit)
-    with _opened(path, folder, status) as (fd, database):
+    with _opened(path, folder, status) as (fd, database, status):
         for is_last in (False, False, True):
-            status = os.fstat(fd)
             _require_file(status, limit)
             if database and not raw:
                 return _read_database(os.fsencode(path), folder, fd, limit, use), status
@@ -106,18 +105,19 @@ def read_entry(
                 data = _read_all(fd, status.st_size)
                 if is_last or stamp(os.fstat(fd)) == stamp(status):
                     return use(Content.of(data)), status
-                continue
-            with suppress(EOFError):
-                made = use(Content(status.st_size, partial(_exactly, fd, status.st_size)))
-                if is_last or stamp(os.fstat(fd)) == stamp(status):
-                    return made, status
+            else:
+                with suppress(EOFError):
+                    made = use(Content(status.st_size, partial(_exactly, fd, status.st_size)))
+                    if is_last or stamp(os.fstat(fd)) == stamp(status):
+                        return made, status
+            status = os.fstat(fd)
     raise NotStorable("file that never stood still")
 
 
 def is_database(path: str | bytes | Path, folder: int | None = None) -> bool:
     with suppress(OSError):
         _require_file(status := os.lstat(path, dir_fd=folder), None)
-        with _opened(path, folder, status) as (_, database):
+        with _opened(path, folder, status) as (_, database, _):
             return database
     return False
 
@@ -125,10 +125,10 @@ def is_database(path: str | bytes | Path, folder: int | None = None) -> bool:
 @contextmanager
 def _opened(
     path: str | bytes | Path, folder: int | None, status: os.stat_result
-) -> Iterator[tuple[int, bool]]:
-    """A descriptor of the file, and whether that is a SQLite database."""
+) -> Iterator[tuple[int, bool, os.stat_result]]:
+    """A descriptor of the file, whether that is a SQLite database, and its status."""
     if (fd := _kept_open.get((status.st_dev, status.st_ino))) is not None:
-        yield fd, os.pread(fd, len(MAGIC), 0) == MAGIC
+        yield fd, os.pread(fd, len(MAGIC), 0) == MAGIC, os.fstat(fd)
         return
     # With these flags, a FIFO or symlink that was just swapped in cannot hang or mislead us.
     fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
@@ -136,7 +136,7 @@ def _opened(
     try:
         _require_file(status := os.fstat(fd), None)
         database = os.pread(fd, len(MAGIC), 0) == MAGIC
-        yield fd, database
+        yield fd, database, status
     finally:
         # Closing it would release the locks of a program that uses both it and korg's Python API.
         if database and _is_open_twice(fd, status):
@@ -196,8 +196,8 @@ def _read_database(
         with suppress(*GONE):
             if stat.S_ISREG((status := os.lstat(path + ending, dir_fd=folder)).st_mode):
                 _require_file(status, limit and 4 * limit)
-                with _opened(path + ending, folder, status) as (other, _):
-                    yield from _parts(other, most or os.fstat(other).st_size)
+                with _opened(path + ending, folder, status) as (other, _, status):
+                    yield from _parts(other, most or status.st_size)
 
     def copied(parts: Iterator[bytes]) -> IO[bytes]:
         copy = copies.enter_context(SpooledTemporaryFile(_AT_ONCE))  # noqa: SIM115

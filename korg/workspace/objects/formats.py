@@ -101,8 +101,10 @@ def inflated(parts: Iterable[bytes]) -> Iterator[bytes]:
 
 def _worthwhile(data: bytes, level: int) -> int:
     """`level`, or 0 for data that is compressed already, on which zlib is slowest."""
-    # Of 128 random bytes about 100 differ, and of text far fewer.
-    if len(data) < 1 << 13 or len(set(data[:: len(data) >> 7])) < 85:
+    if len(data) < 1 << 13 or (data[:64].isascii() and data[-64:].isascii()):
+        return level
+    # Of 128 random bytes about 100 differ, and of most other data far fewer.
+    if len(set(data[:: len(data) >> 7])) < 85:
         return level
     length = min(len(data) >> 7, 400)
     sample = b"".join(data[at : at + length] for at in range(0, len(data), len(data) // 8))

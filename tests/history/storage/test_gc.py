@@ -355,6 +355,13 @@ def test_keep_days_drops_what_is_older_without_asking(project, steps, monkeypatc
     read_whole(project, steps[3:])
 
 
+def test_by_default_nothing_is_dropped_however_old(project, steps, monkeypatch):
+    later = time.time() + 10 * 365 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert command._collect_one(project.path, None, False, False)[1].snapshots_dropped == 0
+    read_whole(project, steps)
+
+
 def test_a_large_pack_is_left_alone_until_it_holds_garbage(project, folder, monkeypatch):
     monkeypatch.setattr(gc, "_SETTLED_BYTES", 50_000)
     record(folder, range(10, 20))
