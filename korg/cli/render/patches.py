@@ -15,6 +15,7 @@ from korg.cli.render.words import signed
 from korg.cli.styled import Text
 from korg.ledger.canonical import Json
 from korg.text import count, one_line, printable
+from korg.workspace.content import Content
 from korg.workspace.objects import LINK, Store
 from korg.workspace.trees import Change, Patch, absence, patch
 
@@ -59,7 +60,8 @@ def write_patch(store: Store, changes: Iterable[Change]) -> None:
             for part in _parts(change):
                 found = patch(store, part)
                 exact = not found.binary and "\ufffd" not in found.text
-                pipe.write((found.text if exact else _binary(store, part, found)).encode())
+                texts = [found.text] if exact else _binary(store, part, found)
+                pipe.writelines(map(str.encode, texts))
 
 
 def changes_json(store: Store, changes: Iterable[Change], *, patches: bool = True) -> list[Json]:
@@ -99,17 +101,24 @@ def _parts(change: Change) -> list[Change]:
     ]
 
 
-def _binary(store: Store, change: Change, found: Patch) -> str:
-    header = found.text.partition("\nBinary files " if found.binary else "\n--- ")[0]
-    lines = [header, f"index {change.before or _NO_BLOB}..{change.after or _NO_BLOB}"]
-    lines.append("GIT binary patch")
+def _binary(store: Store, change: Change, found: Patch) -> Iterator[str]:
+    yield found.text.partition("\nBinary files " if found.binary else "\n--- ")[0]
+    yield f"\nindex {change.before or _NO_BLOB}..{change.after or _NO_BLOB}\nGIT binary patch\n"
     # The second literal lets the patch be applied in reverse.
     for oid in (change.after, change.before):
-        data = store.read_blob(oid) if oid else b""
-        packed = zlib.compress(data)
-        lines.append(f"literal {len(data)}")
-        for at in range(0, len(packed), len(_LENGTHS)):
-            chunk = packed[at : at + len(_LENGTHS)]
-            lines.append(_LENGTHS[len(chunk) - 1] + b85encode(chunk, pad=True).decode())
-        lines.append("")
-    return "\n".join(lines) + "\n"
+        content = store.content(oid) if oid else Content.of(b"")
+        yield f"literal {content.size}\n"
+        deflate, packed = zlib.compressobj(), b""
+        for part in content.parts():
+            packed += deflate.compress(part)
+            full = len(packed) - len(packed) % len(_LENGTHS)
+            yield from _base85_lines(packed[:full])
+            packed = packed[full:]
+        yield from _base85_lines(packed + deflate.flush())
+        yield "\n"
+
+
+def _base85_lines(data: bytes) -> Iterator[str]:
+    for at in range(0, len(data), len(_LENGTHS)):
+        chunk = data[at : at + len(_LENGTHS)]
+        yield f"{_LENGTHS[len(chunk) - 1]}{b85encode(chunk, pad=True).decode()}\n"

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from korg.cli.render.patches import write_patch
 from korg.history.storage.erasing import erase_copies, forget
 from korg.history.storage.gc import collect
 from korg.history.storage.leaks import leak_of_id, leak_of_text
@@ -182,6 +183,15 @@ def test_a_patch_of_excerpts_is_that_of_the_whole_files(recorder, monkeypatch):
     assert patches() == whole
     rewritten = Change("a", "modified", before, record(recorder, log(dice, 30_000)), "", "")
     assert patch(store, rewritten).binary
+
+
+def test_git_applies_the_piped_patch_of_a_large_file(recorder, tmp_path, capfd):
+    data = random.Random(1).randbytes(300_000)
+    added = Change("large", "added", None, record(recorder, data), None, "100644")
+    write_patch(recorder.project.store, [added])
+    write(tmp_path, {"other/change.patch": capfd.readouterr().out})
+    git(tmp_path / "other", "apply", "change.patch")
+    assert (tmp_path / "other/large").read_bytes() == data
 
 
 def test_a_file_that_shrinks_while_it_is_read_is_read_again(tmp_path, monkeypatch):
