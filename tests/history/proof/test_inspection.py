@@ -67,10 +67,10 @@ def test_each_object_and_blob_is_read_once_and_its_loss_or_damage_is_found(proje
     objects = sorted(project.store.path.glob("objects/??/*"))
     files = {path.parent.name + path.name: path for path in objects}
     files.pop(EMPTY_TREE, None)
-    reads, load = Counter(), Reader.load
+    reads, read = Counter(), Reader.open
     with monkeypatch.context() as patch:
         patch.setattr(
-            Reader, "load", lambda self, name: (reads.update([name]), load(self, name))[1]
+            Reader, "open", lambda self, name: (reads.update([name]), read(self, name))[1]
         )
         verdict = deep(project)
     assert verdict.valid
