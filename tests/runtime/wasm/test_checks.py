@@ -184,5 +184,5 @@ def test_what_it_lacks_can_be_mocked_but_not_called(folder, check):
 
 
 def test_a_project_for_another_python_is_unavailable(folder, check):
-    write(folder, {"pyproject.toml": "[project]\nrequires-python = '<3.13'"})
+    write(folder, {"pyproject.toml": "\ufeff[project]\r\nrequires-python = '<3.13'"})
     assert "requires Python <3.13" in sandbox_refusal(check("python -m unittest"))

@@ -14,7 +14,7 @@ def other_python(project: Path) -> str | None:
     if file.is_symlink() or not file.is_file():
         return None
     try:
-        wanted = str(tomllib.loads(file.read_text())["project"]["requires-python"])
+        wanted = str(tomllib.loads(file.read_text("utf-8-sig"))["project"]["requires-python"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
     for operator, minor, patch in re.findall(r"([<>=~]=?)\s*3\.(\d+)(\.[\d*]+)?", wanted):
