@@ -3,6 +3,7 @@ import json
 import random
 import stat
 import zipfile
+from codecs import BOM_UTF8
 from html import unescape
 from io import BytesIO
 
@@ -180,3 +181,24 @@ def test_a_report_says_where_it_was_cut(folder, history, monkeypatch):
     assert "Fix the sum" in html
     assert "+a + b" not in html
     assert LONG not in html
+
+
+@pytest.mark.parametrize("resave", [lambda b: b.replace(b"\n", b"\r\n"), lambda b: BOM_UTF8 + b])
+def test_texts_that_were_saved_again_fail_with_the_cause(korg, folder, history, resave):
+    korg("export", "out.jsonl")
+    texts = folder / "out.jsonl.texts"
+    texts.write_bytes(resave(texts.read_bytes()))
+    assert "converted line ends" in " ".join(korg("verify", "out.jsonl", code=1).stdout.split())
+    refused = korg("seal", "mint", "out.jsonl", "--claim", "Done", code=2).stderr
+    assert "converted line ends" in " ".join(refused.split())
+
+
+def test_a_cut_text_is_left_out_of_a_certificate(korg, folder, history):
+    korg("export", "out.jsonl")
+    mint = "seal", "mint", "out.jsonl", "--claim", "Done"
+    whole = json.loads(korg(*mint).stdout)["texts"]
+    texts = folder / "out.jsonl.texts"
+    texts.write_bytes(texts.read_bytes()[:-3])
+    kept = json.loads(korg(*mint).stdout)["texts"]
+    assert len(kept) == len(whole) - 1
+    assert kept.keys() < whole.keys()

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from heapq import merge
+from io import BytesIO
 from pathlib import Path
 
 from korg.errors import KorgError
@@ -14,13 +15,13 @@ from korg.history.proof.disclosure import withheld_seqs
 from korg.history.proof.verification import verify_project
 from korg.history.read import PrivateFiles, Timeline, forgotten, session_named
 from korg.ledger.blobs import MissingBlob
-from korg.ledger.canonical import Json
+from korg.ledger.canonical import Json, canonical
 from korg.ledger.certificates import certificate_of, changes_blob, relink
 from korg.ledger.events import NO_SESSION, Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.reading import MAX_JSON_BYTES, FileContents, FileEntry, open_contents, sound_events
 from korg.ledger.texts import Texts
-from korg.ledger.verify import Verdict, verify_contents
+from korg.ledger.verify import Verdict, check_texts, verify_contents
 from korg.text import one_line
 
 Warn = Callable[[str], None]
@@ -134,12 +135,19 @@ def certify_journal(path: Path, name: str, allow_unverified: bool, warn: Warn) -
         raise KorgError(f"{path} holds no events, so there is nothing to seal.")
     entries = (FileEntry(f"event {number}", event, None) for number, event in enumerate(events, 1))
     verdict = verify_contents(FileContents("journal", entries, {}))
+    beside, lines = Texts(path), [canonical(event) for event in events]
+    check_texts(BytesIO(b"\n".join(lines)), beside, verdict)
     if not allow_unverified:
         require_sealable(verdict, name)
     elif not verdict.valid:
         warn(f"Sealing a ledger that does not verify: {verdict.errors[0]}.")
-    beside = Texts(path)
-    openings = {name: text for event in events for name, text in beside.of(event).items()}
+    # A changed or cut text has another hash than its event names, and is left out.
+    openings = {
+        name: text
+        for event, line in zip(events, lines, strict=True)
+        for name, text in beside.of(event).items()
+        if name.encode() in line
+    }
     return certificate_of(events, {}, openings), verdict.valid
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         verify_ledger,
     )
     from .ssh import check_ssh_signature, parse_allowed_signers, sign_with_ssh
-    from .texts import check_openings
+    from .texts import check_openings, check_texts
     from .verdict import MAX_ERRORS_KEPT, Options, Signer, Verdict
     from .witnesses import check_anchors, check_head, cut_off
 else:

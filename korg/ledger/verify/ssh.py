@@ -54,7 +54,8 @@ def sign_with_ssh(certificate: Json, ssh_key: Path, key: SigningKey) -> Json:
             raise KorgError(
                 one_line(f"ssh-keygen could not sign with {ssh_key}{said and f' ({said})'}."),
                 "Give a private key with LF line ends that only you can read, or a public key "
-                "that `ssh-add -L` lists. A passphrase needs a terminal or the agent.",
+                "that `ssh-add -L` lists, with no byte order mark in either. "
+                "A passphrase needs a terminal or the agent.",
             )
         return seal(certificate | {FIELD: message.with_suffix(".sig").read_text()}, key)
 

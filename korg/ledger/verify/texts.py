@@ -49,6 +49,11 @@ def check_texts(journal: IO[bytes], texts: Texts, verdict: Verdict) -> None:
                     absent += 1
                 elif offset >= 0 and size > 0:
                     check_openings(seq, line, os.pread(file.fileno(), size, offset), verdict)
+    if not verdict.valid:
+        verdict.hint = (
+            f"{texts.path.name} must be as korg wrote it, to the byte: converted line ends or a "
+            "byte order mark also fail. `korg export --blobs` writes a zip that keeps it so."
+        )
     if forgotten:
         verdict.notes.append(f"Text or files were forgotten, as seq {some(forgotten)} records.")
     if absent:
