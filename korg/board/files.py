@@ -19,6 +19,7 @@ from korg.history.record import project_folder
 from korg.history.restore import snapshot_settings
 from korg.history.sessions import PromptFile
 from korg.text import one_line, printable
+from korg.workspace.content import is_binary
 from korg.workspace.objects import BadObject, Tree
 from korg.workspace.trees import Change, Patch, patch
 
@@ -127,7 +128,7 @@ def file(project: Project, seq: int, path: str) -> FileText:
             raise KorgError(f"There is no file {one_line(path, 200)} at event {seq}.")
         size = project.store.content(entry.oid).size
         data = project.store.head(entry.oid, FILE_BYTES)
-    if b"\0" in data[:8000]:
+    if is_binary(data):
         return FileText(seq, one_line(path), "", size, binary=True)
     text = printable(data.decode(errors="replace").replace("\r\n", "\n"))
     return FileText(seq, one_line(path), text, size, truncated=size > FILE_BYTES)

@@ -7,6 +7,8 @@ from msgspec import Struct
 PART = 1 << 20
 # No more of one file is read at once. Beyond it, text is not merged or blamed line by line.
 MOST_IN_MEMORY = 16 << 20
+# So much of a file tells whether it is binary.
+TELLING_BYTES = 8000
 
 
 class Content(Struct, frozen=True):
@@ -21,6 +23,11 @@ class Content(Struct, frozen=True):
 
     def whole(self) -> bytes:
         return b"".join(self.parts())
+
+
+def is_binary(start: bytes) -> bool:
+    """Whether git takes the file that starts with these bytes for binary."""
+    return b"\0" in start[:TELLING_BYTES]
 
 
 def windows(parts: Iterable[bytes], overlap: int) -> Iterator[bytes]:

@@ -18,7 +18,7 @@ from korg.history.record import project_folder
 from korg.history.restore import snapshot_settings, target_after
 from korg.ledger.events import Event
 from korg.text import one_line
-from korg.workspace.content import MOST_IN_MEMORY
+from korg.workspace.content import MOST_IN_MEMORY, TELLING_BYTES, is_binary
 from korg.workspace.objects import EMPTY_TREE, LINK, BadObject, Tree, object_id
 from korg.workspace.paths import covers
 from korg.workspace.trees import Change, Snapshot, changes, private_tree, read_meta
@@ -115,12 +115,12 @@ def _whole_file(folder: FolderAt, snapshot: Snapshot, path: str, when: str) -> T
     store, name = folder.project.store, one_line(path)
     tree = Tree(store, snapshot.tree)
     if entry := tree.file(path):
-        content, data = store.content(entry.oid), store.head(entry.oid, 8000)
+        content, data = store.content(entry.oid), store.head(entry.oid, TELLING_BYTES)
         if entry.mode == LINK:
             target = one_line(os.fsdecode(data))
             raise Refusal(f"{name} is a symlink{when}.", f"Blame what it points to: {target}")
         hint = "`korg log --path FILE` lists the steps that changed it."
-        if b"\0" in data:  # As git decides it.
+        if is_binary(data):
             raise Refusal(f"{name} is binary, so it has no lines.", hint)
         if content.size > MOST_IN_MEMORY:
             raise Refusal(f"{name} is over {MOST_IN_MEMORY >> 20} MiB, too large to blame.", hint)

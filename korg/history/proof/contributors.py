@@ -19,7 +19,7 @@ from korg.history.events import (
 )
 from korg.history.project import Project
 from korg.history.proof.minting import applied_from
-from korg.history.proof.patches import added_lines, hunks_between, is_text, patch_of, removed_lines
+from korg.history.proof.patches import added_lines, hunks_between, patch_of, removed_lines
 from korg.history.read import (
     GitStep,
     Timeline,
@@ -35,6 +35,7 @@ from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.values import encode
 from korg.text import one_line, some
+from korg.workspace.content import is_binary
 from korg.workspace.git import SUBMODULE, read_commit_range
 from korg.workspace.objects import FILE, LINK, BadObject, object_id
 from korg.workspace.trees import Change
@@ -120,8 +121,8 @@ class _Authors:
         """The file as the certificate lists it."""
         source = self._files[self._renames.get(file.path, file.path)]
         old, new = (self._blobs.get(oid or "", b"") for oid in (source.before, file.after))
-        as_text = (
-            is_text(old) and is_text(new) and LINK not in (source.before_mode, file.after_mode)
+        as_text = not (
+            is_binary(old) or is_binary(new) or LINK in (source.before_mode, file.after_mode)
         )
         # The lines of a renamed file count under its new name.
         has_lines = as_text and file.path not in self._renames.values()

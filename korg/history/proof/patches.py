@@ -30,10 +30,6 @@ def lines_of(data: bytes) -> list[bytes]:
     return BytesIO(data).readlines()
 
 
-def is_text(data: bytes) -> bool:
-    return b"\0" not in data[:8000]
-
-
 def hunks_between(old: bytes, new: bytes, how: DiffOption = DiffOption.NORMAL) -> list[Hunk]:
     patch = pygit2.Patch.create_from(old, new, flag=DiffOption.FORCE_TEXT | how, context_lines=0)
     # A hunk that removes nothing names the line before its place.

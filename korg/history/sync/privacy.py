@@ -24,7 +24,7 @@ from korg.ledger.substrings import bytes_finder
 from korg.ledger.values import encode
 from korg.spelling import real_path
 from korg.text import one_line
-from korg.workspace.content import Content, windows
+from korg.workspace.content import Content, is_binary, windows
 from korg.workspace.ignore import Include
 from korg.workspace.objects import EMPTY_FILE, EMPTY_TREE, FOLDER, LINK, BadObject, object_id
 from korg.workspace.trees import Snapshot, private_files, read_meta
@@ -210,7 +210,7 @@ def _lines_in(content: bytes) -> Iterator[str]:
     text = as_utf8(content).removeprefix(b"\xef\xbb\xbf")
     if len(text) <= _LARGEST_SETTINGS:
         yield from values_in(text, FileKind.CREDENTIALS)
-    lines = _TEXT_IN_BINARY.findall(text) if b"\0" in text[:8000] else text.splitlines()
+    lines = _TEXT_IN_BINARY.findall(text) if is_binary(text) else text.splitlines()
     for line in (each.strip().decode(errors="ignore") for each in lines):
         for start in {*range(0, len(line) - _PIECE, _PIECE), max(len(line) - _PIECE, 0)}:
             piece = line[start : start + _PIECE]

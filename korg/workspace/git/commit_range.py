@@ -17,6 +17,7 @@ from korg.workspace.objects import BadObject, TreeEntry, object_id
 from korg.workspace.trees import Change, change_of
 
 SUBMODULE = "160000"
+LIST_RENAMES = "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status"
 
 _UNSHALLOW = "Run `git fetch --unshallow`; in GitHub Actions, check out with `fetch-depth: 0`."
 _SEALED_OFF = {
@@ -47,10 +48,8 @@ class CommitRange:
 
     def renames(self) -> dict[str, str]:
         """The old path of each added file that git takes for a renamed one."""
-        flags = "-r", "-z", "-M", "--diff-filter=R", "--name-status"
-        listed = _ask(self.repository, "diff-tree", *flags, self.base, self.head)
-        fields = os.fsdecode(listed).split("\0")[:-1]
-        return dict(zip(fields[2::3], fields[1::3], strict=True))
+        listed = _ask(self.repository, *LIST_RENAMES, self.base, self.head)
+        return listed_renames(os.fsdecode(listed))
 
     def path_of(self, file: Path) -> str | None:
         """What git calls `file`, if that is in the repository."""
@@ -152,6 +151,12 @@ def listed_changes(listed: bytes) -> Iterator[Change]:
         before = TreeEntry(old_mode, old) if int(old_mode) else None
         after = TreeEntry(new_mode, new) if int(new_mode) else None
         yield change_of(os.fsdecode(path), before, after)
+
+
+def listed_renames(listed: str) -> dict[str, str]:
+    """The old path for each new one in the output of `LIST_RENAMES`."""
+    fields = listed.split("\0")[:-1]
+    return dict(zip(fields[2::3], fields[1::3], strict=True))
 
 
 def ask_sealed(repository: Repository, *args: str, given: str = "") -> str | None:

@@ -9,7 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from korg.workspace.disk import read_optional
-from korg.workspace.git.commit_range import ask_sealed, listed_changes, read_blob
+from korg.workspace.git.commit_range import (
+    LIST_RENAMES,
+    ask_sealed,
+    listed_changes,
+    listed_renames,
+    read_blob,
+)
 from korg.workspace.git.usergit import Repository, reflog_moves
 from korg.workspace.objects import BadObject, Reader
 from korg.workspace.trees import Change, Move
@@ -150,10 +156,8 @@ class Commits:
         """What `parent` calls the file that `commit` has at `path`."""
         if self.version(parent, path):
             return path
-        flags = "-r", "-z", "-M", "--diff-filter=R", "--name-status", f"--relative={self._prefix}"
-        listed = ask_sealed(self.repository, "diff-tree", *flags, parent.id, commit.id) or ""
-        fields = listed.split("\0")
-        return dict(zip(fields[2::3], fields[1::3], strict=False)).get(path, path)
+        command = *LIST_RENAMES, f"--relative={self._prefix}", parent.id, commit.id
+        return listed_renames(ask_sealed(self.repository, *command) or "").get(path, path)
 
     def path_of(self, commit: Commit, oid: str) -> str | None:
         """Where `commit` has the blob `oid`."""

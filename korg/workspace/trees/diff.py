@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from korg.patterns import lazy_regex
+from korg.workspace.content import TELLING_BYTES, is_binary
 from korg.workspace.objects import (
     EMPTY_FILE,
     EMPTY_TREE,
@@ -90,9 +91,9 @@ def patch(store: Store, change: Change) -> Patch:
     if (change.before or EMPTY_FILE) == (change.after or EMPTY_FILE):
         return Patch(text, 0, 0, binary=False)
     a, b = a if change.before else "/dev/null", b if change.after else "/dev/null"
-    # As git decides it, which also takes a text that is too large to compare for binary.
-    binary = any(b"\0" in store.head(oid, 8000) for oid in (change.before, change.after) if oid)
-    if binary or not (found := excerpts(store, change.before, change.after)):
+    starts = (store.head(oid, TELLING_BYTES) for oid in (change.before, change.after) if oid)
+    # Git also takes a text that is too large to compare for binary.
+    if any(map(is_binary, starts)) or not (found := excerpts(store, change.before, change.after)):
         return Patch(f"{text}Binary files {a} and {b} differ\n", 0, 0, binary=True)
     old, new, skipped = found
     lines = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.FORCE_TEXT)
