@@ -8,7 +8,7 @@ from itertools import chain
 
 from korg.errors import KorgError, Refusal
 from korg.history.authorship.credits import Credit, credit_of, credit_to_nobody, landing_of
-from korg.history.authorship.folders import FolderAt, recorded_steps
+from korg.history.authorship.folders import FolderAt
 from korg.history.authorship.sources import Source, first_sources, moved_from, renamed_from, sources
 from korg.history.authorship.through_git import UNSURE, Arrival, ThroughGit
 from korg.history.events import AnyEvent, PathsRestored
@@ -169,7 +169,7 @@ class Walk:
             return self.trails.append(trail)
         if (at := git.unrecorded(folder, _UNRECORDED)) and git.find(at, path, lines):
             return None
-        for step in reversed(recorded_steps(folder.project)):
+        for step in reversed(git.steps):
             if any((each.path, each.after) == (path, lines.oid) for each in step.changes):
                 there = replace(folder, folder_id=step.folder_id, seq=step.seq)
                 return self.trails.append(replace(trail, folder=there))

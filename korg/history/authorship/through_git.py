@@ -175,7 +175,7 @@ class ThroughGit:
         if commit.id in step.made and not foreign:
             return maker, [maker.before]
         ledger, own = self._project.ledger, maker.before.folder_id
-        ids = sorted({own, *(each.folder_id for each in self._steps)}, key=lambda id: id != own)
+        ids = sorted({own, *(each.folder_id for each in self.steps)}, key=lambda id: id != own)
         present = (each for each in ids if ledger.last(snapshot_of=each, through=seq))
         return None, [FolderAt(self._project, each, seq) for each in present]
 
@@ -270,17 +270,17 @@ class ThroughGit:
         return (FolderAt.after if after else FolderAt.before)(self._project, event)
 
     def _changes_of(self, path: str) -> list[tuple[Recorded, Change]]:
-        return [(step, each) for step in self._steps for each in step.changes if each.path == path]
+        return [(step, each) for step in self.steps for each in step.changes if each.path == path]
 
     @cached_property
-    def _steps(self) -> list[Recorded]:
+    def steps(self) -> list[Recorded]:
         return recorded_steps(self._project)
 
     @cached_property
     def _first_seen(self) -> dict[str, Recorded]:
         """For each commit or stash that was made here, the first event that shows it."""
         found: dict[str, Recorded] = {}
-        for step in _with_new_meta(self._steps):
+        for step in _with_new_meta(self.steps):
             with suppress(BadObject):
                 refs = self.git.refs(step.after)
                 made = (move.commit for move in map(Move.parse, refs.moves) if move.is_made)

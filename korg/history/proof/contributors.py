@@ -107,11 +107,8 @@ class _Authors:
         blobs: dict[str, bytes],
         renames: dict[str, str],
     ) -> None:
-        self._project, self._ledger, self._prefix = (
-            project,
-            project.ledger,
-            in_repository(folder, ""),
-        )
+        self._project, self._ledger = project, project.ledger
+        self._prefix = in_repository(folder, "")
         self._files, self._blobs, self._renames = files, blobs, renames
         self._edits = _edits(project.ledger, folder, files)
         self._is_live, self._git = Timeline(project.ledger).is_live, UserGit(project)
@@ -222,7 +219,7 @@ class _Authors:
                 if step.merged and event.type == FilesChanged.TYPE:
                     made, taken_back = set(), set()
                 elif step.ran_git:
-                    if (own := own_version(self._project, event, change.path)) is not None:
+                    if (own := own_version(step, change)) is not None:
                         made -= parts_of(change.path, own or None, None)
                     made, taken_back = made - self._checked_out(step, change), set()
                 brought |= now - then - made

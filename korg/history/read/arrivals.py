@@ -14,11 +14,11 @@ from pathlib import Path
 from korg.history.events import AnyEvent
 from korg.history.project import Project
 from korg.history.read.lines import TracedLines, is_distinctive, line_keys, patched
-from korg.history.read.states import changes_of, snapshot_of
+from korg.history.read.states import snapshot_of
 from korg.ledger.events import Event
 from korg.workspace.git import Commit, commits_around, reach_of
 from korg.workspace.objects import BadObject
-from korg.workspace.trees import Move, Refs, Snapshot, read_meta
+from korg.workspace.trees import Change, Move, Refs, Snapshot, read_meta
 
 # So many distinctive lines in the same place are no coincidence.
 MANY_LINES = 3
@@ -284,21 +284,15 @@ def patches_in(
     return sorted(found, key=lambda match: (-match.lines, -match.share))
 
 
-def own_version(project: Project, step: Event, path: str) -> bytes | None:
-    """The file as it was before the step, with what git brought in during the step.
+def own_version(step: GitStep, change: Change) -> bytes | None:
+    """The file as it was before a step that ran git, with what git brought in during the step.
 
-    None if git brought nothing, and empty if git deleted the file. `step` is the closing event.
-    Uncommitted lines that git discarded are still there.
+    None if git brought nothing, and empty if git deleted the file. Uncommitted lines that git
+    discarded are still there.
     """
-    change = next((c for c in changes_of(project.ledger, step) if c.path == path), None)
-    if not change or step.speculative:
-        return None
     try:
-        during = UserGit(project).during(step)
-        if not during.ran_git:
-            return None
-        before, after = map(project.store.read_small, (change.before, change.after))
-        text = with_arrivals(during, path, before, after, change.after or "")
+        before, after = map(step.git.project.store.read_small, (change.before, change.after))
+        text = with_arrivals(step, change.path, before, after, change.after or "")
     except BadObject:
         return None
     return None if text == before else text

@@ -8,7 +8,8 @@ from itertools import count
 import pytest
 
 from korg.history.authorship.blaming import blame, line_authors
-from korg.history.read.arrivals import own_version
+from korg.history.read.arrivals import UserGit, own_version
+from korg.history.read.states import changes_of
 from korg.history.record.calls import Call
 from tests.history.recordings import session
 from tests.support.systems import needs_linux
@@ -62,6 +63,11 @@ TOP = "sed -i '1i typed = 1' a"
 MATE = "git clone -qb main . ../mate; (cd ../mate; echo 'mate = 1' >> a; git commit -qam theirs)"
 
 
+def without_typing(project, step):
+    (change,) = changes_of(project.ledger, step)
+    return own_version(UserGit(project).during(step), change).decode()
+
+
 @pytest.mark.parametrize(
     "bring",
     [
@@ -105,14 +111,14 @@ def test_a_pulled_line_shows_its_commit_beside_what_the_step_committed(repo, ref
     assert repo.new() == {"mate = 1": "commit", "typed = 1": "ann"}
     project = repo.recorder.project
     assert blame(project, "a")[-1].commit == repo.sh("git rev-parse HEAD~").strip()
-    assert own_version(project, step, "a").decode() == START + "mate = 1\n"
+    assert without_typing(project, step) == START + "mate = 1\n"
 
 
 def test_a_step_that_commits_and_then_rebases_keeps_only_its_own(repo):
     repo.sh(MATE)
     step = repo.run("ann", f"{TOP}; git commit -qam own; git pull -q --rebase ../mate main")
     assert repo.new() == {"mate = 1": "commit", "typed = 1": "ann"}
-    assert own_version(repo.recorder.project, step, "a").decode() == START + "mate = 1\n"
+    assert without_typing(repo.recorder.project, step) == START + "mate = 1\n"
 
 
 def test_a_branch_and_a_stash_from_before_korg_are_no_agents(repo):
