@@ -103,7 +103,7 @@ def _row_of(
 ) -> Row:
     event, described, changes = entry.event, describe(entry), entry.all_changes
     in_the_folder = not (event.speculative or event.imported or event.type == Candidate.TYPE)
-    is_undone = entry.seq in undone
+    is_undone, place = entry.seq in undone, places.of(event)
     return Row(
         seq=entry.seq,
         parent=parent,
@@ -125,7 +125,8 @@ def _row_of(
         abandoned=entry.abandoned,
         speculative=event.speculative,
         changed=len(changes),
-        place=str(places.of(event)),
+        place=str(place),
+        place_label=place.label(),
         lost=loss_mark(entry),
         private=some([change.path for change in entry.private_changes], CHANGES_SHOWN),
         started=entry.start.seq if entry.start else None,

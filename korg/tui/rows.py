@@ -40,12 +40,6 @@ _ACTIONS = {
 }
 
 
-def place_label(place: str) -> str:
-    """A row's worktree and branch in short, with a name that both have said once."""
-    name, _, branch = place.removeprefix("in worktree ").rpartition(" on ")
-    return name if name == branch else place.removeprefix("in worktree ")
-
-
 def event_line(row: Row, digits: int, width: int) -> Content:
     """A row of the ledger, with its seq and the lines that lead to its cause."""
     # A persona is named where its worker starts, and a prompt is the user's.
@@ -121,7 +115,7 @@ def _line(lead: Content, row: Row, width: int) -> Content:
         _trouble(row),
         lost,
         _changes(row, width // 3),
-        muted(place_label(row.place)).truncate(width // 4, ellipsis=True),
+        muted(row.place_label).truncate(width // 4, ellipsis=True),
         muted("abandoned" * row.abandoned),
         UNDONE if row.undone else BLANK,
     ]

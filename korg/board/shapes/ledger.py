@@ -60,6 +60,8 @@ class Row(Struct, frozen=True):
     private: str = ""
     # Words that name the worktree and git branch, in a project that has several.
     place: str = ""
+    # The same in short.
+    place_label: str = ""
     # An undo has taken its changes back.
     undone: bool = False
     # It changed the project's folder, and that still stands.

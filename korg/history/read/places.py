@@ -26,6 +26,12 @@ class Place(NamedTuple):
         words = (name and f"in worktree {name}", self.git_branch and f"on {self.git_branch}")
         return one_line(" ".join(filter(None, words)))
 
+    def label(self) -> str:
+        """The fewest words for it, with a name that worktree and branch share said once."""
+        name = os.path.basename(self.worktree or "")
+        branch = f"on {self.git_branch}" if self.git_branch not in (None, name) else None
+        return one_line(" ".join(filter(None, (name, branch))))
+
     def fields(self) -> dict[str, str]:
         """The keys of `--json` that have a value."""
         return {key: value for key, value in self._asdict().items() if value}

@@ -104,7 +104,7 @@ function element(row) {
     row.checkpoints.map((name) => html("span.badge.checkpoint.cut", { title: `Checkpoint ${name}` }, name)),
     row.trouble && html(`span.trouble.cut.toned.small.${trouble}`, row.trouble),
     row.lost && html("span.trouble.cut.toned.small.bad", { title: row.lost }, `! ${row.lost}`),
-    row.place && html("span.cut.faint.small", { title: row.place }, row.place.replace(/^in worktree /, "")),
+    row.place && html("span.cut.faint.small", { title: row.place }, row.place_label),
     changes(row),
     row.undone && badge("undone"),
     stepActions(row),
