@@ -14,17 +14,9 @@ if TYPE_CHECKING:
         unsteady,
     )
     from .detect import detect_check
+    from .failures import BROKEN, UNCOUNTED, badness, failing_tests
     from .narrowing import checks_by_file
-    from .run import (
-        BROKEN,
-        UNCOUNTED,
-        badness,
-        doubt_about,
-        failing_tests,
-        run_check,
-        sandbox_refusal,
-        weakened,
-    )
+    from .run import doubt_about, run_check, sandbox_refusal, weakened
     from .tests import is_test, original_tests
 else:
     __getattr__ = lazy_exports(__name__)

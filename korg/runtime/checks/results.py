@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from korg.history.events import CheckResult
 from korg.runtime.protocol import Outcome
+from korg.text import without_colour
 
 
 class Result(NamedTuple):
@@ -22,7 +23,7 @@ def _lines(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.MULTILINE)
 
 
-_TIMING = r"(?: \([\d.]+ ?m?s\))?"
+TIMING = r"(?: \([\d.]+ ?m?s\))?"
 _PYTEST_SUMMARY = _lines(r"^=+ short test summary info =+\n((?:(?!=+ .* =+$).*\n)*)")
 _PYTEST_DETAILS = _lines(r"(?s)^=+ (?:FAILURES|ERRORS|PASSES) =+$.*?^=+ short test summary info")
 _PYTEST = _lines(
@@ -32,7 +33,7 @@ _PYTEST = _lines(
 _UNITTEST_END = _lines(r"^Ran \d+ tests? in ")
 _UNITTEST_START = _lines(r"^(\w+) \(([\w.]+)\)(?:\n.*?)? \.\.\. ")
 _UNITTEST_SKIP = _lines(r"(?:skipped ['\"].*|expected failure)$")
-_UNITTEST_FAILURE = _lines(r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+) \(([\w.]+)\)")
+UNITTEST_FAILURE = _lines(r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+) \(([\w.]+)\)")
 _CARGO = _lines(
     r"^ +(?:Running (?:unittests )?(\S+)|Doc-tests )"
     r"|^test (.+?)(?: \(line \d+\))?(?: - should panic)? \.\.\. (ok|FAILED)$"
@@ -45,10 +46,14 @@ _NODE_SPEC = _lines(r"^ *([✔✖]) (.+?) \([\d.]+ms\)$")
 _SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
 _JEST_END = _lines(r"^Test Suites: ")
 _JEST_FILE = _lines(r"^ ?(?:PASS|FAIL) +(?:\./)?(.+?)(?: \([\d.]+ m?s.*\))?$")
-_JEST_LISTED = re.compile(rf"( +)(?:([✓✕○✎]) )?(.+?){_TIMING}")
+_JEST_LISTED = re.compile(rf"( +)(?:([✓✕○✎]) )?(.+?){TIMING}")
 _JEST_FAILURE = _lines(r"^  ● (?!Console$)(.+)$")
 _VITEST_END = _lines(r"^ Test Files  ")
 _VITEST = _lines(r"^ +✓ (.+ > .+?)(?: \d+ms)?$|^ FAIL  (.+?)( \[ .+ \])?$")
+
+
+def plain(output: str) -> str:
+    return without_colour(output).replace("\r\n", "\n")
 
 
 def read_results(output: str) -> list[Result]:
@@ -89,7 +94,7 @@ def _pytest(output: str) -> Iterator[Result]:
 def _unittest(output: str) -> Iterator[Result]:
     if not _UNITTEST_END.search(output):
         return
-    failed = [_unittest_case(name, at, False) for name, at in _UNITTEST_FAILURE.findall(output)]
+    failed = [_unittest_case(name, at, False) for name, at in UNITTEST_FAILURE.findall(output)]
     yield from failed
     names = {each.name for each in failed}
     for start, following in pairwise([*_UNITTEST_START.finditer(output), None]):
@@ -106,8 +111,12 @@ def _unittest_case(name: str, place: str, passed: bool) -> Result:
         return Result(name, passed, name)
     if name.startswith(("setUp", "tearDown")):
         return Result(place, passed, place)
+    return Result(unittest_name(name, place), passed)
+
+
+def unittest_name(name: str, place: str) -> str:
     # Before Python 3.11, the brackets hold only the class.
-    return Result(place if place.endswith(f".{name}") else f"{place}.{name}", passed)
+    return place if place.endswith(f".{name}") else f"{place}.{name}"
 
 
 def _cargo(output: str) -> Iterator[Result]:

@@ -1,4 +1,4 @@
-"""Runs the check, and reads its output: the verdict, the failing tests, and how many ran.
+"""Runs the check, and reads its output: the verdict, and how many tests ran.
 
 The code under test can skip a test or end the process, and the check then passes with the user's
 tests intact. The counts show that.
@@ -11,11 +11,10 @@ from typing import NamedTuple
 from korg.history.events import CARGO, GO, NODE_FILE, CheckResult, report_of_check, tallies
 from korg.runtime.checks.detect import read_text
 from korg.runtime.checks.listing import has_later_steps, listing_command, without_listing
-from korg.runtime.checks.results import as_stored, read_results
+from korg.runtime.checks.results import as_stored, plain, read_results
 from korg.runtime.commands import GAP, Ran, Runner, shortened
 from korg.runtime.protocol import Outcome
 from korg.runtime.sandbox import why_refused
-from korg.text import without_colour
 
 
 def _any_line(*patterns: str) -> re.Pattern[str]:
@@ -76,9 +75,9 @@ def run_check(runner: Runner, command: str | None, timeout: float) -> Outcome:
         ran = runner.run(listing, timeout, pipefail=True, tail_bytes=_READ_BYTES)
         # After a timeout, the last test that was named is the best clue.
         shown = shortened(ran.output if ran.timed_out else without_listing(ran.output, listing))
-        whole = _plain(shown if ran.timed_out else ran.output)
+        whole = plain(shown if ran.timed_out else ran.output)
         ran = replace(ran, output=shown)
-        verdict, note = _judge(command, ran, _plain(shown), timeout)
+        verdict, note = _judge(command, ran, plain(shown), timeout)
         if _why_not_run(ran.exit_code, ran.output):
             whole = ""  # The tests that came first say nothing of the check.
         counts = count_tests(whole, complete=ran.exit_code == 0 or "&&" not in command)
@@ -105,10 +104,6 @@ def run_check(runner: Runner, command: str | None, timeout: float) -> Outcome:
     return Outcome(verdict == "passed", result.fields())
 
 
-def _plain(output: str) -> str:
-    return without_colour(output).replace("\r\n", "\n")
-
-
 def _judge(command: str, ran: Ran, output: str, timeout: float) -> tuple[str, str | None]:
     if ran.timed_out:
         return "failed", f"the check was stopped at its time limit of {timeout:g} s."
@@ -127,84 +122,12 @@ def _judge(command: str, ran: Ran, output: str, timeout: float) -> tuple[str, st
     return ("passed" if ran.exit_code == 0 else "failed"), None
 
 
-# A failure in which no test can be counted, and one in which the tests did not get to run.
-UNCOUNTED = 1_000_000
-BROKEN = 2_000_000
-
-_UNITTEST_FAILURE = re.compile(
-    r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+) \(([\w.]+)\)", re.MULTILINE
-)
-_TIMING = r"(?: \([\d.]+ ?m?s\))?"
-# The first that finds anything counts: a test's own output may quote another runner's.
-_RUNNERS = [
-    re.compile(pattern, re.MULTILINE)
-    for pattern in (
-        r"^(?:FAILED|ERROR) ([^\s(]\S*?\.\w+(?:::[^\s\[]+(?:\[.*?\])?)?)(?: - .*)?$",  # pytest
-        r"^test (.+) \.\.\. FAILED$",  # cargo
-        r"^---- (.+) stdout ----$",  # cargo --quiet
-        r"^ *--- FAIL: (\S+)",  # go
-        r"^ *not ok \d+ - (?!.*# TODO)(.+)$",  # node, as TAP
-        rf"^ *✖ (?!failing tests:)(.+?){_TIMING}$",  # node
-        r"^ *● (?!Console$|Test suite failed to run)(.+)$",  # jest
-    )
-]
-# A summary still has the whole count when the output was clipped.
-_TOTALS = re.compile(
-    r"""^(?:=+\ )?(\d+)\ failed\b.*\ in\ \d                 # pytest
-    | ^FAILED\ \((?:failures=(\d+))?(?:,\ )?(?:errors=(\d+))?
-    | ^test\ result:\ FAILED\.\ \d+\ passed;\ (\d+)\ failed  # cargo
-    | ^[#\u2139]\ fail\ (\d+)                                # node
-    | ^\ *Tests:?\ +(\d+)\ failed                            # jest and vitest
-    """,
-    re.MULTILINE | re.VERBOSE,
-)
-_NOT_RUN = re.compile(
-    r"""^_+\ ERROR\ collecting\  | \ errors?\ during\ collection
-    | ^ImportError\ while\ loading\ conftest | ^ERROR:\ .*\(unittest\.loader\._FailedTest
-    | ^error:\ could\ not\ compile | ^FAIL\s.*\[(?:build|setup)\ failed\]
-    | ●\ Test\ suite\ failed\ to\ run
-    | ^(?:\#\ )?(?:SyntaxError:|Error:\ Cannot\ find\ module|Error\ \[ERR_MODULE_NOT_FOUND\])
-      (?s:.*)^(?:\#\ )?Node\.js\ v\d
-    """,
-    re.MULTILINE | re.VERBOSE,
-)
-_NOT_LOADED = re.compile(r"^(?:Syntax|Indentation|Import|ModuleNotFound)Error\b", re.MULTILINE)
 _ENDED_EARLY = re.compile(
     r"^!+ (?:Interrupted|stopping after)|^ERROR \S+\.py(?: - |$)|unittest\.loader\._FailedTest"
     r"|^ERROR: setUp(?:Class|Module)|^error: test failed, to rerun|Test suite failed to run"
     r"|\[build failed\]$|^panic: |" + NODE_FILE.format(r"not ok \d+ -|\u2716"),
     re.MULTILINE,
 )
-
-
-def failing_tests(output: str) -> list[str]:
-    """Each once, in the runner's own notation and order, and without timings.
-
-    Plans and surveys made without a model hold these names, so they are part of the fingerprints
-    of stored runs. `read_results` cannot stand in: it names Go's, Jest's and Cargo's tests in
-    another way, and sorts them.
-    """
-    output = _plain(output)
-    # Before Python 3.11, the brackets hold only the class.
-    names = [
-        place if place.endswith(f".{name}") else f"{place}.{name}"
-        for name, place in _UNITTEST_FAILURE.findall(output)
-    ]
-    for runner in _RUNNERS:
-        names = names or runner.findall(output)
-    return list(dict.fromkeys(names))
-
-
-def badness(outcome: Outcome) -> int:
-    """0 for a check that passed, or else the number of failing tests, `UNCOUNTED` or `BROKEN`."""
-    if outcome.success:
-        return 0
-    output = _plain(outcome.output)
-    if outcome.verdict != "failed" or outcome.timed_out or _NOT_RUN.search(output):
-        return BROKEN
-    total = sum(int(n[:6]) for found in _TOTALS.findall(output) for n in found if n)
-    counted = max(total, len(failing_tests(output)))
-    return counted or (BROKEN if _NOT_LOADED.search(output) else UNCOUNTED)
 
 
 class CheckCounts(NamedTuple):

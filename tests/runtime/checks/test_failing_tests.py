@@ -1,6 +1,6 @@
 import pytest
 
-from korg.runtime.checks.run import BROKEN, UNCOUNTED, badness, failing_tests
+from korg.runtime.checks.failures import BROKEN, UNCOUNTED, badness, failing_tests
 from korg.runtime.protocol.session import Outcome
 from tests.support.duties import UNITTEST, unit_test
 from tests.support.folders import write
