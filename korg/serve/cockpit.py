@@ -2,19 +2,18 @@
 
 from msgspec import Struct, field
 
-from korg.board.board import Board
+from korg.board.board import Board, PageSize
 from korg.board.shapes.ledger import Diff, Filter, Page
 from korg.board.travel import Restore
 from korg.history.control import MODES
 from korg.history.record import Count
 from korg.ledger.canonical import Json
-from korg.serve.journal import Limit
 from korg.text import one_line
 
 
 class RowsWanted(Filter, frozen=True):
     before: Count | None = None
-    limit: Limit = 200
+    limit: PageSize = 200
 
 
 class Between(Struct):

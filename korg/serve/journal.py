@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from starlette.responses import Response
 
+from korg.board.board import PageSize
 from korg.board.source import Source
 from korg.history.events import Actor
 from korg.history.project import open_project
@@ -19,8 +19,6 @@ from korg.ledger.ledger import Ledger
 from korg.serve.endpoints import HttpError
 from korg.settings import load_settings
 
-Limit = Annotated[int, Meta(ge=1, le=1000)]
-
 _FOUND = "x-korg-journal-trigger-found"
 
 
@@ -28,7 +26,7 @@ class Paging(Struct):
     triggered_by: Count | None = None
     after: Count | None = None
     before: Count = MAX_SAFE_INTEGER
-    limit: Limit = 100
+    limit: PageSize = 100
     # As hashed, without their texts.
     stored: bool = False
 

@@ -1,12 +1,11 @@
 """Claude Code's transcripts, and its `--output-format stream-json`. Both use the same ids."""
 
-import json
 from datetime import datetime
 from pathlib import Path
 
 from korg.agents.claude import AGENT, slash_command
 from korg.agents.identity import fingerprint, opening_id, prompt_key, session_name
-from korg.agents.transcripts.files import first_text, is_in_project
+from korg.agents.transcripts.files import first_text, is_in_project, sub_agent_notes
 from korg.agents.transcripts.parser import Memory, Parser, Transcripts
 from korg.agents.transcripts.records import (
     Record,
@@ -67,7 +66,9 @@ class ClaudeTranscript(Parser):
             return []
         files = (self.path.parent / self.path.stem / "subagents").rglob("agent-*.jsonl")
         # One that another began comes after it.
-        in_order = sorted(files, key=lambda path: (str(_meta(path).get("spawnDepth")), path))
+        in_order = sorted(
+            files, key=lambda path: (str(sub_agent_notes(path).get("spawnDepth")), path)
+        )
         return [(path, Memory()) for path in in_order]
 
     def _assistant(self, row: Json, sub_agent: str | None) -> None:
@@ -162,7 +163,7 @@ class ClaudeTranscript(Parser):
         agent = AGENT.agent_name(sub_agent)
         self.replies.pop(agent, None)
         if self.count(opening_id(sub_agent)) == 1:
-            self.opening(agent, sub_agent, text, _meta(self.path).get("toolUseId"))
+            self.opening(agent, sub_agent, text, sub_agent_notes(self.path).get("toolUseId"))
         else:
             self.prompt(agent, prompt_key(text, row.get("uuid")), text, by=agent)
 
@@ -210,11 +211,3 @@ class ClaudeTranscripts(Transcripts):
 def _sub_agent(row: Json) -> str | None:
     named = row.get("agentId") or row.get("agent_id") or row.get("parent_tool_use_id")
     return named or ("sidechain" if row.get("isSidechain") else None)
-
-
-def _meta(path: Path | None) -> Json:
-    """What Claude Code notes beside a sub-agent's transcript."""
-    try:
-        return dict(json.loads(path.with_suffix(".meta.json").read_bytes())) if path else {}
-    except (OSError, ValueError, TypeError):
-        return {}

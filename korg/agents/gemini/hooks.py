@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from korg.agents.hooks import CallOutcome, Hooks, Payload, ToolUse, is_path
 from korg.ledger.canonical import Json
-from korg.ledger.untrusted import as_list
+from korg.ledger.untrusted import as_list, as_object
 from korg.patterns import lazy_regex
 
 # Only at the end of the text, where the command's own output cannot stand.
@@ -40,7 +40,7 @@ class GeminiHooks(Hooks):
         return super().parse(fields | {"last_assistant_message": fields.get("prompt_response")})
 
     def outcome(self, payload: Payload) -> CallOutcome:
-        response = payload.tool_response if isinstance(payload.tool_response, dict) else {}
+        response = as_object(payload.tool_response)
         output = response.get("llmContent")
         result = {"output": output}
         if response.get("error"):

@@ -1,16 +1,15 @@
 """Qwen Code's chats: a row for each message, and a file for each sub-agent."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from korg.agents.hooks import ToolUse
 from korg.agents.identity import opening_id, prompt_key, session_name
 from korg.agents.qwen import AGENT
 from korg.agents.qwen.hooks import MID_TURN, QwenHooks, typed_words
-from korg.agents.transcripts.files import first_text, is_in_project
+from korg.agents.transcripts.files import first_text, is_in_project, sub_agent_notes
 from korg.agents.transcripts.parser import Memory, Parser, Transcripts
-from korg.agents.transcripts.records import Record, integers, parsed_object
+from korg.agents.transcripts.records import Record, integers
 from korg.history.events import Actor, Usage
 from korg.ledger.canonical import Json
 from korg.ledger.untrusted import as_object
@@ -53,7 +52,7 @@ class QwenChat(Parser):
             return []
         files = (self.path.parent.parent / "subagents" / self.path.stem).glob("agent-*.jsonl")
         # One that another began comes after it.
-        in_order = sorted(files, key=lambda path: (str(_meta(path).get("depth")), path))
+        in_order = sorted(files, key=lambda path: (str(sub_agent_notes(path).get("depth")), path))
         return [(path, Memory()) for path in in_order]
 
     def _user(self, row: Json, sub_agent: str | None) -> None:
@@ -62,7 +61,7 @@ class QwenChat(Parser):
         self.replies.clear()
         self.mark()
         if sub_agent and self.count(opening_id(sub_agent)) == 1:
-            self.opening(agent, sub_agent, text, _meta(self.path).get("toolUseId"))
+            self.opening(agent, sub_agent, text, sub_agent_notes(self.path).get("toolUseId"))
         elif sub_agent:
             self.prompt(agent, prompt_key(text, row["uuid"]), text, by=agent)
         elif text.strip():
@@ -93,7 +92,7 @@ class QwenChat(Parser):
 
     def _model(self) -> str | None:
         """The model of a sub-agent, whose rows do not name it."""
-        meta = _meta(self.path)
+        meta = sub_agent_notes(self.path)
         return meta.get("model") or as_object(meta.get("persistedCliFlags")).get("model")
 
 
@@ -115,10 +114,3 @@ def _usage(counts: Json) -> Usage:
     if said is not None and thought and total == (read or 0) + said + thought:
         said += thought
     return Usage(read, cached, said, thinking=thought or None)
-
-
-def _meta(path: Path | None) -> Json:
-    """What Qwen Code notes beside a sub-agent's chat."""
-    with suppress(OSError):
-        return (path and parsed_object(path.with_suffix(".meta.json").read_bytes())) or {}
-    return {}

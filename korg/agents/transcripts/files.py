@@ -110,6 +110,14 @@ def first_text(path: Path, name: str, inside: str | None = None) -> str | None:
     return None
 
 
+def sub_agent_notes(transcript: Path | None) -> Json:
+    """What a client notes in a `.meta.json` beside a sub-agent's transcript."""
+    with suppress(OSError):
+        notes = transcript.with_suffix(".meta.json").read_bytes() if transcript else b""
+        return parsed_object(notes) or {}
+    return {}
+
+
 def is_in_project(folder: str | None, root: Path) -> bool:
     """Whether `folder` lies in `root`. A repository inside `root` is a project of its own."""
     if not folder or not os.path.isabs(folder) or "\0" in folder:

@@ -70,7 +70,7 @@ class WorkerRecorder:
         allowance: Allowance,
         gate: PolicyGate,
         taped: list[ModelAnswer | ToolUse],
-        remarks: Remarks | None = None,
+        remarks: Remarks,
     ) -> None:
         self._recorder, self._allowance, self._gate = recorder, allowance, gate
         self._folder = where.branch.folder if where.branch else recorder.folder
@@ -84,7 +84,7 @@ class WorkerRecorder:
         self._taped = deque(taped)
         self._remarks = remarks if isinstance(assignment.job, Build) else None
         # The worker knows the remarks up to this seq.
-        self._heard = remarks.in_jobs if remarks else 0
+        self._heard = remarks.in_jobs
         # Whether taped steps have changed files that this folder does not show yet.
         self._behind = False
         # Whether the leader has changed the folder since the worker last heard of its files.

@@ -10,15 +10,7 @@ from korg.runtime.sandbox.protocol import Backend, Obstacle
 from korg.settings import Policy
 
 # Strongest first. Each is a module beside this one that has a `BACKEND`.
-BACKENDS = (
-    # One a line.
-    "bubblewrap",
-    "landlock",
-    "seatbelt",
-    "wasm",
-)
-
-
+BACKENDS = ("bubblewrap", "landlock", "seatbelt", "wasm")
 _SYSTEMS = {"bubblewrap": "linux", "landlock": "linux", "seatbelt": "darwin"}
 
 
