@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from korg.doctor import hooks, provider, sandbox, store, tools
+from korg.doctor import hooks, keys, provider, sandbox, store, tools
 from korg.doctor.findings import Finding, findings, ok, warning
 from korg.errors import KorgError
 from korg.history.control import resolve_mode
@@ -28,9 +28,9 @@ def examine(root: Path, project: Project | None, load: Callable[[], Settings]) -
     if project:
         for check in (store.chain, store.snapshot, store.restore, store.pause):
             yield from findings("store", check.__name__, partial(check, project))
-    yield from findings("key", "file", partial(store.key_file, project))
+    yield from findings("key", "file", partial(keys.key_file, project))
     if project:
-        yield from findings("key", "signer", partial(store.signer, project))
+        yield from findings("key", "signer", partial(keys.signer, project))
     yield from findings("hooks", "clients", partial(hooks.clients, root, project))
     if project:
         for check in (hooks.faults, hooks.resident, hooks.watches):

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from .dispatcher import Dispatcher, SideWork, WorkResult
     from .gate import PolicyGate, denial, with_denial
     from .hunks import Hunk, hunks_of, is_part_of, tree_with
-    from .leader import Leader, Order, RunStart, Stopped, check_order, without_environment
+    from .leader import Leader, RunStart, Stopped, without_environment
     from .notes import with_notes
+    from .order import Order, check_order
     from .remarks import SentBack
     from .report import RunReport, report_on
     from .scratch import scratch_files

@@ -7,7 +7,7 @@ import pytest
 
 from korg.agents.registry import agent_named
 from korg.errors import KorgError
-from korg.runtime.leader.leader import Order, check_order
+from korg.runtime.leader.order import Order, check_order
 from korg.runtime.providers.registry import model_of, validate_model
 from korg.settings import PersonaSettings, Policy, Settings
 
