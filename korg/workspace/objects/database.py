@@ -34,7 +34,7 @@ _KINDS: dict[bytes | int, Kind] = {
 _LOOSE = re.compile("[0-9a-f]{2}/[0-9a-f]{38}")
 # So many are read sooner than libgit2 is imported.
 _READS_WITHOUT_LIBGIT2 = 500
-_WINDOW, _MOST_MAPPED, _USUALLY_MAPPED = 4 << 20, 8 << 20, 32 << 20
+_WINDOW, _MOST_MAPPED, _USUALLY_MAPPED = 4 << 20, 8 << 20, 16 << 20
 
 
 class BadObject(KorgError):

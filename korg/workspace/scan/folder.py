@@ -195,6 +195,9 @@ class Folder:
                 outside, known = self.surroundings(), self._known()
                 scan = Scan(self.root, self.settings, barred, known, self._once, self._on_entering)
                 state = _LastScan(scan, conditions, MetaBuilder(scan.root))
+                if last:
+                    # Callers still hold `last`, and two scans must not be in memory at once.
+                    last.scan = scan
                 if not gone:
                     scan.walk(outside, budget)
             scan, limit = state.scan, self.settings.max_file_mb << 20

@@ -147,6 +147,8 @@ def store_files(
                     budget.spent += _cost(file)
             if file is visit.unread[-1] and not visit.sizes:
                 _encode_files(visit)
+                # The old listing goes now, or the cache would end up in memory twice.
+                scan.known.listings.pop(visit.path, None)
             if progress:
                 progress(done, total)
 
