@@ -6,6 +6,7 @@ Snapshots protect every other ignored file, so a name that often holds data is n
 import re
 
 from korg.patterns import lazy_regex
+from korg.workspace.paths import parents, split
 
 # A folder that holds one of these is a virtualenv or a cache, whatever its name.
 MARKERS = frozenset({b"pyvenv.cfg", b"conda-meta", b"CACHEDIR.TAG"})
@@ -94,6 +95,11 @@ def is_rebuildable(path: str) -> bool:
     """
     *folders, name = path.split("/")
     return any(map(is_rebuilt_folder, folders)) or is_rebuilt_file(name)
+
+
+def output_folder(path: str) -> str | None:
+    """The outermost folder above `path` with a name such as `build`."""
+    return next((up for up in parents(path) if is_rebuilt_folder(split(up)[1])), None)
 
 
 def is_rebuilt_folder(name: str, *, among_data: bool = False) -> bool:

@@ -9,7 +9,7 @@ from korg.spelling import as_listed, has_other_spellings, is_listed
 from korg.workspace.disk import GONE, size_and_time
 from korg.workspace.objects import Store, Tree, git_mode
 from korg.workspace.paths import join, parents, split
-from korg.workspace.rebuildable import is_noise
+from korg.workspace.rebuildable import is_noise, output_folder
 from korg.workspace.scan import LEFTOVER, Folder
 from korg.workspace.trees import UNCOPIED, File, Meta, Snapshot, private_files, read_meta
 
@@ -81,14 +81,23 @@ def file_of(oid: str, status: os.stat_result) -> File:
 
 
 def vanished(root: Path, then: Meta, now: Meta) -> list[str]:
-    """The paths that a snapshot left out and that are gone, so nothing can bring them back."""
+    """The paths that a snapshot left out and that are gone, so nothing can bring them back.
+
+    Output that a build replaced under another name, as bundlers do, does not count.
+    """
+    built = {_place_and_ending(path) for path in now.ignored - then.ignored if output_folder(path)}
     return sorted(
         path
         for path in then.left_out() - now.left_out()
         if not (is_noise(path) or then.skipped.get(path) == LEFTOVER)
+        and not (path in then.ignored and _place_and_ending(path) in built)
         and path.removesuffix("/") not in then.repositories
         and not _is_there(root / path)
     )
+
+
+def _place_and_ending(path: str) -> tuple[str, str]:
+    return os.path.dirname(path), os.path.splitext(path)[1]
 
 
 def _is_there(place: Path) -> bool:

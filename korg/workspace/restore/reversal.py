@@ -5,6 +5,7 @@ from msgspec import Struct
 from korg.workspace.disk import read_entry, size_and_time
 from korg.workspace.objects import LINK, Store, TreeEntry
 from korg.workspace.paths import covers
+from korg.workspace.rebuildable import output_folder
 from korg.workspace.restore.disk_view import DiskView, file_of, losses, vanished
 from korg.workspace.restore.plan import refusal
 from korg.workspace.scan import Folder
@@ -19,6 +20,9 @@ from korg.workspace.trees import (
     merge_file,
     with_parents,
 )
+
+# One build writes its files within so many seconds of each other.
+_SECONDS_OF_A_BUILD = 5
 
 
 class Clash(Struct, frozen=True):
@@ -40,7 +44,8 @@ class Reversal:
         self.revision = Revision(folder.store, self._view(present))
         # Paths in which later edits stay.
         self.merged: set[str] = set()
-        # Paths left alone, because a snapshot that the merge needs left them out.
+        # Paths left alone, because a snapshot that the merge needs left them out, or a build
+        # has written them since.
         self.kept: set[str] = set()
         # Paths that a change deleted, and that no snapshot held.
         self.vanished: set[str] = set()
@@ -143,6 +148,9 @@ class Reversal:
         elif any(is_forgotten(self._store, file.oid) for file in (found, left, now) if file):
             self.forgotten.add(path)
             return None
+        elif private and self._was_built_since(path):
+            self.kept.add(path)
+            return None
         elif not (found and left and now):
             reason = "deleted" if not now else "changed" if left else "made again"
             return Clash(path, f"it was {reason} since")
@@ -157,6 +165,18 @@ class Reversal:
         if now and (home != path or not result):
             self.revision.remove(path)
         return None
+
+    def _was_built_since(self, path: str) -> bool:
+        """Whether a file that looks hand-made was last written, or cleaned away, with output."""
+        if not (folder := output_folder(path)):
+            return False
+        if not (own := self._disk.status(path)):
+            return not self._disk.status(folder)
+        output = (p for p in self.revision.present.meta.ignored if p.startswith(f"{folder}/"))
+        return any(
+            each and abs(each.st_ctime - own.st_ctime) < _SECONDS_OF_A_BUILD
+            for each in (self._disk.status(p.removesuffix("/")) for p in output)
+        )
 
     def _take_back_folder(self, old: View, new: View, path: str) -> None:
         found, left, now = old.folder(path), new.folder(path), self.revision.folder(path)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -13,9 +14,12 @@ from korg.board import Board
 from korg.board.shapes.ledger import Filter
 from korg.history.events import Actor, Gap
 from korg.history.record import Call
+from korg.workspace.restore import Reversal
+from korg.workspace.scan import Folder
 from tests.cli.test_rewind import DIES_BEFORE_B
 from tests.support.folders import write
 from tests.support.histories import edit, json_of, session, shell
+from tests.workspace.support import Space
 
 
 @pytest.fixture
@@ -95,6 +99,31 @@ def test_hand_made_files_come_back_from_among_a_builds_output(korg, folder, rest
     for harm in ("rm build/art/*", "echo 3 > build/local.yaml", "rm -rf build"):
         assert "✓" in korg(*restore, shell(korg, harm)).stdout
         assert {path: (folder / path).read_text() for path in files} == files
+
+
+BUILD = "rm -rf dist; mkdir dist; echo {0} | tee dist/version.json dist/app-{0}.js"
+
+
+@pytest.mark.parametrize("later", [BUILD.format(2), "rm -rf dist"])
+def test_a_later_build_does_not_stand_in_the_way_of_an_undo(korg, folder, later):
+    write(folder, {".gitignore": "dist", "app": "0"})
+    shell(korg, BUILD.format(0))
+    seq = shell(korg, "printf 1 > app; " + BUILD.format(1))
+    subprocess.run(later, shell=True, cwd=folder, check=True)
+    done = json_of(korg, "undo", seq)
+    assert (done["kept"], done["vanished"]) == (["dist/version.json"], [])
+    assert (folder / "app").read_text() == "0"
+
+
+def test_a_later_edit_by_hand_among_output_is_a_conflict(tmp_path, monkeypatch):
+    monkeypatch.setattr("korg.workspace.restore.reversal._SECONDS_OF_A_BUILD", 0.02)
+    space = Space(tmp_path)
+    before = space.snapshot({".gitignore": "dist", "dist/a.js": "", "dist/local.yaml": "0"})
+    after = space.snapshot({"dist/local.yaml": "1"})
+    time.sleep(0.05)
+    now = space.snapshot({"dist/local.yaml": "2"})
+    reversal = Reversal(Folder(space.root, space.store, space.settings), now)
+    assert [clash.path for clash in reversal.take_back(before, after, None)] == ["dist/local.yaml"]
 
 
 def test_uncommitted_work_in_an_ignored_repository_comes_back(korg, repo):
