@@ -30,6 +30,11 @@ def is_binary(start: bytes) -> bool:
     return b"\0" in start[:TELLING_BYTES]
 
 
+def stand_in(oid: str) -> bytes:
+    """What to compare in place of a file over `MOST_IN_MEMORY`. It counts as binary."""
+    return b"\0too large " + oid.encode()
+
+
 def windows(parts: Iterable[bytes], overlap: int) -> Iterator[bytes]:
     """Stretches of the bytes, such that any `overlap` bytes in a row lie wholly in one of them."""
     held, size = list[bytes](), 0

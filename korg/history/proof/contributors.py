@@ -35,7 +35,7 @@ from korg.ledger.events import Event
 from korg.ledger.ledger import Ledger
 from korg.ledger.values import encode
 from korg.text import one_line, some
-from korg.workspace.content import is_binary
+from korg.workspace.content import MOST_IN_MEMORY, is_binary, stand_in
 from korg.workspace.git import SUBMODULE, read_commit_range
 from korg.workspace.objects import FILE, LINK, BadObject, object_id
 from korg.workspace.trees import Change
@@ -72,7 +72,7 @@ def certified_diff(project: Project, span: str, leave_out: Path | None) -> Certi
     folder = commits.folder_of(project.root)
     renames = {new: old for new, old in commits.renames().items() if {new, old} <= files.keys()}
     oids = (oid for file in files.values() for oid in (file.before, file.after) if oid)
-    authors = _Authors(project, folder, files, dict(commits.blobs(oids)), renames)
+    authors = _Authors(project, folder, files, dict(commits.blobs(oids, whole=False)), renames)
     entries = [authors.entry(file) for file in files.values()]
     if not authors.steps:
         raise Refusal(
@@ -205,7 +205,9 @@ class _Authors:
             if len(found) == len(parts):
                 break
             try:
-                before, after = (self._read(oid) for oid in (change.before, change.after))
+                before, after = (
+                    self._read(oid, bool(base)) for oid in (change.before, change.after)
+                )
                 step = self._git.during(event)
             except BadObject:
                 break
@@ -236,8 +238,11 @@ class _Authors:
         same = (c for c in commits.changing(path) if commits.version(c, path) == change.after)
         return {_WHOLE} if change.after and any(map(step.had, same)) else set()
 
-    def _read(self, oid: str | None) -> bytes | None:
-        return self._project.store.read_blob(oid) if oid else None
+    def _read(self, oid: str | None, for_lines: bool) -> bytes | None:
+        if not oid:
+            return None
+        content = self._project.store.content(oid)
+        return content.whole() if for_lines or content.size <= MOST_IN_MEMORY else stand_in(oid)
 
     def _steps_behind(self, credits: set[Credit], edits: Sequence[_Edit]) -> Iterator[Event]:
         """The credited steps, those that ran beside them, and the landings of their work."""

@@ -4,7 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .background import Stored, background_snapshot
+    from .background import Stored, await_background, background_snapshot
     from .calls import Call, EventContext, Step
     from .executing import NOT_FOUND, execute
     from .fork_folder import ForkFolder

@@ -70,8 +70,12 @@ def note_progress(mark: int, stored: Stored) -> None:
         os.pwrite(mark, b"%20d %20d" % (stored.done, stored.total), 0)
 
 
-def await_background(project: Project, progress: "Progress") -> None:
-    """Shows the background snapshot's progress until it ends. Do not hold the project's lock."""
+def await_background(project: Project, progress: "Progress | None" = None) -> None:
+    """Waits for the background snapshot to end. Do not hold the project's lock.
+
+    Whoever stops the store's writers under that lock calls this first, or hooks would wait too.
+    """
+    progress = progress or (lambda *_: None)
     while stored := background_snapshot(project):
         if stored.total:
             progress(stored.done, stored.total)

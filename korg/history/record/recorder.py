@@ -269,7 +269,7 @@ class Recorder:
             except OverBudget:
                 return
         on_slow()
-        await_background(self.project, self._observer.progress or (lambda *_: None))
+        await_background(self.project, self._observer.progress)
         with self.project.lock.held():
             refuse_too_many(self.project)
 

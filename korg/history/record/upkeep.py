@@ -11,6 +11,8 @@ from korg.settings import Settings
 
 # Ids spread evenly over 256 folders, so this many in one mean about 4,000 loose objects.
 _LOOSE_IN_ONE_FOLDER = 16
+# And so many bytes in 16 of them mean about 32 MiB, as from a database that changes at each step.
+_BYTES_IN_16_FOLDERS = 2 << 20
 _MOST_PACKS = 50
 # About 1,500 events, which take a fifth of a second to sum up.
 _UNFOLDED_BYTES = 2 << 20
@@ -53,6 +55,8 @@ def _is_gc_due(project: Project, keep_days: int | None) -> bool:
     objects = project.path / "snapshots.git/objects"
     loose, packs = (len(list(objects.glob(pattern))) for pattern in ("17/*", "pack/*.pack"))
     if loose >= _LOOSE_IN_ONE_FOLDER or packs >= _MOST_PACKS:
+        return True
+    if sum(file.stat().st_size for file in objects.glob("1?/*")) >= _BYTES_IN_16_FOLDERS:
         return True
     if keep_days is None or abs(rested) < _DAY:
         return False

@@ -17,7 +17,6 @@ from korg.history.read import (
 )
 from korg.history.restore.operation import Present
 from korg.text import count, one_line, some
-from korg.workspace.content import MOST_IN_MEMORY
 from korg.workspace.objects import Store, Tree
 from korg.workspace.restore import Clash
 from korg.workspace.trees import Change, Snapshot, changes, private_files
@@ -111,7 +110,7 @@ def _contested(
 
     if not (clash.blobs and oid):
         return []
-    if any(store.content(each).size > MOST_IN_MEMORY for each in (*clash.blobs, oid)):
+    if store.is_large(*clash.blobs, oid):
         return [((0, 0), [oid.encode()])]
     found, left, now = map(store.read_blob, (*clash.blobs, oid))
     own, later = (pygit2.Patch.create_from(left, text, context_lines=0) for text in (found, now))

@@ -131,6 +131,9 @@ class Pulled:
     ) -> File | None:
         """The file before the step's own typing, where git's change is not all that happened."""
         path, found, left = change.path, old.file(change.path), new.file(change.path)
+        brought = moved or unseen or any(during.carried())
+        if not brought and self._store.is_large(change.before, change.after):
+            return found
         before, after = self._text(found), self._text(left)
         text = with_arrivals(during, path, before, after, change.after or "")
         for commit in unseen:

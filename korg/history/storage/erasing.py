@@ -7,7 +7,7 @@ from korg.history.events import Actor, Forgotten
 from korg.history.project import Project, discard_remote_copies
 from korg.history.read import veil
 from korg.history.recall import erase_recall_index
-from korg.history.record import forget_size, fork_scan_cache, scan_cache
+from korg.history.record import await_background, forget_size, fork_scan_cache, scan_cache
 from korg.history.sessions import erase_folds
 from korg.history.storage.leaks import Leak, texts_naming
 from korg.ledger.events import Event
@@ -22,6 +22,7 @@ from korg.workspace.objects import (
 def forget(project: Project, leak: Leak) -> Event:
     """Records a `Forgotten` and erases the leak. If interrupted, find the leak again and repeat."""
     store, ledger = project.store, project.ledger
+    await_background(project)
     with project.lock.held():
         ledger.prepare()
         store.salt()
@@ -53,6 +54,7 @@ def forget(project: Project, leak: Leak) -> Event:
 
 def erase_copies(project: Project) -> None:
     """Removes the indexes, the pieces of erased files, and what crashes left half written."""
+    await_background(project)
     with project.lock.held():
         discard_unfinished(project.store)
         erase_unused_pieces(project.store)

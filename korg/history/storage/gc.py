@@ -18,7 +18,7 @@ from pathlib import Path
 from korg.durable import TEMP_PREFIX, Lock
 from korg.history.project import Project, is_running, is_shared_with_git
 from korg.history.read import dropped_seqs
-from korg.history.record import forget_size
+from korg.history.record import await_background, forget_size
 from korg.history.sessions import erase_folds
 from korg.history.storage.retention import Drop, in_use
 from korg.history.storage.roots import Roots
@@ -84,12 +84,14 @@ def collect(project: Project, drop: Drop | None = None) -> Collected:
         before = _size(project)
         # These come first, as they make room without needing any.
         _sweep_dead_files(project)
+        await_background(project)
         with project.lock.held():
             discard_unfinished(store)
         with repacking(store) as work:
             plan = _Plan(project, drop, work.found, work.unreadable)
             while damaged := work.copy(plan.to_copy()):
                 plan.roots.reach.damaged |= damaged
+            await_background(project)
             _catch_up(project, plan.roots)
             with project.lock.held(), no_writers(store.path):
                 seq, copied = _commit(project, plan, work)

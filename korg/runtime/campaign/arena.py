@@ -164,7 +164,7 @@ def judge(
 
 def _stubs(store: Store, attestation: Attestation, stop: Stop) -> list[str]:
     def count(oid: str | None) -> int:
-        found = _UNWRITTEN.finditer(store.read_blob(oid) if oid else b"")
+        found = _UNWRITTEN.finditer(store.read_small(oid))
         return sum(not (each["method"] and stop.said_done) for each in found)
 
     sources = (c for c in attestation.changes if language_of(c.path) and not is_test(c.path))

@@ -89,7 +89,7 @@ def _is_wanted(store: Store, hunk: Hunk, task: str, named: list[str]) -> bool:
         return len(_TESTS_SOMETHING.findall(new)) > len(_TESTS_SOMETHING.findall(old))
     if not hunk.change.before:
         return False
-    before = _text([store.read_blob(hunk.change.before)])
+    before = _text([store.read_small(hunk.change.before)])
     # Lines that are only added belong to what stands above them, unless they begin something new.
     above = enclosing(before, hunk.start + bool(hunk.old)) if hunk.old or new[:1] in " \t" else ()
     return not words(task).isdisjoint({*above, *definitions(old), *definitions(new)})
@@ -110,7 +110,7 @@ def _loses_a_named_file(kept: list[Hunk], rest: list[Hunk], named: list[str]) ->
 def _loses_a_used_name(store: Store, changed: list[Change], smaller: str) -> bool:
     """Whether code that stays would use a name that goes, which no test may notice."""
     ever, now, used = set[str](), set[str](), set[str]()
-    for change in changed:
+    for change in (each for each in changed if not store.is_large(each.before, each.after)):
         text = _text([store.read_file(smaller, change.path) or b""])
         sides = [_text([store.read_blob(blob)]) for blob in (change.before, change.after) if blob]
         imported = {word for side in sides for word in _imported(side)} - _imported(text)

@@ -18,6 +18,7 @@ from korg.runtime.leader.worktrees import put_back
 from korg.runtime.loop import say
 from korg.runtime.protocol import Outcome
 from korg.settings import SETTINGS_FILE
+from korg.workspace.content import windows
 from korg.workspace.scan import Folder
 from korg.workspace.trees import Change, changes
 from korg.workspace.worktrees import Worktree
@@ -91,7 +92,8 @@ def without_placeholders(folder: Folder, before: str, outcome: Outcome) -> Outco
     """Put back each file into which an outside agent copied the placeholder of a secret."""
 
     def held(oid: str | None) -> int:
-        return folder.store.read_blob(oid).count(PLACEHOLDER.encode()) if oid else 0
+        parts, mark = folder.store.content(oid).parts() if oid else (), PLACEHOLDER.encode()
+        return sum(each.count(mark) for each in windows(parts, len(mark) - 1))
 
     changed = changes(folder.store, before, folder.snapshot().tree)
     if not (paths := [each.path for each in changed if held(each.after) > held(each.before)]):

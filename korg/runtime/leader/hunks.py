@@ -22,7 +22,12 @@ class Hunk:
 
 
 def hunks_of(store: Store, change: Change) -> list[Hunk]:
-    """The hunks of one file, in order. A file that is new or gone, or has a new mode, is one."""
+    """The hunks of one file, in order. A file that is new or gone, or has a new mode, is one.
+
+    So is a file that is too large to compare by lines, and its hunk has none.
+    """
+    if store.is_large(change.before, change.after):
+        return [Hunk(change, 0, (), ())]
     old, new = (_lines(store, blob) for blob in (change.before, change.after))
     if change.before_mode != change.after_mode or max(len(old), len(new)) > MAX_LINES:
         return [Hunk(change, 0, old, new)]
@@ -34,11 +39,13 @@ def tree_with(store: Store, base: str, hunks: Collection[Hunk]) -> str:
     """`base` with these hunks of a change to it."""
     entries = {}
     for change in dict.fromkeys(hunk.change for hunk in hunks):
-        lines = list(_lines(store, change.before))
-        for hunk in sorted((h for h in hunks if h.change == change), key=lambda h: -h.start):
-            lines[hunk.start : hunk.start + len(hunk.old)] = hunk.new
-        mode = change.after_mode
-        entries[change.path] = (mode, store.write_blob(b"".join(lines))) if mode else None
+        mode, oid = change.after_mode, change.after
+        if oid and not store.is_large(change.before, oid):
+            lines = list(_lines(store, change.before))
+            for hunk in sorted((h for h in hunks if h.change == change), key=lambda h: -h.start):
+                lines[hunk.start : hunk.start + len(hunk.old)] = hunk.new
+            oid = store.write_blob(b"".join(lines))
+        entries[change.path] = (mode, oid) if mode and oid else None
     return store.edited(base, entries)
 
 
@@ -54,6 +61,8 @@ def is_part_of(store: Store, base: str, part: str, whole: str) -> bool:
 def _has_only_hunks_of(store: Store, part: Change, whole: Change) -> bool:
     if part == whole or part.after_mode != whole.after_mode:
         return part == whole
+    if store.is_large(whole.before, whole.after, part.after):
+        return False
     old, text = _lines(store, whole.before), b"".join(_lines(store, part.after))
     # The offsets in `text` that some choice among the hunks so far leads to.
     reached, at = {0}, 0

@@ -11,6 +11,7 @@ from typing import IO
 from korg.errors import KorgError
 from korg.spelling import as_on_disk, real_path
 from korg.text import one_line
+from korg.workspace.content import MOST_IN_MEMORY, stand_in
 from korg.workspace.disk import read_optional
 from korg.workspace.git.usergit import Repository
 from korg.workspace.objects import BadObject, TreeEntry, object_id
@@ -61,8 +62,8 @@ class CommitRange:
         """What git calls a folder of the repository. The top is ""."""
         return "/".join(real_path(folder).relative_to(self.repository.top).parts)
 
-    def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """Yields each id with its bytes, and holds only one in memory."""
+    def blobs(self, oids: Iterable[str], *, whole: bool = True) -> Iterator[tuple[str, bytes]]:
+        """Yields each id with its bytes, one at a time. Unless `whole`, a `stand_in` if large."""
         wanted = sorted(set(oids))
         if not wanted:
             return
@@ -77,8 +78,10 @@ class CommitRange:
                         f"This clone lacks the blob {oid}, which the comparison needs.",
                         "Use a clone made without --filter.",
                     )
-                yield oid, output.read(int(about[2]))
-                output.read(1)
+                size = int(about[2])
+                end = output.tell() + size + 1
+                yield oid, output.read(size) if whole or size <= MOST_IN_MEMORY else stand_in(oid)
+                output.seek(end)
 
     def crlf_ids(self, oids: Iterable[str]) -> dict[str, str]:
         """For each blob of text, the id that it has with CRLF line ends, if that is another."""

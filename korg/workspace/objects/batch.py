@@ -155,7 +155,7 @@ class ObjectBatch:
         for at in range(0, len(outlines), _MOST_LOOSE):
             self._write({path: [outline] for path, outline in outlines[at : at + _MOST_LOOSE]})
         self._sync_folders()
-        self._held, self._held_bytes, self._pack, self._unsynced = {}, 0, None, set()
+        self._held, self._held_bytes, self._pack, self._outlines = {}, 0, None, {}
 
     def _sync_folders(self) -> None:
         if self._unsynced:

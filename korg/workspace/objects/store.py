@@ -138,6 +138,10 @@ class Store:
                 break
         return bytes(data)
 
+    def is_large(self, *oids: str | None) -> bool:
+        """Whether any of these files is too large to compare by lines."""
+        return any(self.content(oid).size > MOST_IN_MEMORY for oid in oids if oid)
+
     def read_small(self, oid: str | None) -> bytes:
         """A file's bytes, or none if there is no file or it is too large to compare by lines."""
         content = self.content(oid) if oid else None

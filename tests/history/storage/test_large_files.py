@@ -1,17 +1,24 @@
 """The versions of a large file share their pieces, and each one reads back or is reported."""
 
+import fcntl
+import io
 import random
 import sqlite3
 import subprocess
+import sys
 import tracemalloc
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from korg.cli.main import call_korg
 from korg.cli.render.patches import write_patch
+from korg.history.record import background, upkeep
 from korg.history.storage.erasing import erase_copies, forget
 from korg.history.storage.gc import collect
 from korg.history.storage.leaks import leak_of_id, leak_of_text
+from korg.runtime.leader import hunks_of, is_part_of, tree_with
 from korg.workspace import disk
 from korg.workspace.content import Content, windows
 from korg.workspace.objects import database, packing
@@ -19,14 +26,18 @@ from korg.workspace.objects.database import BadObject, object_files
 from korg.workspace.objects.formats import object_id
 from korg.workspace.objects.packing import erase_objects
 from korg.workspace.objects.store import Store
-from korg.workspace.trees import Change, excerpts
+from korg.workspace.trees import Change, changes, excerpts
 from korg.workspace.trees.diff import patch
 from korg.workspace.worktrees import Worktrees
 from tests.history.recordings import step
 from tests.support.folders import git, write
+from tests.support.histories import shell
 from tests.workspace.support import Space
 
 SECRET = b"plumtreeorchard"
+TRY_LOCK = (
+    "import os, sys, fcntl; fcntl.flock(os.open(sys.argv[1], 0), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+)
 
 
 def stored_size(store):
@@ -172,10 +183,10 @@ def test_a_patch_of_excerpts_is_that_of_the_whole_files(recorder, monkeypatch):
     middle = old[:400_000] + b"new\nlines" + old[400_100:]
     before = record(recorder, old)
     edits = [old + b"more", b"first\n" + old, middle, old[:-50_000]]
-    changes = [Change("a", "modified", before, record(recorder, new), "", "") for new in edits]
+    made = [Change("a", "modified", before, record(recorder, new), "", "") for new in edits]
 
     def patches():
-        found = (patch(store, change).text for change in changes)
+        found = (patch(store, change).text for change in made)
         return [[line.partition(" @@")[0] for line in text.split("\n")] for text in found]
 
     whole = patches()
@@ -206,7 +217,20 @@ def test_a_file_that_shrinks_while_it_is_read_is_read_again(tmp_path, monkeypatc
     assert disk.read_entry(tmp_path / "large", cut_short)[0] == b"y" * 50
 
 
-def test_no_command_holds_the_file_whole(recorder, folder, korg, tmp_path):
+@pytest.fixture
+def here(folder, monkeypatch):
+    """Runs a command in this process, where its memory can be traced."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["korg", *words])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SECRET)))
+        assert not call_korg()
+
+    monkeypatch.chdir(folder)
+    return run
+
+
+def test_no_command_holds_the_file_whole(recorder, folder, here, tmp_path):
     size, dice = 20 << 20, random.Random(1)
     block = dice.randbytes(1 << 16)
     (folder / "large").write_bytes(block * (size >> 16))
@@ -217,13 +241,13 @@ def test_no_command_holds_the_file_whole(recorder, folder, korg, tmp_path):
         with open(folder / "large", "ab") as file:
             file.write(b"more")
         step(recorder)
-        korg("show", str(recorder.project.ledger.last().seq))
-        korg("rewind", "--seq", str(seq), "--yes")
-        korg("fork", str(tmp_path / "fork"))
+        here("show", str(recorder.project.ledger.last().seq))
+        here("rewind", "--seq", str(seq), "--yes")
+        here("fork", str(tmp_path / "fork"))
         worktrees = Worktrees(tmp_path / "run", recorder.project.store)
         worktree = worktrees.add("one", recorder.folder.snapshot().tree, folder).root
-        korg("verify", "--deep")
-        korg("forget", "--text", "--json", "--dry-run", input=SECRET.decode())
+        here("verify", "--deep")
+        here("forget", "--text", "--json", "--dry-run")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -231,3 +255,58 @@ def test_no_command_holds_the_file_whole(recorder, folder, korg, tmp_path):
     for place in (folder, tmp_path / "fork", worktree):
         assert (place / "large").read_bytes() == block * (size >> 16)
     assert git(worktree, "cat-file", "-s", "HEAD:large").strip() == str(size)
+
+
+def test_nor_does_a_certificate_a_run_or_the_undo_of_a_commit(
+    korg, here, folder, tmp_path, recorder, monkeypatch
+):
+    # Reading a certificate reserves so much, and touches little of it.
+    monkeypatch.setattr("korg.ledger.reading.MAX_JSON_BYTES", 1 << 20)
+    size, store = 17 << 20, recorder.project.store
+    write(folder, {"large": "a line of a log\n" * (size >> 4)})
+    git(folder, "init", "-q")
+    commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm more"
+    shell(korg, commit)
+    base, certificate = recorder.folder.snapshot().tree, str(tmp_path / "certificate")
+    shell(korg, f"echo more >> large; {commit}")
+    tree = recorder.folder.snapshot().tree
+    tracemalloc.start()
+    try:
+        here("seal", "mint", "--against", "HEAD~..HEAD", "-o", certificate)
+        (change,) = changes(store, base, tree)
+        assert tree_with(store, base, hunks_of(store, change)) == tree
+        assert not is_part_of(store, tree, base, tree)
+        here("undo", "--yes")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < size
+    assert (folder / "large").stat().st_size == size
+    korg("verify", certificate, "--against", "HEAD~..HEAD")
+
+
+def test_many_versions_of_a_small_database_make_gc_due(recorder, monkeypatch):
+    monkeypatch.setattr(upkeep, "_BYTES_IN_16_FOLDERS", 200_000)
+    dice, project = random.Random(1), recorder.project
+    assert not upkeep._is_gc_due(project, None)
+    while not object_id("blob", data := dice.randbytes(200_000)).startswith("1"):
+        pass
+    record(recorder, data)
+    assert upkeep._is_gc_due(project, None)
+
+
+@pytest.mark.parametrize("command", [collect, erase_copies])
+def test_hooks_go_on_while_gc_waits_for_a_background_snapshot(recorder, monkeypatch, command):
+    project, free = recorder.project, []
+    record(recorder, b"data")
+
+    def meanwhile(_):
+        probe = subprocess.run([sys.executable, "-c", TRY_LOCK, project.store.path], check=False)
+        free.append(probe.returncode == 0)
+        mark.close()
+
+    with open(background._mark(project), "wb") as mark:
+        fcntl.flock(mark, fcntl.LOCK_EX)
+        monkeypatch.setattr(background, "time", SimpleNamespace(sleep=meanwhile))
+        command(project)
+    assert free == [True]
