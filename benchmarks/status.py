@@ -1,20 +1,29 @@
 """`korg status`, `log -n 20`, `prompts` and `sessions`, as whole processes, on 50,000 files.
 
 One ledger has 1,000 events and one 1,000,000, and each ends with a live session of 20 prompts that
-edit files. The project has the hooks of Claude Code, which status checks. The baseline is a Python
-process that imports typer and rich's console, and the targets are half of what release 0.2.0 took
-beside it. Figures are medians of 15 runs. A first run has no cache of sessions.
+edit files. The project has the hooks of Claude Code, which status checks. Each command runs in a
+fork of the residents' parent, as while an agent is in use, and also by itself.
+
+The baseline is a Python process that imports typer and rich's console. Release 0.2.0's benchmark
+timed its commands beside the same one, and the targets are half of those ratios. Figures are
+medians of 15 runs. A first run has no cache of sessions.
 """
 
 import json
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
+
+import psutil
 
 from benchmarks.folders import write_files
 from benchmarks.harness import KORG, Row, duration, in_turns, run, scratch
 from benchmarks.ledgers import AGENT, cached_project
+from benchmarks.residents import processes
+from korg.capture.resident import resident_pid, start
 from korg.history.events import Actor
 from korg.history.project import Project
 from korg.history.record import Call, EventContext, recording
@@ -24,9 +33,9 @@ from korg.settings import SnapshotSettings
 
 FILES, FEW_EVENTS, EVENTS = 50_000, 1000, 1_000_000
 PROMPTS = 20
-# Release 0.2.0's times, in baselines. It had no `prompts`.
-RELEASE = {"status": 2.12, "log -n 20": 1.43, "prompts": 1.43}
-SESSIONS_TO_LOG = 1.1
+# Release 0.2.0's times, in baselines. `prompts` and `sessions` are held to the target of `log`.
+RELEASE = {"status": 2.12, "log -n 20": 1.43, "prompts": 1.43, "sessions": 1.43}
+WAYS = {"with a resident": [KORG], "without one": ["env", "KORG_RESIDENT=0", KORG]}
 MAX_OTHER_SECONDS = 1
 
 
@@ -49,23 +58,24 @@ def _rows(project: Project, events: int, files: int) -> Iterator[Row]:
     assert [hooks["state"] for hooks in found["hooks"]] == ["ok"]
     assert len(korg("log", "-n", "20").splitlines()) == 20
     assert korg("prompts").count(b"app.py  +1 -1") == PROMPTS
-    commands = {words: partial(korg, *words.split()) for words in (*RELEASE, "sessions")}
+    commands = {
+        (words, way): partial(run, *program, *words.split(), cwd=project.root)
+        for way, program in WAYS.items()
+        for words in RELEASE
+    }
     baseline = partial(run, sys.executable, "-c", "import typer, rich.console")
-    bare, *times = in_turns(baseline, *commands.values(), runs=15)
-    later = dict(zip(commands, times, strict=True))
-    firsts = in_turns(*commands.values(), runs=1, before=partial(erase_folds, project))
+    with _parent(project):
+        bare, *times = in_turns(baseline, *commands.values(), runs=15)
+        firsts = in_turns(*commands.values(), runs=1, before=partial(erase_folds, project))
     size = f"whole process, {events:,} events, {files:,} files"
-    for (words, seconds), first in zip(later.items(), firsts, strict=True):
-        if words in RELEASE:
-            base, most, name = bare, RELEASE[words] / 2, "Importing typer and rich"
-        else:
-            base, most, name = later["log -n 20"], SESSIONS_TO_LOG, "`korg log`"
+    for (words, way), seconds, first in zip(commands, times, firsts, strict=True):
+        most = RELEASE[words] / 2
         yield Row(
-            f"`korg {words}`, {size}",
-            f"{duration(seconds)} ({seconds / base:.2f}x); a first run {duration(first)}",
-            f"{name}: {duration(base)}",
+            f"`korg {words}` {way}, {size}",
+            f"{duration(seconds)} ({seconds / bare:.2f}x); a first run {duration(first)}",
+            f"Importing typer and rich: {duration(bare)}",
             f"at most {most:.2f}x",
-            seconds <= most * base,
+            seconds <= most * bare,
         )
     if events > FEW_EVENTS:
         others = (f"show {events // 2}", "checkpoints list")
@@ -77,6 +87,25 @@ def _rows(project: Project, events: int, files: int) -> Iterator[Row]:
             f"each under {MAX_OTHER_SECONDS} s",
             max(times) < MAX_OTHER_SECONDS,
         )
+
+
+@contextmanager
+def _parent(project: Project) -> Iterator[None]:
+    try:
+        with chdir(project.root):
+            start(project)
+        deadline = time.monotonic() + 30
+        while not resident_pid(project):
+            assert time.monotonic() < deadline, "no resident started"
+            time.sleep(0.01)
+        # This fails unless a fork runs the command.
+        forked = "from korg.capture.resident import run_in_fork; assert run_in_fork() == 0"
+        run(sys.executable, "-c", forked, "status", cwd=project.root)
+        yield
+    finally:
+        for process in (started := processes()):
+            process.terminate()
+        psutil.wait_procs(started, timeout=1)
 
 
 def _work(project: Project) -> None:

@@ -5,20 +5,24 @@ names its exports in ordinary imports under `if TYPE_CHECKING`, which editors an
 run time, a name's module is imported when that name is first used.
 """
 
-import re
 import sys
-from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING as TYPE_CHECKING
 
-_IMPORT = re.compile(r"from (\.\w+) import (\([^)]*\)|.*)")
+# A command that a fork runs imports this module, and has no time for `typing` or `re`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 
-def lazy_exports(package: str) -> Callable[[str], object]:
+def lazy_exports(package: str) -> "Callable[[str], object]":
     """The `__getattr__` for an entry module, which serves the names that its source imports."""
     with open(str(sys.modules[package].__file__), encoding="utf-8") as source:
-        imports = _IMPORT.findall(source.read())
-    homes = {name: module for module, names in imports for name in re.findall(r"\w+", names)}
+        imports = source.read().split("    from .")[1:]
+    homes: dict[str, str] = {}
+    for statement in imports:
+        module, _, rest = statement.partition(" import ")
+        names = rest[1:].partition(")")[0] if rest[0] == "(" else rest.partition("\n")[0]
+        homes |= dict.fromkeys(names.replace(",", " ").split(), f".{module}")
 
     def export(name: str) -> object:
         if name not in homes:

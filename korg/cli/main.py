@@ -1,90 +1,31 @@
-"""The programs' entry points, and the one place where an error becomes an exit code."""
+"""The programs' entry points. They import nothing until it is clear that no fork does the work."""
 
-import atexit
-import gc
-import io
-import os
-import signal
 import sys
-from collections.abc import Callable
-from typing import NoReturn
 
-from korg.cli.commands import plain_call
-from korg.cli.output import INTERRUPTED, Exit, err, show_error, stop_writing
-from korg.errors import KorgError
+# These change nothing but caches, so it does no harm if one outlives its caller for a moment.
+READERS = ("status", "log", "prompts", "sessions")
 
 
-def main() -> NoReturn:
+def main() -> None:
+    if sys.argv[1:] and sys.argv[1] in READERS:
+        from korg.capture.resident import run_in_fork
+
+        if (code := run_in_fork()) is not None:
+            sys.exit(code)
+    from korg.cli.calling import call_korg, run
+
     sys.exit(run(call_korg))
 
 
-def verify_main() -> NoReturn:
-    sys.exit(run(lambda: _call_only("verify")))
+def verify_main() -> None:
+    _run_only("verify")
 
 
-def seal_main() -> NoReturn:
-    sys.exit(run(lambda: _call_only("seal")))
+def seal_main() -> None:
+    _run_only("seal")
 
 
-def call_korg() -> int:
-    if sys.argv[1:2] in (["rewind"], ["undo"], ["redo"]):
-        from korg.history.restore import announce_restore
+def _run_only(name: str) -> None:
+    from korg.cli.calling import call_only, run
 
-        announce_restore()
-    if not (call := plain_call(sys.argv[1:])):
-        from korg.cli.tree import call_with_typer, load_root
-
-        return call_with_typer(load_root(), "korg")
-    try:
-        call()
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    return 0
-
-
-def _call_only(name: str) -> int:
-    from korg.cli.tree import call_with_typer, load_command
-
-    return call_with_typer(load_command(name), f"korg-{name}")
-
-
-def run(call: Callable[[], int]) -> int:
-    # Modules are no garbage, and searching them for some, also at exit, took a fifth of `status`.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Scripts match the marks in a verdict, whatever their locale.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # A closed terminal or a polite kill gets the same clean stop as Ctrl-C.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
-    try:
-        code = call()
-        sys.stdout.flush()
-        return code
-    except Exit as end:
-        return end.code
-    except BrokenPipeError:
-        stop_writing()
-    except KorgError as error:
-        show_error(error.message, error.hint)
-        return error.exit_code
-    except KeyboardInterrupt:
-        err.print("Interrupted.")
-        return INTERRUPTED
-    except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
-        show_error(
-            f"{error.strerror or error}{where}.",
-            "Check the path, its permissions and the free space.",
-        )
-        return KorgError.exit_code
-    except Exception as error:
-        if os.environ.get("KORG_DEBUG"):
-            raise
-        show_error(
-            f"korg has a bug: {error!r}.",
-            "Run it again with KORG_DEBUG=1, and report what that prints.",
-        )
-        return KorgError.exit_code
+    sys.exit(run(lambda: call_only(name)))

@@ -9,8 +9,8 @@ import typer
 from typer.main import get_command
 
 from korg import __version__
+from korg.cli.calling import run
 from korg.cli.help import format_help
-from korg.cli.main import run
 from korg.cli.mcp import die_on_signals
 from korg.cli.output import INTERRUPTED, emit_json, notice
 from korg.cli.tree import call_with_typer

@@ -33,7 +33,9 @@ def test_short_commands_load_no_heavy_library(korg, folder, home):
     korg("gc")
     korg("prompts")
     for name in ("status", "log", "prompts", "sessions"):
-        spared = set() if name == "status" else {"tree_sitter", "korg.capture", "korg.settings"}
+        spared = (
+            set() if name == "status" else {"tree_sitter", "korg.capture.hooks", "korg.settings"}
+        )
         command = [sys.executable, "-v", "-P", "-m", "korg", name]
         terminal = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "400"}
         done = subprocess.run(

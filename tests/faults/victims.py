@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from signal import SIGKILL
 from unittest.mock import patch
 
-from korg.cli.main import call_korg, run
+from korg.cli.calling import call_korg, run
 from korg.cli.options import GLOBAL
 
 _CRASHED = 70

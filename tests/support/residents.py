@@ -21,6 +21,15 @@ from korg.home import korg_home
 from tests.support.hooking import Agent
 
 PACKAGE = Path(korg.__file__).parent
+# Runs its arguments with no new privileges, and forbidden to make block devices.
+LANDLOCKED = """
+import ctypes, os, struct, sys
+libc, make_block, refer = ctypes.CDLL(None), 1 << 11, 1 << 13
+rules = libc.syscall(444, struct.pack("Q", make_block | refer), 8, 0)
+assert libc.syscall(445, rules, 1, struct.pack("Qi", refer, os.open("/", os.O_PATH)), 0) == 0
+assert libc.prctl(38, 1, 0, 0, 0) == libc.syscall(446, rules, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 class Hooked(Agent):
@@ -64,6 +73,16 @@ class Hooked(Agent):
             pytest.skip("only Linux says who waits for a lock")
         waiting = f"-> FLOCK ADVISORY WRITE {self.pid()} "
         until(lambda: waiting in " ".join(Path("/proc/locks").read_text().split()))
+
+
+def confinement():
+    """The start of a command line for a sandbox that forbids next to nothing, not even sockets."""
+    if sys.platform == "darwin":
+        return ["/usr/bin/sandbox-exec", "-p", "(version 1) (allow default)"]
+    confined = [sys.executable, "-c", LANDLOCKED]
+    if subprocess.run([*confined, "/bin/true"]).returncode:
+        pytest.skip("Landlock does not work here")
+    return confined
 
 
 def until(condition):

@@ -5,6 +5,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .client import REFUSED, end_with_guard, read_input, write_answer
+    from .delegating import run_in_fork
     from .sending import send_request
     from .sockets import resident_pid, socket_path, start
 else:

@@ -136,6 +136,13 @@ def write_answer(answer: bytes, *, is_guarded: bool) -> None:
         client.write(answer)
 
 
+def sockets_folder() -> bytes:
+    home = posix.environ.get(b"KORG_HOME") or b"~/.korg"
+    if home.startswith(b"~/"):
+        home = posix.environ.get(b"HOME", b"") + home[1:]
+    return home + b"/" + SOCKETS.encode()
+
+
 def link_name() -> str:
     """The name of the link that leads from the current folder to a resident's socket.
 
@@ -217,11 +224,8 @@ def proof_for(resident: int) -> str:
 
 def _try_resident(words: list[str], delivery: str) -> None:
     """Prints the resident's answer and exits. If there is none, the payload is left on stdin."""
-    home = posix.environ.get(b"KORG_HOME") or b"~/.korg"
-    if home.startswith(b"~/"):
-        home = posix.environ.get(b"HOME", b"") + home[1:]
     try:
-        folder, sockets = posix.getcwdb(), home + b"/" + SOCKETS.encode()
+        folder, sockets = posix.getcwdb(), sockets_folder()
         name = posix.readlink(sockets + b"/" + link_name().encode())
         if GUARDED in words:
             end_with_guard()

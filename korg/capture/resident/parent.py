@@ -1,8 +1,9 @@
 """The parent: a process that has imported korg, and forks a resident for a project that has none.
 
-So an idle resident can leave, and be back within the next hook. The parent reads no request and
-opens no project, so none can hold it up. It has no thread, no watcher and one socket. Residents
-outlive it. It ends when it is idle and they have ended, or when its socket is gone or taken.
+So an idle resident can leave, and be back within the next hook. It also forks for a command that
+only reads. The parent reads no request and opens no project, so none can hold it up. It has no
+thread, no watcher and one socket. Residents outlive it. It ends when it is idle and they have
+ended, or when its socket is gone or taken.
 """
 
 import gc
@@ -22,6 +23,7 @@ from korg.capture.hooks import Faults
 from korg.capture.resident import client
 from korg.capture.resident.callers import make_secret
 from korg.capture.resident.claims import idle_seconds
+from korg.capture.resident.deputy import stand_in
 from korg.capture.resident.installation import Installation
 from korg.capture.resident.listener import Listener, receive
 from korg.capture.resident.server import TICK_SECONDS, serve
@@ -29,7 +31,7 @@ from korg.capture.resident.sockets import FIRST, resident_pid, store_of, take_lo
 from korg.errors import KorgError
 from korg.history.project import Project
 
-# Loaded once, so that no hook waits for them and all residents share them.
+# Loaded once, so that no hook or command waits for them and all residents share them.
 _PRELOADED = (
     "pygit2",
     "re2",
@@ -37,6 +39,7 @@ _PRELOADED = (
     "korg.capture.hooks.session",
     "korg.capture.importing.importer",
     "korg.history.project.secrets",
+    *(f"korg.cli.{name}" for name in ("status", "log", "prompts", "sessions", "render.groups")),
 )
 _SECONDS_FOR_LOCK = 1
 _SECONDS_BETWEEN_TRIES = 0.005
@@ -68,7 +71,7 @@ def _fork_for_callers(listener: Listener, installed: Installation) -> None:
     while (_has_children() or time.monotonic() < idle_at) and listener.is_reachable():
         if select.select([listener], [], [], TICK_SECONDS)[0]:
             with suppress(ConnectionError), listener.accept()[0] as connection:
-                _fork(listener, partial(_wake, connection, listener.path.parent, installed))
+                _fork(listener, partial(_answer, connection, listener.path.parent, installed))
             idle_at = time.monotonic() + idle_seconds()
 
 
@@ -92,24 +95,32 @@ def _has_children() -> bool:
     return True
 
 
-def _wake(connection: socket.socket, sockets: Path, installed: Installation) -> None:
-    """Becomes the resident that the caller asks for, unless that one runs already.
+def _answer(connection: socket.socket, sockets: Path, installed: Installation) -> None:
+    """Serves a hook, which names a resident's socket, or a command.
 
-    A caller that would be served worse than by a child of its own is refused. It then starts a new
-    parent, which takes this one's socket.
+    A caller that would be served worse than by a child of its own is refused. A command then runs
+    by itself. A hook starts a new parent, which takes this one's socket.
     """
+    if not (fields := receive(connection)):
+        return
+    caller, circumstances, wanted, _ = fields
+    if not installed.is_whole(caller) or circumstances != client.circumstances():
+        return
+    if isinstance(wanted, bytes):
+        _wake(connection, sockets / os.fsdecode(wanted), installed)
+    else:
+        stand_in(connection, wanted)
+
+
+def _wake(connection: socket.socket, path: Path, installed: Installation) -> None:
+    """Becomes the resident at this socket, unless that one runs already."""
 
     def agree() -> None:
         with suppress(OSError), connection:
             connection.sendall(b".")
 
-    if not (fields := receive(connection)):
-        return
-    caller, circumstances, name, _ = fields
-    if not installed.is_whole(caller) or circumstances != client.circumstances():
-        return
     with suppress(KorgError, OSError):
-        project = Project(store_of(sockets / os.fsdecode(name)))
+        project = Project(store_of(path))
         # macOS lets each application into its own choice of folders.
         with suppress(FileNotFoundError):
             os.scandir(project.root).close()

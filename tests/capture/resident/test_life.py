@@ -16,18 +16,8 @@ from korg.capture.resident.sockets import socket_path
 from korg.history.project.projects import project_at
 from korg.runtime.commands import Runner
 from tests.support.hooking import entries, story
-from tests.support.residents import parent_of, residents, stop_residents, until
+from tests.support.residents import confinement, parent_of, residents, stop_residents, until
 from tests.support.sandboxes import works
-
-# Runs its arguments with no new privileges, and forbidden to make block devices.
-LANDLOCKED = """
-import ctypes, os, struct, sys
-libc, make_block, refer = ctypes.CDLL(None), 1 << 11, 1 << 13
-rules = libc.syscall(444, struct.pack("Q", make_block | refer), 8, 0)
-assert libc.syscall(445, rules, 1, struct.pack("Qi", refer, os.open("/", os.O_PATH)), 0) == 0
-assert libc.prctl(38, 1, 0, 0, 0) == libc.syscall(446, rules, 0) == 0
-os.execv(sys.argv[1], sys.argv[1:])
-"""
 
 
 def test_racing_hooks_start_one_resident_under_a_long_home(hooked, repo, home, monkeypatch):
@@ -152,13 +142,8 @@ def test_a_request_without_the_secret_is_not_answered(agent):
 
 
 def test_a_confined_hook_records_for_itself(agent):
-    """Its sandbox forbids next to nothing, so it reaches the socket."""
-    if sys.platform == "darwin":
-        confined = ["/usr/bin/sandbox-exec", "-p", "(version 1) (allow default)"]
-    else:
-        confined = [sys.executable, "-c", LANDLOCKED]
-        if subprocess.run([*confined, "/bin/true"]).returncode:
-            pytest.skip("Landlock does not work here")
+    confined = confinement()
+    if sys.platform == "linux":
         secret = [*confined, shutil.which("readlink"), f"/proc/{agent.pid()}/fd/0"]
         assert subprocess.run(secret, capture_output=True).stdout == b""
     agent.command[:0] = confined

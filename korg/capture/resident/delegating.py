@@ -1,0 +1,73 @@
+"""Has a fork of the residents' parent run this command line, which spares it korg's imports.
+
+Like the hook's client, it imports only what is written in C. `deputy.py` is the other side.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import posix
+import sys
+
+from korg.capture.resident import client
+
+STOPS = _signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP
+_SECONDS_TO_AGREE = 0.5
+_RIGHTS = _socket.SOL_SOCKET, _socket.SCM_RIGHTS
+
+
+def run_in_fork() -> int | None:
+    """The command's exit code. None if no fork began it, and then none ever will."""
+    if not (client.is_wanted(posix.environ) and sys.stdin and sys.stdout and sys.stderr):
+        return None
+    try:
+        line = _line_to_fork()
+        # Not sooner: in the queue of a stuck parent, they would keep this command's pipes open.
+        standard = b"".join(fd.to_bytes(4, sys.byteorder) for fd in range(3))
+        line.sendmsg([b"."], [(*_RIGHTS, standard)])
+    except OSError:
+        return None
+
+    def pass_on(number: int, _: object) -> None:
+        # A second one ends this process, even if the fork is stuck.
+        _signal.signal(number, _signal.SIG_DFL)
+        try:
+            line.send(bytes([number]))
+        except OSError:
+            return
+
+    for number in STOPS:
+        if _signal.getsignal(number) != _signal.SIG_IGN:
+            _signal.signal(number, pass_on)
+    try:
+        return line.recv(1)[0]
+    except (OSError, IndexError):
+        print("error: The process that ran this command was killed.", file=sys.stderr)
+        print("hint: Run it again.", file=sys.stderr)
+        return 128 + int(_signal.SIGKILL)
+    finally:
+        line.close()
+
+
+def start_up_variables() -> dict[bytes, bytes]:
+    """Those that count only as Python starts, so that a fork cannot take them on."""
+    prefixes = b"PYTHON", b"LD_", b"DYLD_"
+    return {name: value for name, value in posix.environ.items() if name.startswith(prefixes)}
+
+
+def _line_to_fork() -> _socket.socket:
+    """A fork agrees by sending a socket that leads to it. Raises `OSError` if none does."""
+    posix.umask(umask := posix.umask(0))
+    encodings = [(stream.encoding, stream.errors) for stream in (sys.stdin, sys.stdout, sys.stderr)]
+    call = sys.argv, posix.getcwdb(), umask, posix.environ, start_up_variables(), encodings
+    connection, pid = client.connect(client.sockets_folder(), client.parent_name())
+    try:
+        connection.settimeout(_SECONDS_TO_AGREE)
+        caller = (sys.executable, client.__file__), client.circumstances()
+        connection.sendall(marshal.dumps((*caller, call, client.proof_for(pid))))
+        connection.shutdown(1)
+        for _, _, fd in connection.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
+            return _socket.socket(fileno=int.from_bytes(fd, sys.byteorder))
+        raise ConnectionRefusedError
+    finally:
+        connection.close()

@@ -1,0 +1,79 @@
+"""A fork of the parent that runs one command for `delegating.py`, as that process would have."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from korg.capture.resident.delegating import STOPS, start_up_variables
+from korg.cli.calling import call_korg, run
+from korg.cli.commands import plain_call
+from korg.cli.main import READERS
+from korg.cli.output import INTERRUPTED
+
+
+def stand_in(connection: socket.socket, call: tuple[Any, ...]) -> None:
+    """Runs the call, or leaves it to its caller. The process must end afterwards."""
+    sys.argv, folder, umask, environment, at_start, encodings = call
+    # A line that is not plain may name a file that only the caller has, such as /dev/fd/63.
+    if sys.argv[1] not in READERS or at_start != start_up_variables():
+        return
+    if not plain_call(sys.argv[1:]):
+        return
+    os.chdir(folder)
+    # macOS lets each application into its own choice of folders.
+    os.scandir().close()
+    os.umask(umask)
+    os.environb.clear()
+    os.environb.update(environment)
+    time.tzset()
+    line, theirs = socket.socketpair()
+    with theirs:
+        socket.send_fds(connection, [b"."], [theirs.fileno()])
+    # None come from a caller that has given up waiting, and runs the command itself.
+    if standard := socket.recv_fds(line, 1, 3)[1]:
+        _take_streams(standard, encodings)
+        code = _run(line)
+        # Whoever reads the output need not wait until this process's memory is freed.
+        os.closerange(0, 3)
+        line.sendall(bytes([code]))
+
+
+def _take_streams(descriptors: list[int], encodings: list[tuple[str, str]]) -> None:
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        os.dup2(descriptors[number], number)
+        os.close(descriptors[number])
+        by_line = name == "stderr" or bool(os.environ.get("PYTHONUNBUFFERED"))
+        how = "w" if number else "r", 1 if by_line else -1, *encodings[number]
+        setattr(sys, name, open(number, *how, closefd=False))  # noqa: SIM115
+
+
+def _run(line: socket.socket) -> int:
+    def follow_caller() -> None:
+        with suppress(OSError):
+            while number := line.recv(1):
+                signal.pthread_kill(main_thread, number[0])
+        os._exit(1)
+
+    main_thread = threading.get_ident()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
+    for number in STOPS:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        try:
+            threading.Thread(target=follow_caller, daemon=True).start()
+            return run(call_korg)
+        finally:
+            with suppress(OSError):
+                sys.stdout.flush()
+    except SystemExit as end:
+        return int(end.code or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        return 1
