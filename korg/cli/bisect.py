@@ -2,12 +2,9 @@
 
 import math
 import shlex
-from typing import Annotated
-
-import typer
 
 from korg.cli.context import reading, settings_for
-from korg.cli.options import AsJson
+from korg.cli.options import AsJson, argument, option
 from korg.cli.output import Exit, emit_json, err, out
 from korg.cli.render.patches import changes_json, show_changes
 from korg.cli.render.progress import SnapshotProgress
@@ -30,23 +27,12 @@ _OUTPUT_LINES = 3
 
 
 def command(
-    argv: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="-- CMD...", help="Exits with 0 if all is well, and with 125 if it cannot tell."
-        ),
-    ],
-    good: Annotated[
-        str | None,
-        typer.Option(metavar="N", help="An event or checkpoint where it passed. Default: found."),
-    ] = None,
-    bad: Annotated[
-        str | None, typer.Option(metavar="N", help="A later one where it failed. Default: now.")
-    ] = None,
-    timeout: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="A longer run fails. Default: the check's limit."),
-    ] = None,
+    argv: list[str] = argument(
+        "-- CMD...", "Exits with 0 if all is well, and with 125 if it cannot tell.", required=True
+    ),
+    good: str | None = option("N", "An event or checkpoint where it passed. Default: found."),
+    bad: str | None = option("N", "A later one where it failed. Default: now."),
+    timeout: float | None = option("SECONDS", "A longer run fails. Default: the check's limit."),
     as_json: AsJson = False,
 ) -> None:
     """Find the step that broke a command, without touching your folder."""

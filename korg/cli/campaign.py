@@ -1,11 +1,8 @@
 """`korg campaign`, and its short forms `korg --goal TASK` and `korg TASK`."""
 
 from dataclasses import replace
-from typing import Annotated
 
-import typer
-
-from korg.cli.options import AsJson, Check
+from korg.cli.options import AsJson, Check, argument, flag, option
 from korg.cli.running import (
     AllowTestChanges,
     Cluster,
@@ -26,25 +23,17 @@ _PORT = 8080
 
 
 def command(
-    task: Annotated[str | None, typer.Argument(metavar="TASK", help="What to do.")] = None,
-    prompt: Annotated[str | None, typer.Option(metavar="TASK", help="The same, as a flag.")] = None,
-    goal: Annotated[
-        str | None,
-        typer.Option(metavar="TASK", help="The same, unattended: no approvals."),
-    ] = None,
+    task: str | None = argument("TASK", "What to do."),
+    prompt: str | None = option("TASK", "The same, as a flag."),
+    goal: str | None = option("TASK", "The same, unattended: no approvals."),
     check: Check = None,
     preview: Preview = False,
-    yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Do not ask, and land even unchecked work.")
-    ] = False,
+    yes: bool = flag("--yes", "Do not ask, and land even unchecked work.", "-y"),
     allow_test_changes: AllowTestChanges = False,
     speculative: Speculative = False,
-    tui: Annotated[bool, typer.Option("--tui", help="Watch and steer it in a dashboard.")] = False,
-    web: Annotated[bool, typer.Option("--web", help="Watch and steer it in a browser.")] = False,
-    port: Annotated[
-        int | None,
-        typer.Option(min=0, max=65535, metavar="N", help=f"The port of --web. Default: {_PORT}."),
-    ] = None,
+    tui: bool = flag("--tui", "Watch and steer it in a dashboard."),
+    web: bool = flag("--web", "Watch and steer it in a browser."),
+    port: int | None = option("N", f"The port of --web. Default: {_PORT}.", min=0, max=65535),
     jobs: Jobs = None,
     cluster: Cluster = None,
     as_json: AsJson = False,

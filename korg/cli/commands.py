@@ -134,9 +134,10 @@ def _parse(
 
 
 def _value(word: str, declared: Parameter, kind: Any) -> str | int:
+    if "callback" in (limits := declared.settings):
+        raise ValueError(word)
     if kind in (str, str | None):
         return word
-    limits = declared.settings
     if kind in (int, int | None):
         number = int(word)
         if limits.get("min", number) <= number <= limits.get("max", number):

@@ -1,11 +1,8 @@
 """`korg hook`."""
 
-from typing import Annotated
-
-import typer
-
 from korg.agents.registry import agents_with
 from korg.capture.hooks import run
+from korg.cli.options import argument, flag
 from korg.errors import Refusal
 from korg.text import listed
 
@@ -13,10 +10,8 @@ _NAMES = [agent.name for agent in agents_with("hooks")]
 
 
 def command(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help=f"{listed(_NAMES, 'or')}.")],
-    everywhere: Annotated[
-        bool, typer.Option("--global", help="Record every project, not only those set up.")
-    ] = False,
+    agent: str = argument("AGENT", f"{listed(_NAMES, 'or')}.", required=True),
+    everywhere: bool = flag("--global", "Record every project, not only those set up."),
 ) -> None:
     """Record one hook event of an agent, given as JSON on stdin.
 

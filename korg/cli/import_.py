@@ -4,13 +4,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from korg.agents.registry import agents_with
 from korg.capture.importing import STDIN, Counts, Follower, Importer, import_paths, past_sessions
-from korg.cli.options import GLOBAL, AsJson
+from korg.cli.options import GLOBAL, AsJson, argument, flag
 from korg.cli.output import Exit, emit_json, err, notice, out
 from korg.errors import KorgError
 from korg.history.project import open_project, project_root
@@ -26,17 +23,9 @@ _CHAINS = {
 
 
 def command(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="PATH...", help="Files or folders; - is standard input."),
-    ] = None,
-    everything: Annotated[
-        bool,
-        typer.Option("--all", help="Every agent's past sessions in this project."),
-    ] = False,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep importing as they grow, until Ctrl-C.")
-    ] = False,
+    paths: list[Path] | None = argument("PATH...", "Files or folders; - is standard input."),
+    everything: bool = flag("--all", "Every agent's past sessions in this project."),
+    follow: bool = flag("--follow", "Keep importing as they grow, until Ctrl-C.", "-f"),
     as_json: AsJson = False,
 ) -> None:
     """Add other agents' transcripts, or ATIF trajectories, to the ledger.

@@ -1,13 +1,11 @@
 """`korg index`."""
 
 from functools import partial
-from typing import Annotated
 
-import typer
 from rich.progress import Progress
 
 from korg.cli.context import opened, settings_for
-from korg.cli.options import GLOBAL, AsJson
+from korg.cli.options import GLOBAL, AsJson, option
 from korg.cli.output import emit_json, err, notice, out
 from korg.cli.render.progress import SnapshotProgress
 from korg.cli.styled import Text
@@ -22,9 +20,7 @@ _STEPS_PER_LINE = 1000
 
 
 def command(
-    search: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Then list the code that best matches.")
-    ] = None,
+    search: str | None = option("TEXT", "Then list the code that best matches."),
     as_json: AsJson = False,
 ) -> None:
     """Build or update the code index that the research mode uses.

@@ -1,18 +1,13 @@
 """`korg mcp`."""
 
 import signal
-from typing import Annotated
 
-import typer
-
-from korg.cli.options import GLOBAL
+from korg.cli.options import GLOBAL, flag
 from korg.history.project import project_root
 
 
 def command(
-    allow_rewind: Annotated[
-        bool, typer.Option("--allow-rewind", help="Let the agent rewind this project's folder.")
-    ] = False,
+    allow_rewind: bool = flag("--allow-rewind", "Let the agent rewind this project's folder."),
 ) -> None:
     """Give an agent this project's history, as an MCP server on stdin and stdout.
 

@@ -30,9 +30,9 @@ def argument(metavar: str, help: str, *, required: bool = False) -> Any:
     return Parameter(False, ... if required else None, metavar=metavar, help=help)
 
 
-def option(metavar: str, help: str, *names: str, default: object = None, **limits: Any) -> Any:
+def option(metavar: str | None, help: str, *names: str, default: object = None, **more: Any) -> Any:
     """Declares an option with a value. Without `names`, it is named after its parameter."""
-    return Parameter(True, default, *names, metavar=metavar, help=help, **limits)
+    return Parameter(True, default, *names, metavar=metavar, help=help, **more)
 
 
 def flag(name: str, help: str, *short: str) -> Any:

@@ -1,10 +1,7 @@
 """`korg proxy`."""
 
-from typing import Annotated
-
-import typer
-
 from korg.cli.context import writing
+from korg.cli.options import option
 from korg.cli.output import err, notice
 from korg.errors import KorgError
 from korg.text import count, one_line
@@ -13,13 +10,10 @@ DEFAULT_PORT = 8765
 
 
 def command(
-    upstream: Annotated[
-        str,
-        typer.Option(metavar="URL", help="The base URL that your client uses now."),
-    ],
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. 0 picks a free one.")
-    ] = DEFAULT_PORT,
+    upstream: str = option("URL", "The base URL that your client uses now.", default=...),
+    port: int = option(
+        "N", "On 127.0.0.1. 0 picks a free one.", default=DEFAULT_PORT, min=0, max=65535
+    ),
 ) -> None:
     """Record any agent, by standing between it and its model.
 

@@ -2,9 +2,6 @@
 
 import time
 from dataclasses import asdict, replace
-from typing import Annotated
-
-import typer
 
 from korg.cli.context import reading, settings_for
 from korg.cli.options import AsJson, argument, flag, option
@@ -25,10 +22,11 @@ def command(
     ),
     tool: list[str] | None = option("NAME", "One tool, such as user_prompt. Repeatable."),
     limit: int = option("N", "Show the best N.", "--limit", "-n", default=10, min=1, max=1000),
-    mode: Annotated[
-        Mode,
-        typer.Option(help="words, semantic, substring, or auto: by words, and meaning if it can."),
-    ] = "auto",
+    mode: Mode = option(
+        None,
+        "words, semantic, substring, or auto: by words, and meaning if it can.",
+        default="auto",
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Search prompts, replies, commands and results."""

@@ -3,7 +3,7 @@
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import typer
 from typer.main import get_command
@@ -12,8 +12,9 @@ from korg import __version__
 from korg.cli.calling import run
 from korg.cli.help import format_help
 from korg.cli.mcp import die_on_signals
+from korg.cli.options import argument, flag, option
 from korg.cli.output import INTERRUPTED, emit_json, notice
-from korg.cli.tree import call_with_typer
+from korg.cli.tree import call_with_typer, for_typer
 from korg.history.recall import LEAST_COSINE
 from korg.ledger.canonical import Json
 from korg.serve.mcp.recall_tool import DESCRIPTION, ClassicMode, RecallArguments, RecallTool
@@ -28,7 +29,7 @@ def main() -> NoReturn:
 
 def _load() -> Any:
     app = typer.Typer(add_completion=False)
-    app.command(context_settings={"help_option_names": ["--help", "-h"]})(command)
+    app.command(context_settings={"help_option_names": ["--help", "-h"]})(for_typer(command))
     built: Any = get_command(app)
     built.format_help = format_help
     return built
@@ -36,32 +37,19 @@ def _load() -> Any:
 
 def command(
     # A caller that has read `--introspect` gives the `command_id` as the first word.
-    word: Annotated[
-        Literal["recall"] | None, typer.Argument(metavar="[recall]", help="Ignored.")
-    ] = None,
-    ledger: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="PATH",
-            help="A ledger file, or a folder of *.jsonl. Repeatable. "
-            "Default: ~/.korg/sessions if it exists, else all of korg's projects.",
-        ),
-    ] = None,
-    query: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Search once instead of serving.")
-    ] = None,
-    top_n: Annotated[
-        int, typer.Option(metavar="N", min=1, max=50, help="With --query: how many matches.")
-    ] = 5,
-    min_score: Annotated[
-        float, typer.Option(metavar="X", help="With --query: the least cosine of a match.")
-    ] = LEAST_COSINE,
-    mode: Annotated[
-        ClassicMode, typer.Option(help="With --query: auto, semantic or substring.")
-    ] = "auto",
-    introspect: Annotated[
-        bool, typer.Option("--introspect", help="Describe this program as JSON.")
-    ] = False,
+    word: Literal["recall"] | None = argument("[recall]", "Ignored."),
+    ledger: list[Path] | None = option(
+        "PATH",
+        "A ledger file, or a folder of *.jsonl. Repeatable. "
+        "Default: ~/.korg/sessions if it exists, else all of korg's projects.",
+    ),
+    query: str | None = option("TEXT", "Search once instead of serving."),
+    top_n: int = option("N", "With --query: how many matches.", default=5, min=1, max=50),
+    min_score: float = option(
+        "X", "With --query: the least cosine of a match.", default=LEAST_COSINE
+    ),
+    mode: ClassicMode = option(None, "With --query: auto, semantic or substring.", default="auto"),
+    introspect: bool = flag("--introspect", "Describe this program as JSON."),
 ) -> None:
     """Let an agent search earlier sessions, as an MCP server on stdin and stdout."""
     if introspect:

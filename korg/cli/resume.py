@@ -2,13 +2,11 @@
 
 import dataclasses
 from contextlib import ExitStack
-from typing import Annotated
 
-import typer
 from msgspec.structs import replace
 
 from korg.cli.context import reading, settings_for
-from korg.cli.options import GLOBAL, AsJson, Check, Yes
+from korg.cli.options import GLOBAL, AsJson, Check, Yes, option
 from korg.cli.output import can_ask
 from korg.cli.running import (
     Cluster,
@@ -34,9 +32,7 @@ from korg.settings import Settings
 
 def command(
     session: RunName = None,
-    prompt: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Go on from its result with this follow-up.")
-    ] = None,
+    prompt: str | None = option("TEXT", "Go on from its result with this follow-up."),
     check: Check = None,
     yes: Yes = False,
     jobs: Jobs = None,

@@ -3,11 +3,8 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from korg.cli.options import GLOBAL, AsJson, Check
+from korg.cli.options import GLOBAL, AsJson, Check, argument
 from korg.cli.output import notice
 from korg.cli.running import (
     MaxCost,
@@ -22,7 +19,7 @@ from korg.runtime.demo import copy_sample, sample_for
 
 
 def command(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="What to do.")],
+    task: str = argument("TASK", "What to do.", required=True),
     check: Check = None,
     as_json: AsJson = False,
     max_steps: MaxSteps = None,

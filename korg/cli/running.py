@@ -9,10 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
-import typer
-
 from korg.cli.context import settings_for, writing
-from korg.cli.options import GLOBAL
+from korg.cli.options import GLOBAL, argument, flag, option
 from korg.cli.output import Exit, agrees, can_ask, notice
 from korg.errors import KorgError, Refusal
 from korg.history.project import project_root
@@ -28,36 +26,26 @@ _PANEL = "Budget"
 _SCHEDULER = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}")
 MaxSteps = Annotated[
     int | None,
-    typer.Option(
-        min=1, max=10**9, metavar="N", help="Model calls plus tool calls.", rich_help_panel=_PANEL
-    ),
+    option("N", "Model calls plus tool calls.", min=1, max=10**9, rich_help_panel=_PANEL),
 ]
 MaxTokens = Annotated[
     int | None,
-    typer.Option(min=1, max=10**12, metavar="N", help="Tokens in and out.", rich_help_panel=_PANEL),
+    option("N", "Tokens in and out.", min=1, max=10**12, rich_help_panel=_PANEL),
 ]
 MaxCost = Annotated[
     float | None,
-    typer.Option(
-        metavar="USD", help=f"At list price. Default: {DEFAULT_MAX_COST}.", rich_help_panel=_PANEL
-    ),
+    option("USD", f"At list price. Default: {DEFAULT_MAX_COST}.", rich_help_panel=_PANEL),
 ]
-MaxTime = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Such as 90s, 20m or 8h.", rich_help_panel=_PANEL)
-]
-RunName = Annotated[str | None, typer.Argument(metavar="SESSION", help="Default: the latest run.")]
-Preview = Annotated[bool, typer.Option("--preview", help="Show the diff, and land nothing.")]
+MaxTime = Annotated[str | None, option("TIME", "Such as 90s, 20m or 8h.", rich_help_panel=_PANEL)]
+RunName = Annotated[str | None, argument("SESSION", "Default: the latest run.")]
+Preview = Annotated[bool, flag("--preview", "Show the diff, and land nothing.")]
 AllowTestChanges = Annotated[
-    bool, typer.Option("--allow-test-changes", help="Land even if only the changed tests pass.")
+    bool, flag("--allow-test-changes", "Land even if only the changed tests pass.")
 ]
-Speculative = Annotated[
-    bool, typer.Option("--speculative", help="Warm one build cache for all workers.")
-]
+Speculative = Annotated[bool, flag("--speculative", "Warm one build cache for all workers.")]
 Jobs = Annotated[
     int | None,
-    typer.Option(
-        "--jobs", "-j", min=1, metavar="N", help="Workers at once. Default: the cores, up to 4."
-    ),
+    option("N", "Workers at once. Default: the cores, up to 4.", "--jobs", "-j", min=1),
 ]
 
 
@@ -74,10 +62,10 @@ def _usable_cluster(address: str | None) -> str | None:
 
 Cluster = Annotated[
     str | None,
-    typer.Option(
-        metavar="ADDRESS",
+    option(
+        "ADDRESS",
+        "Run the workers on this Dask scheduler; `local` starts one.",
         callback=_usable_cluster,
-        help="Run the workers on this Dask scheduler; `local` starts one.",
     ),
 ]
 

@@ -4,12 +4,9 @@ import secrets
 import sys
 import threading
 import webbrowser
-from typing import Annotated
-
-import typer
 
 from korg.cli.context import settings_for
-from korg.cli.options import GLOBAL
+from korg.cli.options import GLOBAL, flag, option
 from korg.cli.output import can_ask, err, notice
 from korg.cli.running import launch_from_flags, with_consent
 from korg.history.project import project_root
@@ -20,16 +17,13 @@ DEFAULT_PORT = 8080
 
 
 def command(
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. 0 picks a free one.")
-    ] = DEFAULT_PORT,
-    open_ingest: Annotated[
-        bool,
-        typer.Option(
-            "--open-ingest", help="Let programs on this machine append without the token."
-        ),
-    ] = False,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the URL.")] = False,
+    port: int = option(
+        "N", "On 127.0.0.1. 0 picks a free one.", default=DEFAULT_PORT, min=0, max=65535
+    ),
+    open_ingest: bool = flag(
+        "--open-ingest", "Let programs on this machine append without the token."
+    ),
+    no_browser: bool = flag("--no-browser", "Only print the URL."),
 ) -> None:
     """Watch and steer this project in a browser, and serve its HTTP API.
 

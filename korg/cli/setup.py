@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
 from msgspec import to_builtins
 
 from korg.agents.protocol import Agent
@@ -12,7 +11,7 @@ from korg.agents.registry import agent_named, agents_with
 from korg.agents.setup.edits import Edit
 from korg.capture.setup import Health, SetupPlan, check, plan_install, plan_trust, plan_withdrawal
 from korg.cli.context import settings_for, show_unaccepted, writing
-from korg.cli.options import GLOBAL, AsJson, DryRun, Yes
+from korg.cli.options import GLOBAL, AsJson, DryRun, Yes, argument, flag
 from korg.cli.output import agrees, can_ask, confirm, emit_json, err, out
 from korg.errors import KorgError, Refusal
 from korg.history.project import (
@@ -53,19 +52,12 @@ class Report:
 
 
 def command(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[AGENT]...", help=f"{listed(_NAMES, 'or')}. Default: offer those installed."
-        ),
-    ] = None,
-    everywhere: Annotated[
-        bool, typer.Option("--global", help="Every project, not only this one.")
-    ] = False,
-    remove: Annotated[bool, typer.Option("--remove", help="Undo the set-up.")] = False,
-    accepting: Annotated[
-        bool, typer.Option(ACCEPT_FLAG, help="Only accept the project's korg.toml.")
-    ] = False,
+    names: list[str] | None = argument(
+        "[AGENT]...", f"{listed(_NAMES, 'or')}. Default: offer those installed."
+    ),
+    everywhere: bool = flag("--global", "Every project, not only this one."),
+    remove: bool = flag("--remove", "Undo the set-up."),
+    accepting: bool = flag(ACCEPT_FLAG, "Only accept the project's korg.toml."),
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,

@@ -66,7 +66,7 @@ def _global_options(
     """Never called: its signature is added to each command, and the values land in `GLOBAL`."""
 
 
-def _for_typer(function: Any) -> Any:
+def for_typer(function: Any) -> Any:
     """A copy of `function` that has typer's declaration in place of each `Parameter`."""
 
     def converted(value: Any, *, annotated: bool = False) -> Any:
@@ -88,14 +88,14 @@ def _for_typer(function: Any) -> Any:
 
 def _group(app: typer.Typer) -> Any:
     for each in filter(None, (app.registered_callback, *app.registered_commands)):
-        each.callback = _for_typer(each.callback)
+        each.callback = for_typer(each.callback)
     return get_command(app)
 
 
 def _built(function: Callable[..., None], name: str) -> Any:
     app = typer.Typer(add_completion=False)
     settings = _CONTEXT | {"allow_interspersed_args": name not in RUN_A_PROGRAM}
-    app.command(name, context_settings=settings)(_for_typer(function))
+    app.command(name, context_settings=settings)(for_typer(function))
     return get_command(app)
 
 

@@ -21,7 +21,21 @@ PIECES = ["word ", "two words ", "漢字", "[bold]", ":smile:", "é…", "\r", "
 command_named = cache(load_command)
 
 
-@pytest.mark.parametrize("name", ["status", "log", "prompts", "sessions", "undo", "rewind"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "status",
+        "log",
+        "prompts",
+        "sessions",
+        "undo",
+        "rewind",
+        "campaign",
+        "resume",
+        "setup",
+        "serve",
+    ],
+)
 def test_a_plain_call_gets_the_values_that_typer_gives(name, monkeypatch):
     rng, command, plain = random.Random(name), command_named(name), 0
     flags = [flag for each in command.params for flag in each.opts if flag.startswith("-")]
@@ -38,6 +52,7 @@ def test_a_plain_call_gets_the_values_that_typer_gives(name, monkeypatch):
 
 
 def test_a_mistake_is_left_to_typer():
+    assert commands.plain_call(["campaign", "--cluster", "nowhere"]) is None
     for words in (["-n", "0"], ["-n", "x"], ["--json=1"], ["--session"], ["a", "b"]):
         assert commands.plain_call(["log", *words]) is None
         with pytest.raises(typer.TyperException):

@@ -40,6 +40,8 @@ _PRELOADED = (
     "korg.capture.importing.importer",
     "korg.history.project.secrets",
     *(f"korg.cli.{name}" for name in ("status", "log", "prompts", "sessions", "render.groups")),
+    "korg.agents.setup.hook_file",
+    "korg.capture.setup.plans",
 )
 _SECONDS_FOR_LOCK = 1
 _SECONDS_BETWEEN_TRIES = 0.005
