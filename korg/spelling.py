@@ -49,10 +49,10 @@ def has_other_spellings(path: str) -> bool:
 
 
 def _has_other_spellings(folder: str, name: str) -> bool:
-    others = {name.swapcase()}
-    if not name.isascii():
-        others |= {name.encode(errors="surrogatepass").swapcase().decode(errors="surrogatepass")}
-        others |= {normalize("NFC", name), normalize("NFD", name)}
+    if name.isascii():
+        return (other := name.swapcase()) != name and _is_same(folder + name, folder + other)
+    others = {name.swapcase(), normalize("NFC", name), normalize("NFD", name)}
+    others |= {name.encode(errors="surrogatepass").swapcase().decode(errors="surrogatepass")}
     return any(_is_same(folder + name, folder + other) for other in others - {name})
 
 
@@ -90,6 +90,8 @@ def real_path(path: str | Path) -> Path:
 
 def _is_same(one: str, other: str) -> bool:
     try:
-        return os.path.samestat(os.lstat(other), os.lstat(one))
+        # Mostly nothing is there, which `access` tells without the cost of an exception.
+        is_there = os.access(other, os.F_OK, follow_symlinks=False)
+        return is_there and os.path.samestat(os.lstat(other), os.lstat(one))
     except (OSError, ValueError):
         return False

@@ -190,7 +190,9 @@ def deliver(
 
         bind(project, faults.session, has_ended=payload.event == "session_end")
         folder = watched_folder(project, settings.snapshot) if watched_folder else None
-        recorder = Recorder(project, settings.snapshot, faults.session, None, Actor.HOOK, folder)
+        recorder = Recorder(
+            project, settings.snapshot, faults.session, None, Actor.HOOK, folder, settings.store
+        )
         recorder.folder.patience = float(
             os.environ.get("KORG_HOOK_SNAPSHOT_SECONDS") or _SNAPSHOT_SECONDS
         )

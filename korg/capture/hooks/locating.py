@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from korg.agents.identity import fingerprint, session_name
@@ -58,8 +59,7 @@ def is_left_to_own_hook(client: str, caller: Agent, folder: Path, session: str) 
 def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Project | None:
     """The project in which to record the session, or None if the hook is to do nothing."""
     home = korg_home()
-    for mark in home.glob(f"projects/*/{_MARKS}/{fingerprint(session)}"):
-        bound = Project(mark.parents[2])
+    for bound in map(Project, _stores_bound_to(session, home)):
         if not (folder.is_relative_to(bound.root) and bound.root.is_dir()):
             # A client may go on naming its folder by the path from before a move.
             follow_move(folder if folder.is_dir() else _own_folder(folder), home, closely=False)
@@ -74,8 +74,19 @@ def project_for(client: str, folder: Path, session: str, everywhere: bool) -> Pr
     return open_project(root_around(folder)) if everywhere else None
 
 
+def _stores_bound_to(session: str, home: Path) -> list[Path]:
+    projects, mark = f"{home}/projects", f"{_MARKS}/{fingerprint(session)}"
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+        stores = (f"{projects}/{name}" for name in os.listdir(projects))
+        return [Path(store) for store in stores if os.access(f"{store}/{mark}", os.F_OK)]
+    return []
+
+
 def _folder_in(bound: Project, folder: Path, session: str) -> Project:
     """The history's folder that the agent is in, or else the one that it was in last."""
+    # This spares reading the record of every other project.
+    if folder == bound.root:
+        return bound
     if (here := project_around(folder)) and here.path == bound.path:
         return here
     if len(bound.folders()) == 1:

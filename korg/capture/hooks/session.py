@@ -62,8 +62,10 @@ class HookRecorder:
                 act = partial(self._begin, ruling)
             case "call_end":
                 act = partial(self._end, self._hooks.outcome(payload))
+                if self._hooks.may_write(payload):
+                    self._transcripts.read_after_step()
                 # Taken from the transcript first, a call with neither id nor start counts twice.
-                if payload.tool_use_id or self._hooks.may_write(payload):
+                elif payload.tool_use_id:
                     self._transcripts.read()
             case "batch_end":
                 act = self._end_batch

@@ -55,6 +55,15 @@ class TranscriptReader:
         said = redact_text(said, self._recorder.project.secrets.values())
         return said.strip().endswith(text.strip().rpartition("\n")[2])
 
+    def read_after_step(self) -> None:
+        """`read`, unless the step's own transcript has not grown since the hook at its start."""
+        from korg.capture.importing import is_read_through
+
+        payload, path = self._payload, self._payload.transcript_path
+        is_plain = path and not payload.agent_id and self._hooks.reports_failures
+        if not (is_plain and is_read_through(self._recorder.project, Path(str(path)))):
+            self.read()
+
     def read(self, stopped: str | None = None) -> None:
         """Imports what is new in them. A failure loses model calls, and never a step."""
         payload, agent, project = self._payload, self._hooks.agent, self._recorder.project

@@ -39,6 +39,14 @@ def resume(project: Project, path: Path, file: IO[bytes]) -> Cursor | None:
     return None
 
 
+def is_read_through(project: Project, path: Path) -> bool:
+    """Whether the file has the size that it had when it was last read."""
+    with suppress(OSError, msgspec.DecodeError):
+        cursor = msgspec.json.decode(_place(project, path).read_bytes(), type=Cursor)
+        return cursor.read_to == path.stat().st_size
+    return False
+
+
 def save(project: Project, path: Path, file: IO[bytes], mark: Mark, was: Cursor) -> None:
     """Everything before `mark` must be in the ledger. Half a cursor reads as none."""
     memory = replace(mark.memory, counted=mark.memory.counted[: mark.counted])

@@ -28,6 +28,7 @@ from korg.history.record.steps import (
     with_changes,
 )
 from korg.ledger.events import Event
+from korg.settings import StoreSettings
 from korg.workspace.objects import OutOfTime, OverBudget, SnapshotBudget, TooManyFiles
 from korg.workspace.scan import Folder, Progress
 from korg.workspace.trees import Snapshot
@@ -47,7 +48,9 @@ class Observer:
         progress: Progress | None,
         record: Callable[[Body, EventContext], Event],
         warn: Callable[[str], None],
+        limits: StoreSettings | None,
     ) -> None:
+        self.limits = limits
         self.project, self.ledger = project, project.ledger
         self.folder, self.session = folder, session
         self.progress, self._record, self._warn = progress, record, warn
@@ -61,7 +64,7 @@ class Observer:
         return self.folder.snapshot(self.progress, budget)
 
     def limited(self, branch: RecordedFolder | None, seconds: float | None = None) -> Snapshot:
-        return within_limits(self.project, partial(self.take, branch), seconds)
+        return within_limits(self.project, partial(self.take, branch), seconds, self.limits)
 
     def attempt(self, branch: RecordedFolder | None) -> Snapshot | str:
         """A snapshot, or why there is none. Work in a worktree cannot go on without one."""

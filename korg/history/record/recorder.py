@@ -45,7 +45,7 @@ from korg.history.record.steps import (
 from korg.history.record.upkeep import after_recording
 from korg.ledger.canonical import Json
 from korg.ledger.events import PROMPT, SESSION_COMPLETE, Event, start_id
-from korg.settings import SnapshotSettings
+from korg.settings import SnapshotSettings, StoreSettings
 from korg.workspace.objects import OutOfTime, OverBudget, TooManyFiles
 from korg.workspace.scan import Folder, Progress
 from korg.workspace.trees import Snapshot
@@ -91,8 +91,12 @@ class Recorder:
         progress: Progress | None,
         recorded_by: Actor,
         folder: Folder | None = None,
+        limits: StoreSettings | None = None,
     ) -> None:
-        """`folder` is the project's own, from a caller that keeps it for many recorders."""
+        """`folder` is the project's own, from a caller that keeps it for many recorders.
+
+        Without the store's `limits`, each snapshot reads them anew.
+        """
         self.project = project
         self.ledger = project.ledger
         self.folder = folder or Folder(
@@ -104,7 +108,13 @@ class Recorder:
         self._recorded_by = recorded_by
         # Callers may replace `warn` later.
         self._observer = Observer(
-            project, self.folder, session, progress, self.record, lambda text: self.warn(text)
+            project,
+            self.folder,
+            session,
+            progress,
+            self.record,
+            lambda text: self.warn(text),
+            limits,
         )
 
     @property

@@ -88,10 +88,13 @@ def fork_scan_cache(project: Project) -> Path:
 
 
 def within_limits(
-    project: Project, take: Callable[[SnapshotBudget], _T], seconds: float | None = None
+    project: Project,
+    take: Callable[[SnapshotBudget], _T],
+    seconds: float | None = None,
+    limits: StoreSettings | None = None,
 ) -> _T:
     """The snapshot that `take` makes or copies, or `OverBudget`. Hold the project's lock."""
-    limits, tally = settings_of(project).store, Tally(project)
+    limits, tally = limits or settings_of(project).store, Tally(project)
     budget = _budget(project, limits, tally.size, seconds)
     try:
         taken = take(budget)
