@@ -98,6 +98,8 @@ def _answer_hooks(
             with suppress(OSError):
                 connection.sendall(reply)
         handler.rest(is_wanted)
+        if not installed.is_unedited():
+            return
         if reply:
             claim.renew(sum(folder.file_count() for folder in handler.folders.values()))
 

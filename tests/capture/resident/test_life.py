@@ -63,11 +63,17 @@ def test_it_ends_with_its_store_and_its_parent_with_the_home(agent, korg):
     until(lambda: not residents())
 
 
-def test_an_upgrade_replaces_it(agent, installed):
+@pytest.mark.parametrize("in_place", [False, True])
+def test_an_upgrade_replaces_it(agent, installed, in_place):
     pid, rulings = agent.pid(), installed / "capture/hooks/handling.py"
     source = rulings.read_text()
+    if not in_place:
+        rulings.unlink()
     rulings.write_text(source.replace('f"korg: ', 'f"new korg: '))
     try:
+        if in_place:
+            # That is noticed only after a caller has been served.
+            until(lambda: agent.pid() != pid)
         assert "new korg" in str(agent.pre(agent.shell("git clean -fdx")))
         assert until(agent.pid) != pid
         assert "new korg" in str(agent.pre(agent.shell("git clean -fdx")))
