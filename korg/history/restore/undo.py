@@ -23,6 +23,7 @@ from korg.history.read import (
 from korg.history.record import Recorder, never_ran, open_steps_of, paths_named
 from korg.history.restore.conflicts import Conflicted, explained
 from korg.history.restore.elsewhere import changed_files, command_in, require_here
+from korg.history.restore.missed import missed_writes
 from korg.history.restore.named import named_changes, undo_named
 from korg.history.restore.operation import Present, Title, TitledOperation, Undoable, title_of
 from korg.history.restore.previews import SHARED, Preview, Remark, merged_flags
@@ -99,6 +100,8 @@ class Undo(TitledOperation):
         left = left or plan.collisions
         unrestored = {f"what step {seq} changed": "it has no snapshot" for seq in unknown}
         unrestored |= self._left_elsewhere(present.project, steps)
+        missed = missed_writes(present.project, steps, present.snapshot)
+        unrestored |= {path: missed[path] for path in missed.keys() - {*plan.paths}}
         sides = [(each.before, each.after) for each in done]
         dropped = lost_commits(present.project.store, present.folder.root, sides)
         # An undo that only brought back a `.git` is taken back without deleting that.

@@ -8,8 +8,9 @@ from typing import TypeVar
 from korg.errors import Refusal
 from korg.history.events import LAND, Actor
 from korg.history.project import Project
-from korg.history.read import undone_steps, why_no_snapshot
+from korg.history.read import recorded_snapshot, undone_steps, why_no_snapshot
 from korg.history.restore.elsewhere import command_in
+from korg.history.restore.missed import missed_writes
 from korg.history.restore.undo import NothingToUndo, Undo, UndoOfPrompt, folder_to_undo
 from korg.history.restore.undoable import steps_left
 from korg.history.sessions import (
@@ -66,6 +67,7 @@ def undo_latest(
             continue
         effects = effects_of(project, prompt)
         if cancel_out([each for each in effects if not standing.is_undone(each.seq)]):
+            _require_none_missed(project, prompt)
             continue
         folders = _folders_changed(project, prompt)
         if project in folders:
@@ -88,12 +90,25 @@ def undo_of_prompt(project: Project, prompt: Prompt, passed_over: list[int] | No
     """The undo of the prompt's steps that are left to undo in the project's folder."""
     folders = _folders_changed(project, prompt)
     if project not in folders:
+        _require_none_missed(project, prompt)
         raise _why_not(project, prompt, folders)
     ledger = project.ledger
     seqs = steps_left(ledger, map(ledger.event, step_ends(ledger, prompt)))
     others = [folder for folder in folders if folder is not project]
     asked = UndoOfPrompt(prompt.entry.seq, prompt.text, [*prompt.ends], others, passed_over)
     return Undo(*seqs, prompt=asked)
+
+
+def _require_none_missed(project: Project, prompt: Prompt) -> None:
+    """Refuses to take a prompt for one without changes, if a step of it wrote a file unseen."""
+    ledger = project.ledger
+    if prompt.ends and (now := recorded_snapshot(ledger)):
+        ends = map(ledger.event, step_ends(ledger, prompt))
+        for path, why in missed_writes(project, ends, now).items():
+            raise Refusal(
+                f"Cannot undo prompt {prompt.seq} in {one_line(path)}: {why}.",
+                "`korg undo SEQ` undoes an earlier prompt, and `korg prompts` lists them.",
+            )
 
 
 def _applied(project: Project) -> Iterator[Event]:

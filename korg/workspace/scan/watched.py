@@ -22,6 +22,8 @@ else:
 
 # These are about one folder. Any other error, such as having no watches left, is about all.
 _NOT_LISTABLE = errno.ENOENT, errno.ENOTDIR, errno.EACCES
+# To compare so many entries takes a few milliseconds.
+_MOST_BESIDE_LINKS = 1000
 
 
 class Watcher(Protocol):
@@ -47,8 +49,9 @@ class WatchedFolder(Folder):
     A folder is watched before it is listed, and the watcher catches up before each snapshot. So a
     write that finished before `snapshot` began is in that snapshot.
 
-    No watcher reports a write through mmap, through an outside hard link or by another machine. A
-    check finds those. It compares one folder at a time, so that it can give way to other work.
+    No watcher reports a write through mmap, through an outside hard link or by another machine.
+    A snapshot compares the files that are known to have links, and a check finds the rest. That
+    compares one folder at a time, so that it can give way to other work.
     """
 
     def __init__(
@@ -83,6 +86,8 @@ class WatchedFolder(Folder):
             status = os.lstat(self.root)
             root = status.st_dev, status.st_ino
         changes = self._changes if root == self._root_seen else None
+        if changes:
+            changes.changed |= self._written_through_links()
         self._changes, self._root_seen, last = Changes(), root, self._last_scan
         known = self._learnt, last and last.snapshot
         snapshot = self._take(changes, progress, budget)
@@ -153,6 +158,16 @@ class WatchedFolder(Folder):
 
     def close(self) -> None:
         self._watcher.close()
+
+    def _written_through_links(self) -> set[bytes]:
+        """Of the folders with hard-linked files, those that differ. If many, a check finds them."""
+        if not self._last_scan:
+            return set()
+        scan = self._last_scan.scan
+        linked = [visit for visit in scan.visits.values() if visit.linked]
+        if sum(visit.names or visit.count or 0 for visit in linked) > _MOST_BESIDE_LINKS:
+            return set()
+        return {visit.path for visit in linked if not scan.holds(visit.path)}
 
     def _entering(self, path: bytes) -> None:
         self._watched.add(path)

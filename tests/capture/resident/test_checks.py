@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -27,7 +28,9 @@ class Served(Agent):
         self.handler.rest(lambda: is_wanted)
 
     def write_unseen(self, text):
-        (self.folder.parent / "link").write_text(text)
+        os.link(self.folder / "d/shared", link := self.folder.parent / "new-link")
+        link.write_text(text)
+        link.unlink()
 
     def text(self):
         return (self.folder / "d/shared").read_text()
@@ -39,7 +42,6 @@ class Served(Agent):
 @pytest.fixture
 def agent(repo):
     write(repo, {"d/shared": "old\n"})
-    os.link(repo / "d/shared", repo.parent / "link")
     served = Served(repo)
     with closing(Handler(project_at(repo).path)) as served.handler:
         # The first makes the ledger, whereupon the handler opens the project anew.
@@ -111,3 +113,65 @@ def test_a_check_waits_for_no_lock_and_is_not_forgotten(agent):
     assert story(agent.folder) == ["user_prompt"]
     agent.step({})
     assert story(agent.folder) == ["user_prompt", "nobody d/shared", "Bash"]
+
+
+def step_with_unseen_write(agent, files):
+    agent.prompt()
+    use = agent.begin()
+    write(agent.folder, files)
+    agent.write_unseen("its\n")
+    # A real hook takes this long to start.
+    time.sleep(0.015)
+    agent.post(use)
+    return agent.seq("Bash")
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_an_undo_names_a_steps_write_that_was_missed(agent, korg, stops):
+    step = step_with_unseen_write(agent, {"new": "1"})
+    if stops:
+        agent.send("Stop")
+        agent.rest()
+    said = " ".join(korg("undo", "--yes", code=1).stdout.split())
+    assert f"d/shared: it changed during step {step}" in said
+    assert "✓" not in said
+    assert not (agent.folder / "new").exists()
+    korg("rewind", "--before", step, "--yes", "--", "d/shared")
+    assert agent.text() == "old\n"
+
+
+def test_a_prompt_whose_only_write_was_missed_is_not_passed_over(agent, korg):
+    agent.prompt("One.")
+    agent.step({"earlier": "1"})
+    step_with_unseen_write(agent, {})
+    agent.send("Stop")
+    agent.rest()
+    for words in ((), (agent.seq("user_prompt"),)):
+        assert "d/shared" in korg("undo", *words, "--yes", code=1).stderr
+    assert (agent.folder / "earlier").exists()
+
+
+@pytest.mark.parametrize("steps_after", [0, 1])
+def test_an_undo_is_whole_beside_an_unseen_edit_outside_its_steps(agent, korg, steps_after):
+    agent.prompt()
+    agent.step({"new": "1"})
+    agent.write_unseen("mine\n")
+    time.sleep(0.015)
+    for _ in range(steps_after):
+        agent.step({"new": "2"})
+    assert "✓" in korg("undo", "--yes").stdout
+    assert agent.text() == "mine\n"
+
+
+def test_a_write_through_a_known_link_is_credited_to_whoever_made_it(agent, korg):
+    os.link(agent.folder / "d/shared", link := agent.folder.parent / "link")
+    agent.prompt()
+    agent.step({"new": "1"})
+    link.write_text("mine\n")
+    agent.step({"d/new": "1"})
+    use = agent.begin()
+    link.write_text("its\n")
+    agent.post(use)
+    assert story(agent.folder)[-3:] == ["nobody d/shared", "Bash d/new", "Bash d/shared"]
+    korg("undo", "--yes")
+    assert agent.text() == "mine\n"

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from korg.history.events import FilesChanged
@@ -14,6 +15,7 @@ from korg.history.project.projects import project_at
 from korg.history.restore import session_of, undo_latest
 from korg.history.restore.flow import apply
 from tests.support.hooking import entries
+from tests.support.residents import until
 
 # The real command, which says each time that it scans the whole folder.
 TELLING = """
@@ -102,7 +104,11 @@ def test_an_edit_during_the_question_is_noticed_without_a_second_scan(agent, res
 
 
 def test_a_stuck_resident_costs_one_scan(agent):
-    os.kill(pid := agent.pid(), signal.SIGSTOP)
+    pid = agent.pid()
+    # It takes these locks after each caller. Stopped with one, it would hold up every command.
+    with project_at(agent.folder) as project, project.lock.held(), project.ledger.lock.held():
+        os.kill(pid, signal.SIGSTOP)
+        until(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
     try:
         assert (scans(agent.folder, "undo"), texts(agent)) == (1, "000")
     finally:
