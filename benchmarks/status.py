@@ -26,7 +26,7 @@ from benchmarks.residents import processes
 from korg.capture.resident import resident_pid, start
 from korg.history.events import Actor
 from korg.history.project import Project
-from korg.history.record import Call, EventContext, recording
+from korg.history.record import Call, EventContext, recording, watched_folder
 from korg.history.sessions import erase_folds
 from korg.ledger.events import INFERENCE
 from korg.settings import SnapshotSettings
@@ -110,7 +110,10 @@ def _parent(project: Project) -> Iterator[None]:
 
 def _work(project: Project) -> None:
     session = f"claude-live-{project.ledger.extent()[0]}"
-    with recording(project, SnapshotSettings(), session, Actor.CLI) as recorder:
+    with (
+        watched_folder(project, SnapshotSettings()) as folder,
+        recording(project, SnapshotSettings(), session, Actor.CLI, None, folder) as recorder,
+    ):
         for number in range(PROMPTS):
             where = EventContext(recorder.prompt(f"Greet for the {number}th time.").seq)
             usage = {"model": "claude-sonnet-4-5", "prompt_tokens": 18250}

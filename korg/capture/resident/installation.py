@@ -24,8 +24,7 @@ class Installation:
         Installers and git replace files, which shows in their folders. Only `is_unedited` notices
         a file that was written in place.
         """
-        # By file and not by name: on macOS, `site` and a framework's launcher respell the path.
-        if [*map(stamp, caller)] != [stamp(sys.executable), stamp(client.__file__)]:
+        if not _is_ours(caller):
             return False
         folders: dict[str, object] = {folder: stamp(folder) for folder in self._folders}
         if folders != self._folders and not self.is_unedited():
@@ -44,7 +43,12 @@ class Installation:
     def is_whole(self, caller: tuple[str, str]) -> bool:
         """As `is_current`, but also for the files that are yet to be loaded."""
         unchanged = all(stamp(path) == before for path, before in self._stamps.items())
-        return unchanged and self.is_current(caller)
+        return unchanged and _is_ours(caller)
+
+
+def _is_ours(caller: tuple[str, str]) -> bool:
+    # By file and not by name: on macOS, `site` and a framework's launcher respell the path.
+    return [*map(stamp, caller)] == [stamp(sys.executable), stamp(client.__file__)]
 
 
 def stamp(path: Path | str) -> tuple[int, int] | None:
