@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # These would take `make test` past ten minutes on two cores.
-SLOW := tests/faults tests/runtime/cluster tests/runtime/wasm
+SLOW := tests/faults tests/runtime/campaign tests/runtime/cluster tests/runtime/wasm \
+	tests/cli/test_replay.py tests/serve/test_cockpit.py
 
 .PHONY: demo test test-slow torture lint docs bench
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from korg.cli.options import GLOBAL
-from korg.cli.output import out
+from korg.cli.output import Exit, out
 from korg.cli.tree import load_command
 from korg.errors import Refusal
 
@@ -56,7 +56,10 @@ def command() -> None:
 def _korg(name: str, *words: str, code: int = 0) -> None:
     """Shows a command, and runs it as the user would."""
     out.show(("$ ", "dim"), (" ".join(("korg", name, *words)), "bold cyan"))
-    ended = load_command(name).main(list(words), f"korg {name}", standalone_mode=False)
+    try:
+        ended = load_command(name).main(list(words), f"korg {name}", standalone_mode=False)
+    except Exit as end:
+        ended = end.code
     _expect((ended or 0) == code, f"{name} should exit with {code}")
 
 
