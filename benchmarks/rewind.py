@@ -28,7 +28,14 @@ from korg.home import korg_home
 
 FILES, EVENTS, CHANGED, ROUNDS = 50_000, 100_000, 10, 5
 MANY_FILES, MANY_CHANGED, MAX_MB = 200_000, 20_000, 250
-WAYS = {"with a resident": (), "without": ("env", "KORG_RESIDENT=0")}
+# As on a terminal, where no fork of the residents' parent runs it.
+_UNFORKED = "import sys; from korg.cli.calling import call_korg, run; sys.exit(run(call_korg))"
+USUAL = "with a resident"
+WAYS = {
+    USUAL: (KORG,),
+    "in its own process, as on a terminal": (sys.executable, "-P", "-c", _UNFORKED),
+    "without a resident": ("env", "KORG_RESIDENT=0", KORG),
+}
 # A child starts with its parent's peak memory, so the command is the child of a small process.
 _PEAK = """
 import os, sys
@@ -129,7 +136,7 @@ def _speed(files: int, events: int) -> Iterator[Row]:
         def korg(command: str, way: str) -> float:
             seq = agent.turn(edits)
             words = ("rewind", "--before", seq) if command == "rewind" else ("undo",)
-            return seconds(partial(run, *WAYS[way], KORG, *words, cwd=root))
+            return seconds(partial(run, *WAYS[way], *words, cwd=root))
 
         def with_git() -> float:
             edits.make()
@@ -152,12 +159,12 @@ def _speed(files: int, events: int) -> Iterator[Row]:
 
     for way in WAYS:
         rewind, undo = took["rewind", way], took["undo", way]
-        is_usual, slower = not WAYS[way], max(rewind, undo)
+        is_usual, slower = way == USUAL, max(rewind, undo)
         yield Row(
             f"Rewind and undo of {CHANGED} files, {files:,} files, {events:,} events, "
             f"whole process, {way}"
             if is_usual
-            else "The same without a resident",
+            else f"The same {way}",
             f"{duration(rewind)} ({rewind / base:.2f}x) and {duration(undo)} ({undo / base:.2f}x)",
             f"`git add -A` + `git write-tree` + `git read-tree -u --reset`: {duration(base)}; "
             f"`jj op restore`: {of_jj('restore', slower)}",
@@ -201,8 +208,9 @@ def _memory(files: int, many: int) -> Iterator[Row]:
         with Agent(root) as agent:
             for changed in (CHANGED, many):
                 edits, peaks = Edits(paths, changed), []
-                for prefix in WAYS.values():
-                    rewind = *prefix, KORG, "rewind", "--before", agent.turn(edits)
+                # A fork's peak would not count as its caller's.
+                for korg in (WAYS[way] for way in WAYS if way != USUAL):
+                    rewind = *korg, "rewind", "--before", agent.turn(edits)
                     resident = Path(f"/proc/{agent.pid()}")
                     (resident / "clear_refs").write_text("5")
                     output = run(sys.executable, "-SI", "-c", _PEAK, *rewind, cwd=root)

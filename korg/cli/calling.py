@@ -14,10 +14,6 @@ from korg.errors import KorgError
 
 
 def call_korg() -> int:
-    if sys.argv[1:2] in (["rewind"], ["undo"], ["redo"]):
-        from korg.history.restore import announce_restore
-
-        announce_restore()
     if not (call := plain_call(sys.argv[1:])):
         from korg.cli.tree import call_with_typer, load_root
 

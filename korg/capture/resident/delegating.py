@@ -16,8 +16,11 @@ _SECONDS_TO_AGREE = 0.5
 _RIGHTS = _socket.SOL_SOCKET, _socket.SCM_RIGHTS
 
 
-def run_in_fork() -> int | None:
-    """The command's exit code. None if no fork began it, and then none ever will."""
+def run_in_fork(*, may_abandon: bool) -> int | None:
+    """The command's exit code. None if no fork began it, and then none ever will.
+
+    Signals are passed on. If `may_abandon`, a second one ends both processes, even a stuck fork.
+    """
     if not (client.is_wanted(posix.environ) and sys.stdin and sys.stdout and sys.stderr):
         return None
     try:
@@ -29,8 +32,8 @@ def run_in_fork() -> int | None:
         return None
 
     def pass_on(number: int, _: object) -> None:
-        # A second one ends this process, even if the fork is stuck.
-        _signal.signal(number, _signal.SIG_DFL)
+        if may_abandon:
+            _signal.signal(number, _signal.SIG_DFL)
         try:
             line.send(bytes([number]))
         except OSError:

@@ -12,15 +12,17 @@ from typing import Any
 from korg.capture.resident.delegating import STOPS, start_up_variables
 from korg.cli.calling import call_korg, run
 from korg.cli.commands import plain_call
-from korg.cli.main import READERS
+from korg.cli.main import READERS, RESTORERS
 from korg.cli.output import INTERRUPTED
+
+SERVED = READERS + RESTORERS
 
 
 def stand_in(connection: socket.socket, call: tuple[Any, ...]) -> None:
     """Runs the call, or leaves it to its caller. The process must end afterwards."""
     sys.argv, folder, umask, environment, at_start, encodings = call
     # A line that is not plain may name a file that only the caller has, such as /dev/fd/63.
-    if sys.argv[1] not in READERS or at_start != start_up_variables():
+    if sys.argv[1] not in SERVED or at_start != start_up_variables():
         return
     if not plain_call(sys.argv[1:]):
         return
@@ -38,6 +40,8 @@ def stand_in(connection: socket.socket, call: tuple[Any, ...]) -> None:
     if standard := socket.recv_fds(line, 1, 3)[1]:
         _take_streams(standard, encodings)
         code = _run(line)
+        # A late signal must not keep the exit code from the caller.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
         # Whoever reads the output need not wait until this process's memory is freed.
         os.closerange(0, 3)
         line.sendall(bytes([code]))
@@ -57,6 +61,7 @@ def _run(line: socket.socket) -> int:
         with suppress(OSError):
             while number := line.recv(1):
                 signal.pthread_kill(main_thread, number[0])
+        # The caller was killed. A restore stops as if it had been, and can be recovered.
         os._exit(1)
 
     main_thread = threading.get_ident()

@@ -52,6 +52,8 @@ class Handler:
         self.folders: dict[Path, WatchedFolder] = {}
         # By root: the project, session and working directory of the hook that began a check.
         self._checks: dict[Path, tuple[Project, str, bytes]] = {}
+        # The roots in which a step has run since a hook last began a check.
+        self.mid_turn: set[Path] = set()
         self._store = store
         self._project: Project | None = None
         self._basis: object = None
@@ -127,6 +129,9 @@ class Handler:
             tip = project.ledger.last()
             self.folders[project.root].begin_check(tip.seq + 1 if tip else 1)
             self._checks[project.root] = project, faults.session, request.folder
+            self.mid_turn.discard(project.root)
+        elif payload.event in ("call_start", "call_end"):
+            self.mid_turn.add(project.root)
         told = deliver(hooks, payload, project, faults, self._watched)
         faults.settle()
         return told or hooks.agent.no_objection

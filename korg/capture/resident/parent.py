@@ -1,7 +1,7 @@
 """The parent: a process that has imported korg, and forks a resident for a project that has none.
 
-So an idle resident can leave, and be back within the next hook. It also forks for a command that
-only reads. The parent reads no request and opens no project, so none can hold it up. It has no
+So an idle resident can leave, and be back within the next hook. It also forks for commands that
+ask nothing. The parent reads no request and opens no project, so none can hold it up. It has no
 thread, no watcher and one socket. Residents outlive it. It ends when it is idle and they have
 ended, or when its socket is gone or taken.
 """
@@ -23,7 +23,7 @@ from korg.capture.hooks import Faults
 from korg.capture.resident import client
 from korg.capture.resident.callers import make_secret
 from korg.capture.resident.claims import idle_seconds
-from korg.capture.resident.deputy import stand_in
+from korg.capture.resident.deputy import SERVED, stand_in
 from korg.capture.resident.installation import Installation
 from korg.capture.resident.listener import Listener, receive
 from korg.capture.resident.server import TICK_SECONDS, serve
@@ -39,7 +39,9 @@ _PRELOADED = (
     "korg.capture.hooks.session",
     "korg.capture.importing.importer",
     "korg.history.project.secrets",
-    *(f"korg.cli.{name}" for name in ("status", "log", "prompts", "sessions", "render.groups")),
+    *(f"korg.cli.{name}" for name in (*SERVED, "render.groups", "render.progress")),
+    "korg.history.read.comparing",
+    "korg.agents.claude.conversations",
     "korg.agents.setup.hook_file",
     "korg.capture.setup.plans",
 )

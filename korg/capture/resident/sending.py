@@ -1,4 +1,4 @@
-"""Sends a resident a request that is no hook. It is as quick to import as the hook's client."""
+"""Sends a resident a request that is no hook."""
 
 import marshal
 import os
@@ -11,15 +11,12 @@ if TYPE_CHECKING:
     import _socket
 
 
-def send_request(home: str, project: str | None, kind: str, details: Any) -> "_socket.socket":
-    """The connection on which the answer will come. Raises `OSError`, and starts no resident.
-
-    Without the `project`'s name, it goes to the resident of the hooks in the current folder.
-    """
+def send_request(home: str, project: str, kind: str, details: Any) -> "_socket.socket":
+    """The connection on which the answer will come. Raises `OSError`, and starts no resident."""
     if not client.is_wanted(dict(os.environb)):
         raise ConnectionRefusedError
     sockets = os.fsencode(os.path.join(home, client.SOCKETS))
-    connection, pid = client.connect(sockets, f"{project}.sock" if project else client.link_name())
+    connection, pid = client.connect(sockets, f"{project}.sock")
     try:
         caller = sys.executable, client.__file__
         connection.sendall(marshal.dumps((caller, kind, details, client.proof_for(pid))))

@@ -23,7 +23,7 @@ from korg.capture.resident.lending import Lender
 from korg.capture.resident.listener import Listener, receive
 from korg.capture.resident.sockets import socket_path
 from korg.history.project import Project
-from korg.history.restore import CHECK, LEND
+from korg.history.restore import LEND
 from korg.workspace.scan import WatchedFolder
 
 TICK_SECONDS = 1
@@ -88,9 +88,9 @@ def _answer_hooks(
             has_left = partial(_has_left, connection)
             # The caller comes first in every version of the request.
             is_own = bool(fields) and installed.is_current(fields[0])
-            if fields and fields[1] in (CHECK, LEND):
+            if fields and fields[1] == LEND:
                 # A command of another installation starts no successor, so it ends no resident.
-                reply = lender.reply(fields[1], fields[2], has_left) if is_own else b""
+                reply = lender.reply(fields[2], has_left) if is_own else b""
             elif fields and not is_own:
                 return
             elif fields and not has_left() and (answer := handler.reply(fields)):

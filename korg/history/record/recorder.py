@@ -243,15 +243,15 @@ class Recorder:
         """Snapshot the project and show the progress. No limit applies, and nothing is recorded."""
         return self._observer.take(None)
 
-    def observe(self, taken: Snapshot | None = None) -> Snapshot:
+    def observe(self, taken: Snapshot | None = None, as_of: int | None = None) -> Snapshot:
         """Snapshot the project, and record what changed there while no step was running.
 
         No limit applies, as a restore must store the present on any disk; `look` keeps to them.
         Hold the project's lock until the event that uses the snapshot is recorded. `taken` is a
-        snapshot that the caller has just taken under that lock.
+        snapshot that the caller has just taken under that lock, and `as_of` is its check's mark.
         """
         self.ledger.prepare()
-        return self._observer.account(None, taken or self.take())
+        return self._observer.account(None, taken or self.take(), as_of)
 
     def observe_or_refuse(self, refusal: str) -> Snapshot:
         """`observe` within the limits on disk space, for what cannot do without a snapshot."""

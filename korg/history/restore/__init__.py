@@ -4,7 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .borrowing import CHECK, LEND, announce_restore, lending_lock
+    from .borrowing import LEND, lending_lock
     from .checkpoints import (
         CHECKPOINT_EVENTS,
         CheckpointChange,

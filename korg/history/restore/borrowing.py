@@ -5,76 +5,49 @@ for the lock cannot answer, so the caller gives up on one that is not at work fo
 """
 
 import marshal
-import os
-import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from socket import SocketType
 
 from korg.capture.resident import send_request
+from korg.durable import Lock
+from korg.history.record import Recorder
+from korg.workspace.trees import Snapshot
 
-if TYPE_CHECKING:
-    import _socket
-    from pathlib import Path
-
-    from korg.durable import Lock
-    from korg.history.record import Recorder
-    from korg.workspace.trees import Snapshot
-
-# The requests. The first has the resident look for writes that its watcher missed, and has no
-# answer. The second does so too, unless that was done since a given time.
-CHECK, LEND = "check", "lend"
+LEND = "lend"
 _SECONDS_FOR_ANSWER = 1
 
-_announced: float | None = None
 
+def borrowed_snapshot(recorder: Recorder, *, checked: bool) -> tuple[Snapshot | None, int | None]:
+    """The folder as it is now, or None if no resident gives that, and the `as_of` of its changes.
 
-def announce_restore() -> None:
-    """Has the current folder's resident check every file, while this process loads the rest."""
-    global _announced
-    now, home = time.monotonic(), os.environ.get("KORG_HOME") or "~/.korg"
-    with suppress(OSError):
-        send_request(os.path.expanduser(home), None, CHECK, os.getcwd()).close()
-        _announced = now
-
-
-def borrowed_snapshot(
-    recorder: "Recorder", *, checked: bool, meanwhile: Callable[[], object] = lambda: None
-) -> "Snapshot | None":
-    """The folder as it is now, or None if no resident gives that.
-
-    If `checked`, it has the writes that no watcher sees, up to the announcement or else this call.
-    `meanwhile` is called while a resident is at work.
+    If `checked`, the resident first looks wherever it has reason to doubt its watcher.
     """
-    from korg.durable import Lock
-    from korg.workspace.trees import Snapshot
-
     project, folder = recorder.project, recorder.folder
     # It may have read a file of which the resident has older bytes.
     if folder.has_scanned():
-        return None
-    since = (_announced or time.monotonic()) if checked else None
-    wanted = str(folder.root), project.linked, repr(folder.settings), since
+        return None, None
+    wanted = str(folder.root), project.linked, repr(folder.settings), checked
     at_work = Lock(lending_lock(project.path))
     with suppress(OSError, EOFError, ValueError):
         connection = send_request(str(project.home), project.name, LEND, wanted)
         try:
-            meanwhile()
-            return Snapshot(*marshal.loads(_answer(connection, at_work)))
+            parts, as_of = marshal.loads(_answer(connection, at_work))
+            return Snapshot(*parts), as_of
         finally:
             connection.close()
             # Its work ends before the project's lock can pass on. It begins none for one who left.
             with at_work.held():
                 pass
-    return None
+    return None, None
 
 
-def lending_lock(store: "Path") -> "Path":
-    """What the resident locks while it works on either request."""
+def lending_lock(store: Path) -> Path:
+    """What the resident locks while it works on a request."""
     return store / "cache"
 
 
-def _answer(connection: "_socket.socket", at_work: "Lock") -> bytes:
+def _answer(connection: SocketType, at_work: Lock) -> bytes:
     connection.settimeout(_SECONDS_FOR_ANSWER)
     answer = b""
     while True:

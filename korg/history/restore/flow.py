@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from msgspec import structs
@@ -28,7 +27,7 @@ from korg.history.events import (
     body_of,
 )
 from korg.history.project import Project, require_same_repository
-from korg.history.read import describe, entry_of, interrupted_restore, recorded_snapshot
+from korg.history.read import describe, entry_of, interrupted_restore
 from korg.history.record import (
     EventContext,
     Recorder,
@@ -111,7 +110,7 @@ def apply(
             raise NothingRestored(planned)
         if last_check:
             last_check(planned)
-        recorder.observe(present.snapshot)
+        recorder.observe(present.snapshot, present.as_of)
         if planned.plan.work.new_root:
             present.project.folder_list().keep(present.project.linked)
         closing = operation.closing(present, planned, by)
@@ -149,30 +148,19 @@ def _plan(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
 
 def _plan_from_true_bytes(recorder: Recorder, operation: Operation) -> tuple[Present, Preview]:
     """The present, and its plan. A file that turns out to differ from it is read again."""
-
-    @lru_cache(1)
-    def plan(snapshot: Snapshot) -> tuple[Present, Preview]:
-        present = Present(recorder, snapshot, operation.ended)
-        return present, operation.plan(present)
-
-    def plan_ahead() -> None:
-        # Mostly, nothing has changed since.
-        with suppress(KorgError):
-            if recorded := recorded_snapshot(recorder.ledger):
-                plan(recorded)
-
-    snapshot = borrowed_snapshot(recorder, checked=True, meanwhile=plan_ahead) or recorder.take()
+    snapshot, as_of = borrowed_snapshot(recorder, checked=True)
     reread: set[str] = set()
     while True:
+        present = Present(recorder, snapshot or recorder.take(), operation.ended, as_of)
         try:
-            return plan(snapshot)
-        # A write through mmap may leave a file's times alone.
+            return present, operation.plan(present)
+        # A watcher misses some writes, and one through mmap may leave a file's times alone.
         except Outdated as error:
             if error.path in reread:
                 raise
             reread.add(error.path)
             recorder.folder.distrust_folder(split(error.path)[0])
-            snapshot = recorder.take()
+            snapshot = None
 
 
 def _running(present: Present) -> dict[int, str]:
@@ -247,7 +235,7 @@ def _own_result(recorder: Recorder, plan: RestorePlan) -> Snapshot:
     """
     folder, around_git = recorder.folder, (split(lost.path)[0] for lost in plan.repositories)
     altered = {*plan.work.altered_folders(), *around_git}
-    after = borrowed_snapshot(recorder, checked=False)
+    after, _ = borrowed_snapshot(recorder, checked=False)
     after = after or folder.snapshot_after(plan.present, altered)
     return after if is_restored(folder, plan.present, plan.target, after) else plan.target
 

@@ -24,6 +24,8 @@ class Present:
     snapshot: Snapshot
     # The time at which each of some open steps stopped, as the operation gives it.
     ended: Mapping[int, float] = field(default_factory=dict)
+    # The mark of a pending check that found writes: they count as made before that seq.
+    as_of: int | None = None
 
     @property
     def project(self) -> Project:

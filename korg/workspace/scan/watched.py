@@ -11,6 +11,7 @@ from typing import Protocol
 from korg.settings import SnapshotSettings
 from korg.workspace.objects import SnapshotBudget, Store
 from korg.workspace.scan.folder import Changes, Folder
+from korg.workspace.scan.mounts import is_on_one_local_disk
 from korg.workspace.scan.storing import Progress
 from korg.workspace.scan.visit import Visit
 from korg.workspace.trees import Snapshot
@@ -128,14 +129,22 @@ class WatchedFolder(Folder):
                     self._differing.add(path)
         return True
 
-    def finish_check(self) -> int | None:
+    def take_in_check(self) -> int | None:
         """Has the next snapshot take in what a pending check finds, and gives its mark if any."""
         self.check(bool)
         if self._changes:
             self._changes.changed |= self._differing
-        mark = self._mark if self._differing else None
+        return self._mark if self._differing else None
+
+    def finish_check(self) -> int | None:
+        """`take_in_check`, for a caller that records the findings."""
+        mark = self.take_in_check()
         self._mark, self._differing = None, set()
         return mark
+
+    def has_blind_spots(self) -> bool:
+        """Whether it has more hard links than a snapshot compares, or a disk that others write."""
+        return self._linked() is None or not is_on_one_local_disk(self.root)
 
     def tidy(self) -> None:
         """Does what else a full scan would. Hold the project's lock since the last snapshot."""
@@ -159,15 +168,18 @@ class WatchedFolder(Folder):
     def close(self) -> None:
         self._watcher.close()
 
+    def _linked(self) -> list[bytes] | None:
+        """The folders with hard-linked files, or None if they are too big for each snapshot."""
+        visits = self._last_scan.scan.visits.values() if self._last_scan else ()
+        linked = [visit for visit in visits if visit.linked]
+        if sum(visit.names or visit.count or 0 for visit in linked) > _MOST_BESIDE_LINKS:
+            return None
+        return [visit.path for visit in linked]
+
     def _written_through_links(self) -> set[bytes]:
         """Of the folders with hard-linked files, those that differ. If many, a check finds them."""
-        if not self._last_scan:
-            return set()
-        scan = self._last_scan.scan
-        linked = [visit for visit in scan.visits.values() if visit.linked]
-        if sum(visit.names or visit.count or 0 for visit in linked) > _MOST_BESIDE_LINKS:
-            return set()
-        return {visit.path for visit in linked if not scan.holds(visit.path)}
+        last = self._last_scan
+        return {path for path in self._linked() or () if last and not last.scan.holds(path)}
 
     def _entering(self, path: bytes) -> None:
         self._watched.add(path)

@@ -1,15 +1,21 @@
 """Writes that no watcher reports are found after the reply, and credited as if found before it."""
 
 import json
+import marshal
 import os
 import sys
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from korg.capture.resident.handler import Handler, Request
+from korg.capture.resident.lending import Lender
+from korg.history.events import FilesChanged
 from korg.history.project.projects import project_at
+from korg.history.restore import Rewind, apply, session_of, target_before
+from korg.workspace.trees import Snapshot
 from tests.support.folders import write
 from tests.support.hooking import Agent, entries, story
 
@@ -64,6 +70,54 @@ def test_an_edit_before_a_prompt_is_no_steps_and_outlives_its_rewind(agent, korg
     assert not (agent.folder / "d/new").exists()
     assert "claude" not in korg("blame", "d/shared").stdout
     korg("verify")
+
+
+def lent(agent):
+    """The snapshot that a restore would get, and its `as_of`."""
+    (folder,) = agent.handler.folders.values()
+    wanted = str(folder.root), folder.linked, repr(folder.settings), True
+    lender = Lender(project_at(agent.folder).path, agent.handler)
+    parts, as_of = marshal.loads(lender.reply(wanted, bool))
+    return Snapshot(*parts), as_of
+
+
+def test_a_pending_check_ends_before_a_restore_and_keeps_its_mark(agent, monkeypatch):
+    old, _ = lent(agent)
+    agent.write_unseen("mine\n")
+    agent.prompt()
+    new, as_of = lent(agent)
+    assert (new != old, as_of) == (True, agent.seq("user_prompt"))
+    # The first may have been for a preview, which records nothing.
+    assert lent(agent) == (new, as_of)
+    answers = iter([(new, as_of), (None, None)])
+    monkeypatch.setattr(
+        "korg.history.restore.flow.borrowed_snapshot", lambda *_, **__: next(answers)
+    )
+    with project_at(agent.folder) as project, session_of(project, "rewind") as recorder:
+        apply(recorder, Rewind(target_before(project.ledger, as_of)), "korg:cli")
+        assert FilesChanged.last(project.ledger).as_of == as_of
+
+
+@pytest.mark.parametrize(("kind", "inner"), [("ext4", False), ("nfs4", False), ("ext4", True)])
+def test_a_restore_checks_every_file_unless_all_lie_on_one_local_disk(
+    agent, monkeypatch, kind, inner
+):
+    disks = {"/": kind} | ({str(agent.folder / "d"): "ext4"} if inner else {})
+    mounts = [SimpleNamespace(mountpoint=place, fstype=each) for place, each in disks.items()]
+    monkeypatch.setattr("psutil.disk_partitions", lambda **_: mounts)
+    old = lent(agent)
+    agent.write_unseen("mine\n")
+    assert (lent(agent) != old) == (inner or kind == "nfs4")
+
+
+def test_a_restore_compares_hard_links_however_many(agent, monkeypatch):
+    monkeypatch.setattr("korg.workspace.scan.watched._MOST_BESIDE_LINKS", 0)
+    os.link(agent.folder / "d/shared", link := agent.folder.parent / "link")
+    agent.send("SessionStart")
+    agent.rest()
+    old = lent(agent)
+    link.write_text("mine\n")
+    assert lent(agent) != old
 
 
 def test_a_stop_and_a_prompt_do_not_wait_for_a_check(agent, korg):

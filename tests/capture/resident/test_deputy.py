@@ -1,10 +1,11 @@
-"""A command that only reads runs in a fork of the parent, and nobody can tell the difference."""
+"""A command that asks nothing runs in a fork of the parent, and nobody can tell the difference."""
 
 import os
 import signal
 import subprocess
 import sys
 import termios
+import time
 from contextlib import suppress
 
 import pytest
@@ -123,6 +124,39 @@ def test_signals_reach_the_fork_and_its_death_is_told(start, finish, agent):
     os.kill(fork, signal.SIGKILL)
     code, out, err = finish(process, "fork")
     assert (code, out.count(b"Go on 59."), b"was killed" in err) == (137, 0, True)
+
+
+def test_a_restore_runs_in_a_fork_unless_it_could_ask(start, finish, agent):
+    assert (finish(start("undo"), "fork")[0], (agent.folder / "größe").exists()) == (0, False)
+    ours, theirs = os.openpty()
+    assert finish(start("redo --yes", stdin=theirs, stderr=theirs), "alone")[0] == 0
+    os.close(theirs)
+    os.close(ours)
+    assert (agent.folder / "größe").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_ctrl_c_rolls_a_forks_restore_back_and_a_kill_stops_it(start, finish, agent, number):
+    files = [agent.folder / f"many/{each:03}" for each in range(400)]
+    for text in ("old", "new"):
+        agent.prompt()
+        agent.step({f"many/{file.name}": text for file in files})
+    before, process = set(residents()), start("undo")
+    while files[0].read_text() == "new":
+        assert process.poll() is None
+    process.send_signal(number)
+    if number == signal.SIGKILL:
+        process.communicate(timeout=60)
+        until(lambda: set(residents()) <= before)
+        assert {file.read_text() for file in files} == {"old", "new"}
+        assert finish(start("rewind --abort"), "fork")[0] == 0
+    else:
+        for _ in range(3):
+            time.sleep(0.005)
+            process.send_signal(number)
+        assert finish(process, "fork")[0] == 130
+    assert {file.read_text() for file in files} == {"new"}
+    assert b"interrupted" not in finish(start("status"), "fork")[2]
 
 
 def test_a_stuck_parent_holds_no_pipe_and_prints_nothing_later(start, finish, agent, tmp_path):

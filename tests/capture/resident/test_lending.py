@@ -14,17 +14,17 @@ from korg.history.events import FilesChanged
 from korg.history.project.projects import project_at
 from korg.history.restore import session_of, undo_latest
 from korg.history.restore.flow import apply
-from tests.support.hooking import entries
+from tests.support.hooking import entries, story
 from tests.support.residents import until
 
-# The real command, which says each time that it scans the whole folder.
+# The real command, in its own process, which says each time that it scans the whole folder.
 TELLING = """
 import sys
-from korg.cli.main import main
+from korg.cli.calling import call_korg, run
 from korg.workspace.scan.walk import Scan
 begin = Scan.__init__
 Scan.__init__ = lambda *args: print("scan", file=sys.stderr) or begin(*args)
-main()
+sys.exit(run(call_korg))
 """
 
 
@@ -61,12 +61,42 @@ def test_undo_and_redo_scan_nothing_and_leave_no_change_to_record(agent):
     assert (agent.direct, agent.pid()) == (0, pid)
 
 
-@pytest.mark.parametrize("where", [".", "d"], ids=["announced", "unannounced"])
-def test_a_write_that_no_watcher_sees_is_rewound_and_comes_back(agent, tmp_path, where):
-    os.link(agent.folder / "e/shared", tmp_path / "link")
-    (tmp_path / "link").write_text("2")
+def write_unseen(agent, path, text):
+    os.link(agent.folder / path, link := agent.folder.parent / "link")
+    link.write_text(text)
+    link.unlink()
+
+
+def end_turn(agent):
+    """Sends the stop hook, and waits until its check is through."""
+    agent.send("Stop")
+    resident = psutil.Process(agent.pid())
+    for _ in range(3):
+        time.sleep(0.05)
+        until(lambda: resident.status() == psutil.STATUS_SLEEPING)
+
+
+@pytest.mark.parametrize("where", [".", "d"])
+def test_mid_turn_a_write_that_no_watcher_sees_is_rewound_and_comes_back(agent, where):
+    write_unseen(agent, "e/shared", "2")
     assert (scans(agent.folder / where, *before_prompt(agent)), texts(agent)) == (0, "000")
     assert (scans(agent.folder, "redo"), texts(agent)) == (0, "102")
+
+
+def test_an_unseen_write_to_a_file_that_is_replaced_costs_a_scan_and_comes_back(agent):
+    end_turn(agent)
+    write_unseen(agent, "d/a", "2")
+    assert (scans(agent.folder, *before_prompt(agent)), texts(agent)) == (1, "000")
+    scans(agent.folder, "redo")
+    assert texts(agent) == "200"
+
+
+def test_an_unseen_write_to_another_file_stays_and_the_next_check_records_it(agent):
+    end_turn(agent)
+    write_unseen(agent, "e/shared", "2")
+    assert (scans(agent.folder, *before_prompt(agent)), texts(agent)) == (0, "002")
+    agent.prompt()
+    until(lambda: story(agent.folder)[-1] == "nobody e/shared")
 
 
 def test_a_write_that_leaves_the_times_alone_comes_back(agent):
