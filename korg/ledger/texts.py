@@ -49,39 +49,44 @@ _NEVER_TEXT = (int, bool)
 def conceal(body: Json) -> tuple[Json, list[bytes]]:
     """A packed body with a reference in place of each text, and the openings of those."""
     openings: list[bytes] = []
-
-    def commit(value: Any) -> Json:
-        opening = canonical([os.urandom(_SALT_BYTES).hex(), value], encoded=True)
-        openings.append(opening)
-        return {"_ref": SALTED + name_of(opening)}
-
-    def hide(value: Any, key: str, kept: tuple[str, ...] = ()) -> Any:
-        if isinstance(value, str):
-            return value if _is_structure(key, value) else commit(value)
-        if isinstance(value, list):
-            return [hide(v, "") for v in value] if len(value) <= _MOST_ITEMS else commit(value)
-        if not isinstance(value, dict) or "_float" in value or "_int" in value:
-            return value
-        hidden, has_path = dict(value), False
-        for path in kept:
-            has_path = has_path or isinstance(value.get(path), str)
-        if not (has_path or all(map(_PLAIN_KEY.fullmatch, value))):
-            return commit(value)
-        for name, item in value.items():
-            if type(item) not in _NEVER_TEXT and not (name in kept and isinstance(item, str)):
-                hidden[name] = hide(item, name)
-        return hidden
-
     stored = dict(body)
     for name, value in body.items():
         if name in TEXT_FIELDS:
-            stored[name] = hide(value, name, PATH_KEYS if name in ("args", "input") else ())
+            kept = PATH_KEYS if name in ("args", "input") else ()
+            stored[name] = _hide(value, name, openings, kept)
     # A blob's own hash has no salt, so it is a text too.
     stored["payload_refs"] = [
-        commit(blob) if blob["label"].partition(".")[0] in TEXT_FIELDS else blob
+        _commit(blob, openings) if blob["label"].partition(".")[0] in TEXT_FIELDS else blob
         for blob in body["payload_refs"]
     ]
     return stored, openings
+
+
+def _commit(value: Any, openings: list[bytes]) -> Json:
+    opening = canonical([os.urandom(_SALT_BYTES).hex(), value], encoded=True)
+    openings.append(opening)
+    return {"_ref": SALTED + name_of(opening)}
+
+
+def _hide(value: Any, key: str, openings: list[bytes], kept: tuple[str, ...] = ()) -> Any:
+    # Not a closure: one that calls itself is a cycle, and would hold the texts until a collection.
+    if isinstance(value, str):
+        return value if _is_structure(key, value) else _commit(value, openings)
+    if isinstance(value, list):
+        if len(value) > _MOST_ITEMS:
+            return _commit(value, openings)
+        return [_hide(item, "", openings) for item in value]
+    if not isinstance(value, dict) or "_float" in value or "_int" in value:
+        return value
+    hidden, has_path = dict(value), False
+    for path in kept:
+        has_path = has_path or isinstance(value.get(path), str)
+    if not (has_path or all(map(_PLAIN_KEY.fullmatch, value))):
+        return _commit(value, openings)
+    for name, item in value.items():
+        if type(item) not in _NEVER_TEXT and not (name in kept and isinstance(item, str)):
+            hidden[name] = _hide(item, name, openings)
+    return hidden
 
 
 def _is_structure(key: str, text: str) -> bool:
