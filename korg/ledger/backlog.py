@@ -1,14 +1,16 @@
 """Events that are on disk and not yet in the index.
 
 A transaction for each event would cost more than its signatures, so a writer indexes several at
-once: before any look-up, and when it closes. Any other process indexes them from the file.
+once: before a look-up that the backlog cannot answer, and when it closes. Any other process indexes
+them from the file.
 """
 
 import os
 import struct
 from pathlib import Path
 
-from korg.ledger.index import Index, Progress, Row
+from korg.ledger.events import STEP_STARTED
+from korg.ledger.index import Index, Place, Progress, Row
 
 MOST_EVENTS = 64
 
@@ -17,8 +19,11 @@ _STAMP = struct.Struct("<QQq")
 
 
 class Backlog:
-    def __init__(self, indexed: Progress) -> None:
+    """Answers as `index` would with these events in it, while the file is as `progress` says."""
+
+    def __init__(self, index: Index, indexed: Progress) -> None:
         self.rows: list[Row] = []
+        self._index = index
         # The file before the first of these events, and after the last.
         self._indexed = self.progress = indexed
         self._seqs: dict[tuple[str, str | None], int] = {}
@@ -29,14 +34,38 @@ class Backlog:
         self.progress = progress
 
     def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
-        return {name: seq for name in source_ids if (seq := self._seqs.get((session, name)))}
+        own = {name: seq for name in source_ids if (seq := self._seqs.get((session, name)))}
+        return self._index.seqs(session, source_ids) | own
 
-    def settle(self, index: Index) -> None:
+    def places(
+        self, first: int, last: int, newest_first: bool, limit: int, where: dict[str, str | int]
+    ) -> list[Place]:
+        rows = [row for row in self.rows if first <= row.seq <= last]
+        for key, value in where.items():
+            rows = [row for row in rows if getattr(row, key) == value]
+        own = [Place(row.seq, row.offset, row.length, row.hash) for row in rows]
+        if newest_first and len(own) >= limit:
+            return own[::-1][:limit]
+        # Another process may have indexed some of these events.
+        last = min(last, self.rows[0].seq - 1) if self.rows else last
+        earlier = self._index.places(first, last, newest_first, limit, where)
+        return (own[::-1] + earlier if newest_first else earlier + own)[:limit]
+
+    def open_steps(self) -> list[int]:
+        seqs = set(self._index.open_steps())
+        for row in self.rows:
+            if row.type == STEP_STARTED:
+                seqs.add(row.seq)
+            elif row.started:
+                seqs.discard(row.started)
+        return sorted(seqs)
+
+    def settle(self) -> None:
         """Indexes the events, unless another process has moved the index on meanwhile."""
-        if index.progress() == self._indexed:
-            with index.transaction():
-                index.add(self.rows)
-                index.set_progress(self.progress)
+        if self.rows and self._index.progress() == self._indexed:
+            with self._index.transaction():
+                self._index.add(self.rows)
+                self._index.set_progress(self.progress)
 
 
 def write_stamp(path: str, progress: Progress) -> bool:

@@ -45,7 +45,7 @@ class Journal:
         self._stamp_path = f"{self._index_path}-stamp"
 
     def close(self) -> None:
-        if self._backlog:
+        if self._backlog and self._backlog.rows:
             with suppress(OSError, sqlite3.Error), self.lock.held():
                 self._settle()
         self._backlog = None
@@ -101,7 +101,8 @@ class Journal:
     def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
         """The seq of each of these source ids that is recorded. All must be well formed."""
         given = {form: each for each in source_ids for form in (each, self.disguised(each))}
-        return {given[form]: seq for form, seq in self._seqs(session, list(given)).items()}
+        found = self._ask_backlog(lambda index: index.seqs(session, list(given)))
+        return {given[form]: seq for form, seq in found.items()}
 
     def model_calls(self, source_ids: list[str]) -> list[tuple[str, Event]]:
         """The model calls of any session that have one of these source ids, each with that id."""
@@ -125,16 +126,6 @@ class Journal:
             create_file(self._disguise_path, os.urandom(32))
         return hmac.new(self._disguise_path.read_bytes(), digestmod="sha256")
 
-    def _seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
-        with self.lock.held():
-            backlog = self._backlog
-            if self._index and backlog and self.unchanged_since(backlog.progress):
-                try:
-                    return self._index.seqs(session, source_ids) | backlog.seqs(session, source_ids)
-                except sqlite3.Error:
-                    self._backlog = None
-            return self._ask(lambda index: index.seqs(session, source_ids))
-
     def sessions(self, prefix: str = "") -> list[str]:
         """The names of the sessions that start with `prefix`."""
         return self._ask(lambda index: index.sessions(well_formed(prefix)))
@@ -157,7 +148,7 @@ class Journal:
 
     def open_steps(self) -> list[Event]:
         """Start events that nothing has closed."""
-        return [self.event(seq) for seq in self._ask(Index.open_steps)]
+        return [self.event(seq) for seq in self._ask_backlog(lambda index: index.open_steps())]
 
     def unchanged_since(self, progress: Progress) -> bool:
         return self._on_disk(progress) == progress
@@ -212,7 +203,7 @@ class Journal:
                 edited = edited_since_stamp(self._stamp_path, self.path, before)
                 write_stamp(self._stamp_path, after._replace(changed=0) if edited else after)
                 return
-            backlog = Backlog(before)
+            backlog = Backlog(self._index, before)
         stamped = write_stamp(self._stamp_path, after)
         backlog.add(rows, after)
         self._backlog = backlog
@@ -221,17 +212,25 @@ class Journal:
 
     def _settle(self) -> None:
         backlog, self._backlog = self._backlog, None
-        if backlog and self._index:
-            backlog.settle(self._index)
+        if backlog:
+            backlog.settle()
 
     def _page(
         self, first: int, last: int, newest_first: bool, size: int, where: dict[str, str | int]
     ) -> list[Event]:
-        def read(index: Index) -> list[Event]:
+        def read(index: Index | Backlog) -> list[Event]:
             found = events_at(self.path, index.places(first, last, newest_first, size, where))
             return self.texts.added_to(found)
 
-        return self._ask(read)
+        return self._ask_backlog(read)
+
+    def _ask_backlog(self, question: Callable[[Index | Backlog], T]) -> T:
+        """`_ask`, but while nobody else has changed the file, nothing is written to the index."""
+        with self.lock.held():
+            if self._backlog and self.unchanged_since(self._backlog.progress):
+                with suppress(sqlite3.Error, DamagedLedger):
+                    return question(self._backlog)
+            return self._ask(question)
 
     def _ask(self, question: Callable[[Index], T]) -> T:
         with self.lock.held():
@@ -266,6 +265,7 @@ class Journal:
         known = index.progress()
         now = self._on_disk(known)
         if now == known:
+            self._backlog = Backlog(index, now)
             return index
         with index.transaction():
             if not now.inode:

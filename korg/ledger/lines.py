@@ -14,6 +14,10 @@ from korg.ledger.canonical import entry_hash, preimage
 from korg.ledger.events import Event
 from korg.ledger.index import Index, Place, row_of
 
+# By hash: lines that were found intact. A hook reads the same few again and again.
+_checked: dict[str, bytes] = {}
+_MOST_CHECKED, _LONGEST_CHECKED = 64, 1 << 14
+
 
 class DamagedLedger(KorgError):
     def __init__(self, path: Path, damage: str) -> None:
@@ -75,8 +79,15 @@ def index_lines(
 
 
 def event_at(file: BinaryIO, place: Place) -> Event | None:
-    event = _intact(os.pread(file.fileno(), place.length, place.offset))
-    return event if event and event.hash == place.hash else None
+    line = os.pread(file.fileno(), place.length, place.offset)
+    event = Event(json.loads(line)) if _checked.get(place.hash) == line else _intact(line)
+    if not event or event.hash != place.hash:
+        return None
+    if len(_checked) >= _MOST_CHECKED:
+        _checked.clear()
+    if len(line) <= _LONGEST_CHECKED:
+        _checked[place.hash] = line
+    return event
 
 
 def _intact(line: bytes) -> Event | None:

@@ -10,6 +10,7 @@ import pytest
 from korg.ledger import journal
 from korg.ledger.backlog import MOST_EVENTS
 from korg.ledger.canonical import ZERO_HASH
+from korg.ledger.events import STEP_STARTED, TOOL_CALL, Draft
 from korg.ledger.lines import DamagedLedger
 from tests.ledger.stores import call, checked, open_ledger
 
@@ -53,6 +54,25 @@ def test_writers_that_take_turns_agree_with_the_file(store, seed):
         writer.close()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_writer_answers_from_its_backlog_as_the_index_does(ledger, store, seed):
+    dice, begun = random.Random(seed), []
+    with closing(open_ledger(store)) as reader:
+        for _ in range(40):
+            fields = {"started": begun.pop(0)} if begun and dice.random() < 0.4 else {}
+            kind = TOOL_CALL if fields else dice.choice([TOOL_CALL, STEP_STARTED])
+            tip = ledger.append(Draft(kind, fields, dice.choice("ab")))
+            begun += [tip.seq] * (kind == STEP_STARTED)
+            assert [event.seq for event in ledger.open_steps()] == begun
+            where = dice.choice([{}, {"session": "a"}, {"session": "b", "type": STEP_STARTED}])
+            where |= {"after": dice.randrange(tip.seq), "newest_first": dice.random() < 0.5}
+            found = [event.seq for event in ledger.find(**where)]
+            if dice.random() < 0.3:
+                assert found == [event.seq for event in reader.find(**where)]
+            if dice.random() < 0.1:
+                ledger.progress()
+
+
 @pytest.mark.parametrize("stamp", ["written", "cannot be written"])
 @pytest.mark.parametrize("noticed_by", ["same", "new"])
 def test_an_edit_to_an_indexed_event_is_noticed_while_the_index_lags(
@@ -60,7 +80,7 @@ def test_an_edit_to_an_indexed_event_is_noticed_while_the_index_lags(
 ):
     ledger.append(call({"word": "two"}))
     ledger.append(call())
-    ledger.last()
+    ledger.progress()
     if stamp != "written":
         (path := store / "cache" / "index-1.sqlite-stamp").unlink()
         path.mkdir()
@@ -113,7 +133,7 @@ def edit_in_place(ledger, ending=b""):
 def test_an_edit_that_also_adds_a_blank_line_is_not_taken_for_an_append(ledger):
     ledger.append(call({"word": "two"}))
     ledger.append(call())
-    ledger.last()
+    ledger.progress()
     edit_in_place(ledger, b"\n")
     with pytest.raises(DamagedLedger, match="after event 1 "):
         ledger.append(call())
@@ -122,7 +142,7 @@ def test_an_edit_that_also_adds_a_blank_line_is_not_taken_for_an_append(ledger):
 def test_an_append_does_not_cover_up_an_edit_made_during_its_batch(ledger, store):
     ledger.append(call({"word": "two"}))
     ledger.append(call())
-    ledger.last()
+    ledger.progress()
     with ledger.batch() as batch:
         batch.add(call())
         edit_in_place(ledger)
@@ -134,7 +154,7 @@ def test_looking_for_source_ids_does_not_go_through_their_session(ledger):
     with ledger.batch() as batch:
         for n in range(300):
             batch.add(call(session="a", source_id=f"id{n}"))
-    ledger.last()
+    ledger.progress()
     steps = []
     ledger._index._db.set_progress_handler(lambda: steps.append(1), 1)
     assert ledger.seqs("a", ["id7", "id299", "new"]) == {"id7": 9, "id299": 301}

@@ -90,7 +90,7 @@ class Handler:
             self.close()
         if self._project:
             self._project.store.release()
-            # Any question brings the ledger's index up to date.
+            # This question brings the ledger's index up to date.
             self._project.ledger.progress()
 
     def save_caches(self) -> None:
