@@ -31,6 +31,13 @@ def checkout_at(top: Path) -> Checkout | None:
     return Checkout(top, common, _key(own))
 
 
+def is_sole_checkout(top: Path) -> bool:
+    """Whether `top` plainly holds a repository that has no linked worktree. This is quick."""
+    git = f"{top}/.git"
+    has_more = any(os.access(f"{git}/{name}", os.F_OK) for name in ("worktrees", "commondir"))
+    return not has_more and os.path.isfile(f"{git}/HEAD") and not os.path.islink(git)
+
+
 def git_folder_of(top: Path) -> str:
     """Where the checkout at `top` has its HEAD and index, if there is one."""
     own = f"{top}/.git"
@@ -71,7 +78,7 @@ def checkouts_of(common: Path) -> dict[str, Path]:
 
 def in_main_checkout(folder: Path) -> Path | None:
     """For a folder of a linked worktree, the same folder in the main checkout."""
-    here = checkout_around(folder)
+    here = None if is_sole_checkout(folder) else checkout_around(folder)
     if here is None or here.key == MAIN or here.common.name != ".git":
         return None
     return here.common.parent / folder.relative_to(here.top)

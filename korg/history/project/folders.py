@@ -16,6 +16,8 @@ from korg.durable import Lock, make_folder, replace_file
 
 # In place of the id of the first folder, which is the ledger's.
 FIRST = ""
+# The file in the store. There is none until the repository has a second checkout.
+LIST = "folders/list.json"
 # A nested folder that was removed gives its path back to the folder around it, unless a restore
 # makes it again.
 _REMOVED, _RESTORED = "removed", "restored"
@@ -32,7 +34,7 @@ class FolderList:
     """The folders of the store at `store`, by id. `first` is the root that its record names."""
 
     def __init__(self, store: Path, first: Path) -> None:
-        self._file, self._first = store / "folders/list.json", first
+        self._file, self._first = store / LIST, first
         self._read()
 
     def _read(self) -> None:

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from korg.checkouts import MAIN, checkout_at
+from korg.checkouts import MAIN, checkout_at, is_sole_checkout
 from korg.durable import Lock, replace_file
 from korg.errors import KorgError
-from korg.history.project.folders import FIRST, FolderList
+from korg.history.project.folders import FIRST, LIST, FolderList
 from korg.home import korg_home
 from korg.spelling import folding_at, real_path
 
@@ -89,6 +89,8 @@ class Project:
 
     def other_roots(self) -> set[Path]:
         """The repository's other checkouts, recorded or not, and the history's other folders."""
+        if is_sole_checkout(self.root) and not os.access(f"{self.path}/{LIST}", os.F_OK):
+            return set()
         listed = self.folder_list().refresh()
         tops = map(listed.top_of, listed.checkouts.values())
         nested = (top for top in tops if top.is_relative_to(self.root))
