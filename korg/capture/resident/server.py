@@ -29,8 +29,6 @@ from korg.workspace.scan import WatchedFolder
 TICK_SECONDS = 1
 _SECONDS_BETWEEN_DRAINS = 0.05
 _PROCESSOR_SECONDS_PER_BEAT = 0.01
-# A hook that has its reply is often woken on this processor, and must not wait for it to exit.
-_SECONDS_TO_EXIT = 0.002
 
 
 def serve(
@@ -99,7 +97,6 @@ def _answer_hooks(
                 reply = marshal.dumps(answer)
             with suppress(OSError):
                 connection.sendall(reply)
-        select.select([listener], [], [], _SECONDS_TO_EXIT)
         handler.rest(is_wanted)
         if not installed.is_unedited():
             return
