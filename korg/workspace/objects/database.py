@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 import struct
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -34,6 +35,8 @@ _KINDS: dict[bytes | int, Kind] = {
 _LOOSE = re.compile("[0-9a-f]{2}/[0-9a-f]{38}")
 # So many are read sooner than libgit2 is imported.
 _READS_WITHOUT_LIBGIT2 = 500
+# So many deltas cost about as much as a read. After gc, an object may take dozens.
+_DELTAS_PER_READ = 3
 _WINDOW, _MOST_MAPPED, _USUALLY_MAPPED = 4 << 20, 8 << 20, 16 << 20
 
 
@@ -188,7 +191,10 @@ class Reader:
     def _is_one_of_few(self) -> bool:
         """Whether to do without libgit2 for one more look into the packs."""
         self._packed_reads += 1
-        return self._packed_reads <= _READS_WITHOUT_LIBGIT2 and "_packs" not in vars(self)
+        # Once it is imported, only opening the packs is left to save, and it is quicker at deltas.
+        most = _READS_WITHOUT_LIBGIT2 // (20 if "pygit2" in sys.modules else 1)
+        spent = self._packed_reads + self._indexes.deltas_applied // _DELTAS_PER_READ
+        return spent <= most and "_packs" not in vars(self)
 
     @cached_property
     def _packs(self) -> "pygit2.OdbBackendPack":

@@ -27,6 +27,7 @@ class PackIndexes:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._indexes: dict[str, bytes | mmap.mmap] = {}
+        self.deltas_applied = 0
 
     def find(self, oid: str) -> tuple[str, int] | None:
         """The path of a pack whose index lists the object, and its offset there."""
@@ -42,7 +43,8 @@ class PackIndexes:
         with suppress(OSError, ValueError, LookupError, zlib.error):
             if found := self.find(oid):
                 with open(found[0], "rb") as pack:
-                    kind, data = _read_at(pack, found[1], _LONGEST_CHAIN)
+                    kind, data, deltas = _read_at(pack, found[1], _LONGEST_CHAIN)
+                self.deltas_applied += deltas
                 return (kind, data) if object_id(kind, data) == oid else None
         return None
 
@@ -86,16 +88,17 @@ def inflated_from(file: BinaryIO) -> Iterator[bytes]:
     return inflated(iter(partial(file.read, 1 << 16), b""))
 
 
-def _read_at(pack: BinaryIO, offset: int, most_deltas: int) -> tuple[Kind, bytes]:
+def _read_at(pack: BinaryIO, offset: int, most_deltas: int) -> tuple[Kind, bytes, int]:
+    """The object, and how many deltas it took."""
     if (number := enter(pack, offset)) != OFFSET_DELTA or not most_deltas:
-        return _KINDS[number], _small(inflated_from(pack))
+        return _KINDS[number], _small(inflated_from(pack)), 0
     distance, byte = -1, 128
     while byte & 128:
         byte = pack.read(1)[0]
         distance = distance + 1 << 7 | byte & 127
     delta = _small(inflated_from(pack))
-    kind, base = _read_at(pack, offset - distance, most_deltas - 1)
-    return kind, _small(_applied(io.BytesIO(delta), base))
+    kind, base, deltas = _read_at(pack, offset - distance, most_deltas - 1)
+    return kind, _small(_applied(io.BytesIO(delta), base)), deltas + 1
 
 
 def _applied(delta: BinaryIO, base: bytes) -> Iterator[bytes]:
