@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from korg.cli.main import call_korg
+from korg.cli.calling import call_korg
 from korg.cli.render.patches import write_patch
 from korg.history.record import background, upkeep
 from korg.history.storage.erasing import erase_copies, forget
