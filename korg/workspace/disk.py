@@ -90,7 +90,7 @@ def read_entry(
     """What `use` makes of a file's bytes or a symlink's target, and the status just before.
 
     Unless `raw`, a SQLite database reads as one file with exactly its committed rows. If a large
-    file changes meanwhile, `use` is called again.
+    file changes meanwhile, `use` is stopped and called again.
     """
     status = os.lstat(path, dir_fd=folder)
     if stat.S_ISLNK(status.st_mode):
@@ -106,10 +106,9 @@ def read_entry(
                 if is_last or stamp(os.fstat(fd)) == stamp(status):
                     return use(Content.of(data)), status
             else:
+                parts = partial(_exactly, fd, status, may_change=is_last)
                 with suppress(EOFError):
-                    made = use(Content(status.st_size, partial(_exactly, fd, status.st_size)))
-                    if is_last or stamp(os.fstat(fd)) == stamp(status):
-                        return made, status
+                    return use(Content(status.st_size, parts)), status
             status = os.fstat(fd)
     raise NotStorable("file that never stood still")
 
@@ -170,11 +169,13 @@ def _parts(fd: int, size: int) -> Iterator[bytes]:
         yield part
 
 
-def _exactly(fd: int, size: int) -> Iterator[bytes]:
+def _exactly(fd: int, status: os.stat_result, *, may_change: bool) -> Iterator[bytes]:
+    """Raises `EOFError` in place of its end, so that no version is stored that nothing names."""
+    size = status.st_size
     for part in _parts(fd, size):
         size -= len(part)
         yield part
-    if size:
+    if size or not (may_change or stamp(os.fstat(fd)) == stamp(status)):
         raise EOFError
 
 

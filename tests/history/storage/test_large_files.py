@@ -217,6 +217,23 @@ def test_a_file_that_shrinks_while_it_is_read_is_read_again(tmp_path, monkeypatc
     assert disk.read_entry(tmp_path / "large", cut_short)[0] == b"y" * 50
 
 
+def test_a_file_that_grows_while_it_is_cut_leaves_no_other_version(recorder, tmp_path, monkeypatch):
+    monkeypatch.setattr(disk, "_AT_ONCE", 10)
+    store, data = recorder.project.store, random.Random(2).randbytes(300_000)
+    (file := tmp_path / "large").write_bytes(data)
+
+    def grown(content):
+        if content.size == len(data):
+            file.write_bytes(data + b"more")
+        return batch.add_file(content)
+
+    with store.batch() as batch:
+        oid, _ = disk.read_entry(file, grown)
+    assert store.read_blob(oid) == data + b"more"
+    outlined = [old.oids[0] for old in object_files(store.path / "objects")[0] if old.is_outline]
+    assert outlined == [oid]
+
+
 @pytest.fixture
 def here(folder, monkeypatch):
     """Runs a command in this process, where its memory can be traced."""
