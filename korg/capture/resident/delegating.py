@@ -7,6 +7,7 @@ import _signal  # type: ignore[import-not-found]
 import _socket
 import marshal
 import posix
+import resource
 import sys
 
 from korg.capture.resident import client
@@ -14,6 +15,7 @@ from korg.capture.resident import client
 STOPS = _signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP
 _SECONDS_TO_AGREE = 0.5
 _RIGHTS = _socket.SOL_SOCKET, _socket.SCM_RIGHTS
+_LIMITED = "AS", "CPU", "DATA", "FSIZE", "NOFILE", "NPROC"
 
 
 def run_in_fork(*, may_abandon: bool) -> int | None:
@@ -58,11 +60,18 @@ def start_up_variables() -> dict[bytes, bytes]:
     return {name: value for name, value in posix.environ.items() if name.startswith(prefixes)}
 
 
+def limits() -> dict[int, tuple[int, int]]:
+    """This process's limits, as `ulimit` sets them."""
+    kinds = (getattr(resource, f"RLIMIT_{name}") for name in _LIMITED)
+    return {kind: resource.getrlimit(kind) for kind in kinds}
+
+
 def _line_to_fork() -> _socket.socket:
     """A fork agrees by sending a socket that leads to it. Raises `OSError` if none does."""
     posix.umask(umask := posix.umask(0))
     encodings = [(stream.encoding, stream.errors) for stream in (sys.stdin, sys.stdout, sys.stderr)]
-    call = sys.argv, posix.getcwdb(), umask, posix.environ, start_up_variables(), encodings
+    folder, at_start = posix.getcwdb(), start_up_variables()
+    call = sys.argv, folder, umask, limits(), posix.environ, at_start, encodings
     connection, pid = client.connect(client.sockets_folder(), client.parent_name())
     try:
         connection.settimeout(_SECONDS_TO_AGREE)

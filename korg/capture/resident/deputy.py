@@ -1,6 +1,7 @@
 """A fork of the parent that runs one command for `delegating.py`, as that process would have."""
 
 import os
+import resource
 import signal
 import socket
 import sys
@@ -9,7 +10,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from korg.capture.resident.delegating import STOPS, start_up_variables
+from korg.capture.resident.delegating import STOPS, limits, start_up_variables
 from korg.cli.calling import call_korg, run
 from korg.cli.commands import plain_call
 from korg.cli.main import READERS, RESTORERS
@@ -19,8 +20,8 @@ SERVED = READERS + RESTORERS
 
 
 def stand_in(connection: socket.socket, call: tuple[Any, ...]) -> None:
-    """Runs the call, or leaves it to its caller. The process must end afterwards."""
-    sys.argv, folder, umask, environment, at_start, encodings = call
+    """Runs the call, or returns or raises to leave it to its caller. The process must then end."""
+    sys.argv, folder, umask, their_limits, environment, at_start, encodings = call
     # A line that is not plain may name a file that only the caller has, such as /dev/fd/63.
     if sys.argv[1] not in SERVED or at_start != start_up_variables():
         return
@@ -30,6 +31,9 @@ def stand_in(connection: socket.socket, call: tuple[Any, ...]) -> None:
     # macOS lets each application into its own choice of folders.
     os.scandir().close()
     os.umask(umask)
+    # This fails if the parent was started under a lower hard limit.
+    for kind, limit in their_limits.items() - limits().items():
+        resource.setrlimit(kind, limit)
     os.environb.clear()
     os.environb.update(environment)
     time.tzset()

@@ -178,5 +178,13 @@ def test_what_a_fork_could_do_differently_is_left_to_the_command(start, finish, 
     assert finish(start("log"), "alone") == expected
 
 
+def test_a_fork_keeps_to_its_callers_limits(start, finish, tmp_path):
+    limited = "sh", "-c", 'ulimit -f 1 && exec "$@"', "sh"
+    assert len(finish(start("log --json"), "fork")[1]) > 1024
+    with open(tmp_path / "out", "wb") as file:
+        assert finish(start("log --json", before=limited, stdout=file), "fork")[0] == 2
+    assert (tmp_path / "out").stat().st_size <= 1024
+
+
 def test_a_confined_command_runs_by_itself(start, finish):
     assert finish(start("log", before=confinement()), "alone")[0] == 0
