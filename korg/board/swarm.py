@@ -33,6 +33,7 @@ from korg.history.sessions import (
     SessionState,
     Standing,
     WorkerState,
+    effects_of,
     read_effects,
     read_outline,
 )
@@ -100,10 +101,11 @@ class Questions:
 def _changed_paths(project: Project, state: SessionState) -> set[str]:
     """With the private files, which the fold lacks, and without what has been taken back."""
     standing = Standing(project.ledger, state.first.seq if state.first else 0)
-    effects = (each for prompt in state.prompts.values() for each in prompt.effects.values())
+    own = {seq for prompt in state.prompts.values() for seq in prompt.ends.values()}
+    effects = (each for prompt in state.prompts.values() for each in effects_of(project, prompt))
     left, undone = set[str](), set[str]()
     for effect in effects:
-        if effect.changes or effect.unshown:
+        if effect.seq in own and (effect.changes or effect.unshown):
             paths = undone if standing.is_undone(effect.seq) else left
             paths.update(effect.unshown, (change.path for change in effect.changes))
     return (state.paths - undone) | left

@@ -87,9 +87,13 @@ class Entry:
         listed += [change for change in self.private_changes if change.path not in named]
         return sorted(listed, key=lambda change: not change.path.startswith("/"))
 
-    @cached_property
+    @property
     def private_changes(self) -> list[Change]:
         """The private files that it changed. No event names them, and only local views may."""
+        return self.private_changes_if_readable or []
+
+    @cached_property
+    def private_changes_if_readable(self) -> list[Change] | None:
         event, project, after = self.event, self.project, self.body.read_as(AnyEvent).after
         if not (project and after and (event.started or event.type == FilesChanged.TYPE)):
             return []
@@ -101,7 +105,8 @@ class Entry:
                 from korg.workspace.trees import private_changes
 
                 return private_changes(project.store, before, after)
-        return []
+            return []
+        return None
 
     @property
     def lost(self) -> dict[str, str]:

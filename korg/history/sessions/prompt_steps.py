@@ -8,7 +8,14 @@ from functools import cached_property
 from korg.errors import KorgError
 from korg.history.events import LAND, AgentToolCall, LandArgs, LedgerRewind, StepUndone, body_of
 from korg.history.project import Project
-from korg.history.read import STARTS, Timeline, entry_of, undone_blocks, undone_steps
+from korg.history.read import (
+    STARTS,
+    Timeline,
+    dropped_through,
+    entry_of,
+    undone_blocks,
+    undone_steps,
+)
 from korg.history.sessions.prompts import Check, Prompt, StepEffect, prompt_of
 from korg.ledger.canonical import MAX_SAFE_INTEGER
 from korg.ledger.events import Event
@@ -86,15 +93,17 @@ def read_effects(project: Project, prompt: Prompt) -> Iterator[StepEffect]:
     """Reads the steps that `effects_of` has not read yet. A caller may stop, and go on later."""
     for seq in prompt.ends.values():
         effect = None if seq in prompt.effects else _read_effect(project, prompt, seq)
-        # A step without an end is read each time, which is no progress.
+        # A step that is not kept is read each time, which is no progress.
         if effect and seq in prompt.effects:
             yield effect
 
 
 def _read_effect(project: Project, prompt: Prompt, seq: int) -> StepEffect:
     event = project.ledger.event(seq)
-    effect = _effect(project, event)
-    if event.type not in STARTS:
+    effect, is_whole = _effect(project, event)
+    # An unreadable snapshot may be readable later, unless gc dropped it or a pull left it out.
+    is_final = is_whole or project.pulled or seq < dropped_through(project.ledger)
+    if is_final and event.type not in STARTS:
         prompt.effects[seq] = effect
     return effect
 
@@ -109,20 +118,21 @@ def check_in(event: Event) -> Check | None:
     return None
 
 
-def _effect(project: Project, event: Event) -> StepEffect:
+def _effect(project: Project, event: Event) -> tuple[StepEffect, bool]:
+    """The step's effect, and whether its snapshots could be read."""
     check = check_in(event)
     if event.speculative or event.imported:
-        return StepEffect(event.seq, event.branch, check=check)
+        return StepEffect(event.seq, event.branch, check=check), True
     from korg.history.read import changes_by
 
-    entry, public = entry_of(project, event), []
+    entry, public, is_whole = entry_of(project, event), [], False
     # Without its snapshots, which gc may have dropped, no file is known to be public.
     with suppress(KorgError):
         public = changes_by(project, event) if entry.changed_files else []
+        is_whole = entry.private_changes_if_readable is not None
     shown = {change.path for change in public}
     unshown = dict.fromkeys([*entry.lost, *entry.lost_git], "deleted")
     unshown |= {each.path: each.status for each in entry.all_changes if each.path not in shown}
     unknown = entry.no_snapshot or entry.unclosed == "gap"
-    return StepEffect(
-        event.seq, event.branch, public, unshown, unknown, check, entry.unclosed == "running"
-    )
+    running = entry.unclosed == "running"
+    return StepEffect(event.seq, event.branch, public, unshown, unknown, check, running), is_whole

@@ -175,6 +175,21 @@ def test_no_text_is_kept_and_a_forget_leaves_nothing(folder, project, korg):
     assert SECRET not in str(cached(project))
 
 
+@pytest.mark.parametrize("path", ["a", ".env"])
+def test_what_an_unreadable_snapshot_hides_is_not_kept(folder, project, path):
+    (folder / ".gitignore").write_text(".env\n")
+    (folder / ".env").write_text("A=1\n")
+    (agent := Agent(folder)).prompt()
+    agent.step({path: "A=2\n"})
+    objects = project.store.path / "objects"
+    objects.rename(away := objects.with_name("away"))
+    objects.mkdir()
+    with open_project(folder) as hindered:
+        hidden = cached(hindered)
+    away.rename(objects)
+    assert hidden != cached(project) == fresh(project)
+
+
 def test_a_cache_that_cannot_be_written_costs_only_time(folder, project):
     turn(Agent(folder), 0)
     (project.path / "cache/sessions").write_text("in the way")
