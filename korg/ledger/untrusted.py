@@ -1,5 +1,6 @@
 """Members of untrusted JSON. Each reader gives nothing for a value of the wrong type."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from korg.ledger.canonical import Json
@@ -28,6 +29,15 @@ def as_list(value: object) -> list[Any]:
 def as_hex(value: object) -> str | None:
     """`value` if it is a hash or a public key: 64 lowercase hex digits."""
     return value if isinstance(value, str) and _HEX_32_BYTES.fullmatch(value) else None
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """Each text in `value` at any depth, without the names of members."""
+    if isinstance(value, str):
+        yield value
+    else:
+        for item in as_list(value) or as_object(value).values():
+            yield from texts_in(item)
 
 
 def payload(event: Json) -> Json:

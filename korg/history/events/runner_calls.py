@@ -6,14 +6,13 @@ grow without changing what a verifier recomputes.
 
 import re
 import shlex
-from collections.abc import Iterator
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from korg.history.events.runner_output import ends_cleanly, plain, shows_a_failure, shows_a_run
 from korg.history.events.tools import RunnerReport
 from korg.ledger.canonical import Json
-from korg.ledger.untrusted import as_object
+from korg.ledger.untrusted import texts_in
 
 _LONGEST_COMMAND = 32_768
 _LONGEST_OUTPUT = 2**20
@@ -106,7 +105,7 @@ def report_of_check(result: Json, success: bool) -> RunnerReport:
 
 
 def _report(script: str, commands: list[_Command], result: Json, success: bool) -> RunnerReport:
-    whole = "\n".join(_texts({name: item for name, item in result.items() if name != "command"}))
+    whole = "\n".join(texts_in({name: item for name, item in result.items() if name != "command"}))
     # Gemini CLI puts a label before the first line.
     output = re.sub(r"(?m)^Output: ", "", plain(whole[-_LONGEST_OUTPUT:]))
     code, ran = result.get("exit_code"), shows_a_run(output)
@@ -152,14 +151,6 @@ def _hides_nothing(commands: list[_Command]) -> bool:
         if command.then == "|" and following.program not in ("tee", "cat", "tail"):
             return False
     return True
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    else:
-        for item in value if isinstance(value, list) else as_object(value).values():
-            yield from _texts(item)
 
 
 def _parse(script: str) -> list[_Command]:

@@ -1,12 +1,12 @@
 """Extracts from an event the text that is searched."""
 
 import json
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from korg.history.events import Actor, AgentToolCall, StepStarted, read_fields
 from korg.ledger.blobs import Blobs, MissingBlob, ValueReader
 from korg.ledger.events import INFERENCE, PROMPT, Event
+from korg.ledger.untrusted import texts_in
 from korg.text import well_formed
 
 FIELD_CHARS = 200_000
@@ -98,12 +98,4 @@ def _member(value: Any, name: str) -> Any:
 
 
 def _text(value: Any) -> str:
-    return "\n".join(_strings(value))[:FIELD_CHARS]
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+    return "\n".join(texts_in(value))[:FIELD_CHARS]
