@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 
 from korg.cli.commands import plain_call
-from korg.cli.output import INTERRUPTED, Exit, err, show_error, stop_writing
+from korg.cli.output import INTERRUPTED, Exit, discard, err, show_error, stop_writing
 from korg.errors import KorgError
 
 
@@ -43,11 +43,12 @@ def run(call: Callable[[], int]) -> int:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        code = call()
+        try:
+            code = call()
+        except Exit as end:
+            code = end.code
         sys.stdout.flush()
         return code
-    except Exit as end:
-        return end.code
     except BrokenPipeError:
         stop_writing()
     except KorgError as error:
@@ -57,6 +58,10 @@ def run(call: Callable[[], int]) -> int:
         err.print("Interrupted.")
         return INTERRUPTED
     except OSError as error:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            discard(sys.stdout)
         where = f": {error.filename}" if error.filename else ""
         show_error(
             f"{error.strerror or error}{where}.",

@@ -26,11 +26,15 @@ class Exit(Exception):
         self.code = code
 
 
+def discard(*streams: TextIO) -> None:
+    """Gives up streams that take no more. Python flushes on its way out, and would complain."""
+    for stream in streams:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def stop_writing() -> NoReturn:
     """End without a word when a reader such as `head` has had enough."""
-    # Python flushes on its way out, and would complain.
-    for stream in (sys.stdout, sys.stderr):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    discard(sys.stdout, sys.stderr)
     sys.exit(READER_GONE)
 
 

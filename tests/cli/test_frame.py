@@ -1,5 +1,6 @@
 import re
 import subprocess
+import sys
 import time
 
 import pytest
@@ -42,6 +43,13 @@ def test_a_reader_that_leaves_gets_no_complaint(korg, folder, command):
     line = f"set -o pipefail; korg {command} | head -1"
     done = subprocess.run(["bash", "-c", line], cwd=folder, capture_output=True, text=True)
     assert (done.returncode, done.stderr, done.stdout.count("\n")) == (141, "", 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_to_a_full_disk_is_one_error(korg, folder):
+    line = "unset PYTHONUNBUFFERED; korg status > /dev/full"
+    done = subprocess.run(["bash", "-c", line], cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, re.findall(r"^\w+", done.stderr, re.M)) == (2, ["error", "hint"])
 
 
 def test_no_color_leaves_out_every_colour(korg, folder):
