@@ -33,6 +33,7 @@ from korg.history.events import (
     RunStarted,
     WorkerFinished,
     WorkerStarted,
+    lacks_the_change,
 )
 from korg.history.project import Project
 from korg.history.read import STARTS, Entry, changes_of
@@ -42,8 +43,6 @@ from korg.runtime.leader import Leader, RunReport
 from korg.text import one_line, printable
 
 _POLL_SECONDS = 0.1
-# These workers run the check without the change. Its failure would read as the candidate's.
-_WITHOUT_THE_CHANGE = ("-unchanged", "-new-tests")
 _AMENDS = ("a", "amend", "s", "send", "send back")
 # Typed ahead of a question, these are no remarks.
 _ANSWERS = ("", "y", "yes", "n", "no")
@@ -117,7 +116,7 @@ def _at_work(state: SessionState, spinner: Spinner) -> Table:
 
 
 def _is_news(entry: Entry) -> bool:
-    if (entry.event.tag("worker") or "").endswith(_WITHOUT_THE_CHANGE):
+    if lacks_the_change(entry.event):
         return False
     match entry.body:
         case WorkerFinished(stop=stop):

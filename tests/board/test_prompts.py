@@ -121,6 +121,19 @@ def test_a_run_lists_no_read_of_korgs_own_and_has_no_tick_for_unchanged_code(boa
     assert (card.checks, card.answer, card.summary) == ("", "", "The run was interrupted.")
 
 
+@pytest.mark.parametrize(("before", "after"), [("failed", "passed"), ("passed", "failed")])
+def test_a_runs_last_check_is_its_candidates(board, folder, before, after):
+    results = {"baseline": before, "candidate": after, "candidate-unchanged": before}
+    with staged(folder) as stage:
+        for worker, result in results.items():
+            with stage.worker(worker, "evaluator", "measure") as where:
+                check = Call("agent:evaluator@0.2.0", "check", {"command": "pytest"}, where)
+                outcome = {"check": result, "output": f"1 {result} in 0.01s"}
+                stage.recorder.call(check, outcome, result == "passed")
+    [card] = board.prompts().prompts
+    assert (card.checks, card.last_check) == (f"2 checks: 1 {before}, 1 {after}", after)
+
+
 def test_taking_back_a_prompt_names_the_command_that_reopens_its_agent(board, folder, monkeypatch):
     seqs = conversation(folder)
     monkeypatch.chdir(folder)

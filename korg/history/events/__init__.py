@@ -53,6 +53,7 @@ if TYPE_CHECKING:
         WorkerPlaced,
         WorkerStarted,
         WorkerStop,
+        lacks_the_change,
     )
     from .steps import (
         AgentToolCall,

@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType, field
 from korg.history.events.actors import Actor
 from korg.history.events.fields import Body, Fields, Seq
 from korg.history.events.tools import RunnerReport
+from korg.ledger.events import Event
 from korg.workspace.trees import Change, Snapshot
 
 Choice = Literal["approve", "reject", "amend"]
@@ -324,3 +325,11 @@ class EffectHealed(Body, frozen=True):
     """A stale worktree or lease was cleared."""
 
     reason: str
+
+
+def lacks_the_change(event: Event) -> bool:
+    """Whether its worker runs the check without a candidate's change, for comparison.
+
+    Among the other checks, its result would read as the candidate's.
+    """
+    return (event.tag("worker") or "").endswith(("-unchanged", "-new-tests"))

@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from korg.errors import KorgError
-from korg.history.events import EXEC, AgentToolCall, InferenceResult, SessionResult
+from korg.history.events import (
+    EXEC,
+    AgentToolCall,
+    InferenceResult,
+    SessionResult,
+    lacks_the_change,
+)
 from korg.history.project import Project
 from korg.history.read import Entry
 from korg.history.sessions.cost import Cost
@@ -124,9 +130,11 @@ def summarise_prompt(
     live = [each for each in changing if is_live(each.seq) or not is_undone(each.seq)]
     files = _files(project, prompt, live or changing)
     checks = [each.check for each in effects if each.check]
-    # Alone, a pass of the unchanged code would read as a pass of the run's work.
-    if prompt.kind and all(_is_passed_baseline(ledger, check) for check in checks):
-        checks = []
+    if prompt.kind:
+        checks = [check for check in checks if not lacks_the_change(ledger.event(check.seq))]
+        # Alone, a pass of the unchanged code would read as a pass of the run's work.
+        if all(_is_passed_baseline(ledger, check) for check in checks):
+            checks = []
     if not brief:
         # The cache keeps no command.
         checks = [c if c.command else check_in(ledger.event(c.seq)) or c for c in checks]
