@@ -31,6 +31,8 @@ def missed_writes(project: Project, events: Iterable[Event], now: Snapshot) -> d
         and event.branch == project.folder_id
         and event.started
         and event.has_snapshot
+        # A call that was refused leaves out of its snapshot what the user did meanwhile.
+        and AgentToolCall.of(event, ledger).success
     ]
 
     @cache

@@ -116,6 +116,8 @@ def test_a_command_that_changed_nothing_is_not_said_to_run(agent, korg):
 
 def test_a_command_that_the_client_refused_takes_no_edit_by_hand(agent, folder, korg):
     use = agent.begin({"notes": "mine\n"})
+    # The user thinks it over, so the edit's time lies well inside the step.
+    time.sleep(0.05)
     agent.send("PostToolBatch", tool_calls=[use | {"tool_response": "Permission denied"}])
     korg("undo")
     assert files(folder) == {"app.py": "old\n", "notes": "mine\n"}
