@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -42,7 +43,7 @@ def append_unsynced(fd: int, size: int, data: bytes) -> None:
     rest = data
     while rest:
         rest = rest[os.write(fd, rest) :]
-    if hasattr(os, "posix_fadvise"):
+    if sys.platform == "linux":
         # Linux starts to write out the range. Without its last byte, the last page stays cached.
         os.posix_fadvise(fd, size, len(data) - 1, os.POSIX_FADV_DONTNEED)
 
