@@ -21,6 +21,8 @@ from korg.spelling import as_on_disk, folded, real_path
 
 _IDENTITY = "folder.json"
 _FS_IOC_GETVERSION = 0x80087601
+# Any other error of the disk must stop the caller, which would else begin a second history.
+_NO_SIGN = FileNotFoundError, NotADirectoryError, PermissionError
 
 
 class Identity(NamedTuple):
@@ -65,7 +67,8 @@ def follow_move(here: Path, home: Path | None = None, *, closely: bool = True) -
     for folder in dict.fromkeys((here, *here.parents, main, *main.parents)):
         if folder in projects:
             break
-        with suppress(OSError, KorgError):
+        moved = []
+        with suppress(*_NO_SIGN, KorgError):
             inode, made = folder.stat().st_ino, _git_made(folder)
             moved = [
                 project
@@ -73,7 +76,8 @@ def follow_move(here: Path, home: Path | None = None, *, closely: bool = True) -
                 if (closely or inode == was.inode or (made and made == was.git_made))
                 and _has_moved(project, was, folder)
             ]
-            if len(moved) == 1:
+        if len(moved) == 1:
+            with suppress(KorgError):
                 _attach(moved[0], folder)
                 _bring_along(known, moved[0].root, folder)
                 return
@@ -172,7 +176,7 @@ def _was_deleted(root: Path, was: Identity, now: Identity) -> bool:
 
 
 def _known(project: Project) -> Identity | None:
-    with suppress(OSError, ValueError, TypeError), open(f"{project.path}/{_IDENTITY}") as file:
+    with suppress(*_NO_SIGN, ValueError, TypeError), open(f"{project.path}/{_IDENTITY}") as file:
         return Identity(*json.load(file))
     return None
 
