@@ -44,10 +44,11 @@ def test_a_kill_loses_nothing(operation, kills, scene, dice, count_kills):
 
 @pytest.fixture
 def agent(scene, tmp_path, monkeypatch):
-    monkeypatch.delenv("KORG_RESIDENT")
     agent = Hooked(scene.folder)
     agent.send("SessionStart")
     scene.save(tmp_path / "saved")
+    # Not sooner, as a resident that starts would change what is being copied.
+    monkeypatch.delenv("KORG_RESIDENT")
     yield agent
     stop_residents()
 
