@@ -47,6 +47,9 @@ class Operation:
         code, printed = command(*self.words, "--json", "--repo", self.folder)
         if code == 0:
             acknowledge(json.loads(printed))
+        elif printed and (unrestored := json.loads(printed).get("unrestored")):
+            # With --json, a restore names what it could not do on stdout alone.
+            print(f"error: cannot restore {unrestored}", file=sys.stderr)
         return code
 
     def judge(self, outcome, dice):

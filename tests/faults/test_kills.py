@@ -8,10 +8,11 @@ from signal import SIGKILL
 import psutil
 import pytest
 
-from tests.faults.operations import OPERATIONS
+from korg.workspace.restore.plan import temp_path
+from tests.faults.operations import OPERATIONS, DatabaseRewind
 from tests.faults.scale import rounds_of_kills
 from tests.faults.scenes import files_to_store, stored_files
-from tests.faults.victims import Victim
+from tests.faults.victims import Outcome, Victim
 from tests.support.hooking import story
 from tests.support.residents import Hooked, parent_of, residents, stop_residents, until
 
@@ -102,3 +103,13 @@ def test_a_hook_counts_once_whichever_process_is_killed(
     assert hits == kills
     scene.check_history()
     count_kills(victim, hits)
+
+
+def test_a_database_is_rewound_past_the_copy_that_a_killed_restore_staged(scene, tmp_path, dice):
+    operation = DatabaseRewind(scene)
+    scene.save(tmp_path / "saved")
+    (staged := scene.folder / temp_path("dev.db")).write_bytes(b"half")
+    acknowledged = []
+    assert operation.run(acknowledged.append) == 0
+    assert not staged.exists()
+    operation.judge(Outcome(0, acknowledged, "", None), dice)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -102,10 +102,9 @@ class Writer:
         # A database first takes in its log, so that a crash finds its rows whole, old or new.
         for path in sorted(self._work.in_use):
             if old := self._work.files[path][0]:
+                self._discard({temp_path(path)} & self._work.litter)
                 self._write_files({path: (old, old)})
-        for path in self._work.litter:
-            with self._beside(path) as (fd, name), suppress(FileNotFoundError):
-                os.unlink(name, dir_fd=fd)
+        self._discard(self._work.litter)
         for path, (old, new) in self._work.files.items():
             if new is None:
                 with self._beside(path) as (fd, name):
@@ -115,6 +114,11 @@ class Writer:
         for path in sorted(self._work.old_folders, reverse=True):
             with self._beside(path) as (fd, name), self._changing(f"{path}/"):
                 os.rmdir(name, dir_fd=fd)
+
+    def _discard(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with self._beside(path) as (fd, name), suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=fd)
 
     def _write(self) -> None:
         for path in sorted(self._work.new_folders):
@@ -153,9 +157,7 @@ class Writer:
                 self._replace(path, old, new)
                 staged.remove(path)
         finally:
-            for path in staged:
-                with self._beside(path) as (fd, _), suppress(FileNotFoundError):
-                    os.unlink(split(temp_path(path))[1], dir_fd=fd)
+            self._discard(map(temp_path, staged))
 
     def _replace(self, path: str, old: File | None, new: File) -> None:
         with self._beside(path) as (fd, name):
