@@ -13,7 +13,7 @@ from korg.workspace.paths import covers, split
 from korg.workspace.restore.disk_view import DiskView, file_of
 from korg.workspace.restore.plan import RestorePlan
 from korg.workspace.restore.planner import plan_restore
-from korg.workspace.scan import Folder
+from korg.workspace.scan import UNREADABLE, Folder
 from korg.workspace.trees import File, Revision, Snapshot, View, differing, read_meta, with_parents
 
 # Equal to no file that a snapshot holds.
@@ -59,6 +59,10 @@ def is_restored(folder: Folder, before: Snapshot, target: Snapshot, after: Snaps
     except Refusal:
         return False
     left_out = read_meta(folder.store, before).left_out()
+    skipped = read_meta(folder.store, after).skipped
+    # What could not be read just now is missing from `after`, although the restore wrote it.
+    if any(why == UNREADABLE and not covers(left_out, path) for path, why in skipped.items()):
+        return False
     return all(covers(left_out, p) and (rest.deletes(p) or p.endswith("/")) for p in rest.paths)
 
 

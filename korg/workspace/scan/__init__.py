@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .listing import is_ignored, list_files
     from .storing import Progress
     from .surroundings import Surroundings, Tracked, surroundings_of
-    from .visit import LEFTOVER
+    from .visit import LEFTOVER, UNREADABLE
     from .walk import Scan
     from .watched import WatchedFolder
 else:

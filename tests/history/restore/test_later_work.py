@@ -1,5 +1,6 @@
 """Work done during a restore, after its crash, or between a rewind and its redo is not lost."""
 
+import errno
 import os
 import random
 import shutil
@@ -12,6 +13,7 @@ from korg.history.read.interrupted import interrupted_restore
 from korg.history.read.timeline import Timeline
 from korg.history.restore import flow
 from korg.history.restore.conflicts import Conflicted
+from korg.workspace.scan import storing
 from tests.history.recordings import (
     changed,
     finish_restore,
@@ -208,3 +210,22 @@ def test_a_redo_that_conflicts_changes_nothing(folder, recorder, path):
         redo(recorder)
     assert [conflict.path for conflict in caught.value.conflicts] == [path]
     assert (contents(folder), recorder.ledger.last().seq) == (before, tip)
+
+
+def test_redo_removes_a_file_that_could_not_be_read_just_after_the_rewind(
+    folder, recorder, monkeypatch
+):
+    base = step(recorder, {"a": "1", "gone": "1"}).seq
+    step(recorder, {"a": "2"}, remove=["gone"])
+    read = storing.read_entry
+
+    def failing(name, *args):
+        if name == b"gone":
+            raise OSError(errno.EIO, "Input/output error")
+        return read(name, *args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(storing, "read_entry", failing)
+        rewind_to(recorder, base)
+    redo(recorder)
+    assert sorted(contents(folder)) == ["a"]
