@@ -99,7 +99,7 @@ def _parent(project: Project) -> Iterator[None]:
             assert time.monotonic() < deadline, "no resident started"
             time.sleep(0.01)
         # This fails unless a fork runs the command.
-        forked = "from korg.capture.resident import run_in_fork; assert run_in_fork() == 0"
+        forked = "import korg.capture.resident as r; assert r.run_in_fork(may_abandon=True) == 0"
         run(sys.executable, "-c", forked, "status", cwd=project.root)
         yield
     finally:
