@@ -12,7 +12,8 @@ from tests.support.folders import contents, write
 
 LINES = "".join(f"line {n}\n" for n in range(20))
 MINE = "echo mine >> app.py; git commit -qam mine"
-REACHABLE = "git rev-list --all; git stash list --format=%H"
+# A stash counts without its inner commits, which two stashes share if made in the same second.
+REACHABLE = "git rev-list --exclude=refs/stash --all; git stash list --format=%H"
 
 
 @pytest.fixture(autouse=True)
