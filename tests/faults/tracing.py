@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from korg.workspace.scan import mapped
 from tests.faults.victims import Victim
 
 _WRITES = (
@@ -45,7 +46,7 @@ class Call:
 
 def traced(work, log, faults=()):
     """The outcome of `work`, and its calls as strace wrote them."""
-    victim = Victim(work, _let_parent_trace)
+    victim = Victim(work, _prepare)
     calls = ",".join(f"?{name}" for name in (*_WRITES, *_READS))
     options = [f"--trace={calls}", *(f"--inject={fault}" for fault in faults), "-y", "-s0"]
     command = ["strace", *options, "-o", log, "-p", str(victim.pid)]
@@ -67,6 +68,12 @@ def calls_in(lines, place):
             calls.append(Call(name, counts.copy(), line))
         counts[name] += 1
     return calls
+
+
+def _prepare():
+    # Faults are aimed by counting calls, and those on /proc vary with what else the machine runs.
+    mapped.CAN_FIND_MAPPED = False
+    _let_parent_trace()
 
 
 def _let_parent_trace():

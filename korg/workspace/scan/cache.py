@@ -38,7 +38,7 @@ class CachedFile(Struct, array_like=True, gc=False):
     private: bool
     # Whether how it is stored can change while it and the rules stay the same, as by `git add`.
     matched: bool
-    # False if it was read so soon after a write that another could leave the same stamp.
+    # False if it was read while mapped, or just after a write: another could leave the same stamp.
     settled: bool
     # For a database, the stamps of the log and the journal that were read with it.
     beside: tuple[Stamp, ...] = ()

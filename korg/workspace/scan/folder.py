@@ -15,6 +15,7 @@ from korg.workspace.disk import Stamp, is_missing, stamp_at
 from korg.workspace.git import GitCopies, GlobalExcludes
 from korg.workspace.objects import EMPTY_TREE, BadObject, ObjectBatch, SnapshotBudget, Store
 from korg.workspace.scan.cache import Cache, load_cache, save_cache
+from korg.workspace.scan.mapped import mapped_files
 from korg.workspace.scan.once_ignored import OnceIgnored
 from korg.workspace.scan.storing import (
     NO_TREES,
@@ -47,6 +48,8 @@ class Changes(Struct):
     changed: set[bytes] = field(default_factory=set)
     # The folders that were removed or moved, whatever has their name now.
     replaced: set[bytes] = field(default_factory=set)
+    # The files that were open for writing, so perhaps mapped, and no longer are.
+    closed: set[bytes] = field(default_factory=set)
 
 
 class _LastScan(Struct):
@@ -189,7 +192,7 @@ class Folder:
             state = last if reusable else None
             if changes and state:
                 outside = self.surroundings()
-                state.scan.walk(outside, budget, changes.changed, changes.replaced)
+                state.scan.walk(outside, budget, changes.changed, changes.replaced, changes.closed)
             if state is None or state.scan.relinked:
                 self._excludes.forget()
                 outside, known = self.surroundings(), self._known()
@@ -199,7 +202,8 @@ class Folder:
                     # Callers still hold `last`, and two scans must not be in memory at once.
                     last.scan = scan
                 if not gone:
-                    scan.walk(outside, budget)
+                    scan.mapped = mapped_files(scan.root) if self.restorable else set()
+                    scan.walk(outside, budget, closed=changes.closed if changes else ())
             scan, limit = state.scan, self.settings.max_file_mb << 20
             charge(scan, self.store.reader(), limit, budget)
             store_files(scan, batch, limit, progress, budget, partial(self._keep, scan, batch))

@@ -58,6 +58,8 @@ class InotifyWatcher:
                     changes.replaced.add(path + raw + b"/")
                 elif raw in visits[path].linked:  # Its other names get no event.
                     return None
+                elif mask & flags.CLOSE_WRITE:
+                    changes.closed.add(path + raw)
         return changes
 
     def fileno(self) -> int:

@@ -17,6 +17,7 @@ from korg.workspace.disk import (
     GONE,
     NotStorable,
     Stamp,
+    is_database,
     open_below,
     read_entry,
     size_and_time,
@@ -140,6 +141,7 @@ def store_files(
             else:
                 assert visit.files is not None
                 settled = all(_settled(each, now) for each in (stamp(status), *file.beside))
+                settled &= path not in scan.mapped or is_database(name, folder)
                 visit.files[name] = CachedFile(
                     stamp(status), oid, file.private, file.matched, settled, file.beside
                 )

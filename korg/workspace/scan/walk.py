@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Set
 from contextlib import suppress
 from functools import partial
@@ -55,12 +56,16 @@ class Scan:
         self.indexes = Indexes(self.root, known.indexes)
         self.visits: dict[bytes, Visit] = {}
         self.unwatchable: set[bytes] = set()
+        # The files that were last found mapped. Their stamps vouch for nothing, now or later.
+        self.mapped: Set[bytes] = frozenset()
         # The rest is of the latest walk alone.
         self.entered: dict[bytes, Visit] = {}
         self.left: list[bytes] = []
         self.skipped: dict[bytes, str] = {}
         # Whether a hard link came or went, so that a file in any other folder may have changed.
         self.relinked = False
+        # By folder, the names of the files to read whatever their stamps.
+        self._doubted: dict[bytes, set[bytes]] = {}
         self._settings = settings
         self._once = once or OnceIgnored(active=False)
         # The visits that count against the limits on ignored files, and whether one has changed.
@@ -85,8 +90,12 @@ class Scan:
         budget: SnapshotBudget | None = None,
         changed: Iterable[bytes] = (),
         replaced: Container[bytes] = (),
+        closed: Iterable[bytes] = (),
     ) -> None:
-        """Lists folders. `changed` ones have changed entries; `replaced` ones are other folders."""
+        """Lists folders. The last three arguments are those of `Changes`."""
+        self._doubted = defaultdict(set)
+        for path in (*self.mapped, *closed):
+            self._doubted[above(path)].add(path.rpartition(b"/")[2])
         budget = budget or SnapshotBudget()
         self.entered, self.left, self.skipped, self.relinked = {}, [], {}, False
         self._judge.folding = outside.rules.folding
@@ -110,7 +119,7 @@ class Scan:
                 self._descend(path, self.visits[path].inherited, replaced, budget)
         if self._recount:
             self._keep_to_limits(budget)
-        self._count_all = lambda: None
+        self._count_all, self._doubted = lambda: None, {}
 
     def unread(self) -> list[bytes]:
         """The files that the latest walk found to be new or possibly changed."""
@@ -306,7 +315,9 @@ class Scan:
             visit.rules = ascii((self._settings.include, self._settings.max_file_mb)).encode()
         same_rules = visit.rules == before.rules
         holds = same_rules and (self._trusting or stamps_hold(before, fd))
-        plain = set(before.plain_names() if holds else ()) - self._once.learnt_in(path)
+        doubted = self._doubted.get(path, ())
+        plain = set(before.plain_names() if holds else ())
+        plain.difference_update(self._once.learnt_in(path), doubted)
         rest = [name for name in names if name not in plain]
         # A disk that ignores case still finds a file under the name that it had.
         if len(rest) + len(plain) != len(names):
@@ -343,7 +354,10 @@ class Scan:
                 plain.discard(name)
                 chosen.pop(name, None)
         if chosen or not same_rules or len(plain) != sum(before.modes.values()):
-            _sort_out(visit, plain, chosen.values())
+            # SQLite writes no rows through mmap, and even a query opens the database for writing.
+            _sort_out(
+                visit, plain, chosen.values(), lambda n: n not in doubted or is_database(n, fd)
+            )
 
     def _names(self, visit: Visit) -> list[bytes]:
         folder = self.root + visit.path
@@ -397,13 +411,23 @@ def _fold_sidecars(
     return beside
 
 
-def _sort_out(visit: Visit, plain: Set[bytes], chosen: Iterable[tuple[Stamp, Unread]]) -> None:
+def _sort_out(
+    visit: Visit,
+    plain: Set[bytes],
+    chosen: Iterable[tuple[Stamp, Unread]],
+    trusts: Callable[[bytes], bool],
+) -> None:
     """Works out which of the files to store are as the last scan saw them, and which to read."""
     old = visit.listing.files()
     visit.files, visit.unchanged = {}, b"\0".join(name for name in old if name in plain)
     for now, file in chosen:
         seen = old.get(file.name)
-        if seen and seen.settled and (seen.stamp, seen.beside) == (now, file.beside):
+        if (
+            seen
+            and seen.settled
+            and (seen.stamp, seen.beside) == (now, file.beside)
+            and trusts(file.name)
+        ):
             kept = CachedFile(now, seen.oid, file.private, file.matched, True, file.beside)
             visit.files[file.name] = kept
         else:

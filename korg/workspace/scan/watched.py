@@ -11,9 +11,10 @@ from typing import Protocol
 from korg.settings import SnapshotSettings
 from korg.workspace.objects import SnapshotBudget, Store
 from korg.workspace.scan.folder import Changes, Folder
+from korg.workspace.scan.mapped import CAN_FIND_MAPPED, mapped_files
 from korg.workspace.scan.mounts import is_on_one_local_disk
 from korg.workspace.scan.storing import Progress
-from korg.workspace.scan.visit import Visit
+from korg.workspace.scan.visit import Visit, above
 from korg.workspace.trees import Snapshot
 
 if sys.platform == "linux":
@@ -52,7 +53,8 @@ class WatchedFolder(Folder):
 
     No watcher reports a write through mmap, through an outside hard link or by another machine.
     A snapshot compares the files that are known to have links, and a check finds the rest. That
-    compares one folder at a time, so that it can give way to other work.
+    compares one folder at a time, so that it can give way to other work, and ends by having the
+    mapped files read again.
     """
 
     def __init__(
@@ -127,24 +129,28 @@ class WatchedFolder(Folder):
                 self._entering(path)
                 if not scan.holds(path):
                     self._differing.add(path)
+            if not self._unchecked:
+                self._doubt_mapped()
         return True
 
     def take_in_check(self) -> int | None:
-        """Has the next snapshot take in what a pending check finds, and gives its mark if any."""
-        self.check(bool)
-        if self._changes:
-            self._changes.changed |= self._differing
-        return self._mark if self._differing else None
+        """Has the next snapshot take in the mapped files and what a pending check finds.
+
+        Gives the check's mark, if it has findings.
+        """
+        if not self._unchecked:
+            self._doubt_mapped()
+        return self._take_in()
 
     def finish_check(self) -> int | None:
-        """`take_in_check`, for a caller that records the findings."""
-        mark = self.take_in_check()
+        """Like `take_in_check`, for a caller that records the findings. Free if none is due."""
+        mark = self._take_in()
         self._mark, self._differing = None, set()
         return mark
 
     def has_blind_spots(self) -> bool:
-        """Whether it has more hard links than a snapshot compares, or a disk that others write."""
-        return self._linked() is None or not is_on_one_local_disk(self.root)
+        """Whether hard links, mappings or a disk that others write call for a whole check."""
+        return self._linked() is None or not (CAN_FIND_MAPPED and is_on_one_local_disk(self.root))
 
     def tidy(self) -> None:
         """Does what else a full scan would. Hold the project's lock since the last snapshot."""
@@ -167,6 +173,19 @@ class WatchedFolder(Folder):
 
     def close(self) -> None:
         self._watcher.close()
+
+    def _take_in(self) -> int | None:
+        self.check(bool)
+        if self._changes:
+            self._changes.changed |= self._differing
+        return self._mark if self._differing else None
+
+    def _doubt_mapped(self) -> None:
+        """A file that is closed before this looks is in the events that the next snapshot reads."""
+        if self._last_scan:
+            scan = self._last_scan.scan
+            scan.mapped = mapped_files(scan.root)
+            self._differing |= scan.visits.keys() & map(above, scan.mapped)
 
     def _linked(self) -> list[bytes] | None:
         """The folders with hard-linked files, or None if they are too big for each snapshot."""

@@ -112,6 +112,30 @@ def test_a_write_that_leaves_the_times_alone_comes_back(agent):
     assert texts(agent) == "120"
 
 
+# It writes, and then keeps only its mapping or only its descriptor until its input ends.
+MAPPING = """
+import mmap, os, sys
+memory = mmap.mmap(os.open("e/shared", os.O_RDWR), 0)
+memory[:] = b"2"
+os.closerange(3, 64) if sys.argv[1] == "mapping" else memory.close()
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
+@pytest.mark.parametrize("kept", ["mapping", "descriptor"])
+def test_a_write_through_mmap_between_turns_is_rewound_without_a_scan(agent, kept):
+    end_turn(agent)
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(
+        [sys.executable, "-c", MAPPING, kept], cwd=agent.folder, **pipes
+    ) as writer:
+        writer.stdout.readline()
+        assert (scans(agent.folder, *before_prompt(agent)), texts(agent)) == (0, "000")
+        assert (scans(agent.folder, "redo"), texts(agent)) == (0, "102")
+
+
 @pytest.mark.parametrize(("resident", "most"), [("1", 0), ("0", 1)])
 def test_an_edit_during_the_question_is_noticed_without_a_second_scan(agent, resident, most):
     keyboard, terminal = os.openpty()
