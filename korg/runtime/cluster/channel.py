@@ -39,6 +39,15 @@ class Response(Struct, frozen=True):
     packed: TreePack | None
 
 
+# From either side.
+
+
+class NeedsPart(Struct, frozen=True):
+    """Asks for the next part of a pack: that of the base, or else that of the folder."""
+
+    of_base: bool = False
+
+
 # From the task.
 
 
@@ -52,13 +61,19 @@ class NeedsBase(Struct, frozen=True):
     """The task asks for the tree that the run starts from."""
 
 
+class Part(Struct, frozen=True):
+    """Answers `NeedsPart`. The bytes travel beside it, as the first part does."""
+
+
 class Lost(Struct, frozen=True):
     """The worker failed in a way that another try may not."""
 
     reason: str
 
 
-TaskMessage = WorkerMessage | Placed | NeedsBase | Heartbeat | Stop | Broken | Lost
+TaskMessage = (
+    WorkerMessage | Placed | NeedsBase | NeedsPart | Part | Heartbeat | Stop | Broken | Lost
+)
 
 _TYPES = {kind.__name__: kind for kind in get_args(TaskMessage)}
 _Count = Annotated[int, Meta(ge=0, lt=2**48)]

@@ -19,6 +19,7 @@ from distributed import Client, Future, LocalCluster
 
 from korg import __version__
 from korg.errors import KorgError
+from korg.policy import Rules
 from korg.runtime.cluster.channel import Closed
 from korg.runtime.cluster.mirror import BaseTree
 from korg.runtime.cluster.task import OWN_WORKERS, Host, forget_run, work
@@ -122,7 +123,9 @@ class Cluster:
 
     def __init__(self, leader: Leader, client: Client, address: str) -> None:
         self.leader, self.client, self._address = leader, client, address
-        self.base = BaseTree(leader.store, leader.base, Include(leader.settings.snapshot.include))
+        private = Include(leader.settings.snapshot.include)
+        rules = Rules(leader.settings.policy, leader.project.root)
+        self.base = BaseTree(leader.store, leader.base, private, rules)
         # Workers that were lost once get work only if there is no other.
         self.suspects: set[str] = set()
         self._run = uuid4().hex

@@ -1,40 +1,46 @@
-"""Sends trees between two stores that share no disk, as git packs of what the other lacks."""
+"""Sends trees between two stores that share no disk, as packs of the objects that the other lacks.
 
-import hashlib
-import io
+A pack is one zlib stream of objects, each a header and its bytes. It travels in parts, and the
+receiver asks for one at a time. So neither end, nor the scheduler, holds a large file in memory.
+"""
+
 import os
+import shutil
 import struct
 import zlib
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
-from korg.errors import KorgError
-from korg.workspace.content import Content
+from korg.workspace.content import PART, Content
 from korg.workspace.objects import (
     EMPTY_TREE,
     FOLDER,
     LINK,
-    PACK_TYPES,
     Kind,
-    PackWriter,
     Store,
     TreeEntry,
     decode_tree,
     encode_tree,
+    file_id,
     object_id,
 )
 
-MAX_BYTES = 1 << 30
 MAX_PATHS = 1_000_000
+# Each part costs a round trip.
+PART_BYTES = 4 << 20
 _MAX_NAME, _MAX_PATH = 255, 4095
-_KINDS = {PACK_TYPES[kind]: kind for kind in PACK_TYPES if kind != "commit"}
-_CHUNK = 1 << 14
+# Whether the object is a tree, and its size.
+_HEADER = struct.Struct(">?Q")
 
-Objects = dict[str, tuple[Kind, bytes]]
+Objects = dict[str, tuple[Kind, Content]]
 
 
 class TreePack(NamedTuple):
     tree: str
+    # The pack's first part, which is empty if the other end lacks nothing.
     pack: bytes
 
 
@@ -48,34 +54,34 @@ class TreeExchange:
     def __init__(self, store: Store, shared: Mapping[str, Kind] | None = None) -> None:
         self._store = store
         self.shared: dict[str, Kind] = {EMPTY_TREE: "tree", **(shared or {})}
+        self._parts: Iterator[bytes] = iter(())
 
     def pack(self, tree: str) -> TreePack:
-        file, size = io.BytesIO(), 0
-        writer = PackWriter(file)
-        for oid, kind in self.share(tree).items():
-            data = self._store.read(oid, kind)
-            if (size := size + len(data)) > MAX_BYTES:
-                raise KorgError(
-                    f"More than {MAX_BYTES >> 20:,} MiB of files would have to travel.",
-                    "Ignore the large ones in .gitignore, or run without --cluster.",
-                )
-            writer.add(oid, kind, data)
-        if not writer.size():
-            return TreePack(tree, b"")
-        writer.finish()
-        return TreePack(tree, file.getvalue())
+        """Begin a pack. `next_part` gives the rest of it."""
+        new = self.share(tree)
+        self._parts = _parts_of(self._store, new) if new else iter(())
+        return TreePack(tree, self.next_part())
 
-    def unpack(self, packed: TreePack) -> None:
+    def next_part(self) -> bytes:
+        """More of the latest pack, or nothing after its end."""
+        return next(self._parts, b"")
+
+    def unpack(self, packed: TreePack, next_part: Callable[[], bytes]) -> None:
         """Store the objects of the tree, and no others. If any is unsound, nothing is stored."""
-        objects = _read_pack(packed.pack) if packed.pack else {}
-        needed = self._checked(packed.tree, objects)
-        with self._store.batch() as batch:
-            for oid, (kind, data) in needed.items():
-                if kind == "blob":
-                    batch.add_file(Content.of(data))
-                else:
-                    batch.add(kind, data)
-                self.shared[oid] = kind
+        # The files are on disk three times: here, in the store and in a worktree.
+        room = shutil.disk_usage(self._store.path).free // 3
+        # Not in the system's temporary folder, which may be memory.
+        with TemporaryFile(dir=self._store.path) as file:
+            if packed.pack:
+                _inflate(chain([packed.pack], iter(next_part, b"")), file, room)
+            needed = self._checked(packed.tree, _objects_in(file), room)
+            with self._store.batch() as batch:
+                for oid, (kind, content) in needed.items():
+                    if kind == "blob":
+                        batch.add_file(content)
+                    else:
+                        batch.add(kind, content.whole())
+                    self.shared[oid] = kind
 
     def share(self, tree: str) -> dict[str, Kind]:
         """Note that both ends have `tree`, and return those of its objects that are new."""
@@ -89,7 +95,7 @@ class TreeExchange:
                     pending += self._store.read_tree(oid).values()
         return new
 
-    def _checked(self, tree: str, objects: Objects) -> Objects:
+    def _checked(self, tree: str, objects: Objects, room: int) -> Objects:
         """The objects to store. An id that was never sent is refused: it may be a private file."""
         needed: Objects = {}
         pending, paths, size = [("", TreeEntry(FOLDER, tree))], 0, 0
@@ -98,25 +104,25 @@ class TreeExchange:
             kind: Kind = "tree" if mode == FOLDER else "blob"
             if oid in objects and objects[oid][0] == kind:
                 needed[oid] = objects[oid]
-                size += len(objects[oid][1])
+                size += objects[oid][1].size
             elif self.shared.get(oid) != kind:
                 raise BadPack(f"it lacks the {kind} of {path or '.'!r}")
             if mode == LINK:
-                target = needed[oid][1] if oid in needed else self._store.read_blob(oid)
-                if not 0 < len(target) <= _MAX_PATH or b"\0" in target:
+                target = needed[oid][1] if oid in needed else self._store.content(oid)
+                if not 0 < target.size <= _MAX_PATH or b"\0" in target.whole():
                     raise BadPack(f"the link {path!r} has no valid target")
             elif mode == FOLDER:
                 entries = _entries(needed[oid][1]) if oid in needed else self._store.read_tree(oid)
                 pending += ((os.path.join(path, name), entry) for name, entry in entries.items())
                 paths += len(entries)
-            if paths > MAX_PATHS or size > MAX_BYTES or len(os.fsencode(path)) > _MAX_PATH:
+            if paths > MAX_PATHS or size > room or len(os.fsencode(path)) > _MAX_PATH:
                 raise BadPack("its tree is too large or too deep")
         return needed
 
 
-def _entries(data: bytes) -> Mapping[str, TreeEntry]:
+def _entries(content: Content) -> Mapping[str, TreeEntry]:
     try:
-        entries = decode_tree(data)
+        entries = decode_tree(data := content.whole())
     except ValueError as error:
         raise BadPack(f"a tree is not safe, as {error}") from None
     for name in entries:
@@ -128,34 +134,57 @@ def _entries(data: bytes) -> Mapping[str, TreeEntry]:
     return entries
 
 
-def _read_pack(pack: bytes) -> Objects:
-    """Read a pack without deltas. The ids are computed, and never taken from the sender."""
-    body = memoryview(pack)[:-20]
-    if hashlib.sha1(body).digest() != pack[-20:] or pack[:8] != b"PACK\0\0\0\2":
-        raise BadPack("the pack is damaged")
-    objects: Objects = {}
-    at, room = 12, MAX_BYTES
+def _parts_of(store: Store, objects: Mapping[str, Kind]) -> Iterator[bytes]:
+    stream, part = zlib.compressobj(1), bytearray()
+    for oid, kind in objects.items():
+        content = store.content(oid, kind)
+        for data in chain([_HEADER.pack(kind == "tree", content.size)], content.parts()):
+            part += stream.compress(data)
+            if len(part) >= PART_BYTES:
+                yield bytes(part)
+                part.clear()
+    yield bytes(part) + stream.flush()
+
+
+def _inflate(parts: Iterator[bytes], file: IO[bytes], room: int) -> None:
+    """Write a pack's objects to `file`. No part is asked for after the pack's end."""
+    stream = zlib.decompressobj()
     try:
-        for _ in range(struct.unpack_from(">I", body, 8)[0]):
-            kind, size, shift = _KINDS[body[at] >> 4 & 7], body[at] & 15, 4
-            while body[at] & 128 and shift < 64:
-                at += 1
-                size, shift = size | (body[at] & 127) << shift, shift + 7
-            if (room := room - size) < 0:
-                raise BadPack("the pack is too large")
-            data, at = _inflate(body, at + 1, size)
-            objects[object_id(kind, data)] = kind, data
-    except (LookupError, struct.error, zlib.error):
+        for part in parts:
+            while data := stream.decompress(part, PART):
+                if (room := room - len(data)) < 0:
+                    raise BadPack("the pack is too large for the free space on the disk")
+                file.write(data)
+                part = stream.unconsumed_tail
+            if stream.eof:
+                return
+    except zlib.error:
         raise BadPack("the pack is damaged") from None
-    return objects
+    raise BadPack("the pack is cut short")
 
 
-def _inflate(body: memoryview, at: int, size: int) -> tuple[bytes, int]:
-    """The data, and where it ends. It never makes more than the size that was declared."""
-    stream, data = zlib.decompressobj(), bytearray()
-    while not stream.eof and len(data) <= size and (chunk := body[at : at + _CHUNK]):
-        data += stream.decompress(chunk, size + 1 - len(data))
-        at += len(chunk)
-    if not stream.eof or len(data) != size:
+def _objects_in(file: IO[bytes]) -> Objects:
+    """The objects that were written to `file`. The ids are computed, and never the sender's."""
+
+    def read(start: int, stop: int) -> Iterator[bytes]:
+        for at in range(start, stop, PART):
+            file.seek(at)
+            yield file.read(min(PART, stop - at))
+
+    objects: Objects = {}
+    at, end = 0, file.tell()
+    while at + _HEADER.size <= end:
+        is_tree, size = _HEADER.unpack(b"".join(read(at, start := at + _HEADER.size)))
+        if (at := start + size) > end:
+            break
+        # A tree is read whole. Its entries each have a mode, a name and an id.
+        if len(objects) > MAX_PATHS or (is_tree and size > MAX_PATHS * (_MAX_NAME + 28)):
+            raise BadPack("its tree is too large")
+        content = Content(size, partial(read, start, at))
+        if is_tree:
+            objects[object_id("tree", content.whole())] = "tree", content
+        else:
+            objects[file_id(content)] = "blob", content
+    if at != end:
         raise BadPack("the pack is damaged")
-    return bytes(data), at - len(stream.unused_data)
+    return objects

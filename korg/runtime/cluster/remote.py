@@ -21,6 +21,8 @@ from korg.runtime.cluster.channel import (
     Closed,
     Lost,
     NeedsBase,
+    NeedsPart,
+    Part,
     Placed,
     Response,
     TaskMessage,
@@ -29,7 +31,7 @@ from korg.runtime.cluster.channel import (
 )
 from korg.runtime.cluster.connection import Cluster, call_within
 from korg.runtime.cluster.credentials import for_travel, job_for_travel
-from korg.runtime.cluster.exchange import BadPack, TreePack
+from korg.runtime.cluster.exchange import BadPack, TreeExchange, TreePack
 from korg.runtime.cluster.mirror import RemoteFolder
 from korg.runtime.leader import denial, with_denial
 from korg.runtime.protocol import (
@@ -59,6 +61,7 @@ class RemoteWorker:
     def __init__(self, cluster: Cluster, folder: Worktree, where: EventContext) -> None:
         self._cluster, self._leader, self._where = cluster, cluster.leader, where
         self._mirror = RemoteFolder(folder, cluster.base)
+        self._base = TreeExchange(folder.store)
         self._name = f"korg-{uuid4().hex}"
         self._address: str | None = None
         self._tick = clock.Tick()
@@ -91,11 +94,13 @@ class RemoteWorker:
                     case Broken(text, hint):
                         raise KorgError(f"{self._who}: {text}", hint)
                     case Lost(reason):
-                        raise self._lost(f"failed. {one_line(reason, 300).removesuffix('.')}")
+                        raise self._failed(reason)
                     case Placed():
                         self._place(message)
                     case NeedsBase():
-                        self._send(self._cluster.base.packed)
+                        self._send(self._base.pack(self._cluster.base.tree))
+                    case NeedsPart(of_base):
+                        self._send((self._base if of_base else self._mirror).next_part())
                     case Heartbeat():
                         pass
                     case _:
@@ -129,7 +134,7 @@ class RemoteWorker:
             raise self._lost("spoke out of turn")
         if isinstance(report, Outcome):
             tool, self._using = self._using, None
-            if packed and (touched := self._mirror.take(packed)):
+            if packed and (touched := self._mirror.take(packed, self._next_part)):
                 report = _taken_back(tool, report, touched)
         word = answer(report)
         if isinstance(report, Using) and isinstance(word, Go):
@@ -137,6 +142,19 @@ class RemoteWorker:
         # An outside agent goes on writing while it reports.
         changed = None if isinstance(report, ClientMessage) else self._mirror.outgoing()
         return Response(word, changed)
+
+    def _next_part(self) -> bytes:
+        self._send(NeedsPart())
+        while True:
+            match self._receive():
+                case Part(), TreePack(_, part):
+                    return part
+                case Heartbeat(), _:
+                    pass
+                case Lost(reason) | Broken(reason), _:
+                    raise self._failed(reason)
+                case _:
+                    raise self._lost("spoke out of turn")
 
     def _place(self, placed: Placed) -> None:
         self._address = placed.address
@@ -195,6 +213,9 @@ class RemoteWorker:
     @property
     def _who(self) -> str:
         return f"The worker at {one_line(self._address, 80)}" if self._address else "A worker"
+
+    def _failed(self, reason: str) -> WorkerLost:
+        return self._lost(f"failed. {one_line(reason, 300).removesuffix('.')}")
 
     def _lost(self, how: str) -> WorkerLost:
         if self._address:

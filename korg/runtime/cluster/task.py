@@ -10,7 +10,7 @@ import pickle
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
@@ -28,6 +28,8 @@ from korg.runtime.cluster.channel import (
     Closed,
     Lost,
     NeedsBase,
+    NeedsPart,
+    Part,
     Placed,
     Response,
     TaskMessage,
@@ -99,13 +101,13 @@ def run_folder(worker: Worker, run: str) -> Iterator[Path]:
         yield top / run
 
 
-def store_with_base(folder: Path, base: str, fetch: Callable[[], TreePack]) -> Store:
+def store_with_base(folder: Path, base: str, link: "_Link") -> Store:
     """The store that a run's tasks share. The first task fetches the base; the others wait."""
     (path := folder / "store").mkdir(exist_ok=True)
     with _locked(path, fcntl.LOCK_EX):
         store = Store.create(path)
         if not (folder / base).exists():
-            TreeExchange(store).unpack(fetch())
+            TreeExchange(store).unpack(link.ask(NeedsBase()), lambda: link.next_part(of_base=True))
             (folder / base).touch()
     return store
 
@@ -185,10 +187,10 @@ def _serve(link: "_Link", run: str, ticket: Ticket) -> Stop:
         link.send(Placed(worker.address, sandbox, confinement(sandbox).gaps or ()))
         settings = with_own_keys(given.settings, host.settings)
         validate_model(settings, given.persona)
-        store = store_with_base(shared, ticket.base, lambda: link.ask(NeedsBase()))
+        store = store_with_base(shared, ticket.base, link)
         exchange = TreeExchange(store)
         exchange.share(ticket.base)
-        exchange.unpack(ticket.start)
+        exchange.unpack(ticket.start, link.next_part)
         folder = Worktrees(own, store).add(given.folder.name, ticket.start.tree, host.project)
         folder.obey(ticket.ignore)
         folder.ignore(unwatched(host.project))
@@ -225,9 +227,12 @@ class _Relay:
             self._writing = report.tool in WRITING
         elif isinstance(report, Outcome) and self._writing:
             packed = self._exchange.pack(self._folder.snapshot().tree)
-        response: Response = self._link.ask(report, packed)
+        response: Response | NeedsPart = self._link.ask(report, packed)
+        while isinstance(response, NeedsPart):
+            assert packed
+            response = self._link.ask(Part(), packed._replace(pack=self._exchange.next_part()))
         if response.packed:
-            self._exchange.unpack(response.packed)
+            self._exchange.unpack(response.packed, self._link.next_part)
             reset(self._folder, response.packed.tree)
         return response.word
 
@@ -252,6 +257,10 @@ class _Link:
             self._check_wanted()
         self._waiting = False
         return pickle.loads(data)
+
+    def next_part(self, *, of_base: bool = False) -> bytes:
+        part: bytes = self.ask(NeedsPart(of_base))
+        return part
 
     def watch(self) -> None:
         """Raise `Closed` if the leader has ended the channel or Dask has cancelled the task."""

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -18,7 +19,7 @@ import pytest
 from distributed import Client
 
 from korg.ledger.keys import key_path
-from korg.runtime.cluster.exchange import TreePack, _read_pack
+from korg.runtime.cluster.exchange import PART_BYTES, TreePack
 from korg.runtime.commands.process import _prefix
 from tests.support.clusters import Machines
 from tests.support.folders import git, write
@@ -101,17 +102,13 @@ def _places():
 
 
 def _with_packs_opened(data):
-    start = data.find(b"PACK\0\0\0\2")
-    if start < 0:
-        return data
     if data.startswith(b"["):
-        pack = data[start:]
+        pack = data.partition(b"\n")[2]
     else:
         sent = pickle.loads(data)
-        pack = (
-            sent if isinstance(sent, TreePack) else getattr(sent, "start", None) or sent.packed
-        ).pack
-    return data + b"".join(content for _, content in _read_pack(pack).values())
+        packed = sent if isinstance(sent, TreePack) else getattr(sent, "start", None) or sent.packed
+        pack = packed and packed.pack
+    return data + (zlib.decompress(pack) if pack else b"")
 
 
 def test_a_run_lands_through_two_workers_and_no_secret_travels(korg, machines, folder, monkeypatch):
@@ -119,7 +116,8 @@ def test_a_run_lands_through_two_workers_and_no_secret_travels(korg, machines, f
     private = {
         ".env": "A=ignored-secret",
         ".env.test": "B=unignored-secret",
-        "korg.toml": '[grok]\napi_key = "secret-in-settings"',
+        "korg.toml": '[grok]\napi_key = "secret-in-settings"\n[policy]\ndeny_read = ["plans/"]',
+        "plans/merger.txt": "denied words",
     }
     write_accepted(folder, private | {".gitignore": ".env\n", ".git/info/exclude": "*.log\n"})
     write(folder, {"README": "in the base pack"})
@@ -168,6 +166,7 @@ def test_a_run_lands_through_two_workers_and_no_secret_travels(korg, machines, f
     assert b"in the base pack" in on_disk
     signing_key = key_path().read_bytes()
     secrets = [b"ignored-secret", b"secret-in-settings", b"secret-of-the-leader", signing_key]
+    secrets += [b"unignored-secret", b"denied words"]
     assert [s for s in secrets if any(s in data for data in (*sent, *on_disk))] == []
     assert not list(machines.top.glob("worker*/**/korg/*/store"))
     korg("verify")
@@ -207,6 +206,22 @@ def test_a_step_that_moves_a_private_file_is_taken_back_and_the_model_is_told(ko
     assert "conf" in listed.split()
     assert "etc" not in listed.split()
     korg("replay")
+
+
+def test_large_files_travel_in_parts_both_ways(run, machines, folder):
+    def benjamin(text):
+        # The next worker then needs a large file that the base lacks.
+        if fields("run") and len(machines.workers) == 2:
+            machines.kill(_places()[-1][1])
+            return hang()
+        commands = ("tail -c +2 given.bin > made.bin", "tail -c +2 made.bin > last.bin")
+        return [*(call("run", command=command) for command in commands), *FIX]
+
+    (folder / "given.bin").write_bytes(given := os.urandom(2 * PART_BYTES))
+    run(Swarm(benjamin=benjamin), *INSTANT)
+    assert (folder / "last.bin").read_bytes() == given[2:]
+    assert len({address for _, address in _places()}) == 2
+    assert PART_BYTES < max(len(data) for _, data in machines.traffic()) < 1.5 * PART_BYTES
 
 
 def test_no_prompt_quotes_a_private_file_or_a_key_that_the_check_prints(run, machines, folder):
@@ -283,21 +298,18 @@ def test_a_skewed_clock_is_merged_within_a_bound(run, machines, patched, skew):
 
 def test_a_tree_that_reaches_outside_is_refused(run, folder, patched):
     def pack(self, _):
-        import io
+        import struct
 
-        from korg.workspace.objects.formats import PackWriter, encode_tree, object_id
+        from korg.workspace.objects.formats import encode_tree, object_id
 
         tree = encode_tree({"../escaped": ("100644", object_id("blob", b"x"))})
-        writer = PackWriter(io.BytesIO())
-        writer.add(object_id("blob", b"x"), "blob", b"x")
-        writer.add(object_id("tree", tree), "tree", tree)
-        writer.finish()
-        return TreePack(object_id("tree", tree), writer.file.getvalue())
+        plain = struct.pack(">?Q", False, 1) + b"x" + struct.pack(">?Q", True, len(tree)) + tree
+        return TreePack(object_id("tree", tree), zlib.compress(plain))
 
     patched("korg.runtime.cluster.exchange.TreeExchange.pack", pack)
     write(folder, {"korg.toml": "[resilience]\nmax_retries = 1"})
     done = run(Swarm(benjamin=FIX), *INSTANT, code=2)
-    assert "sent files that were refused" in done.stderr
+    assert "sent files that were refused: a tree is not safe" in done.stderr
     assert len({address for _, address in _places()}) == 2
     assert (folder / "calc.py").read_text() == BUGGY
     assert not list(Path(os.environ["HOME"]).rglob("escaped"))

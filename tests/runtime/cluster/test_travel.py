@@ -1,11 +1,13 @@
 """What may pass between a leader and a worker: packs, trees, messages and settings."""
 
-import hashlib
-import io
 import itertools
 import os
+import shutil
+import struct
 import subprocess
 import sys
+import tracemalloc
+import zlib
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 
 from korg.history.events import Usage
 from korg.ledger.clock import Tick
+from korg.policy import Rules
 from korg.runtime.cluster import exchange
 from korg.runtime.cluster.channel import decode, encode
 from korg.runtime.cluster.credentials import for_travel, with_own_keys
@@ -24,19 +27,11 @@ from korg.runtime.protocol.session import Outcome
 from korg.runtime.providers.base import Reply, ToolCall
 from korg.settings import Endpoint, RotatorCandidate, Settings
 from korg.settings.schema import Policy, RotatorSettings
+from korg.workspace.content import Content
 from korg.workspace.ignore import Include
-from korg.workspace.objects.formats import (
-    EMPTY_TREE,
-    FILE,
-    FOLDER,
-    LINK,
-    PackWriter,
-    encode_tree,
-    object_id,
-)
+from korg.workspace.objects.formats import EMPTY_TREE, FILE, FOLDER, LINK, encode_tree, object_id
 from korg.workspace.objects.store import Store
 from korg.workspace.worktrees import Worktrees
-from tests.support.folders import git
 
 BLOB = object_id("blob", b"x")
 
@@ -53,11 +48,13 @@ def tree_of(store, files):
 
 def parcel_of(*trees, blob=b"x"):
     """The last tree is the top."""
-    writer = PackWriter(io.BytesIO())
-    for kind, data in [("blob", blob), *(("tree", tree) for tree in trees)]:
-        writer.add(object_id(kind, data), kind, data)
-    writer.finish()
-    return TreePack(object_id("tree", trees[-1]), writer.file.getvalue())
+    objects = [(False, blob), *((True, tree) for tree in trees)]
+    plain = b"".join(struct.pack(">?Q", is_tree, len(data)) + data for is_tree, data in objects)
+    return TreePack(object_id("tree", trees[-1]), zlib.compress(plain))
+
+
+def no_more():
+    return b""
 
 
 def doubling(levels):
@@ -76,19 +73,26 @@ def test_trees_pass_back_and_forth_and_nothing_travels_twice(stores, turns):
     ends = [(store, TreeExchange(store)) for store in itertools.islice(stores, 2)]
     for files in turns:
         (source, sender), (target, receiver) = ends
-        receiver.unpack(sender.pack(tree := tree_of(source, files)))
+        receiver.unpack(sender.pack(tree := tree_of(source, files)), sender.next_part)
         assert {path: target.read_file(tree, path) for path in target.paths(tree)} == files
         assert receiver.pack(tree).pack == sender.pack(tree).pack == b""
         ends.reverse()
 
 
-def test_git_reads_the_pack(stores, repo):
-    store, large = next(stores), os.urandom(100_000)
-    parcel = TreeExchange(store).pack(tree_of(store, {"a/b": large, "c": b""}))
-    subprocess.run(["git", "unpack-objects", "--strict"], input=parcel.pack, cwd=repo, check=True)
-    assert git(repo, "ls-tree", "-r", "--name-only", parcel.tree).split() == ["a/b", "c"]
-    TreeExchange(other := next(stores)).unpack(parcel)
-    assert other.read_file(parcel.tree, "a/b") == large
+@pytest.mark.parametrize("block", [os.urandom, bytes], ids=["noise", "zeros"])
+def test_a_large_file_is_never_in_memory_whole(stores, block):
+    source, target, size = next(stores), next(stores), 64 << 20
+    with source.batch() as batch:
+        oid = batch.add_file(Content(size, lambda: (block(1 << 20) for _ in range(size >> 20))))
+    tree, sender = source.edited(EMPTY_TREE, {"large": (FILE, oid)}), TreeExchange(source)
+    tracemalloc.start()
+    try:
+        TreeExchange(target).unpack(sender.pack(tree), sender.next_part)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < size / 2
+    assert target.check(oid) == ("blob", size)
 
 
 @pytest.mark.parametrize(
@@ -108,34 +112,36 @@ def test_git_reads_the_pack(stores, repo):
         (parcel_of(encode_tree({"a": (FILE, BLOB)}), blob=bytes(2 << 20)), "too large"),
         (TreePack("../x", b""), "lacks"),
         (TreePack(EMPTY_TREE, b"PACK"), "damaged"),
+        (TreePack(EMPTY_TREE, zlib.compress(b"half")), "damaged"),
+        (TreePack(EMPTY_TREE, zlib.compress(struct.pack(">?Q", False, 2) + b"x")), "damaged"),
+        (TreePack(EMPTY_TREE, parcel_of(b"").pack[:-1]), "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_parcel_is_refused_and_stores_nothing(stores, monkeypatch, parcel, why):
     monkeypatch.setattr(exchange, "MAX_PATHS", 1000)
-    monkeypatch.setattr(exchange, "MAX_BYTES", 1 << 20)
     store = next(stores)
+    nearly_full = shutil.disk_usage(store.path)._replace(free=3 << 20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)
     store.write_blob(b"private")
     before = store.inventory()
     with pytest.raises(BadPack, match=why):
-        TreeExchange(store).unpack(parcel)
+        TreeExchange(store).unpack(parcel, no_more)
     assert store.inventory() == before
 
 
 def test_a_pack_with_any_byte_changed_is_refused_or_still_right(stores):
     store, (tree, pack) = next(stores), parcel_of(encode_tree({"a": (FILE, BLOB)}))
     refused = 0
-    for at, flip in itertools.product(range(len(pack) - 20), (1, 0x40, 0x80)):
-        body = pack[:at] + bytes([pack[at] ^ flip]) + pack[at + 1 : -20]
-        with pytest.raises(BadPack):
-            TreeExchange(store).unpack(TreePack(tree, body + pack[-20:]))
+    for at, flip in itertools.product(range(len(pack)), (1, 0x40, 0x80)):
+        changed = pack[:at] + bytes([pack[at] ^ flip]) + pack[at + 1 :]
         try:
-            TreeExchange(store).unpack(TreePack(tree, body + hashlib.sha1(body).digest()))
+            TreeExchange(store).unpack(TreePack(tree, changed), no_more)
         except BadPack:
             refused += 1
         else:
             assert store.read_file(tree, "a") == b"x"
-    assert refused > 150
+    assert refused > 2 * len(pack)
 
 
 @pytest.mark.parametrize(
@@ -156,16 +162,43 @@ def test_a_worker_can_neither_see_nor_change_a_private_file(
 ):
     store, remote = next(stores), next(stores)
     tree = tree_of(store, {"a": b"1", ".env": b"secret"})
-    base = BaseTree(store, tree, Include([".env"]))
+    base = BaseTree(store, tree, Include([".env"]), Rules(Policy()))
     mirror = RemoteFolder(Worktrees(tmp_path / "site", store).add("w", tree, folder), base)
-    (far := TreeExchange(remote)).unpack(base.packed)
+    near, far = TreeExchange(store), TreeExchange(remote)
+    far.unpack(near.pack(base.tree), near.next_part)
     assert mirror.outgoing() == (base.tree, b"")
     assert remote.read_file(base.tree, ".env") == b""
     theirs = theirs | {"a": b"2"}
-    assert mirror.take(far.pack(tree_of(remote, theirs))) == touched
+    assert mirror.take(far.pack(tree_of(remote, theirs)), far.next_part) == touched
     kept = tree if touched else tree_of(store, theirs | {".env": b"secret"})
     assert mirror.folder.snapshot().tree == kept
     assert mirror.outgoing() == ((base.tree, b"") if touched else None)
+
+
+@pytest.mark.parametrize(
+    ("change", "touched"),
+    [
+        ({"new/__init__.py": b""}, []),
+        ({"Vault/__init__.py": b"overwritten"}, ["Vault/__init__.py"]),
+    ],
+)
+def test_a_worker_gets_the_files_under_deny_read_empty(stores, tmp_path, folder, change, touched):
+    store, remote = next(stores), next(stores)
+    denied = {"Vault/__init__.py": b"first", "deep/a.pem": b"second", "full": b"third"}
+    files = denied | {"a": b"1", "open.pem": b"2"}
+    policy = Policy(deny_read=("vault/", "*.pem", "!open.pem", str(folder / "full")))
+    base = BaseTree(store, tree := tree_of(store, files), Include([]), Rules(policy, folder))
+    mirror = RemoteFolder(Worktrees(tmp_path / "site", store).add("w", tree, folder), base)
+    near, far = TreeExchange(store), TreeExchange(remote)
+    far.unpack(near.pack(base.tree), near.next_part)
+    (mirror.folder.root / "later.pem").write_bytes(b"fourth")
+    far.unpack(start := mirror.outgoing(), mirror.next_part)
+    theirs = {path: remote.read_file(start.tree, path) for path in remote.paths(start.tree)}
+    assert theirs == files | dict.fromkeys([*denied, "later.pem"], b"")
+    assert not any(remote.reader().has(object_id("blob", data)) for data in denied.values())
+    assert mirror.take(far.pack(tree_of(remote, theirs | change)), far.next_part) == touched
+    kept = files | {"later.pem": b"fourth"} | ({} if touched else change)
+    assert mirror.folder.snapshot().tree == tree_of(store, kept)
 
 
 @pytest.mark.parametrize(
