@@ -5,12 +5,23 @@ Hooks, transcripts and the proxy share them, so that what several of them show b
 
 import hashlib
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from korg.ledger.journal import Journal
 
 
 def session_name(client: str, session_id: str) -> str:
     """The ledger's name for a client's session, which includes its sub-agents."""
     return f"{client}-{session_id}"
+
+
+def disguised_session(ledger: "Journal", name: str) -> str:
+    """The ledger's name for a session whose `name` holds a fingerprint of its words.
+
+    The plain name would let any reader test guesses of them. It stays only if it is recorded.
+    """
+    return name if ledger.last(session=name) else ledger.disguised(name)
 
 
 def call_id(client_id: str) -> str:

@@ -50,7 +50,7 @@ class ClaudeTranscript(Parser):
         if session := row.get("sessionId") or row.get("session_id"):
             self.memory.session = session_name(AGENT.name, session)
         if row.get("type") in _MESSAGES:
-            self.memory.session = self.memory.session or session_name(AGENT.name, fingerprint(row))
+            self.name_session_after(AGENT.name, row)
             (self._user if row["type"] == "user" else self._assistant)(row, _sub_agent(row))
             self._last_time = self.time
         elif as_object(row.get("attachment")).get("type") == "queued_command":

@@ -1,7 +1,7 @@
 """A capture of Codex's WebSocket."""
 
 from korg.agents.codex.responses import OUTPUTS, Responses
-from korg.agents.identity import fingerprint, prompt_key, session_name
+from korg.agents.identity import prompt_key
 from korg.agents.transcripts.records import text_of
 from korg.ledger.canonical import Json
 
@@ -21,7 +21,7 @@ class CodexFrames(Responses):
 
     def read(self, row: Json) -> None:
         frame = row["frame"]
-        self.memory.session = self.memory.session or session_name("codex-ws", fingerprint(frame))
+        self.name_session_after("codex-ws", frame)
         # Frames have no time, so only its request tells a reply from an equal one.
         row = row | {"request": self.counts["request"]}
         match frame["type"]:

@@ -24,9 +24,9 @@ class CursorTranscript(Parser):
         return session_name(AGENT.name, self.path.stem) if self.path else None
 
     def read(self, row: Json) -> None:
-        if not self.memory.session:
-            chat = self.path.stem if self.path else fingerprint(row)
-            self.memory.session = session_name(AGENT.name, f"transcript-{chat}")
+        if self.path and not self.memory.session:
+            self.memory.session = session_name(AGENT.name, f"transcript-{self.path.stem}")
+        self.name_session_after(f"{AGENT.name}-transcript", row)
         if row.get("role") == "user":
             text = text_of(row["message"]["content"])
             typed = found[1] if (found := _QUERY.search(text)) else text

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from korg.agents.grok import AGENT
-from korg.agents.identity import call_key, fingerprint, prompt_key, session_name
+from korg.agents.identity import call_key, fingerprint, prompt_key
 from korg.agents.transcripts.parser import Item, Memory, Parser, Transcripts
 from korg.agents.transcripts.records import arguments
 from korg.ledger.canonical import Json
@@ -31,7 +31,7 @@ class GrokHeavy(Parser):
         return len(row) == 1 and isinstance(result, dict) and "response" in result
 
     def read(self, row: Json) -> None:
-        self.memory.session = self.memory.session or session_name(AGENT.name, fingerprint(row))
+        self.name_session_after(AGENT.name, row)
         response = row["result"].get("response", row["result"])
         if "userResponse" in response:
             self._end_turn()

@@ -2,14 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from korg.agents.identity import call_id, inference_id, numbered, opening_id
+from korg.agents.identity import (
+    call_id,
+    fingerprint,
+    inference_id,
+    numbered,
+    opening_id,
+    session_name,
+)
 from korg.agents.protocol import Agent, Part
 from korg.agents.transcripts.records import Kind, Record, Unknown, moment
 from korg.history.events import Actor
@@ -81,6 +88,8 @@ class Parser(ABC):
         # By the client's id: calls that wait for their result.
         self.calls: dict[str, Record] = {}
         self.queue: deque[Item] = deque()
+        # Whoever records the session sets this to `disguised_session` for its ledger.
+        self.disguise: Callable[[str], str] = str
         self._offset = 0
 
     @staticmethod
@@ -156,6 +165,11 @@ class Parser(ABC):
         """Notes that reading can resume at this row. Call it before the row changes the memory."""
         if self.resumes and not self.calls and not self.replies:
             self.queue.append(Mark(self._offset, copy(self.memory), len(self.memory.counted)))
+
+    def name_session_after(self, client: str, row: Json) -> None:
+        """Names a session that has no id after its first row."""
+        if not self.memory.session:
+            self.memory.session = self.disguise(session_name(client, fingerprint(row)))
 
     def count(self, key: str) -> int:
         self.memory.counted.append(key)

@@ -4,7 +4,14 @@ from pathlib import Path
 
 import msgspec
 
-from korg.agents.identity import call_id, fingerprint, inference_id, prompt_key, session_name
+from korg.agents.identity import (
+    call_id,
+    disguised_session,
+    fingerprint,
+    inference_id,
+    prompt_key,
+    session_name,
+)
 from korg.agents.transcripts.files import Unreadable, opened
 from korg.agents.transcripts.parser import Memory, Parser
 from korg.agents.transcripts.records import Record, moment, present, text_of
@@ -55,6 +62,8 @@ class TrajectoryParser(Parser):
             return
         run, agent = _run_of(trajectory), _agent_of(trajectory)
         self.memory.session = session_name(self.name, one_line(run, _NAME_LENGTH))
+        if not trajectory.session_id:
+            self.memory.session = disguised_session(self._ledger, self.memory.session)
         try:
             self._trajectory(trajectory, run, agent)
         except RecursionError:
@@ -105,7 +114,7 @@ class TrajectoryParser(Parser):
         self.memory.session = outer
 
     def _sub_agent(self, child: Trajectory, run: str, parent: str, cause: str | None) -> None:
-        name, time = child.trajectory_id or _keys(child, run)[0], self.time
+        name, time = child.trajectory_id or self._ledger.disguised(_keys(child, run)[0]), self.time
         self._trajectory(child, run, f"{parent}/{name.rpartition('/')[2]}", cause)
         self.time = time
 
@@ -136,7 +145,7 @@ class TrajectoryParser(Parser):
         if step.source == "user":
             by = agent if "/" in agent else Actor.USER.value
             prompt = self.prompt(agent, prompt_key("", key), text, by)
-            prompt.row, prompt.cause = key, cause
+            prompt.row, prompt.cause = self._ledger.disguised(key), cause
         elif origin and origin.kind == "end":
             end = self.record("end", agent, f"end:{key}", SESSION_COMPLETE)
             self._add(end, origin)

@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from korg.agents.identity import session_name
+from korg.agents.identity import disguised_session, session_name
 from korg.agents.protocol import Agent
 from korg.agents.registry import agents_with
 from korg.agents.transcripts.files import (
@@ -200,6 +201,7 @@ class Importer:
         sink = Sink(
             self._project, self.counts, parser, self._assistant, final=ended, hooked=self.hooked
         )
+        parser.disguise = partial(disguised_session, self._project.ledger)
         self.counts.files.add(name)
         torn = 0
         for offset, data, row in lines:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from korg.agents.identity import fingerprint, session_name
+from korg.agents.identity import fingerprint
 from korg.agents.transcripts.parser import Memory, Parser
 from korg.agents.transcripts.records import moment
 from korg.history.events import AgentToolCall, LedgerCreated
@@ -36,7 +36,7 @@ class OldJournal(Parser):
             self.unknown("not an event")
             return
         event, source_id = Event(row), f"event:{fingerprint(row)}"
-        self.memory.session = self.memory.session or session_name("journal", fingerprint(row))
+        self.name_session_after("journal", row)
         self.time = moment(event.timestamp)
         if event.type == AgentToolCall.TYPE:
             copy = self.record("copy", event.agent or _OLD, source_id, str(event.tool))

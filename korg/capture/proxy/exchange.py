@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import httpx
 
-from korg.agents.identity import inference_id
+from korg.agents.identity import disguised_session, inference_id
 from korg.agents.transcripts.records import parsed_object, present
 from korg.capture.proxy.decoding import Copy, Documents, Unreadable
 from korg.capture.proxy.dialects import anthropic, chat, responses
@@ -220,8 +220,8 @@ class Exchange:
 
     def _begun(self, request: Json, items: list[Item]) -> Speaker:
         """The session is named for its first prompt, which the name must not give away."""
-        name, ledger = speaker_by_start(request, items).session, self._recorder.project.ledger
-        return Speaker(name if ledger.last(session=name) else ledger.disguised(name))
+        name = speaker_by_start(request, items).session
+        return Speaker(disguised_session(self._recorder.project.ledger, name))
 
     def _continued(self, request: Json) -> Speaker | None:
         earlier, ledger = request.get("previous_response_id"), self._recorder.project.ledger
