@@ -11,6 +11,7 @@ from korg.history.authorship.credits import Credit, credit_of, credit_to_nobody,
 from korg.history.authorship.folders import FolderAt
 from korg.history.authorship.sources import Source, first_sources, moved_from, renamed_from, sources
 from korg.history.authorship.through_git import UNSURE, Arrival, ThroughGit
+from korg.history.authorship.versions import stored_text
 from korg.history.events import AnyEvent, PathsRestored
 from korg.history.project import Project, project_with_ledger
 from korg.history.read import TracedLines, UserGit, require_snapshot, snapshot_of
@@ -203,7 +204,7 @@ class Walk:
         if not (at and new):
             return new
         project = at.before.project
-        before = project.store.read_blob(change.before) if change.before else b""
+        before = stored_text(project.store, change.before, new)
         return self._git(project).applied(at, change.path, before, new)
 
     def _git(self, project: Project) -> ThroughGit:
@@ -318,7 +319,7 @@ def _split(
 ) -> tuple[TracedLines, TracedLines]:
     if oid == lines.oid:
         return lines, lines.none()
-    return lines.split(oid or "", project.store.read_blob(oid) if oid else b"", edit=edit)
+    return lines.split(oid or "", stored_text(project.store, oid, lines), edit=edit)
 
 
 def _was_unwatched(folder: FolderAt, path: str) -> bool:

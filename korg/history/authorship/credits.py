@@ -40,7 +40,7 @@ NOBODY = {
     "fork": "applied from a fork whose store is gone",
     "commit": "came in a commit that korg did not see being written",
     "unsure": "git may have brought it, or it joins the lines of several writers",
-    "unknown": "a version that would tell was dropped, forgotten or never recorded",
+    "unknown": "a version that would tell was too large, dropped, forgotten or never recorded",
 }
 
 

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from korg.history.authorship.credits import Credit, credit_of
 from korg.history.authorship.folders import FolderAt, Recorded, recorded_steps
+from korg.history.authorship.versions import stored_text
 from korg.history.read import MANY_LINES, GitStep, TracedLines, UserGit, is_distinctive, patches_in
 from korg.ledger.events import Event
 from korg.workspace.git import Commit, reach_of
@@ -245,7 +246,7 @@ class ThroughGit:
             if step.seq >= at.seq or not oid or oid in tried:
                 continue
             tried.add(oid)
-            there, rest = lines.split(oid, project.store.read_blob(oid))
+            there, rest = lines.split(oid, stored_text(project.store, oid, lines))
             telling = sum(map(is_distinctive, there.keys()))
             if telling and at.step.committed and telling < MANY_LINES:
                 self._give(there, UNSURE)

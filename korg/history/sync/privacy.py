@@ -2,10 +2,10 @@
 
 import os
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, iterdecode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -24,10 +24,10 @@ from korg.ledger.substrings import bytes_finder
 from korg.ledger.values import encode
 from korg.spelling import real_path
 from korg.text import one_line
-from korg.workspace.content import Content, is_binary, windows
+from korg.workspace.content import PART, TELLING_BYTES, Content, is_binary, windows
 from korg.workspace.ignore import Include
-from korg.workspace.objects import EMPTY_FILE, EMPTY_TREE, FOLDER, LINK, BadObject, object_id
-from korg.workspace.trees import Snapshot, private_files, read_meta
+from korg.workspace.objects import EMPTY_FILE, EMPTY_TREE, FOLDER, LINK, BadObject, file_id
+from korg.workspace.trees import Snapshot, private_files, read_meta, whole_lines
 
 MOST_PATTERNS = 1_000_000
 
@@ -38,6 +38,8 @@ _PIECE = 48
 _OVERLAP = 128 << 10
 _LARGEST_SETTINGS = 128 << 10
 _TEXT_IN_BINARY = re.compile(rb"[ -~]{12,}")
+_PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
+_IN_LINE = bytes(range(256)).translate(None, b"\r\n")
 _WORD = re.compile(rb"[\w./-]+")
 
 
@@ -69,16 +71,15 @@ class Privacy:
         paths = FileVersions(project).paths
         # What a private symlink shows is private, and no snapshot need hold it.
         self._targets: set[str] = set()
-        self._linked: dict[str, bytes] = {}
+        self._linked: dict[str, Content] = {}
         for tree in (present.tree, private_files(self._store, present)):
             for path, entry in self._store.walk(tree):
                 if entry.mode != FOLDER:
                     paths[entry.oid].add(path)
                 if entry.mode == LINK and self._takes(path):
                     # The link's own text is a path, which `ls -l` prints.
-                    self._linked[entry.oid] = b""
-                    if content := self._follow(project.root / path, settings.max_file_mb):
-                        self._linked[oid := object_id("blob", content)] = content
+                    self._linked[entry.oid] = Content.of(b"")
+                    if oid := self._follow(project.root / path, settings.max_file_mb):
                         paths[oid].add(path)
         self.takes = cache(lambda path: path in self._targets or self._takes(path))
         named = {oid: sorted(filter(self.takes, held)) for oid, held in paths.items()}
@@ -149,14 +150,16 @@ class Privacy:
         snapshots = map(snapshot_of, filter(None, around))
         return None if all(map(self._is_whole, snapshots)) else named
 
-    def _follow(self, link: Path, most_mb: float) -> bytes:
-        """Reads a private symlink's target, whose other versions then count as private too."""
+    def _follow(self, link: Path, most_mb: float) -> str | None:
+        """The id of a private symlink's target, whose other versions then count as private too."""
         target = real_path(link)
         with suppress(OSError):
-            if target.is_file() and target.stat().st_size <= most_mb * (1 << 20):
+            if target.is_file() and (size := target.stat().st_size) <= most_mb * (1 << 20):
                 self._targets.add(os.path.relpath(target, self._project.root))
-                return target.read_bytes()
-        return b""
+                content = Content(size, partial(_parts_of, target))
+                self._linked[oid := file_id(content)] = content
+                return oid
+        return None
 
     def _holds_private_files(self, snapshot: Snapshot) -> bool:
         """Whether its private files can be read. If git ignored none, they are in its tree."""
@@ -177,21 +180,25 @@ class Privacy:
         templates = []
         for oid, paths in self.versions.items():
             try:
-                content = self._linked[oid] if oid in self._linked else self._store.read_blob(oid)
+                if not (content := self._linked.get(oid)):
+                    self._store.check(oid)
+                    content = self._store.content(oid)
             except BadObject:
                 self._lost.add(oid)
                 continue
             if any(map(is_template, paths)):
-                templates.append(content)
+                templates.append(windows(content.parts(), _OVERLAP))
             elif self.takes(paths[0]) and not any(map(_has_values, paths)):
-                lines |= dict.fromkeys(_lines_in(content), paths[0])
-            if len(lines) > MOST_PATTERNS:
-                raise Refusal(
-                    f"With {one_line(paths[0])}, the private files have more than "
-                    f"{MOST_PATTERNS:,} lines, too many to look for.",
-                    "Take it out of [snapshot] include, and `korg forget` its versions.",
-                )
-        return _absent_from(chain(templates, self._first_files(snapshots)), lines)
+                for line in _lines_in(content):
+                    lines[line] = paths[0]
+                    if len(lines) > MOST_PATTERNS:
+                        raise Refusal(
+                            f"With {one_line(paths[0])}, the private files have more than "
+                            f"{MOST_PATTERNS:,} lines, too many to look for.",
+                            "Take it out of [snapshot] include, and `korg forget` its versions.",
+                        )
+        public = chain(chain.from_iterable(templates), self._first_files(snapshots))
+        return _absent_from(public, lines)
 
     def _first_files(self, snapshots: list[Snapshot]) -> Iterator[bytes]:
         """The public files of the first snapshot only: a later one may hold what a step copied."""
@@ -206,14 +213,34 @@ def _has_values(path: str) -> bool:
     return kind_of(path) >= FileKind.CREDENTIALS
 
 
-def _lines_in(content: bytes) -> Iterator[str]:
-    text = as_utf8(content).removeprefix(b"\xef\xbb\xbf")
-    if len(text) <= _LARGEST_SETTINGS:
-        yield from values_in(text, FileKind.CREDENTIALS)
-    lines = _TEXT_IN_BINARY.findall(text) if is_binary(text) else text.splitlines()
+def _parts_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(partial(file.read, PART), b"")
+
+
+def _take_start(parts: Iterator[bytes]) -> bytes:
+    """Takes the first parts: all there are, or more bytes than a file of settings has."""
+    start = b""
+    for part in parts:
+        if len(start := start + part) > _LARGEST_SETTINGS + TELLING_BYTES:
+            break
+    return start
+
+
+def _lines_in(content: Content) -> Iterator[str]:
+    start = _take_start(rest := iter(content.parts()))
+    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        rest = map(str.encode, iterdecode(chain([start], rest), "utf-16", "replace"))
+        start = _take_start(rest)
+    start = start.removeprefix(BOM_UTF8)
+    if len(start) <= _LARGEST_SETTINGS:
+        yield from values_in(start, FileKind.CREDENTIALS)
+    binary = is_binary(start)
+    texts = whole_lines(chain([start], rest), in_line=_PRINTABLE if binary else _IN_LINE)
+    lines = chain.from_iterable(map(_TEXT_IN_BINARY.findall if binary else bytes.splitlines, texts))
     for line in (each.strip().decode(errors="ignore") for each in lines):
-        for start in {*range(0, len(line) - _PIECE, _PIECE), max(len(line) - _PIECE, 0)}:
-            piece = line[start : start + _PIECE]
+        for at in {*range(0, len(line) - _PIECE, _PIECE), max(len(line) - _PIECE, 0)}:
+            piece = line[at : at + _PIECE]
             # A rule of dashes in a comment is in every tool's output.
             if len(piece) >= _SHORTEST_LINE and len(set(piece)) > 3:
                 yield piece

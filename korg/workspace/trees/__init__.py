@@ -5,6 +5,7 @@ from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from .diff import Patch, absence, change_of, changes, is_forgotten, patch
+    from .excerpts import whole_lines
     from .merging import find_moves, follow_moves, merge, merge_file, with_tree
     from .meta import (
         DEFAULT_PERMISSIONS,

@@ -1,12 +1,14 @@
-"""Narrows two versions of a large file down to the stretch in which they differ."""
+"""Reads a large file a stretch at a time, or only the stretch in which two versions differ."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from korg.workspace.content import MOST_IN_MEMORY
+from korg.workspace.content import MOST_IN_MEMORY, PART
 from korg.workspace.objects import Store
 
 # A patch's three lines of context, and one that a piece's end may have cut.
 _MARGIN = 4
+_IN_LINE = bytes(range(256)).replace(b"\n", b"")
 
 
 class Excerpts(NamedTuple):
@@ -14,6 +16,23 @@ class Excerpts(NamedTuple):
     new: bytes
     # How many lines come before both.
     skipped: int
+
+
+def whole_lines(
+    parts: Iterable[bytes], longest: int = PART, in_line: bytes = _IN_LINE
+) -> Iterator[bytes]:
+    """The bytes in stretches that end where a line does, which is at any byte not `in_line`.
+
+    Only a line of twice `longest` bytes is cut, and no part of it is shorter than `longest`.
+    """
+    held = bytearray()
+    for part in parts:
+        held += part
+        while len(held) >= 2 * longest:
+            end = len(held[: 2 * longest].rstrip(in_line)) or longest
+            yield bytes(held[:end])
+            del held[:end]
+    yield bytes(held)
 
 
 def excerpts(store: Store, before: str | None, after: str | None) -> Excerpts | None:

@@ -12,6 +12,7 @@ from korg.history.read.arrivals import UserGit, own_version
 from korg.history.read.states import changes_of
 from korg.history.record.calls import Call
 from tests.history.recordings import session
+from tests.support.memory import peak_under
 from tests.support.systems import needs_linux
 
 pytestmark = needs_linux("GNU sed")
@@ -354,3 +355,24 @@ def test_spacing_and_quotes_with_a_meaning_are_their_writers(repo):
         (repo.root / path).write_text(f"{new}\n")
     repo.run("user", "true")
     assert [repo.writers(path) for path, *_ in edits] == [[(new, who)] for *_, new, who in edits]
+
+
+LARGE = 17 << 20
+# Appends that many bytes to `a`.
+GROW = f"yes {'filler' * 170} | head -n {LARGE // 1000} >> a"
+
+
+def test_a_file_that_has_shrunk_keeps_its_writers_and_is_not_held_whole(repo):
+    repo.run("ann", f"echo 'ann = 1' >> a; {GROW}; echo \"late = 'x'\" >> a")
+    repo.run("bob", "echo 'bob = 1' >> a")
+    repo.run("cy", "sed -i -e /filler/d -e \"s/ = 'x'/=\\\"x\\\"/\" a; echo 'cy = 1' >> a")
+    with peak_under(LARGE):
+        found = repo.new()
+    assert found == {"ann = 1": "ann", 'late="x"': "ann", "bob = 1": "bob", "cy = 1": "cy"}
+
+
+def test_a_line_that_a_large_version_repeats_throughout_gets_no_writer(repo):
+    repo.run("ann", GROW)
+    repo.run("bob", "sed -i 14,\\$d a")
+    with peak_under(LARGE):
+        assert repo.new() == {"filler" * 170: "unknown"}

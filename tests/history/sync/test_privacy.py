@@ -12,6 +12,7 @@ from korg.history.sync.route import Route
 from tests.support.folders import write
 from tests.support.histories import call
 from tests.support.machines import everything_in
+from tests.support.memory import peak_under
 
 VALUE = "ultramarine-77"
 ENV = f"NODE_ENV=development\nCOLOUR={VALUE}\n"
@@ -76,6 +77,28 @@ def test_the_lines_of_another_included_file_are_withheld(ann, bob, remote, tmp_p
     shown = bob.korg("log", "--repo", bob.pulled()[0].name).stdout
     assert "cat people.csv" in shown
     bob.korg("verify", "--deep", "--repo", bob.pulled()[0].name)
+
+
+@pytest.mark.parametrize("form", ["text", "utf-16", "binary", "one line", "symlink"])
+def test_a_large_included_file_is_searched_without_holding_it_whole(ann, remote, tmp_path, form):
+    size, ending = 17 << 20, {"binary": "\0", "one line": " "}.get(form, "\n")
+    row, encoding = "-" * 1023 + ending, "utf-16" if form == "utf-16" else "utf-8"
+    rows = row * (size >> 10 + (form == "utf-16"))
+    # The first lies across the place at which the first stretch is full.
+    at, first, last = (2 << 20) - 9, "Ada Byron,London " * 9, "Grace Hopper,Arlington " * 9
+    if form != "one line":
+        first, last = first[:16], last[:22]
+    place = tmp_path / "people" if form == "symlink" else ann.folder / "people"
+    place.write_text(ending.join([rows[: at - 1], first, rows[at:], last]), encoding=encoding)
+    if form == "symlink":
+        (ann.folder / "people").symlink_to(place)
+    write(ann.folder, {"korg.toml": '[snapshot]\ninclude = ["people"]\n'})
+    ann.edit({"app.py": "public text\n"})
+    ann.edit({"first.txt": first, "last.txt": last})
+    with peak_under(size):
+        withheld = ann.push().sending.withheld_files.values()
+    assert set(withheld) - {"people"} == {"first.txt", "last.txt"}
+    assert b"public text" in everything_in(remote, tmp_path / "inner.git")
 
 
 def test_a_file_that_no_snapshot_has_seen_yet_counts(ann):
