@@ -27,6 +27,8 @@ _PIECE = re.compile(rb"[^\n\0]*[\n\0]+|[^\n\0]+")
 _SHORTEST_COPY = 8
 _LONGEST_COPY = 0xFFFF
 _LONGEST_INSERT = 127
+# All entries share these strings, to save memory.
+_MODES = {mode: mode for mode in (FILE, EXECUTABLE, LINK, FOLDER)}
 
 
 class TreeEntry(NamedTuple):
@@ -69,10 +71,10 @@ def decode_tree(data: bytes) -> dict[str, TreeEntry]:
         mode, name = os.fsdecode(data[start:end]).split(" ", 1)
         if name in ("", ".", "..", ".git") or "/" in name or name in entries:
             raise ValueError(f"it has an entry named {name!r}")
-        if mode not in (FILE, EXECUTABLE, LINK, FOLDER):
+        if mode not in _MODES:
             raise ValueError(f"it has an entry of mode {mode!r}")
         start = end + 21
-        entries[name] = TreeEntry(mode, data[end + 1 : start].hex())
+        entries[name] = TreeEntry(_MODES[mode], data[end + 1 : start].hex())
     return entries
 
 

@@ -5,6 +5,8 @@ import re
 import stat
 from pathlib import Path
 
+from msgspec import Struct
+
 from korg.spelling import as_listed, has_other_spellings, is_listed
 from korg.workspace.disk import GONE, size_and_time
 from korg.workspace.objects import Store, Tree, git_mode
@@ -17,6 +19,14 @@ from korg.workspace.trees import UNCOPIED, File, Meta, Snapshot, private_files, 
 _OLD_GIT = re.compile(r"(?:^|/)\.git\.(?:old|tmp)-[0-9a-f]{8}/?$")
 
 
+class Status(Struct, frozen=True, gc=False):
+    """What a restore needs of an `os.stat_result`, which takes several times the memory."""
+
+    st_mode: int
+    st_uid: int
+    st_ctime: float
+
+
 class DiskView:
     """Answers questions about paths, and asks the disk only once for each.
 
@@ -27,9 +37,9 @@ class DiskView:
     def __init__(self, root: Path, *, any_folder: bool = False) -> None:
         self.root, self._any_folder = root, any_folder
         self._names: dict[str, set[str]] = {}
-        self._statuses: dict[str, os.stat_result | None] = {}
+        self._statuses: dict[str, Status | None] = {}
 
-    def status(self, path: str) -> os.stat_result | None:
+    def status(self, path: str) -> Status | None:
         if path not in self._statuses:
             try:
                 reachable = all(map(self.is_folder, parents(path)))
@@ -37,9 +47,10 @@ class DiskView:
             except GONE:
                 found = None
             is_exempt = found and self._any_folder and stat.S_ISDIR(found.st_mode)
-            self._statuses[path] = (
-                found if found and (is_exempt or self._listed(path) == path) else None
-            )
+            if found and (is_exempt or self._listed(path) == path):
+                self._statuses[path] = Status(found.st_mode, found.st_uid, found.st_ctime)
+            else:
+                self._statuses[path] = None
         return self._statuses[path]
 
     def occupant(self, path: str) -> str:

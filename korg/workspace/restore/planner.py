@@ -130,10 +130,11 @@ class Planner:
 
     def _plan_database_in_use(self, path: str, batch: ObjectBatch) -> None:
         """The sidecar files of a database go with it. The stored copy has their rows."""
+        # Sidecars are asked for last, as the view remembers each path that it does not find.
         if (
             self.disk.is_file(path)
-            and (sidecars := self._sidecars(path))
             and is_database(self.disk.root / path)
+            and (sidecars := self._sidecars(path))
         ):
             if path not in self.work.files:
                 self.work.files[path] = (found := self._save(path, batch)), found
