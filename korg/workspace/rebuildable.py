@@ -4,6 +4,7 @@ Snapshots protect every other ignored file, so a name that often holds data is n
 """
 
 import re
+from collections.abc import Collection
 
 from korg.patterns import lazy_regex
 from korg.workspace.paths import parents, split
@@ -59,13 +60,20 @@ _USUAL_FILE = lazy_regex(r".*\.(o|so|dylib|class)|(?!\d+\.log).*\.log(\.\d+)?")
 _ENDINGS = (
     "o obj a lib so dylib dll exe pdb bin elf hex out wasm class jar war aar apk dex beam app "
     "d gch pch gcda gcno lo la mod rlib rmeta hi cmake ninja make stamp cache tmp log info inv "
-    "js mjs cjs ts mts cts map css html woff woff2 ttf eot pak asar blockmap doctree pickle mo "
+    "map woff woff2 ttf eot pak asar blockmap doctree pickle mo "
     "whl egg gz br bz2 xz zst tgz tar zip deb rpm dmg appimage aux toc fls fdb_latexmk"
 )
+# People write these as well as tools, so their size and the files beside them count too.
+_SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
+_WEB = (*_SCRIPTS, ".css", ".html")
+_MOST_BYTES_BY_HAND = 256 << 10
+# Nobody puts more files than this in one folder by hand.
+MOST_BY_HAND = 100
 _OUTPUT_ENDINGS = frozenset(_ENDINGS.split())
 _OUTPUT_FILE = lazy_regex(
     r"\..*|.*(manifest|licen[cs]e).*|(readme|change|notice|sitemap|stats\.|package\.json).*"
     r"|cmake.*|compile_commands\.json|.*\.so(\.\d+)+"
+    r"|.*\.(min|bundle|chunk)\.(js|css)|.*\.d\.[mc]?ts"
     # A bundler puts a hash in the name.
     r"|.*[.-](?=[a-z_]*\d)(?=\d*[a-z])\w{8,}\.\w+",
     re.IGNORECASE,
@@ -122,9 +130,33 @@ def may_hold_hand_made(folder: str) -> bool:
     return not is_tools and _VENDORED.isdisjoint(above)
 
 
-def is_hand_made(path: str) -> bool:
-    """Whether a file in a folder such as `build` has a name that tools do not give their output."""
-    *folders, name = path.split("/")
+def hand_made(folder: str, names: Collection[str]) -> set[str]:
+    """Those of all `names` in a folder such as `build` that tools do not give their output."""
+    folders = folder.split("/")
+    found = {name for name in names if _is_hand_made(folders, name)}
+    web = set(filter(is_web_file, found))
+    if len(web) > MOST_BY_HAND:
+        return found - web
+    # A compiler leaves a source map or declarations beside what it writes.
+    present = set(names) if web else set()
+    return found - {n for n in web if {f"{n}.map", n.removesuffix("js") + "d.ts"} & present}
+
+
+def is_web_file(path: str) -> bool:
+    """Whether it is JavaScript, TypeScript, CSS or HTML, of which a name tells no author."""
+    return path.endswith(_WEB)
+
+
+def is_bundle(path: str, size: int) -> bool:
+    return size > _MOST_BYTES_BY_HAND and is_web_file(path)
+
+
+def is_shipped_script(path: str) -> bool:
+    """Whether it lies where a bundler writes by default, which may be all that it writes."""
+    return path.endswith(_SCRIPTS) and "dist" in path.split("/")
+
+
+def _is_hand_made(folders: list[str], name: str) -> bool:
     _, dot, ending = name.lower().rpartition(".")
     if (dot and ending in _OUTPUT_ENDINGS) or is_rebuilt_file(name):
         return False

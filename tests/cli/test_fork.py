@@ -46,3 +46,10 @@ def test_apply_names_the_ignored_work_that_stays_in_the_fork(korg, folder, tmp_p
     write(fork, {"a.txt": "b\n"})
     assert json_of(korg, "apply", fork, code=1)["unrestored"] == {"data/result.csv": "ignored"}
     assert (folder / "a.txt").read_text() == "b\n"
+
+
+def test_apply_names_a_hand_written_script_that_stays_but_no_bundle(korg, folder, tmp_path):
+    write(folder, {".gitignore": "build\ndist\n", "a.txt": "a\n"})
+    korg("fork", fork := tmp_path / "try")
+    write(fork, {"a.txt": "b\n", "dist/app.js": "", "build/make.js": ""})
+    assert json_of(korg, "apply", fork, code=1)["unrestored"] == {"build/make.js": "ignored"}

@@ -24,6 +24,8 @@ from korg.spelling import as_on_disk
 from korg.text import some
 from korg.workspace.objects import FOLDER, JoinedStore, Tree, copy_objects
 from korg.workspace.paths import covers, parents
+from korg.workspace.rebuildable import is_web_file
+from korg.workspace.restore import Builds
 from korg.workspace.trees import (
     Snapshot,
     follow_moves,
@@ -124,13 +126,16 @@ def merge_bases(project: Project) -> list[str]:
 
 
 def _left_behind(fork: Project, work: Snapshot, present: Present) -> dict[str, str]:
-    """The fork's private and skipped files that the parent lacks, each with the reason."""
+    """The fork's private and skipped files that the parent lacks, but for bundles, and why."""
     store, now = present.project.store, present.snapshot
     held = private_tree(store, now), Tree(store, now.tree)
+    builds = Builds(fork.root, fork.store, work)
     left = {
         path: "ignored"
         for path, entry in fork.store.walk(private_files(fork.store, work))
-        if entry.mode != FOLDER and all(tree.file(path) != entry for tree in held)
+        if entry.mode != FOLDER
+        and all(tree.file(path) != entry for tree in held)
+        and not (is_web_file(path) and builds.wrote(path))
     }
     return left | dict(read_meta(fork.store, work).skipped)
 

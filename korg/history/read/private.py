@@ -21,6 +21,7 @@ from korg.ledger.texts import opened, text_in
 from korg.patterns import PATCHED, PATH_ARGUMENT
 from korg.workspace.objects import EMPTY_TREE, FOLDER, BadObject, Tree
 from korg.workspace.paths import parents
+from korg.workspace.rebuildable import is_web_file, output_folder
 from korg.workspace.scan import is_ignored, list_files
 from korg.workspace.trees import Change, changes, private_files
 
@@ -111,11 +112,18 @@ class PrivateFiles:
     def named_by(self, entry: Entry) -> str | None:
         """The private file that a call names. Agents spell a path in many ways, so a name does."""
         paths = _paths_in(entry.call.args) if entry.call else ()
-        return next((p for p in paths if PurePosixPath(p).name in self._names), None)
+        return next(filter(self._may_be_private, paths), None)
+
+    def _may_be_private(self, path: str) -> bool:
+        return PurePosixPath(path).name in self._names or (
+            is_web_file(path) and self._is_named(path)
+        )
 
     @cached_property
     def _names(self) -> set[str]:
-        return {path.rpartition("/")[2] for path in self.paths}
+        # What a build writes is named after its sources, which are public.
+        own = (path for path in self.paths if not (is_web_file(path) and output_folder(path)))
+        return {path.rpartition("/")[2] for path in own}
 
     def fields_in(self, event: Event) -> tuple[str, ...]:
         """The fields that may quote a private file. Those of `.env` and its like are redacted."""

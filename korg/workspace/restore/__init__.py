@@ -4,6 +4,7 @@
 from korg.exports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
+    from .builds import Builds
     from .copies import LaterEdits, Sides, plan_named
     from .disk_view import losses, vanished_since
     from .plan import ROOT, NamedPlan, Outdated, RestorePlan, Work, refusal

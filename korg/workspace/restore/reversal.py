@@ -6,6 +6,7 @@ from korg.workspace.disk import read_entry, size_and_time
 from korg.workspace.objects import LINK, Store, TreeEntry
 from korg.workspace.paths import covers
 from korg.workspace.rebuildable import output_folder
+from korg.workspace.restore.builds import Builds
 from korg.workspace.restore.disk_view import DiskView, file_of, losses, vanished
 from korg.workspace.restore.plan import refusal
 from korg.workspace.scan import Folder
@@ -20,9 +21,6 @@ from korg.workspace.trees import (
     merge_file,
     with_parents,
 )
-
-# One build writes its files within so many seconds of each other.
-_SECONDS_OF_A_BUILD = 5
 
 
 class Clash(Struct, frozen=True):
@@ -42,6 +40,7 @@ class Reversal:
         self._folder, self._store = folder, folder.store
         self._rules, self._disk = folder.surroundings().rules, DiskView(folder.root)
         self.revision = Revision(folder.store, self._view(present))
+        self._builds = Builds(folder.root, self._store, present)
         # Paths in which later edits stay.
         self.merged: set[str] = set()
         # Paths left alone, because a snapshot that the merge needs left them out, or a build
@@ -77,6 +76,9 @@ class Reversal:
                 self.kept.add(path)
             else:
                 sides[path] = found, left
+        for path in self._built_again(new, sides):
+            del sides[path]
+            self.kept.add(path)
         clashes = self._take_back_files(old, new, sides)
         for path in paths:
             self._take_back_folder(old, new, path)
@@ -90,6 +92,18 @@ class Reversal:
                     self.lost.pop(path, None)
             self.lost |= losses(self._store, self._folder.root, before, after)
         return clashes
+
+    def _built_again(
+        self, new: View, sides: dict[str, tuple[File | None, File | None]]
+    ) -> list[str]:
+        """The output of a change that a later build took over, also where it left the bytes."""
+        output = [
+            path
+            for path in sides
+            if output_folder(path) and new.private.file(path) and self._builds.wrote(path)
+        ]
+        folders = {output_folder(p) for p in output if self.revision.file(p) not in sides[p]}
+        return [path for path in output if output_folder(path) in folders]
 
     def _take_back_skipped(self, old: View, new: View, path: str, found: File) -> None:
         """The change left a file that was not stored. It is replaced unless it changed since."""
@@ -148,7 +162,7 @@ class Reversal:
         elif any(is_forgotten(self._store, file.oid) for file in (found, left, now) if file):
             self.forgotten.add(path)
             return None
-        elif private and self._was_built_since(path):
+        elif private and self._builds.wrote(path):
             self.kept.add(path)
             return None
         elif not (found and left and now):
@@ -165,18 +179,6 @@ class Reversal:
         if now and (home != path or not result):
             self.revision.remove(path)
         return None
-
-    def _was_built_since(self, path: str) -> bool:
-        """Whether a file that looks hand-made was last written, or cleaned away, with output."""
-        if not (folder := output_folder(path)):
-            return False
-        if not (own := self._disk.status(path)):
-            return not self._disk.status(folder)
-        output = (p for p in self.revision.present.meta.ignored if p.startswith(f"{folder}/"))
-        return any(
-            each and abs(each.st_ctime - own.st_ctime) < _SECONDS_OF_A_BUILD
-            for each in (self._disk.status(p.removesuffix("/")) for p in output)
-        )
 
     def _take_back_folder(self, old: View, new: View, path: str) -> None:
         found, left, now = old.folder(path), new.folder(path), self.revision.folder(path)

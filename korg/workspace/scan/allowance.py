@@ -30,11 +30,7 @@ def admit_folders(
     half of what is left comes last. So a huge data set does not crowd out what lies beside it.
     `revisit` lists a folder again, and admits it if it has at most so many names.
     """
-    queue: list[tuple[float, int, bytes]] = [
-        (1, 0, path) if visits[path].inherited.optional else (0, visits[path].count or 0, path)
-        for path in paths
-        if not visits[above(path)].inherited.optional
-    ]
+    queue = [_turn(visits, path) for path in paths if not visits[above(path)].inherited.optional]
     heapify(queue)
     misses = 0
     while queue:
@@ -58,6 +54,14 @@ def admit_folders(
             room -= visit.count or 0
         for inner in visit.inner if optional else ():
             heappush(queue, (rank * len(visit.inner), 0, inner))
+
+
+def _turn(visits: Mapping[bytes, Visit], path: bytes) -> tuple[float, int, bytes]:
+    if visits[path].inherited.optional:
+        return 1, 0, path
+    # The folders below one such as `build` may hold a whole generated site.
+    is_last = visits[above(path)].inherited.unsure
+    return math.inf if is_last else 0, visits[path].count or 0, path
 
 
 def cutoff_for(visits: list[Visit], room: int) -> Cutoff:

@@ -15,7 +15,9 @@ from korg.workspace.git import GIT_NAME, Indexes, Repository
 from korg.workspace.ignore import Include
 from korg.workspace.rebuildable import (
     MARKERS,
-    is_hand_made,
+    MOST_BY_HAND,
+    hand_made,
+    is_bundle,
     is_rebuildable,
     is_rebuilt_file,
     is_rebuilt_folder,
@@ -42,8 +44,6 @@ SIDECAR_ENDINGS = tuple(map(os.fsencode, SIDECARS))
 _ANY_NAME = b"\1"
 # So many entries of a folder such as `build` are looked at for data, and so many folders in it.
 _PEEKED, _PEEKED_FOLDERS = 1000, 50
-# Nobody puts more files than this in one folder by hand.
-_MOST_BY_HAND = 100
 # A folder with too many files is not listed to its end, so these are asked for by name.
 _ENV_NAMES = [b".env" + end for end in (b"", b".local", b".development", b".production", b".test")]
 
@@ -86,7 +86,7 @@ class Judge:
         folders = [path]
         for folder in folders:
             files, inner = self._peek(folder)
-            if 0 < sum(map(is_hand_made, files)) <= _MOST_BY_HAND:
+            if 0 < len(hand_made(os.fsdecode(folder), files)) <= MOST_BY_HAND:
                 self._once.add(path + b"..")
                 self._once.add(path)
                 return None
@@ -94,11 +94,11 @@ class Judge:
         return folders[1:]
 
     def _peek(self, folder: bytes) -> tuple[list[str], list[bytes]]:
-        """The paths of the files and folders in `folder` that may be hand-made."""
+        """The names of the files, and the paths of the folders, in it that may be hand-made."""
         with suppress(OSError), os.scandir(self.root + folder) as entries:
             found = {e.name: e.is_dir(follow_symlinks=False) for e in islice(entries, _PEEKED)}
             if MARKERS.isdisjoint(found) and b".git" not in found:
-                files = [os.fsdecode(folder + name) for name in found if not found[name]]
+                files = [os.fsdecode(name) for name in found if not found[name]]
                 inner = sorted(folder + name + b"/" for name in found if found[name])
                 return files, [each for each in inner if may_hold_hand_made(os.fsdecode(each))]
         return [], []
@@ -241,9 +241,9 @@ class Judge:
             self._once.discard(path)
             return Unread(name, size, private=False, matched=True)
         included, left = self._include.verdict(path), here.left
-        if here.unsure and is_hand_made(os.fsdecode(path)):
+        if (text := os.fsdecode(name)) in visit.hand_made and not is_bundle(text, size):
             left = None
-        elif not left and is_rebuilt_file(os.fsdecode(name), among_data=visit.among_data):
+        elif not left and is_rebuilt_file(text, among_data=visit.among_data):
             left = REBUILT
         if not here.ignored and (included or not left):
             self._once.add(path)

@@ -1,5 +1,6 @@
 """What a scan knows of one folder, and its reasons for leaving a path out."""
 
+from collections.abc import Set
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -87,6 +88,8 @@ class Visit(Struct, gc=False):
     skipped: dict[bytes, str] = field(default_factory=dict)
     # Whether all that is in it is ignored, whatever its name.
     among_data: bool = False
+    # In a folder such as `build`, the names that look hand-made.
+    hand_made: Set[str] = frozenset()
     # The size of each ignored file that is stored only if there is room.
     sizes: dict[bytes, int] = field(default_factory=dict)
     # Its share of `max_ignored_files`, or None if it was not listed, and whether that is too much.

@@ -15,6 +15,7 @@ from korg.workspace.disk import GONE, OPEN_FOLDER, Stamp, is_database, open_belo
 from korg.workspace.git import Indexes
 from korg.workspace.ignore import fold
 from korg.workspace.objects import SnapshotBudget
+from korg.workspace.rebuildable import hand_made
 from korg.workspace.scan import counting
 from korg.workspace.scan.allowance import NO_CUTOFF, admit_folders, cutoff_for
 from korg.workspace.scan.cache import Cache, CachedFile, checked_aside, stamps_hold
@@ -310,6 +311,8 @@ class Scan:
                 visit.listing = NO_LISTING
                 return
         visit.empty = empty
+        if here.unsure:
+            visit.hand_made = hand_made(os.fsdecode(path), [*map(os.fsdecode, names)])
         visit.rules = b"ignored" if here.ignored else b"rules" + here.rules.digest
         if here.optional:
             visit.rules = ascii((self._settings.include, self._settings.max_file_mb)).encode()

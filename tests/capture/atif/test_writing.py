@@ -78,6 +78,17 @@ def test_a_private_file_is_withheld_however_a_call_spells_it(repo, korg):
         assert "SHOWN" in path.read_text()
 
 
+def test_a_stored_build_is_withheld_and_its_source_of_the_same_name_is_not(repo, korg):
+    write(repo, {".gitignore": "dist\n", "dist/index.js": "1", "src/index.js": "2"})
+    agent = Agent(repo)
+    agent.step({})
+    for path, text in (("dist/index.js", PRIVATE), ("src/index.js", "SHOWN")):
+        agent.post(agent.use("Read", {"file_path": str(repo / path)}), text)
+    korg("export", "--atif", path := repo.with_name("t.json"))
+    assert PRIVATE not in path.read_text()
+    assert "SHOWN" in path.read_text()
+
+
 def test_forgotten_text_stays_forgotten(folder, korg):
     korg("exec", "--", "echo", "the walrus password")
     korg("forget", "--text", "--yes", input="the walrus password")

@@ -101,7 +101,7 @@ def test_hand_made_files_come_back_from_among_a_builds_output(korg, folder, rest
         assert {path: (folder / path).read_text() for path in files} == files
 
 
-BUILD = "rm -rf dist; mkdir dist; echo {0} | tee dist/version.json dist/app-{0}.js"
+BUILD = "rm -rf dist; mkdir dist; echo {0} | tee dist/version.json dist/app-4f9a1c2{0}.js"
 
 
 @pytest.mark.parametrize("later", [BUILD.format(2), "rm -rf dist"])
@@ -115,10 +115,46 @@ def test_a_later_build_does_not_stand_in_the_way_of_an_undo(korg, folder, later)
     assert (folder / "app").read_text() == "0"
 
 
+@pytest.mark.parametrize("harm", ["rm -rf build out dist", "git clean -fdxq"])
+def test_hand_written_web_files_come_back_and_a_later_bundle_stays(korg, repo, harm):
+    paths = ["build/webpack.config.js", "build/css/site.css", "dist/index.html", "out/index.html"]
+    write(repo, {".gitignore": "build\nout\ndist", "build/app.js": "1"} | {p: p for p in paths})
+    seq = shell(korg, harm)
+    write(repo, {"build/app.js": "2", "build/app.js.map": ""})
+    assert "✓" in korg("undo", seq).stdout
+    assert [(repo / path).read_text() for path in paths] == paths
+    assert (repo / "build/app.js").read_text() == "2"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        {"dist/app.js": "2"},
+        {"build/app.js": "2", "build/index.html": "same"},
+        {"build/index.html": "2", "build/app-4f9a1c2e.js": "", "build/site.css": "same"},
+    ],
+)
+def test_an_undo_leaves_all_of_a_later_builds_small_output(korg, folder, later):
+    write(folder, {".gitignore": "build\ndist", "app": "0"})
+    first = [f"printf {text.replace('2', '1')} > {path}" for path, text in later.items()]
+    seq = shell(korg, "; ".join(["mkdir -p build dist", "printf 1 > app", *first]))
+    write(folder, later)
+    korg("undo", seq)
+    assert {path: (folder / path).read_text() for path in [*later, "app"]} == later | {"app": "0"}
+
+
+def test_a_later_edit_of_a_hand_written_script_is_merged(korg, folder):
+    write(folder, {".gitignore": "build", "build/make.js": "a\nb\nc\nd\n"})
+    seq = shell(korg, "printf 'A\\nb\\nc\\nd\\n' > build/make.js")
+    write(folder, {"build/make.js": "A\nb\nc\nD\n"})
+    korg("undo", seq)
+    assert (folder / "build/make.js").read_text() == "a\nb\nc\nD\n"
+
+
 def test_a_later_edit_by_hand_among_output_is_a_conflict(tmp_path, monkeypatch):
-    monkeypatch.setattr("korg.workspace.restore.reversal._SECONDS_OF_A_BUILD", 0.02)
+    monkeypatch.setattr("korg.workspace.restore.builds._SECONDS_OF_A_BUILD", 0.02)
     space = Space(tmp_path)
-    before = space.snapshot({".gitignore": "dist", "dist/a.js": "", "dist/local.yaml": "0"})
+    before = space.snapshot({".gitignore": "dist", "dist/a.o": "", "dist/local.yaml": "0"})
     after = space.snapshot({"dist/local.yaml": "1"})
     time.sleep(0.05)
     now = space.snapshot({"dist/local.yaml": "2"})

@@ -49,15 +49,26 @@ def test_a_folder_with_a_tools_name_is_protected_if_it_holds_data(space, rule):
 @pytest.mark.parametrize("rule", ["{}/", "{}/*"])
 def test_hand_made_files_are_picked_out_of_a_tools_output(space, rule):
     kept = ["build/deploy.sh", "build/docs/plans/q3.txt", "build/icons/logo.svg", "cache/a/b.csv"]
-    kept += ["dist/config.json"]
-    rebuilt = ["build/app", "build/CMakeCache.txt", "build/docs/a.html", "build/lib/pkg/a.py"]
+    kept += ["dist/config.json", "dist/index.html", "dist/js/logo.svg", "dist/make.js"]
+    rebuilt = ["build/app", "build/CMakeCache.txt", "build/html/a.html", "build/lib/pkg/a.py"]
     rebuilt += ["build/src/a.o", "cache/a/9f.json", "dist/assets/logo-4f9a1c2e.svg", "dist/a.js"]
+    rebuilt += ["dist/a.js.map", "dist/b.js", "dist/b.d.ts", "dist/c.min.css", "dist/large.js"]
+    rebuilt += [f"dist/js/{n}.js" for n in range(101)]
     rebuilt += ["target/classes/a.xml", "vendor/x/a.py", *(f"dist/i/{n}.png" for n in range(101))]
     rules = "\n".join({rule.format(path.partition("/")[0]) for path in kept + rebuilt})
     write(space.root, dict.fromkeys(kept + rebuilt, "x"))
-    snapshot = space.snapshot({".gitignore": rules})
+    snapshot = space.snapshot({".gitignore": rules, "dist/large.js": "x" * 257 * KIB})
     assert seen(space, snapshot) == (kept, {})
     assert all(map(read_meta(space.store, snapshot).is_rebuildable, rebuilt))
+
+
+def test_a_generated_site_does_not_crowd_out_data(space):
+    space.settings = SnapshotSettings(max_ignored_files=20)
+    kept = ["build/make.js", *(f"data/{n}" for n in range(5))]
+    write(space.root, dict.fromkeys([*kept, *(f"build/{n}/index.html" for n in range(30))], ""))
+    private, _ = seen(space, space.snapshot({".gitignore": "build\ndata"}))
+    assert set(kept) < set(private)
+    assert len(private) == 20
 
 
 def test_a_watcher_sees_a_hand_made_file_deep_in_a_tools_output(space, watcher):
@@ -148,7 +159,7 @@ def test_a_watcher_chooses_as_a_full_scan_does(space, watcher):
             write(space.root, {f"{folder}.env": str(dice.random())})
         else:
             size = dice.choice([0, 1, 200, 300]) * KIB
-            ending = dice.choice(["o", "o", "txt"]) if "build" in folder else "db"
+            ending = dice.choice(["o", "js", "js.map", "txt"]) if "build" in folder else "db"
             write(space.root, {f"{folder}{dice.randrange(6)}.{ending}": bytes(size)})
         snapshot = watched.snapshot()
         assert snapshot == full.snapshot()
