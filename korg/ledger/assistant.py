@@ -4,78 +4,54 @@ A thread would wait for the interpreter lock after each signature and system cal
 writes no line, so whenever either side dies, the worst left behind is a blob without an event.
 """
 
-import subprocess
-import sys
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection, Pipe
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from multiprocessing.connection import Connection
+from pathlib import Path
 
+from korg.durable import sync_paths
 from korg.ledger.blobs import Blobs
+from korg.ledger.child import Child, serve
 from korg.ledger.keys import SigningKey
 
-_THREADS = 4
+_THREADS = 8
 
 
-class Assistant:
-    """The process starts with the first work, and ends at `close` or with this one."""
-
+class Assistant(Child):
     def __init__(self) -> None:
-        self._running: tuple[Connection, subprocess.Popen[bytes]] | None = None
+        super().__init__(__name__)
 
     def hand_over(
         self, key: SigningKey, preimages: list[bytes], blobs: Blobs, contents: dict[str, bytes]
     ) -> None:
-        with self._connection() as connection:
-            connection.send((key, preimages, blobs, contents))
+        self._send((key, preimages, blobs, contents))
+
+    def end_batch(self) -> None:
+        self._send(None)
 
     def collect(self) -> list[str]:
-        """The signatures since the last call, once the blobs are durable. Else it raises."""
-        with self._connection() as connection:
-            connection.send(None)
-            answer: list[str] | Exception = connection.recv()
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
-
-    def close(self) -> None:
-        """Returns once the process writes no more. Work that was not collected is dropped."""
-        if self._running:
-            (connection, process), self._running = self._running, None
-            connection.close()
-            process.wait()
-
-    @contextmanager
-    def _connection(self) -> Iterator[Connection]:
-        if not self._running:
-            ours, theirs = Pipe()
-            with theirs:
-                # -P keeps the project's own modules out. In its own group it gets no Ctrl-C.
-                command = [sys.executable, "-P", "-m", __name__]
-                process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
-            self._running = ours, process
-        try:
-            yield self._running[0]
-        except (EOFError, ConnectionError):
-            raise ChildProcessError(
-                "The process that signs events ended early; run this again"
-            ) from None
+        """The signatures of the ended batch, once its blobs are durable. Else it raises."""
+        signatures: list[str] = self._receive()
+        return signatures
 
 
-def _serve(connection: Connection, pool: ThreadPoolExecutor) -> None:
-    """Does the work of one batch."""
+def _do_batch(connection: Connection, pool: ThreadPoolExecutor) -> None:
     signing: list[Future[list[str]]] = []
-    storing: list[Future[None]] = []
+    placing: list[Future[set[Path]]] = []
     while work := connection.recv():
         key, preimages, blobs, contents = work
-        storing.append(pool.submit(blobs.put_all, contents))
+        placing.append(pool.submit(blobs.place_all, contents))
         signing.append(pool.submit(list, map(key.sign, preimages)))
-    errors = [error for each in storing if (error := each.exception())]
-    connection.send(errors[0] if errors else [sig for each in signing for sig in each.result()])
+    # Nothing may still be written once the parent hears of a failure.
+    wait(placing)
+    try:
+        # Each folder is synced once for the whole batch.
+        sync_paths({folder for each in placing for folder in each.result()}, pool.map)
+    except OSError as error:
+        connection.send(error)
+    else:
+        connection.send([signature for each in signing for signature in each.result()])
 
 
 if __name__ == "__main__":
-    with ThreadPoolExecutor(_THREADS) as pool, suppress(EOFError, OSError):
-        parent = Connection(sys.stdin.fileno())
-        while True:
-            _serve(parent, pool)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        serve(lambda parent: _do_batch(parent, pool))

@@ -207,6 +207,7 @@ class Batch:
         if self._assistant and self._handed_over:
             # The disk takes longest, so the last signatures are made here meanwhile.
             self._hand_over(self._assistant, [])
+            self._assistant.end_batch()
         if self._openings:
             self._journal.texts.append(bytes(self._openings), meanwhile=self._sign)
         self._sign()

@@ -6,7 +6,7 @@ import select
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from copy import copy
 from functools import partial
 from itertools import chain, islice
@@ -25,17 +25,19 @@ from korg.agents.transcripts.files import (
     opened,
     unpacked,
 )
-from korg.agents.transcripts.parser import Item, Mark, Memory, Parser
-from korg.agents.transcripts.records import Unknown, moment
+from korg.agents.transcripts.parser import Mark, Memory, Parser
+from korg.agents.transcripts.records import moment
 from korg.capture import atif
 from korg.capture.importing import cursor
 from korg.capture.importing.journal import OldJournal, chain_of
+from korg.capture.importing.portions import Portion, portions
 from korg.capture.importing.sink import Counts, Sink
 from korg.history.events import LedgerCreated
 from korg.history.project import Project
 from korg.ledger.events import INFERENCE, Event
 
 if TYPE_CHECKING:
+    from korg.capture.importing.reader import Reader
     from korg.ledger.assistant import Assistant
 
 STDIN = "-"
@@ -85,18 +87,19 @@ class Importer:
         # Told the name of the file, and how many of its bytes are read.
         self.progress: Callable[[str, int], None] = lambda name, offset: None
         self._assistant: Assistant | None = None
+        self._reader: Reader | None = None
 
     @contextmanager
     def assisted(self) -> Iterator[None]:
-        """Within the block, a long import uses a second process."""
+        """Within the block, a long import has one more process parse, and another sign."""
+        from korg.capture.importing.reader import Reader
         from korg.ledger.assistant import Assistant
 
-        self._assistant = assistant = Assistant()
         try:
-            yield
+            with closing(Assistant()) as self._assistant, closing(Reader()) as self._reader:
+                yield
         finally:
-            self._assistant = None
-            assistant.close()
+            self._assistant = self._reader = None
 
     def source(self, path: Path) -> None:
         """Imports a file, a pipe or standard input, or notes why it is skipped."""
@@ -142,20 +145,31 @@ class Importer:
         final = self._final
         if final is None:
             final = not form.grows or time.time() - path.stat().st_mtime > QUIET_SECONDS
-        with opened(path) as file:
-            saved = cursor.resume(self._project, path, file) if self._resuming else None
-            place = saved or cursor.Cursor(0, memory)
-            start = Mark(place.offset, copy(place.memory), len(place.memory.counted))
-            parser, lines = form(path, place.memory), lines_of(file, place.offset)
-            mark = self._feed(str(path), lines, parser, final=final, counted_to=place.read_to)
-            if self._resuming:
-                cursor.save(self._project, path, file, mark or start, place)
-        for companion, known in parser.companions():
+        if self._reader and not self._resuming and self._reader.suits(path, form):
+            with closing(self._reader.portions(path, form, memory, final=final)) as parsed:
+                self._record(str(path), parsed, parser := form(path, memory))
+            companions = self._reader.companions
+        else:
+            parser = self._read_here(path, form, memory, final=final)
+            companions = parser.companions()
+        for companion, known in companions:
             known.related = list(parser.memory.related)
             try:
                 self.transcript(companion, form, known)
             except Unreadable as error:
                 self.counts.skipped_files[str(companion)] = error.message
+
+    def _read_here(self, path: Path, form: type[Parser], memory: Memory, *, final: bool) -> Parser:
+        with opened(path) as file:
+            saved = cursor.resume(self._project, path, file) if self._resuming else None
+            place = saved or cursor.Cursor(0, memory)
+            start = Mark(place.offset, copy(place.memory), len(place.memory.counted))
+            parser, lines = form(path, place.memory), lines_of(file, place.offset)
+            counted_to = place.read_to if self._resuming else None
+            mark = self._feed(str(path), lines, parser, final=final, counted_to=counted_to)
+            if self._resuming:
+                cursor.save(self._project, path, file, mark or start, place)
+        return parser
 
     def _database(self, agent: Agent, path: Path) -> None:
         """The sessions of this project in a database that holds those of all projects."""
@@ -192,10 +206,17 @@ class Importer:
         parser: Parser,
         *,
         final: bool = True,
-        counted_to: int = 0,
+        counted_to: int | None = None,
         pipe: IO[bytes] | None = None,
     ) -> Mark | None:
-        """Records the lines. Returns the last place from which reading could resume."""
+        is_idle = (lambda: not select.select([pipe], [], [], 0)[0]) if pipe else None
+        parsed = portions(
+            lines, parser, final=final, stopped=self.stopped, counted_to=counted_to, is_idle=is_idle
+        )
+        return self._record(name, parsed, parser)
+
+    def _record(self, name: str, parsed: Iterable[Portion], parser: Parser) -> Mark | None:
+        """Returns the last place from which reading could resume."""
         # Only the client's own hooks know that no step of theirs will be closed any more.
         ended = self._final is True
         sink = Sink(
@@ -203,32 +224,16 @@ class Importer:
         )
         parser.disguise = partial(disguised_session, self._project.ledger)
         self.counts.files.add(name)
-        torn = 0
-        for offset, data, row in lines:
-            if row is None and not data.endswith(b"\n"):
-                # The rest of this line may be arriving, and must not be read as the next.
-                torn = 1
-                break
-            items: Iterable[Item]
-            items = [Unknown("not a JSON object")] if row is None else parser.feed(row, offset)
-            if row and parser.recognises(row) and self._is_repeat(parser):
+        for portion in parsed:
+            if self._is_repeat(parser, portion.fuller_session):
                 return None
-            if offset < counted_to:
-                items = (item for item in items if not isinstance(item, Unknown))
-            sink.take(items, len(data))
-            self.progress(name, offset)
-            if pipe and not select.select([pipe], [], [], 0)[0]:
-                sink.flush()
-        if self.stopped:
-            parser.stopped(self.stopped)
-        sink.take(parser.finish(final=final))
-        sink.flush()
-        self.counts.waiting[name] = torn + parser.waiting() + sink.held
+            sink.take(portion)
+            self.progress(name, portion.offset)
+        self.counts.waiting[name] = portion.waiting + sink.held
         return sink.mark
 
-    def _is_repeat(self, parser: Parser) -> bool:
+    def _is_repeat(self, parser: Parser, session: str | None) -> bool:
         """Whether a client's own transcript has nothing to add. A saved stream is refused."""
-        session = parser.fuller_session()
         if not (session and self._project.ledger.last(session=session)):
             return False
         if any(type(parser) is agent.transcripts.parser for agent in agents_with("transcripts")):

@@ -12,6 +12,7 @@ from functools import cache
 from korg.agents.identity import fingerprint, numbered, prompt_key
 from korg.agents.transcripts.parser import Memory
 from korg.agents.transcripts.records import Record, moment
+from korg.capture.importing.portions import ROW
 from korg.history.events import AgentToolCall, PromptArgs, body_of
 from korg.history.project import Project
 from korg.ledger.batch import Batch
@@ -19,8 +20,6 @@ from korg.ledger.events import PROMPT, Event, start_id
 from korg.ledger.journal import Journal
 from korg.ledger.redaction import redact_text
 
-# The tag of an imported prompt that holds the client's id of its row.
-ROW = "row"
 # Vendors' ids are at least so long. A local server may number its replies from 1 at every start.
 _UNIQUE_ID_LENGTH = 24
 # A hook records a prompt at about the time that its row gives.

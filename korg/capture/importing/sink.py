@@ -1,38 +1,33 @@
 """Writes imported records as events: linked to their causes, each once, a batch at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import sub
 from typing import TYPE_CHECKING
 
 from msgspec.structs import astuple
 
-from korg.agents.transcripts.parser import Item, Mark, Parser
-from korg.agents.transcripts.records import Record, Unknown
-from korg.capture.importing.repeats import ROW, RecordedPrompts, Repeats
+from korg.agents.transcripts.parser import Mark, Parser
+from korg.agents.transcripts.records import Record
+from korg.capture.importing.portions import TOO_DEEP, Portion, draft_of
+from korg.capture.importing.repeats import RecordedPrompts, Repeats
 from korg.errors import KorgError
-from korg.history.events import LAND, Actor, AgentToolCall, Usage, body_of
+from korg.history.events import Actor, AgentToolCall, Usage, body_of
 from korg.history.project import Project
 from korg.ledger.batch import Batch
-from korg.ledger.canonical import MAX_SAFE_INTEGER, Json
-from korg.ledger.events import INFERENCE, PROMPT, SESSION_COMPLETE, Event, start_id
+from korg.ledger.canonical import Json
+from korg.ledger.events import INFERENCE, PROMPT, Draft, Event, start_id
 from korg.ledger.lines import DamagedLedger
 from korg.text import one_line
 
 if TYPE_CHECKING:
     from korg.ledger.assistant import Assistant
 
-# Hooks wait while a batch is written.
-_BATCH = 1024
-_BATCH_BYTES = 2 * 2**20
 # An import that has added so many events is likely to outlast the start of an assistant.
 _WORTH_A_PROCESS = 1000
-_NAME_LENGTH = 200
 _KINDS_OF_UNKNOWN = 100
 # The tag of an inference that holds its `running_total`, in the order of the fields of `Usage`.
 _TOTAL = "running_total"
-_SPECIAL_TOOLS = (PROMPT, INFERENCE, SESSION_COMPLETE)
 
 
 @dataclass
@@ -71,7 +66,7 @@ class Counts:
 
 
 class Sink:
-    """Takes the items of one file. Unless `final`, a call that hooks have begun is left to them.
+    """Takes the portions of one file. Unless `final`, a call that hooks have begun is left to them.
 
     `hooked` says that a hook of the running session reads the file.
     """
@@ -92,8 +87,6 @@ class Sink:
         self._project, self._ledger, self._counts = project, project.ledger, counts
         self._form, self._memory = parser.name, parser.memory
         self._assistant, self._final, self._hooked = assistant, final, hooked
-        self._items: list[Record | Mark] = []
-        self._bytes = 0
         self._recorded = RecordedPrompts(self._ledger)
         # By session and agent: the seq of its latest inference, and of the latest prompt to it.
         self._inferences: dict[tuple[str, str], int] = {}
@@ -101,22 +94,10 @@ class Sink:
         # And its latest running total, which the ledger does not show until the batch ends.
         self._totals: dict[tuple[str, str], str] = {}
 
-    def take(self, items: Iterable[Item], size: int = 0) -> None:
-        """`size` is that of the source which they were read from."""
-        self._bytes += size
-        for item in items:
-            if isinstance(item, Unknown):
-                self._unknown(item.type)
-                continue
-            self._items.append(item)
-            # A prompt stays with its answer, which tells whether both are a fork's copies.
-            may_end = isinstance(item, Record) and item.kind != "prompt"
-            is_full = len(self._items) >= _BATCH or self._bytes >= _BATCH_BYTES
-            if (may_end and is_full) or len(self._items) >= 2 * _BATCH:
-                self.flush()
-
-    def flush(self) -> None:
-        items, self._items, self._bytes = self._items, [], 0
+    def take(self, portion: Portion) -> None:
+        for kind in portion.unknown:
+            self._unknown(kind)
+        items = portion.items
         if not items:
             return
         source_ids: dict[str, list[str]] = defaultdict(list)
@@ -130,7 +111,7 @@ class Sink:
             known = Repeats(self._project, batch, self._memory, self._recorded).settle(records)
             for item in items:
                 if isinstance(item, Record):
-                    self._record(batch, item, known.get(item))
+                    self._record(batch, item, known.get(item), portion.drafts.get(item))
                 elif not self.held:
                     self.mark = item
         self._counts.events += len(batch.events)
@@ -140,7 +121,9 @@ class Sink:
         unknown, name = self._counts.unknown, f"{self._form}: {one_line(kind, 60)}"
         unknown[name if name in unknown or len(unknown) < _KINDS_OF_UNKNOWN else "other"] += 1
 
-    def _record(self, batch: Batch, record: Record, known: Event | None) -> None:
+    def _record(
+        self, batch: Batch, record: Record, known: Event | None, draft: Draft | None
+    ) -> None:
         session = known.session if known else record.session
         start = batch.seq_of(session, start_id(record.source_id))
         seq = known.seq if known else batch.seq_of(session, record.source_id)
@@ -157,7 +140,7 @@ class Sink:
             if self._hooked and not record.success:
                 self._counts.open_failures.append((start, record))
         else:
-            seq = self._add(batch, record)
+            seq = self._add(batch, record, draft)
         if seq and record.kind == "inference":
             self._inferences[session, record.agent] = seq
         elif seq and record.to:
@@ -174,37 +157,20 @@ class Sink:
                 return event.seq
         return None
 
-    def _add(self, batch: Batch, record: Record) -> int | None:
+    def _add(self, batch: Batch, record: Record, draft: Draft | None) -> int | None:
         has_new = record.running_total and self._give_new_tokens(record, record.running_total)
         if record.only_tokens and not has_new:
             return None
-        took = record.duration_ms
-        poses = record.tool == LAND or (record.kind == "call" and record.tool in _SPECIAL_TOOLS)
-        is_live = self._is_in_hooked_turn(batch, record)
-        call = AgentToolCall(
-            _foreign(record.agent, record.agent.startswith("korg:")),
-            _foreign(record.tool, poses),
-            record.args,
-            record.result,
-            record.success,
-            took if type(took) is int and 0 <= took <= MAX_SAFE_INTEGER else 0,
-            imported=None if is_live else self._form,
-        )
-        draft = call.to_draft(
-            record.session,
-            self._cause(batch, record),
-            source_id=record.source_id,
-            recorded_by=Actor.HOOK if is_live else Actor.IMPORT,
-            tags=record.tags
-            | ({ROW: record.row} if record.kind == "prompt" and record.row else {}),
-            timestamp=record.timestamp,
-        )
+        if draft is None:
+            draft = draft_of(record, None if self._is_in_hooked_turn(batch, record) else self._form)
+        draft.session, draft.source_id = record.session, record.source_id
+        draft.parent = self._cause(batch, record)
         try:
             return batch.add(draft).seq
         except DamagedLedger:
             raise
         except KorgError:
-            self._unknown("nested too deeply")
+            self._unknown(TOO_DEEP)
             return None
 
     def _give_new_tokens(self, reply: Record, total: Usage) -> bool:
@@ -266,8 +232,3 @@ class Sink:
         )
         now = record.timestamp
         return next((e.seq for e in events if not now or str(e.timestamp) <= now), None)
-
-
-def _foreign(name: str, reserved: bool) -> str:
-    """`name`, cut to fit the index, and marked if readers would take it for korg's own."""
-    return one_line(f"imported:{name}" if reserved else name, _NAME_LENGTH)

@@ -83,7 +83,7 @@ def test_following_sees_new_files_and_a_sub_agent_that_writes_alone(project, tmp
 
 
 def test_an_import_of_many_batches_is_whole_and_adds_nothing_again(project, tmp_path, monkeypatch):
-    monkeypatch.setattr(sink, "_BATCH", 150)
+    monkeypatch.setattr("korg.capture.importing.portions._BATCH", 150)
     monkeypatch.setattr(sink, "_WORTH_A_PROCESS", 1)
     rows = []
     for n in range(120):

@@ -1,0 +1,100 @@
+"""A second process that parses a large file, one portion ahead of the one that is being recorded.
+
+It only reads, and knows nothing of the ledger.
+"""
+
+import copyreg
+import pickle
+from collections.abc import Generator
+from dataclasses import fields
+from multiprocessing.connection import Connection
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from korg.agents.transcripts.files import Unreadable, lines_of, opened
+from korg.agents.transcripts.parser import Memory, Parser
+from korg.agents.transcripts.records import Record
+from korg.capture.importing.portions import TOO_DEEP, Portion, draft_of, portions
+from korg.ledger.child import Child, serve
+from korg.ledger.events import Draft
+
+# A smaller file is parsed in less time than the process takes to start.
+_LARGE_BYTES = 8 * 2**20
+
+
+class Reader(Child):
+    def __init__(self) -> None:
+        super().__init__(__name__)
+        # What `Parser.companions` gave for the last file that was read to its end.
+        self.companions: list[tuple[Path, Memory]] = []
+
+    @staticmethod
+    def suits(path: Path, form: type[Parser]) -> bool:
+        # Another process may not find a plugin's parser, and /dev/fd/3 is not the same file there.
+        is_reachable = form.__module__.startswith("korg.") and not path.is_relative_to("/dev/fd")
+        return is_reachable and path.stat().st_size >= _LARGE_BYTES
+
+    def portions(
+        self, path: Path, form: type[Parser], memory: Memory, *, final: bool
+    ) -> Generator[Portion, None, None]:
+        self.companions = []
+        try:
+            self._send((path, form, memory, final))
+            while isinstance(answer := self._receive(), Portion):
+                yield answer
+        except BaseException:
+            # The rest of this file must not be taken for the next.
+            self.close()
+            raise
+        self.companions = answer
+
+
+def _read_file(connection: Connection) -> None:
+    path, form, memory, final = connection.recv()
+    parser = form(path, memory)
+    try:
+        with opened(path) as file:
+            for portion in portions(lines_of(file), parser, final=final):
+                connection.send_bytes(_pickled(portion, parser.name))
+        connection.send(parser.companions())
+    except (Unreadable, OSError) as error:
+        connection.send(error)
+
+
+def _pickled(portion: Portion, form: str) -> bytes:
+    portion.drafts = {
+        record: draft_of(record, form)
+        for record in portion.items
+        # The others are changed by what the ledger holds.
+        if isinstance(record, Record) and not (record.unfinished or record.running_total)
+    }
+    try:
+        return pickle.dumps(portion)
+    except RecursionError:
+        # The ledger refuses far fewer levels than pickle does.
+        kept = [item for item in portion.items if _can_be_pickled(item)]
+        portion.unknown += [TOO_DEEP] * (len(portion.items) - len(kept))
+        portion.items, portion.drafts = kept, {}
+        return pickle.dumps(portion)
+
+
+def _can_be_pickled(item: object) -> bool:
+    try:
+        # With levels to spare for the portion around it.
+        pickle.dumps([[[[[[item]]]]]])
+    except RecursionError:
+        return False
+    return True
+
+
+def _pickle_as_arguments(kind: Any) -> None:
+    """Both sides then take a fraction of the time that they do for named slots."""
+    values = attrgetter(*(field.name for field in fields(kind)))
+    copyreg.pickle(kind, lambda instance: (kind, values(instance)))
+
+
+if __name__ == "__main__":
+    _pickle_as_arguments(Record)
+    _pickle_as_arguments(Draft)
+    serve(_read_file)
