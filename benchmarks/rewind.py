@@ -1,8 +1,9 @@
 """`korg rewind` and `korg undo` in a large project with a long history, as whole processes.
 
 Claude Code's hooks record each prompt that is taken back, so a resident is there, as it usually is.
-`KORG_RESIDENT=0` makes the command do without it. jj works in a copy of the files. It is the
-program that $KORG_BENCH_JJ names, or else the one on PATH.
+`KORG_RESIDENT=0` makes the command do without it. On a terminal it shows its preview and asks, and
+the answer has been typed ahead. jj works in a copy of the files. It is the program that
+$KORG_BENCH_JJ names, or else the one on PATH.
 """
 
 import json
@@ -11,9 +12,11 @@ import random
 import shutil
 import signal
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
@@ -28,14 +31,10 @@ from korg.home import korg_home
 
 FILES, EVENTS, CHANGED, ROUNDS = 50_000, 100_000, 10, 5
 MANY_FILES, MANY_CHANGED, MAX_MB = 200_000, 20_000, 250
-# As on a terminal, where no fork of the residents' parent runs it.
+# A fork's memory would not count as its caller's.
 _UNFORKED = "import sys; from korg.cli.calling import call_korg, run; sys.exit(run(call_korg))"
-USUAL = "with a resident"
-WAYS = {
-    USUAL: (KORG,),
-    "in its own process, as on a terminal": (sys.executable, "-P", "-c", _UNFORKED),
-    "without a resident": ("env", "KORG_RESIDENT=0", KORG),
-}
+_ALONE = "env", "KORG_RESIDENT=0", KORG
+USUAL, ASKING, WITHOUT = "with a resident", "on a terminal, where it asks first", "with no resident"
 # A child starts with its parent's peak memory, so the command is the child of a small process.
 _PEAK = """
 import os, sys
@@ -119,6 +118,29 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+def on_terminal(*command: str, cwd: Path) -> None:
+    """Runs a command that must ask, and agrees."""
+    ours, theirs = os.openpty()
+    with open(ours, "r+b", buffering=0) as terminal:
+        terminal.write(b"y\n")
+        streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+        process = subprocess.Popen(command, cwd=cwd, env=os.environ | {"TERM": "xterm"}, **streams)
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):
+            while more := terminal.read(1 << 16):
+                shown += more
+        if process.wait() or b"[y/N]" not in shown:
+            raise RuntimeError(f"{command} exited {process.returncode}: {shown.decode()}")
+
+
+WAYS: dict[str, Callable[..., object]] = {
+    USUAL: partial(run, KORG),
+    ASKING: partial(on_terminal, KORG),
+    WITHOUT: partial(run, *_ALONE),
+}
+
+
 def rows(scale: float) -> Iterator[Row]:
     yield from _speed(max(int(FILES * scale), 20), int(EVENTS * scale))
     yield from _memory(max(int(MANY_FILES * scale), 20), max(int(MANY_CHANGED * scale), CHANGED))
@@ -136,7 +158,7 @@ def _speed(files: int, events: int) -> Iterator[Row]:
         def korg(command: str, way: str) -> float:
             seq = agent.turn(edits)
             words = ("rewind", "--before", seq) if command == "rewind" else ("undo",)
-            return seconds(partial(run, *WAYS[way], *words, cwd=root))
+            return seconds(partial(WAYS[way], *words, cwd=root))
 
         def with_git() -> float:
             edits.make()
@@ -168,8 +190,8 @@ def _speed(files: int, events: int) -> Iterator[Row]:
             f"{duration(rewind)} ({rewind / base:.2f}x) and {duration(undo)} ({undo / base:.2f}x)",
             f"`git add -A` + `git write-tree` + `git read-tree -u --reset`: {duration(base)}; "
             f"`jj op restore`: {of_jj('restore', slower)}",
-            "at most 0.5x git" if is_usual else "",
-            slower <= base / 2 if is_usual else None,
+            "" if way == WITHOUT else "at most 0.5x git",
+            None if way == WITHOUT else slower <= base / 2,
         )
     ours = statistics.median(agent.snapshots)
     yield Row(
@@ -208,8 +230,7 @@ def _memory(files: int, many: int) -> Iterator[Row]:
         with Agent(root) as agent:
             for changed in (CHANGED, many):
                 edits, peaks = Edits(paths, changed), []
-                # A fork's peak would not count as its caller's.
-                for korg in (WAYS[way] for way in WAYS if way != USUAL):
+                for korg in ((sys.executable, "-P", "-c", _UNFORKED), _ALONE):
                     rewind = *korg, "rewind", "--before", agent.turn(edits)
                     resident = Path(f"/proc/{agent.pid()}")
                     (resident / "clear_refs").write_text("5")

@@ -1,17 +1,15 @@
 """The programs' entry points. They import nothing until it is clear that no fork does the work."""
 
-import os
 import sys
 
 # These change nothing but caches, so it does no harm if one outlives its caller for a moment.
 READERS = ("status", "log", "prompts", "sessions")
-# A fork has no job control, so these stay in their own process wherever they could ask a question.
 RESTORERS = ("rewind", "undo", "redo")
 
 
 def main() -> None:
     name = sys.argv[1] if sys.argv[1:] else ""
-    if name in READERS or (name in RESTORERS and not (os.isatty(0) and os.isatty(2))):
+    if name in READERS + RESTORERS:
         from korg.capture.resident import run_in_fork
 
         if (code := run_in_fork(may_abandon=name in READERS)) is not None:

@@ -1,5 +1,7 @@
 """A fork of the parent that runs one command for `delegating.py`, as that process would have."""
 
+import _thread
+import io
 import os
 import resource
 import signal
@@ -10,7 +12,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from korg.capture.resident.delegating import STOPS, limits, start_up_variables
+from korg.capture.resident.delegating import STOPS, TYPED_BYTES, limits, start_up_variables
 from korg.cli.calling import call_korg, run
 from korg.cli.commands import plain_call
 from korg.cli.main import READERS, RESTORERS
@@ -41,14 +43,34 @@ def stand_in(connection: socket.socket, call: tuple[Any, ...]) -> None:
     with theirs:
         socket.send_fds(connection, [b"."], [theirs.fileno()])
     # None come from a caller that has given up waiting, and runs the command itself.
-    if standard := socket.recv_fds(line, 1, 3)[1]:
-        _take_streams(standard, encodings)
+    if descriptors := socket.recv_fds(line, 1, 4)[1]:
+        _take_streams(descriptors, encodings)
         code = _run(line)
         # A late signal must not keep the exit code from the caller.
         signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
         # Whoever reads the output need not wait until this process's memory is freed.
         os.closerange(0, 3)
         line.sendall(bytes([code]))
+
+
+class _Keyboard(io.RawIOBase):
+    """The caller's terminal, as the caller reads it.
+
+    It has no descriptor, or `input` would read the terminal by itself.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._caller = socket.socket(fileno=descriptor)
+
+    def isatty(self) -> bool:
+        return True
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._caller.send(b"?")
+        return self._caller.recv_into(buffer)
 
 
 def _take_streams(descriptors: list[int], encodings: list[tuple[str, str]]) -> None:
@@ -58,23 +80,37 @@ def _take_streams(descriptors: list[int], encodings: list[tuple[str, str]]) -> N
         by_line = name == "stderr" or bool(os.environ.get("PYTHONUNBUFFERED"))
         how = "w" if number else "r", 1 if by_line else -1, *encodings[number]
         setattr(sys, name, open(number, *how, closefd=False))  # noqa: SIM115
+    if descriptors[3:]:
+        typed = io.BufferedReader(_Keyboard(descriptors[3]), TYPED_BYTES)
+        sys.stdin = io.TextIOWrapper(typed, *encodings[0])
 
 
 def _run(line: socket.socket) -> int:
     def follow_caller() -> None:
         with suppress(OSError):
             while number := line.recv(1):
+                if number[0] == signal.SIGTSTP:
+                    going.acquire()
+                elif number[0] == signal.SIGCONT:
+                    going.release()
                 signal.pthread_kill(main_thread, number[0])
         # The caller was killed. A restore stops as if it had been, and can be recovered.
         os._exit(1)
 
-    main_thread = threading.get_ident()
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
+    def pause(*_: object) -> None:
+        # Truly stopped, it would keep the project's lock for good if its caller were then killed.
+        with going:
+            pass
+
+    main_thread, going = threading.get_ident(), threading.RLock()
+    signal.signal(signal.SIGTSTP, pause)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, (*STOPS, signal.SIGTSTP))
     for number in STOPS:
         signal.signal(number, signal.default_int_handler)
     try:
         try:
-            threading.Thread(target=follow_caller, daemon=True).start()
+            # A scan forks no helper beside a `Thread`. This one holds nothing that a helper needs.
+            _thread.start_new_thread(follow_caller, ())
             return run(call_korg)
         finally:
             with suppress(OSError):

@@ -1,7 +1,7 @@
 """The parent: a process that has imported korg, and forks a resident for a project that has none.
 
-So an idle resident can leave, and be back within the next hook. It also forks for commands that
-ask nothing. The parent reads no request and opens no project, so none can hold it up. It has no
+So an idle resident can leave, and be back within the next hook. It also forks for some
+commands. The parent reads no request and opens no project, so none can hold it up. It has no
 thread, no watcher and one socket. Residents outlive it. It ends when it is idle and they have
 ended, or when its socket is gone or taken.
 """
@@ -35,6 +35,7 @@ from korg.history.project import Project
 _PRELOADED = (
     "pygit2",
     "re2",
+    "typer",
     "korg.capture.hooks.rulings",
     "korg.capture.hooks.session",
     "korg.capture.importing.importer",

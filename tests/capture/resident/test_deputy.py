@@ -1,4 +1,4 @@
-"""A command that asks nothing runs in a fork of the parent, and nobody can tell the difference."""
+"""A reader or a restore runs in a fork of the parent, and nobody can tell the difference."""
 
 import os
 import signal
@@ -126,12 +126,9 @@ def test_signals_reach_the_fork_and_its_death_is_told(start, finish, agent):
     assert (code, out.count(b"Go on 59."), b"was killed" in err) == (137, 0, True)
 
 
-def test_a_restore_runs_in_a_fork_unless_it_could_ask(start, finish, agent):
+def test_a_restore_runs_in_a_fork(start, finish, agent):
     assert (finish(start("undo"), "fork")[0], (agent.folder / "größe").exists()) == (0, False)
-    ours, theirs = os.openpty()
-    assert finish(start("redo --yes", stdin=theirs, stderr=theirs), "alone")[0] == 0
-    os.close(theirs)
-    os.close(ours)
+    assert finish(start("redo"), "fork")[0] == 0
     assert (agent.folder / "größe").exists()
 
 
