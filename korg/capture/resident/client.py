@@ -7,6 +7,7 @@ It runs under `python -S -I`, outside the package, and imports only what is writ
 `socket` and `json` would double its time. Its arguments are its folder, then those of the hook.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import marshal
 import posix
@@ -32,7 +33,7 @@ _LONGEST_ADDRESS = 103
 # that the direct hook can wait for as well. The last look leaves that hook time to deny a call.
 _SECONDS_BETWEEN_LOOKS = 1.5
 _LOOKS = 30
-_SIGKILL = 9
+_SECONDS_TO_MISS_GUARD = 0.05
 
 # The limits on a hook's input. Parsed, a value can take a hundred times the bytes of its text.
 _MOST_MIB, _MOST_VALUES, _MOST_LEVELS, _MOST_SECONDS = 128, 2_000_000, 200, 10
@@ -47,6 +48,8 @@ def main() -> None:
     words = sys.argv[2:]
     if is_wanted(posix.environ):
         _try_resident(words, delivery)
+        # The timer would outlast `execv`, and kill the direct hook.
+        _signal.setitimer(_signal.ITIMER_REAL, 0)
         words.append(DELIVERY + delivery)
     posix.execv(sys.executable, [sys.executable, *DIRECT, *words])
 
@@ -125,10 +128,18 @@ def end_with_guard() -> None:
 
     def watch(guard: int) -> None:
         while posix.getppid() == guard:
-            time.sleep(0.05)
+            time.sleep(_SECONDS_TO_MISS_GUARD)
         posix._exit(1)
 
     _thread.start_new_thread(watch, (posix.getppid(),))
+
+
+def _end_with_guard_by_timer() -> None:
+    """As `end_with_guard`, for a process that only waits. It spares the start of a thread."""
+    guard = posix.getppid()
+    _signal.signal(_signal.SIGALRM, lambda *_: posix.getppid() == guard or posix._exit(1))
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGALRM])
+    _signal.setitimer(_signal.ITIMER_REAL, _SECONDS_TO_MISS_GUARD, _SECONDS_TO_MISS_GUARD)
 
 
 def write_answer(answer: bytes, *, is_guarded: bool) -> None:
@@ -228,7 +239,7 @@ def _try_resident(words: list[str], delivery: str) -> None:
         folder, sockets = posix.getcwdb(), sockets_folder()
         name = posix.readlink(sockets + b"/" + link_name().encode())
         if GUARDED in words:
-            end_with_guard()
+            _end_with_guard_by_timer()
         try:
             connection, pid = connect(sockets, link_name())
         except (FileNotFoundError, ConnectionRefusedError):
@@ -277,7 +288,7 @@ def _exchange(connection: "_socket.socket", pid: int, pulse: bytes, request: byt
             if used == before:
                 break
     # It may hold the project's lock, and must not come back to this request later.
-    posix.kill(pid, _SIGKILL)
+    posix.kill(pid, _signal.SIGKILL)
     raise TimeoutError
 
 

@@ -290,6 +290,24 @@ def test_a_hook_ends_when_the_client_kills_its_guard(hooked, folder, monkeypatch
         assert guard.communicate(timeout=60)[0] == b""
 
 
+@linux
+def test_so_does_one_that_waits_for_the_resident(agent):
+    pid = agent.pid()
+    with project_at(agent.folder) as project, project.lock.held():
+        guard = guarded(agent).launch("UserPromptSubmit", prompt="Hello")
+        agent.wait_until_blocked()
+        guard.kill()
+        assert guard.communicate(timeout=60)[0] == b""
+    # A hook that stayed would have taken the resident for stuck.
+    assert agent.pid() == pid
+
+
+def test_the_direct_hook_takes_over_behind_the_guard(agent):
+    os.kill(agent.pid(), signal.SIGSTOP)
+    assert not guarded(agent).send("UserPromptSubmit", prompt="Hello")
+    assert story(agent.folder).count("user_prompt") == 1
+
+
 def test_an_input_beyond_a_limit_is_refused_and_the_resident_stays(agent):
     pid, deep = agent.pid(), json.loads("[" * 300 + "]" * 300)
     told = agent.pre(agent.use("Bash", {"command": "true", "pad": deep}))
