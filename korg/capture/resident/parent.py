@@ -19,6 +19,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from korg.agents.registry import FOLDERS
 from korg.capture.hooks import Faults
 from korg.capture.resident import client
 from korg.capture.resident.callers import make_secret
@@ -45,6 +46,8 @@ _PRELOADED = (
     "korg.agents.claude.conversations",
     "korg.agents.setup.hook_file",
     "korg.capture.setup.plans",
+    "korg.ledger.certificates.attestation",
+    *FOLDERS.values(),
 )
 _SECONDS_FOR_LOCK = 1
 _SECONDS_BETWEEN_TRIES = 0.005
