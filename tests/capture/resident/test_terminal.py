@@ -11,6 +11,7 @@ import sys
 import termios
 import time
 
+import psutil
 import pytest
 
 from tests.support.residents import residents, until
@@ -38,6 +39,7 @@ class Shell:
 
     def __init__(self, folder, notes):
         self.way, self._notes, self._unread = "fork", notes, b""
+        self._residents = set(residents())
         (notes / "run.py").write_text(SCRIPT)
         self._terminal, theirs = os.openpty()
         termios.tcsetwinsize(theirs, (24, 47))
@@ -68,6 +70,20 @@ class Shell:
         self.type(f"KORG_RESIDENT={int(self.way == 'fork')} {script} {line}\n", "\n")
         return then and self.read(then)
 
+    def answer(self, keys):
+        """Waits first, as Python's `input` drops a Ctrl-C that comes while it prints its prompt."""
+        workers = [*map(psutil.Process, {self.pid(), *self._forks()})]
+        for _ in range(3):
+            until(lambda: all(each.status() == psutil.STATUS_SLEEPING for each in workers))
+            time.sleep(0.01)
+        return self.type(keys, PROMPT)
+
+    def await_forks(self):
+        until(lambda: not self._forks())
+
+    def _forks(self):
+        return set(residents()) - self._residents
+
     def pid(self):
         return int((self._notes / "pid").read_text())
 
@@ -92,9 +108,7 @@ def terminal(agent, tmp_path):
     agent.prompt()
     agent.step({"größe": "1", "a long name " * 6: "2"})
     (notes := tmp_path / "notes").mkdir()
-    before = set(residents())
     shell = Shell(agent.folder, notes)
-    shell.await_forks = lambda: until(lambda: set(residents()) <= before)
     yield shell
     shell.close()
 
@@ -130,12 +144,14 @@ def texts(files):
 def test_the_screen_and_the_code_are_the_same_for_every_answer(terminal, agent):
     def dialogue(way):
         terminal.way, seen = way, []
+        terminal.await_forks()
         for keys in ("n\n", "\n", "\x03", "\x04", "jä\nno\n"):
-            seen += [terminal.korg("undo"), terminal.type(keys, PROMPT), terminal.code()]
+            seen += [terminal.korg("undo"), terminal.answer(keys), terminal.code()]
+            terminal.await_forks()
         # How the echo of a line typed ahead falls among the output is up to the system.
         assert "invalid input" in seen.pop(-2)
         seen += [terminal.korg("rewind", "step? ["), terminal.read(": ")]
-        return [*seen, terminal.type("\x03", PROMPT), terminal.code()]
+        return [*seen, terminal.answer("\x03"), terminal.code()]
 
     seen = dialogue("fork")
     assert seen == dialogue("alone")
