@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         erased_ids,
         is_erased,
         is_withheld,
+        map_little,
         mark_erased,
         mark_withheld,
         object_files,

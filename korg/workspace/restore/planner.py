@@ -7,7 +7,7 @@ from dataclasses import replace
 from korg.errors import Refusal
 from korg.spelling import folding_at
 from korg.workspace.disk import NotStorable, is_database, read_entry
-from korg.workspace.objects import BadObject, ObjectBatch, Store
+from korg.workspace.objects import BadObject, ObjectBatch, Store, map_little
 from korg.workspace.paths import covers, join, parents, split
 from korg.workspace.rebuildable import FINDER_FILE, is_noise
 from korg.workspace.restore.collisions import without_collisions
@@ -35,6 +35,8 @@ from korg.workspace.trees import (
 )
 
 _MOVE_IT = "Move it out of the way, and try again."
+# A plan of more paths reads all over the packs, and needs the memory for itself.
+_MANY_PATHS = 5000
 
 
 class Planner:
@@ -55,6 +57,8 @@ class Planner:
     def run(self, batch: ObjectBatch) -> None:
         """Fill in `work`. The bytes of each file that it replaces or removes go into `batch`."""
         paths = set(differing(self._store, self.present, self.target))
+        if len(paths) > _MANY_PATHS:
+            map_little()
         if self._worktrees:
             # A snapshot from before a worktree was made, or of an earlier korg, may hold its paths.
             for path in sorted(paths):
