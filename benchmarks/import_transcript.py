@@ -118,7 +118,7 @@ def rows(scale: float) -> Iterator[Row]:
         events / seconds >= MIN_RATE,
     )
     yield Row(
-        "The peak memory of its largest process",
+        "The peak memory of its larger process",
         f"{large:.0f} MB",
         f"for {few:,} events: {small:.0f} MB",
         f"at most {MAX_GROWTH_MB} MB more",

@@ -117,11 +117,6 @@ def replace_files(files: Mapping[Path, bytes]) -> None:
         for path, data in files.items():
             replace_file(path, data)
         return
-    sync_paths(place_files(files, _in_threads), _in_threads)
-
-
-def place_files(files: Mapping[Path, bytes], each: Each = map) -> set[Path]:
-    """Replaces each file whole. Returns the folders to sync, before which a crash may undo that."""
     folders = {path.parent for path in files}
     parents = {folder.parent for folder in folders}
     for parent in parents:
@@ -134,14 +129,14 @@ def place_files(files: Mapping[Path, bytes], each: Each = map) -> set[Path]:
         for path, temp in temps.items():
             with _create(temp) as file:
                 file.write(files[path])
-        sync_paths(temps.values(), each)
+        sync_paths(temps.values(), _in_threads)
         for path in files:
             os.replace(temps[path], path)
             del temps[path]
+        sync_paths(folders | parents, _in_threads)
     finally:
         for temp in temps.values():
             temp.unlink(missing_ok=True)
-    return folders | parents
 
 
 def create_file(path: Path, data: bytes) -> None:

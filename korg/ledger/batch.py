@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from korg.errors import KorgError
 from korg.ledger import clock, payload
@@ -17,13 +17,10 @@ from korg.ledger.secret_values import NO_VALUES, SecretValues
 from korg.ledger.texts import conceal
 from korg.text import well_formed
 
-if TYPE_CHECKING:
-    from korg.ledger.assistant import Assistant
-
 _NIL = "00000000-0000-0000-0000-000000000000"
 _NODE_ID = 1
 _MOST_RECENT = 256
-_EVENTS_PER_SHARE = 64
+_BLOBS_WORTH_A_THREAD = 16
 
 # Gives the values that must not be in the event of a draft.
 SecretsFor = Callable[[Draft], SecretValues]
@@ -135,7 +132,6 @@ class Batch:
         recent: Recent,
         secrets: SecretsFor | None = None,
         folder_id: str = "",
-        assistant: "Assistant | None" = None,
     ) -> None:
         self.ledger_id, self.recent = ledger_id, recent
         self._folder_id = folder_id or ledger_id
@@ -143,8 +139,7 @@ class Batch:
         self._unsigned: list[tuple[Event, bytes]] = []
         # By hash: the large values of those events.
         self._contents: dict[str, bytes] = {}
-        self._blobs, self._assistant = blobs, assistant
-        self._handed_over: list[Event] = []
+        self._blobs = blobs
         self._openings = bytearray()
         self._texts_start = journal.texts.size()
         self._journal, self._key, self._secrets = journal, key, secrets
@@ -197,36 +192,32 @@ class Batch:
         self.recent.add(event, session)
         if draft.source_id:
             self._sources[session, well_formed(draft.source_id)] = event.seq
-        if self._assistant and len(self._unsigned) >= _EVENTS_PER_SHARE:
-            self._hand_over(self._assistant, self._unsigned)
-            self._unsigned = []
         return event
 
     def finish(self) -> None:
         """Sign the events, and store their texts and blobs durably."""
-        if self._assistant and self._handed_over:
-            # The disk takes longest, so the last signatures are made here meanwhile.
-            self._hand_over(self._assistant, [])
-            self._assistant.end_batch()
+        if len(self._contents) < _BLOBS_WORTH_A_THREAD:
+            self._sign_and_store_texts()
+            if self._contents:
+                self._blobs.put_all(self._contents)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        # Signatures and system calls both release the interpreter lock, so they use a core each.
+        with ThreadPoolExecutor(1) as pool:
+            storing = pool.submit(self._blobs.put_all, self._contents)
+            self._sign_and_store_texts()
+            storing.result()
+
+    def _sign_and_store_texts(self) -> None:
         if self._openings:
             self._journal.texts.append(bytes(self._openings), meanwhile=self._sign)
         self._sign()
-        if self._contents:
-            self._blobs.put_all(self._contents)
-        if self._assistant and self._handed_over:
-            for event, signature in zip(self._handed_over, self._assistant.collect(), strict=True):
-                event.envelope["event_sig"] = signature
 
     def _sign(self) -> None:
         while self._unsigned:
             event, preimage = self._unsigned.pop()
             event.envelope["event_sig"] = self._key.sign(preimage)
-
-    def _hand_over(self, assistant: "Assistant", unsigned: list[tuple[Event, bytes]]) -> None:
-        preimages = [preimage for _, preimage in unsigned]
-        assistant.hand_over(self._key, preimages, self._blobs, self._contents)
-        self._handed_over += [event for event, _ in unsigned]
-        self._contents = {}
 
     def _tags(self, draft: Draft, known: SecretValues) -> Json:
         tags = {}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from korg.durable import create_file, place_files, replace_files, sync_folder, sync_paths
+from korg.durable import create_file, replace_files, sync_folder, sync_paths
 from korg.errors import KorgError
 from korg.ledger.untrusted import as_list
 from korg.ledger.values import decode
@@ -33,20 +33,6 @@ class Blobs:
 
     def put_all(self, blobs: Mapping[str, bytes]) -> None:
         """Store each durably, under its hash. Writing one again mends a damaged copy."""
-        missing, found_in = self._missing(blobs)
-        replace_files(missing)
-        sync_paths(found_in)
-
-    def place_all(self, blobs: Mapping[str, bytes]) -> set[Path]:
-        """`put_all`, but the blobs are durable only once the folders that it returns are synced."""
-        missing, found_in = self._missing(blobs)
-        return place_files(missing) | found_in
-
-    def _missing(self, blobs: Mapping[str, bytes]) -> tuple[dict[Path, bytes], set[Path]]:
-        """The files to write, and the folders of the others.
-
-        Those need a sync too, as a writer may have been killed before a name was on disk.
-        """
         missing, found_in = {}, set()
         for sha256, data in blobs.items():
             path = self.path(sha256)
@@ -55,7 +41,9 @@ class Blobs:
                     found_in.add(path.parent)
                     continue
             missing[path] = data
-        return missing, found_in
+        replace_files(missing)
+        # Its writer may have been killed before the name was on disk.
+        sync_paths(found_in)
 
     def get(self, sha256: str) -> bytes:
         try:

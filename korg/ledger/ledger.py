@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from korg.errors import Refusal
 from korg.ledger.batch import Batch, Recent, SecretsFor, random_uuid
@@ -16,9 +16,6 @@ from korg.ledger.index import Progress
 from korg.ledger.journal import Journal
 from korg.ledger.keys import SigningKey, signature_holds
 from korg.ledger.lines import DamagedLedger
-
-if TYPE_CHECKING:
-    from korg.ledger.assistant import Assistant
 
 
 class _Ready(NamedTuple):
@@ -100,7 +97,7 @@ class Ledger(Journal):
             return batch.add(draft)
 
     @contextmanager
-    def batch(self, assistant: "Assistant | None" = None) -> Iterator[Batch]:
+    def batch(self) -> Iterator[Batch]:
         """Append many events with one sync and one head. The block's end signs and writes them.
 
         If it raises, none is recorded. A crash can leave the first few. Other writers wait, and
@@ -109,27 +106,14 @@ class Ledger(Journal):
         with self.lock.held():
             ready = self._take_ready()
             batch = Batch(
-                self,
-                self.blobs,
-                self._key,
-                self.id,
-                ready.recent,
-                self._secrets,
-                self._folder_id,
-                assistant,
+                self, self.blobs, self._key, self.id, ready.recent, self._secrets, self._folder_id
             )
-            try:
-                yield batch
-                self._ready = (
-                    self._commit(batch)
-                    if batch.events
-                    else ready._replace(recent=batch.recent.bounded())
-                )
-            except BaseException:
-                # It must store nothing once the lock is gone, nor answer the next batch for this.
-                if assistant:
-                    assistant.close()
-                raise
+            yield batch
+            self._ready = (
+                self._commit(batch)
+                if batch.events
+                else ready._replace(recent=batch.recent.bounded())
+            )
 
     def _take_ready(self) -> _Ready:
         """Checks that an append may follow. The caller puts the result back only if it succeeds."""

@@ -114,3 +114,20 @@ def test_a_large_batch_whose_blobs_fail_records_nothing(ledger, store, name, num
     assert not list(store.rglob(".korg-tmp-*"))
     add_many_with_blobs(ledger)
     assert len([unpack(ledger, event.body) for event in ledger.find()]) == 71
+
+
+def test_a_batch_whose_many_blobs_cannot_be_stored_records_nothing(ledger, store):
+    texts = [f"{n} llamas " * 300 for n in range(40)]
+
+    def add_all():
+        with ledger.batch() as batch:
+            for text in texts:
+                batch.add(call({"text": text}))
+
+    (store / "blobs").write_text("in the way")
+    with pytest.raises(NotADirectoryError):
+        add_all()
+    (store / "blobs").unlink()
+    add_all()
+    assert len(checked(store)) == 1 + len(texts)
+    assert [unpack(ledger, event.body)["args"]["text"] for event in ledger.find(after=1)] == texts

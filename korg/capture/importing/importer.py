@@ -38,7 +38,6 @@ from korg.ledger.events import INFERENCE, Event
 
 if TYPE_CHECKING:
     from korg.capture.importing.reader import Reader
-    from korg.ledger.assistant import Assistant
 
 STDIN = "-"
 
@@ -86,20 +85,19 @@ class Importer:
         self.stopped: str | None = None
         # Told the name of the file, and how many of its bytes are read.
         self.progress: Callable[[str, int], None] = lambda name, offset: None
-        self._assistant: Assistant | None = None
         self._reader: Reader | None = None
 
     @contextmanager
-    def assisted(self) -> Iterator[None]:
-        """Within the block, a long import has one more process parse, and another sign."""
+    def reading_ahead(self) -> Iterator[None]:
+        """Within the block, a second process parses the large files."""
         from korg.capture.importing.reader import Reader
-        from korg.ledger.assistant import Assistant
 
+        self._reader = reader = Reader()
         try:
-            with closing(Assistant()) as self._assistant, closing(Reader()) as self._reader:
-                yield
+            yield
         finally:
-            self._assistant = self._reader = None
+            self._reader = None
+            reader.close()
 
     def source(self, path: Path) -> None:
         """Imports a file, a pipe or standard input, or notes why it is skipped."""
@@ -219,9 +217,7 @@ class Importer:
         """Returns the last place from which reading could resume."""
         # Only the client's own hooks know that no step of theirs will be closed any more.
         ended = self._final is True
-        sink = Sink(
-            self._project, self.counts, parser, self._assistant, final=ended, hooked=self.hooked
-        )
+        sink = Sink(self._project, self.counts, parser, final=ended, hooked=self.hooked)
         parser.disguise = partial(disguised_session, self._project.ledger)
         self.counts.files.add(name)
         for portion in parsed:
@@ -270,7 +266,7 @@ def _opens_document(data: bytes) -> bool:
 
 
 def import_paths(importer: Importer, paths: Iterable[Path]) -> None:
-    with importer.assisted():
+    with importer.reading_ahead():
         for path in sorted(_expand(paths), key=_turn):
             importer.source(path)
 

@@ -1,13 +1,17 @@
 """A second process that parses a large file, one portion ahead of the one that is being recorded.
 
-It only reads, and knows nothing of the ledger.
+It only reads. It is started afresh, as a fork would share the ledger's lock and index.
 """
 
 import copyreg
+import gc
 import pickle
+import subprocess
+import sys
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import fields
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, Pipe
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -16,16 +20,17 @@ from korg.agents.transcripts.files import Unreadable, lines_of, opened
 from korg.agents.transcripts.parser import Memory, Parser
 from korg.agents.transcripts.records import Record
 from korg.capture.importing.portions import TOO_DEEP, Portion, draft_of, portions
-from korg.ledger.child import Child, serve
 from korg.ledger.events import Draft
 
 # A smaller file is parsed in less time than the process takes to start.
 _LARGE_BYTES = 8 * 2**20
 
 
-class Reader(Child):
+class Reader:
+    """The process starts with the first file, and ends at `close` or with this one."""
+
     def __init__(self) -> None:
-        super().__init__(__name__)
+        self._running: tuple[Connection, subprocess.Popen[bytes]] | None = None
         # What `Parser.companions` gave for the last file that was read to its end.
         self.companions: list[tuple[Path, Memory]] = []
 
@@ -40,14 +45,41 @@ class Reader(Child):
     ) -> Generator[Portion, None, None]:
         self.companions = []
         try:
-            self._send((path, form, memory, final))
-            while isinstance(answer := self._receive(), Portion):
+            answer = self._next((path, form, memory, final))
+            while isinstance(answer, Portion):
                 yield answer
+                answer = self._next()
         except BaseException:
             # The rest of this file must not be taken for the next.
             self.close()
             raise
         self.companions = answer
+
+    def close(self) -> None:
+        if self._running:
+            (connection, process), self._running = self._running, None
+            connection.close()
+            process.kill()
+            process.wait()
+
+    def _next(self, request: object = None) -> Any:
+        """The next answer. One that is an exception is raised."""
+        if not self._running:
+            ours, theirs = Pipe()
+            with theirs:
+                # -P keeps the project's own modules out. In its own group it gets no Ctrl-C.
+                command = [sys.executable, "-P", "-m", __name__]
+                process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
+            self._running = ours, process
+        try:
+            if request:
+                self._running[0].send(request)
+            answer = self._running[0].recv()
+        except (EOFError, OSError):
+            raise ChildProcessError("The process that parses ended early; run this again") from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
 
 def _read_file(connection: Connection) -> None:
@@ -97,4 +129,8 @@ def _pickle_as_arguments(kind: Any) -> None:
 if __name__ == "__main__":
     _pickle_as_arguments(Record)
     _pickle_as_arguments(Draft)
-    serve(_read_file)
+    gc.set_threshold(100_000)
+    with suppress(EOFError, OSError):
+        parent = Connection(sys.stdin.fileno())
+        while True:
+            _read_file(parent)

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from operator import sub
-from typing import TYPE_CHECKING
 
 from msgspec.structs import astuple
 
@@ -20,11 +19,6 @@ from korg.ledger.events import INFERENCE, PROMPT, Draft, Event, start_id
 from korg.ledger.lines import DamagedLedger
 from korg.text import one_line
 
-if TYPE_CHECKING:
-    from korg.ledger.assistant import Assistant
-
-# An import that has added so many events is likely to outlast the start of an assistant.
-_WORTH_A_PROCESS = 1000
 _KINDS_OF_UNKNOWN = 100
 # The tag of an inference that holds its `running_total`, in the order of the fields of `Usage`.
 _TOTAL = "running_total"
@@ -72,21 +66,14 @@ class Sink:
     """
 
     def __init__(
-        self,
-        project: Project,
-        counts: Counts,
-        parser: Parser,
-        assistant: "Assistant | None",
-        *,
-        final: bool,
-        hooked: bool,
+        self, project: Project, counts: Counts, parser: Parser, *, final: bool, hooked: bool
     ) -> None:
         self.held = 0
         # The last mark before which everything is recorded.
         self.mark: Mark | None = None
         self._project, self._ledger, self._counts = project, project.ledger, counts
         self._form, self._memory = parser.name, parser.memory
-        self._assistant, self._final, self._hooked = assistant, final, hooked
+        self._final, self._hooked = final, hooked
         self._recorded = RecordedPrompts(self._ledger)
         # By session and agent: the seq of its latest inference, and of the latest prompt to it.
         self._inferences: dict[tuple[str, str], int] = {}
@@ -104,8 +91,7 @@ class Sink:
         records = [item for item in items if isinstance(item, Record)]
         for record in records:
             source_ids[record.session] += [record.source_id, start_id(record.source_id)]
-        assistant = self._assistant if self._counts.events >= _WORTH_A_PROCESS else None
-        with self._ledger.batch(assistant) as batch, self._project.secrets.looking_once():
+        with self._ledger.batch() as batch, self._project.secrets.looking_once():
             for session, ids in source_ids.items():
                 batch.look_up(session, ids)
             known = Repeats(self._project, batch, self._memory, self._recorded).settle(records)

@@ -3,7 +3,6 @@ import shutil
 
 from korg.agents.identity import call_id, numbered, prompt_key
 from korg.agents.registry import agent_named
-from korg.capture.importing import sink
 from korg.capture.importing.importer import Follower, Importer, sync_transcript
 from korg.ledger.events import INFERENCE, PROMPT, STEP_STARTED, Draft, start_id
 from tests.ledger.stores import call, checked
@@ -84,7 +83,6 @@ def test_following_sees_new_files_and_a_sub_agent_that_writes_alone(project, tmp
 
 def test_an_import_of_many_batches_is_whole_and_adds_nothing_again(project, tmp_path, monkeypatch):
     monkeypatch.setattr("korg.capture.importing.portions._BATCH", 150)
-    monkeypatch.setattr(sink, "_WORTH_A_PROCESS", 1)
     rows = []
     for n in range(120):
         rows += [asks("Go on", None, uuid=f"row{n}"), says(f"m{n}", f"{n} " * (n % 7 * 90))]
