@@ -157,16 +157,18 @@ class Index:
 
     def seqs(self, session: str, source_ids: list[str]) -> dict[str, int]:
         # A join, as for `IN` SQLite would go through the whole session.
-        wanted = ", ".join(["(?)"] * len(source_ids)) or "(NULL)"
+        values = _padded(source_ids)
+        wanted = ", ".join(["(?)"] * len(values))
         query = f"SELECT source_id, seq FROM (VALUES {wanted}) CROSS JOIN events"
         on = "INDEXED BY by_source ON session = ? AND source_id = column1"
-        return dict(self._db.execute(f"{query} {on}", (*source_ids, session)))
+        return dict(self._db.execute(f"{query} {on}", (*values, session)))
 
     def model_calls(self, source_ids: list[str]) -> list[tuple[str, int]]:
-        marks = ", ".join("?" * len(source_ids))
+        values = _padded(source_ids)
+        marks = ", ".join("?" * len(values))
         query = "SELECT source_id, seq FROM events INDEXED BY by_model_call"
         where = f"tool = 'llm_inference' AND source_id IS NOT NULL AND source_id IN ({marks})"
-        return self._db.execute(f"{query} WHERE {where}", source_ids).fetchall()
+        return self._db.execute(f"{query} WHERE {where}", values).fetchall()
 
     def sessions(self, prefix: str) -> list[str]:
         rows = self._db.execute(
@@ -204,3 +206,8 @@ class Index:
 
     def open_steps(self) -> list[int]:
         return [seq for (seq,) in self._db.execute("SELECT seq FROM open_steps ORDER BY seq")]
+
+
+def _padded(values: list[str]) -> list[str | None]:
+    """Filled up to a power of two, as a statement for each count would stay in memory."""
+    return [*values, *[None] * (2 ** (len(values) - 1).bit_length() - len(values))]
