@@ -422,7 +422,7 @@ def _sort_out(
 ) -> None:
     """Works out which of the files to store are as the last scan saw them, and which to read."""
     old = visit.listing.files()
-    visit.files, visit.unchanged = {}, b"\0".join(name for name in old if name in plain)
+    visit.files, unchanged = {}, [name for name in old if name in plain]
     for now, file in chosen:
         seen = old.get(file.name)
         if (
@@ -432,7 +432,11 @@ def _sort_out(
             and trusts(file.name)
         ):
             kept = CachedFile(now, seen.oid, file.private, file.matched, True, file.beside)
-            visit.files[file.name] = kept
+            if kept == seen:
+                unchanged.append(file.name)
+            else:
+                visit.files[file.name] = kept
         else:
             file.had = seen.oid if seen else None
             visit.unread.append(file)
+    visit.unchanged = b"\0".join(unchanged)
