@@ -8,7 +8,7 @@ from typing import Protocol
 
 from korg.history.authorship.credits import Credit, credit_of
 from korg.history.authorship.folders import FolderAt, Recorded, recorded_steps
-from korg.history.authorship.versions import stored_text
+from korg.history.authorship.versions import stored_text, text_for
 from korg.history.read import MANY_LINES, GitStep, TracedLines, UserGit, is_distinctive, patches_in
 from korg.ledger.events import Event
 from korg.workspace.git import Commit, reach_of
@@ -116,7 +116,7 @@ class ThroughGit:
         maker, folders = self._made_in(at, commit)
         if self._as_recorded(at, commit, path, lines, maker, folders):
             return
-        before = self.git.read(commits.version(commit.parent, path))
+        before = self._text(commits.version(commit.parent, path), lines)
         for parent in parents():
             name = commits.name_in(parent, commit, path) if lines else path
             there, lines = self._split(parent, name, lines, edit=len(commit.parents) == 1)
@@ -298,7 +298,10 @@ class ThroughGit:
         self, commit: Commit, path: str, lines: TracedLines, edit: bool = False
     ) -> tuple[TracedLines, TracedLines]:
         oid = self._commits.version(commit, path)
-        return lines.split(oid or "", self.git.read(oid), edit=edit)
+        return lines.split(oid or "", self._text(oid, lines), edit=edit)
+
+    def _text(self, oid: str | None, lines: TracedLines) -> bytes:
+        return text_for(lines, oid, self.git.content(oid)) if oid else b""
 
 
 def _with_new_meta(steps: list[Recorded]) -> Iterator[Recorded]:

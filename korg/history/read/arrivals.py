@@ -16,6 +16,7 @@ from korg.history.project import Project
 from korg.history.read.lines import TracedLines, is_distinctive, line_keys, patched
 from korg.history.read.states import snapshot_of
 from korg.ledger.events import Event
+from korg.workspace.content import MOST_IN_MEMORY
 from korg.workspace.git import Commit, commits_around, reach_of
 from korg.workspace.objects import BadObject
 from korg.workspace.trees import Change, Move, Refs, Snapshot, read_meta
@@ -39,11 +40,21 @@ class UserGit:
     def __init__(self, project: Project) -> None:
         roots = () if project.pulled else (project.root, project.first_root)
         self.project, self.commits = project, commits_around(*filter(Path.is_dir, roots))
-        self.read = cache(self.commits.read)
+        self.content = cache(self.commits.content)
         self.keys: Callable[[str | None], frozenset[bytes]] = cache(
-            lambda oid: frozenset(line_keys(self.read(oid)))
+            lambda oid: frozenset(() if self.is_large(oid) else line_keys(self.read(oid)))
         )
         self._refs: dict[str, Refs] = {}
+
+    def is_large(self, *oids: str | None) -> bool:
+        """Whether any of these blobs is too large to compare by lines."""
+        return any(self.content(oid).size > MOST_IN_MEMORY for oid in oids)
+
+    def read(self, oid: str | None) -> bytes:
+        """A blob to compare by lines. Raises `BadObject` if it is too large for that."""
+        if oid and self.is_large(oid):
+            raise BadObject(oid, "is too large to compare by lines")
+        return self.content(oid).whole()
 
     def refs(self, snapshot: Snapshot) -> Refs:
         if snapshot.meta not in self._refs:

@@ -116,8 +116,7 @@ class Pulled:
                 mode, oid = moved[path].after_mode or "", moved[path].after
                 is_new = not (moved[path].before or new.displaces(path) or new.file(path))
                 if is_new and mode in DEFAULT_PERMISSIONS and not new.hides(path):
-                    blob = self._store.write_blob(self._git.read(oid))
-                    arrivals[path] = File(mode, blob, DEFAULT_PERMISSIONS[mode])
+                    arrivals[path] = File(mode, self._copied(oid), DEFAULT_PERMISSIONS[mode])
         return arrivals
 
     def _version(
@@ -131,9 +130,8 @@ class Pulled:
     ) -> File | None:
         """The file before the step's own typing, where git's change is not all that happened."""
         path, found, left = change.path, old.file(change.path), new.file(change.path)
-        brought = moved or unseen or any(during.carried())
-        if not brought and self._store.is_large(change.before, change.after):
-            return found
+        if self._store.is_large(change.before, change.after):
+            return self._whole_version(during, change, moved, unseen, found, left)
         before, after = self._text(found), self._text(left)
         text = with_arrivals(during, path, before, after, change.after or "")
         for commit in unseen:
@@ -147,6 +145,43 @@ class Pulled:
             return None
         like = left if left and (not found or (moved and moved.after_mode != found.mode)) else found
         return like and like._replace(oid=self._store.write_blob(text))
+
+    def _whole_version(
+        self,
+        during: GitStep,
+        change: Change,
+        moved: Change | None,
+        unseen: list[Commit],
+        found: File | None,
+        left: File | None,
+    ) -> File | None:
+        """As `_version`, for a file that is too large to patch by lines.
+
+        Git's version stays only if it replaced just what the step found, with no work of its own.
+        """
+        commits, path, move = self._commits, change.path, during.last_move
+        earlier = during.moves[: during.moves.index(move)] if move else []
+        own = [*unseen, *commits.find(each.commit for each in earlier if each.is_made)]
+        if any(commit in commits.changing(path) for commit in own):
+            return found
+        for each in during.carried():
+            patch = commits.version(each.base, path), commits.version(each.source, path)
+            if patch == (change.before, change.after):
+                return left
+        # A reset need not have touched the file.
+        if not moved or moved.before != change.before or (move and move.kind == "reset"):
+            return found
+        if not moved.after:
+            return None
+        like = next(
+            (file for file in (found, left) if file and file.mode == moved.after_mode), None
+        )
+        return like._replace(oid=self._copied(moved.after)) if like else found
+
+    def _copied(self, oid: str | None) -> str:
+        """The id in korg's store of a blob of git's."""
+        with self._store.batch() as batch:
+            return batch.add_file(self._git.content(oid))
 
     def _merges(self, step: Undoable) -> list[Carried]:
         """The merges that stopped in the step before their commit, of work that is not its own."""
@@ -162,7 +197,9 @@ class Pulled:
         """Puts in the merged lines that had conflicted with lines which are now taken back."""
         for each in (each for step in self._steps for each in self._merges(step)):
             for path, change in self._commits.changes(each.base, each.source).items():
-                if file := revision.files.get(path):
+                if not (file := revision.files.get(path)) or self._store.is_large(file.oid):
+                    continue
+                if not self._git.is_large(change.before, change.after):
                     text = patched(
                         self._text(file), *map(self._git.read, (change.before, change.after))
                     )
@@ -202,8 +239,8 @@ class Pulled:
         """
         if not (file and found and dropped.before):
             return found
-        base = self._store.write_blob(self._git.read(dropped.before))
-        for oid in (file.oid, committed and self._store.write_blob(self._git.read(committed))):
+        base = self._copied(dropped.before)
+        for oid in (file.oid, committed and self._copied(committed)):
             sides = TreeEntry(dropped.before_mode or FILE, base), TreeEntry(file.mode, oid or base)
             entry, clean = merge_file(self._store, *sides, TreeEntry(*found[:2]))
             if entry and clean:
@@ -213,7 +250,8 @@ class Pulled:
     def settle(self, revision: Revision, step: Undoable, path: str) -> bool:
         """Takes back those lines of the step that still stand, where only git changed the rest.
 
-        It declines if anyone else edited the file, or if an uncommitted line would be missing.
+        It declines if anyone else edited the file, if an uncommitted line would be missing, or if
+        the file is too large to patch.
         """
         if path not in self.paths:
             return False
@@ -224,8 +262,12 @@ class Pulled:
             return False
         old, new = self._present.views(self.start_of(step), step.after)
         now = revision.file(path)
-        text = patched(self._text(now), self._text(new.file(path)), self._text(old.file(path)))
-        committed = self._committed(self._during[self._steps[0]].head, path)
+        files = now, new.file(path), old.file(path)
+        in_git = self._commits.version(self._during[self._steps[0]].head, path)
+        stored = (file.oid for file in (first, *files) if file)
+        if self._store.is_large(*stored) or self._git.is_large(in_git):
+            return False
+        text, committed = patched(*map(self._text, files)), self._git.read(in_git)
         if set(self._text(first).splitlines()) - {*committed.splitlines(), *text.splitlines()}:
             return False
         if now:

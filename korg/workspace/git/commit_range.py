@@ -11,7 +11,7 @@ from typing import IO
 from korg.errors import KorgError
 from korg.spelling import as_on_disk, real_path
 from korg.text import one_line
-from korg.workspace.content import MOST_IN_MEMORY, stand_in
+from korg.workspace.content import MOST_IN_MEMORY, PART, Content, stand_in
 from korg.workspace.disk import read_optional
 from korg.workspace.git.usergit import Repository
 from korg.workspace.objects import BadObject, TreeEntry, object_id
@@ -170,9 +170,19 @@ def ask_sealed(repository: Repository, *args: str, given: str = "") -> str | Non
         return None
 
 
-def read_blob(repository: Repository, oid: str) -> bytes:
+def open_blob(repository: Repository, oid: str) -> Content:
+    """A blob as git reads it. Its parts raise `BadObject` if git cannot."""
+
+    def parts() -> Iterator[bytes]:
+        with tempfile.TemporaryFile() as output:
+            if _run(repository, "cat-file", "blob", oid, given=b"", output=output).returncode:
+                raise BadObject(oid, "is missing")
+            output.seek(0)
+            while part := output.read(PART):
+                yield part
+
     try:
-        return _ask(repository, "cat-file", "blob", oid)
+        return Content(int(_ask(repository, "cat-file", "-s", oid)), parts)
     except KorgError:
         raise BadObject(oid, "is missing") from None
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from korg.workspace.content import MOST_IN_MEMORY, Content
 from korg.workspace.disk import read_optional
 from korg.workspace.git.commit_range import (
     LIST_RENAMES,
     ask_sealed,
     listed_changes,
     listed_renames,
-    read_blob,
+    open_blob,
 )
 from korg.workspace.git.usergit import Repository, reflog_moves
 from korg.workspace.objects import BadObject, Reader
@@ -134,13 +135,16 @@ class Commits:
             ]
         return versions
 
-    def read(self, oid: str | None) -> bytes:
+    def content(self, oid: str | None) -> Content:
+        """A blob. It is read now, unless it is over `MOST_IN_MEMORY`."""
         if oid is None:
-            return b""
+            return Content.of(b"")
         with suppress(BadObject):
-            return self._reader.load(oid)[1]
-        # Git also reads borrowed objects, and those named by SHA-256.
-        return read_blob(self.repository, oid)
+            if (found := self._reader.open(oid)[1]).size <= MOST_IN_MEMORY:
+                return Content.of(found.whole())
+        # Git also reads borrowed objects, those named by SHA-256, and large deltas.
+        found = open_blob(self.repository, oid)
+        return Content.of(found.whole()) if found.size <= MOST_IN_MEMORY else found
 
     def changes(self, base: Commit | None, commit: Commit) -> dict[str, Change]:
         """What differs from `base` to `commit`, by path. Without `base`, what it changed."""

@@ -376,3 +376,15 @@ def test_a_line_that_a_large_version_repeats_throughout_gets_no_writer(repo):
     repo.run("bob", "sed -i 14,\\$d a")
     with peak_under(LARGE):
         assert repo.new() == {"filler" * 170: "unknown"}
+
+
+def test_nor_is_a_large_version_that_git_has(repo):
+    repo.sh(
+        f"git clone -q . ../mate; cd ../mate; echo 'mate = 1' >> a; {GROW}; git commit -qam big"
+    )
+    repo.sh("cd ../mate; sed -i /filler/d a; git commit -qam small; git gc -q")
+    big = repo.sh("git -C ../mate rev-parse HEAD~").strip()
+    repo.run("bob", f"git pull -q ../mate main; {TOP}")
+    with peak_under(LARGE):
+        lines = blame(repo.recorder.project, "a")
+    assert (lines[0].agent, lines[-1].text, lines[-1].commit) == ("bob", "mate = 1", big)

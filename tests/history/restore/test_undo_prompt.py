@@ -12,10 +12,12 @@ from korg.history.project.stores import open_project
 from korg.history.restore import Landing, apply, candidate_at, session_of
 from korg.history.sessions import list_prompts, patch_of
 from korg.serve.mcp.tools import PromptsArguments, Tools, UndoArguments
+from tests.history.restore.test_repositories import sh
 from tests.support.boards import recorded_campaign
 from tests.support.folders import commit, git, write
 from tests.support.histories import json_of, shell
 from tests.support.hooking import Agent
+from tests.support.memory import peak_under
 
 
 @pytest.fixture
@@ -186,6 +188,36 @@ def test_what_a_prompt_pulled_stays_and_the_prompt_counts_as_undone(repo):
         assert (project.undo().paths, undone(project)) == (("own",), [True])
         project.redo()
         assert (undone(project), names(repo)) == ([False], {"app.py", "pulled", "own"})
+
+
+@pytest.mark.parametrize(
+    ("script", "stays"),
+    [
+        ("git merge -q theirs; echo own >> large", True),
+        ("git merge -q --no-ff --no-commit theirs; echo own >> large", True),
+        ("git checkout -q theirs; echo own >> large; git commit -qam own", True),
+        ("git merge -q theirs; rm large", True),
+        ("git reset -q --soft theirs; echo own >> large", False),
+        ("echo own >> large; git commit -qam own; git merge -q --no-edit theirs", False),
+    ],
+)
+def test_a_large_file_that_git_and_the_step_both_changed_is_not_held_whole(repo, script, stays):
+    size = 17 << 20
+    text = ("x" * 1023 + "\n") * (size >> 10)
+    write(repo, {"large": text})
+    commit(repo)
+    git(repo, "switch", "-qc", "theirs")
+    write(repo, {"large": "theirs\n" + text})
+    commit(repo)
+    git(repo, "switch", "-q", "-")
+    agent = Agent(repo)
+    agent.prompt()
+    call = agent.begin(command=script)
+    sh(repo, script)
+    agent.post(call)
+    with api.open_project(repo) as project, peak_under(size):
+        project.undo()
+    assert (repo / "large").read_bytes() == ("theirs\n" * stays + text).encode()
 
 
 def test_a_prompt_of_another_checkout_is_undone_there_and_only_by_name(repo, korg):
