@@ -46,15 +46,15 @@ def steps_of_session(project: Project, session: str) -> list[int]:
 
 def steps_left(ledger: Ledger, events: Iterable[Event]) -> list[int]:
     """The steps among `events` that may have written to the ledger's folder, and still stand."""
-    standing = Standing(ledger)
-    return [
+    steps = [
         event.seq
         for event in events
         if event.branch == ledger.folder_id
-        and not standing.is_undone(event.seq)
         and (AnyEvent.of(event, None).after or event.type in STARTS or why_no_snapshot(event))
         and (event.started or (event.type in STARTS and not close_of(ledger, event)))
     ]
+    standing = Standing(ledger, min(steps, default=1) - 1)
+    return [seq for seq in steps if not standing.is_undone(seq)]
 
 
 def standing_undo(ledger: Ledger, after: int, session: str | None = None) -> Event | None:
@@ -62,7 +62,7 @@ def standing_undo(ledger: Ledger, after: int, session: str | None = None) -> Eve
 
     With `session`, only an undo of that session's steps counts.
     """
-    timeline, undone = Timeline(ledger), undone_steps(ledger)
+    timeline, undone = Timeline(ledger), undone_steps(ledger, after)
     kinds = StepUndone.TYPE, PathsRestored.TYPE
     found = (
         timeline.find(type=kind, branch=ledger.folder_id, after=after, newest_first=True)
@@ -77,11 +77,12 @@ def standing_undo(ledger: Ledger, after: int, session: str | None = None) -> Eve
     return None
 
 
-def undoables(present: Present, steps: Iterable[Event], of_prompt: bool = False) -> list[Undoable]:
+def undoables(present: Present, steps: list[Event], of_prompt: bool = False) -> list[Undoable]:
     """What the steps did, oldest first. Those that overlap become one, as they share changes."""
     project, ledger = present.project, present.project.ledger
-    timeline, undone = Timeline(ledger), undone_steps(ledger)
-    standing, found = Standing(ledger), []
+    after = min((step.seq for step in steps), default=1) - 1
+    timeline, undone = Timeline(ledger), undone_steps(ledger, after)
+    standing, found = Standing(ledger, after), []
     for step in steps:
         # A hook's step stays open when the user interrupts it. The undo then ends it.
         if not ((of_prompt and is_unowned(step)) or step.seq in present.ended):
