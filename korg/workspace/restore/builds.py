@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cache
+from math import inf
 from pathlib import Path
 
 from korg.workspace.objects import Store
@@ -33,13 +34,25 @@ class Builds:
             return True
         if not (self._disk.status(path) or is_web_file(path)):
             return False
-        # A file that is gone left its time on the folder above it.
-        own = next(filter(None, map(self._disk.status, [path, *parents(path)[::-1]]))).st_ctime
-        output, web = self._times(folder)
+        own, (output, web) = self._time_of(path), self._times(folder)
         if _count_near(output, own, _SECONDS_OF_A_BUILD):
             return True
         itself = bool(self._private.file(path))
         return is_web_file(path) and _count_near(web, own, _SECONDS_OF_A_BUNDLE) > itself
+
+    def written_with(self, built: Iterable[str], paths: Iterable[str]) -> list[str]:
+        """Those of `paths` that were written with or after a `built` file in the same folder."""
+        first = {output_folder(p): self._time_of(p) for p in sorted(built, key=self._time_of)[::-1]}
+        return [
+            path
+            for path in paths
+            if self._time_of(path) > first.get(output_folder(path), inf) - _SECONDS_OF_A_BUILD
+        ]
+
+    def _time_of(self, path: str) -> float:
+        """A file that is gone left its time on the folder above it."""
+        statuses = map(self._disk.status, [path, *parents(path)[::-1]])
+        return next((status.st_ctime for status in statuses if status), 0)
 
     def _times_in(self, folder: str) -> tuple[list[float], list[float]]:
         """Those of what is left out as output, and of the web files that are stored."""

@@ -5,7 +5,7 @@ from msgspec import Struct
 from korg.workspace.disk import read_entry, size_and_time
 from korg.workspace.objects import LINK, Store, TreeEntry
 from korg.workspace.paths import covers
-from korg.workspace.rebuildable import output_folder
+from korg.workspace.rebuildable import is_shipped_script, output_folder
 from korg.workspace.restore.builds import Builds
 from korg.workspace.restore.disk_view import DiskView, file_of, losses, vanished
 from korg.workspace.restore.plan import refusal
@@ -102,8 +102,16 @@ class Reversal:
             for path in sides
             if output_folder(path) and new.private.file(path) and self._builds.wrote(path)
         ]
-        folders = {output_folder(p) for p in output if self.revision.file(p) not in sides[p]}
-        return [path for path in output if output_folder(path) in folders]
+        changed = (path for path in output if self.revision.file(path) not in sides[path])
+        built = [path for path in changed if not self._is_mergeable_script(path, *sides[path])]
+        return self._builds.written_with(built, output)
+
+    def _is_mergeable_script(self, path: str, found: File | None, left: File | None) -> bool:
+        """Only its place says that a build wrote it, so a merge is safer than leaving it."""
+        if not (is_shipped_script(path) and found and left and (now := self.revision.file(path))):
+            return False
+        is_held = not any(is_forgotten(self._store, file.oid) for file in (found, left, now))
+        return is_held and bool(merged_back(self._store, found, left, now))
 
     def _take_back_skipped(self, old: View, new: View, path: str, found: File) -> None:
         """The change left a file that was not stored. It is replaced unless it changed since."""
@@ -162,7 +170,11 @@ class Reversal:
         elif any(is_forgotten(self._store, file.oid) for file in (found, left, now) if file):
             self.forgotten.add(path)
             return None
-        elif private and self._builds.wrote(path):
+        elif (
+            private
+            and self._builds.wrote(path)
+            and not self._is_mergeable_script(path, found, left)
+        ):
             self.kept.add(path)
             return None
         elif not (found and left and now):

@@ -143,12 +143,26 @@ def test_an_undo_leaves_all_of_a_later_builds_small_output(korg, folder, later):
     assert {path: (folder / path).read_text() for path in [*later, "app"]} == later | {"app": "0"}
 
 
-def test_a_later_edit_of_a_hand_written_script_is_merged(korg, folder):
-    write(folder, {".gitignore": "build", "build/make.js": "a\nb\nc\nd\n"})
-    seq = shell(korg, "printf 'A\\nb\\nc\\nd\\n' > build/make.js")
-    write(folder, {"build/make.js": "A\nb\nc\nD\n"})
+@pytest.mark.parametrize("name", ["build", "dist"])
+def test_a_later_edit_of_a_hand_written_script_is_merged(korg, folder, name):
+    edited, other = f"{name}/make.js", f"{name}/deploy.js"
+    write(folder, {".gitignore": name, edited: "a\nb\nc\nd\n", other: "0"})
+    seq = shell(korg, f"printf 1 > {other}; sleep 0.3; printf 'A\\nb\\nc\\nd\\n' > {edited}")
+    write(folder, {edited: "A\nb\nc\nD\n"})
     korg("undo", seq)
-    assert (folder / "build/make.js").read_text() == "a\nb\nc\nD\n"
+    assert [(folder / path).read_text() for path in (edited, other)] == ["a\nb\nc\nD\n", "0"]
+
+
+def test_a_script_that_a_later_build_did_not_write_is_restored(tmp_path, monkeypatch):
+    monkeypatch.setattr("korg.workspace.restore.builds._SECONDS_OF_A_BUILD", 0.02)
+    space = Space(tmp_path)
+    before = space.snapshot({".gitignore": "dist", "dist/app.js": "0", "dist/deploy.js": "0"})
+    after = space.snapshot({"dist/app.js": "1", "dist/deploy.js": "1"})
+    time.sleep(0.05)
+    now = space.snapshot({"dist/app.js": "2"})
+    reversal = Reversal(Folder(space.root, space.store, space.settings), now)
+    assert reversal.take_back(before, after, None) == []
+    assert (reversal.kept, [*reversal.revision.files]) == ({"dist/app.js"}, ["dist/deploy.js"])
 
 
 def test_a_later_edit_by_hand_among_output_is_a_conflict(tmp_path, monkeypatch):
