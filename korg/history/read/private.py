@@ -115,8 +115,11 @@ class PrivateFiles:
         return next(filter(self._may_be_private, paths), None)
 
     def _may_be_private(self, path: str) -> bool:
-        return PurePosixPath(path).name in self._names or (
-            is_web_file(path) and self._is_named(path)
+        if PurePosixPath(path).name in self._names:
+            return True
+        # The project may have had another path, or be reached through a link.
+        return is_web_file(path) and (
+            self._is_named(path) or not self.paths.isdisjoint(_endings_of(path))
         )
 
     @cached_property

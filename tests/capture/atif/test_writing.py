@@ -84,6 +84,7 @@ def test_a_stored_build_is_withheld_and_its_source_of_the_same_name_is_not(repo,
     agent.step({})
     for path, text in (("dist/index.js", PRIVATE), ("src/index.js", "SHOWN")):
         agent.post(agent.use("Read", {"file_path": str(repo / path)}), text)
+    agent.post(agent.use("Read", {"file_path": "~/project/dist/index.js"}), PRIVATE)
     korg("export", "--atif", path := repo.with_name("t.json"))
     assert PRIVATE not in path.read_text()
     assert "SHOWN" in path.read_text()
