@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.operations import FirstUse
+from tests.faults.operations import FirstUse, LargeRewind
 from tests.faults.scale import scaled
 from tests.faults.tracing import calls_in, traced
 from tests.support.programs import needs
@@ -63,3 +63,17 @@ def test_ignore_rules_that_cannot_be_read_do_not_pass_for_none(scene, tmp_path):
     outcome = traced(operation.run, log, read.failing("EIO"))[0]
     assert (outcome.code, outcome.acknowledged) == (2, [])
     assert "Input/output error" in outcome.stderr
+
+
+def test_branches_that_cannot_be_listed_do_not_pass_for_a_replaced_repository(scene, tmp_path):
+    operation, log = LargeRewind(scene), tmp_path / "calls"
+    scene.save(tmp_path / "saved")
+    operation.run(print)
+    scene.reset()
+    calls = calls_in(traced(operation.run, log)[1], scene.place)
+    listings = [each for each in calls if each.name == "getdents64" and "refs/heads" in each.line]
+    assert listings
+    for listing in listings:
+        scene.reset()
+        traced(operation.run, log, listing.failing("EIO"))
+        assert not [*operation.folder.glob(".git.old-*")]

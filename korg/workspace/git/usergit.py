@@ -1,5 +1,6 @@
 """Reads the user's git. Nothing here writes, locks or runs what a repository configures."""
 
+import errno
 import hashlib
 import os
 import re
@@ -130,7 +131,7 @@ class Repository(Struct, frozen=True):
 
     def _tags_state(self) -> object:
         """What differs once a tag has changed, as git writes each by renaming a file."""
-        folders = os.walk(os.fsencode(self.common / "refs/tags"))
+        folders = os.walk(os.fsencode(self.common / "refs/tags"), onerror=_raise_io_error)
         loose = [(stamp_at(folder), *names) for folder, _, names in folders]
         return stamp_at(os.fsencode(self.common / "packed-refs")), *loose
 
@@ -195,11 +196,17 @@ def _line(path: Path) -> str:
     return os.fsdecode(read_optional(path).partition(b"\0")[0]).strip()
 
 
+def _raise_io_error(error: OSError) -> None:
+    """Refs that a failing disk withholds must not pass for deleted ones."""
+    if error.errno == errno.EIO:
+        raise error
+
+
 def _read_refs(common: Path, kind: str) -> dict[str, str]:
     # Loose refs are read first, as `git pack-refs` removes them last.
     loose = {
         str(Path(folder, name).relative_to(common / kind)): _line(Path(folder, name))
-        for folder, _, names in os.walk(common / kind)
+        for folder, _, names in os.walk(common / kind, onerror=_raise_io_error)
         for name in names
         if not name.endswith(".lock")
     }
