@@ -184,7 +184,8 @@ class Index:
         lately = "SELECT DISTINCT +session AS name FROM events WHERE seq > :after"
         (tip,) = self._db.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()
         # Where sessions are many they are short, and those that began last lie near the end.
-        for names, after in ((lately, max(tip - _NEAR_THE_END, 0)), (_SESSIONS, 0)):
+        near = [(lately, max(tip - times * _NEAR_THE_END, 0)) for times in (1, 2, 8)]
+        for names, after in (*near, (_SESSIONS, 0)):
             query = f"SELECT name, {first} AS began, {last} FROM ({names}) WHERE began > :after"
             bounds = {"after": after, "limit": limit}
             found = self._db.execute(f"{query} ORDER BY 2 DESC LIMIT :limit", bounds).fetchall()
