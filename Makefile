@@ -3,7 +3,8 @@ BIN := .venv/bin
 
 # These would take `make test` past ten minutes on two cores.
 SLOW := tests/faults tests/runtime/campaign tests/runtime/cluster tests/runtime/wasm \
-	tests/cli/test_replay.py tests/serve/test_cockpit.py
+	tests/cli/test_replay.py tests/serve/test_cockpit.py tests/agents/test_every_agent.py \
+	tests/workspace/scan/test_watched.py tests/capture/resident/test_terminal.py
 
 .PHONY: demo test test-slow torture lint docs bench
 
