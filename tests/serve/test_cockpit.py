@@ -143,7 +143,11 @@ def test_a_question_stays_put_and_no_key_answers_another(page, visit, folder):
         card = page.locator(f"#question-{first.seq}")
         card.get_by_label("Amendment").click()
         page.keyboard.type("Sa")
+        expect(page.locator("aside")).to_be_visible()
+        # The page is like this if the question loads before its session.
+        page.locator("#cockpit").evaluate("cockpit => cockpit.classList.add('bare')")
         place = card.bounding_box()
+        page.locator("#cockpit").evaluate("cockpit => cockpit.classList.remove('bare')")
         with staged(folder, "two", "Second task", lease=False) as two:
             two.approve(two.plan())
             second = two.build()
