@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from copy import copy
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -92,7 +91,7 @@ class Importer:
         """Within the block, a second process parses the large files."""
         from korg.capture.importing.reader import Reader
 
-        self._reader = reader = Reader()
+        self._reader = reader = Reader(self._disguise)
         try:
             yield
         finally:
@@ -218,7 +217,7 @@ class Importer:
         # Only the client's own hooks know that no step of theirs will be closed any more.
         ended = self._final is True
         sink = Sink(self._project, self.counts, parser, final=ended, hooked=self.hooked)
-        parser.disguise = partial(disguised_session, self._project.ledger)
+        parser.disguise = self._disguise
         self.counts.files.add(name)
         for portion in parsed:
             if self._is_repeat(parser, portion.fuller_session):
@@ -227,6 +226,9 @@ class Importer:
             self.progress(name, portion.offset)
         self.counts.waiting[name] = portion.waiting + sink.held
         return sink.mark
+
+    def _disguise(self, session: str) -> str:
+        return disguised_session(self._project.ledger, session)
 
     def _is_repeat(self, parser: Parser, session: str | None) -> bool:
         """Whether a client's own transcript has nothing to add. A saved stream is refused."""

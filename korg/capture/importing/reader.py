@@ -8,7 +8,7 @@ import gc
 import pickle
 import subprocess
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import fields
 from multiprocessing.connection import Connection, Pipe
@@ -29,7 +29,9 @@ _LARGE_BYTES = 8 * 2**20
 class Reader:
     """The process starts with the first file, and ends at `close` or with this one."""
 
-    def __init__(self) -> None:
+    def __init__(self, disguise: Callable[[str], str]) -> None:
+        """`disguise` answers for `Parser.disguise`, as the process has no ledger."""
+        self._disguise = disguise
         self._running: tuple[Connection, subprocess.Popen[bytes]] | None = None
         # What `Parser.companions` gave for the last file that was read to its end.
         self.companions: list[tuple[Path, Memory]] = []
@@ -74,7 +76,8 @@ class Reader:
         try:
             if request:
                 self._running[0].send(request)
-            answer = self._running[0].recv()
+            while isinstance(answer := self._running[0].recv(), str):
+                self._running[0].send(self._disguise(answer))
         except (EOFError, OSError):
             raise ChildProcessError("The process that parses ended early; run this again") from None
         if isinstance(answer, Exception):
@@ -83,8 +86,13 @@ class Reader:
 
 
 def _read_file(connection: Connection) -> None:
+    def disguise(name: str) -> str:
+        connection.send(name)
+        return str(connection.recv())
+
     path, form, memory, final = connection.recv()
     parser = form(path, memory)
+    parser.disguise = disguise
     try:
         with opened(path) as file:
             for portion in portions(lines_of(file), parser, final=final):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from korg.agents.identity import fingerprint
 from korg.capture.importing import importer, reader
 from korg.capture.importing.importer import Importer, import_paths
 from korg.history.project.stores import open_project
@@ -83,3 +84,14 @@ def test_an_import_whose_reader_is_killed_fails_and_can_be_resumed(project, tmp_
     rest = t.imported(project, path)
     assert 0 < rest.already_recorded == first.counts.events
     assert len(t.events(project)) == first.counts.events + rest.events == 123
+
+
+def test_a_session_without_an_id_is_named_as_one_process_names_it(project, tmp_path, monkeypatch):
+    row = {"result": {"response": {"userResponse": {"message": "Count the llamas"}}}}
+    path = t.write(tmp_path / "grok.jsonl", [row])
+    [session] = t.imported(project, path).sessions
+    assert fingerprint(row) not in session
+
+    monkeypatch.setattr(reader, "_LARGE_BYTES", 2**40)
+    monkeypatch.setattr(importer, "portions", reader.portions)
+    assert t.imported(project, path).events == 0
