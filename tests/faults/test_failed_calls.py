@@ -51,13 +51,17 @@ def test_an_io_error_in_a_read(fail):
     fail(lambda call: call.failing("EIO"), lambda call: not call.writes, scaled(1, 50))
 
 
-def test_ignore_rules_that_cannot_be_read_do_not_pass_for_none(scene, tmp_path):
-    operation, log = FirstUse(scene), tmp_path / "calls"
-    scene.save(tmp_path / "saved")
+def calls_of(operation, scene, log):
+    scene.save(log.with_name("saved"))
     # Imports read too, and would shift the count of calls.
     operation.run(print)
     scene.reset()
-    calls = calls_in(traced(operation.run, log)[1], scene.place)
+    return calls_in(traced(operation.run, log)[1], scene.place)
+
+
+def test_ignore_rules_that_cannot_be_read_do_not_pass_for_none(scene, tmp_path):
+    operation, log = FirstUse(scene), tmp_path / "calls"
+    calls = calls_of(operation, scene, log)
     read = next(call for call in calls if call.name == "read" and "/.gitignore" in call.line)
     scene.reset()
     outcome = traced(operation.run, log, read.failing("EIO"))[0]
@@ -67,10 +71,7 @@ def test_ignore_rules_that_cannot_be_read_do_not_pass_for_none(scene, tmp_path):
 
 def test_branches_that_cannot_be_listed_do_not_pass_for_a_replaced_repository(scene, tmp_path):
     operation, log = LargeRewind(scene), tmp_path / "calls"
-    scene.save(tmp_path / "saved")
-    operation.run(print)
-    scene.reset()
-    calls = calls_in(traced(operation.run, log)[1], scene.place)
+    calls = calls_of(operation, scene, log)
     listings = [each for each in calls if each.name == "getdents64" and "refs/heads" in each.line]
     assert listings
     for listing in listings:
